@@ -1,0 +1,53 @@
+/* Locks and threads. There is no standing pool: parallel work starts and joins its own threads,
+ * which leaves nothing to repair after a fork. */
+#ifndef UPW_BASE_THREAD_H
+#define UPW_BASE_THREAD_H
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+typedef pthread_mutex_t mutex;
+typedef pthread_cond_t condition;
+
+/* Neither kind holds a resource, so neither has a destructor. */
+void mutex_init(mutex *m);
+void condition_init(condition *c);
+
+static inline void mutex_lock(mutex *m) {
+    pthread_mutex_lock(m);
+}
+
+static inline bool mutex_try(mutex *m) {
+    return pthread_mutex_trylock(m) == 0;
+}
+
+static inline void mutex_unlock(mutex *m) {
+    pthread_mutex_unlock(m);
+}
+
+static inline void condition_wait(condition *c, mutex *m) {
+    pthread_cond_wait(c, m);
+}
+
+static inline void condition_wake_all(condition *c) {
+    pthread_cond_broadcast(c);
+}
+
+void condition_wait_ns(condition *c, mutex *m, int64_t ns);
+
+/* The thread blocks every signal, so that the application's handlers run on its own threads. */
+STATUS thread_start(pthread_t *thread, void *(*run)(void *), void *context, upw_error *err);
+void thread_join(pthread_t thread);
+
+/* The cores that this process may use. */
+unsigned thread_cores(void);
+
+/* Runs task(context, i, worker) for each i below `count`, on up to `threads` threads, the caller's
+ * included; `worker` is below `threads`. Tasks start in order. After a failure no more start, and
+ * the first failure is returned. With one thread the order is deterministic. */
+typedef upw_status parallel_task(void *context, size_t index, unsigned worker, upw_error *err);
+STATUS parallel_for(unsigned threads, size_t count, parallel_task *task, void *context,
+                    upw_error *err);
+
+#endif
