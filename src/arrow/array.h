@@ -1,0 +1,78 @@
+/* Immutable, shared columns in Arrow's memory layout.
+ *
+ * A1. Every array is valid: offsets rise and stay within the values, and children are long enough.
+ *     Whatever makes one from outside bytes checks that first, so readers check nothing.
+ * A2. There is no array offset: row 0 is bit 0 of `validity` and item 0 of `values` or `offsets`.
+ *     offsets[0] may be above 0. A struct's children have its length, and a fixed list's child
+ *     has length * width.
+ * A3. `values` and `offsets` are aligned for their type (to 8 at most) and never NULL where the
+ *     layout has them. Nothing may be read past their end. What lies under a null is arbitrary.
+ * A4. `validity` is NULL exactly when null_count is 0, except in TYPE_NULL, which has none. */
+#ifndef UPW_ARROW_ARRAY_H
+#define UPW_ARROW_ARRAY_H
+
+#include "arrow/schema.h"
+#include "base/bits.h"
+
+typedef struct array {
+    refcount refs;
+    type_id type;
+    uint32_t width; /* Bytes of a LAYOUT_FIXED value; items of a fixed list; else 0. */
+    size_t length, null_count;
+    const uint8_t *validity;
+    const void *offsets; /* length + 1 of int32, or of int64 if type_is_large. */
+    const void *values;
+    buffer *owners[3]; /* References that keep the three pointers above alive; any may be NULL. */
+    size_t child_count;
+    struct array *children[];
+} array;
+
+/* An array of f's type with no buffers and NULL children, for the caller to fill in. */
+STATUS array_new(const field *f, size_t length, array **out, upw_error *err);
+/* A batch with `columns` NULL children, for the caller to fill in. */
+STATUS array_new_struct(size_t columns, size_t length, array **out, upw_error *err);
+STATUS array_nulls(const field *f, size_t length, array **out, upw_error *err);
+/* Shares the values; copies only bitmaps that would start inside a byte. */
+STATUS array_slice(const array *a, size_t start, size_t length, array **out, upw_error *err);
+/* These copy, so the result keeps nothing of its input alive. */
+STATUS array_take(const field *f, const array *a, const uint32_t *rows, size_t count, array **out,
+                  upw_error *err);
+STATUS array_concat(const field *f, array *const *parts, size_t count, array **out, upw_error *err);
+/* The bytes that its rows occupy. O(fields). */
+size_t array_bytes(const array *a);
+/* Deep equality of two rows of the same type. Nulls are equal, and floats compare by their bits. */
+bool array_rows_equal(const array *a, size_t i, const array *b, size_t j);
+
+static inline array *array_ref(const array *a) {
+    if (a) refs_add(&((array *)a)->refs);
+    return (array *)a;
+}
+
+void array_unref(const array *a);
+
+static inline bool array_is_null(const array *a, size_t i) {
+    return a->null_count && (!a->validity || !bit_get(a->validity, i));
+}
+
+static inline size_t array_offset(const array *a, size_t i) {
+    return type_is_large(a->type) ? (size_t)((const int64_t *)a->offsets)[i]
+                                  : (size_t)((const int32_t *)a->offsets)[i];
+}
+
+/* The bytes of row i of a LAYOUT_FIXED or LAYOUT_VARIABLE array, or of a fixed list of
+ * LAYOUT_FIXED items. */
+static inline slice array_value(const array *a, size_t i) {
+    const uint8_t *values = a->values;
+    if (a->offsets) {
+        size_t start = array_offset(a, i);
+        return slice_of(values + start, array_offset(a, i + 1) - start);
+    }
+    size_t width = a->width;
+    if (a->type == TYPE_FIXED_LIST) {
+        values = a->children[0]->values;
+        width *= a->children[0]->width;
+    }
+    return slice_of(values + i * width, width);
+}
+
+#endif

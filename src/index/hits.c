@@ -1,0 +1,38 @@
+#include "index/hits.h"
+
+static bool worse(hit a, hit b) {
+    if (a.cost != b.cost) return a.cost > b.cost;
+    return a.segment != b.segment ? a.segment > b.segment : a.row > b.row;
+}
+
+/* Puts `h` in the place of the root. */
+static void sift_down(hit *heap, size_t count, hit h) {
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        if (child + 1 < count && worse(heap[child + 1], heap[child])) child++;
+        if (!worse(heap[child], h)) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = h;
+}
+
+upw_status top_hits_insert(top_hits *t, hit h, upw_error *err) {
+    if (t->hits.count == t->k) {
+        if (t->k && worse(t->hits.at[0], h)) sift_down(t->hits.at, t->k, h);
+        return UPW_OK;
+    }
+    TRY(VEC_RESERVE(t->hits, 1, err));
+    size_t at = t->hits.count++;
+    for (; at && worse(h, t->hits.at[(at - 1) / 2]); at = (at - 1) / 2)
+        t->hits.at[at] = t->hits.at[(at - 1) / 2];
+    t->hits.at[at] = h;
+    return UPW_OK;
+}
+
+void top_hits_sort(top_hits *t) {
+    for (size_t count = t->hits.count; count > 1; count--) {
+        hit last = t->hits.at[count - 1];
+        t->hits.at[count - 1] = t->hits.at[0];
+        sift_down(t->hits.at, count - 1, last);
+    }
+}

@@ -1,0 +1,72 @@
+/* What every search shares: which rows of a segment may be hits, and the best hits so far. */
+#ifndef UPW_INDEX_HITS_H
+#define UPW_INDEX_HITS_H
+
+#include <math.h>
+
+#include "base/bits.h"
+#include "base/mem.h"
+
+/* Both sets have bit_words(rows) words, with arbitrary bits beyond `rows`. */
+typedef struct row_mask {
+    uint32_t rows;        /* An index may hold later rows, which do not exist for this query. */
+    const uint64_t *dead; /* NULL if none are. */
+    uint32_t dead_count;
+    /* Two masks with the same stamp and `rows` have the same dead rows, so what is derived from
+     * them can be cached. Later masks of a segment have more dead rows, but may be seen first. */
+    uint64_t dead_stamp;
+    const uint64_t *passing; /* The live rows that pass the filter; NULL without a filter. */
+    uint32_t passing_count;
+} row_mask;
+
+static inline bool mask_is_live(const row_mask *m, uint32_t row) {
+    return row < m->rows && !(m->dead && bit_get(m->dead, row));
+}
+
+static inline bool mask_admits(const row_mask *m, uint32_t row) {
+    return m->passing ? row < m->rows && bit_get(m->passing, row) : mask_is_live(m, row);
+}
+
+static inline uint32_t mask_admitted(const row_mask *m) {
+    return m->passing ? m->passing_count : m->rows - m->dead_count;
+}
+
+/* A lower cost is better: a distance, or a negated score. Ties go to the lower (segment, row), so
+ * pages of one snapshot never overlap. Costs are never NaN. */
+typedef struct hit {
+    float cost;
+    uint32_t segment, row;
+} hit;
+
+/* The best `k` hits offered. Start it as {.k = k}, and free `hits.at`. Memory follows the hits
+ * kept, so k may be huge. */
+typedef struct top_hits {
+    size_t k;
+    VEC(hit) hits; /* A heap with the worst first, until sorted. */
+} top_hits;
+
+/* No hit with a cost above this can enter. */
+static inline float top_hits_bound(const top_hits *t) {
+    if (t->hits.count < t->k) return INFINITY;
+    return t->k ? t->hits.at[0].cost : -INFINITY;
+}
+
+STATUS top_hits_insert(top_hits *t, hit h, upw_error *err);
+
+static inline STATUS top_hits_offer(top_hits *t, hit h, upw_error *err) {
+    return h.cost <= top_hits_bound(t) ? top_hits_insert(t, h, err) : UPW_OK;
+}
+
+/* Puts the best first. Offer nothing afterwards. */
+void top_hits_sort(top_hits *t);
+
+/* How an index build may use the machine. */
+typedef struct build_control {
+    unsigned threads; /* At least 1. With 1 the result is deterministic. */
+    /* Optional. Told of each few rows finished, from any thread; false stops the build with
+     * UPW_CANCELLED. */
+    bool (*advance)(void *context, size_t rows);
+    void *context;
+} build_control;
+
+#endif

@@ -1,0 +1,100 @@
+/* One object-store interface beneath everything that a table keeps.
+ *
+ * A store is rooted at a table's directory. Paths are relative, with '/' between names; one that
+ * is absolute or has an empty, "." or ".." name is refused (UPW_INVALID), so nothing read from a
+ * manifest can lead outside. Objects appear whole or not at all and are never modified in place.
+ * Directories come into being as needed. Every call is thread-safe. */
+#ifndef UPW_STORE_STORE_H
+#define UPW_STORE_STORE_H
+
+#include "base/env.h"
+#include "store/blob.h"
+
+typedef struct store store;
+
+enum {
+    /* Fail with UPW_EXISTS rather than replace an object. */
+    PUT_IF_ABSENT = 1,
+    /* On return the bytes, the name and every directory above it survive power loss; the name never
+     * survives without the bytes. A failure once the name is visible is UPW_OUTCOME_UNKNOWN. */
+    PUT_SYNC = 2,
+};
+
+typedef struct store_entry {
+    char *name; /* Within the listed directory. */
+    bool is_directory;
+    uint64_t size;       /* With LIST_DETAILS only. */
+    int64_t modified_ns; /* Likewise. */
+} store_entry;
+typedef VEC(store_entry) store_listing;
+enum { LIST_DETAILS = 1 };
+
+/* An object being written front to back; invisible until committed. */
+typedef struct upload {
+    upw_status (*write)(struct upload *self, const slice *parts, size_t count, upw_error *err);
+    /* Both free the upload, whatever the outcome. */
+    upw_status (*commit)(struct upload *self, unsigned flags, upw_error *err);
+    void (*abort)(struct upload *self);
+} upload;
+
+/* What a kind of store implements; the functions below describe each call. */
+typedef struct store_ops {
+    upw_status (*get)(store *s, const char *path, buffer **out, upw_error *err);
+    upw_status (*map)(store *s, const char *path, blob **out, upw_error *err);
+    upw_status (*exists)(store *s, const char *path, bool *out, upw_error *err);
+    upw_status (*put)(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+                      upw_error *err);
+    upw_status (*begin)(store *s, const char *path, upload **out, upw_error *err);
+    upw_status (*copy)(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
+    upw_status (*sync)(store *s, const char *const *paths, size_t count, upw_error *err);
+    upw_status (*list)(store *s, const char *directory, unsigned flags, store_listing *out,
+                       upw_error *err);
+    upw_status (*remove)(store *s, const char *path, upw_error *err);
+    upw_status (*lock)(store *s, uint64_t name, bool *acquired, upw_error *err);
+    void (*unlock)(store *s, uint64_t name);
+    void (*destroy)(store *s);
+} store_ops;
+
+struct store {
+    const store_ops *ops;
+    refcount refs;
+    char *uri; /* For messages. */
+};
+
+/* The store for a path or URI: a directory, file://, or memory://NAME, whose contents every
+ * opening of that name in this process shares while one of them lives. Creates nothing, and a
+ * missing directory reads as empty. */
+STATUS store_open(const char *uri, env *e, store **out, upw_error *err);
+store *store_ref(store *s);
+void store_unref(store *s);
+
+/* Reads a whole object into memory aligned to 16. UPW_NOT_FOUND if there is none. */
+STATUS store_get(store *s, const char *path, buffer **out, upw_error *err);
+/* Maps an object. The blob holds no descriptor, and outlives both the store and a removal. */
+STATUS store_map(store *s, const char *path, blob **out, upw_error *err);
+STATUS store_exists(store *s, const char *path, bool *out, upw_error *err);
+/* Publishes the concatenation of `parts`. */
+STATUS store_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+                 upw_error *err);
+STATUS store_begin(store *s, const char *path, upload **out, upw_error *err);
+/* Publishes an object under a second name, which must be absent, without moving its bytes where
+ * the store can (a hard link). */
+STATUS store_copy(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
+/* Makes objects that anyone put without PUT_SYNC as durable as that would have. Missing ones are
+ * skipped. */
+STATUS store_sync(store *s, const char *const *paths, size_t count, upw_error *err);
+/* The entries directly in a directory ("" is the root), sorted by name. A missing one is empty. */
+STATUS store_list(store *s, const char *directory, unsigned flags, store_listing *out,
+                  upw_error *err);
+void store_listing_free(store_listing *listing);
+/* Removes an object or an empty directory; a missing one is no error. Not durable. */
+STATUS store_remove(store *s, const char *path, upw_error *err);
+STATUS store_remove_tree(store *s, const char *directory, upw_error *err);
+
+/* Tries for an advisory lock, held against every other opening of the store, in this process or
+ * another, until it is unlocked, the store is freed or the process dies. Any number of locks share
+ * one descriptor, and a forked child keeps none. A store without locks always grants them. */
+STATUS store_lock(store *s, uint64_t name, bool *acquired, upw_error *err);
+void store_unlock(store *s, uint64_t name);
+
+#endif
