@@ -1,0 +1,111 @@
+/* Nearest-neighbour search over the vector columns of many segments, and the index that speeds it.
+ *
+ * V1. A hit's cost is its exact distance, computed from the column. It has the same bits whichever
+ *     method found the row, so an index changes only which rows are found.
+ * V2. Null rows, and rows whose distance is NaN, are never hits. A zero vector has the cosine
+ *     distance 1 from everything, itself included.
+ * V3. There are k hits whenever k rows qualify.
+ *
+ * Columns are those of field_is_vector. Hamming needs uint8 items; the other metrics take all four
+ * item types, and compute in float32. UPW_METRIC_DEFAULT is Hamming for uint8 items, else L2. */
+#ifndef UPW_INDEX_VECTOR_VECTOR_H
+#define UPW_INDEX_VECTOR_VECTOR_H
+
+#include "arrow/column.h"
+#include "index/hits.h"
+
+/* "l2", "cosine", "dot", "hamming" or "default". */
+const char *vector_metric_name(upw_metric metric);
+/* Replaces the default. UPW_INVALID if the field is no vector or the metric does not suit it. */
+STATUS vector_metric_resolve(const field *f, upw_metric *metric, upw_error *err);
+
+/* ---- The index ---- */
+
+/* Immutable and thread-safe. */
+typedef struct vector_index vector_index;
+
+/* Zero is the default of each. */
+typedef struct vector_options {
+    upw_metric metric;
+    uint32_t m;               /* Links of a row on the upper levels; twice that on the lowest. */
+    uint32_t ef_construction; /* Candidates that those links are chosen from. */
+} vector_options;
+
+/* Whether a column of this field can be indexed so. Fills in the defaults. */
+STATUS vector_options_check(vector_options *options, const field *f, upw_error *err);
+/* Of checked options. It is the same in every process, and changes with the index's format. */
+uint64_t vector_options_fingerprint(const vector_options *options);
+
+/* A run of the rows that an index is built over: those of an earlier segment, less `dropped`. */
+typedef struct vector_input {
+    /* Optional; over the first rows of the input, however many. Ignored if its options differ. */
+    const vector_index *index;
+    uint32_t rows;           /* Dropped ones included. */
+    const uint64_t *dropped; /* Optional; bit_words(rows) words. */
+} vector_input;
+
+/* Indexes all the rows of `vectors`. With inputs, these must be the inputs' kept rows in order,
+ * and the inputs' indexes are reused where that saves work. `control->advance` is told of
+ * vectors->rows rows in all. The result holds no pointers, and is what vector_index_open takes. */
+STATUS vector_index_build(const vector_options *options, column *vectors,
+                          const vector_input *inputs, size_t input_count,
+                          const build_control *control, buffer **out, upw_error *err);
+/* The most memory that such a build holds at once, its result included. For checked options. */
+size_t vector_index_build_bytes(const vector_options *options, const field *f, size_t rows,
+                                unsigned threads);
+
+/* Uses the bytes of `stored` from `offset` to its end in place, and takes its own reference.
+ * Constant time. Bytes aligned to 64 are fastest; if not aligned to 8 they are copied. Damage is
+ * UPW_CORRUPT or costs recall, and never makes a search unsafe. */
+STATUS vector_index_open(buffer *stored, size_t offset, vector_index **out, upw_error *err);
+/* Both accept NULL. */
+vector_index *vector_index_ref(const vector_index *index);
+void vector_index_unref(const vector_index *index);
+
+uint32_t vector_index_rows(const vector_index *index);
+vector_options vector_index_options(const vector_index *index);
+/* The bytes that it was opened on. */
+slice vector_index_bytes(const vector_index *index);
+
+/* ---- Searching ---- */
+
+typedef struct vector_query {
+    const float *values; /* For every metric but Hamming. */
+    const uint8_t *bits; /* For Hamming. */
+    size_t dimension;    /* Of whichever is given: floats, or bytes. */
+    upw_metric metric;
+    bool has_lower, has_upper; /* Only rows with lower <= distance < upper qualify. */
+    float lower, upper;
+    bool exact;             /* Use no index. */
+    uint32_t ef;            /* Candidates that a graph walk keeps; 0 for the default. */
+    uint32_t refine_factor; /* Measure this many times k candidates exactly; 0 for as needed. */
+} vector_query;
+
+typedef enum {
+    VECTOR_SKIPPED,    /* No row was admitted. */
+    VECTOR_EXACT_SCAN, /* Every admitted row was measured exactly. */
+    VECTOR_CODE_SCAN,  /* Every admitted row's quantised code was compared. */
+    VECTOR_GRAPH_WALK,
+} vector_method;
+
+/* "skipped", "exact scan", "code scan" or "graph walk". */
+const char *vector_method_name(vector_method method);
+
+typedef struct vector_segment {
+    row_mask mask;
+    column *vectors; /* At least mask.rows rows. NULL if the segment predates the column. */
+    /* Optional. Rows that it has not reached are scanned exactly, and so are all if it was built
+     * for another metric or dimension. */
+    const vector_index *index;
+
+    /* Set by the search. */
+    vector_method method;
+    uint64_t codes_compared, rows_measured;
+} vector_segment;
+
+/* Offers the nearest rows to `top`, unsorted; a hit's segment is its position in `segments`.
+ * A query of the wrong dimension, or with a value that is not finite, is UPW_INVALID. */
+STATUS vector_search(const vector_query *query, vector_segment *segments, size_t count,
+                     top_hits *top, upw_error *err);
+
+#endif
