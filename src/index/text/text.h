@@ -1,0 +1,112 @@
+/* Full-text search: BM25 over immutable index parts. This is the folder's only public header;
+ * docs/text-search.md describes the query syntax and the scoring.
+ *
+ * T1. A row's score depends only on the query and on the live rows of the table: not on how rows
+ *     are divided into segments and parts, on the dead rows around them, or on the filter.
+ * T2. No bytes crash opening, merging or searching. Damage that is noticed is UPW_CORRUPT; only a
+ *     checksum, which the caller keeps, notices all of it.
+ * T3. Parts and queries are safe to share between threads. */
+#ifndef UPW_INDEX_TEXT_TEXT_H
+#define UPW_INDEX_TEXT_TEXT_H
+
+#include "arrow/column.h"
+#include "index/hits.h"
+
+/* How text becomes terms. Zeroed is the default: Unicode words, folded case and accents, English
+ * stems, no stop words. Chinese, Japanese and Korean need no option. */
+typedef struct text_options {
+    char language[16]; /* A Snowball name or ISO 639 code in any case, "none", or "" for English. */
+    bool keep_suffixes; /* No stemming. */
+    bool keep_case;
+    bool keep_accents;
+    bool drop_stop_words; /* English only. */
+} text_options;
+
+/* Copies the name into `language`; UPW_INVALID, with a list of the languages, if it is unknown. */
+STATUS text_options_set_language(text_options *options, const char *name, upw_error *err);
+STATUS text_options_check(const text_options *options, upw_error *err);
+/* Equal for checked options that give the same terms and the same format of part. */
+uint64_t text_options_fingerprint(const text_options *options);
+/* Strings, large strings, and lists of either. */
+bool text_can_index(const field *f);
+
+/* The index of a run of rows of one column, numbered from 0. A part caches what it learns of dead
+ * rows, so it is searched with the masks of one segment only, and always at the same first row. */
+typedef struct text_part text_part;
+
+/* Indexes `count` rows from `start`; `count` may be 0. A NULL `control` means one thread. */
+STATUS text_part_build(const text_options *options, column *values, size_t start, size_t count,
+                       const build_control *control, text_part **out, upw_error *err);
+
+typedef struct text_merge_input {
+    const text_part *part;
+    const uint64_t *drop; /* NULL keeps every row. The part's row r is bit drop_start + r. */
+    size_t drop_start;
+} text_merge_input;
+
+/* The kept rows of one or more parts with the same options, in order and numbered consecutively.
+ * `control` may be NULL; its `advance` is told of 0 rows, and serves only to cancel. */
+STATUS text_part_merge(const text_merge_input *inputs, size_t count, const build_control *control,
+                       text_part **out, upw_error *err);
+
+/* The part's stored form, valid while it lives. */
+slice text_part_bytes(const text_part *part);
+/* Uses `stored` in place, at any alignment, and takes a reference to `owner`, which keeps those
+ * bytes alive. It reads only a header. */
+STATUS text_part_open(buffer *owner, slice stored, text_part **out, upw_error *err);
+/* The same index with empty caches, for another segment or first row. Copies no bytes. */
+STATUS text_part_share(const text_part *part, text_part **out, upw_error *err);
+uint32_t text_part_rows(const text_part *part);
+/* The fingerprint of the options that it was built with. */
+uint64_t text_part_fingerprint(const text_part *part);
+/* Both accept NULL. */
+text_part *text_part_ref(const text_part *part);
+void text_part_unref(const text_part *part);
+
+typedef struct text_column {
+    const char *name; /* For name:word. */
+    text_options options;
+    float boost; /* 0 means 1. */
+} text_column;
+
+typedef struct text_query_options {
+    bool require_all;   /* Words side by side are joined by AND rather than OR. */
+    bool literal;       /* Operators, quotes and brackets are only words and punctuation. */
+    unsigned fuzziness; /* Edits, up to 2, allowed in each plain word. */
+} text_query_options;
+
+enum {
+    TEXT_MAX_QUERY_TERMS = 4096, /* Over all columns, before expansion; more is UPW_LIMIT. */
+    TEXT_MAX_FUZZY_TERMS = 50    /* The nearest terms that a fuzzy word stands for. */
+};
+
+typedef struct text_query text_query;
+
+/* Analyses `words` for each column, and keeps no pointer to its arguments. Any bytes are a query,
+ * though perhaps one that matches nothing. `options` may be NULL. */
+STATUS text_query_parse(slice words, const text_column *columns, size_t column_count,
+                        const text_query_options *options, text_query **out, upw_error *err);
+void text_query_free(text_query *query);
+
+/* The parts that tile one column of a segment: the first starts at row 0, and each other where the
+ * one before it ends. Rows after the last part have no text, so there may be no parts at all. Rows
+ * from mask.rows on do not exist. */
+typedef struct text_tiling {
+    text_part *const *parts;
+    size_t count;
+} text_tiling;
+
+typedef struct text_segment {
+    row_mask mask;
+    const text_tiling *columns; /* One for each of the query's columns, in their order. */
+} text_segment;
+
+typedef enum { TEXT_PRUNED, TEXT_EXHAUSTIVE } text_method;
+
+/* Offers the matches to `top`, unsorted, with cost = -score and segment = the position in
+ * `segments`. Pass every segment of the table, even those in which no row passes the filter: they
+ * count in the statistics. Both methods give the same hits. */
+STATUS text_search(const text_query *query, const text_segment *segments, size_t segment_count,
+                   text_method method, top_hits *top, upw_error *err);
+
+#endif
