@@ -1,0 +1,49 @@
+/* The rows of one or more Lance data files that lie side by side, as columns.
+ *
+ * A fragment is immutable, shared and thread-safe. Opening maps its files and reads their footers;
+ * a column's pages are looked at only when the column is asked for. Damage is UPW_CORRUPT and an
+ * encoding that is not implemented is UPW_UNSUPPORTED; both name the file. */
+#ifndef UPW_LANCE_FILE_FRAGMENT_H
+#define UPW_LANCE_FILE_FRAGMENT_H
+
+#include "arrow/column.h"
+#include "lance/data_file_ref.h"
+#include "lance/file/page_cache.h"
+#include "store/store.h"
+
+typedef struct fragment fragment;
+
+/* The files are at `directory`/path, so `directory` usually ends in "data". Each must hold `rows`
+ * rows. `cache` may be NULL. Nothing passed in needs to outlive the call. */
+STATUS fragment_open(store *st, const char *directory, const data_file_ref *files,
+                     size_t file_count, uint64_t rows, page_cache *cache, fragment **out,
+                     upw_error *err);
+/* A fragment of one file that no manifest describes, with the field ids of its own schema. */
+STATUS fragment_open_file(store *st, const char *path, page_cache *cache, fragment **out,
+                          upw_error *err);
+/* Both accept NULL. */
+fragment *fragment_ref(fragment *f);
+void fragment_unref(fragment *f);
+
+size_t fragment_rows(const fragment *f);
+
+/* A column in the shape of `wanted`, which must outlive it; the fragment need not.
+ *
+ * Fields are matched by id alone, at every depth, and may lie in different files. One without an
+ * id, or in none of the files, reads as null. A struct or list keeps its own nulls and lengths as
+ * long as any leaf beneath it is stored, wanted or not. A stored type that differs is UPW_INVALID.
+ * A schema's root gives whole batches.
+ *
+ * This parses the column's page descriptions, so keep the column for as long as it is useful. */
+STATUS fragment_column(fragment *f, const field *wanted, column **out, upw_error *err);
+
+/* The schema that file number `file` records, with its metadata. */
+STATUS fragment_file_schema(fragment *f, size_t file, schema **out, upw_error *err);
+/* Global buffer `index` of that file, valid while the fragment lives. */
+STATUS fragment_file_buffer(fragment *f, size_t file, size_t index, slice *out, upw_error *err);
+/* Checks every checksum of every file, and decodes every page. */
+STATUS fragment_verify(fragment *f, upw_error *err);
+/* Appends lines of text on each file's columns, pages and encodings. */
+STATUS fragment_describe(fragment *f, bytes *out, upw_error *err);
+
+#endif
