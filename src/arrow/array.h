@@ -14,6 +14,8 @@
 #include "arrow/schema.h"
 #include "base/bits.h"
 
+enum { OWNER_VALIDITY, OWNER_OFFSETS, OWNER_VALUES };
+
 typedef struct array {
     refcount refs;
     type_id type;
@@ -22,15 +24,24 @@ typedef struct array {
     const uint8_t *validity;
     const void *offsets; /* length + 1 of int32, or of int64 if type_is_large. */
     const void *values;
-    buffer *owners[3]; /* References that keep the three pointers above alive; any may be NULL. */
+    buffer *owners[3]; /* Each keeps its own of the three pointers above alive, or is NULL. */
     size_t child_count;
     struct array *children[];
 } array;
+
+/* What `values` and `offsets` may point to in an array without rows. */
+extern const int64_t array_no_bytes[1];
 
 /* An array of f's type with no buffers and NULL children, for the caller to fill in. */
 STATUS array_new(const field *f, size_t length, array **out, upw_error *err);
 /* A batch with `columns` NULL children, for the caller to fill in. */
 STATUS array_new_struct(size_t columns, size_t length, array **out, upw_error *err);
+/* Sets null_count from a bitmap (NULL if all are valid) whose row 0 is bit `start`, and shares it
+ * through `owner`, or copies it if that bit lies inside a byte. */
+STATUS array_set_validity(array *a, const uint8_t *bits, size_t start, buffer *owner,
+                          upw_error *err);
+/* The same for the values of a TYPE_BOOL array. */
+STATUS array_set_bits(array *a, const uint8_t *bits, size_t start, buffer *owner, upw_error *err);
 STATUS array_nulls(const field *f, size_t length, array **out, upw_error *err);
 /* Shares the values; copies only bitmaps that would start inside a byte. */
 STATUS array_slice(const array *a, size_t start, size_t length, array **out, upw_error *err);
@@ -57,6 +68,11 @@ static inline bool array_is_null(const array *a, size_t i) {
 static inline size_t array_offset(const array *a, size_t i) {
     return type_is_large(a->type) ? (size_t)((const int64_t *)a->offsets)[i]
                                   : (size_t)((const int32_t *)a->offsets)[i];
+}
+
+/* Where row i of any list or map begins in its child; row `length` gives the end. */
+static inline size_t array_item_start(const array *a, size_t i) {
+    return a->offsets ? array_offset(a, i) : i * a->width;
 }
 
 /* The bytes of row i of a LAYOUT_FIXED or LAYOUT_VARIABLE array, or of a fixed list of

@@ -39,5 +39,7 @@ STATUS builder_append_rows(builder *b, const array *from, const uint32_t *rows, 
 void builder_truncate(builder *b, size_t length);
 /* Hands over the rows without copying them, and leaves the builder empty and usable. */
 STATUS builder_finish(builder *b, array **out, upw_error *err);
+/* The end of a builder's life: finishes it if `rc` is UPW_OK, and frees it either way. */
+STATUS builder_conclude(builder *b, upw_status rc, array **out, upw_error *err);
 
 #endif

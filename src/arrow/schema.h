@@ -165,6 +165,8 @@ type_name field_type_name(const field *f);
 /* A schema without columns, to be filled in before it is shared. */
 STATUS schema_new(schema **out, upw_error *err);
 STATUS schema_copy(const schema *from, schema **out, upw_error *err);
+/* A schema with a copy of a nameless, non-null struct. */
+STATUS schema_of_root(const field *root, schema **out, upw_error *err);
 /* Both accept NULL. */
 schema *schema_ref(const schema *s);
 void schema_unref(const schema *s);
