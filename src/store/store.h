@@ -12,6 +12,8 @@
 
 typedef struct store store;
 
+enum { STORE_PATH_BYTES = 1024 }; /* Room for the longest path and its NUL. */
+
 enum {
     /* Fail with UPW_EXISTS rather than replace an object. */
     PUT_IF_ABSENT = 1,
@@ -63,7 +65,9 @@ struct store {
 
 /* The store for a path or URI: a directory, file://, or memory://NAME, whose contents every
  * opening of that name in this process shares while one of them lives. Creates nothing, and a
- * missing directory reads as empty. */
+ * missing directory reads as empty. An opening keeps to the first directory that it finds: once
+ * that is removed it reads as empty and refuses writes (UPW_NOT_FOUND), so that a late writer can
+ * neither revive a dropped table nor touch a new one of the same name. */
 STATUS store_open(const char *uri, env *e, store **out, upw_error *err);
 store *store_ref(store *s);
 void store_unref(store *s);
@@ -87,7 +91,8 @@ STATUS store_sync(store *s, const char *const *paths, size_t count, upw_error *e
 STATUS store_list(store *s, const char *directory, unsigned flags, store_listing *out,
                   upw_error *err);
 void store_listing_free(store_listing *listing);
-/* Removes an object or an empty directory; a missing one is no error. Not durable. */
+/* Removes an object or an empty directory ("" is the root). Anything else is left, and is no
+ * error. Not durable. */
 STATUS store_remove(store *s, const char *path, upw_error *err);
 STATUS store_remove_tree(store *s, const char *directory, upw_error *err);
 

@@ -1,0 +1,45 @@
+/* The store on a local disk, as its three files share it: local.c reads, local_write.c publishes
+ * and local_lock.c locks. Every path is resolved from one descriptor of the table's directory. */
+#ifndef UPW_STORE_LOCAL_H
+#define UPW_STORE_LOCAL_H
+
+#include "base/thread.h"
+#include "store/kinds.h"
+
+typedef struct local_store {
+    store base; /* Its `uri` is the absolute path of the root. */
+    env *env;
+    atomic_int root;               /* -1 until the directory has been found. */
+    atomic_bool named_temporaries; /* The system turned out to lack O_TMPFILE or /proc. */
+    atomic_bool link_through_proc; /* It refused to link a bare descriptor. */
+
+    mutex durable_lock;
+    /* Sorted hashes of the directories whose own entries this opening has synced. */
+    VEC(uint64_t) durable;
+
+    /* Guarded by the mutex in local_lock.c. */
+    int lock_file; /* -1 until the first lock. */
+    struct local_store *next_locker;
+} local_store;
+
+/* These three return -1 and set errno on failure. The first descriptor is not the caller's. */
+int local_root(local_store *s);
+int local_open(local_store *s, const char *path, int flags);
+/* Creates the root if it was never found, and the directories above `path`. */
+int local_make_parents(local_store *s, const char *path);
+
+/* Reports errno: "cannot VERB PATH: REASON". */
+STATUS local_fail(const local_store *s, const char *verb, const char *path, upw_error *err);
+void local_forget_directory(local_store *s, const char *directory);
+
+upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+                     upw_error *err);
+upw_status local_begin(store *s, const char *path, upload **out, upw_error *err);
+upw_status local_copy(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
+upw_status local_sync(store *s, const char *const *paths, size_t count, upw_error *err);
+
+upw_status local_lock(store *s, uint64_t name, bool *acquired, upw_error *err);
+void local_unlock(store *s, uint64_t name);
+void local_drop_locks(local_store *s);
+
+#endif
