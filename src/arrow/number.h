@@ -8,6 +8,19 @@ float float16_to_float(uint16_t half);
 /* Rounds to the nearest, and overflows to infinity. */
 uint16_t float16_from_double(double value);
 
+/* Whether the text is that lower-case word, in any case. */
+bool is_word(slice text, const char *lower);
+
+/* A number in decimal notation: its digits, read as one integer, times 10^exponent. */
+typedef struct numeral {
+    bool negative;
+    slice digits;        /* With the point, if there is one. */
+    size_t significant;  /* How many digits follow the leading zeros. */
+    uint64_t low_digits; /* Their value, modulo 2^64. */
+    int64_t exponent;
+} numeral;
+bool scan_numeral(slice text, numeral *out);
+
 /* Digits after an optional sign, and nothing else, as UPW_INT or (above INT64_MAX) UPW_UINT. */
 bool parse_integer(slice text, upw_value *out);
 /* Decimal notation with an optional exponent, or nan, inf or infinity in any case, correctly

@@ -40,7 +40,7 @@ static inline int64_t floor_divide(int64_t value, int64_t divisor) {
 int64_t temporal_units_per_day(const field *f);
 
 /* The count that f's type stores. False if the text is malformed, out of range or finer than the
- * type; a date may be given as a timestamp at midnight. Only `type` and `unit` are read. */
+ * type; a date32 may be given as a timestamp at midnight. Only `type` and `unit` are read. */
 bool temporal_parse(const field *f, slice text, int64_t *out);
 /* Writes at most TEMPORAL_TEXT_BYTES, a NUL included, and returns the size without it. A fraction
  * of a second has 3, 6 or 9 digits, or is left out if it is zero. */

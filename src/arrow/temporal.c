@@ -1,0 +1,244 @@
+#include "arrow/temporal.h"
+
+#include "arrow/number.h"
+
+enum { NANOS_PER_SECOND = 1000000000, DAYS_PER_400_YEARS = 146097, EPOCH_YEAR = 1970 };
+
+static bool is_leap(int64_t year) {
+    return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+}
+
+static int days_before_month(int64_t year, int month) {
+    static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
+    return before[month - 1] + (month > 2 && is_leap(year));
+}
+
+int days_in_month(int64_t year, int month) {
+    return days_before_month(year, month + 1) - days_before_month(year, month);
+}
+
+static int64_t leap_days_before(int64_t year) {
+    return floor_divide(year - 1, 4) - floor_divide(year - 1, 100) + floor_divide(year - 1, 400);
+}
+
+static int64_t first_day_of(int64_t year) {
+    return (year - EPOCH_YEAR) * 365 + leap_days_before(year) - leap_days_before(EPOCH_YEAR);
+}
+
+int64_t days_from_civil(civil_date date) {
+    return first_day_of(date.year) + days_before_month(date.year, date.month) + date.day - 1;
+}
+
+civil_date civil_from_days(int64_t days) {
+    /* Years of average length are off by less than two days, so this is the year or the next. */
+    int64_t year = EPOCH_YEAR + floor_divide((days + 2) * 400, DAYS_PER_400_YEARS);
+    if (first_day_of(year) > days) year--;
+    int day = (int)(days - first_day_of(year)), month = day / 32 + 1;
+    if (day >= days_before_month(year, month + 1)) month++;
+    return (civil_date){year, month, day - days_before_month(year, month) + 1};
+}
+
+int64_t temporal_units_per_day(const field *f) {
+    if (f->type == TYPE_DATE32) return 1;
+    return SECONDS_PER_DAY * units_per_second(f->type == TYPE_DATE64 ? UNIT_MILLI : f->unit);
+}
+
+/* Wider than any stored count, so that only the last step checks for overflow. */
+typedef struct moment {
+    __int128 seconds;
+    int64_t nanos; /* Added to the seconds. */
+} moment;
+
+static inline bool at_digit(const slice *text) {
+    return text->size && (unsigned)(text->data[0] - '0') < 10;
+}
+
+static inline uint8_t next(slice *text) {
+    text->size--;
+    return *text->data++;
+}
+
+/* Takes that character, or the same letter in lower case. */
+static inline bool take(slice *text, char c) {
+    if (!text->size || (text->data[0] != c && (c < 'A' || text->data[0] != (c | 0x20))))
+        return false;
+    next(text);
+    return true;
+}
+
+/* -1 if there are too few digits. */
+static inline int64_t take_digits(slice *text, size_t least, size_t most) {
+    int64_t value = 0;
+    size_t count = 0;
+    for (; count < most && at_digit(text); count++) value = value * 10 + (next(text) - '0');
+    return count < least ? -1 : value;
+}
+
+static bool take_fraction(slice *text, int64_t *nanos) {
+    if (!take(text, '.')) return true;
+    if (!at_digit(text)) return false;
+    for (int64_t place = NANOS_PER_SECOND / 10; at_digit(text); place /= 10) {
+        int digit = next(text) - '0';
+        if (place == 0 && digit) return false;
+        *nanos += digit * place;
+    }
+    return true;
+}
+
+static bool take_date(slice *text, moment *m) {
+    bool negative = take(text, '-');
+    int64_t year = take_digits(text, 4, negative || take(text, '+') ? 12 : 4);
+    if (year < 0 || !take(text, '-')) return false;
+    civil_date date = {negative ? -year : year, (int)take_digits(text, 1, 2), 0};
+    if (date.month < 1 || date.month > 12 || !take(text, '-')) return false;
+    date.day = (int)take_digits(text, 1, 2);
+    if (date.day < 1 || date.day > days_in_month(date.year, date.month)) return false;
+    m->seconds = (__int128)days_from_civil(date) * SECONDS_PER_DAY;
+    return true;
+}
+
+static bool take_time(slice *text, moment *m) {
+    int64_t hour = take_digits(text, 1, 2), second = 0;
+    if (hour < 0 || hour > 23 || !take(text, ':')) return false;
+    int64_t minute = take_digits(text, 2, 2);
+    if (take(text, ':')) {
+        second = take_digits(text, 2, 2);
+        if (!take_fraction(text, &m->nanos)) return false;
+    }
+    m->seconds += hour * 3600 + minute * 60 + second;
+    return minute >= 0 && minute < 60 && second >= 0 && second < 60;
+}
+
+static bool take_zone(slice *text, moment *m) {
+    take(text, ' ');
+    if (take(text, 'Z')) return true;
+    if (take(text, 'U')) return take(text, 'T') && take(text, 'C');
+    bool west = take(text, '-');
+    if (!west && !take(text, '+')) return false;
+    int64_t hours = take_digits(text, 2, 2);
+    int64_t minutes = take(text, ':') || text->size ? take_digits(text, 2, 2) : 0;
+    m->seconds += (west ? 60 : -60) * (hours * 60 + minutes);
+    return hours >= 0 && hours < 24 && minutes >= 0 && minutes < 60;
+}
+
+static bool take_timestamp(slice *text, moment *m) {
+    if (!take_date(text, m)) return false;
+    if (!take(text, 'T') && !take(text, ' ')) return true;
+    return take_time(text, m) && (text->size == 0 || take_zone(text, m));
+}
+
+/* Takes a number and its letter, or leaves the text alone. */
+static bool take_part(slice *text, char letter, int64_t seconds, moment *m) {
+    slice rest = *text;
+    int64_t count = take_digits(&rest, 1, 18), nanos = 0;
+    if (count < 0 || (seconds == 1 && !take_fraction(&rest, &nanos)) || !take(&rest, letter))
+        return false;
+    m->seconds += (__int128)count * seconds;
+    m->nanos += nanos;
+    *text = rest;
+    return true;
+}
+
+static bool take_duration(slice *text, moment *m) {
+    bool negative = take(text, '-');
+    if (!take(text, 'P')) return false;
+    bool any = take_part(text, 'W', 7 * SECONDS_PER_DAY, m);
+    any |= take_part(text, 'D', SECONDS_PER_DAY, m);
+    if (take(text, 'T')) {
+        any = take_part(text, 'H', 3600, m);
+        any |= take_part(text, 'M', 60, m);
+        any |= take_part(text, 'S', 1, m);
+    }
+    if (negative) *m = (moment){-m->seconds, -m->nanos};
+    return any;
+}
+
+bool temporal_parse(const field *f, slice text, int64_t *out) {
+    moment m = {0};
+    bool time = f->type == TYPE_TIME32 || f->type == TYPE_TIME64;
+    bool taken = f->type == TYPE_DURATION ? take_duration(&text, &m)
+                 : time                   ? take_time(&text, &m)
+                                          : take_timestamp(&text, &m);
+    if (!taken || text.size) return false;
+    int64_t per_second = units_per_second(f->type == TYPE_DATE64 ? UNIT_MILLI : f->unit);
+    if (f->type == TYPE_DATE32) per_second = 1;
+    __int128 count = m.seconds * per_second;
+    if (m.nanos) {
+        if (m.nanos * per_second % NANOS_PER_SECOND) return false;
+        count += m.nanos * per_second / NANOS_PER_SECOND;
+    }
+    if (count < INT64_MIN || count > INT64_MAX) return false;
+    *out = (int64_t)count;
+    if (f->type != TYPE_DATE32) return true;
+    *out /= SECONDS_PER_DAY;
+    return *out * SECONDS_PER_DAY == count && *out == (int32_t)*out;
+}
+
+static char *put_digits(char *to, char before, int64_t value, int count) {
+    if (before) *to++ = before;
+    for (int i = count; i-- > 0; value /= 10) to[i] = (char)('0' + value % 10);
+    return to + count;
+}
+
+static char *put_fraction(char *to, int64_t nanos) {
+    if (nanos == 0) return to;
+    if (nanos % 1000000 == 0) return put_digits(to, '.', nanos / 1000000, 3);
+    return nanos % 1000 == 0 ? put_digits(to, '.', nanos / 1000, 6) : put_digits(to, '.', nanos, 9);
+}
+
+static char *put_date(char *to, int64_t days) {
+    civil_date date = civil_from_days(days);
+    if (date.year < 0 || date.year > 9999) *to++ = date.year < 0 ? '-' : '+';
+    int64_t year = date.year < 0 ? -date.year : date.year;
+    to = year > 9999 ? to + format_int(year, to) : put_digits(to, 0, year, 4);
+    return put_digits(put_digits(to, '-', date.month, 2), '-', date.day, 2);
+}
+
+static char *put_time(char *to, char before, int64_t count, int64_t per_second) {
+    int64_t seconds = count / per_second;
+    to = put_digits(to, before, seconds / 3600, 2);
+    to = put_digits(put_digits(to, ':', seconds / 60 % 60, 2), ':', seconds % 60, 2);
+    return put_fraction(to, count % per_second * (NANOS_PER_SECOND / per_second));
+}
+
+static char *put_part(char *to, uint64_t count, char letter) {
+    if (count == 0) return to;
+    to += format_uint(count, to);
+    *to++ = letter;
+    return to;
+}
+
+static char *put_duration(char *to, int64_t count, uint64_t per_second) {
+    uint64_t magnitude = count < 0 ? -(uint64_t)count : (uint64_t)count;
+    uint64_t seconds = magnitude / per_second;
+    uint64_t nanos = magnitude % per_second * (NANOS_PER_SECOND / per_second);
+    if (count < 0) *to++ = '-';
+    *to++ = 'P';
+    to = put_part(to, seconds / SECONDS_PER_DAY, 'D');
+    if (count && !nanos && seconds % SECONDS_PER_DAY == 0) return to;
+    *to++ = 'T';
+    to = put_part(put_part(to, seconds / 3600 % 24, 'H'), seconds / 60 % 60, 'M');
+    if (count && !nanos && seconds % 60 == 0) return to;
+    to = put_fraction(to + format_uint(seconds % 60, to), (int64_t)nanos);
+    *to++ = 'S';
+    return to;
+}
+
+size_t temporal_format(const field *f, int64_t count, char *to) {
+    int64_t per_day = temporal_units_per_day(f), per_second = MAX(per_day / SECONDS_PER_DAY, 1);
+    int64_t days = floor_divide(count, per_day), within = count % per_day;
+    if (within < 0) within += per_day;
+    char *end;
+    if (f->type == TYPE_DURATION) {
+        end = put_duration(to, count, (uint64_t)per_second);
+    } else if (f->type == TYPE_TIME32 || f->type == TYPE_TIME64) {
+        /* Arrow forbids a time outside the day, but a file may hold one. */
+        end = days ? to + format_int(count, to) : put_time(to, 0, count, per_second);
+    } else {
+        end = put_date(to, days);
+        if (f->type == TYPE_TIMESTAMP || within) end = put_time(end, 'T', within, per_second);
+        if (f->type == TYPE_TIMESTAMP && f->zone) *end++ = 'Z';
+    }
+    *end = '\0';
+    return (size_t)(end - to);
+}
