@@ -1,6 +1,8 @@
 /* What is the same for every store: URIs, the rules for paths, and the order of listings. */
 #include "store/store.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "store/kinds.h"
@@ -69,6 +71,18 @@ upw_status store_fail_missing(const store *s, const char *path, upw_error *err) 
 
 upw_status store_fail_exists(const store *s, const char *path, upw_error *err) {
     return FAIL(err, UPW_EXISTS, "%s/%s already exists", s->uri, path);
+}
+
+store_path store_join(const char *directory, const char *format, ...) {
+    store_path path;
+    size_t used = strnlen(directory, STORE_PATH_BYTES - 1);
+    memcpy(path.text, directory, used);
+    if (used) path.text[used++] = '/';
+    va_list args;
+    va_start(args, format);
+    vsnprintf(path.text + used, sizeof path.text - used, format, args);
+    va_end(args);
+    return path;
 }
 
 static upw_status check_path(const char *path, upw_error *err) {

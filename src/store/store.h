@@ -14,6 +14,13 @@ typedef struct store store;
 
 enum { STORE_PATH_BYTES = 1024 }; /* Room for the longest path and its NUL. */
 
+/* A path by value. One that was cut to fit is a byte too long, so every store refuses it. */
+typedef struct store_path {
+    char text[STORE_PATH_BYTES + 1];
+} store_path;
+/* The formatted name within `directory`, which may be "". */
+store_path store_join(const char *directory, const char *format, ...) PRINTF(2, 3);
+
 enum {
     /* Fail with UPW_EXISTS rather than replace an object. */
     PUT_IF_ABSENT = 1,

@@ -1,0 +1,94 @@
+/* Publishing the next version of a dataset.
+ *
+ * A change is applied to exactly the version that it was worked out against, and never rebased.
+ * Whatever it does not mention is carried forward: other tools' indexes, config and metadata, and
+ * fields of the manifest that we do not know. */
+#ifndef UPW_LANCE_COMMIT_H
+#define UPW_LANCE_COMMIT_H
+
+#include "lance/manifest.h"
+
+/* Each kind, with the members of `change` that it reads. Lance's writers decide from the kind
+ * whether their own concurrent work still holds, so it has to be the truth. */
+typedef enum {
+    /* No base. schema, file_version, added, and optionally mem_wal and indexes. */
+    CHANGE_CREATE,
+    /* schema, added, and optionally mem_wal. Drops every index, the MemWAL's included. */
+    CHANGE_OVERWRITE,
+    CHANGE_APPEND, /* added */
+    CHANGE_DELETE, /* updated (their `deletions`), removed */
+    /* updated (their `deletions`), removed, added, compacted. Each maintained index gets an
+     * explicit catch-up entry for the compacted shards, at 0 where it had none. */
+    CHANGE_UPDATE,
+    /* removed, added: the same live rows in other fragments, which go to the end of the scan order
+     * and which Lance's indexes treat as not yet indexed. */
+    CHANGE_REWRITE,
+    /* Adds fields. schema, and optionally updated (their `files`, which hold the new fields only
+     * and join the files that the fragments have). */
+    CHANGE_MERGE,
+    /* Drops or renames fields. schema. Indexes on a dropped field go too. */
+    CHANGE_PROJECT,
+    /* key_field_ids, in key order. The table must not have a key yet. */
+    CHANGE_SET_KEY,
+    CHANGE_CONFIG,
+    /* mem_wal. The table must not have one. */
+    CHANGE_SET_MEM_WAL,
+    CHANGE_UNSET_MEM_WAL,
+} change_kind;
+
+/* An index whose files are already in _indices/ID. It covers every fragment added with it. */
+typedef struct new_index {
+    const char *name;
+    lance_uuid id;
+    int32_t field_id;
+    const char *type_url;
+    int32_t format_version;
+} new_index;
+
+#define VECTOR_INDEX_TYPE_URL "/lance.index.pb.VectorIndexDetails"
+
+/* Everything is borrowed for the call. */
+typedef struct change {
+    change_kind kind;
+    const schema *schema; /* With its field ids (fields.h) and key positions. */
+    file_version file_version;
+
+    /* Their `id` is ignored: they are numbered from base->next_fragment_id, or 0 without a base.
+     * A deletion file of theirs must have been written under that number. */
+    const fragment_info *added;
+    size_t added_count;
+    const fragment_info *updated; /* Found by `id`. */
+    size_t updated_count;
+    const uint64_t *removed;
+    size_t removed_count;
+    /* Each must be above the generation that the base records for the shard. */
+    const shard_generation *compacted;
+    size_t compacted_count;
+
+    const int32_t *key_field_ids;
+    size_t key_field_count;
+    /* Its `compacted` entries are kept, so a new spec can disown old SSTables; `catchup` is not. */
+    const mem_wal_info *mem_wal;
+    const new_index *indexes;
+    size_t index_count;
+
+    /* A NULL value removes the key. Every kind may set keys that start with "upwell."; others need
+     * CHANGE_CONFIG. "upwell.max_field_id" is maintained here. */
+    const setting *config;
+    size_t config_count;
+} change;
+
+/* Publishes version base->version + 1, or version 1, and returns it if `out` is not NULL.
+ *
+ * With `sync` the version survives power loss, and so do the files that it inherits, whoever wrote
+ * them; the caller has put those that it adds with PUT_SYNC. Without it, power loss can leave the
+ * table with a torn latest version.
+ *
+ * UPW_CONFLICT: `base` is no longer the latest, so reload and redo the work.
+ * UPW_EXISTS: there is already a dataset to be created.
+ * UPW_OUTCOME_UNKNOWN: it may have been published, so keep the files that it adds.
+ * After any other failure it was not. */
+STATUS commit_change(store *st, env *e, const char *root, const manifest *base, const change *c,
+                     bool sync, manifest **out, upw_error *err);
+
+#endif

@@ -1,0 +1,71 @@
+/* A MemWAL shard's directory, and the manifests that say what is in it.
+ *
+ *   _mem_wal/SHARD/manifest/BITS.binpb         versions 1, 2, ...; never deleted
+ *   _mem_wal/SHARD/manifest/version_hint.json  a recent version
+ *   _mem_wal/SHARD/wal/BITS.arrow              entries 1, 2, ...
+ *   _mem_wal/SHARD/HEX8_gen_N/                 the SSTable of generation N
+ *
+ * BITS is the number in 64 binary digits, lowest first. */
+#ifndef UPW_LANCE_SHARD_MANIFEST_H
+#define UPW_LANCE_SHARD_MANIFEST_H
+
+#include "lance/manifest.h"
+
+typedef struct generation_name {
+    char text[96];
+} generation_name;
+
+typedef struct sstable_info {
+    uint64_t generation;
+    generation_name directory;              /* Within the shard's. */
+    uint64_t memory_bytes, rows, key_bytes; /* As the memtable counted them; 0 if unknown. */
+} sstable_info;
+
+/* A plain value: copy it, edit the copy, and publish that. Zeroed is safe to free. */
+typedef struct shard_manifest {
+    lance_uuid shard;
+    uint64_t version; /* 0 for a shard that has no manifest yet. */
+    uint32_t spec_id;
+    uint64_t writer_epoch;
+    uint64_t replay_after;       /* WAL entries up to this one are in SSTables. */
+    uint64_t last_seen_position; /* A hint at the WAL's tail. */
+    uint64_t next_generation;
+    VEC(sstable_info) sstables; /* By rising generation. */
+    bool sealed;                /* The table is being dropped, so no writer may claim the shard. */
+    bool ours;                  /* Upwell wrote it, and its checksum holds. */
+    buffer *stored;             /* Its bytes, so that what we do not know is carried forward. */
+} shard_manifest;
+
+/* A shard without a manifest gives version 0, SHARDING_SPEC_ID and next_generation 1. */
+STATUS shard_manifest_load_latest(store *st, lance_uuid shard, shard_manifest *out, upw_error *err);
+STATUS shard_manifest_load(store *st, lance_uuid shard, uint64_t version, shard_manifest *out,
+                           upw_error *err);
+/* Whether there is a version after `version`, in one request. */
+STATUS shard_manifest_probe(store *st, lance_uuid shard, uint64_t version, bool *changed,
+                            upw_error *err);
+/* Publishes `m` as version m->version + 1, and on success updates it to match. UPW_CONFLICT if
+ * that version exists, even with the same contents. UPW_OUTCOME_UNKNOWN only if reading back could
+ * not settle it. Without `sync`, power loss can leave the shard with a torn latest version. */
+STATUS shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err);
+STATUS shard_manifest_copy(const shard_manifest *from, shard_manifest *to, upw_error *err);
+void shard_manifest_free(shard_manifest *m);
+
+typedef VEC(lance_uuid) shard_list;
+/* The shards that have a directory, in order of id. Free `out->at`. */
+STATUS shards_list(store *st, shard_list *out, upw_error *err);
+/* The positions of the WAL entries that exist, in rising order. Free `out->at`. */
+STATUS wal_positions(store *st, lance_uuid shard, number_list *out, upw_error *err);
+
+store_path shard_directory(lance_uuid shard);
+store_path shard_manifest_path(lance_uuid shard, uint64_t version);
+store_path wal_directory(lance_uuid shard);
+store_path wal_entry_path(lance_uuid shard, uint64_t position);
+/* The `root` of an SSTable's dataset. */
+store_path sstable_root(lance_uuid shard, const generation_name *directory);
+/* A name that no other attempt at the same generation has. */
+generation_name generation_name_new(env *e, uint64_t generation);
+/* Both take a name from a listing, and are false for any other kind of name. */
+bool wal_entry_parse(const char *name, uint64_t *position);
+bool generation_name_parse(const char *name, uint64_t *generation);
+
+#endif
