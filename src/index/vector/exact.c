@@ -1,0 +1,182 @@
+#include "index/vector/exact.h"
+
+#include <float.h>
+
+enum {
+    RUN_BYTES = 4 << 20, /* Asked of a column at once, in case it has to decode them. */
+    SPARSE_SHARE = 16,   /* With fewer than one row in this many, rows are fetched singly. */
+};
+
+static bool all_finite(const float *values, size_t count) {
+    int faults = 0;
+    for (size_t i = 0; i < count; i++) faults |= !(fabsf(values[i]) <= FLT_MAX);
+    return !faults;
+}
+
+static upw_status check_query(const vector_query *q, const vector_space *s, const field *f,
+                              upw_error *err) {
+    bool binary = s->metric == UPW_METRIC_HAMMING;
+    if (q->dimension != s->dimension)
+        return FAIL(err, UPW_INVALID, "the query has %zu dimensions, but column '%s' has %zu",
+                    q->dimension, f->name, s->dimension);
+    if (binary ? !q->bits : !q->values)
+        return FAIL(err, UPW_INVALID, "the %s metric needs a query of %s",
+                    vector_metric_name(s->metric), binary ? "bytes" : "floats");
+    if ((q->has_lower && isnan(q->lower)) || (q->has_upper && isnan(q->upper)))
+        return FAIL(err, UPW_INVALID, "a bound of the distance range is NaN");
+    if (binary || all_finite(q->values, q->dimension)) return UPW_OK;
+    size_t at = 0;
+    while (isfinite(q->values[at])) at++;
+    return FAIL(err, UPW_INVALID, "value %zu of the query vector is not finite", at);
+}
+
+upw_status meter_init(meter *m, const vector_query *query, const field *f, top_hits *top,
+                      upw_error *err) {
+    *m = (meter){.top = top, .least = -INFINITY, .greatest = INFINITY};
+    TRY(space_init(&m->space, f, query->metric, err));
+    TRY(check_query(query, &m->space, f, err));
+    if (query->has_lower) m->least = query->lower;
+    if (query->has_upper) m->greatest = nextafterf(query->upper, -INFINITY);
+    if (query->has_upper && query->upper == -INFINITY) m->least = INFINITY;
+    if (m->space.metric == UPW_METRIC_HAMMING) {
+        m->query = query->bits;
+        return UPW_OK;
+    }
+    /* One widened row, then the query on a cache line of its own. */
+    size_t count = m->space.dimension;
+    TRY(ALLOC(m->scratch, 2 * count + CACHE_LINE / sizeof(float), err));
+    float *values = m->scratch + count;
+    values += (-(uintptr_t)values & (CACHE_LINE - 1)) / sizeof *values;
+    m->query = memcpy(values, query->values, count * sizeof *values);
+    if (m->space.metric == UPW_METRIC_COSINE)
+        m->directionless = !space_normalise(&m->space, values);
+    return UPW_OK;
+}
+
+void meter_free(meter *m) {
+    mem_free(m->scratch);
+    m->scratch = NULL;
+}
+
+/* For the rows that cosine_of declines: zero, tiny, huge or not finite. */
+static float careful_cosine(const meter *m, const uint8_t *row) {
+    float *values = m->scratch;
+    space_widen(&m->space, row, values);
+    if (space_normalise(&m->space, values))
+        return cosine_of(space_dot(&m->space, m->query, values), 1);
+    return all_finite(values, m->space.dimension) ? 1 : NAN;
+}
+
+static void run_kernel(const meter *m, row_kernel *kernel, const uint8_t *const *rows, size_t count,
+                       float *out) {
+    const vector_space *s = &m->space;
+    if (s->item == TYPE_FLOAT32 || s->metric == UPW_METRIC_HAMMING) {
+        kernel(m->query, rows, count, s->row_bytes, out);
+        return;
+    }
+    const uint8_t *widened = (const uint8_t *)m->scratch;
+    size_t ahead = PREFETCH_BYTES / s->row_bytes + 1;
+    for (size_t i = 0; i < count; i++) {
+        if (i + ahead < count) prefetch_row(rows[i + ahead], s->row_bytes);
+        space_widen(s, rows[i], m->scratch);
+        kernel(m->query, &widened, 1, s->dimension * sizeof(float), &out[i]);
+    }
+}
+
+static void find_distances(const meter *m, const uint8_t *const *rows, size_t count, float *out) {
+    const kernels *k = m->space.kernels;
+    switch (m->space.metric) {
+    case UPW_METRIC_HAMMING: run_kernel(m, k->hamming, rows, count, out); break;
+    case UPW_METRIC_DOT:
+        run_kernel(m, k->dot, rows, count, out);
+        for (size_t i = 0; i < count; i++) out[i] = 1 - out[i];
+        break;
+    case UPW_METRIC_COSINE:
+        run_kernel(m, k->cosine, rows, count, out);
+        for (size_t i = 0; i < count; i++)
+            if (UNLIKELY(isnan(out[i]))) out[i] = careful_cosine(m, rows[i]);
+        break;
+    default: run_kernel(m, k->l2, rows, count, out);
+    }
+}
+
+/* `values` holds NULL for the null rows, and is overwritten. */
+static upw_status offer_rows(meter *m, uint32_t position, const uint32_t *rows,
+                             const uint8_t **values, size_t count, upw_error *err) {
+    uint32_t present[FETCH_ROWS];
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        present[kept] = rows[i];
+        values[kept] = values[i];
+        kept += values[i] != NULL;
+    }
+    float distances[FETCH_ROWS];
+    find_distances(m, values, kept, distances);
+    float bound = meter_bound(m);
+    for (size_t i = 0; i < kept; i++) {
+        if (!(distances[i] <= bound && distances[i] >= m->least)) continue;
+        TRY(top_hits_insert(m->top, (hit){distances[i], position, present[i]}, err));
+        bound = meter_bound(m);
+    }
+    return UPW_OK;
+}
+
+upw_status meter_rows(meter *m, vector_segment *s, uint32_t position, const uint32_t *rows,
+                      size_t count, upw_error *err) {
+    const uint8_t *values[FETCH_ROWS];
+    array *copies;
+    TRY(space_fetch(&m->space, s->vectors, rows, count, values, &copies, err));
+    upw_status rc = offer_rows(m, position, rows, values, count, err);
+    array_unref(copies);
+    s->rows_measured += count;
+    return rc;
+}
+
+size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32_t *rows) {
+    size_t count = 0;
+    uint64_t at = *next;
+    for (; at < end && count + 64 <= FETCH_ROWS; at = (at | 63) + 1) {
+        uint64_t word = mask->passing ? mask->passing[at / 64]
+                        : mask->dead  ? ~mask->dead[at / 64]
+                                      : UINT64_MAX;
+        word >>= at % 64;
+        if (end - at < 64) word &= (UINT64_C(1) << (end - at)) - 1;
+        for (; word; word &= word - 1) rows[count++] = (uint32_t)at + __builtin_ctzll(word);
+    }
+    *next = (uint32_t)MIN(at, end);
+    return count;
+}
+
+/* Measures the admitted rows of `run`, which starts at row `start`. */
+static upw_status scan_run(meter *m, vector_segment *s, uint32_t position, const array *run,
+                           uint32_t start, upw_error *err) {
+    uint32_t rows[FETCH_ROWS], next = start, end = start + (uint32_t)run->length;
+    const uint8_t *values[FETCH_ROWS];
+    for (size_t count; (count = mask_next_rows(&s->mask, &next, end, rows));) {
+        for (size_t i = 0; i < count; i++) values[i] = space_row(&m->space, run, rows[i] - start);
+        TRY(offer_rows(m, position, rows, values, count, err));
+        s->rows_measured += count;
+    }
+    return UPW_OK;
+}
+
+upw_status meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start,
+                      upw_error *err) {
+    uint32_t end = s->mask.rows;
+    if (mask_admitted(&s->mask) < end / SPARSE_SHARE) {
+        uint32_t rows[FETCH_ROWS];
+        for (size_t count; (count = mask_next_rows(&s->mask, &start, end, rows));)
+            TRY(meter_rows(m, s, position, rows, count, err));
+        return UPW_OK;
+    }
+    while (start < end) {
+        array *run;
+        size_t most = MIN(end - start, RUN_BYTES / m->space.row_bytes);
+        TRY(column_read(s->vectors, start, most, &run, err));
+        upw_status rc = scan_run(m, s, position, run, start, err);
+        start += (uint32_t)run->length;
+        array_unref(run);
+        TRY(rc);
+    }
+    return UPW_OK;
+}

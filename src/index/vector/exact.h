@@ -1,0 +1,37 @@
+/* Exact distances. Every hit passes through here, which is what makes V1 and V2 hold. */
+#ifndef UPW_INDEX_VECTOR_EXACT_H
+#define UPW_INDEX_VECTOR_EXACT_H
+
+#include "index/vector/space.h"
+
+/* Measures rows against one query, and offers those in range. Zeroed is safe to free. */
+typedef struct meter {
+    vector_space space;
+    const void *query;  /* Bytes for Hamming, else float32: of length 1 for cosine. */
+    bool directionless; /* A cosine query of zeros. */
+    /* The least and the greatest distance that qualify. */
+    float least, greatest;
+    top_hits *top;
+    float *scratch;
+} meter;
+
+STATUS meter_init(meter *m, const vector_query *query, const field *f, top_hits *top,
+                  upw_error *err);
+void meter_free(meter *m);
+
+/* No row further than this can become a hit. */
+static inline float meter_bound(const meter *m) {
+    return MIN(top_hits_bound(m->top), m->greatest);
+}
+
+/* Measures up to FETCH_ROWS rows of the segment at `position`. */
+STATUS meter_rows(meter *m, vector_segment *s, uint32_t position, const uint32_t *rows,
+                  size_t count, upw_error *err);
+/* Measures the admitted rows from `start` on. */
+STATUS meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start, upw_error *err);
+
+/* Lists admitted rows from `*next` up to `end`, at most FETCH_ROWS of them, and moves `*next` past
+ * them. Returns 0 only at the end. */
+size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32_t *rows);
+
+#endif

@@ -1,0 +1,207 @@
+/* The kernels for AVX2 with FMA and F16C. */
+#include "index/vector/kernels.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define INLINE static inline __attribute__((always_inline)) TARGET_AVX2
+
+INLINE __m256 load_floats(const uint8_t *from) {
+    return _mm256_loadu_ps((const void *)from);
+}
+
+INLINE __m256i load_bytes(const void *from) {
+    return _mm256_loadu_si256(from);
+}
+
+/* The first `size` bytes, below 32, followed by zeros. */
+INLINE __m256 load_last_floats(const uint8_t *from, size_t size) {
+    __m256i offsets = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    return _mm256_maskload_ps((const void *)from,
+                              _mm256_cmpgt_epi32(_mm256_set1_epi32((int)size), offsets));
+}
+
+INLINE float sum_floats(__m256 v) {
+    __m128 x = _mm_add_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    x = _mm_add_ps(x, _mm_movehl_ps(x, x));
+    return _mm_cvtss_f32(_mm_add_ss(x, _mm_movehdup_ps(x)));
+}
+
+INLINE float sum_ints(__m256i v) {
+    __m128i x = _mm_add_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
+    x = _mm_add_epi32(x, _mm_unpackhi_epi64(x, x));
+    return _mm_cvtss_f32(_mm_cvtepi32_ps(_mm_add_epi32(x, _mm_shuffle_epi32(x, 1))));
+}
+
+/* ---- float32 rows ---- */
+
+typedef struct {
+    __m256 main, squares; /* `squares` is for cosine, and optimised away elsewhere. */
+} sums;
+
+INLINE sums accumulate(sums s, __m256 query, __m256 row, bool squared_difference) {
+    __m256 difference = _mm256_sub_ps(query, row);
+    s.main = squared_difference ? _mm256_fmadd_ps(difference, difference, s.main)
+                                : _mm256_fmadd_ps(query, row, s.main);
+    s.squares = _mm256_fmadd_ps(row, row, s.squares);
+    return s;
+}
+
+INLINE sums combine(sums a, sums b) {
+    return (sums){_mm256_add_ps(a.main, b.main), _mm256_add_ps(a.squares, b.squares)};
+}
+
+INLINE sums sum_row(const uint8_t *query, const uint8_t *row, size_t size, bool l2) {
+    sums a = {_mm256_setzero_ps(), _mm256_setzero_ps()}, b = a, c = a, d = a;
+    size_t i = 0;
+    for (; i + 128 <= size; i += 128) {
+        a = accumulate(a, load_floats(query + i), load_floats(row + i), l2);
+        b = accumulate(b, load_floats(query + i + 32), load_floats(row + i + 32), l2);
+        c = accumulate(c, load_floats(query + i + 64), load_floats(row + i + 64), l2);
+        d = accumulate(d, load_floats(query + i + 96), load_floats(row + i + 96), l2);
+    }
+    for (; i + 32 <= size; i += 32)
+        a = accumulate(a, load_floats(query + i), load_floats(row + i), l2);
+    if (i < size)
+        b = accumulate(b, load_last_floats(query + i, size - i),
+                       load_last_floats(row + i, size - i), l2);
+    return combine(combine(a, b), combine(c, d));
+}
+
+INLINE float l2(const void *query, const uint8_t *row, size_t size) {
+    return sum_floats(sum_row(query, row, size, true).main);
+}
+
+INLINE float dot(const void *query, const uint8_t *row, size_t size) {
+    return sum_floats(sum_row(query, row, size, false).main);
+}
+
+INLINE float cosine(const void *query, const uint8_t *row, size_t size) {
+    sums s = sum_row(query, row, size, false);
+    return cosine_of(sum_floats(s.main), sum_floats(s.squares));
+}
+
+/* ---- Bits and codes ---- */
+
+/* POPCNT on words keeps up with memory. */
+INLINE float hamming(const uint8_t *query, const uint8_t *row, size_t size) {
+    return (float)differing_bits(query, row, size);
+}
+
+/* 16-bit sums of four products each, so at most 4 * 15 * 127 in magnitude. */
+INLINE __m256i dot4_block(const int8_t *query, const uint8_t *code, size_t size) {
+    __m256i both = load_bytes(code), mask = _mm256_set1_epi8(15);
+    __m256i low = _mm256_and_si256(both, mask);
+    __m256i high = _mm256_and_si256(_mm256_srli_epi16(both, 4), mask);
+    return _mm256_add_epi16(_mm256_maddubs_epi16(low, load_bytes(query)),
+                            _mm256_maddubs_epi16(high, load_bytes(query + size)));
+}
+
+INLINE __m256i add_widened(__m256i sum, __m256i shorts) {
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(shorts, _mm256_set1_epi16(1)));
+}
+
+INLINE float dot4(const int8_t *query, const uint8_t *code, size_t size) {
+    __m256i sum = _mm256_setzero_si256();
+    size_t i = 0;
+    for (; i + 96 <= size; i += 96) {
+        __m256i shorts = _mm256_add_epi16(dot4_block(query + i, code + i, size),
+                                          dot4_block(query + i + 32, code + i + 32, size));
+        shorts = _mm256_add_epi16(shorts, dot4_block(query + i + 64, code + i + 64, size));
+        sum = add_widened(sum, shorts);
+    }
+    for (; i < size; i += 32) sum = add_widened(sum, dot4_block(query + i, code + i, size));
+    return sum_ints(sum);
+}
+
+/* Codes have 7 bits, not 8, so that two products fit the 16 bits that VPMADDUBSW gives them. */
+INLINE float dot7(const int8_t *query, const uint8_t *code, size_t size) {
+    __m256i sum = _mm256_setzero_si256();
+    for (size_t i = 0; i < size; i += 32)
+        sum = add_widened(sum, _mm256_maddubs_epi16(load_bytes(code + i), load_bytes(query + i)));
+    return sum_ints(sum);
+}
+
+DEFINE_ROW_KERNEL(TARGET_AVX2, l2)
+DEFINE_ROW_KERNEL(TARGET_AVX2, dot)
+DEFINE_ROW_KERNEL(TARGET_AVX2, cosine)
+DEFINE_ROW_KERNEL(TARGET_AVX2, hamming)
+DEFINE_ROW_KERNEL(TARGET_AVX2, dot4)
+DEFINE_ROW_KERNEL(TARGET_AVX2, dot7)
+
+/* ---- Single vectors ---- */
+
+TARGET_AVX2 void widen_f16_avx2(const uint8_t *items, size_t count, float *out) {
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        _mm256_storeu_ps(out + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(items + 2 * i))));
+    if (i < count) kernels_scalar.widen_f16(items + 2 * i, count - i, out + i);
+}
+
+/* The transform's first three stages, which stay within one register. */
+INLINE __m256 hadamard8(__m256 v) {
+    v = _mm256_fmadd_ps(v, _mm256_setr_ps(1, -1, 1, -1, 1, -1, 1, -1), _mm256_permute_ps(v, 0xb1));
+    v = _mm256_fmadd_ps(v, _mm256_setr_ps(1, 1, -1, -1, 1, 1, -1, -1), _mm256_permute_ps(v, 0x4e));
+    return _mm256_fmadd_ps(v, _mm256_setr_ps(1, 1, 1, 1, -1, -1, -1, -1),
+                           _mm256_permute2f128_ps(v, v, 1));
+}
+
+TARGET_AVX2 void hadamard_avx2(float *values, const float *signs, size_t count) {
+    if (count < 8) {
+        kernels_scalar.hadamard(values, signs, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i += 8) {
+        __m256 v = _mm256_mul_ps(_mm256_loadu_ps(values + i), _mm256_loadu_ps(signs + i));
+        _mm256_storeu_ps(values + i, hadamard8(v));
+    }
+    for (size_t span = 8; span < count; span *= 2)
+        for (size_t pair = 0; pair < count / 2; pair += 8) {
+            float *first = values + pair + (pair & ~(span - 1));
+            __m256 a = _mm256_loadu_ps(first), b = _mm256_loadu_ps(first + span);
+            _mm256_storeu_ps(first, _mm256_add_ps(a, b));
+            _mm256_storeu_ps(first + span, _mm256_sub_ps(a, b));
+        }
+}
+
+TARGET_AVX2 float largest_avx2(const float *values, size_t count) {
+    __m256 most = _mm256_setzero_ps(), sign = _mm256_set1_ps(-0.0f);
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        most = _mm256_max_ps(most, _mm256_andnot_ps(sign, _mm256_loadu_ps(values + i)));
+    float rest[16];
+    _mm256_storeu_ps(rest, most);
+    memcpy(rest + 8, values + i, (count - i) * sizeof *values);
+    return kernels_scalar.largest(rest, 8 + count - i);
+}
+
+TARGET_AVX2 float quantise_avx2(const float *values, size_t count, float factor, float shift,
+                                int8_t *out) {
+    __m256 factors = _mm256_set1_ps(factor), shifts = _mm256_set1_ps(shift);
+    __m256 sum = _mm256_setzero_ps();
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __m256 v = _mm256_loadu_ps(values + i);
+        __m256i levels = _mm256_cvtps_epi32(_mm256_fmadd_ps(v, factors, shifts));
+        sum = _mm256_fmadd_ps(v, _mm256_sub_ps(_mm256_cvtepi32_ps(levels), shifts), sum);
+        __m128i shorts =
+            _mm_packs_epi32(_mm256_castsi256_si128(levels), _mm256_extracti128_si256(levels, 1));
+        _mm_storel_epi64((void *)(out + i), _mm_packs_epi16(shorts, shorts));
+    }
+    float whole = sum_floats(sum);
+    return whole + kernels_scalar.quantise(values + i, count - i, factor, shift, out + i);
+}
+
+const kernels kernels_avx2 = {
+    .l2 = l2_rows,
+    .dot = dot_rows,
+    .cosine = cosine_rows,
+    .hamming = hamming_rows,
+    .dot4 = dot4_rows,
+    .dot7 = dot7_rows,
+    .widen_f16 = widen_f16_avx2,
+    .hadamard = hadamard_avx2,
+    .largest = largest_avx2,
+    .quantise = quantise_avx2,
+};
+#endif
