@@ -104,11 +104,43 @@ upw_status array_slice(const array *a, size_t start, size_t length, array **out,
     TRY(allocate(a->type, a->width, a->child_count, length, &part, err));
     upw_status rc = slice_into(a, start, part, err);
     share_owners(a, part);
-    if (rc == UPW_OK)
-        *out = part;
+    return array_conclude(part, rc, out);
+}
+
+upw_status array_shift_offsets(array *a, upw_error *err) {
+    size_t first = array_offset(a, 0), count = a->length + 1;
+    if (first == 0) return UPW_OK;
+    buffer *copy;
+    TRY(buffer_new(count * (type_is_large(a->type) ? 8 : 4), &copy, err));
+    if (type_is_large(a->type))
+        for (size_t i = 0; i < count; i++)
+            store_u64(copy->data + 8 * i, ((const uint64_t *)a->offsets)[i] - first);
     else
-        array_unref(part);
-    return rc;
+        for (size_t i = 0; i < count; i++)
+            store_u32(copy->data + 4 * i, ((const uint32_t *)a->offsets)[i] - (uint32_t)first);
+    buffer_unref(a->owners[OWNER_OFFSETS]);
+    a->owners[OWNER_OFFSETS] = copy;
+    a->offsets = copy->data;
+    return UPW_OK;
+}
+
+upw_status array_rebase(const array *a, array **out, upw_error *err) {
+    size_t first = array_offset(a, 0), size = array_offset(a, a->length) - first;
+    if (first == 0 && (a->child_count == 0 || a->children[0]->length == size)) {
+        *out = array_ref(a);
+        return UPW_OK;
+    }
+    array *same;
+    TRY(allocate(a->type, a->width, a->child_count, a->length, &same, err));
+    same->null_count = a->null_count;
+    same->validity = a->validity;
+    same->offsets = a->offsets;
+    same->values = a->values ? (const uint8_t *)a->values + first : NULL;
+    share_owners(a, same);
+    upw_status rc = array_shift_offsets(same, err);
+    if (rc == UPW_OK && a->child_count)
+        rc = array_slice(a->children[0], first, size, &same->children[0], err);
+    return array_conclude(same, rc, out);
 }
 
 upw_status array_nulls(const field *f, size_t length, array **out, upw_error *err) {
@@ -136,8 +168,8 @@ upw_status array_concat(const field *f, array *const *parts, size_t count, array
     return builder_conclude(&b, rc, out, err);
 }
 
-static size_t range_bytes(const array *a, size_t start, size_t count) {
-    size_t total = a->validity ? bit_bytes(count) : 0;
+static size_t range_bytes(const array *a, size_t start, size_t count, size_t per_value) {
+    size_t total = count * per_value + (a->validity ? bit_bytes(count) : 0);
     type_layout layout = layout_of(a->type);
     if (layout == LAYOUT_BITS) return total + bit_bytes(count);
     if (layout == LAYOUT_FIXED) return total + count * a->width;
@@ -151,12 +183,17 @@ static size_t range_bytes(const array *a, size_t start, size_t count) {
         count = end - start;
         if (layout == LAYOUT_VARIABLE) return total + count;
     }
-    for (size_t i = 0; i < a->child_count; i++) total += range_bytes(a->children[i], start, count);
+    for (size_t i = 0; i < a->child_count; i++)
+        total += range_bytes(a->children[i], start, count, per_value);
     return total;
 }
 
 size_t array_bytes(const array *a) {
-    return range_bytes(a, 0, a->length);
+    return range_bytes(a, 0, a->length, 0);
+}
+
+size_t array_weight(const array *a, size_t start, size_t count) {
+    return range_bytes(a, start, count, 1);
 }
 
 static bool items_equal(const array *a, size_t i, const array *b, size_t j, size_t count) {

@@ -45,12 +45,20 @@ STATUS array_set_bits(array *a, const uint8_t *bits, size_t start, buffer *owner
 STATUS array_nulls(const field *f, size_t length, array **out, upw_error *err);
 /* Shares the values; copies only bitmaps that would start inside a byte. */
 STATUS array_slice(const array *a, size_t start, size_t length, array **out, upw_error *err);
+/* The same rows of a LAYOUT_VARIABLE or LAYOUT_LIST array, with offsets that start at 0 and a child
+ * that holds nothing else. Copies at most the offsets and bitmaps. */
+STATUS array_rebase(const array *a, array **out, upw_error *err);
+/* For an array that is being filled in: subtracts the first offset from all, in a copy. */
+STATUS array_shift_offsets(array *a, upw_error *err);
 /* These copy, so the result keeps nothing of its input alive. */
 STATUS array_take(const field *f, const array *a, const uint32_t *rows, size_t count, array **out,
                   upw_error *err);
 STATUS array_concat(const field *f, array *const *parts, size_t count, array **out, upw_error *err);
 /* The bytes that its rows occupy. O(fields). */
 size_t array_bytes(const array *a);
+/* The bytes of some rows, plus one for each value at each depth: a measure of the work of copying
+ * them, which is above 0 even for types without buffers. */
+size_t array_weight(const array *a, size_t start, size_t count);
 /* Deep equality of two rows of the same type. Nulls are equal, and floats compare by their bits. */
 bool array_rows_equal(const array *a, size_t i, const array *b, size_t j);
 
@@ -60,6 +68,15 @@ static inline array *array_ref(const array *a) {
 }
 
 void array_unref(const array *a);
+
+/* The end of filling in an array: hands it over if `rc` is UPW_OK, and otherwise releases it. */
+static inline STATUS array_conclude(array *a, upw_status rc, array **out) {
+    if (rc == UPW_OK)
+        *out = a;
+    else
+        array_unref(a);
+    return rc;
+}
 
 static inline bool array_is_null(const array *a, size_t i) {
     return a->null_count && (!a->validity || !bit_get(a->validity, i));

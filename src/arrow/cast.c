@@ -1,0 +1,219 @@
+/* A cast is planned from the two types, so that an impossible one fails whatever the rows hold. It
+ * then walks the rows from the top, and so never looks at what lies under a null. */
+#include <math.h>
+
+#include "arrow/conform.h"
+#include "arrow/value.h"
+
+typedef enum {
+    STEP_COPY,
+    STEP_NULLS,
+    STEP_BYTES,   /* The same bytes, with other offsets. */
+    STEP_VALUE,   /* Through value_at and value_append. */
+    STEP_TEXT,    /* Through value_format and value_append. */
+    STEP_NARROW,  /* float64 to float32, the usual way in for vectors. */
+    STEP_RESCALE, /* Between units of time. */
+    STEP_LIST,
+    STEP_STRUCT,
+} step_kind;
+
+typedef struct step {
+    step_kind kind;
+    const field *from, *to; /* `from` is NULL for a struct's absent child. */
+    size_t source;          /* Its place among the children of the array above. */
+    struct step *children;  /* One for each child of `to`. */
+} step;
+
+static void step_free(step *s) {
+    for (size_t i = 0; s->children && i < s->to->child_count; i++) step_free(&s->children[i]);
+    mem_free(s->children);
+}
+
+static bool is_number(type_id t) {
+    return t >= TYPE_INT8 && t <= TYPE_DECIMAL256;
+}
+
+static bool is_bytes(type_id t) {
+    return t >= TYPE_FIXED_BINARY && t <= TYPE_LARGE_BINARY;
+}
+
+static bool is_list(type_id t) {
+    return t >= TYPE_LIST && t <= TYPE_FIXED_LIST;
+}
+
+/* Temporal types that measure the same thing give the same answer. */
+static type_id temporal_family(type_id t) {
+    if (t == TYPE_DATE32 || t == TYPE_DATE64) return TYPE_TIMESTAMP;
+    return t == TYPE_TIME32 ? TYPE_TIME64 : t;
+}
+
+static bool choose_leaf_step(type_id from, type_id to, step_kind *kind) {
+    *kind = STEP_VALUE;
+    if (is_number(from) && is_number(to)) {
+        if (type_is_decimal(from)) *kind = STEP_TEXT;
+        if (from == TYPE_FLOAT64 && to == TYPE_FLOAT32) *kind = STEP_NARROW;
+        /* A short float means its own shortest digits, not those of the double that equals it. */
+        if (type_is_float(from) && type_is_decimal(to)) *kind = STEP_TEXT;
+        return true;
+    }
+    if (is_bytes(from) && is_bytes(to)) {
+        if (type_is_string(from) || !type_is_string(to)) *kind = STEP_BYTES;
+        return true;
+    }
+    if (type_is_string(from)) return type_is_temporal(to) || type_is_decimal(to);
+    *kind = STEP_RESCALE;
+    return type_is_temporal(from) && temporal_family(from) == temporal_family(to);
+}
+
+static upw_status plan(step *s, bool by_position, upw_error *err);
+
+static upw_status plan_children(step *s, bool by_position, upw_error *err) {
+    TRY(NEW(s->children, s->to->child_count, err));
+    for (size_t i = 0; i < s->from->child_count; i++) {
+        const field *child = &s->from->children[i];
+        size_t place = i;
+        if (!by_position) TRY(field_resolve_child(s->to, child->name, &place, err));
+        if (s->children[place].from)
+            return FAIL(err, UPW_INVALID, "the field '%s' is given twice",
+                        s->to->children[place].name);
+        s->children[place] = (step){.from = child, .source = i};
+    }
+    for (size_t i = 0; i < s->to->child_count; i++) {
+        s->children[i].to = &s->to->children[i];
+        upw_status rc = plan(&s->children[i], s->to->type == TYPE_MAP, err);
+        if (rc != UPW_OK && s->kind == STEP_STRUCT)
+            error_prefix(err, "field '%s'", s->to->children[i].name);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+/* `by_position` is for a map's entries, whose children go by many names. */
+static upw_status plan(step *s, bool by_position, upw_error *err) {
+    const field *from = s->from, *to = s->to;
+    s->kind = !from || from->type == TYPE_NULL ? STEP_NULLS : STEP_COPY;
+    if (s->kind == STEP_NULLS || field_same_type(from, to)) return UPW_OK;
+    if (from->type == TYPE_FIXED_LIST && to->type == TYPE_FIXED_LIST && from->size != to->size)
+        return FAIL(err, UPW_INVALID, "expected dimension %d, got %d", to->size, from->size);
+    if (is_list(from->type) && is_list(to->type)) {
+        s->kind = STEP_LIST;
+        return plan_children(s, true, err);
+    }
+    if (from->type == TYPE_STRUCT && to->type == TYPE_STRUCT &&
+        (!by_position || from->child_count == to->child_count)) {
+        s->kind = STEP_STRUCT;
+        return plan_children(s, by_position, err);
+    }
+    if (choose_leaf_step(from->type, to->type, &s->kind)) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "expected %s, got %s", field_type_name(to).text,
+                field_type_name(from).text);
+}
+
+static upw_status append_rescaled(const step *s, const array *a, size_t row, builder *to,
+                                  upw_error *err) {
+    int64_t from_units = temporal_units_per_day(s->from), to_units = temporal_units_per_day(s->to);
+    int64_t count = value_at(a, row).as.integer;
+    bool exact;
+    if (to_units >= from_units) {
+        exact = !__builtin_mul_overflow(count, to_units / from_units, &count);
+    } else {
+        exact = count % (from_units / to_units) == 0;
+        count /= from_units / to_units;
+    }
+    if (exact && (to->width == 8 || count == (int32_t)count))
+        return builder_append_dense(to, &count, 1, err);
+    value_text room;
+    value_format(s->from, a, row, &room);
+    return FAIL(err, UPW_INVALID, "%s is not a value of type %s", room.text,
+                field_type_name(s->to).text);
+}
+
+static upw_status append_cast(const step *s, const array *a, size_t start, size_t count,
+                              builder *to, upw_error *err);
+
+static upw_status append_list(const step *s, const array *a, size_t row, builder *to,
+                              upw_error *err) {
+    size_t first = array_item_start(a, row), count = array_item_start(a, row + 1) - first;
+    if (to->layout == LAYOUT_FIXED_LIST && count != to->width)
+        return FAIL(err, UPW_INVALID, "expected dimension %u, got %zu", to->width, count);
+    TRY(append_cast(s->children, a->children[0], first, count, to->children, err));
+    return builder_close_row(to, err);
+}
+
+static upw_status append_struct(const step *s, const array *a, size_t row, builder *to,
+                                upw_error *err) {
+    for (size_t i = 0; i < s->to->child_count; i++) {
+        const step *child = &s->children[i];
+        upw_status rc = append_cast(child, child->from ? a->children[child->source] : NULL, row, 1,
+                                    &to->children[i], err);
+        if (rc != UPW_OK) error_prefix(err, "field '%s'", child->to->name);
+        TRY(rc);
+    }
+    return builder_close_row(to, err);
+}
+
+static upw_status append_row(const step *s, const array *a, size_t row, builder *to,
+                             upw_error *err) {
+    if (array_is_null(a, row)) return builder_append_nulls(to, 1, err);
+    value_text room;
+    upw_value value;
+    switch (s->kind) {
+    case STEP_LIST: return append_list(s, a, row, to, err);
+    case STEP_STRUCT: return append_struct(s, a, row, to, err);
+    case STEP_BYTES: return builder_append_value(to, array_value(a, row), err);
+    case STEP_RESCALE: return append_rescaled(s, a, row, to, err);
+    case STEP_TEXT: value = value_of_text(value_format(s->from, a, row, &room)); break;
+    default: value = value_at(a, row);
+    }
+    return value_append(to, &value, err);
+}
+
+/* Appends whole blocks without nulls or infinities, and says how many rows that was. */
+static upw_status append_narrowed(const array *a, size_t start, size_t count, builder *to,
+                                  size_t *done, upw_error *err) {
+    float block[512];
+    while (*done < count) {
+        size_t first = start + *done, size = MIN(count - *done, COUNT_OF(block));
+        if (a->null_count && bits_count(a->validity, first, size) != size) break;
+        const double *wide = (const double *)a->values + first;
+        int infinite = 0;
+        for (size_t i = 0; i < size; i++) {
+            block[i] = (float)wide[i];
+            infinite |= fabsf(block[i]) == INFINITY;
+        }
+        if (infinite) break;
+        TRY(builder_append_dense(to, block, size, err));
+        *done += size;
+    }
+    return UPW_OK;
+}
+
+static upw_status append_cast(const step *s, const array *a, size_t start, size_t count,
+                              builder *to, upw_error *err) {
+    if (s->kind == STEP_NULLS) return builder_append_nulls(to, count, err);
+    if (s->kind == STEP_COPY) return builder_append_range(to, a, start, count, err);
+    size_t done = 0;
+    if (s->kind == STEP_NARROW) TRY(append_narrowed(a, start, count, to, &done, err));
+    for (; done < count; done++) TRY(append_row(s, a, start + done, to, err));
+    return UPW_OK;
+}
+
+upw_status array_cast(const field *from, const array *a, const field *to, array **out,
+                      upw_error *err) {
+    if (field_same_type(from, to)) {
+        *out = array_ref(a);
+        return UPW_OK;
+    }
+    step s = {.from = from, .to = to};
+    builder b = {0};
+    upw_status rc = plan(&s, false, err);
+    if (rc != UPW_OK) error_prefix(err, "column '%s'", to->name);
+    CHECK(rc);
+    CHECK(builder_init(&b, to, err));
+    CHECK(builder_reserve(&b, a->length, err));
+    rc = append_cast(&s, a, 0, a->length, &b, err);
+    if (rc == UPW_INVALID) error_prefix(err, "column '%s', row %zu", to->name, b.length);
+done:
+    step_free(&s);
+    return builder_conclude(&b, rc, out, err);
+}

@@ -1,0 +1,125 @@
+#include "arrow/dictionary.h"
+
+#include "arrow/builder.h"
+#include "arrow/type_text.h"
+#include "base/hash.h"
+
+size_t field_dictionary_count(const field *f) {
+    size_t count = f->dictionary_index != TYPE_NULL;
+    for (size_t i = 0; i < f->child_count; i++) count += field_dictionary_count(&f->children[i]);
+    return count;
+}
+
+void dictionary_encoder_free(dictionary_encoder *d) {
+    for (size_t i = 0; i < d->parts.count; i++) array_unref(d->parts.at[i]);
+    mem_free(d->parts.at);
+    mem_free(d->entries.at);
+    mem_free(d->slots);
+    *d = (dictionary_encoder){0};
+}
+
+/* Agrees with array_rows_equal. */
+static uint64_t hash_row(const array *a, size_t row) {
+    if (array_is_null(a, row)) return 0;
+    if (a->type == TYPE_BOOL) return 1 + (uint64_t)bit_get(a->values, row);
+    if (a->type < TYPE_LIST) {
+        slice value = array_value(a, row);
+        return hash_bytes(value.data, value.size, 0);
+    }
+    uint64_t hash = 1;
+    if (a->type == TYPE_STRUCT)
+        for (size_t i = 0; i < a->child_count; i++)
+            hash = hash_u64(hash + hash_row(a->children[i], row));
+    else
+        for (size_t i = array_item_start(a, row); i < array_item_start(a, row + 1); i++)
+            hash = hash_u64(hash + hash_row(a->children[0], i));
+    return hash;
+}
+
+static upw_status grow_slots(dictionary_encoder *d, upw_error *err) {
+    size_t count = MAX(d->slot_count * 2, 16);
+    uint32_t *slots;
+    TRY(NEW(slots, count, err));
+    for (size_t i = 0; i < d->entries.count; i++) {
+        size_t at = d->entries.at[i].hash & (count - 1);
+        while (slots[at]) at = (at + 1) & (count - 1);
+        slots[at] = (uint32_t)i + 1;
+    }
+    mem_free(d->slots);
+    d->slots = slots;
+    d->slot_count = count;
+    return UPW_OK;
+}
+
+static upw_status find_or_add(dictionary_encoder *d, const array *a, size_t row, uint64_t *index,
+                              upw_error *err) {
+    if (d->entries.count * 2 >= d->slot_count) TRY(grow_slots(d, err));
+    dictionary_entry wanted = {a, (uint32_t)row, (uint32_t)hash_row(a, row)};
+    size_t at = wanted.hash & (d->slot_count - 1);
+    for (; d->slots[at]; at = (at + 1) & (d->slot_count - 1)) {
+        *index = d->slots[at] - 1;
+        const dictionary_entry *entry = &d->entries.at[*index];
+        if (entry->hash == wanted.hash && array_rows_equal(entry->from, entry->row, a, row))
+            return UPW_OK;
+    }
+    *index = d->entries.count;
+    TRY(VEC_PUSH(d->entries, wanted, err));
+    d->slots[at] = (uint32_t)d->entries.count;
+    return UPW_OK;
+}
+
+static upw_status append_indices(dictionary_encoder *d, const field *f, const array *a, builder *to,
+                                 upw_error *err) {
+    uint32_t bits = 8 * to->width - type_is_signed(f->dictionary_index);
+    uint64_t most = UINT64_C(1) << MIN(bits, 31);
+    if (a->length > UINT32_MAX)
+        return FAIL(err, UPW_LIMIT, "column '%s': a batch has more than 2^32 values", f->name);
+    TRY(builder_reserve(to, a->length, err));
+    for (size_t row = 0; row < a->length; row++) {
+        if (array_is_null(a, row)) {
+            TRY(builder_append_nulls(to, 1, err));
+            continue;
+        }
+        uint64_t index;
+        TRY(find_or_add(d, a, row, &index, err));
+        if (index >= most)
+            return FAIL(err, UPW_LIMIT,
+                        "column '%s' has more than %llu distinct values, which a dictionary with "
+                        "%s indices cannot hold",
+                        f->name, (unsigned long long)most, type_keyword(f->dictionary_index));
+        TRY(builder_append_dense(to, &index, 1, err));
+    }
+    return UPW_OK;
+}
+
+/* Copies the entries from `first` on out of the caller's array. */
+static upw_status keep_entries(dictionary_encoder *d, const field *f, size_t first,
+                               upw_error *err) {
+    TRY(VEC_RESERVE(d->parts, 1, err));
+    builder b;
+    upw_status rc = builder_init(&b, f, err);
+    for (size_t i = first; i < d->entries.count && rc == UPW_OK; i++)
+        rc = builder_append_range(&b, d->entries.at[i].from, d->entries.at[i].row, 1, err);
+    array *part;
+    TRY(builder_conclude(&b, rc, &part, err));
+    d->parts.at[d->parts.count++] = part;
+    for (size_t i = first; i < d->entries.count; i++) {
+        d->entries.at[i].from = part;
+        d->entries.at[i].row = (uint32_t)(i - first);
+    }
+    return UPW_OK;
+}
+
+upw_status dictionary_encode(dictionary_encoder *d, const field *f, const array *a, array **indices,
+                             const array **added, upw_error *err) {
+    const field index_type = {.name = f->name, .type = f->dictionary_index};
+    size_t known = d->entries.count;
+    builder b;
+    upw_status rc;
+    CHECK(builder_init(&b, &index_type, err));
+    CHECK(append_indices(d, f, a, &b, err));
+    CHECK(keep_entries(d, f, known, err));
+    *added = d->parts.at[d->parts.count - 1];
+done:
+    return builder_conclude(&b, rc, indices, err);
+}
