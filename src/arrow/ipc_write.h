@@ -9,10 +9,11 @@
 #include "arrow/array.h"
 
 enum {
-    /* Writes "lance:field_id" on each field that has an id, except the item of a fixed list. */
+    /* Writes "lance:field_id" on each field that has an id, except a vector's item. */
     IPC_FIELD_IDS = 1,
 };
 
+/* A field's length and null count, or a buffer's offset and size. */
 typedef struct ipc_span {
     uint64_t first, second;
 } ipc_span;
@@ -25,8 +26,7 @@ typedef struct ipc_output {
     VEC(slice) pieces; /* One without data stands for the next bytes of `copied`. */
     VEC(slice) slices;
     VEC(array *) arrays;
-    VEC(buffer *) buffers;
-    VEC(ipc_span) nodes; /* These two describe the message being written. */
+    VEC(ipc_span) nodes, spans; /* These and `body` describe the message being written. */
     VEC(slice) body;
 } ipc_output;
 
