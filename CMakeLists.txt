@@ -57,6 +57,8 @@ target_include_directories(engine PUBLIC include src)
 target_include_directories(engine SYSTEM PUBLIC ${generated} ${ENGINE_INCLUDE_DIRS})
 target_link_libraries(engine PUBLIC ${ENGINE_LIBRARIES})
 
+include(cmake/Install.cmake)
+
 if(UPWELL_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,3 +1,28 @@
+/* Upwell: streaming upserts and deletes into Lance tables, searchable at once.
+ *
+ * Read this first.
+ *
+ * Errors. A call that can fail returns a upw_status and describes the failure in `err`, which may
+ * be NULL. Outputs are set only on success. A write that fails has written nothing, unless its
+ * status is UPW_OUTCOME_UNKNOWN or its message names the shards that did commit.
+ *
+ * Options. An option struct starts with its size, and zero means the default in every field:
+ *
+ *     upw_query query = {.struct_size = sizeof query, .where = "price < 20"};
+ *
+ * NULL stands for all defaults. Structs only ever grow at the end, so old programs keep working.
+ *
+ * Ownership. Arguments are borrowed for the call unless it says otherwise. What a call hands out
+ * is the caller's to free, and stays valid after its table is closed. Every _free accepts NULL.
+ *
+ * Threads. Tables, schemas and batches may be shared between threads. A builder, a cursor and an
+ * IPC reader or writer belong to one thread at a time.
+ *
+ * Processes. Any number of processes may read a table, and one at a time may write each shard.
+ * After a fork the child must open its own handle; an inherited one gives UPW_CLOSED.
+ *
+ * Files are memory-mapped. Upwell never changes one in place, and neither may anything else.
+ * All text is UTF-8. */
 #ifndef UPWELL_H
 #define UPWELL_H
 
@@ -9,9 +34,13 @@
 extern "C" {
 #endif
 
+#define UPW_VERSION "0.1.0"
+
 #define UPW_API __attribute__((visibility("default")))
 #define UPW_MUST_USE __attribute__((warn_unused_result))
+#define UPW_CALL UPW_API UPW_MUST_USE upw_status
 
+/* Arrow's C data and stream interfaces, whose layout Apache Arrow fixes. */
 #ifndef ARROW_C_DATA_INTERFACE
 #define ARROW_C_DATA_INTERFACE
 #define ARROW_FLAG_DICTIONARY_ORDERED 1
@@ -42,6 +71,19 @@ struct ArrowArray {
 };
 #endif
 
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+struct ArrowArrayStream {
+    int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *out);
+    int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *out);
+    const char *(*get_last_error)(struct ArrowArrayStream *);
+    void (*release)(struct ArrowArrayStream *);
+    void *private_data;
+};
+#endif
+
+/* ---- Basics ---------------------------------------------------------------------------------- */
+
 typedef enum upw_status {
     UPW_OK = 0,
     UPW_INVALID = 1,          /* Bad input. Nothing was written; fix the input. */
@@ -53,12 +95,12 @@ typedef enum upw_status {
     UPW_IO = 7,               /* The store failed, and the operation did not happen. */
     UPW_CORRUPT = 8,          /* Stored bytes are damaged; the message names the file. */
     UPW_BUSY = 9,             /* Another process writes the shard. Wait, or take over. */
-    UPW_FENCED = 10,          /* Another writer took the shard. Reopen to claim it back. */
+    UPW_FENCED = 10,          /* Another writer took the shard. Close the writers to claim again. */
     UPW_CONFLICT = 11,        /* Other commits kept winning the race. Retry. */
     UPW_OUTCOME_UNKNOWN = 12, /* The write may or may not be stored. Read to find out. */
     UPW_EXPIRED = 13,         /* The snapshot's files were cleaned up. Run the query again. */
     UPW_CANCELLED = 14,       /* The caller's progress callback asked to stop. */
-    UPW_CLOSED = 15           /* The handle was closed, or inherited across a fork. */
+    UPW_CLOSED = 15           /* The handle was inherited across a fork. */
 } upw_status;
 
 typedef struct upw_error {
@@ -66,12 +108,40 @@ typedef struct upw_error {
     char message[1020];
 } upw_error;
 
-#define UPW_MAX_FIELDS 16384         /* Columns of a table, nested ones included. */
-#define UPW_MAX_NESTING 32           /* Depth of a column's type. */
-#define UPW_MAX_DIMENSION 65536      /* Items of a searched vector. */
-#define UPW_MAX_BATCH_ROWS (1 << 30) /* Rows of one batch. */
-#define UPW_MAX_FILTER_BYTES (64 << 20)
-#define UPW_MAX_FILTER_NESTING 200
+#define UPW_MAX_FIELDS 16384            /* Columns of a table, nested ones included. */
+#define UPW_MAX_NESTING 32              /* Depth of a column's type. */
+#define UPW_MAX_DIMENSION 65536         /* Items of a searched vector. */
+#define UPW_MAX_KEY_COLUMNS 16          /* Columns of a primary key. */
+#define UPW_MAX_BUCKETS 1024            /* Buckets of a write spec. */
+#define UPW_MAX_BATCH_ROWS (1 << 30)    /* Rows of one batch. */
+#define UPW_MAX_WRITE_BYTES (1 << 30)   /* Bytes of one write to one shard. */
+#define UPW_MAX_FILTER_BYTES (64 << 20) /* Text of an expression. */
+#define UPW_MAX_FILTER_NESTING 200      /* Depth of an expression. */
+
+/* The release of the library, which may be later than the header's UPW_VERSION. */
+UPW_API const char *upw_version(void);
+/* "invalid", "not_found" and so on. */
+UPW_API const char *upw_status_name(upw_status status);
+/* Frees text or a struct that a call handed out. */
+UPW_API void upw_free(void *memory);
+
+typedef struct upw_allocator {
+    void *(*allocate)(size_t bytes); /* Aligned as malloc's is. */
+    void *(*reallocate)(void *memory, size_t bytes);
+    void (*release)(void *memory);
+} upw_allocator;
+
+/* Replaces malloc for the whole library; NULL restores it. Call it before anything else. */
+UPW_API void upw_set_allocator(const upw_allocator *allocator);
+
+/* Told of the work done by a long call, one report at a time but from any thread. Returning false
+ * stops the call with UPW_CANCELLED. */
+typedef struct upw_progress {
+    bool (*report)(void *context, uint64_t done, uint64_t total);
+    void *context;
+} upw_progress;
+
+/* ---- Rows ------------------------------------------------------------------------------------ */
 
 typedef enum upw_kind {
     UPW_NULL = 0,
@@ -83,7 +153,10 @@ typedef enum upw_kind {
     UPW_BYTES = 6
 } upw_kind;
 
-/* One scalar. Text and bytes are borrowed. */
+/* One scalar. Text and bytes are borrowed.
+ *
+ * A value fits a column if nothing is lost on the way. Text is parsed for numbers, booleans,
+ * decimals and ISO 8601 dates and times. An integer is the raw count of a date or time. */
 typedef struct upw_value {
     upw_kind kind;
     union {
@@ -98,19 +171,580 @@ typedef struct upw_value {
     } as;
 } upw_value;
 
+static inline upw_value upw_int(int64_t integer) {
+    upw_value value;
+    value.kind = UPW_INT;
+    value.as.integer = integer;
+    return value;
+}
+
+static inline upw_value upw_float(double real) {
+    upw_value value;
+    value.kind = UPW_FLOAT;
+    value.as.real = real;
+    return value;
+}
+
+static inline upw_value upw_text(const char *text) {
+    upw_value value;
+    value.kind = UPW_TEXT;
+    value.as.bytes.data = text;
+    value.as.bytes.size = __builtin_strlen(text);
+    return value;
+}
+
+/* What a column holds, leaving out widths and units; upw_field_type_text has those. */
+typedef enum upw_type {
+    UPW_TYPE_NULL = 0,
+    UPW_TYPE_BOOL = 1,
+    UPW_TYPE_INT = 2,
+    UPW_TYPE_UINT = 3,
+    UPW_TYPE_FLOAT = 4,
+    UPW_TYPE_DECIMAL = 5,
+    UPW_TYPE_DATE = 6,
+    UPW_TYPE_TIME = 7,
+    UPW_TYPE_TIMESTAMP = 8,
+    UPW_TYPE_DURATION = 9,
+    UPW_TYPE_STRING = 10,
+    UPW_TYPE_BINARY = 11,
+    UPW_TYPE_LIST = 12,       /* One child. */
+    UPW_TYPE_FIXED_LIST = 13, /* One child. A vector is a fixed list of numbers. */
+    UPW_TYPE_MAP = 14,        /* One child: a struct of key and value. */
+    UPW_TYPE_STRUCT = 15
+} upw_type;
+
+typedef struct upw_schema upw_schema; /* Immutable and reference-counted. */
+typedef struct upw_field upw_field;   /* Borrowed from its schema. */
+typedef struct upw_batch upw_batch;   /* Immutable rows with their schema. */
+typedef struct upw_array upw_array;   /* One column, borrowed from its batch. */
+
+/* Parses "id int64, title string not null, emb vector(384), tags list<string>". */
+UPW_CALL upw_schema_parse(const char *text, upw_schema **out, upw_error *err);
+/* A schema of copies of these fields. */
+UPW_CALL upw_schema_of(const upw_field *const *fields, size_t count, upw_schema **out,
+                       upw_error *err);
+/* Reads a struct type, which stays the caller's. */
+UPW_CALL upw_schema_import(const struct ArrowSchema *from, upw_schema **out, upw_error *err);
+UPW_CALL upw_schema_export(const upw_schema *schema, struct ArrowSchema *out, upw_error *err);
+UPW_API upw_schema *upw_schema_retain(const upw_schema *schema);
+UPW_API void upw_schema_free(upw_schema *schema);
+/* The struct whose children are the columns. */
+UPW_API const upw_field *upw_schema_root(const upw_schema *schema);
+
+UPW_API const char *upw_field_name(const upw_field *field);
+UPW_API upw_type upw_field_type(const upw_field *field);
+/* The type as upw_schema_parse reads it. Free the text with upw_free. */
+UPW_CALL upw_field_type_text(const upw_field *field, char **out, upw_error *err);
+UPW_API bool upw_field_nullable(const upw_field *field);
+/* Lance's field id, or -1 outside a table. */
+UPW_API int32_t upw_field_id(const upw_field *field);
+/* The place in the primary key, from 1, or 0. */
+UPW_API int32_t upw_field_key_position(const upw_field *field);
+/* Items of a fixed list; bytes of a number or a fixed binary; otherwise 0. */
+UPW_API size_t upw_field_width(const upw_field *field);
+UPW_API size_t upw_field_child_count(const upw_field *field);
+/* NULL beyond the last. */
+UPW_API const upw_field *upw_field_child(const upw_field *field, size_t index);
+/* Finds a child by its exact name, else ignoring case. The error suggests the nearest name. */
+UPW_CALL upw_field_find(const upw_field *field, const char *name, size_t *index, upw_error *err);
+
+/* Validates an Arrow struct array and takes it over without copying; it is released whatever the
+ * outcome. `schema` stays the caller's. */
+UPW_CALL upw_batch_import(const struct ArrowSchema *schema, struct ArrowArray *array,
+                          upw_batch **out, upw_error *err);
+/* Shares the rows without copying. Either output may be NULL. */
+UPW_CALL upw_batch_export(const upw_batch *batch, struct ArrowSchema *schema,
+                          struct ArrowArray *array, upw_error *err);
+UPW_CALL upw_batch_slice(const upw_batch *batch, size_t start, size_t rows, upw_batch **out,
+                         upw_error *err);
+/* The columns at these positions, without copying. */
+UPW_CALL upw_batch_select(const upw_batch *batch, const size_t *columns, size_t count,
+                          upw_batch **out, upw_error *err);
+UPW_API void upw_batch_free(upw_batch *batch);
+UPW_API const upw_schema *upw_batch_schema(const upw_batch *batch);
+UPW_API size_t upw_batch_rows(const upw_batch *batch);
+UPW_API size_t upw_batch_bytes(const upw_batch *batch);
+/* NULL beyond the last. */
+UPW_API const upw_array *upw_batch_column(const upw_batch *batch, size_t index);
+
+/* A row beyond the end reads as null in all of these. */
+UPW_API bool upw_array_is_null(const upw_array *array, size_t row);
+/* Dates and times give their raw count, decimals their bytes, and nested types UPW_NULL. */
+UPW_API upw_value upw_array_value(const upw_array *array, size_t row);
+/* Writes a number, boolean, decimal, date or time as text that a builder reads back to the same
+ * value, and returns its length. Other types and nulls give "". */
+#define UPW_VALUE_TEXT_BYTES 256
+UPW_API size_t upw_array_text(const upw_field *field, const upw_array *array, size_t row,
+                              char text[UPW_VALUE_TEXT_BYTES]);
+/* A struct's child has the struct's rows. NULL beyond the last. */
+UPW_API const upw_array *upw_array_child(const upw_array *array, size_t index);
+/* How many items a list or map has in this row. They start at row `*first` of its child. */
+UPW_API size_t upw_array_items(const upw_array *array, size_t row, size_t *first);
+/* The row of a float32 vector column, in place, or NULL. */
+UPW_API const float *upw_array_floats(const upw_array *array, size_t row);
+
+/* Builds batches for a program that has no Arrow library. Give each column its value, in any
+ * order, and then end the row; a column left out is null. */
+typedef struct upw_builder upw_builder;
+
+UPW_CALL upw_builder_new(const upw_schema *schema, upw_builder **out, upw_error *err);
+UPW_API void upw_builder_free(upw_builder *builder);
+/* The builder of a column, or of a nested column's child, borrowed. NULL beyond the last. */
+UPW_API upw_builder *upw_builder_child(upw_builder *builder, size_t index);
+/* Appends a scalar, or a null of any type. */
+UPW_CALL upw_builder_append(upw_builder *builder, upw_value value, upw_error *err);
+/* Appends one vector or list of numbers. */
+UPW_CALL upw_builder_append_floats(upw_builder *builder, const float *items, size_t count,
+                                   upw_error *err);
+/* Ends a row of the batch, or of a list, map or struct whose contents went to its children. */
+UPW_CALL upw_builder_end(upw_builder *builder, upw_error *err);
+/* On the batch's builder: forgets the unfinished row, as after an error. */
+UPW_API void upw_builder_cancel_row(upw_builder *builder);
+/* The rows ended so far. */
+UPW_API size_t upw_builder_rows(const upw_builder *builder);
+/* Hands over the rows. The builder is then empty and can go on. */
+UPW_CALL upw_builder_finish(upw_builder *builder, upw_batch **out, upw_error *err);
+
+/* Arrow IPC. The reader takes streams and files, compressed or not; the writer makes a stream.
+ * `read` returns the bytes read, 0 at the end or -1 on failure; `write` returns false on failure.
+ */
+typedef struct upw_ipc_reader upw_ipc_reader;
+typedef struct upw_ipc_writer upw_ipc_writer;
+typedef int64_t upw_read_bytes(void *context, void *into, size_t size);
+typedef bool upw_write_bytes(void *context, const void *from, size_t size);
+
+UPW_CALL upw_ipc_reader_open(upw_read_bytes *read, void *context, upw_ipc_reader **out,
+                             upw_error *err);
+UPW_API const upw_schema *upw_ipc_reader_schema(const upw_ipc_reader *reader);
+/* `*out` is NULL at the end. */
+UPW_CALL upw_ipc_reader_next(upw_ipc_reader *reader, upw_batch **out, upw_error *err);
+UPW_API void upw_ipc_reader_free(upw_ipc_reader *reader);
+
+UPW_CALL upw_ipc_writer_open(upw_write_bytes *write, void *context, const upw_schema *schema,
+                             upw_ipc_writer **out, upw_error *err);
+UPW_CALL upw_ipc_writer_write(upw_ipc_writer *writer, const upw_batch *batch, upw_error *err);
+UPW_CALL upw_ipc_writer_finish(upw_ipc_writer *writer, upw_error *err);
+UPW_API void upw_ipc_writer_free(upw_ipc_writer *writer);
+
+/* ---- Tables ---------------------------------------------------------------------------------- */
+
+typedef struct upw_table upw_table;
+
+typedef enum upw_durability {
+    UPW_DURABILITY_DEFAULT = 0, /* The handle's, else the write spec's, else sync. */
+    UPW_DURABILITY_ASYNC = 1,   /* Returns before the log is written. A crash loses a suffix. */
+    UPW_DURABILITY_OS = 2,      /* Survives the death of the process. */
+    UPW_DURABILITY_SYNC = 3     /* Survives power loss. */
+} upw_durability;
+
+typedef enum upw_log_level {
+    UPW_LOG_INFO = 1,
+    UPW_LOG_WARNING = 2,
+    UPW_LOG_ERROR = 3
+} upw_log_level;
+
+typedef struct upw_open_options {
+    uint32_t struct_size;
+    upw_durability durability;
+    bool read_only;
+    /* Claim a shard even though another process holds it. That process is fenced. */
+    bool takeover;
+    /* Start no background thread. Flush, compaction and clean-up then happen on request, in
+     * upw_maintain, or when a write would otherwise exceed the memory budget. */
+    bool manual_maintenance;
+    /* Never open the base table's data. Only UPW_TIERS_FRESH can be read; implies read_only. */
+    bool fresh_only;
+    /* For building indexes. Default: every core. */
+    uint32_t threads;
+    /* How long a write waits for a shard that another process holds. Default 5,000; -1: not. */
+    int32_t busy_timeout_ms;
+    /* How long a read may go without looking for other processes' writes. Default: it always
+     * looks, except that a handle which writes every shard looks every 100 ms. */
+    uint32_t read_consistency_ms;
+    /* How long superseded files are kept for other processes' reads. Default 300; -1: not. */
+    int32_t retention_seconds;
+    /* For memtables, caches and builds together. Default 512 MiB. */
+    uint64_t memory_bytes;
+    /* A memtable is flushed at this size. Default: the write spec's, else 64 MiB. */
+    uint64_t memtable_bytes;
+    /* Read the base table as of this version; implies read_only. */
+    uint64_t version;
+    /* Told of warnings and background failures, from any thread. It must not call the table. */
+    void (*log)(void *context, upw_log_level level, const char *message);
+    void *log_context;
+    /* With fresh_only: the table's columns, for a folder that holds just `_mem_wal`. They are
+     * matched by name, and `key` names the primary key. */
+    const upw_schema *schema;
+    const char *const *key;
+    size_t key_count;
+} upw_open_options;
+
+typedef enum upw_sharding {
+    UPW_UNSHARDED = 0,
+    UPW_SHARD_BUCKET = 1,
+    UPW_SHARD_IDENTITY = 2
+} upw_sharding;
+
+typedef struct upw_setting {
+    const char *key, *value;
+} upw_setting;
+
+/* A table with a write spec sends its writes through the log and memtables (the LSM path). One
+ * without commits each write to the base table, as LanceDB does. */
+typedef struct upw_write_spec {
+    uint32_t struct_size;
+    upw_sharding sharding;
+    /* The column to shard on. If it is outside the key, the key must determine it. */
+    const char *column;
+    uint32_t buckets;
+    /* The indexes that fresh rows keep. NULL: all, later ones included. */
+    const char *const *maintained_indexes;
+    size_t maintained_index_count;
+    /* Writer defaults, such as durability or max_memtable_size; docs/writing.md lists them. */
+    const upw_setting *defaults;
+    size_t default_count;
+} upw_write_spec;
+
+typedef struct upw_create_options {
+    uint32_t struct_size;
+    /* The primary key's columns. A key turns the LSM path on, unsharded unless `spec` is given. */
+    const char *const *key;
+    size_t key_count;
+    const upw_write_spec *spec;
+} upw_create_options;
+
+/* `uri` is the path of a NAME.lance directory, or memory://NAME. */
+UPW_CALL upw_create(const char *uri, const upw_schema *schema, const upw_create_options *create,
+                    const upw_open_options *options, upw_table **out, upw_error *err);
+UPW_CALL upw_open(const char *uri, const upw_open_options *options, upw_table **out,
+                  upw_error *err);
+/* Closes the writers and frees the handle, whatever the outcome. It fails if an async write was
+ * lost. No other call on the handle may be running; cursors and batches live on. */
+UPW_API upw_status upw_close(upw_table *table, upw_error *err);
+/* Removes a table's files. Refused if the path is no table, or while a writer holds a shard. */
+UPW_CALL upw_drop_table(const char *uri, upw_error *err);
+
+UPW_CALL upw_table_schema(upw_table *table, upw_schema **out, upw_error *err);
+/* The base table's version. */
+UPW_CALL upw_table_version(upw_table *table, uint64_t *out, upw_error *err);
+
+/* Declares the primary key of a table that has none. Its columns hold integers, strings, binary,
+ * dates or timestamps. `duplicates`, if given, gets the number of rows that repeat an earlier row's
+ * key; they stay until that key is written. */
+UPW_CALL upw_set_key(upw_table *table, const char *const *columns, size_t count,
+                     uint64_t *duplicates, upw_error *err);
+/* Refused if the table has a spec already. */
+UPW_CALL upw_set_write_spec(upw_table *table, const upw_write_spec *spec, upw_error *err);
+/* `*out` is NULL without a spec. Free it with upw_free. */
+UPW_CALL upw_get_write_spec(upw_table *table, upw_write_spec **out, upw_error *err);
+/* Checkpoints first, so that no row vanishes. */
+UPW_CALL upw_unset_write_spec(upw_table *table, upw_error *err);
+
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+/* A batch's columns are matched to the table's by name and cast where nothing is lost. It is
+ * checked whole before anything is written, and is atomic within each shard. Of two rows with the
+ * same key the later wins. A handle claims a shard when it first writes to it. */
+
+typedef enum upw_lsm_use {
+    UPW_LSM_AUTO = 0,     /* The LSM path if the table has a write spec. */
+    UPW_LSM_REQUIRED = 1, /* An error without one. */
+    UPW_LSM_BYPASS = 2    /* Checkpoint, then commit to the base table. */
+} upw_lsm_use;
+
+typedef struct upw_write_options {
+    uint32_t struct_size;
+    upw_durability durability;
+    upw_lsm_use use_lsm;
+    /* Columns that the batch lacks keep their values. Otherwise they become null. */
+    bool partial;
+    /* Return once the rows are visible. upw_wait tells when they are durable. */
+    bool no_wait;
+    /* Check the batch and write nothing. */
+    bool check_only;
+    /* A hint that the rows all belong to one shard. Any that do not are still routed rightly. */
+    bool assume_pre_sharded;
+    /* For the ? or $1 in the call's expressions. */
+    const upw_value *parameters;
+    size_t parameter_count;
+} upw_write_options;
+
+typedef struct upw_write_result {
+    uint32_t struct_size; /* Set by the caller. */
+    uint64_t rows;        /* Rows and deletions written. */
+    /* Known only to writes that look at the old rows: all but a plain upsert or deletion by key on
+     * the LSM path, which leave them 0. */
+    uint64_t inserted, updated, deleted;
+    uint64_t version; /* The base version committed; 0 on the LSM path. */
+    uint64_t ticket;  /* For upw_wait. */
+} upw_write_result;
+
+/* `result` may be NULL in all of these. */
+UPW_CALL upw_upsert(upw_table *table, const upw_batch *rows, const upw_write_options *options,
+                    upw_write_result *result, upw_error *err);
+/* `keys` has the key columns; any others are ignored. An absent key is no error. */
+UPW_CALL upw_delete_keys(upw_table *table, const upw_batch *keys, const upw_write_options *options,
+                         upw_write_result *result, upw_error *err);
+/* A change stream: in order, deletes each row's key where `deletes[row]` is true and upserts the
+ * row where it is false. */
+UPW_CALL upw_apply(upw_table *table, const upw_batch *rows, const bool *deletes,
+                   const upw_write_options *options, upw_write_result *result, upw_error *err);
+/* Appends rows. On the LSM path of a table with a key, that is an upsert. */
+UPW_CALL upw_add(upw_table *table, const upw_batch *rows, const upw_write_options *options,
+                 upw_write_result *result, upw_error *err);
+
+typedef struct upw_merge {
+    uint32_t struct_size;
+    /* The columns to match on. Default: the key, which is also all that the LSM path accepts. */
+    const char *const *on;
+    size_t on_count;
+    bool update_matched;
+    bool insert_unmatched;
+    bool delete_unmatched_by_source;
+    /* Update only where this holds, as in "target.version < source.version". */
+    const char *update_if;
+    /* Delete only where this holds of the table's row. */
+    const char *delete_if;
+} upw_merge;
+
+/* These three are atomic against other writes to each shard. */
+UPW_CALL upw_merge_insert(upw_table *table, const upw_batch *rows, const upw_merge *merge,
+                          const upw_write_options *options, upw_write_result *result,
+                          upw_error *err);
+/* Each setting is a column and its new value's expression. A NULL `where` means every row. */
+UPW_CALL upw_update(upw_table *table, const char *where, const upw_setting *assignments,
+                    size_t count, const upw_write_options *options, upw_write_result *result,
+                    upw_error *err);
+UPW_CALL upw_delete_where(upw_table *table, const char *where, const upw_write_options *options,
+                          upw_write_result *result, upw_error *err);
+
+/* Waits until the write with this ticket, and each earlier one of this handle, is as durable as it
+ * asked to be; async ones, until they are logged. Fails if one of them was lost. */
+UPW_CALL upw_wait(upw_table *table, uint64_t ticket, upw_error *err);
+/* Logs pending writes and gives up this handle's shards. A later write claims them again. */
+UPW_CALL upw_close_writers(upw_table *table, upw_error *err);
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+/* Each read sees one snapshot, which holds every write acknowledged before the read began. */
+
+typedef enum upw_tiers {
+    UPW_TIERS_AUTO = 0, /* Every tier that the table has. */
+    UPW_TIERS_LSM = 1,  /* The same, but an error without a write spec. */
+    UPW_TIERS_BASE = 2, /* The base table alone, as a plain Lance reader sees it. */
+    UPW_TIERS_FRESH = 3 /* Only rows that are not yet compacted. */
+} upw_tiers;
+
+typedef struct upw_get_options {
+    uint32_t struct_size;
+    upw_tiers tiers;
+    const char *const *select; /* Column names. Default: all. */
+    size_t select_count;
+} upw_get_options;
+
+typedef enum upw_key_state {
+    UPW_KEY_ABSENT = 0, /* Never written, or deleted and since compacted. */
+    UPW_KEY_LIVE = 1,
+    UPW_KEY_DELETED = 2 /* The fresh tier holds its tombstone. */
+} upw_key_state;
+
+/* Looks up one key: a value for each key column. `*out` is one row, or NULL unless the key is live.
+ * `state` may be NULL. */
+UPW_CALL upw_get(upw_table *table, const upw_value *key, size_t count,
+                 const upw_get_options *options, upw_batch **out, upw_key_state *state,
+                 upw_error *err);
+/* `*out` has a row for each live key, in the order asked. `states`, if given, has room for each. */
+UPW_CALL upw_get_many(upw_table *table, const upw_batch *keys, const upw_get_options *options,
+                      upw_batch **out, upw_key_state *states, upw_error *err);
+/* Rows of the base table by `_rowid`, or by their offset in a scan. On a table with a write spec
+ * these need UPW_TIERS_BASE. */
+UPW_CALL upw_take_row_ids(upw_table *table, const uint64_t *ids, size_t count,
+                          const upw_get_options *options, upw_batch **out, upw_error *err);
+UPW_CALL upw_take_offsets(upw_table *table, const uint64_t *offsets, size_t count,
+                          const upw_get_options *options, upw_batch **out, upw_error *err);
+
 typedef enum upw_metric {
-    UPW_METRIC_DEFAULT = 0,
-    UPW_METRIC_L2 = 1,     /* Squared Euclidean distance. */
-    UPW_METRIC_COSINE = 2, /* 1 - cosine similarity. */
-    UPW_METRIC_DOT = 3,    /* 1 - dot product. */
-    UPW_METRIC_HAMMING = 4 /* Differing bits, for vectors of uint8. */
+    UPW_METRIC_DEFAULT = 0, /* The index's, else L2; Hamming for vectors of uint8. */
+    UPW_METRIC_L2 = 1,      /* Squared Euclidean distance. */
+    UPW_METRIC_COSINE = 2,  /* 1 - cosine similarity. */
+    UPW_METRIC_DOT = 3,     /* 1 - dot product. */
+    UPW_METRIC_HAMMING = 4  /* Differing bits, for vectors of uint8. */
 } upw_metric;
 
-typedef struct upw_allocator {
-    void *(*allocate)(size_t bytes);
-    void *(*reallocate)(void *memory, size_t bytes);
-    void (*release)(void *memory);
-} upw_allocator;
+/* Adds the column `_distance`, and `query_index` if there are several vectors. */
+typedef struct upw_vector_search {
+    uint32_t struct_size;
+    upw_metric metric;
+    const float *vectors; /* For a column of uint8, the byte values. */
+    size_t dimension;
+    size_t vector_count; /* End to end in `vectors`. Default 1. The limit applies to each. */
+    const char *column;  /* Default: the only one of that dimension. */
+    bool exact;          /* Bypass the index. */
+    bool has_lower_bound, has_upper_bound;
+    float lower_bound, upper_bound; /* lower <= distance < upper */
+    uint32_t ef, refine_factor;
+} upw_vector_search;
+
+/* Adds the column `_score` (BM25). docs/text-search.md describes the words. */
+typedef struct upw_text_search {
+    uint32_t struct_size;
+    const char *words;
+    const char *const *columns; /* Default: those with a text index, else all string columns. */
+    size_t column_count;
+    const float *boosts; /* One for each of `columns`, or NULL. */
+    bool match_all;      /* Join words with AND rather than OR. */
+    bool literal;        /* The words hold no operators. */
+    uint32_t fuzziness;  /* Edits allowed in each word, up to 2. */
+} upw_text_search;
+
+typedef struct upw_order {
+    const char *column;
+    bool descending;
+    bool nulls_first;
+} upw_order;
+
+/* A scan, or with `near` or `text` a search. With both it is a hybrid search, which adds
+ * `_relevance_score`. No search needs an index. */
+typedef struct upw_query {
+    uint32_t struct_size;
+    upw_tiers tiers;
+    const char *where; /* SQL (docs/filters.md). It applies before the top hits are chosen. */
+    const upw_value *parameters;
+    size_t parameter_count;
+    const char *const *select; /* Column names. Default: all, unless `computed` is given. */
+    size_t select_count;
+    const upw_setting *computed; /* Further columns: a name and an expression each. */
+    size_t computed_count;
+    const upw_order *order_by; /* On a search it orders the top hits. */
+    size_t order_by_count;
+    bool has_limit;   /* Makes a `limit` of 0 mean no rows. */
+    bool postfilter;  /* Apply `where` to the top hits instead. */
+    bool with_row_id; /* Adds `_rowid`. On a table with a write spec it needs UPW_TIERS_BASE. */
+    uint64_t limit;   /* Default: none for a scan, 10 for a search. */
+    uint64_t offset;
+    uint32_t batch_rows; /* The most rows in a batch. Default 65,536. */
+    const upw_vector_search *near;
+    const upw_text_search *text;
+    /* A hybrid search fuses by reciprocal rank, 1 / (rank_constant + rank), default 60. If either
+     * weight is set it fuses by the weighted sum of both scores, each scaled to 0..1. */
+    float rank_constant, vector_weight, text_weight;
+} upw_query;
+
+typedef struct upw_cursor upw_cursor;
+
+UPW_CALL upw_run(upw_table *table, const upw_query *query, upw_cursor **out, upw_error *err);
+/* The number of rows that the query would give. */
+UPW_CALL upw_count(upw_table *table, const upw_query *query, uint64_t *out, upw_error *err);
+/* Runs the query and describes it as JSON: each segment, its method and its row counts. */
+UPW_CALL upw_explain(upw_table *table, const upw_query *query, char **json, upw_error *err);
+
+UPW_API const upw_schema *upw_cursor_schema(const upw_cursor *cursor);
+/* The next rows, never an empty batch. `*out` is NULL at the end. */
+UPW_CALL upw_cursor_next(upw_cursor *cursor, upw_batch **out, upw_error *err);
+/* All the remaining rows as one batch. */
+UPW_CALL upw_cursor_collect(upw_cursor *cursor, upw_batch **out, upw_error *err);
+/* Turns the cursor into an Arrow stream, which frees it. */
+UPW_API void upw_cursor_export(upw_cursor *cursor, struct ArrowArrayStream *out);
+UPW_API void upw_cursor_free(upw_cursor *cursor);
+
+/* ---- Indexes and columns --------------------------------------------------------------------- */
+
+typedef enum upw_index_type {
+    UPW_INDEX_VECTOR = 1,
+    UPW_INDEX_TEXT = 2,
+    UPW_INDEX_SCALAR = 3
+} upw_index_type;
+
+typedef struct upw_index {
+    uint32_t struct_size;
+    upw_index_type type;
+    const char *column;
+    const char *name; /* Default: COLUMN_idx. A column has at most one index of each type. */
+    bool replace;     /* Replace an index of that name, or of that type on that column. */
+    upw_metric metric;
+    uint32_t m, ef_construction;
+    const char *language; /* A Snowball language, or "none". Default "english". */
+    bool remove_stop_words, keep_case, keep_accents;
+    upw_progress progress;
+} upw_index;
+
+/* Declares an index and builds it for the rows so far. Every later row is kept in it. */
+UPW_CALL upw_create_index(upw_table *table, const upw_index *index, upw_error *err);
+UPW_CALL upw_drop_index(upw_table *table, const char *name, upw_error *err);
+/* A JSON array of {"name", "type", "column", ...options}. */
+UPW_CALL upw_list_indexes(upw_table *table, char **json, upw_error *err);
+
+/* A path names a column or goes into one, as in "address.city"; a name with a dot goes in
+ * backticks. Lists and a map's entries are passed through, so "points.x" names a child of
+ * list<struct<x>>. None of these rewrites data, and writers and readers stay open. */
+
+/* Adds nullable columns, to the struct at `parent` if that is not NULL. */
+UPW_CALL upw_add_columns(upw_table *table, const char *parent, const upw_schema *columns,
+                         upw_error *err);
+/* Adds columns filled by an expression each. Checkpoints first. */
+UPW_CALL upw_add_computed_columns(upw_table *table, const upw_setting *columns, size_t count,
+                                  upw_error *err);
+UPW_CALL upw_drop_column(upw_table *table, const char *path, upw_error *err);
+
+typedef struct upw_column_change {
+    uint32_t struct_size;
+    const char *rename;
+    bool make_nullable;
+    /* Both are refused, with what to do instead, unless the column is so already. */
+    bool make_non_nullable;
+    const char *type;
+} upw_column_change;
+
+UPW_CALL upw_alter_column(upw_table *table, const char *path, const upw_column_change *change,
+                          upw_error *err);
+
+/* ---- Maintenance ----------------------------------------------------------------------------- */
+
+/* A handle that writes does all this by itself, in the background. */
+
+/* Writes each shard's memtable to an SSTable. It claims the shards that have unflushed rows. */
+UPW_CALL upw_flush(upw_table *table, upw_error *err);
+/* Merges the SSTables into the base table. Any process may. */
+UPW_CALL upw_compact(upw_table *table, upw_error *err);
+/* Both, after which a plain Lance reader sees every row. */
+UPW_CALL upw_checkpoint(upw_table *table, upw_error *err);
+/* Checkpoints, then merges small or mostly dead fragments. */
+UPW_CALL upw_optimize(upw_table *table, upw_error *err);
+/* Does whatever the background would do now, index building included, and returns when it is done.
+ * A short-lived writer calls it before closing. */
+UPW_CALL upw_maintain(upw_table *table, upw_error *err);
+
+typedef struct upw_gc_options {
+    uint32_t struct_size;
+    int32_t retention_seconds; /* Default: the handle's; -1: none. */
+    bool dry_run;
+    /* Also remove old versions that other tools made. Tagged versions always stay. */
+    bool foreign_versions;
+} upw_gc_options;
+
+/* Removes obsolete log entries, generations, versions and sidecars. `json`, if given, gets
+ * {"files", "bytes", "removed": [{"path", "kind", "bytes"}]}. */
+UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, upw_error *err);
+
+/* The tiers, as JSON:
+ *
+ *   {"version", "rows", "memory_bytes", "background_error": null or text,
+ *    "base": {"fragments", TIER},
+ *    "buckets": [{"shard_id", "status", "owned", "writer_epoch", "manifest_version",
+ *                 "current_generation", "replay_after_wal_entry_position",
+ *                 "wal_entry_position_last_seen", "compacting",
+ *                 "generations": [{"generation", TIER}],
+ *                 "memtables": [{"generation", "batches", "indexes": [NAME], TIER}]}]}
+ *
+ * where TIER is "rows", "dead_rows", "bytes", "indexed_rows": {NAME: rows}. "buckets" has the shape
+ * of LanceDB's get_lsm_stats, and is null without a write spec. */
+UPW_CALL upw_stats(upw_table *table, char **json, upw_error *err);
+
+/* Reads and checks every file of a table, even one that no longer opens. Damage is no failure of
+ * the call: `json` gets {"files", "bytes", "damage": [{"path", "problem", "rebuildable"}]}. */
+UPW_CALL upw_verify(const char *uri, const upw_progress *progress, char **json, upw_error *err);
+/* Explains, as text, one WAL entry, manifest, shard manifest, data file or sidecar. */
+UPW_CALL upw_inspect(const char *path, char **text, upw_error *err);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,39 @@
+/* What the public handles are inside. A schema, field and array are the engine's own. */
+#ifndef UPW_API_HANDLES_H
+#define UPW_API_HANDLES_H
+
+#include "arrow/array.h"
+
+struct upw_batch {
+    schema *schema;
+    array *rows; /* A struct of the schema's columns. */
+};
+
+/* Takes over `rows`, whatever the outcome, and its own reference to the schema. */
+static inline STATUS batch_wrap(const schema *s, array *rows, upw_batch **out, upw_error *err) {
+    upw_batch *batch = mem_alloc(1, sizeof *batch);
+    if (!batch) {
+        array_unref(rows);
+        return FAIL_MEMORY(err);
+    }
+    *batch = (upw_batch){schema_ref(s), rows};
+    *out = batch;
+    return UPW_OK;
+}
+
+static inline const schema *schema_inside(const upw_schema *s) {
+    return (const schema *)s;
+}
+
+static inline upw_schema *schema_outside(const schema *s) {
+    return (upw_schema *)s;
+}
+
+/* Refuses a NULL argument by name. */
+#define REQUIRE(argument, err)                                                                     \
+    do {                                                                                           \
+        if (UNLIKELY(!(argument)))                                                                 \
+            return FAIL(err, UPW_INVALID, "%s: `%s` is NULL", __func__, #argument);                \
+    } while (0)
+
+#endif
