@@ -105,11 +105,19 @@ upw_status fields_adopt_declared_key(field *root, upw_error *err) {
 
 /* ---- What can be stored ---- */
 
+bool field_is_blob(const field *f) {
+    return metadata_get(&f->meta, "lance-encoding:blob") || field_has_extension(f, "lance.blob.v2");
+}
+
+bool field_is_packed(const field *f) {
+    return f->type == TYPE_STRUCT &&
+           (metadata_says_yes(f, "packed") || metadata_says_yes(f, "lance-encoding:packed"));
+}
+
 upw_status fields_check_readable(const field *root, upw_error *err) {
     for (size_t i = 0; i < root->child_count; i++) {
         const field *f = &root->children[i];
-        if (metadata_get(&f->meta, "lance-encoding:blob") ||
-            field_has_extension(f, "lance.blob.v2"))
+        if (field_is_blob(f))
             return FAIL(err, UPW_UNSUPPORTED,
                         "column \"%s\" is a Lance blob, which is not supported; use a plain "
                         "large_binary column",
@@ -141,8 +149,7 @@ static const char *obstacle(const field *f, file_version version) {
         if (f->keys_sorted) return "Lance has no maps with sorted keys";
         return version < FILE_V2_2 ? "a map needs file version 2.2" : NULL;
     case TYPE_STRUCT:
-        if (metadata_says_yes(f, "packed") || metadata_says_yes(f, "lance-encoding:packed"))
-            return "packed structs are not supported";
+        if (field_is_packed(f)) return "packed structs are not supported";
         return NULL;
     default: return NULL;
     }

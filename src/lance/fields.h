@@ -24,6 +24,10 @@ int32_t fields_max_id(const field *f);
  * Lance does when it creates a table. */
 STATUS fields_adopt_declared_key(field *root, upw_error *err);
 
+/* Whether its metadata has Lance keep the values outside the pages, or a struct in one column. */
+bool field_is_blob(const field *f);
+bool field_is_packed(const field *f);
+
 /* UPW_UNSUPPORTED, naming the column, if one is a blob. */
 STATUS fields_check_readable(const field *root, upw_error *err);
 /* The same for whatever else a file of that version cannot hold; UPW_INVALID for names that Lance
