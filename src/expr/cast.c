@@ -1,0 +1,205 @@
+/* CAST. A cast to an integer drops the fraction, one to a decimal rounds half away from zero, and
+ * one to a coarser unit of time rounds down. A value out of range is an error. */
+#include <math.h>
+
+#include "arrow/utf8.h"
+#include "expr/bind.h"
+#include "expr/convert.h"
+#include "expr/eval.h"
+
+static bool can_cast(const field *from, const field *to) {
+    datum_kind f = kind_of(from), t = kind_of(to);
+    if (f == KIND_NULL || field_same_type(from, to)) return true;
+    if (f == KIND_LIST && t == KIND_LIST) return can_cast(from->children, to->children);
+    if (kind_is_nested(f) || kind_is_nested(t) || t == KIND_NULL) return false;
+    if (f == t || f == KIND_TEXT || t == KIND_TEXT) return true;
+    if (f == KIND_BYTES || t == KIND_BYTES) return false;
+    if (type_is_temporal(from->type))
+        return type_is_integer(to->type) || (from->type == TYPE_TIMESTAMP && t == KIND_TIME);
+    return !type_is_temporal(to->type) || type_is_integer(from->type);
+}
+
+/* Moves `digits` from one scale to that of `to`. */
+static bool rescale(int128 *digits, int32_t scale, const field *to) {
+    int32_t dropped = scale - scale_of(to);
+    if (dropped <= 0) return exact_shift(digits, -dropped);
+    if (dropped > DECIMAL128_DIGITS) {
+        *digits = 0;
+        return true;
+    }
+    int128 divisor = exact_power(dropped), rest = *digits % divisor;
+    *digits /= divisor;
+    if (type_is_decimal(to->type)) *digits += (rest >= divisor / 2) - (-rest >= divisor / 2);
+    return true;
+}
+
+static bool real_to_exact(const field *from, const field *to, datum *value) {
+    double real = value->real;
+    if (!(fabs(real) < 1e38)) return false;
+    if (!type_is_decimal(to->type)) {
+        value->exact = (int128)real;
+        return true;
+    }
+    /* By its shortest digits, so that 1.005 rounds as it reads. */
+    value_text room;
+    int32_t scale;
+    if (text_to_exact(datum_format(from, value, &room), &value->exact, &scale))
+        return rescale(&value->exact, scale, to);
+    double scaled = round(real * pow(10, to->scale));
+    if (!(fabs(scaled) < 1e38)) return false;
+    value->exact = (int128)scaled;
+    return true;
+}
+
+static bool to_exact(const field *from, const field *to, datum *value) {
+    int32_t scale = scale_of(from);
+    if (kind_of(from) == KIND_REAL) return real_to_exact(from, to, value);
+    if (kind_of(from) != KIND_TEXT) {
+        *value = sort_key_of(from, value);
+    } else if (!text_to_exact(text_without_spaces(value->text), &value->exact, &scale) ||
+               (scale && type_is_integer(to->type))) {
+        return false;
+    }
+    return rescale(&value->exact, scale, to);
+}
+
+static bool to_real(const field *from, const field *to, datum *value) {
+    double real;
+    if (kind_of(from) == KIND_REAL)
+        real = value->real;
+    else if (kind_of(from) != KIND_TEXT)
+        real = exact_to_real(value->exact, scale_of(from));
+    else if (!parse_double(text_without_spaces(value->text), &real))
+        return false;
+    value->real = real_round(to->type, real);
+    return !isinf(value->real) || isinf(real);
+}
+
+static bool to_bool(const field *from, datum *value) {
+    bool truth = kind_of(from) == KIND_REAL ? value->real != 0 : value->exact != 0;
+    if (kind_of(from) == KIND_TEXT && !text_to_bool(text_without_spaces(value->text), &truth))
+        return false;
+    value->exact = truth;
+    return true;
+}
+
+static bool to_temporal(const field *from, const field *to, datum *value) {
+    datum_kind kind = kind_of(to);
+    int128 ns = value->exact;
+    int32_t months = 0;
+    if (kind_of(from) == KIND_TEXT) {
+        slice text = text_without_spaces(value->text);
+        if (kind == KIND_DURATION ? !text_to_interval(text, &months, &ns) || months
+                                  : !text_to_nanoseconds(kind, text, &ns))
+            return false;
+    } else if (type_is_integer(from->type)) {
+        ns *= tick_of(to);
+    } else if (kind == KIND_TIME) {
+        ns -= exact_floor_divide(ns, NS_PER_DAY) * NS_PER_DAY;
+    }
+    int64_t step = to->type == TYPE_DATE64 ? NS_PER_DAY : tick_of(to);
+    value->exact = exact_floor_divide(ns, step) * step;
+    return kind != KIND_TIME || (ns >= 0 && ns < NS_PER_DAY);
+}
+
+/* A cast that needs no memory. */
+static bool convert(const field *from, const field *to, datum *value) {
+    switch (kind_of(to)) {
+    case KIND_BOOL: return to_bool(from, value);
+    case KIND_REAL: return to_real(from, to, value);
+    case KIND_TEXT: return kind_of(from) == KIND_TEXT || utf8_is_valid(value->text);
+    case KIND_BYTES: return to->type != TYPE_FIXED_BINARY || value->text.size == (size_t)to->size;
+    case KIND_MAP:
+    case KIND_STRUCT: return true;
+    default: break;
+    }
+    if (!(kind_of(to) == KIND_EXACT ? to_exact : to_temporal)(from, to, value)) return false;
+    int128 least, greatest;
+    exact_bounds(to, &least, &greatest);
+    return value->exact >= least && value->exact <= greatest;
+}
+
+static upw_status refuse_value(call *c, const field *from, const field *to, const datum *value) {
+    if (c->term->call.option) return UPW_INVALID; /* TRY_CAST needs no message. */
+    if (kind_of(from) == KIND_BYTES)
+        return FAIL(c->err, UPW_INVALID, "cannot cast these %zu bytes to %s", value->text.size,
+                    field_type_name(to).text);
+    value_text room;
+    slice text = kind_of(from) == KIND_TEXT ? value->text : datum_format(from, value, &room);
+    return FAIL(c->err, UPW_INVALID, "cannot cast '%.*s' to %s", quoted_size(text),
+                (const char *)text.data, field_type_name(to).text);
+}
+
+static upw_status format_text(call *c, const field *from, datum *value) {
+    value_text room;
+    slice text = datum_format(from, value, &room);
+    uint8_t *kept;
+    TRY(call_room(c, text.size, &kept));
+    value->text = slice_of(memcpy(kept, text.data, text.size), text.size);
+    return UPW_OK;
+}
+
+static upw_status cast_datum(call *c, const field *from, const field *to, datum *value);
+
+static upw_status cast_list(call *c, const field *from, const field *to, datum *value) {
+    upw_status rc;
+    builder list = {0};
+    item_span span = datum_items(value);
+    CHECK(builder_init(&list, to, c->err));
+    for (size_t i = span.start; i < span.end; i++) {
+        datum item;
+        if (array_is_null(span.items, i)) {
+            CHECK(builder_append_nulls(list.children, 1, c->err));
+            continue;
+        }
+        CHECK(datum_load(from->children, span.items, i, &item, c->err));
+        CHECK(cast_datum(c, from->children, to->children, &item));
+        CHECK(datum_append(list.children, &item, c->err));
+    }
+    CHECK(builder_close_row(&list, c->err));
+    value->nested.row = 0;
+    rc = eval_keep_array(c->run, &list, &value->nested.array);
+done:
+    builder_free(&list);
+    return rc;
+}
+
+static upw_status cast_datum(call *c, const field *from, const field *to, datum *value) {
+    if (kind_of(to) == KIND_LIST) return cast_list(c, from, to, value);
+    if (kind_of(to) == KIND_TEXT && !kind_is_bytes(kind_of(from)))
+        return format_text(c, from, value);
+    datum before = *value;
+    return convert(from, to, value) ? UPW_OK : refuse_value(c, from, to, &before);
+}
+
+static upw_status cast_row(call *c) {
+    c->result = c->args[0];
+    upw_status rc = cast_datum(c, c->term->args[0]->type, c->term->type, &c->result);
+    c->is_null = rc == UPW_INVALID && c->term->call.option;
+    return c->is_null ? UPW_OK : rc;
+}
+
+/* The commonest cast, which arithmetic on mixed numbers makes, and which cannot fail. */
+static upw_status exact_to_double(call *c) {
+    c->result.real = exact_to_real(c->args[0].exact, scale_of(c->term->args[0]->type));
+    return UPW_OK;
+}
+
+upw_status bind_cast(binder *b, term *t, const field *type, bool or_null, term **out) {
+    *out = t;
+    if (field_same_type(t->type, type)) return UPW_OK;
+    if (!can_cast(t->type, type))
+        return REFUSE(b, "cannot cast %s to %s", field_type_name(t->type).text,
+                      field_type_name(type).text);
+    if (t->op == OP_CONSTANT && t->constant.adapts && type_is_decimal(type->type))
+        TRY(bind_adapt(b, &t, type));
+    bool widens = term_kind(t) == KIND_EXACT && type->type == TYPE_FLOAT64;
+    return bind_call(b, widens ? exact_to_double : cast_row, or_null, type, &t, 1, out);
+}
+
+upw_status bind_written_cast(binder *b, term *t, const field *type, bool or_null, term **out) {
+    TRY(bind_cast(b, t, type, or_null, out));
+    if (t->op != OP_CONSTANT) return UPW_OK;
+    if ((*out)->op != OP_CONSTANT) return term_compute(b, out);
+    return (*out)->constant.adapts ? bind_constant(b, type, t->constant.value, out) : UPW_OK;
+}

@@ -1,0 +1,108 @@
+/* Finds a function by name and checks its arguments. The functions that choose among values are
+ * here too. */
+#include "expr/functions.h"
+
+#include "expr/convert.h"
+
+static upw_status bind_coalesce(binder *b, const sql_function *f, term **args, size_t count,
+                                term **out) {
+    return bind_choice(b, f->option ? OP_EXTREME : OP_COALESCE, (unsigned)f->option, args, count,
+                       out);
+}
+
+static upw_status bind_nullif(binder *b, const sql_function *f, term **args, size_t count,
+                              term **out) {
+    (void)f, (void)count;
+    term *parts[3] = {[2] = args[0]};
+    TRY(bind_compare(b, WHEN_EQUAL, args[0], args[1], &parts[0]));
+    TRY(bind_null(b, args[0]->type, &parts[1]));
+    return bind_case(b, parts, 3, out);
+}
+
+static const sql_function choice_functions[] = {
+    {"coalesce", "a*", .bind = bind_coalesce},
+    {"ifnull", "aa", .bind = bind_coalesce},
+    {"nvl", "aa", .bind = bind_coalesce},
+    {"greatest", "a*", .option = WHEN_GREATER, .bind = bind_coalesce},
+    {"least", "a*", .option = WHEN_LESS, .bind = bind_coalesce},
+    {"nullif", "aa", .bind = bind_nullif},
+    {0},
+};
+
+static const sql_function *function_named(const char *name) {
+    static const sql_function *const tables[] = {choice_functions, text_functions, list_functions,
+                                                 number_functions, time_functions, regex_functions};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const sql_function *f = tables[i]; f->name; f++)
+            if (f->name[0] == name[0] && strcmp(f->name, name) == 0) return f;
+    return NULL;
+}
+
+/* NULL if the type suits the parameter, and otherwise what would. */
+static const char *mismatch(char param, const field *type) {
+    datum_kind kind = kind_of(type);
+    if (kind == KIND_NULL) return NULL;
+    switch (param) {
+    case 't': return kind == KIND_TEXT ? NULL : "text";
+    case 'b': return kind_is_bytes(kind) ? NULL : "text or binary";
+    case 'i': return type_is_integer(type->type) ? NULL : "an integer";
+    case 'n':
+    case 'f': return kind_is_number(kind) ? NULL : "a number";
+    case 'd': return kind == KIND_INSTANT ? NULL : "a date or timestamp";
+    case 'w': return type_is_temporal(type->type) ? NULL : "a date, time or duration";
+    case 'l': return kind == KIND_LIST ? NULL : "a list";
+    default: return NULL;
+    }
+}
+
+static upw_status check_count(binder *b, const sql_function *f, size_t count) {
+    size_t least = strcspn(f->params, "|*"), most = strlen(f->params) - (f->params[least] == '|');
+    bool repeats = strchr(f->params, '*');
+    if (count >= least && (repeats || count <= most)) return UPW_OK;
+    if (!repeats && most > least)
+        return REFUSE(b, "%s takes %zu to %zu arguments, not %zu", f->name, least, most, count);
+    return REFUSE(b, "%s takes %s%zu argument%s, not %zu", f->name, repeats ? "at least " : "",
+                  least, least == 1 ? "" : "s", count);
+}
+
+static upw_status check_arguments(binder *b, const sql_function *f, term **args, size_t count) {
+    TRY(check_count(b, f, count));
+    const char *param = f->params;
+    for (size_t i = 0; i < count; i++) {
+        if (*param == '|') param++;
+        if (*param == 'd' || *param == 'w')
+            TRY(bind_adapt(b, &args[i], temporal_type(KIND_INSTANT, UNIT_MICRO)));
+        const char *wanted = mismatch(*param, args[i]->type);
+        if (wanted)
+            return REFUSE(b, "argument %zu of %s must be %s, not %s", i + 1, f->name, wanted,
+                          field_type_name(args[i]->type).text);
+        if (*param == 'f' && term_kind(args[i]) != KIND_REAL)
+            TRY(bind_cast(b, args[i], plain_type(TYPE_FLOAT64), false, &args[i]));
+        if (param[1] != '*') param++;
+    }
+    return UPW_OK;
+}
+
+upw_status bind_function(binder *b, const char *name, term **args, size_t count, term **out) {
+    const sql_function *f = function_named(name);
+    if (!f)
+        return FAIL(b->err, UPW_UNSUPPORTED, "there is no function '%.*s'",
+                    quoted_size(slice_of_text(name)), name);
+    TRY(check_arguments(b, f, args, count));
+    if (f->bind) return f->bind(b, f, args, count, out);
+    return bind_call(b, f->row, f->option, plain_type(f->result), args, count, out);
+}
+
+upw_status text_write(text_writer *w, slice piece) {
+    if (!w->data || piece.size > w->capacity - w->size) {
+        uint8_t *grown;
+        w->capacity = MAX(2 * w->capacity, w->size + piece.size + 16);
+        TRY(call_room(w->call, w->capacity, &grown));
+        if (w->data) memcpy(grown, w->data, w->size);
+        w->data = grown;
+    }
+    if (piece.size) memcpy(w->data + w->size, piece.data, piece.size);
+    w->size += piece.size;
+    w->call->result.text = slice_of(w->data, w->size);
+    return UPW_OK;
+}

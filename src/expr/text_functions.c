@@ -1,0 +1,294 @@
+/* Functions on text. Positions and sizes count characters, from 1. A result points into an
+ * argument wherever it can. */
+#include <utf8proc.h>
+
+#include "arrow/utf8.h"
+#include "expr/functions.h"
+
+static slice part_of(slice text, size_t start, size_t end) {
+    return slice_of(text.data + start, end - start);
+}
+
+static int64_t count_characters(slice text) {
+    int64_t count = 0;
+    for (size_t i = 0; i < text.size; i++) count += (text.data[i] & 0xc0) != 0x80;
+    return count;
+}
+
+/* Where the text is after `count` more characters from `at`, or its end. */
+static size_t skip_characters(slice text, size_t at, int64_t count) {
+    for (; count > 0 && at < text.size; count--) at = character_end(text, at);
+    return at;
+}
+
+static upw_status length(call *c) {
+    slice text = c->args[0].text;
+    bool counts_bytes = c->term->call.option || !type_is_string(c->term->args[0]->type->type);
+    c->result.exact = counts_bytes ? (int64_t)text.size : count_characters(text);
+    return UPW_OK;
+}
+
+/* One character for one. Bytes that are not UTF-8 are kept, which ILIKE relies on. */
+static upw_status change_case(call *c) {
+    slice text = c->args[0].text;
+    bool upper = c->term->call.option;
+    uint8_t *to, first = upper ? 'a' : 'A';
+    size_t size = ascii_prefix(text);
+    TRY(call_room(c, size + 2 * (text.size - size), &to));
+    for (size_t i = 0; i < size; i++)
+        to[i] = text.data[i] ^ ((uint8_t)(text.data[i] - first) < 26 ? 0x20 : 0);
+    for (size_t at = size; at < text.size;) {
+        utf8proc_int32_t point;
+        utf8proc_ssize_t read = utf8proc_iterate(text.data + at, text.size - at, &point);
+        if (read <= 0) {
+            to[size++] = text.data[at++];
+            continue;
+        }
+        point = upper ? utf8proc_toupper(point) : utf8proc_tolower(point);
+        size += (size_t)utf8proc_encode_char(point, to + size);
+        at += (size_t)read;
+    }
+    c->result.text = slice_of(to, size);
+    return UPW_OK;
+}
+
+static upw_status substring(call *c) {
+    slice text = c->args[0].text;
+    int64_t first = call_integer(c, 1, 1), count = call_integer(c, 2, INT64_MAX / 2);
+    if (count < 0) return FAIL(c->err, UPW_INVALID, "a substring cannot have a negative length");
+    size_t start = skip_characters(text, 0, first - 1);
+    c->result.text = part_of(text, start, skip_characters(text, start, count + MIN(first - 1, 0)));
+    return UPW_OK;
+}
+
+/* A negative count leaves out that many at the other end. */
+static upw_status left(call *c) {
+    slice text = c->args[0].text;
+    int64_t count = call_integer(c, 1, 0);
+    if (count < 0) count += count_characters(text);
+    c->result.text = part_of(text, 0, skip_characters(text, 0, count));
+    return UPW_OK;
+}
+
+static upw_status right(call *c) {
+    slice text = c->args[0].text;
+    int64_t count = call_integer(c, 1, 0);
+    int64_t skipped = count < 0 ? -count : count_characters(text) - count;
+    c->result.text = part_of(text, skip_characters(text, 0, skipped), text.size);
+    return UPW_OK;
+}
+
+enum { TRIM_START = 1, TRIM_END = 2 };
+
+static upw_status trim(call *c) {
+    slice text = c->args[0].text;
+    slice unwanted = c->term->arg_count > 1 ? c->args[1].text : slice_of_text(" ");
+    size_t start = 0, end = text.size;
+    while (c->term->call.option & TRIM_START && start < end) {
+        size_t next = character_end(text, start);
+        if (find_bytes(unwanted, 0, part_of(text, start, next)) == SIZE_MAX) break;
+        start = next;
+    }
+    while (c->term->call.option & TRIM_END && start < end) {
+        size_t last = end - 1;
+        while (last > start && (text.data[last] & 0xc0) == 0x80) last--;
+        if (find_bytes(unwanted, 0, part_of(text, last, end)) == SIZE_MAX) break;
+        end = last;
+    }
+    c->result.text = part_of(text, start, end);
+    return UPW_OK;
+}
+
+static upw_status replace(call *c) {
+    slice text = c->args[0].text, old = c->args[1].text;
+    text_writer w = {.call = c};
+    size_t at = 0;
+    for (size_t found; old.size && (found = find_bytes(text, at, old)) != SIZE_MAX;) {
+        TRY(text_write(&w, part_of(text, at, found)));
+        TRY(text_write(&w, c->args[2].text));
+        at = found + old.size;
+    }
+    c->result.text = text;
+    return at ? text_write(&w, part_of(text, at, text.size)) : UPW_OK;
+}
+
+static upw_status reverse(call *c) {
+    slice text = c->args[0].text;
+    uint8_t *to;
+    TRY(call_room(c, text.size, &to));
+    for (size_t at = 0, end; at < text.size; at = end) {
+        end = character_end(text, at);
+        memcpy(to + text.size - end, text.data + at, end - at);
+    }
+    c->result.text = slice_of(to, text.size);
+    return UPW_OK;
+}
+
+/* Fills `size` bytes with copies of a piece that is not empty, the last perhaps cut short. */
+static void fill_with(uint8_t *to, size_t size, slice piece) {
+    size_t done = MIN(size, piece.size);
+    memcpy(to, piece.data, done);
+    for (; done < size; done *= 2) memcpy(to + done, to, MIN(done, size - done));
+}
+
+static upw_status repeat(call *c) {
+    slice text = c->args[0].text;
+    size_t times = (size_t)MAX(call_integer(c, 1, 0), 0);
+    uint8_t *to;
+    TRY(scratch_take(c->run->chunk_memory, times, text.size, &to, c->err));
+    if (text.size) fill_with(to, times * text.size, text);
+    c->result.text = slice_of(to, times * text.size);
+    return UPW_OK;
+}
+
+static upw_status pad(call *c) {
+    slice text = c->args[0].text;
+    slice fill = c->term->arg_count > 2 ? c->args[2].text : slice_of_text(" ");
+    int64_t wanted = call_integer(c, 1, 0), fill_characters = count_characters(fill);
+    int64_t missing = MIN(wanted - count_characters(text), SCRATCH_MOST_BYTES + 1);
+    if (missing <= 0 || !fill_characters) {
+        c->result.text = part_of(text, 0, skip_characters(text, 0, wanted));
+        return UPW_OK;
+    }
+    size_t added = (size_t)(missing / fill_characters) * fill.size +
+                   skip_characters(fill, 0, missing % fill_characters);
+    bool on_left = c->term->call.option;
+    uint8_t *to;
+    TRY(call_room(c, text.size + added, &to));
+    fill_with(on_left ? to : to + text.size, added, fill);
+    memcpy(on_left ? to + added : to, text.data, text.size);
+    c->result.text = slice_of(to, text.size + added);
+    return UPW_OK;
+}
+
+static upw_status ends_with(call *c) {
+    slice text = c->args[0].text, suffix = c->args[1].text;
+    c->result.exact = suffix.size <= text.size &&
+                      slice_equal(part_of(text, text.size - suffix.size, text.size), suffix);
+    return UPW_OK;
+}
+
+static upw_status contains(call *c) {
+    c->result.exact = find_bytes(c->args[0].text, 0, c->args[1].text) != SIZE_MAX;
+    return UPW_OK;
+}
+
+static upw_status position(call *c) {
+    size_t found = find_bytes(c->args[0].text, 0, c->args[1].text);
+    c->result.exact =
+        found == SIZE_MAX ? 0 : 1 + count_characters(part_of(c->args[0].text, 0, found));
+    return UPW_OK;
+}
+
+/* Where the part that starts at `at` ends. */
+static size_t part_end(slice text, size_t at, slice separator) {
+    size_t found = separator.size ? find_bytes(text, at, separator) : SIZE_MAX;
+    return MIN(found, text.size);
+}
+
+/* A negative number counts from the last part. */
+static upw_status split_part(call *c) {
+    slice text = c->args[0].text, separator = c->args[1].text;
+    int64_t wanted = call_integer(c, 2, 0);
+    if (wanted == 0) return FAIL(c->err, UPW_INVALID, "split_part counts parts from 1 or from -1");
+    if (wanted < 0) {
+        wanted += 2;
+        for (size_t at = 0; (at = part_end(text, at, separator)) < text.size; at += separator.size)
+            wanted++;
+    }
+    size_t start = 0, end = part_end(text, 0, separator);
+    for (; wanted > 1 && end < text.size; wanted--) {
+        start = end + separator.size;
+        end = part_end(text, start, separator);
+    }
+    c->result.text = part_of(text, start, wanted == 1 ? end : start);
+    return UPW_OK;
+}
+
+static upw_status first_code_point(call *c) {
+    utf8proc_int32_t point = 0;
+    if (utf8proc_iterate(c->args[0].text.data, c->args[0].text.size, &point) <= 0) point = 0;
+    c->result.exact = point;
+    return UPW_OK;
+}
+
+static upw_status character(call *c) {
+    int64_t point = call_integer(c, 0, 0);
+    if (point < 0 || point > INT32_MAX || !utf8proc_codepoint_valid((utf8proc_int32_t)point))
+        return FAIL(c->err, UPW_INVALID, "%lld is not a Unicode code point", (long long)point);
+    uint8_t *to;
+    TRY(call_room(c, 4, &to));
+    c->result.text = slice_of(to, (size_t)utf8proc_encode_char((utf8proc_int32_t)point, to));
+    return UPW_OK;
+}
+
+static upw_status join(call *c) {
+    slice first = c->args[0].text, second = c->args[1].text;
+    uint8_t *to;
+    TRY(call_room(c, first.size + second.size, &to));
+    memcpy(to, first.data, first.size);
+    memcpy(to + first.size, second.data, second.size);
+    c->result.text = slice_of(to, first.size + second.size);
+    return UPW_OK;
+}
+
+/* || gives NULL for a NULL; concat, whose option is set, leaves it out. */
+static upw_status bind_join(binder *b, const sql_function *f, term **args, size_t count,
+                            term **out) {
+    const field *type = plain_type(TYPE_STRING);
+    for (size_t i = 0; i < count; i++)
+        if (term_kind(args[i]) == KIND_BYTES) type = plain_type(TYPE_BINARY);
+    term *joined[2] = {0};
+    for (size_t i = 0; i < count; i++) {
+        term *piece[2];
+        TRY(bind_cast(b, args[i], type, false, &piece[0]));
+        if (f->option) {
+            TRY(bind_constant(b, type, (datum){.text = slice_of_text("")}, &piece[1]));
+            TRY(bind_choice(b, OP_COALESCE, 0, piece, 2, &piece[0]));
+        }
+        joined[i > 0] = piece[0];
+        if (i > 0) TRY(bind_call(b, join, 0, type, joined, 2, &joined[0]));
+    }
+    *out = joined[0];
+    return UPW_OK;
+}
+
+static upw_status bind_starts_with(binder *b, const sql_function *f, term **args, size_t count,
+                                   term **out) {
+    (void)f, (void)count;
+    return bind_prefix(b, args[0], args[1], out);
+}
+
+const sql_function text_functions[] = {
+    {"lower", "t", TYPE_STRING, change_case, false},
+    {"upper", "t", TYPE_STRING, change_case, true},
+    {"length", "b", TYPE_INT64, length},
+    {"char_length", "t", TYPE_INT64, length},
+    {"character_length", "t", TYPE_INT64, length},
+    {"octet_length", "b", TYPE_INT64, length, true},
+    {"substr", "ti|i", TYPE_STRING, substring},
+    {"substring", "ti|i", TYPE_STRING, substring},
+    {"left", "ti", TYPE_STRING, left},
+    {"right", "ti", TYPE_STRING, right},
+    {"trim", "t|t", TYPE_STRING, trim, TRIM_START | TRIM_END},
+    {"btrim", "t|t", TYPE_STRING, trim, TRIM_START | TRIM_END},
+    {"ltrim", "t|t", TYPE_STRING, trim, TRIM_START},
+    {"rtrim", "t|t", TYPE_STRING, trim, TRIM_END},
+    {"replace", "ttt", TYPE_STRING, replace},
+    {"reverse", "t", TYPE_STRING, reverse},
+    {"repeat", "ti", TYPE_STRING, repeat},
+    {"lpad", "ti|t", TYPE_STRING, pad, true},
+    {"rpad", "ti|t", TYPE_STRING, pad, false},
+    {"starts_with", "bb", .bind = bind_starts_with},
+    {"ends_with", "bb", TYPE_BOOL, ends_with},
+    {"contains", "bb", TYPE_BOOL, contains},
+    {"strpos", "tt", TYPE_INT64, position},
+    {"instr", "tt", TYPE_INT64, position},
+    {"position", "tt", TYPE_INT64, position},
+    {"split_part", "tti", TYPE_STRING, split_part},
+    {"ascii", "t", TYPE_INT64, first_code_point},
+    {"chr", "i", TYPE_STRING, character},
+    {"||", "aa", .bind = bind_join},
+    {"concat", "a*", .option = true, .bind = bind_join},
+    {0},
+};
