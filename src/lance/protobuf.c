@@ -1,6 +1,6 @@
 #include "lance/protobuf.h"
 
-#include <utf8proc.h>
+#include "arrow/utf8.h"
 
 enum { FIRST_CHUNK_BYTES = 2048, LARGEST_CHUNK_BYTES = 1 << 20, MAX_FIELD_NUMBER = (1 << 29) - 1 };
 
@@ -88,14 +88,7 @@ static bool read_value(slice *rest, unsigned wire_type, slice *value) {
 }
 
 static bool is_text(slice s) {
-    for (size_t at = 0; at < s.size;) {
-        utf8proc_int32_t point = s.data[at];
-        utf8proc_ssize_t used =
-            point < 128 ? 1 : utf8proc_iterate(s.data + at, s.size - at, &point);
-        if (used <= 0 || point == 0) return false;
-        at += (size_t)used;
-    }
-    return true;
+    return !memchr(s.data, 0, s.size) && utf8_is_valid(s);
 }
 
 /* protobuf-c recurses without a bound, cuts a string at a NUL, and merges a repeated submessage in

@@ -7,7 +7,11 @@
  *   1. sync the bytes, so that the name never survives without them;
  *   2. sync the entries of the directories above, once per opening, whoever made them;
  *   3. link;
- *   4. sync the directory. Only a failure here leaves the outcome unknown. */
+ *   4. sync the file's link count, which a file system without a journal does not write with the
+ *      directory, and whose loss would have its checker discard the file;
+ *   5. sync the directory.
+ *
+ * Only a failure after the link leaves the outcome unknown. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -280,10 +284,10 @@ static int give_name(draft *d, bool replace) {
     return linkat(root, from, root, d->path, 0);
 }
 
-static upw_status sync_published(local_store *s, const char *path, upw_error *err) {
-    if (sync_directory_of(s, path) == 0) return UPW_OK;
-    upw_status cause = local_fail(s, "sync the directory of", path, err);
-    if (cause == UPW_NOT_FOUND) return cause;
+/* Reports errno for a file whose name became visible. */
+static upw_status fail_published(local_store *s, const char *path, upw_error *err) {
+    upw_status cause = local_fail(s, "sync the name of", path, err);
+    if (cause == UPW_NOT_FOUND) return cause; /* Its directory has been removed, with it. */
     if (err) err->code = UPW_OUTCOME_UNKNOWN;
     return UPW_OUTCOME_UNKNOWN;
 }
@@ -299,7 +303,9 @@ static upw_status draft_publish(draft *d, unsigned flags, upw_error *err) {
         if (!retry_with_parents(s, d->path, &attempts))
             return local_fail(s, "publish", d->path, err);
     }
-    return sync ? sync_published(s, d->path, err) : UPW_OK;
+    if (sync && (fsync(d->fd) != 0 || sync_directory_of(s, d->path) != 0))
+        return fail_published(s, d->path, err);
+    return UPW_OK;
 }
 
 upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
@@ -363,7 +369,7 @@ upw_status local_begin(store *s, const char *path, upload **out, upw_error *err)
 static int sync_file(local_store *s, const char *path) {
     int fd = local_open(s, path, O_RDONLY | O_NONBLOCK);
     if (fd < 0) return -1;
-    int result = fdatasync(fd);
+    int result = fsync(fd);
     close_keeping_errno(fd);
     return result;
 }
@@ -384,7 +390,9 @@ upw_status local_copy(store *base, const char *from, const char *to, unsigned fl
     }
     /* A clean-up that goes by age must see a new file, as it would after a real copy. */
     utimensat(root, to, NULL, 0);
-    return sync ? sync_published(s, to, err) : UPW_OK;
+    if (sync && (sync_file(s, to) != 0 || sync_directory_of(s, to) != 0))
+        return fail_published(s, to, err);
+    return UPW_OK;
 }
 
 static void start_writeback(local_store *s, const char *path) {
