@@ -1,14 +1,10 @@
 #include "lance/fields.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "file.pb-c.h"
 #include "lance/logical_type.h"
 #include "lance/protobuf.h"
-
-#define KEY_FLAG "lance-schema:unenforced-primary-key"
-#define KEY_POSITION KEY_FLAG ":position"
 
 /* The key position of a key field that has none, until the key is renumbered. */
 enum { UNPLACED = INT32_MAX };
@@ -91,8 +87,8 @@ static int32_t key_position_of(unsigned long stated) {
 static void mark_declared_key(field *parent) {
     for (size_t i = 0; i < parent->child_count; i++) {
         field *f = &parent->children[i];
-        const char *position = metadata_get(&f->meta, KEY_POSITION);
-        if (!f->key_position && (position || metadata_says_yes(f, KEY_FLAG)))
+        const char *position = metadata_get(&f->meta, KEY_POSITION_METADATA);
+        if (!f->key_position && (position || metadata_says_yes(f, KEY_FLAG_METADATA)))
             f->key_position = key_position_of(position ? strtoul(position, NULL, 10) : 0);
         mark_declared_key(f);
     }
@@ -340,16 +336,15 @@ static upw_status write_metadata(pb_pool *pool, const field *f, Pb__BytesEntry *
     TRY(PB_NEW(pool, *entries, f->meta.count + 1, err));
     for (size_t i = 0; i < f->meta.count; i++) {
         const metadata_entry *e = &f->meta.at[i];
-        if (f->key_position && strcmp(e->key, KEY_POSITION) == 0) continue;
+        if (f->key_position && strcmp(e->key, KEY_POSITION_METADATA) == 0) continue;
         TRY(write_entry(pool, e->key, slice_of(e->value, e->value_size), *entries + (*count)++,
                         err));
     }
     if (!f->key_position) return UPW_OK;
-    enum { ROOM = 12 };
-    char *position;
-    TRY(PB_NEW(pool, position, ROOM, err));
-    snprintf(position, ROOM, "%d", f->key_position);
-    return write_entry(pool, KEY_POSITION, slice_of_text(position), *entries + (*count)++, err);
+    const char *position = pb_decimal(pool, (uint64_t)f->key_position);
+    if (!position) return FAIL_MEMORY(err);
+    return write_entry(pool, KEY_POSITION_METADATA, slice_of_text(position), *entries + (*count)++,
+                       err);
 }
 
 static upw_status write_children(pb_pool *pool, const field *parent, int32_t parent_id,

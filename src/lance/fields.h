@@ -8,6 +8,9 @@
 #include "arrow/schema.h"
 #include "lance/data_file_ref.h"
 
+#define KEY_FLAG_METADATA "lance-schema:unenforced-primary-key"
+#define KEY_POSITION_METADATA KEY_FLAG_METADATA ":position"
+
 /* Whether Lance lists the field's children as fields of their own. */
 static inline bool field_lists_children(const field *f) {
     return f->child_count && (f->type != TYPE_FIXED_LIST || f->children[0].type == TYPE_STRUCT);

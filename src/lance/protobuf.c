@@ -1,5 +1,8 @@
 #include "lance/protobuf.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "arrow/utf8.h"
 
 enum { FIRST_CHUNK_BYTES = 2048, LARGEST_CHUNK_BYTES = 1 << 20, MAX_FIELD_NUMBER = (1 << 29) - 1 };
@@ -48,6 +51,22 @@ char *pb_strdup(pb_pool *pool, const char *text) {
     size_t size = strlen(text) + 1;
     char *copy = take(pool, size);
     return copy ? memcpy(copy, text, size) : NULL;
+}
+
+char *pb_decimal(pb_pool *pool, uint64_t number) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, number);
+    return pb_strdup(pool, text);
+}
+
+upw_status pb_append(pb_pool *pool, void *list, size_t *count, void *item, upw_error *err) {
+    void **old, **grown;
+    TRY(PB_NEW(pool, grown, *count + 1, err));
+    memcpy(&old, list, sizeof old);
+    if (*count) memcpy(grown, old, *count * sizeof *old);
+    memcpy(grown + (*count)++, &item, sizeof item);
+    memcpy(list, &grown, sizeof grown);
+    return UPW_OK;
 }
 
 void pb_pool_free(pb_pool *pool) {

@@ -22,6 +22,7 @@ void *pb_alloc(pb_pool *pool, size_t count, size_t size);
 /* A message with its defaults. */
 void *pb_message(pb_pool *pool, const ProtobufCMessageDescriptor *type);
 char *pb_strdup(pb_pool *pool, const char *text);
+char *pb_decimal(pb_pool *pool, uint64_t number);
 void pb_pool_free(pb_pool *pool);
 
 /* Expressions that assign `pointer` and give a status, as NEW does. */
@@ -29,6 +30,9 @@ void pb_pool_free(pb_pool *pool);
     (((pointer) = pb_alloc(pool, count, sizeof *(pointer))) ? UPW_OK : FAIL_MEMORY(err))
 #define PB_MESSAGE(pool, pointer, type, err)                                                       \
     (((pointer) = pb_message(pool, type)) ? UPW_OK : FAIL_MEMORY(err))
+
+/* Appends a pointer to a repeated field, copying the list. `list` is the address of the field. */
+STATUS pb_append(pb_pool *pool, void *list, size_t *count, void *item, upw_error *err);
 
 enum { PB_MAX_DEPTH = 100 };
 

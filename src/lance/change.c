@@ -1,0 +1,625 @@
+/* The base's bytes are unpacked afresh and those messages edited, so that whatever we do not
+ * declare or touch comes through unchanged. */
+#include "lance/change.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "lance/fields.h"
+#include "lance/mem_wal_index.h"
+#include "lance/roaring_bitmap.h"
+
+typedef struct fragment_list {
+    Pb__Fragment **at;
+    size_t count;
+} fragment_list;
+
+typedef struct draft {
+    const manifest *base; /* NULL when creating. */
+    const change *change;
+    env *env;
+    pb_pool *pool;
+    Pb__Manifest *manifest;
+    Pb__IndexSection *section;
+    Pb__Transaction *transaction;
+    fragment_list added, updated, removed;
+} draft;
+
+/* ---- Fragments ---- */
+
+static upw_status add_files(draft *d, const fragment_info *from, Pb__Fragment *to, upw_error *err) {
+    for (size_t i = 0; i < from->file_count; i++) {
+        const data_file_ref *ref = &from->files[i];
+        Pb__DataFile *file;
+        TRY(PB_MESSAGE(d->pool, file, &pb__data_file__descriptor, err));
+        TRY(pb_append(d->pool, &to->files, &to->n_files, file, err));
+        file->path = ref->path;
+        file->field_ids = ref->field_ids;
+        file->column_indices = ref->column_indices;
+        file->n_field_ids = file->n_column_indices = ref->field_count;
+        file->major_version = 2;
+        file->minor_version = ref->version;
+        file->size = ref->size;
+        if (strcmp(file_version_name(ref->version), d->manifest->data_format->version) != 0) {
+            d->manifest->reader_flags |= FLAG_MIXED_VERSIONS;
+            d->manifest->writer_flags |= FLAG_MIXED_VERSIONS;
+        }
+    }
+    return UPW_OK;
+}
+
+static upw_status set_deletions(draft *d, const deletion_ref *from, Pb__Fragment *to,
+                                upw_error *err) {
+    if (to->deletion_file && (from->kind == DELETIONS_NONE || from->rows < to->deletion_file->rows))
+        return FAIL(err, UPW_INVALID, "deleted rows of fragment %" PRIu64 " would return", to->id);
+    if (from->kind == DELETIONS_NONE) return UPW_OK;
+    TRY(PB_MESSAGE(d->pool, to->deletion_file, &pb__deletion_file__descriptor, err));
+    to->deletion_file->kind = from->kind == DELETIONS_BITMAP;
+    to->deletion_file->read_version = from->read_version;
+    to->deletion_file->id = from->id;
+    to->deletion_file->rows = from->rows;
+    return UPW_OK;
+}
+
+static upw_status add_fragments(draft *d, upw_error *err) {
+    const change *c = d->change;
+    Pb__Manifest *m = d->manifest;
+    uint64_t next_id = d->base ? d->base->next_fragment_id : 0;
+    if (!range_fits(next_id, c->added_count, UINT32_MAX))
+        return FAIL(err, UPW_LIMIT, "the table has run out of fragment ids");
+    Pb__Fragment **all;
+    TRY(PB_NEW(d->pool, all, m->n_fragments + c->added_count, err));
+    if (m->n_fragments) memcpy(all, m->fragments, m->n_fragments * sizeof *all);
+    d->added = (fragment_list){all + m->n_fragments, c->added_count};
+    m->fragments = all;
+    for (size_t i = 0; i < c->added_count; i++) {
+        if (!c->added[i].physical_rows || !c->added[i].file_count)
+            return FAIL(err, UPW_INVALID, "a new fragment needs rows and a data file");
+        Pb__Fragment *f;
+        TRY(PB_MESSAGE(d->pool, f, &pb__fragment__descriptor, err));
+        all[m->n_fragments++] = f;
+        f->id = next_id++;
+        f->physical_rows = c->added[i].physical_rows;
+        TRY(add_files(d, &c->added[i], f, err));
+        TRY(set_deletions(d, &c->added[i].deletions, f, err));
+        m->numbered_case = PB__MANIFEST__NUMBERED_MAX_FRAGMENT_ID;
+        m->max_fragment_id = (uint32_t)f->id;
+    }
+    return UPW_OK;
+}
+
+/* The place in the list of a fragment of the base that has not been removed. */
+static upw_status find_fragment(const draft *d, uint64_t id, Pb__Fragment ***slot, upw_error *err) {
+    const fragment_info *f = manifest_fragment(d->base, id);
+    *slot = f ? &d->manifest->fragments[f - d->base->fragments] : NULL;
+    if (*slot && **slot) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "the change names fragment %" PRIu64 ", which is not there", id);
+}
+
+/* Removes and updates fragments. This comes before any is added. */
+static upw_status edit_fragments(draft *d, upw_error *err) {
+    const change *c = d->change;
+    Pb__Fragment **slot;
+    TRY(PB_NEW(d->pool, d->removed.at, c->removed_count, err));
+    TRY(PB_NEW(d->pool, d->updated.at, c->updated_count, err));
+    for (size_t i = 0; i < c->removed_count; i++) {
+        TRY(find_fragment(d, c->removed[i], &slot, err));
+        d->removed.at[d->removed.count++] = *slot;
+        *slot = NULL;
+    }
+    for (size_t i = 0; i < c->updated_count; i++) {
+        TRY(find_fragment(d, c->updated[i].id, &slot, err));
+        d->updated.at[d->updated.count++] = *slot;
+        if (c->kind == CHANGE_MERGE)
+            TRY(add_files(d, &c->updated[i], *slot, err));
+        else
+            TRY(set_deletions(d, &c->updated[i].deletions, *slot, err));
+    }
+    Pb__Manifest *m = d->manifest;
+    size_t kept = 0;
+    for (size_t i = 0; i < m->n_fragments; i++)
+        if (m->fragments[i]) m->fragments[kept++] = m->fragments[i];
+    m->n_fragments = kept;
+    return UPW_OK;
+}
+
+/* ---- Indexes ---- */
+
+/* An entry that changes takes a new id, since Lance caches entries by id. */
+static upw_status stamp_index(draft *d, Pb__Index *index, lance_uuid id, upw_error *err) {
+    const Pb__Timestamp *now = d->manifest->timestamp;
+    index->dataset_version = d->manifest->version;
+    index->dated_case = PB__INDEX__DATED_CREATED_MS;
+    index->created_ms = (uint64_t)(now->seconds * 1000 + now->nanos / NS_PER_MS);
+    return uuid_to_message(d->pool, id, &index->id, err);
+}
+
+static upw_status add_index(draft *d, const char *name, lance_uuid id, Pb__Index **out,
+                            upw_error *err) {
+    TRY(PB_MESSAGE(d->pool, *out, &pb__index__descriptor, err));
+    (*out)->name = (char *)name;
+    (*out)->versioned_case = PB__INDEX__VERSIONED_FORMAT_VERSION;
+    TRY(stamp_index(d, *out, id, err));
+    return pb_append(d->pool, &d->section->indexes, &d->section->n_indexes, *out, err);
+}
+
+static upw_status cover_all_fragments(draft *d, Pb__Index *index, upw_error *err) {
+    size_t count = d->manifest->n_fragments, words = bit_words(count);
+    uint64_t *all;
+    TRY(PB_NEW(d->pool, all, words, err));
+    memset(all, 0xff, words * sizeof *all);
+    bytes bitmap = {0};
+    upw_status rc;
+    CHECK(bitmap_encode(all, count, &bitmap, err));
+    CHECK(PB_NEW(d->pool, index->fragment_bitmap.data, bitmap.size, err));
+    memcpy(index->fragment_bitmap.data, bitmap.data, bitmap.size);
+    index->fragment_bitmap.len = bitmap.size;
+done:
+    bytes_free(&bitmap);
+    return rc;
+}
+
+static upw_status add_built_index(draft *d, const new_index *from, upw_error *err) {
+    if (!field_find_id(&d->change->schema->root, from->field_id))
+        return FAIL(err, UPW_INVALID, "index \"%s\" is on field %d, which is not there", from->name,
+                    from->field_id);
+    Pb__Index *index;
+    TRY(add_index(d, from->name, from->id, &index, err));
+    TRY(PB_MESSAGE(d->pool, index->details, &pb__any__descriptor, err));
+    index->details->type_url = (char *)from->type_url;
+    index->field_ids = (int32_t *)&from->field_id;
+    index->n_field_ids = 1;
+    index->format_version = from->format_version;
+    return cover_all_fragments(d, index, err);
+}
+
+static upw_status add_mem_wal(draft *d, const schema *s, Pb__Index **out, upw_error *err) {
+    TRY(add_index(d, MEM_WAL_INDEX_NAME, lance_uuid_random(d->env), out, err));
+    return mem_wal_encode(d->pool, d->change->mem_wal, &s->root, &(*out)->details, err);
+}
+
+static upw_status find_mem_wal(const draft *d, size_t *position, upw_error *err) {
+    for (*position = 0; *position < d->section->n_indexes; ++*position)
+        if (strcmp(d->section->indexes[*position]->name, MEM_WAL_INDEX_NAME) == 0) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "the table has no LSM write spec");
+}
+
+/* ---- Schemas ---- */
+
+typedef struct field_set {
+    Pb__Field **by_id;
+    size_t count;
+} field_set;
+
+static int compare_fields(const void *left, const void *right) {
+    const Pb__Field *const *a = left, *const *b = right;
+    return ((*a)->id > (*b)->id) - ((*a)->id < (*b)->id);
+}
+
+static upw_status current_fields(draft *d, field_set *out, upw_error *err) {
+    out->count = d->manifest->n_fields;
+    TRY(PB_NEW(d->pool, out->by_id, out->count, err));
+    for (size_t i = 0; i < out->count; i++) out->by_id[i] = d->manifest->fields[i];
+    qsort(out->by_id, out->count, sizeof *out->by_id, compare_fields);
+    return UPW_OK;
+}
+
+static Pb__Field *find_field(const field_set *set, int32_t id) {
+    const Pb__Field key = {.id = id}, *pointer = &key;
+    Pb__Field **found = bsearch(&pointer, set->by_id, set->count, sizeof *found, compare_fields);
+    return found ? *found : NULL;
+}
+
+static upw_status set_schema(draft *d, upw_error *err) {
+    const change *c = d->change;
+    TRY(fields_check_storable(&c->schema->root, d->base ? d->base->file_version : c->file_version,
+                              err));
+    Pb__Schema *list;
+    TRY(fields_to_message(d->pool, &c->schema->root, &list, err));
+    if (list->n_fields == 0) return FAIL(err, UPW_INVALID, "a table needs at least one column");
+    d->manifest->fields = list->fields;
+    d->manifest->n_fields = list->n_fields;
+    d->manifest->schema_metadata = list->metadata;
+    d->manifest->n_schema_metadata = list->n_metadata;
+    return UPW_OK;
+}
+
+static upw_status carry_field(const Pb__Field *old, Pb__Field *f, upw_error *err) {
+    if (f->parent_id != old->parent_id || strcmp(f->logical_type, old->logical_type) != 0 ||
+        (old->nullable && !f->nullable))
+        return FAIL(err, UPW_INVALID,
+                    "field \"%s\" cannot change its type or its parent, or become non-nullable",
+                    old->name);
+    f->base = old->base; /* The fields that we do not declare. */
+    f->extension_name = old->extension_name;
+    f->in_clustering_key = old->in_clustering_key;
+    f->clustering_key_position = old->clustering_key_position;
+    return UPW_OK;
+}
+
+/* Replaces the schema with one whose fields of the same id are the same fields. */
+static upw_status evolve_schema(draft *d, field_set *before, field_set *after, upw_error *err) {
+    TRY(current_fields(d, before, err));
+    TRY(set_schema(d, err));
+    TRY(current_fields(d, after, err));
+    for (size_t i = 0; i < after->count; i++) {
+        Pb__Field *f = after->by_id[i];
+        const Pb__Field *old = find_field(before, f->id);
+        if (old)
+            TRY(carry_field(old, f, err));
+        else if (d->change->kind != CHANGE_MERGE || f->id < d->base->next_field_id)
+            return FAIL(err, UPW_INVALID, "field \"%s\" cannot be added here with the id %d",
+                        f->name, f->id);
+    }
+    const mem_wal_info *w = d->base->mem_wal;
+    for (size_t i = 0; i < before->count; i++) {
+        const Pb__Field *old = before->by_id[i];
+        bool needed = d->change->kind == CHANGE_MERGE || old->in_primary_key ||
+                      old->primary_key_position || (w && w->sharding.field_id == old->id);
+        if (needed && !find_field(after, old->id))
+            return FAIL(err, UPW_INVALID, "field \"%s\" cannot be dropped here", old->name);
+    }
+    return UPW_OK;
+}
+
+static size_t count_present(const field_set *set, const int32_t *ids, size_t count) {
+    size_t present = 0;
+    for (size_t i = 0; i < count; i++) present += find_field(set, ids[i]) != NULL;
+    return present;
+}
+
+/* A fragment keeps one file at least, as Lance takes its length from there. */
+static void drop_unused_files(Pb__Fragment *f, const field_set *fields) {
+    size_t kept = 0;
+    for (size_t i = 0; i < f->n_files; i++)
+        if (count_present(fields, f->files[i]->field_ids, f->files[i]->n_field_ids))
+            f->files[kept++] = f->files[i];
+    f->n_files = kept ? kept : MIN(f->n_files, 1);
+}
+
+/* ---- The kinds of change ---- */
+
+static upw_status apply_overwrite(draft *d, upw_error *err) {
+    const change *c = d->change;
+    Pb__Manifest *m = d->manifest;
+    m->n_fragments = d->section->n_indexes = 0;
+    TRY(set_schema(d, err));
+    TRY(add_fragments(d, err));
+    Pb__Index *mem_wal;
+    if (c->mem_wal) TRY(add_mem_wal(d, c->schema, &mem_wal, err));
+    for (size_t i = 0; i < c->index_count; i++) TRY(add_built_index(d, &c->indexes[i], err));
+    Pb__Overwrite *t;
+    TRY(PB_MESSAGE(d->pool, t, &pb__overwrite__descriptor, err));
+    d->transaction->overwrite = t;
+    t->added = d->added.at;
+    t->n_added = d->added.count;
+    t->fields = m->fields;
+    t->n_fields = m->n_fields;
+    t->schema_metadata = m->schema_metadata;
+    t->n_schema_metadata = m->n_schema_metadata;
+    return UPW_OK;
+}
+
+static upw_status apply_append(draft *d, upw_error *err) {
+    TRY(add_fragments(d, err));
+    TRY(PB_MESSAGE(d->pool, d->transaction->append, &pb__append__descriptor, err));
+    d->transaction->append->added = d->added.at;
+    d->transaction->append->n_added = d->added.count;
+    return UPW_OK;
+}
+
+/* Here and below, an index keeps the ids of removed fragments in its coverage: that is how Lance
+ * knows to discard its entries for them. */
+static upw_status apply_delete(draft *d, upw_error *err) {
+    TRY(edit_fragments(d, err));
+    Pb__Delete *t;
+    TRY(PB_MESSAGE(d->pool, t, &pb__delete__descriptor, err));
+    d->transaction->deletion = t;
+    t->updated = d->updated.at;
+    t->n_updated = d->updated.count;
+    t->removed = (uint64_t *)d->change->removed;
+    t->n_removed = d->change->removed_count;
+    return UPW_OK;
+}
+
+static upw_status apply_update(draft *d, upw_error *err) {
+    const change *c = d->change;
+    TRY(edit_fragments(d, err));
+    TRY(add_fragments(d, err));
+    Pb__Update *t;
+    TRY(PB_MESSAGE(d->pool, t, &pb__update__descriptor, err));
+    d->transaction->update = t;
+    t->removed = (uint64_t *)c->removed;
+    t->n_removed = c->removed_count;
+    t->updated = d->updated.at;
+    t->n_updated = d->updated.count;
+    t->added = d->added.at;
+    t->n_added = d->added.count;
+    if (c->compacted_count == 0) return UPW_OK;
+    t->n_compacted = c->compacted_count;
+    TRY(generations_to_message(d->pool, c->compacted, c->compacted_count, &t->compacted, err));
+    size_t position;
+    TRY(find_mem_wal(d, &position, err));
+    Pb__Index *entry = d->section->indexes[position];
+    TRY(mem_wal_advance(d->pool, entry->details, t->compacted, t->n_compacted, err));
+    return stamp_index(d, entry, lance_uuid_random(d->env), err);
+}
+
+static uint64_t live_rows(fragment_list list) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        const Pb__Fragment *f = list.at[i];
+        rows += f->physical_rows - (f->deletion_file ? f->deletion_file->rows : 0);
+    }
+    return rows;
+}
+
+/* Lance reserves the new ids in a commit of their own because it rebases. We never do, so taking
+ * them in this commit is the same. */
+static upw_status apply_rewrite(draft *d, upw_error *err) {
+    TRY(edit_fragments(d, err));
+    TRY(add_fragments(d, err));
+    if (!d->removed.count || live_rows(d->removed) != live_rows(d->added))
+        return FAIL(err, UPW_INVALID, "a rewrite would turn %" PRIu64 " rows into %" PRIu64,
+                    live_rows(d->removed), live_rows(d->added));
+    Pb__Rewrite *t;
+    Pb__RewriteGroup *group;
+    TRY(PB_MESSAGE(d->pool, t, &pb__rewrite__descriptor, err));
+    TRY(PB_MESSAGE(d->pool, group, &pb__rewrite_group__descriptor, err));
+    d->transaction->rewrite = t;
+    group->removed = d->removed.at;
+    group->n_removed = d->removed.count;
+    group->added = d->added.at;
+    group->n_added = d->added.count;
+    return pb_append(d->pool, &t->groups, &t->n_groups, group, err);
+}
+
+static upw_status apply_merge(draft *d, upw_error *err) {
+    Pb__Manifest *m = d->manifest;
+    field_set before, after;
+    TRY(evolve_schema(d, &before, &after, err));
+    TRY(edit_fragments(d, err));
+    Pb__Merge *t;
+    TRY(PB_MESSAGE(d->pool, t, &pb__merge__descriptor, err));
+    d->transaction->merge = t;
+    t->may_be_omitted = true;
+    for (size_t i = 0; i < m->n_fields; i++) {
+        const Pb__Field *f = m->fields[i];
+        bool old_parent = f->parent_id == -1 || find_field(&before, f->parent_id);
+        if (f->nullable || !old_parent || find_field(&before, f->id)) continue;
+        if (d->updated.count < m->n_fragments)
+            return FAIL(err, UPW_INVALID, "the new field \"%s\" needs values, or to be nullable",
+                        f->name);
+        t->may_be_omitted = false;
+    }
+    t->fragments = m->fragments;
+    t->n_fragments = m->n_fragments;
+    t->fields = m->fields;
+    t->n_fields = m->n_fields;
+    t->schema_metadata = m->schema_metadata;
+    t->n_schema_metadata = m->n_schema_metadata;
+    return UPW_OK;
+}
+
+static upw_status apply_project(draft *d, upw_error *err) {
+    Pb__Manifest *m = d->manifest;
+    field_set before, after;
+    TRY(evolve_schema(d, &before, &after, err));
+    for (size_t i = 0; i < m->n_fragments; i++) drop_unused_files(m->fragments[i], &after);
+    size_t kept = 0;
+    for (size_t i = 0; i < d->section->n_indexes; i++) {
+        Pb__Index *index = d->section->indexes[i];
+        if (count_present(&after, index->field_ids, index->n_field_ids) ==
+            count_present(&before, index->field_ids, index->n_field_ids))
+            d->section->indexes[kept++] = index;
+    }
+    d->section->n_indexes = kept;
+    TRY(PB_MESSAGE(d->pool, d->transaction->project, &pb__project__descriptor, err));
+    d->transaction->project->fields = m->fields;
+    d->transaction->project->n_fields = m->n_fields;
+    d->transaction->project->keeps_nullability = true;
+    return UPW_OK;
+}
+
+static upw_status record_edit(draft *d, Pb__MapEdits **edits, setting s, upw_error *err) {
+    if (!*edits) TRY(PB_MESSAGE(d->pool, *edits, &pb__map_edits__descriptor, err));
+    Pb__MapEdit *edit;
+    TRY(PB_MESSAGE(d->pool, edit, &pb__map_edit__descriptor, err));
+    edit->key = (char *)s.key;
+    if (s.value) {
+        edit->kept_case = PB__MAP_EDIT__KEPT_VALUE;
+        edit->value = (char *)s.value;
+    }
+    return pb_append(d->pool, &(*edits)->edits, &(*edits)->n_edits, edit, err);
+}
+
+static upw_status apply_config(draft *d, upw_error *err) {
+    Pb__UpdateConfig *t;
+    TRY(PB_MESSAGE(d->pool, t, &pb__update_config__descriptor, err));
+    d->transaction->update_config = t;
+    for (size_t i = 0; i < d->change->config_count; i++)
+        TRY(record_edit(d, &t->config, d->change->config[i], err));
+    return UPW_OK;
+}
+
+static upw_status make_key_field(draft *d, Pb__Field *f, uint32_t position, upw_error *err) {
+    setting stated = {KEY_POSITION_METADATA, pb_decimal(d->pool, position)};
+    if (!stated.value) return FAIL_MEMORY(err);
+    Pb__BytesEntry *entry;
+    TRY(PB_MESSAGE(d->pool, entry, &pb__bytes_entry__descriptor, err));
+    entry->key = (char *)stated.key;
+    entry->value = pb_borrow(slice_of_text(stated.value));
+    TRY(pb_append(d->pool, &f->metadata, &f->n_metadata, entry, err));
+    f->in_primary_key = true;
+    f->primary_key_position = position;
+
+    Pb__UpdateConfig *t = d->transaction->update_config;
+    Pb__FieldEdits *edits;
+    TRY(PB_MESSAGE(d->pool, edits, &pb__field_edits__descriptor, err));
+    edits->field_id = f->id;
+    TRY(record_edit(d, &edits->metadata, stated, err));
+    return pb_append(d->pool, &t->fields, &t->n_fields, edits, err);
+}
+
+static upw_status apply_set_key(draft *d, upw_error *err) {
+    const change *c = d->change;
+    field_set fields;
+    TRY(current_fields(d, &fields, err));
+    for (size_t i = 0; i < fields.count; i++)
+        if (fields.by_id[i]->in_primary_key || fields.by_id[i]->primary_key_position)
+            return FAIL(err, UPW_INVALID, "the table already has a primary key, on \"%s\"",
+                        fields.by_id[i]->name);
+    if (c->key_field_count == 0) return FAIL(err, UPW_INVALID, "a primary key needs a column");
+    TRY(apply_config(d, err));
+    for (size_t i = 0; i < c->key_field_count; i++) {
+        Pb__Field *f = find_field(&fields, c->key_field_ids[i]);
+        if (!f || f->in_primary_key)
+            return FAIL(err, UPW_INVALID, "field %d of the key is not there, or is given twice",
+                        c->key_field_ids[i]);
+        TRY(make_key_field(d, f, (uint32_t)i + 1, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status apply_set_mem_wal(draft *d, upw_error *err) {
+    if (d->base->mem_wal) return FAIL(err, UPW_INVALID, "the table already has an LSM write spec");
+    Pb__Index *entry;
+    Pb__CreateIndex *t;
+    TRY(add_mem_wal(d, d->base->schema, &entry, err));
+    TRY(PB_MESSAGE(d->pool, t, &pb__create_index__descriptor, err));
+    d->transaction->create_index = t;
+    return pb_append(d->pool, &t->added, &t->n_added, entry, err);
+}
+
+static upw_status apply_unset_mem_wal(draft *d, upw_error *err) {
+    size_t position;
+    Pb__CreateIndex *t;
+    TRY(find_mem_wal(d, &position, err));
+    TRY(PB_MESSAGE(d->pool, t, &pb__create_index__descriptor, err));
+    d->transaction->create_index = t;
+    Pb__Index **slot = d->section->indexes + position;
+    TRY(pb_append(d->pool, &t->removed, &t->n_removed, *slot, err));
+    memmove(slot, slot + 1, (--d->section->n_indexes - position) * sizeof *slot);
+    return UPW_OK;
+}
+
+/* ---- What every change does ---- */
+
+/* The members of a `change`, as bits. */
+enum {
+    SCHEMA = 1,
+    ADDED = 2,
+    UPDATED = 4,
+    REMOVED = 8,
+    COMPACTED = 16,
+    MEM_WAL = 32,
+    INDEXES = 64
+};
+
+static const struct {
+    upw_status (*apply)(draft *d, upw_error *err);
+    unsigned required, optional;
+} kinds[] = {
+    [CHANGE_CREATE] = {apply_overwrite, SCHEMA, ADDED | MEM_WAL | INDEXES},
+    [CHANGE_OVERWRITE] = {apply_overwrite, SCHEMA, ADDED | MEM_WAL},
+    [CHANGE_APPEND] = {apply_append, 0, ADDED},
+    [CHANGE_DELETE] = {apply_delete, 0, UPDATED | REMOVED},
+    [CHANGE_UPDATE] = {apply_update, 0, ADDED | UPDATED | REMOVED | COMPACTED},
+    [CHANGE_REWRITE] = {apply_rewrite, REMOVED, ADDED},
+    [CHANGE_MERGE] = {apply_merge, SCHEMA, UPDATED},
+    [CHANGE_PROJECT] = {apply_project, SCHEMA, 0},
+    [CHANGE_SET_KEY] = {apply_set_key, 0, 0},
+    [CHANGE_CONFIG] = {apply_config, 0, 0},
+    [CHANGE_SET_MEM_WAL] = {apply_set_mem_wal, MEM_WAL, 0},
+    [CHANGE_UNSET_MEM_WAL] = {apply_unset_mem_wal, 0, 0},
+};
+
+/* A member that the kind does not read would be lost without a word. */
+static upw_status check_members(const manifest *base, const change *c, upw_error *err) {
+    unsigned given = (c->schema ? SCHEMA : 0) | (c->added_count ? ADDED : 0) |
+                     (c->updated_count ? UPDATED : 0) | (c->removed_count ? REMOVED : 0) |
+                     (c->compacted_count ? COMPACTED : 0) | (c->mem_wal ? MEM_WAL : 0) |
+                     (c->index_count ? INDEXES : 0);
+    if (c->kind >= COUNT_OF(kinds) || (c->kind == CHANGE_CREATE) == (base != NULL) ||
+        (given & ~kinds[c->kind].optional) != kinds[c->kind].required)
+        return FAIL(err, UPW_INVALID, "the members of a change do not fit its kind, %d", c->kind);
+    return UPW_OK;
+}
+
+static upw_status start_dataset(draft *d, manifest_messages *m, upw_error *err) {
+    TRY(PB_MESSAGE(d->pool, m->manifest, &pb__manifest__descriptor, err));
+    TRY(PB_MESSAGE(d->pool, m->section, &pb__index_section__descriptor, err));
+    TRY(PB_MESSAGE(d->pool, m->manifest->data_format, &pb__data_format__descriptor, err));
+    m->manifest->data_format->name = "lance";
+    m->manifest->data_format->version = (char *)file_version_name(d->change->file_version);
+    return UPW_OK;
+}
+
+static upw_status start_version(draft *d, upw_error *err) {
+    Pb__Manifest *m = d->manifest;
+    TRY(PB_MESSAGE(d->pool, d->transaction, &pb__transaction__descriptor, err));
+    TRY(PB_MESSAGE(d->pool, m->timestamp, &pb__timestamp__descriptor, err));
+    TRY(PB_MESSAGE(d->pool, m->writer, &pb__writer_version__descriptor, err));
+    d->transaction->id = pb_strdup(d->pool, lance_uuid_text(lance_uuid_random(d->env)).text);
+    if (!d->transaction->id) return FAIL_MEMORY(err);
+    d->transaction->read_version = m->version++;
+    int64_t now = d->env->wall_ns(d->env);
+    m->timestamp->seconds = now / NS_PER_SECOND;
+    m->timestamp->nanos = (int32_t)(now % NS_PER_SECOND);
+    m->writer->library = "upwell";
+    m->writer->version = UPW_VERSION;
+    m->tag = m->transaction_file = "";
+    m->auxiliary_position = 0;
+    /* An older writer may have left this unset, and the highest fragment may be about to go. */
+    if (d->base && d->base->next_fragment_id) {
+        m->numbered_case = PB__MANIFEST__NUMBERED_MAX_FRAGMENT_ID;
+        m->max_fragment_id = (uint32_t)(d->base->next_fragment_id - 1);
+    }
+    return UPW_OK;
+}
+
+static upw_status edit_config(draft *d, upw_error *err) {
+    const change *c = d->change;
+    Pb__Manifest *m = d->manifest;
+    for (size_t i = 0; i < c->config_count; i++) {
+        if (c->kind != CHANGE_CONFIG && strncmp(c->config[i].key, "upwell.", 7) != 0)
+            return FAIL(err, UPW_INVALID, "the config key \"%s\" needs a commit of its own",
+                        c->config[i].key);
+        TRY(entries_set(d->pool, &m->config, &m->n_config, c->config[i], err));
+    }
+    /* Lance would hand out again an id that nothing mentions any more. */
+    if (!d->base || manifest_max_field_id(m) >= d->base->next_field_id - 1) return UPW_OK;
+    setting mark = {MAX_FIELD_ID_KEY, pb_decimal(d->pool, (uint64_t)d->base->next_field_id - 1)};
+    return mark.value ? entries_set(d->pool, &m->config, &m->n_config, mark, err)
+                      : FAIL_MEMORY(err);
+}
+
+static void set_flags(Pb__Manifest *m) {
+    uint64_t deletions = 0;
+    for (size_t i = 0; i < m->n_fragments; i++)
+        if (m->fragments[i]->deletion_file) deletions = FLAG_DELETIONS;
+    m->reader_flags = (m->reader_flags & ~(uint64_t)FLAG_DELETIONS) | deletions;
+    m->writer_flags &= ~(uint64_t)(FLAG_DELETIONS | FLAG_CONFIG);
+    m->writer_flags |= deletions | (m->n_config ? FLAG_CONFIG : 0);
+}
+
+upw_status change_apply(const manifest *base, const change *c, env *e, bool synced, buffer **out,
+                        upw_error *err) {
+    TRY(check_members(base, c, err));
+    pb_pool pool = {0};
+    draft d = {.base = base, .change = c, .env = e, .pool = &pool};
+    manifest_messages messages;
+    upw_status rc;
+    CHECK(base ? manifest_unpack(&pool, buffer_slice(loaded(base)->file), &messages, err)
+               : start_dataset(&d, &messages, err));
+    d.manifest = messages.manifest;
+    d.section = messages.section;
+    CHECK(start_version(&d, err));
+    CHECK(kinds[c->kind].apply(&d, err));
+    CHECK(edit_config(&d, err));
+    set_flags(d.manifest);
+    rc = manifest_pack(&messages, d.transaction, e, synced, out, err);
+done:
+    pb_pool_free(&pool);
+    return rc;
+}

@@ -1,0 +1,125 @@
+/* Putting a manifest only if its name is free settles a race, but is not enough: clean-up frees the
+ * names of old versions, and a manifest put into such a hole would never be read. So the base is
+ * confirmed to be the latest before the put, and a hole is ruled out again after it. */
+#include "lance/commit.h"
+
+#include <inttypes.h>
+
+#include "lance/change.h"
+#include "lance/manifest_file.h"
+#include "lance/publish.h"
+
+typedef struct inheritance {
+    store *store;
+    VEC(char *) paths;
+} inheritance;
+
+static upw_status keep_path(inheritance *files, const char *path, upw_error *err) {
+    TRY(VEC_RESERVE(files->paths, 1, err));
+    TRY(STRDUP(files->paths.at[files->paths.count], path, err));
+    files->paths.count++;
+    return UPW_OK;
+}
+
+static upw_status inherit(void *context, reference_kind kind, const char *path, upw_error *err) {
+    inheritance *files = context;
+    if (kind != REFERENCE_INDEX_DIRECTORY) return keep_path(files, path, err);
+    store_listing listing;
+    upw_status rc = store_list(files->store, path, 0, &listing, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++)
+        if (!listing.at[i].is_directory)
+            rc = keep_path(files, store_join(path, "%s", listing.at[i].name).text, err);
+    store_listing_free(&listing);
+    return rc;
+}
+
+/* Lance never syncs, and a durable version that lists a torn file is a broken table. */
+static upw_status sync_inherited(store *st, const manifest *base, upw_error *err) {
+    inheritance files = {st};
+    upw_status rc = manifest_references(base, inherit, &files, err);
+    if (rc == UPW_OK)
+        rc = store_sync(st, (const char *const *)files.paths.at, files.paths.count, err);
+    for (size_t i = 0; i < files.paths.count; i++) mem_free(files.paths.at[i]);
+    mem_free(files.paths.at);
+    return rc;
+}
+
+static upw_status fail_exists(store *st, const char *root, upw_error *err) {
+    return FAIL(err, UPW_EXISTS, "there is already a table at %s%s%s", st->uri, *root ? "/" : "",
+                root);
+}
+
+static upw_status latest_version(store *st, const char *root, uint64_t *version, upw_error *err) {
+    number_list versions;
+    TRY(manifest_versions(st, root, &versions, err));
+    *version = versions.count ? versions.at[versions.count - 1] : 0;
+    mem_free(versions.at);
+    return UPW_OK;
+}
+
+static upw_status check_base(store *st, const char *root, const manifest *base, upw_error *err) {
+    if (!base) {
+        uint64_t version;
+        TRY(latest_version(st, root, &version, err));
+        return version ? fail_exists(st, root, err) : UPW_OK;
+    }
+    manifest *latest;
+    TRY(manifest_refresh(st, base, &latest, err));
+    bool same = latest == base;
+    manifest_unref(latest);
+    if (same) return UPW_OK;
+    return FAIL(err, UPW_CONFLICT, "version %" PRIu64 " of %s is no longer the latest",
+                base->version, st->uri);
+}
+
+/* Clean-up takes the base before its successor, unless a tag or a branch holds it. */
+static upw_status rule_out_hole(store *st, const manifest *base, upw_error *err) {
+    bool vouches;
+    number_list pinned;
+    TRY(store_exists(st, manifest_path(base).text, &vouches, err));
+    if (manifest_pinned_versions(st, base->root, &pinned, NULL) != UPW_OK) vouches = false;
+    for (size_t i = 0; i < pinned.count; i++) vouches &= pinned.at[i] != base->version;
+    mem_free(pinned.at);
+    if (vouches) return UPW_OK;
+    uint64_t latest;
+    TRY(latest_version(st, base->root, &latest, err));
+    if (latest == base->version + 1) return UPW_OK;
+    return FAIL(err, UPW_OUTCOME_UNKNOWN, "others have committed and cleaned up meanwhile");
+}
+
+static upw_status publish(store *st, const manifest *base, const manifest *next, upw_error *err) {
+    TRY(check_base(st, next->root, base, err));
+    upw_status rc = publish_sealed(st, manifest_path(next).text, buffer_slice(loaded(next)->file),
+                                   next->synced, err);
+    if (rc == UPW_CONFLICT && !base) return fail_exists(st, next->root, err);
+    TRY(rc);
+    if (base && rule_out_hole(st, base, err) != UPW_OK) {
+        if (err) err->code = UPW_OUTCOME_UNKNOWN;
+        error_prefix(err, "version %" PRIu64 " may or may not be part of the table", next->version);
+        return UPW_OUTCOME_UNKNOWN;
+    }
+    if (base) hint_write(st, store_join(next->root, VERSION_HINT_PATH).text, next->version);
+    return UPW_OK;
+}
+
+upw_status commit_change(store *st, env *e, const char *root, const manifest *base, const change *c,
+                         bool sync, manifest **out, upw_error *err) {
+    if (base) TRY(manifest_check_writable(base, err));
+    ASSERT(!base || strcmp(root, base->root) == 0);
+    buffer *file;
+    TRY(change_apply(base, c, e, sync, &file, err));
+    /* Reading it back first means that we never publish what we could not open. */
+    manifest *next = NULL;
+    upw_status rc = manifest_decode(file, root, base && loaded(base)->plain_naming, &next, err);
+    if (rc == UPW_CORRUPT)
+        rc = FAIL(err, UPW_INVALID, "the change would damage the table: %s",
+                  err ? err->message : "");
+    CHECK(rc);
+    if (sync && base && !base->synced) CHECK(sync_inherited(st, base, err));
+    CHECK(publish(st, base, next, err));
+    if (out) *out = manifest_ref(next);
+done:
+    manifest_unref(next);
+    buffer_unref(file);
+    return rc;
+}

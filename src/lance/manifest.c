@@ -1,0 +1,139 @@
+/* Questions that a loaded manifest answers. */
+#include "lance/manifest.h"
+
+#include <stdlib.h>
+
+#include "lance/deletions.h"
+#include "lance/fields.h"
+#include "lance/manifest_file.h"
+#include "lance/roaring_bitmap.h"
+
+static const uint64_t writable_flags =
+    FLAG_DELETIONS | FLAG_V2_FILES | FLAG_CONFIG | FLAG_NO_TRANSACTION_FILES | FLAG_MIXED_VERSIONS;
+
+manifest *manifest_ref(const manifest *m) {
+    if (m) refs_add(&((manifest *)m)->refs);
+    return (manifest *)m;
+}
+
+void manifest_unref(const manifest *shared) {
+    loaded_manifest *m = (loaded_manifest *)shared;
+    if (!m || !refs_drop(&m->base.refs)) return;
+    schema_unref(m->base.schema);
+    buffer_unref(m->file);
+    pb_pool_free(&m->pool);
+    mem_free(m);
+}
+
+upw_status manifest_check_writable(const manifest *m, upw_error *err) {
+    TRY(flags_check(m->reader_flags | m->writer_flags, writable_flags, "write to", err));
+    return fields_check_storable(&m->schema->root, m->file_version, err);
+}
+
+/* In a protobuf map the last entry for a key wins. */
+const char *settings_get(const setting *settings, size_t count, const char *key) {
+    while (count-- > 0)
+        if (strcmp(settings[count].key, key) == 0) return settings[count].value;
+    return NULL;
+}
+
+const char *manifest_config(const manifest *m, const char *key) {
+    return settings_get(m->config, m->config_count, key);
+}
+
+static int compare_with_id(const void *key, const void *element) {
+    uint64_t wanted = *(const uint64_t *)key, id = (*(const fragment_info *const *)element)->id;
+    return (wanted > id) - (wanted < id);
+}
+
+const fragment_info *manifest_fragment(const manifest *m, uint64_t id) {
+    const fragment_info *const *found =
+        bsearch(&id, loaded(m)->by_id, m->fragment_count, sizeof *found, compare_with_id);
+    return found ? *found : NULL;
+}
+
+const index_info *manifest_index(const manifest *m, const char *name) {
+    for (size_t i = 0; i < m->index_count; i++)
+        if (strcmp(m->indexes[i].name, name) == 0) return &m->indexes[i];
+    return NULL;
+}
+
+bool index_covers(const index_info *index, uint64_t fragment_id) {
+    return fragment_id <= UINT32_MAX && bitmap_may_contain(index->coverage, (uint32_t)fragment_id);
+}
+
+static uint64_t generation_of(const shard_generation *list, size_t count, lance_uuid shard) {
+    for (size_t i = 0; i < count; i++)
+        if (lance_uuid_equal(list[i].shard, shard)) return list[i].generation;
+    return 0;
+}
+
+uint64_t manifest_compacted_generation(const manifest *m, lance_uuid shard) {
+    return m->mem_wal ? generation_of(m->mem_wal->compacted, m->mem_wal->compacted_count, shard)
+                      : 0;
+}
+
+static uint64_t caught_up_generation(const mem_wal_info *w, const char *index, lance_uuid shard) {
+    for (size_t i = 0; i < w->catchup_count; i++)
+        if (strcmp(w->catchup[i].index, index) == 0)
+            return generation_of(w->catchup[i].shards, w->catchup[i].shard_count, shard);
+    return 0;
+}
+
+uint64_t manifest_removable_generation(const manifest *m, lance_uuid shard) {
+    uint64_t removable = manifest_compacted_generation(m, shard);
+    for (size_t i = 0; m->mem_wal && i < m->mem_wal->maintained_count; i++) {
+        const char *name = m->mem_wal->maintained[i];
+        uint64_t caught_up = caught_up_generation(m->mem_wal, name, shard);
+        if (manifest_index(m, name)) removable = MIN(removable, caught_up);
+    }
+    return removable;
+}
+
+static bool is_maintained(const manifest *m, const char *index) {
+    for (size_t i = 0; m->mem_wal && i < m->mem_wal->maintained_count; i++)
+        if (strcmp(m->mem_wal->maintained[i], index) == 0) return true;
+    return false;
+}
+
+bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id) {
+    /* After a compaction that deferred its remapping, the recorded coverage is of fragments that
+     * are gone, and stands for unknown ones that replaced them. */
+    bool remapped = manifest_index(m, "__lance_frag_reuse") != NULL;
+    for (size_t i = 0; i < m->index_count; i++) {
+        const index_info *index = &m->indexes[i];
+        if (index->is_vector && is_maintained(m, index->name) &&
+            (remapped || index_covers(index, fragment_id)))
+            return true;
+    }
+    return false;
+}
+
+static upw_status fragment_references(const char *root, const fragment_info *f,
+                                      reference_visitor *visit, void *context, upw_error *err) {
+    for (size_t i = 0; i < f->file_count; i++)
+        TRY(visit(context, REFERENCE_DATA, store_join(root, "data/%s", f->files[i].path).text,
+                  err));
+    if (f->deletions.kind == DELETIONS_NONE) return UPW_OK;
+    return visit(context, REFERENCE_DELETIONS, deletions_path(root, f->id, &f->deletions).text,
+                 err);
+}
+
+upw_status manifest_references(const manifest *m, reference_visitor *visit, void *context,
+                               upw_error *err) {
+    const manifest_messages *messages = &loaded(m)->messages;
+    TRY(visit(context, REFERENCE_MANIFEST, manifest_path(m).text, err));
+    const char *transaction = messages->manifest->transaction_file;
+    if (*transaction)
+        TRY(visit(context, REFERENCE_TRANSACTION,
+                  store_join(m->root, "_transactions/%s", transaction).text, err));
+    for (size_t i = 0; i < m->fragment_count; i++)
+        TRY(fragment_references(m->root, &m->fragments[i], visit, context, err));
+    for (size_t i = 0; i < messages->section->n_indexes; i++) {
+        lance_uuid id;
+        TRY(uuid_from_message(messages->section->indexes[i]->id, &id, err));
+        TRY(visit(context, REFERENCE_INDEX_DIRECTORY,
+                  store_join(m->root, "_indices/%s", lance_uuid_text(id).text).text, err));
+    }
+    return UPW_OK;
+}

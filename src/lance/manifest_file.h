@@ -1,0 +1,67 @@
+/* The bytes of a manifest, for the files that load and commit one.
+ *
+ *   u32 size, IndexSection     optional
+ *   u32 size, Transaction      optional
+ *   u32 size, Manifest         it gives the positions of the other two; ours starts with a seal
+ *   u64 position of the Manifest's size, u16 0, u16 2, "LANC" */
+#ifndef UPW_LANCE_MANIFEST_FILE_H
+#define UPW_LANCE_MANIFEST_FILE_H
+
+#include "lance/manifest.h"
+#include "lance/protobuf.h"
+#include "transaction.pb-c.h"
+
+#define MEM_WAL_INDEX_NAME "__lance_mem_wal"
+#define MAX_FIELD_ID_KEY "upwell.max_field_id"
+#define VERSION_HINT_PATH "_versions/latest_version_hint.json"
+
+enum {
+    FLAG_DELETIONS = 1 << 0,
+    FLAG_V2_FILES = 1 << 2, /* No longer set, and says nothing that the data format does not. */
+    FLAG_CONFIG = 1 << 3,
+    FLAG_NO_TRANSACTION_FILES = 1 << 5,
+    FLAG_COVERING_INDEXES = 1 << 7,
+    FLAG_MIXED_VERSIONS = 1 << 8,
+};
+
+typedef struct manifest_messages {
+    Pb__Manifest *manifest;
+    Pb__IndexSection *section; /* Never NULL. */
+    unsigned seal;             /* SEAL_ marks. */
+} manifest_messages;
+
+/* What a `manifest` really is. */
+typedef struct loaded_manifest {
+    manifest base;
+    buffer *file;
+    bool plain_naming; /* It is 1.manifest, not 18446744073709551614.manifest. */
+    pb_pool pool;      /* All that `base` points to, but for the schema. */
+    manifest_messages messages;
+    const fragment_info **by_id;
+} loaded_manifest;
+
+static inline const loaded_manifest *loaded(const manifest *m) {
+    return (const loaded_manifest *)m;
+}
+
+STATUS manifest_unpack(pb_pool *pool, slice file, manifest_messages *out, upw_error *err);
+/* Sets the positions in the Manifest, and seals it. */
+STATUS manifest_pack(manifest_messages *m, const Pb__Transaction *transaction, env *e, bool synced,
+                     buffer **out, upw_error *err);
+/* Takes its own reference to `file`. */
+STATUS manifest_decode(buffer *file, const char *root, bool plain_naming, manifest **out,
+                       upw_error *err);
+/* The highest field id that the schema, a data file or our config mentions, or -1. */
+int32_t manifest_max_field_id(const Pb__Manifest *m);
+/* UPW_UNSUPPORTED, naming the first of `flags` that is not among `known`. */
+STATUS flags_check(uint64_t flags, uint64_t known, const char *verb, upw_error *err);
+
+STATUS uuid_from_message(const Pb__Uuid *message, lance_uuid *out, upw_error *err);
+STATUS uuid_to_message(pb_pool *pool, lance_uuid id, Pb__Uuid **out, upw_error *err);
+STATUS settings_from_message(pb_pool *pool, Pb__TextEntry *const *entries, size_t count,
+                             const setting **out, upw_error *err);
+/* Sets the key, or removes it if the value is NULL. The strings are borrowed. */
+STATUS entries_set(pb_pool *pool, Pb__TextEntry ***entries, size_t *count, setting s,
+                   upw_error *err);
+
+#endif

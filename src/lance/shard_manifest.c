@@ -1,0 +1,304 @@
+#include "lance/shard_manifest.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lance/manifest_file.h"
+#include "lance/publish.h"
+
+enum { STATUS_ACTIVE, STATUS_SEALED };
+enum { BINARY_DIGITS = 64, MOST_PROBES = 16 };
+
+static const char shards_directory[] = "_mem_wal";
+
+/* ---- Names ---- */
+
+static store_path shard_path(lance_uuid shard, const char *rest) {
+    return store_join(shards_directory, "%s%s", lance_uuid_text(shard).text, rest);
+}
+
+static store_path numbered_path(lance_uuid shard, const char *directory, uint64_t number,
+                                const char *extension) {
+    store_path path = shard_path(shard, directory);
+    char *to = path.text + strlen(path.text);
+    for (int bit = 0; bit < BINARY_DIGITS; bit++) *to++ = (char)('0' + (number >> bit & 1));
+    memcpy(to, extension, strlen(extension) + 1);
+    return path;
+}
+
+static bool parse_numbered(const char *name, const char *extension, uint64_t *number) {
+    if (strspn(name, "01") != BINARY_DIGITS || strcmp(name + BINARY_DIGITS, extension) != 0)
+        return false;
+    *number = 0;
+    for (int bit = 0; bit < BINARY_DIGITS; bit++) *number |= (uint64_t)(name[bit] - '0') << bit;
+    return true;
+}
+
+static store_path hint_path(lance_uuid shard) {
+    return shard_path(shard, "/manifest/version_hint.json");
+}
+
+store_path shard_directory(lance_uuid shard) {
+    return shard_path(shard, "");
+}
+
+store_path shard_manifest_path(lance_uuid shard, uint64_t version) {
+    return numbered_path(shard, "/manifest/", version, ".binpb");
+}
+
+store_path wal_directory(lance_uuid shard) {
+    return shard_path(shard, "/wal");
+}
+
+store_path wal_entry_path(lance_uuid shard, uint64_t position) {
+    return numbered_path(shard, "/wal/", position, ".arrow");
+}
+
+bool wal_entry_parse(const char *name, uint64_t *position) {
+    return parse_numbered(name, ".arrow", position);
+}
+
+store_path sstable_root(lance_uuid shard, const generation_name *directory) {
+    return store_join(shard_directory(shard).text, "%s", directory->text);
+}
+
+generation_name generation_name_new(env *e, uint64_t generation) {
+    generation_name name = {0};
+    snprintf(name.text, sizeof name.text, "%08" PRIx32 "_gen_%" PRIu64, (uint32_t)e->random(e),
+             generation);
+    return name;
+}
+
+bool generation_name_parse(const char *name, uint64_t *generation) {
+    return strspn(name, "0123456789abcdef") == 8 && strncmp(name + 8, "_gen_", 5) == 0 &&
+           is_decimal(name + 13, generation);
+}
+
+/* ---- Listings ---- */
+
+static upw_status list_numbered(store *st, const char *directory, const char *extension,
+                                number_list *out, upw_error *err) {
+    *out = (number_list){0};
+    store_listing listing;
+    TRY(store_list(st, directory, 0, &listing, err));
+    upw_status rc = VEC_RESERVE(*out, listing.count, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++)
+        out->count += parse_numbered(listing.at[i].name, extension, &out->at[out->count]);
+    out->count = sort_distinct(out->at, out->count);
+    store_listing_free(&listing);
+    return rc;
+}
+
+upw_status wal_positions(store *st, lance_uuid shard, number_list *out, upw_error *err) {
+    return list_numbered(st, wal_directory(shard).text, ".arrow", out, err);
+}
+
+upw_status shards_list(store *st, shard_list *out, upw_error *err) {
+    *out = (shard_list){0};
+    store_listing listing;
+    TRY(store_list(st, shards_directory, 0, &listing, err));
+    upw_status rc = VEC_RESERVE(*out, listing.count, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++) {
+        const char *name = listing.at[i].name;
+        lance_uuid id;
+        if (lance_uuid_parse(name, &id) && strcmp(name, lance_uuid_text(id).text) == 0)
+            out->at[out->count++] = id;
+    }
+    store_listing_free(&listing);
+    return rc;
+}
+
+/* ---- Loading ---- */
+
+static upw_status unpack(pb_pool *pool, const buffer *file, Pb__ShardManifest **out, unsigned *seal,
+                         upw_error *err) {
+    slice message = buffer_slice(file);
+    TRY(seal_open(message, &message, seal, err));
+    return pb_unpack(pool, &pb__shard_manifest__descriptor, message, out, err);
+}
+
+static int compare_sstables(const void *left, const void *right) {
+    const sstable_info *a = left, *b = right;
+    return (a->generation > b->generation) - (a->generation < b->generation);
+}
+
+/* Clean-up removes an SSTable's directory whole, so it must not be any other. */
+static upw_status check_sstables(const shard_manifest *m, upw_status code, upw_error *err) {
+    for (size_t i = 0; i < m->sstables.count; i++) {
+        const sstable_info *s = &m->sstables.at[i];
+        const char *name = s->directory.text;
+        if (!*name || *name == '.' || strchr(name, '/') || strcmp(name, "wal") == 0 ||
+            strcmp(name, "manifest") == 0)
+            return FAIL(err, code, "\"%s\" cannot be the directory of an SSTable", name);
+        if (s->generation >= m->next_generation || s->generation <= (i ? s[-1].generation : 0))
+            return FAIL(err, code, "generation %" PRIu64 " is out of sequence", s->generation);
+    }
+    return UPW_OK;
+}
+
+static upw_status decode(pb_pool *pool, shard_manifest *m, upw_error *err) {
+    Pb__ShardManifest *from;
+    unsigned seal;
+    lance_uuid shard;
+    TRY(unpack(pool, m->stored, &from, &seal, err));
+    TRY(uuid_from_message(from->shard, &shard, err));
+    if (from->version != m->version || !lance_uuid_equal(shard, m->shard))
+        return FAIL(err, UPW_CORRUPT, "it says that it is version %" PRIu64 " of shard %s",
+                    from->version, lance_uuid_text(shard).text);
+    if (from->status > STATUS_SEALED)
+        return FAIL(err, UPW_UNSUPPORTED, "the shard has the unknown status %u", from->status);
+    if ((from->writer_epoch | from->replay_after | from->last_seen_position |
+         from->next_generation) > INT64_MAX)
+        return FAIL(err, UPW_CORRUPT, "one of its counters is beyond 2^63");
+    m->spec_id = from->spec_id;
+    m->writer_epoch = from->writer_epoch;
+    m->replay_after = from->replay_after;
+    m->last_seen_position = from->last_seen_position;
+    m->next_generation = MAX(from->next_generation, 1);
+    m->sealed = from->status == STATUS_SEALED;
+    m->ours = seal & SEAL_PRESENT;
+    TRY(VEC_RESERVE(m->sstables, from->n_sstables, err));
+    for (size_t i = 0; i < from->n_sstables; i++) {
+        const Pb__Sstable *s = from->sstables[i];
+        sstable_info *to = &m->sstables.at[m->sstables.count++];
+        *to = (sstable_info){s->generation, {{0}}, s->memory_bytes, s->rows, s->key_bytes};
+        size_t size = strlen(s->directory);
+        if (size >= sizeof to->directory.text)
+            return FAIL(err, UPW_LIMIT, "an SSTable's directory has a name of %zu bytes", size);
+        memcpy(to->directory.text, s->directory, size);
+    }
+    qsort(m->sstables.at, m->sstables.count, sizeof *m->sstables.at, compare_sstables);
+    return check_sstables(m, UPW_CORRUPT, err);
+}
+
+upw_status shard_manifest_load(store *st, lance_uuid shard, uint64_t version, shard_manifest *out,
+                               upw_error *err) {
+    *out = (shard_manifest){.shard = shard, .version = version};
+    store_path path = shard_manifest_path(shard, version);
+    TRY(store_get(st, path.text, &out->stored, err));
+    pb_pool pool = {0};
+    upw_status rc = decode(&pool, out, err);
+    pb_pool_free(&pool);
+    if (rc != UPW_OK) {
+        error_prefix(err, "shard manifest %" PRIu64 " (%s/%s)", version, st->uri, path.text);
+        shard_manifest_free(out);
+    }
+    return rc;
+}
+
+upw_status shard_manifest_probe(store *st, lance_uuid shard, uint64_t version, bool *changed,
+                                upw_error *err) {
+    return store_exists(st, shard_manifest_path(shard, version + 1).text, changed, err);
+}
+
+/* Gives 0 if the hint is of no use: missing, wrong, or far behind. */
+static upw_status follow_hint(store *st, lance_uuid shard, uint64_t *latest, upw_error *err) {
+    *latest = 0;
+    uint64_t hint;
+    TRY(hint_read(st, hint_path(shard).text, &hint, err));
+    for (uint64_t version = hint; version && version - hint < MOST_PROBES; version++) {
+        bool found;
+        TRY(store_exists(st, shard_manifest_path(shard, version).text, &found, err));
+        if (found) continue;
+        if (version > hint) *latest = version - 1;
+        break;
+    }
+    return UPW_OK;
+}
+
+upw_status shard_manifest_load_latest(store *st, lance_uuid shard, shard_manifest *out,
+                                      upw_error *err) {
+    *out = (shard_manifest){.shard = shard, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
+    uint64_t latest;
+    TRY(follow_hint(st, shard, &latest, err));
+    if (!latest) {
+        number_list versions;
+        TRY(list_numbered(st, shard_path(shard, "/manifest").text, ".binpb", &versions, err));
+        if (versions.count) latest = versions.at[versions.count - 1];
+        mem_free(versions.at);
+    }
+    return latest ? shard_manifest_load(st, shard, latest, out, err) : UPW_OK;
+}
+
+/* ---- Publishing ---- */
+
+static upw_status encode_sstables(pb_pool *pool, const shard_manifest *m, Pb__ShardManifest *to,
+                                  upw_error *err) {
+    Pb__Sstable **list;
+    TRY(PB_NEW(pool, list, m->sstables.count, err));
+    for (size_t i = 0, old = 0; i < m->sstables.count; i++) {
+        const sstable_info *s = &m->sstables.at[i];
+        /* The earlier message, if there is one, has the fields that we do not declare. */
+        while (old < to->n_sstables && to->sstables[old]->generation < s->generation) old++;
+        if (old < to->n_sstables && to->sstables[old]->generation == s->generation)
+            list[i] = to->sstables[old];
+        else
+            TRY(PB_MESSAGE(pool, list[i], &pb__sstable__descriptor, err));
+        list[i]->generation = s->generation;
+        list[i]->directory = (char *)s->directory.text;
+        list[i]->memory_bytes = s->memory_bytes;
+        list[i]->rows = s->rows;
+        list[i]->key_bytes = s->key_bytes;
+    }
+    to->sstables = list;
+    to->n_sstables = m->sstables.count;
+    return UPW_OK;
+}
+
+static upw_status encode_next(pb_pool *pool, const shard_manifest *m, bytes *file, upw_error *err) {
+    Pb__ShardManifest *to;
+    unsigned seal;
+    if (m->stored)
+        TRY(unpack(pool, m->stored, &to, &seal, err));
+    else
+        TRY(PB_MESSAGE(pool, to, &pb__shard_manifest__descriptor, err));
+    TRY(uuid_to_message(pool, m->shard, &to->shard, err));
+    to->version = m->version + 1;
+    to->spec_id = m->spec_id;
+    to->writer_epoch = m->writer_epoch;
+    to->replay_after = m->replay_after;
+    to->last_seen_position = m->last_seen_position;
+    to->next_generation = m->next_generation;
+    to->status = m->sealed ? STATUS_SEALED : STATUS_ACTIVE;
+    TRY(encode_sstables(pool, m, to, err));
+    return pb_pack(&to->base, file, err);
+}
+
+upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err) {
+    TRY(check_sstables(m, UPW_INVALID, err));
+    pb_pool pool = {0};
+    bytes file = {0};
+    upw_status rc;
+    CHECK(seal_begin(&file, e, sync, err));
+    CHECK(encode_next(&pool, m, &file, err));
+    seal_finish(&file, 0);
+    CHECK(publish_sealed(st, shard_manifest_path(m->shard, m->version + 1).text, bytes_slice(&file),
+                         sync, err));
+    buffer_unref(m->stored);
+    m->stored = bytes_finish(&file);
+    m->ours = true;
+    hint_write(st, hint_path(m->shard).text, ++m->version);
+done:
+    bytes_free(&file);
+    pb_pool_free(&pool);
+    return rc;
+}
+
+upw_status shard_manifest_copy(const shard_manifest *from, shard_manifest *to, upw_error *err) {
+    *to = *from;
+    to->sstables.at = mem_dup(from->sstables.at, from->sstables.count * sizeof *from->sstables.at);
+    to->sstables.capacity = from->sstables.count;
+    if (!to->sstables.at) {
+        *to = (shard_manifest){0};
+        return FAIL_MEMORY(err);
+    }
+    buffer_ref(to->stored);
+    return UPW_OK;
+}
+
+void shard_manifest_free(shard_manifest *m) {
+    mem_free(m->sstables.at);
+    buffer_unref(m->stored);
+    *m = (shard_manifest){0};
+}

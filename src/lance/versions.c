@@ -1,0 +1,196 @@
+/* Finding a dataset's versions, and the tags and branches that hold on to some.
+ *
+ * Version N is _versions/M.manifest, where M is 2^64 - 1 - N in 20 digits so that the latest sorts
+ * first; older tables have plain N.manifest. Clean-up leaves gaps, so only a listing is sure to
+ * find the latest. */
+#include <inttypes.h>
+#include <jansson.h>
+
+#include "lance/manifest_file.h"
+#include "lance/publish.h"
+
+enum { INVERTED_DIGITS = 20, LOAD_ATTEMPTS = 8 };
+
+typedef struct version_name {
+    uint64_t version;
+    bool plain;
+} version_name;
+
+static store_path path_of(const char *root, version_name name) {
+    if (name.plain) return store_join(root, "_versions/%" PRIu64 ".manifest", name.version);
+    return store_join(root, "_versions/%020" PRIu64 ".manifest", UINT64_MAX - name.version);
+}
+
+store_path manifest_path(const manifest *m) {
+    return path_of(m->root, (version_name){m->version, loaded(m)->plain_naming});
+}
+
+static bool parse_name(const char *name, version_name *out) {
+    uint64_t number;
+    size_t digits = read_decimal(slice_of_text(name), &number);
+    out->plain = digits != INVERTED_DIGITS;
+    out->version = out->plain ? number : UINT64_MAX - number;
+    return digits && strcmp(name + digits, ".manifest") == 0 && !(out->plain && *name == '0') &&
+           out->version > 0 && out->version <= INT64_MAX;
+}
+
+/* `all` may be NULL. The latest is version 0 if there is none. */
+static upw_status list_versions(store *st, const char *root, number_list *all, version_name *latest,
+                                upw_error *err) {
+    *latest = (version_name){0};
+    store_listing listing;
+    upw_status rc = store_list(st, store_join(root, "_versions").text, 0, &listing, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++) {
+        version_name name;
+        if (listing.at[i].is_directory || !parse_name(listing.at[i].name, &name)) continue;
+        if (name.version > latest->version) *latest = name;
+        if (all) rc = VEC_PUSH(*all, name.version, err);
+    }
+    store_listing_free(&listing);
+    return rc;
+}
+
+static upw_status finish_numbers(upw_status rc, number_list *list) {
+    if (rc == UPW_OK) {
+        list->count = sort_distinct(list->at, list->count);
+    } else {
+        mem_free(list->at);
+        *list = (number_list){0};
+    }
+    return rc;
+}
+
+upw_status manifest_versions(store *st, const char *root, number_list *out, upw_error *err) {
+    *out = (number_list){0};
+    version_name latest;
+    return finish_numbers(list_versions(st, root, out, &latest, err), out);
+}
+
+/* Gives `known`, which may be NULL, if the stored bytes are its own. */
+static upw_status load_named(store *st, const char *root, version_name name, const manifest *known,
+                             manifest **out, upw_error *err) {
+    store_path path = path_of(root, name);
+    buffer *file;
+    TRY(store_get(st, path.text, &file, err));
+    manifest *m = NULL;
+    upw_status rc = UPW_OK;
+    if (known && loaded(known)->plain_naming == name.plain &&
+        slice_equal(buffer_slice(file), buffer_slice(loaded(known)->file)))
+        m = manifest_ref(known);
+    else
+        CHECK(manifest_decode(file, root, name.plain, &m, err));
+    if (m->version != name.version)
+        CHECK(FAIL(err, UPW_CORRUPT, "it says that it is version %" PRIu64, m->version));
+    *out = m;
+    m = NULL;
+done:
+    if (rc != UPW_OK)
+        error_prefix(err, "version %" PRIu64 " (%s/%s)", name.version, st->uri, path.text);
+    manifest_unref(m);
+    buffer_unref(file);
+    return rc;
+}
+
+upw_status manifest_load(store *st, const char *root, uint64_t version, manifest **out,
+                         upw_error *err) {
+    upw_status rc = UPW_NOT_FOUND;
+    for (int plain = 0; plain < 2 && rc == UPW_NOT_FOUND && version <= INT64_MAX; plain++)
+        rc = load_named(st, root, (version_name){version, plain}, NULL, out, err);
+    if (rc != UPW_NOT_FOUND) return rc;
+    return FAIL(err, UPW_NOT_FOUND, "%s%s%s has no version %" PRIu64, st->uri, *root ? "/" : "",
+                root, version);
+}
+
+static upw_status load_latest(store *st, const char *root, const manifest *known, manifest **out,
+                              upw_error *err) {
+    upw_status rc = UPW_NOT_FOUND;
+    /* The one that was listed may be superseded and cleaned up before it is read. */
+    for (int attempt = 0; attempt < LOAD_ATTEMPTS && rc == UPW_NOT_FOUND; attempt++) {
+        version_name latest;
+        TRY(list_versions(st, root, NULL, &latest, err));
+        if (latest.version == 0)
+            return FAIL(err, UPW_NOT_FOUND, "there is no Lance table at %s%s%s", st->uri,
+                        *root ? "/" : "", root);
+        rc = load_named(st, root, latest, known, out, err);
+    }
+    return rc;
+}
+
+upw_status manifest_load_latest(store *st, const char *root, manifest **out, upw_error *err) {
+    return load_latest(st, root, NULL, out, err);
+}
+
+upw_status manifest_refresh(store *st, const manifest *known, manifest **out, upw_error *err) {
+    return load_latest(st, known->root, known, out, err);
+}
+
+/* Clean-up goes from old to new, so if the next version is absent and ours is then still there,
+ * the next never existed. A tag can keep ours out of turn, and that is what the hint is for. */
+upw_status manifest_probe(store *st, const manifest *known, bool *changed, upw_error *err) {
+    version_name next = {known->version + 1, loaded(known)->plain_naming};
+    TRY(store_exists(st, path_of(known->root, next).text, changed, err));
+    if (*changed) return UPW_OK;
+    bool present;
+    uint64_t hint;
+    TRY(store_exists(st, manifest_path(known).text, &present, err));
+    TRY(hint_read(st, store_join(known->root, VERSION_HINT_PATH).text, &hint, err));
+    *changed = !present || hint > known->version;
+    return UPW_OK;
+}
+
+/* ---- Tags and branches: small JSON files under _refs/ ---- */
+
+typedef struct ref_kind {
+    const char *directory, *version_key, *branch_key;
+} ref_kind;
+
+static const ref_kind tags = {"_refs/tags", "version", "branch"};
+static const ref_kind branches = {"_refs/branches", "parentVersion", "parentBranch"};
+
+/* Gives 0 for a version of a branch other than the main one. */
+static upw_status read_ref(store *st, const char *path, const ref_kind *kind, uint64_t *version,
+                           upw_error *err) {
+    buffer *file;
+    TRY(store_get(st, path, &file, err));
+    json_t *ref = json_loadb((const char *)file->data, file->size, 0, NULL);
+    buffer_unref(file);
+    json_int_t number = json_integer_value(json_object_get(ref, kind->version_key));
+    const char *branch = json_string_value(json_object_get(ref, kind->branch_key));
+    *version = branch && strcmp(branch, "main") != 0 ? 0 : (uint64_t)number;
+    json_decref(ref);
+    if (number > 0) return UPW_OK;
+    return FAIL(err, UPW_CORRUPT, "%s/%s is not JSON that gives a version", st->uri, path);
+}
+
+static upw_status read_refs(store *st, const char *root, const ref_kind *kind, number_list *out,
+                            upw_error *err) {
+    store_path directory = store_join(root, "%s", kind->directory);
+    store_listing listing;
+    upw_status rc = store_list(st, directory.text, 0, &listing, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++) {
+        const char *name = listing.at[i].name, *extension = strrchr(name, '.');
+        if (!extension || strcmp(extension, ".json") != 0) continue;
+        uint64_t version = 0;
+        rc = read_ref(st, store_join(directory.text, "%s", name).text, kind, &version, err);
+        if (rc == UPW_NOT_FOUND) rc = UPW_OK;
+        if (rc == UPW_OK && version) rc = VEC_PUSH(*out, version, err);
+    }
+    store_listing_free(&listing);
+    return rc;
+}
+
+upw_status manifest_pinned_versions(store *st, const char *root, number_list *out, upw_error *err) {
+    *out = (number_list){0};
+    upw_status rc = read_refs(st, root, &tags, out, err);
+    if (rc == UPW_OK) rc = read_refs(st, root, &branches, out, err);
+    return finish_numbers(rc, out);
+}
+
+upw_status manifest_tagged_version(store *st, const char *root, const char *tag, uint64_t *version,
+                                   upw_error *err) {
+    upw_status rc =
+        read_ref(st, store_join(root, "%s/%s.json", tags.directory, tag).text, &tags, version, err);
+    if (rc == UPW_NOT_FOUND) return FAIL(err, rc, "the table has no tag \"%s\"", tag);
+    if (rc != UPW_OK || *version) return rc;
+    return FAIL(err, UPW_UNSUPPORTED, "the tag \"%s\" is on a branch, which is not supported", tag);
+}
