@@ -99,7 +99,7 @@ STATUS store_list(store *s, const char *directory, unsigned flags, store_listing
                   upw_error *err);
 void store_listing_free(store_listing *listing);
 /* Removes an object or an empty directory ("" is the root). Anything else is left, and is no
- * error. Not durable. */
+ * error. Not durable until the next PUT_SYNC or store_sync of a path in the same directory. */
 STATUS store_remove(store *s, const char *path, upw_error *err);
 STATUS store_remove_tree(store *s, const char *directory, upw_error *err);
 
