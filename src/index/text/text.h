@@ -76,9 +76,13 @@ typedef struct text_query_options {
 } text_query_options;
 
 enum {
-    TEXT_MAX_QUERY_TERMS = 4096, /* Over all columns, before expansion; more is UPW_LIMIT. */
-    TEXT_MAX_FUZZY_TERMS = 50    /* The nearest terms that a fuzzy word stands for. */
+    TEXT_MAX_QUERY_TERMS = 4096,     /* Over all columns; more is UPW_LIMIT. */
+    TEXT_MAX_QUERY_EXPANSIONS = 512, /* Prefixes, and edits of fuzzy words; more is UPW_LIMIT. */
+    TEXT_MAX_QUERY_NESTING = 32,     /* Deeper brackets are punctuation. */
+    TEXT_MAX_SLOP = 99               /* Keeps a phrase within one item of a list. */
 };
+/* Boosts are held between this and its inverse. */
+#define TEXT_MAX_BOOST 1e6
 
 typedef struct text_query text_query;
 

@@ -1,0 +1,72 @@
+/* BM25, arranged so that one number bounds a block of postings:
+ *
+ *     ratio = (length + pivot) / frequency       pivot   = average length * (1 - b) / b
+ *     score = weight / (damping + ratio)         damping = average length / (k1 * b)
+ *                                                weight  = boost * idf * (k1 + 1) * damping
+ *
+ * There is no product for a compiler to fuse with a sum, so every kernel gives the same bits.
+ *
+ * A part stores each block's least ratio under the pivot of its own rows. Under a larger pivot no
+ * ratio is smaller, and under a smaller one none shrinks by more than the pivot does. So the
+ * stored ratio times bm25_drift is a bound under whatever statistics the table comes to have. */
+#ifndef UPW_INDEX_TEXT_BM25_H
+#define UPW_INDEX_TEXT_BM25_H
+
+#include <math.h>
+
+#include "base/buffer.h"
+
+typedef struct bm25 {
+    float pivot, damping;
+} bm25;
+
+/* The rows that are not null, and the terms in them. */
+typedef struct text_totals {
+    uint64_t documents, length;
+} text_totals;
+
+/* The length of each row of a part, in 1, 2 or 4 bytes. */
+typedef struct row_lengths {
+    const uint8_t *data;
+    uint32_t shift, mask;
+} row_lengths;
+
+static inline uint32_t row_length(const row_lengths *lengths, uint32_t row) {
+    return load_u32(lengths->data + ((size_t)row << lengths->shift)) & lengths->mask;
+}
+
+bm25 bm25_for(text_totals totals);
+double bm25_idf(text_totals totals, uint64_t documents_with_term);
+float bm25_weight(bm25 curve, double boosted_idf);
+
+static inline float bm25_ratio(float pivot, uint32_t length, uint32_t frequency) {
+    return ((float)(int32_t)length + pivot) / (float)(int32_t)frequency;
+}
+
+static inline float bm25_score(bm25 curve, float weight, float ratio) {
+    return weight / (curve.damping + ratio);
+}
+
+static inline float bm25_drift(bm25 curve, float part_pivot) {
+    return MIN(1.0f, curve.pivot / part_pivot);
+}
+
+/* A ratio in 16 bits, rounded down. Codes sort as their ratios do. */
+static inline uint16_t ratio_encode(float ratio) {
+    return (uint16_t)(load_u32(&ratio) >> 15);
+}
+
+static inline float ratio_decode(uint16_t code) {
+    float ratio;
+    store_u32(&ratio, (uint32_t)code << 15);
+    return ratio;
+}
+
+/* Scores rows of a segment, in which the part with these lengths starts at `first`. */
+void bm25_score_rows(bm25 curve, float weight, row_lengths lengths, uint32_t first,
+                     const uint32_t *rows, const uint32_t *frequencies, size_t count,
+                     float *scores);
+/* Keeps the rows that score at least `floor`, in order, and returns how many. */
+size_t bm25_keep_rows(uint32_t *rows, float *scores, size_t count, float floor);
+
+#endif

@@ -1,0 +1,179 @@
+#include "index/text/cursor.h"
+
+enum { NO_BLOCK = -1 };
+
+void posting_cursor_open(posting_cursor *c, const text_part *part, uint32_t first,
+                         const posting_list *list) {
+    c->part = part;
+    c->list = *list;
+    c->first = first;
+    c->last = part ? first + part->header.rows - 1 : first;
+    c->blocks = posting_blocks(list->count);
+    c->block = 0;
+    c->loaded = (uint32_t)NO_BLOCK;
+}
+
+/* No row of the block is later. */
+static inline uint32_t block_last(const posting_cursor *c, uint32_t block) {
+    if (c->blocks == 1) return c->last;
+    uint32_t stored = load_u32(c->list.data + (size_t)block * 4);
+    return c->first + MIN(stored, c->last - c->first);
+}
+
+static inline uint16_t block_ratio(const posting_cursor *c, uint32_t block) {
+    if (c->blocks == 1) return c->list.ratio;
+    return load_u16(c->list.data + (size_t)c->blocks * 4 + (size_t)block * 2);
+}
+
+/* Moves to the first block that may hold `row` or a later one; false if there is none. */
+static inline bool skip_to(posting_cursor *c, uint32_t row) {
+    enum { STRIDE = 8 };
+    uint32_t block = c->block;
+    if (block < c->blocks && block_last(c, block) >= row) return true;
+    for (uint32_t stride = STRIDE * STRIDE; stride > 1; stride /= STRIDE)
+        while (block + stride < c->blocks && block_last(c, block + stride) < row) block += stride;
+    while (block < c->blocks && block_last(c, block) < row) block++;
+    c->block = block;
+    return block < c->blocks;
+}
+
+static bool give_up(posting_cursor *c) {
+    c->damaged = true;
+    c->block = c->blocks;
+    c->loaded = (uint32_t)NO_BLOCK;
+    return false;
+}
+
+static bool decode_block(posting_cursor *c) {
+    const uint8_t *data = c->list.data;
+    uint64_t at = 0;
+    if (c->blocks > 1)
+        at = (uint64_t)c->blocks * POSTING_TABLE_BYTES +
+             load_u32(data + (size_t)c->blocks * 6 + (size_t)c->block * 4);
+    if (at >= c->list.size) return give_up(c);
+    unsigned gap_width = data[at];
+    c->frequency_width = data[at + 1];
+    c->position_width = data[at + 2];
+    c->count = MIN(c->list.count - c->block * PACKED_BLOCK, PACKED_BLOCK);
+    const uint8_t *gaps = text_varint_read(data + at + 3, &c->positions_at);
+    uint64_t gap_bytes = packed_size(c->count, gap_width);
+    if ((gap_width | c->frequency_width | c->position_width) > PACKED_MAX_WIDTH ||
+        !range_fits((uint64_t)(gaps - data), gap_bytes + packed_size(c->count, c->frequency_width),
+                    c->list.size))
+        return give_up(c);
+    uint32_t base = c->block ? block_last(c, c->block - 1) + 1 : c->first;
+    if (packed_read_sums(gaps, gap_width, c->count, base, c->rows) > block_last(c, c->block))
+        return give_up(c);
+    c->rows[c->count] = NO_ROW;
+    c->packed_frequencies = gaps + gap_bytes;
+    c->has_frequencies = c->has_ends = false;
+    c->loaded = c->block;
+    return true;
+}
+
+static inline bool load(posting_cursor *c) {
+    return c->loaded == c->block || decode_block(c);
+}
+
+bool posting_cursor_load(posting_cursor *c) {
+    return c->block < c->blocks && load(c);
+}
+
+const uint32_t *posting_cursor_frequencies(posting_cursor *c) {
+    if (!c->has_frequencies)
+        packed_read(c->packed_frequencies, c->frequency_width, c->count, 1, c->frequencies);
+    c->has_frequencies = true;
+    return c->frequencies;
+}
+
+static bool decode_ends(posting_cursor *c) {
+    uint64_t total =
+        packed_read_sums(c->packed_frequencies, c->frequency_width, c->count, 1, c->ends);
+    if (total > UINT32_MAX || c->position_width == 0 ||
+        !range_fits(c->positions_at, packed_size(total, c->position_width),
+                    c->part->header.position_bytes))
+        return give_up(c);
+    c->has_ends = true;
+    return true;
+}
+
+bool posting_cursor_block_positions(posting_cursor *c, position_run *run) {
+    if (!c->has_ends && !decode_ends(c)) return false;
+    *run = (position_run){c->part->positions + c->positions_at, c->position_width, 0,
+                          c->ends[c->count - 1]};
+    return true;
+}
+
+/* How many of the decoded rows lie before `row`. It has no branch that depends on them. */
+static inline uint32_t rank_of(const posting_cursor *c, uint32_t row) {
+    const uint32_t *at = c->rows;
+    if (c->count == PACKED_BLOCK) {
+#pragma GCC unroll 8
+        for (uint32_t half = PACKED_BLOCK / 2; half; half /= 2) at += at[half - 1] < row ? half : 0;
+    } else {
+        for (uint32_t left = c->count; left > 1; left -= left / 2)
+            at += at[left / 2 - 1] < row ? left / 2 : 0;
+    }
+    return (uint32_t)(at - c->rows) + (*at < row);
+}
+
+uint32_t posting_cursor_next(posting_cursor *c, uint32_t from, uint32_t worthwhile) {
+    if (!skip_to(c, from)) return NO_ROW;
+    if (block_last(c, c->block) - from < worthwhile) return from;
+    return load(c) ? c->rows[rank_of(c, from)] : NO_ROW;
+}
+
+float posting_cursor_least_ratio(posting_cursor *c, uint32_t from, uint32_t to) {
+    if (!skip_to(c, from)) return INFINITY;
+    uint32_t block = c->block;
+    uint16_t least = block_ratio(c, block);
+    while (block_last(c, block) < to - 1 && ++block < c->blocks)
+        least = MIN(least, block_ratio(c, block));
+    return ratio_decode(least);
+}
+
+size_t posting_cursor_read(posting_cursor *c, uint32_t from, uint32_t to, float worst_ratio,
+                           uint32_t *rows, uint32_t *frequencies) {
+    size_t count = 0;
+    while (from < to && skip_to(c, from)) {
+        uint32_t last = block_last(c, c->block);
+        if (ratio_decode(block_ratio(c, c->block)) <= worst_ratio && load(c)) {
+            uint32_t start = c->rows[0] >= from ? 0 : rank_of(c, from);
+            uint32_t taken = (last < to ? c->count : rank_of(c, to)) - start;
+            memcpy(rows + count, c->rows + start, taken * sizeof *rows);
+            memcpy(frequencies + count, posting_cursor_frequencies(c) + start,
+                   taken * sizeof *rows);
+            count += taken;
+        }
+        from = last + 1;
+    }
+    return count;
+}
+
+size_t posting_cursor_match(posting_cursor *c, const uint32_t *rows, size_t count, uint32_t *which,
+                            uint32_t *frequencies) {
+    size_t found = 0;
+    for (size_t i = 0; i < count && skip_to(c, rows[i]) && load(c);) {
+        uint32_t last = block_last(c, c->block);
+        size_t earlier = found;
+        for (; i < count && rows[i] <= last; i++) {
+            uint32_t rank = rank_of(c, rows[i]);
+            which[found] = (uint32_t)i;
+            frequencies[found] = rank;
+            found += c->rows[rank] == rows[i];
+        }
+        for (size_t j = earlier; j < found; j++)
+            frequencies[j] =
+                packed_get(c->packed_frequencies, c->frequency_width, frequencies[j]) + 1;
+    }
+    return found;
+}
+
+bool posting_cursor_positions(posting_cursor *c, uint32_t row, position_run *run) {
+    if (!skip_to(c, row) || !load(c)) return false;
+    uint32_t rank = rank_of(c, row);
+    if (c->rows[rank] != row || !posting_cursor_block_positions(c, run)) return false;
+    run->at = rank ? c->ends[rank - 1] : 0;
+    run->end = c->ends[rank];
+    return true;
+}

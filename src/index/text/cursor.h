@@ -1,0 +1,62 @@
+/* Reads a posting list forwards, a block at a time. Rows are those of the segment, in which the
+ * part starts at `first`; none that is asked for may lie before that.
+ *
+ * Whatever the bytes, the rows that it gives rise and lie within the part. At a block that breaks
+ * this it sets `damaged` and ends. */
+#ifndef UPW_INDEX_TEXT_CURSOR_H
+#define UPW_INDEX_TEXT_CURSOR_H
+
+#include "index/text/part.h"
+
+#define NO_ROW UINT32_MAX
+
+typedef struct posting_cursor {
+    const text_part *part;
+    posting_list list;
+    uint32_t first, last; /* The part's rows. */
+    uint32_t blocks;
+    uint32_t block; /* `blocks` at the end. May be set back to an earlier value. */
+    bool damaged;   /* Opening leaves it as it is. */
+
+    /* The decoded block. */
+    bool has_frequencies, has_ends;
+    uint8_t frequency_width, position_width;
+    uint32_t loaded, count;
+    const uint8_t *packed_frequencies;
+    uint64_t positions_at;
+    uint32_t rows[PACKED_BLOCK + PACKED_SPILL]; /* Followed by NO_ROW. */
+    uint32_t frequencies[PACKED_BLOCK + PACKED_SPILL];
+    uint32_t ends[PACKED_BLOCK + PACKED_SPILL]; /* Posting i's positions end at ends[i]. */
+} posting_cursor;
+
+/* The positions of a term in one row: packed values `at` to `end`. */
+typedef struct position_run {
+    const uint8_t *packed;
+    uint32_t width, at, end;
+} position_run;
+
+/* `part` may be NULL if the list is empty. */
+void posting_cursor_open(posting_cursor *c, const text_part *part, uint32_t first,
+                         const posting_list *list);
+
+/* These three decode the current block. The first gives false at the end; the others follow it. */
+bool posting_cursor_load(posting_cursor *c);
+const uint32_t *posting_cursor_frequencies(posting_cursor *c);
+/* All of the block's positions, or false. */
+bool posting_cursor_block_positions(posting_cursor *c, position_run *run);
+
+/* The list has no row from `from` up to the result, which is NO_ROW at the end. It decodes a block
+ * only if that could gain `worthwhile` rows. */
+uint32_t posting_cursor_next(posting_cursor *c, uint32_t from, uint32_t worthwhile);
+/* A lower bound on the stored ratios of rows in [from, to); INFINITY if there are none. */
+float posting_cursor_least_ratio(posting_cursor *c, uint32_t from, uint32_t to);
+/* The postings in [from, to), but for blocks whose ratios are all above `worst_ratio`. */
+size_t posting_cursor_read(posting_cursor *c, uint32_t from, uint32_t to, float worst_ratio,
+                           uint32_t *rows, uint32_t *frequencies);
+/* Looks for rising rows. Gives the index and the frequency of each that the list has. */
+size_t posting_cursor_match(posting_cursor *c, const uint32_t *rows, size_t count, uint32_t *which,
+                            uint32_t *frequencies);
+/* False if the list lacks the row. */
+bool posting_cursor_positions(posting_cursor *c, uint32_t row, position_run *run);
+
+#endif

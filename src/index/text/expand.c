@@ -1,0 +1,180 @@
+#include "index/text/expand.h"
+
+#include "index/text/cursor.h"
+#include "index/text/words.h"
+
+void expander_free(term_expander *e) {
+    for (size_t i = 0; i < e->lists.count; i++) bytes_free(&e->lists.at[i]);
+    mem_free(e->lists.at);
+    mem_free(e->found.at);
+    postings_free(&e->joined);
+}
+
+static upw_status add_term(term_expander *e, const text_part *part, slice term, upw_error *err) {
+    posting_list list;
+    TRY(part_list_of(part, term, &list, err));
+    return VEC_PUSH(e->found, list, err);
+}
+
+/* Compares the term's start with the prefix. */
+static int compare_start(slice term, slice prefix) {
+    return slice_compare(slice_of(term.data, MIN(term.size, prefix.size)), prefix);
+}
+
+/* The first term from `low` on that compares with the prefix as at least `order`: 0 finds those
+ * that start with it, and 1 those after them. It is fastest when that term is near. */
+static uint32_t seek_term(const text_part *part, uint32_t low, slice prefix, int order) {
+    uint32_t high = part->header.terms;
+    for (uint64_t step = 1; low < high; step *= 2) {
+        uint32_t probe = low + (uint32_t)MIN(step - 1, (high - low) / 2);
+        if (compare_start(part_term_at(part, probe), prefix) < order)
+            low = probe + 1;
+        else
+            high = probe;
+        step = MIN(step, high);
+    }
+    return low;
+}
+
+static upw_status find_prefixed(term_expander *e, const text_part *part, slice prefix, slice stem,
+                                upw_error *err) {
+    uint32_t start = seek_term(part, 0, prefix, 0), end = seek_term(part, start, prefix, 1);
+    for (uint32_t i = start; i < end; i++) TRY(add_term(e, part, part_term_at(part, i), err));
+    if (compare_start(stem, prefix) == 0) return UPW_OK;
+    posting_list list;
+    TRY(part_find_term(part, stem, term_hash(stem), &list, err));
+    return list.count ? VEC_PUSH(e->found, list, err) : UPW_OK;
+}
+
+/* Edit distances between a word and the starts of one term after another. An edit inserts, deletes
+ * or replaces a character, or swaps two neighbours. Row d of the table is for the term's first d
+ * characters, and is kept while terms share them. Only cells near the diagonal are computed. */
+enum { MOST_DEPTH = WORD_BYTES + 4 };
+
+typedef struct distances {
+    uint32_t word[WORD_BYTES], path[MOST_DEPTH];
+    uint32_t length, edits;
+    uint32_t depth; /* The characters of `path` that the table is valid for. */
+    uint8_t table[MOST_DEPTH + 1][WORD_BYTES + 2];
+} distances;
+
+/* The next character's UTF-8 bytes, as one number. */
+static uint32_t next_character(slice text, size_t *at) {
+    uint32_t c = text.data[(*at)++];
+    while (*at < text.size && (text.data[*at] & 0xc0) == 0x80) c = c << 8 | text.data[(*at)++];
+    return c;
+}
+
+static void start_distances(distances *d, slice word, uint32_t edits) {
+    d->length = d->depth = 0;
+    d->edits = edits;
+    for (size_t at = 0; at < word.size;) d->word[d->length++] = next_character(word, &at);
+    for (uint32_t row = 0; row <= d->length + edits + 1; row++) {
+        memset(d->table[row], (int)edits + 1, d->length + 1);
+        d->table[row][0] = (uint8_t)row;
+    }
+    for (uint32_t i = 0; i <= d->length; i++) d->table[0][i] = (uint8_t)i;
+}
+
+/* Makes `c` the path's character after the first `depth`; false if no term so begun can match. */
+static bool extend_path(distances *d, uint32_t depth, uint32_t c) {
+    const uint8_t *above = d->table[depth];
+    uint8_t *row = d->table[depth + 1];
+    uint32_t least = depth + 1, end = MIN(d->length, depth + 1 + d->edits);
+    for (uint32_t i = depth > d->edits ? depth + 1 - d->edits : 1; i <= end; i++) {
+        uint32_t cost = MIN(above[i], row[i - 1]) + 1u;
+        cost = MIN(cost, (uint32_t)above[i - 1] + (d->word[i - 1] != c));
+        if (depth && i > 1 && d->word[i - 2] == c && d->word[i - 1] == d->path[depth - 1])
+            cost = MIN(cost, d->table[depth - 1][i - 2] + 1u);
+        row[i] = (uint8_t)cost;
+        least = MIN(least, cost);
+    }
+    d->path[depth] = c;
+    d->depth = depth + (least <= d->edits);
+    return least <= d->edits;
+}
+
+/* Whether the term matches. Sets `hopeless` to the size of a start that no match has, or 0. */
+static bool term_is_near(distances *d, slice term, size_t *hopeless) {
+    uint32_t depth = 0;
+    *hopeless = 0;
+    for (size_t at = 0; at < term.size; depth++) {
+        uint32_t c = next_character(term, &at);
+        if ((depth < d->depth && d->path[depth] == c) || extend_path(d, depth, c)) continue;
+        *hopeless = at;
+        return false;
+    }
+    return d->table[depth][d->length] <= d->edits;
+}
+
+static upw_status find_near(term_expander *e, const text_part *part, slice word, uint32_t edits,
+                            upw_error *err) {
+    distances d;
+    start_distances(&d, word, edits);
+    for (uint32_t i = 0; i < part->header.terms;) {
+        slice term = part_term_at(part, i++);
+        size_t hopeless;
+        if (term_is_near(&d, term, &hopeless)) TRY(add_term(e, part, term, err));
+        if (hopeless) i = seek_term(part, i, slice_of(term.data, hopeless), 1);
+    }
+    return UPW_OK;
+}
+
+/* `sums` holds a value only where `seen` has its bit, which spares clearing it. */
+static upw_status sum_frequencies(const term_expander *e, const text_part *part, uint64_t *seen,
+                                  uint32_t *sums, upw_error *err) {
+    posting_cursor c;
+    c.damaged = false;
+    for (size_t list = 0; list < e->found.count; list++) {
+        for (posting_cursor_open(&c, part, 0, &e->found.at[list]); posting_cursor_load(&c);
+             c.block++) {
+            const uint32_t *frequencies = posting_cursor_frequencies(&c);
+            for (uint32_t i = 0; i < c.count; i++) {
+                uint32_t row = c.rows[i];
+                uint32_t sum = (bit_get(seen, row) ? sums[row] : 0) + frequencies[i];
+                sums[row] = MIN(sum, PART_MAX_COUNT);
+                bit_set(seen, row);
+            }
+        }
+    }
+    return c.damaged ? FAIL_DAMAGED(err, "a posting list") : UPW_OK;
+}
+
+static upw_status join_found(term_expander *e, const text_part *part, upw_error *err) {
+    uint32_t rows = part->header.rows, *sums = NULL;
+    uint64_t *seen = NULL;
+    postings *p = &e->joined;
+    upw_status rc;
+    CHECK(NEW(seen, bit_words(rows), err));
+    CHECK(ALLOC(sums, rows, err));
+    CHECK(sum_frequencies(e, part, seen, sums, err));
+    postings_clear(p);
+    CHECK(postings_reserve(p, bits_count(seen, 0, rows), 0, err));
+    p->rows.count = p->frequencies.count = bits_to_rows(seen, rows, 0, p->rows.at);
+    for (size_t i = 0; i < p->rows.count; i++) p->frequencies.at[i] = sums[p->rows.at[i]];
+done:
+    mem_free(sums);
+    mem_free(seen);
+    return rc;
+}
+
+upw_status expander_find(term_expander *e, const text_part *part, const text_query *query,
+                         const term_pattern *pattern, posting_list *list, upw_error *err) {
+    slice term = query_text(query, pattern->term);
+    e->found.count = 0;
+    TRY(pattern->edits ? find_near(e, part, term, pattern->edits, err)
+                       : find_prefixed(e, part, query_text(query, pattern->prefix), term, err));
+    if (e->found.count < 2) {
+        *list = e->found.count ? e->found.at[0] : (posting_list){0};
+        return UPW_OK;
+    }
+    TRY(join_found(e, part, err));
+    TRY(VEC_PUSH(e->lists, (bytes){0}, err));
+    bytes *encoded = &e->lists.at[e->lists.count - 1];
+    TRY(postings_write(&e->joined, &part->lengths, part->pivot, encoded, NULL, err));
+    TRY(bytes_append_zeros(encoded, PACKED_PADDING, err));
+    const uint8_t *end = encoded->data + encoded->size - PACKED_PADDING;
+    bool opened = posting_list_open(encoded->data, end, part->header.rows, list);
+    ASSERT(opened);
+    return UPW_OK;
+}

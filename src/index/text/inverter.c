@@ -1,0 +1,176 @@
+#include "index/text/inverter.h"
+
+#include <stdlib.h>
+
+#include "index/text/writer.h"
+
+/* Tokens that are no term's number. */
+#define END_OF_ROW UINT32_MAX
+#define END_OF_ITEM (UINT32_MAX - 1)
+#define DROPPED_WORD (UINT32_MAX - 2)
+
+/* Positions left empty between the items of a list, so that a phrase stays within one. */
+enum { ITEM_GAP = 100 };
+
+upw_status inverter_init(text_inverter *v, const text_options *options, size_t expected_rows,
+                         upw_error *err) {
+    size_t expected_words = MIN(expected_rows, 256) * 16;
+    *v = (text_inverter){0};
+    TRY(analyzer_init(&v->analyzer, options, err));
+    TRY(word_table_init(&v->words, expected_words, err));
+    TRY(word_table_init(&v->terms, expected_words, err));
+    return VEC_RESERVE(v->tokens, expected_words * 2, err);
+}
+
+void inverter_free(text_inverter *v) {
+    analyzer_free(&v->analyzer);
+    word_table_free(&v->words);
+    word_table_free(&v->terms);
+    mem_free(v->tokens.at);
+    mem_free(v->lengths.at);
+    *v = (text_inverter){0};
+}
+
+static upw_status learn_word(text_inverter *v, const text_word *word, word_slot *place,
+                             uint32_t *token, upw_error *err) {
+    text_word term = *word;
+    TRY(analyzer_make_term(&v->analyzer, &term, err));
+    *token = DROPPED_WORD;
+    if (term.size) {
+        word_slot *slot = word_table_find(&v->terms, &term);
+        *token = slot->head ? slot->value : (uint32_t)v->terms.count;
+        if (!slot->head) TRY(word_table_insert(&v->terms, slot, &term, *token, err));
+    }
+    return word_table_insert(&v->words, place, word, *token, err);
+}
+
+static upw_status add_text(text_inverter *v, slice text, size_t *length, upw_error *err) {
+    word_splitter splitter = {text, v->analyzer.options.keep_case};
+    text_word word;
+    while (splitter_next(&splitter, &word)) {
+        word_slot *slot = word_table_find(&v->words, &word);
+        uint32_t token = slot->value;
+        if (UNLIKELY(!slot->head)) TRY(learn_word(v, &word, slot, &token, err));
+        TRY(VEC_PUSH(v->tokens, token, err));
+        *length += token != DROPPED_WORD;
+    }
+    return UPW_OK;
+}
+
+static upw_status add_items(text_inverter *v, const array *lists, size_t row, size_t *length,
+                            size_t *gaps, upw_error *err) {
+    const array *items = lists->children[0];
+    for (size_t i = array_offset(lists, row); i < array_offset(lists, row + 1); i++) {
+        if (array_is_null(items, i)) continue;
+        TRY(add_text(v, array_value(items, i), length, err));
+        TRY(VEC_PUSH(v->tokens, END_OF_ITEM, err));
+        *gaps += ITEM_GAP;
+    }
+    return UPW_OK;
+}
+
+upw_status inverter_add_row(text_inverter *v, const array *values, size_t row, upw_error *err) {
+    size_t length = 0, gaps = 0;
+    if (array_is_null(values, row))
+        length = NO_DOCUMENT;
+    else if (type_is_string(values->type))
+        TRY(add_text(v, array_value(values, row), &length, err));
+    else
+        TRY(add_items(v, values, row, &length, &gaps, err));
+    if (v->tokens.count + gaps > PART_MAX_COUNT)
+        return FAIL(err, UPW_LIMIT, "text index: a row has too many words");
+    TRY(VEC_PUSH(v->tokens, END_OF_ROW, err));
+    return VEC_PUSH(v->lengths, (uint32_t)length, err);
+}
+
+typedef struct sorted_term {
+    uint64_t key; /* Its first 8 bytes, highest first. */
+    const char *text;
+    uint32_t number;
+} sorted_term;
+
+static int compare_terms(const void *left, const void *right) {
+    const sorted_term *a = left, *b = right;
+    if (a->key != b->key) return a->key < b->key ? -1 : 1;
+    return strcmp(a->text, b->text);
+}
+
+static void sort_terms(const word_table *terms, sorted_term *sorted) {
+    size_t count = 0;
+    for (const word_slot *slot = terms->slots; slot < terms->slots + terms->capacity; slot++)
+        if (slot->head)
+            sorted[count++] =
+                (sorted_term){__builtin_bswap64(slot->head),
+                              (const char *)(terms->texts.at + slot->text), slot->value};
+    qsort(sorted, count, sizeof *sorted, compare_terms);
+}
+
+typedef struct occurrence {
+    uint32_t row, position;
+} occurrence;
+
+/* Groups the tokens by term, in the sorted order. Leaves in `ends` where each term's group ends. */
+static void group_tokens(const text_inverter *v, const sorted_term *sorted, uint32_t *ends,
+                         occurrence *groups) {
+    const uint32_t *tokens = v->tokens.at;
+    for (size_t i = 0; i < v->tokens.count; i++)
+        if (tokens[i] < DROPPED_WORD) ends[tokens[i]]++;
+    for (uint32_t i = 0, start = 0; i < v->terms.count; i++) {
+        uint32_t count = ends[sorted[i].number];
+        ends[sorted[i].number] = start;
+        start += count;
+    }
+    occurrence at = {0};
+    for (size_t i = 0; i < v->tokens.count; i++) {
+        if (tokens[i] < DROPPED_WORD) groups[ends[tokens[i]]++] = at;
+        at.position += tokens[i] == END_OF_ITEM ? ITEM_GAP : 1;
+        if (tokens[i] == END_OF_ROW) at = (occurrence){at.row + 1, 0};
+    }
+}
+
+static upw_status gather_postings(const occurrence *group, size_t count, postings *p,
+                                  upw_error *err) {
+    postings_clear(p);
+    TRY(postings_reserve(p, count, count, err));
+    size_t last = 0;
+    uint32_t row = group[0].row, frequency = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool same = group[i].row == row;
+        last += !same;
+        frequency = frequency * same + 1;
+        p->rows.at[last] = row = group[i].row;
+        p->frequencies.at[last] = frequency;
+        p->positions.at[i] = group[i].position;
+    }
+    p->rows.count = p->frequencies.count = last + 1;
+    p->positions.count = count;
+    return UPW_OK;
+}
+
+upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *err) {
+    sorted_term *sorted = NULL;
+    uint32_t *ends = NULL;
+    occurrence *groups = NULL;
+    postings p = {0};
+    part_writer writer = {0};
+    upw_status rc;
+    CHECK(ALLOC(sorted, v->terms.count, err));
+    CHECK(NEW(ends, v->terms.count, err));
+    CHECK(ALLOC(groups, v->tokens.count, err));
+    sort_terms(&v->terms, sorted);
+    group_tokens(v, sorted, ends, groups);
+    CHECK(part_writer_start(&writer, text_options_fingerprint(&v->analyzer.options), v->lengths.at,
+                            (uint32_t)v->lengths.count, err));
+    for (uint32_t i = 0, start = 0; i < v->terms.count; start = ends[sorted[i++].number]) {
+        CHECK(gather_postings(groups + start, ends[sorted[i].number] - start, &p, err));
+        CHECK(part_writer_add(&writer, slice_of_text(sorted[i].text), &p, err));
+    }
+    CHECK(part_writer_finish(&writer, out, err));
+done:
+    part_writer_free(&writer);
+    postings_free(&p);
+    mem_free(groups);
+    mem_free(ends);
+    mem_free(sorted);
+    return rc;
+}

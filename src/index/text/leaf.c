@@ -1,0 +1,146 @@
+#include "index/text/leaf.h"
+
+static uint32_t term_count(const scorer *s) {
+    return s->kind == CLAUSE_PHRASE ? s->child_count : 1;
+}
+
+/* A phrase is no more frequent in a row than any of its terms, so each one's ratio bounds it. */
+float leaf_bound(const scorer *s, const scorer_window *window) {
+    float ratio = 0;
+    for (scored_term *t = s->terms; t < s->terms + term_count(s); t++) {
+        if (t->cursor.list.count == 0) return 0;
+        float least = window ? posting_cursor_least_ratio(&t->cursor, window->from, window->to)
+                             : ratio_decode(t->cursor.list.ratio);
+        ratio = MAX(ratio, least);
+    }
+    return bm25_score(s->curve, s->weight, ratio * s->terms->drift);
+}
+
+static void score_rows(const scorer *s, const uint32_t *rows, const uint32_t *frequencies,
+                       size_t count, float *scores) {
+    const posting_cursor *c = &s->terms->cursor;
+    if (count)
+        bm25_score_rows(s->curve, s->weight, c->part->lengths, c->first, rows, frequencies, count,
+                        scores);
+}
+
+size_t term_match(const scorer *s, const scorer_window *window, const uint32_t *rows, size_t count,
+                  row_scores *out) {
+    leaf_room *room = window->leaf;
+    count = posting_cursor_match(&s->terms->cursor, rows, count, out->rows, room->frequencies);
+    for (size_t i = 0; i < count; i++) room->rows[i] = rows[out->rows[i]];
+    score_rows(s, room->rows, room->frequencies, count, out->scores);
+    return count;
+}
+
+/* Keeps the rows that the mask admits, with the 4-byte value that goes with each. */
+static size_t keep_admitted(const row_mask *mask, uint32_t *rows, void *values, size_t count) {
+    const uint64_t *bits = mask->passing ? mask->passing : mask->dead;
+    if (!bits) return count;
+    uint64_t flip = mask->passing ? 0 : 1;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t row = rows[i];
+        rows[kept] = row;
+        store_u32((uint8_t *)values + kept * 4, load_u32((uint8_t *)values + i * 4));
+        kept += (bits[row / 64] >> row % 64 & 1) ^ flip;
+    }
+    return kept;
+}
+
+static inline uint32_t position_at(const position_run *run) {
+    return packed_get(run->packed, run->width, run->at);
+}
+
+/* From each position of the first term, takes the earliest position of each later one that keeps
+ * their order and gaps, and counts a match if the whole is stretched by no more than the slop. */
+static uint32_t count_occurrences(const scorer *s) {
+    scored_term *first = s->terms, *end = first + s->child_count;
+    uint32_t count = 0;
+    for (; first->run.at < first->run.end; first->run.at++) {
+        int64_t start = position_at(&first->run), latest = start + s->clause->slop;
+        for (scored_term *t = first + 1; t < end && start <= latest; t++) {
+            int64_t offset = t->clause->position, implied;
+            while ((implied = position_at(&t->run) - offset) < start)
+                if (++t->run.at == t->run.end) return count;
+            start = implied;
+        }
+        count += start <= latest;
+    }
+    return count;
+}
+
+static uint32_t phrase_frequency(const scorer *s, uint32_t row) {
+    for (scored_term *t = s->terms; t < s->terms + s->child_count; t++)
+        if (!posting_cursor_positions(&t->cursor, row, &t->run)) return 0;
+    return count_occurrences(s);
+}
+
+/* Drops the rows that would miss the floor even with these frequencies. */
+static size_t keep_promising(const scorer *s, float floor, uint32_t *rows, uint32_t *frequencies,
+                             float *scores, size_t count) {
+    if (floor <= 0) return count;
+    score_rows(s, rows, frequencies, count, scores);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        rows[kept] = rows[i];
+        frequencies[kept] = frequencies[i];
+        kept += scores[i] >= floor;
+    }
+    return kept;
+}
+
+static void mark_terms(const scorer *s) {
+    for (scored_term *t = s->terms; t < s->terms + s->child_count; t++) t->mark = t->cursor.block;
+}
+
+/* The rows have the `known` rarest terms, whose least frequency in each is in the room. Intersects
+ * them with the other terms, and then reads positions for the rows that are left. */
+static size_t finish_phrase(const scorer *s, leaf_room *room, uint32_t known, float floor,
+                            uint32_t *rows, float *scores, size_t count) {
+    uint32_t *frequencies = room->frequencies;
+    for (uint32_t child = known; child < s->child_count && count; child++) {
+        count = posting_cursor_match(&s->children[child].terms->cursor, rows, count, room->which,
+                                     room->other_frequencies);
+        for (size_t i = 0; i < count; i++) {
+            rows[i] = rows[room->which[i]];
+            frequencies[i] = MIN(frequencies[room->which[i]], room->other_frequencies[i]);
+        }
+        count = keep_promising(s, floor, rows, frequencies, scores, count);
+    }
+    if (count == 0) return 0;
+    for (scored_term *t = s->terms; t < s->terms + s->child_count; t++) t->cursor.block = t->mark;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t frequency = phrase_frequency(s, rows[i]);
+        rows[kept] = rows[i];
+        frequencies[kept] = MIN(frequency, frequencies[i]); /* With slop, matches may overlap. */
+        kept += frequency != 0;
+    }
+    score_rows(s, rows, frequencies, kept, scores);
+    return kept;
+}
+
+size_t phrase_narrow(const scorer *s, const scorer_window *window, uint32_t *rows, float *scores,
+                     size_t count) {
+    for (size_t i = 0; i < count; i++) window->leaf->frequencies[i] = UINT32_MAX;
+    mark_terms(s);
+    return finish_phrase(s, window->leaf, 0, 0, rows, scores, count);
+}
+
+size_t leaf_collect(const scorer *s, const scorer_window *window, float floor, row_scores *out) {
+    scored_term *lead = leaf_lead(s);
+    uint32_t *frequencies = window->leaf->frequencies;
+    float worst_ratio = floor > 0 ? (s->weight / floor - s->curve.damping) / lead->drift : INFINITY;
+    if (s->kind == CLAUSE_PHRASE) mark_terms(s);
+    size_t count = posting_cursor_read(&lead->cursor, window->from, window->to, worst_ratio,
+                                       out->rows, frequencies);
+    if (s->kind == CLAUSE_PHRASE) {
+        count = keep_promising(s, floor, out->rows, frequencies, out->scores, count);
+        count = keep_admitted(window->mask, out->rows, frequencies, count);
+        return finish_phrase(s, window->leaf, 1, floor, out->rows, out->scores, count);
+    }
+    score_rows(s, out->rows, frequencies, count, out->scores);
+    if (floor > 0) count = bm25_keep_rows(out->rows, out->scores, count, floor);
+    return keep_admitted(window->mask, out->rows, out->scores, count);
+}

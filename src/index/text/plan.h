@@ -1,0 +1,44 @@
+/* A query made ready for one snapshot: each term's list in every part, the table's live statistics,
+ * and the tree of scorers that is weighted and ordered by them. */
+#ifndef UPW_INDEX_TEXT_PLAN_H
+#define UPW_INDEX_TEXT_PLAN_H
+
+#include "index/text/expand.h"
+#include "index/text/scorer.h"
+
+/* A part in its place. */
+typedef struct text_tile {
+    text_part *part;
+    const row_mask *mask;
+    uint32_t column;
+    uint32_t first, end; /* The rows of it that exist, at least one. */
+    posting_list *lists; /* By the slots of the column's terms. */
+} text_tile;
+
+typedef struct planned_column {
+    uint32_t first_term, term_count; /* Its range of the plan's `by_column` and `counts`. */
+    text_totals totals;
+    bm25 curve;
+    const text_tile *tile; /* Where the search has got to; NULL after the segment's last. */
+} planned_column;
+
+typedef struct text_plan {
+    const text_query *query;
+    planned_column *columns;
+    scorer *scorers; /* The root first. */
+    uint32_t scorer_count, group_depth;
+    scored_term *terms, **by_column;
+    uint32_t term_count;
+    uint64_t *hashes, *counts;
+    text_tile *tiles;    /* By segment, then column, then row. */
+    size_t *first_tiles; /* Of each segment, and the count of all. */
+    posting_list *lists;
+    term_expander expander;
+} text_plan;
+
+/* The query has a root. Free the plan after a failure too. */
+STATUS text_plan_init(text_plan *plan, const text_query *query, const text_segment *segments,
+                      size_t segment_count, upw_error *err);
+void text_plan_free(text_plan *plan);
+
+#endif

@@ -1,0 +1,158 @@
+/* Groups. A group with required children takes its candidates from the rarest. Any other takes them
+ * from its essential children: those without which the later ones cannot reach the floor. The
+ * remaining children are then asked about the candidates that can still reach it. */
+#include "index/text/scorer.h"
+
+#include <float.h>
+
+#include "index/text/leaf.h"
+
+static float group_bound(scorer *s, const scorer_window *window) {
+    bound_reach reach = window ? OVER_WINDOW : OVER_PART;
+    float sum = 0;
+    for (uint32_t i = s->child_count; i-- > 0;) {
+        scorer *child = &s->children[i];
+        child->later[reach] = sum;
+        if (child->role == ROLE_EXCLUDED) continue;
+        float bound = scorer_bound(child, window);
+        if (bound == 0 && child->role == ROLE_REQUIRED) return 0;
+        sum += bound;
+    }
+    return sum;
+}
+
+float scorer_bound(scorer *s, const scorer_window *window) {
+    float bound = s->kind == CLAUSE_GROUP ? group_bound(s, window) : leaf_bound(s, window);
+    return s->bound[window ? OVER_WINDOW : OVER_PART] = bound;
+}
+
+/* How many of an optional group's children are essential. */
+static uint32_t count_essential(const scorer *s, bound_reach reach, float floor) {
+    uint32_t count = 0;
+    for (const scorer *child = s->children; count < s->child_count; count++, child++)
+        if (child->role == ROLE_EXCLUDED || child->bound[reach] + child->later[reach] < floor)
+            break;
+    return count;
+}
+
+uint32_t scorer_next(scorer *s, uint32_t from, float floor) {
+    if (s->bound[OVER_PART] == 0) return NO_ROW;
+    if (s->kind != CLAUSE_GROUP)
+        return posting_cursor_next(&leaf_lead(s)->cursor, from, WINDOW_ROWS);
+    if (s->children->role == ROLE_REQUIRED)
+        return scorer_next(s->children, from, floor - s->children->later[OVER_PART]);
+    uint32_t next = NO_ROW, essential = count_essential(s, OVER_PART, floor);
+    /* The last is likely the most common, and to settle it. */
+    while (essential > 0 && next > from) {
+        uint32_t row = scorer_next(&s->children[--essential], from, 0);
+        next = MIN(next, row);
+    }
+    return next;
+}
+
+/* Applies the children from `start` on to candidates that hold the earlier children's sum. */
+static size_t apply_children(scorer *s, const scorer_window *window, uint32_t start, float floor,
+                             uint32_t *rows, float *scores, size_t count) {
+    row_scores *found = &window->groups[s->depth].child;
+    const uint32_t *which = found->rows;
+    for (scorer *child = s->children + start; child < s->children + s->child_count && count;
+         child++) {
+        size_t matches = scorer_match(child, window, rows, count, found);
+        if (child->role == ROLE_REQUIRED) {
+            for (size_t i = 0; i < matches; i++) {
+                rows[i] = rows[which[i]];
+                scores[i] = scores[which[i]] + found->scores[i];
+            }
+            count = matches;
+        } else if (child->role == ROLE_OPTIONAL) {
+            for (size_t i = 0; i < matches; i++) scores[which[i]] += found->scores[i];
+        } else {
+            for (size_t i = 0; i < matches; i++) scores[which[i]] = 0;
+        }
+        /* From the last child that scores, a sum of 0 means no match. */
+        bool complete = child + 1 == s->children + s->child_count || child[1].role == ROLE_EXCLUDED;
+        float needed = complete ? MAX(floor, FLT_MIN) : floor - child->later[OVER_WINDOW];
+        if (needed > 0) count = bm25_keep_rows(rows, scores, count, needed);
+    }
+    return count;
+}
+
+/* The summed scores of a window's rows, and which rows have one. */
+typedef struct window_sums {
+    uint64_t seen[WINDOW_ROWS / 64];
+    float *sums;
+    float highest;
+} window_sums;
+
+static void add_scores(window_sums *w, uint32_t from, const row_scores *found, size_t count) {
+    float highest = w->highest;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t at = found->rows[i] - from;
+        float sum = w->sums[at] + found->scores[i];
+        w->seen[at / 64] |= UINT64_C(1) << at % 64;
+        w->sums[at] = sum;
+        highest = MAX(highest, sum);
+    }
+    w->highest = highest;
+}
+
+/* Takes the rows whose sums reach the floor, and leaves every sum 0. */
+static size_t take_sums(window_sums *w, const scorer_window *window, float floor, row_scores *out) {
+    size_t count = 0;
+    for (uint32_t word = 0; word < bit_words(window->to - window->from); word++) {
+        for (uint64_t seen = w->seen[word]; seen; seen &= seen - 1) {
+            uint32_t at = word * 64 + (uint32_t)__builtin_ctzll(seen);
+            float sum = w->sums[at];
+            w->sums[at] = 0;
+            out->rows[count] = window->from + at;
+            out->scores[count] = sum;
+            count += sum >= floor;
+        }
+    }
+    return count;
+}
+
+static size_t unite_children(scorer *s, const scorer_window *window, uint32_t essential,
+                             float floor, row_scores *out) {
+    scorer *child = s->children, *last = child + essential - 1;
+    size_t count = 0;
+    for (; child <= last && count == 0; child++)
+        count = scorer_collect(child, window, floor - child->later[OVER_WINDOW], out);
+    if (child > last) return count;
+
+    group_room *room = &window->groups[s->depth];
+    window_sums w = {.sums = room->sums};
+    add_scores(&w, window->from, out, count);
+    for (; child <= last; child++) {
+        float needed = floor - child->later[OVER_WINDOW] - w.highest;
+        add_scores(&w, window->from, out, scorer_collect(child, window, needed, out));
+    }
+    return take_sums(&w, window, floor - last->later[OVER_WINDOW], out);
+}
+
+size_t scorer_collect(scorer *s, const scorer_window *window, float floor, row_scores *out) {
+    if (s->bound[OVER_WINDOW] == 0 || s->bound[OVER_WINDOW] < floor) return 0;
+    if (s->kind != CLAUSE_GROUP) return leaf_collect(s, window, floor, out);
+    uint32_t leading =
+        s->children->role == ROLE_REQUIRED ? 1 : count_essential(s, OVER_WINDOW, floor);
+    size_t count = leading ? unite_children(s, window, leading, floor, out) : 0;
+    return apply_children(s, window, leading, floor, out->rows, out->scores, count);
+}
+
+size_t scorer_match(scorer *s, const scorer_window *window, const uint32_t *rows, size_t count,
+                    row_scores *out) {
+    if (s->kind == CLAUSE_TERM) return term_match(s, window, rows, count, out);
+    uint32_t *kept = s->kind == CLAUSE_PHRASE ? window->leaf->rows : window->groups[s->depth].rows;
+    memcpy(kept, rows, count * sizeof *rows);
+    if (s->kind == CLAUSE_PHRASE) {
+        count = phrase_narrow(s, window, kept, out->scores, count);
+    } else {
+        memset(out->scores, 0, count * sizeof *out->scores);
+        count = apply_children(s, window, 0, 0, kept, out->scores, count);
+    }
+    for (uint32_t i = 0, at = 0; i < count; at++) {
+        out->rows[i] = at;
+        i += rows[at] == kept[i];
+    }
+    return count;
+}

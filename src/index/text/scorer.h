@@ -1,0 +1,81 @@
+/* Scores a query over a window of rows at a time: block-max MaxScore, at every level of the tree.
+ *
+ * S1. A group adds its children's scores in one order, which the table's live statistics decide.
+ *     So the rounding of a row's score is the same whichever way the row was found.
+ * S2. Every match scores above 0.
+ * S3. Given a floor, a scorer may omit or underscore a row that scores below it, and no other. The
+ *     caller lowers the floor enough to cover rounding in the bounds.
+ * S4. Windows come in rising order, and lie within one part of each column. */
+#ifndef UPW_INDEX_TEXT_SCORER_H
+#define UPW_INDEX_TEXT_SCORER_H
+
+#include "index/text/cursor.h"
+#include "index/text/query.h"
+
+enum { WINDOW_ROWS = 4096 };
+
+typedef struct scored_term {
+    const text_clause *clause;
+    uint32_t slot; /* Its place among the terms of its column. */
+    float drift;   /* See bm25.h; for the current part. */
+    uint32_t mark; /* The block that a phrase comes back to for positions. */
+    position_run run;
+    posting_cursor cursor;
+} scored_term;
+
+/* How far a bound reaches. */
+typedef enum { OVER_PART, OVER_WINDOW } bound_reach;
+
+typedef struct scorer {
+    const text_clause *clause;
+    clause_kind kind;
+    clause_role role;
+    /* Required ones, rarest first; optional ones, highest `best` first; excluded ones. */
+    struct scorer *children;
+    uint32_t child_count;
+    uint32_t depth;     /* The groups above it. */
+    scored_term *terms; /* A term's one, or a phrase's in its order. */
+    bm25 curve;
+    float weight;
+    float best;    /* No row of any table scores higher. */
+    uint64_t rows; /* At least as many as match. */
+    /* By bound_reach: its highest score, 0 if nothing matches, and that of its later siblings. */
+    float bound[2], later[2];
+} scorer;
+
+typedef struct row_scores {
+    uint32_t rows[WINDOW_ROWS];
+    float scores[WINDOW_ROWS];
+} row_scores;
+
+/* Room for the work of one term or phrase. */
+typedef struct leaf_room {
+    uint32_t rows[WINDOW_ROWS], frequencies[WINDOW_ROWS];
+    uint32_t which[WINDOW_ROWS], other_frequencies[WINDOW_ROWS];
+} leaf_room;
+
+/* Room for the work of the groups at one depth. */
+typedef struct group_room {
+    row_scores child;
+    uint32_t rows[WINDOW_ROWS];
+    float sums[WINDOW_ROWS]; /* All 0 between uses. */
+} group_room;
+
+typedef struct scorer_window {
+    uint32_t from, to; /* At most WINDOW_ROWS apart. */
+    const row_mask *mask;
+    leaf_room *leaf;
+    group_room *groups; /* By depth. */
+} scorer_window;
+
+/* Sets the bounds over the current part, or with a window over that, and returns the scorer's. */
+float scorer_bound(scorer *s, const scorer_window *window);
+/* No row from `from` up to the result reaches the floor. Needs the bounds over the part. */
+uint32_t scorer_next(scorer *s, uint32_t from, float floor);
+/* The window's matches that the mask admits, in order. Needs the bounds over the window. */
+size_t scorer_collect(scorer *s, const scorer_window *window, float floor, row_scores *out);
+/* Tests rising rows. Gives the index of each match in out->rows, and its score. */
+size_t scorer_match(scorer *s, const scorer_window *window, const uint32_t *rows, size_t count,
+                    row_scores *out);
+
+#endif

@@ -1,0 +1,191 @@
+/* Runs a plan over the segments, with one threshold for all. A segment is searched in stretches,
+ * within which no column changes its part, and a stretch in windows. */
+#include <float.h>
+
+#include "index/text/plan.h"
+
+enum {
+    /* Windows start small and double, so that few rows are scored before there is a threshold. */
+    FIRST_WINDOW_ROWS = 256,
+    /* Testing a row that passed the filter costs about as much as reading this many postings. */
+    TEST_COST = 16
+};
+
+typedef struct search_room {
+    row_scores found;
+    uint32_t admitted[WINDOW_ROWS];
+    leaf_room leaf;
+    group_room groups[];
+} search_room;
+
+typedef struct search {
+    text_plan plan;
+    scorer *root;
+    text_method method;
+    top_hits *top;
+    uint64_t table_rows;
+    float margin; /* Times a score, leaves room for the rounding of bounds (S3). */
+    uint32_t segment, window_rows;
+    scorer_window window;
+    search_room *room;
+} search;
+
+static float least_score(const search *s) {
+    float least = -top_hits_bound(s->top);
+    return MAX(least, 0);
+}
+
+static upw_status offer(search *s, size_t count, upw_error *err) {
+    const row_scores *found = &s->room->found;
+    float least = least_score(s);
+    for (size_t i = 0; i < count; i++) {
+        if (!(found->scores[i] >= least)) continue;
+        TRY(top_hits_insert(s->top, (hit){-found->scores[i], s->segment, found->rows[i]}, err));
+        least = least_score(s);
+    }
+    return UPW_OK;
+}
+
+static upw_status search_postings(search *s, uint32_t from, uint32_t end, upw_error *err) {
+    while (from < end) {
+        float floor = least_score(s) * s->margin;
+        if (s->root->bound[OVER_PART] < floor) break;
+        if (end - from > s->window_rows) from = scorer_next(s->root, from, floor);
+        if (from >= end) break;
+        s->window.from = from;
+        s->window.to = from += MIN(end - from, s->window_rows);
+        s->window_rows = MIN(s->window_rows * 2, WINDOW_ROWS);
+        scorer_bound(s->root, &s->window);
+        TRY(offer(s, scorer_collect(s->root, &s->window, floor, &s->room->found), err));
+    }
+    return UPW_OK;
+}
+
+static size_t list_admitted(const scorer_window *window, uint32_t *rows) {
+    const row_mask *mask = window->mask;
+    size_t count = 0;
+    for (uint64_t start = window->from & ~63u; start < window->to; start += 64) {
+        uint64_t word = mask->passing ? mask->passing[start / 64]
+                        : mask->dead  ? ~mask->dead[start / 64]
+                                      : UINT64_MAX;
+        for (; word; word &= word - 1) {
+            uint64_t row = start + (uint64_t)__builtin_ctzll(word);
+            if (row >= window->from && row < window->to) rows[count++] = (uint32_t)row;
+        }
+    }
+    return count;
+}
+
+/* Scores every admitted row, and uses no bounds. */
+static upw_status search_rows(search *s, uint32_t from, uint32_t end, upw_error *err) {
+    search_room *room = s->room;
+    while (from < end) {
+        s->window.from = from;
+        s->window.to = from += MIN(end - from, WINDOW_ROWS);
+        size_t count = list_admitted(&s->window, room->admitted);
+        count = scorer_match(s->root, &s->window, room->admitted, count, &room->found);
+        for (size_t i = 0; i < count; i++)
+            room->found.rows[i] = room->admitted[room->found.rows[i]];
+        TRY(offer(s, count, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status search_stretch(search *s, uint32_t from, uint32_t end, upw_error *err) {
+    if (s->method == TEXT_EXHAUSTIVE) return search_rows(s, from, end, err);
+    float bound = scorer_bound(s->root, NULL);
+    if (bound == 0 || bound < least_score(s) * s->margin) return UPW_OK;
+    const row_mask *mask = s->window.mask;
+    bool few_pass = mask->passing && (double)mask->passing_count * TEST_COST / mask->rows <
+                                         (double)s->root->rows / (double)s->table_rows;
+    return few_pass ? search_rows(s, from, end, err) : search_postings(s, from, end, err);
+}
+
+/* Points the column's terms at its current tile. */
+static void open_tile(const text_plan *plan, const planned_column *c) {
+    static const posting_list no_rows;
+    const text_tile *tile = c->tile;
+    float drift = tile ? bm25_drift(c->curve, tile->part->pivot) : 1;
+    for (uint32_t i = 0; i < c->term_count; i++) {
+        scored_term *term = plan->by_column[c->first_term + i];
+        term->drift = drift;
+        if (tile)
+            posting_cursor_open(&term->cursor, tile->part, tile->first, &tile->lists[i]);
+        else
+            posting_cursor_open(&term->cursor, NULL, 0, &no_rows);
+    }
+}
+
+/* Opens each column's tile for the stretch that starts at `from`. Returns where the stretch ends,
+ * or NO_ROW if no column goes on. */
+static uint32_t open_stretch(text_plan *plan, uint32_t from, const text_tile *tiles_end) {
+    uint32_t end = NO_ROW;
+    for (planned_column *c = plan->columns; c < plan->columns + plan->query->column_count; c++) {
+        const text_tile *tile = c->tile;
+        bool moves = tile && tile->end == from;
+        if (moves) c->tile = tile + 1 < tiles_end && tile[1].first == from ? tile + 1 : NULL;
+        if (moves || from == 0) open_tile(plan, c);
+        if (c->tile) end = MIN(end, c->tile->end);
+    }
+    return end;
+}
+
+static upw_status search_segment(search *s, const text_segment *segments, size_t index,
+                                 upw_error *err) {
+    text_plan *plan = &s->plan;
+    const row_mask *mask = &segments[index].mask;
+    if (mask_admitted(mask) == 0) return UPW_OK;
+    s->segment = (uint32_t)index;
+    s->window.mask = mask;
+    const text_tile *tiles_end = plan->tiles + plan->first_tiles[index + 1];
+    for (size_t i = 0; i < plan->query->column_count; i++) plan->columns[i].tile = NULL;
+    for (const text_tile *tile = plan->tiles + plan->first_tiles[index]; tile < tiles_end; tile++)
+        if (tile->first == 0) plan->columns[tile->column].tile = tile;
+    for (uint32_t from = 0, end; from < mask->rows; from = end) {
+        if ((end = open_stretch(plan, from, tiles_end)) == NO_ROW) break;
+        TRY(search_stretch(s, from, end, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status make_room(search *s, upw_error *err) {
+    uint32_t depth = s->plan.group_depth;
+    if (!(s->room = mem_alloc(sizeof *s->room + depth * sizeof(group_room), 1)))
+        return FAIL_MEMORY(err);
+    for (uint32_t i = 0; i < depth; i++)
+        memset(s->room->groups[i].sums, 0, sizeof s->room->groups[i].sums);
+    s->window.leaf = &s->room->leaf;
+    s->window.groups = s->room->groups;
+    return UPW_OK;
+}
+
+static upw_status search_segments(search *s, const text_segment *segments, size_t count,
+                                  upw_error *err) {
+    s->root = s->plan.scorers;
+    if (s->root->rows == 0) return UPW_OK;
+    TRY(make_room(s, err));
+    s->margin = 1 - (float)(s->plan.scorer_count + 8) * 4 * FLT_EPSILON;
+    size_t largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        s->table_rows += segments[i].mask.rows;
+        if (mask_admitted(&segments[i].mask) > mask_admitted(&segments[largest].mask)) largest = i;
+    }
+    /* The threshold that the largest leaves lets most small ones be skipped whole. */
+    TRY(search_segment(s, segments, largest, err));
+    for (size_t i = 0; i < count; i++)
+        if (i != largest) TRY(search_segment(s, segments, i, err));
+    for (uint32_t i = 0; i < s->plan.term_count; i++)
+        if (s->plan.terms[i].cursor.damaged) return FAIL_DAMAGED(err, "a posting list");
+    return UPW_OK;
+}
+
+upw_status text_search(const text_query *query, const text_segment *segments, size_t segment_count,
+                       text_method method, top_hits *top, upw_error *err) {
+    if (query->root == NO_CLAUSE || segment_count == 0 || top->k == 0) return UPW_OK;
+    search s = {.method = method, .top = top, .window_rows = FIRST_WINDOW_ROWS};
+    upw_status rc = text_plan_init(&s.plan, query, segments, segment_count, err);
+    if (rc == UPW_OK) rc = search_segments(&s, segments, segment_count, err);
+    mem_free(s.room);
+    text_plan_free(&s.plan);
+    return rc;
+}

@@ -1,0 +1,99 @@
+#include "index/text/writer.h"
+
+/* Shorter lists are counted against the dead rows faster than a cached count is fetched. */
+enum { TALLIED_POSTINGS = 16 };
+
+upw_status part_check_rows(uint64_t rows, upw_error *err) {
+    if (rows <= PART_MAX_COUNT) return UPW_OK;
+    return FAIL(err, UPW_LIMIT, "text index: a part holds at most %u rows", PART_MAX_COUNT);
+}
+
+upw_status part_report_progress(const build_control *control, size_t rows, upw_error *err) {
+    if (!control || !control->advance || control->advance(control->context, rows)) return UPW_OK;
+    return FAIL(err, UPW_CANCELLED, "building the text index was cancelled");
+}
+
+upw_status part_writer_start(part_writer *w, uint64_t fingerprint, const uint32_t *lengths,
+                             uint32_t rows, upw_error *err) {
+    part_header h = {.version = TEXT_FORMAT_VERSION, .rows = rows, .fingerprint = fingerprint};
+    uint32_t longest = 0;
+    for (uint32_t row = 0; row < rows; row++) {
+        if (lengths[row] == NO_DOCUMENT) continue;
+        h.documents++;
+        h.total_length += lengths[row];
+        longest = MAX(longest, lengths[row]);
+    }
+    h.length_shift = (longest > UINT8_MAX) + (longest > UINT16_MAX);
+    *w = (part_writer){.header = h, .pivot = bm25_for(part_totals(&h)).pivot};
+
+    size_t length_bytes = (size_t)rows << h.length_shift;
+    TRY(bytes_append_zeros(&w->rows, length_bytes + bit_bytes(rows) + PACKED_PADDING, err));
+    w->rows.size -= PACKED_PADDING;
+    for (uint32_t row = 0; row < rows; row++)
+        if (lengths[row] != NO_DOCUMENT)
+            store_u32(w->rows.data + ((size_t)row << h.length_shift), lengths[row]);
+    /* Only now, as the last lengths spill zeros into these bits. */
+    for (uint32_t row = 0; row < rows; row++)
+        if (lengths[row] != NO_DOCUMENT) bit_set(w->rows.data + length_bytes, row);
+    return UPW_OK;
+}
+
+upw_status part_writer_add(part_writer *w, slice term, const postings *p, upw_error *err) {
+    if (p->rows.count == 0) return UPW_OK;
+    TRY(VEC_PUSH(w->offsets, (uint32_t)w->records.size, err));
+    TRY(VEC_PUSH(w->hashes, term_hash(term), err));
+    TRY(bytes_reserve(&w->records, 1 + term.size + TEXT_VARINT_BYTES, err));
+    uint8_t *to = w->records.data + w->records.size;
+    *to++ = (uint8_t)term.size;
+    memcpy(to, term.data, term.size);
+    to = text_varint_write(to + term.size,
+                           p->rows.count >= TALLIED_POSTINGS ? ++w->header.tallies : 0);
+    w->records.size = (size_t)(to - w->records.data);
+
+    row_lengths lengths = row_lengths_at(w->rows.data, w->header.length_shift);
+    TRY(postings_write(p, &lengths, w->pivot, &w->records, &w->positions, err));
+    if (w->records.size <= UINT32_MAX) return UPW_OK;
+    return FAIL(err, UPW_LIMIT, "text index: a part holds at most 4 GiB of terms and postings");
+}
+
+static void fill_slots(const part_writer *w, uint8_t *slots) {
+    uint32_t count = w->header.slots, mask = slot_offset_mask(w->header.record_bytes);
+    for (size_t i = 0; i < w->offsets.count; i++) {
+        size_t at = term_home_slot(w->hashes.at[i], count);
+        while (load_u32(slots + at * 4)) at = at + 1 < count ? at + 1 : 0;
+        store_u32(slots + at * 4, ((uint32_t)w->hashes.at[i] & ~mask) | (w->offsets.at[i] + 1));
+    }
+}
+
+upw_status part_writer_finish(part_writer *w, text_part **out, upw_error *err) {
+    part_header *h = &w->header;
+    h->terms = (uint32_t)w->offsets.count;
+    h->slots = h->terms * 2 + 1;
+    h->record_bytes = (uint32_t)w->records.size;
+    h->position_bytes = w->positions.size;
+    slice sections[] = {slice_of(h, sizeof *h), bytes_slice(&w->rows), bytes_slice(&w->records),
+                        bytes_slice(&w->positions), slice_of(w->offsets.at, (size_t)h->terms * 4)};
+    size_t zeroed = (size_t)h->slots * 4 + PACKED_PADDING, size = zeroed;
+    for (size_t i = 0; i < COUNT_OF(sections); i++) size += sections[i].size;
+
+    buffer *stored;
+    TRY(buffer_new(size, &stored, err));
+    uint8_t *to = stored->data;
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        if (sections[i].size) memcpy(to, sections[i].data, sections[i].size);
+        to += sections[i].size;
+    }
+    fill_slots(w, memset(to, 0, zeroed));
+    upw_status rc = text_part_open(stored, buffer_slice(stored), out, err);
+    buffer_unref(stored);
+    return rc;
+}
+
+void part_writer_free(part_writer *w) {
+    bytes_free(&w->rows);
+    bytes_free(&w->records);
+    bytes_free(&w->positions);
+    mem_free(w->offsets.at);
+    mem_free(w->hashes.at);
+    *w = (part_writer){0};
+}
