@@ -1,0 +1,216 @@
+/* The public builder: a tree of handles over the engine's builders, which trust their caller. The
+ * checks here see to it that no order of calls makes an invalid array.
+ *
+ * A column may be left null even if it is not nullable, because deletions and partial rows are
+ * built that way; the table decides. Inside a column, nullability is enforced here. */
+#include "api/handles.h"
+#include "arrow/value.h"
+
+struct upw_builder {
+    builder *inner;
+    upw_builder *parent, *children;
+};
+
+typedef struct root_builder {
+    upw_builder handle;
+    builder inner;
+    schema *schema;
+} root_builder;
+
+static size_t child_count(const upw_builder *b) {
+    return b->inner->field->child_count;
+}
+
+static upw_status add_handles(upw_builder *b, upw_error *err) {
+    if (child_count(b) == 0) return UPW_OK;
+    TRY(NEW(b->children, child_count(b), err));
+    for (size_t i = 0; i < child_count(b); i++) {
+        b->children[i] = (upw_builder){&b->inner->children[i], b, NULL};
+        TRY(add_handles(&b->children[i], err));
+    }
+    return UPW_OK;
+}
+
+static void free_handles(upw_builder *b) {
+    for (size_t i = 0; b->children && i < child_count(b); i++) free_handles(&b->children[i]);
+    mem_free(b->children);
+}
+
+upw_status upw_builder_new(const upw_schema *schema_handle, upw_builder **out, upw_error *err) {
+    REQUIRE(schema_handle, err);
+    REQUIRE(out, err);
+    root_builder *root;
+    TRY(NEW(root, 1, err));
+    root->schema = schema_ref(schema_inside(schema_handle));
+    root->handle.inner = &root->inner;
+    upw_status rc = builder_init(&root->inner, &root->schema->root, err);
+    if (rc == UPW_OK) rc = add_handles(&root->handle, err);
+    if (rc == UPW_OK)
+        *out = &root->handle;
+    else
+        upw_builder_free(&root->handle);
+    return rc;
+}
+
+void upw_builder_free(upw_builder *b) {
+    if (!b || b->parent) return;
+    root_builder *root = (root_builder *)b;
+    free_handles(b);
+    builder_free(&root->inner);
+    schema_unref(root->schema);
+    mem_free(root);
+}
+
+upw_builder *upw_builder_child(upw_builder *b, size_t index) {
+    return b && index < child_count(b) ? &b->children[index] : NULL;
+}
+
+/* How many rows of each child belong to the rows that have been ended. */
+static size_t ended_in_children(const builder *b) {
+    if (b->layout == LAYOUT_STRUCT) return b->length;
+    if (b->layout == LAYOUT_FIXED_LIST) return b->length * b->width;
+    if (b->length == 0) return 0;
+    return type_is_large(b->field->type) ? load_u64(b->offsets.data + 8 * b->length)
+                                         : load_u32(b->offsets.data + 4 * b->length);
+}
+
+static bool has_unfinished_row(const builder *b) {
+    for (size_t i = 0; i < b->field->child_count; i++)
+        if (b->children[i].length != ended_in_children(b) || has_unfinished_row(&b->children[i]))
+            return true;
+    return false;
+}
+
+/* Puts the column, and the struct fields on the way down, before the message. */
+static upw_status locate(const upw_builder *b, upw_status rc, upw_error *err) {
+    for (; rc != UPW_OK && b->parent; b = b->parent)
+        if (b->parent->inner->layout == LAYOUT_STRUCT)
+            error_prefix(err, "%s '%s'", b->parent->parent ? "field" : "column",
+                         b->inner->field->name);
+    return rc;
+}
+
+/* Whether the row above has room for one more value here. */
+static upw_status check_room(const upw_builder *b, upw_error *err) {
+    if (!b->parent) {
+        if (b->inner->length < UPW_MAX_BATCH_ROWS) return UPW_OK;
+        return FAIL(err, UPW_LIMIT, "a batch has at most %d rows", UPW_MAX_BATCH_ROWS);
+    }
+    const builder *above = b->parent->inner;
+    if (above->layout == LAYOUT_STRUCT && b->inner->length > above->length)
+        return FAIL(err, UPW_INVALID, "it already has a value in this row");
+    return UPW_OK;
+}
+
+static upw_status check_whole_value(const upw_builder *b, upw_error *err) {
+    if (!b->parent)
+        return FAIL(err, UPW_INVALID, "values go to a column's builder, not the batch's");
+    if (b->children && has_unfinished_row(b->inner))
+        return FAIL(err, UPW_INVALID, "its children hold a value that was not ended");
+    return check_room(b, err);
+}
+
+static upw_status check_null(const upw_builder *b, upw_error *err) {
+    if (b->inner->field->nullable || !b->parent->parent) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "null, but it is not nullable");
+}
+
+/* Takes back whatever a failed call on the engine's builder left of its row. */
+static upw_status undo_failure(const upw_builder *b, upw_status rc) {
+    if (UNLIKELY(rc != UPW_OK)) builder_truncate(b->inner, b->inner->length);
+    return rc;
+}
+
+static upw_status append_scalar(const upw_builder *b, const upw_value *value, upw_error *err) {
+    TRY(check_whole_value(b, err));
+    if (value->kind == UPW_NULL) TRY(check_null(b, err));
+    return undo_failure(b, value_append(b->inner, value, err));
+}
+
+upw_status upw_builder_append(upw_builder *b, upw_value value, upw_error *err) {
+    REQUIRE(b, err);
+    return locate(b, append_scalar(b, &value, err), err);
+}
+
+static upw_status check_dimension(const builder *b, size_t items, upw_error *err) {
+    if (b->layout != LAYOUT_FIXED_LIST || items == b->width) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "expected dimension %u, got %zu", b->width, items);
+}
+
+static upw_status append_numbers(builder *b, const float *items, size_t count, upw_error *err) {
+    if (b->children->field->type == TYPE_FLOAT32) {
+        TRY(builder_append_dense(b->children, items, count, err));
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            upw_value item = value_of_float(items[i]);
+            TRY(value_append(b->children, &item, err));
+        }
+    }
+    return builder_close_row(b, err);
+}
+
+static upw_status append_floats(const upw_builder *b, const float *items, size_t count,
+                                upw_error *err) {
+    TRY(check_whole_value(b, err));
+    if (b->inner->layout != LAYOUT_LIST && b->inner->layout != LAYOUT_FIXED_LIST)
+        return FAIL(err, UPW_INVALID, "expected %s, got a list of numbers",
+                    field_type_name(b->inner->field).text);
+    TRY(check_dimension(b->inner, count, err));
+    return undo_failure(b, append_numbers(b->inner, items, count, err));
+}
+
+upw_status upw_builder_append_floats(upw_builder *b, const float *items, size_t count,
+                                     upw_error *err) {
+    REQUIRE(b, err);
+    if (count) REQUIRE(items, err);
+    return locate(b, append_floats(b, items, count, err), err);
+}
+
+static upw_status check_end(const upw_builder *b, upw_error *err) {
+    const builder *inner = b->inner;
+    if (inner->field->type < TYPE_LIST)
+        return FAIL(err, UPW_INVALID, "expected %s, got a list or struct",
+                    field_type_name(inner->field).text);
+    TRY(check_room(b, err));
+    if (inner->layout != LAYOUT_FIXED_LIST) return UPW_OK;
+    return check_dimension(inner, inner->children->length - ended_in_children(inner), err);
+}
+
+upw_status upw_builder_end(upw_builder *b, upw_error *err) {
+    REQUIRE(b, err);
+    TRY(locate(b, check_end(b, err), err));
+    for (size_t i = 0; i < child_count(b); i++) {
+        const upw_builder *child = &b->children[i];
+        if (child->children && has_unfinished_row(child->inner))
+            return locate(child, FAIL(err, UPW_INVALID, "a list, map or struct was not ended"),
+                          err);
+        if (b->inner->layout == LAYOUT_STRUCT && child->inner->length == b->inner->length)
+            TRY(locate(child, append_scalar(child, &(upw_value){.kind = UPW_NULL}, err), err));
+    }
+    return undo_failure(b, builder_close_row(b->inner, err));
+}
+
+void upw_builder_cancel_row(upw_builder *b) {
+    if (b) builder_truncate(b->inner, b->inner->length);
+}
+
+size_t upw_builder_rows(const upw_builder *b) {
+    return b ? b->inner->length : 0;
+}
+
+upw_status upw_builder_finish(upw_builder *b, upw_batch **out, upw_error *err) {
+    REQUIRE(b, err);
+    REQUIRE(out, err);
+    if (b->parent) return FAIL(err, UPW_INVALID, "only the batch's builder can be finished");
+    if (has_unfinished_row(b->inner))
+        return FAIL(err, UPW_INVALID, "the last row was neither ended nor cancelled");
+    /* The handle comes first, so that a failure loses no rows. */
+    upw_batch *batch;
+    TRY(batch_wrap(((root_builder *)b)->schema, NULL, &batch, err));
+    upw_status rc = builder_finish(b->inner, &batch->rows, err);
+    if (rc == UPW_OK)
+        *out = batch;
+    else
+        upw_batch_free(batch);
+    return rc;
+}
