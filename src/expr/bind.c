@@ -66,14 +66,17 @@ upw_status term_compute(binder *b, term **t) {
     const term *whole = *t;
     for (size_t i = 0; i < whole->arg_count; i++)
         if (whole->args[i]->op != OP_CONSTANT) return UPW_OK;
+    scratch passing = {0};
     evaluation run = {.count = 1,
                       .capacity = 1,
-                      .run_memory = b->memory,
+                      .run_memory = &passing,
                       .chunk_memory = b->memory,
                       .err = b->err};
     chunk_rows known = {{1}};
     datum value = {0};
-    TRY(eval_values(&run, whole, &known, &value));
+    upw_status rc = eval_values(&run, whole, &known, &value);
+    scratch_free(&passing);
+    TRY(rc);
     TRY(bind_constant(b, whole->type, value, t));
     (*t)->constant.is_null = !rows_any(&known);
     return UPW_OK;

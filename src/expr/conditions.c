@@ -219,12 +219,8 @@ static upw_status add_item(binder *b, term *list, term *item, term_list *others)
         ordering order;
         TRY(bind_adapt(b, &item, operand->type));
         TRY(check_comparable(b, operand, item, &order));
-        key_range equal = keys_equal_to(operand->type, item->type, &item->constant.value);
-        if (equal.high.side != CUT_AFTER) return UPW_OK;
-        if (holds_one_key(operand->type, &equal)) {
-            list->set.keys[list->set.count++] = equal.low.key;
+        if (key_set_add(&list->set, operand->type, item->type, &item->constant.value))
             return UPW_OK;
-        }
     }
     TRY(bind_compare(b, WHEN_EQUAL, operand, item, &item));
     return term_list_push(b, others, item);

@@ -2,6 +2,14 @@
 
 #include <stdlib.h>
 
+bool key_set_add(key_set *set, const field *f, const field *value_type, const datum *value) {
+    key_range equal = keys_equal_to(f, value_type, value);
+    if (equal.high.side != CUT_AFTER) return true;
+    if (!keys_equal(set->by_bytes, &equal.low.key, &equal.high.key)) return false;
+    set->keys[set->count++] = equal.low.key;
+    return true;
+}
+
 static int compare_bytes(const void *a, const void *b) {
     return sort_key_compare(true, a, b);
 }

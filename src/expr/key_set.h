@@ -18,6 +18,9 @@ typedef struct key_set {
     size_t slot_mask;
 } key_set;
 
+/* Adds the key of type `f` that equals a value, if there is one; `keys` must have room. False if
+ * several do, as when a float meets a long decimal. */
+bool key_set_add(key_set *set, const field *f, const field *value_type, const datum *value);
 /* Finishes a set whose first four members are filled in, with keys in any order and repeated. */
 STATUS key_set_finish(key_set *set, scratch *memory, upw_error *err);
 

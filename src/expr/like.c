@@ -4,6 +4,9 @@
 
 enum { ANY_ONE = 0xfe, ANY_RUN = 0xff };
 
+/* Bytes that one row may compare in attempts that fail. */
+enum { MOST_WASTED_BYTES = 1 << 28 };
+
 static upw_status rewrite_pattern(call *c) {
     slice pattern = c->args[0].text;
     slice escape = c->term->arg_count > 1 ? c->args[1].text : slice_of_text("\\");
@@ -35,46 +38,59 @@ static slice literal_at(slice pattern, size_t at) {
     return slice_of(pattern.data + at, end - at);
 }
 
-/* Matches the pattern from `*p` up to its next ANY_RUN or its end, and moves both places on. */
-static bool match_piece(slice text, size_t *t, slice pattern, size_t *p) {
-    for (; *p < pattern.size && pattern.data[*p] != ANY_RUN; ++*p) {
-        if (*t == text.size) return false;
-        if (pattern.data[*p] == ANY_ONE)
-            *t = character_end(text, *t);
-        else if (pattern.data[*p] != text.data[(*t)++])
+typedef struct like_match {
+    slice text, pattern;
+    size_t in_text, in_pattern;
+    size_t wasted_bytes;
+} like_match;
+
+/* Matches the pattern up to its next ANY_RUN or its end, and moves on in both. */
+static bool match_piece(like_match *m) {
+    for (; m->in_pattern < m->pattern.size; m->in_pattern++) {
+        uint8_t wanted = m->pattern.data[m->in_pattern];
+        if (wanted == ANY_RUN) break;
+        if (m->in_text == m->text.size) return false;
+        if (wanted == ANY_ONE)
+            m->in_text = character_end(m->text, m->in_text);
+        else if (wanted != m->text.data[m->in_text++])
             return false;
     }
     return true;
 }
 
-/* The same, at the first place that works. Taking the first never loses a match, so nothing
- * earlier is tried again, and the time is at most text * pattern. */
-static bool find_piece(slice text, size_t *t, slice pattern, size_t *p) {
-    size_t piece = *p;
-    slice literal = literal_at(pattern, piece);
-    if (piece + literal.size == pattern.size) {
-        if (literal.size > text.size - *t) return false;
-        *t = text.size - literal.size;
-        return match_piece(text, t, pattern, p);
+/* The same, at the first place that works. Taking the first never loses a match, so no earlier
+ * piece is tried again. */
+static bool find_piece(like_match *m) {
+    slice text = m->text, literal = literal_at(m->pattern, m->in_pattern);
+    size_t after_literal = m->in_pattern + literal.size;
+    if (after_literal == m->pattern.size) {
+        if (literal.size > text.size - m->in_text) return false;
+        m->in_text = text.size - literal.size;
+        return match_piece(m);
     }
-    for (size_t start = *t; start < text.size; start = character_end(text, start)) {
-        if ((start = find_bytes(text, start, literal)) == SIZE_MAX) break;
-        *t = start + literal.size;
-        *p = piece + literal.size;
-        if (match_piece(text, t, pattern, p) && (*p < pattern.size || *t == text.size)) return true;
+    for (size_t start = m->in_text; start < text.size; start = character_end(text, start)) {
+        start = find_bytes(text, start, literal);
+        if (start == SIZE_MAX || m->wasted_bytes > MOST_WASTED_BYTES) break;
+        m->in_text = start + literal.size;
+        m->in_pattern = after_literal;
+        if (match_piece(m) && (m->in_pattern < m->pattern.size || m->in_text == text.size))
+            return true;
+        m->wasted_bytes += m->in_text - start;
     }
     return false;
 }
 
 static upw_status like(call *c) {
-    slice text = c->args[0].text, pattern = c->args[1].text;
-    size_t t = 0, p = 0;
-    bool matches = match_piece(text, &t, pattern, &p);
-    while (matches && p < pattern.size) {
-        p++;
-        matches = find_piece(text, &t, pattern, &p);
+    like_match m = {c->args[0].text, c->args[1].text};
+    bool matches = match_piece(&m);
+    while (matches && m.in_pattern < m.pattern.size) {
+        m.in_pattern++;
+        matches = find_piece(&m);
     }
-    c->result.exact = matches && t == text.size;
+    if (m.wasted_bytes > MOST_WASTED_BYTES)
+        return FAIL(c->err, UPW_LIMIT,
+                    "LIKE gave up: the pattern nearly matches in too many places");
+    c->result.exact = matches && m.in_text == m.text.size;
     return UPW_OK;
 }
 

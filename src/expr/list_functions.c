@@ -76,6 +76,39 @@ static upw_status has_items(call *c) {
     return UPW_OK;
 }
 
+static upw_status has_any_key(call *c) {
+    item_span span = datum_items(&c->args[0]);
+    bool has = false;
+    for (size_t i = span.start; i < span.end && !has; i++) {
+        datum key;
+        sort_keys_load(span.items, i, 1, &key);
+        has = !array_is_null(span.items, i) && key_set_has(c->term->call.state, &key);
+    }
+    c->result.exact = has;
+    return UPW_OK;
+}
+
+/* Makes a call of has_items on a constant list look its items up, as IN does. */
+static upw_status use_key_set(binder *b, term *t) {
+    const field *type = t->args[0]->type->children, *wanted_type = t->args[1]->type->children;
+    if (!type_has_keys(type->type)) return UPW_OK;
+    item_span wanted = datum_items(&t->args[1]->constant.value);
+    key_set *set;
+    TRY(TAKE(b->memory, set, 1, b->err));
+    *set = (key_set){.by_bytes = keys_are_bytes(type->type)};
+    TRY(TAKE(b->memory, set->keys, wanted.end - wanted.start, b->err));
+    for (size_t i = wanted.start; i < wanted.end; i++) {
+        datum item;
+        if (array_is_null(wanted.items, i)) continue;
+        TRY(datum_load(wanted_type, wanted.items, i, &item, b->err));
+        if (!key_set_add(set, type, wanted_type, &item)) return UPW_OK;
+    }
+    TRY(key_set_finish(set, b->memory, b->err));
+    t->call.function = has_any_key;
+    t->call.state = set;
+    return UPW_OK;
+}
+
 /* A call that compares items of the first argument with values that come from the second. */
 typedef struct item_search {
     row_function *row;
@@ -106,8 +139,11 @@ static upw_status bind_has(binder *b, const sql_function *f, term **args, size_t
     bool several = f->row == has_items;
     TRY(bind_adapt(b, &args[1], several ? list : list->children));
     const field *wanted = several ? args[1]->type->children : args[1]->type;
-    return bind_search(b, (item_search){f->row, f->option, result, list->children, wanted}, args,
-                       out);
+    bool any_constant =
+        several && !f->option && args[1]->op == OP_CONSTANT && !term_is_null(args[1]);
+    TRY(bind_search(b, (item_search){f->row, f->option, result, list->children, wanted}, args,
+                    out));
+    return any_constant && (*out)->op == OP_CALL ? use_key_set(b, *out) : UPW_OK;
 }
 
 upw_status bind_subscript(binder *b, term *container, term *key, term **out) {

@@ -88,8 +88,7 @@ upw_status bind_temporal(binder *b, datum_kind kind, slice text, term **out) {
     for (size_t i = 0; i < COUNT_OF(preferred); i++) {
         const field *type = temporal_type(kind, preferred[i]);
         int128 count = value.exact / tick_of(type);
-        if (count * tick_of(type) != value.exact || !fits_int64(count) || !fits_int64(-count))
-            continue;
+        if (count * tick_of(type) != value.exact || !fits_int64(count)) continue;
         TRY(bind_constant(b, type, value, out));
         (*out)->constant.months = months;
         return UPW_OK;

@@ -24,6 +24,9 @@ ROWS = 150
 
 WORDS = ["", "a", "ab", "abc", "Abc", "ABC", "b", "a b", " ab ", "a%", "a_c", "O'Brien", "aXbXc"]
 WORDS += ["é", "École", "機器学習", "abababababababababab", "abababababababababac", "12", "-7"]
+PATTERNS = ["a%", "%b", "%b%", "a_c", "_", "%", "%a%b%", "_%", "%_b", "ab", "a%c", "%é%", "__"]
+PATTERNS += ["%ab_b%c", "a!%", "%!_%", "%学_", "é%", "a%%_"]
+UNITS = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
 REALS = [0.0, -0.0, 0.5, 1.0, -1.0, 1.5, 2.0, -2.5, 3.25, 100.0, math.inf, -math.inf, math.nan]
 DAYS = ["1969-12-31", "1970-01-01", "2020-02-29", "2021-01-03", "2021-01-31", "2024-12-30"]
 CLOCKS = ["00:00:00", "00:00:00.001", "12:30:45", "23:59:59.999"]
@@ -103,10 +106,7 @@ LEAVES = {
     "decimal": ["price", "rate", "{fraction}::DECIMAL(6, 2)"],
     "text": ["s", "big", "p.tag", "{word}", "tags[1]", "ps[-1].tag", "p['tag']"],
     "word": [quoted(w) for w in WORDS],
-    "pattern": [
-        quoted(p)
-        for p in "a% %b %b% a_c _ % %a%b% _% %_b ab a%c %é% __ %ab_b%c a!% %!_% %学_ é% a%%_".split()
-    ],
+    "pattern": [quoted(p) for p in PATTERNS],
     "regex": [quoted(p) for p in ["^a", "b$", "a.c", "(ab)+", "[A-Z]", "^$", "é|学", "(a)(b)?"]],
     "bytes": ["raw", "«x''¦''::BLOB»", r"«x'ff'¦'\xFF'::BLOB»", r"«X'FF00'¦'\xFF\x00'::BLOB»"],
     "day": [quoted(d) for d in DAYS],
@@ -115,8 +115,8 @@ LEAVES = {
     "date": ["d", "DATE {day}"],
     "instant": ["ms::TIMESTAMP", "us", "TIMESTAMP {moment}"],
     "interval": ["'1 day'", "'36 hours'", "'1 month'", "'1 year 2 days'", "'90' MINUTE", "2 WEEK"],
-    "part": "year quarter month week day dow isodow doy hour minute second millisecond".split(),
-    "unit": "year quarter month week day hour minute second".split(),
+    "part": [*UNITS, "dow", "isodow", "doy", "millisecond"],
+    "unit": UNITS,
     "op": ["=", "!=", "<>", "<", "<=", ">", ">="],
     "not": ["", "NOT"],
 }
@@ -160,6 +160,7 @@ RULES = {
         "array_has(nums, COALESCE({int}, 0))",  # DuckDB finds a NULL absent from an empty list.
         "array_contains(tags, COALESCE({text}, ''))",
         "array_has_any(tags, [{text}, {word}])",
+        "array_has_any(nums, [{small}, {fraction}, NULL])",
         "array_has_all(nums, [{small}, {int}])",
     ],
     "test": [
@@ -206,7 +207,7 @@ RULES = {
         "nums[{int}]::BIGINT",
         "ps[{count}].x::BIGINT",
         "m[{text}]",
-        "TRY_CAST({text} AS BIGINT)",
+        "TRY_CAST(s AS BIGINT)",
         "TRY_CAST({column} AS TINYINT)::BIGINT",
         "CAST({bool} AS BIGINT)",
         "CAST(trunc({decimal}) AS BIGINT)",

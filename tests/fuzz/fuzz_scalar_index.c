@@ -1,0 +1,34 @@
+/* The input is a scalar index or a zone map. Its header is believed about the rows, so
+ * that searches are reached. */
+#include "arrow/type_text.h"
+#include "index/scalar/scalar_index.h"
+#include "index/scalar/zone_map.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void search(slice stored, const schema *s, size_t position, const char *filter) {
+    const field *f = &s->root.children[position];
+    size_t rows = load_u16(stored.data + 8);
+    uint64_t *bits = mem_zalloc(bit_words(rows), sizeof *bits);
+    expr *e;
+    scalar_index index;
+    zone_map zones;
+    candidates_kind kind;
+    ASSERT(bits && expr_compile_filter(&(expr_input){filter, .schema = s}, &e, NULL) == UPW_OK);
+    upw_status rc = scalar_index_open(stored, f, rows, &index, NULL);
+    if (rc == UPW_OK) rc = scalar_index_search(&index, e, position, bits, &kind, NULL);
+    ASSERT(rc == UPW_OK || rc == UPW_CORRUPT);
+    if (zone_map_open(stored, f, rows, &zones, NULL) == UPW_OK)
+        ASSERT(zone_map_prune(&zones, e, position, bits, NULL) == UPW_OK);
+    expr_free(e);
+    mem_free(bits);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    schema *s;
+    if (size < 16 || schema_parse("i int8, s string", &s, NULL) != UPW_OK) return 0;
+    search(slice_of(data, size), s, 0, "i NOT IN (1, 5) OR i IS NULL");
+    search(slice_of(data, size), s, 1, "s LIKE 'a%' OR s > 'x'");
+    schema_unref(s);
+    return 0;
+}
