@@ -1,5 +1,7 @@
 #include "support/texts.h"
 
+#include "base/hash.h"
+
 upw_status texts_init(test_texts *t, const char *const *rows, size_t count, upw_error *err) {
     builder b = {0};
     array *values = NULL;
@@ -15,6 +17,30 @@ upw_status texts_init(test_texts *t, const char *const *rows, size_t count, upw_
 done:
     array_unref(values);
     builder_free(&b);
+    return rc;
+}
+
+upw_status texts_init_random(test_texts *t, size_t count, uint64_t seed, upw_error *err) {
+    static const char *const words[] = {"red ", "blue ", "green ", "grey ", "gréat ", "rod ", "红"};
+    enum { MOST_WORDS = 8, ROW_BYTES = 64 };
+    char *text = NULL;
+    const char **rows = NULL;
+    upw_status rc;
+    *t = (test_texts){0};
+    CHECK(NEW(text, count * ROW_BYTES, err));
+    CHECK(NEW(rows, count, err));
+    for (size_t i = 0; i < count; i++) {
+        char *to = text + i * ROW_BYTES;
+        if (random_next(&seed) % 16) rows[i] = to;
+        for (uint64_t n = random_next(&seed) % MOST_WORDS; n; n--) {
+            uint64_t choices = 1 + random_next(&seed) % COUNT_OF(words);
+            to = stpcpy(to, words[random_next(&seed) % choices]);
+        }
+    }
+    CHECK(texts_init(t, rows, count, err));
+done:
+    mem_free(rows);
+    mem_free(text);
     return rc;
 }
 

@@ -11,6 +11,8 @@ typedef struct test_texts {
 } test_texts;
 
 STATUS texts_init(test_texts *t, const char *const *rows, size_t count, upw_error *err);
+/* Rows of a few colours, of which red is the most common; some are null. */
+STATUS texts_init_random(test_texts *t, size_t count, uint64_t seed, upw_error *err);
 void texts_free(test_texts *t);
 STATUS texts_index(const text_options *options, const char *const *rows, size_t count,
                    text_part **out, upw_error *err);

@@ -1,0 +1,36 @@
+/* The input's first byte picks options. The rest is indexed a line to a row, and is the query. */
+#include "support/texts.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    enum { MOST_ROWS = 16 };
+    if (size == 0) return 0;
+    text_column columns[] = {{"a", {.keep_case = data[0] & 1, .drop_stop_words = data[0] & 2}},
+                             {"b", {"fr", .keep_accents = data[0] & 4}}};
+    text_query_options options = {data[0] & 8, data[0] & 16, (data[0] >> 5) % 3u};
+    char *words = mem_strndup((const char *)data + 1, size - 1), *lines = mem_strdup(words);
+    const char *rows[MOST_ROWS];
+    uint32_t count = 0;
+    for (char *rest = lines; rest && count < MOST_ROWS;) rows[count++] = strsep(&rest, "\n");
+
+    text_part *parts[2];
+    top_hits tops[2] = {{.k = 2}, {.k = 2}};
+    text_tiling tilings[] = {{&parts[0], 1}, {&parts[1], 1}};
+    for (int i = 0; i < 2; i++)
+        ASSERT(texts_index(&columns[i].options, rows, count, &parts[i], NULL) == UPW_OK);
+    for (int i = 0; i < 2; i++) {
+        upw_status rc = texts_search(words, columns, 2, &options, &(text_segment){{count}, tilings},
+                                     1, i ? TEXT_EXHAUSTIVE : TEXT_PRUNED, &tops[i], NULL);
+        ASSERT(rc == UPW_OK || rc == UPW_LIMIT);
+    }
+    ASSERT(slice_equal(slice_of(tops[0].hits.at, tops[0].hits.count * sizeof(hit)),
+                       slice_of(tops[1].hits.at, tops[1].hits.count * sizeof(hit))));
+    for (int i = 0; i < 2; i++) {
+        mem_free(tops[i].hits.at);
+        text_part_unref(parts[i]);
+    }
+    mem_free(lines);
+    mem_free(words);
+    return 0;
+}
