@@ -352,12 +352,14 @@ static upw_status import_whole(const node *n, const field *f, const foreign_enco
 
 /* What a null takes, which for a fixed size is as much as a value. */
 static size_t null_weight(const field *f) {
-    enum { CEILING = INT32_MAX };
-    size_t inner = 0, width = field_width(f);
+    size_t inner = 0, width = field_width(f), weight;
     if (f->type == TYPE_STRUCT || f->type == TYPE_FIXED_LIST)
         for (size_t i = 0; i < f->child_count; i++) inner += null_weight(&f->children[i]);
-    size_t weight = f->type == TYPE_FIXED_LIST ? inner * width : inner + width;
-    return MIN(weight, CEILING) + 1;
+    if (f->type != TYPE_FIXED_LIST)
+        weight = inner + width;
+    else if (__builtin_mul_overflow(inner, width, &weight))
+        weight = MOST_ITEMS;
+    return MIN(weight, MOST_ITEMS) + 1;
 }
 
 static upw_status undo_dictionary(const node *n, builder *to, array **indices, array **values) {
