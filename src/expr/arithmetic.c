@@ -63,6 +63,12 @@ static upw_status run_exact(const term *t, const chunk_rows *rows, datum *left, 
     return UPW_OK;
 }
 
+static void make_real(const term *t, const chunk_rows *rows, datum *values) {
+    int32_t scale = scale_of(t->type);
+    if (term_kind(t) == KIND_REAL) return;
+    FOR_EACH_ROW(i, rows) values[i].real = exact_to_real(values[i].exact, scale);
+}
+
 upw_status eval_arithmetic(evaluation *run, const term *t, chunk_rows *rows, datum *values) {
     datum *right;
     TRY(eval_values(run, t->args[0], rows, values));
@@ -70,6 +76,8 @@ upw_status eval_arithmetic(evaluation *run, const term *t, chunk_rows *rows, dat
     TRY(eval_values(run, t->args[1], rows, right));
     if (type_is_float(t->type->type)) {
         char op = t->arithmetic;
+        make_real(t->args[0], rows, values);
+        make_real(t->args[1], rows, right);
         FOR_EACH_ROW(i, rows) values[i].real = apply_real(op, values[i].real, right[i].real);
     } else {
         TRY(run_exact(t, rows, values, right, run->err));
@@ -92,8 +100,8 @@ static upw_status refuse_operands(binder *b, char op, const term *left, const te
 
 static upw_status divide_decimals(call *c) {
     if (c->args[1].exact == 0) return fail_zero(c->err);
-    c->result.real = exact_to_real(c->args[0].exact, scale_of(c->term->args[0]->type)) /
-                     exact_to_real(c->args[1].exact, scale_of(c->term->args[1]->type));
+    c->result->real = exact_to_real(c->args[0].exact, scale_of(c->term->args[0]->type)) /
+                      exact_to_real(c->args[1].exact, scale_of(c->term->args[1]->type));
     return UPW_OK;
 }
 
@@ -139,10 +147,7 @@ static upw_status on_numbers(binder *b, char op, term *left, term *right, term *
     if (type_is_decimal(right->type->type)) TRY(bind_adapt(b, &left, right->type));
     if (term_kind(left) == KIND_EXACT && term_kind(right) == KIND_EXACT)
         return on_decimals(b, op, left, right, out);
-    const field *real = plain_type(TYPE_FLOAT64);
-    if (term_kind(left) != KIND_REAL) TRY(bind_cast(b, left, real, false, &left));
-    if (term_kind(right) != KIND_REAL) TRY(bind_cast(b, right, real, false, &right));
-    return new_operation(b, op, real, left, right, out);
+    return new_operation(b, op, plain_type(TYPE_FLOAT64), left, right, out);
 }
 
 static time_unit unit_of(const field *f) {
@@ -174,8 +179,8 @@ static upw_status add_duration(binder *b, char op, term *instant, term *duration
 }
 
 static upw_status days_between(call *c) {
-    c->result.exact = exact_floor_divide(c->args[0].exact, NS_PER_DAY) -
-                      exact_floor_divide(c->args[1].exact, NS_PER_DAY);
+    c->result->exact = exact_floor_divide(c->args[0].exact, NS_PER_DAY) -
+                       exact_floor_divide(c->args[1].exact, NS_PER_DAY);
     return UPW_OK;
 }
 

@@ -173,15 +173,15 @@ static upw_status cast_datum(call *c, const field *from, const field *to, datum 
 }
 
 static upw_status cast_row(call *c) {
-    c->result = c->args[0];
-    upw_status rc = cast_datum(c, c->term->args[0]->type, c->term->type, &c->result);
+    *c->result = c->args[0];
+    upw_status rc = cast_datum(c, c->term->args[0]->type, c->term->type, c->result);
     c->is_null = rc == UPW_INVALID && c->term->call.option;
     return c->is_null ? UPW_OK : rc;
 }
 
-/* The commonest cast, which arithmetic on mixed numbers makes, and which cannot fail. */
+/* The commonest cast, which numeric functions make, and which cannot fail. */
 static upw_status exact_to_double(call *c) {
-    c->result.real = exact_to_real(c->args[0].exact, scale_of(c->term->args[0]->type));
+    c->result->real = exact_to_real(c->args[0].exact, scale_of(c->term->args[0]->type));
     return UPW_OK;
 }
 

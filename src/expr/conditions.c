@@ -245,7 +245,7 @@ upw_status bind_in(binder *b, term *operand, term *const *items, size_t count, t
 
 static upw_status starts_with(call *c) {
     slice text = c->args[0].text, prefix = c->args[1].text;
-    c->result.exact = slice_equal(slice_of(text.data, MIN(text.size, prefix.size)), prefix);
+    c->result->exact = slice_equal(slice_of(text.data, MIN(text.size, prefix.size)), prefix);
     return UPW_OK;
 }
 

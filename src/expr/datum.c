@@ -54,11 +54,6 @@ int128 exact_floor_divide(int128 value, int64_t divisor) {
     return value / divisor - (value % divisor < 0);
 }
 
-double exact_to_real(int128 value, int32_t scale) {
-    if (scale == 0 && fits_int64(value)) return (double)(int64_t)value;
-    return decimal_to_double(decimal_load(&value, sizeof value), scale);
-}
-
 void exact_bounds(const field *f, int128 *least, int128 *greatest) {
     if (type_is_decimal(f->type)) {
         *greatest = exact_power(MIN(f->precision, DECIMAL128_DIGITS)) - 1;

@@ -68,6 +68,12 @@ static inline bool fits_int64(int128 value) {
     return value == (int64_t)value;
 }
 
+static inline double exact_to_real(int128 value, int32_t scale) {
+    if (scale == 0 && fits_int64(value)) return (double)(int64_t)value;
+    int128 stored = value;
+    return decimal_to_double(decimal_load(&stored, sizeof stored), scale);
+}
+
 /* Nanoseconds for each count that a temporal type stores; 1 for other types. */
 int64_t tick_of(const field *f);
 /* 10^digits, for 0 to 38 digits. */
@@ -76,7 +82,6 @@ int128 exact_power(int32_t digits);
 bool exact_shift(int128 *value, int32_t digits);
 /* Rounds towards minus infinity. `divisor` is positive. */
 int128 exact_floor_divide(int128 value, int64_t divisor);
-double exact_to_real(int128 value, int32_t scale);
 /* The least and greatest datum of a type that uses `exact`. */
 void exact_bounds(const field *f, int128 *least, int128 *greatest);
 /* Rounds to the precision of a float type. */

@@ -195,8 +195,8 @@ static upw_status eval_call(evaluation *run, const term *t, chunk_rows *rows, da
         for (size_t arg = 0; arg < MOST_CALL_ARGS; arg++)
             if (varying[arg]) c.args[arg] = varying[arg][i];
         c.is_null = false;
+        c.result = &values[i];
         TRY(t->call.function(&c));
-        values[i] = c.result;
         if (c.is_null) bit_clear(rows->words, i);
     }
     for (size_t arg = 1; arg < MOST_CALL_ARGS; arg++)

@@ -28,15 +28,10 @@ static inline void mark(chunk_rows *hits, size_t row, bool hit) {
 
 static void test_range(const evaluation *run, const term *t, chunk_rows *rows, chunk_rows *hits) {
     const array *a = eval_stored(run, t->args[0], rows);
-    if (!keys_are_bytes(a->type)) {
+    if (keys_are_bytes(a->type))
+        scan_byte_range(a, run->start, run->count, &t->range, rows->words, hits->words);
+    else
         scan_range(t->args[0]->type, a, run->start, run->count, &t->range, hits->words);
-        return;
-    }
-    FOR_EACH_ROW(i, rows) {
-        datum key = {.text = array_value(a, run->start + i)};
-        mark(hits, i,
-             cut_precedes(true, &t->range.low, &key) && !cut_precedes(true, &t->range.high, &key));
-    }
 }
 
 /* A scan for each of a few keys beats a lookup for each row. */

@@ -103,6 +103,6 @@ upw_status text_write(text_writer *w, slice piece) {
     }
     if (piece.size) memcpy(w->data + w->size, piece.data, piece.size);
     w->size += piece.size;
-    w->call->result.text = slice_of(w->data, w->size);
+    w->call->result->text = slice_of(w->data, w->size);
     return UPW_OK;
 }

@@ -43,8 +43,17 @@ static inline size_t character_end(slice text, size_t at) {
 
 /* The first place of `needle` from `from` on, or SIZE_MAX. */
 static inline size_t find_bytes(slice text, size_t from, slice needle) {
+    enum { SHORT_TEXT_BYTES = 32 }; /* Searched before memmem would have set up its table. */
     if (needle.size == 0) return from;
     if (needle.size > text.size - from) return SIZE_MAX;
+    if (text.size - from <= SHORT_TEXT_BYTES) {
+        for (size_t at = from; at <= text.size - needle.size; at++)
+            if (text.data[at] == needle.data[0] &&
+                text.data[at + needle.size - 1] == needle.data[needle.size - 1] &&
+                memcmp(text.data + at, needle.data, needle.size) == 0)
+                return at;
+        return SIZE_MAX;
+    }
     const uint8_t *found = memmem(text.data + from, text.size - from, needle.data, needle.size);
     return found ? (size_t)(found - text.data) : SIZE_MAX;
 }

@@ -27,7 +27,7 @@ static upw_status rewrite_pattern(call *c) {
             to[size++] = ANY_RUN;
         }
     }
-    c->result.text = slice_of(to, size);
+    c->result->text = slice_of(to, size);
     return UPW_OK;
 }
 
@@ -90,7 +90,7 @@ static upw_status like(call *c) {
     if (m.wasted_bytes > MOST_WASTED_BYTES)
         return FAIL(c->err, UPW_LIMIT,
                     "LIKE gave up: the pattern nearly matches in too many places");
-    c->result.exact = matches && m.in_text == m.text.size;
+    c->result->exact = matches && m.in_text == m.text.size;
     return UPW_OK;
 }
 
@@ -116,6 +116,12 @@ upw_status bind_like(binder *b, term *text, term *pattern, term *escape, bool an
         if (literal.size + 1 == whole.size && whole.data[literal.size] == ANY_RUN) {
             TRY(bind_constant(b, pattern->type, (datum){.text = literal}, &pattern));
             return bind_prefix(b, text, pattern, out);
+        }
+        slice inner = literal_at(whole, 1);
+        if (inner.size + 2 == whole.size && whole.data[0] == ANY_RUN &&
+            whole.data[inner.size + 1] == ANY_RUN) {
+            TRY(bind_constant(b, pattern->type, (datum){.text = inner}, &pattern));
+            return bind_function(b, "contains", (term *[]){text, pattern}, 2, out);
         }
     }
     return bind_call(b, like, 0, plain_type(TYPE_BOOL), (term *[]){text, pattern}, 2, out);

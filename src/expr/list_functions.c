@@ -19,7 +19,7 @@ upw_status bind_list(binder *b, term **items, size_t count, term **out) {
 
 static upw_status give_item(call *c, const array *items, size_t row) {
     c->is_null = array_is_null(items, row);
-    return c->is_null ? UPW_OK : datum_load(c->term->type, items, row, &c->result, c->err);
+    return c->is_null ? UPW_OK : datum_load(c->term->type, items, row, c->result, c->err);
 }
 
 /* From 1, or from -1 at the end. */
@@ -56,7 +56,7 @@ static upw_status has_item(call *c) {
     item_span span = datum_items(&c->args[0]);
     size_t found;
     TRY(find_item(c, c->term->args[0]->type->children, span, &c->args[1], &found));
-    c->result.exact = found < span.end;
+    c->result->exact = found < span.end;
     return UPW_OK;
 }
 
@@ -72,7 +72,7 @@ static upw_status has_items(call *c) {
         TRY(find_item(c, c->term->args[0]->type->children, span, &item, &found));
         has = found < span.end;
     }
-    c->result.exact = has;
+    c->result->exact = has;
     return UPW_OK;
 }
 
@@ -84,7 +84,7 @@ static upw_status has_any_key(call *c) {
         sort_keys_load(span.items, i, 1, &key);
         has = !array_is_null(span.items, i) && key_set_has(c->term->call.state, &key);
     }
-    c->result.exact = has;
+    c->result->exact = has;
     return UPW_OK;
 }
 
@@ -171,7 +171,7 @@ upw_status bind_subscript(binder *b, term *container, term *key, term **out) {
 
 static upw_status count_items(call *c) {
     item_span span = datum_items(&c->args[0]);
-    c->result.exact = span.end - span.start;
+    c->result->exact = span.end - span.start;
     return UPW_OK;
 }
 

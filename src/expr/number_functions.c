@@ -6,7 +6,7 @@
 
 #define ON_DOUBLE(name)                                                                            \
     static upw_status call_##name(call *c) {                                                       \
-        c->result.real = name(c->args[0].real);                                                    \
+        c->result->real = name(c->args[0].real);                                                   \
         return UPW_OK;                                                                             \
     }
 ON_DOUBLE(sqrt)
@@ -23,45 +23,45 @@ ON_DOUBLE(acos)
 ON_DOUBLE(atan)
 
 static upw_status call_atan2(call *c) {
-    c->result.real = atan2(c->args[0].real, c->args[1].real);
+    c->result->real = atan2(c->args[0].real, c->args[1].real);
     return UPW_OK;
 }
 
 static upw_status call_pow(call *c) {
-    c->result.real = pow(c->args[0].real, c->args[1].real);
+    c->result->real = pow(c->args[0].real, c->args[1].real);
     return UPW_OK;
 }
 
 static upw_status log_in_base(call *c) {
     if (c->term->arg_count == 1) return call_log10(c);
-    c->result.real = log10(c->args[1].real) / log10(c->args[0].real);
+    c->result->real = log10(c->args[1].real) / log10(c->args[0].real);
     return UPW_OK;
 }
 
 static upw_status is_nan(call *c) {
-    c->result.exact = isnan(c->args[0].real) != 0;
+    c->result->exact = isnan(c->args[0].real) != 0;
     return UPW_OK;
 }
 
 static upw_status radians(call *c) {
-    c->result.real = c->args[0].real * (M_PI / 180);
+    c->result->real = c->args[0].real * (M_PI / 180);
     return UPW_OK;
 }
 
 static upw_status degrees(call *c) {
-    c->result.real = c->args[0].real * (180 / M_PI);
+    c->result->real = c->args[0].real * (180 / M_PI);
     return UPW_OK;
 }
 
 static upw_status sign(call *c) {
-    c->result.exact = (c->args[0].real > 0) - (c->args[0].real < 0);
+    c->result->exact = (c->args[0].real > 0) - (c->args[0].real < 0);
     return UPW_OK;
 }
 
 static upw_status give_exact(call *c, bool fits, int128 value) {
     int128 least, greatest;
     exact_bounds(c->term->type, &least, &greatest);
-    c->result.exact = value;
+    c->result->exact = value;
     if (fits && value >= least && value <= greatest) return UPW_OK;
     return FAIL(c->err, UPW_INVALID, "the result overflows %s",
                 field_type_name(c->term->type).text);
@@ -69,7 +69,7 @@ static upw_status give_exact(call *c, bool fits, int128 value) {
 
 static upw_status absolute(call *c) {
     if (type_is_float(c->term->type->type)) {
-        c->result.real = fabs(c->args[0].real);
+        c->result->real = fabs(c->args[0].real);
         return UPW_OK;
     }
     int128 value = c->args[0].exact;
@@ -90,7 +90,7 @@ static double round_real(double value, int64_t places, int64_t mode) {
 static upw_status round_number(call *c) {
     int64_t places = call_integer(c, 1, 0), mode = c->term->call.option;
     if (type_is_float(c->term->type->type)) {
-        c->result.real = round_real(c->args[0].real, places, mode);
+        c->result->real = round_real(c->args[0].real, places, mode);
         return UPW_OK;
     }
     int64_t dropped = MAX(scale_of(c->term->type) - places, 0);

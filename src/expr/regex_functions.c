@@ -72,7 +72,7 @@ static upw_status search(call *c, size_t from, const size_t **groups) {
 static upw_status regexp_like(call *c) {
     const size_t *groups;
     TRY(search(c, 0, &groups));
-    c->result.exact = groups != NULL;
+    c->result->exact = groups != NULL;
     return UPW_OK;
 }
 

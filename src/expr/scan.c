@@ -109,6 +109,43 @@ void scan_range(const field *f, const array *a, size_t start, size_t count, cons
         scan_narrow(a, values, count, (uint64_t)least, (uint64_t)span, hits);
 }
 
+/* The first 8 bytes, padded with zeros, as a number. Heads that differ order their values.
+ * Bytes may be read up to `end`. */
+ALWAYS_INLINE uint64_t head_of(slice value, const uint8_t *end) {
+    uint64_t head = 0;
+    if (LIKELY(end - value.data >= 8))
+        head =
+            load_u64(value.data) & (value.size < 8 ? ~(UINT64_MAX << 8 * value.size) : UINT64_MAX);
+    else
+        memcpy(&head, value.data, value.size);
+    return __builtin_bswap64(head);
+}
+
+static uint64_t head_of_cut(const cut *c) {
+    if (c->side == CUT_FIRST || c->side == CUT_LAST) return c->side == CUT_FIRST ? 0 : UINT64_MAX;
+    return head_of(c->key.text, c->key.text.data + c->key.text.size);
+}
+
+void scan_byte_range(const array *a, size_t start, size_t count, const key_range *range,
+                     const uint64_t *wanted, uint64_t *hits) {
+    uint64_t low = head_of_cut(&range->low), high = head_of_cut(&range->high);
+    slice last = array_value(a, start + count - 1);
+    for (size_t word = 0; word < bit_words(count); word++) {
+        uint64_t passing = 0;
+        for (uint64_t bits = wanted[word]; bits; bits &= bits - 1) {
+            int bit = __builtin_ctzll(bits);
+            datum key = {.text = array_value(a, start + word * 64 + (size_t)bit)};
+            uint64_t head = head_of(key.text, last.data + last.size);
+            bool inside = (head > low) & (head < high);
+            if (UNLIKELY(head == low || head == high))
+                inside = cut_precedes(true, &range->low, &key) &&
+                         !cut_precedes(true, &range->high, &key);
+            passing |= (uint64_t)inside << bit;
+        }
+        hits[word] |= passing;
+    }
+}
+
 /* The rows, of at most 64, whose values have that size. */
 static uint64_t rows_of_size(const int32_t *offsets, size_t count, uint32_t size) {
     uint8_t flags[64] = {0};

@@ -24,7 +24,7 @@ typedef enum {
     OP_RANGE, /* Its argument is stored, and its type has keys. */
     OP_IN,
     OP_COMPARE,
-    OP_ARITHMETIC, /* Both arguments are real, or both use `exact` and are scaled to suit. */
+    OP_ARITHMETIC, /* Unless the result is real, the arguments are already scaled to suit. */
     OP_CASE,       /* Condition, value, condition, value, ..., value. */
     OP_COALESCE,
     OP_EXTREME, /* The argument that compares with the others as `compare` says. */
@@ -43,7 +43,7 @@ typedef struct term term;
 typedef struct call {
     const term *term;
     datum args[MOST_CALL_ARGS];
-    datum result;
+    datum *result;
     bool is_null; /* Starts false. */
     struct evaluation *run;
     upw_error *err;

@@ -24,7 +24,7 @@ static size_t skip_characters(slice text, size_t at, int64_t count) {
 static upw_status length(call *c) {
     slice text = c->args[0].text;
     bool counts_bytes = c->term->call.option || !type_is_string(c->term->args[0]->type->type);
-    c->result.exact = counts_bytes ? (int64_t)text.size : count_characters(text);
+    c->result->exact = counts_bytes ? (int64_t)text.size : count_characters(text);
     return UPW_OK;
 }
 
@@ -48,7 +48,7 @@ static upw_status change_case(call *c) {
         size += (size_t)utf8proc_encode_char(point, to + size);
         at += (size_t)read;
     }
-    c->result.text = slice_of(to, size);
+    c->result->text = slice_of(to, size);
     return UPW_OK;
 }
 
@@ -57,7 +57,7 @@ static upw_status substring(call *c) {
     int64_t first = call_integer(c, 1, 1), count = call_integer(c, 2, INT64_MAX / 2);
     if (count < 0) return FAIL(c->err, UPW_INVALID, "a substring cannot have a negative length");
     size_t start = skip_characters(text, 0, first - 1);
-    c->result.text = part_of(text, start, skip_characters(text, start, count + MIN(first - 1, 0)));
+    c->result->text = part_of(text, start, skip_characters(text, start, count + MIN(first - 1, 0)));
     return UPW_OK;
 }
 
@@ -66,7 +66,7 @@ static upw_status left(call *c) {
     slice text = c->args[0].text;
     int64_t count = call_integer(c, 1, 0);
     if (count < 0) count += count_characters(text);
-    c->result.text = part_of(text, 0, skip_characters(text, 0, count));
+    c->result->text = part_of(text, 0, skip_characters(text, 0, count));
     return UPW_OK;
 }
 
@@ -74,7 +74,7 @@ static upw_status right(call *c) {
     slice text = c->args[0].text;
     int64_t count = call_integer(c, 1, 0);
     int64_t skipped = count < 0 ? -count : count_characters(text) - count;
-    c->result.text = part_of(text, skip_characters(text, 0, skipped), text.size);
+    c->result->text = part_of(text, skip_characters(text, 0, skipped), text.size);
     return UPW_OK;
 }
 
@@ -98,7 +98,7 @@ static upw_status trim(call *c) {
         if (find_bytes(unwanted, 0, part_of(text, last, end)) == SIZE_MAX) break;
         end = last;
     }
-    c->result.text = part_of(text, start, end);
+    c->result->text = part_of(text, start, end);
     return UPW_OK;
 }
 
@@ -111,7 +111,7 @@ static upw_status replace(call *c) {
         TRY(text_write(&w, c->args[2].text));
         at = found + old.size;
     }
-    c->result.text = text;
+    c->result->text = text;
     return at ? text_write(&w, part_of(text, at, text.size)) : UPW_OK;
 }
 
@@ -123,7 +123,7 @@ static upw_status reverse(call *c) {
         end = character_end(text, at);
         memcpy(to + text.size - end, text.data + at, end - at);
     }
-    c->result.text = slice_of(to, text.size);
+    c->result->text = slice_of(to, text.size);
     return UPW_OK;
 }
 
@@ -140,7 +140,7 @@ static upw_status repeat(call *c) {
     uint8_t *to;
     TRY(scratch_take(c->run->chunk_memory, times, text.size, &to, c->err));
     if (text.size) fill_with(to, times * text.size, text);
-    c->result.text = slice_of(to, times * text.size);
+    c->result->text = slice_of(to, times * text.size);
     return UPW_OK;
 }
 
@@ -150,7 +150,7 @@ static upw_status pad(call *c) {
     int64_t wanted = call_integer(c, 1, 0), fill_characters = count_characters(fill);
     int64_t missing = MIN(wanted - count_characters(text), SCRATCH_MOST_BYTES + 1);
     if (missing <= 0 || !fill_characters) {
-        c->result.text = part_of(text, 0, skip_characters(text, 0, wanted));
+        c->result->text = part_of(text, 0, skip_characters(text, 0, wanted));
         return UPW_OK;
     }
     size_t added = (size_t)(missing / fill_characters) * fill.size +
@@ -160,25 +160,25 @@ static upw_status pad(call *c) {
     TRY(call_room(c, text.size + added, &to));
     fill_with(on_left ? to : to + text.size, added, fill);
     memcpy(on_left ? to + added : to, text.data, text.size);
-    c->result.text = slice_of(to, text.size + added);
+    c->result->text = slice_of(to, text.size + added);
     return UPW_OK;
 }
 
 static upw_status ends_with(call *c) {
     slice text = c->args[0].text, suffix = c->args[1].text;
-    c->result.exact = suffix.size <= text.size &&
-                      slice_equal(part_of(text, text.size - suffix.size, text.size), suffix);
+    c->result->exact = suffix.size <= text.size &&
+                       slice_equal(part_of(text, text.size - suffix.size, text.size), suffix);
     return UPW_OK;
 }
 
 static upw_status contains(call *c) {
-    c->result.exact = find_bytes(c->args[0].text, 0, c->args[1].text) != SIZE_MAX;
+    c->result->exact = find_bytes(c->args[0].text, 0, c->args[1].text) != SIZE_MAX;
     return UPW_OK;
 }
 
 static upw_status position(call *c) {
     size_t found = find_bytes(c->args[0].text, 0, c->args[1].text);
-    c->result.exact =
+    c->result->exact =
         found == SIZE_MAX ? 0 : 1 + count_characters(part_of(c->args[0].text, 0, found));
     return UPW_OK;
 }
@@ -204,14 +204,14 @@ static upw_status split_part(call *c) {
         start = end + separator.size;
         end = part_end(text, start, separator);
     }
-    c->result.text = part_of(text, start, wanted == 1 ? end : start);
+    c->result->text = part_of(text, start, wanted == 1 ? end : start);
     return UPW_OK;
 }
 
 static upw_status first_code_point(call *c) {
     utf8proc_int32_t point = 0;
     if (utf8proc_iterate(c->args[0].text.data, c->args[0].text.size, &point) <= 0) point = 0;
-    c->result.exact = point;
+    c->result->exact = point;
     return UPW_OK;
 }
 
@@ -221,7 +221,7 @@ static upw_status character(call *c) {
         return FAIL(c->err, UPW_INVALID, "%lld is not a Unicode code point", (long long)point);
     uint8_t *to;
     TRY(call_room(c, 4, &to));
-    c->result.text = slice_of(to, (size_t)utf8proc_encode_char((utf8proc_int32_t)point, to));
+    c->result->text = slice_of(to, (size_t)utf8proc_encode_char((utf8proc_int32_t)point, to));
     return UPW_OK;
 }
 
@@ -231,7 +231,7 @@ static upw_status join(call *c) {
     TRY(call_room(c, first.size + second.size, &to));
     memcpy(to, first.data, first.size);
     memcpy(to + first.size, second.data, second.size);
-    c->result.text = slice_of(to, first.size + second.size);
+    c->result->text = slice_of(to, first.size + second.size);
     return UPW_OK;
 }
 

@@ -33,7 +33,7 @@ static upw_status check_utc(binder *b, const term *t) {
 static upw_status give_instant(call *c, int128 instant) {
     int128 least, greatest;
     exact_bounds(c->term->type, &least, &greatest);
-    c->result.exact = instant;
+    c->result->exact = instant;
     if (instant >= least && instant <= greatest) return UPW_OK;
     return FAIL(c->err, UPW_INVALID, "the result is outside the range of %s",
                 field_type_name(c->term->type).text);
@@ -102,9 +102,9 @@ static int64_t part_of_moment(int64_t part, moment m) {
 
 static upw_status date_part(call *c) {
     if (c->term->call.option == PART_EPOCH)
-        c->result.real = exact_to_real(c->args[0].exact, 9);
+        c->result->real = exact_to_real(c->args[0].exact, 9);
     else
-        c->result.exact = part_of_moment(c->term->call.option, moment_of(c->args[0].exact));
+        c->result->exact = part_of_moment(c->term->call.option, moment_of(c->args[0].exact));
     return UPW_OK;
 }
 

@@ -17,7 +17,7 @@ enum { HEADER_BYTES = 24 };
 
 /* Costs in scanned bytes: setting a scattered bit, and one step of a binary search. A scan of
  * text costs about as much for each row as one of wide numbers. */
-enum { COST_OF_HIT = 24, COST_OF_STEP = 64, COST_OF_TEXT_ROW = 32, SMALL_ENOUGH = 4096 };
+enum { COST_OF_HIT = 16, COST_OF_STEP = 64, COST_OF_TEXT_ROW = 32, SMALL_ENOUGH = 4096 };
 
 bool scalar_index_supports(const field *f) {
     return type_has_keys(f->type);
