@@ -3,27 +3,9 @@
 #include "lance/change.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-#include "lance/fields.h"
 #include "lance/mem_wal_index.h"
 #include "lance/roaring_bitmap.h"
-
-typedef struct fragment_list {
-    Pb__Fragment **at;
-    size_t count;
-} fragment_list;
-
-typedef struct draft {
-    const manifest *base; /* NULL when creating. */
-    const change *change;
-    env *env;
-    pb_pool *pool;
-    Pb__Manifest *manifest;
-    Pb__IndexSection *section;
-    Pb__Transaction *transaction;
-    fragment_list added, updated, removed;
-} draft;
 
 /* ---- Fragments ---- */
 
@@ -96,8 +78,7 @@ static upw_status find_fragment(const draft *d, uint64_t id, Pb__Fragment ***slo
     return FAIL(err, UPW_INVALID, "the change names fragment %" PRIu64 ", which is not there", id);
 }
 
-/* Removes and updates fragments. This comes before any is added. */
-static upw_status edit_fragments(draft *d, upw_error *err) {
+upw_status change_edit_fragments(draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Fragment **slot;
     TRY(PB_NEW(d->pool, d->removed.at, c->removed_count, err));
@@ -184,106 +165,13 @@ static upw_status find_mem_wal(const draft *d, size_t *position, upw_error *err)
     return FAIL(err, UPW_INVALID, "the table has no LSM write spec");
 }
 
-/* ---- Schemas ---- */
-
-typedef struct field_set {
-    Pb__Field **by_id;
-    size_t count;
-} field_set;
-
-static int compare_fields(const void *left, const void *right) {
-    const Pb__Field *const *a = left, *const *b = right;
-    return ((*a)->id > (*b)->id) - ((*a)->id < (*b)->id);
-}
-
-static upw_status current_fields(draft *d, field_set *out, upw_error *err) {
-    out->count = d->manifest->n_fields;
-    TRY(PB_NEW(d->pool, out->by_id, out->count, err));
-    for (size_t i = 0; i < out->count; i++) out->by_id[i] = d->manifest->fields[i];
-    qsort(out->by_id, out->count, sizeof *out->by_id, compare_fields);
-    return UPW_OK;
-}
-
-static Pb__Field *find_field(const field_set *set, int32_t id) {
-    const Pb__Field key = {.id = id}, *pointer = &key;
-    Pb__Field **found = bsearch(&pointer, set->by_id, set->count, sizeof *found, compare_fields);
-    return found ? *found : NULL;
-}
-
-static upw_status set_schema(draft *d, upw_error *err) {
-    const change *c = d->change;
-    TRY(fields_check_storable(&c->schema->root, d->base ? d->base->file_version : c->file_version,
-                              err));
-    Pb__Schema *list;
-    TRY(fields_to_message(d->pool, &c->schema->root, &list, err));
-    if (list->n_fields == 0) return FAIL(err, UPW_INVALID, "a table needs at least one column");
-    d->manifest->fields = list->fields;
-    d->manifest->n_fields = list->n_fields;
-    d->manifest->schema_metadata = list->metadata;
-    d->manifest->n_schema_metadata = list->n_metadata;
-    return UPW_OK;
-}
-
-static upw_status carry_field(const Pb__Field *old, Pb__Field *f, upw_error *err) {
-    if (f->parent_id != old->parent_id || strcmp(f->logical_type, old->logical_type) != 0 ||
-        (old->nullable && !f->nullable))
-        return FAIL(err, UPW_INVALID,
-                    "field \"%s\" cannot change its type or its parent, or become non-nullable",
-                    old->name);
-    f->base = old->base; /* The fields that we do not declare. */
-    f->extension_name = old->extension_name;
-    f->in_clustering_key = old->in_clustering_key;
-    f->clustering_key_position = old->clustering_key_position;
-    return UPW_OK;
-}
-
-/* Replaces the schema with one whose fields of the same id are the same fields. */
-static upw_status evolve_schema(draft *d, field_set *before, field_set *after, upw_error *err) {
-    TRY(current_fields(d, before, err));
-    TRY(set_schema(d, err));
-    TRY(current_fields(d, after, err));
-    for (size_t i = 0; i < after->count; i++) {
-        Pb__Field *f = after->by_id[i];
-        const Pb__Field *old = find_field(before, f->id);
-        if (old)
-            TRY(carry_field(old, f, err));
-        else if (d->change->kind != CHANGE_MERGE || f->id < d->base->next_field_id)
-            return FAIL(err, UPW_INVALID, "field \"%s\" cannot be added here with the id %d",
-                        f->name, f->id);
-    }
-    const mem_wal_info *w = d->base->mem_wal;
-    for (size_t i = 0; i < before->count; i++) {
-        const Pb__Field *old = before->by_id[i];
-        bool needed = d->change->kind == CHANGE_MERGE || old->in_primary_key ||
-                      old->primary_key_position || (w && w->sharding.field_id == old->id);
-        if (needed && !find_field(after, old->id))
-            return FAIL(err, UPW_INVALID, "field \"%s\" cannot be dropped here", old->name);
-    }
-    return UPW_OK;
-}
-
-static size_t count_present(const field_set *set, const int32_t *ids, size_t count) {
-    size_t present = 0;
-    for (size_t i = 0; i < count; i++) present += find_field(set, ids[i]) != NULL;
-    return present;
-}
-
-/* A fragment keeps one file at least, as Lance takes its length from there. */
-static void drop_unused_files(Pb__Fragment *f, const field_set *fields) {
-    size_t kept = 0;
-    for (size_t i = 0; i < f->n_files; i++)
-        if (count_present(fields, f->files[i]->field_ids, f->files[i]->n_field_ids))
-            f->files[kept++] = f->files[i];
-    f->n_files = kept ? kept : MIN(f->n_files, 1);
-}
-
 /* ---- The kinds of change ---- */
 
 static upw_status apply_overwrite(draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Manifest *m = d->manifest;
     m->n_fragments = d->section->n_indexes = 0;
-    TRY(set_schema(d, err));
+    TRY(change_set_schema(d, err));
     TRY(add_fragments(d, err));
     Pb__Index *mem_wal;
     if (c->mem_wal) TRY(add_mem_wal(d, c->schema, &mem_wal, err));
@@ -311,7 +199,7 @@ static upw_status apply_append(draft *d, upw_error *err) {
 /* Here and below, an index keeps the ids of removed fragments in its coverage: that is how Lance
  * knows to discard its entries for them. */
 static upw_status apply_delete(draft *d, upw_error *err) {
-    TRY(edit_fragments(d, err));
+    TRY(change_edit_fragments(d, err));
     Pb__Delete *t;
     TRY(PB_MESSAGE(d->pool, t, &pb__delete__descriptor, err));
     d->transaction->deletion = t;
@@ -324,7 +212,7 @@ static upw_status apply_delete(draft *d, upw_error *err) {
 
 static upw_status apply_update(draft *d, upw_error *err) {
     const change *c = d->change;
-    TRY(edit_fragments(d, err));
+    TRY(change_edit_fragments(d, err));
     TRY(add_fragments(d, err));
     Pb__Update *t;
     TRY(PB_MESSAGE(d->pool, t, &pb__update__descriptor, err));
@@ -357,7 +245,7 @@ static uint64_t live_rows(fragment_list list) {
 /* Lance reserves the new ids in a commit of their own because it rebases. We never do, so taking
  * them in this commit is the same. */
 static upw_status apply_rewrite(draft *d, upw_error *err) {
-    TRY(edit_fragments(d, err));
+    TRY(change_edit_fragments(d, err));
     TRY(add_fragments(d, err));
     if (!d->removed.count || live_rows(d->removed) != live_rows(d->added))
         return FAIL(err, UPW_INVALID, "a rewrite would turn %" PRIu64 " rows into %" PRIu64,
@@ -372,113 +260,6 @@ static upw_status apply_rewrite(draft *d, upw_error *err) {
     group->added = d->added.at;
     group->n_added = d->added.count;
     return pb_append(d->pool, &t->groups, &t->n_groups, group, err);
-}
-
-static upw_status apply_merge(draft *d, upw_error *err) {
-    Pb__Manifest *m = d->manifest;
-    field_set before, after;
-    TRY(evolve_schema(d, &before, &after, err));
-    TRY(edit_fragments(d, err));
-    Pb__Merge *t;
-    TRY(PB_MESSAGE(d->pool, t, &pb__merge__descriptor, err));
-    d->transaction->merge = t;
-    t->may_be_omitted = true;
-    for (size_t i = 0; i < m->n_fields; i++) {
-        const Pb__Field *f = m->fields[i];
-        bool old_parent = f->parent_id == -1 || find_field(&before, f->parent_id);
-        if (f->nullable || !old_parent || find_field(&before, f->id)) continue;
-        if (d->updated.count < m->n_fragments)
-            return FAIL(err, UPW_INVALID, "the new field \"%s\" needs values, or to be nullable",
-                        f->name);
-        t->may_be_omitted = false;
-    }
-    t->fragments = m->fragments;
-    t->n_fragments = m->n_fragments;
-    t->fields = m->fields;
-    t->n_fields = m->n_fields;
-    t->schema_metadata = m->schema_metadata;
-    t->n_schema_metadata = m->n_schema_metadata;
-    return UPW_OK;
-}
-
-static upw_status apply_project(draft *d, upw_error *err) {
-    Pb__Manifest *m = d->manifest;
-    field_set before, after;
-    TRY(evolve_schema(d, &before, &after, err));
-    for (size_t i = 0; i < m->n_fragments; i++) drop_unused_files(m->fragments[i], &after);
-    size_t kept = 0;
-    for (size_t i = 0; i < d->section->n_indexes; i++) {
-        Pb__Index *index = d->section->indexes[i];
-        if (count_present(&after, index->field_ids, index->n_field_ids) ==
-            count_present(&before, index->field_ids, index->n_field_ids))
-            d->section->indexes[kept++] = index;
-    }
-    d->section->n_indexes = kept;
-    TRY(PB_MESSAGE(d->pool, d->transaction->project, &pb__project__descriptor, err));
-    d->transaction->project->fields = m->fields;
-    d->transaction->project->n_fields = m->n_fields;
-    d->transaction->project->keeps_nullability = true;
-    return UPW_OK;
-}
-
-static upw_status record_edit(draft *d, Pb__MapEdits **edits, setting s, upw_error *err) {
-    if (!*edits) TRY(PB_MESSAGE(d->pool, *edits, &pb__map_edits__descriptor, err));
-    Pb__MapEdit *edit;
-    TRY(PB_MESSAGE(d->pool, edit, &pb__map_edit__descriptor, err));
-    edit->key = (char *)s.key;
-    if (s.value) {
-        edit->kept_case = PB__MAP_EDIT__KEPT_VALUE;
-        edit->value = (char *)s.value;
-    }
-    return pb_append(d->pool, &(*edits)->edits, &(*edits)->n_edits, edit, err);
-}
-
-static upw_status apply_config(draft *d, upw_error *err) {
-    Pb__UpdateConfig *t;
-    TRY(PB_MESSAGE(d->pool, t, &pb__update_config__descriptor, err));
-    d->transaction->update_config = t;
-    for (size_t i = 0; i < d->change->config_count; i++)
-        TRY(record_edit(d, &t->config, d->change->config[i], err));
-    return UPW_OK;
-}
-
-static upw_status make_key_field(draft *d, Pb__Field *f, uint32_t position, upw_error *err) {
-    setting stated = {KEY_POSITION_METADATA, pb_decimal(d->pool, position)};
-    if (!stated.value) return FAIL_MEMORY(err);
-    Pb__BytesEntry *entry;
-    TRY(PB_MESSAGE(d->pool, entry, &pb__bytes_entry__descriptor, err));
-    entry->key = (char *)stated.key;
-    entry->value = pb_borrow(slice_of_text(stated.value));
-    TRY(pb_append(d->pool, &f->metadata, &f->n_metadata, entry, err));
-    f->in_primary_key = true;
-    f->primary_key_position = position;
-
-    Pb__UpdateConfig *t = d->transaction->update_config;
-    Pb__FieldEdits *edits;
-    TRY(PB_MESSAGE(d->pool, edits, &pb__field_edits__descriptor, err));
-    edits->field_id = f->id;
-    TRY(record_edit(d, &edits->metadata, stated, err));
-    return pb_append(d->pool, &t->fields, &t->n_fields, edits, err);
-}
-
-static upw_status apply_set_key(draft *d, upw_error *err) {
-    const change *c = d->change;
-    field_set fields;
-    TRY(current_fields(d, &fields, err));
-    for (size_t i = 0; i < fields.count; i++)
-        if (fields.by_id[i]->in_primary_key || fields.by_id[i]->primary_key_position)
-            return FAIL(err, UPW_INVALID, "the table already has a primary key, on \"%s\"",
-                        fields.by_id[i]->name);
-    if (c->key_field_count == 0) return FAIL(err, UPW_INVALID, "a primary key needs a column");
-    TRY(apply_config(d, err));
-    for (size_t i = 0; i < c->key_field_count; i++) {
-        Pb__Field *f = find_field(&fields, c->key_field_ids[i]);
-        if (!f || f->in_primary_key)
-            return FAIL(err, UPW_INVALID, "field %d of the key is not there, or is given twice",
-                        c->key_field_ids[i]);
-        TRY(make_key_field(d, f, (uint32_t)i + 1, err));
-    }
-    return UPW_OK;
 }
 
 static upw_status apply_set_mem_wal(draft *d, upw_error *err) {
@@ -526,10 +307,10 @@ static const struct {
     [CHANGE_DELETE] = {apply_delete, 0, UPDATED | REMOVED},
     [CHANGE_UPDATE] = {apply_update, 0, ADDED | UPDATED | REMOVED | COMPACTED},
     [CHANGE_REWRITE] = {apply_rewrite, REMOVED, ADDED},
-    [CHANGE_MERGE] = {apply_merge, SCHEMA, UPDATED},
-    [CHANGE_PROJECT] = {apply_project, SCHEMA, 0},
-    [CHANGE_SET_KEY] = {apply_set_key, 0, 0},
-    [CHANGE_CONFIG] = {apply_config, 0, 0},
+    [CHANGE_MERGE] = {change_merge, SCHEMA, UPDATED},
+    [CHANGE_PROJECT] = {change_project, SCHEMA, 0},
+    [CHANGE_SET_KEY] = {change_set_key, 0, 0},
+    [CHANGE_CONFIG] = {change_config, 0, 0},
     [CHANGE_SET_MEM_WAL] = {apply_set_mem_wal, MEM_WAL, 0},
     [CHANGE_UNSET_MEM_WAL] = {apply_unset_mem_wal, 0, 0},
 };

@@ -28,7 +28,9 @@ typedef enum {
     CHANGE_MERGE,
     /* Drops or renames fields. schema. Indexes on a dropped field go too. */
     CHANGE_PROJECT,
-    /* key_field_ids, in key order. The table must not have a key yet. */
+    /* key_field_ids, in key order. The table must not have a key yet. Lance has no nullable keys,
+       so those columns become non-nullable: the caller has checked that the base holds no null in
+       them. */
     CHANGE_SET_KEY,
     CHANGE_CONFIG,
     /* mem_wal. The table must not have one. */
