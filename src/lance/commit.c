@@ -9,41 +9,6 @@
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 
-typedef struct inheritance {
-    store *store;
-    VEC(char *) paths;
-} inheritance;
-
-static upw_status keep_path(inheritance *files, const char *path, upw_error *err) {
-    TRY(VEC_RESERVE(files->paths, 1, err));
-    TRY(STRDUP(files->paths.at[files->paths.count], path, err));
-    files->paths.count++;
-    return UPW_OK;
-}
-
-static upw_status inherit(void *context, reference_kind kind, const char *path, upw_error *err) {
-    inheritance *files = context;
-    if (kind != REFERENCE_INDEX_DIRECTORY) return keep_path(files, path, err);
-    store_listing listing;
-    upw_status rc = store_list(files->store, path, 0, &listing, err);
-    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++)
-        if (!listing.at[i].is_directory)
-            rc = keep_path(files, store_join(path, "%s", listing.at[i].name).text, err);
-    store_listing_free(&listing);
-    return rc;
-}
-
-/* Lance never syncs, and a durable version that lists a torn file is a broken table. */
-static upw_status sync_inherited(store *st, const manifest *base, upw_error *err) {
-    inheritance files = {st};
-    upw_status rc = manifest_references(base, inherit, &files, err);
-    if (rc == UPW_OK)
-        rc = store_sync(st, (const char *const *)files.paths.at, files.paths.count, err);
-    for (size_t i = 0; i < files.paths.count; i++) mem_free(files.paths.at[i]);
-    mem_free(files.paths.at);
-    return rc;
-}
-
 static upw_status fail_exists(store *st, const char *root, upw_error *err) {
     return FAIL(err, UPW_EXISTS, "there is already a table at %s%s%s", st->uri, *root ? "/" : "",
                 root);
@@ -115,7 +80,8 @@ upw_status commit_change(store *st, env *e, const char *root, const manifest *ba
         rc = FAIL(err, UPW_INVALID, "the change would damage the table: %s",
                   err ? err->message : "");
     CHECK(rc);
-    if (sync && base && !base->synced) CHECK(sync_inherited(st, base, err));
+    /* Lance never syncs, and a durable version that lists a torn file is a broken table. */
+    if (sync && base && !base->synced) CHECK(manifest_sync(st, base, err));
     CHECK(publish(st, base, next, err));
     if (out) *out = manifest_ref(next);
 done:

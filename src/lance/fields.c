@@ -126,7 +126,7 @@ upw_status fields_check_readable(const field *root, upw_error *err) {
 static const char *fixed_list_obstacle(const field *f, file_version version) {
     if (f->children[0].type == TYPE_STRUCT && f->size > 0)
         return version < FILE_V2_2 ? "a fixed-size list of structs needs file version 2.2" : NULL;
-    for (; f->type == TYPE_FIXED_LIST; f = &f->children[0])
+    for (; f->type == TYPE_FIXED_LIST && f->dictionary_index == TYPE_NULL; f = &f->children[0])
         if (f->size <= 0) return "a fixed-size list needs at least one item";
     bool fixed = layout_of(f->type) == LAYOUT_FIXED || f->type == TYPE_BOOL;
     if (fixed && f->dictionary_index == TYPE_NULL && (f->type != TYPE_FIXED_BINARY || f->size > 0))

@@ -137,3 +137,39 @@ upw_status manifest_references(const manifest *m, reference_visitor *visit, void
     }
     return UPW_OK;
 }
+
+typedef struct file_list {
+    store *store;
+    VEC(char *) paths;
+} file_list;
+
+static upw_status keep_path(file_list *files, const char *path, upw_error *err) {
+    TRY(VEC_RESERVE(files->paths, 1, err));
+    TRY(STRDUP(files->paths.at[files->paths.count], path, err));
+    files->paths.count++;
+    return UPW_OK;
+}
+
+static upw_status gather_files(void *context, reference_kind kind, const char *path,
+                               upw_error *err) {
+    file_list *files = context;
+    if (kind != REFERENCE_INDEX_DIRECTORY) return keep_path(files, path, err);
+    store_listing listing;
+    upw_status rc = store_list(files->store, path, 0, &listing, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++)
+        if (!listing.at[i].is_directory)
+            rc = keep_path(files, store_join(path, "%s", listing.at[i].name).text, err);
+    store_listing_free(&listing);
+    return rc;
+}
+
+upw_status manifest_sync(store *st, const manifest *m, upw_error *err) {
+    file_list files = {st};
+    upw_status rc = m->synced ? keep_path(&files, manifest_path(m).text, err)
+                              : manifest_references(m, gather_files, &files, err);
+    if (rc == UPW_OK)
+        rc = store_sync(st, (const char *const *)files.paths.at, files.paths.count, err);
+    for (size_t i = 0; i < files.paths.count; i++) mem_free(files.paths.at[i]);
+    mem_free(files.paths.at);
+    return rc;
+}

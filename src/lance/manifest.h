@@ -72,7 +72,7 @@ typedef struct manifest {
     uint64_t version;
     int64_t timestamp_ns;
     bool ours;   /* Upwell wrote it, and its checksum holds. */
-    bool synced; /* It is ours, and was durable with all its files before anyone could see it. */
+    bool synced; /* It is ours, and its files were durable before it was published. */
     const schema *schema;
     file_version file_version; /* For new data files. */
     uint64_t reader_flags, writer_flags;
@@ -153,6 +153,9 @@ typedef upw_status reference_visitor(void *context, reference_kind kind, const c
 /* Visits the path, within the store, of all that the version needs. */
 STATUS manifest_references(const manifest *m, reference_visitor *visit, void *context,
                            upw_error *err);
+/* Makes the version survive power loss, whoever wrote it and however far they got. Call it before
+ * removing anything that the version made obsolete. */
+STATUS manifest_sync(store *st, const manifest *m, upw_error *err);
 /* Remove versions oldest first and before their files: probes and commits rely on that order. */
 store_path manifest_path(const manifest *m);
 

@@ -265,6 +265,14 @@ static upw_status encode_next(pb_pool *pool, const shard_manifest *m, bytes *fil
     return pb_pack(&to->base, file, err);
 }
 
+upw_status shard_manifest_sync(store *st, shard_manifest *m, upw_error *err) {
+    if (m->durable || m->version == 0) return UPW_OK;
+    store_path path = shard_manifest_path(m->shard, m->version);
+    TRY(store_sync(st, (const char *[]){path.text}, 1, err));
+    m->durable = true;
+    return UPW_OK;
+}
+
 upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err) {
     TRY(check_sstables(m, UPW_INVALID, err));
     pb_pool pool = {0};
@@ -273,11 +281,14 @@ upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool syn
     CHECK(seal_begin(&file, e, sync, err));
     CHECK(encode_next(&pool, m, &file, err));
     seal_finish(&file, 0);
+    /* Readers probe upwards from the hint, and would stop at a version that had vanished. */
+    if (sync) CHECK(shard_manifest_sync(st, m, err));
     CHECK(publish_sealed(st, shard_manifest_path(m->shard, m->version + 1).text, bytes_slice(&file),
                          sync, err));
     buffer_unref(m->stored);
     m->stored = bytes_finish(&file);
     m->ours = true;
+    m->durable = sync;
     hint_write(st, hint_path(m->shard).text, ++m->version);
 done:
     bytes_free(&file);

@@ -33,6 +33,7 @@ typedef struct shard_manifest {
     VEC(sstable_info) sstables; /* By rising generation. */
     bool sealed;                /* The table is being dropped, so no writer may claim the shard. */
     bool ours;                  /* Upwell wrote it, and its checksum holds. */
+    bool durable;               /* This version is known to survive power loss. */
     buffer *stored;             /* Its bytes, so that what we do not know is carried forward. */
 } shard_manifest;
 
@@ -45,8 +46,11 @@ STATUS shard_manifest_probe(store *st, lance_uuid shard, uint64_t version, bool 
                             upw_error *err);
 /* Publishes `m` as version m->version + 1, and on success updates it to match. UPW_CONFLICT if
  * that version exists, even with the same contents. UPW_OUTCOME_UNKNOWN only if reading back could
- * not settle it. Without `sync`, power loss can leave the shard with a torn latest version. */
+ * not settle it. Without `sync`, power loss can leave the shard with a torn version or a gap. */
 STATUS shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err);
+/* Makes a loaded version survive power loss; its SSTables take manifest_sync. Call it before
+ * removing anything that the version made obsolete. */
+STATUS shard_manifest_sync(store *st, shard_manifest *m, upw_error *err);
 STATUS shard_manifest_copy(const shard_manifest *from, shard_manifest *to, upw_error *err);
 void shard_manifest_free(shard_manifest *m);
 

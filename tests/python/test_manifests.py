@@ -258,6 +258,22 @@ def test_lance_indexes_stay_right_through_our_commits(tmp_path):
         lance.dataset(tmp_path).optimize.compact_files()
 
 
+def test_lance_uses_an_index_that_we_list_at_creation(tmp_path):
+    vectors = np.random.default_rng(2).random((300, 4), dtype=np.float32)
+    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), 4)
+    built = lance.write_dataset(pa.table({"id": range(300), "v": column}), tmp_path / "built")
+    built.create_index("v", "IVF_FLAT", num_partitions=1)
+    ours = tmp_path / "ours"
+    for folder in ["data", "_indices"]:
+        shutil.copytree(tmp_path / "built" / folder, ours / folder)
+    (index,) = (ours / "_indices").iterdir()
+    members = {"added": [built.get_fragment(0).metadata.to_json()], "file_version": 2}
+    schema = "id int64, v vector(4)"
+    commit(ours, "create", schema=schema, index=index.name, indexed_field=1, **members)
+    nearest = {"column": "v", "q": vectors[17], "k": 1}
+    assert ids_in(ours, nearest=nearest, fast_search=True) == [17]
+
+
 def compact(table):
     added = fragments(table, rows([3, 30], "new"))
     commit(

@@ -270,6 +270,10 @@ static json_t *commit(const char *text) {
     c.compacted = &compacted;
     c.compacted_count =
         compacted.generation && lance_uuid_parse(text_at(from, "shard"), &compacted.shard);
+    new_index index = {"vectors", .field_id = (int32_t)number_at(from, "indexed_field"),
+                       VECTOR_INDEX_TYPE_URL, 1};
+    c.indexes = &index;
+    c.index_count = text_at(from, "index") && lance_uuid_parse(text_at(from, "index"), &index.id);
     c.key_field_ids = read_ids(json_object_get(from, "key"), &c.key_field_count);
     c.config = read_settings(json_object_get(from, "config"), &c.config_count);
     must(commit_change(st, env_system(), "", base, &c, true, &next, &error));
