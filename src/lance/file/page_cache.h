@@ -3,7 +3,7 @@
 #ifndef UPW_LANCE_FILE_PAGE_CACHE_H
 #define UPW_LANCE_FILE_PAGE_CACHE_H
 
-#include "base/buffer.h"
+#include "arrow/array.h"
 
 typedef struct page_cache page_cache;
 
@@ -16,5 +16,24 @@ STATUS page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *err);
 page_cache *page_cache_ref(page_cache *c);
 void page_cache_unref(page_cache *c);
 page_cache_stats page_cache_get_stats(page_cache *c);
+
+/* What the decoders use. */
+typedef struct cache_key {
+    uint64_t page; /* From page_cache_new_key. */
+    uint64_t part; /* Whatever tells that page's entries apart. */
+} cache_key;
+
+/* A reference to one or the other. */
+typedef struct cached {
+    array *rows;
+    buffer *plain;
+} cached;
+
+/* A number that this cache never gives again, so a closed file's entries can simply age out. */
+uint64_t page_cache_new_key(page_cache *c);
+/* New references, or a zeroed value on a miss. */
+cached page_cache_find(page_cache *c, cache_key key);
+/* Takes its own references. Does nothing if the value is too large or memory is short. */
+void page_cache_keep(page_cache *c, cache_key key, cached value);
 
 #endif

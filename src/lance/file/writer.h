@@ -13,14 +13,17 @@ typedef struct file_writer file_writer;
 
 /* UPW_UNSUPPORTED, naming the column, if that file version cannot hold one of the types. */
 STATUS file_version_holds(file_version version, const schema *s, upw_error *err);
+/* The same for what only rows can show: a null struct in 2.0, or a null struct without children.
+ * Check rows with this before accepting them, since file_writer_append would refuse them. */
+STATUS file_version_holds_rows(file_version version, const schema *s, const array *batch,
+                               upw_error *err);
 
 /* `path` is the whole path within the store, such as "data/a.lance". Every field of the schema has
  * an id, except the item of a fixed list of plain values. Takes its own references. */
 STATUS file_writer_begin(store *st, const char *path, const schema *s, file_version version,
                          file_writer **out, upw_error *err);
 /* Appends a struct array of the schema's type. The writer keeps references to it, some megabytes
- * per column, until its rows have filled a page. After a failure the writer can only be aborted.
- * Version 2.0 has no null structs: a batch with one is UPW_UNSUPPORTED. */
+ * per column, until its rows have filled a page. After a failure the writer can only be aborted. */
 STATUS file_writer_append(file_writer *w, const array *batch, upw_error *err);
 /* Adds a global buffer. They are numbered from 1, in the order of these calls. */
 STATUS file_writer_add_buffer(file_writer *w, slice data, upw_error *err);

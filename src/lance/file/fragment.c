@@ -1,0 +1,210 @@
+#include "lance/file/fragment.h"
+
+#include <inttypes.h>
+
+#include "lance/file/projection.h"
+
+/* For a fragment that is given no cache: enough to keep the dictionaries of a scan. */
+enum { OWN_CACHE_BYTES = 16 << 20 };
+
+struct fragment {
+    refcount refs;
+    size_t rows;
+    page_cache *cache;
+    size_t file_count;
+    data_file files[];
+};
+
+static upw_status fragment_new(size_t file_count, page_cache *cache, fragment **out,
+                               upw_error *err) {
+    fragment *f = *out = mem_zalloc(1, sizeof *f + file_count * sizeof(data_file));
+    if (!f) return FAIL_MEMORY(err);
+    refs_init(&f->refs);
+    f->file_count = file_count;
+    f->cache = page_cache_ref(cache);
+    return cache ? UPW_OK : page_cache_new(OWN_CACHE_BYTES, &f->cache, err);
+}
+
+static upw_status open_listed(fragment *f, data_file *file, store *st, const char *directory,
+                              const data_file_ref *ref, upw_error *err) {
+    char *path = mem_format("%s%s%s", directory, directory[0] ? "/" : "", ref->path);
+    if (!path) return FAIL_MEMORY(err);
+    upw_status rc = data_file_open(file, st, path, ref, f->cache, err);
+    mem_free(path);
+    if (rc == UPW_OK && file->rows != f->rows)
+        return FAIL(err, UPW_CORRUPT, "%s: it has %" PRIu64 " rows, but the manifest says %zu",
+                    file->name, file->rows, f->rows);
+    return rc;
+}
+
+upw_status fragment_open(store *st, const char *directory, const data_file_ref *files,
+                         size_t file_count, uint64_t rows, page_cache *cache, fragment **out,
+                         upw_error *err) {
+    if (rows > UINT32_MAX) return FAIL(err, UPW_LIMIT, "a fragment has more than 2^32 - 1 rows");
+    fragment *f;
+    upw_status rc;
+    CHECK(fragment_new(file_count, cache, &f, err));
+    f->rows = rows;
+    for (size_t i = 0; i < file_count; i++)
+        CHECK(open_listed(f, &f->files[i], st, directory, &files[i], err));
+    *out = fragment_ref(f);
+done:
+    fragment_unref(f);
+    return rc;
+}
+
+upw_status fragment_open_file(store *st, const char *path, page_cache *cache, fragment **out,
+                              upw_error *err) {
+    fragment *f;
+    upw_status rc;
+    CHECK(fragment_new(1, cache, &f, err));
+    CHECK(data_file_open(f->files, st, path, NULL, f->cache, err));
+    f->rows = f->files->rows;
+    *out = fragment_ref(f);
+done:
+    fragment_unref(f);
+    return rc;
+}
+
+fragment *fragment_ref(fragment *f) {
+    if (f) refs_add(&f->refs);
+    return f;
+}
+
+void fragment_unref(fragment *f) {
+    if (!f || !refs_drop(&f->refs)) return;
+    for (size_t i = 0; i < f->file_count; i++) data_file_close(&f->files[i]);
+    page_cache_unref(f->cache);
+    mem_free(f);
+}
+
+size_t fragment_rows(const fragment *f) {
+    return f->rows;
+}
+
+upw_status fragment_file_schema(fragment *f, size_t file, schema **out, upw_error *err) {
+    if (file >= f->file_count) return FAIL(err, UPW_INVALID, "the fragment has no file %zu", file);
+    *out = schema_ref(f->files[file].schema);
+    return UPW_OK;
+}
+
+upw_status fragment_file_buffer(fragment *f, size_t file, size_t index, slice *out,
+                                upw_error *err) {
+    if (file >= f->file_count) return FAIL(err, UPW_INVALID, "the fragment has no file %zu", file);
+    const container *c = &f->files[file].container;
+    upw_status rc = index < c->buffer_count - c->sealed
+                        ? container_buffer(c, (uint32_t)index, out, err)
+                        : FAIL(err, UPW_NOT_FOUND, "it has no global buffer %zu", index);
+    if (rc != UPW_OK) error_prefix(err, "%s", f->files[file].name);
+    return rc;
+}
+
+upw_status fragment_verify(fragment *f, upw_error *err) {
+    for (size_t i = 0; i < f->file_count; i++) TRY(data_file_verify(&f->files[i], err));
+    return UPW_OK;
+}
+
+upw_status fragment_describe(fragment *f, bytes *out, upw_error *err) {
+    for (size_t i = 0; i < f->file_count; i++) TRY(data_file_describe(&f->files[i], out, err));
+    return UPW_OK;
+}
+
+/* ---- Columns ---- */
+
+typedef struct file_column {
+    column base;
+    const stored_column *only; /* For a stored field without children, which needs no assembling. */
+    fragment *fragment;
+    projection projection;
+} file_column;
+
+static void destroy_column(column *self) {
+    file_column *c = (file_column *)self;
+    projection_free(&c->projection);
+    fragment_unref(c->fragment);
+    mem_free(c);
+}
+
+static upw_status read_leaf(column *self, size_t start, size_t most, array **out, upw_error *err) {
+    const stored_column *only = ((file_column *)self)->only;
+    TRY(stored_column_span(only, start, &most, err));
+    return stored_column_read(only, start, most, out, err);
+}
+
+static upw_status take_leaf(column *self, const uint32_t *rows, size_t count, builder *to,
+                            upw_error *err) {
+    return stored_column_take(((file_column *)self)->only, rows, count, to, err);
+}
+
+static upw_status peek_leaf(column *self, uint32_t row, slice *out, upw_error *err) {
+    return stored_column_peek(((file_column *)self)->only, row, out, err);
+}
+
+static upw_status gather(const stored_column *source, const uint32_t *rows, size_t count,
+                         array **out, upw_error *err) {
+    builder b;
+    TRY(builder_init(&b, source->leaf.path, err));
+    return builder_conclude(&b, stored_column_take(source, rows, count, &b, err), out, err);
+}
+
+/* The listed rows, or without a list those from `start`. */
+static upw_status assemble_rows(const projection *p, const uint32_t *rows, size_t start,
+                                size_t count, array **out, upw_error *err) {
+    array **paths;
+    TRY(NEW(paths, p->sources.count, err));
+    upw_status rc;
+    for (size_t i = 0; i < p->sources.count; i++)
+        CHECK(rows ? gather(p->sources.at[i], rows, count, &paths[i], err)
+                   : stored_column_read(p->sources.at[i], start, count, &paths[i], err));
+    CHECK(projection_assemble(p, paths, count, out, err));
+done:
+    for (size_t i = 0; i < p->sources.count; i++) array_unref(paths[i]);
+    mem_free(paths);
+    return rc;
+}
+
+static upw_status read_assembled(column *self, size_t start, size_t most, array **out,
+                                 upw_error *err) {
+    const projection *p = &((file_column *)self)->projection;
+    size_t count = MIN(MIN(most, self->rows - start), rows_per_read(p->null_row_bytes));
+    for (size_t i = 0; i < p->sources.count; i++)
+        TRY(stored_column_span(p->sources.at[i], start, &count, err));
+    return assemble_rows(p, NULL, start, count, out, err);
+}
+
+static upw_status take_assembled(column *self, const uint32_t *rows, size_t count, builder *to,
+                                 upw_error *err) {
+    const projection *p = &((file_column *)self)->projection;
+    if (count == 0 || (!p->sources.count && !p->is_root))
+        return builder_append_nulls(to, count, err);
+    array *taken;
+    TRY(assemble_rows(p, rows, 0, count, &taken, err));
+    upw_status rc = builder_append_range(to, taken, 0, count, err);
+    array_unref(taken);
+    return rc;
+}
+
+static upw_status peek_assembled(column *self, uint32_t row, slice *out, upw_error *err) {
+    (void)self, (void)row, (void)err;
+    *out = (slice){0};
+    return UPW_OK;
+}
+
+upw_status fragment_column(fragment *f, const field *wanted, column **out, upw_error *err) {
+    static const column_ops leaf_ops = {read_leaf, take_leaf, peek_leaf, destroy_column};
+    static const column_ops assembled_ops = {read_assembled, take_assembled, peek_assembled,
+                                             destroy_column};
+    file_column *c;
+    TRY(NEW(c, 1, err));
+    c->fragment = fragment_ref(f);
+    projection *p = &c->projection;
+    upw_status rc = projection_init(p, f->files, f->file_count, wanted, err);
+    if (rc != UPW_OK) {
+        destroy_column(&c->base);
+        return rc;
+    }
+    if (p->sources.count && !p->top.children) c->only = p->sources.at[0];
+    c->base = (column){c->only ? &leaf_ops : &assembled_ops, wanted, f->rows};
+    *out = &c->base;
+    return UPW_OK;
+}

@@ -1,0 +1,103 @@
+/* One page of a column, whatever its layout. A page is thread-safe. Rows count from the page's
+ * start, and callers stay within it. What a page gives is a path array of its leaf (leaf.h). */
+#ifndef UPW_LANCE_FILE_PAGE_H
+#define UPW_LANCE_FILE_PAGE_H
+
+#include "lance/file/container.h"
+#include "lance/file/leaf.h"
+#include "lance/file/page_cache.h"
+#include "page.pb-c.h"
+#include "page_v20.pb-c.h"
+
+/* What one read decodes at most, unless a single row is larger. */
+enum { READ_ROWS = 1 << 16, READ_BYTES = 2 << 20 };
+/* Two for the values and one for each bitmap of version 2.0. */
+enum { MAX_PAGE_BUFFERS = MAX_LIST_DEPTH + 4 };
+
+/* What can be said of a row without decoding anything. */
+typedef enum { CELL_ENCODED, CELL_NULL, CELL_FALSE, CELL_TRUE, CELL_BYTES } cell_kind;
+
+typedef struct cell {
+    cell_kind kind;
+    slice bytes; /* As array_value gives them. They last as long as the page. */
+} cell;
+
+typedef struct page page;
+
+typedef struct page_ops {
+    /* How many rows from `start` are best read together: at least 1. */
+    upw_status (*span)(page *p, size_t start, size_t *count, upw_error *err);
+    /* Exactly `count` rows, which is at most the span. */
+    upw_status (*read)(page *p, size_t start, size_t count, array **out, upw_error *err);
+    /* Only for a leaf without parents. `out` starts as CELL_ENCODED. */
+    upw_status (*probe)(page *p, size_t row, cell *out, upw_error *err);
+    /* Some rows that include `row`, from the cache; `first` is the first of them. May be NULL. */
+    upw_status (*read_around)(page *p, size_t row, size_t *first, array **out, upw_error *err);
+    upw_status (*describe)(page *p, bytes *out, upw_error *err);
+    void (*destroy)(page *p);
+} page_ops;
+
+/* Each layout's struct begins with this. All is borrowed from the page's column and file. */
+struct page {
+    const page_ops *ops;
+    blob *file;
+    bool sealed; /* We wrote it, and checksums vouch for what was checked then. */
+    const leaf *leaf;
+    size_t rows;
+    page_cache *cache;
+    uint64_t cache_key;
+    unsigned buffer_count;
+    extent buffers[MAX_PAGE_BUFFERS]; /* They lie within the file. */
+};
+
+/* `common` has all but the ops. Whatever is put in `*out` must be destroyed, even on failure. */
+STATUS mini_block_open(const page *common, const Pb__Page__MiniBlock *m, page **out,
+                       upw_error *err);
+STATUS full_zip_open(const page *common, const Pb__Page__FullZip *m, page **out, upw_error *err);
+STATUS constant_open(const page *common, const Pb__Page__Constant *m, page **out, upw_error *err);
+/* In version 2.0 a leaf has no parents. A list's own column reads as large lists of nulls, whose
+ * offsets count the rows of its child's columns; `*items` runs on from page to page. */
+STATUS page_v20_open(const page *common, const Pb__V20__Array *m, uint64_t *items, page **out,
+                     upw_error *err);
+
+/* Part of one of the page's buffers, checked and ready to read. */
+static inline STATUS page_bytes(const page *p, unsigned index, uint64_t offset, uint64_t size,
+                                slice *out, upw_error *err) {
+    extent whole = p->buffers[index];
+    if (UNLIKELY(!range_fits(offset, size, whole.size)))
+        return FAIL(err, UPW_CORRUPT, "a page points outside its buffer");
+    TRY(blob_need(p->file, whole.offset + offset, size, err));
+    *out = slice_of(p->file->bytes.data + whole.offset + offset, size);
+    return UPW_OK;
+}
+
+static inline STATUS page_buffer(const page *p, unsigned index, slice *out, upw_error *err) {
+    return page_bytes(p, index, 0, p->buffers[index].size, out, err);
+}
+
+/* How many rows of that size one read may make. */
+static inline size_t rows_per_read(size_t row_bytes) {
+    return MAX(MIN(READ_BYTES / MAX(row_bytes, 1), (size_t)READ_ROWS), 1);
+}
+
+/* An array of `count` values of one width, without nulls, over bytes that `owner` keeps alive. They
+ * are copied if they are misaligned. Booleans start at bit `first_bit`. */
+STATUS values_in_place(const field *f, size_t count, const uint8_t *data, size_t first_bit,
+                       buffer *owner, array **out, upw_error *err);
+
+/* Unless the page is sealed: fails if a string that is not null is not UTF-8. */
+STATUS page_check_text(const page *p, const array *values, upw_error *err);
+/* Makes a cell of a value in place, checking it likewise. */
+STATUS page_make_cell(const page *p, slice value, cell *out, upw_error *err);
+
+/* Gives the array that the cache has under `part`, or else the one that `decode` makes. The cache
+ * keeps a copy, which holds neither spare room nor the file. */
+typedef upw_status page_decode(page *p, uint64_t part, array **out, upw_error *err);
+STATUS page_cached_rows(page *p, uint64_t part, const field *type, page_decode *decode, array **out,
+                        upw_error *err);
+
+/* Looks unsigned `indices` up in a dictionary of type `f`. Only one of the two may have nulls. */
+STATUS dictionary_expand(const field *f, const array *dictionary, const array *indices, array **out,
+                         upw_error *err);
+
+#endif

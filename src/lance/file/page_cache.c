@@ -1,0 +1,184 @@
+/* Keys are spread over shards, each a chained hash table and a list in order of use under its own
+ * lock. The budget is shared, so one large entry can displace entries of every shard. No thread
+ * holds two locks. */
+#include "lance/file/page_cache.h"
+
+#include "base/hash.h"
+#include "base/thread.h"
+
+enum { SHARDS = 16, ENTRY_OVERHEAD = 384, TYPICAL_ENTRY = 4096, MAX_BUCKETS = 1 << 14 };
+
+typedef struct entry {
+    cache_key key;
+    cached value;
+    size_t bytes;
+    struct entry *chain, *newer, *older;
+} entry;
+
+typedef struct shard {
+    mutex lock;
+    entry **buckets;
+    entry ring; /* Its `older` is the newest entry, and its `newer` the oldest. */
+    uint64_t hits, misses;
+} shard;
+
+struct page_cache {
+    refcount refs;
+    size_t capacity, bucket_count;
+    atomic_size_t bytes;
+    _Atomic uint64_t next_key;
+    entry **buckets;
+    shard shards[SHARDS];
+};
+
+upw_status page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *err) {
+    page_cache *c;
+    TRY(NEW(c, 1, err));
+    refs_init(&c->refs);
+    c->capacity = capacity_bytes;
+    c->bucket_count = 4;
+    while (c->bucket_count < MIN(capacity_bytes / TYPICAL_ENTRY / SHARDS, (size_t)MAX_BUCKETS))
+        c->bucket_count *= 2;
+    if (NEW(c->buckets, c->bucket_count * SHARDS, err) != UPW_OK) {
+        mem_free(c);
+        return UPW_NO_MEMORY;
+    }
+    for (size_t i = 0; i < SHARDS; i++) {
+        shard *s = &c->shards[i];
+        mutex_init(&s->lock);
+        s->buckets = c->buckets + i * c->bucket_count;
+        s->ring.newer = s->ring.older = &s->ring;
+    }
+    *out = c;
+    return UPW_OK;
+}
+
+page_cache *page_cache_ref(page_cache *c) {
+    if (c) refs_add(&c->refs);
+    return c;
+}
+
+static void entry_free(entry *e) {
+    array_unref(e->value.rows);
+    buffer_unref(e->value.plain);
+    mem_free(e);
+}
+
+void page_cache_unref(page_cache *c) {
+    if (!c || !refs_drop(&c->refs)) return;
+    for (size_t i = 0; i < c->bucket_count * SHARDS; i++) {
+        for (entry *e = c->buckets[i], *next; e; e = next) {
+            next = e->chain;
+            entry_free(e);
+        }
+    }
+    mem_free(c->buckets);
+    mem_free(c);
+}
+
+page_cache_stats page_cache_get_stats(page_cache *c) {
+    page_cache_stats stats = {.bytes = atomic_load(&c->bytes)};
+    for (shard *s = c->shards; s < c->shards + SHARDS; s++) {
+        mutex_lock(&s->lock);
+        stats.hits += s->hits;
+        stats.misses += s->misses;
+        mutex_unlock(&s->lock);
+    }
+    return stats;
+}
+
+uint64_t page_cache_new_key(page_cache *c) {
+    return atomic_fetch_add_explicit(&c->next_key, 1, memory_order_relaxed);
+}
+
+static uint64_t hash_key(cache_key key) {
+    return hash_u64(hash_u64(key.page) + key.part);
+}
+
+/* The link that points to the key's entry, or the NULL that ends its chain. */
+static entry **find_link(const page_cache *c, shard *s, cache_key key) {
+    entry **link = &s->buckets[hash_key(key) / SHARDS & (c->bucket_count - 1)];
+    while (*link && ((*link)->key.page != key.page || (*link)->key.part != key.part))
+        link = &(*link)->chain;
+    return link;
+}
+
+static void leave_ring(entry *e) {
+    e->newer->older = e->older;
+    e->older->newer = e->newer;
+}
+
+static void become_newest(shard *s, entry *e) {
+    e->older = s->ring.older;
+    e->newer = &s->ring;
+    e->older->newer = s->ring.older = e;
+}
+
+static cached share(cached value) {
+    return (cached){array_ref(value.rows), buffer_ref(value.plain)};
+}
+
+cached page_cache_find(page_cache *c, cache_key key) {
+    shard *s = &c->shards[hash_key(key) % SHARDS];
+    cached found = {0};
+    mutex_lock(&s->lock);
+    entry *e = *find_link(c, s, key);
+    if (e) {
+        leave_ring(e);
+        become_newest(s, e);
+        found = share(e->value);
+        s->hits++;
+    } else {
+        s->misses++;
+    }
+    mutex_unlock(&s->lock);
+    return found;
+}
+
+static bool evict_oldest(page_cache *c, shard *s) {
+    mutex_lock(&s->lock);
+    entry *e = s->ring.newer == &s->ring ? NULL : s->ring.newer;
+    if (e) {
+        leave_ring(e);
+        *find_link(c, s, e->key) = e->chain;
+    }
+    mutex_unlock(&s->lock);
+    if (!e) return false;
+    atomic_fetch_sub(&c->bytes, e->bytes);
+    entry_free(e);
+    return true;
+}
+
+/* Claims room from each shard in turn. It fails only when other threads' claims fill the cache. */
+static bool claim_room(page_cache *c, size_t size, size_t first_shard) {
+    atomic_fetch_add(&c->bytes, size);
+    for (size_t i = first_shard, empty = 0; empty < SHARDS; i++) {
+        if (atomic_load(&c->bytes) <= c->capacity) return true;
+        empty = evict_oldest(c, &c->shards[i % SHARDS]) ? 0 : empty + 1;
+    }
+    atomic_fetch_sub(&c->bytes, size);
+    return false;
+}
+
+void page_cache_keep(page_cache *c, cache_key key, cached value) {
+    size_t size = ENTRY_OVERHEAD + (value.rows ? array_bytes(value.rows) : value.plain->size);
+    size_t home = hash_key(key) % SHARDS;
+    entry *e = size <= c->capacity ? mem_alloc(1, sizeof *e) : NULL;
+    if (!e || !claim_room(c, size, home)) {
+        mem_free(e);
+        return;
+    }
+    *e = (entry){.key = key, .value = share(value), .bytes = size};
+    shard *s = &c->shards[home];
+    mutex_lock(&s->lock);
+    entry **link = find_link(c, s, key);
+    bool is_new = !*link;
+    if (is_new) {
+        *link = e;
+        become_newest(s, e);
+    }
+    mutex_unlock(&s->lock);
+    if (is_new) return;
+    atomic_fetch_sub(&c->bytes, size);
+    entry_free(e);
+}

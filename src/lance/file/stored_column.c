@@ -1,0 +1,339 @@
+#include "lance/file/stored_column.h"
+
+#include "container.pb-c.h"
+#include "lance/protobuf.h"
+
+static upw_status named(const stored_column *c, upw_status rc, upw_error *err) {
+    if (UNLIKELY(rc != UPW_OK) && rc != UPW_NO_MEMORY)
+        error_prefix(err, "%s, column \"%s\"", c->file_name, leaf_name(&c->leaf).text);
+    return rc;
+}
+
+/* ---- Opening ---- */
+
+static upw_status unwrap(const Pb__Container__Encoding *e, const char *type_url, slice *out,
+                         upw_error *err) {
+    const Pb__Any *any = e && e->direct ? e->direct->described : NULL;
+    if (!any) return FAIL(err, UPW_CORRUPT, "an encoding is missing");
+    if (strcmp(any->type_url, type_url) != 0)
+        return FAIL(err, UPW_UNSUPPORTED, "encodings of type \"%s\" are not implemented",
+                    any->type_url);
+    *out = pb_slice(any->value);
+    return UPW_OK;
+}
+
+static upw_status open_layout(pb_pool *pool, const page *common, slice described, page **out,
+                              upw_error *err) {
+    Pb__Page__Layout *m;
+    TRY(pb_unpack(pool, &pb__page__layout__descriptor, described, &m, err));
+    if (m->mini_block) return mini_block_open(common, m->mini_block, out, err);
+    if (m->full_zip) return full_zip_open(common, m->full_zip, out, err);
+    if (m->constant) return constant_open(common, m->constant, out, err);
+    return FAIL(err, UPW_UNSUPPORTED, "%s page layout is not implemented",
+                m->blob     ? "the blob"
+                : m->sparse ? "the sparse"
+                            : "its");
+}
+
+static upw_status place_page(page *common, const Pb__Container__Page *m, upw_error *err) {
+    if (m->n_buffer_offsets != m->n_buffer_sizes || m->n_buffer_sizes > MAX_PAGE_BUFFERS ||
+        m->length > UINT32_MAX || m->length % common->leaf->scale)
+        return FAIL(err, UPW_CORRUPT, "a page's length or buffers are impossible");
+    common->rows = m->length / common->leaf->scale;
+    common->cache_key = page_cache_new_key(common->cache);
+    common->buffer_count = (unsigned)m->n_buffer_sizes;
+    for (size_t i = 0; i < m->n_buffer_sizes; i++) {
+        common->buffers[i] = (extent){m->buffer_offsets[i], m->buffer_sizes[i]};
+        if (!range_fits(m->buffer_offsets[i], m->buffer_sizes[i], common->file->bytes.size))
+            return FAIL(err, UPW_CORRUPT, "a page lies outside the file");
+    }
+    return UPW_OK;
+}
+
+static upw_status open_pages(stored_column *c, const container *file, page_cache *cache,
+                             slice stored, pb_pool *pool, upw_error *err) {
+    Pb__Container__Column *m;
+    slice described;
+    TRY(pb_unpack(pool, &pb__container__column__descriptor, stored, &m, err));
+    TRY(unwrap(m->encoding, COLUMN_TYPE_URL, &described, err));
+    if (!slice_equal(described, PLAIN_COLUMN))
+        return FAIL(err, UPW_UNSUPPORTED, "blobs and zone indexes in a column are not implemented");
+    TRY(NEW(c->pages, m->n_pages, err));
+    TRY(NEW(c->starts, m->n_pages + 1, err));
+    uint64_t items = 0;
+    for (size_t i = 0; i < m->n_pages; i++) {
+        if (m->pages[i]->length == 0) continue;
+        page common = {
+            .file = file->pages, .sealed = file->sealed, .leaf = &c->page_leaf, .cache = cache};
+        TRY(place_page(&common, m->pages[i], err));
+        page **out = &c->pages[c->page_count++];
+        c->starts[c->page_count] = c->starts[c->page_count - 1] + common.rows;
+        if (file->version == FILE_V2_0) {
+            Pb__V20__Array *encoding;
+            TRY(unwrap(m->pages[i]->encoding, PAGE_V20_TYPE_URL, &described, err));
+            TRY(pb_unpack(pool, &pb__v20__array__descriptor, described, &encoding, err));
+            TRY(page_v20_open(&common, encoding, &items, out, err));
+        } else {
+            TRY(unwrap(m->pages[i]->encoding, PAGE_TYPE_URL, &described, err));
+            TRY(open_layout(pool, &common, described, out, err));
+        }
+    }
+    return UPW_OK;
+}
+
+static upw_status init_leaves(stored_column *c, file_version version, const field *const *path,
+                              unsigned depth, upw_error *err) {
+    static const field nothing = {.name = "", .type = TYPE_NULL};
+    static const field offsets = {
+        .name = "", .type = TYPE_LARGE_LIST, .children = (field *)&nothing, .child_count = 1};
+    TRY(leaf_init(&c->leaf, path, depth, err));
+    if (version != FILE_V2_0) return leaf_init(&c->page_leaf, path, depth, err);
+    for (unsigned i = 0; i + 1 < depth; i++)
+        if (path[i]->type == TYPE_FIXED_LIST)
+            return FAIL(err, UPW_UNSUPPORTED, "version 2.0 has no fixed lists of structs");
+    TRY(NEW(c->lists, depth, err));
+    const field *last =
+        layout_of(path[depth - 1]->type) == LAYOUT_LIST ? &offsets : path[depth - 1];
+    return leaf_init(&c->page_leaf, &last, 1, err);
+}
+
+upw_status stored_column_open(const container *file, const char *file_name, page_cache *cache,
+                              uint32_t index, const field *const *path, unsigned depth,
+                              stored_column **out, upw_error *err) {
+    stored_column *c;
+    TRY(NEW(c, 1, err));
+    c->file_name = file_name;
+    pb_pool pool = {0};
+    slice stored;
+    upw_status rc = init_leaves(c, file->version, path, depth, err);
+    if (rc == UPW_OK) rc = container_column(file, index, &stored, err);
+    if (rc == UPW_OK) rc = open_pages(c, file, cache, stored, &pool, err);
+    pb_pool_free(&pool);
+    if (named(c, rc, err) == UPW_OK)
+        *out = c;
+    else
+        stored_column_free(c);
+    return rc;
+}
+
+void stored_column_free(stored_column *c) {
+    if (!c) return;
+    for (size_t i = 0; i < c->page_count; i++)
+        if (c->pages[i]) c->pages[i]->ops->destroy(c->pages[i]);
+    mem_free(c->pages);
+    mem_free(c->starts);
+    mem_free(c->lists);
+    leaf_free(&c->leaf);
+    leaf_free(&c->page_leaf);
+    mem_free(c);
+}
+
+/* ---- The pages ---- */
+
+static size_t page_rows(const stored_column *c) {
+    return c->starts[c->page_count];
+}
+
+/* The page with that row, which then counts from the page's start. */
+static inline page *page_of(const stored_column *c, size_t *row) {
+    size_t low = 0;
+    for (size_t left = c->page_count; left > 1; left -= left / 2)
+        low += c->starts[low + left / 2] <= *row ? left / 2 : 0;
+    *row -= c->starts[low];
+    return c->pages[low];
+}
+
+static upw_status span_pages(const stored_column *c, size_t start, size_t *count, upw_error *err) {
+    page *p = page_of(c, &start);
+    size_t span;
+    TRY(p->ops->span(p, start, &span, err));
+    *count = MIN(*count, span);
+    return UPW_OK;
+}
+
+static upw_status read_page(const stored_column *c, size_t start, size_t count, array **out,
+                            upw_error *err) {
+    page *p = page_of(c, &start);
+    return p->ops->read(p, start, count, out, err);
+}
+
+/* ---- Version 2.0, where each list on the path is a column of its own ---- */
+
+/* The column whose rows are those of the field at that depth. */
+static const stored_column *column_at(const stored_column *c, unsigned depth) {
+    for (; c->lists && depth + 1 < c->leaf.depth; depth++)
+        if (c->lists[depth]) return c->lists[depth];
+    return c;
+}
+
+static upw_status read_v20(const stored_column *c, unsigned depth, size_t start, size_t count,
+                           array **out, upw_error *err);
+
+/* Any number of rows of the field at that depth. */
+static upw_status read_items(const stored_column *c, unsigned depth, size_t start, size_t count,
+                             array **out, upw_error *err) {
+    const stored_column *own = column_at(c, depth);
+    if (!range_fits(start, count, page_rows(own)))
+        return FAIL(err, UPW_CORRUPT, "a list has more items than are stored");
+    builder b;
+    TRY(builder_init(&b, &c->leaf.path[depth], err));
+    upw_status rc = UPW_OK;
+    while (b.length < count) {
+        size_t now = count - b.length;
+        array *part;
+        CHECK(span_pages(own, start + b.length, &now, err));
+        CHECK(read_v20(c, depth, start + b.length, now, &part, err));
+        if (now == count) {
+            builder_free(&b);
+            *out = part;
+            return UPW_OK;
+        }
+        rc = builder_append_range(&b, part, 0, now, err);
+        array_unref(part);
+        CHECK(rc);
+    }
+done:
+    return builder_conclude(&b, rc, out, err);
+}
+
+static upw_status fill_list(const stored_column *c, unsigned depth, size_t start, array *list,
+                            upw_error *err) {
+    array *stored;
+    TRY(read_page(c->lists[depth], start, list->length, &stored, err));
+    size_t first = array_offset(stored, 0), items = array_offset(stored, list->length) - first;
+    upw_status rc;
+    if (items > INT32_MAX) CHECK(FAIL(err, UPW_LIMIT, "the rows read at once hold too many items"));
+    CHECK(array_set_validity(list, stored->validity, 0, stored->owners[OWNER_VALIDITY], err));
+    CHECK(list_rebase_offsets(stored, list, err));
+    CHECK(read_items(c, depth + 1, first, items, list->children, err));
+done:
+    array_unref(stored);
+    return rc;
+}
+
+/* At most the span of column_at(c, depth). */
+static upw_status read_v20(const stored_column *c, unsigned depth, size_t start, size_t count,
+                           array **out, upw_error *err) {
+    if (depth + 1 == c->leaf.depth) return read_page(c, start, count, out, err);
+    array *a;
+    TRY(array_new(&c->leaf.path[depth], count, &a, err));
+    upw_status rc = c->lists[depth] ? fill_list(c, depth, start, a, err)
+                                    : read_v20(c, depth + 1, start, count, a->children, err);
+    if (rc == UPW_OK)
+        *out = a;
+    else
+        array_unref(a);
+    return rc;
+}
+
+/* ---- Rows ---- */
+
+size_t stored_column_rows(const stored_column *c) {
+    return page_rows(column_at(c, 0));
+}
+
+upw_status stored_column_span(const stored_column *c, size_t start, size_t *count, upw_error *err) {
+    return named(c, span_pages(column_at(c, 0), start, count, err), err);
+}
+
+upw_status stored_column_read(const stored_column *c, size_t start, size_t count, array **out,
+                              upw_error *err) {
+    return named(
+        c, c->lists ? read_v20(c, 0, start, count, out, err) : read_page(c, start, count, out, err),
+        err);
+}
+
+static inline upw_status probe(const stored_column *c, size_t row, cell *out, upw_error *err) {
+    page *p = page_of(c, &row);
+    out->kind = CELL_ENCODED;
+    return p->ops->probe(p, row, out, err);
+}
+
+upw_status stored_column_peek(const stored_column *c, uint32_t row, slice *out, upw_error *err) {
+    cell found;
+    TRY(named(c, probe(c, row, &found, err), err));
+    *out = found.kind == CELL_BYTES ? found.bytes : (slice){0};
+    return UPW_OK;
+}
+
+/* Appends the first of the rows, and as many after it as were decoded with it. */
+static upw_status take_decoded(const stored_column *c, const uint32_t *rows, size_t *count,
+                               builder *to, upw_error *err) {
+    enum { MOST = 1024 };
+    size_t first = rows[0];
+    array *around;
+    if (c->lists) {
+        TRY(read_v20(c, 0, first, 1, &around, err));
+    } else {
+        size_t row = first;
+        page *p = page_of(c, &row);
+        size_t within = row;
+        TRY(p->ops->read_around ? p->ops->read_around(p, row, &within, &around, err)
+                                : p->ops->read(p, row, 1, &around, err));
+        first -= row - within;
+    }
+    uint32_t nearby[MOST];
+    size_t taken = 0;
+    for (; taken < MIN(*count, (size_t)MOST) && rows[taken] - first < around->length; taken++)
+        nearby[taken] = (uint32_t)(rows[taken] - first);
+    upw_status rc = builder_append_rows(to, around, nearby, taken, err);
+    array_unref(around);
+    *count = taken;
+    return rc;
+}
+
+/* How many of the rows follow one another. */
+static size_t run_length(const uint32_t *rows, size_t count) {
+    size_t length = 1;
+    while (length < count && rows[length] == rows[0] + length) length++;
+    return length;
+}
+
+static upw_status take_run(const stored_column *c, size_t start, size_t *count, builder *to,
+                           upw_error *err) {
+    array *run;
+    TRY(span_pages(column_at(c, 0), start, count, err));
+    TRY(c->lists ? read_v20(c, 0, start, *count, &run, err)
+                 : read_page(c, start, *count, &run, err));
+    upw_status rc = builder_append_range(to, run, 0, *count, err);
+    array_unref(run);
+    return rc;
+}
+
+/* Appends some of the rows, from the first on, and sets `*count` to how many. */
+static inline upw_status take_some(const stored_column *c, const uint32_t *rows, size_t *count,
+                                   builder *to, upw_error *err) {
+    enum { LONG_RUN = 32, LONGEST_RUN = 4096 };
+    if (*count >= LONG_RUN && rows[LONG_RUN - 1] == rows[0] + LONG_RUN - 1) {
+        *count = run_length(rows, MIN(*count, (size_t)LONGEST_RUN));
+        return take_run(c, rows[0], count, to, err);
+    }
+    cell found = {CELL_ENCODED};
+    if (c->leaf.depth == 1) TRY(probe(c, rows[0], &found, err));
+    if (found.kind == CELL_ENCODED) return take_decoded(c, rows, count, to, err);
+    *count = 1;
+    if (found.kind == CELL_BYTES) return builder_append_value(to, found.bytes, err);
+    if (found.kind == CELL_NULL) return builder_append_nulls(to, 1, err);
+    return builder_append_bool(to, found.kind == CELL_TRUE, err);
+}
+
+upw_status stored_column_take(const stored_column *c, const uint32_t *rows, size_t count,
+                              builder *to, upw_error *err) {
+    for (size_t done = 0, now; done < count; done += now) {
+        now = count - done;
+        TRY(named(c, take_some(c, rows + done, &now, to, err), err));
+    }
+    return UPW_OK;
+}
+
+upw_status stored_column_describe(const stored_column *c, bytes *out, upw_error *err) {
+    for (size_t i = 0; i < c->page_count; i++) {
+        page *p = c->pages[i];
+        size_t size = 0;
+        for (unsigned b = 0; b < p->buffer_count; b++) size += p->buffers[b].size;
+        TRY(bytes_format(out, err, "    page %zu: %zu rows, %zu bytes, ", i, p->rows, size));
+        TRY(p->ops->describe(p, out, err));
+        TRY(bytes_format(out, err, "\n"));
+    }
+    return UPW_OK;
+}

@@ -1,0 +1,42 @@
+/* One column of a data file: a run of pages that hold one leaf. Immutable and thread-safe. */
+#ifndef UPW_LANCE_FILE_STORED_COLUMN_H
+#define UPW_LANCE_FILE_STORED_COLUMN_H
+
+#include "arrow/builder.h"
+#include "lance/file/page.h"
+
+typedef struct stored_column {
+    const char *file_name;
+    leaf leaf;      /* What reading gives. */
+    leaf page_leaf; /* What the pages hold: the same, except that in 2.0 it has no parents. */
+    /* In 2.0, for each list on the path, the column with its offsets; else NULL. Borrowed. */
+    const struct stored_column **lists;
+    size_t page_count;
+    page **pages;
+    size_t *starts; /* Each page's first row, and then the total. */
+} stored_column;
+
+/* `path` leads to a leaf, or in 2.0 also to a list. It, the container, the name and the cache must
+ * outlive the column. In 2.0 the caller then fills in `lists`. */
+STATUS stored_column_open(const container *file, const char *file_name, page_cache *cache,
+                          uint32_t index, const field *const *path, unsigned depth,
+                          stored_column **out, upw_error *err);
+void stored_column_free(stored_column *c);
+
+/* The rows of the top-level column. Callers stay below it. */
+size_t stored_column_rows(const stored_column *c);
+
+/* These give path arrays, and name the file and the column in errors. */
+
+/* Lowers `*count` to the number of rows from `start` that are best read together. */
+STATUS stored_column_span(const stored_column *c, size_t start, size_t *count, upw_error *err);
+/* Exactly `count` rows, which is at most the span. */
+STATUS stored_column_read(const stored_column *c, size_t start, size_t count, array **out,
+                          upw_error *err);
+STATUS stored_column_take(const stored_column *c, const uint32_t *rows, size_t count, builder *to,
+                          upw_error *err);
+/* As column_peek, for a leaf without parents. */
+STATUS stored_column_peek(const stored_column *c, uint32_t row, slice *out, upw_error *err);
+STATUS stored_column_describe(const stored_column *c, bytes *out, upw_error *err);
+
+#endif

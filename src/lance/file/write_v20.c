@@ -1,0 +1,201 @@
+/* Writes pages of version 2.0 (page_v20.h). Each function writes buffers, and gives the message
+ * that describes them. */
+#include "arrow/dictionary.h"
+#include "lance/fields.h"
+#include "lance/file/page_writer.h"
+#include "lance/protobuf.h"
+
+typedef Pb__V20__Array message;
+
+typedef struct encoder {
+    file_output *output;
+    page_place place; /* Its column advances as fields are written. */
+    pb_pool pool;
+    bytes scratch;
+} encoder;
+
+#define MESSAGE(e, pointer, name, err)                                                             \
+    PB_MESSAGE(&(e)->pool, pointer, &pb__v20__##name##__descriptor, err)
+
+static upw_status write_flat(encoder *e, slice data, uint64_t bits, message **out, upw_error *err) {
+    TRY(MESSAGE(e, *out, array, err));
+    TRY(MESSAGE(e, (*out)->flat, flat, err));
+    TRY(MESSAGE(e, (*out)->flat->buffer, buffer, err));
+    (*out)->flat->bits = bits;
+    (*out)->flat->buffer->index = (uint32_t)e->output->starts.count;
+    return output_buffer(e->output, data, err);
+}
+
+static upw_status write_bitmap(encoder *e, const uint8_t *bits, size_t count, message **out,
+                               upw_error *err) {
+    e->scratch.size = 0;
+    TRY(append_bit_range(&e->scratch, bits, 0, count, err));
+    return write_flat(e, bytes_slice(&e->scratch), 1, out, err);
+}
+
+/* Gives, in `*values`, the place for what the nulls apply to. */
+static upw_status write_nullable(encoder *e, const uint8_t *validity, size_t count, message **out,
+                                 message ***values, upw_error *err) {
+    Pb__V20__Nullable *m;
+    TRY(MESSAGE(e, *out, array, err));
+    TRY(MESSAGE(e, m, nullable, err));
+    (*out)->nullable = m;
+    if (!validity) {
+        TRY(MESSAGE(e, m->none, no_nulls, err));
+        *values = &m->none->values;
+        return UPW_OK;
+    }
+    TRY(MESSAGE(e, m->some, some_nulls, err));
+    *values = &m->some->values;
+    return write_bitmap(e, validity, count, &m->some->validity, err);
+}
+
+static upw_status write_fixed(encoder *e, const array *a, message **out, upw_error *err) {
+    if (a->type == TYPE_NULL || a->length == 0) {
+        TRY(MESSAGE(e, *out, array, err));
+        TRY(MESSAGE(e, (*out)->nullable, nullable, err));
+        return MESSAGE(e, (*out)->nullable->all, opaque, err);
+    }
+    TRY(write_nullable(e, a->validity, a->length, out, &out, err));
+    if (a->type == TYPE_BOOL) return write_bitmap(e, a->values, a->length, out, err);
+    if (a->type != TYPE_FIXED_LIST)
+        return write_flat(e, slice_of(a->values, a->length * a->width), (uint64_t)a->width * 8, out,
+                          err);
+    TRY(MESSAGE(e, *out, array, err));
+    TRY(MESSAGE(e, (*out)->fixed_list, fixed_list, err));
+    (*out)->fixed_list->size = a->width;
+    return write_fixed(e, a->children[0], &(*out)->fixed_list->items, err);
+}
+
+/* The bytes or items of all its rows. */
+static extent contents_of(const array *a) {
+    return (extent){array_offset(a, 0), array_offset(a, a->length) - array_offset(a, 0)};
+}
+
+static upw_status write_ends(encoder *e, const array *a, message **out, upw_error *err) {
+    extent contents = contents_of(a);
+    TRY(write_nullable(e, NULL, 0, out, &out, err));
+    e->scratch.size = 0;
+    TRY(bytes_reserve(&e->scratch, a->length * 8, err));
+    for (size_t i = 0; i < a->length; i++) {
+        uint64_t end = array_offset(a, i + 1) - contents.offset;
+        store_u64(e->scratch.data + 8 * i, array_is_null(a, i) ? end + contents.size + 1 : end);
+    }
+    return write_flat(e, slice_of(e->scratch.data, a->length * 8), 64, out, err);
+}
+
+static upw_status write_plain(encoder *e, const array *a, message **out, upw_error *err) {
+    if (!a->offsets) return write_fixed(e, a, out, err);
+    extent contents = contents_of(a);
+    Pb__V20__Binary *m;
+    TRY(MESSAGE(e, *out, array, err));
+    TRY(MESSAGE(e, m, binary, err));
+    (*out)->binary = m;
+    m->null_shift = contents.size + 1;
+    TRY(write_ends(e, a, &m->ends, err));
+    slice text = slice_of((const uint8_t *)a->values + contents.offset, contents.size);
+    return write_flat(e, text, 8, &m->contents, err);
+}
+
+static upw_status end_page(encoder *e, size_t length, const message *m, upw_error *err) {
+    upw_status rc = output_end_page(e->output, e->place, length, &m->base, err);
+    pb_pool_free(&e->pool);
+    return rc;
+}
+
+/* A null is an index of a null entry, which comes last. */
+static upw_status write_encoded(encoder *e, const array *indices, const array *entries,
+                                upw_error *err) {
+    message *m, **flat;
+    TRY(MESSAGE(e, m, array, err));
+    TRY(MESSAGE(e, m->dictionary, dictionary, err));
+    m->dictionary->entry_count = (uint32_t)entries->length;
+    TRY(write_nullable(e, NULL, 0, &m->dictionary->indices, &flat, err));
+    e->scratch.size = 0;
+    TRY(bytes_append(&e->scratch, indices->values, indices->length * indices->width, err));
+    uint64_t last = entries->length - 1;
+    for (size_t i = 0; i < indices->length; i++)
+        if (array_is_null(indices, i))
+            memcpy(e->scratch.data + i * indices->width, &last, indices->width);
+    TRY(write_flat(e, bytes_slice(&e->scratch), (uint64_t)indices->width * 8, flat, err));
+    TRY(write_plain(e, entries, &m->dictionary->entries, err));
+    return end_page(e, indices->length, m, err);
+}
+
+static upw_status try_dictionary(encoder *e, const field *f, const array *a, bool *fits,
+                                 upw_error *err) {
+    dictionary_encoder d = {0};
+    array *indices = NULL, *nulls = NULL, *entries = NULL;
+    const array *distinct;
+    upw_status rc = dictionary_encode(&d, f, a, &indices, &distinct, err);
+    *fits = rc != UPW_LIMIT;
+    if (rc != UPW_OK) goto done;
+    unsigned index_bits = indices->width * 8 - type_is_signed(f->dictionary_index);
+    *fits = !a->null_count || index_bits > 32 || distinct->length >> index_bits == 0;
+    if (!*fits) goto done;
+    CHECK(array_nulls(f, a->null_count > 0, &nulls, err));
+    CHECK(array_concat(f, (array *[]){(array *)distinct, nulls}, 2, &entries, err));
+    CHECK(write_encoded(e, indices, entries, err));
+done:
+    array_unref(indices);
+    array_unref(nulls);
+    array_unref(entries);
+    dictionary_encoder_free(&d);
+    return *fits ? rc : UPW_OK;
+}
+
+/* Halves the rows until each page's values fit its indices. */
+static upw_status write_dictionary(encoder *e, const field *f, const array *a, size_t start,
+                                   size_t count, upw_error *err) {
+    array *part;
+    bool fits;
+    TRY(array_slice(a, start, count, &part, err));
+    upw_status rc = try_dictionary(e, f, part, &fits, err);
+    array_unref(part);
+    if (rc != UPW_OK || fits) return rc;
+    ASSERT(count > 1);
+    TRY(write_dictionary(e, f, a, start, count / 2, err));
+    return write_dictionary(e, f, a, start + count / 2, count - count / 2, err);
+}
+
+static upw_status write_own_page(encoder *e, const field *f, const array *a, upw_error *err) {
+    message *m;
+    if (f->dictionary_index != TYPE_NULL && a->length)
+        return write_dictionary(e, f, a, 0, a->length, err);
+    if (a->type == TYPE_STRUCT) {
+        TRY(MESSAGE(e, m, array, err));
+        TRY(MESSAGE(e, m->parent, opaque, err));
+    } else if (layout_of(a->type) == LAYOUT_LIST) {
+        TRY(MESSAGE(e, m, array, err));
+        TRY(MESSAGE(e, m->list, list, err));
+        m->list->item_count = contents_of(a).size;
+        m->list->null_shift = m->list->item_count + 1;
+        TRY(write_ends(e, a, &m->list->ends, err));
+    } else {
+        TRY(write_plain(e, a, &m, err));
+    }
+    return end_page(e, a->length, m, err);
+}
+
+static upw_status write_field(encoder *e, const field *f, const array *a, upw_error *err) {
+    TRY(write_own_page(e, f, a, err));
+    e->place.column++;
+    for (size_t i = 0; field_lists_children(f) && i < f->child_count; i++) {
+        extent rows = a->offsets ? contents_of(a) : (extent){0, a->length};
+        array *child;
+        TRY(array_slice(a->children[i], rows.offset, rows.size, &child, err));
+        upw_status rc = write_field(e, &f->children[i], child, err);
+        array_unref(child);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+upw_status write_pages_v20(file_output *o, page_place place, const field *f, const array *rows,
+                           upw_error *err) {
+    encoder e = {o, place};
+    upw_status rc = write_field(&e, f, rows, err);
+    pb_pool_free(&e.pool);
+    bytes_free(&e.scratch);
+    return rc;
+}

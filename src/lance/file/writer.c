@@ -1,0 +1,335 @@
+/* Each top-level column collects rows until they fill a page, and then writes a page for each of
+ * its leaves. Large pieces are held by reference. Small ones are copied, because a reference may
+ * keep a whole batch alive and a narrow column would hold thousands. */
+#include "lance/file/writer.h"
+
+#include "arrow/builder.h"
+#include "file.pb-c.h"
+#include "lance/fields.h"
+#include "lance/file/page_writer.h"
+#include "lance/protobuf.h"
+
+enum {
+    PAGE_BYTES = 8 << 20,
+    SMALLEST_PAGE_BYTES = 16 << 10,
+    PENDING_BYTES = 256 << 20, /* For all columns together, so a wide table has smaller pages. */
+    PAGE_ROWS = 1 << 20,
+    HELD_PIECES = 32, /* A piece is held if this many of its size fill a page. */
+};
+
+typedef struct pending_column {
+    const field *field;
+    size_t first_column;
+    VEC(array *) parts;
+    builder tail; /* The rows after the parts. */
+    size_t rows, size;
+    uint64_t written_rows;
+} pending_column;
+
+struct file_writer {
+    schema *schema;
+    char *name;
+    file_output output;
+    VEC(leaf) leaves; /* One for each column of the file; zeroed for a parent in 2.0. */
+    VEC(int32_t) ids; /* Likewise. */
+    pending_column *pending;
+    size_t page_bytes;
+    uint64_t rows;
+};
+
+/* ---- What can be stored ---- */
+
+typedef upw_status field_visitor(void *context, const field *const *path, unsigned depth,
+                                 upw_error *err);
+
+/* Visits the field at the end of the path and then its descendants, in the order of columns. */
+static upw_status visit_fields(const field **path, unsigned depth, field_visitor *visit,
+                               void *context, upw_error *err) {
+    const field *f = path[depth - 1];
+    TRY(visit(context, path, depth, err));
+    for (size_t i = 0; field_lists_children(f) && i < f->child_count; i++) {
+        if (depth == MAX_PATH_DEPTH) return FAIL(err, UPW_LIMIT, "it is nested too deeply");
+        path[depth] = &f->children[i];
+        TRY(visit_fields(path, depth + 1, visit, context, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status check_leaf(void *context, const field *const *path, unsigned depth,
+                             upw_error *err) {
+    const field *f = path[depth - 1];
+    if (field_lists_children(f)) return UPW_OK;
+    if (f->type == TYPE_STRUCT && depth > 1 && *(file_version *)context != FILE_V2_0)
+        return FAIL(err, UPW_UNSUPPORTED, "Lance cannot nest a struct without children");
+    leaf l;
+    upw_status rc = leaf_init(&l, path, depth, err);
+    leaf_free(&l);
+    return rc;
+}
+
+upw_status file_version_holds(file_version version, const schema *s, upw_error *err) {
+    TRY(fields_check_storable(&s->root, version, err));
+    for (size_t i = 0; i < s->root.child_count; i++) {
+        const field *path[MAX_PATH_DEPTH] = {&s->root.children[i]};
+        upw_status rc = visit_fields(path, 1, check_leaf, &version, err);
+        if (rc != UPW_OK) {
+            error_prefix(err, "column \"%s\"", path[0]->name);
+            return rc;
+        }
+    }
+    return UPW_OK;
+}
+
+/* Among the rows [start, end), leaving out whatever a null list hides. */
+static bool shows_null_struct(const array *a, size_t start, size_t end) {
+    if (a->type == TYPE_STRUCT) {
+        if (a->validity && bits_count(a->validity, start, end - start) < end - start) return true;
+        for (size_t i = 0; i < a->child_count; i++)
+            if (shows_null_struct(a->children[i], start, end)) return true;
+    } else if (layout_of(a->type) == LAYOUT_LIST &&
+               layout_of(a->children[0]->type) >= LAYOUT_LIST) {
+        for (size_t i = start; i < end; i++)
+            if (!array_is_null(a, i) &&
+                shows_null_struct(a->children[0], array_offset(a, i), array_offset(a, i + 1)))
+                return true;
+    }
+    return false;
+}
+
+upw_status file_version_holds_rows(file_version version, const schema *s, const array *batch,
+                                   upw_error *err) {
+    for (size_t i = 0; i < batch->child_count; i++) {
+        const array *a = batch->children[i];
+        const char *name = s->root.children[i].name;
+        if (a->type == TYPE_STRUCT && !a->child_count && a->null_count)
+            return FAIL(err, UPW_UNSUPPORTED,
+                        "column \"%s\": Lance cannot store a null struct without children", name);
+        if (version == FILE_V2_0 && shows_null_struct(a, 0, a->length))
+            return FAIL(err, UPW_UNSUPPORTED,
+                        "column \"%s\": a Lance 2.0 file cannot store a null struct", name);
+    }
+    return UPW_OK;
+}
+
+/* ---- Beginning ---- */
+
+static upw_status add_column(void *context, const field *const *path, unsigned depth,
+                             upw_error *err) {
+    file_writer *w = context;
+    const field *f = path[depth - 1];
+    if (f->id < 0) return FAIL(err, UPW_INVALID, "field \"%s\" has no id", f->name);
+    if (field_lists_children(f) && w->output.version != FILE_V2_0) return UPW_OK;
+    TRY(VEC_PUSH(w->ids, f->id, err));
+    TRY(VEC_PUSH(w->leaves, (leaf){0}, err));
+    if (field_lists_children(f)) return UPW_OK;
+    return leaf_init(&w->leaves.at[w->leaves.count - 1], path, depth, err);
+}
+
+static upw_status begin(file_writer *w, store *st, const char *path, upw_error *err) {
+    const field *root = &w->schema->root;
+    const char *slash = strrchr(path, '/');
+    TRY(STRDUP(w->name, slash ? slash + 1 : path, err));
+    TRY(NEW(w->pending, root->child_count, err));
+    for (size_t i = 0; i < root->child_count; i++) {
+        const field *fields[MAX_PATH_DEPTH] = {&root->children[i]};
+        w->pending[i] = (pending_column){.field = fields[0], .first_column = w->leaves.count};
+        TRY(builder_init(&w->pending[i].tail, fields[0], err));
+        TRY(visit_fields(fields, 1, add_column, w, err));
+    }
+    size_t share = PENDING_BYTES / MAX(root->child_count, 1);
+    w->page_bytes = MAX(MIN(share, (size_t)PAGE_BYTES), (size_t)SMALLEST_PAGE_BYTES);
+    return output_begin(&w->output, st, path, w->output.version, w->leaves.count, err);
+}
+
+upw_status file_writer_begin(store *st, const char *path, const schema *s, file_version version,
+                             file_writer **out, upw_error *err) {
+    TRY(file_version_holds(version, s, err));
+    file_writer *w;
+    TRY(NEW(w, 1, err));
+    w->schema = schema_ref(s);
+    w->output.version = version;
+    upw_status rc = begin(w, st, path, err);
+    if (rc == UPW_OK)
+        *out = w;
+    else
+        file_writer_abort(w);
+    return rc;
+}
+
+/* ---- Pages ---- */
+
+static void release_parts(pending_column *c) {
+    for (size_t i = 0; i < c->parts.count; i++) array_unref(c->parts.at[i]);
+    c->parts.count = 0;
+}
+
+static upw_status close_tail(pending_column *c, upw_error *err) {
+    if (c->tail.length == 0) return UPW_OK;
+    TRY(VEC_RESERVE(c->parts, 1, err));
+    TRY(builder_finish(&c->tail, &c->parts.at[c->parts.count], err));
+    c->parts.count++;
+    return UPW_OK;
+}
+
+/* Writes the leaves beneath arrays[depth - 1], advancing the column. */
+static upw_status write_leaves(file_writer *w, page_place *place, const array **arrays,
+                               unsigned depth, upw_error *err) {
+    const leaf *next = &w->leaves.at[place->column];
+    if (next->depth == depth) {
+        page_place own = {place->column++, place->first_row * next->scale};
+        return write_leaf_pages(&w->output, own, next, arrays, 0, arrays[0]->length, err);
+    }
+    for (size_t i = 0; i < arrays[depth - 1]->child_count; i++) {
+        arrays[depth] = arrays[depth - 1]->children[i];
+        TRY(write_leaves(w, place, arrays, depth + 1, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status write_parts(file_writer *w, const pending_column *c, upw_error *err) {
+    page_place place = {c->first_column, c->written_rows};
+    const leaf *first = &w->leaves.at[c->first_column];
+    bool is_dense = w->output.version != FILE_V2_0 && first->depth == 1;
+    for (size_t i = 0; i < c->parts.count; i++)
+        is_dense = is_dense && rows_are_dense(first, c->parts.at[i]);
+    if (is_dense)
+        return write_dense_page(&w->output, place, first, c->parts.at, c->parts.count, err);
+
+    array *rows = c->parts.count == 1 ? array_ref(c->parts.at[0]) : NULL;
+    if (!rows) TRY(array_concat(c->field, c->parts.at, c->parts.count, &rows, err));
+    const array *arrays[MAX_PATH_DEPTH] = {rows};
+    upw_status rc = w->output.version == FILE_V2_0
+                        ? write_pages_v20(&w->output, place, c->field, rows, err)
+                        : write_leaves(w, &place, arrays, 1, err);
+    array_unref(rows);
+    return rc;
+}
+
+static upw_status flush_column(file_writer *w, pending_column *c, upw_error *err) {
+    if (c->rows == 0) return UPW_OK;
+    TRY(close_tail(c, err));
+    TRY(write_parts(w, c, err));
+    release_parts(c);
+    c->written_rows += c->rows;
+    c->rows = c->size = 0;
+    return UPW_OK;
+}
+
+static upw_status add_piece(file_writer *w, pending_column *c, const array *piece, upw_error *err) {
+    size_t size = array_bytes(piece);
+    if (size >= w->page_bytes / 2) TRY(flush_column(w, c, err)); /* A page of its own, uncopied. */
+    if (size < w->page_bytes / HELD_PIECES) {
+        TRY(builder_append_range(&c->tail, piece, 0, piece->length, err));
+    } else {
+        TRY(close_tail(c, err));
+        TRY(VEC_PUSH(c->parts, (array *)piece, err));
+        array_ref(piece);
+    }
+    c->rows += piece->length;
+    c->size += size;
+    bool is_full = size >= w->page_bytes / 2 || c->size >= w->page_bytes || c->rows >= PAGE_ROWS;
+    return is_full ? flush_column(w, c, err) : UPW_OK;
+}
+
+static upw_status append_column(file_writer *w, pending_column *c, const array *a, upw_error *err) {
+    size_t pieces = MAX(array_bytes(a) / w->page_bytes, a->length / PAGE_ROWS) + 1;
+    size_t step = (a->length + pieces - 1) / pieces;
+    for (size_t start = 0; start < a->length; start += step) {
+        array *piece;
+        TRY(array_slice(a, start, MIN(step, a->length - start), &piece, err));
+        upw_status rc = add_piece(w, c, piece, err);
+        array_unref(piece);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+upw_status file_writer_append(file_writer *w, const array *batch, upw_error *err) {
+    ASSERT(batch->child_count == w->schema->root.child_count);
+    if (batch->length > UINT32_MAX - w->rows)
+        return FAIL(err, UPW_LIMIT, "a data file holds at most 2^32 - 1 rows");
+    TRY(file_version_holds_rows(w->output.version, w->schema, batch, err));
+    for (size_t i = 0; i < batch->child_count; i++) {
+        ASSERT(batch->children[i]->type == w->pending[i].field->type);
+        TRY(append_column(w, &w->pending[i], batch->children[i], err));
+    }
+    w->rows += batch->length;
+    return UPW_OK;
+}
+
+upw_status file_writer_add_buffer(file_writer *w, slice data, upw_error *err) {
+    return output_global_buffer(&w->output, data, err);
+}
+
+uint64_t file_writer_rows(const file_writer *w) {
+    return w->rows;
+}
+
+uint64_t file_writer_bytes(const file_writer *w) {
+    uint64_t size = w->output.position;
+    for (size_t i = 0; i < w->schema->root.child_count; i++) size += w->pending[i].size;
+    return size;
+}
+
+/* ---- Finishing ---- */
+
+static upw_status pack_descriptor(const file_writer *w, bytes *out, upw_error *err) {
+    Pb__FileDescriptor m = PB__FILE_DESCRIPTOR__INIT;
+    m.rows = w->rows;
+    pb_pool pool = {0};
+    upw_status rc = fields_to_message(&pool, &w->schema->root, &m.schema, err);
+    if (rc == UPW_OK) rc = pb_pack(&m.base, out, err);
+    pb_pool_free(&pool);
+    return rc;
+}
+
+static upw_status make_ref(const file_writer *w, data_file_ref *ref, upw_error *err) {
+    ref->version = w->output.version;
+    ref->field_count = w->ids.count;
+    TRY(STRDUP(ref->path, w->name, err));
+    TRY(ALLOC(ref->field_ids, w->ids.count, err));
+    TRY(ALLOC(ref->column_indices, w->ids.count, err));
+    for (size_t i = 0; i < w->ids.count; i++) {
+        ref->field_ids[i] = w->ids.at[i];
+        ref->column_indices[i] = (int32_t)i;
+    }
+    return UPW_OK;
+}
+
+upw_status file_writer_finish(file_writer *w, unsigned flags, data_file_ref *out, upw_error *err) {
+    data_file_ref ref = {0};
+    bytes descriptor = {0};
+    upw_status rc;
+    for (size_t i = 0; i < w->schema->root.child_count; i++)
+        CHECK(flush_column(w, &w->pending[i], err));
+    CHECK(pack_descriptor(w, &descriptor, err));
+    CHECK(make_ref(w, &ref, err));
+    CHECK(output_finish(&w->output, bytes_slice(&descriptor), flags, err));
+    ref.size = w->output.position;
+    if (out) {
+        *out = ref;
+        ref = (data_file_ref){0};
+    }
+done:
+    data_file_ref_free(&ref);
+    bytes_free(&descriptor);
+    file_writer_abort(w);
+    return rc;
+}
+
+void file_writer_abort(file_writer *w) {
+    if (!w) return;
+    for (size_t i = 0; w->pending && i < w->schema->root.child_count; i++) {
+        release_parts(&w->pending[i]);
+        mem_free(w->pending[i].parts.at);
+        builder_free(&w->pending[i].tail);
+    }
+    for (size_t i = 0; i < w->leaves.count; i++) leaf_free(&w->leaves.at[i]);
+    output_free(&w->output);
+    mem_free(w->leaves.at);
+    mem_free(w->ids.at);
+    mem_free(w->pending);
+    mem_free(w->name);
+    schema_unref(w->schema);
+    mem_free(w);
+}
