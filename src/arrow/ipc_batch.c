@@ -232,7 +232,7 @@ static upw_status take_children(unpacker *u, const field *f, const foreign_encod
                       &parent->children[0]));
         return take_node(u, f, e->children, &parent->children[1]);
     }
-    for (int64_t i = 0; i < parent->n_children; i++)
+    for (size_t i = 0; e->kind != ARRIVES_AS_DICTIONARY && i < e->child_count; i++)
         TRY(take_node(u, &f->children[i], &e->children[i], &parent->children[i]));
     return UPW_OK;
 }

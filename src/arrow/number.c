@@ -230,6 +230,7 @@ static bool shortest_exactly(double value, precision p, scaled *out) {
         quarter <<= 1 - shift;
         shift = 1;
     }
+    ASSERT(shift < 128);
     uint128 middle = quarter * 4 * significand, one = (uint128)1 << shift;
     uint64_t low = (uint64_t)((middle - quarter * (nearer_below ? 1 : 2) + one - !open) >> shift);
     uint64_t high = (uint64_t)((middle + quarter * 2 - open) >> shift);

@@ -59,7 +59,7 @@ static inline uint8_t next(slice *text) {
 }
 
 /* Takes that character, or the same letter in lower case. */
-static inline bool take(slice *text, char c) {
+static inline bool take(slice *text, uint8_t c) {
     if (!text->size || (text->data[0] != c && (c < 'A' || text->data[0] != (c | 0x20))))
         return false;
     next(text);
@@ -128,7 +128,7 @@ static bool take_timestamp(slice *text, moment *m) {
 }
 
 /* Takes a number and its letter, or leaves the text alone. */
-static bool take_part(slice *text, char letter, int64_t seconds, moment *m) {
+static bool take_part(slice *text, uint8_t letter, int64_t seconds, moment *m) {
     slice rest = *text;
     int64_t count = take_digits(&rest, 1, 18), nanos = 0;
     if (count < 0 || (seconds == 1 && !take_fraction(&rest, &nanos)) || !take(&rest, letter))
