@@ -132,21 +132,6 @@ upw_status meter_rows(meter *m, vector_segment *s, uint32_t position, const uint
     return rc;
 }
 
-size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32_t *rows) {
-    size_t count = 0;
-    uint64_t at = *next;
-    for (; at < end && count + 64 <= FETCH_ROWS; at = (at | 63) + 1) {
-        uint64_t word = mask->passing ? mask->passing[at / 64]
-                        : mask->dead  ? ~mask->dead[at / 64]
-                                      : UINT64_MAX;
-        word >>= at % 64;
-        if (end - at < 64) word &= (UINT64_C(1) << (end - at)) - 1;
-        for (; word; word &= word - 1) rows[count++] = (uint32_t)at + __builtin_ctzll(word);
-    }
-    *next = (uint32_t)MIN(at, end);
-    return count;
-}
-
 /* Measures the admitted rows of `run`, which starts at row `start`. */
 static upw_status scan_run(meter *m, vector_segment *s, uint32_t position, const array *run,
                            uint32_t start, upw_error *err) {
@@ -160,10 +145,9 @@ static upw_status scan_run(meter *m, vector_segment *s, uint32_t position, const
     return UPW_OK;
 }
 
-upw_status meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start,
+upw_status meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start, uint32_t end,
                       upw_error *err) {
-    uint32_t end = s->mask.rows;
-    if (mask_admitted(&s->mask) < end / SPARSE_SHARE) {
+    if (mask_admitted(&s->mask) < s->mask.rows / SPARSE_SHARE) {
         uint32_t rows[FETCH_ROWS];
         for (size_t count; (count = mask_next_rows(&s->mask, &start, end, rows));)
             TRY(meter_rows(m, s, position, rows, count, err));

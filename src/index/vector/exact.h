@@ -27,11 +27,8 @@ static inline float meter_bound(const meter *m) {
 /* Measures up to FETCH_ROWS rows of the segment at `position`. */
 STATUS meter_rows(meter *m, vector_segment *s, uint32_t position, const uint32_t *rows,
                   size_t count, upw_error *err);
-/* Measures the admitted rows from `start` on. */
-STATUS meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start, upw_error *err);
-
-/* Lists admitted rows from `*next` up to `end`, at most FETCH_ROWS of them, and moves `*next` past
- * them. Returns 0 only at the end. */
-size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32_t *rows);
+/* Measures the admitted rows from `start` up to `end`. */
+STATUS meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start, uint32_t end,
+                  upw_error *err);
 
 #endif

@@ -1,25 +1,315 @@
+/* Planning and running a search over many segments.
+ *
+ * 1. Rows that no index serves are measured, which gives a first bound.
+ * 2. Each index, the largest first, is walked or scanned for prospects: rows whose estimate, less
+ *    its noise, is within the bound. The bound tightens as prospects come in.
+ * 3. The most promising prospects are measured, then whichever others could still be hits.
+ * 4. If that leaves fewer than k hits, the walked indexes are scanned instead (V3).
+ * 5. Rows that the indexes could not code are measured. */
 #include "index/vector/exact.h"
+#include "index/vector/walk.h"
+
+enum {
+    FEW_ROWS = 32,     /* Measuring this many costs about as much as coding the query. */
+    SPARE_EF = 10,     /* By default a walk expands at least k and this many more, */
+    WIDEST_EF = 320,   /* and at most 4 k and this many more, but for noise. */
+    BEAM_SPARE = 2048, /* Room for detours, and for what noise cannot tell from a hit. */
+    MOST_WALKED_EF = 16384,
+    /* A walk costs about as much as scanning WALK_START + WALK_STEP * ef codes, divided by the
+     * share of its nodes that are admitted. */
+    WALK_START = 100,
+    WALK_STEP = 12,
+};
+
+/* How far beyond the kth distance a default walk looks, as a share of it. */
+#define SLACK_SHARE 0.15f
+/* The noise allowed for, in standard deviations. A miss costs a little recall, but with a range it
+ * could leave a result short, so there it is made all but impossible. */
+#define DEVIATIONS 2.5f
+#define RANGE_DEVIATIONS 6.0f
+
+typedef struct {
+    float floor, ceiling; /* Its distance is very likely between these. */
+    uint32_t segment, row;
+} prospect;
+
+typedef struct {
+    const vector_query *query;
+    vector_segment *segments;
+    uint32_t count;
+    meter meter;
+    size_t wanted; /* k, times the refine factor. */
+    size_t ef;
+    float deviations;
+    probe probe;
+    walker walker;
+    VEC(prospect) prospects; /* Those of a segment lie together. */
+    top_hits ceilings;       /* The `wanted` lowest among prospects that are not too near. */
+} search;
 
 const char *vector_method_name(vector_method method) {
     static const char *const names[] = {"skipped", "exact scan", "code scan", "graph walk"};
     return names[method];
 }
 
+/* ---- Planning ---- */
+
+static bool uses_index(const vector_segment *s) {
+    return s->method == VECTOR_CODE_SCAN || s->method == VECTOR_GRAPH_WALK;
+}
+
+/* The rows that the segment's plan leaves to its index. */
+static uint32_t indexed_rows(const vector_segment *s) {
+    return uses_index(s) ? MIN(s->mask.rows, s->index->header.rows) : 0;
+}
+
+/* How many of the index's rows are admitted, supposing them evenly spread. */
+static uint64_t admitted_in_index(const vector_segment *s) {
+    return (uint64_t)mask_admitted(&s->mask) * MIN(s->mask.rows, s->index->header.rows) /
+           s->mask.rows;
+}
+
+static vector_method plan(const search *q, const vector_segment *s) {
+    if (!s->vectors || !q->wanted || !mask_admitted(&s->mask)) return VECTOR_SKIPPED;
+    const vector_space *space = &q->meter.space;
+    const index_header *h = s->index ? &s->index->header : NULL;
+    if (!h || q->query->exact || q->meter.directionless || h->metric != space->metric ||
+        h->dimension != space->dimension)
+        return VECTOR_EXACT_SCAN;
+    uint64_t admitted = admitted_in_index(s);
+    if (admitted <= FEW_ROWS || (admitted / 2 <= q->wanted && !q->query->has_upper))
+        return VECTOR_EXACT_SCAN;
+    if (q->ef > MOST_WALKED_EF) return VECTOR_CODE_SCAN;
+    /* A graph for dot products leads to the greatest ones only. */
+    if (h->metric == UPW_METRIC_DOT && q->query->has_lower) return VECTOR_CODE_SCAN;
+    uint64_t walk_cost = (WALK_START + WALK_STEP * q->ef) * h->rows / admitted;
+    return walk_cost < admitted ? VECTOR_GRAPH_WALK : VECTOR_CODE_SCAN;
+}
+
+static upw_status start(search *q, top_hits *top, upw_error *err) {
+    const vector_query *query = q->query;
+    const field *first = NULL;
+    for (uint32_t i = 0; i < q->count; i++) {
+        const column *c = q->segments[i].vectors;
+        if (!c) continue;
+        if (!first) TRY(meter_init(&q->meter, query, first = c->field, top, err));
+        if (c->field != first && !field_same_type(c->field, first))
+            return FAIL(err, UPW_INVALID, "column '%s' differs in type between segments",
+                        first->name);
+    }
+    q->wanted = q->ceilings.k = MIN(top->k, UINT32_MAX) * MAX(query->refine_factor, 1);
+    q->ef = query->ef ? MAX(query->ef, q->wanted) : q->wanted + SPARE_EF;
+    /* No distance but a dot product's is negative, so a range from zero has no lower end. */
+    if (q->meter.least <= 0 && q->meter.space.metric != UPW_METRIC_DOT) q->meter.least = -INFINITY;
+    q->deviations = query->has_upper || q->meter.least > -INFINITY ? RANGE_DEVIATIONS : DEVIATIONS;
+    for (uint32_t i = 0; i < q->count; i++) {
+        vector_segment *s = &q->segments[i];
+        s->codes_compared = s->rows_measured = 0;
+        s->method = plan(q, s);
+    }
+    return UPW_OK;
+}
+
+/* ---- Finding prospects ---- */
+
+static float shared_bound(const search *q) {
+    return MIN(meter_bound(&q->meter), top_hits_bound(&q->ceilings));
+}
+
+static prospect appraise(const search *q, uint32_t position, uint32_t row, float estimate) {
+    float margin = q->deviations * probe_noise(&q->probe, row, estimate);
+    return (prospect){estimate - margin, estimate + margin, position, row};
+}
+
+static bool could_be_hit(const search *q, prospect p) {
+    return p.floor <= shared_bound(q) && p.ceiling >= q->meter.least;
+}
+
+static upw_status add_prospect(search *q, prospect p, upw_error *err) {
+    TRY(VEC_PUSH(q->prospects, p, err));
+    if (p.floor < q->meter.least) return UPW_OK;
+    return top_hits_offer(&q->ceilings, (hit){p.ceiling, p.segment, p.row}, err);
+}
+
+static upw_status scan_codes(search *q, uint32_t position, upw_error *err) {
+    vector_segment *s = &q->segments[position];
+    s->method = VECTOR_CODE_SCAN;
+    uint32_t rows[FETCH_ROWS], next = 0, end = indexed_rows(s);
+    float estimates[FETCH_ROWS];
+    for (size_t count; (count = mask_next_rows(&s->mask, &next, end, rows));) {
+        probe_estimate(&q->probe, rows, count, estimates);
+        s->codes_compared += count;
+        for (size_t i = 0; i < count; i++) {
+            prospect p = appraise(q, position, rows[i], estimates[i]);
+            if (could_be_hit(q, p)) TRY(add_prospect(q, p, err));
+        }
+    }
+    return UPW_OK;
+}
+
+/* Ties go to the lower row, so only a node's first `wanted` admitted twins matter. */
+static upw_status harvest(search *q, uint32_t position, const beam *b, upw_error *err) {
+    const vector_segment *s = &q->segments[position];
+    for (size_t i = 0; i < b->count; i++) {
+        prospect p = appraise(q, position, b->at[i].row, b->at[i].cost);
+        if (!could_be_hit(q, p)) continue;
+        for (size_t added = 0; p.row != NO_ROW && added < q->wanted;
+             p.row = index_next_twin(s->index, p.row, s->mask.rows)) {
+            if (!mask_admits(&s->mask, p.row)) continue;
+            TRY(add_prospect(q, p, err));
+            added++;
+        }
+    }
+    return UPW_OK;
+}
+
+static walk_goal goal_for(const search *q, const vector_segment *s) {
+    const index_header *h = &s->index->header;
+    bool admits_all = mask_admitted(&s->mask) == s->mask.rows && s->mask.rows >= h->rows;
+    walk_goal goal = {.ef = q->ef,
+                      .k = q->wanted,
+                      .bound = shared_bound(q),
+                      .deviations = q->deviations,
+                      .mask = admits_all ? NULL : &s->mask,
+                      .has_least = q->meter.least > -INFINITY,
+                      .least = q->meter.least,
+                      .budget = admitted_in_index(s)};
+    if (q->query->ef) return goal;
+    goal.widest = 4 * q->wanted + WIDEST_EF;
+    /* A dot product has no natural zero, so its slack is a share of a typical one instead. */
+    if (h->metric == UPW_METRIC_DOT)
+        goal.slack = SLACK_SHARE / 2 * sqrtf(q->probe.squares) * h->spread;
+    else
+        goal.slack_share = SLACK_SHARE;
+    return goal;
+}
+
+static upw_status make_walker(search *q, upw_error *err) {
+    uint32_t rows = 0;
+    for (uint32_t i = 0; i < q->count; i++)
+        if (q->segments[i].method == VECTOR_GRAPH_WALK)
+            rows = MAX(rows, q->segments[i].index->header.rows);
+    return walker_init(&q->walker, rows, 4 * q->ef + BEAM_SPARE, err);
+}
+
+static upw_status walk_graph(search *q, uint32_t position, upw_error *err) {
+    vector_segment *s = &q->segments[position];
+    walker *w = &q->walker;
+    if (!w->visited) TRY(make_walker(q, err));
+    walk_goal goal = goal_for(q, s);
+    walk_begin(w, s->index, &q->probe, &goal);
+    walk_descend(w, 0);
+    bool finished = walk_level(w, 0);
+    s->codes_compared += w->estimates;
+    if (!finished) return scan_codes(q, position, err);
+    TRY(harvest(q, position, &w->found, err));
+    return goal.has_least ? harvest(q, position, &w->detours, err) : UPW_OK;
+}
+
+static upw_status consult_index(search *q, uint32_t position, bool may_walk, upw_error *err) {
+    vector_segment *s = &q->segments[position];
+    if (!q->probe.memory) TRY(probe_init(&q->probe, &q->meter.space, err));
+    if (!probe_set_query(&q->probe, &s->index->table, q->meter.query)) {
+        uint32_t end = indexed_rows(s);
+        s->method = VECTOR_EXACT_SCAN;
+        return meter_scan(&q->meter, s, position, 0, end, err);
+    }
+    if (may_walk && s->method == VECTOR_GRAPH_WALK) return walk_graph(q, position, err);
+    return scan_codes(q, position, err);
+}
+
+/* ---- Measuring them ---- */
+
+/* Measures the prospects whose ceiling is at most `cut`, or else the others that could be hits. */
+static upw_status measure_prospects(search *q, float cut, bool promising, upw_error *err) {
+    const prospect *all = q->prospects.at;
+    for (size_t i = 0; i < q->prospects.count;) {
+        uint32_t rows[FETCH_ROWS], position = all[i].segment;
+        size_t count = 0;
+        float bound = meter_bound(&q->meter);
+        for (; i < q->prospects.count && all[i].segment == position && count < FETCH_ROWS; i++) {
+            rows[count] = all[i].row;
+            count +=
+                promising ? all[i].ceiling <= cut : all[i].ceiling > cut && all[i].floor <= bound;
+        }
+        if (count) TRY(meter_rows(&q->meter, &q->segments[position], position, rows, count, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status rerank(search *q, upw_error *err) {
+    float cut = top_hits_bound(&q->ceilings);
+    TRY(measure_prospects(q, cut, true, err));
+    TRY(measure_prospects(q, cut, false, err));
+    q->prospects.count = q->ceilings.hits.count = 0;
+    return UPW_OK;
+}
+
+static upw_status consult_indexes(search *q, upw_error *err) {
+    uint32_t largest = 0;
+    for (uint32_t i = 1; i < q->count; i++)
+        if (indexed_rows(&q->segments[i]) > indexed_rows(&q->segments[largest])) largest = i;
+    for (uint32_t i = 0; i < q->count; i++) {
+        uint32_t position = (largest + i) % q->count;
+        if (uses_index(&q->segments[position])) TRY(consult_index(q, position, true, err));
+    }
+    return rerank(q, err);
+}
+
+static upw_status rescan_walked(search *q, upw_error *err) {
+    /* The scans will find the walks' hits again. The heap is rebuilt in place without them. */
+    top_hits *top = q->meter.top;
+    size_t count = top->hits.count;
+    top->hits.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        hit h = top->hits.at[i];
+        const vector_segment *s = &q->segments[h.segment];
+        if (s->method != VECTOR_GRAPH_WALK || h.row >= indexed_rows(s))
+            TRY(top_hits_insert(top, h, err));
+    }
+    for (uint32_t i = 0; i < q->count; i++)
+        if (q->segments[i].method == VECTOR_GRAPH_WALK) TRY(consult_index(q, i, false, err));
+    return rerank(q, err);
+}
+
+static upw_status measure_odd_rows(search *q, uint32_t position, upw_error *err) {
+    vector_segment *s = &q->segments[position];
+    if (!uses_index(s) || !s->index->header.odd_rows) return UPW_OK;
+    /* For cosine these are the zero vectors, at distance 1, and rows that are never hits. */
+    if (q->meter.space.metric == UPW_METRIC_COSINE && meter_bound(&q->meter) < 1) return UPW_OK;
+    row_mask odd = {.rows = indexed_rows(s), .passing = s->index->odd};
+    uint32_t rows[FETCH_ROWS], next = 0;
+    for (size_t count; (count = mask_next_rows(&odd, &next, odd.rows, rows));) {
+        size_t admitted = 0;
+        for (size_t i = 0; i < count; i++)
+            if (mask_admits(&s->mask, rows[i])) rows[admitted++] = rows[i];
+        TRY(meter_rows(&q->meter, s, position, rows, admitted, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status run(search *q, upw_error *err) {
+    for (uint32_t i = 0; i < q->count; i++) {
+        vector_segment *s = &q->segments[i];
+        if (s->method != VECTOR_SKIPPED)
+            TRY(meter_scan(&q->meter, s, i, indexed_rows(s), s->mask.rows, err));
+    }
+    TRY(consult_indexes(q, err));
+    if (q->meter.top->hits.count < q->meter.top->k) TRY(rescan_walked(q, err));
+    for (uint32_t i = 0; i < q->count; i++) TRY(measure_odd_rows(q, i, err));
+    return UPW_OK;
+}
+
 upw_status vector_search(const vector_query *query, vector_segment *segments, size_t count,
                          top_hits *top, upw_error *err) {
-    upw_status rc = UPW_OK;
-    meter m = {0};
-    for (uint32_t i = 0; i < count; i++) {
-        vector_segment *s = &segments[i];
-        s->method = VECTOR_SKIPPED;
-        s->codes_compared = s->rows_measured = 0;
-        if (!s->vectors) continue;
-        if (!m.top) CHECK(meter_init(&m, query, s->vectors->field, top, err));
-        if (!top->k || !mask_admitted(&s->mask)) continue;
-        s->method = VECTOR_EXACT_SCAN;
-        CHECK(meter_scan(&m, s, i, 0, err));
-    }
-done:
-    meter_free(&m);
+    ASSERT(count <= UINT32_MAX && top->hits.count == 0);
+    search q = {.query = query, .segments = segments, .count = (uint32_t)count};
+    upw_status rc = start(&q, top, err);
+    if (rc == UPW_OK && q.meter.top) rc = run(&q, err);
+    meter_free(&q.meter);
+    probe_free(&q.probe);
+    walker_free(&q.walker);
+    mem_free(q.prospects.at);
+    mem_free(q.ceilings.hits.at);
     return rc;
 }

@@ -79,3 +79,18 @@ upw_status space_fetch(const vector_space *s, column *c, const uint32_t *rows, s
         if (!out[i]) out[i] = space_row(s, *copies, copy++);
     return UPW_OK;
 }
+
+size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32_t *rows) {
+    size_t count = 0;
+    uint64_t at = *next;
+    for (; at < end && count + 64 <= FETCH_ROWS; at = (at | 63) + 1) {
+        uint64_t word = mask->passing ? mask->passing[at / 64]
+                        : mask->dead  ? ~mask->dead[at / 64]
+                                      : UINT64_MAX;
+        word >>= at % 64;
+        if (end - at < 64) word &= (UINT64_C(1) << (end - at)) - 1;
+        for (; word; word &= word - 1) rows[count++] = (uint32_t)at + __builtin_ctzll(word);
+    }
+    *next = (uint32_t)MIN(at, end);
+    return count;
+}

@@ -43,4 +43,8 @@ enum { FETCH_ROWS = 256 };
 STATUS space_fetch(const vector_space *s, column *c, const uint32_t *rows, size_t count,
                    const uint8_t **out, array **copies, upw_error *err);
 
+/* Lists admitted rows from `*next` up to `end`, at most FETCH_ROWS of them, and moves `*next` past
+ * them. Returns 0 only at the end. */
+size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32_t *rows);
+
 #endif

@@ -77,8 +77,8 @@ typedef struct vector_query {
     bool has_lower, has_upper; /* Only rows with lower <= distance < upper qualify. */
     float lower, upper;
     bool exact;             /* Use no index. */
-    uint32_t ef;            /* Candidates that a graph walk keeps; 0 for the default. */
-    uint32_t refine_factor; /* Measure this many times k candidates exactly; 0 for as needed. */
+    uint32_t ef;            /* Candidates that a graph walk keeps; 0 fits it to the query. */
+    uint32_t refine_factor; /* Measure at least this many times k candidates exactly. */
 } vector_query;
 
 typedef enum {
@@ -103,7 +103,8 @@ typedef struct vector_segment {
     uint64_t codes_compared, rows_measured;
 } vector_segment;
 
-/* Offers the nearest rows to `top`, unsorted; a hit's segment is its position in `segments`.
+/* Fills the empty `top`, unsorted; a hit's segment is its position in `segments`, whose columns
+ * have one type.
  * A query of the wrong dimension, or with a value that is not finite, is UPW_INVALID. */
 STATUS vector_search(const vector_query *query, vector_segment *segments, size_t count,
                      top_hits *top, upw_error *err);

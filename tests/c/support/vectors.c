@@ -1,7 +1,5 @@
 #include "support/vectors.h"
 
-#include <stdlib.h>
-
 enum { LATENT = 12 };
 
 void set_init(vector_set *s, size_t rows, size_t dimension) {
@@ -13,6 +11,7 @@ void set_init(vector_set *s, size_t rows, size_t dimension) {
 }
 
 void set_free(vector_set *s) {
+    vector_index_unref(s->index);
 
     column_free(s->column);
     field_free(&s->field);
@@ -126,6 +125,27 @@ void set_seal(vector_set *s, type_id item, size_t page_rows) {
     s->column = &paged->base;
 }
 
+static bool count_rows(void *context, size_t rows) {
+    atomic_fetch_add((atomic_size_t *)context, rows);
+    return true;
+}
+
+void set_index(vector_set *s, vector_options options, size_t rows, const vector_input *inputs,
+               size_t input_count, unsigned threads) {
+    atomic_size_t told = 0;
+    column *all = s->column;
+    size_t length = all->rows;
+    buffer *built;
+    all->rows = rows;
+    OK(vector_index_build(&options, all, inputs, input_count,
+                          &(build_control){threads, count_rows, &told}, &built, &test_err));
+    all->rows = length;
+    assert_int_equal(told, rows);
+    vector_index_unref(s->index);
+    OK(vector_index_open(built, 0, &s->index, &test_err));
+    buffer_unref(built);
+}
+
 vector_segment set_segment(vector_set *s) {
     row_mask mask = {.rows = (uint32_t)s->rows};
     mask.dead_count = (uint32_t)bits_count(s->dead, 0, s->rows);
@@ -225,4 +245,21 @@ double check_search(vector_query query, size_t k, vector_set *sets, size_t count
     mem_free(wanted.hits.at);
     mem_free(bits);
     return got.hits.count ? (double)right / (double)got.hits.count : 1;
+}
+
+double mean_recall(vector_query query, size_t queries, const float *offset, vector_set *sets,
+                   size_t count, vector_segment *segments) {
+    uint64_t seed = test_setting("UPWELL_SEED", 1) + 1000;
+    float *values;
+    OK(ALLOC(values, sets->dimension, &test_err));
+    query.values = values;
+    query.dimension = sets->dimension;
+    double sum = 0;
+    for (size_t i = 0; i < queries; i++) {
+        random_embedding(&seed, values, query.dimension);
+        for (size_t j = 0; offset && j < query.dimension; j++) values[j] += offset[j];
+        sum += check_search(query, 10, sets, count, segments);
+    }
+    mem_free(values);
+    return sum / (double)queries;
 }

@@ -34,6 +34,9 @@ void random_rows(uint64_t *bits, size_t rows, double share, uint64_t *seed);
 /* Makes the column, first rounding the values to what the item type holds. With `page_rows` it is
  * read in pages of that many rows and cannot be peeked at, like a compressed one. */
 void set_seal(vector_set *s, type_id item, size_t page_rows);
+/* Indexes the sealed set's first `rows` rows, in place of any earlier index. */
+void set_index(vector_set *s, vector_options options, size_t rows, const vector_input *inputs,
+               size_t input_count, unsigned threads);
 /* The set as a segment, with its dead rows, filter and index. */
 vector_segment set_segment(vector_set *s);
 
@@ -42,5 +45,8 @@ vector_segment set_segment(vector_set *s);
  */
 double check_search(vector_query query, size_t k, vector_set *sets, size_t count,
                     vector_segment *segments);
+/* The mean of check_search over `queries` embeddings, each moved by `offset` if that is given. */
+double mean_recall(vector_query query, size_t queries, const float *offset, vector_set *sets,
+                   size_t count, vector_segment *segments);
 
 #endif

@@ -1,0 +1,336 @@
+/* Building an index: give each row its level, code the rows, carry over what can be kept of the
+ * largest earlier graph, insert the other nodes, and see that every node can be reached.
+ *
+ * Rows are always coded afresh, which costs far less than linking them. So the centre and the code
+ * width follow the data as it drifts. */
+#include <sys/mman.h>
+
+#include "base/hash.h"
+#include "index/vector/encode.h"
+#include "index/vector/link.h"
+
+enum {
+    LINK_TASK_ROWS = 64,
+    COARSE_DIMENSION = 65, /* Below this, a fine code fits a cache line. */
+    HUGE_PAGE_BYTES = 2 << 20,
+};
+
+/* Coarse codes need this encoder_clarity, or half as much again to take over from fine ones, so
+ * that a growing index does not swing between the two. */
+#define LEAST_CLARITY 3.0f
+/* Links that were chosen on a grid this many times coarser than a row's new one are not kept. */
+#define STALE_SCALE 3
+
+typedef struct {
+    vector_options options;
+    vector_space space;
+    const build_control *control;
+    unsigned threads;
+    uint32_t rows;
+    buffer *result;
+    vector_index index; /* A view of `result`. */
+    uint32_t *towers;
+    uint64_t *nodes;
+    donor donor;
+    code_table link_table;
+    code_factors *inverted;
+    mutex *locks;
+    linker *linkers;
+    uint32_t *queue; /* The rows that the tasks of the current step share out. */
+    size_t queued;
+} build;
+
+static void build_free(build *b) {
+    for (unsigned i = 0; b->linkers && i < b->threads; i++) linker_free(&b->linkers[i]);
+    buffer_unref(b->result);
+    mem_free(b->towers);
+    mem_free(b->nodes);
+    mem_free(b->donor.moved);
+    mem_free(b->inverted);
+    mem_free(b->locks);
+    mem_free(b->linkers);
+    mem_free(b->queue);
+}
+
+/* ---- The donor ---- */
+
+static uint32_t kept_among(const vector_input *in, uint32_t rows) {
+    return rows - (in->dropped ? (uint32_t)bits_count(in->dropped, 0, rows) : 0);
+}
+
+/* Mending a graph that has lost more than half its nodes is no cheaper than building one. */
+static bool worth_mending(size_t kept, size_t before) {
+    return kept && 2 * kept >= before;
+}
+
+/* The rows whose links the input could give. */
+static uint32_t reusable_rows(const build *b, const vector_input *in) {
+    if (!in->index || in->index->header.dimension != b->space.dimension) return 0;
+    vector_options theirs = vector_index_options(in->index);
+    if (vector_options_fingerprint(&theirs) != vector_options_fingerprint(&b->options)) return 0;
+    uint32_t indexed = in->index->header.rows, kept = kept_among(in, MIN(in->rows, indexed));
+    return worth_mending(kept, indexed) ? kept : 0;
+}
+
+static upw_status choose_donor(build *b, const vector_input *inputs, size_t count, upw_error *err) {
+    const vector_input *best = NULL;
+    uint64_t start = 0, best_start = 0, most = 0;
+    for (const vector_input *in = inputs; count; in++, count--) {
+        uint32_t reusable = reusable_rows(b, in);
+        if (reusable > most) {
+            best = in;
+            best_start = start;
+            most = reusable;
+        }
+        start += kept_among(in, in->rows);
+        if (count == 1 && start != b->rows)
+            return FAIL(err, UPW_INVALID, "the inputs keep %llu rows, but the column has %u",
+                        (unsigned long long)start, b->rows);
+    }
+    if (!best) return UPW_OK;
+    b->donor.index = best->index;
+    TRY(ALLOC(b->donor.moved, best->index->header.rows, err));
+    for (uint32_t old = 0; old < best->index->header.rows; old++) {
+        bool kept = old < best->rows && !(best->dropped && bit_get(best->dropped, old));
+        b->donor.moved[old] = kept ? (uint32_t)best_start++ : NO_ROW;
+    }
+    return UPW_OK;
+}
+
+static uint32_t donor_rows(const build *b) {
+    return b->donor.index ? b->donor.index->header.rows : 0;
+}
+
+/* Queues the donor's rows that are nodes in both graphs and whose links are still good. */
+static void queue_donated(build *b) {
+    const vector_index *from = b->donor.index;
+    uint32_t *moved = b->donor.moved, linked = 0;
+    b->queued = 0;
+    for (uint32_t old = 0; old < donor_rows(b); old++) {
+        uint32_t row = moved[old];
+        bool was_node = *index_links(from, old, 0) != NO_ROW;
+        linked += was_node;
+        if (was_node && row != NO_ROW && bit_get(b->nodes, row) &&
+            from->table.factors[old].scale <= STALE_SCALE * b->index.table.factors[row].scale)
+            b->queue[b->queued++] = old;
+        else
+            moved[old] = NO_ROW;
+    }
+    if (!worth_mending(b->queued, linked)) b->queued = 0;
+}
+
+/* ---- Levels and codes ---- */
+
+/* One node in m of each level is on the next as well. The donor's rows keep their levels. */
+static upw_status assign_levels(build *b, upw_error *err) {
+    TRY(NEW(b->towers, (size_t)b->rows + 1, err));
+    uint32_t *levels = b->towers + 1;
+    uint64_t seed = hash_u64(b->rows);
+    for (uint32_t row = 0; row < b->rows; row++)
+        while (levels[row] < MAX_LEVEL && random_next(&seed) % b->options.m == 0) levels[row]++;
+    for (uint32_t old = 0; old < donor_rows(b); old++)
+        if (b->donor.moved[old] != NO_ROW)
+            levels[b->donor.moved[old]] = index_level(b->donor.index, old);
+    for (uint32_t row = 0; row < b->rows; row++)
+        if (__builtin_add_overflow(levels[row], b->towers[row], &levels[row]))
+            return FAIL(err, UPW_LIMIT, "too many rows for one vector index");
+    return UPW_OK;
+}
+
+/* A walk jumps all over the index, so with small pages it would mostly wait for the TLB. */
+static void ask_for_huge_pages(buffer *b) {
+#ifdef MADV_HUGEPAGE
+    size_t skip = -(uintptr_t)b->data % HUGE_PAGE_BYTES;
+    if (b->size >= skip + HUGE_PAGE_BYTES)
+        madvise(b->data + skip, (b->size - skip) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                MADV_HUGEPAGE);
+#else
+    (void)b;
+#endif
+}
+
+/* Makes the result, complete but for its links, entry and header. */
+static upw_status encode_with(build *b, encoder *e, uint32_t bits, upw_error *err) {
+    vector_index *x = &b->index;
+    x->header = index_header_for(&b->options, (uint32_t)b->space.dimension, bits, b->rows);
+    x->header.upper_lists = b->towers[b->rows];
+    buffer_unref(b->result);
+    b->result = NULL;
+    TRY(buffer_new(index_size(&x->header), &b->result, err));
+    ask_for_huge_pages(b->result);
+    memset(b->result->data, 0, b->result->size);
+    index_attach(x, b->result->data);
+    memcpy(x->towers, b->towers, ((size_t)b->rows + 1) * sizeof *x->towers);
+    memset(x->links, 0xff, b->rows * index_width(x, 0) * sizeof *x->links);
+    memset(x->upper, 0xff, x->header.upper_lists * index_width(x, 1) * sizeof *x->upper);
+    memset(b->nodes, 0, bit_words(b->rows) * sizeof *b->nodes);
+    TRY(encoder_run(e, x, err));
+    return encoder_find_nodes(e, b->nodes, err);
+}
+
+/* Uses the smallest codes that tell this data's near neighbours apart. */
+static upw_status encode_rows(build *b, encoder *e, upw_error *err) {
+    if (b->space.metric == UPW_METRIC_HAMMING) return encode_with(b, e, BITS_BINARY, err);
+    if (b->space.dimension >= COARSE_DIMENSION) {
+        float clarity;
+        TRY(encode_with(b, e, BITS_COARSE, err));
+        TRY(encoder_clarity(e, b->nodes, &clarity, err));
+        bool was_fine = b->donor.index && b->donor.index->header.bits == BITS_FINE;
+        if (clarity >= (was_fine ? 1.5f : 1) * LEAST_CLARITY) return UPW_OK;
+    }
+    return encode_with(b, e, BITS_FINE, err);
+}
+
+/* ---- Links ---- */
+
+/* The greatest dot products belong to the outermost rows, which a graph of near neighbours serves
+ * worst. So for that metric, link the rows as they lie once inverted in the unit sphere. */
+static upw_status invert_codes(build *b, upw_error *err) {
+    TRY(ALLOC(b->inverted, b->rows, err));
+    for (uint32_t row = 0; row < b->rows; row++) {
+        code_factors f = b->index.table.factors[row];
+        b->inverted[row] = f.squares > 0 ? (code_factors){1 / f.squares, f.scale / f.squares} : f;
+    }
+    b->link_table.factors = b->inverted;
+    return UPW_OK;
+}
+
+static upw_status prepare_linkers(build *b, upw_error *err) {
+    b->link_table = b->index.table;
+    if (b->space.metric == UPW_METRIC_DOT) TRY(invert_codes(b, err));
+    TRY(ALLOC(b->queue, b->rows, err));
+    TRY(ALLOC(b->locks, LINK_LOCKS, err));
+    for (size_t i = 0; i < LINK_LOCKS; i++) mutex_init(&b->locks[i]);
+    TRY(NEW(b->linkers, b->threads, err));
+    for (unsigned i = 0; i < b->threads; i++)
+        TRY(linker_init(&b->linkers[i], &b->space, &b->index, &b->link_table, b->locks, err));
+    return UPW_OK;
+}
+
+static size_t task_size(const build *b, size_t task) {
+    return MIN(LINK_TASK_ROWS, b->queued - task * LINK_TASK_ROWS);
+}
+
+static upw_status mend_task(void *context, size_t task, unsigned worker, upw_error *err) {
+    build *b = context;
+    for (size_t i = 0; i < task_size(b, task); i++)
+        link_mend(&b->linkers[worker], &b->donor, b->queue[task * LINK_TASK_ROWS + i]);
+    return build_advance(b->control, task_size(b, task), err);
+}
+
+static upw_status insert_task(void *context, size_t task, unsigned worker, upw_error *err) {
+    build *b = context;
+    for (size_t i = 0; i < task_size(b, task); i++)
+        link_insert(&b->linkers[worker], b->queue[task * LINK_TASK_ROWS + i]);
+    return build_advance(b->control, task_size(b, task), err);
+}
+
+static upw_status run_queue(build *b, parallel_task *task, upw_error *err) {
+    return parallel_for(b->threads, (b->queued + LINK_TASK_ROWS - 1) / LINK_TASK_ROWS, task, b,
+                        err);
+}
+
+static bool outranks_entry(const vector_index *x, uint32_t row) {
+    return x->header.entry == NO_ROW || index_level(x, row) > index_level(x, x->header.entry);
+}
+
+/* Sets the bits of the nodes that it links. */
+static upw_status link_donated(build *b, uint64_t *linked, upw_error *err) {
+    queue_donated(b);
+    for (size_t i = 0; i < b->queued; i++) {
+        uint32_t row = b->donor.moved[b->queue[i]];
+        link_copy(&b->index, &b->donor, b->queue[i]);
+        bit_set(linked, row);
+        if (outranks_entry(&b->index, row)) b->index.header.entry = row;
+    }
+    return run_queue(b, mend_task, err);
+}
+
+/* Inserts in random order, since rows that arrive sorted or in clusters make a worse graph. Those
+ * that become the entry go first, so that it stands still for the threads. */
+static upw_status link_others(build *b, const uint64_t *linked, upw_error *err) {
+    vector_index *x = &b->index;
+    uint64_t seed = b->rows;
+    b->queued = 0;
+    for (uint32_t row = 0; row < b->rows; row++) {
+        if (!bit_get(b->nodes, row) || bit_get(linked, row)) continue;
+        if (outranks_entry(x, row)) {
+            if (x->header.entry != NO_ROW) link_insert(b->linkers, row);
+            x->header.entry = row;
+            continue;
+        }
+        size_t at = random_next(&seed) % (b->queued + 1);
+        b->queue[b->queued] = row;
+        b->queue[b->queued++] = b->queue[at];
+        b->queue[at] = row;
+    }
+    return run_queue(b, insert_task, err);
+}
+
+static upw_status link_nodes(build *b, upw_error *err) {
+    upw_status rc;
+    uint64_t *linked = NULL;
+    CHECK(prepare_linkers(b, err));
+    CHECK(NEW(linked, bit_words(b->rows), err));
+    CHECK(link_donated(b, linked, err));
+    size_t reported = b->queued;
+    CHECK(link_others(b, linked, err));
+    reported += b->queued;
+    if (b->index.header.entry != NO_ROW) CHECK(link_strays(b->linkers, b->nodes, b->control, err));
+    rc = build_advance(b->control, b->rows - reported, err);
+done:
+    mem_free(linked);
+    return rc;
+}
+
+static unsigned useful_threads(unsigned threads, size_t rows) {
+    return (unsigned)MIN(MAX(threads, 1), rows / LINK_TASK_ROWS + 1);
+}
+
+upw_status vector_index_build(const vector_options *options, column *vectors,
+                              const vector_input *inputs, size_t input_count,
+                              const build_control *control, buffer **out, upw_error *err) {
+    if (vectors->rows > MAX_INDEX_ROWS)
+        return FAIL(err, UPW_LIMIT, "a vector index holds at most %d rows", MAX_INDEX_ROWS);
+    upw_status rc;
+    encoder e = {0};
+    build b = {.options = *options,
+               .control = control,
+               .threads = useful_threads(control->threads, vectors->rows),
+               .rows = (uint32_t)vectors->rows};
+    CHECK(vector_options_check(&b.options, vectors->field, err));
+    CHECK(space_init(&b.space, vectors->field, b.options.metric, err));
+    CHECK(choose_donor(&b, inputs, input_count, err));
+    CHECK(assign_levels(&b, err));
+    CHECK(NEW(b.nodes, bit_words(b.rows), err));
+    CHECK(encoder_init(&e, &b.space, vectors, control, b.threads, err));
+    CHECK(encode_rows(&b, &e, err));
+    encoder_free(&e);
+    CHECK(link_nodes(&b, err));
+    memcpy(b.result->data, &b.index.header, sizeof b.index.header);
+    *out = b.result;
+    b.result = NULL;
+done:
+    encoder_free(&e);
+    build_free(&b);
+    return rc;
+}
+
+size_t vector_index_build_bytes(const vector_options *options, const field *f, size_t rows,
+                                unsigned threads) {
+    rows = MIN(rows, MAX_INDEX_ROWS);
+    uint32_t bits = options->metric == UPW_METRIC_HAMMING ? BITS_BINARY : BITS_FINE;
+    index_header header = index_header_for(options, (uint32_t)f->size, bits, (uint32_t)rows);
+    header.upper_lists = (uint32_t)MIN(2 * rows / (options->m - 1) + 64, UINT32_MAX);
+    /* Towers, a donor's map of up to twice the rows, bit sets, and then either the hashes and their
+     * table, or the inverted factors, the queue and a stack. */
+    size_t per_row = 4 + 8 + 1 + 16;
+    /* The sample, twice where it must be copied out of the column. */
+    size_t vector_bytes = (size_t)f->size * sizeof(float);
+    size_t shared = 3 * MIN(rows, SAMPLE_ROWS) * vector_bytes + LINK_LOCKS * sizeof(mutex);
+    /* A visited set, two probes, and the candidates. */
+    size_t per_thread =
+        rows / 8 + 3 * vector_bytes + 32 * (options->ef_construction + 2 * MAX_LINKS);
+    return index_size(&header) + rows * per_row + shared +
+           useful_threads(threads, rows) * per_thread;
+}

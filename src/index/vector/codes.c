@@ -1,0 +1,234 @@
+#include "index/vector/codes.h"
+
+#include "base/hash.h"
+
+/* Squared lengths within which the estimates' float32 arithmetic neither overflows nor vanishes. */
+#define LEAST_SQUARES 1e-16f
+#define MOST_SQUARES 1e18f
+/* The error of that arithmetic, as a share of the terms that it adds up. */
+#define ROUNDING 3e-7f
+
+enum { QUERY_LEVEL = 127, ESTIMATE_ROWS = 256 };
+
+size_t code_size(uint32_t dimension, uint32_t bits) {
+    if (bits == BITS_BINARY) return dimension;
+    return round_up(bits == BITS_COARSE ? (dimension + 1) / 2 : dimension, CODE_BLOCK);
+}
+
+/* Room for the levels of either kind of code. */
+static size_t level_count(size_t dimension) {
+    return round_up(dimension, 2 * CODE_BLOCK);
+}
+
+static float middle_level(const code_table *t) {
+    return (float)((1 << t->bits) - 1) / 2;
+}
+
+/* ---- The rotation: random signs and a Hadamard transform, on the first and then the last
+ * power-of-two block of items. The two blocks overlap, and cover the vector. ---- */
+
+static size_t rotation_block(uint32_t dimension) {
+    return (size_t)1 << (31 - __builtin_clz(dimension));
+}
+
+size_t rotation_signs(uint32_t dimension) {
+    return 2 * rotation_block(dimension);
+}
+
+void rotation_init(code_table *t) {
+    float size = 1 / sqrtf((float)rotation_block(t->dimension));
+    for (size_t i = 0; i < rotation_signs(t->dimension); i++)
+        t->signs[i] = hash_u64(i + 1) & 1 ? size : -size;
+}
+
+static void rotate(const kernels *k, const code_table *t, float *values) {
+    size_t block = rotation_block(t->dimension);
+    k->hadamard(values, t->signs, block);
+    k->hadamard(values + t->dimension - block, t->signs + block, block);
+}
+
+/* ---- Coding ---- */
+
+upw_status probe_init(probe *p, const vector_space *space, upw_error *err) {
+    *p = (probe){.space = space};
+    size_t levels = level_count(space->dimension);
+    TRY(buffer_new(levels + space->dimension * sizeof(float), &p->memory, err));
+    p->levels = (int8_t *)p->memory->data;
+    p->values = (float *)(p->memory->data + levels);
+    return UPW_OK;
+}
+
+void probe_free(probe *p) {
+    buffer_unref(p->memory);
+    p->memory = NULL;
+}
+
+static void subtract(const float *from, const float *centre, size_t count, float *out) {
+    for (size_t i = 0; i < count; i++) out[i] = from[i] - centre[i];
+}
+
+static void clear_padding(probe *p) {
+    size_t count = p->space->dimension;
+    memset(p->levels + count, 0, level_count(count) - count);
+}
+
+/* Rotates p->values and rounds them to p->levels, which lie within `reach` of `middle`. */
+static bool round_values(probe *p, const code_table *t, float middle, float reach,
+                         code_factors *out) {
+    const kernels *k = p->space->kernels;
+    rotate(k, t, p->values);
+    float squares = space_dot(p->space, p->values, p->values);
+    if (!(squares <= MOST_SQUARES)) return false;
+    float largest = k->largest(p->values, t->dimension);
+    if (largest > 0 && squares < LEAST_SQUARES) return false;
+    float factor = largest > 0 ? reach / largest : 0;
+    float along = k->quantise(p->values, t->dimension, factor, middle, p->levels);
+    clear_padding(p);
+    *out = (code_factors){squares, largest > 0 ? squares / along : 0};
+    return true;
+}
+
+bool probe_load(probe *p, const uint8_t *row) {
+    space_widen(p->space, row, p->values);
+    if (p->space->metric == UPW_METRIC_COSINE) return space_normalise(p->space, p->values);
+    return space_dot(p->space, p->values, p->values) <= MOST_SQUARES;
+}
+
+static void pack_halves(const int8_t *restrict levels, size_t size, uint8_t *restrict code) {
+    for (size_t i = 0; i < size; i++) code[i] = (uint8_t)(levels[i] | levels[size + i] << 4);
+}
+
+bool probe_encode(probe *p, const code_table *t, uint32_t row, const uint8_t *value) {
+    uint8_t *code = t->codes + row * t->code_bytes;
+    if (t->bits == BITS_BINARY) {
+        memcpy(code, value, t->code_bytes);
+        t->factors[row] = (code_factors){0, 1};
+        return true;
+    }
+    if (!probe_load(p, value)) return false;
+    subtract(p->values, t->centre, t->dimension, p->values);
+    float middle = middle_level(t);
+    if (!round_values(p, t, middle, middle + 0.49f, &t->factors[row])) return false;
+    if (t->bits == BITS_COARSE)
+        pack_halves(p->levels, t->code_bytes, code);
+    else
+        memcpy(code, p->levels, t->code_bytes);
+    return true;
+}
+
+/* ---- Estimating ---- */
+
+static row_kernel *code_kernel(const probe *p) {
+    const kernels *k = p->space->kernels;
+    uint32_t bits = p->table->bits;
+    return bits == BITS_COARSE ? k->dot4 : bits == BITS_FINE ? k->dot7 : k->hamming;
+}
+
+static void aim_binary(probe *p, const void *bits) {
+    p->operand = bits;
+    p->base = p->weight = p->offset = 0;
+    p->scale = -1;
+}
+
+static int32_t sum_levels(const int8_t *levels, size_t count) {
+    int32_t sum = 0;
+    for (size_t block = 0; block < count; block += 2 * CODE_BLOCK) {
+        int16_t part = 0; /* Narrow, so that the loop vectorises well. */
+        for (size_t i = 0; i < 2 * CODE_BLOCK; i++) part = (int16_t)(part + levels[block + i]);
+        sum += part;
+    }
+    return sum;
+}
+
+/* Makes estimates `weight` times the squared distance from the vector in p->levels. */
+static void aim_levels(probe *p, code_factors own, float weight) {
+    p->operand = p->levels;
+    p->offset =
+        middle_level(p->table) * (float)sum_levels(p->levels, level_count(p->table->dimension));
+    p->weight = weight;
+    p->base = weight * own.squares;
+    p->scale = 2 * weight * own.scale;
+    p->squares = own.squares;
+}
+
+/* The query is not centred here: 1 - q.x is (1 - q.centre) - Rq.r. */
+static bool aim_dot(probe *p, const code_table *t, const float *query) {
+    float base = 1 - space_dot(p->space, query, t->centre);
+    memmove(p->values, query, t->dimension * sizeof *query);
+    code_factors own;
+    if (!round_values(p, t, 0, QUERY_LEVEL, &own)) return false;
+    aim_levels(p, own, 0);
+    p->base = base;
+    p->scale = own.scale;
+    p->rounding = ROUNDING * (1 + sqrtf(own.squares * space_dot(p->space, t->centre, t->centre)));
+    return true;
+}
+
+bool probe_set_query(probe *p, const code_table *t, const void *query) {
+    p->table = t;
+    p->row = NO_ROW;
+    if (t->bits == BITS_BINARY) {
+        aim_binary(p, query);
+        return true;
+    }
+    if (t->metric == UPW_METRIC_DOT) return aim_dot(p, t, query);
+    subtract(query, t->centre, t->dimension, p->values);
+    code_factors own;
+    if (!round_values(p, t, 0, QUERY_LEVEL, &own)) return false;
+    /* Between vectors of length 1, the cosine distance is half the squared distance. */
+    bool cosine = t->metric == UPW_METRIC_COSINE;
+    aim_levels(p, own, cosine ? 0.5f : 1);
+    p->rounding = ROUNDING * (cosine ? 1 : own.squares);
+    return true;
+}
+
+/* Doubles each item's distance from the middle level, which makes it whole. */
+static void unpack(const uint8_t *restrict code, size_t size, uint32_t bits,
+                   int8_t *restrict levels) {
+    if (bits == BITS_FINE) {
+        for (size_t i = 0; i < size; i++) levels[i] = (int8_t)(2 * code[i] - 127);
+        return;
+    }
+    for (size_t i = 0; i < size; i++) levels[i] = (int8_t)(2 * (code[i] & 15) - 15);
+    for (size_t i = 0; i < size; i++) levels[size + i] = (int8_t)((code[i] >> 3 & 30) - 15);
+}
+
+void probe_set_row(probe *p, const code_table *t, uint32_t row) {
+    const uint8_t *code = t->codes + row * t->code_bytes;
+    p->table = t;
+    p->row = row;
+    if (t->bits == BITS_BINARY) {
+        aim_binary(p, code);
+        return;
+    }
+    unpack(code, t->code_bytes, t->bits, p->levels);
+    clear_padding(p);
+    aim_levels(p, (code_factors){t->factors[row].squares, t->factors[row].scale / 2}, 1);
+}
+
+static void break_ties(uint32_t from, const uint32_t *rows, size_t count, float *distances) {
+    for (size_t i = 0; i < count; i++)
+        if (UNLIKELY(distances[i] <= 0))
+            distances[i] =
+                (float)(MAX(from, rows[i]) - MIN(from, rows[i])) * (TIE_DISTANCE / 0x1p32f);
+}
+
+void probe_estimate(const probe *p, const uint32_t *rows, size_t count, float *out) {
+    const code_table *t = p->table;
+    const code_factors *factors = t->factors;
+    float base = p->base, weight = p->weight, scale = p->scale, offset = p->offset;
+    const uint8_t *codes[ESTIMATE_ROWS];
+    for (size_t size; count; rows += size, out += size, count -= size) {
+        size = MIN(count, ESTIMATE_ROWS);
+        for (size_t i = 0; i < size; i++) {
+            codes[i] = t->codes + rows[i] * t->code_bytes;
+            __builtin_prefetch(&factors[rows[i]]);
+        }
+        code_kernel(p)(p->operand, codes, size, t->code_bytes, out);
+        for (size_t i = 0; i < size; i++) {
+            code_factors f = factors[rows[i]];
+            out[i] = base + weight * f.squares - scale * f.scale * (out[i] - offset);
+        }
+        if (p->row != NO_ROW) break_ties(p->row, rows, size, out);
+    }
+}

@@ -1,0 +1,188 @@
+#include "index/vector/encode.h"
+
+#include "base/hash.h"
+#include "base/thread.h"
+
+enum { CLARITY_QUERIES = 15, NEAR_RANK = 10, FAR_RANK = 40 };
+
+/* A sample row this many times the median distance from the centre is left out of it. */
+#define OUTLIER_DISTANCE 3
+
+static float *sample_row(const encoder *e, size_t i) {
+    return e->sample + i * e->space->dimension;
+}
+
+static upw_status take_sample(encoder *e, upw_error *err) {
+    size_t total = e->vectors->rows, count = MIN(total, SAMPLE_ROWS);
+    TRY(ALLOC(e->sample, count * e->space->dimension, err));
+    /* One from each stretch of rows, at random so that no period in the data can hide. */
+    uint32_t rows[SAMPLE_ROWS];
+    for (size_t i = 0; i < count; i++)
+        rows[i] = (uint32_t)(i * total / count + hash_u64(i) % (total / count));
+    const uint8_t *values[SAMPLE_ROWS];
+    array *copies;
+    TRY(space_fetch(e->space, e->vectors, rows, count, values, &copies, err));
+    for (size_t i = 0; i < count; i++)
+        if (values[i] && probe_load(e->probes, values[i]))
+            memcpy(sample_row(e, e->sample_count++), e->probes->values,
+                   e->space->dimension * sizeof(float));
+    array_unref(copies);
+    return UPW_OK;
+}
+
+upw_status encoder_init(encoder *e, const vector_space *space, column *vectors,
+                        const build_control *control, unsigned threads, upw_error *err) {
+    *e = (encoder){.space = space, .vectors = vectors, .control = control};
+    TRY(NEW(e->probes, threads, err));
+    e->threads = threads;
+    for (unsigned i = 0; i < threads; i++) TRY(probe_init(&e->probes[i], space, err));
+    TRY(ALLOC(e->hashes, vectors->rows, err));
+    return space->metric == UPW_METRIC_HAMMING ? UPW_OK : take_sample(e, err);
+}
+
+void encoder_free(encoder *e) {
+    for (unsigned i = 0; i < e->threads; i++) probe_free(&e->probes[i]);
+    mem_free(e->probes);
+    mem_free(e->hashes);
+    mem_free(e->sample);
+    *e = (encoder){0};
+}
+
+/* Of between 1 and SAMPLE_ROWS values. */
+static float median(const float *values, size_t count) {
+    float sorted[SAMPLE_ROWS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        size_t at = i;
+        for (; at && sorted[at - 1] > values[i]; at--) sorted[at] = sorted[at - 1];
+        sorted[at] = values[i];
+    }
+    return sorted[count / 2];
+}
+
+/* The mean of the sample rows whose entry in `squares` is at most `limit`. */
+static void average(const encoder *e, const float *squares, float limit, float *out) {
+    size_t dimension = e->space->dimension, count = 0;
+    memset(out, 0, dimension * sizeof *out);
+    for (size_t i = 0; i < e->sample_count; i++) {
+        if (squares[i] > limit) continue;
+        const float *row = sample_row(e, i);
+        float share = 1 / (float)++count;
+        for (size_t j = 0; j < dimension; j++) out[j] += (row[j] - out[j]) * share;
+    }
+}
+
+/* A trimmed mean, since one wild row would drag a plain one away from all the others. */
+static void find_centre(const encoder *e, vector_index *x) {
+    if (!e->sample_count) return;
+    const uint8_t *rows[SAMPLE_ROWS];
+    for (size_t i = 0; i < e->sample_count; i++) rows[i] = (const uint8_t *)sample_row(e, i);
+    float squares[SAMPLE_ROWS] = {0}, typical = 0;
+    for (int round = 0; round < 3; round++) {
+        average(e, squares, OUTLIER_DISTANCE * OUTLIER_DISTANCE * typical, x->table.centre);
+        e->space->kernels->l2(x->table.centre, rows, e->sample_count,
+                              e->space->dimension * sizeof(float), squares);
+        typical = median(squares, e->sample_count);
+    }
+    x->header.spread = sqrtf(typical);
+}
+
+static void encode_row(const encoder *e, probe *p, uint32_t row, const uint8_t *value) {
+    const vector_index *x = e->index;
+    if (value && probe_encode(p, &x->table, row, value)) {
+        e->hashes[row] = hash_bytes(value, e->space->row_bytes, 0);
+        return;
+    }
+    x->table.factors[row] = (code_factors){NAN, 0};
+    if (value) bit_set(x->odd, row);
+}
+
+static upw_status encode_task(void *context, size_t task, unsigned worker, upw_error *err) {
+    const encoder *e = context;
+    size_t row = task * ENCODE_TASK_ROWS, end = MIN(row + ENCODE_TASK_ROWS, e->vectors->rows);
+    while (row < end) {
+        array *run;
+        TRY(column_read(e->vectors, row, end - row, &run, err));
+        for (size_t i = 0; i < run->length; i++)
+            encode_row(e, &e->probes[worker], (uint32_t)row++, space_row(e->space, run, i));
+        array_unref(run);
+    }
+    return build_advance(e->control, 0, err);
+}
+
+upw_status encoder_run(encoder *e, vector_index *x, upw_error *err) {
+    e->index = x;
+    rotation_init(&x->table);
+    find_centre(e, x);
+    size_t tasks = (x->header.rows + ENCODE_TASK_ROWS - 1) / ENCODE_TASK_ROWS;
+    TRY(parallel_for(e->threads, tasks, encode_task, e, err));
+    x->header.odd_rows = (uint32_t)bits_count(x->odd, 0, x->header.rows);
+    return UPW_OK;
+}
+
+/* ---- Clarity ---- */
+
+static upw_status offer_nodes(const probe *p, const uint32_t *rows, size_t count, top_hits *top,
+                              upw_error *err) {
+    float costs[FETCH_ROWS];
+    probe_estimate(p, rows, count, costs);
+    for (size_t i = 0; i < count; i++) TRY(top_hits_offer(top, (hit){costs[i], 0, rows[i]}, err));
+    return UPW_OK;
+}
+
+static upw_status query_clarity(encoder *e, const uint64_t *nodes, const float *query, float *out,
+                                upw_error *err) {
+    probe *p = e->probes;
+    *out = INFINITY;
+    if (!probe_set_query(p, &e->index->table, query)) return UPW_OK;
+    upw_status rc = UPW_OK;
+    top_hits top = {.k = FAR_RANK};
+    row_mask mask = {.rows = e->index->header.rows, .passing = nodes};
+    uint32_t rows[FETCH_ROWS], next = 0;
+    for (size_t count; (count = mask_next_rows(&mask, &next, mask.rows, rows));)
+        CHECK(offer_nodes(p, rows, count, &top, err));
+    if (top.hits.count == FAR_RANK) {
+        top_hits_sort(&top);
+        hit near = top.hits.at[NEAR_RANK], far = top.hits.at[FAR_RANK - 1];
+        float noise = probe_noise(p, near.row, near.cost);
+        if (noise > 0) *out = (far.cost - near.cost) / noise;
+    }
+done:
+    mem_free(top.hits.at);
+    return rc;
+}
+
+upw_status encoder_clarity(encoder *e, const uint64_t *nodes, float *out, upw_error *err) {
+    float clarities[CLARITY_QUERIES];
+    size_t count = MIN(e->sample_count, CLARITY_QUERIES);
+    for (size_t i = 0; i < count; i++)
+        TRY(query_clarity(e, nodes, sample_row(e, i * e->sample_count / count), &clarities[i],
+                          err));
+    *out = count ? median(clarities, count) : INFINITY;
+    return UPW_OK;
+}
+
+/* ---- Twins ---- */
+
+/* Rows are taken for twins by their hashes alone. A collision could only cost recall. */
+upw_status encoder_find_nodes(encoder *e, uint64_t *nodes, upw_error *err) {
+    vector_index *x = e->index;
+    size_t slots = 2 * (size_t)x->header.rows + 1;
+    uint32_t *last; /* An open-addressed table of each chain's last row so far. */
+    TRY(ALLOC(last, slots, err));
+    memset(last, 0xff, slots * sizeof *last);
+    for (uint32_t row = 0; row < x->header.rows; row++) {
+        x->twins[row] = NO_ROW;
+        if (!row_has_code(&x->table, row)) continue;
+        size_t at = e->hashes[row] % slots;
+        while (last[at] != NO_ROW && e->hashes[last[at]] != e->hashes[row]) at = (at + 1) % slots;
+        if (last[at] == NO_ROW) {
+            bit_set(nodes, row);
+        } else {
+            x->twins[last[at]] = row;
+            x->header.twin_rows++;
+        }
+        last[at] = row;
+    }
+    mem_free(last);
+    return UPW_OK;
+}

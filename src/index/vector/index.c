@@ -1,0 +1,160 @@
+#include "index/vector/index.h"
+
+#include "base/hash.h"
+
+enum {
+    FORMAT = 0x31435655, /* "UVC1" */
+    MIN_M = 2,
+    DEFAULT_M = 16,
+    DEFAULT_EF_CONSTRUCTION = 128,
+    MAX_EF_CONSTRUCTION = 4096,
+};
+
+upw_status vector_options_check(vector_options *options, const field *f, upw_error *err) {
+    TRY(vector_metric_resolve(f, &options->metric, err));
+    if (!options->m) options->m = DEFAULT_M;
+    if (!options->ef_construction) options->ef_construction = DEFAULT_EF_CONSTRUCTION;
+    if (options->m < MIN_M || options->m > MAX_M)
+        return FAIL(err, UPW_INVALID, "m is %u, but must be from %d to %d", options->m, MIN_M,
+                    MAX_M);
+    if (options->ef_construction > MAX_EF_CONSTRUCTION)
+        return FAIL(err, UPW_INVALID, "ef_construction is %u, but must be at most %d",
+                    options->ef_construction, MAX_EF_CONSTRUCTION);
+    return UPW_OK;
+}
+
+uint64_t vector_options_fingerprint(const vector_options *options) {
+    uint32_t words[] = {FORMAT, options->metric, options->m, options->ef_construction};
+    return hash_bytes(words, sizeof words, 0);
+}
+
+index_header index_header_for(const vector_options *options, uint32_t dimension, uint32_t bits,
+                              uint32_t rows) {
+    return (index_header){.format = FORMAT,
+                          .metric = options->metric,
+                          .m = options->m,
+                          .ef_construction = options->ef_construction,
+                          .dimension = dimension,
+                          .bits = bits,
+                          .rows = rows,
+                          .entry = NO_ROW};
+}
+
+enum { CENTRE, SIGNS, FACTORS, CODES, ODD, TWINS, LINKS, TOWERS, UPPER, END };
+
+static void find_sections(const index_header *h, uint64_t starts[END + 1]) {
+    uint64_t rows = h->rows, list_bytes = h->m * sizeof(uint32_t);
+    const uint64_t sizes[END] = {
+        [CENTRE] = h->dimension * sizeof(float),
+        [SIGNS] = rotation_signs(h->dimension) * sizeof(float),
+        [FACTORS] = rows * sizeof(code_factors),
+        [CODES] = rows * code_size(h->dimension, h->bits),
+        [ODD] = bit_words(rows) * sizeof(uint64_t),
+        [TWINS] = rows * sizeof(uint32_t),
+        [LINKS] = rows * 2 * list_bytes,
+        [TOWERS] = (rows + 1) * sizeof(uint32_t),
+        [UPPER] = h->upper_lists * list_bytes,
+    };
+    starts[0] = sizeof *h;
+    for (int i = 0; i < END; i++) starts[i + 1] = starts[i] + round_up(sizes[i], CACHE_LINE);
+}
+
+uint64_t index_size(const index_header *header) {
+    uint64_t starts[END + 1];
+    find_sections(header, starts);
+    return starts[END];
+}
+
+void index_attach(vector_index *x, uint8_t *data) {
+    const index_header *h = &x->header;
+    uint64_t starts[END + 1];
+    find_sections(h, starts);
+    x->bytes = slice_of(data, starts[END]);
+    x->table = (code_table){.metric = (upw_metric)h->metric,
+                            .dimension = h->dimension,
+                            .bits = h->bits,
+                            .code_bytes = code_size(h->dimension, h->bits),
+                            .centre = (float *)(data + starts[CENTRE]),
+                            .signs = (float *)(data + starts[SIGNS]),
+                            .factors = (code_factors *)(data + starts[FACTORS]),
+                            .codes = data + starts[CODES]};
+    x->odd = (uint64_t *)(data + starts[ODD]);
+    x->twins = (uint32_t *)(data + starts[TWINS]);
+    x->links = (uint32_t *)(data + starts[LINKS]);
+    x->towers = (uint32_t *)(data + starts[TOWERS]);
+    x->upper = (uint32_t *)(data + starts[UPPER]);
+}
+
+/* The name of a header field whose value is impossible, or NULL. */
+static const char *header_fault(const index_header *h) {
+    if (h->format != FORMAT) return "format";
+    if (h->metric < UPW_METRIC_L2 || h->metric > UPW_METRIC_HAMMING) return "metric";
+    if (h->m < MIN_M || h->m > MAX_M) return "m";
+    if (h->dimension < 1 || h->dimension > UPW_MAX_DIMENSION) return "dimension";
+    if (h->metric == UPW_METRIC_HAMMING ? h->bits != BITS_BINARY
+                                        : h->bits != BITS_COARSE && h->bits != BITS_FINE)
+        return "code width";
+    if (h->rows > MAX_INDEX_ROWS) return "row count";
+    if (h->entry >= h->rows && h->entry != NO_ROW) return "entry row";
+    return NULL;
+}
+
+static upw_status read_header(slice stored, index_header *h, upw_error *err) {
+    memcpy(h, stored.data, sizeof *h);
+    const char *fault = header_fault(h);
+    if (fault) return FAIL(err, UPW_CORRUPT, "vector index: the header's %s is invalid", fault);
+    if (index_size(h) != stored.size)
+        return FAIL(err, UPW_CORRUPT, "vector index: %zu bytes, where the header calls for %llu",
+                    stored.size, (unsigned long long)index_size(h));
+    return UPW_OK;
+}
+
+upw_status vector_index_open(buffer *stored, size_t offset, vector_index **out, upw_error *err) {
+    if (!range_fits(offset, sizeof(index_header), stored->size))
+        return FAIL(err, UPW_CORRUPT, "vector index: it ends within its header");
+    slice contents = slice_of(stored->data + offset, stored->size - offset);
+    vector_index opened = {0};
+    TRY(read_header(contents, &opened.header, err));
+    if ((uintptr_t)contents.data % sizeof(uint64_t)) {
+        TRY(buffer_copy(contents, &opened.owner, err));
+        offset = 0;
+    } else {
+        opened.owner = buffer_ref(stored);
+    }
+    index_attach(&opened, opened.owner->data + offset);
+    refs_init(&opened.refs);
+    if ((*out = mem_dup(&opened, sizeof opened))) return UPW_OK;
+    buffer_unref(opened.owner);
+    return FAIL_MEMORY(err);
+}
+
+vector_index *vector_index_ref(const vector_index *index) {
+    vector_index *shared = (vector_index *)index;
+    if (shared) refs_add(&shared->refs);
+    return shared;
+}
+
+void vector_index_unref(const vector_index *index) {
+    vector_index *shared = (vector_index *)index;
+    if (!shared || !refs_drop(&shared->refs)) return;
+    buffer_unref(shared->owner);
+    mem_free(shared);
+}
+
+uint32_t vector_index_rows(const vector_index *index) {
+    return index->header.rows;
+}
+
+vector_options vector_index_options(const vector_index *index) {
+    const index_header *h = &index->header;
+    return (vector_options){(upw_metric)h->metric, h->m, h->ef_construction};
+}
+
+slice vector_index_bytes(const vector_index *index) {
+    return index->bytes;
+}
+
+upw_status build_advance(const build_control *control, size_t rows, upw_error *err) {
+    if (!control->advance || control->advance(control->context, rows)) return UPW_OK;
+    return FAIL(err, UPW_CANCELLED, "the vector index build was cancelled");
+}

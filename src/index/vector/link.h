@@ -1,0 +1,45 @@
+/* Choosing a graph's links while it is built. Several linkers may work on one graph at once: a list
+ * is changed only under its row's lock, and is read without. Everything else, the entry node
+ * included, is fixed while they do. */
+#ifndef UPW_INDEX_VECTOR_LINK_H
+#define UPW_INDEX_VECTOR_LINK_H
+
+#include "base/thread.h"
+#include "index/vector/walk.h"
+
+enum { LINK_LOCKS = 1024 };
+
+/* One thread's tools. Zeroed is safe to free. */
+typedef struct linker {
+    const vector_index *index;
+    const code_table *table; /* The codes that distances between nodes are taken from. */
+    mutex *locks;            /* LINK_LOCKS of them, shared. */
+    probe subject, other;
+    walker walker;
+    uint32_t *rows; /* Candidates being sifted, */
+    float *costs;   /* their distances from the node that is to link to them, */
+    float *gaps;    /* and from the last one chosen. */
+} linker;
+
+STATUS linker_init(linker *l, const vector_space *space, const vector_index *x,
+                   const code_table *table, mutex *locks, upw_error *err);
+void linker_free(linker *l);
+
+/* Searches for the row's neighbours, and links it with them on each of its levels. */
+void link_insert(linker *l, uint32_t row);
+
+/* An earlier graph whose links are carried over. */
+typedef struct donor {
+    const vector_index *index;
+    uint32_t *moved; /* For each of its rows: the node that it becomes, or NO_ROW. */
+} donor;
+
+/* Copies the links between nodes that are kept. Finish this for all before mending any. */
+void link_copy(const vector_index *x, const donor *d, uint32_t old_row);
+/* Makes up for the neighbours that a kept node has lost. */
+void link_mend(linker *l, const donor *d, uint32_t old_row);
+
+/* Gives a way in to the `nodes` that level 0 does not lead to from the entry. Runs alone. */
+STATUS link_strays(linker *l, const uint64_t *nodes, const build_control *control, upw_error *err);
+
+#endif

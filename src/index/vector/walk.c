@@ -1,0 +1,178 @@
+#include "index/vector/walk.h"
+
+upw_status walker_init(walker *w, uint32_t rows, size_t capacity, upw_error *err) {
+    *w = (walker){.found.capacity = capacity, .detours.capacity = capacity};
+    TRY(ALLOC(w->visited, bit_words(rows), err));
+    TRY(ALLOC(w->found.at, 2 * capacity, err));
+    w->detours.at = w->found.at + capacity;
+    return UPW_OK;
+}
+
+void walker_free(walker *w) {
+    mem_free(w->visited);
+    mem_free(w->found.at);
+    *w = (walker){0};
+}
+
+/* ---- Beams ---- */
+
+static void beam_clear(beam *b) {
+    b->count = b->next = 0;
+    b->lost = INFINITY;
+}
+
+/* The position after all that cost no more. Free of branches that cannot be predicted. */
+static size_t beam_place(const beam *b, float cost) {
+    const candidate *low = b->at;
+    size_t size = b->count;
+    for (; size > 1; size -= size / 2) low += low[size / 2].cost <= cost ? size / 2 : 0;
+    return (size_t)(low - b->at) + (size && low->cost <= cost);
+}
+
+static void beam_insert(beam *b, candidate c) {
+    if (UNLIKELY(b->count == b->capacity)) {
+        float last = b->at[b->count - 1].cost;
+        b->lost = MIN(b->lost, MAX(last, c.cost));
+        if (c.cost >= last) return;
+        b->count--;
+    }
+    size_t at = beam_place(b, c.cost);
+    memmove(b->at + at + 1, b->at + at, (b->count - at) * sizeof c);
+    b->at[at] = c;
+    b->count++;
+    b->next = MIN(b->next, at);
+}
+
+static void beam_trim(beam *b, float horizon) {
+    if (b->count && b->at[b->count - 1].cost > horizon) b->count = beam_place(b, horizon);
+    b->next = MIN(b->next, b->count);
+}
+
+static float beam_cost(const beam *b, size_t position) {
+    return position < b->count ? b->at[position].cost : INFINITY;
+}
+
+static uint32_t beam_take(beam *b) {
+    candidate *taken = &b->at[b->next];
+    taken->expanded = true;
+    while (b->next < b->count && b->at[b->next].expanded) b->next++;
+    return taken->row;
+}
+
+static void beam_rewind(beam *b) {
+    for (size_t i = 0; i < b->count; i++) b->at[i].expanded = false;
+    b->next = 0;
+}
+
+/* ---- Walking ---- */
+
+void walk_begin(walker *w, const vector_index *x, const probe *p, const walk_goal *goal) {
+    w->index = x;
+    w->probe = p;
+    w->goal = *goal;
+    w->nearest = (candidate){.cost = INFINITY};
+    w->reach = w->horizon = INFINITY;
+    w->estimates = 0;
+    beam_clear(&w->found);
+    beam_clear(&w->detours);
+    memset(w->visited, 0, bit_words(x->header.rows) * sizeof *w->visited);
+}
+
+static void narrow(walker *w) {
+    const walk_goal *g = &w->goal;
+    if (w->found.count < g->ef) return;
+    w->reach = w->horizon = w->found.at[g->ef - 1].cost;
+    if (g->k) {
+        candidate kth = w->found.at[g->k - 1];
+        float d = MIN(kth.cost, g->bound);
+        float blurred = d + g->deviations * probe_noise(w->probe, kth.row, d);
+        if (blurred > w->horizon) w->horizon = blurred;
+        if (g->widest) {
+            float eased = MIN(d + g->slack + d * g->slack_share, beam_cost(&w->found, g->widest));
+            if (eased > w->horizon) w->horizon = eased;
+            w->reach = w->horizon;
+        }
+    }
+    beam_trim(&w->found, w->horizon);
+    beam_trim(&w->detours, w->horizon);
+}
+
+static bool may_be_hit(const walker *w, candidate c) {
+    const walk_goal *g = &w->goal;
+    if (g->has_least && c.cost - g->deviations * probe_noise(w->probe, c.row, c.cost) < g->least)
+        return false;
+    if (!g->mask) return true;
+    uint32_t row = c.row;
+    while (row != NO_ROW && !mask_admits(g->mask, row))
+        row = index_next_twin(w->index, row, g->mask->rows);
+    return row != NO_ROW;
+}
+
+static void prefetch_links(const vector_index *x, uint32_t row) {
+    prefetch_row((const uint8_t *)index_links(x, row, 0), index_width(x, 0) * sizeof(uint32_t));
+}
+
+void walk_meet(walker *w, const uint32_t *rows, size_t count) {
+    uint32_t fresh[MAX_LINKS], end = w->index->header.rows;
+    uint64_t *visited = w->visited;
+    size_t fresh_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t row = link_load(&rows[i]);
+        if (row >= end) break;
+        uint64_t word = visited[row / 64], bit = UINT64_C(1) << row % 64;
+        visited[row / 64] = word | bit;
+        fresh[fresh_count] = row;
+        fresh_count += !(word & bit);
+    }
+    if (!fresh_count) return;
+    float costs[MAX_LINKS];
+    probe_estimate(w->probe, fresh, fresh_count, costs);
+    w->estimates += fresh_count;
+
+    size_t near_count = 0;
+    for (size_t i = 0; i < fresh_count; i++) {
+        float cost = costs[i];
+        fresh[near_count] = fresh[i];
+        costs[near_count] = cost;
+        near_count += cost < w->horizon;
+    }
+    if (!near_count) return;
+    for (size_t i = 0; i < near_count; i++) prefetch_links(w->index, fresh[i]);
+    for (size_t i = 0; i < near_count; i++) {
+        candidate c = {.cost = costs[i], .row = fresh[i]};
+        if (c.cost < w->nearest.cost) w->nearest = c;
+        beam_insert(may_be_hit(w, c) ? &w->found : &w->detours, c);
+    }
+    narrow(w);
+}
+
+static void expand(walker *w, uint32_t row, uint32_t level) {
+    const uint32_t *links = index_links(w->index, row, level);
+    if (links) walk_meet(w, links, index_width(w->index, level));
+}
+
+void walk_descend(walker *w, uint32_t level) {
+    uint32_t entry = w->index->header.entry;
+    if (entry == NO_ROW) return;
+    walk_meet(w, &entry, 1);
+    for (uint32_t above = index_level(w->index, entry); above > level; above--)
+        for (uint32_t row = NO_ROW; row != w->nearest.row;) {
+            row = w->nearest.row;
+            expand(w, row, above);
+        }
+}
+
+bool walk_level(walker *w, uint32_t level) {
+    beam *found = &w->found, *detours = &w->detours;
+    beam_rewind(found);
+    beam_rewind(detours);
+    for (;;) {
+        beam *b =
+            beam_cost(detours, detours->next) < beam_cost(found, found->next) ? detours : found;
+        float cost = beam_cost(b, b->next), lost = MIN(found->lost, detours->lost);
+        if (lost < MIN(cost, w->reach)) return false;
+        if (b->next == b->count || cost > w->reach) return true;
+        if (w->goal.budget && w->estimates > w->goal.budget) return false;
+        expand(w, beam_take(b), level);
+    }
+}

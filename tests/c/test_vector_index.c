@@ -1,0 +1,226 @@
+/* The vector index as stored bytes, and its build when things go wrong. */
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "support/vectors.h"
+
+enum { ROWS = 500, DIMENSION = 70 };
+
+static const vector_options small = {.metric = UPW_METRIC_L2, .m = 4, .ef_construction = 12};
+static const build_control alone = {.threads = 1};
+
+/* With nulls, twins, a row that has no code, and dead rows. */
+static int make_set(void **state) {
+    static vector_set s;
+    uint64_t seed = 5;
+    set_init(&s, ROWS, DIMENSION);
+    set_fill(&s, &seed);
+    for (size_t row = 9; row < ROWS; row += 9)
+        memcpy(set_row(&s, row), set_row(&s, row % 4), DIMENSION * sizeof(float));
+    set_row(&s, 11)[0] = INFINITY;
+    random_rows(s.nulls, ROWS, 0.05, &seed);
+    random_rows(s.dead, ROWS, 0.1, &seed);
+    set_seal(&s, TYPE_FLOAT32, 128);
+    set_index(&s, small, ROWS, NULL, 0, 1);
+    *state = &s;
+    return 0;
+}
+
+static int free_set(void **state) {
+    set_free(*state);
+    return 0;
+}
+
+static void options_are_checked(void **state) {
+    const vector_set *s = *state;
+    vector_options defaults = {0}, spelled = {UPW_METRIC_L2, 16, 0};
+    OK(vector_options_check(&defaults, &s->field, &test_err));
+    OK(vector_options_check(&spelled, &s->field, &test_err));
+    assert_int_equal(vector_options_fingerprint(&defaults), vector_options_fingerprint(&spelled));
+    assert_int_not_equal(vector_options_fingerprint(&defaults), vector_options_fingerprint(&small));
+    FAILS(vector_options_check(&(vector_options){.m = 1}, &s->field, &test_err), UPW_INVALID,
+          "m is 1");
+    FAILS(vector_options_check(&(vector_options){.ef_construction = 1 << 20}, &s->field, &test_err),
+          UPW_INVALID, "ef_construction");
+    FAILS(vector_options_check(&(vector_options){.metric = 9}, &s->field, &test_err), UPW_INVALID,
+          "metric 9");
+    FAILS(vector_options_check(&defaults, s->field.children, &test_err), UPW_INVALID,
+          "not a vector");
+    buffer *built;
+    FAILS(vector_index_build(&small, s->column, &(vector_input){.rows = ROWS - 1}, 1, &alone,
+                             &built, &test_err),
+          UPW_INVALID, "inputs keep 499 rows");
+}
+
+static void one_thread_builds_the_same_bytes(void **state) {
+    const vector_set *s = *state;
+    buffer *again;
+    OK(vector_index_build(&small, s->column, NULL, 0, &alone, &again, &test_err));
+    assert_true(slice_equal(buffer_slice(again), vector_index_bytes(s->index)));
+    buffer_unref(again);
+}
+
+static void opens_at_any_offset(void **state) {
+    vector_set s = *(vector_set *)*state;
+    slice stored = vector_index_bytes(s.index);
+    vector_segment plan;
+    double recall = mean_recall((vector_query){0}, 3, NULL, &s, 1, &plan);
+    for (size_t offset = 1; offset <= 64; offset *= 4) {
+        buffer *file;
+        OK(buffer_new(offset + stored.size, &file, &test_err));
+        memcpy(file->data + offset, stored.data, stored.size);
+        FAILS(vector_index_open(file, file->size + 1, &s.index, &test_err), UPW_CORRUPT, "header");
+        OK(vector_index_open(file, offset, &s.index, &test_err));
+        assert_int_equal(vector_index_bytes(s.index).data == file->data + offset, offset % 8 == 0);
+        buffer_unref(file);
+        assert_int_equal(vector_index_rows(s.index), ROWS);
+        assert_true(mean_recall((vector_query){0}, 3, NULL, &s, 1, &plan) == recall);
+        vector_index_unref(s.index);
+    }
+}
+
+static upw_status search(vector_set *s, const vector_index *index, vector_query q) {
+    vector_segment segment = set_segment(s);
+    segment.index = index;
+    q.values = set_row(s, 1);
+    q.dimension = DIMENSION;
+    top_hits top = {.k = 5};
+    upw_status rc = vector_search(&q, &segment, 1, &top, &test_err);
+    for (size_t i = 0; i < top.hits.count; i++)
+        assert_true(mask_admits(&segment.mask, top.hits.at[i].row));
+    mem_free(top.hits.at);
+    return rc;
+}
+
+static upw_status search_every_way(vector_set *s, const vector_index *index) {
+    TRY(search(s, index, (vector_query){0}));
+    TRY(search(s, index, (vector_query){.ef = 200}));
+    return search(s, index,
+                  (vector_query){.has_lower = true, .lower = 1, .has_upper = true, .upper = 9});
+}
+
+/* Builds from the index as if its dead rows had been replaced, and searches the result. */
+static upw_status rebuild_from(vector_set *s, const vector_index *index) {
+    vector_input inputs[] = {{.rows = (uint32_t)bits_count(s->dead, 0, ROWS)},
+                             {index, ROWS, s->dead}};
+    buffer *built;
+    vector_index *rebuilt = NULL;
+    TRY(vector_index_build(&small, s->column, inputs, 2, &alone, &built, &test_err));
+    upw_status rc = vector_index_open(built, 0, &rebuilt, &test_err);
+    buffer_unref(built);
+    if (rc == UPW_OK) rc = search_every_way(s, rebuilt);
+    vector_index_unref(rebuilt);
+    return rc;
+}
+
+static void damage(buffer *b, uint64_t *seed) {
+    static const uint32_t words[] = {0,          1,          ROWS - 1,   ROWS,
+                                     0x7f800000, 0x7fc00000, 0xff7fffff, UINT32_MAX};
+    if (random_below(seed, 10) == 0) {
+        b->size = random_below(seed, b->size);
+    } else if (random_below(seed, 4) == 0) {
+        b->data[random_below(seed, 64)] ^= (uint8_t)(1 << random_below(seed, 8));
+    } else {
+        /* Most of the time, spare the centre, whose loss keeps a search from the rest. */
+        size_t first = random_below(seed, 8) ? 256 : 16, count = b->size / 4 - first;
+        for (size_t n = (size_t)1 << random_below(seed, 13); n; n--) {
+            uint64_t choice = random_below(seed, 2 * COUNT_OF(words));
+            store_u32(b->data + 4 * (first + random_below(seed, count)),
+                      choice < COUNT_OF(words) ? words[choice]
+                                               : (uint32_t)random_below(seed, ROWS));
+        }
+    }
+}
+
+static void damaged_bytes_are_safe(void **state) {
+    vector_set *s = *state;
+    uint64_t seed = test_setting("UPWELL_SEED", 1), opened = 0,
+             rounds = test_setting("UPWELL_ROUNDS", 1500);
+    for (uint64_t round = 0; round < rounds; round++) {
+        buffer *copy;
+        vector_index *index;
+        OK(buffer_copy(vector_index_bytes(s->index), &copy, &test_err));
+        damage(copy, &seed);
+        upw_status rc = vector_index_open(copy, 0, &index, &test_err);
+        buffer_unref(copy);
+        if (rc == UPW_CORRUPT) continue;
+        OK(rc);
+        OK(search_every_way(s, index));
+        if (opened++ % 10 == 0) OK(rebuild_from(s, index));
+        vector_index_unref(index);
+    }
+    assert_in_range(opened, rounds / 2, rounds - 1);
+}
+
+static upw_status rebuild_scenario(void *context) {
+    vector_set *s = context;
+    return rebuild_from(s, s->index);
+}
+
+static void any_allocation_may_fail(void **state) {
+    sweep_allocations(rebuild_scenario, *state);
+}
+
+static bool count_down(void *context, size_t rows) {
+    (void)rows;
+    return --*(int *)context != 0;
+}
+
+static void builds_stop_when_told(void **state) {
+    const vector_set *s = *state;
+    for (int calls = 1;; calls++) {
+        int left = calls;
+        buffer *built = NULL;
+        upw_status rc = vector_index_build(
+            &small, s->column, NULL, 0, &(build_control){1, count_down, &left}, &built, &test_err);
+        buffer_unref(built);
+        assert_int_equal(rc, left ? UPW_OK : UPW_CANCELLED);
+        assert_true(left >= 0);
+        if (left) break;
+    }
+}
+
+static size_t held, peak;
+
+static void *note(void *memory) {
+    held += malloc_usable_size(memory);
+    peak = MAX(peak, held);
+    return memory;
+}
+
+static void *counted_allocate(size_t size) {
+    return note(malloc(size));
+}
+
+static void *counted_reallocate(void *memory, size_t size) {
+    held -= malloc_usable_size(memory);
+    return note(realloc(memory, size));
+}
+
+static void counted_release(void *memory) {
+    held -= malloc_usable_size(memory);
+    free(memory);
+}
+
+static void the_memory_estimate_is_a_close_bound(void **state) {
+    const vector_set *s = *state;
+    buffer *built;
+    mem_set_allocator(&(upw_allocator){counted_allocate, counted_reallocate, counted_release});
+    OK(vector_index_build(&small, s->column, NULL, 0, &alone, &built, &test_err));
+    buffer_unref(built);
+    mem_set_allocator(NULL);
+    assert_in_range(vector_index_build_bytes(&small, &s->field, ROWS, 1), peak, 3 * peak);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(options_are_checked, make_set, free_set),
+        cmocka_unit_test_setup_teardown(one_thread_builds_the_same_bytes, make_set, free_set),
+        cmocka_unit_test_setup_teardown(opens_at_any_offset, make_set, free_set),
+        cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_set, free_set),
+        cmocka_unit_test_setup_teardown(any_allocation_may_fail, make_set, free_set),
+        cmocka_unit_test_setup_teardown(builds_stop_when_told, make_set, free_set),
+        cmocka_unit_test_setup_teardown(the_memory_estimate_is_a_close_bound, make_set, free_set),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
