@@ -144,6 +144,12 @@ static upw_status append_list_row(const evaluation *run, const term *t, const li
     return builder_close_row(lists, run->err);
 }
 
+static size_t bytes_built(const builder *b) {
+    size_t size = b->values.size + b->offsets.size + bit_bytes(b->length);
+    for (size_t i = 0; i < b->field->child_count; i++) size += bytes_built(&b->children[i]);
+    return size;
+}
+
 static upw_status build_lists(evaluation *run, const term *t, const list_item *computed,
                               const chunk_rows *rows, datum *values) {
     upw_status rc;
@@ -153,6 +159,7 @@ static upw_status build_lists(evaluation *run, const term *t, const list_item *c
     FOR_EACH_ROW(i, rows) {
         values[i].nested.row = lists.length;
         CHECK(append_list_row(run, t, computed, i, &lists));
+        CHECK(scratch_check_room(run->chunk_memory, bytes_built(&lists), run->err));
     }
     CHECK(eval_keep_array(run, &lists, &built));
     FOR_EACH_ROW(i, rows) values[i].nested.array = built;

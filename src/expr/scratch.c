@@ -28,8 +28,12 @@ static upw_status fail_limit(upw_error *err) {
                 SCRATCH_MOST_BYTES >> 20);
 }
 
+upw_status scratch_check_room(const scratch *s, size_t size, upw_error *err) {
+    return size <= SCRATCH_MOST_BYTES - s->held_bytes ? UPW_OK : fail_limit(err);
+}
+
 static upw_status charge(scratch *s, size_t size, upw_error *err) {
-    if (size > SCRATCH_MOST_BYTES - s->held_bytes) return fail_limit(err);
+    TRY(scratch_check_room(s, size, err));
     s->held_bytes += size;
     return UPW_OK;
 }

@@ -93,9 +93,10 @@ done:
 
 static void expect_answer(expr_input input, const field *as, const char *expected) {
     bytes answer = {0};
-    if (evaluate(input, as, &answer) != UPW_OK) fail_msg("%s: %s", input.text, test_err.message);
-    if (strcmp((char *)answer.data, expected) != 0)
-        fail_msg("%s gave %s, not %s", input.text, answer.data, expected);
+    const char *got =
+        evaluate(input, as, &answer) == UPW_OK ? (char *)answer.data : test_err.message;
+    if (!got || strcmp(got, expected) != 0)
+        fail_msg("%s gave %s, not %s", input.text, got ? got : "nothing", expected);
     bytes_free(&answer);
 }
 

@@ -216,6 +216,15 @@ static void filters_past_a_limit_get_an_error(void **state) {
     }
 }
 
+/* A chunk of these would pass the limit on working memory. */
+static void long_texts_are_made_a_few_rows_at_a_time(void **state) {
+    (void)state;
+#ifdef __SANITIZE_THREAD__
+    skip(); /* Its shadow of that much memory takes gigabytes. */
+#endif
+    expect_count("id < 1024 AND octet_length(repeat(name, 140000)) > 0", 1024);
+}
+
 static upw_status run_shared_filter(void *e, size_t index, unsigned worker, upw_error *err) {
     (void)index, (void)worker;
     uint64_t passing[WORDS];
@@ -240,6 +249,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(filters_pin_columns_to_values),
         cmocka_unit_test(long_filters_get_an_answer),
         cmocka_unit_test(filters_past_a_limit_get_an_error),
+        cmocka_unit_test(long_texts_are_made_a_few_rows_at_a_time),
         cmocka_unit_test(threads_share_an_expression),
     };
     make_table();

@@ -111,7 +111,7 @@ static void generate_test(generator *g, uint8_t *truths) {
     static const char *const operators[] = {"", " < ", " = ", " <= ", " > ", " != ", " >= "};
     size_t rows = g->x->values->length;
     unsigned choice = (unsigned)random_below(g->state, 10);
-    memset(truths, NO, rows);
+    memset(truths, NO, MOST_ROWS);
     /* The second is the same column, in a form that no index understands. */
     say(g, random_below(g->state, 8) ? "v" : "COALESCE(v, NULL)");
     if (choice == 0) {
@@ -136,7 +136,7 @@ static void generate(generator *g, unsigned depth, uint8_t *truths) {
         generate_test(g, truths);
         return;
     }
-    uint8_t others[MOST_ROWS];
+    uint8_t others[MOST_ROWS] = {0};
     say(g, choice == NOT ? "(NOT " : "(");
     generate(g, depth - 1, truths);
     say(g, choice == IS_TRUE ? " IS TRUE" : choice == AND ? " AND " : choice == OR ? " OR " : "");
@@ -188,7 +188,7 @@ static void every_method_agrees_with_the_model(void **state) {
         array *parts[] = {x.values, random_array(&random, x.field, 1 + x.values->length / 4)};
         OK(array_concat(x.field, parts, 2, &g.constants, &test_err));
         for (unsigned filter = 0; filter < 16; filter++) {
-            uint8_t truths[MOST_ROWS];
+            uint8_t truths[MOST_ROWS] = {0};
             uint64_t candidates[MOST_WORDS];
             candidates_kind kind;
             expr *e;
