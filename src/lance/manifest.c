@@ -16,13 +16,13 @@ manifest *manifest_ref(const manifest *m) {
     return (manifest *)m;
 }
 
-void manifest_unref(const manifest *shared) {
-    loaded_manifest *m = (loaded_manifest *)shared;
-    if (!m || !refs_drop(&m->base.refs)) return;
-    schema_unref(m->base.schema);
-    buffer_unref(m->file);
-    pb_pool_free(&m->pool);
-    mem_free(m);
+void manifest_unref(const manifest *m) {
+    loaded_manifest *whole = (loaded_manifest *)m;
+    if (!m || !refs_drop(&whole->base.refs)) return;
+    schema_unref(m->schema);
+    buffer_unref(whole->file);
+    pb_pool_free(&whole->pool);
+    mem_free(whole);
 }
 
 upw_status manifest_check_writable(const manifest *m, upw_error *err) {

@@ -35,11 +35,12 @@ void local_forget_directory(local_store *s, const char *directory);
 upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                      upw_error *err);
 upw_status local_begin(store *s, const char *path, upload **out, upw_error *err);
-upw_status local_copy(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
-upw_status local_sync(store *s, const char *const *paths, size_t count, upw_error *err);
+upw_status local_copy(store *base, const char *from, const char *to, unsigned flags,
+                      upw_error *err);
+upw_status local_sync(store *base, const char *const *paths, size_t count, upw_error *err);
 
-upw_status local_lock(store *s, uint64_t name, bool *acquired, upw_error *err);
-void local_unlock(store *s, uint64_t name);
+upw_status local_lock(store *base, uint64_t name, bool *acquired, upw_error *err);
+void local_unlock(store *base, uint64_t name);
 void local_drop_locks(local_store *s);
 
 #endif

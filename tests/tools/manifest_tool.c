@@ -224,8 +224,9 @@ static schema *read_schema(const json_t *from, const manifest *base) {
     schema *s, *extra;
     const json_t *at = json_object_get(from, "at");
     int32_t next_id = base ? base->next_field_id : 0;
-    must(text_at(from, "schema") ? schema_parse(text_at(from, "schema"), &s, &error)
-                                 : schema_copy(base->schema, &s, &error));
+    const char *text = text_at(from, "schema");
+    ASSERT(text || base);
+    must(text ? schema_parse(text, &s, &error) : schema_copy(base->schema, &s, &error));
     field *parent = follow(&s->root, at, json_array_size(at));
     if (text_at(from, "add")) {
         must(schema_parse(text_at(from, "add"), &extra, &error));
