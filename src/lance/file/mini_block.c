@@ -274,7 +274,9 @@ static upw_status span(page *p, size_t start, size_t *count, upw_error *err) {
                (size_t)(to[1].offset - from->offset) <= budget)
             to++;
     }
-    *count = MAX(MIN(to->row - start * scale, most) / scale, 1);
+    size_t rows = to->row - start * scale, values = to->value - from->value;
+    if (values > most) rows = MIN(rows, (to->row - from->row) * most / values);
+    *count = MAX(MIN(rows, most) / scale, 1);
     return UPW_OK;
 }
 

@@ -20,9 +20,11 @@ bool rows_are_dense(const leaf *l, const array *rows);
 /* One page from several such arrays. */
 STATUS write_dense_page(file_output *o, page_place place, const leaf *l, array *const *parts,
                         size_t part_count, upw_error *err);
-/* Version 2.0: the pages of a field and all beneath it, whose columns follow place.column. */
+/* Version 2.0: the pages of a field and all beneath it, whose columns follow place.column.
+ * A struct's column must be a single page, so its rows are only added to struct_rows[column]. */
 STATUS write_pages_v20(file_output *o, page_place place, const field *f, const array *rows,
-                       upw_error *err);
+                       uint64_t *struct_rows, upw_error *err);
+STATUS write_struct_page_v20(file_output *o, size_t column, uint64_t rows, upw_error *err);
 
 /* For the layouts. */
 

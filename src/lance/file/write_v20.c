@@ -10,6 +10,7 @@ typedef Pb__V20__Array message;
 typedef struct encoder {
     file_output *output;
     page_place place; /* Its column advances as fields are written. */
+    uint64_t *struct_rows;
     pb_pool pool;
     bytes scratch;
 } encoder;
@@ -162,10 +163,7 @@ static upw_status write_own_page(encoder *e, const field *f, const array *a, upw
     message *m;
     if (f->dictionary_index != TYPE_NULL && a->length)
         return write_dictionary(e, f, a, 0, a->length, err);
-    if (a->type == TYPE_STRUCT) {
-        TRY(MESSAGE(e, m, array, err));
-        TRY(MESSAGE(e, m->parent, opaque, err));
-    } else if (layout_of(a->type) == LAYOUT_LIST) {
+    if (layout_of(a->type) == LAYOUT_LIST) {
         TRY(MESSAGE(e, m, array, err));
         TRY(MESSAGE(e, m->list, list, err));
         m->list->item_count = contents_of(a).size;
@@ -178,7 +176,10 @@ static upw_status write_own_page(encoder *e, const field *f, const array *a, upw
 }
 
 static upw_status write_field(encoder *e, const field *f, const array *a, upw_error *err) {
-    TRY(write_own_page(e, f, a, err));
+    if (a->type == TYPE_STRUCT)
+        e->struct_rows[e->place.column] += a->length;
+    else
+        TRY(write_own_page(e, f, a, err));
     e->place.column++;
     for (size_t i = 0; field_lists_children(f) && i < f->child_count; i++) {
         extent rows = a->offsets ? contents_of(a) : (extent){0, a->length};
@@ -192,10 +193,17 @@ static upw_status write_field(encoder *e, const field *f, const array *a, upw_er
 }
 
 upw_status write_pages_v20(file_output *o, page_place place, const field *f, const array *rows,
-                           upw_error *err) {
-    encoder e = {o, place};
+                           uint64_t *struct_rows, upw_error *err) {
+    encoder e = {o, place, struct_rows};
     upw_status rc = write_field(&e, f, rows, err);
     pb_pool_free(&e.pool);
     bytes_free(&e.scratch);
     return rc;
+}
+
+upw_status write_struct_page_v20(file_output *o, size_t column, uint64_t rows, upw_error *err) {
+    Pb__V20__Opaque nothing = PB__V20__OPAQUE__INIT;
+    message m = PB__V20__ARRAY__INIT;
+    m.parent = &nothing;
+    return output_end_page(o, (page_place){column}, rows, &m.base, err);
 }

@@ -30,8 +30,9 @@ struct file_writer {
     schema *schema;
     char *name;
     file_output output;
-    VEC(leaf) leaves; /* One for each column of the file; zeroed for a parent in 2.0. */
-    VEC(int32_t) ids; /* Likewise. */
+    VEC(leaf) leaves;          /* One for each column of the file; zeroed for a parent in 2.0. */
+    VEC(const field *) fields; /* The field of each. */
+    uint64_t *struct_rows;     /* In 2.0, the rows so far of each that is a struct. */
     pending_column *pending;
     size_t page_bytes;
     uint64_t rows;
@@ -119,7 +120,7 @@ static upw_status add_column(void *context, const field *const *path, unsigned d
     const field *f = path[depth - 1];
     if (f->id < 0) return FAIL(err, UPW_INVALID, "field \"%s\" has no id", f->name);
     if (field_lists_children(f) && w->output.version != FILE_V2_0) return UPW_OK;
-    TRY(VEC_PUSH(w->ids, f->id, err));
+    TRY(VEC_PUSH(w->fields, f, err));
     TRY(VEC_PUSH(w->leaves, (leaf){0}, err));
     if (field_lists_children(f)) return UPW_OK;
     return leaf_init(&w->leaves.at[w->leaves.count - 1], path, depth, err);
@@ -136,6 +137,7 @@ static upw_status begin(file_writer *w, store *st, const char *path, upw_error *
         TRY(builder_init(&w->pending[i].tail, fields[0], err));
         TRY(visit_fields(fields, 1, add_column, w, err));
     }
+    TRY(NEW(w->struct_rows, w->fields.count, err));
     size_t share = PENDING_BYTES / MAX(root->child_count, 1);
     w->page_bytes = MAX(MIN(share, (size_t)PAGE_BYTES), (size_t)SMALLEST_PAGE_BYTES);
     return output_begin(&w->output, st, path, w->output.version, w->leaves.count, err);
@@ -199,7 +201,7 @@ static upw_status write_parts(file_writer *w, const pending_column *c, upw_error
     if (!rows) TRY(array_concat(c->field, c->parts.at, c->parts.count, &rows, err));
     const array *arrays[MAX_PATH_DEPTH] = {rows};
     upw_status rc = w->output.version == FILE_V2_0
-                        ? write_pages_v20(&w->output, place, c->field, rows, err)
+                        ? write_pages_v20(&w->output, place, c->field, rows, w->struct_rows, err)
                         : write_leaves(w, &place, arrays, 1, err);
     array_unref(rows);
     return rc;
@@ -285,12 +287,12 @@ static upw_status pack_descriptor(const file_writer *w, bytes *out, upw_error *e
 
 static upw_status make_ref(const file_writer *w, data_file_ref *ref, upw_error *err) {
     ref->version = w->output.version;
-    ref->field_count = w->ids.count;
+    ref->field_count = w->fields.count;
     TRY(STRDUP(ref->path, w->name, err));
-    TRY(ALLOC(ref->field_ids, w->ids.count, err));
-    TRY(ALLOC(ref->column_indices, w->ids.count, err));
-    for (size_t i = 0; i < w->ids.count; i++) {
-        ref->field_ids[i] = w->ids.at[i];
+    TRY(ALLOC(ref->field_ids, w->fields.count, err));
+    TRY(ALLOC(ref->column_indices, w->fields.count, err));
+    for (size_t i = 0; i < w->fields.count; i++) {
+        ref->field_ids[i] = w->fields.at[i]->id;
         ref->column_indices[i] = (int32_t)i;
     }
     return UPW_OK;
@@ -302,6 +304,9 @@ upw_status file_writer_finish(file_writer *w, unsigned flags, data_file_ref *out
     upw_status rc;
     for (size_t i = 0; i < w->schema->root.child_count; i++)
         CHECK(flush_column(w, &w->pending[i], err));
+    for (size_t i = 0; w->output.version == FILE_V2_0 && i < w->fields.count; i++)
+        if (w->fields.at[i]->type == TYPE_STRUCT)
+            CHECK(write_struct_page_v20(&w->output, i, w->struct_rows[i], err));
     CHECK(pack_descriptor(w, &descriptor, err));
     CHECK(make_ref(w, &ref, err));
     CHECK(output_finish(&w->output, bytes_slice(&descriptor), flags, err));
@@ -327,7 +332,8 @@ void file_writer_abort(file_writer *w) {
     for (size_t i = 0; i < w->leaves.count; i++) leaf_free(&w->leaves.at[i]);
     output_free(&w->output);
     mem_free(w->leaves.at);
-    mem_free(w->ids.at);
+    mem_free(w->fields.at);
+    mem_free(w->struct_rows);
     mem_free(w->pending);
     mem_free(w->name);
     schema_unref(w->schema);
