@@ -51,7 +51,7 @@ static upw_status run_exact(const term *t, const chunk_rows *rows, datum *left, 
     int128 least, greatest;
     exact_bounds(t->type, &least, &greatest);
     FOR_EACH_ROW(i, rows) {
-        int128 result;
+        int128 result = 0;
         if (UNLIKELY(!apply_exact(op, left[i].exact, right[i].exact, &result) || result < least ||
                      result > greatest)) {
             if (right[i].exact == 0 && (op == '/' || op == '%')) return fail_zero(err);

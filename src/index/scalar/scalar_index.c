@@ -206,7 +206,7 @@ upw_status scalar_index_search(const scalar_index *index, const expr *filter, si
     scratch memory = {0};
     column_ranges ranges;
     run *runs;
-    size_t hits;
+    size_t hits = 0;
     *kind = CANDIDATES_DECLINED;
     CHECK(expr_ranges(filter, position, &memory, &ranges, err));
     if (ranges_admit_all(&ranges) || !beats_scan(index, ranges.count, 0)) goto done;
