@@ -1,4 +1,6 @@
 /* Building, storing and opening parts, with damage and failed allocations. */
+#include <stdio.h>
+
 #include "base/cpu.h"
 #include "index/text/packing.h"
 #include "support/check.h"
@@ -126,6 +128,25 @@ static void test_long_rows(void **state) {
     }
 }
 
+static void test_terms_with_a_long_common_start(void **state) {
+    (void)state;
+    enum { ROWS = 1000 };
+    static char words[ROWS][16];
+    const char *rows[ROWS];
+    for (unsigned i = 0; i < ROWS; i++) {
+        snprintf(words[i], sizeof words[i], "%.*s%03u", 7 + (int)i % 2, "partname", i * 7 % ROWS);
+        rows[i] = words[i];
+    }
+    text_part *part;
+    OK(texts_index(&defaults, rows, ROWS, &part, &test_err));
+    uint32_t row;
+    assert_int_equal(count_hits(part, "partnam*", &row), ROWS);
+    assert_int_equal(count_hits(part, "partname4*", &row), 50);
+    for (uint32_t i = 0; i < ROWS; i++) check_only_hit(part, words[i], i);
+    OK(texts_exercise(part, &test_err));
+    text_part_unref(part);
+}
+
 static bool count_down(void *context, size_t rows) {
     size_t *left = context;
     *left -= MIN(*left, rows);
@@ -209,9 +230,13 @@ static void test_failed_allocations(void **state) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_packing_at_every_width),  cmocka_unit_test(test_lists_of_strings),
-        cmocka_unit_test(test_other_types_are_refused), cmocka_unit_test(test_long_rows),
-        cmocka_unit_test(test_progress_and_cancelling), cmocka_unit_test(test_damaged_bytes),
+        cmocka_unit_test(test_packing_at_every_width),
+        cmocka_unit_test(test_lists_of_strings),
+        cmocka_unit_test(test_other_types_are_refused),
+        cmocka_unit_test(test_long_rows),
+        cmocka_unit_test(test_terms_with_a_long_common_start),
+        cmocka_unit_test(test_progress_and_cancelling),
+        cmocka_unit_test(test_damaged_bytes),
         cmocka_unit_test(test_failed_allocations),
     };
     return RUN_TESTS(tests, argc, argv);

@@ -1,4 +1,5 @@
 /* What words become, and what the query syntax means. */
+#include <libstemmer.h>
 #include <stdio.h>
 
 #include "index/text/analyzer.h"
@@ -71,6 +72,27 @@ static void test_words_of_every_size(void **state) {
         if (size + 2 <= WORD_BYTES) memcpy(wanted + size, "ж", sizeof "ж");
         check_terms(plain, text, wanted);
     }
+}
+
+/* The analyzer spares the stemmer the words that it would not change. */
+static void test_english_stems_are_snowballs(void **state) {
+    (void)state;
+    static const char *const starts[] = {"", "y", "relat", "generous", "archaeolog", "sensibil"};
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz";
+    struct sb_stemmer *stemmer = sb_stemmer_new("english", NULL);
+    text_analyzer analyzer;
+    OK(analyzer_init(&analyzer, &(text_options){0}, &test_err));
+    for (size_t i = 0; i < COUNT_OF(starts) * 26 * 26 * 26; i++) {
+        text_word word = {.normal = true};
+        word.size = (uint32_t)snprintf((char *)word.text, sizeof word.text, "%s%c%c%c",
+                                       starts[i / 26 / 26 / 26], letters[i / 26 / 26 % 26],
+                                       letters[i / 26 % 26], letters[i % 26]);
+        const uint8_t *stem = sb_stemmer_stem(stemmer, word.text, (int)word.size);
+        OK(analyzer_make_term(&analyzer, &word, &test_err));
+        assert_string_equal((const char *)word.text, (const char *)stem);
+    }
+    analyzer_free(&analyzer);
+    sb_stemmer_delete(stemmer);
 }
 
 static void test_options_are_checked(void **state) {
@@ -334,6 +356,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_default_analysis),
         cmocka_unit_test(test_analysis_options),
         cmocka_unit_test(test_words_of_every_size),
+        cmocka_unit_test(test_english_stems_are_snowballs),
         cmocka_unit_test(test_options_are_checked),
         cmocka_unit_test(test_fingerprints),
         WITH_ROWS(test_syntax),

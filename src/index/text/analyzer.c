@@ -166,7 +166,31 @@ static bool is_stop_word(const text_word *word) {
     return false;
 }
 
+/* Whether the word ends as some suffix of the English rules does. The stemmer takes far longer to
+ * find that it does not. */
+static bool may_have_english_suffix(const text_word *word) {
+    if (word->size < 3) return false;
+    const char *before;
+    switch (word->text[word->size - 1]) {
+    case 'e':
+    case 's':
+    case 'y': return true;
+    case 'c': before = "i"; break;
+    case 'd': before = "e"; break;
+    case 'g': before = "n"; break;
+    case 'i': before = "cglt"; break;
+    case 'l': before = "alu"; break;
+    case 'm': before = "s"; break;
+    case 'n': before = "o"; break;
+    case 'r': before = "eo"; break;
+    case 't': before = "ns"; break;
+    default: return false;
+    }
+    return strchr(before, word->text[word->size - 2]) != NULL;
+}
+
 static upw_status stem(text_analyzer *a, text_word *word, upw_error *err) {
+    if (a->english && !a->options.keep_case && !may_have_english_suffix(word)) return UPW_OK;
     const uint8_t *stemmed = sb_stemmer_stem(a->stemmer, word->text, (int)word->size);
     if (!stemmed) return FAIL_MEMORY(err);
     size_t size = (size_t)sb_stemmer_length(a->stemmer);

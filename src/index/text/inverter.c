@@ -14,7 +14,7 @@ enum { ITEM_GAP = 100 };
 
 upw_status inverter_init(text_inverter *v, const text_options *options, size_t expected_rows,
                          upw_error *err) {
-    size_t expected_words = MIN(expected_rows, 256) * 16;
+    size_t expected_words = MIN(expected_rows + 3, 512) * 16;
     *v = (text_inverter){0};
     TRY(analyzer_init(&v->analyzer, options, err));
     TRY(word_table_init(&v->words, expected_words, err));
@@ -95,14 +95,46 @@ static int compare_terms(const void *left, const void *right) {
     return strcmp(a->text, b->text);
 }
 
-static void sort_terms(const word_table *terms, sorted_term *sorted) {
+static void insertion_sort(sorted_term *terms, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        sorted_term term = terms[i];
+        size_t at = i;
+        for (; at && compare_terms(&term, &terms[at - 1]) < 0; at--) terms[at] = terms[at - 1];
+        terms[at] = term;
+    }
+}
+
+/* A radix sort of terms whose keys differ only in their low `bits`. */
+static void sort_terms(sorted_term *terms, sorted_term *spare, size_t count, unsigned bits) {
+    enum { FEW = 32 };
+    if (count <= FEW) {
+        insertion_sort(terms, count);
+        return;
+    }
+    if (bits == 0) {
+        qsort(terms, count, sizeof *terms, compare_terms);
+        return;
+    }
+    bits -= 8;
+    uint32_t starts[256 + 1] = {0};
+    for (size_t i = 0; i < count; i++) starts[(uint8_t)(terms[i].key >> bits)]++;
+    for (size_t byte = 1; byte <= 256; byte++) starts[byte] += starts[byte - 1];
+    for (size_t i = 0; i < count; i++) spare[--starts[(uint8_t)(terms[i].key >> bits)]] = terms[i];
+    memcpy(terms, spare, count * sizeof *terms);
+    for (size_t byte = 0; byte < 256; byte++)
+        if (starts[byte + 1] - starts[byte] > 1)
+            sort_terms(terms + starts[byte], spare, starts[byte + 1] - starts[byte], bits);
+}
+
+/* `sorted` has room for twice the terms. */
+static void list_terms(const word_table *terms, sorted_term *sorted) {
     size_t count = 0;
-    for (const word_slot *slot = terms->slots; slot < terms->slots + terms->capacity; slot++)
-        if (slot->head)
-            sorted[count++] =
-                (sorted_term){__builtin_bswap64(slot->head),
-                              (const char *)(terms->texts.at + slot->text), slot->value};
-    qsort(sorted, count, sizeof *sorted, compare_terms);
+    for (const word_slot *slot = terms->slots; count < terms->count; slot++) {
+        sorted[count] = (sorted_term){__builtin_bswap64(slot->head),
+                                      (const char *)(terms->texts.at + slot->text), slot->value};
+        count += slot->head != 0;
+    }
+    sort_terms(sorted, sorted + count, count, 64);
 }
 
 typedef struct occurrence {
@@ -154,10 +186,10 @@ upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *e
     postings p = {0};
     part_writer writer = {0};
     upw_status rc;
-    CHECK(ALLOC(sorted, v->terms.count, err));
+    CHECK(ALLOC(sorted, v->terms.count * 2, err));
     CHECK(NEW(ends, v->terms.count, err));
     CHECK(ALLOC(groups, v->tokens.count, err));
-    sort_terms(&v->terms, sorted);
+    list_terms(&v->terms, sorted);
     group_tokens(v, sorted, ends, groups);
     CHECK(part_writer_start(&writer, text_options_fingerprint(&v->analyzer.options), v->lengths.at,
                             (uint32_t)v->lengths.count, err));
