@@ -104,17 +104,32 @@ bool posting_cursor_block_positions(posting_cursor *c, position_run *run) {
     return true;
 }
 
+/* Of `groups` groups of `size` rows, how many lie wholly before `row`. */
+static inline uint32_t groups_before(const uint32_t *rows, uint32_t groups, uint32_t size,
+                                     uint32_t row) {
+    uint32_t before = 0;
+#pragma GCC unroll 8
+    for (uint32_t i = 1; i <= groups; i++) before += rows[i * size - 1] < row;
+    return before;
+}
+
 /* How many of the decoded rows lie before `row`. It has no branch that depends on them. */
 static inline uint32_t rank_of(const posting_cursor *c, uint32_t row) {
-    const uint32_t *at = c->rows;
+    size_t rank = 0;
     if (c->count == PACKED_BLOCK) {
-#pragma GCC unroll 8
-        for (uint32_t half = PACKED_BLOCK / 2; half; half /= 2) at += at[half - 1] < row ? half : 0;
-    } else {
-        for (uint32_t left = c->count; left > 1; left -= left / 2)
-            at += at[left / 2 - 1] < row ? left / 2 : 0;
+        rank = 16 * groups_before(c->rows, 7, 16, row);
+        rank += 4 * groups_before(c->rows + rank, 3, 4, row);
+        return (uint32_t)rank + groups_before(c->rows + rank, 4, 1, row);
     }
-    return (uint32_t)(at - c->rows) + (*at < row);
+    for (size_t left = c->count; left > 1; left -= left / 2)
+        rank += left / 2 & -(size_t)(c->rows[rank + left / 2 - 1] < row);
+    return (uint32_t)rank + (c->rows[rank] < row);
+}
+
+uint32_t posting_cursor_reach(posting_cursor *c, uint32_t from, uint32_t count) {
+    if (!skip_to(c, from) || c->loaded != c->block) return from;
+    uint32_t end = rank_of(c, from) + count;
+    return end < c->count ? c->rows[end] : block_last(c, c->block) + 1;
 }
 
 uint32_t posting_cursor_next(posting_cursor *c, uint32_t from, uint32_t worthwhile) {

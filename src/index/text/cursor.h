@@ -48,6 +48,9 @@ bool posting_cursor_block_positions(posting_cursor *c, position_run *run);
 /* The list has no row from `from` up to the result, which is NO_ROW at the end. It decodes a block
  * only if that could gain `worthwhile` rows. */
 uint32_t posting_cursor_next(posting_cursor *c, uint32_t from, uint32_t worthwhile);
+/* A row such that at most `count` postings lie from `from` up to it. It decodes nothing, and looks
+ * no further than a block that is decoded. */
+uint32_t posting_cursor_reach(posting_cursor *c, uint32_t from, uint32_t count);
 /* A lower bound on the stored ratios of rows in [from, to); INFINITY if there are none. */
 float posting_cursor_least_ratio(posting_cursor *c, uint32_t from, uint32_t to);
 /* The postings in [from, to), but for blocks whose ratios are all above `worst_ratio`. */

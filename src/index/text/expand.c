@@ -16,9 +16,13 @@ static upw_status add_term(term_expander *e, const text_part *part, slice term, 
     return VEC_PUSH(e->found, list, err);
 }
 
-/* Compares the term's start with the prefix. */
+/* Compares the term's start with the prefix. They are too short for memcmp to pay. */
 static int compare_start(slice term, slice prefix) {
-    return slice_compare(slice_of(term.data, MIN(term.size, prefix.size)), prefix);
+    for (size_t i = 0; i < prefix.size; i++) {
+        if (i == term.size) return -1;
+        if (term.data[i] != prefix.data[i]) return term.data[i] < prefix.data[i] ? -1 : 1;
+    }
+    return 0;
 }
 
 /* The first term from `low` on that compares with the prefix as at least `order`: 0 finds those
@@ -94,28 +98,51 @@ static bool extend_path(distances *d, uint32_t depth, uint32_t c) {
     return least <= d->edits;
 }
 
-/* Whether the term matches. Sets `hopeless` to the size of a start that no match has, or 0. */
-static bool term_is_near(distances *d, slice term, size_t *hopeless) {
-    uint32_t depth = 0;
-    *hopeless = 0;
-    for (size_t at = 0; at < term.size; depth++) {
-        uint32_t c = next_character(term, &at);
-        if ((depth < d->depth && d->path[depth] == c) || extend_path(d, depth, c)) continue;
-        *hopeless = at;
-        return false;
+/* Follows the term as far as a match can, and returns how many of its bytes that is. */
+static size_t follow_term(distances *d, slice term, uint32_t *depth) {
+    size_t followed = 0;
+    for (*depth = 0; followed < term.size; ++*depth) {
+        size_t next = followed;
+        uint32_t c = next_character(term, &next);
+        if (!(*depth < d->depth && d->path[*depth] == c) && !extend_path(d, *depth, c)) break;
+        followed = next;
     }
-    return d->table[depth][d->length] <= d->edits;
+    return followed;
+}
+
+/* No edit is left for the path's last character, so only characters of the word near that depth can
+ * take its place. Returns the least of them that is greater, or 0. */
+static uint32_t next_hopeful(const distances *d) {
+    uint32_t least = 0, end = MIN(d->length, d->depth + 1 + d->edits);
+    for (uint32_t i = d->depth > d->edits ? d->depth - d->edits : 0; i < end; i++)
+        if (d->word[i] > d->path[d->depth] && (least == 0 || d->word[i] < least))
+            least = d->word[i];
+    return least;
+}
+
+/* The next term from `low` on that may match, given one that failed after `start`. */
+static uint32_t skip_hopeless(const distances *d, const text_part *part, uint32_t low,
+                              slice start) {
+    uint32_t c = next_hopeful(d);
+    if (c == 0) return seek_term(part, low, start, 1);
+    uint8_t text[UINT8_MAX + sizeof c];
+    unsigned unused = (unsigned)__builtin_clz(c) / 8;
+    memcpy(text, start.data, start.size);
+    store_u32(text + start.size, __builtin_bswap32(c << unused * 8));
+    return seek_term(part, low, slice_of(text, start.size + sizeof c - unused), 0);
 }
 
 static upw_status find_near(term_expander *e, const text_part *part, slice word, uint32_t edits,
                             upw_error *err) {
     distances d;
     start_distances(&d, word, edits);
-    for (uint32_t i = 0; i < part->header.terms;) {
+    for (uint32_t i = 0, depth; i < part->header.terms;) {
         slice term = part_term_at(part, i++);
-        size_t hopeless;
-        if (term_is_near(&d, term, &hopeless)) TRY(add_term(e, part, term, err));
-        if (hopeless) i = seek_term(part, i, slice_of(term.data, hopeless), 1);
+        size_t followed = follow_term(&d, term, &depth);
+        if (followed < term.size)
+            i = skip_hopeless(&d, part, i, slice_of(term.data, followed));
+        else if (d.table[depth][d.length] <= edits)
+            TRY(add_term(e, part, term, err));
     }
     return UPW_OK;
 }

@@ -44,16 +44,29 @@ static upw_status learn_word(text_inverter *v, const text_word *word, word_slot 
     return word_table_insert(&v->words, place, word, *token, err);
 }
 
-static upw_status add_text(text_inverter *v, slice text, size_t *length, upw_error *err) {
-    word_splitter splitter = {text, v->analyzer.options.keep_case};
-    text_word word;
-    while (splitter_next(&splitter, &word)) {
-        word_slot *slot = word_table_find(&v->words, &word);
+static upw_status add_words(text_inverter *v, const text_word *words, size_t count, size_t *length,
+                            upw_error *err) {
+    TRY(VEC_RESERVE(v->tokens, count, err));
+    for (const text_word *word = words; word < words + count; word++) {
+        word_slot *slot = word_table_find(&v->words, word);
         uint32_t token = slot->value;
-        if (UNLIKELY(!slot->head)) TRY(learn_word(v, &word, slot, &token, err));
-        TRY(VEC_PUSH(v->tokens, token, err));
+        if (UNLIKELY(!slot->head)) TRY(learn_word(v, word, slot, &token, err));
+        v->tokens.at[v->tokens.count++] = token;
         *length += token != DROPPED_WORD;
     }
+    return UPW_OK;
+}
+
+/* Splits several words before it looks any up, so that their cache misses overlap. */
+static upw_status add_text(text_inverter *v, slice text, size_t *length, upw_error *err) {
+    word_splitter splitter = {text, v->analyzer.options.keep_case};
+    text_word words[32];
+    size_t count;
+    do {
+        for (count = 0; count < COUNT_OF(words) && splitter_next(&splitter, &words[count]); count++)
+            __builtin_prefetch(&v->words.slots[word_table_home(&v->words, words[count].text)]);
+        TRY(add_words(v, words, count, length, err));
+    } while (count == COUNT_OF(words));
     return UPW_OK;
 }
 
@@ -180,6 +193,7 @@ static upw_status gather_postings(const occurrence *group, size_t count, posting
 }
 
 upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *err) {
+    enum { AHEAD = 8 };
     sorted_term *sorted = NULL;
     uint32_t *ends = NULL;
     occurrence *groups = NULL;
@@ -194,6 +208,7 @@ upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *e
     CHECK(part_writer_start(&writer, text_options_fingerprint(&v->analyzer.options), v->lengths.at,
                             (uint32_t)v->lengths.count, err));
     for (uint32_t i = 0, start = 0; i < v->terms.count; start = ends[sorted[i++].number]) {
+        if (i + AHEAD < v->terms.count) __builtin_prefetch(sorted[i + AHEAD].text);
         CHECK(gather_postings(groups + start, ends[sorted[i].number] - start, &p, err));
         CHECK(part_writer_add(&writer, slice_of_text(sorted[i].text), &p, err));
     }

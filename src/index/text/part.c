@@ -69,17 +69,6 @@ void text_part_unref(const text_part *part) {
     mem_free(owned);
 }
 
-static slice term_of_record(const text_part *part, uint32_t offset) {
-    size_t size = offset < part->header.record_bytes ? part->records[offset] : 0;
-    return size && range_fits((uint64_t)offset + 1, size, part->header.record_bytes)
-               ? slice_of(part->records + offset + 1, size)
-               : slice_of(part->records, 0);
-}
-
-slice part_term_at(const text_part *part, uint32_t index) {
-    return term_of_record(part, load_u32(part->offsets + (size_t)index * 4));
-}
-
 upw_status part_list_of(const text_part *part, slice term, posting_list *list, upw_error *err) {
     uint64_t tally;
     const uint8_t *from = text_varint_read(term.data + term.size, &tally);
@@ -102,7 +91,7 @@ upw_status part_find_term(const text_part *part, slice term, uint64_t hash, post
             return UPW_OK;
         }
         if ((slot ^ (uint32_t)hash) & ~mask) continue;
-        slice found = term_of_record(part, (slot & mask) - 1);
+        slice found = part_term_of_record(part, (slot & mask) - 1);
         if (slice_equal(found, term)) return part_list_of(part, found, list, err);
     }
     return FAIL_DAMAGED(err, "the table of terms");

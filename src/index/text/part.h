@@ -70,11 +70,30 @@ static inline void part_prefetch_slot(const text_part *part, uint64_t hash) {
     __builtin_prefetch(part->slots + term_home_slot(hash, part->header.slots) * 4);
 }
 
+/* Follows part_prefetch_slot, once that has had time. */
+static inline void part_prefetch_record(const text_part *part, uint64_t hash) {
+    uint32_t slot = load_u32(part->slots + term_home_slot(hash, part->header.slots) * 4);
+    uint32_t offset = slot & part->offset_mask;
+    __builtin_prefetch(part->records + MIN(offset, part->header.record_bytes));
+}
+
+/* Empty if the record is damaged. */
+static inline slice part_term_of_record(const text_part *part, uint32_t offset) {
+    size_t size = offset < part->header.record_bytes ? part->records[offset] : 0;
+    return size && range_fits((uint64_t)offset + 1, size, part->header.record_bytes)
+               ? slice_of(part->records + offset + 1, size)
+               : slice_of(part->records, 0);
+}
+
+/* The term at that place in byte order. */
+static inline slice part_term_at(const text_part *part, uint32_t index) {
+    return part_term_of_record(part, load_u32(part->offsets + (size_t)index * 4));
+}
+
 /* The list is empty if the part lacks the term. */
 STATUS part_find_term(const text_part *part, slice term, uint64_t hash, posting_list *list,
                       upw_error *err);
-/* The term at that place in byte order; empty if its record is damaged. */
-slice part_term_at(const text_part *part, uint32_t index);
+
 /* The list of a term that part_term_at gave. */
 STATUS part_list_of(const text_part *part, slice term, posting_list *list, upw_error *err);
 

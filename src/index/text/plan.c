@@ -74,8 +74,6 @@ static upw_status place_parts(text_plan *plan, const text_segment *segment, uint
                                                    plan->lists + *list_count};
         *list_count += c->term_count;
         first = end;
-        for (uint32_t t = 0; t < c->term_count; t++)
-            part_prefetch_slot(part, plan->hashes[c->first_term + t]);
     }
     return UPW_OK;
 }
@@ -100,6 +98,21 @@ static upw_status make_tiles(text_plan *plan, const text_segment *segments, size
     }
     plan->first_tiles[segment_count] = tiles;
     return UPW_OK;
+}
+
+/* Lets the cache misses of the lookups overlap. */
+static void prefetch_terms(const text_plan *plan, size_t tile_count) {
+    for (int pass = 0; pass < 2; pass++) {
+        for (const text_tile *tile = plan->tiles; tile < plan->tiles + tile_count; tile++) {
+            const planned_column *c = &plan->columns[tile->column];
+            for (uint32_t at = c->first_term; at < c->first_term + c->term_count; at++) {
+                if (pass == 0)
+                    part_prefetch_slot(tile->part, plan->hashes[at]);
+                else
+                    part_prefetch_record(tile->part, plan->hashes[at]);
+            }
+        }
+    }
 }
 
 static upw_status survey_tile(text_plan *plan, const text_tile *tile, upw_error *err) {
@@ -165,6 +178,7 @@ upw_status text_plan_init(text_plan *plan, const text_query *query, const text_s
     *plan = (text_plan){.query = query};
     TRY(make_scorers(plan, err));
     TRY(make_tiles(plan, segments, segment_count, err));
+    prefetch_terms(plan, plan->first_tiles[segment_count]);
     for (size_t i = 0; i < plan->first_tiles[segment_count]; i++)
         TRY(survey_tile(plan, &plan->tiles[i], err));
     for (size_t i = 0; i < query->column_count; i++)

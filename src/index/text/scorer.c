@@ -26,8 +26,9 @@ float scorer_bound(scorer *s, const scorer_window *window) {
     return s->bound[window ? OVER_WINDOW : OVER_PART] = bound;
 }
 
-/* How many of an optional group's children are essential. */
-static uint32_t count_essential(const scorer *s, bound_reach reach, float floor) {
+/* How many of the group's children give candidates. */
+static uint32_t count_leading(const scorer *s, bound_reach reach, float floor) {
+    if (s->children->role == ROLE_REQUIRED) return 1;
     uint32_t count = 0;
     for (const scorer *child = s->children; count < s->child_count; count++, child++)
         if (child->role == ROLE_EXCLUDED || child->bound[reach] + child->later[reach] < floor)
@@ -39,15 +40,20 @@ uint32_t scorer_next(scorer *s, uint32_t from, float floor) {
     if (s->bound[OVER_PART] == 0) return NO_ROW;
     if (s->kind != CLAUSE_GROUP)
         return posting_cursor_next(&leaf_lead(s)->cursor, from, WINDOW_ROWS);
-    if (s->children->role == ROLE_REQUIRED)
-        return scorer_next(s->children, from, floor - s->children->later[OVER_PART]);
-    uint32_t next = NO_ROW, essential = count_essential(s, OVER_PART, floor);
+    uint32_t next = NO_ROW, leading = count_leading(s, OVER_PART, floor);
+    if (leading == 1) return scorer_next(s->children, from, floor - s->children->later[OVER_PART]);
     /* The last is likely the most common, and to settle it. */
-    while (essential > 0 && next > from) {
-        uint32_t row = scorer_next(&s->children[--essential], from, 0);
+    while (leading > 0 && next > from) {
+        uint32_t row = scorer_next(&s->children[--leading], from, 0);
         next = MIN(next, row);
     }
     return next;
+}
+
+uint32_t scorer_reach(scorer *s, uint32_t from, float floor, uint32_t count) {
+    if (s->kind != CLAUSE_GROUP) return posting_cursor_reach(&leaf_lead(s)->cursor, from, count);
+    if (count_leading(s, OVER_PART, floor) != 1) return from;
+    return scorer_reach(s->children, from, floor - s->children->later[OVER_PART], count);
 }
 
 /* Applies the children from `start` on to candidates that hold the earlier children's sum. */
@@ -71,7 +77,7 @@ static size_t apply_children(scorer *s, const scorer_window *window, uint32_t st
         }
         /* From the last child that scores, a sum of 0 means no match. */
         bool complete = child + 1 == s->children + s->child_count || child[1].role == ROLE_EXCLUDED;
-        float needed = complete ? MAX(floor, FLT_MIN) : floor - child->later[OVER_WINDOW];
+        float needed = complete ? MAX(floor, FLT_MIN) : floor - child->later[window->bounds];
         if (needed > 0) count = bm25_keep_rows(rows, scores, count, needed);
     }
     return count;
@@ -112,29 +118,28 @@ static size_t take_sums(window_sums *w, const scorer_window *window, float floor
     return count;
 }
 
-static size_t unite_children(scorer *s, const scorer_window *window, uint32_t essential,
-                             float floor, row_scores *out) {
-    scorer *child = s->children, *last = child + essential - 1;
+static size_t unite_children(scorer *s, const scorer_window *window, uint32_t leading, float floor,
+                             row_scores *out) {
+    scorer *child = s->children, *last = child + leading - 1;
     size_t count = 0;
     for (; child <= last && count == 0; child++)
-        count = scorer_collect(child, window, floor - child->later[OVER_WINDOW], out);
+        count = scorer_collect(child, window, floor - child->later[window->bounds], out);
     if (child > last) return count;
 
     group_room *room = &window->groups[s->depth];
     window_sums w = {.sums = room->sums};
     add_scores(&w, window->from, out, count);
     for (; child <= last; child++) {
-        float needed = floor - child->later[OVER_WINDOW] - w.highest;
+        float needed = floor - child->later[window->bounds] - w.highest;
         add_scores(&w, window->from, out, scorer_collect(child, window, needed, out));
     }
-    return take_sums(&w, window, floor - last->later[OVER_WINDOW], out);
+    return take_sums(&w, window, floor - last->later[window->bounds], out);
 }
 
 size_t scorer_collect(scorer *s, const scorer_window *window, float floor, row_scores *out) {
-    if (s->bound[OVER_WINDOW] == 0 || s->bound[OVER_WINDOW] < floor) return 0;
+    if (s->bound[window->bounds] == 0 || s->bound[window->bounds] < floor) return 0;
     if (s->kind != CLAUSE_GROUP) return leaf_collect(s, window, floor, out);
-    uint32_t leading =
-        s->children->role == ROLE_REQUIRED ? 1 : count_essential(s, OVER_WINDOW, floor);
+    uint32_t leading = count_leading(s, window->bounds, floor);
     size_t count = leading ? unite_children(s, window, leading, floor, out) : 0;
     return apply_children(s, window, leading, floor, out->rows, out->scores, count);
 }

@@ -62,7 +62,8 @@ typedef struct group_room {
 } group_room;
 
 typedef struct scorer_window {
-    uint32_t from, to; /* At most WINDOW_ROWS apart. */
+    uint32_t from, to;  /* At most WINDOW_ROWS apart, or as far as scorer_reach allows. */
+    bound_reach bounds; /* Which of them to prune by. */
     const row_mask *mask;
     leaf_room *leaf;
     group_room *groups; /* By depth. */
@@ -72,7 +73,10 @@ typedef struct scorer_window {
 float scorer_bound(scorer *s, const scorer_window *window);
 /* No row from `from` up to the result reaches the floor. Needs the bounds over the part. */
 uint32_t scorer_next(scorer *s, uint32_t from, float floor);
-/* The window's matches that the mask admits, in order. Needs the bounds over the window. */
+/* Where a window may end and have at most `count` candidates, if it has this floor and prunes by
+ * the bounds over the part. Perhaps just `from`. */
+uint32_t scorer_reach(scorer *s, uint32_t from, float floor, uint32_t count);
+/* The window's matches that the mask admits, in order. */
 size_t scorer_collect(scorer *s, const scorer_window *window, float floor, row_scores *out);
 /* Tests rising rows. Gives the index of each match in out->rows, and its score. */
 size_t scorer_match(scorer *s, const scorer_window *window, const uint32_t *rows, size_t count,

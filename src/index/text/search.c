@@ -7,6 +7,8 @@
 enum {
     /* Windows start small and double, so that few rows are scored before there is a threshold. */
     FIRST_WINDOW_ROWS = 256,
+    /* Candidates this many rows apart are sparse. */
+    SPARSE_GAP = 16,
     /* Testing a row that passed the filter costs about as much as reading this many postings. */
     TEST_COST = 16
 };
@@ -46,16 +48,28 @@ static upw_status offer(search *s, size_t count, upw_error *err) {
     return UPW_OK;
 }
 
+/* Sparse candidates get a wide window. Bounds over that, or over a whole stretch, would be little
+ * tighter than those over the part, and no bound helps before there is a floor. */
+static void place_window(search *s, uint32_t from, uint32_t end, float floor) {
+    scorer_window *window = &s->window;
+    window->from = from;
+    window->to = from + MIN(end - from, s->window_rows);
+    uint32_t reach =
+        window->to < end ? scorer_reach(s->root, from, floor, s->window_rows / SPARSE_GAP) : from;
+    bool whole = from == 0 && window->to == end;
+    window->bounds = reach > window->to || whole || floor == 0 ? OVER_PART : OVER_WINDOW;
+    if (reach > window->to) window->to = MIN(reach, end);
+    if (window->bounds == OVER_WINDOW) scorer_bound(s->root, window);
+    s->window_rows = MIN(s->window_rows * 2, WINDOW_ROWS);
+}
+
 static upw_status search_postings(search *s, uint32_t from, uint32_t end, upw_error *err) {
-    while (from < end) {
+    for (; from < end; from = s->window.to) {
         float floor = least_score(s) * s->margin;
         if (s->root->bound[OVER_PART] < floor) break;
         if (end - from > s->window_rows) from = scorer_next(s->root, from, floor);
         if (from >= end) break;
-        s->window.from = from;
-        s->window.to = from += MIN(end - from, s->window_rows);
-        s->window_rows = MIN(s->window_rows * 2, WINDOW_ROWS);
-        scorer_bound(s->root, &s->window);
+        place_window(s, from, end, floor);
         TRY(offer(s, scorer_collect(s->root, &s->window, floor, &s->room->found), err));
     }
     return UPW_OK;
