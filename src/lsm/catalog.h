@@ -1,0 +1,49 @@
+/* What one version of the base table says about the whole table, worked out once. Immutable. */
+#ifndef UPW_LSM_CATALOG_H
+#define UPW_LSM_CATALOG_H
+
+#include "lance/manifest.h"
+#include "lsm/index_defs.h"
+#include "lsm/settings.h"
+
+#define TOMBSTONE_COLUMN "_tombstone"
+
+typedef struct catalog {
+    refcount refs;
+    manifest *manifest; /* NULL only for a handle that was given its schema (fresh_only). */
+    uint64_t version;
+    const schema *schema;
+    /* The same columns as the fresh tier stores them: all but the key nullable, for tombstones. */
+    schema *fresh_schema;
+    size_t key[UPW_MAX_KEY_COLUMNS]; /* Positions of the key's columns. */
+    size_t key_count;
+    bool has_spec;
+    sharding sharding;
+    ptrdiff_t shard_column; /* Its position, or -1 when unsharded. */
+    ptrdiff_t shard_key;    /* Its place in `key`, or -1 if the key does not hold it. */
+    writer_settings settings;
+    index_defs indexes;
+} catalog;
+
+/* Takes its own reference to the manifest. */
+STATUS catalog_new(const manifest *m, catalog **out, upw_error *err);
+/* For a fresh tier without a base table. The schema has its key positions. */
+STATUS catalog_of_schema(const schema *s, catalog **out, upw_error *err);
+catalog *catalog_ref(const catalog *c);
+void catalog_unref(const catalog *c);
+
+static inline const field *catalog_column(const catalog *c, size_t position) {
+    return &c->schema->root.children[position];
+}
+
+static inline size_t catalog_column_count(const catalog *c) {
+    return c->schema->root.child_count;
+}
+
+/* UPW_INVALID, with advice, if the table has no key. */
+STATUS catalog_require_key(const catalog *c, upw_error *err);
+/* Gives the named columns their key positions and makes them non-nullable. Refuses types that
+ * cannot be keys. */
+STATUS schema_declare_key(schema *s, const char *const *names, size_t count, upw_error *err);
+
+#endif

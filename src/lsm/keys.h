@@ -1,0 +1,29 @@
+/* A batch of primary keys, hashed once for every index that they are looked up in. */
+#ifndef UPW_LSM_KEYS_H
+#define UPW_LSM_KEYS_H
+
+#include "arrow/column.h"
+#include "lsm/catalog.h"
+
+enum { KEYS_INLINE = 4 };
+
+typedef struct keys {
+    const array *columns[UPW_MAX_KEY_COLUMNS]; /* Borrowed, in key order and the table's types. */
+    size_t column_count, count;
+    uint32_t *tags; /* The hash of each key. Stored in sidecars, so it may never change. */
+    uint32_t inline_tags[KEYS_INLINE];
+} keys;
+
+/* `columns` is in key order. The struct must not be moved afterwards. Zeroed is safe to free. */
+STATUS keys_init(keys *k, const array *const *columns, size_t column_count, upw_error *err);
+/* The keys of a batch that has the catalog's columns. */
+STATUS keys_of_batch(keys *k, const catalog *c, const array *batch, upw_error *err);
+void keys_free(keys *k);
+
+/* A key with a null in it equals no other. */
+bool keys_is_null(const keys *k, size_t i);
+/* Whether `row` of the key columns `stored` holds key i. */
+STATUS keys_match(const keys *k, size_t i, column *const *stored, uint32_t row, bool *equal,
+                  upw_error *err);
+
+#endif

@@ -1,0 +1,75 @@
+/* The whole table at one moment. It needs nothing of its table, and may outlive it.
+ *
+ * S1. Each key is live in at most one row, except that a base table made elsewhere may hold several
+ *     live copies until the key is written.
+ * S2. Views are ordered from old to new: the base fragments, then each shard's SSTables and
+ *     memtables. A row is dead if a later view of its shard, or a later row, has its key.
+ * S3. A snapshot that anyone else can see never changes. */
+#ifndef UPW_LSM_SNAPSHOT_H
+#define UPW_LSM_SNAPSHOT_H
+
+#include "lsm/keys.h"
+#include "lsm/segment.h"
+
+typedef struct view_range {
+    uint32_t first, end;
+} view_range;
+
+typedef struct shard_view {
+    lance_uuid id;
+    view_range views;
+    /* How far this snapshot has read. */
+    bool loaded;
+    uint64_t manifest_version, next_position, next_generation;
+    uint64_t epoch;          /* Of the last WAL entry. */
+    uint64_t synced_through; /* The last WAL entry known to survive power loss. */
+    bool written_here;       /* This handle applies its own writes, and need not follow the WAL. */
+} shard_view;
+
+/* For finding a shard by its id or bucket; shared by snapshots with the same shards. */
+typedef struct shard_map shard_map;
+
+typedef struct snapshot {
+    refcount refs;
+    catalog *catalog;
+    VEC(view) views;
+    uint32_t base_count;
+    VEC(shard_view) shards; /* A shard keeps its position for as long as the table is open. */
+    shard_map *map;
+} snapshot;
+
+static inline snapshot *snapshot_ref(const snapshot *s) {
+    refs_add(&((snapshot *)s)->refs);
+    return (snapshot *)s;
+}
+
+/* Accepts NULL. */
+void snapshot_unref(const snapshot *s);
+
+/* The snapshot of just some tiers, as a new reference. UPW_TIERS_BASE has no shards, and only the
+ * deletion files kill its rows; UPW_TIERS_FRESH has no base views. */
+STATUS snapshot_of_tiers(const snapshot *s, upw_tiers tiers, snapshot **out, upw_error *err);
+
+typedef struct found_row {
+    upw_key_state state;
+    uint32_t view, row; /* If live. */
+} found_row;
+
+/* Finds the live row of each key. Of several copies in the base table it gives the last. */
+STATUS snapshot_find(const snapshot *s, const keys *k, found_row *out, upw_error *err);
+
+typedef struct key_row {
+    uint32_t key, view, row;
+} key_row;
+typedef VEC(key_row) key_rows;
+
+/* Appends every live row of each key, in no particular order. */
+STATUS snapshot_find_all(const snapshot *s, const keys *k, key_rows *out, upw_error *err);
+
+enum { NO_SHARD = UINT32_MAX };
+
+/* The position in `shards` for each value of the sharding column, or NO_SHARD for a shard that does
+ * not exist. For a table whose catalog has a shard_column. */
+STATUS snapshot_route(const snapshot *s, const array *values, uint32_t *shards, upw_error *err);
+
+#endif

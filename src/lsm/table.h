@@ -1,0 +1,118 @@
+/* An open table: what the layers above ask of the LSM. Every call is thread-safe. */
+#ifndef UPW_LSM_TABLE_H
+#define UPW_LSM_TABLE_H
+
+#include "lance/commit.h"
+#include "lsm/snapshot.h"
+
+typedef struct upw_table table;
+
+/* Both take their own reference to the store; `e` must outlive the table. `options` is complete. */
+STATUS table_open(store *st, env *e, const upw_open_options *options, table **out, upw_error *err);
+/* Closes the writers, and frees the table whatever the outcome. */
+upw_status table_close(table *t, upw_error *err);
+
+store *table_store(const table *t);
+env *table_env(const table *t);
+/* With the defaults filled in. */
+const upw_open_options *table_options(const table *t);
+/* UPW_CLOSED in a forked child, and UPW_INVALID for a write to a read-only handle. */
+STATUS table_check_usable(const table *t, bool for_writing, upw_error *err);
+void table_log(const table *t, upw_log_level level, const char *format, ...) PRINTF(3, 4);
+
+/* The snapshot for a read, as fresh as read_consistency_ms asks. */
+STATUS table_snapshot(table *t, snapshot **out, upw_error *err);
+/* The same, having looked at the store just now. */
+STATUS table_snapshot_latest(table *t, snapshot **out, upw_error *err);
+/* The catalog for a write. It looks for a new base version, but follows no WAL. */
+STATUS table_catalog(table *t, catalog **out, upw_error *err);
+
+/* ---- The LSM path ---- */
+
+/* Checked rows, with all the columns of `catalog`. A deletion has its key, and may have anything in
+ * the other columns. */
+typedef struct row_changes {
+    const catalog *catalog;
+    array *rows;
+    const bool *deletes; /* NULL: all are upserts. */
+} row_changes;
+
+typedef struct commit_options {
+    upw_durability durability;
+    bool no_wait;
+} commit_options;
+
+/* Routes the rows, claims their shards, and commits. UPW_CONFLICT, with nothing written, if the
+ * write spec is no longer that of the changes' catalog. */
+STATUS table_write(table *t, const row_changes *changes, commit_options options, uint64_t *ticket,
+                   upw_error *err);
+
+/* Works out a write from the rows as they are. It sets `out->rows`, which may be empty and is then
+ * the caller's, and `out->deletes`, which stays the resolver's; `out->catalog` is the snapshot's.
+ */
+typedef upw_status write_resolver(void *context, const snapshot *s, row_changes *out,
+                                  upw_error *err);
+/* Holds off other writes to the shards that `scope` routes to (all, if it is NULL or cannot be
+ * routed), calls `resolve` once with a snapshot that has every earlier write, and commits. */
+STATUS table_write_resolved(table *t, const row_changes *scope, write_resolver *resolve,
+                            void *context, commit_options options, uint64_t *ticket,
+                            upw_error *err);
+
+STATUS table_wait(table *t, uint64_t ticket, upw_error *err);
+STATUS table_close_writers(table *t, upw_error *err);
+
+/* ---- The base table ---- */
+
+/* Files being written for one commit. They are removed unless it is published. */
+typedef struct base_edit base_edit;
+
+/* Adds rows of the snapshot's schema as new fragments. */
+STATUS base_edit_append(base_edit *e, const array *rows, upw_error *err);
+/* Deletes a row of a base view. */
+STATUS base_edit_delete(base_edit *e, uint32_t view_index, uint32_t row, upw_error *err);
+/* A new path in data/, for a file that the caller writes with PUT_SYNC. */
+STATUS base_edit_new_file(base_edit *e, store_path *out, upw_error *err);
+
+/* Describes a commit against `s`. It fills in `c`, whose `added`, `updated` and `removed` are taken
+ * from the edit if rows were appended or deleted, or sets `*skip` to commit nothing. What `c`
+ * points to must last until the next call or until table_commit returns. */
+typedef upw_status commit_planner(void *context, const snapshot *s, base_edit *edit, change *c,
+                                  bool *skip, upw_error *err);
+
+enum {
+    /* Claim every shard, hold off writes and checkpoint first, so that the snapshot has no fresh
+     * rows and none can hide the commit. Nothing to do without a write spec. */
+    COMMIT_EXCLUSIVE = 1,
+};
+
+/* Plans against the latest version and commits, again and again while other commits win the race.
+ * On return this handle's snapshots show it. `version` may be NULL; after a skip it gets the
+ * current. */
+STATUS table_commit(table *t, unsigned flags, commit_planner *plan, void *context,
+                    uint64_t *version, upw_error *err);
+
+/* ---- Maintenance ---- */
+
+STATUS table_flush(table *t, upw_error *err);
+STATUS table_compact(table *t, upw_error *err);
+/* Merges fragments by size tier. With `eager` it merges whatever gains, not only what is due. */
+STATUS table_merge_fragments(table *t, bool eager, upw_error *err);
+/* Everything that is due, on the caller's thread. */
+STATUS table_maintain(table *t, upw_error *err);
+
+/* Takes generations up to `through` out of a shard's manifest, durably. It needs no claim, and is
+ * safe beside the shard's writer. */
+STATUS table_retire_generations(table *t, lance_uuid shard, uint64_t through, upw_error *err);
+
+typedef struct table_status {
+    uint64_t memory_bytes;
+    bool compacting;
+    upw_error background_error; /* Its code is UPW_OK unless a job is failing now. */
+} table_status;
+
+void table_get_status(table *t, table_status *out);
+bool table_owns_shard(table *t, size_t position);
+/* The name of the advisory lock that a shard's writer holds. */
+uint64_t shard_lock_name(lance_uuid shard);
+
+#endif
