@@ -1,0 +1,40 @@
+/* Which of a snapshot's rows pass a filter. */
+#ifndef UPW_QUERY_SCAN_H
+#define UPW_QUERY_SCAN_H
+
+#include "expr/expr.h"
+#include "lsm/snapshot.h"
+
+/* A filter applied to one snapshot. It belongs to one thread at a time. */
+typedef struct scan scan;
+
+/* `filter` is compiled against the snapshot's schema, or NULL to pass every live row. Both are
+ * borrowed until scan_free. If the filter pins the key, the keys are looked up here. */
+STATUS scan_new(const snapshot *s, const expr *filter, scan **out, upw_error *err);
+void scan_free(scan *sc);
+
+typedef enum {
+    SCAN_UNFILTERED,
+    SCAN_PRUNED, /* No row of the view's shard can pass. */
+    SCAN_KEY_LOOKUP,
+    SCAN_SCALAR_INDEX,
+    SCAN_ZONE_MAP,
+    SCAN_EVALUATED,
+} scan_method;
+
+const char *scan_method_name(scan_method method);
+
+/* The live rows of one view that pass. Zeroed is safe to free. */
+typedef struct selection {
+    uint64_t *words; /* bit_words(view's rows) words; may be NULL only if `count` is 0. */
+    uint32_t count;
+    scan_method method;
+} selection;
+
+STATUS scan_view(scan *sc, uint32_t view_index, selection *out, upw_error *err);
+/* The same, but it may stop once it has the first `enough` rows. */
+STATUS scan_view_first(scan *sc, uint32_t view_index, uint64_t enough, selection *out,
+                       upw_error *err);
+void selection_free(selection *sel);
+
+#endif
