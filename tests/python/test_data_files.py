@@ -1,6 +1,7 @@
 """Data files against pylance: each side reads what the other wrote, in every file version.
 
-UPWELL_SEED and UPWELL_ROUNDS choose the random tables.
+UPWELL_SEED and UPWELL_ROUNDS choose the random tables, and UPWELL_MUTATIONS how often each of
+Lance's files is damaged.
 """
 
 import os
@@ -23,6 +24,9 @@ from random_tables import (
 
 FIRST_SEED = int(os.environ.get("UPWELL_SEED", 1))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("UPWELL_ROUNDS", 10)))
+
+
+MUTATIONS = int(os.environ.get("UPWELL_MUTATIONS", 40))
 
 
 class Files:
@@ -146,6 +150,7 @@ def encoding_samples():
     few = pa.array(np.array(["red", "green", "blue"])[rng.integers(3, size=n)], mask=nulls)
     floats = pa.array(rng.random(n))
     vectors = pa.FixedSizeListArray.from_arrays(rng.random(n * 64, np.float32), 64)
+    null_vector = pa.array([[1.0] * 70, None], pa.list_(pa.float32(), 70))
     lists = pa.array([None if i % 9 == 0 else list(range(i % 4)) for i in range(n)])
     long_lists = pa.array([list(range(i, i + 3000 * (i % 1000 == 3))) for i in range(n)])
     pairs = pa.StructArray.from_arrays([rising, rising.astype(np.int8)], ["a", "b"])
@@ -170,7 +175,7 @@ def encoding_samples():
         (
             r"full-zip.*nullable-items",
             new,
-            pa.array([[1.0] * 70, None], pa.list_(pa.float32(), 70)),
+            null_vector,
         ),
         (r"mini-block.*rep: .*def: ", new, lists),
         (r"mini-block.*rep: ", new, long_lists),
@@ -200,6 +205,8 @@ def test_we_read_each_encoding(files, pattern, version, table):
     pages = [line for line in files.describe().splitlines() if line.startswith("    page")]
     assert any(re.search(pattern, page) for page in pages), pages
     files.expect_we_read(table, np.random.default_rng(0))
+    if version != "2.1":  # Its decoders are those of 2.2.
+        assert int(files.run("abuse", "t.lance", MUTATIONS)) > 0
 
 
 def awkward_columns():

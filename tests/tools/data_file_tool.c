@@ -3,16 +3,16 @@
  *   data_file_tool DIRECTORY write IN.arrow OUT.lance MINOR_VERSION
  *   data_file_tool DIRECTORY scan IN.lance OUT.arrow MOST_ROWS
  *   data_file_tool DIRECTORY take IN.lance OUT.arrow ROWS_FILE     (u32 row numbers)
- *   data_file_tool DIRECTORY describe IN.lance */
+ *   data_file_tool DIRECTORY describe IN.lance
+ *   data_file_tool DIRECTORY abuse IN.lance ROUNDS   (damage and failed allocations) */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "arrow/ipc_read.h"
 #include "arrow/ipc_write.h"
 #include "lance/fields.h"
-#include "lance/file/fragment.h"
-#include "lance/file/writer.h"
 #include "support/check.h"
+#include "support/data_files.h"
 #include "support/random_rows.h"
 
 static upw_error error;
@@ -99,12 +99,35 @@ static void describe(fragment *f) {
     bytes_free(&text);
 }
 
+static upw_status exercise(void *file) {
+    return exercise_data_file(buffer_slice(file), &error);
+}
+
+/* Prints how many of the damaged copies were refused. */
+static void abuse(store *st, const char *path, uint64_t rounds) {
+    buffer *file, *copy;
+    size_t refused = 0;
+    must(store_get(st, path, &file, &error));
+    must(exercise(file));
+    sweep_allocations(exercise, file);
+    for (uint64_t round = 0, seed = file->size; round < rounds; round++) {
+        must(buffer_copy(buffer_slice(file), &copy, &error));
+        mutate_data_file(&seed, copy->data, copy->size);
+        refused += exercise(copy) != UPW_OK;
+        buffer_unref(copy);
+    }
+    printf("%zu\n", refused);
+    buffer_unref(file);
+}
+
 int main(int argc, char **argv) {
-    if (argc < 4 || argc != (strcmp(argv[2], "describe") == 0 ? 4 : 6)) return 2;
+    if (argc < 4 || argc > 6) return 2;
     store *st;
     fragment *f = NULL;
     must(store_open(argv[1], env_system(), &st, &error));
-    if (strcmp(argv[2], "write") == 0) {
+    if (argc == 5) {
+        abuse(st, argv[3], strtoul(argv[4], NULL, 10));
+    } else if (argc == 6 && strcmp(argv[2], "write") == 0) {
         write_file(st, argv[3], argv[4], (file_version)strtoul(argv[5], NULL, 10));
     } else {
         must(fragment_open_file(st, argv[3], NULL, &f, &error));

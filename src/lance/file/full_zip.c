@@ -122,31 +122,48 @@ typedef struct unzipped {
     decoder values;
 } unzipped;
 
-/* For lists of numbers, where a call for each value would cost more than the rest together. */
-static inline upw_status add_plain(decoder *d, slice value, upw_error *err) {
-    TRY(bytes_reserve(&d->items, value.size, err));
-    uint8_t *to = d->items.data + d->items.size;
-    if (value.size == 4)
-        memcpy(to, value.data, 4);
-    else if (value.size == 8)
-        memcpy(to, value.data, 8);
-    else
-        memcpy(to, value.data, value.size);
-    d->items.size += value.size;
-    d->count++;
-    return UPW_OK;
+/* Returns whether the bytes end with an entry. There is room for as many entries as bytes. */
+static inline bool split_numbers(const full_zip *z, slice from, size_t width, unzipped *u) {
+    uint16_t *rep = u->rep.at, *def = u->def.at;
+    uint8_t *to = u->values.items.data;
+    unsigned def_bits = z->def_bits, max_value_def = z->layers.max_value_def;
+    size_t at = 0, entries = 0, values = 0;
+    for (; at < from.size; entries++) {
+        unsigned control = from.data[at++], level = control & ((1u << def_bits) - 1);
+        rep[entries] = (uint16_t)(control >> def_bits);
+        def[entries] = (uint16_t)level;
+        if (level > max_value_def) continue;
+        if (width > from.size - at) return false;
+        memcpy(to + values++ * width, from.data + at, width);
+        at += width;
+    }
+    u->entries = entries;
+    u->values.count = values;
+    u->values.items.size = values * width;
+    return true;
+}
+
+/* Lists of numbers, where a call for each value would cost more than all the rest. */
+static upw_status unzip_numbers(const full_zip *z, slice from, unzipped *u, upw_error *err) {
+    TRY(VEC_RESERVE(u->rep, from.size, err));
+    TRY(VEC_RESERVE(u->def, from.size, err));
+    TRY(bytes_reserve(&u->values.items, from.size, err));
+    bool is_whole = z->value_bytes == 4   ? split_numbers(z, from, 4, u)
+                    : z->value_bytes == 8 ? split_numbers(z, from, 8, u)
+                                          : split_numbers(z, from, z->value_bytes, u);
+    return is_whole ? UPW_OK : FAIL(err, UPW_CORRUPT, "a row ends inside a value");
 }
 
 static upw_status unzip(const full_zip *z, slice rest, unzipped *u, upw_error *err) {
-    bool is_plain_fixed = z->is_plain && z->value_bytes;
+    if (z->layers.max_rep && z->control_bytes == 1 && z->is_plain && z->value_bytes &&
+        z->value_bytes <= 8)
+        return unzip_numbers(z, rest, u, err);
     for (; rest.size; u->entries++) {
         entry e;
         TRY(next_entry(z, &rest, &e, err));
         if (z->layers.max_rep) TRY(VEC_PUSH(u->rep, (uint16_t)MIN(e.rep, UINT16_MAX), err));
         if (z->def_bits) TRY(VEC_PUSH(u->def, (uint16_t)e.def, err));
-        if (e.value.data && is_plain_fixed)
-            TRY(add_plain(&u->values, e.value, err));
-        else if (e.value.data)
+        if (e.value.data)
             TRY(decoder_add_value(&u->values, &z->values, e.value, err));
         else if (e.has_slot)
             TRY(decoder_add_blank(&u->values, &z->values, err));

@@ -2,7 +2,6 @@
 #include "lance/file/page.h"
 
 #include "arrow/utf8.h"
-#include "lance/file/fixed_width.h"
 
 static upw_status point_at(array *a, const uint8_t *data, size_t first_bit, buffer *owner,
                            upw_error *err) {
@@ -79,45 +78,5 @@ upw_status page_cached_rows(page *p, uint64_t part, const field *type, page_deco
     upw_status rc = array_concat(type, &decoded, 1, out, err);
     array_unref(decoded);
     if (rc == UPW_OK) page_cache_keep(p->cache, key, (cached){.rows = *out});
-    return rc;
-}
-
-/* Widens the indices, and returns the highest. Those of nulls may be anything, and become 0. */
-static uint32_t widen_indices(const array *indices, uint32_t *rows) {
-    const uint8_t *from = indices->values;
-    size_t count = indices->length;
-    if (indices->width == 4)
-        memcpy(rows, from, count * 4);
-    else if (indices->width == 1)
-        for (size_t i = 0; i < count; i++) rows[i] = from[i];
-    else
-        for (size_t i = 0; i < count; i++)
-            rows[i] = MIN(load_unsigned(from + i * indices->width, indices->width), UINT32_MAX);
-    for (size_t i = 0; indices->null_count && i < count; i++)
-        rows[i] &= -(uint32_t)bit_get(indices->validity, i);
-    uint32_t highest = 0;
-    for (size_t i = 0; i < count; i++) highest = MAX(highest, rows[i]);
-    return highest;
-}
-
-upw_status dictionary_expand(const field *f, const array *dictionary, const array *indices,
-                             array **out, upw_error *err) {
-    if (indices->null_count == indices->length) return array_nulls(f, indices->length, out, err);
-    if (indices->null_count && dictionary->null_count)
-        return FAIL(err, UPW_UNSUPPORTED,
-                    "nulls in both a dictionary and its indices are not implemented");
-    uint32_t *rows;
-    TRY(ALLOC(rows, indices->length, err));
-    array *a = NULL;
-    upw_status rc;
-    if (widen_indices(indices, rows) >= dictionary->length)
-        CHECK(FAIL(err, UPW_CORRUPT, "an index lies outside its dictionary"));
-    CHECK(array_take(f, dictionary, rows, indices->length, &a, err));
-    CHECK(array_set_validity(a, indices->validity, 0, indices->owners[OWNER_VALIDITY], err));
-    *out = a;
-    a = NULL;
-done:
-    array_unref(a);
-    mem_free(rows);
     return rc;
 }

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "arrow/type_text.h"
+#include "lance/fields.h"
 #include "support/check.h"
 #include "support/random_rows.h"
 
@@ -12,6 +14,14 @@ store *scratch_store(void) {
     store *st;
     OK(store_open(uri, env_system(), &st, &test_err));
     return st;
+}
+
+schema *schema_with_ids(const char *text) {
+    schema *s;
+    int32_t next_id = 0;
+    OK(schema_parse(text, &s, &test_err));
+    fields_assign_ids(&s->root, &next_id);
+    return s;
 }
 
 upw_status write_data_file(store *st, const char *path, const schema *s, file_version version,
@@ -73,4 +83,69 @@ void expect_column(fragment *f, const field *wanted, const array *expected, uint
     expect_scan(c, expected, seed);
     if (c->rows) expect_takes(c, expected, seed);
     column_free(c);
+}
+
+static upw_status exercise_rows(column *c, upw_error *err) {
+    enum { READS = 6, TAKEN = 4 };
+    array *rows;
+    uint64_t seed = c->rows;
+    for (size_t i = 0, start = 0; i < READS && start < c->rows; i++) {
+        TRY(column_read(c, start, i ? 8192 : 3, &rows, err));
+        expect_valid_array(c->field, rows);
+        assert_true(array_rows_equal(rows, rows->length - 1, rows, rows->length - 1));
+        start += rows->length;
+        array_unref(rows);
+    }
+    uint32_t taken[TAKEN];
+    for (size_t i = 0; i < TAKEN; i++) {
+        slice value;
+        taken[i] = (uint32_t)(i ? random_below(&seed, c->rows) : c->rows - 1);
+        TRY(column_peek(c, taken[i], &value, err));
+        if (value.data) seed ^= hash_bytes(value.data, value.size, 0);
+    }
+    TRY(column_gather(c, taken, TAKEN, &rows, err));
+    expect_valid_array(c->field, rows);
+    array_unref(rows);
+    return UPW_OK;
+}
+
+static upw_status exercise_column(fragment *f, const field *wanted, upw_error *err) {
+    column *c;
+    TRY(fragment_column(f, wanted, &c, err));
+    upw_status rc = c->rows ? exercise_rows(c, err) : UPW_OK;
+    column_free(c);
+    return rc;
+}
+
+upw_status exercise_data_file(slice file, upw_error *err) {
+    store *st = NULL;
+    fragment *f = NULL;
+    schema *s = NULL;
+    bytes text = {0};
+    upw_status rc;
+    CHECK(store_open("memory://exercised", env_system(), &st, err));
+    CHECK(store_put(st, "exercised.lance", &file, 1, 0, err));
+    CHECK(fragment_open_file(st, "exercised.lance", NULL, &f, err));
+    CHECK(fragment_file_schema(f, 0, &s, err));
+    for (size_t i = 0; i < s->root.child_count; i++)
+        CHECK(exercise_column(f, &s->root.children[i], err));
+    CHECK(fragment_describe(f, &text, err));
+done:
+    bytes_free(&text);
+    schema_unref(s);
+    fragment_unref(f);
+    store_unref(st);
+    return rc;
+}
+
+void mutate_data_file(uint64_t *seed, uint8_t *file, size_t size) {
+    for (size_t left = 1 + random_below(seed, 3); left > 0; left--) {
+        size_t at = random_below(seed, size), near = random_below(seed, MIN(size, 400));
+        uint64_t where = random_below(seed, 4), how = random_below(seed, 4);
+        if (where < 2) at = where ? near : size - 1 - near;
+        if (how < 2)
+            file[at] ^= (uint8_t)(1u << random_below(seed, 8));
+        else
+            file[at] = how == 2 ? (uint8_t)random_next(seed) : (uint8_t)-random_below(seed, 2);
+    }
 }
