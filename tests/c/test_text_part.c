@@ -147,6 +147,20 @@ static void test_terms_with_a_long_common_start(void **state) {
     text_part_unref(part);
 }
 
+static void test_edits_count_characters(void **state) {
+    (void)state;
+    static const char *const rows[] = {"koт",  "кoт", "кит",  "ко",  "кок", "кот",
+                                       "крот", "кто", "окот", "ток", "к𐐨т"};
+    text_part *part;
+    OK(texts_index(&defaults, rows, COUNT_OF(rows), &part, &test_err));
+    uint32_t row;
+    assert_int_equal(count_hits(part, "кот~2", &row), COUNT_OF(rows));
+    assert_int_equal(count_hits(part, "кот~1", &row), COUNT_OF(rows) - 2);
+    assert_int_equal(row, 5);
+    check_only_hit(part, "ж𐐨т~1", 10);
+    text_part_unref(part);
+}
+
 static bool count_down(void *context, size_t rows) {
     size_t *left = context;
     *left -= MIN(*left, rows);
@@ -235,6 +249,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_other_types_are_refused),
         cmocka_unit_test(test_long_rows),
         cmocka_unit_test(test_terms_with_a_long_common_start),
+        cmocka_unit_test(test_edits_count_characters),
         cmocka_unit_test(test_progress_and_cancelling),
         cmocka_unit_test(test_damaged_bytes),
         cmocka_unit_test(test_failed_allocations),

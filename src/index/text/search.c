@@ -9,6 +9,8 @@ enum {
     FIRST_WINDOW_ROWS = 256,
     /* Candidates this many rows apart are sparse. */
     SPARSE_GAP = 16,
+    /* An alternative is rare if it has at most one in this many of the query's postings. */
+    RARE_SHARE = 8,
     /* Testing a row that passed the filter costs about as much as reading this many postings. */
     TEST_COST = 16
 };
@@ -26,7 +28,8 @@ typedef struct search {
     text_method method;
     top_hits *top;
     uint64_t table_rows;
-    float margin; /* Times a score, leaves room for the rounding of bounds (S3). */
+    float margin;      /* Times a score, leaves room for the rounding of bounds (S3). */
+    float known_score; /* At least k rows score this much. */
     uint32_t segment, window_rows;
     scorer_window window;
     search_room *room;
@@ -34,7 +37,7 @@ typedef struct search {
 
 static float least_score(const search *s) {
     float least = -top_hits_bound(s->top);
-    return MAX(least, 0);
+    return MAX(least, s->known_score);
 }
 
 static upw_status offer(search *s, size_t count, upw_error *err) {
@@ -173,6 +176,27 @@ static upw_status make_room(search *s, upw_error *err) {
     return UPW_OK;
 }
 
+/* The k-th best score of one alternative is at most that of the whole query. Learning it first from
+ * a rare one keeps the common ones from giving candidates while the threshold is still low. */
+static upw_status learn_score(search *s, const text_segment *segments, size_t index,
+                              upw_error *err) {
+    scorer *root = s->root, *rare = root->children, *end = rare + root->child_count;
+    if (s->method == TEXT_EXHAUSTIVE || root->kind != CLAUSE_GROUP || rare->role != ROLE_OPTIONAL ||
+        end[-1].role != ROLE_OPTIONAL)
+        return UPW_OK;
+    while (rare < end && rare->rows < s->top->k) rare++;
+    if (rare == end || rare->rows > root->rows / RARE_SHARE) return UPW_OK;
+    top_hits best = {.k = s->top->k};
+    search trial = *s;
+    trial.root = rare;
+    trial.top = &best;
+    upw_status rc = search_segment(&trial, segments, index, err);
+    s->known_score = least_score(&trial);
+    if (s->known_score > 0) s->window_rows = WINDOW_ROWS;
+    mem_free(best.hits.at);
+    return rc;
+}
+
 static upw_status search_segments(search *s, const text_segment *segments, size_t count,
                                   upw_error *err) {
     s->root = s->plan.scorers;
@@ -184,6 +208,7 @@ static upw_status search_segments(search *s, const text_segment *segments, size_
         s->table_rows += segments[i].mask.rows;
         if (mask_admitted(&segments[i].mask) > mask_admitted(&segments[largest].mask)) largest = i;
     }
+    TRY(learn_score(s, segments, largest, err));
     /* The threshold that the largest leaves lets most small ones be skipped whole. */
     TRY(search_segment(s, segments, largest, err));
     for (size_t i = 0; i < count; i++)
