@@ -86,7 +86,7 @@ static void hamming(void **state) {
 
 static int make_large_set(void **state) {
     static vector_set large;
-    fill(&large, 5000);
+    fill(&large, 7000);
     seal_and_index(&large, UPW_METRIC_L2);
     *state = &large;
     return 0;

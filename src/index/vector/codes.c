@@ -7,6 +7,8 @@
 #define MOST_SQUARES 1e18f
 /* The error of that arithmetic, as a share of the terms that it adds up. */
 #define ROUNDING 3e-7f
+/* The variance that rounding to a grid adds to an item, in squared steps. */
+#define GRID_NOISE (1.0f / 12)
 
 enum { QUERY_LEVEL = 127, ESTIMATE_ROWS = 256 };
 
@@ -128,6 +130,7 @@ static void aim_binary(probe *p, const void *bits) {
     p->operand = bits;
     p->base = p->weight = p->offset = 0;
     p->scale = -1;
+    p->noise = (struct noise_terms){0};
 }
 
 static int32_t sum_levels(const int8_t *levels, size_t count) {
@@ -160,7 +163,11 @@ static bool aim_dot(probe *p, const code_table *t, const float *query) {
     aim_levels(p, own, 0);
     p->base = base;
     p->scale = own.scale;
-    p->rounding = ROUNDING * (1 + sqrtf(own.squares * space_dot(p->space, t->centre, t->centre)));
+    float centre_squares = space_dot(p->space, t->centre, t->centre);
+    p->noise =
+        (struct noise_terms){.per_step = GRID_NOISE * own.squares,
+                             .per_squares = GRID_NOISE * own.scale * own.scale,
+                             .rounding = ROUNDING * (1 + sqrtf(own.squares * centre_squares))};
     return true;
 }
 
@@ -177,8 +184,14 @@ bool probe_set_query(probe *p, const code_table *t, const void *query) {
     if (!round_values(p, t, 0, QUERY_LEVEL, &own)) return false;
     /* Between vectors of length 1, the cosine distance is half the squared distance. */
     bool cosine = t->metric == UPW_METRIC_COSINE;
-    aim_levels(p, own, cosine ? 0.5f : 1);
-    p->rounding = ROUNDING * (cosine ? 1 : own.squares);
+    float weight = cosine ? 0.5f : 1, step = own.scale * own.scale;
+    aim_levels(p, own, weight);
+    /* Twice the product of each side's error with the difference, and with the other's error. */
+    float crossed = GRID_NOISE * GRID_NOISE * (float)t->dimension * step;
+    p->noise = (struct noise_terms){.per_distance = 4 * weight * GRID_NOISE,
+                                    .own_step = step,
+                                    .per_step = 4 * weight * weight * crossed,
+                                    .rounding = ROUNDING * (cosine ? 1 : own.squares)};
     return true;
 }
 

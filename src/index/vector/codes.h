@@ -50,8 +50,12 @@ typedef struct probe {
     const void *operand; /* `levels`, or the bytes for Hamming. */
     /* estimate = base + weight * squares - scale * the row's scale * (kernel's sum - offset) */
     float base, weight, scale, offset;
-    /* For probe_noise; set for queries only. */
-    float squares, rounding;
+    float squares; /* Of its own items, once centred. */
+    /* For queries, with s the row's scale: variance = per_distance * estimate * (s^2 + own_step) +
+     * per_step * s^2 + per_squares * squares. Arithmetic adds `rounding` to the deviation. */
+    struct noise_terms {
+        float per_distance, own_step, per_step, per_squares, rounding;
+    } noise;
     uint32_t row;  /* That it is aimed at, or NO_ROW for a query. */
     float *values; /* Room for one vector. */
     int8_t *levels;
@@ -79,20 +83,12 @@ void probe_estimate(const probe *p, const uint32_t *rows, size_t count, float *o
 
 /* The standard deviation of the error in a query's estimate for a row. */
 static inline float probe_noise(const probe *p, uint32_t row, float estimate) {
-    const code_table *t = p->table;
-    if (t->bits == BITS_BINARY) return 0;
-    code_factors f = t->factors[row];
-    /* Rounding to a grid adds a twelfth of the squared step to each item's variance. */
-    float row_noise = f.scale * f.scale / 12, variance;
-    if (t->metric == UPW_METRIC_DOT) {
-        variance = p->squares * row_noise + f.squares * p->scale * p->scale / 12;
-    } else {
-        float step = p->scale / (2 * p->weight), query_noise = step * step / 12;
-        float distance = MAX(estimate, 0) / p->weight;
-        variance = distance * (row_noise + query_noise) + t->dimension * row_noise * query_noise;
-        variance *= 4 * p->weight * p->weight;
-    }
-    return sqrtf(variance) + p->rounding;
+    const struct noise_terms *n = &p->noise;
+    code_factors f = p->table->factors[row];
+    float step = f.scale * f.scale;
+    float variance = n->per_distance * MAX(estimate, 0) * (step + n->own_step) +
+                     n->per_step * step + n->per_squares * f.squares;
+    return sqrtf(variance) + n->rounding;
 }
 
 #endif

@@ -97,7 +97,8 @@ static void add_link(linker *l, uint32_t from, uint32_t to, uint32_t level) {
 
 static void begin_at(linker *l, uint32_t row) {
     probe_set_row(&l->subject, l->table, row);
-    walk_begin(&l->walker, l->index, &l->subject, &(walk_goal){.ef = candidate_count(l->index)});
+    walk_begin(&l->walker, l->index, &l->subject,
+               &(walk_goal){.least_ef = candidate_count(l->index)});
 }
 
 /* When all the candidates are near copies, adds the links of the first, which lead out of the
@@ -125,8 +126,8 @@ static void link_with_found(linker *l, uint32_t row, uint32_t level) {
         count += found->at[i].row != row;
     }
     if (count && l->costs[count - 1] < TIE_DISTANCE) count = add_ways_out(l, count, level);
-    uint32_t chosen[MAX_LINKS];
-    count = sift(l, count, index_width(l->index, level));
+    uint32_t chosen[MAX_M];
+    count = sift(l, count, l->index->header.m);
     memcpy(chosen, l->rows, count * sizeof *chosen);
     for (size_t i = 0; i < count; i++) add_link(l, row, chosen[i], level);
     for (size_t i = 0; i < count; i++) add_link(l, chosen[i], row, level);

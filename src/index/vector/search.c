@@ -10,9 +10,11 @@
 #include "index/vector/walk.h"
 
 enum {
-    FEW_ROWS = 32,     /* Measuring this many costs about as much as coding the query. */
-    SPARE_EF = 10,     /* By default a walk expands at least k and this many more, */
-    WIDEST_EF = 320,   /* and at most 4 k and this many more, but for noise. */
+    FEW_ROWS = 32,   /* Measuring this many costs about as much as coding the query. */
+    LEAST_K = 10,    /* By default a walk seeks at least this many hits, */
+    SPARE_EF = 10,   /* expands at least this many nodes more, */
+    WIDEST_EF = 320, /* and at most 4 k and this many more, but for noise. */
+    GUIDING_EF = 5,  /* Enough to find the way through a graph that is small beside the largest. */
     BEAM_SPARE = 2048, /* Room for detours, and for what noise cannot tell from a hit. */
     MOST_WALKED_EF = 16384,
     /* A walk costs about as much as scanning WALK_START + WALK_STEP * ef codes, divided by the
@@ -40,6 +42,8 @@ typedef struct {
     meter meter;
     size_t wanted; /* k, times the refine factor. */
     size_t ef;
+    uint32_t largest; /* The position of the segment whose index admits the most rows. */
+    float outer;      /* The least reach that a walk has ended with. */
     float deviations;
     probe probe;
     walker walker;
@@ -69,21 +73,49 @@ static uint64_t admitted_in_index(const vector_segment *s) {
            s->mask.rows;
 }
 
+static bool index_applies(const search *q, const vector_segment *s) {
+    const vector_space *space = &q->meter.space;
+    return s->vectors && s->index && s->mask.rows && !q->query->exact && !q->meter.directionless &&
+           s->index->header.metric == space->metric &&
+           s->index->header.dimension == space->dimension;
+}
+
+/* The largest index gets all of ef. A smaller one holds fewer of the hits, and gets less unless its
+ * nodes turn out to be as near as the largest one's. */
+static size_t least_ef(const search *q, const vector_segment *s) {
+    double share =
+        (double)admitted_in_index(s) / (double)admitted_in_index(&q->segments[q->largest]);
+    return MAX((size_t)((double)q->ef * sqrt(share)), MIN(q->ef, GUIDING_EF));
+}
+
 static vector_method plan(const search *q, const vector_segment *s) {
     if (!s->vectors || !q->wanted || !mask_admitted(&s->mask)) return VECTOR_SKIPPED;
-    const vector_space *space = &q->meter.space;
-    const index_header *h = s->index ? &s->index->header : NULL;
-    if (!h || q->query->exact || q->meter.directionless || h->metric != space->metric ||
-        h->dimension != space->dimension)
-        return VECTOR_EXACT_SCAN;
+    if (!index_applies(q, s)) return VECTOR_EXACT_SCAN;
     uint64_t admitted = admitted_in_index(s);
     if (admitted <= FEW_ROWS || (admitted / 2 <= q->wanted && !q->query->has_upper))
         return VECTOR_EXACT_SCAN;
     if (q->ef > MOST_WALKED_EF) return VECTOR_CODE_SCAN;
     /* A graph for dot products leads to the greatest ones only. */
-    if (h->metric == UPW_METRIC_DOT && q->query->has_lower) return VECTOR_CODE_SCAN;
-    uint64_t walk_cost = (WALK_START + WALK_STEP * q->ef) * h->rows / admitted;
+    if (q->meter.space.metric == UPW_METRIC_DOT && q->query->has_lower) return VECTOR_CODE_SCAN;
+    /* Slack about doubles a default walk. */
+    uint64_t steps = least_ef(q, s) * (q->query->ef ? 1 : 2);
+    uint64_t walk_cost = (WALK_START + WALK_STEP * steps) * s->index->header.rows / admitted;
     return walk_cost < admitted ? VECTOR_GRAPH_WALK : VECTOR_CODE_SCAN;
+}
+
+static void plan_all(search *q) {
+    uint64_t most = 0;
+    for (uint32_t i = 0; i < q->count; i++) {
+        const vector_segment *s = &q->segments[i];
+        if (!index_applies(q, s) || admitted_in_index(s) <= most) continue;
+        most = admitted_in_index(s);
+        q->largest = i;
+    }
+    for (uint32_t i = 0; i < q->count; i++) {
+        vector_segment *s = &q->segments[i];
+        s->codes_compared = s->rows_measured = 0;
+        s->method = plan(q, s);
+    }
 }
 
 static upw_status start(search *q, top_hits *top, upw_error *err) {
@@ -98,15 +130,12 @@ static upw_status start(search *q, top_hits *top, upw_error *err) {
                         first->name);
     }
     q->wanted = q->ceilings.k = MIN(top->k, UINT32_MAX) * MAX(query->refine_factor, 1);
-    q->ef = query->ef ? MAX(query->ef, q->wanted) : q->wanted + SPARE_EF;
+    q->ef = query->ef ? MAX(query->ef, q->wanted) : MAX(q->wanted, LEAST_K) + SPARE_EF;
+    q->outer = INFINITY;
     /* No distance but a dot product's is negative, so a range from zero has no lower end. */
     if (q->meter.least <= 0 && q->meter.space.metric != UPW_METRIC_DOT) q->meter.least = -INFINITY;
     q->deviations = query->has_upper || q->meter.least > -INFINITY ? RANGE_DEVIATIONS : DEVIATIONS;
-    for (uint32_t i = 0; i < q->count; i++) {
-        vector_segment *s = &q->segments[i];
-        s->codes_compared = s->rows_measured = 0;
-        s->method = plan(q, s);
-    }
+    plan_all(q);
     return UPW_OK;
 }
 
@@ -139,9 +168,10 @@ static upw_status scan_codes(search *q, uint32_t position, upw_error *err) {
     for (size_t count; (count = mask_next_rows(&s->mask, &next, end, rows));) {
         probe_estimate(&q->probe, rows, count, estimates);
         s->codes_compared += count;
+        float bound = shared_bound(q);
         for (size_t i = 0; i < count; i++) {
             prospect p = appraise(q, position, rows[i], estimates[i]);
-            if (could_be_hit(q, p)) TRY(add_prospect(q, p, err));
+            if (p.floor <= bound && could_be_hit(q, p)) TRY(add_prospect(q, p, err));
         }
     }
     return UPW_OK;
@@ -166,7 +196,9 @@ static upw_status harvest(search *q, uint32_t position, const beam *b, upw_error
 static walk_goal goal_for(const search *q, const vector_segment *s) {
     const index_header *h = &s->index->header;
     bool admits_all = mask_admitted(&s->mask) == s->mask.rows && s->mask.rows >= h->rows;
-    walk_goal goal = {.ef = q->ef,
+    walk_goal goal = {.least_ef = least_ef(q, s),
+                      .ef = q->ef,
+                      .outer = q->outer,
                       .k = q->wanted,
                       .bound = shared_bound(q),
                       .deviations = q->deviations,
@@ -175,6 +207,8 @@ static walk_goal goal_for(const search *q, const vector_segment *s) {
                       .least = q->meter.least,
                       .budget = admitted_in_index(s)};
     if (q->query->ef) return goal;
+    goal.k = MAX(q->wanted, LEAST_K);
+    goal.outer = goal.bound;
     goal.widest = 4 * q->wanted + WIDEST_EF;
     /* A dot product has no natural zero, so its slack is a share of a typical one instead. */
     if (h->metric == UPW_METRIC_DOT)
@@ -202,6 +236,7 @@ static upw_status walk_graph(search *q, uint32_t position, upw_error *err) {
     bool finished = walk_level(w, 0);
     s->codes_compared += w->estimates;
     if (!finished) return scan_codes(q, position, err);
+    q->outer = MIN(q->outer, w->reach);
     TRY(harvest(q, position, &w->found, err));
     return goal.has_least ? harvest(q, position, &w->detours, err) : UPW_OK;
 }
@@ -246,11 +281,8 @@ static upw_status rerank(search *q, upw_error *err) {
 }
 
 static upw_status consult_indexes(search *q, upw_error *err) {
-    uint32_t largest = 0;
-    for (uint32_t i = 1; i < q->count; i++)
-        if (indexed_rows(&q->segments[i]) > indexed_rows(&q->segments[largest])) largest = i;
     for (uint32_t i = 0; i < q->count; i++) {
-        uint32_t position = (largest + i) % q->count;
+        uint32_t position = (q->largest + i) % q->count;
         if (uses_index(&q->segments[position])) TRY(consult_index(q, position, true, err));
     }
     return rerank(q, err);

@@ -71,7 +71,13 @@ upw_status space_fetch(const vector_space *s, column *c, const uint32_t *rows, s
         slice value;
         TRY(column_peek(c, rows[i], &value, err));
         out[i] = value.data;
-        if (!value.data) missing[missing_count++] = rows[i];
+        if (value.data) {
+            /* Starts the page walks of all the rows at once. */
+            __builtin_prefetch(value.data);
+            __builtin_prefetch(value.data + value.size - 1);
+        } else {
+            missing[missing_count++] = rows[i];
+        }
     }
     if (!missing_count) return UPW_OK;
     TRY(column_gather(c, missing, missing_count, copies, err));

@@ -1,5 +1,13 @@
 #include "index/vector/walk.h"
 
+enum {
+    SHORT_BEAM = 48, /* Up to here, inserting by a linear search is the faster. */
+    /* Nodes are expanded until this many are to be estimated, so that their cache misses overlap.
+     */
+    LEAST_BATCH = 12,
+    BATCH_ROOM = LEAST_BATCH + MAX_LINKS,
+};
+
 upw_status walker_init(walker *w, uint32_t rows, size_t capacity, upw_error *err) {
     *w = (walker){.found.capacity = capacity, .detours.capacity = capacity};
     TRY(ALLOC(w->visited, bit_words(rows), err));
@@ -36,15 +44,20 @@ static void beam_insert(beam *b, candidate c) {
         if (c.cost >= last) return;
         b->count--;
     }
-    size_t at = beam_place(b, c.cost);
-    memmove(b->at + at + 1, b->at + at, (b->count - at) * sizeof c);
+    size_t at = b->count;
+    if (at <= SHORT_BEAM) {
+        for (; at && b->at[at - 1].cost > c.cost; at--) b->at[at] = b->at[at - 1];
+    } else {
+        at = beam_place(b, c.cost);
+        memmove(b->at + at + 1, b->at + at, (b->count - at) * sizeof c);
+    }
     b->at[at] = c;
     b->count++;
     b->next = MIN(b->next, at);
 }
 
 static void beam_trim(beam *b, float horizon) {
-    if (b->count && b->at[b->count - 1].cost > horizon) b->count = beam_place(b, horizon);
+    while (b->count && b->at[b->count - 1].cost > horizon) b->count--;
     b->next = MIN(b->next, b->count);
 }
 
@@ -78,21 +91,26 @@ void walk_begin(walker *w, const vector_index *x, const probe *p, const walk_goa
     memset(w->visited, 0, bit_words(x->header.rows) * sizeof *w->visited);
 }
 
+/* Moves the limits out as far as a search's goal asks. */
+static void widen(walker *w) {
+    const walk_goal *g = &w->goal;
+    const beam *found = &w->found;
+    float d = MIN(beam_cost(found, g->k - 1), g->bound);
+    uint32_t row = found->at[MIN(g->k, found->count) - 1].row;
+    float blurred = d < INFINITY ? d + g->deviations * probe_noise(w->probe, row, d) : d;
+    w->reach = MAX(w->reach, MIN(beam_cost(found, g->ef - 1), g->outer));
+    if (g->widest) {
+        float eased = MIN(d + g->slack + d * g->slack_share, beam_cost(found, g->widest));
+        w->reach = MAX(w->reach, MAX(eased, blurred));
+    }
+    w->horizon = MAX(w->reach, blurred);
+}
+
 static void narrow(walker *w) {
     const walk_goal *g = &w->goal;
-    if (w->found.count < g->ef) return;
-    w->reach = w->horizon = w->found.at[g->ef - 1].cost;
-    if (g->k) {
-        candidate kth = w->found.at[g->k - 1];
-        float d = MIN(kth.cost, g->bound);
-        float blurred = d + g->deviations * probe_noise(w->probe, kth.row, d);
-        if (blurred > w->horizon) w->horizon = blurred;
-        if (g->widest) {
-            float eased = MIN(d + g->slack + d * g->slack_share, beam_cost(&w->found, g->widest));
-            if (eased > w->horizon) w->horizon = eased;
-            w->reach = w->horizon;
-        }
-    }
+    if (w->found.count < g->least_ef) return;
+    w->reach = w->horizon = w->found.at[g->least_ef - 1].cost;
+    if (g->k) widen(w);
     beam_trim(&w->found, w->horizon);
     beam_trim(&w->detours, w->horizon);
 }
@@ -112,20 +130,32 @@ static void prefetch_links(const vector_index *x, uint32_t row) {
     prefetch_row((const uint8_t *)index_links(x, row, 0), index_width(x, 0) * sizeof(uint32_t));
 }
 
-void walk_meet(walker *w, const uint32_t *rows, size_t count) {
-    uint32_t fresh[MAX_LINKS], end = w->index->header.rows;
+/* Adds the nodes that the walk has not met to the `count` in `fresh`, and returns the new count. */
+static size_t add_unmet(walker *w, const uint32_t *rows, size_t width, uint32_t *fresh,
+                        size_t count) {
+    uint32_t end = w->index->header.rows;
     uint64_t *visited = w->visited;
-    size_t fresh_count = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < width; i++) {
         uint32_t row = link_load(&rows[i]);
         if (row >= end) break;
         uint64_t word = visited[row / 64], bit = UINT64_C(1) << row % 64;
         visited[row / 64] = word | bit;
-        fresh[fresh_count] = row;
-        fresh_count += !(word & bit);
+        fresh[count] = row;
+        count += !(word & bit);
     }
+    return count;
+}
+
+static size_t add_unmet_links(walker *w, uint32_t row, uint32_t level, uint32_t *fresh,
+                              size_t count) {
+    const uint32_t *links = index_links(w->index, row, level);
+    return links ? add_unmet(w, links, index_width(w->index, level), fresh, count) : count;
+}
+
+/* Estimates the nodes, and puts those within the horizon in the beams. Overwrites `fresh`. */
+static void weigh(walker *w, uint32_t *fresh, size_t fresh_count) {
     if (!fresh_count) return;
-    float costs[MAX_LINKS];
+    float costs[BATCH_ROOM];
     probe_estimate(w->probe, fresh, fresh_count, costs);
     w->estimates += fresh_count;
 
@@ -134,7 +164,7 @@ void walk_meet(walker *w, const uint32_t *rows, size_t count) {
         float cost = costs[i];
         fresh[near_count] = fresh[i];
         costs[near_count] = cost;
-        near_count += cost < w->horizon;
+        near_count += cost < w->horizon ? 1 : 0;
     }
     if (!near_count) return;
     for (size_t i = 0; i < near_count; i++) prefetch_links(w->index, fresh[i]);
@@ -146,33 +176,39 @@ void walk_meet(walker *w, const uint32_t *rows, size_t count) {
     narrow(w);
 }
 
-static void expand(walker *w, uint32_t row, uint32_t level) {
-    const uint32_t *links = index_links(w->index, row, level);
-    if (links) walk_meet(w, links, index_width(w->index, level));
+void walk_meet(walker *w, const uint32_t *rows, size_t count) {
+    uint32_t fresh[MAX_LINKS];
+    weigh(w, fresh, add_unmet(w, rows, count, fresh, 0));
 }
 
 void walk_descend(walker *w, uint32_t level) {
-    uint32_t entry = w->index->header.entry;
+    uint32_t entry = w->index->header.entry, fresh[MAX_LINKS];
     if (entry == NO_ROW) return;
     walk_meet(w, &entry, 1);
     for (uint32_t above = index_level(w->index, entry); above > level; above--)
         for (uint32_t row = NO_ROW; row != w->nearest.row;) {
             row = w->nearest.row;
-            expand(w, row, above);
+            weigh(w, fresh, add_unmet_links(w, row, above, fresh, 0));
         }
 }
 
-bool walk_level(walker *w, uint32_t level) {
+/* The beam whose next candidate is to be expanded, or NULL if none is within reach. */
+static beam *next_beam(walker *w) {
     beam *found = &w->found, *detours = &w->detours;
-    beam_rewind(found);
-    beam_rewind(detours);
-    for (;;) {
-        beam *b =
-            beam_cost(detours, detours->next) < beam_cost(found, found->next) ? detours : found;
-        float cost = beam_cost(b, b->next), lost = MIN(found->lost, detours->lost);
-        if (lost < MIN(cost, w->reach)) return false;
-        if (b->next == b->count || cost > w->reach) return true;
+    beam *b = beam_cost(detours, detours->next) < beam_cost(found, found->next) ? detours : found;
+    return b->next < b->count && b->at[b->next].cost <= w->reach ? b : NULL;
+}
+
+bool walk_level(walker *w, uint32_t level) {
+    uint32_t fresh[BATCH_ROOM];
+    beam_rewind(&w->found);
+    beam_rewind(&w->detours);
+    for (beam *b; (b = next_beam(w));) {
         if (w->goal.budget && w->estimates > w->goal.budget) return false;
-        expand(w, beam_take(b), level);
+        size_t count = 0;
+        do count = add_unmet_links(w, beam_take(b), level, fresh, count);
+        while (count < LEAST_BATCH && (b = next_beam(w)));
+        weigh(w, fresh, count);
     }
+    return MIN(w->found.lost, w->detours.lost) >= w->reach;
 }

@@ -22,9 +22,12 @@ typedef struct beam {
     float lost;  /* The least cost that there was no room for. */
 } beam;
 
-/* A build sets `ef` alone. */
+/* A build sets `least_ef` alone. */
 typedef struct walk_goal {
-    size_t ef; /* Expand at least the nearest `ef` found; at least 1, and at least k. */
+    /* Expand the nearest `least_ef` found, at least 1, and up to the nearest `ef` that lie within
+     * `outer`, which is how far walks of other graphs have had to go. */
+    size_t least_ef, ef;
+    float outer;
 
     /* Also keep whatever lies within `deviations` of noise beyond the kth found, or beyond `bound`
      * if that is nearer. Call that distance d. */

@@ -230,16 +230,18 @@ double check_search(vector_query query, size_t k, vector_set *sets, size_t count
     assert_int_equal(got.hits.count, wanted.hits.count);
     top_hits_sort(&got);
     size_t right = 0;
+    float kth = top_hits_bound(&wanted);
     for (size_t i = 0; i < got.hits.count; i++) {
         hit h = got.hits.at[i];
         const vector_set *s = &sets[h.segment];
         assert_true(mask_admits(&segments[h.segment].mask, h.row) && !bit_get(s->nulls, h.row));
-        assert_true(i == 0 || memcmp(&h, &got.hits.at[i - 1], sizeof h) != 0);
+        if (i)
+            assert_true(h.row != got.hits.at[i - 1].row || h.segment != got.hits.at[i - 1].segment);
         double rounding, distance = model_distance(&query, set_row(s, h.row), &rounding);
         assert_true(h.cost == (float)distance || fabs(h.cost - distance) <= rounding);
         assert_true(in_range(&query, h.cost));
         assert_true(h.cost == cost_alone(query, segments[h.segment], h));
-        right += !(distance - 2 * rounding > wanted.hits.at[0].cost);
+        right += !(distance - 2 * rounding > kth);
     }
     mem_free(got.hits.at);
     mem_free(wanted.hits.at);
