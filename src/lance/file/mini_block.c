@@ -93,7 +93,7 @@ static upw_status strings_in_place(mini_block *m, const plain_chunk *c, size_t c
 static upw_status read_in_place(mini_block *m, size_t start, size_t count, array **out,
                                 upw_error *err) {
     const leaf *l = m->base.leaf;
-    plain_chunk c;
+    plain_chunk c = {0};
     slice def = {0}, data;
     array *values;
     TRY(locate(m, start, &c, err));
