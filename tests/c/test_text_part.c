@@ -86,7 +86,7 @@ static void check_lists(type_id list_type, type_id item_type) {
     OK(builder_finish(&b, &values, &test_err));
     OK(column_of_array(&list, values, &tags, &test_err));
     OK(text_part_build(&defaults, tags, 1, 4, NULL, &part, &test_err));
-    uint32_t row;
+    uint32_t row = 0;
     assert_int_equal(count_hits(part, "red AND hat", &row), 2);
     assert_int_equal(count_hits(part, "\"red hat\"~1000", &row), 0);
     check_only_hit(part, "\"blue hat\"", 2);
@@ -139,7 +139,7 @@ static void test_terms_with_a_long_common_start(void **state) {
     }
     text_part *part;
     OK(texts_index(&defaults, rows, ROWS, &part, &test_err));
-    uint32_t row;
+    uint32_t row = 0;
     assert_int_equal(count_hits(part, "partnam*", &row), ROWS);
     assert_int_equal(count_hits(part, "partname4*", &row), 50);
     for (uint32_t i = 0; i < ROWS; i++) check_only_hit(part, words[i], i);
@@ -153,7 +153,7 @@ static void test_edits_count_characters(void **state) {
                                        "крот", "кто", "окот", "ток", "к𐐨т"};
     text_part *part;
     OK(texts_index(&defaults, rows, COUNT_OF(rows), &part, &test_err));
-    uint32_t row;
+    uint32_t row = 0;
     assert_int_equal(count_hits(part, "кот~2", &row), COUNT_OF(rows));
     assert_int_equal(count_hits(part, "кот~1", &row), COUNT_OF(rows) - 2);
     assert_int_equal(row, 5);

@@ -66,15 +66,17 @@ static inline text_totals part_totals(const part_header *header) {
     return (text_totals){header->documents, header->total_length};
 }
 
-static inline void part_prefetch_slot(const text_part *part, uint64_t hash) {
-    __builtin_prefetch(part->slots + term_home_slot(hash, part->header.slots) * 4);
+/* What a lookup reads first, and most likely next. GCC drops calls to a function that only
+ * prefetches, so that is left to the caller. */
+static inline const uint8_t *part_home_slot(const text_part *part, uint64_t hash) {
+    return part->slots + term_home_slot(hash, part->header.slots) * 4;
 }
 
-/* Follows part_prefetch_slot, once that has had time. */
-static inline void part_prefetch_record(const text_part *part, uint64_t hash) {
-    uint32_t slot = load_u32(part->slots + term_home_slot(hash, part->header.slots) * 4);
-    uint32_t offset = slot & part->offset_mask;
-    __builtin_prefetch(part->records + MIN(offset, part->header.record_bytes));
+static inline const uint8_t *part_likely_record(const text_part *part, uint64_t hash) {
+    const uint8_t *home = part_home_slot(part, hash);
+    uint32_t slot = load_u32(home);
+    if ((slot ^ (uint32_t)hash) & ~part->offset_mask) slot = load_u32(home + 4);
+    return part->records + MIN(slot & part->offset_mask, part->header.record_bytes);
 }
 
 /* Empty if the record is damaged. */

@@ -100,21 +100,6 @@ static upw_status make_tiles(text_plan *plan, const text_segment *segments, size
     return UPW_OK;
 }
 
-/* Lets the cache misses of the lookups overlap. */
-static void prefetch_terms(const text_plan *plan, size_t tile_count) {
-    for (int pass = 0; pass < 2; pass++) {
-        for (const text_tile *tile = plan->tiles; tile < plan->tiles + tile_count; tile++) {
-            const planned_column *c = &plan->columns[tile->column];
-            for (uint32_t at = c->first_term; at < c->first_term + c->term_count; at++) {
-                if (pass == 0)
-                    part_prefetch_slot(tile->part, plan->hashes[at]);
-                else
-                    part_prefetch_record(tile->part, plan->hashes[at]);
-            }
-        }
-    }
-}
-
 static upw_status survey_tile(text_plan *plan, const text_tile *tile, upw_error *err) {
     planned_column *c = &plan->columns[tile->column];
     for (uint32_t i = 0, at = c->first_term; i < c->term_count; i++, at++) {
@@ -128,6 +113,23 @@ static upw_status survey_tile(text_plan *plan, const text_tile *tile, upw_error 
     }
     return live_count(tile->part, tile->first, tile->mask, tile->lists, c->term_count, &c->totals,
                       plan->counts + c->first_term, err);
+}
+
+/* Fetches slots, and then records, some tiles ahead, so that the lookups' cache misses overlap. */
+static upw_status survey_tiles(text_plan *plan, size_t count, upw_error *err) {
+    enum { RECORDS_LAG = 3, SURVEY_LAG = 6 };
+    for (size_t i = 0; i < count + SURVEY_LAG; i++) {
+        for (size_t lag = 0; lag <= MIN(i, RECORDS_LAG); lag += RECORDS_LAG) {
+            if (i - lag >= count) continue;
+            const text_tile *tile = &plan->tiles[i - lag];
+            const planned_column *c = &plan->columns[tile->column];
+            for (uint32_t at = c->first_term; at < c->first_term + c->term_count; at++)
+                __builtin_prefetch(lag ? part_likely_record(tile->part, plan->hashes[at])
+                                       : part_home_slot(tile->part, plan->hashes[at]));
+        }
+        if (i >= SURVEY_LAG) TRY(survey_tile(plan, &plan->tiles[i - SURVEY_LAG], err));
+    }
+    return UPW_OK;
 }
 
 /* The order of S1. The query's own order settles ties. */
@@ -178,9 +180,7 @@ upw_status text_plan_init(text_plan *plan, const text_query *query, const text_s
     *plan = (text_plan){.query = query};
     TRY(make_scorers(plan, err));
     TRY(make_tiles(plan, segments, segment_count, err));
-    prefetch_terms(plan, plan->first_tiles[segment_count]);
-    for (size_t i = 0; i < plan->first_tiles[segment_count]; i++)
-        TRY(survey_tile(plan, &plan->tiles[i], err));
+    TRY(survey_tiles(plan, plan->first_tiles[segment_count], err));
     for (size_t i = 0; i < query->column_count; i++)
         plan->columns[i].curve = bm25_for(plan->columns[i].totals);
     weigh(plan, plan->scorers, 1);
