@@ -58,6 +58,7 @@ target_include_directories(engine SYSTEM PUBLIC ${generated} ${ENGINE_INCLUDE_DI
 target_link_libraries(engine PUBLIC ${ENGINE_LIBRARIES})
 
 include(cmake/Install.cmake)
+add_subdirectory(cli)
 
 if(UPWELL_TESTS)
   enable_testing()

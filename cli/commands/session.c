@@ -1,0 +1,189 @@
+#include "commands/session.h"
+
+#include <unistd.h>
+
+#include "input/convert.h"
+#include "input/csv.h"
+#include "terminal.h"
+
+static void tell_log(void *context, upw_log_level level, const char *message) {
+    (void)context;
+    if (level >= UPW_LOG_WARNING) warn("%s", message);
+}
+
+upw_open_options open_options(const invocation *call, purpose why) {
+    return (upw_open_options){
+        .struct_size = sizeof(upw_open_options),
+        .durability = (upw_durability)(flag_choice(call, FLAG_DURABILITY) + 1),
+        .read_only = why == TO_READ,
+        .takeover = has_flag(call, FLAG_TAKEOVER),
+        .manual_maintenance = why != TO_WRITE,
+        .busy_timeout_ms = flag_time(call, FLAG_WAIT, 1000),
+        .memory_bytes = flag_bytes(call, FLAG_MEMORY),
+        .version = flag_number(call, FLAG_BASE_VERSION, 1, INT64_MAX),
+        .log = tell_log,
+    };
+}
+
+upw_status open_table(invocation *call, purpose why, upw_error *err) {
+    upw_open_options options = open_options(call, why);
+    upw_status rc = upw_open(table_path(call), &options, &call->table, err);
+    if (rc == UPW_NOT_FOUND) {
+        buffer longer = {0};
+        buffer_printf(&longer, "%s.lance", table_path(call));
+        if (access(buffer_text(&longer), F_OK) == 0)
+            error_suffix(err, " (did you mean %s?)", longer.data);
+        buffer_free(&longer);
+    }
+    TRY(rc);
+    call->has_written = why == TO_WRITE;
+    return upw_table_schema(call->table, &call->schema, err);
+}
+
+upw_status close_table(invocation *call, upw_status rc, upw_error *err) {
+    if (!call->table) return rc;
+    upw_error later;
+    /* The rows are committed whatever becomes of this, so its failure is not the command's. */
+    if (rc == UPW_OK && call->has_written && !interrupting_signal() &&
+        upw_maintain(call->table, &later) != UPW_OK)
+        warn("the rows are written, but maintenance failed: %s", later.message);
+    upw_status closed = upw_close(call->table, rc == UPW_OK ? err : &later);
+    if (rc != UPW_OK && closed != UPW_OK) warn("%s", later.message);
+    call->table = NULL;
+    return rc == UPW_OK ? closed : rc;
+}
+
+static size_t key_fields(const upw_schema *schema, const upw_field *out[UPW_MAX_KEY_COLUMNS]) {
+    const upw_field *root = upw_schema_root(schema);
+    size_t count = 0;
+    for (size_t i = 0; i < upw_field_child_count(root) && count < UPW_MAX_KEY_COLUMNS; i++) {
+        const upw_field *field = upw_field_child(root, i);
+        int32_t position = upw_field_key_position(field);
+        if (position == 0) continue;
+        size_t at = count++;
+        for (; at && upw_field_key_position(out[at - 1]) > position; at--) out[at] = out[at - 1];
+        out[at] = field;
+    }
+    return count;
+}
+
+bool has_key(const upw_schema *schema) {
+    const upw_field *fields[UPW_MAX_KEY_COLUMNS];
+    return key_fields(schema, fields) > 0;
+}
+
+upw_status key_schema(const upw_schema *schema, upw_schema **out, upw_error *err) {
+    const upw_field *fields[UPW_MAX_KEY_COLUMNS];
+    size_t count = key_fields(schema, fields);
+    if (count) return upw_schema_of(fields, count, out, err);
+    return INVALID(err, "the table has no primary key; use --where, or declare one with `upwell "
+                        "enable TABLE --key COL`");
+}
+
+static upw_status append_key(const converter *key, upw_builder *to, const char *written,
+                             csv_fields *parts, upw_error *err) {
+    const cell whole = {span_of(written), CELL_QUOTED}, *cells = &whole;
+    if (key->child_count > 1) {
+        TRY(csv_split(whole.text, ',', false, parts, err));
+        cells = parts->cells;
+    }
+    if (key->child_count > 1 && parts->count != key->child_count) {
+        error_set(err, UPW_INVALID, "expected a value for each of ");
+        for (size_t i = 0; i < key->child_count; i++)
+            error_suffix(err, "%s%s", i ? "," : "", key->children[i].name.data);
+        return UPW_INVALID;
+    }
+    for (size_t i = 0; i < key->child_count; i++) {
+        buffer unused = {0}; /* Only nested values need room. */
+        TRY(convert_cell(&key->children[i], upw_builder_child(to, i), cells[i], &unused, err));
+    }
+    return upw_builder_end(to, err);
+}
+
+upw_status parse_keys(invocation *call, upw_batch **out, upw_error *err) {
+    upw_schema *schema;
+    TRY(key_schema(call->schema, &schema, err));
+    input_options options = chosen_input(call);
+    survey nothing_seen;
+    survey_start(&nothing_seen, &options, ',');
+    survey_settle(&nothing_seen, NULL);
+    converter key;
+    converter_init(&key, upw_schema_root(schema), &nothing_seen, NULL, false);
+    csv_fields parts = {0};
+    upw_builder *builder = NULL;
+    upw_status rc = upw_builder_new(schema, &builder, err);
+    for (size_t i = 1; rc == UPW_OK && i < call->operands.count; i++) {
+        const char *written = call->operands.items[i];
+        rc = append_key(&key, builder, written, &parts, err);
+        if (rc != UPW_OK) error_prefix(err, "key '%s': ", excerpt(span_of(written)).text);
+    }
+    if (rc == UPW_OK) rc = upw_builder_finish(builder, out, err);
+    upw_builder_free(builder);
+    csv_fields_free(&parts);
+    converter_free(&key);
+    survey_free(&nothing_seen);
+    upw_schema_free(schema);
+    return rc;
+}
+
+output_format chosen_output(const invocation *call) {
+    int choice = flag_choice(call, FLAG_OUTPUT);
+    if (choice == OUTPUT_ARROW && output_is_terminal())
+        usage_error(call, "Arrow is binary; send it to a file or a pipe");
+    if (choice >= 0) return (output_format)choice;
+    return output_is_terminal() ? OUTPUT_TABLE : OUTPUT_JSONL;
+}
+
+static convention chosen_convention(const invocation *call, flag_id id) {
+    return has_flag(call, id) ? (convention)flag_choice(call, id) : UNSETTLED;
+}
+
+static char chosen_delimiter(const invocation *call) {
+    const char *text = flag_text(call, FLAG_DELIMITER);
+    if (!text) return 0;
+    if (is_one_of(span_of(text), "tab|\\t")) return '\t';
+    if (strlen(text) != 1 || strchr("\"\r\n", text[0]))
+        usage_error(call, "--delimiter takes one character or 'tab', not '%s'", text);
+    return text[0];
+}
+
+input_options chosen_input(const invocation *call) {
+    refuse_together(call, FLAG_HEADER_LINE, FLAG_NO_HEADER);
+    return (input_options){
+        .format = (input_format)flag_choice(call, FLAG_FORMAT),
+        .encoding = flag_text(call, FLAG_ENCODING),
+        .delimiter = chosen_delimiter(call),
+        .header_line = flag_number(call, FLAG_HEADER_LINE, 1, INT32_MAX),
+        .no_header = has_flag(call, FLAG_NO_HEADER),
+        .decimal_mark = chosen_convention(call, FLAG_DECIMAL_MARK),
+        .date_order = chosen_convention(call, FLAG_DATE_ORDER),
+        .epoch = (epoch_unit)flag_choice(call, FLAG_EPOCH),
+        .null_word = flag_text(call, FLAG_NULL),
+        .op_column = flag_text(call, FLAG_OP_COLUMN),
+        .batch_rows = flag_number(call, FLAG_BATCH_ROWS, 1, UPW_MAX_BATCH_ROWS),
+        .skip_bad_rows = has_flag(call, FLAG_SKIP_BAD_ROWS),
+        .ignore_unknown_columns = has_flag(call, FLAG_IGNORE_UNKNOWN_COLUMNS),
+        .partial = has_flag(call, FLAG_PARTIAL),
+    };
+}
+
+upw_write_options chosen_write_options(invocation *call) {
+    upw_write_options options = {.struct_size = sizeof options,
+                                 .partial = has_flag(call, FLAG_PARTIAL)};
+    options.parameters = flag_parameters(call, &options.parameter_count);
+    return options;
+}
+
+upw_status conclude_load(const load *l, const char *verb, double started, upw_status rc,
+                         upw_error *err) {
+    if (l->skipped) warn("skipped %s in all", counted(l->skipped, "bad row").text);
+    if (rc != UPW_OK) {
+        if (l->rows) error_suffix(err, "; %s committed before that", counted(l->rows, "row").text);
+    } else if (l->action == LOAD_MERGE) {
+        summarize("Of %s, inserted %s and updated %s.", counted(l->rows, "row").text,
+                  grouped(l->inserted).text, grouped(l->updated).text);
+    } else {
+        summarize("%s %s in %.2f s.", verb, counted(l->rows, "row").text, seconds_now() - started);
+    }
+    return rc;
+}

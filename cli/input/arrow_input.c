@@ -1,0 +1,110 @@
+#include "input/arrow_input.h"
+
+#include <inttypes.h>
+
+#include "input/names.h"
+
+/* A larger batch is committed in parts, to stay within what one write may hold. */
+enum { LARGEST_PIECE_BYTES = 64 << 20 };
+
+static int64_t read_bytes(void *context, void *into, size_t size) {
+    arrow_input *a = context;
+    size_t got;
+    return source_read(a->source, into, size, &got, &a->read_error) == UPW_OK ? (int64_t)got : -1;
+}
+
+/* The source knows better than the reader why a read failed. */
+static upw_status with_cause(const arrow_input *a, upw_status rc, upw_error *err) {
+    if (rc == UPW_OK || a->read_error.code == UPW_OK) return rc;
+    *err = a->read_error;
+    return err->code;
+}
+
+static const upw_field *stream_columns(const arrow_input *a) {
+    return upw_schema_root(upw_ipc_reader_schema(a->reader));
+}
+
+upw_status arrow_input_open(arrow_input *a, source *s, const input_options *options,
+                            const upw_field *columns, upw_error *err) {
+    *a = (arrow_input){s, options, .operation = NO_COLUMN};
+    TRY(with_cause(a, upw_ipc_reader_open(read_bytes, a, &a->reader, err), err));
+    const upw_field *root = stream_columns(a);
+    if (options->op_column) TRY(require_column(root, options->op_column, &a->operation, err));
+    a->kept = allocate(upw_field_child_count(root), sizeof *a->kept);
+    for (size_t i = 0; i < upw_field_child_count(root); i++) {
+        span name = span_of(upw_field_name(upw_field_child(root, i)));
+        bool ignored =
+            columns && options->ignore_unknown_columns && find_column(columns, name) == NO_COLUMN;
+        if (i != a->operation && !ignored) a->kept[a->kept_count++] = i;
+    }
+    return UPW_OK;
+}
+
+upw_status arrow_input_schema(const arrow_input *a, upw_schema **out, upw_error *err) {
+    const upw_field *root = stream_columns(a);
+    const upw_field *types = a->options->types ? upw_schema_root(a->options->types) : NULL;
+    if (!types && a->operation == NO_COLUMN) {
+        *out = upw_schema_retain(upw_ipc_reader_schema(a->reader));
+        return UPW_OK;
+    }
+    for (size_t i = 0, found; types && i < upw_field_child_count(types); i++)
+        TRY(require_column(root, upw_field_name(upw_field_child(types, i)), &found, err));
+    const upw_field **fields = allocate(a->kept_count, sizeof *fields);
+    for (size_t i = 0; i < a->kept_count; i++) {
+        fields[i] = upw_field_child(root, a->kept[i]);
+        size_t typed = types ? find_column(types, span_of(upw_field_name(fields[i]))) : NO_COLUMN;
+        if (typed != NO_COLUMN) fields[i] = upw_field_child(types, typed);
+    }
+    upw_status rc = upw_schema_of(fields, a->kept_count, out, err);
+    free(fields);
+    return rc;
+}
+
+static upw_status read_row_operation(const arrow_input *a, piece *all, size_t row, upw_error *err) {
+    upw_value word = upw_array_value(upw_batch_column(all->rows, a->operation), row);
+    span text =
+        word.kind == UPW_TEXT ? (span){word.as.bytes.data, word.as.bytes.size} : span_of("");
+    upw_status rc = read_operation(text, &all->deletes[row], err);
+    if (rc != UPW_OK) error_prefix(err, "row %" PRIu64 ": ", all->lines[row]);
+    return rc;
+}
+
+static upw_status cut_pieces(arrow_input *a, piece *all, parsed *out, upw_error *err) {
+    size_t rows = upw_batch_rows(all->rows), most = a->options->batch_rows;
+    if (!most) most = rows / (upw_batch_bytes(all->rows) / LARGEST_PIECE_BYTES + 1) + 1;
+    all->lines = allocate(rows, sizeof *all->lines);
+    if (a->operation != NO_COLUMN) all->deletes = allocate(rows, sizeof *all->deletes);
+    for (size_t row = 0, start = 0; row < rows; row++) {
+        all->lines[row] = ++a->rows;
+        bool bad = all->deletes && read_row_operation(a, all, row, err) != UPW_OK;
+        if (bad && !a->options->skip_bad_rows) return UPW_INVALID;
+        if (bad) text_list_add(&out->skipped, span_of(err->message));
+        size_t count = row + !bad - start;
+        if (!bad && count < most && row + 1 < rows) continue;
+        piece *cut;
+        if (count) {
+            TRY(piece_cut(all, start, count, a->kept, a->kept_count, &cut, err));
+            pieces_add(&out->pieces, cut);
+        }
+        start = row + 1;
+    }
+    return UPW_OK;
+}
+
+upw_status arrow_input_next(arrow_input *a, parsed *out, bool *ended, upw_error *err) {
+    upw_batch *batch;
+    TRY(with_cause(a, upw_ipc_reader_next(a->reader, &batch, err), err));
+    *ended = !batch;
+    if (!batch) return UPW_OK;
+    piece *all = allocate(1, sizeof *all);
+    all->rows = batch;
+    upw_status rc = cut_pieces(a, all, out, err);
+    piece_free(all);
+    return rc;
+}
+
+void arrow_input_close(arrow_input *a) {
+    upw_ipc_reader_free(a->reader);
+    free(a->kept);
+    *a = (arrow_input){0};
+}

@@ -1,0 +1,379 @@
+/* The library parses plain numerals and ISO 8601. What is written otherwise is respelt for it. */
+#include "input/convert.h"
+
+#include "base64.h"
+#include "input/names.h"
+#include "input/readings.h"
+
+static bool holds_moments(upw_type type) {
+    return type == UPW_TYPE_DATE || type == UPW_TYPE_TIMESTAMP;
+}
+
+void converter_init(converter *c, const upw_field *field, const survey *s, const finding *seen,
+                    bool tentative) {
+    upw_type type = upw_field_type(field);
+    unsigned reading = seen ? seen->reading : 0;
+    const char *null_word = s->options->null_word;
+    *c = (converter){
+        .field = field,
+        .name = span_of(upw_field_name(field)),
+        .null_word = null_word ? span_of(null_word) : (span){0},
+        .type = type,
+        .width = upw_field_width(field),
+        .options = s->options,
+        .convention =
+            holds_moments(type) ? survey_date_order(s, seen) : survey_decimal_mark(s, seen),
+        .assumes_point = !s->expects_commas,
+        .inferred = reading != 0,
+        .tentative = tentative,
+        .guess = tentative && reading != READ_TEXT ? reading : 0,
+        .child_count = upw_field_child_count(field),
+    };
+    if (c->child_count) c->children = allocate(c->child_count, sizeof *c->children);
+    for (size_t i = 0; i < c->child_count; i++) {
+        const upw_field *child = upw_field_child(field, i);
+        const finding *part = seen ? seen->items : NULL;
+        if (type == UPW_TYPE_STRUCT) part = survey_find(seen, upw_field_name(child));
+        converter_init(&c->children[i], child, s, part, tentative);
+    }
+}
+
+void converter_free(converter *c) {
+    for (size_t i = 0; i < c->child_count; i++) converter_free(&c->children[i]);
+    free(c->children);
+    *c = (converter){0};
+}
+
+size_t converter_find(const converter *c, span name, size_t likely) {
+    if (likely < c->child_count && span_equal(name, c->children[likely].name)) return likely;
+    for (size_t i = 0; i < c->child_count; i++)
+        if (span_equal(name, c->children[i].name)) return i;
+    /* To inference, names that differ at all are different columns. */
+    size_t alike = find_column(c->field, name);
+    return alike < c->child_count && c->children[alike].inferred ? NO_COLUMN : alike;
+}
+
+static inline upw_status append_text(upw_builder *to, span text, upw_error *err) {
+    return upw_builder_append(to, (upw_value){UPW_TEXT, .as.bytes = {text.data, text.size}}, err);
+}
+
+static upw_status append_null(upw_builder *to, upw_error *err) {
+    return upw_builder_append(to, (upw_value){UPW_NULL}, err);
+}
+
+static upw_status refuse(const converter *c, span text, const char *advice, upw_error *err) {
+    char *type;
+    TRY(upw_field_type_text(c->field, &type, err));
+    error_set(err, UPW_INVALID, "'%s' is not a value of type %s%s", excerpt(text).text, type,
+              advice);
+    upw_free(type);
+    return UPW_INVALID;
+}
+
+static upw_status refuse_guess(const converter *c, span text, upw_error *err) {
+    return refuse(c, text, ", which the first rows suggested", err);
+}
+
+static inline upw_status append_numeral(const converter *c, upw_builder *to, const numeral *n,
+                                        span text, upw_error *err) {
+    static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    if (c->guess && !numeral_readings(n, text, c->guess)) return refuse_guess(c, text, err);
+    if (n->has_exponent || n->digits >= COUNT_OF(powers)) return append_text(to, text, err);
+    if (c->type == UPW_TYPE_FLOAT && c->width == sizeof(double)) {
+        /* Both are exact, so the quotient is correctly rounded. */
+        double magnitude = (double)(int64_t)n->value / powers[n->fraction];
+        return upw_builder_append(to, upw_float(n->negative ? -magnitude : magnitude), err);
+    }
+    if (c->type == UPW_TYPE_FLOAT || n->has_point) return append_text(to, text, err);
+    int64_t magnitude = (int64_t)n->value;
+    return upw_builder_append(to, upw_int(n->negative ? -magnitude : magnitude), err);
+}
+
+/* Picks between what a cell means by each convention. `*out` is NULL if it fits neither. */
+static upw_status choose(const converter *c, span text, const respelling meanings[CONVENTIONS],
+                         const bool fits[CONVENTIONS], const respelling **out, upw_error *err) {
+    bool dates = holds_moments(c->type);
+    convention by = c->convention;
+    if (by == UNSETTLED) {
+        if (fits[0] && fits[1] && !span_equal(respelt(&meanings[0]), respelt(&meanings[1]))) {
+            const char *flags = dates ? "--date-order dmy or --date-order mdy"
+                                      : "--decimal-mark point or --decimal-mark comma";
+            return FAIL(err, AMBIGUOUS, "'%s' is ambiguous: it is %s or %s. Settle it with %s",
+                        excerpt(text).text, meanings[0].text, meanings[1].text, flags);
+        }
+        by = (convention)!fits[0];
+        if (!dates && c->tentative && fits[by] && by == DECIMAL_COMMA)
+            return refuse_guess(c, text, err);
+    }
+    *out = fits[by] ? &meanings[by] : NULL;
+    if (fits[by] || !fits[!by]) return UPW_OK;
+    if (dates)
+        return INVALID(err, "'%s' does not have the %s first, as this column does (--date-order)",
+                       excerpt(text).text, by == DAY_FIRST ? "day" : "month");
+    return INVALID(err, "'%s' is no number with a decimal %s, as this column has (--decimal-mark)",
+                   excerpt(text).text, by == DECIMAL_POINT ? "point" : "comma");
+}
+
+static upw_status convert_odd_number(const converter *c, upw_builder *to, span text,
+                                     upw_error *err) {
+    respelling meanings[CONVENTIONS];
+    bool fits[CONVENTIONS];
+    for (convention by = 0; by < CONVENTIONS; by++)
+        fits[by] = respell_number(text, by, &meanings[by]);
+    const respelling *meant;
+    TRY(choose(c, text, meanings, fits, &meant, err));
+    if (meant) return append_text(to, respelt(meant), err);
+    if (c->type == UPW_TYPE_FLOAT && is_not_finite(text)) return append_text(to, text, err);
+    return is_one_of(text, "nan") ? append_null(to, err) : refuse(c, text, "", err);
+}
+
+/* Whether a plain numeral means just what it says in this column. */
+static inline bool is_plain_here(const converter *c, const numeral *n, cell_kind kind) {
+    if (kind == CELL_LITERAL) return true;
+    if (kind == CELL_STRING && c->guess) return false;
+    if (!n->has_point || c->convention == DECIMAL_POINT) return true;
+    return c->convention == UNSETTLED && (c->assumes_point || n->fraction != 3);
+}
+
+static upw_status convert_count(const converter *c, upw_builder *to, const numeral *n, span text,
+                                upw_error *err) {
+    respelling iso;
+    moment m;
+    if (c->options->epoch != EPOCH_NONE)
+        return respell_count(n, c->options->epoch, &iso) ? append_text(to, respelt(&iso), err)
+                                                         : refuse(c, text, "", err);
+    if (text.size == 8 && n->digits == 8) {
+        const char *d = text.data;
+        char spaced[] = {d[0], d[1], d[2], d[3], '-', d[4], d[5], '-', d[6], d[7]};
+        span date = {spaced, sizeof spaced};
+        if (read_moment(date, DAY_FIRST, &m)) return append_text(to, date, err);
+    }
+    return FAIL(err, AMBIGUOUS,
+                "'%s' is a number where a date belongs. Say what it counts with --epoch d, s, ms, "
+                "us or ns (since 1970) or --epoch excel (a spreadsheet's serial number)",
+                excerpt(text).text);
+}
+
+static upw_status convert_odd_moment(const converter *c, upw_builder *to, span text,
+                                     upw_error *err) {
+    numeral n;
+    if (is_numeral(text, &n)) return convert_count(c, to, &n, text, err);
+    respelling meanings[CONVENTIONS];
+    bool fits[CONVENTIONS];
+    for (convention by = 0; by < CONVENTIONS; by++) {
+        moment m;
+        fits[by] = read_moment(text, by, &m);
+        if (!fits[by]) continue;
+        if (m.short_year && c->options->date_order == UNSETTLED)
+            return FAIL(err, AMBIGUOUS,
+                        "'%s' has a year of two digits. With --date-order dmy or --date-order mdy "
+                        "it is taken to come last, and to lie between 1969 and 2068",
+                        excerpt(text).text);
+        respell_moment(&m, &meanings[by]);
+    }
+    const respelling *meant;
+    TRY(choose(c, text, meanings, fits, &meant, err));
+    if (meant) return append_text(to, respelt(meant), err);
+    return is_one_of(text, "nan") ? append_null(to, err) : append_text(to, text, err);
+}
+
+/* Whether the text looks like ISO 8601 of the kind that is guessed, if any is. */
+static inline bool is_iso_here(const converter *c, span text) {
+    if (text.size < 10 || text.data[4] != '-' || text.data[7] != '-') return false;
+    if (!c->guess) return true;
+    if (c->guess == READ_DATE) return text.size == 10;
+    const char *end = text.data + text.size;
+    bool zoned = is_letter(end[-1]) || find_any(text.data + 10, end, '+', '-', '-') < end;
+    return zoned == (c->guess >= READ_UTC_MICROS);
+}
+
+static upw_status convert_bool(const converter *c, upw_builder *to, span text, upw_error *err) {
+    int index = word_index(text, "true|false|1|0|yes|no|t|f|y|n|on|off|1.0|0.0|wahr|falsch|vrai|"
+                                 "faux|verdadero|falso");
+    if (index < 0) return is_one_of(text, "nan") ? append_null(to, err) : refuse(c, text, "", err);
+    return upw_builder_append(to, (upw_value){UPW_BOOL, .as.boolean = index % 2 == 0}, err);
+}
+
+static upw_status convert_binary(upw_builder *to, span text, upw_error *err) {
+    buffer bytes = {0};
+    upw_status rc;
+    if (base64_decode(text, &bytes))
+        rc = upw_builder_append(to, (upw_value){UPW_BYTES, .as.bytes = {bytes.data, bytes.size}},
+                                err);
+    else
+        rc = INVALID(err, "'%s' is not base64, in which binary is written", excerpt(text).text);
+    buffer_free(&bytes);
+    return rc;
+}
+
+static upw_status convert_time(const converter *c, upw_builder *to, span text, upw_error *err) {
+    numeral n;
+    respelling iso;
+    if (is_numeral(text, &n) && !n.has_point) return append_numeral(c, to, &n, text, err);
+    bool respells = c->type == UPW_TYPE_TIME && respell_time(text, &iso);
+    return append_text(to, respells ? respelt(&iso) : text, err);
+}
+
+static upw_status convert_nested_text(const converter *c, upw_builder *to, cell value, buffer *room,
+                                      upw_error *err) {
+    bool bracketed = span_starts(value.text, "[") || span_starts(value.text, "{");
+    if (!bracketed || (value.kind == CELL_STRING && c->inferred))
+        return refuse(c, value.text, "", err);
+    /* A JSON string's text may itself lie in `room`. */
+    buffer other_room = {0};
+    json_scanner j = json_scan(value.text, value.kind == CELL_STRING ? &other_room : room, true);
+    upw_status rc = convert_json(c, to, &j, err);
+    buffer_free(&other_room);
+    return rc == UPW_OK ? json_finish(&j, err) : rc;
+}
+
+static bool allows_guess(const converter *c, cell value) {
+    unsigned readings = 0;
+    for (convention by = 0; by < CONVENTIONS; by++)
+        if (c->convention == by || c->convention == UNSETTLED) readings |= cell_readings(value, by);
+    return !c->guess || readings & c->guess;
+}
+
+static upw_status convert_odd_cell(const converter *c, upw_builder *to, cell value, buffer *room,
+                                   upw_error *err) {
+    span text = value.text = span_trim(value.text);
+    if (means_missing(text)) return append_null(to, err);
+    if (c->child_count) return convert_nested_text(c, to, value, room, err);
+    if (c->guess && !allows_guess(c, value)) return refuse_guess(c, text, err);
+    switch (c->type) {
+    case UPW_TYPE_BOOL: return convert_bool(c, to, text, err);
+    case UPW_TYPE_INT:
+    case UPW_TYPE_UINT:
+    case UPW_TYPE_FLOAT:
+    case UPW_TYPE_DECIMAL: return convert_odd_number(c, to, text, err);
+    case UPW_TYPE_DATE:
+    case UPW_TYPE_TIMESTAMP: return convert_odd_moment(c, to, text, err);
+    case UPW_TYPE_TIME:
+    case UPW_TYPE_DURATION: return convert_time(c, to, text, err);
+    default: return refuse(c, text, "", err);
+    }
+}
+
+static inline upw_status convert_string(const converter *c, upw_builder *to, cell value,
+                                        upw_error *err) {
+    if (c->guess && !allows_guess(c, value)) return refuse_guess(c, value.text, err);
+    if (value.kind == CELL_LITERAL && !c->inferred && is_one_of(value.text, "true|false"))
+        return refuse(c, value.text, ", for it has no quotes", err);
+    upw_status rc = append_text(to, value.text, err);
+    if (rc == UPW_INVALID) error_suffix(err, " (--encoding names the file's encoding)");
+    return rc;
+}
+
+upw_status convert_cell(const converter *c, upw_builder *to, cell value, buffer *room,
+                        upw_error *err) {
+    if (value.kind == CELL_NULL || (c->null_word.data && span_equal(value.text, c->null_word)))
+        return append_null(to, err);
+    numeral n;
+    switch (c->type) {
+    case UPW_TYPE_STRING: return convert_string(c, to, value, err);
+    case UPW_TYPE_BINARY:
+        return value.kind == CELL_LITERAL ? refuse(c, value.text, "", err)
+                                          : convert_binary(to, value.text, err);
+    case UPW_TYPE_INT:
+    case UPW_TYPE_UINT:
+    case UPW_TYPE_FLOAT:
+    case UPW_TYPE_DECIMAL:
+        if (is_numeral(value.text, &n) && is_plain_here(c, &n, value.kind))
+            return append_numeral(c, to, &n, value.text, err);
+        break;
+    case UPW_TYPE_DATE:
+    case UPW_TYPE_TIMESTAMP:
+        if (is_iso_here(c, value.text) && append_text(to, value.text, err) == UPW_OK) return UPW_OK;
+        break;
+    case UPW_TYPE_BOOL:
+        if (value.kind != CELL_STRING && is_one_of(value.text, "true|false"))
+            return upw_builder_append(
+                to, (upw_value){UPW_BOOL, .as.boolean = value.text.size == strlen("true")}, err);
+        break;
+    default: break;
+    }
+    return convert_odd_cell(c, to, value, room, err);
+}
+
+/* A struct may be written as a list too, as the entries of a map often are. */
+static upw_status convert_items(const converter *c, upw_builder *to, json_scanner *j,
+                                upw_error *err) {
+    bool by_position = c->type == UPW_TYPE_STRUCT;
+    size_t wanted = by_position ? c->child_count : c->width, count = 0;
+    bool fixed = by_position || c->type == UPW_TYPE_FIXED_LIST;
+    upw_builder *items = upw_builder_child(to, 0);
+    TRY(json_enter(j, err));
+    for (bool more;; count++) {
+        TRY(json_next_item(j, &more, err));
+        if (!more) break;
+        if (fixed && count >= wanted)
+            TRY(json_skip(j, err));
+        else if (by_position)
+            TRY(convert_json(&c->children[count], upw_builder_child(to, count), j, err));
+        else
+            TRY(convert_json(c->children, items, j, err));
+    }
+    if (fixed && count != wanted)
+        return INVALID(err, "expected %s %zu, got %zu",
+                       by_position ? "a list of length" : "dimension", wanted, count);
+    return upw_builder_end(to, err);
+}
+
+static upw_status convert_members(const converter *c, upw_builder *to, json_scanner *j,
+                                  upw_error *err) {
+    TRY(json_enter(j, err));
+    for (size_t index = 0;; index++) {
+        bool more;
+        span name;
+        TRY(json_next_member(j, &more, &name, err));
+        if (!more) return upw_builder_end(to, err);
+        index = converter_find(c, name, index);
+        if (index == NO_COLUMN && c->options->ignore_unknown_columns && !c->inferred) {
+            TRY(json_skip(j, err));
+            continue;
+        }
+        if (index == NO_COLUMN) {
+            error_set(err, UPW_INVALID, "there is no field '%s'", excerpt(name).text);
+            suggest_column(c->field, name, err);
+            return UPW_INVALID;
+        }
+        upw_status rc = convert_json(&c->children[index], upw_builder_child(to, index), j, err);
+        if (rc != UPW_OK && !names_column(err))
+            error_prefix(err, "field '%s': ", c->children[index].name.data);
+        TRY(rc);
+    }
+}
+
+static upw_status convert_entries(const converter *c, upw_builder *to, json_scanner *j,
+                                  upw_error *err) {
+    const converter *parts = c->children->children;
+    upw_builder *entry = upw_builder_child(to, 0);
+    TRY(json_enter(j, err));
+    for (bool more;;) {
+        cell key = {.kind = CELL_STRING};
+        TRY(json_next_member(j, &more, &key.text, err));
+        if (!more) return upw_builder_end(to, err);
+        TRY(convert_cell(&parts[0], upw_builder_child(entry, 0), key, j->unescaped, err));
+        TRY(convert_json(&parts[1], upw_builder_child(entry, 1), j, err));
+        TRY(upw_builder_end(entry, err));
+    }
+}
+
+upw_status convert_json(const converter *c, upw_builder *to, json_scanner *j, upw_error *err) {
+    char open = json_peek(j);
+    if (open != '[' && open != '{') {
+        cell value;
+        TRY(json_scalar(j, &value, err));
+        return convert_cell(c, to, value, j->unescaped, err);
+    }
+    if (open == '[' && c->child_count && c->guess != READ_STRUCT)
+        return convert_items(c, to, j, err);
+    if (open == '{' && c->type == UPW_TYPE_STRUCT) return convert_members(c, to, j, err);
+    if (open == '{' && c->type == UPW_TYPE_MAP) return convert_entries(c, to, j, err);
+    const char *start = j->at;
+    TRY(json_skip(j, err));
+    span text = span_between(start, j->at);
+    bool kept_as_text = c->type == UPW_TYPE_STRING && c->inferred && !c->guess;
+    return kept_as_text ? append_text(to, text, err) : refuse(c, text, "", err);
+}

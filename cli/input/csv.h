@@ -1,0 +1,31 @@
+/* The syntax of CSV and TSV.
+ *
+ * A field is quoted if it starts with a quote whose partner is followed by a delimiter or a line
+ * break, padding aside. Any other quote is an ordinary character. */
+#ifndef UPW_CLI_CSV_H
+#define UPW_CLI_CSV_H
+
+#include "input/cell.h"
+
+/* Where the record at the start of `text` ends, before its line break, or NULL if that takes more
+ * text to tell. `*quoted` is set if it has a quoted field. */
+const char *csv_record_end(span text, char delimiter, bool at_end, bool *quoted);
+
+/* Zeroed is empty. The cells last until the next split. */
+typedef struct csv_fields {
+    cell *cells;
+    size_t count, capacity;
+    buffer unescaped;
+} csv_fields;
+
+/* With `brackets`, the delimiters inside an unquoted [list] belong to it. */
+STATUS csv_split(span record, char delimiter, bool brackets, csv_fields *out, upw_error *err);
+/* How many fields have any text. */
+size_t csv_filled(const csv_fields *fields);
+void csv_fields_free(csv_fields *fields);
+
+/* Whether output guards this text with an apostrophe, which input takes off again: a spreadsheet
+ * would run it as a formula, or it looks guarded already. */
+bool csv_needs_guard(span text);
+
+#endif

@@ -1,0 +1,373 @@
+#include "input/dialect.h"
+
+#include <inttypes.h>
+#include <utf8proc.h>
+
+#include "input/json.h"
+#include "input/names.h"
+#include "input/readings.h"
+
+enum { SAMPLE_RECORDS = 64 };
+
+/* One of the first records, as some delimiter splits it. */
+typedef struct outline {
+    span text;
+    uint64_t line;
+    splitter before, after;
+    size_t width;   /* Fields. */
+    size_t filled;  /* Fields with text. */
+    size_t values;  /* Fields that are numbers, dates or the like. */
+    size_t matches; /* Fields that name one of the table's columns. */
+    bool all_quoted;
+} outline;
+
+typedef struct sample {
+    outline records[SAMPLE_RECORDS];
+    size_t count;
+    size_t usual_width, usual_count; /* The commonest width above 1, and its records. */
+    size_t most_matches;
+} sample;
+
+typedef struct detection {
+    span head;
+    bool at_end;
+    const input_options *options;
+    const upw_field *columns;
+    csv_fields fields;
+} detection;
+
+static input_format format_by_name(const char *path) {
+    span name = span_of(path);
+    for (const char *dot; (dot = memrchr(name.data, '.', name.size));) {
+        span extension = span_between(dot + 1, name.data + name.size);
+        if (is_one_of(extension, "ndjson")) return FORMAT_JSONL;
+        if (!is_one_of(extension, "gz|zst|zstd"))
+            return word_index(extension, "csv|tsv|jsonl|json");
+        name = span_between(name.data, dot);
+    }
+    return FORMAT_DETECT;
+}
+
+/* The text from its first record on, passing over what JSON takes for remarks. */
+static span from_first_record(const detection *d, splitter s) {
+    record first;
+    s.layout = LAYOUT_JSON_LINES;
+    return span_after(d->head, split_next(&s, d->head, true, &first) ? first.start : d->head.size);
+}
+
+static bool looks_like_json(span text) {
+    if (!span_starts(text, "{") && !span_starts(text, "[")) return false;
+    span inside = span_trim(span_after(text, 1));
+    return text.data[0] == '{' || inside.size == 0 || !is_letter(inside.data[0]);
+}
+
+static record_layout json_layout(span text) {
+    if (!span_starts(text, "{"))
+        return span_starts(text, "[") ? LAYOUT_JSON_VALUES : LAYOUT_JSON_LINES;
+    const char *end = text.data + text.size, *line_end = find_any(text.data, end, '\n', '\r', '\r');
+    const char *close = json_value_end(text, false);
+    if (!close)
+        return span_trim(span_between(text.data, line_end)).size == 1 ? LAYOUT_JSON_VALUES
+                                                                      : LAYOUT_JSON_LINES;
+    return close > line_end || find_any(close, line_end, '{', '{', '{') < line_end
+               ? LAYOUT_JSON_VALUES
+               : LAYOUT_JSON_LINES;
+}
+
+static void describe(const detection *d, outline *o) {
+    const char *op_column = d->options->op_column;
+    o->width = d->fields.count;
+    o->filled = csv_filled(&d->fields);
+    o->all_quoted = true;
+    for (size_t i = 0; i < o->width; i++) {
+        cell c = d->fields.cells[i];
+        o->all_quoted &= c.kind == CELL_QUOTED;
+        if (c.text.size == 0) continue;
+        o->values +=
+            (cell_readings(c, DECIMAL_POINT) | cell_readings(c, DECIMAL_COMMA)) != READ_TEXT;
+        /* The first few fields tell enough, and keep a wide file from costing its width squared. */
+        if (!d->columns || i >= SAMPLE_RECORDS) continue;
+        o->matches += find_column(d->columns, span_trim(c.text)) != NO_COLUMN ||
+                      (op_column && names_match(c.text, span_of(op_column)));
+    }
+}
+
+static void take_sample(detection *d, splitter s, sample *out) {
+    *out = (sample){0};
+    for (record r; out->count < SAMPLE_RECORDS;) {
+        outline o = {.before = s};
+        if (!split_next(&s, d->head, d->at_end, &r)) break;
+        o.text = record_text(d->head, &r);
+        o.line = r.line;
+        o.after = s;
+        upw_error ignored;
+        if (csv_split(o.text, s.delimiter, true, &d->fields, &ignored) == UPW_OK) {
+            describe(d, &o);
+            if (o.filled == 0) continue;
+        }
+        out->records[out->count++] = o;
+        out->most_matches = MAX(out->most_matches, o.matches);
+    }
+    for (size_t i = 0; i < out->count; i++) {
+        size_t width = out->records[i].width, count = 0;
+        for (size_t j = 0; j < out->count; j++) count += out->records[j].width == width;
+        if (width < 2 || count < out->usual_count) continue;
+        out->usual_width = count > out->usual_count ? width : MAX(width, out->usual_width);
+        out->usual_count = count;
+    }
+}
+
+static bool splits_better(const sample *a, const sample *b) {
+    if (a->most_matches != b->most_matches) return a->most_matches > b->most_matches;
+    if (a->usual_count != b->usual_count) return a->usual_count > b->usual_count;
+    return a->usual_width > b->usual_width;
+}
+
+/* The first record with the most names of columns. */
+static size_t header_by_names(const sample *s) {
+    size_t best = 0;
+    while (s->records[best].matches < s->most_matches) best++;
+    return best;
+}
+
+/* A title, details of an export or a row of group names: it has far fewer fields than a row, or
+ * fewer and then a gap. */
+static bool is_preamble(const sample *s, size_t i, size_t usual_filled) {
+    const outline *o = &s->records[i];
+    bool gap = false;
+    for (size_t j = i; j + 1 < s->count && !gap && s->records[j].filled < usual_filled; j++)
+        gap = s->records[j + 1].line > s->records[j].after.line + 1;
+    if (o->filled >= usual_filled) return false;
+    return gap || o->width < s->usual_width || o->filled + 1 < usual_filled ||
+           span_starts(o->text, "#");
+}
+
+/* The first record after any preamble, if it has the look of a header. */
+static size_t header_by_shape(const sample *s) {
+    size_t usual_filled = 0, first = 0;
+    for (size_t i = 0; i < s->count; i++)
+        if (s->records[i].width == s->usual_width)
+            usual_filled = MAX(usual_filled, s->records[i].filled);
+    while (first + 1 < s->count && is_preamble(s, first, usual_filled)) first++;
+    const outline *header = &s->records[first];
+    bool apart = first && header->line > s->records[first - 1].after.line + 1;
+    /* Nothing but values below it, or a gap above, shows that it is no row of data itself. */
+    bool distinct = first + 1 < s->count && header->values < s->records[first + 1].values &&
+                    (header->values == 0 || apart);
+    bool tabular = 2 * s->usual_count >= s->count - first && header->width == s->usual_width;
+    return tabular && (distinct || (apart && header->values == 0)) ? first : 0;
+}
+
+static size_t find_header(const sample *s) {
+    return s->most_matches ? header_by_names(s) : header_by_shape(s);
+}
+
+static char choose_delimiter(detection *d, splitter s, bool prefers_tabs) {
+    const char *candidates = prefers_tabs ? "\t,;|" : ",\t;|";
+    sample *best = allocate(2, sizeof *best), *other = best + 1;
+    char chosen = candidates[0];
+    for (const char *c = candidates; *c; c++) {
+        s.delimiter = *c;
+        take_sample(d, s, other);
+        /* A delimiter that leaves the header whole is just a character in the values. */
+        if (other->count && other->records[find_header(other)].width < 2) other->usual_count = 0;
+        if (other->usual_count == 0) other->usual_width = 0;
+        if (c != candidates && !splits_better(other, best)) continue;
+        *best = *other;
+        chosen = *c;
+    }
+    free(best);
+    return chosen;
+}
+
+/* Excel takes a first line of "sep=;" for the delimiter. */
+static void take_separator_line(const detection *d, splitter *s) {
+    splitter after = *s;
+    record first;
+    after.layout = LAYOUT_JSON_LINES;
+    if (!split_next(&after, d->head, d->at_end, &first)) return;
+    span line = record_text(d->head, &first);
+    if (line.size == 7 && line.data[0] == '"') line = (span){line.data + 1, 5};
+    if (line.size != 5 || !is_one_of((span){line.data, 4}, "sep=") || line.data[4] == '"') return;
+    after.layout = s->layout;
+    if (!after.delimiter) after.delimiter = line.data[4];
+    *s = after;
+}
+
+static bool is_sound_text(span text) {
+    for (int32_t c; text.size;) {
+        utf8proc_ssize_t size =
+            utf8proc_iterate((const uint8_t *)text.data, (utf8proc_ssize_t)text.size, &c);
+        if (size <= 0 || c < '\t') return false;
+        text = span_after(text, (size_t)size);
+    }
+    return true;
+}
+
+static void add_numbered_name(text_list *names, size_t number) {
+    buffer name = {0};
+    buffer_printf(&name, "column_%zu", number);
+    text_list_add(names, buffer_span(&name));
+    buffer_free(&name);
+}
+
+/* Inference names the unnamed, but for those at the end, which a stray delimiter makes. */
+static upw_status take_names(detection *d, const outline *header, dialect *out, upw_error *err) {
+    if (!is_sound_text(header->text))
+        return INVALID(err, "this is not CSV, TSV, JSON or Arrow, or needs --encoding");
+    TRY(csv_split(header->text, out->start.delimiter, false, &d->fields, err));
+    if (d->fields.count > UPW_MAX_FIELDS)
+        return INVALID(err, "a table has at most %d columns", UPW_MAX_FIELDS);
+    size_t named = d->fields.count;
+    while (named && span_trim(d->fields.cells[named - 1].text).size == 0) named--;
+    for (size_t i = 0; i < named; i++) {
+        span name = span_trim(d->fields.cells[i].text);
+        if (name.size)
+            text_list_add(&out->names, name);
+        else
+            add_numbered_name(&out->names, i + 1);
+    }
+    return UPW_OK;
+}
+
+static void name_by_position(const detection *d, size_t width, dialect *out) {
+    size_t count = d->columns ? upw_field_child_count(d->columns) : MIN(width, UPW_MAX_FIELDS);
+    for (size_t i = 0; i < count; i++) {
+        if (d->columns)
+            text_list_add(&out->names, span_of(upw_field_name(upw_field_child(d->columns, i))));
+        else
+            add_numbered_name(&out->names, i + 1);
+    }
+}
+
+static upw_status refuse_headless(const detection *d, const outline *first, upw_error *err) {
+    span start = span_trim(first->text);
+    if (span_starts(start, "<"))
+        return INVALID(err, "this is XML or HTML. If it is a spreadsheet, save it as CSV");
+    if (!d->columns)
+        return INVALID(err,
+                       "this is a row of values where the columns' names belong; pass "
+                       "--no-header, or --header-line %" PRIu64 " if these are the names",
+                       first->line);
+    error_set(err, UPW_INVALID, "the header '%s' names no column of the table",
+              excerpt(start).text);
+    suggest_column(d->columns, start, err);
+    error_suffix(err, "; if the file has no header, pass --no-header");
+    return UPW_INVALID;
+}
+
+static void study_rows(detection *d, const sample *s, size_t first_row, dialect *out) {
+    if (first_row == 0 || first_row == s->count) return;
+    const outline *header = &s->records[first_row - 1];
+    out->quotes_all = header->width > 1;
+    for (size_t i = first_row - 1; i < s->count; i++) out->quotes_all &= s->records[i].all_quoted;
+    upw_error ignored;
+    numeral n;
+    out->numbered = !d->columns && header->width > 1 &&
+                    csv_split(s->records[first_row].text, out->start.delimiter, true, &d->fields,
+                              &ignored) == UPW_OK &&
+                    scan_numeral(d->fields.cells[0].text, &n);
+}
+
+static upw_status read_header(detection *d, const sample *s, dialect *out, upw_error *err) {
+    if (s->count == 0)
+        return d->at_end ? UPW_OK : INVALID(err, "there is no whole line near the start");
+    const input_options *options = d->options;
+    size_t index = options->header_line || options->no_header ? 0 : find_header(s);
+    const outline *header = &s->records[index];
+    bool headless = d->columns ? header->matches == 0 && header->width <= SAMPLE_RECORDS
+                               : header->filled && header->values == header->filled;
+    if (options->no_header || (headless && options->keys_only)) {
+        name_by_position(d, s->records[0].width, out);
+        return UPW_OK;
+    }
+    out->header_line = header->line;
+    out->has_preamble = index > 0;
+    out->start = header->after;
+    upw_status rc =
+        headless && header->width && !options->header_line && is_sound_text(header->text)
+            ? refuse_headless(d, header, err)
+            : take_names(d, header, out, err);
+    if (rc != UPW_OK) error_prefix(err, "line %" PRIu64 ": ", header->line);
+    study_rows(d, s, index + 1, out);
+    return rc;
+}
+
+static upw_status skip_to_line(const detection *d, uint64_t line, splitter *s, upw_error *err) {
+    for (const char *end = d->head.data + d->head.size; s->line < line; s->line++) {
+        const char *at = find_any(d->head.data + s->at, end, '\n', '\r', '\r');
+        if (at == end) return INVALID(err, "line %" PRIu64 " is not near the start", line);
+        s->at = (size_t)(at - d->head.data) + 1 + span_starts(span_between(at, end), "\r\n");
+    }
+    return UPW_OK;
+}
+
+static upw_status detect_delimited(detection *d, input_format format, dialect *out,
+                                   upw_error *err) {
+    splitter *start = &out->start;
+    start->delimiter = d->options->delimiter;
+    if (!start->delimiter && d->options->format == FORMAT_TSV) start->delimiter = '\t';
+    take_separator_line(d, start);
+    TRY(skip_to_line(d, d->options->header_line, start, err));
+    if (!start->delimiter) start->delimiter = choose_delimiter(d, *start, format == FORMAT_TSV);
+    sample *s = allocate(1, sizeof *s);
+    take_sample(d, *start, s);
+    upw_status rc = read_header(d, s, out, err);
+    free(s);
+    return rc;
+}
+
+upw_status dialect_detect(span head, bool at_end, const char *path, const input_options *options,
+                          const upw_field *columns, dialect *out, upw_error *err) {
+    detection d = {head, at_end, options, columns};
+    *out = (dialect){.start = {.line = 1, .fenced = span_starts(span_trim(head), "```")}};
+    input_format format = options->format == FORMAT_DETECT ? format_by_name(path) : options->format;
+    span text = from_first_record(&d, out->start);
+    if (format == FORMAT_DETECT ? looks_like_json(text) : format >= FORMAT_JSONL) {
+        out->start.layout = json_layout(text);
+        return UPW_OK;
+    }
+    upw_status rc = detect_delimited(&d, format, out, err);
+    csv_fields_free(&d.fields);
+    return rc;
+}
+
+void dialect_free(dialect *d) {
+    text_list_free(&d->names);
+}
+
+static bool has_extra_text(const csv_fields *fields, size_t width) {
+    for (size_t i = width; i < fields->count; i++)
+        if (fields->cells[i].text.size) return true;
+    return false;
+}
+
+static bool is_blank(const csv_fields *fields) {
+    return fields->cells[0].text.size == 0 && csv_filled(fields) == 0;
+}
+
+upw_status dialect_split(const dialect *d, span row, csv_fields *out, upw_error *err) {
+    size_t width = d->names.count;
+    TRY(csv_split(row, d->start.delimiter, false, out, err));
+    if (out->count > width && memchr(row.data, '[', row.size))
+        TRY(csv_split(row, d->start.delimiter, true, out, err));
+    bool quoted = false;
+    for (size_t i = 0; (d->quotes_all || !out->cells[0].text.size) && i < out->count; i++) {
+        if (d->quotes_all && out->cells[i].text.size == 0) out->cells[i].kind = CELL_NULL;
+        quoted |= out->cells[i].kind == CELL_QUOTED;
+    }
+    if (is_blank(out) && !quoted) {
+        out->count = 0;
+        return UPW_OK;
+    }
+    if (out->count < width || has_extra_text(out, width))
+        return INVALID(err, "the row has %s, but the %s has %zu%s",
+                       counted(out->count, "field").text, d->header_line ? "header" : "table",
+                       width,
+                       out->count > width ? "; a value that holds the delimiter needs quotes" : "");
+    if (d->numbered && out->cells[0].text.size && is_letter(out->cells[0].text.data[0]) &&
+        is_one_of(out->cells[0].text, "total|totals|total:|grand total|subtotal|sum"))
+        return INVALID(err, "this looks like a row of totals; --skip-bad-rows leaves it out");
+    out->count = width;
+    return UPW_OK;
+}

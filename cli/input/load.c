@@ -1,0 +1,216 @@
+#include "input/load.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "terminal.h"
+
+/* A file whose checked rows take more memory than this is read a second time instead. */
+static size_t most_kept_bytes(void) {
+    const char *setting = getenv("UPWELL_CHECK_BYTES");
+    return setting ? strtoull(setting, NULL, 10) : 256 << 20;
+}
+
+static upw_status write_piece(const load *l, const piece *p, bool check_only,
+                              upw_write_result *result, upw_error *err) {
+    upw_write_options options = l->write;
+    options.check_only = check_only;
+    if (p->deletes) return upw_apply(l->table, p->rows, p->deletes, &options, result, err);
+    switch (l->action) {
+    case LOAD_APPEND: return upw_add(l->table, p->rows, &options, result, err);
+    case LOAD_MERGE: return upw_merge_insert(l->table, p->rows, &l->merge, &options, result, err);
+    case LOAD_DELETE: return upw_delete_keys(l->table, p->rows, &options, result, err);
+    default: return upw_upsert(l->table, p->rows, &options, result, err);
+    }
+}
+
+static upw_status check_rows(const load *l, const piece *p, size_t start, size_t count,
+                             upw_error *err) {
+    piece *part;
+    TRY(piece_cut(p, start, count, NULL, 0, &part, err));
+    upw_status rc = write_piece(l, part, true, NULL, err);
+    piece_free(part);
+    return rc;
+}
+
+/* The library numbers the rows of a batch, which mean nothing in a file. */
+static void drop_row_number(upw_error *err) {
+    static const char *const forms[] = {", row 0", "row 0: ", " in row 0", " at row 0"};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        char *found = strstr(err->message, forms[i]);
+        if (!found) continue;
+        const char *rest = found + strlen(forms[i]);
+        memmove(found, rest, strlen(rest) + 1);
+        return;
+    }
+}
+
+/* Finds by halving the rows that the table refuses. It fails at the first, unless bad rows are to
+ * be skipped; then it marks them. */
+static upw_status find_bad_rows(const load *l, feed *f, const piece *p, size_t start, size_t count,
+                                bool *bad, upw_error *err) {
+    upw_status rc = check_rows(l, p, start, count, err);
+    if (rc != UPW_INVALID) return rc;
+    if (count > 1) {
+        TRY(find_bad_rows(l, f, p, start, count / 2, bad, err));
+        return find_bad_rows(l, f, p, start + count / 2, count - count / 2, bad, err);
+    }
+    drop_row_number(err);
+    feed_locate(f, p->lines[start], err);
+    if (!l->input->skip_bad_rows) return rc;
+    feed_skip(f, err);
+    bad[start] = true;
+    return UPW_OK;
+}
+
+static upw_status cut_good_rows(const piece *p, const bool *bad, piece_queue *out, upw_error *err) {
+    size_t rows = upw_batch_rows(p->rows);
+    for (size_t start = 0, end; start < rows; start = end + 1) {
+        for (end = start; end < rows && !bad[end];) end++;
+        if (end == start) continue;
+        piece *good;
+        TRY(piece_cut(p, start, end - start, NULL, 0, &good, err));
+        pieces_add(out, good);
+    }
+    return UPW_OK;
+}
+
+/* For a piece that was refused, as `err` says: names the line, or gives what can be saved. */
+static upw_status sift(const load *l, feed *f, const piece *p, piece_queue *out, upw_error *err) {
+    upw_error refusal = *err;
+    size_t rows = upw_batch_rows(p->rows);
+    bool *bad = allocate(rows, sizeof *bad);
+    bool columns_fit = check_rows(l, p, 0, 0, err) == UPW_OK;
+    upw_status rc = columns_fit ? find_bad_rows(l, f, p, 0, rows, bad, err) : UPW_OK;
+    if (rc == UPW_OK && memchr(bad, true, rows)) {
+        rc = cut_good_rows(p, bad, out, err);
+    } else if (rc == UPW_OK) {
+        rc = INVALID(err, "%s: %s", feed_name(f), refusal.message);
+    }
+    free(bad);
+    return rc;
+}
+
+static upw_status acknowledge(load *l, upw_error *err) {
+    char line[32];
+    snprintf(line, sizeof line, "%" PRIu64 "\n", l->rows);
+    upw_status rc = write_output(span_of(line), err);
+    if (rc != UPW_CANCELLED) return rc;
+    l->ack = false; /* No one listens any more, but the rows are still wanted. */
+    return UPW_OK;
+}
+
+static upw_status commit(load *l, const piece *p, upw_error *err) {
+    upw_write_result result = {.struct_size = sizeof result};
+    TRY(check_interrupt(err));
+    TRY(write_piece(l, p, false, &result, err));
+    l->rows += upw_batch_rows(p->rows);
+    l->inserted += result.inserted;
+    l->updated += result.updated;
+    return l->ack ? acknowledge(l, err) : UPW_OK;
+}
+
+static upw_status commit_queue(load *l, piece_queue *queue, upw_error *err) {
+    uint64_t total = 0, first = l->rows;
+    for (const piece *p = queue->first; p; p = p->next) total += upw_batch_rows(p->rows);
+    upw_status rc = UPW_OK;
+    for (piece *p; rc == UPW_OK && (p = pieces_take(queue));) {
+        rc = commit(l, p, err);
+        piece_free(p);
+        progress_update(l->rows - first, total);
+    }
+    return rc;
+}
+
+static upw_status commit_or_sift(load *l, feed *f, const piece *p, upw_error *err) {
+    upw_status rc = commit(l, p, err);
+    if (rc != UPW_INVALID) return rc;
+    piece_queue good = {0};
+    rc = sift(l, f, p, &good, err);
+    for (const piece *part = good.first; part && rc == UPW_OK; part = part->next)
+        rc = commit(l, part, err);
+    pieces_free(&good);
+    return rc;
+}
+
+static upw_status next_piece(load *l, feed *f, piece **out, upw_error *err) {
+    TRY(check_interrupt(err));
+    upw_status rc = feed_next(f, out, err);
+    l->feed_failed = rc != UPW_OK;
+    return rc;
+}
+
+upw_status load_as_read(load *l, feed *f, upw_error *err) {
+    progress_start("Loading", feed_is_streamed(f) ? PROGRESS_ROWS : PROGRESS_BYTES);
+    upw_status rc;
+    for (piece *p; (rc = next_piece(l, f, &p, err)) == UPW_OK && p;) {
+        rc = commit_or_sift(l, f, p, err);
+        piece_free(p);
+        if (rc != UPW_OK) break;
+        feed_show_progress(f, l->rows);
+    }
+    progress_end();
+    return rc;
+}
+
+/* Keeps the rows in `kept` if they all fit there. */
+static upw_status check_feed(load *l, feed *f, piece_queue *kept, bool *all_kept, upw_error *err) {
+    size_t bytes = 0, most_bytes = most_kept_bytes();
+    progress_start("Checking", PROGRESS_BYTES);
+    upw_status rc;
+    for (piece *p; (rc = next_piece(l, f, &p, err)) == UPW_OK && p;) {
+        enum { PIECE_OVERHEAD_BYTES = 2048 };
+        bytes += upw_batch_bytes(p->rows) + upw_batch_rows(p->rows) * sizeof *p->lines +
+                 PIECE_OVERHEAD_BYTES;
+        rc = write_piece(l, p, true, NULL, err);
+        if (rc == UPW_OK) {
+            pieces_add(kept, p);
+        } else {
+            if (rc == UPW_INVALID) rc = sift(l, f, p, kept, err);
+            piece_free(p);
+        }
+        if (rc != UPW_OK) break;
+        if (bytes > most_bytes) pieces_free(kept);
+        feed_show_progress(f, 0);
+    }
+    progress_end();
+    *all_kept = bytes <= most_bytes;
+    return rc;
+}
+
+bool load_may_recover(const load *l, const feed *f, upw_status rc) {
+    return l->feed_failed && feed_is_tentative(f) && (rc == UPW_INVALID || rc == UPW_UNSUPPORTED);
+}
+
+static upw_status load_checked(load *l, feed *f, upw_error *err) {
+    piece_queue kept = {0};
+    bool all_kept;
+    upw_status rc = check_feed(l, f, &kept, &all_kept, err);
+    if (load_may_recover(l, f, rc)) {
+        pieces_free(&kept);
+        CHECK(feed_reconsider(f, err));
+        rc = check_feed(l, f, &kept, &all_kept, err);
+    }
+    CHECK(rc);
+    if (all_kept) {
+        progress_start("Writing", PROGRESS_ROWS);
+        rc = commit_queue(l, &kept, err);
+        progress_end();
+    } else {
+        CHECK(feed_restart(f, err));
+        rc = load_as_read(l, f, err);
+    }
+done:
+    pieces_free(&kept);
+    return rc;
+}
+
+upw_status load_file(load *l, const char *path, const upw_schema *schema, upw_error *err) {
+    bool streamed = strcmp(path, "-") == 0;
+    feed *f;
+    TRY(feed_open(path, l->input, schema, streamed, &f, err));
+    upw_status rc = streamed ? load_as_read(l, f, err) : load_checked(l, f, err);
+    l->skipped += feed_skipped(f);
+    feed_close(f);
+    return rc;
+}

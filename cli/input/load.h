@@ -1,0 +1,29 @@
+/* Writes a feed's rows to a table. */
+#ifndef UPW_CLI_LOAD_H
+#define UPW_CLI_LOAD_H
+
+#include "input/feed.h"
+
+typedef enum { LOAD_UPSERT, LOAD_APPEND, LOAD_MERGE, LOAD_DELETE } load_action;
+
+typedef struct load {
+    upw_table *table;
+    const input_options *input;
+    load_action action;
+    upw_write_options write;
+    upw_merge merge;
+    bool ack; /* Print `rows` after each commit. */
+
+    uint64_t rows, skipped;     /* So far, over all files. */
+    uint64_t inserted, updated; /* By a merge. */
+    bool feed_failed;           /* The last failure was in reading, not in writing. */
+} load;
+
+/* Commits each piece as it comes. */
+STATUS load_as_read(load *l, feed *f, upw_error *err);
+/* Standard input is committed as it comes. Any other file is checked whole first. */
+STATUS load_file(load *l, const char *path, const upw_schema *schema, upw_error *err);
+/* Whether the failure may go away after feed_reconsider. */
+bool load_may_recover(const load *l, const feed *f, upw_status rc);
+
+#endif

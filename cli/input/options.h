@@ -1,0 +1,34 @@
+#ifndef UPW_CLI_INPUT_OPTIONS_H
+#define UPW_CLI_INPUT_OPTIONS_H
+
+#include "input/dates.h"
+
+#define INPUT_FORMATS "csv|tsv|jsonl|json|arrow"
+typedef enum {
+    FORMAT_DETECT = -1,
+    FORMAT_CSV,
+    FORMAT_TSV,
+    FORMAT_JSONL,
+    FORMAT_JSON,
+    FORMAT_ARROW,
+} input_format;
+
+/* How to read a file. What is zero, NULL or unsettled here is detected. */
+typedef struct input_options {
+    input_format format;
+    const char *encoding;
+    char delimiter;
+    uint64_t header_line;
+    bool no_header;
+    convention decimal_mark, date_order;
+    epoch_unit epoch;
+    const char *null_word;
+    const char *op_column;
+    upw_schema *types; /* Columns whose types are not to be inferred. */
+    size_t batch_rows;
+    bool skip_bad_rows, ignore_unknown_columns;
+    bool partial;   /* A batch has just the columns that its rows give. */
+    bool keys_only; /* A list of keys, which needs no header. */
+} input_options;
+
+#endif

@@ -1,0 +1,240 @@
+#include "input/parse.h"
+
+#include <inttypes.h>
+
+#include "input/names.h"
+
+#define OPERATION (NO_COLUMN - 1)
+
+typedef struct parser {
+    const parse_plan *plan;
+    size_t column_count;
+    upw_builder *builder, **columns;
+    csv_fields fields;
+    buffer room;
+    /* The row in hand. */
+    bool *given; /* For each column. */
+    bool blank, has_operation, deletes;
+    size_t failed_column;
+    uint64_t failed_line;
+    /* The rows so far. A run is a stretch of them that give the same columns. */
+    piece *all;
+    size_t rows;
+    buffer run_starts, run_columns;
+} parser;
+
+/* Where a name leads: a column, OPERATION, or NO_COLUMN if it is to be ignored. */
+static upw_status resolve(const parse_plan *plan, span name, size_t likely, size_t *out,
+                          upw_error *err) {
+    const input_options *options = plan->options;
+    *out = options->op_column && names_match(name, span_of(options->op_column))
+               ? OPERATION
+               : converter_find(&plan->row, name, likely);
+    if (*out != NO_COLUMN || options->ignore_unknown_columns) return UPW_OK;
+    error_set(err, UPW_INVALID, "the table has no column '%s'", excerpt(name).text);
+    suggest_column(plan->row.field, name, err);
+    error_suffix(err, "; add it with `upwell alter`, or pass --ignore-unknown-columns");
+    return UPW_INVALID;
+}
+
+static upw_status refuse_twice(const parse_plan *plan, size_t column, upw_error *err) {
+    return INVALID(err, "the column '%s' is given twice", plan->row.children[column].name.data);
+}
+
+static upw_status lacks_operation(const parse_plan *plan, upw_error *err) {
+    return INVALID(err, "the operation column '%s' is missing", plan->options->op_column);
+}
+
+static upw_status match_header(parse_plan *plan, bool *given, upw_error *err) {
+    const text_list *names = &plan->dialect->names;
+    bool has_operation = false;
+    for (size_t i = 0; i < names->count; i++) {
+        size_t *target = &plan->targets[i];
+        TRY(resolve(plan, span_of(names->items[i]), i, target, err));
+        has_operation |= *target == OPERATION;
+        if (*target >= OPERATION) continue;
+        if (given[*target]) return refuse_twice(plan, *target, err);
+        given[*target] = true;
+    }
+    if (plan->options->op_column && !has_operation) return lacks_operation(plan, err);
+    for (size_t i = 0; i < plan->row.child_count; i++) {
+        const upw_field *field = plan->row.children[i].field;
+        if (!given[i] && upw_field_key_position(field))
+            return INVALID(err, "the header lacks the key column '%s'", upw_field_name(field));
+    }
+    return UPW_OK;
+}
+
+upw_status parse_plan_init(parse_plan *plan, const upw_schema *schema, const dialect *d,
+                           const survey *s, bool tentative, upw_error *err) {
+    *plan = (parse_plan){s->options, d, schema};
+    converter_init(&plan->row, upw_schema_root(schema), s, &s->row, tentative);
+    if (d->names.count == 0) return UPW_OK;
+    plan->targets = allocate(d->names.count, sizeof *plan->targets);
+    bool *given = allocate(plan->row.child_count, sizeof *given);
+    upw_status rc = match_header(plan, given, err);
+    if (rc != UPW_OK && d->header_line) error_prefix(err, "line %" PRIu64 ": ", d->header_line);
+    free(given);
+    return rc;
+}
+
+void parse_plan_free(parse_plan *plan) {
+    converter_free(&plan->row);
+    free(plan->targets);
+    *plan = (parse_plan){0};
+}
+
+static upw_status parse_delimited(parser *p, span text, upw_error *err) {
+    const parse_plan *plan = p->plan;
+    TRY(dialect_split(plan->dialect, text, &p->fields, err));
+    p->blank = p->fields.count == 0;
+    for (size_t i = 0; i < p->fields.count; i++) {
+        size_t target = plan->targets[i];
+        cell value = p->fields.cells[i];
+        if (target == OPERATION) TRY(read_operation(value.text, &p->deletes, err));
+        if (target >= OPERATION) continue;
+        p->failed_column = target;
+        p->given[target] = true;
+        TRY(convert_cell(&plan->row.children[target], p->columns[target], value, &p->room, err));
+        p->failed_column = NO_COLUMN;
+    }
+    return UPW_OK;
+}
+
+static upw_status parse_member(parser *p, json_scanner *j, size_t target, upw_error *err) {
+    if (target == NO_COLUMN) return json_skip(j, err);
+    if (target == OPERATION) {
+        cell word;
+        TRY(json_scalar(j, &word, err));
+        p->has_operation = true;
+        return read_operation(word.text, &p->deletes, err);
+    }
+    if (p->given[target]) return refuse_twice(p->plan, target, err);
+    p->given[target] = true;
+    p->failed_column = target;
+    TRY(convert_json(&p->plan->row.children[target], p->columns[target], j, err));
+    p->failed_column = NO_COLUMN;
+    return UPW_OK;
+}
+
+static upw_status parse_object(parser *p, json_scanner *j, upw_error *err) {
+    if (json_peek(j) != '{') {
+        if (p->plan->options->keys_only && p->column_count == 1) return parse_member(p, j, 0, err);
+        return INVALID(err, "a row must be a JSON object, not: %s",
+                       excerpt(span_between(j->at, j->end)).text);
+    }
+    TRY(json_enter(j, err));
+    for (size_t likely = 0, target;;) {
+        bool more;
+        span name;
+        TRY(json_next_member(j, &more, &name, err));
+        if (!more) break;
+        TRY(resolve(p->plan, name, likely, &target, err));
+        TRY(parse_member(p, j, target, err));
+        if (target < OPERATION) likely = target + 1;
+    }
+    return p->plan->options->op_column && !p->has_operation ? lacks_operation(p->plan, err)
+                                                            : UPW_OK;
+}
+
+static upw_status parse_json(parser *p, span text, upw_error *err) {
+    json_scanner j = json_scan(text, &p->room, false);
+    memset(p->given, 0, p->column_count * sizeof *p->given);
+    p->has_operation = false;
+    upw_status rc = parse_object(p, &j, err);
+    if (rc == UPW_OK) rc = json_finish(&j, err);
+    if (rc != UPW_OK) p->failed_line += count_line_breaks(span_between(text.data, j.at));
+    return rc;
+}
+
+/* A deletion needs only its key, and so joins any run. */
+static void extend_runs(parser *p) {
+    span given = {(const char *)p->given, p->column_count * sizeof *p->given};
+    span runs = buffer_span(&p->run_columns);
+    if (runs.size && (p->deletes || span_equal(span_after(runs, runs.size - given.size), given)))
+        return;
+    buffer_add(&p->run_starts, (span){(const char *)&p->rows, sizeof p->rows});
+    buffer_add(&p->run_columns, given);
+}
+
+static upw_status parse_row(parser *p, span text, uint64_t line, upw_error *err) {
+    p->failed_column = NO_COLUMN;
+    p->failed_line = line;
+    bool delimited = p->plan->dialect->start.layout == LAYOUT_DELIMITED;
+    TRY(delimited ? parse_delimited(p, text, err) : parse_json(p, text, err));
+    if (p->blank) return UPW_OK;
+    TRY(upw_builder_end(p->builder, err));
+    if (p->plan->options->partial) extend_runs(p);
+    if (p->all->deletes) p->all->deletes[p->rows] = p->deletes;
+    p->all->lines[p->rows++] = line;
+    return UPW_OK;
+}
+
+static void locate(const parser *p, upw_error *err) {
+    if (p->failed_column != NO_COLUMN && !names_column(err))
+        error_prefix(err, "column '%s': ", p->plan->row.children[p->failed_column].name.data);
+    error_prefix(err, "line %" PRIu64 "%s", p->failed_line, names_column(err) ? ", " : ": ");
+}
+
+static upw_status cut_runs(const parser *p, piece_queue *out, upw_error *err) {
+    const size_t *starts = (const size_t *)p->run_starts.data;
+    size_t runs = p->run_starts.size / sizeof *starts;
+    size_t *columns = allocate(p->column_count, sizeof *columns);
+    upw_status rc = UPW_OK;
+    for (size_t run = 0; run < runs && rc == UPW_OK; run++) {
+        const bool *given = (const bool *)p->run_columns.data + run * p->column_count;
+        size_t count = 0, end = run + 1 < runs ? starts[run + 1] : p->rows;
+        for (size_t i = 0; i < p->column_count; i++)
+            if (given[i] || upw_field_key_position(p->plan->row.children[i].field))
+                columns[count++] = i;
+        piece *cut;
+        rc = piece_cut(p->all, starts[run], end - starts[run], columns, count, &cut, err);
+        if (rc == UPW_OK) pieces_add(out, cut);
+    }
+    free(columns);
+    return rc;
+}
+
+static upw_status parse_records(parser *p, const chunk *c, parsed *out, upw_error *err) {
+    for (size_t i = 0; i < p->column_count; i++) p->columns[i] = upw_builder_child(p->builder, i);
+    span text = buffer_span(&c->text);
+    for (const record *r = c->records; r < c->records + c->count; r++) {
+        upw_status rc = parse_row(p, record_text(text, r), r->line, err);
+        if (rc == UPW_OK) continue;
+        locate(p, err);
+        if (rc != UPW_INVALID || !p->plan->options->skip_bad_rows) return rc;
+        text_list_add(&out->skipped, span_of(err->message));
+        upw_builder_cancel_row(p->builder);
+    }
+    if (p->rows == 0) return UPW_OK;
+    TRY(upw_builder_finish(p->builder, &p->all->rows, err));
+    if (p->plan->options->partial) return cut_runs(p, &out->pieces, err);
+    pieces_add(&out->pieces, p->all);
+    p->all = NULL;
+    return UPW_OK;
+}
+
+upw_status parse_chunk(const parse_plan *plan, const chunk *c, parsed *out, upw_error *err) {
+    parser p = {.plan = plan, .column_count = plan->row.child_count};
+    TRY(upw_builder_new(plan->schema, &p.builder, err));
+    p.columns = allocate(p.column_count, sizeof *p.columns);
+    p.given = allocate(p.column_count, sizeof *p.given);
+    p.all = allocate(1, sizeof *p.all);
+    p.all->lines = allocate(c->count, sizeof *p.all->lines);
+    if (plan->options->op_column) p.all->deletes = allocate(c->count, sizeof *p.all->deletes);
+    upw_status rc = parse_records(&p, c, out, err);
+    upw_builder_free(p.builder);
+    free(p.columns);
+    free(p.given);
+    piece_free(p.all);
+    csv_fields_free(&p.fields);
+    buffer_free(&p.room);
+    buffer_free(&p.run_starts);
+    buffer_free(&p.run_columns);
+    return rc;
+}
+
+void parsed_free(parsed *p) {
+    pieces_free(&p->pieces);
+    text_list_free(&p->skipped);
+}

@@ -1,0 +1,94 @@
+#include "input/readings.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "input/dates.h"
+
+bool means_missing(span text) {
+    return text.size == 0 ||
+           (text.size <= 6 && is_one_of(text, "na|n/a|#n/a|n.a.|<na>|null|(null)|none|nil|nat|-|"
+                                              "--|\u2013|\u2014|\\n"));
+}
+
+/* The digits from the first that is not 0 to the last, times 10^power. */
+typedef struct scaled_digits {
+    size_t digits;
+    double value;
+    int64_t power;
+} scaled_digits;
+
+static scaled_digits significant_digits(const numeral *n, span text) {
+    const char *first = text.data + n->negative, *end = first + n->digits + n->has_point;
+    scaled_digits s = {.power = n->exponent - (int64_t)n->fraction};
+    while (first < end && (*first == '0' || *first == '.')) first++;
+    for (; end > first && (end[-1] == '0' || end[-1] == '.'); end--) s.power += end[-1] == '0';
+    uint64_t value = 0;
+    for (; first < end; first++) {
+        if (*first == '.') continue;
+        value = value * 10 + (uint64_t)(*first - '0');
+        s.digits++;
+    }
+    s.value = (double)value;
+    return s;
+}
+
+/* Whether the nearest float32 rounds back to the digits that were written. */
+static bool fits_single(const scaled_digits *s) {
+    int64_t magnitude = s->power + (int64_t)s->digits;
+    if (s->digits == 0) return true;
+    if (magnitude < FLT_MIN_10_EXP || magnitude > FLT_MAX_10_EXP) return false;
+    if (s->digits <= FLT_DIG) return true;
+    double unit = pow(10, (double)s->power), exact = s->value * unit;
+    return fabs((float)exact - exact) <= unit / 2 + 4 * DBL_EPSILON * exact;
+}
+
+static unsigned weigh_integer(const numeral *n, span text) {
+    if (n->digits > 20 ||
+        (n->digits == 20 && memcmp(text.data + n->negative, "18446744073709551615", 20) > 0))
+        return 0;
+    return (n->value <= (uint64_t)INT64_MAX + n->negative ? READ_INT : 0) |
+           (n->negative ? 0 : READ_UINT) | (n->value <= UINT64_C(1) << 53 ? READ_FLOAT : 0) |
+           (n->value <= 1 << 24 ? READ_SINGLE : 0);
+}
+
+unsigned weigh_numeral(const numeral *n, span text) {
+    if (!n->has_point && !n->has_exponent) return weigh_integer(n, text);
+    scaled_digits s = significant_digits(n, text);
+    int64_t magnitude = s.power + (int64_t)s.digits;
+    /* A double needs 17 digits at most, but NumPy writes 19 before an exponent. */
+    if (s.digits > (n->has_exponent ? 19 : 17)) return 0;
+    if (s.digits && (magnitude < DBL_MIN_10_EXP || magnitude > DBL_MAX_10_EXP)) return 0;
+    return READ_FLOAT | (fits_single(&s) ? READ_SINGLE : 0);
+}
+
+static unsigned number_readings(cell c, convention mark) {
+    numeral n;
+    respelling plain;
+    if (c.kind == CELL_LITERAL) mark = DECIMAL_POINT;
+    if (mark == DECIMAL_POINT && is_numeral(c.text, &n))
+        return numeral_readings(&n, c.text, READ_NUMBERS);
+    if (!respell_number(c.text, mark, &plain) || plain.doubtful) return 0;
+    return is_numeral(respelt(&plain), &n) ? numeral_readings(&n, respelt(&plain), READ_NUMBERS)
+                                           : 0;
+}
+
+static unsigned moment_readings(span text, convention order) {
+    moment m;
+    if (!read_moment(text, order, &m) || m.short_year) return 0;
+    unsigned readings = m.fraction.size <= 6 ? READ_LOCAL_MICROS | READ_UTC_MICROS : 0;
+    if (m.year > 1677 && m.year < 2262) readings |= READ_LOCAL_NANOS | READ_UTC_NANOS;
+    readings &=
+        m.zone.size ? READ_UTC_MICROS | READ_UTC_NANOS : READ_LOCAL_MICROS | READ_LOCAL_NANOS;
+    return readings | (m.has_time ? 0 : READ_DATE);
+}
+
+unsigned cell_readings(cell c, convention by) {
+    c.text = span_trim(c.text);
+    if (c.kind == CELL_NULL || means_missing(c.text)) return READ_ANYTHING;
+    if (is_not_finite(c.text)) return READ_FLOAT | READ_TEXT;
+    if (c.kind == CELL_STRING) return moment_readings(c.text, by) | READ_TEXT;
+    if (is_one_of(c.text, "true|false|yes|no")) return READ_BOOL | READ_TEXT;
+    unsigned readings = number_readings(c, by);
+    return (readings ? readings : moment_readings(c.text, by)) | READ_TEXT;
+}

@@ -1,0 +1,49 @@
+/* The types that a cell could be given without damage. A column is inferred to have the first
+ * reading that all its cells allow. */
+#ifndef UPW_CLI_READINGS_H
+#define UPW_CLI_READINGS_H
+
+#include "input/cell.h"
+#include "input/numbers.h"
+
+enum {
+    READ_BLANK = 1 << 0, /* Nothing but missing values. */
+    READ_BOOL = 1 << 1,
+    READ_INT = 1 << 2,
+    READ_UINT = 1 << 3,
+    READ_FLOAT = 1 << 4,
+    READ_SINGLE = 1 << 5, /* A float32 keeps every digit. For the items of vectors. */
+    READ_DATE = 1 << 6,
+    READ_LOCAL_MICROS = 1 << 7,
+    READ_LOCAL_NANOS = 1 << 8,
+    READ_UTC_MICROS = 1 << 9,
+    READ_UTC_NANOS = 1 << 10,
+    READ_LIST = 1 << 11,
+    READ_STRUCT = 1 << 12,
+    READ_TEXT = 1 << 13,
+
+    READ_ANYTHING = 2 * READ_TEXT - 1,
+    READ_NUMBERS = READ_INT | READ_UINT | READ_FLOAT | READ_SINGLE,
+    READ_MOMENTS =
+        READ_DATE | READ_LOCAL_MICROS | READ_LOCAL_NANOS | READ_UTC_MICROS | READ_UTC_NANOS,
+};
+
+/* NA, null and the like, which stand for no value in any column but one of text. */
+bool means_missing(span text);
+
+/* For numerals of more than 15 digits, or with an exponent, or when READ_SINGLE is asked for. */
+unsigned weigh_numeral(const numeral *n, span text);
+
+/* Those of `asked` that a numeral allows. */
+static inline unsigned numeral_readings(const numeral *n, span text, unsigned asked) {
+    if (n->padded) return 0;
+    if (n->digits > 15 || n->has_exponent || asked & READ_SINGLE)
+        return weigh_numeral(n, text) & asked;
+    return asked & (READ_FLOAT | (n->has_point  ? 0
+                                  : n->negative ? READ_INT
+                                                : READ_INT | READ_UINT));
+}
+
+unsigned cell_readings(cell c, convention by);
+
+#endif

@@ -1,0 +1,307 @@
+#include "input/survey.h"
+
+#include <inttypes.h>
+
+#include "input/names.h"
+#include "input/readings.h"
+#include "terminal.h"
+
+/* An object with more names than this is a dictionary of data, and is kept as JSON text. */
+enum { MOST_STRUCT_MEMBERS = 1000 };
+
+static finding new_finding(char *name) {
+    return (finding){name, {READ_ANYTHING, READ_ANYTHING}, .fewest_items = SIZE_MAX};
+}
+
+static void finding_free(finding *f) {
+    for (size_t i = 0; i < f->member_count; i++) finding_free(&f->members[i]);
+    if (f->items) finding_free(f->items);
+    free(f->members);
+    free(f->items);
+    free(f->name);
+}
+
+void survey_start(survey *s, const input_options *options, char delimiter) {
+    *s = (survey){options, delimiter, new_finding(NULL)};
+}
+
+void survey_free(survey *s) {
+    finding_free(&s->row);
+    buffer_free(&s->unescaped);
+    *s = (survey){0};
+}
+
+finding *survey_member(finding *of, span name) {
+    /* Rows mostly repeat their order, so the search starts after the last member found. */
+    for (size_t tried = 0; tried < of->member_count; tried++) {
+        finding *member = &of->members[of->next_member++ % of->member_count];
+        if (span_equal(name, span_of(member->name))) return member;
+    }
+    if (of->member_count > UPW_MAX_FIELDS || memchr(name.data, 0, name.size)) return NULL;
+    of->members = grow(of->members, of->member_count, &of->member_capacity, sizeof *of->members);
+    of->members[of->member_count] = new_finding(span_copy(name));
+    of->next_member = 0;
+    return &of->members[of->member_count++];
+}
+
+const finding *survey_find(const finding *of, const char *name) {
+    const finding *alike = NULL;
+    for (size_t i = 0; of && i < of->member_count; i++)
+        if (strcmp(of->members[i].name, name) == 0) return &of->members[i];
+    for (size_t i = 0; of && i < of->member_count && !alike; i++)
+        if (names_match(span_of(of->members[i].name), span_of(name))) alike = &of->members[i];
+    return alike;
+}
+
+static void narrow(finding *f, unsigned readings) {
+    for (int by = 0; by < CONVENTIONS; by++) f->readings[by] &= readings | READ_TEXT;
+}
+
+static void observe_scalar(const survey *s, finding *f, cell c) {
+    const char *null_word = s->options->null_word;
+    if (null_word && span_equal(c.text, span_of(null_word))) c.kind = CELL_NULL;
+    unsigned readings[CONVENTIONS] = {cell_readings(c, DECIMAL_POINT)};
+    if (readings[0] == READ_ANYTHING) {
+        f->has_null = true;
+        return;
+    }
+    readings[1] = c.kind == CELL_LITERAL ? readings[0] : cell_readings(c, DECIMAL_COMMA);
+    for (int by = 0; by < CONVENTIONS; by++) {
+        f->readings[by] &= readings[by];
+        f->numbers[by] += readings[by] & READ_NUMBERS && !(readings[!by] & READ_NUMBERS);
+        f->dates[by] += readings[by] & READ_MOMENTS && !(readings[!by] & READ_MOMENTS);
+    }
+    f->has_more_than_no |= !is_one_of(c.text, "no");
+    if ((readings[0] | readings[1]) != READ_TEXT) {
+        f->typed_cells++;
+    } else if (f->text_cells++ == 0) {
+        f->first_text = excerpt(c.text);
+        f->first_text_line = s->line;
+    }
+}
+
+static upw_status observe_json(survey *s, finding *f, json_scanner *j, upw_error *err);
+
+static upw_status observe_list(survey *s, finding *f, json_scanner *j, upw_error *err) {
+    narrow(f, READ_LIST);
+    if (!f->items) {
+        f->items = allocate(1, sizeof *f->items);
+        *f->items = new_finding(NULL);
+    }
+    TRY(json_enter(j, err));
+    size_t count = 0;
+    for (bool more;; count++) {
+        TRY(json_next_item(j, &more, err));
+        if (!more) break;
+        TRY(observe_json(s, f->items, j, err));
+    }
+    f->fewest_items = MIN(f->fewest_items, count);
+    f->most_items = MAX(f->most_items, count);
+    return UPW_OK;
+}
+
+static upw_status observe_object(survey *s, finding *f, json_scanner *j, upw_error *err) {
+    narrow(f, READ_STRUCT);
+    TRY(json_enter(j, err));
+    for (bool more;;) {
+        span name;
+        TRY(json_next_member(j, &more, &name, err));
+        if (!more) return UPW_OK;
+        if (f != &s->row && f->member_count > MOST_STRUCT_MEMBERS) narrow(f, READ_TEXT);
+        finding *member = f->readings[0] & READ_STRUCT ? survey_member(f, name) : NULL;
+        TRY(member ? observe_json(s, member, j, err) : json_skip(j, err));
+    }
+}
+
+static upw_status observe_json(survey *s, finding *f, json_scanner *j, upw_error *err) {
+    if (json_peek(j) == '[') return observe_list(s, f, j, err);
+    if (json_peek(j) == '{') return observe_object(s, f, j, err);
+    cell c;
+    TRY(json_scalar(j, &c, err));
+    observe_scalar(s, f, c);
+    return UPW_OK;
+}
+
+/* Faults are left for the parser to report. */
+static bool observe_if_valid(survey *s, finding *f, span text, bool relaxed) {
+    upw_error ignored;
+    json_scanner trial = json_scan(text, &s->unescaped, relaxed), j = trial;
+    return json_skip(&trial, &ignored) == UPW_OK && json_finish(&trial, &ignored) == UPW_OK &&
+           observe_json(s, f, &j, &ignored) == UPW_OK;
+}
+
+static bool is_list_of_numbers(span text) {
+    if (!span_starts(text, "[")) return false;
+    for (size_t i = 1; i + 1 < text.size; i++)
+        if (!is_digit(text.data[i]) && !strchr(" ,.-+eE\r\n", text.data[i])) return false;
+    return true;
+}
+
+void survey_cell(survey *s, finding *column, cell c) {
+    if (!is_list_of_numbers(c.text) || !observe_if_valid(s, column, c.text, true))
+        observe_scalar(s, column, c);
+}
+
+void survey_json_row(survey *s, span text) {
+    if (span_starts(text, "{")) observe_if_valid(s, &s->row, text, false);
+}
+
+static convention majority(const uint64_t votes[CONVENTIONS], convention otherwise) {
+    return votes[0] == votes[1] ? otherwise : (convention)(votes[1] > votes[0]);
+}
+
+convention survey_decimal_mark(const survey *s, const finding *column) {
+    if (s->options->decimal_mark != UNSETTLED) return s->options->decimal_mark;
+    return column ? majority(column->numbers, s->decimal_mark) : s->decimal_mark;
+}
+
+convention survey_date_order(const survey *s, const finding *column) {
+    if (s->options->date_order != UNSETTLED) return s->options->date_order;
+    return column ? majority(column->dates, s->date_order) : s->date_order;
+}
+
+static unsigned readings_of_type(upw_type type) {
+    if (type >= UPW_TYPE_INT && type <= UPW_TYPE_DECIMAL) return READ_NUMBERS;
+    return type == UPW_TYPE_DATE || type == UPW_TYPE_TIMESTAMP ? READ_MOMENTS : READ_TEXT;
+}
+
+/* NULL if `columns` is, or has no such column. */
+static const upw_field *declared(const upw_field *columns, const finding *f) {
+    return columns ? upw_field_child(columns, find_column(columns, span_of(f->name))) : NULL;
+}
+
+/* Where commas separate things anyway, "1,2" is more likely a list than a number. */
+static unsigned inferable(const survey *s, const finding *f, convention by) {
+    bool commas_separate = s->delimiter == ',' || !s->delimiter;
+    bool needs_comma = by == DECIMAL_COMMA && f->numbers[by] && s->options->decimal_mark != by;
+    return f->readings[by] & ~(commas_separate && needs_comma ? (unsigned)READ_NUMBERS : 0);
+}
+
+/* Only columns of numbers have a say on the decimal mark, and only those of dates on the order. */
+static void tally(survey *s, const upw_field *columns, bool inferring) {
+    uint64_t marks[CONVENTIONS] = {0}, orders[CONVENTIONS] = {0};
+    for (size_t i = 0; i < s->row.member_count; i++) {
+        const finding *f = &s->row.members[i];
+        const upw_field *field = declared(columns, f);
+        for (convention by = 0; by < CONVENTIONS && (field || inferring); by++) {
+            unsigned readings =
+                field ? readings_of_type(upw_field_type(field)) : inferable(s, f, by);
+            marks[by] |= readings & READ_NUMBERS && f->numbers[by];
+            orders[by] |= readings & READ_MOMENTS && f->dates[by];
+        }
+    }
+    s->decimal_mark = majority(marks, UNSETTLED);
+    s->date_order = majority(orders, UNSETTLED);
+    s->expects_commas = s->delimiter == ';' || marks[DECIMAL_COMMA];
+}
+
+void survey_settle(survey *s, const upw_field *columns) {
+    tally(s, columns, false);
+}
+
+static unsigned choose_reading(const survey *s, const finding *f) {
+    bool dates = (f->readings[0] | f->readings[1]) & READ_MOMENTS;
+    convention by = dates ? survey_date_order(s, f) : survey_decimal_mark(s, f);
+    unsigned readings = inferable(s, f, by == UNSETTLED ? 0 : by);
+    /* A date against the order that was asked for is an error to report, not text. */
+    if (dates && s->options->date_order != UNSETTLED) readings |= f->readings[!by] & READ_MOMENTS;
+    if (!f->has_more_than_no) readings &= ~(unsigned)READ_BOOL; /* NO is also Norway. */
+    if (f->member_count == 0) readings &= ~(unsigned)READ_STRUCT;
+    return readings & -readings;
+}
+
+static void put_name(buffer *to, const char *name) {
+    buffer_put_char(to, '`');
+    for (; *name; name++) buffer_add(to, *name == '`' ? span_of("``") : (span){name, 1});
+    buffer_put(to, "` ");
+}
+
+static void put_type(const survey *s, finding *f, buffer *to);
+
+static void put_list_type(const survey *s, finding *f, buffer *to) {
+    finding *items = f->items;
+    unsigned readings = items->has_null ? 0 : items->readings[DECIMAL_POINT];
+    bool even = f->fewest_items == f->most_items && f->most_items >= 2 &&
+                f->most_items <= UPW_MAX_DIMENSION;
+    /* Integers too large for a float32 are more likely ids than coordinates. */
+    if (even && readings & READ_FLOAT && (readings & READ_SINGLE || !(readings & READ_INT))) {
+        items->reading = readings & READ_SINGLE ? READ_SINGLE : READ_FLOAT;
+        buffer_printf(to, "vector(%zu, float%d)", f->most_items, readings & READ_SINGLE ? 32 : 64);
+        return;
+    }
+    buffer_put(to, "list<");
+    put_type(s, items, to);
+    buffer_put_char(to, '>');
+}
+
+static void put_type(const survey *s, finding *f, buffer *to) {
+    switch (f->reading = choose_reading(s, f)) {
+    case READ_BOOL: buffer_put(to, "bool"); break;
+    case READ_INT: buffer_put(to, "int64"); break;
+    case READ_UINT: buffer_put(to, "uint64"); break;
+    case READ_FLOAT: buffer_put(to, "float64"); break;
+    case READ_DATE: buffer_put(to, "date32"); break;
+    case READ_LOCAL_MICROS: buffer_put(to, "timestamp(us)"); break;
+    case READ_LOCAL_NANOS: buffer_put(to, "timestamp(ns)"); break;
+    case READ_UTC_MICROS: buffer_put(to, "timestamp(us, UTC)"); break;
+    case READ_UTC_NANOS: buffer_put(to, "timestamp(ns, UTC)"); break;
+    case READ_LIST: put_list_type(s, f, to); break;
+    case READ_STRUCT:
+        for (size_t i = 0; i < f->member_count; i++) {
+            buffer_put(to, i ? ", " : "struct<");
+            put_name(to, f->members[i].name);
+            put_type(s, &f->members[i], to);
+        }
+        buffer_put_char(to, '>');
+        break;
+    default: buffer_put(to, "string");
+    }
+}
+
+static upw_status put_columns(survey *s, const upw_field *types, buffer *to, upw_error *err) {
+    const char *op_column = s->options->op_column;
+    for (size_t i = 0; i < s->row.member_count; i++) {
+        finding *f = &s->row.members[i];
+        if (op_column && names_match(span_of(f->name), span_of(op_column))) continue;
+        if (to->size) buffer_put(to, ", ");
+        const upw_field *field = declared(types, f);
+        put_name(to, field ? upw_field_name(field) : f->name);
+        if (!field) {
+            put_type(s, f, to);
+            continue;
+        }
+        char *type;
+        TRY(upw_field_type_text(field, &type, err));
+        buffer_printf(to, "%s%s", type, upw_field_nullable(field) ? "" : " not null");
+        upw_free(type);
+    }
+    return to->size ? UPW_OK : INVALID(err, "there are no rows to take the columns from");
+}
+
+upw_status survey_infer(survey *s, upw_schema **out, upw_error *err) {
+    const upw_field *types = s->options->types ? upw_schema_root(s->options->types) : NULL;
+    for (size_t i = 0; types && i < upw_field_child_count(types); i++) {
+        const char *name = upw_field_name(upw_field_child(types, i));
+        if (!survey_find(&s->row, name))
+            return INVALID(err, "--types names '%s', but the file has no such column", name);
+    }
+    tally(s, types, true);
+    buffer text = {0};
+    upw_status rc = put_columns(s, types, &text, err);
+    if (rc == UPW_OK) rc = upw_schema_parse(buffer_text(&text), out, err);
+    buffer_free(&text);
+    return rc;
+}
+
+void survey_tell_surprises(const survey *s, const char *path) {
+    for (size_t i = 0; i < s->row.member_count; i++) {
+        const finding *f = &s->row.members[i];
+        if (f->reading != READ_TEXT || f->typed_cells < MAX(f->text_cells, 1)) continue;
+        if (f->text_cells)
+            note("%s, line %" PRIu64 ": '%s' makes '%s' a column of text; --types sets a type",
+                 path, f->first_text_line, f->first_text.text, f->name);
+        else
+            note("%s: no one type fits all of '%s', so it is text; --types sets a type", path,
+                 f->name);
+    }
+}

@@ -1,0 +1,57 @@
+/* What a file's values show about its columns: their types, and by which conventions their numbers
+ * and dates are written. */
+#ifndef UPW_CLI_SURVEY_H
+#define UPW_CLI_SURVEY_H
+
+#include "input/json.h"
+#include "input/options.h"
+
+/* A column, or a part of one. */
+typedef struct finding {
+    char *name;
+    unsigned readings[CONVENTIONS]; /* That every cell allows. */
+    uint64_t numbers[CONVENTIONS];  /* Cells that are numbers by this convention alone. */
+    uint64_t dates[CONVENTIONS];    /* The same for dates. */
+    uint64_t typed_cells, text_cells;
+    phrase first_text;
+    uint64_t first_text_line;
+    bool has_null, has_more_than_no;
+    size_t fewest_items, most_items;
+    struct finding *items;
+    struct finding *members;
+    size_t member_count, member_capacity, next_member;
+    unsigned reading; /* The one that survey_infer chose, or 0 for a declared type. */
+} finding;
+
+typedef struct survey {
+    const input_options *options;
+    char delimiter; /* 0 for JSON. */
+    finding row;
+    uint64_t line; /* Of the row being observed. */
+    buffer unescaped;
+    /* Those of the file as a whole, which hold for a column that shows none of its own. */
+    convention decimal_mark, date_order;
+    bool expects_commas; /* So that 1.234 may be more than a thousand. */
+} survey;
+
+void survey_start(survey *s, const input_options *options, char delimiter);
+void survey_free(survey *s);
+
+/* Adds the member if it is new. NULL if there are too many. */
+finding *survey_member(finding *of, span name);
+/* NULL if there is none. `of` may be NULL. */
+const finding *survey_find(const finding *of, const char *name);
+void survey_cell(survey *s, finding *column, cell c);
+void survey_json_row(survey *s, span text);
+
+/* Each ends a survey: for a table that has these columns, or by proposing a schema. */
+void survey_settle(survey *s, const upw_field *columns);
+STATUS survey_infer(survey *s, upw_schema **out, upw_error *err);
+/* Tells of inferred columns that a few cells turned into text. */
+void survey_tell_surprises(const survey *s, const char *path);
+
+/* `column` may be NULL. */
+convention survey_decimal_mark(const survey *s, const finding *column);
+convention survey_date_order(const survey *s, const finding *column);
+
+#endif
