@@ -31,6 +31,9 @@ endif()
 if(UPWELL_SANITIZE)
   add_compile_options(-fsanitize=${UPWELL_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${UPWELL_SANITIZE})
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    add_compile_options(-Wno-maybe-uninitialized) # Instrumented code gives it false alarms.
+  endif()
 endif()
 
 include(cmake/Dependencies.cmake)
