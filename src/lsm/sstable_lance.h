@@ -1,0 +1,19 @@
+/* The files in an SSTable's directory `root` that only LanceDB reads. Without them it would fail,
+ * or silently miss rows. `v` holds the SSTable's rows, and every file is put with PUT_SYNC. */
+#ifndef UPW_LSM_SSTABLE_LANCE_H
+#define UPW_LSM_SSTABLE_LANCE_H
+
+#include "lance/commit.h"
+#include "lsm/segment.h"
+
+/* _pk_index/: the key of every row, hidden rows and tombstones included. Nothing without a key. */
+STATUS sstable_write_pk_index(store *st, const char *root, const catalog *c, const view *v,
+                              upw_error *err);
+
+/* A flat index for each vector index that Lance's `maintained` list names, to be committed with
+ * the SSTable. The names are borrowed from the catalog's manifest. Free `*out`, which may be NULL.
+ */
+STATUS sstable_write_vector_indexes(store *st, env *e, const char *root, const catalog *c,
+                                    const view *v, new_index **out, size_t *count, upw_error *err);
+
+#endif
