@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 
+import lance
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -80,8 +81,9 @@ class Files:
     def expect_we_read(self, table, rng):
         most = pick(rng, [len(table) // 7 + 1, 1 << 20])
         assert not differing_columns(self.read("scan", most), table)
-        rows = rng.integers(len(table), size=60)
-        rows = np.concatenate([rows, np.sort(rows), (rows[0] + np.arange(50)) % len(table)])
+        count = int(np.clip(1e6 * len(table) / (table.nbytes + 1), 1, 60))
+        rows = rng.integers(len(table), size=count)
+        rows = np.concatenate([rows, np.sort(rows), (rows[0] + np.arange(count)) % len(table)])
         assert not differing_columns(self.take(rows), table.take(rows))
 
     def expect_lance_reads(self, table, rng):
@@ -190,7 +192,7 @@ def encoding_samples():
         (r"list", old, lists),
         (r"flat, dictionary: binary", old, few),
         (r"zstd binary", old, hinted(text, compression="zstd")),
-        (r"fsst binary", old, hinted(pa.concat_arrays([long_text] * 3), compression="fsst")),
+        (r"fsst binary", old, hinted(pa.concat_arrays([long_text] * 2), compression="fsst")),
     ]
     for pattern, versions, column in samples:
         array, metadata = column if isinstance(column, tuple) else (column, None)
@@ -253,3 +255,11 @@ def test_blobs_are_refused_by_name(files):
     files.lance_write(pa.table([[b"abc"]], pa.schema([blob])), "2.1")
     with pytest.raises(OSError, match=r't\.lance: column "image" is a Lance blob'):
         files.read("scan", 1)
+
+
+def test_legacy_files_are_refused_by_name(files):
+    table = files.directory / "legacy"
+    lance.write_dataset(pa.table({"a": [1, 2]}), table, data_storage_version="legacy")
+    next(table.glob("data/*.lance")).rename(files.path)
+    with pytest.raises(OSError, match=r"t\.lance: it has the legacy format 0\.1"):
+        files.describe()

@@ -109,7 +109,7 @@ upw_status codec_of_flat_struct(const field *f, codec *c, upw_error *err) {
 }
 
 static bool is_struct_of(target t, size_t members) {
-    return members && t.shape.layout == LAYOUT_STRUCT && t.field->child_count == members;
+    return members && t.field && t.field->type == TYPE_STRUCT && t.field->child_count == members;
 }
 
 static upw_status parse_fixed_struct(const Pb__Page__FixedStruct *m, target t, codec *c,

@@ -87,6 +87,7 @@ static upw_status repeat_value(const constant *c, size_t count, array **out, upw
     const field *type = leaf_field(c->base.leaf);
     /* Lance stores a struct without children as if it were null. */
     if (type->type == TYPE_STRUCT && !type->child_count) return array_new(type, count, out, err);
+    TRY(check_expansion(count, c->base.leaf->shape.bits / 8, err));
     if (!c->value) return array_nulls(type, count, out, err);
     uint32_t *zeros;
     TRY(NEW(zeros, count, err));

@@ -20,7 +20,8 @@ static size_t count_fields(const field *parent) {
 
 /* There is room for them all, so `parent` stays where it is. */
 static void list_fields(data_file *f, const field *from, stored_field *parent, int32_t *columns) {
-    for (const field *child = from->children; child < from->children + from->child_count; child++) {
+    for (size_t i = 0; i < from->child_count; i++) {
+        const field *child = &from->children[i];
         stored_field *s = &f->fields.at[f->fields.count++];
         *s = (stored_field){.field = child, .id = child->id, .column = NO_COLUMN, .parent = parent};
         s->is_member = parent && (parent->holds_values || parent->is_member);

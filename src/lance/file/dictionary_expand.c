@@ -33,8 +33,7 @@ static upw_status copy_strings(const array *dictionary, const uint32_t *rows, ar
         total += starts[rows[i] + 1] - starts[rows[i]];
         offsets[i + 1] = (uint32_t)total;
     }
-    if (total > INT32_MAX)
-        return FAIL(err, UPW_LIMIT, "the rows read at once hold more than 2 GiB");
+    TRY(check_expansion(total, 1, err));
     TRY(buffer_new(total + COPY_STEP, &to->owners[OWNER_VALUES], err));
     size_t size = starts[dictionary->length];
     uint8_t *padded, *text = to->owners[OWNER_VALUES]->data;
@@ -79,6 +78,7 @@ static upw_status look_up(const field *f, const array *dictionary, const uint32_
 
 upw_status dictionary_expand(const field *f, const array *dictionary, const array *indices,
                              array **out, upw_error *err) {
+    TRY(check_expansion(indices->length, dictionary->width, err));
     if (indices->null_count == indices->length) return array_nulls(f, indices->length, out, err);
     if (indices->null_count && dictionary->null_count)
         return FAIL(err, UPW_UNSUPPORTED,

@@ -20,6 +20,7 @@ typedef struct full_zip {
     unsigned offset_bytes; /* 0 for rows of one size. */
     size_t value_bytes;    /* 0 for values of variable width. */
     bool is_plain;         /* Each value lies as it does in an array. */
+    bool only_nulls;       /* Entries are levels alone, as Lance 0.38 sometimes wrote them. */
 } full_zip;
 
 /* Where the rows [start, end) lie among the entries. */
@@ -163,7 +164,9 @@ static upw_status unzip(const full_zip *z, slice rest, unzipped *u, upw_error *e
         TRY(next_entry(z, &rest, &e, err));
         if (z->layers.max_rep) TRY(VEC_PUSH(u->rep, (uint16_t)MIN(e.rep, UINT16_MAX), err));
         if (z->def_bits) TRY(VEC_PUSH(u->def, (uint16_t)e.def, err));
-        if (e.value.data)
+        if (z->only_nulls)
+            u->values.count += e.has_slot;
+        else if (e.value.data)
             TRY(decoder_add_value(&u->values, &z->values, e.value, err));
         else if (e.has_slot)
             TRY(decoder_add_blank(&u->values, &z->values, err));
@@ -190,7 +193,9 @@ static upw_status read_rows(page *p, size_t start, size_t count, array **out, up
         CHECK(unzip(z, stored, &u, err));
         if (!l->lists && u.entries != count * l->scale)
             CHECK(FAIL(err, UPW_CORRUPT, "a page's offsets do not match its rows"));
-        CHECK(decoder_finish(&u.values, &values, err));
+        if (z->only_nulls) CHECK(check_expansion(u.values.count, l->shape.bits / 8, err));
+        CHECK(z->only_nulls ? array_nulls(leaf_field(l), u.values.count, &values, err)
+                            : decoder_finish(&u.values, &values, err));
     }
     levels lv = {u.rep.at, u.def.at, u.entries};
     CHECK(levels_mark_nulls(l, &z->layers, lv, values, err));
@@ -215,21 +220,24 @@ static void destroy(page *p) {
     mem_free(p);
 }
 
+static bool widths_agree(const full_zip *z, const Pb__Page__FullZip *stored) {
+    if (z->only_nulls) return z->control_bytes && !stored->value_bits && !stored->length_bits;
+    if (stored->length_bits)
+        return (stored->length_bits == 32 || stored->length_bits == 64) && !stored->value_bits;
+    return !z->values.scheme && z->value_bytes && z->value_bytes == z->values.value_bytes;
+}
+
 static bool is_consistent(const full_zip *z, const Pb__Page__FullZip *stored) {
     const page *p = &z->base;
     if (!z->values.kind || stored->rep_bits > 16 || stored->def_bits > 16 ||
-        z->layers.max_rep >> stored->rep_bits || z->layers.max_def >> stored->def_bits)
+        z->layers.max_rep >> stored->rep_bits || z->layers.max_def >> stored->def_bits ||
+        !widths_agree(z, stored))
         return false;
-    if (stored->length_bits
-            ? (stored->length_bits != 32 && stored->length_bits != 64) || stored->value_bits
-            : z->values.scheme || !z->value_bytes || z->value_bytes != z->values.value_bytes)
-        return false;
-    if (!z->length_bytes && !z->layers.max_rep)
-        return p->buffer_count >= 1 &&
-               p->buffers[ENTRIES].size / (z->control_bytes + z->value_bytes) >=
-                   p->rows * p->leaf->scale;
     unsigned width = z->offset_bytes;
-    return width == 1 || width == 2 || width == 4 || width == 8;
+    if (z->length_bytes || z->layers.max_rep)
+        return width == 1 || width == 2 || width == 4 || width == 8;
+    return p->buffers[ENTRIES].size / (z->control_bytes + z->value_bytes) >=
+           p->rows * p->leaf->scale;
 }
 
 upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, page **out,
@@ -242,7 +250,11 @@ upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, pa
     *out = &z->base;
     const leaf *l = common->leaf;
     TRY(layers_init(&z->layers, l, stored->layers, stored->n_layers, err));
-    TRY(codec_parse(stored->value_codec, leaf_field(l), &z->values, err));
+    z->only_nulls = stored->value_codec && stored->value_codec->all_null;
+    if (z->only_nulls)
+        z->values.kind = CODEC_ALL_NULL;
+    else
+        TRY(codec_parse(stored->value_codec, leaf_field(l), &z->values, err));
     unsigned control_bits = stored->rep_bits + stored->def_bits;
     z->def_bits = stored->def_bits;
     z->control_bytes = control_bits > 16 ? 4 : (unsigned)bit_bytes(control_bits);

@@ -80,6 +80,12 @@ static inline size_t rows_per_read(size_t row_bytes) {
     return MAX(MIN(READ_BYTES / MAX(row_bytes, 1), (size_t)READ_ROWS), 1);
 }
 
+/* For values that take no room in the file, so that its size does not bound them. */
+static inline STATUS check_expansion(size_t count, size_t value_bytes, upw_error *err) {
+    if (count <= INT32_MAX / MAX(value_bytes, 1)) return UPW_OK;
+    return FAIL(err, UPW_LIMIT, "the rows read at once hold more than 2 GiB");
+}
+
 /* An array of `count` values of one width, without nulls, over bytes that `owner` keeps alive. They
  * are copied if they are misaligned. Booleans start at bit `first_bit`. */
 STATUS values_in_place(const field *f, size_t count, const uint8_t *data, size_t first_bit,

@@ -84,15 +84,18 @@ static bool has_present_value(const shredded *s) {
 static upw_status write_page(file_output *o, page_place place, const shredded *s, bool *fits,
                              upw_error *err) {
     const leaf *l = s->leaf;
+    bool is_dictionary = leaf_field(l)->dictionary_index != TYPE_NULL;
+    bool needs_chunks = l->lists && o->version == FILE_V2_1;
+    bool has_slots = s->values->length && l->shape.layout != LAYOUT_NULL;
     *fits = s->levels.count <= INT32_MAX;
     if (!*fits) return UPW_OK;
-    if (!has_present_value(s)) return write_constant(o, place, s, err);
-    if (leaf_field(l)->dictionary_index != TYPE_NULL || l->shape.layout == LAYOUT_BITS) {
+    if (!has_present_value(s) && !(needs_chunks && has_slots))
+        return write_constant(o, place, s, err);
+    if (is_dictionary || l->shape.layout == LAYOUT_BITS) {
         TRY(write_mini_block(o, place, s, fits, err));
         /* Lance itself falls back on a byte for each boolean, in a row that is too sparse. */
-        bool is_lone_row = s->length == 1 && l->shape.bits == 1 && !leaf_field(l)->dictionary_index;
-        if (*fits || !is_lone_row) return UPW_OK;
-    } else if (!l->lists && (s->levels.def || !rows_are_dense(l, s->values))) {
+        if (*fits || s->length > 1 || l->shape.bits != 1 || is_dictionary) return UPW_OK;
+    } else if (l->lists ? needs_chunks : s->levels.def || !rows_are_dense(l, s->values)) {
         TRY(write_mini_block(o, place, s, fits, err));
         if (*fits) return UPW_OK;
     }

@@ -5,7 +5,10 @@
  *   in a list                       full-zip: a row is one lookup of its offset
  *   of one width, without nulls     full-zip: a plain array
  *   anything else                   mini-block, whose chunks are Arrow's buffers and whose rows are
- *                                   found by a shift; full-zip if two values overflow a chunk */
+ *                                   found by a shift; full-zip if two values overflow a chunk
+ *
+ * In 2.1, values in a list go in a mini-block page too, even if all are null: Lance 0.38 misreads
+ * null lists in the other layouts. */
 #ifndef UPW_LANCE_FILE_PAGE_WRITER_H
 #define UPW_LANCE_FILE_PAGE_WRITER_H
 

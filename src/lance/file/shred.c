@@ -52,10 +52,12 @@ static upw_status shred_flat(shredder *s, upw_error *err) {
     out->levels.count = out->length;
     if (!out->layers.max_def) return UPW_OK;
     TRY(NEW(out->def.at, out->length, err));
+    size_t stride = 1; /* Entries for each row of the field. */
     for (unsigned i = out->leaf->depth; i-- > 0;) {
         uint16_t null_def = out->layers.at[i].null_def, *def = out->def.at;
         range r = s->rows[i];
-        size_t stride = out->length / (r.end - r.start);
+        if (i + 1 < out->leaf->depth && s->arrays[i]->type == TYPE_FIXED_LIST)
+            stride *= s->arrays[i]->width;
         for (size_t row = r.start; null_def && row < r.end; row++) {
             uint16_t mask = (uint16_t)-array_is_null(s->arrays[i], row);
             for (size_t k = 0; k < stride; k++, def++) *def = MAX(*def, null_def & mask);

@@ -202,7 +202,7 @@ static upw_status fill_list(const stored_column *c, unsigned depth, size_t start
     TRY(read_page(c->lists[depth], start, list->length, &stored, err));
     size_t first = array_offset(stored, 0), items = array_offset(stored, list->length) - first;
     upw_status rc;
-    if (items > INT32_MAX) CHECK(FAIL(err, UPW_LIMIT, "the rows read at once hold too many items"));
+    CHECK(check_expansion(items, c->leaf.shape.bits / 8, err));
     CHECK(array_set_validity(list, stored->validity, 0, stored->owners[OWNER_VALIDITY], err));
     CHECK(list_rebase_offsets(stored, list, err));
     CHECK(read_items(c, depth + 1, first, items, list->children, err));
