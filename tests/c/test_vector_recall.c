@@ -266,6 +266,32 @@ static void tight_clusters_get_finer_codes(void **state) {
     set_free(&s);
 }
 
+static void data_without_structure(void **state) {
+    (void)state;
+    enum { WIDE = 300 };
+    vector_set s;
+    vector_segment plan;
+    set_init(&s, 3000, WIDE);
+    for (size_t i = 0; i < s.rows * WIDE; i++) s.values[i] = random_normal(&seed);
+    seal_and_index(&s, UPW_METRIC_L2);
+    assert_recall(mean_recall(by_l2, QUERIES, NULL, &s, 1, &plan));
+    set_free(&s);
+}
+
+static void clumps_larger_than_the_beam(void **state) {
+    (void)state;
+    enum { CLUMPS = 200, COPIES = 25 };
+    vector_set s;
+    fill(&s, CLUMPS * COPIES);
+    for (size_t i = CLUMPS * DIMENSION; i < s.rows * DIMENSION; i++)
+        s.values[i] = s.values[i % (CLUMPS * DIMENSION)] + 0.05f * random_normal(&seed);
+    set_seal(&s, TYPE_FLOAT32, 0);
+    set_index(&s, (vector_options){0}, s.rows, NULL, 0, 1);
+    vector_segment plan;
+    assert_recall(mean_recall(by_l2, 4 * QUERIES, NULL, &s, 1, &plan));
+    set_free(&s);
+}
+
 static void extend(vector_set *s, size_t step) {
     for (size_t rows = step; rows <= s->rows; rows += step)
         set_index(s, quick, rows, &(vector_input){s->index, (uint32_t)rows, NULL}, 1, 1);
@@ -355,6 +381,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(tiny_and_uniform_sets),
         cmocka_unit_test(extreme_values_spoil_nothing),
         cmocka_unit_test(tight_clusters_get_finer_codes),
+        cmocka_unit_test(data_without_structure),
+        cmocka_unit_test(clumps_larger_than_the_beam),
         cmocka_unit_test(a_range_that_drifts),
         cmocka_unit_test(extension_keeps_the_old_links),
         cmocka_unit_test(merging_survives_churn),

@@ -98,7 +98,7 @@ static void encode_row(const encoder *e, probe *p, uint32_t row, const uint8_t *
 
 static upw_status encode_task(void *context, size_t task, unsigned worker, upw_error *err) {
     const encoder *e = context;
-    size_t row = task * ENCODE_TASK_ROWS, end = MIN(row + ENCODE_TASK_ROWS, e->vectors->rows);
+    size_t row = task * ENCODE_TASK_ROWS, end = MIN(row + ENCODE_TASK_ROWS, e->index->header.rows);
     while (row < end) {
         array *run;
         TRY(column_read(e->vectors, row, end - row, &run, err));

@@ -21,6 +21,10 @@ enum {
      * share of its nodes that are admitted. */
     WALK_START = 100,
     WALK_STEP = 12,
+    /* A default walk that ends at its widest has met data without much structure, and may
+     * have missed hits. It is redone as a scan if that compares at most this many times the codes.
+     */
+    CHEAP_SCAN = 12,
 };
 
 /* How far beyond the kth distance a default walk looks, as a share of it. */
@@ -235,7 +239,9 @@ static upw_status walk_graph(search *q, uint32_t position, upw_error *err) {
     walk_descend(w, 0);
     bool finished = walk_level(w, 0);
     s->codes_compared += w->estimates;
-    if (!finished) return scan_codes(q, position, err);
+    bool crowded = goal.widest && w->found.count >= goal.widest;
+    if (!finished || (crowded && goal.budget <= CHEAP_SCAN * w->estimates))
+        return scan_codes(q, position, err);
     q->outer = MIN(q->outer, w->reach);
     TRY(harvest(q, position, &w->found, err));
     return goal.has_least ? harvest(q, position, &w->detours, err) : UPW_OK;

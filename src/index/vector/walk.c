@@ -8,6 +8,10 @@ enum {
     BATCH_ROOM = LEAST_BATCH + MAX_LINKS,
 };
 
+/* If the nearest found are all about as near as each other, they may be one clump of near copies
+ * that hides the way on. The slack then grows by up to this many times itself. */
+#define FLAT_SLACK 2.0f
+
 upw_status walker_init(walker *w, uint32_t rows, size_t capacity, upw_error *err) {
     *w = (walker){.found.capacity = capacity, .detours.capacity = capacity};
     TRY(ALLOC(w->visited, bit_words(rows), err));
@@ -100,7 +104,10 @@ static void widen(walker *w) {
     float blurred = d < INFINITY ? d + g->deviations * probe_noise(w->probe, row, d) : d;
     w->reach = MAX(w->reach, MIN(beam_cost(found, g->ef - 1), g->outer));
     if (g->widest) {
-        float eased = MIN(d + g->slack + d * g->slack_share, beam_cost(found, g->widest));
+        float slack = g->slack + d * g->slack_share;
+        float spread = beam_cost(found, g->ef - 1) - found->at[0].cost;
+        if (spread < slack) slack += FLAT_SLACK * (slack - spread);
+        float eased = MIN(d + slack, beam_cost(found, g->widest));
         w->reach = MAX(w->reach, MAX(eased, blurred));
     }
     w->horizon = MAX(w->reach, blurred);
