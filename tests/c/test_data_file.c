@@ -4,6 +4,7 @@
 #include "base/cpu.h"
 #include "lance/file/bit_packing.h"
 #include "lance/file/container.h"
+#include "lance/file/levels.h"
 #include "support/check.h"
 #include "support/data_files.h"
 #include "support/random_rows.h"
@@ -348,6 +349,10 @@ static void damage_shows_only_where_it_is_read(void **state) {
     sample_free(&s);
 }
 
+static size_t seal_end_of(const buffer *file) {
+    return load_u64(file->data + load_u64(file->data + file->size - 24));
+}
+
 /* Makes the checksums vouch for whatever the file now holds. */
 static void reseal(buffer *file, size_t seal_end, size_t covered) {
     block_sums sums = {0};
@@ -368,7 +373,7 @@ static void forged_checksums_do_no_harm(void **state) {
         size_t refused = 0, rounds = test_setting("UPWELL_MUTATIONS", 600);
         for (size_t round = 0; round < rounds; round++) {
             buffer *file = sample_bytes(&s);
-            size_t seal_end = load_u64(file->data + load_u64(file->data + file->size - 24));
+            size_t seal_end = seal_end_of(file);
             size_t covered = load_u64(file->data + seal_end - 16);
             mutate_data_file(&s.seed, file->data, round % 2 ? covered : file->size);
             reseal(file, seal_end, covered);
@@ -378,6 +383,25 @@ static void forged_checksums_do_no_harm(void **state) {
         assert_in_range(refused, 1, rounds - 1);
         sample_free(&s);
     }
+}
+
+static void a_damaged_map_is_an_error(void **state) {
+    (void)state;
+    sample s = sample_new("m map<string, int8>", FILE_V2_2, 40);
+    buffer *file = sample_bytes(&s);
+    /* The last page's layers, from the leaf outwards: the value, the entry and the map. */
+    uint8_t *layers = NULL;
+    for (uint8_t *at = file->data; at + 5 <= file->data + file->size; at++)
+        if (at[1] == 3 && at[3] == LAYER_ITEM &&
+            (at[4] == LAYER_LIST || at[4] == LAYER_NULLABLE_EMPTIABLE_LIST))
+            layers = at + 2;
+    ASSERT(layers);
+    layers[2] = LAYER_ITEM;
+    size_t seal_end = seal_end_of(file);
+    reseal(file, seal_end, load_u64(file->data + seal_end - 16));
+    FAILS(verify_bytes(s.store, buffer_slice(file)), UPW_CORRUPT, "layer of kind 1");
+    buffer_unref(file);
+    sample_free(&s);
 }
 
 static upw_status write_and_read(void *context) {
@@ -457,6 +481,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(every_flipped_bit_and_truncation_is_found),
         cmocka_unit_test(damage_shows_only_where_it_is_read),
         cmocka_unit_test(forged_checksums_do_no_harm),
+        cmocka_unit_test(a_damaged_map_is_an_error),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(every_packed_width_unpacks),
     };

@@ -109,7 +109,7 @@ upw_status codec_of_flat_struct(const field *f, codec *c, upw_error *err) {
 }
 
 static bool is_struct_of(target t, size_t members) {
-    return members && t.field && t.field->type == TYPE_STRUCT && t.field->child_count == members;
+    return members && t.shape.layout == LAYOUT_STRUCT && t.field->child_count == members;
 }
 
 static upw_status parse_fixed_struct(const Pb__Page__FixedStruct *m, target t, codec *c,
@@ -124,12 +124,13 @@ static upw_status parse_fixed_struct(const Pb__Page__FixedStruct *m, target t, c
 
 static upw_status parse_variable_struct(const Pb__Page__VariableStruct *m, target t, codec *c,
                                         upw_error *err) {
-    if (!is_struct_of(t, m->n_members)) return mismatch(t, err);
+    if (!t.field || !is_struct_of(t, m->n_members)) return mismatch(t, err);
+    const field *children = t.field->children;
     TRY(add_members(t.field, c, err));
-    for (size_t i = 0; i < c->member_count; i++) {
+    for (size_t i = 0; i < m->n_members; i++) {
         const Pb__Page__Member *stored = m->members[i];
         codec *member = &c->members[i];
-        target inner = {&t.field->children[i]};
+        target inner = {&children[i]};
         TRY(value_shape_of(inner.field, &inner.shape, err));
         if (inner.shape.layout == LAYOUT_STRUCT) return refuse("a struct in a packed struct", err);
         TRY(parse(stored->value_codec, inner, member, err));

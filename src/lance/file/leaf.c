@@ -40,6 +40,7 @@ upw_status leaf_init(leaf *l, const field *const *path, unsigned depth, upw_erro
     for (field *f = l->path; f < leaf_field(l); f++) {
         f->children = f + 1;
         f->child_count = 1;
+        if (f->type == TYPE_MAP) f->type = TYPE_LIST;
         l->lists += layout_of(f->type) == LAYOUT_LIST;
         if (f->type != TYPE_FIXED_LIST) continue;
         has_fixed_list = true;

@@ -21,7 +21,8 @@ typedef struct value_shape {
 
 typedef struct leaf {
     /* The type of the path array: shallow copies, outermost first, each the only child of the one
-     * before. The fields that they copy must outlive them. */
+     * before. A map becomes a list, since its entries lose a child. The fields that they copy must
+     * outlive them. */
     field *path;
     unsigned depth;
     unsigned lists; /* Lists and maps among the parents. */
