@@ -4,6 +4,7 @@ project(upwell VERSION 0.1.0 DESCRIPTION "Streaming upserts and fresh search for
 
 option(UPWELL_TESTS "Build the tests" OFF)
 option(UPWELL_BENCH "Build the benchmark programs" OFF)
+option(UPWELL_FUZZ "Build the fuzz targets; needs Clang and UPWELL_TESTS" OFF)
 option(UPWELL_WERROR "Treat warnings as errors" OFF)
 set(UPWELL_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
@@ -35,6 +36,9 @@ if(UPWELL_SANITIZE)
     add_compile_options(-Wno-maybe-uninitialized) # Instrumented code gives it false alarms.
   endif()
 endif()
+if(UPWELL_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 include(cmake/Dependencies.cmake)
 
@@ -49,13 +53,15 @@ foreach(proto ${proto_files})
     OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
     COMMAND ${PROTOC_C} --c_out=${generated} -I${PROJECT_SOURCE_DIR}/src/lance/proto ${proto}
     DEPENDS ${proto_files})
-  list(APPEND engine_sources ${generated}/${name}.pb-c.c)
+  list(APPEND generated_files ${generated}/${name}.pb-c.c)
 endforeach()
+add_custom_target(generated_sources DEPENDS ${generated_files})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/base/hash_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
 
-add_library(engine STATIC ${engine_sources})
+add_library(engine STATIC ${engine_sources} ${generated_files})
+add_dependencies(engine generated_sources)
 target_include_directories(engine PUBLIC include src)
 target_include_directories(engine SYSTEM PUBLIC ${generated} ${ENGINE_INCLUDE_DIRS})
 target_link_libraries(engine PUBLIC ${ENGINE_LIBRARIES})

@@ -1,0 +1,83 @@
+# A front for CMake. Each kind of build has its own folder under build/, and each target first has
+# scripts/setup.sh install what it lacks. `make help` lists the targets.
+
+PREFIX ?= /usr/local
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+WERROR ?=
+SECONDS ?= 30
+BENCH ?=
+
+PYTHON := build/venv/bin/python
+PYTEST := $(PYTHON) -m pytest -q
+CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error
+
+OPTIONS_release := -DUPWELL_BENCH=ON
+OPTIONS_checked := -DCMAKE_BUILD_TYPE=Debug -DUPWELL_TESTS=ON
+OPTIONS_asan := $(OPTIONS_checked) -DUPWELL_SANITIZE=address,undefined -DUPWELL_BENCH=ON
+OPTIONS_tsan := $(OPTIONS_checked) -DUPWELL_SANITIZE=thread
+OPTIONS_fuzz := $(OPTIONS_asan) -DUPWELL_FUZZ=ON -DCMAKE_C_COMPILER=clang
+
+# $(call configure,KIND) and $(call build,KIND,TARGETS)
+configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
+	$(if $(WERROR),-DUPWELL_WERROR=$(WERROR)) >/dev/null
+build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
+
+.PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
+	format install clean help
+.NOTPARALLEL:
+
+all: setup-build ## Build the libraries, and the command at build/upwell.
+	@$(call build,release,all)
+	@ln -sf release/upwell build/upwell
+
+demo: setup-demo all ## Stream real data into a table, and search it as it changes.
+	@$(PYTHON) -m demo
+
+test: setup-test test-c test-threads test-kernels test-python ## Run the four test-* below.
+
+test-c: setup-test ## The C tests, under AddressSanitizer and UBSan.
+	@$(call build,asan,all)
+	cd build/asan && $(CTEST)
+
+test-threads: setup-test ## The C tests of concurrency, under ThreadSanitizer.
+	@$(call build,tsan,thread_tests)
+	cd build/tsan && $(CTEST) -R '_threads$$'
+
+test-kernels: setup-test ## The vector kernels of other processors, emulated.
+ifeq ($(shell uname -m),x86_64)
+	sh scripts/test-neon.sh
+	sh scripts/test-avx512.sh
+endif
+
+test-python: setup-test all ## The command, the installed files, and agreement with Lance.
+	@$(call build,asan,all)
+	$(PYTEST) -n $(JOBS) --dist worksteal
+
+test-full: setup-test all ## The test on real data, with all 60,000 rows.
+	UPWELL_BUILD=build/release UPWELL_REAL_ROWS=60000 $(PYTEST) tests/python/test_real_data.py
+
+bench: setup-bench all ## Measure against the peers. BENCH='--quick commit scan' narrows it.
+	@$(PYTHON) -m bench $(BENCH)
+
+fuzz: setup-fuzz ## Run each fuzz target for SECONDS seconds.
+	@$(call build,fuzz,fuzzers)
+	sh scripts/fuzz.sh $(SECONDS)
+
+lint: setup-lint ## Check the format, and run clang-tidy, ruff and mypy.
+	@$(call build,asan,generated_sources)
+	sh scripts/lint.sh check $(JOBS)
+
+format: setup-lint ## Format the C and the Python.
+	sh scripts/lint.sh format
+
+install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set.
+	DESTDIR='$(DESTDIR)' cmake --install build/release --prefix '$(abspath $(PREFIX))'
+
+clean: ## Remove build/, with its Python environment and cached data.
+	rm -rf build
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s%s\n", $$1, $$2 }' Makefile
+
+setup-%:
+	@sh scripts/setup.sh $*

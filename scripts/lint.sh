@@ -1,0 +1,31 @@
+#!/bin/sh
+# Usage: lint.sh check JOBS | lint.sh format
+# `make lint` and `make format` prepare what this needs. Every check runs, even after one fails.
+set -u
+cd "$(dirname "$0")/.."
+PATH=$PWD/build/venv/bin:$PATH
+
+llvm_tool() { command -v "$1-14" || command -v "$1"; }
+sources() { find include src cli bench tests -name "$1" | sort; }
+
+if [ "$1" = format ]; then
+    sources '*.[ch]' | xargs "$(llvm_tool clang-format)" -i &&
+        ruff check --quiet --fix-only . && ruff format --quiet .
+    exit
+fi
+
+failed=
+sources '*.[ch]' | xargs "$(llvm_tool clang-format)" --dry-run --Werror ||
+    failed="$failed clang-format"
+ruff check . || failed="$failed ruff"
+ruff format --check . || failed="$failed ruff-format"
+mypy bench demo || failed="$failed mypy"
+# Without carets the compiler leaves out its count of the warnings hidden in system headers.
+sources '*.c' | xargs -P "$2" -n 4 "$(llvm_tool clang-tidy)" --quiet -p build/asan \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics ||
+    failed="$failed clang-tidy"
+
+if [ -n "$failed" ]; then
+    echo "lint: findings from$failed" >&2
+    exit 1
+fi
