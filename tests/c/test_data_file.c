@@ -390,13 +390,13 @@ static void a_damaged_map_is_an_error(void **state) {
     sample s = sample_new("m map<string, int8>", FILE_V2_2, 40);
     buffer *file = sample_bytes(&s);
     /* The last page's layers, from the leaf outwards: the value, the entry and the map. */
-    uint8_t *layers = NULL;
+    uint8_t *kinds = NULL;
     for (uint8_t *at = file->data; at + 5 <= file->data + file->size; at++)
         if (at[1] == 3 && at[3] == LAYER_ITEM &&
             (at[4] == LAYER_LIST || at[4] == LAYER_NULLABLE_EMPTIABLE_LIST))
-            layers = at + 2;
-    ASSERT(layers);
-    layers[2] = LAYER_ITEM;
+            kinds = at + 2;
+    ASSERT(kinds);
+    kinds[2] = LAYER_ITEM;
     size_t seal_end = seal_end_of(file);
     reseal(file, seal_end, load_u64(file->data + seal_end - 16));
     FAILS(verify_bytes(s.store, buffer_slice(file)), UPW_CORRUPT, "layer of kind 1");
