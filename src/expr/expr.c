@@ -61,6 +61,17 @@ upw_status expr_compile_value(const expr_input *input, const field *as, expr **o
     return compile(input, false, as, out, err);
 }
 
+upw_status expr_series_conclude(const expr_input *input, upw_status rc, upw_error *err) {
+    const uint8_t *used = input->series->used;
+    for (size_t i = 0; i < input->param_count && rc == UPW_OK; i++)
+        if (!used || !bit_get(used, i))
+            rc = FAIL(err, UPW_INVALID, "parameter %zu of %zu is never used", i + 1,
+                      input->param_count);
+    mem_free(input->series->used);
+    *input->series = (expr_series){0};
+    return rc;
+}
+
 void expr_free(expr *e) {
     if (!e) return;
     expr whole = *e;

@@ -9,6 +9,13 @@
 
 typedef struct expr expr;
 
+/* Lets several expressions draw on one list of parameters: `?` counts on from one to the next, and
+ * each parameter need only be used by some expression. It starts zeroed. */
+typedef struct expr_series {
+    size_t unnumbered;
+    uint8_t *used;
+} expr_series;
+
 typedef struct expr_input {
     const char *text;
     const upw_value *params; /* For `?` or `$1`. Each must be used. */
@@ -17,8 +24,12 @@ typedef struct expr_input {
     /* Optional. With it, `target.x` is a column of `schema`, and `source.x` a column of this one,
      * numbered after all of the target's. A name that only one of them has needs no qualifier. */
     const schema *source;
-    env *clock; /* Read once, if the text calls now(). NULL for the system's. */
+    env *clock;          /* Read once, if the text calls now(). NULL for the system's. */
+    expr_series *series; /* Optional. */
 } expr_input;
+
+/* Frees the input's series. If `rc` is UPW_OK it refuses a parameter that no expression used. */
+STATUS expr_series_conclude(const expr_input *input, upw_status rc, upw_error *err);
 
 /* Errors in the text are UPW_INVALID, UPW_UNSUPPORTED or UPW_LIMIT, and give the position. */
 STATUS expr_compile_filter(const expr_input *input, expr **out, upw_error *err);

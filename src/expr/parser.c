@@ -242,12 +242,20 @@ upw_status sql_parse_nested(sql_parser *p, sql_level level, term **out) {
 upw_status sql_parse(binder *b, term **out) {
     size_t params = b->input->param_count;
     sql_parser p = {.b = b, .token.end = b->input->text};
-    TRY(TAKE(b->memory, p.params_used, bit_bytes(params), b->err));
-    memset(p.params_used, 0, bit_bytes(params));
+    expr_series *series = b->input->series;
+    if (series) {
+        if (!series->used) TRY(NEW(series->used, bit_bytes(params), b->err));
+        p.params_used = series->used;
+        p.unnumbered_params = series->unnumbered;
+    } else {
+        TRY(TAKE(b->memory, p.params_used, bit_bytes(params), b->err));
+        memset(p.params_used, 0, bit_bytes(params));
+    }
     TRY(sql_advance(&p));
     TRY(parse_level(&p, LEVEL_OR, out));
     if (p.token.kind != SQL_END) return FAIL_EXPECTED(&p, "an operator or the end");
-    for (size_t i = 0; i < params; i++)
+    if (series) series->unnumbered = p.unnumbered_params;
+    for (size_t i = 0; i < params && !series; i++)
         if (!bit_get(p.params_used, i))
             return REFUSE(binder_at(&p, sql_position(&p)), "parameter %zu of %zu is never used",
                           i + 1, params);
