@@ -1,0 +1,141 @@
+/* Creating, opening and removing tables, their write specs, and maintenance on request. */
+#include "api/arguments.h"
+#include "api/handles.h"
+#include "api/options.h"
+#include "write/create.h"
+#include "write/spec.h"
+
+static upw_status read_open_options(const upw_open_options *options, upw_open_options *out,
+                                    upw_error *err) {
+    TRY(OPTIONS_READ(options, *out, err));
+    TRY(check_choice(out->durability, UPW_DURABILITY_SYNC, "durability", err));
+    return check_texts(out->key, out->key_count, "key", err);
+}
+
+static upw_status read_spec(const upw_write_spec *spec, upw_write_spec *out, upw_error *err) {
+    TRY(OPTIONS_READ(spec, *out, err));
+    TRY(check_texts(out->maintained_indexes, out->maintained_index_count, "maintained_indexes",
+                    err));
+    return check_settings(out->defaults, out->default_count, "defaults", err);
+}
+
+upw_status upw_create(const char *uri, const upw_schema *schema_handle,
+                      const upw_create_options *create, const upw_open_options *options,
+                      upw_table **out, upw_error *err) {
+    REQUIRE(uri, err);
+    REQUIRE(schema_handle, err);
+    REQUIRE(out, err);
+    upw_create_options creating;
+    upw_write_spec spec;
+    upw_open_options opening;
+    TRY(OPTIONS_READ(create, creating, err));
+    TRY(check_texts(creating.key, creating.key_count, "key", err));
+    TRY(read_spec(creating.spec, &spec, err));
+    if (creating.spec) creating.spec = &spec;
+    TRY(read_open_options(options, &opening, err));
+    if (opening.read_only || opening.fresh_only || opening.version || opening.schema)
+        return FAIL(
+            err, UPW_INVALID,
+            "read_only, fresh_only, version and schema are for opening a table that exists");
+    store *st;
+    TRY(store_open(uri, env_system(), &st, err));
+    upw_status rc = table_create(st, env_system(), schema_inside(schema_handle), &creating, err);
+    if (rc == UPW_OK) rc = table_open(st, env_system(), &opening, out, err);
+    store_unref(st);
+    return rc;
+}
+
+upw_status upw_open(const char *uri, const upw_open_options *options, upw_table **out,
+                    upw_error *err) {
+    REQUIRE(uri, err);
+    REQUIRE(out, err);
+    upw_open_options opening;
+    TRY(read_open_options(options, &opening, err));
+    store *st;
+    TRY(store_open(uri, env_system(), &st, err));
+    upw_status rc = table_open(st, env_system(), &opening, out, err);
+    store_unref(st);
+    return rc;
+}
+
+upw_status upw_close(upw_table *t, upw_error *err) {
+    return t ? table_close(t, err) : UPW_OK;
+}
+
+upw_status upw_drop_table(const char *uri, upw_error *err) {
+    REQUIRE(uri, err);
+    store *st;
+    TRY(store_open(uri, env_system(), &st, err));
+    upw_status rc = table_drop(st, err);
+    store_unref(st);
+    return rc;
+}
+
+static upw_status current_catalog(upw_table *t, catalog **out, upw_error *err) {
+    TRY(check_table(t, FOR_READING, err));
+    return table_catalog(t, out, err);
+}
+
+upw_status upw_table_schema(upw_table *t, upw_schema **out, upw_error *err) {
+    REQUIRE(out, err);
+    catalog *c;
+    TRY(current_catalog(t, &c, err));
+    *out = schema_outside(schema_ref(c->schema));
+    catalog_unref(c);
+    return UPW_OK;
+}
+
+upw_status upw_table_version(upw_table *t, uint64_t *out, upw_error *err) {
+    REQUIRE(out, err);
+    catalog *c;
+    TRY(current_catalog(t, &c, err));
+    *out = c->version;
+    catalog_unref(c);
+    return UPW_OK;
+}
+
+upw_status upw_set_write_spec(upw_table *t, const upw_write_spec *spec, upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    upw_write_spec whole;
+    TRY(read_spec(spec, &whole, err));
+    return table_set_spec(t, &whole, err);
+}
+
+upw_status upw_get_write_spec(upw_table *t, upw_write_spec **out, upw_error *err) {
+    REQUIRE(out, err);
+    catalog *c;
+    TRY(current_catalog(t, &c, err));
+    upw_status rc = spec_describe(c, out, err);
+    catalog_unref(c);
+    return rc;
+}
+
+upw_status upw_unset_write_spec(upw_table *t, upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    return table_unset_spec(t, err);
+}
+
+upw_status upw_flush(upw_table *t, upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    return table_flush(t, err);
+}
+
+upw_status upw_compact(upw_table *t, upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    return table_compact(t, err);
+}
+
+upw_status upw_checkpoint(upw_table *t, upw_error *err) {
+    TRY(upw_flush(t, err));
+    return table_compact(t, err);
+}
+
+upw_status upw_optimize(upw_table *t, upw_error *err) {
+    TRY(upw_checkpoint(t, err));
+    return table_merge_fragments(t, true, err);
+}
+
+upw_status upw_maintain(upw_table *t, upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    return table_maintain(t, err);
+}

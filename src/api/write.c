@@ -1,0 +1,99 @@
+/* The calls that write rows. */
+#include "write/write.h"
+
+#include "api/arguments.h"
+#include "api/handles.h"
+#include "api/options.h"
+
+static upw_status begin(upw_table *t, const upw_write_options *options,
+                        const upw_write_result *result, write_call *call, upw_error *err) {
+    call->table = t;
+    call->result = (upw_write_result){0};
+    TRY(OPTIONS_READ(options, call->options, err));
+    TRY(check_table(t, call->options.check_only ? FOR_READING : FOR_WRITING, err));
+    TRY(check_choice(call->options.durability, UPW_DURABILITY_SYNC, "durability", err));
+    TRY(check_choice(call->options.use_lsm, UPW_LSM_BYPASS, "use_lsm", err));
+    if (call->options.parameter_count && !call->options.parameters)
+        return FAIL(err, UPW_INVALID, "`parameters` is NULL, but parameter_count is not 0");
+    if (result && !result->struct_size)
+        return FAIL(err, UPW_INVALID,
+                    "`result` has a struct_size of 0; set it to the struct's sizeof");
+    return UPW_OK;
+}
+
+static upw_status end(upw_status rc, const write_call *call, upw_write_result *result) {
+    if (rc == UPW_OK) result_write(result, &call->result, sizeof call->result);
+    return rc;
+}
+
+static upw_status put(upw_table *t, given_rows given, const upw_write_options *options,
+                      upw_write_result *result, upw_error *err) {
+    write_call call;
+    TRY(begin(t, options, result, &call, err));
+    return end(write_by_key(&call, &given, err), &call, result);
+}
+
+upw_status upw_upsert(upw_table *t, const upw_batch *rows, const upw_write_options *options,
+                      upw_write_result *result, upw_error *err) {
+    REQUIRE(rows, err);
+    return put(t, (given_rows){rows->schema, rows->rows}, options, result, err);
+}
+
+upw_status upw_delete_keys(upw_table *t, const upw_batch *keys, const upw_write_options *options,
+                           upw_write_result *result, upw_error *err) {
+    REQUIRE(keys, err);
+    return put(t, (given_rows){keys->schema, keys->rows, .keys_only = true}, options, result, err);
+}
+
+upw_status upw_apply(upw_table *t, const upw_batch *rows, const bool *deletes,
+                     const upw_write_options *options, upw_write_result *result, upw_error *err) {
+    REQUIRE(rows, err);
+    if (rows->rows->length) REQUIRE(deletes, err);
+    return put(t, (given_rows){rows->schema, rows->rows, deletes}, options, result, err);
+}
+
+upw_status upw_add(upw_table *t, const upw_batch *rows, const upw_write_options *options,
+                   upw_write_result *result, upw_error *err) {
+    REQUIRE(rows, err);
+    write_call call;
+    TRY(begin(t, options, result, &call, err));
+    return end(write_append(&call, &(given_rows){rows->schema, rows->rows}, err), &call, result);
+}
+
+upw_status upw_merge_insert(upw_table *t, const upw_batch *rows, const upw_merge *merge,
+                            const upw_write_options *options, upw_write_result *result,
+                            upw_error *err) {
+    REQUIRE(rows, err);
+    write_call call;
+    upw_merge whole;
+    TRY(begin(t, options, result, &call, err));
+    TRY(OPTIONS_READ(merge, whole, err));
+    TRY(check_texts(whole.on, whole.on_count, "on", err));
+    given_rows given = {rows->schema, rows->rows};
+    return end(write_merge(&call, &given, &whole, err), &call, result);
+}
+
+upw_status upw_update(upw_table *t, const char *where, const upw_setting *assignments, size_t count,
+                      const upw_write_options *options, upw_write_result *result, upw_error *err) {
+    write_call call;
+    TRY(begin(t, options, result, &call, err));
+    TRY(check_settings(assignments, count, "assignments", err));
+    return end(write_update(&call, where, assignments, count, err), &call, result);
+}
+
+upw_status upw_delete_where(upw_table *t, const char *where, const upw_write_options *options,
+                            upw_write_result *result, upw_error *err) {
+    write_call call;
+    TRY(begin(t, options, result, &call, err));
+    return end(write_delete_where(&call, where, err), &call, result);
+}
+
+upw_status upw_wait(upw_table *t, uint64_t ticket, upw_error *err) {
+    TRY(check_table(t, FOR_READING, err));
+    return table_wait(t, ticket, err);
+}
+
+upw_status upw_close_writers(upw_table *t, upw_error *err) {
+    TRY(check_table(t, FOR_READING, err));
+    return table_close_writers(t, err);
+}

@@ -1,0 +1,84 @@
+#include "write/input.h"
+
+#include "arrow/conform.h"
+#include "lance/file/writer.h"
+
+static upw_status conform_key_columns(const catalog *c, const given_rows *given, array *keys,
+                                      upw_error *err) {
+    const field *from = &given->schema->root;
+    for (size_t i = 0; i < from->child_count; i++) {
+        size_t place;
+        if (field_resolve_child(&c->schema->root, from->children[i].name, &place, NULL) != UPW_OK)
+            continue;
+        const field *f = catalog_column(c, place);
+        if (!f->key_position) continue;
+        if (keys->children[place])
+            return FAIL(err, UPW_INVALID, "column '%s' is given twice", f->name);
+        TRY(array_cast(&from->children[i], given->rows->children[i], f, &keys->children[place],
+                       err));
+    }
+    for (size_t i = 0; i < keys->child_count; i++) {
+        const field *f = catalog_column(c, i);
+        if (keys->children[i]) continue;
+        if (f->key_position)
+            return FAIL(err, UPW_INVALID, "column '%s' is missing, and is in the key", f->name);
+        TRY(array_nulls(f, keys->length, &keys->children[i], err));
+    }
+    return UPW_OK;
+}
+
+/* The nulls that the fresh schema lets through for the sake of deletions, and those in a key. */
+static upw_status refuse_nulls(const catalog *c, const given_rows *given, const bool *present,
+                               const array *rows, upw_error *err) {
+    for (size_t i = 0; i < rows->child_count; i++) {
+        const field *f = catalog_column(c, i);
+        const array *a = rows->children[i];
+        if (!a->null_count || (present && !present[i])) continue;
+        if (!f->key_position && (f->nullable || given->keys_only)) continue;
+        for (size_t row = 0; row < a->length; row++)
+            if (array_is_null(a, row) && (f->key_position || !input_deletes(given, row)))
+                return FAIL(err, UPW_INVALID, "column '%s', row %zu: null, but the column is %s",
+                            f->name, row, f->key_position ? "in the key" : "not nullable");
+    }
+    return UPW_OK;
+}
+
+/* Whether compaction will be able to store the rows that are not deletions. */
+static upw_status check_storable(const catalog *c, const given_rows *given, const array *rows,
+                                 upw_error *err) {
+    if (!c->manifest || given->keys_only) return UPW_OK;
+    file_version version = c->manifest->file_version;
+    upw_status rc = file_version_holds_rows(version, c->schema, rows, err);
+    if (rc == UPW_OK || !given->deletes) return rc;
+    for (size_t row = 0; row < rows->length; row++) {
+        if (given->deletes[row]) continue;
+        array *one;
+        TRY(array_slice(rows, row, 1, &one, err));
+        rc = file_version_holds_rows(version, c->schema, one, err);
+        array_unref(one);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+upw_status input_conform(const catalog *c, const given_rows *given, bool *present, array **out,
+                         upw_error *err) {
+    if (given->rows->length > UPW_MAX_BATCH_ROWS)
+        return FAIL(err, UPW_LIMIT, "a batch has at most %d rows", UPW_MAX_BATCH_ROWS);
+    array *rows = NULL;
+    upw_status rc;
+    if (given->keys_only) {
+        CHECK(array_new_struct(catalog_column_count(c), given->rows->length, &rows, err));
+        CHECK(conform_key_columns(c, given, rows, err));
+        for (size_t i = 0; present && i < rows->child_count; i++)
+            present[i] = catalog_column(c, i)->key_position;
+    } else {
+        const schema *to = given->deletes ? c->fresh_schema : c->schema;
+        CHECK(conform_batch(&given->schema->root, given->rows, &to->root,
+                            present ? CONFORM_ALLOW_ABSENT : 0, present, &rows, err));
+    }
+    CHECK(refuse_nulls(c, given, present, rows, err));
+    if (!present) rc = check_storable(c, given, rows, err);
+done:
+    return array_conclude(rows, rc, out);
+}

@@ -1,0 +1,365 @@
+/* The batch is the source and the table the target. A merge behaves as if the source's rows were
+ * applied one at a time, but works in rounds: the first row of every group of matching rows, then
+ * every second row, and so on. A condition is thus evaluated once per round.
+ *
+ * No values move until the end. A slot stands for one target row, and records where its values
+ * would come from: the columns that the batch has from the last source row applied to it, and the
+ * others from the stored row or as nulls. */
+#include "write/merge.h"
+
+#include "write/input.h"
+#include "write/match.h"
+#include "write/route.h"
+
+/* The batch in the terms of one schema. Zeroed is safe to free. */
+typedef struct source {
+    const schema *schema;
+    array *rows;
+    bool *present;
+    const field *missing; /* An absent column that is not nullable, if there is one. */
+} source;
+
+typedef struct slot {
+    row_place place;
+    uint32_t source; /* The last row applied, or NO_ROW. */
+    uint32_t next;   /* Another slot of the same group, or NO_ROW. */
+    bool stored;     /* It began as the row at `place`. */
+    bool inherits;   /* That row's values still show through. */
+    bool live;
+} slot;
+
+typedef VEC(uint32_t) index_list;
+
+typedef struct merger {
+    const merge_request *request;
+    const source *source;
+    bool partial;
+    resolution *out;
+    matching matching;
+    expr *update_if, *delete_if;
+    VEC(slot) slots; /* A group's first slot has the number of its first row. */
+    /* The updates of this round: each slot and its source row. */
+    index_list update_slots, update_rows;
+} merger;
+
+static upw_status source_init(source *s, const catalog *c, const given_rows *given,
+                              upw_error *err) {
+    s->schema = c->schema;
+    TRY(ALLOC(s->present, catalog_column_count(c), err));
+    TRY(input_conform(c, given, s->present, &s->rows, err));
+    for (size_t i = 0; i < catalog_column_count(c) && !s->missing; i++)
+        if (!s->present[i] && !catalog_column(c, i)->nullable) s->missing = catalog_column(c, i);
+    return UPW_OK;
+}
+
+static void source_free(source *s) {
+    array_unref(s->rows);
+    mem_free(s->present);
+}
+
+static upw_status choose_columns(const write_call *call, const catalog *c, const upw_merge *merge,
+                                 const source *from, matching *out, upw_error *err) {
+    TRY(matching_init(out, c, merge->on, merge->on_count, err));
+    if (!out->by_key && c->key_count && route_takes_lsm(call, c))
+        return FAIL(
+            err, UPW_INVALID,
+            "under a write spec `on` must be the primary key, which starts with '%s'; leave "
+            "it out, or set use_lsm(false)",
+            catalog_column(c, c->key[0])->name);
+    for (size_t i = 0; i < out->count; i++)
+        if (!from->present[out->positions[i]])
+            return FAIL(err, UPW_INVALID, "column '%s' is missing, and rows are matched on it",
+                        catalog_column(c, out->positions[i])->name);
+    return UPW_OK;
+}
+
+static upw_status check_condition_columns(const merger *m, upw_error *err) {
+    const field *root = &m->source->schema->root;
+    size_t count;
+    const uint32_t *read = expr_columns(m->update_if, &count);
+    for (size_t i = 0; i < count; i++)
+        if (read[i] >= root->child_count && !m->source->present[read[i] - root->child_count])
+            return FAIL(err, UPW_INVALID, "the condition reads source.%s, which the batch lacks",
+                        root->children[read[i] - root->child_count].name);
+    return UPW_OK;
+}
+
+static upw_status compile_conditions(merger *m, const write_call *call, upw_error *err) {
+    const upw_merge *merge = &m->request->merge;
+    expr_series series = {0};
+    expr_input input = route_expr_input(call, m->out->snapshot->catalog, &series);
+    upw_status rc = UPW_OK;
+    if (merge->update_if) {
+        input.text = merge->update_if;
+        input.source = input.schema;
+        CHECK(expr_compile_filter(&input, &m->update_if, err));
+        CHECK(check_condition_columns(m, err));
+    }
+    if (merge->delete_if) {
+        input.text = merge->delete_if;
+        input.source = NULL;
+        CHECK(expr_compile_filter(&input, &m->delete_if, err));
+    }
+done:
+    return expr_series_conclude(&input, rc, err);
+}
+
+/* Of several copies of a key only the last gets a slot; collect_superseded sees to the others. */
+static upw_status make_slots(merger *m, upw_error *err) {
+    size_t rows = m->source->rows->length;
+    TRY(VEC_RESERVE(m->slots, rows, err));
+    while (m->slots.count < rows)
+        m->slots.at[m->slots.count++] = (slot){.source = NO_ROW, .next = NO_ROW};
+    for (size_t i = 0; i < m->matching.found.count; i++) {
+        key_row match = m->matching.found.at[i];
+        slot earlier = m->slots.at[match.key];
+        slot found = {{match.view, match.row}, NO_ROW, NO_ROW, true, true, true};
+        if (earlier.stored && !m->matching.by_key) {
+            if (m->slots.count >= NO_ROW) return FAIL(err, UPW_LIMIT, "too many rows match");
+            found.next = (uint32_t)m->slots.count;
+            TRY(VEC_PUSH(m->slots, earlier, err));
+        }
+        m->slots.at[match.key] = found;
+    }
+    return UPW_OK;
+}
+
+/* What one column holds now in each of these slots. */
+static upw_status slot_values(const merger *m, size_t position, const index_list *slots,
+                              array **out, upw_error *err) {
+    builder b = {0};
+    upw_status rc;
+    CHECK(builder_init(&b, &m->source->schema->root.children[position], err));
+    CHECK(builder_reserve(&b, slots->count, err));
+    for (size_t i = 0; i < slots->count; i++) {
+        const slot *s = &m->slots.at[slots->at[i]];
+        if (s->source != NO_ROW && m->source->present[position])
+            CHECK(builder_append_range(&b, m->source->rows->children[position], s->source, 1, err));
+        else if (s->inherits)
+            CHECK(stored_append(m->out->snapshot, position, &s->place, 1, &b, err));
+        else
+            CHECK(builder_append_nulls(&b, 1, err));
+    }
+done:
+    return builder_conclude(&b, rc, out, err);
+}
+
+static upw_status test_updates(const merger *m, uint64_t *passing, upw_error *err) {
+    const field *root = &m->source->schema->root;
+    size_t width = root->child_count, rows = m->update_rows.count, count;
+    const uint32_t *read = expr_columns(m->update_if, &count);
+    array *columns;
+    TRY(array_new_struct(2 * width, rows, &columns, err));
+    upw_status rc;
+    for (size_t i = 0; i < count; i++) {
+        size_t position = read[i] % width;
+        array **to = &columns->children[read[i]];
+        if (read[i] < width)
+            CHECK(slot_values(m, position, &m->update_slots, to, err));
+        else
+            CHECK(array_take(&root->children[position], m->source->rows->children[position],
+                             m->update_rows.at, rows, to, err));
+    }
+    rc = expr_filter(m->update_if, columns->children, rows, NULL, passing, err);
+done:
+    array_unref(columns);
+    return rc;
+}
+
+static upw_status write_slot(const merger *m, slot *s, uint32_t row, bool keep, upw_error *err) {
+    if (!keep && m->source->missing)
+        return FAIL(err, UPW_INVALID, "column '%s' is missing, and is not nullable, but row %u %s",
+                    m->source->missing->name, row, s->live ? "replaces a row whole" : "is new");
+    s->source = row;
+    s->inherits &= keep;
+    s->live = true;
+    return UPW_OK;
+}
+
+static upw_status apply_updates(merger *m, upw_error *err) {
+    size_t count = m->update_rows.count;
+    uint64_t *passing = NULL;
+    upw_status rc = UPW_OK;
+    if (m->update_if && count) {
+        TRY(NEW(passing, bit_words(count), err));
+        CHECK(test_updates(m, passing, err));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (passing && !bit_get(passing, i)) continue;
+        CHECK(write_slot(m, &m->slots.at[m->update_slots.at[i]], m->update_rows.at[i], m->partial,
+                         err));
+        m->out->updated++;
+    }
+done:
+    m->update_slots.count = m->update_rows.count = 0;
+    mem_free(passing);
+    return rc;
+}
+
+/* Deletes and inserts at once, and leaves updates for apply_updates. */
+static upw_status apply_row(merger *m, uint32_t row, upw_error *err) {
+    const upw_merge *merge = &m->request->merge;
+    for (uint32_t at = m->matching.groups.first[row]; at != NO_ROW; at = m->slots.at[at].next) {
+        slot *s = &m->slots.at[at];
+        if (input_deletes(m->request->given, row)) {
+            m->out->deleted += s->live;
+            s->live = s->inherits = false;
+            s->source = NO_ROW;
+        } else if (s->live && merge->update_matched) {
+            TRY(VEC_PUSH(m->update_slots, at, err));
+            TRY(VEC_PUSH(m->update_rows, row, err));
+        } else if (!s->live && merge->insert_unmatched) {
+            TRY(write_slot(m, s, row, false, err));
+            m->out->inserted++;
+        }
+    }
+    return UPW_OK;
+}
+
+static upw_status apply_rounds(merger *m, upw_error *err) {
+    const groups *g = &m->matching.groups;
+    uint32_t *round;
+    size_t count = 0;
+    TRY(ALLOC(round, g->count, err));
+    for (uint32_t row = 0; row < m->source->rows->length; row++)
+        if (g->first[row] == row) round[count++] = row;
+    upw_status rc = UPW_OK;
+    while (count) {
+        size_t kept = 0;
+        for (size_t i = 0; i < count; i++) {
+            CHECK(apply_row(m, round[i], err));
+            if (g->next[round[i]] != NO_ROW) round[kept++] = g->next[round[i]];
+        }
+        CHECK(apply_updates(m, err));
+        count = kept;
+    }
+done:
+    mem_free(round);
+    return rc;
+}
+
+static bool slot_changed(const slot *s) {
+    return !s->live || s->source != NO_ROW;
+}
+
+static upw_status collect_superseded(merger *m, upw_error *err) {
+    for (size_t i = 0; i < m->slots.count; i++) {
+        const slot *s = &m->slots.at[i];
+        if (!s->stored || !slot_changed(s)) continue;
+        row_places *list = s->live ? &m->out->replaced : &m->out->removed;
+        TRY(VEC_PUSH(*list, s->place, err));
+    }
+    for (size_t i = 0; m->matching.by_key && i < m->matching.found.count; i++) {
+        key_row match = m->matching.found.at[i];
+        const slot *s = &m->slots.at[match.key];
+        row_place copy = {match.view, match.row};
+        if (slot_changed(s) && (copy.view != s->place.view || copy.row != s->place.row))
+            TRY(VEC_PUSH(m->out->replaced, copy, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status collect_unmatched(merger *m, upw_error *err) {
+    row_places *removed = &m->out->removed;
+    size_t kept = removed->count;
+    TRY(stored_select(m->out->snapshot, m->delete_if, removed, err));
+    for (size_t i = kept; i < removed->count; i++) {
+        if (matching_found(&m->matching, removed->at[i])) continue;
+        removed->at[kept++] = removed->at[i];
+        m->out->deleted++;
+    }
+    removed->count = kept;
+    return UPW_OK;
+}
+
+static upw_status collect_new_rows(merger *m, upw_error *err) {
+    const array *batch = m->source->rows;
+    index_list written = {0};
+    bool whole_batch = true; /* Then its columns are shared rather than copied. */
+    upw_status rc = UPW_OK;
+    for (uint32_t i = 0; i < m->slots.count; i++) {
+        if (m->slots.at[i].source == NO_ROW) continue;
+        whole_batch &= m->slots.at[i].source == written.count;
+        CHECK(VEC_PUSH(written, i, err));
+    }
+    if (!written.count) goto done;
+    whole_batch &= written.count == batch->length;
+    CHECK(array_new_struct(batch->child_count, written.count, &m->out->rows, err));
+    for (size_t i = 0; i < batch->child_count; i++) {
+        if (whole_batch && m->source->present[i])
+            m->out->rows->children[i] = array_ref(batch->children[i]);
+        else
+            CHECK(slot_values(m, i, &written, &m->out->rows->children[i], err));
+    }
+done:
+    mem_free(written.at);
+    return rc;
+}
+
+static upw_status run_merger(merger *m, const write_call *call, upw_error *err) {
+    const snapshot *s = m->out->snapshot;
+    TRY(choose_columns(call, s->catalog, &m->request->merge, m->source, &m->matching, err));
+    TRY(compile_conditions(m, call, err));
+    TRY(matching_run(&m->matching, s, m->source->rows, err));
+    TRY(make_slots(m, err));
+    TRY(apply_rounds(m, err));
+    TRY(collect_superseded(m, err));
+    if (m->request->merge.delete_unmatched_by_source) TRY(collect_unmatched(m, err));
+    return collect_new_rows(m, err);
+}
+
+typedef struct prepared_merge {
+    const merge_request *request;
+    source source; /* For the schema that the attempt began with. */
+} prepared_merge;
+
+static upw_status resolve_merge(const write_call *call, const void *request, resolution *out,
+                                upw_error *err) {
+    const prepared_merge *prepared = request;
+    merger m = {prepared->request, &prepared->source, call->options.partial, out};
+    source newer = {0};
+    upw_status rc;
+    if (m.source->schema != out->snapshot->catalog->schema) {
+        CHECK(source_init(&newer, out->snapshot->catalog, m.request->given, err));
+        m.source = &newer;
+    }
+    rc = run_merger(&m, call, err);
+done:
+    matching_free(&m.matching);
+    expr_free(m.update_if);
+    expr_free(m.delete_if);
+    mem_free(m.slots.at);
+    mem_free(m.update_slots.at);
+    mem_free(m.update_rows.at);
+    source_free(&newer);
+    return rc;
+}
+
+/* Whether the batch tells which shards the merge touches. */
+static bool can_route(const catalog *c, const prepared_merge *prepared) {
+    const merge_request *request = prepared->request;
+    if (c->shard_column < 0 || request->merge.delete_unmatched_by_source) return false;
+    return prepared->source.present[c->shard_column] &&
+           (c->shard_key >= 0 || !request->given->deletes);
+}
+
+upw_status merge_attempt(write_call *call, const catalog *c, const void *request, upw_error *err) {
+    prepared_merge prepared = {request};
+    upw_status rc = source_init(&prepared.source, c, prepared.request->given, err);
+    if (rc == UPW_OK)
+        rc = route_resolved(call, c, can_route(c, &prepared) ? prepared.source.rows : NULL,
+                            resolve_merge, &prepared, err);
+    source_free(&prepared.source);
+    return rc;
+}
+
+upw_status write_merge(write_call *call, const given_rows *given, const upw_merge *merge,
+                       upw_error *err) {
+    if (!merge->update_matched && !merge->insert_unmatched && !merge->delete_unmatched_by_source)
+        return FAIL(err, UPW_INVALID, "the merge neither updates, inserts nor deletes");
+    if (merge->update_if && !merge->update_matched)
+        return FAIL(err, UPW_INVALID, "update_if needs update_matched");
+    if (merge->delete_if && !merge->delete_unmatched_by_source)
+        return FAIL(err, UPW_INVALID, "delete_if needs delete_unmatched_by_source");
+    return route_write(call, merge_attempt, &(merge_request){given, *merge}, err);
+}

@@ -1,0 +1,15 @@
+/* Merge-insert, which also serves partial upserts and every write by key to the base table. */
+#ifndef UPW_WRITE_MERGE_H
+#define UPW_WRITE_MERGE_H
+
+#include "write/write.h"
+
+typedef struct merge_request {
+    const given_rows *given; /* It may hold deletions only if the merge is on the key. */
+    upw_merge merge;
+} merge_request;
+
+/* A write_attempt whose request is a merge_request. */
+STATUS merge_attempt(write_call *call, const catalog *c, const void *request, upw_error *err);
+
+#endif

@@ -1,0 +1,64 @@
+#include "write/resolution.h"
+
+#include "query/scan.h"
+
+void resolution_free(resolution *r) {
+    array_unref(r->rows);
+    mem_free(r->replaced.at);
+    mem_free(r->removed.at);
+    *r = (resolution){0};
+}
+
+static upw_status append_selection(const selection *passing, uint32_t view_index, uint32_t rows,
+                                   row_places *out, upw_error *err) {
+    if (!passing->count) return UPW_OK;
+    TRY(VEC_RESERVE(*out, passing->count, err));
+    for (uint32_t first = 0; first < rows; first += MIN(rows - first, 64)) {
+        uint32_t found[64];
+        size_t count =
+            bits_to_rows(&passing->words[first / 64], MIN(rows - first, 64), first, found);
+        for (size_t i = 0; i < count; i++)
+            out->at[out->count++] = (row_place){view_index, found[i]};
+    }
+    return UPW_OK;
+}
+
+upw_status stored_select(const snapshot *s, const expr *filter, row_places *out, upw_error *err) {
+    scan *sc;
+    TRY(scan_new(s, filter, &sc, err));
+    upw_status rc = UPW_OK;
+    for (uint32_t v = 0; v < s->views.count && rc == UPW_OK; v++) {
+        selection passing = {0};
+        rc = scan_view(sc, v, &passing, err);
+        if (rc == UPW_OK) rc = append_selection(&passing, v, s->views.at[v].rows, out, err);
+        selection_free(&passing);
+    }
+    scan_free(sc);
+    return rc;
+}
+
+upw_status stored_append(const snapshot *s, size_t position, const row_place *rows, size_t count,
+                         builder *to, upw_error *err) {
+    uint32_t run[1024];
+    for (size_t done = 0, size; done < count; done += size) {
+        uint32_t view_index = rows[done].view;
+        size_t most = MIN(count - done, COUNT_OF(run));
+        for (size = 0; size < most && rows[done + size].view == view_index; size++)
+            run[size] = rows[done + size].row;
+        column *stored;
+        TRY(view_column(&s->views.at[view_index], position, &stored, err));
+        TRY(column_take(stored, run, size, to, err));
+    }
+    return UPW_OK;
+}
+
+upw_status stored_gather(const snapshot *s, size_t position, const row_place *rows, size_t count,
+                         array **out, upw_error *err) {
+    builder b = {0};
+    upw_status rc;
+    CHECK(builder_init(&b, catalog_column(s->catalog, position), err));
+    CHECK(builder_reserve(&b, count, err));
+    rc = stored_append(s, position, rows, count, &b, err);
+done:
+    return builder_conclude(&b, rc, out, err);
+}

@@ -1,0 +1,233 @@
+#include "write/spec.h"
+
+#include <jansson.h>
+
+void stored_spec_free(stored_spec *stored) {
+    mem_free(stored->defaults);
+    mem_free(stored->disowned.at);
+    bytes_free(&stored->maintained);
+    *stored = (stored_spec){0};
+}
+
+static int append_json(const char *text, size_t size, void *to) {
+    return bytes_append(to, text, size, NULL) == UPW_OK ? 0 : -1;
+}
+
+static upw_status names_to_json(const char *const *names, size_t count, bytes *to, upw_error *err) {
+    json_t *list = json_array();
+    bool failed = !list;
+    for (size_t i = 0; i < count && !failed; i++)
+        failed = json_array_append_new(list, json_string(names[i])) != 0;
+    failed = failed || json_dump_callback(list, append_json, to, JSON_COMPACT) != 0;
+    json_decref(list);
+    return failed ? FAIL_MEMORY(err) : bytes_append(to, "", 1, err);
+}
+
+/* The names of the maintained indexes that are not on that field. Free `*out`. */
+static upw_status maintained_names(const catalog *c, int32_t except, const char ***out,
+                                   size_t *count, upw_error *err) {
+    TRY(ALLOC(*out, c->indexes.count, err));
+    *count = 0;
+    for (size_t i = 0; i < c->indexes.count; i++) {
+        const index_def *def = &c->indexes.at[i];
+        if (def->maintained && def->field_id != except) (*out)[(*count)++] = def->name;
+    }
+    return UPW_OK;
+}
+
+upw_status spec_maintained_without(const catalog *c, int32_t field_id, bytes *json,
+                                   upw_error *err) {
+    const char **names;
+    size_t count;
+    TRY(maintained_names(c, field_id, &names, &count, err));
+    upw_status rc = names_to_json(names, count, json, err);
+    mem_free(names);
+    return rc;
+}
+
+static upw_status prepare_sharding(const upw_write_spec *spec, const field *root, sharding *out,
+                                   upw_error *err) {
+    *out = (sharding){SHARDING_UNSHARDED, NO_FIELD_ID, spec->buckets, NULL};
+    if ((unsigned)spec->sharding > UPW_SHARD_IDENTITY)
+        return FAIL(err, UPW_INVALID, "%d is no kind of sharding", (int)spec->sharding);
+    if (spec->buckets && spec->sharding != UPW_SHARD_BUCKET)
+        return FAIL(err, UPW_INVALID, "only bucket sharding takes a number of buckets");
+    if (spec->sharding == UPW_UNSHARDED)
+        return spec->column ? FAIL(err, UPW_INVALID, "an unsharded write spec takes no column")
+                            : UPW_OK;
+    if (!spec->column) return FAIL(err, UPW_INVALID, "the write spec needs a column to shard on");
+    size_t position;
+    TRY(field_resolve_child(root, spec->column, &position, err));
+    out->kind = spec->sharding == UPW_SHARD_BUCKET ? SHARDING_BUCKET : SHARDING_IDENTITY;
+    out->field_id = root->children[position].id;
+    return sharding_check(out, root, err);
+}
+
+static upw_status prepare_defaults(const upw_write_spec *spec, stored_spec *out, upw_error *err) {
+    TRY(ALLOC(out->defaults, spec->default_count, err));
+    for (size_t i = 0; i < spec->default_count; i++) {
+        const upw_setting *given = &spec->defaults[i];
+        if (settings_get(out->defaults, i, given->key))
+            return FAIL(err, UPW_INVALID, "the writer default '%s' is given twice", given->key);
+        out->defaults[i] = (setting){given->key, given->value};
+    }
+    out->mem_wal.writer_defaults = out->defaults;
+    out->mem_wal.writer_default_count = spec->default_count;
+    writer_settings parsed;
+    return writer_settings_parse(out->defaults, spec->default_count, true, &parsed, err);
+}
+
+static bool index_exists(const index_defs *indexes, const char *name) {
+    for (size_t i = 0; indexes && i < indexes->count; i++)
+        if (strcmp(indexes->at[i].name, name) == 0) return true;
+    return false;
+}
+
+static upw_status prepare_maintained(const upw_write_spec *spec, const index_defs *indexes,
+                                     stored_spec *out, upw_error *err) {
+    out->config.key = MAINTAINED_CONFIG_KEY;
+    if (!spec->maintained_indexes) return UPW_OK;
+    for (size_t i = 0; i < spec->maintained_index_count; i++)
+        if (!index_exists(indexes, spec->maintained_indexes[i]))
+            return FAIL(err, UPW_INVALID,
+                        "the table has no Upwell index named '%s' to maintain; create it first",
+                        spec->maintained_indexes[i]);
+    TRY(names_to_json(spec->maintained_indexes, spec->maintained_index_count, &out->maintained,
+                      err));
+    out->config.value = (const char *)out->maintained.data;
+    return UPW_OK;
+}
+
+upw_status spec_prepare(const upw_write_spec *spec, const schema *s, const index_defs *indexes,
+                        stored_spec *out, change *c, upw_error *err) {
+    TRY(prepare_sharding(spec, &s->root, &out->mem_wal.sharding, err));
+    TRY(prepare_defaults(spec, out, err));
+    TRY(prepare_maintained(spec, indexes, out, err));
+    c->mem_wal = &out->mem_wal;
+    c->config = &out->config;
+    c->config_count = 1;
+    return UPW_OK;
+}
+
+/* SSTables that an earlier spec left listed would otherwise outrank all that was written since. */
+static upw_status disown_generations(store *st, stored_spec *stored, upw_error *err) {
+    shard_list shards = {0};
+    upw_status rc = shards_list(st, &shards, err);
+    for (size_t i = 0; i < shards.count && rc == UPW_OK; i++) {
+        shard_manifest m = {0};
+        rc = shard_manifest_load_latest(st, shards.at[i], &m, err);
+        if (rc == UPW_OK && m.next_generation > 1) {
+            shard_generation last = {shards.at[i], m.next_generation - 1};
+            rc = VEC_PUSH(stored->disowned, last, err);
+        }
+        shard_manifest_free(&m);
+    }
+    mem_free(shards.at);
+    stored->mem_wal.compacted = stored->disowned.at;
+    stored->mem_wal.compacted_count = stored->disowned.count;
+    return rc;
+}
+
+typedef struct spec_setter {
+    store *store;
+    const upw_write_spec *spec;
+    stored_spec stored;
+} spec_setter;
+
+static upw_status plan_set(void *context, const snapshot *s, base_edit *edit, change *c, bool *skip,
+                           upw_error *err) {
+    (void)edit;
+    spec_setter *setter = context;
+    if (s->catalog->has_spec)
+        return FAIL(err, UPW_INVALID, "the table already has an LSM write spec; unset it first");
+    stored_spec_free(&setter->stored);
+    *skip = false;
+    c->kind = CHANGE_SET_MEM_WAL;
+    TRY(spec_prepare(setter->spec, s->catalog->schema, &s->catalog->indexes, &setter->stored, c,
+                     err));
+    return disown_generations(setter->store, &setter->stored, err);
+}
+
+upw_status table_set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
+    spec_setter setter = {.store = table_store(t), .spec = spec};
+    upw_status rc = table_commit(t, 0, plan_set, &setter, NULL, err);
+    stored_spec_free(&setter.stored);
+    return rc;
+}
+
+static upw_status plan_unset(void *context, const snapshot *s, base_edit *edit, change *c,
+                             bool *skip, upw_error *err) {
+    (void)context, (void)edit;
+    static const setting no_list = {MAINTAINED_CONFIG_KEY, NULL};
+    if (!s->catalog->has_spec) return FAIL(err, UPW_INVALID, "the table has no LSM write spec");
+    *skip = false;
+    *c = (change){.kind = CHANGE_UNSET_MEM_WAL, .config = &no_list, .config_count = 1};
+    return UPW_OK;
+}
+
+upw_status table_unset_spec(table *t, upw_error *err) {
+    TRY(table_commit(t, COMMIT_EXCLUSIVE, plan_unset, NULL, NULL, err));
+    return table_close_writers(t, err);
+}
+
+static const char *pack_text(char **room, const char *text) {
+    const char *copy = *room;
+    *room = stpcpy(*room, text) + 1;
+    return copy;
+}
+
+/* Lays out the struct, its settings, its names and then all their text. */
+static upw_status pack_spec(const catalog *c, const char *const *names, size_t name_count,
+                            upw_write_spec **out, upw_error *err) {
+    const mem_wal_info *w = c->manifest->mem_wal;
+    const char *column = c->shard_column < 0 ? NULL : catalog_column(c, c->shard_column)->name;
+    size_t size = sizeof **out + (column ? strlen(column) + 1 : 0);
+    for (size_t i = 0; i < w->writer_default_count; i++)
+        size += sizeof(upw_setting) + strlen(w->writer_defaults[i].key) +
+                strlen(w->writer_defaults[i].value) + 2;
+    for (size_t i = 0; i < name_count; i++) size += sizeof *names + strlen(names[i]) + 1;
+    upw_write_spec *spec = mem_alloc(size, 1);
+    if (!spec) return FAIL_MEMORY(err);
+    upw_setting *defaults = (upw_setting *)(spec + 1);
+    const char **maintained = (const char **)(defaults + w->writer_default_count);
+    char *room = (char *)(maintained + name_count);
+    for (size_t i = 0; i < w->writer_default_count; i++) {
+        defaults[i].key = pack_text(&room, w->writer_defaults[i].key);
+        defaults[i].value = pack_text(&room, w->writer_defaults[i].value);
+    }
+    for (size_t i = 0; i < name_count; i++) maintained[i] = pack_text(&room, names[i]);
+    *spec = (upw_write_spec){
+        .struct_size = sizeof *spec,
+        .sharding = w->sharding.kind == SHARDING_BUCKET     ? UPW_SHARD_BUCKET
+                    : w->sharding.kind == SHARDING_IDENTITY ? UPW_SHARD_IDENTITY
+                                                            : UPW_UNSHARDED,
+        .column = column ? pack_text(&room, column) : NULL,
+        .buckets = w->sharding.buckets,
+        .maintained_indexes = names ? maintained : NULL,
+        .maintained_index_count = name_count,
+        .defaults = defaults,
+        .default_count = w->writer_default_count,
+    };
+    *out = spec;
+    return UPW_OK;
+}
+
+upw_status spec_describe(const catalog *c, upw_write_spec **out, upw_error *err) {
+    const mem_wal_info *w = c->manifest ? c->manifest->mem_wal : NULL;
+    if (!w) {
+        *out = NULL;
+        return UPW_OK;
+    }
+    if (w->sharding.kind == SHARDING_OTHER)
+        TRY(sharding_check(&w->sharding, &c->schema->root, err));
+    /* A spec that LanceDB set lists Lance's own indexes. */
+    if (!manifest_config(c->manifest, MAINTAINED_CONFIG_KEY))
+        return pack_spec(c, w->maintained_count ? w->maintained : NULL, w->maintained_count, out,
+                         err);
+    const char **names;
+    size_t count;
+    TRY(maintained_names(c, NO_FIELD_ID, &names, &count, err));
+    upw_status rc = pack_spec(c, names, count, out, err);
+    mem_free(names);
+    return rc;
+}

@@ -1,0 +1,32 @@
+/* The LSM write spec. It is stored as Lance's MemWAL index, except for the list of maintained
+ * indexes: those are ours, so they are named in the config and Lance's list stays empty. */
+#ifndef UPW_WRITE_SPEC_H
+#define UPW_WRITE_SPEC_H
+
+#include "lsm/table.h"
+
+/* What a commit that sets a spec points to. Zeroed is safe to free. */
+typedef struct stored_spec {
+    mem_wal_info mem_wal;
+    setting *defaults;
+    VEC(shard_generation) disowned;
+    bytes maintained; /* JSON. */
+    setting config;
+} stored_spec;
+
+/* Checks a spec against the table's columns and indexes (NULL: none), and puts it into `c`. It
+ * borrows the spec's text. */
+STATUS spec_prepare(const upw_write_spec *spec, const schema *s, const index_defs *indexes,
+                    stored_spec *out, change *c, upw_error *err);
+void stored_spec_free(stored_spec *stored);
+
+STATUS table_set_spec(table *t, const upw_write_spec *spec, upw_error *err);
+STATUS table_unset_spec(table *t, upw_error *err);
+/* One allocation, or NULL without a spec. */
+STATUS spec_describe(const catalog *c, upw_write_spec **out, upw_error *err);
+
+/* Writes the value of MAINTAINED_CONFIG_KEY that names the table's maintained indexes, less those
+ * on one field. */
+STATUS spec_maintained_without(const catalog *c, int32_t field_id, bytes *json, upw_error *err);
+
+#endif
