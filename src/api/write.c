@@ -39,10 +39,12 @@ upw_status upw_upsert(upw_table *t, const upw_batch *rows, const upw_write_optio
     return put(t, (given_rows){rows->schema, rows->rows}, options, result, err);
 }
 
-upw_status upw_delete_keys(upw_table *t, const upw_batch *keys, const upw_write_options *options,
-                           upw_write_result *result, upw_error *err) {
-    REQUIRE(keys, err);
-    return put(t, (given_rows){keys->schema, keys->rows, .keys_only = true}, options, result, err);
+upw_status upw_delete_keys(upw_table *t, const upw_batch *keys_given,
+                           const upw_write_options *options, upw_write_result *result,
+                           upw_error *err) {
+    REQUIRE(keys_given, err);
+    return put(t, (given_rows){keys_given->schema, keys_given->rows, .keys_only = true}, options,
+               result, err);
 }
 
 upw_status upw_apply(upw_table *t, const upw_batch *rows, const bool *deletes,

@@ -3,7 +3,7 @@
 #include "arrow/conform.h"
 #include "lance/file/writer.h"
 
-static upw_status conform_key_columns(const catalog *c, const given_rows *given, array *keys,
+static upw_status conform_key_columns(const catalog *c, const given_rows *given, array *rows,
                                       upw_error *err) {
     const field *from = &given->schema->root;
     for (size_t i = 0; i < from->child_count; i++) {
@@ -12,17 +12,17 @@ static upw_status conform_key_columns(const catalog *c, const given_rows *given,
             continue;
         const field *f = catalog_column(c, place);
         if (!f->key_position) continue;
-        if (keys->children[place])
+        if (rows->children[place])
             return FAIL(err, UPW_INVALID, "column '%s' is given twice", f->name);
-        TRY(array_cast(&from->children[i], given->rows->children[i], f, &keys->children[place],
+        TRY(array_cast(&from->children[i], given->rows->children[i], f, &rows->children[place],
                        err));
     }
-    for (size_t i = 0; i < keys->child_count; i++) {
+    for (size_t i = 0; i < rows->child_count; i++) {
         const field *f = catalog_column(c, i);
-        if (keys->children[i]) continue;
+        if (rows->children[i]) continue;
         if (f->key_position)
             return FAIL(err, UPW_INVALID, "column '%s' is missing, and is in the key", f->name);
-        TRY(array_nulls(f, keys->length, &keys->children[i], err));
+        TRY(array_nulls(f, rows->length, &rows->children[i], err));
     }
     return UPW_OK;
 }

@@ -180,8 +180,8 @@ static const char *pack_text(char **room, const char *text) {
 static upw_status pack_spec(const catalog *c, const char *const *names, size_t name_count,
                             upw_write_spec **out, upw_error *err) {
     const mem_wal_info *w = c->manifest->mem_wal;
-    const char *column = c->shard_column < 0 ? NULL : catalog_column(c, c->shard_column)->name;
-    size_t size = sizeof **out + (column ? strlen(column) + 1 : 0);
+    const char *sharded_on = c->shard_column < 0 ? NULL : catalog_column(c, c->shard_column)->name;
+    size_t size = sizeof **out + (sharded_on ? strlen(sharded_on) + 1 : 0);
     for (size_t i = 0; i < w->writer_default_count; i++)
         size += sizeof(upw_setting) + strlen(w->writer_defaults[i].key) +
                 strlen(w->writer_defaults[i].value) + 2;
@@ -201,7 +201,7 @@ static upw_status pack_spec(const catalog *c, const char *const *names, size_t n
         .sharding = w->sharding.kind == SHARDING_BUCKET     ? UPW_SHARD_BUCKET
                     : w->sharding.kind == SHARDING_IDENTITY ? UPW_SHARD_IDENTITY
                                                             : UPW_UNSHARDED,
-        .column = column ? pack_text(&room, column) : NULL,
+        .column = sharded_on ? pack_text(&room, sharded_on) : NULL,
         .buckets = w->sharding.buckets,
         .maintained_indexes = names ? maintained : NULL,
         .maintained_index_count = name_count,

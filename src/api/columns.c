@@ -1,0 +1,43 @@
+/* The calls that change a table's columns or key. */
+#include "write/columns.h"
+
+#include "api/arguments.h"
+#include "api/handles.h"
+#include "api/options.h"
+
+upw_status upw_set_key(upw_table *t, const char *const *columns, size_t count, uint64_t *duplicates,
+                       upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    TRY(check_texts(columns, count, "columns", err));
+    return table_set_key(t, columns, count, duplicates, err);
+}
+
+upw_status upw_add_columns(upw_table *t, const char *parent, const upw_schema *columns,
+                           upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    REQUIRE(columns, err);
+    return table_add_columns(t, parent, schema_inside(columns), err);
+}
+
+upw_status upw_add_computed_columns(upw_table *t, const upw_setting *columns, size_t count,
+                                    upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    TRY(check_settings(columns, count, "columns", err));
+    return table_add_computed(t, columns, count, err);
+}
+
+upw_status upw_drop_column(upw_table *t, const char *path, upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    REQUIRE(path, err);
+    return table_drop_column(t, path, err);
+}
+
+upw_status upw_alter_column(upw_table *t, const char *path, const upw_column_change *change_wanted,
+                            upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    REQUIRE(path, err);
+    upw_column_change wanted;
+    TRY(options_read(change_wanted, &wanted, sizeof wanted, "change", err));
+    if (wanted.rename) TRY(check_text(wanted.rename, "rename", err));
+    return table_alter_column(t, path, &wanted, err);
+}

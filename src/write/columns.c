@@ -1,0 +1,221 @@
+/* The column changes that touch no data. */
+#include "write/columns.h"
+
+#include "arrow/type_text.h"
+#include "lance/fields.h"
+#include "write/column_path.h"
+#include "write/create.h"
+#include "write/spec.h"
+
+typedef struct alteration alteration;
+/* Edits `a->schema`, a copy of the catalog's, and gives the commit its kind. */
+typedef upw_status schema_editor(alteration *a, const catalog *c, change *out, upw_error *err);
+
+struct alteration {
+    schema_editor *edit;
+    const char *path;
+    const schema *added;
+    const upw_column_change *wanted;
+
+    /* Of the current attempt. */
+    schema *schema;
+    bool unchanged;
+    VEC(setting) config; /* Owns its keys. */
+    bytes maintained;
+};
+
+static void alteration_reset(alteration *a) {
+    schema_unref(a->schema);
+    for (size_t i = 0; i < a->config.count; i++) mem_free((char *)a->config.at[i].key);
+    mem_free(a->config.at);
+    bytes_free(&a->maintained);
+    *a = (alteration){a->edit, a->path, a->added, a->wanted};
+}
+
+static upw_status plan_alteration(void *context, const snapshot *s, base_edit *edit, change *c,
+                                  bool *skip, upw_error *err) {
+    (void)edit;
+    alteration *a = context;
+    alteration_reset(a);
+    TRY(schema_copy(s->catalog->schema, &a->schema, err));
+    TRY(a->edit(a, s->catalog, c, err));
+    c->schema = a->schema;
+    c->config = a->config.at;
+    c->config_count = a->config.count;
+    *skip = a->unchanged;
+    return UPW_OK;
+}
+
+static upw_status commit_alteration(table *t, alteration a, upw_error *err) {
+    upw_status rc = table_commit(t, 0, plan_alteration, &a, NULL, err);
+    alteration_reset(&a);
+    return rc;
+}
+
+static upw_status check_new_name(const field *root, const field *parent, const char *name,
+                                 upw_error *err) {
+    if (parent == root || !*name) TRY(check_column_name(name, err));
+    if (field_child_named(parent, name) < 0) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "there is already a column named '%s'", name);
+}
+
+/* ---- Adding ---- */
+
+/* A field that was copied from another table's key is an ordinary one here. */
+static void forget_identity(field *f) {
+    f->id = NO_FIELD_ID;
+    f->key_position = 0;
+    metadata_remove(&f->meta, KEY_FLAG_METADATA);
+    metadata_remove(&f->meta, KEY_POSITION_METADATA);
+    for (size_t i = 0; i < f->child_count; i++) forget_identity(&f->children[i]);
+}
+
+upw_status columns_add(const field *root, field *parent, const char *name, const field *model,
+                       int32_t *next_id, upw_error *err) {
+    TRY(check_new_name(root, parent, name, err));
+    if (!model->nullable)
+        return FAIL(err, UPW_INVALID,
+                    "the new column '%s' must be nullable, since older rows have no value for it",
+                    name);
+    field renamed = *model, copy;
+    renamed.name = (char *)name;
+    TRY(field_copy(&renamed, &copy, err));
+    forget_identity(&copy);
+    fields_assign_ids(&(field){.type = TYPE_STRUCT, .children = &copy, .child_count = 1}, next_id);
+    return field_add_child(parent, &copy, err);
+}
+
+static upw_status edit_add(alteration *a, const catalog *c, change *out, upw_error *err) {
+    field *root = &a->schema->root;
+    column_holder holder = {root, false};
+    if (a->path) {
+        column_place place;
+        TRY(column_path_find(root, a->path, &place, err));
+        TRY(column_path_enter(column_at(place), &holder, err));
+    }
+    if (holder.map_entries)
+        return FAIL(err, UPW_INVALID,
+                    "'%s' is a map; add fields to the struct of its values, '%s.%s'", a->path,
+                    a->path, holder.fields->children[1].name);
+    int32_t next_id = c->manifest->next_field_id;
+    for (size_t i = 0; i < a->added->root.child_count; i++) {
+        const field *f = &a->added->root.children[i];
+        TRY(columns_add(root, holder.fields, f->name, f, &next_id, err));
+    }
+    out->kind = CHANGE_MERGE;
+    return UPW_OK;
+}
+
+upw_status table_add_columns(table *t, const char *parent, const schema *columns, upw_error *err) {
+    if (!columns->root.child_count) return FAIL(err, UPW_INVALID, "there is no column to add");
+    return commit_alteration(t, (alteration){edit_add, parent, .added = columns}, err);
+}
+
+/* ---- Dropping ---- */
+
+static upw_status check_droppable(const catalog *c, column_place place, const char *path,
+                                  upw_error *err) {
+    const field *f = column_at(place);
+    const char *reason = NULL;
+    if (f->key_position)
+        reason = "it is in the primary key; copy the rows to a table with another key";
+    else if (c->shard_column >= 0 && catalog_column(c, (size_t)c->shard_column)->id == f->id)
+        reason = "the table is sharded on it; unset the write spec first";
+    else if (place.holder.map_entries)
+        reason = "a map needs its key and value; drop the map";
+    else if (place.holder.fields->child_count == 1)
+        reason = "it is the only one left; drop what holds it";
+    return reason ? FAIL(err, UPW_INVALID, "column '%s' cannot be dropped: %s", path, reason)
+                  : UPW_OK;
+}
+
+static upw_status set_config(alteration *a, const char *prefix, const char *name, const char *value,
+                             upw_error *err) {
+    TRY(VEC_RESERVE(a->config, 1, err));
+    char *key = mem_format("%s%s", prefix, name);
+    if (!key) return FAIL_MEMORY(err);
+    a->config.at[a->config.count++] = (setting){key, value};
+    return UPW_OK;
+}
+
+static upw_status drop_indexes(alteration *a, const catalog *c, int32_t field_id, upw_error *err) {
+    for (size_t i = 0; i < c->indexes.count; i++)
+        if (c->indexes.at[i].field_id == field_id)
+            TRY(set_config(a, INDEX_CONFIG_PREFIX, c->indexes.at[i].name, NULL, err));
+    if (!a->config.count || !manifest_config(c->manifest, MAINTAINED_CONFIG_KEY)) return UPW_OK;
+    TRY(spec_maintained_without(c, field_id, &a->maintained, err));
+    return set_config(a, MAINTAINED_CONFIG_KEY, "", (const char *)a->maintained.data, err);
+}
+
+static upw_status edit_drop(alteration *a, const catalog *c, change *out, upw_error *err) {
+    column_place place;
+    TRY(column_path_find(&a->schema->root, a->path, &place, err));
+    TRY(check_droppable(c, place, a->path, err));
+    TRY(drop_indexes(a, c, column_at(place)->id, err));
+    field_remove_child(place.holder.fields, place.index);
+    out->kind = CHANGE_PROJECT;
+    return UPW_OK;
+}
+
+upw_status table_drop_column(table *t, const char *path, upw_error *err) {
+    return commit_alteration(t, (alteration){edit_drop, path}, err);
+}
+
+/* ---- Altering ---- */
+
+static upw_status refuse_other_type(const field *f, const char *type, const char *path,
+                                    upw_error *err) {
+    field wanted = {0};
+    TRY(field_parse(f->name, type, &wanted, err));
+    bool same = field_same_type(f, &wanted) && f->dictionary_index == wanted.dictionary_index;
+    field_free(&wanted);
+    if (same) return UPW_OK;
+    return FAIL(err, UPW_UNSUPPORTED,
+                "the type of column '%s' cannot change from %s to %s; add a computed column that "
+                "casts it, drop the old one and rename the new one",
+                path, field_type_name(f).text, type);
+}
+
+static upw_status change_nullability(alteration *a, column_place place, upw_error *err) {
+    field *f = column_at(place);
+    if (a->wanted->make_non_nullable && (f->nullable || a->wanted->make_nullable))
+        return FAIL(err, UPW_UNSUPPORTED,
+                    "column '%s' cannot become non-nullable, since a writer may be logging nulls; "
+                    "copy the rows to a table that declares it so",
+                    a->path);
+    if (!a->wanted->make_nullable || f->nullable) return UPW_OK;
+    if (f->key_position || (place.holder.map_entries && place.index == 0))
+        return FAIL(err, UPW_INVALID, "column '%s' cannot become nullable, as it is a key",
+                    a->path);
+    f->nullable = true;
+    a->unchanged = false;
+    return UPW_OK;
+}
+
+static upw_status change_name(alteration *a, column_place place, upw_error *err) {
+    field *f = column_at(place);
+    const char *name = a->wanted->rename;
+    if (!name || strcmp(name, f->name) == 0) return UPW_OK;
+    if (place.holder.map_entries)
+        return FAIL(err, UPW_INVALID, "'%s' is a map's key or value, whose name is fixed", a->path);
+    TRY(check_new_name(&a->schema->root, place.holder.fields, name, err));
+    mem_free(f->name);
+    a->unchanged = false;
+    return STRDUP(f->name, name, err);
+}
+
+static upw_status edit_alter(alteration *a, const catalog *c, change *out, upw_error *err) {
+    (void)c;
+    column_place place;
+    TRY(column_path_find(&a->schema->root, a->path, &place, err));
+    if (a->wanted->type) TRY(refuse_other_type(column_at(place), a->wanted->type, a->path, err));
+    a->unchanged = true;
+    out->kind = CHANGE_PROJECT;
+    TRY(change_nullability(a, place, err));
+    return change_name(a, place, err);
+}
+
+upw_status table_alter_column(table *t, const char *path, const upw_column_change *wanted,
+                              upw_error *err) {
+    return commit_alteration(t, (alteration){edit_alter, path, .wanted = wanted}, err);
+}

@@ -1,0 +1,140 @@
+/* Computed columns. After a checkpoint every row is in the base table, and each fragment gets one
+ * more data file, with a value for each of its physical rows. */
+#include "arrow/conform.h"
+#include "expr/expr.h"
+#include "lance/fields.h"
+#include "lance/file/writer.h"
+#include "write/columns.h"
+
+enum { CHUNK_ROWS = 8192 };
+
+typedef struct computation {
+    table *table;
+    const upw_setting *columns;
+    size_t count;
+
+    /* Of the current attempt. */
+    expr **values;
+    schema *whole, *added; /* The table's new schema, and just the new columns. */
+    size_t fragment_count;
+    fragment_info *fragments;
+    data_file_ref *files;
+} computation;
+
+static void computation_reset(computation *job) {
+    for (size_t i = 0; job->values && i < job->count; i++) expr_free(job->values[i]);
+    for (size_t i = 0; i < job->fragment_count; i++) data_file_ref_free(&job->files[i]);
+    mem_free(job->values);
+    mem_free(job->fragments);
+    mem_free(job->files);
+    schema_unref(job->whole);
+    schema_unref(job->added);
+    *job = (computation){job->table, job->columns, job->count};
+}
+
+static upw_status compile_columns(computation *job, const catalog *c, upw_error *err) {
+    TRY(NEW(job->values, job->count, err));
+    TRY(schema_copy(c->schema, &job->whole, err));
+    field *root = &job->whole->root;
+    int32_t next_id = c->manifest->next_field_id;
+    for (size_t i = 0; i < job->count; i++) {
+        const upw_setting *wanted = &job->columns[i];
+        expr_input input = {wanted->value, .schema = c->schema, .clock = table_env(job->table)};
+        upw_status rc = expr_compile_value(&input, NULL, &job->values[i], err);
+        if (rc != UPW_OK) error_prefix(err, "column '%s'", wanted->key);
+        TRY(rc);
+        TRY(columns_add(root, root, wanted->key, expr_field(job->values[i]), &next_id, err));
+    }
+    field added = *root;
+    added.children += catalog_column_count(c);
+    added.child_count = job->count;
+    TRY(fields_check_storable(&added, c->manifest->file_version, err));
+    return schema_of_root(&added, &job->added, err);
+}
+
+static upw_status read_inputs(const expr *e, const view *v, uint32_t first, array *inputs,
+                              upw_error *err) {
+    size_t count;
+    const uint32_t *read = expr_columns(e, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (inputs->children[read[i]]) continue;
+        column *stored;
+        TRY(view_column(v, read[i], &stored, err));
+        TRY(column_read_all(stored, first, inputs->length, &inputs->children[read[i]], err));
+    }
+    return UPW_OK;
+}
+
+static upw_status write_chunk(const computation *job, const view *v, uint32_t first, uint32_t rows,
+                              file_writer *w, upw_error *err) {
+    /* A deleted row must not raise an error, such as a division by zero. */
+    uint64_t live[CHUNK_ROWS / 64];
+    for (size_t i = 0; i < bit_words(rows); i++)
+        live[i] = v->dead ? ~v->dead->words[first / 64 + i] : UINT64_MAX;
+    array *inputs = NULL, *outputs = NULL;
+    upw_status rc;
+    CHECK(array_new_struct(job->whole->root.child_count, rows, &inputs, err));
+    CHECK(array_new_struct(job->count, rows, &outputs, err));
+    for (size_t i = 0; i < job->count; i++) {
+        CHECK(read_inputs(job->values[i], v, first, inputs, err));
+        CHECK(expr_evaluate(job->values[i], inputs->children, rows, live, &outputs->children[i],
+                            err));
+        CHECK(conform_check(&job->added->root.children[i], outputs->children[i], err));
+    }
+    rc = file_writer_append(w, outputs, err);
+done:
+    array_unref(inputs);
+    array_unref(outputs);
+    return rc;
+}
+
+static upw_status write_file(const computation *job, const catalog *c, const view *v,
+                             base_edit *edit, data_file_ref *out, upw_error *err) {
+    store_path path;
+    file_writer *w;
+    TRY(base_edit_new_file(edit, &path, err));
+    TRY(file_writer_begin(table_store(job->table), path.text, job->added, c->manifest->file_version,
+                          &w, err));
+    upw_status rc = UPW_OK;
+    for (uint32_t first = 0, rows; first < v->rows && rc == UPW_OK; first += rows) {
+        rows = MIN(v->rows - first, CHUNK_ROWS);
+        rc = write_chunk(job, v, first, rows, w, err);
+    }
+    if (rc == UPW_OK) return file_writer_finish(w, PUT_SYNC, out, err);
+    file_writer_abort(w);
+    return rc;
+}
+
+static upw_status plan_computed(void *context, const snapshot *s, base_edit *edit, change *c,
+                                bool *skip, upw_error *err) {
+    computation *job = context;
+    computation_reset(job);
+    TRY(compile_columns(job, s->catalog, err));
+    TRY(NEW(job->fragments, s->base_count, err));
+    TRY(NEW(job->files, s->base_count, err));
+    job->fragment_count = s->base_count;
+    for (size_t i = 0; i < s->base_count; i++) {
+        const view *v = &s->views.at[i];
+        TRY(write_file(job, s->catalog, v, edit, &job->files[i], err));
+        job->fragments[i] = (fragment_info){v->segment->number, v->rows, &job->files[i], 1};
+    }
+    *skip = false;
+    *c = (change){.kind = CHANGE_MERGE,
+                  .schema = job->whole,
+                  .updated = job->fragments,
+                  .updated_count = job->fragment_count};
+    return UPW_OK;
+}
+
+upw_status table_add_computed(table *t, const upw_setting *columns, size_t count, upw_error *err) {
+    if (!count) return FAIL(err, UPW_INVALID, "there is no column to add");
+    computation job = {t, columns, count};
+    /* Bad input is refused before it can cost a checkpoint. */
+    catalog *c;
+    TRY(table_catalog(t, &c, err));
+    upw_status rc = compile_columns(&job, c, err);
+    catalog_unref(c);
+    if (rc == UPW_OK) rc = table_commit(t, COMMIT_EXCLUSIVE, plan_computed, &job, NULL, err);
+    computation_reset(&job);
+    return rc;
+}

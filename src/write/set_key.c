@@ -1,0 +1,86 @@
+/* Declaring the primary key of a table that has rows already. */
+#include "write/columns.h"
+#include "write/groups.h"
+#include "write/resolution.h"
+
+typedef struct key_setter {
+    const char *const *names;
+    size_t count;
+    bool count_duplicates;
+    uint64_t duplicates;
+    size_t positions[UPW_MAX_KEY_COLUMNS];
+    int32_t field_ids[UPW_MAX_KEY_COLUMNS];
+} key_setter;
+
+static upw_status find_columns(key_setter *setter, const catalog *c, upw_error *err) {
+    if (c->key_count)
+        return FAIL(err, UPW_INVALID, "the table already has a primary key, on '%s'",
+                    catalog_column(c, c->key[0])->name);
+    schema *keyed;
+    TRY(schema_copy(c->schema, &keyed, err));
+    upw_status rc = schema_declare_key(keyed, setter->names, setter->count, err);
+    for (size_t i = 0; i < keyed->root.child_count && rc == UPW_OK; i++) {
+        const field *f = &keyed->root.children[i];
+        if (!f->key_position) continue;
+        setter->positions[f->key_position - 1] = i;
+        setter->field_ids[f->key_position - 1] = f->id;
+    }
+    schema_unref(keyed);
+    return rc;
+}
+
+static upw_status survey_rows(key_setter *setter, const snapshot *s, upw_error *err) {
+    row_places live = {0};
+    array *columns = NULL;
+    groups distinct = {0};
+    upw_status rc;
+    CHECK(stored_select(s, NULL, &live, err));
+    CHECK(array_new_struct(setter->count, live.count, &columns, err));
+    for (size_t i = 0; i < setter->count; i++) {
+        size_t position = setter->positions[i];
+        CHECK(stored_gather(s, position, live.at, live.count, &columns->children[i], err));
+        if (columns->children[i]->null_count)
+            CHECK(FAIL(err, UPW_INVALID,
+                       "column '%s' is null in %zu of the rows, and a key cannot be; update or "
+                       "delete them first",
+                       catalog_column(s->catalog, position)->name,
+                       columns->children[i]->null_count));
+    }
+    if (setter->count_duplicates) {
+        CHECK(groups_init(&distinct, columns->children, setter->count, err));
+        setter->duplicates = live.count - distinct.count;
+    }
+done:
+    groups_free(&distinct);
+    array_unref(columns);
+    mem_free(live.at);
+    return rc;
+}
+
+static upw_status plan_key(void *context, const snapshot *s, base_edit *edit, change *c, bool *skip,
+                           upw_error *err) {
+    (void)edit;
+    key_setter *setter = context;
+    TRY(find_columns(setter, s->catalog, err));
+    TRY(survey_rows(setter, s, err));
+    *skip = false;
+    *c = (change){.kind = CHANGE_SET_KEY,
+                  .key_field_ids = setter->field_ids,
+                  .key_field_count = setter->count};
+    return UPW_OK;
+}
+
+upw_status table_set_key(table *t, const char *const *names, size_t count, uint64_t *duplicates,
+                         upw_error *err) {
+    if (!count) return FAIL(err, UPW_INVALID, "a primary key needs a column");
+    key_setter setter = {names, count, duplicates != NULL};
+    /* Bad input is refused before it can cost a checkpoint. */
+    catalog *c;
+    TRY(table_catalog(t, &c, err));
+    upw_status rc = find_columns(&setter, c, err);
+    catalog_unref(c);
+    TRY(rc);
+    TRY(table_commit(t, COMMIT_EXCLUSIVE, plan_key, &setter, NULL, err));
+    if (duplicates) *duplicates = setter.duplicates;
+    return UPW_OK;
+}
