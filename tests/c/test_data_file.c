@@ -212,8 +212,9 @@ static void *no_more_memory(void *memory, size_t size) {
 static void our_layouts_are_used_in_place(void **state) {
     (void)state;
     static const upw_allocator refusing = {no_memory, no_more_memory, free};
-    sample s = sample_new("a int64 not null, b vector(300) not null, c vector(300), d string",
-                          FILE_V2_2, 9000);
+    sample s =
+        sample_new("a int64 not null, b vector(300) not null, c vector(300), d string, e bool",
+                   FILE_V2_2, 9000);
     fragment *f = sample_open(&s);
     for (size_t i = 0; i < s.rows->child_count; i++) {
         const array *stored = s.rows->children[i];
@@ -234,7 +235,7 @@ static void our_layouts_are_used_in_place(void **state) {
         mem_set_allocator(NULL);
         OK(peeked);
         OK(taken);
-        assert_ptr_equal(value.data, array_value(read, 0).data);
+        assert_ptr_equal(value.data, read->type == TYPE_BOOL ? NULL : array_value(read, 0).data);
         builder_free(&b);
         column_free(c);
         array_unref(read);
