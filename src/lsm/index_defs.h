@@ -19,10 +19,26 @@ typedef struct index_def {
     bool maintained; /* Built for memtables and SSTables too. */
     vector_options vector;
     text_options text;
+    uint64_t fingerprint; /* Of the options. */
 } index_def;
 typedef VEC(index_def) index_defs;
 
-/* Leaves out those whose column is gone. Free `out->at`. */
+/* In order of name. Leaves out those that cannot be read, and those whose column is gone or has
+ * another type than it had, as when another tool has reused its id. Free `out->at`. */
 STATUS index_defs_read(const manifest *m, index_defs *out, upw_error *err);
+/* These give NULL if there is none. */
+const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position);
+const index_def *index_defs_named(const index_defs *defs, const char *name);
+
+/* Checks that the type and options suit the column, and fills in the defaults, the field id and
+ * the fingerprint. */
+STATUS index_def_complete(index_def *def, const field *f, upw_error *err);
+/* Adds the type and options to a JSON object. False if memory ran out. */
+struct json_t;
+bool index_def_describe(const index_def *def, struct json_t *object);
+/* The value to store in the config. Free it with mem_free. */
+STATUS index_def_encode(const index_def *def, const field *f, char **out, upw_error *err);
+/* "vector", "text" or "scalar". */
+const char *index_type_name(upw_index_type type);
 
 #endif
