@@ -293,6 +293,8 @@ UPW_API void upw_builder_free(upw_builder *builder);
 UPW_API upw_builder *upw_builder_child(upw_builder *builder, size_t index);
 /* Appends a scalar, or a null of any type. */
 UPW_CALL upw_builder_append(upw_builder *builder, upw_value value, upw_error *err);
+/* The same by address, which is quicker in a tight loop. */
+UPW_CALL upw_builder_append_at(upw_builder *builder, const upw_value *value, upw_error *err);
 /* Appends one vector or list of numbers. */
 UPW_CALL upw_builder_append_floats(upw_builder *builder, const float *items, size_t count,
                                    upw_error *err);

@@ -4,7 +4,7 @@
  * A column may be left null even if it is not nullable, because deletions and partial rows are
  * built that way; the table decides. Inside a column, nullability is enforced here. */
 #include "api/handles.h"
-#include "arrow/value.h"
+#include "api/rows_quick.h"
 
 struct upw_builder {
     builder *inner;
@@ -90,16 +90,18 @@ static upw_status locate(const upw_builder *b, upw_status rc, upw_error *err) {
     return rc;
 }
 
+static inline bool has_value(const upw_builder *b) {
+    const builder *above = b->parent->inner;
+    return b->inner->length > above->length && above->layout == LAYOUT_STRUCT;
+}
+
 /* Whether the row above has room for one more value here. */
 static upw_status check_room(const upw_builder *b, upw_error *err) {
     if (!b->parent) {
         if (b->inner->length < UPW_MAX_BATCH_ROWS) return UPW_OK;
         return FAIL(err, UPW_LIMIT, "a batch has at most %d rows", UPW_MAX_BATCH_ROWS);
     }
-    const builder *above = b->parent->inner;
-    if (above->layout == LAYOUT_STRUCT && b->inner->length > above->length)
-        return FAIL(err, UPW_INVALID, "it already has a value in this row");
-    return UPW_OK;
+    return has_value(b) ? FAIL(err, UPW_INVALID, "it already has a value in this row") : UPW_OK;
 }
 
 static upw_status check_whole_value(const upw_builder *b, upw_error *err) {
@@ -127,9 +129,22 @@ static upw_status append_scalar(const upw_builder *b, const upw_value *value, up
     return undo_failure(b, value_append(b->inner, value, err));
 }
 
-upw_status upw_builder_append(upw_builder *b, upw_value value, upw_error *err) {
+/* Kept apart, so that the quick way pays nothing for it. */
+__attribute__((noinline)) static upw_status append_in_full(const upw_builder *b,
+                                                           const upw_value *value, upw_error *err) {
     REQUIRE(b, err);
-    return locate(b, append_scalar(b, &value, err), err);
+    REQUIRE(value, err);
+    return locate(b, append_scalar(b, value, err), err);
+}
+
+upw_status upw_builder_append_at(upw_builder *b, const upw_value *value, upw_error *err) {
+    if (LIKELY(b && value && b->parent && !has_value(b) && quick_append(b->inner, value)))
+        return UPW_OK;
+    return append_in_full(b, value, err);
+}
+
+upw_status upw_builder_append(upw_builder *b, upw_value value, upw_error *err) {
+    return upw_builder_append_at(b, &value, err);
 }
 
 static upw_status check_dimension(const builder *b, size_t items, upw_error *err) {
@@ -176,8 +191,18 @@ static upw_status check_end(const upw_builder *b, upw_error *err) {
     return check_dimension(inner, inner->children->length - ended_in_children(inner), err);
 }
 
+/* Whether it is a batch of scalars, each of which has its value in this row. */
+static bool is_full_flat_row(const upw_builder *b) {
+    const builder *inner = b->inner, *child = inner->children;
+    if (b->parent || inner->length >= UPW_MAX_BATCH_ROWS) return false;
+    for (size_t left = child_count(b); left; left--, child++)
+        if (child->children || child->length == inner->length) return false;
+    return true;
+}
+
 upw_status upw_builder_end(upw_builder *b, upw_error *err) {
     REQUIRE(b, err);
+    if (is_full_flat_row(b)) return builder_close_row(b->inner, err);
     TRY(locate(b, check_end(b, err), err));
     for (size_t i = 0; i < child_count(b); i++) {
         const upw_builder *child = &b->children[i];

@@ -3,6 +3,7 @@
 #include "arrow/number.h"
 
 enum { NANOS_PER_SECOND = 1000000000, DAYS_PER_400_YEARS = 146097, EPOCH_YEAR = 1970 };
+enum { DAYS_FROM_FIRST_MARCH = 719468 }; /* From 0000-03-01 to 1970-01-01. */
 
 static bool is_leap(int64_t year) {
     return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
@@ -153,7 +154,47 @@ static bool take_duration(slice *text, moment *m) {
     return any;
 }
 
+/* Whether the eight bytes match `form`: exactly where `marks` is set, and with any digit elsewhere.
+ * `pairs` gets the value of each two neighbouring digits, in the byte of the first. */
+static inline bool read_pairs(const uint8_t *at, const char form[8], uint64_t marks,
+                              uint64_t *pairs) {
+    const uint64_t ones = UINT64_MAX / 255;
+    uint64_t digits = load_u64(at) ^ load_u64(form);
+    *pairs = digits * 10 + (digits >> 8);
+    return !((digits & marks) | ((digits | (digits + 0x76 * ones)) & 0x80 * ones));
+}
+
+/* 2026-03-04 and 2026-03-04T10:20:30, which bulk loads are made of. */
+static inline bool parse_usual(const field *f, slice text, int64_t *out) {
+    uint64_t head, tail, clock;
+    if (!read_pairs(text.data, "0000-00-", UINT64_C(0xff0000ff00000000), &head) ||
+        !read_pairs(text.data + 2, "00-00-00", UINT64_C(0x0000ff0000ff0000), &tail))
+        return false;
+    civil_date date = {(uint8_t)head * 100 + (uint8_t)tail, (uint8_t)(tail >> 24),
+                       (uint8_t)(tail >> 48)};
+    if (date.month < 1 || date.month > 12 || date.day < 1 ||
+        (date.day > 28 && date.day > days_in_month(date.year, date.month)))
+        return false;
+    /* Years start in March here, and 400 early, so that all is unsigned and leap days come last. */
+    uint32_t early = date.month < 3, year = (uint32_t)date.year + 400 - early;
+    uint32_t month = (uint32_t)date.month + 12 * early - 3;
+    *out = (int64_t)(year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5) +
+           date.day - 1 - DAYS_PER_400_YEARS - DAYS_FROM_FIRST_MARCH;
+    if (f->type == TYPE_DATE32) return true;
+    if ((text.data[10] != 'T' && text.data[10] != ' ') ||
+        !read_pairs(text.data + 11, "00:00:00", UINT64_C(0x0000ff0000ff0000), &clock))
+        return false;
+    uint8_t hour = (uint8_t)clock, minute = (uint8_t)(clock >> 24), second = (uint8_t)(clock >> 48);
+    return hour < 24 && minute < 60 && second < 60 &&
+           !__builtin_mul_overflow(*out * SECONDS_PER_DAY + hour * 3600 + minute * 60 + second,
+                                   units_per_second(f->unit), out);
+}
+
 bool temporal_parse(const field *f, slice text, int64_t *out) {
+    bool whole_seconds = text.size == 19 || (text.size == 20 && text.data[19] == 'Z');
+    bool usual =
+        f->type == TYPE_DATE32 ? text.size == 10 : f->type == TYPE_TIMESTAMP && whole_seconds;
+    if (usual && parse_usual(f, text, out)) return true;
     moment m = {0};
     bool time = f->type == TYPE_TIME32 || f->type == TYPE_TIME64;
     bool taken = f->type == TYPE_DURATION ? take_duration(&text, &m)
