@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -21,6 +22,14 @@ static upw_status run(invocation *call, char **arguments, upw_error *err) {
     return close_table(call, call->command->run(call, err), err);
 }
 
+/* Batches of megabytes come and go, and fresh pages for each would cost more than filling them. */
+static void reuse_freed_memory(void) {
+#ifdef M_MMAP_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+#endif
+}
+
 int main(int count, char **arguments) {
     if (count < 2) {
         buffer text = {0};
@@ -30,6 +39,7 @@ int main(int count, char **arguments) {
         return EXIT_USAGE;
     }
     signal(SIGPIPE, SIG_IGN);
+    reuse_freed_memory();
     invocation call = {0};
     upw_error err = {0};
     upw_status rc = run(&call, arguments + 1, &err);

@@ -5,6 +5,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "upwell.h"
 
@@ -90,6 +93,15 @@ static inline bool is_one_of(span text, const char *words) {
 
 /* The first of these bytes, or `end`. */
 static inline const char *find_any(const char *at, const char *end, char a, char b, char c) {
+#ifdef __SSE2__
+    for (; end - at >= 16; at += 16) {
+        __m128i block = _mm_loadu_si128((const __m128i *)at);
+        int found = _mm_movemask_epi8(_mm_cmpeq_epi8(block, _mm_set1_epi8(a)) |
+                                      _mm_cmpeq_epi8(block, _mm_set1_epi8(b)) |
+                                      _mm_cmpeq_epi8(block, _mm_set1_epi8(c)));
+        if (found) return at + __builtin_ctz((unsigned)found);
+    }
+#endif
     const uint64_t ones = UINT64_MAX / 255;
     for (uint64_t word; end - at >= 8; at += 8) {
         memcpy(&word, at, sizeof word);

@@ -93,10 +93,8 @@ static upw_status append_key(const converter *key, upw_builder *to, const char *
             error_suffix(err, "%s%s", i ? "," : "", key->children[i].name.data);
         return UPW_INVALID;
     }
-    for (size_t i = 0; i < key->child_count; i++) {
-        buffer unused = {0}; /* Only nested values need room. */
-        TRY(convert_cell(&key->children[i], upw_builder_child(to, i), cells[i], &unused, err));
-    }
+    for (size_t i = 0; i < key->child_count; i++)
+        TRY(convert_cell(&key->children[i], upw_builder_child(to, i), &cells[i], err));
     return upw_builder_end(to, err);
 }
 

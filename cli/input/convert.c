@@ -9,41 +9,6 @@ static bool holds_moments(upw_type type) {
     return type == UPW_TYPE_DATE || type == UPW_TYPE_TIMESTAMP;
 }
 
-void converter_init(converter *c, const upw_field *field, const survey *s, const finding *seen,
-                    bool tentative) {
-    upw_type type = upw_field_type(field);
-    unsigned reading = seen ? seen->reading : 0;
-    const char *null_word = s->options->null_word;
-    *c = (converter){
-        .field = field,
-        .name = span_of(upw_field_name(field)),
-        .null_word = null_word ? span_of(null_word) : (span){0},
-        .type = type,
-        .width = upw_field_width(field),
-        .options = s->options,
-        .convention =
-            holds_moments(type) ? survey_date_order(s, seen) : survey_decimal_mark(s, seen),
-        .assumes_point = !s->expects_commas,
-        .inferred = reading != 0,
-        .tentative = tentative,
-        .guess = tentative && reading != READ_TEXT ? reading : 0,
-        .child_count = upw_field_child_count(field),
-    };
-    if (c->child_count) c->children = allocate(c->child_count, sizeof *c->children);
-    for (size_t i = 0; i < c->child_count; i++) {
-        const upw_field *child = upw_field_child(field, i);
-        const finding *part = seen ? seen->items : NULL;
-        if (type == UPW_TYPE_STRUCT) part = survey_find(seen, upw_field_name(child));
-        converter_init(&c->children[i], child, s, part, tentative);
-    }
-}
-
-void converter_free(converter *c) {
-    for (size_t i = 0; i < c->child_count; i++) converter_free(&c->children[i]);
-    free(c->children);
-    *c = (converter){0};
-}
-
 size_t converter_find(const converter *c, span name, size_t likely) {
     if (likely < c->child_count && span_equal(name, c->children[likely].name)) return likely;
     for (size_t i = 0; i < c->child_count; i++)
@@ -54,14 +19,20 @@ size_t converter_find(const converter *c, span name, size_t likely) {
 }
 
 static inline upw_status append_text(upw_builder *to, span text, upw_error *err) {
-    return upw_builder_append(to, (upw_value){UPW_TEXT, .as.bytes = {text.data, text.size}}, err);
+    return upw_builder_append_at(to, &(upw_value){UPW_TEXT, .as.bytes = {text.data, text.size}},
+                                 err);
+}
+
+static inline upw_status append_bool(upw_builder *to, bool truth, upw_error *err) {
+    return upw_builder_append_at(to, &(upw_value){UPW_BOOL, .as.boolean = truth}, err);
 }
 
 static upw_status append_null(upw_builder *to, upw_error *err) {
-    return upw_builder_append(to, (upw_value){UPW_NULL}, err);
+    return upw_builder_append_at(to, &(upw_value){UPW_NULL}, err);
 }
 
-static upw_status refuse(const converter *c, span text, const char *advice, upw_error *err) {
+__attribute__((cold)) static upw_status refuse(const converter *c, span text, const char *advice,
+                                               upw_error *err) {
     char *type;
     TRY(upw_field_type_text(c->field, &type, err));
     error_set(err, UPW_INVALID, "'%s' is not a value of type %s%s", excerpt(text).text, type,
@@ -83,11 +54,13 @@ static inline upw_status append_numeral(const converter *c, upw_builder *to, con
     if (c->type == UPW_TYPE_FLOAT && c->width == sizeof(double)) {
         /* Both are exact, so the quotient is correctly rounded. */
         double magnitude = (double)(int64_t)n->value / powers[n->fraction];
-        return upw_builder_append(to, upw_float(n->negative ? -magnitude : magnitude), err);
+        return upw_builder_append_at(
+            to, &(upw_value){UPW_FLOAT, .as.real = n->negative ? -magnitude : magnitude}, err);
     }
     if (c->type == UPW_TYPE_FLOAT || n->has_point) return append_text(to, text, err);
     int64_t magnitude = (int64_t)n->value;
-    return upw_builder_append(to, upw_int(n->negative ? -magnitude : magnitude), err);
+    return upw_builder_append_at(
+        to, &(upw_value){UPW_INT, .as.integer = n->negative ? -magnitude : magnitude}, err);
 }
 
 /* Picks between what a cell means by each convention. `*out` is NULL if it fits neither. */
@@ -183,28 +156,18 @@ static inline bool is_iso_here(const converter *c, span text) {
     if (text.size < 10 || text.data[4] != '-' || text.data[7] != '-') return false;
     if (!c->guess) return true;
     if (c->guess == READ_DATE) return text.size == 10;
+    if (text.size == strlen("2026-03-04T10:20:30") && text.data[13] == ':' && text.data[16] == ':')
+        return c->guess < READ_UTC_MICROS;
     const char *end = text.data + text.size;
     bool zoned = is_letter(end[-1]) || find_any(text.data + 10, end, '+', '-', '-') < end;
     return zoned == (c->guess >= READ_UTC_MICROS);
 }
 
-static upw_status convert_bool(const converter *c, upw_builder *to, span text, upw_error *err) {
+static upw_status convert_odd_bool(const converter *c, upw_builder *to, span text, upw_error *err) {
     int index = word_index(text, "true|false|1|0|yes|no|t|f|y|n|on|off|1.0|0.0|wahr|falsch|vrai|"
                                  "faux|verdadero|falso");
     if (index < 0) return is_one_of(text, "nan") ? append_null(to, err) : refuse(c, text, "", err);
-    return upw_builder_append(to, (upw_value){UPW_BOOL, .as.boolean = index % 2 == 0}, err);
-}
-
-static upw_status convert_binary(upw_builder *to, span text, upw_error *err) {
-    buffer bytes = {0};
-    upw_status rc;
-    if (base64_decode(text, &bytes))
-        rc = upw_builder_append(to, (upw_value){UPW_BYTES, .as.bytes = {bytes.data, bytes.size}},
-                                err);
-    else
-        rc = INVALID(err, "'%s' is not base64, in which binary is written", excerpt(text).text);
-    buffer_free(&bytes);
-    return rc;
+    return append_bool(to, index % 2 == 0, err);
 }
 
 static upw_status convert_time(const converter *c, upw_builder *to, span text, upw_error *err) {
@@ -215,34 +178,34 @@ static upw_status convert_time(const converter *c, upw_builder *to, span text, u
     return append_text(to, respells ? respelt(&iso) : text, err);
 }
 
-static upw_status convert_nested_text(const converter *c, upw_builder *to, cell value, buffer *room,
-                                      upw_error *err) {
-    bool bracketed = span_starts(value.text, "[") || span_starts(value.text, "{");
-    if (!bracketed || (value.kind == CELL_STRING && c->inferred))
-        return refuse(c, value.text, "", err);
-    /* A JSON string's text may itself lie in `room`. */
-    buffer other_room = {0};
-    json_scanner j = json_scan(value.text, value.kind == CELL_STRING ? &other_room : room, true);
+static upw_status convert_nested_text(const converter *c, upw_builder *to, span text,
+                                      cell_kind kind, upw_error *err) {
+    bool bracketed = span_starts(text, "[") || span_starts(text, "{");
+    if (!bracketed || (kind == CELL_STRING && c->inferred)) return refuse(c, text, "", err);
+    buffer unescaped = {0};
+    json_scanner j = json_scan(text, &unescaped, true);
     upw_status rc = convert_json(c, to, &j, err);
-    buffer_free(&other_room);
+    buffer_free(&unescaped);
     return rc == UPW_OK ? json_finish(&j, err) : rc;
 }
 
-static bool allows_guess(const converter *c, cell value) {
+__attribute__((noinline)) static bool allows_guess(const converter *c, const cell *value) {
     unsigned readings = 0;
     for (convention by = 0; by < CONVENTIONS; by++)
-        if (c->convention == by || c->convention == UNSETTLED) readings |= cell_readings(value, by);
-    return !c->guess || readings & c->guess;
+        if (c->convention == by || c->convention == UNSETTLED)
+            readings |= cell_readings(*value, by);
+    return readings & c->guess;
 }
 
-static upw_status convert_odd_cell(const converter *c, upw_builder *to, cell value, buffer *room,
-                                   upw_error *err) {
-    span text = value.text = span_trim(value.text);
+/* Kept apart, so that plain cells pay nothing for it. */
+__attribute__((noinline)) static upw_status convert_odd_cell(const converter *c, upw_builder *to,
+                                                             const cell *value, upw_error *err) {
+    span text = span_trim(value->text);
     if (means_missing(text)) return append_null(to, err);
-    if (c->child_count) return convert_nested_text(c, to, value, room, err);
+    if (c->child_count) return convert_nested_text(c, to, text, value->kind, err);
     if (c->guess && !allows_guess(c, value)) return refuse_guess(c, text, err);
     switch (c->type) {
-    case UPW_TYPE_BOOL: return convert_bool(c, to, text, err);
+    case UPW_TYPE_BOOL: return convert_odd_bool(c, to, text, err);
     case UPW_TYPE_INT:
     case UPW_TYPE_UINT:
     case UPW_TYPE_FLOAT:
@@ -255,45 +218,65 @@ static upw_status convert_odd_cell(const converter *c, upw_builder *to, cell val
     }
 }
 
-static inline upw_status convert_string(const converter *c, upw_builder *to, cell value,
-                                        upw_error *err) {
-    if (c->guess && !allows_guess(c, value)) return refuse_guess(c, value.text, err);
-    if (value.kind == CELL_LITERAL && !c->inferred && is_one_of(value.text, "true|false"))
-        return refuse(c, value.text, ", for it has no quotes", err);
-    upw_status rc = append_text(to, value.text, err);
+/* The functions that `convert` points to. Each handles its type's plain cells itself. */
+
+static upw_status convert_string(const converter *c, upw_builder *to, const cell *value,
+                                 upw_error *err) {
+    if (c->guess && !allows_guess(c, value)) return refuse_guess(c, value->text, err);
+    if (value->kind == CELL_LITERAL && !c->inferred && is_one_of(value->text, "true|false"))
+        return refuse(c, value->text, ", for it has no quotes", err);
+    upw_status rc = append_text(to, value->text, err);
     if (rc == UPW_INVALID) error_suffix(err, " (--encoding names the file's encoding)");
     return rc;
 }
 
-upw_status convert_cell(const converter *c, upw_builder *to, cell value, buffer *room,
-                        upw_error *err) {
-    if (value.kind == CELL_NULL || (c->null_word.data && span_equal(value.text, c->null_word)))
-        return append_null(to, err);
+static upw_status convert_binary(const converter *c, upw_builder *to, const cell *value,
+                                 upw_error *err) {
+    buffer bytes = {0};
+    upw_status rc;
+    if (value->kind != CELL_LITERAL && base64_decode(value->text, &bytes))
+        rc = upw_builder_append(to, (upw_value){UPW_BYTES, .as.bytes = {bytes.data, bytes.size}},
+                                err);
+    else
+        rc = refuse(c, value->text, ", which is written in base64", err);
+    buffer_free(&bytes);
+    return rc;
+}
+
+static upw_status convert_number(const converter *c, upw_builder *to, const cell *value,
+                                 upw_error *err) {
     numeral n;
-    switch (c->type) {
-    case UPW_TYPE_STRING: return convert_string(c, to, value, err);
-    case UPW_TYPE_BINARY:
-        return value.kind == CELL_LITERAL ? refuse(c, value.text, "", err)
-                                          : convert_binary(to, value.text, err);
-    case UPW_TYPE_INT:
-    case UPW_TYPE_UINT:
-    case UPW_TYPE_FLOAT:
-    case UPW_TYPE_DECIMAL:
-        if (is_numeral(value.text, &n) && is_plain_here(c, &n, value.kind))
-            return append_numeral(c, to, &n, value.text, err);
-        break;
-    case UPW_TYPE_DATE:
-    case UPW_TYPE_TIMESTAMP:
-        if (is_iso_here(c, value.text) && append_text(to, value.text, err) == UPW_OK) return UPW_OK;
-        break;
-    case UPW_TYPE_BOOL:
-        if (value.kind != CELL_STRING && is_one_of(value.text, "true|false"))
-            return upw_builder_append(
-                to, (upw_value){UPW_BOOL, .as.boolean = value.text.size == strlen("true")}, err);
-        break;
-    default: break;
+    if (is_numeral(value->text, &n) && is_plain_here(c, &n, value->kind))
+        return append_numeral(c, to, &n, value->text, err);
+    return convert_odd_cell(c, to, value, err);
+}
+
+static upw_status convert_moment(const converter *c, upw_builder *to, const cell *value,
+                                 upw_error *err) {
+    if (is_iso_here(c, value->text) && append_text(to, value->text, err) == UPW_OK) return UPW_OK;
+    return convert_odd_cell(c, to, value, err);
+}
+
+static upw_status convert_bool(const converter *c, upw_builder *to, const cell *value,
+                               upw_error *err) {
+    span text = value->text;
+    bool truth = text.size == 4;
+    /* The last four letters tell the two words apart, and the bit 0x20 makes them small. */
+    if (value->kind != CELL_STRING && (truth || (text.size == 5 && lower(text.data[0]) == 'f'))) {
+        uint32_t letters, wanted;
+        memcpy(&letters, text.data + text.size - 4, 4);
+        memcpy(&wanted, truth ? "true" : "alse", 4);
+        if ((letters | 0x20202020) == wanted) return append_bool(to, truth, err);
     }
-    return convert_odd_cell(c, to, value, room, err);
+    return convert_odd_cell(c, to, value, err);
+}
+
+static cell_function *function_for(upw_type type) {
+    if (type == UPW_TYPE_STRING) return convert_string;
+    if (type == UPW_TYPE_BINARY) return convert_binary;
+    if (type == UPW_TYPE_BOOL) return convert_bool;
+    if (type >= UPW_TYPE_INT && type <= UPW_TYPE_DECIMAL) return convert_number;
+    return holds_moments(type) ? convert_moment : convert_odd_cell;
 }
 
 /* A struct may be written as a list too, as the entries of a map often are. */
@@ -354,7 +337,7 @@ static upw_status convert_entries(const converter *c, upw_builder *to, json_scan
         cell key = {.kind = CELL_STRING};
         TRY(json_next_member(j, &more, &key.text, err));
         if (!more) return upw_builder_end(to, err);
-        TRY(convert_cell(&parts[0], upw_builder_child(entry, 0), key, j->unescaped, err));
+        TRY(convert_cell(&parts[0], upw_builder_child(entry, 0), &key, err));
         TRY(convert_json(&parts[1], upw_builder_child(entry, 1), j, err));
         TRY(upw_builder_end(entry, err));
     }
@@ -365,7 +348,7 @@ upw_status convert_json(const converter *c, upw_builder *to, json_scanner *j, up
     if (open != '[' && open != '{') {
         cell value;
         TRY(json_scalar(j, &value, err));
-        return convert_cell(c, to, value, j->unescaped, err);
+        return convert_cell(c, to, &value, err);
     }
     if (open == '[' && c->child_count && c->guess != READ_STRUCT)
         return convert_items(c, to, j, err);
@@ -376,4 +359,40 @@ upw_status convert_json(const converter *c, upw_builder *to, json_scanner *j, up
     span text = span_between(start, j->at);
     bool kept_as_text = c->type == UPW_TYPE_STRING && c->inferred && !c->guess;
     return kept_as_text ? append_text(to, text, err) : refuse(c, text, "", err);
+}
+
+void converter_init(converter *c, const upw_field *field, const survey *s, const finding *seen,
+                    bool tentative) {
+    upw_type type = upw_field_type(field);
+    unsigned reading = seen ? seen->reading : 0;
+    const char *null_word = s->options->null_word;
+    *c = (converter){
+        .convert = function_for(type),
+        .field = field,
+        .name = span_of(upw_field_name(field)),
+        .null_word = null_word ? span_of(null_word) : (span){0},
+        .type = type,
+        .width = upw_field_width(field),
+        .options = s->options,
+        .convention =
+            holds_moments(type) ? survey_date_order(s, seen) : survey_decimal_mark(s, seen),
+        .assumes_point = !s->expects_commas,
+        .inferred = reading != 0,
+        .tentative = tentative,
+        .guess = tentative && reading != READ_TEXT ? reading : 0,
+        .child_count = upw_field_child_count(field),
+    };
+    if (c->child_count) c->children = allocate(c->child_count, sizeof *c->children);
+    for (size_t i = 0; i < c->child_count; i++) {
+        const upw_field *child = upw_field_child(field, i);
+        const finding *part = seen ? seen->items : NULL;
+        if (type == UPW_TYPE_STRUCT) part = survey_find(seen, upw_field_name(child));
+        converter_init(&c->children[i], child, s, part, tentative);
+    }
+}
+
+void converter_free(converter *c) {
+    for (size_t i = 0; i < c->child_count; i++) converter_free(&c->children[i]);
+    free(c->children);
+    *c = (converter){0};
 }

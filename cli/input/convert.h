@@ -7,8 +7,13 @@
 /* The failure of a cell that needs a flag to settle it. Such a row is never skipped. */
 #define AMBIGUOUS UPW_UNSUPPORTED
 
+typedef struct converter converter;
+typedef upw_status cell_function(const converter *c, upw_builder *to, const cell *value,
+                                 upw_error *err);
+
 /* The plan for one field. Threads share it. */
-typedef struct converter {
+struct converter {
+    cell_function *convert; /* For a cell that is not null. */
     const upw_field *field;
     span name, null_word;
     upw_type type;
@@ -20,9 +25,9 @@ typedef struct converter {
     /* The survey saw just the first rows, and a cell that would have changed it must fail. */
     bool tentative;
     unsigned guess; /* The reading to hold each cell to, or 0. */
-    struct converter *children;
+    converter *children;
     size_t child_count;
-} converter;
+};
 
 /* `seen` is what the survey found of the field, or NULL. */
 void converter_init(converter *c, const upw_field *field, const survey *s, const finding *seen,
@@ -31,8 +36,14 @@ void converter_free(converter *c);
 /* The child of that name, or NO_COLUMN. It tries `likely` first. */
 size_t converter_find(const converter *c, span name, size_t likely);
 
-/* Each appends one value. `room` is scratch space. */
-STATUS convert_cell(const converter *c, upw_builder *to, cell value, buffer *room, upw_error *err);
+/* Each appends one value. */
+static inline STATUS convert_cell(const converter *c, upw_builder *to, const cell *value,
+                                  upw_error *err) {
+    if (value->kind == CELL_NULL || (c->null_word.data && span_equal(value->text, c->null_word)))
+        return upw_builder_append(to, (upw_value){UPW_NULL}, err);
+    return c->convert(c, to, value, err);
+}
+
 STATUS convert_json(const converter *c, upw_builder *to, json_scanner *j, upw_error *err);
 
 #endif

@@ -78,6 +78,10 @@ static inline cell bare_cell(span text) {
     return (cell){text, null ? CELL_NULL : CELL_BARE};
 }
 
+static inline bool is_ordinary(char c) {
+    return (int8_t)c > '"' && (uint8_t)(c - '[') > '\\' - '[';
+}
+
 upw_status csv_split(span record, char delimiter, bool brackets, csv_fields *out, upw_error *err) {
     const char *at = record.data, *end = at + record.size;
     out->count = out->unescaped.size = 0;
@@ -86,6 +90,14 @@ upw_status csv_split(span record, char delimiter, bool brackets, csv_fields *out
         if (out->count == out->capacity)
             out->cells = grow(out->cells, out->count, &out->capacity, sizeof *out->cells);
         cell *c = &out->cells[out->count++];
+        /* Most fields start and end with a visible character that means nothing here. */
+        const char *stop = find_any(at, end, delimiter, delimiter, delimiter);
+        if (stop > at && is_ordinary(*at) && (int8_t)stop[-1] > ' ') {
+            *c = (cell){span_between(at, stop), CELL_BARE};
+            if (stop == end) return UPW_OK;
+            at = stop;
+            continue;
+        }
         const char *start = skip_padding(at, end, delimiter);
         at = NULL;
         if (start < end && *start == '"') {

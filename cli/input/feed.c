@@ -7,7 +7,7 @@
 #include "input/pipeline.h"
 #include "terminal.h"
 
-enum { SAMPLE_ROWS = 2000 };
+enum { SAMPLE_ROWS = 1000 };
 
 struct feed {
     const char *path;

@@ -88,15 +88,17 @@ static upw_status parse_delimited(parser *p, span text, upw_error *err) {
     const parse_plan *plan = p->plan;
     TRY(dialect_split(plan->dialect, text, &p->fields, err));
     p->blank = p->fields.count == 0;
-    for (size_t i = 0; i < p->fields.count; i++) {
-        size_t target = plan->targets[i];
-        cell value = p->fields.cells[i];
-        if (target == OPERATION) TRY(read_operation(value.text, &p->deletes, err));
-        if (target >= OPERATION) continue;
-        p->failed_column = target;
-        p->given[target] = true;
-        TRY(convert_cell(&plan->row.children[target], p->columns[target], value, &p->room, err));
-        p->failed_column = NO_COLUMN;
+    const converter *converters = plan->row.children;
+    upw_builder *const *columns = p->columns;
+    const size_t *target = plan->targets;
+    for (const cell *c = p->fields.cells, *end = c + p->fields.count; c < end; c++, target++) {
+        if (*target >= OPERATION) {
+            if (*target == OPERATION) TRY(read_operation(c->text, &p->deletes, err));
+            continue;
+        }
+        upw_status rc = convert_cell(&converters[*target], columns[*target], c, err);
+        if (rc != UPW_OK) p->failed_column = *target;
+        TRY(rc);
     }
     return UPW_OK;
 }
@@ -219,6 +221,8 @@ upw_status parse_chunk(const parse_plan *plan, const chunk *c, parsed *out, upw_
     TRY(upw_builder_new(plan->schema, &p.builder, err));
     p.columns = allocate(p.column_count, sizeof *p.columns);
     p.given = allocate(p.column_count, sizeof *p.given);
+    for (size_t i = 0; i < plan->dialect->names.count; i++)
+        if (plan->targets[i] < OPERATION) p.given[plan->targets[i]] = true;
     p.all = allocate(1, sizeof *p.all);
     p.all->lines = allocate(c->count, sizeof *p.all->lines);
     if (plan->options->op_column) p.all->deletes = allocate(c->count, sizeof *p.all->deletes);
