@@ -153,6 +153,7 @@ def encoding_samples():
     floats = pa.array(rng.random(n))
     vectors = pa.FixedSizeListArray.from_arrays(rng.random(n * 64, np.float32), 64)
     null_vector = pa.array([[1.0] * 70, None], pa.list_(pa.float32(), 70))
+    matrix = pa.list_(pa.list_(pa.int16(), 2), 3)
     lists = pa.array([None if i % 9 == 0 else list(range(i % 4)) for i in range(n)])
     long_lists = pa.array([list(range(i, i + 3000 * (i % 1000 == 3))) for i in range(n)])
     pairs = pa.StructArray.from_arrays([rising, rising.astype(np.int8)], ["a", "b"])
@@ -179,6 +180,7 @@ def encoding_samples():
             new,
             null_vector,
         ),
+        (r"nullable-items all-null", new, pa.array([[None] * 3] * 4, matrix)),
         (r"mini-block.*rep: .*def: ", new, lists),
         (r"mini-block.*rep: ", new, long_lists),
         (r"constant, no value", new, pa.nulls(n, pa.string())),
@@ -227,6 +229,7 @@ def awkward_columns():
         "wide vectors": wide.take(pa.array(range(40), mask=rng.random(40) < 0.3)),
         "several pages": pa.StructArray.from_arrays([many], ["vector"]),
         "uneven strings": pa.array(["y" * (50_000 if i % 700 == 0 else 3) for i in range(3000)]),
+        "only null entries": pa.array([[None], None], pa.list_(pa.dictionary("int8", "int64"))),
         "no children": pa.array([{}] * 3, pa.struct([])),
     }
 

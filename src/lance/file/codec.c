@@ -47,7 +47,8 @@ static upw_status set_fixed(codec *c, codec_kind kind, uint64_t bits, target t, 
     if (is_packed && !is_word(bits)) return refuse("bit-packing of values of that width", err);
     bool is_bool_byte = kind == CODEC_FLAT && bits == 8 && t.shape.bits == 1 && !c->list_depth;
     bool fits = t.field ? bits && (bits == t.shape.item_bits || is_bool_byte) : is_word(bits);
-    if (!fits || c->symbols || c->list_depth != t.shape.list_depth ||
+    bool is_deep_enough = c->list_depth == t.shape.list_depth || kind == CODEC_ALL_NULL;
+    if (!fits || c->symbols || !is_deep_enough ||
         (kind != CODEC_FLAT && kind != CODEC_ALL_NULL && bits % 8))
         return mismatch(t, err);
     c->kind = kind;

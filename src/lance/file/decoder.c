@@ -141,9 +141,9 @@ static upw_status add_fixed(decoder *d, const codec *c, const slice *buffers, si
             TRY(append_bits(&d->bitmaps[i], d->count * items[i + 1], *buffers++,
                             count * items[i + 1], err));
     if (d->shape.layout == LAYOUT_BITS)
-        TRY(append_bools(d, c, buffers, count * items[c->list_depth], err));
+        TRY(append_bools(d, c, buffers, count * items[d->shape.list_depth], err));
     else
-        TRY(fixed_width_decode(c, buffers, count * items[c->list_depth], &d->items, err));
+        TRY(fixed_width_decode(c, buffers, count * items[d->shape.list_depth], &d->items, err));
     d->count += count;
     return UPW_OK;
 }

@@ -86,7 +86,7 @@ static upw_status write_page(file_output *o, page_place place, const shredded *s
     const leaf *l = s->leaf;
     bool is_dictionary = leaf_field(l)->dictionary_index != TYPE_NULL;
     bool needs_chunks = l->lists && o->version == FILE_V2_1;
-    bool has_slots = s->values->length && l->shape.layout != LAYOUT_NULL;
+    bool has_slots = s->values->length && l->shape.layout != LAYOUT_NULL && !is_dictionary;
     *fits = s->levels.count <= INT32_MAX;
     if (!*fits) return UPW_OK;
     if (!has_present_value(s) && !(needs_chunks && has_slots))
