@@ -37,7 +37,8 @@ static upw_status check_base(store *st, const char *root, const manifest *base, 
                 base->version, st->uri);
 }
 
-/* Clean-up takes the base before its successor, unless a tag or a branch holds it. */
+/* Clean-up takes the base before its successor, unless a tag or a branch holds it, or another tool
+ * made it. */
 static upw_status rule_out_hole(store *st, const manifest *base, upw_error *err) {
     bool vouches;
     number_list pinned;
@@ -45,7 +46,7 @@ static upw_status rule_out_hole(store *st, const manifest *base, upw_error *err)
     if (manifest_pinned_versions(st, base->root, &pinned, NULL) != UPW_OK) vouches = false;
     for (size_t i = 0; i < pinned.count; i++) vouches &= pinned.at[i] != base->version;
     mem_free(pinned.at);
-    if (vouches) return UPW_OK;
+    if (vouches && base->ours) return UPW_OK;
     uint64_t latest;
     TRY(latest_version(st, base->root, &latest, err));
     if (latest == base->version + 1) return UPW_OK;

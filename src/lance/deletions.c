@@ -8,6 +8,7 @@
 
 #include "arrow/ipc_read.h"
 #include "base/hash.h"
+#include "lance/publish.h"
 #include "lance/roaring_bitmap.h"
 
 enum { HASH_BYTES = 8, ARROW_SLACK_BYTES = 1 << 20 };
@@ -103,4 +104,18 @@ upw_status deletions_write(store *st, env *e, const char *root, uint64_t fragmen
     bytes_free(&bitmap);
     if (rc == UPW_OK) *out = file;
     return rc;
+}
+
+bool deletions_are_ours(store *st, const char *name) {
+    const char *dash = strrchr(name, '-');
+    uint64_t id;
+    buffer *file;
+    if (!dash || !read_decimal(slice_of_text(dash + 1), &id) ||
+        store_get(st, store_join("_deletions", "%s", name).text, &file, NULL) != UPW_OK)
+        return false;
+    size_t size = file->size - HASH_BYTES;
+    bool ours =
+        file->size > HASH_BYTES && load_u64(file->data + size) == hash_bytes(file->data, size, id);
+    buffer_unref(file);
+    return ours;
 }

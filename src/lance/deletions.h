@@ -18,4 +18,7 @@ STATUS deletions_write(store *st, env *e, const char *root, uint64_t fragment_id
 
 store_path deletions_path(const char *root, uint64_t fragment_id, const deletion_ref *file);
 
+/* Whether a file of the table's _deletions/ carries the checksum that only we write. */
+bool deletions_are_ours(store *st, const char *name);
+
 #endif

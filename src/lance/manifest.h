@@ -158,5 +158,7 @@ STATUS manifest_references(const manifest *m, reference_visitor *visit, void *co
 STATUS manifest_sync(store *st, const manifest *m, upw_error *err);
 /* Remove versions oldest first and before their files: probes and commits rely on that order. */
 store_path manifest_path(const manifest *m);
+/* For naming a version that does not load. */
+store_path manifest_find_path(store *st, const char *root, uint64_t version);
 
 #endif

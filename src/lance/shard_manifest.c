@@ -94,6 +94,10 @@ upw_status wal_positions(store *st, lance_uuid shard, number_list *out, upw_erro
     return list_numbered(st, wal_directory(shard).text, ".arrow", out, err);
 }
 
+upw_status shard_manifest_versions(store *st, lance_uuid shard, number_list *out, upw_error *err) {
+    return list_numbered(st, shard_path(shard, "/manifest").text, ".binpb", out, err);
+}
+
 upw_status shards_list(store *st, shard_list *out, upw_error *err) {
     *out = (shard_list){0};
     store_listing listing;
@@ -143,6 +147,10 @@ static upw_status decode(pb_pool *pool, shard_manifest *m, upw_error *err) {
     lance_uuid shard;
     TRY(unpack(pool, m->stored, &from, &seal, err));
     TRY(uuid_from_message(from->shard, &shard, err));
+    if (!m->version) { /* The caller has no name to hold it to. */
+        m->version = from->version;
+        m->shard = shard;
+    }
     if (from->version != m->version || !lance_uuid_equal(shard, m->shard))
         return FAIL(err, UPW_CORRUPT, "it says that it is version %" PRIu64 " of shard %s",
                     from->version, lance_uuid_text(shard).text);
@@ -170,6 +178,15 @@ static upw_status decode(pb_pool *pool, shard_manifest *m, upw_error *err) {
     }
     qsort(m->sstables.at, m->sstables.count, sizeof *m->sstables.at, compare_sstables);
     return check_sstables(m, UPW_CORRUPT, err);
+}
+
+upw_status shard_manifest_decode(buffer *file, shard_manifest *out, upw_error *err) {
+    *out = (shard_manifest){.stored = buffer_ref(file)};
+    pb_pool pool = {0};
+    upw_status rc = decode(&pool, out, err);
+    pb_pool_free(&pool);
+    if (rc != UPW_OK) shard_manifest_free(out);
+    return rc;
 }
 
 upw_status shard_manifest_load(store *st, lance_uuid shard, uint64_t version, shard_manifest *out,
@@ -214,7 +231,7 @@ upw_status shard_manifest_load_latest(store *st, lance_uuid shard, shard_manifes
     TRY(follow_hint(st, shard, &latest, err));
     if (!latest) {
         number_list versions;
-        TRY(list_numbered(st, shard_path(shard, "/manifest").text, ".binpb", &versions, err));
+        TRY(shard_manifest_versions(st, shard, &versions, err));
         if (versions.count) latest = versions.at[versions.count - 1];
         mem_free(versions.at);
     }

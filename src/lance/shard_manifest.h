@@ -41,6 +41,8 @@ typedef struct shard_manifest {
 STATUS shard_manifest_load_latest(store *st, lance_uuid shard, shard_manifest *out, upw_error *err);
 STATUS shard_manifest_load(store *st, lance_uuid shard, uint64_t version, shard_manifest *out,
                            upw_error *err);
+/* For bytes at hand, of any shard and version. Takes its own reference. */
+STATUS shard_manifest_decode(buffer *file, shard_manifest *out, upw_error *err);
 /* Whether there is a version after `version`, in one request. */
 STATUS shard_manifest_probe(store *st, lance_uuid shard, uint64_t version, bool *changed,
                             upw_error *err);
@@ -59,6 +61,8 @@ typedef VEC(lance_uuid) shard_list;
 STATUS shards_list(store *st, shard_list *out, upw_error *err);
 /* The positions of the WAL entries that exist, in rising order. Free `out->at`. */
 STATUS wal_positions(store *st, lance_uuid shard, number_list *out, upw_error *err);
+/* The versions of the shard's manifest that exist; likewise. */
+STATUS shard_manifest_versions(store *st, lance_uuid shard, number_list *out, upw_error *err);
 
 store_path shard_directory(lance_uuid shard);
 store_path shard_manifest_path(lance_uuid shard, uint64_t version);

@@ -25,6 +25,12 @@ store_path manifest_path(const manifest *m) {
     return path_of(m->root, (version_name){m->version, loaded(m)->plain_naming});
 }
 
+store_path manifest_find_path(store *st, const char *root, uint64_t version) {
+    version_name name = {version, true};
+    if (store_exists(st, path_of(root, name).text, &name.plain, NULL) != UPW_OK) name.plain = false;
+    return path_of(root, name);
+}
+
 static bool parse_name(const char *name, version_name *out) {
     uint64_t number;
     size_t digits = read_decimal(slice_of_text(name), &number);

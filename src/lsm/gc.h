@@ -7,6 +7,8 @@
 typedef struct gc_request {
     int64_t retention_ns;
     bool dry_run, foreign_versions;
+    /* Look for orphans even if no version has expired, which takes reading every version. */
+    bool thorough;
     /* Optional. Told of each file that goes. */
     upw_status (*report)(void *context, const char *path, const char *kind, uint64_t bytes,
                          upw_error *err);

@@ -1,0 +1,121 @@
+/* upw_stats. */
+#include "api/handles.h"
+#include "api/json_output.h"
+#include "lsm/indexes.h"
+#include "lsm/table.h"
+
+/* Takes over `value`, and releases `object` unless it succeeds. Either may be NULL. */
+static json_t *with_member(json_t *object, const char *name, json_t *value) {
+    if (json_object_set_new(object, name, value) == 0) return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *with_number(json_t *object, const char *name, uint64_t number) {
+    return with_member(object, name, json_integer((json_int_t)number));
+}
+
+/* Likewise. */
+static json_t *with_item(json_t *list, json_t *value) {
+    if (json_array_append_new(list, value) == 0) return list;
+    json_decref(list);
+    return NULL;
+}
+
+static json_t *with_tier(json_t *object, const snapshot *s, view_range range) {
+    uint64_t rows = 0, dead = 0, size = 0;
+    for (uint32_t i = range.first; i < range.end; i++) {
+        rows += s->views.at[i].rows;
+        dead += row_set_count(s->views.at[i].dead);
+        size += view_bytes(&s->views.at[i]);
+    }
+    json_t *indexed = json_object();
+    for (size_t d = 0; d < s->catalog->indexes.count; d++) {
+        const index_def *def = &s->catalog->indexes.at[d];
+        uint64_t covered = 0;
+        for (uint32_t i = range.first; i < range.end; i++)
+            covered += indexes_coverage(&s->views.at[i], def);
+        indexed = with_number(indexed, def->name, covered);
+    }
+    object = with_number(object, "rows", rows);
+    object = with_number(object, "dead_rows", dead);
+    object = with_number(object, "bytes", size);
+    return with_member(object, "indexed_rows", indexed);
+}
+
+static json_t *maintained_names(const catalog *c) {
+    json_t *names = json_array();
+    for (size_t i = 0; i < c->indexes.count; i++)
+        if (c->indexes.at[i].maintained)
+            names = with_item(names, json_string(c->indexes.at[i].name));
+    return names;
+}
+
+static json_t *describe_segments(const snapshot *s, view_range range, segment_kind kind) {
+    json_t *list = json_array();
+    for (uint32_t i = range.first; i < range.end; i++) {
+        const view *v = &s->views.at[i];
+        if (v->segment->kind != kind) continue;
+        json_t *item = with_number(json_object(), "generation", v->segment->number);
+        if (kind == SEGMENT_MEMTABLE) {
+            item = with_number(item, "batches", v->batches);
+            item = with_member(item, "indexes", maintained_names(s->catalog));
+        }
+        list = with_item(list, with_tier(item, s, (view_range){i, i + 1}));
+    }
+    return list;
+}
+
+static upw_status add_bucket(table *t, const snapshot *s, size_t position, bool compacting,
+                             json_t *buckets, upw_error *err) {
+    const shard_view *shard = &s->shards.at[position];
+    shard_manifest m;
+    TRY(shard_manifest_load_latest(table_store(t), shard->id, &m, err));
+    uint64_t last_read = shard->next_position ? shard->next_position - 1 : 0;
+    json_t *b = json_pack("{ss ss sb}", "shard_id", lance_uuid_text(shard->id).text, "status",
+                          m.sealed ? "Sealed" : "Active", "owned", table_owns_shard(t, position));
+    b = with_number(b, "writer_epoch", m.writer_epoch);
+    b = with_number(b, "manifest_version", m.version);
+    b = with_number(b, "current_generation", m.next_generation);
+    b = with_number(b, "replay_after_wal_entry_position", m.replay_after);
+    b = with_number(b, "wal_entry_position_last_seen", MAX(last_read, m.last_seen_position));
+    b = with_member(b, "compacting", json_boolean(compacting));
+    b = with_member(b, "generations", describe_segments(s, shard->views, SEGMENT_SSTABLE));
+    b = with_member(b, "memtables", describe_segments(s, shard->views, SEGMENT_MEMTABLE));
+    shard_manifest_free(&m);
+    return json_push(buckets, b, err);
+}
+
+/* Takes over `buckets`. */
+static json_t *describe_table(const snapshot *s, const table_status *status, json_t *buckets) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < s->views.count; i++) rows += view_live_rows(&s->views.at[i]);
+    const upw_error *failure = &status->background_error;
+    json_t *base = with_number(json_object(), "fragments", s->base_count);
+    json_t *all = with_number(json_object(), "version", s->catalog->version);
+    all = with_number(all, "rows", rows);
+    all = with_number(all, "memory_bytes", status->memory_bytes);
+    all = with_member(all, "background_error",
+                      failure->code == UPW_OK ? json_null() : json_of_text(failure->message));
+    all = with_member(all, "base", with_tier(base, s, (view_range){0, s->base_count}));
+    return with_member(all, "buckets", buckets);
+}
+
+upw_status upw_stats(upw_table *t, char **json, upw_error *err) {
+    REQUIRE(t, err);
+    REQUIRE(json, err);
+    TRY(table_check_usable(t, false, err));
+    snapshot *s;
+    TRY(table_snapshot(t, &s, err));
+    table_status status;
+    table_get_status(t, &status);
+    json_t *buckets = s->catalog->has_spec ? json_array() : json_null();
+    upw_status rc;
+    for (size_t i = 0; s->catalog->has_spec && i < s->shards.count; i++)
+        CHECK(add_bucket(t, s, i, status.compacting, buckets, err));
+    rc = json_hand_out(describe_table(s, &status, json_incref(buckets)), json, err);
+done:
+    json_decref(buckets);
+    snapshot_unref(s);
+    return rc;
+}

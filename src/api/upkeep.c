@@ -1,0 +1,75 @@
+/* upw_gc and upw_verify. */
+#include "api/handles.h"
+#include "api/json_output.h"
+#include "api/options.h"
+#include "lsm/gc.h"
+#include "lsm/verify.h"
+
+typedef struct removals {
+    json_t *files;
+    uint64_t bytes;
+} removals;
+
+static upw_status note_removal(void *context, const char *path, const char *kind, uint64_t size,
+                               upw_error *err) {
+    removals *r = context;
+    r->bytes += size;
+    return json_push(r->files,
+                     json_pack("{so ss sI}", "path", json_of_text(path), "kind", kind, "bytes",
+                               (json_int_t)size),
+                     err);
+}
+
+upw_status upw_gc(upw_table *t, const upw_gc_options *options, char **json, upw_error *err) {
+    REQUIRE(t, err);
+    upw_gc_options o;
+    TRY(OPTIONS_READ(options, o, err));
+    TRY(table_check_usable(t, !o.dry_run, err));
+    if (o.retention_seconds < -1)
+        return FAIL(err, UPW_INVALID, "retention_seconds is %d; it must be -1 or more",
+                    (int)o.retention_seconds);
+    int32_t seconds =
+        o.retention_seconds ? o.retention_seconds : table_options(t)->retention_seconds;
+    removals removed = {json ? json_array() : NULL};
+    if (json && !removed.files) return FAIL_MEMORY(err);
+    gc_request request = {.retention_ns = MAX(seconds, 0) * NS_PER_SECOND,
+                          .dry_run = o.dry_run,
+                          .foreign_versions = o.foreign_versions,
+                          .thorough = true,
+                          .report = json ? note_removal : NULL,
+                          .context = &removed};
+    upw_status rc = table_gc(t, &request, err);
+    if (rc == UPW_OK && json)
+        rc = json_hand_out(json_pack("{sI sI sO}", "files",
+                                     (json_int_t)json_array_size(removed.files), "bytes",
+                                     (json_int_t)removed.bytes, "removed", removed.files),
+                           json, err);
+    json_decref(removed.files);
+    return rc;
+}
+
+static upw_status note_damage(void *context, const char *path, const char *problem,
+                              bool rebuildable, upw_error *err) {
+    return json_push(context,
+                     json_pack("{so so sb}", "path", json_of_text(path), "problem",
+                               json_of_text(problem), "rebuildable", rebuildable),
+                     err);
+}
+
+upw_status upw_verify(const char *uri, const upw_progress *progress, char **json, upw_error *err) {
+    REQUIRE(uri, err);
+    REQUIRE(json, err);
+    store *st;
+    TRY(store_open(uri, env_system(), &st, err));
+    json_t *damage = json_array();
+    verify_request request = {note_damage, damage, progress ? *progress : (upw_progress){0}};
+    verify_totals totals;
+    upw_status rc = verify_table(st, &request, &totals, err);
+    if (rc == UPW_OK)
+        rc = json_hand_out(json_pack("{sI sI sO}", "files", (json_int_t)totals.files, "bytes",
+                                     (json_int_t)totals.bytes, "damage", damage),
+                           json, err);
+    json_decref(damage);
+    store_unref(st);
+    return rc;
+}

@@ -1,0 +1,152 @@
+/* Removing versions of the base table. gc_run.h has the rules.
+ *
+ * Other tools' versions usually stay, and there may be thousands. So that each pass need not read
+ * them again, a hint records a version up to which nothing of ours is left. */
+#include "lance/manifest_file.h"
+#include "lance/publish.h"
+#include "lsm/gc_run.h"
+
+#define SWEPT_HINT_PATH "_upwell/swept_version.json"
+
+upw_status gc_snapshot(gc_run *g, const snapshot **out, upw_error *err) {
+    if (!g->snapshot) TRY(table_snapshot_latest(g->table, &g->snapshot, err));
+    *out = g->snapshot;
+    return UPW_OK;
+}
+
+bool sorted_list_has(const number_list *list, uint64_t number) {
+    size_t at = sorted_position(list->at, list->count, number);
+    return at < list->count && list->at[at] == number;
+}
+
+/* G1 for the base table. The version hint matters because versions that stay out of turn hide the
+ * gap after them from manifest_probe. */
+upw_status gc_prepare(gc_run *g, upw_error *err) {
+    if (g->latest_synced || g->request->dry_run) return UPW_OK;
+    uint64_t hint;
+    TRY(manifest_sync(g->store, g->latest, err));
+    TRY(hint_read(g->store, VERSION_HINT_PATH, &hint, err));
+    if (hint < g->latest->version) hint_write(g->store, VERSION_HINT_PATH, g->latest->version);
+    g->latest_synced = true;
+    return UPW_OK;
+}
+
+static upw_status remove_file(gc_run *g, const char *path, uint64_t size, const char *kind,
+                              upw_error *err) {
+    const gc_request *r = g->request;
+    TRY(gc_prepare(g, err));
+    if (!r->dry_run) TRY(store_remove(g->store, path, err));
+    return r->report ? r->report(r->context, path, kind, size, err) : UPW_OK;
+}
+
+/* The length of a path bounds the recursion. */
+upw_status gc_remove(gc_run *g, const char *directory, const store_entry *entry, const char *kind,
+                     upw_error *err) {
+    store_path path = store_join(directory, "%s", entry->name);
+    if (!entry->is_directory) return remove_file(g, path.text, entry->size, kind, err);
+    store_listing inside;
+    upw_status rc = store_list(g->store, path.text, LIST_DETAILS, &inside, err);
+    for (size_t i = 0; rc == UPW_OK && i < inside.count; i++)
+        rc = gc_remove(g, path.text, &inside.at[i], kind, err);
+    store_listing_free(&inside);
+    return rc != UPW_OK || g->request->dry_run ? rc : store_remove(g->store, path.text, err);
+}
+
+/* Fresh rows are reconciled through every version since the one that they were written for. */
+static upw_status oldest_stamp(gc_run *g, uint64_t *out, upw_error *err) {
+    const snapshot *s;
+    TRY(gc_snapshot(g, &s, err));
+    *out = UINT64_MAX;
+    for (size_t i = s->base_count; i < s->views.count; i++)
+        if (s->views.at[i].rows) *out = MIN(*out, s->views.at[i].stamp);
+    return UPW_OK;
+}
+
+typedef struct version_walk {
+    number_list pinned;
+    uint64_t swept;  /* For the hint. */
+    bool ours_stays; /* So `swept` cannot advance further. */
+} version_walk;
+
+/* `m` has been superseded for longer than the retention. */
+static upw_status retire_version(gc_run *g, version_walk *w, const manifest *m, upw_error *err) {
+    bool goes =
+        (m->ours || g->request->foreign_versions) && !sorted_list_has(&w->pinned, m->version);
+    if (goes) {
+        uint64_t stamp;
+        TRY(oldest_stamp(g, &stamp, err));
+        goes = m->version < stamp;
+    }
+    w->ours_stays |= m->ours && !goes;
+    if (!w->ours_stays) w->swept = m->version;
+    if (!goes) return UPW_OK;
+    TRY(gc_add_references(m, &g->released, err));
+    TRY(VEC_PUSH(g->removed_versions, m->version, err));
+    return remove_file(g, manifest_path(m).text, loaded(m)->file->size, "version", err);
+}
+
+/* Advances the horizon through the versions after `w->swept`, retiring each one that it leaves. */
+static upw_status walk_versions(gc_run *g, version_walk *w, upw_error *err) {
+    number_list versions;
+    TRY(manifest_versions(g->store, "", &versions, err));
+    upw_status rc = UPW_OK;
+    manifest *m = NULL;
+    for (size_t i = 0; i < versions.count && versions.at[i] <= g->latest->version; i++) {
+        if (versions.at[i] <= w->swept) continue;
+        upw_error problem;
+        upw_status outcome = UPW_OK;
+        if (versions.at[i] == g->latest->version)
+            m = manifest_ref(g->latest);
+        else
+            outcome = manifest_load(g->store, "", versions.at[i], &m, &problem);
+        if (outcome == UPW_NOT_FOUND || outcome == UPW_CORRUPT || outcome == UPW_UNSUPPORTED)
+            continue;
+        if (outcome != UPW_OK) CHECK(error_copy(err, &problem));
+        if (!gc_has_expired(g, m->timestamp_ns)) break;
+        if (g->horizon) CHECK(retire_version(g, w, g->horizon, err));
+        manifest_unref(g->horizon);
+        g->horizon = m;
+        m = NULL;
+    }
+done:
+    manifest_unref(m);
+    mem_free(versions.at);
+    return rc;
+}
+
+/* Says whether any version has expired since the last pass. */
+static upw_status gc_versions(gc_run *g, bool *progressed, upw_error *err) {
+    const gc_request *r = g->request;
+    version_walk w = {0};
+    uint64_t hint;
+    TRY(hint_read(g->store, SWEPT_HINT_PATH, &hint, err));
+    if (!r->thorough && !r->foreign_versions && hint < g->latest->version) w.swept = hint;
+    TRY(manifest_pinned_versions(g->store, "", &w.pinned, err));
+    upw_status rc = walk_versions(g, &w, err);
+    mem_free(w.pinned.at);
+    TRY(rc);
+    *progressed = w.swept != hint || g->removed_versions.count;
+    if (r->dry_run) return UPW_OK;
+    if (w.swept != hint) hint_write(g->store, SWEPT_HINT_PATH, w.swept);
+    /* G2 across power loss: this syncs the directory that the versions were in. */
+    return g->removed_versions.count ? manifest_sync(g->store, g->latest, err) : UPW_OK;
+}
+
+upw_status table_gc(table *t, const gc_request *request, upw_error *err) {
+    env *e = table_env(t);
+    gc_run g = {t, table_store(t), request, e->wall_ns(e)};
+    bool progressed;
+    upw_status rc;
+    CHECK(manifest_load_latest(g.store, "", &g.latest, err));
+    CHECK(manifest_check_writable(g.latest, err));
+    CHECK(gc_versions(&g, &progressed, err));
+    if (progressed || request->thorough) CHECK(gc_files(&g, err));
+    rc = gc_shards(&g, err);
+done:
+    mem_free(g.released.at);
+    mem_free(g.removed_versions.at);
+    snapshot_unref(g.snapshot);
+    manifest_unref(g.horizon);
+    manifest_unref(g.latest);
+    return rc;
+}

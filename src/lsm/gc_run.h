@@ -1,0 +1,46 @@
+/* One pass of clean-up, as its parts share it: gc.c removes versions, gc_files.c what only they
+ * needed, and gc_shards.c WAL entries and generations.
+ *
+ * G1. Nothing goes until what replaces it would survive power loss.
+ * G2. Versions go oldest first, and before their files.
+ * G3. A directory is listed before the manifests that judge it are read, so a file that is
+ *     published meanwhile is either not seen or seen to be needed.
+ * G4. Several processes may clean up at once: a file that is already gone is no error. */
+#ifndef UPW_LSM_GC_RUN_H
+#define UPW_LSM_GC_RUN_H
+
+#include "lsm/gc.h"
+
+typedef struct gc_run {
+    table *table;
+    store *store;
+    const gc_request *request;
+    int64_t now_ns;
+    manifest *latest;
+    bool latest_synced;
+    /* The newest version that is older than the retention, or NULL. Every reader that is still
+     * protected has this one or a later one. */
+    manifest *horizon;
+    snapshot *snapshot; /* Taken when first needed. */
+    number_list removed_versions;
+    number_list released; /* The hashes of all that the removed versions referred to. */
+} gc_run;
+
+static inline bool gc_has_expired(const gc_run *g, int64_t time_ns) {
+    return g->request->retention_ns <= 0 || time_ns <= g->now_ns - g->request->retention_ns;
+}
+
+STATUS gc_snapshot(gc_run *g, const snapshot **out, upw_error *err);
+/* Makes the latest version durable. gc_remove does so by itself. */
+STATUS gc_prepare(gc_run *g, upw_error *err);
+/* Removes an entry of a detailed listing, with all beneath it, and reports each file. */
+STATUS gc_remove(gc_run *g, const char *directory, const store_entry *entry, const char *kind,
+                 upw_error *err);
+/* Adds the hash of each path that the version refers to. */
+STATUS gc_add_references(const manifest *m, number_list *hashes, upw_error *err);
+bool sorted_list_has(const number_list *list, uint64_t number);
+
+STATUS gc_files(gc_run *g, upw_error *err);
+STATUS gc_shards(gc_run *g, upw_error *err);
+
+#endif

@@ -1,0 +1,129 @@
+/* Removing WAL entries and generations. gc_run.h has the rules.
+ *
+ * Fence sentinels stay for ever, because a fenced writer's next put must find its position taken.
+ * So does the newest entry, from which LanceDB finds the tail. */
+#include "lsm/gc_run.h"
+#include "lsm/wal.h"
+
+/* An entry with rows takes more than the first, and a sentinel far less than the second. */
+enum { SURELY_SENTINEL_BYTES = 384, SURELY_ROWS_BYTES = 64 << 10 };
+
+typedef struct shard_sweep {
+    gc_run *run;
+    shard_manifest manifest;
+    bool synced;
+} shard_sweep;
+
+/* G1: the rows of the WAL are now in SSTables, and LanceDB syncs none of its own. */
+static upw_status sync_shard(shard_sweep *s, upw_error *err) {
+    gc_run *g = s->run;
+    if (s->synced || g->request->dry_run) return UPW_OK;
+    uint64_t compacted = manifest_compacted_generation(g->latest, s->manifest.shard);
+    for (size_t i = 0; i < s->manifest.sstables.count; i++) {
+        const sstable_info *sstable = &s->manifest.sstables.at[i];
+        if (sstable->generation <= compacted) continue;
+        store_path root = sstable_root(s->manifest.shard, &sstable->directory);
+        manifest *dataset;
+        TRY(manifest_load_latest(g->store, root.text, &dataset, err));
+        upw_status rc = dataset->synced ? UPW_OK : manifest_sync(g->store, dataset, err);
+        manifest_unref(dataset);
+        TRY(rc);
+    }
+    TRY(shard_manifest_sync(g->store, &s->manifest, err));
+    s->synced = true;
+    return UPW_OK;
+}
+
+/* An entry that cannot be read may be a sentinel. */
+static upw_status holds_rows(shard_sweep *s, uint64_t position, uint64_t size, bool *out,
+                             upw_error *err) {
+    *out = size > SURELY_SENTINEL_BYTES;
+    if (!*out || size >= SURELY_ROWS_BYTES) return UPW_OK;
+    wal_entry entry = {0};
+    upw_status rc = wal_read(s->run->store, s->manifest.shard, position, &entry, err);
+    *out = rc == UPW_OK && !entry.sentinel;
+    wal_entry_free(&entry);
+    return rc == UPW_NOT_FOUND || rc == UPW_CORRUPT ? UPW_OK : rc;
+}
+
+static upw_status sweep_wal(shard_sweep *s, upw_error *err) {
+    if (!s->manifest.replay_after) return UPW_OK;
+    store_path directory = wal_directory(s->manifest.shard);
+    store_listing entries;
+    uint64_t position, newest = 0;
+    upw_status rc;
+    CHECK(store_list(s->run->store, directory.text, LIST_DETAILS, &entries, err));
+    for (size_t i = 0; i < entries.count; i++)
+        if (wal_entry_parse(entries.at[i].name, &position)) newest = MAX(newest, position);
+    for (size_t i = 0; i < entries.count; i++) {
+        const store_entry *entry = &entries.at[i];
+        if (!wal_entry_parse(entry->name, &position)) continue;
+        if (position > s->manifest.replay_after || position == newest) continue;
+        bool goes;
+        CHECK(holds_rows(s, position, entry->size, &goes, err));
+        if (!goes) continue;
+        CHECK(sync_shard(s, err));
+        CHECK(gc_remove(s->run, directory.text, entry, "wal", err));
+    }
+done:
+    store_listing_free(&entries);
+    return rc;
+}
+
+/* A directory that the manifest does not list is what a failed flush or an interrupted clean-up
+ * left, unless its generation is still to come: then a flush may be writing it. */
+static bool generation_goes(const shard_sweep *s, const store_entry *entry, uint64_t through) {
+    const shard_manifest *m = &s->manifest;
+    for (size_t i = 0; i < m->sstables.count; i++)
+        if (strcmp(m->sstables.at[i].directory.text, entry->name) == 0)
+            return m->sstables.at[i].generation <= through;
+    uint64_t generation;
+    if (!generation_name_parse(entry->name, &generation) || generation >= m->next_generation)
+        return false;
+    return generation <= through || gc_has_expired(s->run, entry->modified_ns);
+}
+
+/* Generations stay listed for the retention too: a LanceDB handle at an earlier base version reads
+ * the latest shard manifest, and would silently lose their rows. */
+static upw_status sweep_generations(shard_sweep *s, const store_listing *entries, upw_error *err) {
+    gc_run *g = s->run;
+    const shard_manifest *m = &s->manifest;
+    uint64_t through = g->horizon ? MIN(manifest_removable_generation(g->horizon, m->shard),
+                                        manifest_removable_generation(g->latest, m->shard))
+                                  : 0;
+    if (m->sstables.count && m->sstables.at[0].generation <= through && !g->request->dry_run) {
+        TRY(gc_prepare(g, err));
+        TRY(table_retire_generations(g->table, m->shard, through, err));
+    }
+    for (size_t i = 0; i < entries->count; i++) {
+        if (!entries->at[i].is_directory || !generation_goes(s, &entries->at[i], through)) continue;
+        if (!g->request->dry_run) TRY(shard_manifest_sync(g->store, &s->manifest, err));
+        TRY(gc_remove(g, shard_directory(m->shard).text, &entries->at[i], "generation", err));
+    }
+    return UPW_OK;
+}
+
+static upw_status sweep_shard(gc_run *g, lance_uuid shard, upw_error *err) {
+    shard_sweep s = {g};
+    store_listing entries;
+    upw_status rc;
+    CHECK(store_list(g->store, shard_directory(shard).text, LIST_DETAILS, &entries, err));
+    CHECK(shard_manifest_load_latest(g->store, shard, &s.manifest, err));
+    rc = sweep_wal(&s, err);
+    /* An SSTable was compacted and removed by others just now. The WAL waits for the next pass. */
+    if (rc == UPW_NOT_FOUND) rc = UPW_OK;
+    if (rc == UPW_OK) rc = sweep_generations(&s, &entries, err);
+done:
+    shard_manifest_free(&s.manifest);
+    store_listing_free(&entries);
+    return rc;
+}
+
+upw_status gc_shards(gc_run *g, upw_error *err) {
+    shard_list shards;
+    upw_status rc = shards_list(g->store, &shards, err);
+    for (size_t i = 0; rc == UPW_OK && i < shards.count; i++)
+        rc = sweep_shard(g, shards.at[i], err);
+    mem_free(shards.at);
+    return rc;
+}

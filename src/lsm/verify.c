@@ -1,0 +1,281 @@
+/* Each check ends in `judge`, which turns a corrupt or missing file into a report and lets any
+ * other failure stop the run. Clean-up may be at work meanwhile, so a missing file counts only if
+ * the manifest that needs it is still in force. */
+#include "lsm/verify.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "lance/deletions.h"
+#include "lance/file/fragment.h"
+#include "lance/publish.h"
+#include "lsm/sidecar.h"
+#include "lsm/wal.h"
+
+typedef struct verifier {
+    store *store;
+    const verify_request *request;
+    verify_totals totals;
+    uint64_t table_bytes;
+    number_list seen;  /* Sorted hashes of the paths that versions may share. */
+    upw_error problem; /* Of the check in hand. */
+} verifier;
+
+static upw_status report_progress(verifier *v, uint64_t done, upw_error *err) {
+    const upw_progress *p = &v->request->progress;
+    if (!p->report || p->report(p->context, MIN(done, v->table_bytes), v->table_bytes))
+        return UPW_OK;
+    return FAIL(err, UPW_CANCELLED, "verifying the table was cancelled");
+}
+
+static upw_status judge(verifier *v, const char *path, upw_status outcome, bool rebuildable,
+                        upw_error *err) {
+    blob *file;
+    v->totals.files++;
+    if (store_map(v->store, path, &file, NULL) == UPW_OK) {
+        v->totals.bytes += file->bytes.size;
+        blob_unref(file);
+    }
+    if (outcome == UPW_CORRUPT || outcome == UPW_NOT_FOUND || outcome == UPW_INVALID)
+        TRY(v->request->damage(v->request->context, path, v->problem.message, rebuildable, err));
+    else if (outcome != UPW_OK)
+        return error_copy(err, &v->problem);
+    return report_progress(v, v->totals.bytes, err);
+}
+
+static upw_status measure(verifier *v, const char *directory, upw_error *err) {
+    store_listing entries;
+    upw_status rc = store_list(v->store, directory, LIST_DETAILS, &entries, err);
+    for (size_t i = 0; rc == UPW_OK && i < entries.count; i++) {
+        v->table_bytes += entries.at[i].size;
+        if (entries.at[i].is_directory)
+            rc = measure(v, store_join(directory, "%s", entries.at[i].name).text, err);
+    }
+    store_listing_free(&entries);
+    return rc;
+}
+
+static upw_status first_visit(verifier *v, const char *path, bool *first, upw_error *err) {
+    uint64_t hash = hash_bytes(path, strlen(path), 0);
+    size_t at = sorted_position(v->seen.at, v->seen.count, hash);
+    *first = at == v->seen.count || v->seen.at[at] != hash;
+    if (!*first) return UPW_OK;
+    TRY(VEC_RESERVE(v->seen, 1, err));
+    memmove(v->seen.at + at + 1, v->seen.at + at, (v->seen.count++ - at) * sizeof hash);
+    v->seen.at[at] = hash;
+    return UPW_OK;
+}
+
+/* ---- Datasets ---- */
+
+static upw_status read_data_file(store *st, const char *root, const fragment_info *f,
+                                 const data_file_ref *file, upw_error *err) {
+    fragment *data;
+    TRY(fragment_open(st, store_join(root, "data").text, file, 1, f->physical_rows, NULL, &data,
+                      err));
+    upw_status rc = fragment_verify(data, err);
+    fragment_unref(data);
+    return rc;
+}
+
+static upw_status read_deletions(store *st, const char *root, const fragment_info *f,
+                                 upw_error *err) {
+    uint64_t *deleted;
+    TRY(ALLOC(deleted, bit_words(f->physical_rows), err));
+    upw_status rc = deletions_read(st, root, f, deleted, err);
+    mem_free(deleted);
+    return rc;
+}
+
+/* With `file` NULL it checks the fragment's deletion file. */
+static upw_status check_fragment_file(verifier *v, const manifest *m, const fragment_info *f,
+                                      const data_file_ref *file, upw_error *err) {
+    store_path path = file ? store_join(m->root, "data/%s", file->path)
+                           : deletions_path(m->root, f->id, &f->deletions);
+    bool wanted;
+    TRY(first_visit(v, path.text, &wanted, err));
+    if (!wanted) return UPW_OK;
+    upw_status outcome = file ? read_data_file(v->store, m->root, f, file, &v->problem)
+                              : read_deletions(v->store, m->root, f, &v->problem);
+    if (outcome == UPW_NOT_FOUND) TRY(store_exists(v->store, manifest_path(m).text, &wanted, err));
+    return wanted ? judge(v, path.text, outcome, false, err) : UPW_OK;
+}
+
+static upw_status check_dataset(verifier *v, const manifest *m, upw_error *err) {
+    TRY(judge(v, manifest_path(m).text, UPW_OK, false, err));
+    for (const fragment_info *f = m->fragments; f < m->fragments + m->fragment_count; f++) {
+        for (size_t i = 0; i < f->file_count; i++)
+            TRY(check_fragment_file(v, m, f, &f->files[i], err));
+        if (f->deletions.kind != DELETIONS_NONE) TRY(check_fragment_file(v, m, f, NULL, err));
+    }
+    return UPW_OK;
+}
+
+/* An earlier version that uses what we do not implement is passed over. */
+static upw_status check_version(verifier *v, uint64_t version, bool newest, upw_error *err) {
+    manifest *m;
+    upw_status rc = manifest_load(v->store, "", version, &m, &v->problem);
+    if (rc == UPW_NOT_FOUND || (rc == UPW_UNSUPPORTED && !newest)) return UPW_OK;
+    if (rc != UPW_OK)
+        return judge(v, manifest_find_path(v->store, "", version).text, rc, false, err);
+    rc = check_dataset(v, m, err);
+    manifest_unref(m);
+    return rc;
+}
+
+static upw_status check_versions(verifier *v, upw_error *err) {
+    number_list versions;
+    TRY(manifest_versions(v->store, "", &versions, err));
+    upw_status rc = versions.count
+                        ? UPW_OK
+                        : FAIL(err, UPW_NOT_FOUND, "there is no Lance table at %s", v->store->uri);
+    for (size_t i = versions.count; rc == UPW_OK && i > 0; i--)
+        rc = check_version(v, versions.at[i - 1], i == versions.count, err);
+    mem_free(versions.at);
+    return rc;
+}
+
+/* ---- Sidecars ---- */
+
+static upw_status read_sidecar(store *st, const sidecar_name *name, upw_error *err) {
+    blob *stored;
+    TRY(sidecar_open(st, name, &stored, err));
+    upw_status rc = blob_need(stored, 0, stored->bytes.size, err);
+    blob_unref(stored);
+    return rc;
+}
+
+static upw_status check_sidecars(verifier *v, const char *directory, upw_error *err) {
+    store_listing entries;
+    upw_status rc = store_list(v->store, directory, 0, &entries, err);
+    for (size_t i = 0; rc == UPW_OK && i < entries.count; i++) {
+        const char *file = entries.at[i].name, *dash = strrchr(file, '-');
+        if (entries.at[i].is_directory || !dash || strlen(dash + 1) != 16) continue;
+        sidecar_name name = {store_join(directory, "%s", file), strtoull(dash + 1, NULL, 16)};
+        upw_status outcome = read_sidecar(v->store, &name, &v->problem);
+        if (outcome != UPW_NOT_FOUND) rc = judge(v, name.path.text, outcome, true, err);
+    }
+    store_listing_free(&entries);
+    return rc;
+}
+
+/* ---- Shards ---- */
+
+static bool is_retired(verifier *v, lance_uuid shard, uint64_t generation) {
+    shard_manifest now;
+    if (shard_manifest_load_latest(v->store, shard, &now, NULL) != UPW_OK) return false;
+    bool retired = !now.sstables.count || now.sstables.at[0].generation > generation;
+    shard_manifest_free(&now);
+    return retired;
+}
+
+static upw_status check_key_index(verifier *v, const char *root, const char *name, upw_error *err) {
+    store_path path = store_join(root, "_pk_index/%s", name);
+    fragment *file = NULL;
+    upw_status outcome = fragment_open_file(v->store, path.text, NULL, &file, &v->problem);
+    if (outcome == UPW_NOT_FOUND) return UPW_OK; /* A table without a key has none. */
+    if (outcome == UPW_OK) outcome = fragment_verify(file, &v->problem);
+    fragment_unref(file);
+    return judge(v, path.text, outcome, false, err);
+}
+
+static upw_status check_sstable(verifier *v, lance_uuid shard, const sstable_info *sstable,
+                                upw_error *err) {
+    store_path root = sstable_root(shard, &sstable->directory);
+    manifest *m;
+    upw_status rc = manifest_load_latest(v->store, root.text, &m, &v->problem);
+    if (rc == UPW_NOT_FOUND && is_retired(v, shard, sstable->generation)) return UPW_OK;
+    if (rc != UPW_OK)
+        return judge(v, manifest_find_path(v->store, root.text, 1).text, rc, false, err);
+    rc = check_dataset(v, m, err);
+    manifest_unref(m);
+    TRY(rc);
+    TRY(check_key_index(v, root.text, "page_data.lance", err));
+    TRY(check_key_index(v, root.text, "page_lookup.lance", err));
+    return check_sidecars(v, root.text, err);
+}
+
+static bool is_flushed(verifier *v, lance_uuid shard, uint64_t position) {
+    shard_manifest now;
+    if (shard_manifest_load_latest(v->store, shard, &now, NULL) != UPW_OK) return false;
+    bool flushed = position <= now.replay_after;
+    shard_manifest_free(&now);
+    return flushed;
+}
+
+/* Reading goes by position, as a listing may miss an entry that is being published. */
+static upw_status check_wal(verifier *v, const shard_manifest *m, upw_error *err) {
+    number_list positions;
+    wal_entry entry = {0};
+    upw_status rc = wal_positions(v->store, m->shard, &positions, err);
+    for (uint64_t i = 0, next = m->replay_after + 1; rc == UPW_OK && i < positions.count;) {
+        uint64_t listed = positions.at[i];
+        if (listed < next) {
+            i++;
+            continue;
+        }
+        store_path path = wal_entry_path(m->shard, next);
+        upw_status outcome = wal_read(v->store, m->shard, next, &entry, &v->problem);
+        uint64_t last = outcome == UPW_NOT_FOUND ? MAX(next, listed - 1) : next;
+        if (outcome == UPW_NOT_FOUND)
+            error_set(&v->problem, outcome,
+                      "the WAL has a gap: entries %" PRIu64 " to %" PRIu64 " are missing", next,
+                      last);
+        if (outcome != UPW_NOT_FOUND || !is_flushed(v, m->shard, last))
+            rc = judge(v, path.text, outcome, false, err);
+        next = last + 1;
+    }
+    wal_entry_free(&entry);
+    mem_free(positions.at);
+    return rc;
+}
+
+/* Versions are never removed, so those that exist should run from 1. `newest` gets the last
+ * sound one. */
+static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw_error *err) {
+    lance_uuid shard = newest->shard;
+    number_list versions;
+    upw_status rc = shard_manifest_versions(v->store, shard, &versions, err);
+    for (uint64_t i = 0, next = 1; rc == UPW_OK && i<versions.count; i += next> versions.at[i]) {
+        shard_manifest m;
+        upw_status outcome = shard_manifest_load(v->store, shard, next, &m, &v->problem);
+        rc = judge(v, shard_manifest_path(shard, next).text, outcome, false, err);
+        next = outcome == UPW_NOT_FOUND ? MAX(next + 1, versions.at[i]) : next + 1;
+        if (outcome != UPW_OK) continue;
+        shard_manifest_free(newest);
+        *newest = m;
+    }
+    mem_free(versions.at);
+    return rc;
+}
+
+static upw_status check_shard(verifier *v, lance_uuid shard, upw_error *err) {
+    shard_manifest m = {.shard = shard};
+    upw_status rc;
+    CHECK(check_shard_manifests(v, &m, err));
+    for (size_t i = 0; i < m.sstables.count; i++)
+        CHECK(check_sstable(v, shard, &m.sstables.at[i], err));
+    rc = check_wal(v, &m, err);
+done:
+    shard_manifest_free(&m);
+    return rc;
+}
+
+upw_status verify_table(store *st, const verify_request *request, verify_totals *out,
+                        upw_error *err) {
+    verifier v = {st, request};
+    shard_list shards = {0};
+    upw_status rc;
+    if (request->progress.report) CHECK(measure(&v, "", err));
+    CHECK(check_versions(&v, err));
+    CHECK(check_sidecars(&v, SIDECAR_DIRECTORY, err));
+    CHECK(shards_list(st, &shards, err));
+    for (size_t i = 0; i < shards.count; i++) CHECK(check_shard(&v, shards.at[i], err));
+    CHECK(report_progress(&v, v.table_bytes, err));
+    *out = v.totals;
+done:
+    mem_free(shards.at);
+    mem_free(v.seen.at);
+    return rc;
+}
