@@ -1,7 +1,6 @@
 /* The portable form of 32-bit Roaring bitmaps, to and from flat bit sets.
  *
- * CRoaring is not used here: the release that Debian 12 has trusts its input and its allocations,
- * and checking the input first is all the work of decoding it. */
+ * CRoaring does the coding, and allocates with malloc for the length of a call. */
 #ifndef UPW_LANCE_ROARING_BITMAP_H
 #define UPW_LANCE_ROARING_BITMAP_H
 
@@ -12,7 +11,7 @@
 STATUS bitmap_decode(slice data, uint64_t *words, uint64_t bits, size_t *used, upw_error *err);
 /* Appends the set bits among the first `bits`, which is at most 2^32. */
 STATUS bitmap_encode(const uint64_t *words, uint64_t bits, bytes *out, upw_error *err);
-/* True also if the bitmap is malformed. */
+/* True also if there is no whole bitmap. */
 bool bitmap_may_contain(slice data, uint32_t value);
 
 #endif
