@@ -45,7 +45,7 @@ int main(int count, char **arguments) {
     upw_status rc = run(&call, arguments + 1, &err);
     invocation_free(&call);
     progress_end();
-    if (rc == UPW_BUSY) error_suffix(&err, " (see --wait and --takeover)");
+    if (rc == UPW_BUSY) extend_error(&err, " (see --wait and --takeover)");
     bool output_closed = rc == UPW_CANCELLED && !interrupting_signal();
     if (rc == UPW_OK || output_closed) return EXIT_SUCCESS;
     complain("%s", err.message);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-void error_set(upw_error *err, upw_status code, const char *format, ...) {
+void set_error(upw_error *err, upw_status code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(err->message, sizeof err->message, format, arguments);
@@ -12,16 +12,16 @@ void error_set(upw_error *err, upw_status code, const char *format, ...) {
     err->code = code;
 }
 
-void error_prefix(upw_error *err, const char *format, ...) {
+void prefix_error(upw_error *err, const char *format, ...) {
     upw_error cause = *err;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(err->message, sizeof err->message, format, arguments);
     va_end(arguments);
-    error_suffix(err, "%s", cause.message);
+    extend_error(err, "%s", cause.message);
 }
 
-void error_suffix(upw_error *err, const char *format, ...) {
+void extend_error(upw_error *err, const char *format, ...) {
     size_t size = strlen(err->message);
     va_list arguments;
     va_start(arguments, format);

@@ -29,13 +29,13 @@
         rc = (call);                                                                               \
         if (rc != UPW_OK) goto done;                                                               \
     } while (0)
-#define FAIL(err, code, ...) (error_set(err, code, __VA_ARGS__), (upw_status)(code))
+#define FAIL(err, code, ...) (set_error(err, code, __VA_ARGS__), (upw_status)(code))
 #define INVALID(err, ...) FAIL(err, UPW_INVALID, __VA_ARGS__)
 
-PRINTF(3, 4) void error_set(upw_error *err, upw_status code, const char *format, ...);
+PRINTF(3, 4) void set_error(upw_error *err, upw_status code, const char *format, ...);
 /* These add text before and after the message. */
-PRINTF(2, 3) void error_prefix(upw_error *err, const char *format, ...);
-PRINTF(2, 3) void error_suffix(upw_error *err, const char *format, ...);
+PRINTF(2, 3) void prefix_error(upw_error *err, const char *format, ...);
+PRINTF(2, 3) void extend_error(upw_error *err, const char *format, ...);
 
 /* Zeroed. */
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size);

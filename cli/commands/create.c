@@ -56,7 +56,7 @@ static upw_status resolve_name(const upw_schema *schema, flag_id id, const char 
     if (rc == UPW_OK)
         *name = upw_field_name(upw_field_child(upw_schema_root(schema), index));
     else
-        error_prefix(err, "--%s: ", flags[id].name);
+        prefix_error(err, "--%s: ", flags[id].name);
     return rc;
 }
 
@@ -152,7 +152,7 @@ static upw_status create_from_file(invocation *call, const layout *shape, upw_er
         summarize_columns(call);
         rc = conclude_load(&l, "Loaded", started, rc, err);
     } else if (rc == UPW_CANCELLED) {
-        error_suffix(err, "; no table was made");
+        extend_error(err, "; no table was made");
     }
     feed_close(f);
     return rc;
@@ -166,7 +166,7 @@ upw_status run_create(invocation *call, upw_error *err) {
     flag_id declaring = has_flag(call, FLAG_SCHEMA) ? FLAG_SCHEMA : FLAG_TYPES;
     if (has_flag(call, declaring) &&
         upw_schema_parse(flag_text(call, declaring), &call->types, err) != UPW_OK) {
-        error_prefix(err, "--%s: ", flags[declaring].name);
+        prefix_error(err, "--%s: ", flags[declaring].name);
         return err->code;
     }
     if (has_flag(call, FLAG_FROM)) return create_from_file(call, &shape, err);

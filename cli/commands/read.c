@@ -110,7 +110,7 @@ static upw_status read_vectors(const char *written, request *r, upw_error *err) 
     json_scanner j = json_scan(text, &room, true);
     if (rc == UPW_OK) rc = parse_vectors(&j, r, err);
     if (rc == UPW_OK) rc = json_finish(&j, err);
-    if (rc != UPW_OK) error_prefix(err, "--near %s: ", excerpt(span_of(written)).text);
+    if (rc != UPW_OK) prefix_error(err, "--near %s: ", excerpt(span_of(written)).text);
     buffer_free(&file);
     buffer_free(&bracketed);
     buffer_free(&room);

@@ -32,7 +32,7 @@ upw_status open_table(invocation *call, purpose why, upw_error *err) {
         buffer longer = {0};
         buffer_printf(&longer, "%s.lance", table_path(call));
         if (access(buffer_text(&longer), F_OK) == 0)
-            error_suffix(err, " (did you mean %s?)", longer.data);
+            extend_error(err, " (did you mean %s?)", longer.data);
         buffer_free(&longer);
     }
     TRY(rc);
@@ -88,9 +88,9 @@ static upw_status append_key(const converter *key, upw_builder *to, const char *
         cells = parts->cells;
     }
     if (key->child_count > 1 && parts->count != key->child_count) {
-        error_set(err, UPW_INVALID, "expected a value for each of ");
+        set_error(err, UPW_INVALID, "expected a value for each of ");
         for (size_t i = 0; i < key->child_count; i++)
-            error_suffix(err, "%s%s", i ? "," : "", key->children[i].name.data);
+            extend_error(err, "%s%s", i ? "," : "", key->children[i].name.data);
         return UPW_INVALID;
     }
     for (size_t i = 0; i < key->child_count; i++)
@@ -113,7 +113,7 @@ upw_status parse_keys(invocation *call, upw_batch **out, upw_error *err) {
     for (size_t i = 1; rc == UPW_OK && i < call->operands.count; i++) {
         const char *written = call->operands.items[i];
         rc = append_key(&key, builder, written, &parts, err);
-        if (rc != UPW_OK) error_prefix(err, "key '%s': ", excerpt(span_of(written)).text);
+        if (rc != UPW_OK) prefix_error(err, "key '%s': ", excerpt(span_of(written)).text);
     }
     if (rc == UPW_OK) rc = upw_builder_finish(builder, out, err);
     upw_builder_free(builder);
@@ -176,7 +176,7 @@ upw_status conclude_load(const load *l, const char *verb, double started, upw_st
                          upw_error *err) {
     if (l->skipped) warn("skipped %s in all", counted(l->skipped, "bad row").text);
     if (rc != UPW_OK) {
-        if (l->rows) error_suffix(err, "; %s committed before that", counted(l->rows, "row").text);
+        if (l->rows) extend_error(err, "; %s committed before that", counted(l->rows, "row").text);
     } else if (l->action == LOAD_MERGE) {
         summarize("Of %s, inserted %s and updated %s.", counted(l->rows, "row").text,
                   grouped(l->inserted).text, grouped(l->updated).text);

@@ -65,7 +65,7 @@ static upw_status read_row_operation(const arrow_input *a, piece *all, size_t ro
     span text =
         word.kind == UPW_TEXT ? (span){word.as.bytes.data, word.as.bytes.size} : span_of("");
     upw_status rc = read_operation(text, &all->deletes[row], err);
-    if (rc != UPW_OK) error_prefix(err, "row %" PRIu64 ": ", all->lines[row]);
+    if (rc != UPW_OK) prefix_error(err, "row %" PRIu64 ": ", all->lines[row]);
     return rc;
 }
 

@@ -35,7 +35,7 @@ __attribute__((cold)) static upw_status refuse(const converter *c, span text, co
                                                upw_error *err) {
     char *type;
     TRY(upw_field_type_text(c->field, &type, err));
-    error_set(err, UPW_INVALID, "'%s' is not a value of type %s%s", excerpt(text).text, type,
+    set_error(err, UPW_INVALID, "'%s' is not a value of type %s%s", excerpt(text).text, type,
               advice);
     upw_free(type);
     return UPW_INVALID;
@@ -226,7 +226,7 @@ static upw_status convert_string(const converter *c, upw_builder *to, const cell
     if (value->kind == CELL_LITERAL && !c->inferred && is_one_of(value->text, "true|false"))
         return refuse(c, value->text, ", for it has no quotes", err);
     upw_status rc = append_text(to, value->text, err);
-    if (rc == UPW_INVALID) error_suffix(err, " (--encoding names the file's encoding)");
+    if (rc == UPW_INVALID) extend_error(err, " (--encoding names the file's encoding)");
     return rc;
 }
 
@@ -317,13 +317,13 @@ static upw_status convert_members(const converter *c, upw_builder *to, json_scan
             continue;
         }
         if (index == NO_COLUMN) {
-            error_set(err, UPW_INVALID, "there is no field '%s'", excerpt(name).text);
+            set_error(err, UPW_INVALID, "there is no field '%s'", excerpt(name).text);
             suggest_column(c->field, name, err);
             return UPW_INVALID;
         }
         upw_status rc = convert_json(&c->children[index], upw_builder_child(to, index), j, err);
         if (rc != UPW_OK && !names_column(err))
-            error_prefix(err, "field '%s': ", c->children[index].name.data);
+            prefix_error(err, "field '%s': ", c->children[index].name.data);
         TRY(rc);
     }
 }

@@ -249,10 +249,10 @@ static upw_status refuse_headless(const detection *d, const outline *first, upw_
                        "this is a row of values where the columns' names belong; pass "
                        "--no-header, or --header-line %" PRIu64 " if these are the names",
                        first->line);
-    error_set(err, UPW_INVALID, "the header '%s' names no column of the table",
+    set_error(err, UPW_INVALID, "the header '%s' names no column of the table",
               excerpt(start).text);
     suggest_column(d->columns, start, err);
-    error_suffix(err, "; if the file has no header, pass --no-header");
+    extend_error(err, "; if the file has no header, pass --no-header");
     return UPW_INVALID;
 }
 
@@ -277,7 +277,9 @@ static upw_status read_header(detection *d, const sample *s, dialect *out, upw_e
     const outline *header = &s->records[index];
     bool headless = d->columns ? header->matches == 0 && header->width <= SAMPLE_RECORDS
                                : header->filled && header->values == header->filled;
-    if (options->no_header || (headless && options->keys_only)) {
+    /* In a bare list of keys, one that spells the column's name is still a key. */
+    bool bare_keys = options->keys_only && (headless || (index && header->width == 1));
+    if (options->no_header || bare_keys) {
         name_by_position(d, s->records[0].width, out);
         return UPW_OK;
     }
@@ -288,7 +290,7 @@ static upw_status read_header(detection *d, const sample *s, dialect *out, upw_e
         headless && header->width && !options->header_line && is_sound_text(header->text)
             ? refuse_headless(d, header, err)
             : take_names(d, header, out, err);
-    if (rc != UPW_OK) error_prefix(err, "line %" PRIu64 ": ", header->line);
+    if (rc != UPW_OK) prefix_error(err, "line %" PRIu64 ": ", header->line);
     study_rows(d, s, index + 1, out);
     return rc;
 }
@@ -361,10 +363,11 @@ upw_status dialect_split(const dialect *d, span row, csv_fields *out, upw_error 
         return UPW_OK;
     }
     if (out->count < width || has_extra_text(out, width))
-        return INVALID(err, "the row has %s, but the %s has %zu%s",
-                       counted(out->count, "field").text, d->header_line ? "header" : "table",
-                       width,
-                       out->count > width ? "; a value that holds the delimiter needs quotes" : "");
+        return INVALID(
+            err, "the row has %s, but the %s has %zu%s", counted(out->count, "field").text,
+            d->header_line ? "header" : "table", width,
+            out->count > width ? " (quote a value that holds the delimiter, or see --header-line)"
+                               : "");
     if (d->numbered && out->cells[0].text.size && is_letter(out->cells[0].text.data[0]) &&
         is_one_of(out->cells[0].text, "total|totals|total:|grand total|subtotal|sum"))
         return INVALID(err, "this looks like a row of totals; --skip-bad-rows leaves it out");

@@ -36,7 +36,7 @@ static upw_status name_file(const feed *f, upw_status rc, upw_error *err) {
     if (rc == UPW_OK || rc == UPW_CANCELLED) return rc;
     span message = span_of(err->message);
     bool placed = span_starts(message, "line ") || span_starts(message, "row ");
-    error_prefix(err, placed ? "%s, " : "%s: ", feed_name(f));
+    prefix_error(err, placed ? "%s, " : "%s: ", feed_name(f));
     return rc;
 }
 
@@ -234,7 +234,7 @@ upw_status feed_restart(feed *f, upw_error *err) {
 }
 
 void feed_locate(const feed *f, uint64_t line, upw_error *err) {
-    error_prefix(err, "%s, %s %" PRIu64 "%s", feed_name(f), f->is_arrow ? "row" : "line", line,
+    prefix_error(err, "%s, %s %" PRIu64 "%s", feed_name(f), f->is_arrow ? "row" : "line", line,
                  names_column(err) ? ", " : ": ");
 }
 

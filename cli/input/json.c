@@ -102,6 +102,7 @@ upw_status json_enter(json_scanner *j, upw_error *err) {
 
 static inline upw_status advance(json_scanner *j, char close, bool *more, upw_error *err) {
     const char *before = j->at;
+    *more = false;
     char c = json_peek(j);
     if (!j->opened && c == ',') {
         j->at++;

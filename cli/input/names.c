@@ -61,13 +61,13 @@ void suggest_column(const upw_field *parent, span name, upw_error *err) {
     suggestion nearest = {name};
     for (size_t i = 0; i < count; i++) suggestion_offer(&nearest, child_name(parent, i));
     if (nearest.best) {
-        error_suffix(err, " (did you mean '%s'?)", nearest.best);
+        extend_error(err, " (did you mean '%s'?)", nearest.best);
         return;
     }
-    error_suffix(err, " (the columns are");
+    extend_error(err, " (the columns are");
     for (size_t i = 0; i < MIN(count, MOST_LISTED); i++)
-        error_suffix(err, "%s %s", i ? "," : "", excerpt(span_of(child_name(parent, i))).text);
-    error_suffix(err, "%s)", count > MOST_LISTED ? ", ..." : "");
+        extend_error(err, "%s %s", i ? "," : "", excerpt(span_of(child_name(parent, i))).text);
+    extend_error(err, "%s)", count > MOST_LISTED ? ", ..." : "");
 }
 
 bool names_column(const upw_error *err) {
@@ -77,7 +77,7 @@ bool names_column(const upw_error *err) {
 upw_status require_column(const upw_field *parent, const char *name, size_t *out, upw_error *err) {
     *out = find_column(parent, span_of(name));
     if (*out != NO_COLUMN) return UPW_OK;
-    error_set(err, UPW_INVALID, "there is no column '%s'", name);
+    set_error(err, UPW_INVALID, "there is no column '%s'", name);
     suggest_column(parent, span_of(name), err);
     return UPW_INVALID;
 }

@@ -31,9 +31,9 @@ static upw_status resolve(const parse_plan *plan, span name, size_t likely, size
                ? OPERATION
                : converter_find(&plan->row, name, likely);
     if (*out != NO_COLUMN || options->ignore_unknown_columns) return UPW_OK;
-    error_set(err, UPW_INVALID, "the table has no column '%s'", excerpt(name).text);
+    set_error(err, UPW_INVALID, "the table has no column '%s'", excerpt(name).text);
     suggest_column(plan->row.field, name, err);
-    error_suffix(err, "; add it with `upwell alter`, or pass --ignore-unknown-columns");
+    extend_error(err, "; add it with `upwell alter`, or pass --ignore-unknown-columns");
     return UPW_INVALID;
 }
 
@@ -73,7 +73,7 @@ upw_status parse_plan_init(parse_plan *plan, const upw_schema *schema, const dia
     plan->targets = allocate(d->names.count, sizeof *plan->targets);
     bool *given = allocate(plan->row.child_count, sizeof *given);
     upw_status rc = match_header(plan, given, err);
-    if (rc != UPW_OK && d->header_line) error_prefix(err, "line %" PRIu64 ": ", d->header_line);
+    if (rc != UPW_OK && d->header_line) prefix_error(err, "line %" PRIu64 ": ", d->header_line);
     free(given);
     return rc;
 }
@@ -174,8 +174,8 @@ static upw_status parse_row(parser *p, span text, uint64_t line, upw_error *err)
 
 static void locate(const parser *p, upw_error *err) {
     if (p->failed_column != NO_COLUMN && !names_column(err))
-        error_prefix(err, "column '%s': ", p->plan->row.children[p->failed_column].name.data);
-    error_prefix(err, "line %" PRIu64 "%s", p->failed_line, names_column(err) ? ", " : ": ");
+        prefix_error(err, "column '%s': ", p->plan->row.children[p->failed_column].name.data);
+    prefix_error(err, "line %" PRIu64 "%s", p->failed_line, names_column(err) ? ", " : ": ");
 }
 
 static upw_status cut_runs(const parser *p, piece_queue *out, upw_error *err) {
