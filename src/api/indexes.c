@@ -1,0 +1,197 @@
+/* Declaring, dropping and listing indexes. */
+#include "lsm/indexes.h"
+
+#include "api/arguments.h"
+#include "api/handles.h"
+#include "api/options.h"
+#include "arrow/utf8.h"
+#include "base/json.h"
+#include "lsm/table.h"
+#include "query/plan.h"
+
+enum { MOST_NAME_BYTES = 512 };
+
+/* The config entries of one commit, which own their text. */
+typedef VEC(setting) config_edit;
+
+static void config_edit_clear(config_edit *edit) {
+    for (size_t i = 0; i < edit->count; i++) {
+        mem_free((char *)edit->at[i].key);
+        mem_free((char *)edit->at[i].value);
+    }
+    mem_free(edit->at);
+    *edit = (config_edit){0};
+}
+
+/* Without `def` it removes the index. */
+static upw_status config_edit_add(config_edit *edit, const catalog *c, const char *name,
+                                  const index_def *def, upw_error *err) {
+    TRY(VEC_RESERVE(*edit, 1, err));
+    setting *entry = &edit->at[edit->count++];
+    *entry = (setting){.key = mem_format(INDEX_CONFIG_PREFIX "%s", name)};
+    if (!entry->key) return FAIL_MEMORY(err);
+    char *value = NULL;
+    if (def) TRY(index_def_encode(def, catalog_column(c, def->column), &value, err));
+    entry->value = value;
+    return UPW_OK;
+}
+
+static change config_change(const config_edit *edit) {
+    return (change){.kind = CHANGE_CONFIG, .config = edit->at, .config_count = edit->count};
+}
+
+/* ---- Creating ---- */
+
+typedef struct creation {
+    upw_index asked;
+    char *name;
+    config_edit edit;
+} creation;
+
+static upw_status define(const upw_index *asked, const catalog *c, index_def *def, upw_error *err) {
+    *def = (index_def){.type = asked->type,
+                       .vector = {asked->metric, asked->m, asked->ef_construction},
+                       .text = {.keep_case = asked->keep_case,
+                                .keep_accents = asked->keep_accents,
+                                .drop_stop_words = asked->remove_stop_words}};
+    TRY(resolve_column(c, asked->column, &def->column, err));
+    if (asked->language) TRY(text_options_set_language(&def->text, asked->language, err));
+    TRY(index_def_complete(def, catalog_column(c, def->column), err));
+    if (def->type != UPW_INDEX_VECTOR && (asked->metric || asked->m || asked->ef_construction))
+        return FAIL(err, UPW_INVALID,
+                    "metric, m and ef_construction belong to a vector index, not a %s index",
+                    index_type_name(def->type));
+    if (def->type != UPW_INDEX_TEXT &&
+        (asked->language || asked->keep_case || asked->keep_accents || asked->remove_stop_words))
+        return FAIL(err, UPW_INVALID,
+                    "language, remove_stop_words, keep_case and keep_accents belong to a text "
+                    "index, not a %s index",
+                    index_type_name(def->type));
+    return UPW_OK;
+}
+
+/* The default name gets the type in it where a different index has the plain one already. */
+static upw_status choose_name(creation *cr, const catalog *c, const index_def *def,
+                              upw_error *err) {
+    const char *given = cr->asked.name, *column_name = catalog_column(c, def->column)->name;
+    if (given &&
+        (!given[0] || strlen(given) > MOST_NAME_BYTES || !utf8_is_valid(slice_of_text(given))))
+        return FAIL(err, UPW_INVALID, "an index's name must be from 1 to %d bytes of UTF-8",
+                    MOST_NAME_BYTES);
+    mem_free(cr->name);
+    cr->name = given ? mem_strdup(given) : mem_format("%s_idx", column_name);
+    const index_def *other = cr->name && !given ? index_defs_named(&c->indexes, cr->name) : NULL;
+    if (other && (other->type != def->type || other->column != def->column)) {
+        mem_free(cr->name);
+        cr->name = mem_format("%s_%s_idx", column_name, index_type_name(def->type));
+    }
+    return cr->name ? UPW_OK : FAIL_MEMORY(err);
+}
+
+static upw_status plan_creation(void *context, const snapshot *s, base_edit *edit, change *c,
+                                bool *skip, upw_error *err) {
+    (void)edit;
+    creation *cr = context;
+    const catalog *cat = s->catalog;
+    index_def def;
+    TRY(define(&cr->asked, cat, &def, err));
+    TRY(choose_name(cr, cat, &def, err));
+    const index_def *namesake = index_defs_named(&cat->indexes, cr->name);
+    const index_def *rival = index_defs_find(&cat->indexes, def.type, def.column);
+    const index_def *existing = rival ? rival : namesake;
+    if (existing && !cr->asked.replace)
+        return FAIL(err, UPW_EXISTS,
+                    "column '%s' already has the %s index '%s'; replace it or drop it first",
+                    catalog_column(cat, existing->column)->name, index_type_name(existing->type),
+                    existing->name);
+    *skip = rival && rival == namesake && rival->fingerprint == def.fingerprint;
+    config_edit_clear(&cr->edit);
+    if (rival && rival != namesake) TRY(config_edit_add(&cr->edit, cat, rival->name, NULL, err));
+    TRY(config_edit_add(&cr->edit, cat, cr->name, &def, err));
+    *c = config_change(&cr->edit);
+    return UPW_OK;
+}
+
+static upw_status build(table *t, const creation *cr, upw_error *err) {
+    snapshot *s;
+    TRY(table_snapshot(t, &s, err));
+    /* Someone else may have dropped it already. */
+    const index_def *def = index_defs_named(&s->catalog->indexes, cr->name);
+    upw_status rc =
+        def ? indexes_build(s, def, table_options(t)->threads, cr->asked.progress, err) : UPW_OK;
+    if (rc != UPW_OK)
+        error_append(err, "; index '%s' is declared, and maintenance will build the rest of it",
+                     cr->name);
+    snapshot_unref(s);
+    return rc;
+}
+
+upw_status upw_create_index(upw_table *t, const upw_index *index, upw_error *err) {
+    REQUIRE(index, err);
+    TRY(check_table(t, FOR_WRITING, err));
+    creation cr = {0};
+    TRY(OPTIONS_READ(index, cr.asked, err));
+    upw_status rc = table_commit(t, 0, plan_creation, &cr, NULL, err);
+    if (rc == UPW_OK) rc = build(t, &cr, err);
+    config_edit_clear(&cr.edit);
+    mem_free(cr.name);
+    return rc;
+}
+
+/* ---- Dropping and listing ---- */
+
+typedef struct removal {
+    const char *name;
+    config_edit edit;
+} removal;
+
+static upw_status plan_removal(void *context, const snapshot *s, base_edit *edit, change *c,
+                               bool *skip, upw_error *err) {
+    (void)edit;
+    removal *r = context;
+    const index_defs *defs = &s->catalog->indexes;
+    if (!index_defs_named(defs, r->name)) {
+        error_set(err, UPW_NOT_FOUND, "there is no index named '%s'", r->name);
+        for (size_t i = 0; i < defs->count; i++)
+            error_append(err, "%s '%s'", i ? "," : "; the table has", defs->at[i].name);
+        return UPW_NOT_FOUND;
+    }
+    config_edit_clear(&r->edit);
+    TRY(config_edit_add(&r->edit, s->catalog, r->name, NULL, err));
+    *c = config_change(&r->edit);
+    *skip = false;
+    return UPW_OK;
+}
+
+upw_status upw_drop_index(upw_table *t, const char *name, upw_error *err) {
+    REQUIRE(name, err);
+    TRY(check_table(t, FOR_WRITING, err));
+    removal r = {.name = name};
+    upw_status rc = table_commit(t, 0, plan_removal, &r, NULL, err);
+    config_edit_clear(&r.edit);
+    return rc;
+}
+
+static json_t *list_json(const catalog *c) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < c->indexes.count; i++) {
+        const index_def *def = &c->indexes.at[i];
+        json_t *object =
+            json_pack("{ss ss ss}", "name", def->name, "type", index_type_name(def->type), "column",
+                      catalog_column(c, def->column)->name);
+        if (json_array_append_new(list, object) == 0 && index_def_describe(def, object)) continue;
+        json_decref(list);
+        return NULL;
+    }
+    return list;
+}
+
+upw_status upw_list_indexes(upw_table *t, char **json, upw_error *err) {
+    REQUIRE(json, err);
+    TRY(check_table(t, FOR_READING, err));
+    snapshot *s;
+    TRY(table_snapshot(t, &s, err));
+    upw_status rc = json_to_text(list_json(s->catalog), json, err);
+    snapshot_unref(s);
+    return rc;
+}

@@ -1,0 +1,146 @@
+#include "query/cursor.h"
+
+#include "query/search.h"
+#include "query/sorter.h"
+
+/* Of the pieces that are read only to filter or order them. */
+enum { PIECE_ROWS = 16384 };
+
+static row_piece listed_piece(const row_refs *rows, size_t start, size_t most) {
+    return (row_piece){.refs = rows->at + start, .count = MIN(most, rows->count - start)};
+}
+
+static upw_status postfilter(const plan *p, row_refs *rows, upw_error *err) {
+    upw_status rc;
+    operand condition_value = {.computed = p->postfilter};
+    projector pr;
+    size_t kept = 0;
+    CHECK(projector_init(&pr, p, &condition_value, 1, err));
+    for (size_t start = 0; start < rows->count; start += PIECE_ROWS) {
+        row_piece piece = listed_piece(rows, start, PIECE_ROWS);
+        array *batch;
+        CHECK(projector_read(&pr, &piece, &batch, err));
+        const array *truth = batch->children[0];
+        for (size_t i = 0; i < piece.count; i++)
+            if (!array_is_null(truth, i) && bit_get(truth->values, i))
+                rows->at[kept++] = piece.refs[i];
+        array_unref(batch);
+    }
+    rows->count = kept;
+done:
+    projector_free(&pr);
+    return rc;
+}
+
+/* The next rows to fetch, from the stream or the list. */
+static upw_status peek(query_cursor *c, size_t most, row_piece *out, upw_error *err) {
+    if (c->stream.scan) return row_stream_peek(&c->stream, most, out, err);
+    *out = c->next_row < c->rows.count ? listed_piece(&c->rows, c->next_row, most) : (row_piece){0};
+    return UPW_OK;
+}
+
+static void consume(query_cursor *c, const row_piece *piece) {
+    if (c->stream.scan)
+        row_stream_consume(&c->stream, piece);
+    else
+        c->next_row += piece->count;
+}
+
+/* Replaces all the cursor's rows with the first `keep` of them in the plan's order. */
+static upw_status put_in_order(query_cursor *c, uint64_t keep, upw_error *err) {
+    upw_status rc;
+    projector pr;
+    sorter *so = NULL;
+    CHECK(projector_init(&pr, &c->plan, c->plan.order.at, c->plan.order.count, err));
+    CHECK(sorter_new(&c->plan, keep, &so, err));
+    for (;;) {
+        row_piece piece;
+        array *values;
+        CHECK(peek(c, PIECE_ROWS, &piece, err));
+        if (piece.count == 0) break;
+        CHECK(projector_read(&pr, &piece, &values, err));
+        rc = sorter_add(so, &piece, values, err);
+        array_unref(values);
+        if (rc != UPW_OK) goto done;
+        consume(c, &piece);
+    }
+    CHECK(sorter_finish(so, &c->rows, err));
+    row_stream_free(&c->stream);
+    c->next_row = 0;
+done:
+    sorter_free(so);
+    projector_free(&pr);
+    return rc;
+}
+
+/* Finds the rows, or starts the stream that will. Unless `ordered`, any order will do. */
+static upw_status start(query_cursor *c, const query_context *context, const upw_query *query,
+                        bool ordered, upw_error *err) {
+    const plan *p = &c->plan;
+    TRY(plan_init(&c->plan, context->snapshot, query, context->clock, err));
+    ordered = ordered && p->order.count && p->limit;
+    if (query->near || query->text) {
+        TRY(search_run(p, query, context->threads, context->traces, &c->rows, err));
+        if (p->postfilter) TRY(postfilter(p, &c->rows, err));
+        return ordered ? put_in_order(c, UINT64_MAX, err) : UPW_OK;
+    }
+    TRY(row_stream_init(&c->stream, p->snapshot, p->filter, ordered ? 0 : p->offset,
+                        ordered ? UINT64_MAX : p->limit, context->traces, err));
+    if (!ordered) return UPW_OK;
+    TRY(put_in_order(c, plan_page_end(p), err));
+    c->next_row = MIN(p->offset, c->rows.count);
+    return UPW_OK;
+}
+
+static void release(query_cursor *c) {
+    projector_free(&c->outputs);
+    row_stream_free(&c->stream);
+    mem_free(c->rows.at);
+    plan_free(&c->plan);
+}
+
+upw_status query_run(const query_context *context, const upw_query *query, query_cursor **out,
+                     upw_error *err) {
+    upw_status rc;
+    query_cursor *c;
+    TRY(NEW(c, 1, err));
+    CHECK(start(c, context, query, true, err));
+    CHECK(projector_init(&c->outputs, &c->plan, c->plan.outputs.at, c->plan.outputs.count, err));
+    *out = c;
+    c = NULL;
+done:
+    query_cursor_free(c);
+    return rc;
+}
+
+upw_status query_count(const query_context *context, const upw_query *query, uint64_t *out,
+                       upw_error *err) {
+    upw_status rc;
+    query_cursor c = {0};
+    CHECK(start(&c, context, query, false, err));
+    if (c.stream.scan)
+        rc = row_stream_count(&c.stream, out, err);
+    else
+        *out = c.rows.count;
+done:
+    release(&c);
+    return rc;
+}
+
+upw_status query_next(query_cursor *c, array **out, upw_error *err) {
+    row_piece piece;
+    TRY(peek(c, c->plan.batch_rows, &piece, err));
+    if (piece.count == 0) {
+        *out = NULL;
+        return UPW_OK;
+    }
+    TRY(projector_read(&c->outputs, &piece, out, err));
+    consume(c, &piece);
+    return UPW_OK;
+}
+
+void query_cursor_free(query_cursor *c) {
+    if (!c) return;
+    release(c);
+    mem_free(c);
+}

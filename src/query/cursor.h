@@ -1,0 +1,38 @@
+/* Runs a query over a snapshot. A plain scan finds its rows as they are asked for; a search or an
+ * ordered scan finds them all at the start, and fetches only their columns later. */
+#ifndef UPW_QUERY_CURSOR_H
+#define UPW_QUERY_CURSOR_H
+
+#include "query/projector.h"
+#include "query/stream.h"
+
+typedef struct upw_cursor {
+    plan plan;
+    projector outputs;
+    row_stream stream; /* A plain scan's; zeroed otherwise. */
+    row_refs rows;
+    size_t next_row;
+    upw_error failure; /* The first, which every later public call repeats. */
+} query_cursor;
+
+/* What a query runs in. */
+typedef struct query_context {
+    const snapshot *snapshot;
+    env *clock;
+    unsigned threads;
+    view_trace *traces; /* NULL, or a zeroed one for each view, which must outlive the cursor. */
+} query_context;
+
+/* The query and the structs that it points to are whole, and need not outlive the call. */
+STATUS query_run(const query_context *context, const upw_query *query, query_cursor **out,
+                 upw_error *err);
+STATUS query_count(const query_context *context, const upw_query *query, uint64_t *out,
+                   upw_error *err);
+STATUS query_explain(const query_context *context, const upw_query *query, char **json,
+                     upw_error *err);
+
+/* `*out` is NULL at the end. */
+STATUS query_next(query_cursor *c, array **out, upw_error *err);
+void query_cursor_free(query_cursor *c);
+
+#endif

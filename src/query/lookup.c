@@ -1,0 +1,234 @@
+#include "query/lookup.h"
+
+#include <stdlib.h>
+
+#include "arrow/conform.h"
+#include "arrow/utf8.h"
+#include "arrow/value.h"
+#include "query/plan.h"
+
+upw_status column_choice_init(column_choice *choice, const catalog *c, const char *const *names,
+                              size_t count, upw_error *err) {
+    *choice = (column_choice){.schema = c->schema};
+    if (count == 0) return UPW_OK;
+    schema *chosen;
+    TRY(require_list(names, count, "select", err));
+    choice->schema = NULL;
+    TRY(ALLOC(choice->positions, count, err));
+    TRY(result_schema_new(c, &chosen, err));
+    choice->schema = chosen;
+    for (size_t i = 0; i < count; i++) {
+        TRY(resolve_column(c, names[i], &choice->positions[i], err));
+        TRY(result_schema_add(chosen, catalog_column(c, choice->positions[i]), NULL, err));
+    }
+    return UPW_OK;
+}
+
+void column_choice_free(column_choice *choice) {
+    if (!choice->positions) return;
+    schema_unref(choice->schema);
+    mem_free(choice->positions);
+}
+
+upw_status column_choice_gather(const column_choice *choice, const snapshot *s,
+                                const row_refs *rows, array **out, upw_error *err) {
+    size_t count = choice->schema->root.child_count;
+    upw_status rc = UPW_OK;
+    array *batch;
+    TRY(array_new_struct(count, rows->count, &batch, err));
+    for (size_t i = 0; rc == UPW_OK && i < count; i++)
+        rc = rows_gather(s, choice->positions ? choice->positions[i] : i, rows->at, rows->count,
+                         &batch->children[i], err);
+    return array_conclude(batch, rc, out);
+}
+
+/* ---- By key ---- */
+
+static upw_status find_columns(const snapshot *s, array *const *columns, found_row *out,
+                               upw_error *err) {
+    keys k;
+    k.tags = NULL;
+    upw_status rc = keys_init(&k, (const array *const *)columns, s->catalog->key_count, err);
+    if (rc == UPW_OK) rc = snapshot_find(s, &k, out, err);
+    keys_free(&k);
+    return rc;
+}
+
+/* Makes the commonest keys into an array of one row without allocating. `room` holds the value or
+ * the offsets. */
+static bool key_in_place(const field *f, const upw_value *value, int32_t room[2], array *out) {
+    *out = (array){.type = f->type, .width = field_width(f), .length = 1};
+    refs_init(&out->refs);
+    if (value->kind == UPW_INT) {
+        int64_t integer = value->as.integer;
+        memcpy(room, &integer, sizeof integer);
+        out->values = room;
+        return f->type == TYPE_INT64 || (f->type == TYPE_UINT64 && integer >= 0) ||
+               (f->type == TYPE_INT32 && integer == (int32_t)integer);
+    }
+    if (value->kind != UPW_TEXT || f->type != TYPE_STRING) return false;
+    slice text = value_bytes(value);
+    if (!text.data || text.size > INT32_MAX || !utf8_is_valid(text)) return false;
+    room[0] = 0;
+    room[1] = (int32_t)text.size;
+    out->offsets = room;
+    out->values = text.data;
+    return true;
+}
+
+static upw_status key_array(const field *f, const upw_value *value, array **out, upw_error *err) {
+    builder b;
+    TRY(builder_init(&b, f, err));
+    upw_status rc = builder_conclude(&b, value_append(&b, value, err), out, err);
+    if (rc == UPW_INVALID) error_prefix(err, "key column '%s'", f->name);
+    return rc;
+}
+
+static upw_status find_converted(const snapshot *s, const upw_value *key, found_row *out,
+                                 upw_error *err) {
+    const catalog *c = s->catalog;
+    upw_status rc;
+    array *columns[UPW_MAX_KEY_COLUMNS] = {0};
+    for (size_t i = 0; i < c->key_count; i++)
+        CHECK(key_array(catalog_column(c, c->key[i]), &key[i], &columns[i], err));
+    rc = find_columns(s, columns, out, err);
+done:
+    for (size_t i = 0; i < c->key_count; i++) array_unref(columns[i]);
+    return rc;
+}
+
+upw_status lookup_key(const snapshot *s, const upw_value *key, size_t count, found_row *out,
+                      upw_error *err) {
+    const catalog *c = s->catalog;
+    TRY(catalog_require_key(c, err));
+    if (count != c->key_count)
+        return FAIL(err, UPW_INVALID, "the key has %zu column%s, but %zu value%s given",
+                    c->key_count, c->key_count == 1 ? "" : "s", count,
+                    count == 1 ? " was" : "s were");
+    _Alignas(8) int32_t room[2];
+    array single;
+    if (count == 1 && key_in_place(catalog_column(c, c->key[0]), key, room, &single))
+        return find_columns(s, (array *[]){&single}, out, err);
+    return find_converted(s, key, out, err);
+}
+
+static upw_status cast_key_column(const field *root, const array *batch, const field *key,
+                                  array **out, upw_error *err) {
+    size_t at;
+    if (field_resolve_child(root, key->name, &at, NULL) != UPW_OK)
+        return FAIL(err, UPW_INVALID, "the keys lack the key column '%s'", key->name);
+    return array_cast(&root->children[at], batch->children[at], key, out, err);
+}
+
+upw_status lookup_keys(const snapshot *s, const field *root, const array *batch,
+                       upw_key_state *states, row_refs *out, upw_error *err) {
+    const catalog *c = s->catalog;
+    upw_status rc;
+    array *columns[UPW_MAX_KEY_COLUMNS] = {0};
+    found_row *found = NULL;
+    CHECK(catalog_require_key(c, err));
+    for (size_t i = 0; i < c->key_count; i++)
+        CHECK(cast_key_column(root, batch, catalog_column(c, c->key[i]), &columns[i], err));
+    CHECK(ALLOC(found, batch->length, err));
+    CHECK(VEC_RESERVE(*out, batch->length, err));
+    if (batch->length) CHECK(find_columns(s, columns, found, err));
+    for (size_t i = 0; i < batch->length; i++) {
+        if (states) states[i] = found[i].state;
+        if (found[i].state == UPW_KEY_LIVE)
+            out->at[out->count++] = (row_ref){.view = found[i].view, .row = found[i].row};
+    }
+done:
+    mem_free(found);
+    for (size_t i = 0; i < c->key_count; i++) array_unref(columns[i]);
+    return rc;
+}
+
+/* ---- By place in the base table ---- */
+
+typedef struct request {
+    uint64_t number;
+    size_t index;
+} request;
+
+static int compare_requests(const void *a, const void *b) {
+    uint64_t first = ((const request *)a)->number, second = ((const request *)b)->number;
+    return (first > second) - (first < second);
+}
+
+/* Finds the rows of requests that are sorted by number, each into `refs[index]`. */
+typedef void locator(const snapshot *s, const request *sorted, size_t count, row_ref *refs);
+
+static upw_status locate(const snapshot *s, const uint64_t *numbers, size_t count, locator *find,
+                         row_refs *out, upw_error *err) {
+    request *sorted;
+    TRY(VEC_RESERVE(*out, count, err));
+    TRY(ALLOC(sorted, count, err));
+    row_ref *refs = out->at + out->count;
+    for (size_t i = 0; i < count; i++) {
+        sorted[i] = (request){numbers[i], i};
+        refs[i] = (row_ref){.view = UINT32_MAX};
+    }
+    qsort(sorted, count, sizeof *sorted, compare_requests);
+    find(s, sorted, count, refs);
+    for (size_t i = 0; i < count; i++)
+        if (refs[i].view != UINT32_MAX) out->at[out->count++] = refs[i];
+    mem_free(sorted);
+    return UPW_OK;
+}
+
+static void locate_row_ids(const snapshot *s, const request *sorted, size_t count, row_ref *refs) {
+    uint32_t at = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t fragment_id = sorted[i].number >> 32;
+        uint32_t row = (uint32_t)sorted[i].number;
+        if (i == 0 || fragment_id != sorted[i - 1].number >> 32)
+            for (at = 0; at < s->base_count && s->views.at[at].segment->number != fragment_id;)
+                at++;
+        if (at == s->base_count) continue;
+        const view *v = &s->views.at[at];
+        if (row < v->rows && !row_set_has(v->dead, row))
+            refs[sorted[i].index] = (row_ref){.view = at, .row = row};
+    }
+}
+
+/* Counts live rows through a view, a word at a time. */
+typedef struct live_walk {
+    size_t word;
+    uint64_t before; /* Live rows in the earlier words. */
+} live_walk;
+
+/* The live row that has `rank` others before it. There must be one, and ranks must not fall. */
+static uint32_t walk_to_rank(const view *v, live_walk *w, uint64_t rank) {
+    if (!v->dead) return (uint32_t)rank;
+    for (;; w->word++) {
+        uint64_t live = ~v->dead->words[w->word], count = (uint64_t)__builtin_popcountll(live);
+        if (rank < w->before + count) {
+            for (uint64_t skipped = w->before; skipped < rank; skipped++) live &= live - 1;
+            return (uint32_t)(w->word * 64 + (size_t)__builtin_ctzll(live));
+        }
+        w->before += count;
+    }
+}
+
+static void locate_offsets(const snapshot *s, const request *sorted, size_t count, row_ref *refs) {
+    size_t i = 0;
+    uint64_t first = 0;
+    for (uint32_t at = 0; at < s->base_count; at++) {
+        const view *v = &s->views.at[at];
+        live_walk walk = {0};
+        for (; i < count && sorted[i].number < first + view_live_rows(v); i++)
+            refs[sorted[i].index] =
+                (row_ref){.view = at, .row = walk_to_rank(v, &walk, sorted[i].number - first)};
+        first += view_live_rows(v);
+    }
+}
+
+upw_status lookup_row_ids(const snapshot *s, const uint64_t *ids, size_t count, row_refs *out,
+                          upw_error *err) {
+    return locate(s, ids, count, locate_row_ids, out, err);
+}
+
+upw_status lookup_offsets(const snapshot *s, const uint64_t *offsets, size_t count, row_refs *out,
+                          upw_error *err) {
+    return locate(s, offsets, count, locate_offsets, out, err);
+}

@@ -1,0 +1,33 @@
+/* Fetching rows by key, row id or offset. */
+#ifndef UPW_QUERY_LOOKUP_H
+#define UPW_QUERY_LOOKUP_H
+
+#include "query/rows.h"
+
+/* The columns that a lookup gives. Zeroed is safe to free. */
+typedef struct column_choice {
+    const schema *schema;
+    size_t *positions; /* NULL for all, and then `schema` is borrowed from the catalog. */
+} column_choice;
+
+/* No names choose all. */
+STATUS column_choice_init(column_choice *choice, const catalog *c, const char *const *names,
+                          size_t count, upw_error *err);
+void column_choice_free(column_choice *choice);
+STATUS column_choice_gather(const column_choice *choice, const snapshot *s, const row_refs *rows,
+                            array **out, upw_error *err);
+
+STATUS lookup_key(const snapshot *s, const upw_value *key, size_t count, found_row *out,
+                  upw_error *err);
+
+/* These append the live rows in the order asked, and leave out what names none. */
+
+/* `batch` has the key's columns, among any others. `states` may be NULL. */
+STATUS lookup_keys(const snapshot *s, const field *root, const array *batch, upw_key_state *states,
+                   row_refs *out, upw_error *err);
+STATUS lookup_row_ids(const snapshot *s, const uint64_t *ids, size_t count, row_refs *out,
+                      upw_error *err);
+STATUS lookup_offsets(const snapshot *s, const uint64_t *offsets, size_t count, row_refs *out,
+                      upw_error *err);
+
+#endif

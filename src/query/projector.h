@@ -1,0 +1,31 @@
+/* Works out a plan's operands for pieces of rows. */
+#ifndef UPW_QUERY_PROJECTOR_H
+#define UPW_QUERY_PROJECTOR_H
+
+#include "query/plan.h"
+
+/* Rows that a column gave in place, kept for the runs that follow. */
+typedef struct held_page {
+    array *rows;
+    uint32_t view, start;
+} held_page;
+
+/* Zeroed is safe to free. It borrows the plan and the operands. */
+typedef struct projector {
+    const plan *plan;
+    const operand *operands;
+    size_t operand_count;
+    size_t *needed; /* The inputs that they read. */
+    size_t needed_count;
+    array **inputs;   /* By number. */
+    held_page *pages; /* Likewise; made at the first run. */
+} projector;
+
+STATUS projector_init(projector *pr, const plan *p, const operand *list, size_t count,
+                      upw_error *err);
+/* A batch with a column for each operand. A run is shared rather than copied, and for that may be
+ * shortened to the end of a page. */
+STATUS projector_read(projector *pr, row_piece *piece, array **out, upw_error *err);
+void projector_free(projector *pr);
+
+#endif

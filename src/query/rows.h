@@ -1,0 +1,40 @@
+/* References to a snapshot's rows, and fetching what they refer to. */
+#ifndef UPW_QUERY_ROWS_H
+#define UPW_QUERY_ROWS_H
+
+#include "lsm/snapshot.h"
+
+typedef struct row_ref {
+    uint32_t view, row;
+    float score;    /* Hits of a search: the distance, score or relevance. */
+    uint32_t query; /* Which of several vectors found it. */
+} row_ref;
+typedef VEC(row_ref) row_refs;
+
+/* Some rows: those listed, or without a list a run of one view. */
+typedef struct row_piece {
+    const row_ref *refs;
+    uint32_t view, start;
+    size_t count;
+} row_piece;
+
+static inline row_ref piece_row(const row_piece *p, size_t i) {
+    return p->refs ? p->refs[i] : (row_ref){.view = p->view, .row = p->start + (uint32_t)i};
+}
+
+/* One column of the rows, copied. */
+STATUS rows_gather(const snapshot *s, size_t position, const row_ref *refs, size_t count,
+                   array **out, upw_error *err);
+/* A batch of one row. NULL `positions` stand for the first `count` columns. */
+STATUS row_fetch(const view *v, uint32_t row, const size_t *positions, size_t count, array **out,
+                 upw_error *err);
+
+/* A base row's `_rowid`. */
+static inline uint64_t row_id_of(const snapshot *s, row_ref ref) {
+    return s->views.at[ref.view].segment->number << 32 | ref.row;
+}
+
+/* Refuses `what`, which only the base table has, unless that is all that `tiers` reads. */
+STATUS require_base_tier(const catalog *c, upw_tiers tiers, const char *what, upw_error *err);
+
+#endif

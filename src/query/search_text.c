@@ -1,0 +1,107 @@
+#include "lsm/indexes.h"
+#include "query/search.h"
+
+enum { MOST_FUZZINESS = 2 };
+
+/* Zeroed is safe to free. */
+typedef struct matching {
+    index_defs defs; /* One for each column, without a name if none is declared. */
+    VEC(text_column) columns;
+    text_query *query;
+    text_segment *segments;
+    text_tiling *tilings; /* For each view, one for each column. */
+    VEC(built_index *) held;
+} matching;
+
+static void matching_free(matching *m) {
+    for (size_t i = 0; i < m->held.count; i++) built_index_unref(m->held.at[i]);
+    mem_free(m->held.at);
+    mem_free(m->tilings);
+    mem_free(m->segments);
+    text_query_free(m->query);
+    mem_free(m->columns.at);
+    mem_free(m->defs.at);
+}
+
+static upw_status add_column(matching *m, const catalog *c, size_t position, float boost,
+                             upw_error *err) {
+    const field *f = catalog_column(c, position);
+    if (!text_can_index(f))
+        return FAIL(err, UPW_INVALID,
+                    "column '%s' is %s, but a text search needs strings or lists of them", f->name,
+                    field_type_name(f).text);
+    if (index_defs_find(&m->defs, UPW_INDEX_TEXT, position))
+        return FAIL(err, UPW_INVALID, "column '%s' is named twice in the text search", f->name);
+    if (!(boost >= 0) || isinf(boost))
+        return FAIL(err, UPW_INVALID, "the boost of column '%s' must be finite and not negative",
+                    f->name);
+    const index_def *declared = index_defs_find(&c->indexes, UPW_INDEX_TEXT, position);
+    index_def def = declared ? *declared : (index_def){.type = UPW_INDEX_TEXT, .column = position};
+    if (!declared) TRY(index_def_complete(&def, f, err));
+    text_column described = {f->name, def.text, boost};
+    TRY(VEC_PUSH(m->defs, def, err));
+    return VEC_PUSH(m->columns, described, err);
+}
+
+static upw_status add_default_columns(matching *m, const catalog *c, upw_error *err) {
+    for (size_t i = 0; i < catalog_column_count(c); i++)
+        if (index_defs_find(&c->indexes, UPW_INDEX_TEXT, i)) TRY(add_column(m, c, i, 0, err));
+    if (m->defs.count) return UPW_OK;
+    for (size_t i = 0; i < catalog_column_count(c); i++)
+        if (type_is_string(catalog_column(c, i)->type)) TRY(add_column(m, c, i, 0, err));
+    if (m->defs.count) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "the table has no string column to search");
+}
+
+static upw_status parse(matching *m, const catalog *c, const upw_text_search *o, upw_error *err) {
+    if (!o->words) return FAIL(err, UPW_INVALID, "`words` is NULL");
+    if (o->fuzziness > MOST_FUZZINESS)
+        return FAIL(err, UPW_INVALID, "fuzziness is %u, but must be at most %d", o->fuzziness,
+                    MOST_FUZZINESS);
+    TRY(require_list(o->columns, o->column_count, "columns", err));
+    if (o->column_count == 0) TRY(add_default_columns(m, c, err));
+    for (size_t i = 0; i < o->column_count; i++) {
+        size_t position;
+        TRY(resolve_column(c, o->columns[i], &position, err));
+        TRY(add_column(m, c, position, o->boosts ? o->boosts[i] : 0, err));
+    }
+    text_query_options options = {o->match_all, o->literal, o->fuzziness};
+    return text_query_parse(slice_of_text(o->words), m->columns.at, m->columns.count, &options,
+                            &m->query, err);
+}
+
+static upw_status open_segments(matching *m, const search_scope *scope, unsigned threads,
+                                upw_error *err) {
+    size_t views = scope->snapshot->views.count, columns = m->defs.count;
+    TRY(ALLOC(m->segments, views, err));
+    TRY(NEW(m->tilings, views * columns, err));
+    TRY(VEC_RESERVE(m->held, views * columns, err));
+    for (size_t i = 0; i < views; i++) {
+        const view *v = &scope->snapshot->views.at[i];
+        text_tiling *tilings = m->tilings + i * columns;
+        m->segments[i] = (text_segment){scope->masks[i], tilings};
+        for (size_t c = 0; c < columns && view_live_rows(v); c++) {
+            built_index *index;
+            TRY(indexes_text(v, &m->defs.at[c], threads, &index, err));
+            if (!index) continue;
+            m->held.at[m->held.count++] = index;
+            tilings[c] = (text_tiling){index->parts, index->part_count};
+            if (scope->traces) scope->traces[i].text_parts += index->part_count;
+        }
+    }
+    return UPW_OK;
+}
+
+upw_status matches_find(const search_scope *scope, const upw_text_search *options, unsigned threads,
+                        top_hits *top, upw_error *err) {
+    upw_status rc;
+    matching m = {0};
+    CHECK(parse(&m, scope->snapshot->catalog, options, err));
+    if (top->k == 0) goto done;
+    CHECK(open_segments(&m, scope, threads, err));
+    CHECK(text_search(m.query, m.segments, scope->snapshot->views.count, TEXT_PRUNED, top, err));
+    top_hits_sort(top);
+done:
+    matching_free(&m);
+    return rc;
+}

@@ -1,0 +1,141 @@
+#include "lsm/indexes.h"
+#include "query/search.h"
+
+struct nearest {
+    const search_scope *scope;
+    const upw_vector_search *options;
+    vector_query query;
+    uint8_t *bits; /* Hamming: the query vector as bytes. */
+    vector_segment segments[];
+};
+
+static upw_status find_default_column(const catalog *c, size_t dimension, size_t *position,
+                                      upw_error *err) {
+    const field *match = NULL;
+    size_t vectors = 0;
+    for (size_t i = 0; i < catalog_column_count(c); i++) {
+        const field *f = catalog_column(c, i);
+        if (!field_is_vector(f)) continue;
+        vectors++;
+        if (!match) *position = i;
+        if ((size_t)f->size != dimension) continue;
+        if (match)
+            return FAIL(err, UPW_INVALID,
+                        "columns '%s' and '%s' both hold vectors of dimension %zu; name the one "
+                        "to search",
+                        match->name, f->name, dimension);
+        match = f;
+    }
+    /* With one vector column, the caller names it in a better message. */
+    if (match || vectors == 1) return UPW_OK;
+    if (vectors == 0) return FAIL(err, UPW_INVALID, "the table has no vector column to search");
+    return FAIL(err, UPW_INVALID, "no column holds vectors of the query's dimension, %zu",
+                dimension);
+}
+
+static upw_status check_options(const upw_vector_search *o, const field *f, upw_error *err) {
+    if ((size_t)f->size != o->dimension)
+        return FAIL(err, UPW_INVALID, "the query vector has dimension %zu, but column '%s' has %d",
+                    o->dimension, f->name, f->size);
+    if (!o->vectors) return FAIL(err, UPW_INVALID, "`vectors` is NULL");
+    if (o->vector_count > INT32_MAX)
+        return FAIL(err, UPW_LIMIT, "a search takes at most %d vectors", INT32_MAX);
+    if ((o->has_lower_bound && isnan(o->lower_bound)) ||
+        (o->has_upper_bound && isnan(o->upper_bound)))
+        return FAIL(err, UPW_INVALID, "a bound of the distance range is NaN");
+    return UPW_OK;
+}
+
+/* `def` is NULL if no index is to be used. */
+static upw_status open_segments(nearest *n, size_t position, const index_def *def, upw_error *err) {
+    const snapshot *s = n->scope->snapshot;
+    for (size_t i = 0; i < s->views.count; i++) {
+        vector_segment *into = &n->segments[i];
+        into->mask = n->scope->masks[i];
+        if (mask_admitted(&into->mask) == 0) continue;
+        TRY(view_column(&s->views.at[i], position, &into->vectors, err));
+        if (into->vectors->field->id == NO_FIELD_ID) into->vectors = NULL;
+        built_index *index = NULL;
+        if (def) TRY(indexes_find(&s->views.at[i], def, &index, err));
+        if (!index) continue;
+        into->index = vector_index_ref(index->vector);
+        if (n->scope->traces)
+            n->scope->traces[i].vector_indexed = MIN(index->rows, into->mask.rows);
+        built_index_unref(index);
+    }
+    return UPW_OK;
+}
+
+static upw_status prepare(nearest *n, upw_error *err) {
+    const upw_vector_search *o = n->options;
+    const catalog *c = n->scope->snapshot->catalog;
+    size_t position = 0;
+    TRY(o->column ? resolve_column(c, o->column, &position, err)
+                  : find_default_column(c, o->dimension, &position, err));
+    const index_def *def = index_defs_find(&c->indexes, UPW_INDEX_VECTOR, position);
+    n->query = (vector_query){.dimension = o->dimension,
+                              .metric = def && !o->metric ? def->vector.metric : o->metric,
+                              .has_lower = o->has_lower_bound,
+                              .has_upper = o->has_upper_bound,
+                              .lower = o->lower_bound,
+                              .upper = o->upper_bound,
+                              .exact = o->exact,
+                              .ef = o->ef,
+                              .refine_factor = o->refine_factor};
+    TRY(vector_metric_resolve(catalog_column(c, position), &n->query.metric, err));
+    TRY(check_options(o, catalog_column(c, position), err));
+    if (n->query.metric == UPW_METRIC_HAMMING) TRY(ALLOC(n->bits, o->dimension, err));
+    bool indexed = def && !o->exact && def->vector.metric == n->query.metric;
+    return open_segments(n, position, indexed ? def : NULL, err);
+}
+
+upw_status nearest_new(const search_scope *scope, const upw_vector_search *options, nearest **out,
+                       upw_error *err) {
+    nearest *n = mem_zalloc(1, sizeof *n + scope->snapshot->views.count * sizeof(vector_segment));
+    if (!n) return FAIL_MEMORY(err);
+    n->scope = scope;
+    n->options = options;
+    upw_status rc = prepare(n, err);
+    if (rc == UPW_OK)
+        *out = n;
+    else
+        nearest_free(n);
+    return rc;
+}
+
+void nearest_free(nearest *n) {
+    if (!n) return;
+    for (size_t i = 0; i < n->scope->snapshot->views.count; i++)
+        vector_index_unref(n->segments[i].index);
+    mem_free(n->bits);
+    mem_free(n);
+}
+
+static upw_status to_bytes(const float *values, size_t count, uint8_t *out, upw_error *err) {
+    for (size_t i = 0; i < count; i++) {
+        if (!(values[i] >= 0 && values[i] <= UINT8_MAX) || values[i] != floorf(values[i]))
+            return FAIL(err, UPW_INVALID,
+                        "item %zu of the query vector is not a whole number from 0 to 255, as the "
+                        "Hamming distance needs",
+                        i);
+        out[i] = (uint8_t)values[i];
+    }
+    return UPW_OK;
+}
+
+upw_status nearest_find(nearest *n, size_t vector, top_hits *top, upw_error *err) {
+    size_t count = n->scope->snapshot->views.count;
+    const float *values = n->options->vectors + vector * n->query.dimension;
+    if (n->bits) TRY(to_bytes(values, n->query.dimension, n->bits, err));
+    n->query.values = n->bits ? NULL : values;
+    n->query.bits = n->bits;
+    TRY(vector_search(&n->query, n->segments, count, top, err));
+    top_hits_sort(top);
+    for (size_t i = 0; n->scope->traces && i < count; i++) {
+        view_trace *trace = &n->scope->traces[i];
+        trace->vector_method = MAX(trace->vector_method, n->segments[i].method);
+        trace->codes_compared += n->segments[i].codes_compared;
+        trace->rows_measured += n->segments[i].rows_measured;
+    }
+    return UPW_OK;
+}
