@@ -3,6 +3,7 @@
 
 #include "arrow/type_text.h"
 #include "lance/fields.h"
+#include "lance/file/writer.h"
 #include "write/column_path.h"
 #include "write/create.h"
 #include "write/spec.h"
@@ -85,6 +86,18 @@ upw_status columns_add(const field *root, field *parent, const char *name, const
     return field_add_child(parent, &copy, err);
 }
 
+/* Compaction will have to store the nulls that older rows get. */
+static upw_status check_nulls_storable(file_version version, const schema *added, upw_error *err) {
+    array *row;
+    TRY(array_new_struct(added->root.child_count, 1, &row, err));
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < row->child_count && rc == UPW_OK; i++)
+        rc = array_nulls(&added->root.children[i], 1, &row->children[i], err);
+    if (rc == UPW_OK) rc = file_version_holds_rows(version, added, row, err);
+    array_unref(row);
+    return rc;
+}
+
 static upw_status edit_add(alteration *a, const catalog *c, change *out, upw_error *err) {
     field *root = &a->schema->root;
     column_holder holder = {root, false};
@@ -103,7 +116,8 @@ static upw_status edit_add(alteration *a, const catalog *c, change *out, upw_err
         TRY(columns_add(root, holder.fields, f->name, f, &next_id, err));
     }
     out->kind = CHANGE_MERGE;
-    return UPW_OK;
+    TRY(file_version_holds(c->manifest->file_version, a->schema, err));
+    return check_nulls_storable(c->manifest->file_version, a->added, err);
 }
 
 upw_status table_add_columns(table *t, const char *parent, const schema *columns, upw_error *err) {

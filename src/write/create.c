@@ -1,6 +1,7 @@
 #include "write/create.h"
 
 #include "lance/fields.h"
+#include "lance/file/writer.h"
 #include "write/spec.h"
 
 upw_status check_column_name(const char *name, upw_error *err) {
@@ -82,6 +83,7 @@ upw_status table_create(store *st, env *e, const schema *columns, const upw_crea
     stored_spec spec = {0};
     bool keyed;
     upw_status rc;
+    CHECK(file_version_holds(c.file_version, s, err));
     CHECK(settle_key(s, options, &keyed, err));
     if (keyed || options->spec)
         CHECK(spec_prepare(options->spec ? options->spec : &unsharded, s, NULL, &spec, &c, err));
