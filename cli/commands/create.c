@@ -109,8 +109,6 @@ static upw_status create_and_fill(invocation *call, const layout *shape, feed *f
         l->table = call->table;
         l->action = has_key(call->schema) ? LOAD_UPSERT : LOAD_APPEND;
         rc = load_as_read(l, f, err);
-    } else if (!has_flag(call, FLAG_SCHEMA) && rc != UPW_EXISTS) {
-        l->feed_failed = true; /* The first rows may have shown too little. */
     }
     if (rc != UPW_OK && call->table) remove_table(call);
     return rc;
@@ -141,7 +139,7 @@ static upw_status create_from_file(invocation *call, const layout *shape, upw_er
     TRY(feed_open(flag_text(call, FLAG_FROM), &input, infers ? NULL : call->types, false, &f, err));
     load l = {.input = &input};
     upw_status rc = create_and_fill(call, shape, f, &l, err);
-    if (load_may_recover(&l, f, rc)) {
+    if (feed_may_recover(f, rc)) {
         rc = feed_reconsider(f, err);
         if (rc == UPW_OK) rc = create_and_fill(call, shape, f, &l, err);
     }

@@ -210,13 +210,14 @@ static upw_status parse_more(feed *f, upw_error *err) {
 }
 
 upw_status feed_next(feed *f, piece **out, upw_error *err) {
+    TRY(check_interrupt(err));
     while (!f->ready.pieces.first && !f->ended) TRY(name_file(f, parse_more(f, err), err));
     *out = pieces_take(&f->ready.pieces);
     return UPW_OK;
 }
 
-bool feed_is_tentative(const feed *f) {
-    return f->tentative;
+bool feed_may_recover(const feed *f, upw_status failure) {
+    return f->tentative && (failure == UPW_INVALID || failure == AMBIGUOUS);
 }
 
 upw_status feed_reconsider(feed *f, upw_error *err) {

@@ -18,8 +18,8 @@ void feed_close(feed *f);
 const upw_schema *feed_schema(const feed *f);
 /* `*out` is NULL at the end. */
 STATUS feed_next(feed *f, piece **out, upw_error *err);
-/* Whether a failure so far, or a column that seems to be missing, may be down to a wrong guess. */
-bool feed_is_tentative(const feed *f);
+/* Whether a failure, of the feed or of a table made for it, may be down to a wrong guess. */
+bool feed_may_recover(const feed *f, upw_status failure);
 STATUS feed_reconsider(feed *f, upw_error *err);
 /* Starts again on the same terms. Skipped rows are not reported twice. */
 STATUS feed_restart(feed *f, upw_error *err);

@@ -133,17 +133,10 @@ static upw_status commit_or_sift(load *l, feed *f, const piece *p, upw_error *er
     return rc;
 }
 
-static upw_status next_piece(load *l, feed *f, piece **out, upw_error *err) {
-    TRY(check_interrupt(err));
-    upw_status rc = feed_next(f, out, err);
-    l->feed_failed = rc != UPW_OK;
-    return rc;
-}
-
 upw_status load_as_read(load *l, feed *f, upw_error *err) {
     progress_start("Loading", feed_is_streamed(f) ? PROGRESS_ROWS : PROGRESS_BYTES);
     upw_status rc;
-    for (piece *p; (rc = next_piece(l, f, &p, err)) == UPW_OK && p;) {
+    for (piece *p; (rc = feed_next(f, &p, err)) == UPW_OK && p;) {
         rc = commit_or_sift(l, f, p, err);
         piece_free(p);
         if (rc != UPW_OK) break;
@@ -154,11 +147,12 @@ upw_status load_as_read(load *l, feed *f, upw_error *err) {
 }
 
 /* Keeps the rows in `kept` if they all fit there. */
-static upw_status check_feed(load *l, feed *f, piece_queue *kept, bool *all_kept, upw_error *err) {
+static upw_status check_feed(const load *l, feed *f, piece_queue *kept, bool *all_kept,
+                             upw_error *err) {
     size_t bytes = 0, most_bytes = most_kept_bytes();
     progress_start("Checking", PROGRESS_BYTES);
     upw_status rc;
-    for (piece *p; (rc = next_piece(l, f, &p, err)) == UPW_OK && p;) {
+    for (piece *p; (rc = feed_next(f, &p, err)) == UPW_OK && p;) {
         enum { PIECE_OVERHEAD_BYTES = 2048 };
         bytes += upw_batch_bytes(p->rows) + upw_batch_rows(p->rows) * sizeof *p->lines +
                  PIECE_OVERHEAD_BYTES;
@@ -178,15 +172,11 @@ static upw_status check_feed(load *l, feed *f, piece_queue *kept, bool *all_kept
     return rc;
 }
 
-bool load_may_recover(const load *l, const feed *f, upw_status rc) {
-    return l->feed_failed && feed_is_tentative(f) && (rc == UPW_INVALID || rc == UPW_UNSUPPORTED);
-}
-
 static upw_status load_checked(load *l, feed *f, upw_error *err) {
     piece_queue kept = {0};
     bool all_kept;
     upw_status rc = check_feed(l, f, &kept, &all_kept, err);
-    if (load_may_recover(l, f, rc)) {
+    if (feed_may_recover(f, rc)) {
         pieces_free(&kept);
         CHECK(feed_reconsider(f, err));
         rc = check_feed(l, f, &kept, &all_kept, err);

@@ -16,14 +16,12 @@ typedef struct load {
 
     uint64_t rows, skipped;     /* So far, over all files. */
     uint64_t inserted, updated; /* By a merge. */
-    bool feed_failed;           /* The last failure was in reading, not in writing. */
+
 } load;
 
 /* Commits each piece as it comes. */
 STATUS load_as_read(load *l, feed *f, upw_error *err);
 /* Standard input is committed as it comes. Any other file is checked whole first. */
 STATUS load_file(load *l, const char *path, const upw_schema *schema, upw_error *err);
-/* Whether the failure may go away after feed_reconsider. */
-bool load_may_recover(const load *l, const feed *f, upw_status rc);
 
 #endif

@@ -87,10 +87,10 @@ unsigned cell_readings(cell c, convention by) {
     c.text = span_trim(c.text);
     if (c.kind == CELL_NULL || c.text.size == 0) return READ_ANYTHING;
     if (!is_digit(c.text.data[c.text.size - 1]) && c.text.size <= strlen("-infinity")) {
-        if (means_missing(c.text)) return READ_ANYTHING;
-        if (is_not_finite(c.text)) return READ_FLOAT | READ_TEXT;
         if (c.kind != CELL_STRING && is_one_of(c.text, "true|false|yes|no"))
             return READ_BOOL | READ_TEXT;
+        if (means_missing(c.text)) return READ_ANYTHING;
+        if (is_not_finite(c.text)) return READ_FLOAT | READ_TEXT;
     }
     unsigned readings = c.kind == CELL_STRING ? 0 : number_readings(c, by);
     return (readings ? readings : moment_readings(c.text, by)) | READ_TEXT;

@@ -8,6 +8,8 @@
 
 /* An object with more names than this is a dictionary of data, and is kept as JSON text. */
 enum { MOST_STRUCT_MEMBERS = 1000 };
+/* With this many more cells of text than of any type, a column has nothing more to show. */
+enum { PLAINLY_TEXT = 100 };
 
 static finding new_finding(char *name) {
     return (finding){name, {READ_ANYTHING, READ_ANYTHING}, .fewest_items = SIZE_MAX};
@@ -57,7 +59,17 @@ static void narrow(finding *f, unsigned readings) {
     for (int by = 0; by < CONVENTIONS; by++) f->readings[by] &= readings | READ_TEXT;
 }
 
+/* A quick test that is right when it says no. */
+static bool may_depend_on_convention(cell c) {
+    const char *end = c.text.data + c.text.size;
+    if (c.kind == CELL_LITERAL ||
+        (c.text.size >= 10 && c.text.data[4] == '-' && c.text.data[7] == '-'))
+        return false;
+    return find_any(c.text.data, end, '.', ',', '/') < end || memchr(c.text.data, '-', c.text.size);
+}
+
 static void observe_scalar(const survey *s, finding *f, cell c) {
+    if (f->text_cells > f->typed_cells + PLAINLY_TEXT) return;
     const char *null_word = s->options->null_word;
     if (null_word && span_equal(c.text, span_of(null_word))) c.kind = CELL_NULL;
     unsigned readings[CONVENTIONS] = {cell_readings(c, DECIMAL_POINT)};
@@ -65,13 +77,13 @@ static void observe_scalar(const survey *s, finding *f, cell c) {
         f->has_null = true;
         return;
     }
-    readings[1] = c.kind == CELL_LITERAL ? readings[0] : cell_readings(c, DECIMAL_COMMA);
+    readings[1] = may_depend_on_convention(c) ? cell_readings(c, DECIMAL_COMMA) : readings[0];
     for (int by = 0; by < CONVENTIONS; by++) {
         f->readings[by] &= readings[by];
         f->numbers[by] += readings[by] & READ_NUMBERS && !(readings[!by] & READ_NUMBERS);
         f->dates[by] += readings[by] & READ_MOMENTS && !(readings[!by] & READ_MOMENTS);
     }
-    f->has_more_than_no |= !is_one_of(c.text, "no");
+    f->has_more_than_no = f->has_more_than_no || !is_one_of(c.text, "no");
     if ((readings[0] | readings[1]) != READ_TEXT) {
         f->typed_cells++;
     } else if (f->text_cells++ == 0) {
