@@ -56,7 +56,7 @@ static upw_status look_up_keys(matching *m, const snapshot *s, upw_error *err) {
 }
 
 /* `stored` has room for each column, and is left empty. */
-static upw_status scan_rows(matching *m, const snapshot *s, row_place first, uint32_t count,
+static upw_status scan_rows(matching *m, const snapshot *s, row_ref first, uint32_t count,
                             array **stored, upw_error *err) {
     const view *v = &s->views.at[first.view];
     upw_status rc = UPW_OK;
@@ -86,7 +86,7 @@ static upw_status scan_table(matching *m, const snapshot *s, upw_error *err) {
         uint32_t rows = s->views.at[v].rows;
         for (uint32_t row = 0, count; row < rows; row += count) {
             count = MIN(rows - row, SCAN_ROWS);
-            CHECK(scan_rows(m, s, (row_place){v, row}, count, stored, err));
+            CHECK(scan_rows(m, s, (row_ref){v, row}, count, stored, err));
         }
     }
 done:
@@ -102,7 +102,7 @@ upw_status matching_run(matching *m, const snapshot *s, const array *batch, upw_
     return m->by_key ? look_up_keys(m, s, err) : scan_table(m, s, err);
 }
 
-bool matching_found(const matching *m, row_place place) {
+bool matching_found(const matching *m, row_ref place) {
     key_row wanted = {0, place.view, place.row};
     return m->found.count &&
            bsearch(&wanted, m->found.at, m->found.count, sizeof wanted, compare_places);

@@ -20,7 +20,7 @@ typedef struct source {
 } source;
 
 typedef struct slot {
-    row_place place;
+    row_ref place;
     uint32_t source; /* The last row applied, or NO_ROW. */
     uint32_t next;   /* Another slot of the same group, or NO_ROW. */
     bool stored;     /* It began as the row at `place`. */
@@ -124,6 +124,13 @@ static upw_status make_slots(merger *m, upw_error *err) {
     return UPW_OK;
 }
 
+static upw_status append_stored(const snapshot *s, size_t position, row_ref place, builder *to,
+                                upw_error *err) {
+    column *stored;
+    TRY(view_column(&s->views.at[place.view], position, &stored, err));
+    return column_take(stored, &place.row, 1, to, err);
+}
+
 /* What one column holds now in each of these slots. */
 static upw_status slot_values(const merger *m, size_t position, const index_list *slots,
                               array **out, upw_error *err) {
@@ -136,7 +143,7 @@ static upw_status slot_values(const merger *m, size_t position, const index_list
         if (s->source != NO_ROW && m->source->present[position])
             CHECK(builder_append_range(&b, m->source->rows->children[position], s->source, 1, err));
         else if (s->inherits)
-            CHECK(stored_append(m->out->snapshot, position, &s->place, 1, &b, err));
+            CHECK(append_stored(m->out->snapshot, position, s->place, &b, err));
         else
             CHECK(builder_append_nulls(&b, 1, err));
     }
@@ -246,13 +253,13 @@ static upw_status collect_superseded(merger *m, upw_error *err) {
     for (size_t i = 0; i < m->slots.count; i++) {
         const slot *s = &m->slots.at[i];
         if (!s->stored || !slot_changed(s)) continue;
-        row_places *list = s->live ? &m->out->replaced : &m->out->removed;
+        row_refs *list = s->live ? &m->out->replaced : &m->out->removed;
         TRY(VEC_PUSH(*list, s->place, err));
     }
     for (size_t i = 0; m->matching.by_key && i < m->matching.found.count; i++) {
         key_row match = m->matching.found.at[i];
         const slot *s = &m->slots.at[match.key];
-        row_place copy = {match.view, match.row};
+        row_ref copy = {match.view, match.row};
         if (slot_changed(s) && (copy.view != s->place.view || copy.row != s->place.row))
             TRY(VEC_PUSH(m->out->replaced, copy, err));
     }
@@ -260,9 +267,9 @@ static upw_status collect_superseded(merger *m, upw_error *err) {
 }
 
 static upw_status collect_unmatched(merger *m, upw_error *err) {
-    row_places *removed = &m->out->removed;
+    row_refs *removed = &m->out->removed;
     size_t kept = removed->count;
-    TRY(stored_select(m->out->snapshot, m->delete_if, removed, err));
+    TRY(select_rows(m->out->snapshot, m->delete_if, removed, err));
     for (size_t i = kept; i < removed->count; i++) {
         if (matching_found(&m->matching, removed->at[i])) continue;
         removed->at[kept++] = removed->at[i];

@@ -10,20 +10,19 @@ void resolution_free(resolution *r) {
 }
 
 static upw_status append_selection(const selection *passing, uint32_t view_index, uint32_t rows,
-                                   row_places *out, upw_error *err) {
+                                   row_refs *out, upw_error *err) {
     if (!passing->count) return UPW_OK;
     TRY(VEC_RESERVE(*out, passing->count, err));
     for (uint32_t first = 0; first < rows; first += MIN(rows - first, 64)) {
         uint32_t found[64];
         size_t count =
             bits_to_rows(&passing->words[first / 64], MIN(rows - first, 64), first, found);
-        for (size_t i = 0; i < count; i++)
-            out->at[out->count++] = (row_place){view_index, found[i]};
+        for (size_t i = 0; i < count; i++) out->at[out->count++] = (row_ref){view_index, found[i]};
     }
     return UPW_OK;
 }
 
-upw_status stored_select(const snapshot *s, const expr *filter, row_places *out, upw_error *err) {
+upw_status select_rows(const snapshot *s, const expr *filter, row_refs *out, upw_error *err) {
     scan *sc;
     TRY(scan_new(s, filter, &sc, err));
     upw_status rc = UPW_OK;
@@ -35,30 +34,4 @@ upw_status stored_select(const snapshot *s, const expr *filter, row_places *out,
     }
     scan_free(sc);
     return rc;
-}
-
-upw_status stored_append(const snapshot *s, size_t position, const row_place *rows, size_t count,
-                         builder *to, upw_error *err) {
-    uint32_t run[1024];
-    for (size_t done = 0, size; done < count; done += size) {
-        uint32_t view_index = rows[done].view;
-        size_t most = MIN(count - done, COUNT_OF(run));
-        for (size = 0; size < most && rows[done + size].view == view_index; size++)
-            run[size] = rows[done + size].row;
-        column *stored;
-        TRY(view_column(&s->views.at[view_index], position, &stored, err));
-        TRY(column_take(stored, run, size, to, err));
-    }
-    return UPW_OK;
-}
-
-upw_status stored_gather(const snapshot *s, size_t position, const row_place *rows, size_t count,
-                         array **out, upw_error *err) {
-    builder b = {0};
-    upw_status rc;
-    CHECK(builder_init(&b, catalog_column(s->catalog, position), err));
-    CHECK(builder_reserve(&b, count, err));
-    rc = stored_append(s, position, rows, count, &b, err);
-done:
-    return builder_conclude(&b, rc, out, err);
 }

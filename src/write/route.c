@@ -51,8 +51,8 @@ static upw_status make_tombstones(const resolution *r, array **out, upw_error *e
     for (size_t i = 0; i < rows->child_count && rc == UPW_OK; i++) {
         const field *f = catalog_column(c, i);
         if (r->removed.count && (f->key_position || (ptrdiff_t)i == c->shard_column))
-            rc = stored_gather(r->snapshot, i, r->removed.at, r->removed.count, &rows->children[i],
-                               err);
+            rc = rows_gather(r->snapshot, i, r->removed.at, r->removed.count, &rows->children[i],
+                             err);
         else
             rc = array_nulls(f, r->removed.count, &rows->children[i], err);
     }
@@ -88,7 +88,7 @@ static upw_status resolve_for_log(void *context, const snapshot *s, row_changes 
     return rc;
 }
 
-static upw_status delete_from_base(base_edit *edit, const row_places *rows, upw_error *err) {
+static upw_status delete_from_base(base_edit *edit, const row_refs *rows, upw_error *err) {
     for (size_t i = 0; i < rows->count; i++)
         TRY(base_edit_delete(edit, rows->at[i].view, rows->at[i].row, err));
     return UPW_OK;

@@ -30,15 +30,15 @@ static upw_status find_columns(key_setter *setter, const catalog *c, upw_error *
 }
 
 static upw_status survey_rows(key_setter *setter, const snapshot *s, upw_error *err) {
-    row_places live = {0};
+    row_refs live = {0};
     array *columns = NULL;
     groups distinct = {0};
     upw_status rc;
-    CHECK(stored_select(s, NULL, &live, err));
+    CHECK(select_rows(s, NULL, &live, err));
     CHECK(array_new_struct(setter->count, live.count, &columns, err));
     for (size_t i = 0; i < setter->count; i++) {
         size_t position = setter->positions[i];
-        CHECK(stored_gather(s, position, live.at, live.count, &columns->children[i], err));
+        CHECK(rows_gather(s, position, live.at, live.count, &columns->children[i], err));
         if (columns->children[i]->null_count)
             CHECK(FAIL(err, UPW_INVALID,
                        "column '%s' is null in %zu of the rows, and a key cannot be; update or "

@@ -77,18 +77,12 @@ static upw_status prepare_defaults(const upw_write_spec *spec, stored_spec *out,
     return writer_settings_parse(out->defaults, spec->default_count, true, &parsed, err);
 }
 
-static bool index_exists(const index_defs *indexes, const char *name) {
-    for (size_t i = 0; indexes && i < indexes->count; i++)
-        if (strcmp(indexes->at[i].name, name) == 0) return true;
-    return false;
-}
-
 static upw_status prepare_maintained(const upw_write_spec *spec, const index_defs *indexes,
                                      stored_spec *out, upw_error *err) {
     out->config.key = MAINTAINED_CONFIG_KEY;
     if (!spec->maintained_indexes) return UPW_OK;
     for (size_t i = 0; i < spec->maintained_index_count; i++)
-        if (!index_exists(indexes, spec->maintained_indexes[i]))
+        if (!indexes || !index_defs_named(indexes, spec->maintained_indexes[i]))
             return FAIL(err, UPW_INVALID,
                         "the table has no Upwell index named '%s' to maintain; create it first",
                         spec->maintained_indexes[i]);

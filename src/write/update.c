@@ -54,21 +54,21 @@ done:
 }
 
 /* The selected rows, in the columns that are kept or that an assignment reads. */
-static upw_status gather_old_rows(const statement *st, const snapshot *s, const row_places *rows,
+static upw_status gather_old_rows(const statement *st, const snapshot *s, const row_refs *rows,
                                   array *old, upw_error *err) {
     for (uint32_t i = 0; i < old->child_count; i++) {
         size_t count = 1;
         const uint32_t *needed = st->values[i] ? expr_columns(st->values[i], &count) : &i;
         for (size_t k = 0; k < count; k++)
             if (!old->children[needed[k]])
-                TRY(stored_gather(s, needed[k], rows->at, rows->count, &old->children[needed[k]],
-                                  err));
+                TRY(rows_gather(s, needed[k], rows->at, rows->count, &old->children[needed[k]],
+                                err));
     }
     return UPW_OK;
 }
 
 /* Every assignment reads the old values, so `a = b, b = a` exchanges two columns. */
-static upw_status assign(const statement *st, const row_places *rows, resolution *out,
+static upw_status assign(const statement *st, const row_refs *rows, resolution *out,
                          upw_error *err) {
     size_t width = catalog_column_count(st->catalog);
     array *old;
@@ -100,7 +100,7 @@ static upw_status settle_new_keys(resolution *r, upw_error *err) {
     CHECK(matching_init(&m, c, NULL, 0, err));
     CHECK(matching_run(&m, r->snapshot, r->rows, err));
     for (size_t i = 0; i < m.found.count; i++) {
-        row_place holder = {m.found.at[i].view, m.found.at[i].row};
+        row_ref holder = {m.found.at[i].view, m.found.at[i].row};
         CHECK(VEC_PUSH(r->replaced, holder, err));
     }
     if (m.groups.count == r->rows->length) goto done;
@@ -117,8 +117,8 @@ done:
 
 static upw_status run_statement(const statement *st, bool deleting, resolution *out,
                                 upw_error *err) {
-    row_places *selected = deleting || st->changes_key ? &out->removed : &out->replaced;
-    TRY(stored_select(out->snapshot, st->filter, selected, err));
+    row_refs *selected = deleting || st->changes_key ? &out->removed : &out->replaced;
+    TRY(select_rows(out->snapshot, st->filter, selected, err));
     *(deleting ? &out->deleted : &out->updated) = selected->count;
     if (deleting || !selected->count) return UPW_OK;
     TRY(assign(st, selected, out, err));
