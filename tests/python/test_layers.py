@@ -15,6 +15,7 @@ LAYERS = [
     ["index"],
     ["lsm"],
     ["query"],
+    ["write"],
     ["api"],
 ]
 HEIGHT = {folder: height for height, row in enumerate(LAYERS) for folder in row}
