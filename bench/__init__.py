@@ -1,0 +1,1 @@
+"""Upwell's benchmarks; docs/benchmarks.md has their method."""
