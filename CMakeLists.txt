@@ -3,7 +3,7 @@ project(upwell VERSION 0.1.0 DESCRIPTION "Streaming upserts and fresh search for
         LANGUAGES C)
 
 option(UPWELL_TESTS "Build the tests" OFF)
-option(UPWELL_BENCH "Build the benchmark programs" OFF)
+option(UPWELL_BENCH "Build the benchmarks' timed loops" OFF)
 option(UPWELL_FUZZ "Build the fuzz targets; needs Clang and UPWELL_TESTS" OFF)
 option(UPWELL_WERROR "Treat warnings as errors" OFF)
 set(UPWELL_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
@@ -69,6 +69,9 @@ target_link_libraries(engine PUBLIC ${ENGINE_LIBRARIES})
 include(cmake/Install.cmake)
 add_subdirectory(cli)
 
+if(UPWELL_BENCH)
+  add_subdirectory(bench)
+endif()
 if(UPWELL_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,83 @@
+"""Measures Upwell against its peers. docs/benchmarks.md has the method."""
+
+import argparse
+import importlib
+import os
+import platform
+import re
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from bench.harness import BUILD, PREPARED, Run
+
+# A section's module is imported when it runs, so that it loads only its own peers.
+SECTIONS = {
+    "commit": ("commits", "sync_commits"),
+    "exact": ("exact", "exact_search"),
+    "ingest": ("ingest", "ingest"),
+    "scan": ("scan", "full_scans"),
+    "threads": ("commits", "group_commits"),
+    "csv": ("loading", "csv_loading"),
+    "graph": ("graph", "graph_search"),
+    "recall": ("recall", "default_recall"),
+    "text": ("text", "text_search"),
+    "generations": ("generations", "fresh_search"),
+}
+QUICK_SCALE = 0.15
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")
+    parser.add_argument("--scale", type=float, default=1.0, help="the share of the full sizes")
+    parser.add_argument(
+        "--quick",
+        action="store_const",
+        dest="scale",
+        const=QUICK_SCALE,
+        help=f"the same as --scale {QUICK_SCALE}",
+    )
+    parser.add_argument("--scratch", type=Path, default=BUILD, help="a folder on the disk to use")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section is called {min(unknown)}; choose from {' '.join(SECTIONS)}")
+    if not 0.01 <= arguments.scale <= 1:
+        parser.error("--scale goes from 0.01 to 1")
+    if not arguments.scratch.is_dir():
+        parser.error(f"{arguments.scratch} is not a folder")
+    return arguments
+
+
+def describe_machine() -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = models[0] if models else platform.machine()
+    return f"{processor}, {len(os.sched_getaffinity(0))} cores, Linux {platform.release()}"
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    PREPARED.mkdir(exist_ok=True)
+    print(f"{describe_machine()}; scale {arguments.scale:g}. Times are medians.")
+    run, failed = Run(arguments.scratch, arguments.scale), []
+    for name in arguments.sections or SECTIONS:
+        module, function = SECTIONS[name]
+        started = time.perf_counter()
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.scratch) as scratch:
+            run.scratch = Path(scratch)
+            try:
+                getattr(importlib.import_module(f"bench.{module}"), function)(run)
+            except Exception:
+                traceback.print_exc()
+                failed.append(name)
+        os.sync()  # The next section should not wait on this one's writes.
+        print(f"  ({name} took {time.perf_counter() - started:.0f} s)", flush=True)
+    print(f"\n{run.targets - run.missed} of {run.targets} targets met.")
+    if failed:
+        sys.exit(f"These sections failed: {' '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

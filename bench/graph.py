@@ -1,0 +1,86 @@
+"""Vector indexes at equal recall, on one thread, against the dedicated libraries."""
+
+import bisect
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from bench import loops
+from bench.graph_peers import BUILDERS, EF_CONSTRUCTION, M, Searcher
+from bench.harness import TOP, Neighbours, Run, alternate, check, heading, median, timed
+from bench.library import Table
+from bench.real_data import Numbers
+from bench.vector_sets import VectorSet, put, vector_sets, vector_table
+
+RECALLS = (0.95, 0.99)
+# Steps of about 7%, so that no side is made to overshoot the recall by much.
+EFS = np.unique(np.geomspace(TOP, 640, 64).round().astype(int)).tolist()
+
+
+def least_ef(searcher: Searcher, truth: Neighbours, recall: float) -> int | None:
+    place = bisect.bisect_left(EFS, recall, key=lambda ef: truth.recall(searcher(ef)()))
+    return EFS[place] if place < len(EFS) else None
+
+
+def time_pass(searcher: Searcher, ef: int) -> list[float]:
+    return [timed(searcher(ef))]
+
+
+def compare_at(
+    run: Run, recall: float, truth: Neighbours, sides: dict[str, list[Searcher]]
+) -> None:
+    tuned: dict[str, tuple[Searcher, int]] = {}
+    for name, searchers in sides.items():
+        ways = [(way, ef) for way in searchers if (ef := least_ef(way, truth, recall))]
+        if ways:
+            tuned[name] = min(ways, key=lambda way: time_pass(*way))
+        else:
+            run.note(f"{name} at {recall}", f"does not reach it by ef {EFS[-1]}")
+    check("Upwell" in tuned, f"recall stays below {recall}")
+    seconds = alternate(5, {name: partial(time_pass, *way) for name, way in tuned.items()})
+    rates = {name: len(truth.queries) / median(passes) for name, passes in seconds.items()}
+    for name, (searcher, ef) in tuned.items():
+        figures = (
+            f"{rates[name]:,.0f} queries/s, ef {ef}, recall {truth.recall(searcher(ef)()):.3f}"
+        )
+        if name == "Upwell":
+            run.note(f"Upwell at {recall}", figures)
+        else:
+            ratio, target = rates["Upwell"] / rates[name], 3 if name == "hnswlib" else 1
+            run.judge(f"  against {name}", figures, ratio, at_least=target)
+
+
+def compare(run: Run, data: VectorSet, table: Table) -> None:
+    def ours(ef: int) -> Callable[[], Numbers]:
+        return loops.Searches(table, [{"near": near, "ef": ef} for near in data.queries]).keys
+
+    rows = len(data.vectors)
+    put(table, np.arange(rows), data.vectors)
+    table.upkeep("optimize")
+    build = partial(table.create_index, "emb", "vector", m=M, ef_construction=EF_CONSTRUCTION)
+    rates = {"Upwell": rows / timed(build)}
+    sides: dict[str, list[Searcher]] = {"Upwell": [ours]}
+    for name, builder in BUILDERS.items():
+        started = time.perf_counter()
+        sides[name] = builder(data.vectors, data.queries, run.scratch / f"{name}-{data.name}")
+        rates[name] = rows / (time.perf_counter() - started)
+    figures = ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items())
+    run.judge(
+        "rows/s built, against hnswlib", figures, rates["Upwell"] / rates["hnswlib"], at_least=3
+    )
+    truth = Neighbours(data.vectors, data.queries)
+    for recall in RECALLS:
+        compare_at(run, recall, truth, sides)
+
+
+def graph_search(run: Run) -> None:
+    for data in vector_sets(run):
+        rows, dimension = data.vectors.shape
+        heading(
+            f"Vector top 10 of {data.name}, {rows:,} x {dimension} (native loops, but for zvec)"
+        )
+        path = run.scratch / f"{data.name}.lance"
+        with vector_table(path, dimension, threads=1, manual_maintenance=True) as table:
+            compare(run, data, table)

@@ -1,0 +1,143 @@
+"""Upserts, sustained ingest, lookups and memory, beside tuned LanceDB.
+
+Each turn of each side is a new process, so that neither is charged for the other's memory or
+background threads. Both are called from Python with Arrow tables, and neither syncs.
+"""
+
+import multiprocessing
+import re
+import shutil
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from bench import stream_rows
+from bench.harness import Run, alternate, check, heading, latencies, median, time_each
+from bench.library import Table
+
+SPEED_TARGETS = {1: 5, 100: 3, 1_000: 2}
+BATCH = stream_rows.LARGEST_BATCH
+
+
+@dataclass
+class Side:
+    upsert: Callable[[pa.Table], None]
+    flush: Callable[[], None]
+    get: Callable[[int], pa.Table]
+    keys: Callable[[], pa.Table]
+    close: Callable[[], None]
+
+
+def upwell(path: Path) -> Side:
+    table = Table(path, stream_rows.COLUMNS, "os")
+    flush, keys = partial(table.upkeep, "flush"), partial(table.query, select=["id"])
+    return Side(table.upsert, flush, table.get, keys, table.close)
+
+
+def lancedb(path: Path) -> Side:
+    from bench.lancedb_lsm import LanceDbTable  # Only its own process should load it.
+
+    table = LanceDbTable(path, stream_rows.schema().empty_table())
+    return Side(table.upsert, table.flush, table.get, table.keys, table.flush)
+
+
+@dataclass
+class Turn:
+    rows_per_second: float
+    peak_bytes: int
+    lookups: list[float]
+    upserts: dict[int, list[float]]
+
+
+def memory_bytes(name: str) -> int:
+    (kilobytes,) = re.findall(rf"{name}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024
+
+
+def time_upserts(side: Side, count: int) -> dict[int, list[float]]:
+    side.upsert(stream_rows.batch(0, 1))
+    seconds, position = {}, 1
+    for rows in SPEED_TARGETS:
+        batches = [stream_rows.batch(position + i * rows, rows) for i in range(count)]
+        seconds[rows] = time_each(side.upsert, batches)
+        position += count * rows
+    check(len(side.keys()) == position, "rows are missing after upserts")
+    return seconds
+
+
+def time_lookups(side: Side, rows: int) -> list[float]:
+    """As many as fit in a second, after some whose answers are checked."""
+    positions = np.random.default_rng(1).integers(rows, size=50_000).tolist()
+    for position in positions[:10]:
+        expected = stream_rows.batch(position, 1).to_pylist()
+        check(side.get(stream_rows.key(position)).to_pylist() == expected, "a lookup's row")
+    deadline = time.perf_counter() + 1
+    keys = (stream_rows.key(at) for at in positions[10:] if time.perf_counter() < deadline)
+    return time_each(side.get, keys)
+
+
+def take_turn(create: Callable[[Path], Side], folder: Path, batches: int, upserts: int) -> Turn:
+    stream_rows.schema()
+    side = create(folder / "sustained.lance")
+    Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
+    idle_bytes = memory_bytes("VmRSS")
+    started = time.perf_counter()
+    for batch in range(batches):
+        side.upsert(stream_rows.batch(batch * BATCH, BATCH))
+    side.flush()
+    rate = batches * BATCH / (time.perf_counter() - started)
+    peak_bytes = memory_bytes("VmHWM") - idle_bytes
+    keys = side.keys()["id"]
+    check(len(keys) == len(keys.unique()) == batches * BATCH, "rows are missing after ingest")
+    lookups = time_lookups(side, len(keys))
+    side.close()
+    shutil.rmtree(folder / "sustained.lance")
+
+    side = create(folder / "upserts.lance")
+    seconds = time_upserts(side, upserts)
+    side.close()
+    return Turn(rate, peak_bytes, lookups, seconds)
+
+
+def ingest(run: Run) -> None:
+    batches, upserts = run.size(1_000), run.size(200, least=50)
+    heading("Writes at durability os, beside tuned LanceDB (from Python, a process for each turn)")
+    stream_rows.schema()
+
+    def turn(create: Callable[[Path], Side]) -> list[Turn]:
+        folder = run.scratch / "turn"
+        folder.mkdir()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            done = process.submit(take_turn, create, folder, batches, upserts).result()
+        shutil.rmtree(folder)
+        return [done]
+
+    sides = {"Upwell": partial(turn, upwell), "LanceDB": partial(turn, lancedb)}
+    turns = alternate(run.size(3), sides)
+
+    def pooled(samples: Callable[[Turn], list[float]]) -> dict[str, list[float]]:
+        return {side: [x for one in turns[side] for x in samples(one)] for side in sides}
+
+    for rows, target in SPEED_TARGETS.items():
+        seconds = {side: [x for one in turns[side] for x in one.upserts[rows]] for side in sides}
+        ratio = median(seconds["LanceDB"]) / median(seconds["Upwell"])
+        run.judge(f"upsert of {rows:,}", latencies(seconds), ratio, at_least=target)
+
+    ours, theirs = map(median, pooled(lambda one: [one.rows_per_second]).values())
+    figures = f"Upwell {ours:,.0f} rows/s, LanceDB {theirs:,.0f}"
+    run.judge(f"ingest and flush of {batches * BATCH:,}", figures, ours / theirs, at_least=2)
+
+    ours, theirs = map(median, pooled(lambda one: [one.peak_bytes / 1e6]).values())
+    figures = f"Upwell {ours:,.0f} MB, LanceDB {theirs:,.0f} MB"
+    run.judge("its peak memory", figures, ours / theirs, at_most=0.5)
+
+    seconds = pooled(lambda one: one.lookups)
+    ours, theirs = (len(times) / sum(times) for times in seconds.values())
+    run.note("lookup after it", latencies(seconds))
+    run.note("lookups/s", f"Upwell {ours:,.0f}, LanceDB {theirs:,.0f} | {ours / theirs:.0f}x")
