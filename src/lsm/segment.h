@@ -86,6 +86,8 @@ STATUS view_bind_files(view *v, const schema *read, upw_error *err);
 /* The same for a memtable, whose `rows` it sets too. Takes its own reference. */
 STATUS view_bind_chunks(view *v, chunks *rows, upw_error *err);
 chunks *view_chunks(const view *v);
+/* What it was bound to. */
+const schema *view_schema(const view *v);
 
 /* The column at that position of the snapshot's schema, valid while the view lives. Its `field`
  * has the id that the segment stores it under: NO_FIELD_ID, and all nulls, if it has none. Dead

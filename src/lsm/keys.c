@@ -1,0 +1,64 @@
+#include "lsm/keys.h"
+
+#include "base/hash.h"
+
+static inline uint64_t mix(uint64_t so_far, slice value, bool variable) {
+    if (variable || value.size > 8) return hash_bytes(value.data, value.size, so_far);
+    uint64_t word = 0;
+    if (value.size == 8) word = load_u64(value.data);
+    else if (value.size == 4) word = load_u32(value.data);
+    else memcpy(&word, value.data, value.size);
+    return hash_u64(word ^ so_far);
+}
+
+upw_status keys_init(keys *k, const array *const *columns, size_t column_count, upw_error *err) {
+    ASSERT(column_count > 0 && column_count <= UPW_MAX_KEY_COLUMNS);
+    for (size_t c = 0; c < column_count; c++) k->columns[c] = columns[c];
+    k->column_count = column_count;
+    k->count = columns[0]->length;
+    k->tags = k->inline_tags;
+    if (k->count > KEYS_INLINE) TRY(ALLOC(k->tags, k->count, err));
+    for (size_t i = 0; i < k->count; i++) {
+        uint64_t hash = UINT64_C(0x9e3779b97f4a7c15);
+        for (size_t c = 0; c < column_count; c++) hash = mix(hash, array_value(columns[c], i), columns[c]->offsets != NULL);
+        k->tags[i] = (uint32_t)(hash >> 32);
+    }
+    return UPW_OK;
+}
+
+upw_status keys_of_batch(keys *k, const catalog *c, const array *batch, upw_error *err) {
+    const array *columns[UPW_MAX_KEY_COLUMNS];
+    for (size_t i = 0; i < c->key_count; i++) columns[i] = batch->children[c->key[i]];
+    return keys_init(k, columns, c->key_count, err);
+}
+
+void keys_free(keys *k) {
+    if (k->tags != k->inline_tags) mem_free(k->tags);
+    k->tags = NULL;
+}
+
+bool keys_is_null(const keys *k, size_t i) {
+    for (size_t c = 0; c < k->column_count; c++)
+        if (array_is_null(k->columns[c], i)) return true;
+    return false;
+}
+
+static upw_status cell_matches(column *stored, uint32_t row, slice wanted, bool *equal, upw_error *err) {
+    slice in_place;
+    TRY(column_peek(stored, row, &in_place, err));
+    if (LIKELY(in_place.data)) {
+        *equal = slice_equal(in_place, wanted);
+        return UPW_OK;
+    }
+    array *cell;
+    TRY(column_gather(stored, &row, 1, &cell, err));
+    *equal = !array_is_null(cell, 0) && slice_equal(array_value(cell, 0), wanted);
+    array_unref(cell);
+    return UPW_OK;
+}
+
+upw_status keys_match(const keys *k, size_t i, column *const *stored, uint32_t row, bool *equal, upw_error *err) {
+    *equal = !keys_is_null(k, i);
+    for (size_t c = 0; c < k->column_count && *equal; c++) TRY(cell_matches(stored[c], row, array_value(k->columns[c], i), equal, err));
+    return UPW_OK;
+}

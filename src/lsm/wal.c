@@ -1,0 +1,215 @@
+#include "lsm/wal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+
+#define EPOCH_KEY "writer_epoch"
+#define SENTINEL_KEY "fence_sentinel"
+#define SYNCED_KEY "upwell.synced"
+#define TRAILER_MAGIC "UPWELLWL"
+enum { TRAILER_BYTES = 24, CHECKSUM_AT = 8, MAGIC_AT = 16, SUM_BLOCK = 4096 };
+
+upw_status metadata_set_number(metadata *m, const char *key, uint64_t number, upw_error *err) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, number);
+    return metadata_set(m, key, slice_of_text(text), err);
+}
+
+uint64_t metadata_number(const metadata *m, const char *key) {
+    const char *text = metadata_get(m, key);
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
+/* The checksum chains the hashes of 4 KiB blocks, so it does not depend on how `parts` is cut. */
+static uint64_t checksum(const slice *parts, size_t count, uint64_t position) {
+    uint8_t block[SUM_BLOCK];
+    size_t filled = 0;
+    uint64_t sum = position;
+    for (size_t i = 0; i < count; i++) {
+        for (slice rest = parts[i]; rest.size;) {
+            size_t taken = MIN(SUM_BLOCK - filled, rest.size);
+            const uint8_t *whole = rest.data;
+            if (taken < SUM_BLOCK) {
+                memcpy(block + filled, rest.data, taken);
+                whole = block;
+            }
+            filled = (filled + taken) % SUM_BLOCK;
+            if (!filled) sum = hash_u64(sum + hash_bytes(whole, SUM_BLOCK, 0));
+            rest = slice_of(rest.data + taken, rest.size - taken);
+        }
+    }
+    return hash_u64(sum + hash_bytes(block, filled, 0));
+}
+
+static upw_status entry_schema(const catalog *c, uint64_t epoch, bool synced, schema **out, upw_error *err) {
+    schema *s;
+    TRY(c ? schema_copy(c->fresh_schema, &s, err) : schema_new(&s, err));
+    metadata *meta = &s->root.meta;
+    upw_status rc;
+    metadata_remove(meta, SENTINEL_KEY);
+    metadata_remove(meta, SYNCED_KEY);
+    if (c) {
+        field tombstone;
+        CHECK(field_init(&tombstone, TOMBSTONE_COLUMN, TYPE_BOOL, false, err));
+        CHECK(field_add_child(&s->root, &tombstone, err));
+    } else {
+        CHECK(metadata_set(meta, SENTINEL_KEY, slice_of_text("true"), err));
+    }
+    CHECK(metadata_set_number(meta, EPOCH_KEY, epoch, err));
+    CHECK(metadata_set_number(meta, BASE_VERSION_KEY, c ? c->version : 0, err));
+    if (synced) CHECK(metadata_set(meta, SYNCED_KEY, slice_of_text("true"), err));
+    *out = s;
+    s = NULL;
+done:
+    schema_unref(s);
+    return rc;
+}
+
+static void forget_schema(wal_encoder *e) {
+    schema_unref(e->schema);
+    buffer_unref(e->message);
+    e->schema = NULL;
+    e->message = NULL;
+}
+
+upw_status wal_begin(wal_encoder *e, const catalog *c, uint64_t epoch, bool synced, upw_error *err) {
+    uint64_t version = c ? c->version : 0;
+    ipc_output_clear(&e->output);
+    if (!e->message || e->version != version || e->epoch != epoch || e->synced != synced) {
+        forget_schema(e);
+        TRY(entry_schema(c, epoch, synced, &e->schema, err));
+        TRY(ipc_schema_message(e->schema, IPC_FIELD_IDS, &e->message, err));
+        e->version = version;
+        e->epoch = epoch;
+        e->synced = synced;
+    }
+    return ipc_output_add(&e->output, buffer_slice(e->message), err);
+}
+
+upw_status tombstones_of(const void *bits, size_t rows, array **out, upw_error *err) {
+    static const field type = {.type = TYPE_BOOL};
+    buffer *values;
+    TRY(buffer_new(bit_bytes(rows), &values, err));
+    if (bits) memcpy(values->data, bits, values->size);
+    else memset(values->data, 0, values->size);
+    upw_status rc = array_new(&type, rows, out, err);
+    if (rc == UPW_OK) {
+        (*out)->owners[2] = buffer_ref(values);
+        (*out)->values = values->data;
+    }
+    buffer_unref(values);
+    return rc;
+}
+
+upw_status batch_with_tombstones(const array *rows, const array *tombstones, array **out, upw_error *err) {
+    array *batch;
+    TRY(array_new_struct(rows->child_count + 1, rows->length, &batch, err));
+    for (size_t i = 0; i < rows->child_count; i++) batch->children[i] = array_ref(rows->children[i]);
+    array **last = &batch->children[rows->child_count];
+    upw_status rc = (*last = array_ref(tombstones)) ? UPW_OK : tombstones_of(NULL, rows->length, last, err);
+    if (rc == UPW_OK) *out = batch;
+    else array_unref(batch);
+    return rc;
+}
+
+upw_status wal_add(wal_encoder *e, const array *rows, const array *tombstones, upw_error *err) {
+    array *batch;
+    TRY(batch_with_tombstones(rows, tombstones, &batch, err));
+    upw_status rc = ipc_write_batch(&e->output, e->schema, batch, err);
+    array_unref(batch);
+    return rc;
+}
+
+upw_status wal_finish(wal_encoder *e, uint64_t position, const slice **parts, size_t *count, upw_error *err) {
+    TRY(ipc_write_end(&e->output, err));
+    TRY(ipc_output_slices(&e->output, parts, count, err));
+    store_u64(e->trailer, position);
+    store_u64(e->trailer + CHECKSUM_AT, checksum(*parts, *count, position));
+    memcpy(e->trailer + MAGIC_AT, TRAILER_MAGIC, TRAILER_BYTES - MAGIC_AT);
+    TRY(ipc_output_add(&e->output, slice_of(e->trailer, TRAILER_BYTES), err));
+    return ipc_output_slices(&e->output, parts, count, err);
+}
+
+bool wal_is_finished_entry(const wal_encoder *e, slice stored) {
+    return stored.size == e->output.size && memcmp(stored.data + stored.size - TRAILER_BYTES, e->trailer, TRAILER_BYTES) == 0;
+}
+
+void wal_encoder_free(wal_encoder *e) {
+    forget_schema(e);
+    ipc_output_free(&e->output);
+}
+
+static bool mentions(slice text, const char *word) {
+    return text.size && memmem(text.data, text.size, word, strlen(word));
+}
+
+/* Judges a damaged entry by the words in its schema message, which need not parse. */
+static void guess_origin(slice stored, bool has_trailer, wal_entry *entry) {
+    if (stored.size >= 8) stored.size = MIN(stored.size, 8 + (size_t)load_u32(stored.data + 4));
+    entry->synced = mentions(stored, SYNCED_KEY);
+    entry->foreign = !has_trailer && !mentions(stored, "upwell.") && mentions(stored, EPOCH_KEY);
+}
+
+static upw_status check_trailer(slice stored, uint64_t position, upw_error *err) {
+    slice body = slice_of(stored.data, stored.size - TRAILER_BYTES);
+    uint64_t written_at = load_u64(body.data + body.size);
+    if (load_u64(body.data + body.size + CHECKSUM_AT) != checksum(&body, 1, written_at)) return FAIL(err, UPW_CORRUPT, "it fails its checksum");
+    if (position && written_at != position) return FAIL(err, UPW_CORRUPT, "it was written as entry %" PRIu64, written_at);
+    return UPW_OK;
+}
+
+static void drop_batches(wal_entry *entry) {
+    while (entry->batches.count) array_unref(entry->batches.at[--entry->batches.count]);
+}
+
+static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_error *err) {
+    static const ipc_read_options options = {.stored = true};
+    TRY(entry->reader ? ipc_reopen_buffer(entry->reader, stored, err) : ipc_open_buffer(stored, &options, &entry->reader, err));
+    entry->schema = ipc_schema(entry->reader);
+    const metadata *meta = &entry->schema->root.meta;
+    if (!has_trailer && metadata_get(meta, BASE_VERSION_KEY)) return FAIL(err, UPW_CORRUPT, "it is cut short, or its trailer is damaged");
+    if (!metadata_get(meta, EPOCH_KEY)) return FAIL(err, UPW_CORRUPT, "it has no " EPOCH_KEY);
+    for (;;) {
+        array *batch;
+        TRY(VEC_RESERVE(entry->batches, 1, err));
+        TRY(ipc_next(entry->reader, &batch, err));
+        if (!batch) break;
+        entry->batches.at[entry->batches.count++] = batch;
+    }
+    entry->epoch = metadata_number(meta, EPOCH_KEY);
+    entry->base_version = metadata_number(meta, BASE_VERSION_KEY);
+    entry->sentinel = entry->schema->root.child_count == 0;
+    entry->synced = has_trailer && metadata_get(meta, SYNCED_KEY);
+    entry->foreign = !has_trailer;
+    return UPW_OK;
+}
+
+upw_status wal_decode(buffer *stored, uint64_t position, wal_entry *entry, upw_error *err) {
+    drop_batches(entry);
+    size_t magic = TRAILER_BYTES - MAGIC_AT;
+    bool has_trailer = stored->size >= TRAILER_BYTES && memcmp(stored->data + stored->size - magic, TRAILER_MAGIC, magic) == 0;
+    upw_status rc = has_trailer ? check_trailer(buffer_slice(stored), position, err) : UPW_OK;
+    if (rc == UPW_OK) rc = parse(stored, has_trailer, entry, err);
+    if (rc != UPW_OK) guess_origin(buffer_slice(stored), has_trailer, entry);
+    return rc;
+}
+
+upw_status wal_read(store *st, lance_uuid shard, uint64_t position, wal_entry *entry, upw_error *err) {
+    store_path path = wal_entry_path(shard, position);
+    buffer *stored;
+    TRY(store_get(st, path.text, &stored, err));
+    upw_status rc = wal_decode(stored, position, entry, err);
+    buffer_unref(stored);
+    if (rc != UPW_OK) error_prefix(err, "WAL entry %" PRIu64 " (%s)", position, path.text);
+    return rc;
+}
+
+void wal_entry_free(wal_entry *entry) {
+    drop_batches(entry);
+    mem_free(entry->batches.at);
+    ipc_close(entry->reader);
+    *entry = (wal_entry){0};
+}
