@@ -24,6 +24,13 @@ void error_append(upw_error *err, const char *format, ...) PRINTF(2, 3);
 /* Hands on an error kept from earlier, and returns its code. */
 upw_status error_copy(upw_error *err, const upw_error *from);
 
+/* For a step on the way to a write: whatever became of the step, the write did not happen. */
+static inline upw_status error_as_not_done(upw_status rc, upw_error *err) {
+    if (rc != UPW_OUTCOME_UNKNOWN) return rc;
+    if (err) err->code = UPW_IO;
+    return UPW_IO;
+}
+
 #define FAIL(err, code, ...) (error_set(err, code, __VA_ARGS__), (code))
 #define FAIL_MEMORY(err) FAIL(err, UPW_NO_MEMORY, "out of memory")
 

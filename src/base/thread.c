@@ -22,6 +22,14 @@ void condition_init(condition *c) {
     pthread_condattr_destroy(&attributes);
 }
 
+void shared_lock_init(shared_lock *l) {
+    pthread_rwlockattr_t attributes;
+    pthread_rwlockattr_init(&attributes);
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(l, &attributes);
+    pthread_rwlockattr_destroy(&attributes);
+}
+
 void condition_wait_ns(condition *c, mutex *m, int64_t ns) {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);

@@ -30,11 +30,31 @@ static inline void condition_wait(condition *c, mutex *m) {
     pthread_cond_wait(c, m);
 }
 
+static inline void condition_wake_one(condition *c) {
+    pthread_cond_signal(c);
+}
+
 static inline void condition_wake_all(condition *c) {
     pthread_cond_broadcast(c);
 }
 
 void condition_wait_ns(condition *c, mutex *m, int64_t ns);
+
+/* Held by many, or by one alone, who does not wait behind a stream of the many. Not recursive. */
+typedef pthread_rwlock_t shared_lock;
+void shared_lock_init(shared_lock *l);
+
+static inline void lock_shared(shared_lock *l) {
+    pthread_rwlock_rdlock(l);
+}
+
+static inline void lock_alone(shared_lock *l) {
+    pthread_rwlock_wrlock(l);
+}
+
+static inline void lock_release(shared_lock *l) {
+    pthread_rwlock_unlock(l);
+}
 
 /* The thread blocks every signal, so that the application's handlers run on its own threads. */
 STATUS thread_start(pthread_t *thread, void *(*run)(void *), void *context, upw_error *err);

@@ -7,11 +7,14 @@ static bool type_can_be_key(type_id t) {
 
 static upw_status check_key_type(const field *f, upw_status code, upw_error *err) {
     if (type_can_be_key(f->type)) return UPW_OK;
-    return FAIL(err, code, "column '%s' is %s, but a key holds integers, strings, binary, dates or timestamps", f->name, field_type_name(f).text);
+    return FAIL(err, code,
+                "column '%s' is %s, but a key holds integers, strings, binary, dates or timestamps",
+                f->name, field_type_name(f).text);
 }
 
 upw_status schema_declare_key(schema *s, const char *const *names, size_t count, upw_error *err) {
-    if (count > UPW_MAX_KEY_COLUMNS) return FAIL(err, UPW_LIMIT, "a key has at most %d columns", UPW_MAX_KEY_COLUMNS);
+    if (count > UPW_MAX_KEY_COLUMNS)
+        return FAIL(err, UPW_LIMIT, "a key has at most %d columns", UPW_MAX_KEY_COLUMNS);
     for (size_t i = 0; i < s->root.child_count; i++) s->root.children[i].key_position = 0;
     for (size_t i = 0; i < count; i++) {
         if (!names || !names[i]) return FAIL(err, UPW_INVALID, "key column %zu has no name", i);
@@ -30,7 +33,10 @@ static upw_status refuse_nested_key(const field *parent, upw_error *err) {
     for (size_t i = 0; i < parent->child_count; i++) {
         const field *f = &parent->children[i];
         if (f->key_position)
-            return FAIL(err, UPW_UNSUPPORTED, "the primary key holds '%s', which is nested in '%s'; only top-level columns can be keys", f->name, parent->name);
+            return FAIL(err, UPW_UNSUPPORTED,
+                        "the primary key holds '%s', which is nested in '%s'; only top-level "
+                        "columns can be keys",
+                        f->name, parent->name);
         TRY(refuse_nested_key(f, err));
     }
     return UPW_OK;
@@ -42,7 +48,8 @@ static upw_status find_key(catalog *c, upw_error *err) {
         const field *f = catalog_column(c, i);
         TRY(refuse_nested_key(f, err));
         if (!f->key_position) continue;
-        if (f->key_position > UPW_MAX_KEY_COLUMNS) return FAIL(err, UPW_LIMIT, "a key has at most %d columns", UPW_MAX_KEY_COLUMNS);
+        if (f->key_position > UPW_MAX_KEY_COLUMNS)
+            return FAIL(err, UPW_LIMIT, "a key has at most %d columns", UPW_MAX_KEY_COLUMNS);
         TRY(check_key_type(f, UPW_UNSUPPORTED, err));
         c->key[f->key_position - 1] = i;
         c->key_count++;
@@ -53,9 +60,11 @@ static upw_status find_key(catalog *c, upw_error *err) {
 static void find_shard_column(catalog *c) {
     c->shard_column = c->shard_key = -1;
     if (c->sharding.kind != SHARDING_BUCKET && c->sharding.kind != SHARDING_IDENTITY) return;
-    if (sharding_check(&c->sharding, &c->schema->root, NULL) != UPW_OK) return; /* Writes say why. */
+    if (sharding_check(&c->sharding, &c->schema->root, NULL) != UPW_OK)
+        return; /* Writes say why. */
     c->shard_column = field_child_with_id(&c->schema->root, c->sharding.field_id);
-    if (c->shard_column >= 0) c->shard_key = catalog_column(c, (size_t)c->shard_column)->key_position - 1;
+    if (c->shard_column >= 0)
+        c->shard_key = catalog_column(c, (size_t)c->shard_column)->key_position - 1;
 }
 
 static upw_status describe(catalog *c, const mem_wal_info *spec, upw_error *err) {
@@ -68,11 +77,13 @@ static upw_status describe(catalog *c, const mem_wal_info *spec, upw_error *err)
     c->has_spec = spec != NULL;
     if (spec) c->sharding = spec->sharding;
     find_shard_column(c);
-    TRY(writer_settings_parse(spec ? spec->writer_defaults : NULL, spec ? spec->writer_default_count : 0, false, &c->settings, err));
+    TRY(writer_settings_parse(spec ? spec->writer_defaults : NULL,
+                              spec ? spec->writer_default_count : 0, false, &c->settings, err));
     return c->manifest ? index_defs_read(c->manifest, &c->indexes, err) : UPW_OK;
 }
 
-static upw_status make(const manifest *m, const schema *s, const mem_wal_info *spec, catalog **out, upw_error *err) {
+static upw_status make(const manifest *m, const schema *s, const mem_wal_info *spec, catalog **out,
+                       upw_error *err) {
     catalog *c;
     TRY(NEW(c, 1, err));
     refs_init(&c->refs);
@@ -80,8 +91,10 @@ static upw_status make(const manifest *m, const schema *s, const mem_wal_info *s
     c->version = m ? m->version : 0;
     c->schema = schema_ref(s);
     upw_status rc = describe(c, spec, err);
-    if (rc == UPW_OK) *out = c;
-    else catalog_unref(c);
+    if (rc == UPW_OK)
+        *out = c;
+    else
+        catalog_unref(c);
     return rc;
 }
 
@@ -111,5 +124,7 @@ void catalog_unref(const catalog *shared) {
 
 upw_status catalog_require_key(const catalog *c, upw_error *err) {
     if (c->key_count) return UPW_OK;
-    return FAIL(err, UPW_INVALID, "the table has no primary key; declare one first (upwell enable --key, or upw_set_key)");
+    return FAIL(
+        err, UPW_INVALID,
+        "the table has no primary key; declare one first (upwell enable --key, or upw_set_key)");
 }

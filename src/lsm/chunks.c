@@ -27,7 +27,8 @@ static void push(chunks *c, array *rows, uint32_t merges) {
 static bool tail_wants_merging(const chunks *c) {
     if (c->count < MERGE_WIDTH) return false;
     for (size_t i = c->count - MERGE_WIDTH; i < c->count; i++)
-        if (c->at[i].bytes >= LARGE_BYTES || c->at[i].merges != c->at[c->count - 1].merges) return false;
+        if (c->at[i].bytes >= LARGE_BYTES || c->at[i].merges != c->at[c->count - 1].merges)
+            return false;
     return true;
 }
 
@@ -47,7 +48,8 @@ static upw_status merge_tail(chunks *c, upw_error *err) {
 }
 
 upw_status chunks_append(const chunks *to, const array *batch, chunks **out, upw_error *err) {
-    if (batch->length >= UINT32_MAX - to->rows) return FAIL(err, UPW_LIMIT, "a memtable holds fewer than 2^32 rows");
+    if (batch->length >= UINT32_MAX - to->rows)
+        return FAIL(err, UPW_LIMIT, "a memtable holds fewer than 2^32 rows");
     chunks *c;
     TRY(allocate(to->schema, to->count + 1, &c, err));
     for (; c->count < to->count; c->count++) {
@@ -59,8 +61,10 @@ upw_status chunks_append(const chunks *to, const array *batch, chunks **out, upw
     push(c, array_ref(batch), 0);
     upw_status rc = UPW_OK;
     while (rc == UPW_OK && tail_wants_merging(c)) rc = merge_tail(c, err);
-    if (rc == UPW_OK) *out = c;
-    else chunks_unref(c);
+    if (rc == UPW_OK)
+        *out = c;
+    else
+        chunks_unref(c);
     return rc;
 }
 
@@ -99,17 +103,21 @@ static const array *locate(const column *base, size_t row, size_t *within) {
 static upw_status read_rows(column *c, size_t start, size_t most, array **out, upw_error *err) {
     size_t within;
     const array *a = locate(c, start, &within);
-    if (within || most < a->length) return array_slice(a, within, MIN(most, a->length - within), out, err);
+    if (within || most < a->length)
+        return array_slice(a, within, MIN(most, a->length - within), out, err);
     *out = array_ref(a);
     return UPW_OK;
 }
 
-static upw_status take_rows(column *c, const uint32_t *rows, size_t count, builder *to, upw_error *err) {
+static upw_status take_rows(column *c, const uint32_t *rows, size_t count, builder *to,
+                            upw_error *err) {
     for (size_t i = 0; i < count;) {
         size_t within, taken = 0;
         const array *a = locate(c, rows[i], &within);
         uint32_t first = rows[i] - (uint32_t)within, run[256];
-        while (i < count && taken < COUNT_OF(run) && rows[i] >= first && rows[i] - first < a->length) run[taken++] = rows[i++] - first;
+        while (i < count && taken < COUNT_OF(run) && rows[i] >= first &&
+               rows[i] - first < a->length)
+            run[taken++] = rows[i++] - first;
         TRY(builder_append_rows(to, a, run, taken, err));
     }
     return UPW_OK;
@@ -121,7 +129,8 @@ static upw_status peek_row(column *c, uint32_t row, slice *out, upw_error *err) 
     const array *a = locate(c, row, &within);
     type_layout layout = layout_of(a->type);
     bool flat = layout == LAYOUT_FIXED || layout == LAYOUT_VARIABLE ||
-                (layout == LAYOUT_FIXED_LIST && layout_of(a->children[0]->type) == LAYOUT_FIXED && !a->children[0]->null_count);
+                (layout == LAYOUT_FIXED_LIST && layout_of(a->children[0]->type) == LAYOUT_FIXED &&
+                 !a->children[0]->null_count);
     *out = flat && !array_is_null(a, within) ? array_value(a, within) : slice_of(NULL, 0);
     return UPW_OK;
 }
@@ -135,7 +144,8 @@ upw_status chunks_column(const chunks *c, ptrdiff_t position, column **out, upw_
     const field *root = &c->schema->root;
     chunk_column *made;
     TRY(ALLOC(made, 1, err));
-    *made = (chunk_column){{&ops, position == ALL_COLUMNS ? root : &root->children[position], c->rows}, c, position};
+    *made = (chunk_column){
+        {&ops, position == ALL_COLUMNS ? root : &root->children[position], c->rows}, c, position};
     *out = &made->base;
     return UPW_OK;
 }

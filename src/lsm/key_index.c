@@ -2,16 +2,25 @@
 
 #include "base/hash.h"
 
-enum { HEADER_BYTES = 16, KEYS_AT_ONCE = 16384, NEAR_SLOTS = 8, RADIX_BITS = 11, RADIX = 1 << RADIX_BITS };
+enum {
+    HEADER_BYTES = 16,
+    KEYS_AT_ONCE = 16384,
+    NEAR_SLOTS = 8,
+    RADIX_BITS = 11,
+    RADIX = 1 << RADIX_BITS
+};
 
-upw_status view_each_key(const view *v, const catalog *c, key_visitor *visit, void *context, upw_error *err) {
+upw_status view_each_key(const view *v, const catalog *c, key_visitor *visit, void *context,
+                         upw_error *err) {
     column *stored[UPW_MAX_KEY_COLUMNS];
     TRY(view_key_columns(v, c, stored, err));
     upw_status rc = UPW_OK;
     for (size_t row = 0; row < v->rows && rc == UPW_OK; row += KEYS_AT_ONCE) {
         array *columns[UPW_MAX_KEY_COLUMNS] = {0};
         keys k = {0};
-        for (size_t i = 0; i < c->key_count && rc == UPW_OK; i++) rc = column_read_all(stored[i], row, MIN(KEYS_AT_ONCE, v->rows - row), &columns[i], err);
+        for (size_t i = 0; i < c->key_count && rc == UPW_OK; i++)
+            rc =
+                column_read_all(stored[i], row, MIN(KEYS_AT_ONCE, v->rows - row), &columns[i], err);
         if (rc == UPW_OK) rc = keys_init(&k, (const array *const *)columns, c->key_count, err);
         if (rc == UPW_OK) rc = visit(context, &k, (uint32_t)row, err);
         keys_free(&k);
@@ -29,7 +38,9 @@ typedef struct {
 static upw_status collect(void *context, const keys *k, uint32_t first_row, upw_error *err) {
     (void)err;
     entries *e = context;
-    for (size_t i = 0; i < k->count; i++) e->at[e->count - 1 - first_row - i] = (uint64_t)k->tags[i] << 32 | ~(first_row + (uint32_t)i);
+    for (size_t i = 0; i < k->count; i++)
+        e->at[e->count - 1 - first_row - i] =
+            (uint64_t)k->tags[i] << 32 | ~(first_row + (uint32_t)i);
     return UPW_OK;
 }
 
@@ -48,7 +59,8 @@ static void sort_by_tag(uint64_t *from, uint64_t *spare, size_t count) {
 
 static upw_status lay_out(const uint64_t *sorted, size_t count, buffer **out, upw_error *err) {
     key_index shape = {.homes = count + count / 2};
-    for (size_t i = 0; i < count; i++) shape.count = MAX(shape.count, key_index_home(&shape, (uint32_t)(sorted[i] >> 32))) + 1;
+    for (size_t i = 0; i < count; i++)
+        shape.count = MAX(shape.count, key_index_home(&shape, (uint32_t)(sorted[i] >> 32))) + 1;
     TRY(buffer_new(HEADER_BYTES + shape.count * sizeof(uint64_t), out, err));
     uint64_t *next = (uint64_t *)(*out)->data;
     *next++ = shape.homes;
@@ -82,7 +94,8 @@ static upw_status use(blob *stored, uint64_t start, key_index **out, upw_error *
     k.homes = load_u64(stored->bytes.data + start);
     k.count = load_u64(stored->bytes.data + start + 8);
     k.slots = (const uint64_t *)(stored->bytes.data + k.slots_at);
-    if (k.count != (stored->bytes.size - k.slots_at) / sizeof(uint64_t)) CHECK(FAIL(err, UPW_CORRUPT, "a key index has the wrong size"));
+    if (k.count != (stored->bytes.size - k.slots_at) / sizeof(uint64_t))
+        CHECK(FAIL(err, UPW_CORRUPT, "a key index has the wrong size"));
     CHECK(ALLOC(*out, 1, err));
     **out = k;
     return UPW_OK;
@@ -92,22 +105,26 @@ done:
 }
 
 /* The name covers the file of each key column. `*named` is false if there is no such file. */
-static upw_status name_sidecar(const view *v, const catalog *c, sidecar_name *name, bool *named, upw_error *err) {
+static upw_status name_sidecar(const view *v, const catalog *c, sidecar_name *name, bool *named,
+                               upw_error *err) {
     column *stored[UPW_MAX_KEY_COLUMNS];
     TRY(view_key_columns(v, c, stored, err));
     name->identity = 0;
     *named = true;
-    for (size_t i = 0; i < c->key_count && *named; i++) *named = segment_sidecar(v->segment, "key", stored[i]->field, name->identity, name);
+    for (size_t i = 0; i < c->key_count && *named; i++)
+        *named = segment_sidecar(v->segment, "key", stored[i]->field, name->identity, name);
     return UPW_OK;
 }
 
-static upw_status load(const segment *s, const sidecar_name *name, key_index **out, upw_error *err) {
+static upw_status load(const segment *s, const sidecar_name *name, key_index **out,
+                       upw_error *err) {
     blob *stored;
     TRY(sidecar_open(s->store, name, &stored, err));
     return use(stored, SIDECAR_HEADER_BYTES, out, err);
 }
 
-static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, key_index **out, upw_error *err) {
+static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, key_index **out,
+                                upw_error *err) {
     const segment *s = v->segment;
     sidecar_name name;
     bool named;
@@ -117,15 +134,17 @@ static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, k
     buffer *built;
     TRY(build(v, c, &built, err));
     /* The mapped copy is better, as the system can page it out; but the built one will do. */
-    bool mapped = named && s->may_write && sidecar_write(s->store, &name, buffer_slice(built), NULL) == UPW_OK &&
-                  !rebuild && load(s, &name, out, NULL) == UPW_OK;
+    bool mapped = named && s->may_write &&
+                  sidecar_write(s->store, &name, buffer_slice(built), NULL) == UPW_OK && !rebuild &&
+                  load(s, &name, out, NULL) == UPW_OK;
     blob *in_memory = NULL;
     upw_status rc = mapped ? UPW_OK : blob_from_buffer(built, &in_memory, err);
     buffer_unref(built);
     return in_memory ? use(in_memory, 0, out, err) : rc;
 }
 
-upw_status key_index_of(const view *v, const catalog *c, const key_index *damaged, const key_index **out, upw_error *err) {
+upw_status key_index_of(const view *v, const catalog *c, const key_index *damaged,
+                        const key_index **out, upw_error *err) {
     segment *s = v->segment;
     key_index *k = atomic_load_explicit(&s->key_index, memory_order_acquire);
     upw_status rc = UPW_OK;
@@ -147,7 +166,9 @@ upw_status key_index_pass_on(const view *from, const view *to, const catalog *c,
     bool old_named, new_named;
     TRY(name_sidecar(from, c, &old_name, &old_named, err));
     TRY(name_sidecar(to, c, &new_name, &new_named, err));
-    if (old_named && new_named && store_copy(to->segment->store, old_name.path.text, new_name.path.text, 0, NULL) == UPW_OK) return UPW_OK;
+    if (old_named && new_named &&
+        store_copy(to->segment->store, old_name.path.text, new_name.path.text, 0, NULL) == UPW_OK)
+        return UPW_OK;
     const key_index *built;
     return key_index_of(to, c, NULL, &built, err);
 }
@@ -162,22 +183,27 @@ void key_index_free(key_index *k) {
 }
 
 static upw_status need_slots(const key_index *k, uint64_t first, uint64_t count, upw_error *err) {
-    return blob_need(k->stored, k->slots_at + first * sizeof(uint64_t), count * sizeof(uint64_t), err);
+    return blob_need(k->stored, k->slots_at + first * sizeof(uint64_t), count * sizeof(uint64_t),
+                     err);
 }
 
 /* The first slot from `low` on whose tag is at least `tag`, by bisection. */
-static upw_status lower_bound(const key_index *k, uint64_t low, uint64_t tag, uint64_t *out, upw_error *err) {
+static upw_status lower_bound(const key_index *k, uint64_t low, uint64_t tag, uint64_t *out,
+                              upw_error *err) {
     for (uint64_t step = NEAR_SLOTS, high = k->count; low < high; step = MIN(step * 2, high)) {
         uint64_t middle = low + MIN(step, (high - low) / 2);
         TRY(need_slots(k, middle, 1, err));
-        if (k->slots[middle] >> 32 < tag) low = middle + 1;
-        else high = middle;
+        if (k->slots[middle] >> 32 < tag)
+            low = middle + 1;
+        else
+            high = middle;
     }
     *out = low;
     return UPW_OK;
 }
 
-upw_status key_index_find(const key_index *k, uint32_t tag, const uint64_t **first, size_t *count, upw_error *err) {
+upw_status key_index_find(const key_index *k, uint32_t tag, const uint64_t **first, size_t *count,
+                          upw_error *err) {
     uint64_t home = key_index_home(k, tag);
     home = MIN(home, k->count);
     uint64_t near = MIN(NEAR_SLOTS, k->count - home), start = home, end = home;

@@ -5,9 +5,12 @@
 static inline uint64_t mix(uint64_t so_far, slice value, bool variable) {
     if (variable || value.size > 8) return hash_bytes(value.data, value.size, so_far);
     uint64_t word = 0;
-    if (value.size == 8) word = load_u64(value.data);
-    else if (value.size == 4) word = load_u32(value.data);
-    else memcpy(&word, value.data, value.size);
+    if (value.size == 8)
+        word = load_u64(value.data);
+    else if (value.size == 4)
+        word = load_u32(value.data);
+    else
+        memcpy(&word, value.data, value.size);
     return hash_u64(word ^ so_far);
 }
 
@@ -20,7 +23,8 @@ upw_status keys_init(keys *k, const array *const *columns, size_t column_count, 
     if (k->count > KEYS_INLINE) TRY(ALLOC(k->tags, k->count, err));
     for (size_t i = 0; i < k->count; i++) {
         uint64_t hash = UINT64_C(0x9e3779b97f4a7c15);
-        for (size_t c = 0; c < column_count; c++) hash = mix(hash, array_value(columns[c], i), columns[c]->offsets != NULL);
+        for (size_t c = 0; c < column_count; c++)
+            hash = mix(hash, array_value(columns[c], i), columns[c]->offsets != NULL);
         k->tags[i] = (uint32_t)(hash >> 32);
     }
     return UPW_OK;
@@ -43,7 +47,8 @@ bool keys_is_null(const keys *k, size_t i) {
     return false;
 }
 
-static upw_status cell_matches(column *stored, uint32_t row, slice wanted, bool *equal, upw_error *err) {
+static upw_status cell_matches(column *stored, uint32_t row, slice wanted, bool *equal,
+                               upw_error *err) {
     slice in_place;
     TRY(column_peek(stored, row, &in_place, err));
     if (LIKELY(in_place.data)) {
@@ -57,8 +62,10 @@ static upw_status cell_matches(column *stored, uint32_t row, slice wanted, bool 
     return UPW_OK;
 }
 
-upw_status keys_match(const keys *k, size_t i, column *const *stored, uint32_t row, bool *equal, upw_error *err) {
+upw_status keys_match(const keys *k, size_t i, column *const *stored, uint32_t row, bool *equal,
+                      upw_error *err) {
     *equal = !keys_is_null(k, i);
-    for (size_t c = 0; c < k->column_count && *equal; c++) TRY(cell_matches(stored[c], row, array_value(k->columns[c], i), equal, err));
+    for (size_t c = 0; c < k->column_count && *equal; c++)
+        TRY(cell_matches(stored[c], row, array_value(k->columns[c], i), equal, err));
     return UPW_OK;
 }

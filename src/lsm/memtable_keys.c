@@ -21,7 +21,8 @@ struct memtable_keys {
 /* The slot that has the tag, or the empty one where it belongs. */
 static size_t find_slot(const slots *s, uint32_t tag, uint64_t *entry) {
     size_t mask = 2 * s->room - 1, i = tag & mask;
-    while ((*entry = atomic_load_explicit(&s->at[i], memory_order_acquire)) && *entry >> 32 != tag) i = (i + 1) & mask;
+    while ((*entry = atomic_load_explicit(&s->at[i], memory_order_acquire)) && *entry >> 32 != tag)
+        i = (i + 1) & mask;
     return i;
 }
 
@@ -38,7 +39,9 @@ static upw_status grow(memtable_keys *m, size_t rows, upw_error *err) {
     if (old) memcpy(s->previous, old->previous, m->rows * sizeof(uint32_t));
     for (size_t i = 0; old && i < 2 * old->room; i++) {
         uint64_t entry = atomic_load_explicit(&old->at[i], memory_order_relaxed), empty;
-        if (entry) atomic_store_explicit(&s->at[find_slot(s, (uint32_t)(entry >> 32), &empty)], entry, memory_order_relaxed);
+        if (entry)
+            atomic_store_explicit(&s->at[find_slot(s, (uint32_t)(entry >> 32), &empty)], entry,
+                                  memory_order_relaxed);
     }
     atomic_store_explicit(&m->current, s, memory_order_release);
     return UPW_OK;
@@ -48,8 +51,10 @@ upw_status memtable_keys_new(memtable_keys **out, upw_error *err) {
     memtable_keys *m;
     TRY(NEW(m, 1, err));
     upw_status rc = grow(m, 0, err);
-    if (rc == UPW_OK) *out = m;
-    else mem_free(m);
+    if (rc == UPW_OK)
+        *out = m;
+    else
+        mem_free(m);
     return rc;
 }
 
@@ -62,15 +67,21 @@ void memtable_keys_free(memtable_keys *m) {
     mem_free(m);
 }
 
+void memtable_keys_prefetch(const memtable_keys *m, uint32_t tag) {
+    const slots *s = atomic_load_explicit(&m->current, memory_order_acquire);
+    __builtin_prefetch((const void *)&s->at[tag & (2 * s->room - 1)]);
+}
+
 upw_status memtable_keys_add(memtable_keys *m, const uint32_t *tags, size_t count, upw_error *err) {
     if (m->rows + count > atomic_load(&m->current)->room) TRY(grow(m, m->rows + count, err));
     slots *s = atomic_load(&m->current);
     for (size_t i = 0; i < count; i++, m->rows++) {
-        if (i + LOOK_AHEAD < count) __builtin_prefetch(&s->at[tags[i + LOOK_AHEAD] & (2 * s->room - 1)]);
+        if (i + LOOK_AHEAD < count) memtable_keys_prefetch(m, tags[i + LOOK_AHEAD]);
         uint64_t entry;
         size_t slot = find_slot(s, tags[i], &entry);
         s->previous[m->rows] = (uint32_t)entry - 1;
-        atomic_store_explicit(&s->at[slot], (uint64_t)tags[i] << 32 | (m->rows + 1), memory_order_release);
+        atomic_store_explicit(&s->at[slot], (uint64_t)tags[i] << 32 | (m->rows + 1),
+                              memory_order_release);
     }
     return UPW_OK;
 }

@@ -20,6 +20,7 @@ STATUS memtable_keys_add(memtable_keys *m, const uint32_t *tags, size_t count, u
 /* The rows added so far. For the writer. */
 uint32_t memtable_keys_rows(const memtable_keys *m);
 
+void memtable_keys_prefetch(const memtable_keys *m, uint32_t tag);
 /* The newest row below `limit` that has the tag, or NO_ROW. */
 uint32_t memtable_keys_newest(const memtable_keys *m, uint32_t tag, uint32_t limit);
 /* The row before this one that has the same tag, or NO_ROW. */

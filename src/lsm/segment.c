@@ -15,7 +15,8 @@ struct binding {
     _Atomic(column *) columns[]; /* One for each column, and then one for whole batches. */
 };
 
-static upw_status segment_new(segment_kind kind, uint64_t number, store *st, segment **out, upw_error *err) {
+static upw_status segment_new(segment_kind kind, uint64_t number, store *st, segment **out,
+                              upw_error *err) {
     TRY(NEW(*out, 1, err));
     refs_init(&(*out)->refs);
     mutex_init(&(*out)->key_lock);
@@ -25,7 +26,9 @@ static upw_status segment_new(segment_kind kind, uint64_t number, store *st, seg
     return UPW_OK;
 }
 
-upw_status segment_of_files(segment_kind kind, uint64_t number, store *st, const char *root, const fragment_info *files, page_cache *cache, index_set *indexes, segment **out, upw_error *err) {
+upw_status segment_of_files(segment_kind kind, uint64_t number, store *st, const char *root,
+                            const fragment_info *files, page_cache *cache, index_set *indexes,
+                            segment **out, upw_error *err) {
     segment *s;
     TRY(segment_new(kind, number, st, &s, err));
     upw_status rc;
@@ -37,7 +40,8 @@ upw_status segment_of_files(segment_kind kind, uint64_t number, store *st, const
         CHECK(data_file_ref_copy(&files->files[s->file_count], &s->files[s->file_count], err));
         s->file_bytes += s->files[s->file_count].size;
     }
-    CHECK(fragment_open(st, store_join(root, "data").text, s->files, s->file_count, s->rows, cache, &s->data, err));
+    CHECK(fragment_open(st, store_join(root, "data").text, s->files, s->file_count, s->rows, cache,
+                        &s->data, err));
     *out = s;
     s = NULL;
 done:
@@ -50,8 +54,10 @@ upw_status segment_of_memtable(uint64_t generation, store *st, segment **out, up
     TRY(segment_new(SEGMENT_MEMTABLE, generation, st, &s, err));
     upw_status rc = index_set_new(&s->indexes, err);
     if (rc == UPW_OK) rc = memtable_keys_new(&s->keys, err);
-    if (rc == UPW_OK) *out = s;
-    else segment_unref(s);
+    if (rc == UPW_OK)
+        *out = s;
+    else
+        segment_unref(s);
     return rc;
 }
 
@@ -84,20 +90,25 @@ static const data_file_ref *file_that_stores(const segment *s, const field *f) {
     return NULL;
 }
 
-bool segment_sidecar(const segment *s, const char *kind, const field *stored, uint64_t fingerprint, sidecar_name *out) {
+bool segment_sidecar(const segment *s, const char *kind, const field *stored, uint64_t fingerprint,
+                     sidecar_name *out) {
     const data_file_ref *file = file_that_stores(s, stored);
     if (!file) return false;
     uint64_t owner = sidecar_owner(file->path);
     uint64_t facts[] = {owner, s->rows, (uint64_t)stored->id, fingerprint};
     out->identity = hash_bytes(facts, sizeof facts, hash_bytes(kind, strlen(kind), 0)) | 1;
-    if (s->kind == SEGMENT_BASE) out->path = store_join(SIDECAR_DIRECTORY, "%016" PRIx64 ".%s-%016" PRIx64, owner, kind, out->identity);
-    else out->path = store_join(s->root.text, "upwell.%s-%016" PRIx64, kind, out->identity);
+    if (s->kind == SEGMENT_BASE)
+        out->path = store_join(SIDECAR_DIRECTORY, "%016" PRIx64 ".%s-%016" PRIx64, owner, kind,
+                               out->identity);
+    else
+        out->path = store_join(s->root.text, "upwell.%s-%016" PRIx64, kind, out->identity);
     return true;
 }
 
 static void binding_unref(binding *b) {
     if (!b || !refs_drop(&b->refs)) return;
-    for (size_t i = 0; i <= b->read->root.child_count; i++) column_free(atomic_load_explicit(&b->columns[i], memory_order_relaxed));
+    for (size_t i = 0; i <= b->read->root.child_count; i++)
+        column_free(atomic_load_explicit(&b->columns[i], memory_order_relaxed));
     chunks_unref(b->chunks);
     schema_unref(b->read);
     mem_free(b);
@@ -133,12 +144,16 @@ const schema *view_schema(const view *v) {
 
 upw_status view_column(const view *v, size_t position, column **out, upw_error *err) {
     binding *b = v->binding;
-    if (LIKELY(*out = atomic_load_explicit(&b->columns[position], memory_order_acquire))) return UPW_OK;
+    if (LIKELY(*out = atomic_load_explicit(&b->columns[position], memory_order_acquire)))
+        return UPW_OK;
     const field *root = &b->read->root;
     bool all = position == root->child_count;
     column *opened, *other = NULL;
-    if (b->chunks) TRY(chunks_column(b->chunks, all ? ALL_COLUMNS : (ptrdiff_t)position, &opened, err));
-    else TRY(fragment_column(v->segment->data, all ? root : &root->children[position], &opened, err));
+    if (b->chunks)
+        TRY(chunks_column(b->chunks, all ? ALL_COLUMNS : (ptrdiff_t)position, &opened, err));
+    else
+        TRY(fragment_column(v->segment->data, all ? root : &root->children[position], &opened,
+                            err));
     if (!atomic_compare_exchange_strong(&b->columns[position], &other, opened)) {
         column_free(opened);
         opened = other;
@@ -158,13 +173,17 @@ upw_status view_key_columns(const view *v, const catalog *c, column **out, upw_e
 
 row_mask view_mask(const view *v) {
     if (!row_set_count(v->dead)) return (row_mask){.rows = v->rows};
-    return (row_mask){.rows = v->rows, .dead = v->dead->words, .dead_count = v->dead->count, .dead_stamp = v->dead->stamp};
+    return (row_mask){.rows = v->rows,
+                      .dead = v->dead->words,
+                      .dead_count = v->dead->count,
+                      .dead_stamp = v->dead->stamp};
 }
 
 uint64_t view_bytes(const view *v) {
     enum { KEY_INDEX_BYTES_PER_ROW = 32 };
     const chunks *rows = view_chunks(v);
-    return rows ? rows->bytes + (uint64_t)rows->rows * KEY_INDEX_BYTES_PER_ROW : v->segment->file_bytes;
+    return rows ? rows->bytes + (uint64_t)rows->rows * KEY_INDEX_BYTES_PER_ROW
+                : v->segment->file_bytes;
 }
 
 view view_copy(const view *v) {

@@ -56,7 +56,7 @@ typedef struct view {
     uint32_t rows;
     binding *binding;
     row_set *dead;              /* Every row that no query may see, whatever the reason. */
-    row_set *deleted;           /* Those of them that the segment's own deletion file names. */
+    row_set *deleted;           /* Those of them that its own deletion file names, or will name. */
     row_set *tombstones;        /* Those of them that record a deletion. Fresh tiers only. */
     deletion_ref deletion_file; /* Base fragments: where `deleted` came from. */
     uint64_t stamp;             /* Fresh tiers: the oldest base version that its rows refer to. */

@@ -43,15 +43,21 @@ static const char *apply(size_t which, const char *value, writer_settings *out) 
         if (number == 0) return "above 0";
         store_u64((uint8_t *)out + known[which].offset, number);
     } else if (kind == DURABILITY) {
-        if (strcmp(value, "sync") == 0) out->durability = UPW_DURABILITY_SYNC;
-        else if (strcmp(value, "os") == 0) out->durability = UPW_DURABILITY_OS;
-        else if (strcmp(value, "async") == 0) out->durability = UPW_DURABILITY_ASYNC;
-        else return "sync, os or async";
+        if (strcmp(value, "sync") == 0)
+            out->durability = UPW_DURABILITY_SYNC;
+        else if (strcmp(value, "os") == 0)
+            out->durability = UPW_DURABILITY_OS;
+        else if (strcmp(value, "async") == 0)
+            out->durability = UPW_DURABILITY_ASYNC;
+        else
+            return "sync, os or async";
     } else {
         bool on = strcmp(value, "true") == 0;
         if (!on && strcmp(value, "false") != 0) return "true or false";
-        if (kind == ENABLE_MEMTABLE) out->wal_only = !on;
-        else if (!on) out->durability = UPW_DURABILITY_ASYNC;
+        if (kind == ENABLE_MEMTABLE)
+            out->wal_only = !on;
+        else if (!on)
+            out->durability = UPW_DURABILITY_ASYNC;
     }
     return NULL;
 }
@@ -62,13 +68,15 @@ static upw_status refuse_unknown(const setting *settings, size_t count, upw_erro
         while (k < COUNT_OF(known) && strcmp(known[k].key, settings[i].key) != 0) k++;
         if (k < COUNT_OF(known)) continue;
         error_set(err, UPW_INVALID, "unknown writer default '%s'; the keys are", settings[i].key);
-        for (k = 0; k < COUNT_OF(known); k++) error_append(err, "%s %s", k ? "," : "", known[k].key);
+        for (k = 0; k < COUNT_OF(known); k++)
+            error_append(err, "%s %s", k ? "," : "", known[k].key);
         return UPW_INVALID;
     }
     return UPW_OK;
 }
 
-upw_status writer_settings_parse(const setting *settings, size_t count, bool strict, writer_settings *out, upw_error *err) {
+upw_status writer_settings_parse(const setting *settings, size_t count, bool strict,
+                                 writer_settings *out, upw_error *err) {
     *out = (writer_settings){
         .durability = UPW_DURABILITY_SYNC,
         .memtable_bytes = 64 << 20,
@@ -81,7 +89,8 @@ upw_status writer_settings_parse(const setting *settings, size_t count, bool str
         const char *value = settings_get(settings, count, known[k].key);
         const char *wanted = value ? apply(k, value, out) : NULL;
         if (wanted && strict)
-            return FAIL(err, UPW_INVALID, "writer default %s must be %s, not '%s'", known[k].key, wanted, value);
+            return FAIL(err, UPW_INVALID, "writer default %s must be %s, not '%s'", known[k].key,
+                        wanted, value);
     }
     return UPW_OK;
 }

@@ -26,17 +26,21 @@ done:
     return rc;
 }
 
-static upw_status check_header(blob *file, const sidecar_name *name, uint64_t *size, upw_error *err) {
+static upw_status check_header(blob *file, const sidecar_name *name, uint64_t *size,
+                               upw_error *err) {
     const char *path = name->path.text;
-    if (file->bytes.size < SIDECAR_HEADER_BYTES) return FAIL(err, UPW_CORRUPT, "sidecar %s is cut short", path);
+    if (file->bytes.size < SIDECAR_HEADER_BYTES)
+        return FAIL(err, UPW_CORRUPT, "sidecar %s is cut short", path);
     TRY(blob_need(file, 0, SIDECAR_HEADER_BYTES, err));
     const uint8_t *header = file->bytes.data;
-    if (memcmp(header, SIDECAR_MAGIC, VERSION_AT) != 0 || load_u32(header + VERSION_AT) != FORMAT_VERSION)
+    if (memcmp(header, SIDECAR_MAGIC, VERSION_AT) != 0 ||
+        load_u32(header + VERSION_AT) != FORMAT_VERSION)
         return FAIL(err, UPW_CORRUPT, "%s is not a sidecar of this release", path);
     if (name->identity && load_u64(header + IDENTITY_AT) != name->identity)
         return FAIL(err, UPW_CORRUPT, "sidecar %s was made for other rows", path);
     uint64_t payload = load_u64(header + SIZE_AT);
-    if (!range_fits(SIDECAR_HEADER_BYTES, payload, file->bytes.size)) return FAIL(err, UPW_CORRUPT, "sidecar %s is cut short", path);
+    if (!range_fits(SIDECAR_HEADER_BYTES, payload, file->bytes.size))
+        return FAIL(err, UPW_CORRUPT, "sidecar %s is cut short", path);
     *size = SIDECAR_HEADER_BYTES + payload;
     return UPW_OK;
 }

@@ -20,9 +20,10 @@ typedef struct shard_view {
     view_range views;
     /* How far this snapshot has read. */
     bool loaded;
-    uint64_t manifest_version, next_position, next_generation;
+    uint64_t manifest_version, replay_after, next_position, next_generation;
     uint64_t epoch;          /* Of the last WAL entry. */
     uint64_t synced_through; /* The last WAL entry known to survive power loss. */
+    bool torn;               /* The WAL goes on at next_position, but with what power loss left. */
     bool written_here;       /* This handle applies its own writes, and need not follow the WAL. */
 } shard_view;
 
@@ -32,10 +33,14 @@ typedef struct shard_map shard_map;
 typedef struct snapshot {
     refcount refs;
     catalog *catalog;
+    uint64_t schema_since; /* The base version from which the columns have been as they are. */
     VEC(view) views;
     uint32_t base_count;
     VEC(shard_view) shards; /* A shard keeps its position for as long as the table is open. */
     shard_map *map;
+    bool shards_listed;    /* Since the write spec was set. */
+    bool whole;            /* Every shard is loaded. Only such a snapshot is handed out. */
+    bool all_written_here; /* It has shards, and this handle writes them all. */
 } snapshot;
 
 static inline snapshot *snapshot_ref(const snapshot *s) {
@@ -52,7 +57,7 @@ STATUS snapshot_of_tiers(const snapshot *s, upw_tiers tiers, snapshot **out, upw
 
 typedef struct found_row {
     upw_key_state state;
-    uint32_t view, row; /* If live. */
+    uint32_t view, row; /* Of the live row or the tombstone. */
 } found_row;
 
 /* Finds the live row of each key. Of several copies in the base table it gives the last. */
@@ -68,8 +73,10 @@ STATUS snapshot_find_all(const snapshot *s, const keys *k, key_rows *out, upw_er
 
 enum { NO_SHARD = UINT32_MAX };
 
+/* Whether a value of the sharding column tells the only shard that can hold a row. */
+bool snapshot_can_route(const snapshot *s);
 /* The position in `shards` for each value of the sharding column, or NO_SHARD for a shard that does
- * not exist. For a table whose catalog has a shard_column. */
+ * not exist. The catalog must have a shard_column. */
 STATUS snapshot_route(const snapshot *s, const array *values, uint32_t *shards, upw_error *err);
 
 #endif

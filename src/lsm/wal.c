@@ -44,7 +44,8 @@ static uint64_t checksum(const slice *parts, size_t count, uint64_t position) {
     return hash_u64(sum + hash_bytes(block, filled, 0));
 }
 
-static upw_status entry_schema(const catalog *c, uint64_t epoch, bool synced, schema **out, upw_error *err) {
+static upw_status entry_schema(const catalog *c, uint64_t epoch, bool synced, schema **out,
+                               upw_error *err) {
     schema *s;
     TRY(c ? schema_copy(c->fresh_schema, &s, err) : schema_new(&s, err));
     metadata *meta = &s->root.meta;
@@ -75,7 +76,8 @@ static void forget_schema(wal_encoder *e) {
     e->message = NULL;
 }
 
-upw_status wal_begin(wal_encoder *e, const catalog *c, uint64_t epoch, bool synced, upw_error *err) {
+upw_status wal_begin(wal_encoder *e, const catalog *c, uint64_t epoch, bool synced,
+                     upw_error *err) {
     uint64_t version = c ? c->version : 0;
     ipc_output_clear(&e->output);
     if (!e->message || e->version != version || e->epoch != epoch || e->synced != synced) {
@@ -93,25 +95,32 @@ upw_status tombstones_of(const void *bits, size_t rows, array **out, upw_error *
     static const field type = {.type = TYPE_BOOL};
     buffer *values;
     TRY(buffer_new(bit_bytes(rows), &values, err));
-    if (bits) memcpy(values->data, bits, values->size);
-    else memset(values->data, 0, values->size);
+    if (bits)
+        memcpy(values->data, bits, values->size);
+    else
+        memset(values->data, 0, values->size);
     upw_status rc = array_new(&type, rows, out, err);
     if (rc == UPW_OK) {
-        (*out)->owners[2] = buffer_ref(values);
+        (*out)->owners[OWNER_VALUES] = buffer_ref(values);
         (*out)->values = values->data;
     }
     buffer_unref(values);
     return rc;
 }
 
-upw_status batch_with_tombstones(const array *rows, const array *tombstones, array **out, upw_error *err) {
+upw_status batch_with_tombstones(const array *rows, const array *tombstones, array **out,
+                                 upw_error *err) {
     array *batch;
     TRY(array_new_struct(rows->child_count + 1, rows->length, &batch, err));
-    for (size_t i = 0; i < rows->child_count; i++) batch->children[i] = array_ref(rows->children[i]);
+    for (size_t i = 0; i < rows->child_count; i++)
+        batch->children[i] = array_ref(rows->children[i]);
     array **last = &batch->children[rows->child_count];
-    upw_status rc = (*last = array_ref(tombstones)) ? UPW_OK : tombstones_of(NULL, rows->length, last, err);
-    if (rc == UPW_OK) *out = batch;
-    else array_unref(batch);
+    upw_status rc =
+        (*last = array_ref(tombstones)) ? UPW_OK : tombstones_of(NULL, rows->length, last, err);
+    if (rc == UPW_OK)
+        *out = batch;
+    else
+        array_unref(batch);
     return rc;
 }
 
@@ -123,7 +132,8 @@ upw_status wal_add(wal_encoder *e, const array *rows, const array *tombstones, u
     return rc;
 }
 
-upw_status wal_finish(wal_encoder *e, uint64_t position, const slice **parts, size_t *count, upw_error *err) {
+upw_status wal_finish(wal_encoder *e, uint64_t position, const slice **parts, size_t *count,
+                      upw_error *err) {
     TRY(ipc_write_end(&e->output, err));
     TRY(ipc_output_slices(&e->output, parts, count, err));
     store_u64(e->trailer, position);
@@ -134,7 +144,8 @@ upw_status wal_finish(wal_encoder *e, uint64_t position, const slice **parts, si
 }
 
 bool wal_is_finished_entry(const wal_encoder *e, slice stored) {
-    return stored.size == e->output.size && memcmp(stored.data + stored.size - TRAILER_BYTES, e->trailer, TRAILER_BYTES) == 0;
+    return stored.size == e->output.size &&
+           memcmp(stored.data + stored.size - TRAILER_BYTES, e->trailer, TRAILER_BYTES) == 0;
 }
 
 void wal_encoder_free(wal_encoder *e) {
@@ -156,8 +167,10 @@ static void guess_origin(slice stored, bool has_trailer, wal_entry *entry) {
 static upw_status check_trailer(slice stored, uint64_t position, upw_error *err) {
     slice body = slice_of(stored.data, stored.size - TRAILER_BYTES);
     uint64_t written_at = load_u64(body.data + body.size);
-    if (load_u64(body.data + body.size + CHECKSUM_AT) != checksum(&body, 1, written_at)) return FAIL(err, UPW_CORRUPT, "it fails its checksum");
-    if (position && written_at != position) return FAIL(err, UPW_CORRUPT, "it was written as entry %" PRIu64, written_at);
+    if (load_u64(body.data + body.size + CHECKSUM_AT) != checksum(&body, 1, written_at))
+        return FAIL(err, UPW_CORRUPT, "it fails its checksum");
+    if (position && written_at != position)
+        return FAIL(err, UPW_CORRUPT, "it was written as entry %" PRIu64, written_at);
     return UPW_OK;
 }
 
@@ -167,10 +180,12 @@ static void drop_batches(wal_entry *entry) {
 
 static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_error *err) {
     static const ipc_read_options options = {.stored = true};
-    TRY(entry->reader ? ipc_reopen_buffer(entry->reader, stored, err) : ipc_open_buffer(stored, &options, &entry->reader, err));
+    TRY(entry->reader ? ipc_reopen_buffer(entry->reader, stored, err)
+                      : ipc_open_buffer(stored, &options, &entry->reader, err));
     entry->schema = ipc_schema(entry->reader);
     const metadata *meta = &entry->schema->root.meta;
-    if (!has_trailer && metadata_get(meta, BASE_VERSION_KEY)) return FAIL(err, UPW_CORRUPT, "it is cut short, or its trailer is damaged");
+    if (!has_trailer && metadata_get(meta, BASE_VERSION_KEY))
+        return FAIL(err, UPW_CORRUPT, "it is cut short, or its trailer is damaged");
     if (!metadata_get(meta, EPOCH_KEY)) return FAIL(err, UPW_CORRUPT, "it has no " EPOCH_KEY);
     for (;;) {
         array *batch;
@@ -190,14 +205,16 @@ static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_
 upw_status wal_decode(buffer *stored, uint64_t position, wal_entry *entry, upw_error *err) {
     drop_batches(entry);
     size_t magic = TRAILER_BYTES - MAGIC_AT;
-    bool has_trailer = stored->size >= TRAILER_BYTES && memcmp(stored->data + stored->size - magic, TRAILER_MAGIC, magic) == 0;
+    bool has_trailer = stored->size >= TRAILER_BYTES &&
+                       memcmp(stored->data + stored->size - magic, TRAILER_MAGIC, magic) == 0;
     upw_status rc = has_trailer ? check_trailer(buffer_slice(stored), position, err) : UPW_OK;
     if (rc == UPW_OK) rc = parse(stored, has_trailer, entry, err);
     if (rc != UPW_OK) guess_origin(buffer_slice(stored), has_trailer, entry);
     return rc;
 }
 
-upw_status wal_read(store *st, lance_uuid shard, uint64_t position, wal_entry *entry, upw_error *err) {
+upw_status wal_read(store *st, lance_uuid shard, uint64_t position, wal_entry *entry,
+                    upw_error *err) {
     store_path path = wal_entry_path(shard, position);
     buffer *stored;
     TRY(store_get(st, path.text, &stored, err));

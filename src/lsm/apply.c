@@ -1,0 +1,199 @@
+#include "lsm/apply.h"
+
+#include "lsm/chunks.h"
+#include "lsm/key_index.h"
+#include "lsm/memtable_keys.h"
+#include "lsm/probe.h"
+
+static upw_status note_kill(void *context, key_row at, upw_error *err) {
+    return VEC_PUSH(*(key_rows *)context, at, err);
+}
+
+static upw_status grow_memtable(const snapshot *s, store *st, env *e, const array *rows, append *a,
+                                upw_error *err) {
+    const view *active = snapshot_active_memtable(s, a->shard);
+    chunks *before = NULL, *after = NULL;
+    upw_status rc;
+    if (active) {
+        a->grown = (view){segment_ref(active->segment), .stamp = active->stamp,
+                          .started_ns = active->started_ns};
+        before = chunks_ref(view_chunks(active));
+    } else {
+        a->grown = (view){.stamp = UINT64_MAX, .started_ns = e->steady_ns(e)};
+        CHECK(segment_of_memtable(s->shards.at[a->shard].next_generation, st, &a->grown.segment,
+                                  err));
+        CHECK(chunks_new(s->catalog->fresh_schema, &before, err));
+    }
+    CHECK(chunks_append(before, rows, &after, err));
+    CHECK(view_bind_chunks(&a->grown, after, err));
+done:
+    chunks_unref(before);
+    chunks_unref(after);
+    return rc;
+}
+
+/* Keys that the memtable had, or that the batch repeats, end there; the rest go on to older views.
+ */
+static upw_status find_kills(const snapshot *s, const keys *k, uint32_t *pending, append *a,
+                             upw_error *err) {
+    view_range older = s->shards.at[a->shard].views;
+    older.end -= snapshot_active_memtable(s, a->shard) != NULL;
+    memtable_keys *index = a->grown.segment->keys;
+    column *stored[UPW_MAX_KEY_COLUMNS];
+    TRY(view_key_columns(&a->grown, s->catalog, stored, err));
+    TRY(memtable_keys_add(index, k->tags, k->count, err));
+
+    probe p = {s, k, pending, 0, note_kill, &a->kills};
+    uint32_t first = a->grown.rows - (uint32_t)k->count;
+    for (uint32_t i = 0; i < k->count; i++) {
+        uint32_t row = memtable_keys_previous(index, first + i);
+        TRY(memtable_match(&a->grown, stored, k, i, &row, err));
+        if (row == NO_ROW)
+            pending[p.pending_count++] = i;
+        else
+            TRY(note_kill(&a->kills, (key_row){i, older.end, row}, err));
+    }
+    TRY(probe_views(&p, older, err));
+    return probe_views(&p, (view_range){0, s->base_count}, err);
+}
+
+upw_status append_plan(const snapshot *s, uint32_t shard, store *st, env *e, const array *rows,
+                       const array *tombstones, uint64_t stamp, append *out, upw_error *err) {
+    *out = (append){.shard = shard, .tombstones = tombstones};
+    TRY(grow_memtable(s, st, e, rows, out, err));
+    out->grown.stamp = MIN(out->grown.stamp, stamp);
+    if (!s->catalog->key_count) return UPW_OK;
+    keys k = {0};
+    uint32_t *pending = NULL;
+    upw_status rc;
+    CHECK(keys_of_batch(&k, s->catalog, rows, err));
+    CHECK(ALLOC(pending, k.count, err));
+    CHECK(find_kills(s, &k, pending, out, err));
+done:
+    mem_free(pending);
+    keys_free(&k);
+    return rc;
+}
+
+/* Makes the sets that the kills will touch editable. `newest` has `rows` rows by then. */
+static upw_status prepare_kills(snapshot *d, const key_rows *kills, uint32_t newest, uint32_t rows,
+                                upw_error *err) {
+    for (size_t i = 0; i < kills->count; i++) {
+        uint32_t at = kills->at[i].view;
+        view *v = &d->views.at[at];
+        if (i && kills->at[i - 1].view == at) continue;
+        TRY(row_set_edit(&v->dead, at == newest ? rows : v->rows, err));
+        if (at == newest) TRY(row_set_edit(&v->deleted, rows, err));
+    }
+    return UPW_OK;
+}
+
+static void make_kills(snapshot *d, const key_rows *kills, uint32_t newest) {
+    for (size_t i = 0; i < kills->count; i++) {
+        view *v = &d->views.at[kills->at[i].view];
+        row_set_add(v->dead, kills->at[i].row);
+        if (kills->at[i].view == newest) row_set_add(v->deleted, kills->at[i].row);
+    }
+}
+
+static upw_status make_room(view *v, uint32_t rows, bool for_tombstones, upw_error *err) {
+    row_set **sets[] = {&v->dead, &v->tombstones, &v->deleted};
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        bool outgrown = *sets[i] && (*sets[i])->word_count < bit_words(rows);
+        if (outgrown || (for_tombstones && sets[i] != &v->deleted))
+            TRY(row_set_edit(sets[i], rows, err));
+    }
+    return UPW_OK;
+}
+
+/* A new memtable joins the snapshot without rows, which is no change yet. */
+static upw_status add_empty_memtable(snapshot *d, const append *a, upw_error *err) {
+    view empty = {segment_ref(a->grown.segment), .stamp = a->grown.stamp,
+                  .started_ns = a->grown.started_ns};
+    chunks *none = NULL;
+    upw_status rc = chunks_new(d->catalog->fresh_schema, &none, err);
+    if (rc == UPW_OK) rc = view_bind_chunks(&empty, none, err);
+    if (rc == UPW_OK)
+        rc = draft_splice(d, a->shard, d->shards.at[a->shard].views.end, 0, &empty, 1, err);
+    chunks_unref(none);
+    view_free(&empty);
+    return rc;
+}
+
+upw_status append_make(snapshot *d, append *a, upw_error *err) {
+    if (!snapshot_active_memtable(d, a->shard)) TRY(add_empty_memtable(d, a, err));
+    uint32_t newest = d->shards.at[a->shard].views.end - 1;
+    view *v = &d->views.at[newest];
+    TRY(make_room(v, a->grown.rows, a->tombstones != NULL, err));
+    TRY(prepare_kills(d, &a->kills, newest, a->grown.rows, err));
+
+    make_kills(d, &a->kills, newest);
+    for (uint32_t i = 0; a->tombstones && i < a->tombstones->length; i++) {
+        if (!bit_get(a->tombstones->values, i)) continue;
+        row_set_add(v->tombstones, v->rows + i);
+        row_set_add(v->dead, v->rows + i);
+    }
+    binding *before = v->binding; /* Freed with the append, after readers have been let back in. */
+    v->binding = a->grown.binding;
+    a->grown.binding = before;
+    v->rows = a->grown.rows;
+    v->stamp = a->grown.stamp;
+    v->batches++;
+    return UPW_OK;
+}
+
+void append_free(append *a) {
+    view_free(&a->grown);
+    mem_free(a->kills.at);
+}
+
+bool memtable_is_spoiled(const view *v) {
+    return memtable_keys_rows(v->segment->keys) > v->rows;
+}
+
+typedef struct {
+    snapshot *draft;
+    const view *source;
+    view_range older;
+    const bool *base; /* NULL: every base view. */
+} resolving;
+
+static upw_status kill_older(void *context, const keys *k, uint32_t first_row, upw_error *err) {
+    const resolving *r = context;
+    key_rows kills = {0};
+    probe p = {r->draft, k, NULL, 0, note_kill, &kills};
+    TRY(ALLOC(p.pending, k->count, err));
+    for (uint32_t i = 0; i < k->count; i++)
+        if (!row_set_has(r->source->deleted, first_row + i)) p.pending[p.pending_count++] = i;
+    upw_status rc;
+    CHECK(probe_views(&p, r->older, err));
+    for (uint32_t at = 0; at < r->draft->base_count; at++)
+        if (!r->base || r->base[at]) CHECK(probe_views(&p, (view_range){at, at + 1}, err));
+    CHECK(prepare_kills(r->draft, &kills, UINT32_MAX, 0, err));
+    make_kills(r->draft, &kills, UINT32_MAX);
+done:
+    mem_free(kills.at);
+    mem_free(p.pending);
+    return rc;
+}
+
+upw_status draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, upw_error *err) {
+    resolving r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, NULL};
+    if (!d->catalog->key_count || (r.older.first == at && !d->base_count)) return UPW_OK;
+    return view_each_key(r.source, d->catalog, kill_older, &r, err);
+}
+
+upw_status draft_resolve_base(snapshot *d, const bool *which, upw_error *err) {
+    if (!d->catalog->key_count || !memchr(which, true, d->base_count)) return UPW_OK;
+    for (size_t at = d->base_count; at < d->views.count; at++) {
+        resolving r = {d, &d->views.at[at], {0, 0}, which};
+        TRY(view_each_key(r.source, d->catalog, kill_older, &r, err));
+    }
+    return UPW_OK;
+}
+
+upw_status view_forget_kills(view *v, upw_error *err) {
+    row_set_unref(v->dead);
+    v->dead = row_set_ref(v->deleted);
+    return row_set_unite(&v->dead, v->tombstones, v->rows, err);
+}

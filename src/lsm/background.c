@@ -1,0 +1,150 @@
+/* The work that a table does by itself. Each job has a thread, started when it is first needed, so
+ * a long merge delays neither a flush nor the log. A job that fails says so and is tried again. */
+#include "lsm/gc.h"
+#include "lsm/indexes.h"
+#include "lsm/state.h"
+
+#define COLLECT_NS (20 * NS_PER_SECOND)
+#define FIRST_RETRY_NS (50 * NS_PER_MS)
+#define LAST_RETRY_NS (10 * NS_PER_SECOND)
+
+static bool still_open(void *context, size_t rows) {
+    (void)rows;
+    return !((table *)context)->closing;
+}
+
+build_control table_build_control(table *t) {
+    return (build_control){t->options.threads, still_open, t};
+}
+
+static upw_status log_queued(table *t, bool parting, upw_error *err) {
+    (void)parting, (void)err; /* A failure reaches the writes' tickets. */
+    table_drain(t);
+    return UPW_OK;
+}
+
+/* One that took a shard over gets its lock once the old writer lets go. */
+static upw_status lock_taken_shards(table *t, upw_error *err) {
+    shard *sh;
+    for (size_t i = 0; t->options.takeover && (sh = table_shard(t, i)); i++) {
+        if (sh->locked || !table_owns_shard(t, i)) continue;
+        shard_enter(sh);
+        bool acquired = false;
+        upw_status rc = sh->epoch && !sh->locked
+                            ? store_lock(t->store, shard_lock_name(sh->id), &acquired, err)
+                            : UPW_OK;
+        if (acquired) sh->locked = true;
+        shard_leave(sh);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+static upw_status flush_due(table *t, bool parting, upw_error *err) {
+    TRY(lock_taken_shards(t, err));
+    TRY(table_freeze_due(t, parting, err));
+    return table_flush_frozen(t, err);
+}
+
+static upw_status index_rows(table *t, bool parting, upw_error *err) {
+    build_control control = table_build_control(t);
+    upw_status rc = UPW_OK;
+    for (bool worked = true; worked && rc == UPW_OK && !t->closing;) {
+        snapshot *s = table_current(t);
+        rc = indexes_step(s, parting, &control, &worked, err);
+        snapshot_unref(s);
+    }
+    return rc;
+}
+
+static upw_status compact_due(table *t, bool parting, upw_error *err) {
+    for (bool worked = true; worked && !t->closing;) {
+        snapshot *s = table_current(t);
+        bool due = compaction_is_due(t, s), base_changed = s->catalog->version != t->merged_version;
+        uint64_t version = s->catalog->version;
+        snapshot_unref(s);
+        worked = due;
+        if (due) TRY(table_compact(t, err));
+        if (due || base_changed) TRY(table_merge_once(t, false, &worked, err));
+        if (!worked) t->merged_version = version;
+        worked |= due;
+    }
+    int64_t now = t->env->steady_ns(t->env);
+    if (t->closing || (!parting && now - t->collected_ns < COLLECT_NS)) return UPW_OK;
+    t->collected_ns = now;
+    return table_gc(t, &(gc_request){MAX(t->options.retention_seconds, 0) * NS_PER_SECOND}, err);
+}
+
+static const struct {
+    const char *name;
+    /* `parting` asks for what would otherwise be put off, as the process may be about to end. */
+    upw_status (*run)(table *t, bool parting, upw_error *err);
+    int64_t tick_ns;
+} jobs[JOB_COUNT] = {
+    [JOB_LOG] = {"logging", log_queued, 60 * NS_PER_SECOND},
+    [JOB_FLUSH] = {"flush", flush_due, NS_PER_SECOND},
+    [JOB_INDEX] = {"indexing", index_rows, NS_PER_SECOND / 4},
+    [JOB_COMPACT] = {"compaction or clean-up", compact_due, NS_PER_SECOND},
+};
+
+static void *work(void *context) {
+    worker *w = context;
+    table *t = w->table;
+    job which = (job)(w - t->workers);
+    int64_t retry_ns = 0;
+    mutex_lock(&t->worker_lock);
+    while (!t->closing) {
+        if (!w->wanted || retry_ns)
+            condition_wait_ns(&w->woken, &t->worker_lock,
+                              retry_ns ? retry_ns : jobs[which].tick_ns);
+        if (t->closing) break;
+        w->wanted = false;
+        mutex_unlock(&t->worker_lock);
+        upw_error problem;
+        bool failed = jobs[which].run(t, false, &problem) != UPW_OK && !t->closing;
+        if (failed)
+            table_log(t, UPW_LOG_ERROR, "background %s failed: %s", jobs[which].name,
+                      problem.message);
+        retry_ns = failed ? MIN(MAX(retry_ns * 2, FIRST_RETRY_NS), LAST_RETRY_NS) : 0;
+        mutex_lock(&t->worker_lock);
+        if (failed)
+            w->failure = problem;
+        else
+            w->failure.code = UPW_OK;
+    }
+    mutex_unlock(&t->worker_lock);
+    return NULL;
+}
+
+void table_wake(table *t, job which) {
+    if (t->options.manual_maintenance) return;
+    worker *w = &t->workers[which];
+    upw_error problem = {UPW_OK};
+    mutex_lock(&t->worker_lock);
+    if (!w->started && !t->closing) {
+        w->table = t;
+        condition_init(&w->woken);
+        w->started = thread_start(&w->thread, work, w, &problem) == UPW_OK;
+        w->failure = problem;
+    }
+    /* A failing job keeps to its own pace. */
+    if (w->started && !w->wanted && w->failure.code == UPW_OK) condition_wake_one(&w->woken);
+    w->wanted = true;
+    mutex_unlock(&t->worker_lock);
+}
+
+void table_stop_workers(table *t) {
+    mutex_lock(&t->worker_lock);
+    t->closing = true;
+    for (job j = 0; j < JOB_COUNT; j++)
+        if (t->workers[j].started) condition_wake_one(&t->workers[j].woken);
+    mutex_unlock(&t->worker_lock);
+    for (job j = 0; j < JOB_COUNT; j++)
+        if (t->workers[j].started) thread_join(t->workers[j].thread);
+}
+
+upw_status table_maintain(table *t, upw_error *err) {
+    for (job j = 0; j < JOB_COUNT; j++)
+        if (!t->options.read_only || j == JOB_INDEX) TRY(jobs[j].run(t, true, err));
+    return UPW_OK;
+}

@@ -1,0 +1,79 @@
+/* Committing to the base table: plan against the latest version, and start over if another wins. */
+#include "lsm/base_edit.h"
+#include "lsm/state.h"
+
+enum { MOST_ATTEMPTS = 50 };
+
+static void offer_prepared(table *t, const view *views, size_t count) {
+    mutex_lock(&t->change_lock);
+    t->prepared = views;
+    t->prepared_count = count;
+    mutex_unlock(&t->change_lock);
+}
+
+static upw_status publish(table *t, const base_edit *edit, const change *c, uint64_t *version,
+                          upw_error *err) {
+    const manifest *base = edit->snapshot->catalog->manifest;
+    offer_prepared(t, edit->prepared.at, edit->prepared.count);
+    upw_status rc = commit_change(t->store, t->env, "", base, c, true, NULL, err);
+    *version = base->version + 1;
+    /* It is committed even if we cannot read it back just now; the next read will. */
+    if ((rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN) &&
+        table_refresh(t, SCOPE_OWNED, NULL) != UPW_OK)
+        t->unsettled_failures++;
+    offer_prepared(t, NULL, 0);
+    return rc;
+}
+
+static upw_status attempt(table *t, commit_planner *plan, void *context, uint64_t *version,
+                          upw_error *err) {
+    snapshot *s;
+    TRY(table_snapshot_latest(t, &s, err));
+    base_edit edit = {t, s};
+    change c = {0};
+    bool skip = false, may_be_published = false;
+    upw_status rc;
+    *version = s->catalog->version;
+    CHECK(manifest_check_writable(s->catalog->manifest, err));
+    CHECK(plan(context, s, &edit, &c, &skip, err));
+    if (skip) goto done;
+    CHECK(base_edit_seal(&edit, &c, err));
+    rc = publish(t, &edit, &c, version, err);
+    may_be_published = rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN;
+done:
+    if (rc == UPW_OUTCOME_UNKNOWN && !may_be_published) rc = error_as_not_done(rc, err);
+    base_edit_free(&edit, !may_be_published);
+    snapshot_unref(s);
+    return rc;
+}
+
+static upw_status commit_with_retries(table *t, commit_planner *plan, void *context,
+                                      uint64_t *version, upw_error *err) {
+    mutex_lock(&t->commit_lock);
+    upw_status rc = attempt(t, plan, context, version, err);
+    for (int n = 1; n < MOST_ATTEMPTS && rc == UPW_CONFLICT; n++) {
+        t->env->sleep_ns(t->env, (int64_t)(t->env->random(t->env) % ((uint64_t)n * NS_PER_MS)));
+        rc = attempt(t, plan, context, version, err);
+    }
+    mutex_unlock(&t->commit_lock);
+    return rc;
+}
+
+upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *context,
+                        uint64_t *version, upw_error *err) {
+    uint64_t committed = 0;
+    upw_status rc = UPW_OK;
+    bool exclusive = flags & COMMIT_EXCLUSIVE;
+    if (exclusive) {
+        lock_alone(&t->write_gate);
+        rc = table_claim_all(t, UPW_DURABILITY_OS, err);
+        if (rc == UPW_OK) rc = table_flush_all(t, err);
+        if (rc == UPW_OK) rc = table_compact(t, err);
+        rc = error_as_not_done(rc, err);
+    }
+    if (rc == UPW_OK) rc = commit_with_retries(t, plan, context, &committed, err);
+    if (exclusive) lock_release(&t->write_gate);
+    if (rc == UPW_OK && version) *version = committed;
+    if (rc == UPW_OK) table_wake(t, JOB_COMPACT);
+    return rc;
+}

@@ -1,0 +1,49 @@
+/* What compaction and merging add to the base_edit of table.h. */
+#ifndef UPW_LSM_BASE_EDIT_H
+#define UPW_LSM_BASE_EDIT_H
+
+#include "lsm/indexes.h"
+#include "lsm/table.h"
+
+typedef struct new_fragment {
+    data_file_ref file;
+    uint32_t rows;
+    row_set *deleted;
+    const view *adopted; /* The SSTable whose file it is, or NULL. */
+    VEC(index_origin) origins;
+} new_fragment;
+
+struct base_edit {
+    table *table;
+    const snapshot *snapshot;
+    row_set *
+        *deleted; /* For each base view: all its deleted rows, or NULL if they are as before. */
+    struct file_writer *writer;
+    VEC(new_fragment) fragments;
+    VEC(char *) written; /* Paths to remove unless the commit is published. */
+
+    /* Made when the edit is sealed, for the change to point to. */
+    VEC(view) prepared;
+    VEC(fragment_info) added, updated;
+    VEC(uint64_t) removed;
+};
+
+/* Adds one fragment with the origins' kept rows, if there are any. The origins' views and sets must
+ * last until the commit is over. */
+STATUS base_edit_rewrite(base_edit *e, const index_origin *origins, size_t count, upw_error *err);
+/* Adds an SSTable's data file as a fragment, without copying it where the store can link. */
+STATUS base_edit_adopt(base_edit *e, const view *sstable, const row_set *deleted, upw_error *err);
+/* Replaces all the deleted rows of a base view. */
+STATUS base_edit_set_deleted(base_edit *e, uint32_t view_index, const row_set *deleted,
+                             upw_error *err);
+STATUS base_edit_remove(base_edit *e, uint32_t view_index, upw_error *err);
+
+/* Finishes the files, builds their indexes, and puts the fragments in `c`. */
+STATUS base_edit_seal(base_edit *e, change *c, upw_error *err);
+/* With `discard`, removes what it wrote. */
+void base_edit_free(base_edit *e, bool discard);
+
+/* The most live rows that one fragment of the table should have, given rows of this size. */
+uint64_t fragment_row_limit(const table *t, const catalog *c, uint64_t row_bytes);
+
+#endif

@@ -1,0 +1,224 @@
+/* Moving a snapshot to another version of the base table. Whatever did not change is kept, so the
+ * cost follows the change and the fresh rows, not the size of the table. */
+#include "lance/deletions.h"
+
+#include "lsm/apply.h"
+#include "lsm/chunks.h"
+#include "lsm/key_index.h"
+#include "lsm/memtable_keys.h"
+#include "lsm/state.h"
+
+upw_status base_view_open(table *t, const catalog *c, const fragment_info *f, index_set *indexes,
+                          view *out, upw_error *err) {
+    *out = (view){0};
+    TRY(segment_of_files(SEGMENT_BASE, f->id, t->store, "", f, t->cache, indexes, &out->segment,
+                         err));
+    out->segment->may_write = !t->options.read_only;
+    upw_status rc = view_bind_files(out, c->schema, err);
+    if (rc != UPW_OK) view_free(out);
+    return rc;
+}
+
+upw_status read_deletions(store *st, const char *root, const fragment_info *f, row_set **out,
+                          upw_error *err) {
+    *out = NULL;
+    if (f->deletions.kind == DELETIONS_NONE) return UPW_OK;
+    TRY(row_set_edit(out, f->physical_rows, err));
+    upw_status rc = deletions_read(st, root, f, (*out)->words, err);
+    if (rc == UPW_OK) {
+        row_set_recount(*out);
+    } else {
+        row_set_unref(*out);
+        *out = NULL;
+    }
+    return rc;
+}
+
+static bool has_same_files(const segment *s, const fragment_info *f) {
+    if (s->number != f->id || s->file_count != f->file_count || s->rows != f->physical_rows)
+        return false;
+    for (size_t i = 0; i < f->file_count; i++) {
+        const data_file_ref *a = &s->files[i], *b = &f->files[i];
+        if (strcmp(a->path, b->path) != 0 || a->field_count != b->field_count ||
+            (a->field_count &&
+             memcmp(a->field_ids, b->field_ids, a->field_count * sizeof *a->field_ids) != 0))
+            return false;
+    }
+    return true;
+}
+
+/* Fragments keep their order, so the search starts where the last one ended. */
+static const view *find_view(const view *views, size_t count, const fragment_info *f,
+                             size_t *from) {
+    for (size_t n = 0; n < count; n++) {
+        size_t at = (*from + n) % count;
+        if (!has_same_files(views[at].segment, f)) continue;
+        *from = at + 1;
+        return &views[at];
+    }
+    return NULL;
+}
+
+static bool same_deletions(const deletion_ref *a, const deletion_ref *b) {
+    return a->kind == b->kind &&
+           (a->kind == DELETIONS_NONE || (a->id == b->id && a->read_version == b->read_version));
+}
+
+/* `*unresolved` is set if the fresh rows have yet to kill what they replace in it. */
+static upw_status update_deletions(table *t, const fragment_info *f, view *v, bool *unresolved,
+                                   upw_error *err) {
+    if (same_deletions(&v->deletion_file, &f->deletions)) return UPW_OK;
+    row_set *deleted;
+    TRY(read_deletions(t->store, "", f, &deleted, err));
+    *unresolved |=
+        !row_set_contains(deleted, v->deleted, v->rows); /* A restore brought rows back. */
+    row_set_unref(v->deleted);
+    v->deleted = deleted;
+    v->deletion_file = f->deletions;
+    return *unresolved ? view_forget_kills(v, err) : row_set_unite(&v->dead, deleted, v->rows, err);
+}
+
+static upw_status replace_fragments(table *t, snapshot *d, bool rebind, bool resolve_all,
+                                    upw_error *err) {
+    const manifest *m = d->catalog->manifest;
+    view *views = NULL;
+    bool *unresolved = NULL;
+    size_t next_old = 0, next_prepared = 0;
+    upw_status rc;
+    CHECK(NEW(views, m->fragment_count, err));
+    CHECK(NEW(unresolved, m->fragment_count, err));
+    for (size_t i = 0; i < m->fragment_count; i++) {
+        const fragment_info *f = &m->fragments[i];
+        const view *known = find_view(d->views.at, d->base_count, f, &next_old);
+        unresolved[i] = !known || resolve_all;
+        if (!known) known = find_view(t->prepared, t->prepared_count, f, &next_prepared);
+        if (known)
+            views[i] = view_copy(known);
+        else
+            CHECK(base_view_open(t, d->catalog, f, NULL, &views[i], err));
+        if (known && rebind) CHECK(view_bind_files(&views[i], d->catalog->schema, err));
+        if (resolve_all) CHECK(view_forget_kills(&views[i], err));
+        CHECK(update_deletions(t, f, &views[i], &unresolved[i], err));
+    }
+    CHECK(draft_splice(d, NO_SHARD, 0, d->base_count, views, (uint32_t)m->fragment_count, err));
+    CHECK(draft_resolve_base(d, unresolved, err));
+done:
+    for (size_t i = 0; views && i < m->fragment_count; i++) view_free(&views[i]);
+    mem_free(views);
+    mem_free(unresolved);
+    return rc;
+}
+
+upw_status draft_load_base(table *t, snapshot *d, upw_error *err) {
+    return t->options.fresh_only ? UPW_OK : replace_fragments(t, d, false, true, err);
+}
+
+static upw_status add_keys(void *context, const keys *k, uint32_t first_row, upw_error *err) {
+    (void)first_row;
+    return memtable_keys_add(context, k->tags, k->count, err);
+}
+
+/* Indexes go by field id, so those of a memtable are void once an id means another column. */
+static upw_status renew_segment(table *t, const catalog *c, view *v, upw_error *err) {
+    segment *renewed;
+    TRY(segment_of_memtable(v->segment->number, t->store, &renewed, err));
+    segment_unref(v->segment);
+    v->segment = renewed;
+    return c->key_count ? view_each_key(v, c, add_keys, renewed->keys, err) : UPW_OK;
+}
+
+static upw_status reshape_memtable(table *t, const catalog *c, const read_plan *plan, view *v,
+                                   upw_error *err) {
+    const chunks *old = view_chunks(v);
+    chunks *shaped;
+    TRY(chunks_new(c->fresh_schema, &shaped, err));
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < old->count && rc == UPW_OK; i++) {
+        array *rows = NULL;
+        chunks *longer;
+        rc = plan_apply(plan, old->at[i].rows, &rows, err);
+        if (rc == UPW_OK && (rc = chunks_append(shaped, rows, &longer, err)) == UPW_OK) {
+            chunks_unref(shaped);
+            shaped = longer;
+        }
+        array_unref(rows);
+    }
+    if (rc == UPW_OK) rc = view_bind_chunks(v, shaped, err);
+    chunks_unref(shaped);
+    return rc == UPW_OK && plan->reused_ids ? renew_segment(t, c, v, err) : rc;
+}
+
+/* Says whether the columns changed. The same schema may still hide a drop and an add. */
+static upw_status reshape_fresh_views(table *t, snapshot *d, const catalog *before, bool *changed,
+                                      upw_error *err) {
+    const catalog *c = d->catalog;
+    *changed = !fields_identical(&before->schema->root, &c->schema->root);
+    if (!c->has_spec || !before->has_spec || (!*changed && c->version == before->version + 1))
+        return UPW_OK;
+    read_plan plan;
+    TRY(plan_make(&t->history, c, &(row_source){before->fresh_schema, before->version}, &plan,
+                  err));
+    *changed |= plan.reused_ids;
+    upw_status rc = UPW_OK;
+    for (size_t i = d->base_count; *changed && i < d->views.count && rc == UPW_OK; i++) {
+        view *v = &d->views.at[i];
+        rc = v->segment->kind == SEGMENT_MEMTABLE ? reshape_memtable(t, c, &plan, v, err)
+                                                  : sstable_bind(t, c, v, err);
+    }
+    plan_free(&plan);
+    return rc;
+}
+
+static void drop_compacted(snapshot *d, uint32_t position) {
+    shard_view *sv = &d->shards.at[position];
+    uint64_t through = manifest_compacted_generation(d->catalog->manifest, sv->id);
+    if (sv->loaded && through >= sv->next_generation) { /* Its writer has gone on without us. */
+        draft_unload(d, position);
+        return;
+    }
+    uint32_t count = 0;
+    while (sv->views.first + count < sv->views.end &&
+           d->views.at[sv->views.first + count].segment->number <= through)
+        count++;
+    draft_drop_views(d, position, sv->views.first, count);
+}
+
+bool catalogs_route_alike(const catalog *a, const catalog *b) {
+    if (a->has_spec != b->has_spec || a->key_count != b->key_count ||
+        a->sharding.kind != b->sharding.kind || a->sharding.buckets != b->sharding.buckets ||
+        a->sharding.field_id != b->sharding.field_id)
+        return false;
+    for (size_t i = 0; i < a->key_count; i++)
+        if (catalog_column(a, a->key[i])->id != catalog_column(b, b->key[i])->id) return false;
+    return true;
+}
+
+upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *err) {
+    catalog *before = d->catalog;
+    if (m->version <= before->version)
+        return FAIL(err, UPW_EXPIRED, "the table at %s was dropped and made again; open it again",
+                    t->store->uri);
+    TRY(catalog_new(m, &d->catalog, err));
+    bool same_spec = catalogs_route_alike(before, d->catalog), changed = false;
+    for (uint32_t i = 0; i < d->shards.count; i++) {
+        if (same_spec)
+            drop_compacted(d, i);
+        else
+            draft_unload(d, i);
+    }
+    upw_status rc = UPW_OK;
+    if (!same_spec) {
+        draft_drop_views(d, NO_SHARD, 0,
+                         d->base_count); /* Their key indexes may be of another key. */
+        d->schema_since = m->version;
+        d->shards_listed = false;
+        CHECK(draft_map_shards(d, err));
+    } else {
+        CHECK(reshape_fresh_views(t, d, before, &changed, err));
+    }
+    if (changed) d->schema_since = m->version;
+    if (!t->options.fresh_only) CHECK(replace_fragments(t, d, changed, false, err));
+done:
+    catalog_unref(before);
+    return rc;
+}

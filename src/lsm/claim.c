@@ -1,0 +1,239 @@
+/* Becoming a shard's one writer, and ceasing to be.
+ *
+ * C1. The advisory lock only keeps honest rivals waiting. What fences is the protocol: publish a
+ *     manifest with the next epoch, then a sentinel at the WAL's tail. The old writer's next put
+ *     finds its position taken, and sentinels are never removed.
+ * C2. A claimant that stalls may put its sentinel where entries were since cleaned up, so the claim
+ *     holds only if the manifest still has its epoch after the sentinel is in place. */
+#include <inttypes.h>
+
+#include "base/hash.h"
+#include "lsm/state.h"
+
+enum { MOST_ATTEMPTS = 10000 };
+
+uint64_t shard_lock_name(lance_uuid shard_id) {
+    return hash_bytes(&shard_id, sizeof shard_id, 0);
+}
+
+upw_status shard_fenced(const shard *sh, upw_error *err) {
+    return FAIL(err, UPW_FENCED, "this writer is fenced: another has taken over shard %s",
+                lance_uuid_text(sh->id).text);
+}
+
+static upw_status load_at_epoch(table *t, const shard *sh, uint64_t epoch, shard_manifest *out,
+                                upw_error *err) {
+    TRY(shard_manifest_load_latest(t->store, sh->id, out, err));
+    if (out->writer_epoch == epoch) return UPW_OK;
+    shard_manifest_free(out);
+    return shard_fenced(sh, err);
+}
+
+upw_status shard_load_own_manifest(table *t, shard *sh, shard_manifest *out, upw_error *err) {
+    return load_at_epoch(t, sh, sh->epoch, out, err);
+}
+
+static upw_status take_lock(table *t, shard *sh, upw_error *err) {
+    int64_t left_ns = t->options.takeover ? 0 : t->options.busy_timeout_ms * NS_PER_MS;
+    for (int64_t pause_ns = NS_PER_MS;; pause_ns = MIN(pause_ns * 2, 20 * NS_PER_MS)) {
+        bool acquired = sh->locked;
+        if (!acquired) TRY(store_lock(t->store, shard_lock_name(sh->id), &acquired, err));
+        sh->locked = acquired;
+        if (acquired || t->options.takeover) return UPW_OK;
+        if (left_ns <= 0)
+            return FAIL(err, UPW_BUSY,
+                        "shard %s is busy: another writer holds it. Wait for that one to close, or "
+                        "take over",
+                        lance_uuid_text(sh->id).text);
+        t->env->sleep_ns(t->env, pause_ns);
+        left_ns -= pause_ns;
+    }
+}
+
+void shard_unlock(table *t, shard *sh) {
+    if (atomic_exchange(&sh->locked, false)) store_unlock(t->store, shard_lock_name(sh->id));
+}
+
+/* Our synced manifest will vouch for the SSTables that it lists, and LanceDB syncs none of its own.
+ */
+static upw_status sync_foreign_sstables(table *t, const shard_manifest *m, upw_error *err) {
+    for (size_t i = 0; !m->ours && i < m->sstables.count; i++) {
+        manifest *dataset;
+        upw_status rc = manifest_load_latest(
+            t->store, sstable_root(m->shard, &m->sstables.at[i].directory).text, &dataset, err);
+        if (rc == UPW_NOT_FOUND) continue;
+        TRY(rc);
+        rc = manifest_sync(t->store, dataset, err);
+        manifest_unref(dataset);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+static upw_status raise_epoch(table *t, const shard *sh, uint64_t *epoch, upw_error *err) {
+    upw_status rc = UPW_CONFLICT;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_CONFLICT; attempt++) {
+        shard_manifest m;
+        TRY(shard_manifest_load_latest(t->store, sh->id, &m, err));
+        *epoch = ++m.writer_epoch;
+        rc = m.sealed
+                 ? FAIL(err, UPW_FENCED, "shard %s is sealed, because its table is being dropped",
+                        lance_uuid_text(sh->id).text)
+                 : sync_foreign_sstables(t, &m, err);
+        if (rc == UPW_OK) rc = shard_manifest_publish(t->store, t->env, &m, true, err);
+        shard_manifest_free(&m);
+    }
+    return rc;
+}
+
+/* Moves a torn tail out of the log, last entry first, and keeps it for whoever wants to look. */
+static upw_status set_aside(table *t, const shard *sh, const shard_view *sv, uint64_t epoch,
+                            upw_error *err) {
+    number_list positions = {0};
+    upw_status rc = wal_positions(t->store, sv->id, &positions, err);
+    shard_manifest m = {0};
+    if (rc == UPW_OK) rc = load_at_epoch(t, sh, epoch, &m, err);
+    shard_manifest_free(&m);
+    for (size_t i = positions.count;
+         rc == UPW_OK && i > 0 && positions.at[i - 1] >= sv->next_position; i--) {
+        store_path from = wal_entry_path(sv->id, positions.at[i - 1]);
+        store_path to = store_join("_upwell/set-aside", "%s-%" PRIu64 "-%" PRIu64 ".arrow",
+                                   lance_uuid_text(sv->id).text, epoch, positions.at[i - 1]);
+        rc = store_copy(t->store, from.text, to.text, 0, err);
+        if (rc == UPW_OK) rc = store_remove(t->store, from.text, err);
+    }
+    mem_free(positions.at);
+    return rc;
+}
+
+static upw_status read_to_tail(table *t, const shard *sh, shard_view *out, upw_error *err) {
+    TRY(table_refresh(t, sh->position, err));
+    snapshot *s = table_current(t);
+    *out = s->shards.at[sh->position];
+    bool has_spec = s->catalog->has_spec;
+    snapshot_unref(s);
+    return has_spec ? UPW_OK : FAIL(err, UPW_CONFLICT, "the table's write spec was unset");
+}
+
+static upw_status put_sentinel(table *t, shard *sh, uint64_t epoch, bool sync, upw_error *err) {
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        shard_view sv;
+        TRY(read_to_tail(t, sh, &sv, err));
+        if (!sv.loaded) continue;
+        if (sv.epoch > epoch) return shard_fenced(sh, err);
+        if (sv.torn) TRY(set_aside(t, sh, &sv, epoch, err));
+        sh->next_position = sv.next_position;
+        sh->synced_through = sv.synced_through;
+        TRY(wal_begin(&sh->encoder, NULL, epoch, sync, err));
+        upw_status rc = shard_put_entry(t, sh, sync, err);
+        if (rc != UPW_EXISTS) return rc;
+    }
+    return FAIL(err, UPW_CONFLICT, "the writer of shard %s cannot be overtaken",
+                lance_uuid_text(sh->id).text);
+}
+
+static upw_status start_applying(table *t, snapshot *d, void *context, upw_error *err) {
+    shard *sh = context;
+    shard_view *sv = &d->shards.at[sh->position];
+    if (!sv->loaded || sv->next_position != sh->next_position) return shard_fenced(sh, err);
+    const view *active = snapshot_active_memtable(d, sh->position);
+    sh->full = active && memtable_is_full(t, d->catalog, active);
+    sv->written_here = true;
+    return UPW_OK;
+}
+
+upw_status shard_start_applying(table *t, shard *sh, upw_error *err) {
+    shard_view sv;
+    TRY(read_to_tail(t, sh, &sv, err));
+    return table_edit(t, start_applying, sh, err);
+}
+
+static upw_status claim(table *t, shard *sh, const catalog *c, upw_durability durability,
+                        upw_error *err) {
+    uint64_t epoch;
+    shard_view sv;
+    shard_manifest m;
+    TRY(take_lock(t, sh, err));
+    TRY(read_to_tail(t, sh, &sv, err)); /* A shard that cannot be read keeps its writer. */
+    sh->must_reload = false;
+    TRY(raise_epoch(t, sh, &epoch, err));
+    TRY(put_sentinel(t, sh, epoch, durability == UPW_DURABILITY_SYNC, err));
+    TRY(load_at_epoch(t, sh, epoch, &m, err)); /* C2 */
+    shard_manifest_free(&m);
+    sh->removable_from = sh->next_position;
+    sh->wal_only = c->settings.wal_only;
+    sh->epoch = epoch;
+    return sh->wal_only ? UPW_OK : shard_start_applying(t, sh, err);
+}
+
+upw_status shard_failure(shard *sh, upw_error *err) {
+    mutex_lock(&sh->lock);
+    upw_status rc = sh->failure.code == UPW_OK ? UPW_OK : error_copy(err, &sh->failure);
+    mutex_unlock(&sh->lock);
+    return rc;
+}
+
+upw_status shard_claim(table *t, shard *sh, const catalog *c, upw_durability durability,
+                       upw_error *err) {
+    if (LIKELY(sh->epoch && !sh->must_reload && (sh->applying || sh->wal_only))) return UPW_OK;
+    if (sh->epoch) {
+        /* Only a failure that cost nothing is forgotten unasked. */
+        shard_drain(t, sh);
+        if (sh->lost_writes || shard_failure(sh, NULL) == UPW_FENCED) return shard_failure(sh, err);
+        TRY(shard_release(t, sh, err));
+    }
+    TRY(manifest_check_writable(c->manifest, err));
+    upw_status rc = claim(t, sh, c, durability, err);
+    if (rc == UPW_OK) {
+        t->owned_shards++;
+        table_wake(t, JOB_FLUSH);
+        table_wake(t, JOB_COMPACT);
+        return UPW_OK;
+    }
+    sh->epoch = 0;
+    shard_unlock(t, sh);
+    return error_as_not_done(rc, err);
+}
+
+/* The shard goes back to being followed, from where its writing ended. */
+static upw_status stop_applying(table *t, snapshot *d, void *context, upw_error *err) {
+    const shard *sh = context;
+    shard_view *sv = &d->shards.at[sh->position];
+    if (!sv->written_here) return UPW_OK;
+    if (sh->must_reload) {
+        draft_unload(d, sh->position);
+        return draft_load_base(t, d, err);
+    }
+    sv->written_here = false;
+    sv->epoch = sh->epoch;
+    sv->synced_through = sh->synced_through;
+    sv->next_position = sh->next_position;
+    for (uint32_t at = sv->views.first; at < sv->views.end; at++)
+        sv->loaded &= !d->views.at[at].frozen;
+    if (!sv->loaded) draft_unload(d, sh->position);
+    return UPW_OK;
+}
+
+upw_status shard_stop_applying(table *t, shard *sh, upw_error *err) {
+    shard_drain(t, sh);
+    mutex_lock(&t->flush_lock);
+    upw_status rc = t->closing ? UPW_OK : table_edit(t, stop_applying, sh, err);
+    mutex_unlock(&t->flush_lock);
+    return rc;
+}
+
+upw_status shard_release(table *t, shard *sh, upw_error *err) {
+    if (!sh->epoch) return UPW_OK;
+    TRY(shard_stop_applying(t, sh, err));
+    sh->epoch = 0;
+    t->owned_shards--;
+    shard_unlock(t, sh);
+    wal_encoder_free(&sh->encoder);
+    sh->encoder = (wal_encoder){0};
+    upw_status rc = sh->lost_writes ? shard_failure(sh, err) : UPW_OK;
+    mutex_lock(&sh->lock);
+    sh->failure.code = UPW_OK;
+    sh->lost_writes = false;
+    mutex_unlock(&sh->lock);
+    return rc;
+}

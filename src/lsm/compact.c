@@ -1,0 +1,125 @@
+/* Compaction: moving every shard's SSTables into the base table, in one commit that also records
+ * how far it got. Any process may do it; the loser of a race finds less to do, or nothing.
+ *
+ * The dead rows of a snapshot are not what goes to disk. They include deaths caused by memtable
+ * rows, which may never have been logged. So deaths are worked out anew here, in a snapshot that
+ * has only the base table and the SSTables. */
+#include "lsm/apply.h"
+#include "lsm/base_edit.h"
+#include "lsm/state.h"
+
+enum {
+    DUE_GENERATIONS = 4,
+    DUE_BYTES = 32 << 20,
+    DUE_SECONDS = 30,
+    ADOPT_BYTES = 4 << 20, /* Smaller SSTables are merged into one fragment instead. */
+};
+
+bool compaction_is_due(table *t, const snapshot *s) {
+    uint64_t size = 0;
+    int64_t now = t->env->wall_ns(t->env);
+    for (size_t i = 0; i < s->shards.count; i++) {
+        view_range r = s->shards.at[i].views;
+        for (uint32_t at = r.first; at < r.end && s->views.at[at].segment->kind == SEGMENT_SSTABLE;
+             at++) {
+            const segment *sstable = s->views.at[at].segment;
+            size += sstable->file_bytes;
+            if (size >= DUE_BYTES || at - r.first + 1 >= DUE_GENERATIONS ||
+                now - DUE_SECONDS * NS_PER_SECOND >= sstable->dataset->timestamp_ns)
+                return true;
+        }
+    }
+    return false;
+}
+
+typedef struct compaction {
+    snapshot *flushed;
+    VEC(shard_generation) through;
+    VEC(index_origin) small;
+} compaction;
+
+static upw_status resolve_flushed(const snapshot *s, compaction *work, upw_error *err) {
+    TRY(draft_copy(s, &work->flushed, err));
+    snapshot *d = work->flushed;
+    for (uint32_t i = 0; i < d->shards.count; i++) {
+        view_range r = d->shards.at[i].views;
+        uint32_t end = r.first;
+        while (end < r.end && d->views.at[end].segment->kind == SEGMENT_SSTABLE) end++;
+        draft_drop_views(d, i, end, r.end - end);
+        if (end > r.first)
+            TRY(VEC_PUSH(
+                work->through,
+                ((shard_generation){d->shards.at[i].id, d->views.at[end - 1].segment->number}),
+                err));
+    }
+    for (size_t at = 0; work->through.count && at < d->views.count; at++)
+        TRY(view_forget_kills(&d->views.at[at], err));
+    for (uint32_t i = 0; i < d->shards.count; i++)
+        for (uint32_t at = d->shards.at[i].views.first; at < d->shards.at[i].views.end; at++)
+            TRY(draft_resolve_view(d, i, at, err));
+    return UPW_OK;
+}
+
+/* Its file must be one that we would write for the base table today, and mostly live. */
+static bool can_adopt(const catalog *c, const view *v) {
+    const segment *s = v->segment;
+    const field *columns = &c->fresh_schema->root;
+    return s->dataset->ours && s->file_count == 1 &&
+           s->files[0].version == c->manifest->file_version && s->file_bytes >= ADOPT_BYTES &&
+           row_set_count(v->dead) <= v->rows / 4 &&
+           fields_identical(&s->dataset->schema->root, columns) &&
+           fields_identical(&view_schema(v)->root, columns);
+}
+
+static upw_status rewrite_small(compaction *work, base_edit *edit, upw_error *err) {
+    TRY(base_edit_rewrite(edit, work->small.at, work->small.count, err));
+    work->small.count = 0;
+    return UPW_OK;
+}
+
+static upw_status move_rows(compaction *work, base_edit *edit, upw_error *err) {
+    const snapshot *d = work->flushed;
+    uint64_t gathered = 0;
+    for (size_t at = d->base_count; at < d->views.count; at++) {
+        const view *v = &d->views.at[at];
+        bool adopt = can_adopt(d->catalog, v);
+        gathered += view_live_rows(v);
+        if (adopt || gathered > fragment_row_limit(edit->table, d->catalog,
+                                                   view_bytes(v) / MAX(v->rows, 1))) {
+            TRY(rewrite_small(work, edit, err));
+            gathered = adopt ? 0 : view_live_rows(v);
+        }
+        TRY(adopt ? base_edit_adopt(edit, v, v->dead, err)
+                  : VEC_PUSH(work->small, ((index_origin){v, v->dead}), err));
+    }
+    return rewrite_small(work, edit, err);
+}
+
+static upw_status plan_compaction(void *context, const snapshot *s, base_edit *edit, change *c,
+                                  bool *skip, upw_error *err) {
+    compaction *work = context;
+    snapshot_unref(work->flushed);
+    work->flushed = NULL;
+    work->through.count = work->small.count = 0;
+    TRY(resolve_flushed(s, work, err));
+    if ((*skip = !work->through.count)) return UPW_OK;
+    edit->table->compacting = true;
+    for (uint32_t at = 0; at < s->base_count; at++)
+        TRY(base_edit_set_deleted(edit, at, work->flushed->views.at[at].dead, err));
+    *c = (change){CHANGE_UPDATE, .compacted = work->through.at,
+                  .compacted_count = work->through.count};
+    upw_status rc = move_rows(work, edit, err);
+    /* An SSTable goes away only after a rival has compacted it. */
+    if (rc == UPW_NOT_FOUND && err) err->code = UPW_CONFLICT;
+    return rc == UPW_NOT_FOUND ? UPW_CONFLICT : rc;
+}
+
+upw_status table_compact(table *t, upw_error *err) {
+    compaction work = {0};
+    upw_status rc = table_commit(t, 0, plan_compaction, &work, NULL, err);
+    t->compacting = false;
+    snapshot_unref(work.flushed);
+    mem_free(work.through.at);
+    mem_free(work.small.at);
+    return rc;
+}

@@ -1,0 +1,327 @@
+/* Freezing memtables, turning them into SSTables, and holding writers back meanwhile.
+ *
+ * L1. A memtable is frozen with nothing queued, so it holds exactly the WAL up to some entry.
+ * L2. replay_after passes an entry only in the synced manifest that lists a synced SSTable with its
+ *     rows. A shard's generations therefore flush in order: one that fails is tried again, and
+ *     never passed.
+ * L3. WAL entries are removed only after that. The newest stays, as LanceDB finds the tail by it.
+ */
+#include "lsm/indexes.h"
+#include "lsm/key_index.h"
+#include "lsm/state.h"
+
+enum {
+    MOST_ATTEMPTS = 100,
+    MEMTABLES_PER_SHARD = 3, /* Their bytes, active and frozen, before a writer must wait. */
+    PARTING_BYTES = 4 << 20, /* More than this, or these, slows every later opening. */
+    PARTING_BATCHES = 256,
+};
+
+static uint64_t memtable_limit(const table *t, const catalog *c) {
+    uint64_t limit =
+        t->options.memtable_bytes ? t->options.memtable_bytes : c->settings.memtable_bytes;
+    return MIN(limit, MIN(t->options.memory_bytes / 4, UINT64_C(1) << 32));
+}
+
+bool memtable_is_full(const table *t, const catalog *c, const view *v) {
+    return view_bytes(v) >= memtable_limit(t, c) || v->rows >= c->settings.memtable_rows ||
+           v->batches >= c->settings.memtable_batches;
+}
+
+static upw_status freeze(table *t, snapshot *d, void *context, upw_error *err) {
+    (void)t, (void)err;
+    shard *sh = context;
+    shard_view *sv = &d->shards.at[sh->position];
+    view *active = snapshot_active_memtable(d, sh->position);
+    sh->full = false;
+    if (!active || !active->rows || !sv->written_here || sh->must_reload) return UPW_OK;
+    active->frozen = true;
+    active->last_position = sh->next_position - 1;
+    sv->next_generation++;
+    return UPW_OK;
+}
+
+upw_status shard_freeze(table *t, shard *sh, upw_error *err) {
+    shard_drain(t, sh);
+    TRY(table_edit(t, freeze, sh, err));
+    table_wake(t, JOB_FLUSH);
+    return UPW_OK;
+}
+
+typedef struct flush {
+    shard *shard;
+    const catalog *catalog;
+    const view *memtable;
+    view sstable;
+    uint64_t manifest_version;
+} flush;
+
+static const sstable_info *listed_generation(const shard_manifest *m, uint64_t generation) {
+    for (size_t i = 0; i < m->sstables.count; i++)
+        if (m->sstables.at[i].generation == generation) return &m->sstables.at[i];
+    return NULL;
+}
+
+static upw_status open_flushed(table *t, flush *f, const sstable_info *info, upw_error *err) {
+    const key_index *keys_built;
+    TRY(sstable_open(t, f->catalog, f->shard->id, info, f->memtable->segment->indexes, &f->sstable,
+                     err));
+    if (f->catalog->key_count) TRY(key_index_of(&f->sstable, f->catalog, NULL, &keys_built, err));
+    return indexes_store(f->catalog, &f->sstable, err);
+}
+
+/* Clean-up in any process may publish a manifest too, so a lost race is not yet a fence. */
+static upw_status list_in_manifest(table *t, flush *f, const sstable_info *info, upw_error *err) {
+    upw_status rc = UPW_CONFLICT;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_CONFLICT; attempt++) {
+        shard_manifest m;
+        TRY(shard_load_own_manifest(t, f->shard, &m, err));
+        m.replay_after = m.last_seen_position = f->memtable->last_position;
+        m.next_generation = info->generation + 1;
+        rc = VEC_PUSH(m.sstables, *info, err);
+        if (rc == UPW_OK) rc = shard_manifest_publish(t->store, t->env, &m, true, err);
+        f->manifest_version = m.version;
+        shard_manifest_free(&m);
+    }
+    return rc;
+}
+
+static upw_status store_generation(table *t, flush *f, upw_error *err) {
+    uint64_t generation = f->memtable->segment->number;
+    shard_manifest m;
+    sstable_info info;
+    TRY(shard_load_own_manifest(t, f->shard, &m, err));
+    upw_status rc;
+    if (m.next_generation > generation) { /* An earlier attempt got further than it knew. */
+        const sstable_info *listed = listed_generation(&m, generation);
+        f->manifest_version = m.version;
+        CHECK(shard_manifest_sync(t->store, &m, err));
+        CHECK(listed ? open_flushed(t, f, listed, err) : table_refresh(t, SCOPE_OWNED, err));
+    } else {
+        CHECK(sstable_write(t, f->catalog, f->shard->id, f->memtable, &info, err));
+        CHECK(open_flushed(t, f, &info, err));
+        CHECK(list_in_manifest(t, f, &info, err));
+    }
+done:
+    shard_manifest_free(&m);
+    return rc;
+}
+
+/* The SSTable takes the memtable's place, and its dead rows as they are by now. */
+static upw_status install(table *t, snapshot *d, void *context, upw_error *err) {
+    flush *f = context;
+    shard_view *sv = &d->shards.at[f->shard->position];
+    if (!sv->written_here) return UPW_OK;
+    sv->replay_after = f->memtable->last_position;
+    sv->manifest_version = MAX(sv->manifest_version, f->manifest_version);
+    for (uint32_t at = sv->views.first; at < sv->views.end; at++) {
+        const view *v = &d->views.at[at];
+        if (!v->frozen || v->segment->number != f->memtable->segment->number) continue;
+        if (!f->sstable.segment)
+            return FAIL(err, UPW_CORRUPT,
+                        "a flushed generation of shard %s is neither listed nor compacted",
+                        lance_uuid_text(sv->id).text);
+        if (f->catalog->version < d->schema_since)
+            TRY(sstable_bind(t, d->catalog, &f->sstable, err));
+        row_set_unref(f->sstable.dead);
+        f->sstable.dead = row_set_ref(v->dead);
+        return draft_splice(d, f->shard->position, at, 1, &f->sstable, 1, err);
+    }
+    return UPW_OK; /* Another process has compacted it already. */
+}
+
+static void remove_flushed_entries(table *t, shard *sh, uint64_t last_flushed) {
+    for (uint64_t position = sh->removable_from; position < last_flushed && !t->closing;
+         position = sh->removable_from)
+        if (atomic_compare_exchange_strong(&sh->removable_from, &position, position + 1) &&
+            store_remove(t->store, wal_entry_path(sh->id, position).text, NULL) != UPW_OK)
+            return; /* Clean-up will see to it. */
+}
+
+/* The shard whose first frozen memtable has waited longest. */
+static void choose_frozen(table *t, const snapshot *s, flush *f) {
+    for (uint32_t i = 0; i < s->shards.count; i++) {
+        view_range r = s->shards.at[i].views;
+        while (r.first < r.end && !s->views.at[r.first].frozen) r.first++;
+        if (r.first == r.end || !table_owns_shard(t, i)) continue;
+        const view *v = &s->views.at[r.first];
+        if (!f->memtable || v->started_ns < f->memtable->started_ns)
+            *f = (flush){table_shard(t, i), s->catalog, v};
+    }
+}
+
+/* With `above`, only while the memtables hold more bytes than that. */
+static upw_status flush_one(table *t, uint64_t above, bool *flushed, upw_error *err) {
+    mutex_lock(&t->flush_lock);
+    snapshot *s = table_current(t);
+    flush f = {0};
+    if (t->active_bytes + t->frozen_bytes > above) choose_frozen(t, s, &f);
+    /* Holding the whole snapshot would keep every other memtable in memory. */
+    view memtable = f.memtable ? view_copy(f.memtable) : (view){0};
+    f.memtable = &memtable;
+    catalog_ref(f.catalog);
+    snapshot_unref(s);
+
+    upw_error problem;
+    upw_status rc = f.shard ? store_generation(t, &f, &problem) : UPW_OK;
+    if (rc == UPW_OK && f.shard) rc = table_edit(t, install, &f, &problem);
+    if (rc == UPW_FENCED) shard_fail(t, f.shard, &problem);
+    mutex_unlock(&t->flush_lock);
+
+    uint64_t last_flushed = memtable.last_position;
+    view_free(&memtable);
+    view_free(&f.sstable);
+    catalog_unref(f.catalog);
+    if (rc != UPW_OK) return error_copy(err, &problem);
+    if ((*flushed = f.shard != NULL)) {
+        table_wake(t, JOB_COMPACT);
+        remove_flushed_entries(t, f.shard, last_flushed);
+    }
+    return UPW_OK;
+}
+
+upw_status table_flush_frozen(table *t, upw_error *err) {
+    for (bool flushed = true; flushed && !t->closing;) TRY(flush_one(t, 0, &flushed, err));
+    return UPW_OK;
+}
+
+static upw_status freeze_if_claimed(table *t, size_t position, upw_error *err) {
+    shard *sh = table_shard(t, position);
+    shard_enter(sh);
+    upw_status rc = sh->epoch ? shard_freeze(t, sh, err) : UPW_OK;
+    shard_leave(sh);
+    return rc;
+}
+
+/* Only the memtables of shards that this handle writes. */
+static const view *own_memtable(const snapshot *s, uint32_t position) {
+    const view *v = snapshot_active_memtable(s, position);
+    return v && v->rows && s->shards.at[position].written_here ? v : NULL;
+}
+
+static upw_status freeze_largest(table *t, bool *frozen, upw_error *err) {
+    snapshot *s = table_current(t);
+    uint32_t largest = NO_SHARD;
+    for (uint32_t i = 0; i < s->shards.count; i++) {
+        const view *v = table_owns_shard(t, i) ? own_memtable(s, i) : NULL;
+        if (v && (largest == NO_SHARD || view_bytes(v) > view_bytes(own_memtable(s, largest))))
+            largest = i;
+    }
+    snapshot_unref(s);
+    *frozen = largest != NO_SHARD;
+    return *frozen ? freeze_if_claimed(t, largest, err) : UPW_OK;
+}
+
+upw_status table_make_room(table *t, const catalog *c, upw_error *err) {
+    uint64_t budget = t->options.memory_bytes / 2;
+    if (c->settings.unflushed_bytes)
+        budget = MIN(budget, c->settings.unflushed_bytes);
+    else if (!t->options.manual_maintenance)
+        budget = MIN(budget, MEMTABLES_PER_SHARD * memtable_limit(t, c) * MAX(t->owned_shards, 1));
+    bool progress = true;
+    /* Many shards share the budget, so the largest starts on its way out well before it is spent.
+     */
+    if (UNLIKELY(t->active_bytes > budget / 4 * 3)) TRY(freeze_largest(t, &progress, err));
+    while (UNLIKELY(t->active_bytes + t->frozen_bytes > budget) && progress) {
+        upw_status rc = flush_one(t, budget, &progress, err);
+        if (rc != UPW_OK) {
+            error_prefix(err, "the memtables are full, and flushing one failed");
+            return error_as_not_done(rc, err);
+        }
+        if (!progress && t->active_bytes > budget) TRY(freeze_largest(t, &progress, err));
+    }
+    return UPW_OK;
+}
+
+upw_status table_freeze_due(table *t, bool parting, upw_error *err) {
+    snapshot *s = table_current(t);
+    int64_t now = t->env->steady_ns(t->env);
+    upw_status rc = UPW_OK;
+    for (uint32_t i = 0; i < s->shards.count && rc == UPW_OK; i++) {
+        const view *v = own_memtable(s, i);
+        if (!v) continue;
+        bool old =
+            (uint64_t)((now - v->started_ns) / NS_PER_MS) >= s->catalog->settings.memtable_age_ms;
+        bool slow_to_replay =
+            parting && (view_bytes(v) >= PARTING_BYTES || v->batches >= PARTING_BATCHES);
+        if (old || slow_to_replay || table_shard(t, i)->full) rc = freeze_if_claimed(t, i, err);
+    }
+    snapshot_unref(s);
+    return rc;
+}
+
+static bool has_unflushed_rows(const snapshot *s, uint32_t position) {
+    view_range r = s->shards.at[position].views;
+    return r.end > r.first && s->views.at[r.end - 1].segment->kind == SEGMENT_MEMTABLE;
+}
+
+static upw_status claim_and_freeze(table *t, shard *sh, const catalog *c, upw_error *err) {
+    shard_enter(sh);
+    upw_status rc = shard_claim(t, sh, c, UPW_DURABILITY_OS, err);
+    if (rc == UPW_OK) shard_drain(t, sh);
+    if (rc == UPW_OK && !sh->applying && sh->wal_only) rc = shard_start_applying(t, sh, err);
+    if (rc == UPW_OK) rc = shard_freeze(t, sh, err);
+    shard_leave(sh);
+    return rc;
+}
+
+/* A shard that failed on the way was passed over, which a caller who asked must hear of. */
+static upw_status confirm_flushed(table *t, shard *sh, upw_error *err) {
+    shard_enter(sh);
+    upw_status rc = sh->must_reload ? shard_failure(sh, err) : UPW_OK;
+    if (rc == UPW_OK && sh->wal_only) rc = shard_stop_applying(t, sh, err);
+    shard_leave(sh);
+    return rc;
+}
+
+upw_status table_flush_all(table *t, upw_error *err) {
+    snapshot *s;
+    TRY(table_snapshot_latest(t, &s, err));
+    catalog *c = catalog_ref(s->catalog);
+    VEC(shard *) chosen = {0};
+    upw_status rc = UPW_OK;
+    for (uint32_t i = 0; i < s->shards.count && rc == UPW_OK; i++)
+        if (has_unflushed_rows(s, i)) rc = VEC_PUSH(chosen, table_shard(t, i), err);
+    snapshot_unref(s);
+    for (size_t i = 0; i < chosen.count && rc == UPW_OK; i++)
+        rc = claim_and_freeze(t, chosen.at[i], c, err);
+    /* Counted, so that it ends although writers go on freezing more. */
+    s = table_current(t);
+    size_t frozen = 0;
+    for (size_t i = s->base_count; i < s->views.count; i++) frozen += s->views.at[i].frozen;
+    snapshot_unref(s);
+    for (bool flushed = true; frozen && flushed && rc == UPW_OK; frozen--)
+        rc = flush_one(t, 0, &flushed, err);
+    for (size_t i = 0; i < chosen.count && rc == UPW_OK; i++)
+        rc = confirm_flushed(t, chosen.at[i], err);
+    mem_free(chosen.at);
+    catalog_unref(c);
+    return rc;
+}
+
+upw_status table_flush(table *t, upw_error *err) {
+    lock_shared(&t->write_gate);
+    upw_status rc = table_flush_all(t, err);
+    lock_release(&t->write_gate);
+    return rc;
+}
+
+upw_status table_retire_generations(table *t, lance_uuid shard_id, uint64_t through,
+                                    upw_error *err) {
+    upw_status rc = UPW_CONFLICT;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_CONFLICT; attempt++) {
+        shard_manifest m;
+        TRY(shard_manifest_load_latest(t->store, shard_id, &m, err));
+        size_t retired = 0;
+        while (retired < m.sstables.count && m.sstables.at[retired].generation <= through)
+            retired++;
+        m.sstables.count -= retired;
+        if (retired)
+            memmove(m.sstables.at, m.sstables.at + retired,
+                    m.sstables.count * sizeof *m.sstables.at);
+        rc = retired ? shard_manifest_publish(t->store, t->env, &m, true, err)
+                     : shard_manifest_sync(t->store, &m, err);
+        shard_manifest_free(&m);
+    }
+    return rc;
+}

@@ -1,0 +1,222 @@
+/* Reading a shard from the store: its SSTables, then its WAL.
+ *
+ * F1. A missing WAL entry is the tail, was cleaned up, or was lost. Entries are removed only after
+ *     a manifest says so, so it is the tail if the manifest is unchanged after the entry was
+ * missed. F2. Loading a shard lists its WAL first, to see entries beyond a hole. F3. A bad or
+ * missing entry is damage if it, or any after it, was synced or is another tool's. Otherwise it and
+ * the rest are a torn tail: what power loss leaves of entries never synced. So is an entry whose
+ * epoch is below its predecessor's, left over from an earlier such tail. */
+#include <inttypes.h>
+
+#include "lsm/apply.h"
+#include "lsm/state.h"
+
+void draft_unload(snapshot *d, uint32_t position) {
+    shard_view *sv = &d->shards.at[position];
+    draft_drop_views(d, position, sv->views.first, sv->views.end - sv->views.first);
+    *sv = (shard_view){.id = sv->id, .views = sv->views};
+}
+
+typedef struct {
+    table *table;
+    snapshot *draft;
+    uint32_t position;
+    follow_result *result;
+    wal_entry entry;
+    read_plan plan;
+    const schema *planned; /* The entry schema that `plan` is for. */
+} follower;
+
+static shard_view *shard_of(const follower *f) {
+    return &f->draft->shards.at[f->position];
+}
+
+static upw_status apply_batch(follower *f, const array *stored, upw_error *err) {
+    const array *tombstones =
+        f->plan.tombstone_column < 0 ? NULL : stored->children[f->plan.tombstone_column];
+    if (tombstones && tombstones->null_count)
+        return FAIL(err, UPW_CORRUPT, "its " TOMBSTONE_COLUMN " column has nulls");
+    if (tombstones && !bits_count(tombstones->values, 0, tombstones->length)) tombstones = NULL;
+    table *t = f->table;
+    array *rows;
+    TRY(plan_apply(&f->plan, stored, &rows, err));
+    append a = {0};
+    upw_status rc = append_plan(f->draft, f->position, t->store, t->env, rows, tombstones,
+                                f->plan.stamp, &a, err);
+    if (rc == UPW_OK) rc = append_make(f->draft, &a, err);
+    append_free(&a);
+    array_unref(rows);
+    return rc;
+}
+
+static upw_status apply_entry(follower *f, upw_error *err) {
+    const wal_entry *e = &f->entry;
+    if (e->sentinel) return UPW_OK;
+    if (f->planned != e->schema) {
+        plan_free(&f->plan);
+        schema_unref(f->planned);
+        f->planned = NULL;
+        TRY(plan_make(&f->table->history, f->draft->catalog,
+                      &(row_source){e->schema, e->base_version}, &f->plan, err));
+        f->planned = schema_ref(e->schema);
+    }
+    for (size_t i = 0; i < e->batches.count; i++)
+        if (e->batches.at[i]->length) TRY(apply_batch(f, e->batches.at[i], err));
+    return UPW_OK;
+}
+
+/* Applies entries until one cannot be read, and gives that one's status in `*end` and `err`. */
+static upw_status replay(follower *f, upw_status *end, upw_error *err) {
+    const catalog *c = f->draft->catalog;
+    for (;;) {
+        shard_view *sv = shard_of(f);
+        const wal_entry *e = &f->entry;
+        *end = wal_read(f->table->store, sv->id, sv->next_position, &f->entry, err);
+        if (*end == UPW_OK && e->epoch < sv->epoch && !e->foreign)
+            *end = FAIL(err, UPW_CORRUPT,
+                        "WAL entry %" PRIu64 " is from an earlier writer than the one before it",
+                        sv->next_position);
+        if (*end != UPW_OK) return *end == UPW_NOT_FOUND || *end == UPW_CORRUPT ? UPW_OK : *end;
+        if (c->manifest && e->base_version > c->version) {
+            f->result->needs_base = true;
+            return UPW_OK;
+        }
+        upw_status rc = apply_entry(f, err);
+        if (rc != UPW_OK) {
+            error_prefix(err, "WAL entry %" PRIu64 " (%s)", sv->next_position,
+                         wal_entry_path(sv->id, sv->next_position).text);
+            return rc;
+        }
+        if (e->synced) sv->synced_through = sv->next_position;
+        sv->epoch = e->epoch;
+        sv->next_position++;
+        sv->torn = false;
+    }
+}
+
+/* F3. `problem` says what is wrong with the entry at next_position. */
+static upw_status judge_tail(follower *f, const number_list *listed, const upw_error *problem,
+                             upw_error *err) {
+    shard_view *sv = shard_of(f);
+    size_t beyond = 0;
+    for (size_t i = 0; i < listed->count; i++) {
+        if (listed->at[i] < sv->next_position) continue;
+        upw_status rc = wal_read(f->table->store, sv->id, listed->at[i], &f->entry, err);
+        if (rc == UPW_NOT_FOUND) continue;
+        if (rc != UPW_OK && rc != UPW_CORRUPT) return rc;
+        if (f->entry.synced || f->entry.foreign)
+            return FAIL(err, UPW_CORRUPT,
+                        "%s. Acknowledged rows may be lost; restore the file from a backup",
+                        problem->message);
+        beyond++;
+    }
+    if (beyond && !sv->torn)
+        table_log(f->table, UPW_LOG_WARNING,
+                  "%s. The log was not synced from there on, as after a power loss; %zu entries "
+                  "are set aside",
+                  problem->message, beyond);
+    sv->torn = beyond > 0;
+    return UPW_OK;
+}
+
+static upw_status add_sstable(follower *f, const sstable_info *info, upw_error *err) {
+    snapshot *d = f->draft;
+    view v;
+    TRY(sstable_open(f->table, d->catalog, shard_of(f)->id, info, NULL, &v, err));
+    f->result->needs_base = !v.segment;
+    if (!v.segment) return UPW_OK;
+    uint32_t at = shard_of(f)->views.end;
+    upw_status rc = draft_splice(d, f->position, at, 0, &v, 1, err);
+    view_free(&v);
+    return rc == UPW_OK ? draft_resolve_view(d, f->position, at, err) : rc;
+}
+
+/* Keeps the SSTables that are still listed, and the memtable unless the manifest has passed it. */
+static upw_status adopt_manifest(follower *f, const shard_manifest *m, bool *restarted,
+                                 upw_error *err) {
+    snapshot *d = f->draft;
+    shard_view *sv = shard_of(f);
+    const manifest *base = d->catalog->manifest;
+    uint64_t compacted = base ? manifest_compacted_generation(base, sv->id) : 0;
+    size_t listed = 0;
+    while (listed < m->sstables.count && m->sstables.at[listed].generation <= compacted) listed++;
+    uint32_t at = sv->views.first;
+    for (; at < sv->views.end && listed < m->sstables.count; at++, listed++)
+        if (strcmp(d->views.at[at].segment->root.text,
+                   sstable_root(sv->id, &m->sstables.at[listed].directory).text) != 0)
+            break;
+
+    const view *active = snapshot_active_memtable(d, f->position);
+    *restarted = !sv->loaded || m->replay_after != sv->replay_after || listed < m->sstables.count ||
+                 at + (active != NULL) != sv->views.end;
+    if (*restarted) {
+        draft_drop_views(d, f->position, at, sv->views.end - at);
+        *sv = (shard_view){.id = sv->id,
+                           .views = sv->views,
+                           .torn = sv->torn,
+                           .replay_after = m->replay_after,
+                           .next_position = m->replay_after + 1,
+                           .next_generation = MAX(m->next_generation, compacted + 1),
+                           .synced_through = m->replay_after};
+    }
+    for (; listed < m->sstables.count && !f->result->needs_base; listed++)
+        TRY(add_sstable(f, &m->sstables.at[listed], err));
+    sv->loaded = !f->result->needs_base;
+    sv->manifest_version = m->version;
+    f->result->manifest_changed = true;
+    return UPW_OK;
+}
+
+static upw_status read_manifest(follower *f, number_list *listed, upw_error *err) {
+    shard_manifest m;
+    bool restarted = false;
+    TRY(shard_manifest_load_latest(f->table->store, shard_of(f)->id, &m, err));
+    upw_status rc = adopt_manifest(f, &m, &restarted, err);
+    shard_manifest_free(&m);
+    if (rc != UPW_OK || !restarted) return rc;
+    mem_free(listed->at);
+    *listed = (number_list){0};
+    return wal_positions(f->table->store, shard_of(f)->id, listed, err);
+}
+
+static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
+    enum { MOST_ROUNDS = 1000 };
+    store *st = f->table->store;
+    bool changed = !shard_of(f)->loaded;
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        if (changed) TRY(read_manifest(f, listed, err));
+        if (f->result->needs_base) return UPW_OK;
+        upw_status end;
+        upw_error problem;
+        if (replay(f, &end, &problem) != UPW_OK) return error_copy(err, &problem);
+        if (f->result->needs_base) return UPW_OK;
+
+        shard_view *sv = shard_of(f);
+        upw_status rc = UPW_OK;
+        if (end == UPW_NOT_FOUND)
+            error_set(&problem, UPW_CORRUPT, "WAL entry %" PRIu64 " (%s) is missing",
+                      sv->next_position, wal_entry_path(sv->id, sv->next_position).text);
+        if (!listed->at && (end == UPW_CORRUPT || sv->torn))
+            TRY(wal_positions(st, sv->id, listed, err));
+        if (listed->at) rc = judge_tail(f, listed, &problem, err);
+        /* F1, which also voids a verdict reached while a writer was mending or cleaning the log. */
+        TRY(shard_manifest_probe(st, sv->id, sv->manifest_version, &changed, err));
+        if (!changed) return rc;
+    }
+    return FAIL(err, UPW_CONFLICT, "shard %s keeps changing faster than it can be read",
+                lance_uuid_text(shard_of(f)->id).text);
+}
+
+upw_status draft_follow(table *t, snapshot *d, uint32_t position, follow_result *result,
+                        upw_error *err) {
+    const view *active = snapshot_active_memtable(d, position);
+    if (active && memtable_is_spoiled(active)) d->shards.at[position].loaded = false;
+    follower f = {t, d, position, result};
+    number_list listed = {0};
+    upw_status rc = catch_up(&f, &listed, err);
+    mem_free(listed.at);
+    wal_entry_free(&f.entry);
+    plan_free(&f.plan);
+    schema_unref(f.planned);
+    return rc;
+}

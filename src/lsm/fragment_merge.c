@@ -1,0 +1,108 @@
+/* Merging base fragments by size tier, which keeps their number logarithmic in the rows and
+ * rewrites each row a logarithmic number of times. Only rows that a deletion file names are
+ * dropped: those that fresh rows hide may yet be needed. */
+#include "lsm/base_edit.h"
+#include "lsm/state.h"
+
+/* Merging small fragments is nearly free, and every search pays for each fragment. Large ones wait
+ * for more company, to spare the disk. */
+enum {
+    SMALLEST_TIER_BYTES = 64 << 10,
+    SMALL_BYTES = 16 << 20,
+    SMALL_WIDTH = 4,
+    LARGE_WIDTH = 8,
+    TIERS = 16
+};
+
+typedef struct merge {
+    table *table;
+    bool eager, merged;
+    VEC(index_origin) chosen;
+} merge;
+
+static uint64_t kept_rows(const view *v) {
+    return v->rows - row_set_count(v->deleted);
+}
+
+static uint64_t row_bytes(const view *v) {
+    return view_bytes(v) / MAX(v->rows, 1) + 1;
+}
+
+static size_t tier_of(const view *v, size_t *width) {
+    size_t tier = 0;
+    for (uint64_t top = SMALLEST_TIER_BYTES;;
+         top *= top < SMALL_BYTES ? SMALL_WIDTH : LARGE_WIDTH, tier++) {
+        *width = top <= SMALL_BYTES ? SMALL_WIDTH : LARGE_WIDTH;
+        if (kept_rows(v) * row_bytes(v) < top || tier == TIERS - 1) return tier;
+    }
+}
+
+/* A rewritten fragment drops out of Lance's own indexes, so that is done only when asked for. */
+static bool may_rewrite(const merge *m, const manifest *base, const view *v) {
+    if (manifest_fragment_is_pinned(base, v->segment->number)) return false;
+    for (size_t i = 0; !m->eager && i < base->index_count; i++)
+        if (index_covers(&base->indexes[i], v->segment->number)) return false;
+    return true;
+}
+
+static bool is_wasteful(const merge *m, const view *v) {
+    return row_set_count(v->deleted) > v->rows / (m->eager ? 10 : 3);
+}
+
+enum { ANY_TIER = TIERS, WASTEFUL = TIERS + 1 };
+
+/* Gathers as many of those fragments as fit in one, and says whether merging them is worthwhile. */
+static bool gather(merge *m, const snapshot *s, size_t wanted) {
+    uint64_t rows = 0;
+    size_t needed = 2;
+    bool overflowed = false, wasteful = false;
+    m->chosen.count = 0;
+    for (uint32_t at = 0; at < s->base_count; at++) {
+        const view *v = &s->views.at[at];
+        size_t width, tier = tier_of(v, &width);
+        if (wanted == WASTEFUL ? !is_wasteful(m, v) : wanted != ANY_TIER && tier != wanted)
+            continue;
+        uint64_t limit = fragment_row_limit(m->table, s->catalog, row_bytes(v));
+        if ((kept_rows(v) > limit / 2 && !is_wasteful(m, v)) ||
+            !may_rewrite(m, s->catalog->manifest, v))
+            continue;
+        if (m->chosen.count && rows + kept_rows(v) > limit) {
+            overflowed = true;
+            continue;
+        }
+        rows += kept_rows(v);
+        wasteful |= is_wasteful(m, v);
+        if (wanted < TIERS) needed = width;
+        m->chosen.at[m->chosen.count++] = (index_origin){v, v->deleted};
+    }
+    return m->chosen.count >= (overflowed ? 2 : needed) || (wasteful && wanted >= TIERS);
+}
+
+static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, change *c,
+                             bool *skip, upw_error *err) {
+    merge *m = context;
+    m->chosen.count = 0;
+    TRY(VEC_RESERVE(m->chosen, s->base_count, err));
+    m->merged = m->eager && gather(m, s, ANY_TIER);
+    for (size_t tier = 0; tier < TIERS && !m->merged; tier++) m->merged = gather(m, s, tier);
+    if (!m->merged) m->merged = gather(m, s, WASTEFUL);
+    if ((*skip = !m->merged)) return UPW_OK;
+    for (size_t i = 0; i < m->chosen.count; i++)
+        TRY(base_edit_remove(edit, (uint32_t)(m->chosen.at[i].from - s->views.at), err));
+    TRY(base_edit_rewrite(edit, m->chosen.at, m->chosen.count, err));
+    c->kind = edit->fragments.count ? CHANGE_REWRITE : CHANGE_DELETE;
+    return UPW_OK;
+}
+
+upw_status table_merge_once(table *t, bool eager, bool *merged, upw_error *err) {
+    merge m = {t, eager};
+    upw_status rc = table_commit(t, 0, plan_merge, &m, NULL, err);
+    *merged = m.merged;
+    mem_free(m.chosen.at);
+    return rc;
+}
+
+upw_status table_merge_fragments(table *t, bool eager, upw_error *err) {
+    for (bool merged = true; merged;) TRY(table_merge_once(t, eager, &merged, err));
+    return UPW_OK;
+}

@@ -1,0 +1,296 @@
+/* A shard's queue of writes, and their way into the WAL and the memtable.
+ *
+ * G1. There is no timer and no log thread on the usual path. A writer that finds nobody logging
+ *     takes everything queued, writes it as one entry, applies it, and wakes the others.
+ * G2. Writes are applied in the order of the log. An ordinary one is applied after it is logged,
+ *     so nobody sees it before it is durable. A no-wait one is applied as it joins the queue, and
+ *     therefore first waits for the ordinary ones ahead of it.
+ * G3. A synced entry vouches for all before it, so those are synced first.
+ * G4. If a write that was reported as made cannot be logged, nothing after it is: the shard fails,
+ *     and is loaded again from its WAL. */
+#include <inttypes.h>
+
+#include "lsm/apply.h"
+#include "lsm/state.h"
+
+enum {
+    MOST_GROUP_BYTES = 64 << 20,
+    MOST_QUEUED_BYTES = 16 << 20,
+    ROWS_WORTH_INDEXING = 512,
+    SYNC_AT_ONCE = 64
+};
+
+void shard_enter(shard *sh) {
+    mutex_lock(&sh->lock);
+    while (sh->gated) condition_wait(&sh->gate_opened, &sh->lock);
+    sh->gated = true;
+    mutex_unlock(&sh->lock);
+}
+
+void shard_leave(shard *sh) {
+    mutex_lock(&sh->lock);
+    sh->gated = false;
+    mutex_unlock(&sh->lock);
+    condition_wake_one(&sh->gate_opened);
+}
+
+void request_free(request *r) {
+    if (!r) return;
+    catalog_unref(r->catalog);
+    array_unref(r->rows);
+    array_unref(r->tombstones);
+    mem_free(r);
+}
+
+void shard_fail(table *t, shard *sh, const upw_error *why) {
+    mutex_lock(&sh->lock);
+    if (sh->failure.code == UPW_OK || why->code == UPW_FENCED) sh->failure = *why;
+    mutex_unlock(&sh->lock);
+    sh->must_reload = true;
+    t->unsettled_failures++;
+    if (why->code == UPW_FENCED) shard_unlock(t, sh);
+}
+
+/* ---- The memtable ---- */
+
+/* The request's rows in the snapshot's columns, which may have changed since it was checked. */
+static upw_status current_rows(table *t, const snapshot *s, const request *r, array **out,
+                               upw_error *err) {
+    if (LIKELY(r->catalog->version >= s->schema_since)) {
+        *out = array_ref(r->rows);
+        return UPW_OK;
+    }
+    read_plan plan;
+    TRY(plan_make(&t->history, s->catalog,
+                  &(row_source){r->catalog->fresh_schema, r->catalog->version}, &plan, err));
+    upw_status rc = plan_apply(&plan, r->rows, out, err);
+    plan_free(&plan);
+    return rc;
+}
+
+/* Readers hold the snapshot only while they run, so it can usually be changed where it is. */
+static upw_status make_current(table *t, const shard *sh, append *a, upw_error *err) {
+    snapshot *replaced = NULL, *copy;
+    upw_status rc = UPW_OK;
+    mutex_lock(&t->state_lock);
+    if (!refs_sole(&t->current->refs) && (rc = draft_copy(t->current, &copy, err)) == UPW_OK) {
+        replaced = t->current;
+        t->current = copy;
+    }
+    if (rc == UPW_OK) rc = append_make(t->current, a, err);
+    if (rc == UPW_OK) t->current->shards.at[sh->position].next_position = sh->next_position;
+    mutex_unlock(&t->state_lock);
+    snapshot_unref(replaced);
+    return rc;
+}
+
+/* With change_lock held. */
+static upw_status apply_locked(table *t, shard *sh, const request *r, upw_error *err) {
+    const view *active = snapshot_active_memtable(t->current, sh->position);
+    uint64_t before = active ? view_bytes(active) : 0;
+    array *rows;
+    TRY(current_rows(t, t->current, r, &rows, err));
+    append a = {0};
+    upw_status rc = append_plan(t->current, sh->position, t->store, t->env, rows, r->tombstones,
+                                r->catalog->version, &a, err);
+    if (rc == UPW_OK) rc = make_current(t, sh, &a, err);
+    append_free(&a);
+    array_unref(rows);
+    TRY(rc);
+    active = snapshot_active_memtable(t->current, sh->position);
+    t->active_bytes += view_bytes(active) - before;
+    if (memtable_is_full(t, t->current->catalog, active)) sh->full = true;
+    return UPW_OK;
+}
+
+/* On failure the shard fails too: its memtable no longer matches its log. */
+static upw_status apply(table *t, shard *sh, const request *r, upw_error *err) {
+    upw_error problem;
+    upw_status rc = UPW_OK;
+    mutex_lock(&t->change_lock);
+    if (t->current->shards.at[sh->position].written_here && !sh->must_reload)
+        rc = apply_locked(t, sh, r, &problem);
+    else
+        t->unsettled_failures++; /* Makes the next read follow the WAL. */
+    if (rc != UPW_OK) shard_fail(t, sh, &problem);
+    mutex_unlock(&t->change_lock);
+    if (r->catalog->indexes.count &&
+        (t->unindexed_rows += r->rows->length) >= ROWS_WORTH_INDEXING) {
+        t->unindexed_rows = 0;
+        table_wake(t, JOB_INDEX);
+    }
+    return rc == UPW_OK ? UPW_OK : error_copy(err, &problem);
+}
+
+/* ---- The log ---- */
+
+static upw_status sync_earlier_entries(table *t, shard *sh, upw_error *err) {
+    if (LIKELY(sh->synced_through + 1 >= sh->next_position)) return UPW_OK;
+    store_path *paths;
+    TRY(ALLOC(paths, SYNC_AT_ONCE, err));
+    upw_status rc = UPW_OK;
+    while (rc == UPW_OK && sh->synced_through + 1 < sh->next_position) {
+        const char *names[SYNC_AT_ONCE];
+        size_t count = MIN(SYNC_AT_ONCE, sh->next_position - 1 - sh->synced_through);
+        for (size_t i = 0; i < count; i++) {
+            paths[i] = wal_entry_path(sh->id, sh->synced_through + 1 + i);
+            names[i] = paths[i].text;
+        }
+        if ((rc = store_sync(t->store, names, count, err)) == UPW_OK) sh->synced_through += count;
+    }
+    mem_free(paths);
+    return error_as_not_done(rc, err);
+}
+
+/* After a put whose reply was lost, or whose retry met "exists": the entry says whose it is. */
+static upw_status settle_put(table *t, shard *sh, const char *path, bool sync, upw_status reply,
+                             upw_error *err) {
+    buffer *stored;
+    upw_status rc = store_get(t->store, path, &stored, NULL);
+    if (rc == UPW_NOT_FOUND && reply == UPW_EXISTS) return UPW_EXISTS;
+    if (rc == UPW_OK) {
+        bool ours = wal_is_finished_entry(&sh->encoder, buffer_slice(stored));
+        buffer_unref(stored);
+        if (!ours) return UPW_EXISTS;
+        if (!sync || store_sync(t->store, &path, 1, NULL) == UPW_OK) return UPW_OK;
+    }
+    if (err) err->code = UPW_OUTCOME_UNKNOWN;
+    error_prefix(err, "WAL entry %" PRIu64 " may or may not be stored",
+                 (uint64_t)sh->next_position);
+    return UPW_OUTCOME_UNKNOWN;
+}
+
+upw_status shard_put_entry(table *t, shard *sh, bool sync, upw_error *err) {
+    const slice *parts;
+    size_t count;
+    TRY(wal_finish(&sh->encoder, sh->next_position, &parts, &count, err));
+    if (sync) TRY(sync_earlier_entries(t, sh, err));
+    store_path path = wal_entry_path(sh->id, sh->next_position);
+    upw_status rc =
+        store_put(t->store, path.text, parts, count, PUT_IF_ABSENT | (sync ? PUT_SYNC : 0), err);
+    if (rc == UPW_EXISTS || rc == UPW_OUTCOME_UNKNOWN)
+        rc = settle_put(t, sh, path.text, sync, rc, err);
+    ipc_output_clear(&sh->encoder.output);
+    TRY(rc);
+    if (sync) sh->synced_through = sh->next_position;
+    sh->next_position++;
+    return UPW_OK;
+}
+
+static upw_status log_group(table *t, shard *sh, const request *group, upw_error *err) {
+    bool sync = false;
+    for (const request *r = group; r; r = r->next) sync |= r->sync;
+    TRY(wal_begin(&sh->encoder, group->catalog, sh->epoch, sync, err));
+    for (const request *r = group; r; r = r->next)
+        TRY(wal_add(&sh->encoder, r->rows, r->tombstones, err));
+    upw_status rc = shard_put_entry(t, sh, sync, err);
+    return rc == UPW_EXISTS ? shard_fenced(sh, err) : rc;
+}
+
+/* ---- The queue ---- */
+
+/* With the lock held. An entry has one schema, so a group ends where the catalog changes. */
+static request *take_group(shard *sh) {
+    request *group = sh->first, *last = group;
+    size_t size = group->bytes;
+    while (last->next && last->next->catalog == group->catalog &&
+           size + last->next->bytes <= MOST_GROUP_BYTES) {
+        last = last->next;
+        size += last->bytes;
+    }
+    if (!(sh->first = last->next)) sh->last = NULL;
+    last->next = NULL;
+    sh->queued_bytes -= size;
+    return group;
+}
+
+static void note_loss(table *t, uint64_t ticket, const upw_error *why) {
+    mutex_lock(&t->worker_lock);
+    if (!t->lost.first || ticket < t->lost.first) t->lost.first = ticket;
+    t->lost.end = UINT64_MAX;
+    t->lost.why = *why;
+    mutex_unlock(&t->worker_lock);
+}
+
+static void commit_group(table *t, shard *sh, request *group, upw_error *outcome) {
+    if (outcome->code == UPW_OK) outcome->code = log_group(t, sh, group, outcome);
+    bool fatal = outcome->code == UPW_FENCED || outcome->code == UPW_OUTCOME_UNKNOWN;
+    for (request *r = group; r; r = r->next) {
+        r->status = outcome->code == UPW_OK ? UPW_OK : error_copy(&r->error, outcome);
+        if (r->status != UPW_OK && r->no_wait) {
+            note_loss(t, r->ticket, outcome);
+            sh->lost_writes = fatal = true;
+        }
+        /* It is durable whatever happens here: at worst the shard is read back from its log. */
+        if (r->status == UPW_OK && !r->no_wait && apply(t, sh, r, NULL) != UPW_OK)
+            table_log(t, UPW_LOG_WARNING,
+                      "a logged write could not be applied; its shard will be loaded again");
+    }
+    if (fatal) shard_fail(t, sh, outcome);
+    if (fatal && sh->lost_writes)
+        table_log(t, UPW_LOG_ERROR, "writes that did not wait are lost: %s", outcome->message);
+}
+
+/* With the lock held. Returns once `count` requests have finished, logging if nobody else is. */
+static void wait_for(table *t, shard *sh, uint64_t count) {
+    while (sh->finished < count) {
+        if (sh->logging) {
+            condition_wait(&sh->progressed, &sh->lock);
+            continue;
+        }
+        upw_error outcome;
+        outcome.code = UPW_OK;
+        if (sh->failure.code != UPW_OK) outcome = sh->failure;
+        request *group = take_group(sh);
+        sh->logging = true;
+        mutex_unlock(&sh->lock);
+        commit_group(t, sh, group, &outcome);
+        mutex_lock(&sh->lock);
+        for (request *r = group, *next; r; r = next, sh->finished++) {
+            next = r->next;
+            if (r->no_wait) request_free(r);
+        }
+        sh->logging = false;
+        condition_wake_all(&sh->progressed);
+    }
+}
+
+void shard_drain(table *t, shard *sh) {
+    mutex_lock(&sh->lock);
+    wait_for(t, sh, sh->submitted);
+    mutex_unlock(&sh->lock);
+}
+
+void shard_settle(table *t, shard *sh) {
+    mutex_lock(&sh->lock);
+    wait_for(t, sh, sh->queued_bytes > MOST_QUEUED_BYTES ? sh->submitted : sh->last_waiting);
+    mutex_unlock(&sh->lock);
+}
+
+upw_status shard_submit(table *t, shard *sh, request *r, upw_error *err) {
+    bool no_wait = r->no_wait;
+    if (no_wait) {
+        shard_settle(t, sh);
+        upw_status rc = apply(t, sh, r, err);
+        if (rc != UPW_OK) {
+            request_free(r);
+            return rc;
+        }
+    }
+    mutex_lock(&sh->lock);
+    *(sh->last ? &sh->last->next : &sh->first) = r;
+    sh->last = r;
+    sh->queued_bytes += r->bytes;
+    r->number = ++sh->submitted;
+    if (!no_wait) sh->last_waiting = r->number;
+    mutex_unlock(&sh->lock);
+    if (no_wait) table_wake(t, JOB_LOG);
+    return UPW_OK;
+}
+
+upw_status shard_await(table *t, shard *sh, request *r, upw_error *err) {
+    mutex_lock(&sh->lock);
+    wait_for(t, sh, r->number);
+    mutex_unlock(&sh->lock);
+    return r->status == UPW_OK ? UPW_OK : error_copy(err, &r->error);
+}

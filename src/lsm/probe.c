@@ -1,0 +1,167 @@
+#include "lsm/probe.h"
+
+#include "lsm/key_index.h"
+#include "lsm/memtable_keys.h"
+
+enum { LOOK_AHEAD = 12 };
+
+upw_status memtable_match(const view *v, column *const *stored, const keys *k, size_t i,
+                          uint32_t *row, upw_error *err) {
+    for (; *row != NO_ROW; *row = memtable_keys_previous(v->segment->keys, *row)) {
+        bool equal;
+        TRY(keys_match(k, i, stored, *row, &equal, err));
+        if (equal) break;
+    }
+    return UPW_OK;
+}
+
+static upw_status probe_memtable(probe *p, uint32_t at, upw_error *err) {
+    const view *v = &p->snapshot->views.at[at];
+    column *stored[UPW_MAX_KEY_COLUMNS];
+    size_t kept = 0;
+    for (size_t n = 0; n < p->pending_count; n++) {
+        uint32_t i = p->pending[n];
+        if (n + LOOK_AHEAD < p->pending_count)
+            memtable_keys_prefetch(v->segment->keys, p->keys->tags[p->pending[n + LOOK_AHEAD]]);
+        uint32_t row = memtable_keys_newest(v->segment->keys, p->keys->tags[i], v->rows);
+        if (row != NO_ROW) {
+            TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
+            TRY(memtable_match(v, stored, p->keys, i, &row, err));
+        }
+        if (row == NO_ROW)
+            p->pending[kept++] = i;
+        else
+            TRY(p->found(p->context, (key_row){i, at, row}, err));
+    }
+    p->pending_count = kept;
+    return UPW_OK;
+}
+
+/* Reports the slots' rows that hold key i, and says whether that ends the search for it. */
+static upw_status try_slots(probe *p, uint32_t at, uint32_t i, const uint64_t *slots, size_t count,
+                            bool *settled, upw_error *err) {
+    const view *v = &p->snapshot->views.at[at];
+    column *stored[UPW_MAX_KEY_COLUMNS];
+    TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
+    bool base = v->segment->kind == SEGMENT_BASE;
+    for (size_t j = 0; j < count && !*settled; j++) {
+        uint32_t row = key_slot_row(slots[j]);
+        if (row >= v->rows || (base && row_set_has(v->deleted, row))) continue;
+        bool equal;
+        TRY(keys_match(p->keys, i, stored, row, &equal, err));
+        if (equal) TRY(p->found(p->context, (key_row){i, at, row}, err));
+        *settled = equal && !base;
+    }
+    return UPW_OK;
+}
+
+static upw_status probe_files(probe *p, uint32_t at, upw_error *err) {
+    const view *v = &p->snapshot->views.at[at];
+    const uint32_t *tags = p->keys->tags;
+    const key_index *index = atomic_load_explicit(&v->segment->key_index, memory_order_acquire);
+    if (UNLIKELY(!index)) TRY(key_index_of(v, p->snapshot->catalog, NULL, &index, err));
+    size_t kept = 0;
+    for (size_t n = 0; n < p->pending_count; n++) {
+        uint32_t i = p->pending[n];
+        if (n + LOOK_AHEAD < p->pending_count)
+            key_index_prefetch(index, tags[p->pending[n + LOOK_AHEAD]]);
+        const uint64_t *slots;
+        size_t count;
+        if (UNLIKELY(key_index_find(index, tags[i], &slots, &count, NULL) != UPW_OK)) {
+            TRY(key_index_of(v, p->snapshot->catalog, index, &index, err));
+            TRY(key_index_find(index, tags[i], &slots, &count, err));
+        }
+        bool settled = false;
+        if (count) TRY(try_slots(p, at, i, slots, count, &settled, err));
+        if (!settled) p->pending[kept++] = i;
+    }
+    p->pending_count = kept;
+    return UPW_OK;
+}
+
+upw_status probe_views(probe *p, view_range views, upw_error *err) {
+    const view *all = p->snapshot->views.at;
+    /* A lone key has no others to overlap with, so its probes of all the views overlap instead. */
+    for (uint32_t at = views.first; p->pending_count == 1 && at < views.end; at++) {
+        const key_index *index =
+            atomic_load_explicit(&all[at].segment->key_index, memory_order_acquire);
+        if (index) key_index_prefetch(index, p->keys->tags[p->pending[0]]);
+    }
+    for (uint32_t at = views.end; at > views.first && p->pending_count; at--) {
+        if (!all[at - 1].rows) continue;
+        TRY(all[at - 1].segment->kind == SEGMENT_MEMTABLE ? probe_memtable(p, at - 1, err)
+                                                          : probe_files(p, at - 1, err));
+    }
+    return UPW_OK;
+}
+
+/* Looks for each key in its own shard alone. `pending` is scratch until the keys are routed. */
+static upw_status probe_own_shards(probe *p, upw_error *err) {
+    const snapshot *s = p->snapshot;
+    TRY(snapshot_route(s, p->keys->columns[s->catalog->shard_key], p->pending, err));
+    size_t kept = 0;
+    for (uint32_t i = 0; i < p->keys->count; i++) {
+        uint32_t shard = p->pending[i], key = i;
+        probe one = *p;
+        one.pending = &key;
+        one.pending_count = 1;
+        if (shard != NO_SHARD) TRY(probe_views(&one, s->shards.at[shard].views, err));
+        if (one.pending_count) p->pending[kept++] = i;
+    }
+    p->pending_count = kept;
+    return UPW_OK;
+}
+
+static upw_status probe_table(probe p, upw_error *err) {
+    const snapshot *s = p.snapshot;
+    uint32_t few[KEYS_INLINE];
+    p.pending = few;
+    if (p.keys->count > COUNT_OF(few)) TRY(ALLOC(p.pending, p.keys->count, err));
+    upw_status rc;
+    if (s->shards.count > 1 && s->catalog->shard_key >= 0 && snapshot_can_route(s)) {
+        CHECK(probe_own_shards(&p, err));
+        CHECK(probe_views(&p, (view_range){0, s->base_count}, err));
+    } else {
+        for (; p.pending_count < p.keys->count; p.pending_count++)
+            p.pending[p.pending_count] = (uint32_t)p.pending_count;
+        CHECK(probe_views(&p, (view_range){0, (uint32_t)s->views.count}, err));
+    }
+done:
+    if (p.pending != few) mem_free(p.pending);
+    return rc;
+}
+
+typedef struct {
+    const snapshot *snapshot;
+    found_row *each;
+    key_rows *all;
+} finding;
+
+static upw_status keep_first(void *context, key_row at, upw_error *err) {
+    (void)err;
+    const finding *f = context;
+    const view *v = &f->snapshot->views.at[at.view];
+    if (f->each[at.key].state != UPW_KEY_ABSENT) return UPW_OK;
+    if (!row_set_has(v->dead, at.row))
+        f->each[at.key] = (found_row){UPW_KEY_LIVE, at.view, at.row};
+    else if (row_set_has(v->tombstones, at.row))
+        f->each[at.key] = (found_row){UPW_KEY_DELETED, at.view, at.row};
+    return UPW_OK;
+}
+
+static upw_status keep_live(void *context, key_row at, upw_error *err) {
+    const finding *f = context;
+    return row_set_has(f->snapshot->views.at[at.view].dead, at.row) ? UPW_OK
+                                                                    : VEC_PUSH(*f->all, at, err);
+}
+
+upw_status snapshot_find(const snapshot *s, const keys *k, found_row *out, upw_error *err) {
+    for (size_t i = 0; i < k->count; i++) out[i] = (found_row){UPW_KEY_ABSENT};
+    finding f = {s, .each = out};
+    return probe_table((probe){s, k, .found = keep_first, .context = &f}, err);
+}
+
+upw_status snapshot_find_all(const snapshot *s, const keys *k, key_rows *out, upw_error *err) {
+    finding f = {s, .all = out};
+    return probe_table((probe){s, k, .found = keep_live, .context = &f}, err);
+}

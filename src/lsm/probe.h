@@ -1,0 +1,25 @@
+/* Looking for keys in views, a batch at a time so that cache misses overlap. */
+#ifndef UPW_LSM_PROBE_H
+#define UPW_LSM_PROBE_H
+
+#include "lsm/snapshot.h"
+
+typedef struct probe {
+    const snapshot *snapshot;
+    const keys *keys;
+    uint32_t *pending; /* The keys still looked for. */
+    size_t pending_count;
+    /* Told of each row that holds a key, dead or not. */
+    upw_status (*found)(void *context, key_row at, upw_error *err);
+    void *context;
+} probe;
+
+/* Goes through the views from last to first. A fresh view gives a key's newest row, which ends the
+ * search for that key: all older ones are dead. A base view gives every copy, last first. */
+STATUS probe_views(probe *p, view_range views, upw_error *err);
+
+/* The newest row of a memtable, from `row` back, that holds key i; or NO_ROW. `row` has its tag. */
+STATUS memtable_match(const view *v, column *const *stored, const keys *k, size_t i, uint32_t *row,
+                      upw_error *err);
+
+#endif

@@ -1,0 +1,294 @@
+#include "lsm/reconcile.h"
+
+#include <inttypes.h>
+
+#include "lance/fields.h"
+
+enum { MOST_REMEMBERED = 256 };
+
+void history_init(history *h, store *st) {
+    *h = (history){.store = st};
+    mutex_init(&h->lock);
+}
+
+static void forget(history *h) {
+    while (h->known.count) schema_unref(h->known.at[--h->known.count].schema);
+}
+
+void history_free(history *h) {
+    forget(h);
+    mem_free(h->known.at);
+}
+
+static upw_status recall(history *h, uint64_t version, past_version *out, upw_error *err) {
+    for (size_t i = 0; i < h->known.count; i++) {
+        if (h->known.at[i].version != version) continue;
+        *out = h->known.at[i];
+        return UPW_OK;
+    }
+    if (h->known.count == MOST_REMEMBERED) forget(h);
+    TRY(VEC_RESERVE(h->known, 1, err));
+    manifest *m = NULL;
+    upw_status rc = manifest_load(h->store, "", version, &m, err);
+    if (rc != UPW_OK && rc != UPW_NOT_FOUND) return rc;
+    *out = (past_version){version, m ? m->timestamp_ns : 0, m ? schema_ref(m->schema) : NULL};
+    h->known.at[h->known.count++] = *out;
+    manifest_unref(m);
+    return UPW_OK;
+}
+
+/* The caller gets a reference to the schema. */
+static upw_status version_of(history *h, const catalog *c, uint64_t version, past_version *out,
+                             upw_error *err) {
+    *out = (past_version){version, c->manifest ? c->manifest->timestamp_ns : 0, c->schema};
+    mutex_lock(&h->lock);
+    upw_status rc = version == c->version ? UPW_OK : recall(h, version, out, err);
+    if (rc == UPW_OK) schema_ref(out->schema);
+    mutex_unlock(&h->lock);
+    return rc;
+}
+
+bool fields_identical(const field *a, const field *b) {
+    if (a->id != b->id || a->nullable != b->nullable || a->key_position != b->key_position ||
+        a->child_count != b->child_count ||
+        strcmp(a->name ? a->name : "", b->name ? b->name : "") != 0)
+        return false;
+    for (size_t i = 0; i < a->child_count; i++)
+        if (!fields_identical(&a->children[i], &b->children[i])) return false;
+    return field_same_type(a, b);
+}
+
+/* The same type, but for whatever Lance numbers beneath it. */
+static bool same_kind(const field *a, const field *b) {
+    if (field_lists_children(a) || a->type == TYPE_STRUCT)
+        return a->type == b->type && a->size == b->size &&
+               (a->type == TYPE_STRUCT || field_lists_children(b));
+    return field_same_type(a, b);
+}
+
+/* How a source's field is matched with one of the table. */
+typedef enum { BY_ID, BY_ID_AND_NAME, BY_NAME } likeness;
+
+/* The child of `parent` that is like child i of `source`. Only a struct's children have names that
+ * mean anything, and the two of a map's entries do not. */
+static const field *counterpart(const field *source, size_t i, const field *parent, likeness how,
+                                bool by_place) {
+    const field *f = &source->children[i];
+    ptrdiff_t at = by_place       ? (i < parent->child_count ? (ptrdiff_t)i : -1)
+                   : how == BY_ID ? field_child_with_id(parent, f->id)
+                                  : field_child_named(parent, f->name);
+    if (at < 0 || (how != BY_NAME && parent->children[at].id != f->id)) return NULL;
+    return &parent->children[at];
+}
+
+static bool all_have_counterparts(const field *source, const field *table, likeness how,
+                                  bool by_place) {
+    for (size_t i = 0; field_lists_children(source) && i < source->child_count; i++) {
+        const field *f = &source->children[i],
+                    *other = counterpart(source, i, table, how, by_place);
+        if (!other || !same_kind(f, other) ||
+            !all_have_counterparts(f, other, how,
+                                   f->type != TYPE_STRUCT || source->type == TYPE_MAP))
+            return false;
+    }
+    return true;
+}
+
+static void take_ids_by_name(field *source, const field *table, bool by_place) {
+    for (size_t i = 0; field_lists_children(source) && i < source->child_count; i++) {
+        field *f = &source->children[i];
+        const field *other = table ? counterpart(source, i, table, BY_NAME, by_place) : NULL;
+        f->id = other ? other->id : NO_FIELD_ID;
+        take_ids_by_name(f, other, f->type != TYPE_STRUCT || source->type == TYPE_MAP);
+    }
+}
+
+/* Finds the latest version that has all the source's columns, leaving out those made after it was
+ * written if that is known. `found->schema` is NULL if there is none. */
+static upw_status find_version(history *h, const catalog *c, const number_list *versions,
+                               const row_source *source, const field *ids, likeness how,
+                               past_version *found, upw_error *err) {
+    for (size_t i = versions->count; i > 0; i--) {
+        if (versions->at[i - 1] > c->version) continue;
+        TRY(version_of(h, c, versions->at[i - 1], found, err));
+        bool in_time = !source->written_ns || found->timestamp_ns <= source->written_ns || i == 1;
+        if (found->schema && in_time &&
+            all_have_counterparts(ids, &found->schema->root, how, false))
+            return UPW_OK;
+        schema_unref(found->schema);
+    }
+    found->schema = NULL;
+    return UPW_OK;
+}
+
+/* Ties a source that we did not write to a version, and gives `ids` that version's ids. */
+static upw_status identify(history *h, const catalog *c, const row_source *source, field *ids,
+                           uint64_t *stamp, upw_error *err) {
+    number_list versions = {0};
+    past_version found = {0};
+    upw_status rc = UPW_OK;
+    if (c->manifest) CHECK(manifest_versions(h->store, "", &versions, err));
+    CHECK(find_version(h, c, &versions, source, ids, BY_ID_AND_NAME, &found, err));
+    if (!found.schema) CHECK(find_version(h, c, &versions, source, ids, BY_NAME, &found, err));
+    for (size_t i = 0; !found.schema && c->manifest && i < ids->child_count; i++) {
+        const field *f = &ids->children[i],
+                    *now = f->id >= 0 ? field_find_id(&c->schema->root, f->id) : NULL;
+        if (now && field_child_named(&c->schema->root, f->name) < 0 &&
+            field_child_named(ids, now->name) < 0 && same_kind(f, now))
+            CHECK(FAIL(err, UPW_UNSUPPORTED,
+                       "no remaining version of the table tells whether its column '%s' is now "
+                       "'%s'; rename that back, checkpoint, and rename it again",
+                       f->name, now->name));
+    }
+    take_ids_by_name(ids, &(found.schema ? found.schema : c->schema)->root, false);
+    *stamp = found.schema ? found.version : c->version;
+done:
+    schema_unref(found.schema);
+    mem_free(versions.at);
+    return rc;
+}
+
+/* Carries `ids` on to a later version: forgets those that it lacks, and takes its names. */
+static upw_status follow(field *ids, const field *later, bool after_gap, upw_error *err) {
+    for (size_t i = 0; field_lists_children(ids) && i < ids->child_count; i++) {
+        field *f = &ids->children[i];
+        const field *now = later && f->id >= 0 ? counterpart(ids, i, later, BY_ID, false) : NULL;
+        if (now && after_gap && !same_kind(f, now)) now = NULL;
+        if (now && strcmp(f->name, now->name) != 0) {
+            if (after_gap && ids->type == TYPE_STRUCT)
+                return FAIL(err, UPW_UNSUPPORTED,
+                            "the versions that would tell whether column '%s' was renamed to '%s', "
+                            "or dropped, have been cleaned up; give it its old name or drop it "
+                            "with the tool that changed it, then checkpoint",
+                            f->name, now->name);
+            char *name;
+            TRY(STRDUP(name, now->name, err));
+            mem_free(f->name);
+            f->name = name;
+        }
+        if (!now) f->id = NO_FIELD_ID;
+        TRY(follow(f, now, after_gap, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status follow_history(history *h, const catalog *c, uint64_t stamp, field *ids,
+                                 upw_error *err) {
+    enum { FEW_VERSIONS = 64 };
+    number_list listed = {0};
+    /* After a long stretch, most versions may be gone; a listing says so in one request. */
+    if (c->version - stamp > FEW_VERSIONS) TRY(manifest_versions(h->store, "", &listed, err));
+    upw_status rc = UPW_OK;
+    size_t next = 0;
+    for (uint64_t last = stamp, version = stamp + 1; version <= c->version && rc == UPW_OK;
+         version++) {
+        while (next < listed.count && listed.at[next] < version) next++;
+        if (next < listed.count) version = MIN(listed.at[next], c->version);
+        past_version later;
+        if ((rc = version_of(h, c, version, &later, err)) != UPW_OK || !later.schema) continue;
+        rc = follow(ids, &later.schema->root, version != last + 1, err);
+        schema_unref(later.schema);
+        last = version;
+    }
+    mem_free(listed.at);
+    return rc;
+}
+
+/* Gives each field of `read`, which starts as the table's, the id of its source. */
+static upw_status connect(field *read, const field *ids, const field *source, read_plan *p,
+                          upw_error *err) {
+    for (size_t i = 0; field_lists_children(read) && i < read->child_count; i++) {
+        field *f = &read->children[i];
+        ptrdiff_t at = ids ? field_child_with_id(ids, f->id) : -1;
+        if (at < 0 && f->key_position)
+            return FAIL(err, UPW_CORRUPT, "it lacks the key column '%s'", f->name);
+        if (at < 0 && field_find_id(&p->source->root, f->id)) p->reused_ids = true;
+        const field *stored = at < 0 ? NULL : &source->children[at];
+        if (stored && !same_kind(stored, f))
+            return FAIL(err, UPW_CORRUPT, "it holds column '%s' as %s, but the table has %s",
+                        f->name, field_type_name(stored).text, field_type_name(f).text);
+        f->id = stored ? stored->id : NO_FIELD_ID;
+        TRY(connect(f, stored ? &ids->children[at] : NULL, stored, p, err));
+    }
+    return UPW_OK;
+}
+
+static bool ids_are_complete(const field *parent) {
+    for (size_t i = 0; field_lists_children(parent) && i < parent->child_count; i++)
+        if (parent->children[i].id < 0 || !ids_are_complete(&parent->children[i])) return false;
+    return true;
+}
+
+/* The source's own column takes no part in the matching. */
+static upw_status set_tombstone_apart(read_plan *p, upw_error *err) {
+    field *root = &p->source->root;
+    p->tombstone_column = field_child_named(root, TOMBSTONE_COLUMN);
+    if (p->tombstone_column < 0) return UPW_OK;
+    if (root->children[p->tombstone_column].type != TYPE_BOOL)
+        return FAIL(err, UPW_CORRUPT, "its " TOMBSTONE_COLUMN " column is not boolean");
+    field_remove_child(root, (size_t)p->tombstone_column);
+    return UPW_OK;
+}
+
+upw_status plan_make(history *h, const catalog *c, const row_source *source, read_plan *out,
+                     upw_error *err) {
+    read_plan p = {.stamp = c->manifest ? source->stamp : 0};
+    schema *ids = NULL;
+    upw_status rc;
+    if (p.stamp > c->version)
+        CHECK(FAIL(err, UPW_CORRUPT,
+                   "it refers to version %" PRIu64 ", which the table does not have", p.stamp));
+    CHECK(schema_copy(source->schema, &p.source, err));
+    CHECK(set_tombstone_apart(&p, err));
+    CHECK(schema_copy(p.source, &ids, err));
+    if (!p.stamp) CHECK(identify(h, c, source, &ids->root, &p.stamp, err));
+    CHECK(follow_history(h, c, p.stamp, &ids->root, err));
+    if (!ids_are_complete(&p.source->root)) fields_assign_ids(&p.source->root, &(int32_t){0});
+    CHECK(schema_copy(c->fresh_schema, &p.read, err));
+    CHECK(connect(&p.read->root, &ids->root, &p.source->root, &p, err));
+    *out = p;
+    p = (read_plan){0};
+done:
+    schema_unref(ids);
+    plan_free(&p);
+    return rc;
+}
+
+/* `skip` is a child of `a` that `source` leaves out, or -1. */
+static upw_status rebuild(const field *read, const field *source, const array *a, ptrdiff_t skip,
+                          array **out, upw_error *err) {
+    if (!field_lists_children(read)) {
+        *out = array_ref(a);
+        return UPW_OK;
+    }
+    array *made;
+    TRY(array_new(read, a->length, &made, err));
+    made->null_count = a->null_count;
+    made->validity = a->validity;
+    made->offsets = a->offsets;
+    for (size_t i = 0; i < COUNT_OF(a->owners); i++) made->owners[i] = buffer_ref(a->owners[i]);
+    size_t child_rows = read->type == TYPE_STRUCT ? a->length : a->children[0]->length;
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < read->child_count && rc == UPW_OK; i++) {
+        const field *f = &read->children[i];
+        ptrdiff_t at = f->id < 0 ? -1 : field_child_with_id(source, f->id);
+        rc = at < 0 ? array_nulls(f, child_rows, &made->children[i], err)
+                    : rebuild(f, &source->children[at], a->children[at + (skip >= 0 && at >= skip)],
+                              -1, &made->children[i], err);
+    }
+    if (rc == UPW_OK)
+        *out = made;
+    else
+        array_unref(made);
+    return rc;
+}
+
+upw_status plan_apply(const read_plan *p, const array *batch, array **out, upw_error *err) {
+    return rebuild(&p->read->root, &p->source->root, batch, p->tombstone_column, out, err);
+}
+
+void plan_free(read_plan *p) {
+    schema_unref(p->source);
+    schema_unref(p->read);
+    *p = (read_plan){0};
+}

@@ -1,0 +1,176 @@
+/* An SSTable: one generation of a shard, as a Lance dataset of one version and one fragment.
+ *
+ * It has the memtable's rows under the same numbers, so dead rows and indexes carry over as they
+ * are. Its deletion file hides the rows that a later row of the same memtable replaced; tombstones
+ * stay visible. Without tombstones it has no _tombstone column, and its data file can later join
+ * the base table as it is. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lance/deletions.h"
+#include "lance/file/writer.h"
+#include "lsm/apply.h"
+#include "lsm/chunks.h"
+#include "lsm/sstable_lance.h"
+#include "lsm/state.h"
+
+store_path data_file_path(env *e, const char *root) {
+    uint64_t high = e->random(e), low = e->random(e);
+    return store_join(root, "data/upw-%016" PRIx64 "%016" PRIx64 ".lance", high, low);
+}
+
+static upw_status stored_schema(const catalog *c, bool with_tombstones, schema **out,
+                                upw_error *err) {
+    TRY(schema_copy(c->fresh_schema, out, err));
+    if (!with_tombstones) return UPW_OK;
+    field tombstone;
+    TRY(field_init(&tombstone, TOMBSTONE_COLUMN, TYPE_BOOL, false, err));
+    tombstone.id = c->manifest->next_field_id;
+    return field_add_child(&(*out)->root, &tombstone, err);
+}
+
+static upw_status append_chunk(file_writer *w, const chunk *rows, const array *tombstones,
+                               upw_error *err) {
+    if (!tombstones) return file_writer_append(w, rows->rows, err);
+    array *flags = NULL, *batch = NULL;
+    upw_status rc = array_slice(tombstones, rows->first_row, rows->rows->length, &flags, err);
+    if (rc == UPW_OK) rc = batch_with_tombstones(rows->rows, flags, &batch, err);
+    if (rc == UPW_OK) rc = file_writer_append(w, batch, err);
+    array_unref(flags);
+    array_unref(batch);
+    return rc;
+}
+
+static upw_status write_rows(table *t, const char *root, const change *c, const view *v,
+                             data_file_ref *out, upw_error *err) {
+    const chunks *rows = view_chunks(v);
+    array *tombstones = NULL;
+    file_writer *w = NULL;
+    upw_status rc;
+    if (row_set_count(v->tombstones))
+        TRY(tombstones_of(v->tombstones->words, v->rows, &tombstones, err));
+    CHECK(file_writer_begin(t->store, data_file_path(t->env, root).text, c->schema, c->file_version,
+                            &w, err));
+    for (size_t i = 0; i < rows->count; i++) CHECK(append_chunk(w, &rows->at[i], tombstones, err));
+    rc = file_writer_finish(w, PUT_SYNC, out, err);
+    w = NULL;
+done:
+    file_writer_abort(w);
+    array_unref(tombstones);
+    return rc;
+}
+
+upw_status sstable_write(table *t, const catalog *c, lance_uuid shard_id, const view *memtable,
+                         sstable_info *info, upw_error *err) {
+    uint64_t generation = memtable->segment->number;
+    *info = (sstable_info){generation, generation_name_new(t->env, generation),
+                           view_bytes(memtable), memtable->rows};
+    store_path root = sstable_root(shard_id, &info->directory);
+    bool with_tombstones = row_set_count(memtable->tombstones) > 0;
+    char version[24];
+    snprintf(version, sizeof version, "%" PRIu64, c->version);
+
+    schema *stored = NULL;
+    data_file_ref file = {0};
+    new_index *indexes = NULL;
+    fragment_info rows = {.physical_rows = memtable->rows, .files = &file, .file_count = 1};
+    /* A tombstone is null in every column, which the older file versions cannot say of a struct. */
+    change create = {CHANGE_CREATE,
+                     .file_version = with_tombstones ? FILE_V2_2 : c->manifest->file_version,
+                     .added = &rows,
+                     .added_count = 1,
+                     .config = &(setting){BASE_VERSION_KEY, version},
+                     .config_count = 1};
+    upw_status rc;
+    CHECK(stored_schema(c, with_tombstones, &stored, err));
+    create.schema = stored;
+    CHECK(write_rows(t, root.text, &create, memtable, &file, err));
+    if (memtable->deleted)
+        CHECK(deletions_write(t->store, t->env, root.text, 0, 0, memtable->deleted->words,
+                              memtable->rows, PUT_SYNC, &rows.deletions, err));
+    if (c->key_count) CHECK(sstable_write_pk_index(t->store, root.text, c, memtable, err));
+    CHECK(sstable_write_vector_indexes(t->store, t->env, root.text, c, memtable, &indexes,
+                                       &create.index_count, err));
+    create.indexes = indexes;
+    CHECK(commit_change(t->store, t->env, root.text, NULL, &create, true, NULL, err));
+done:
+    if (rc != UPW_OK && store_remove_tree(t->store, root.text, NULL) != UPW_OK)
+        table_log(t, UPW_LOG_INFO, "%s is left for clean-up", root.text);
+    mem_free(indexes);
+    data_file_ref_free(&file);
+    schema_unref(stored);
+    return rc;
+}
+
+static uint64_t stamp_of(const manifest *dataset) {
+    const char *stamp = manifest_config(dataset, BASE_VERSION_KEY);
+    return stamp ? strtoull(stamp, NULL, 10) : 0;
+}
+
+upw_status sstable_bind(table *t, const catalog *c, view *v, upw_error *err) {
+    const manifest *dataset = v->segment->dataset;
+    row_source source = {dataset->schema, stamp_of(dataset), dataset->timestamp_ns};
+    read_plan plan;
+    upw_status rc = plan_make(&t->history, c, &source, &plan, err);
+    if (rc != UPW_OK) {
+        error_prefix(err, "SSTable %s", dataset->root);
+        return rc;
+    }
+    v->stamp = plan.stamp;
+    rc = view_bind_files(v, plan.read, err);
+    plan_free(&plan);
+    return rc;
+}
+
+static upw_status read_tombstones(view *v, upw_error *err) {
+    const field *root = &v->segment->dataset->schema->root;
+    ptrdiff_t at = field_child_named(root, TOMBSTONE_COLUMN);
+    if (at < 0 || !v->rows) return UPW_OK;
+    column *stored = NULL;
+    array *flags = NULL;
+    upw_status rc;
+    CHECK(fragment_column(v->segment->data, &root->children[at], &stored, err));
+    CHECK(column_read_all(stored, 0, v->rows, &flags, err));
+    CHECK(row_set_edit(&v->tombstones, v->rows, err));
+    for (uint32_t row = 0; row < v->rows; row++)
+        if (bit_get(flags->values, row) && !array_is_null(flags, row))
+            row_set_add(v->tombstones, row);
+done:
+    array_unref(flags);
+    column_free(stored);
+    return rc;
+}
+
+upw_status sstable_open(table *t, const catalog *c, lance_uuid shard_id, const sstable_info *info,
+                        index_set *indexes, view *out, upw_error *err) {
+    store_path root = sstable_root(shard_id, &info->directory);
+    manifest *dataset;
+    view v = {0};
+    upw_status rc = manifest_load_latest(t->store, root.text, &dataset, err);
+    if (rc != UPW_OK) {
+        error_prefix(err, "SSTable %s", root.text);
+        return rc;
+    }
+    if (c->manifest && stamp_of(dataset) > c->version) goto done;
+    if (dataset->fragment_count > 1)
+        CHECK(FAIL(err, UPW_UNSUPPORTED,
+                   "SSTable %s has %zu fragments; Upwell reads those with one", root.text,
+                   dataset->fragment_count));
+    const fragment_info none = {0}, *rows = dataset->fragment_count ? dataset->fragments : &none;
+    CHECK(segment_of_files(SEGMENT_SSTABLE, info->generation, t->store, root.text, rows, t->cache,
+                           indexes, &v.segment, err));
+    v.segment->may_write = !t->options.read_only;
+    v.segment->dataset = manifest_ref(dataset);
+    CHECK(sstable_bind(t, c, &v, err));
+    CHECK(read_deletions(t->store, root.text, rows, &v.deleted, err));
+    CHECK(read_tombstones(&v, err));
+    CHECK(view_forget_kills(&v, err));
+done:
+    manifest_unref(dataset);
+    if (rc == UPW_OK)
+        *out = v;
+    else
+        view_free(&v);
+    return rc;
+}

@@ -1,0 +1,250 @@
+/* The inside of an open table, shared by the files of this folder.
+ *
+ * Locks, outermost first. A thread may skip any, but never takes an earlier one while it holds a
+ * later one.
+ *
+ *   write_gate     shared by writes; exclusive for work that must see no write
+ *   shard.gated    one writer at a time prepares a write, or freezes the memtable
+ *   commit_lock    one base commit at a time
+ *   flush_lock     one flush at a time
+ *   change_lock    one maker of the next snapshot at a time
+ *   shard.lock     the shard's queue
+ *   state_lock     `current` and `shards`; never held across I/O, so readers never wait for any */
+#ifndef UPW_LSM_STATE_H
+#define UPW_LSM_STATE_H
+
+#include "lsm/draft.h"
+#include "lsm/reconcile.h"
+#include "lsm/table.h"
+#include "lsm/wal.h"
+
+/* One write to one shard. */
+typedef struct request {
+    struct request *next;
+    catalog *catalog;
+    array *rows, *tombstones;
+    size_t bytes;
+    uint64_t ticket;
+    bool sync;
+    bool no_wait;    /* Applied before it is logged, and freed by whoever logs it. */
+    uint64_t number; /* Among the shard's requests, from 1. */
+    upw_status status;
+    upw_error error;
+} request;
+
+/* The writer's side of a shard. Its position in `shards` is that in every snapshot. */
+typedef struct shard {
+    lance_uuid id;
+    uint32_t position;
+
+    mutex lock;
+    condition gate_opened, progressed;
+    bool gated;
+    request *first, *last;
+    size_t queued_bytes;
+    uint64_t submitted, finished; /* Counts of requests. */
+    uint64_t last_waiting;        /* The count at the latest request that is applied once logged. */
+    bool logging;                 /* A thread is writing an entry, and owns the next group. */
+    upw_error failure;            /* Sticks until the writers are closed. */
+    atomic_bool lost_writes;      /* The failure took writes that had been reported as made. */
+
+    /* Changed only with the gate held and nothing queued, or by the thread that is logging. */
+    atomic_uint_fast64_t epoch; /* 0 unless this handle has claimed the shard. */
+    bool wal_only;
+    wal_encoder encoder;
+    atomic_uint_fast64_t next_position;
+    uint64_t synced_through;
+
+    atomic_bool applying;    /* The snapshot has it as written_here. */
+    atomic_bool locked;      /* Holds the advisory lock. */
+    atomic_bool full;        /* The memtable should be frozen. */
+    atomic_bool must_reload; /* The snapshot may show rows that the WAL lacks, or the reverse. */
+    atomic_uint_fast64_t removable_from; /* The first of our own WAL entries that still exists. */
+} shard;
+
+typedef enum { JOB_LOG, JOB_FLUSH, JOB_INDEX, JOB_COMPACT, JOB_COUNT } job;
+
+typedef struct worker {
+    table *table;
+    pthread_t thread;
+    condition woken;
+    bool started, wanted;
+    upw_error failure;
+} worker;
+
+typedef struct ticket_range {
+    uint64_t first, end;
+    upw_error why;
+} ticket_range;
+
+struct upw_table {
+    store *store;
+    env *env;
+    upw_open_options options;
+    unsigned forks; /* How many forks lay behind the process that opened it. */
+    page_cache *cache;
+    history history;
+    lance_uuid unsharded_id;
+
+    shared_lock write_gate;
+    mutex commit_lock, flush_lock, change_lock, state_lock;
+    snapshot *current;
+    VEC(shard *) shards;
+
+    /* Guarded by change_lock: the fragments of a commit under way, with their indexes built. */
+    const view *prepared;
+    size_t prepared_count;
+
+    atomic_uint unsettled_failures;  /* Of shards, which `current` may not reflect yet. */
+    atomic_int_fast64_t followed_ns; /* When a read last looked. */
+    atomic_int_fast64_t checked_ns;  /* When the base and our own shards were last looked at. */
+    atomic_int_fast64_t listed_ns;   /* When the base's versions were last listed. */
+
+    atomic_uint_fast64_t active_bytes, frozen_bytes; /* Of the memtables that it writes. */
+    atomic_uint_fast64_t last_ticket;
+    atomic_uint_fast64_t unindexed_rows; /* Since the indexer was last woken. */
+    atomic_uint owned_shards;
+    atomic_bool compacting, closing;
+    atomic_int_fast64_t collected_ns;    /* When clean-up last ran. */
+    atomic_uint_fast64_t merged_version; /* The last base version found to need no merging. */
+
+    mutex worker_lock; /* Innermost. Guards these. */
+    worker workers[JOB_COUNT];
+    ticket_range lost; /* Ends when the writers are closed. */
+};
+
+/* ---- table.c ---- */
+
+/* The snapshot as it is, without a look at the store. */
+snapshot *table_current(table *t);
+/* NULL beyond the last. */
+shard *table_shard(table *t, size_t position);
+/* With change_lock held. Takes over the draft, whatever the outcome. */
+STATUS table_publish(table *t, snapshot *draft, upw_error *err);
+/* Takes change_lock, lets `edit` change a draft, and publishes that. */
+typedef upw_status draft_editor(table *t, snapshot *draft, void *context, upw_error *err);
+STATUS table_edit(table *t, draft_editor *edit, void *context, upw_error *err);
+
+/* ---- refresh.c ---- */
+
+/* Other scopes are a shard's position. */
+enum { SCOPE_ALL = UINT32_MAX, SCOPE_OWNED = UINT32_MAX - 1 };
+/* Brings the base table, and the shards in scope, up to date with the store. */
+STATUS table_refresh(table *t, uint32_t scope, upw_error *err);
+
+/* ---- base_views.c ---- */
+
+/* Gives the draft its version's fragments, and works out their dead rows afresh. */
+STATUS draft_load_base(table *t, snapshot *d, upw_error *err);
+/* Whether both have the same key and write spec. */
+bool catalogs_route_alike(const catalog *a, const catalog *b);
+/* `*out` is NULL if the fragment has no deletion file. */
+STATUS read_deletions(store *st, const char *root, const fragment_info *f, row_set **out,
+                      upw_error *err);
+/* Moves the draft to a later version of the base table. */
+STATUS draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *err);
+STATUS base_view_open(table *t, const catalog *c, const fragment_info *f, index_set *indexes,
+                      view *out, upw_error *err);
+
+/* ---- follow.c ---- */
+
+typedef struct follow_result {
+    bool manifest_changed;
+    bool needs_base; /* It stopped at rows of a later base version. */
+} follow_result;
+
+/* Brings one shard of the draft up to date. UPW_NOT_FOUND if a file went away meanwhile. */
+STATUS draft_follow(table *t, snapshot *d, uint32_t position, follow_result *result,
+                    upw_error *err);
+/* Forgets the shard's rows, to read them again. */
+void draft_unload(snapshot *d, uint32_t position);
+
+/* ---- sstable.c ---- */
+
+/* Writes a frozen memtable, durably, and describes it in `info`. */
+STATUS sstable_write(table *t, const catalog *c, lance_uuid shard_id, const view *memtable,
+                     sstable_info *info, upw_error *err);
+/* Leaves `out` zeroed if the SSTable refers to a later base version than the catalog's. */
+STATUS sstable_open(table *t, const catalog *c, lance_uuid shard_id, const sstable_info *info,
+                    index_set *indexes, view *out, upw_error *err);
+/* A name for a new data file. */
+store_path data_file_path(env *e, const char *root);
+/* Binds it to a later catalog. */
+STATUS sstable_bind(table *t, const catalog *c, view *v, upw_error *err);
+
+/* ---- claim.c ---- */
+
+/* With the gate held. Does nothing if the shard is claimed already. */
+STATUS shard_claim(table *t, shard *sh, const catalog *c, upw_durability durability,
+                   upw_error *err);
+/* With the gate held and nothing queued. Catches up with a claimed shard's WAL, and from then on
+ * applies its writes directly. */
+STATUS shard_start_applying(table *t, shard *sh, upw_error *err);
+/* The reverse: the shard is followed again. */
+STATUS shard_stop_applying(table *t, shard *sh, upw_error *err);
+/* Why the shard failed, or UPW_OK. */
+STATUS shard_failure(shard *sh, upw_error *err);
+void shard_unlock(table *t, shard *sh);
+/* With the gate held. Gives up the claim, and reports writes that were lost. */
+STATUS shard_release(table *t, shard *sh, upw_error *err);
+/* Loads the latest manifest; UPW_FENCED unless it has our epoch. */
+STATUS shard_load_own_manifest(table *t, shard *sh, shard_manifest *out, upw_error *err);
+STATUS shard_fenced(const shard *sh, upw_error *err);
+
+/* ---- group_commit.c ---- */
+
+void shard_enter(shard *sh);
+void shard_leave(shard *sh);
+/* With the gate held and the shard claimed. Takes over a no-wait request, whatever the outcome. */
+STATUS shard_submit(table *t, shard *sh, request *r, upw_error *err);
+/* Waits for a submitted request that is not no-wait. */
+STATUS shard_await(table *t, shard *sh, request *r, upw_error *err);
+/* Returns once all that is queued now has been logged, or has failed. */
+void shard_drain(table *t, shard *sh);
+/* With the gate held. Returns once every write so far is applied, and the queue is not too long. */
+void shard_settle(table *t, shard *sh);
+/* Ends the shard's writing until the writers are closed, and has it loaded anew. */
+void shard_fail(table *t, shard *sh, const upw_error *why);
+/* Publishes the encoder's entry at next_position. UPW_EXISTS if another's entry is there. */
+STATUS shard_put_entry(table *t, shard *sh, bool sync, upw_error *err);
+void request_free(request *r);
+
+/* ---- flush.c ---- */
+
+/* With the gate held and the shard claimed. Does nothing to an empty memtable. */
+STATUS shard_freeze(table *t, shard *sh, upw_error *err);
+STATUS table_flush_frozen(table *t, upw_error *err);
+/* With write_gate held, either way. */
+STATUS table_flush_all(table *t, upw_error *err);
+/* Freezes the memtables that are full or old. With `parting`, also those slow to replay. */
+STATUS table_freeze_due(table *t, bool parting, upw_error *err);
+/* Holds a writer back until the memtables fit their share of the memory. */
+STATUS table_make_room(table *t, const catalog *c, upw_error *err);
+bool memtable_is_full(const table *t, const catalog *c, const view *v);
+
+/* ---- write.c ---- */
+
+/* UPW_CONFLICT unless both have the same write spec and key. */
+STATUS require_same_spec(const catalog *a, const catalog *b, upw_error *err);
+/* Logs all that is queued. */
+void table_drain(table *t);
+/* With write_gate held exclusively. Claims every shard, and lets what is queued finish. */
+STATUS table_claim_all(table *t, upw_durability durability, upw_error *err);
+
+/* ---- compact.c ---- */
+
+bool compaction_is_due(table *t, const snapshot *s);
+
+/* ---- fragment_merge.c ---- */
+
+STATUS table_merge_once(table *t, bool eager, bool *merged, upw_error *err);
+
+/* ---- background.c ---- */
+
+/* Starts the job's thread if need be. Does nothing under manual_maintenance. */
+void table_wake(table *t, job which);
+void table_stop_workers(table *t);
+/* For long work: it stops when the table closes. */
+build_control table_build_control(table *t);
+
+#endif
