@@ -136,7 +136,7 @@ static upw_status reshape_memtable(table *t, const catalog *c, const read_plan *
     for (size_t i = 0; i < old->count && rc == UPW_OK; i++) {
         array *rows = NULL;
         chunks *longer;
-        rc = plan_apply(plan, old->at[i].rows, &rows, err);
+        rc = read_plan_apply(plan, old->at[i].rows, &rows, err);
         if (rc == UPW_OK && (rc = chunks_append(shaped, rows, &longer, err)) == UPW_OK) {
             chunks_unref(shaped);
             shaped = longer;
@@ -156,8 +156,8 @@ static upw_status reshape_fresh_views(table *t, snapshot *d, const catalog *befo
     if (!c->has_spec || !before->has_spec || (!*changed && c->version == before->version + 1))
         return UPW_OK;
     read_plan plan;
-    TRY(plan_make(&t->history, c, &(row_source){before->fresh_schema, before->version}, &plan,
-                  err));
+    TRY(read_plan_make(&t->history, c, &(row_source){before->fresh_schema, before->version}, &plan,
+                       err));
     *changed |= plan.reused_ids;
     upw_status rc = UPW_OK;
     for (size_t i = d->base_count; *changed && i < d->views.count && rc == UPW_OK; i++) {
@@ -165,7 +165,7 @@ static upw_status reshape_fresh_views(table *t, snapshot *d, const catalog *befo
         rc = v->segment->kind == SEGMENT_MEMTABLE ? reshape_memtable(t, c, &plan, v, err)
                                                   : sstable_bind(t, c, v, err);
     }
-    plan_free(&plan);
+    read_plan_free(&plan);
     return rc;
 }
 

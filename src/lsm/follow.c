@@ -39,7 +39,7 @@ static upw_status apply_batch(follower *f, const array *stored, upw_error *err) 
     if (tombstones && !bits_count(tombstones->values, 0, tombstones->length)) tombstones = NULL;
     table *t = f->table;
     array *rows;
-    TRY(plan_apply(&f->plan, stored, &rows, err));
+    TRY(read_plan_apply(&f->plan, stored, &rows, err));
     append a = {0};
     upw_status rc = append_plan(f->draft, f->position, t->store, t->env, rows, tombstones,
                                 f->plan.stamp, &a, err);
@@ -53,11 +53,11 @@ static upw_status apply_entry(follower *f, upw_error *err) {
     const wal_entry *e = &f->entry;
     if (e->sentinel) return UPW_OK;
     if (f->planned != e->schema) {
-        plan_free(&f->plan);
+        read_plan_free(&f->plan);
         schema_unref(f->planned);
         f->planned = NULL;
-        TRY(plan_make(&f->table->history, f->draft->catalog,
-                      &(row_source){e->schema, e->base_version}, &f->plan, err));
+        TRY(read_plan_make(&f->table->history, f->draft->catalog,
+                           &(row_source){e->schema, e->base_version}, &f->plan, err));
         f->planned = schema_ref(e->schema);
     }
     for (size_t i = 0; i < e->batches.count; i++)
@@ -216,7 +216,7 @@ upw_status draft_follow(table *t, snapshot *d, uint32_t position, follow_result 
     upw_status rc = catch_up(&f, &listed, err);
     mem_free(listed.at);
     wal_entry_free(&f.entry);
-    plan_free(&f.plan);
+    read_plan_free(&f.plan);
     schema_unref(f.planned);
     return rc;
 }

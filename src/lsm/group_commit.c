@@ -61,10 +61,10 @@ static upw_status current_rows(table *t, const snapshot *s, const request *r, ar
         return UPW_OK;
     }
     read_plan plan;
-    TRY(plan_make(&t->history, s->catalog,
-                  &(row_source){r->catalog->fresh_schema, r->catalog->version}, &plan, err));
-    upw_status rc = plan_apply(&plan, r->rows, out, err);
-    plan_free(&plan);
+    TRY(read_plan_make(&t->history, s->catalog,
+                       &(row_source){r->catalog->fresh_schema, r->catalog->version}, &plan, err));
+    upw_status rc = read_plan_apply(&plan, r->rows, out, err);
+    read_plan_free(&plan);
     return rc;
 }
 

@@ -230,8 +230,8 @@ static upw_status set_tombstone_apart(read_plan *p, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status plan_make(history *h, const catalog *c, const row_source *source, read_plan *out,
-                     upw_error *err) {
+upw_status read_plan_make(history *h, const catalog *c, const row_source *source, read_plan *out,
+                          upw_error *err) {
     read_plan p = {.stamp = c->manifest ? source->stamp : 0};
     schema *ids = NULL;
     upw_status rc;
@@ -250,7 +250,7 @@ upw_status plan_make(history *h, const catalog *c, const row_source *source, rea
     p = (read_plan){0};
 done:
     schema_unref(ids);
-    plan_free(&p);
+    read_plan_free(&p);
     return rc;
 }
 
@@ -283,11 +283,11 @@ static upw_status rebuild(const field *read, const field *source, const array *a
     return rc;
 }
 
-upw_status plan_apply(const read_plan *p, const array *batch, array **out, upw_error *err) {
+upw_status read_plan_apply(const read_plan *p, const array *batch, array **out, upw_error *err) {
     return rebuild(&p->read->root, &p->source->root, batch, p->tombstone_column, out, err);
 }
 
-void plan_free(read_plan *p) {
+void read_plan_free(read_plan *p) {
     schema_unref(p->source);
     schema_unref(p->read);
     *p = (read_plan){0};

@@ -44,12 +44,12 @@ typedef struct read_plan {
 } read_plan;
 
 /* UPW_CORRUPT if the source lacks a key column or holds a column in another type. */
-STATUS plan_make(history *h, const catalog *c, const row_source *source, read_plan *out,
-                 upw_error *err);
+STATUS read_plan_make(history *h, const catalog *c, const row_source *source, read_plan *out,
+                      upw_error *err);
 /* A batch of the source's columns as one of the table's. It copies no values. */
-STATUS plan_apply(const read_plan *p, const array *batch, array **out, upw_error *err);
+STATUS read_plan_apply(const read_plan *p, const array *batch, array **out, upw_error *err);
 /* Leaves it zeroed, which is safe to free again. */
-void plan_free(read_plan *p);
+void read_plan_free(read_plan *p);
 
 /* The same names, ids, types, nullability and key. */
 bool fields_identical(const field *a, const field *b);

@@ -112,14 +112,14 @@ upw_status sstable_bind(table *t, const catalog *c, view *v, upw_error *err) {
     const manifest *dataset = v->segment->dataset;
     row_source source = {dataset->schema, stamp_of(dataset), dataset->timestamp_ns};
     read_plan plan;
-    upw_status rc = plan_make(&t->history, c, &source, &plan, err);
+    upw_status rc = read_plan_make(&t->history, c, &source, &plan, err);
     if (rc != UPW_OK) {
         error_prefix(err, "SSTable %s", dataset->root);
         return rc;
     }
     v->stamp = plan.stamp;
     rc = view_bind_files(v, plan.read, err);
-    plan_free(&plan);
+    read_plan_free(&plan);
     return rc;
 }
 

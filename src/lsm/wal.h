@@ -25,7 +25,8 @@ uint64_t metadata_number(const metadata *m, const char *key);
 /* A _tombstone column from a copy of `bits`, or all false if that is NULL. */
 STATUS tombstones_of(const void *bits, size_t rows, array **out, upw_error *err);
 /* The batch with `tombstones` as a last column; all false if that is NULL. */
-STATUS batch_with_tombstones(const array *rows, const array *tombstones, array **out, upw_error *err);
+STATUS batch_with_tombstones(const array *rows, const array *tombstones, array **out,
+                             upw_error *err);
 
 /* Encodes one writer's entries. Zeroed is ready. */
 typedef struct wal_encoder {

@@ -87,32 +87,6 @@ done:
     return rc;
 }
 
-static bool has_null_struct(const array *a, size_t start, size_t end) {
-    for (size_t row = start; a->type == TYPE_STRUCT && a->null_count && row < end; row++)
-        if (array_is_null(a, row)) return true;
-    bool listed = a->offsets && a->child_count;
-    for (size_t i = 0; a->type != TYPE_FIXED_LIST && i < a->child_count; i++)
-        if (has_null_struct(a->children[i], listed ? array_offset(a, start) : start,
-                            listed ? array_offset(a, end) : end))
-            return true;
-    return false;
-}
-
-/* What compaction could never store must not be acknowledged. */
-static upw_status check_storable(const row_changes *changes, upw_error *err) {
-    const array *rows = changes->rows;
-    if (LIKELY(changes->catalog->manifest->file_version != FILE_V2_0)) return UPW_OK;
-    for (size_t i = 0; i < rows->child_count; i++)
-        for (size_t row = 0; rows->children[i]->child_count && row < rows->length; row++)
-            if (!(changes->deletes && changes->deletes[row]) &&
-                has_null_struct(rows->children[i], row, row + 1))
-                return FAIL(err, UPW_UNSUPPORTED,
-                            "column '%s', row %zu: the table's file version, 2.0, cannot hold a "
-                            "null struct",
-                            catalog_column(changes->catalog, i)->name, row);
-    return UPW_OK;
-}
-
 static upw_status prepare(writing *w, const row_changes *changes, commit_options options,
                           upw_error *err) {
     w->catalog = changes->catalog;
@@ -121,7 +95,7 @@ static upw_status prepare(writing *w, const row_changes *changes, commit_options
     w->ticket = ++w->table->last_ticket;
     size_t count = changes->rows->length;
     if (!count) return UPW_OK;
-    TRY(check_storable(changes, err));
+
     if (w->catalog->sharding.kind == SHARDING_UNSHARDED) {
         uint32_t position;
         TRY(route_unsharded(w->table, &position, err));
