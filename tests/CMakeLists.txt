@@ -45,3 +45,7 @@ foreach(source ${fuzz_sources})
   endif()
   add_dependencies(fuzzers ${name})
 endforeach()
+
+# The install test builds this against the installed files. Here it meets the warnings and linters.
+add_library(consumer OBJECT install/consumer.c)
+target_include_directories(consumer PRIVATE ${PROJECT_SOURCE_DIR}/include)
