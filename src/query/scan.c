@@ -117,7 +117,7 @@ upw_status scan_new(const snapshot *s, const expr *filter, scan **out, upw_error
         sc->positions = expr_columns(filter, &sc->position_count);
         CHECK(NEW(sc->columns, catalog_column_count(s->catalog), err));
         if (s->catalog->key_count) CHECK(look_up_keys(sc, err));
-        if (!sc->by_key && s->shards.count > 1 && s->catalog->shard_column >= 0)
+        if (!sc->by_key && s->shards.count > 1 && snapshot_can_route(s))
             CHECK(prune_shards(sc, err));
     }
     *out = sc;
