@@ -173,6 +173,7 @@ static upw_status prepare_view(base_edit *e, const new_fragment *f, const fragme
     e->prepared.count++;
     if (f->adopted) {
         if (c->key_count) TRY(key_index_pass_on(f->adopted, v, c, err));
+        TRY(indexes_load(c, f->adopted, err));
         return indexes_store(c, v, err);
     }
     const key_index *built;
