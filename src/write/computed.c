@@ -5,6 +5,7 @@
 #include "lance/fields.h"
 #include "lance/file/writer.h"
 #include "write/columns.h"
+#include "write/resolution.h"
 
 enum { CHUNK_ROWS = 8192 };
 
@@ -109,6 +110,7 @@ static upw_status plan_computed(void *context, const snapshot *s, base_edit *edi
                                 bool *skip, upw_error *err) {
     computation *job = context;
     computation_reset(job);
+    TRY(require_checkpointed(s, err));
     TRY(compile_columns(job, s->catalog, err));
     TRY(NEW(job->fragments, s->base_count, err));
     TRY(NEW(job->files, s->base_count, err));

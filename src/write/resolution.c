@@ -9,6 +9,13 @@ void resolution_free(resolution *r) {
     *r = (resolution){0};
 }
 
+upw_status require_checkpointed(const snapshot *s, upw_error *err) {
+    for (size_t i = s->base_count; i < s->views.count; i++)
+        if (s->views.at[i].rows)
+            return FAIL(err, UPW_CONFLICT, "another writer logged rows after the checkpoint");
+    return UPW_OK;
+}
+
 static upw_status append_selection(const selection *passing, uint32_t view_index, uint32_t rows,
                                    row_refs *out, upw_error *err) {
     if (!passing->count) return UPW_OK;

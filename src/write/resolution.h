@@ -20,6 +20,10 @@ static inline size_t resolution_new_rows(const resolution *r) {
     return r->rows ? r->rows->length : 0;
 }
 
+/* For an exclusive commit: UPW_CONFLICT if there are fresh rows all the same, which takes a write
+ * spec or a shard that is newer than the commit's checkpoint. */
+STATUS require_checkpointed(const snapshot *s, upw_error *err);
+
 /* Appends the live rows that pass a filter (NULL: all), in order of view and row. */
 STATUS select_rows(const snapshot *s, const expr *filter, row_refs *out, upw_error *err);
 

@@ -96,10 +96,7 @@ static upw_status delete_from_base(base_edit *edit, const row_refs *rows, upw_er
 
 static upw_status plan_base_commit(void *context, const snapshot *s, base_edit *edit, change *c,
                                    bool *skip, upw_error *err) {
-    /* Fresh rows mean that a spec was set after the checkpoint that this commit began with. */
-    for (size_t i = s->base_count; i < s->views.count; i++)
-        if (s->views.at[i].rows)
-            return FAIL(err, UPW_CONFLICT, "the table was given a write spec during the write");
+    TRY(require_checkpointed(s, err));
     resolution r = {0};
     upw_status rc;
     CHECK(resolve_against(context, s, &r, err));

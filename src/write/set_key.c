@@ -62,6 +62,7 @@ static upw_status plan_key(void *context, const snapshot *s, base_edit *edit, ch
     (void)edit;
     key_setter *setter = context;
     TRY(find_columns(setter, s->catalog, err));
+    TRY(require_checkpointed(s, err));
     TRY(survey_rows(setter, s, err));
     *skip = false;
     *c = (change){.kind = CHANGE_SET_KEY,
