@@ -27,6 +27,14 @@ static upw_status conform_key_columns(const catalog *c, const given_rows *given,
     return UPW_OK;
 }
 
+static upw_status refuse_null(const given_rows *given, const field *f, size_t row, upw_error *err) {
+    size_t place;
+    if (field_resolve_child(&given->schema->root, f->name, &place, NULL) != UPW_OK)
+        return FAIL(err, UPW_INVALID, "column '%s' is missing, and row %zu needs it", f->name, row);
+    return FAIL(err, UPW_INVALID, "column '%s', row %zu: null, but the column is %s", f->name, row,
+                f->key_position ? "in the key" : "not nullable");
+}
+
 /* The nulls that the fresh schema lets through for the sake of deletions, and those in a key. */
 static upw_status refuse_nulls(const catalog *c, const given_rows *given, const bool *present,
                                const array *rows, upw_error *err) {
@@ -37,8 +45,7 @@ static upw_status refuse_nulls(const catalog *c, const given_rows *given, const 
         if (!f->key_position && (f->nullable || given->keys_only)) continue;
         for (size_t row = 0; row < a->length; row++)
             if (array_is_null(a, row) && (f->key_position || !input_deletes(given, row)))
-                return FAIL(err, UPW_INVALID, "column '%s', row %zu: null, but the column is %s",
-                            f->name, row, f->key_position ? "in the key" : "not nullable");
+                return refuse_null(given, f, row, err);
     }
     return UPW_OK;
 }
