@@ -14,7 +14,7 @@ upw_status row_set_edit(row_set **s, size_t rows, upw_error *err) {
         refs_init(&copy->refs);
         copy->count = row_set_count(old);
         copy->word_count = words;
-        if (have) memcpy(copy->words, old->words, have * sizeof(uint64_t));
+        if (old) memcpy(copy->words, old->words, old->word_count * sizeof(uint64_t));
         memset(copy->words + have, 0, (words - have) * sizeof(uint64_t));
         row_set_unref(old);
         *s = copy;
