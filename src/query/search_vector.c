@@ -40,6 +40,10 @@ static upw_status check_options(const upw_vector_search *o, const field *f, upw_
     if (!o->vectors) return FAIL(err, UPW_INVALID, "`vectors` is NULL");
     if (o->vector_count > INT32_MAX)
         return FAIL(err, UPW_LIMIT, "a search takes at most %d vectors", INT32_MAX);
+    for (size_t i = 0; i < MAX(o->vector_count, 1) * o->dimension; i++)
+        if (!isfinite(o->vectors[i]))
+            return FAIL(err, UPW_INVALID, "item %zu of query vector %zu is not finite",
+                        i % o->dimension, i / o->dimension);
     if ((o->has_lower_bound && isnan(o->lower_bound)) ||
         (o->has_upper_bound && isnan(o->upper_bound)))
         return FAIL(err, UPW_INVALID, "a bound of the distance range is NaN");

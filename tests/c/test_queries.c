@@ -217,7 +217,7 @@ static void large_scans_use_the_best_method(void **state) {
     shop_index(&s, UPW_INDEX_SCALAR, "id");
     expect_method(&s, "id < 9", "scalar index", 9);
     expect_method(&s, "id < 900 AND id % 2 = 0", "scalar index", 450);
-    expect_method(&s, "id >= 9000", "zone map", 31000);
+    expect_method(&s, "id >= 20000", "zone map", 20000);
     upw_batch *page =
         shop_query(&s, (upw_query){.where = "id % 2 = 1", .offset = 9000, .limit = 2});
     assert_int_equal(id_at(page, 1), 18003);

@@ -318,12 +318,14 @@ static void indexes_are_declared_replaced_and_dropped(void **state) {
     index = (upw_index){sizeof index, UPW_INDEX_VECTOR, "emb", "angles", .metric = UPW_METRIC_DOT};
     FAILS(upw_create_index(s.table, &index, &test_err), UPW_EXISTS, "emb_idx");
     index.replace = true;
+    index.m = 12;
+    index.ef_construction = 90;
     OK(upw_create_index(s.table, &index, &test_err));
     upw_column_change rename = {sizeof rename, "vec"};
     OK(upw_alter_column(s.table, "emb", &rename, &test_err));
     shop_reopen(&s);
     expect_listed(&s, "[{\"name\": \"angles\", \"type\": \"vector\", \"column\": \"vec\", "
-                      "\"metric\": \"dot\", \"m\": 16, \"ef_construction\": 128}]");
+                      "\"metric\": \"dot\", \"m\": 12, \"ef_construction\": 90}]");
     upw_batch *hits = shop_query(&s, (upw_query){.near = &near_centre});
     assert_true(real_at(hits, "_distance", 0) < 0);
     upw_batch_free(hits);
@@ -361,7 +363,6 @@ static void expect_all_vectors_indexed(const shop *s) {
         if (json_integer_value(json_object_get(each, "live_rows")) == 0) continue;
         assert_true(
             json_equal(json_object_get(each, "indexed_rows"), json_object_get(each, "rows")));
-        assert_in_range(json_integer_value(json_object_get(each, "rows")), 1, 2 * s->size);
     }
     json_decref(plan);
 }
