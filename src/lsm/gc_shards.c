@@ -5,8 +5,8 @@
 #include "lsm/gc_run.h"
 #include "lsm/wal.h"
 
-/* An entry with rows takes more than the first, and a sentinel far less than the second. */
-enum { SURELY_SENTINEL_BYTES = 384, SURELY_ROWS_BYTES = 64 << 10 };
+/* Sentinels pile up, so only entries between these two sizes are read to tell what they are. */
+enum { SURELY_SENTINEL_BYTES = 512, SURELY_ROWS_BYTES = 64 << 10 };
 
 typedef struct shard_sweep {
     gc_run *run;

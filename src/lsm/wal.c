@@ -44,6 +44,12 @@ static uint64_t checksum(const slice *parts, size_t count, uint64_t position) {
     return hash_u64(sum + hash_bytes(block, filled, 0));
 }
 
+/* The field whose metadata holds our keys. */
+static field *stamped_field(const schema *s) {
+    ptrdiff_t at = field_child_named(&s->root, TOMBSTONE_COLUMN);
+    return (field *)(at < 0 ? &s->root : &s->root.children[at]);
+}
+
 static upw_status entry_schema(const catalog *c, uint64_t epoch, bool synced, schema **out,
                                upw_error *err) {
     schema *s;
@@ -51,7 +57,6 @@ static upw_status entry_schema(const catalog *c, uint64_t epoch, bool synced, sc
     metadata *meta = &s->root.meta;
     upw_status rc;
     metadata_remove(meta, SENTINEL_KEY);
-    metadata_remove(meta, SYNCED_KEY);
     if (c) {
         field tombstone;
         CHECK(field_init(&tombstone, TOMBSTONE_COLUMN, TYPE_BOOL, false, err));
@@ -60,6 +65,7 @@ static upw_status entry_schema(const catalog *c, uint64_t epoch, bool synced, sc
         CHECK(metadata_set(meta, SENTINEL_KEY, slice_of_text("true"), err));
     }
     CHECK(metadata_set_number(meta, EPOCH_KEY, epoch, err));
+    meta = &stamped_field(s)->meta;
     CHECK(metadata_set_number(meta, BASE_VERSION_KEY, c ? c->version : 0, err));
     if (synced) CHECK(metadata_set(meta, SYNCED_KEY, slice_of_text("true"), err));
     *out = s;
@@ -183,8 +189,8 @@ static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_
     TRY(entry->reader ? ipc_reopen_buffer(entry->reader, stored, err)
                       : ipc_open_buffer(stored, &options, &entry->reader, err));
     entry->schema = ipc_schema(entry->reader);
-    const metadata *meta = &entry->schema->root.meta;
-    if (!has_trailer && metadata_get(meta, BASE_VERSION_KEY))
+    const metadata *meta = &entry->schema->root.meta, *ours = &stamped_field(entry->schema)->meta;
+    if (!has_trailer && metadata_get(ours, BASE_VERSION_KEY))
         return FAIL(err, UPW_CORRUPT, "it is cut short, or its trailer is damaged");
     if (!metadata_get(meta, EPOCH_KEY)) return FAIL(err, UPW_CORRUPT, "it has no " EPOCH_KEY);
     for (;;) {
@@ -195,9 +201,9 @@ static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_
         entry->batches.at[entry->batches.count++] = batch;
     }
     entry->epoch = metadata_number(meta, EPOCH_KEY);
-    entry->base_version = metadata_number(meta, BASE_VERSION_KEY);
+    entry->base_version = metadata_number(ours, BASE_VERSION_KEY);
     entry->sentinel = entry->schema->root.child_count == 0;
-    entry->synced = has_trailer && metadata_get(meta, SYNCED_KEY);
+    entry->synced = has_trailer && metadata_get(ours, SYNCED_KEY);
     entry->foreign = !has_trailer;
     return UPW_OK;
 }

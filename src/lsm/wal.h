@@ -5,9 +5,10 @@
  *   end marker
  *   u64 position, u64 checksum of all before it, "UPWELLWL"      Lance ignores these
  *
- * Metadata: writer_epoch (Lance's); upwell.base_version, the version whose field ids it uses; and
+ * The schema's metadata is the table's and writer_epoch: LanceDB cannot replay an entry with more.
+ * Ours is therefore on _tombstone: upwell.base_version, the version whose field ids it uses; and
  * upwell.synced, present if this entry and all before it were synced. A fence sentinel has no
- * columns, and fence_sentinel = true. */
+ * columns, so its schema holds all of these, and fence_sentinel = true. */
 #ifndef UPW_LSM_WAL_H
 #define UPW_LSM_WAL_H
 
