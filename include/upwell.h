@@ -700,6 +700,35 @@ typedef struct upw_column_change {
 UPW_CALL upw_alter_column(upw_table *table, const char *path, const upw_column_change *change,
                           upw_error *err);
 
+/* ---- Reading a generation yourself ----------------------------------------------------------- */
+
+/* An SSTable or WAL entry keeps the columns that the table had when it was written. A plan says how
+ * to read such a source as the table is now, and is the one that Upwell's own reads use. Values
+ * follow their column through renames, and a dropped column's never appear under a new one. */
+typedef struct upw_plan upw_plan;
+
+/* For a generation that upw_stats lists. */
+UPW_CALL upw_plan_generation(upw_table *table, const char *shard_id, uint64_t generation,
+                             upw_plan **out, upw_error *err);
+/* For a WAL entry with this schema, its metadata and `lance:field_id`s included. */
+UPW_CALL upw_plan_source(upw_table *table, const upw_schema *source, upw_plan **out,
+                         upw_error *err);
+UPW_API void upw_plan_free(upw_plan *plan);
+
+/* The generation's Lance dataset, within the table's directory; "" for any other source. */
+UPW_API const char *upw_plan_path(const upw_plan *plan);
+/* The columns to read, as the source names them. If they include `_tombstone`, the rows in which it
+ * is true are deletions. */
+UPW_API const upw_schema *upw_plan_columns(const upw_plan *plan);
+/* Whether a filter on the table means the same on the source. If not, run it after upw_plan_apply,
+ * and before any limit. */
+UPW_CALL upw_plan_can_filter(const upw_plan *plan, const char *where, const upw_value *parameters,
+                             size_t parameter_count, bool *out, upw_error *err);
+/* Rebuilds rows of those columns, one for one, with the table's columns. All but the key are
+ * nullable, and those that the source lacks are null. */
+UPW_CALL upw_plan_apply(const upw_plan *plan, const upw_batch *rows, upw_batch **out,
+                        upw_error *err);
+
 /* ---- Maintenance ----------------------------------------------------------------------------- */
 
 /* A handle that writes does all this by itself, in the background. */

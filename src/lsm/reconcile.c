@@ -1,6 +1,7 @@
 #include "lsm/reconcile.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "lance/fields.h"
 
@@ -46,6 +47,12 @@ static upw_status version_of(history *h, const catalog *c, uint64_t version, pas
     if (rc == UPW_OK) schema_ref(out->schema);
     mutex_unlock(&h->lock);
     return rc;
+}
+
+row_source source_of_sstable(const manifest *dataset) {
+    const char *stamp = manifest_config(dataset, BASE_VERSION_KEY);
+    return (row_source){dataset->schema, stamp ? strtoull(stamp, NULL, 10) : 0,
+                        dataset->timestamp_ns};
 }
 
 bool fields_identical(const field *a, const field *b) {

@@ -13,6 +13,9 @@
 #include "base/thread.h"
 #include "lsm/catalog.h"
 
+/* The stamp: in an SSTable's config, and in a WAL entry's schema metadata. */
+#define BASE_VERSION_KEY "upwell.base_version"
+
 typedef struct past_version {
     uint64_t version;
     int64_t timestamp_ns;
@@ -34,6 +37,8 @@ typedef struct row_source {
     uint64_t stamp;       /* 0 if it has none. */
     int64_t written_ns;   /* 0 if unknown. */
 } row_source;
+
+row_source source_of_sstable(const manifest *dataset);
 
 typedef struct read_plan {
     schema *source; /* Without _tombstone, and with an id on every field, made up if need be. */

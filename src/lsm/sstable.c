@@ -6,7 +6,6 @@
  * the base table as it is. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "lance/deletions.h"
 #include "lance/file/writer.h"
@@ -103,14 +102,9 @@ done:
     return rc;
 }
 
-static uint64_t stamp_of(const manifest *dataset) {
-    const char *stamp = manifest_config(dataset, BASE_VERSION_KEY);
-    return stamp ? strtoull(stamp, NULL, 10) : 0;
-}
-
 upw_status sstable_bind(table *t, const catalog *c, view *v, upw_error *err) {
     const manifest *dataset = v->segment->dataset;
-    row_source source = {dataset->schema, stamp_of(dataset), dataset->timestamp_ns};
+    row_source source = source_of_sstable(dataset);
     read_plan plan;
     upw_status rc = read_plan_make(&t->history, c, &source, &plan, err);
     if (rc != UPW_OK) {
@@ -152,7 +146,7 @@ upw_status sstable_open(table *t, const catalog *c, lance_uuid shard_id, const s
         error_prefix(err, "SSTable %s", root.text);
         return rc;
     }
-    if (c->manifest && stamp_of(dataset) > c->version) goto done;
+    if (c->manifest && source_of_sstable(dataset).stamp > c->version) goto done;
     if (dataset->fragment_count > 1)
         CHECK(FAIL(err, UPW_UNSUPPORTED,
                    "SSTable %s has %zu fragments; Upwell reads those with one", root.text,

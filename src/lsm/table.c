@@ -47,6 +47,11 @@ void table_log(const table *t, upw_log_level level, const char *format, ...) {
     t->options.log(t->options.log_context, level, message);
 }
 
+upw_status table_plan(table *t, const catalog *c, const row_source *source, read_plan *out,
+                      upw_error *err) {
+    return read_plan_make(&t->history, c, source, out, err);
+}
+
 snapshot *table_current(table *t) {
     mutex_lock(&t->state_lock);
     snapshot *s = snapshot_ref(t->current);

@@ -3,6 +3,7 @@
 #define UPW_LSM_TABLE_H
 
 #include "lance/commit.h"
+#include "lsm/reconcile.h"
 #include "lsm/snapshot.h"
 
 typedef struct upw_table table;
@@ -90,6 +91,10 @@ enum {
  * current. */
 STATUS table_commit(table *t, unsigned flags, commit_planner *plan, void *context,
                     uint64_t *version, upw_error *err);
+
+/* The plan for reading a source under that catalog. */
+STATUS table_plan(table *t, const catalog *c, const row_source *source, read_plan *out,
+                  upw_error *err);
 
 /* ---- Maintenance ---- */
 

@@ -15,9 +15,7 @@
 #include "arrow/ipc_read.h"
 #include "arrow/ipc_write.h"
 #include "lance/shard_manifest.h"
-#include "lsm/catalog.h"
-
-#define BASE_VERSION_KEY "upwell.base_version"
+#include "lsm/reconcile.h"
 
 /* Numbers in metadata are decimal. An absent one reads as 0. */
 STATUS metadata_set_number(metadata *m, const char *key, uint64_t number, upw_error *err);
