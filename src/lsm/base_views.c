@@ -200,11 +200,14 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
                     t->store->uri);
     TRY(catalog_new(m, &d->catalog, err));
     bool same_spec = catalogs_route_alike(before, d->catalog), changed = false;
+    bool overtaken = false; /* Our rows are dropped, and some may have killed others unlogged. */
     for (uint32_t i = 0; i < d->shards.count; i++) {
+        bool written_here = d->shards.at[i].written_here;
         if (same_spec)
             drop_compacted(d, i);
         else
             draft_unload(d, i);
+        overtaken |= written_here && !d->shards.at[i].written_here;
     }
     upw_status rc = UPW_OK;
     if (!same_spec) {
@@ -217,7 +220,7 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
         CHECK(reshape_fresh_views(t, d, before, &changed, err));
     }
     if (changed) d->schema_since = m->version;
-    if (!t->options.fresh_only) CHECK(replace_fragments(t, d, changed, false, err));
+    if (!t->options.fresh_only) CHECK(replace_fragments(t, d, changed, overtaken, err));
 done:
     catalog_unref(before);
     return rc;

@@ -180,6 +180,9 @@ upw_status shard_claim(table *t, shard *sh, const catalog *c, upw_durability dur
         /* Only a failure that cost nothing is forgotten unasked. */
         shard_drain(t, sh);
         if (sh->lost_writes || shard_failure(sh, NULL) == UPW_FENCED) return shard_failure(sh, err);
+        shard_manifest m;
+        TRY(shard_load_own_manifest(t, sh, &m, err));
+        shard_manifest_free(&m);
         TRY(shard_release(t, sh, err));
     }
     TRY(manifest_check_writable(c->manifest, err));
