@@ -34,7 +34,7 @@ def compare_with_a_file(run: Run, rows: int, commits: int) -> None:
 
 def sync_commits(run: Run) -> None:
     heading("A sync commit, against publishing a synced file of its size (both timed in C)")
-    for rows, commits in ((1, 1_000), (100, 400), (1_000, 100)):
+    for rows, commits in ((1, 500), (100, 200), (1_000, 100)):
         compare_with_a_file(run, rows, run.size(commits, least=20))
 
 
@@ -52,7 +52,7 @@ def group_commits(run: Run) -> None:
                 )
             return [len(rows) / seconds]
 
-        each = run.size(250, least=40)
+        each = run.size(150, least=40)
         rates = alternate(5, {"one": lambda: rate(1, each), "all": lambda: rate(THREADS, each)})
         check(table.count() == next(positions), "rows are missing after concurrent commits")
     one, many = median(rates["one"]), median(rates["all"])

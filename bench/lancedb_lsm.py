@@ -48,5 +48,5 @@ class LanceDbTable:
         return self.wait(search.select(["id", "_distance"]).limit(TOP).to_arrow())
 
     def best(self, words: str) -> pa.Table:
-        search = self.table.query().nearest_to_text(words)
+        search = self.table.query().nearest_to_text(words, "about")
         return self.wait(search.select(["id", "_score"]).limit(TOP).to_arrow())

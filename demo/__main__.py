@@ -36,13 +36,24 @@ def run(command: str, *arguments: str, rows: bytes = b"") -> str:
     return done.stdout.decode()
 
 
+def quoted(word: str) -> str:
+    return f'"{word}"' if "'" in word else shlex.quote(word)
+
+
+def clipped(line: str) -> str:
+    """The command fits its tables to a terminal, but here it writes to a pipe."""
+    width = shutil.get_terminal_size((100, 24)).columns
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
 def show(command: str, *arguments: str, rows: bytes = b"", source: str = "") -> None:
     piped = f"{source} | " if source else ""
-    print(f"\n$ {piped}{shlex.join(['upwell', command, TABLE, *arguments])}", flush=True)
+    print(f"\n$ {piped}upwell", command, TABLE, *map(quoted, arguments), flush=True)
     drawn = command in ("get", "query", "stats") and "--count" not in arguments
     started = time.perf_counter()
     printed = run(command, *arguments, *(["--output", "table"] if drawn else []), rows=rows)
-    print(f"{printed}{FAINT}({(time.perf_counter() - started) * 1e3:,.0f} ms){PLAIN}")
+    seconds = time.perf_counter() - started
+    print(*map(clipped, printed.splitlines()), f"{FAINT}({seconds * 1e3:,.0f} ms){PLAIN}", sep="\n")
 
 
 def records(command: str, *arguments: str) -> list[Any]:
