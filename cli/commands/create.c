@@ -107,6 +107,8 @@ static upw_status create_and_fill(invocation *call, const layout *shape, feed *f
     upw_status rc = create_table(call, feed_schema(f), *shape, err);
     if (rc == UPW_OK) {
         l->table = call->table;
+        /* Through the log, every byte would be written a second time by the flush. */
+        if (feed_go_bulk(f)) l->write.use_lsm = UPW_LSM_BYPASS;
         l->action = has_key(call->schema) ? LOAD_UPSERT : LOAD_APPEND;
         rc = load_as_read(l, f, err);
     }

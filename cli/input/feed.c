@@ -7,7 +7,7 @@
 #include "input/pipeline.h"
 #include "terminal.h"
 
-enum { SAMPLE_ROWS = 1000 };
+enum { SAMPLE_ROWS = 1000, BULK_FILE_BYTES = 16 << 20 };
 
 struct feed {
     const char *path;
@@ -251,6 +251,11 @@ uint64_t feed_skipped(const feed *f) {
 
 void feed_tell_guesses(const feed *f) {
     survey_tell_surprises(&f->survey, feed_name(f));
+}
+
+bool feed_go_bulk(feed *f) {
+    return f->reader.bulk =
+               source_size(f->source) >= BULK_FILE_BYTES && !f->options->batch_rows && !f->is_arrow;
 }
 
 bool feed_is_streamed(const feed *f) {

@@ -32,6 +32,9 @@ uint64_t feed_skipped(const feed *f);
 /* Tells of what was guessed, once the whole file has borne it out. */
 void feed_tell_guesses(const feed *f);
 const char *feed_name(const feed *f);
+/* Says whether the file is large, and if so makes its pieces larger. It must come before reading.
+ */
+bool feed_go_bulk(feed *f);
 bool feed_is_streamed(const feed *f);
 /* Moves the progress bar: by bytes for a file, and by `rows` for a pipe. */
 void feed_show_progress(const feed *f, uint64_t rows);

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-enum { MOST_WORKERS = 6 };
+enum { MOST_WORKERS = 4 };
 
 typedef struct slot {
     bool ready, ended;

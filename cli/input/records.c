@@ -9,6 +9,7 @@
 enum {
     READ_BYTES = 256 << 10,
     USUAL_CHUNK_BYTES = 8 << 20,
+    BULK_CHUNK_BYTES = 20 << 20,
     LARGEST_CHUNK_BYTES = 256 << 20,
     LARGEST_RECORD_BYTES = 256 << 20,
 };
@@ -113,7 +114,9 @@ upw_status records_read_head(record_reader *r, upw_error *err) {
 
 /* Adds the records that are at hand, and says whether the chunk is full. */
 static bool gather(record_reader *r, size_t most_rows, chunk *out) {
-    size_t most_bytes = most_rows ? LARGEST_CHUNK_BYTES : USUAL_CHUNK_BYTES;
+    size_t most_bytes = most_rows ? LARGEST_CHUNK_BYTES
+                        : r->bulk ? BULK_CHUNK_BYTES
+                                  : USUAL_CHUNK_BYTES;
     size_t first = r->splitter.at;
     span text = buffer_span(&r->text);
     bool full = false;

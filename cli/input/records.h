@@ -46,6 +46,7 @@ void chunk_free(chunk *c);
 typedef struct record_reader {
     source *source;
     bool streamed; /* A chunk ends when the input pauses. */
+    bool bulk;     /* Chunks are large enough to be fragments that need no merging soon. */
     bool ended;
     buffer text;
     splitter splitter;
