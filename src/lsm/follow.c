@@ -25,6 +25,7 @@ typedef struct {
     wal_entry entry;
     read_plan plan;
     const schema *planned; /* The entry schema that `plan` is for. */
+    store_listing dated;   /* The WAL, once the age of an entry has been asked for. */
 } follower;
 
 static shard_view *shard_of(const follower *f) {
@@ -49,6 +50,21 @@ static upw_status apply_batch(follower *f, const array *stored, upw_error *err) 
     return rc;
 }
 
+/* Another tool's entry names no base version, so only its age tells a column from a later one of
+ * the same name and id. Gives 0 where the entry is known to be newer than the base. */
+static upw_status date_entry(follower *f, int64_t *written_ns, upw_error *err) {
+    const shard_view *sv = shard_of(f);
+    *written_ns = 0;
+    if (f->entry.base_version || sv->tail_version == f->draft->catalog->version) return UPW_OK;
+    if (!f->dated.at)
+        TRY(store_list(f->table->store, wal_directory(sv->id).text, LIST_DETAILS, &f->dated, err));
+    uint64_t position;
+    for (size_t i = 0; i < f->dated.count && !*written_ns; i++)
+        if (wal_entry_parse(f->dated.at[i].name, &position) && position == sv->next_position)
+            *written_ns = f->dated.at[i].modified_ns;
+    return UPW_OK;
+}
+
 static upw_status apply_entry(follower *f, upw_error *err) {
     const wal_entry *e = &f->entry;
     if (e->sentinel) return UPW_OK;
@@ -56,8 +72,9 @@ static upw_status apply_entry(follower *f, upw_error *err) {
         read_plan_free(&f->plan);
         schema_unref(f->planned);
         f->planned = NULL;
-        TRY(read_plan_make(&f->table->history, f->draft->catalog,
-                           &(row_source){e->schema, e->base_version}, &f->plan, err));
+        row_source source = {e->schema, e->base_version};
+        TRY(date_entry(f, &source.written_ns, err));
+        TRY(read_plan_make(&f->table->history, f->draft->catalog, &source, &f->plan, err));
         f->planned = schema_ref(e->schema);
     }
     for (size_t i = 0; i < e->batches.count; i++)
@@ -192,6 +209,7 @@ static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
         if (f->result->needs_base) return UPW_OK;
 
         shard_view *sv = shard_of(f);
+        sv->tail_version = f->draft->catalog->version;
         upw_status rc = UPW_OK;
         if (end == UPW_NOT_FOUND)
             error_set(&problem, UPW_CORRUPT, "WAL entry %" PRIu64 " (%s) is missing",
@@ -215,6 +233,7 @@ upw_status draft_follow(table *t, snapshot *d, uint32_t position, follow_result 
     number_list listed = {0};
     upw_status rc = catch_up(&f, &listed, err);
     mem_free(listed.at);
+    store_listing_free(&f.dated);
     wal_entry_free(&f.entry);
     read_plan_free(&f.plan);
     schema_unref(f.planned);

@@ -23,6 +23,7 @@ typedef struct shard_view {
     uint64_t manifest_version, replay_after, next_position, next_generation;
     uint64_t epoch;          /* Of the last WAL entry. */
     uint64_t synced_through; /* The last WAL entry known to survive power loss. */
+    uint64_t tail_version;   /* The base version at which it last reached the WAL's tail. */
     bool torn;               /* The WAL goes on at next_position, but with what power loss left. */
     bool written_here;       /* This handle applies its own writes, and need not follow the WAL. */
 } shard_view;
