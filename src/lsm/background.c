@@ -5,6 +5,7 @@
 #include "lsm/state.h"
 
 #define COLLECT_NS (20 * NS_PER_SECOND)
+#define BUSY_NS (2 * NS_PER_SECOND) /* A writer that fills memtables this fast is loading data. */
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
 #define LAST_RETRY_NS (10 * NS_PER_SECOND)
 
@@ -63,10 +64,12 @@ static upw_status compact_due(table *t, bool parting, upw_error *err) {
         bool due = compaction_is_due(t, s), base_changed = s->catalog->version != t->merged_version;
         uint64_t version = s->catalog->version;
         snapshot_unref(s);
+        bool busy = !parting && t->env->steady_ns(t->env) - t->frozen_ns < BUSY_NS;
         worked = due;
         if (due) TRY(table_compact(t, err));
-        if (due || base_changed) TRY(table_merge_once(t, false, &worked, err));
-        if (!worked) t->merged_version = version;
+        if (due || base_changed)
+            TRY(table_merge_once(t, busy ? MERGE_SPARING : MERGE_USUAL, &worked, err));
+        if (!worked && !busy) t->merged_version = version;
         worked |= due;
     }
     int64_t now = t->env->steady_ns(t->env);

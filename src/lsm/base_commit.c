@@ -25,10 +25,25 @@ static upw_status publish(table *t, const base_edit *edit, const change *c, uint
     return rc;
 }
 
-static upw_status attempt(table *t, commit_planner *plan, void *context, uint64_t *version,
-                          upw_error *err) {
+static upw_status snapshot_to_plan_on(table *t, unsigned flags, snapshot **out, upw_error *err) {
+    if (!(flags & COMMIT_WITHOUT_MEMTABLES)) return table_snapshot_latest(t, out, err);
+    snapshot *whole;
+    TRY(table_snapshot_latest(t, &whole, err));
+    upw_status rc = draft_copy(whole, out, err);
+    snapshot_unref(whole);
+    for (uint32_t i = 0; rc == UPW_OK && i < (*out)->shards.count; i++) {
+        view_range r = (*out)->shards.at[i].views;
+        while (r.first < r.end && (*out)->views.at[r.first].segment->kind == SEGMENT_SSTABLE)
+            r.first++;
+        draft_drop_views(*out, i, r.first, r.end - r.first);
+    }
+    return rc;
+}
+
+static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *context,
+                          uint64_t *version, upw_error *err) {
     snapshot *s;
-    TRY(table_snapshot_latest(t, &s, err));
+    TRY(snapshot_to_plan_on(t, flags, &s, err));
     base_edit edit = {t, s};
     change c = {0};
     bool skip = false, may_be_published = false;
@@ -47,13 +62,13 @@ done:
     return rc;
 }
 
-static upw_status commit_with_retries(table *t, commit_planner *plan, void *context,
+static upw_status commit_with_retries(table *t, unsigned flags, commit_planner *plan, void *context,
                                       uint64_t *version, upw_error *err) {
     mutex_lock(&t->commit_lock);
-    upw_status rc = attempt(t, plan, context, version, err);
+    upw_status rc = attempt(t, flags, plan, context, version, err);
     for (int n = 1; n < MOST_ATTEMPTS && rc == UPW_CONFLICT; n++) {
         t->env->sleep_ns(t->env, (int64_t)(t->env->random(t->env) % ((uint64_t)n * NS_PER_MS)));
-        rc = attempt(t, plan, context, version, err);
+        rc = attempt(t, flags, plan, context, version, err);
     }
     mutex_unlock(&t->commit_lock);
     return rc;
@@ -71,7 +86,7 @@ upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *co
         if (rc == UPW_OK) rc = table_compact(t, err);
         rc = error_as_not_done(rc, err);
     }
-    if (rc == UPW_OK) rc = commit_with_retries(t, plan, context, &committed, err);
+    if (rc == UPW_OK) rc = commit_with_retries(t, flags, plan, context, &committed, err);
     if (exclusive) lock_release(&t->write_gate);
     if (rc == UPW_OK && version) *version = committed;
     if (rc == UPW_OK) table_wake(t, JOB_COMPACT);

@@ -43,13 +43,10 @@ static upw_status resolve_flushed(const snapshot *s, compaction *work, upw_error
     snapshot *d = work->flushed;
     for (uint32_t i = 0; i < d->shards.count; i++) {
         view_range r = d->shards.at[i].views;
-        uint32_t end = r.first;
-        while (end < r.end && d->views.at[end].segment->kind == SEGMENT_SSTABLE) end++;
-        draft_drop_views(d, i, end, r.end - end);
-        if (end > r.first)
+        if (r.end > r.first)
             TRY(VEC_PUSH(
                 work->through,
-                ((shard_generation){d->shards.at[i].id, d->views.at[end - 1].segment->number}),
+                ((shard_generation){d->shards.at[i].id, d->views.at[r.end - 1].segment->number}),
                 err));
     }
     for (size_t at = 0; work->through.count && at < d->views.count; at++)
@@ -116,7 +113,7 @@ static upw_status plan_compaction(void *context, const snapshot *s, base_edit *e
 
 upw_status table_compact(table *t, upw_error *err) {
     compaction work = {0};
-    upw_status rc = table_commit(t, 0, plan_compaction, &work, NULL, err);
+    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES, plan_compaction, &work, NULL, err);
     t->compacting = false;
     snapshot_unref(work.flushed);
     mem_free(work.through.at);

@@ -12,7 +12,7 @@
 
 enum {
     MOST_ATTEMPTS = 100,
-    MEMTABLES_PER_SHARD = 3, /* Their bytes, active and frozen, before a writer must wait. */
+    MEMTABLES_PER_SHARD = 2, /* Their bytes, active and frozen, before a writer must wait. */
     PARTING_BYTES = 4 << 20, /* More than this, or these, slows every later opening. */
     PARTING_BATCHES = 256,
 };
@@ -44,6 +44,7 @@ static upw_status freeze(table *t, snapshot *d, void *context, upw_error *err) {
 upw_status shard_freeze(table *t, shard *sh, upw_error *err) {
     shard_drain(t, sh);
     TRY(table_edit(t, freeze, sh, err));
+    t->frozen_ns = t->env->steady_ns(t->env);
     table_wake(t, JOB_FLUSH);
     return UPW_OK;
 }

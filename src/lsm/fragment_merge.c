@@ -11,12 +11,14 @@ enum {
     SMALL_BYTES = 16 << 20,
     SMALL_WIDTH = 4,
     LARGE_WIDTH = 8,
+    SPARING_WIDTH = 24,
     TIERS = 16
 };
 
 typedef struct merge {
     table *table;
-    bool eager, merged;
+    merge_mood mood;
+    bool merged;
     VEC(index_origin) chosen;
 } merge;
 
@@ -40,13 +42,13 @@ static size_t tier_of(const view *v, size_t *width) {
 /* A rewritten fragment drops out of Lance's own indexes, so that is done only when asked for. */
 static bool may_rewrite(const merge *m, const manifest *base, const view *v) {
     if (manifest_fragment_is_pinned(base, v->segment->number)) return false;
-    for (size_t i = 0; !m->eager && i < base->index_count; i++)
+    for (size_t i = 0; m->mood != MERGE_EAGER && i < base->index_count; i++)
         if (index_covers(&base->indexes[i], v->segment->number)) return false;
     return true;
 }
 
 static bool is_wasteful(const merge *m, const view *v) {
-    return row_set_count(v->deleted) > v->rows / (m->eager ? 10 : 3);
+    return row_set_count(v->deleted) > v->rows / (m->mood == MERGE_EAGER ? 10 : 3);
 }
 
 enum { ANY_TIER = TIERS, WASTEFUL = TIERS + 1 };
@@ -54,8 +56,8 @@ enum { ANY_TIER = TIERS, WASTEFUL = TIERS + 1 };
 /* Gathers as many of those fragments as fit in one, and says whether merging them is worthwhile. */
 static bool gather(merge *m, const snapshot *s, size_t wanted) {
     uint64_t rows = 0;
-    size_t needed = 2;
-    bool overflowed = false, wasteful = false;
+    size_t needed = 2, candidates = 0;
+    bool wasteful = false;
     m->chosen.count = 0;
     for (uint32_t at = 0; at < s->base_count; at++) {
         const view *v = &s->views.at[at];
@@ -66,16 +68,17 @@ static bool gather(merge *m, const snapshot *s, size_t wanted) {
         if ((kept_rows(v) > limit / 2 && !is_wasteful(m, v)) ||
             !may_rewrite(m, s->catalog->manifest, v))
             continue;
-        if (m->chosen.count && rows + kept_rows(v) > limit) {
-            overflowed = true;
-            continue;
-        }
+        candidates++;
+        if (m->chosen.count && rows + kept_rows(v) > limit) continue;
         rows += kept_rows(v);
         wasteful |= is_wasteful(m, v);
-        if (wanted < TIERS) needed = width;
+        if (wanted < TIERS)
+            needed = width == LARGE_WIDTH && m->mood == MERGE_SPARING ? SPARING_WIDTH : width;
         m->chosen.at[m->chosen.count++] = (index_origin){v, v->deleted};
     }
-    return m->chosen.count >= (overflowed ? 2 : needed) || (wasteful && wanted >= TIERS);
+    if (wasteful && wanted >= TIERS) return true;
+    bool full = candidates > m->chosen.count && m->mood != MERGE_SPARING;
+    return m->chosen.count > 1 && (candidates >= needed || full);
 }
 
 static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, change *c,
@@ -83,7 +86,7 @@ static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, 
     merge *m = context;
     m->chosen.count = 0;
     TRY(VEC_RESERVE(m->chosen, s->base_count, err));
-    m->merged = m->eager && gather(m, s, ANY_TIER);
+    m->merged = m->mood == MERGE_EAGER && gather(m, s, ANY_TIER);
     for (size_t tier = 0; tier < TIERS && !m->merged; tier++) m->merged = gather(m, s, tier);
     if (!m->merged) m->merged = gather(m, s, WASTEFUL);
     if ((*skip = !m->merged)) return UPW_OK;
@@ -94,15 +97,16 @@ static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, 
     return UPW_OK;
 }
 
-upw_status table_merge_once(table *t, bool eager, bool *merged, upw_error *err) {
-    merge m = {t, eager};
-    upw_status rc = table_commit(t, 0, plan_merge, &m, NULL, err);
+upw_status table_merge_once(table *t, merge_mood mood, bool *merged, upw_error *err) {
+    merge m = {t, mood};
+    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES, plan_merge, &m, NULL, err);
     *merged = m.merged;
     mem_free(m.chosen.at);
     return rc;
 }
 
 upw_status table_merge_fragments(table *t, bool eager, upw_error *err) {
-    for (bool merged = true; merged;) TRY(table_merge_once(t, eager, &merged, err));
+    for (bool merged = true; merged;)
+        TRY(table_merge_once(t, eager ? MERGE_EAGER : MERGE_USUAL, &merged, err));
     return UPW_OK;
 }

@@ -106,6 +106,7 @@ struct upw_table {
     atomic_uint owned_shards;
     atomic_bool compacting, closing;
     atomic_int_fast64_t collected_ns;    /* When clean-up last ran. */
+    atomic_int_fast64_t frozen_ns;       /* When a memtable was last frozen. */
     atomic_uint_fast64_t merged_version; /* The last base version found to need no merging. */
 
     mutex worker_lock; /* Innermost. Guards these. */
@@ -237,7 +238,13 @@ bool compaction_is_due(table *t, const snapshot *s);
 
 /* ---- fragment_merge.c ---- */
 
-STATUS table_merge_once(table *t, bool eager, bool *merged, upw_error *err);
+typedef enum {
+    MERGE_SPARING, /* Flushes need the disk, so large fragments wait longer. */
+    MERGE_USUAL,
+    MERGE_EAGER,
+} merge_mood;
+
+STATUS table_merge_once(table *t, merge_mood mood, bool *merged, upw_error *err);
 
 /* ---- background.c ---- */
 

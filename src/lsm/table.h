@@ -84,6 +84,9 @@ enum {
     /* Claim every shard, hold off writes and checkpoint first, so that the snapshot has no fresh
      * rows and none can hide the commit. Nothing to do without a write spec. */
     COMMIT_EXCLUSIVE = 1,
+    /* The planner's snapshot has no memtables, so long work does not keep them in memory. The rows
+     * that they killed are still dead in it. */
+    COMMIT_WITHOUT_MEMTABLES = 2,
 };
 
 /* Plans against the latest version and commits, again and again while other commits win the race.
