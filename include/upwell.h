@@ -678,7 +678,8 @@ UPW_CALL upw_list_indexes(upw_table *table, char **json, upw_error *err);
 
 /* A path names a column or goes into one, as in "address.city"; a name with a dot goes in
  * backticks. Lists and a map's entries are passed through, so "points.x" names a child of
- * list<struct<x>>. None of these rewrites data, and writers and readers stay open. */
+ * list<struct<x>>. Writers and readers stay open. No data is rewritten, but for the one column in
+ * two nested cases that Lance could not read otherwise (docs/writing.md). */
 
 /* Adds nullable columns, to the struct at `parent` if that is not NULL. */
 UPW_CALL upw_add_columns(upw_table *table, const char *parent, const upw_schema *columns,

@@ -30,6 +30,31 @@ static upw_status add_files(draft *d, const fragment_info *from, Pb__Fragment *t
     return UPW_OK;
 }
 
+static bool files_store(const fragment_info *f, int32_t field_id) {
+    for (size_t file = 0; file < f->file_count; file++)
+        for (size_t i = 0; i < f->files[file].field_count; i++)
+            if (f->files[file].field_ids[i] == field_id) return true;
+    return false;
+}
+
+/* A field lies in one file only, so the older files give up those that the new ones store. */
+static upw_status merge_files(draft *d, const fragment_info *from, Pb__Fragment *to,
+                              upw_error *err) {
+    enum { UNUSED_FIELD = -2 };
+    size_t kept = 0;
+    for (size_t file = 0; file < to->n_files; file++) {
+        Pb__DataFile *old = to->files[file];
+        bool used = false;
+        for (size_t i = 0; i < old->n_field_ids; i++) {
+            if (files_store(from, old->field_ids[i])) old->field_ids[i] = UNUSED_FIELD;
+            used |= old->field_ids[i] >= 0;
+        }
+        if (used) to->files[kept++] = old;
+    }
+    to->n_files = kept;
+    return add_files(d, from, to, err);
+}
+
 static upw_status set_deletions(draft *d, const deletion_ref *from, Pb__Fragment *to,
                                 upw_error *err) {
     if (to->deletion_file && (from->kind == DELETIONS_NONE || from->rows < to->deletion_file->rows))
@@ -92,7 +117,7 @@ upw_status change_edit_fragments(draft *d, upw_error *err) {
         TRY(find_fragment(d, c->updated[i].id, &slot, err));
         d->updated.at[d->updated.count++] = *slot;
         if (c->kind == CHANGE_MERGE)
-            TRY(add_files(d, &c->updated[i], *slot, err));
+            TRY(merge_files(d, &c->updated[i], *slot, err));
         else
             TRY(set_deletions(d, &c->updated[i].deletions, *slot, err));
     }

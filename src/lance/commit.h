@@ -23,8 +23,8 @@ typedef enum {
     /* removed, added: the same live rows in other fragments, which go to the end of the scan order
      * and which Lance's indexes treat as not yet indexed. */
     CHANGE_REWRITE,
-    /* Adds fields. schema, and optionally updated (their `files`, which hold the new fields only
-     * and join the files that the fragments have). */
+    /* Adds fields. schema, and optionally updated (their `files`, which join the files that the
+     * fragments have, and take over any field that both hold). */
     CHANGE_MERGE,
     /* Drops or renames fields. schema. Indexes on a dropped field go too. */
     CHANGE_PROJECT,

@@ -35,6 +35,7 @@ static upw_status follow(field *root, const char *path, char *name, column_place
         if (!rest || (*rest && *rest != '.'))
             return FAIL(err, UPW_INVALID, "the path '%s' has a misplaced backtick", path);
         TRY(field_resolve_child(out->holder.fields, name, &out->index, err));
+        if (out->holder.fields == root) out->top = out->index;
         if (!*rest) return UPW_OK;
         TRY(column_path_enter(column_at(*out), &out->holder, err));
     }

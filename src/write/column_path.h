@@ -14,6 +14,7 @@ typedef struct column_holder {
 typedef struct column_place {
     column_holder holder;
     size_t index;
+    size_t top; /* The position of the top-level column that it is, or lies in. */
 } column_place;
 
 STATUS column_path_find(field *root, const char *path, column_place *out, upw_error *err);

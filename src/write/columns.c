@@ -1,4 +1,5 @@
-/* The column changes that touch no data. */
+/* Adding null columns, and dropping and altering columns. These change only the schema, except as
+ * restate.h describes. */
 #include "write/columns.h"
 
 #include "arrow/type_text.h"
@@ -6,6 +7,7 @@
 #include "lance/file/writer.h"
 #include "write/column_path.h"
 #include "write/create.h"
+#include "write/restate.h"
 #include "write/spec.h"
 
 typedef struct alteration alteration;
@@ -17,12 +19,16 @@ struct alteration {
     const char *path;
     const schema *added;
     const upw_column_change *wanted;
+    store *store;
+    bool prepared; /* A preparatory commit has been made. */
 
     /* Of the current attempt. */
     schema *schema;
     bool unchanged;
     VEC(setting) config; /* Owns its keys. */
     bytes maintained;
+    column_files restated;
+    bool preparatory; /* This commit only clears the way for the change. */
 };
 
 static void alteration_reset(alteration *a) {
@@ -30,25 +36,31 @@ static void alteration_reset(alteration *a) {
     for (size_t i = 0; i < a->config.count; i++) mem_free((char *)a->config.at[i].key);
     mem_free(a->config.at);
     bytes_free(&a->maintained);
-    *a = (alteration){a->edit, a->path, a->added, a->wanted};
+    column_files_free(&a->restated);
+    *a = (alteration){a->edit, a->path, a->added, a->wanted, a->store, a->prepared};
 }
 
 static upw_status plan_alteration(void *context, const snapshot *s, base_edit *edit, change *c,
                                   bool *skip, upw_error *err) {
-    (void)edit;
     alteration *a = context;
     alteration_reset(a);
     TRY(schema_copy(s->catalog->schema, &a->schema, err));
+    TRY(column_files_init(&a->restated, a->store, s, edit, err));
     TRY(a->edit(a, s->catalog, c, err));
     c->schema = a->schema;
     c->config = a->config.at;
     c->config_count = a->config.count;
+    c->updated = a->restated.fragments;
+    c->updated_count = a->restated.count;
     *skip = a->unchanged;
     return UPW_OK;
 }
 
 static upw_status commit_alteration(table *t, alteration a, upw_error *err) {
+    a.store = table_store(t);
     upw_status rc = table_commit(t, 0, plan_alteration, &a, NULL, err);
+    a.prepared = a.preparatory;
+    if (rc == UPW_OK && a.prepared) rc = table_commit(t, 0, plan_alteration, &a, NULL, err);
     alteration_reset(&a);
     return rc;
 }
@@ -101,8 +113,8 @@ static upw_status check_nulls_storable(file_version version, const schema *added
 static upw_status edit_add(alteration *a, const catalog *c, change *out, upw_error *err) {
     field *root = &a->schema->root;
     column_holder holder = {root, false};
+    column_place place = {0};
     if (a->path) {
-        column_place place;
         TRY(column_path_find(root, a->path, &place, err));
         TRY(column_path_enter(column_at(place), &holder, err));
     }
@@ -117,7 +129,9 @@ static upw_status edit_add(alteration *a, const catalog *c, change *out, upw_err
     }
     out->kind = CHANGE_MERGE;
     TRY(file_version_holds(c->manifest->file_version, a->schema, err));
-    return check_nulls_storable(c->manifest->file_version, a->added, err);
+    TRY(check_nulls_storable(c->manifest->file_version, a->added, err));
+    if (!a->path) return UPW_OK;
+    return restate_for_added(&a->restated, place.top, &root->children[place.top], err);
 }
 
 upw_status table_add_columns(table *t, const char *parent, const schema *columns, upw_error *err) {
@@ -165,6 +179,13 @@ static upw_status edit_drop(alteration *a, const catalog *c, change *out, upw_er
     column_place place;
     TRY(column_path_find(&a->schema->root, a->path, &place, err));
     TRY(check_droppable(c, place, a->path, err));
+    if (place.holder.fields != &a->schema->root && !a->prepared)
+        TRY(restate_for_dropped(&a->restated, place.top, place.holder.fields, place.index, err));
+    if (a->restated.count) {
+        a->preparatory = true;
+        out->kind = CHANGE_MERGE;
+        return UPW_OK;
+    }
     TRY(drop_indexes(a, c, column_at(place)->id, err));
     field_remove_child(place.holder.fields, place.index);
     out->kind = CHANGE_PROJECT;

@@ -2,12 +2,10 @@
  * more data file, with a value for each of its physical rows. */
 #include "arrow/conform.h"
 #include "expr/expr.h"
-#include "lance/fields.h"
 #include "lance/file/writer.h"
+#include "write/column_files.h"
 #include "write/columns.h"
 #include "write/resolution.h"
-
-enum { CHUNK_ROWS = 8192 };
 
 typedef struct computation {
     table *table;
@@ -17,17 +15,13 @@ typedef struct computation {
     /* Of the current attempt. */
     expr **values;
     schema *whole, *added; /* The table's new schema, and just the new columns. */
-    size_t fragment_count;
-    fragment_info *fragments;
-    data_file_ref *files;
+    column_files files;
 } computation;
 
 static void computation_reset(computation *job) {
     for (size_t i = 0; job->values && i < job->count; i++) expr_free(job->values[i]);
-    for (size_t i = 0; i < job->fragment_count; i++) data_file_ref_free(&job->files[i]);
     mem_free(job->values);
-    mem_free(job->fragments);
-    mem_free(job->files);
+    column_files_free(&job->files);
     schema_unref(job->whole);
     schema_unref(job->added);
     *job = (computation){job->table, job->columns, job->count};
@@ -49,8 +43,8 @@ static upw_status compile_columns(computation *job, const catalog *c, upw_error 
     field added = *root;
     added.children += catalog_column_count(c);
     added.child_count = job->count;
-    TRY(fields_check_storable(&added, c->manifest->file_version, err));
-    return schema_of_root(&added, &job->added, err);
+    TRY(schema_of_root(&added, &job->added, err));
+    return file_version_holds(c->manifest->file_version, job->added, err);
 }
 
 static upw_status read_inputs(const expr *e, const view *v, uint32_t first, array *inputs,
@@ -66,43 +60,24 @@ static upw_status read_inputs(const expr *e, const view *v, uint32_t first, arra
     return UPW_OK;
 }
 
-static upw_status write_chunk(const computation *job, const view *v, uint32_t first, uint32_t rows,
-                              file_writer *w, upw_error *err) {
+static upw_status compute_chunk(const void *context, const view *v, uint32_t first, array *out,
+                                upw_error *err) {
+    const computation *job = context;
     /* A deleted row must not raise an error, such as a division by zero. */
-    uint64_t live[CHUNK_ROWS / 64];
-    for (size_t i = 0; i < bit_words(rows); i++)
+    uint64_t live[COLUMN_CHUNK_ROWS / 64];
+    for (size_t i = 0; i < bit_words(out->length); i++)
         live[i] = v->dead ? ~v->dead->words[first / 64 + i] : UINT64_MAX;
-    array *inputs = NULL, *outputs = NULL;
-    upw_status rc;
-    CHECK(array_new_struct(job->whole->root.child_count, rows, &inputs, err));
-    CHECK(array_new_struct(job->count, rows, &outputs, err));
+    array *inputs;
+    TRY(array_new_struct(job->whole->root.child_count, out->length, &inputs, err));
+    upw_status rc = UPW_OK;
     for (size_t i = 0; i < job->count; i++) {
         CHECK(read_inputs(job->values[i], v, first, inputs, err));
-        CHECK(expr_evaluate(job->values[i], inputs->children, rows, live, &outputs->children[i],
+        CHECK(expr_evaluate(job->values[i], inputs->children, out->length, live, &out->children[i],
                             err));
-        CHECK(conform_check(&job->added->root.children[i], outputs->children[i], err));
+        CHECK(conform_check(&job->added->root.children[i], out->children[i], err));
     }
-    rc = file_writer_append(w, outputs, err);
 done:
     array_unref(inputs);
-    array_unref(outputs);
-    return rc;
-}
-
-static upw_status write_file(const computation *job, const catalog *c, const view *v,
-                             base_edit *edit, data_file_ref *out, upw_error *err) {
-    store_path path;
-    file_writer *w;
-    TRY(base_edit_new_file(edit, &path, err));
-    TRY(file_writer_begin(table_store(job->table), path.text, job->added, c->manifest->file_version,
-                          &w, err));
-    upw_status rc = UPW_OK;
-    for (uint32_t first = 0, rows; first < v->rows && rc == UPW_OK; first += rows) {
-        rows = MIN(v->rows - first, CHUNK_ROWS);
-        rc = write_chunk(job, v, first, rows, w, err);
-    }
-    if (rc == UPW_OK) return file_writer_finish(w, PUT_SYNC, out, err);
-    file_writer_abort(w);
     return rc;
 }
 
@@ -112,19 +87,15 @@ static upw_status plan_computed(void *context, const snapshot *s, base_edit *edi
     computation_reset(job);
     TRY(require_checkpointed(s, err));
     TRY(compile_columns(job, s->catalog, err));
-    TRY(NEW(job->fragments, s->base_count, err));
-    TRY(NEW(job->files, s->base_count, err));
-    job->fragment_count = s->base_count;
-    for (size_t i = 0; i < s->base_count; i++) {
-        const view *v = &s->views.at[i];
-        TRY(write_file(job, s->catalog, v, edit, &job->files[i], err));
-        job->fragments[i] = (fragment_info){v->segment->number, v->rows, &job->files[i], 1};
-    }
+    TRY(column_files_init(&job->files, table_store(job->table), s, edit, err));
+    column_source source = {job->added, compute_chunk, job};
+    for (size_t i = 0; i < s->base_count; i++)
+        TRY(column_files_write(&job->files, &s->views.at[i], source, err));
     *skip = false;
     *c = (change){.kind = CHANGE_MERGE,
                   .schema = job->whole,
-                  .updated = job->fragments,
-                  .updated_count = job->fragment_count};
+                  .updated = job->files.fragments,
+                  .updated_count = job->files.count};
     return UPW_OK;
 }
 
