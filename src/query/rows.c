@@ -1,6 +1,35 @@
 #include "query/rows.h"
 
-enum { TAKE_ROWS = 2048, PEEK_COLUMNS = 32 };
+enum {
+    TAKE_ROWS = 4096,
+    PEEK_COLUMNS = 32,
+    /* So many rising rows, on average at most this far apart, are picked out of whole pages. */
+    LEAST_DENSE_ROWS = 64,
+    DENSE_SPACING = 8,
+};
+
+static bool are_dense(const uint32_t *rows, size_t count) {
+    if (count < LEAST_DENSE_ROWS || rows[count - 1] - rows[0] >= count * DENSE_SPACING)
+        return false;
+    bool rising = true;
+    for (size_t i = 1; i < count; i++) rising &= rows[i - 1] < rows[i];
+    return rising;
+}
+
+/* Overwrites `rows`. */
+static upw_status take_dense(column *c, uint32_t *rows, size_t count, builder *to, upw_error *err) {
+    uint32_t last = rows[count - 1];
+    for (size_t at = 0, end = 0; at < count; at = end) {
+        uint32_t start = rows[at];
+        array *page;
+        TRY(column_read(c, start, last - start + 1, &page, err));
+        for (; end < count && rows[end] - start < page->length; end++) rows[end] -= start;
+        upw_status rc = builder_append_rows(to, page, rows + at, end - at, err);
+        array_unref(page);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
 
 static upw_status take_runs(const snapshot *s, size_t position, const row_ref *refs, size_t count,
                             builder *to, upw_error *err) {
@@ -13,7 +42,8 @@ static upw_status take_runs(const snapshot *s, size_t position, const row_ref *r
             rows[taken++] = refs[at++].row;
         column *c;
         TRY(view_column(&s->views.at[view_index], position, &c, err));
-        TRY(column_take(c, rows, taken, to, err));
+        TRY(are_dense(rows, taken) ? take_dense(c, rows, taken, to, err)
+                                   : column_take(c, rows, taken, to, err));
     }
     return UPW_OK;
 }
