@@ -384,6 +384,13 @@ static upw_status start_version(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
+static upw_status set_config_number(draft *d, const char *key, uint64_t number, upw_error *err) {
+    Pb__Manifest *m = d->manifest;
+    setting entry = {key, pb_decimal(d->pool, number)};
+    return entry.value ? entries_set(d->pool, &m->config, &m->n_config, entry, err)
+                       : FAIL_MEMORY(err);
+}
+
 static upw_status edit_config(draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Manifest *m = d->manifest;
@@ -393,11 +400,11 @@ static upw_status edit_config(draft *d, upw_error *err) {
                         c->config[i].key);
         TRY(entries_set(d->pool, &m->config, &m->n_config, c->config[i], err));
     }
+    if (!d->base) return UPW_OK;
+    if (!d->base->ours) TRY(set_config_number(d, FOREIGN_VERSION_KEY, d->base->version, err));
     /* Lance would hand out again an id that nothing mentions any more. */
-    if (!d->base || manifest_max_field_id(m) >= d->base->next_field_id - 1) return UPW_OK;
-    setting mark = {MAX_FIELD_ID_KEY, pb_decimal(d->pool, (uint64_t)d->base->next_field_id - 1)};
-    return mark.value ? entries_set(d->pool, &m->config, &m->n_config, mark, err)
-                      : FAIL_MEMORY(err);
+    if (manifest_max_field_id(m) >= d->base->next_field_id - 1) return UPW_OK;
+    return set_config_number(d, MAX_FIELD_ID_KEY, (uint64_t)d->base->next_field_id - 1, err);
 }
 
 static void set_flags(Pb__Manifest *m) {

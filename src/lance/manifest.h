@@ -87,6 +87,9 @@ typedef struct manifest {
     uint64_t next_fragment_id;
     /* Above every id in the schema or a data file, and every id that one of our commits retired. */
     int32_t next_field_id;
+    /* The latest version, up to this one, that another tool made; 0 if none. No field id has been
+     * reused since. */
+    uint64_t foreign_version;
 } manifest;
 
 /* Loading refuses by name (UPW_UNSUPPORTED) a version that we could not read correctly: an unknown

@@ -302,6 +302,9 @@ static upw_status decode(loaded_manifest *m, const char *root, upw_error *err) {
     to->writer_flags = from->writer_flags;
     to->config_count = from->n_config;
     TRY(settings_from_message(&m->pool, from->config, from->n_config, &to->config, err));
+    const char *foreign = manifest_config(to, FOREIGN_VERSION_KEY);
+    if (!to->ours || (foreign && !is_decimal(foreign, &to->foreign_version)))
+        to->foreign_version = to->version;
 
     Pb__Schema fields = {.n_fields = from->n_fields,
                          .fields = from->fields,

@@ -13,6 +13,7 @@
 
 #define MEM_WAL_INDEX_NAME "__lance_mem_wal"
 #define MAX_FIELD_ID_KEY "upwell.max_field_id"
+#define FOREIGN_VERSION_KEY "upwell.foreign_version"
 #define VERSION_HINT_PATH "_versions/latest_version_hint.json"
 
 enum {

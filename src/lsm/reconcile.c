@@ -21,6 +21,10 @@ void history_free(history *h) {
     mem_free(h->known.at);
 }
 
+static past_version past_version_of(uint64_t version, const manifest *m, const schema *s) {
+    return (past_version){version, m ? m->foreign_version : 0, m ? m->timestamp_ns : 0, s};
+}
+
 static upw_status recall(history *h, uint64_t version, past_version *out, upw_error *err) {
     for (size_t i = 0; i < h->known.count; i++) {
         if (h->known.at[i].version != version) continue;
@@ -32,7 +36,7 @@ static upw_status recall(history *h, uint64_t version, past_version *out, upw_er
     manifest *m = NULL;
     upw_status rc = manifest_load(h->store, "", version, &m, err);
     if (rc != UPW_OK && rc != UPW_NOT_FOUND) return rc;
-    *out = (past_version){version, m ? m->timestamp_ns : 0, m ? schema_ref(m->schema) : NULL};
+    *out = past_version_of(version, m, m ? schema_ref(m->schema) : NULL);
     h->known.at[h->known.count++] = *out;
     manifest_unref(m);
     return UPW_OK;
@@ -41,7 +45,7 @@ static upw_status recall(history *h, uint64_t version, past_version *out, upw_er
 /* The caller gets a reference to the schema. */
 static upw_status version_of(history *h, const catalog *c, uint64_t version, past_version *out,
                              upw_error *err) {
-    *out = (past_version){version, c->manifest ? c->manifest->timestamp_ns : 0, c->schema};
+    *out = past_version_of(version, c->manifest, c->schema);
     mutex_lock(&h->lock);
     upw_status rc = version == c->version ? UPW_OK : recall(h, version, out, err);
     if (rc == UPW_OK) schema_ref(out->schema);
@@ -193,7 +197,8 @@ static upw_status follow_history(history *h, const catalog *c, uint64_t stamp, f
         if (next < listed.count) version = MIN(listed.at[next], c->version);
         past_version later;
         if ((rc = version_of(h, c, version, &later, err)) != UPW_OK || !later.schema) continue;
-        rc = follow(ids, &later.schema->root, version != last + 1, err);
+        bool doubtful_gap = version != last + 1 && later.foreign_version > last;
+        rc = follow(ids, &later.schema->root, doubtful_gap, err);
         schema_unref(later.schema);
         last = version;
     }

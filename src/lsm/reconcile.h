@@ -5,8 +5,9 @@
  *
  * Lance reuses field ids, so an id proves little alone. A source is first tied to a version of the
  * base table: by its stamp if we wrote it, else by the latest version that has its columns. An id
- * then counts only if every version from there on has it. Where versions are missing, an id counts
- * if it has the same name on both sides of the gap; with another name it is refused. */
+ * then counts only if every version from there on has it. Where versions are missing and another
+ * tool may have made one, an id counts if it has the same name on both sides of the gap; with
+ * another name it is refused. */
 #ifndef UPW_LSM_RECONCILE_H
 #define UPW_LSM_RECONCILE_H
 
@@ -17,7 +18,7 @@
 #define BASE_VERSION_KEY "upwell.base_version"
 
 typedef struct past_version {
-    uint64_t version;
+    uint64_t version, foreign_version;
     int64_t timestamp_ns;
     const schema *schema; /* NULL if the version is gone. */
 } past_version;

@@ -184,20 +184,22 @@ def test_a_nullable_column_made_the_key_admits_no_late_null(tmp_path):
 
 def test_config_is_edited_and_kept(table):
     lance.dataset(table).update_config({"theirs": "1", "doomed": "2"})
+    foreign = {"upwell.foreign_version": str(lance.dataset(table).version)}
     commit(table, "config", config={"ours": "", "doomed": None})
     commit(table, "delete", removed=[0], config={"upwell.x": "y"})
     lance.dataset(table).delete("id = 11")
-    expected = {"theirs": "1", "ours": "", "upwell.x": "y"}
+    expected = {"theirs": "1", "ours": "", "upwell.x": "y", **foreign}
     assert lance.dataset(table).config() == show(table)["config"] == expected
 
 
 def test_an_overwrite_drops_indexes_and_keeps_config(table):
     lance.dataset(table).create_scalar_index("id", "BTREE")
+    foreign = {"upwell.foreign_version": str(lance.dataset(table).version)}
     commit(table, "config", config={"a": "b"})
     commit(table, "overwrite", schema="id int64, other float64")
     dataset = lance.write_dataset(pa.table({"id": [7], "other": [0.5]}), table, mode="append")
     assert dataset.to_table().to_pylist() == [{"id": 7, "other": 0.5}]
-    assert (dataset.describe_indices(), dataset.config()) == ([], {"a": "b"})
+    assert (dataset.describe_indices(), dataset.config()) == ([], {"a": "b", **foreign})
 
 
 def test_columns_are_added_renamed_and_dropped(tmp_path):
