@@ -60,7 +60,7 @@ def describe_machine() -> str:
 def main() -> None:
     arguments = parse_arguments()
     PREPARED.mkdir(exist_ok=True)
-    os.environ.setdefault("LANCEDB_LOG", "error")  # Or it warns at each search of a generation.
+    os.environ.setdefault("LANCEDB_LOG", "off")  # Or it logs at each search of a generation.
     print(f"{describe_machine()}; scale {arguments.scale:g}. Times are medians.")
     run, failed = Run(arguments.scratch, arguments.scale), []
     for name in arguments.sections or SECTIONS:

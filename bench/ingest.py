@@ -1,7 +1,7 @@
 """Upserts, sustained ingest, lookups and memory, beside tuned LanceDB.
 
 Each turn of each side is a new process, so that neither is charged for the other's memory or
-background threads. Both are called from Python with Arrow tables, and neither syncs.
+background threads. Both are called from Python with Arrow tables, and neither syncs its log.
 """
 
 import multiprocessing
@@ -83,7 +83,7 @@ def time_lookups(side: Side, rows: int) -> list[float]:
 
 
 def take_turn(create: Callable[[Path], Side], folder: Path, batches: int, upserts: int) -> Turn:
-    stream_rows.schema()
+    stream_rows.batch(0, BATCH)  # The first batch makes pyarrow import other packages.
     side = create(folder / "sustained.lance")
     Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
     idle_bytes = memory_bytes("VmRSS")

@@ -12,6 +12,19 @@ from bench.real_data import Vectors
 
 # By default a write waits up to 100 ms for the log's timer.
 TUNING = {"max_wal_flush_interval_ms": "1"}
+UPSERT = {
+    "on": ["id"],
+    "when_matched_update_all": True,
+    "when_matched_update_all_condition": None,
+    "when_not_matched_insert_all": True,
+    "when_not_matched_by_source_delete": False,
+    "when_not_matched_by_source_condition": None,
+    "when_not_matched_by_source_condition_expr": None,
+    "timeout": None,
+    "use_index": True,
+    "use_lsm": True,
+    "validate_single_shard": False,
+}
 
 
 class LanceDbTable:
@@ -30,8 +43,12 @@ class LanceDbTable:
         self.wait(self.table.set_lsm_write_spec(spec))
 
     def upsert(self, rows: pa.Table) -> None:
-        merge = self.table.merge_insert("id").when_matched_update_all()
-        self.wait(merge.when_not_matched_insert_all().execute(rows))
+        """Calls what merge_insert ends in, since its checks in Python cost more than the write."""
+
+        async def merge() -> None:
+            await self.table._inner.execute_merge_insert(rows.to_reader(), UPSERT)
+
+        self.wait(merge())
 
     def flush(self) -> None:
         """A local table writes its memtable to an SSTable when its writers close."""
