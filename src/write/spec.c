@@ -151,17 +151,31 @@ upw_status table_set_spec(table *t, const upw_write_spec *spec, upw_error *err) 
 
 static upw_status plan_unset(void *context, const snapshot *s, base_edit *edit, change *c,
                              bool *skip, upw_error *err) {
-    (void)context, (void)edit;
+    (void)edit;
+    manifest **last = context; /* The last version with the spec. */
     static const setting no_list = {MAINTAINED_CONFIG_KEY, NULL};
     if (!s->catalog->has_spec) return FAIL(err, UPW_INVALID, "the table has no LSM write spec");
+    manifest_unref(*last);
+    *last = manifest_ref(s->catalog->manifest);
     *skip = false;
     *c = (change){.kind = CHANGE_UNSET_MEM_WAL, .config = &no_list, .config_count = 1};
     return UPW_OK;
 }
 
+/* The record of what is compacted goes with the spec, so a spec that LanceDB sets later would bring
+ * back every generation that is still listed. */
 upw_status table_unset_spec(table *t, upw_error *err) {
-    TRY(table_commit(t, COMMIT_EXCLUSIVE, plan_unset, NULL, NULL, err));
-    return table_close_writers(t, err);
+    manifest *last = NULL;
+    upw_status rc;
+    CHECK(table_commit(t, COMMIT_EXCLUSIVE, plan_unset, &last, NULL, err));
+    for (size_t i = 0; i < last->mem_wal->compacted_count; i++) {
+        const shard_generation *through = &last->mem_wal->compacted[i];
+        CHECK(table_retire_generations(t, through->shard, through->generation, err));
+    }
+    rc = table_close_writers(t, err);
+done:
+    manifest_unref(last);
+    return rc;
 }
 
 static const char *pack_text(char **room, const char *text) {
