@@ -164,16 +164,16 @@ def test_an_overwrite_by_lancedb_ends_the_fresh_tier(table):
 # ---- Lance's maintained indexes ----
 
 
-def points(ids, word, item=np.float32):
+def points(ids, word):
     """Each key has a direction of its own, and all have one length."""
     vectors = np.stack([np.random.default_rng(key).normal(size=8) for key in ids])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    column = pa.FixedSizeListArray.from_arrays(vectors.astype(item).ravel(), 8)
+    column = pa.FixedSizeListArray.from_arrays(vectors.astype(np.float32).ravel(), 8)
     return rows(ids, word).append_column("vector", column)
 
 
-def indexed(table, metric="l2", item=np.float32):
-    handle = lancedb.connect(table.directory).create_table("t", points(range(300), "base", item))
+def indexed(table, metric="l2"):
+    handle = lancedb.connect(table.directory).create_table("t", points(range(300), "base"))
     handle.set_unenforced_primary_key("id")
     handle.create_index("vector", config=IvfFlat(distance_type=metric, num_partitions=1))
     handle.create_index("word", config=FTS())
@@ -189,13 +189,11 @@ def nearest(table, key, metric="l2"):
     return found["id"], found["word"]
 
 
-@pytest.mark.parametrize(
-    ("metric", "item"), [("l2", np.float32), ("cosine", np.float32), ("dot", np.float32)]
-)
-def test_lancedbs_searches_find_the_rows_of_our_sstables(table, metric, item):
-    indexed(table, metric, item)
-    table.upsert(points([500, 7, 501], "first", item))
-    table.upsert(points([500], "second", item))
+@pytest.mark.parametrize("metric", ["l2", "cosine", "dot"])
+def test_lancedbs_searches_find_the_rows_of_our_sstables(table, metric):
+    indexed(table, metric)
+    table.upsert(points([500, 7, 501], "first"))
+    table.upsert(points([500], "second"))
     table.upsert(rows([502], "without"))
     table.run("delete", 8, 501)
     table.run("flush")

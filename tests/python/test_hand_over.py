@@ -1,12 +1,17 @@
 """Shards pass between the upwell command and the lancedb package, in both directions."""
 
 import datetime
+import os
+import random
 
 import lance
 import pyarrow as pa
 import pytest
 from lancedb import LsmWriteSpec
 from side_by_side import KEY, SCHEMA, Table, merge, rows, words
+
+SEED = int(os.environ.get("UPWELL_SEED", 1))
+TURNS = 15 * int(os.environ.get("UPWELL_ROUNDS", 1))
 
 
 @pytest.fixture(params=["upwell", "lancedb"])
@@ -73,6 +78,46 @@ def test_sstables_of_both_sides_stack_up_and_we_compact_them(either):
     either.expect(model)
 
 
+@pytest.mark.parametrize(("flusher", "version"), [("upwell", "2.0"), ("lancedb", "2.2")])
+def test_our_deletes_reach_lancedb_past_columns_that_cannot_be_null(tmp_path, flusher, version):
+    pair = pa.struct([pa.field("a", pa.int32(), False)])
+    schema = pa.schema([KEY, SCHEMA[1].with_nullable(False), pa.field("pair", pair, False)])
+
+    def batch(ids, word):
+        return pa.table([*rows(ids, word).columns, [{"a": 1}] * len(ids)], schema=schema)
+
+    table = Table(tmp_path)
+    lance.write_dataset(batch(range(4), "base"), table.path, data_storage_version=version)
+    table.run("enable", "--key", "id")
+    table.run("delete", 1)
+    if flusher == "upwell":
+        table.upsert(batch([2, 2], "new"))
+        table.run("flush")
+    else:
+        table.lancedb_flush(batch([2, 2], "new"))
+    model = {0: "base", 2: "new", 3: "base"}
+    table.expect(model)
+    assert table.query().schema == schema
+    table.run("compact")
+    assert table.lance().data_storage_version == version
+    assert words(table.lance().to_table()) == model
+
+
+def test_no_row_returns_when_either_side_sets_the_spec_again(table):
+    table.upsert(rows([1, 5], "old"))
+    table.run("spec", "unset")
+    table.lancedb().delete("id = 5")
+    table.lancedb().set_lsm_write_spec(LsmWriteSpec.unsharded())
+    table.expect(BASE | {1: "old"})
+    table.lancedb_flush(rows([6], "theirs"))
+    table.run("compact")
+    table.lancedb().unset_lsm_write_spec()
+    table.lancedb().delete("id = 6")
+    table.run("spec", "set")
+    table.lancedb_flush(rows([7], "theirs"))
+    table.expect(BASE | {1: "old", 7: "theirs"})
+
+
 def test_we_replay_entries_without_tombstones_or_field_ids(table):
     table.upsert(rows([5], "ours"))
     (shard,) = table.json("stats")["buckets"]
@@ -133,6 +178,34 @@ def test_lancedb_finds_the_tail_among_the_sentinels_that_clean_up_leaves(table):
     table.upsert(rows([20], "ours"))
     table.run("flush")
     table.expect(model | {10: "theirs", 20: "ours"})
+
+
+def test_random_turns_of_both_sides_match_a_model(table):
+    chance, model = random.Random(SEED), dict(BASE)
+    for turn in range(TURNS):
+        keys, word = chance.choices(range(12), k=4), f"turn {turn}"
+        step = chance.choice(["upsert", "delete", "merge", "their flush", "tidy", "their tidy"])
+        if step == "upsert":
+            table.upsert(rows(keys, word))
+        elif step == "merge":
+            merge(table.lancedb(), rows(keys, word))
+        elif step == "their flush":
+            table.lancedb_flush(rows(keys, word))
+        elif step == "delete":
+            table.run("delete", *keys)
+            model = {key: value for key, value in model.items() if key not in keys}
+        elif step == "tidy":
+            table.run(chance.choice(["flush", "compact", "checkpoint", "optimize"]))
+            table.gc(*["--foreign-versions"] * chance.randrange(2))
+        else:
+            table.lance().optimize.compact_files()
+            table.lance().cleanup_old_versions(datetime.timedelta(0))
+        if step in ("upsert", "merge", "their flush"):
+            model |= dict.fromkeys(keys, word)
+        assert words(table.query()) == model, (turn, step)
+        if step == "their flush":
+            assert words(table.lancedb_rows()) == model, turn
+    assert table.json("verify")["damage"] == []
 
 
 SPECS = {

@@ -24,7 +24,7 @@ from random_tables import (
     random_schema,
     random_table,
 )
-from side_by_side import KEY, Table, rows, words
+from side_by_side import KEY, Table, merge, rows, words
 from test_arrow_ipc import cells, read
 
 FIRST_SEED = int(os.environ.get("UPWELL_SEED", 1))
@@ -135,6 +135,25 @@ def test_every_type_passes_through_every_tier(table):
         assert result.schema.metadata == {b"owner": b"tests"}
         assert result.schema.field("c0").metadata == {b"unit": "métre".encode()}
     assert table.json("verify")["damage"] == []
+
+
+@pytest.mark.parametrize("flusher", ["upwell", "lancedb"])
+def test_every_type_passes_through_the_other_sides_wal_and_sstable(table, flusher):
+    rng = np.random.default_rng(FIRST_SEED)
+    old, new, last = (keyed(writable(random_table(rng, every_type(), 20)), n) for n in (0, 10, 20))
+    writer = table.lancedb_create(old)
+    if flusher == "upwell":
+        merge(writer, new)
+        table.upsert(last)
+        table.run("flush")
+    else:
+        table.upsert(new)
+        table.lancedb_flush(last)
+    expected = pa.concat_tables([old[:10], new[:10], last])
+    expect_rows(table.query(), expected)
+    expect_rows(table.lancedb_rows(), expected)
+    table.run("compact")
+    expect_rows(table.lance().to_table(), expected)
 
 
 def test_views_are_accepted_as_input(table):
