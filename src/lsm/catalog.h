@@ -30,7 +30,7 @@ STATUS catalog_new(const manifest *m, catalog **out, upw_error *err);
 /* For a fresh tier without a base table. The schema has its key positions. */
 STATUS catalog_of_schema(const schema *s, catalog **out, upw_error *err);
 catalog *catalog_ref(const catalog *c);
-void catalog_unref(const catalog *c);
+void catalog_unref(const catalog *shared);
 
 static inline const field *catalog_column(const catalog *c, size_t position) {
     return &c->schema->root.children[position];

@@ -27,7 +27,7 @@ STATUS chunks_new(const schema *s, chunks **out, upw_error *err);
 /* Keeps a reference to `batch`, which must not share memory with anything much larger. */
 STATUS chunks_append(const chunks *to, const array *batch, chunks **out, upw_error *err);
 chunks *chunks_ref(const chunks *c);
-void chunks_unref(const chunks *c);
+void chunks_unref(const chunks *shared);
 
 enum { ALL_COLUMNS = -1 };
 /* The column at a position, or with ALL_COLUMNS whole batches. The list must outlive it. */

@@ -158,7 +158,7 @@ static upw_status flush_one(table *t, uint64_t above, bool *flushed, upw_error *
     flush f = {0};
     if (t->active_bytes + t->frozen_bytes > above) choose_frozen(t, s, &f);
     /* Holding the whole snapshot would keep every other memtable in memory. */
-    view memtable = f.memtable ? view_copy(f.memtable) : (view){0};
+    view memtable = f.shard ? view_copy(f.memtable) : (view){0};
     f.memtable = &memtable;
     catalog_ref(f.catalog);
     snapshot_unref(s);

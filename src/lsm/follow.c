@@ -2,10 +2,11 @@
  *
  * F1. A missing WAL entry is the tail, was cleaned up, or was lost. Entries are removed only after
  *     a manifest says so, so it is the tail if the manifest is unchanged after the entry was
- * missed. F2. Loading a shard lists its WAL first, to see entries beyond a hole. F3. A bad or
- * missing entry is damage if it, or any after it, was synced or is another tool's. Otherwise it and
- * the rest are a torn tail: what power loss leaves of entries never synced. So is an entry whose
- * epoch is below its predecessor's, left over from an earlier such tail. */
+ * missed. F2. Each reading of the manifest, as on opening or claiming, lists the WAL to see past a
+ * hole. F3. A bad or missing entry is damage if it, or any after it, was synced or is another
+ * tool's. Otherwise it and the rest are a torn tail: what power loss leaves of entries never
+ * synced. So is an entry whose epoch is below its predecessor's, left over from an earlier such
+ * tail. */
 #include <inttypes.h>
 
 #include "lsm/apply.h"
@@ -149,8 +150,7 @@ static upw_status add_sstable(follower *f, const sstable_info *info, upw_error *
 }
 
 /* Keeps the SSTables that are still listed, and the memtable unless the manifest has passed it. */
-static upw_status adopt_manifest(follower *f, const shard_manifest *m, bool *restarted,
-                                 upw_error *err) {
+static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error *err) {
     snapshot *d = f->draft;
     shard_view *sv = shard_of(f);
     const manifest *base = d->catalog->manifest;
@@ -164,9 +164,9 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, bool *res
             break;
 
     const view *active = snapshot_active_memtable(d, f->position);
-    *restarted = !sv->loaded || m->replay_after != sv->replay_after || listed < m->sstables.count ||
-                 at + (active != NULL) != sv->views.end;
-    if (*restarted) {
+    bool restart = !sv->loaded || m->replay_after != sv->replay_after ||
+                   listed < m->sstables.count || at + (active != NULL) != sv->views.end;
+    if (restart) {
         draft_drop_views(d, f->position, at, sv->views.end - at);
         *sv = (shard_view){.id = sv->id,
                            .views = sv->views,
@@ -186,11 +186,11 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, bool *res
 
 static upw_status read_manifest(follower *f, number_list *listed, upw_error *err) {
     shard_manifest m;
-    bool restarted = false;
+
     TRY(shard_manifest_load_latest(f->table->store, shard_of(f)->id, &m, err));
-    upw_status rc = adopt_manifest(f, &m, &restarted, err);
+    upw_status rc = adopt_manifest(f, &m, err);
     shard_manifest_free(&m);
-    if (rc != UPW_OK || !restarted) return rc;
+    TRY(rc);
     mem_free(listed->at);
     *listed = (number_list){0};
     return wal_positions(f->table->store, shard_of(f)->id, listed, err);

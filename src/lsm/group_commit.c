@@ -115,7 +115,8 @@ static upw_status apply(table *t, shard *sh, const request *r, upw_error *err) {
     if (rc != UPW_OK) shard_fail(t, sh, &problem);
     mutex_unlock(&t->change_lock);
     if (r->catalog->indexes.count &&
-        (t->unindexed_rows += r->rows->length) >= ROWS_WORTH_INDEXING) {
+        atomic_fetch_add(&t->unindexed_rows, r->rows->length) + r->rows->length >=
+            ROWS_WORTH_INDEXING) {
         t->unindexed_rows = 0;
         table_wake(t, JOB_INDEX);
     }
@@ -178,8 +179,8 @@ upw_status shard_put_entry(table *t, shard *sh, bool sync, upw_error *err) {
 }
 
 static upw_status log_group(table *t, shard *sh, const request *group, upw_error *err) {
-    bool sync = false;
-    for (const request *r = group; r; r = r->next) sync |= r->sync;
+    bool sync = group->sync;
+    for (const request *r = group->next; r; r = r->next) sync |= r->sync;
     TRY(wal_begin(&sh->encoder, group->catalog, sh->epoch, sync, err));
     for (const request *r = group; r; r = r->next)
         TRY(wal_add(&sh->encoder, r->rows, r->tombstones, err));

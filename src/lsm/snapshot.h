@@ -50,7 +50,7 @@ static inline snapshot *snapshot_ref(const snapshot *s) {
 }
 
 /* Accepts NULL. */
-void snapshot_unref(const snapshot *s);
+void snapshot_unref(const snapshot *shared);
 
 /* The snapshot of just some tiers, as a new reference. UPW_TIERS_BASE has no shards, and only the
  * deletion files kill its rows; UPW_TIERS_FRESH has no base views. */
