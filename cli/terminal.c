@@ -176,8 +176,7 @@ void progress_start(const char *label, progress_unit unit) {
 }
 
 static phrase amount(uint64_t number) {
-    if (bar.unit == PROGRESS_BYTES) return byte_size(number);
-    return bar.unit == PROGRESS_ROWS ? counted(number, "row") : grouped(number);
+    return bar.unit == PROGRESS_BYTES ? byte_size(number) : counted(number, "row");
 }
 
 static void draw_bar(uint64_t done, uint64_t total, double elapsed) {

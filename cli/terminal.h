@@ -30,7 +30,7 @@ void be_quiet(void);
 double seconds_now(void);
 
 /* One bar at a time, drawn on a terminal once the work has taken a noticeable time. */
-typedef enum { PROGRESS_BYTES, PROGRESS_ROWS, PROGRESS_STEPS } progress_unit;
+typedef enum { PROGRESS_BYTES, PROGRESS_ROWS } progress_unit;
 void progress_start(const char *label, progress_unit unit);
 /* A `total` of 0 is unknown. */
 void progress_update(uint64_t done, uint64_t total);

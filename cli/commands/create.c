@@ -86,7 +86,10 @@ static upw_status create_table(invocation *call, const upw_schema *schema, layou
     upw_create_options create = {sizeof create, l.key, l.key_count,
                                  asks_for_spec(call) ? &l.spec : NULL};
     upw_open_options options = open_options(call, TO_WRITE);
-    TRY(upw_create(table_path(call), schema, &create, &options, &call->table, err));
+    upw_status rc = upw_create(table_path(call), schema, &create, &options, &call->table, err);
+    if (rc != UPW_OK && names_column(err) && !has_flag(call, FLAG_SCHEMA))
+        extend_error(err, " (--types sets a column's type)");
+    TRY(rc);
     upw_schema_free(call->schema);
     call->schema = NULL;
     return upw_table_schema(call->table, &call->schema, err);

@@ -65,7 +65,7 @@ upw_status run_verify(invocation *call, upw_error *err) {
     char *text;
     json_t *report;
     catch_interrupts();
-    progress_start("Verifying", PROGRESS_STEPS);
+    progress_start("Verifying", PROGRESS_BYTES);
     TRY(upw_verify(table_path(call), &progress, &text, err));
     progress_end();
     TRY(report_parse(text, &report, err));

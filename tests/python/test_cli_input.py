@@ -251,6 +251,17 @@ def test_a_failed_create_leaves_no_table(tmp_path, text, words):
     assert not table.exists()
 
 
+def test_a_large_file_goes_to_the_base_table(tmp_path):
+    """It is several chunks long, with a key repeated across them and a late float."""
+    filler = "x" * 10_000
+    lines = [f"{i % 2100},{i},{filler}\n" for i in range(2200)]
+    path = write(tmp_path, "rows.csv", "".join(["id,n,text\n", *lines, "0,0.5,last\n"]))
+    table = tmp_path / "items.lance"
+    run("create", table, "--key", "id", "--shard", "bucket:id:2", "--from", path)
+    assert count_of(table, "--base-only") == 2100
+    assert [row["n"] for row in json_lines("get", table, 0, 99, 100, "-s", "n")] == [0.5, 2199, 100]
+
+
 def test_a_long_file_agrees_with_pythons_reader(tmp_path):
     """Quoted line breaks and characters of several bytes fall across the ends of reads."""
     rng = random.Random(3)
