@@ -1,8 +1,9 @@
 """Loading a CSV file: `upwell create --from` against pyarrow's reader and a LanceDB write.
 
-Both infer the types, use every core and leave the data in the page cache unsynced. Upwell is timed
-as a whole process, maintenance included; the other side from inside a warm interpreter. LanceDB's
-table has no key, so Upwell is timed both without one and with one.
+Both infer the types and use every core. LanceDB leaves its data unsynced, whereas Upwell syncs a
+load this large even with `--durability os`. Upwell is timed as a whole process, maintenance
+included; the other side from inside a warm interpreter. LanceDB's table has no key, so Upwell is
+timed both without one and with one.
 """
 
 import csv
@@ -76,8 +77,7 @@ def load_with_lancedb(source: Path, folder: Path) -> tuple[float, int]:
 def run(upwell_command: Path, scratch: Path, rows: int) -> dict[str, float]:
     """The file's size, and each loader's median time in seconds over alternating rounds."""
     source, folder = scratch / "catalogue.csv", scratch / "csv_load"
-    if not source.exists():
-        write_catalogue(source, rows)
+    write_catalogue(source, rows)
     loaders: dict[str, Callable[[], tuple[float, int]]] = {
         "upwell_seconds": lambda: load_with_upwell(upwell_command, source, folder),
         "upwell_keyed_seconds": lambda: load_with_upwell(
