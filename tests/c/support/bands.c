@@ -4,8 +4,6 @@
 
 enum { FIXED_ROWS = BAND_ROWS - 1, SPARE_KEYS = 4, BAND_KEYS = FIXED_ROWS + SPARE_KEYS };
 
-#define BAND_COLUMNS "id int64, band int64, version int64, body string, emb vector(2)"
-
 static bool key_is_live(int64_t id, int64_t version) {
     return id % BAND_KEYS < FIXED_ROWS || id % BAND_KEYS - FIXED_ROWS == version % SPARE_KEYS;
 }
@@ -44,20 +42,31 @@ upw_status band_write(upw_table *t, int band, int64_t version, upw_durability du
     return rc;
 }
 
-void bands_create(const char *uri, bool sharded) {
-    upw_write_spec spec = {
-        sizeof spec, sharded ? UPW_SHARD_IDENTITY : UPW_UNSHARDED, sharded ? "band" : NULL,
-        .defaults = &(upw_setting){"max_memtable_batches", "8"}, .default_count = 1};
-    upw_create_options options = {sizeof options, (const char *[]){"id"}, 1, &spec};
-    upw_schema *columns;
-    upw_table *t;
-    OK(upw_schema_parse(BAND_COLUMNS, &columns, &test_err));
-    OK(upw_create(uri, columns, &options, NULL, &t, &test_err));
+const upw_create_options *bands_options(bool sharded) {
+    static const char *const key[] = {"id"};
+    static const upw_setting small = {"max_memtable_batches", "8"};
+    static const upw_write_spec specs[] = {
+        {sizeof *specs, UPW_UNSHARDED, .defaults = &small, .default_count = 1},
+        {sizeof *specs, UPW_SHARD_IDENTITY, "band", .defaults = &small, .default_count = 1}};
+    static const upw_create_options options[] = {{sizeof *options, key, 1, &specs[0]},
+                                                 {sizeof *options, key, 1, &specs[1]}};
+    return &options[sharded];
+}
+
+void bands_fill(upw_table *t) {
     const upw_index indexes[] = {{sizeof *indexes, UPW_INDEX_SCALAR, "version"},
                                  {sizeof *indexes, UPW_INDEX_TEXT, "body"},
                                  {sizeof *indexes, UPW_INDEX_VECTOR, "emb"}};
     for (size_t i = 0; i < COUNT_OF(indexes); i++) OK(upw_create_index(t, &indexes[i], &test_err));
     for (int band = 0; band < BANDS; band++) OK(band_write(t, band, 0, UPW_DURABILITY_OS));
+}
+
+void bands_create(const char *uri, bool sharded) {
+    upw_schema *columns;
+    upw_table *t;
+    OK(upw_schema_parse(BAND_COLUMNS, &columns, &test_err));
+    OK(upw_create(uri, columns, bands_options(sharded), NULL, &t, &test_err));
+    bands_fill(t);
     OK(upw_close(t, &test_err));
     upw_schema_free(columns);
 }
@@ -74,7 +83,7 @@ static upw_status fetch_all(upw_table *t, uint64_t way, upw_batch **out) {
     upw_vector_search near = {sizeof near, .vectors = (float[]){1, 1}, .dimension = 2};
     upw_text_search text = {sizeof text, "row"};
     upw_query query = {sizeof query, .limit = 1000, .batch_rows = 10};
-    switch (way % 5) {
+    switch (way % BAND_READS) {
     case 0: return look_up_all(t, out);
     case 1: query.near = &near; break;
     case 2: query.text = &text; break;

@@ -11,12 +11,18 @@
 
 #include "support/check.h"
 
-enum { BANDS = 4, BAND_ROWS = 9 };
+enum { BANDS = 4, BAND_ROWS = 9, BAND_READS = 5 };
 
-/* With every band at version 0, small memtables, and an index of each type. */
+#define BAND_COLUMNS "id int64, band int64, version int64, body string, emb vector(2)"
+
+/* With small memtables. */
+const upw_create_options *bands_options(bool sharded);
+/* Makes an index of each type, and writes every band at version 0. */
+void bands_fill(upw_table *t);
+/* Both, at a path. */
 void bands_create(const char *uri, bool sharded);
 upw_status band_write(upw_table *t, int band, int64_t version, upw_durability durability);
-/* Reads the whole table by a scan, lookups, a vector search or a text search, as `way` says. */
+/* Reads the whole table in one of BAND_READS ways: by lookups, searches or scans. */
 upw_status bands_read(upw_table *t, uint64_t way, int64_t versions[BANDS]);
 
 #endif

@@ -1,0 +1,222 @@
+/* Particular failures and rivalries, each on the simulated disk. */
+#include <string.h>
+
+#include "lsm/table.h"
+#include "support/pairs.h"
+
+static void a_failed_flush_is_not_passed(void **state) {
+    (void)state;
+    for (uint64_t n = 1, fired = true; fired; n++) {
+        pairs p;
+        pairs_init(&p, NULL, n);
+        OK(put_pair(p.writer.table, 1, 10));
+        sim_inject(p.writer.store, SIM_FAIL, SIM_ANY, n);
+        upw_status rc = upw_flush(p.writer.table, &test_err);
+        fired = sim_fault_fired(p.writer.store);
+        assert_true(rc == UPW_OK || (fired && rc == UPW_IO));
+        sim_inject(p.writer.store, SIM_NO_FAULT, 0, 0);
+        OK(put_pair(p.writer.table, 2, 20));
+        OK(upw_flush(p.writer.table, &test_err));
+        sim_lose_power(p.disk);
+        OK(pairs_restart(&p));
+        expect_pairs(p.writer.table, "1=10 2=20");
+        pairs_free(&p);
+    }
+}
+
+static void an_unlogged_overwrite_deletes_nothing_from_the_base(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    OK(upw_checkpoint(p->writer.table, &test_err));
+    OK(put_pair(p->writer.table, 2, 20));
+    OK(upw_flush(p->writer.table, &test_err));
+    OK(put_pair_at(p->writer.table, 1, 11, UPW_DURABILITY_ASYNC));
+    OK(upw_compact(p->writer.table, &test_err));
+    OK(table_merge_fragments(p->writer.table, true, &test_err));
+    expect_pairs(p->writer.table, "1=11 2=20");
+    OK(pairs_restart(p));
+    expect_pairs(p->writer.table, "1=10 2=20");
+    expect_pairs_in(p->writer.table, UPW_TIERS_BASE, "1=10 2=20");
+}
+
+static uint64_t version_of(upw_table *t) {
+    uint64_t version;
+    OK(upw_table_version(t, &version, &test_err));
+    return version;
+}
+
+static void overtake_compactor(void *context, sim_call call, const char *path) {
+    pairs *p = context;
+    if (call != SIM_PUT || !strstr(path, ".manifest")) return;
+    sim_set_hook(p->other.store, NULL, NULL);
+    OK(put_pair(p->writer.table, 1, 11));
+    OK(upw_checkpoint(p->writer.table, &test_err));
+}
+
+static void the_slower_compactor_changes_nothing(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    OK(upw_flush(p->writer.table, &test_err));
+    upw_table *slower = pairs_open_other(p, (upw_open_options){0});
+    uint64_t before = version_of(slower);
+    sim_set_hook(p->other.store, overtake_compactor, p);
+    OK(upw_compact(slower, &test_err));
+    assert_int_equal(version_of(slower), before + 1);
+    expect_pairs_in(slower, UPW_TIERS_BASE, "1=11");
+    assert_int_equal(sim_count(p->disk, "data/").objects, 1);
+}
+
+static void a_second_writer_is_busy_until_the_first_closes(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    upw_table *second = pairs_open_other(p, (upw_open_options){0});
+    FAILS(put_pair(second, 2, 20), UPW_BUSY, "another writer holds it");
+    OK(put_pair(p->writer.table, 3, 30));
+    OK(upw_close_writers(p->writer.table, &test_err));
+    OK(put_pair(second, 4, 40));
+    expect_pairs(p->writer.table, "1=10 3=30 4=40");
+}
+
+/* With the clock at rest it has not noticed, so only the sentinel can stop it. */
+static void a_late_writer_is_fenced_after_clean_up(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    upw_table *taker = pairs_open_other(p, (upw_open_options){.takeover = true});
+    for (int round = 0; round < 3; round++) {
+        OK(put_pair(taker, 2, 20 + round));
+        OK(upw_checkpoint(taker, &test_err));
+        OK(collect_all_garbage(taker, &test_err));
+    }
+    FAILS(put_pair(p->writer.table, 3, 30), UPW_FENCED, "taken over");
+    FAILS(put_pair(p->writer.table, 3, 30), UPW_FENCED, "taken over");
+    expect_pairs(p->writer.table, "1=10 2=22");
+    OK(actor_close(&p->other));
+    OK(upw_close_writers(p->writer.table, &test_err));
+    OK(put_pair(p->writer.table, 4, 40));
+    OK(pairs_restart(p));
+    expect_pairs(p->writer.table, "1=10 2=22 4=40");
+}
+
+static void a_lost_reply_is_acknowledged_once(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    uint64_t before = sim_count(p->disk, "_mem_wal/").objects;
+    sim_inject(p->writer.store, SIM_LOSE_REPLY, SIM_PUT, 1);
+    OK(put_pair(p->writer.table, 2, 20));
+    assert_true(sim_fault_fired(p->writer.store));
+    assert_int_equal(sim_count(p->disk, "_mem_wal/").objects, before + 1);
+    sim_lose_power(p->disk);
+    OK(pairs_restart(p));
+    expect_pairs(p->writer.table, "1=10 2=20");
+}
+
+static void a_lost_request_skips_no_position(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    sim_inject(p->writer.store, SIM_LOSE_REQUEST, SIM_PUT, 1);
+    FAILS(put_pair(p->writer.table, 2, 20), UPW_OUTCOME_UNKNOWN, "may or may not");
+    OK(put_pair(p->writer.table, 3, 30));
+    OK(pairs_restart(p));
+    expect_pairs(p->writer.table, "1=10 3=30");
+}
+
+static void a_full_disk_fails_writes_and_not_reads(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    sim_set_capacity(p->disk, sim_count(p->disk, "").bytes);
+    FAILS(put_pair(p->writer.table, 1, 11), UPW_IO, "");
+    FAILS(upw_flush(p->writer.table, &test_err), UPW_IO, "");
+    expect_pairs(p->writer.table, "1=10");
+    expect_pairs(pairs_open_other(p, (upw_open_options){0}), "1=10");
+    sim_set_capacity(p->disk, UINT64_MAX);
+    OK(put_pair(p->writer.table, 2, 20));
+    expect_pairs(p->other.table, "1=10 2=20");
+}
+
+static void a_failed_no_wait_commit_is_reported_and_undone(void **state) {
+    pairs *p = *state;
+    upw_table *t = p->writer.table;
+    OK(put_pair(t, 1, 10));
+    OK(upw_checkpoint(t, &test_err));
+    upw_write_result first = {sizeof first}, second = {sizeof second};
+    OK(put_pair_with(t, 1, 11, (upw_write_options){.no_wait = true}, &first));
+    OK(put_pair_with(t, 2, 20, (upw_write_options){.no_wait = true}, &second));
+    expect_pairs(t, "1=11 2=20");
+    sim_inject(p->writer.store, SIM_FAIL, SIM_PUT, 1);
+    FAILS(upw_wait(t, first.ticket, &test_err), UPW_IO, "simulated");
+    FAILS(upw_wait(t, second.ticket, &test_err), UPW_IO, "simulated");
+    expect_pairs(t, "1=10");
+    FAILS(put_pair(t, 3, 30), UPW_IO, "simulated");
+    FAILS(upw_close_writers(t, &test_err), UPW_IO, "simulated");
+    OK(put_pair_with(t, 4, 40, (upw_write_options){.no_wait = true}, &second));
+    OK(upw_wait(t, second.ticket, &test_err));
+    OK(pairs_restart(p));
+    expect_pairs(p->writer.table, "1=10 4=40");
+}
+
+static void a_reader_sleeps_through_a_rename_and_a_clean_up(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    upw_table *reader = pairs_open_other(p, (upw_open_options){.read_only = true});
+    upw_column_change rename = {sizeof rename, "w"};
+    OK(upw_alter_column(p->writer.table, "v", &rename, &test_err));
+    OK(upw_checkpoint(p->writer.table, &test_err));
+    OK(collect_all_garbage(p->writer.table, &test_err));
+    expect_pairs(reader, "1=10");
+}
+
+typedef struct footprint {
+    uint64_t files, bytes, memory;
+} footprint;
+
+static void count_manifests(pairs *p, footprint *f) {
+    store_listing shards;
+    OK(store_list(p->writer.store, "_mem_wal", 0, &shards, &test_err));
+    sim_usage kept = sim_count(p->disk, store_join("_mem_wal", "%s/manifest/", shards.at->name).text);
+    sim_usage all = sim_count(p->disk, "");
+    store_listing_free(&shards);
+    f->files = MAX(f->files, all.objects - kept.objects);
+    f->bytes = MAX(f->bytes, all.bytes - kept.bytes);
+}
+
+/* The peak over that many upserts, a quarter of a second apart. Shard manifests are left out. */
+static footprint overwrite(pairs *p, uint64_t upserts) {
+    footprint peak = {0};
+    for (uint64_t i = 1; i <= upserts; i++) {
+        OK(put_pair(p->writer.table, (int64_t)(i * 37 % 100), (int64_t)i));
+        sim_advance(p->disk, NS_PER_SECOND / 4);
+        if (i % 40) continue;
+        OK(upw_maintain(p->writer.table, &test_err));
+        count_manifests(p, &peak);
+        table_status status;
+        table_get_status(p->writer.table, &status);
+        peak.memory = MAX(peak.memory, status.memory_bytes);
+    }
+    return peak;
+}
+
+/* UPWELL_UPSERTS is how many follow the first 3,000. */
+static void endless_overwrites_level_off(void **state) {
+    pairs *p = *state;
+    footprint early = overwrite(p, 3000), late = overwrite(p, test_setting("UPWELL_UPSERTS", 6000));
+    assert_in_range(late.files, 1, early.files * 5 / 4);
+    assert_in_range(late.bytes, 1, early.bytes * 5 / 4);
+    assert_in_range(late.memory, 1, early.memory * 5 / 4);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_failed_flush_is_not_passed),
+        WITH_PAIRS(an_unlogged_overwrite_deletes_nothing_from_the_base),
+        WITH_PAIRS(the_slower_compactor_changes_nothing),
+        WITH_PAIRS(a_second_writer_is_busy_until_the_first_closes),
+        WITH_PAIRS(a_late_writer_is_fenced_after_clean_up),
+        WITH_PAIRS(a_lost_reply_is_acknowledged_once),
+        WITH_PAIRS(a_lost_request_skips_no_position),
+        WITH_PAIRS(a_full_disk_fails_writes_and_not_reads),
+        WITH_PAIRS(a_failed_no_wait_commit_is_reported_and_undone),
+        WITH_PAIRS(a_reader_sleeps_through_a_rename_and_a_clean_up),
+        WITH_PAIRS(endless_overwrites_level_off),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
