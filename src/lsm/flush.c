@@ -87,6 +87,13 @@ static upw_status list_in_manifest(table *t, flush *f, const sstable_info *info,
     return rc;
 }
 
+/* Makes the setting aside of a torn tail durable. A leftover that power loss brought back just past
+ * replay_after would have no predecessor to show that its epoch is old. */
+static upw_status sync_log_directory(table *t, const flush *f, upw_error *err) {
+    store_path last = wal_entry_path(f->shard->id, f->memtable->last_position);
+    return store_sync(t->store, &(const char *){last.text}, 1, err);
+}
+
 static upw_status store_generation(table *t, flush *f, upw_error *err) {
     uint64_t generation = f->memtable->segment->number;
     shard_manifest m;
@@ -99,6 +106,7 @@ static upw_status store_generation(table *t, flush *f, upw_error *err) {
         CHECK(shard_manifest_sync(t->store, &m, err));
         CHECK(listed ? open_flushed(t, f, listed, err) : table_refresh(t, SCOPE_OWNED, err));
     } else {
+        CHECK(sync_log_directory(t, f, err));
         CHECK(sstable_write(t, f->catalog, f->shard->id, f->memtable, &info, err));
         CHECK(open_flushed(t, f, &info, err));
         CHECK(list_in_manifest(t, f, &info, err));

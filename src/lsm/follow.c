@@ -1,12 +1,11 @@
 /* Reading a shard from the store: its SSTables, then its WAL.
  *
  * F1. A missing WAL entry is the tail, was cleaned up, or was lost. Entries are removed only after
- *     a manifest says so, so it is the tail if the manifest is unchanged after the entry was
- * missed. F2. Each reading of the manifest, as on opening or claiming, lists the WAL to see past a
- * hole. F3. A bad or missing entry is damage if it, or any after it, was synced or is another
- * tool's. Otherwise it and the rest are a torn tail: what power loss leaves of entries never
- * synced. So is an entry whose epoch is below its predecessor's, left over from an earlier such
- * tail. */
+ *     a manifest says so, so it is the tail if the manifest is unchanged after it was missed.
+ * F2. Loading a shard lists its WAL first, to see entries beyond a hole.
+ * F3. A bad or missing entry is damage if it, or any after it, was synced or is another tool's.
+ *     Otherwise it and the rest are a torn tail: what power loss leaves of entries never synced.
+ *     So is an entry whose epoch is below its predecessor's, left over from an earlier one. */
 #include <inttypes.h>
 
 #include "lsm/apply.h"
@@ -105,7 +104,8 @@ static upw_status replay(follower *f, upw_status *end, upw_error *err) {
                          wal_entry_path(sv->id, sv->next_position).text);
             return rc;
         }
-        if (e->synced) sv->synced_through = sv->next_position;
+        /* Its writer may have died between giving it its name and syncing that. */
+        if (e->synced) sv->synced_through = sv->next_position - 1;
         sv->epoch = e->epoch;
         sv->next_position++;
         sv->torn = false;

@@ -9,6 +9,7 @@
 #define EPOCH_KEY "writer_epoch"
 #define SENTINEL_KEY "fence_sentinel"
 #define SYNCED_KEY "upwell.synced"
+#define SYNCED_BIT (UINT64_C(1) << 63)
 #define TRAILER_MAGIC "UPWELLWL"
 enum { TRAILER_BYTES = 24, CHECKSUM_AT = 8, MAGIC_AT = 16, SUM_BLOCK = 4096 };
 
@@ -142,6 +143,7 @@ upw_status wal_finish(wal_encoder *e, uint64_t position, const slice **parts, si
                       upw_error *err) {
     TRY(ipc_write_end(&e->output, err));
     TRY(ipc_output_slices(&e->output, parts, count, err));
+    if (e->synced) position |= SYNCED_BIT;
     store_u64(e->trailer, position);
     store_u64(e->trailer + CHECKSUM_AT, checksum(*parts, *count, position));
     memcpy(e->trailer + MAGIC_AT, TRAILER_MAGIC, TRAILER_BYTES - MAGIC_AT);
@@ -163,10 +165,12 @@ static bool mentions(slice text, const char *word) {
     return text.size && memmem(text.data, text.size, word, strlen(word));
 }
 
-/* Judges a damaged entry by the words in its schema message, which need not parse. */
+/* Judges a damaged entry by its trailer and the words in its schema message, which need not parse.
+ */
 static void guess_origin(slice stored, bool has_trailer, wal_entry *entry) {
+    bool marked = has_trailer && load_u64(stored.data + stored.size - TRAILER_BYTES) & SYNCED_BIT;
     if (stored.size >= 8) stored.size = MIN(stored.size, 8 + (size_t)load_u32(stored.data + 4));
-    entry->synced = mentions(stored, SYNCED_KEY);
+    entry->synced = marked || mentions(stored, SYNCED_KEY);
     entry->foreign = !has_trailer && !mentions(stored, "upwell.") && mentions(stored, EPOCH_KEY);
 }
 
@@ -175,6 +179,7 @@ static upw_status check_trailer(slice stored, uint64_t position, upw_error *err)
     uint64_t written_at = load_u64(body.data + body.size);
     if (load_u64(body.data + body.size + CHECKSUM_AT) != checksum(&body, 1, written_at))
         return FAIL(err, UPW_CORRUPT, "it fails its checksum");
+    written_at &= ~SYNCED_BIT;
     if (position && written_at != position)
         return FAIL(err, UPW_CORRUPT, "it was written as entry %" PRIu64, written_at);
     return UPW_OK;

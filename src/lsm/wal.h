@@ -5,6 +5,9 @@
  *   end marker
  *   u64 position, u64 checksum of all before it, "UPWELLWL"      Lance ignores these
  *
+ * The position's top bit repeats upwell.synced, so that damage at either end of an entry cannot
+ * make it pass for a torn one.
+ *
  * The schema's metadata is the table's and writer_epoch: LanceDB cannot replay an entry with more.
  * Ours is therefore on _tombstone: upwell.base_version, the version whose field ids it uses; and
  * upwell.synced, present if this entry and all before it were synced. A fence sentinel has no

@@ -7,7 +7,6 @@
 #include "lsm/wal.h"
 #include "support/data_files.h"
 #include "support/pairs.h"
-#include "support/rivals.h"
 
 /* Entry 1 is the first writer's sentinel. */
 enum { FIRST_ROW_ENTRY = 2 };
@@ -34,33 +33,28 @@ static void truncate_object(store *st, const char *path, size_t lost) {
     buffer_unref(stored);
 }
 
-static upw_status open_all_three(void *context) {
-    pairs *p = context;
-    TRY(pairs_restart(p));
+static void flip_each_byte(pairs *p, uint64_t position) {
+    store_path path = entry_path(position);
+    buffer *stored;
+    OK(store_get(p->other.store, path.text, &stored, &test_err));
+    for (uint64_t byte = 0; byte < stored->size; byte++) {
+        assert_true(sim_flip_bit(p->disk, path.text, byte * 8 + byte % 8));
+        FAILS(pairs_restart(p), UPW_CORRUPT, path.text);
+        assert_true(sim_flip_bit(p->disk, path.text, byte * 8 + byte % 8));
+    }
+    buffer_unref(stored);
+    OK(pairs_restart(p));
     expect_pairs(p->writer.table, "1=10 2=20 3=30");
-    return UPW_OK;
 }
 
-static void no_damage_within_the_log_is_served(void **state) {
-    store *st = write_three_and_die(*state, UPW_DURABILITY_SYNC, UPW_DURABILITY_SYNC);
-    damage_every_byte(st, entry_path(FIRST_ROW_ENTRY + 1).text, open_all_three, *state);
+static void a_flipped_bit_before_a_synced_entry_is_named(void **state) {
+    write_three_and_die(*state, UPW_DURABILITY_OS, UPW_DURABILITY_SYNC);
+    flip_each_byte(*state, FIRST_ROW_ENTRY + 1);
 }
 
 static void a_flipped_bit_in_the_last_synced_entry_is_named(void **state) {
-    pairs *p = *state;
-    store *st = write_three_and_die(p, UPW_DURABILITY_SYNC, UPW_DURABILITY_SYNC);
-    store_path last = entry_path(FIRST_ROW_ENTRY + 2);
-    buffer *stored;
-    OK(store_get(st, last.text, &stored, &test_err));
-    for (uint64_t byte = 0; byte < stored->size; byte++) {
-        assert_true(sim_flip_bit(p->disk, last.text, byte * 8 + byte % 8));
-        upw_status rc = pairs_restart(p);
-        if (!failed_with(rc, UPW_CORRUPT, last.text))
-            fail_msg("byte %zu of %zu: status %d", (size_t)byte, stored->size, rc);
-        assert_true(sim_flip_bit(p->disk, last.text, byte * 8 + byte % 8));
-    }
-    buffer_unref(stored);
-    OK(open_all_three(p));
+    write_three_and_die(*state, UPW_DURABILITY_SYNC, UPW_DURABILITY_SYNC);
+    flip_each_byte(*state, FIRST_ROW_ENTRY + 2);
 }
 
 static void a_truncated_synced_entry_is_named(void **state) {
@@ -94,6 +88,41 @@ static void a_torn_unsynced_tail_is_set_aside(void **state) {
     sim_lose_power(p->disk);
     OK(pairs_restart(p));
     expect_pairs(p->writer.table, "1=10 4=40");
+}
+
+/* Power loss is a matter of chance, so these two try several seeds. */
+static void a_tail_that_was_set_aside_never_returns(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        pairs p;
+        pairs_init(&p, NULL, seed);
+        store *st = write_three_and_die(&p, UPW_DURABILITY_OS, UPW_DURABILITY_OS);
+        OK(store_remove(st, entry_path(FIRST_ROW_ENTRY + 1).text, &test_err));
+        sim_settle(p.disk);
+        OK(pairs_restart(&p));
+        OK(upw_flush(p.writer.table, &test_err));
+        sim_lose_power(p.disk);
+        OK(pairs_restart(&p));
+        expect_pairs(p.writer.table, "1=10");
+        pairs_free(&p);
+    }
+}
+
+static void an_entry_whose_writer_died_syncing_it_leaves_no_hole(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        pairs p;
+        pairs_init(&p, NULL, seed);
+        OK(put_pair(p.writer.table, 1, 10));
+        sim_inject(p.writer.store, SIM_DIE, SIM_PUT, 1);
+        assert_int_not_equal(put_pair(p.writer.table, 1, 11), UPW_OK);
+        OK(pairs_restart(&p));
+        OK(put_pair(p.writer.table, 1, 12));
+        sim_lose_power(p.disk);
+        OK(pairs_restart(&p));
+        expect_pairs(p.writer.table, "1=12");
+        pairs_free(&p);
+    }
 }
 
 static void a_damaged_key_sidecar_changes_no_answer(void **state) {
@@ -191,11 +220,13 @@ static void an_sstable_numbered_by_position_keeps_its_values(void **state) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        WITH_PAIRS(no_damage_within_the_log_is_served),
+        WITH_PAIRS(a_flipped_bit_before_a_synced_entry_is_named),
         WITH_PAIRS(a_flipped_bit_in_the_last_synced_entry_is_named),
         WITH_PAIRS(a_truncated_synced_entry_is_named),
         WITH_PAIRS(a_gap_before_a_synced_entry_is_named),
         WITH_PAIRS(a_torn_unsynced_tail_is_set_aside),
+        cmocka_unit_test(a_tail_that_was_set_aside_never_returns),
+        cmocka_unit_test(an_entry_whose_writer_died_syncing_it_leaves_no_hole),
         WITH_PAIRS(a_damaged_key_sidecar_changes_no_answer),
         WITH_PAIRS(a_foreign_entry_is_matched_by_name),
         WITH_PAIRS(an_entry_without_the_key_is_refused),

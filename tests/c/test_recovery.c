@@ -172,7 +172,8 @@ typedef struct footprint {
 static void count_manifests(pairs *p, footprint *f) {
     store_listing shards;
     OK(store_list(p->writer.store, "_mem_wal", 0, &shards, &test_err));
-    sim_usage kept = sim_count(p->disk, store_join("_mem_wal", "%s/manifest/", shards.at->name).text);
+    sim_usage kept =
+        sim_count(p->disk, store_join("_mem_wal", "%s/manifest/", shards.at->name).text);
     sim_usage all = sim_count(p->disk, "");
     store_listing_free(&shards);
     f->files = MAX(f->files, all.objects - kept.objects);
