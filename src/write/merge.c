@@ -344,10 +344,8 @@ done:
 
 /* Whether the batch tells which shards the merge touches. */
 static bool can_route(const catalog *c, const prepared_merge *prepared) {
-    const merge_request *request = prepared->request;
-    if (c->shard_column < 0 || request->merge.delete_unmatched_by_source) return false;
-    return prepared->source.present[c->shard_column] &&
-           (c->shard_key >= 0 || !request->given->deletes);
+    return c->shard_key >= 0 && prepared->source.present[c->shard_column] &&
+           !prepared->request->merge.delete_unmatched_by_source;
 }
 
 upw_status merge_attempt(write_call *call, const catalog *c, const void *request, upw_error *err) {

@@ -148,7 +148,7 @@ static upw_status resolve_where(const write_call *call, const void *request, res
  * need be claimed. Otherwise leaves `*out` NULL. */
 static upw_status scope_of(const statement *st, array **out, upw_error *err) {
     const catalog *c = st->catalog;
-    if (c->shard_column < 0 || !st->filter || st->values[c->shard_column]) return UPW_OK;
+    if (c->shard_key < 0 || !st->filter || st->values[c->shard_column]) return UPW_OK;
     array *values;
     bool whole;
     TRY(expr_pinned_values(st->filter, (size_t)c->shard_column, &values, &whole, err));
