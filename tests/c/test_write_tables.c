@@ -3,8 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lsm/table.h"
+#include "api/handles.h"
 #include "support/placed_table.h"
+#include "support/sim_store.h"
+#include "write/create.h"
 
 #define CREATE(...) (&(upw_create_options){sizeof(upw_create_options), __VA_ARGS__})
 
@@ -200,6 +202,56 @@ static void a_new_spec_disowns_old_sstables(void **state) {
     placed_close(&p);
 }
 
+typedef struct footprint {
+    uint64_t files, bytes, memory_bytes;
+} footprint;
+
+/* The most that the table takes while `ids` are written over and over, ten a second. */
+static footprint overwrite_for_a_while(sim_disk *disk, upw_table *t, const upw_batch *ids,
+                                       uint64_t writes) {
+    store_path shard_manifests = store_join(shard_directory(shard_id_unsharded()).text, "manifest");
+    footprint most = {0};
+    for (uint64_t i = 0; i < writes; i++) {
+        upw_batch *row;
+        OK(upw_batch_slice(ids, i % upw_batch_rows(ids), 1, &row, &test_err));
+        OK(upw_upsert(t, row, NULL, NULL, &test_err));
+        upw_batch_free(row);
+        if (i % 100) continue;
+        sim_env(disk)->sleep_ns(sim_env(disk), 10 * NS_PER_SECOND);
+        OK(upw_maintain(t, &test_err));
+        sim_usage all = sim_count(disk, ""), kept = sim_count(disk, shard_manifests.text);
+        table_status status;
+        table_get_status(t, &status);
+        most = (footprint){MAX(most.files, all.objects - kept.objects),
+                           MAX(most.bytes, all.bytes - kept.bytes),
+                           MAX(most.memory_bytes, status.memory_bytes)};
+    }
+    return most;
+}
+
+static void a_table_of_few_keys_levels_off(void **state) {
+    (void)state;
+    json_t *rows = json_array();
+    for (int id = 0; id < 100; id++) json_array_append_new(rows, json_pack("[i]", id));
+    upw_batch *ids = json_rows_to_batch(upw_batch_schema(json_batch("id int64", "")), rows);
+    sim_disk *disk = sim_disk_new(1);
+    store *st;
+    upw_table *t;
+    OK(sim_open(disk, &st, &test_err));
+    OK(table_create(st, sim_env(disk), ids->schema, CREATE(NAMES("id"), 1), &test_err));
+    OK(table_open(st, sim_env(disk), MANUAL, &t, &test_err));
+    footprint early = overwrite_for_a_while(disk, t, ids, 10000);
+    footprint late = overwrite_for_a_while(disk, t, ids, test_setting("UPWELL_WRITES", 10000));
+    assert_in_range(late.files, 1, early.files * 9 / 8);
+    assert_in_range(late.bytes, 1, early.bytes * 9 / 8);
+    assert_in_range(late.memory_bytes, 1, early.memory_bytes * 9 / 8);
+    OK(upw_close(t, &test_err));
+    store_unref(st);
+    sim_disk_free(disk);
+    upw_batch_free(ids);
+    json_decref(rows);
+}
+
 static upw_status define_table(const upw_schema *columns, const upw_schema *more,
                                const upw_batch *rows, upw_table **t) {
     upw_write_spec *spec;
@@ -243,6 +295,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_spec_reads_back_as_it_was_set),
         cmocka_unit_test(no_row_vanishes_or_returns_with_a_spec),
         cmocka_unit_test(a_new_spec_disowns_old_sstables),
+        cmocka_unit_test(a_table_of_few_keys_levels_off),
         cmocka_unit_test(definitions_survive_failed_allocations),
     };
     return RUN_TESTS(tests, argc, argv);
