@@ -382,14 +382,14 @@ upw_status local_copy(store *base, const char *from, const char *to, unsigned fl
     if (!found) return store_fail_missing(base, from, err);
     if (sync && sync_file(s, from) != 0) return local_fail(s, "sync", from, err);
     int root = local_root(s), attempts = 0;
+    /* A clean-up that goes by age must never see the new name with the old time. */
+    if (utimensat(root, from, NULL, 0) != 0) return store_copy_by_put(base, from, to, flags, err);
     while ((sync && sync_ancestors(s, to) != 0) || linkat(root, from, root, to, 0) != 0) {
         if (errno == EEXIST) return store_fail_exists(base, to, err);
         if (errno == EXDEV || errno == EPERM || errno == EMLINK || errno == EOPNOTSUPP)
             return store_copy_by_put(base, from, to, flags, err);
         if (!retry_with_parents(s, to, &attempts)) return local_fail(s, "link", to, err);
     }
-    /* A clean-up that goes by age must see a new file, as it would after a real copy. */
-    utimensat(root, to, NULL, 0);
     if (sync && (sync_file(s, to) != 0 || sync_directory_of(s, to) != 0))
         return fail_published(s, to, err);
     return UPW_OK;
