@@ -1,7 +1,9 @@
 /* Removing WAL entries and generations. gc_run.h has the rules.
  *
  * Fence sentinels stay for ever, because a fenced writer's next put must find its position taken.
- * So does the newest entry, from which LanceDB finds the tail. */
+ * So does the newest entry, from which LanceDB finds the tail. A hint in the shard's directory
+ * says how far the WAL has been swept, so that it is listed only after a flush. */
+#include "lance/publish.h"
 #include "lsm/gc_run.h"
 #include "lsm/wal.h"
 
@@ -47,7 +49,11 @@ static upw_status holds_rows(shard_sweep *s, uint64_t position, uint64_t size, b
 }
 
 static upw_status sweep_wal(shard_sweep *s, upw_error *err) {
-    if (!s->manifest.replay_after) return UPW_OK;
+    const gc_request *request = s->run->request;
+    store_path hint = store_join(shard_directory(s->manifest.shard).text, "upwell_swept.json");
+    uint64_t swept = 0;
+    if (!request->thorough) TRY(hint_read(s->run->store, hint.text, &swept, err));
+    if (swept == s->manifest.replay_after) return UPW_OK;
     store_path directory = wal_directory(s->manifest.shard);
     store_listing entries;
     uint64_t position, newest = 0;
@@ -65,6 +71,8 @@ static upw_status sweep_wal(shard_sweep *s, upw_error *err) {
         CHECK(sync_shard(s, err));
         CHECK(gc_remove(s->run, directory.text, entry, "wal", err));
     }
+    if (newest > s->manifest.replay_after && !request->dry_run)
+        hint_write(s->run->store, hint.text, s->manifest.replay_after);
 done:
     store_listing_free(&entries);
     return rc;
