@@ -241,6 +241,8 @@ def keys_of(kind, numbers):
     if pa.types.is_integer(kind):
         low = -100 if pa.types.is_signed_integer(kind) else 0
         return pa.array([low + n for n in numbers], kind)
+    if pa.types.is_timestamp(kind):
+        return pa.array([n - 100 for n in numbers], kind)
     if pa.types.is_date(kind):
         return pa.array([datetime.date(1969, 12, 1) + datetime.timedelta(n) for n in numbers], kind)
     if pa.types.is_fixed_size_binary(kind):
@@ -249,7 +251,12 @@ def keys_of(kind, numbers):
 
 
 KEY_TYPES = [[pa.int32()], [pa.uint8()], [pa.string()], [pa.large_binary()], [pa.binary(2)]]
-KEY_TYPES += [[pa.date32()], [pa.string(), pa.int16()], [pa.uint64(), pa.binary(), pa.date32()]]
+KEY_TYPES += [
+    [pa.timestamp("us", "UTC")],
+    [pa.date32()],
+    [pa.string(), pa.int16()],
+    [pa.uint64(), pa.binary(), pa.date32()],
+]
 
 
 @pytest.mark.parametrize("kinds", KEY_TYPES, ids=lambda kinds: "+".join(map(str, kinds)))
