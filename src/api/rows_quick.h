@@ -1,8 +1,11 @@
 /* A quick way to append the commonest scalars, for loaders that build millions of rows. It applies
- * when the value needs no checks or rounding and the buffers have room. Otherwise it changes
+ * when the value needs no closer look and the buffers have room. Otherwise it changes
  * nothing and returns false, which leaves value_append to do the work or to word the error. */
 #ifndef UPW_API_ROWS_QUICK_H
 #define UPW_API_ROWS_QUICK_H
+
+#include <float.h>
+#include <math.h>
 
 #include "arrow/utf8.h"
 #include "arrow/value.h"
@@ -62,7 +65,11 @@ static inline bool quick_contents(builder *b, const upw_value *v) {
     case TYPE_FLOAT64: return v->kind == UPW_FLOAT && quick_cell(b, &v->as.real, 8);
     case TYPE_STRING: return is_text && quick_string(b, value_bytes(v));
     case TYPE_FLOAT32:
-        return is_text && parse_float(value_bytes(v), &single) && quick_cell(b, &single, 4);
+        if (v->kind == UPW_FLOAT && fabs(v->as.real) <= FLT_MAX)
+            single = (float)v->as.real;
+        else if (!is_text || !parse_float(value_bytes(v), &single))
+            return false;
+        return quick_cell(b, &single, 4);
     case TYPE_DATE32:
         return is_text && temporal_parse(b->field, value_bytes(v), &count) &&
                quick_cell(b, &count, 4);
