@@ -1,6 +1,8 @@
 /* The library parses plain numerals and ISO 8601. What is written otherwise is respelt for it. */
 #include "input/convert.h"
 
+#include <float.h>
+
 #include "base64.h"
 #include "input/names.h"
 #include "input/readings.h"
@@ -45,22 +47,39 @@ static upw_status refuse_guess(const converter *c, span text, upw_error *err) {
     return refuse(c, text, ", which the first rows suggested", err);
 }
 
+/* Finds a double that the column rounds as it would the numeral itself, if that is easy. */
+static inline bool easy_float(const numeral *n, span text, size_t width, double *out) {
+    static const double exact_powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                          1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                          1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    size_t digits = n->digits;
+    for (const char *at = text.data + n->negative; digits > 18 && (*at == '0' || *at == '.'); at++)
+        digits -= *at == '0';
+    if (n->has_exponent || digits > 18 || n->fraction >= COUNT_OF(exact_powers)) return false;
+    double magnitude = (double)(int64_t)n->value / exact_powers[n->fraction];
+    *out = n->negative ? -magnitude : magnitude;
+    /* A quotient of exact terms is correctly rounded. */
+    if (width == sizeof(double)) return n->value <= UINT64_C(1) << 53;
+    /* It is within two units of the last place, which matters only midway between two floats. */
+    uint64_t bits;
+    memcpy(&bits, out, sizeof bits);
+    const uint32_t midway = 1 << (DBL_MANT_DIG - FLT_MANT_DIG - 1);
+    return width == sizeof(float) && (bits - midway + 4) % (2 * midway) > 8;
+}
+
 static inline upw_status append_numeral(const converter *c, upw_builder *to, const numeral *n,
                                         span text, upw_error *err) {
-    static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     if (c->guess && !numeral_readings(n, text, c->guess)) return refuse_guess(c, text, err);
-    if (n->has_exponent || n->digits >= COUNT_OF(powers)) return append_text(to, text, err);
-    if (c->type == UPW_TYPE_FLOAT && c->width == sizeof(double)) {
-        /* Both are exact, so the quotient is correctly rounded. */
-        double magnitude = (double)(int64_t)n->value / powers[n->fraction];
+    if (c->type == UPW_TYPE_FLOAT) {
+        upw_value value = {UPW_FLOAT};
+        if (easy_float(n, text, c->width, &value.as.real))
+            return upw_builder_append_at(to, &value, err);
+    } else if (!n->has_point && !n->has_exponent && n->digits <= 18) {
+        int64_t magnitude = (int64_t)n->value;
         return upw_builder_append_at(
-            to, &(upw_value){UPW_FLOAT, .as.real = n->negative ? -magnitude : magnitude}, err);
+            to, &(upw_value){UPW_INT, .as.integer = n->negative ? -magnitude : magnitude}, err);
     }
-    if (c->type == UPW_TYPE_FLOAT || n->has_point) return append_text(to, text, err);
-    int64_t magnitude = (int64_t)n->value;
-    return upw_builder_append_at(
-        to, &(upw_value){UPW_INT, .as.integer = n->negative ? -magnitude : magnitude}, err);
+    return append_text(to, text, err);
 }
 
 /* Picks between what a cell means by each convention. `*out` is NULL if it fits neither. */
@@ -345,6 +364,10 @@ static upw_status convert_entries(const converter *c, upw_builder *to, json_scan
 
 upw_status convert_json(const converter *c, upw_builder *to, json_scanner *j, upw_error *err) {
     char open = json_peek(j);
+    numeral n;
+    span digits;
+    if (c->convert == convert_number && !c->null_word.data && json_take_numeral(j, &n, &digits))
+        return append_numeral(c, to, &n, digits, err);
     if (open != '[' && open != '{') {
         cell value;
         TRY(json_scalar(j, &value, err));

@@ -2,8 +2,6 @@
 
 #include <utf8proc.h>
 
-#include "input/numbers.h"
-
 enum { DEEPEST = 200 };
 
 static upw_status expected(const json_scanner *j, const char *what, upw_error *err) {
@@ -72,22 +70,18 @@ static inline bool at_string(json_scanner *j) {
     return c == '"' || (c == '\'' && j->relaxed);
 }
 
-static inline bool is_literal_character(char c) {
-    return is_digit(c) || c == '.' || c == '-' || c == '+' || is_letter(c);
-}
-
 upw_status json_scalar(json_scanner *j, cell *out, upw_error *err) {
     out->kind = CELL_STRING;
     if (at_string(j)) return take_string(j, &out->text, err);
+    out->kind = CELL_LITERAL;
     numeral number;
-    const char *end = scan_numeral(span_between(j->at, j->end), &number);
-    bool valid = end && (end == j->end || !is_literal_character(*end));
-    if (!valid)
-        for (end = j->at; end < j->end && is_literal_character(*end);) end++;
-    *out = (cell){span_between(j->at, end), CELL_LITERAL};
-    if (!valid && is_one_of(out->text, j->relaxed ? "null|none" : "null"))
+    if (json_take_numeral(j, &number, &out->text)) return UPW_OK;
+    const char *end = j->at;
+    while (end < j->end && json_is_literal_character(*end)) end++;
+    out->text = span_between(j->at, end);
+    if (is_one_of(out->text, j->relaxed ? "null|none" : "null"))
         out->kind = CELL_NULL;
-    else if (!valid && !is_one_of(out->text, "true|false") && !is_not_finite(out->text))
+    else if (!is_one_of(out->text, "true|false") && !is_not_finite(out->text))
         return expected(j, "a value", err);
     j->at = end;
     return UPW_OK;

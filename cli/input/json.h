@@ -4,6 +4,7 @@
 #define UPW_CLI_JSON_H
 
 #include "input/cell.h"
+#include "input/numbers.h"
 
 typedef struct json_scanner {
     const char *at, *end;
@@ -24,6 +25,19 @@ static inline char json_peek(json_scanner *j) {
         if (*j->at > ' ' || (*j->at != ' ' && *j->at != '\n' && *j->at != '\r' && *j->at != '\t'))
             return *j->at;
     return 0;
+}
+
+static inline bool json_is_literal_character(char c) {
+    return is_digit(c) || c == '.' || c == '-' || c == '+' || is_letter(c);
+}
+
+/* Takes the value that json_peek showed, if it is a number. */
+static inline bool json_take_numeral(json_scanner *j, numeral *n, span *text) {
+    const char *end = scan_numeral(span_between(j->at, j->end), n);
+    if (!end || (end < j->end && json_is_literal_character(*end))) return false;
+    *text = span_between(j->at, end);
+    j->at = end;
+    return true;
 }
 
 STATUS json_scalar(json_scanner *j, cell *out, upw_error *err);

@@ -31,6 +31,20 @@ static inline const char *scan_digits(const char *at, const char *end, uint64_t 
     return at;
 }
 
+/* The same, for a run that is likely to be long: it takes eight digits at a time. */
+static inline const char *scan_many_digits(const char *at, const char *end, uint64_t *value) {
+    const uint64_t ones = UINT64_MAX / 255;
+    for (uint64_t word; end - at >= 8; at += 8) {
+        memcpy(&word, at, sizeof word);
+        word ^= '0' * ones;
+        if ((word | (word + 0x76 * ones)) & 0x80 * ones) break;
+        word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+        word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
+        *value = *value * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
+    }
+    return scan_digits(at, end, value);
+}
+
 const char *scan_exponent(const char *at, const char *end, numeral *n);
 
 /* The end of the numeral that starts the text, or NULL if none does. */
@@ -42,7 +56,7 @@ static inline const char *scan_numeral(span text, numeral *n) {
     n->padded = n->digits > 1 && *start == '0';
     if (at < end && *at == '.') {
         start = at + 1;
-        at = scan_digits(start, end, &n->value);
+        at = scan_many_digits(start, end, &n->value);
         n->has_point = true;
         n->fraction = (size_t)(at - start);
         n->digits += n->fraction;

@@ -24,11 +24,9 @@ static scaled_digits significant_digits(const numeral *n, span text) {
     while (first < end && (*first == '0' || *first == '.')) first++;
     for (; end > first && (end[-1] == '0' || end[-1] == '.'); end--) s.power += end[-1] == '0';
     uint64_t value = 0;
-    for (; first < end; first++) {
-        if (*first == '.') continue;
-        value = value * 10 + (uint64_t)(*first - '0');
-        s.digits++;
-    }
+    const char *point = scan_many_digits(first, end, &value);
+    if (point < end) scan_many_digits(point + 1, end, &value);
+    s.digits = (size_t)(end - first) - (point < end);
     s.value = (double)value;
     return s;
 }

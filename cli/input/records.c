@@ -1,6 +1,8 @@
 #include "input/records.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "input/csv.h"
 #include "input/json.h"
@@ -131,8 +133,16 @@ static bool gather(record_reader *r, size_t most_rows, chunk *out) {
     return full || out->text.size >= most_bytes;
 }
 
+/* Faulting in this much memory a small page at a time takes longer than reading into it. */
+static void reserve_bulk(buffer *text) {
+    char *start = buffer_room(text, BULK_CHUNK_BYTES + 2 * READ_BYTES);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    madvise(start + (page - (uintptr_t)start % page), BULK_CHUNK_BYTES, MADV_HUGEPAGE);
+}
+
 upw_status records_next(record_reader *r, size_t most_rows, chunk *out, upw_error *err) {
     out->count = out->text.size = 0;
+    if (r->bulk && !out->text.data) reserve_bulk(&out->text);
     double deadline = 0;
     while (!gather(r, most_rows, out)) {
         if (r->ended && r->splitter.in_array && !out->count)

@@ -6,7 +6,10 @@ import io
 import json
 import random
 from datetime import date, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from command import count_of, create, json_lines, refusal, rows_of, run, types_of, write
@@ -134,6 +137,7 @@ REFUSALS = {
     "bad-number": (respelt("price", "1", "about 2", "3"), "line 3, column 'price': 'about 2'"),
     "ambiguous-date": (respelt("added", "", "03/04/2026", ""), "--date-order"),
     "mixed-dates": (respelt("added", "13/1/2026", "14/1/2026", "1/15/2026"), "line 4"),
+    "no-such-day": (respelt("added", "", "", "2026-02-29"), "line 4, column 'added'"),
     "short-year": (respelt("added", "", "13/04/26", ""), "--date-order"),
     "serial-date": (respelt("added", "46085", "", ""), "--epoch"),
     "ambiguous-number": (respelt("price", "1,234", "", ""), "--decimal-mark"),
@@ -249,6 +253,27 @@ def test_a_failed_create_leaves_no_table(tmp_path, text, words):
     arguments = ["create", table, "--key", "id", "--from", "-", "--batch-rows", 1]
     assert words in refusal(*arguments, stdin=text)
     assert not table.exists()
+
+
+def test_floats_are_rounded_once(tmp_path):
+    """Many lie a hair from the middle of two float32 values, where rounding twice goes wrong."""
+    rng = random.Random(5)
+    texts, singles = [], []
+    for _ in range(3000):
+        low = np.float32(rng.uniform(1, 10) * 10 ** rng.randint(-5, 5))
+        high = np.nextafter(low, np.float32("inf"))
+        middle = (Fraction(float(low)) + Fraction(float(high))) / 2
+        text = f"{Decimal(float(middle)):.{rng.randint(10, 20)}g}"
+        if Fraction(text) != middle:
+            texts.append(text)
+            singles.append(float(high if Fraction(text) > middle else low))
+    table = create(tmp_path, "id int64, a float32, b float64")
+    lines = [f'{{"id": {i}, "a": {text}, "b": -{text}}}\n' for i, text in enumerate(texts)]
+    run("upsert", table, "-", stdin="".join(lines))
+    printed = run("query", table, "--order-by", "id", "--output", "arrow").stdout
+    stored = pa.ipc.open_stream(printed).read_all()
+    assert stored["a"].to_pylist() == singles
+    assert stored["b"].to_pylist() == [-float(text) for text in texts]
 
 
 def test_a_large_file_goes_to_the_base_table(tmp_path):
