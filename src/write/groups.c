@@ -2,6 +2,8 @@
 
 #include "base/hash.h"
 
+enum { LOOK_AHEAD = 12 };
+
 bool groups_take_type(const field *f) {
     type_layout layout = layout_of(f->type);
     return layout == LAYOUT_BITS || layout == LAYOUT_FIXED || layout == LAYOUT_VARIABLE;
@@ -13,12 +15,12 @@ static bool rows_equal(const groups *g, size_t own, array *const *columns, size_
     return true;
 }
 
-/* The entry that holds the row's group, or would. NULL if the row has a null. */
-static uint32_t *entry_of(const groups *g, array *const *columns, size_t row) {
+/* NO_ROW if the row has a null. */
+static uint32_t hash_row(const groups *g, array *const *columns, size_t row) {
     uint64_t hash = 0;
     for (size_t i = 0; i < g->column_count; i++) {
         const array *a = columns[i];
-        if (array_is_null(a, row)) return NULL;
+        if (array_is_null(a, row)) return NO_ROW;
         if (a->type == TYPE_BOOL) {
             hash = hash_u64(hash + 1 + bit_get(a->values, row));
         } else {
@@ -26,10 +28,19 @@ static uint32_t *entry_of(const groups *g, array *const *columns, size_t row) {
             hash = hash_bytes(value.data, value.size, hash);
         }
     }
-    size_t at = hash & g->mask;
-    while (g->table[at] != NO_ROW && !rows_equal(g, g->table[at], columns, row))
-        at = (at + 1) & g->mask;
-    return &g->table[at];
+    return MIN((uint32_t)hash, NO_ROW - 1);
+}
+
+/* The entry that holds the row's group, or would. NULL if the row has a null. `hashes`, if given,
+ * are those of the grouped rows, and spare most comparisons. */
+static inline uint32_t *entry_of(const groups *g, const uint32_t *hashes, array *const *columns,
+                                 size_t row, uint32_t hash) {
+    if (hash == NO_ROW) return NULL;
+    for (size_t at = hash & g->mask;; at = (at + 1) & g->mask) {
+        uint32_t own = g->table[at];
+        if (own == NO_ROW || ((!hashes || hashes[own] == hash) && rows_equal(g, own, columns, row)))
+            return &g->table[at];
+    }
 }
 
 upw_status groups_init(groups *g, array *const *columns, size_t column_count, upw_error *err) {
@@ -41,14 +52,17 @@ upw_status groups_init(groups *g, array *const *columns, size_t column_count, up
     TRY(ALLOC(g->next, rows, err));
     TRY(ALLOC(g->table, size, err));
     memset(g->table, 0xff, size * sizeof *g->table);
+    uint32_t *hashes = g->first; /* Until the groups are linked. */
+    for (size_t row = 0; row < rows; row++) hashes[row] = hash_row(g, columns, row);
     /* Backwards, so that each row goes to the front of its group. */
     for (size_t row = rows; row-- > 0;) {
-        uint32_t *entry = entry_of(g, columns, row);
-        g->first[row] = (uint32_t)row;
+        if (row >= LOOK_AHEAD) __builtin_prefetch(&g->table[hashes[row - LOOK_AHEAD] & g->mask]);
+        uint32_t *entry = entry_of(g, hashes, columns, row, hashes[row]);
         g->next[row] = entry ? *entry : NO_ROW;
         g->count += g->next[row] == NO_ROW;
         if (entry) *entry = (uint32_t)row;
     }
+    for (size_t row = 0; row < rows; row++) g->first[row] = (uint32_t)row;
     for (size_t row = 0; row < rows; row++)
         if (g->next[row] != NO_ROW) g->first[g->next[row]] = g->first[row];
     return UPW_OK;
@@ -62,6 +76,6 @@ void groups_free(groups *g) {
 }
 
 uint32_t groups_find(const groups *g, array *const *columns, size_t row) {
-    const uint32_t *entry = entry_of(g, columns, row);
+    const uint32_t *entry = entry_of(g, NULL, columns, row, hash_row(g, columns, row));
     return entry ? *entry : NO_ROW;
 }
