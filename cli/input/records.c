@@ -102,6 +102,7 @@ static bool shows_layout(span head) {
 
 upw_status records_read_head(record_reader *r, upw_error *err) {
     r->text.size = 0;
+    r->has_given_rows = false;
     r->splitter = (splitter){.line = 1};
     double deadline = seconds_now() + LONGEST_WAIT_SECONDS;
     for (bool enough = false; !enough;) {
@@ -116,9 +117,9 @@ upw_status records_read_head(record_reader *r, upw_error *err) {
 
 /* Adds the records that are at hand, and says whether the chunk is full. */
 static bool gather(record_reader *r, size_t most_rows, chunk *out) {
-    size_t most_bytes = most_rows ? LARGEST_CHUNK_BYTES
-                        : r->bulk ? BULK_CHUNK_BYTES
-                                  : USUAL_CHUNK_BYTES;
+    /* The first chunk is never large, so that committing starts early. */
+    size_t most_bytes = r->bulk && r->has_given_rows ? BULK_CHUNK_BYTES : USUAL_CHUNK_BYTES;
+    if (most_rows) most_bytes = LARGEST_CHUNK_BYTES;
     size_t first = r->splitter.at;
     span text = buffer_span(&r->text);
     bool full = false;
@@ -161,5 +162,6 @@ upw_status records_next(record_reader *r, size_t most_rows, chunk *out, upw_erro
         /* A long record is scanned again only when it has doubled. */
         TRY(read_text(r, r->text.size < READ_BYTES ? 0 : r->text.size, err));
     }
+    r->has_given_rows = true;
     return UPW_OK;
 }

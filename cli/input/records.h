@@ -47,7 +47,7 @@ typedef struct record_reader {
     source *source;
     bool streamed; /* A chunk ends when the input pauses. */
     bool bulk;     /* Chunks are large enough to be fragments that need no merging soon. */
-    bool ended;
+    bool has_given_rows, ended;
     buffer text;
     splitter splitter;
 } record_reader;
