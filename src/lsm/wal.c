@@ -10,6 +10,7 @@
 #define SENTINEL_KEY "fence_sentinel"
 #define SYNCED_KEY "upwell.synced"
 #define SYNCED_BIT (UINT64_C(1) << 63)
+#define END_MARKER "\xff\xff\xff\xff\0\0\0\0"
 #define TRAILER_MAGIC "UPWELLWL"
 enum { TRAILER_BYTES = 24, CHECKSUM_AT = 8, MAGIC_AT = 16, SUM_BLOCK = 4096 };
 
@@ -165,13 +166,20 @@ static bool mentions(slice text, const char *word) {
     return text.size && memmem(text.data, text.size, word, strlen(word));
 }
 
+static bool ends_with(slice stored, const char *last_eight) {
+    return stored.size >= TRAILER_BYTES &&
+           memcmp(stored.data + stored.size - 8, last_eight, 8) == 0;
+}
+
 /* Judges a damaged entry by its trailer and the words in its schema message, which need not parse.
  */
 static void guess_origin(slice stored, bool has_trailer, wal_entry *entry) {
     bool marked = has_trailer && load_u64(stored.data + stored.size - TRAILER_BYTES) & SYNCED_BIT;
+    /* Ours names its epoch before it names us, so one that has lost its end proves nothing. */
+    bool plain_stream = ends_with(stored, END_MARKER);
     if (stored.size >= 8) stored.size = MIN(stored.size, 8 + (size_t)load_u32(stored.data + 4));
     entry->synced = marked || mentions(stored, SYNCED_KEY);
-    entry->foreign = !has_trailer && !mentions(stored, "upwell.") && mentions(stored, EPOCH_KEY);
+    entry->foreign = plain_stream && !mentions(stored, "upwell.") && mentions(stored, EPOCH_KEY);
 }
 
 static upw_status check_trailer(slice stored, uint64_t position, upw_error *err) {
@@ -196,7 +204,7 @@ static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_
     entry->schema = ipc_schema(entry->reader);
     const metadata *meta = &entry->schema->root.meta, *ours = &stamped_field(entry->schema)->meta;
     if (!has_trailer && metadata_get(ours, BASE_VERSION_KEY))
-        return FAIL(err, UPW_CORRUPT, "it is cut short, or its trailer is damaged");
+        return FAIL(err, UPW_CORRUPT, "it is cut short");
     if (!metadata_get(meta, EPOCH_KEY)) return FAIL(err, UPW_CORRUPT, "it has no " EPOCH_KEY);
     for (;;) {
         array *batch;
@@ -215,12 +223,15 @@ static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_
 
 upw_status wal_decode(buffer *stored, uint64_t position, wal_entry *entry, upw_error *err) {
     drop_batches(entry);
-    size_t magic = TRAILER_BYTES - MAGIC_AT;
-    bool has_trailer = stored->size >= TRAILER_BYTES &&
-                       memcmp(stored->data + stored->size - magic, TRAILER_MAGIC, magic) == 0;
-    upw_status rc = has_trailer ? check_trailer(buffer_slice(stored), position, err) : UPW_OK;
+    slice whole = buffer_slice(stored);
+    bool has_trailer = ends_with(whole, TRAILER_MAGIC);
+    upw_status rc = UPW_OK;
+    if (has_trailer)
+        rc = check_trailer(whole, position, err);
+    else if (!ends_with(whole, END_MARKER))
+        rc = FAIL(err, UPW_CORRUPT, "it is cut short, or its end is damaged");
     if (rc == UPW_OK) rc = parse(stored, has_trailer, entry, err);
-    if (rc != UPW_OK) guess_origin(buffer_slice(stored), has_trailer, entry);
+    if (rc != UPW_OK) guess_origin(whole, has_trailer, entry);
     return rc;
 }
 

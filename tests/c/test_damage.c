@@ -90,6 +90,26 @@ static void a_torn_unsynced_tail_is_set_aside(void **state) {
     expect_pairs(p->writer.table, "1=10 4=40");
 }
 
+static void an_unsynced_entry_may_be_torn_anywhere(void **state) {
+    pairs *p = *state;
+    store *st = write_three_and_die(p, UPW_DURABILITY_OS, UPW_DURABILITY_OS);
+    store_path last = entry_path(FIRST_ROW_ENTRY + 2);
+    buffer *stored, *zeroed;
+    OK(store_get(st, last.text, &stored, &test_err));
+    OK(buffer_copy(buffer_slice(stored), &zeroed, &test_err));
+    for (size_t kept = stored->size; kept--;) {
+        zeroed->data[kept] = 0;
+        slice torn[] = {slice_of(stored->data, kept), buffer_slice(zeroed)};
+        for (size_t i = 0; i < COUNT_OF(torn); i++) {
+            OK(store_put(st, last.text, &torn[i], 1, 0, &test_err));
+            OK(pairs_restart(p));
+            expect_pairs(p->writer.table, "1=10 2=20");
+        }
+    }
+    buffer_unref(zeroed);
+    buffer_unref(stored);
+}
+
 /* Power loss is a matter of chance, so these two try several seeds. */
 static void a_tail_that_was_set_aside_never_returns(void **state) {
     (void)state;
@@ -225,6 +245,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(a_truncated_synced_entry_is_named),
         WITH_PAIRS(a_gap_before_a_synced_entry_is_named),
         WITH_PAIRS(a_torn_unsynced_tail_is_set_aside),
+        WITH_PAIRS(an_unsynced_entry_may_be_torn_anywhere),
         cmocka_unit_test(a_tail_that_was_set_aside_never_returns),
         cmocka_unit_test(an_entry_whose_writer_died_syncing_it_leaves_no_hole),
         WITH_PAIRS(a_damaged_key_sidecar_changes_no_answer),
