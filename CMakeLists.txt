@@ -5,6 +5,7 @@ project(upwell VERSION 0.1.0 DESCRIPTION "Streaming upserts and fresh search for
 option(UPWELL_TESTS "Build the tests" OFF)
 option(UPWELL_BENCH "Build the benchmarks' timed loops" OFF)
 option(UPWELL_FUZZ "Build the fuzz targets; needs Clang and UPWELL_TESTS" OFF)
+option(UPWELL_NODE "Offer the target upwell_node; needs node-api-headers" OFF)
 option(UPWELL_WERROR "Treat warnings as errors" OFF)
 set(UPWELL_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
@@ -69,6 +70,9 @@ target_link_libraries(engine PUBLIC ${ENGINE_LIBRARIES})
 include(cmake/Install.cmake)
 add_subdirectory(cli)
 
+if(UPWELL_NODE)
+  add_subdirectory(node)
+endif()
 if(UPWELL_BENCH)
   add_subdirectory(bench)
 endif()

@@ -7,6 +7,8 @@ WERROR ?=
 SECONDS ?= 30
 BENCH ?=
 
+export PATH := $(CURDIR)/build/node/bin:$(PATH)
+
 PYTHON := build/venv/bin/python
 PYTEST := $(PYTHON) -m pytest -q
 CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error
@@ -23,7 +25,7 @@ configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
 build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
-	format install clean help
+	test-node test-packages test-npm-package format install clean help
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -33,7 +35,7 @@ all: setup-build ## Build the libraries, and the command at build/upwell.
 demo: setup-demo all ## Stream real data into a table, and search it as it changes.
 	@$(PYTHON) -m demo
 
-test: setup-test test-c test-threads test-kernels test-python ## Run the four test-* below.
+test: setup-test test-c test-threads test-kernels test-python test-node ## Run the five test-* below.
 
 test-c: setup-test ## The C tests, under AddressSanitizer and UBSan.
 	@$(call build,asan,all)
@@ -53,6 +55,17 @@ test-python: setup-test all ## The command, the installed files, and agreement w
 	@$(call build,asan,all)
 	$(PYTEST) -n $(JOBS) --dist worksteal
 
+test-node: setup-node ## The TypeScript package, and its agreement with LanceDB's.
+	@$(call configure,release) -DUPWELL_NODE=ON
+	@cmake --build build/release -j $(JOBS) --target upwell_node
+	node node/compile.cjs
+	UPWELL_ADDON=$(CURDIR)/build/release/node/upwell.node npm test
+
+test-packages: test-npm-package ## Install each package in a clean environment, and run it.
+
+test-npm-package: setup-node
+	sh scripts/test-npm-package.sh
+
 test-full: setup-test all ## The test on real data, with all 60,000 rows.
 	UPWELL_BUILD=build/release UPWELL_REAL_ROWS=60000 $(PYTEST) tests/python/test_real_data.py
 
@@ -63,7 +76,7 @@ fuzz: setup-fuzz ## Run each fuzz target for SECONDS seconds.
 	@$(call build,fuzz,fuzzers)
 	sh scripts/fuzz.sh $(SECONDS)
 
-lint: setup-lint ## Check the format, and run clang-tidy, ruff and mypy.
+lint: setup-lint setup-node ## Check the format, and run clang-tidy, ruff, mypy, tsc and ESLint.
 	@$(call build,asan,generated_sources)
 	sh scripts/lint.sh check $(JOBS)
 

@@ -7,15 +7,16 @@ PATH=$PWD/build/venv/bin:$PATH
 
 llvm_tool() { command -v "$1-14" || command -v "$1"; }
 sources() { find include src cli bench tests -name "$1" | sort; }
+formatted() { sources '*.[ch]' && ls node/addon/*.[ch]; }
 
 if [ "$1" = format ]; then
-    sources '*.[ch]' | xargs "$(llvm_tool clang-format)" -i &&
+    formatted | xargs "$(llvm_tool clang-format)" -i &&
         ruff check --quiet --fix-only . && ruff format --quiet .
     exit
 fi
 
 failed=
-sources '*.[ch]' | xargs "$(llvm_tool clang-format)" --dry-run --Werror ||
+formatted | xargs "$(llvm_tool clang-format)" --dry-run --Werror ||
     failed="$failed clang-format"
 ruff check . || failed="$failed ruff"
 ruff format --check . || failed="$failed ruff-format"
@@ -24,6 +25,10 @@ mypy bench demo || failed="$failed mypy"
 sources '*.c' | xargs -P "$2" -n 4 "$(llvm_tool clang-tidy)" --quiet -p build/asan \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics ||
     failed="$failed clang-tidy"
+"$(llvm_tool clang-tidy)" --quiet node/addon/*.c -- -std=gnu11 -D_GNU_SOURCE -Iinclude \
+    -isystem node_modules/node-api-headers/include -fno-caret-diagnostics ||
+    failed="$failed clang-tidy-node"
+npm run --silent lint || failed="$failed typescript"
 
 if [ -n "$failed" ]; then
     echo "lint: findings from$failed" >&2

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: setup.sh [build|demo|test|lint|fuzz|bench]...
+# Usage: setup.sh [build|demo|test|node|lint|fuzz|bench]...
 #
 # Installs what those targets lack (all of them by default): system packages with apt-get, and
 # pinned Python packages into build/venv. Without apt-get it leaves the system packages to you, as
@@ -20,6 +20,7 @@ fi
 lint="$build python3 python3-venv ca-certificates libcmocka-dev libsimde-dev
     clang-format-14|clang-format clang-tidy-14|clang-tidy libclang-rt-14-dev|libclang-rt-dev|clang"
 fuzz="$build libcmocka-dev clang libclang-rt-dev|libclang-rt-14-dev|libclang-common-14-dev"
+node="$build python3 python3-venv ca-certificates git ccache"
 bench="$demo g++ python3-dev dict-gcide"
 
 say() { echo "setup: $*" >&2; }
@@ -84,13 +85,14 @@ install_python_packages() {
     echo "$wanted" >"$stamp"
 }
 
-[ $# -gt 0 ] || set -- build demo test lint fuzz bench
+[ $# -gt 0 ] || set -- build demo test node lint fuzz bench
 packages=
 for target; do
     case $target in
-    build | demo | test | lint | fuzz | bench) eval "packages=\"\$packages \$$target\"" ;;
-    *) say "no target is called $target; choose from build demo test lint fuzz bench" && exit 2 ;;
+    build | demo | test | node | lint | fuzz | bench) eval "packages=\"\$packages \$$target\"" ;;
+    *) say "no target is called $target; choose from build demo test node lint fuzz bench" && exit 2 ;;
     esac
 done
 install_system_packages "$packages"
 for target; do install_python_packages "$target"; done
+case " $* " in *" node "*) sh scripts/setup-node.sh ;; esac

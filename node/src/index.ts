@@ -1,0 +1,17 @@
+export { makeArrowTable } from "./arrow.js";
+export type { Data, MakeArrowTableOptions, Row, SchemaLike } from "./arrow.js";
+export * from "./connection.js";
+export { type ErrorCode, UpwellError } from "./errors.js";
+export * from "./fulltext.js";
+export * from "./indices.js";
+export * from "./merge.js";
+export { type ProgressOptions, version } from "./native.js";
+export type * from "./options.js";
+export * from "./plan.js";
+export * from "./query.js";
+export type * from "./reports.js";
+export * as rerankers from "./rerankers.js";
+export type { LsmWriteSpec } from "./spec.js";
+export * from "./table.js";
+export type * from "./table-base.js";
+export * from "./tools.js";

@@ -1,0 +1,54 @@
+import type { Data } from "./arrow.js";
+import type { WriteOptions, WriteResult } from "./options.js";
+
+export interface MergeResult extends WriteResult {
+  numAttempts: number;
+}
+
+type Writer = (data: Data, clauses: object, options: WriteOptions) => Promise<WriteResult>;
+
+/** Each step gives a new builder, so one can be kept and used again. */
+export class MergeInsertBuilder {
+  constructor(
+    private readonly write: Writer,
+    private readonly clauses: object,
+    private readonly options: WriteOptions = {},
+  ) {}
+
+  private with(clauses: object, options?: WriteOptions): MergeInsertBuilder {
+    const merged = { ...this.clauses, ...clauses };
+    return new MergeInsertBuilder(this.write, merged, { ...this.options, ...options });
+  }
+
+  /** `where` may compare the rows, as in "target.version < source.version". */
+  whenMatchedUpdateAll(options?: { where: string }): MergeInsertBuilder {
+    return this.with({ updateMatched: true, updateIf: options?.where });
+  }
+
+  whenNotMatchedInsertAll(): MergeInsertBuilder {
+    return this.with({ insertUnmatched: true });
+  }
+
+  whenNotMatchedBySourceDelete(options?: { where: string }): MergeInsertBuilder {
+    return this.with({ deleteUnmatched: true, deleteIf: options?.where });
+  }
+
+  useLsm(useLsm: boolean): MergeInsertBuilder {
+    return this.with({}, { useLsm });
+  }
+
+  /** false is a hint that the rows belong to one shard. They may span shards either way. */
+  validateSingleShard(validate: boolean): MergeInsertBuilder {
+    return this.with({}, { assumePreSharded: !validate });
+  }
+
+  /** No effect: the engine chooses how to match. */
+  useIndex(useIndex: boolean): MergeInsertBuilder {
+    return this.with({ useIndex });
+  }
+
+  async execute(data: Data, options: WriteOptions = {}): Promise<MergeResult> {
+    const result = await this.write(data, this.clauses, { ...this.options, ...options });
+    return { ...result, numAttempts: 1 };
+  }
+}

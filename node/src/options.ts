@@ -1,0 +1,115 @@
+// Options that several calls share, and their form for the addon.
+import { choice, count, largeCount, refuseOthers } from "./errors.js";
+
+/** "sync" survives power loss, "os" the death of the process, and "async" may lose a suffix. */
+export type Durability = "sync" | "os" | "async";
+export type DistanceType = "l2" | "cosine" | "dot" | "hamming";
+/** A value for a ? or $1 in an expression, or for a key column. */
+export type Scalar = string | number | bigint | boolean | Date | Uint8Array | null;
+
+/** The fields of `upw_open_options`. */
+export interface EngineOptions {
+  durability?: Durability;
+  readOnly?: boolean;
+  /** Claim a shard even though another process holds it. That process is fenced. */
+  takeover?: boolean;
+  /** Start no background thread; call `maintain()` instead. */
+  manualMaintenance?: boolean;
+  /** Never open the base table's data. Read with `freshOnly`. */
+  freshOnly?: boolean;
+  /** For building indexes. Default: every core. */
+  threads?: number;
+  /** How long a write waits for a shard that another process holds. Default 5,000. */
+  busyTimeoutMs?: number;
+  /** Seconds that a read may go without looking for other processes' writes. */
+  readConsistencyInterval?: number;
+  /** How long superseded files are kept for other processes' reads. Default 300. */
+  retentionSeconds?: number;
+  /** For memtables, caches and builds together. Default 512 MiB. */
+  memoryBytes?: number;
+  /** A memtable is flushed at this size. Default 64 MiB. */
+  memtableBytes?: number;
+  /** Told of warnings and background failures. */
+  log?: (level: "info" | "warning" | "error", message: string) => void;
+}
+
+export interface WriteOptions {
+  durability?: Durability;
+  /** true: fail without a write spec. false: checkpoint, then commit to the base table. */
+  useLsm?: boolean;
+  /** Columns that the rows lack keep their values. Otherwise they become null. */
+  partial?: boolean;
+  /** Resolve once the rows are visible. `table.wait(result.ticket)` tells when they are durable. */
+  noWait?: boolean;
+  /** Check the rows and write nothing. */
+  checkOnly?: boolean;
+  /** A hint that the rows all belong to one shard. */
+  assumePreSharded?: boolean;
+  params?: Scalar[];
+}
+
+export interface WriteResult {
+  /** The base version committed; 0 on the LSM path. */
+  version: number;
+  numRows: number;
+  /** These three are 0 after a plain upsert or deletion by key on the LSM path. */
+  numInsertedRows: number;
+  numUpdatedRows: number;
+  numDeletedRows: number;
+  ticket: bigint;
+}
+
+export interface TierOptions {
+  /** true: fail without a write spec. false: read the base table alone. */
+  useLsm?: boolean;
+  /** Read only rows that are not yet compacted. */
+  freshOnly?: boolean;
+}
+
+export const toArray = <T>(value: T | T[]): T[] => (Array.isArray(value) ? value : [value]);
+
+export const encodeMetric = (name?: string) =>
+  choice("distanceType", name, ["l2", "cosine", "dot", "hamming"]);
+
+const encodeDurability = (name?: string) => choice("durability", name, ["async", "os", "sync"]);
+const encodeLsmUse = (use?: boolean) => (use === undefined ? 0 : use ? 1 : 2);
+
+export const encodeTiers = ({ useLsm, freshOnly }: TierOptions) =>
+  freshOnly ? 3 : encodeLsmUse(useLsm);
+
+export const encodeParams = (params?: Scalar[]) =>
+  params?.map((value) => (value instanceof Date ? value.toISOString() : value));
+
+/** To the engine 0 means the default, and -1 means none. */
+export const encodeDuration = (name: string, value?: number) =>
+  value === 0 ? -1 : count(name, value);
+
+export function encodeEngineOptions(options: EngineOptions & { version?: number }): object {
+  const { readOnly, takeover, manualMaintenance, freshOnly } = options;
+  const seconds = options.readConsistencyInterval;
+  const encoded = {
+    ...{ readOnly, takeover, manualMaintenance, freshOnly },
+    durability: encodeDurability(options.durability),
+    threads: count("threads", options.threads),
+    busyTimeoutMs: encodeDuration("busyTimeoutMs", options.busyTimeoutMs),
+    retentionSeconds: encodeDuration("retentionSeconds", options.retentionSeconds),
+    memoryBytes: largeCount("memoryBytes", options.memoryBytes),
+    memtableBytes: largeCount("memtableBytes", options.memtableBytes),
+    version: largeCount("version", options.version),
+  };
+  refuseOthers(options, [...Object.keys(encoded), "readConsistencyInterval", "log"]);
+  const readConsistencyMs = seconds === undefined ? undefined : Math.floor(seconds * 1000);
+  return { ...encoded, readConsistencyMs: count("readConsistencyInterval", readConsistencyMs) };
+}
+
+export function encodeWriteOptions(options: WriteOptions): object {
+  const { durability, useLsm, params } = options;
+  const flags = ["partial", "noWait", "checkOnly", "assumePreSharded"];
+  refuseOthers(options, [...flags, "durability", "useLsm", "params"]);
+  return {
+    ...options,
+    durability: encodeDurability(durability),
+    useLsm: encodeLsmUse(useLsm),
+    params: encodeParams(params),
+  };
+}

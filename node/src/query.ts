@@ -1,0 +1,300 @@
+// Query builders. They gather the fields of `upw_query`, and nothing runs until rows are asked for.
+import type { RecordBatch, Schema, Table as ArrowTable } from "apache-arrow";
+import { decodeTable, type Row } from "./arrow.js";
+import { count, invalid, largeCount, refuseOthers, unsupported, UpwellError } from "./errors.js";
+import type { FullTextQuery, TextSearch } from "./fulltext.js";
+import { Handle, type Reply } from "./native.js";
+import * as shared from "./options.js";
+import type { Reranker } from "./rerankers.js";
+import { entriesOf, rawBytes } from "./wire.js";
+
+export type IntoVector = ArrayLike<number> | Promise<ArrayLike<number>>;
+export type MultiVector = IntoVector[];
+
+export interface QueryExecutionOptions {
+  maxBatchLength?: number;
+  /** Rejects with the code "cancelled" after this long. The engine still finishes the step. */
+  timeoutMs?: number;
+}
+
+export interface ColumnOrdering {
+  columnName: string;
+  ascending?: boolean;
+  nullsFirst?: boolean;
+}
+
+export interface FullTextSearchOptions {
+  columns?: string | string[];
+}
+
+/** Runs an operation on the query's table. */
+export type Caller = (operation: string, args: object) => Promise<Reply>;
+
+export interface QueryState extends shared.TierOptions {
+  where?: string;
+  params?: shared.Scalar[];
+  text?: TextSearch;
+  [field: string]: unknown;
+}
+
+async function within<T>(timeoutMs: number | undefined, work: () => Promise<T>): Promise<T> {
+  if (count("timeoutMs", timeoutMs) === undefined) return work();
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<never>((_, reject) => {
+    timer = setTimeout(reject, timeoutMs, new UpwellError("cancelled", "the query timed out"));
+  });
+  return Promise.race([work(), late]).finally(() => clearTimeout(timer));
+}
+
+export abstract class QueryBase implements AsyncIterable<RecordBatch> {
+  constructor(
+    protected readonly call: Caller,
+    protected readonly state: QueryState = {},
+  ) {}
+
+  protected set(fields: QueryState): this {
+    Object.assign(this.state, fields);
+    return this;
+  }
+
+  protected async encode(): Promise<object> {
+    const { text, params } = this.state;
+    return {
+      ...this.state,
+      tiers: shared.encodeTiers(this.state),
+      params: shared.encodeParams(params),
+      text: text && { ...text, boosts: text.boosts && rawBytes(Float32Array.from(text.boosts)) },
+    };
+  }
+
+  protected abstract collect(): Promise<Reply>;
+
+  /** Column names, or a map from each result column's name to its SQL expression. */
+  select(columns: string | string[] | Map<string, string> | Record<string, string>): this {
+    return typeof columns === "string" || Array.isArray(columns)
+      ? this.set({ select: shared.toArray(columns), computed: undefined })
+      : this.set({ select: undefined, computed: new Map(entriesOf(columns)) });
+  }
+
+  /** Adds `_rowid`. On a table with a write spec it needs `useLsm(false)`. */
+  withRowId(): this {
+    return this.set({ withRowId: true });
+  }
+
+  /** true: fail without a write spec. false: read the base table alone. */
+  useLsm(enable: boolean): this {
+    return this.set({ useLsm: enable, freshOnly: false });
+  }
+
+  async toArrow(options: QueryExecutionOptions = {}): Promise<ArrowTable> {
+    const { timeoutMs, maxBatchLength, ...others } = options;
+    refuseOthers(others);
+    const table = decodeTable(await within(timeoutMs, () => this.collect()));
+    const step = count("maxBatchLength", maxBatchLength);
+    if (!step || table.numRows <= step) return table;
+    const parts = [];
+    for (let row = step; row < table.numRows; row += step) parts.push(table.slice(row, row + step));
+    return table.slice(0, step).concat(...parts);
+  }
+
+  async toArray(options?: QueryExecutionOptions): Promise<Row[]> {
+    return (await this.toArrow(options)).toArray();
+  }
+
+  async outputSchema(): Promise<Schema> {
+    return (await this.toArrow()).schema;
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<RecordBatch, void> {
+    yield* (await this.toArrow()).batches;
+  }
+}
+
+/** Rows of the base table by `_rowid` or by offset. */
+export class TakeQuery extends QueryBase {
+  protected async collect(): Promise<Reply> {
+    if (this.state.computed || this.state.withRowId) {
+      unsupported("a computed column or withRowId() on a take");
+    }
+    return this.call("take", await this.encode());
+  }
+}
+
+export class StandardQueryBase extends QueryBase {
+  protected async collect(): Promise<Reply> {
+    return this.call("collect", await this.encode());
+  }
+
+  /** An SQL filter, with values for its ? or $1. A further call narrows the result. */
+  where(predicate: string, params: shared.Scalar[] = []): this {
+    const { where, params: earlier = [] } = this.state;
+    if (earlier.length > 0 && /\$\d/.test(predicate) && params.length > 0) {
+      invalid("use ? rather than $1 when several where() calls have parameters");
+    }
+    return this.set({
+      where: where === undefined ? predicate : `(${where}\n) AND (${predicate}\n)`,
+      params: [...earlier, ...params],
+    });
+  }
+
+  filter(predicate: string, params?: shared.Scalar[]): this {
+    return this.where(predicate, params);
+  }
+
+  /** Ranks by BM25, and adds `_score`. With a vector too, the search is hybrid. */
+  fullTextSearch(query: string | FullTextQuery, options: FullTextSearchOptions = {}): this {
+    const { columns, ...others } = options;
+    refuseOthers(others);
+    if (typeof query !== "string") {
+      return this.set({ text: query?.search ?? invalid("expected text or a FullTextQuery") });
+    }
+    return this.set({ text: { words: query, columns: columns ? [columns].flat() : undefined } });
+  }
+
+  limit(limit: number): this {
+    return this.set({ limit: largeCount("limit", limit) });
+  }
+
+  offset(offset: number): this {
+    return this.set({ offset: largeCount("offset", offset) });
+  }
+
+  orderBy(ordering: ColumnOrdering | ColumnOrdering[]): this {
+    const orderBy = shared.toArray(ordering).map(({ columnName, ascending, nullsFirst }) => ({
+      column: columnName,
+      descending: ascending === false,
+      nullsFirst,
+    }));
+    return this.set({ orderBy });
+  }
+
+  /** No effect: fresh rows are always searched. */
+  fastSearch(): this {
+    return this;
+  }
+
+  /** Reads only rows that are not yet compacted. */
+  freshOnly(): this {
+    return this.set({ freshOnly: true });
+  }
+
+  /** Applies the filter to the top hits, rather than before they are chosen. */
+  postfilter(): this {
+    return this.set({ postfilter: true });
+  }
+
+  /** The number of rows that the query would give. */
+  async count(): Promise<number> {
+    return Number((await this.call("count", await this.encode())).text);
+  }
+
+  /** Runs the query and describes it as JSON: each segment, its method and its row counts. */
+  async explainPlan(verbose = false): Promise<string> {
+    const { text } = await this.call("explain", await this.encode());
+    return verbose ? JSON.stringify(JSON.parse(text), null, 2) : text;
+  }
+
+  analyzePlan(): Promise<string> {
+    return this.explainPlan(true);
+  }
+
+  override async outputSchema(): Promise<Schema> {
+    const reply = await this.call("run", { ...(await this.encode()), limit: 0 });
+    await new Handle(reply).close();
+    return decodeTable(reply).schema;
+  }
+
+  /** Streams the rows of one snapshot. It goes on even if the table is closed. */
+  async *batches(maxBatchLength?: number): AsyncGenerator<RecordBatch, void> {
+    const batchRows = count("maxBatchLength", maxBatchLength);
+    const cursor = new Handle(await this.call("run", { ...(await this.encode()), batchRows }));
+    try {
+      for (let reply; (reply = await cursor.call("next")).ipc; ) yield* decodeTable(reply).batches;
+    } finally {
+      await cursor.close();
+    }
+  }
+
+  override [Symbol.asyncIterator](): AsyncGenerator<RecordBatch, void> {
+    return this.batches();
+  }
+}
+
+export class Query extends StandardQueryBase {
+  nearestTo(vector: IntoVector): VectorQuery {
+    return new VectorQuery(this.call, { ...this.state }).addQueryVector(vector);
+  }
+
+  nearestToText(query: string | FullTextQuery, columns?: string[]): this {
+    return this.fullTextSearch(query, { columns });
+  }
+}
+
+export class VectorQuery extends StandardQueryBase {
+  readonly #vectors: IntoVector[] = [];
+  readonly #near: Record<string, unknown> = {};
+
+  #tune(fields: object): this {
+    Object.assign(this.#near, fields);
+    return this;
+  }
+
+  protected override async encode(): Promise<object> {
+    const near = { ...this.#near };
+    const [query, ...vectors] = await Promise.all([super.encode(), ...this.#vectors]);
+    const dimension = vectors[0]?.length ?? invalid("expected a vector of numbers");
+    if (vectors.some((v) => v.length !== dimension)) invalid("the query vectors differ in length");
+    const all = new Float32Array(vectors.length * dimension);
+    vectors.forEach((vector, i) => all.set(Float32Array.from(vector), i * dimension));
+    return { ...query, near: { ...near, dimension, vectors: rawBytes(all) } };
+  }
+
+  /** With several vectors the limit applies to each, and `query_index` is added. */
+  addQueryVector(vector: IntoVector): this {
+    this.#vectors.push(vector);
+    return this;
+  }
+
+  column(column: string): this {
+    return this.#tune({ column });
+  }
+
+  distanceType(distanceType: shared.DistanceType): this {
+    return this.#tune({ metric: shared.encodeMetric(distanceType) });
+  }
+
+  /** Keeps hits with lowerBound <= distance < upperBound. */
+  distanceRange(lowerBound?: number, upperBound?: number): this {
+    return this.#tune({ lowerBound, upperBound });
+  }
+
+  ef(ef: number): this {
+    return this.#tune({ ef: count("ef", ef) });
+  }
+
+  refineFactor(refineFactor: number): this {
+    return this.#tune({ refineFactor: count("refineFactor", refineFactor) });
+  }
+
+  bypassVectorIndex(): this {
+    return this.#tune({ exact: true });
+  }
+
+  /** No effect: the index has no partitions. `ef` trades speed for recall. */
+  nprobes(nprobes: number): this {
+    count("nprobes", nprobes);
+    return this;
+  }
+
+  minimumNprobes(nprobes: number): this {
+    return this.nprobes(nprobes);
+  }
+
+  maximumNprobes(nprobes: number): this {
+    return this.nprobes(nprobes);
+  }
+
+  rerank(reranker: Reranker): this {
+    return this.set(reranker.fusion ?? unsupported("a custom reranker"));
+  }
+}

@@ -1,0 +1,82 @@
+// The engine's JSON reports, which upwell.h describes, with their names in camel case.
+
+export interface TierStats {
+  rows: number;
+  deadRows: number;
+  bytes: number;
+  /** By index name. */
+  indexedRows: Record<string, number>;
+}
+
+export interface GenerationStats extends TierStats {
+  generation: number;
+}
+
+export interface MemtableStats extends GenerationStats {
+  batches: number;
+  indexes: string[];
+}
+
+export interface BucketStats {
+  shardId: string;
+  status: string;
+  owned: boolean;
+  writerEpoch: number;
+  manifestVersion: number;
+  currentGeneration: number;
+  replayAfterWalEntryPosition: number;
+  walEntryPositionLastSeen: number;
+  compacting: boolean;
+  generations: GenerationStats[];
+  memtables: MemtableStats[];
+}
+
+export interface LsmStats {
+  buckets: BucketStats[];
+}
+
+export interface EngineStats {
+  version: number;
+  rows: number;
+  memoryBytes: number;
+  backgroundError: string | null;
+  base: TierStats & { fragments: number };
+  /** null without a write spec. */
+  buckets: BucketStats[] | null;
+}
+
+export interface TableStatistics extends EngineStats {
+  totalBytes: number;
+  numRows: number;
+  numIndices: number;
+  fragmentStats: { numFragments: number };
+}
+
+export interface GcReport {
+  files: number;
+  bytes: number;
+  removed: { path: string; kind: string; bytes: number }[];
+}
+
+export interface VerifyReport {
+  files: number;
+  bytes: number;
+  damage: { path: string; problem: string; rebuildable: boolean }[];
+}
+
+export function camelCase(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(camelCase);
+  if (typeof value !== "object" || value === null) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([name, member]) => [
+      name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()),
+      name === "indexed_rows" ? member : camelCase(member),
+    ]),
+  );
+}
+
+export function tiersOf({ base, buckets }: EngineStats): TierStats[] {
+  return [base, ...(buckets ?? []).flatMap((b) => [...b.generations, ...b.memtables])];
+}
+
+export const sum = (numbers: number[]) => numbers.reduce((a, b) => a + b, 0);

@@ -1,0 +1,320 @@
+// What a table does apart from its rows: its lifetime, write spec, indexes, columns and upkeep.
+import { type DataType, Field, Schema, Type } from "apache-arrow";
+import { decodeTable, encodeSchema, type SchemaLike } from "./arrow.js";
+import { invalid, largeCount, refuseOthers, unsupported, UpwellError } from "./errors.js";
+import { Index, type IndexConfig, type IndexOptions, type IndexStatistics } from "./indices.js";
+import { call, type Handle, withProgress } from "./native.js";
+import { encodeDuration, toArray } from "./options.js";
+import { GenerationPlan } from "./plan.js";
+import { open, type SharedTable } from "./pool.js";
+import * as reports from "./reports.js";
+import { decodeSpec, encodeSpec, type FlatSpec, type LsmWriteSpec } from "./spec.js";
+
+export interface AddColumnsSql {
+  name: string;
+  valueSql: string;
+}
+
+export interface ColumnAlteration {
+  path: string;
+  rename?: string;
+  /** Refused, as is `nullable: false`, unless the column is so already. */
+  dataType?: string | DataType;
+  nullable?: boolean;
+}
+
+export interface VersionResult {
+  version: number;
+}
+
+export interface GcOptions {
+  /** Default: the table's. */
+  retentionSeconds?: number;
+  dryRun?: boolean;
+  /** Also remove old versions that other tools made. Tagged versions always stay. */
+  foreignVersions?: boolean;
+}
+
+export interface OptimizeOptions {
+  cleanupOlderThan?: Date;
+  deleteUnverified?: false;
+}
+
+export interface OptimizeStats {
+  /** The net change in the number of fragments. */
+  compaction: { fragmentsRemoved: number; fragmentsAdded: number };
+  prune: { bytesRemoved: number; oldVersionsRemoved: number };
+}
+
+const INDEX_TYPES = { vector: "HNSW", text: "FTS", scalar: "BTree" };
+
+const abandoned = new FinalizationRegistry((table: SharedTable) => {
+  table.release().catch((error) => process.emitWarning(error));
+});
+
+export class TableBase {
+  #shared: SharedTable;
+  #closed?: Promise<void>;
+
+  /** @internal */
+  constructor(
+    readonly name: string,
+    shared: SharedTable,
+  ) {
+    this.#shared = shared;
+    abandoned.register(this, shared, this);
+  }
+
+  /** The table's folder. */
+  get uri(): string {
+    return this.#shared.uri;
+  }
+
+  /** @internal */
+  protected get handle(): Handle {
+    if (!this.isOpen()) throw new UpwellError("closed", `Table ${this.name} is closed`);
+    return this.#shared.handle;
+  }
+
+  isOpen(): boolean {
+    return this.#closed === undefined && this.#shared.handle.isOpen;
+  }
+
+  /** Refuses new calls at once, and lets running ones end. Rejects if an async write was lost. */
+  close(): Promise<void> {
+    abandoned.unregister(this);
+    return (this.#closed ??= this.#shared.release());
+  }
+
+  display(): string {
+    return this.isOpen() ? `Table(${this.name}, uri=${this.uri})` : `ClosedTable(${this.name})`;
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return this.display();
+  }
+
+  async schema(): Promise<Schema> {
+    return decodeTable(await this.handle.call("schema")).schema;
+  }
+
+  /** The base table's version. */
+  async version(): Promise<number> {
+    return this.handle.json("version");
+  }
+
+  async #reopen(version?: number): Promise<void> {
+    await this.handle.call("version");
+    const options = { ...this.#shared.options, version };
+    if (version === undefined) delete options.version;
+    const opened = await open(this.uri, options);
+    if (this.#closed) return opened.release();
+    const previous = this.#shared;
+    this.#shared = opened;
+    abandoned.unregister(this);
+    abandoned.register(this, opened, this);
+    await previous.release();
+  }
+
+  /** Reads the base table as of a version, and refuses writes until `checkoutLatest`. */
+  async checkout(version: number): Promise<void> {
+    if (typeof version !== "number") unsupported("checking out a tag");
+    await this.#reopen(version || invalid("versions start at 1"));
+  }
+
+  checkoutLatest(): Promise<void> {
+    return this.#reopen();
+  }
+
+  /** Declares the key, and counts the rows that repeat one. They stay until it is written. */
+  async setUnenforcedPrimaryKey(columns: string | string[]): Promise<number> {
+    return this.handle.json("setKey", { key: toArray(columns) });
+  }
+
+  /** Turns the LSM path on. */
+  async setLsmWriteSpec(spec: LsmWriteSpec): Promise<void> {
+    await this.handle.call("setSpec", { spec: encodeSpec(spec) });
+  }
+
+  async getLsmWriteSpec(): Promise<LsmWriteSpec | undefined> {
+    const flat = await this.handle.json<FlatSpec | null>("getSpec");
+    return flat ? decodeSpec(flat) : undefined;
+  }
+
+  /** Checkpoints first, so that no row vanishes. */
+  async unsetLsmWriteSpec(): Promise<void> {
+    await this.handle.call("unsetSpec");
+  }
+
+  /** Logs pending writes and gives up the shards. A later write claims them again. */
+  async closeLsmWriters(): Promise<void> {
+    await this.handle.call("closeWriters");
+  }
+
+  /** Writes each shard's memtable to an SSTable. */
+  async flushLsm(): Promise<void> {
+    await this.handle.call("flush");
+  }
+
+  /** Merges the SSTables into the base table. */
+  async compactLsm(): Promise<void> {
+    await this.handle.call("compact");
+  }
+
+  /** Flushes and compacts, after which a plain Lance reader sees every row. */
+  async checkpointLsm(): Promise<void> {
+    await this.handle.call("checkpoint");
+  }
+
+  /** Does whatever the background would do now, index building included. */
+  async maintain(): Promise<void> {
+    await this.handle.call("maintain");
+  }
+
+  /** Removes obsolete log entries, generations, versions and sidecars. */
+  async gc({ retentionSeconds, ...flags }: GcOptions = {}): Promise<reports.GcReport> {
+    refuseOthers(flags, ["dryRun", "foreignVersions"]);
+    const retention = encodeDuration("retentionSeconds", retentionSeconds);
+    return this.handle.json("gc", { ...flags, retentionSeconds: retention });
+  }
+
+  /** Checkpoints, merges small or mostly dead fragments, and cleans up. */
+  async optimize(options: OptimizeOptions = {}): Promise<OptimizeStats> {
+    const { cleanupOlderThan, deleteUnverified, ...others } = options;
+    refuseOthers({ ...others, deleteUnverified: deleteUnverified || undefined });
+    const age = cleanupOlderThan && Math.max(0, Date.now() - cleanupOlderThan.getTime());
+    const before = (await this.#stats()).base.fragments;
+    await this.handle.call("optimize");
+    const change = (await this.#stats()).base.fragments - before;
+    const { bytes, removed } = await this.gc({ retentionSeconds: age && Math.floor(age / 1000) });
+    const versions = removed.filter(({ path }) => path.startsWith("_versions/"));
+    return {
+      compaction: { fragmentsRemoved: Math.max(0, -change), fragmentsAdded: Math.max(0, change) },
+      prune: { bytesRemoved: bytes, oldVersionsRemoved: versions.length },
+    };
+  }
+
+  async #stats(): Promise<reports.EngineStats> {
+    return reports.camelCase(await this.handle.json("stats")) as reports.EngineStats;
+  }
+
+  async stats(): Promise<reports.TableStatistics> {
+    const [stats, indexes] = await Promise.all([this.#stats(), this.listIndices()]);
+    return {
+      ...stats,
+      totalBytes: reports.sum(reports.tiersOf(stats).map((tier) => tier.bytes)),
+      numRows: stats.rows,
+      numIndices: indexes.length,
+      fragmentStats: { numFragments: stats.base.fragments },
+    };
+  }
+
+  /** Undefined without a write spec. Generations always have their row counts. */
+  getLsmStats(includeGenerationRows?: boolean): Promise<reports.LsmStats | undefined>;
+  async getLsmStats(): Promise<reports.LsmStats | undefined> {
+    const { buckets } = await this.#stats();
+    return buckets ? { buckets } : undefined;
+  }
+
+  /** Builds an index for the rows so far. Every later row is kept in it. */
+  async createIndex(column: string, options: IndexOptions = {}): Promise<void> {
+    const { config, name, replace = true, onProgress, signal, ...others } = options;
+    refuseOthers(others, ["waitTimeoutSeconds", "train"]);
+    const { settings } = config ?? (await this.#defaultIndex(column));
+    const args = { ...settings, column, name, replace };
+    await withProgress({ onProgress, signal }, (x) => this.handle.call("createIndex", args, x));
+  }
+
+  async #defaultIndex(column: string): Promise<Index> {
+    const field = (await this.schema()).fields.find(({ name }) => name === column);
+    return field?.typeId === Type.FixedSizeList ? Index.hnswSq() : Index.btree();
+  }
+
+  async dropIndex(name: string): Promise<void> {
+    await this.handle.call("dropIndex", { name });
+  }
+
+  async listIndices(): Promise<IndexConfig[]> {
+    type Listed = IndexConfig["indexDetails"] & { name: string; column: string };
+    return (await this.handle.json<Listed[]>("indexes")).map(({ name, column, ...details }) => ({
+      name,
+      indexType: INDEX_TYPES[details.type],
+      columns: [column],
+      indexDetails: details,
+    }));
+  }
+
+  async indexStats(name: string): Promise<IndexStatistics | undefined> {
+    const [stats, indexes] = await Promise.all([this.#stats(), this.listIndices()]);
+    const index = indexes.find((each) => each.name === name);
+    if (!index) return undefined;
+    const tiers = reports.tiersOf(stats);
+    const numIndexedRows = reports.sum(tiers.map((tier) => tier.indexedRows[name] ?? 0));
+    return {
+      numIndexedRows,
+      numUnindexedRows: reports.sum(tiers.map((tier) => tier.rows)) - numIndexedRows,
+      indexType: index.indexType,
+      distanceType: index.indexDetails.metric,
+    };
+  }
+
+  /** Checks that the indexes exist. There is nothing to wait for once `createIndex` resolves. */
+  waitForIndex(indexNames: string[], timeoutSeconds?: number): Promise<void>;
+  async waitForIndex(indexNames: string[]): Promise<void> {
+    const have = (await this.listIndices()).map((index) => index.name);
+    const missing = indexNames.find((name) => !have.includes(name));
+    if (missing !== undefined) throw new UpwellError("not_found", `no index is named ${missing}`);
+  }
+
+  /** Adds computed columns, or null ones. Those go into the struct at `parent`, if it is given. */
+  async addColumns(
+    columns: AddColumnsSql[] | Field | Field[] | SchemaLike,
+    { parent, ...others }: { parent?: string } = {},
+  ): Promise<VersionResult> {
+    refuseOthers(others);
+    if (typeof columns === "object" && "computed" in columns) unsupported("a refreshed column");
+    if (Array.isArray(columns) && columns.some((column) => "valueSql" in column)) {
+      refuseOthers({ parent });
+      const computed = (columns as AddColumnsSql[]).flatMap((c) => [c.name, c.valueSql]);
+      await this.handle.call("addColumns", { computed });
+    } else {
+      const whole = typeof columns === "string" || "fields" in columns;
+      const schema = whole ? columns : new Schema(toArray(columns as Field | Field[]));
+      await this.handle.call("addColumns", { parent, schema: encodeSchema(schema) });
+    }
+    return { version: await this.version() };
+  }
+
+  /** Each alteration is a commit of its own. */
+  async alterColumns(alterations: ColumnAlteration[]): Promise<VersionResult> {
+    for (const { path, rename, nullable, dataType, ...others } of alterations) {
+      refuseOthers(others);
+      const type = typeof dataType === "object" ? await typeText(dataType) : dataType;
+      const nullability = { makeNullable: nullable === true, makeNonNullable: nullable === false };
+      await this.handle.call("alterColumn", { path, rename, type, ...nullability });
+    }
+    return { version: await this.version() };
+  }
+
+  /** Each column is a commit of its own. */
+  async dropColumns(paths: string[]): Promise<VersionResult> {
+    for (const path of toArray(paths)) await this.handle.call("dropColumn", { path });
+    return { version: await this.version() };
+  }
+
+  /** For a generation that `getLsmStats` lists. */
+  async planGeneration(shardId: string, generation: number): Promise<GenerationPlan> {
+    const args = { shardId, generation: largeCount("generation", generation) };
+    return new GenerationPlan(await this.handle.call("plan", args));
+  }
+
+  /** For a WAL entry with this schema, its metadata included. */
+  async planSource(schema: Schema): Promise<GenerationPlan> {
+    return new GenerationPlan(await this.handle.call("plan", { schema: encodeSchema(schema) }));
+  }
+}
+
+async function typeText(type: DataType): Promise<string> {
+  const schema = encodeSchema(new Schema([new Field("column", type, true)]));
+  return (await call("typeText", { schema })).text;
+}

@@ -1,0 +1,197 @@
+// Writing and reading a table's rows.
+import type { Table as ArrowTable } from "apache-arrow";
+import { type Data, decodeTable, encodeData, type Row } from "./arrow.js";
+import { invalid, refuseOthers, unsupported } from "./errors.js";
+import type { FullTextQuery } from "./fulltext.js";
+import { MergeInsertBuilder } from "./merge.js";
+import { encodeTiers, encodeWriteOptions, toArray } from "./options.js";
+import type { Scalar, TierOptions, WriteOptions, WriteResult } from "./options.js";
+import { type IntoVector, type MultiVector, Query, TakeQuery, type VectorQuery } from "./query.js";
+import { TableBase } from "./table-base.js";
+import { entriesOf, rawBytes } from "./wire.js";
+
+/** One value, or an array with a value for each column of a compound key. */
+export type Key = Scalar | Scalar[];
+/** "absent" is also the state of a key that was deleted and since compacted. */
+export type KeyState = "absent" | "live" | "deleted";
+export type IntoSql = Scalar | IntoSql[];
+type Assignments<T> = Map<string, T> | Record<string, T>;
+
+export interface AddDataOptions extends WriteOptions {
+  /** "overwrite" checks the rows, deletes the old ones and adds the new, in two commits. */
+  mode?: "append" | "overwrite";
+}
+
+export interface UpdateOptions extends WriteOptions {
+  where?: string;
+}
+
+export interface UpdateResult extends WriteResult {
+  rowsUpdated: number;
+}
+
+export interface GetOptions extends TierOptions {
+  select?: string[];
+}
+
+const KEY_STATES: KeyState[] = ["absent", "live", "deleted"];
+
+function encodeKeys(keys: readonly Key[] | ArrowTable): object {
+  return Array.isArray(keys) ? { rows: keys.map(toArray) } : encodeData(keys as ArrowTable);
+}
+
+function toSql(value: IntoSql): string {
+  if (value === null) return "NULL";
+  if (Array.isArray(value)) return `[${value.map(toSql).join(", ")}]`;
+  if (value instanceof Date) return `'${value.toISOString()}'`;
+  if (value instanceof Uint8Array) return `X'${Buffer.from(value).toString("hex")}'`;
+  if (typeof value === "string") return `'${value.replaceAll("'", "''")}'`;
+  if (typeof value === "number" && !Number.isFinite(value)) return `CAST('${value}' AS DOUBLE)`;
+  if (["number", "bigint", "boolean"].includes(typeof value)) return String(value);
+  return invalid(`a value of type ${typeof value} cannot be assigned`);
+}
+
+export class Table extends TableBase {
+  readonly #call = async (operation: string, args: object) => this.handle.call(operation, args);
+
+  async #write(operation: string, args: object, options: WriteOptions = {}): Promise<WriteResult> {
+    const all = { ...encodeWriteOptions(options), ...args };
+    const result = await this.handle.json<WriteResult>(operation, all);
+    return { ...result, ticket: BigInt(result.ticket) };
+  }
+
+  /** Appends rows. On the LSM path of a table with a key, that is an upsert. */
+  async add(data: Data, { mode = "append", ...options }: AddDataOptions = {}) {
+    if (mode !== "append" && mode !== "overwrite") invalid("mode must be append or overwrite");
+    const rows = encodeData(data);
+    if (mode === "overwrite" && !options.checkOnly) {
+      await this.#write("add", rows, { ...options, checkOnly: true });
+      await this.delete("true", options);
+    }
+    return this.#write("add", rows, options);
+  }
+
+  /** Inserts or replaces rows by key. Of two rows with the same key the later wins. */
+  async upsert(data: Data, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write("upsert", encodeData(data), options);
+  }
+
+  /** An absent key is no error. */
+  async deleteKeys(keys: readonly Key[] | ArrowTable, options?: WriteOptions) {
+    return this.#write("deleteKeys", encodeKeys(keys), options);
+  }
+
+  /** A change stream: in order, deletes the key of each row marked in `deletes`, and upserts the
+   * other rows. */
+  async apply(data: Data, deletes: readonly boolean[], options?: WriteOptions) {
+    const marks = Uint8Array.from(deletes, (mark) => (mark ? 1 : 0));
+    return this.#write("apply", { ...encodeData(data), deletes: marks }, options);
+  }
+
+  mergeInsert(on: string | string[]): MergeInsertBuilder {
+    return new MergeInsertBuilder(
+      (data, clauses, options) =>
+        this.#write("mergeInsert", { ...clauses, ...encodeData(data) }, options),
+      { on: toArray(on) },
+    );
+  }
+
+  /** Sets columns to values, or to SQL expressions, in the rows where `where` holds. */
+  update(options: { values: Assignments<IntoSql> } & UpdateOptions): Promise<UpdateResult>;
+  update(options: { valuesSql: Assignments<string> } & UpdateOptions): Promise<UpdateResult>;
+  update(valuesSql: Assignments<string>, options?: UpdateOptions): Promise<UpdateResult>;
+  async update(first: object, second?: UpdateOptions): Promise<UpdateResult> {
+    type Full = UpdateOptions & { values?: Assignments<IntoSql>; valuesSql?: Assignments<string> };
+    const given = first as Full;
+    const isFull = typeof (given.values ?? given.valuesSql) === "object";
+    const full: Full = isFull ? given : { ...second, valuesSql: first as Assignments<string> };
+    const { values = {}, valuesSql = {}, where, ...options } = full;
+    const literals = entriesOf(values).map(([column, value]) => [column, toSql(value)]);
+    const assignments = [...literals, ...entriesOf(valuesSql)].flat();
+    const result = await this.#write("changeWhere", { where, assignments }, options);
+    return { ...result, rowsUpdated: result.numUpdatedRows };
+  }
+
+  async delete(predicate: string, options?: WriteOptions): Promise<WriteResult> {
+    if (typeof predicate !== "string") invalid("delete needs a filter");
+    return this.#write("changeWhere", { where: predicate }, options);
+  }
+
+  /** Waits until a `noWait` write, and each earlier one, is as durable as it asked to be. */
+  async wait(ticket: bigint): Promise<void> {
+    await this.handle.call("wait", { ticket });
+  }
+
+  /** The row with this key, or undefined. */
+  async get(key: Key, options?: GetOptions): Promise<Row | undefined> {
+    return (await this.getMany([key], options)).get(0) ?? undefined;
+  }
+
+  /** A row for each live key, in the order asked. */
+  async getMany(keys: readonly Key[] | ArrowTable, options?: GetOptions): Promise<ArrowTable> {
+    return (await this.lookup(keys, options)).rows;
+  }
+
+  /** The same with each key's state, which tells a tombstone from an absent key. */
+  async lookup(
+    keys: readonly Key[] | ArrowTable,
+    { select, ...tiers }: GetOptions = {},
+  ): Promise<{ rows: ArrowTable; states: KeyState[] }> {
+    refuseOthers(tiers, ["useLsm", "freshOnly"]);
+    const args = { select, tiers: encodeTiers(tiers), ...encodeKeys(keys) };
+    const reply = await this.handle.call("getMany", args);
+    return { rows: decodeTable(reply), states: [...reply.text].map((d) => KEY_STATES[Number(d)]) };
+  }
+
+  query(): Query {
+    return new Query(this.#call);
+  }
+
+  async countRows(filter?: string, params?: Scalar[]): Promise<number> {
+    return (filter === undefined ? this.query() : this.query().where(filter, params)).count();
+  }
+
+  toArrow(): Promise<ArrowTable> {
+    return this.query().toArrow();
+  }
+
+  vectorSearch(vector: IntoVector | MultiVector): VectorQuery {
+    const several = Array.isArray(vector) && typeof vector[0] === "object";
+    const [first, ...rest] = several ? (vector as MultiVector) : [vector as IntoVector];
+    return rest.reduce((query, v) => query.addQueryVector(v), this.query().nearestTo(first));
+  }
+
+  /** Text makes a text search, and numbers a vector search. Neither needs an index. */
+  search(query: string | FullTextQuery, queryType?: string, ftsColumns?: string | string[]): Query;
+  search(query: IntoVector | MultiVector, queryType?: string): VectorQuery;
+  search(
+    query: string | FullTextQuery | IntoVector | MultiVector,
+    queryType = "auto",
+    columns?: string | string[],
+  ): Query | VectorQuery {
+    if (typeof query === "string" || "queryType" in query) {
+      if (queryType !== "auto" && queryType !== "fts") unsupported(`a ${queryType} search by text`);
+      return this.query().fullTextSearch(query, { columns });
+    }
+    if (queryType !== "auto" && queryType !== "vector") invalid(`a ${queryType} search needs text`);
+    return this.vectorSearch(query);
+  }
+
+  takeOffsets(offsets: readonly number[]): TakeQuery {
+    return this.#take(offsets, true);
+  }
+
+  takeRowIds(rowIds: readonly (bigint | number)[]): TakeQuery {
+    return this.#take(rowIds, false);
+  }
+
+  #take(places: readonly (bigint | number)[], byOffset: boolean): TakeQuery {
+    const wide = BigUint64Array.from(places, (place) => {
+      const exact = typeof place === "bigint" || Number.isSafeInteger(place);
+      return exact && place >= 0 && place < 2n ** 64n
+        ? BigInt(place)
+        : invalid(`${place} is no row id or offset`);
+    });
+    return new TakeQuery(this.#call, { places: rawBytes(wide), byOffset });
+  }
+}

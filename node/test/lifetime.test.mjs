@@ -1,0 +1,95 @@
+// Closing, exiting, threads and module formats.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { createRequire } from "node:module";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import { Worker } from "node:worker_threads";
+import * as arrow from "apache-arrow";
+import { connect } from "upwell";
+import { folder } from "./support.mjs";
+
+const require = createRequire(import.meta.url);
+const range = (length) => Array.from({ length }, (_, id) => ({ id }));
+
+async function keyed(rows = 1) {
+  const db = await connect(await folder(), { durability: "os" });
+  return { db, table: await db.createTable("t", range(rows), { primaryKey: "id" }) };
+}
+
+/** A CommonJS program whose `body` has the table open. */
+const program = (db, body) => `(async () => {
+  const db = await require(${JSON.stringify(require.resolve("upwell"))})
+    .connect(${JSON.stringify(db.uri)}, { log() {} });
+  const table = await db.openTable("t");
+  ${body}
+})()`;
+
+test("closing lets running calls finish and refuses later ones", async () => {
+  const { db, table } = await keyed();
+  const writes = range(100).map((row) => table.upsert([row]));
+  const closed = table.close();
+  await assert.rejects(table.get(1), { code: "closed" });
+  await Promise.all([...writes, closed, table.close()]);
+  assert.equal(await (await db.openTable("t")).countRows(), 100);
+});
+
+test("a stream keeps its snapshot, and outlives its table", async () => {
+  const { table } = await keyed(100);
+  const sizes = [];
+  for await (const batch of table.query().batches(40)) {
+    if (table.isOpen()) await table.delete("true").then(() => table.close());
+    sizes.push(batch.numRows);
+  }
+  assert.deepEqual(sizes, [40, 40, 20]);
+});
+
+test("two objects for one table both write", async () => {
+  const { db, table } = await keyed();
+  const other = await db.openTable("t");
+  await other.upsert([{ id: 5 }]);
+  await other.close();
+  await table.upsert([{ id: 6 }]);
+  assert.equal(await table.countRows(), 3);
+});
+
+test("the event loop runs while a write waits for a shard", async () => {
+  const { db, table } = await keyed();
+  const waiter = await db.openTable("t", { busyTimeoutMs: 60_000 });
+  const write = waiter.upsert([{ id: 1 }]);
+  // Only a turn of the loop frees the shard, so a write that blocked it would fail as busy.
+  const timer = setInterval(() => table.close(), 20);
+  await write.finally(() => clearInterval(timer));
+  const impatient = await db.openTable("t", { busyTimeoutMs: 0 });
+  await assert.rejects(impatient.upsert([{ id: 2 }]), { code: "busy" });
+});
+
+test("a process that ends with its table open logs its async writes", async () => {
+  const { db, table } = await keyed();
+  await table.close();
+  const body = `await table.upsert([{ id: 1 }], { durability: "async" });`;
+  await promisify(execFile)(process.execPath, ["-e", program(db, body)]);
+  assert.equal(await (await db.openTable("t")).countRows(), 2);
+});
+
+test("a worker that is terminated in mid-write gives up its shard", async () => {
+  const { db, table } = await keyed();
+  await table.closeLsmWriters();
+  const body = `for (let id = 0; ; id++) {
+    await table.upsert([{ id }]);
+    if (id === 3) require("node:worker_threads").parentPort.postMessage(id);
+  }`;
+  const worker = new Worker(program(db, body), { eval: true });
+  await once(worker, "message");
+  await worker.terminate();
+  await table.upsert([{ id: -1 }]);
+  assert.equal(await table.countRows("id <= 3"), 5);
+});
+
+test("each module format gives its own Arrow classes", async () => {
+  const { db, table } = await keyed();
+  assert.ok((await table.toArrow()) instanceof arrow.Table);
+  const common = await (await require("upwell").connect(db.uri)).openTable("t");
+  assert.ok((await common.toArrow()) instanceof require("apache-arrow").Table);
+});
