@@ -4,6 +4,13 @@
 
 enum { MOST_ATTEMPTS = 50 };
 
+upw_status table_sync_version(table *t, const catalog *c, upw_error *err) {
+    if (LIKELY(c->version <= t->synced_version)) return UPW_OK;
+    TRY(error_as_not_done(manifest_sync(t->store, c->manifest, err), err));
+    t->synced_version = c->version;
+    return UPW_OK;
+}
+
 static void offer_prepared(table *t, const view *views, size_t count) {
     mutex_lock(&t->change_lock);
     t->prepared = views;
@@ -17,6 +24,7 @@ static upw_status publish(table *t, const base_edit *edit, const change *c, uint
     offer_prepared(t, edit->prepared.at, edit->prepared.count);
     upw_status rc = commit_change(t->store, t->env, "", base, c, true, NULL, err);
     *version = base->version + 1;
+    if (rc == UPW_OK) t->synced_version = *version;
     /* It is committed even if we cannot read it back just now; the next read will. */
     if ((rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN) &&
         table_refresh(t, SCOPE_OWNED, NULL) != UPW_OK)

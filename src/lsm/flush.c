@@ -106,6 +106,7 @@ static upw_status store_generation(table *t, flush *f, upw_error *err) {
         CHECK(shard_manifest_sync(t->store, &m, err));
         CHECK(listed ? open_flushed(t, f, listed, err) : table_refresh(t, SCOPE_OWNED, err));
     } else {
+        CHECK(table_sync_version(t, f->catalog, err));
         CHECK(sync_log_directory(t, f, err));
         CHECK(sstable_write(t, f->catalog, f->shard->id, f->memtable, &info, err));
         CHECK(open_flushed(t, f, &info, err));

@@ -181,6 +181,7 @@ upw_status shard_put_entry(table *t, shard *sh, bool sync, upw_error *err) {
 static upw_status log_group(table *t, shard *sh, const request *group, upw_error *err) {
     bool sync = group->sync;
     for (const request *r = group->next; r; r = r->next) sync |= r->sync;
+    TRY(table_sync_version(t, group->catalog, err));
     TRY(wal_begin(&sh->encoder, group->catalog, sh->epoch, sync, err));
     for (const request *r = group; r; r = r->next)
         TRY(wal_add(&sh->encoder, r->rows, r->tombstones, err));

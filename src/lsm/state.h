@@ -107,6 +107,7 @@ struct upw_table {
     atomic_bool compacting, closing;
     atomic_int_fast64_t collected_ns;    /* When clean-up last ran. */
     atomic_int_fast64_t frozen_ns;       /* When a memtable was last frozen. */
+    atomic_uint_fast64_t synced_version; /* A base version known to survive power loss. */
     atomic_uint_fast64_t merged_version; /* The last base version found to need no merging. */
 
     mutex worker_lock; /* Innermost. Guards these. */
@@ -231,6 +232,12 @@ STATUS require_same_spec(const catalog *a, const catalog *b, upw_error *err);
 void table_drain(table *t);
 /* With write_gate held exclusively. Claims every shard, and lets what is queued finish. */
 STATUS table_claim_all(table *t, upw_durability durability, upw_error *err);
+
+/* ---- base_commit.c ---- */
+
+/* Call it before storing rows that are stamped with the catalog's version, which they could
+ * otherwise outlive: its maker may not have synced it yet, or ever. */
+STATUS table_sync_version(table *t, const catalog *c, upw_error *err);
 
 /* ---- compact.c ---- */
 

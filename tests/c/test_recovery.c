@@ -165,6 +165,31 @@ static void a_reader_sleeps_through_a_rename_and_a_clean_up(void **state) {
     expect_pairs(reader, "1=10");
 }
 
+static void die_committing(void *context, sim_call call, const char *path) {
+    if (call == SIM_PUT && strstr(path, ".manifest")) sim_inject(context, SIM_DIE, SIM_PUT, 1);
+}
+
+/* The dead compactor's version may be visible and yet not durable. */
+static void no_write_rests_on_a_version_that_power_loss_can_take(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 80; seed++) {
+        pairs p;
+        pairs_init(&p, NULL, seed);
+        OK(put_pair(p.writer.table, 1, 10));
+        OK(upw_flush(p.writer.table, &test_err));
+        upw_table *compactor = pairs_open_other(&p, (upw_open_options){0});
+        sim_set_hook(p.other.store, die_committing, p.other.store);
+        assert_int_not_equal(upw_compact(compactor, &test_err), UPW_OK);
+        sim_advance(p.disk, NS_PER_SECOND);
+        OK(put_pair_at(p.writer.table, 2, 20, seed % 2 ? UPW_DURABILITY_OS : UPW_DURABILITY_SYNC));
+        if (seed % 2) OK(upw_flush(p.writer.table, &test_err));
+        sim_lose_power(p.disk);
+        OK(pairs_restart(&p));
+        expect_pairs(p.writer.table, "1=10 2=20");
+        pairs_free(&p);
+    }
+}
+
 typedef struct footprint {
     uint64_t files, bytes, memory;
 } footprint;
@@ -217,6 +242,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(a_full_disk_fails_writes_and_not_reads),
         WITH_PAIRS(a_failed_no_wait_commit_is_reported_and_undone),
         WITH_PAIRS(a_reader_sleeps_through_a_rename_and_a_clean_up),
+        cmocka_unit_test(no_write_rests_on_a_version_that_power_loss_can_take),
         WITH_PAIRS(endless_overwrites_level_off),
     };
     return RUN_TESTS(tests, argc, argv);
