@@ -14,6 +14,7 @@ PYTEST := $(PYTHON) -m pytest -q
 CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error
 
 OPTIONS_release := -DUPWELL_BENCH=ON
+WITH_PYTHON := -DUPWELL_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
 OPTIONS_checked := -DCMAKE_BUILD_TYPE=Debug -DUPWELL_TESTS=ON
 OPTIONS_asan := $(OPTIONS_checked) -DUPWELL_SANITIZE=address,undefined -DUPWELL_BENCH=ON
 OPTIONS_tsan := $(OPTIONS_checked) -DUPWELL_SANITIZE=thread
@@ -25,12 +26,15 @@ configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
 build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
-	test-node test-packages test-npm-package format install clean help
+	python test-node test-packages test-npm-package format install clean help
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
 	@$(call build,release,all)
 	@ln -sf release/upwell build/upwell
+
+python: setup-demo all ## Build the Python package into build/release/python, for PYTHONPATH.
+	@$(call configure,release) $(WITH_PYTHON) && $(call build,release,python_package)
 
 demo: setup-demo all ## Stream real data into a table, and search it as it changes.
 	@$(PYTHON) -m demo
@@ -51,7 +55,7 @@ ifeq ($(shell uname -m),x86_64)
 	sh scripts/test-avx512.sh
 endif
 
-test-python: setup-test all ## The command, the installed files, and agreement with Lance.
+test-python: setup-test python ## The command, the package, and agreement with Lance.
 	@$(call build,asan,all)
 	$(PYTEST) -n $(JOBS) --dist worksteal
 
@@ -69,15 +73,15 @@ test-npm-package: setup-node
 test-full: setup-test all ## The test on real data, with all 60,000 rows.
 	UPWELL_BUILD=build/release UPWELL_REAL_ROWS=60000 $(PYTEST) tests/python/test_real_data.py
 
-bench: setup-bench all ## Measure against the peers. BENCH='--quick commit scan' narrows it.
-	@$(PYTHON) -m bench $(BENCH)
+bench: setup-bench python ## Measure against the peers. BENCH='--quick commit scan' narrows it.
+	@PYTHONPATH=build/release/python $(PYTHON) -m bench $(BENCH)
 
 fuzz: setup-fuzz ## Run each fuzz target for SECONDS seconds.
 	@$(call build,fuzz,fuzzers)
 	sh scripts/fuzz.sh $(SECONDS)
 
 lint: setup-lint setup-node ## Check the format, and run clang-tidy, ruff, mypy, tsc and ESLint.
-	@$(call build,asan,generated_sources)
+	@$(call configure,asan) $(WITH_PYTHON) && $(call build,asan,generated_sources)
 	sh scripts/lint.sh check $(JOBS)
 
 format: setup-lint ## Format the C and the Python.

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 PATH=$PWD/build/venv/bin:$PATH
 
 llvm_tool() { command -v "$1-14" || command -v "$1"; }
-sources() { find include src cli bench tests -name "$1" | sort; }
+sources() { find include src cli bench python tests -name "$1" | sort; }
 formatted() { sources '*.[ch]' && ls node/addon/*.[ch]; }
 
 if [ "$1" = format ]; then
@@ -20,7 +20,7 @@ formatted | xargs "$(llvm_tool clang-format)" --dry-run --Werror ||
     failed="$failed clang-format"
 ruff check . || failed="$failed ruff"
 ruff format --check . || failed="$failed ruff-format"
-mypy bench demo || failed="$failed mypy"
+mypy bench demo python/upwell || failed="$failed mypy"
 # Without carets the compiler leaves out its count of the warnings hidden in system headers.
 sources '*.c' | xargs -P "$2" -n 4 "$(llvm_tool clang-tidy)" --quiet -p build/asan \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics ||

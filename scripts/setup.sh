@@ -11,17 +11,17 @@ cd "$(dirname "$0")/.."
 build="gcc libc6-dev binutils cmake ninja-build pkgconf|pkg-config protobuf-c-compiler
     libprotobuf-c-dev libzstd-dev liblz4-dev libxxhash-dev libutf8proc-dev libpcre2-dev uuid-dev
     libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev"
-demo="$build python3 python3-venv ca-certificates dataset-fashion-mnist wordnet-base"
+demo="$build python3 python3-dev python3-venv ca-certificates dataset-fashion-mnist wordnet-base"
 test="$demo libcmocka-dev g++ tzdata"
 if [ "$(uname -m)" = x86_64 ]; then
     test="$test gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libsimde-dev"
 fi
 # Findings differ between LLVM's releases, so the linters are version 14 where that is offered.
-lint="$build python3 python3-venv ca-certificates libcmocka-dev libsimde-dev
+lint="$build python3 python3-dev python3-venv ca-certificates libcmocka-dev libsimde-dev
     clang-format-14|clang-format clang-tidy-14|clang-tidy libclang-rt-14-dev|libclang-rt-dev|clang"
 fuzz="$build libcmocka-dev clang libclang-rt-dev|libclang-rt-14-dev|libclang-common-14-dev"
 node="$build python3 python3-venv ca-certificates git ccache"
-bench="$demo g++ python3-dev dict-gcide"
+bench="$demo g++ dict-gcide"
 
 say() { echo "setup: $*" >&2; }
 

@@ -1,0 +1,90 @@
+/* upwell._native: upwell.h for Python. _native.pyi gives each function's arguments.
+ *
+ * Every engine call that may block runs between call_begin and call_end, without the GIL. What it
+ * borrows must therefore be immutable and held by the caller, so lists arrive as tuples and vectors
+ * as bytes. No engine thread ever takes the GIL.
+ *
+ * Schemas, batches, cursors, plans and progress meters are capsules. A function that returns int is
+ * a PyArg_ParseTuple converter; like one that returns bool, it gives 0 with an exception set. */
+#ifndef UPWELL_PYTHON_NATIVE_H
+#define UPWELL_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "upwell.h"
+
+/* ---- module.c ---- */
+
+/* The functions of upwell._hooks. */
+typedef struct python_hooks {
+    PyObject *error, *plain, *ticks, *log;
+} python_hooks;
+extern python_hooks hooks;
+
+bool succeeded(upw_status status, const upw_error *err);
+bool refuse(const char *format, ...);
+/* Frees the text. */
+PyObject *text_result(char *text);
+void forward_log(void *context, upw_log_level level, const char *message);
+int as_progress(PyObject *meter, upw_progress *out);
+
+/* ---- table.c ---- */
+
+typedef struct call {
+    struct handle *handle;
+    upw_table *table;
+    PyThreadState *thread;
+    upw_error err;
+} call;
+
+/* Releases the GIL, and keeps the table open until call_end. `handle` may be NULL. */
+bool call_begin(call *c, PyObject *handle);
+bool call_end(call *c, upw_status status);
+bool add_handle_type(PyObject *module);
+
+/* ---- arguments.c ---- */
+
+/* A C array made from a tuple, and freed with its scope. None leaves `at` NULL. */
+typedef struct items {
+    void *at;
+    size_t count;
+} items;
+void items_free(items *list);
+#define ITEMS __attribute__((cleanup(items_free))) items
+
+/* Whether the object is None, or a bool, int, float, str or bytes. */
+bool is_scalar(PyObject *object);
+int as_value(PyObject *object, upw_value *out);
+int as_values(PyObject *tuple, items *out);
+int as_names(PyObject *tuple, items *out);
+int as_settings(PyObject *tuple, items *out);
+int as_orders(PyObject *tuple, items *out);
+int as_flag(PyObject *object, bool *out);
+int as_u32(PyObject *object, uint32_t *out);
+int as_u64(PyObject *object, uint64_t *out);
+
+/* ---- arrow.c ---- */
+
+/* These take the object over, even if they fail. */
+PyObject *wrap_schema(upw_schema *schema);
+PyObject *wrap_batch(upw_batch *batch);
+PyObject *export_cursor(upw_cursor *cursor);
+/* None gives NULL. */
+int as_schema(PyObject *capsule, upw_schema **out);
+int as_batch(PyObject *capsule, upw_batch **out);
+
+/* ---- rows.c ---- */
+
+/* A dict of the first row, or the wrapped batch if a type needs pyarrow. Takes the batch over. */
+PyObject *row_result(upw_batch *batch);
+
+extern PyMethodDef table_functions[], write_functions[], read_functions[], shape_functions[],
+    arrow_functions[], row_functions[];
+
+/* The signature of a module function, and its entry in a table of them. */
+#define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
+#define ENTRY(name)                                                                                \
+    { #name, py_##name, METH_VARARGS, NULL }
+
+#endif

@@ -1,0 +1,148 @@
+/* Indexes, column changes, and the plans that read old generations across such changes. */
+#include "native.h"
+
+FUNCTION(create_index) {
+    PyObject *h;
+    upw_index x = {.struct_size = sizeof x};
+    call c;
+    if (!PyArg_ParseTuple(args, "OszO&(iiO&O&zO&O&O&)O&", &h, &x.column, &x.name, as_flag,
+                          &x.replace, &x.type, &x.metric, as_u32, &x.m, as_u32, &x.ef_construction,
+                          &x.language, as_flag, &x.remove_stop_words, as_flag, &x.keep_case,
+                          as_flag, &x.keep_accents, as_progress, &x.progress) ||
+        !call_begin(&c, h) || !call_end(&c, upw_create_index(c.table, &x, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *drop(PyObject *args, upw_status (*run)(upw_table *, const char *, upw_error *)) {
+    PyObject *h;
+    const char *name;
+    call c;
+    if (!PyArg_ParseTuple(args, "Os", &h, &name) || !call_begin(&c, h) ||
+        !call_end(&c, run(c.table, name, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(drop_index) {
+    return drop(args, upw_drop_index);
+}
+
+FUNCTION(drop_column) {
+    return drop(args, upw_drop_column);
+}
+
+FUNCTION(add_columns) {
+    PyObject *h;
+    const char *parent;
+    upw_schema *columns;
+    call c;
+    if (!PyArg_ParseTuple(args, "OzO&", &h, &parent, as_schema, &columns) || !call_begin(&c, h) ||
+        !call_end(&c, upw_add_columns(c.table, parent, columns, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(add_computed_columns) {
+    PyObject *h;
+    ITEMS columns = {0};
+    call c;
+    if (!PyArg_ParseTuple(args, "OO&", &h, as_settings, &columns) || !call_begin(&c, h) ||
+        !call_end(&c, upw_add_computed_columns(c.table, columns.at, columns.count, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(alter_column) {
+    PyObject *h;
+    const char *path;
+    upw_column_change change = {.struct_size = sizeof change};
+    call c;
+    if (!PyArg_ParseTuple(args, "OszO&O&z", &h, &path, &change.rename, as_flag,
+                          &change.make_nullable, as_flag, &change.make_non_nullable,
+                          &change.type) ||
+        !call_begin(&c, h) || !call_end(&c, upw_alter_column(c.table, path, &change, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+/* ---- Plans ---- */
+
+#define PLAN "upwell.plan"
+
+static void free_plan(PyObject *capsule) {
+    upw_plan_free(PyCapsule_GetPointer(capsule, PLAN));
+}
+
+static int as_plan(PyObject *capsule, upw_plan **out) {
+    *out = PyCapsule_GetPointer(capsule, PLAN);
+    return *out != NULL;
+}
+
+static PyObject *plan_result(upw_plan *plan) {
+    PyObject *capsule = PyCapsule_New(plan, PLAN, free_plan);
+    if (!capsule) {
+        upw_plan_free(plan);
+        return NULL;
+    }
+    return Py_BuildValue("NsN", capsule, upw_plan_path(plan),
+                         wrap_schema(upw_schema_retain(upw_plan_columns(plan))));
+}
+
+FUNCTION(plan_generation) {
+    PyObject *h;
+    const char *shard;
+    uint64_t generation;
+    upw_plan *plan;
+    call c;
+    if (!PyArg_ParseTuple(args, "OsO&", &h, &shard, as_u64, &generation) || !call_begin(&c, h) ||
+        !call_end(&c, upw_plan_generation(c.table, shard, generation, &plan, &c.err)))
+        return NULL;
+    return plan_result(plan);
+}
+
+FUNCTION(plan_source) {
+    PyObject *h;
+    upw_schema *source;
+    upw_plan *plan;
+    call c;
+    if (!PyArg_ParseTuple(args, "OO&", &h, as_schema, &source) || !call_begin(&c, h) ||
+        !call_end(&c, upw_plan_source(c.table, source, &plan, &c.err)))
+        return NULL;
+    return plan_result(plan);
+}
+
+FUNCTION(plan_can_filter) {
+    upw_plan *plan;
+    const char *where;
+    ITEMS values = {0};
+    bool same;
+    call c;
+    if (!PyArg_ParseTuple(args, "O&sO&", as_plan, &plan, &where, as_values, &values) ||
+        !call_begin(&c, NULL) ||
+        !call_end(&c, upw_plan_can_filter(plan, where, values.at, values.count, &same, &c.err)))
+        return NULL;
+    return PyBool_FromLong(same);
+}
+
+FUNCTION(plan_apply) {
+    upw_plan *plan;
+    upw_batch *rows, *rebuilt;
+    call c;
+    if (!PyArg_ParseTuple(args, "O&O&", as_plan, &plan, as_batch, &rows) || !call_begin(&c, NULL) ||
+        !call_end(&c, upw_plan_apply(plan, rows, &rebuilt, &c.err)))
+        return NULL;
+    return wrap_batch(rebuilt);
+}
+
+PyMethodDef shape_functions[] = {ENTRY(create_index),
+                                 ENTRY(drop_index),
+                                 ENTRY(drop_column),
+                                 ENTRY(add_columns),
+                                 ENTRY(add_computed_columns),
+                                 ENTRY(alter_column),
+                                 ENTRY(plan_generation),
+                                 ENTRY(plan_source),
+                                 ENTRY(plan_can_filter),
+                                 ENTRY(plan_apply),
+                                 {0}};

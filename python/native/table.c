@@ -1,0 +1,318 @@
+/* A table's handle: opening, closing, its write spec and its maintenance.
+ *
+ * The GIL guards the handle's fields. Closing refuses new calls and waits for the running ones. */
+#include "native.h"
+
+#include <string.h>
+#include <unistd.h>
+
+typedef struct handle {
+    PyObject ob_base;
+    upw_table *table;
+    size_t running;
+    bool closing;
+    pid_t process;
+} handle;
+
+static PyTypeObject *handle_type;
+
+static int as_handle(PyObject *object, handle **out) {
+    *out = (handle *)object;
+    return Py_TYPE(object) == handle_type || refuse("expected a table's handle");
+}
+
+bool call_begin(call *c, PyObject *object) {
+    c->handle = NULL;
+    c->table = NULL;
+    if (object) {
+        if (object != Py_None && !as_handle(object, &c->handle)) return false;
+        if (!c->handle || c->handle->closing) {
+            static const upw_error closed = {UPW_CLOSED, "the table is closed"};
+            (void)succeeded(closed.code, &closed);
+            return false;
+        }
+        c->handle->running++;
+        c->table = c->handle->table;
+    }
+    c->thread = PyEval_SaveThread();
+    return true;
+}
+
+bool call_end(call *c, upw_status status) {
+    PyEval_RestoreThread(c->thread);
+    if (c->handle) c->handle->running--;
+    return succeeded(status, &c->err) && status == UPW_OK;
+}
+
+static bool close_handle(handle *h) {
+    h->closing = true;
+    if (h->process != getpid()) return true; /* The table is the parent's to close. */
+    while (h->running) {
+        PyThreadState *thread = PyEval_SaveThread();
+        usleep(1000);
+        PyEval_RestoreThread(thread);
+        if (PyErr_CheckSignals() != 0) return false;
+    }
+    upw_table *table = h->table;
+    h->table = NULL;
+    call c;
+    return call_begin(&c, NULL) && call_end(&c, upw_close(table, &c.err));
+}
+
+static void free_handle(PyObject *object) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (!close_handle((handle *)object)) PyErr_WriteUnraisable(NULL);
+    PyErr_Restore(type, value, traceback);
+    PyObject_Free(object);
+    Py_DECREF(handle_type);
+}
+
+bool add_handle_type(PyObject *module) {
+    static PyType_Slot slots[] = {{Py_tp_dealloc, (void *)free_handle}, {0}};
+    static PyType_Spec spec = {"upwell._native.Handle", sizeof(handle), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return handle_type && PyModule_AddType(module, handle_type) == 0;
+}
+
+/* ---- Opening and closing ---- */
+
+typedef struct spec_argument {
+    upw_write_spec spec;
+    items indexes, defaults;
+} spec_argument;
+
+static void spec_free(spec_argument *given) {
+    items_free(&given->indexes);
+    items_free(&given->defaults);
+}
+#define SPEC __attribute__((cleanup(spec_free))) spec_argument
+
+/* None leaves the spec's size 0. */
+static int as_spec(PyObject *tuple, spec_argument *out) {
+    upw_write_spec *spec = &out->spec;
+    if (tuple == Py_None) return 1;
+    if (!PyArg_ParseTuple(tuple, "izO&O&O&", &spec->sharding, &spec->column, as_u32, &spec->buckets,
+                          as_names, &out->indexes, as_settings, &out->defaults))
+        return 0;
+    spec->struct_size = sizeof *spec;
+    spec->maintained_indexes = out->indexes.at;
+    spec->maintained_index_count = out->indexes.count;
+    spec->defaults = out->defaults.at;
+    spec->default_count = out->defaults.count;
+    return 1;
+}
+
+static int as_open_options(PyObject *tuple, upw_open_options *o) {
+    *o = (upw_open_options){.struct_size = sizeof *o, .log = forward_log};
+    return PyArg_ParseTuple(tuple, "iO&O&O&O&O&iO&iO&O&O&", &o->durability, as_flag, &o->read_only,
+                            as_flag, &o->takeover, as_flag, &o->manual_maintenance, as_flag,
+                            &o->fresh_only, as_u32, &o->threads, &o->busy_timeout_ms, as_u32,
+                            &o->read_consistency_ms, &o->retention_seconds, as_u64,
+                            &o->memory_bytes, as_u64, &o->memtable_bytes, as_u64, &o->version);
+}
+
+FUNCTION(open) {
+    const char *uri;
+    upw_open_options options;
+    upw_schema *schema;
+    ITEMS key = {0};
+    SPEC given = {0};
+    int creating;
+    if (!PyArg_ParseTuple(args, "sO&O&O&O&p", &uri, as_open_options, &options, as_schema, &schema,
+                          as_names, &key, as_spec, &given, &creating))
+        return NULL;
+    upw_create_options create = {sizeof create, key.at, key.count,
+                                 given.spec.struct_size ? &given.spec : NULL};
+    if (!creating) {
+        options.schema = schema;
+        options.key = key.at;
+        options.key_count = key.count;
+    }
+    handle *h = (handle *)PyType_GenericAlloc(handle_type, 0);
+    if (!h) return NULL;
+    h->process = getpid();
+    call c;
+    if (!call_begin(&c, NULL) ||
+        !call_end(&c, creating ? upw_create(uri, schema, &create, &options, &h->table, &c.err)
+                               : upw_open(uri, &options, &h->table, &c.err)))
+        Py_CLEAR(h);
+    return (PyObject *)h;
+}
+
+FUNCTION(close) {
+    handle *h;
+    if (!PyArg_ParseTuple(args, "O&", as_handle, &h) || !close_handle(h)) return NULL;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(drop_table) {
+    const char *uri;
+    call c;
+    if (!PyArg_ParseTuple(args, "s", &uri) || !call_begin(&c, NULL) ||
+        !call_end(&c, upw_drop_table(uri, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(schema) {
+    PyObject *h;
+    upw_schema *schema;
+    call c;
+    if (!PyArg_ParseTuple(args, "O", &h) || !call_begin(&c, h) ||
+        !call_end(&c, upw_table_schema(c.table, &schema, &c.err)))
+        return NULL;
+    return wrap_schema(schema);
+}
+
+FUNCTION(version) {
+    PyObject *h;
+    uint64_t version;
+    call c;
+    if (!PyArg_ParseTuple(args, "O", &h) || !call_begin(&c, h) ||
+        !call_end(&c, upw_table_version(c.table, &version, &c.err)))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(version);
+}
+
+/* ---- The key and the write spec ---- */
+
+FUNCTION(set_key) {
+    PyObject *h;
+    ITEMS key = {0};
+    uint64_t duplicates;
+    call c;
+    if (!PyArg_ParseTuple(args, "OO&", &h, as_names, &key) || !call_begin(&c, h) ||
+        !call_end(&c, upw_set_key(c.table, key.at, key.count, &duplicates, &c.err)))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(duplicates);
+}
+
+FUNCTION(set_write_spec) {
+    PyObject *h;
+    SPEC given = {0};
+    call c;
+    if (!PyArg_ParseTuple(args, "OO&", &h, as_spec, &given) || !call_begin(&c, h) ||
+        !call_end(&c, upw_set_write_spec(c.table, &given.spec, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *spec_indexes(const upw_write_spec *spec) {
+    if (!spec->maintained_indexes) Py_RETURN_NONE;
+    PyObject *names = PyList_New((Py_ssize_t)spec->maintained_index_count);
+    for (size_t i = 0; names && i < spec->maintained_index_count; i++) {
+        PyObject *name = PyUnicode_FromString(spec->maintained_indexes[i]);
+        if (!name || PyList_SetItem(names, (Py_ssize_t)i, name) != 0) Py_CLEAR(names);
+    }
+    return names;
+}
+
+static PyObject *spec_defaults(const upw_write_spec *spec) {
+    PyObject *defaults = PyDict_New();
+    for (size_t i = 0; defaults && i < spec->default_count; i++) {
+        PyObject *value = PyUnicode_FromString(spec->defaults[i].value);
+        if (!value || PyDict_SetItemString(defaults, spec->defaults[i].key, value) != 0)
+            Py_CLEAR(defaults);
+        Py_XDECREF(value);
+    }
+    return defaults;
+}
+
+FUNCTION(get_write_spec) {
+    PyObject *h;
+    upw_write_spec *spec;
+    call c;
+    if (!PyArg_ParseTuple(args, "O", &h) || !call_begin(&c, h) ||
+        !call_end(&c, upw_get_write_spec(c.table, &spec, &c.err)))
+        return NULL;
+    if (!spec) Py_RETURN_NONE;
+    PyObject *indexes = spec_indexes(spec);
+    PyObject *result = Py_BuildValue("izINN", spec->sharding, spec->column, spec->buckets, indexes,
+                                     indexes ? spec_defaults(spec) : NULL);
+    upw_free(spec);
+    return result;
+}
+
+/* ---- Maintenance ---- */
+
+static const struct {
+    const char *name;
+    upw_status (*run)(upw_table *table, upw_error *err);
+} chores[] = {{"flush", upw_flush},
+              {"compact", upw_compact},
+              {"checkpoint", upw_checkpoint},
+              {"optimize", upw_optimize},
+              {"maintain", upw_maintain},
+              {"close_writers", upw_close_writers},
+              {"unset_write_spec", upw_unset_write_spec}};
+
+FUNCTION(chore) {
+    PyObject *h;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "Os", &h, &name)) return NULL;
+    for (size_t i = 0; i < sizeof chores / sizeof *chores; i++) {
+        if (strcmp(name, chores[i].name) != 0) continue;
+        call c;
+        if (!call_begin(&c, h) || !call_end(&c, chores[i].run(c.table, &c.err))) return NULL;
+        Py_RETURN_NONE;
+    }
+    return PyErr_Format(PyExc_KeyError, "%s", name);
+}
+
+FUNCTION(gc) {
+    PyObject *h;
+    upw_gc_options options = {.struct_size = sizeof options};
+    char *json;
+    call c;
+    if (!PyArg_ParseTuple(args, "OiO&O&", &h, &options.retention_seconds, as_flag, &options.dry_run,
+                          as_flag, &options.foreign_versions) ||
+        !call_begin(&c, h) || !call_end(&c, upw_gc(c.table, &options, &json, &c.err)))
+        return NULL;
+    return text_result(json);
+}
+
+static PyObject *describe(PyObject *args, upw_status (*ask)(upw_table *, char **, upw_error *)) {
+    PyObject *h;
+    char *json;
+    call c;
+    if (!PyArg_ParseTuple(args, "O", &h) || !call_begin(&c, h) ||
+        !call_end(&c, ask(c.table, &json, &c.err)))
+        return NULL;
+    return text_result(json);
+}
+
+FUNCTION(stats) {
+    return describe(args, upw_stats);
+}
+
+FUNCTION(list_indexes) {
+    return describe(args, upw_list_indexes);
+}
+
+FUNCTION(verify) {
+    const char *uri;
+    upw_progress progress;
+    char *json;
+    call c;
+    if (!PyArg_ParseTuple(args, "sO&", &uri, as_progress, &progress) || !call_begin(&c, NULL) ||
+        !call_end(&c, upw_verify(uri, &progress, &json, &c.err)))
+        return NULL;
+    return text_result(json);
+}
+
+FUNCTION(inspect) {
+    const char *path;
+    char *text;
+    call c;
+    if (!PyArg_ParseTuple(args, "s", &path) || !call_begin(&c, NULL) ||
+        !call_end(&c, upw_inspect(path, &text, &c.err)))
+        return NULL;
+    return text_result(text);
+}
+
+PyMethodDef table_functions[] = {
+    ENTRY(open),    ENTRY(close),          ENTRY(drop_table),     ENTRY(schema),  ENTRY(version),
+    ENTRY(set_key), ENTRY(set_write_spec), ENTRY(get_write_spec), ENTRY(chore),   ENTRY(gc),
+    ENTRY(stats),   ENTRY(list_indexes),   ENTRY(verify),         ENTRY(inspect), {0}};

@@ -1,0 +1,54 @@
+"""Streaming upserts and deletes into Lance tables, searchable at once, through LanceDB's API."""
+
+import json
+import os
+from typing import Any
+
+import pyarrow as pa
+
+from upwell import _native, _running, errors, index, query, rerankers
+from upwell.db import URI, AsyncConnection, DBConnection, connect, connect_async
+from upwell.errors import UpwellError
+from upwell.lsm import LsmWriteSpec
+from upwell.table import AsyncTable, Table
+
+__all__ = [
+    "URI",
+    "AsyncConnection",
+    "AsyncTable",
+    "DBConnection",
+    "LanceDBConnection",
+    "LsmWriteSpec",
+    "Table",
+    "UpwellError",
+    "__version__",
+    "connect",
+    "connect_async",
+    "errors",
+    "index",
+    "inspect_file",
+    "query",
+    "rerankers",
+    "vector",
+    "verify",
+]
+__version__ = _native.VERSION
+
+LanceDBConnection = DBConnection
+
+
+def vector(dimension: int, value_type: pa.DataType | None = None) -> pa.DataType:
+    """The type of a vector column, of float32 by default."""
+    return pa.list_(value_type or pa.float32(), dimension)
+
+
+def verify(uri: URI, *, progress: _running.Progress = None) -> dict[str, Any]:
+    """Checks every file of a NAME.lance directory. The result's "damage" lists what is wrong."""
+    path = os.fspath(uri)
+    report = _running.metered("Verifying", lambda meter: _native.verify(path, meter), progress)
+    return dict(json.loads(report))
+
+
+def inspect_file(path: URI) -> str:
+    """Explains one log entry, manifest, data file or sidecar."""
+    return _native.inspect(os.fspath(path))

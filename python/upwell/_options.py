@@ -1,0 +1,75 @@
+"""Arguments that many calls share, in the extension's terms."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from upwell._hooks import plain
+from upwell.errors import InvalidError, UnsupportedError
+
+T = TypeVar("T")
+Names = str | Iterable[str]
+
+DURABILITIES = {None: 0, "async": 1, "os": 2, "sync": 3}
+METRICS = {None: 0, "l2": 1, "euclidean": 1, "cosine": 2, "dot": 3, "hamming": 4}
+LSM_USES = {None: 0, True: 1, False: 2}
+FRESH_TIERS = 3
+
+
+def choose(what: str, given: Any, choices: Mapping[Any, T]) -> T:
+    try:
+        return choices[given.lower() if isinstance(given, str) else given]
+    except (KeyError, TypeError):
+        allowed = ", ".join(repr(choice) for choice in choices if choice is not None)
+        raise InvalidError(f"{what} must be one of {allowed}, not {given!r}") from None
+
+
+def refuse(**options: object) -> None:
+    """Raises if any of these options, which Upwell cannot honour, is set."""
+    for name, value in options.items():
+        if value:
+            raise UnsupportedError(f"Upwell does not support this use of the option {name}")
+
+
+def refuse_repairs(on_bad_vectors: str | None) -> None:
+    refuse(on_bad_vectors=on_bad_vectors not in (None, "error"))
+
+
+def names(given: Names) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def optional_names(given: Names | None) -> tuple[str, ...] | None:
+    return None if given is None else names(given)
+
+
+def parameters(given: Iterable[Any] | None) -> tuple[Any, ...]:
+    if isinstance(given, str | bytes | Mapping):
+        raise InvalidError("params must be a list, with a value for each placeholder")
+    return () if given is None else tuple(map(plain, given))
+
+
+def tiers(use_lsm: bool | None, fresh_only: bool) -> int:
+    if fresh_only and use_lsm is False:
+        raise InvalidError("fresh_only and use_lsm=False leave nothing to read")
+    return FRESH_TIERS if fresh_only else choose("use_lsm", use_lsm, LSM_USES)
+
+
+def write_options(
+    params: Iterable[Any] | None = None,
+    *,
+    durability: str | None = None,
+    use_lsm: bool | None = None,
+    partial: bool = False,
+    wait: bool = True,
+    check_only: bool = False,
+    assume_pre_sharded: bool = False,
+) -> tuple[Any, ...]:
+    return (
+        choose("durability", durability, DURABILITIES),
+        choose("use_lsm", use_lsm, LSM_USES),
+        partial,
+        not wait,
+        check_only,
+        assume_pre_sharded,
+        parameters(params),
+    )

@@ -1,0 +1,209 @@
+"""A table's writes and key lookups."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from upwell import _data, _native
+from upwell._handles import Lease
+from upwell._hooks import plain
+from upwell._options import (
+    Names,
+    choose,
+    names,
+    optional_names,
+    parameters,
+    refuse,
+    refuse_repairs,
+    tiers,
+    write_options,
+)
+from upwell.errors import InvalidError
+from upwell.query import Query
+from upwell.results import AddResult, DeleteResult, UpdateResult, WriteResult
+
+_PLAIN_WRITE = write_options()
+_KEY_STATES = ("absent", "live", "deleted")
+
+
+def _literal(value: Any) -> str:
+    """The value as SQL."""
+    value = plain(value)
+    if value is None:
+        return "NULL"
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    if isinstance(value, bytes):
+        return f"X'{value.hex()}'"
+    if isinstance(value, float):
+        return repr(float(value)) if math.isfinite(value) else f"CAST('{value}' AS DOUBLE)"
+    if isinstance(value, int):
+        return str(value if isinstance(value, bool) else int(value))
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_literal, value)) + "]"
+    raise InvalidError(f"update cannot set a {type(value).__name__}; use upsert(partial=True)")
+
+
+class Rows:
+    """Rows may be dicts, or come from pyarrow, pandas, Polars, DuckDB or any Arrow stream.
+
+    Columns are matched by name, and cast where nothing is lost. Writes take these keywords:
+
+    durability: "sync", "os" or "async". The default is the table's.
+    wait: False returns once the rows are visible; `wait(result.ticket)` waits for the rest.
+    use_lsm: True requires the LSM path. False checkpoints, and commits to the base table.
+    check_only: checks the rows and writes nothing.
+    assume_pre_sharded: hints that the rows belong to one shard.
+    """
+
+    _lease: Lease
+
+    def _write(
+        self,
+        write: Callable[..., tuple[int, ...]],
+        options: tuple[Any, ...],
+        rows: Any,
+        alike: bool,
+    ) -> WriteResult:
+        handle = self._lease.handle
+        schema = _native.schema(handle)
+        if type(rows) is dict:
+            rows = [rows]
+        if type(rows) is list and rows and all(type(row) is dict for row in rows):
+            return WriteResult._make(
+                write(handle, options, _native.batch_build(schema, tuple(rows), alike))
+            )
+        results = [write(handle, options, batch) for batch in _data.commits(schema, rows, alike)]
+        counts = [sum(column) for column in zip(*results, strict=True)]
+        return WriteResult._make((*counts[:4], *results[-1][4:]))
+
+    def upsert(self, /, rows: Any, partial: bool = False, **options: Any) -> WriteResult:
+        """Inserts rows, or replaces those with the same key. The last duplicate wins.
+
+        With `partial`, columns that the rows lack keep their values instead of becoming null.
+        """
+        chosen = write_options(partial=partial, **options) if partial or options else _PLAIN_WRITE
+        return self._write(_native.upsert, chosen, rows, partial)
+
+    def add(
+        self,
+        /,
+        data: Any,
+        mode: str = "append",
+        on_bad_vectors: str | None = "error",
+        fill_value: float | None = 0.0,
+        progress: object = None,
+        write_parallelism: int | None = None,
+        **options: Any,
+    ) -> AddResult:
+        """Appends rows, which on the LSM path of a table with a key is an upsert.
+
+        The mode "overwrite" checks the rows, deletes the old ones, and then appends.
+        """
+        refuse_repairs(on_bad_vectors)
+        refuse(progress=progress)
+        chosen = write_options(**options)
+        if choose("mode", mode, {"append": False, "overwrite": True}):
+            rows = _data.gather(data)
+            data = rows if isinstance(rows, tuple) else rows.read_all()
+            self._write(_native.add, write_options(**{**options, "check_only": True}), data, False)
+            if not options.get("check_only"):
+                self.delete("true", **options)
+        return AddResult(self._write(_native.add, chosen, data, False).version)
+
+    def delete_keys(self, /, keys: Any, **options: Any) -> WriteResult:
+        """Deletes by key: values, tuples for a compound key, or rows. Absent keys are no error."""
+        handle = self._lease.handle
+        batch = _data.key_batch(_native.schema(handle), keys)
+        return WriteResult(*_native.delete_keys(handle, write_options(**options), batch))
+
+    def apply(
+        self, /, rows: Any, deletes: Iterable[bool], partial: bool = False, **options: Any
+    ) -> WriteResult:
+        """Applies a change stream in order: deletes each flagged row's key, upserts the others."""
+        handle = self._lease.handle
+        batch = _data.one_batch(_native.schema(handle), rows, partial)
+        flags = bytes(map(bool, plain(deletes)))
+        return WriteResult(
+            *_native.apply(handle, write_options(partial=partial, **options), batch, flags)
+        )
+
+    def update(
+        self,
+        where: str | None = None,
+        values: Mapping[str, Any] | None = None,
+        *,
+        values_sql: Mapping[str, str] | None = None,
+        params: Iterable[Any] | None = None,
+        **options: Any,
+    ) -> UpdateResult:
+        """Sets columns to `values`, or to the expressions `values_sql`, where `where` holds."""
+        if (values is None) == (values_sql is None):
+            raise InvalidError("update needs either values or SQL expressions")
+        settings = values_sql or {name: _literal(value) for name, value in (values or {}).items()}
+        chosen = write_options(params, **options)
+        done = WriteResult(
+            *_native.update(self._lease.handle, chosen, where, tuple(settings.items()))
+        )
+        return UpdateResult(done.updated, done.version)
+
+    def delete(
+        self, /, where: str, *, params: Iterable[Any] | None = None, **options: Any
+    ) -> DeleteResult:
+        """Deletes the rows for which this SQL holds."""
+        chosen = write_options(params, **options)
+        done = WriteResult(*_native.delete_where(self._lease.handle, chosen, where))
+        return DeleteResult(done.deleted, done.version)
+
+    def wait(self, ticket: int) -> None:
+        """Waits until the write with this ticket, and each before it, is durable."""
+        _native.wait(self._lease.handle, ticket)
+
+    def get(
+        self,
+        key: Any,
+        columns: Names | None = None,
+        *,
+        use_lsm: bool | None = None,
+        fresh_only: bool = False,
+    ) -> dict[str, Any] | None:
+        """The row with this key, or None. A compound key is a tuple."""
+        if type(key) not in (int, str):
+            key = parameters(key) if isinstance(key, tuple | list) else plain(key)
+        select = None if columns is None else names(columns)
+        chosen = tiers(use_lsm, fresh_only) if fresh_only or use_lsm is not None else 0
+        row = _native.get(self._lease.handle, key, select, chosen)
+        if row is None or type(row) is dict:
+            return row
+        return dict(_data.arrow_batch(row).to_pylist()[0])
+
+    def _look_up(self, keys: Any, columns: Names | None, chosen: int) -> tuple[object, bytes]:
+        handle = self._lease.handle
+        batch = _data.key_batch(_native.schema(handle), keys)
+        return _native.get_many(handle, batch, optional_names(columns), chosen)
+
+    def get_many(
+        self,
+        keys: Any,
+        columns: Names | None = None,
+        *,
+        use_lsm: bool | None = None,
+        fresh_only: bool = False,
+    ) -> pa.Table:
+        """A row for each of the keys that has one, in the order asked."""
+        return _data.arrow_table(self._look_up(keys, columns, tiers(use_lsm, fresh_only))[0])
+
+    def key_states(
+        self, keys: Any, *, use_lsm: bool | None = None, fresh_only: bool = False
+    ) -> list[str]:
+        """For each key "live", "deleted" while the fresh tier has its tombstone, or "absent"."""
+        key = _data.key_columns(_native.schema(self._lease.handle))
+        _, states = self._look_up(keys, key, tiers(use_lsm, fresh_only))
+        return [_KEY_STATES[state] for state in memoryview(states).cast("i")]
+
+    def count_rows(self, filter: str | None = None, *, params: Iterable[Any] | None = None) -> int:
+        """Counts the rows, or those for which this SQL holds."""
+        query = Query(self._lease)
+        return (query if filter is None else query.where(filter, params=params)).count()

@@ -1,0 +1,287 @@
+"""A table's indexes, column changes, write spec and maintenance."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any
+
+import pyarrow as pa
+
+from upwell import _data, _native
+from upwell._handles import Lease, whole_units
+from upwell._options import Names, choose, names, refuse
+from upwell._running import Progress, interruptible, metered
+from upwell.errors import InvalidError, NotFoundError
+from upwell.index import FTS, BTree, Config, HnswSq
+from upwell.lsm import LsmWriteSpec, ReadPlan
+from upwell.results import IndexConfig, IndexStatistics, VersionResult
+
+_INDEX_TYPES = {"vector": "Hnsw", "text": "FTS", "scalar": "BTree"}
+_VECTOR_TYPES = dict.fromkeys(
+    ["ivf_flat", "ivf_sq", "ivf_pq", "ivf_rq", "ivf_hnsw_sq", "ivf_hnsw_pq", "ivf_hnsw_flat"]
+)
+
+
+def _tiers(stats: dict[str, Any]) -> list[dict[str, Any]]:
+    shards = stats["buckets"] or []
+    fresh = [tier for shard in shards for tier in shard["generations"] + (shard["memtables"] or [])]
+    return [stats["base"], *fresh]
+
+
+class Upkeep:
+    _lease: Lease
+
+    def _chore(self, name: str) -> None:
+        interruptible(_native.chore, self._lease.handle, name)
+
+    def _stats(self) -> dict[str, Any]:
+        return dict(json.loads(_native.stats(self._lease.handle)))
+
+    def _version(self) -> VersionResult:
+        return VersionResult(_native.version(self._lease.handle))
+
+    def _build_index(
+        self,
+        column: str,
+        *,
+        replace: bool | None = None,
+        config: Config | None = None,
+        wait_timeout: timedelta | None = None,
+        name: str | None = None,
+        train: bool = True,
+        progress: Progress = None,
+    ) -> None:
+        """Builds an index: by default a vector index on a vector column, else a scalar one."""
+        handle = self._lease.handle
+        if config is None:
+            types = {f.name: f.type for f in _data.arrow_schema(_native.schema(handle))}
+            is_vector = isinstance(types.get(column), pa.FixedSizeListType)
+            config = HnswSq() if is_vector else BTree()
+        if not isinstance(config, Config):
+            raise InvalidError("config must come from upwell.index")
+        request = (column, name, replace is not False, config._fields())
+        metered(
+            f"Indexing {column}",
+            lambda meter: _native.create_index(handle, *request, meter),
+            progress,
+        )
+
+    def create_index(
+        self,
+        metric: str = "l2",
+        num_partitions: int | None = None,
+        num_sub_vectors: int | None = None,
+        vector_column_name: str = "vector",
+        replace: bool = True,
+        accelerator: str | None = None,
+        index_cache_size: int | None = None,
+        num_bits: int = 8,
+        index_type: str = "IVF_PQ",
+        max_iterations: int = 50,
+        sample_rate: int = 256,
+        m: int | None = None,
+        ef_construction: int | None = None,
+        *,
+        config: Config | None = None,
+        wait_timeout: timedelta | None = None,
+        name: str | None = None,
+        train: bool = True,
+        target_partition_size: int | None = None,
+        progress: Progress = None,
+    ) -> None:
+        """Builds an index, which every later row is kept in.
+
+        Call it as `create_index(COLUMN, config=...)`, with a configuration from `upwell.index`.
+        Without one, the first argument is the metric of a vector index on `vector_column_name`.
+        `progress` is a function of (done, total), or whether to print; a terminal gets it anyway.
+        """
+        column = metric
+        if config is None:
+            choose("index_type", index_type, _VECTOR_TYPES)
+            column, config = (
+                vector_column_name,
+                HnswSq(metric, m=m, ef_construction=ef_construction),
+            )
+        self._build_index(column, replace=replace, config=config, name=name, progress=progress)
+
+    def create_scalar_index(
+        self,
+        column: str,
+        *,
+        replace: bool = True,
+        index_type: str = "BTREE",
+        name: str | None = None,
+    ) -> None:
+        """Builds an index for equality and ranges."""
+        refuse(index_type=index_type.upper() not in ("BTREE", "BITMAP"))
+        self._build_index(column, replace=replace, config=BTree(), name=name)
+
+    def create_fts_index(
+        self,
+        field_names: Names,
+        *,
+        replace: bool = False,
+        name: str | None = None,
+        use_tantivy: bool = False,
+        writer_heap_size: int | None = None,
+        progress: Progress = None,
+        **options: Any,
+    ) -> None:
+        """Builds a text index on each column. The options are those of `upwell.index.FTS`."""
+        columns = names(field_names)
+        refuse(use_tantivy=use_tantivy, name=name and len(columns) > 1)
+        for column in columns:
+            self._build_index(
+                column, replace=replace, config=FTS(**options), name=name, progress=progress
+            )
+
+    def drop_index(self, name: str) -> None:
+        """Removes an index."""
+        _native.drop_index(self._lease.handle, name)
+
+    def list_indices(self) -> list[IndexConfig]:
+        """The indexes as they were built. Their row counts include replaced rows."""
+        tiers = _tiers(self._stats())
+        stored = sum(tier["rows"] for tier in tiers)
+        found = []
+        for index in json.loads(_native.list_indexes(self._lease.handle)):
+            name, kind, column = index.pop("name"), index.pop("type"), index.pop("column")
+            held = sum(tier["indexed_rows"].get(name, 0) for tier in tiers)
+            found.append(
+                IndexConfig(name, _INDEX_TYPES[kind], [column], held, stored - held, index)
+            )
+        return found
+
+    def index_stats(self, index_name: str) -> IndexStatistics | None:
+        """An index's row counts and metric, or None if there is no such index."""
+        for index in self.list_indices():
+            if index.name == index_name:
+                rows = (index.num_indexed_rows, index.num_unindexed_rows)
+                return IndexStatistics(
+                    *rows, index.index_type.upper(), index.index_details.get("metric")
+                )
+        return None
+
+    def wait_for_index(self, index_names: Iterable[str], timeout: timedelta | None = None) -> None:
+        """Checks that these indexes exist. `create_index` has already waited for them."""
+        if missing := set(names(index_names)) - {index.name for index in self.list_indices()}:
+            raise NotFoundError(f"there is no index named '{min(missing)}'")
+
+    def add_columns(self, transforms: Any, *, parent: str | None = None) -> VersionResult:
+        """Adds columns: null ones from fields or a schema, or filled from a dict of SQL.
+
+        `parent` is the path of a struct to add null fields to.
+        """
+        handle = self._lease.handle
+        if isinstance(transforms, Mapping):
+            refuse(parent=parent)
+            interruptible(_native.add_computed_columns, handle, tuple(transforms.items()))
+        else:
+            _native.add_columns(handle, parent, _data.native_schema(transforms))
+        return self._version()
+
+    def alter_columns(self, *alterations: Mapping[str, Any]) -> VersionResult:
+        """Changes columns, one commit each: {"path": ..., "rename": ..., "nullable": True}."""
+        for change in alterations:
+            known = change.keys() <= {"path", "rename", "nullable", "data_type"}
+            if not known or "path" not in change or len(change) < 2:
+                raise InvalidError(f"expected a path, with rename, nullable or data_type: {change}")
+        for change in alterations:
+            nullable, to = change.get("nullable"), change.get("data_type")
+            if isinstance(to, pa.DataType):
+                to = _native.schema_columns(_data.native_schema(pa.field("to", to)))[0][1]
+            path, rename = change["path"], change.get("rename")
+            _native.alter_column(
+                self._lease.handle, path, rename, nullable is True, nullable is False, to
+            )
+        return self._version()
+
+    def drop_columns(self, columns: Names) -> VersionResult:
+        """Drops columns, one commit each. No data is rewritten."""
+        for path in names(columns):
+            _native.drop_column(self._lease.handle, path)
+        return self._version()
+
+    def set_unenforced_primary_key(self, columns: Names) -> int:
+        """Declares the key, and returns how many rows repeat an earlier row's key."""
+        return interruptible(_native.set_key, self._lease.handle, names(columns))
+
+    def set_lsm_write_spec(self, spec: LsmWriteSpec) -> None:
+        """Turns the LSM path on."""
+        _native.set_write_spec(self._lease.handle, spec._fields())
+
+    def get_lsm_write_spec(self) -> LsmWriteSpec | None:
+        """The write spec, if the table has one."""
+        fields = _native.get_write_spec(self._lease.handle)
+        return None if fields is None else LsmWriteSpec._from_fields(fields)
+
+    def unset_lsm_write_spec(self) -> None:
+        """Checkpoints, and turns the LSM path off."""
+        self._chore("unset_write_spec")
+
+    def close_lsm_writers(self) -> None:
+        """Logs pending writes and gives up the shards. A later write claims them again."""
+        self._chore("close_writers")
+
+    def flush_lsm(self) -> None:
+        """Writes each shard's memtable to an SSTable."""
+        self._chore("flush")
+
+    def compact_lsm(self) -> None:
+        """Merges the SSTables into the base table."""
+        self._chore("compact")
+
+    def checkpoint_lsm(self) -> None:
+        """Flushes and compacts, after which a plain Lance reader sees every row."""
+        self._chore("checkpoint")
+
+    def maintain(self) -> None:
+        """Does whatever the background would do now, and returns when it is done."""
+        self._chore("maintain")
+
+    def optimize(
+        self,
+        *,
+        cleanup_older_than: timedelta | None = None,
+        delete_unverified: bool = False,
+        retrain: bool = False,
+    ) -> None:
+        """Checkpoints, merges small or mostly dead fragments, and removes obsolete files."""
+        refuse(delete_unverified=delete_unverified)
+        self._chore("optimize")
+        self.gc(cleanup_older_than)
+
+    def gc(
+        self,
+        older_than: timedelta | None = None,
+        *,
+        dry_run: bool = False,
+        foreign_versions: bool = False,
+    ) -> dict[str, Any]:
+        """Removes and lists obsolete files. Other tools' versions stay unless they are named."""
+        seconds = whole_units(older_than, timedelta(seconds=1))
+        report = interruptible(_native.gc, self._lease.handle, seconds, dry_run, foreign_versions)
+        return dict(json.loads(report))
+
+    def stats(self) -> dict[str, Any]:
+        """The tiers as `upw_stats` describes them, with LanceDB's totals."""
+        stats = self._stats()
+        return stats | {
+            "num_rows": stats["rows"],
+            "total_bytes": sum(tier["bytes"] for tier in _tiers(stats)),
+            "num_indices": len(json.loads(_native.list_indexes(self._lease.handle))),
+            "fragment_stats": {"num_fragments": stats["base"]["fragments"]},
+        }
+
+    def get_lsm_stats(self, *, include_generation_rows: bool = False) -> dict[str, Any] | None:
+        """Each shard's generations and memtables, or None without a write spec."""
+        shards = self._stats()["buckets"]
+        return None if shards is None else {"buckets": shards}
+
+    def plan_generation(self, shard_id: str, generation: int) -> ReadPlan:
+        """How to read a generation that `get_lsm_stats` lists."""
+        return ReadPlan(*_native.plan_generation(self._lease.handle, shard_id, generation))
+
+    def plan_source(self, schema: pa.Schema) -> ReadPlan:
+        """How to read a log entry that has this schema."""
+        return ReadPlan(*_native.plan_source(self._lease.handle, _data.native_schema(schema)))

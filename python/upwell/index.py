@@ -1,0 +1,77 @@
+"""Index configurations, by LanceDB's names.
+
+Upwell has one index of each kind: vector, text and scalar. Every configuration of a kind builds
+that index, and the options of other structures, which only tune speed, have no effect.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from upwell._options import METRICS, choose, refuse
+
+_VECTOR, _TEXT, _SCALAR = 1, 2, 3
+
+
+@dataclass
+class BTree:
+    """A sorted index on a scalar column, for equality and ranges."""
+
+    def _fields(self) -> tuple[Any, ...]:
+        return (_SCALAR, 0, 0, 0, None, False, False, False)
+
+
+@dataclass
+class FTS:
+    """A BM25 index on a column of text. It always holds positions."""
+
+    with_position: bool = False
+    base_tokenizer: str = "simple"
+    language: str = "English"
+    max_token_length: int | None = 40
+    lower_case: bool = True
+    stem: bool = True
+    remove_stop_words: bool = True
+    ascii_folding: bool = True
+    ngram_min_length: int = 3
+    ngram_max_length: int = 3
+    prefix_only: bool = False
+    block_size: int = 128
+    custom_stop_words: list[str] | None = None
+    memory_limit: int | None = None
+    num_workers: int | None = None
+
+    def _fields(self) -> tuple[Any, ...]:
+        refuse(
+            base_tokenizer=self.base_tokenizer != "simple",
+            max_token_length=self.max_token_length != 40,
+            custom_stop_words=self.custom_stop_words is not None,
+        )
+        language = self.language.lower() if self.stem else "none"
+        keep_case, keep_accents = not self.lower_case, not self.ascii_folding
+        return (_TEXT, 0, 0, 0, language, self.remove_stop_words, keep_case, keep_accents)
+
+
+@dataclass
+class HnswSq:
+    """A graph index on a vector column. `m` and `ef_construction` default to the engine's."""
+
+    distance_type: str = "l2"
+    num_partitions: int | None = None
+    num_sub_vectors: int | None = None
+    num_bits: int = 8
+    max_iterations: int = 50
+    sample_rate: int = 256
+    m: int | None = None
+    ef_construction: int | None = None
+    target_partition_size: int | None = None
+    accelerator: str | None = None
+
+    def _fields(self) -> tuple[Any, ...]:
+        metric = choose("distance_type", self.distance_type, METRICS)
+        return (_VECTOR, metric, self.m or 0, self.ef_construction or 0, None, False, False, False)
+
+
+Bitmap = BTree
+HnswPq = HnswFlat = IvfHnswPq = IvfHnswSq = IvfHnswFlat = HnswSq
+IvfFlat = IvfSq = IvfPq = IvfRq = HnswSq
+Config = BTree | FTS | HnswSq

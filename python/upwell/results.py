@@ -1,0 +1,76 @@
+"""What calls return, with LanceDB's names and fields."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class WriteResult(NamedTuple):
+    """The three counts are 0 for a plain upsert or deletion by key, which reads no old rows."""
+
+    rows: int
+    inserted: int
+    updated: int
+    deleted: int
+    version: int  # 0 on the LSM path.
+    ticket: int  # For Table.wait.
+
+
+@dataclass(frozen=True)
+class VersionResult:
+    version: int
+
+
+AddResult = VersionResult
+AddColumnsResult = AlterColumnsResult = DropColumnsResult = VersionResult
+
+
+@dataclass(frozen=True)
+class DeleteResult:
+    num_deleted_rows: int
+    version: int
+
+
+@dataclass(frozen=True)
+class UpdateResult:
+    rows_updated: int
+    version: int
+
+
+@dataclass(frozen=True)
+class MergeResult:
+    version: int
+    num_updated_rows: int
+    num_inserted_rows: int
+    num_deleted_rows: int
+    num_attempts: int
+    num_rows: int
+
+
+@dataclass(frozen=True)
+class ListTablesResponse:
+    tables: list[str]
+    page_token: str | None
+
+
+class _Subscriptable:
+    def __getitem__(self, field: str) -> Any:
+        return getattr(self, field)
+
+
+@dataclass(frozen=True)
+class IndexConfig(_Subscriptable):
+    name: str
+    index_type: str
+    columns: list[str]
+    num_indexed_rows: int
+    num_unindexed_rows: int
+    index_details: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class IndexStatistics(_Subscriptable):
+    num_indexed_rows: int
+    num_unindexed_rows: int
+    index_type: str
+    distance_type: str | None
+    num_indices: int = 1
