@@ -180,6 +180,7 @@ static void drop_compacted(snapshot *d, uint32_t position) {
     while (sv->views.first + count < sv->views.end &&
            d->views.at[sv->views.first + count].segment->number <= through)
         count++;
+    if (count) sv->maybe_overtaken |= d->views.at[sv->views.first + count - 1].frozen;
     draft_drop_views(d, position, sv->views.first, count);
 }
 

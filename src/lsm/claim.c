@@ -203,7 +203,7 @@ static upw_status stop_applying(table *t, snapshot *d, void *context, upw_error 
     const shard *sh = context;
     shard_view *sv = &d->shards.at[sh->position];
     if (!sv->written_here) return UPW_OK;
-    if (sh->must_reload) {
+    if (sh->must_reload || sv->maybe_overtaken) {
         draft_unload(d, sh->position);
         return draft_load_base(t, d, err);
     }

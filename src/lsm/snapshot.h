@@ -26,6 +26,9 @@ typedef struct shard_view {
     uint64_t tail_version;   /* The base version at which it last reached the WAL's tail. */
     bool torn;               /* The WAL goes on at next_position, but with what power loss left. */
     bool written_here;       /* This handle applies its own writes, and need not follow the WAL. */
+    /* A frozen memtable's generation was compacted. If a rival flushed it, that one took later rows
+     * along, which then kill their own copies in the base table. */
+    bool maybe_overtaken;
 } shard_view;
 
 /* For finding a shard by its id or bucket; shared by snapshots with the same shards. */

@@ -1,7 +1,7 @@
 /* Particular failures and rivalries, each on the simulated disk. */
 #include <string.h>
 
-#include "lsm/table.h"
+#include "lsm/state.h"
 #include "support/pairs.h"
 
 static void a_failed_flush_is_not_passed(void **state) {
@@ -95,6 +95,23 @@ static void a_late_writer_is_fenced_after_clean_up(void **state) {
     OK(put_pair(p->writer.table, 4, 40));
     OK(pairs_restart(p));
     expect_pairs(p->writer.table, "1=10 2=22 4=40");
+}
+
+/* The taker puts the writer's frozen and active memtables in one generation, so the base table
+ * holds rows that the writer takes for fresher ones. */
+static void closing_before_a_takeover_is_noticed_hides_no_row(void **state) {
+    pairs *p = *state;
+    upw_table *first = pairs_open_other(p, (upw_open_options){.memtable_bytes = 1});
+    OK(put_pair(first, 1, 10));
+    OK(put_pair(first, 2, 20));
+    actor taker;
+    OK(actor_open(p->disk, (upw_open_options){.takeover = true, .manual_maintenance = true},
+                  &taker));
+    OK(upw_checkpoint(taker.table, &test_err));
+    OK(actor_close(&taker));
+    OK(table_refresh(first, 0, &test_err));
+    OK(upw_close_writers(first, &test_err));
+    expect_pairs(first, "1=10 2=20");
 }
 
 static void a_lost_reply_is_acknowledged_once(void **state) {
@@ -237,6 +254,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(the_slower_compactor_changes_nothing),
         WITH_PAIRS(a_second_writer_is_busy_until_the_first_closes),
         WITH_PAIRS(a_late_writer_is_fenced_after_clean_up),
+        WITH_PAIRS(closing_before_a_takeover_is_noticed_hides_no_row),
         WITH_PAIRS(a_lost_reply_is_acknowledged_once),
         WITH_PAIRS(a_lost_request_skips_no_position),
         WITH_PAIRS(a_full_disk_fails_writes_and_not_reads),
