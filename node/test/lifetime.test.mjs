@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
+import { rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import { promisify } from "node:util";
@@ -92,4 +93,20 @@ test("each module format gives its own Arrow classes", async () => {
   assert.ok((await table.toArrow()) instanceof arrow.Table);
   const common = await (await require("upwell").connect(db.uri)).openTable("t");
   assert.ok((await common.toArrow()) instanceof require("apache-arrow").Table);
+});
+
+test("a lost write is logged, and fails its wait", async () => {
+  const { db, table } = await keyed();
+  await table.close();
+  let log;
+  const logged = new Promise((resolve) => (log = (...line) => resolve(line)));
+  const doomed = await db.openTable("t", { log, manualMaintenance: true });
+  await doomed.upsert([{ id: 1 }]);
+  await rm(doomed.uri, { recursive: true });
+  const { ticket } = await doomed.upsert([{ id: 2 }], { durability: "async" });
+  await assert.rejects(doomed.wait(ticket), { name: "UpwellError" });
+  // The log alone does not keep a process alive.
+  const timer = setInterval(() => {}, 1000);
+  assert.match((await logged.finally(() => clearInterval(timer))).join(" "), /^error .*lost/);
+  await doomed.close().catch(() => {});
 });
