@@ -49,7 +49,7 @@ export interface IndexOptions extends ProgressOptions {
 
 export interface IndexConfig {
   name: string;
-  /** "HNSW", "FTS" or "BTree". */
+  /** "Hnsw", "FTS" or "BTree". */
   indexType: string;
   columns: string[];
   /** The index as `upw_list_indexes` gives it. */

@@ -46,7 +46,7 @@ export interface OptimizeStats {
   prune: { bytesRemoved: number; oldVersionsRemoved: number };
 }
 
-const INDEX_TYPES = { vector: "HNSW", text: "FTS", scalar: "BTree" };
+const INDEX_TYPES = { vector: "Hnsw", text: "FTS", scalar: "BTree" };
 
 const abandoned = new FinalizationRegistry((table: SharedTable) => {
   table.release().catch((error) => process.emitWarning(error));
