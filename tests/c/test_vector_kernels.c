@@ -73,6 +73,20 @@ static void check_floats(const kernels *k, size_t count) {
     free(row - 1);
 }
 
+/* A scan's long run of adjacent rows, which a kernel may measure in another order. */
+static void check_adjacent_rows(row_kernel *kernel, size_t count) {
+    enum { RUN = 67 };
+    uint8_t *query = new_floats(count), *block = new_floats(RUN * count);
+    const uint8_t *rows[RUN];
+    float got[RUN];
+    for (size_t i = 0; i < RUN; i++) rows[i] = block + 4 * count * i;
+    kernel(query, rows, RUN, 4 * count, got);
+    for (size_t i = 0; i < RUN; i++)
+        expect_near("adjacent rows", count, got[i], run(kernel, query, rows[i], 4 * count), 0);
+    free(query - 1);
+    free(block - 1);
+}
+
 static void check_hamming(const kernels *k, size_t size) {
     uint8_t *query = new_bytes(size, 255), *row = new_bytes(size, 255);
     int bits = 0;
@@ -156,6 +170,11 @@ static void check_table(const kernels *k) {
         check_hamming(k, count);
         check_quantise(k, count, 127, 0);
         check_quantise(k, count, 7.99f, 7.5f);
+    }
+    for (size_t count = 1; count < 140; count += 7) {
+        check_adjacent_rows(k->l2, count);
+        check_adjacent_rows(k->dot, count);
+        check_adjacent_rows(k->cosine, count);
     }
     check_floats(k, LONGEST - 1);
     check_hamming(k, LONGEST - 1);

@@ -1,5 +1,6 @@
 /* The kernels for AVX2 with FMA and F16C. */
 #include "index/vector/kernels.h"
+#include "upwell.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -51,34 +52,80 @@ INLINE sums combine(sums a, sums b) {
     return (sums){_mm256_add_ps(a.main, b.main), _mm256_add_ps(a.squares, b.squares)};
 }
 
-INLINE sums sum_row(const uint8_t *query, const uint8_t *row, size_t size, bool l2) {
-    sums a = {_mm256_setzero_ps(), _mm256_setzero_ps()}, b = a, c = a, d = a;
-    size_t i = 0;
-    for (; i + 128 <= size; i += 128) {
-        a = accumulate(a, load_floats(query + i), load_floats(row + i), l2);
-        b = accumulate(b, load_floats(query + i + 32), load_floats(row + i + 32), l2);
-        c = accumulate(c, load_floats(query + i + 64), load_floats(row + i + 64), l2);
-        d = accumulate(d, load_floats(query + i + 96), load_floats(row + i + 96), l2);
-    }
+/* A row's four independent chains of additions. */
+typedef struct {
+    sums a, b, c, d;
+} chains;
+
+enum { BLOCK_BYTES = 128 };
+
+INLINE void add_block(chains *s, const uint8_t *query, const uint8_t *row, bool l2) {
+    s->a = accumulate(s->a, load_floats(query), load_floats(row), l2);
+    s->b = accumulate(s->b, load_floats(query + 32), load_floats(row + 32), l2);
+    s->c = accumulate(s->c, load_floats(query + 64), load_floats(row + 64), l2);
+    s->d = accumulate(s->d, load_floats(query + 96), load_floats(row + 96), l2);
+}
+
+/* Adds the rest of a row, from byte `i`. */
+INLINE sums finish_row(chains s, const uint8_t *query, const uint8_t *row, size_t i, size_t size,
+                       bool l2) {
+    for (; i + BLOCK_BYTES <= size; i += BLOCK_BYTES) add_block(&s, query + i, row + i, l2);
     for (; i + 32 <= size; i += 32)
-        a = accumulate(a, load_floats(query + i), load_floats(row + i), l2);
+        s.a = accumulate(s.a, load_floats(query + i), load_floats(row + i), l2);
     if (i < size)
-        b = accumulate(b, load_last_floats(query + i, size - i),
-                       load_last_floats(row + i, size - i), l2);
-    return combine(combine(a, b), combine(c, d));
+        s.b = accumulate(s.b, load_last_floats(query + i, size - i),
+                         load_last_floats(row + i, size - i), l2);
+    return combine(combine(s.a, s.b), combine(s.c, s.d));
+}
+
+INLINE float result_of(sums s, upw_metric metric) {
+    float main = sum_floats(s.main);
+    return metric == UPW_METRIC_COSINE ? cosine_of(main, sum_floats(s.squares)) : main;
+}
+
+INLINE float measure_row(const uint8_t *query, const uint8_t *row, size_t size, upw_metric metric) {
+    return result_of(finish_row((chains){0}, query, row, 0, size, metric == UPW_METRIC_L2), metric);
 }
 
 INLINE float l2(const void *query, const uint8_t *row, size_t size) {
-    return sum_floats(sum_row(query, row, size, true).main);
+    return measure_row(query, row, size, UPW_METRIC_L2);
 }
 
 INLINE float dot(const void *query, const uint8_t *row, size_t size) {
-    return sum_floats(sum_row(query, row, size, false).main);
+    return measure_row(query, row, size, UPW_METRIC_DOT);
 }
 
 INLINE float cosine(const void *query, const uint8_t *row, size_t size) {
-    sums s = sum_row(query, row, size, false);
-    return cosine_of(sum_floats(s.main), sum_floats(s.squares));
+    return measure_row(query, row, size, UPW_METRIC_COSINE);
+}
+
+enum { STREAMS = 4, STREAMED_ROWS_LEAST = 64 };
+
+/* Measures a long run of adjacent rows as four parts side by side: one stream of loads gets only
+ * about half of a core's memory bandwidth. A row's additions keep their order, so its result has
+ * the same bits as alone. Returns how many of the rows it measured, which is 0 for any others. */
+INLINE size_t measure_streams(const uint8_t *query, const uint8_t *const *rows, size_t count,
+                              size_t size, float *out, upw_metric metric) {
+    if (count < STREAMED_ROWS_LEAST || size < BLOCK_BYTES ||
+        (uintptr_t)rows[count - 1] - (uintptr_t)rows[0] > 2 * count * size)
+        return 0;
+    size_t part = count / STREAMS;
+    bool l2 = metric == UPW_METRIC_L2;
+    for (size_t row = 0; row < part; row++) {
+        chains s[STREAMS] = {0};
+        size_t i = 0;
+        for (; i + BLOCK_BYTES <= size; i += BLOCK_BYTES) {
+#pragma GCC unroll 4
+            for (size_t k = 0; k < STREAMS; k++)
+                add_block(&s[k], query + i, rows[k * part + row] + i, l2);
+        }
+#pragma GCC unroll 4
+        for (size_t k = 0; k < STREAMS; k++) {
+            size_t at = k * part + row;
+            out[at] = result_of(finish_row(s[k], query, rows[at], i, size, l2), metric);
+        }
+    }
+    return STREAMS * part;
 }
 
 /* ---- Bits and codes ---- */
@@ -122,9 +169,18 @@ INLINE float dot7(const int8_t *query, const uint8_t *code, size_t size) {
     return sum_ints(sum);
 }
 
-DEFINE_ROW_KERNEL(TARGET_AVX2, l2)
-DEFINE_ROW_KERNEL(TARGET_AVX2, dot)
-DEFINE_ROW_KERNEL(TARGET_AVX2, cosine)
+/* Defines the row_kernel NAME_streams, which leaves to NAME_rows what is not worth streaming. */
+#define DEFINE_FLOAT_KERNEL(name, metric)                                                          \
+    DEFINE_ROW_KERNEL(TARGET_AVX2, name)                                                           \
+    static TARGET_AVX2 void name##_streams(const void *query, const uint8_t *const *rows,          \
+                                           size_t count, size_t size, float *out) {                \
+        size_t done = measure_streams(query, rows, count, size, out, metric);                      \
+        name##_rows(query, rows + done, count - done, size, out + done);                           \
+    }
+
+DEFINE_FLOAT_KERNEL(l2, UPW_METRIC_L2)
+DEFINE_FLOAT_KERNEL(dot, UPW_METRIC_DOT)
+DEFINE_FLOAT_KERNEL(cosine, UPW_METRIC_COSINE)
 DEFINE_ROW_KERNEL(TARGET_AVX2, hamming)
 DEFINE_ROW_KERNEL(TARGET_AVX2, dot4)
 DEFINE_ROW_KERNEL(TARGET_AVX2, dot7)
@@ -193,9 +249,9 @@ TARGET_AVX2 float quantise_avx2(const float *values, size_t count, float factor,
 }
 
 const kernels kernels_avx2 = {
-    .l2 = l2_rows,
-    .dot = dot_rows,
-    .cosine = cosine_rows,
+    .l2 = l2_streams,
+    .dot = dot_streams,
+    .cosine = cosine_streams,
     .hamming = hamming_rows,
     .dot4 = dot4_rows,
     .dot7 = dot7_rows,
