@@ -164,7 +164,7 @@ static void a_damaged_key_sidecar_changes_no_answer(void **state) {
 }
 
 /* Appends an entry as LanceDB would write it: no trailer, and no word of a base version. */
-static void log_foreign_row(pairs *p, const char *columns, const int64_t *values) {
+static void log_foreign_row(pairs *p, const char *columns, integers values) {
     store *st = write_three_and_die(p, UPW_DURABILITY_SYNC, UPW_DURABILITY_SYNC);
     upw_batch *row = one_row(columns, values);
     schema *s;
@@ -185,23 +185,23 @@ static void log_foreign_row(pairs *p, const char *columns, const int64_t *values
 
 static void a_foreign_entry_is_matched_by_name(void **state) {
     pairs *p = *state;
-    log_foreign_row(p, "v int64, id int64", (int64_t[]){22, 2});
+    log_foreign_row(p, "v int64, id int64", (integers){{22, 2}});
     OK(pairs_restart(p));
     expect_pairs(p->writer.table, "1=10 2=22 3=30");
 }
 
 static void an_entry_without_the_key_is_refused(void **state) {
-    log_foreign_row(*state, "v int64", (int64_t[]){22});
+    log_foreign_row(*state, "v int64", (integers){{22}});
     FAILS(pairs_restart(*state), UPW_CORRUPT, "lacks the key column 'id'");
 }
 
 static void an_entry_with_another_type_is_refused(void **state) {
-    log_foreign_row(*state, "id int64, v int32", (int64_t[]){2, 22});
+    log_foreign_row(*state, "id int64, v int32", (integers){{2, 22}});
     FAILS(pairs_restart(*state), UPW_CORRUPT, "column 'v' as int32");
 }
 
 /* Lists generation 1, whose columns are numbered from 0 whatever the table calls them. */
-static void add_positional_sstable(pairs *p, const char *columns, const int64_t *values) {
+static void add_positional_sstable(pairs *p, const char *columns, integers values) {
     store *st = p->writer.store;
     env *e = sim_env(p->disk);
     sstable_info info = {1, generation_name_new(e, 1)};
@@ -230,7 +230,7 @@ static void an_sstable_numbered_by_position_keeps_its_values(void **state) {
     pairs p;
     pairs_init(&p, "id int64, b int64, c int64, d int64", 1);
     OK(upw_drop_column(p.writer.table, "b", &test_err));
-    add_positional_sstable(&p, "id int64, c int64, d int64", (int64_t[]){1, 30, 40});
+    add_positional_sstable(&p, "id int64, c int64, d int64", (integers){{1, 30, 40}});
     OK(pairs_restart(&p));
     expect_pairs(p.writer.table, "1=30,40");
     OK(upw_compact(p.writer.table, &test_err));

@@ -46,14 +46,14 @@ upw_status pairs_restart(pairs *p) {
     return actor_open(p->disk, (upw_open_options){.manual_maintenance = true}, &p->writer);
 }
 
-upw_batch *one_row(const char *columns, const int64_t *values) {
+upw_batch *one_row(const char *columns, integers values) {
     upw_schema *parsed;
     upw_builder *b;
     upw_batch *row;
     OK(upw_schema_parse(columns, &parsed, &test_err));
     OK(upw_builder_new(parsed, &b, &test_err));
-    for (size_t i = 0; upw_builder_child(b, i); i++)
-        OK(upw_builder_append(upw_builder_child(b, i), upw_int(values[i]), &test_err));
+    for (size_t i = 0; i < COUNT_OF(values.at) && upw_builder_child(b, i); i++)
+        OK(upw_builder_append(upw_builder_child(b, i), upw_int(values.at[i]), &test_err));
     OK(upw_builder_end(b, &test_err));
     OK(upw_builder_finish(b, &row, &test_err));
     upw_builder_free(b);
@@ -64,7 +64,7 @@ upw_batch *one_row(const char *columns, const int64_t *values) {
 upw_status put_pair_with(upw_table *t, int64_t id, int64_t v, upw_write_options options,
                          upw_write_result *result) {
     options.struct_size = sizeof options;
-    upw_batch *row = one_row(PAIR_COLUMNS, (int64_t[]){id, v});
+    upw_batch *row = one_row(PAIR_COLUMNS, (integers){{id, v}});
     upw_status rc = upw_upsert(t, row, &options, result, &test_err);
     upw_batch_free(row);
     return rc;
@@ -79,7 +79,7 @@ upw_status put_pair(upw_table *t, int64_t id, int64_t v) {
 }
 
 upw_status delete_pair(upw_table *t, int64_t id) {
-    upw_batch *key = one_row(PAIR_COLUMNS, (int64_t[]){id, 0});
+    upw_batch *key = one_row(PAIR_COLUMNS, (integers){{id, 0}});
     upw_status rc = upw_delete_keys(t, key, NULL, NULL, &test_err);
     upw_batch_free(key);
     return rc;

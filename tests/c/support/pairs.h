@@ -21,8 +21,12 @@ upw_table *pairs_open_other(pairs *p, upw_open_options options);
 /* Kills the writer if it is open, and opens it again. */
 upw_status pairs_restart(pairs *p);
 
+typedef struct integers {
+    int64_t at[4];
+} integers;
+
 /* One row of integers, for as many columns as the text has. */
-upw_batch *one_row(const char *columns, const int64_t *values);
+upw_batch *one_row(const char *columns, integers values);
 upw_status put_pair_with(upw_table *t, int64_t id, int64_t v, upw_write_options options,
                          upw_write_result *result);
 upw_status put_pair_at(upw_table *t, int64_t id, int64_t v, upw_durability durability);

@@ -207,8 +207,14 @@ static void suffer_takeover(story *s) {
     int key = (int)random_below(&s->seed, MODEL_KEYS);
     model_write theirs = one_row_upsert(s, key), ours = one_row_upsert(s, key);
     OK(story_write(s, rival.table, &theirs));
+    for (uint64_t more = random_below(&s->seed, 4); more; more--) {
+        if (one_in(&s->seed, 3)) OK(upw_flush(rival.table, &test_err));
+        theirs = random_write(&s->seed, &s->model);
+        OK(story_write(s, rival.table, &theirs));
+    }
     if (one_in(&s->seed, 2)) tidy_up(rival.table);
     OK(actor_close(&rival));
+    ledger_wait(&s->ledger);
     if (one_in(&s->seed, 2)) story_pause(s);
     upw_status rc = story_write(s, s->writer.table, &ours);
     if (rc != UPW_FENCED) OK(rc);
