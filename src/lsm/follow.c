@@ -112,11 +112,11 @@ static upw_status replay(follower *f, upw_status *end, upw_error *err) {
     }
 }
 
-/* F3. `problem` says what is wrong with the entry at next_position. */
+/* F3. `problem` says what is wrong with the entry at next_position, and `*torn` counts the
+ * entries from there on. */
 static upw_status judge_tail(follower *f, const number_list *listed, const upw_error *problem,
-                             upw_error *err) {
-    shard_view *sv = shard_of(f);
-    size_t beyond = 0;
+                             size_t *torn, upw_error *err) {
+    const shard_view *sv = shard_of(f);
     for (size_t i = 0; i < listed->count; i++) {
         if (listed->at[i] < sv->next_position) continue;
         upw_status rc = wal_read(f->table->store, sv->id, listed->at[i], &f->entry, err);
@@ -126,15 +126,19 @@ static upw_status judge_tail(follower *f, const number_list *listed, const upw_e
             return FAIL(err, UPW_CORRUPT,
                         "%s. Acknowledged rows may be lost; restore the file from a backup",
                         problem->message);
-        beyond++;
+        ++*torn;
     }
-    if (beyond && !sv->torn)
+    return UPW_OK;
+}
+
+static void note_tail(follower *f, size_t torn, const upw_error *problem) {
+    shard_view *sv = shard_of(f);
+    if (torn && !sv->torn)
         table_log(f->table, UPW_LOG_WARNING,
                   "%s. The log was not synced from there on, as after a power loss; %zu entries "
                   "are set aside",
-                  problem->message, beyond);
-    sv->torn = beyond > 0;
-    return UPW_OK;
+                  problem->message, torn);
+    sv->torn = torn > 0;
 }
 
 static upw_status add_sstable(follower *f, const sstable_info *info, upw_error *err) {
@@ -200,6 +204,7 @@ static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
     enum { MOST_ROUNDS = 1000 };
     store *st = f->table->store;
     bool changed = !shard_of(f)->loaded;
+    uint64_t doubted = 0;
     for (int round = 0; round < MOST_ROUNDS; round++) {
         if (changed) TRY(read_manifest(f, listed, err));
         if (f->result->needs_base) return UPW_OK;
@@ -216,10 +221,17 @@ static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
                       sv->next_position, wal_entry_path(sv->id, sv->next_position).text);
         if (!listed->at && (end == UPW_CORRUPT || sv->torn))
             TRY(wal_positions(st, sv->id, listed, err));
-        if (listed->at) rc = judge_tail(f, listed, &problem, err);
+        size_t torn = 0;
+        if (listed->at) rc = judge_tail(f, listed, &problem, &torn, err);
         /* F1, which also voids a verdict reached while a writer was mending or cleaning the log. */
         TRY(shard_manifest_probe(st, sv->id, sv->manifest_version, &changed, err));
-        if (!changed) return rc;
+        if (changed) continue;
+        /* A writer may have filled the hole, and gone past it, since the entry was missed. */
+        bool confirmed = (rc == UPW_OK && !torn) || doubted == sv->next_position;
+        doubted = sv->next_position;
+        if (!confirmed) continue;
+        if (rc == UPW_OK) note_tail(f, torn, &problem);
+        return rc;
     }
     return FAIL(err, UPW_CONFLICT, "shard %s keeps changing faster than it can be read",
                 lance_uuid_text(shard_of(f)->id).text);

@@ -90,6 +90,25 @@ static void a_torn_unsynced_tail_is_set_aside(void **state) {
     expect_pairs(p->writer.table, "1=10 4=40");
 }
 
+static void flush_before_first_row_is_read(void *context, sim_call call, const char *path) {
+    pairs *p = context;
+    if (call != SIM_GET || strcmp(path, entry_path(FIRST_ROW_ENTRY).text) != 0) return;
+    sim_set_hook(p->other.store, NULL, NULL);
+    OK(upw_flush(p->writer.table, &test_err));
+}
+
+static void entries_removed_by_a_flush_are_no_torn_tail(void **state) {
+    pairs *p = *state;
+    int warnings = 0;
+    for (int id = 1; id <= 2; id++) OK(put_pair_at(p->writer.table, id, id, UPW_DURABILITY_OS));
+    OK(sim_open(p->disk, &p->other.store, &test_err));
+    sim_set_hook(p->other.store, flush_before_first_row_is_read, p);
+    upw_open_options options = {sizeof options, .log = count_warnings, .log_context = &warnings};
+    OK(table_open(p->other.store, sim_env(p->disk), &options, &p->other.table, &test_err));
+    expect_pairs(p->other.table, "1=1 2=2");
+    assert_int_equal(warnings, 0);
+}
+
 static void an_unsynced_entry_may_be_torn_anywhere(void **state) {
     pairs *p = *state;
     store *st = write_three_and_die(p, UPW_DURABILITY_OS, UPW_DURABILITY_OS);
@@ -245,6 +264,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(a_truncated_synced_entry_is_named),
         WITH_PAIRS(a_gap_before_a_synced_entry_is_named),
         WITH_PAIRS(a_torn_unsynced_tail_is_set_aside),
+        WITH_PAIRS(entries_removed_by_a_flush_are_no_torn_tail),
         WITH_PAIRS(an_unsynced_entry_may_be_torn_anywhere),
         cmocka_unit_test(a_tail_that_was_set_aside_never_returns),
         cmocka_unit_test(an_entry_whose_writer_died_syncing_it_leaves_no_hole),
