@@ -41,7 +41,7 @@ def compare(run: Run, name: str, rows: pa.Table) -> None:
         "streamed": lambda: [timed(streamed)],
         "whole": lambda: [timed(whole)],
     }
-    seconds = alternate(run.size(15, least=5), sides)
+    seconds = alternate(7, sides)
     seconds["pylance"] = min(seconds.pop("streamed"), seconds.pop("whole"), key=median)
     ratio = median(seconds["pylance"]) / median(seconds["Upwell"])
     run.judge(f"scan of {len(rows):,} {name}", latencies(seconds), ratio, at_least=1)
