@@ -26,7 +26,7 @@ configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
 build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
-	python test-node test-packages test-npm-package format install clean help
+	python test-node test-packages test-npm-package test-wheel format install clean help
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -65,10 +65,13 @@ test-node: setup-node ## The TypeScript package, and its agreement with LanceDB'
 	node node/compile.cjs
 	UPWELL_ADDON=$(CURDIR)/build/release/node/upwell.node npm test
 
-test-packages: test-npm-package ## Install each package in a clean environment, and run it.
+test-packages: test-npm-package test-wheel ## Install each package in a clean environment, and run it.
 
 test-npm-package: setup-node
 	sh scripts/test-npm-package.sh
+
+test-wheel: setup-test
+	sh scripts/test-wheel.sh
 
 test-full: setup-test all ## The test on real data, with all 60,000 rows.
 	UPWELL_BUILD=build/release UPWELL_REAL_ROWS=60000 $(PYTEST) tests/python/test_real_data.py

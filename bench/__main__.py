@@ -18,6 +18,7 @@ SECTIONS = {
     "commit": ("commits", "sync_commits"),
     "exact": ("exact", "exact_search"),
     "ingest": ("ingest", "ingest"),
+    "python": ("package", "python_calls"),
     "scan": ("scan", "full_scans"),
     "threads": ("commits", "group_commits"),
     "csv": ("loading", "csv_loading"),

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Installs the committed Python package into clean environments outside the checkout, first from its
+# git URL and then as a self-contained wheel, and runs the examples of the docs in each. The wheel is
+# the one that pip built for the first, so the engine is compiled once. It is left in build/wheels.
+set -eu
+cd "$(dirname "$0")/.."
+root=$PWD
+PATH=$root/build/venv/bin:$PATH
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+url=git+file://$root@$(git rev-parse HEAD)
+cd "$scratch"
+unset PYTHONPATH PIP_NO_CACHE_DIR
+export PIP_DISABLE_PIP_VERSION_CHECK=1
+
+# install_and_run ENVIRONMENT ARGUMENTS FOR PIP...
+install_and_run() {
+    name=$1
+    shift
+    python -m venv --without-pip "$name"
+    python -m pip --python "$name/bin/python" install -q --no-compile --cache-dir cache "$@"
+    "$name/bin/python" "$root/tests/python/doc_examples.py" "$root/docs/python.md"
+}
+
+install_and_run from-git "$url"
+
+rm -rf "$root/build/wheels"
+auditwheel repair -w "$root/build/wheels" "$(find cache -name 'upwell-*.whl')" 2>repair.log ||
+    { cat repair.log >&2 && exit 1; }
+install_and_run from-wheel "$root"/build/wheels/upwell-*.whl
+
+package=$(echo from-wheel/lib/python*/site-packages/upwell)
+test -f "$package/py.typed"
+if ldd "$package"/_native*.so | grep '=>' | grep -Ev 'upwell\.libs|lib(c|m|pthread)\.so'; then
+    echo "test-wheel: the wheel needs the system libraries above" >&2
+    exit 1
+fi
+echo "test-wheel: $(ls "$root/build/wheels") works"
