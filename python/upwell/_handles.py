@@ -88,15 +88,24 @@ _leases: weakref.WeakSet[Lease] = weakref.WeakSet()
 _lock = threading.RLock()
 
 
+def _still_reads(other: Lease) -> bool:
+    """Not if it is closed, or if its table was removed or replaced from outside."""
+    try:
+        _native.version(other.handle)
+    except UpwellError:
+        return False
+    return "://" in other.uri or os.path.isdir(other.uri)
+
+
 def lease(
     uri: str, options: OpenOptions, schema: Any = None, key: tuple[str, ...] | None = None
 ) -> Lease:
     with _lock:
         if schema is not None:
             schema = _data.native_schema(schema)
-        elif "://" in uri or os.path.isdir(uri):
-            for other in _leases:
-                if other.handle and (other.uri, other.options) == (uri, options):
+        else:
+            for other in list(_leases):
+                if (other.uri, other.options) == (uri, options) and _still_reads(other):
                     return Lease(uri, options, other.handle)
         return Lease(uri, options, _native.open(uri, options.fields(), schema, key, None, False))
 

@@ -4,6 +4,7 @@ import asyncio
 import datetime as dt
 import decimal
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -199,6 +200,13 @@ def test_two_tables_of_one_process_both_write(db, table):
         other.upsert({"id": 3})
     table.upsert({"id": 4})
     assert len(table) == 5
+
+
+def test_a_table_that_was_replaced_from_outside_opens_afresh(db):
+    old = db.create_table("t", [{"a": 1}])
+    shutil.rmtree(old.uri)
+    lance.write_dataset(pa.table({"b": [2]}), old.uri)
+    assert db["t"].to_arrow().to_pylist() == [{"b": 2}]
 
 
 def test_closing_under_busy_threads_keeps_what_was_acknowledged(db, table):
