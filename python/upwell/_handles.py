@@ -89,7 +89,7 @@ _lock = threading.RLock()
 
 
 def _still_reads(other: Lease) -> bool:
-    """Not if it is closed, or if its table was removed or replaced from outside."""
+    """Not if its table was removed or replaced from outside."""
     try:
         _native.version(other.handle)
     except UpwellError:
@@ -105,7 +105,8 @@ def lease(
             schema = _data.native_schema(schema)
         else:
             for other in list(_leases):
-                if (other.uri, other.options) == (uri, options) and _still_reads(other):
+                alike = (other.uri, other.options) == (uri, options)
+                if alike and other.handle and _still_reads(other):
                     return Lease(uri, options, other.handle)
         return Lease(uri, options, _native.open(uri, options.fields(), schema, key, None, False))
 
