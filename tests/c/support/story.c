@@ -132,6 +132,18 @@ static void act_under_fault(story *s) {
     if (struck) recover(s);
 }
 
+/* A reader that fails part-way through catching up must be none the worse afterwards. */
+static void read_under_fault(story *s) {
+    OK(story_wait(s));
+    story_trace(s, "the reader meets a fault");
+    sim_inject(s->reader.store, SIM_FAIL, SIM_ANY, 1 + random_below(&s->seed, 30));
+    uint64_t counted;
+    upw_status rc = upw_count(s->reader.table, NULL, &counted, &test_err);
+    if (rc != UPW_IO || !sim_fault_fired(s->reader.store)) OK(rc);
+    sim_inject(s->reader.store, SIM_NO_FAULT, 0, 0);
+    if (one_in(&s->seed, 2)) model_check_all(&s->model, s->reader.table, UPW_TIERS_AUTO);
+}
+
 /* ---- Rivals ---- */
 
 typedef struct intrusion {
@@ -243,6 +255,8 @@ static void take_step(story *s) {
         crash(s);
     else if (faults && roll < 38)
         act_under_fault(s);
+    else if (faults && roll < 42)
+        read_under_fault(s);
     else if (rivals && roll >= 97)
         suffer_takeover(s);
     else if (rivals && roll >= 93)
