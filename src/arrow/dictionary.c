@@ -68,10 +68,44 @@ static upw_status find_or_add(dictionary_encoder *d, const array *a, size_t row,
     return UPW_OK;
 }
 
+static uint64_t most_entries(const field *f) {
+    uint32_t bits = 8 * field_width(&(field){.type = f->dictionary_index});
+    return UINT64_C(1) << MIN(bits - type_is_signed(f->dictionary_index), 31);
+}
+
+static upw_status fit_values(const field *f, const array *a, size_t start, size_t *end,
+                             upw_error *err) {
+    uint64_t most = most_entries(f), index = 0;
+    if (*end - start <= most) return UPW_OK;
+    dictionary_encoder d = {0};
+    upw_status rc = UPW_OK;
+    for (size_t row = start; row < *end && rc == UPW_OK; row++) {
+        if (!array_is_null(a, row)) rc = find_or_add(&d, a, row, &index, err);
+        if (index >= most) *end = row;
+    }
+    dictionary_encoder_free(&d);
+    return rc;
+}
+
+upw_status dictionary_fit(const field *f, const array *a, size_t start, size_t *end,
+                          upw_error *err) {
+    if (f->dictionary_index != TYPE_NULL) return fit_values(f, a, start, end, err);
+    if (f->type == TYPE_STRUCT) {
+        for (size_t i = 0; i < f->child_count; i++)
+            TRY(dictionary_fit(&f->children[i], a->children[i], start, end, err));
+    } else if (f->child_count) {
+        size_t items_end = array_item_start(a, *end);
+        TRY(dictionary_fit(f->children, a->children[0], array_item_start(a, start), &items_end,
+                           err));
+        if (array_item_start(a, *end) == items_end) return UPW_OK;
+        for (*end = start; array_item_start(a, *end + 1) <= items_end;) ++*end;
+    }
+    return UPW_OK;
+}
+
 static upw_status append_indices(dictionary_encoder *d, const field *f, const array *a, builder *to,
                                  upw_error *err) {
-    uint32_t bits = 8 * to->width - type_is_signed(f->dictionary_index);
-    uint64_t most = UINT64_C(1) << MIN(bits, 31);
+    uint64_t most = most_entries(f);
     if (a->length > UINT32_MAX)
         return FAIL(err, UPW_LIMIT, "column '%s': a batch has more than 2^32 values", f->name);
     TRY(builder_reserve(to, a->length, err));

@@ -24,6 +24,10 @@ STATUS dictionary_encode(dictionary_encoder *d, const field *f, const array *a, 
                          const array **added, upw_error *err);
 void dictionary_encoder_free(dictionary_encoder *d);
 
+/* Lowers `*end` until no dictionary, at any depth, runs out of indices in the rows from `start` to
+ * there. It reaches `start` if that one row is too much. */
+STATUS dictionary_fit(const field *f, const array *a, size_t start, size_t *end, upw_error *err);
+
 /* How many of the field and its descendants are dictionaries. */
 size_t field_dictionary_count(const field *f);
 

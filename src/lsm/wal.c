@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "arrow/dictionary.h"
 #include "base/hash.h"
 
 #define EPOCH_KEY "writer_epoch"
@@ -132,10 +133,24 @@ upw_status batch_with_tombstones(const array *rows, const array *tombstones, arr
     return rc;
 }
 
+/* Adds as many rows from `*start` as one set of dictionaries holds, and moves it past them. */
+static upw_status add_some(wal_encoder *e, const array *batch, size_t *start, upw_error *err) {
+    size_t end = batch->length;
+    array *some;
+    TRY(dictionary_fit(&e->schema->root, batch, *start, &end, err));
+    TRY(array_slice(batch, *start, MAX(end - *start, 1), &some, err));
+    *start += some->length;
+    upw_status rc = ipc_write_batch(&e->output, e->schema, some, err);
+    array_unref(some);
+    return rc;
+}
+
 upw_status wal_add(wal_encoder *e, const array *rows, const array *tombstones, upw_error *err) {
     array *batch;
     TRY(batch_with_tombstones(rows, tombstones, &batch, err));
-    upw_status rc = ipc_write_batch(&e->output, e->schema, batch, err);
+    upw_status rc = UPW_OK;
+    for (size_t start = 0; start < batch->length && rc == UPW_OK;)
+        rc = add_some(e, batch, &start, err);
     array_unref(batch);
     return rc;
 }

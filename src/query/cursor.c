@@ -1,5 +1,6 @@
 #include "query/cursor.h"
 
+#include "arrow/dictionary.h"
 #include "query/search.h"
 #include "query/sorter.h"
 
@@ -93,6 +94,7 @@ static upw_status start(query_cursor *c, const query_context *context, const upw
 }
 
 static void release(query_cursor *c) {
+    array_unref(c->fetched);
     projector_free(&c->outputs);
     row_stream_free(&c->stream);
     mem_free(c->rows.at);
@@ -127,15 +129,29 @@ done:
     return rc;
 }
 
-upw_status query_next(query_cursor *c, array **out, upw_error *err) {
+static upw_status fetch(query_cursor *c, upw_error *err) {
     row_piece piece;
     TRY(peek(c, c->plan.batch_rows, &piece, err));
-    if (piece.count == 0) {
+    if (piece.count == 0) return UPW_OK;
+    TRY(projector_read(&c->outputs, &piece, &c->fetched, err));
+    consume(c, &piece);
+    c->given = 0;
+    return UPW_OK;
+}
+
+upw_status query_next(query_cursor *c, array **out, upw_error *err) {
+    if (!c->fetched) TRY(fetch(c, err));
+    if (!c->fetched) {
         *out = NULL;
         return UPW_OK;
     }
-    TRY(projector_read(&c->outputs, &piece, out, err));
-    consume(c, &piece);
+    size_t end = c->fetched->length;
+    TRY(dictionary_fit(&c->plan.schema->root, c->fetched, c->given, &end, err));
+    TRY(array_slice(c->fetched, c->given, MAX(end - c->given, 1), out, err));
+    if ((c->given += (*out)->length) == c->fetched->length) {
+        array_unref(c->fetched);
+        c->fetched = NULL;
+    }
     return UPW_OK;
 }
 

@@ -12,6 +12,8 @@ typedef struct upw_cursor {
     row_stream stream; /* A plain scan's; zeroed otherwise. */
     row_refs rows;
     size_t next_row;
+    array *fetched; /* Rows that have yet to be given, from `given` on; or NULL. */
+    size_t given;
     upw_error failure; /* The first, which every later public call repeats. */
 } query_cursor;
 
@@ -31,7 +33,7 @@ STATUS query_count(const query_context *context, const upw_query *query, uint64_
 STATUS query_explain(const query_context *context, const upw_query *query, char **json,
                      upw_error *err);
 
-/* `*out` is NULL at the end. */
+/* `*out` is NULL at the end. A batch ends before a dictionary would run out of indices. */
 STATUS query_next(query_cursor *c, array **out, upw_error *err);
 void query_cursor_free(query_cursor *c);
 
