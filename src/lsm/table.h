@@ -54,7 +54,9 @@ STATUS table_write(table *t, const row_changes *changes, commit_options options,
 typedef upw_status write_resolver(void *context, const snapshot *s, row_changes *out,
                                   upw_error *err);
 /* Holds off other writes to the shards that `scope` routes to (all, if it is NULL or cannot be
- * routed), calls `resolve` once with a snapshot that has every earlier write, and commits. */
+ * routed), calls `resolve` once with a snapshot that has every earlier write, and commits.
+ * UPW_CONFLICT, with nothing written, if the rows go to a shard that was not held: call it again.
+ */
 STATUS table_write_resolved(table *t, const row_changes *scope, write_resolver *resolve,
                             void *context, commit_options options, uint64_t *ticket,
                             upw_error *err);

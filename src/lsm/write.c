@@ -1,6 +1,7 @@
 /* A write on the LSM path: split by shard, claim every shard, and only then commit the parts. */
 #include <inttypes.h>
 
+#include "arrow/dictionary.h"
 #include "lsm/route.h"
 #include "lsm/state.h"
 
@@ -17,6 +18,7 @@ typedef struct writing {
     const catalog *catalog;
     upw_durability durability;
     bool no_wait;
+    bool resolved;   /* Worked out from the rows of shards that were claimed beforehand. */
     bool gates_held; /* By the caller, or write_gate is held exclusively. */
     uint64_t ticket;
     part *parts, only_part;
@@ -87,6 +89,24 @@ done:
     return rc;
 }
 
+/* The log splits a batch whose dictionaries run out of indices, but it cannot split a row. */
+static upw_status check_dictionaries(const row_changes *changes, upw_error *err) {
+    for (size_t i = 0; i < changes->rows->child_count; i++) {
+        const field *f = catalog_column(changes->catalog, i);
+        const array *a = changes->rows->children[i];
+        for (size_t start = 0, end; f->child_count && start < a->length; start = end) {
+            end = a->length;
+            TRY(dictionary_fit(f, a, start, &end, err));
+            if (end == start)
+                return FAIL(err, UPW_LIMIT,
+                            "column '%s', row %zu: it has more distinct values than its "
+                            "dictionary's indices can number",
+                            f->name, start);
+        }
+    }
+    return UPW_OK;
+}
+
 static upw_status prepare(writing *w, const row_changes *changes, commit_options options,
                           upw_error *err) {
     w->catalog = changes->catalog;
@@ -95,6 +115,7 @@ static upw_status prepare(writing *w, const row_changes *changes, commit_options
     w->ticket = ++w->table->last_ticket;
     size_t count = changes->rows->length;
     if (!count) return UPW_OK;
+    TRY(check_dictionaries(changes, err));
 
     if (w->catalog->sharding.kind == SHARDING_UNSHARDED) {
         uint32_t position;
@@ -152,14 +173,16 @@ static void name_committed_parts(const writing *w, upw_error *err) {
             error_append(err, " %s", lance_uuid_text(w->parts[i].shard->id).text);
 }
 
-static upw_status commit(writing *w, upw_error *err) {
+static upw_status require_current_spec(const writing *w, upw_error *err) {
     table *t = w->table;
     mutex_lock(&t->state_lock);
     upw_status rc = require_same_spec(w->catalog, t->current->catalog, err);
     mutex_unlock(&t->state_lock);
-    if (rc != UPW_OK || !w->part_count) return rc;
-    if (w->part_count == 1) return commit_part(w, 0, 0, err);
+    return rc;
+}
 
+static upw_status commit(writing *w, upw_error *err) {
+    table *t = w->table;
     /* Syncs wait on the disk, so they overlap on any number of cores. The rest is too quick to be
      * worth a thread for each part. */
     bool syncs = w->durability == UPW_DURABILITY_SYNC && !w->no_wait;
@@ -169,9 +192,17 @@ static upw_status commit(writing *w, upw_error *err) {
                 : (unsigned)MIN(t->options.threads, w->part_count / PARTS_PER_THREAD + 1);
     bool all_claimed = true;
     for (size_t i = 0; i < w->part_count; i++)
-        all_claimed &= table_owns_shard(t, w->parts[i].shard->position);
-    if (!all_claimed) TRY(parallel_for(threads, w->part_count, claim_part, w, err));
-    rc = parallel_for(threads, w->part_count, commit_part, w, err);
+        all_claimed &= w->parts[i].shard->epoch && !w->parts[i].shard->must_reload;
+    if (!all_claimed) {
+        TRY(require_current_spec(w, err));
+        TRY(parallel_for(threads, w->part_count, claim_part, w, err));
+        if (w->resolved)
+            return FAIL(err, UPW_CONFLICT, "the write reached a shard that it had not read");
+    }
+    /* Until the shards were claimed, another process could change the spec. */
+    TRY(require_current_spec(w, err));
+    if (w->part_count == 1) return commit_part(w, 0, 0, err);
+    upw_status rc = parallel_for(threads, w->part_count, commit_part, w, err);
     if (rc != UPW_OK) name_committed_parts(w, err);
     return rc;
 }
@@ -181,9 +212,8 @@ static void writing_free(writing *w) {
     if (w->parts != &w->only_part) mem_free(w->parts);
 }
 
-static upw_status write_changes(table *t, const row_changes *changes, commit_options options,
-                                bool gates_held, uint64_t *ticket, upw_error *err) {
-    writing w = {t, .gates_held = gates_held};
+static upw_status write_changes(writing w, const row_changes *changes, commit_options options,
+                                uint64_t *ticket, upw_error *err) {
     upw_status rc = prepare(&w, changes, options, err);
     if (rc == UPW_OK) rc = commit(&w, err);
     if (rc == UPW_OK && ticket) *ticket = w.ticket;
@@ -195,7 +225,7 @@ upw_status table_write(table *t, const row_changes *changes, commit_options opti
                        uint64_t *ticket, upw_error *err) {
     lock_shared(&t->write_gate);
     upw_status rc = table_make_room(t, changes->catalog, err);
-    if (rc == UPW_OK) rc = write_changes(t, changes, options, false, ticket, err);
+    if (rc == UPW_OK) rc = write_changes((writing){t}, changes, options, ticket, err);
     lock_release(&t->write_gate);
     return rc;
 }
@@ -236,7 +266,8 @@ static upw_status resolve_and_write(table *t, const catalog *held_for, write_res
     if (rc == UPW_OK) rc = resolve(context, s, &changes, err);
     changes.catalog = catalog_ref(s->catalog);
     snapshot_unref(s); /* So that the write need not copy it. */
-    if (rc == UPW_OK) rc = write_changes(t, &changes, options, gates_held, ticket, err);
+    writing w = {t, .resolved = true, .gates_held = gates_held};
+    if (rc == UPW_OK) rc = write_changes(w, &changes, options, ticket, err);
     array_unref(changes.rows);
     catalog_unref(changes.catalog);
     return rc;
@@ -281,6 +312,17 @@ static upw_status write_in_scope(table *t, const row_changes *scope, write_resol
     return rc;
 }
 
+static upw_status write_anywhere(table *t, write_resolver *resolve, void *context,
+                                 commit_options options, uint64_t *ticket, upw_error *err) {
+    catalog *c;
+    TRY(table_catalog(t, &c, err));
+    upw_status rc = table_make_room(t, c, err);
+    catalog_unref(c);
+    TRY(rc);
+    TRY(table_claim_all(t, options.durability, err));
+    return resolve_and_write(t, NULL, resolve, context, options, false, ticket, err);
+}
+
 upw_status table_write_resolved(table *t, const row_changes *scope, write_resolver *resolve,
                                 void *context, commit_options options, uint64_t *ticket,
                                 upw_error *err) {
@@ -291,9 +333,7 @@ upw_status table_write_resolved(table *t, const row_changes *scope, write_resolv
         rc = write_in_scope(t, scope, resolve, context, options, ticket, err);
     } else {
         lock_alone(&t->write_gate);
-        rc = table_claim_all(t, options.durability, err);
-        if (rc == UPW_OK)
-            rc = resolve_and_write(t, NULL, resolve, context, options, false, ticket, err);
+        rc = write_anywhere(t, resolve, context, options, ticket, err);
     }
     lock_release(&t->write_gate);
     return rc;
