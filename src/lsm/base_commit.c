@@ -48,6 +48,15 @@ static upw_status snapshot_to_plan_on(table *t, unsigned flags, snapshot **out, 
     return rc;
 }
 
+/* Another process may have made a shard, or taken one over, since the checkpoint began. */
+static upw_status require_every_shard(table *t, const snapshot *s, upw_error *err) {
+    for (size_t i = 0; s->catalog->has_spec && i < s->shards.count; i++)
+        if (!table_owns_shard(t, i))
+            return FAIL(err, UPW_CONFLICT, "another writer claimed shard %s after the checkpoint",
+                        lance_uuid_text(s->shards.at[i].id).text);
+    return UPW_OK;
+}
+
 static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *context,
                           uint64_t *version, upw_error *err) {
     snapshot *s;
@@ -58,6 +67,7 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
     upw_status rc;
     *version = s->catalog->version;
     CHECK(manifest_check_writable(s->catalog->manifest, err));
+    if (flags & COMMIT_EXCLUSIVE) CHECK(require_every_shard(t, s, err));
     CHECK(plan(context, s, &edit, &c, &skip, err));
     if (skip) goto done;
     CHECK(base_edit_seal(&edit, &c, err));
@@ -70,31 +80,31 @@ done:
     return rc;
 }
 
+static upw_status checkpoint(table *t, upw_error *err) {
+    TRY(table_claim_all(t, UPW_DURABILITY_OS, err));
+    TRY(table_flush_all(t, err));
+    return table_compact(t, err);
+}
+
 static upw_status commit_with_retries(table *t, unsigned flags, commit_planner *plan, void *context,
                                       uint64_t *version, upw_error *err) {
-    mutex_lock(&t->commit_lock);
-    upw_status rc = attempt(t, flags, plan, context, version, err);
-    for (int n = 1; n < MOST_ATTEMPTS && rc == UPW_CONFLICT; n++) {
-        t->env->sleep_ns(t->env, (int64_t)(t->env->random(t->env) % ((uint64_t)n * NS_PER_MS)));
+    upw_status rc = UPW_CONFLICT;
+    for (uint64_t n = 0; n < MOST_ATTEMPTS && rc == UPW_CONFLICT; n++) {
+        if (n) t->env->sleep_ns(t->env, (int64_t)(t->env->random(t->env) % (n * NS_PER_MS)));
+        if (flags & COMMIT_EXCLUSIVE) TRY(error_as_not_done(checkpoint(t, err), err));
+        mutex_lock(&t->commit_lock);
         rc = attempt(t, flags, plan, context, version, err);
+        mutex_unlock(&t->commit_lock);
     }
-    mutex_unlock(&t->commit_lock);
     return rc;
 }
 
 upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *context,
                         uint64_t *version, upw_error *err) {
     uint64_t committed = 0;
-    upw_status rc = UPW_OK;
     bool exclusive = flags & COMMIT_EXCLUSIVE;
-    if (exclusive) {
-        lock_alone(&t->write_gate);
-        rc = table_claim_all(t, UPW_DURABILITY_OS, err);
-        if (rc == UPW_OK) rc = table_flush_all(t, err);
-        if (rc == UPW_OK) rc = table_compact(t, err);
-        rc = error_as_not_done(rc, err);
-    }
-    if (rc == UPW_OK) rc = commit_with_retries(t, flags, plan, context, &committed, err);
+    if (exclusive) lock_alone(&t->write_gate);
+    upw_status rc = commit_with_retries(t, flags, plan, context, &committed, err);
     if (exclusive) lock_release(&t->write_gate);
     if (rc == UPW_OK && version) *version = committed;
     if (rc == UPW_OK) table_wake(t, JOB_COMPACT);
