@@ -122,7 +122,8 @@ upw_status table_refresh(table *t, uint32_t scope, upw_error *err) {
     /* A file may be cleaned up between the reading of its name and of its bytes. */
     for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_NOT_FOUND; attempt++)
         rc = table_edit(t, refresh_draft, &scope, err);
-    if (rc == UPW_OK && failures)
+    /* A narrower scope may have passed over the shard whose WAL has to be followed. */
+    if (rc == UPW_OK && failures && scope == SCOPE_ALL)
         atomic_compare_exchange_strong(&t->unsettled_failures, &failures, 0);
     if (rc == UPW_OK && scope >= SCOPE_OWNED) t->checked_ns = started;
     if (rc == UPW_OK && scope == SCOPE_ALL) t->followed_ns = started;
