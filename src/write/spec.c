@@ -103,13 +103,34 @@ upw_status spec_prepare(const upw_write_spec *spec, const schema *s, const index
     return UPW_OK;
 }
 
-/* SSTables that an earlier spec left listed would otherwise outrank all that was written since. */
-static upw_status disown_generations(store *st, stored_spec *stored, upw_error *err) {
+/* The base is looked at again before the manifest moves: had another process set a spec meanwhile,
+ * the entries might be its own. If it sets one later, its claim races for the same manifest. */
+static upw_status disown_wal(table *t, const manifest *base, shard_manifest *m, upw_error *err) {
+    store *st = table_store(t);
+    number_list positions = {0};
+    TRY(wal_positions(st, m->shard, &positions, err));
+    uint64_t last = positions.count ? positions.at[positions.count - 1] : 0;
+    mem_free(positions.at);
+    if (last <= m->replay_after) return UPW_OK;
+    manifest *latest;
+    TRY(manifest_refresh(st, base, &latest, err));
+    bool changed = latest != base;
+    manifest_unref(latest);
+    if (changed) return FAIL(err, UPW_CONFLICT, "the table changed while its write spec was set");
+    m->replay_after = m->last_seen_position = last;
+    return shard_manifest_publish(st, table_env(t), m, true, err);
+}
+
+/* Rows that an earlier spec left in a shard would otherwise outrank all that was written since. */
+static upw_status disown_shards(table *t, const manifest *base, stored_spec *stored,
+                                upw_error *err) {
+    store *st = table_store(t);
     shard_list shards = {0};
     upw_status rc = shards_list(st, &shards, err);
     for (size_t i = 0; i < shards.count && rc == UPW_OK; i++) {
         shard_manifest m = {0};
         rc = shard_manifest_load_latest(st, shards.at[i], &m, err);
+        if (rc == UPW_OK) rc = disown_wal(t, base, &m, err);
         if (rc == UPW_OK && m.next_generation > 1) {
             shard_generation last = {shards.at[i], m.next_generation - 1};
             rc = VEC_PUSH(stored->disowned, last, err);
@@ -123,7 +144,7 @@ static upw_status disown_generations(store *st, stored_spec *stored, upw_error *
 }
 
 typedef struct spec_setter {
-    store *store;
+    table *table;
     const upw_write_spec *spec;
     stored_spec stored;
 } spec_setter;
@@ -139,11 +160,11 @@ static upw_status plan_set(void *context, const snapshot *s, base_edit *edit, ch
     c->kind = CHANGE_SET_MEM_WAL;
     TRY(spec_prepare(setter->spec, s->catalog->schema, &s->catalog->indexes, &setter->stored, c,
                      err));
-    return disown_generations(setter->store, &setter->stored, err);
+    return disown_shards(setter->table, s->catalog->manifest, &setter->stored, err);
 }
 
 upw_status table_set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
-    spec_setter setter = {.store = table_store(t), .spec = spec};
+    spec_setter setter = {.table = t, .spec = spec};
     upw_status rc = table_commit(t, 0, plan_set, &setter, NULL, err);
     stored_spec_free(&setter.stored);
     return rc;
