@@ -118,7 +118,14 @@ static upw_status add_keys(void *context, const keys *k, uint32_t first_row, upw
     return memtable_keys_add(context, k->tags, k->count, err);
 }
 
-/* Indexes go by field id, so those of a memtable are void once an id means another column. */
+static bool drops_a_column(const read_plan *plan) {
+    const field *source = &plan->source->root;
+    for (size_t i = 0; i < source->child_count; i++)
+        if (field_child_with_id(&plan->read->root, source->children[i].id) < 0) return true;
+    return false;
+}
+
+/* Indexes go by field id, so those of a memtable are void once an id is free for another column. */
 static upw_status renew_segment(table *t, const catalog *c, view *v, upw_error *err) {
     segment *renewed;
     TRY(segment_of_memtable(v->segment->number, t->store, &renewed, err));
@@ -145,7 +152,7 @@ static upw_status reshape_memtable(table *t, const catalog *c, const read_plan *
     }
     if (rc == UPW_OK) rc = view_bind_chunks(v, shaped, err);
     chunks_unref(shaped);
-    return rc == UPW_OK && plan->reused_ids ? renew_segment(t, c, v, err) : rc;
+    return rc == UPW_OK && drops_a_column(plan) ? renew_segment(t, c, v, err) : rc;
 }
 
 /* Says whether the columns changed. The same schema may still hide a drop and an add. */
