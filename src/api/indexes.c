@@ -150,14 +150,15 @@ static upw_status plan_removal(void *context, const snapshot *s, base_edit *edit
     (void)edit;
     removal *r = context;
     const index_defs *defs = &s->catalog->indexes;
-    if (!index_defs_named(defs, r->name)) {
+    config_edit_clear(&r->edit);
+    TRY(config_edit_add(&r->edit, s->catalog, r->name, NULL, err));
+    /* Asking the config finds those that cannot be read too. */
+    if (!manifest_config(s->catalog->manifest, r->edit.at[0].key)) {
         error_set(err, UPW_NOT_FOUND, "there is no index named '%s'", r->name);
         for (size_t i = 0; i < defs->count; i++)
             error_append(err, "%s '%s'", i ? "," : "; the table has", defs->at[i].name);
         return UPW_NOT_FOUND;
     }
-    config_edit_clear(&r->edit);
-    TRY(config_edit_add(&r->edit, s->catalog, r->name, NULL, err));
     *c = config_change(&r->edit);
     *skip = false;
     return UPW_OK;

@@ -79,7 +79,8 @@ static upw_status describe(catalog *c, const mem_wal_info *spec, upw_error *err)
     find_shard_column(c);
     TRY(writer_settings_parse(spec ? spec->writer_defaults : NULL,
                               spec ? spec->writer_default_count : 0, false, &c->settings, err));
-    return c->manifest ? index_defs_read(c->manifest, &c->indexes, err) : UPW_OK;
+    return c->manifest ? index_defs_read(c->manifest, &c->indexes, &c->unreadable_index, err)
+                       : UPW_OK;
 }
 
 static upw_status make(const manifest *m, const schema *s, const mem_wal_info *spec, catalog **out,

@@ -23,6 +23,7 @@ typedef struct catalog {
     ptrdiff_t shard_key;    /* Its place in `key`, or -1 if the key does not hold it. */
     writer_settings settings;
     index_defs indexes;
+    const char *unreadable_index; /* The name of one that `indexes` had to leave out, or NULL. */
 } catalog;
 
 /* Takes its own reference to the manifest. */

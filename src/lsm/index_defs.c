@@ -98,22 +98,26 @@ static bool decode_text_options(json_t *object, text_options *out) {
     return text_options_set_language(out, language, NULL) == UPW_OK;
 }
 
-static bool decode(json_t *object, const schema *s, index_def *def) {
+typedef enum { USABLE, IRRELEVANT, UNREADABLE } verdict;
+
+static verdict decode(json_t *object, const schema *s, index_def *def) {
     const char *type, *column_type;
     int id;
-    if (json_unpack(object, "{ss si ss}", "type", &type, "field_id", &id, "column_type",
-                    &column_type))
-        return false;
+    if (!object || json_unpack(object, "{ss si ss}", "type", &type, "field_id", &id, "column_type",
+                               &column_type))
+        return UNREADABLE;
     ptrdiff_t position = field_child_with_id(&s->root, id);
-    if (position < 0) return false;
+    if (position < 0) return IRRELEVANT;
     const field *f = &s->root.children[position];
-    if (strcmp(column_type, field_type_name(f).text) != 0) return false;
+    if (strcmp(column_type, field_type_name(f).text) != 0) return IRRELEVANT;
     def->column = (size_t)position;
     for (upw_index_type each = UPW_INDEX_VECTOR; each <= UPW_INDEX_SCALAR; each++)
         if (strcmp(type, index_type_name(each)) == 0) def->type = each;
-    if (def->type == UPW_INDEX_VECTOR && !decode_vector_options(object, &def->vector)) return false;
-    if (def->type == UPW_INDEX_TEXT && !decode_text_options(object, &def->text)) return false;
-    return index_def_complete(def, f, NULL) == UPW_OK;
+    if (!def->type) return IRRELEVANT;
+    if ((def->type == UPW_INDEX_VECTOR && !decode_vector_options(object, &def->vector)) ||
+        (def->type == UPW_INDEX_TEXT && !decode_text_options(object, &def->text)))
+        return UNREADABLE;
+    return index_def_complete(def, f, NULL) == UPW_OK ? USABLE : UNREADABLE;
 }
 
 /* `*out` is NULL if the text is absent or is not JSON. */
@@ -135,7 +139,8 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(((const index_def *)a)->name, ((const index_def *)b)->name);
 }
 
-upw_status index_defs_read(const manifest *m, index_defs *out, upw_error *err) {
+upw_status index_defs_read(const manifest *m, index_defs *out, const char **unreadable,
+                           upw_error *err) {
     const size_t prefix_size = strlen(INDEX_CONFIG_PREFIX);
     upw_status rc;
     index_defs defs = {0};
@@ -146,9 +151,10 @@ upw_status index_defs_read(const manifest *m, index_defs *out, upw_error *err) {
         index_def def = {.name = m->config[i].key + prefix_size};
         def.maintained = is_maintained(maintained, def.name);
         CHECK(parse(m->config[i].value, &object, err));
-        bool usable = object && decode(object, m->schema, &def);
+        verdict found = decode(object, m->schema, &def);
         json_decref(object);
-        if (usable) CHECK(VEC_PUSH(defs, def, err));
+        if (found == UNREADABLE) *unreadable = def.name;
+        if (found == USABLE) CHECK(VEC_PUSH(defs, def, err));
     }
     if (defs.count) qsort(defs.at, defs.count, sizeof *defs.at, compare_names);
     *out = defs;

@@ -23,9 +23,10 @@ typedef struct index_def {
 } index_def;
 typedef VEC(index_def) index_defs;
 
-/* In order of name. Leaves out those that cannot be read, and those whose column is gone or has
- * another type than it had, as when another tool has reused its id. Free `out->at`. */
-STATUS index_defs_read(const manifest *m, index_defs *out, upw_error *err);
+/* In order of name. Leaves out those of an unknown type, and those whose column is gone or has
+ * another type than it had, as when another tool has reused its id. Also those that cannot be read,
+ * and if there are any it sets `*unreadable` to the name of one. Free `out->at`. */
+STATUS index_defs_read(const manifest *m, index_defs *out, const char **unreadable, upw_error *err);
 /* These give NULL if there is none. */
 const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position);
 const index_def *index_defs_named(const index_defs *defs, const char *name);

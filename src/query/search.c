@@ -148,6 +148,13 @@ static upw_status run(search *se, const plan *p, const upw_query *q, unsigned th
 
 upw_status search_run(const plan *p, const upw_query *query, unsigned threads, view_trace *traces,
                       row_refs *out, upw_error *err) {
+    /* Its metric or language would decide the answer. */
+    const char *unreadable = p->snapshot->catalog->unreadable_index;
+    if (unreadable)
+        return FAIL(err, UPW_UNSUPPORTED,
+                    "the definition of index '%s' is damaged, or is from a later release; drop the "
+                    "index or create it again",
+                    unreadable);
     search se = {.scope = {.snapshot = p->snapshot, .traces = traces}};
     upw_status rc = run(&se, p, query, threads, out, err);
     search_free(&se);
