@@ -131,8 +131,10 @@ upw_status upw_create_index(upw_table *t, const upw_index *index, upw_error *err
     TRY(check_table(t, FOR_WRITING, err));
     creation cr = {0};
     TRY(OPTIONS_READ(index, cr.asked, err));
+    table_hold_indexer(t, true);
     upw_status rc = table_commit(t, 0, plan_creation, &cr, NULL, err);
     if (rc == UPW_OK) rc = build(t, &cr, err);
+    table_hold_indexer(t, false);
     config_edit_clear(&cr.edit);
     mem_free(cr.name);
     return rc;

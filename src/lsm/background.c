@@ -47,12 +47,20 @@ static upw_status flush_due(table *t, bool parting, upw_error *err) {
     return table_flush_frozen(t, err);
 }
 
+void table_hold_indexer(table *t, bool hold) {
+    if (hold)
+        t->indexer_holds++;
+    else
+        t->indexer_holds--;
+}
+
 static upw_status index_rows(table *t, bool parting, upw_error *err) {
     build_control control = table_build_control(t);
     upw_status rc = UPW_OK;
     for (bool worked = true; worked && rc == UPW_OK && !t->closing;) {
         snapshot *s = table_current(t);
-        rc = indexes_step(s, parting, &control, &worked, err);
+        worked = parting || !t->indexer_holds;
+        if (worked) rc = indexes_step(s, parting, &control, &worked, err);
         snapshot_unref(s);
     }
     return rc;

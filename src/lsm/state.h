@@ -103,7 +103,7 @@ struct upw_table {
     atomic_uint_fast64_t active_bytes, frozen_bytes; /* Of the memtables that it writes. */
     atomic_uint_fast64_t last_ticket;
     atomic_uint_fast64_t unindexed_rows; /* Since the indexer was last woken. */
-    atomic_uint owned_shards;
+    atomic_uint owned_shards, indexer_holds;
     atomic_bool compacting, closing;
     atomic_int_fast64_t collected_ns;    /* When clean-up last ran. */
     atomic_int_fast64_t frozen_ns;       /* When a memtable was last frozen. */

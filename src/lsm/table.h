@@ -110,6 +110,10 @@ STATUS table_merge_fragments(table *t, bool eager, upw_error *err);
 /* Everything that is due, on the caller's thread. */
 STATUS table_maintain(table *t, upw_error *err);
 
+/* Between a call with true and one with false, the background starts no index build. A caller that
+ * builds an index itself can then report on all of it, and stop it. */
+void table_hold_indexer(table *t, bool hold);
+
 /* Takes generations up to `through` out of a shard's manifest, durably. It needs no claim, and is
  * safe beside the shard's writer. */
 STATUS table_retire_generations(table *t, lance_uuid shard, uint64_t through, upw_error *err);

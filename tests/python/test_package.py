@@ -268,7 +268,7 @@ def test_ctrl_c_stops_an_index_build(tmp_path):
         import signal, numpy as np, pyarrow as pa
         vectors = np.random.default_rng(0).random(100_000 * 32, np.float32)
         column = pa.FixedSizeListArray.from_arrays(vectors, 32)
-        table = db.create_table("t", pa.table({"vector": column}), manual_maintenance=True)
+        table = db.create_table("t", pa.table({"vector": column}))
         try:
             table.create_index(progress=lambda *_: signal.raise_signal(signal.SIGINT))
         except KeyboardInterrupt:
@@ -276,3 +276,10 @@ def test_ctrl_c_stops_an_index_build(tmp_path):
             print(db["t"].index_stats("vector_idx").num_unindexed_rows > 0)
     """
     assert run_script(tmp_path, code) == ["True"]
+
+
+def test_use_lsm_write_is_another_name_for_use_lsm(tmp_path):
+    table = upwell.connect(tmp_path).create_table("t", schema="id int64", primary_key="id")
+    merge = table.merge_insert("id").when_not_matched_insert_all().use_lsm_write(False)
+    assert merge.execute([{"id": 1}]).num_inserted_rows == 1
+    assert table.query().use_lsm(False).count() == 1
