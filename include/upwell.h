@@ -3,8 +3,9 @@
  * Read this first.
  *
  * Errors. A call that can fail returns a upw_status and describes the failure in `err`, which may
- * be NULL. Outputs are set only on success. A write that fails has written nothing, unless its
- * status is UPW_OUTCOME_UNKNOWN or its message names the shards that did commit.
+ * be NULL. Go by the status: after a success `err` means nothing. Outputs are set only on success.
+ * A write that fails has written nothing, unless its status is UPW_OUTCOME_UNKNOWN or its message
+ * names the shards that did commit.
  *
  * Options. An option struct starts with its size, and zero means the default in every field:
  *
@@ -369,7 +370,8 @@ typedef struct upw_open_options {
     uint64_t memory_bytes;
     /* A memtable is flushed at this size. Default: the write spec's, else 64 MiB. */
     uint64_t memtable_bytes;
-    /* Read the base table as of this version; implies read_only. */
+    /* Read the base table as of this version; implies read_only. If that version has a write spec,
+     * reads need UPW_TIERS_BASE. */
     uint64_t version;
     /* Told of warnings and background failures, from any thread. It must not call the table. */
     void (*log)(void *context, upw_log_level level, const char *message);

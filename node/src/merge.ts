@@ -37,6 +37,11 @@ export class MergeInsertBuilder {
     return this.with({}, { useLsm });
   }
 
+  /** Another name for `useLsm`. */
+  useLsmWrite(useLsm: boolean): MergeInsertBuilder {
+    return this.useLsm(useLsm);
+  }
+
   /** false is a hint that the rows belong to one shard. They may span shards either way. */
   validateSingleShard(validate: boolean): MergeInsertBuilder {
     return this.with({}, { assumePreSharded: !validate });

@@ -40,6 +40,10 @@ class _Clauses:
         self._use_lsm = enable
         return self
 
+    def use_lsm_write(self: B, enable: bool) -> B:
+        """Another name for `use_lsm`."""
+        return self.use_lsm(enable)
+
     def validate_single_shard(self: B, validate_single_shard: bool) -> B:
         """False hints that the rows belong to one shard. Either way they may span several."""
         self._pre_sharded = not validate_single_shard

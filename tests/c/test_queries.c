@@ -444,6 +444,49 @@ static void running_out_of_memory_is_an_error(void **state) {
     shop_close(&s);
 }
 
+static size_t segments_with_filter(const shop *s, const char *where, const char *method) {
+    json_t *plan = shop_explain(s, (upw_query){.where = where}), *each;
+    size_t i, count = 0;
+    json_array_foreach(json_object_get(plan, "segments"), i, each) {
+        const char *used = json_string_value(json_object_get(each, "filter"));
+        count += used && strcmp(used, method) == 0;
+    }
+    json_decref(plan);
+    return count;
+}
+
+static void shards_that_cannot_match_are_skipped(void **state) {
+    (void)state;
+    shop s = shop_create(IN_MEMTABLE, 200, 0);
+    OK(upw_unset_write_spec(s.table, &test_err));
+    upw_write_spec by_color = {sizeof by_color, UPW_SHARD_IDENTITY, "color"};
+    OK(upw_set_write_spec(s.table, &by_color, &test_err));
+    shop_invent(&s, 0, 200);
+    for (size_t id = 0; id < 200; id++)
+        s.products[id].color = id % 3 == 0 ? "red" : id % 3 == 1 ? "blue" : "green";
+    shop_write(&s, 0, 200);
+    assert_int_equal(segments_with_filter(&s, "color = 'red'", "pruned"), 2);
+    assert_int_equal(segments_with_filter(&s, "color > 'a'", "pruned"), 0);
+    assert_int_equal(shop_count(&s, (upw_query){.where = "color = 'red'"}), 67);
+    shop_close(&s);
+}
+
+static void time_travel_under_a_spec_needs_the_base_tier(void **state) {
+    (void)state;
+    shop s = shop_create(IN_BASE, 20, 0), past = s;
+    shop_invent(&s, 0, 20);
+    shop_write(&s, 0, 20);
+    shop_settle(&s);
+    OK(upw_open(s.path, &(upw_open_options){sizeof(upw_open_options), .version = 1}, &past.table,
+                &test_err));
+    upw_batch *rows;
+    FAILS(shop_try(&past, (upw_query){0}, &rows), UPW_UNSUPPORTED, "use_lsm(false)");
+    assert_int_equal(shop_count(&past, (upw_query){.tiers = UPW_TIERS_BASE}), 0);
+    assert_int_equal(shop_count(&s, (upw_query){.tiers = UPW_TIERS_BASE}), 20);
+    OK(upw_close(past.table, &test_err));
+    shop_close(&s);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lookups_match_the_model),
@@ -453,7 +496,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test(huge_filters_are_answered_or_refused),
         cmocka_unit_test(pages_of_an_order_agree_with_the_whole),
         cmocka_unit_test(small_writes_stream_in_large_batches),
+        cmocka_unit_test(shards_that_cannot_match_are_skipped),
         cmocka_unit_test(tiers_and_row_ids),
+        cmocka_unit_test(time_travel_under_a_spec_needs_the_base_tier),
         cmocka_unit_test(bad_reads_are_named),
         cmocka_unit_test(running_out_of_memory_is_an_error),
     };
