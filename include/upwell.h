@@ -322,6 +322,10 @@ UPW_API const upw_schema *upw_ipc_reader_schema(const upw_ipc_reader *reader);
 /* `*out` is NULL at the end. */
 UPW_CALL upw_ipc_reader_next(upw_ipc_reader *reader, upw_batch **out, upw_error *err);
 UPW_API void upw_ipc_reader_free(upw_ipc_reader *reader);
+/* All the rows of a stream or file in memory, as one batch. UPW_LIMIT if, once decompressed, they
+ * would take more than about `most_bytes`. */
+UPW_CALL upw_ipc_decode(const void *data, size_t size, size_t most_bytes, upw_batch **out,
+                        upw_error *err);
 
 UPW_CALL upw_ipc_writer_open(upw_write_bytes *write, void *context, const upw_schema *schema,
                              upw_ipc_writer **out, upw_error *err);

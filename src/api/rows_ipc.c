@@ -55,6 +55,52 @@ void upw_ipc_reader_free(upw_ipc_reader *reader) {
     mem_free(reader);
 }
 
+static upw_status read_all_rows(ipc_reader *reader, size_t most_bytes, array **out,
+                                upw_error *err) {
+    VEC(array *) parts = {0};
+    upw_status rc;
+    for (size_t room = most_bytes, length = 0;;) {
+        array *part;
+        CHECK(VEC_RESERVE(parts, 1, err));
+        CHECK(ipc_next(reader, &part, err));
+        if (!part) break;
+        parts.at[parts.count++] = part;
+        /* An empty batch takes memory too. */
+        size_t weight = array_weight(part, 0, part->length) + sizeof *part * part->child_count;
+        length += part->length;
+        if (weight > room || length > UPW_MAX_BATCH_ROWS)
+            CHECK(FAIL(err, UPW_LIMIT, "the rows are too large once decoded; send fewer at once"));
+        room -= weight;
+    }
+    if (parts.count == 1)
+        *out = array_ref(parts.at[0]);
+    else
+        rc = array_concat(&ipc_schema(reader)->root, parts.at, parts.count, out, err);
+done:
+    for (size_t i = 0; i < parts.count; i++) array_unref(parts.at[i]);
+    mem_free(parts.at);
+    return rc;
+}
+
+upw_status upw_ipc_decode(const void *data, size_t size, size_t most_bytes, upw_batch **out,
+                          upw_error *err) {
+    REQUIRE(data, err);
+    REQUIRE(out, err);
+    buffer *input;
+    TRY(buffer_copy(slice_of(data, size), &input, err));
+    ipc_read_options options = {.most_decoded_bytes = MAX(most_bytes, 1)};
+    ipc_reader *reader = NULL;
+    array *rows;
+    upw_status rc;
+    CHECK(ipc_open_buffer(input, &options, &reader, err));
+    CHECK(read_all_rows(reader, most_bytes, &rows, err));
+    rc = batch_wrap(ipc_schema(reader), rows, out, err);
+done:
+    ipc_close(reader);
+    buffer_unref(input);
+    return rc;
+}
+
 struct upw_ipc_writer {
     upw_write_bytes *write;
     void *context;

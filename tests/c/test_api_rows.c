@@ -69,7 +69,7 @@ static upw_status through_ipc(const upw_batch *batch, upw_batch **out) {
     channel c = {.room = sizeof c.data};
     upw_ipc_writer *writer = NULL;
     upw_ipc_reader *reader = NULL;
-    upw_batch *after = NULL;
+    upw_batch *after = NULL, *whole = NULL;
     upw_status rc;
     CHECK(upw_ipc_writer_open(write_channel, &c, upw_batch_schema(batch), &writer, &test_err));
     CHECK(upw_ipc_writer_write(writer, batch, &test_err));
@@ -79,7 +79,10 @@ static upw_status through_ipc(const upw_batch *batch, upw_batch **out) {
     CHECK(upw_ipc_reader_next(reader, &after, &test_err));
     assert_null(after);
     assert_ptr_equal(upw_ipc_reader_schema(reader), upw_batch_schema(*out));
+    CHECK(upw_ipc_decode(c.data, c.written, sizeof c.data, &whole, &test_err));
+    assert_int_equal(upw_batch_rows(whole), upw_batch_rows(batch));
 done:
+    upw_batch_free(whole);
     upw_ipc_reader_free(reader);
     upw_ipc_writer_free(writer);
     return rc;
