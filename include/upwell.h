@@ -94,7 +94,7 @@ typedef enum upw_status {
     UPW_LIMIT = 5,            /* Beyond a stated limit (UPW_MAX_*). */
     UPW_NO_MEMORY = 6,        /* An allocation failed. */
     UPW_IO = 7,               /* The store failed, and the operation did not happen. */
-    UPW_CORRUPT = 8,          /* A file is damaged, and the message names it. See upw_repair. */
+    UPW_CORRUPT = 8,          /* Stored bytes are damaged; the message names the file. */
     UPW_BUSY = 9,             /* Another process writes the shard. Wait, or take over. */
     UPW_FENCED = 10,          /* Another writer took the shard. Close the writers to claim again. */
     UPW_CONFLICT = 11,        /* Other commits kept winning the race. Retry. */
@@ -114,7 +114,6 @@ typedef struct upw_error {
 #define UPW_MAX_DIMENSION 65536         /* Items of a searched vector. */
 #define UPW_MAX_KEY_COLUMNS 16          /* Columns of a primary key. */
 #define UPW_MAX_BUCKETS 1024            /* Buckets of a write spec. */
-#define UPW_MAX_VALUE_BYTES (1 << 29)   /* Bytes of one column in one row. */
 #define UPW_MAX_BATCH_ROWS (1 << 30)    /* Rows of one batch. */
 #define UPW_MAX_WRITE_BYTES (1 << 30)   /* Bytes of one write to one shard. */
 #define UPW_MAX_FILTER_BYTES (64 << 20) /* Text of an expression. */
@@ -386,9 +385,6 @@ typedef struct upw_open_options {
     const upw_schema *schema;
     const char *const *key;
     size_t key_count;
-    /* The handle's scope: the only buckets that it has (see "Dividing a table"). Default: all. */
-    const uint32_t *buckets;
-    size_t bucket_count;
 } upw_open_options;
 
 typedef enum upw_sharding {
@@ -533,9 +529,6 @@ UPW_CALL upw_delete_where(upw_table *table, const char *where, const upw_write_o
 /* Waits until the write with this ticket, and each earlier one of this handle, is as durable as it
  * asked to be; async ones, until they are logged. Fails if one of them was lost. */
 UPW_CALL upw_wait(upw_table *table, uint64_t ticket, upw_error *err);
-/* Claims now, rather than at its first write, each shard in the handle's scope; without a scope,
- * each that exists. Their earlier writers are fenced from here on. */
-UPW_CALL upw_open_writers(upw_table *table, upw_error *err);
 /* Logs pending writes and gives up this handle's shards. A later write claims them again. */
 UPW_CALL upw_close_writers(upw_table *table, upw_error *err);
 
@@ -610,10 +603,6 @@ typedef struct upw_text_search {
     bool match_all;      /* Join words with AND rather than OR. */
     bool literal;        /* The words hold no operators. */
     uint32_t fuzziness;  /* Edits allowed in each word, up to 2. */
-    /* Score by these instead of the handle's own rows: what upw_text_statistics gave for each
-     * scope, end to end. UPW_CONFLICT if one is of another search, or the index changed since. */
-    const uint64_t *statistics;
-    size_t statistics_count;
 } upw_text_search;
 
 typedef struct upw_order {
@@ -665,41 +654,6 @@ UPW_CALL upw_cursor_collect(upw_cursor *cursor, upw_batch **out, upw_error *err)
 /* Turns the cursor into an Arrow stream, which frees it. */
 UPW_API void upw_cursor_export(upw_cursor *cursor, struct ArrowArrayStream *out);
 UPW_API void upw_cursor_free(upw_cursor *cursor);
-
-/* ---- Dividing a table ------------------------------------------------------------------------ */
-
-/* A table that is sharded by bucket, on a key column if it has a key, can be divided among
- * processes. A handle opened with `buckets` loads and probes just their shards, and has just the
- * rows that hash to them, in every tier. So scopes that partition the buckets partition the table,
- * even while they see different versions of the base table.
- *
- * Such a handle refuses to write a row of another bucket. Its background only flushes and indexes.
- * It compacts its own shards on request, and leaves clean-up and every other commit to a handle on
- * the whole table. Once the write spec changes it gives UPW_EXPIRED. */
-
-/* Writes the bucket of each row, having cast the batch's column of that name to `column`: the
- * table's sharding column. `buckets` is the write spec's. */
-UPW_CALL upw_route(const upw_field *column, uint32_t buckets, const upw_batch *rows, uint32_t *out,
-                   upw_error *err);
-
-/* One query over several scopes takes three steps, each given the same query:
- *
- *   1. For a text or hybrid search, gather upw_text_statistics into the search's `statistics`.
- *   2. Call upw_run_part in each scope.
- *   3. Call upw_combine_parts, anywhere.
- *
- * The rows, scores and order are those of upw_run on the whole table, but for which of several tied
- * rows comes first and for approximate recall. `with_row_id` is refused. Statistics and parts are
- * opaque, and mean something only to the same release. */
-
-/* Free `*out` with upw_free. */
-UPW_CALL upw_text_statistics(upw_table *table, const upw_query *query, uint64_t **out,
-                             size_t *count, upw_error *err);
-UPW_CALL upw_run_part(upw_table *table, const upw_query *query, upw_cursor **out, upw_error *err);
-/* Takes the batches of one part after another; at least one, though it may have no rows. The cursor
- * shares their memory. UPW_CONFLICT if the table's columns changed between two parts. */
-UPW_CALL upw_combine_parts(const upw_query *query, const upw_batch *const *batches, size_t count,
-                           upw_cursor **out, upw_error *err);
 
 /* ---- Indexes and columns --------------------------------------------------------------------- */
 
@@ -829,23 +783,6 @@ UPW_CALL upw_stats(upw_table *table, char **json, upw_error *err);
 UPW_CALL upw_verify(const char *uri, const upw_progress *progress, char **json, upw_error *err);
 /* Explains, as text, one WAL entry, manifest, shard manifest, data file or sidecar. */
 UPW_CALL upw_inspect(const char *path, char **text, upw_error *err);
-
-typedef struct upw_repair_options {
-    uint32_t struct_size;
-    bool dry_run;          /* Report the same, but write nothing and take no lock. */
-    upw_progress progress; /* Of the search for damage, in bytes. */
-} upw_repair_options;
-
-/* Makes a damaged table sound, with all of it that can still be read. The damaged files are kept in
- * _upwell/set-aside/. UPW_BUSY while a writer holds a shard. If it is interrupted, call it again.
- * Handles that were open must be opened again. `json` gets (docs/guarantees.md has the details)
- *
- *   {"lossless", "report": null or path,
- *    "repairs": [{"path", "kind", "problem", "action", "kept": null or path, "lossless",
- *                 "saved_rows", "lost_rows": null or number, "old_rows_may_return",
- *                 "keys": [{COLUMN: value}], ...}]} */
-UPW_CALL upw_repair(const char *uri, const upw_open_options *options,
-                    const upw_repair_options *repair, char **json, upw_error *err);
 
 #ifdef __cplusplus
 }

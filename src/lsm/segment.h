@@ -58,7 +58,6 @@ typedef struct view {
     row_set *dead;              /* Every row that no query may see, whatever the reason. */
     row_set *deleted;           /* Those of them that its own deletion file names, or will name. */
     row_set *tombstones;        /* Those of them that record a deletion. Fresh tiers only. */
-    row_set *outside;           /* Those of them outside the handle's scope. Base only. */
     deletion_ref deletion_file; /* Base fragments: where `deleted` came from. */
     uint64_t stamp;             /* Fresh tiers: the oldest base version that its rows refer to. */
 
