@@ -233,7 +233,13 @@ static void remember_signal(int number) {
     caught_signal = number;
 }
 
+static bool signal_was_caught(void *context) {
+    (void)context;
+    return caught_signal;
+}
+
 void catch_interrupts(void) {
+    upw_set_interrupt(&(upw_interrupt){signal_was_caught});
     struct sigaction action = {.sa_handler = remember_signal,
                                .sa_flags = SA_RESETHAND | SA_RESTART};
     sigaction(SIGINT, &action, NULL);

@@ -100,7 +100,7 @@ typedef enum upw_status {
     UPW_CONFLICT = 11,        /* Other commits kept winning the race. Retry. */
     UPW_OUTCOME_UNKNOWN = 12, /* The write may or may not be stored. Read to find out. */
     UPW_EXPIRED = 13,         /* The snapshot's files were cleaned up. Run the query again. */
-    UPW_CANCELLED = 14,       /* The caller's progress callback asked to stop. */
+    UPW_CANCELLED = 14,       /* A upw_interrupt or upw_progress asked to stop. */
     UPW_CLOSED = 15           /* The handle was inherited across a fork. */
 } upw_status;
 
@@ -141,6 +141,21 @@ typedef struct upw_progress {
     bool (*report)(void *context, uint64_t done, uint64_t total);
     void *context;
 } upw_progress;
+
+/* Stops calls early, for Ctrl-C, a deadline or a client that has gone. Between blocks of work, and
+ * while it waits for a busy shard, a call asks `requested`, and on true fails with UPW_CANCELLED.
+ * It is asked often, so it must be quick; it is asked on the calling thread only, and must not call
+ * Upwell.
+ *
+ * A cancelled write has written nothing; once a write has begun to commit, it finishes. Cancelled
+ * maintenance keeps the steps that it completed, and a cancelled cursor can only be freed. */
+typedef struct upw_interrupt {
+    bool (*requested)(void *context);
+    void *context;
+} upw_interrupt;
+
+/* Applies to every later call from this thread, on any table. NULL removes it. */
+UPW_API void upw_set_interrupt(const upw_interrupt *interrupt);
 
 /* ---- Rows ------------------------------------------------------------------------------------ */
 
@@ -500,6 +515,9 @@ UPW_CALL upw_apply(upw_table *table, const upw_batch *rows, const bool *deletes,
 /* Appends rows. On the LSM path of a table with a key, that is an upsert. */
 UPW_CALL upw_add(upw_table *table, const upw_batch *rows, const upw_write_options *options,
                  upw_write_result *result, upw_error *err);
+/* Deletes every row and appends these: one commit, or on the LSM path one for each shard. */
+UPW_CALL upw_overwrite(upw_table *table, const upw_batch *rows, const upw_write_options *options,
+                       upw_write_result *result, upw_error *err);
 
 typedef struct upw_merge {
     uint32_t struct_size;
@@ -706,6 +724,22 @@ typedef struct upw_column_change {
 
 UPW_CALL upw_alter_column(upw_table *table, const char *path, const upw_column_change *change,
                           upw_error *err);
+
+/* ---- Versions and tags ----------------------------------------------------------------------- */
+
+/* These are the base table's, which lacks fresh rows until a checkpoint. `version` in
+ * upw_open_options reads one. */
+
+/* Those that clean-up has left, oldest first, as a JSON array of
+ * {"version", "timestamp_ms", "rows", "fragments"}. */
+UPW_CALL upw_list_versions(upw_table *table, char **json, upw_error *err);
+/* A tag keeps its version from clean-up, provided that it is made within that version's retention.
+ * A name has ASCII letters, digits, '-', '_' and single inner dots. */
+UPW_CALL upw_create_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
+UPW_CALL upw_move_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
+UPW_CALL upw_drop_tag(upw_table *table, const char *name, upw_error *err);
+/* A JSON array of {"name", "version"}. */
+UPW_CALL upw_list_tags(upw_table *table, char **json, upw_error *err);
 
 /* ---- Reading a generation yourself ----------------------------------------------------------- */
 

@@ -37,6 +37,7 @@ upw_status open_table(invocation *call, purpose why, upw_error *err) {
     }
     TRY(rc);
     call->has_written = why == TO_WRITE;
+    if (why == TO_WRITE || why == TO_ADMINISTER) catch_interrupts();
     return upw_table_schema(call->table, &call->schema, err);
 }
 

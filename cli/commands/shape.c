@@ -109,7 +109,6 @@ static upw_status build_index(invocation *call, const char *column, upw_error *e
                         flag_text(call, FLAG_TYPE));
     TRY(open_table(call, TO_ADMINISTER, err));
     double started = seconds_now();
-    catch_interrupts();
     progress_start("Indexing", PROGRESS_ROWS);
     TRY(upw_create_index(call->table, &index, err));
     summarize("Indexed %s in %.2f s.", column, seconds_now() - started);

@@ -38,7 +38,6 @@ upw_status run_upsert(invocation *call, upw_error *err) {
     TRY(open_table(call, TO_WRITE, err));
     l.table = call->table;
     if (l.action == LOAD_UPSERT && !input.partial && !has_key(call->schema)) l.action = LOAD_APPEND;
-    catch_interrupts();
     upw_status rc = UPW_OK;
     for (size_t i = 1; i < call->operands.count && rc == UPW_OK; i++)
         rc = load_file(&l, call->operands.items[i], call->schema, err);
@@ -85,7 +84,6 @@ static upw_status delete_from_file(invocation *call, upw_error *err) {
     l.table = call->table;
     upw_schema *key;
     TRY(key_schema(call->schema, &key, err));
-    catch_interrupts();
     upw_status rc = load_file(&l, flag_text(call, FLAG_FILE), key, err);
     upw_schema_free(key);
     return conclude_load(&l, "Deleted the keys of", started, rc, err);

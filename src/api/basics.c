@@ -1,4 +1,5 @@
 /* The calls that concern no table. */
+#include "base/interrupt.h"
 #include "base/mem.h"
 
 const char *upw_version(void) {
@@ -33,4 +34,8 @@ void upw_free(void *memory) {
 
 void upw_set_allocator(const upw_allocator *allocator) {
     mem_set_allocator(allocator);
+}
+
+void upw_set_interrupt(const upw_interrupt *interrupt) {
+    interrupt_swap(interrupt ? *interrupt : (upw_interrupt){0});
 }

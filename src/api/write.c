@@ -21,7 +21,9 @@ static upw_status begin(upw_table *t, const upw_write_options *options,
     return UPW_OK;
 }
 
-static upw_status end(upw_status rc, const write_call *call, upw_write_result *result) {
+static upw_status end(upw_status rc, const write_call *call, upw_write_result *result,
+                      upw_error *err) {
+    if (rc == UPW_CANCELLED) error_append(err, "; nothing was written");
     if (rc == UPW_OK) result_write(result, &call->result, sizeof call->result);
     return rc;
 }
@@ -30,7 +32,7 @@ static upw_status put(upw_table *t, given_rows given, const upw_write_options *o
                       upw_write_result *result, upw_error *err) {
     write_call call;
     TRY(begin(t, options, result, &call, err));
-    return end(write_by_key(&call, &given, err), &call, result);
+    return end(write_by_key(&call, &given, err), &call, result, err);
 }
 
 upw_status upw_upsert(upw_table *t, const upw_batch *rows, const upw_write_options *options,
@@ -59,7 +61,17 @@ upw_status upw_add(upw_table *t, const upw_batch *rows, const upw_write_options 
     REQUIRE(rows, err);
     write_call call;
     TRY(begin(t, options, result, &call, err));
-    return end(write_append(&call, &(given_rows){rows->schema, rows->rows}, err), &call, result);
+    return end(write_append(&call, &(given_rows){rows->schema, rows->rows}, err), &call, result,
+               err);
+}
+
+upw_status upw_overwrite(upw_table *t, const upw_batch *rows, const upw_write_options *options,
+                         upw_write_result *result, upw_error *err) {
+    REQUIRE(rows, err);
+    write_call call;
+    TRY(begin(t, options, result, &call, err));
+    given_rows given = {rows->schema, rows->rows};
+    return end(write_overwrite(&call, &given, err), &call, result, err);
 }
 
 upw_status upw_merge_insert(upw_table *t, const upw_batch *rows, const upw_merge *merge,
@@ -72,7 +84,7 @@ upw_status upw_merge_insert(upw_table *t, const upw_batch *rows, const upw_merge
     TRY(OPTIONS_READ(merge, whole, err));
     TRY(check_texts(whole.on, whole.on_count, "on", err));
     given_rows given = {rows->schema, rows->rows};
-    return end(write_merge(&call, &given, &whole, err), &call, result);
+    return end(write_merge(&call, &given, &whole, err), &call, result, err);
 }
 
 upw_status upw_update(upw_table *t, const char *where, const upw_setting *assignments, size_t count,
@@ -80,14 +92,14 @@ upw_status upw_update(upw_table *t, const char *where, const upw_setting *assign
     write_call call;
     TRY(begin(t, options, result, &call, err));
     TRY(check_settings(assignments, count, "assignments", err));
-    return end(write_update(&call, where, assignments, count, err), &call, result);
+    return end(write_update(&call, where, assignments, count, err), &call, result, err);
 }
 
 upw_status upw_delete_where(upw_table *t, const char *where, const upw_write_options *options,
                             upw_write_result *result, upw_error *err) {
     write_call call;
     TRY(begin(t, options, result, &call, err));
-    return end(write_delete_where(&call, where, err), &call, result);
+    return end(write_delete_where(&call, where, err), &call, result, err);
 }
 
 upw_status upw_wait(upw_table *t, uint64_t ticket, upw_error *err) {

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/env.h"
+#include "base/interrupt.h"
 
 enum { MAX_WORKERS = 256, STACK_BYTES = 8 << 20 };
 
@@ -69,7 +70,8 @@ typedef struct {
     size_t count;
     atomic_size_t next;
     atomic_uint workers;
-    atomic_int failure; /* Whoever sets it first owns `err`. */
+    atomic_int failure;      /* Whoever sets it first owns `err`. */
+    atomic_bool interrupted; /* The caller's thread was, which helpers cannot ask themselves. */
     upw_error *err;
 } parallel_job;
 
@@ -88,15 +90,25 @@ static void *work(void *context) {
     return NULL;
 }
 
+static bool caller_was_interrupted(void *context) {
+    parallel_job *job = context;
+    return job->interrupted || job->failure == UPW_CANCELLED;
+}
+
+static void *help(void *job) {
+    interrupt_swap((upw_interrupt){caller_was_interrupted, job});
+    return work(job);
+}
+
 upw_status parallel_for(unsigned threads, size_t count, parallel_task *task, void *context,
                         upw_error *err) {
     parallel_job job = {.task = task, .context = context, .count = count, .err = err};
     pthread_t helpers[MAX_WORKERS];
     size_t wanted = MIN(MIN(threads, count), MAX_WORKERS), started = 0;
     /* A thread that cannot start only makes the job slower. */
-    while (started + 1 < wanted && thread_start(&helpers[started], work, &job, NULL) == UPW_OK)
+    while (started + 1 < wanted && thread_start(&helpers[started], help, &job, NULL) == UPW_OK)
         started++;
     work(&job);
-    while (started) thread_join(helpers[--started]);
+    while (started) thread_join_relaying(helpers[--started], &job.interrupted);
     return (upw_status)atomic_load(&job.failure);
 }

@@ -1,4 +1,5 @@
 /* Committing to the base table: plan against the latest version, and start over if another wins. */
+#include "base/interrupt.h"
 #include "lsm/base_edit.h"
 #include "lsm/state.h"
 
@@ -71,6 +72,7 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
     CHECK(plan(context, s, &edit, &c, &skip, err));
     if (skip) goto done;
     CHECK(base_edit_seal(&edit, &c, err));
+    CHECK(interrupt_check(err));
     rc = publish(t, &edit, &c, version, err);
     may_be_published = rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN;
 done:
@@ -92,7 +94,7 @@ static upw_status commit_with_retries(table *t, unsigned flags, commit_planner *
     for (uint64_t n = 0; n < MOST_ATTEMPTS && rc == UPW_CONFLICT; n++) {
         if (n) t->env->sleep_ns(t->env, (int64_t)(t->env->random(t->env) % (n * NS_PER_MS)));
         if (flags & COMMIT_EXCLUSIVE) TRY(error_as_not_done(checkpoint(t, err), err));
-        mutex_lock(&t->commit_lock);
+        TRY(mutex_lock_interruptibly(&t->commit_lock, err));
         rc = attempt(t, flags, plan, context, version, err);
         mutex_unlock(&t->commit_lock);
     }

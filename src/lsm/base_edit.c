@@ -1,5 +1,6 @@
 #include "lsm/base_edit.h"
 
+#include "base/interrupt.h"
 #include "lance/deletions.h"
 #include "lance/file/writer.h"
 #include "lsm/key_index.h"
@@ -56,6 +57,7 @@ upw_status base_edit_append(base_edit *e, const array *rows, upw_error *err) {
     uint64_t limit =
         fragment_row_limit(e->table, e->snapshot->catalog, array_bytes(rows) / rows->length);
     for (size_t start = 0; start < rows->length;) {
+        TRY(interrupt_check(err));
         if (!e->writer || file_writer_rows(e->writer) >= limit) TRY(begin_fragment(e, err));
         array *some;
         TRY(array_slice(rows, start, MIN(rows->length - start, limit - file_writer_rows(e->writer)),
@@ -71,6 +73,7 @@ upw_status base_edit_append(base_edit *e, const array *rows, upw_error *err) {
 /* Copies the kept rows of [start, start + count), in place if they all are. */
 static upw_status copy_run(base_edit *e, column *batches, const row_set *dropped, uint32_t start,
                            uint32_t count, uint32_t *kept, upw_error *err) {
+    TRY(interrupt_check(err));
     size_t kept_count = 0;
     for (uint32_t row = start; row < start + count; row++)
         if (!row_set_has(dropped, row)) kept[kept_count++] = row;

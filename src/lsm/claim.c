@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "lsm/state.h"
 
 enum { MOST_ATTEMPTS = 10000 };
@@ -45,6 +46,7 @@ static upw_status take_lock(table *t, shard *sh, upw_error *err) {
                         "shard %s is busy: another writer holds it. Wait for that one to close, or "
                         "take over",
                         lance_uuid_text(sh->id).text);
+        TRY(interrupt_check(err));
         t->env->sleep_ns(t->env, pause_ns);
         left_ns -= pause_ns;
     }

@@ -6,6 +6,7 @@
  *     never passed.
  * L3. WAL entries are removed only after that. The newest stays, as LanceDB finds the tail by it.
  */
+#include "base/interrupt.h"
 #include "lsm/indexes.h"
 #include "lsm/key_index.h"
 #include "lsm/state.h"
@@ -162,7 +163,7 @@ static void choose_frozen(table *t, const snapshot *s, flush *f) {
 
 /* With `above`, only while the memtables hold more bytes than that. */
 static upw_status flush_one(table *t, uint64_t above, bool *flushed, upw_error *err) {
-    mutex_lock(&t->flush_lock);
+    TRY(mutex_lock_interruptibly(&t->flush_lock, err));
     snapshot *s = table_current(t);
     flush f = {0};
     if (t->active_bytes + t->frozen_bytes > above) choose_frozen(t, s, &f);

@@ -1,6 +1,8 @@
 /* Decides which index of which segment to build, and when. */
 #include "lsm/text_parts.h"
 
+#include "base/interrupt.h"
+
 enum {
     /* New rows of an active memtable that are worth a round of background work. */
     LEAST_TEXT_ROWS = 2048,
@@ -197,7 +199,7 @@ upw_status indexes_build(const snapshot *s, const index_def *def, unsigned threa
         meter.view_end += v->rows;
         TRY(open_kept(v, def, &site, err));
         if (site.slot) {
-            mutex_lock(&site.slot->working);
+            TRY(mutex_lock_interruptibly(&site.slot->working, err));
             TRY(complete(&site, &control, err));
         }
         if (!meter_advance(&meter, v->rows))

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "arrow/dictionary.h"
+#include "base/interrupt.h"
 #include "lsm/route.h"
 #include "lsm/state.h"
 
@@ -201,8 +202,11 @@ static upw_status commit(writing *w, upw_error *err) {
     }
     /* Until the shards were claimed, another process could change the spec. */
     TRY(require_current_spec(w, err));
+    TRY(interrupt_check(err));
     if (w->part_count == 1) return commit_part(w, 0, 0, err);
+    upw_interrupt suspended = interrupt_swap((upw_interrupt){0}); /* Not between two parts. */
     upw_status rc = parallel_for(threads, w->part_count, commit_part, w, err);
+    interrupt_swap(suspended);
     if (rc != UPW_OK) name_committed_parts(w, err);
     return rc;
 }

@@ -1,5 +1,7 @@
 #include "query/projector.h"
 
+#include "base/interrupt.h"
+
 /* Pages shorter than this, as a memtable has after small writes, are copied together. */
 enum { LEAST_SHARED_ROWS = 128, JOINED_ROWS = 2048 };
 
@@ -100,6 +102,7 @@ static upw_status read_input(projector *pr, size_t input, const row_piece *piece
 upw_status projector_read(projector *pr, row_piece *piece, array **out, upw_error *err) {
     upw_status rc;
     array *batch = NULL;
+    TRY(interrupt_check(err));
     if (!piece->refs) TRY(hold_pages(pr, piece, err));
     for (size_t i = 0; i < pr->needed_count; i++) CHECK(read_input(pr, pr->needed[i], piece, err));
     CHECK(array_new_struct(pr->operand_count, piece->count, &batch, err));

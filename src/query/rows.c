@@ -1,5 +1,7 @@
 #include "query/rows.h"
 
+#include "base/interrupt.h"
+
 enum {
     TAKE_ROWS = 4096,
     PEEK_COLUMNS = 32,
@@ -36,6 +38,7 @@ static upw_status take_runs(const snapshot *s, size_t position, const row_ref *r
     uint32_t rows[TAKE_ROWS];
     TRY(builder_reserve(to, count, err));
     for (size_t at = 0; at < count;) {
+        if (count > TAKE_ROWS) TRY(interrupt_check(err));
         uint32_t view_index = refs[at].view;
         size_t taken = 0;
         while (at < count && taken < TAKE_ROWS && refs[at].view == view_index)

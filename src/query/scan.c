@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "lsm/indexes.h"
 
 enum {
@@ -215,6 +216,7 @@ done:
 static upw_status evaluate(scan *sc, const view *v, const uint32_t *rows, size_t start,
                            size_t count, uint64_t *passing, upw_error *err) {
     upw_status rc;
+    TRY(interrupt_check(err));
     for (size_t i = 0; i < sc->position_count; i++) {
         array **into = &sc->columns[sc->positions[i]];
         column *c;

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/interrupt.h"
+
 enum {
     DEFAULT_RANK_CONSTANT = 60,
     /* Each half of a hybrid search gives at least this many hits, so that the early pages are all
@@ -137,6 +139,7 @@ static upw_status run(search *se, const plan *p, const upw_query *q, unsigned th
     if (q->text) TRY(matches_find(&se->scope, q->text, threads, &se->by_text, err));
     if (!q->near) return append_page(&se->by_text, p->offset, true, 0, out, err);
     for (size_t i = 0; i < MAX(q->near->vector_count, 1); i++) {
+        TRY(interrupt_check(err));
         se->by_vector.hits.count = 0;
         TRY(nearest_find(se->nearest, i, &se->by_vector, err));
         if (q->text) TRY(fuse(se, q, err));

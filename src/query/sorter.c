@@ -6,9 +6,10 @@
 #include "query/sorter.h"
 
 #include "arrow/value.h"
+#include "base/interrupt.h"
 #include "expr/sort_key.h"
 
-enum { LEAST_PILE_ROWS = 512, STEP_ROWS = 512 };
+enum { LEAST_PILE_ROWS = 512, STEP_ROWS = 512, UNINTERRUPTED_ROWS = 16384 };
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 
@@ -101,18 +102,20 @@ static bool entry_precedes(const sorter *so, const array *values, entry a, entry
 }
 
 /* `spare` has room for half of them. */
-static void merge_sort(const sorter *so, const array *values, entry *entries, size_t count,
-                       entry *spare) {
-    if (count < 2) return;
+static upw_status merge_sort(const sorter *so, const array *values, entry *entries, size_t count,
+                             entry *spare, upw_error *err) {
+    if (count < 2) return UPW_OK;
     size_t half = count / 2;
-    merge_sort(so, values, entries, half, spare);
-    merge_sort(so, values, entries + half, count - half, spare);
-    if (!entry_precedes(so, values, entries[half], entries[half - 1])) return;
+    TRY(merge_sort(so, values, entries, half, spare, err));
+    TRY(merge_sort(so, values, entries + half, count - half, spare, err));
+    if (count > UNINTERRUPTED_ROWS) TRY(interrupt_check(err));
+    if (!entry_precedes(so, values, entries[half], entries[half - 1])) return UPW_OK;
     memcpy(spare, entries, half * sizeof *spare);
     for (size_t left = 0, right = half, to = 0; left < half; to++) {
         bool from_right = right < count && entry_precedes(so, values, entries[right], spare[left]);
         entries[to] = from_right ? entries[right++] : spare[left++];
     }
+    return UPW_OK;
 }
 
 /* Makes the first rows of `values`, as sorted, the candidates again, and the last the bound. */
@@ -138,7 +141,7 @@ static upw_status sort_and_cut(sorter *so, bool last, upw_error *err) {
     CHECK(ALLOC(entries, count + count / 2, err));
     CHECK(VEC_RESERVE(refs, kept, err));
     for (size_t i = 0; i < count; i++) entries[i] = (entry){row_prefix(so, values, i), (uint32_t)i};
-    merge_sort(so, values, entries, count, entries + count);
+    CHECK(merge_sort(so, values, entries, count, entries + count, err));
     if (!last) CHECK(keep_values(so, values, entries, kept, err));
     for (; refs.count < kept; refs.count++)
         refs.at[refs.count] = so->refs.at[entries[refs.count].row];

@@ -1,5 +1,6 @@
 #include "write/column_files.h"
 
+#include "base/interrupt.h"
 #include "lance/file/writer.h"
 
 upw_status column_files_init(column_files *out, store *st, const snapshot *s, base_edit *edit,
@@ -13,6 +14,7 @@ static upw_status write_chunks(file_writer *w, const view *v, column_source from
     for (uint32_t first = 0, rows; first < v->rows; first += rows) {
         rows = MIN(v->rows - first, COLUMN_CHUNK_ROWS);
         array *chunk;
+        TRY(interrupt_check(err));
         TRY(array_new_struct(from.columns->root.child_count, rows, &chunk, err));
         upw_status rc = from.make(from.context, v, first, chunk, err);
         if (rc == UPW_OK) rc = file_writer_append(w, chunk, err);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/interrupt.h"
+
 enum { SCAN_ROWS = 8192 };
 
 static upw_status add_named_column(matching *m, const catalog *c, const char *name,
@@ -86,6 +88,7 @@ static upw_status scan_table(matching *m, const snapshot *s, upw_error *err) {
         uint32_t rows = s->views.at[v].rows;
         for (uint32_t row = 0, count; row < rows; row += count) {
             count = MIN(rows - row, SCAN_ROWS);
+            CHECK(interrupt_check(err));
             CHECK(scan_rows(m, s, (row_ref){v, row}, count, stored, err));
         }
     }

@@ -7,6 +7,7 @@
  * others from the stored row or as nulls. */
 #include "write/merge.h"
 
+#include "base/interrupt.h"
 #include "write/input.h"
 #include "write/match.h"
 #include "write/route.h"
@@ -136,6 +137,7 @@ static upw_status slot_values(const merger *m, size_t position, const index_list
                               array **out, upw_error *err) {
     builder b = {0};
     upw_status rc;
+    CHECK(interrupt_check(err));
     CHECK(builder_init(&b, &m->source->schema->root.children[position], err));
     CHECK(builder_reserve(&b, slots->count, err));
     for (size_t i = 0; i < slots->count; i++) {
@@ -233,6 +235,7 @@ static upw_status apply_rounds(merger *m, upw_error *err) {
     upw_status rc = UPW_OK;
     while (count) {
         size_t kept = 0;
+        CHECK(interrupt_check(err));
         for (size_t i = 0; i < count; i++) {
             CHECK(apply_row(m, round[i], err));
             if (g->next[round[i]] != NO_ROW) round[kept++] = g->next[round[i]];

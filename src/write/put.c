@@ -1,4 +1,5 @@
-/* Upserts, deletions by key and appends. On the LSM path these never look at the old rows. */
+/* Upserts, deletions by key, appends and overwrites. On the LSM path only the last look at the old
+ * rows. */
 #include "write/input.h"
 #include "write/merge.h"
 #include "write/route.h"
@@ -62,4 +63,21 @@ static upw_status attempt_append(write_call *call, const catalog *c, const void 
 
 upw_status write_append(write_call *call, const given_rows *given, upw_error *err) {
     return route_write(call, attempt_append, given, err);
+}
+
+static upw_status resolve_overwrite(const write_call *call, const void *request, resolution *out,
+                                    upw_error *err) {
+    TRY(resolve_append(call, request, out, err));
+    TRY(select_rows(out->snapshot, NULL, &out->removed, err));
+    out->deleted = out->removed.count;
+    return UPW_OK;
+}
+
+static upw_status attempt_overwrite(write_call *call, const catalog *c, const void *request,
+                                    upw_error *err) {
+    return route_resolved(call, c, NULL, resolve_overwrite, request, err);
+}
+
+upw_status write_overwrite(write_call *call, const given_rows *given, upw_error *err) {
+    return route_write(call, attempt_overwrite, given, err);
 }

@@ -3,6 +3,8 @@
  * bytes are left, up to 8, which orders a text before the longer ones that it begins. */
 #include "index/scalar/sorted_column.h"
 
+#include "base/interrupt.h"
+
 enum { READ_ROWS = 1024, FEW_ENTRIES = 48, TEXT_DIGIT_BYTES = 7 };
 
 /* Entries that tie on their first `depth` digits. */
@@ -120,6 +122,7 @@ static upw_status read_rows(sorter *s, column *c, const build_control *control, 
             to->pages.at[to->pages.count++] = page; /* Its keys point into it. */
         else
             array_unref(page);
+        TRY(interrupt_check(err));
         if (control && control->advance && !control->advance(control->context, count))
             return FAIL(err, UPW_CANCELLED, "building the scalar index was cancelled");
     }

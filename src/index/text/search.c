@@ -2,6 +2,7 @@
  * within which no column changes its part, and a stretch in windows. */
 #include <float.h>
 
+#include "base/interrupt.h"
 #include "index/text/plan.h"
 
 enum {
@@ -72,6 +73,7 @@ static upw_status search_postings(search *s, uint32_t from, uint32_t end, upw_er
         if (s->root->bound[OVER_PART] < floor) break;
         if (end - from > s->window_rows) from = scorer_next(s->root, from, floor);
         if (from >= end) break;
+        TRY(interrupt_check(err));
         place_window(s, from, end, floor);
         TRY(offer(s, scorer_collect(s->root, &s->window, floor, &s->room->found), err));
     }
@@ -97,6 +99,7 @@ static size_t list_admitted(const scorer_window *window, uint32_t *rows) {
 static upw_status search_rows(search *s, uint32_t from, uint32_t end, upw_error *err) {
     search_room *room = s->room;
     while (from < end) {
+        TRY(interrupt_check(err));
         s->window.from = from;
         s->window.to = from += MIN(end - from, WINDOW_ROWS);
         size_t count = list_admitted(&s->window, room->admitted);

@@ -1,5 +1,7 @@
 #include "index/text/writer.h"
 
+#include "base/interrupt.h"
+
 /* Shorter lists are counted against the dead rows faster than a cached count is fetched. */
 enum { TALLIED_POSTINGS = 16 };
 
@@ -9,6 +11,7 @@ upw_status part_check_rows(uint64_t rows, upw_error *err) {
 }
 
 upw_status part_report_progress(const build_control *control, size_t rows, upw_error *err) {
+    TRY(interrupt_check(err));
     if (!control || !control->advance || control->advance(control->context, rows)) return UPW_OK;
     return FAIL(err, UPW_CANCELLED, "building the text index was cancelled");
 }

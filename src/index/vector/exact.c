@@ -2,6 +2,8 @@
 
 #include <float.h>
 
+#include "base/interrupt.h"
+
 enum {
     RUN_BYTES = 4 << 20, /* Asked of a column at once, in case it has to decode them. */
     SPARSE_SHARE = 16,   /* With fewer than one row in this many, rows are fetched singly. */
@@ -149,12 +151,15 @@ upw_status meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t s
                       upw_error *err) {
     if (mask_admitted(&s->mask) < s->mask.rows / SPARSE_SHARE) {
         uint32_t rows[FETCH_ROWS];
-        for (size_t count; (count = mask_next_rows(&s->mask, &start, end, rows));)
+        for (size_t count; (count = mask_next_rows(&s->mask, &start, end, rows));) {
+            TRY(interrupt_check(err));
             TRY(meter_rows(m, s, position, rows, count, err));
+        }
         return UPW_OK;
     }
     while (start < end) {
         array *run;
+        TRY(interrupt_check(err));
         size_t most = MIN(end - start, RUN_BYTES / m->space.row_bytes);
         TRY(column_read(s->vectors, start, most, &run, err));
         upw_status rc = scan_run(m, s, position, run, start, err);

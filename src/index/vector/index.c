@@ -1,6 +1,7 @@
 #include "index/vector/index.h"
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 
 enum {
     FORMAT = 0x31435655, /* "UVC1" */
@@ -155,6 +156,7 @@ slice vector_index_bytes(const vector_index *index) {
 }
 
 upw_status build_advance(const build_control *control, size_t rows, upw_error *err) {
+    TRY(interrupt_check(err));
     if (!control->advance || control->advance(control->context, rows)) return UPW_OK;
     return FAIL(err, UPW_CANCELLED, "the vector index build was cancelled");
 }

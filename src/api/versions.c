@@ -1,0 +1,79 @@
+/* The base table's history: its versions, and the tags that keep some of them. */
+#include "api/arguments.h"
+#include "api/handles.h"
+#include "api/json_output.h"
+#include "base/interrupt.h"
+#include "lance/tags.h"
+#include "lsm/table.h"
+
+static json_t *version_json(const manifest *m) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < m->fragment_count; i++)
+        rows += m->fragments[i].physical_rows - m->fragments[i].deletions.rows;
+    return json_pack("{sI sI sI sI}", "version", (json_int_t)m->version, "timestamp_ms",
+                     (json_int_t)(m->timestamp_ns / NS_PER_MS), "rows", (json_int_t)rows,
+                     "fragments", (json_int_t)m->fragment_count);
+}
+
+static upw_status add_version(store *st, uint64_t version, json_t *list, upw_error *err) {
+    manifest *m;
+    TRY(interrupt_check(err));
+    upw_status rc = manifest_load(st, "", version, &m, err);
+    if (rc != UPW_OK) return rc == UPW_NOT_FOUND ? UPW_OK : rc; /* Cleaned up meanwhile. */
+    rc = json_push(list, version_json(m), err);
+    manifest_unref(m);
+    return rc;
+}
+
+static upw_status conclude(upw_status rc, json_t *list, char **json, upw_error *err) {
+    if (rc == UPW_OK) return json_hand_out(list, json, err);
+    json_decref(list);
+    return rc;
+}
+
+upw_status upw_list_versions(upw_table *t, char **json, upw_error *err) {
+    REQUIRE(json, err);
+    TRY(check_table(t, FOR_READING, err));
+    number_list versions;
+    TRY(manifest_versions(table_store(t), "", &versions, err));
+    json_t *list = json_array();
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < versions.count && rc == UPW_OK; i++)
+        rc = add_version(table_store(t), versions.at[i], list, err);
+    mem_free(versions.at);
+    return conclude(rc, list, json, err);
+}
+
+static upw_status add_tag(void *list, const char *name, uint64_t version, upw_error *err) {
+    return json_push(
+        list, json_pack("{so sI}", "name", json_of_text(name), "version", (json_int_t)version),
+        err);
+}
+
+upw_status upw_list_tags(upw_table *t, char **json, upw_error *err) {
+    REQUIRE(json, err);
+    TRY(check_table(t, FOR_READING, err));
+    json_t *list = json_array();
+    return conclude(tags_list(table_store(t), add_tag, list, err), list, json, err);
+}
+
+static upw_status set_tag(upw_table *t, const char *name, uint64_t version, bool move,
+                          upw_error *err) {
+    REQUIRE(name, err);
+    TRY(check_table(t, FOR_WRITING, err));
+    return tag_set(table_store(t), name, version, move, err);
+}
+
+upw_status upw_create_tag(upw_table *t, const char *name, uint64_t version, upw_error *err) {
+    return set_tag(t, name, version, false, err);
+}
+
+upw_status upw_move_tag(upw_table *t, const char *name, uint64_t version, upw_error *err) {
+    return set_tag(t, name, version, true, err);
+}
+
+upw_status upw_drop_tag(upw_table *t, const char *name, upw_error *err) {
+    REQUIRE(name, err);
+    TRY(check_table(t, FOR_WRITING, err));
+    return tag_drop(table_store(t), name, err);
+}
