@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
-#include "lsm/indexes.h"
+#include "expr/ranges.h"
+#include "lsm/zones.h"
 
 enum {
     BLOCK_ROWS = 4 * ZONE_ROWS,
@@ -22,6 +23,8 @@ struct scan {
     const uint32_t *positions; /* The columns that the filter reads. */
     size_t position_count;
     array **columns; /* By position: the rows being evaluated. */
+    size_t *bounded; /* Those whose values it narrows to ranges; NULL until that is asked. */
+    size_t bounded_count;
 
     bool by_key, keys_decide;
     key_rows found;         /* In order of view. */
@@ -131,6 +134,7 @@ done:
 void scan_free(scan *sc) {
     if (!sc) return;
     mem_free(sc->columns);
+    mem_free(sc->bounded);
     mem_free(sc->found.at);
     mem_free(sc->pruned_views);
     mem_free(sc);
@@ -168,21 +172,22 @@ static upw_status select_live(const view *v, selection *sel, upw_error *err) {
     return UPW_OK;
 }
 
-/* `scratch` has a bit for each row. */
+/* `room` has a bit for each row. */
 static upw_status apply_index(const scan *sc, const built_index *index, size_t position,
-                              uint64_t *scratch, selection *sel, bool *decided, upw_error *err) {
-    candidates_kind kind;
-    TRY(scalar_index_search(&index->scalar, sc->filter, position, scratch, &kind, err));
+                              uint64_t *room, selection *sel, bool *decided, upw_error *err) {
+    candidates_kind kind = CANDIDATES_DECLINED;
+    if (index->scalar.rows)
+        TRY(scalar_index_search(&index->scalar, sc->filter, position, room, &kind, err));
     if (kind != CANDIDATES_DECLINED) {
-        for (size_t i = 0; i < bit_words(index->rows); i++) sel->words[i] &= scratch[i];
+        for (size_t i = 0; i < bit_words(index->rows); i++) sel->words[i] &= room[i];
         sel->method = SCAN_SCALAR_INDEX;
         *decided = kind == CANDIDATES_EXACT;
         return UPW_OK;
     }
-    memset(scratch, 0xff, bit_words(index->zones.blocks) * sizeof *scratch);
-    TRY(zone_map_prune(&index->zones, sc->filter, position, scratch, err));
+    memset(room, 0xff, bit_words(index->zones.blocks) * sizeof *room);
+    TRY(zone_map_prune(&index->zones, sc->filter, position, room, err));
     for (size_t block = 0; block < index->zones.blocks; block++) {
-        if (bit_get(scratch, block)) continue;
+        if (bit_get(room, block)) continue;
         size_t start = block * ZONE_ROWS;
         bits_fill(sel->words, start, MIN(ZONE_ROWS, index->rows - start), false);
         if (sel->method == SCAN_EVALUATED) sel->method = SCAN_ZONE_MAP;
@@ -194,20 +199,46 @@ static upw_status apply_indexes(const scan *sc, const view *v, selection *sel, b
                                 upw_error *err) {
     const index_defs *defs = &sc->snapshot->catalog->indexes;
     upw_status rc = UPW_OK;
-    uint64_t *scratch = NULL;
+    uint64_t *room = NULL;
     for (size_t i = 0; rc == UPW_OK && i < sc->position_count && !*decided; i++) {
-        const index_def *def = index_defs_find(defs, UPW_INDEX_SCALAR, sc->positions[i]);
+        size_t position = sc->positions[i];
+        const index_def *def = index_defs_find(defs, UPW_INDEX_SCALAR, position);
         built_index *index = NULL;
         if (def) CHECK(indexes_find(v, def, &index, err));
+        if (!index && zones_suit(v)) CHECK(zones_find(v, position, &index, err));
         if (!index) continue;
-        if (!scratch) rc = ALLOC(scratch, bit_words(v->rows), err);
-        if (scratch) rc = apply_index(sc, index, def->column, scratch, sel, decided, err);
+        if (!room) rc = ALLOC(room, bit_words(v->rows), err);
+        if (room) rc = apply_index(sc, index, position, room, sel, decided, err);
         built_index_unref(index);
     }
-    if (scratch) sel->count = (uint32_t)bits_count(sel->words, 0, v->rows);
+    if (room) sel->count = (uint32_t)bits_count(sel->words, 0, v->rows);
 done:
-    mem_free(scratch);
+    mem_free(room);
     return rc;
+}
+
+static upw_status find_bounded(scan *sc, upw_error *err) {
+    upw_status rc = UPW_OK;
+    scratch memory = {0};
+    TRY(ALLOC(sc->bounded, sc->position_count, err));
+    for (size_t i = 0; i < sc->position_count; i++) {
+        size_t position = sc->positions[i];
+        column_ranges ranges;
+        if (!scalar_index_supports(catalog_column(sc->snapshot->catalog, position))) continue;
+        CHECK(expr_ranges(sc->filter, position, &memory, &ranges, err));
+        if (!ranges_admit_all(&ranges)) sc->bounded[sc->bounded_count++] = position;
+    }
+done:
+    scratch_free(&memory);
+    return rc;
+}
+
+/* The view was evaluated from end to end. */
+static upw_status note_full_scan(scan *sc, const view *v, upw_error *err) {
+    if (!zones_suit(v)) return UPW_OK;
+    if (!sc->bounded) TRY(find_bounded(sc, err));
+    for (size_t i = 0; i < sc->bounded_count; i++) TRY(zones_note_scan(v, sc->bounded[i], err));
+    return UPW_OK;
 }
 
 /* ---- Evaluation ---- */
@@ -274,7 +305,8 @@ static upw_status settle(scan *sc, const view *v, uint64_t enough, selection *se
     while (word < words && sel->count < enough)
         TRY(sparse ? settle_sparse(sc, v, sel, &word, err) : settle_dense(sc, v, sel, &word, err));
     memset(sel->words + word, 0, (words - word) * sizeof(uint64_t));
-    return UPW_OK;
+    return !sparse && word == words && sel->method == SCAN_EVALUATED ? note_full_scan(sc, v, err)
+                                                                     : UPW_OK;
 }
 
 upw_status scan_view_first(scan *sc, uint32_t view_index, uint64_t enough, selection *out,

@@ -213,7 +213,9 @@ static void large_scans_use_the_best_method(void **state) {
     shop_settle(&s);
     expect_method(&s, NULL, "unfiltered", 40000);
     expect_method(&s, "id = 7", "key lookup", 1);
-    expect_method(&s, "id < 9", "evaluated", 9);
+    for (int scans = 0; scans < 3; scans++) expect_method(&s, "id < 9", "evaluated", 9);
+    expect_method(&s, "id BETWEEN 4000 AND 4199", "zone map", 200);
+    expect_method(&s, "id % 2 = 0", "evaluated", 20000);
     shop_index(&s, UPW_INDEX_SCALAR, "id");
     expect_method(&s, "id < 9", "scalar index", 9);
     expect_method(&s, "id < 900 AND id % 2 = 0", "scalar index", 450);
