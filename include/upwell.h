@@ -696,6 +696,8 @@ typedef struct upw_index {
 
 /* Declares an index and builds it for the rows so far. Every later row is kept in it. */
 UPW_CALL upw_create_index(upw_table *table, const upw_index *index, upw_error *err);
+/* Returns once every index covers every row so far. That changes only the speed of searches. */
+UPW_CALL upw_wait_for_indexes(upw_table *table, upw_error *err);
 UPW_CALL upw_drop_index(upw_table *table, const char *name, upw_error *err);
 /* A JSON array of {"name", "type", "column", ...options}. */
 UPW_CALL upw_list_indexes(upw_table *table, char **json, upw_error *err);

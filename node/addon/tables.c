@@ -252,6 +252,9 @@ static upw_status checkpoint(job *j) {
 static upw_status optimize(job *j) {
     return upw_optimize(j->target, &j->err);
 }
+static upw_status wait_for_indexes(job *j) {
+    return upw_wait_for_indexes(j->target, &j->err);
+}
 static upw_status maintain(job *j) {
     return upw_maintain(j->target, &j->err);
 }
@@ -283,5 +286,6 @@ const operation table_operations[] = {
     {"checkpoint", checkpoint, HANDLE_TABLE},
     {"optimize", optimize, HANDLE_TABLE},
     {"maintain", maintain, HANDLE_TABLE},
+    {"waitForIndexes", wait_for_indexes, HANDLE_TABLE},
     {0},
 };

@@ -258,12 +258,13 @@ export class TableBase {
     };
   }
 
-  /** Checks that the indexes exist. There is nothing to wait for once `createIndex` resolves. */
+  /** Resolves once the indexes cover every row so far, which only makes searches faster. */
   waitForIndex(indexNames: string[], timeoutSeconds?: number): Promise<void>;
   async waitForIndex(indexNames: string[]): Promise<void> {
     const have = (await this.listIndices()).map((index) => index.name);
     const missing = indexNames.find((name) => !have.includes(name));
     if (missing !== undefined) throw new UpwellError("not_found", `no index is named ${missing}`);
+    await this.handle.call("waitForIndexes");
   }
 
   /** Adds computed columns, or null ones. Those go into the struct at `parent`, if it is given. */

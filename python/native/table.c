@@ -245,6 +245,7 @@ static const struct {
               {"checkpoint", upw_checkpoint},
               {"optimize", upw_optimize},
               {"maintain", upw_maintain},
+              {"wait_for_indexes", upw_wait_for_indexes},
               {"close_writers", upw_close_writers},
               {"unset_write_spec", upw_unset_write_spec}};
 

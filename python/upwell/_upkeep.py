@@ -163,9 +163,10 @@ class Upkeep:
         return None
 
     def wait_for_index(self, index_names: Iterable[str], timeout: timedelta | None = None) -> None:
-        """Checks that these indexes exist. `create_index` has already waited for them."""
+        """Returns once the indexes cover every row so far, which only makes searches faster."""
         if missing := set(names(index_names)) - {index.name for index in self.list_indices()}:
             raise NotFoundError(f"there is no index named '{min(missing)}'")
+        self._chore("wait_for_indexes")
 
     def add_columns(self, transforms: Any, *, parent: str | None = None) -> VersionResult:
         """Adds columns: null ones from fields or a schema, or filled from a dict of SQL.

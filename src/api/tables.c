@@ -135,6 +135,11 @@ upw_status upw_optimize(upw_table *t, upw_error *err) {
     return table_merge_fragments(t, true, err);
 }
 
+upw_status upw_wait_for_indexes(upw_table *t, upw_error *err) {
+    TRY(check_table(t, FOR_READING, err));
+    return table_finish_indexes(t, err);
+}
+
 upw_status upw_maintain(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
     return table_maintain(t, err);

@@ -66,6 +66,17 @@ static upw_status index_rows(table *t, bool parting, upw_error *err) {
     return rc;
 }
 
+upw_status table_finish_indexes(table *t, upw_error *err) {
+    build_control control = table_build_control(t);
+    snapshot *s;
+    TRY(table_snapshot_latest(t, &s, err));
+    upw_status rc = UPW_OK;
+    for (bool worked = true; worked && rc == UPW_OK;)
+        rc = indexes_step(s, true, &control, &worked, err);
+    snapshot_unref(s);
+    return rc;
+}
+
 static upw_status compact_due(table *t, bool parting, upw_error *err) {
     for (bool worked = true; worked && !t->closing;) {
         snapshot *s = table_current(t);

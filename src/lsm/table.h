@@ -107,6 +107,8 @@ STATUS table_flush(table *t, upw_error *err);
 STATUS table_compact(table *t, upw_error *err);
 /* Merges fragments by size tier. With `eager` it merges whatever gains, not only what is due. */
 STATUS table_merge_fragments(table *t, bool eager, upw_error *err);
+/* Builds what the indexes lack of the rows so far, on the caller's thread. */
+STATUS table_finish_indexes(table *t, upw_error *err);
 /* Everything that is due, on the caller's thread. */
 STATUS table_maintain(table *t, upw_error *err);
 

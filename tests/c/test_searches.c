@@ -367,6 +367,16 @@ static void expect_all_vectors_indexed(const shop *s) {
     json_decref(plan);
 }
 
+static void waiting_for_indexes_covers_every_tier(void **state) {
+    (void)state;
+    shop s = shop_create(MIXED, 600, 0);
+    shop_index(&s, UPW_INDEX_VECTOR, "emb");
+    shop_stock(&s);
+    OK(upw_wait_for_indexes(s.table, &test_err));
+    expect_all_vectors_indexed(&s);
+    shop_close(&s);
+}
+
 static void a_build_reports_progress_and_can_be_stopped(void **state) {
     (void)state;
     shop s = shop_create(MIXED, 600, 0);
@@ -463,6 +473,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_new_column_adds_no_hits_from_older_rows),
         cmocka_unit_test(bad_searches_are_named),
         cmocka_unit_test(indexes_are_declared_replaced_and_dropped),
+        cmocka_unit_test(waiting_for_indexes_covers_every_tier),
         cmocka_unit_test(a_build_reports_progress_and_can_be_stopped),
         cmocka_unit_test(indexes_follow_the_rows),
         cmocka_unit_test(damaged_sidecars_are_rebuilt),
