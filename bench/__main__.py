@@ -26,6 +26,12 @@ SECTIONS = {
     "recall": ("recall", "default_recall"),
     "text": ("text", "text_search"),
     "generations": ("generations", "fresh_search"),
+    "rocksdb": ("key_value", "key_value"),
+    "indexed": ("indexed", "indexed_ingest"),
+    "recovery": ("indexed", "recovery"),
+    "mixed": ("mixed", "mixed_workload"),
+    "growth": ("growth", "growth"),
+    "size": ("growth", "library_size"),
 }
 QUICK_SCALE = 0.15
 

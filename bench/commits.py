@@ -29,7 +29,7 @@ def compare_with_a_file(run: Run, rows: int, commits: int) -> None:
         check(table.count() == next(positions), "rows are missing after synced commits")
     os.close(folder)
     ratio = median(seconds["Upwell"]) / median(seconds["file"])
-    run.judge(f"commit of {rows:,}, {size:,} bytes", latencies(seconds), ratio, at_most=1.3)
+    run.judge(f"commit of {rows:,}, {size:,} bytes", latencies(seconds), ratio, at_most=1.2)
 
 
 def sync_commits(run: Run) -> None:

@@ -1,126 +1,134 @@
-"""Searches over a base table, 8 generations and a memtable, against LanceDB's LSM path."""
+"""Reads over a base table, more and more generations and a memtable, against LanceDB's LSM path."""
 
+import shutil
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from lancedb.index import FTS, BTree, HnswSq
 
-from bench import real_data
-from bench.harness import (
-    TOP,
-    Neighbours,
-    Run,
-    alternate,
-    check,
-    heading,
-    latencies,
-    median,
-    time_each,
-)
+from bench import charts, loops, real_data
+from bench.harness import Neighbours, Run, alternate, check, heading, latencies, median, time_each
 from bench.lancedb_lsm import LanceDbTable
 from bench.library import Table
+from bench.real_data import Numbers
+from bench.sides import Side
 from bench.text import word_pairs
+from bench.upwell_lsm import UpwellTable
 
-GENERATIONS = 8
+DRAWN = (0, 2, 4, 8, 16, 32)
+TARGETS = {8: {"1% filter": 20, "vector": 30, "text": 30}, 32: {"vector": 50, "text": 50}}
 RECALL = 0.95
+CALLS = {"1% filter": "keys", "vector": "nearest", "text": "best"}
 
 
-def build_upwell(table: Table, base: pa.Table, changes: Sequence[pa.Table]) -> None:
-    for start in range(0, len(base), 5_000):
-        table.upsert(base.slice(start, 5_000))
-    table.upkeep("optimize")
-    table.create_index("image", "vector")
-    table.create_index("about", "text")
-    overwrite(table.upsert, partial(table.upkeep, "flush"), changes)
+@dataclass
+class Model:
+    """What the table holds now, by key, and what it is asked."""
+
+    vectors: real_data.Vectors
+    prices: Any
+    inputs: dict[str, Sequence[Any]]
+
+    def upsert(self, rows: pa.Table) -> None:
+        keys = rows["id"].to_numpy()
+        self.vectors[keys] = real_data.vectors_of(rows["image"])
+        self.prices[keys] = rows["price"].to_numpy()
 
 
-def overwrite(
-    upsert: Callable[[pa.Table], None], flush: Callable[[], None], changes: Sequence[pa.Table]
-) -> None:
-    for rows in changes[:-1]:
-        upsert(rows)
-        flush()
-    upsert(changes[-1])
+def found_keys(side: Side, truth: Neighbours) -> Numbers:
+    return np.array([side.nearest(near)["id"].to_numpy() for near in truth.queries])
 
 
-def compare(
-    run: Run, name: str, inputs: Sequence[object], sides: dict[str, Callable[..., pa.Table]]
-) -> None:
-    turns = {side: partial(time_each, search, inputs) for side, search in sides.items()}
-    seconds = alternate(3, turns)
-    ours, theirs, compacted = map(median, seconds.values())
-    against = {side: seconds[side] for side in ("Upwell", "LanceDB")}
-    run.judge(name, latencies(against), theirs / ours, at_least=30)
-    against = {side: seconds[side] for side in ("Upwell", "compacted")}
-    run.judge(f"{name}, against compacted", latencies(against), ours / compacted, at_most=4)
-
-
-def compare_vectors(
-    run: Run, truth: Neighbours, ours: dict[str, Table], peer: LanceDbTable
-) -> None:
-    def recall(search: Callable[..., pa.Table]) -> float:
-        return truth.recall(np.array([search(near)["id"].to_numpy() for near in truth.queries]))
-
-    def nearest(table: Table, near: real_data.Vectors) -> pa.Table:
-        return table.query(near=near, select=["id"], limit=TOP)
-
-    for ef in (10, 15, 20, 30, 50, 100, 200):
-        if recall(partial(peer.nearest, ef=ef)) >= RECALL:
+def check_and_tune(run: Run, model: Model, ours: Side, peer: LanceDbTable, report: bool) -> None:
+    """Gives LanceDB the least ef that reaches the recall."""
+    for side in (ours, peer):
+        keys = np.sort(side.keys("price >= 7 AND price < 8")["id"].to_numpy())
+        check(np.array_equal(keys, np.flatnonzero(model.prices // 1 == 7)), "a filter's rows")
+    truth = Neighbours(model.vectors, np.array(model.inputs["vector"][:40]))
+    for peer.ef in (10, 15, 20, 30, 50, 100, 200):
+        if (theirs := truth.recall(found_keys(peer, truth))) >= RECALL:
             break
-    sides: dict[str, Callable[..., pa.Table]] = {
-        "Upwell": partial(nearest, ours["Upwell"]),
-        "LanceDB": partial(peer.nearest, ef=ef),
-        "compacted": partial(nearest, ours["compacted"]),
-    }
-    recalls = {side: recall(search) for side, search in sides.items()}
-    check(recalls["Upwell"] >= RECALL, f"recall is {recalls['Upwell']:.3f}")
-    run.note("vector recall", ", ".join(f"{side} {value:.3f}" for side, value in recalls.items()))
-    compare(run, "vector", list(truth.queries), sides)
+    recall = truth.recall(found_keys(ours, truth))
+    check(recall >= RECALL, f"recall is {recall:.3f}")
+    if report:
+        run.note("vector recall", f"Upwell {recall:.3f}, LanceDB {theirs:.3f} at ef {peer.ef}")
 
 
-def compare_texts(run: Run, words: list[str], ours: dict[str, Table], peer: LanceDbTable) -> None:
-    """LanceDB scores each tier on its own statistics, so only Upwell's answers are compared."""
+def measure(sides: dict[str, Side], call: str, inputs: Sequence[Any]) -> dict[str, list[float]]:
+    """Each side's turns take a quarter of the inputs each."""
 
-    def best(table: Table, text: str) -> pa.Table:
-        return table.query(text=text, select=["id"], limit=TOP)
+    def turns(side: Side) -> Callable[[], list[float]]:
+        quarters = (inputs[start::4] for start in range(4))
+        getattr(side, call)(inputs[0])
+        return lambda: time_each(getattr(side, call), next(quarters))
 
-    for text in words:
-        fresh, compacted = (best(table, text)["_score"] for table in ours.values())
-        check(len(fresh) and fresh.equals(compacted), f"compaction changes the scores of {text}")
-    sides: dict[str, Callable[..., pa.Table]] = {
-        "Upwell": partial(best, ours["Upwell"]),
-        "LanceDB": peer.best,
-        "compacted": partial(best, ours["compacted"]),
-    }
-    compare(run, "text", words, sides)
+    return alternate(4, {name: turns(side) for name, side in sides.items()})
+
+
+def compare_with_compacted(run: Run, model: Model) -> None:
+    """On two copies of the table as it is now. Python's overhead would hide the difference."""
+    copies = run.scratch / "fresh.lance", run.scratch / "compacted.lance"
+    for copy in copies:
+        shutil.copytree(run.scratch / "upwell.lance", copy)
+    opened = partial(Table, manual_maintenance=True, read_consistency_ms=100)
+    with opened(copies[0]) as fresh, opened(copies[1]) as compacted:
+        compacted.upkeep("optimize")
+        tables = {"fresh": fresh, "compacted": compacted}
+        for table in tables.values():
+            table.upkeep("wait_for_indexes")
+        for words in model.inputs["text"]:
+            one, other = (table.query(text=words, select=["id"]) for table in tables.values())
+            check(len(one) and one["_score"] == other["_score"], f"the scores of {words} changed")
+        for name, argument in (("vector", "near"), ("text", "text")):
+            shapes = [{argument: given} for given in model.inputs[name]]
+            turns = {side: loops.Searches(table, shapes).times for side, table in tables.items()}
+            seconds = alternate(5, turns)
+            ratio = median(seconds["fresh"]) / median(seconds["compacted"])
+            run.judge(f"{name}, against compacted, in C", latencies(seconds), ratio, at_most=4)
 
 
 def fresh_search(run: Run) -> None:
     rows, queries = run.size(60_000), run.size(100, least=40)
-    heading(f"Top 10 of {rows:,} rows with {GENERATIONS} generations and a memtable (from Python)")
     base = real_data.catalogue(np.arange(rows))
-    changed = np.random.default_rng(1).permutation(rows)[: run.size(1_000) * (GENERATIONS + 1)]
-    changes = [real_data.catalogue(keys, edition=1) for keys in np.split(changed, GENERATIONS + 1)]
-    vectors = real_data.images(rows)
-    vectors[changed] = real_data.vectors_of(pa.concat_tables(changes)["image"])
-
-    graph = HnswSq(num_partitions=1, m=16, ef_construction=100)
-    indexes = {"id": BTree(), "image": graph, "about": FTS(remove_stop_words=False)}
-    peer = LanceDbTable(run.scratch / "peer.lance", base, indexes)
-    overwrite(peer.upsert, peer.flush, [rows.cast(peer.schema) for rows in changes])
-
-    create = partial(Table, columns=real_data.CATALOGUE_COLUMNS, manual_maintenance=True)
-    with create(run.scratch / "fresh.lance") as fresh, create(run.scratch / "one.lance") as one:
-        build_upwell(fresh, base, changes)
-        (shard,) = fresh.stats()["buckets"]
-        check(len(shard["generations"]) == GENERATIONS, "the generations were not kept apart")
-        build_upwell(one, base, changes)
-        one.upkeep("optimize")
-        one.upkeep("maintain")
-        ours = {"Upwell": fresh, "compacted": one}
-        compare_vectors(run, Neighbours(vectors, real_data.query_images(queries)), ours, peer)
-        pairs = word_pairs(changes[0]["about"].to_pylist(), queries)
-        compare_texts(run, [" ".join(pair) for pair in pairs], ours, peer)
-    peer.flush()
+    changed = np.random.default_rng(1).permutation(rows)[: run.size(1_000) * (DRAWN[-1] + 1)]
+    pairs = word_pairs(base["about"].to_pylist(), queries)
+    inputs: dict[str, Sequence[Any]] = {
+        "1% filter": [f"price >= {low} AND price < {low + 1}" for low in range(queries)],
+        "vector": list(real_data.query_images(queries)),
+        "text": [" ".join(pair) for pair in pairs],
+    }
+    model = Model(real_data.images(rows), base["price"].to_numpy().copy(), inputs)
+    curves: charts.Panels = {name: {"Upwell": [], "LanceDB": []} for name in CALLS}
+    peer = LanceDbTable(run.scratch / "peer.lance", base, True)
+    ours = UpwellTable(run.scratch / "upwell.lance", base, True, manual_maintenance=True)
+    sides: dict[str, Side] = {"Upwell": ours, "LanceDB": peer}
+    with closing(ours), closing(peer):
+        for generations, keys in enumerate(np.split(changed, DRAWN[-1] + 1)):
+            change = real_data.catalogue(keys, edition=1)
+            model.upsert(change)
+            for side in sides.values():
+                side.flush()
+                side.upsert(change)
+                side.finish_indexes()
+            if generations not in DRAWN:
+                continue
+            (shard,) = ours.table.stats()["buckets"]
+            check(len(shard["generations"]) == generations, "the generations were not kept apart")
+            targets = TARGETS.get(generations, {})
+            if targets:
+                heading(f"{rows:,} rows, {generations} generations and a memtable (from Python)")
+            check_and_tune(run, model, ours, peer, bool(targets))
+            for name, call in CALLS.items():
+                seconds = measure(sides, call, inputs[name][: None if name in targets else 20])
+                for label, samples in seconds.items():
+                    curves[name][label].append((generations, median(samples) * 1e3))
+                if name in targets:
+                    ratio = median(seconds["LanceDB"]) / median(seconds["Upwell"])
+                    run.judge(name, latencies(seconds), ratio, at_least=targets[name])
+            if generations == min(TARGETS):
+                compare_with_compacted(run, model)
+    charts.draw(run, "generations", curves, "flushed generations", "median latency, ms")

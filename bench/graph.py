@@ -1,13 +1,14 @@
 """Vector indexes at equal recall, on one thread, against the dedicated libraries."""
 
 import bisect
+import itertools
 import time
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from bench import loops
+from bench import charts, loops
 from bench.graph_peers import BUILDERS, EF_CONSTRUCTION, M, Searcher
 from bench.harness import TOP, Neighbours, Run, alternate, check, heading, median, timed
 from bench.library import Table
@@ -15,6 +16,7 @@ from bench.real_data import Numbers
 from bench.vector_sets import VectorSet, put, vector_sets, vector_table
 
 RECALLS = (0.95, 0.99)
+DRAWN_EFS = (10, 16, 25, 40, 80)
 # Steps of about 7%, so that no side is made to overshoot the recall by much.
 EFS = np.unique(np.geomspace(TOP, 640, 64).round().astype(int)).tolist()
 
@@ -52,7 +54,18 @@ def compare_at(
             run.judge(f"  against {name}", figures, ratio, at_least=target)
 
 
-def compare(run: Run, data: VectorSet, table: Table) -> None:
+def curve(truth: Neighbours, searchers: list[Searcher]) -> list[tuple[float, float]]:
+    """Recall and queries/s, leaving out the points that another beats in both."""
+    points = []
+    for searcher, ef in itertools.product(searchers, DRAWN_EFS):
+        search, started = searcher(ef), time.perf_counter()
+        keys = search()
+        rate = len(keys) / (time.perf_counter() - started)
+        points.append((truth.recall(keys), rate))
+    return sorted(p for p in points if not any(q[0] > p[0] and q[1] > p[1] for q in points))
+
+
+def compare(run: Run, data: VectorSet, table: Table) -> dict[str, list[tuple[float, float]]]:
     def ours(ef: int) -> Callable[[], Numbers]:
         return loops.Searches(table, [{"near": near, "ef": ef} for near in data.queries]).keys
 
@@ -73,9 +86,11 @@ def compare(run: Run, data: VectorSet, table: Table) -> None:
     truth = Neighbours(data.vectors, data.queries)
     for recall in RECALLS:
         compare_at(run, recall, truth, sides)
+    return {name: curve(truth, searchers) for name, searchers in sides.items()}
 
 
 def graph_search(run: Run) -> None:
+    curves = {}
     for data in vector_sets(run):
         rows, dimension = data.vectors.shape
         heading(
@@ -83,4 +98,5 @@ def graph_search(run: Run) -> None:
         )
         path = run.scratch / f"{data.name}.lance"
         with vector_table(path, dimension, threads=1, manual_maintenance=True) as table:
-            compare(run, data, table)
+            curves[data.name] = compare(run, data, table)
+    charts.draw(run, "recall", curves, "recall@10", "queries/s")

@@ -1,7 +1,9 @@
 """What every section shares: its size, taking turns, checking answers and printing lines."""
 
+import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +16,7 @@ BUILD = Path(__file__).resolve().parents[1] / "build"
 PREPARED = BUILD / "bench-data"
 TOP = 10
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 
@@ -75,9 +78,9 @@ def time_each(work: Callable[[T], object], inputs: Iterable[T]) -> list[float]:
     return seconds
 
 
-def alternate(rounds: int, sides: Mapping[str, Callable[[], Sequence[T]]]) -> dict[str, list[T]]:
+def alternate(rounds: int, sides: Mapping[K, Callable[[], Sequence[T]]]) -> dict[K, list[T]]:
     """Gathers each side's samples. Every round has a turn for each, in the last one's reverse."""
-    samples: dict[str, list[T]] = {name: [] for name in sides}
+    samples: dict[K, list[T]] = {name: [] for name in sides}
     order = list(sides)
     for _ in range(rounds):
         for name in order:
@@ -86,8 +89,18 @@ def alternate(rounds: int, sides: Mapping[str, Callable[[], Sequence[T]]]) -> di
     return samples
 
 
+def in_new_process(work: Callable[..., T], *arguments: object) -> T:
+    """So that no side is charged for another's memory or background threads."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
+
+
 def median(samples: Sequence[float]) -> float:
     return float(np.median(samples))
+
+
+def p99(samples: Sequence[float]) -> float:
+    return float(np.percentile(samples, 99))
 
 
 def duration(seconds: float) -> str:
@@ -101,7 +114,7 @@ def latency(samples: Sequence[float]) -> str:
     """The median, and the 99th percentile where there are samples enough for one."""
     if len(samples) < 100:
         return duration(median(samples))
-    return f"{duration(median(samples))} (p99 {duration(float(np.percentile(samples, 99)))})"
+    return f"{duration(median(samples))} (p99 {duration(p99(samples))})"
 
 
 def latencies(samples: Mapping[str, Sequence[float]]) -> str:

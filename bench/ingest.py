@@ -4,47 +4,31 @@ Each turn of each side is a new process, so that neither is charged for the othe
 background threads. Both are called from Python with Arrow tables, and neither syncs its log.
 """
 
-import multiprocessing
 import re
 import shutil
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from bench import stream_rows
-from bench.harness import Run, alternate, check, heading, latencies, median, time_each
-from bench.library import Table
+from bench.harness import (
+    Run,
+    alternate,
+    check,
+    heading,
+    in_new_process,
+    latencies,
+    median,
+    time_each,
+)
+from bench.sides import CLASSES, Side, open_side
 
 SPEED_TARGETS = {1: 5, 100: 3, 1_000: 2}
 BATCH = stream_rows.LARGEST_BATCH
-
-
-@dataclass
-class Side:
-    upsert: Callable[[pa.Table], None]
-    flush: Callable[[], None]
-    get: Callable[[int], pa.Table]
-    keys: Callable[[], pa.Table]
-    close: Callable[[], None]
-
-
-def upwell(path: Path) -> Side:
-    table = Table(path, stream_rows.COLUMNS, "os")
-    flush, keys = partial(table.upkeep, "flush"), partial(table.query, select=["id"])
-    return Side(table.upsert, flush, table.get, keys, table.close)
-
-
-def lancedb(path: Path) -> Side:
-    from bench.lancedb_lsm import LanceDbTable  # Only its own process should load it.
-
-    table = LanceDbTable(path, stream_rows.schema().empty_table())
-    return Side(table.upsert, table.flush, table.get, table.keys, table.flush)
 
 
 @dataclass
@@ -82,9 +66,9 @@ def time_lookups(side: Side, rows: int) -> list[float]:
     return time_each(side.get, keys)
 
 
-def take_turn(create: Callable[[Path], Side], folder: Path, batches: int, upserts: int) -> Turn:
-    stream_rows.batch(0, BATCH)  # The first batch makes pyarrow import other packages.
-    side = create(folder / "sustained.lance")
+def take_turn(name: str, folder: Path, batches: int, upserts: int) -> Turn:
+    empty = stream_rows.batch(0, 0)  # The first batch makes pyarrow import other packages.
+    side = open_side(name, folder / "sustained.lance", empty)
     Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
     idle_bytes = memory_bytes("VmRSS")
     started = time.perf_counter()
@@ -99,7 +83,7 @@ def take_turn(create: Callable[[Path], Side], folder: Path, batches: int, upsert
     side.close()
     shutil.rmtree(folder / "sustained.lance")
 
-    side = create(folder / "upserts.lance")
+    side = open_side(name, folder / "upserts.lance", empty)
     seconds = time_upserts(side, upserts)
     side.close()
     return Turn(rate, peak_bytes, lookups, seconds)
@@ -110,15 +94,14 @@ def ingest(run: Run) -> None:
     heading("Writes at durability os, beside tuned LanceDB (from Python, a process for each turn)")
     stream_rows.schema()
 
-    def turn(create: Callable[[Path], Side]) -> list[Turn]:
+    def turn(name: str) -> list[Turn]:
         folder = run.scratch / "turn"
         folder.mkdir()
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            done = process.submit(take_turn, create, folder, batches, upserts).result()
+        done = in_new_process(take_turn, name, folder, batches, upserts)
         shutil.rmtree(folder)
         return [done]
 
-    sides = {"Upwell": partial(turn, upwell), "LanceDB": partial(turn, lancedb)}
+    sides = {name: partial(turn, name) for name in CLASSES}
     turns = alternate(run.size(3), sides)
 
     def pooled(samples: Callable[[Turn], list[float]]) -> dict[str, list[float]]:

@@ -19,6 +19,9 @@ UPW_CALL bench_upserts(upw_table *table, upw_batch *const *batches, size_t count
 UPW_CALL bench_searches(upw_table *table, const upw_query *const *queries, size_t count,
                         int64_t *keys, double *seconds, upw_error *err);
 
+UPW_CALL bench_gets(upw_table *table, const int64_t *keys, size_t count, int64_t *sum,
+                    upw_error *err);
+
 static double now(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
@@ -130,4 +133,19 @@ upw_status bench_searches(upw_table *table, const upw_query *const *queries, siz
         keys += queries[i]->limit;
     }
     return status;
+}
+
+/* Looks up whole rows, and adds up the keys that they hold. */
+upw_status bench_gets(upw_table *table, const int64_t *keys, size_t count, int64_t *sum,
+                      upw_error *err) {
+    *sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        upw_value key = upw_int(keys[i]);
+        upw_batch *row;
+        upw_status status = upw_get(table, &key, 1, NULL, &row, NULL, err);
+        if (status != UPW_OK) return status;
+        if (row) *sum += upw_array_value(upw_batch_column(row, 0), 0).as.integer;
+        upw_batch_free(row);
+    }
+    return UPW_OK;
 }

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bench import library
-from bench.harness import TOP
+from bench.harness import TOP, check, timed
 from bench.real_data import Numbers
 
 MODULE = "bench/libbench_loops.so"
@@ -42,6 +42,15 @@ def upserts(table: library.Table, batches: Any, threads: int = 1) -> list[float]
     counts = c.c_size_t(len(batches)), c.c_size_t(threads)
     library.call(library.load(MODULE).bench_upserts, table.handle, batches, *counts, seconds)
     return list(seconds)
+
+
+def gets(table: library.Table, keys: Numbers) -> float:
+    """The mean time of a lookup."""
+    total, function = c.c_int64(), library.load(MODULE).bench_gets
+    given = c.c_void_p(keys.ctypes.data), c.c_size_t(len(keys))
+    seconds = timed(lambda: library.call(function, table.handle, *given, c.byref(total)))
+    check(total.value == keys.sum(), "lookups missed rows")
+    return seconds / len(keys)
 
 
 class Searches:

@@ -4,7 +4,6 @@ import itertools
 from typing import Any
 
 import pyarrow as pa
-from lancedb.index import BTree
 
 import upwell
 from bench import stream_rows
@@ -19,7 +18,7 @@ def python_calls(run: Run) -> None:
     heading("One key at a time from the Python package, against LanceDB's LSM path")
     count, each = run.size(100, least=5) * 1_000, run.size(150, least=20)
     base = pa.concat_tables(stream_rows.batch(first, 1_000) for first in range(0, count, 1_000))
-    peer = LanceDbTable(run.scratch / "lancedb" / "t.lance", base, {"id": BTree()})
+    peer = LanceDbTable(run.scratch / "lancedb" / "t.lance", base, indexed=False)
     with upwell.connect(run.scratch / "upwell", durability="os") as db:
         table = db.create_table("t", base, primary_key="id")
         table.checkpoint_lsm()

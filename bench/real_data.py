@@ -88,7 +88,7 @@ def catalogue(keys: Numbers, edition: int = 0) -> pa.Table:
     pixels, labels, texts = _pixels("train"), _fashion("train-labels-idx1", 8), glosses()
     source = keys + edition * 30_011
     pictured = source % len(pixels)
-    return pa.table(
+    rows = pa.table(
         {
             "id": keys,
             "kind": pa.array(KINDS).take(labels[pictured]),
@@ -97,6 +97,7 @@ def catalogue(keys: Numbers, edition: int = 0) -> pa.Table:
             "image": vector_column(pixels[pictured].astype(np.float32)),
         }
     )
+    return rows.cast(rows.schema.set(0, rows.schema.field("id").with_nullable(False)))
 
 
 def ipc_stream(rows: pa.Table) -> bytes:

@@ -23,6 +23,7 @@ def _model() -> Callable[[list[str]], Vectors]:
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
+    onnxruntime.disable_telemetry_events()
     print(f"  (embedding glosses with {MODEL}; they are kept for later runs)", flush=True)
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))

@@ -1,0 +1,33 @@
+"""The calls that Upwell's and LanceDB's Python packages are compared on."""
+
+import importlib
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+
+from bench.real_data import Vectors
+
+CLASSES = {"Upwell": ("upwell_lsm", "UpwellTable"), "LanceDB": ("lancedb_lsm", "LanceDbTable")}
+
+
+class Side(Protocol):
+    """A table keyed by `id`. Searches use `image` and `about`, and give ten keys."""
+
+    def upsert(self, rows: pa.Table) -> None: ...
+    def delete(self, rows: pa.Table) -> None: ...
+    def flush(self) -> None: ...
+    def finish_indexes(self) -> None: ...
+    def get(self, key: int) -> pa.Table: ...
+    def keys(self, where: str | None = None) -> pa.Table: ...
+    def nearest(self, near: Vectors, where: str | None = None) -> pa.Table: ...
+    def best(self, words: str, where: str | None = None) -> pa.Table: ...
+    def hybrid(self, near: Vectors, words: str, where: str) -> pa.Table: ...
+    def close(self) -> None: ...
+
+
+def open_side(name: str, path: Path, base: pa.Table | None = None, indexed: bool = False) -> Side:
+    """With `base` it creates the table. A process loads only the package that it measures."""
+    module, kind = CLASSES[name]
+    side: Side = getattr(importlib.import_module(f"bench.{module}"), kind)(path, base, indexed)
+    return side
