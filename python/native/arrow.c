@@ -133,7 +133,7 @@ FUNCTION(batch_import) {
     struct ArrowArray *array = schema ? PyCapsule_GetPointer(array_capsule, ARROW_ARRAY) : NULL;
     upw_batch *batch;
     call c;
-    if (!array || !call_begin(&c, NULL) ||
+    if (!array || !call_begin_unstoppable(&c, NULL) ||
         !call_end(&c, upw_batch_import(schema, array, &batch, &c.err)))
         return NULL;
     return wrap_batch(batch);

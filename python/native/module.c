@@ -1,8 +1,7 @@
-/* The module, and how errors, log messages and progress reach Python. */
+/* The module, and how errors and log messages reach Python. */
 #include "native.h"
 
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,50 +62,6 @@ void forward_log(void *Py_UNUSED(context), upw_log_level level, const char *mess
     if (!Py_IsInitialized() || Py_AddPendingCall(deliver_log, entry) != 0) free(entry);
 }
 
-/* ---- The engine writes its progress to a meter, which Python polls ---- */
-
-#define METER "upwell.meter"
-
-typedef struct progress_meter {
-    _Atomic uint64_t done, total;
-    atomic_bool cancelled;
-} progress_meter;
-
-static bool report(void *context, uint64_t done, uint64_t total) {
-    progress_meter *meter = context;
-    meter->total = total;
-    meter->done = done;
-    return !meter->cancelled;
-}
-
-int as_progress(PyObject *meter, upw_progress *out) {
-    *out = (upw_progress){report, PyCapsule_GetPointer(meter, METER)};
-    return out->context != NULL;
-}
-
-static void free_meter(PyObject *capsule) {
-    free(PyCapsule_GetPointer(capsule, METER));
-}
-
-FUNCTION(meter_new) {
-    if (!PyArg_ParseTuple(args, "")) return NULL;
-    progress_meter *meter = calloc(1, sizeof *meter);
-    if (!meter) return PyErr_NoMemory();
-    PyObject *capsule = PyCapsule_New(meter, METER, free_meter);
-    if (!capsule) free(meter);
-    return capsule;
-}
-
-FUNCTION(meter_poll) {
-    upw_progress progress;
-    int cancel = 0;
-    if (!PyArg_ParseTuple(args, "O&|p", as_progress, &progress, &cancel)) return NULL;
-    progress_meter *meter = progress.context;
-    if (cancel) meter->cancelled = true;
-    unsigned long long done = meter->done, total = meter->total;
-    return Py_BuildValue("KK", done, total);
-}
-
 /* ---- The module ---- */
 
 static bool load_hooks(void) {
@@ -116,13 +71,13 @@ static bool load_hooks(void) {
     hooks.plain = hooks.error ? PyObject_GetAttrString(source, "plain") : NULL;
     hooks.ticks = hooks.plain ? PyObject_GetAttrString(source, "ticks") : NULL;
     hooks.log = hooks.ticks ? PyObject_GetAttrString(source, "log") : NULL;
+    hooks.ctrl_c_raises = hooks.log ? PyObject_GetAttrString(source, "ctrl_c_raises") : NULL;
     Py_DECREF(source);
-    return hooks.log != NULL;
+    return hooks.ctrl_c_raises != NULL;
 }
 
-static PyMethodDef meter_functions[] = {ENTRY(meter_new), ENTRY(meter_poll), {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "upwell._native", NULL, -1,
-                                 meter_functions};
+                                 stopping_functions};
 
 __attribute__((visibility("default"))) PyObject *PyInit__native(void);
 
@@ -131,13 +86,8 @@ PyObject *PyInit__native(void) {
     if (!module) return NULL;
     bool ready = load_hooks() && add_handle_type(module) &&
                  PyModule_AddStringConstant(module, "VERSION", upw_version()) == 0;
-    PyMethodDef *groups[] = {table_functions,
-                             write_functions,
-                             read_functions,
-                             shape_functions,
-                             arrow_functions,
-                             row_functions,
-                             NULL};
+    PyMethodDef *groups[] = {table_functions, write_functions, read_functions,    shape_functions,
+                             arrow_functions, row_functions,   history_functions, NULL};
     for (PyMethodDef **group = groups; ready && *group; group++)
         ready = PyModule_AddFunctions(module, *group) == 0;
     if (!ready) Py_CLEAR(module);

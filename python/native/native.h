@@ -18,7 +18,7 @@
 
 /* The functions of upwell._hooks. */
 typedef struct python_hooks {
-    PyObject *error, *plain, *ticks, *log;
+    PyObject *error, *plain, *ticks, *log, *ctrl_c_raises;
 } python_hooks;
 extern python_hooks hooks;
 
@@ -27,7 +27,6 @@ bool refuse(const char *format, ...);
 /* Frees the text. */
 PyObject *text_result(char *text);
 void forward_log(void *context, upw_log_level level, const char *message);
-int as_progress(PyObject *meter, upw_progress *out);
 
 /* ---- table.c ---- */
 
@@ -35,13 +34,25 @@ typedef struct call {
     struct handle *handle;
     upw_table *table;
     PyThreadState *thread;
+    bool notes_sigint;
     upw_error err;
 } call;
 
 /* Releases the GIL, and keeps the table open until call_end. `handle` may be NULL. */
 bool call_begin(call *c, PyObject *handle);
+/* The same for a call that is too short to be worth stopping, or that must finish. */
+bool call_begin_unstoppable(call *c, PyObject *handle);
 bool call_end(call *c, upw_status status);
 bool add_handle_type(PyObject *module);
+/* A module function that takes a handle and gives the JSON that `ask` makes. */
+PyObject *describe(PyObject *args, upw_status (*ask)(upw_table *, char **, upw_error *));
+
+/* ---- stopping.c ---- */
+
+/* Between these two, Ctrl-C and the thread's meters stop the engine. */
+bool stopping_begin(call *c);
+void stopping_end(const call *c);
+int as_progress(PyObject *capsule, upw_progress *out);
 
 /* ---- arguments.c ---- */
 
@@ -80,7 +91,7 @@ int as_batch(PyObject *capsule, upw_batch **out);
 PyObject *row_result(upw_batch *batch);
 
 extern PyMethodDef table_functions[], write_functions[], read_functions[], shape_functions[],
-    arrow_functions[], row_functions[];
+    arrow_functions[], row_functions[], history_functions[], stopping_functions[];
 
 /* The signature of a module function, and its entry in a table of them. */
 #define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)

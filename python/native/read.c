@@ -24,7 +24,7 @@ FUNCTION(get) {
     upw_get_options options = get_options(tiers, &select);
     upw_batch *row;
     call c;
-    if (!call_begin(&c, h) ||
+    if (!call_begin_unstoppable(&c, h) ||
         !call_end(&c, upw_get(c.table, key.at, key.count, &options, &row, NULL, &c.err)))
         return NULL;
     return row_result(row);
@@ -176,7 +176,7 @@ FUNCTION(stream) {
     return start(args, &cursor) ? export_cursor(cursor) : NULL;
 }
 
-/* ---- Cursors. Each is read by one generator, which keeps two threads out of it. ---- */
+/* ---- Cursors. The caller keeps two threads out of one. ---- */
 
 #define CURSOR "upwell.cursor"
 

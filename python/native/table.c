@@ -21,7 +21,7 @@ static int as_handle(PyObject *object, handle **out) {
     return Py_TYPE(object) == handle_type || refuse("expected a table's handle");
 }
 
-bool call_begin(call *c, PyObject *object) {
+static bool enter(call *c, PyObject *object) {
     c->handle = NULL;
     c->table = NULL;
     if (object) {
@@ -38,9 +38,23 @@ bool call_begin(call *c, PyObject *object) {
     return true;
 }
 
+bool call_begin_unstoppable(call *c, PyObject *object) {
+    c->notes_sigint = false;
+    return enter(c, object);
+}
+
+bool call_begin(call *c, PyObject *object) {
+    if (!stopping_begin(c)) return false;
+    if (enter(c, object)) return true;
+    stopping_end(c);
+    return false;
+}
+
 bool call_end(call *c, upw_status status) {
+    stopping_end(c);
     PyEval_RestoreThread(c->thread);
     if (c->handle) c->handle->running--;
+    if (status == UPW_CANCELLED && PyErr_CheckSignals() != 0) return false;
     return succeeded(status, &c->err) && status == UPW_OK;
 }
 
@@ -56,7 +70,7 @@ static bool close_handle(handle *h) {
     upw_table *table = h->table;
     h->table = NULL;
     call c;
-    return call_begin(&c, NULL) && call_end(&c, upw_close(table, &c.err));
+    return call_begin_unstoppable(&c, NULL) && call_end(&c, upw_close(table, &c.err));
 }
 
 static void free_handle(PyObject *object) {
@@ -150,7 +164,7 @@ FUNCTION(close) {
 FUNCTION(drop_table) {
     const char *uri;
     call c;
-    if (!PyArg_ParseTuple(args, "s", &uri) || !call_begin(&c, NULL) ||
+    if (!PyArg_ParseTuple(args, "s", &uri) || !call_begin_unstoppable(&c, NULL) ||
         !call_end(&c, upw_drop_table(uri, &c.err)))
         return NULL;
     Py_RETURN_NONE;
@@ -160,7 +174,7 @@ FUNCTION(schema) {
     PyObject *h;
     upw_schema *schema;
     call c;
-    if (!PyArg_ParseTuple(args, "O", &h) || !call_begin(&c, h) ||
+    if (!PyArg_ParseTuple(args, "O", &h) || !call_begin_unstoppable(&c, h) ||
         !call_end(&c, upw_table_schema(c.table, &schema, &c.err)))
         return NULL;
     return wrap_schema(schema);
@@ -274,7 +288,7 @@ FUNCTION(gc) {
     return text_result(json);
 }
 
-static PyObject *describe(PyObject *args, upw_status (*ask)(upw_table *, char **, upw_error *)) {
+PyObject *describe(PyObject *args, upw_status (*ask)(upw_table *, char **, upw_error *)) {
     PyObject *h;
     char *json;
     call c;

@@ -54,6 +54,10 @@ FUNCTION(add) {
     return write_batch(args, upw_add);
 }
 
+FUNCTION(overwrite) {
+    return write_batch(args, upw_overwrite);
+}
+
 FUNCTION(delete_keys) {
     return write_batch(args, upw_delete_keys);
 }
@@ -120,6 +124,6 @@ FUNCTION(wait) {
     Py_RETURN_NONE;
 }
 
-PyMethodDef write_functions[] = {ENTRY(upsert),       ENTRY(add),          ENTRY(delete_keys),
-                                 ENTRY(apply),        ENTRY(merge_insert), ENTRY(update),
-                                 ENTRY(delete_where), ENTRY(wait),         {0}};
+PyMethodDef write_functions[] = {
+    ENTRY(upsert), ENTRY(add),          ENTRY(delete_keys), ENTRY(apply),     ENTRY(merge_insert),
+    ENTRY(update), ENTRY(delete_where), ENTRY(wait),        ENTRY(overwrite), {0}};

@@ -1,9 +1,11 @@
 """What the extension calls back."""
 
+import _signal
 import datetime
 import decimal
 import logging
 import sys
+import threading
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -38,6 +40,13 @@ def error(status: str, message: str) -> Exception:
 
 def log(level: int, message: str) -> None:
     logging.getLogger("upwell").log(_LEVELS[level], "%s", message)
+
+
+def ctrl_c_raises() -> bool:
+    """Whether SIGINT would raise KeyboardInterrupt in this thread."""
+    # signal.getsignal wraps this one, and takes longer than a small query.
+    is_default = _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
+    return is_default and threading.get_ident() == threading.main_thread().ident
 
 
 def ticks(value: Any, column_type: str) -> Any:

@@ -100,18 +100,18 @@ class Rows:
     ) -> AddResult:
         """Appends rows, which on the LSM path of a table with a key is an upsert.
 
-        The mode "overwrite" checks the rows, deletes the old ones, and then appends.
+        The mode "overwrite" replaces every row, in one commit for each shard.
         """
         refuse_repairs(on_bad_vectors)
         refuse(progress=progress)
         chosen = write_options(**options)
         if choose("mode", mode, {"append": False, "overwrite": True}):
-            rows = _data.gather(data)
-            data = rows if isinstance(rows, tuple) else rows.read_all()
-            self._write(_native.add, write_options(**{**options, "check_only": True}), data, False)
-            if not options.get("check_only"):
-                self.delete("true", **options)
-        return AddResult(self._write(_native.add, chosen, data, False).version)
+            handle = self._lease.handle
+            rows = _data.one_batch(_native.schema(handle), data)
+            done = WriteResult(*_native.overwrite(handle, chosen, rows))
+        else:
+            done = self._write(_native.add, chosen, data, False)
+        return AddResult(done.version, ticket=done.ticket)
 
     def delete_keys(self, /, keys: Any, **options: Any) -> WriteResult:
         """Deletes by key: values, tuples for a compound key, or rows. Absent keys are no error."""
@@ -147,7 +147,7 @@ class Rows:
         done = WriteResult(
             *_native.update(self._lease.handle, chosen, where, tuple(settings.items()))
         )
-        return UpdateResult(done.updated, done.version)
+        return UpdateResult(done.updated, done.version, ticket=done.ticket)
 
     def delete(
         self, /, where: str, *, params: Iterable[Any] | None = None, **options: Any
@@ -155,7 +155,7 @@ class Rows:
         """Deletes the rows for which this SQL holds."""
         chosen = write_options(params, **options)
         done = WriteResult(*_native.delete_where(self._lease.handle, chosen, where))
-        return DeleteResult(done.deleted, done.version)
+        return DeleteResult(done.deleted, done.version, ticket=done.ticket)
 
     def wait(self, ticket: int) -> None:
         """Waits until the write with this ticket, and each before it, is durable."""

@@ -1,22 +1,22 @@
-"""Long calls. They run on another thread, so that Ctrl-C and asyncio reach the waiting one."""
+"""Long calls, and how Ctrl-C, asyncio and timeouts stop them. native/stopping.c has the means."""
 
 import asyncio
-import contextvars
 import functools
 import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from upwell import _native
+from upwell.errors import CancelledError, InvalidError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Progress = Callable[[int, int], object] | bool | None
 
 POLL_SECONDS = 0.1
-_abandoned: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("abandoned")
 
 
 def _start(work: Callable[[], T]) -> tuple[threading.Event, Future[T]]:
@@ -35,13 +35,10 @@ def _start(work: Callable[[], T]) -> tuple[threading.Event, Future[T]]:
 
 
 def interruptible(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """For work that cannot be stopped: after Ctrl-C it runs to its end in the background."""
+    """For work that is always long: every signal's handler runs meanwhile, and may stop it."""
     if threading.current_thread() is not threading.main_thread():
         return work(*args, **kwargs)
-    ended, outcome = _start(lambda: work(*args, **kwargs))
-    while not ended.wait(POLL_SECONDS):
-        pass
-    return outcome.result()
+    return metered("", lambda _: work(*args, **kwargs), False)
 
 
 def _draw(label: str, done: int, total: int) -> None:
@@ -51,15 +48,14 @@ def _draw(label: str, done: int, total: int) -> None:
 def metered(label: str, work: Callable[[object], T], progress: Progress) -> T:
     """For work that reports progress. Ctrl-C, or an exception from `progress`, stops it."""
     meter = _native.meter_new()
-    abandoned = _abandoned.get(threading.Event())
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     drawn = False
-    ended, outcome = _start(lambda: work(meter))
+    ended, outcome = _start(lambda: _native.under(meter, lambda: work(meter)))
     try:
         while True:
             over = ended.wait(POLL_SECONDS)
-            done, total = _native.meter_poll(meter, abandoned.is_set())
+            done, total = _native.meter_poll(meter, _native.must_stop())
             if total and callable(progress):
                 progress(done, total)
             elif total and progress and (drawn or not over):
@@ -69,22 +65,37 @@ def metered(label: str, work: Callable[[object], T], progress: Progress) -> T:
                 return outcome.result()
     finally:
         _native.meter_poll(meter, True)
+        ended.wait()
         if drawn:
             print(file=sys.stderr)
 
 
+class Deadline:
+    """One timeout for several steps, from the time that it is made. None sets no limit."""
+
+    def __init__(self, timeout: timedelta | None) -> None:
+        self._timeout, self._meter = timeout, None
+        if timeout is not None:
+            if not isinstance(timeout, timedelta) or timeout < timedelta(0):
+                raise InvalidError(f"a timeout is a timedelta from 0, not {timeout!r}")
+            self._meter = _native.meter_new(timeout.total_seconds())
+
+    def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        if self._meter is None:
+            return work(*args, **kwargs)
+        try:
+            return _native.under(self._meter, lambda: work(*args, **kwargs))
+        except CancelledError as error:
+            raise CancelledError(f"the timeout of {self._timeout} passed: {error}") from None
+
+
 async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Cancelling the task stops metered work. Any other runs to its end."""
-    abandoned = threading.Event()
-
-    def run() -> T:
-        _abandoned.set(abandoned)
-        return work(*args, **kwargs)
-
+    """Cancelling the task stops the work, and does not wait for that."""
+    meter = _native.meter_new()
     try:
-        return await asyncio.to_thread(run)
+        return await asyncio.to_thread(_native.under, meter, lambda: work(*args, **kwargs))
     finally:
-        abandoned.set()
+        _native.meter_poll(meter, True)
 
 
 def threaded(

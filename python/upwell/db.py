@@ -153,7 +153,7 @@ class DBConnection:
         try:
             if data is not None:
                 table.add(data)
-        except Exception:
+        except BaseException:
             self.drop_table(name)
             raise
         return table

@@ -54,7 +54,7 @@ class ExpiredError(UpwellError):
 
 
 class CancelledError(UpwellError):
-    """The call was stopped."""
+    """The call was stopped, as by its timeout."""
 
 
 class ClosedError(UpwellError):

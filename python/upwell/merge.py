@@ -1,12 +1,13 @@
 """The builders that `merge_insert` returns."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from upwell import _data, _native
 from upwell._handles import Lease
-from upwell._options import Names, optional_names, refuse, refuse_repairs, write_options
-from upwell._running import threaded
+from upwell._options import Names, optional_names, refuse_repairs, write_options
+from upwell._running import Deadline, threaded
 from upwell.results import MergeResult, WriteResult
 
 B = TypeVar("B", bound="_Clauses")
@@ -58,28 +59,36 @@ class _Clauses:
         new_data: Any,
         on_bad_vectors: str = "error",
         fill_value: float = 0.0,
-        timeout: object = None,
+        timeout: timedelta | None = None,
         *,
         params: Iterable[Any] | None = None,
         durability: str | None = None,
+        wait: bool = True,
+        check_only: bool = False,
     ) -> MergeResult:
         """Merges the rows as one batch. A matched row keeps the columns that the batch lacks."""
         refuse_repairs(on_bad_vectors)
-        refuse(timeout=timeout is not None)
+        deadline = Deadline(timeout)
         handle = self._lease.handle
         schema = _native.schema(handle)
         rows = _data.one_batch(schema, new_data)
         options = write_options(
             params,
             durability=durability,
+            wait=wait,
+            check_only=check_only,
             use_lsm=self._use_lsm,
             partial=_native.batch_shape(rows)[1] < len(_native.schema_columns(schema)),
             assume_pre_sharded=self._pre_sharded,
         )
         clauses = (self._update, self._insert, self._delete, self._update_if, self._delete_if)
-        done = WriteResult(*_native.merge_insert(handle, options, rows, self._on, *clauses))
+        done = WriteResult(
+            *deadline.run(_native.merge_insert, handle, options, rows, self._on, *clauses)
+        )
         written = done.rows - done.deleted
-        return MergeResult(done.version, done.updated, done.inserted, done.deleted, 1, written)
+        return MergeResult(
+            done.version, done.updated, done.inserted, done.deleted, 1, written, ticket=done.ticket
+        )
 
 
 class MergeInsertBuilder(_Clauses):

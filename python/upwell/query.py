@@ -1,10 +1,13 @@
 """Queries. One builder serves scans and vector, text and hybrid searches."""
 
+import asyncio
 import copy
 import json
+import threading
 from array import array
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -23,8 +26,8 @@ from upwell._options import (
     refuse,
     tiers,
 )
-from upwell._running import in_thread, threaded
-from upwell.errors import InvalidError
+from upwell._running import Deadline, in_thread, threaded
+from upwell.errors import CancelledError, InvalidError
 from upwell.rerankers import LinearCombinationReranker, RRFReranker
 
 Q = TypeVar("Q", bound="_Builder")
@@ -55,6 +58,7 @@ class MultiMatchQuery:
     columns: list[str]
     _: KW_ONLY
     boosts: list[float] | None = None
+    fuzziness: int = 0
     operator: str = FullTextOperator.OR
 
 
@@ -92,7 +96,7 @@ def _text_fields(text: Text, columns: tuple[str, ...] | None, phrase: bool) -> t
         boost = array("f", [text.boost]).tobytes()
         return (text.query, (text.column,), boost, every, True, text.fuzziness)
     boosts = array("f", text.boosts).tobytes() if text.boosts else None
-    return (text.query, names(text.columns), boosts, every, True, 0)
+    return (text.query, names(text.columns), boosts, every, True, text.fuzziness)
 
 
 def _packed(vectors: Any) -> tuple[bytes, int]:
@@ -110,6 +114,36 @@ def _packed(vectors: Any) -> tuple[bytes, int]:
     if len({len(row) for row in rows}) > 1:
         raise InvalidError("the vectors differ in length")
     return b"".join(rows), len(rows)
+
+
+def _stopped_stream() -> CancelledError:
+    return CancelledError(
+        "an earlier read of this stream failed or was stopped; run the query again"
+    )
+
+
+class _Batches:
+    """A cursor's rows. After a failure it goes on failing, where a generator would seem to end."""
+
+    def __init__(self, cursor: object, deadline: Deadline) -> None:
+        self._cursor, self._deadline = cursor, deadline
+        self._lock, self._broken = threading.Lock(), False
+
+    def __iter__(self) -> "_Batches":
+        return self
+
+    def __next__(self) -> pa.RecordBatch:
+        with self._lock:
+            if self._broken:
+                raise _stopped_stream()
+            self._broken = True
+            batch = self._cursor and self._deadline.run(_native.cursor_next, self._cursor)
+            rows = None if batch is None else _data.arrow_batch(batch)
+            self._broken = False
+            if rows is None:
+                self._cursor = None
+                raise StopIteration
+            return rows
 
 
 class _Builder:
@@ -318,19 +352,14 @@ class _Builder:
         return rows.slice(self._offset, self._limit)
 
     def _start(
-        self, batch_rows: int | None, timeout: object
+        self, batch_rows: int | None, timeout: timedelta | None
     ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        refuse(timeout=timeout is not None)
+        deadline = Deadline(timeout)
         if self._places:
-            rows = self._taken(*self._places)
+            rows = deadline.run(self._taken, *self._places)
             return rows.schema, iter(rows.to_batches(batch_rows))
-        cursor, schema = _native.run(self._lease.handle, self._fields(batch_rows))
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            while (batch := _native.cursor_next(cursor)) is not None:
-                yield _data.arrow_batch(batch)
-
-        return _data.arrow_schema(schema), batches()
+        cursor, schema = deadline.run(_native.run, self._lease.handle, self._fields(batch_rows))
+        return _data.arrow_schema(schema), _Batches(cursor, deadline)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         if self._places:
@@ -351,23 +380,28 @@ class Query(_Builder):
         batch_size: int | None = None,
         *,
         max_batch_length: int | None = None,
-        timeout: object = None,
+        timeout: timedelta | None = None,
     ) -> pa.RecordBatchReader:
         """Streams the rows."""
         schema, batches = self._start(batch_size or max_batch_length, timeout)
         return pa.RecordBatchReader.from_batches(schema, batches)
 
-    def to_arrow(self, *, timeout: object = None) -> pa.Table:
+    def to_arrow(self, *, timeout: timedelta | None = None) -> pa.Table:
         """The rows as an Arrow table."""
         schema, batches = self._start(None, timeout)
         return pa.Table.from_batches(list(batches), schema)
 
-    def to_list(self, *, timeout: object = None) -> list[dict[str, Any]]:
+    def to_list(self, *, timeout: timedelta | None = None) -> list[dict[str, Any]]:
         """The rows as dicts."""
         return list(self.to_arrow(timeout=timeout).to_pylist())
 
     def to_pandas(
-        self, /, flatten: int | bool | None = None, *, timeout: object = None, **options: Any
+        self,
+        /,
+        flatten: int | bool | None = None,
+        *,
+        timeout: timedelta | None = None,
+        **options: Any,
     ) -> Any:
         """The rows as a DataFrame. `flatten` spreads structs: to that depth, or fully if True."""
         rows, depth = self.to_arrow(timeout=timeout), 0
@@ -377,13 +411,13 @@ class Query(_Builder):
             rows, depth = rows.flatten(), depth + 1
         return rows.to_pandas(**options)
 
-    def to_polars(self, *, timeout: object = None) -> Any:
+    def to_polars(self, *, timeout: timedelta | None = None) -> Any:
         """The rows as a Polars DataFrame."""
         import polars
 
         return polars.from_arrow(self.to_arrow(timeout=timeout))
 
-    def to_pydantic(self, model: Any, *, timeout: object = None) -> list[Any]:
+    def to_pydantic(self, model: Any, *, timeout: timedelta | None = None) -> list[Any]:
         """The rows as instances of a Pydantic model."""
         rows = self.to_list(timeout=timeout)
         return [model(**{k: v for k, v in row.items() if k in model.model_fields}) for row in rows]
@@ -408,12 +442,19 @@ class AsyncRecordBatchReader:
 
     def __init__(self, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:
         self.schema, self._batches = schema, batches
+        self._abandoned = False
 
     def __aiter__(self) -> AsyncIterator[pa.RecordBatch]:
         return self
 
     async def __anext__(self) -> pa.RecordBatch:
-        batch = await in_thread(lambda: next(self._batches, None))
+        if self._abandoned:
+            raise _stopped_stream()
+        try:
+            batch = await in_thread(lambda: next(self._batches, None))
+        except asyncio.CancelledError:
+            self._abandoned = True  # The thread may still take a batch, which nobody gets.
+            raise
         if batch is None:
             raise StopAsyncIteration
         return batch
@@ -433,7 +474,7 @@ class AsyncQuery(_Builder):
         return query
 
     async def to_batches(
-        self, *, max_batch_length: int | None = None, timeout: object = None
+        self, *, max_batch_length: int | None = None, timeout: timedelta | None = None
     ) -> AsyncRecordBatchReader:
         """Streams the rows."""
         return AsyncRecordBatchReader(*await in_thread(self._start, max_batch_length, timeout))

@@ -1,6 +1,6 @@
 """What calls return, with LanceDB's names and fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -20,24 +20,33 @@ class VersionResult:
     version: int
 
 
-AddResult = VersionResult
 AddColumnsResult = AlterColumnsResult = DropColumnsResult = VersionResult
 
 
 @dataclass(frozen=True)
-class DeleteResult:
+class _Written:
+    ticket: int = field(default=0, kw_only=True, compare=False, repr=False)  # For Table.wait.
+
+
+@dataclass(frozen=True)
+class AddResult(_Written):
+    version: int
+
+
+@dataclass(frozen=True)
+class DeleteResult(_Written):
     num_deleted_rows: int
     version: int
 
 
 @dataclass(frozen=True)
-class UpdateResult:
+class UpdateResult(_Written):
     rows_updated: int
     version: int
 
 
 @dataclass(frozen=True)
-class MergeResult:
+class MergeResult(_Written):
     version: int
     num_updated_rows: int
     num_inserted_rows: int
@@ -53,8 +62,8 @@ class ListTablesResponse:
 
 
 class _Subscriptable:
-    def __getitem__(self, field: str) -> Any:
-        return getattr(self, field)
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from upwell._options import Names, refuse
 from upwell._rows import Rows
 from upwell._running import in_thread, threaded
 from upwell._upkeep import Upkeep
+from upwell.history import AsyncTags, Tags, Version, list_versions
 from upwell.merge import AsyncMergeInsertBuilder, MergeInsertBuilder
 from upwell.query import AsyncQuery, Query, searching
 from upwell.results import UpdateResult
@@ -51,9 +52,20 @@ class Table(Rows, Upkeep):
         """Logs pending writes and gives up the shards. Results stay valid."""
         self._lease.release()
 
-    def checkout(self, version: int | None) -> None:
-        """Reads the base table as of this version, and refuses writes until `checkout_latest`."""
+    def list_versions(self) -> list[Version]:
+        """The base table's versions that clean-up has left, oldest first."""
+        return list_versions(self._lease)
+
+    @property
+    def tags(self) -> Tags:
+        """Lists, creates, moves and deletes names for versions."""
+        return Tags(self._lease)
+
+    def checkout(self, version: int | str | None) -> None:
+        """Reads the base table at a version or tag, and refuses writes until `checkout_latest`."""
         _native.version(self._lease.handle)  # A closed table stays closed.
+        if isinstance(version, str):
+            version = self.tags.get_version(version)
         options = replace(self._lease.options, version=version)
         self._lease = _handles.lease(self.uri, options)
 
@@ -150,6 +162,11 @@ class AsyncTable:
         """The base table's version."""
         return await in_thread(lambda: self._sync.version)
 
+    @property
+    def tags(self) -> AsyncTags:
+        """Lists, creates, moves and deletes names for versions."""
+        return AsyncTags(self._sync.tags)
+
     def is_open(self) -> bool:
         """Whether the table has not been closed."""
         return self._sync.is_open()
@@ -215,6 +232,7 @@ class AsyncTable:
     head = threaded(Table.head)
     to_arrow = threaded(Table.to_arrow)
     to_pandas = threaded(Table.to_pandas)
+    list_versions = threaded(Table.list_versions)
     checkout = threaded(Table.checkout)
     checkout_latest = threaded(Table.checkout_latest)
     drop_index = threaded(Table.drop_index)

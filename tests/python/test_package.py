@@ -56,6 +56,7 @@ def test_upserts_and_lookups(table):
     assert table.key_states([0, 1, 50]) == ["deleted", "live", "absent"]
     table.apply([{"id": 1}, {"id": 7, "title": "new"}], deletes=[True, False])
     assert table.search().where("title = ?", params=["new"]).count() == 1
+    assert table.search(upwell.query.MultiMatchQuery("nev", ["title"], fuzziness=1)).count() == 1
     assert table.get_many([1]).num_rows == table.get_many([]).num_rows == 0
     assert table.upsert([]).rows == 0
 
@@ -141,6 +142,31 @@ def test_a_failed_overwrite_keeps_the_table(db, table):
     with pytest.raises(errors.InvalidError):
         db.create_table("items", [{"id": "x"}], COLUMNS, mode="overwrite")
     assert len(table) == 3
+
+
+def test_an_overwrite_replaces_fresh_rows_or_changes_nothing(table):
+    with pytest.raises(errors.InvalidError):
+        table.add([{"id": 7}, {"id": "x"}], mode="overwrite")
+    table.add([{"id": 7}], mode="overwrite", check_only=True)
+    assert len(table) == 3
+    table.add(iter([pa.table({"id": [7]}), pa.table({"id": [1]})]), mode="overwrite")
+    assert table.key_states([0, 1, 7]) == ["deleted", "live", "live"]
+    table.add([], mode="overwrite")
+    assert len(table) == 0
+
+
+def test_every_write_gives_a_ticket(table):
+    merge = table.merge_insert().when_not_matched_insert_all()
+    tickets = [
+        table.add([{"id": 7}], wait=False).ticket,
+        table.update("id = 7", {"title": "new"}, wait=False).ticket,
+        table.delete("id = 0", wait=False).ticket,
+        merge.execute([{"id": 8}], wait=False).ticket,
+    ]
+    assert tickets == sorted(set(tickets)) and tickets[0] > 0
+    table.wait(tickets[-1])
+    merge.execute([{"id": 9}], check_only=True)
+    assert table.key_states([8, 9]) == ["live", "absent"]
 
 
 def test_a_written_array_may_be_reused(table):

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+from datetime import datetime
 
 import lancedb
 import numpy as np
@@ -83,8 +84,8 @@ def inputs(package, db):
     table.add([item(7, vector=VECTORS[7], title=None)])
     yield contents(table)
     yield table.to_pandas().shape, table.to_polars().collect().shape
-    table.add([item(8)], mode="overwrite")
-    yield contents(table)
+    before = table.version
+    yield table.add([item(8)], mode="overwrite").version - before, contents(table)
 
 
 @scenario
@@ -102,6 +103,31 @@ def changes(package, db):
     table.checkout_latest()
     table.optimize()
     yield contents(table), table.count_rows("price > 20"), table.stats()["num_rows"]
+
+
+@scenario
+def versions_and_tags(package, db):
+    table = shop(db, 3)
+    first = table.version
+    table.delete("id = 0")
+    table.tags.create("stock-1.0", first)
+    table.tags.create("latest", first)
+    table.tags.update("latest", table.version)
+    yield {name: tag["version"] - first for name, tag in table.tags.list().items()}
+    for version in table.list_versions()[-2:]:
+        age = datetime.now() - version["timestamp"]
+        yield version["version"] - first, version["metadata"]["total_rows"], age.days
+    table.checkout("stock-1.0")
+    table.tags.create("seen", table.version)
+    yield contents(table), table.tags.get_version("seen") - first
+    table.checkout_latest()
+    table.tags.delete("seen")
+    for refused in (table.checkout, table.tags.delete, table.tags.get_version):
+        with pytest.raises((ValueError, RuntimeError), match="seen"):
+            refused("seen")
+    with pytest.raises((ValueError, RuntimeError), match="latest"):
+        table.tags.create("latest", first)
+    yield sorted(table.tags.list()), len(table)
 
 
 @scenario
@@ -211,9 +237,12 @@ def with_asyncio(package, db):
             await table.delete("id = 3")
             await table.merge_insert("id").when_not_matched_insert_all().execute([item(10)])
             await table.create_index("title", config=part(package, "index").FTS())
+            await table.tags.create("indexed", await table.version())
             stream = await table.query().where("id > 4").to_batches(max_batch_length=2)
             return [
                 await table.schema(),
+                await table.tags.get_version("indexed")
+                == (await table.list_versions())[-1]["version"],
                 await table.count_rows("price < 5"),
                 sum([len(batch) async for batch in stream]),
                 await table.query().nearest_to(VECTORS[1]).limit(3).to_list(),
@@ -223,6 +252,16 @@ def with_asyncio(package, db):
             ]
 
     return asyncio.run(main())
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(upwell, lancedb), (lancedb, upwell)])
+def test_each_reads_the_others_tags(writer, reader, tmp_path):
+    table = shop(writer.connect(tmp_path), 3)
+    table.tags.create("full", table.version)
+    table.delete("id > 0")
+    other = reader.connect(tmp_path).open_table("items")
+    other.checkout("full")
+    assert len(other) == 3
 
 
 @pytest.mark.parametrize("run", SCENARIOS)

@@ -1,0 +1,36 @@
+/* The base table's versions and tags. */
+#include "native.h"
+
+FUNCTION(list_versions) {
+    return describe(args, upw_list_versions);
+}
+
+FUNCTION(list_tags) {
+    return describe(args, upw_list_tags);
+}
+
+FUNCTION(set_tag) {
+    PyObject *h;
+    const char *name;
+    uint64_t version;
+    int move;
+    call c;
+    if (!PyArg_ParseTuple(args, "OsO&p", &h, &name, as_u64, &version, &move) ||
+        !call_begin(&c, h) ||
+        !call_end(&c, (move ? upw_move_tag : upw_create_tag)(c.table, name, version, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(drop_tag) {
+    PyObject *h;
+    const char *name;
+    call c;
+    if (!PyArg_ParseTuple(args, "Os", &h, &name) || !call_begin(&c, h) ||
+        !call_end(&c, upw_drop_tag(c.table, name, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+PyMethodDef history_functions[] = {
+    ENTRY(list_versions), ENTRY(list_tags), ENTRY(set_tag), ENTRY(drop_tag), {0}};

@@ -1,0 +1,149 @@
+"""Ctrl-C, asyncio's cancellation and timeouts stop the Python package's calls inside the engine."""
+
+import asyncio
+import contextlib
+import signal
+import threading
+import time
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import upwell
+from upwell import errors
+
+ROWS = 800_000
+# No row meets it. Finding that out takes the engine about five seconds, in some fifty blocks.
+SLOW_FILTER = "regexp_like(title, '^(.*a){2}.*x[yz]')"
+PATIENCE = timedelta(minutes=1)
+
+
+@pytest.fixture(scope="module")
+def db(tmp_path_factory):
+    with upwell.connect(tmp_path_factory.mktemp("db"), durability="os") as connection:
+        columns = {"id": np.arange(ROWS), "title": pa.repeat("a" * 12 + "x", ROWS)}
+        columns["vector"] = pa.FixedSizeListArray.from_arrays(np.ones(ROWS, np.float32), 1)
+        connection.create_table("large", pa.table(columns))
+        yield connection
+
+
+@pytest.fixture
+def table(db):
+    return db["large"]
+
+
+@pytest.fixture
+def holder(db):
+    """Holds the shard of a table that has one unflushed row."""
+    with db.create_table("held", [{"id": 1}], primary_key="id", mode="overwrite") as table:
+        yield table
+
+
+@pytest.fixture
+def blocked(db, holder):
+    with db.open_table("held", busy_timeout=PATIENCE) as table:
+        yield table
+
+
+@contextlib.contextmanager
+def promptly():
+    """Processor time does not depend on the machine's load."""
+    started, used = time.monotonic(), time.process_time()
+    yield
+    assert time.process_time() - used < 2
+    assert time.monotonic() - started < PATIENCE.total_seconds()
+
+
+@contextlib.contextmanager
+def sigint_soon(handler=signal.default_int_handler):
+    before = signal.signal(signal.SIGINT, handler)
+    timer = threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    try:
+        with promptly():
+            timer.start()
+            yield
+    finally:
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda t: t.count_rows(SLOW_FILTER),
+        lambda t: t.query().where(SLOW_FILTER).to_batches().read_all(),
+        lambda t: t.search([0.5]).where(SLOW_FILTER).to_list(),
+        lambda t: t.delete(f"NOT ({SLOW_FILTER})"),
+        lambda t: t.add_columns({"slow": SLOW_FILTER}),
+    ],
+    ids=["count", "scan", "search", "delete", "computed column"],
+)
+def test_ctrl_c_stops_a_call_and_changes_nothing(db, table, call):
+    with sigint_soon():
+        with pytest.raises(KeyboardInterrupt):
+            call(table)
+        table.close()  # It would wait for work that went on in the background.
+    assert (len(db["large"]), db["large"].schema.names) == (ROWS, ["id", "title", "vector"])
+
+
+@pytest.mark.parametrize("call", [lambda t: t.upsert({"id": 2}), lambda t: t.checkpoint_lsm()])
+def test_ctrl_c_stops_a_wait_for_a_shard(holder, blocked, call):
+    with sigint_soon(), pytest.raises(KeyboardInterrupt):
+        call(blocked)
+    holder.close()
+    blocked.upsert({"id": 3})
+    assert blocked.query().fresh_only().to_list() == [{"id": 1}, {"id": 3}]
+
+
+def test_a_programs_own_handler_lets_a_write_finish(holder, blocked):
+    seen = []
+    closer = threading.Timer(0.2, holder.close)
+    with sigint_soon(lambda *_: seen.append("SIGINT")):
+        closer.start()
+        assert blocked.upsert({"id": 2}).rows == 1
+    closer.join()
+    assert seen == ["SIGINT"]
+
+
+def test_timeouts(table, blocked):
+    brief = timedelta(milliseconds=20)
+    with pytest.raises(errors.CancelledError, match="timeout"):
+        table.query().where(SLOW_FILTER).to_list(timeout=brief)
+    merge = blocked.merge_insert().when_not_matched_insert_all()
+    with pytest.raises(errors.CancelledError, match=r"timeout.*nothing was written"):
+        merge.execute([{"id": -1}], timeout=brief)
+    with pytest.raises(errors.InvalidError, match="timedelta"):
+        table.query().to_list(timeout=5)
+    assert len(table.query().to_arrow(timeout=timedelta(minutes=5))) == ROWS
+
+
+def test_a_stopped_stream_does_not_pass_for_a_finished_one(table):
+    reader = table.query().where(SLOW_FILTER).to_batches()
+    with sigint_soon(), pytest.raises(KeyboardInterrupt):
+        reader.read_next_batch()
+    with pytest.raises(errors.CancelledError, match="again"):
+        reader.read_next_batch()
+
+
+def test_cancelling_a_task_stops_its_call(db, holder):
+    async def cancel(call):
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(call, 0.05)
+
+    async def main():
+        async with await upwell.connect_async(db.uri, busy_timeout=PATIENCE) as connection:
+            blocked, table = [await connection.open_table(name) for name in ("held", "large")]
+            await cancel(blocked.upsert({"id": 2}))
+            await cancel(blocked.checkpoint_lsm())
+            await cancel(table.count_rows(SLOW_FILTER))
+            stream = await table.query().where(SLOW_FILTER).to_batches()
+            await cancel(anext(stream))
+            with pytest.raises(errors.CancelledError, match="again"):
+                await anext(stream)
+
+    with promptly():
+        asyncio.run(main())  # It waits for the executor's threads.
+    assert holder.get(2) is None
