@@ -1,7 +1,8 @@
 import js from "@eslint/js";
 import typescript from "typescript-eslint";
 
-const globals = ["Buffer", "console", "process", "setInterval", "clearInterval", "AbortController"];
+const globals = ["Buffer", "console", "process", "setInterval", "clearInterval"];
+globals.push("AbortController", "AbortSignal");
 
 export default typescript.config(
   { ignores: ["node/cjs", "node/esm"] },

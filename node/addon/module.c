@@ -109,12 +109,19 @@ static void handle_unref(napi_env env, void *data, void *hint) {
     free(h);
 }
 
+static bool is_cancelled(void *context) {
+    const progress_cells *cells = context;
+    return cells->cancelled;
+}
+
 static void execute(napi_env env, void *data) {
     (void)env;
     task *t = data;
     job *j = &t->job;
+    if (j->progress) upw_set_interrupt(&(upw_interrupt){is_cancelled, j->progress});
     t->status =
         t->operation ? t->operation->run(j) : close_object(t->target->kind, j->target, &j->err);
+    upw_set_interrupt(NULL);
     upw_batch_free(j->input);
     upw_batch_free(j->output);
     upw_schema_free(j->schema);

@@ -102,6 +102,28 @@ static upw_status version(job *j) {
     return reply_text(j, "%" PRIu64, number);
 }
 
+static upw_status versions(job *j) {
+    return upw_list_versions(j->target, &j->engine_text, &j->err);
+}
+
+static upw_status tags(job *j) {
+    return upw_list_tags(j->target, &j->engine_text, &j->err);
+}
+
+static upw_status set_tag(job *j) {
+    const char *name = get_text(j, j->arguments, "name");
+    uint64_t number = (uint64_t)get_integer(j->arguments, "version");
+    TRY(j->failure);
+    return get_flag(j->arguments, "move") ? upw_move_tag(j->target, name, number, &j->err)
+                                          : upw_create_tag(j->target, name, number, &j->err);
+}
+
+static upw_status drop_tag(job *j) {
+    const char *name = get_text(j, j->arguments, "name");
+    TRY(j->failure);
+    return upw_drop_tag(j->target, name, &j->err);
+}
+
 static upw_status set_key(job *j) {
     size_t count;
     const char *const *columns = get_names(j, j->arguments, "key", &count);
@@ -268,6 +290,10 @@ const operation table_operations[] = {
     {"typeText", type_text, HANDLE_NONE},
     {"schema", schema, HANDLE_TABLE},
     {"version", version, HANDLE_TABLE},
+    {"versions", versions, HANDLE_TABLE},
+    {"tags", tags, HANDLE_TABLE},
+    {"setTag", set_tag, HANDLE_TABLE},
+    {"dropTag", drop_tag, HANDLE_TABLE},
     {"setKey", set_key, HANDLE_TABLE},
     {"setSpec", set_spec, HANDLE_TABLE},
     {"getSpec", get_spec, HANDLE_TABLE},

@@ -44,6 +44,9 @@ static upw_status upsert(job *j) {
 static upw_status add(job *j) {
     return write_batch(j, upw_add);
 }
+static upw_status overwrite(job *j) {
+    return write_batch(j, upw_overwrite);
+}
 static upw_status delete_keys(job *j) {
     return write_batch(j, upw_delete_keys);
 }
@@ -111,6 +114,7 @@ static upw_status build(job *j) {
 const operation write_operations[] = {
     {"upsert", upsert, HANDLE_TABLE},
     {"add", add, HANDLE_TABLE},
+    {"overwrite", overwrite, HANDLE_TABLE},
     {"deleteKeys", delete_keys, HANDLE_TABLE},
     {"apply", apply, HANDLE_TABLE},
     {"mergeInsert", merge_insert, HANDLE_TABLE},

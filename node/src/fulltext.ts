@@ -44,12 +44,8 @@ export class MatchQuery implements FullTextQuery {
     column: string,
     options: { boost?: number; fuzziness?: number; operator?: Operator } = {},
   ) {
-    const { boost = 1, fuzziness, operator, ...others } = options;
-    refuseOthers(others);
-    this.search = {
-      ...new MultiMatchQuery(query, [column], { boosts: [boost], operator }).search,
-      fuzziness: count("fuzziness", fuzziness, 2),
-    };
+    const { boost = 1, ...others } = options;
+    this.search = new MultiMatchQuery(query, [column], { ...others, boosts: [boost] }).search;
   }
 
   queryType(): FullTextQueryType {
@@ -63,10 +59,13 @@ export class MultiMatchQuery implements FullTextQuery {
   constructor(
     words: string,
     columns: string[],
-    { boosts, operator, ...others }: { boosts?: number[]; operator?: Operator } = {},
+    options: { boosts?: number[]; fuzziness?: number; operator?: Operator } = {},
   ) {
+    const { boosts, fuzziness, operator, ...others } = options;
     refuseOthers(others);
-    this.search = { words, columns, boosts, matchAll: operator === Operator.And, literal: true };
+    count("fuzziness", fuzziness, 2);
+    const matchAll = operator === Operator.And;
+    this.search = { words, columns, boosts, fuzziness, matchAll, literal: true };
   }
 
   queryType(): FullTextQueryType {

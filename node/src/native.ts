@@ -1,5 +1,5 @@
 import { addon, type Reply } from "../load.cjs";
-import { type ErrorCode, UpwellError } from "./errors.js";
+import { count, type ErrorCode, refuseOthers, UpwellError } from "./errors.js";
 import { encode } from "./wire.js";
 
 export type { Reply };
@@ -7,11 +7,16 @@ export type { Reply };
 /** The release of the engine. */
 export const version: string = addon.version;
 
-export interface ProgressOptions {
+/** Both stop the engine's work, and reject with the code "cancelled". A write that is stopped has
+ * written nothing; one that has begun to commit finishes, and resolves. */
+export interface StopOptions {
+  signal?: AbortSignal;
+  timeoutMs?: number;
+}
+
+export interface ProgressOptions extends StopOptions {
   /** Called about ten times a second. If it throws, the call is cancelled. */
   onProgress?: (done: number, total: number) => void;
-  /** Stops the call with the code "cancelled". */
-  signal?: AbortSignal;
 }
 
 interface Extras {
@@ -28,9 +33,11 @@ export async function call(name: string, args: object, extras: Extras = {}, targ
 
 /** Runs a call that shares the cells done, total and cancelled with the engine. */
 export async function withProgress(
-  { onProgress, signal }: ProgressOptions,
+  { onProgress, signal, timeoutMs, ...others }: ProgressOptions,
   start: (extras: Extras) => Promise<Reply>,
 ): Promise<Reply> {
+  refuseOthers(others);
+  if (count("timeoutMs", timeoutMs) === undefined && !signal && !onProgress) return start({});
   if (signal?.aborted) throw new UpwellError("cancelled", "the call was cancelled");
   const progress = new BigUint64Array(new SharedArrayBuffer(24));
   const cancel = () => Atomics.store(progress, 2, 1n);
@@ -44,7 +51,13 @@ export async function withProgress(
       cancel();
     }
   };
-  const timer = setInterval(report, 100);
+  let late = false;
+  const expire = () => {
+    late = true;
+    cancel();
+  };
+  const deadline = timeoutMs === undefined ? undefined : setTimeout(expire, timeoutMs);
+  const timer = onProgress && setInterval(report, 100);
   signal?.addEventListener("abort", cancel);
   try {
     const reply = await start({ progress });
@@ -52,8 +65,11 @@ export async function withProgress(
     if (thrown.length > 0) throw thrown[0];
     return reply;
   } catch (error) {
-    throw thrown.length > 0 ? thrown[0] : error;
+    if (thrown.length > 0) throw thrown[0];
+    if (!late || !(error instanceof UpwellError) || error.code !== "cancelled") throw error;
+    throw new UpwellError("cancelled", `the timeout of ${timeoutMs} ms passed: ${error.message}`);
   } finally {
+    clearTimeout(deadline);
     clearInterval(timer);
     signal?.removeEventListener("abort", cancel);
   }
@@ -73,9 +89,9 @@ export class Handle {
     return this.#closed === undefined;
   }
 
-  async call(name: string, args: object = {}, extras?: Extras): Promise<Reply> {
+  async call(name: string, args: object = {}, options: ProgressOptions = {}): Promise<Reply> {
     if (this.#closed) throw new UpwellError("closed", "the handle is closed");
-    const reply = call(name, args, extras, this.#pointer);
+    const reply = withProgress(options, (extras) => call(name, args, extras, this.#pointer));
     this.#running.add(reply);
     try {
       return await reply;
@@ -84,8 +100,8 @@ export class Handle {
     }
   }
 
-  async json<T>(name: string, args?: object): Promise<T> {
-    return JSON.parse((await this.call(name, args)).text);
+  async json<T>(name: string, args?: object, options?: StopOptions): Promise<T> {
+    return JSON.parse((await this.call(name, args, options)).text);
   }
 
   close(): Promise<void> {

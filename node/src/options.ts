@@ -1,5 +1,6 @@
 // Options that several calls share, and their form for the addon.
 import { choice, count, largeCount, refuseOthers } from "./errors.js";
+import type { StopOptions } from "./native.js";
 
 /** "sync" survives power loss, "os" the death of the process, and "async" may lose a suffix. */
 export type Durability = "sync" | "os" | "async";
@@ -33,7 +34,7 @@ export interface EngineOptions {
   log?: (level: "info" | "warning" | "error", message: string) => void;
 }
 
-export interface WriteOptions {
+export interface WriteOptions extends StopOptions {
   durability?: Durability;
   /** true: fail without a write spec. false: checkpoint, then commit to the base table. */
   useLsm?: boolean;

@@ -1,9 +1,9 @@
 // Query builders. They gather the fields of `upw_query`, and nothing runs until rows are asked for.
 import type { RecordBatch, Schema, Table as ArrowTable } from "apache-arrow";
 import { decodeTable, type Row } from "./arrow.js";
-import { count, invalid, largeCount, refuseOthers, unsupported, UpwellError } from "./errors.js";
+import { count, invalid, largeCount, refuseOthers, unsupported } from "./errors.js";
 import type { FullTextQuery, TextSearch } from "./fulltext.js";
-import { Handle, type Reply } from "./native.js";
+import { Handle, type Reply, type StopOptions } from "./native.js";
 import * as shared from "./options.js";
 import type { Reranker } from "./rerankers.js";
 import { entriesOf, rawBytes } from "./wire.js";
@@ -11,10 +11,8 @@ import { entriesOf, rawBytes } from "./wire.js";
 export type IntoVector = ArrayLike<number> | Promise<ArrayLike<number>>;
 export type MultiVector = IntoVector[];
 
-export interface QueryExecutionOptions {
+export interface QueryExecutionOptions extends StopOptions {
   maxBatchLength?: number;
-  /** Rejects with the code "cancelled" after this long. The engine still finishes the step. */
-  timeoutMs?: number;
 }
 
 export interface ColumnOrdering {
@@ -28,22 +26,13 @@ export interface FullTextSearchOptions {
 }
 
 /** Runs an operation on the query's table. */
-export type Caller = (operation: string, args: object) => Promise<Reply>;
+export type Caller = (operation: string, args: object, stop?: StopOptions) => Promise<Reply>;
 
 export interface QueryState extends shared.TierOptions {
   where?: string;
   params?: shared.Scalar[];
   text?: TextSearch;
   [field: string]: unknown;
-}
-
-async function within<T>(timeoutMs: number | undefined, work: () => Promise<T>): Promise<T> {
-  if (count("timeoutMs", timeoutMs) === undefined) return work();
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<never>((_, reject) => {
-    timer = setTimeout(reject, timeoutMs, new UpwellError("cancelled", "the query timed out"));
-  });
-  return Promise.race([work(), late]).finally(() => clearTimeout(timer));
 }
 
 export abstract class QueryBase implements AsyncIterable<RecordBatch> {
@@ -67,7 +56,7 @@ export abstract class QueryBase implements AsyncIterable<RecordBatch> {
     };
   }
 
-  protected abstract collect(): Promise<Reply>;
+  protected abstract collect(stop: StopOptions): Promise<Reply>;
 
   /** Column names, or a map from each result column's name to its SQL expression. */
   select(columns: string | string[] | Map<string, string> | Record<string, string>): this {
@@ -87,9 +76,8 @@ export abstract class QueryBase implements AsyncIterable<RecordBatch> {
   }
 
   async toArrow(options: QueryExecutionOptions = {}): Promise<ArrowTable> {
-    const { timeoutMs, maxBatchLength, ...others } = options;
-    refuseOthers(others);
-    const table = decodeTable(await within(timeoutMs, () => this.collect()));
+    const { maxBatchLength, ...stop } = options;
+    const table = decodeTable(await this.collect(stop));
     const step = count("maxBatchLength", maxBatchLength);
     if (!step || table.numRows <= step) return table;
     const parts = [];
@@ -112,17 +100,17 @@ export abstract class QueryBase implements AsyncIterable<RecordBatch> {
 
 /** Rows of the base table by `_rowid` or by offset. */
 export class TakeQuery extends QueryBase {
-  protected async collect(): Promise<Reply> {
+  protected async collect(stop: StopOptions): Promise<Reply> {
     if (this.state.computed || this.state.withRowId) {
       unsupported("a computed column or withRowId() on a take");
     }
-    return this.call("take", await this.encode());
+    return this.call("take", await this.encode(), stop);
   }
 }
 
 export class StandardQueryBase extends QueryBase {
-  protected async collect(): Promise<Reply> {
-    return this.call("collect", await this.encode());
+  protected async collect(stop: StopOptions): Promise<Reply> {
+    return this.call("collect", await this.encode(), stop);
   }
 
   /** An SQL filter, with values for its ? or $1. A further call narrows the result. */
@@ -184,8 +172,8 @@ export class StandardQueryBase extends QueryBase {
   }
 
   /** The number of rows that the query would give. */
-  async count(): Promise<number> {
-    return Number((await this.call("count", await this.encode())).text);
+  async count(stop?: StopOptions): Promise<number> {
+    return Number((await this.call("count", await this.encode(), stop)).text);
   }
 
   /** Runs the query and describes it as JSON: each segment, its method and its row counts. */
@@ -204,12 +192,15 @@ export class StandardQueryBase extends QueryBase {
     return decodeTable(reply).schema;
   }
 
-  /** Streams the rows of one snapshot. It goes on even if the table is closed. */
-  async *batches(maxBatchLength?: number): AsyncGenerator<RecordBatch, void> {
+  /** Streams the rows of one snapshot. It goes on even if the table is closed. A timeout applies to
+   * each batch. */
+  async *batches(maxBatchLength?: number, stop?: StopOptions): AsyncGenerator<RecordBatch, void> {
     const batchRows = count("maxBatchLength", maxBatchLength);
-    const cursor = new Handle(await this.call("run", { ...(await this.encode()), batchRows }));
+    const args = { ...(await this.encode()), batchRows };
+    const cursor = new Handle(await this.call("run", args, stop));
+    const next = () => cursor.call("next", {}, stop);
     try {
-      for (let reply; (reply = await cursor.call("next")).ipc; ) yield* decodeTable(reply).batches;
+      for (let reply; (reply = await next()).ipc; ) yield* decodeTable(reply).batches;
     } finally {
       await cursor.close();
     }

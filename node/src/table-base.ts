@@ -2,8 +2,9 @@
 import { type DataType, Field, Schema, Type } from "apache-arrow";
 import { decodeTable, encodeSchema, type SchemaLike } from "./arrow.js";
 import { invalid, largeCount, refuseOthers, unsupported, UpwellError } from "./errors.js";
+import { listVersions, Tags, type Version } from "./history.js";
 import { Index, type IndexConfig, type IndexOptions, type IndexStatistics } from "./indices.js";
-import { call, type Handle, withProgress } from "./native.js";
+import { call, type Handle, type StopOptions } from "./native.js";
 import { encodeDuration, toArray } from "./options.js";
 import { GenerationPlan } from "./plan.js";
 import { open, type SharedTable } from "./pool.js";
@@ -27,7 +28,7 @@ export interface VersionResult {
   version: number;
 }
 
-export interface GcOptions {
+export interface GcOptions extends StopOptions {
   /** Default: the table's. */
   retentionSeconds?: number;
   dryRun?: boolean;
@@ -35,7 +36,7 @@ export interface GcOptions {
   foreignVersions?: boolean;
 }
 
-export interface OptimizeOptions {
+export interface OptimizeOptions extends StopOptions {
   cleanupOlderThan?: Date;
   deleteUnverified?: false;
 }
@@ -103,11 +104,28 @@ export class TableBase {
     return this.handle.json("version");
   }
 
-  async #reopen(version?: number): Promise<void> {
+  /** The base table's versions that clean-up has left, oldest first. */
+  async listVersions(): Promise<Version[]> {
+    return listVersions(this.handle);
+  }
+
+  async tags(): Promise<Tags> {
+    return new Tags(async (operation, args) => {
+      if (!this.#shared.options.version) return (await this.handle.call(operation, args)).text;
+      const latest = await this.#openAt();
+      return (await latest.handle.call(operation, args).finally(() => latest.release())).text;
+    });
+  }
+
+  async #openAt(version?: number): Promise<SharedTable> {
     await this.handle.call("version");
     const options = { ...this.#shared.options, version };
     if (version === undefined) delete options.version;
-    const opened = await open(this.uri, options);
+    return open(this.uri, options);
+  }
+
+  async #reopen(version?: number): Promise<void> {
+    const opened = await this.#openAt(version);
     if (this.#closed) return opened.release();
     const previous = this.#shared;
     this.#shared = opened;
@@ -116,9 +134,9 @@ export class TableBase {
     await previous.release();
   }
 
-  /** Reads the base table as of a version, and refuses writes until `checkoutLatest`. */
-  async checkout(version: number): Promise<void> {
-    if (typeof version !== "number") unsupported("checking out a tag");
+  /** Reads the base table at a version or tag, and refuses writes until `checkoutLatest`. */
+  async checkout(version: number | string): Promise<void> {
+    if (typeof version === "string") version = await (await this.tags()).getVersion(version);
     await this.#reopen(version || invalid("versions start at 1"));
   }
 
@@ -127,8 +145,8 @@ export class TableBase {
   }
 
   /** Declares the key, and counts the rows that repeat one. They stay until it is written. */
-  async setUnenforcedPrimaryKey(columns: string | string[]): Promise<number> {
-    return this.handle.json("setKey", { key: toArray(columns) });
+  async setUnenforcedPrimaryKey(columns: string | string[], stop?: StopOptions): Promise<number> {
+    return this.handle.json("setKey", { key: toArray(columns) }, stop);
   }
 
   /** Turns the LSM path on. */
@@ -142,8 +160,8 @@ export class TableBase {
   }
 
   /** Checkpoints first, so that no row vanishes. */
-  async unsetLsmWriteSpec(): Promise<void> {
-    await this.handle.call("unsetSpec");
+  async unsetLsmWriteSpec(stop?: StopOptions): Promise<void> {
+    await this.handle.call("unsetSpec", {}, stop);
   }
 
   /** Logs pending writes and gives up the shards. A later write claims them again. */
@@ -152,39 +170,40 @@ export class TableBase {
   }
 
   /** Writes each shard's memtable to an SSTable. */
-  async flushLsm(): Promise<void> {
-    await this.handle.call("flush");
+  async flushLsm(stop?: StopOptions): Promise<void> {
+    await this.handle.call("flush", {}, stop);
   }
 
   /** Merges the SSTables into the base table. */
-  async compactLsm(): Promise<void> {
-    await this.handle.call("compact");
+  async compactLsm(stop?: StopOptions): Promise<void> {
+    await this.handle.call("compact", {}, stop);
   }
 
   /** Flushes and compacts, after which a plain Lance reader sees every row. */
-  async checkpointLsm(): Promise<void> {
-    await this.handle.call("checkpoint");
+  async checkpointLsm(stop?: StopOptions): Promise<void> {
+    await this.handle.call("checkpoint", {}, stop);
   }
 
   /** Does whatever the background would do now, index building included. */
-  async maintain(): Promise<void> {
-    await this.handle.call("maintain");
+  async maintain(stop?: StopOptions): Promise<void> {
+    await this.handle.call("maintain", {}, stop);
   }
 
   /** Removes obsolete log entries, generations, versions and sidecars. */
-  async gc({ retentionSeconds, ...flags }: GcOptions = {}): Promise<reports.GcReport> {
+  async gc(options: GcOptions = {}): Promise<reports.GcReport> {
+    const { retentionSeconds, signal, timeoutMs, ...flags } = options;
     refuseOthers(flags, ["dryRun", "foreignVersions"]);
     const retention = encodeDuration("retentionSeconds", retentionSeconds);
-    return this.handle.json("gc", { ...flags, retentionSeconds: retention });
+    return this.handle.json("gc", { ...flags, retentionSeconds: retention }, { signal, timeoutMs });
   }
 
   /** Checkpoints, merges small or mostly dead fragments, and cleans up. */
   async optimize(options: OptimizeOptions = {}): Promise<OptimizeStats> {
-    const { cleanupOlderThan, deleteUnverified, ...others } = options;
+    const { cleanupOlderThan, deleteUnverified, signal, timeoutMs, ...others } = options;
     refuseOthers({ ...others, deleteUnverified: deleteUnverified || undefined });
     const age = cleanupOlderThan && Math.max(0, Date.now() - cleanupOlderThan.getTime());
     const before = (await this.#stats()).base.fragments;
-    await this.handle.call("optimize");
+    await this.handle.call("optimize", {}, { signal, timeoutMs });
     const change = (await this.#stats()).base.fragments - before;
     const { bytes, removed } = await this.gc({ retentionSeconds: age && Math.floor(age / 1000) });
     const versions = removed.filter(({ path }) => path.startsWith("_versions/"));
@@ -218,11 +237,11 @@ export class TableBase {
 
   /** Builds an index for the rows so far. Every later row is kept in it. */
   async createIndex(column: string, options: IndexOptions = {}): Promise<void> {
-    const { config, name, replace = true, onProgress, signal, ...others } = options;
+    const { config, name, replace = true, onProgress, signal, timeoutMs, ...others } = options;
     refuseOthers(others, ["waitTimeoutSeconds", "train"]);
     const { settings } = config ?? (await this.#defaultIndex(column));
     const args = { ...settings, column, name, replace };
-    await withProgress({ onProgress, signal }, (x) => this.handle.call("createIndex", args, x));
+    await this.handle.call("createIndex", args, { onProgress, signal, timeoutMs });
   }
 
   async #defaultIndex(column: string): Promise<Index> {
@@ -270,18 +289,17 @@ export class TableBase {
   /** Adds computed columns, or null ones. Those go into the struct at `parent`, if it is given. */
   async addColumns(
     columns: AddColumnsSql[] | Field | Field[] | SchemaLike,
-    { parent, ...others }: { parent?: string } = {},
+    { parent, ...stop }: { parent?: string } & StopOptions = {},
   ): Promise<VersionResult> {
-    refuseOthers(others);
     if (typeof columns === "object" && "computed" in columns) unsupported("a refreshed column");
     if (Array.isArray(columns) && columns.some((column) => "valueSql" in column)) {
       refuseOthers({ parent });
       const computed = (columns as AddColumnsSql[]).flatMap((c) => [c.name, c.valueSql]);
-      await this.handle.call("addColumns", { computed });
+      await this.handle.call("addColumns", { computed }, stop);
     } else {
       const whole = typeof columns === "string" || "fields" in columns;
       const schema = whole ? columns : new Schema(toArray(columns as Field | Field[]));
-      await this.handle.call("addColumns", { parent, schema: encodeSchema(schema) });
+      await this.handle.call("addColumns", { parent, schema: encodeSchema(schema) }, stop);
     }
     return { version: await this.version() };
   }

@@ -6,7 +6,8 @@ import type { FullTextQuery } from "./fulltext.js";
 import { MergeInsertBuilder } from "./merge.js";
 import { encodeTiers, encodeWriteOptions, toArray } from "./options.js";
 import type { Scalar, TierOptions, WriteOptions, WriteResult } from "./options.js";
-import { type IntoVector, type MultiVector, Query, TakeQuery, type VectorQuery } from "./query.js";
+import { Query, TakeQuery } from "./query.js";
+import type { Caller, IntoVector, MultiVector, VectorQuery } from "./query.js";
 import { TableBase } from "./table-base.js";
 import { entriesOf, rawBytes } from "./wire.js";
 
@@ -18,7 +19,7 @@ export type IntoSql = Scalar | IntoSql[];
 type Assignments<T> = Map<string, T> | Record<string, T>;
 
 export interface AddDataOptions extends WriteOptions {
-  /** "overwrite" checks the rows, deletes the old ones and adds the new, in two commits. */
+  /** "overwrite" replaces every row, in one commit for each shard. */
   mode?: "append" | "overwrite";
 }
 
@@ -52,23 +53,19 @@ function toSql(value: IntoSql): string {
 }
 
 export class Table extends TableBase {
-  readonly #call = async (operation: string, args: object) => this.handle.call(operation, args);
+  readonly #call: Caller = async (operation, args, stop) => this.handle.call(operation, args, stop);
 
   async #write(operation: string, args: object, options: WriteOptions = {}): Promise<WriteResult> {
-    const all = { ...encodeWriteOptions(options), ...args };
-    const result = await this.handle.json<WriteResult>(operation, all);
+    const { signal, timeoutMs, ...others } = options;
+    const all = { ...encodeWriteOptions(others), ...args };
+    const result = await this.handle.json<WriteResult>(operation, all, { signal, timeoutMs });
     return { ...result, ticket: BigInt(result.ticket) };
   }
 
   /** Appends rows. On the LSM path of a table with a key, that is an upsert. */
   async add(data: Data, { mode = "append", ...options }: AddDataOptions = {}) {
     if (mode !== "append" && mode !== "overwrite") invalid("mode must be append or overwrite");
-    const rows = encodeData(data);
-    if (mode === "overwrite" && !options.checkOnly) {
-      await this.#write("add", rows, { ...options, checkOnly: true });
-      await this.delete("true", options);
-    }
-    return this.#write("add", rows, options);
+    return this.#write(mode === "append" ? "add" : "overwrite", encodeData(data), options);
   }
 
   /** Inserts or replaces rows by key. Of two rows with the same key the later wins. */
@@ -88,11 +85,12 @@ export class Table extends TableBase {
     return this.#write("apply", { ...encodeData(data), deletes: marks }, options);
   }
 
-  mergeInsert(on: string | string[]): MergeInsertBuilder {
+  /** Matches rows on these columns, by default the key. */
+  mergeInsert(on?: string | string[]): MergeInsertBuilder {
     return new MergeInsertBuilder(
       (data, clauses, options) =>
         this.#write("mergeInsert", { ...clauses, ...encodeData(data) }, options),
-      { on: toArray(on) },
+      { on: on === undefined ? on : toArray(on) },
     );
   }
 

@@ -66,6 +66,34 @@ test("the event loop runs while a write waits for a shard", async () => {
   await assert.rejects(impatient.upsert([{ id: 2 }]), { code: "busy" });
 });
 
+test("a signal or a timeout stops the engine's work", async () => {
+  const db = await connect(await folder(), { durability: "os" });
+  const ids = Int32Array.from({ length: 800_000 }, (_, id) => id);
+  const table = await db.createTable("large", arrow.tableFromArrays({ id: ids }));
+  // No row meets it, and finding that out takes seconds.
+  const slow = range(3)
+    .map(({ id }) => `regexp_like(CAST(id AS STRING), '^(.*[0-9]){2}.*[${id}x][yz]')`)
+    .join(" OR ");
+  const holder = await db.createTable("held", range(1), { primaryKey: "id" });
+  const waiter = await db.openTable("held", { busyTimeoutMs: 60_000 });
+  const calls = [
+    (stop) => table.query().where(slow).toArray(stop),
+    (stop) => table.query().where(slow).count(stop),
+    (stop) => table.query().where(slow).batches(10, stop).next(),
+    (stop) => table.delete(`NOT (${slow})`, stop),
+    (stop) => waiter.mergeInsert().whenNotMatchedInsertAll().execute([{ id: -1 }], stop),
+    (stop) => waiter.checkpointLsm(stop),
+  ];
+  for (const call of calls) {
+    await assert.rejects(call({ signal: AbortSignal.timeout(10) }), { code: "cancelled" });
+  }
+  await assert.rejects(calls[0]({ timeoutMs: 10 }), { code: "cancelled", message: /timeout/ });
+  await assert.rejects(calls[4]({ timeoutMs: 10 }), { message: /timeout.*nothing was written/ });
+  await holder.close();
+  assert.deepEqual([await table.countRows(), await waiter.countRows()], [ids.length, 1]);
+  assert.equal((await calls[4]({ timeoutMs: 60_000 })).numInsertedRows, 1);
+});
+
 test("a process that ends with its table open logs its async writes", async () => {
   const { db, table } = await keyed();
   await table.close();

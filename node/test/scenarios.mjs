@@ -62,7 +62,8 @@ export const scenarios = {
       await table.countRows("price > 20"),
     ];
     const before = await sortedRows(table.query());
-    await table.add([item(20)], { mode: "overwrite" });
+    const version = await table.version();
+    counts.push((await table.add([item(20)], { mode: "overwrite" })).version - version);
     return [counts, before, await rows(table.query())];
   },
 
@@ -146,6 +147,27 @@ export const scenarios = {
     await table.checkoutLatest();
     await table.optimize();
     return [old, await sortedRows(table.query())];
+  },
+
+  async "versions are listed and tagged"(_, db) {
+    const table = await items(db, 3);
+    const [first, tags] = [await table.version(), await table.tags()];
+    await table.delete("id = 0");
+    await tags.create("stock-1.0", first);
+    await tags.create("latest", first);
+    await tags.update("latest", first + 1);
+    const seen = (await table.listVersions())
+      .slice(-2)
+      .map((v) => [v.version - first, v.metadata.total_rows, Date.now() - v.timestamp < 3_600_000]);
+    await table.checkout("stock-1.0");
+    await tags.create("seen", await table.version());
+    seen.push(await sortedIds(table.query()), (await tags.getVersion("seen")) - first);
+    await table.checkoutLatest();
+    await tags.delete("seen");
+    seen.push(await fails(table.checkout("seen")), await fails(tags.delete("seen")));
+    seen.push(await fails(tags.create("latest", first)), await fails(tags.getVersion("toString")));
+    const listed = Object.entries(await tags.list());
+    return [seen, listed.map(([name, tag]) => [name, tag.version - first]).sort()];
   },
 
   async "the LSM path takes upserts"(_, db) {

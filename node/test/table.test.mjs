@@ -68,7 +68,7 @@ test("a bad row or option writes nothing", async () => {
   const nullableId = new arrow.Schema([new arrow.Field("id", new arrow.Int64(), true)]);
   const halves = [1n, null].map((id) => makeArrowTable([{ id }], { schema: nullableId }));
   await assert.rejects(table.upsert(halves[0].concat(halves[1])), { code: "invalid" });
-  await assert.rejects(table.upsert([{ id: 1 }], { timeoutMs: 5 }), { code: "unsupported" });
+  await assert.rejects(table.upsert([{ id: 1 }], { fillValue: 0 }), { code: "unsupported" });
   await assert.rejects(table.upsert([{ id: 1 }], { durability: "x" }), { code: "invalid" });
   await assert.rejects(table.apply([{ id: 1 }], []), { code: "invalid" });
   await assert.rejects(table.delete("true\0 AND false"), { code: "invalid" });
