@@ -2,7 +2,7 @@
  *
  * F1. A missing WAL entry is the tail, was cleaned up, or was lost. Entries are removed only after
  *     a manifest says so, so it is the tail if the manifest is unchanged after it was missed.
- * F2. Loading a shard lists its WAL first, to see entries beyond a hole.
+ * F2. Each new manifest has the WAL listed, to see entries beyond a hole.
  * F3. A bad or missing entry is damage if it, or any after it, was synced or is another tool's.
  *     Otherwise it and the rest are a torn tail: what power loss leaves of entries never synced.
  *     So is an entry whose epoch is below its predecessor's, left over from an earlier one. */
