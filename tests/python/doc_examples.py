@@ -1,6 +1,7 @@
 """Runs a Markdown page's Python blocks, in order, in an empty folder."""
 
 import contextlib
+import os
 import re
 import sys
 import tempfile
@@ -13,7 +14,9 @@ def run_examples(page):
     """Returns the number of blocks."""
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     names = {}
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        stack.callback(os.chdir, Path.cwd())
+        os.chdir(folder)
         for number, block in enumerate(blocks, 1):
             exec(compile(block, f"{page.name}, example {number}", "exec"), names)
         release_all()
