@@ -23,13 +23,7 @@ FUNCTION(set_tag) {
 }
 
 FUNCTION(drop_tag) {
-    PyObject *h;
-    const char *name;
-    call c;
-    if (!PyArg_ParseTuple(args, "Os", &h, &name) || !call_begin(&c, h) ||
-        !call_end(&c, upw_drop_tag(c.table, name, &c.err)))
-        return NULL;
-    Py_RETURN_NONE;
+    return drop_named(args, upw_drop_tag);
 }
 
 PyMethodDef history_functions[] = {

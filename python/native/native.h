@@ -46,6 +46,8 @@ bool call_end(call *c, upw_status status);
 bool add_handle_type(PyObject *module);
 /* A module function that takes a handle and gives the JSON that `ask` makes. */
 PyObject *describe(PyObject *args, upw_status (*ask)(upw_table *, char **, upw_error *));
+/* A module function that takes a handle and the name of what `run` drops. */
+PyObject *drop_named(PyObject *args, upw_status (*run)(upw_table *, const char *, upw_error *));
 
 /* ---- stopping.c ---- */
 

@@ -14,7 +14,7 @@ FUNCTION(create_index) {
     Py_RETURN_NONE;
 }
 
-static PyObject *drop(PyObject *args, upw_status (*run)(upw_table *, const char *, upw_error *)) {
+PyObject *drop_named(PyObject *args, upw_status (*run)(upw_table *, const char *, upw_error *)) {
     PyObject *h;
     const char *name;
     call c;
@@ -25,11 +25,11 @@ static PyObject *drop(PyObject *args, upw_status (*run)(upw_table *, const char 
 }
 
 FUNCTION(drop_index) {
-    return drop(args, upw_drop_index);
+    return drop_named(args, upw_drop_index);
 }
 
 FUNCTION(drop_column) {
-    return drop(args, upw_drop_column);
+    return drop_named(args, upw_drop_column);
 }
 
 FUNCTION(add_columns) {
