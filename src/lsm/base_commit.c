@@ -58,6 +58,21 @@ static upw_status require_every_shard(table *t, const snapshot *s, upw_error *er
     return UPW_OK;
 }
 
+/* Rule C3 of claim.c. */
+static upw_status publish_alone(table *t, const base_edit *edit, const change *c, uint64_t *version,
+                                upw_error *err) {
+    TRY(table_bar_claims(t, err));
+    snapshot *latest;
+    upw_status rc = table_snapshot_latest(t, &latest, err);
+    if (rc == UPW_OK) {
+        rc = require_every_shard(t, latest, err);
+        snapshot_unref(latest);
+    }
+    rc = rc == UPW_OK ? publish(t, edit, c, version, err) : error_as_not_done(rc, err);
+    table_allow_claims(t);
+    return rc;
+}
+
 static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *context,
                           uint64_t *version, upw_error *err) {
     snapshot *s;
@@ -73,7 +88,8 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
     if (skip) goto done;
     CHECK(base_edit_seal(&edit, &c, err));
     CHECK(interrupt_check(err));
-    rc = publish(t, &edit, &c, version, err);
+    bool alone = (flags & COMMIT_EXCLUSIVE) && s->catalog->has_spec;
+    rc = (alone ? publish_alone : publish)(t, &edit, &c, version, err);
     may_be_published = rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN;
 done:
     if (rc == UPW_OUTCOME_UNKNOWN && !may_be_published) rc = error_as_not_done(rc, err);

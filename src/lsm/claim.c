@@ -4,7 +4,10 @@
  *     manifest with the next epoch, then a sentinel at the WAL's tail. The old writer's next put
  *     finds its position taken, and sentinels are never removed.
  * C2. A claimant that stalls may put its sentinel where entries were since cleaned up, so the claim
- *     holds only if the manifest still has its epoch after the sentinel is in place. */
+ *     holds only if the manifest still has its epoch after the sentinel is in place.
+ * C3. A commit that needs every shard cannot claim those that do not exist yet. So it bars claims,
+ *     checks that it owns every shard, and only then commits. A claimant publishes its manifest,
+ *     waits out the bar, and only then reads the base table. One of the two sees the other. */
 #include <inttypes.h>
 
 #include "base/hash.h"
@@ -12,6 +15,9 @@
 #include "lsm/state.h"
 
 enum { MOST_ATTEMPTS = 10000 };
+enum { CLAIMS_LOCK_NAME = 0 };
+/* Claimants hold that lock for a moment too, which must not fail a handle that never waits. */
+enum { LEAST_BAR_WAIT_MS = 1000 };
 
 uint64_t shard_lock_name(lance_uuid shard_id) {
     return hash_bytes(&shard_id, sizeof shard_id, 0);
@@ -34,22 +40,41 @@ upw_status shard_load_own_manifest(table *t, shard *sh, shard_manifest *out, upw
     return load_at_epoch(t, sh, sh->epoch, out, err);
 }
 
-static upw_status take_lock(table *t, shard *sh, upw_error *err) {
-    int64_t left_ns = t->options.takeover ? 0 : t->options.busy_timeout_ms * NS_PER_MS;
+static upw_status wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, bool *acquired,
+                                upw_error *err) {
+    int64_t left_ns = timeout_ms * NS_PER_MS;
     for (int64_t pause_ns = NS_PER_MS;; pause_ns = MIN(pause_ns * 2, 20 * NS_PER_MS)) {
-        bool acquired = sh->locked;
-        if (!acquired) TRY(store_lock(t->store, shard_lock_name(sh->id), &acquired, err));
-        sh->locked = acquired;
-        if (acquired || t->options.takeover) return UPW_OK;
-        if (left_ns <= 0)
-            return FAIL(err, UPW_BUSY,
-                        "shard %s is busy: another writer holds it. Wait for that one to close, or "
-                        "take over",
-                        lance_uuid_text(sh->id).text);
+        TRY(store_lock(t->store, name, acquired, err));
+        if (*acquired || left_ns <= 0) return UPW_OK;
         TRY(interrupt_check(err));
         t->env->sleep_ns(t->env, pause_ns);
         left_ns -= pause_ns;
     }
+}
+
+static upw_status take_lock(table *t, shard *sh, upw_error *err) {
+    bool acquired = sh->locked;
+    int64_t timeout_ms = t->options.takeover ? 0 : t->options.busy_timeout_ms;
+    if (!acquired) TRY(wait_for_lock(t, shard_lock_name(sh->id), timeout_ms, &acquired, err));
+    sh->locked = acquired;
+    if (acquired || t->options.takeover) return UPW_OK;
+    return FAIL(err, UPW_BUSY,
+                "shard %s is busy: another writer holds it. Wait for that one to close, or "
+                "take over",
+                lance_uuid_text(sh->id).text);
+}
+
+upw_status table_bar_claims(table *t, upw_error *err) {
+    bool acquired;
+    int64_t timeout_ms = MAX(t->options.busy_timeout_ms, LEAST_BAR_WAIT_MS);
+    TRY(wait_for_lock(t, CLAIMS_LOCK_NAME, timeout_ms, &acquired, err));
+    if (acquired) return UPW_OK;
+    return FAIL(err, UPW_BUSY,
+                "the table is busy: another writer is committing a change to the whole table");
+}
+
+void table_allow_claims(table *t) {
+    store_unlock(t->store, CLAIMS_LOCK_NAME);
 }
 
 void shard_unlock(table *t, shard *sh) {
@@ -159,6 +184,8 @@ static upw_status claim(table *t, shard *sh, const catalog *c, upw_durability du
     TRY(read_to_tail(t, sh, &sv, err)); /* A shard that cannot be read keeps its writer. */
     sh->must_reload = false;
     TRY(raise_epoch(t, sh, &epoch, err));
+    TRY(table_bar_claims(t, err)); /* C3 */
+    table_allow_claims(t);
     TRY(put_sentinel(t, sh, epoch, durability == UPW_DURABILITY_SYNC, err));
     TRY(load_at_epoch(t, sh, epoch, &m, err)); /* C2 */
     shard_manifest_free(&m);

@@ -187,6 +187,9 @@ STATUS shard_stop_applying(table *t, shard *sh, upw_error *err);
 /* Why the shard failed, or UPW_OK. */
 STATUS shard_failure(shard *sh, upw_error *err);
 void shard_unlock(table *t, shard *sh);
+/* Holds up other handles' claims. This handle's are kept out by write_gate. */
+STATUS table_bar_claims(table *t, upw_error *err);
+void table_allow_claims(table *t);
 /* With the gate held. Gives up the claim, and reports writes that were lost. */
 STATUS shard_release(table *t, shard *sh, upw_error *err);
 /* Loads the latest manifest; UPW_FENCED unless it has our epoch. */
