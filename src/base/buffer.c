@@ -53,10 +53,6 @@ upw_status bytes_append_zeros(bytes *b, size_t size, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status bytes_pad(bytes *b, size_t alignment, upw_error *err) {
-    return bytes_append_zeros(b, round_up(b->size, alignment) - b->size, err);
-}
-
 upw_status bytes_format(bytes *b, upw_error *err, const char *format, ...) {
     va_list args;
     va_start(args, format);

@@ -105,8 +105,6 @@ static inline slice bytes_slice(const bytes *b) {
 }
 
 STATUS bytes_append_zeros(bytes *b, size_t size, upw_error *err);
-/* Appends zeros up to a multiple of `alignment`. */
-STATUS bytes_pad(bytes *b, size_t alignment, upw_error *err);
 /* Leaves a NUL after the text, outside `size`. */
 STATUS bytes_format(bytes *b, upw_error *err, const char *format, ...) PRINTF(3, 4);
 /* Hands the bytes over without copying or allocating, and leaves `b` empty. NULL if `b` never

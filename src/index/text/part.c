@@ -52,10 +52,6 @@ uint32_t text_part_rows(const text_part *part) {
     return part->header.rows;
 }
 
-uint64_t text_part_fingerprint(const text_part *part) {
-    return part->header.fingerprint;
-}
-
 text_part *text_part_ref(const text_part *part) {
     if (part) refs_add(&((text_part *)part)->refs);
     return (text_part *)part;

@@ -57,8 +57,6 @@ STATUS text_part_open(buffer *owner, slice stored, text_part **out, upw_error *e
 /* The same index with empty caches, for another segment or first row. Copies no bytes. */
 STATUS text_part_share(const text_part *part, text_part **out, upw_error *err);
 uint32_t text_part_rows(const text_part *part);
-/* The fingerprint of the options that it was built with. */
-uint64_t text_part_fingerprint(const text_part *part);
 /* Both accept NULL. */
 text_part *text_part_ref(const text_part *part);
 void text_part_unref(const text_part *part);

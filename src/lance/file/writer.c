@@ -267,12 +267,6 @@ uint64_t file_writer_rows(const file_writer *w) {
     return w->rows;
 }
 
-uint64_t file_writer_bytes(const file_writer *w) {
-    uint64_t size = w->output.position;
-    for (size_t i = 0; i < w->schema->root.child_count; i++) size += w->pending[i].size;
-    return size;
-}
-
 /* ---- Finishing ---- */
 
 static upw_status pack_descriptor(const file_writer *w, bytes *out, upw_error *err) {

@@ -28,8 +28,6 @@ STATUS file_writer_append(file_writer *w, const array *batch, upw_error *err);
 /* Adds a global buffer. They are numbered from 1, in the order of these calls. */
 STATUS file_writer_add_buffer(file_writer *w, slice data, upw_error *err);
 uint64_t file_writer_rows(const file_writer *w);
-/* About how large the file would be if it were finished now. */
-uint64_t file_writer_bytes(const file_writer *w);
 /* Publishes the file with the PUT_ flags, and frees the writer whatever the outcome. `out` may be
  * NULL; its path is the last name of the path that the writer began with. */
 STATUS file_writer_finish(file_writer *w, unsigned flags, data_file_ref *out, upw_error *err);
