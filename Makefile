@@ -26,7 +26,7 @@ configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
 build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
-	python test-node test-packages test-npm-package test-wheel format install clean help
+	python test-node test-integration test-packages test-npm-package test-wheel format install clean help
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -65,6 +65,10 @@ test-node: setup-node ## The TypeScript package, and its agreement with LanceDB'
 	node node/compile.cjs
 	UPWELL_ADDON=$(CURDIR)/build/release/node/upwell.node npm test
 
+test-integration: setup-integration python ## The tests that need MinIO or Ray.
+	@$(call build,asan,all)
+	$(PYTEST) tests/integration
+
 test-packages: test-npm-package test-wheel ## Install each package in a clean environment, and run it.
 
 test-npm-package: setup-node
@@ -97,7 +101,7 @@ clean: ## Remove build/, with its Python environment and cached data.
 	rm -rf build
 
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' Makefile
 
 setup-%:
 	@sh scripts/setup.sh $*

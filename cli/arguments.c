@@ -93,6 +93,18 @@ static bool looks_like_flag(const char *argument) {
     return argument[0] == '-' && argument[1] && !is_digit(argument[1]) && argument[1] != '.';
 }
 
+/* A value may be a secret, so no message repeats it. */
+static void split_storage(invocation *call) {
+    const text_list *pairs = &call->values[FLAG_STORAGE];
+    call->storage = allocate(pairs->count, sizeof *call->storage);
+    for (size_t i = 0; i < pairs->count; i++) {
+        char *equals = strchr(pairs->items[i], '=');
+        if (!equals) usage_error(call, "--storage takes KEY=VALUE");
+        *equals = '\0';
+        call->storage[i] = (upw_setting){pairs->items[i], equals + 1};
+    }
+}
+
 void parse_arguments(invocation *call, char **arguments) {
     const command *c = call->command = find_command(*arguments++);
     for (bool flags_ended = false; *arguments;) {
@@ -106,6 +118,7 @@ void parse_arguments(invocation *call, char **arguments) {
         }
     }
     if (has_flag(call, FLAG_HELP)) return;
+    split_storage(call);
     if (call->operands.count < c->fewest_operands)
         usage_error(call, "%s needs %s", c->name, c->operands);
     if (call->operands.count > c->most_operands)
@@ -120,6 +133,7 @@ void invocation_free(invocation *call) {
         text_list_free(&call->items[id]);
     }
     free(call->settings);
+    free(call->storage);
     free(call->parameters);
     upw_schema_free(call->types);
     upw_schema_free(call->schema);

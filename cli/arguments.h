@@ -11,7 +11,7 @@ struct invocation {
     text_list operands;
     text_list values[FLAG_LIMIT_OF_IDS]; /* "" for a flag that takes none. */
     text_list items[FLAG_LIMIT_OF_IDS];  /* The values, cut up by flag_items or flag_settings. */
-    upw_setting *settings;
+    upw_setting *settings, *storage;     /* The latter has one for each --storage. */
     upw_value *parameters;
     upw_schema *types;
     /* The table, once it is open. */

@@ -75,6 +75,8 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_SET] = {"set", "COL=EXPR", "A column's new value.", .repeats = true},
     [FLAG_SHARD] = {"shard", "SHARDING", "bucket:COL:N or identity:COL. Default: one shard."},
     [FLAG_SKIP_BAD_ROWS] = {"skip-bad-rows", NULL, "Report bad rows and load the others."},
+    [FLAG_STORAGE] = {"storage", "KEY=VALUE", "How to reach an s3:// table, as region=eu-west-1.",
+                      .repeats = true},
     [FLAG_TAKEOVER] = {"takeover", NULL, "Take the shards from another writer, which is fenced."},
     [FLAG_TEXT] = {"text", "WORDS", "Find the best rows for these words and \"phrases\"."},
     [FLAG_TEXT_COLUMN] = {"text-column", "COLS", "The columns that --text searches."},
@@ -88,7 +90,8 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_WHERE] = {"where", "EXPR", "Only rows for which this SQL condition holds.", 'w'},
 };
 
-#define FLAGS(...) ((const flag_id[]){__VA_ARGS__, FLAG_HELP, NO_FLAG})
+#define FLAGS(...) ((const flag_id[]){__VA_ARGS__, FLAG_STORAGE, FLAG_HELP, NO_FLAG})
+#define ONLY_STORAGE ((const flag_id[]){FLAG_STORAGE, FLAG_HELP, NO_FLAG})
 #define ONLY_HELP ((const flag_id[]){FLAG_HELP, NO_FLAG})
 #define CLAIMING FLAG_TAKEOVER, FLAG_WAIT, FLAG_MEMORY, FLAG_QUIET
 #define WRITING FLAG_DURABILITY, CLAIMING
@@ -218,7 +221,7 @@ const command commands[] = {
      "upwell verify items.lance\n", .flags = FLAGS(FLAG_OUTPUT, FLAG_QUIET), run_verify},
     {"inspect", NULL, "FILE...", 1, SIZE_MAX, "Explain one of a table's files",
      "Explains a log entry, a manifest, a shard manifest, a data file or an index file.",
-     "upwell inspect items.lance/_versions/*.manifest\n", .flags = ONLY_HELP, run_inspect},
+     "upwell inspect items.lance/_versions/*.manifest\n", .flags = ONLY_STORAGE, run_inspect},
 
     {"help", "Learn", "[COMMAND]", 0, 1, "Show a command's flags and examples",
      "Describes a command, or lists them all.", "upwell help query\n", .flags = ONLY_HELP,

@@ -66,6 +66,7 @@ typedef enum {
     FLAG_SET,
     FLAG_SHARD,
     FLAG_SKIP_BAD_ROWS,
+    FLAG_STORAGE,
     FLAG_TAKEOVER,
     FLAG_TEXT,
     FLAG_TEXT_COLUMN,

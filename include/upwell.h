@@ -365,6 +365,10 @@ typedef enum upw_log_level {
     UPW_LOG_ERROR = 3
 } upw_log_level;
 
+typedef struct upw_setting {
+    const char *key, *value;
+} upw_setting;
+
 typedef struct upw_open_options {
     uint32_t struct_size;
     upw_durability durability;
@@ -400,6 +404,10 @@ typedef struct upw_open_options {
     const upw_schema *schema;
     const char *const *key;
     size_t key_count;
+    /* How to reach an s3:// table, under the names of LanceDB's storage_options: endpoint, region,
+     * access_key_id and so on (docs/s3.md). Other tables ignore them. An unknown key is refused. */
+    const upw_setting *storage;
+    size_t storage_count;
 } upw_open_options;
 
 typedef enum upw_sharding {
@@ -407,10 +415,6 @@ typedef enum upw_sharding {
     UPW_SHARD_BUCKET = 1,
     UPW_SHARD_IDENTITY = 2
 } upw_sharding;
-
-typedef struct upw_setting {
-    const char *key, *value;
-} upw_setting;
 
 /* A table with a write spec sends its writes through the log and memtables (the LSM path). One
  * without commits each write to the base table, as LanceDB does. */
@@ -436,7 +440,7 @@ typedef struct upw_create_options {
     const upw_write_spec *spec;
 } upw_create_options;
 
-/* `uri` is the path of a NAME.lance directory, or memory://NAME. */
+/* `uri` is the path of a NAME.lance directory, s3://BUCKET/PATH/NAME.lance, or memory://NAME. */
 UPW_CALL upw_create(const char *uri, const upw_schema *schema, const upw_create_options *create,
                     const upw_open_options *options, upw_table **out, upw_error *err);
 UPW_CALL upw_open(const char *uri, const upw_open_options *options, upw_table **out,
@@ -444,8 +448,12 @@ UPW_CALL upw_open(const char *uri, const upw_open_options *options, upw_table **
 /* Closes the writers and frees the handle, whatever the outcome. It fails if an async write was
  * lost. No other call on the handle may be running; cursors and batches live on. */
 UPW_API upw_status upw_close(upw_table *table, upw_error *err);
-/* Removes a table's files. Refused if the path is no table, or while a writer holds a shard. */
-UPW_CALL upw_drop_table(const char *uri, upw_error *err);
+/* Removes a table's files. Refused if the path is no table, or while a writer holds a shard of a
+ * local one. Calls that take a URI and open no table use only `storage` of their options. */
+UPW_CALL upw_drop_table(const char *uri, const upw_open_options *options, upw_error *err);
+/* A JSON array of the NAME of each NAME.lance in a folder, sorted. A missing folder has none. */
+UPW_CALL upw_list_tables(const char *uri, const upw_open_options *options, char **json,
+                         upw_error *err);
 
 UPW_CALL upw_table_schema(upw_table *table, upw_schema **out, upw_error *err);
 /* The base table's version. */
@@ -803,6 +811,8 @@ UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, up
 /* The tiers, as JSON:
  *
  *   {"version", "rows", "memory_bytes", "background_error": null or text,
+ *    "requests": null or {"get", "head", "put", "list", "delete", "retries", "bytes_read",
+ *                         "bytes_written"},
  *    "base": {"fragments", TIER},
  *    "buckets": [{"shard_id", "status", "owned", "writer_epoch", "manifest_version",
  *                 "current_generation", "replay_after_wal_entry_position",
@@ -811,14 +821,17 @@ UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, up
  *                 "memtables": [{"generation", "batches", "indexes": [NAME], TIER}]}]}
  *
  * where TIER is "rows", "dead_rows", "bytes", "indexed_rows": {NAME: rows}. "buckets" has the shape
- * of LanceDB's get_lsm_stats, and is null without a write spec. */
+ * of LanceDB's get_lsm_stats, and is null without a write spec. "requests" counts what this handle
+ * has sent to S3. */
 UPW_CALL upw_stats(upw_table *table, char **json, upw_error *err);
 
 /* Reads and checks every file of a table, even one that no longer opens. Damage is no failure of
  * the call: `json` gets {"files", "bytes", "damage": [{"path", "problem", "rebuildable"}]}. */
-UPW_CALL upw_verify(const char *uri, const upw_progress *progress, char **json, upw_error *err);
+UPW_CALL upw_verify(const char *uri, const upw_open_options *options, const upw_progress *progress,
+                    char **json, upw_error *err);
 /* Explains, as text, one WAL entry, manifest, shard manifest, data file or sidecar. */
-UPW_CALL upw_inspect(const char *path, char **text, upw_error *err);
+UPW_CALL upw_inspect(const char *path, const upw_open_options *options, char **text,
+                     upw_error *err);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: setup.sh [build|demo|test|node|lint|fuzz|bench]...
+# Usage: setup.sh [build|demo|test|integration|node|lint|fuzz|bench]...
 #
 # Installs what those targets lack (all of them by default): system packages with apt-get, and
 # pinned Python packages into build/venv. Without apt-get it leaves the system packages to you, as
@@ -10,7 +10,8 @@ cd "$(dirname "$0")/.."
 # "a|b" is satisfied by either, and installs the first that this release offers.
 build="gcc libc6-dev binutils cmake ninja-build pkgconf|pkg-config protobuf-c-compiler
     libprotobuf-c-dev libzstd-dev liblz4-dev libxxhash-dev libutf8proc-dev libpcre2-dev uuid-dev
-    libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev"
+    libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev
+    libcurl4-openssl-dev|libcurl4-gnutls-dev"
 demo="$build python3 python3-dev python3-venv ca-certificates dataset-fashion-mnist wordnet-base"
 test="$demo libcmocka-dev g++ git tzdata"
 if [ "$(uname -m)" = x86_64 ]; then
@@ -21,6 +22,7 @@ lint="$build python3 python3-dev python3-venv ca-certificates libcmocka-dev libs
     clang-format-14|clang-format clang-tidy-14|clang-tidy libclang-rt-14-dev|libclang-rt-dev|clang"
 fuzz="$build libcmocka-dev clang libclang-rt-dev|libclang-rt-14-dev|libclang-common-14-dev"
 node="$build python3 python3-venv ca-certificates git ccache"
+integration=$test
 bench="$demo g++ dict-gcide librocksdb-dev"
 
 say() { echo "setup: $*" >&2; }
@@ -85,14 +87,18 @@ install_python_packages() {
     echo "$wanted" >"$stamp"
 }
 
-[ $# -gt 0 ] || set -- build demo test node lint fuzz bench
+[ $# -gt 0 ] || set -- build demo test integration node lint fuzz bench
 packages=
 for target; do
     case $target in
-    build | demo | test | node | lint | fuzz | bench) eval "packages=\"\$packages \$$target\"" ;;
-    *) say "no target is called $target; choose from build demo test node lint fuzz bench" && exit 2 ;;
+    build | demo | test | integration | node | lint | fuzz | bench) eval "packages=\"\$packages \$$target\"" ;;
+    *) say "no target is called $target; choose from build demo test integration node lint fuzz bench" && exit 2 ;;
     esac
 done
 install_system_packages "$packages"
 for target; do install_python_packages "$target"; done
 case " $* " in *" node "*) sh scripts/setup-node.sh ;; esac
+case " $* " in
+*" integration "*) sh scripts/setup-minio.sh ;;
+*" bench "*) sh scripts/setup-minio.sh || say "the benchmarks will leave out S3" ;;
+esac

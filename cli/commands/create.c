@@ -99,7 +99,8 @@ static void remove_table(invocation *call) {
     upw_error failure;
     upw_close(call->table, NULL);
     call->table = NULL;
-    if (upw_drop_table(table_path(call), &failure) != UPW_OK)
+    upw_open_options options = open_options(call, TO_ADMINISTER);
+    if (upw_drop_table(table_path(call), &options, &failure) != UPW_OK)
         warn("cannot remove the unfinished table: %s", failure.message);
 }
 

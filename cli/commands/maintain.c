@@ -66,7 +66,8 @@ upw_status run_verify(invocation *call, upw_error *err) {
     json_t *report;
     catch_interrupts();
     progress_start("Verifying", PROGRESS_BYTES);
-    TRY(upw_verify(table_path(call), &progress, &text, err));
+    upw_open_options options = open_options(call, TO_READ);
+    TRY(upw_verify(table_path(call), &options, &progress, &text, err));
     progress_end();
     TRY(report_parse(text, &report, err));
     const json_t *damage = json_object_get(report, "damage");
@@ -92,9 +93,10 @@ upw_status run_verify(invocation *call, upw_error *err) {
 }
 
 upw_status run_inspect(invocation *call, upw_error *err) {
+    upw_open_options options = open_options(call, TO_READ);
     for (size_t i = 0; i < call->operands.count; i++) {
         char *text;
-        TRY(upw_inspect(call->operands.items[i], &text, err));
+        TRY(upw_inspect(call->operands.items[i], &options, &text, err));
         buffer shown = {0};
         if (call->operands.count > 1)
             buffer_printf(&shown, "%s==> %s <==\n", i ? "\n" : "", call->operands.items[i]);

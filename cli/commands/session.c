@@ -22,6 +22,8 @@ upw_open_options open_options(const invocation *call, purpose why) {
         .memory_bytes = flag_bytes(call, FLAG_MEMORY),
         .version = flag_number(call, FLAG_BASE_VERSION, 1, INT64_MAX),
         .log = tell_log,
+        .storage = call->storage,
+        .storage_count = call->values[FLAG_STORAGE].count,
     };
 }
 

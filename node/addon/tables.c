@@ -7,6 +7,8 @@
 
 static upw_open_options read_open_options(job *j) {
     wire a = wire_member(j->arguments, "options");
+    size_t count;
+    const upw_setting *storage = get_settings(j, a, "storageOptions", &count);
     return (upw_open_options){
         .struct_size = sizeof(upw_open_options),
         .durability = (upw_durability)get_integer(a, "durability"),
@@ -23,6 +25,8 @@ static upw_open_options read_open_options(job *j) {
         .version = (uint64_t)get_integer(a, "version"),
         .log = j->log ? log_to_sink : NULL,
         .log_context = j->log,
+        .storage = storage,
+        .storage_count = count,
     };
 }
 
@@ -66,22 +70,32 @@ static upw_status open_table(job *j) {
 }
 
 static upw_status drop_table(job *j) {
+    upw_open_options options = read_open_options(j);
     const char *uri = get_text(j, j->arguments, "uri");
     TRY(j->failure);
-    return upw_drop_table(uri, &j->err);
+    return upw_drop_table(uri, &options, &j->err);
+}
+
+static upw_status list_tables(job *j) {
+    upw_open_options options = read_open_options(j);
+    const char *uri = get_text(j, j->arguments, "uri");
+    TRY(j->failure);
+    return upw_list_tables(uri, &options, &j->engine_text, &j->err);
 }
 
 static upw_status verify(job *j) {
+    upw_open_options options = read_open_options(j);
     upw_progress progress = job_progress(j);
     const char *uri = get_text(j, j->arguments, "uri");
     TRY(j->failure);
-    return upw_verify(uri, j->progress ? &progress : NULL, &j->engine_text, &j->err);
+    return upw_verify(uri, &options, j->progress ? &progress : NULL, &j->engine_text, &j->err);
 }
 
 static upw_status inspect(job *j) {
+    upw_open_options options = read_open_options(j);
     const char *path = get_text(j, j->arguments, "path");
     TRY(j->failure);
-    return upw_inspect(path, &j->engine_text, &j->err);
+    return upw_inspect(path, &options, &j->engine_text, &j->err);
 }
 
 static upw_status schema(job *j) {
@@ -285,6 +299,7 @@ const operation table_operations[] = {
     {"create", create_table, HANDLE_NONE, HANDLE_TABLE},
     {"open", open_table, HANDLE_NONE, HANDLE_TABLE},
     {"drop", drop_table, HANDLE_NONE},
+    {"listTables", list_tables, HANDLE_NONE},
     {"verify", verify, HANDLE_NONE},
     {"inspect", inspect, HANDLE_NONE},
     {"typeText", type_text, HANDLE_NONE},

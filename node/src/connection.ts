@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readdir } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type Data, encodeSchema, inferSchema, isRows } from "./arrow.js";
 import type { SchemaLike } from "./arrow.js";
 import { count, invalid, refuseOthers, unsupported, UpwellError } from "./errors.js";
 import { call } from "./native.js";
-import { encodeEngineOptions, type EngineOptions, toArray } from "./options.js";
+import { encodeEngineOptions, encodeStorage, toArray, withDefaults } from "./options.js";
+import type { EngineOptions } from "./options.js";
 import { closeAll, open, type SharedTable, start } from "./pool.js";
 import { encodeSpec, type LsmWriteSpec } from "./spec.js";
 import { Table } from "./table.js";
@@ -105,11 +106,10 @@ export class Connection {
     const { startAfter = "", limit, ...others } = afterNamespace(first, second);
     refuseOthers(others);
     this.#checkOpen();
-    const names = this.#memory
+    const args = { uri: this.uri, options: encodeStorage(this.#options) };
+    const names: string[] = this.#memory
       ? [...this.#memory.keys()]
-      : (await readdir(this.uri)).flatMap((entry) =>
-          entry.endsWith(SUFFIX) ? entry.slice(0, -SUFFIX.length) : [],
-        );
+      : JSON.parse((await call("listTables", args)).text);
     const later = names.filter((name) => name > startAfter).sort();
     return later.slice(0, count("limit", limit));
   }
@@ -133,7 +133,7 @@ export class Connection {
     const kept = this.#memory?.get(name);
     if (kept && Object.keys(options).length === 0) return new Table(name, kept.retain());
     const args = { schema: schema && encodeSchema(schema), key: primaryKey && toArray(primaryKey) };
-    return new Table(name, await open(uri, { ...this.#options, ...options }, args));
+    return new Table(name, await open(uri, withDefaults(this.#options, options), args));
   }
 
   createTable(options: CreateRequest): Promise<Table>;
@@ -167,7 +167,7 @@ export class Connection {
     const key = primaryKey === undefined ? undefined : toArray(primaryKey);
     const schema = encodeSchema(given ?? (isRows(data) ? inferSchema(data, key) : data.schema));
     const args = { schema, key, spec: lsmWriteSpec && encodeSpec(lsmWriteSpec) };
-    const options = { ...this.#options, ...overrides };
+    const options = withDefaults(this.#options, overrides);
     const fill = async (table: Table, checkOnly: boolean) => {
       if (isRows(data) ? data.length : data.numRows) await table.add(data, { checkOnly });
     };
@@ -185,14 +185,16 @@ export class Connection {
       throw error;
     }
     const table = new Table(name, shared);
-    await fill(table, false).catch((e) => this.#drop(uri).finally(() => Promise.reject(e)));
+    await fill(table, false).catch((e) =>
+      this.#drop(uri, options).finally(() => Promise.reject(e)),
+    );
     this.#memory?.set(name, shared.retain());
     return table;
   }
 
-  async #drop(uri: string): Promise<void> {
+  async #drop(uri: string, options = this.#options): Promise<void> {
     await closeAll(uri);
-    await call("drop", { uri }).catch((error) => {
+    await call("drop", { uri, options: encodeStorage(options) }).catch((error) => {
       // A table in memory goes with its last handle.
       if (!(uri.startsWith("memory://") && hasCode(error, "not_found"))) throw error;
     });
@@ -227,6 +229,7 @@ export async function connect(
   encodeEngineOptions(options);
   const scheme = /^(\w+):\/\//.exec(uri)?.[1];
   if (scheme === "memory") return new Connection(scratchUri(), options);
+  if (scheme === "s3") return new Connection(uri.replace(/\/+$/, ""), options);
   if (scheme && scheme !== "file") unsupported(`the scheme ${scheme}://`);
   const folder = resolve(scheme ? fileURLToPath(uri) : uri);
   if (!options.readOnly) await mkdir(folder, { recursive: true });

@@ -8,8 +8,13 @@ export type DistanceType = "l2" | "cosine" | "dot" | "hamming";
 /** A value for a ? or $1 in an expression, or for a key column. */
 export type Scalar = string | number | bigint | boolean | Date | Uint8Array | null;
 
+export interface StorageOptions {
+  /** How to reach s3:// tables: endpoint, region, accessKeyId and so on (docs/s3.md). */
+  storageOptions?: Record<string, string>;
+}
+
 /** The fields of `upw_open_options`. */
-export interface EngineOptions {
+export interface EngineOptions extends StorageOptions {
   durability?: Durability;
   readOnly?: boolean;
   /** Claim a shard even though another process holds it. That process is fenced. */
@@ -85,11 +90,22 @@ export const encodeParams = (params?: Scalar[]) =>
 export const encodeDuration = (name: string, value?: number) =>
   value === 0 ? -1 : count(name, value);
 
+export const encodeStorage = ({ storageOptions = {} }: StorageOptions) => ({
+  storageOptions: Object.entries(storageOptions).flat().map(String),
+});
+
+/** As in LanceDB, a table's storage options add to its connection's. */
+export function withDefaults<T extends EngineOptions>(defaults: EngineOptions, given: T): T {
+  const storageOptions = { ...defaults.storageOptions, ...given.storageOptions };
+  return { ...defaults, ...given, storageOptions };
+}
+
 export function encodeEngineOptions(options: EngineOptions & { version?: number }): object {
   const { readOnly, takeover, manualMaintenance, freshOnly } = options;
   const seconds = options.readConsistencyInterval;
   const encoded = {
     ...{ readOnly, takeover, manualMaintenance, freshOnly },
+    ...encodeStorage(options),
     durability: encodeDurability(options.durability),
     threads: count("threads", options.threads),
     busyTimeoutMs: encodeDuration("busyTimeoutMs", options.busyTimeoutMs),

@@ -14,6 +14,7 @@ const opening = new Map<string, Promise<unknown>>();
 
 /** Tells a folder from another that was later made at the same path. */
 async function folderIdentity(uri: string): Promise<string | undefined> {
+  if (uri.startsWith("s3://")) return uri;
   const found = await stat(uri, { bigint: true }).catch(() => undefined);
   return found && `${found.dev} ${found.ino} ${found.birthtimeNs}`;
 }

@@ -127,16 +127,25 @@ static int as_open_options(PyObject *tuple, upw_open_options *o) {
                             &o->memory_bytes, as_u64, &o->memtable_bytes, as_u64, &o->version);
 }
 
+static upw_open_options with_storage(const items *storage) {
+    return (upw_open_options){.struct_size = sizeof(upw_open_options),
+                              .storage = storage->at,
+                              .storage_count = storage->count};
+}
+
 FUNCTION(open) {
     const char *uri;
     upw_open_options options;
     upw_schema *schema;
     ITEMS key = {0};
+    ITEMS storage = {0};
     SPEC given = {0};
     int creating;
-    if (!PyArg_ParseTuple(args, "sO&O&O&O&p", &uri, as_open_options, &options, as_schema, &schema,
-                          as_names, &key, as_spec, &given, &creating))
+    if (!PyArg_ParseTuple(args, "s(O&O&)O&O&O&p", &uri, as_open_options, &options, as_settings,
+                          &storage, as_schema, &schema, as_names, &key, as_spec, &given, &creating))
         return NULL;
+    options.storage = storage.at;
+    options.storage_count = storage.count;
     upw_create_options create = {sizeof create, key.at, key.count,
                                  given.spec.struct_size ? &given.spec : NULL};
     if (!creating) {
@@ -163,11 +172,31 @@ FUNCTION(close) {
 
 FUNCTION(drop_table) {
     const char *uri;
+    ITEMS storage = {0};
+    if (!PyArg_ParseTuple(args, "sO&", &uri, as_settings, &storage)) return NULL;
+    upw_open_options options = with_storage(&storage);
     call c;
-    if (!PyArg_ParseTuple(args, "s", &uri) || !call_begin_unstoppable(&c, NULL) ||
-        !call_end(&c, upw_drop_table(uri, &c.err)))
+    if (!call_begin_unstoppable(&c, NULL) || !call_end(&c, upw_drop_table(uri, &options, &c.err)))
         return NULL;
     Py_RETURN_NONE;
+}
+
+/* For a call that says something about a URI. */
+static PyObject *describe_uri(PyObject *args,
+                              upw_status (*say)(const char *, const upw_open_options *, char **,
+                                                upw_error *)) {
+    const char *uri;
+    ITEMS storage = {0};
+    if (!PyArg_ParseTuple(args, "sO&", &uri, as_settings, &storage)) return NULL;
+    upw_open_options options = with_storage(&storage);
+    char *text;
+    call c;
+    if (!call_begin(&c, NULL) || !call_end(&c, say(uri, &options, &text, &c.err))) return NULL;
+    return text_result(text);
+}
+
+FUNCTION(list_tables) {
+    return describe_uri(args, upw_list_tables);
 }
 
 FUNCTION(schema) {
@@ -309,25 +338,23 @@ FUNCTION(list_indexes) {
 FUNCTION(verify) {
     const char *uri;
     upw_progress progress;
+    ITEMS storage = {0};
+    if (!PyArg_ParseTuple(args, "sO&O&", &uri, as_settings, &storage, as_progress, &progress))
+        return NULL;
+    upw_open_options options = with_storage(&storage);
     char *json;
     call c;
-    if (!PyArg_ParseTuple(args, "sO&", &uri, as_progress, &progress) || !call_begin(&c, NULL) ||
-        !call_end(&c, upw_verify(uri, &progress, &json, &c.err)))
+    if (!call_begin(&c, NULL) || !call_end(&c, upw_verify(uri, &options, &progress, &json, &c.err)))
         return NULL;
     return text_result(json);
 }
 
 FUNCTION(inspect) {
-    const char *path;
-    char *text;
-    call c;
-    if (!PyArg_ParseTuple(args, "s", &path) || !call_begin(&c, NULL) ||
-        !call_end(&c, upw_inspect(path, &text, &c.err)))
-        return NULL;
-    return text_result(text);
+    return describe_uri(args, upw_inspect);
 }
 
 PyMethodDef table_functions[] = {
-    ENTRY(open),    ENTRY(close),          ENTRY(drop_table),     ENTRY(schema),  ENTRY(version),
-    ENTRY(set_key), ENTRY(set_write_spec), ENTRY(get_write_spec), ENTRY(chore),   ENTRY(gc),
-    ENTRY(stats),   ENTRY(list_indexes),   ENTRY(verify),         ENTRY(inspect), {0}};
+    ENTRY(open),    ENTRY(close),   ENTRY(drop_table),     ENTRY(schema),
+    ENTRY(version), ENTRY(set_key), ENTRY(set_write_spec), ENTRY(get_write_spec),
+    ENTRY(chore),   ENTRY(gc),      ENTRY(stats),          ENTRY(list_indexes),
+    ENTRY(verify),  ENTRY(inspect), ENTRY(list_tables),    {0}};

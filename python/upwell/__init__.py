@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from upwell import _native, _running, errors, index, query, rerankers
+from upwell import _native, _options, _running, errors, index, query, rerankers
 from upwell.db import URI, AsyncConnection, DBConnection, connect, connect_async
 from upwell.errors import UpwellError
 from upwell.lsm import LsmWriteSpec
@@ -42,13 +42,15 @@ def vector(dimension: int, value_type: pa.DataType | None = None) -> pa.DataType
     return pa.list_(value_type or pa.float32(), dimension)
 
 
-def verify(uri: URI, *, progress: _running.Progress = None) -> dict[str, Any]:
+def verify(
+    uri: URI, *, progress: _running.Progress = None, storage_options: _options.StorageOptions = None
+) -> dict[str, Any]:
     """Checks every file of a NAME.lance directory. The result's "damage" lists what is wrong."""
-    path = os.fspath(uri)
-    report = _running.metered("Verifying", lambda meter: _native.verify(path, meter), progress)
+    where = os.fspath(uri), _options.storage(storage_options)
+    report = _running.metered("Verifying", lambda meter: _native.verify(*where, meter), progress)
     return dict(json.loads(report))
 
 
-def inspect_file(path: URI) -> str:
+def inspect_file(path: URI, *, storage_options: _options.StorageOptions = None) -> str:
     """Explains one log entry, manifest, data file or sidecar."""
-    return _native.inspect(os.fspath(path))
+    return _native.inspect(os.fspath(path), _options.storage(storage_options))

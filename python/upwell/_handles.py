@@ -8,13 +8,13 @@ import atexit
 import os
 import threading
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
 from upwell import _data, _native
 from upwell._hooks import log
-from upwell._options import DURABILITIES, choose
+from upwell._options import DURABILITIES, StorageOptions, choose, storage
 from upwell.errors import InvalidError, UpwellError
 
 
@@ -43,12 +43,13 @@ class OpenOptions:
     memory_bytes: int = 0
     memtable_bytes: int = 0
     version: int | None = None
+    storage_options: StorageOptions = field(default=None, repr=False, hash=False)  # Has secrets.
 
     def fields(self) -> tuple[Any, ...]:
         if self.version is not None and (isinstance(self.version, str) or self.version < 1):
             raise InvalidError(f"a version is a number from 1, not {self.version!r}")
         millisecond = timedelta(milliseconds=1)
-        return (
+        numbers = (
             choose("durability", self.durability, DURABILITIES),
             self.read_only,
             self.takeover,
@@ -62,6 +63,7 @@ class OpenOptions:
             self.memtable_bytes,
             self.version or 0,
         )
+        return numbers, storage(self.storage_options)
 
 
 class Lease:

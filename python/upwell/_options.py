@@ -8,6 +8,7 @@ from upwell.errors import InvalidError, UnsupportedError
 
 T = TypeVar("T")
 Names = str | Iterable[str]
+StorageOptions = Mapping[str, str | int | bool] | None
 
 DURABILITIES = {None: 0, "async": 1, "os": 2, "sync": 3}
 METRICS = {None: 0, "l2": 1, "euclidean": 1, "cosine": 2, "dot": 3, "hamming": 4}
@@ -40,6 +41,12 @@ def names(given: Names) -> tuple[str, ...]:
 
 def optional_names(given: Names | None) -> tuple[str, ...] | None:
     return None if given is None else names(given)
+
+
+def storage(given: StorageOptions) -> tuple[tuple[str, str], ...]:
+    if not isinstance(given, Mapping | None):
+        raise InvalidError("storage_options must be a dict")
+    return tuple((key, str(value)) for key, value in (given or {}).items() if value is not None)
 
 
 def parameters(given: Iterable[Any] | None) -> tuple[Any, ...]:

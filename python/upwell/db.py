@@ -1,6 +1,7 @@
 """Connections. A database is a folder, and each table in it a NAME.lance directory."""
 
 import contextlib
+import json
 import os
 import re
 import uuid
@@ -12,9 +13,9 @@ from urllib.parse import unquote
 
 from upwell import _data, _handles, _native
 from upwell._handles import Lease, OpenOptions
-from upwell._options import Names, choose, optional_names, refuse, refuse_repairs
+from upwell._options import Names, choose, optional_names, refuse, refuse_repairs, storage
 from upwell._running import in_thread, threaded
-from upwell.errors import ClosedError, ExistsError, InvalidError, NotFoundError, UnsupportedError
+from upwell.errors import ClosedError, ExistsError, InvalidError, NotFoundError
 from upwell.lsm import LsmWriteSpec
 from upwell.results import ListTablesResponse
 from upwell.table import AsyncTable, Table
@@ -27,6 +28,11 @@ _TUNING = {"index_cache_size", "session", "request_thread_pool"}
 
 def _with_options(defaults: OpenOptions, given: dict[str, Any]) -> OpenOptions:
     refuse(**{name: value for name, value in given.items() if name not in _OPEN_OPTIONS | _TUNING})
+    if given.get("storage_options") is None:
+        given = {**given, "storage_options": defaults.storage_options}
+    else:  # As in LanceDB, a table's add to its connection's.
+        merged = dict(storage(defaults.storage_options) + storage(given["storage_options"]))
+        given = {**given, "storage_options": merged}
     options = replace(defaults, **{name: given[name] for name in given.keys() & _OPEN_OPTIONS})
     options.fields()  # Checks them.
     return options
@@ -80,10 +86,8 @@ class DBConnection:
         self._check_open()
         if self.uri.startswith("memory://"):
             return sorted(self._in_memory)
-        if "://" in self.uri:
-            raise UnsupportedError(f"the tables in {self.uri} cannot be listed; open them by name")
-        entries = os.listdir(self.uri) if os.path.exists(self.uri) else []
-        return sorted(entry.removesuffix(".lance") for entry in entries if entry.endswith(".lance"))
+        settings = storage(self._options.storage_options)
+        return list(json.loads(_native.list_tables(self.uri, settings)))
 
     def list_tables(
         self,
@@ -136,7 +140,7 @@ class DBConnection:
         shape = (columns, optional_names(primary_key), spec, True)
         if overwrite:
             data = self._rehearse(chosen, shape, data)
-            self.drop_table(name, ignore_missing=True)
+            self._drop(name, chosen, ignore_missing=True)
         try:
             handle = _native.open(uri, chosen.fields(), *shape)
         except ExistsError:
@@ -154,7 +158,7 @@ class DBConnection:
             if data is not None:
                 table.add(data)
         except BaseException:
-            self.drop_table(name)
+            self._drop(name, chosen, ignore_missing=False)
             raise
         return table
 
@@ -187,13 +191,16 @@ class DBConnection:
     ) -> None:
         """Removes a table's files, and closes it wherever this process has it open."""
         refuse(namespace_path=namespace_path)
+        self._drop(name, self._options, ignore_missing)
+
+    def _drop(self, name: str, options: OpenOptions, ignore_missing: bool) -> None:
         uri = self._locate(name)
         if self._options.read_only:
             raise InvalidError("this connection is read-only")
         _handles.release_all(uri)
         was_in_memory = self._in_memory.pop(name, None) is not None
         try:
-            _native.drop_table(uri)
+            _native.drop_table(uri, storage(options.storage_options))
         except NotFoundError:
             if not (ignore_missing or was_in_memory):
                 raise
@@ -285,11 +292,11 @@ class AsyncConnection:
 
 
 def connect(uri: URI, **options: Any) -> DBConnection:
-    """Connects to a folder, which is made with its first table, or to "memory://".
+    """Connects to a folder, which is made with its first table, to "s3://..." or to "memory://".
 
     The options are defaults for its tables: durability, read_only, takeover, manual_maintenance,
-    fresh_only, threads, busy_timeout, read_consistency_interval, retention, memory_bytes and
-    memtable_bytes. Lengths of time are timedeltas.
+    fresh_only, threads, busy_timeout, read_consistency_interval, retention, memory_bytes,
+    memtable_bytes and storage_options. Lengths of time are timedeltas.
     """
     return DBConnection(uri, _with_options(OpenOptions(), options))
 

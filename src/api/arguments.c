@@ -1,5 +1,6 @@
 #include "api/arguments.h"
 
+#include "api/options.h"
 #include "arrow/utf8.h"
 #include "lsm/table.h"
 
@@ -38,4 +39,12 @@ upw_status check_settings(const upw_setting *settings, size_t count, const char 
 upw_status check_choice(unsigned value, unsigned last, const char *name, upw_error *err) {
     if (value <= last) return UPW_OK;
     return FAIL(err, UPW_INVALID, "`%s` is %d, which is none of its values", name, (int)value);
+}
+
+upw_status open_store(const char *uri, const upw_open_options *options, store **out,
+                      upw_error *err) {
+    upw_open_options o;
+    TRY(OPTIONS_READ(options, o, err));
+    TRY(check_settings(o.storage, o.storage_count, "storage", err));
+    return store_open_with(uri, o.storage, o.storage_count, env_system(), out, err);
 }

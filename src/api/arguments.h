@@ -2,7 +2,7 @@
 #ifndef UPW_API_ARGUMENTS_H
 #define UPW_API_ARGUMENTS_H
 
-#include "base/error.h"
+#include "store/store.h"
 
 typedef enum { FOR_READING, FOR_WRITING } table_use;
 
@@ -15,5 +15,9 @@ STATUS check_texts(const char *const *texts, size_t count, const char *name, upw
 STATUS check_settings(const upw_setting *settings, size_t count, const char *name, upw_error *err);
 /* Refuses a member of an enum that runs from 0 to `last`. */
 STATUS check_choice(unsigned value, unsigned last, const char *name, upw_error *err);
+
+/* The store of a URI, reached with the storage settings of a caller's options, which may be NULL.
+ */
+STATUS open_store(const char *uri, const upw_open_options *options, store **out, upw_error *err);
 
 #endif

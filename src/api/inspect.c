@@ -1,6 +1,7 @@
 /* upw_inspect. The kind of a file is told by its name, and a sidecar by its first bytes. */
 #include <inttypes.h>
 
+#include "api/arguments.h"
 #include "api/handles.h"
 #include "lance/deletions.h"
 #include "lance/file/fragment.h"
@@ -180,7 +181,8 @@ static upw_status inspect(inspection *x, blob *file, upw_error *err) {
                 "it is not a WAL entry, manifest, shard manifest, data file or sidecar");
 }
 
-upw_status upw_inspect(const char *path, char **text, upw_error *err) {
+upw_status upw_inspect(const char *path, const upw_open_options *options, char **text,
+                       upw_error *err) {
     REQUIRE(path, err);
     REQUIRE(text, err);
     const char *slash = strrchr(path, '/');
@@ -189,7 +191,7 @@ upw_status upw_inspect(const char *path, char **text, upw_error *err) {
     inspection x = {.name = slash ? slash + 1 : path};
     blob *file = NULL;
     upw_status rc;
-    CHECK(store_open(directory, env_system(), &x.store, err));
+    CHECK(open_store(directory, options, &x.store, err));
     CHECK(store_map(x.store, x.name, &file, err));
     rc = inspect(&x, file, err);
     if (rc != UPW_OK)

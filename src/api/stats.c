@@ -86,6 +86,18 @@ static upw_status add_bucket(table *t, const snapshot *s, size_t position, bool 
     return json_push(buckets, b, err);
 }
 
+static json_t *describe_traffic(const store_traffic *sent) {
+    if (!sent) return json_null();
+    json_t *all = with_number(json_object(), "get", sent->gets);
+    all = with_number(all, "head", sent->heads);
+    all = with_number(all, "put", sent->puts);
+    all = with_number(all, "list", sent->lists);
+    all = with_number(all, "delete", sent->deletes);
+    all = with_number(all, "retries", sent->retries);
+    all = with_number(all, "bytes_read", sent->bytes_read);
+    return with_number(all, "bytes_written", sent->bytes_written);
+}
+
 /* Takes over `buckets`. */
 static json_t *describe_table(const snapshot *s, const table_status *status, json_t *buckets) {
     uint64_t rows = 0;
@@ -113,7 +125,9 @@ upw_status upw_stats(upw_table *t, char **json, upw_error *err) {
     upw_status rc;
     for (size_t i = 0; s->catalog->has_spec && i < s->shards.count; i++)
         CHECK(add_bucket(t, s, i, status.compacting, buckets, err));
-    rc = json_hand_out(describe_table(s, &status, json_incref(buckets)), json, err);
+    json_t *all = describe_table(s, &status, json_incref(buckets));
+    all = with_member(all, "requests", describe_traffic(table_store(t)->traffic));
+    rc = json_hand_out(all, json, err);
 done:
     json_decref(buckets);
     snapshot_unref(s);

@@ -1,7 +1,11 @@
 /* Creating, opening and removing tables, their write specs, and maintenance on request. */
+#include <stdlib.h>
+
 #include "api/arguments.h"
 #include "api/handles.h"
+#include "api/json_output.h"
 #include "api/options.h"
+#include "arrow/utf8.h"
 #include "write/create.h"
 #include "write/spec.h"
 
@@ -38,7 +42,7 @@ upw_status upw_create(const char *uri, const upw_schema *schema_handle,
             err, UPW_INVALID,
             "read_only, fresh_only, version and schema are for opening a table that exists");
     store *st;
-    TRY(store_open(uri, env_system(), &st, err));
+    TRY(open_store(uri, options, &st, err));
     upw_status rc = table_create(st, env_system(), schema_inside(schema_handle), &creating, err);
     if (rc == UPW_OK) rc = table_open(st, env_system(), &opening, out, err);
     store_unref(st);
@@ -52,7 +56,7 @@ upw_status upw_open(const char *uri, const upw_open_options *options, upw_table 
     upw_open_options opening;
     TRY(read_open_options(options, &opening, err));
     store *st;
-    TRY(store_open(uri, env_system(), &st, err));
+    TRY(open_store(uri, options, &st, err));
     upw_status rc = table_open(st, env_system(), &opening, out, err);
     store_unref(st);
     return rc;
@@ -62,12 +66,46 @@ upw_status upw_close(upw_table *t, upw_error *err) {
     return t ? table_close(t, err) : UPW_OK;
 }
 
-upw_status upw_drop_table(const char *uri, upw_error *err) {
+upw_status upw_drop_table(const char *uri, const upw_open_options *options, upw_error *err) {
     REQUIRE(uri, err);
     store *st;
-    TRY(store_open(uri, env_system(), &st, err));
+    TRY(open_store(uri, options, &st, err));
     upw_status rc = table_drop(st, err);
     store_unref(st);
+    return rc;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const store_entry *)a)->name, ((const store_entry *)b)->name);
+}
+
+/* Cuts each table's entry to its name, and every other entry to nothing. */
+static void keep_table_names(store_listing *entries) {
+    for (size_t i = 0; i < entries->count; i++) {
+        char *name = entries->at[i].name, *dot = strrchr(name, '.');
+        bool is_table = dot && strcmp(dot, ".lance") == 0 && utf8_is_valid(slice_of_text(name));
+        *(is_table ? dot : name) = '\0';
+    }
+    if (entries->count) qsort(entries->at, entries->count, sizeof *entries->at, compare_names);
+}
+
+upw_status upw_list_tables(const char *uri, const upw_open_options *options, char **json,
+                           upw_error *err) {
+    REQUIRE(uri, err);
+    REQUIRE(json, err);
+    store *st;
+    TRY(open_store(uri, options, &st, err));
+    store_listing entries;
+    upw_status rc = store_list(st, "", 0, &entries, err);
+    store_unref(st);
+    TRY(rc);
+    keep_table_names(&entries);
+    json_t *names = json_array();
+    for (size_t i = 0; rc == UPW_OK && i < entries.count; i++)
+        if (*entries.at[i].name) rc = json_push(names, json_string(entries.at[i].name), err);
+    if (rc == UPW_OK) rc = json_hand_out(json_incref(names), json, err);
+    json_decref(names);
+    store_listing_free(&entries);
     return rc;
 }
 

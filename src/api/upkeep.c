@@ -1,4 +1,5 @@
 /* upw_gc and upw_verify. */
+#include "api/arguments.h"
 #include "api/handles.h"
 #include "api/json_output.h"
 #include "api/options.h"
@@ -56,11 +57,12 @@ static upw_status note_damage(void *context, const char *path, const char *probl
                      err);
 }
 
-upw_status upw_verify(const char *uri, const upw_progress *progress, char **json, upw_error *err) {
+upw_status upw_verify(const char *uri, const upw_open_options *options,
+                      const upw_progress *progress, char **json, upw_error *err) {
     REQUIRE(uri, err);
     REQUIRE(json, err);
     store *st;
-    TRY(store_open(uri, env_system(), &st, err));
+    TRY(open_store(uri, options, &st, err));
     json_t *damage = json_array();
     verify_request request = {note_damage, damage, progress ? *progress : (upw_progress){0}};
     verify_totals totals;

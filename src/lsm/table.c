@@ -185,6 +185,7 @@ static upw_status load(table *t, upw_error *err) {
     TRY(first_catalog(t, &c, err));
     t->options.schema = NULL;
     t->options.key = NULL;
+    t->options.storage = NULL;
     upw_status rc = draft_new(c, &t->current, err);
     catalog_unref(c);
     TRY(rc);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "store/kinds.h"
+#include "store/settings.h"
 
 static int hex_digit(char c) {
     if (c >= '0' && c <= '9') return c - '0';
@@ -36,6 +37,13 @@ static upw_status open_file_uri(const char *rest, env *e, store **out, upw_error
 }
 
 upw_status store_open(const char *uri, env *e, store **out, upw_error *err) {
+    return store_open_with(uri, NULL, 0, e, out, err);
+}
+
+upw_status store_open_with(const char *uri, const upw_setting *settings, size_t count, env *e,
+                           store **out, upw_error *err) {
+    storage_settings checked;
+    TRY(storage_settings_read(settings, count, &checked, err));
     if (!*uri) return FAIL(err, UPW_INVALID, "the table's path is empty");
     const char *mark = strstr(uri, "://");
     if (!mark || strchr(uri, '/') < mark) return local_store_open(uri, 0, e, out, err);
@@ -197,6 +205,18 @@ upw_status store_lock(store *s, uint64_t name, bool *acquired, upw_error *err) {
 
 void store_unlock(store *s, uint64_t name) {
     if (s->ops->unlock) s->ops->unlock(s, name);
+}
+
+upw_status store_confirm(store *s, upw_error *err) {
+    return s->ops->confirm ? s->ops->confirm(s, err) : UPW_OK;
+}
+
+upw_status store_retire(store *s, bool wait, upw_error *err) {
+    return s->ops->retire ? s->ops->retire(s, wait, err) : UPW_OK;
+}
+
+bool store_is_crowded(store *s) {
+    return s->ops->is_crowded && s->ops->is_crowded(s);
 }
 
 upw_status store_map_by_get(store *s, const char *path, blob **out, upw_error *err) {

@@ -33,7 +33,7 @@ typedef struct store_entry {
     char *name; /* Within the listed directory. */
     bool is_directory;
     uint64_t size;       /* With LIST_DETAILS only. */
-    int64_t modified_ns; /* Likewise. */
+    int64_t modified_ns; /* Likewise. A remote store has none for a directory, and gives 0. */
 } store_entry;
 typedef VEC(store_entry) store_listing;
 enum { LIST_DETAILS = 1 };
@@ -62,26 +62,50 @@ typedef struct store_ops {
     upw_status (*lock)(store *s, uint64_t name, bool *acquired, upw_error *err);
     void (*unlock)(store *s, uint64_t name);
     void (*destroy)(store *s);
+    /* Only a remote store has these. */
+    upw_status (*confirm)(store *s, upw_error *err);
+    upw_status (*retire)(store *s, bool wait, upw_error *err);
+    bool (*is_crowded)(store *s);
 } store_ops;
+
+/* What a store has sent over the network. Each attempt at a request counts. */
+typedef struct store_traffic {
+    _Atomic uint64_t gets, heads, puts, lists, deletes, retries, bytes_read, bytes_written;
+} store_traffic;
 
 struct store {
     const store_ops *ops;
     refcount refs;
     char *uri; /* For messages. */
+    /* NULL unless the store is remote: each call is then a round trip, and is paid for. */
+    store_traffic *traffic;
 };
 
-/* The store for a path or URI: a directory, file://, or memory://NAME, whose contents every
+static inline bool store_is_remote(const store *s) {
+    return s->traffic != NULL;
+}
+
+/* How many calls are worth making at once, as parallel_for's `threads`. */
+static inline unsigned store_concurrency(const store *s) {
+    return store_is_remote(s) ? 32 : 1;
+}
+
+/* The store for a path or URI: a directory, file://, s3://, or memory://NAME, whose contents every
  * opening of that name in this process shares while one of them lives. Creates nothing, and a
  * missing directory reads as empty. An opening keeps to the first directory that it finds: once
  * that is removed it reads as empty and refuses writes (UPW_NOT_FOUND), so that a late writer can
  * neither revive a dropped table nor touch a new one of the same name. */
 STATUS store_open(const char *uri, env *e, store **out, upw_error *err);
+/* The same, with the storage settings of upw_open_options. */
+STATUS store_open_with(const char *uri, const upw_setting *settings, size_t count, env *e,
+                       store **out, upw_error *err);
 store *store_ref(store *s);
 void store_unref(store *s);
 
 /* Reads a whole object into memory aligned to 16. UPW_NOT_FOUND if there is none. */
 STATUS store_get(store *s, const char *path, buffer **out, upw_error *err);
-/* Maps an object. The blob holds no descriptor, and outlives both the store and a removal. */
+/* Maps an object. The blob holds no descriptor, and outlives the store. It outlives a removal too,
+ * except that a remote one then gives UPW_EXPIRED for the ranges that it has not fetched. */
 STATUS store_map(store *s, const char *path, blob **out, upw_error *err);
 STATUS store_exists(store *s, const char *path, bool *out, upw_error *err);
 /* Publishes the concatenation of `parts`. */
@@ -89,7 +113,7 @@ STATUS store_put(store *s, const char *path, const slice *parts, size_t count, u
                  upw_error *err);
 STATUS store_begin(store *s, const char *path, upload **out, upw_error *err);
 /* Publishes an object under a second name, which must be absent, without moving its bytes where
- * the store can (a hard link). */
+ * the store can (a hard link). Rivals that copy to one name at once may all succeed. */
 STATUS store_copy(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
 /* Makes objects that anyone put without PUT_SYNC as durable as that would have. Missing ones are
  * skipped. */
@@ -108,5 +132,16 @@ STATUS store_remove_tree(store *s, const char *directory, upw_error *err);
  * one descriptor, and a forked child keeps none. A store without locks always grants them. */
 STATUS store_lock(store *s, uint64_t name, bool *acquired, upw_error *err);
 void store_unlock(store *s, uint64_t name);
+
+/* A remote store has no directory to keep to, so an opening asks whether its table is still the
+ * same, unless it has within REMOTE_CHECK_NS. UPW_NOT_FOUND if the table was dropped. Every call
+ * but store_exists begins with this. */
+#define REMOTE_CHECK_NS NS_PER_SECOND
+STATUS store_confirm(store *s, upw_error *err);
+/* Begins a drop: ends every other opening's use of a remote table. With `wait`, returns only once
+ * they must have noticed. */
+STATUS store_retire(store *s, bool wait, upw_error *err);
+/* Whether the blobs in use hold more than a remote store's cache may. */
+bool store_is_crowded(store *s);
 
 #endif

@@ -110,11 +110,11 @@ static void a_dropped_table_leaves_nothing_behind(void **state) {
     OK(upw_checkpoint(t, &test_err));
     PUT(t, "id int64", "[2]");
     FAILS(create(path.text, "id int64", NULL, &second), UPW_EXISTS, "already");
-    FAILS(upw_drop_table(directory, &test_err), UPW_NOT_FOUND, "no table");
-    FAILS(upw_drop_table(path.text, &test_err), UPW_BUSY, "writer");
+    FAILS(upw_drop_table(directory, NULL, &test_err), UPW_NOT_FOUND, "no table");
+    FAILS(upw_drop_table(path.text, NULL, &test_err), UPW_BUSY, "writer");
     EXPECT_ROWS(t, "[1], [2]");
     OK(upw_close(t, &test_err));
-    OK(upw_drop_table(path.text, &test_err));
+    OK(upw_drop_table(path.text, NULL, &test_err));
     assert_int_not_equal(access(path.text, F_OK), 0);
     OK(create(path.text, "id int64 primary key", NULL, &t));
     EXPECT_ROWS(t, "");
