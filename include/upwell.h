@@ -389,7 +389,8 @@ typedef struct upw_open_options {
     uint32_t read_consistency_ms;
     /* How long superseded files are kept for other processes' reads. Default 300; -1: not. */
     int32_t retention_seconds;
-    /* For memtables, caches and builds together. Default 512 MiB. */
+    /* For memtables, caches, indexes and maintenance together. Writers wait for flushes, and other
+     * work goes on in temporary files. Default 512 MiB. */
     uint64_t memory_bytes;
     /* A memtable is flushed at this size. Default: the write spec's, else 64 MiB. */
     uint64_t memtable_bytes;
@@ -810,7 +811,7 @@ UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, up
 
 /* The tiers, as JSON:
  *
- *   {"version", "rows", "memory_bytes", "background_error": null or text,
+ *   {"version", "rows", "memory_bytes", "spilled_bytes", "background_error": null or text,
  *    "requests": null or {"get", "head", "put", "list", "delete", "retries", "bytes_read",
  *                         "bytes_written"},
  *    "base": {"fragments", TIER},

@@ -39,6 +39,7 @@ export interface EngineStats {
   version: number;
   rows: number;
   memoryBytes: number;
+  spilledBytes: number;
   backgroundError: string | null;
   base: TierStats & { fragments: number };
   /** null without a write spec. */

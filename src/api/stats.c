@@ -107,6 +107,7 @@ static json_t *describe_table(const snapshot *s, const table_status *status, jso
     json_t *all = with_number(json_object(), "version", s->catalog->version);
     all = with_number(all, "rows", rows);
     all = with_number(all, "memory_bytes", status->memory_bytes);
+    all = with_number(all, "spilled_bytes", status->spilled_bytes);
     all = with_member(all, "background_error",
                       failure->code == UPW_OK ? json_null() : json_of_text(failure->message));
     all = with_member(all, "base", with_tier(base, s, (view_range){0, s->base_count}));

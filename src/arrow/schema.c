@@ -105,7 +105,8 @@ done:
 }
 
 upw_status field_add_child(field *parent, field *child, upw_error *err) {
-    field *children = mem_realloc(parent->children, parent->child_count + 1, sizeof *children);
+    field *children = mem_realloc(parent->children, parent->child_count, parent->child_count + 1,
+                                  sizeof *children);
     if (!children) {
         field_free(child);
         return FAIL_MEMORY(err);

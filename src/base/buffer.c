@@ -38,8 +38,8 @@ upw_status buffer_copy(slice from, buffer **out, upw_error *err) {
 upw_status bytes_grow(bytes *b, size_t extra, upw_error *err) {
     if (extra > PTRDIFF_MAX - b->size) return FAIL_MEMORY(err);
     size_t capacity = MAX(MAX(b->size + extra, b->capacity * 2), 32);
-    uint8_t *memory =
-        mem_realloc(b->data ? b->data - HEADER_ROOM : NULL, HEADER_ROOM + capacity, 1);
+    uint8_t *memory = mem_realloc(b->data ? b->data - HEADER_ROOM : NULL, HEADER_ROOM + b->capacity,
+                                  HEADER_ROOM + capacity, 1);
     if (!memory) return FAIL_MEMORY(err);
     b->data = memory + HEADER_ROOM;
     b->capacity = capacity;

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
+
 static const upw_allocator system_allocator = {malloc, realloc, free};
 static upw_allocator current = {malloc, realloc, free};
 
@@ -18,9 +20,19 @@ static bool total_bytes(size_t count, size_t size, size_t *bytes) {
     return true;
 }
 
+static memory_budget *budget_to_charge(size_t bytes) {
+    return UNLIKELY(bytes >= BUDGET_BLOCK_BYTES) ? budget_current() : NULL;
+}
+
+static bool may_be_charged(const void *memory) {
+    return UNLIKELY((uintptr_t)memory % BUDGET_ALIGNMENT == 0);
+}
+
 void *mem_alloc(size_t count, size_t size) {
     size_t bytes;
-    return total_bytes(count, size, &bytes) ? current.allocate(bytes) : NULL;
+    if (!total_bytes(count, size, &bytes)) return NULL;
+    memory_budget *b = budget_to_charge(bytes);
+    return b ? budget_allocate(b, bytes) : current.allocate(bytes);
 }
 
 void *mem_zalloc(size_t count, size_t size) {
@@ -28,10 +40,17 @@ void *mem_zalloc(size_t count, size_t size) {
     return memory ? memset(memory, 0, count * size) : NULL;
 }
 
-void *mem_realloc(void *memory, size_t count, size_t size) {
+void *mem_realloc(void *memory, size_t kept, size_t count, size_t size) {
     size_t bytes;
     if (!total_bytes(count, size, &bytes)) return NULL;
-    return memory ? current.reallocate(memory, bytes) : current.allocate(bytes);
+    if (!memory) return mem_alloc(count, size);
+    if (!budget_to_charge(bytes) && !(may_be_charged(memory) && budget_owns(memory)))
+        return current.reallocate(memory, bytes);
+    void *moved = mem_alloc(count, size);
+    if (!moved) return NULL;
+    memcpy(moved, memory, MIN(kept, count) * size);
+    mem_free(memory);
+    return moved;
 }
 
 void *mem_dup(const void *bytes, size_t size) {
@@ -65,7 +84,7 @@ char *mem_format(const char *format, ...) {
 }
 
 void mem_free(void *memory) {
-    if (memory) current.release(memory);
+    if (memory && !(may_be_charged(memory) && budget_release(memory))) current.release(memory);
 }
 
 upw_status vec_grow(void *at, size_t *capacity, size_t count, size_t extra, size_t size,
@@ -75,7 +94,7 @@ upw_status vec_grow(void *at, size_t *capacity, size_t count, size_t extra, size
     size_t grown = MAX(MAX(wanted, *capacity * 2), 8);
     void *items;
     memcpy(&items, at, sizeof items);
-    if (!(items = mem_realloc(items, grown, size))) return FAIL_MEMORY(err);
+    if (!(items = mem_realloc(items, *capacity, grown, size))) return FAIL_MEMORY(err);
     memcpy(at, &items, sizeof items);
     *capacity = grown;
     return UPW_OK;

@@ -1,5 +1,5 @@
 /* The one allocator beneath the library. Nothing else in src/ calls malloc, so that an embedder
- * can replace it and a test can make any allocation fail. */
+ * can replace it and a test can make any allocation fail. budget.h bounds what it holds. */
 #ifndef UPW_BASE_MEM_H
 #define UPW_BASE_MEM_H
 
@@ -11,7 +11,8 @@ void mem_set_allocator(const upw_allocator *allocator);
 /* These return NULL on failure or overflow, and never for a size of zero. */
 void *mem_alloc(size_t count, size_t size);
 void *mem_zalloc(size_t count, size_t size);
-void *mem_realloc(void *memory, size_t count, size_t size);
+/* Keeps at least the first `kept` items. */
+void *mem_realloc(void *memory, size_t kept, size_t count, size_t size);
 void *mem_dup(const void *bytes, size_t size);
 char *mem_strdup(const char *text);
 char *mem_strndup(const char *text, size_t size);

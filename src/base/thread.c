@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/budget.h"
 #include "base/env.h"
 #include "base/interrupt.h"
 
@@ -68,6 +69,7 @@ typedef struct {
     parallel_task *task;
     void *context;
     size_t count;
+    memory_budget *budget; /* The caller's. */
     atomic_size_t next;
     atomic_uint workers;
     atomic_int failure;      /* Whoever sets it first owns `err`. */
@@ -79,6 +81,7 @@ static void *work(void *context) {
     parallel_job *job = context;
     unsigned worker = atomic_fetch_add(&job->workers, 1);
     upw_error err;
+    budget_enter(job->budget);
     while (atomic_load(&job->failure) == UPW_OK) {
         size_t index = atomic_fetch_add(&job->next, 1);
         if (index >= job->count) break;
@@ -102,7 +105,8 @@ static void *help(void *job) {
 
 upw_status parallel_for(unsigned threads, size_t count, parallel_task *task, void *context,
                         upw_error *err) {
-    parallel_job job = {.task = task, .context = context, .count = count, .err = err};
+    parallel_job job = {
+        .task = task, .context = context, .count = count, .budget = budget_current(), .err = err};
     pthread_t helpers[MAX_WORKERS];
     size_t wanted = MIN(MIN(threads, count), MAX_WORKERS), started = 0;
     /* A thread that cannot start only makes the job slower. */

@@ -22,6 +22,7 @@ static upw_status grow_memtable(const snapshot *s, store *st, env *e, const arra
         a->grown = (view){.stamp = UINT64_MAX, .started_ns = e->steady_ns(e)};
         CHECK(segment_of_memtable(s->shards.at[a->shard].next_generation, st, &a->grown.segment,
                                   err));
+        a->grown.segment->budget = budget_ref(s->budget);
         CHECK(chunks_new(s->catalog->fresh_schema, &before, err));
     }
     CHECK(chunks_append(before, rows, &after, err));

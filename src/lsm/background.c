@@ -1,11 +1,14 @@
 /* The work that a table does by itself. Each job has a thread, started when it is first needed, so
- * a long merge delays neither a flush nor the log. A job that fails says so and is tried again. */
+ * a long merge delays neither a flush nor the log, and a compaction that fails on a full disk does
+ * not keep clean-up from freeing it. A job that fails says so and is tried again. */
+#include "base/interrupt.h"
 #include "lsm/gc.h"
 #include "lsm/indexes.h"
 #include "lsm/state.h"
 
 #define COLLECT_NS (20 * NS_PER_SECOND)
-#define BUSY_NS (2 * NS_PER_SECOND) /* A writer that fills memtables this fast is loading data. */
+#define BUSY_NS (2 * NS_PER_SECOND)  /* A writer that fills memtables this fast is loading data. */
+#define SHARE_NS (2 * NS_PER_SECOND) /* What closing may spend on compaction. */
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
 #define LAST_RETRY_NS (10 * NS_PER_SECOND)
 
@@ -91,10 +94,16 @@ static upw_status compact_due(table *t, bool parting, upw_error *err) {
         if (!worked && !busy) t->merged_version = version;
         worked |= due;
     }
+    return UPW_OK;
+}
+
+static upw_status collect_due(table *t, bool parting, upw_error *err) {
     int64_t now = t->env->steady_ns(t->env);
-    if (t->closing || (!parting && now - t->collected_ns < COLLECT_NS)) return UPW_OK;
+    if (!parting && now - t->collected_ns < COLLECT_NS) return UPW_OK;
+    t->tended = true;
+    TRY(table_gc(t, &(gc_request){MAX(t->options.retention_seconds, 0) * NS_PER_SECOND}, err));
     t->collected_ns = now;
-    return table_gc(t, &(gc_request){MAX(t->options.retention_seconds, 0) * NS_PER_SECOND}, err);
+    return UPW_OK;
 }
 
 static const struct {
@@ -106,7 +115,8 @@ static const struct {
     [JOB_LOG] = {"logging", log_queued, 60 * NS_PER_SECOND},
     [JOB_FLUSH] = {"flush", flush_due, NS_PER_SECOND},
     [JOB_INDEX] = {"indexing", index_rows, NS_PER_SECOND / 4},
-    [JOB_COMPACT] = {"compaction or clean-up", compact_due, NS_PER_SECOND},
+    [JOB_COMPACT] = {"compaction", compact_due, NS_PER_SECOND},
+    [JOB_COLLECT] = {"clean-up", collect_due, NS_PER_SECOND},
 };
 
 static void *work(void *context) {
@@ -124,9 +134,12 @@ static void *work(void *context) {
         mutex_unlock(&t->worker_lock);
         upw_error problem;
         bool failed = jobs[which].run(t, false, &problem) != UPW_OK && !t->closing;
-        if (failed)
-            table_log(t, UPW_LOG_ERROR, "background %s failed: %s", jobs[which].name,
-                      problem.message);
+        if (failed) {
+            error_prefix(&problem, "background %s failed", jobs[which].name);
+            table_log(t, UPW_LOG_ERROR, "%s", problem.message);
+        } else if (retry_ns && !t->closing) {
+            table_log(t, UPW_LOG_INFO, "background %s works again", jobs[which].name);
+        }
         retry_ns = failed ? MIN(MAX(retry_ns * 2, FIRST_RETRY_NS), LAST_RETRY_NS) : 0;
         mutex_lock(&t->worker_lock);
         if (failed)
@@ -155,6 +168,46 @@ void table_wake(table *t, job which) {
     mutex_unlock(&t->worker_lock);
 }
 
+void table_wake_upkeep(table *t) {
+    table_wake(t, JOB_COMPACT);
+    table_wake(t, JOB_COLLECT);
+}
+
+typedef struct share {
+    env *env;
+    int64_t end_ns;
+    upw_interrupt callers;
+} share;
+
+static bool share_is_over(void *context) {
+    const share *s = context;
+    return s->env->steady_ns(s->env) >= s->end_ns ||
+           (s->callers.requested && s->callers.requested(s->callers.context));
+}
+
+/* Nothing is lost if it fails, and the table may have been dropped or taken over by now. */
+static void share_job(table *t, job which, bool parting) {
+    upw_error problem;
+    upw_status rc = jobs[which].run(t, parting, &problem);
+    if (rc != UPW_OK && rc != UPW_CANCELLED)
+        table_log(t, rc == UPW_NOT_FOUND || rc == UPW_FENCED ? UPW_LOG_INFO : UPW_LOG_WARNING,
+                  "%s failed, and is left to the next writer: %s", jobs[which].name,
+                  problem.message);
+}
+
+void table_do_share(table *t) {
+    mutex_lock(&t->worker_lock);
+    bool has_written = t->workers[JOB_COLLECT].started;
+    mutex_unlock(&t->worker_lock);
+    if (!has_written || t->tended) return;
+    share s = {t->env, t->env->steady_ns(t->env) + SHARE_NS};
+    s.callers = interrupt_swap((upw_interrupt){share_is_over, &s});
+    share_job(t, JOB_FLUSH, false);
+    share_job(t, JOB_COMPACT, false);
+    interrupt_swap(s.callers);
+    share_job(t, JOB_COLLECT, true);
+}
+
 void table_stop_workers(table *t) {
     mutex_lock(&t->worker_lock);
     t->closing = true;
@@ -166,7 +219,11 @@ void table_stop_workers(table *t) {
 }
 
 upw_status table_maintain(table *t, upw_error *err) {
-    for (job j = 0; j < JOB_COUNT; j++)
-        if (!t->options.read_only || j == JOB_INDEX) TRY(jobs[j].run(t, true, err));
-    return UPW_OK;
+    upw_status first = UPW_OK;
+    for (job j = 0; j < JOB_COUNT && first != UPW_CANCELLED; j++) {
+        if (t->options.read_only && j != JOB_INDEX) continue;
+        upw_status rc = jobs[j].run(t, true, first == UPW_OK ? err : NULL);
+        if (first == UPW_OK) first = rc;
+    }
+    return first;
 }

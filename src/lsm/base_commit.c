@@ -1,6 +1,7 @@
 /* Committing to the base table: plan against the latest version, and start over if another wins. */
 #include "base/interrupt.h"
 #include "lsm/base_edit.h"
+#include "lsm/gc.h"
 #include "lsm/state.h"
 
 enum { MOST_ATTEMPTS = 50 };
@@ -77,6 +78,7 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
                           uint64_t *version, upw_error *err) {
     snapshot *s;
     TRY(snapshot_to_plan_on(t, flags, &s, err));
+    int64_t started_ns = t->env->wall_ns(t->env);
     base_edit edit = {t, s};
     change c = {0};
     bool skip = false, may_be_published = false;
@@ -88,6 +90,8 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
     if (skip) goto done;
     CHECK(base_edit_seal(&edit, &c, err));
     CHECK(interrupt_check(err));
+    if (t->env->wall_ns(t->env) - started_ns >= LONGEST_COMMIT_NS / 2)
+        CHECK(base_edit_confirm_files(&edit, err));
     bool alone = (flags & COMMIT_EXCLUSIVE) && s->catalog->has_spec;
     rc = (alone ? publish_alone : publish)(t, &edit, &c, version, err);
     may_be_published = rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN;
@@ -122,9 +126,11 @@ upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *co
     uint64_t committed = 0;
     bool exclusive = flags & COMMIT_EXCLUSIVE;
     if (exclusive) lock_alone(&t->write_gate);
-    upw_status rc = commit_with_retries(t, flags, plan, context, &committed, err);
+    memory_budget *outer = budget_enter(t->budget);
+    upw_status rc =
+        budget_leave(outer, commit_with_retries(t, flags, plan, context, &committed, err), err);
     if (exclusive) lock_release(&t->write_gate);
     if (rc == UPW_OK && version) *version = committed;
-    if (rc == UPW_OK) table_wake(t, JOB_COMPACT);
+    if (rc == UPW_OK) table_wake_upkeep(t);
     return rc;
 }

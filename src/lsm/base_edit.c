@@ -7,15 +7,19 @@
 #include "lsm/state.h"
 
 #define MOST_FRAGMENT_BYTES (UINT64_C(1) << 30)
+#define ALWAYS_GRAPH_BYTES (UINT64_C(256) << 20)
 enum { MOST_FRAGMENT_ROWS = 4 << 20, COPY_BYTES = 4 << 20, MOST_COPY_ROWS = 16384 };
 
+/* A build jumps all over its graph, so a spilled one is quick only while the system has the memory
+ * to cache it. But every search pays for each fragment, so a small budget does not count. */
 uint64_t fragment_row_limit(const table *t, const catalog *c, uint64_t row_bytes) {
+    uint64_t graph_bytes = MAX(t->options.memory_bytes / 2, ALWAYS_GRAPH_BYTES);
     uint64_t rows = MIN(MOST_FRAGMENT_ROWS, MOST_FRAGMENT_BYTES / MAX(row_bytes, 1) + 1);
     for (size_t i = 0; i < c->indexes.count; i++) {
         const index_def *def = &c->indexes.at[i];
         while (def->type == UPW_INDEX_VECTOR && rows > 1024 &&
                vector_index_build_bytes(&def->vector, catalog_column(c, def->column), rows,
-                                        t->options.threads) > t->options.memory_bytes / 2)
+                                        t->options.threads) > graph_bytes)
             rows -= rows / 8;
     }
     return rows;
@@ -218,6 +222,23 @@ upw_status base_edit_seal(base_edit *e, change *c, upw_error *err) {
     c->updated_count = e->updated.count;
     c->removed = e->removed.at;
     c->removed_count = e->removed.count;
+    return UPW_OK;
+}
+
+static upw_status confirm_file(const base_edit *e, const char *path, upw_error *err) {
+    bool exists;
+    TRY(store_exists(e->table->store, path, &exists, err));
+    return exists
+               ? UPW_OK
+               : FAIL(err, UPW_CONFLICT, "the commit took so long that clean-up removed %s", path);
+}
+
+upw_status base_edit_confirm_files(const base_edit *e, upw_error *err) {
+    for (size_t i = 0; i < e->written.count; i++) TRY(confirm_file(e, e->written.at[i], err));
+    for (size_t i = 0; i < e->fragments.count; i++) {
+        const new_fragment *f = &e->fragments.at[i];
+        if (f->adopted) TRY(confirm_file(e, store_join("data", "%s", f->file.path).text, err));
+    }
     return UPW_OK;
 }
 

@@ -40,6 +40,8 @@ STATUS base_edit_remove(base_edit *e, uint32_t view_index, upw_error *err);
 
 /* Finishes the files, builds their indexes, and puts the fragments in `c`. */
 STATUS base_edit_seal(base_edit *e, change *c, upw_error *err);
+/* After sealing. UPW_CONFLICT if clean-up has taken one of its files for an orphan. */
+STATUS base_edit_confirm_files(const base_edit *e, upw_error *err);
 /* With `discard`, removes what it wrote. */
 void base_edit_free(base_edit *e, bool discard);
 

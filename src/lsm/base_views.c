@@ -13,6 +13,7 @@ upw_status base_view_open(table *t, const catalog *c, const fragment_info *f, in
     *out = (view){0};
     TRY(segment_of_files(SEGMENT_BASE, f->id, t->store, "", f, t->cache, indexes, &out->segment,
                          err));
+    out->segment->budget = budget_ref(t->budget);
     out->segment->may_write = !t->options.read_only;
     upw_status rc = view_bind_files(out, c->schema, err);
     if (rc != UPW_OK) view_free(out);
@@ -129,6 +130,7 @@ static bool drops_a_column(const read_plan *plan) {
 static upw_status renew_segment(table *t, const catalog *c, view *v, upw_error *err) {
     segment *renewed;
     TRY(segment_of_memtable(v->segment->number, t->store, &renewed, err));
+    renewed->budget = budget_ref(t->budget);
     segment_unref(v->segment);
     v->segment = renewed;
     return c->key_count ? view_each_key(v, c, add_keys, renewed->keys, err) : UPW_OK;

@@ -165,6 +165,7 @@ static upw_status start_applying(table *t, snapshot *d, void *context, upw_error
     if (!sv->loaded || sv->next_position != sh->next_position) return shard_fenced(sh, err);
     const view *active = snapshot_active_memtable(d, sh->position);
     sh->full = active && memtable_is_full(t, d->catalog, active);
+    if (active) draft_backdate_memtable(t, d, sh->position);
     sv->written_here = true;
     return UPW_OK;
 }
@@ -219,7 +220,7 @@ upw_status shard_claim(table *t, shard *sh, const catalog *c, upw_durability dur
     if (rc == UPW_OK) {
         t->owned_shards++;
         table_wake(t, JOB_FLUSH);
-        table_wake(t, JOB_COMPACT);
+        table_wake_upkeep(t);
         return UPW_OK;
     }
     sh->epoch = 0;

@@ -13,20 +13,25 @@
 
 enum {
     MOST_ATTEMPTS = 100,
-    MEMTABLES_PER_SHARD = 2, /* Their bytes, active and frozen, before a writer must wait. */
     PARTING_BYTES = 4 << 20, /* More than this, or these, slows every later opening. */
     PARTING_BATCHES = 256,
 };
 
-static uint64_t memtable_limit(const table *t, const catalog *c) {
-    uint64_t limit =
-        t->options.memtable_bytes ? t->options.memtable_bytes : c->settings.memtable_bytes;
-    return MIN(limit, MIN(t->options.memory_bytes / 4, UINT64_C(1) << 32));
-}
-
 bool memtable_is_full(const table *t, const catalog *c, const view *v) {
     return view_bytes(v) >= memtable_limit(t, c) || v->rows >= c->settings.memtable_rows ||
            v->batches >= c->settings.memtable_batches;
+}
+
+/* WAL entries have no time, but they are unlikely to be older than the last flush or base commit.
+ */
+void draft_backdate_memtable(table *t, snapshot *d, uint32_t position) {
+    view_range r = d->shards.at[position].views;
+    int64_t since_ns = d->catalog->manifest->timestamp_ns, now_ns = t->env->wall_ns(t->env);
+    for (const view *v = d->views.at + r.first; v < d->views.at + r.end; v++)
+        if (v->segment->dataset) since_ns = MAX(since_ns, v->segment->dataset->timestamp_ns);
+    int64_t started_ns = t->env->steady_ns(t->env) - (now_ns - MIN(MAX(since_ns, 0), now_ns));
+    view *active = snapshot_active_memtable(d, position);
+    active->started_ns = MIN(active->started_ns, started_ns);
 }
 
 static upw_status freeze(table *t, snapshot *d, void *context, upw_error *err) {
@@ -174,7 +179,9 @@ static upw_status flush_one(table *t, uint64_t above, bool *flushed, upw_error *
     snapshot_unref(s);
 
     upw_error problem;
-    upw_status rc = f.shard ? store_generation(t, &f, &problem) : UPW_OK;
+    memory_budget *outer = budget_enter(t->budget);
+    upw_status rc =
+        budget_leave(outer, f.shard ? store_generation(t, &f, &problem) : UPW_OK, &problem);
     if (rc == UPW_OK && f.shard) rc = table_edit(t, install, &f, &problem);
     if (rc == UPW_FENCED) shard_fail(t, f.shard, &problem);
     mutex_unlock(&t->flush_lock);
@@ -224,22 +231,17 @@ static upw_status freeze_largest(table *t, bool *frozen, upw_error *err) {
 }
 
 upw_status table_make_room(table *t, const catalog *c, upw_error *err) {
-    uint64_t budget = t->options.memory_bytes / 2;
-    if (c->settings.unflushed_bytes)
-        budget = MIN(budget, c->settings.unflushed_bytes);
-    else if (!t->options.manual_maintenance)
-        budget = MIN(budget, MEMTABLES_PER_SHARD * memtable_limit(t, c) * MAX(t->owned_shards, 1));
+    uint64_t allowance = memtable_allowance(t, c);
     bool progress = true;
-    /* Many shards share the budget, so the largest starts on its way out well before it is spent.
-     */
-    if (UNLIKELY(t->active_bytes > budget / 4 * 3)) TRY(freeze_largest(t, &progress, err));
-    while (UNLIKELY(t->active_bytes + t->frozen_bytes > budget) && progress) {
-        upw_status rc = flush_one(t, budget, &progress, err);
+    /* Many shards share it, so the largest starts on its way out well before it is spent. */
+    if (UNLIKELY(t->active_bytes > allowance / 4 * 3)) TRY(freeze_largest(t, &progress, err));
+    while (UNLIKELY(t->active_bytes + t->frozen_bytes > allowance) && progress) {
+        upw_status rc = flush_one(t, allowance, &progress, err);
         if (rc != UPW_OK) {
             error_prefix(err, "the memtables are full, and flushing one failed");
             return error_as_not_done(rc, err);
         }
-        if (!progress && t->active_bytes > budget) TRY(freeze_largest(t, &progress, err));
+        if (!progress && t->active_bytes > allowance) TRY(freeze_largest(t, &progress, err));
     }
     return UPW_OK;
 }

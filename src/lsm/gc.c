@@ -5,6 +5,7 @@
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 #include "lsm/gc_run.h"
+#include "lsm/pins.h"
 
 #define SWEPT_HINT_PATH "_upwell/swept_version.json"
 
@@ -91,7 +92,9 @@ static upw_status walk_versions(gc_run *g, version_walk *w, upw_error *err) {
     TRY(manifest_versions(g->store, "", &versions, err));
     upw_status rc = UPW_OK;
     manifest *m = NULL;
-    for (size_t i = 0; i < versions.count && versions.at[i] <= g->latest->version; i++) {
+    uint64_t last = oldest_pinned_version(g->store);
+    last = MIN(last, g->latest->version);
+    for (size_t i = 0; i < versions.count && versions.at[i] <= last; i++) {
         if (versions.at[i] <= w->swept) continue;
         upw_error problem;
         upw_status outcome = UPW_OK;

@@ -4,6 +4,9 @@
 
 #include "lsm/table.h"
 
+/* A file of ours that no version has claimed for this long is an orphan. */
+#define LONGEST_COMMIT_NS (3600 * NS_PER_SECOND)
+
 typedef struct gc_request {
     int64_t retention_ns;
     bool dry_run, foreign_versions;

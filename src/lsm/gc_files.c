@@ -10,8 +10,6 @@
 #include "lance/publish.h"
 #include "lsm/gc_run.h"
 
-#define LONGEST_COMMIT_NS (3600 * NS_PER_SECOND)
-
 typedef enum { DATA, DELETIONS, TRANSACTIONS, INDEXES, SIDECARS, PLACES } place;
 
 static const struct {

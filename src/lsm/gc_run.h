@@ -18,8 +18,8 @@ typedef struct gc_run {
     int64_t now_ns;
     manifest *latest;
     bool latest_synced;
-    /* The newest version that is older than the retention, or NULL. Every reader that is still
-     * protected has this one or a later one. */
+    /* The newest version that is older than the retention and no later than a pinned one, or NULL.
+     * Every reader that is still protected has this one or a later one. */
     manifest *horizon;
     snapshot *snapshot; /* Taken when first needed. */
     number_list removed_versions;

@@ -99,6 +99,7 @@ static upw_status apply_locked(table *t, shard *sh, const request *r, upw_error 
     TRY(rc);
     active = snapshot_active_memtable(t->current, sh->position);
     t->active_bytes += view_bytes(active) - before;
+    table_note_memtables(t);
     if (memtable_is_full(t, t->current->catalog, active)) sh->full = true;
     return UPW_OK;
 }

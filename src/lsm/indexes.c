@@ -48,7 +48,9 @@ upw_status indexes_text(const view *v, const index_def *def, unsigned threads, b
     TRY(site_open(v, def, &site, err));
     if (site.slot && !site_is_covered(&site)) {
         if (def->name) TRY(site_load(&site, true, err));
-        TRY(text_parts_extend(&site, &(build_control){.threads = threads}, err));
+        memory_budget *outer = budget_enter(v->segment->budget);
+        TRY(budget_leave(outer, text_parts_extend(&site, &(build_control){.threads = threads}, err),
+                         err));
         /* The query does not need the sidecar, and indexes_step reports a store that fails. */
         if (is_kept(v, def) && store_unless_busy(&site, NULL) == UPW_NO_MEMORY)
             return FAIL_MEMORY(err);
@@ -114,6 +116,7 @@ static upw_status build_scalars(const index_site *site, const build_control *con
 /* Does all that the site lacks, and then releases `working`, which the caller has taken. */
 static upw_status complete(const index_site *site, const build_control *control, upw_error *err) {
     upw_status rc;
+    memory_budget *outer = budget_enter(site->view->segment->budget);
     CHECK(site_load(site, true, err));
     if (site->def->type == UPW_INDEX_TEXT) {
         CHECK(text_parts_extend(site, control, err));
@@ -126,7 +129,7 @@ static upw_status complete(const index_site *site, const build_control *control,
     rc = site_store(site, err);
 done:
     mutex_unlock(&site->slot->working);
-    return rc;
+    return budget_leave(outer, rc, err);
 }
 
 /* The rows that queries would otherwise have to deal with, 1 for lesser work, or 0 for none. */

@@ -132,7 +132,8 @@ static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, k
     if (named && !rebuild && load(s, &name, out, NULL) == UPW_OK) return UPW_OK;
 
     buffer *built;
-    TRY(build(v, c, &built, err));
+    memory_budget *outer = budget_enter(s->budget);
+    TRY(budget_leave(outer, build(v, c, &built, err), err));
     /* The mapped copy is better, as the system can page it out; but the built one will do. */
     bool mapped = named && s->may_write &&
                   sidecar_write(s->store, &name, buffer_slice(built), NULL) == UPW_OK && !rebuild &&

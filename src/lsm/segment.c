@@ -76,6 +76,7 @@ void segment_unref(segment *s) {
     for (size_t i = 0; i < s->file_count; i++) data_file_ref_free(&s->files[i]);
     mem_free(s->files);
     store_unref(s->store);
+    budget_unref(s->budget);
     mem_free(s);
 }
 

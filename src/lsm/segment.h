@@ -6,6 +6,7 @@
 #ifndef UPW_LSM_SEGMENT_H
 #define UPW_LSM_SEGMENT_H
 
+#include "base/budget.h"
 #include "base/thread.h"
 #include "lance/file/fragment.h"
 #include "lance/shard_manifest.h"
@@ -25,7 +26,8 @@ typedef struct segment {
     segment_kind kind;
     uint64_t number; /* A fragment's id, or the generation. */
     store *store;
-    bool may_write; /* Whether sidecars that had to be built may be stored. */
+    memory_budget *budget; /* For building its indexes. */
+    bool may_write;        /* Whether sidecars that had to be built may be stored. */
 
     /* Vector, text and scalar indexes. A segment that takes over another's rows under the same
      * numbers (a flush, or an SSTable that becomes a fragment) shares its set. */

@@ -27,6 +27,7 @@ void snapshot_unref(const snapshot *shared) {
     mem_free(s->shards.at);
     map_unref(s->map);
     catalog_unref(s->catalog);
+    budget_unref(s->budget);
     mem_free(s);
 }
 
@@ -48,6 +49,7 @@ upw_status draft_copy(const snapshot *from, snapshot **out, upw_error *err) {
         d->views.at[d->views.count++] = view_copy(&from->views.at[i]);
     for (size_t i = 0; i < from->shards.count; i++)
         d->shards.at[d->shards.count++] = from->shards.at[i];
+    d->budget = budget_ref(from->budget);
     d->schema_since = from->schema_since;
     d->base_count = from->base_count;
     d->shards_listed = from->shards_listed;

@@ -37,6 +37,7 @@ typedef struct shard_map shard_map;
 typedef struct snapshot {
     refcount refs;
     catalog *catalog;
+    memory_budget *budget;
     uint64_t schema_since; /* The base version from which the columns have been as they are. */
     VEC(view) views;
     uint32_t base_count;

@@ -154,6 +154,7 @@ upw_status sstable_open(table *t, const catalog *c, lance_uuid shard_id, const s
     const fragment_info none = {0}, *rows = dataset->fragment_count ? dataset->fragments : &none;
     CHECK(segment_of_files(SEGMENT_SSTABLE, info->generation, t->store, root.text, rows, t->cache,
                            indexes, &v.segment, err));
+    v.segment->budget = budget_ref(t->budget);
     v.segment->may_write = !t->options.read_only;
     v.segment->dataset = manifest_ref(dataset);
     CHECK(sstable_bind(t, c, &v, err));

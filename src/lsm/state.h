@@ -62,7 +62,7 @@ typedef struct shard {
     atomic_uint_fast64_t removable_from; /* The first of our own WAL entries that still exists. */
 } shard;
 
-typedef enum { JOB_LOG, JOB_FLUSH, JOB_INDEX, JOB_COMPACT, JOB_COUNT } job;
+typedef enum { JOB_LOG, JOB_FLUSH, JOB_INDEX, JOB_COMPACT, JOB_COLLECT, JOB_COUNT } job;
 
 typedef struct worker {
     table *table;
@@ -83,6 +83,7 @@ struct upw_table {
     upw_open_options options;
     unsigned forks; /* How many forks lay behind the process that opened it. */
     page_cache *cache;
+    memory_budget *budget;
     history history;
     lance_uuid unsharded_id;
 
@@ -105,6 +106,7 @@ struct upw_table {
     atomic_uint_fast64_t unindexed_rows; /* Since the indexer was last woken. */
     atomic_uint owned_shards, indexer_holds;
     atomic_bool compacting, closing;
+    atomic_bool tended; /* Clean-up has had a turn, so the handle is no short-lived one. */
     atomic_int_fast64_t collected_ns;    /* When clean-up last ran. */
     atomic_int_fast64_t frozen_ns;       /* When a memtable was last frozen. */
     atomic_uint_fast64_t synced_version; /* A base version known to survive power loss. */
@@ -126,6 +128,20 @@ STATUS table_publish(table *t, snapshot *draft, upw_error *err);
 /* Takes change_lock, lets `edit` change a draft, and publishes that. */
 typedef upw_status draft_editor(table *t, snapshot *draft, void *context, upw_error *err);
 STATUS table_edit(table *t, draft_editor *edit, void *context, upw_error *err);
+
+/* ---- memory.c ---- */
+
+/* Makes the cache and the budget. */
+STATUS table_divide_memory(table *t, upw_error *err);
+/* After active_bytes or frozen_bytes changed. */
+void table_note_memtables(table *t);
+/* The size at which a memtable is frozen. */
+uint64_t memtable_limit(const table *t, const catalog *c);
+/* What all the memtables may hold just now. */
+uint64_t memtable_allowance(const table *t, const catalog *c);
+/* For the copy of a write's rows: NULL, unless they are so many that waiting between writes cannot
+ * bound them. */
+memory_budget *budget_of_write(const table *t, const array *rows);
 
 /* ---- refresh.c ---- */
 
@@ -226,6 +242,8 @@ STATUS table_freeze_due(table *t, bool parting, upw_error *err);
 /* Holds a writer back until the memtables fit their share of the memory. */
 STATUS table_make_room(table *t, const catalog *c, upw_error *err);
 bool memtable_is_full(const table *t, const catalog *c, const view *v);
+/* Gives a shard's active memtable, which earlier writers filled, the age that it may have. */
+void draft_backdate_memtable(table *t, snapshot *d, uint32_t position);
 
 /* ---- write.c ---- */
 
@@ -260,6 +278,11 @@ STATUS table_merge_once(table *t, merge_mood mood, bool *merged, upw_error *err)
 
 /* Starts the job's thread if need be. Does nothing under manual_maintenance. */
 void table_wake(table *t, job which);
+/* The jobs that any writer has: compaction and clean-up. */
+void table_wake_upkeep(table *t);
+/* Before closing. A writer that has not lived long enough for the background to do anything does
+ * what is due, within a bounded time. */
+void table_do_share(table *t);
 void table_stop_workers(table *t);
 /* For long work: it stops when the table closes. */
 build_control table_build_control(table *t);

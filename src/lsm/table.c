@@ -23,6 +23,10 @@ env *table_env(const table *t) {
     return t->env;
 }
 
+memory_budget *table_budget(const table *t) {
+    return t->budget;
+}
+
 const upw_open_options *table_options(const table *t) {
     return &t->options;
 }
@@ -111,6 +115,7 @@ static void take_stock(table *t, snapshot *s) {
     }
     t->active_bytes = active;
     t->frozen_bytes = frozen;
+    table_note_memtables(t);
 }
 
 upw_status table_publish(table *t, snapshot *draft, upw_error *err) {
@@ -129,6 +134,7 @@ upw_status table_publish(table *t, snapshot *draft, upw_error *err) {
 
 upw_status table_edit(table *t, draft_editor *edit, void *context, upw_error *err) {
     mutex_lock(&t->change_lock);
+    memory_budget *outer = budget_enter(t->budget);
     snapshot *draft = NULL;
     upw_status rc = draft_copy(t->current, &draft, err);
     if (rc == UPW_OK) rc = edit(t, draft, context, err);
@@ -137,7 +143,7 @@ upw_status table_edit(table *t, draft_editor *edit, void *context, upw_error *er
     else
         snapshot_unref(draft);
     mutex_unlock(&t->change_lock);
-    return rc;
+    return budget_leave(outer, rc, err);
 }
 
 static upw_status settle_options(upw_open_options *o, upw_error *err) {
@@ -178,9 +184,8 @@ static upw_status first_catalog(table *t, catalog **out, upw_error *err) {
 
 /* The first snapshot has no rows; refreshing it reads them as it would after any other change. */
 static upw_status load(table *t, upw_error *err) {
-    enum { CACHE_SHARE = 4 };
     TRY(settle_options(&t->options, err));
-    TRY(page_cache_new(t->options.memory_bytes / CACHE_SHARE, &t->cache, err));
+    TRY(table_divide_memory(t, err));
     catalog *c;
     TRY(first_catalog(t, &c, err));
     t->options.schema = NULL;
@@ -189,6 +194,7 @@ static upw_status load(table *t, upw_error *err) {
     upw_status rc = draft_new(c, &t->current, err);
     catalog_unref(c);
     TRY(rc);
+    t->current->budget = budget_ref(t->budget);
     TRY(draft_map_shards(t->current, err));
     t->collected_ns = t->listed_ns = t->env->steady_ns(t->env);
     return table_refresh(t, SCOPE_ALL, err);
@@ -203,6 +209,7 @@ static void destroy(table *t) {
     snapshot_unref(t->current);
     history_free(&t->history);
     page_cache_unref(t->cache);
+    budget_unref(t->budget);
     store_unref(t->store);
     mem_free(t);
 }
@@ -236,6 +243,7 @@ upw_status table_open(store *st, env *e, const upw_open_options *options, table 
 upw_status table_close(table *t, upw_error *err) {
     /* In a forked child its locks may be held by threads that do not exist, so it is left alone. */
     TRY(table_check_usable(t, false, err));
+    table_do_share(t);
     table_stop_workers(t);
     upw_status rc = table_close_writers(t, err);
     destroy(t);
@@ -243,8 +251,8 @@ upw_status table_close(table *t, upw_error *err) {
 }
 
 void table_get_status(table *t, table_status *out) {
-    *out = (table_status){.memory_bytes = t->active_bytes + t->frozen_bytes +
-                                          page_cache_get_stats(t->cache).bytes,
+    *out = (table_status){.memory_bytes = budget_held_bytes(t->budget),
+                          .spilled_bytes = budget_spilled_bytes(t->budget),
                           .compacting = t->compacting};
     mutex_lock(&t->worker_lock);
     for (job j = 0; j < JOB_COUNT; j++)

@@ -15,6 +15,8 @@ upw_status table_close(table *t, upw_error *err);
 
 store *table_store(const table *t);
 env *table_env(const table *t);
+/* For work whose memory grows with the table. table_commit enters it by itself. */
+memory_budget *table_budget(const table *t);
 /* With the defaults filled in. */
 const upw_open_options *table_options(const table *t);
 /* UPW_CLOSED in a forked child, and UPW_INVALID for a write to a read-only handle. */
@@ -121,7 +123,7 @@ void table_hold_indexer(table *t, bool hold);
 STATUS table_retire_generations(table *t, lance_uuid shard, uint64_t through, upw_error *err);
 
 typedef struct table_status {
-    uint64_t memory_bytes;
+    uint64_t memory_bytes, spilled_bytes;
     bool compacting;
     upw_error background_error; /* Its code is UPW_OK unless a job is failing now. */
 } table_status;

@@ -218,7 +218,8 @@ static void writing_free(writing *w) {
 
 static upw_status write_changes(writing w, const row_changes *changes, commit_options options,
                                 uint64_t *ticket, upw_error *err) {
-    upw_status rc = prepare(&w, changes, options, err);
+    memory_budget *outer = budget_enter(budget_of_write(w.table, changes->rows));
+    upw_status rc = budget_leave(outer, prepare(&w, changes, options, err), err);
     if (rc == UPW_OK) rc = commit(&w, err);
     if (rc == UPW_OK && ticket) *ticket = w.ticket;
     writing_free(&w);
@@ -267,7 +268,9 @@ static upw_status resolve_and_write(table *t, const catalog *held_for, write_res
     TRY(table_snapshot(t, &s, err));
     row_changes changes = {s->catalog};
     upw_status rc = require_same_spec(held_for ? held_for : s->catalog, s->catalog, err);
+    memory_budget *outer = budget_enter(t->budget);
     if (rc == UPW_OK) rc = resolve(context, s, &changes, err);
+    rc = budget_leave(outer, rc, err);
     changes.catalog = catalog_ref(s->catalog);
     snapshot_unref(s); /* So that the write need not copy it. */
     writing w = {t, .resolved = true, .gates_held = gates_held};

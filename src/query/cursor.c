@@ -52,6 +52,7 @@ static upw_status put_in_order(query_cursor *c, uint64_t keep, upw_error *err) {
     upw_status rc;
     projector pr;
     sorter *so = NULL;
+    memory_budget *outer = budget_enter(c->plan.snapshot->budget);
     CHECK(projector_init(&pr, &c->plan, c->plan.order.at, c->plan.order.count, err));
     CHECK(sorter_new(&c->plan, keep, &so, err));
     for (;;) {
@@ -71,7 +72,7 @@ static upw_status put_in_order(query_cursor *c, uint64_t keep, upw_error *err) {
 done:
     sorter_free(so);
     projector_free(&pr);
-    return rc;
+    return budget_leave(outer, rc, err);
 }
 
 /* Finds the rows, or starts the stream that will. Unless `ordered`, any order will do. */
@@ -79,6 +80,7 @@ static upw_status start(query_cursor *c, const query_context *context, const upw
                         bool ordered, upw_error *err) {
     const plan *p = &c->plan;
     TRY(plan_init(&c->plan, context->snapshot, query, context->clock, err));
+    pin_snapshot(&c->pin, p->snapshot);
     ordered = ordered && p->order.count && p->limit;
     if (query->near || query->text) {
         TRY(search_run(p, query, context->threads, context->traces, &c->rows, err));
@@ -98,6 +100,7 @@ static void release(query_cursor *c) {
     projector_free(&c->outputs);
     row_stream_free(&c->stream);
     mem_free(c->rows.at);
+    pin_release(&c->pin);
     plan_free(&c->plan);
 }
 

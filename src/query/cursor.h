@@ -3,11 +3,13 @@
 #ifndef UPW_QUERY_CURSOR_H
 #define UPW_QUERY_CURSOR_H
 
+#include "lsm/pins.h"
 #include "query/projector.h"
 #include "query/stream.h"
 
 typedef struct upw_cursor {
     plan plan;
+    pin pin;
     projector outputs;
     row_stream stream; /* A plain scan's; zeroed otherwise. */
     row_refs rows;

@@ -115,7 +115,8 @@ static upw_status resolve_only(resolved_write *w, upw_error *err) {
     snapshot *s;
     TRY(table_snapshot(w->call->table, &s, err));
     resolution r = {0};
-    upw_status rc = resolve_against(w, s, &r, err);
+    memory_budget *outer = budget_enter(table_budget(w->call->table));
+    upw_status rc = budget_leave(outer, resolve_against(w, s, &r, err), err);
     resolution_free(&r);
     snapshot_unref(s);
     return rc;

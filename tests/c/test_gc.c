@@ -117,6 +117,54 @@ static void unattended_overwrites_keep_the_files_level(void **state) {
     expect_pairs(p->writer.table, "0=57 1=58 2=59");
 }
 
+/* Gives the files that a clean-up leaves while another handle's cursor is open. */
+static uint64_t read_across_a_clean_up(pairs *p) {
+    upw_table *t = p->writer.table;
+    OK(put_pair(t, 1, 10));
+    OK(upw_checkpoint(t, &test_err));
+    OK(put_pair(t, 2, 20));
+    OK(upw_flush(t, &test_err));
+    upw_cursor *cursor;
+    OK(upw_run(p->other.table, NULL, &cursor, &test_err));
+    OK(actor_close(&p->other));
+    OK(put_pair(t, 1, 11));
+    OK(put_pair(t, 2, 21));
+    OK(upw_optimize(t, &test_err));
+    OK(collect_all_garbage(t, &test_err));
+    uint64_t left = sim_count(p->disk, "").objects;
+
+    upw_batch *rows;
+    OK(upw_cursor_collect(cursor, &rows, &test_err));
+    assert_int_equal(upw_batch_rows(rows), 2);
+    for (size_t i = 0; i < 2; i++)
+        assert_int_equal(upw_array_value(upw_batch_column(rows, 1), i).as.integer, 10 * (i + 1));
+    upw_batch_free(rows);
+    upw_cursor_free(cursor);
+    return left;
+}
+
+static void a_cursor_outlives_local_files(void **state) {
+    pairs *p = *state;
+    pairs_open_other(p, (upw_open_options){.read_only = true});
+    uint64_t left = read_across_a_clean_up(p);
+    assert_int_equal(sim_count(p->disk, "data/").objects, 1);
+    OK(collect_all_garbage(p->writer.table, &test_err));
+    assert_int_equal(sim_count(p->disk, "").objects, left);
+}
+
+static void a_cursor_keeps_remote_files(void **state) {
+    static store_traffic traffic;
+    pairs *p = *state;
+    pairs_open_other(p, (upw_open_options){.read_only = true});
+    p->other.store->traffic = &traffic;
+    uint64_t left = read_across_a_clean_up(p), fresh = sim_count(p->disk, "_mem_wal/").objects;
+    assert_int_equal(sim_count(p->disk, "data/").objects, 2);
+    OK(collect_all_garbage(p->writer.table, &test_err));
+    assert_int_equal(sim_count(p->disk, "data/").objects, 1);
+    assert_true(sim_count(p->disk, "_mem_wal/").objects < fresh);
+    assert_true(sim_count(p->disk, "").objects < left);
+}
+
 static upw_status report_on(void *context) {
     actor a;
     char *stats = NULL, *garbage = NULL;
@@ -153,6 +201,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_fault_at_any_call_leaves_every_remaining_version_whole),
         cmocka_unit_test(a_rival_may_commit_and_clean_up_at_any_moment),
         WITH_PAIRS(unattended_overwrites_keep_the_files_level),
+        WITH_PAIRS(a_cursor_outlives_local_files),
+        WITH_PAIRS(a_cursor_keeps_remote_files),
         cmocka_unit_test(reports_survive_failed_allocations),
         WITH_PAIRS(a_read_only_handle_removes_nothing),
     };

@@ -1,5 +1,5 @@
 /* Keys are spread over shards, each a chained hash table and a list in order of use under its own
- * lock. The budget is shared, so one large entry can displace entries of every shard. No thread
+ * lock. The capacity is shared, so one large entry can displace entries of every shard. No thread
  * holds two locks. */
 #include "lance/file/page_cache.h"
 
@@ -25,6 +25,7 @@ typedef struct shard {
 struct page_cache {
     refcount refs;
     size_t capacity, bucket_count;
+    memory_budget *budget; /* May be NULL. */
     atomic_size_t bytes;
     _Atomic uint64_t next_key;
     entry **buckets;
@@ -53,6 +54,12 @@ upw_status page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *er
     return UPW_OK;
 }
 
+upw_status page_cache_within(memory_budget *b, page_cache **out, upw_error *err) {
+    TRY(page_cache_new(budget_room(b, BUDGET_CACHE), out, err));
+    (*out)->budget = budget_ref(b);
+    return UPW_OK;
+}
+
 page_cache *page_cache_ref(page_cache *c) {
     if (c) refs_add(&c->refs);
     return c;
@@ -72,6 +79,7 @@ void page_cache_unref(page_cache *c) {
             entry_free(e);
         }
     }
+    budget_unref(c->budget);
     mem_free(c->buckets);
     mem_free(c);
 }
@@ -150,10 +158,10 @@ static bool evict_oldest(page_cache *c, shard *s) {
 }
 
 /* Claims room from each shard in turn. It fails only when other threads' claims fill the cache. */
-static bool claim_room(page_cache *c, size_t size, size_t first_shard) {
+static bool claim_room(page_cache *c, size_t size, size_t capacity, size_t first_shard) {
     atomic_fetch_add(&c->bytes, size);
     for (size_t i = first_shard, empty = 0; empty < SHARDS; i++) {
-        if (atomic_load(&c->bytes) <= c->capacity) return true;
+        if (atomic_load(&c->bytes) <= capacity) return true;
         empty = evict_oldest(c, &c->shards[i % SHARDS]) ? 0 : empty + 1;
     }
     atomic_fetch_sub(&c->bytes, size);
@@ -163,8 +171,11 @@ static bool claim_room(page_cache *c, size_t size, size_t first_shard) {
 void page_cache_keep(page_cache *c, cache_key key, cached value) {
     size_t size = ENTRY_OVERHEAD + (value.rows ? array_bytes(value.rows) : value.plain->size);
     size_t home = hash_key(key) % SHARDS;
-    entry *e = size <= c->capacity ? mem_alloc(1, sizeof *e) : NULL;
-    if (!e || !claim_room(c, size, home)) {
+    size_t capacity = c->budget ? budget_room(c->budget, BUDGET_CACHE) : c->capacity;
+    entry *e = size <= capacity ? mem_alloc(1, sizeof *e) : NULL;
+    bool claimed = e && claim_room(c, size, capacity, home);
+    if (c->budget) budget_note(c->budget, BUDGET_CACHE, atomic_load(&c->bytes));
+    if (!claimed) {
         mem_free(e);
         return;
     }

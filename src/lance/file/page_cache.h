@@ -4,6 +4,7 @@
 #define UPW_LANCE_FILE_PAGE_CACHE_H
 
 #include "arrow/array.h"
+#include "base/budget.h"
 
 typedef struct page_cache page_cache;
 
@@ -12,6 +13,8 @@ typedef struct page_cache_stats {
 } page_cache_stats;
 
 STATUS page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *err);
+/* One whose capacity is whatever room the budget has for it. */
+STATUS page_cache_within(memory_budget *b, page_cache **out, upw_error *err);
 /* Both accept NULL. */
 page_cache *page_cache_ref(page_cache *c);
 void page_cache_unref(page_cache *c);

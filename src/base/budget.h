@@ -1,0 +1,58 @@
+/* One limit on the memory of a table's memtables, its cache and its other work.
+ *
+ * Memtables and the cache report what they hold and keep to their room by themselves: writers wait
+ * for a flush, and the cache evicts. Work is whatever a thread does between budget_enter and
+ * budget_leave, with the tasks that it gives to parallel_for. Each of its large allocations is
+ * charged until it is freed, by whichever thread. One that does not fit is *spilled*: it is a
+ * mapping of a nameless temporary file, which the system writes out and reads back as memory runs
+ * short. So work uses mem.h as usual, never waits for memory, and cannot tell the two kinds apart.
+ *
+ * Every call is thread-safe. */
+#ifndef UPW_BASE_BUDGET_H
+#define UPW_BASE_BUDGET_H
+
+#include "base/error.h"
+
+enum { BUDGET_BLOCK_BYTES = 64 << 10 }; /* Smaller allocations are not charged. */
+
+typedef struct memory_budget memory_budget;
+typedef enum { BUDGET_MEMTABLES, BUDGET_CACHE, BUDGET_WORK, BUDGET_USES } budget_use;
+
+typedef struct budget_options {
+    uint64_t limit_bytes;
+    /* Spills go to the first that takes them of this, $TMPDIR, /var/tmp and /tmp. May be NULL. */
+    const char *directory;
+    bool ignores_work;
+} budget_options;
+
+/* A charged block keeps its budget alive. */
+STATUS budget_new(budget_options options, memory_budget **out, upw_error *err);
+/* Both accept NULL. */
+memory_budget *budget_ref(memory_budget *b);
+void budget_unref(memory_budget *b);
+
+/* What the memtables or the cache hold now. It costs one store. */
+void budget_note(memory_budget *b, budget_use use, uint64_t bytes);
+/* What a use may hold just now, in all: its own share, and some of what the others leave. */
+uint64_t budget_room(const memory_budget *b, budget_use use);
+/* By all uses, without what is spilled. */
+uint64_t budget_held_bytes(const memory_budget *b);
+uint64_t budget_spilled_bytes(const memory_budget *b);
+
+/* `b` may be NULL, for none. Gives the thread's budget so far, for budget_leave. */
+memory_budget *budget_enter(memory_budget *b);
+/* Gives `rc`. If that is UPW_NO_MEMORY because a block could not be spilled, `err` says so. */
+upw_status budget_leave(memory_budget *outer, upw_status rc, upw_error *err);
+
+/* ---- For mem.c and thread.c ---- */
+
+enum { BUDGET_ALIGNMENT = 4096 }; /* Of every block, so that few other pointers need a look. */
+
+memory_budget *budget_current(void);
+/* NULL on failure. */
+void *budget_allocate(memory_budget *b, size_t size);
+bool budget_owns(const void *memory);
+/* Does nothing, and gives false, unless the memory is a block of some budget. */
+bool budget_release(void *memory);
+
+#endif
