@@ -18,6 +18,7 @@ WITH_PYTHON := -DUPWELL_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
 OPTIONS_checked := -DCMAKE_BUILD_TYPE=Debug -DUPWELL_TESTS=ON
 OPTIONS_asan := $(OPTIONS_checked) -DUPWELL_SANITIZE=address,undefined -DUPWELL_BENCH=ON
 OPTIONS_tsan := $(OPTIONS_checked) -DUPWELL_SANITIZE=thread
+OPTIONS_soak := -DUPWELL_TESTS=ON
 OPTIONS_fuzz := $(OPTIONS_asan) -DUPWELL_FUZZ=ON -DCMAKE_C_COMPILER=clang
 
 # $(call configure,KIND) and $(call build,KIND,TARGETS)
@@ -27,6 +28,7 @@ build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
 	python test-node test-integration test-packages test-npm-package test-wheel format install clean help
+.PHONY: soak-overwrites soak-large-table
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -79,6 +81,14 @@ test-wheel: setup-test
 
 test-full: setup-test all ## The test on real data, with all 60,000 rows.
 	UPWELL_BUILD=build/release UPWELL_REAL_ROWS=60000 $(PYTEST) tests/python/test_real_data.py
+
+soak-overwrites: setup-test ## Overwrite beside searches for 20 minutes; nothing may grow.
+	@$(call build,soak,soak_overwrites)
+	cd build/soak && tests/soak_overwrites
+
+soak-large-table: setup-test ## Load, index, compact and search 4 GiB with a budget of 512 MiB.
+	@$(call build,soak,soak_large_table)
+	cd build/soak && tests/soak_large_table
 
 bench: setup-bench python ## Measure against the peers. BENCH='--quick commit scan' narrows it.
 	@PYTHONPATH=build/release/python $(PYTHON) -m bench $(BENCH)

@@ -18,6 +18,14 @@ foreach(source ${test_sources})
   endif()
 endforeach()
 
+# Each soak/soak_NAME.c is a long run, which makes its table in the current directory.
+add_library(soak_support STATIC soak/articles.c soak/gauges.c)
+target_link_libraries(soak_support PUBLIC test_support)
+foreach(name soak_large_table soak_overwrites)
+  add_executable(${name} soak/${name}.c)
+  target_link_libraries(${name} PRIVATE soak_support)
+endforeach()
+
 # Each tools/NAME.c lets the Python tests hold one layer against another implementation.
 file(GLOB tool_sources CONFIGURE_DEPENDS tools/*.c)
 foreach(source ${tool_sources})
