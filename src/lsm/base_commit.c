@@ -32,6 +32,7 @@ static upw_status publish(table *t, const base_edit *edit, const change *c, uint
         table_refresh(t, SCOPE_OWNED, NULL) != UPW_OK)
         t->unsettled_failures++;
     offer_prepared(t, NULL, 0);
+    if (rc == UPW_OK) table_wake_upkeep(t);
     return rc;
 }
 
@@ -131,6 +132,5 @@ upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *co
         budget_leave(outer, commit_with_retries(t, flags, plan, context, &committed, err), err);
     if (exclusive) lock_release(&t->write_gate);
     if (rc == UPW_OK && version) *version = committed;
-    if (rc == UPW_OK) table_wake_upkeep(t);
     return rc;
 }
