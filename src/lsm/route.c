@@ -90,7 +90,8 @@ static upw_status keep_keys_in_place(table *t, const row_changes *changes, uint3
     found_row *found = NULL;
     memtable_keys *seen = NULL;
     upw_status rc;
-    CHECK(table_snapshot(t, &s, err));
+    /* A deletion would pass over a key that a stale snapshot lacks. */
+    CHECK(changes->deletes ? table_snapshot_latest(t, &s, err) : table_snapshot(t, &s, err));
     CHECK(require_same_spec(c, s->catalog, err));
     CHECK(keys_of_batch(&k, c, changes->rows, err));
     CHECK(ALLOC(found, k.count, err));

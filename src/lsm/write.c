@@ -21,6 +21,7 @@ typedef struct writing {
     bool no_wait;
     bool resolved;   /* Worked out from the rows of shards that were claimed beforehand. */
     bool gates_held; /* By the caller, or write_gate is held exclusively. */
+    bool unrouted;   /* It deletes a key that no shard was seen to have. */
     uint64_t ticket;
     part *parts, only_part;
     size_t part_count;
@@ -71,7 +72,10 @@ static upw_status split(writing *w, const row_changes *changes, const uint32_t *
                         upw_error *err) {
     size_t count = changes->rows->length, positions = 0;
     for (size_t i = 0; i < count; i++)
-        if (shards[i] != NO_SHARD) positions = MAX(positions, (size_t)shards[i] + 1);
+        if (shards[i] != NO_SHARD)
+            positions = MAX(positions, (size_t)shards[i] + 1);
+        else
+            w->unrouted = true;
     uint32_t *ends = NULL, *rows = NULL;
     upw_status rc;
     CHECK(NEW(ends, positions + 1, err));
@@ -108,8 +112,8 @@ static upw_status check_dictionaries(const row_changes *changes, upw_error *err)
     return UPW_OK;
 }
 
-static upw_status prepare(writing *w, const row_changes *changes, commit_options options,
-                          upw_error *err) {
+static upw_status make_parts(writing *w, const row_changes *changes, commit_options options,
+                             upw_error *err) {
     w->catalog = changes->catalog;
     w->durability = table_durability(w->table, w->catalog, options.durability);
     w->no_wait = options.no_wait || w->durability == UPW_DURABILITY_ASYNC;
@@ -130,6 +134,12 @@ static upw_status prepare(writing *w, const row_changes *changes, commit_options
     if (rc == UPW_OK) rc = split(w, changes, shards, err);
     mem_free(shards);
     return rc;
+}
+
+static upw_status prepare(writing *w, const row_changes *changes, commit_options options,
+                          upw_error *err) {
+    memory_budget *outer = budget_enter(budget_of_write(w->table, changes->rows));
+    return budget_leave(outer, make_parts(w, changes, options, err), err);
 }
 
 static upw_status claim_part(void *context, size_t index, unsigned thread, upw_error *err) {
@@ -216,11 +226,51 @@ static void writing_free(writing *w) {
     if (w->parts != &w->only_part) mem_free(w->parts);
 }
 
+/* With the gate held. Afterwards the snapshot has every write to the shard. */
+static upw_status hold_shard(table *t, shard *sh, const catalog *c, upw_durability durability,
+                             upw_error *err) {
+    TRY(shard_claim(t, sh, c, durability, err));
+    shard_settle(t, sh);
+    TRY(shard_claim(t, sh, c, durability, err)); /* One of those may have failed it. */
+    return sh->applying ? UPW_OK : table_refresh(t, sh->position, err);
+}
+
+static bool have_same_shards(const writing *a, const writing *b) {
+    bool same = a->part_count == b->part_count;
+    for (size_t i = 0; same && i < a->part_count; i++)
+        same = a->parts[i].shard == b->parts[i].shard;
+    return same;
+}
+
+/* Another write could add the unrouted key to one of our shards before ours commits, and leave that
+ * shard with half of each. So the rows are routed again, with those shards held. */
+static upw_status reroute_and_commit(writing *w, const row_changes *changes, commit_options options,
+                                     upw_error *err) {
+    upw_status rc = UPW_OK;
+    for (bool settled = false; !settled && rc == UPW_OK;) {
+        size_t held = 0;
+        for (; held < w->part_count && rc == UPW_OK; held++) {
+            shard_enter(w->parts[held].shard);
+            rc = hold_shard(w->table, w->parts[held].shard, w->catalog, w->durability, err);
+        }
+        writing again = {w->table, .gates_held = true};
+        if (rc == UPW_OK) rc = prepare(&again, changes, options, err);
+        settled = rc == UPW_OK && have_same_shards(w, &again);
+        if (settled) rc = commit(&again, err);
+        while (held) shard_leave(w->parts[--held].shard);
+        writing_free(w);
+        *w = again;
+    }
+    return rc;
+}
+
 static upw_status write_changes(writing w, const row_changes *changes, commit_options options,
                                 uint64_t *ticket, upw_error *err) {
-    memory_budget *outer = budget_enter(budget_of_write(w.table, changes->rows));
-    upw_status rc = budget_leave(outer, prepare(&w, changes, options, err), err);
-    if (rc == UPW_OK) rc = commit(&w, err);
+    upw_status rc = prepare(&w, changes, options, err);
+    if (rc == UPW_OK)
+        rc = w.unrouted && w.part_count && !w.resolved
+                 ? reroute_and_commit(&w, changes, options, err)
+                 : commit(&w, err);
     if (rc == UPW_OK && ticket) *ticket = w.ticket;
     writing_free(&w);
     return rc;
@@ -236,15 +286,6 @@ upw_status table_write(table *t, const row_changes *changes, commit_options opti
 }
 
 /* ---- Writes that depend on the rows ---- */
-
-/* With the gate held. Afterwards the snapshot has every write to the shard. */
-static upw_status hold_shard(table *t, shard *sh, const catalog *c, upw_durability durability,
-                             upw_error *err) {
-    TRY(shard_claim(t, sh, c, durability, err));
-    shard_settle(t, sh);
-    TRY(shard_claim(t, sh, c, durability, err)); /* One of those may have failed it. */
-    return sh->applying ? UPW_OK : table_refresh(t, sh->position, err);
-}
 
 upw_status table_claim_all(table *t, upw_durability durability, upw_error *err) {
     snapshot *s;
