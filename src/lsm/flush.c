@@ -119,6 +119,7 @@ static upw_status store_generation(table *t, flush *f, upw_error *err) {
         CHECK(list_in_manifest(t, f, &info, err));
     }
 done:
+    if (rc != UPW_OK) view_free(&f->sstable);
     shard_manifest_free(&m);
     return rc;
 }
@@ -180,8 +181,10 @@ static upw_status flush_one(table *t, uint64_t above, bool *flushed, upw_error *
 
     upw_error problem;
     memory_budget *outer = budget_enter(t->budget);
-    upw_status rc =
-        budget_leave(outer, f.shard ? store_generation(t, &f, &problem) : UPW_OK, &problem);
+    upw_status rc = f.shard ? store_generation(t, &f, &problem) : UPW_OK;
+    /* Its files go once the generation is compacted, ours or a rival's. The manifest says which. */
+    if (rc == UPW_NOT_FOUND) rc = store_generation(t, &f, &problem);
+    rc = budget_leave(outer, rc, &problem);
     if (rc == UPW_OK && f.shard) rc = table_edit(t, install, &f, &problem);
     if (rc == UPW_FENCED) shard_fail(t, f.shard, &problem);
     mutex_unlock(&t->flush_lock);
