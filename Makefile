@@ -5,7 +5,10 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?=
 SECONDS ?= 30
+TARGETS ?=
 BENCH ?=
+CRASHES ?= 100000
+KILLS ?= 1000
 
 export PATH := $(CURDIR)/build/node/bin:$(PATH)
 
@@ -28,7 +31,7 @@ build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
 	python test-node test-integration test-packages test-npm-package test-wheel format install clean help
-.PHONY: soak-overwrites soak-large-table
+.PHONY: soak soak-crashes soak-kills soak-sweeps mutants coverage soak-overwrites soak-large-table
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -82,6 +85,21 @@ test-wheel: setup-test
 test-full: setup-test all ## The test on real data, with all 60,000 rows.
 	UPWELL_BUILD=build/release UPWELL_REAL_ROWS=60000 $(PYTEST) tests/python/test_real_data.py
 
+soak: soak-sweeps soak-crashes soak-kills soak-overwrites soak-large-table ## The five long runs.
+
+soak-crashes: setup-test ## Survive CRASHES simulated crashes, from the seed UPWELL_SEED on.
+	@$(call build,soak,test_model)
+	UPWELL_CRASHES=$(CRASHES) UPWELL_ROUNDS=200 build/soak/tests/test_model
+
+soak-kills: setup-test ## Kill KILLS real writers.
+	@$(call build,soak,test_kill)
+	UPWELL_KILLS=$(KILLS) build/soak/tests/test_kill
+
+soak-sweeps: setup-test ## Fail every allocation and every store call of a table's life in turn.
+	@$(call build,soak,test_sweeps)
+	UPWELL_STRIDE=1 build/soak/tests/test_sweeps
+	UPWELL_STRIDE=1 UPWELL_SHARDED=1 build/soak/tests/test_sweeps
+
 soak-overwrites: setup-test ## Overwrite beside searches for 20 minutes; nothing may grow.
 	@$(call build,soak,soak_overwrites)
 	cd build/soak && tests/soak_overwrites
@@ -90,12 +108,16 @@ soak-large-table: setup-test ## Load, index, compact and search 4 GiB with a bud
 	@$(call build,soak,soak_large_table)
 	cd build/soak && tests/soak_large_table
 
+mutants: setup-test ## Break the engine in each way in tests/mutants; the simulator must notice.
+	@$(call build,soak,test_model mutants)
+	sh scripts/mutants.sh build/soak/tests
+
 bench: setup-bench python ## Measure against the peers. BENCH='--quick commit scan' narrows it.
 	@PYTHONPATH=build/release/python $(PYTHON) -m bench $(BENCH)
 
-fuzz: setup-fuzz ## Run each fuzz target for SECONDS seconds.
+fuzz: setup-fuzz setup-test ## Give each fuzz target, or those in TARGETS, SECONDS of processor time.
 	@$(call build,fuzz,fuzzers)
-	sh scripts/fuzz.sh $(SECONDS)
+	sh scripts/fuzz.sh $(SECONDS) build/fuzz/tests build/fuzz $(TARGETS)
 
 lint: setup-lint setup-node ## Check the format, and run clang-tidy, ruff, mypy, tsc and ESLint.
 	@$(call configure,asan) $(WITH_PYTHON) && $(call build,asan,generated_sources)

@@ -1,4 +1,5 @@
-/* Real processes on the local disk. UPWELL_KILLS is how many writers are killed in each test. */
+/* Real processes on the local disk. UPWELL_KILLS is how many writers are killed in all. */
+#include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -64,15 +65,14 @@ static upw_table *open_reader(const char *path) {
     return t;
 }
 
-static void kill_writers(bool sharded) {
-    uint64_t seed = test_setting("UPWELL_SEED", 1), kills = test_setting("UPWELL_KILLS", 12);
+static void kill_writers(bool sharded, uint64_t kills, uint64_t *seed) {
     const char *path = test_directory();
     progress *p = mmap(NULL, sizeof *p, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(p != MAP_FAILED);
     bands_create(path, sharded);
     upw_table *follower = open_reader(path);
     for (uint64_t round = 0; round < kills; round++) {
-        kill_a_writer(path, p, &seed);
+        kill_a_writer(path, p, seed);
         int64_t versions[BANDS], followed[BANDS];
         upw_table *t = open_reader(path);
         OK(bands_read(t, round, versions));
@@ -90,12 +90,12 @@ static void kill_writers(bool sharded) {
 
 static void a_killed_writer_loses_nothing_acknowledged(void **state) {
     (void)state;
-    kill_writers(false);
-}
-
-static void nor_does_one_with_several_shards(void **state) {
-    (void)state;
-    kill_writers(true);
+    uint64_t seed = test_setting("UPWELL_SEED", 1), wanted = test_setting("UPWELL_KILLS", 24);
+    /* Every other table has several shards. */
+    uint64_t killed = 0, each = MIN((wanted + 1) / 2, 100);
+    for (bool sharded = false; killed < wanted; killed += each, sharded = !sharded)
+        kill_writers(sharded, each, &seed);
+    print_message("%" PRIu64 " writers killed with SIGKILL\n", killed);
 }
 
 static _Noreturn void use_after_fork(const char *path, upw_table *inherited) {
@@ -138,7 +138,6 @@ static void a_forked_child_opens_its_own_handle(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_killed_writer_loses_nothing_acknowledged),
-        cmocka_unit_test(nor_does_one_with_several_shards),
         cmocka_unit_test(a_forked_child_opens_its_own_handle),
     };
     return RUN_TESTS(tests, argc, argv);

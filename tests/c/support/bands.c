@@ -31,15 +31,20 @@ static upw_status make_rows(int64_t first, int64_t count, int64_t version, upw_b
     return rc;
 }
 
-upw_status band_write(upw_table *t, int band, int64_t version, upw_durability durability) {
+upw_status band_write_with(upw_table *t, int band, int64_t version, upw_write_options options,
+                           upw_write_result *result) {
     bool deletes[BAND_KEYS];
     for (int i = 0; i < BAND_KEYS; i++) deletes[i] = !key_is_live(i, version);
     upw_batch *rows;
     TRY(make_rows(band * BAND_KEYS, BAND_KEYS, version, &rows));
-    upw_write_options options = {sizeof options, durability};
-    upw_status rc = upw_apply(t, rows, deletes, &options, NULL, &test_err);
+    options.struct_size = sizeof options;
+    upw_status rc = upw_apply(t, rows, deletes, &options, result, &test_err);
     upw_batch_free(rows);
     return rc;
+}
+
+upw_status band_write(upw_table *t, int band, int64_t version, upw_durability durability) {
+    return band_write_with(t, band, version, (upw_write_options){.durability = durability}, NULL);
 }
 
 const upw_create_options *bands_options(bool sharded) {

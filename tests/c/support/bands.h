@@ -22,6 +22,8 @@ void bands_fill(upw_table *t);
 /* Both, at a path. */
 void bands_create(const char *uri, bool sharded);
 upw_status band_write(upw_table *t, int band, int64_t version, upw_durability durability);
+upw_status band_write_with(upw_table *t, int band, int64_t version, upw_write_options options,
+                           upw_write_result *result);
 /* Reads the whole table in one of BAND_READS ways: by lookups, searches or scans. */
 upw_status bands_read(upw_table *t, uint64_t way, int64_t versions[BANDS]);
 

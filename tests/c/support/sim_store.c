@@ -50,13 +50,14 @@ typedef struct process {
 struct sim_disk {
     env env; /* First, so that its functions find the disk. */
     _Atomic int64_t now_ns;
-    _Atomic uint64_t env_chance;
+    _Atomic uint64_t env_chance, power_losses, digest;
     refcount refs;
     mutex lock; /* Guards the rest, and every opening. */
     uint64_t chance;
     name **names; /* Sorted by path. */
     size_t count, room;
     uint64_t capacity_bytes;
+    atomic_bool grants_all_locks;
     process *openings;
 };
 
@@ -232,6 +233,7 @@ static void tear(sim_disk *d, inode *file) {
 
 static void lose_power(sim_disk *d) {
     for (process *o = d->openings; o; o = o->next) kill_opening(o);
+    d->power_losses++;
     /* How much had reached the disk varies, so that both long and short tails are lost. */
     uint64_t percent_lost = (uint64_t[]){5, 30, 60, 100}[roll(d, 4)];
     for (size_t i = 0; i < d->count; i++) {
@@ -261,6 +263,8 @@ static upw_status enter(store *s, sim_call call, const char *path, sim_fault *fa
     }
     if (o->dead) return FAIL(err, UPW_IO, "%s: the simulated process is dead", path);
     o->calls[__builtin_ctz(call)]++;
+    o->disk->digest =
+        hash_bytes(path, strlen(path), o->disk->digest + call + (uint64_t)o->disk->now_ns);
     if (o->fired || !(o->fault_calls & call) || --o->until_fault) return UPW_OK;
     o->fired = true;
     if (fault && o->fault != SIM_FAIL) {
@@ -366,17 +370,18 @@ static upw_status sim_list(store *s, const char *directory, unsigned flags, stor
     upw_status rc = enter(s, SIM_LIST, directory, NULL, err);
     const sim_disk *d = disk_of(s);
     store_path prefix = store_join(directory, "%s", "");
-    slice last_directory = {0};
-    for (size_t i = first_from(d, prefix.text); rc == UPW_OK && has_prefix(d, i, prefix.text);
-         i++) {
-        const inode *file = d->names[i]->now->file;
-        const char *rest = d->names[i]->path + strlen(prefix.text);
-        slice first = slice_of(rest, strcspn(rest, "/"));
-        bool nested = rest[first.size] == '/';
-        if (!file || (nested && slice_equal(first, last_directory))) continue;
-        if (nested) last_directory = first;
+    size_t size = strlen(prefix.text), i = first_from(d, prefix.text);
+    while (rc == UPW_OK && has_prefix(d, i, prefix.text)) {
+        const name *n = d->names[i++];
+        const inode *file = n->now->file;
+        if (!file) continue;
+        slice first = slice_of(n->path + size, strcspn(n->path + size, "/"));
+        bool nested = first.data[first.size] == '/';
         store_entry entry = {NULL, nested, nested ? 0 : file->content->size, file->modified_ns};
         rc = store_listing_add(out, first, entry, err);
+        /* On to what follows the directory: '0' comes just after '/'. */
+        if (nested)
+            i = first_from(d, store_join("", "%.*s0", (int)(size + first.size), n->path).text);
     }
     return leave(s, rc);
 }
@@ -396,6 +401,7 @@ static claim **find_claim(process *o, uint64_t lock) {
 static upw_status sim_lock(store *s, uint64_t lock, bool *acquired, upw_error *err) {
     upw_status rc = enter(s, SIM_LOCK, "", NULL, err);
     *acquired = rc == UPW_OK;
+    if (disk_of(s)->grants_all_locks) return leave(s, rc);
     for (process *o = disk_of(s)->openings; o; o = o->next)
         if (&o->base != s && *find_claim(o, lock)) *acquired = false;
     claim **link = find_claim((process *)s, lock);
@@ -485,6 +491,14 @@ void sim_lose_power(sim_disk *disk) {
     mutex_unlock(&disk->lock);
 }
 
+uint64_t sim_power_losses(sim_disk *disk) {
+    return disk->power_losses;
+}
+
+uint64_t sim_digest(sim_disk *disk) {
+    return disk->digest;
+}
+
 void sim_settle(sim_disk *disk) {
     mutex_lock(&disk->lock);
     for (size_t i = 0; i < disk->count; i++) {
@@ -510,6 +524,12 @@ bool sim_fault_fired(store *opening) {
     return fired;
 }
 
+bool sim_withdraw_fault(store *opening) {
+    lock_opening(opening)->fault_calls = 0;
+    leave(opening, UPW_OK);
+    return sim_fault_fired(opening);
+}
+
 uint64_t sim_calls(store *opening, unsigned calls) {
     const process *p = lock_opening(opening);
     uint64_t total = 0;
@@ -524,6 +544,10 @@ void sim_set_hook(store *opening, sim_hook *hook, void *context) {
     p->hook = hook;
     p->hook_context = context;
     leave(opening, UPW_OK);
+}
+
+void sim_grant_all_locks(sim_disk *disk) {
+    disk->grants_all_locks = true;
 }
 
 void sim_set_capacity(sim_disk *disk, uint64_t capacity_bytes) {

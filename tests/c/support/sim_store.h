@@ -4,8 +4,8 @@
  * back, independently of all others, to any state that it has had since it was last durable, and
  * contents that were not synced may be empty, cut short or partly zero.
  *
- * Every call is thread-safe, and with one thread a seed replays exactly. The disk's own memory
- * bypasses base/mem.h, so it may outlive an allocation sweep. */
+ * Every call is thread-safe, and with one thread, or under scheduler.h, a seed replays exactly. The
+ * disk's own memory bypasses base/mem.h, so it may outlive an allocation sweep. */
 #ifndef UPW_TESTS_SIM_STORE_H
 #define UPW_TESTS_SIM_STORE_H
 
@@ -26,6 +26,9 @@ void sim_kill(store *opening);
 bool sim_is_dead(store *opening);
 /* Kills every opening there is, and loses what chance says of whatever was not synced. */
 void sim_lose_power(sim_disk *disk);
+uint64_t sim_power_losses(sim_disk *disk);
+/* A hash of every call so far and of when it came: runs that differ in any way differ in this. */
+uint64_t sim_digest(sim_disk *disk);
 /* Makes everything durable, as enough time would. */
 void sim_settle(sim_disk *disk);
 
@@ -57,6 +60,8 @@ typedef enum {
 void sim_inject(store *opening, sim_fault fault, unsigned calls, uint64_t n);
 /* Whether the fault that was set last has struck. */
 bool sim_fault_fired(store *opening);
+/* The same, and if it has not, it never will. */
+bool sim_withdraw_fault(store *opening);
 /* How many calls among `calls` the opening has had. */
 uint64_t sim_calls(store *opening, unsigned calls);
 
@@ -65,6 +70,8 @@ uint64_t sim_calls(store *opening, unsigned calls);
 typedef void sim_hook(void *context, sim_call call, const char *path);
 void sim_set_hook(store *opening, sim_hook *hook, void *context);
 
+/* From now on every advisory lock is granted, as on an object store. */
+void sim_grant_all_locks(sim_disk *disk);
 /* Puts fail with UPW_IO once the objects would hold more bytes than this. UINT64_MAX lifts it. */
 void sim_set_capacity(sim_disk *disk, uint64_t capacity_bytes);
 /* Damages an object under all its names; blobs that are already mapped keep the old bytes. `bit`

@@ -7,6 +7,7 @@
 #include "api/handles.h"
 #include "lance/sharding.h"
 #include "lsm/table.h"
+#include "support/scheduler.h"
 
 void story_trace(const story *s, const char *format, ...) {
     if (!s->tracing) return;
@@ -117,6 +118,8 @@ static void crash(story *s) {
 
 static void act_under_fault(story *s) {
     sim_fault fault = (sim_fault)random_below(&s->seed, SIM_POWER_LOSS + 1);
+    if (s->plan.frail && !one_in(&s->seed, 3))
+        fault = one_in(&s->seed, 3) ? SIM_DIE : SIM_POWER_LOSS;
     bool disk_full = fault == SIM_NO_FAULT;
     unsigned calls = one_in(&s->seed, 2) ? SIM_WRITES : SIM_ANY;
     uint64_t n = 1 + random_below(&s->seed, UINT64_C(1) << random_below(&s->seed, 6));
@@ -124,8 +127,7 @@ static void act_under_fault(story *s) {
     if (disk_full) sim_set_capacity(s->disk, sim_count(s->disk, "").bytes * (n - 1) / n + n * 300);
     sim_inject(s->writer.store, fault, calls, n);
     upw_status rc = story_act(s);
-    bool struck = disk_full || sim_fault_fired(s->writer.store);
-    sim_inject(s->writer.store, SIM_NO_FAULT, 0, 0);
+    bool struck = sim_withdraw_fault(s->writer.store) || disk_full;
     sim_set_capacity(s->disk, UINT64_MAX);
     if (rc != UPW_OK) story_trace(s, "%s: %s", upw_status_name(rc), test_err.message);
     if (!struck || (rc != UPW_IO && rc != UPW_OUTCOME_UNKNOWN)) OK(rc);
@@ -139,8 +141,7 @@ static void read_under_fault(story *s) {
     sim_inject(s->reader.store, SIM_FAIL, SIM_ANY, 1 + random_below(&s->seed, 30));
     uint64_t counted;
     upw_status rc = upw_count(s->reader.table, NULL, &counted, &test_err);
-    if (rc != UPW_IO || !sim_fault_fired(s->reader.store)) OK(rc);
-    sim_inject(s->reader.store, SIM_NO_FAULT, 0, 0);
+    if (!sim_withdraw_fault(s->reader.store) || rc != UPW_IO) OK(rc);
     if (one_in(&s->seed, 2)) model_check_all(&s->model, s->reader.table, UPW_TIERS_AUTO);
 }
 
@@ -250,12 +251,12 @@ static void take_step(story *s) {
         reopen_writer(s);
     else if (roll < 4)
         sim_advance(s->disk,
-                    (int64_t)random_below(&s->seed, s->plan.background ? 2 : 400) * NS_PER_SECOND);
+                    (int64_t)random_below(&s->seed, s->plan.background ? 40 : 400) * NS_PER_SECOND);
     else if (faults && roll < 8)
         crash(s);
-    else if (faults && roll < 38)
+    else if (faults && roll < (s->plan.frail ? 76 : 38))
         act_under_fault(s);
-    else if (faults && roll < 42)
+    else if (faults && roll < (s->plan.frail ? 78 : 42))
         read_under_fault(s);
     else if (rivals && roll >= 97)
         suffer_takeover(s);
@@ -281,13 +282,14 @@ static void check_step(story *s) {
     check_handle(s, s->reader.table);
 }
 
-unsigned story_run(uint64_t seed, story_plan plan) {
+sim_outcome story_run(uint64_t seed, story_plan plan) {
     story *s = calloc(1, sizeof *s);
     assert_non_null(s);
     s->seed = seed;
     s->plan = plan;
     s->tracing = test_setting("UPWELL_TRACE", 0);
     s->disk = sim_disk_new(seed);
+    if (plan.background) scheduler_start(sim_env(s->disk), seed);
     create_table(s);
     open_writer(s);
     open_reader(s);
@@ -303,8 +305,9 @@ unsigned story_run(uint64_t seed, story_plan plan) {
     model_check_all(&s->model, s->reader.table, UPW_TIERS_AUTO);
     OK(actor_close(&s->reader));
     OK(actor_close(&s->writer));
-    unsigned crashes = s->crashes;
+    scheduler_stop();
+    sim_outcome outcome = {s->crashes, sim_digest(s->disk)};
     sim_disk_free(s->disk);
     free(s);
-    return crashes;
+    return outcome;
 }

@@ -1,6 +1,5 @@
 /* A story is one seeded history of random operations, told to the engine on a simulated disk and
- * to the model. Without background threads a seed replays exactly. UPWELL_TRACE=1 prints each
- * step. */
+ * to the model. A seed replays exactly. UPWELL_TRACE=1 prints each step. */
 #ifndef UPW_TESTS_STORY_H
 #define UPW_TESTS_STORY_H
 
@@ -9,13 +8,18 @@
 
 typedef struct story_plan {
     unsigned steps;
-    bool background; /* The writer maintains the table from its own threads. */
+    bool background; /* The writer's own threads maintain the table, under scheduler.h. */
     bool faults;     /* Crashes, failed calls and a full disk. */
+    bool frail;      /* Most faults are crashes. */
     bool rivals;     /* Other handles compact, clean up and take over. */
 } story_plan;
 
-/* Returns how many times the writer's process died. */
-unsigned story_run(uint64_t seed, story_plan plan);
+typedef struct sim_outcome {
+    uint64_t crashes; /* Deaths of a process that writes, each followed by a checked read. */
+    uint64_t digest;
+} sim_outcome;
+
+sim_outcome story_run(uint64_t seed, story_plan plan);
 
 /* ---- Between story.c and story_steps.c ---- */
 

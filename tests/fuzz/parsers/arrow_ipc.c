@@ -3,8 +3,7 @@
 #include "arrow/conform.h"
 #include "arrow/ipc_read.h"
 #include "arrow/ipc_write.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "parsers.h"
 
 static void write_and_read(const schema *s, const array *batch) {
     ipc_output o = {0};
@@ -25,13 +24,13 @@ static void write_and_read(const schema *s, const array *batch) {
     ipc_output_free(&o);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+void fuzz_arrow_ipc(slice input) {
     const ipc_read_options options = {.most_decoded_bytes = 1 << 18};
-    buffer *input;
+    buffer *stored;
     ipc_reader *r = NULL;
     upw_error err;
-    ASSERT(buffer_copy(slice_of(data, size), &input, &err) == UPW_OK);
-    upw_status rc = ipc_open_buffer(input, &options, &r, &err);
+    ASSERT(buffer_copy(input, &stored, &err) == UPW_OK);
+    upw_status rc = ipc_open_buffer(stored, &options, &r, &err);
     array *batch;
     while (rc == UPW_OK && ipc_next(r, &batch, &err) == UPW_OK && batch) {
         const field *root = &ipc_schema(r)->root;
@@ -41,6 +40,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         array_unref(batch);
     }
     ipc_close(r);
-    buffer_unref(input);
-    return 0;
+    buffer_unref(stored);
 }

@@ -1,13 +1,12 @@
 /* Opens bytes as a vector index, searches it, and builds another from it.
  *
- * Few inputs would have the size that their header calls for, so each is also used as the body of
- * a small index, repeated as needed, with a header made from its first bytes. */
+ * Few inputs would have the size that their header calls for, so one that does not open is used as
+ * the body of a small index, repeated as needed, with a header made from its first bytes. */
 #include "base/hash.h"
 #include "index/vector/index.h"
+#include "parsers.h"
 
 enum { CHOICES = 8, MOST_DIMENSIONS = 80 };
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void must(upw_status rc) {
     ASSERT(rc == UPW_OK);
@@ -64,7 +63,7 @@ static buffer *with_header(const uint8_t *choices, slice body) {
     uint32_t bits = choices[2] % 2 ? BITS_COARSE : BITS_FINE;
     if (options.metric == UPW_METRIC_HAMMING) bits = BITS_BINARY;
     index_header h =
-        index_header_for(&options, 1 + choices[3] % MOST_DIMENSIONS, bits, 1 + choices[4]);
+        index_header_for(&options, 1 + choices[3] % MOST_DIMENSIONS, bits, 1 + choices[4] % 80);
     h.entry = choices[5] % h.rows;
     h.upper_lists = choices[6];
     h.odd_rows = choices[7] & 1;
@@ -76,18 +75,16 @@ static buffer *with_header(const uint8_t *choices, slice body) {
     return b;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+void fuzz_vector_index(slice input) {
     buffer *stored;
     vector_index *x = NULL;
-    must(buffer_copy(slice_of(data, size), &stored, NULL));
-    if (vector_index_open(stored, 0, &x, NULL) == UPW_OK) vector_index_unref(x);
-    buffer_unref(stored);
-    if (size <= CHOICES) return 0;
-
-    stored = with_header(data, slice_of(data + CHOICES, size - CHOICES));
-    must(vector_index_open(stored, 0, &x, NULL));
-    exercise(x);
+    must(buffer_copy(input, &stored, NULL));
+    if (vector_index_open(stored, 0, &x, NULL) != UPW_OK && input.size > CHOICES) {
+        buffer_unref(stored);
+        stored = with_header(input.data, slice_of(input.data + CHOICES, input.size - CHOICES));
+        must(vector_index_open(stored, 0, &x, NULL));
+    }
+    if (x && x->header.dimension <= MOST_DIMENSIONS) exercise(x);
     vector_index_unref(x);
     buffer_unref(stored);
-    return 0;
 }

@@ -1,10 +1,9 @@
 /* The input is an expression over a few rows of many types. A condition must pass the same rows as
  * a filter and as a value. */
+#include "expr/expr.h"
 #include "arrow/type_text.h"
 #include "arrow/value.h"
-#include "expr/expr.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "parsers.h"
 
 enum { ROWS = 3, COLUMNS = 13 };
 
@@ -62,20 +61,19 @@ static void check_filter(const expr_input *input, array **columns, const array *
     expr_free(e);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+void fuzz_expr(slice input) {
     static array *columns[COLUMNS];
     static schema *table;
     if (!table) table = make_table(columns);
-    char *text = mem_strndup((const char *)data, size);
-    expr_input input = {text, .schema = table};
+    char *text = mem_strndup((const char *)input.data, input.size);
+    expr_input source = {text, .schema = table};
     expr *e = NULL;
     array *values = NULL;
     upw_error err;
-    if (text && expr_compile_value(&input, NULL, &e, &err) == UPW_OK &&
+    if (text && expr_compile_value(&source, NULL, &e, &err) == UPW_OK &&
         expr_evaluate(e, columns, ROWS, NULL, &values, &err) == UPW_OK && values->type == TYPE_BOOL)
-        check_filter(&input, columns, values);
+        check_filter(&source, columns, values);
     array_unref(values);
     expr_free(e);
     mem_free(text);
-    return 0;
 }

@@ -1,15 +1,16 @@
 /* The input's first byte picks options. The rest is indexed a line to a row, and is the query. */
+#include "parsers.h"
 #include "support/texts.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+void fuzz_text_query(slice input) {
     enum { MOST_ROWS = 16 };
-    if (size == 0) return 0;
-    text_column columns[] = {{"a", {.keep_case = data[0] & 1, .drop_stop_words = data[0] & 2}},
-                             {"b", {"fr", .keep_accents = data[0] & 4}}};
-    text_query_options options = {data[0] & 8, data[0] & 16, (data[0] >> 5) % 3u};
-    char *words = mem_strndup((const char *)data + 1, size - 1), *lines = mem_strdup(words);
+    if (input.size == 0) return;
+    text_column columns[] = {
+        {"a", {.keep_case = input.data[0] & 1, .drop_stop_words = input.data[0] & 2}},
+        {"b", {"fr", .keep_accents = input.data[0] & 4}}};
+    text_query_options options = {input.data[0] & 8, input.data[0] & 16, (input.data[0] >> 5) % 3u};
+    char *words = mem_strndup((const char *)input.data + 1, input.size - 1),
+         *lines = mem_strdup(words);
     const char *rows[MOST_ROWS];
     uint32_t count = 0;
     for (char *rest = lines; rest && count < MOST_ROWS;) rows[count++] = strsep(&rest, "\n");
@@ -32,5 +33,4 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     mem_free(lines);
     mem_free(words);
-    return 0;
 }

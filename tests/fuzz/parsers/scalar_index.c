@@ -1,10 +1,9 @@
 /* The input is a scalar index or a zone map. Its header is believed about the rows, so
  * that searches are reached. */
-#include "arrow/type_text.h"
 #include "index/scalar/scalar_index.h"
+#include "arrow/type_text.h"
 #include "index/scalar/zone_map.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "parsers.h"
 
 static void search(slice stored, const schema *s, size_t position, const char *filter) {
     const field *f = &s->root.children[position];
@@ -24,11 +23,10 @@ static void search(slice stored, const schema *s, size_t position, const char *f
     mem_free(bits);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+void fuzz_scalar_index(slice input) {
     schema *s;
-    if (size < 16 || schema_parse("i int8, s string", &s, NULL) != UPW_OK) return 0;
-    search(slice_of(data, size), s, 0, "i NOT IN (1, 5) OR i IS NULL");
-    search(slice_of(data, size), s, 1, "s LIKE 'a%' OR s > 'x'");
+    if (input.size < 16 || schema_parse("i int8, s string", &s, NULL) != UPW_OK) return;
+    search(input, s, 0, "i NOT IN (1, 5) OR i IS NULL");
+    search(input, s, 1, "s LIKE 'a%' OR s > 'x'");
     schema_unref(s);
-    return 0;
 }

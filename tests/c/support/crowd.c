@@ -1,0 +1,324 @@
+#include "support/crowd.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/thread.h"
+#include "lsm/table.h"
+#include "lsm/verify.h"
+#include "support/band_log.h"
+#include "support/scheduler.h"
+
+/* How long a handle that writes a shard may take to notice a takeover. */
+#define TAKEOVER_NOTICED_NS (100 * NS_PER_MS)
+enum { MOST_CLIENTS = 3 };
+
+typedef enum { WRITER, RIVAL, COMPACTOR, READER, ROLES } role;
+static const char *const role_names[ROLES] = {"writer", "rival", "compactor", "reader"};
+
+typedef struct crowd {
+    uint64_t seed, tracing, handles, crashes;
+    story_plan plan;
+    int64_t began_ns, steps_left;
+    uint64_t calls_per_fault, calls_per_stop;
+    sim_disk *disk;
+    band_log log;
+} crowd;
+
+/* A process, which is started again whenever it ends. */
+typedef struct member {
+    crowd *crowd;
+    role role;
+    actor actor;
+    uint64_t handle, power_losses;
+    int64_t steps_left;
+} member;
+
+static uint64_t roll(crowd *c, uint64_t bound) {
+    return random_below(&c->seed, bound);
+}
+
+static int64_t now_ns(const crowd *c) {
+    return sim_env(c->disk)->steady_ns(sim_env(c->disk));
+}
+
+/* Of every order of magnitude from a microsecond up to 2^bits of them. */
+static int64_t some_ns(crowd *c, unsigned bits) {
+    return 1000 * (int64_t)(1 + roll(c, UINT64_C(2) << roll(c, bits)));
+}
+
+/* It reads the clock either way, so that tracing changes nothing. */
+static PRINTF(2, 3) void trace(const member *m, const char *format, ...) {
+    double ms = (double)(now_ns(m->crowd) - m->crowd->began_ns) / NS_PER_MS;
+    if (!m->crowd->tracing) return;
+    va_list args;
+    va_start(args, format);
+    fprintf(stderr, "%10.3f %s %" PRIu64 ": ", ms, role_names[m->role], m->handle);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    va_end(args);
+}
+
+static void trace_log(void *context, upw_log_level level, const char *message) {
+    trace(context, "log %d: %s", level, message);
+}
+
+/* Rivals and faults may fail any call, but never for damage. */
+static bool succeeded(const member *m, const char *what, upw_status rc, const upw_error *err) {
+    trace(m, "%s: %s", what, rc == UPW_OK ? "done" : err->message);
+    bool excused = rc == UPW_BUSY || rc == UPW_FENCED || rc == UPW_CONFLICT || rc == UPW_EXPIRED ||
+                   rc == UPW_OUTCOME_UNKNOWN || (rc == UPW_IO && m->crowd->plan.faults);
+    if (rc != UPW_OK && !excused)
+        fail_msg("%s: %s: %s: %s", role_names[m->role], what, upw_status_name(rc), err->message);
+    return rc == UPW_OK;
+}
+
+/* ---- What befalls a call of the store ---- */
+
+static void strike(member *m, sim_call call) {
+    crowd *c = m->crowd;
+    sim_fault fault = (sim_fault)roll(c, SIM_POWER_LOSS + 1);
+    trace(m, "fault %d", fault);
+    if (fault == SIM_NO_FAULT)
+        sim_set_capacity(c->disk, sim_count(c->disk, "").bytes + roll(c, 4000));
+    else
+        sim_inject(m->actor.store, fault, call, 1);
+}
+
+static void before_call(void *context, sim_call call, const char *path) {
+    member *m = context;
+    crowd *c = m->crowd;
+    /* Most of what can go wrong does so between a look at the store and a write. */
+    uint64_t rarity = call & SIM_WRITES ? 1 : 8;
+    if (!roll(c, c->calls_per_stop * rarity)) {
+        int64_t ns = some_ns(c, 10) * 3000;
+        trace(m, "stops for %" PRId64 " ms", ns / NS_PER_MS);
+        if (roll(c, 2))
+            scheduler_suspend(m, ns);
+        else
+            sim_advance(c->disk, ns);
+    } else if (!roll(c, 2 * rarity)) {
+        sim_advance(c->disk, some_ns(c, 13));
+    }
+    if (c->plan.faults && !roll(c, c->calls_per_fault * rarity))
+        strike(m, call);
+    else if (!roll(c, 40))
+        sim_set_capacity(c->disk, UINT64_MAX);
+    if (c->tracing > 1) fprintf(stderr, "           %s: %d %s\n", role_names[m->role], call, path);
+}
+
+/* ---- Operations ---- */
+
+static void write_band(member *m) {
+    crowd *c = m->crowd;
+    /* Each writer keeps mostly to its own bands, so that with several shards both get on. */
+    int band = roll(c, 6) ? (int)(roll(c, BANDS / 2) * 2 + m->role) : (int)roll(c, BANDS);
+    upw_write_options options = {.durability = UPW_DURABILITY_ASYNC + (upw_durability)roll(c, 3)};
+    options.no_wait = !roll(c, 6);
+    bool waits = !options.no_wait && options.durability != UPW_DURABILITY_ASYNC;
+    upw_write_result result = {sizeof result};
+    int64_t version = band_log_begin(&c->log, band, m->handle);
+    char what[64];
+    snprintf(what, sizeof what, "band %d version %" PRId64 " at durability %d%s", band, version,
+             options.durability, waits ? "" : ", not waiting");
+    trace(m, "%s", what);
+    upw_status rc = band_write_with(m->actor.table, band, version, options, &result);
+    bool refused = rc != UPW_OK && rc != UPW_OUTCOME_UNKNOWN && !sim_is_dead(m->actor.store);
+    band_log_return(&c->log, band, version, refused);
+    if (succeeded(m, what, rc, &test_err) && !waits) {
+        if (roll(c, 2)) return;
+        rc = upw_wait(m->actor.table, result.ticket, &test_err);
+        succeeded(m, "wait", rc, &test_err);
+    }
+    if (rc == UPW_OK)
+        band_log_bind(&c->log, band, version, options.durability == UPW_DURABILITY_SYNC,
+                      m->power_losses);
+    else if (roll(c, 2))
+        succeeded(m, "close writers", upw_close_writers(m->actor.table, &test_err), &test_err);
+}
+
+static void read_bands(member *m) {
+    crowd *c = m->crowd;
+    bool writes = m->role == WRITER || m->role == RIVAL;
+    band_read read = {m->handle, now_ns(c), writes ? TAKEOVER_NOTICED_NS : 0};
+    trace(m, "read");
+    upw_status rc = bands_read(m->actor.table, roll(c, BAND_READS), read.versions);
+    if (!succeeded(m, "read", rc, &test_err) || sim_is_dead(m->actor.store) ||
+        sim_power_losses(c->disk) != m->power_losses)
+        return;
+    band_log_check(&c->log, &read);
+    /* What one process has read from the store, the next must read too. */
+    for (int band = 0; !writes && band < BANDS; band++)
+        band_log_bind(&c->log, band, read.versions[band], false, m->power_losses);
+}
+
+static upw_status merge_fragments(upw_table *t, upw_error *err) {
+    return table_merge_fragments(t, true, err);
+}
+
+static upw_status collect_old_garbage(upw_table *t, upw_error *err) {
+    return upw_gc(t, NULL, NULL, err);
+}
+
+/* Another may have added or dropped it first. */
+static upw_status toggle_column(upw_table *t, upw_error *err) {
+    upw_schema *added;
+    OK(upw_schema_parse("extra int32", &added, err));
+    upw_status rc = upw_add_columns(t, NULL, added, err);
+    if (rc == UPW_INVALID || rc == UPW_EXISTS) rc = upw_drop_column(t, "extra", err);
+    upw_schema_free(added);
+    return rc == UPW_INVALID && strstr(err->message, "extra") ? UPW_OK : rc;
+}
+
+static void do_chore(member *m) {
+    /* The first few claim no shard. */
+    enum { COMPACTOR_CHORES = 5 };
+    static const struct {
+        const char *name;
+        upw_status (*run)(upw_table *, upw_error *);
+    } chores[] = {{"compact", upw_compact},
+                  {"compact", upw_compact},
+                  {"merge", merge_fragments},
+                  {"gc", collect_old_garbage},
+                  {"gc all", collect_all_garbage},
+                  {"flush", upw_flush},
+                  {"flush", upw_flush},
+                  {"flush", upw_flush},
+                  {"optimize", upw_optimize},
+                  {"maintain", upw_maintain},
+                  {"column", toggle_column},
+                  {"close writers", upw_close_writers}};
+    size_t which = roll(m->crowd, m->role == COMPACTOR ? COMPACTOR_CHORES : COUNT_OF(chores));
+    trace(m, "%s", chores[which].name);
+    succeeded(m, chores[which].name, chores[which].run(m->actor.table, &test_err), &test_err);
+}
+
+static void take_step(member *m) {
+    uint64_t kind = roll(m->crowd, 10);
+    if (m->role == READER || kind < 2)
+        read_bands(m);
+    else if (m->role == COMPACTOR || kind < 4)
+        do_chore(m);
+    else
+        write_band(m);
+    table_status status;
+    table_get_status(m->actor.table, &status);
+    if (status.background_error.code != UPW_OK)
+        succeeded(m, "background", status.background_error.code, &status.background_error);
+}
+
+/* ---- Processes ---- */
+
+static void *serve(void *context) {
+    member *m = context;
+    crowd *c = m->crowd;
+    while (!sim_is_dead(m->actor.store) && m->steps_left-- > 0 && c->steps_left-- > 0) {
+        take_step(m);
+        sim_advance(c->disk, some_ns(c, 17) * (m->role == WRITER ? 1 : 4));
+    }
+    return NULL;
+}
+
+static upw_status open_member(member *m) {
+    crowd *c = m->crowd;
+    upw_open_options options = {sizeof options, .threads = 1, .log = trace_log, .log_context = m};
+    options.read_only = m->role == READER;
+    options.manual_maintenance = !roll(c, 4);
+    options.takeover = m->role <= RIVAL && roll(c, 2);
+    options.busy_timeout_ms = 30;
+    options.memtable_bytes = roll(c, 2) ? 1024 << roll(c, 3) : 0;
+    options.retention_seconds = roll(c, 2) ? 1 : 0;
+    m->handle = ++c->handles;
+    m->steps_left = 1 + (int64_t)roll(c, 60);
+    m->power_losses = sim_power_losses(c->disk);
+    OK(sim_open(c->disk, &m->actor.store, &test_err));
+    sim_set_hook(m->actor.store, before_call, m);
+    return table_open(m->actor.store, sim_env(c->disk), &options, &m->actor.table, &test_err);
+}
+
+static void *live(void *context) {
+    member *m = context;
+    crowd *c = m->crowd;
+    scheduler_join_group(m);
+    while (c->steps_left-- > 0) {
+        pthread_t clients[MOST_CLIENTS - 1];
+        if (succeeded(m, "open", open_member(m), &test_err)) {
+            read_bands(m);
+            size_t more = roll(c, m->role <= RIVAL ? MOST_CLIENTS : 2);
+            for (size_t i = 0; i < more; i++) OK(thread_start(&clients[i], serve, m, &test_err));
+            serve(m);
+            while (more) thread_join(clients[--more]);
+            c->crashes += m->role == WRITER && sim_is_dead(m->actor.store);
+        }
+        succeeded(m, "close", actor_close(&m->actor), &test_err);
+        sim_advance(c->disk, some_ns(c, m->role == RIVAL ? 20 : 16));
+    }
+    return NULL;
+}
+
+/* ---- The beginning and the end ---- */
+
+static void create_table(crowd *c) {
+    upw_schema *columns;
+    actor first;
+    OK(upw_schema_parse(BAND_COLUMNS, &columns, &test_err));
+    OK(sim_create_table(c->disk, columns, bands_options(roll(c, 2))));
+    OK(actor_open(c->disk, (upw_open_options){.manual_maintenance = true}, &first));
+    bands_fill(first.table);
+    OK(actor_close(&first));
+    upw_schema_free(columns);
+    sim_settle(c->disk);
+}
+
+static upw_status refuse_damage(void *context, const char *path, const char *problem,
+                                bool rebuildable, upw_error *err) {
+    (void)context;
+    return rebuildable ? UPW_OK : FAIL(err, UPW_CORRUPT, "%s: %s", path, problem);
+}
+
+/* Left in peace, the table is whole, takes writes and can be tidied. */
+static void check_aftermath(crowd *c) {
+    sim_set_capacity(c->disk, UINT64_MAX);
+    if (c->plan.faults) sim_lose_power(c->disk);
+    actor last;
+    OK(actor_open(c->disk, (upw_open_options){.manual_maintenance = true}, &last));
+    band_read read = {++c->handles, now_ns(c)};
+    OK(bands_read(last.table, roll(c, BAND_READS), read.versions));
+    band_log_check(&c->log, &read);
+    for (int band = 0; band < BANDS; band++) /* This sets torn tails aside. */
+        OK(band_write(last.table, band, ++read.versions[band], UPW_DURABILITY_SYNC));
+    OK(verify_table(last.store, &(verify_request){refuse_damage}, &(verify_totals){0}, &test_err));
+    OK(upw_optimize(last.table, &test_err));
+    OK(collect_all_garbage(last.table, &test_err));
+    int64_t versions[BANDS];
+    OK(bands_read(last.table, roll(c, BAND_READS), versions));
+    assert_memory_equal(versions, read.versions, sizeof versions);
+    OK(actor_close(&last));
+}
+
+sim_outcome crowd_run(uint64_t seed, story_plan plan) {
+    crowd c = {seed, test_setting("UPWELL_TRACE", 0), .plan = plan, .steps_left = plan.steps};
+    c.disk = sim_disk_new(seed);
+    c.calls_per_fault = 16 << roll(&c, 4);
+    c.calls_per_stop = 16 << roll(&c, 5);
+    create_table(&c);
+    if (!roll(&c, 4)) sim_grant_all_locks(c.disk);
+    band_log_init(&c.log, c.disk);
+    c.began_ns = now_ns(&c);
+
+    scheduler_start(sim_env(c.disk), seed);
+    member members[ROLES];
+    pthread_t threads[ROLES];
+    for (role r = 0; r < ROLES; r++) {
+        members[r] = (member){&c, r};
+        OK(thread_start(&threads[r], live, &members[r], &test_err));
+    }
+    for (role r = 0; r < ROLES; r++) thread_join(threads[r]);
+    scheduler_stop();
+
+    check_aftermath(&c);
+    sim_outcome outcome = {c.crashes, sim_digest(c.disk)};
+    band_log_free(&c.log);
+    sim_disk_free(c.disk);
+    return outcome;
+}

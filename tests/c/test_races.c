@@ -1,0 +1,107 @@
+/* Faults that need one particular order of events, each staged here. */
+#include "support/pairs.h"
+#include "support/scheduler.h"
+
+static int stop_scheduler(void **state) {
+    scheduler_stop();
+    return pairs_tear_down(state);
+}
+
+static void an_idle_compactor_sleeps_after_a_flush(void **state) {
+    pairs *p = *state;
+    scheduler_start(sim_env(p->disk), 1);
+    OK(actor_open(p->disk, (upw_open_options){0}, &p->other));
+    OK(put_pair(p->other.table, 1, 10));
+    OK(upw_checkpoint(p->other.table, &test_err));
+    uint64_t before = sim_calls(p->other.store, SIM_ANY);
+    sim_advance(p->disk, NS_PER_SECOND);
+    assert_in_range(sim_calls(p->other.store, SIM_ANY) - before, 0, 100);
+    OK(actor_close(&p->other));
+}
+
+static void take_over_and_tidy(void *context, sim_call call, const char *path) {
+    pairs *p = context;
+    if (call != SIM_GET || !strstr(path, "_gen_1/data/") || p->other.table) return;
+    upw_table *rival = pairs_open_other(p, (upw_open_options){.takeover = true});
+    OK(put_pair(rival, 2, 20));
+    OK(upw_checkpoint(rival, &test_err));
+    OK(collect_all_garbage(rival, &test_err));
+}
+
+static void a_flush_whose_files_a_rival_removed_says_that_it_is_fenced(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    sim_set_hook(p->writer.store, take_over_and_tidy, p);
+    FAILS(upw_flush(p->writer.table, &test_err), UPW_FENCED, "taken over");
+    expect_pairs(p->writer.table, "1=10 2=20");
+}
+
+/* ---- Tables sharded on a column outside the key, where a deletion must find its key ---- */
+
+static int shard_on_v(void **state) {
+    pairs_set_up(state);
+    pairs *p = *state;
+    OK(upw_unset_write_spec(p->writer.table, &test_err));
+    upw_write_spec spec = {sizeof spec, UPW_SHARD_IDENTITY, "v"};
+    OK(upw_set_write_spec(p->writer.table, &spec, &test_err));
+    OK(pairs_restart(p));
+    return 0;
+}
+
+static upw_status put_and_delete(upw_table *t, int64_t put_id, int64_t deleted_id) {
+    upw_schema *columns;
+    upw_builder *b;
+    upw_batch *rows;
+    OK(upw_schema_parse("id int64, v int64", &columns, &test_err));
+    OK(upw_builder_new(columns, &b, &test_err));
+    for (int row = 0; row < 2; row++) {
+        OK(upw_builder_append(upw_builder_child(b, 0), upw_int(row ? deleted_id : put_id),
+                              &test_err));
+        OK(upw_builder_append(upw_builder_child(b, 1), upw_int(7), &test_err));
+        OK(upw_builder_end(b, &test_err));
+    }
+    OK(upw_builder_finish(b, &rows, &test_err));
+    upw_status rc = upw_apply(t, rows, (bool[]){false, true}, NULL, NULL, &test_err);
+    upw_batch_free(rows);
+    upw_builder_free(b);
+    upw_schema_free(columns);
+    return rc;
+}
+
+static void write_before_the_claim(void *context, sim_call call, const char *path) {
+    (void)path;
+    pairs *p = context;
+    if (call != SIM_LOCK || p->other.table) return;
+    OK(put_and_delete(pairs_open_other(p, (upw_open_options){0}), 2, 1));
+    OK(upw_close_writers(p->other.table, &test_err));
+}
+
+static void a_batch_deletes_a_key_that_arrives_before_it_commits(void **state) {
+    pairs *p = *state;
+    sim_set_hook(p->writer.store, write_before_the_claim, p);
+    OK(put_and_delete(p->writer.table, 1, 2));
+    assert_non_null(p->other.table);
+    expect_pairs(p->writer.table, "1=7");
+}
+
+static void a_handle_that_reads_stale_rows_deletes_fresh_ones(void **state) {
+    pairs *p = *state;
+    upw_table *stale = pairs_open_other(p, (upw_open_options){.read_consistency_ms = 60000});
+    OK(put_pair(p->writer.table, 1, 7));
+    OK(upw_close_writers(p->writer.table, &test_err));
+    OK(delete_pair(stale, 1));
+    expect_pairs(p->writer.table, "");
+}
+
+#define SHARDED_ON_V(test) cmocka_unit_test_setup_teardown(test, shard_on_v, pairs_tear_down)
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(an_idle_compactor_sleeps_after_a_flush, pairs_set_up,
+                                        stop_scheduler),
+        WITH_PAIRS(a_flush_whose_files_a_rival_removed_says_that_it_is_fenced),
+        SHARDED_ON_V(a_batch_deletes_a_key_that_arrives_before_it_commits),
+        SHARDED_ON_V(a_handle_that_reads_stale_rows_deletes_fresh_ones),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}

@@ -1,0 +1,9 @@
+/* Lance's manifests, deletion files and shard manifests. */
+#include "parsers/parsers.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static fuzzed *const parsers[] = {[METADATA_MANIFEST] = fuzz_manifest,
+                                      [METADATA_DELETIONS] = fuzz_deletions,
+                                      [METADATA_SHARD_MANIFEST] = fuzz_shard_manifest};
+    return fuzz_one_of(parsers, COUNT_OF(parsers), data, size);
+}

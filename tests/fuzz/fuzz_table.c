@@ -1,0 +1,65 @@
+/* The first byte picks a file of the sample table, and the rest replaces it. The table is then
+ * verified, read, written and maintained. Any of that may fail, but none may crash, leak or hang.
+ *
+ * This reaches what is parsed only on the way into a table (key indexes, index definitions, tags,
+ * hints), and whatever believes one file about another. */
+#include <stdlib.h>
+
+#include "lsm/verify.h"
+#include "support/bands.h"
+#include "support/sample_table.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* A manifest may truthfully declare a fragment whose bitmaps are larger than the fuzzer's limit. */
+enum { MOST_BYTES = 4 << 20 };
+
+static void *allocate_little(size_t size) {
+    return size > MOST_BYTES ? NULL : malloc(size);
+}
+
+static void *reallocate_little(void *memory, size_t size) {
+    return size > MOST_BYTES ? NULL : realloc(memory, size);
+}
+
+static upw_status ignore_damage(void *context, const char *path, const char *problem,
+                                bool rebuildable, upw_error *err) {
+    (void)context, (void)path, (void)problem, (void)rebuildable, (void)err;
+    return UPW_OK;
+}
+
+static void explained(upw_status rc) {
+    ASSERT(rc == UPW_OK || test_err.message[0]);
+    test_err.message[0] = '\0';
+}
+
+static void use(upw_table *t) {
+    int64_t versions[BANDS];
+    char *stats = NULL;
+    for (uint64_t way = 0; way < BAND_READS - 1; way++) explained(bands_read(t, way, versions));
+    explained(upw_stats(t, &stats, &test_err));
+    upw_free(stats);
+    explained(band_write(t, 0, 2, UPW_DURABILITY_SYNC));
+    explained(upw_optimize(t, &test_err));
+    explained(collect_all_garbage(t, &test_err));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static const upw_allocator little = {allocate_little, reallocate_little, free};
+    if (size == 0) return 0;
+    sim_disk *disk =
+        sample_table_with(data[0] % sample_table()->count, slice_of(data + 1, size - 1));
+    upw_set_allocator(&little);
+    store *st;
+    verify_totals totals;
+    OK(sim_open(disk, &st, &test_err));
+    explained(verify_table(st, &(verify_request){ignore_damage}, &totals, &test_err));
+    store_unref(st);
+    actor a;
+    explained(actor_open(disk, (upw_open_options){.manual_maintenance = true}, &a));
+    if (a.table) use(a.table);
+    explained(actor_close(&a));
+    upw_set_allocator(NULL);
+    sim_disk_free(disk);
+    return 0;
+}

@@ -1,0 +1,33 @@
+/* The parsers that share a fuzz target. An input's first byte picks one, by the numbers below, and
+ * the rest is what it reads. */
+#ifndef UPW_FUZZ_PARSERS_H
+#define UPW_FUZZ_PARSERS_H
+
+#include "base/buffer.h"
+
+enum { ARROW_IPC, ARROW_WAL_ENTRY };
+enum { METADATA_MANIFEST, METADATA_DELETIONS, METADATA_SHARD_MANIFEST };
+enum { SIDECAR_CONTAINER, SIDECAR_SCALAR, SIDECAR_TEXT, SIDECAR_VECTOR };
+enum { LANGUAGE_SQL, LANGUAGE_TEXT_QUERY, LANGUAGE_TYPE };
+
+typedef void fuzzed(slice input);
+
+fuzzed fuzz_arrow_ipc, fuzz_wal_entry;
+fuzzed fuzz_manifest, fuzz_deletions, fuzz_shard_manifest;
+fuzzed fuzz_sidecar_container, fuzz_scalar_index, fuzz_text_part, fuzz_vector_index;
+fuzzed fuzz_expr, fuzz_text_query, fuzz_type_text;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The parser gets a copy, which is aligned as a stored file is. */
+static inline int fuzz_one_of(fuzzed *const *parsers, size_t count, const uint8_t *data,
+                              size_t size) {
+    if (!size) return 0;
+    uint8_t *copy = mem_dup(data + 1, size - 1);
+    ASSERT(copy);
+    parsers[data[0] % count](slice_of(copy, size - 1));
+    mem_free(copy);
+    return 0;
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* Any bytes as each of a shard's small files: its manifest, that one's hint, a WAL entry and the
+ * container of a sidecar. */
+#include "lsm/sidecar.h"
+#include "lsm/wal.h"
+#include "parsers.h"
+#include "support/data_files.h"
+#include "support/random_rows.h"
+
+/* One that loads must be one that can be followed. */
+void fuzz_shard_manifest(slice input) {
+    store *s = scratch_store();
+    lance_uuid shard = shard_id_unsharded();
+    store_path hint = store_join(shard_directory(shard).text, "manifest/version_hint.json");
+    ASSERT(store_put(s, shard_manifest_path(shard, 1).text, &input, 1, 0, NULL) == UPW_OK);
+    ASSERT(store_put(s, hint.text, &input, 1, 0, NULL) == UPW_OK);
+    shard_manifest m, next = {0};
+    if (shard_manifest_load_latest(s, shard, &m, NULL) == UPW_OK) {
+        ASSERT(shard_manifest_publish(s, env_system(), &m, false, NULL) == UPW_OK);
+        ASSERT(shard_manifest_load_latest(s, shard, &next, NULL) == UPW_OK);
+        ASSERT(next.version == 2 && next.sstables.count == m.sstables.count);
+    }
+    shard_manifest_free(&m);
+    shard_manifest_free(&next);
+    store_unref(s);
+}
+
+/* The second reading uses the schema that the first one kept, and must agree with it. */
+void fuzz_wal_entry(slice input) {
+    buffer *stored;
+    wal_entry entry = {0};
+    ASSERT(buffer_copy(input, &stored, NULL) == UPW_OK);
+    upw_status rc = wal_decode(stored, 0, &entry, NULL);
+    size_t batches = entry.batches.count;
+    ASSERT(wal_decode(stored, 0, &entry, NULL) == rc && entry.batches.count == batches);
+    for (size_t i = 0; rc == UPW_OK && i < batches; i++)
+        if (entry.batches.at[i]->length <= input.size)
+            expect_valid_array(&entry.schema->root, entry.batches.at[i]);
+    wal_entry_free(&entry);
+    buffer_unref(stored);
+}
+
+void fuzz_sidecar_container(slice input) {
+    store *s = scratch_store();
+    sidecar_name name = {{"sidecar"}};
+    blob *opened = NULL;
+    ASSERT(store_put(s, name.path.text, &input, 1, 0, NULL) == UPW_OK);
+    if (sidecar_open(s, &name, &opened, NULL) == UPW_OK &&
+        blob_need(opened, 0, opened->bytes.size, NULL) == UPW_OK)
+        ASSERT(opened->bytes.size < input.size &&
+               memcmp(opened->bytes.data, input.data, opened->bytes.size) == 0);
+    blob_unref(opened);
+    store_unref(s);
+}
