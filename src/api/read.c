@@ -82,10 +82,11 @@ upw_status upw_get(upw_table *t, const upw_value *key, size_t count, const upw_g
     found_row found;
     array *row;
     CHECK(lookup_begin(&l, t, options, err));
-    CHECK(lookup_key(l.snapshot, key, count, &found, err));
+    column_list wanted = {l.choice.positions, l.choice.schema->root.child_count};
+    CHECK(lookup_key(l.snapshot, key, count, wanted, &found, err));
     if (found.state == UPW_KEY_LIVE) {
-        CHECK(row_fetch(&l.snapshot->views.at[found.view], found.row, l.choice.positions,
-                        l.choice.schema->root.child_count, &row, err));
+        CHECK(row_fetch(&l.snapshot->views.at[found.view], found.row, wanted.positions,
+                        wanted.count, &row, err));
         CHECK(batch_wrap(l.choice.schema, row, out, err));
     } else {
         *out = NULL;

@@ -3,7 +3,8 @@
 #include "base/hash.h"
 
 enum {
-    HEADER_BYTES = 16,
+    HEADER_BYTES = 24,
+    ROWS_PER_FILTER_WORD = 4,
     KEYS_AT_ONCE = 16384,
     NEAR_SLOTS = 8,
     RADIX_BITS = 11,
@@ -32,15 +33,19 @@ upw_status view_each_key(const view *v, const catalog *c, key_visitor *visit, vo
 typedef struct {
     uint64_t *at;
     size_t count;
+    uint64_t *filter;
+    key_index shape;
 } entries;
 
 /* Fills from the back, so that a stable sort by tag leaves the slots in rising order. */
 static upw_status collect(void *context, const keys *k, uint32_t first_row, upw_error *err) {
     (void)err;
     entries *e = context;
-    for (size_t i = 0; i < k->count; i++)
+    for (size_t i = 0; i < k->count; i++) {
         e->at[e->count - 1 - first_row - i] =
             (uint64_t)k->tags[i] << 32 | ~(first_row + (uint32_t)i);
+        e->filter[key_index_word(&e->shape, k->tags[i])] |= k->marks[i];
+    }
     return UPW_OK;
 }
 
@@ -57,17 +62,19 @@ static void sort_by_tag(uint64_t *from, uint64_t *spare, size_t count) {
     }
 }
 
-static upw_status lay_out(const uint64_t *sorted, size_t count, buffer **out, upw_error *err) {
-    key_index shape = {.homes = count + count / 2};
-    for (size_t i = 0; i < count; i++)
-        shape.count = MAX(shape.count, key_index_home(&shape, (uint32_t)(sorted[i] >> 32))) + 1;
-    TRY(buffer_new(HEADER_BYTES + shape.count * sizeof(uint64_t), out, err));
+static upw_status lay_out(entries *e, const uint64_t *sorted, buffer **out, upw_error *err) {
+    key_index *shape = &e->shape;
+    for (size_t i = 0; i < e->count; i++)
+        shape->count = MAX(shape->count, key_index_home(shape, (uint32_t)(sorted[i] >> 32))) + 1;
+    TRY(buffer_new(HEADER_BYTES + (shape->filter_words + shape->count) * sizeof *sorted, out, err));
     uint64_t *next = (uint64_t *)(*out)->data;
-    *next++ = shape.homes;
-    *next++ = shape.count;
-    uint64_t *slots = next;
-    for (size_t i = 0; i < count; i++) {
-        const uint64_t *home = slots + key_index_home(&shape, (uint32_t)(sorted[i] >> 32));
+    *next++ = shape->homes;
+    *next++ = shape->count;
+    *next++ = shape->filter_words;
+    memcpy(next, e->filter, shape->filter_words * sizeof *next);
+    uint64_t *slots = next += shape->filter_words;
+    for (size_t i = 0; i < e->count; i++) {
+        const uint64_t *home = slots + key_index_home(shape, (uint32_t)(sorted[i] >> 32));
         while (next < home) *next++ = sorted[i] >> 32 << 32;
         *next++ = sorted[i];
     }
@@ -76,26 +83,36 @@ static upw_status lay_out(const uint64_t *sorted, size_t count, buffer **out, up
 
 static upw_status build(const view *v, const catalog *c, buffer **out, upw_error *err) {
     entries e = {.count = v->rows};
-    TRY(ALLOC(e.at, 2 * e.count, err));
-    upw_status rc = view_each_key(v, c, collect, &e, err);
-    if (rc == UPW_OK) {
-        sort_by_tag(e.at, e.at + e.count, e.count);
-        rc = lay_out(e.at + e.count, e.count, out, err);
-    }
+    e.shape.homes = e.count + e.count / 2;
+    e.shape.filter_words = e.count / ROWS_PER_FILTER_WORD + 1;
+    upw_status rc;
+    CHECK(ALLOC(e.at, 2 * e.count, err));
+    CHECK(NEW(e.filter, e.shape.filter_words, err));
+    CHECK(view_each_key(v, c, collect, &e, err));
+    sort_by_tag(e.at, e.at + e.count, e.count);
+    rc = lay_out(&e, e.at + e.count, out, err);
+done:
     mem_free(e.at);
+    mem_free(e.filter);
     return rc;
 }
 
 /* Takes over `stored`, whatever the outcome. */
 static upw_status use(blob *stored, uint64_t start, key_index **out, upw_error *err) {
-    key_index k = {.stored = stored, .slots_at = start + HEADER_BYTES};
+    key_index k = {.stored = stored, .filter_at = start + HEADER_BYTES};
     upw_status rc;
     CHECK(blob_need(stored, start, HEADER_BYTES, err));
     k.homes = load_u64(stored->bytes.data + start);
     k.count = load_u64(stored->bytes.data + start + 8);
-    k.slots = (const uint64_t *)(stored->bytes.data + k.slots_at);
-    if (k.count != (stored->bytes.size - k.slots_at) / sizeof(uint64_t))
+    k.filter_words = load_u64(stored->bytes.data + start + 16);
+    uint64_t words = (stored->bytes.size - k.filter_at) / sizeof(uint64_t);
+    if (!k.filter_words || k.filter_words > MIN(words, UINT32_MAX) ||
+        k.count != words - k.filter_words)
         CHECK(FAIL(err, UPW_CORRUPT, "a key index has the wrong size"));
+    k.slots_at = k.filter_at + k.filter_words * sizeof(uint64_t);
+    k.filter = (const uint64_t *)(stored->bytes.data + k.filter_at);
+    k.slots = k.filter + k.filter_words;
+    key_index_expect(&k, 1);
     CHECK(ALLOC(*out, 1, err));
     **out = k;
     return UPW_OK;
@@ -181,6 +198,14 @@ void key_index_free(key_index *k) {
         mem_free(k);
         k = older;
     }
+}
+
+void key_index_expect(const key_index *k, size_t probes) {
+    uint64_t size = k->filter_words * sizeof *k->filter;
+    if (!atomic_load_explicit(&k->filter_checked, memory_order_relaxed) &&
+        probes >= size / BLOB_BLOCK_BYTES &&
+        blob_need(k->stored, k->filter_at, size, NULL) == UPW_OK)
+        atomic_store_explicit(&((key_index *)k)->filter_checked, true, memory_order_release);
 }
 
 static upw_status need_slots(const key_index *k, uint64_t first, uint64_t count, upw_error *err) {

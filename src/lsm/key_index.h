@@ -1,6 +1,9 @@
 /* The key index of a fragment or SSTable, used in place from its sidecar.
  *
- *   u64 homes, u64 slot count, then the slots: tag << 32 | ~row
+ *   u64 homes, u64 slot count, u64 filter words; the filter; the slots: tag << 32 | ~row
+ *
+ * Most probes are for a key that is elsewhere, so a Bloom filter of two bytes a row comes first. A
+ * key sets its marks in one word, tag * words / 2^32, and about one absent key in 200 gets past.
  *
  * Every row is there, deleted ones too, so the index holds for any deletion file. The slots are in
  * rising order, which puts the copies of a key together, newest first. Each lies at or soon after
@@ -13,10 +16,11 @@
 #include "lsm/segment.h"
 
 struct key_index {
+    const uint64_t *filter, *slots;
+    uint64_t filter_words, homes, count;
+    atomic_bool filter_checked; /* All of it has passed its checksums. */
     blob *stored;
-    uint64_t slots_at; /* Within the blob. */
-    const uint64_t *slots;
-    uint64_t homes, count;
+    uint64_t filter_at, slots_at; /* Within the blob. */
     key_index *damaged; /* The one that this replaced, which readers may still be using. */
 };
 
@@ -27,6 +31,22 @@ STATUS key_index_of(const view *v, const catalog *c, const key_index *damaged,
 /* Stores the index of `from` for a segment that has the same files. */
 STATUS key_index_pass_on(const view *from, const view *to, const catalog *c, upw_error *err);
 void key_index_free(key_index *k);
+
+static inline uint64_t key_index_word(const key_index *k, uint32_t tag) {
+    return tag * k->filter_words >> 32;
+}
+
+/* Checks the whole filter if that is worth it for so many probes. */
+void key_index_expect(const key_index *k, size_t probes);
+
+/* False only if key i is absent. A damaged filter rules nothing out. */
+static inline bool key_index_may_hold(const key_index *k, const keys *wanted, size_t i) {
+    uint64_t word = key_index_word(k, wanted->tags[i]), marks = wanted->marks[i];
+    if (UNLIKELY(!atomic_load_explicit(&k->filter_checked, memory_order_acquire)) &&
+        blob_need(k->stored, k->filter_at + word * sizeof word, sizeof word, NULL) != UPW_OK)
+        return true;
+    return (k->filter[word] & marks) == marks;
+}
 
 static inline uint64_t key_index_home(const key_index *k, uint32_t tag) {
     return (uint64_t)((unsigned __int128)tag * k->homes >> 32);

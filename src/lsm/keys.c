@@ -14,18 +14,30 @@ static inline uint64_t mix(uint64_t so_far, slice value, bool variable) {
     return hash_u64(word ^ so_far);
 }
 
+static inline uint64_t marks_of(uint32_t tag) {
+    uint64_t mixed = tag * UINT64_C(0x9e3779b97f4a7c15), marks = 0;
+    for (unsigned shift = 34; shift < 64; shift += 6) marks |= UINT64_C(1) << (mixed >> shift & 63);
+    return marks;
+}
+
 upw_status keys_init(keys *k, const array *const *columns, size_t column_count, upw_error *err) {
     ASSERT(column_count > 0 && column_count <= UPW_MAX_KEY_COLUMNS);
     for (size_t c = 0; c < column_count; c++) k->columns[c] = columns[c];
     k->column_count = column_count;
     k->count = columns[0]->length;
     k->tags = k->inline_tags;
-    if (k->count > KEYS_INLINE) TRY(ALLOC(k->tags, k->count, err));
+    k->marks = k->inline_marks;
+    if (k->count > KEYS_INLINE) {
+        if (!(k->marks = mem_alloc(k->count, sizeof *k->marks + sizeof *k->tags)))
+            return FAIL_MEMORY(err);
+        k->tags = (uint32_t *)(k->marks + k->count);
+    }
     for (size_t i = 0; i < k->count; i++) {
         uint64_t hash = UINT64_C(0x9e3779b97f4a7c15);
         for (size_t c = 0; c < column_count; c++)
             hash = mix(hash, array_value(columns[c], i), columns[c]->offsets != NULL);
         k->tags[i] = (uint32_t)(hash >> 32);
+        k->marks[i] = marks_of(k->tags[i]);
     }
     return UPW_OK;
 }
@@ -37,8 +49,8 @@ upw_status keys_of_batch(keys *k, const catalog *c, const array *batch, upw_erro
 }
 
 void keys_free(keys *k) {
-    if (k->tags != k->inline_tags) mem_free(k->tags);
-    k->tags = NULL;
+    if (k->marks != k->inline_marks) mem_free(k->marks);
+    k->marks = NULL;
 }
 
 bool keys_is_null(const keys *k, size_t i) {

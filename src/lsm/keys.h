@@ -10,8 +10,11 @@ enum { KEYS_INLINE = 4 };
 typedef struct keys {
     const array *columns[UPW_MAX_KEY_COLUMNS]; /* Borrowed, in key order and the table's types. */
     size_t column_count, count;
-    uint32_t *tags; /* The hash of each key. Stored in sidecars, so it may never change. */
+    /* Both are stored in sidecars, so they may never change. */
+    uint32_t *tags;  /* The hash of each key. */
+    uint64_t *marks; /* The bits that it sets in a word of a key index's filter. */
     uint32_t inline_tags[KEYS_INLINE];
+    uint64_t inline_marks[KEYS_INLINE];
 } keys;
 
 /* `columns` is in key order. The struct must not be moved afterwards. Zeroed is safe to free. */

@@ -3,7 +3,15 @@
 #include "lsm/key_index.h"
 #include "lsm/memtable_keys.h"
 
-enum { LOOK_AHEAD = 12 };
+#define SETTLED UINT32_MAX /* In place of a pending key. */
+
+enum {
+    LOOK_AHEAD = 12,
+    KEYS_AT_ONCE = 128,
+    UNCACHED_ROWS = 256 << 10, /* The filter of so many rows is unlikely to be in the cache. */
+    PREFETCHED_COLUMNS = 8,
+    PREFETCHED_BYTES = 512,
+};
 
 upw_status memtable_match(const view *v, column *const *stored, const keys *k, size_t i,
                           uint32_t *row, upw_error *err) {
@@ -37,44 +45,78 @@ static upw_status probe_memtable(probe *p, uint32_t at, upw_error *err) {
     return UPW_OK;
 }
 
-/* Reports the slots' rows that hold key i, and says whether that ends the search for it. */
-static upw_status try_slots(probe *p, uint32_t at, uint32_t i, const uint64_t *slots, size_t count,
+/* A lookup mostly waits for memory, so the row's values are asked for while its key is compared.
+ * Those of fixed width go first: finding the others means waiting for their offsets. */
+static void prefetch_values(const view *v, uint32_t row, column_list list) {
+    for (int variable = 0; variable < 2; variable++) {
+        for (size_t i = 0; i < MIN(list.count, PREFETCHED_COLUMNS); i++) {
+            column *c;
+            slice value;
+            if (view_column(v, list.positions ? list.positions[i] : i, &c, NULL) != UPW_OK ||
+                (layout_of(c->field->type) == LAYOUT_VARIABLE) != variable ||
+                column_peek(c, row, &value, NULL) != UPW_OK || !value.size)
+                continue;
+            for (size_t at = 0; at < MIN(value.size, PREFETCHED_BYTES); at += 64)
+                __builtin_prefetch(value.data + at);
+            __builtin_prefetch(value.data + value.size - 1);
+        }
+    }
+}
+
+/* Reports the rows of a fragment or SSTable that hold key i, and says whether that ends the search
+ * for it. */
+static upw_status try_slots(probe *p, uint32_t at, const key_index **index, uint32_t i,
                             bool *settled, upw_error *err) {
     const view *v = &p->snapshot->views.at[at];
+    const uint64_t *slots;
+    size_t count;
+    if (UNLIKELY(key_index_find(*index, p->keys->tags[i], &slots, &count, NULL) != UPW_OK)) {
+        TRY(key_index_of(v, p->snapshot->catalog, *index, index, err));
+        TRY(key_index_find(*index, p->keys->tags[i], &slots, &count, err));
+    }
     column *stored[UPW_MAX_KEY_COLUMNS];
-    TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
+    if (count) TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
     bool base = v->segment->kind == SEGMENT_BASE;
     for (size_t j = 0; j < count && !*settled; j++) {
         uint32_t row = key_slot_row(slots[j]);
         if (row >= v->rows || (base && row_set_has(v->deleted, row))) continue;
+        if (p->to_read.count) prefetch_values(v, row, p->to_read);
         bool equal;
         TRY(keys_match(p->keys, i, stored, row, &equal, err));
         if (equal) TRY(p->found(p->context, (key_row){i, at, row}, err));
-        *settled = equal && !base;
+        *settled = equal && (!base || (p->first_live && !row_set_has(v->dead, row)));
     }
     return UPW_OK;
 }
 
+static const key_index *loaded_index(const view *v) {
+    return atomic_load_explicit(&v->segment->key_index, memory_order_acquire);
+}
+
+/* A run of keys goes through the filter, and then those that passed go on to their slots. */
 static upw_status probe_files(probe *p, uint32_t at, upw_error *err) {
     const view *v = &p->snapshot->views.at[at];
-    const uint32_t *tags = p->keys->tags;
-    const key_index *index = atomic_load_explicit(&v->segment->key_index, memory_order_acquire);
+    const key_index *index = loaded_index(v);
     if (UNLIKELY(!index)) TRY(key_index_of(v, p->snapshot->catalog, NULL, &index, err));
-    size_t kept = 0;
-    for (size_t n = 0; n < p->pending_count; n++) {
-        uint32_t i = p->pending[n];
-        if (n + LOOK_AHEAD < p->pending_count)
-            key_index_prefetch(index, tags[p->pending[n + LOOK_AHEAD]]);
-        const uint64_t *slots;
-        size_t count;
-        if (UNLIKELY(key_index_find(index, tags[i], &slots, &count, NULL) != UPW_OK)) {
-            TRY(key_index_of(v, p->snapshot->catalog, index, &index, err));
-            TRY(key_index_find(index, tags[i], &slots, &count, err));
+    if (p->pending_count > 1) key_index_expect(index, p->pending_count);
+    size_t settled_count = 0;
+    for (size_t first = 0; first < p->pending_count; first += KEYS_AT_ONCE) {
+        uint32_t *run = p->pending + first, *likely[KEYS_AT_ONCE];
+        size_t count = 0;
+        for (size_t n = 0, end = MIN(p->pending_count - first, KEYS_AT_ONCE); n < end; n++)
+            if (UNLIKELY(key_index_may_hold(index, p->keys, run[n]))) likely[count++] = &run[n];
+        for (size_t n = 0; n < count; n++) key_index_prefetch(index, p->keys->tags[*likely[n]]);
+        for (size_t n = 0; n < count; n++) {
+            bool settled = false;
+            TRY(try_slots(p, at, &index, *likely[n], &settled, err));
+            if (settled) *likely[n] = SETTLED;
+            settled_count += settled;
         }
-        bool settled = false;
-        if (count) TRY(try_slots(p, at, i, slots, count, &settled, err));
-        if (!settled) p->pending[kept++] = i;
     }
+    if (!settled_count) return UPW_OK;
+    size_t kept = 0;
+    for (size_t n = 0; n < p->pending_count; n++)
+        if (p->pending[n] != SETTLED) p->pending[kept++] = p->pending[n];
     p->pending_count = kept;
     return UPW_OK;
 }
@@ -82,15 +124,20 @@ static upw_status probe_files(probe *p, uint32_t at, upw_error *err) {
 upw_status probe_views(probe *p, view_range views, upw_error *err) {
     const view *all = p->snapshot->views.at;
     /* A lone key has no others to overlap with, so its probes of all the views overlap instead. */
-    for (uint32_t at = views.first; p->pending_count == 1 && at < views.end; at++) {
-        const key_index *index =
-            atomic_load_explicit(&all[at].segment->key_index, memory_order_acquire);
-        if (index) key_index_prefetch(index, p->keys->tags[p->pending[0]]);
+    bool lone = p->pending_count == 1;
+    for (uint32_t at = views.first; lone && at < views.end; at++) {
+        const key_index *index = all[at].rows >= UNCACHED_ROWS ? loaded_index(&all[at]) : NULL;
+        if (!index) continue;
+        uint32_t tag = p->keys->tags[p->pending[0]];
+        __builtin_prefetch(&index->filter[key_index_word(index, tag)]);
+        key_index_prefetch(index, tag);
     }
     for (uint32_t at = views.end; at > views.first && p->pending_count; at--) {
-        if (!all[at - 1].rows) continue;
-        TRY(all[at - 1].segment->kind == SEGMENT_MEMTABLE ? probe_memtable(p, at - 1, err)
-                                                          : probe_files(p, at - 1, err));
+        const view *v = &all[at - 1];
+        const key_index *index = lone ? loaded_index(v) : NULL;
+        if (!v->rows || (index && !key_index_may_hold(index, p->keys, p->pending[0]))) continue;
+        TRY(v->segment->kind == SEGMENT_MEMTABLE ? probe_memtable(p, at - 1, err)
+                                                 : probe_files(p, at - 1, err));
     }
     return UPW_OK;
 }
@@ -155,10 +202,13 @@ static upw_status keep_live(void *context, key_row at, upw_error *err) {
                                                                     : VEC_PUSH(*f->all, at, err);
 }
 
-upw_status snapshot_find(const snapshot *s, const keys *k, found_row *out, upw_error *err) {
+upw_status snapshot_find(const snapshot *s, const keys *k, column_list to_read, found_row *out,
+                         upw_error *err) {
     for (size_t i = 0; i < k->count; i++) out[i] = (found_row){UPW_KEY_ABSENT};
     finding f = {s, .each = out};
-    return probe_table((probe){s, k, .found = keep_first, .context = &f}, err);
+    return probe_table(
+        (probe){s, k, .found = keep_first, .context = &f, .first_live = true, .to_read = to_read},
+        err);
 }
 
 upw_status snapshot_find_all(const snapshot *s, const keys *k, key_rows *out, upw_error *err) {

@@ -65,8 +65,16 @@ typedef struct found_row {
     uint32_t view, row; /* Of the live row or the tombstone. */
 } found_row;
 
-/* Finds the live row of each key. Of several copies in the base table it gives the last. */
-STATUS snapshot_find(const snapshot *s, const keys *k, found_row *out, upw_error *err);
+/* Columns by position; the first `count` if `positions` is NULL. */
+typedef struct column_list {
+    const size_t *positions;
+    size_t count;
+} column_list;
+
+/* Finds the live row of each key. Of several copies in the base table it gives the last.
+ * `to_read` are the columns that the caller will read at once, to be brought into the cache. */
+STATUS snapshot_find(const snapshot *s, const keys *k, column_list to_read, found_row *out,
+                     upw_error *err);
 
 typedef struct key_row {
     uint32_t key, view, row;
