@@ -26,6 +26,7 @@
 
 enum {
     WRITEBACK_BYTES = 4 << 20,
+    HUGE_PAGE_BYTES = 2 << 20,
     PARTS_PER_WRITE = 256,
     MAX_DURABLE_DIRECTORIES = 1 << 16,
     /* A clean-up elsewhere may remove a directory between its making and its use. */
@@ -322,13 +323,33 @@ typedef struct local_upload {
     upload base;
     draft draft;
     path_text path;
+    bytes staged; /* The start of the file's next huge page. */
 } local_upload;
+
+/* The kernel caches what is written in whole huge pages as such, and later maps it so. Lookups and
+ * graph walks then miss the TLB far less. The first goes out as it comes, for small files' sake. */
+static upw_status write_in_huge_pages(local_upload *u, slice data, upw_error *err) {
+    draft *d = &u->draft;
+    while (data.size) {
+        size_t room = HUGE_PAGE_BYTES - (d->written + u->staged.size) % HUGE_PAGE_BYTES;
+        slice parts[] = {bytes_slice(&u->staged), slice_of(data.data, MIN(data.size, room))};
+        if (d->written >= HUGE_PAGE_BYTES && data.size < room) {
+            TRY(bytes_reserve(&u->staged, room, err));
+            return bytes_append(&u->staged, data.data, data.size, err);
+        }
+        TRY(draft_write(d, parts, COUNT_OF(parts), err));
+        u->staged.size = 0;
+        data = slice_of(data.data + parts[1].size, data.size - parts[1].size);
+    }
+    return UPW_OK;
+}
 
 /* The disk works while the caller encodes, so the final sync has little left to do and stalls no
  * WAL commit behind it. That sync reports any failure. */
 static upw_status upload_write(upload *self, const slice *parts, size_t count, upw_error *err) {
     draft *d = &((local_upload *)self)->draft;
-    TRY(draft_write(d, parts, count, err));
+    for (size_t i = 0; i < count; i++)
+        TRY(write_in_huge_pages((local_upload *)self, parts[i], err));
     uint64_t end = d->written / WRITEBACK_BYTES * WRITEBACK_BYTES;
     if (end > d->sent_to_disk) {
         sync_file_range(d->fd, (off_t)d->sent_to_disk, (off_t)(end - d->sent_to_disk),
@@ -342,11 +363,15 @@ static void upload_abort(upload *self) {
     draft *d = &((local_upload *)self)->draft;
     draft_end(d);
     store_unref(&d->store->base);
+    bytes_free(&((local_upload *)self)->staged);
     mem_free(self);
 }
 
 static upw_status upload_commit(upload *self, unsigned flags, upw_error *err) {
-    upw_status rc = draft_publish(&((local_upload *)self)->draft, flags, err);
+    local_upload *u = (local_upload *)self;
+    slice rest = bytes_slice(&u->staged);
+    upw_status rc = draft_write(&u->draft, &rest, 1, err);
+    if (rc == UPW_OK) rc = draft_publish(&u->draft, flags, err);
     upload_abort(self);
     return rc;
 }
