@@ -392,7 +392,7 @@ typedef struct upw_open_options {
     /* For memtables, caches, indexes and maintenance together. Writers wait for flushes, and other
      * work goes on in temporary files. Default 512 MiB. */
     uint64_t memory_bytes;
-    /* A memtable is flushed at this size. Default: the write spec's, else 64 MiB. */
+    /* A memtable is flushed at this size. Default: the write spec's, else 32 MiB. */
     uint64_t memtable_bytes;
     /* Read the base table as of this version; implies read_only. If that version has a write spec,
      * reads need UPW_TIERS_BASE. */

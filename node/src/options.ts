@@ -33,7 +33,7 @@ export interface EngineOptions extends StorageOptions {
   retentionSeconds?: number;
   /** For memtables, caches and builds together. Default 512 MiB. */
   memoryBytes?: number;
-  /** A memtable is flushed at this size. Default 64 MiB. */
+  /** A memtable is flushed at this size. Default 32 MiB. */
   memtableBytes?: number;
   /** Told of warnings and background failures. */
   log?: (level: "info" | "warning" | "error", message: string) => void;

@@ -1,6 +1,7 @@
 #include "arrow/array.h"
 
 #include "arrow/builder.h"
+#include "base/pages.h"
 
 const int64_t array_no_bytes[1] = {0};
 
@@ -156,6 +157,11 @@ upw_status array_take(const field *f, const array *a, const uint32_t *rows, size
     return builder_conclude(&b, builder_append_rows(&b, a, rows, count, err), out, err);
 }
 
+static void populate(const builder *b) {
+    populate_pages(b->values.data, b->values.capacity);
+    for (size_t i = 0; i < b->field->child_count; i++) populate(&b->children[i]);
+}
+
 upw_status array_concat(const field *f, array *const *parts, size_t count, array **out,
                         upw_error *err) {
     size_t rows = 0;
@@ -163,6 +169,7 @@ upw_status array_concat(const field *f, array *const *parts, size_t count, array
     builder b;
     TRY(builder_init(&b, f, err));
     upw_status rc = builder_reserve(&b, rows, err);
+    if (rc == UPW_OK) populate(&b);
     for (size_t i = 0; i < count && rc == UPW_OK; i++)
         rc = builder_append_range(&b, parts[i], 0, parts[i]->length, err);
     return builder_conclude(&b, rc, out, err);

@@ -152,7 +152,7 @@ static upw_status put_sentinel(table *t, shard *sh, uint64_t epoch, bool sync, u
         sh->next_position = sv.next_position;
         sh->synced_through = sv.synced_through;
         TRY(wal_begin(&sh->encoder, NULL, epoch, sync, err));
-        upw_status rc = shard_put_entry(t, sh, sync, err);
+        upw_status rc = shard_put_entry(t, sh, sync, (idle_work){0}, err);
         if (rc != UPW_EXISTS) return rc;
     }
     return FAIL(err, UPW_CONFLICT, "the writer of shard %s cannot be overtaken",

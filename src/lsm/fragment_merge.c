@@ -11,7 +11,7 @@ enum {
     SMALL_BYTES = 16 << 20,
     SMALL_WIDTH = 4,
     LARGE_WIDTH = 8,
-    SPARING_WIDTH = 24,
+    SPARING_WIDTH = 256,
     TIERS = 16
 };
 

@@ -53,6 +53,21 @@ void shard_fail(table *t, shard *sh, const upw_error *why) {
 
 /* ---- The memtable ---- */
 
+static upw_status copy_if_lent(request *r, upw_error *err) {
+    if (!r->lent) return UPW_OK;
+    array *copy;
+    TRY(array_concat(&r->catalog->fresh_schema->root, &r->rows, 1, &copy, err));
+    array_unref(r->rows);
+    r->rows = copy;
+    r->lent = false;
+    return UPW_OK;
+}
+
+/* What fails here is tried again when the request is applied. */
+static void copy_lent_rows(void *group) {
+    for (request *r = group; r && copy_if_lent(r, NULL) == UPW_OK;) r = r->next;
+}
+
 /* The request's rows in the snapshot's columns, which may have changed since it was checked. */
 static upw_status current_rows(table *t, const snapshot *s, const request *r, array **out,
                                upw_error *err) {
@@ -85,7 +100,8 @@ static upw_status make_current(table *t, const shard *sh, append *a, upw_error *
 }
 
 /* With change_lock held. */
-static upw_status apply_locked(table *t, shard *sh, const request *r, upw_error *err) {
+static upw_status apply_locked(table *t, shard *sh, request *r, upw_error *err) {
+    TRY(copy_if_lent(r, err));
     const view *active = snapshot_active_memtable(t->current, sh->position);
     uint64_t before = active ? view_bytes(active) : 0;
     array *rows;
@@ -105,7 +121,7 @@ static upw_status apply_locked(table *t, shard *sh, const request *r, upw_error 
 }
 
 /* On failure the shard fails too: its memtable no longer matches its log. */
-static upw_status apply(table *t, shard *sh, const request *r, upw_error *err) {
+static upw_status apply(table *t, shard *sh, request *r, upw_error *err) {
     upw_error problem;
     upw_status rc = UPW_OK;
     mutex_lock(&t->change_lock);
@@ -162,14 +178,14 @@ static upw_status settle_put(table *t, shard *sh, const char *path, bool sync, u
     return UPW_OUTCOME_UNKNOWN;
 }
 
-upw_status shard_put_entry(table *t, shard *sh, bool sync, upw_error *err) {
+upw_status shard_put_entry(table *t, shard *sh, bool sync, idle_work work, upw_error *err) {
     const slice *parts;
     size_t count;
     TRY(wal_finish(&sh->encoder, sh->next_position, &parts, &count, err));
     if (sync) TRY(sync_earlier_entries(t, sh, err));
     store_path path = wal_entry_path(sh->id, sh->next_position);
-    upw_status rc =
-        store_put(t->store, path.text, parts, count, PUT_IF_ABSENT | (sync ? PUT_SYNC : 0), err);
+    upw_status rc = store_put_while(t->store, path.text, parts, count,
+                                    PUT_IF_ABSENT | (sync ? PUT_SYNC : 0), work, err);
     if (rc == UPW_EXISTS || rc == UPW_OUTCOME_UNKNOWN)
         rc = settle_put(t, sh, path.text, sync, rc, err);
     ipc_output_clear(&sh->encoder.output);
@@ -179,14 +195,17 @@ upw_status shard_put_entry(table *t, shard *sh, bool sync, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status log_group(table *t, shard *sh, const request *group, upw_error *err) {
+static upw_status log_group(table *t, shard *sh, request *group, upw_error *err) {
     bool sync = group->sync;
     for (const request *r = group->next; r; r = r->next) sync |= r->sync;
+    idle_work work = {NULL, group};
+    for (const request *r = group; r; r = r->next)
+        if (r->lent && sh->applying) work.run = copy_lent_rows;
     TRY(table_sync_version(t, group->catalog, err));
     TRY(wal_begin(&sh->encoder, group->catalog, sh->epoch, sync, err));
     for (const request *r = group; r; r = r->next)
         TRY(wal_add(&sh->encoder, r->rows, r->tombstones, err));
-    upw_status rc = shard_put_entry(t, sh, sync, err);
+    upw_status rc = shard_put_entry(t, sh, sync, work, err);
     return rc == UPW_EXISTS ? shard_fenced(sh, err) : rc;
 }
 

@@ -79,7 +79,7 @@ upw_status writer_settings_parse(const setting *settings, size_t count, bool str
                                  writer_settings *out, upw_error *err) {
     *out = (writer_settings){
         .durability = UPW_DURABILITY_SYNC,
-        .memtable_bytes = 64 << 20,
+        .memtable_bytes = 32 << 20,
         .memtable_rows = 1 << 20,
         .memtable_batches = 8000, /* Bounds the WAL's files, and the time to replay them. */
         .memtable_age_ms = 60000,

@@ -26,6 +26,7 @@ typedef struct request {
     size_t bytes;
     uint64_t ticket;
     bool sync;
+    bool lent;       /* `rows` is the caller's, who waits. The memtable must get a copy. */
     bool no_wait;    /* Applied before it is logged, and freed by whoever logs it. */
     uint64_t number; /* Among the shard's requests, from 1. */
     upw_status status;
@@ -227,7 +228,7 @@ void shard_settle(table *t, shard *sh);
 /* Ends the shard's writing until the writers are closed, and has it loaded anew. */
 void shard_fail(table *t, shard *sh, const upw_error *why);
 /* Publishes the encoder's entry at next_position. UPW_EXISTS if another's entry is there. */
-STATUS shard_put_entry(table *t, shard *sh, bool sync, upw_error *err);
+STATUS shard_put_entry(table *t, shard *sh, bool sync, idle_work work, upw_error *err);
 void request_free(request *r);
 
 /* ---- flush.c ---- */

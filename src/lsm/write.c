@@ -6,7 +6,7 @@
 #include "lsm/route.h"
 #include "lsm/state.h"
 
-enum { MOST_SYNC_THREADS = 16, PARTS_PER_THREAD = 8 };
+enum { MOST_SYNC_THREADS = 16, PARTS_PER_THREAD = 8, LEAST_LENT_BYTES = 32 << 10 };
 
 typedef struct part {
     shard *shard;
@@ -47,7 +47,7 @@ static upw_status tombstones_among(const bool *deletes, const uint32_t *rows, si
 }
 
 /* Copies the rows, or all of them if `rows` is NULL: the memtable must not share a caller's memory.
- */
+ * A large synced batch is copied later, while the disk writes its log entry. */
 static upw_status make_part(writing *w, const row_changes *changes, uint32_t position,
                             const uint32_t *rows, size_t count, upw_error *err) {
     const field *root = &w->catalog->fresh_schema->root;
@@ -57,8 +57,12 @@ static upw_status make_part(writing *w, const row_changes *changes, uint32_t pos
     r->catalog = catalog_ref(w->catalog);
     r->ticket = w->ticket;
     r->sync = w->durability == UPW_DURABILITY_SYNC;
-    TRY(rows ? array_take(root, changes->rows, rows, count, &r->rows, err)
-             : array_concat(root, &changes->rows, 1, &r->rows, err));
+    r->lent = !rows && r->sync && !w->no_wait && array_bytes(changes->rows) >= LEAST_LENT_BYTES;
+    if (r->lent)
+        r->rows = array_ref(changes->rows);
+    else
+        TRY(rows ? array_take(root, changes->rows, rows, count, &r->rows, err)
+                 : array_concat(root, &changes->rows, 1, &r->rows, err));
     if ((r->bytes = array_bytes(r->rows)) > UPW_MAX_WRITE_BYTES)
         return FAIL(err, UPW_LIMIT,
                     "one write takes at most %d MiB for a shard, and this has %zu; send it in "

@@ -202,6 +202,7 @@ static const store_ops local_ops = {
     .map = local_map,
     .exists = local_exists,
     .put = local_put,
+    .put_while = local_put_while,
     .begin = local_begin,
     .copy = local_copy,
     .sync = local_sync,

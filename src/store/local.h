@@ -32,6 +32,8 @@ int local_make_parents(local_store *s, const char *path);
 STATUS local_fail(const local_store *s, const char *verb, const char *path, upw_error *err);
 void local_forget_directory(local_store *s, const char *directory);
 
+upw_status local_put_while(store *s, const char *path, const slice *parts, size_t count,
+                           unsigned flags, idle_work work, upw_error *err);
 upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                      upw_error *err);
 upw_status local_begin(store *s, const char *path, upload **out, upw_error *err);

@@ -22,11 +22,13 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/pages.h"
 #include "store/local.h"
 
 enum {
     WRITEBACK_BYTES = 4 << 20,
-    HUGE_PAGE_BYTES = 2 << 20,
+    LARGE_FILE_BYTES = 48 << 20,
+
     PARTS_PER_WRITE = 256,
     MAX_DURABLE_DIRECTORIES = 1 << 16,
     /* A clean-up elsewhere may remove a directory between its making and its use. */
@@ -309,14 +311,23 @@ static upw_status draft_publish(draft *d, unsigned flags, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
-                     upw_error *err) {
+upw_status local_put_while(store *s, const char *path, const slice *parts, size_t count,
+                           unsigned flags, idle_work work, upw_error *err) {
     draft d;
     TRY(draft_start(&d, (local_store *)s, path, err));
     upw_status rc = draft_write(&d, parts, count, err);
+    if (rc == UPW_OK && work.run && flags & PUT_SYNC) {
+        sync_file_range(d.fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+        work.run(work.context);
+    }
     if (rc == UPW_OK) rc = draft_publish(&d, flags, err);
     draft_end(&d);
     return rc;
+}
+
+upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+                     upw_error *err) {
+    return local_put_while(s, path, parts, count, flags, (idle_work){0}, err);
 }
 
 typedef struct local_upload {
@@ -327,13 +338,14 @@ typedef struct local_upload {
 } local_upload;
 
 /* The kernel caches what is written in whole huge pages as such, and later maps it so. Lookups and
- * graph walks then miss the TLB far less. The first goes out as it comes, for small files' sake. */
+ * graph walks then miss the TLB far less. It costs a copy, so only large files, which
+ * merges make and which live long, are written that way. */
 static upw_status write_in_huge_pages(local_upload *u, slice data, upw_error *err) {
     draft *d = &u->draft;
     while (data.size) {
         size_t room = HUGE_PAGE_BYTES - (d->written + u->staged.size) % HUGE_PAGE_BYTES;
         slice parts[] = {bytes_slice(&u->staged), slice_of(data.data, MIN(data.size, room))};
-        if (d->written >= HUGE_PAGE_BYTES && data.size < room) {
+        if (d->written >= LARGE_FILE_BYTES && data.size < room) {
             TRY(bytes_reserve(&u->staged, room, err));
             return bytes_append(&u->staged, data.data, data.size, err);
         }

@@ -131,6 +131,13 @@ upw_status store_put(store *s, const char *path, const slice *parts, size_t coun
     return s->ops->put(s, path, parts, count, flags, err);
 }
 
+upw_status store_put_while(store *s, const char *path, const slice *parts, size_t count,
+                           unsigned flags, idle_work work, upw_error *err) {
+    if (!work.run || !s->ops->put_while) return store_put(s, path, parts, count, flags, err);
+    TRY(check_path(path, err));
+    return s->ops->put_while(s, path, parts, count, flags, work, err);
+}
+
 upw_status store_begin(store *s, const char *path, upload **out, upw_error *err) {
     TRY(check_path(path, err));
     return s->ops->begin(s, path, out, err);

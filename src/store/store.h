@@ -46,6 +46,12 @@ typedef struct upload {
     void (*abort)(struct upload *self);
 } upload;
 
+/* Work for the calling thread while it would otherwise wait for the disk. */
+typedef struct idle_work {
+    void (*run)(void *context); /* May be NULL. */
+    void *context;
+} idle_work;
+
 /* What a kind of store implements; the functions below describe each call. */
 typedef struct store_ops {
     upw_status (*get)(store *s, const char *path, buffer **out, upw_error *err);
@@ -53,6 +59,8 @@ typedef struct store_ops {
     upw_status (*exists)(store *s, const char *path, bool *out, upw_error *err);
     upw_status (*put)(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                       upw_error *err);
+    upw_status (*put_while)(store *s, const char *path, const slice *parts, size_t count,
+                            unsigned flags, idle_work work, upw_error *err); /* Optional. */
     upw_status (*begin)(store *s, const char *path, upload **out, upw_error *err);
     upw_status (*copy)(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
     upw_status (*sync)(store *s, const char *const *paths, size_t count, upw_error *err);
@@ -111,6 +119,10 @@ STATUS store_exists(store *s, const char *path, bool *out, upw_error *err);
 /* Publishes the concatenation of `parts`. */
 STATUS store_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                  upw_error *err);
+/* The same, but it runs the work once the bytes are on their way, if the store has such a moment.
+ */
+STATUS store_put_while(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+                       idle_work work, upw_error *err);
 STATUS store_begin(store *s, const char *path, upload **out, upw_error *err);
 /* Publishes an object under a second name, which must be absent, without moving its bytes where
  * the store can (a hard link). Rivals that copy to one name at once may all succeed. */

@@ -3,16 +3,14 @@
  *
  * Rows are always coded afresh, which costs far less than linking them. So the centre and the code
  * width follow the data as it drifts. */
-#include <sys/mman.h>
-
 #include "base/hash.h"
+#include "base/pages.h"
 #include "index/vector/encode.h"
 #include "index/vector/link.h"
 
 enum {
     LINK_TASK_ROWS = 64,
     COARSE_DIMENSION = 65, /* Below this, a fine code fits a cache line. */
-    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 /* Coarse codes need this encoder_clarity, or half as much again to take over from fine ones, so
@@ -137,18 +135,6 @@ static upw_status assign_levels(build *b, upw_error *err) {
     return UPW_OK;
 }
 
-/* A walk jumps all over the index, so with small pages it would mostly wait for the TLB. */
-static void ask_for_huge_pages(buffer *b) {
-#ifdef MADV_HUGEPAGE
-    size_t skip = -(uintptr_t)b->data % HUGE_PAGE_BYTES;
-    if (b->size >= skip + HUGE_PAGE_BYTES)
-        madvise(b->data + skip, (b->size - skip) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
-                MADV_HUGEPAGE);
-#else
-    (void)b;
-#endif
-}
-
 /* Makes the result, complete but for its links, entry and header. */
 static upw_status encode_with(build *b, encoder *e, uint32_t bits, upw_error *err) {
     vector_index *x = &b->index;
@@ -157,7 +143,7 @@ static upw_status encode_with(build *b, encoder *e, uint32_t bits, upw_error *er
     buffer_unref(b->result);
     b->result = NULL;
     TRY(buffer_new(index_size(&x->header), &b->result, err));
-    ask_for_huge_pages(b->result);
+    ask_for_huge_pages(b->result->data, b->result->size);
     memset(b->result->data, 0, b->result->size);
     index_attach(x, b->result->data);
     memcpy(x->towers, b->towers, ((size_t)b->rows + 1) * sizeof *x->towers);
