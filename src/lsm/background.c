@@ -83,15 +83,17 @@ upw_status table_finish_indexes(table *t, upw_error *err) {
 static upw_status compact_due(table *t, bool parting, upw_error *err) {
     for (bool worked = true; worked && !t->closing;) {
         snapshot *s = table_current(t);
-        bool due = compaction_is_due(t, s), base_changed = s->catalog->version != t->merged_version;
+        bool due = compaction_is_due(t, s);
         uint64_t version = s->catalog->version;
         snapshot_unref(s);
         bool busy = !parting && t->env->steady_ns(t->env) - t->frozen_ns < BUSY_NS;
+        /* Even a commit that finds nothing to do wakes this job, so it must not look twice. */
+        atomic_uint_fast64_t *settled = busy ? &t->spared_version : &t->merged_version;
         worked = due;
         if (due) TRY(table_compact(t, err));
-        if (due || base_changed)
+        if (due || version != *settled)
             TRY(table_merge_once(t, busy ? MERGE_SPARING : MERGE_USUAL, &worked, err));
-        if (!worked && !busy) t->merged_version = version;
+        if (!worked) *settled = version;
         worked |= due;
     }
     return UPW_OK;

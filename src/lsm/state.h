@@ -112,6 +112,7 @@ struct upw_table {
     atomic_int_fast64_t frozen_ns;       /* When a memtable was last frozen. */
     atomic_uint_fast64_t synced_version; /* A base version known to survive power loss. */
     atomic_uint_fast64_t merged_version; /* The last base version found to need no merging. */
+    atomic_uint_fast64_t spared_version; /* The same, under MERGE_SPARING. */
 
     mutex worker_lock; /* Innermost. Guards these. */
     worker workers[JOB_COUNT];

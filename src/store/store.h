@@ -59,8 +59,6 @@ typedef struct store_ops {
     upw_status (*exists)(store *s, const char *path, bool *out, upw_error *err);
     upw_status (*put)(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                       upw_error *err);
-    upw_status (*put_while)(store *s, const char *path, const slice *parts, size_t count,
-                            unsigned flags, idle_work work, upw_error *err); /* Optional. */
     upw_status (*begin)(store *s, const char *path, upload **out, upw_error *err);
     upw_status (*copy)(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
     upw_status (*sync)(store *s, const char *const *paths, size_t count, upw_error *err);
@@ -70,6 +68,8 @@ typedef struct store_ops {
     upw_status (*lock)(store *s, uint64_t name, bool *acquired, upw_error *err);
     void (*unlock)(store *s, uint64_t name);
     void (*destroy)(store *s);
+    upw_status (*put_while)(store *s, const char *path, const slice *parts, size_t count,
+                            unsigned flags, idle_work work, upw_error *err); /* Optional. */
     /* Only a remote store has these. */
     upw_status (*confirm)(store *s, upw_error *err);
     upw_status (*retire)(store *s, bool wait, upw_error *err);

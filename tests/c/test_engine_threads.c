@@ -251,6 +251,17 @@ static void no_update_is_lost(void **state) {
     expect_pairs(p->writer.table, "1=200");
 }
 
+/* A slower machine only makes fewer calls. */
+static void the_compactor_rests_during_a_load(void **state) {
+    pairs *p = *state;
+    OK(actor_open(p->disk, (upw_open_options){.memtable_bytes = 1 << 20}, &p->other));
+    OK(put_pair(p->other.table, 1, 0));
+    OK(upw_checkpoint(p->other.table, &test_err));
+    uint64_t before = sim_calls(p->other.store, SIM_ANY);
+    nanosleep(&(struct timespec){.tv_nsec = 200 * NS_PER_MS}, NULL);
+    assert_in_range(sim_calls(p->other.store, SIM_ANY) - before, 0, 200);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_share_one_shard),
@@ -258,6 +269,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(each_shard_has_its_own_handle),
         WITH_PAIRS(eight_threads_delete_during_a_compaction),
         WITH_PAIRS(no_update_is_lost),
+        WITH_PAIRS(the_compactor_rests_during_a_load),
     };
     return RUN_TESTS(tests, argc, argv);
 }
