@@ -79,7 +79,7 @@ static upw_status retire_version(gc_run *g, version_walk *w, const manifest *m, 
         goes = m->version < stamp;
     }
     w->ours_stays |= m->ours && !goes;
-    if (!w->ours_stays) w->swept = m->version;
+    if (!w->ours_stays) w->swept = MAX(w->swept, m->version);
     if (!goes) return UPW_OK;
     TRY(gc_add_references(m, &g->released, err));
     TRY(VEC_PUSH(g->removed_versions, m->version, err));
@@ -95,7 +95,8 @@ static upw_status walk_versions(gc_run *g, version_walk *w, upw_error *err) {
     uint64_t last = oldest_pinned_version(g->store);
     last = MIN(last, g->latest->version);
     for (size_t i = 0; i < versions.count && versions.at[i] <= last; i++) {
-        if (versions.at[i] <= w->swept) continue;
+        /* A committer that slept through a clean-up may have put one of ours behind the hint. */
+        if (versions.at[i] <= MIN(w->swept, g->latest->foreign_version)) continue;
         upw_error problem;
         upw_status outcome = UPW_OK;
         if (versions.at[i] == g->latest->version)
