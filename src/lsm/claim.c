@@ -7,7 +7,10 @@
  *     holds only if the manifest still has its epoch after the sentinel is in place.
  * C3. A commit that needs every shard cannot claim those that do not exist yet. So it bars claims,
  *     checks that it owns every shard, and only then commits. A claimant publishes its manifest,
- *     waits out the bar, and only then reads the base table. One of the two sees the other. */
+ *     waits out the bar, and only then reads the base table. One of the two sees the other.
+ * C4. A removal cannot be fenced, and the next writer uses a torn tail's positions again. So a tail
+ *     is set aside under a lock that even a takeover waits for. Stores without locks tear nothing.
+ */
 #include <inttypes.h>
 
 #include "base/hash.h"
@@ -38,6 +41,13 @@ static upw_status load_at_epoch(table *t, const shard *sh, uint64_t epoch, shard
 
 upw_status shard_load_own_manifest(table *t, shard *sh, shard_manifest *out, upw_error *err) {
     return load_at_epoch(t, sh, sh->epoch, out, err);
+}
+
+static upw_status confirm_epoch(table *t, const shard *sh, uint64_t epoch, upw_error *err) {
+    shard_manifest m;
+    TRY(load_at_epoch(t, sh, epoch, &m, err));
+    shard_manifest_free(&m);
+    return UPW_OK;
 }
 
 static upw_status wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, bool *acquired,
@@ -97,7 +107,9 @@ static upw_status sync_foreign_sstables(table *t, const shard_manifest *m, upw_e
     return UPW_OK;
 }
 
-static upw_status raise_epoch(table *t, const shard *sh, uint64_t *epoch, upw_error *err) {
+/* `*version` is that of the manifest that has the new epoch. */
+static upw_status raise_epoch(table *t, const shard *sh, uint64_t *epoch, uint64_t *version,
+                              upw_error *err) {
     upw_status rc = UPW_CONFLICT;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_CONFLICT; attempt++) {
         shard_manifest m;
@@ -108,19 +120,18 @@ static upw_status raise_epoch(table *t, const shard *sh, uint64_t *epoch, upw_er
                         lance_uuid_text(sh->id).text)
                  : sync_foreign_sstables(t, &m, err);
         if (rc == UPW_OK) rc = shard_manifest_publish(t->store, t->env, &m, true, err);
+        *version = m.version;
         shard_manifest_free(&m);
     }
     return rc;
 }
 
 /* Moves a torn tail out of the log, last entry first, and keeps it for whoever wants to look. */
-static upw_status set_aside(table *t, const shard *sh, const shard_view *sv, uint64_t epoch,
+static upw_status move_tail(table *t, const shard *sh, const shard_view *sv, uint64_t epoch,
                             upw_error *err) {
     number_list positions = {0};
     upw_status rc = wal_positions(t->store, sv->id, &positions, err);
-    shard_manifest m = {0};
-    if (rc == UPW_OK) rc = load_at_epoch(t, sh, epoch, &m, err);
-    shard_manifest_free(&m);
+    if (rc == UPW_OK) rc = confirm_epoch(t, sh, epoch, err);
     for (size_t i = positions.count;
          rc == UPW_OK && i > 0 && positions.at[i - 1] >= sv->next_position; i--) {
         store_path from = wal_entry_path(sv->id, positions.at[i - 1]);
@@ -133,6 +144,21 @@ static upw_status set_aside(table *t, const shard *sh, const shard_view *sv, uin
     return rc;
 }
 
+/* C4. */
+static upw_status set_aside(table *t, const shard *sh, const shard_view *sv, uint64_t epoch,
+                            upw_error *err) {
+    uint64_t lock = shard_lock_name(sh->id) + 1;
+    bool acquired;
+    TRY(wait_for_lock(t, lock, MAX(t->options.busy_timeout_ms, LEAST_BAR_WAIT_MS), &acquired, err));
+    if (!acquired)
+        return FAIL(err, UPW_BUSY,
+                    "shard %s is busy: another writer is mending its log after a power loss",
+                    lance_uuid_text(sh->id).text);
+    upw_status rc = move_tail(t, sh, sv, epoch, err);
+    store_unlock(t->store, lock);
+    return rc;
+}
+
 static upw_status read_to_tail(table *t, const shard *sh, shard_view *out, upw_error *err) {
     TRY(table_refresh(t, sh->position, err));
     snapshot *s = table_current(t);
@@ -142,12 +168,15 @@ static upw_status read_to_tail(table *t, const shard *sh, shard_view *out, upw_e
     return has_spec ? UPW_OK : FAIL(err, UPW_CONFLICT, "the table's write spec was unset");
 }
 
-static upw_status put_sentinel(table *t, shard *sh, uint64_t epoch, bool sync, upw_error *err) {
+static upw_status put_sentinel(table *t, shard *sh, uint64_t epoch, uint64_t version, bool sync,
+                               upw_error *err) {
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         shard_view sv;
         TRY(read_to_tail(t, sh, &sv, err));
         if (!sv.loaded) continue;
         if (sv.epoch > epoch) return shard_fenced(sh, err);
+        /* A later claimant's entries may all be flushed, and epochs must not fall along the log. */
+        if (sv.manifest_version != version) TRY(confirm_epoch(t, sh, epoch, err));
         if (sv.torn) TRY(set_aside(t, sh, &sv, epoch, err));
         sh->next_position = sv.next_position;
         sh->synced_through = sv.synced_through;
@@ -178,18 +207,16 @@ upw_status shard_start_applying(table *t, shard *sh, upw_error *err) {
 
 static upw_status claim(table *t, shard *sh, const catalog *c, upw_durability durability,
                         upw_error *err) {
-    uint64_t epoch;
+    uint64_t epoch, version;
     shard_view sv;
-    shard_manifest m;
     TRY(take_lock(t, sh, err));
     TRY(read_to_tail(t, sh, &sv, err)); /* A shard that cannot be read keeps its writer. */
     sh->must_reload = false;
-    TRY(raise_epoch(t, sh, &epoch, err));
+    TRY(raise_epoch(t, sh, &epoch, &version, err));
     TRY(table_bar_claims(t, err)); /* C3 */
     table_allow_claims(t);
-    TRY(put_sentinel(t, sh, epoch, durability == UPW_DURABILITY_SYNC, err));
-    TRY(load_at_epoch(t, sh, epoch, &m, err)); /* C2 */
-    shard_manifest_free(&m);
+    TRY(put_sentinel(t, sh, epoch, version, durability == UPW_DURABILITY_SYNC, err));
+    TRY(confirm_epoch(t, sh, epoch, err)); /* C2 */
     sh->removable_from = sh->next_position;
     sh->wal_only = c->settings.wal_only;
     sh->epoch = epoch;
@@ -210,9 +237,7 @@ upw_status shard_claim(table *t, shard *sh, const catalog *c, upw_durability dur
         /* Only a failure that cost nothing is forgotten unasked. */
         shard_drain(t, sh);
         if (sh->lost_writes || shard_failure(sh, NULL) == UPW_FENCED) return shard_failure(sh, err);
-        shard_manifest m;
-        TRY(shard_load_own_manifest(t, sh, &m, err));
-        shard_manifest_free(&m);
+        TRY(confirm_epoch(t, sh, sh->epoch, err));
         TRY(shard_release(t, sh, err));
     }
     TRY(manifest_check_writable(c->manifest, err));

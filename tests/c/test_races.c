@@ -1,4 +1,5 @@
 /* Faults that need one particular order of events, each staged here. */
+#include "lsm/wal.h"
 #include "support/pairs.h"
 #include "support/scheduler.h"
 
@@ -34,6 +35,76 @@ static void a_flush_whose_files_a_rival_removed_says_that_it_is_fenced(void **st
     sim_set_hook(p->writer.store, take_over_and_tidy, p);
     FAILS(upw_flush(p->writer.table, &test_err), UPW_FENCED, "taken over");
     expect_pairs(p->writer.table, "1=10 2=20");
+}
+
+static void commit_twice_and_tidy(void *context, sim_call call, const char *path) {
+    pairs *p = context;
+    if (call != SIM_PUT || !strstr(path, ".manifest") || p->other.table) return;
+    upw_table *rival = pairs_open_other(p, (upw_open_options){.takeover = true});
+    for (int64_t v = 20; v < 22; v++) {
+        OK(put_pair(rival, 2, v));
+        OK(upw_checkpoint(rival, &test_err));
+    }
+    OK(collect_all_garbage(rival, &test_err));
+}
+
+static void routine_clean_up_takes_a_version_that_came_too_late(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    OK(upw_flush(p->writer.table, &test_err));
+    sim_set_hook(p->writer.store, commit_twice_and_tidy, p);
+    FAILS(upw_compact(p->writer.table, &test_err), UPW_OUTCOME_UNKNOWN, "may or may not");
+    const char *second_version = "_versions/18446744073709551613.manifest";
+    assert_int_equal(sim_count(p->disk, second_version).objects, 1);
+    sim_advance(p->disk, 600 * NS_PER_SECOND);
+    OK(upw_maintain(p->other.table, &test_err));
+    assert_int_equal(sim_count(p->disk, second_version).objects, 0);
+    expect_pairs(p->writer.table, "1=10 2=21");
+}
+
+static upw_status rivals_write;
+
+static void take_over_while_mending(void *context, sim_call call, const char *path) {
+    (void)path;
+    pairs *p = context;
+    if (call != SIM_REMOVE || p->other.table) return;
+    upw_table *rival = pairs_open_other(p, (upw_open_options){.takeover = true});
+    rivals_write = put_pair(rival, 2, 20);
+}
+
+static void a_late_claimant_sets_aside_none_of_a_rivals_entries(void **state) {
+    enum { SECOND_WRITE = 3 };
+    pairs *p = *state;
+    for (int64_t v = 10; v < 13; v++) OK(put_pair_at(p->writer.table, 1, v, UPW_DURABILITY_OS));
+    OK(store_remove(p->writer.store, wal_entry_path(shard_id_unsharded(), SECOND_WRITE).text,
+                    &test_err));
+    OK(pairs_restart(p));
+    sim_set_hook(p->writer.store, take_over_while_mending, p);
+    FAILS(put_pair(p->writer.table, 3, 30), UPW_FENCED, "taken over");
+    if (rivals_write == UPW_BUSY) rivals_write = put_pair(p->other.table, 2, 20);
+    OK(rivals_write);
+    OK(pairs_restart(p));
+    expect_pairs(p->writer.table, "1=10 2=20");
+}
+
+static void claim_and_flush_after_the_epoch_is_raised(void *context, sim_call call,
+                                                      const char *path) {
+    (void)path;
+    pairs *p = context;
+    /* The first lock is the shard's, and the second is taken once its manifest is published. */
+    if (call != SIM_LOCK || sim_calls(p->writer.store, SIM_LOCK) != 1 || p->other.table) return;
+    upw_table *rival = pairs_open_other(p, (upw_open_options){.takeover = true});
+    OK(put_pair(rival, 2, 20));
+    OK(upw_flush(rival, &test_err));
+    OK(upw_close_writers(rival, &test_err));
+}
+
+static void an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log(void **state) {
+    pairs *p = *state;
+    sim_set_hook(p->writer.store, claim_and_flush_after_the_epoch_is_raised, p);
+    FAILS(put_pair(p->writer.table, 1, 10), UPW_FENCED, "taken over");
+    OK(put_pair_at(p->writer.table, 1, 11, UPW_DURABILITY_OS));
+    expect_pairs(p->other.table, "1=11 2=20");
 }
 
 /* ---- Tables sharded on a column outside the key, where a deletion must find its key ---- */
@@ -100,6 +171,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test_setup_teardown(an_idle_compactor_sleeps_after_a_flush, pairs_set_up,
                                         stop_scheduler),
         WITH_PAIRS(a_flush_whose_files_a_rival_removed_says_that_it_is_fenced),
+        WITH_PAIRS(routine_clean_up_takes_a_version_that_came_too_late),
+        WITH_PAIRS(a_late_claimant_sets_aside_none_of_a_rivals_entries),
+        WITH_PAIRS(an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log),
         SHARDED_ON_V(a_batch_deletes_a_key_that_arrives_before_it_commits),
         SHARDED_ON_V(a_handle_that_reads_stale_rows_deletes_fresh_ones),
     };

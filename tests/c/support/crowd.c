@@ -287,6 +287,9 @@ static void check_aftermath(crowd *c) {
     band_log_check(&c->log, &read);
     for (int band = 0; band < BANDS; band++) /* This sets torn tails aside. */
         OK(band_write(last.table, band, ++read.versions[band], UPW_DURABILITY_SYNC));
+    /* This takes any version that a late committer has put among those that were cleaned up. */
+    sim_advance(c->disk, 600 * NS_PER_SECOND);
+    OK(upw_maintain(last.table, &test_err));
     OK(verify_table(last.store, &(verify_request){refuse_damage}, &(verify_totals){0}, &test_err));
     OK(upw_optimize(last.table, &test_err));
     OK(collect_all_garbage(last.table, &test_err));
@@ -302,7 +305,7 @@ sim_outcome crowd_run(uint64_t seed, story_plan plan) {
     c.calls_per_fault = 16 << roll(&c, 4);
     c.calls_per_stop = 16 << roll(&c, 5);
     create_table(&c);
-    if (!roll(&c, 4)) sim_grant_all_locks(c.disk);
+    if (!roll(&c, 4)) sim_act_as_object_store(c.disk);
     band_log_init(&c.log, c.disk);
     c.began_ns = now_ns(&c);
 

@@ -57,7 +57,7 @@ struct sim_disk {
     name **names; /* Sorted by path. */
     size_t count, room;
     uint64_t capacity_bytes;
-    atomic_bool grants_all_locks;
+    atomic_bool is_object_store;
     process *openings;
 };
 
@@ -308,10 +308,11 @@ static upw_status link_file(store *s, const char *path, inode *file, unsigned fl
         !range_fits(count_objects(d, "").bytes, file->content->size, d->capacity_bytes))
         return FAIL(err, UPW_IO, "cannot write %s: No space left on device", path);
     if (!n) n = add_name(d, path);
+    if (d->is_object_store) flags |= PUT_SYNC;
     push_state(n, file);
     file->modified_ns = read_clock(&d->env);
     file->synced |= (flags & PUT_SYNC) != 0;
-    if ((flags & PUT_SYNC) && finishes) {
+    if ((flags & PUT_SYNC) && (finishes || d->is_object_store)) {
         forget_history(n);
         sync_removals(d, path);
     }
@@ -401,7 +402,7 @@ static claim **find_claim(process *o, uint64_t lock) {
 static upw_status sim_lock(store *s, uint64_t lock, bool *acquired, upw_error *err) {
     upw_status rc = enter(s, SIM_LOCK, "", NULL, err);
     *acquired = rc == UPW_OK;
-    if (disk_of(s)->grants_all_locks) return leave(s, rc);
+    if (disk_of(s)->is_object_store) return leave(s, rc);
     for (process *o = disk_of(s)->openings; o; o = o->next)
         if (&o->base != s && *find_claim(o, lock)) *acquired = false;
     claim **link = find_claim((process *)s, lock);
@@ -546,8 +547,8 @@ void sim_set_hook(store *opening, sim_hook *hook, void *context) {
     leave(opening, UPW_OK);
 }
 
-void sim_grant_all_locks(sim_disk *disk) {
-    disk->grants_all_locks = true;
+void sim_act_as_object_store(sim_disk *disk) {
+    disk->is_object_store = true;
 }
 
 void sim_set_capacity(sim_disk *disk, uint64_t capacity_bytes) {
