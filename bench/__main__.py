@@ -13,12 +13,15 @@ from pathlib import Path
 
 from bench.harness import BUILD, PREPARED, Run
 
-# A section's module is imported when it runs, so that it loads only its own peers.
+# A section's module is imported when it runs, so that it loads only its own peers. Those that
+# time single writes come first: for a minute after many files are removed, ext4 without a journal
+# is several times slower to make one.
 SECTIONS = {
+    "upsert": ("ingest", "upserts"),
+    "python": ("package", "python_calls"),
     "commit": ("commits", "sync_commits"),
     "exact": ("exact", "exact_search"),
     "ingest": ("ingest", "ingest"),
-    "python": ("package", "python_calls"),
     "scan": ("scan", "full_scans"),
     "threads": ("commits", "group_commits"),
     "csv": ("loading", "csv_loading"),

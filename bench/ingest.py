@@ -4,6 +4,8 @@ Each turn of each side is a new process, so that neither is charged for the othe
 background threads. Both are called from Python with Arrow tables, and neither syncs its log.
 """
 
+import itertools
+import os
 import re
 import shutil
 import time
@@ -36,7 +38,6 @@ class Turn:
     rows_per_second: float
     peak_bytes: int
     lookups: list[float]
-    upserts: dict[int, list[float]]
 
 
 def memory_bytes(name: str) -> int:
@@ -44,7 +45,8 @@ def memory_bytes(name: str) -> int:
     return int(kilobytes) * 1024
 
 
-def time_upserts(side: Side, count: int) -> dict[int, list[float]]:
+def time_upserts(name: str, path: Path, count: int) -> dict[int, list[float]]:
+    side = open_side(name, path, stream_rows.batch(0, 0))
     side.upsert(stream_rows.batch(0, 1))
     seconds, position = {}, 1
     for rows in SPEED_TARGETS:
@@ -52,6 +54,7 @@ def time_upserts(side: Side, count: int) -> dict[int, list[float]]:
         seconds[rows] = time_each(side.upsert, batches)
         position += count * rows
     check(len(side.keys()) == position, "rows are missing after upserts")
+    side.close()
     return seconds
 
 
@@ -66,9 +69,9 @@ def time_lookups(side: Side, rows: int) -> list[float]:
     return time_each(side.get, keys)
 
 
-def take_turn(name: str, folder: Path, batches: int, upserts: int) -> Turn:
+def take_turn(name: str, path: Path, batches: int) -> Turn:
     empty = stream_rows.batch(0, 0)  # The first batch makes pyarrow import other packages.
-    side = open_side(name, folder / "sustained.lance", empty)
+    side = open_side(name, path, empty)
     Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
     idle_bytes = memory_bytes("VmRSS")
     started = time.perf_counter()
@@ -81,36 +84,38 @@ def take_turn(name: str, folder: Path, batches: int, upserts: int) -> Turn:
     check(len(keys) == len(keys.unique()) == batches * BATCH, "rows are missing after ingest")
     lookups = time_lookups(side, len(keys))
     side.close()
-    shutil.rmtree(folder / "sustained.lance")
+    shutil.rmtree(path)
+    os.sync()
+    return Turn(rate, peak_bytes, lookups)
 
-    side = open_side(name, folder / "upserts.lance", empty)
-    seconds = time_upserts(side, upserts)
-    side.close()
-    return Turn(rate, peak_bytes, lookups, seconds)
+
+def upserts(run: Run) -> None:
+    heading("Upserts at durability os, beside tuned LanceDB (from Python, a process for each turn)")
+    stream_rows.schema()
+    paths = (run.scratch / f"{number}.lance" for number in itertools.count())
+
+    def turn(name: str) -> list[dict[int, list[float]]]:
+        return [in_new_process(time_upserts, name, next(paths), run.size(200, least=50))]
+
+    turns = alternate(run.size(3), {name: partial(turn, name) for name in CLASSES})
+    for rows, target in SPEED_TARGETS.items():
+        seconds = {side: [x for one in turns[side] for x in one[rows]] for side in turns}
+        ratio = median(seconds["LanceDB"]) / median(seconds["Upwell"])
+        run.judge(f"upsert of {rows:,}", latencies(seconds), ratio, at_least=target)
 
 
 def ingest(run: Run) -> None:
-    batches, upserts = run.size(1_000), run.size(200, least=50)
-    heading("Writes at durability os, beside tuned LanceDB (from Python, a process for each turn)")
+    batches = run.size(1_000)
+    heading("Ingest at durability os, beside tuned LanceDB (from Python, a process for each turn)")
     stream_rows.schema()
 
     def turn(name: str) -> list[Turn]:
-        folder = run.scratch / "turn"
-        folder.mkdir()
-        done = in_new_process(take_turn, name, folder, batches, upserts)
-        shutil.rmtree(folder)
-        return [done]
+        return [in_new_process(take_turn, name, run.scratch / "turn.lance", batches)]
 
-    sides = {name: partial(turn, name) for name in CLASSES}
-    turns = alternate(run.size(3), sides)
+    turns = alternate(run.size(3), {name: partial(turn, name) for name in CLASSES})
 
     def pooled(samples: Callable[[Turn], list[float]]) -> dict[str, list[float]]:
-        return {side: [x for one in turns[side] for x in samples(one)] for side in sides}
-
-    for rows, target in SPEED_TARGETS.items():
-        seconds = {side: [x for one in turns[side] for x in one.upserts[rows]] for side in sides}
-        ratio = median(seconds["LanceDB"]) / median(seconds["Upwell"])
-        run.judge(f"upsert of {rows:,}", latencies(seconds), ratio, at_least=target)
+        return {side: [x for one in turns[side] for x in samples(one)] for side in turns}
 
     ours, theirs = map(median, pooled(lambda one: [one.rows_per_second]).values())
     figures = f"Upwell {ours:,.0f} rows/s, LanceDB {theirs:,.0f}"

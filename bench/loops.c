@@ -16,6 +16,7 @@ UPW_CALL bench_publish(int folder, const char *name, const void *bytes, size_t s
                        double *seconds, upw_error *err);
 UPW_CALL bench_upserts(upw_table *table, upw_batch *const *batches, size_t count, size_t threads,
                        double *seconds, upw_error *err);
+UPW_CALL bench_search(upw_table *table, const upw_query *query, int64_t *keys, upw_error *err);
 UPW_CALL bench_searches(upw_table *table, const upw_query *const *queries, size_t count,
                         int64_t *keys, double *seconds, upw_error *err);
 
@@ -108,7 +109,8 @@ upw_status bench_upserts(upw_table *table, upw_batch *const *batches, size_t cou
     return started == threads ? UPW_OK : system_failure(err, "pthread_create", EAGAIN);
 }
 
-static upw_status search(upw_table *table, const upw_query *query, int64_t *keys, upw_error *err) {
+/* Runs a query whose first column is an integer key. */
+upw_status bench_search(upw_table *table, const upw_query *query, int64_t *keys, upw_error *err) {
     upw_cursor *cursor = NULL;
     upw_batch *hits = NULL;
     upw_status status = upw_run(table, query, &cursor, err);
@@ -121,14 +123,13 @@ static upw_status search(upw_table *table, const upw_query *query, int64_t *keys
     return status;
 }
 
-/* Runs and times each query, whose first column is an integer key. `keys` has room for each
- * query's limit, end to end. */
+/* Runs and times each query. `keys` has room for each query's limit, end to end. */
 upw_status bench_searches(upw_table *table, const upw_query *const *queries, size_t count,
                           int64_t *keys, double *seconds, upw_error *err) {
     upw_status status = UPW_OK;
     for (size_t i = 0; i < count && status == UPW_OK; i++) {
         double start = now();
-        status = search(table, queries[i], keys, err);
+        status = bench_search(table, queries[i], keys, err);
         seconds[i] = now() - start;
         keys += queries[i]->limit;
     }

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bench import library
-from bench.harness import TOP, check, timed
+from bench.harness import TOP, check, time_each, timed
 from bench.real_data import Numbers
 
 MODULE = "bench/libbench_loops.so"
@@ -78,3 +78,10 @@ class Searches:
     def times(self) -> list[float]:
         self.keys()
         return list(self.seconds)
+
+    def times_from_python(self) -> list[float]:
+        """For a peer that is called from Python. `keys` has shown that the searches succeed."""
+        search, table = library.load(MODULE).bench_search, self.table.handle
+        keys = (c.c_int64 * TOP)()
+        queries = list(map(c.byref, self.queries))
+        return time_each(lambda query: search(table, query, keys, None), queries)

@@ -63,7 +63,7 @@ def compare(run: Run, name: str, words: Sequence[str], table: Table, index: Any)
     agreement = shared / sum(map(len, their_keys))
     check(agreement >= 0.85, f"only {agreement:.0%} of the {name} hits are Tantivy's")
 
-    sides = {"Upwell": searches.times, "Tantivy": lambda: time_each(theirs, queries)}
+    sides = {"Upwell": searches.times_from_python, "Tantivy": lambda: time_each(theirs, queries)}
     seconds = alternate(5, sides)
     figures = f"{latencies(seconds)}, {agreement:.0%} the same hits"
     run.judge(name, figures, median(seconds["Tantivy"]) / median(seconds["Upwell"]), at_least=1.5)
@@ -72,7 +72,7 @@ def compare(run: Run, name: str, words: Sequence[str], table: Table, index: Any)
 def text_search(run: Run) -> None:
     entries = real_data.dictionary_entries()
     texts = random.Random(1).sample(entries, run.size(len(entries)))
-    heading(f"Text top 10 of {len(texts):,} GCIDE entries (Upwell timed in C, Tantivy in Python)")
+    heading(f"Text top 10 of {len(texts):,} GCIDE entries (both called from Python)")
     index, pairs = build_tantivy(run, texts), word_pairs(texts, 500)
     with Table(run.scratch / "text.lance", "id int64, body string", threads=1) as table:
         table.upsert(pa.table({"id": np.arange(len(texts)), "body": texts}))
