@@ -11,7 +11,7 @@ import pyarrow as pa
 import tantivy
 
 from bench import loops, real_data
-from bench.harness import TOP, Run, alternate, check, heading, latencies, median, time_each
+from bench.harness import TOP, Run, alternate, check, heading, latencies, latency, median, time_each
 from bench.library import Table
 
 FORMS = {"OR": "{} {}", "AND": "+{} +{}", "phrase": '"{} {}"'}
@@ -63,10 +63,20 @@ def compare(run: Run, name: str, words: Sequence[str], table: Table, index: Any)
     agreement = shared / sum(map(len, their_keys))
     check(agreement >= 0.85, f"only {agreement:.0%} of the {name} hits are Tantivy's")
 
-    sides = {"Upwell": searches.times_from_python, "Tantivy": lambda: time_each(theirs, queries)}
+    def parse_and_search(text: str) -> Any:
+        return searcher.search(index.parse_query(text, ["body"]), TOP, count=False)
+
+    sides = {
+        "Upwell": searches.times_from_python,
+        "Tantivy": lambda: time_each(parse_and_search, words),
+        "parsed": lambda: time_each(theirs, queries),
+    }
     seconds = alternate(5, sides)
+    parsed, ours = seconds.pop("parsed"), median(seconds["Upwell"])
     figures = f"{latencies(seconds)}, {agreement:.0%} the same hits"
-    run.judge(name, figures, median(seconds["Tantivy"]) / median(seconds["Upwell"]), at_least=1.5)
+    run.judge(name, figures, median(seconds["Tantivy"]) / ours, at_least=1.5)
+    spared = f"Tantivy {latency(parsed)}"
+    run.judge("  if only Upwell has to parse", spared, median(parsed) / ours, at_least=1.5)
 
 
 def text_search(run: Run) -> None:

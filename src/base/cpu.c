@@ -1,12 +1,11 @@
 #include "base/cpu.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 
-static atomic_int chosen = -1;
+atomic_int cpu_chosen_level = -1;
 
 bool cpu_supports(simd_level level) {
 #if defined(__x86_64__)
@@ -39,16 +38,13 @@ static simd_level choose(void) {
     return best;
 }
 
-simd_level cpu_level(void) {
-    int level = atomic_load_explicit(&chosen, memory_order_relaxed);
-    if (UNLIKELY(level < 0)) {
-        level = (int)choose();
-        atomic_store_explicit(&chosen, level, memory_order_relaxed);
-    }
-    return (simd_level)level;
+simd_level cpu_choose_level(void) {
+    simd_level level = choose();
+    cpu_force_level(level);
+    return level;
 }
 
 void cpu_force_level(simd_level level) {
     ASSERT(cpu_supports(level));
-    atomic_store_explicit(&chosen, (int)level, memory_order_relaxed);
+    atomic_store_explicit(&cpu_chosen_level, (int)level, memory_order_relaxed);
 }

@@ -3,6 +3,7 @@
 #ifndef UPW_BASE_CPU_H
 #define UPW_BASE_CPU_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 typedef enum { SIMD_SCALAR, SIMD_NEON, SIMD_AVX2, SIMD_AVX512 } simd_level;
@@ -17,8 +18,13 @@ typedef enum { SIMD_SCALAR, SIMD_NEON, SIMD_AVX2, SIMD_AVX512 } simd_level;
 #endif
 
 bool cpu_supports(simd_level level);
+simd_level cpu_choose_level(void);
 /* The widest supported level, or the one that UPWELL_SIMD names (scalar, neon, avx2, avx512). */
-simd_level cpu_level(void);
+static inline simd_level cpu_level(void) {
+    extern atomic_int cpu_chosen_level; /* Negative until it is chosen. */
+    int level = atomic_load_explicit(&cpu_chosen_level, memory_order_relaxed);
+    return level < 0 ? cpu_choose_level() : (simd_level)level;
+}
 /* For tests. The level must be supported. */
 void cpu_force_level(simd_level level);
 const char *simd_level_name(simd_level level);

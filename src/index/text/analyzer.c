@@ -1,6 +1,7 @@
 #include "index/text/analyzer.h"
 
 #include <libstemmer.h>
+#include <stdatomic.h>
 #include <utf8proc.h>
 
 #include "base/hash.h"
@@ -21,6 +22,10 @@ static const language languages[] = {
     {"spanish", "es"},    {"swedish", "sv"},    {"tamil", "ta"},      {"turkish", "tr"},
     {"yiddish", "yi"},
 };
+
+/* Making a stemmer costs as much as several words of a short query, so one English stemmer is kept
+ * between uses. */
+static _Atomic(struct sb_stemmer *) spare_stemmer;
 
 static const char *const stop_words[] = {
     "a",     "am",   "an",   "and",   "are",  "as",   "at",   "be",    "been",  "but",  "by",
@@ -95,6 +100,7 @@ upw_status analyzer_init(text_analyzer *a, const text_options *options, upw_erro
     const char *stemmer = stemmer_name(options);
     if (!stemmer) return UPW_OK;
     a->english = stemmer == languages[ENGLISH].name;
+    if (a->english && (a->stemmer = atomic_exchange(&spare_stemmer, NULL))) return UPW_OK;
     if ((a->stemmer = sb_stemmer_new(stemmer, NULL))) return UPW_OK;
     for (const char **name = sb_stemmer_list(); *name; name++)
         if (strcmp(*name, stemmer) == 0) return FAIL_MEMORY(err);
@@ -102,6 +108,7 @@ upw_status analyzer_init(text_analyzer *a, const text_options *options, upw_erro
 }
 
 void analyzer_free(text_analyzer *a) {
+    if (a->english && a->stemmer) a->stemmer = atomic_exchange(&spare_stemmer, a->stemmer);
     if (a->stemmer) sb_stemmer_delete(a->stemmer);
     a->stemmer = NULL;
 }
@@ -192,7 +199,10 @@ static bool may_have_english_suffix(const text_word *word) {
 static upw_status stem(text_analyzer *a, text_word *word, upw_error *err) {
     if (a->english && !a->options.keep_case && !may_have_english_suffix(word)) return UPW_OK;
     const uint8_t *stemmed = sb_stemmer_stem(a->stemmer, word->text, (int)word->size);
-    if (!stemmed) return FAIL_MEMORY(err);
+    if (!stemmed) {
+        a->english = false; /* Its stemmer has lost its buffer, and must not be kept. */
+        return FAIL_MEMORY(err);
+    }
     size_t size = (size_t)sb_stemmer_length(a->stemmer);
     if (size == 0 || size > WORD_BYTES) return UPW_OK;
     memcpy(word->text, stemmed, size);

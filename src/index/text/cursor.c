@@ -1,5 +1,7 @@
 #include "index/text/cursor.h"
 
+#include "base/cpu.h"
+
 enum { NO_BLOCK = -1 };
 
 void posting_cursor_open(posting_cursor *c, const text_part *part, uint32_t first,
@@ -165,23 +167,70 @@ size_t posting_cursor_read(posting_cursor *c, uint32_t from, uint32_t to, float 
     return count;
 }
 
+/* A search for rising rows, of which `next` is the first that is not yet looked for. */
+typedef struct matches {
+    const uint32_t *rows;
+    size_t count, next, found;
+    uint32_t *which, *ranks;
+} matches;
+
+static inline void note_rank(matches *m, const posting_cursor *c, uint32_t rank) {
+    m->which[m->found] = (uint32_t)m->next;
+    m->ranks[m->found] = rank;
+    m->found += c->rows[rank] == m->rows[m->next];
+}
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+/* A bit for each lane that is at least `row`. */
+TARGET_AVX2 static inline unsigned not_before(__m256i rows, __m256i row) {
+    return (unsigned)_mm256_movemask_ps(
+        _mm256_castsi256_ps(_mm256_cmpeq_epi32(_mm256_max_epu32(rows, row), rows)));
+}
+
+/* For a full block: finds the run of 16, and then the place in it. */
+TARGET_AVX2 static void match_block_avx2(const posting_cursor *c, uint32_t last, matches *out) {
+    const int *at = (const int *)c->rows;
+    __m256i run_ends =
+        _mm256_setr_epi32(at[15], at[31], at[47], at[63], at[79], at[95], at[111], -1);
+    matches m = *out;
+    for (; m.next < m.count && m.rows[m.next] <= last; m.next++) {
+        __m256i row = _mm256_set1_epi32((int)m.rows[m.next]);
+        uint32_t start = 16 * _tzcnt_u32(not_before(run_ends, row));
+        const __m256i *run = (const __m256i *)(c->rows + start);
+        unsigned later = not_before(_mm256_loadu_si256(run), row) |
+                         not_before(_mm256_loadu_si256(run + 1), row) << 8;
+        note_rank(&m, c, start + _tzcnt_u32(later | 1u << 16));
+    }
+    out->next = m.next;
+    out->found = m.found;
+}
+#endif
+
+static inline void match_block(const posting_cursor *c, matches *m) {
+    uint32_t last = block_last(c, c->block);
+#if defined(__x86_64__)
+    if (c->count == PACKED_BLOCK && cpu_has_avx2()) {
+        match_block_avx2(c, last, m);
+        return;
+    }
+#endif
+    for (; m->next < m->count && m->rows[m->next] <= last; m->next++)
+        note_rank(m, c, rank_of(c, m->rows[m->next]));
+}
+
 size_t posting_cursor_match(posting_cursor *c, const uint32_t *rows, size_t count, uint32_t *which,
                             uint32_t *frequencies) {
-    size_t found = 0;
-    for (size_t i = 0; i < count && skip_to(c, rows[i]) && load(c);) {
-        uint32_t last = block_last(c, c->block);
-        size_t earlier = found;
-        for (; i < count && rows[i] <= last; i++) {
-            uint32_t rank = rank_of(c, rows[i]);
-            which[found] = (uint32_t)i;
-            frequencies[found] = rank;
-            found += c->rows[rank] == rows[i];
-        }
-        for (size_t j = earlier; j < found; j++)
+    matches m = {rows, count, .which = which, .ranks = frequencies};
+    while (m.next < count && skip_to(c, rows[m.next]) && load(c)) {
+        size_t earlier = m.found;
+        match_block(c, &m);
+        for (size_t j = earlier; j < m.found; j++)
             frequencies[j] =
                 packed_get(c->packed_frequencies, c->frequency_width, frequencies[j]) + 1;
     }
-    return found;
+    return m.found;
 }
 
 bool posting_cursor_positions(posting_cursor *c, uint32_t row, position_run *run) {

@@ -127,6 +127,8 @@ static size_t unite_children(scorer *s, const scorer_window *window, uint32_t le
     if (child > last) return count;
 
     group_room *room = &window->groups[s->depth];
+    if (!room->cleared) memset(room->sums, 0, sizeof room->sums);
+    room->cleared = true;
     window_sums w = {.sums = room->sums};
     add_scores(&w, window->from, out, count);
     for (; child <= last; child++) {

@@ -58,7 +58,8 @@ typedef struct leaf_room {
 typedef struct group_room {
     row_scores child;
     uint32_t rows[WINDOW_ROWS];
-    float sums[WINDOW_ROWS]; /* All 0 between uses. */
+    float sums[WINDOW_ROWS]; /* All 0 between uses, once `cleared`. */
+    bool cleared;
 } group_room;
 
 typedef struct scorer_window {

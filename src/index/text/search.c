@@ -172,8 +172,7 @@ static upw_status make_room(search *s, upw_error *err) {
     uint32_t depth = s->plan.group_depth;
     if (!(s->room = mem_alloc(sizeof *s->room + depth * sizeof(group_room), 1)))
         return FAIL_MEMORY(err);
-    for (uint32_t i = 0; i < depth; i++)
-        memset(s->room->groups[i].sums, 0, sizeof s->room->groups[i].sums);
+    for (uint32_t i = 0; i < depth; i++) s->room->groups[i].cleared = false;
     s->window.leaf = &s->room->leaf;
     s->window.groups = s->room->groups;
     return UPW_OK;
