@@ -4,7 +4,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/budget.h"
 #include "base/env.h"
@@ -57,6 +59,25 @@ upw_status thread_start(pthread_t *thread, void *(*run)(void *), void *context, 
 
 void thread_join(pthread_t thread) {
     pthread_join(thread, NULL);
+}
+
+/* Since Linux 6.12, a thread that wakes takes the core at once from one with a longer slice. */
+void thread_give_way(void) {
+    enum { NICER = 5, NICEST = 19, SLICE_NS = 20 * NS_PER_MS };
+    struct { /* The first version of the kernel's sched_attr, which the C library may not declare.
+              */
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.nice = MIN(attributes.nice + NICER, NICEST);
+    attributes.runtime_ns = SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 unsigned thread_cores(void) {

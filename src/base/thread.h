@@ -59,6 +59,9 @@ static inline void lock_release(shared_lock *l) {
 /* The thread blocks every signal, so that the application's handlers run on its own threads. */
 STATUS thread_start(pthread_t *thread, void *(*run)(void *), void *context, upw_error *err);
 void thread_join(pthread_t thread);
+/* Lets other threads cut in on the calling one, and on those that it starts. It keeps a share of a
+ * busy processor, since it may hold a lock. */
+void thread_give_way(void);
 
 /* The cores that this process may use. */
 unsigned thread_cores(void);

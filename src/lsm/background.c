@@ -126,6 +126,8 @@ static void *work(void *context) {
     table *t = w->table;
     job which = (job)(w - t->workers);
     int64_t retry_ns = 0;
+    if (which == JOB_INDEX || which == JOB_COMPACT)
+        thread_give_way(); /* No write waits for these. */
     mutex_lock(&t->worker_lock);
     while (!t->closing) {
         if (!w->wanted || retry_ns)

@@ -3,7 +3,7 @@
 #include "lsm/text_parts.h"
 
 enum {
-    QUICK_MERGE_ROWS = 4096,
+    QUICK_MERGE_ROWS = 512, /* What a query merges: a fraction of a millisecond. */
     /* Beyond this no background is keeping up, so queries do the large merges too. */
     MOST_PARTS = 12,
 };
