@@ -409,6 +409,9 @@ typedef struct upw_open_options {
      * access_key_id and so on (docs/s3.md). Other tables ignore them. An unknown key is refused. */
     const upw_setting *storage;
     size_t storage_count;
+    /* The handle's scope: the only buckets that it has (see "Dividing a table"). NULL: all. */
+    const uint32_t *buckets;
+    size_t bucket_count;
 } upw_open_options;
 
 typedef enum upw_sharding {
@@ -459,6 +462,8 @@ UPW_CALL upw_list_tables(const char *uri, const upw_open_options *options, char 
 UPW_CALL upw_table_schema(upw_table *table, upw_schema **out, upw_error *err);
 /* The base table's version. */
 UPW_CALL upw_table_version(upw_table *table, uint64_t *out, upw_error *err);
+/* Looks for other processes' writes and commits now, whatever `read_consistency_ms` allows. */
+UPW_CALL upw_refresh(upw_table *table, upw_error *err);
 
 /* Declares the primary key of a table that has none. Its columns hold integers, strings, binary,
  * dates or timestamps. `duplicates`, if given, gets the number of rows that repeat an earlier row's
@@ -556,6 +561,9 @@ UPW_CALL upw_delete_where(upw_table *table, const char *where, const upw_write_o
 /* Waits until the write with this ticket, and each earlier one of this handle, is as durable as it
  * asked to be; async ones, until they are logged. Fails if one of them was lost. */
 UPW_CALL upw_wait(upw_table *table, uint64_t ticket, upw_error *err);
+/* Claims now, rather than at its first write, each shard in the handle's scope; without a scope,
+ * each that exists. Their earlier writers are fenced from here on. */
+UPW_CALL upw_open_writers(upw_table *table, upw_error *err);
 /* Logs pending writes and gives up this handle's shards. A later write claims them again. */
 UPW_CALL upw_close_writers(upw_table *table, upw_error *err);
 
@@ -682,6 +690,44 @@ UPW_CALL upw_cursor_collect(upw_cursor *cursor, upw_batch **out, upw_error *err)
 UPW_API void upw_cursor_export(upw_cursor *cursor, struct ArrowArrayStream *out);
 UPW_API void upw_cursor_free(upw_cursor *cursor);
 
+/* ---- Dividing a table ------------------------------------------------------------------------ */
+
+/* A table that is sharded by bucket, on a key column if it has a key, can be divided among
+ * processes. A handle opened with `buckets` loads and probes just their shards, and has just the
+ * rows that hash to them, in every tier. So scopes that partition the buckets partition the table,
+ * even while they see different versions of the base table. A scope may be empty.
+ *
+ * Such a handle refuses to commit a row of another bucket. Its background only flushes and indexes.
+ * On request it compacts its shards, merges its fragments and cleans up the table, beside other
+ * scopes that do the same. Its fragments hold no other scope's rows, and an eager merge also takes
+ * its rows out of those that do. Every other commit needs a handle on the whole table. Once the
+ * write spec changes, the handle gives UPW_EXPIRED. */
+
+/* Writes the bucket of each row. The batch has the sharding column, among any others. */
+UPW_CALL upw_route(upw_table *table, const upw_batch *rows, uint16_t *buckets, upw_error *err);
+
+/* One query over several scopes takes three steps, each given the same query:
+ *
+ *   1. For a text or hybrid search, call upw_text_statistics in each scope.
+ *   2. Call upw_run_part in each scope, with all those statistics end to end.
+ *   3. Call upw_combine_parts, anywhere.
+ *
+ * The rows, scores and order are those of upw_run on a newly opened handle, but for approximate
+ * recall. Each step reads its own snapshot, so a write between the first two may be missing from
+ * the BM25 statistics. The last two give UPW_CONFLICT if the columns or the text index changed
+ * meanwhile: start again. `with_row_id` is refused. Statistics and parts are opaque, and mean
+ * something only to the same release. */
+
+/* Free `*out` with upw_free. */
+UPW_CALL upw_text_statistics(upw_table *table, const upw_query *query, uint64_t **out,
+                             size_t *count, upw_error *err);
+UPW_CALL upw_run_part(upw_table *table, const upw_query *query, const uint64_t *statistics,
+                      size_t count, upw_cursor **out, upw_error *err);
+/* Takes the batches of every part, in any order; at least one, though it may have no rows. The
+ * cursor shares their memory. */
+UPW_CALL upw_combine_parts(const upw_query *query, const upw_batch *const *batches, size_t count,
+                           upw_cursor **out, upw_error *err);
+
 /* ---- Indexes and columns --------------------------------------------------------------------- */
 
 typedef enum upw_index_type {
@@ -793,6 +839,8 @@ UPW_CALL upw_compact(upw_table *table, upw_error *err);
 UPW_CALL upw_checkpoint(upw_table *table, upw_error *err);
 /* Checkpoints, then merges small or mostly dead fragments. */
 UPW_CALL upw_optimize(upw_table *table, upw_error *err);
+/* Just merges fragments: those that are due, or with `eager` all that upw_optimize would. */
+UPW_CALL upw_merge_fragments(upw_table *table, bool eager, upw_error *err);
 /* Does whatever the background would do now, index building included, and returns when it is done.
  * A short-lived writer calls it before closing. */
 UPW_CALL upw_maintain(upw_table *table, upw_error *err);

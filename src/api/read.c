@@ -149,8 +149,7 @@ typedef struct request {
     query_context context;
 } request;
 
-/* On success the caller releases the context's snapshot. */
-static upw_status request_init(request *r, table *t, const upw_query *query, upw_error *err) {
+static upw_status request_read(request *r, const upw_query *query, upw_error *err) {
     TRY(OPTIONS_READ(query, r->query, err));
     const upw_vector_search *near = r->query.near;
     const upw_text_search *text = r->query.text;
@@ -158,6 +157,12 @@ static upw_status request_init(request *r, table *t, const upw_query *query, upw
     if (text) TRY(OPTIONS_READ(text, r->text, err));
     r->query.near = near ? &r->near : NULL;
     r->query.text = text ? &r->text : NULL;
+    return UPW_OK;
+}
+
+/* On success the caller releases the context's snapshot. */
+static upw_status request_init(request *r, table *t, const upw_query *query, upw_error *err) {
+    TRY(request_read(r, query, err));
     snapshot *s;
     TRY(snapshot_for_read(t, &r->query.tiers, &s, err));
     r->context = (query_context){s, table_env(t), table_options(t)->threads};
@@ -188,5 +193,59 @@ upw_status upw_explain(upw_table *t, const upw_query *query, char **json, upw_er
     TRY(request_init(&r, t, query, err));
     upw_status rc = query_explain(&r.context, &r.query, json, err);
     snapshot_unref(r.context.snapshot);
+    return rc;
+}
+
+/* ---- Queries in parts ---- */
+
+upw_status upw_text_statistics(upw_table *t, const upw_query *query, uint64_t **out, size_t *count,
+                               upw_error *err) {
+    REQUIRE(out, err);
+    REQUIRE(count, err);
+    request r;
+    TRY(request_init(&r, t, query, err));
+    const snapshot *s = r.context.snapshot;
+    upw_status rc = r.query.text
+                        ? search_statistics(s, r.query.text, r.context.threads, out, count, err)
+                        : FAIL(err, UPW_INVALID, "only a text search has statistics");
+    snapshot_unref(s);
+    return rc;
+}
+
+upw_status upw_run_part(upw_table *t, const upw_query *query, const uint64_t *statistics,
+                        size_t count, upw_cursor **out, upw_error *err) {
+    REQUIRE(out, err);
+    TRY(require_list(statistics, count, "statistics", err));
+    request r;
+    TRY(request_init(&r, t, query, err));
+    r.context.for_part = &(shared_statistics){statistics, count};
+    upw_status rc = query_run(&r.context, &r.query, out, err);
+    snapshot_unref(r.context.snapshot);
+    return rc;
+}
+
+upw_status upw_combine_parts(const upw_query *query, const upw_batch *const *batches, size_t count,
+                             upw_cursor **out, upw_error *err) {
+    REQUIRE(batches, err);
+    REQUIRE(out, err);
+    if (!count) return FAIL(err, UPW_INVALID, "there is no part to combine");
+    request r;
+    TRY(request_read(&r, query, err));
+    if (r.query.near && r.query.near->vector_count > INT32_MAX)
+        return FAIL(err, UPW_LIMIT, "a search takes at most %d vectors", INT32_MAX);
+    if (!r.query.postfilter || !(r.query.near || r.query.text)) { /* The parts have applied it. */
+        r.query.where = NULL;
+        r.query.parameter_count = 0;
+    }
+    upw_status rc;
+    gathered_parts parts = {0};
+    for (size_t i = 0; i < count; i++)
+        CHECK(batches[i] ? parts_add(&parts, &r.query, batches[i]->schema, batches[i]->rows, err)
+                         : FAIL(err, UPW_INVALID, "batch %zu is NULL", i));
+    CHECK(parts_finish(&parts, err));
+    r.context = (query_context){parts.snapshot, env_system(), .parts = &parts};
+    rc = query_run(&r.context, &r.query, out, err);
+done:
+    parts_free(&parts);
     return rc;
 }

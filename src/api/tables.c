@@ -37,10 +37,11 @@ upw_status upw_create(const char *uri, const upw_schema *schema_handle,
     TRY(read_spec(creating.spec, &spec, err));
     if (creating.spec) creating.spec = &spec;
     TRY(read_open_options(options, &opening, err));
-    if (opening.read_only || opening.fresh_only || opening.version || opening.schema)
-        return FAIL(
-            err, UPW_INVALID,
-            "read_only, fresh_only, version and schema are for opening a table that exists");
+    if (opening.read_only || opening.fresh_only || opening.version || opening.schema ||
+        opening.buckets)
+        return FAIL(err, UPW_INVALID,
+                    "read_only, fresh_only, version, schema and buckets are for opening a table "
+                    "that exists");
     store *st;
     TRY(open_store(uri, options, &st, err));
     upw_status rc = table_create(st, env_system(), schema_inside(schema_handle), &creating, err);

@@ -81,6 +81,7 @@ upw_status table_finish_indexes(table *t, upw_error *err) {
 }
 
 static upw_status compact_due(table *t, bool parting, upw_error *err) {
+    if (table_is_scoped(t)) return UPW_OK;
     for (bool worked = true; worked && !t->closing;) {
         snapshot *s = table_current(t);
         bool due = compaction_is_due(t, s);
@@ -100,6 +101,7 @@ static upw_status compact_due(table *t, bool parting, upw_error *err) {
 }
 
 static upw_status collect_due(table *t, bool parting, upw_error *err) {
+    if (table_is_scoped(t)) return UPW_OK;
     int64_t now = t->env->steady_ns(t->env);
     if (!parting && now - t->collected_ns < COLLECT_NS) return UPW_OK;
     t->tended = true;

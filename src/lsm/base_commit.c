@@ -4,7 +4,7 @@
 #include "lsm/gc.h"
 #include "lsm/state.h"
 
-enum { MOST_ATTEMPTS = 50 };
+enum { MOST_ATTEMPTS = 50, MOST_REBASES = 1000, LONGEST_PAUSE_MS = 50 };
 
 upw_status table_sync_version(table *t, const catalog *c, upw_error *err) {
     if (LIKELY(c->version <= t->synced_version)) return UPW_OK;
@@ -75,9 +75,31 @@ static upw_status publish_alone(table *t, const base_edit *edit, const change *c
     return rc;
 }
 
+/* Rule B4 of bucket_scope.h. `*held` is the edit's snapshot once it has moved, and the caller's. */
+static upw_status publish_in_scope(table *t, base_edit *edit, change *c, snapshot **held,
+                                   uint64_t *version, upw_error *err) {
+    for (uint64_t n = 1;; n++) {
+        upw_status rc = publish(t, edit, c, version, err);
+        if (rc != UPW_CONFLICT || n == MOST_REBASES) return rc;
+        t->env->sleep_ns(
+            t->env, (int64_t)(t->env->random(t->env) % (MIN(n, LONGEST_PAUSE_MS) * NS_PER_MS)));
+        TRY(interrupt_check(err));
+        snapshot *latest;
+        bool moved;
+        TRY(table_snapshot_latest(t, &latest, err));
+        rc = base_edit_rebase(edit, latest, &moved, err);
+        snapshot_unref(moved ? *held : latest);
+        if (moved) *held = latest;
+        TRY(rc);
+        if (!moved) return FAIL(err, UPW_CONFLICT, "another commit has changed this scope's rows");
+        TRY(error_as_not_done(base_edit_seal(edit, c, err), err));
+        TRY(base_edit_confirm_files(edit, err));
+    }
+}
+
 static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *context,
                           uint64_t *version, upw_error *err) {
-    snapshot *s;
+    snapshot *s, *rebased_on = NULL;
     TRY(snapshot_to_plan_on(t, flags, &s, err));
     int64_t started_ns = t->env->wall_ns(t->env);
     base_edit edit = {t, s};
@@ -94,11 +116,13 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
     if (t->env->wall_ns(t->env) - started_ns >= LONGEST_COMMIT_NS / 2)
         CHECK(base_edit_confirm_files(&edit, err));
     bool alone = (flags & COMMIT_EXCLUSIVE) && s->catalog->has_spec;
-    rc = (alone ? publish_alone : publish)(t, &edit, &c, version, err);
+    rc = table_is_scoped(t) ? publish_in_scope(t, &edit, &c, &rebased_on, version, err)
+                            : (alone ? publish_alone : publish)(t, &edit, &c, version, err);
     may_be_published = rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN;
 done:
     if (rc == UPW_OUTCOME_UNKNOWN && !may_be_published) rc = error_as_not_done(rc, err);
     base_edit_free(&edit, !may_be_published);
+    snapshot_unref(rebased_on);
     snapshot_unref(s);
     return rc;
 }
@@ -124,6 +148,10 @@ static upw_status commit_with_retries(table *t, unsigned flags, commit_planner *
 
 upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *context,
                         uint64_t *version, upw_error *err) {
+    if (table_is_scoped(t) && !(flags & COMMIT_IN_SCOPE))
+        return FAIL(
+            err, UPW_INVALID,
+            "this change needs a handle on the whole table, and this one has only some buckets");
     uint64_t committed = 0;
     bool exclusive = flags & COMMIT_EXCLUSIVE;
     if (exclusive) lock_alone(&t->write_gate);

@@ -210,7 +210,8 @@ upw_status base_edit_seal(base_edit *e, change *c, upw_error *err) {
         const new_fragment *f = &e->fragments.at[i];
         fragment_info info = {e->snapshot->catalog->manifest->next_fragment_id + i, f->rows,
                               &f->file, 1};
-        TRY(prepare_view(e, f, &info, err));
+        if (i == e->prepared.count) TRY(prepare_view(e, f, &info, err));
+        e->prepared.at[i].segment->number = info.id; /* A rebase changes it. */
         TRY(write_deletions(e, &info, f->deleted, err));
         TRY(VEC_PUSH(e->added, info, err));
     }

@@ -42,6 +42,9 @@ STATUS base_edit_remove(base_edit *e, uint32_t view_index, upw_error *err);
 STATUS base_edit_seal(base_edit *e, change *c, upw_error *err);
 /* After sealing. UPW_CONFLICT if clean-up has taken one of its files for an orphan. */
 STATUS base_edit_confirm_files(const base_edit *e, upw_error *err);
+/* After a scope's commit has lost the race, moves the edit to the latest snapshot, to be sealed
+ * again; unless the winner touched the scope. `latest` must last as long as the edit has it. */
+STATUS base_edit_rebase(base_edit *e, const snapshot *latest, bool *moved, upw_error *err);
 /* With `discard`, removes what it wrote. */
 void base_edit_free(base_edit *e, bool discard);
 

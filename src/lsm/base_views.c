@@ -91,7 +91,8 @@ static upw_status replace_fragments(table *t, snapshot *d, bool rebind, bool res
     for (size_t i = 0; i < m->fragment_count; i++) {
         const fragment_info *f = &m->fragments[i];
         const view *known = find_view(d->views.at, d->base_count, f, &next_old);
-        unresolved[i] = !known || resolve_all;
+        bool is_new = !known;
+        unresolved[i] = is_new || resolve_all;
         if (!known) known = find_view(t->prepared, t->prepared_count, f, &next_prepared);
         if (known)
             views[i] = view_copy(known);
@@ -100,6 +101,9 @@ static upw_status replace_fragments(table *t, snapshot *d, bool rebind, bool res
         if (known && rebind) CHECK(view_bind_files(&views[i], d->catalog->schema, err));
         if (resolve_all) CHECK(view_forget_kills(&views[i], err));
         CHECK(update_deletions(t, f, &views[i], &unresolved[i], err));
+        if (is_new && table_is_scoped(t)) CHECK(scope_mark_outside(t, d->catalog, &views[i], err));
+        if (unresolved[i])
+            CHECK(row_set_unite(&views[i].dead, views[i].outside, views[i].rows, err));
     }
     CHECK(draft_splice(d, NO_SHARD, 0, d->base_count, views, (uint32_t)m->fragment_count, err));
     CHECK(draft_resolve_base(d, unresolved, err));
@@ -220,6 +224,10 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
         overtaken |= written_here && !d->shards.at[i].written_here;
     }
     upw_status rc = UPW_OK;
+    if (!same_spec && table_is_scoped(t))
+        CHECK(FAIL(err, UPW_EXPIRED,
+                   "the table's write spec has changed, so this handle's buckets mean nothing; "
+                   "open the table again"));
     if (!same_spec) {
         draft_drop_views(d, NO_SHARD, 0,
                          d->base_count); /* Their key indexes may be of another key. */

@@ -113,7 +113,8 @@ static upw_status plan_compaction(void *context, const snapshot *s, base_edit *e
 
 upw_status table_compact(table *t, upw_error *err) {
     compaction work = {0};
-    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES, plan_compaction, &work, NULL, err);
+    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE, plan_compaction,
+                                 &work, NULL, err);
     t->compacting = false;
     snapshot_unref(work.flushed);
     mem_free(work.through.at);

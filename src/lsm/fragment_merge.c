@@ -1,6 +1,9 @@
 /* Merging base fragments by size tier, which keeps their number logarithmic in the rows and
  * rewrites each row a logarithmic number of times. Only rows that a deletion file names are
- * dropped: those that fresh rows hide may yet be needed. */
+ * dropped: those that fresh rows hide may yet be needed.
+ *
+ * A handle with a scope merges the fragments that hold no other scope's rows, so they stay that
+ * way. An eager merge also takes its rows out of the others. */
 #include "lsm/base_edit.h"
 #include "lsm/state.h"
 
@@ -20,10 +23,15 @@ typedef struct merge {
     merge_mood mood;
     bool merged;
     VEC(index_origin) chosen;
+    VEC(row_set *) dropped; /* What `chosen` points to, where that is not a view's own. */
 } merge;
 
 static uint64_t kept_rows(const view *v) {
-    return v->rows - row_set_count(v->deleted);
+    return view_own_rows(v);
+}
+
+static bool is_shared(const view *v) {
+    return !row_set_contains(v->deleted, v->outside, v->rows);
 }
 
 static uint64_t row_bytes(const view *v) {
@@ -42,13 +50,15 @@ static size_t tier_of(const view *v, size_t *width) {
 /* A rewritten fragment drops out of Lance's own indexes, so that is done only when asked for. */
 static bool may_rewrite(const merge *m, const manifest *base, const view *v) {
     if (manifest_fragment_is_pinned(base, v->segment->number)) return false;
+    if (table_is_scoped(m->table) && (!kept_rows(v) || (m->mood != MERGE_EAGER && is_shared(v))))
+        return false;
     for (size_t i = 0; m->mood != MERGE_EAGER && i < base->index_count; i++)
         if (index_covers(&base->indexes[i], v->segment->number)) return false;
     return true;
 }
 
 static bool is_wasteful(const merge *m, const view *v) {
-    return row_set_count(v->deleted) > v->rows / (m->mood == MERGE_EAGER ? 10 : 3);
+    return is_shared(v) || row_set_count(v->deleted) > v->rows / (m->mood == MERGE_EAGER ? 10 : 3);
 }
 
 enum { ANY_TIER = TIERS, WASTEFUL = TIERS + 1 };
@@ -81,6 +91,23 @@ static bool gather(merge *m, const snapshot *s, size_t wanted) {
     return m->chosen.count > 1 && (candidates >= needed || full);
 }
 
+/* Deletes the scope's rows from a chosen fragment, and has just those copied. */
+static upw_status take_own_rows(merge *m, base_edit *edit, index_origin *origin, upw_error *err) {
+    const view *v = origin->from;
+    TRY(VEC_RESERVE(m->dropped, 1, err));
+    row_set **dropped = &m->dropped.at[m->dropped.count++], *gone = NULL;
+    *dropped = row_set_ref(v->deleted);
+    TRY(row_set_unite(dropped, v->outside, v->rows, err));
+    origin->dropped = *dropped;
+    TRY(row_set_edit(&gone, v->rows, err));
+    for (uint32_t row = 0; row < v->rows; row++)
+        if (!row_set_has(v->outside, row) || row_set_has(v->deleted, row)) row_set_add(gone, row);
+    upw_status rc =
+        base_edit_set_deleted(edit, (uint32_t)(v - edit->snapshot->views.at), gone, err);
+    row_set_unref(gone);
+    return rc;
+}
+
 static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, change *c,
                              bool *skip, upw_error *err) {
     merge *m = context;
@@ -90,17 +117,25 @@ static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, 
     for (size_t tier = 0; tier < TIERS && !m->merged; tier++) m->merged = gather(m, s, tier);
     if (!m->merged) m->merged = gather(m, s, WASTEFUL);
     if ((*skip = !m->merged)) return UPW_OK;
-    for (size_t i = 0; i < m->chosen.count; i++)
-        TRY(base_edit_remove(edit, (uint32_t)(m->chosen.at[i].from - s->views.at), err));
+    bool leaves_rows = false;
+    for (index_origin *o = m->chosen.at; o < m->chosen.at + m->chosen.count; o++) {
+        leaves_rows |= is_shared(o->from);
+        TRY(table_is_scoped(m->table)
+                ? take_own_rows(m, edit, o, err)
+                : base_edit_remove(edit, (uint32_t)(o->from - s->views.at), err));
+    }
     TRY(base_edit_rewrite(edit, m->chosen.at, m->chosen.count, err));
-    c->kind = edit->fragments.count ? CHANGE_REWRITE : CHANGE_DELETE;
+    c->kind = leaves_rows ? CHANGE_UPDATE : edit->fragments.count ? CHANGE_REWRITE : CHANGE_DELETE;
     return UPW_OK;
 }
 
 upw_status table_merge_once(table *t, merge_mood mood, bool *merged, upw_error *err) {
     merge m = {t, mood};
-    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES, plan_merge, &m, NULL, err);
+    upw_status rc =
+        table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE, plan_merge, &m, NULL, err);
     *merged = m.merged;
+    for (size_t i = 0; i < m.dropped.count; i++) row_set_unref(m.dropped.at[i]);
+    mem_free(m.dropped.at);
     mem_free(m.chosen.at);
     return rc;
 }

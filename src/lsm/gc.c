@@ -4,6 +4,7 @@
  * them again, a hint records a version up to which nothing of ours is left. */
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
+#include "lsm/bucket_scope.h"
 #include "lsm/gc_run.h"
 #include "lsm/pins.h"
 
@@ -55,6 +56,12 @@ upw_status gc_remove(gc_run *g, const char *directory, const store_entry *entry,
 
 /* Fresh rows are reconciled through every version since the one that they were written for. */
 static upw_status oldest_stamp(gc_run *g, uint64_t *out, upw_error *err) {
+    if (table_is_scoped(g->table)) {
+        if (!g->stamp_read) TRY(scope_oldest_stamp(g->table, &g->stamp, err));
+        g->stamp_read = true;
+        *out = g->stamp;
+        return UPW_OK;
+    }
     const snapshot *s;
     TRY(gc_snapshot(g, &s, err));
     *out = UINT64_MAX;

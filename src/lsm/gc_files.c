@@ -150,7 +150,8 @@ static bool sidecar_goes(const file_sweep *s, const store_entry *entry) {
     if (rest != entry->name + 16 || *rest != '.') return false;
     if (!sorted_list_has(&s->present, owner)) return true;
     if (!sorted_list_has(&s->readable, owner)) return is_abandoned(g, entry);
-    if (!sorted_list_has(&s->current, owner) || strncmp(rest, ".key-", 5) == 0) return false;
+    bool is_undeclared = strncmp(rest, ".key-", 5) == 0 || strncmp(rest, ".buckets-", 9) == 0;
+    if (!sorted_list_has(&s->current, owner) || is_undeclared) return false;
     uint64_t hash = hash_path(store_join(SIDECAR_DIRECTORY, "%s", entry->name).text);
     return !sorted_list_has(&s->indexes, hash) && gc_has_expired(g, entry->modified_ns);
 }

@@ -22,6 +22,8 @@ typedef struct gc_run {
      * Every reader that is still protected has this one or a later one. */
     manifest *horizon;
     snapshot *snapshot; /* Taken when first needed. */
+    bool stamp_read;
+    uint64_t stamp; /* For a handle with a scope, whose snapshot lacks the other shards. */
     number_list removed_versions;
     number_list released; /* The hashes of all that the removed versions referred to. */
 } gc_run;

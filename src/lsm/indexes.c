@@ -14,7 +14,7 @@ enum {
 /* Whether the table wants this index in that kind of segment. */
 static bool is_kept(const view *v, const index_def *def) {
     if (!def->name) return false;
-    if (v->segment->kind == SEGMENT_BASE) return true;
+    if (v->segment->kind == SEGMENT_BASE) return !view_is_outside(v);
     return def->maintained &&
            (v->segment->kind == SEGMENT_SSTABLE || def->type != UPW_INDEX_SCALAR);
 }

@@ -134,6 +134,7 @@ upw_status probe_views(probe *p, view_range views, upw_error *err) {
     }
     for (uint32_t at = views.end; at > views.first && p->pending_count; at--) {
         const view *v = &all[at - 1];
+        if (view_is_outside(v)) continue;
         const key_index *index = lone ? loaded_index(v) : NULL;
         if (!v->rows || (index && !key_index_may_hold(index, p->keys, p->pending[0]))) continue;
         TRY(v->segment->kind == SEGMENT_MEMTABLE ? probe_memtable(p, at - 1, err)

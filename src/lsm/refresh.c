@@ -34,14 +34,16 @@ static upw_status refresh_base(table *t, snapshot *d, bool insist, bool *changed
 }
 
 /* Whether a shard could appear that the snapshot does not have. */
-static bool may_gain_shards(const snapshot *s) {
+static bool may_gain_shards(const table *t, const snapshot *s) {
     const sharding *spec = &s->catalog->sharding;
+    if (table_is_scoped(t)) return false;
     if (spec->kind == SHARDING_UNSHARDED) return !s->shards.count;
     return spec->kind != SHARDING_BUCKET || !snapshot_can_route(s) ||
            s->shards.count < spec->buckets;
 }
 
 static upw_status discover_shards(table *t, snapshot *d, upw_error *err) {
+    if (table_is_scoped(t)) return scope_add_shards(t, d, err);
     shard_list found = {0};
     upw_status rc = shards_list(t->store, &found, err);
     if (rc == UPW_OK && d->catalog->sharding.kind == SHARDING_UNSHARDED)
@@ -82,7 +84,7 @@ static upw_status check_own_shards(table *t, snapshot *d, upw_error *err) {
 
 static upw_status follow_shards(table *t, snapshot *d, uint32_t scope, follow_result *all,
                                 upw_error *err) {
-    if (scope == SCOPE_ALL && (may_gain_shards(d) || !d->shards_listed))
+    if (scope == SCOPE_ALL && (may_gain_shards(t, d) || !d->shards_listed))
         TRY(discover_shards(t, d, err));
     for (uint32_t i = 0; i < d->shards.count; i++) {
         if (d->shards.at[i].written_here || (scope != SCOPE_ALL && scope != i)) continue;
@@ -143,7 +145,7 @@ static upw_status has_news(table *t, const snapshot *s, bool own_too, bool *news
     for (size_t i = 0; s->catalog->has_spec && i < s->shards.count && !*news; i++)
         if (own_too || !s->shards.at[i].written_here)
             TRY(shard_has_news(t, &s->shards.at[i], news, err));
-    if (!*news && s->catalog->has_spec && may_gain_shards(s)) {
+    if (!*news && s->catalog->has_spec && may_gain_shards(t, s)) {
         shard_list found = {0};
         TRY(shards_list(t->store, &found, err));
         for (size_t i = 0; i < found.count; i++)
@@ -186,7 +188,7 @@ static upw_status look_until_whole(table *t, snapshot *s, bool own_too, snapshot
 upw_status table_snapshot(table *t, snapshot **out, upw_error *err) {
     snapshot *s = table_current(t);
     int64_t interval = t->options.read_consistency_ms * NS_PER_MS;
-    if (s->all_written_here && !may_gain_shards(s)) interval = MAX(interval, CHECK_NS);
+    if (s->all_written_here && !may_gain_shards(t, s)) interval = MAX(interval, CHECK_NS);
     if (t->options.version ||
         (interval && s->whole && !t->unsettled_failures && !is_due(t, &t->followed_ns, interval))) {
         *out = s;

@@ -18,8 +18,9 @@ upw_status route_unsharded(table *t, uint32_t *position, upw_error *err) {
     return route_unsharded(t, position, err);
 }
 
-static upw_status name_new_shards(const snapshot *s, const array *values, const bool *skip,
-                                  const uint32_t *shards, shard_list *ids, upw_error *err) {
+static upw_status name_new_shards(const table *t, const snapshot *s, const array *values,
+                                  const bool *skip, const uint32_t *shards, shard_list *ids,
+                                  upw_error *err) {
     const catalog *c = s->catalog;
     uint16_t *buckets = NULL;
     upw_status rc = UPW_OK;
@@ -29,6 +30,11 @@ static upw_status name_new_shards(const snapshot *s, const array *values, const 
             CHECK(ALLOC(buckets, values->length, err));
             sharding_buckets(values, c->sharding.buckets, buckets);
         }
+        if (buckets && table_is_scoped(t))
+            CHECK(FAIL(err, UPW_INVALID,
+                       "column '%s', row %zu: it belongs to bucket %u, which is outside this "
+                       "handle's scope",
+                       catalog_column(c, (size_t)c->shard_column)->name, i, buckets[i]));
         lance_uuid id;
         if (buckets)
             id = snapshot_bucket_id(s, buckets[i]);
@@ -51,7 +57,7 @@ static upw_status route_values(table *t, const catalog *c, const array *values, 
         shard_list missing = {0};
         upw_status rc = require_same_spec(c, s->catalog, err);
         if (rc == UPW_OK) rc = snapshot_route(s, values, shards, err);
-        if (rc == UPW_OK) rc = name_new_shards(s, values, skip, shards, &missing, err);
+        if (rc == UPW_OK) rc = name_new_shards(t, s, values, skip, shards, &missing, err);
         snapshot_unref(s);
         if (rc == UPW_OK && missing.count) rc = table_edit(t, add_shards, &missing, err);
         mem_free(missing.at);

@@ -193,6 +193,7 @@ view view_copy(const view *v) {
     row_set_ref(v->dead);
     row_set_ref(v->deleted);
     row_set_ref(v->tombstones);
+    row_set_ref(v->outside);
     return *v;
 }
 
@@ -202,5 +203,6 @@ void view_free(view *v) {
     row_set_unref(v->dead);
     row_set_unref(v->deleted);
     row_set_unref(v->tombstones);
+    row_set_unref(v->outside);
     *v = (view){0};
 }

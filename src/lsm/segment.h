@@ -60,6 +60,7 @@ typedef struct view {
     row_set *dead;              /* Every row that no query may see, whatever the reason. */
     row_set *deleted;           /* Those of them that its own deletion file names, or will name. */
     row_set *tombstones;        /* Those of them that record a deletion. Fresh tiers only. */
+    row_set *outside;           /* Those of them outside the handle's scope. Base only. */
     deletion_ref deletion_file; /* Base fragments: where `deleted` came from. */
     uint64_t stamp;             /* Fresh tiers: the oldest base version that its rows refer to. */
 
@@ -106,6 +107,11 @@ uint64_t view_bytes(const view *v);
 
 static inline uint32_t view_live_rows(const view *v) {
     return v->rows - row_set_count(v->dead);
+}
+
+/* Whether none of its rows is in the handle's scope, so that its indexes are of no use. */
+static inline bool view_is_outside(const view *v) {
+    return v->outside && v->outside->count == v->rows;
 }
 
 /* A copy with references of its own. */

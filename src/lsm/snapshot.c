@@ -216,6 +216,10 @@ upw_status snapshot_of_tiers(const snapshot *s, upw_tiers tiers, snapshot **out,
         view *v = &d->views.at[i];
         row_set_unref(v->dead);
         v->dead = row_set_ref(v->deleted);
+        upw_status rc = row_set_unite(&v->dead, v->outside, v->rows, err);
+        if (rc == UPW_OK) continue;
+        snapshot_unref(d);
+        return rc;
     }
     return UPW_OK;
 }

@@ -13,6 +13,7 @@
 #ifndef UPW_LSM_STATE_H
 #define UPW_LSM_STATE_H
 
+#include "lsm/bucket_scope.h"
 #include "lsm/draft.h"
 #include "lsm/reconcile.h"
 #include "lsm/table.h"
@@ -87,6 +88,7 @@ struct upw_table {
     memory_budget *budget;
     history history;
     lance_uuid unsharded_id;
+    bucket_set scope; /* Unused without the options' `buckets`. */
 
     shared_lock write_gate;
     mutex commit_lock, flush_lock, change_lock, state_lock;

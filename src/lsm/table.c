@@ -191,7 +191,8 @@ static upw_status load(table *t, upw_error *err) {
     t->options.schema = NULL;
     t->options.key = NULL;
     t->options.storage = NULL;
-    upw_status rc = draft_new(c, &t->current, err);
+    upw_status rc = scope_init(t, c, err);
+    if (rc == UPW_OK) rc = draft_new(c, &t->current, err);
     catalog_unref(c);
     TRY(rc);
     t->current->budget = budget_ref(t->budget);

@@ -64,6 +64,7 @@ STATUS table_write_resolved(table *t, const row_changes *scope, write_resolver *
                             upw_error *err);
 
 STATUS table_wait(table *t, uint64_t ticket, upw_error *err);
+STATUS table_open_writers(table *t, upw_error *err);
 STATUS table_close_writers(table *t, upw_error *err);
 
 /* ---- The base table ---- */
@@ -91,6 +92,9 @@ enum {
     /* The planner's snapshot has no memtables, so long work does not keep them in memory. The rows
      * that they killed are still dead in it. */
     COMMIT_WITHOUT_MEMTABLES = 2,
+    /* It only moves rows that the handle has, and deletes them through the edit, so a handle with
+     * a scope may make it. */
+    COMMIT_IN_SCOPE = 4,
 };
 
 /* Plans against the latest version and commits, again and again while other commits win the race.

@@ -409,6 +409,13 @@ upw_status table_wait(table *t, uint64_t ticket, upw_error *err) {
     return rc;
 }
 
+upw_status table_open_writers(table *t, upw_error *err) {
+    lock_alone(&t->write_gate);
+    upw_status rc = table_claim_all(t, UPW_DURABILITY_DEFAULT, err);
+    lock_release(&t->write_gate);
+    return rc;
+}
+
 upw_status table_close_writers(table *t, upw_error *err) {
     lock_alone(&t->write_gate);
     upw_status first = UPW_OK;

@@ -1,7 +1,6 @@
 #include "query/cursor.h"
 
 #include "arrow/dictionary.h"
-#include "query/search.h"
 #include "query/sorter.h"
 
 /* Of the pieces that are read only to filter or order them. */
@@ -75,18 +74,43 @@ done:
     return budget_leave(outer, rc, err);
 }
 
+static upw_status find_hits(query_cursor *c, const query_context *context, const upw_query *query,
+                            upw_error *err) {
+    search_means means = {context->threads, context->traces, context->for_part, context->parts};
+    TRY(search_run(&c->plan, query, &means, &c->rows, err));
+    for (size_t i = 0; context->parts && i < c->rows.count; i++) {
+        row_ref *found = &c->rows.at[i], place = context->parts->rows.at[found->row];
+        found->view = place.view;
+        found->row = place.row;
+    }
+    return c->plan.postfilter ? postfilter(&c->plan, &c->rows, err) : UPW_OK;
+}
+
+/* The page of a scan whose parts have been filtered already. */
+static upw_status page_parts(query_cursor *c, const row_refs *rows, bool ordered, upw_error *err) {
+    uint64_t end = plan_page_end(&c->plan);
+    size_t count = ordered ? rows->count : MIN(rows->count, end);
+    TRY(VEC_RESERVE(c->rows, count, err));
+    for (; c->rows.count < count; c->rows.count++)
+        c->rows.at[c->rows.count] = rows->at[c->rows.count];
+    if (ordered) TRY(put_in_order(c, end, err));
+    c->next_row = MIN(c->plan.offset, c->rows.count);
+    return UPW_OK;
+}
+
 /* Finds the rows, or starts the stream that will. Unless `ordered`, any order will do. */
 static upw_status start(query_cursor *c, const query_context *context, const upw_query *query,
                         bool ordered, upw_error *err) {
     const plan *p = &c->plan;
     TRY(plan_init(&c->plan, context->snapshot, query, context->clock, err));
     pin_snapshot(&c->pin, p->snapshot);
+    if (context->for_part) TRY(plan_make_part(&c->plan, query, err));
     ordered = ordered && p->order.count && p->limit;
     if (query->near || query->text) {
-        TRY(search_run(p, query, context->threads, context->traces, &c->rows, err));
-        if (p->postfilter) TRY(postfilter(p, &c->rows, err));
+        TRY(find_hits(c, context, query, err));
         return ordered ? put_in_order(c, UINT64_MAX, err) : UPW_OK;
     }
+    if (context->parts) return page_parts(c, &context->parts->rows, ordered, err);
     TRY(row_stream_init(&c->stream, p->snapshot, p->filter, ordered ? 0 : p->offset,
                         ordered ? UINT64_MAX : p->limit, context->traces, err));
     if (!ordered) return UPW_OK;

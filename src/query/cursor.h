@@ -5,6 +5,7 @@
 
 #include "lsm/pins.h"
 #include "query/projector.h"
+#include "query/search.h"
 #include "query/stream.h"
 
 typedef struct upw_cursor {
@@ -25,6 +26,10 @@ typedef struct query_context {
     env *clock;
     unsigned threads;
     view_trace *traces; /* NULL, or a zeroed one for each view, which must outlive the cursor. */
+    /* If not NULL, the query gives a part, and a text search scores by these. */
+    const shared_statistics *for_part;
+    /* If not NULL, they are finished, `snapshot` is theirs, and the query combines them. */
+    const gathered_parts *parts;
 } query_context;
 
 /* The query and the structs that it points to are whole, and need not outlive the call. */

@@ -10,6 +10,7 @@ static const field extra_fields[EXTRA_KINDS] = {
     {.name = "_relevance_score", .id = NO_FIELD_ID, .type = TYPE_FLOAT32, .nullable = true},
     {.name = "query_index", .id = NO_FIELD_ID, .type = TYPE_INT32},
     {.name = "_rowid", .id = NO_FIELD_ID, .type = TYPE_UINT64, .nullable = true},
+    {.name = "upwell.part", .id = NO_FIELD_ID, .type = TYPE_FIXED_BINARY, .size = PART_TAG_BYTES},
 };
 
 upw_status require_list(const void *list, size_t count, const char *name, upw_error *err) {
@@ -45,6 +46,10 @@ upw_status result_schema_add(schema *s, const field *f, const char *name, upw_er
 }
 
 /* ---- Inputs ---- */
+
+const field *extra_field(extra_kind kind) {
+    return &extra_fields[kind];
+}
 
 const field *plan_input_field(const plan *p, size_t input) {
     const catalog *c = p->snapshot->catalog;

@@ -14,8 +14,14 @@ typedef enum {
     EXTRA_RELEVANCE,
     EXTRA_QUERY_INDEX,
     EXTRA_ROW_ID,
+    EXTRA_PART_TAG,
     EXTRA_KINDS
 } extra_kind;
+
+enum { PART_TAG_BYTES = 32 };
+
+/* The last two make a part (parts.h): of a scan, and of a search. */
+typedef enum { GIVES_RESULT, GIVES_ROWS, GIVES_HITS } plan_gives;
 
 /* An expression, or else an input. */
 typedef struct operand {
@@ -38,6 +44,7 @@ typedef struct plan {
     expr *filter, *postfilter;
     uint64_t offset, limit; /* UINT64_MAX is no limit. */
     uint32_t batch_rows;
+    plan_gives gives;
 } plan;
 
 /* Takes its own reference to the snapshot, and keeps nothing of the query. */
@@ -48,6 +55,7 @@ static inline size_t plan_input_count(const plan *p) {
     return catalog_column_count(p->snapshot->catalog) + p->extra_count;
 }
 
+const field *extra_field(extra_kind kind);
 const field *plan_input_field(const plan *p, size_t input);
 const field *plan_operand_field(const plan *p, const operand *o);
 

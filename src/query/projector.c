@@ -1,6 +1,7 @@
 #include "query/projector.h"
 
 #include "base/interrupt.h"
+#include "query/parts.h"
 
 /* Pages shorter than this, as a memtable has after small writes, are copied together. */
 enum { LEAST_SHARED_ROWS = 128, JOINED_ROWS = 2048 };
@@ -84,6 +85,8 @@ static upw_status make_extra(const plan *p, size_t input, const row_piece *piece
             ((float *)values)[i] = ref.score;
         else if (f->type == TYPE_INT32)
             ((uint32_t *)values)[i] = ref.query;
+        else if (f->type == TYPE_FIXED_BINARY)
+            ((part_tag *)values)[i] = part_tag_of(p, ref);
         else
             ((uint64_t *)values)[i] = row_id_of(p->snapshot, ref);
     }

@@ -125,7 +125,21 @@ static upw_status append_page(const top_hits *top, uint64_t offset, bool negated
     return UPW_OK;
 }
 
-static upw_status run(search *se, const plan *p, const upw_query *q, unsigned threads,
+static upw_status find_by_text(search *se, const upw_query *q, const search_means *means,
+                               upw_error *err) {
+    if (means->parts) return parts_find(means->parts, TEXT_LIST, &se->by_text, err);
+    return matches_find(&se->scope, q->text, means, &se->by_text, err);
+}
+
+static upw_status find_by_vector(search *se, size_t vector, const search_means *means,
+                                 upw_error *err) {
+    TRY(interrupt_check(err));
+    se->by_vector.hits.count = 0;
+    if (!means->parts) return nearest_find(se->nearest, vector, &se->by_vector, err);
+    return parts_find(means->parts, FIRST_VECTOR_LIST + (uint32_t)vector, &se->by_vector, err);
+}
+
+static upw_status run(search *se, const plan *p, const upw_query *q, const search_means *means,
                       row_refs *out, upw_error *err) {
     size_t wanted = p->limit ? plan_page_end(p) : 0, depth = wanted;
     if (q->near && q->text) {
@@ -134,32 +148,46 @@ static upw_status run(search *se, const plan *p, const upw_query *q, unsigned th
     }
     se->fused.k = wanted;
     se->by_vector.k = se->by_text.k = depth;
-    TRY(make_masks(se, p->filter, err));
-    if (q->near) TRY(nearest_new(&se->scope, q->near, &se->nearest, err));
-    if (q->text) TRY(matches_find(&se->scope, q->text, threads, &se->by_text, err));
-    if (!q->near) return append_page(&se->by_text, p->offset, true, 0, out, err);
+    if (!means->parts) TRY(make_masks(se, p->filter, err));
+    if (!means->parts && q->near) TRY(nearest_new(&se->scope, q->near, &se->nearest, err));
+    if (q->text) TRY(find_by_text(se, q, means, err));
+    bool is_part = p->gives == GIVES_HITS;
+    if (is_part) TRY(append_page(&se->by_text, 0, false, TEXT_LIST, out, err));
+    if (!q->near) return is_part ? UPW_OK : append_page(&se->by_text, p->offset, true, 0, out, err);
     for (size_t i = 0; i < MAX(q->near->vector_count, 1); i++) {
-        TRY(interrupt_check(err));
-        se->by_vector.hits.count = 0;
-        TRY(nearest_find(se->nearest, i, &se->by_vector, err));
-        if (q->text) TRY(fuse(se, q, err));
-        const top_hits *best = q->text ? &se->fused : &se->by_vector;
-        TRY(append_page(best, p->offset, q->text != NULL, i, out, err));
+        TRY(find_by_vector(se, i, means, err));
+        bool fuses = q->text && !is_part;
+        if (fuses) TRY(fuse(se, q, err));
+        TRY(append_page(fuses ? &se->fused : &se->by_vector, p->offset, fuses,
+                        is_part ? FIRST_VECTOR_LIST + i : i, out, err));
     }
     return UPW_OK;
 }
 
-upw_status search_run(const plan *p, const upw_query *query, unsigned threads, view_trace *traces,
+/* Its metric or language would decide the answer. */
+static upw_status require_readable_indexes(const catalog *c, upw_error *err) {
+    if (!c->unreadable_index) return UPW_OK;
+    return FAIL(err, UPW_UNSUPPORTED,
+                "the definition of index '%s' is damaged, or is from a later release; drop the "
+                "index or create it again",
+                c->unreadable_index);
+}
+
+upw_status search_run(const plan *p, const upw_query *query, const search_means *means,
                       row_refs *out, upw_error *err) {
-    /* Its metric or language would decide the answer. */
-    const char *unreadable = p->snapshot->catalog->unreadable_index;
-    if (unreadable)
-        return FAIL(err, UPW_UNSUPPORTED,
-                    "the definition of index '%s' is damaged, or is from a later release; drop the "
-                    "index or create it again",
-                    unreadable);
-    search se = {.scope = {.snapshot = p->snapshot, .traces = traces}};
-    upw_status rc = run(&se, p, query, threads, out, err);
+    TRY(require_readable_indexes(p->snapshot->catalog, err));
+    search se = {.scope = {.snapshot = p->snapshot, .traces = means->traces}};
+    upw_status rc = run(&se, p, query, means, out, err);
+    search_free(&se);
+    return rc;
+}
+
+upw_status search_statistics(const snapshot *s, const upw_text_search *options, unsigned threads,
+                             uint64_t **out, size_t *count, upw_error *err) {
+    TRY(require_readable_indexes(s->catalog, err));
+    search se = {.scope = {.snapshot = s}};
+    upw_status rc = make_masks(&se, NULL, err);
+    if (rc == UPW_OK) rc = matches_count(&se.scope, options, threads, out, count, err);
     search_free(&se);
     return rc;
 }

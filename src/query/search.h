@@ -2,14 +2,29 @@
 #ifndef UPW_QUERY_SEARCH_H
 #define UPW_QUERY_SEARCH_H
 
-#include "index/hits.h"
-#include "query/plan.h"
+#include "query/parts.h"
 #include "query/trace.h"
 
-/* Appends the plan's page of hits, best first, for each query vector in turn. `threads` serve a
- * text index that has to be built. `traces` may be NULL. */
-STATUS search_run(const plan *p, const upw_query *query, unsigned threads, view_trace *traces,
-                  row_refs *out, upw_error *err);
+/* For each scope of a divided table, the fingerprint of a text search and then its counts. */
+typedef struct shared_statistics {
+    const uint64_t *at;
+    size_t count;
+} shared_statistics;
+
+typedef struct search_means {
+    unsigned threads;                    /* For a text index that has to be built. */
+    view_trace *traces;                  /* May be NULL. */
+    const shared_statistics *statistics; /* NULL: the snapshot's own. */
+    const gathered_parts *parts; /* If not NULL, the hits are theirs, and nothing is searched. */
+} search_means;
+
+/* Appends the plan's page of hits, best first, for each query vector in turn; or for a part, the
+ * hits of each half. */
+STATUS search_run(const plan *p, const upw_query *query, const search_means *means, row_refs *out,
+                  upw_error *err);
+/* One scope's share of shared_statistics. Free `*out` with mem_free. */
+STATUS search_statistics(const snapshot *s, const upw_text_search *options, unsigned threads,
+                         uint64_t **out, size_t *count, upw_error *err);
 
 /* ---- Its two halves ---- */
 
@@ -27,8 +42,10 @@ STATUS nearest_new(const search_scope *scope, const upw_vector_search *options, 
                    upw_error *err);
 /* Both fill the empty `top`, and sort it. */
 STATUS nearest_find(nearest *n, size_t vector, top_hits *top, upw_error *err);
-STATUS matches_find(const search_scope *scope, const upw_text_search *options, unsigned threads,
-                    top_hits *top, upw_error *err);
+STATUS matches_find(const search_scope *scope, const upw_text_search *options,
+                    const search_means *means, top_hits *top, upw_error *err);
+STATUS matches_count(const search_scope *scope, const upw_text_search *options, unsigned threads,
+                     uint64_t **out, size_t *count, upw_error *err);
 void nearest_free(nearest *n);
 
 #endif

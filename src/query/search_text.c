@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "lsm/indexes.h"
 #include "query/search.h"
 
@@ -11,11 +12,13 @@ typedef struct matching {
     text_segment *segments;
     text_tiling *tilings; /* For each view, one for each column. */
     VEC(built_index *) held;
+    uint64_t *statistics;
 } matching;
 
 static void matching_free(matching *m) {
     for (size_t i = 0; i < m->held.count; i++) built_index_unref(m->held.at[i]);
     mem_free(m->held.at);
+    mem_free(m->statistics);
     mem_free(m->tilings);
     mem_free(m->segments);
     text_query_free(m->query);
@@ -92,13 +95,58 @@ static upw_status open_segments(matching *m, const search_scope *scope, unsigned
     return UPW_OK;
 }
 
-upw_status matches_find(const search_scope *scope, const upw_text_search *options, unsigned threads,
-                        top_hits *top, upw_error *err) {
+/* Another column may hold the same terms, so the columns' ids count too. */
+static uint64_t fingerprint(const matching *m) {
+    uint64_t hash = text_query_fingerprint(m->query);
+    for (size_t i = 0; i < m->defs.count; i++)
+        hash = hash_bytes(&m->defs.at[i].field_id, sizeof m->defs.at[i].field_id, hash);
+    return hash;
+}
+
+static upw_status add_up(matching *m, const shared_statistics *given, upw_error *err) {
+    size_t count = text_statistics_count(m->query);
+    uint64_t wanted = fingerprint(m);
+    if (!given->count)
+        return FAIL(err, UPW_INVALID,
+                    "a part of a text search needs what upw_text_statistics gave in every scope");
+    TRY(NEW(m->statistics, count, err));
+    for (size_t at = 0; at < given->count; at += count + 1) {
+        if (given->at[at] != wanted || given->count - at <= count)
+            return FAIL(
+                err, UPW_CONFLICT,
+                "the statistics are of another search, or the text index has changed since");
+        for (size_t i = 0; i < count; i++) m->statistics[i] += given->at[at + 1 + i];
+    }
+    text_query_use_statistics(m->query, m->statistics);
+    return UPW_OK;
+}
+
+upw_status matches_count(const search_scope *scope, const upw_text_search *options,
+                         unsigned threads, uint64_t **out, size_t *count, upw_error *err) {
     upw_status rc;
     matching m = {0};
     CHECK(parse(&m, scope->snapshot->catalog, options, err));
-    if (top->k == 0) goto done;
     CHECK(open_segments(&m, scope, threads, err));
+    CHECK(ALLOC(m.statistics, 1 + text_statistics_count(m.query), err));
+    m.statistics[0] = fingerprint(&m);
+    CHECK(
+        text_statistics(m.query, m.segments, scope->snapshot->views.count, m.statistics + 1, err));
+    *count = 1 + text_statistics_count(m.query);
+    *out = m.statistics;
+    m.statistics = NULL;
+done:
+    matching_free(&m);
+    return rc;
+}
+
+upw_status matches_find(const search_scope *scope, const upw_text_search *options,
+                        const search_means *means, top_hits *top, upw_error *err) {
+    upw_status rc;
+    matching m = {0};
+    CHECK(parse(&m, scope->snapshot->catalog, options, err));
+    if (means->statistics) CHECK(add_up(&m, means->statistics, err));
+    if (top->k == 0) goto done;
+    CHECK(open_segments(&m, scope, means->threads, err));
     CHECK(text_search(m.query, m.segments, scope->snapshot->views.count, TEXT_PRUNED, top, err));
     top_hits_sort(top);
 done:

@@ -181,6 +181,7 @@ upw_status text_plan_init(text_plan *plan, const text_query *query, const text_s
     TRY(make_scorers(plan, err));
     TRY(make_tiles(plan, segments, segment_count, err));
     TRY(survey_tiles(plan, plan->first_tiles[segment_count], err));
+    if (query->statistics) text_plan_adopt_statistics(plan);
     for (size_t i = 0; i < query->column_count; i++)
         plan->columns[i].curve = bm25_for(plan->columns[i].totals);
     weigh(plan, plan->scorers, 1);

@@ -40,5 +40,7 @@ typedef struct text_plan {
 STATUS text_plan_init(text_plan *plan, const text_query *query, const text_segment *segments,
                       size_t segment_count, upw_error *err);
 void text_plan_free(text_plan *plan);
+/* Replaces the surveyed counts with the query's `statistics`. */
+void text_plan_adopt_statistics(text_plan *plan);
 
 #endif

@@ -40,6 +40,7 @@ struct text_query {
     uint32_t root;            /* NO_CLAUSE matches nothing. */
     uint32_t terms, expansions;
     bytes texts;
+    const uint64_t *statistics; /* NULL: those of the segments searched. */
     size_t column_count;
     uint64_t fingerprints[];
 };

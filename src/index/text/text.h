@@ -111,4 +111,13 @@ typedef enum { TEXT_PRUNED, TEXT_EXHAUSTIVE } text_method;
 STATUS text_search(const text_query *query, const text_segment *segments, size_t segment_count,
                    text_method method, top_hits *top, upw_error *err);
 
+/* The counts that a query's scores depend on. Those of disjoint sets of segments add up, provided
+ * that the queries have the same fingerprint. */
+size_t text_statistics_count(const text_query *query);
+uint64_t text_query_fingerprint(const text_query *query);
+STATUS text_statistics(const text_query *query, const text_segment *segments, size_t segment_count,
+                       uint64_t *out, upw_error *err);
+/* Makes searches score by such a sum, which is borrowed. Call it before the query is shared. */
+void text_query_use_statistics(text_query *query, const uint64_t *statistics);
+
 #endif

@@ -61,23 +61,26 @@ static void append_product(upw_builder *b, size_t id, const product *p) {
     OK(upw_builder_end(b, &test_err));
 }
 
-void shop_write(shop *s, size_t first, size_t end) {
+upw_batch *shop_batch(const shop *s, size_t first, size_t end) {
     upw_schema *columns;
     upw_builder *b;
     upw_batch *rows;
-    bool *deletes = calloc(end - first + 1, sizeof *deletes);
-    assert_non_null(deletes);
     OK(upw_schema_parse(SHOP_SCHEMA, &columns, &test_err));
     OK(upw_builder_new(columns, &b, &test_err));
-    for (size_t id = first; id < end; id++) {
-        append_product(b, id, &s->products[id]);
-        deletes[id - first] = !s->products[id].live;
-    }
+    for (size_t id = first; id < end; id++) append_product(b, id, &s->products[id]);
     OK(upw_builder_finish(b, &rows, &test_err));
-    OK(upw_apply(s->table, rows, deletes, NULL, NULL, &test_err));
-    upw_batch_free(rows);
     upw_builder_free(b);
     upw_schema_free(columns);
+    return rows;
+}
+
+void shop_write(shop *s, size_t first, size_t end) {
+    upw_batch *rows = shop_batch(s, first, end);
+    bool *deletes = calloc(end - first + 1, sizeof *deletes);
+    assert_non_null(deletes);
+    for (size_t id = first; id < end; id++) deletes[id - first] = !s->products[id].live;
+    OK(upw_apply(s->table, rows, deletes, NULL, NULL, &test_err));
+    upw_batch_free(rows);
     free(deletes);
 }
 

@@ -38,6 +38,8 @@ void shop_close(shop *s);
 
 /* Gives the model's products new random values. */
 void shop_invent(shop *s, size_t first, size_t end);
+/* A row for each product of the range, live or not. */
+upw_batch *shop_batch(const shop *s, size_t first, size_t end);
 /* Upserts the model's live products of the range, and deletes the others. */
 void shop_write(shop *s, size_t first, size_t end);
 void shop_settle(shop *s);

@@ -1,0 +1,37 @@
+/* A handle that has only some buckets: those of its options' `buckets`.
+ *
+ * B1. Its snapshots have the shards of those buckets, whether they exist yet or not, and no others.
+ * B2. Base rows that hash elsewhere are dead in them. A row's bucket never changes, so it is in the
+ *     same scope in every tier and at every version.
+ * B3. Those rows are not deleted, so view_forget_kills revives them and no commit drops them.
+ * B4. It cannot see the other shards' rows, so it commits only to move its own. Such a commit still
+ *     holds after one of another scope, and is rebased rather than made again (rebase.c). */
+#ifndef UPW_LSM_BUCKET_SCOPE_H
+#define UPW_LSM_BUCKET_SCOPE_H
+
+#include "lsm/table.h"
+
+typedef struct bucket_set {
+    uint64_t words[MAX_BUCKETS / 64];
+} bucket_set;
+
+bool table_is_scoped(const table *t);
+
+/* Checks the options' buckets against the table's write spec, and keeps them. */
+STATUS scope_init(table *t, const catalog *c, upw_error *err);
+/* B1, once for a handle. */
+STATUS scope_add_shards(table *t, snapshot *d, upw_error *err);
+/* Sets a base view's `outside`. */
+STATUS scope_mark_outside(const table *t, const catalog *c, view *v, upw_error *err);
+/* The oldest base version that fresh rows of any shard refer to, or UINT64_MAX. It reads the shards
+ * one at a time. */
+STATUS scope_oldest_stamp(table *t, uint64_t *out, upw_error *err);
+
+/* Writes the bucket of each row of a caller's batch, which has the sharding column. */
+STATUS buckets_of_rows(const catalog *c, const field *root, const array *batch, uint16_t *out,
+                       upw_error *err);
+
+/* The rows of a base view that are in the scope and not deleted. */
+uint32_t view_own_rows(const view *v);
+
+#endif
