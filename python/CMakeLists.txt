@@ -16,9 +16,9 @@ set_target_properties(python_package PROPERTIES PREFIX "" OUTPUT_NAME _native SU
                       LIBRARY_OUTPUT_DIRECTORY ${package})
 install(TARGETS python_package DESTINATION upwell COMPONENT python EXCLUDE_FROM_ALL)
 
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS upwell/*.py)
+set(sources ${CMAKE_CURRENT_SOURCE_DIR}/upwell)
+file(MAKE_DIRECTORY ${package}/ray)
+file(GLOB_RECURSE modules RELATIVE ${sources} CONFIGURE_DEPENDS upwell/*.py)
 foreach(module ${modules})
-  get_filename_component(name ${module} NAME)
-  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  file(CREATE_LINK ${sources}/${module} ${package}/${module} SYMBOLIC)
 endforeach()

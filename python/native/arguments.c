@@ -94,6 +94,10 @@ static int order_item(PyObject *item, void *out) {
                             &order->nulls_first);
 }
 
+static int batch_item(PyObject *item, void *out) {
+    return as_batch(item, out);
+}
+
 int as_values(PyObject *tuple, items *out) {
     return as_items(tuple, sizeof(upw_value), value_item, out);
 }
@@ -108,4 +112,8 @@ int as_settings(PyObject *tuple, items *out) {
 
 int as_orders(PyObject *tuple, items *out) {
     return as_items(tuple, sizeof(upw_order), order_item, out);
+}
+
+int as_batches(PyObject *tuple, items *out) {
+    return as_items(tuple, sizeof(upw_batch *), batch_item, out);
 }

@@ -86,8 +86,9 @@ PyObject *PyInit__native(void) {
     if (!module) return NULL;
     bool ready = load_hooks() && add_handle_type(module) &&
                  PyModule_AddStringConstant(module, "VERSION", upw_version()) == 0;
-    PyMethodDef *groups[] = {table_functions, write_functions, read_functions,    shape_functions,
-                             arrow_functions, row_functions,   history_functions, NULL};
+    PyMethodDef *groups[] = {table_functions,   write_functions,  read_functions,
+                             shape_functions,   arrow_functions,  row_functions,
+                             history_functions, divide_functions, NULL};
     for (PyMethodDef **group = groups; ready && *group; group++)
         ready = PyModule_AddFunctions(module, *group) == 0;
     if (!ready) Py_CLEAR(module);

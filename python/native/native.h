@@ -73,6 +73,7 @@ int as_values(PyObject *tuple, items *out);
 int as_names(PyObject *tuple, items *out);
 int as_settings(PyObject *tuple, items *out);
 int as_orders(PyObject *tuple, items *out);
+int as_batches(PyObject *tuple, items *out);
 int as_flag(PyObject *object, bool *out);
 int as_u32(PyObject *object, uint32_t *out);
 int as_u64(PyObject *object, uint64_t *out);
@@ -93,7 +94,8 @@ int as_batch(PyObject *capsule, upw_batch **out);
 PyObject *row_result(upw_batch *batch);
 
 extern PyMethodDef table_functions[], write_functions[], read_functions[], shape_functions[],
-    arrow_functions[], row_functions[], history_functions[], stopping_functions[];
+    arrow_functions[], row_functions[], history_functions[], divide_functions[],
+    stopping_functions[];
 
 /* The signature of a module function, and its entry in a table of them. */
 #define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)

@@ -184,15 +184,19 @@ static void free_cursor(PyObject *capsule) {
     upw_cursor_free(PyCapsule_GetPointer(capsule, CURSOR));
 }
 
-FUNCTION(run) {
-    upw_cursor *cursor;
-    if (!start(args, &cursor)) return NULL;
+/* With its schema. Takes the cursor over. */
+static PyObject *wrap_cursor(upw_cursor *cursor) {
     PyObject *capsule = PyCapsule_New(cursor, CURSOR, free_cursor);
     if (!capsule) {
         upw_cursor_free(cursor);
         return NULL;
     }
     return Py_BuildValue("NN", capsule, wrap_schema(upw_schema_retain(upw_cursor_schema(cursor))));
+}
+
+FUNCTION(run) {
+    upw_cursor *cursor;
+    return start(args, &cursor) ? wrap_cursor(cursor) : NULL;
 }
 
 FUNCTION(cursor_next) {
@@ -206,6 +210,49 @@ FUNCTION(cursor_next) {
     return wrap_batch(rows);
 }
 
-PyMethodDef read_functions[] = {ENTRY(get),   ENTRY(get_many),    ENTRY(take),
-                                ENTRY(count), ENTRY(explain),     ENTRY(stream),
-                                ENTRY(run),   ENTRY(cursor_next), {0}};
+/* ---- Queries in parts ---- */
+
+FUNCTION(text_statistics) {
+    REQUEST r = {0};
+    uint64_t *counts;
+    size_t count;
+    if (!request_begin(&r, args) ||
+        !call_end(&r.call,
+                  upw_text_statistics(r.call.table, &r.query, &counts, &count, &r.call.err)))
+        return NULL;
+    PyObject *result =
+        PyBytes_FromStringAndSize((char *)counts, (Py_ssize_t)(count * sizeof *counts));
+    upw_free(counts);
+    return result;
+}
+
+FUNCTION(run_part) {
+    REQUEST r = {0};
+    PyObject *h;
+    const uint64_t *counts;
+    Py_ssize_t size;
+    upw_cursor *cursor;
+    if (!PyArg_ParseTuple(args, "OO&y#", &h, as_request, &r, &counts, &size) ||
+        !call_begin(&r.call, h) ||
+        !call_end(&r.call, upw_run_part(r.call.table, &r.query, counts,
+                                        (size_t)size / sizeof *counts, &cursor, &r.call.err)))
+        return NULL;
+    return wrap_cursor(cursor);
+}
+
+FUNCTION(combine_parts) {
+    REQUEST r = {0};
+    ITEMS parts = {0};
+    upw_cursor *cursor;
+    if (!PyArg_ParseTuple(args, "O&O&", as_request, &r, as_batches, &parts) ||
+        !call_begin(&r.call, NULL) ||
+        !call_end(&r.call,
+                  upw_combine_parts(&r.query, parts.at, parts.count, &cursor, &r.call.err)))
+        return NULL;
+    return wrap_cursor(cursor);
+}
+
+PyMethodDef read_functions[] = {ENTRY(get),      ENTRY(get_many),      ENTRY(take),
+                                ENTRY(count),    ENTRY(explain),       ENTRY(stream),
+                                ENTRY(run),      ENTRY(cursor_next),   ENTRY(text_statistics),
+                                ENTRY(run_part), ENTRY(combine_parts), {0}};

@@ -120,11 +120,14 @@ static int as_spec(PyObject *tuple, spec_argument *out) {
 
 static int as_open_options(PyObject *tuple, upw_open_options *o) {
     *o = (upw_open_options){.struct_size = sizeof *o, .log = forward_log};
-    return PyArg_ParseTuple(tuple, "iO&O&O&O&O&iO&iO&O&O&", &o->durability, as_flag, &o->read_only,
-                            as_flag, &o->takeover, as_flag, &o->manual_maintenance, as_flag,
-                            &o->fresh_only, as_u32, &o->threads, &o->busy_timeout_ms, as_u32,
-                            &o->read_consistency_ms, &o->retention_seconds, as_u64,
-                            &o->memory_bytes, as_u64, &o->memtable_bytes, as_u64, &o->version);
+    Py_ssize_t size = 0;
+    int parsed = PyArg_ParseTuple(
+        tuple, "iO&O&O&O&O&iO&iO&O&O&z#", &o->durability, as_flag, &o->read_only, as_flag,
+        &o->takeover, as_flag, &o->manual_maintenance, as_flag, &o->fresh_only, as_u32, &o->threads,
+        &o->busy_timeout_ms, as_u32, &o->read_consistency_ms, &o->retention_seconds, as_u64,
+        &o->memory_bytes, as_u64, &o->memtable_bytes, as_u64, &o->version, &o->buckets, &size);
+    o->bucket_count = (size_t)size / sizeof *o->buckets;
+    return parsed;
 }
 
 static upw_open_options with_storage(const items *storage) {
@@ -289,6 +292,8 @@ static const struct {
               {"optimize", upw_optimize},
               {"maintain", upw_maintain},
               {"wait_for_indexes", upw_wait_for_indexes},
+              {"refresh", upw_refresh},
+              {"open_writers", upw_open_writers},
               {"close_writers", upw_close_writers},
               {"unset_write_spec", upw_unset_write_spec}};
 

@@ -8,6 +8,8 @@ import atexit
 import os
 import threading
 import weakref
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -27,6 +29,13 @@ def whole_units(span: timedelta | None, unit: timedelta) -> int:
     return min(-(-span // unit), 2**31 - 1) or -1
 
 
+def _packed_buckets(buckets: Sequence[int]) -> bytes:
+    try:
+        return array("I", list(buckets[:])).tobytes()
+    except (TypeError, OverflowError):
+        raise InvalidError(f"buckets is a list of integers from 0, not {buckets!r}") from None
+
+
 @dataclass(frozen=True)
 class OpenOptions:
     """The keywords that `connect`, `create_table` and `open_table` share."""
@@ -43,6 +52,7 @@ class OpenOptions:
     memory_bytes: int = 0
     memtable_bytes: int = 0
     version: int | None = None
+    buckets: Sequence[int] | None = None
     storage_options: StorageOptions = field(default=None, repr=False, hash=False)  # Has secrets.
 
     def fields(self) -> tuple[Any, ...]:
@@ -62,6 +72,7 @@ class OpenOptions:
             self.memory_bytes,
             self.memtable_bytes,
             self.version or 0,
+            None if self.buckets is None else _packed_buckets(self.buckets),
         )
         return numbers, storage(self.storage_options)
 
