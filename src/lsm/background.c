@@ -85,6 +85,7 @@ static upw_status compact_due(table *t, bool parting, upw_error *err) {
     for (bool worked = true; worked && !t->closing;) {
         snapshot *s = table_current(t);
         bool due = compaction_is_due(t, s);
+        bool resting = s->catalog->has_spec && s->views.count == s->base_count;
         uint64_t version = s->catalog->version;
         snapshot_unref(s);
         bool busy = !parting && t->env->steady_ns(t->env) - t->frozen_ns < BUSY_NS;
@@ -92,8 +93,8 @@ static upw_status compact_due(table *t, bool parting, upw_error *err) {
         atomic_uint_fast64_t *settled = busy ? &t->spared_version : &t->merged_version;
         worked = due;
         if (due) TRY(table_compact(t, err));
-        if (due || version != *settled)
-            TRY(table_merge_once(t, busy ? MERGE_SPARING : MERGE_USUAL, &worked, err));
+        merge_mood mood = busy ? MERGE_SPARING : resting ? MERGE_RESTING : MERGE_USUAL;
+        if (due || version != *settled) TRY(table_merge_once(t, mood, &worked, err));
         if (!worked) *settled = version;
         worked |= due;
     }

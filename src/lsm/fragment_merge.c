@@ -58,7 +58,8 @@ static bool may_rewrite(const merge *m, const manifest *base, const view *v) {
 }
 
 static bool is_wasteful(const merge *m, const view *v) {
-    return is_shared(v) || row_set_count(v->deleted) > v->rows / (m->mood == MERGE_EAGER ? 10 : 3);
+    uint32_t one_in = m->mood == MERGE_EAGER ? 10 : m->mood == MERGE_RESTING ? 5 : 3;
+    return is_shared(v) || row_set_count(v->deleted) > v->rows / one_in;
 }
 
 enum { ANY_TIER = TIERS, WASTEFUL = TIERS + 1 };

@@ -273,6 +273,7 @@ bool compaction_is_due(table *t, const snapshot *s);
 typedef enum {
     MERGE_SPARING, /* Flushes need the disk, so large fragments wait longer. */
     MERGE_USUAL,
+    MERGE_RESTING, /* The writes have stopped, so fewer dead rows are worth a rewrite. */
     MERGE_EAGER,
 } merge_mood;
 

@@ -142,6 +142,21 @@ static void rows_age_while_no_process_has_the_table_open(void **state) {
     }
 }
 
+static void dead_rows_go_sooner_once_the_writes_stop(void **state) {
+    upw_table *t = ((pairs *)*state)->writer.table;
+    for (int row = 0; row < 12 + 3; row++) {
+        OK(put_pair(t, row % 12, row));
+        if (row == 11 || row == 14) OK(upw_checkpoint(t, &test_err));
+    }
+    OK(put_pair(t, 100, 0));
+    OK(upw_maintain(t, &test_err));
+    assert_true(stats_say(t, "\"dead_rows\":3,"));
+    OK(upw_checkpoint(t, &test_err));
+    OK(upw_maintain(t, &test_err));
+    assert_false(stats_say(t, "\"dead_rows\":3,"));
+    assert_int_equal(base_rows(t), 13);
+}
+
 static void sleep_through_a_clean_up(void *context, sim_call call, const char *path) {
     pairs *p = context;
     if (call != SIM_PUT || !strstr(path, "_upwell/sidecars/")) return;
@@ -169,6 +184,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(a_failing_clean_up_stays_in_the_stats_until_it_works),
         WITH_PAIRS(writers_that_close_at_once_keep_the_table_in_order),
         WITH_PAIRS(rows_age_while_no_process_has_the_table_open),
+        WITH_PAIRS(dead_rows_go_sooner_once_the_writes_stop),
         WITH_PAIRS(a_commit_that_outlasts_its_files_starts_again),
     };
     return RUN_TESTS(tests, argc, argv);

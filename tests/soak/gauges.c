@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <ftw.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,11 @@ uint64_t anonymous_bytes(void) {
     fclose(status);
     assert_true(kibibytes > 0);
     return kibibytes << 10;
+}
+
+uint64_t allocated_bytes(void) {
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
 }
 
 uint64_t handle_count(void) {

@@ -13,6 +13,8 @@ void sleep_until(double seconds);
 
 /* Resident memory that no file on a disk backs: the heap, the stacks and any tmpfs mapping. */
 uint64_t anonymous_bytes(void);
+/* What malloc has given out and not had back. */
+uint64_t allocated_bytes(void);
 /* Memory mappings and open files. */
 uint64_t handle_count(void);
 

@@ -21,13 +21,13 @@ enum {
     QUERIES_PER_SECOND = 20, /* For each handle. */
     MEMTABLE_BYTES = 8 << 20,
     RETENTION_SECONDS = 20,
-    /* The memtable's age, the wait for a compaction, the retention and the next clean-up. */
-    SETTLING_SECONDS = 60 + 30 + RETENTION_SECONDS + 20 + 10,
+    /* The memtable's age, the wait for a compaction, a merge, the retention and a clean-up. */
+    SETTLING_SECONDS = 60 + 30 + 50 + RETENTION_SECONDS + 20,
 };
 
-typedef enum { MEMORY, DISK, FILES, HANDLES, GAUGES } gauge;
-static const char *const gauge_names[GAUGES] = {"anonymous MiB", "disk MiB", "files",
-                                                "mappings and descriptors"};
+typedef enum { MEMORY, ALLOCATED, DISK, FILES, HANDLES, GAUGES } gauge;
+static const char *const gauge_names[GAUGES] = {"anonymous MiB", "allocated MiB", "disk MiB",
+                                                "files", "mappings and descriptors"};
 
 /* Of fixed size and touched at the start, so that the run's own records do not grow. */
 typedef struct series {
@@ -102,6 +102,7 @@ static void watch(run *r) {
     for (double turn = 0; take_turn(r, &turn, 1);) {
         disk_use disk = disk_use_of(PATH);
         record(r, r->gauges[MEMORY], (double)anonymous_bytes() / MIB);
+        record(r, r->gauges[ALLOCATED], (double)allocated_bytes() / MIB);
         record(r, r->gauges[DISK], (double)disk.bytes / MIB);
         record(r, r->gauges[FILES], (double)disk.files);
         record(r, r->gauges[HANDLES], (double)handle_count());
@@ -163,6 +164,8 @@ static unsigned report_all(run *r) {
     for (gauge g = 0; g < GAUGES; g++) {
         grown += report(gauge_names[g], r->gauges[g], 0.5, MOST_GROWTH);
         report(gauge_names[g], r->gauges[g], 1, 0);
+        if (g == ALLOCATED)
+            report(gauge_names[g], r->gauges[g], 0, 0); /* Where a leak would show. */
         series_free(r->gauges[g]);
     }
     for (searcher *s = r->searchers; s < r->searchers + COUNT_OF(r->searchers); s++) {
