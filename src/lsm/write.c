@@ -57,7 +57,8 @@ static upw_status make_part(writing *w, const row_changes *changes, uint32_t pos
     r->catalog = catalog_ref(w->catalog);
     r->ticket = w->ticket;
     r->sync = w->durability == UPW_DURABILITY_SYNC;
-    r->lent = !rows && r->sync && !w->no_wait && array_bytes(changes->rows) >= LEAST_LENT_BYTES;
+    r->lent = !rows && r->sync && !w->no_wait && array_bytes(changes->rows) >= LEAST_LENT_BYTES &&
+              !budget_current(); /* A later copy would not be charged. */
     if (r->lent)
         r->rows = array_ref(changes->rows);
     else

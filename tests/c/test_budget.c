@@ -152,12 +152,12 @@ static void counting_release(void *memory) {
     free(memory);
 }
 
-static void open_within(shop *s, uint64_t memory_bytes, bool read_only) {
+static void reopen(shop *s, upw_open_options options) {
     OK(upw_close(s->table, &test_err));
     heap_bytes = peak_heap_bytes = 0;
-    upw_open_options options = {sizeof options, UPW_DURABILITY_OS,
-                                read_only,      .manual_maintenance = true,
-                                .threads = 2,   .memory_bytes = memory_bytes};
+    options.struct_size = sizeof options;
+    options.manual_maintenance = true;
+    options.threads = 2;
     OK(upw_open(s->path, &options, &s->table, &test_err));
 }
 
@@ -195,7 +195,7 @@ static uint64_t live_a_life(uint64_t memory_bytes) {
     enum { ROWS = 30000, BATCH_ROWS = 1000 };
     shop s = shop_create(IN_MEMTABLE, ROWS, 0);
     shop_invent(&s, 0, ROWS);
-    open_within(&s, memory_bytes, false);
+    reopen(&s, (upw_open_options){.durability = UPW_DURABILITY_OS, .memory_bytes = memory_bytes});
     for (size_t first = 0; first < ROWS; first += BATCH_ROWS) {
         shop_write(&s, first, first + BATCH_ROWS);
         assert_in_range(statistic(&s, "memory_bytes"), 1, memory_bytes);
@@ -228,13 +228,15 @@ static void a_readers_own_index_and_a_large_write_spill(void **state) {
     (void)state;
     shop s = shop_create(IN_MEMTABLE, 20000, 0);
     shop_invent(&s, 0, s.size);
-    open_within(&s, 256 * KIB, false);
-    shop_write(&s, 0, s.size);
-    assert_true(statistic(&s, "spilled_bytes") > MIB / 2);
-    OK(upw_checkpoint(s.table, &test_err));
-    assert_int_equal(statistic(&s, "spilled_bytes"), 0);
+    for (upw_durability d = UPW_DURABILITY_ASYNC; d <= UPW_DURABILITY_SYNC; d++) {
+        reopen(&s, (upw_open_options){.durability = d, .memory_bytes = 256 * KIB});
+        shop_write(&s, 0, s.size);
+        assert_true(statistic(&s, "spilled_bytes") > MIB / 2);
+        OK(upw_checkpoint(s.table, &test_err));
+        assert_int_equal(statistic(&s, "spilled_bytes"), 0);
+    }
 
-    open_within(&s, 256 * KIB, true);
+    reopen(&s, (upw_open_options){.read_only = true, .memory_bytes = 256 * KIB});
     expect_answers(&s);
     assert_true(statistic(&s, "spilled_bytes") > 0);
     assert_in_range(statistic(&s, "memory_bytes"), 0, 256 * KIB);
