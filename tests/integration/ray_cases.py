@@ -327,6 +327,16 @@ def test_the_actors_follow_indexes_and_columns_at_once(shop):
     expect_model(table, model)
 
 
+def test_optimize_gives_each_actor_its_own_fragment(shop):
+    table, model = shop
+    table.optimize()
+    expect_model(table, model)
+    base = lance.dataset(table.uri)
+    assert base.to_table().sort_by("id").to_pylist() == in_order(model)
+    sizes = [fragment.count_rows() for fragment in base.get_fragments()]
+    assert sorted(sizes) == sorted(each["rows"] for each in table.stats())
+
+
 # ---- Failures ----
 
 
@@ -359,18 +369,19 @@ def test_an_update_whose_answer_is_lost_is_not(shop):
     expect_model(table, model)
 
 
-def test_a_read_task_that_dies_is_not_resumed(shop, tmp_path):
+def test_a_read_task_that_dies_is_not_resumed(shop, tmp_path, monkeypatch):
     died = tmp_path / "died"
 
-    def die_once(rows):
+    def die_once(place, scan):
+        yield pa.table({"id": [1]})
         if not died.exists():
             died.touch()
             os._exit(1)
-        return rows
 
-    dataset = shop[0].to_dataset(override_num_blocks=1)
+    monkeypatch.setattr("upwell.ray._datasets._blocks", die_once)
+    dataset = shop[0].to_dataset(override_num_blocks=1).map(lambda row: row)
     with pytest.raises(ray.exceptions.WorkerCrashedError):
-        dataset.map_batches(die_once, batch_size=None, batch_format="pyarrow").materialize()
+        dataset.materialize()
 
 
 def stream_changes(table, model, stop):
