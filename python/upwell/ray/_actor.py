@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -35,6 +36,12 @@ def _collect(place: Place, older_than: timedelta | None) -> dict[str, Any]:
 compact, collect = ray.remote(_compact), ray.remote(_collect)
 
 
+def _was_restarted() -> bool:
+    with warnings.catch_warnings():  # Ray warns of a deprecated call that it makes itself.
+        warnings.simplefilter("ignore")
+        return bool(ray.get_runtime_context().was_current_actor_reconstructed)
+
+
 class Owner:
     """Writes the shards of its buckets, and answers for their rows. Its calls run concurrently.
 
@@ -49,8 +56,7 @@ class Owner:
         self._table: Table | None = None
         self._written = threading.Event()  # Its shards may have rows to compact.
         self._written.set()
-        # The process that it replaces may linger, and hold the locks.
-        self._replaces = bool(ray.get_runtime_context().was_current_actor_reconstructed)
+        self._replaces = _was_restarted()  # The old process may linger, and hold the locks.
         if self._replaces:
             with contextlib.suppress(UpwellError):  # The next call tries again, and reports it.
                 self._claimed()

@@ -11,7 +11,7 @@ import pyarrow as pa
 from upwell import _data, _native
 from upwell._hooks import plain
 from upwell._options import Names, optional_names, parameters, write_options
-from upwell.errors import ConflictError, InvalidError, UnsupportedError
+from upwell.errors import ConflictError, InvalidError, LimitError, UnsupportedError
 from upwell.query import searching
 from upwell.ray import _actor
 from upwell.ray._owners import Owners, results
@@ -240,7 +240,10 @@ class RayTable:
                 raise ConflictError("the table's columns changed during the lookup")
             live = np.frombuffer(b"".join(states), np.int32) == 1
             places = np.concatenate(list(split.values()))[live]
-            return pa.concat_tables(tables).take(np.argsort(places))
+            try:
+                return pa.concat_tables(tables).take(np.argsort(places))
+            except pa.ArrowInvalid as error:
+                raise LimitError(f"the rows do not fit one batch; ask for fewer: {error}") from None
 
         return despite_changes(attempt)
 
