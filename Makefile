@@ -32,6 +32,7 @@ build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
 	python test-node test-integration test-packages test-npm-package test-wheel format install clean help
 .PHONY: soak soak-crashes soak-kills soak-sweeps mutants coverage soak-overwrites soak-large-table
+.PHONY: record-api record-tables
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -125,6 +126,12 @@ lint: setup-lint setup-node ## Check the format, and run clang-tidy, ruff, mypy,
 
 format: setup-lint ## Format the C and the Python.
 	sh scripts/lint.sh format
+
+record-api: ## Record additions to upwell.h in tests/stored/api.txt.
+	python3 tests/python/api_baseline.py
+
+record-tables: setup-test all ## Write this release's tables into tests/stored.
+	UPWELL_BUILD=build/release $(PYTHON) tests/python/stored_tables.py
 
 install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set.
 	DESTDIR='$(DESTDIR)' cmake --install build/release --prefix '$(abspath $(PREFIX))'

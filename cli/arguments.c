@@ -36,6 +36,7 @@ static const char *familiar_command(const char *name) {
         {"vacuum|clean|cleanup", "gc"},
         {"init|new", "create"},
         {"fsck|check", "verify"},
+        {"fix|recover|salvage", "repair"},
         {"indexes|indices", "index"},
     };
     for (size_t i = 0; i < COUNT_OF(familiar); i++)

@@ -18,7 +18,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
                       .repeats = true},
     [FLAG_DELIMITER] = {"delimiter", "CHAR", "What separates fields; 'tab' for a tab."},
     [FLAG_DROP] = {"drop", NULL, "Remove the index."},
-    [FLAG_DRY_RUN] = {"dry-run", NULL, "List what would be removed, and remove nothing."},
+    [FLAG_DRY_RUN] = {"dry-run", NULL, "Say what would be done, and change nothing."},
     [FLAG_DURABILITY] = {"durability", "async|os|sync",
                          "What a commit survives: sync (the default) power loss, os the death of "
                          "the process, async neither."},
@@ -205,6 +205,12 @@ const command commands[] = {
      "upwell gc items.lance --retention 0\n",
      .flags = FLAGS(FLAG_DRY_RUN, FLAG_RETENTION, FLAG_FOREIGN_VERSIONS, FLAG_OUTPUT, FLAG_QUIET),
      run_gc},
+    {"repair", NULL, "TABLE", 1, 1, "Salvage a damaged table, and say what is lost",
+     "Makes a damaged table sound, with all of it that can still be read. The damaged files and a "
+     "report of what is lost stay in the table's _upwell/set-aside folder.",
+     "upwell repair items.lance --dry-run\n"
+     "upwell repair items.lance\n",
+     .flags = FLAGS(FLAG_DRY_RUN, FLAG_OUTPUT, FLAG_TAKEOVER, FLAG_WAIT, FLAG_QUIET), run_repair},
 
     {"schema", "Examine", "TABLE", 1, 1, "List the columns",
      "Lists the columns with their types, and their places in the primary key.",

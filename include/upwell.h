@@ -94,7 +94,7 @@ typedef enum upw_status {
     UPW_LIMIT = 5,            /* Beyond a stated limit (UPW_MAX_*). */
     UPW_NO_MEMORY = 6,        /* An allocation failed. */
     UPW_IO = 7,               /* The store failed, and the operation did not happen. */
-    UPW_CORRUPT = 8,          /* Stored bytes are damaged; the message names the file. */
+    UPW_CORRUPT = 8,          /* A file is damaged, and the message names it. See upw_repair. */
     UPW_BUSY = 9,             /* Another process writes the shard. Wait, or take over. */
     UPW_FENCED = 10,          /* Another writer took the shard. Close the writers to claim again. */
     UPW_CONFLICT = 11,        /* Other commits kept winning the race. Retry. */
@@ -114,6 +114,7 @@ typedef struct upw_error {
 #define UPW_MAX_DIMENSION 65536         /* Items of a searched vector. */
 #define UPW_MAX_KEY_COLUMNS 16          /* Columns of a primary key. */
 #define UPW_MAX_BUCKETS 1024            /* Buckets of a write spec. */
+#define UPW_MAX_VALUE_BYTES (1 << 29)   /* Bytes of one column in one row. */
 #define UPW_MAX_BATCH_ROWS (1 << 30)    /* Rows of one batch. */
 #define UPW_MAX_WRITE_BYTES (1 << 30)   /* Bytes of one write to one shard. */
 #define UPW_MAX_FILTER_BYTES (64 << 20) /* Text of an expression. */
@@ -878,6 +879,25 @@ UPW_CALL upw_stats(upw_table *table, char **json, upw_error *err);
  * the call: `json` gets {"files", "bytes", "damage": [{"path", "problem", "rebuildable"}]}. */
 UPW_CALL upw_verify(const char *uri, const upw_open_options *options, const upw_progress *progress,
                     char **json, upw_error *err);
+
+typedef struct upw_repair_options {
+    uint32_t struct_size;
+    bool dry_run;          /* Give the same report, but write nothing and take no lock. */
+    upw_progress progress; /* In bytes, for each search for damage. */
+} upw_repair_options;
+
+/* Makes a damaged table sound, with all of it that can still be read. If there is damage, it waits
+ * for the shards' writers as `options` says. If it is cut short, call it again. The damaged files
+ * and the report stay in `directory`, within the table's. `json` gets (docs/recovery.md)
+ *
+ *   {"lossless", "directory": null or path,
+ *    "repairs": [{"path", "problem", "action", "outcome", "lossless", "kept": null or path,
+ *                 "saved_rows", "lost_rows": null or number, "old_rows_may_return",
+ *                 "lost_keys": [{"key": {COLUMN: value}, "older_row_returns"}],
+ *                 "lost_rows_file": null or path}]} */
+UPW_CALL upw_repair(const char *uri, const upw_open_options *options,
+                    const upw_repair_options *repair, char **json, upw_error *err);
+
 /* Explains, as text, one WAL entry, manifest, shard manifest, data file or sidecar. */
 UPW_CALL upw_inspect(const char *path, const upw_open_options *options, char **text,
                      upw_error *err);

@@ -84,7 +84,8 @@ upw_status run_verify(invocation *call, upw_error *err) {
     }
     phrase files = counted(report_number(report, "files"), "file");
     if (damaged)
-        rc = FAIL(err, UPW_CORRUPT, "found %s in %s", counted(damaged, "fault").text, files.text);
+        rc = FAIL(err, UPW_CORRUPT, "found %s in %s; see `upwell repair --dry-run`",
+                  counted(damaged, "fault").text, files.text);
     else
         summarize("No damage in %s (%s).", files.text,
                   byte_size(report_number(report, "bytes")).text);

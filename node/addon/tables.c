@@ -91,6 +91,15 @@ static upw_status verify(job *j) {
     return upw_verify(uri, &options, j->progress ? &progress : NULL, &j->engine_text, &j->err);
 }
 
+static upw_status repair(job *j) {
+    upw_open_options options = read_open_options(j);
+    upw_repair_options asked = {sizeof asked, get_flag(j->arguments, "dryRun")};
+    if (j->progress) asked.progress = job_progress(j);
+    const char *uri = get_text(j, j->arguments, "uri");
+    TRY(j->failure);
+    return upw_repair(uri, &options, &asked, &j->engine_text, &j->err);
+}
+
 static upw_status inspect(job *j) {
     upw_open_options options = read_open_options(j);
     const char *path = get_text(j, j->arguments, "path");
@@ -301,6 +310,7 @@ const operation table_operations[] = {
     {"drop", drop_table, HANDLE_NONE},
     {"listTables", list_tables, HANDLE_NONE},
     {"verify", verify, HANDLE_NONE},
+    {"repair", repair, HANDLE_NONE},
     {"inspect", inspect, HANDLE_NONE},
     {"typeText", type_text, HANDLE_NONE},
     {"schema", schema, HANDLE_TABLE},

@@ -65,13 +65,34 @@ export interface VerifyReport {
   damage: { path: string; problem: string; rebuildable: boolean }[];
 }
 
+/** One damaged file, and what a repair did about it. docs/recovery.md explains each member. */
+export interface Repair {
+  path: string;
+  problem: string;
+  action: "restored" | "rebuilt" | "rolled_back" | "salvaged" | "dropped";
+  outcome: string;
+  lossless: boolean;
+  kept: string | null;
+  savedRows: number;
+  lostRows: number | null;
+  oldRowsMayReturn: boolean;
+  lostKeys: { key: Record<string, string | number>; olderRowReturns: boolean }[];
+  lostRowsFile: string | null;
+}
+
+export interface RepairReport {
+  lossless: boolean;
+  directory: string | null;
+  repairs: Repair[];
+}
+
 export function camelCase(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(camelCase);
   if (typeof value !== "object" || value === null) return value;
   return Object.fromEntries(
     Object.entries(value).map(([name, member]) => [
       name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()),
-      name === "indexed_rows" ? member : camelCase(member),
+      name === "indexed_rows" || name === "key" ? member : camelCase(member),
     ]),
   );
 }

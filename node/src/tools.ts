@@ -1,6 +1,6 @@
 import { call, type ProgressOptions, withProgress } from "./native.js";
-import { encodeStorage, type StorageOptions } from "./options.js";
-import type { VerifyReport } from "./reports.js";
+import { encodeDuration, encodeStorage, type StorageOptions } from "./options.js";
+import { camelCase, type RepairReport, type VerifyReport } from "./reports.js";
 
 /** Reads and checks every file of a table, even one that no longer opens. Damage is reported, not
  * thrown. `uri` is the path of a NAME.lance folder. */
@@ -11,6 +11,24 @@ export async function verify(
   const args = { uri, options: encodeStorage(options) };
   const { text } = await withProgress(options, (extras) => call("verify", args, extras));
   return JSON.parse(text);
+}
+
+export interface RepairOptions extends ProgressOptions, StorageOptions {
+  /** Give the same report, but change nothing. */
+  dryRun?: boolean;
+  /** Go ahead although a writer holds a shard. */
+  takeover?: boolean;
+  /** How long to wait for such a writer. Default 5,000. */
+  busyTimeoutMs?: number;
+}
+
+/** Makes a damaged table sound, with all of it that can still be read, and says what is lost. */
+export async function repair(uri: string, options: RepairOptions = {}): Promise<RepairReport> {
+  const { dryRun, takeover } = options;
+  const busyTimeoutMs = encodeDuration("busyTimeoutMs", options.busyTimeoutMs);
+  const args = { uri, dryRun, options: { ...encodeStorage(options), takeover, busyTimeoutMs } };
+  const { text } = await withProgress(options, (extras) => call("repair", args, extras));
+  return camelCase(JSON.parse(text)) as RepairReport;
 }
 
 /** Explains one WAL entry, manifest, shard manifest, data file or sidecar. */

@@ -1,9 +1,9 @@
 // What Upwell adds to LanceDB's interface.
 import assert from "node:assert/strict";
-import { readdir } from "node:fs/promises";
+import { readdir, rm } from "node:fs/promises";
 import { test } from "node:test";
 import * as arrow from "apache-arrow";
-import { connect, Index, inspect, makeArrowTable, rerankers, verify } from "upwell";
+import { connect, Index, inspect, makeArrowTable, repair, rerankers, verify } from "upwell";
 import { folder, ids, plain, sortedIds, sortedRows } from "./support.mjs";
 
 async function keyed(schema = "id int64, title string, v vector(2)", options = {}) {
@@ -127,6 +127,23 @@ test("rows move through the tiers, and plans read a generation", async () => {
   assert.deepEqual((await verify(table.uri)).damage, []);
   const [file] = await readdir(`${table.uri}/data`);
   assert.match(await inspect(`${table.uri}/data/${file}`), /rows/);
+});
+
+test("repair says which keys a damaged file took", async () => {
+  const table = await keyed();
+  await table.upsert([{ id: 1 }]);
+  await table.upsert([{ id: 2 }]);
+  await table.flushLsm();
+  const files = await readdir(table.uri, { recursive: true });
+  await rm(`${table.uri}/${files.find((file) => /_gen_1\/data\/.+/.test(file))}`);
+  await assert.rejects(repair(table.uri, { busyTimeoutMs: 0 }), { code: "busy" });
+  await table.closeLsmWriters();
+  assert.equal((await repair(table.uri, { dryRun: true })).directory, null);
+  const { lossless, repairs } = await repair(table.uri);
+  assert.equal(lossless, false);
+  assert.deepEqual(repairs[0].lostKeys[1], { key: { id: 2 }, olderRowReturns: false });
+  assert.deepEqual((await verify(table.uri)).damage, []);
+  assert.equal(await table.countRows(), 0);
 });
 
 test("an index reports progress, can be cancelled and serves fresh rows", async () => {

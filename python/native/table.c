@@ -354,12 +354,41 @@ FUNCTION(verify) {
     return text_result(json);
 }
 
+FUNCTION(repair) {
+    const char *uri;
+    ITEMS storage = {0};
+    upw_open_options options;
+    upw_repair_options repair = {.struct_size = sizeof repair};
+    if (!PyArg_ParseTuple(args, "s(O&O&)O&O&", &uri, as_open_options, &options, as_settings,
+                          &storage, as_flag, &repair.dry_run, as_progress, &repair.progress))
+        return NULL;
+    options.storage = storage.at;
+    options.storage_count = storage.count;
+    char *json;
+    call c;
+    if (!call_begin(&c, NULL) || !call_end(&c, upw_repair(uri, &options, &repair, &json, &c.err)))
+        return NULL;
+    return text_result(json);
+}
+
 FUNCTION(inspect) {
     return describe_uri(args, upw_inspect);
 }
 
-PyMethodDef table_functions[] = {
-    ENTRY(open),    ENTRY(close),   ENTRY(drop_table),     ENTRY(schema),
-    ENTRY(version), ENTRY(set_key), ENTRY(set_write_spec), ENTRY(get_write_spec),
-    ENTRY(chore),   ENTRY(gc),      ENTRY(stats),          ENTRY(list_indexes),
-    ENTRY(verify),  ENTRY(inspect), ENTRY(list_tables),    {0}};
+PyMethodDef table_functions[] = {ENTRY(open),
+                                 ENTRY(close),
+                                 ENTRY(drop_table),
+                                 ENTRY(schema),
+                                 ENTRY(version),
+                                 ENTRY(set_key),
+                                 ENTRY(set_write_spec),
+                                 ENTRY(get_write_spec),
+                                 ENTRY(chore),
+                                 ENTRY(gc),
+                                 ENTRY(stats),
+                                 ENTRY(list_indexes),
+                                 ENTRY(verify),
+                                 ENTRY(inspect),
+                                 ENTRY(list_tables),
+                                 ENTRY(repair),
+                                 {0}};

@@ -2,11 +2,12 @@
 
 import json
 import os
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
 
-from upwell import _native, _options, _running, errors, index, query, rerankers
+from upwell import _handles, _native, _options, _running, errors, index, query, rerankers
 from upwell.db import URI, AsyncConnection, DBConnection, connect, connect_async
 from upwell.errors import UpwellError
 from upwell.lsm import LsmWriteSpec
@@ -28,6 +29,7 @@ __all__ = [
     "index",
     "inspect_file",
     "query",
+    "repair",
     "rerankers",
     "vector",
     "verify",
@@ -48,6 +50,24 @@ def verify(
     """Checks every file of a NAME.lance directory. The result's "damage" lists what is wrong."""
     where = os.fspath(uri), _options.storage(storage_options)
     report = _running.metered("Verifying", lambda meter: _native.verify(*where, meter), progress)
+    return dict(json.loads(report))
+
+
+def repair(
+    uri: URI,
+    *,
+    dry_run: bool = False,
+    takeover: bool = False,
+    busy_timeout: timedelta | None = None,
+    progress: _running.Progress = None,
+    storage_options: _options.StorageOptions = None,
+) -> dict[str, Any]:
+    """Salvages a damaged NAME.lance directory. The result's "repairs" says what is lost."""
+    options = _handles.OpenOptions(
+        takeover=takeover, busy_timeout=busy_timeout, storage_options=storage_options
+    )
+    call = os.fspath(uri), options.fields(), dry_run
+    report = _running.metered("Verifying", lambda meter: _native.repair(*call, meter), progress)
     return dict(json.loads(report))
 
 

@@ -2,17 +2,6 @@
 
 #include "base/mem.h"
 
-json_t *json_of_text(const char *text) {
-    json_t *value = json_string(text);
-    char *plain = value ? NULL : mem_strdup(text);
-    if (!plain) return value;
-    for (char *c = plain; *c; c++)
-        if (*c & 0x80) *c = '?';
-    value = json_string(plain);
-    mem_free(plain);
-    return value;
-}
-
 upw_status json_push(json_t *list, json_t *value, upw_error *err) {
     return json_array_append_new(list, value) == 0 ? UPW_OK : FAIL_MEMORY(err);
 }

@@ -3,12 +3,8 @@
 #ifndef UPW_API_JSON_OUTPUT_H
 #define UPW_API_JSON_OUTPUT_H
 
-#include <jansson.h>
+#include "base/json.h"
 
-#include "base/error.h"
-
-/* A string. Bytes beyond ASCII become '?' in text that is not UTF-8. */
-json_t *json_of_text(const char *text);
 /* Both take over `value`, which may be NULL. */
 STATUS json_push(json_t *list, json_t *value, upw_error *err);
 STATUS json_hand_out(json_t *value, char **out, upw_error *err);

@@ -1,10 +1,11 @@
-/* upw_gc and upw_verify. */
+/* upw_gc, upw_verify and upw_repair. */
 #include "api/arguments.h"
 #include "api/handles.h"
 #include "api/json_output.h"
 #include "api/options.h"
 #include "lsm/gc.h"
 #include "lsm/verify.h"
+#include "repair/repair.h"
 
 typedef struct removals {
     json_t *files;
@@ -72,6 +73,24 @@ upw_status upw_verify(const char *uri, const upw_open_options *options,
                                      (json_int_t)totals.bytes, "damage", damage),
                            json, err);
     json_decref(damage);
+    store_unref(st);
+    return rc;
+}
+
+upw_status upw_repair(const char *uri, const upw_open_options *options,
+                      const upw_repair_options *repair, char **json, upw_error *err) {
+    REQUIRE(uri, err);
+    REQUIRE(json, err);
+    upw_open_options opening;
+    upw_repair_options o;
+    TRY(OPTIONS_READ(options, opening, err));
+    TRY(OPTIONS_READ(repair, o, err));
+    if (!o.dry_run && (opening.read_only || opening.fresh_only || opening.version))
+        return FAIL(err, UPW_INVALID, "a repair writes, so read_only goes only with dry_run");
+    repair_request request = {o.dry_run, opening.takeover, opening.busy_timeout_ms, o.progress};
+    store *st;
+    TRY(open_store(uri, options, &st, err));
+    upw_status rc = repair_table(st, env_system(), &request, json, err);
     store_unref(st);
     return rc;
 }

@@ -145,6 +145,10 @@ upw_status array_rebase(const array *a, array **out, upw_error *err) {
 }
 
 upw_status array_nulls(const field *f, size_t length, array **out, upw_error *err) {
+    if (length && field_fixed_bytes(f) > (UINT64_C(4) << 30) / length)
+        return FAIL(err, UPW_LIMIT,
+                    "column '%s': %zu nulls would take more than 4 GiB; use smaller batches",
+                    f->name ? f->name : "", length);
     builder b;
     TRY(builder_init(&b, f, err));
     return builder_conclude(&b, builder_append_nulls(&b, length, err), out, err);
@@ -197,6 +201,10 @@ static size_t range_bytes(const array *a, size_t start, size_t count, size_t per
 
 size_t array_bytes(const array *a) {
     return range_bytes(a, 0, a->length, 0);
+}
+
+size_t array_range_bytes(const array *a, size_t start, size_t count) {
+    return range_bytes(a, start, count, 0);
 }
 
 size_t array_weight(const array *a, size_t start, size_t count) {

@@ -56,6 +56,7 @@ STATUS array_take(const field *f, const array *a, const uint32_t *rows, size_t c
 STATUS array_concat(const field *f, array *const *parts, size_t count, array **out, upw_error *err);
 /* The bytes that its rows occupy. O(fields). */
 size_t array_bytes(const array *a);
+size_t array_range_bytes(const array *a, size_t start, size_t count);
 /* The bytes of some rows, plus one for each value at each depth: a measure of the work of copying
  * them, which is above 0 even for types without buffers. */
 size_t array_weight(const array *a, size_t start, size_t count);

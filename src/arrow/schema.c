@@ -17,6 +17,14 @@ uint32_t field_width(const field *f) {
     return widths[f->type];
 }
 
+uint64_t field_fixed_bytes(const field *f) {
+    uint64_t total = layout_of(f->type) == LAYOUT_FIXED ? field_width(f) : 0;
+    if (f->type == TYPE_FIXED_LIST) total = field_width(f) * field_fixed_bytes(f->children);
+    for (size_t i = 0; f->type == TYPE_STRUCT && i < f->child_count; i++)
+        total += field_fixed_bytes(&f->children[i]);
+    return MIN(total, UINT32_MAX);
+}
+
 static metadata_entry *metadata_find(const metadata *m, const char *key) {
     for (size_t i = 0; i < m->count; i++)
         if (strcmp(m->at[i].key, key) == 0) return &m->at[i];
@@ -86,6 +94,11 @@ upw_status field_init(field *f, const char *name, type_id type, bool nullable, u
     return STRDUP(f->name, name, err);
 }
 
+/* The children lie in room for a power of two, so that adding many takes linear time. */
+static size_t room_for(size_t children) {
+    return children <= 1 ? children : (size_t)2 << (63 - __builtin_clzll(children - 1));
+}
+
 upw_status field_copy(const field *from, field *to, upw_error *err) {
     upw_status rc = UPW_OK;
     *to = *from;
@@ -96,7 +109,7 @@ upw_status field_copy(const field *from, field *to, upw_error *err) {
     if (from->name) CHECK(STRDUP(to->name, from->name, err));
     if (from->zone) CHECK(STRDUP(to->zone, from->zone, err));
     CHECK(metadata_copy(&from->meta, &to->meta, err));
-    if (from->child_count) CHECK(ALLOC(to->children, from->child_count, err));
+    if (from->child_count) CHECK(ALLOC(to->children, room_for(from->child_count), err));
     for (; to->child_count < from->child_count; to->child_count++)
         CHECK(field_copy(&from->children[to->child_count], &to->children[to->child_count], err));
 done:
@@ -105,8 +118,10 @@ done:
 }
 
 upw_status field_add_child(field *parent, field *child, upw_error *err) {
-    field *children = mem_realloc(parent->children, parent->child_count, parent->child_count + 1,
-                                  sizeof *children);
+    size_t count = parent->child_count;
+    field *children = parent->children;
+    if (count == room_for(count))
+        children = mem_realloc(children, count, room_for(count + 1), sizeof *children);
     if (!children) {
         field_free(child);
         return FAIL_MEMORY(err);

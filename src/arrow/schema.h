@@ -129,6 +129,8 @@ static inline bool type_is_large(type_id t) {
 bool field_is_vector(const field *f);
 /* What array.width is for this field. */
 uint32_t field_width(const field *f);
+/* The bytes that every row takes in fixed-width values, even a null. At most UINT32_MAX. */
+uint64_t field_fixed_bytes(const field *f);
 
 /* NULL if absent. */
 const char *metadata_get(const metadata *m, const char *key);

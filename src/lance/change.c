@@ -309,6 +309,14 @@ static upw_status apply_unset_mem_wal(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
+static upw_status apply_restore(draft *d, upw_error *err) {
+    TRY(PB_MESSAGE(d->pool, d->transaction->restore, &pb__restore__descriptor, err));
+    d->transaction->restore->version = d->base->version;
+    d->transaction->read_version = d->change->latest_version;
+    d->manifest->version = d->change->latest_version + 1;
+    return UPW_OK;
+}
+
 /* ---- What every change does ---- */
 
 /* The members of a `change`, as bits. */
@@ -338,6 +346,7 @@ static const struct {
     [CHANGE_CONFIG] = {change_config, 0, 0},
     [CHANGE_SET_MEM_WAL] = {apply_set_mem_wal, MEM_WAL, 0},
     [CHANGE_UNSET_MEM_WAL] = {apply_unset_mem_wal, 0, 0},
+    [CHANGE_RESTORE] = {apply_restore, 0, 0},
 };
 
 /* A member that the kind does not read would be lost without a word. */

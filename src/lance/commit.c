@@ -8,6 +8,7 @@
 #include "lance/change.h"
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
+#include "lance/restore.h"
 
 static upw_status fail_exists(store *st, const char *root, upw_error *err) {
     return FAIL(err, UPW_EXISTS, "there is already a table at %s%s%s", st->uri, *root ? "/" : "",
@@ -65,6 +66,7 @@ static upw_status publish(store *st, const manifest *base, const manifest *next,
         return UPW_OUTCOME_UNKNOWN;
     }
     if (base) hint_write(st, store_join(next->root, VERSION_HINT_PATH).text, next->version);
+    if (!*next->root) manifest_write_spare(st, next);
     return UPW_OK;
 }
 

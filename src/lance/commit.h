@@ -36,6 +36,8 @@ typedef enum {
     /* mem_wal. The table must not have one. */
     CHANGE_SET_MEM_WAL,
     CHANGE_UNSET_MEM_WAL,
+    /* latest_version. The base is an earlier one, to be repeated; see commit_restore. */
+    CHANGE_RESTORE,
 } change_kind;
 
 /* An index whose files are already in _indices/ID. It covers every fragment added with it. */
@@ -78,6 +80,8 @@ typedef struct change {
      * CHANGE_CONFIG. "upwell.max_field_id" and "upwell.foreign_version" are maintained here. */
     const setting *config;
     size_t config_count;
+
+    uint64_t latest_version;
 } change;
 
 /* Publishes version base->version + 1, or version 1, and returns it if `out` is not NULL.

@@ -35,7 +35,7 @@ static bool parse_numbered(const char *name, const char *extension, uint64_t *nu
     return true;
 }
 
-static store_path hint_path(lance_uuid shard) {
+store_path shard_hint_path(lance_uuid shard) {
     return shard_path(shard, "/manifest/version_hint.json");
 }
 
@@ -213,7 +213,7 @@ upw_status shard_manifest_probe(store *st, lance_uuid shard, uint64_t version, b
 static upw_status follow_hint(store *st, lance_uuid shard, uint64_t *latest, upw_error *err) {
     *latest = 0;
     uint64_t hint;
-    TRY(hint_read(st, hint_path(shard).text, &hint, err));
+    TRY(hint_read(st, shard_hint_path(shard).text, &hint, err));
     for (uint64_t version = hint; version && version - hint < MOST_PROBES; version++) {
         bool found;
         TRY(store_exists(st, shard_manifest_path(shard, version).text, &found, err));
@@ -306,7 +306,7 @@ upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool syn
     m->stored = bytes_finish(&file);
     m->ours = true;
     m->durable = sync;
-    hint_write(st, hint_path(m->shard).text, ++m->version);
+    hint_write(st, shard_hint_path(m->shard).text, ++m->version);
 done:
     bytes_free(&file);
     pb_pool_free(&pool);

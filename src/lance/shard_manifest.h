@@ -66,6 +66,7 @@ STATUS shard_manifest_versions(store *st, lance_uuid shard, number_list *out, up
 
 store_path shard_directory(lance_uuid shard);
 store_path shard_manifest_path(lance_uuid shard, uint64_t version);
+store_path shard_hint_path(lance_uuid shard);
 store_path wal_directory(lance_uuid shard);
 store_path wal_entry_path(lance_uuid shard, uint64_t position);
 /* The `root` of an SSTable's dataset. */

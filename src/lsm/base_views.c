@@ -1,6 +1,7 @@
 /* Moving a snapshot to another version of the base table. Whatever did not change is kept, so the
  * cost follows the change and the fresh rows, not the size of the table. */
 #include "lance/deletions.h"
+#include "lance/publish.h"
 
 #include "lsm/apply.h"
 #include "lsm/chunks.h"
@@ -207,6 +208,12 @@ bool catalogs_route_alike(const catalog *a, const catalog *b) {
     return true;
 }
 
+static bool repaired_between(const catalog *before, const catalog *after) {
+    uint64_t repaired;
+    return is_decimal(manifest_config(after->manifest, REPAIRED_KEY), &repaired) &&
+           repaired > before->version;
+}
+
 upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *err) {
     catalog *before = d->catalog;
     if (m->version <= before->version)
@@ -214,10 +221,11 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
                     t->store->uri);
     TRY(catalog_new(m, &d->catalog, err));
     bool same_spec = catalogs_route_alike(before, d->catalog), changed = false;
+    bool keep = same_spec && !repaired_between(before, d->catalog);
     bool overtaken = false; /* Our rows are dropped, and some may have killed others unlogged. */
     for (uint32_t i = 0; i < d->shards.count; i++) {
         bool written_here = d->shards.at[i].written_here;
-        if (same_spec)
+        if (keep)
             drop_compacted(d, i);
         else
             draft_unload(d, i);
@@ -228,7 +236,7 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
         CHECK(FAIL(err, UPW_EXPIRED,
                    "the table's write spec has changed, so this handle's buckets mean nothing; "
                    "open the table again"));
-    if (!same_spec) {
+    if (!keep) {
         draft_drop_views(d, NO_SHARD, 0,
                          d->base_count); /* Their key indexes may be of another key. */
         d->schema_since = m->version;

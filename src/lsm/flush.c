@@ -114,7 +114,7 @@ static upw_status store_generation(table *t, flush *f, upw_error *err) {
     } else {
         CHECK(table_sync_version(t, f->catalog, err));
         CHECK(sync_log_directory(t, f, err));
-        CHECK(sstable_write(t, f->catalog, f->shard->id, f->memtable, &info, err));
+        CHECK(sstable_write(t->store, t->env, f->catalog, f->shard->id, f->memtable, &info, err));
         CHECK(open_flushed(t, f, &info, err));
         CHECK(list_in_manifest(t, f, &info, err));
     }

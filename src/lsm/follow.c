@@ -124,7 +124,8 @@ static upw_status judge_tail(follower *f, const number_list *listed, const upw_e
         if (rc != UPW_OK && rc != UPW_CORRUPT) return rc;
         if (f->entry.synced || f->entry.foreign)
             return FAIL(err, UPW_CORRUPT,
-                        "%s. Acknowledged rows may be lost; restore the file from a backup",
+                        "%s. Acknowledged rows may be lost; restore the file from a backup, or "
+                        "repair the table",
                         problem->message);
         ++*torn;
     }

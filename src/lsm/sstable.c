@@ -41,7 +41,7 @@ static upw_status append_chunk(file_writer *w, const chunk *rows, const array *t
     return rc;
 }
 
-static upw_status write_rows(table *t, const char *root, const change *c, const view *v,
+static upw_status write_rows(store *st, env *e, const char *root, const change *c, const view *v,
                              data_file_ref *out, upw_error *err) {
     const chunks *rows = view_chunks(v);
     array *tombstones = NULL;
@@ -49,8 +49,7 @@ static upw_status write_rows(table *t, const char *root, const change *c, const 
     upw_status rc;
     if (row_set_count(v->tombstones))
         TRY(tombstones_of(v->tombstones->words, v->rows, &tombstones, err));
-    CHECK(file_writer_begin(t->store, data_file_path(t->env, root).text, c->schema, c->file_version,
-                            &w, err));
+    CHECK(file_writer_begin(st, data_file_path(e, root).text, c->schema, c->file_version, &w, err));
     for (size_t i = 0; i < rows->count; i++) CHECK(append_chunk(w, &rows->at[i], tombstones, err));
     rc = file_writer_finish(w, PUT_SYNC, out, err);
     w = NULL;
@@ -60,42 +59,42 @@ done:
     return rc;
 }
 
-upw_status sstable_write(table *t, const catalog *c, lance_uuid shard_id, const view *memtable,
-                         sstable_info *info, upw_error *err) {
+upw_status sstable_write(store *st, env *e, const catalog *c, lance_uuid shard_id,
+                         const view *memtable, sstable_info *info, upw_error *err) {
     uint64_t generation = memtable->segment->number;
-    *info = (sstable_info){generation, generation_name_new(t->env, generation),
-                           view_bytes(memtable), memtable->rows};
+    *info = (sstable_info){generation, generation_name_new(e, generation), view_bytes(memtable),
+                           memtable->rows};
     store_path root = sstable_root(shard_id, &info->directory);
     bool with_tombstones = row_set_count(memtable->tombstones) > 0;
-    char version[24];
+    char version[24], position[24];
     snprintf(version, sizeof version, "%" PRIu64, c->version);
+    snprintf(position, sizeof position, "%" PRIu64, memtable->last_position);
+    const setting config[] = {{BASE_VERSION_KEY, version}, {LAST_POSITION_KEY, position}};
 
     schema *stored = NULL;
     data_file_ref file = {0};
     new_index *indexes = NULL;
     fragment_info rows = {.physical_rows = memtable->rows, .files = &file, .file_count = 1};
     /* A tombstone is null in every column, which the older file versions cannot say of a struct. */
-    change create = {CHANGE_CREATE,
-                     .file_version = with_tombstones ? FILE_V2_2 : c->manifest->file_version,
-                     .added = &rows,
-                     .added_count = 1,
-                     .config = &(setting){BASE_VERSION_KEY, version},
-                     .config_count = 1};
+    change create = {
+        CHANGE_CREATE,    .file_version = with_tombstones ? FILE_V2_2 : c->manifest->file_version,
+        .added = &rows,   .added_count = 1,
+        .config = config, .config_count = COUNT_OF(config)};
     upw_status rc;
     CHECK(stored_schema(c, with_tombstones, &stored, err));
     create.schema = stored;
-    CHECK(write_rows(t, root.text, &create, memtable, &file, err));
+    CHECK(write_rows(st, e, root.text, &create, memtable, &file, err));
     if (memtable->deleted)
-        CHECK(deletions_write(t->store, t->env, root.text, 0, 0, memtable->deleted->words,
-                              memtable->rows, PUT_SYNC, &rows.deletions, err));
-    if (c->key_count) CHECK(sstable_write_pk_index(t->store, root.text, c, memtable, err));
-    CHECK(sstable_write_vector_indexes(t->store, t->env, root.text, c, memtable, &indexes,
-                                       &create.index_count, err));
+        CHECK(deletions_write(st, e, root.text, 0, 0, memtable->deleted->words, memtable->rows,
+                              PUT_SYNC, &rows.deletions, err));
+    if (c->key_count) CHECK(sstable_write_pk_index(st, root.text, c, memtable, err));
+    CHECK(sstable_write_vector_indexes(st, e, root.text, c, memtable, &indexes, &create.index_count,
+                                       err));
     create.indexes = indexes;
-    CHECK(commit_change(t->store, t->env, root.text, NULL, &create, true, NULL, err));
+    CHECK(commit_change(st, e, root.text, NULL, &create, true, NULL, err));
 done:
-    if (rc != UPW_OK && store_remove_tree(t->store, root.text, NULL) != UPW_OK)
-        table_log(t, UPW_LOG_INFO, "%s is left for clean-up", root.text);
+    if (rc != UPW_OK && store_remove_tree(st, root.text, NULL) != UPW_OK)
+        error_append(err, "; %s is left for clean-up", root.text);
     mem_free(indexes);
     data_file_ref_free(&file);
     schema_unref(stored);

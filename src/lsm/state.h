@@ -183,8 +183,11 @@ void draft_unload(snapshot *d, uint32_t position);
 
 /* ---- sstable.c ---- */
 
+/* In an SSTable's config: the last WAL entry that it covers, should its shard manifest be lost. */
+#define LAST_POSITION_KEY "upwell.last_wal_position"
+
 /* Writes a frozen memtable, durably, and describes it in `info`. */
-STATUS sstable_write(table *t, const catalog *c, lance_uuid shard_id, const view *memtable,
+STATUS sstable_write(store *st, env *e, const catalog *c, lance_uuid shard_id, const view *memtable,
                      sstable_info *info, upw_error *err);
 /* Leaves `out` zeroed if the SSTable refers to a later base version than the catalog's. */
 STATUS sstable_open(table *t, const catalog *c, lance_uuid shard_id, const sstable_info *info,

@@ -7,9 +7,12 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "lance/deletions.h"
 #include "lance/file/fragment.h"
+#include "lance/manifest_file.h"
 #include "lance/publish.h"
+#include "lance/restore.h"
 #include "lsm/sidecar.h"
 #include "lsm/wal.h"
 
@@ -20,10 +23,15 @@ typedef struct verifier {
     uint64_t table_bytes;
     number_list seen;  /* Sorted hashes of the paths that versions may share. */
     upw_error problem; /* Of the check in hand. */
+    lance_uuid shard;  /* With `generation`, the SSTable in hand. */
+    uint64_t generation;
+    catalog *catalog; /* Of the latest version; NULL once any version is found damaged. */
+    history history;
 } verifier;
 
 static upw_status report_progress(verifier *v, uint64_t done, upw_error *err) {
     const upw_progress *p = &v->request->progress;
+    TRY(interrupt_check(err));
     if (!p->report || p->report(p->context, MIN(done, v->table_bytes), v->table_bytes))
         return UPW_OK;
     return FAIL(err, UPW_CANCELLED, "verifying the table was cancelled");
@@ -37,7 +45,7 @@ static upw_status judge(verifier *v, const char *path, upw_status outcome, bool 
         v->totals.bytes += file->bytes.size;
         blob_unref(file);
     }
-    if (outcome == UPW_CORRUPT || outcome == UPW_NOT_FOUND || outcome == UPW_INVALID)
+    if (is_damage(outcome))
         TRY(v->request->damage(v->request->context, path, v->problem.message, rebuildable, err));
     else if (outcome != UPW_OK)
         return error_copy(err, &v->problem);
@@ -88,6 +96,14 @@ static upw_status read_deletions(store *st, const char *root, const fragment_inf
     return rc;
 }
 
+static bool is_retired(verifier *v) {
+    shard_manifest now;
+    if (shard_manifest_load_latest(v->store, v->shard, &now, NULL) != UPW_OK) return false;
+    bool retired = !now.sstables.count || now.sstables.at[0].generation > v->generation;
+    shard_manifest_free(&now);
+    return retired;
+}
+
 /* With `file` NULL it checks the fragment's deletion file. */
 static upw_status check_fragment_file(verifier *v, const manifest *m, const fragment_info *f,
                                       const data_file_ref *file, upw_error *err) {
@@ -98,12 +114,16 @@ static upw_status check_fragment_file(verifier *v, const manifest *m, const frag
     if (!wanted) return UPW_OK;
     upw_status outcome = file ? read_data_file(v->store, m->root, f, file, &v->problem)
                               : read_deletions(v->store, m->root, f, &v->problem);
-    if (outcome == UPW_NOT_FOUND) TRY(store_exists(v->store, manifest_path(m).text, &wanted, err));
+    if (outcome == UPW_NOT_FOUND && *m->root)
+        wanted = !is_retired(v);
+    else if (outcome == UPW_NOT_FOUND)
+        TRY(store_exists(v->store, manifest_path(m).text, &wanted, err));
     return wanted ? judge(v, path.text, outcome, false, err) : UPW_OK;
 }
 
-static upw_status check_dataset(verifier *v, const manifest *m, upw_error *err) {
-    TRY(judge(v, manifest_path(m).text, UPW_OK, false, err));
+static upw_status check_dataset(verifier *v, const manifest *m, upw_status outcome,
+                                upw_error *err) {
+    TRY(judge(v, manifest_path(m).text, outcome, false, err));
     for (const fragment_info *f = m->fragments; f < m->fragments + m->fragment_count; f++) {
         for (size_t i = 0; i < f->file_count; i++)
             TRY(check_fragment_file(v, m, f, &f->files[i], err));
@@ -112,27 +132,73 @@ static upw_status check_dataset(verifier *v, const manifest *m, upw_error *err) 
     return UPW_OK;
 }
 
+static upw_status judge_version(verifier *v, uint64_t version, upw_status outcome, upw_error *err) {
+    catalog_unref(v->catalog);
+    v->catalog = NULL;
+    v->totals.last_version = MAX(v->totals.last_version, version);
+    return judge(v, manifest_find_path(v->store, "", version).text, outcome, false, err);
+}
+
+static upw_status judge_lost_version(verifier *v, uint64_t version, const char *witness,
+                                     upw_error *err) {
+    return judge_version(v, version,
+                         FAIL(&v->problem, UPW_NOT_FOUND,
+                              "version %" PRIu64 " is missing, although %s refers to it", version,
+                              witness),
+                         err);
+}
+
 /* An earlier version that uses what we do not implement is passed over. */
 static upw_status check_version(verifier *v, uint64_t version, bool newest, upw_error *err) {
     manifest *m;
     upw_status rc = manifest_load(v->store, "", version, &m, &v->problem);
     if (rc == UPW_NOT_FOUND || (rc == UPW_UNSUPPORTED && !newest)) return UPW_OK;
-    if (rc != UPW_OK)
-        return judge(v, manifest_find_path(v->store, "", version).text, rc, false, err);
-    rc = check_dataset(v, m, err);
+    if (rc != UPW_OK) return judge_version(v, version, rc, err);
+    if (newest) rc = catalog_new(m, &v->catalog, err);
+    if (rc == UPW_OK) rc = check_dataset(v, m, UPW_OK, err);
     manifest_unref(m);
     return rc;
 }
 
+/* The hint and the spare are written after their version, so they are read before the listing. */
 static upw_status check_versions(verifier *v, upw_error *err) {
+    uint64_t hinted;
+    manifest *spare;
     number_list versions;
+    TRY(hint_read(v->store, VERSION_HINT_PATH, &hinted, err));
+    TRY(manifest_load_spare(v->store, &spare, err));
+    uint64_t spared = spare ? spare->version : 0;
+    manifest_unref(spare);
     TRY(manifest_versions(v->store, "", &versions, err));
-    upw_status rc = versions.count
-                        ? UPW_OK
-                        : FAIL(err, UPW_NOT_FOUND, "there is no Lance table at %s", v->store->uri);
+    uint64_t latest = v->totals.last_version = versions.count ? versions.at[versions.count - 1] : 0;
+    upw_status rc = UPW_OK;
     for (size_t i = versions.count; rc == UPW_OK && i > 0; i--)
         rc = check_version(v, versions.at[i - 1], i == versions.count, err);
     mem_free(versions.at);
+    TRY(rc);
+    if (spared > latest) return judge_lost_version(v, spared, SPARE_MANIFEST_PATH, err);
+    /* The hint has no checksum, so it is trusted for no more than that there was a next version. */
+    if (hinted > latest) return judge_lost_version(v, latest + 1, VERSION_HINT_PATH, err);
+    return latest ? UPW_OK
+                  : FAIL(err, UPW_NOT_FOUND, "there is no Lance table at %s", v->store->uri);
+}
+
+/* One that cannot be read stops all clean-up. */
+static upw_status check_tags(verifier *v, upw_error *err) {
+    store_listing tags;
+    upw_status rc = store_list(v->store, "_refs/tags", 0, &tags, err);
+    for (size_t i = 0; rc == UPW_OK && i < tags.count; i++) {
+        store_path path = store_join("_refs/tags", "%s", tags.at[i].name);
+        char *extension = strrchr(tags.at[i].name, '.');
+        if (!extension || strcmp(extension, ".json") != 0) continue;
+        *extension = '\0';
+        uint64_t version;
+        upw_status outcome =
+            manifest_tagged_version(v->store, "", tags.at[i].name, &version, &v->problem);
+        if (outcome != UPW_NOT_FOUND && outcome != UPW_UNSUPPORTED)
+            rc = judge(v, path.text, outcome, false, err);
+    }
+    store_listing_free(&tags);
     return rc;
 }
 
@@ -162,38 +228,63 @@ static upw_status check_sidecars(verifier *v, const char *directory, upw_error *
 
 /* ---- Shards ---- */
 
-static bool is_retired(verifier *v, lance_uuid shard, uint64_t generation) {
-    shard_manifest now;
-    if (shard_manifest_load_latest(v->store, shard, &now, NULL) != UPW_OK) return false;
-    bool retired = !now.sstables.count || now.sstables.at[0].generation > generation;
-    shard_manifest_free(&now);
-    return retired;
+/* Fresh rows may be newer than the version that was checked, but never newer than the latest. */
+static upw_status check_stamp(verifier *v, uint64_t stamp, const char *path, upw_error *err) {
+    if (stamp <= v->totals.last_version) return UPW_OK;
+    number_list versions;
+    TRY(manifest_versions(v->store, "", &versions, err));
+    uint64_t latest = versions.count ? versions.at[versions.count - 1] : 0;
+    mem_free(versions.at);
+    v->totals.last_version = MAX(v->totals.last_version, latest);
+    return stamp > latest ? judge_lost_version(v, stamp, path, err) : UPW_OK;
 }
 
-static upw_status check_key_index(verifier *v, const char *root, const char *name, upw_error *err) {
-    store_path path = store_join(root, "_pk_index/%s", name);
+/* The outcome of reading sound rows as the table's. Only ours are stamped, and those always fit. */
+static upw_status fit_columns(verifier *v, const row_source *source) {
+    const catalog *c = v->catalog;
+    bool changed;
+    read_plan plan = {0};
+    if (source->stamp || !c || !c->has_spec) return UPW_OK;
+    upw_status outcome = read_plan_make(&v->history, c, source, &plan, &v->problem);
+    read_plan_free(&plan);
+    if (outcome != UPW_CORRUPT) return outcome == UPW_UNSUPPORTED ? UPW_OK : outcome;
+    bool probed = manifest_probe(v->store, c->manifest, &changed, NULL) == UPW_OK;
+    return probed && changed ? UPW_OK : outcome;
+}
+
+static upw_status check_key_index(verifier *v, const manifest *m, const char *name,
+                                  upw_error *err) {
+    store_path path = store_join(m->root, "_pk_index/%s", name);
+    bool keyed = false;
+    for (size_t i = 0; i < m->schema->root.child_count; i++)
+        keyed |= m->schema->root.children[i].key_position > 0;
     fragment *file = NULL;
     upw_status outcome = fragment_open_file(v->store, path.text, NULL, &file, &v->problem);
-    if (outcome == UPW_NOT_FOUND) return UPW_OK; /* A table without a key has none. */
+    if (outcome == UPW_NOT_FOUND && (!keyed || is_retired(v))) return UPW_OK;
     if (outcome == UPW_OK) outcome = fragment_verify(file, &v->problem);
     fragment_unref(file);
     return judge(v, path.text, outcome, false, err);
 }
 
-static upw_status check_sstable(verifier *v, lance_uuid shard, const sstable_info *sstable,
-                                upw_error *err) {
-    store_path root = sstable_root(shard, &sstable->directory);
+static upw_status check_sstable(verifier *v, const sstable_info *sstable, upw_error *err) {
+    store_path root = sstable_root(v->shard, &sstable->directory);
+    v->generation = sstable->generation;
     manifest *m;
     upw_status rc = manifest_load_latest(v->store, root.text, &m, &v->problem);
-    if (rc == UPW_NOT_FOUND && is_retired(v, shard, sstable->generation)) return UPW_OK;
+    if (rc == UPW_NOT_FOUND && is_retired(v)) return UPW_OK;
     if (rc != UPW_OK)
         return judge(v, manifest_find_path(v->store, root.text, 1).text, rc, false, err);
-    rc = check_dataset(v, m, err);
+    row_source source = source_of_sstable(m);
+    bool fresh =
+        v->catalog && v->generation > manifest_compacted_generation(v->catalog->manifest, v->shard);
+    CHECK(check_dataset(v, m, fresh ? fit_columns(v, &source) : UPW_OK, err));
+    CHECK(check_stamp(v, source.stamp, root.text, err));
+    CHECK(check_key_index(v, m, "page_data.lance", err));
+    CHECK(check_key_index(v, m, "page_lookup.lance", err));
+    rc = check_sidecars(v, root.text, err);
+done:
     manifest_unref(m);
-    TRY(rc);
-    TRY(check_key_index(v, root.text, "page_data.lance", err));
-    TRY(check_key_index(v, root.text, "page_lookup.lance", err));
-    return check_sidecars(v, root.text, err);
+    return rc;
 }
 
 static bool is_flushed(verifier *v, lance_uuid shard, uint64_t position) {
@@ -204,10 +295,21 @@ static bool is_flushed(verifier *v, lance_uuid shard, uint64_t position) {
     return flushed;
 }
 
+/* The outcome of replaying a sound entry after one of that epoch. */
+static upw_status fit_entry(verifier *v, const wal_entry *entry, uint64_t *epoch) {
+    if (entry->epoch < *epoch && !entry->foreign)
+        return FAIL(&v->problem, UPW_CORRUPT,
+                    "it is from an earlier writer than the entry before it");
+    *epoch = entry->epoch;
+    if (entry->sentinel) return UPW_OK;
+    return fit_columns(v, &(row_source){entry->schema, entry->base_version});
+}
+
 /* Reading goes by position, as a listing may miss an entry that is being published. */
 static upw_status check_wal(verifier *v, const shard_manifest *m, upw_error *err) {
     number_list positions;
     wal_entry entry = {0};
+    uint64_t epoch = 0;
     upw_status rc = wal_positions(v->store, m->shard, &positions, err);
     for (uint64_t i = 0, next = m->replay_after + 1; rc == UPW_OK && i < positions.count;) {
         uint64_t listed = positions.at[i];
@@ -217,6 +319,10 @@ static upw_status check_wal(verifier *v, const shard_manifest *m, upw_error *err
         }
         store_path path = wal_entry_path(m->shard, next);
         upw_status outcome = wal_read(v->store, m->shard, next, &entry, &v->problem);
+        if (outcome == UPW_OK) {
+            CHECK(check_stamp(v, entry.base_version, path.text, err));
+            outcome = fit_entry(v, &entry, &epoch);
+        }
         uint64_t last = outcome == UPW_NOT_FOUND ? MAX(next, listed - 1) : next;
         if (outcome == UPW_NOT_FOUND)
             error_set(&v->problem, outcome,
@@ -226,22 +332,40 @@ static upw_status check_wal(verifier *v, const shard_manifest *m, upw_error *err
             rc = judge(v, path.text, outcome, false, err);
         next = last + 1;
     }
+done:
     wal_entry_free(&entry);
     mem_free(positions.at);
     return rc;
 }
 
-/* Versions are never removed, so those that exist should run from 1. `newest` gets the last
- * sound one. */
+/* The hint is written after its version, and a log after the first. */
+upw_status verify_shard_versions(store *st, lance_uuid shard, number_list *listed, uint64_t *last,
+                                 upw_error *err) {
+    uint64_t hinted;
+    number_list positions;
+    TRY(hint_read(st, shard_hint_path(shard).text, &hinted, err));
+    TRY(wal_positions(st, shard, &positions, err));
+    hinted = MAX(hinted, positions.count > 0);
+    mem_free(positions.at);
+    TRY(shard_manifest_versions(st, shard, listed, err));
+    *last = listed->count ? listed->at[listed->count - 1] : 0;
+    *last += hinted > *last;
+    return UPW_OK;
+}
+
+/* `newest` gets the last sound one. */
 static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw_error *err) {
     lance_uuid shard = newest->shard;
     number_list versions;
-    upw_status rc = shard_manifest_versions(v->store, shard, &versions, err);
-    for (uint64_t i = 0, next = 1; rc == UPW_OK && i<versions.count; i += next> versions.at[i]) {
+    uint64_t last;
+    TRY(verify_shard_versions(v->store, shard, &versions, &last, err));
+    upw_status rc = UPW_OK;
+    for (uint64_t next = 1; rc == UPW_OK && next && next <= last;) {
         shard_manifest m;
         upw_status outcome = shard_manifest_load(v->store, shard, next, &m, &v->problem);
         rc = judge(v, shard_manifest_path(shard, next).text, outcome, false, err);
-        next = outcome == UPW_NOT_FOUND ? MAX(next + 1, versions.at[i]) : next + 1;
+        size_t after = sorted_position(versions.at, versions.count, ++next);
+        if (outcome == UPW_NOT_FOUND && after < versions.count) next = versions.at[after];
         if (outcome != UPW_OK) continue;
         shard_manifest_free(newest);
         *newest = m;
@@ -251,11 +375,10 @@ static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw
 }
 
 static upw_status check_shard(verifier *v, lance_uuid shard, upw_error *err) {
-    shard_manifest m = {.shard = shard};
+    shard_manifest m = {.shard = v->shard = shard};
     upw_status rc;
     CHECK(check_shard_manifests(v, &m, err));
-    for (size_t i = 0; i < m.sstables.count; i++)
-        CHECK(check_sstable(v, shard, &m.sstables.at[i], err));
+    for (size_t i = 0; i < m.sstables.count; i++) CHECK(check_sstable(v, &m.sstables.at[i], err));
     rc = check_wal(v, &m, err);
 done:
     shard_manifest_free(&m);
@@ -267,8 +390,10 @@ upw_status verify_table(store *st, const verify_request *request, verify_totals 
     verifier v = {st, request};
     shard_list shards = {0};
     upw_status rc;
+    history_init(&v.history, st);
     if (request->progress.report) CHECK(measure(&v, "", err));
     CHECK(check_versions(&v, err));
+    CHECK(check_tags(&v, err));
     CHECK(check_sidecars(&v, SIDECAR_DIRECTORY, err));
     CHECK(shards_list(st, &shards, err));
     for (size_t i = 0; i < shards.count; i++) CHECK(check_shard(&v, shards.at[i], err));
@@ -277,5 +402,7 @@ upw_status verify_table(store *st, const verify_request *request, verify_totals 
 done:
     mem_free(shards.at);
     mem_free(v.seen.at);
+    history_free(&v.history);
+    catalog_unref(v.catalog);
     return rc;
 }

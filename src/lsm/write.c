@@ -46,12 +46,27 @@ static upw_status tombstones_among(const bool *deletes, const uint32_t *rows, si
     return UPW_OK;
 }
 
+/* Comes before the copy, which would itself be too large. */
+static upw_status check_part_size(const array *all, const uint32_t *rows, size_t count,
+                                  upw_error *err) {
+    size_t size = array_bytes(all);
+    if (LIKELY(size <= UPW_MAX_WRITE_BYTES)) return UPW_OK;
+    if (rows) size = 0;
+    for (size_t i = 0; rows && i < count; i++) size += array_range_bytes(all, rows[i], 1);
+    if (size <= UPW_MAX_WRITE_BYTES) return UPW_OK;
+    return FAIL(err, UPW_LIMIT,
+                "one write takes at most %d MiB for a shard, and this has %zu; send it in "
+                "smaller batches",
+                UPW_MAX_WRITE_BYTES >> 20, size >> 20);
+}
+
 /* Copies the rows, or all of them if `rows` is NULL: the memtable must not share a caller's memory.
  * A large synced batch is copied later, while the disk writes its log entry. */
 static upw_status make_part(writing *w, const row_changes *changes, uint32_t position,
                             const uint32_t *rows, size_t count, upw_error *err) {
     const field *root = &w->catalog->fresh_schema->root;
     request *r;
+    TRY(check_part_size(changes->rows, rows, count, err));
     TRY(NEW(r, 1, err));
     w->parts[w->part_count++] = (part){table_shard(w->table, position), r};
     r->catalog = catalog_ref(w->catalog);
@@ -64,11 +79,7 @@ static upw_status make_part(writing *w, const row_changes *changes, uint32_t pos
     else
         TRY(rows ? array_take(root, changes->rows, rows, count, &r->rows, err)
                  : array_concat(root, &changes->rows, 1, &r->rows, err));
-    if ((r->bytes = array_bytes(r->rows)) > UPW_MAX_WRITE_BYTES)
-        return FAIL(err, UPW_LIMIT,
-                    "one write takes at most %d MiB for a shard, and this has %zu; send it in "
-                    "smaller batches",
-                    UPW_MAX_WRITE_BYTES >> 20, r->bytes >> 20);
+    r->bytes = array_bytes(r->rows);
     return tombstones_among(changes->deletes, rows, count, &r->tombstones, err);
 }
 

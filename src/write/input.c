@@ -50,6 +50,20 @@ static upw_status refuse_nulls(const catalog *c, const given_rows *given, const 
     return UPW_OK;
 }
 
+static upw_status refuse_large_values(const given_rows *given, upw_error *err) {
+    for (size_t i = 0; i < given->rows->child_count; i++) {
+        const array *a = given->rows->children[i];
+        if (LIKELY(array_bytes(a) <= UPW_MAX_VALUE_BYTES)) continue;
+        bool plain = layout_of(a->type) == LAYOUT_VARIABLE;
+        for (size_t row = 0; row < a->length; row++)
+            if ((plain ? array_value(a, row).size : array_range_bytes(a, row, 1)) >
+                UPW_MAX_VALUE_BYTES)
+                return FAIL(err, UPW_LIMIT, "column '%s', row %zu: a value has at most %d MiB",
+                            given->schema->root.children[i].name, row, UPW_MAX_VALUE_BYTES >> 20);
+    }
+    return UPW_OK;
+}
+
 /* Whether compaction will be able to store the rows that are not deletions. */
 static upw_status check_storable(const catalog *c, const given_rows *given, const array *rows,
                                  upw_error *err) {
@@ -72,6 +86,7 @@ upw_status input_conform(const catalog *c, const given_rows *given, bool *presen
                          upw_error *err) {
     if (given->rows->length > UPW_MAX_BATCH_ROWS)
         return FAIL(err, UPW_LIMIT, "a batch has at most %d rows", UPW_MAX_BATCH_ROWS);
+    TRY(refuse_large_values(given, err));
     array *rows = NULL;
     upw_status rc;
     if (given->keys_only) {

@@ -14,7 +14,7 @@ LAYERS = [
     ["expr"],
     ["index"],
     ["lsm"],
-    ["query"],
+    ["query", "repair"],
     ["write"],
     ["api"],
 ]

@@ -109,6 +109,20 @@ upw_status fragment_describe(fragment *f, bytes *out, upw_error *err) {
     return UPW_OK;
 }
 
+upw_status data_file_sealed_bytes(buffer *file, uint64_t *out, upw_error *err) {
+    blob *whole;
+    container c;
+    TRY(blob_from_buffer(file, &whole, err));
+    upw_status rc = container_open(&c, whole, "", err);
+    if (rc == UPW_OK && c.sealed)
+        *out = c.pages->bytes.size;
+    else if (rc != UPW_NO_MEMORY)
+        rc = FAIL(err, UPW_CORRUPT, "the file has no sound checksums");
+    container_close(&c);
+    blob_unref(whole);
+    return rc;
+}
+
 /* ---- Columns ---- */
 
 typedef struct file_column {

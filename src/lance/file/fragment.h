@@ -46,4 +46,8 @@ STATUS fragment_verify(fragment *f, upw_error *err);
 /* Appends lines of text on each file's columns, pages and encodings. */
 STATUS fragment_describe(fragment *f, bytes *out, upw_error *err);
 
+/* How many of a file's first bytes its block checksums cover; those follow them. UPW_CORRUPT unless
+ * it has checksums, and the rest of it passes its own. */
+STATUS data_file_sealed_bytes(buffer *file, uint64_t *out, upw_error *err);
+
 #endif

@@ -59,6 +59,9 @@ static upw_status visit_fields(const field **path, unsigned depth, field_visitor
 static upw_status check_leaf(void *context, const field *const *path, unsigned depth,
                              upw_error *err) {
     const field *f = path[depth - 1];
+    if (field_fixed_bytes(f) > UPW_MAX_VALUE_BYTES)
+        return FAIL(err, UPW_LIMIT, "each value would take more than %d MiB",
+                    UPW_MAX_VALUE_BYTES >> 20);
     if (field_lists_children(f)) return UPW_OK;
     if (f->type == TYPE_STRUCT && depth > 1 && *(file_version *)context != FILE_V2_0)
         return FAIL(err, UPW_UNSUPPORTED, "Lance cannot nest a struct without children");

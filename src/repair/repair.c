@@ -1,0 +1,272 @@
+/* The rounds of a repair. run.h has the rules.
+ *
+ * Each round searches for damage, stages what it calls for, and makes those changes. The last is
+ * the one that finds nothing. The shards' locks are taken only once there is something to change.
+ * A process that takes no lock is safe too: manifests are put only if absent, and a round starts
+ * over if one was published since its search began. */
+#include "repair/repair.h"
+
+#include "base/hash.h"
+#include "base/interrupt.h"
+#include "lsm/table.h"
+#include "repair/run.h"
+#include "repair/staging.h"
+
+enum { MOST_ROUNDS = 8, CACHE_BYTES = 64 << 20, DEFAULT_BUSY_MS = 5000 };
+
+/* ---- Other processes ---- */
+
+/* A number that changes whenever a manifest of either kind is published. */
+static upw_status take_fingerprint(store *st, uint64_t *out, upw_error *err) {
+    shard_list shards;
+    TRY(shards_list(st, &shards, err));
+    upw_status rc = UPW_OK;
+    *out = 0;
+    for (size_t i = 0; rc == UPW_OK && i <= shards.count; i++) {
+        number_list versions;
+        rc = i < shards.count ? shard_manifest_versions(st, shards.at[i], &versions, err)
+                              : manifest_versions(st, "", &versions, err);
+        *out = hash_u64(*out + 1 + (versions.count ? versions.at[versions.count - 1] : 0));
+        mem_free(versions.at);
+    }
+    mem_free(shards.at);
+    return rc;
+}
+
+static upw_status require_unchanged(store *st, uint64_t fingerprint, upw_error *err) {
+    uint64_t now;
+    TRY(take_fingerprint(st, &now, err));
+    if (now == fingerprint) return UPW_OK;
+    return FAIL(err, UPW_CONFLICT,
+                "another process keeps changing the table; stop it, and repair again");
+}
+
+static upw_status lock_shard(const repair_run *r, lance_uuid shard, int64_t *left_ms,
+                             upw_error *err) {
+    enum { PAUSE_MS = 10 };
+    for (;; *left_ms -= PAUSE_MS) {
+        bool acquired;
+        TRY(store_lock(r->real, shard_lock_name(shard), &acquired, err));
+        if (acquired || r->request->takeover) return UPW_OK;
+        if (*left_ms <= 0)
+            return FAIL(err, UPW_BUSY, "a writer holds shard %s of %s; close it, and repair again",
+                        lance_uuid_text(shard).text, r->real->uri);
+        TRY(interrupt_check(err));
+        r->env->sleep_ns(r->env, PAUSE_MS * NS_PER_MS);
+    }
+}
+
+/* Adds to `locked`, which may come to name a shard more than once. */
+static upw_status lock_shards(const repair_run *r, shard_list *locked, upw_error *err) {
+    int64_t left_ms = r->request->busy_timeout_ms ? r->request->busy_timeout_ms : DEFAULT_BUSY_MS;
+    shard_list shards;
+    TRY(shards_list(r->real, &shards, err));
+    upw_status rc = VEC_RESERVE(*locked, shards.count, err);
+    for (size_t i = 0; rc == UPW_OK && i < shards.count; i++)
+        if ((rc = lock_shard(r, shards.at[i], &left_ms, err)) == UPW_OK)
+            locked->at[locked->count++] = shards.at[i];
+    mem_free(shards.at);
+    return rc;
+}
+
+/* ---- The search ---- */
+
+static upw_status note_damage(void *context, const char *path, const char *problem,
+                              bool rebuildable, upw_error *err) {
+    finding *f;
+    TRY(finding_add(context, path, problem, &f, err));
+    f->derived = rebuildable;
+    return UPW_OK;
+}
+
+static void forget_open_findings(repair_run *r) {
+    size_t kept = 0;
+    for (size_t i = 0; i < r->findings.count; i++) {
+        if (r->findings.at[i]->action)
+            r->findings.at[kept++] = r->findings.at[i];
+        else
+            mem_free(r->findings.at[i]);
+    }
+    r->findings.count = kept;
+}
+
+/* A mended file may name others that have not been checked, or have a further fault. */
+static upw_status search_and_mend(repair_run *r, upw_error *err) {
+    verify_request request = {note_damage, r, r->request->progress};
+    for (bool mended = true; mended;) {
+        verify_totals totals;
+        forget_open_findings(r);
+        size_t first = r->findings.count;
+        TRY(verify_table(r->store, &request, &totals, err));
+        r->last_version = totals.last_version;
+        mended = false;
+        for (size_t i = first; i < r->findings.count; i++) {
+            if (!r->findings.at[i]->derived) TRY(mend_bits(r, r->findings.at[i], err));
+            mended |= r->findings.at[i]->action != NULL;
+        }
+    }
+    return UPW_OK;
+}
+
+/* The manifests come first, since they say which files there should be. */
+static upw_status search(repair_run *r, upw_error *err) {
+    manifest *base = NULL;
+    shard_list shards = {0};
+    upw_status rc;
+    CHECK(restore_from_spare(r, err));
+    CHECK(newest_sound_version(r->store, &base, err));
+    CHECK(shards_list(r->store, &shards, err));
+    for (size_t i = 0; i < shards.count; i++)
+        CHECK(repair_shard_manifests(r, shards.at[i], base, err));
+    rc = search_and_mend(r, err);
+done:
+    mem_free(shards.at);
+    manifest_unref(base);
+    return rc;
+}
+
+/* ---- Staging ---- */
+
+static upw_status stage_shard(repair_run *r, lance_uuid shard, upw_error *err) {
+    shard_manifest m;
+    TRY(shard_manifest_load_latest(r->store, shard, &m, err));
+    upw_status rc = repair_sstables(r, &m, err);
+    if (rc == UPW_OK) rc = repair_log(r, &m, err);
+    shard_manifest_free(&m);
+    return rc;
+}
+
+static upw_status stage_salvage(repair_run *r, upw_error *err) {
+    shard_list shards = {0};
+    upw_status rc;
+    CHECK(page_cache_new(CACHE_BYTES, &r->cache, err));
+    CHECK(choose_version(r, err));
+    CHECK(repair_fragments(r, err));
+    CHECK(shards_list(r->store, &shards, err));
+    for (size_t i = 0; i < shards.count; i++) CHECK(stage_shard(r, shards.at[i], err));
+    CHECK(account_for_losses(r, err));
+    rc = drop_damaged_versions(r, err);
+done:
+    mem_free(shards.at);
+    return rc;
+}
+
+static upw_status stage(repair_run *r, upw_error *err) {
+    bool salvages = false;
+    for (size_t i = 0; i < r->findings.count; i++) {
+        finding *f = r->findings.at[i];
+        salvages |= !f->derived && !f->action;
+        if (!f->derived) continue;
+        TRY(finding_close(r, f, "dropped", err, "It holds an index, which is built again."));
+        TRY(store_remove(r->store, f->path.text, err));
+    }
+    return salvages ? stage_salvage(r, err) : UPW_OK;
+}
+
+/* ---- Rounds ---- */
+
+typedef struct repair {
+    store *store;
+    env *env;
+    const repair_request *request;
+    store_path directory;
+    json_t *entries;
+    shard_list locked;
+    bool unannounced; /* Open handles have yet to be told to load the table anew. */
+} repair;
+
+static upw_status checkpoint(const repair *all, upw_error *err) {
+    upw_open_options options = {sizeof options, .manual_maintenance = true,
+                                .takeover = all->request->takeover,
+                                .busy_timeout_ms = all->request->busy_timeout_ms};
+    table *t;
+    TRY(table_open(all->store, all->env, &options, &t, err));
+    upw_status rc = table_flush(t, err);
+    if (rc == UPW_OK) rc = table_compact(t, err);
+    upw_status closed = table_close(t, rc == UPW_OK ? err : NULL);
+    return rc == UPW_OK ? closed : rc;
+}
+
+static upw_status carry_out(repair *all, repair_run *r, uint64_t fingerprint, upw_error *err) {
+    bool only_sidecars = true;
+    for (size_t i = 0; i < r->findings.count; i++) only_sidecars &= r->findings.at[i]->derived;
+    if (!only_sidecars) {
+        TRY(lock_shards(r, &all->locked, err));
+        TRY(require_unchanged(r->real, fingerprint, err));
+    }
+    TRY(stage(r, err));
+    if (!only_sidecars) TRY(require_unchanged(r->real, fingerprint, err));
+    TRY(interrupt_check(err));
+    TRY(report_add(r, all->entries, err));
+    TRY(report_store_pending(r, all->entries, err));
+    all->unannounced |= !only_sidecars;
+    TRY(staging_apply(r->store, err));
+    return r->needs_checkpoint ? checkpoint(all, err) : UPW_OK;
+}
+
+static void run_free(repair_run *r) {
+    for (size_t i = 0; i < r->sources.count; i++) source_free(r->sources.at[i]);
+    for (size_t i = 0; i < r->to_keep.count; i++) mem_free(r->to_keep.at[i]);
+    for (size_t i = 0; i < r->findings.count; i++) {
+        json_decref(r->findings.at[i]->keys);
+        mem_free(r->findings.at[i]);
+    }
+    mem_free(r->sources.at);
+    mem_free(r->to_keep.at);
+    mem_free(r->findings.at);
+    history_free(&r->history);
+    page_cache_unref(r->cache);
+    catalog_unref(r->catalog);
+    store_unref(r->store);
+}
+
+/* Leaves in `unrepaired` the first fault that it found, or UPW_OK. */
+static upw_status run_round(repair *all, upw_error *unrepaired, upw_error *err) {
+    repair_run r = {all->store, NULL, all->env, all->request, all->directory};
+    uint64_t fingerprint;
+    TRY(take_fingerprint(r.real, &fingerprint, err));
+    TRY(staging_open(r.real, r.request->dry_run, &r.store, err));
+    history_init(&r.history, r.store);
+    upw_status rc;
+    CHECK(search(&r, err));
+    unrepaired->code = UPW_OK;
+    if (r.request->dry_run) {
+        CHECK(stage(&r, err));
+        rc = report_add(&r, all->entries, err);
+    } else if (r.findings.count) {
+        error_set(unrepaired, UPW_CORRUPT, "%s is still damaged after its repair: %s",
+                  r.findings.at[0]->path.text, r.findings.at[0]->problem);
+        rc = carry_out(all, &r, fingerprint, err);
+    }
+done:
+    run_free(&r);
+    return rc;
+}
+
+static upw_status run_rounds(repair *all, upw_error *err) {
+    upw_status rc = UPW_CONFLICT;
+    upw_error unrepaired = {UPW_OK};
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        rc = run_round(all, &unrepaired, err);
+        if (rc == UPW_OK && unrepaired.code == UPW_OK && all->unannounced)
+            rc = commit_repair(all->store, all->env, (change){CHANGE_CONFIG}, err);
+        if (rc == UPW_OK ? unrepaired.code == UPW_OK : rc != UPW_CONFLICT) return rc;
+    }
+    return rc == UPW_OK ? error_copy(err, &unrepaired) : rc;
+}
+
+upw_status repair_table(store *st, env *e, const repair_request *request, char **json,
+                        upw_error *err) {
+    repair all = {st, e, request};
+    TRY(report_begin(st, &all.directory, &all.entries, err));
+    all.unannounced = !request->dry_run && json_array_size(all.entries);
+    upw_status rc = run_rounds(&all, err);
+    bool stores = !request->dry_run && json_array_size(all.entries);
+    if (rc == UPW_OK)
+        rc = report_finish(st, stores ? all.directory.text : NULL, all.entries, json, err);
+    for (size_t i = 0; i < all.locked.count; i++)
+        store_unlock(st, shard_lock_name(all.locked.at[i]));
+    mem_free(all.locked.at);
+    json_decref(all.entries);
+    return rc;
+}
