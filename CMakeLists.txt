@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(upwell VERSION 0.1.0 DESCRIPTION "Streaming upserts and fresh search for Lance tables"
         LANGUAGES C)
 
+option(UPWELL_COMMAND "Build the command, with its server" ON)
 option(UPWELL_TESTS "Build the tests" OFF)
 option(UPWELL_BENCH "Build the benchmarks' timed loops" OFF)
 option(UPWELL_PYTHON "Offer the target python_package; needs Python's headers" OFF)
@@ -69,8 +70,10 @@ target_include_directories(engine SYSTEM PUBLIC ${generated} ${ENGINE_INCLUDE_DI
 target_link_libraries(engine PUBLIC ${ENGINE_LIBRARIES})
 
 include(cmake/Install.cmake)
-add_subdirectory(cli)
-
+if(UPWELL_COMMAND)
+  add_subdirectory(cli)
+  add_subdirectory(server)
+endif()
 if(UPWELL_NODE)
   add_subdirectory(node)
 endif()

@@ -32,7 +32,7 @@ build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
 	python test-node test-integration test-packages test-npm-package test-wheel format install clean help
 .PHONY: soak soak-crashes soak-kills soak-sweeps mutants coverage soak-overwrites soak-large-table
-.PHONY: record-api record-tables
+.PHONY: soak-server record-api record-tables
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -67,9 +67,10 @@ test-python: setup-test python ## The command, the package, and agreement with L
 
 test-node: setup-node ## The TypeScript package, and its agreement with LanceDB's.
 	@$(call configure,release) -DUPWELL_NODE=ON
-	@cmake --build build/release -j $(JOBS) --target upwell_node
+	@cmake --build build/release -j $(JOBS) --target upwell_node upwell_cli
 	node node/compile.cjs
-	UPWELL_ADDON=$(CURDIR)/build/release/node/upwell.node npm test
+	UPWELL_ADDON=$(CURDIR)/build/release/node/upwell.node \
+		UPWELL_COMMAND=$(CURDIR)/build/release/upwell npm test
 
 test-integration: setup-integration python ## The tests that need MinIO or Ray.
 	@$(call build,asan,all)
@@ -86,7 +87,7 @@ test-wheel: setup-test
 test-full: setup-test all ## The test on real data, with all 60,000 rows.
 	UPWELL_BUILD=build/release UPWELL_REAL_ROWS=60000 $(PYTEST) tests/python/test_real_data.py
 
-soak: soak-sweeps soak-crashes soak-kills soak-overwrites soak-large-table ## The five long runs.
+soak: soak-sweeps soak-crashes soak-kills soak-overwrites soak-large-table soak-server ## All the soak-* below.
 
 soak-crashes: setup-test ## Survive CRASHES simulated crashes, from the seed UPWELL_SEED on.
 	@$(call build,soak,test_model)
@@ -108,6 +109,9 @@ soak-overwrites: setup-test ## Overwrite beside searches for 20 minutes; nothing
 soak-large-table: setup-test ## Load, index, compact and search 4 GiB with a budget of 512 MiB.
 	@$(call build,soak,soak_large_table)
 	cd build/soak && tests/soak_large_table
+
+soak-server: setup-test all ## 64 clients for five minutes, on a server that is killed midway.
+	UPWELL_BUILD=build/release UPWELL_SOAK_SECONDS=300 $(PYTEST) -s tests/python/test_server_soak.py
 
 mutants: setup-test ## Break the engine in each way in tests/mutants; the simulator must notice.
 	@$(call build,soak,test_model mutants)

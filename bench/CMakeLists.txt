@@ -1,3 +1,3 @@
 # The loops that loops.py calls. They use the shared library, as any other program would.
-add_library(bench_loops MODULE loops.c rocks_loops.c)
+add_library(bench_loops MODULE loops.c http_loops.c rocks_loops.c)
 target_link_libraries(bench_loops PRIVATE upwell_shared -pthread)

@@ -33,6 +33,7 @@ SECTIONS = {
     "indexed": ("indexed", "indexed_ingest"),
     "recovery": ("indexed", "recovery"),
     "mixed": ("mixed", "mixed_workload"),
+    "server": ("serving", "server_requests"),
     "growth": ("growth", "growth"),
     "size": ("growth", "library_size"),
 }

@@ -3,13 +3,17 @@ upwell_require(CLI libzstd libzstd-dev)
 upwell_require(CLI jansson libjansson-dev)
 upwell_require(CLI libutf8proc libutf8proc-dev)
 
-# Everything but main, so that a fuzz target can link it.
+# Text, memory and messages, which the server uses too.
+add_library(cli_support STATIC support.c terminal.c)
+target_include_directories(cli_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(cli_support SYSTEM PUBLIC ${CLI_INCLUDE_DIRS})
+target_link_libraries(cli_support PUBLIC upwell_static ${CLI_LIBRARIES})
+
+# Everything else but main, so that a fuzz target can link it.
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.c)
-list(REMOVE_ITEM cli_sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+list(FILTER cli_sources EXCLUDE REGEX "/cli/(main|support|terminal)\\.c$")
 add_library(cli STATIC ${cli_sources})
-target_include_directories(cli PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_include_directories(cli SYSTEM PUBLIC ${CLI_INCLUDE_DIRS})
-target_link_libraries(cli PUBLIC upwell_static ${CLI_LIBRARIES})
+target_link_libraries(cli PUBLIC server cli_support)
 
 add_executable(upwell_cli main.c)
 target_link_libraries(upwell_cli PRIVATE cli)

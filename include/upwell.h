@@ -629,6 +629,21 @@ typedef struct upw_vector_search {
     uint32_t ef, refine_factor;
 } upw_vector_search;
 
+typedef enum upw_occur { UPW_SHOULD = 0, UPW_MUST = 1, UPW_MUST_NOT = 2 } upw_occur;
+
+/* A part of a text search: words, or a list of further clauses. A row matches a list if it matches
+ * every UPW_MUST, no UPW_MUST_NOT and, where there is no UPW_MUST, some UPW_SHOULD. */
+typedef struct upw_text_clause {
+    upw_occur occur;
+    float boost; /* Default 1. */
+    const char *words;
+    const char *column; /* For the words. Default: the search's columns. */
+    bool match_all, literal;
+    uint32_t fuzziness;
+    const struct upw_text_clause *clauses;
+    size_t clause_count;
+} upw_text_clause;
+
 /* Adds the column `_score` (BM25). docs/text-search.md describes the words. */
 typedef struct upw_text_search {
     uint32_t struct_size;
@@ -639,6 +654,9 @@ typedef struct upw_text_search {
     bool match_all;      /* Join words with AND rather than OR. */
     bool literal;        /* The words hold no operators. */
     uint32_t fuzziness;  /* Edits allowed in each word, up to 2. */
+    /* Instead of `words`, and with their own options. */
+    const upw_text_clause *clauses;
+    size_t clause_count;
 } upw_text_search;
 
 typedef struct upw_order {
@@ -796,7 +814,7 @@ UPW_CALL upw_list_versions(upw_table *table, char **json, upw_error *err);
 UPW_CALL upw_create_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
 UPW_CALL upw_move_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
 UPW_CALL upw_drop_tag(upw_table *table, const char *name, upw_error *err);
-/* A JSON array of {"name", "version"}. */
+/* A JSON array of {"name", "version", "manifest_bytes"}. */
 UPW_CALL upw_list_tags(upw_table *table, char **json, upw_error *err);
 
 /* ---- Reading a generation yourself ----------------------------------------------------------- */
@@ -863,7 +881,7 @@ UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, up
  *   {"version", "rows", "memory_bytes", "spilled_bytes", "background_error": null or text,
  *    "requests": null or {"get", "head", "put", "list", "delete", "retries", "bytes_read",
  *                         "bytes_written"},
- *    "base": {"fragments", TIER},
+ *    "total": {TIER}, "base": {"fragments", "fragment_rows": [live rows], TIER},
  *    "buckets": [{"shard_id", "status", "owned", "writer_epoch", "manifest_version",
  *                 "current_generation", "replay_after_wal_entry_position",
  *                 "wal_entry_position_last_seen", "compacting",

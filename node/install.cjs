@@ -29,8 +29,8 @@ if (!process.env._PACOTE_NO_PREPARE_ && !process.env.UPWELL_ADDON) {
   need("pkg-config", "pkgconf");
   if (!process.env.CC) need("cc", "gcc libc6-dev");
   const headers = require("node-api-headers").include_dir;
-  const options = ["-GNinja", "-DUPWELL_NODE=ON", `-DNODE_API_INCLUDE_DIR=${headers}`];
-  cmake("-S", root, "-B", build, ...options);
+  const options = ["-DUPWELL_NODE=ON", "-DUPWELL_COMMAND=OFF", `-DNODE_API_INCLUDE_DIR=${headers}`];
+  cmake("-S", root, "-B", build, "-GNinja", ...options);
   cmake("--build", build, "--target", "upwell_node", "-j", String(os.availableParallelism()));
   fs.copyFileSync(path.join(build, "node", "upwell.node"), path.join(__dirname, "upwell.node"));
   fs.rmSync(build, { recursive: true });

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 PATH=$PWD/build/venv/bin:$PATH
 
 llvm_tool() { command -v "$1-14" || command -v "$1"; }
-sources() { find include src cli bench python tests -name "$1" | sort; }
+sources() { find include src cli server bench python tests -name "$1" | sort; }
 formatted() { sources '*.[ch]' && ls node/addon/*.[ch] examples/*.c; }
 
 if [ "$1" = format ]; then

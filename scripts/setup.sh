@@ -11,9 +11,9 @@ cd "$(dirname "$0")/.."
 build="gcc libc6-dev binutils cmake ninja-build pkgconf|pkg-config protobuf-c-compiler
     libprotobuf-c-dev libzstd-dev liblz4-dev libxxhash-dev libutf8proc-dev libpcre2-dev uuid-dev
     libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev
-    libcurl4-openssl-dev|libcurl4-gnutls-dev"
+    libcurl4-openssl-dev|libcurl4-gnutls-dev libmicrohttpd-dev"
 demo="$build python3 python3-dev python3-venv ca-certificates dataset-fashion-mnist wordnet-base"
-test="$demo libcmocka-dev g++ git tzdata"
+test="$demo libcmocka-dev g++ git tzdata openssl"
 if [ "$(uname -m)" = x86_64 ]; then
     test="$test gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libsimde-dev"
 fi

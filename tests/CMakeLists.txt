@@ -67,7 +67,7 @@ foreach(source ${tool_sources})
 endforeach()
 
 # Each fuzz/fuzz_NAME.c is a libFuzzer target. Other builds only check that it compiles.
-# fuzz_cli_* take the command line's code, which brings the library with it.
+# fuzz_cli_* and fuzz_server_* take the command line's code, which brings the library with it.
 add_custom_target(fuzzers)
 file(GLOB parser_sources CONFIGURE_DEPENDS fuzz/parsers/*.c)
 add_library(fuzzed_parsers STATIC ${parser_sources})
@@ -81,7 +81,7 @@ foreach(source ${fuzz_sources})
   else()
     add_library(${name} OBJECT ${source})
   endif()
-  if(name MATCHES "^fuzz_cli_")
+  if(name MATCHES "^fuzz_(cli|server)_")
     target_link_libraries(${name} PRIVATE cli)
   else()
     target_link_libraries(${name} PRIVATE fuzzed_parsers)

@@ -12,6 +12,7 @@ command_function run_index, run_alter, run_schema;
 command_function run_flush, run_compact, run_checkpoint, run_optimize, run_gc, run_verify,
     run_repair, run_inspect;
 command_function run_stats;
+command_function run_serve;
 command_function run_help, run_manual, run_completion;
 
 void put_overview(buffer *to);

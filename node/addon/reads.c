@@ -63,6 +63,25 @@ static const upw_vector_search *read_near(job *j, wire a) {
     return near;
 }
 
+static const upw_text_clause *read_clauses(job *j, wire list, size_t *count) {
+    size_t given = wire_count(list);
+    upw_text_clause *clauses = given ? job_allocate(j, given, sizeof *clauses) : NULL;
+    for (wire item; clauses && wire_next(&list, &item); ++*count) {
+        upw_text_clause *c = &clauses[*count];
+        *c = (upw_text_clause){
+            .occur = (upw_occur)get_integer(item, "occur"),
+            .boost = get_float(item, "boost"),
+            .words = get_text(j, item, "words"),
+            .column = get_text(j, item, "column"),
+            .match_all = get_flag(item, "matchAll"),
+            .literal = get_flag(item, "literal"),
+            .fuzziness = (uint32_t)get_integer(item, "fuzziness"),
+        };
+        c->clauses = read_clauses(j, wire_member(item, "clauses"), &c->clause_count);
+    }
+    return clauses;
+}
+
 static const upw_text_search *read_text(job *j, wire a) {
     upw_text_search *text = a.tag == WIRE_OBJECT ? job_allocate(j, 1, sizeof *text) : NULL;
     if (!text) return NULL;
@@ -73,6 +92,7 @@ static const upw_text_search *read_text(job *j, wire a) {
         .literal = get_flag(a, "literal"),
         .fuzziness = (uint32_t)get_integer(a, "fuzziness"),
     };
+    text->clauses = read_clauses(j, wire_member(a, "clauses"), &text->clause_count);
     size_t boosts;
     text->columns = get_names(j, a, "columns", &text->column_count);
     text->boosts = get_array(j, a, "boosts", sizeof(float), &boosts);

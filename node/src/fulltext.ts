@@ -1,5 +1,5 @@
 // LanceDB's structured text queries, put in the terms of docs/text-search.md.
-import { count, refuseOthers, unsupported } from "./errors.js";
+import { count, refuseOthers } from "./errors.js";
 
 export enum Operator {
   And = "AND",
@@ -19,14 +19,25 @@ export enum FullTextQueryType {
   Boolean = "boolean",
 }
 
-/** The fields of `upw_text_search`. */
-export interface TextSearch {
-  words: string;
-  columns?: string[];
-  boosts?: number[];
+interface Words {
+  words?: string;
   matchAll?: boolean;
   literal?: boolean;
   fuzziness?: number;
+  clauses?: TextClause[];
+}
+
+/** The fields of `upw_text_clause`. */
+interface TextClause extends Words {
+  occur?: number;
+  column?: string;
+  boost?: number;
+}
+
+/** The fields of `upw_text_search`. */
+export interface TextSearch extends Words {
+  columns?: string[];
+  boosts?: number[];
 }
 
 export interface FullTextQuery {
@@ -87,30 +98,20 @@ export class PhraseQuery implements FullTextQuery {
   }
 }
 
-/** A search as a bracketed clause that names its own columns. */
-function clause({ words, columns = [], boosts, matchAll, literal, fuzziness }: TextSearch): string {
-  if (fuzziness) unsupported("fuzziness inside a BooleanQuery");
-  const terms = words.match(/[\p{L}\p{N}\p{M}]+/gu) ?? [];
-  const text = literal ? terms.map(quote).join(matchAll ? " AND " : " ") : words;
-  const parts = columns.map((column, i) => {
-    if (!/^\w+$/.test(column)) unsupported(`the column name '${column}' inside a BooleanQuery`);
-    return `${column}:(${text})^${boosts?.[i] ?? 1}`;
-  });
-  return `(${parts.join(" ")})`;
+function clause(occur: number, search: TextSearch): TextClause {
+  const { columns, boosts, clauses, ...words } = search;
+  const inColumns = columns?.map((column, i) => ({ ...words, column, boost: boosts?.[i] }));
+  return { occur, clauses: clauses ?? inColumns };
 }
 
 export class BooleanQuery implements FullTextQuery {
   readonly search: TextSearch;
 
   constructor(queries: [Occur, FullTextQuery][]) {
-    const signs = { [Occur.Should]: "", [Occur.Must]: "+", [Occur.MustNot]: "-" };
-    const clauses = queries.map(
-      ([occur, query]) =>
-        signs[occur] +
-        (query instanceof BooleanQuery ? `(${query.search.words})` : clause(query.search)),
-    );
-    const columns = new Set(queries.flatMap(([, query]) => query.search.columns ?? []));
-    this.search = { words: clauses.join(" "), columns: [...columns] };
+    const occurs = [Occur.Should, Occur.Must, Occur.MustNot];
+    this.search = {
+      clauses: queries.map(([occur, query]) => clause(occurs.indexOf(occur), query.search)),
+    };
   }
 
   queryType(): FullTextQueryType {

@@ -41,7 +41,8 @@ export interface EngineStats {
   memoryBytes: number;
   spilledBytes: number;
   backgroundError: string | null;
-  base: TierStats & { fragments: number };
+  total: TierStats;
+  base: TierStats & { fragments: number; fragmentRows: number[] };
   /** null without a write spec. */
   buckets: BucketStats[] | null;
 }
@@ -96,9 +97,3 @@ export function camelCase(value: unknown): unknown {
     ]),
   );
 }
-
-export function tiersOf({ base, buckets }: EngineStats): TierStats[] {
-  return [base, ...(buckets ?? []).flatMap((b) => [...b.generations, ...b.memtables])];
-}
-
-export const sum = (numbers: number[]) => numbers.reduce((a, b) => a + b, 0);

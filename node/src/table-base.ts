@@ -221,7 +221,7 @@ export class TableBase {
     const [stats, indexes] = await Promise.all([this.#stats(), this.listIndices()]);
     return {
       ...stats,
-      totalBytes: reports.sum(reports.tiersOf(stats).map((tier) => tier.bytes)),
+      totalBytes: stats.total.bytes,
       numRows: stats.rows,
       numIndices: indexes.length,
       fragmentStats: { numFragments: stats.base.fragments },
@@ -267,11 +267,10 @@ export class TableBase {
     const [stats, indexes] = await Promise.all([this.#stats(), this.listIndices()]);
     const index = indexes.find((each) => each.name === name);
     if (!index) return undefined;
-    const tiers = reports.tiersOf(stats);
-    const numIndexedRows = reports.sum(tiers.map((tier) => tier.indexedRows[name] ?? 0));
+    const numIndexedRows = stats.total.indexedRows[name] ?? 0;
     return {
       numIndexedRows,
-      numUnindexedRows: reports.sum(tiers.map((tier) => tier.rows)) - numIndexedRows,
+      numUnindexedRows: stats.total.rows - numIndexedRows,
       indexType: index.indexType,
       distanceType: index.indexDetails.metric,
     };

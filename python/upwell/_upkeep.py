@@ -22,12 +22,6 @@ _VECTOR_TYPES = dict.fromkeys(
 )
 
 
-def _tiers(stats: dict[str, Any]) -> list[dict[str, Any]]:
-    shards = stats["buckets"] or []
-    fresh = [tier for shard in shards for tier in shard["generations"] + (shard["memtables"] or [])]
-    return [stats["base"], *fresh]
-
-
 class Upkeep:
     _lease: Lease
 
@@ -141,14 +135,13 @@ class Upkeep:
 
     def list_indices(self) -> list[IndexConfig]:
         """The indexes as they were built. Their row counts include replaced rows."""
-        tiers = _tiers(self._stats())
-        stored = sum(tier["rows"] for tier in tiers)
+        total = self._stats()["total"]
         found = []
         for index in json.loads(_native.list_indexes(self._lease.handle)):
             name, kind, column = index.pop("name"), index.pop("type"), index.pop("column")
-            held = sum(tier["indexed_rows"].get(name, 0) for tier in tiers)
+            held = total["indexed_rows"].get(name, 0)
             found.append(
-                IndexConfig(name, _INDEX_TYPES[kind], [column], held, stored - held, index)
+                IndexConfig(name, _INDEX_TYPES[kind], [column], held, total["rows"] - held, index)
             )
         return found
 
@@ -269,7 +262,7 @@ class Upkeep:
         stats = self._stats()
         return stats | {
             "num_rows": stats["rows"],
-            "total_bytes": sum(tier["bytes"] for tier in _tiers(stats)),
+            "total_bytes": stats["total"]["bytes"],
             "num_indices": len(json.loads(_native.list_indexes(self._lease.handle))),
             "fragment_stats": {"num_fragments": stats["base"]["fragments"]},
         }

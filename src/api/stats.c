@@ -98,18 +98,27 @@ static json_t *describe_traffic(const store_traffic *sent) {
     return with_number(all, "bytes_written", sent->bytes_written);
 }
 
+static json_t *describe_fragments(const snapshot *s) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < s->base_count; i++)
+        list = with_item(list, json_integer(view_live_rows(&s->views.at[i])));
+    return list;
+}
+
 /* Takes over `buckets`. */
 static json_t *describe_table(const snapshot *s, const table_status *status, json_t *buckets) {
     uint64_t rows = 0;
     for (size_t i = 0; i < s->views.count; i++) rows += view_live_rows(&s->views.at[i]);
     const upw_error *failure = &status->background_error;
     json_t *base = with_number(json_object(), "fragments", s->base_count);
+    base = with_member(base, "fragment_rows", describe_fragments(s));
     json_t *all = with_number(json_object(), "version", s->catalog->version);
     all = with_number(all, "rows", rows);
     all = with_number(all, "memory_bytes", status->memory_bytes);
     all = with_number(all, "spilled_bytes", status->spilled_bytes);
     all = with_member(all, "background_error",
                       failure->code == UPW_OK ? json_null() : json_of_text(failure->message));
+    all = with_member(all, "total", with_tier(json_object(), s, (view_range){0, s->views.count}));
     all = with_member(all, "base", with_tier(base, s, (view_range){0, s->base_count}));
     return with_member(all, "buckets", buckets);
 }

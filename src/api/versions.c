@@ -3,6 +3,7 @@
 #include "api/handles.h"
 #include "api/json_output.h"
 #include "base/interrupt.h"
+#include "lance/manifest_file.h"
 #include "lance/tags.h"
 #include "lsm/table.h"
 
@@ -44,17 +45,30 @@ upw_status upw_list_versions(upw_table *t, char **json, upw_error *err) {
     return conclude(rc, list, json, err);
 }
 
-static upw_status add_tag(void *list, const char *name, uint64_t version, upw_error *err) {
-    return json_push(
-        list, json_pack("{so sI}", "name", json_of_text(name), "version", (json_int_t)version),
-        err);
+typedef struct tag_listing {
+    store *store;
+    json_t *list;
+} tag_listing;
+
+static upw_status add_tag(void *context, const char *name, uint64_t version, upw_error *err) {
+    const tag_listing *to = context;
+    manifest *m;
+    json_int_t size = 0; /* A tag whose version is lost must still be listed, to be dropped. */
+    if (manifest_load(to->store, "", version, &m, NULL) == UPW_OK) {
+        size = (json_int_t)loaded(m)->file->size;
+        manifest_unref(m);
+    }
+    return json_push(to->list,
+                     json_pack("{so sI sI}", "name", json_of_text(name), "version",
+                               (json_int_t)version, "manifest_bytes", size),
+                     err);
 }
 
 upw_status upw_list_tags(upw_table *t, char **json, upw_error *err) {
     REQUIRE(json, err);
     TRY(check_table(t, FOR_READING, err));
-    json_t *list = json_array();
-    return conclude(tags_list(table_store(t), add_tag, list, err), list, json, err);
+    tag_listing to = {table_store(t), json_array()};
+    return conclude(tags_list(to.store, add_tag, &to, err), to.list, json, err);
 }
 
 static upw_status set_tag(upw_table *t, const char *name, uint64_t version, bool move,

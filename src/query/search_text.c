@@ -8,6 +8,7 @@ enum { MOST_FUZZINESS = 2 };
 typedef struct matching {
     index_defs defs; /* One for each column, without a name if none is declared. */
     VEC(text_column) columns;
+    VEC(text_node) nodes;
     text_query *query;
     text_segment *segments;
     text_tiling *tilings; /* For each view, one for each column. */
@@ -22,6 +23,7 @@ static void matching_free(matching *m) {
     mem_free(m->tilings);
     mem_free(m->segments);
     text_query_free(m->query);
+    mem_free(m->nodes.at);
     mem_free(m->columns.at);
     mem_free(m->defs.at);
 }
@@ -56,11 +58,8 @@ static upw_status add_default_columns(matching *m, const catalog *c, upw_error *
     return FAIL(err, UPW_INVALID, "the table has no string column to search");
 }
 
-static upw_status parse(matching *m, const catalog *c, const upw_text_search *o, upw_error *err) {
-    if (!o->words) return FAIL(err, UPW_INVALID, "`words` is NULL");
-    if (o->fuzziness > MOST_FUZZINESS)
-        return FAIL(err, UPW_INVALID, "fuzziness is %u, but must be at most %d", o->fuzziness,
-                    MOST_FUZZINESS);
+static upw_status add_search_columns(matching *m, const catalog *c, const upw_text_search *o,
+                                     upw_error *err) {
     TRY(require_list(o->columns, o->column_count, "columns", err));
     if (o->column_count == 0) TRY(add_default_columns(m, c, err));
     for (size_t i = 0; i < o->column_count; i++) {
@@ -68,6 +67,69 @@ static upw_status parse(matching *m, const catalog *c, const upw_text_search *o,
         TRY(resolve_column(c, o->columns[i], &position, err));
         TRY(add_column(m, c, position, o->boosts ? o->boosts[i] : 0, err));
     }
+    return UPW_OK;
+}
+
+static upw_status check_clause(const upw_text_clause *c, upw_error *err) {
+    TRY(require_list(c->clauses, c->clause_count, "clauses", err));
+    if (!c->words == !c->clause_count)
+        return FAIL(err, UPW_INVALID, "a text search or clause needs either words or clauses");
+    if (!c->words && (c->column || c->match_all || c->literal || c->fuzziness))
+        return FAIL(err, UPW_INVALID, "the options of words go on the clause that has the words");
+    if ((unsigned)c->occur > UPW_MUST_NOT)
+        return FAIL(err, UPW_INVALID, "a clause's `occur` is %u, which is no upw_occur", c->occur);
+    if (!(c->boost >= 0) || isinf(c->boost))
+        return FAIL(err, UPW_INVALID, "a clause's boost must be finite and not negative");
+    size_t excluded = 0;
+    for (size_t i = 0; i < c->clause_count; i++) excluded += c->clauses[i].occur == UPW_MUST_NOT;
+    if (c->words || excluded < c->clause_count) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "a list of clauses needs one that a row should or must match");
+}
+
+static upw_status add_nodes(matching *m, const upw_text_clause *c, unsigned depth, upw_error *err) {
+    if (depth > TEXT_MAX_QUERY_NESTING || m->nodes.count > TEXT_MAX_QUERY_TERMS)
+        return FAIL(err, UPW_LIMIT, "a text search has at most %d clauses, nested %d deep",
+                    TEXT_MAX_QUERY_TERMS, TEXT_MAX_QUERY_NESTING);
+    TRY(check_clause(c, err));
+    TRY(VEC_PUSH(m->nodes, (text_node){c}, err));
+    for (size_t i = 0; i < c->clause_count; i++) TRY(add_nodes(m, &c->clauses[i], depth + 1, err));
+    return UPW_OK;
+}
+
+static upw_status place_column(matching *m, const catalog *c, text_node *node, upw_error *err) {
+    size_t position;
+    TRY(resolve_column(c, node->clause->column, &position, err));
+    const index_def *known = index_defs_find(&m->defs, UPW_INDEX_TEXT, position);
+    node->column = known ? (size_t)(known - m->defs.at) : m->defs.count;
+    return known ? UPW_OK : add_column(m, c, position, 0, err);
+}
+
+static upw_status combine(matching *m, const catalog *c, const upw_text_search *o, upw_error *err) {
+    upw_text_clause root = {.words = o->words,
+                            .match_all = o->match_all,
+                            .literal = o->literal,
+                            .fuzziness = o->fuzziness,
+                            .clauses = o->clauses,
+                            .clause_count = o->clause_count};
+    TRY(add_nodes(m, &root, 0, err));
+    bool uses_defaults = false;
+    for (size_t i = 0; i < m->nodes.count; i++)
+        uses_defaults |= m->nodes.at[i].clause->words && !m->nodes.at[i].clause->column;
+    if (uses_defaults) TRY(add_search_columns(m, c, o, err));
+    size_t default_count = m->columns.count;
+    for (size_t i = 0; i < m->nodes.count; i++)
+        if (m->nodes.at[i].clause->column) TRY(place_column(m, c, &m->nodes.at[i], err));
+    return text_query_combine(m->nodes.at, m->columns.at, m->columns.count, default_count,
+                              &m->query, err);
+}
+
+static upw_status parse(matching *m, const catalog *c, const upw_text_search *o, upw_error *err) {
+    if (o->clause_count) return combine(m, c, o, err);
+    if (!o->words) return FAIL(err, UPW_INVALID, "`words` is NULL");
+    if (o->fuzziness > MOST_FUZZINESS)
+        return FAIL(err, UPW_INVALID, "fuzziness is %u, but must be at most %d", o->fuzziness,
+                    MOST_FUZZINESS);
+    TRY(add_search_columns(m, c, o, err));
     text_query_options options = {o->match_all, o->literal, o->fuzziness};
     return text_query_parse(slice_of_text(o->words), m->columns.at, m->columns.count, &options,
                             &m->query, err);

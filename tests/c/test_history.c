@@ -58,6 +58,11 @@ static json_int_t rows_at(upw_table *t, uint64_t version) {
 /* Takes `wanted` over. */
 static void expect_tags(upw_table *t, json_t *wanted) {
     json_t *tags = listed(upw_list_tags, t);
+    for (size_t i = 0; i < json_array_size(tags); i++) {
+        json_t *each = json_array_get(tags, i);
+        assert_true(json_integer_value(json_object_get(each, "manifest_bytes")) > 0);
+        json_object_del(each, "manifest_bytes");
+    }
     assert_true(json_equal(tags, wanted));
     json_decref(tags);
     json_decref(wanted);

@@ -45,8 +45,18 @@ def test_a_layer_includes_only_those_below(layer):
     assert upward == []
 
 
+def test_the_server_includes_only_the_public_header_and_the_commands_support():
+    allowed = {"upwell.h", "support.h", "terminal.h"}
+    foreign = [
+        f"{file.relative_to(ROOT)} includes {header}"
+        for file, header in includes(ROOT / "server")
+        if ".." in header or not (header in allowed or (ROOT / "server" / header).exists())
+    ]
+    assert foreign == []
+
+
 def test_the_command_line_includes_only_the_public_header():
-    homes = [ROOT / "cli", ROOT / "include"]
+    homes = [ROOT / "cli", ROOT / "include", ROOT / "server"]
     internal = [
         f"{file.relative_to(ROOT)} includes {header}"
         for file, header in includes(ROOT / "cli")

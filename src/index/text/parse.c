@@ -229,9 +229,6 @@ static upw_status parse_list(parser *p, ptrdiff_t scope, operand *out, upw_error
 
 static upw_status start_query(parser *p, const text_column *columns, size_t count, upw_error *err) {
     enum { USUAL_TEXT_BYTES = 128 };
-    if (p->options.fuzziness > MAX_EDITS)
-        return FAIL(err, UPW_INVALID, "fuzziness is %u, but can be at most %d",
-                    p->options.fuzziness, MAX_EDITS);
     if (!(p->query = mem_zalloc(sizeof *p->query + count * sizeof(uint64_t), 1)))
         return FAIL_MEMORY(err);
     p->query->column_count = count;
@@ -247,23 +244,81 @@ static upw_status start_query(parser *p, const text_column *columns, size_t coun
     return UPW_OK;
 }
 
+static upw_status end_query(parser *p, size_t column_count, upw_status rc, text_query **out) {
+    for (size_t i = 0; p->analyzers && i < column_count; i++) analyzer_free(&p->analyzers[i]);
+    mem_free(p->analyzers);
+    mem_free(p->pieces.at);
+    if (rc == UPW_OK)
+        *out = p->query;
+    else
+        text_query_free(p->query);
+    return rc;
+}
+
+/* Exclusions alone match nothing. */
+static uint32_t matched_by(operand whole) {
+    return whole.role == ROLE_EXCLUDED ? NO_CLAUSE : whole.clause;
+}
+
+static upw_status parse_words(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
+                              upw_error *err) {
+    if (p->options.fuzziness > MAX_EDITS)
+        return FAIL(err, UPW_INVALID, "fuzziness is %u, but can be at most %d",
+                    p->options.fuzziness, MAX_EDITS);
+    operand whole;
+    p->lexer = lexer;
+    advance(p);
+    advance(p);
+    TRY(parse_list(p, scope, &whole, err));
+    *out = matched_by(whole);
+    return UPW_OK;
+}
+
 upw_status text_query_parse(slice words, const text_column *columns, size_t column_count,
                             const text_query_options *options, text_query **out, upw_error *err) {
     parser p = {.options = options ? *options : (text_query_options){0}};
-    p.lexer = (search_lexer){words, 0, p.options.literal, columns, column_count};
-    operand root;
-    upw_status rc;
-    CHECK(start_query(&p, columns, column_count, err));
-    advance(&p);
-    advance(&p);
-    CHECK(parse_list(&p, ANY_COLUMN, &root, err));
-    p.query->root = root.role == ROLE_EXCLUDED ? NO_CLAUSE : root.clause;
-    *out = p.query;
-    p.query = NULL;
-done:
-    for (size_t i = 0; p.analyzers && i < column_count; i++) analyzer_free(&p.analyzers[i]);
-    mem_free(p.analyzers);
-    mem_free(p.pieces.at);
-    text_query_free(p.query);
-    return rc;
+    search_lexer lexer = {words, 0, p.options.literal, columns, column_count};
+    upw_status rc = start_query(&p, columns, column_count, err);
+    if (rc == UPW_OK) rc = parse_words(&p, lexer, ANY_COLUMN, &p.query->root, err);
+    return end_query(&p, column_count, rc, out);
+}
+
+typedef struct node_reader {
+    const text_node *next;
+    const text_column *columns;
+    size_t default_count;
+} node_reader;
+
+static upw_status parse_node(parser *p, node_reader *r, uint32_t *out, upw_error *err) {
+    static const clause_role roles[] = {
+        [UPW_SHOULD] = ROLE_OPTIONAL, [UPW_MUST] = ROLE_REQUIRED, [UPW_MUST_NOT] = ROLE_EXCLUDED};
+    const text_node *node = r->next++;
+    const upw_text_clause *c = node->clause;
+    if (c->words) {
+        search_lexer lexer = {slice_of_text(c->words), 0, c->literal, r->columns,
+                              c->column ? p->query->column_count : r->default_count};
+        p->options = (text_query_options){c->match_all, c->literal, c->fuzziness};
+        TRY(parse_words(p, lexer, c->column ? (ptrdiff_t)node->column : ANY_COLUMN, out, err));
+    } else {
+        clause_list list = {0};
+        for (size_t i = 0; i < c->clause_count; i++) {
+            TRY(parse_node(p, r, out, err));
+            query_join_group(p->query, &list, *out, roles[c->clauses[i].occur]);
+        }
+        operand whole;
+        TRY(close_group(p, &list, &whole, err));
+        *out = matched_by(whole);
+    }
+    if (c->boost) query_boost(p->query, *out, c->boost);
+    return UPW_OK;
+}
+
+upw_status text_query_combine(const text_node *nodes, const text_column *columns,
+                              size_t column_count, size_t default_count, text_query **out,
+                              upw_error *err) {
+    parser p = {0};
+    node_reader r = {nodes, columns, default_count};
+    upw_status rc = start_query(&p, columns, column_count, err);
+    if (rc == UPW_OK) rc = parse_node(&p, &r, &p.query->root, err);
+    return end_query(&p, column_count, rc, out);
 }

@@ -88,6 +88,16 @@ typedef struct text_query text_query;
  * though perhaps one that matches nothing. `options` may be NULL. */
 STATUS text_query_parse(slice words, const text_column *columns, size_t column_count,
                         const text_query_options *options, text_query **out, upw_error *err);
+/* A caller's clause. A list's children follow it, each with its own descendants. */
+typedef struct text_node {
+    const upw_text_clause *clause;
+    size_t column; /* Where the clause names one, its place among the query's. */
+} text_node;
+
+/* The same for the list that the first node is. Words that name no column search the first
+ * `default_count`. */
+STATUS text_query_combine(const text_node *nodes, const text_column *columns, size_t column_count,
+                          size_t default_count, text_query **out, upw_error *err);
 void text_query_free(text_query *query);
 
 /* The parts that tile one column of a segment: the first starts at row 0, and each other where the

@@ -1,0 +1,103 @@
+/* The write spec, and maintenance on request. */
+#include "calls/calls.h"
+#include "reply.h"
+
+static const char *const sharding_names[] = {[UPW_UNSHARDED] = "unsharded",
+                                             [UPW_SHARD_BUCKET] = "bucket",
+                                             [UPW_SHARD_IDENTITY] = "identity"};
+
+static upw_status read_spec(members *m, upw_write_spec *spec) {
+    *spec = (upw_write_spec){.struct_size = sizeof *spec};
+    json_t *given = take_value(m, "sharding");
+    spec->maintained_indexes = take_texts(m, "maintained_indexes", &spec->maintained_index_count);
+    spec->defaults = take_settings(m, "writer_config_defaults", &spec->default_count);
+    TRY(members_end(m));
+    members sharding = members_within(m, given, "'sharding'");
+    need_text(&sharding, "mode");
+    spec->sharding = (upw_sharding)take_choice(&sharding, "mode", "unsharded|bucket|identity");
+    spec->column = take_text(&sharding, "column");
+    spec->buckets = (uint32_t)take_number(&sharding, "num_buckets", UINT32_MAX);
+    return members_end(&sharding);
+}
+
+/* A table that is created with a key gets the plainest spec. Clients do not expect that, and set
+ * their own next, so that one gives way. The lease is exclusive: no write falls between the two. */
+upw_status call_set_spec(request *r, upw_error *err) {
+    upw_write_spec spec, *old;
+    TRY(read_spec(&r->options, &spec));
+    TRY(pooled_open(r->lease, err));
+    upw_table *table = r->lease->table;
+    TRY(upw_get_write_spec(table, &old, err));
+    bool gives_way =
+        old && old->sharding == UPW_UNSHARDED && !old->maintained_indexes && !old->default_count;
+    upw_free(old);
+    if (gives_way) TRY(upw_unset_write_spec(table, err));
+    upw_status rc = upw_set_write_spec(table, &spec, err);
+    upw_error later;
+    if (rc != UPW_OK && gives_way && upw_set_write_spec(table, NULL, &later) != UPW_OK)
+        extend_error(err, "; the table is left without a write spec: %s", later.message);
+    TRY(rc);
+    return reply_done(r, err);
+}
+
+static json_t *describe_spec(const upw_write_spec *spec, const json_t *indexes) {
+    json_t *sharding = json_pack("{ss ss*}", "mode", sharding_names[spec->sharding], "column",
+                                 spec->sharding == UPW_UNSHARDED ? NULL : spec->column);
+    if (spec->sharding == UPW_SHARD_BUCKET)
+        json_object_set_new(sharding, "num_buckets", json_integer(spec->buckets));
+    json_t *maintained = json_array(), *defaults = json_object();
+    for (size_t i = 0; i < spec->maintained_index_count; i++)
+        json_array_append_new(maintained, json_string(spec->maintained_indexes[i]));
+    for (size_t i = 0; !spec->maintained_indexes && i < json_array_size(indexes); i++)
+        json_array_append(maintained, json_object_get(json_array_get(indexes, i), "name"));
+    for (size_t i = 0; i < spec->default_count; i++)
+        json_object_set_new(defaults, spec->defaults[i].key, json_string(spec->defaults[i].value));
+    return json_pack("{so so so}", "sharding", sharding, "maintained_indexes", maintained,
+                     "writer_config_defaults", defaults);
+}
+
+upw_status call_get_spec(request *r, upw_error *err) {
+    json_t *indexes;
+    upw_write_spec *spec;
+    TRY(members_end(&r->options));
+    TRY(fetch_report(r, upw_list_indexes, &indexes, err));
+    TRY(upw_get_write_spec(r->table, &spec, err));
+    json_t *described = spec ? describe_spec(spec, indexes) : json_null();
+    upw_free(spec);
+    return reply_json(r, json_pack("{so}", "lsm_write_spec", described), err);
+}
+
+static upw_status do_chore(request *r, upw_status (*chore)(upw_table *, upw_error *),
+                           upw_error *err) {
+    TRY(members_end(&r->options));
+    TRY(chore(r->table, err));
+    return reply_done(r, err);
+}
+
+upw_status call_unset_spec(request *r, upw_error *err) {
+    return do_chore(r, upw_unset_write_spec, err);
+}
+
+upw_status call_flush(request *r, upw_error *err) {
+    return do_chore(r, upw_flush, err);
+}
+
+upw_status call_compact(request *r, upw_error *err) {
+    return do_chore(r, upw_compact, err);
+}
+
+upw_status call_checkpoint(request *r, upw_error *err) {
+    return do_chore(r, upw_checkpoint, err);
+}
+
+upw_status call_lsm_stats(request *r, upw_error *err) {
+    json_t *stats;
+    take_flag(&r->options,
+              "include_generation_rows"); /* They cost nothing, and are always given. */
+    TRY(members_end(&r->options));
+    TRY(fetch_report(r, upw_stats, &stats, err));
+    json_t *buckets = json_object_get(stats, "buckets");
+    json_t *described =
+        json_is_array(buckets) ? json_pack("{sO}", "buckets", buckets) : json_null();
+    return reply_json(r, json_pack("{so}", "lsm_stats", described), err);
+}

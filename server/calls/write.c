@@ -1,0 +1,94 @@
+/* The calls that write rows. Each replies once its rows are as durable as the table asks. */
+#include "calls/calls.h"
+#include "reply.h"
+
+static upw_status reply_written(request *r, const upw_write_result *result, json_t *counts,
+                                upw_error *err) {
+    r->service->metrics.written_rows += result->rows;
+    json_object_set_new(counts, "version", json_integer((json_int_t)result->version));
+    return reply_json(r, counts, err);
+}
+
+upw_status call_insert(request *r, upw_error *err) {
+    bool overwrite = take_choice(&r->options, "mode", "append|overwrite") == 1;
+    TRY(members_end(&r->options));
+    upw_write_result result = {.struct_size = sizeof result};
+    TRY((overwrite ? upw_overwrite : upw_add)(r->table, r->rows, NULL, &result, err));
+    return reply_written(r, &result, json_object(), err);
+}
+
+static size_t column_count(const upw_schema *schema) {
+    return upw_field_child_count(upw_schema_root(schema));
+}
+
+/* An upsert need not read the old rows, so it can share a commit with other clients' writes. */
+static bool is_upsert(const upw_merge *merge, const upw_schema *schema) {
+    if (!merge->update_matched || !merge->insert_unmatched || merge->delete_unmatched_by_source ||
+        merge->update_if || merge->delete_if)
+        return false;
+    size_t key_count = 0;
+    for (size_t i = 0; i < column_count(schema); i++) {
+        const upw_field *field = upw_field_child(upw_schema_root(schema), i);
+        if (!upw_field_key_position(field)) continue;
+        size_t at = 0;
+        while (at < merge->on_count && strcmp(merge->on[at], upw_field_name(field)) != 0) at++;
+        if (at == merge->on_count) return false;
+        key_count++;
+    }
+    return key_count && key_count == merge->on_count;
+}
+
+upw_status call_merge_insert(request *r, upw_error *err) {
+    members *m = &r->options;
+    upw_merge merge = {.struct_size = sizeof merge};
+    merge.on = take_texts(m, "on", &merge.on_count);
+    merge.update_matched = take_flag(m, "when_matched_update_all");
+    merge.update_if = take_text(m, "when_matched_update_all_filt");
+    merge.insert_unmatched = take_flag(m, "when_not_matched_insert_all");
+    merge.delete_unmatched_by_source = take_flag(m, "when_not_matched_by_source_delete");
+    merge.delete_if = take_text(m, "when_not_matched_by_source_delete_filt");
+    upw_write_options options = {.struct_size = sizeof options};
+    options.use_lsm = (upw_lsm_use)take_use_lsm(m);
+    ignore_members(m, "use_index");
+    TRY(members_end(m));
+
+    upw_schema *schema;
+    TRY(upw_table_schema(r->table, &schema, err));
+    options.partial = column_count(upw_batch_schema(r->rows)) < column_count(schema);
+    bool upsert = is_upsert(&merge, schema);
+    upw_schema_free(schema);
+    upw_write_result result = {.struct_size = sizeof result};
+    TRY(upsert ? upw_upsert(r->table, r->rows, &options, &result, err)
+               : upw_merge_insert(r->table, r->rows, &merge, &options, &result, err));
+    json_t *counts = json_pack("{sI sI sI sI si}", "num_inserted_rows", (json_int_t)result.inserted,
+                               "num_updated_rows", (json_int_t)result.updated, "num_deleted_rows",
+                               (json_int_t)result.deleted, "num_rows",
+                               (json_int_t)(result.rows - result.deleted), "num_attempts", 1);
+    return reply_written(r, &result, counts, err);
+}
+
+upw_status call_update(request *r, upw_error *err) {
+    const char *where = take_text(&r->options, "predicate");
+    const json_t *updates = need_list(&r->options, "updates");
+    TRY(members_end(&r->options));
+    size_t count = json_array_size(updates);
+    upw_setting *assignments = scratch_allocate(&r->scratch, count, sizeof *assignments);
+    for (size_t i = 0; i < count; i++) {
+        upw_setting *each = &assignments[i];
+        if (json_unpack(json_array_get(updates, i), "[ss!]", &each->key, &each->value) != 0)
+            return INVALID(err, "each of 'updates' must be a list of a column and an expression");
+    }
+    upw_write_result result = {.struct_size = sizeof result};
+    TRY(upw_update(r->table, where, assignments, count, NULL, &result, err));
+    return reply_written(r, &result, json_pack("{sI}", "rows_updated", (json_int_t)result.updated),
+                         err);
+}
+
+upw_status call_delete(request *r, upw_error *err) {
+    const char *where = need_text(&r->options, "predicate");
+    TRY(members_end(&r->options));
+    upw_write_result result = {.struct_size = sizeof result};
+    TRY(upw_delete_where(r->table, where, NULL, &result, err));
+    return reply_written(r, &result,
+                         json_pack("{sI}", "num_deleted_rows", (json_int_t)result.deleted), err);
+}

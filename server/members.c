@@ -1,0 +1,184 @@
+#include "members.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+void *scratch_allocate(scratch *s, size_t count, size_t size) {
+    s->blocks = grow(s->blocks, s->count, &s->capacity, sizeof *s->blocks);
+    return s->blocks[s->count++] = allocate(count, size);
+}
+
+void scratch_free(scratch *s) {
+    for (size_t i = 0; i < s->count; i++) free(s->blocks[i]);
+    free(s->blocks);
+    *s = (scratch){0};
+}
+
+void members_fail(members *m, upw_status code, const char *format, ...) {
+    if (m->rc != UPW_OK) return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(m->err->message, sizeof m->err->message, format, arguments);
+    va_end(arguments);
+    m->rc = m->err->code = code;
+}
+
+static void expected(members *m, const char *name, const char *kind) {
+    members_fail(m, UPW_INVALID, "'%s' must be %s", name, kind);
+}
+
+members members_within(const members *outer, json_t *value, const char *what) {
+    members inner = {value, outer->scratch, outer->err, outer->rc};
+    if (!json_is_object(value)) members_fail(&inner, UPW_INVALID, "%s must be an object", what);
+    return inner;
+}
+
+/* Unlike is_one_of, it heeds case. */
+static bool is_among(const char *name, const char *names) {
+    for (const char *end;; names = end + 1) {
+        end = strchrnul(names, '|');
+        if (span_equal(span_of(name), span_between(names, end))) return true;
+        if (!*end) return false;
+    }
+}
+
+upw_status members_end(members *m) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(m->object, name, value) {
+        bool known = json_is_null(value) || json_is_false(value);
+        for (size_t i = 0; i < m->taken_count && !known; i++) known = is_among(name, m->taken[i]);
+        if (known) continue;
+        members_fail(m, UPW_UNSUPPORTED, "the option '%s' is not supported",
+                     excerpt(span_of(name)).text);
+        break;
+    }
+    return m->rc;
+}
+
+void ignore_members(members *m, const char *names) {
+    assert(m->taken_count < MOST_MEMBERS);
+    m->taken[m->taken_count++] = names;
+}
+
+bool has_member(const members *m, const char *name) {
+    const json_t *value = json_object_get(m->object, name);
+    return value && !json_is_null(value);
+}
+
+json_t *take_value(members *m, const char *name) {
+    ignore_members(m, name);
+    return m->rc == UPW_OK && has_member(m, name) ? json_object_get(m->object, name) : NULL;
+}
+
+json_t *take_list(members *m, const char *name) {
+    json_t *value = take_value(m, name);
+    if (!value || json_is_array(value)) return value;
+    expected(m, name, "a list");
+    return NULL;
+}
+
+json_t *need_list(members *m, const char *name) {
+    json_t *list = take_list(m, name);
+    if (json_array_size(list) == 0) expected(m, name, "a list of one or more");
+    return list;
+}
+
+const char *take_text(members *m, const char *name) {
+    json_t *value = take_value(m, name);
+    if (value && !json_is_string(value)) expected(m, name, "text");
+    return json_string_value(value);
+}
+
+const char *need_text(members *m, const char *name) {
+    const char *text = take_text(m, name);
+    if (!text) members_fail(m, UPW_INVALID, "'%s' is missing", name);
+    return text ? text : "";
+}
+
+bool take_flag_or(members *m, const char *name, bool otherwise) {
+    json_t *value = take_value(m, name);
+    if (!value) return otherwise;
+    if (json_is_boolean(value)) return json_is_true(value);
+    const char *text = json_string_value(value);
+    int word = text ? word_index(span_of(text), "false|true") : -1;
+    if (word < 0) expected(m, name, "true or false");
+    return word == 1;
+}
+
+uint64_t take_number(members *m, const char *name, uint64_t most) {
+    json_t *value = take_value(m, name);
+    if (!value) return 0;
+    const char *text = json_string_value(value);
+    json_int_t number = json_is_integer(value) ? json_integer_value(value) : -1;
+    if (text && is_digit(*text)) {
+        char *end;
+        errno = 0;
+        number = strtoll(text, &end, 10);
+        if (*end || errno) number = -1;
+    }
+    if (number >= 0 && (uint64_t)number <= most) return (uint64_t)number;
+    members_fail(m, UPW_INVALID, "'%s' must be a whole number from 0 to %" PRIu64, name, most);
+    return 0;
+}
+
+bool take_real(members *m, const char *name, float *out) {
+    json_t *value = take_value(m, name);
+    if (!value) return false;
+    bool fits = json_is_number(value) && fabs(json_number_value(value)) <= FLT_MAX;
+    if (fits)
+        *out = (float)json_number_value(value);
+    else
+        expected(m, name, "a number that fits a float32");
+    return fits;
+}
+
+int take_choice(members *m, const char *name, const char *words) {
+    const char *text = take_text(m, name);
+    int choice = text ? word_index(span_of(text), words) : -1;
+    if (text && choice < 0)
+        members_fail(m, UPW_UNSUPPORTED, "'%s' is not supported for '%s'; choose from %s",
+                     excerpt(span_of(text)).text, name, words);
+    return choice;
+}
+
+const char *const *take_texts(members *m, const char *name, size_t *count) {
+    json_t *value = take_value(m, name);
+    *count = json_is_array(value) ? json_array_size(value) : value != NULL;
+    if (!value) return NULL;
+    const char **texts = scratch_allocate(m->scratch, *count, sizeof *texts);
+    for (size_t i = 0; i < *count; i++) {
+        texts[i] = json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
+        if (!texts[i]) expected(m, name, "a list of texts");
+    }
+    return texts;
+}
+
+const upw_setting *take_settings(members *m, const char *name, size_t *count) {
+    json_t *object = take_value(m, name), *value;
+    *count = 0;
+    if (!object) return NULL;
+    if (!json_is_object(object)) expected(m, name, "an object of texts");
+    upw_setting *settings =
+        scratch_allocate(m->scratch, json_object_size(object), sizeof *settings);
+    const char *key;
+    json_object_foreach(object, key, value) {
+        if (!json_is_string(value)) expected(m, name, "an object of texts");
+        settings[(*count)++] = (upw_setting){key, json_string_value(value)};
+    }
+    return settings;
+}
+
+int take_use_lsm(members *m) {
+    _Static_assert(UPW_TIERS_LSM == 1 && UPW_TIERS_BASE == 2, "");
+    _Static_assert(UPW_LSM_REQUIRED == 1 && UPW_LSM_BYPASS == 2, "");
+    return take_flag(m, "use_lsm") ? 1 : has_member(m, "use_lsm") ? 2 : 0;
+}
+
+upw_metric take_metric(members *m, const char *name) {
+    return (upw_metric)(take_choice(m, name, "l2|cosine|dot|hamming") + 1);
+}

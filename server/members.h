@@ -1,0 +1,70 @@
+/* Reads the members of a JSON object. The first mistake is kept and later calls give defaults, so a
+ * caller takes what it needs and then checks once, with members_end.
+ *
+ * Null counts as absent. Text is accepted for a number or a flag, as a URL has nothing else. What
+ * the calls return lasts as long as the object and the scratch list. */
+#ifndef UPW_SERVER_MEMBERS_H
+#define UPW_SERVER_MEMBERS_H
+
+#include <jansson.h>
+
+#include "support.h"
+
+/* Memory that is freed together. Zeroed is empty. */
+typedef struct scratch {
+    void **blocks;
+    size_t count, capacity;
+} scratch;
+
+/* Zeroed. */
+void *scratch_allocate(scratch *s, size_t count, size_t size);
+void scratch_free(scratch *s);
+
+enum { MOST_MEMBERS = 32 };
+
+typedef struct members {
+    json_t *object;
+    scratch *scratch;
+    upw_error *err;
+    upw_status rc;
+    const char *taken[MOST_MEMBERS]; /* Names, or lists of them that `|` separates. */
+    size_t taken_count;
+} members;
+
+/* For an object within another. `what` names it in the error if it is none. */
+members members_within(const members *outer, json_t *value, const char *what);
+/* Fails on any mistake so far, or on a member that was not taken and is neither null nor false. */
+STATUS members_end(members *m);
+PRINTF(3, 4) void members_fail(members *m, upw_status code, const char *format, ...);
+
+/* Each gives NULL, 0 or `otherwise` for a member that is absent. */
+json_t *take_value(members *m, const char *name);
+json_t *take_list(members *m, const char *name);
+const char *take_text(members *m, const char *name);
+bool take_flag_or(members *m, const char *name, bool otherwise);
+uint64_t take_number(members *m, const char *name, uint64_t most);
+/* Says whether it is there. */
+bool take_real(members *m, const char *name, float *out);
+/* The place among lower-case words that `|` separates, or -1. */
+int take_choice(members *m, const char *name, const char *words);
+/* A list of texts, or just one. */
+const char *const *take_texts(members *m, const char *name, size_t *count);
+/* An object of texts. */
+const upw_setting *take_settings(members *m, const char *name, size_t *count);
+
+static inline bool take_flag(members *m, const char *name) {
+    return take_flag_or(m, name, false);
+}
+
+/* 0 if it is absent, else 1 for true and 2 for false, as in upw_tiers and upw_lsm_use. */
+int take_use_lsm(members *m);
+upw_metric take_metric(members *m, const char *name);
+/* An error if it is absent. */
+const char *need_text(members *m, const char *name);
+/* An error if it is absent or empty. */
+json_t *need_list(members *m, const char *name);
+bool has_member(const members *m, const char *name);
+/* Accepts options that only tune structures which Upwell does not have. `|` separates them. */
+void ignore_members(members *m, const char *names);
+
+#endif
