@@ -30,7 +30,7 @@ configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
 build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
-	python test-node test-integration test-packages test-npm-package test-wheel format install clean help
+	python node-package test-node test-integration test-packages test-npm-package test-wheel format install clean help
 .PHONY: soak soak-crashes soak-kills soak-sweeps mutants coverage soak-overwrites soak-large-table
 .PHONY: soak-server record-api record-tables
 .NOTPARALLEL:
@@ -65,14 +65,16 @@ test-python: setup-test python ## The command, the package, and agreement with L
 	@$(call build,asan,all)
 	$(PYTEST) -n $(JOBS) --dist worksteal
 
-test-node: setup-node ## The TypeScript package, and its agreement with LanceDB's.
+node-package: setup-node
 	@$(call configure,release) -DUPWELL_NODE=ON
 	@cmake --build build/release -j $(JOBS) --target upwell_node upwell_cli
 	node node/compile.cjs
+
+test-node: node-package ## The TypeScript package, and its agreement with LanceDB's.
 	UPWELL_ADDON=$(CURDIR)/build/release/node/upwell.node \
 		UPWELL_COMMAND=$(CURDIR)/build/release/upwell npm test
 
-test-integration: setup-integration python ## The tests that need MinIO or Ray.
+test-integration: setup-integration python node-package ## The tests that need MinIO or Ray.
 	@$(call build,asan,all)
 	$(PYTEST) tests/integration
 

@@ -35,6 +35,9 @@ SECTIONS = {
     "mixed": ("mixed", "mixed_workload"),
     "server": ("serving", "server_requests"),
     "growth": ("growth", "growth"),
+    "s3-commit": ("s3", "commits"),
+    "s3-search": ("s3", "warm_searches"),
+    "s3-requests": ("s3", "request_counts"),
     "size": ("growth", "library_size"),
 }
 QUICK_SCALE = 0.15

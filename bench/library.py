@@ -5,6 +5,7 @@ A struct here may stop short of the header's, since each starts with its own siz
 
 import ctypes as c
 import json
+import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -52,6 +53,9 @@ OpenOptions = _struct(
     retention_seconds=c.c_int32,
     memory_bytes=c.c_uint64,
     memtable_bytes=c.c_uint64,
+    unused=c.c_uint64 * 6,  # From `version` to `key_count`.
+    storage=Names,  # Keys and values in turn.
+    storage_count=c.c_size_t,
 )
 Index = _struct(
     "upw_index",
@@ -178,18 +182,21 @@ class Table:
     """A upw_table. With `columns` it is created, keyed by id. The rest are upw_open_options."""
 
     def __init__(
-        self, path: Path, columns: str | None = None, durability: str = "os", **options: int
+        self, path: Path | str, columns: str | None = None, durability: str = "os", **options: Any
     ) -> None:
-        self.path, self.handle = path, c.c_void_p()
+        self.path, self.handle, uri = Path(path), c.c_void_p(), os.fsencode(path)
+        if storage := options.pop("storage", None):
+            pairs = [text for pair in storage.items() for text in pair]
+            options.update(storage=_names(pairs), storage_count=len(storage))
         opening = c.byref(_sized(OpenOptions, durability=DURABILITIES[durability], **options))
         if columns is None:
-            call(load().upw_open, bytes(path), opening, c.byref(self.handle))
+            call(load().upw_open, uri, opening, c.byref(self.handle))
             return
         schema = c.c_void_p()
         call(load().upw_schema_parse, columns.encode(), c.byref(schema))
         creating = c.byref(_sized(CreateOptions, key=_names(["id"]), key_count=1))
         try:
-            call(load().upw_create, bytes(path), schema, creating, opening, c.byref(self.handle))
+            call(load().upw_create, uri, schema, creating, opening, c.byref(self.handle))
         finally:
             load().upw_schema_free(schema)
 

@@ -22,7 +22,7 @@ lint="$build python3 python3-dev python3-venv ca-certificates libcmocka-dev libs
     clang-format-14|clang-format clang-tidy-14|clang-tidy libclang-rt-14-dev|libclang-rt-dev|clang"
 fuzz="$build libcmocka-dev clang libclang-rt-dev|libclang-rt-14-dev|libclang-common-14-dev"
 node="$build python3 python3-venv ca-certificates git ccache"
-integration=$test
+integration="$test openssl"
 bench="$demo g++ dict-gcide librocksdb-dev"
 
 say() { echo "setup: $*" >&2; }

@@ -65,6 +65,7 @@ foreach(source ${tool_sources})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()
+target_link_options(s3_histories PRIVATE ${scheduled})
 
 # Each fuzz/fuzz_NAME.c is a libFuzzer target. Other builds only check that it compiles.
 # fuzz_cli_* and fuzz_server_* take the command line's code, which brings the library with it.

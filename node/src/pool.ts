@@ -58,14 +58,20 @@ export async function start(operation: string, uri: string, options: OpenOptions
   return table;
 }
 
+/** A folder on S3 has no identity to compare, but the engine knows if its table was dropped. */
+async function stillReads(table: SharedTable): Promise<boolean> {
+  if (!table.uri.startsWith("s3://")) return true;
+  const [outcome] = await Promise.allSettled([table.handle.call("version")]);
+  return outcome.status === "fulfilled";
+}
+
 /** Opens of one path take turns, so that the second finds the first one's handle. */
 export function open(uri: string, options: OpenOptions, args = {}): Promise<SharedTable> {
   const opened = Promise.allSettled([opening.get(uri)]).then(async () => {
     const identity = await folderIdentity(uri);
     for (const table of identity && !options.freshOnly ? shared : []) {
-      if (table.identity === identity && isDeepStrictEqual(table.options, options)) {
-        return table.retain();
-      }
+      const alike = table.identity === identity && isDeepStrictEqual(table.options, options);
+      if (alike && (await stillReads(table)) && shared.has(table)) return table.retain();
     }
     return start("open", uri, options, args);
   });

@@ -112,7 +112,7 @@ upw_status upw_list_tables(const char *uri, const upw_open_options *options, cha
 
 static upw_status current_catalog(upw_table *t, catalog **out, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
-    return table_catalog(t, out, err);
+    return table_catalog_to_read(t, out, err);
 }
 
 upw_status upw_table_schema(upw_table *t, upw_schema **out, upw_error *err) {

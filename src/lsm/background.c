@@ -7,6 +7,8 @@
 #include "lsm/state.h"
 
 #define COLLECT_NS (20 * NS_PER_SECOND)
+#define REMOTE_COLLECT_NS (120 * NS_PER_SECOND)
+#define IDLE_COLLECT_NS (3600 * NS_PER_SECOND)
 #define BUSY_NS (2 * NS_PER_SECOND)  /* A writer that fills memtables this fast is loading data. */
 #define SHARE_NS (2 * NS_PER_SECOND) /* What closing may spend on compaction. */
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
@@ -101,10 +103,23 @@ static upw_status compact_due(table *t, bool parting, upw_error *err) {
     return UPW_OK;
 }
 
+/* Requests are paid for, so a remote table is left alone once a pass has come after all that its
+ * last commit and flush made obsolete had expired. */
+static int64_t collect_ns(table *t, int64_t now) {
+    if (!store_is_remote(t->store)) return COLLECT_NS;
+    snapshot *s = table_current(t);
+    int64_t committed_ns = MAX(s->catalog->manifest->timestamp_ns, 0);
+    snapshot_unref(s);
+    int64_t idle_ns = MIN(t->env->wall_ns(t->env) - committed_ns, now - t->frozen_ns);
+    bool settled =
+        (idle_ns - (now - t->collected_ns)) / NS_PER_SECOND > t->options.retention_seconds;
+    return settled ? IDLE_COLLECT_NS : REMOTE_COLLECT_NS;
+}
+
 static upw_status collect_due(table *t, bool parting, upw_error *err) {
     if (table_is_scoped(t)) return UPW_OK;
     int64_t now = t->env->steady_ns(t->env);
-    if (!parting && now - t->collected_ns < COLLECT_NS) return UPW_OK;
+    if (!parting && now - t->collected_ns < collect_ns(t, now)) return UPW_OK;
     t->tended = true;
     TRY(table_gc(t, &(gc_request){MAX(t->options.retention_seconds, 0) * NS_PER_SECOND}, err));
     t->collected_ns = now;

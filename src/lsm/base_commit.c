@@ -2,6 +2,7 @@
 #include "base/interrupt.h"
 #include "lsm/base_edit.h"
 #include "lsm/gc.h"
+#include "lsm/remote_bar.h"
 #include "lsm/state.h"
 
 enum { MOST_ATTEMPTS = 50, MOST_REBASES = 1000, LONGEST_PAUSE_MS = 50 };
@@ -63,6 +64,8 @@ static upw_status require_every_shard(table *t, const snapshot *s, upw_error *er
 /* Rule C3 of claim.c. */
 static upw_status publish_alone(table *t, const base_edit *edit, const change *c, uint64_t *version,
                                 upw_error *err) {
+    store_path bar;
+    TRY(remote_bar_raise(t, edit->snapshot->catalog->version, &bar, err));
     TRY(table_bar_claims(t, err));
     snapshot *latest;
     upw_status rc = table_snapshot_latest(t, &latest, err);
@@ -72,6 +75,7 @@ static upw_status publish_alone(table *t, const base_edit *edit, const change *c
     }
     rc = rc == UPW_OK ? publish(t, edit, c, version, err) : error_as_not_done(rc, err);
     table_allow_claims(t);
+    remote_bar_lower(t, &bar, rc);
     return rc;
 }
 

@@ -80,6 +80,32 @@ static upw_status update_deletions(table *t, const fragment_info *f, view *v, bo
     return *unresolved ? view_forget_kills(v, err) : row_set_unite(&v->dead, deleted, v->rows, err);
 }
 
+typedef struct replacing {
+    table *table;
+    const catalog *catalog;
+    bool rebind, resolve_all;
+    view *views;      /* Zeroed where the fragment has yet to be opened. */
+    bool *unresolved; /* At first, whether the draft lacks the fragment. */
+} replacing;
+
+static upw_status complete_view(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    const replacing *r = context;
+    table *t = r->table;
+    const fragment_info *f = &r->catalog->manifest->fragments[index];
+    view *v = &r->views[index];
+    bool *unresolved = &r->unresolved[index], is_new = *unresolved;
+    *unresolved |= r->resolve_all;
+    if (!v->segment)
+        TRY(base_view_open(t, r->catalog, f, NULL, v, err));
+    else if (r->rebind)
+        TRY(view_bind_files(v, r->catalog->schema, err));
+    if (r->resolve_all) TRY(view_forget_kills(v, err));
+    TRY(update_deletions(t, f, v, unresolved, err));
+    if (is_new && table_is_scoped(t)) TRY(scope_mark_outside(t, r->catalog, v, err));
+    return *unresolved ? row_set_unite(&v->dead, v->outside, v->rows, err) : UPW_OK;
+}
+
 static upw_status replace_fragments(table *t, snapshot *d, bool rebind, bool resolve_all,
                                     upw_error *err) {
     const manifest *m = d->catalog->manifest;
@@ -92,20 +118,12 @@ static upw_status replace_fragments(table *t, snapshot *d, bool rebind, bool res
     for (size_t i = 0; i < m->fragment_count; i++) {
         const fragment_info *f = &m->fragments[i];
         const view *known = find_view(d->views.at, d->base_count, f, &next_old);
-        bool is_new = !known;
-        unresolved[i] = is_new || resolve_all;
+        unresolved[i] = !known;
         if (!known) known = find_view(t->prepared, t->prepared_count, f, &next_prepared);
-        if (known)
-            views[i] = view_copy(known);
-        else
-            CHECK(base_view_open(t, d->catalog, f, NULL, &views[i], err));
-        if (known && rebind) CHECK(view_bind_files(&views[i], d->catalog->schema, err));
-        if (resolve_all) CHECK(view_forget_kills(&views[i], err));
-        CHECK(update_deletions(t, f, &views[i], &unresolved[i], err));
-        if (is_new && table_is_scoped(t)) CHECK(scope_mark_outside(t, d->catalog, &views[i], err));
-        if (unresolved[i])
-            CHECK(row_set_unite(&views[i].dead, views[i].outside, views[i].rows, err));
+        if (known) views[i] = view_copy(known);
     }
+    replacing r = {t, d->catalog, rebind, resolve_all, views, unresolved};
+    CHECK(parallel_for(store_concurrency(t->store), m->fragment_count, complete_view, &r, err));
     CHECK(draft_splice(d, NO_SHARD, 0, d->base_count, views, (uint32_t)m->fragment_count, err));
     CHECK(draft_resolve_base(d, unresolved, err));
 done:
@@ -117,6 +135,31 @@ done:
 
 upw_status draft_load_base(table *t, snapshot *d, upw_error *err) {
     return t->options.fresh_only ? UPW_OK : replace_fragments(t, d, false, true, err);
+}
+
+typedef struct reopening {
+    table *table;
+    snapshot *draft;
+} reopening;
+
+static upw_status reopen_view(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    const reopening *r = context;
+    const catalog *c = r->draft->catalog;
+    view *v = &r->draft->views.at[index], opened;
+    TRY(base_view_open(r->table, c, &c->manifest->fragments[index], v->segment->indexes, &opened,
+                       err));
+    view old = {v->segment, .binding = v->binding};
+    v->segment = opened.segment;
+    v->binding = opened.binding;
+    view_free(&old);
+    return UPW_OK;
+}
+
+upw_status draft_reopen_base(table *t, snapshot *d, void *unused, upw_error *err) {
+    (void)unused;
+    return parallel_for(store_concurrency(t->store), d->base_count, reopen_view, &(reopening){t, d},
+                        err);
 }
 
 static upw_status add_keys(void *context, const keys *k, uint32_t first_row, upw_error *err) {

@@ -8,6 +8,7 @@
  * C3. A commit that needs every shard cannot claim those that do not exist yet. So it bars claims,
  *     checks that it owns every shard, and only then commits. A claimant publishes its manifest,
  *     waits out the bar, and only then reads the base table. One of the two sees the other.
+ *     The bar is a lock, or on a remote store an object (remote_bar.h).
  * C4. A removal cannot be fenced, and the next writer uses a torn tail's positions again. So a tail
  *     is set aside under a lock that even a takeover waits for. Stores without locks tear nothing.
  */
@@ -15,6 +16,7 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "lsm/remote_bar.h"
 #include "lsm/state.h"
 
 enum { MOST_ATTEMPTS = 10000 };
@@ -215,7 +217,8 @@ static upw_status claim(table *t, shard *sh, const catalog *c, upw_durability du
     TRY(raise_epoch(t, sh, &epoch, &version, err));
     TRY(table_bar_claims(t, err)); /* C3 */
     table_allow_claims(t);
-    TRY(put_sentinel(t, sh, epoch, version, durability == UPW_DURABILITY_SYNC, err));
+    TRY(remote_bar_wait_out(t, err));
+    TRY(put_sentinel(t, sh, epoch, version, table_syncs(t, durability), err));
     TRY(confirm_epoch(t, sh, epoch, err)); /* C2 */
     sh->removable_from = sh->next_position;
     sh->wal_only = c->settings.wal_only;

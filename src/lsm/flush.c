@@ -147,12 +147,31 @@ static upw_status install(table *t, snapshot *d, void *context, upw_error *err) 
     return UPW_OK; /* Another process has compacted it already. */
 }
 
-static void remove_flushed_entries(table *t, shard *sh, uint64_t last_flushed) {
-    for (uint64_t position = sh->removable_from; position < last_flushed && !t->closing;
+typedef struct flushed_entries {
+    table *table;
+    shard *shard;
+    uint64_t end;
+} flushed_entries;
+
+static upw_status remove_entries(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)index, (void)thread;
+    const flushed_entries *e = context;
+    shard *sh = e->shard;
+    for (uint64_t position = sh->removable_from; position < e->end && !e->table->closing;
          position = sh->removable_from)
-        if (atomic_compare_exchange_strong(&sh->removable_from, &position, position + 1) &&
-            store_remove(t->store, wal_entry_path(sh->id, position).text, NULL) != UPW_OK)
-            return; /* Clean-up will see to it. */
+        if (atomic_compare_exchange_strong(&sh->removable_from, &position, position + 1))
+            TRY(store_remove(e->table->store, wal_entry_path(sh->id, position).text, err));
+    return UPW_OK;
+}
+
+static void remove_flushed_entries(table *t, shard *sh, uint64_t last_flushed) {
+    uint64_t first = sh->removable_from;
+    unsigned threads =
+        (unsigned)MIN(store_concurrency(t->store), last_flushed - MIN(first, last_flushed));
+    upw_status ignored = /* Clean-up will see to the rest. */
+        parallel_for(threads, threads, remove_entries, &(flushed_entries){t, sh, last_flushed},
+                     NULL);
+    (void)ignored;
 }
 
 /* The shard whose first frozen memtable has waited longest. */

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #include "lsm/apply.h"
+#include "lsm/read_ahead.h"
 #include "lsm/state.h"
 
 void draft_unload(snapshot *d, uint32_t position) {
@@ -21,6 +22,7 @@ typedef struct {
     table *table;
     snapshot *draft;
     uint32_t position;
+    store *source; /* Of the manifests and the WAL. */
     follow_result *result;
     wal_entry entry;
     read_plan plan;
@@ -57,7 +59,7 @@ static upw_status date_entry(follower *f, int64_t *written_ns, upw_error *err) {
     *written_ns = 0;
     if (f->entry.base_version || sv->tail_version == f->draft->catalog->version) return UPW_OK;
     if (!f->dated.at)
-        TRY(store_list(f->table->store, wal_directory(sv->id).text, LIST_DETAILS, &f->dated, err));
+        TRY(store_list(f->source, wal_directory(sv->id).text, LIST_DETAILS, &f->dated, err));
     uint64_t position;
     for (size_t i = 0; i < f->dated.count && !*written_ns; i++)
         if (wal_entry_parse(f->dated.at[i].name, &position) && position == sv->next_position)
@@ -85,10 +87,12 @@ static upw_status apply_entry(follower *f, upw_error *err) {
 /* Applies entries until one cannot be read, and gives that one's status in `*end` and `err`. */
 static upw_status replay(follower *f, upw_status *end, upw_error *err) {
     const catalog *c = f->draft->catalog;
-    for (;;) {
+    for (uint64_t streak = 0;; streak++) {
         shard_view *sv = shard_of(f);
         const wal_entry *e = &f->entry;
-        *end = wal_read(f->table->store, sv->id, sv->next_position, &f->entry, err);
+        if (store_is_remote(f->table->store))
+            TRY(read_ahead_in_wal(f->source, sv->id, sv->next_position, streak, err));
+        *end = wal_read(f->source, sv->id, sv->next_position, &f->entry, err);
         if (*end == UPW_OK && e->epoch < sv->epoch && !e->foreign)
             *end = FAIL(err, UPW_CORRUPT,
                         "WAL entry %" PRIu64 " is from an earlier writer than the one before it",
@@ -119,7 +123,7 @@ static upw_status judge_tail(follower *f, const number_list *listed, const upw_e
     const shard_view *sv = shard_of(f);
     for (size_t i = 0; i < listed->count; i++) {
         if (listed->at[i] < sv->next_position) continue;
-        upw_status rc = wal_read(f->table->store, sv->id, listed->at[i], &f->entry, err);
+        upw_status rc = wal_read(f->source, sv->id, listed->at[i], &f->entry, err);
         if (rc == UPW_NOT_FOUND) continue;
         if (rc != UPW_OK && rc != UPW_CORRUPT) return rc;
         if (f->entry.synced || f->entry.foreign)
@@ -192,18 +196,18 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error
 static upw_status read_manifest(follower *f, number_list *listed, upw_error *err) {
     shard_manifest m;
 
-    TRY(shard_manifest_load_latest(f->table->store, shard_of(f)->id, &m, err));
+    TRY(shard_manifest_load_latest(f->source, shard_of(f)->id, &m, err));
     upw_status rc = adopt_manifest(f, &m, err);
     shard_manifest_free(&m);
     TRY(rc);
     mem_free(listed->at);
     *listed = (number_list){0};
-    return wal_positions(f->table->store, shard_of(f)->id, listed, err);
+    return wal_positions(f->source, shard_of(f)->id, listed, err);
 }
 
 static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
     enum { MOST_ROUNDS = 1000 };
-    store *st = f->table->store;
+    store *st = f->source;
     bool changed = !shard_of(f)->loaded;
     uint64_t doubted = 0;
     for (int round = 0; round < MOST_ROUNDS; round++) {
@@ -238,11 +242,11 @@ static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
                 lance_uuid_text(shard_of(f)->id).text);
 }
 
-upw_status draft_follow(table *t, snapshot *d, uint32_t position, follow_result *result,
-                        upw_error *err) {
+upw_status draft_follow(table *t, snapshot *d, uint32_t position, store *source,
+                        follow_result *result, upw_error *err) {
     const view *active = snapshot_active_memtable(d, position);
     if (active && memtable_is_spoiled(active)) d->shards.at[position].loaded = false;
-    follower f = {t, d, position, result};
+    follower f = {t, d, position, source, result};
     number_list listed = {0};
     upw_status rc = catch_up(&f, &listed, err);
     mem_free(listed.at);

@@ -78,6 +78,18 @@ done:
     return rc;
 }
 
+/* A remote store's directories have no time, so there a generation is as old as its rows' file. */
+static bool generation_has_expired(const shard_sweep *s, const store_entry *entry) {
+    if (!store_is_remote(s->run->store)) return gc_has_expired(s->run, entry->modified_ns);
+    store_path data = store_join(shard_directory(s->manifest.shard).text, "%s/data", entry->name);
+    store_listing files;
+    bool expired = store_list(s->run->store, data.text, LIST_DETAILS, &files, NULL) == UPW_OK;
+    for (size_t i = 0; i < files.count; i++)
+        expired &= gc_has_expired(s->run, files.at[i].modified_ns);
+    store_listing_free(&files);
+    return expired;
+}
+
 /* A directory that the manifest does not list is what a failed flush or an interrupted clean-up
  * left, unless its generation is still to come: then a flush may be writing it. */
 static bool generation_goes(const shard_sweep *s, const store_entry *entry, uint64_t through) {
@@ -88,7 +100,7 @@ static bool generation_goes(const shard_sweep *s, const store_entry *entry, uint
     uint64_t generation;
     if (!generation_name_parse(entry->name, &generation) || generation >= m->next_generation)
         return false;
-    return generation <= through || gc_has_expired(s->run, entry->modified_ns);
+    return generation <= through || generation_has_expired(s, entry);
 }
 
 /* Generations stay listed for the retention too: a LanceDB handle at an earlier base version reads

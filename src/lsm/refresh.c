@@ -4,13 +4,25 @@
  *     changed. So a generation is always in the base or in its shard, and no stale fresh row
  *     outranks a newer compacted one.
  * R2. A shard that this handle writes is not followed. Its manifest and the base table are looked
- *     at every CHECK_NS, which is how soon a takeover or a foreign commit is noticed. */
+ *     at every check_ns, which is how soon a takeover or a foreign commit is noticed. */
 #include "lsm/apply.h"
+#include "lsm/read_ahead.h"
 #include "lsm/state.h"
 
 #define CHECK_NS (100 * NS_PER_MS)
 #define LIST_NS (5 * NS_PER_SECOND) /* Covers what manifest_probe can miss. */
+#define REMOTE_LIST_NS (60 * NS_PER_SECOND)
 enum { MOST_ATTEMPTS = 8, MOST_PASSES = 1000 };
+
+/* On a remote store a check costs a round trip for each batch of shards. */
+static int64_t check_ns(const table *t) {
+    if (!store_is_remote(t->store)) return CHECK_NS;
+    return REMOTE_CHECK_NS * MAX((t->owned_shards + SHARDS_AHEAD - 1) / SHARDS_AHEAD, 1);
+}
+
+static int64_t list_ns(const table *t) {
+    return store_is_remote(t->store) ? REMOTE_LIST_NS : LIST_NS;
+}
 
 static bool is_due(table *t, atomic_int_fast64_t *last, int64_t interval_ns) {
     return t->env->steady_ns(t->env) - atomic_load_explicit(last, memory_order_relaxed) >=
@@ -21,7 +33,7 @@ static upw_status refresh_base(table *t, snapshot *d, bool insist, bool *changed
     const manifest *known = d->catalog->manifest;
     *changed = false;
     if (!known) return UPW_OK;
-    bool look = insist || is_due(t, &t->listed_ns, LIST_NS);
+    bool look = insist || is_due(t, &t->listed_ns, list_ns(t));
     if (!look) TRY(manifest_probe(t->store, known, &look, err));
     if (!look) return UPW_OK;
     t->listed_ns = t->env->steady_ns(t->env);
@@ -54,9 +66,12 @@ static upw_status discover_shards(table *t, snapshot *d, upw_error *err) {
     return rc;
 }
 
-static upw_status check_own_shard(table *t, shard *sh, shard_view *sv, upw_error *err) {
+static upw_status check_own_shard(table *t, shard *sh, shard_view *sv, read_ahead *ahead,
+                                  upw_error *err) {
+    store *source;
     bool changed;
-    TRY(shard_manifest_probe(t->store, sv->id, sv->manifest_version, &changed, err));
+    TRY(read_ahead_source(ahead, sh->position, &source, err));
+    TRY(shard_manifest_probe(source, sv->id, sv->manifest_version, &changed, err));
     if (!changed) return UPW_OK;
     shard_manifest m;
     upw_error problem;
@@ -70,35 +85,47 @@ static upw_status check_own_shard(table *t, shard *sh, shard_view *sv, upw_error
 
 /* Rows that were shown and never logged have killed others, which must come back. */
 static upw_status check_own_shards(table *t, snapshot *d, upw_error *err) {
+    read_ahead ahead = {t->store, d, true, (uint32_t)d->shards.count};
     bool any_unloaded = false;
+    upw_status rc = UPW_OK;
     for (uint32_t i = 0; i < d->shards.count; i++) {
         if (!d->shards.at[i].written_here) continue;
         shard *sh = table_shard(t, i);
-        if (!sh->must_reload) TRY(check_own_shard(t, sh, &d->shards.at[i], err));
+        if (!sh->must_reload) CHECK(check_own_shard(t, sh, &d->shards.at[i], &ahead, err));
         if (!sh->must_reload) continue;
         draft_unload(d, i);
         any_unloaded = true;
     }
-    return any_unloaded ? draft_load_base(t, d, err) : UPW_OK;
+    if (any_unloaded) rc = draft_load_base(t, d, err);
+done:
+    read_ahead_free(&ahead);
+    return rc;
 }
 
 static upw_status follow_shards(table *t, snapshot *d, uint32_t scope, follow_result *all,
                                 upw_error *err) {
     if (scope == SCOPE_ALL && (may_gain_shards(t, d) || !d->shards_listed))
         TRY(discover_shards(t, d, err));
+    read_ahead ahead = {t->store, d, false, scope == SCOPE_ALL ? (uint32_t)d->shards.count : 0};
+    upw_status rc = UPW_OK;
     for (uint32_t i = 0; i < d->shards.count; i++) {
         if (d->shards.at[i].written_here || (scope != SCOPE_ALL && scope != i)) continue;
         follow_result one = {0};
-        TRY(draft_follow(t, d, i, &one, err));
+        store *source;
+        CHECK(read_ahead_source(&ahead, i, &source, err));
+        CHECK(draft_follow(t, d, i, source, &one, err));
         all->manifest_changed |= one.manifest_changed;
         all->needs_base |= one.needs_base;
     }
-    return UPW_OK;
+done:
+    read_ahead_free(&ahead);
+    return rc;
 }
 
 static upw_status refresh_draft(table *t, snapshot *d, void *context, upw_error *err) {
     uint32_t scope = *(const uint32_t *)context;
     bool changed;
+    TRY(store_confirm(t->store, err));
     if (!t->options.version) TRY(refresh_base(t, d, false, &changed, err));
     if (!d->base_count && d->catalog->manifest) TRY(draft_load_base(t, d, err));
     if (t->options.version) return UPW_OK;
@@ -139,28 +166,65 @@ static upw_status shard_has_news(table *t, const shard_view *sv, bool *news, upw
     return *news ? UPW_OK : shard_manifest_probe(t->store, sv->id, sv->manifest_version, news, err);
 }
 
-/* Looks at the store without a lock, since there is usually nothing new. */
-static upw_status has_news(table *t, const snapshot *s, bool own_too, bool *news, upw_error *err) {
-    *news = false;
-    for (size_t i = 0; s->catalog->has_spec && i < s->shards.count && !*news; i++)
-        if (own_too || !s->shards.at[i].written_here)
-            TRY(shard_has_news(t, &s->shards.at[i], news, err));
-    if (!*news && s->catalog->has_spec && may_gain_shards(t, s)) {
-        shard_list found = {0};
-        TRY(shards_list(t->store, &found, err));
-        for (size_t i = 0; i < found.count; i++)
-            *news |= snapshot_shard(s, found.at[i]) == NO_SHARD;
-        mem_free(found.at);
+typedef enum { LOOK_AT_OTHERS = 1, LOOK_AT_OWN = 2 } looked_at;
+
+typedef struct inquiry {
+    table *table;
+    const snapshot *snapshot;
+    unsigned shards; /* Of looked_at. */
+    atomic_bool news;
+} inquiry;
+
+static upw_status gained_shards(table *t, const snapshot *s, bool *news, upw_error *err) {
+    shard_list found = {0};
+    TRY(shards_list(t->store, &found, err));
+    for (size_t i = 0; i < found.count; i++) *news |= snapshot_shard(s, found.at[i]) == NO_SHARD;
+    mem_free(found.at);
+    return UPW_OK;
+}
+
+/* The questions are one for each shard, and then these. They may be asked in any order: what is
+ * unchanged when it is asked about was unchanged when the first was. */
+enum { ASK_FOR_SHARDS, ASK_BASE, ASK_STORE, LAST_QUESTIONS };
+
+static upw_status ask(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    inquiry *q = context;
+    table *t = q->table;
+    const snapshot *s = q->snapshot;
+    const catalog *c = s->catalog;
+    bool news = false;
+    if (q->news) return UPW_OK;
+    if (index < s->shards.count) {
+        const shard_view *sv = &s->shards.at[index];
+        if (c->has_spec && q->shards & (sv->written_here ? LOOK_AT_OWN : LOOK_AT_OTHERS))
+            TRY(shard_has_news(t, sv, &news, err));
+    } else if (index == s->shards.count + ASK_FOR_SHARDS) {
+        if (c->has_spec && q->shards & LOOK_AT_OTHERS && may_gain_shards(t, s))
+            TRY(gained_shards(t, s, &news, err));
+    } else if (index == s->shards.count + ASK_STORE) {
+        TRY(store_confirm(t->store, err));
+    } else if (c->manifest && !(news = is_due(t, &t->listed_ns, list_ns(t)))) {
+        TRY(manifest_probe(t->store, c->manifest, &news, err));
     }
-    if (*news || !s->catalog->manifest) return UPW_OK;
-    *news = is_due(t, &t->listed_ns, LIST_NS);
-    return *news ? UPW_OK : manifest_probe(t->store, s->catalog->manifest, news, err);
+    if (news) q->news = true;
+    return UPW_OK;
+}
+
+/* Looks at the store without a lock, since there is usually nothing new. */
+static upw_status has_news(table *t, const snapshot *s, unsigned shards, bool *news,
+                           upw_error *err) {
+    inquiry q = {t, s, shards};
+    TRY(parallel_for(store_concurrency(t->store), s->shards.count + LAST_QUESTIONS, ask, &q, err));
+    *news = q.news;
+    return UPW_OK;
 }
 
 static upw_status look(table *t, snapshot *s, bool own_too, snapshot **out, upw_error *err) {
     int64_t started = t->env->steady_ns(t->env);
     bool news = !s->whole || t->unsettled_failures;
-    upw_status rc = news ? UPW_OK : has_news(t, s, own_too, &news, err);
+    upw_status rc =
+        news ? UPW_OK : has_news(t, s, LOOK_AT_OTHERS | (own_too ? LOOK_AT_OWN : 0), &news, err);
     if (rc == UPW_OK && !news) {
         t->followed_ns = started;
         if (own_too) t->checked_ns = started;
@@ -186,15 +250,18 @@ static upw_status look_until_whole(table *t, snapshot *s, bool own_too, snapshot
 }
 
 upw_status table_snapshot(table *t, snapshot **out, upw_error *err) {
+    if (UNLIKELY(store_is_remote(t->store) && store_is_crowded(t->store)) &&
+        table_edit(t, draft_reopen_base, NULL, NULL) != UPW_OK)
+        table_log(t, UPW_LOG_INFO, "the cache stays over its size for now");
     snapshot *s = table_current(t);
     int64_t interval = t->options.read_consistency_ms * NS_PER_MS;
-    if (s->all_written_here && !may_gain_shards(t, s)) interval = MAX(interval, CHECK_NS);
+    if (s->all_written_here && !may_gain_shards(t, s)) interval = MAX(interval, check_ns(t));
     if (t->options.version ||
         (interval && s->whole && !t->unsettled_failures && !is_due(t, &t->followed_ns, interval))) {
         *out = s;
         return UPW_OK;
     }
-    return look_until_whole(t, s, is_due(t, &t->checked_ns, CHECK_NS), out, err);
+    return look_until_whole(t, s, is_due(t, &t->checked_ns, check_ns(t)), out, err);
 }
 
 upw_status table_snapshot_latest(table *t, snapshot **out, upw_error *err) {
@@ -202,11 +269,36 @@ upw_status table_snapshot_latest(table *t, snapshot **out, upw_error *err) {
     return look_until_whole(t, table_current(t), true, out, err);
 }
 
-upw_status table_catalog(table *t, catalog **out, upw_error *err) {
-    if (!t->options.version && (!t->owned_shards || is_due(t, &t->checked_ns, CHECK_NS)))
-        TRY(table_refresh(t, SCOPE_OWNED, err));
+/* Writes wait for a refresh, so round trips are spent on one only if there is news. */
+static upw_status check_remotely(table *t, bool *news, upw_error *err) {
+    int64_t started = t->env->steady_ns(t->env);
+    snapshot *s = table_current(t);
+    upw_status rc = has_news(t, s, LOOK_AT_OWN, news, err);
+    snapshot_unref(s);
+    if (rc == UPW_OK && !*news) t->checked_ns = started;
+    return rc;
+}
+
+static catalog *current_catalog(table *t) {
     mutex_lock(&t->state_lock);
-    *out = catalog_ref(t->current->catalog);
+    catalog *c = catalog_ref(t->current->catalog);
     mutex_unlock(&t->state_lock);
+    return c;
+}
+
+upw_status table_catalog(table *t, catalog **out, upw_error *err) {
+    bool due = !t->options.version && (!t->owned_shards || is_due(t, &t->checked_ns, check_ns(t)));
+    if (due && store_is_remote(t->store) && !t->unsettled_failures)
+        TRY(check_remotely(t, &due, err));
+    if (due) TRY(table_refresh(t, SCOPE_OWNED, err));
+    *out = current_catalog(t);
+    return UPW_OK;
+}
+
+upw_status table_catalog_to_read(table *t, catalog **out, upw_error *err) {
+    if (t->unsettled_failures ||
+        is_due(t, &t->checked_ns, t->options.read_consistency_ms * NS_PER_MS))
+        return table_catalog(t, out, err);
+    *out = current_catalog(t);
     return UPW_OK;
 }

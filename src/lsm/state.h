@@ -121,6 +121,11 @@ struct upw_table {
     ticket_range lost; /* Ends when the writers are closed. */
 };
 
+/* Whatever a remote store has taken is durable, and its WAL entries say so. */
+static inline bool table_syncs(const table *t, upw_durability durability) {
+    return durability == UPW_DURABILITY_SYNC || store_is_remote(t->store);
+}
+
 /* ---- table.c ---- */
 
 /* The snapshot as it is, without a look at the store. */
@@ -158,6 +163,8 @@ STATUS table_refresh(table *t, uint32_t scope, upw_error *err);
 
 /* Gives the draft its version's fragments, and works out their dead rows afresh. */
 STATUS draft_load_base(table *t, snapshot *d, upw_error *err);
+/* Opens the draft's fragments anew, so that a remote store can drop what was read from them. */
+STATUS draft_reopen_base(table *t, snapshot *d, void *unused, upw_error *err);
 /* Whether both have the same key and write spec. */
 bool catalogs_route_alike(const catalog *a, const catalog *b);
 /* `*out` is NULL if the fragment has no deletion file. */
@@ -175,8 +182,9 @@ typedef struct follow_result {
     bool needs_base; /* It stopped at rows of a later base version. */
 } follow_result;
 
-/* Brings one shard of the draft up to date. UPW_NOT_FOUND if a file went away meanwhile. */
-STATUS draft_follow(table *t, snapshot *d, uint32_t position, follow_result *result,
+/* Brings one shard of the draft up to date. UPW_NOT_FOUND if a file went away meanwhile.
+ * `source` is from read_ahead_source. */
+STATUS draft_follow(table *t, snapshot *d, uint32_t position, store *source, follow_result *result,
                     upw_error *err);
 /* Forgets the shard's rows, to read them again. */
 void draft_unload(snapshot *d, uint32_t position);

@@ -29,6 +29,8 @@ STATUS table_snapshot(table *t, snapshot **out, upw_error *err);
 STATUS table_snapshot_latest(table *t, snapshot **out, upw_error *err);
 /* The catalog for a write. It looks for a new base version, but follows no WAL. */
 STATUS table_catalog(table *t, catalog **out, upw_error *err);
+/* The same, but it may be as old as read_consistency_ms allows. */
+STATUS table_catalog_to_read(table *t, catalog **out, upw_error *err);
 
 /* ---- The LSM path ---- */
 

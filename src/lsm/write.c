@@ -71,7 +71,7 @@ static upw_status make_part(writing *w, const row_changes *changes, uint32_t pos
     w->parts[w->part_count++] = (part){table_shard(w->table, position), r};
     r->catalog = catalog_ref(w->catalog);
     r->ticket = w->ticket;
-    r->sync = w->durability == UPW_DURABILITY_SYNC;
+    r->sync = table_syncs(w->table, w->durability);
     r->lent = !rows && r->sync && !w->no_wait && array_bytes(changes->rows) >= LEAST_LENT_BYTES &&
               !budget_current(); /* A later copy would not be charged. */
     if (r->lent)
@@ -212,10 +212,10 @@ static upw_status commit(writing *w, upw_error *err) {
     table *t = w->table;
     /* Syncs wait on the disk, so they overlap on any number of cores. The rest is too quick to be
      * worth a thread for each part. */
-    bool syncs = w->durability == UPW_DURABILITY_SYNC && !w->no_wait;
+    bool syncs = table_syncs(t, w->durability) && !w->no_wait;
     unsigned threads =
         t->options.manual_maintenance && t->options.threads == 1 ? 1
-        : syncs                                                  ? MOST_SYNC_THREADS
+        : syncs ? MAX(MOST_SYNC_THREADS, store_concurrency(t->store))
                 : (unsigned)MIN(t->options.threads, w->part_count / PARTS_PER_THREAD + 1);
     bool all_claimed = true;
     for (size_t i = 0; i < w->part_count; i++)

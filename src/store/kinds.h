@@ -2,6 +2,7 @@
 #ifndef UPW_STORE_KINDS_H
 #define UPW_STORE_KINDS_H
 
+#include "store/settings.h"
 #include "store/store.h"
 
 /* Writes through named temporary files, as on a file system without O_TMPFILE. */
@@ -10,6 +11,10 @@ enum { LOCAL_NAMED_TEMPORARIES = 1 };
 STATUS local_store_open(const char *directory, unsigned flags, env *e, store **out, upw_error *err);
 /* An empty name gives a store that no other opening shares. */
 STATUS memory_store_open(const char *name, env *e, store **out, upw_error *err);
+
+/* `address` is what follows "s3://". */
+STATUS s3_store_open(const char *address, const storage_settings *settings, env *e, store **out,
+                     upw_error *err);
 
 /* Fills in a zeroed store. store_unref frees `uri`, and then calls ops->destroy. */
 STATUS store_init(store *s, const store_ops *ops, const char *uri, upw_error *err);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "store/kinds.h"
-#include "store/settings.h"
 
 static int hex_digit(char c) {
     if (c >= '0' && c <= '9') return c - '0';
@@ -51,9 +51,12 @@ upw_status store_open_with(const char *uri, const upw_setting *settings, size_t 
     if (slice_equal(scheme, slice_of_text("file"))) return open_file_uri(mark + 3, e, out, err);
     if (slice_equal(scheme, slice_of_text("memory")))
         return memory_store_open(mark + 3, e, out, err);
-    return FAIL(err, UPW_UNSUPPORTED,
-                "the scheme \"%.*s\" is not supported; use a directory, file:// or memory://",
-                (int)scheme.size, uri);
+    if (slice_equal(scheme, slice_of_text("s3")))
+        return s3_store_open(mark + 3, &checked, e, out, err);
+    return FAIL(
+        err, UPW_UNSUPPORTED,
+        "the scheme \"%.*s\" is not supported; use a directory, file://, s3:// or memory://",
+        (int)scheme.size, uri);
 }
 
 upw_status store_init(store *s, const store_ops *ops, const char *uri, upw_error *err) {
@@ -188,20 +191,35 @@ upw_status store_remove(store *s, const char *path, upw_error *err) {
     return s->ops->remove(s, path, err);
 }
 
+typedef struct removal {
+    store *store;
+    const char *directory;
+    store_listing entries;
+} removal;
+
+static upw_status remove_entry(const removal *r, size_t index, upw_error *err) {
+    const store_entry *entry = &r->entries.at[index];
+    char *path = mem_format("%s%s%s", r->directory, *r->directory ? "/" : "", entry->name);
+    if (!path) return FAIL_MEMORY(err);
+    upw_status rc = (entry->is_directory ? store_remove_tree : store_remove)(r->store, path, err);
+    mem_free(path);
+    return rc;
+}
+
+static upw_status remove_if_file(void *context, size_t index, unsigned worker, upw_error *err) {
+    (void)worker;
+    const removal *r = context;
+    return r->entries.at[index].is_directory ? UPW_OK : remove_entry(r, index, err);
+}
+
 upw_status store_remove_tree(store *s, const char *directory, upw_error *err) {
-    store_listing listing;
-    upw_status rc = store_list(s, directory, 0, &listing, err);
-    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++) {
-        char *path = mem_format("%s%s%s", directory, *directory ? "/" : "", listing.at[i].name);
-        if (!path)
-            rc = FAIL_MEMORY(err);
-        else if (listing.at[i].is_directory)
-            rc = store_remove_tree(s, path, err);
-        else
-            rc = store_remove(s, path, err);
-        mem_free(path);
-    }
-    store_listing_free(&listing);
+    removal r = {s, directory};
+    upw_status rc = store_list(s, directory, 0, &r.entries, err);
+    for (size_t i = 0; rc == UPW_OK && i < r.entries.count; i++)
+        if (r.entries.at[i].is_directory) rc = remove_entry(&r, i, err);
+    if (rc == UPW_OK)
+        rc = parallel_for(store_concurrency(s), r.entries.count, remove_if_file, &r, err);
+    store_listing_free(&r.entries);
     return rc == UPW_OK ? store_remove(s, directory, err) : rc;
 }
 

@@ -153,7 +153,8 @@ STATUS store_confirm(store *s, upw_error *err);
 /* Begins a drop: ends every other opening's use of a remote table. With `wait`, returns only once
  * they must have noticed. */
 STATUS store_retire(store *s, bool wait, upw_error *err);
-/* Whether the blobs in use hold more than a remote store's cache may. */
+/* Whether the blobs in use hold more than a remote store's cache may, so that the caller should let
+ * go of those that it can. It says so once, and again only after they have grown. */
 bool store_is_crowded(store *s);
 
 #endif

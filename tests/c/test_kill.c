@@ -1,8 +1,10 @@
-/* Real processes on the local disk. UPWELL_KILLS is how many writers are killed in all. */
+/* Real processes on the local disk, or in the s3:// folder that UPWELL_FOLDER names. UPWELL_KILLS
+ * is how many writers are killed in all. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +16,18 @@ typedef struct progress {
     atomic_int_fast64_t attempted[BANDS], acknowledged[BANDS];
     atomic_uint_fast64_t writes;
 } progress;
+
+static bool is_remote(void) {
+    return getenv("UPWELL_FOLDER") != NULL;
+}
+
+static const char *new_place(void) {
+    static char uri[1024];
+    static unsigned count;
+    if (!is_remote()) return test_directory();
+    snprintf(uri, sizeof uri, "%s/%u.lance", getenv("UPWELL_FOLDER"), count++);
+    return uri;
+}
 
 static void exit_on_failure(upw_status rc) {
     if (rc == UPW_OK) return;
@@ -56,6 +70,7 @@ static void kill_a_writer(const char *path, progress *p, uint64_t *seed) {
     assert_int_equal(kill(child, SIGKILL), 0);
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    if (is_remote()) usleep(300000); /* What it had sent may still land. */
 }
 
 static upw_table *open_reader(const char *path) {
@@ -66,7 +81,7 @@ static upw_table *open_reader(const char *path) {
 }
 
 static void kill_writers(bool sharded, uint64_t kills, uint64_t *seed) {
-    const char *path = test_directory();
+    const char *path = new_place();
     progress *p = mmap(NULL, sizeof *p, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(p != MAP_FAILED);
     bands_create(path, sharded);
@@ -108,7 +123,8 @@ static _Noreturn void use_after_fork(const char *path, upw_table *inherited) {
     upw_open_options options = {sizeof options, .manual_maintenance = true, .busy_timeout_ms = -1};
     exit_on_failure(upw_open(path, &options, &t, &test_err));
     exit_on_failure(bands_read(t, 0, versions));
-    bool parent_keeps_shard = band_write(t, 0, 5, UPW_DURABILITY_OS) == UPW_BUSY;
+    /* S3 has no locks, so there the child would take the shard. */
+    bool parent_keeps_shard = is_remote() || band_write(t, 0, 5, UPW_DURABILITY_OS) == UPW_BUSY;
     exit_on_failure(band_write(t, 1, 7, UPW_DURABILITY_OS));
     exit_on_failure(upw_close(t, &test_err));
     _exit(refused && parent_keeps_shard && versions[0] == 1 ? 0 : 2);
@@ -116,7 +132,7 @@ static _Noreturn void use_after_fork(const char *path, upw_table *inherited) {
 
 static void a_forked_child_opens_its_own_handle(void **state) {
     (void)state;
-    const char *path = test_directory();
+    const char *path = new_place();
     bands_create(path, true);
     upw_table *t;
     upw_open_options options = {sizeof options, .manual_maintenance = true};

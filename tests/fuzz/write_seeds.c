@@ -81,6 +81,15 @@ static void seed_deletions(store *scratch) {
                 deletions_path("", 0, &file).text);
 }
 
+static void seed_listing(void) {
+    seed((parser){"metadata", METADATA_S3_LISTING},
+         slice_of_text("<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>"
+                       "t&amp;&#61;</NextContinuationToken><EncodingType>url</EncodingType>"
+                       "<Contents><Key>a+%2B</Key><LastModified>2025-01-02T03:04:05.678Z"
+                       "</LastModified><Size>7</Size></Contents><CommonPrefixes><Prefix>b/"
+                       "</Prefix></CommonPrefixes></ListBucketResult>"));
+}
+
 static void seed_ipc(const schema *s, const array *rows, bool as_file) {
     ipc_output o = {0};
     ipc_file *file = NULL;
@@ -214,6 +223,7 @@ int main(int argc, char **argv) {
     store *scratch = scratch_store();
     seed_table_files();
     seed_deletions(scratch);
+    seed_listing();
     for (uint64_t round = 0; round < 90; round++) seed_random_rows(scratch, round);
     seed_scalar_indexes();
     seed_search_indexes(12);

@@ -1,11 +1,16 @@
 """Fixtures of the tests that need a real server. Everything stays on loopback."""
 
 import os
+import ssl
+import subprocess
 import uuid
 
 import pytest
+from s3_proxy import Proxy
 
+import upwell
 from bench import minio_server
+from upwell import _handles
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,3 +38,37 @@ def minio(tmp_path_factory):
 def s3_folder(minio):
     """The URI of an empty folder on the server."""
     return f"s3://{minio_server.BUCKET}/{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def proxy(minio):
+    with Proxy(minio.port) as running:
+        yield running
+
+
+@pytest.fixture
+def connect(minio, proxy, s3_folder, tmp_path):
+    """Connects to the folder through the proxy. Connections share neither handles nor a cache."""
+    made = []
+
+    def connect(storage=None, **options):
+        cache = {"cache_directory": str(tmp_path / f"cache-{len(made)}")}
+        settings = {**minio.storage_options(proxy.port), **cache, **(storage or {})}
+        made.append(upwell.connect(s3_folder, storage_options=settings, **options))
+        return made[-1]
+
+    yield connect
+    proxy.rule, proxy.delay = None, 0
+    _handles.release_all()
+
+
+@pytest.fixture
+def tls_options(proxy, tmp_path):
+    """Has the proxy speak TLS, and gives the storage options with which to reach it."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*making.split(), *files], check=True, capture_output=True)
+    proxy.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    proxy.tls.load_cert_chain(certificate, key)
+    return {"endpoint": f"https://127.0.0.1:{proxy.port}", "ca_file": str(certificate)}

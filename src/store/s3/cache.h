@@ -1,0 +1,75 @@
+/* Copies of remote objects, in a directory that processes share.
+ *
+ * An entry is a sparse file: the object's bytes, padded to whole chunks, and then a checksum for
+ * each chunk, which is 0 until the chunk is there. Nothing is synced, so a chunk is verified when a
+ * process first uses it. Its name covers the object's ETag, so an entry is never out of date.
+ *
+ * K1. An entry that is mapped has a shared flock, which lasts as long as the mapping. Only entries
+ *     without one are removed, the least recently opened first.
+ * K2. What is mapped cannot be taken back, so a table that holds too much opens its files anew.
+ *     Those then start empty under the old names, and the old files go with their last reader.
+ * K3. The cache never fails a read. A chunk that cannot go to the disk stays in memory. */
+#ifndef UPW_STORE_S3_CACHE_H
+#define UPW_STORE_S3_CACHE_H
+
+#include "base/buffer.h"
+#include "base/env.h"
+#include "store/settings.h"
+
+enum { CHUNK_SHIFT = 20, CHUNK_BYTES = 1 << CHUNK_SHIFT };
+
+typedef struct disk_cache disk_cache;
+
+typedef struct entry_key {
+    uint64_t hash[2];
+} entry_key;
+
+static inline uint64_t chunks_in(uint64_t size) {
+    return (size + CHUNK_BYTES - 1) >> CHUNK_SHIFT;
+}
+
+/* Fails only for a directory that the settings name. Without the usual one, it keeps nothing. */
+STATUS cache_open(const storage_settings *settings, disk_cache **out, upw_error *err);
+void cache_free(disk_cache *c);
+/* store_is_crowded, for the entries that are mapped through `c`. */
+bool cache_is_crowded(disk_cache *c);
+
+/* An object's addresses. Calls for different chunks may run at once. */
+typedef struct cache_entry {
+    disk_cache *cache;
+    entry_key key;
+    uint8_t *data;
+    uint64_t size;
+    uint64_t inode;        /* 0 if it has no file. */
+    _Atomic uint64_t held; /* The bytes of the chunks that are in use. */
+} cache_entry;
+
+STATUS cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *out, upw_error *err);
+void cache_unmap(cache_entry *e);
+/* Whether the chunk is there and sound. If so, it may be read from now on. */
+bool cache_use_chunk(cache_entry *e, uint64_t chunk);
+/* Stores whole chunks, from that one on. */
+STATUS cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *err);
+/* Gives an entry, if there is one, a second key. */
+void cache_link(disk_cache *c, entry_key from, entry_key to);
+
+/* An object on its way to the server, which can become an entry once its ETag is known. It is held
+ * in memory while it is small, or if there is no cache. */
+typedef struct spool {
+    disk_cache *cache;
+    bytes memory;
+    int file; /* -1 while it is in memory. */
+    entry_key name;
+    uint64_t size;
+    void *mapping;
+} spool;
+
+spool spool_new(disk_cache *c);
+STATUS spool_write(spool *s, const slice *parts, size_t count, upw_error *err);
+/* Ends the writing. `out` lasts until the spool is freed. */
+STATUS spool_content(spool *s, slice *out, upw_error *err);
+/* After spool_content. */
+void spool_keep(spool *s, entry_key key);
+void spool_free(spool *s);
+
+#endif

@@ -1,0 +1,320 @@
+#include "store/s3/http.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/interrupt.h"
+#include "store/s3/libcurl.h"
+
+enum { MOST_IDLE = 32, USUAL_REPLY_BYTES = 16 << 20, BUFFER_BYTES = 256 << 10 };
+enum { MOST_ERROR_BYTES = 1 << 20, MOST_RESERVED_BYTES = 256 << 20 };
+
+struct http_pool {
+    const libcurl *curl;
+    pid_t process;
+    char *ca_file, *proxy_url;
+    bool verifies;
+    long connect_timeout_ms;
+    int64_t timeout_ns;
+    mutex lock;
+    CURL *idle[MOST_IDLE]; /* Each keeps its connection. The latest is used first. */
+    size_t idle_count;
+};
+
+upw_status http_pool_new(const storage_settings *settings, http_pool **out, upw_error *err) {
+    http_pool *p;
+    TRY(NEW(p, 1, err));
+    mutex_init(&p->lock);
+    p->process = getpid();
+    p->verifies = !settings->allow_invalid_certificates;
+    p->connect_timeout_ms = (long)settings->connect_timeout_ms;
+    p->timeout_ns = (int64_t)settings->timeout_ms * NS_PER_MS;
+    const char *ca_file = settings->ca_file ? settings->ca_file : variable("AWS_CA_BUNDLE");
+    upw_status rc;
+    if (ca_file) CHECK(STRDUP(p->ca_file, ca_file, err));
+    if (settings->proxy_url) CHECK(STRDUP(p->proxy_url, settings->proxy_url, err));
+    CHECK(libcurl_load(&p->curl, err));
+    *out = p;
+    p = NULL;
+done:
+    http_pool_free(p);
+    return rc;
+}
+
+upw_status http_pool_check_process(const http_pool *pool, upw_error *err) {
+    if (pool->process == getpid()) return UPW_OK;
+    return FAIL(err, UPW_CLOSED,
+                "this handle was opened before a fork; open the table again in this process");
+}
+
+void http_pool_free(http_pool *pool) {
+    /* Closing a connection in a child would end the parent's TLS session. */
+    if (!pool || http_pool_check_process(pool, NULL) != UPW_OK) return;
+    while (pool->idle_count) pool->curl->easy_cleanup(pool->idle[--pool->idle_count]);
+    mem_free(pool->ca_file);
+    mem_free(pool->proxy_url);
+    mem_free(pool);
+}
+
+static CURL *take_handle(http_pool *p) {
+    mutex_lock(&p->lock);
+    CURL *handle = p->idle_count ? p->idle[--p->idle_count] : NULL;
+    mutex_unlock(&p->lock);
+    return handle ? handle : p->curl->easy_init();
+}
+
+static void return_handle(http_pool *p, CURL *handle) {
+    p->curl->easy_reset(handle);
+    mutex_lock(&p->lock);
+    bool kept = p->idle_count < MOST_IDLE;
+    if (kept) p->idle[p->idle_count++] = handle;
+    mutex_unlock(&p->lock);
+    if (!kept) p->curl->easy_cleanup(handle);
+}
+
+/* ---- libcurl's callbacks ---- */
+
+typedef struct transfer {
+    const http_pool *pool;
+    const http_request *request;
+    http_reply *reply;
+    size_t part, offset; /* How far the body has been read. */
+    curl_off_t moved;
+    int64_t moved_ns;
+    upw_error problem; /* Why a callback ended it. */
+} transfer;
+
+static size_t give_body(char *to, size_t size, size_t count, void *context) {
+    transfer *t = context;
+    size_t room = size * count, given = 0;
+    while (given < room && t->part < t->request->part_count) {
+        slice part = t->request->parts[t->part];
+        size_t taken = MIN(room - given, part.size - t->offset);
+        if (taken) memcpy(to + given, part.data + t->offset, taken);
+        given += taken;
+        if ((t->offset += taken) == part.size) t->part++, t->offset = 0;
+    }
+    t->reply->bytes_sent += given;
+    return given;
+}
+
+static int rewind_body(void *context, curl_off_t offset, int origin) {
+    transfer *t = context;
+    if (offset || origin != SEEK_SET) return CURL_SEEKFUNC_CANTSEEK;
+    t->part = t->offset = 0;
+    t->reply->repeated = true;
+    return CURL_SEEKFUNC_OK;
+}
+
+static size_t take_body(char *from, size_t size, size_t count, void *context) {
+    transfer *t = context;
+    bytes *body = &t->reply->body;
+    size_t most = t->request->most_reply_bytes ? t->request->most_reply_bytes : USUAL_REPLY_BYTES;
+    most = MAX(most, MOST_ERROR_BYTES);
+    size *= count;
+    uint64_t promised = body->size ? 0 : strtoull(t->reply->length, NULL, 10);
+    if (promised > most || !range_fits(body->size, size, most))
+        error_set(&t->problem, UPW_LIMIT, "the reply is longer than %zu bytes", most);
+    else if (bytes_reserve(body, MIN(promised, MOST_RESERVED_BYTES), &t->problem) == UPW_OK &&
+             bytes_append(body, from, size, &t->problem) == UPW_OK)
+        return size;
+    return 0;
+}
+
+static size_t take_header(char *line, size_t size, size_t count, void *context) {
+    http_reply *r = ((transfer *)context)->reply;
+    const struct {
+        const char *name;
+        char *value;
+    } wanted[] = {{"etag:", r->etag},
+                  {STAMP_HEADER ":", r->stamp},
+                  {"x-amz-bucket-region:", r->region},
+                  {"content-range:", r->range},
+                  {"content-length:", r->length},
+                  {"retry-after:", r->retry_after},
+                  {"date:", r->date}};
+    size *= count;
+    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+        size_t first = strlen(wanted[i].name), end = size;
+        if (size < first || strncasecmp(line, wanted[i].name, first) != 0) continue;
+        while (first < end && line[first] == ' ') first++;
+        while (first < end && (uint8_t)line[end - 1] <= ' ') end--;
+        bool usable = end - first < HTTP_VALUE_BYTES;
+        for (size_t at = first; at < end; at++) usable &= line[at] >= ' ' && line[at] <= '~';
+        snprintf(wanted[i].value, HTTP_VALUE_BYTES, "%.*s", usable ? (int)(end - first) : 0,
+                 line + first);
+    }
+    return size;
+}
+
+/* libcurl calls this at least once a second. Only reads are interrupted: a write that is given up
+ * leaves its outcome unknown, and may be other callers' too. */
+static int watch_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_put,
+                          curl_off_t put) {
+    (void)to_get, (void)to_put;
+    transfer *t = context;
+    int64_t now = env_system()->steady_ns(env_system());
+    if (got + put != t->moved || !t->moved_ns) {
+        t->moved = got + put;
+        t->moved_ns = now;
+    }
+    int64_t still_ns = now - t->moved_ns;
+    if (t->pool->timeout_ns && still_ns >= t->pool->timeout_ns) {
+        error_set(&t->problem, UPW_IO, "nothing came for %.1f s", (double)still_ns / 1e9);
+        t->reply->transient = true;
+        return 1;
+    }
+    return t->request->method <= HTTP_HEAD && still_ns >= NS_PER_SECOND / 2 &&
+           interrupt_check(&t->problem) != UPW_OK;
+}
+
+static int close_on_exec(void *context, curl_socket_t socket, curlsocktype purpose) {
+    (void)context, (void)purpose;
+    fcntl(socket, F_SETFD, FD_CLOEXEC);
+    return CURL_SOCKOPT_OK;
+}
+
+/* ---- An exchange ---- */
+
+static bool add_header(const libcurl *curl, struct curl_slist **list, const char *header) {
+    struct curl_slist *longer = header ? curl->slist_append(*list, header) : NULL;
+    if (longer) *list = longer;
+    return longer != NULL;
+}
+
+static upw_status list_headers(const libcurl *curl, const s3_account *a, const http_request *r,
+                               struct curl_slist **list, upw_error *err) {
+    /* The files have checksums of their own, so the body need not be hashed for the signature. */
+    bool added = add_header(curl, list, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
+    for (size_t i = 0; i < HTTP_MOST_HEADERS; i++)
+        if (r->headers[i]) added &= add_header(curl, list, r->headers[i]);
+    if (r->method >= HTTP_PUT)
+        added &= add_header(curl, list, "Content-Type: application/octet-stream");
+    if (a->token) {
+        char *header = mem_format("x-amz-security-token: %s", a->token);
+        added &= add_header(curl, list, header);
+        mem_free(header);
+    }
+    return added ? UPW_OK : FAIL_MEMORY(err);
+}
+
+#define SET(option, value) (code = code ? code : p->curl->easy_setopt(h, CURLOPT_##option, value))
+
+static CURLcode set_connection(const http_pool *p, CURL *h, const s3_account *a) {
+    CURLcode code = CURLE_OK;
+    SET(NOSIGNAL, 1L);
+    SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    SET(USERAGENT, "upwell");
+    SET(PATH_AS_IS, 1L);
+    SET(TCP_KEEPALIVE, 1L);
+    SET(SOCKOPTFUNCTION, close_on_exec);
+    SET(CONNECTTIMEOUT_MS, p->connect_timeout_ms);
+    /* Otherwise a large put waits a round trip for leave to send its body. */
+    SET(EXPECT_100_TIMEOUT_MS, 0L);
+    if (p->proxy_url) SET(PROXY, p->proxy_url);
+    if (p->ca_file) SET(CAINFO, p->ca_file);
+    if (!p->verifies) SET(SSL_VERIFYPEER, 0L), SET(SSL_VERIFYHOST, 0L);
+    if (!a->key) return code;
+    char scope[300];
+    snprintf(scope, sizeof scope, "aws:amz:%s:s3", a->region);
+    SET(AWS_SIGV4, scope);
+    SET(USERNAME, a->key);
+    return SET(PASSWORD, a->secret);
+}
+
+static CURLcode set_transfer(CURL *h, const char *url, struct curl_slist *headers, transfer *t) {
+    const http_pool *p = t->pool;
+    const http_request *r = t->request;
+    CURLcode code = CURLE_OK;
+    SET(URL, url);
+    SET(HTTPHEADER, headers);
+    SET(WRITEFUNCTION, take_body), SET(WRITEDATA, t);
+    SET(HEADERFUNCTION, take_header), SET(HEADERDATA, t);
+    SET(XFERINFOFUNCTION, watch_progress), SET(XFERINFODATA, t), SET(NOPROGRESS, 0L);
+    if (r->method == HTTP_GET) SET(BUFFERSIZE, (long)BUFFER_BYTES);
+    if (r->method == HTTP_HEAD) SET(NOBODY, 1L);
+    if (r->method == HTTP_DELETE) SET(CUSTOMREQUEST, "DELETE");
+    if (r->method == HTTP_PUT) SET(CUSTOMREQUEST, "PUT");
+    if (r->method < HTTP_PUT) return code;
+    curl_off_t size = 0;
+    for (size_t i = 0; i < r->part_count; i++) size += (curl_off_t)r->parts[i].size;
+    /* CURLOPT_UPLOAD would add "Expect: 100-continue" to even the smallest. */
+    SET(POST, 1L), SET(POSTFIELDSIZE_LARGE, size);
+    SET(READFUNCTION, give_body), SET(READDATA, t);
+    return SET(SEEKFUNCTION, rewind_body), SET(SEEKDATA, t);
+}
+
+static bool may_pass(CURLcode code) {
+    switch (code) {
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_SEND_FAIL_REWIND:
+    case CURLE_RECV_ERROR:
+    case CURLE_GOT_NOTHING:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_WEIRD_SERVER_REPLY: return true;
+    default: return false;
+    }
+}
+
+/* libcurl's fuller messages are left out, as they may quote a proxy's password. */
+static upw_status explain(CURL *h, CURLcode code, transfer *t, upw_error *err) {
+    const libcurl *curl = t->pool->curl;
+    long request_bytes = 1;
+    curl->easy_getinfo(h, CURLINFO_REQUEST_SIZE, &request_bytes);
+    t->reply->sent = request_bytes || t->reply->bytes_sent || code == CURLE_SEND_ERROR;
+    if (t->problem.code != UPW_OK) return error_copy(err, &t->problem);
+    if (code == CURLE_OUT_OF_MEMORY) return FAIL_MEMORY(err);
+    t->reply->transient = may_pass(code);
+    return FAIL(err, UPW_IO, "%s%s", curl->easy_strerror(code),
+                code == CURLE_PEER_FAILED_VERIFICATION
+                    ? ". The storage option ca_file names the authority to trust"
+                    : "");
+}
+
+upw_status http_exchange(http_pool *pool, const s3_account *account, const char *url,
+                         const http_request *request, http_reply *out, upw_error *err) {
+    *out = (http_reply){.body = {out->body.data, 0, out->body.capacity}};
+    CURL *h = take_handle(pool);
+    if (!h) return FAIL_MEMORY(err);
+    transfer t = {pool, request, out};
+    struct curl_slist *headers = NULL;
+    upw_status rc;
+    CHECK(list_headers(pool->curl, account, request, &headers, err));
+    CURLcode code = set_connection(pool, h, account);
+    if (code == CURLE_OK) code = set_transfer(h, url, headers, &t);
+    if (code == CURLE_OK) code = pool->curl->easy_perform(h);
+    if (code != CURLE_OK) CHECK(explain(h, code, &t, err));
+    out->sent = true;
+    pool->curl->easy_getinfo(h, CURLINFO_RESPONSE_CODE, &out->status);
+done:
+    return_handle(pool, h);
+    pool->curl->slist_free_all(headers);
+    return rc;
+}
+
+int64_t http_reply_time_ns(const http_pool *pool, const http_reply *reply) {
+    int64_t seconds = pool->curl->getdate(reply->date, NULL);
+    return seconds > 0 && seconds < INT64_MAX / 4 / NS_PER_SECOND ? seconds * NS_PER_SECOND : 0;
+}
+
+upw_status url_append(bytes *url, const char *text, bool keep_slashes, upw_error *err) {
+    TRY(bytes_reserve(url, 3 * strlen(text) + 1, err));
+    char *to = (char *)url->data + url->size;
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
+        bool alphanumeric = (unsigned)((*at | 0x20) - 'a') < 26 || (unsigned)(*at - '0') < 10;
+        if (alphanumeric || strchr("-._~", *at) || (keep_slashes && *at == '/'))
+            *to++ = (char)*at;
+        else
+            to += snprintf(to, 4, "%%%02X", *at);
+    }
+    *to = '\0';
+    url->size = (size_t)(to - (char *)url->data);
+    return UPW_OK;
+}

@@ -1,0 +1,130 @@
+/* Keeping an opening to one table, and testing the server before trusting it with a write.
+ *
+ * S3 has no directories, so nothing would stop a writer from going on after its table was dropped,
+ * even into a new table of the same name. The first writer therefore stores a random id. Every
+ * opening reads it again before a request, once its last reading is REMOTE_CHECK_NS old, and is
+ * finished if the id has gone or changed. A drop removes the id, waits out that time, and only then
+ * removes the rest. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "store/s3/s3.h"
+
+#define ID_PATH "_upwell/table_id"
+#define IN_FLIGHT_NS (NS_PER_SECOND / 2) /* What a drop allows a request that was just sent. */
+
+static upw_status fail_dropped(const s3_store *s, upw_error *err) {
+    return FAIL(err, UPW_NOT_FOUND, "the table at %s has been dropped", s->base.uri);
+}
+
+/* With identity_lock held. */
+static upw_status read_id(s3_store *s, upw_error *err) {
+    int64_t started = s->env->steady_ns(s->env);
+    s3_request request = {{HTTP_GET}, "read", ID_PATH, .unconfirmed = true};
+    s3_reply reply;
+    char id[sizeof s->table_id] = "";
+    upw_status rc = s3_call(s, &request, &reply, err);
+    const bytes *body = &reply.http.body;
+    if (rc == UPW_OK && body->size == TABLE_ID_BYTES) memcpy(id, body->data, body->size);
+    s3_reply_free(&reply);
+    if (rc == UPW_OK && strlen(id) != TABLE_ID_BYTES)
+        return FAIL(err, UPW_CORRUPT, "%s/" ID_PATH " is damaged; remove it", s->base.uri);
+    if (rc != UPW_OK && rc != UPW_NOT_FOUND) return rc;
+    if (*s->table_id && strcmp(id, s->table_id) != 0) s->dropped = true;
+    if (s->dropped) return fail_dropped(s, err);
+    memcpy(s->table_id, id, sizeof id);
+    s->confirmed_ns = started;
+    return UPW_OK;
+}
+
+static bool is_confirmed(s3_store *s) {
+    int64_t last = s->confirmed_ns;
+    return s->retiring || (last && s->env->steady_ns(s->env) - last < REMOTE_CHECK_NS);
+}
+
+upw_status s3_confirm(store *base, upw_error *err) {
+    s3_store *s = (s3_store *)base;
+    if (s->dropped) return fail_dropped(s, err);
+    if (LIKELY(is_confirmed(s))) return UPW_OK;
+    TRY(http_pool_check_process(s->pool, err));
+    mutex_lock(&s->identity_lock);
+    upw_status rc = is_confirmed(s) ? UPW_OK : read_id(s, err);
+    mutex_unlock(&s->identity_lock);
+    return rc;
+}
+
+static upw_status remove_id(s3_store *s, upw_error *err) {
+    s3_reply reply;
+    upw_status rc = s3_call(s, &(s3_request){{HTTP_DELETE}, "remove", ID_PATH, .unconfirmed = true},
+                            &reply, err);
+    s3_reply_free(&reply);
+    return rc == UPW_NOT_FOUND ? UPW_OK : rc;
+}
+
+upw_status s3_retire(store *base, bool wait, upw_error *err) {
+    s3_store *s = (s3_store *)base;
+    s->retiring = true;
+    TRY(remove_id(s, err));
+    if (wait) s->env->sleep_ns(s->env, REMOTE_CHECK_NS + IN_FLIGHT_NS);
+    return UPW_OK;
+}
+
+static upw_status refuse_server(const s3_store *s, const char *fault, upw_error *err) {
+    return FAIL(err, UPW_UNSUPPORTED,
+                "the server of %s %s If-None-Match, so two writers could overwrite each other's "
+                "commits. Writing needs a server with conditional puts",
+                s->base.uri, fault);
+}
+
+static upw_status offer_id(s3_store *s, const char *id, bool *taken, upw_error *err) {
+    slice body = slice_of_text(id);
+    s3_request request = {{HTTP_PUT, {"If-None-Match: *", s->encryption_header}, &body, 1},
+                          "write",
+                          ID_PATH,
+                          .unconfirmed = true};
+    s3_reply reply;
+    upw_status rc = s3_send(s, &request, &reply, err);
+    long status = reply.http.status;
+    *taken = status / 100 == 2;
+    if (rc == UPW_OK && !*taken && status != 412)
+        rc = status == 501 && !s->encryption_header ? refuse_server(s, "does not implement", err)
+                                                    : s3_refusal(s, &request, &reply, err);
+    s3_reply_free(&reply);
+    return error_as_not_done(rc, err);
+}
+
+/* With identity_lock held. The id is offered until that is refused, as it must be the second time.
+ * An id that exists is offered as it is, so a server that takes it does no harm. */
+static upw_status test_server(s3_store *s, upw_error *err) {
+    bool known = *s->table_id, first, second = false;
+    char id[sizeof s->table_id];
+    if (known)
+        memcpy(id, s->table_id, sizeof id);
+    else
+        snprintf(id, sizeof id, "%016" PRIx64 "%016" PRIx64, s->env->random(s->env),
+                 s->env->random(s->env));
+    TRY(offer_id(s, id, &first, err));
+    if (first) TRY(offer_id(s, id, &second, err));
+    if (second) {
+        if (!known) TRY(remove_id(s, err));
+        return refuse_server(s, "ignores", err);
+    }
+    if (first && known) { /* A drop has removed it just now. */
+        s->dropped = true;
+        TRY(remove_id(s, err));
+        return fail_dropped(s, err);
+    }
+    if (!known) TRY(read_id(s, err));
+    s->may_write = true;
+    return UPW_OK;
+}
+
+upw_status s3_prepare_to_write(s3_store *s, upw_error *err) {
+    TRY(s3_confirm(&s->base, err));
+    if (LIKELY(s->may_write)) return UPW_OK;
+    TRY(http_pool_check_process(s->pool, err));
+    mutex_lock(&s->identity_lock);
+    upw_status rc = s->may_write ? UPW_OK : test_server(s, err);
+    mutex_unlock(&s->identity_lock);
+    return rc;
+}

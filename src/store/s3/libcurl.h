@@ -1,0 +1,34 @@
+/* libcurl, loaded when it is first needed. With what it depends on, it takes longer to load than a
+ * command on a local table takes to run, and a machine without it can still use local tables. */
+#ifndef UPW_STORE_S3_LIBCURL_H
+#define UPW_STORE_S3_LIBCURL_H
+
+#define CURL_DISABLE_TYPECHECK
+#include <curl/curl.h>
+
+#include "base/error.h"
+
+#define LIBCURL_FUNCTIONS(X)                                                                       \
+    X(global_init)                                                                                 \
+    X(version_info)                                                                                \
+    X(easy_init)                                                                                   \
+    X(easy_reset)                                                                                  \
+    X(easy_setopt)                                                                                 \
+    X(easy_perform)                                                                                \
+    X(easy_getinfo)                                                                                \
+    X(easy_strerror)                                                                               \
+    X(easy_cleanup)                                                                                \
+    X(getdate)                                                                                     \
+    X(slist_append)                                                                                \
+    X(slist_free_all)
+
+typedef struct libcurl {
+#define X(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+    LIBCURL_FUNCTIONS(X)
+#undef X
+} libcurl;
+
+/* UPW_UNSUPPORTED if it is missing or too old. It is never unloaded. */
+STATUS libcurl_load(const libcurl **out, upw_error *err);
+
+#endif

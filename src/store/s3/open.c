@@ -1,0 +1,102 @@
+/* From a URI and its settings to a store. Nothing is sent yet. */
+#include "store/s3/s3.h"
+
+enum { MOST_PREFIX_BYTES = 768 }; /* A key has 1,024, and a table's own paths need the rest. */
+
+/* S1: all that exists is durable. */
+static upw_status s3_sync(store *base, const char *const *paths, size_t count, upw_error *err) {
+    (void)base, (void)paths, (void)count, (void)err;
+    return UPW_OK;
+}
+
+static bool s3_is_crowded(store *base) {
+    return cache_is_crowded(((s3_store *)base)->cache);
+}
+
+static void s3_destroy(store *base) {
+    s3_store *s = (s3_store *)base;
+    http_pool_free(s->pool);
+    cache_free(s->cache);
+    s3_account_unref(s->account);
+    void *memory[] = {s->prefix, s->encryption_header, s};
+    for (size_t i = 0; i < COUNT_OF(memory); i++) mem_free(memory[i]);
+}
+
+static const store_ops s3_ops = {
+    .get = s3_get,
+    .map = s3_map,
+    .exists = s3_exists,
+    .put = s3_put,
+    .begin = s3_begin,
+    .copy = s3_copy,
+    .sync = s3_sync,
+    .list = s3_list,
+    .remove = s3_remove,
+    .destroy = s3_destroy,
+    .confirm = s3_confirm,
+    .retire = s3_retire,
+    .is_crowded = s3_is_crowded,
+};
+
+/* The path is taken as it is written, without unescaping. */
+static upw_status read_prefix(s3_store *s, const char *path, upw_error *err) {
+    size_t size = strlen(path);
+    while (size && path[size - 1] == '/') size--;
+    if (size > MOST_PREFIX_BYTES)
+        return FAIL(err, UPW_LIMIT, "the path in an s3:// URI takes at most %d bytes",
+                    MOST_PREFIX_BYTES);
+    bool sound = true;
+    for (size_t at = 0; at < size; at++) sound &= (uint8_t)path[at] >= ' ';
+    for (size_t at = 0, name; at < size; at += name + 1) {
+        name = strcspn(path + at, "/");
+        sound &= name > 2 || strspn(path + at, ".") < name;
+    }
+    if (!sound)
+        return FAIL(err, UPW_INVALID,
+                    "the path in an s3:// URI cannot have a control character, nor "
+                    "an empty name, \".\" or \"..\" between its slashes");
+    s->prefix = mem_format("%.*s%s", (int)size, path, size ? "/" : "");
+    return s->prefix ? UPW_OK : FAIL_MEMORY(err);
+}
+
+static upw_status read_encryption(s3_store *s, const storage_settings *settings, upw_error *err) {
+    const char *kind = settings->server_side_encryption;
+    /* libcurl 7.88 signs in the wrong order when one header's name begins with another's. */
+    if (settings->sse_kms_key_id)
+        return FAIL(err, UPW_UNSUPPORTED,
+                    "the storage option sse_kms_key_id is not supported; make that key the "
+                    "bucket's default, and leave out server_side_encryption");
+    if (!kind) return UPW_OK;
+    if (!is_header_text(kind))
+        return FAIL(err, UPW_INVALID, "server_side_encryption takes a word such as AES256");
+    s->encryption_header = mem_format("x-amz-server-side-encryption: %s", kind);
+    return s->encryption_header ? UPW_OK : FAIL_MEMORY(err);
+}
+
+upw_status s3_store_open(const char *address, const storage_settings *settings, env *e, store **out,
+                         upw_error *err) {
+    s3_store *s;
+    TRY(NEW(s, 1, err));
+    s->env = e;
+    s->max_retries = settings->max_retries;
+    s->retry_timeout_ns = (int64_t)settings->retry_timeout_ms * NS_PER_MS;
+    mutex_init(&s->account_lock);
+    mutex_init(&s->identity_lock);
+    slice bucket = slice_of(address, strcspn(address, "/"));
+    char *uri = NULL;
+    upw_status rc;
+    CHECK(s3_account_new(bucket, settings, &s->account, err));
+    CHECK(read_prefix(s, address + bucket.size + (address[bucket.size] == '/'), err));
+    CHECK(read_encryption(s, settings, err));
+    CHECK(http_pool_new(settings, &s->pool, err));
+    CHECK(cache_open(settings, &s->cache, err));
+    if (!(uri = mem_format("s3://%s/%s", s->account->bucket, s->prefix))) CHECK(FAIL_MEMORY(err));
+    uri[strlen(uri) - 1] = '\0';
+    CHECK(store_init(&s->base, &s3_ops, uri, err));
+    s->base.traffic = &s->traffic;
+    *out = &s->base;
+done:
+    if (rc != UPW_OK) s3_destroy(&s->base);
+    mem_free(uri);
+    return rc;
+}

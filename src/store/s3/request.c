@@ -1,0 +1,230 @@
+/* Sending a request until a reply settles it. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/interrupt.h"
+#include "store/s3/s3.h"
+#include "store/s3/xml.h"
+
+#define FIRST_PAUSE_NS (25 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (10 * NS_PER_SECOND)
+#define NAP_NS (50 * NS_PER_MS)
+enum { MOST_RENEWALS = 2 };
+
+s3_account *s3_current_account(s3_store *s) {
+    mutex_lock(&s->account_lock);
+    s3_account *a = s3_account_ref(s->account);
+    mutex_unlock(&s->account_lock);
+    return a;
+}
+
+entry_key s3_cache_key(s3_store *s, const char *path, const char *etag, uint64_t size) {
+    s3_account *a = s3_current_account(s);
+    const char *facts[] = {a->endpoint ? a->endpoint : "", a->bucket, s->prefix, path, etag};
+    entry_key key = {{size, ~size}};
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        for (size_t half = 0; half < COUNT_OF(key.hash); half++)
+            key.hash[half] = hash_bytes(facts[i], strlen(facts[i]), key.hash[half]);
+    s3_account_unref(a);
+    return key;
+}
+
+void s3_reply_free(s3_reply *reply) {
+    bytes_free(&reply->http.body);
+}
+
+/* ---- Messages ---- */
+
+static bool has_code(const http_reply *r, const char *code) {
+    return slice_equal(xml_find(bytes_slice(&r->body), "Code"), slice_of_text(code));
+}
+
+static void hide(char *text, const char *secret) {
+    for (char *at = text; secret && (at = strstr(at, secret)); at += strlen(secret))
+        memset(at, '*', strlen(secret));
+}
+
+/* A server may quote the request, and its words may reach a terminal. */
+static void quote_server(const s3_account *a, const http_reply *r, const char *element,
+                         upw_error *err) {
+    char text[1024];
+    if (!xml_text(xml_find(bytes_slice(&r->body), element), text, sizeof text) || !*text) return;
+    hide(text, a->token);
+    hide(text, a->secret);
+    hide(text, a->key);
+    for (char *at = text; *at; at++)
+        if (*at < ' ' || *at > '~') *at = '?';
+    error_append(err, ": %.200s", text);
+}
+
+static bool is_elsewhere(const s3_account *a, const http_reply *r) {
+    return (r->status == 301 || r->status == 307 || r->status == 400) && *r->region &&
+           strcmp(r->region, a->region) != 0;
+}
+
+static upw_status describe_status(const s3_account *a, const http_reply *r, upw_error *err) {
+    error_set(err, UPW_IO, "HTTP %ld", r->status);
+    if (r->status == 200) error_append(err, " without a result");
+    quote_server(a, r, "Code", err);
+    quote_server(a, r, "Message", err);
+    if (is_elsewhere(a, r))
+        error_append(err, ". The bucket is in the region %s, not %s", r->region, a->region);
+    else if (r->status == 403)
+        error_append(err, " (check the credentials, and that they allow s3:ListBucket too)");
+    return UPW_IO;
+}
+
+/* Completes the message of a failure. */
+static upw_status fail_request(const s3_store *s, const s3_account *a, const s3_request *request,
+                               const s3_reply *reply, upw_status code, upw_error *err) {
+    error_prefix(err, "cannot %s %s/%s at %s", request->verb, s->base.uri, request->path,
+                 a->endpoint ? a->endpoint : a->url);
+    if (reply->doubt && request->http.method >= HTTP_PUT) code = UPW_OUTCOME_UNKNOWN;
+    if (err) err->code = code;
+    return code;
+}
+
+upw_status s3_refusal(s3_store *s, const s3_request *request, const s3_reply *reply,
+                      upw_error *err) {
+    const http_reply *r = &reply->http;
+    s3_account *a = s3_current_account(s);
+    upw_status rc;
+    if (r->status == 404 && request->http.method <= HTTP_DELETE && !request->lists)
+        rc = store_fail_missing(&s->base, request->path, err);
+    else
+        rc = fail_request(s, a, request, reply, describe_status(a, r, err), err);
+    s3_account_unref(a);
+    return rc;
+}
+
+/* ---- Attempts ---- */
+
+static void count_attempt(s3_store *s, const s3_request *request, const http_reply *r) {
+    store_traffic *t = &s->traffic;
+    _Atomic uint64_t *by_method[] = {&t->gets, &t->heads, &t->deletes, &t->puts, &t->puts};
+    ++*(request->lists ? &t->lists : by_method[request->http.method]);
+    t->bytes_read += r->body.size;
+    t->bytes_written += r->bytes_sent;
+}
+
+static upw_status attempt(s3_store *s, const s3_account *a, const s3_request *request,
+                          http_reply *r, upw_error *err) {
+    bytes url = {0};
+    upw_status rc;
+    r->sent = r->repeated = r->transient = false;
+    CHECK(bytes_format(&url, err, "%s/", a->url));
+    if (!request->lists) {
+        CHECK(url_append(&url, s->prefix, true, err));
+        CHECK(url_append(&url, request->path, true, err));
+    }
+    if (request->query) CHECK(bytes_format(&url, err, "?%s", request->query));
+    rc = http_exchange(s->pool, a, (const char *)url.data, &request->http, r, err);
+    count_attempt(s, request, r);
+done:
+    bytes_free(&url);
+    return rc;
+}
+
+static bool broke_down(const s3_request *request, const http_reply *r) {
+    if (r->status == 200 && request->result)
+        return !xml_find(bytes_slice(&r->body), request->result).data &&
+               !has_code(r, "PreconditionFailed") && !has_code(r, "ConditionalRequestConflict");
+    return r->status >= 500 && r->status != 501;
+}
+
+/* After a 409 an upload in parts cannot be completed, and must begin anew. */
+static bool was_put_off(const s3_request *request, const http_reply *r) {
+    return r->status == 408 || r->status == 429 ||
+           (r->status == 409 && request->http.method != HTTP_POST) ||
+           (r->status == 400 && has_code(r, "RequestTimeout"));
+}
+
+static bool same_text(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+/* Follows the bucket to its region, or takes up credentials that were replaced in their file.
+ * Says whether the next attempt would differ. */
+static bool renew_account(s3_store *s, const s3_account *used, const http_reply *r) {
+    const char *region = used->region_is_guess && is_elsewhere(used, r) ? r->region : NULL;
+    if (!region && !(used->profile && (r->status == 400 || r->status == 403))) return false;
+    s3_account *a;
+    if (s3_account_renew(used, region, &a, NULL) != UPW_OK) return false;
+    bool differs = region || !same_text(a->key, used->key) || !same_text(a->secret, used->secret) ||
+                   !same_text(a->token, used->token);
+    if (differs) {
+        mutex_lock(&s->account_lock);
+        s3_account *replaced = s->account;
+        s->account = a;
+        a = replaced;
+        mutex_unlock(&s->account_lock);
+    }
+    s3_account_unref(a);
+    return differs;
+}
+
+/* Between half and all of a span that doubles, or longer if the server asks. */
+static int64_t choose_pause(s3_store *s, uint64_t retries, const http_reply *r) {
+    int64_t span = MIN(FIRST_PAUSE_NS << MIN(retries, 16), LONGEST_PAUSE_NS);
+    int64_t pause = span - (int64_t)(s->env->random(s->env) % (uint64_t)(span / 2));
+    uint64_t asked_seconds = strtoull(r->retry_after, NULL, 10);
+    return MAX(pause, (int64_t)MIN(asked_seconds, 10) * NS_PER_SECOND);
+}
+
+static upw_status pause_for(s3_store *s, const s3_request *request, int64_t ns, upw_error *err) {
+    for (; ns > 0; ns -= NAP_NS) {
+        if (request->http.method <= HTTP_HEAD) TRY(interrupt_check(err));
+        s->env->sleep_ns(s->env, MIN(ns, NAP_NS));
+    }
+    return UPW_OK;
+}
+
+/* One attempt. `*again` says whether its failure may pass. */
+static upw_status try_once(s3_store *s, const s3_account *a, const s3_request *request,
+                           s3_reply *reply, bool *again, upw_error *err) {
+    http_reply *r = &reply->http;
+    upw_status rc = attempt(s, a, request, r, err);
+    bool broke = rc != UPW_OK ? r->sent : broke_down(request, r);
+    reply->doubt |= broke || r->repeated;
+    *again = rc != UPW_OK ? r->transient : broke || was_put_off(request, r);
+    TRY(rc);
+    if (*again) return describe_status(a, r, err);
+    if (r->status == 200 && request->result && has_code(r, "PreconditionFailed")) r->status = 412;
+    if (r->status == 200 && request->result && has_code(r, "ConditionalRequestConflict"))
+        r->status = 409;
+    if (r->status == 404 && has_code(r, "NoSuchBucket"))
+        return FAIL(err, UPW_INVALID, "there is no bucket %s", a->bucket);
+    return UPW_OK;
+}
+
+upw_status s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
+    *reply = (s3_reply){0};
+    TRY(http_pool_check_process(s->pool, err));
+    int64_t deadline = s->env->steady_ns(s->env) + s->retry_timeout_ns;
+    for (uint64_t retries = 0, renewals = 0;; s->traffic.retries++) {
+        upw_status rc = request->unconfirmed ? UPW_OK : s3_confirm(&s->base, err);
+        if (rc != UPW_OK && !(reply->doubt && request->http.method >= HTTP_PUT)) return rc;
+        s3_account *a = s3_current_account(s);
+        bool again = false;
+        if (rc == UPW_OK) rc = try_once(s, a, request, reply, &again, err);
+        if (rc == UPW_OK) {
+            again = renewals < MOST_RENEWALS && renew_account(s, a, &reply->http);
+            renewals += again;
+        } else if (again) {
+            int64_t pause_ns = choose_pause(s, retries, &reply->http);
+            again = retries++ < s->max_retries && s->env->steady_ns(s->env) + pause_ns < deadline;
+            if (!again && retries > 1) error_append(err, " (tried %" PRIu64 " times)", retries);
+            if (again) again = (rc = pause_for(s, request, pause_ns, err)) == UPW_OK;
+        }
+        if (rc != UPW_OK && !again) rc = fail_request(s, a, request, reply, rc, err);
+        s3_account_unref(a);
+        if (!again) return rc;
+    }
+}
+
+upw_status s3_call(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
+    TRY(s3_send(s, request, reply, err));
+    return reply->http.status / 100 == 2 ? UPW_OK : s3_refusal(s, request, reply, err);
+}

@@ -1,0 +1,92 @@
+/* The store on S3, as its files share it: request.c sends and retries, identity.c keeps an opening
+ * to one table, read.c, fetch.c and write.c are the calls, and open.c puts them together.
+ *
+ * What it takes from S3:
+ *
+ * S1. A put or a delete that has succeeded is durable, and every later get and listing sees it.
+ * S2. With "If-None-Match: *", a put of an object that exists gets 412, and one that meets another
+ *     in flight may get 409, which says nothing and is sent again.
+ * S3. A request that got no reply, or a 5xx, may have taken effect, or may still.
+ * S4. A copy or the completion of an upload may report its failure in the body of a 200.
+ * S5. An object's ETag changes with its bytes. */
+#ifndef UPW_STORE_S3_S3_H
+#define UPW_STORE_S3_S3_H
+
+#include "base/thread.h"
+#include "store/kinds.h"
+#include "store/s3/cache.h"
+#include "store/s3/http.h"
+
+enum { TABLE_ID_BYTES = 32, SMALL_OBJECT_BYTES = 64 << 10 };
+
+typedef struct s3_store {
+    store base;
+    store_traffic traffic;
+    env *env;
+    char *prefix; /* Of every key: empty, or with a slash at its end. */
+    http_pool *pool;
+    disk_cache *cache;
+    uint64_t max_retries;
+    int64_t retry_timeout_ns;
+    char *encryption_header; /* For new objects, or NULL. */
+
+    mutex account_lock;
+    s3_account *account;
+
+    mutex identity_lock;
+    char table_id[TABLE_ID_BYTES + 1]; /* Guarded by it. Empty until one has been seen. */
+    atomic_int_fast64_t confirmed_ns;  /* When the last look began, or 0. */
+    atomic_bool dropped, retiring, may_write;
+} s3_store;
+
+/* ---- request.c ---- */
+
+typedef struct s3_request {
+    http_request http;
+    const char *verb;  /* For messages: "cannot VERB PATH". */
+    const char *path;  /* Within the table. */
+    const char *query; /* Escaped, with its keys in order, as libcurl signs it as it is. */
+    bool lists;        /* It goes to the bucket, and `path` is only for messages. */
+    bool unconfirmed;  /* It does not begin with store_confirm. */
+    /* The element that the body of a 200 must hold. Without it the attempt has failed (S4). */
+    const char *result;
+} s3_request;
+
+typedef struct s3_reply {
+    http_reply http;
+    bool doubt; /* An earlier attempt may have taken effect. */
+} s3_reply;
+
+/* Sends it until a reply settles it, which is a success whatever the status. Free the reply
+ * whatever the outcome. A put or a post that fails in doubt is UPW_OUTCOME_UNKNOWN. */
+STATUS s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err);
+/* The error for a reply whose status the caller has no use for. A 404 is UPW_NOT_FOUND. */
+STATUS s3_refusal(s3_store *s, const s3_request *request, const s3_reply *reply, upw_error *err);
+/* s3_send, and s3_refusal for any status but a 2xx. */
+STATUS s3_call(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err);
+void s3_reply_free(s3_reply *reply);
+s3_account *s3_current_account(s3_store *s);
+/* What the cache knows these bytes by. */
+entry_key s3_cache_key(s3_store *s, const char *path, const char *etag, uint64_t size);
+
+/* ---- identity.c ---- */
+
+upw_status s3_confirm(store *base, upw_error *err);
+upw_status s3_retire(store *base, bool wait, upw_error *err);
+/* Comes before anything is put. Refuses a server that breaks S2. */
+STATUS s3_prepare_to_write(s3_store *s, upw_error *err);
+
+/* ---- The calls ---- */
+
+upw_status s3_get(store *base, const char *path, buffer **out, upw_error *err);
+upw_status s3_exists(store *base, const char *path, bool *out, upw_error *err);
+upw_status s3_list(store *base, const char *directory, unsigned flags, store_listing *out,
+                   upw_error *err);
+upw_status s3_map(store *base, const char *path, blob **out, upw_error *err);
+upw_status s3_put(store *base, const char *path, const slice *parts, size_t count, unsigned flags,
+                  upw_error *err);
+upw_status s3_begin(store *base, const char *path, upload **out, upw_error *err);
+upw_status s3_copy(store *base, const char *from, const char *to, unsigned flags, upw_error *err);
+upw_status s3_remove(store *base, const char *path, upw_error *err);
+
+#endif

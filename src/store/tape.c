@@ -1,0 +1,146 @@
+#include "store/tape.h"
+
+#include "base/thread.h"
+#include "store/kinds.h"
+
+typedef enum { CALL_GET, CALL_EXISTS, CALL_LIST, CALL_LIST_DETAILS } call_kind;
+
+typedef struct call {
+    call_kind kind;
+    char *path;
+    buffer *content; /* NULL if the object was missing. */
+    bool exists;
+    store_listing listing;
+} call;
+
+typedef struct tape {
+    store base;
+    store *inner;
+    bool playing;
+    VEC(call) calls;
+    size_t played, last_size;
+} tape;
+
+static void erase(tape *t) {
+    for (size_t i = 0; i < t->calls.count; i++) {
+        mem_free(t->calls.at[i].path);
+        buffer_unref(t->calls.at[i].content);
+        store_listing_free(&t->calls.at[i].listing);
+    }
+    t->calls.count = t->played = 0;
+}
+
+static upw_status add_call(tape *t, call_kind kind, const char *path, upw_error *err) {
+    TRY(VEC_PUSH(t->calls, (call){kind}, err));
+    return STRDUP(t->calls.at[t->calls.count - 1].path, path, err);
+}
+
+static upw_status make_call(store *inner, call *c, upw_error *err) {
+    if (c->kind == CALL_EXISTS) return store_exists(inner, c->path, &c->exists, err);
+    if (c->kind != CALL_GET)
+        return store_list(inner, c->path, c->kind == CALL_LIST ? 0 : LIST_DETAILS, &c->listing,
+                          err);
+    upw_status rc = store_get(inner, c->path, &c->content, err);
+    return rc == UPW_NOT_FOUND ? UPW_OK : rc;
+}
+
+/* The answer lasts until the next call. */
+static upw_status answer(tape *t, call_kind kind, const char *path, call **out, upw_error *err) {
+    if (t->playing && t->played < t->calls.count) {
+        *out = &t->calls.at[t->played++];
+        if ((*out)->kind == kind && strcmp((*out)->path, path) == 0) return UPW_OK;
+    }
+    if (t->playing) erase(t);
+    upw_status rc = add_call(t, kind, path, err);
+    if (rc == UPW_OK) rc = make_call(t->inner, *out = &t->calls.at[t->calls.count - 1], err);
+    if (rc != UPW_OK) erase(t);
+    t->played = t->calls.count;
+    return rc;
+}
+
+static upw_status tape_get(store *base, const char *path, buffer **out, upw_error *err) {
+    tape *t = (tape *)base;
+    call *c;
+    TRY(answer(t, CALL_GET, path, &c, err));
+    if (!c->content) return store_fail_missing(base, path, err);
+    t->last_size = c->content->size;
+    *out = buffer_ref(c->content);
+    return UPW_OK;
+}
+
+static upw_status tape_exists(store *base, const char *path, bool *out, upw_error *err) {
+    call *c;
+    TRY(answer((tape *)base, CALL_EXISTS, path, &c, err));
+    *out = c->exists;
+    return UPW_OK;
+}
+
+static upw_status tape_list(store *base, const char *directory, unsigned flags, store_listing *out,
+                            upw_error *err) {
+    call *c;
+    TRY(answer((tape *)base, flags ? CALL_LIST_DETAILS : CALL_LIST, directory, &c, err));
+    for (size_t i = 0; i < c->listing.count; i++)
+        TRY(store_listing_add(out, slice_of_text(c->listing.at[i].name), c->listing.at[i], err));
+    return UPW_OK;
+}
+
+static void tape_destroy(store *base) {
+    tape *t = (tape *)base;
+    erase(t);
+    mem_free(t->calls.at);
+    store_unref(t->inner);
+    mem_free(t);
+}
+
+static const store_ops tape_ops = {
+    .get = tape_get, .exists = tape_exists, .list = tape_list, .destroy = tape_destroy};
+
+upw_status tape_new(store *inner, store **out, upw_error *err) {
+    tape *t;
+    TRY(NEW(t, 1, err));
+    t->inner = store_ref(inner);
+    upw_status rc = store_init(&t->base, &tape_ops, inner->uri, err);
+    if (rc == UPW_OK)
+        *out = &t->base;
+    else
+        tape_destroy(&t->base);
+    return rc;
+}
+
+void tape_play(store *s) {
+    ((tape *)s)->playing = true;
+    ((tape *)s)->played = 0;
+}
+
+bool tape_is_spent(const store *s) {
+    return ((const tape *)s)->played == ((const tape *)s)->calls.count;
+}
+
+static upw_status load_one(void *context, size_t index, unsigned worker, upw_error *err) {
+    (void)worker;
+    tape *t = context;
+    return make_call(t->inner, &t->calls.at[index], err);
+}
+
+upw_status tape_load(store *s, const store_path *paths, size_t count, upw_error *err) {
+    tape *t = (tape *)s;
+    erase(t);
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < count && rc == UPW_OK; i++)
+        rc = add_call(t, CALL_GET, paths[i].text, err);
+    if (rc == UPW_OK) rc = parallel_for(store_concurrency(t->inner), count, load_one, t, err);
+    if (rc != UPW_OK) erase(t);
+    size_t found = 0;
+    while (found < t->calls.count && t->calls.at[found].content) found++;
+    while (t->calls.count > found + 1) {
+        call *beyond = &t->calls.at[--t->calls.count];
+        mem_free(beyond->path);
+        buffer_unref(beyond->content);
+    }
+    tape_play(s);
+    return rc;
+}
+
+size_t tape_last_size(const store *s) {
+    return ((const tape *)s)->last_size;
+}

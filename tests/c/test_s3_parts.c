@@ -1,0 +1,300 @@
+/* The parts of the S3 store that need no server. Nothing here sends a request. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "store/kinds.h"
+#include "store/s3/cache.h"
+#include "store/s3/http.h"
+#include "store/s3/xml.h"
+#include "store/tape.h"
+#include "support/check.h"
+
+#define SETTINGS(...) ((const upw_setting[]){__VA_ARGS__, {0}})
+#define UNSIGNED                                                                                   \
+    { "skip_signature", "true" }
+
+static char credentials_path[1024], config_path[1024];
+
+static int leave_the_cloud(void **state) {
+    (void)state;
+    static const char *const names[] = {"AWS_ACCESS_KEY_ID",
+                                        "AWS_SECRET_ACCESS_KEY",
+                                        "AWS_SESSION_TOKEN",
+                                        "AWS_PROFILE",
+                                        "AWS_ENDPOINT_URL_S3",
+                                        "AWS_ENDPOINT_URL",
+                                        "AWS_ENDPOINT",
+                                        "AWS_DEFAULT_REGION",
+                                        "AWS_REGION",
+                                        "AWS_ALLOW_HTTP",
+                                        "AWS_VIRTUAL_HOSTED_STYLE_REQUEST"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) unsetenv(names[i]);
+    const char *folder = test_directory();
+    snprintf(credentials_path, sizeof credentials_path, "%s/credentials", folder);
+    snprintf(config_path, sizeof config_path, "%s/config", folder);
+    setenv("AWS_SHARED_CREDENTIALS_FILE", credentials_path, 1);
+    return setenv("AWS_CONFIG_FILE", config_path, 1);
+}
+
+static upw_status read_settings(const upw_setting *given, storage_settings *out) {
+    size_t count = 0;
+    while (given[count].key) count++;
+    return storage_settings_read(given, count, out, &test_err);
+}
+
+static upw_status account_of(const char *bucket, const upw_setting *given, s3_account **out) {
+    storage_settings settings;
+    TRY(read_settings(given, &settings));
+    return s3_account_new(slice_of_text(bucket), &settings, out, &test_err);
+}
+
+static void expect_url(const char *bucket, const upw_setting *given, const char *url) {
+    s3_account *a;
+    OK(account_of(bucket, given, &a));
+    assert_string_equal(a->url, url);
+    s3_account_unref(a);
+}
+
+static void the_url_follows_the_settings(void **state) {
+    (void)state;
+    expect_url("b", SETTINGS(UNSIGNED), "https://b.s3.us-east-1.amazonaws.com");
+    expect_url("b.c", SETTINGS(UNSIGNED, {"awsRegion", "eu-west-1"}),
+               "https://s3.eu-west-1.amazonaws.com/b.c");
+    expect_url("b", SETTINGS(UNSIGNED, {"region", "cn-north-1"}),
+               "https://b.s3.cn-north-1.amazonaws.com.cn");
+    expect_url("b", SETTINGS(UNSIGNED, {"endpoint", "http://127.0.0.1:9/"}),
+               "http://127.0.0.1:9/b");
+    setenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true", 1);
+    setenv("AWS_ENDPOINT_URL", "https://store.invalid", 1);
+    expect_url("b", SETTINGS(UNSIGNED), "https://b.store.invalid");
+    expect_url("b", SETTINGS(UNSIGNED, {"endpoint", "https://b.store.invalid"}),
+               "https://b.store.invalid");
+}
+
+static void bad_settings_are_refused_without_their_secrets(void **state) {
+    (void)state;
+    static const struct {
+        const char *bucket, *key, *value, *words;
+    } cases[] = {
+        {"b", "endpoint", "https://me:hunter2@store.invalid", "no user name"},
+        {"b", "endpoint", "store.invalid", "must look like"},
+        {"b", "endpoint", "http://127.0.0.1.store.invalid", "allow_http"},
+        {"b", "region", "hunter2.invalid/", "letters, digits"},
+        {"me:hunter2@b", "region", "r", "Credentials go in"},
+        {"", "region", "r", "s3://BUCKET"},
+        {"b", "secret_access_key", "hunter2", "lack the access key id"},
+        {"b", "secret_key", "hunter2", "no storage option"},
+        {"b", "timeout", "soon", "a time such as"},
+        {"b", "cache_size", "99999999999T", "a size such as"},
+        {"b", "profile", "absent", "no profile"},
+        {"b", "region", "r", "no S3 credentials"},
+    };
+    s3_account *a;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        FAILS(account_of(cases[i].bucket, SETTINGS({cases[i].key, cases[i].value}), &a),
+              UPW_INVALID, cases[i].words);
+        assert_null(strstr(test_err.message, "hunter2"));
+    }
+    FAILS(account_of("b",
+                     SETTINGS({"access_key_id", "k"}, {"secret_access_key", "s"},
+                              {"session_token", "t\r\nx-amz-acl: public-read"}),
+                     &a),
+          UPW_INVALID, "printable");
+    FAILS(account_of("b--use1-az4--x-s3", SETTINGS(UNSIGNED), &a), UPW_UNSUPPORTED, "directory");
+    store *s;
+    FAILS(store_open_with("s3://b/a/../t", SETTINGS(UNSIGNED), 1, env_system(), &s, &test_err),
+          UPW_INVALID, "between its slashes");
+}
+
+static void write_file(const char *path, const char *text) {
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+static void expect_account(const upw_setting *given, const char *wanted) {
+    s3_account *a;
+    OK(account_of("b", given, &a));
+    char found[256];
+    snprintf(found, sizeof found, "%s %s %s %s %s", a->key, a->secret, a->token ? a->token : "-",
+             a->region, a->endpoint ? a->endpoint : "-");
+    assert_string_equal(found, wanted);
+    s3_account_unref(a);
+}
+
+static void credentials_come_whole_from_the_first_source(void **state) {
+    (void)state;
+    write_file(credentials_path, "# note\r\n[default]\r\naws_access_key_id = k1\r\n"
+                                 "aws_secret_access_key=s1=\r\n[work]\n aws_access_key_id=k2\n"
+                                 " aws_secret_access_key=s2\n aws_session_token=t2");
+    write_file(config_path, "[profile work]\nregion = r2\nsts =\n  endpoint_url = https://x\n");
+    const upw_setting none[] = {{0}};
+    expect_account(none, "k1 s1= - us-east-1 -");
+    setenv("AWS_PROFILE", "work", 1);
+    expect_account(none, "k2 s2 t2 r2 -");
+    setenv("AWS_ACCESS_KEY_ID", "k3", 1);
+    setenv("AWS_SECRET_ACCESS_KEY", "s3", 1);
+    setenv("AWS_SESSION_TOKEN", "t3", 1);
+    setenv("AWS_REGION", "r3", 1);
+    expect_account(none, "k3 s3 t3 r3 -");
+    expect_account(SETTINGS({"profile", "default"}), "k1 s1= - r3 -");
+    expect_account(SETTINGS({"aws_access_key_id", "k4"}, {"secretAccessKey", "s4"}),
+                   "k4 s4 - r3 -");
+}
+
+static upw_status read_page(slice page, store_listing *out, char *token) {
+    *out = (store_listing){0};
+    upw_status rc = s3_read_listing(page, "a b/", out, token, &test_err);
+    if (rc != UPW_OK) store_listing_free(out);
+    return rc;
+}
+
+static void a_listing_is_read_whole_or_refused(void **state) {
+    (void)state;
+#define OBJECT(key)                                                                                \
+    "<Contents><Key>" key "</Key><LastModified>1970-01-02T00:00:01.25Z</LastModified>"             \
+    "<Size>7</Size></Contents>"
+    slice page = slice_of_text(
+        "<?xml version=\"1.0\"?><ListBucketResult xmlns=\"x\"><Prefix>a+b/</Prefix><KeyCount>3"
+        "</KeyCount><NextContinuationToken>t&amp;&#x3D;</NextContinuationToken><IsTruncated>true"
+        "</IsTruncated>" OBJECT("a+b/")
+            OBJECT("a+b/c%2B%C3%A9") "<CommonPrefixes><Prefix>a%20b/d/</Prefix></CommonPrefixes>"
+                                     "<EncodingType>url</EncodingType></ListBucketResult>");
+    store_listing found;
+    char token[S3_TOKEN_BYTES];
+    OK(read_page(page, &found, token));
+    assert_string_equal(token, "t&=");
+    assert_int_equal(found.count, 2);
+    assert_string_equal(found.at[0].name, "c+\xc3\xa9");
+    assert_int_equal(found.at[0].size, 7);
+    assert_int_equal(found.at[0].modified_ns, 86401250 * NS_PER_MS);
+    assert_true(found.at[1].is_directory && strcmp(found.at[1].name, "d") == 0);
+    store_listing_free(&found);
+    while (page.size--) FAILS(read_page(page, &found, token), UPW_IO, "not a listing");
+}
+
+/* ---- The cache ---- */
+
+static disk_cache *open_cache(const char *folder) {
+    storage_settings settings;
+    disk_cache *c;
+    OK(read_settings(SETTINGS({"cache_directory", folder}, {"cache_size", "4M"}), &settings));
+    OK(cache_open(&settings, &c, &test_err));
+    return c;
+}
+
+static void fill(cache_entry *e, uint8_t byte) {
+    static uint8_t chunk[CHUNK_BYTES];
+    memset(chunk, byte, sizeof chunk);
+    OK(cache_fill(e, 0, slice_of(chunk, sizeof chunk), &test_err));
+    assert_memory_equal(e->data, chunk, sizeof chunk);
+}
+
+static cache_entry map_entry(disk_cache *c, uint64_t number) {
+    cache_entry e;
+    OK(cache_map(c, (entry_key){{0, number}}, CHUNK_BYTES, &e, &test_err));
+    return e;
+}
+
+static store_path entry_path(const char *folder, unsigned number) {
+    return store_join(folder, "%032x.upw1", number);
+}
+
+static void the_cache_drops_only_its_own_unused_files(void **state) {
+    (void)state;
+    const char *folder = test_directory();
+    store_path foreign = store_join(folder, "notes.txt"),
+               stale = store_join(folder, "%032x.part", 1);
+    write_file(foreign.text, "mine");
+    write_file(stale.text, "what a killed writer left");
+    disk_cache *c = open_cache(folder), *other = open_cache(folder);
+    cache_entry held = map_entry(other, 0);
+    fill(&held, 9);
+    size_t kept = 0;
+    for (uint8_t n = 1; n <= 12; n++) {
+        cache_entry e = map_entry(c, n);
+        fill(&e, n);
+        cache_unmap(&e);
+    }
+    for (unsigned n = 0; n <= 12; n++) kept += access(entry_path(folder, n).text, F_OK) == 0;
+    assert_int_equal(kept, 3);
+    assert_int_equal(access(entry_path(folder, 0).text, F_OK), 0);
+    assert_int_equal(access(entry_path(folder, 12).text, F_OK), 0);
+    assert_int_equal(access(foreign.text, F_OK), 0);
+    assert_int_not_equal(access(stale.text, F_OK), 0);
+    cache_unmap(&held);
+    cache_free(other);
+    cache_free(c);
+}
+
+static void a_damaged_or_removed_entry_is_only_a_miss(void **state) {
+    (void)state;
+    const char *folder = test_directory();
+    disk_cache *c = open_cache(folder);
+    cache_entry e = map_entry(c, 1);
+    assert_false(cache_use_chunk(&e, 0));
+    fill(&e, 5);
+    cache_unmap(&e);
+    e = map_entry(c, 1);
+    assert_true(cache_use_chunk(&e, 0));
+    cache_unmap(&e);
+    int file = open(entry_path(folder, 1).text, O_WRONLY);
+    assert_int_equal(pwrite(file, "x", 1, 70000), 1);
+    close(file);
+    e = map_entry(c, 1);
+    assert_false(cache_use_chunk(&e, 0));
+    assert_int_equal(unlink(entry_path(folder, 1).text), 0);
+    fill(&e, 5);
+    cache_unmap(&e);
+    cache_free(c);
+}
+
+/* ---- Tapes ---- */
+
+static bool is_there(store *s, const char *path) {
+    bool found;
+    OK(store_exists(s, path, &found, &test_err));
+    return found;
+}
+
+static void a_tape_answers_until_a_call_differs(void **state) {
+    (void)state;
+    store *inner, *tape;
+    OK(memory_store_open("", env_system(), &inner, &test_err));
+    OK(tape_new(inner, &tape, &test_err));
+    assert_false(is_there(tape, "a") || is_there(tape, "b") || is_there(tape, "d"));
+    store_path paths[] = {{"a"}, {"b"}, {"c"}, {"d"}};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (i != 2) OK(store_put(inner, paths[i].text, NULL, 0, 0, &test_err));
+    tape_play(tape);
+    assert_false(is_there(tape, "a"));
+    assert_true(is_there(tape, "d"));
+    assert_true(is_there(tape, "b"));
+
+    OK(tape_load(tape, paths, COUNT_OF(paths), &test_err));
+    OK(store_remove_tree(inner, "", &test_err));
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        buffer *content = NULL;
+        assert_int_equal(store_get(tape, paths[i].text, &content, NULL),
+                         i < 2 ? UPW_OK : UPW_NOT_FOUND);
+        buffer_unref(content);
+    }
+    store_unref(tape);
+    store_unref(inner);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(the_url_follows_the_settings, leave_the_cloud),
+        cmocka_unit_test_setup(bad_settings_are_refused_without_their_secrets, leave_the_cloud),
+        cmocka_unit_test_setup(credentials_come_whole_from_the_first_source, leave_the_cloud),
+        cmocka_unit_test(a_listing_is_read_whole_or_refused),
+        cmocka_unit_test(the_cache_drops_only_its_own_unused_files),
+        cmocka_unit_test(a_damaged_or_removed_entry_is_only_a_miss),
+        cmocka_unit_test(a_tape_answers_until_a_call_differs),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
