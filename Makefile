@@ -22,6 +22,7 @@ OPTIONS_checked := -DCMAKE_BUILD_TYPE=Debug -DUPWELL_TESTS=ON
 OPTIONS_asan := $(OPTIONS_checked) -DUPWELL_SANITIZE=address,undefined -DUPWELL_BENCH=ON
 OPTIONS_tsan := $(OPTIONS_checked) -DUPWELL_SANITIZE=thread
 OPTIONS_soak := -DUPWELL_TESTS=ON
+OPTIONS_coverage := $(OPTIONS_checked) $(WITH_PYTHON) -DUPWELL_BENCH=ON -DCMAKE_C_FLAGS=--coverage
 OPTIONS_fuzz := $(OPTIONS_asan) -DUPWELL_FUZZ=ON -DCMAKE_C_COMPILER=clang
 
 # $(call configure,KIND) and $(call build,KIND,TARGETS)
@@ -29,10 +30,10 @@ configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
 	$(if $(WERROR),-DUPWELL_WERROR=$(WERROR)) >/dev/null
 build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
-.PHONY: all demo test test-c test-threads test-kernels test-python test-full bench fuzz lint \
-	python node-package test-node test-integration test-packages test-npm-package test-wheel format install clean help
-.PHONY: soak soak-crashes soak-kills soak-sweeps mutants coverage soak-overwrites soak-large-table
-.PHONY: soak-server record-api record-tables
+.PHONY: all python node-package demo bench lint format install clean help record-api record-tables
+.PHONY: test test-c test-threads test-kernels test-python test-node test-integration test-full
+.PHONY: test-packages test-npm-package test-wheel fuzz coverage mutants
+.PHONY: soak soak-crashes soak-kills soak-sweeps soak-overwrites soak-large-table soak-server
 .NOTPARALLEL:
 
 all: setup-build ## Build the libraries, and the command at build/upwell.
@@ -114,6 +115,14 @@ soak-large-table: setup-test ## Load, index, compact and search 4 GiB with a bud
 
 soak-server: setup-test all ## 64 clients for five minutes, on a server that is killed midway.
 	UPWELL_BUILD=build/release UPWELL_SOAK_SECONDS=300 $(PYTEST) -s tests/python/test_server_soak.py
+
+coverage: setup-test python ## The lines of src/ that the C and Python tests run: 90% or more.
+	@$(call build,coverage,all python_package)
+	find build/coverage -name '*.gcda' -delete
+	cd build/coverage && $(CTEST)
+	UPWELL_BUILD=build/coverage $(PYTEST) -n $(JOBS) --dist worksteal \
+		-o pythonpath='. tests/python build/coverage/python'
+	$(PYTHON) scripts/coverage.py build/coverage 90
 
 mutants: setup-test ## Break the engine in each way in tests/mutants; the simulator must notice.
 	@$(call build,soak,test_model mutants)

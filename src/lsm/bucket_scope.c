@@ -4,6 +4,7 @@
 
 #include "arrow/conform.h"
 #include "base/interrupt.h"
+#include "lsm/read_ahead.h"
 #include "lsm/state.h"
 
 enum { STEP_ROWS = 4096, MOST_ATTEMPTS = 8 };
@@ -65,15 +66,19 @@ static upw_status read_stamp(table *t, const catalog *c, lance_uuid id, uint64_t
     snapshot *d;
     TRY(draft_new(c, &d, err));
     follow_result result = {0};
+    read_ahead ahead = {t->store, d};
+    store *source;
     upw_status rc;
     CHECK(draft_add_shards(d, &id, 1, err));
-    CHECK(draft_follow(t, d, 0, &result, err));
+    CHECK(read_ahead_source(&ahead, 0, &source, err));
+    CHECK(draft_follow(t, d, 0, source, &result, err));
     if (result.needs_base)
         CHECK(FAIL(err, UPW_NOT_FOUND, "shard %s has rows of a later version of the base table",
                    lance_uuid_text(id).text));
     for (size_t i = 0; i < d->views.count; i++)
         if (d->views.at[i].rows) *stamp = MIN(*stamp, d->views.at[i].stamp);
 done:
+    read_ahead_free(&ahead);
     snapshot_unref(d);
     return rc;
 }

@@ -46,7 +46,7 @@ def use_only_loopback():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def cluster():
+def cluster(no_cloud_account):
     use_only_loopback()
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
@@ -65,8 +65,8 @@ def cluster():
         ray.shutdown()
 
 
-def create(folder, schema=SCHEMA, key="id", spec=BUCKETS):
-    db = upwell.connect(folder, durability="os")
+def create(folder, schema=SCHEMA, key="id", spec=BUCKETS, storage=None):
+    db = upwell.connect(folder, durability="os", storage_options=storage)
     db.create_table("items", schema=schema, primary_key=key, write_spec=spec).close()
     return db
 
@@ -399,8 +399,10 @@ def stream_changes(table, model, stop):
         assert table.query().where("id >= 2000").order_by("id").to_list() == in_order(model)
 
 
-def test_a_job_whose_actors_are_killed_midway_equals_the_model(tmp_path):
-    db = create(tmp_path)
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_a_job_whose_actors_are_killed_midway_equals_the_model(tmp_path, request, on_s3):
+    storage = request.getfixturevalue("minio").storage_options() if on_s3 else None
+    db = create(request.getfixturevalue("s3_folder") if on_s3 else tmp_path, storage=storage)
     db.open_table("items", manual_maintenance=True).create_fts_index("title")
     changes = [(key, version) for key in range(1500) for version in range(1 + key % 5)]
     random.Random(SEED).shuffle(changes)
@@ -435,8 +437,9 @@ def test_a_job_whose_actors_are_killed_midway_equals_the_model(tmp_path):
         assert sorted(row["id"] for row in rows) == sorted(model)
         table.optimize()
         expect_model(table, model)
-    assert lance.dataset(table.uri).to_table().sort_by("id").to_pylist() == in_order(model)
-    assert upwell.verify(table.uri)["damage"] == []
+    base = lance.dataset(table.uri, storage_options=storage)
+    assert base.to_table().sort_by("id").to_pylist() == in_order(model)
+    assert upwell.verify(table.uri, storage_options=storage)["damage"] == []
 
 
 def test_tasks_compact_and_clean_up_unasked(tmp_path):
