@@ -410,7 +410,10 @@ static upw_status edit_config(draft *d, upw_error *err) {
         TRY(entries_set(d->pool, &m->config, &m->n_config, c->config[i], err));
     }
     if (!d->base) return UPW_OK;
-    if (!d->base->ours) TRY(set_config_number(d, FOREIGN_VERSION_KEY, d->base->version, err));
+    if (!d->base->ours) {
+        TRY(set_config_number(d, FOREIGN_VERSION_KEY, d->base->version, err));
+        TRY(set_config_number(d, LINEAGE_KEY, d->env->random(d->env), err));
+    }
     /* Lance would hand out again an id that nothing mentions any more. */
     if (manifest_max_field_id(m) >= d->base->next_field_id - 1) return UPW_OK;
     return set_config_number(d, MAX_FIELD_ID_KEY, (uint64_t)d->base->next_field_id - 1, err);

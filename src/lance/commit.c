@@ -38,9 +38,20 @@ static upw_status check_base(store *st, const char *root, const manifest *base, 
                 base->version, st->uri);
 }
 
+/* Whether the version after `ours`, which follows another tool's, was made from it. */
+static bool has_heir(store *st, const manifest *ours) {
+    manifest *after;
+    if (manifest_load(st, ours->root, ours->version + 1, &after, NULL) != UPW_OK) return false;
+    const char *lineage = manifest_config(after, LINEAGE_KEY);
+    bool inherited = lineage && strcmp(lineage, manifest_config(ours, LINEAGE_KEY)) == 0;
+    manifest_unref(after);
+    return inherited;
+}
+
 /* Clean-up takes the base before its successor, unless a tag or a branch holds it, or another tool
  * made it. */
-static upw_status rule_out_hole(store *st, const manifest *base, upw_error *err) {
+static upw_status rule_out_hole(store *st, const manifest *base, const manifest *next,
+                                upw_error *err) {
     bool vouches;
     number_list pinned;
     TRY(store_exists(st, manifest_path(base).text, &vouches, err));
@@ -50,7 +61,7 @@ static upw_status rule_out_hole(store *st, const manifest *base, upw_error *err)
     if (vouches && base->ours) return UPW_OK;
     uint64_t latest;
     TRY(latest_version(st, base->root, &latest, err));
-    if (latest == base->version + 1) return UPW_OK;
+    if (latest == next->version || (!base->ours && has_heir(st, next))) return UPW_OK;
     return FAIL(err, UPW_OUTCOME_UNKNOWN, "others have committed and cleaned up meanwhile");
 }
 
@@ -60,7 +71,7 @@ static upw_status publish(store *st, const manifest *base, const manifest *next,
                                    next->synced, err);
     if (rc == UPW_CONFLICT && !base) return fail_exists(st, next->root, err);
     TRY(rc);
-    if (base && rule_out_hole(st, base, err) != UPW_OK) {
+    if (base && rule_out_hole(st, base, next, err) != UPW_OK) {
         if (err) err->code = UPW_OUTCOME_UNKNOWN;
         error_prefix(err, "version %" PRIu64 " may or may not be part of the table", next->version);
         return UPW_OUTCOME_UNKNOWN;

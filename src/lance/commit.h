@@ -77,7 +77,7 @@ typedef struct change {
     size_t index_count;
 
     /* A NULL value removes the key. Every kind may set keys that start with "upwell."; others need
-     * CHANGE_CONFIG. "upwell.max_field_id" and "upwell.foreign_version" are maintained here. */
+     * CHANGE_CONFIG. Those that manifest_file.h names are maintained here. */
     const setting *config;
     size_t config_count;
 

@@ -14,6 +14,8 @@
 #define MEM_WAL_INDEX_NAME "__lance_mem_wal"
 #define MAX_FIELD_ID_KEY "upwell.max_field_id"
 #define FOREIGN_VERSION_KEY "upwell.foreign_version"
+/* A random number, drawn by each commit that follows another tool's. Later versions inherit it. */
+#define LINEAGE_KEY "upwell.lineage"
 #define VERSION_HINT_PATH "_versions/latest_version_hint.json"
 
 enum {

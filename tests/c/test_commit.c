@@ -118,6 +118,47 @@ static void a_commit_into_a_hole_is_never_reported_as_done(void **state) {
     }
 }
 
+/* Without its seal, the latest version looks like another tool's. */
+static manifest *disown_latest(rivals *r) {
+    manifest *m = latest(r->theirs);
+    bytes file = {0};
+    OK(bytes_append(&file, loaded(m)->file->data, loaded(m)->file->size, &test_err));
+    memset((char *)memmem(file.data, file.size, "\x0e\x17upwell", 8) + 2, 'x', 6);
+    slice content = bytes_slice(&file);
+    OK(store_put(r->theirs, manifest_path(m).text, &content, 1, PUT_SYNC, &test_err));
+    bytes_free(&file);
+    manifest_unref(m);
+    m = latest(r->ours);
+    assert_false(m->ours);
+    return m;
+}
+
+/* A rival commits on our version as soon as it is there. */
+static void follow_at_once(void *context, sim_call call, const char *path) {
+    interference *plan = context;
+    manifest *m = latest(plan->rivals->theirs);
+    if (m->version == 2) interfere(plan, SIM_PUT, ".manifest");
+    manifest_unref(m);
+    (void)call, (void)path;
+}
+
+static void after_another_tools_version_a_follower_is_told_from_a_hole(void **state) {
+    (void)state;
+    for (int hole = 0; hole < 2; hole++) {
+        rivals r = rivals_new(1);
+        OK(create(r.theirs, r.env, "", NULL));
+        manifest *m = disown_latest(&r);
+        interference plan = {&r, 2, hole ? 2 : 0, 2};
+        sim_set_hook(r.ours, hole ? interfere : follow_at_once, &plan);
+        assert_int_equal(advance(r.ours, r.env, &m, &append), hole ? UPW_OUTCOME_UNKNOWN : UPW_OK);
+        manifest_unref(m);
+        m = latest(r.ours);
+        assert_int_equal(m->version, hole ? 3 : 4);
+        manifest_unref(m);
+        rivals_free(&r);
+    }
+}
+
 static void a_new_table_of_the_same_name_is_told_apart(void **state) {
     rivals *r = *state;
     manifest *old, *fresh;
@@ -368,6 +409,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         WITH_RIVALS(only_one_commit_follows_a_version),
         cmocka_unit_test(a_commit_into_a_hole_is_never_reported_as_done),
+        cmocka_unit_test(after_another_tools_version_a_follower_is_told_from_a_hole),
         WITH_RIVALS(a_new_table_of_the_same_name_is_told_apart),
         cmocka_unit_test(the_status_tells_the_truth_after_any_fault),
         WITH_RIVALS(any_damage_to_our_manifest_is_found),

@@ -2,6 +2,7 @@
 
 import datetime
 import shutil
+from unittest.mock import ANY
 
 import lance
 import numpy as np
@@ -144,7 +145,7 @@ def test_history_tags_and_references(tmp_path, inverted):
     tagged, latest = show(tmp_path, "indexed"), show(tmp_path)
     assert (latest["versions"], latest["pinned_versions"], tagged["version"]) == ([2, 5], [2], 2)
     kept = {str(p.relative_to(tmp_path)) for p in tmp_path.glob("[_d]*/*")}
-    kept -= {"_refs/tags", "_versions/latest_version_hint.json"}
+    kept -= {"_refs/tags", "_upwell/spare.manifest", "_versions/latest_version_hint.json"}
     assert kept == {*tagged["references"], *latest["references"]}
     with pytest.raises(Refused, match="no version 3"):
         show(tmp_path, 3)
@@ -184,7 +185,7 @@ def test_a_nullable_column_made_the_key_admits_no_late_null(tmp_path):
 
 def test_config_is_edited_and_kept(table):
     lance.dataset(table).update_config({"theirs": "1", "doomed": "2"})
-    foreign = {"upwell.foreign_version": str(lance.dataset(table).version)}
+    foreign = {"upwell.foreign_version": str(lance.dataset(table).version), "upwell.lineage": ANY}
     commit(table, "config", config={"ours": "", "doomed": None})
     commit(table, "delete", removed=[0], config={"upwell.x": "y"})
     lance.dataset(table).delete("id = 11")
@@ -194,7 +195,7 @@ def test_config_is_edited_and_kept(table):
 
 def test_an_overwrite_drops_indexes_and_keeps_config(table):
     lance.dataset(table).create_scalar_index("id", "BTREE")
-    foreign = {"upwell.foreign_version": str(lance.dataset(table).version)}
+    foreign = {"upwell.foreign_version": str(lance.dataset(table).version), "upwell.lineage": ANY}
     commit(table, "config", config={"a": "b"})
     commit(table, "overwrite", schema="id int64, other float64")
     dataset = lance.write_dataset(pa.table({"id": [7], "other": [0.5]}), table, mode="append")
