@@ -1,7 +1,8 @@
 """Searches while another thread writes at a fixed rate, beside LanceDB.
 
-Both threads keep to a timetable, and a call's time runs from when it was due. So a stall counts
-against every call that it delays.
+Both threads keep to a timetable. Upwell's time runs from when a call was due, so a stall counts
+against every call that it delays. LanceDB cannot always keep up, and its backlog would then measure
+the length of the run, so it is charged only from when a call began.
 """
 
 import time
@@ -24,7 +25,7 @@ from bench.text import word_pairs
 ROWS_PER_SECOND = 2_000
 BATCH = 100
 DELETING = 10  # One batch in this many.
-# LanceDB would fall ever further behind at Upwell's pace.
+
 READS_PER_SECOND = {"Upwell": 200, "LanceDB": 16}
 KINDS = ("lookup", "vector", "text", "hybrid")
 WHERE = "price < 50"
@@ -37,14 +38,17 @@ class Outcome:
     rows_per_second: float
 
 
-def keep_to_time(calls: Sequence[Callable[[], object]], per_second: float) -> list[float]:
+def keep_to_time(
+    calls: Sequence[Callable[[], object]], per_second: float, with_delay: bool = True
+) -> list[float]:
     started, seconds = time.perf_counter(), []
     for number, call in enumerate(calls):
         due = started + number / per_second
         if (early := due - time.perf_counter()) > 0:
             time.sleep(early)
+        since = due if with_delay else time.perf_counter()
         call()
-        seconds.append(time.perf_counter() - due)
+        seconds.append(time.perf_counter() - since)
     return seconds
 
 
@@ -91,7 +95,7 @@ def take_turn(name: str, path: Path, rows: int, seconds: int) -> Outcome:
         idle = keep_to_time(reads[: len(reads) // 3] if name == "Upwell" else [], pace)
         with ThreadPoolExecutor(1) as thread:
             writing = thread.submit(keep_to_time, writes, ROWS_PER_SECOND / BATCH)
-            busy = keep_to_time(reads, pace)
+            busy = keep_to_time(reads, pace, with_delay=name == "Upwell")
             lag = writing.result()[-1]
         keys = np.sort(side.keys(WHERE)["id"].to_numpy())
         check(np.array_equal(keys, np.flatnonzero(passing)), f"{name}'s rows after the writes")

@@ -116,11 +116,17 @@ def warm_searches(run: Run) -> None:
 
 
 def sent(table: upwell.Table) -> Counter[str]:
-    return Counter({kind: table.stats()["requests"][kind] for kind in KINDS})
+    requests = table.stats()["requests"]
+    return Counter({kind: requests[kind] for kind in KINDS})
+
+
+def sent_since(table: upwell.Table, before: Counter[str]) -> Counter[str]:
+    """Asking for the counts takes requests too, which a second look shows."""
+    first, second = sent(table), sent(table)
+    return first - before - (second - first)
 
 
 def count_requests(storage: Storage, shards: int) -> dict[str, Counter[str]]:
-    """With a consistency interval of an hour, a look at a handle's counts adds nothing to them."""
     db = upwell.connect(
         FOLDER,
         storage_options=storage,
@@ -141,13 +147,14 @@ def count_requests(storage: Storage, shards: int) -> dict[str, Counter[str]]:
         for step, work in steps:
             before = sent(table)
             work()
-            counts[step] = sent(table) - before
+            counts[step] = sent_since(table, before)
     with db.open_table(name, read_only=True) as reader:
-        counts["open"] = sent(reader)
+        counts["open"] = sent_since(reader, Counter())
         check(reader.count_rows() == len(batch), "rows are missing on S3")
     with db.open_table(name, read_only=True, read_consistency_interval=None) as reader:
         before = sent(reader)
-        counts["check for news"] = sent(reader) - before  # Each look now makes one.
+        reader.count_rows()
+        counts["check for news"] = sent_since(reader, before)
     return counts
 
 

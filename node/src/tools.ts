@@ -8,8 +8,9 @@ export async function verify(
   uri: string,
   options: ProgressOptions & StorageOptions = {},
 ): Promise<VerifyReport> {
-  const args = { uri, options: encodeStorage(options) };
-  const { text } = await withProgress(options, (extras) => call("verify", args, extras));
+  const { storageOptions, ...progress } = options;
+  const args = { uri, options: encodeStorage({ storageOptions }) };
+  const { text } = await withProgress(progress, (extras) => call("verify", args, extras));
   return JSON.parse(text);
 }
 
@@ -24,10 +25,10 @@ export interface RepairOptions extends ProgressOptions, StorageOptions {
 
 /** Makes a damaged table sound, with all of it that can still be read, and says what is lost. */
 export async function repair(uri: string, options: RepairOptions = {}): Promise<RepairReport> {
-  const { dryRun, takeover } = options;
-  const busyTimeoutMs = encodeDuration("busyTimeoutMs", options.busyTimeoutMs);
-  const args = { uri, dryRun, options: { ...encodeStorage(options), takeover, busyTimeoutMs } };
-  const { text } = await withProgress(options, (extras) => call("repair", args, extras));
+  const { dryRun, takeover, busyTimeoutMs: wait, storageOptions, ...progress } = options;
+  const claiming = { takeover, busyTimeoutMs: encodeDuration("busyTimeoutMs", wait) };
+  const args = { uri, dryRun, options: { ...encodeStorage({ storageOptions }), ...claiming } };
+  const { text } = await withProgress(progress, (extras) => call("repair", args, extras));
   return camelCase(JSON.parse(text)) as RepairReport;
 }
 

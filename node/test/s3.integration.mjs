@@ -1,7 +1,7 @@
 // Run by tests/integration/test_s3_typescript.py, which starts the server.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { connect, verify } from "upwell";
+import { connect, repair, verify } from "upwell";
 import { sortedRows } from "./support.mjs";
 
 const { UPWELL_FOLDER: folder, UPWELL_STORAGE: storage } = process.env;
@@ -18,6 +18,8 @@ test("a table on S3 is made, shared, listed, checked and dropped", async () => {
   assert.deepEqual(words, ["uno", "two"]);
   assert.deepEqual(await db.tableNames(), ["items"]);
   assert.deepEqual((await verify(`${folder}/items.lance`, { storageOptions })).damage, []);
+  const options = { storageOptions, dryRun: true, takeover: true, busyTimeoutMs: 10 };
+  assert.deepEqual((await repair(`${folder}/items.lance`, options)).repairs, []);
   await assert.rejects(db.openTable("items", { storageOptions: { colour: "red" } }), /colour/);
   await db.dropTable("items");
   assert.deepEqual(await db.tableNames(), []);

@@ -46,9 +46,11 @@ def test_idle_handles_send_nothing(connect, proxy):
     table.checkpoint_lsm()
     table.upsert(rows(range(20), "fresh"))
     assert connect().open_table("items").count_rows() == 40
-    time.sleep(1.5)
-    proxy.requests.clear()
-    time.sleep(3)
+    for _ in range(4):  # The writer looks for fragments to merge once it has rested.
+        proxy.requests.clear()
+        time.sleep(3)
+        if not proxy.requests:
+            break
     assert [request.target for request in proxy.requests] == []
 
 
