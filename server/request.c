@@ -36,7 +36,7 @@ static upw_status reserve(request *r, size_t bytes, upw_error *err) {
     service *s = r->service;
     size_t budget = MAX(BUDGET_IN_BODIES * s->max_body_bytes, LEAST_BUDGET_BYTES);
     r->reserved_bytes += bytes;
-    if ((s->metrics.body_bytes += bytes) <= budget) return UPW_OK;
+    if (atomic_fetch_add(&s->metrics.body_bytes, bytes) + bytes <= budget) return UPW_OK;
     return REFUSE(r, 429, err, "too many large requests are under way; try again");
 }
 

@@ -13,7 +13,8 @@ test("a table on S3 is made, shared, listed, checked and dropped", async () => {
   await table.checkpointLsm();
   await (await db.openTable("items")).upsert([{ id: 2, word: "two" }]);
   await table.upsert([{ id: 1, word: "uno" }]);
-  const reader = await db.openTable("items", { readOnly: true, storageOptions: { cacheSize: "0" } });
+  const uncached = { cacheSize: "0" };
+  const reader = await db.openTable("items", { readOnly: true, storageOptions: uncached });
   const words = (await sortedRows(reader.query())).map((row) => row.word);
   assert.deepEqual(words, ["uno", "two"]);
   assert.deepEqual(await db.tableNames(), ["items"]);

@@ -23,7 +23,8 @@ async function serve(context, path) {
   const keys = join(await folder(), "keys");
   await writeFile(keys, "secret\n");
   const flags = ["--listen", "127.0.0.1:0", "--api-key-file", keys];
-  const server = spawn(command, ["serve", path, ...flags], { stdio: ["ignore", "pipe", "inherit"] });
+  const stdio = ["ignore", "pipe", "inherit"];
+  const server = spawn(command, ["serve", path, ...flags], { stdio });
   context.after(() => server.kill("SIGKILL"));
   for await (const line of createInterface(server.stdout)) {
     const hostOverride = line.split(" ").at(-1);
@@ -56,7 +57,8 @@ test("LanceDB's client works through the server", async (context) => {
   const upsert = (rows) =>
     table.mergeInsert("id").whenMatchedUpdateAll().whenNotMatchedInsertAll().execute(rows);
   await Promise.all([upsert([item(2, "green hat")]), upsert([item(4, "red hat")])]);
-  assert.equal((await table.update({ where: "id = 1", values: { title: "shoes" } })).rowsUpdated, 1);
+  const updated = await table.update({ where: "id = 1", values: { title: "shoes" } });
+  assert.equal(updated.rowsUpdated, 1);
   await table.delete("id = 3");
   assert.deepEqual([await table.countRows(), await table.countRows("id > 1")], [3, 2]);
 

@@ -117,15 +117,15 @@ memory_budget *budget_enter(memory_budget *b) {
     return outer;
 }
 
-upw_status budget_leave(memory_budget *outer, upw_status rc, upw_error *err) {
-    int cause = current && rc == UPW_NO_MEMORY ? atomic_exchange(&current->refusal, 0) : 0;
+void budget_restore(memory_budget *outer, bool out_of_memory, upw_error *err) {
+    int cause = current && out_of_memory ? atomic_exchange(&current->refusal, 0) : 0;
     current = outer;
-    if (!cause) return rc;
+    if (!cause) return;
     char room[128];
-    return FAIL(err, UPW_NO_MEMORY,
-                "this work does not fit the memory budget, and no temporary file could take the "
-                "rest: %s. Free some disk space, set TMPDIR, or raise the budget",
-                strerror_r(cause, room, sizeof room));
+    error_set(err, UPW_NO_MEMORY,
+              "this work does not fit the memory budget, and no temporary file could take the "
+              "rest: %s. Free some disk space, set TMPDIR, or raise the budget",
+              strerror_r(cause, room, sizeof room));
 }
 
 /* ---- Spilling ---- */

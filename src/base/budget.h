@@ -41,8 +41,12 @@ uint64_t budget_spilled_bytes(const memory_budget *b);
 
 /* `b` may be NULL, for none. Gives the thread's budget so far, for budget_leave. */
 memory_budget *budget_enter(memory_budget *b);
+void budget_restore(memory_budget *outer, bool out_of_memory, upw_error *err);
 /* Gives `rc`. If that is UPW_NO_MEMORY because a block could not be spilled, `err` says so. */
-upw_status budget_leave(memory_budget *outer, upw_status rc, upw_error *err);
+static inline upw_status budget_leave(memory_budget *outer, upw_status rc, upw_error *err) {
+    budget_restore(outer, rc == UPW_NO_MEMORY, err);
+    return rc;
+}
 
 /* ---- For mem.c and thread.c ---- */
 

@@ -133,7 +133,8 @@ static void a_spill_that_no_disk_takes_names_the_cause(void **state) {
 static atomic_llong heap_bytes, peak_heap_bytes;
 
 static void *counted(void *memory) {
-    long long now = heap_bytes += (long long)malloc_usable_size(memory), peak = peak_heap_bytes;
+    long long size = (long long)malloc_usable_size(memory);
+    long long now = atomic_fetch_add(&heap_bytes, size) + size, peak = peak_heap_bytes;
     while (now > peak && !atomic_compare_exchange_weak(&peak_heap_bytes, &peak, now)) continue;
     return memory;
 }

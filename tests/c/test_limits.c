@@ -164,8 +164,8 @@ static upw_status upsert_rows(upw_table *t, int64_t rows, const int64_t *offsets
 
 static void values_are_limited(void **state) {
     (void)state;
-    const int64_t most[] = {0, 1, 1 + UPW_MAX_VALUE_BYTES},
-                  more[] = {0, 1, 2 + UPW_MAX_VALUE_BYTES};
+    static const int64_t most[] = {0, 1, 1 + UPW_MAX_VALUE_BYTES},
+                         more[] = {0, 1, 2 + UPW_MAX_VALUE_BYTES};
     upw_table *t;
     FAILS(create("id int64, v vector(2000000000)", &t), UPW_LIMIT, "512 MiB");
     OK(create("id int64, b large_binary", &t));

@@ -86,11 +86,11 @@ static span sample_rows(void) {
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
     if (seed % 16) return LLVMFuzzerMutate(data, size, most);
     buffer made = {0};
-    for (const char *at = samples[seed / 16 % COUNT_OF(samples)]; *at; at++)
-        buffer_put_char(&made, *at == '\'' ? '"' : *at);
-    if (made.data[0] == 'P' && made.data[made.size - 1] == '\n') buffer_add(&made, sample_rows());
+    const char *sample = samples[seed / 16 % COUNT_OF(samples)];
+    for (const char *at = sample; *at; at++) buffer_put_char(&made, *at == '\'' ? '"' : *at);
+    if (sample[0] == 'P' && sample[strlen(sample) - 1] == '\n') buffer_add(&made, sample_rows());
     size = MIN(made.size, most);
-    memcpy(data, made.data, size);
+    if (size) memcpy(data, made.data, size);
     buffer_free(&made);
     return size;
 }

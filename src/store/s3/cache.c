@@ -151,7 +151,8 @@ static void sweep(disk_cache *c) {
 
 /* Other processes fill the cache too, so an opening's first addition has it swept. */
 static void note_addition(disk_cache *c, uint64_t size) {
-    if ((c->unswept_bytes += size) >= c->limit_bytes / SWEEPS_PER_FILLING || !c->swept) sweep(c);
+    uint64_t unswept = atomic_fetch_add(&c->unswept_bytes, size) + size;
+    if (unswept >= c->limit_bytes / SWEEPS_PER_FILLING || !c->swept) sweep(c);
 }
 
 void cache_free(disk_cache *c) {
@@ -233,7 +234,7 @@ upw_status cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *o
 void cache_unmap(cache_entry *e) {
     if (!e->data) return;
     munmap(e->data, file_size(e->size));
-    uint64_t held = e->cache->held_bytes -= e->held;
+    uint64_t held = atomic_fetch_sub(&e->cache->held_bytes, e->held) - e->held;
     if (held < e->cache->lowest_held_bytes) e->cache->lowest_held_bytes = held;
     if (e->cache->overfull && e->held) sweep(e->cache);
 }

@@ -130,7 +130,7 @@ json_t *expect_repair(sim_disk *disk) {
     OK(try_repair(disk, st, (repair_request){.dry_run = true}, &foretold));
     assert_int_equal(sim_calls(st, SIM_WRITES | SIM_LOCK), 0);
     json_t *expected = json_object_get(foretold, "repairs");
-    uint64_t damaged[MOST_REPAIRS];
+    uint64_t damaged[MOST_REPAIRS] = {0};
     assert_in_range(json_array_size(expected), 0, MOST_REPAIRS);
     for (size_t i = 0; i < json_array_size(expected); i++)
         damaged[i] = hash_of_file(st, text_of(json_array_get(expected, i), "path"));
