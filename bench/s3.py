@@ -148,6 +148,10 @@ def count_requests(storage: Storage, shards: int) -> dict[str, Counter[str]]:
             before = sent(table)
             work()
             counts[step] = sent_since(table, before)
+            for _ in range(2 if step == "commit" else 0):  # One may meet the periodic check.
+                before = sent(table)
+                work()
+                counts[step] &= sent_since(table, before)
     with db.open_table(name, read_only=True) as reader:
         counts["open"] = sent_since(reader, Counter())
         check(reader.count_rows() == len(batch), "rows are missing on S3")
