@@ -15,18 +15,10 @@ static upw_status fail_exists(store *st, const char *root, upw_error *err) {
                 root);
 }
 
-static upw_status latest_version(store *st, const char *root, uint64_t *version, upw_error *err) {
-    number_list versions;
-    TRY(manifest_versions(st, root, &versions, err));
-    *version = versions.count ? versions.at[versions.count - 1] : 0;
-    mem_free(versions.at);
-    return UPW_OK;
-}
-
 static upw_status check_base(store *st, const char *root, const manifest *base, upw_error *err) {
     if (!base) {
         uint64_t version;
-        TRY(latest_version(st, root, &version, err));
+        TRY(manifest_latest_version(st, root, &version, err));
         return version ? fail_exists(st, root, err) : UPW_OK;
     }
     manifest *latest;
@@ -60,7 +52,7 @@ static upw_status rule_out_hole(store *st, const manifest *base, const manifest 
     mem_free(pinned.at);
     if (vouches && base->ours) return UPW_OK;
     uint64_t latest;
-    TRY(latest_version(st, base->root, &latest, err));
+    TRY(manifest_latest_version(st, base->root, &latest, err));
     if (latest == next->version || (!base->ours && has_heir(st, next))) return UPW_OK;
     return FAIL(err, UPW_OUTCOME_UNKNOWN, "others have committed and cleaned up meanwhile");
 }

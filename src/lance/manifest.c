@@ -112,8 +112,7 @@ bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id) {
 static upw_status fragment_references(const char *root, const fragment_info *f,
                                       reference_visitor *visit, void *context, upw_error *err) {
     for (size_t i = 0; i < f->file_count; i++)
-        TRY(visit(context, REFERENCE_DATA, store_join(root, "data/%s", f->files[i].path).text,
-                  err));
+        TRY(visit(context, REFERENCE_DATA, data_path_of(root, &f->files[i]).text, err));
     if (f->deletions.kind == DELETIONS_NONE) return UPW_OK;
     return visit(context, REFERENCE_DELETIONS, deletions_path(root, f->id, &f->deletions).text,
                  err);

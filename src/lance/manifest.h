@@ -133,12 +133,23 @@ uint64_t manifest_removable_generation(const manifest *m, lance_uuid shard);
  * if it were rewritten. */
 bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id);
 
+static inline store_path data_path_of(const char *root, const data_file_ref *file) {
+    return store_join(root, "data/%s", file->path);
+}
+
 /* ---- History, for time travel and clean-up ---- */
 
 typedef VEC(uint64_t) number_list;
 
+/* 0 if it is empty. */
+static inline uint64_t last_number(const number_list *list) {
+    return list->count ? list->at[list->count - 1] : 0;
+}
+
 /* The versions that exist, in rising order. Free `out->at`. */
 STATUS manifest_versions(store *st, const char *root, number_list *out, upw_error *err);
+/* The highest of those, or 0. */
+STATUS manifest_latest_version(store *st, const char *root, uint64_t *out, upw_error *err);
 /* The versions that a tag names or a branch starts from, which clean-up must keep; likewise. */
 STATUS manifest_pinned_versions(store *st, const char *root, number_list *out, upw_error *err);
 STATUS manifest_tagged_version(store *st, const char *root, const char *tag, uint64_t *version,

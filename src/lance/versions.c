@@ -72,6 +72,14 @@ upw_status manifest_versions(store *st, const char *root, number_list *out, upw_
     return finish_numbers(list_versions(st, root, out, &latest, err), out);
 }
 
+upw_status manifest_latest_version(store *st, const char *root, uint64_t *out, upw_error *err) {
+    number_list versions;
+    TRY(manifest_versions(st, root, &versions, err));
+    *out = last_number(&versions);
+    mem_free(versions.at);
+    return UPW_OK;
+}
+
 /* Gives `known`, which may be NULL, if the stored bytes are its own. */
 static upw_status load_named(store *st, const char *root, version_name name, const manifest *known,
                              manifest **out, upw_error *err) {

@@ -130,9 +130,8 @@ upw_status base_edit_adopt(base_edit *e, const view *sstable, const row_set *del
     /* It keeps its name, which its sidecars go by. A rival compactor may link and commit the same
      * name, so it is not ours to remove if this commit fails. */
     store_path to = store_join("data", "%s", f->file.path);
-    upw_status rc =
-        store_copy(from->store, store_join(from->root.text, "data/%s", f->file.path).text, to.text,
-                   PUT_SYNC, err);
+    upw_status rc = store_copy(from->store, data_path_of(from->root.text, &f->file).text, to.text,
+                               PUT_SYNC, err);
     return rc == UPW_EXISTS ? store_sync(from->store, &(const char *){to.text}, 1, err) : rc;
 }
 

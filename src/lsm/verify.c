@@ -107,8 +107,8 @@ static bool is_retired(verifier *v) {
 /* With `file` NULL it checks the fragment's deletion file. */
 static upw_status check_fragment_file(verifier *v, const manifest *m, const fragment_info *f,
                                       const data_file_ref *file, upw_error *err) {
-    store_path path = file ? store_join(m->root, "data/%s", file->path)
-                           : deletions_path(m->root, f->id, &f->deletions);
+    store_path path =
+        file ? data_path_of(m->root, file) : deletions_path(m->root, f->id, &f->deletions);
     bool wanted;
     TRY(first_visit(v, path.text, &wanted, err));
     if (!wanted) return UPW_OK;
@@ -170,7 +170,7 @@ static upw_status check_versions(verifier *v, upw_error *err) {
     uint64_t spared = spare ? spare->version : 0;
     manifest_unref(spare);
     TRY(manifest_versions(v->store, "", &versions, err));
-    uint64_t latest = v->totals.last_version = versions.count ? versions.at[versions.count - 1] : 0;
+    uint64_t latest = v->totals.last_version = last_number(&versions);
     upw_status rc = UPW_OK;
     for (size_t i = versions.count; rc == UPW_OK && i > 0; i--)
         rc = check_version(v, versions.at[i - 1], i == versions.count, err);
@@ -231,10 +231,8 @@ static upw_status check_sidecars(verifier *v, const char *directory, upw_error *
 /* Fresh rows may be newer than the version that was checked, but never newer than the latest. */
 static upw_status check_stamp(verifier *v, uint64_t stamp, const char *path, upw_error *err) {
     if (stamp <= v->totals.last_version) return UPW_OK;
-    number_list versions;
-    TRY(manifest_versions(v->store, "", &versions, err));
-    uint64_t latest = versions.count ? versions.at[versions.count - 1] : 0;
-    mem_free(versions.at);
+    uint64_t latest;
+    TRY(manifest_latest_version(v->store, "", &latest, err));
     v->totals.last_version = MAX(v->totals.last_version, latest);
     return stamp > latest ? judge_lost_version(v, stamp, path, err) : UPW_OK;
 }
@@ -348,7 +346,7 @@ upw_status verify_shard_versions(store *st, lance_uuid shard, number_list *liste
     hinted = MAX(hinted, positions.count > 0);
     mem_free(positions.at);
     TRY(shard_manifest_versions(st, shard, listed, err));
-    *last = listed->count ? listed->at[listed->count - 1] : 0;
+    *last = last_number(listed);
     *last += hinted > *last;
     return UPW_OK;
 }

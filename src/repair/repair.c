@@ -26,7 +26,7 @@ static upw_status take_fingerprint(store *st, uint64_t *out, upw_error *err) {
         number_list versions;
         rc = i < shards.count ? shard_manifest_versions(st, shards.at[i], &versions, err)
                               : manifest_versions(st, "", &versions, err);
-        *out = hash_u64(*out + 1 + (versions.count ? versions.at[versions.count - 1] : 0));
+        *out = hash_u64(*out + 1 + last_number(&versions));
         mem_free(versions.at);
     }
     mem_free(shards.at);

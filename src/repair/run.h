@@ -92,7 +92,6 @@ STATUS choose_version(repair_run *r, upw_error *err);
 STATUS commit_repair(store *st, env *e, change c, upw_error *err);
 /* Sets aside the earlier versions that need a damaged file, and then those files. */
 STATUS drop_damaged_versions(repair_run *r, upw_error *err);
-store_path data_path_of(const char *root, const data_file_ref *file);
 
 /* ---- fragments.c, shard_manifests.c, sstables.c, log.c ---- */
 

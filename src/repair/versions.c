@@ -9,10 +9,6 @@
 #include "lance/tags.h"
 #include "repair/run.h"
 
-store_path data_path_of(const char *root, const data_file_ref *file) {
-    return store_join(root, "data/%s", file->path);
-}
-
 /* `*out` is NULL if the version is missing, damaged, or of a kind that we do not read. */
 static upw_status load_if_sound(store *st, uint64_t version, manifest **out, upw_error *err) {
     *out = NULL;
@@ -31,9 +27,9 @@ upw_status newest_sound_version(store *st, manifest **out, upw_error *err) {
     return rc;
 }
 
-static upw_status put_spare_back(repair_run *r, const manifest *spare, const number_list *versions,
-                                 upw_error *err) {
-    uint64_t latest = versions->count ? versions->at[versions->count - 1] : 0;
+static upw_status put_spare_back(repair_run *r, const manifest *spare, upw_error *err) {
+    uint64_t latest;
+    TRY(manifest_latest_version(r->store, "", &latest, err));
     manifest *m = NULL;
     upw_error problem;
     upw_status outcome = manifest_load(r->store, "", spare->version, &m, &problem);
@@ -55,12 +51,9 @@ static upw_status put_spare_back(repair_run *r, const manifest *spare, const num
 
 upw_status restore_from_spare(repair_run *r, upw_error *err) {
     manifest *spare;
-    number_list versions = {0};
     TRY(manifest_load_spare(r->store, &spare, err));
     if (!spare) return UPW_OK;
-    upw_status rc = manifest_versions(r->store, "", &versions, err);
-    if (rc == UPW_OK) rc = put_spare_back(r, spare, &versions, err);
-    mem_free(versions.at);
+    upw_status rc = put_spare_back(r, spare, err);
     manifest_unref(spare);
     return rc;
 }

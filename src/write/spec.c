@@ -109,7 +109,7 @@ static upw_status disown_wal(table *t, const manifest *base, shard_manifest *m, 
     store *st = table_store(t);
     number_list positions = {0};
     TRY(wal_positions(st, m->shard, &positions, err));
-    uint64_t last = positions.count ? positions.at[positions.count - 1] : 0;
+    uint64_t last = last_number(&positions);
     mem_free(positions.at);
     if (last <= m->replay_after) return UPW_OK;
     manifest *latest;

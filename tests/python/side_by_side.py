@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 
 import lance
@@ -34,6 +35,11 @@ class Table:
     def __init__(self, directory):
         self.directory = directory
         self.path = directory / "t.lance"
+
+    def copied_to(self, directory):
+        copy = Table(directory)
+        shutil.copytree(self.path, copy.path)
+        return copy
 
     def attempt(self, verb, *arguments):
         command = [UPWELL, verb, self.path, *map(str, arguments)]

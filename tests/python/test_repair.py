@@ -35,9 +35,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def table(original, tmp_path):
-    table = Table(tmp_path)
-    shutil.copytree(original.path, table.path)
-    return table
+    return original.copied_to(tmp_path)
 
 
 def by_number(table, pattern):

@@ -33,9 +33,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def table(original, tmp_path):
     """Rows in every tier, and every kind of file."""
-    table = Table(tmp_path)
-    shutil.copytree(original.path, table.path)
-    return table
+    return original.copied_to(tmp_path)
 
 
 def versions(table):
