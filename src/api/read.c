@@ -5,6 +5,7 @@
 #include "lsm/table.h"
 #include "query/cursor.h"
 #include "query/lookup.h"
+#include "query/one_row.h"
 
 /* Takes the snapshot of those tiers, and replaces `*tiers` with what the handle makes of them. */
 static upw_status snapshot_for_read(table *t, upw_tiers *tiers, snapshot **out, upw_error *err) {
@@ -80,13 +81,13 @@ upw_status upw_get(upw_table *t, const upw_value *key, size_t count, const upw_g
     upw_status rc;
     lookup l;
     found_row found;
+    row_peek peek;
     array *row;
     CHECK(lookup_begin(&l, t, options, err));
-    column_list wanted = {l.choice.positions, l.choice.schema->root.child_count};
-    CHECK(lookup_key(l.snapshot, key, count, wanted, &found, err));
+    row_peek_init(&peek, l.choice.positions, l.choice.schema->root.child_count);
+    CHECK(lookup_key(l.snapshot, key, count, &peek, &found, err));
     if (found.state == UPW_KEY_LIVE) {
-        CHECK(row_fetch(&l.snapshot->views.at[found.view], found.row, wanted.positions,
-                        wanted.count, &row, err));
+        CHECK(row_fetch(&l.snapshot->views.at[found.view], found.row, &peek, &row, err));
         CHECK(batch_wrap(l.choice.schema, row, out, err));
     } else {
         *out = NULL;

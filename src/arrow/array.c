@@ -7,12 +7,9 @@ const int64_t array_no_bytes[1] = {0};
 
 static upw_status allocate(type_id type, uint32_t width, size_t children, size_t length,
                            array **out, upw_error *err) {
-    array *a = mem_alloc(1, sizeof *a + children * sizeof(array *));
+    array *a = mem_alloc(1, array_struct_bytes(children));
     if (!a) return FAIL_MEMORY(err);
-    *a = (array){.type = type, .width = width, .length = length, .child_count = children};
-    refs_init(&a->refs);
-    if (type == TYPE_NULL) a->null_count = length;
-    for (size_t i = 0; i < children; i++) a->children[i] = NULL;
+    array_init(a, type, width, children, length);
     *out = a;
     return UPW_OK;
 }
@@ -29,8 +26,11 @@ void array_unref(const array *a) {
     array *owned = (array *)a;
     if (!owned || !refs_drop(&owned->refs)) return;
     for (size_t i = 0; i < owned->child_count; i++) array_unref(owned->children[i]);
-    for (size_t i = 0; i < COUNT_OF(owned->owners); i++) buffer_unref(owned->owners[i]);
-    mem_free(owned);
+    buffer *values = owned->owners[OWNER_VALUES];
+    buffer_unref(owned->owners[OWNER_VALIDITY]);
+    buffer_unref(owned->owners[OWNER_OFFSETS]);
+    if (!owned->lodged) mem_free(owned);
+    buffer_unref(values);
 }
 
 /* Gives `count` bits from `start` as a bitmap that begins at bit 0, and its owner. */

@@ -20,6 +20,7 @@ typedef struct array {
     refcount refs;
     type_id type;
     uint32_t width; /* Bytes of a LAYOUT_FIXED value; items of a fixed list; else 0. */
+    bool lodged;    /* This struct lies in owners[OWNER_VALUES], and is not freed by itself. */
     size_t length, null_count;
     const uint8_t *validity;
     const void *offsets; /* length + 1 of int32, or of int64 if type_is_large. */
@@ -31,6 +32,25 @@ typedef struct array {
 
 /* What `values` and `offsets` may point to in an array without rows. */
 extern const int64_t array_no_bytes[1];
+
+static inline size_t array_struct_bytes(size_t children) {
+    return sizeof(array) + children * sizeof(array *);
+}
+
+/* Starts an array in array_struct_bytes of memory: one reference, no buffers, NULL children. */
+static inline void array_init(array *a, type_id type, uint32_t width, size_t children,
+                              size_t length) {
+    refs_init(&a->refs);
+    a->type = type;
+    a->width = width;
+    a->lodged = false;
+    a->length = length;
+    a->null_count = type == TYPE_NULL ? length : 0;
+    a->validity = a->offsets = a->values = NULL;
+    for (size_t i = 0; i < COUNT_OF(a->owners); i++) a->owners[i] = NULL;
+    a->child_count = children;
+    for (size_t i = 0; i < children; i++) a->children[i] = NULL;
+}
 
 /* An array of f's type with no buffers and NULL children, for the caller to fill in. */
 STATUS array_new(const field *f, size_t length, array **out, upw_error *err);

@@ -11,6 +11,11 @@ static inline void refs_init(refcount *refs) {
     atomic_init(refs, 1);
 }
 
+/* For something that no other thread has yet. */
+static inline void refs_init_to(refcount *refs, unsigned count) {
+    atomic_init(refs, count);
+}
+
 static inline void refs_add(refcount *refs) {
     atomic_fetch_add_explicit(refs, 1, memory_order_relaxed);
 }

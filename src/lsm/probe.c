@@ -9,8 +9,6 @@ enum {
     LOOK_AHEAD = 12,
     KEYS_AT_ONCE = 128,
     UNCACHED_ROWS = 256 << 10, /* The filter of so many rows is unlikely to be in the cache. */
-    PREFETCHED_COLUMNS = 8,
-    PREFETCHED_BYTES = 512,
 };
 
 upw_status memtable_match(const view *v, column *const *stored, const keys *k, size_t i,
@@ -45,24 +43,6 @@ static upw_status probe_memtable(probe *p, uint32_t at, upw_error *err) {
     return UPW_OK;
 }
 
-/* A lookup mostly waits for memory, so the row's values are asked for while its key is compared.
- * Those of fixed width go first: finding the others means waiting for their offsets. */
-static void prefetch_values(const view *v, uint32_t row, column_list list) {
-    for (int variable = 0; variable < 2; variable++) {
-        for (size_t i = 0; i < MIN(list.count, PREFETCHED_COLUMNS); i++) {
-            column *c;
-            slice value;
-            if (view_column(v, list.positions ? list.positions[i] : i, &c, NULL) != UPW_OK ||
-                (layout_of(c->field->type) == LAYOUT_VARIABLE) != variable ||
-                column_peek(c, row, &value, NULL) != UPW_OK || !value.size)
-                continue;
-            for (size_t at = 0; at < MIN(value.size, PREFETCHED_BYTES); at += 64)
-                __builtin_prefetch(value.data + at);
-            __builtin_prefetch(value.data + value.size - 1);
-        }
-    }
-}
-
 /* Reports the rows of a fragment or SSTable that hold key i, and says whether that ends the search
  * for it. */
 static upw_status try_slots(probe *p, uint32_t at, const key_index **index, uint32_t i,
@@ -80,7 +60,8 @@ static upw_status try_slots(probe *p, uint32_t at, const key_index **index, uint
     for (size_t j = 0; j < count && !*settled; j++) {
         uint32_t row = key_slot_row(slots[j]);
         if (row >= v->rows || (base && row_set_has(v->deleted, row))) continue;
-        if (p->to_read.count) prefetch_values(v, row, p->to_read);
+        /* A failure matters only if this is the row, and then it comes again. */
+        if (p->peek) (void)!row_peek_at(p->peek, v, row, 0, NULL);
         bool equal;
         TRY(keys_match(p->keys, i, stored, row, &equal, err));
         if (equal) TRY(p->found(p->context, (key_row){i, at, row}, err));
@@ -203,13 +184,12 @@ static upw_status keep_live(void *context, key_row at, upw_error *err) {
                                                                     : VEC_PUSH(*f->all, at, err);
 }
 
-upw_status snapshot_find(const snapshot *s, const keys *k, column_list to_read, found_row *out,
+upw_status snapshot_find(const snapshot *s, const keys *k, row_peek *peek, found_row *out,
                          upw_error *err) {
     for (size_t i = 0; i < k->count; i++) out[i] = (found_row){UPW_KEY_ABSENT};
     finding f = {s, .each = out};
     return probe_table(
-        (probe){s, k, .found = keep_first, .context = &f, .first_live = true, .to_read = to_read},
-        err);
+        (probe){s, k, .found = keep_first, .context = &f, .first_live = true, .peek = peek}, err);
 }
 
 upw_status snapshot_find_all(const snapshot *s, const keys *k, key_rows *out, upw_error *err) {

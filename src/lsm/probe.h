@@ -12,8 +12,8 @@ typedef struct probe {
     /* Told of each row that holds a key, dead or not. */
     upw_status (*found)(void *context, key_row at, upw_error *err);
     void *context;
-    bool first_live;     /* A key's first live row ends the search for it, in a base view too. */
-    column_list to_read; /* As for snapshot_find. */
+    bool first_live; /* A key's first live row ends the search for it, in a base view too. */
+    row_peek *peek;  /* As for snapshot_find. */
 } probe;
 
 /* Goes through the views from last to first. A fresh view gives a key's newest row, which ends the

@@ -101,7 +101,7 @@ static upw_status keep_keys_in_place(table *t, const row_changes *changes, uint3
     CHECK(require_same_spec(c, s->catalog, err));
     CHECK(keys_of_batch(&k, c, changes->rows, err));
     CHECK(ALLOC(found, k.count, err));
-    CHECK(snapshot_find(s, &k, (column_list){0}, found, err));
+    CHECK(snapshot_find(s, &k, NULL, found, err));
     CHECK(memtable_keys_new(&seen, err));
     CHECK(memtable_keys_add(seen, k.tags, k.count, err));
     for (uint32_t i = 0; i < k.count; i++) {

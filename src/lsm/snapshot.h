@@ -9,7 +9,7 @@
 #define UPW_LSM_SNAPSHOT_H
 
 #include "lsm/keys.h"
-#include "lsm/segment.h"
+#include "lsm/row_peek.h"
 
 typedef struct view_range {
     uint32_t first, end;
@@ -65,15 +65,9 @@ typedef struct found_row {
     uint32_t view, row; /* Of the live row or the tombstone. */
 } found_row;
 
-/* Columns by position; the first `count` if `positions` is NULL. */
-typedef struct column_list {
-    const size_t *positions;
-    size_t count;
-} column_list;
-
 /* Finds the live row of each key. Of several copies in the base table it gives the last.
- * `to_read` are the columns that the caller will read at once, to be brought into the cache. */
-STATUS snapshot_find(const snapshot *s, const keys *k, column_list to_read, found_row *out,
+ * A caller that will read the row at once passes a `peek`, which may be left at that row. */
+STATUS snapshot_find(const snapshot *s, const keys *k, row_peek *peek, found_row *out,
                      upw_error *err);
 
 typedef struct key_row {

@@ -44,12 +44,12 @@ upw_status column_choice_gather(const column_choice *choice, const snapshot *s,
 
 /* ---- By key ---- */
 
-static upw_status find_columns(const snapshot *s, array *const *columns, column_list to_read,
+static upw_status find_columns(const snapshot *s, array *const *columns, row_peek *peek,
                                found_row *out, upw_error *err) {
     keys k;
     k.marks = NULL;
     upw_status rc = keys_init(&k, (const array *const *)columns, s->catalog->key_count, err);
-    if (rc == UPW_OK) rc = snapshot_find(s, &k, to_read, out, err);
+    if (rc == UPW_OK) rc = snapshot_find(s, &k, peek, out, err);
     keys_free(&k);
     return rc;
 }
@@ -84,20 +84,20 @@ static upw_status key_array(const field *f, const upw_value *value, array **out,
     return rc;
 }
 
-static upw_status find_converted(const snapshot *s, const upw_value *key, column_list to_read,
+static upw_status find_converted(const snapshot *s, const upw_value *key, row_peek *peek,
                                  found_row *out, upw_error *err) {
     const catalog *c = s->catalog;
     upw_status rc;
     array *columns[UPW_MAX_KEY_COLUMNS] = {0};
     for (size_t i = 0; i < c->key_count; i++)
         CHECK(key_array(catalog_column(c, c->key[i]), &key[i], &columns[i], err));
-    rc = find_columns(s, columns, to_read, out, err);
+    rc = find_columns(s, columns, peek, out, err);
 done:
     for (size_t i = 0; i < c->key_count; i++) array_unref(columns[i]);
     return rc;
 }
 
-upw_status lookup_key(const snapshot *s, const upw_value *key, size_t count, column_list to_read,
+upw_status lookup_key(const snapshot *s, const upw_value *key, size_t count, row_peek *peek,
                       found_row *out, upw_error *err) {
     const catalog *c = s->catalog;
     TRY(catalog_require_key(c, err));
@@ -108,8 +108,8 @@ upw_status lookup_key(const snapshot *s, const upw_value *key, size_t count, col
     _Alignas(8) int32_t room[2];
     array single;
     if (count == 1 && key_in_place(catalog_column(c, c->key[0]), key, room, &single))
-        return find_columns(s, (array *[]){&single}, to_read, out, err);
-    return find_converted(s, key, to_read, out, err);
+        return find_columns(s, (array *[]){&single}, peek, out, err);
+    return find_converted(s, key, peek, out, err);
 }
 
 static upw_status cast_key_column(const field *root, const array *batch, const field *key,
@@ -131,7 +131,7 @@ upw_status lookup_keys(const snapshot *s, const field *root, const array *batch,
         CHECK(cast_key_column(root, batch, catalog_column(c, c->key[i]), &columns[i], err));
     CHECK(ALLOC(found, batch->length, err));
     CHECK(VEC_RESERVE(*out, batch->length, err));
-    if (batch->length) CHECK(find_columns(s, columns, (column_list){0}, found, err));
+    if (batch->length) CHECK(find_columns(s, columns, NULL, found, err));
     for (size_t i = 0; i < batch->length; i++) {
         if (states) states[i] = found[i].state;
         if (found[i].state == UPW_KEY_LIVE)

@@ -17,7 +17,7 @@ void column_choice_free(column_choice *choice);
 STATUS column_choice_gather(const column_choice *choice, const snapshot *s, const row_refs *rows,
                             array **out, upw_error *err);
 
-STATUS lookup_key(const snapshot *s, const upw_value *key, size_t count, column_list to_read,
+STATUS lookup_key(const snapshot *s, const upw_value *key, size_t count, row_peek *peek,
                   found_row *out, upw_error *err);
 
 /* These append the live rows in the order asked, and leave out what names none. */

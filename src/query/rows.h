@@ -25,9 +25,6 @@ static inline row_ref piece_row(const row_piece *p, size_t i) {
 /* One column of the rows, copied. */
 STATUS rows_gather(const snapshot *s, size_t position, const row_ref *refs, size_t count,
                    array **out, upw_error *err);
-/* A batch of one row. NULL `positions` stand for the first `count` columns. */
-STATUS row_fetch(const view *v, uint32_t row, const size_t *positions, size_t count, array **out,
-                 upw_error *err);
 
 /* A base row's `_rowid`. */
 static inline uint64_t row_id_of(const snapshot *s, row_ref ref) {

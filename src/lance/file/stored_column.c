@@ -3,6 +3,9 @@
 #include "container.pb-c.h"
 #include "lance/protobuf.h"
 
+/* So many that a run seldom spans two pages. */
+enum { RUNS_PER_PAGE = 64 };
+
 static upw_status named(const stored_column *c, upw_status rc, upw_error *err) {
     if (UNLIKELY(rc != UPW_OK) && rc != UPW_NO_MEMORY)
         error_prefix(err, "%s, column \"%s\"", c->file_name, leaf_name(&c->leaf).text);
@@ -81,6 +84,18 @@ static upw_status open_pages(stored_column *c, const container *file, page_cache
     return UPW_OK;
 }
 
+static upw_status make_guide(stored_column *c, upw_error *err) {
+    size_t rows = c->starts[c->page_count], at = 0;
+    while (rows >> c->guide_shift > RUNS_PER_PAGE * c->page_count) c->guide_shift++;
+    size_t runs = (rows >> c->guide_shift) + 1;
+    TRY(ALLOC(c->guide, runs + 1, err));
+    for (size_t run = 0; run <= runs; run++) {
+        while (at + 1 < c->page_count && c->starts[at + 1] <= run << c->guide_shift) at++;
+        c->guide[run] = (uint32_t)at;
+    }
+    return UPW_OK;
+}
+
 static upw_status init_leaves(stored_column *c, file_version version, const field *const *path,
                               unsigned depth, upw_error *err) {
     static const field nothing = {.name = "", .type = TYPE_NULL};
@@ -108,6 +123,7 @@ upw_status stored_column_open(const container *file, const char *file_name, page
     upw_status rc = init_leaves(c, file->version, path, depth, err);
     if (rc == UPW_OK) rc = container_column(file, index, &stored, err);
     if (rc == UPW_OK) rc = open_pages(c, file, cache, stored, &pool, err);
+    if (rc == UPW_OK) rc = make_guide(c, err);
     pb_pool_free(&pool);
     if (named(c, rc, err) == UPW_OK)
         *out = c;
@@ -122,6 +138,7 @@ void stored_column_free(stored_column *c) {
         if (c->pages[i]) c->pages[i]->ops->destroy(c->pages[i]);
     mem_free(c->pages);
     mem_free(c->starts);
+    mem_free(c->guide);
     mem_free(c->lists);
     leaf_free(&c->leaf);
     leaf_free(&c->page_leaf);
@@ -136,8 +153,9 @@ static size_t page_rows(const stored_column *c) {
 
 /* The page with that row, which then counts from the page's start. */
 static inline page *page_of(const stored_column *c, size_t *row) {
-    size_t low = 0;
-    for (size_t left = c->page_count; left > 1; left -= left / 2)
+    const uint32_t *near = &c->guide[*row >> c->guide_shift];
+    size_t low = near[0];
+    for (size_t left = near[1] - low + 1; left > 1; left -= left / 2)
         low += c->starts[low + left / 2] <= *row ? left / 2 : 0;
     *row -= c->starts[low];
     return c->pages[low];
