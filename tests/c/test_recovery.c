@@ -164,6 +164,8 @@ static void a_failed_no_wait_commit_is_reported_and_undone(void **state) {
     FAILS(upw_wait(t, second.ticket, &test_err), UPW_IO, "simulated");
     expect_pairs(t, "1=10");
     FAILS(put_pair(t, 3, 30), UPW_IO, "simulated");
+    FAILS(upw_flush(t, &test_err), UPW_IO, "simulated");
+    FAILS(upw_checkpoint(t, &test_err), UPW_IO, "simulated");
     FAILS(upw_close_writers(t, &test_err), UPW_IO, "simulated");
     OK(put_pair_with(t, 4, 40, (upw_write_options){.no_wait = true}, &second));
     OK(upw_wait(t, second.ticket, &test_err));
