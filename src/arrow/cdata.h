@@ -20,9 +20,6 @@ STATUS cdata_import_rows(const foreign_schema *type, struct ArrowArray *from, ar
                          upw_error *err);
 STATUS cdata_import_batch(const struct ArrowSchema *type, struct ArrowArray *from,
                           schema **out_schema, array **out, upw_error *err);
-/* One column of any type. */
-STATUS cdata_import_array(const struct ArrowSchema *type, struct ArrowArray *from, field *out_field,
-                          array **out, upw_error *err);
 
 /* The results are independent of the arguments, and their children may be moved out. For a batch,
  * `f` is the schema's root. On failure `out` is marked released. */

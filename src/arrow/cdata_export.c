@@ -178,16 +178,14 @@ static upw_status fill_plain(const field *f, const array *a, struct ArrowArray *
 static upw_status fill_array(const field *f, const array *a, struct ArrowArray *out,
                              upw_error *err) {
     if (f->dictionary_index == TYPE_NULL) return fill_plain(f, a, out, err);
-    dictionary_encoder encoder = {0};
-    array *indices = NULL;
-    const array *values;
+    array *indices, *values;
+    TRY(dictionary_encode(f, a, &indices, &values, err));
     upw_status rc;
-    CHECK(dictionary_encode(&encoder, f, a, &indices, &values, err));
     CHECK(start_array(indices, true, out, err));
     CHECK(fill_plain(f, values, out->dictionary, err));
 done:
     array_unref(indices);
-    dictionary_encoder_free(&encoder);
+    array_unref(values);
     return rc;
 }
 

@@ -227,19 +227,3 @@ done:
     foreign_schema_free(&described);
     return rc;
 }
-
-upw_status cdata_import_array(const struct ArrowSchema *type, struct ArrowArray *from,
-                              field *out_field, array **out, upw_error *err) {
-    *out_field = (field){0};
-    adopted *owner;
-    TRY(adopt(from, &owner, err));
-    foreign_source source = {&owner->base, FOREIGN_DEFAULT_ALLOWANCE};
-    foreign_encoding e = {0};
-    importer in = {.fields = 1, .err = err};
-    upw_status rc = read_field(&in, type, out_field, &e, 1);
-    if (rc == UPW_OK) rc = foreign_import(&source, out_field, &e, &owner->rows, out, err);
-    if (rc != UPW_OK) field_free(out_field);
-    foreign_encoding_free(&e);
-    buffer_unref(&owner->base);
-    return rc;
-}

@@ -10,12 +10,20 @@ size_t field_dictionary_count(const field *f) {
     return count;
 }
 
-void dictionary_encoder_free(dictionary_encoder *d) {
-    for (size_t i = 0; i < d->parts.count; i++) array_unref(d->parts.at[i]);
-    mem_free(d->parts.at);
+typedef struct dictionary_entry {
+    uint32_t row, hash;
+} dictionary_entry;
+
+/* The distinct values of one array. Zeroed is empty. */
+typedef struct dictionary_encoder {
+    VEC(dictionary_entry) entries;
+    uint32_t *slots; /* Open addressing: an entry's number plus 1, or 0. */
+    size_t slot_count;
+} dictionary_encoder;
+
+static void encoder_free(dictionary_encoder *d) {
     mem_free(d->entries.at);
     mem_free(d->slots);
-    *d = (dictionary_encoder){0};
 }
 
 /* Agrees with array_rows_equal. */
@@ -54,13 +62,12 @@ static upw_status grow_slots(dictionary_encoder *d, upw_error *err) {
 static upw_status find_or_add(dictionary_encoder *d, const array *a, size_t row, uint64_t *index,
                               upw_error *err) {
     if (d->entries.count * 2 >= d->slot_count) TRY(grow_slots(d, err));
-    dictionary_entry wanted = {a, (uint32_t)row, (uint32_t)hash_row(a, row)};
+    dictionary_entry wanted = {(uint32_t)row, (uint32_t)hash_row(a, row)};
     size_t at = wanted.hash & (d->slot_count - 1);
     for (; d->slots[at]; at = (at + 1) & (d->slot_count - 1)) {
         *index = d->slots[at] - 1;
         const dictionary_entry *entry = &d->entries.at[*index];
-        if (entry->hash == wanted.hash && array_rows_equal(entry->from, entry->row, a, row))
-            return UPW_OK;
+        if (entry->hash == wanted.hash && array_rows_equal(a, entry->row, a, row)) return UPW_OK;
     }
     *index = d->entries.count;
     TRY(VEC_PUSH(d->entries, wanted, err));
@@ -83,7 +90,7 @@ static upw_status fit_values(const field *f, const array *a, size_t start, size_
         if (!array_is_null(a, row)) rc = find_or_add(&d, a, row, &index, err);
         if (index >= most) *end = row;
     }
-    dictionary_encoder_free(&d);
+    encoder_free(&d);
     return rc;
 }
 
@@ -126,34 +133,31 @@ static upw_status append_indices(dictionary_encoder *d, const field *f, const ar
     return UPW_OK;
 }
 
-/* Copies the entries from `first` on out of the caller's array. */
-static upw_status keep_entries(dictionary_encoder *d, const field *f, size_t first,
-                               upw_error *err) {
-    TRY(VEC_RESERVE(d->parts, 1, err));
+static upw_status copy_values(const dictionary_encoder *d, const field *f, const array *a,
+                              array **out, upw_error *err) {
     builder b;
     upw_status rc = builder_init(&b, f, err);
-    for (size_t i = first; i < d->entries.count && rc == UPW_OK; i++)
-        rc = builder_append_range(&b, d->entries.at[i].from, d->entries.at[i].row, 1, err);
-    array *part;
-    TRY(builder_conclude(&b, rc, &part, err));
-    d->parts.at[d->parts.count++] = part;
-    for (size_t i = first; i < d->entries.count; i++) {
-        d->entries.at[i].from = part;
-        d->entries.at[i].row = (uint32_t)(i - first);
-    }
-    return UPW_OK;
+    for (size_t i = 0; i < d->entries.count && rc == UPW_OK; i++)
+        rc = builder_append_range(&b, a, d->entries.at[i].row, 1, err);
+    return builder_conclude(&b, rc, out, err);
 }
 
-upw_status dictionary_encode(dictionary_encoder *d, const field *f, const array *a, array **indices,
-                             const array **added, upw_error *err) {
+upw_status dictionary_encode(const field *f, const array *a, array **indices, array **values,
+                             upw_error *err) {
     const field index_type = {.name = f->name, .type = f->dictionary_index};
-    size_t known = d->entries.count;
+    dictionary_encoder d = {0};
+    array *distinct = NULL;
     builder b;
     upw_status rc;
     CHECK(builder_init(&b, &index_type, err));
-    CHECK(append_indices(d, f, a, &b, err));
-    CHECK(keep_entries(d, f, known, err));
-    *added = d->parts.at[d->parts.count - 1];
+    CHECK(append_indices(&d, f, a, &b, err));
+    CHECK(copy_values(&d, f, a, &distinct, err));
 done:
-    return builder_conclude(&b, rc, indices, err);
+    encoder_free(&d);
+    rc = builder_conclude(&b, rc, indices, err);
+    if (rc == UPW_OK)
+        *values = distinct;
+    else
+        array_unref(distinct);
+    return rc;
 }

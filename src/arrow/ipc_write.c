@@ -6,18 +6,6 @@
 /* Copying this much costs less than one more slice in a gathered write. */
 enum { MOST_COPIED_BYTES = 2048 };
 
-typedef VEC(ipc_block) block_list;
-
-struct ipc_file {
-    schema *schema;
-    unsigned flags;
-    uint64_t size;
-    block_list dictionaries, batches;
-    /* A file may add to a dictionary, but not replace it. */
-    dictionary_encoder *encoders;
-    size_t encoder_count;
-};
-
 void ipc_output_clear(ipc_output *o) {
     for (size_t i = 0; i < o->arrays.count; i++) array_unref(o->arrays.at[i]);
     o->size = o->copied.size = o->pieces.count = o->arrays.count = 0;
@@ -129,14 +117,14 @@ upw_status ipc_write_end(ipc_output *o, upw_error *err) {
  * written as a message of its own and popped, before the batch that needs it is written. */
 typedef struct batch_writer {
     ipc_output *o;
-    ipc_file *file; /* NULL in a stream. */
+
     size_t dictionaries;
     upw_error *err;
 } batch_writer;
 
 typedef struct pending_message {
     size_t first_node, first_buffer, rows;
-    bool is_dictionary, is_delta;
+    bool is_dictionary;
     size_t dictionary_id;
 } pending_message;
 
@@ -152,8 +140,8 @@ static upw_status write_metadata(ipc_output *o, const pending_message *m, upw_er
     TRY(begin_message(o, &w, m->is_dictionary ? HEADER_DICTIONARY : HEADER_BATCH, body_size, &link,
                       err));
     if (m->is_dictionary)
-        link = fb_slot(FB_ADD_TABLE(&w, link, (int64_t)m->dictionary_id, FB_LINK, m->is_delta),
-                       DICTIONARY_BATCH);
+        link =
+            fb_slot(FB_ADD_TABLE(&w, link, (int64_t)m->dictionary_id, FB_LINK), DICTIONARY_BATCH);
     size_t batch = FB_ADD_TABLE(&w, link, (int64_t)m->rows, FB_LINK, FB_LINK);
     fb_add_structs(&w, fb_slot(batch, BATCH_NODES), nodes ? &o->nodes.at[m->first_node] : NULL,
                    nodes, sizeof(ipc_span));
@@ -161,21 +149,13 @@ static upw_status write_metadata(ipc_output *o, const pending_message *m, upw_er
     return end_metadata(o, &w, err);
 }
 
-static upw_status write_message(batch_writer *b, const pending_message *m) {
-    ipc_output *o = b->o;
-    size_t start = o->size;
-    TRY(write_metadata(o, m, b->err));
-    size_t body_start = o->size;
+static upw_status write_message(ipc_output *o, const pending_message *m, upw_error *err) {
+    TRY(write_metadata(o, m, err));
     for (size_t i = m->first_buffer; i < o->body.count; i++) {
-        TRY(ipc_output_add(o, o->body.at[i], b->err));
-        TRY(ipc_output_add(o, slice_of(array_no_bytes, -o->body.at[i].size % IPC_ALIGNMENT),
-                           b->err));
+        TRY(ipc_output_add(o, o->body.at[i], err));
+        TRY(ipc_output_add(o, slice_of(array_no_bytes, -o->body.at[i].size % IPC_ALIGNMENT), err));
     }
-    if (!b->file) return UPW_OK;
-    ipc_block block = {b->file->size, (uint32_t)(body_start - start), 0, o->size - body_start};
-    block_list *list = m->is_dictionary ? &b->file->dictionaries : &b->file->batches;
-    b->file->size += o->size - start;
-    return VEC_PUSH(*list, block, b->err);
+    return UPW_OK;
 }
 
 static upw_status push_array(batch_writer *b, const field *f, const array *a);
@@ -204,95 +184,34 @@ static upw_status push_plain(batch_writer *b, const field *f, const array *a) {
     return UPW_OK;
 }
 
-static upw_status push_dictionary(batch_writer *b, const field *f, const array *a,
-                                  dictionary_encoder *encoder) {
+static upw_status push_dictionary(batch_writer *b, const field *f, const array *a) {
     ipc_output *o = b->o;
     pending_message m = {o->nodes.count, o->body.count, .is_dictionary = true,
-                         .is_delta = encoder->parts.count > 0, .dictionary_id = b->dictionaries++};
-    array *indices;
-    const array *added;
-    TRY(dictionary_encode(encoder, f, a, &indices, &added, b->err));
-    TRY(keep(o, indices, b->err));
-    TRY(keep(o, array_ref(added), b->err));
-    m.rows = added->length;
-    TRY(push_plain(b, f, added));
-    if (m.rows || !m.is_delta) TRY(write_message(b, &m));
+                         .dictionary_id = b->dictionaries++};
+    array *indices, *values;
+    TRY(VEC_RESERVE(o->arrays, 2, b->err));
+    TRY(dictionary_encode(f, a, &indices, &values, b->err));
+    o->arrays.at[o->arrays.count++] = indices;
+    o->arrays.at[o->arrays.count++] = values;
+    m.rows = values->length;
+    TRY(push_plain(b, f, values));
+    TRY(write_message(o, &m, b->err));
     o->nodes.count = m.first_node;
     o->body.count = m.first_buffer;
     return push_plain(b, f, indices);
 }
 
 static upw_status push_array(batch_writer *b, const field *f, const array *a) {
-    if (LIKELY(f->dictionary_index == TYPE_NULL)) return push_plain(b, f, a);
-    if (b->file) return push_dictionary(b, f, a, &b->file->encoders[b->dictionaries]);
-    dictionary_encoder fresh = {0};
-    upw_status rc = push_dictionary(b, f, a, &fresh);
-    dictionary_encoder_free(&fresh);
-    return rc;
-}
-
-static upw_status write_batch(batch_writer *b, const schema *s, const array *batch) {
-    ASSERT(batch->child_count == s->root.child_count);
-    b->o->nodes.count = b->o->body.count = 0;
-    TRY(keep(b->o, array_ref(batch), b->err));
-    for (size_t i = 0; i < batch->child_count; i++)
-        TRY(push_array(b, &s->root.children[i], batch->children[i]));
-    return write_message(b, &(pending_message){.rows = batch->length});
+    return LIKELY(f->dictionary_index == TYPE_NULL) ? push_plain(b, f, a)
+                                                    : push_dictionary(b, f, a);
 }
 
 upw_status ipc_write_batch(ipc_output *o, const schema *s, const array *batch, upw_error *err) {
-    return write_batch(&(batch_writer){.o = o, .err = err}, s, batch);
-}
-
-upw_status ipc_file_begin(ipc_output *o, const schema *s, unsigned flags, ipc_file **out,
-                          upw_error *err) {
-    static const char opening[IPC_ALIGNMENT] = IPC_MAGIC;
-    size_t start = o->size, dictionaries = field_dictionary_count(&s->root);
-    ipc_file *file;
-    TRY(NEW(file, 1, err));
-    upw_status rc;
-    CHECK(NEW(file->encoders, dictionaries, err));
-    CHECK(ipc_output_add(o, slice_of(opening, sizeof opening), err));
-    CHECK(ipc_write_schema(o, s, flags, err));
-    file->encoder_count = dictionaries;
-    file->schema = schema_ref(s);
-    file->flags = flags;
-    file->size = o->size - start;
-    *out = file;
-    file = NULL;
-done:
-    ipc_file_free(file);
-    return rc;
-}
-
-upw_status ipc_file_write(ipc_file *file, ipc_output *o, const array *batch, upw_error *err) {
-    return write_batch(&(batch_writer){.o = o, .file = file, .err = err}, file->schema, batch);
-}
-
-upw_status ipc_file_end(ipc_file *file, ipc_output *o, upw_error *err) {
-    TRY(ipc_write_end(o, err));
-    fb_writer w;
-    size_t root = fb_begin(&w, &o->copied);
-    size_t footer = FB_ADD_TABLE(&w, root, IPC_V5, FB_LINK, FB_LINK, FB_LINK);
-    ipc_encode_schema(&w, fb_slot(footer, FOOTER_SCHEMA), file->schema,
-                      file->flags & IPC_FIELD_IDS);
-    fb_add_structs(&w, fb_slot(footer, FOOTER_DICTIONARIES), file->dictionaries.at,
-                   file->dictionaries.count, sizeof(ipc_block));
-    fb_add_structs(&w, fb_slot(footer, FOOTER_BATCHES), file->batches.at, file->batches.count,
-                   sizeof(ipc_block));
-    TRY(fb_end(&w, err));
-    uint32_t size = (uint32_t)(o->copied.size - w.base);
-    TRY(count_copied(o, size, err));
-    TRY(ipc_output_add(o, slice_of(&size, sizeof size), err));
-    return ipc_output_add(o, slice_of_text(IPC_MAGIC), err);
-}
-
-void ipc_file_free(ipc_file *file) {
-    if (!file) return;
-    for (size_t i = 0; i < file->encoder_count; i++) dictionary_encoder_free(&file->encoders[i]);
-    mem_free(file->encoders);
-    mem_free(file->dictionaries.at);
-    mem_free(file->batches.at);
-    schema_unref(file->schema);
-    mem_free(file);
+    ASSERT(batch->child_count == s->root.child_count);
+    batch_writer b = {.o = o, .err = err};
+    o->nodes.count = o->body.count = 0;
+    TRY(keep(o, array_ref(batch), err));
+    for (size_t i = 0; i < batch->child_count; i++)
+        TRY(push_array(&b, &s->root.children[i], batch->children[i]));
+    return write_message(o, &(pending_message){.rows = batch->length}, err);
 }

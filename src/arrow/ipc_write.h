@@ -1,4 +1,4 @@
-/* Writes Arrow IPC as a list of slices, for a gathered write.
+/* Writes an Arrow IPC stream as a list of slices, for a gathered write.
  *
  * A stream is a schema message, any number of batches and the end marker. A batch brings its own
  * dictionaries, so the pieces are independent: one schema message can be kept and used again.
@@ -45,14 +45,5 @@ STATUS ipc_write_schema(ipc_output *o, const schema *s, unsigned flags, upw_erro
 /* UPW_LIMIT if a dictionary column has more distinct values than its index type can count. */
 STATUS ipc_write_batch(ipc_output *o, const schema *s, const array *batch, upw_error *err);
 STATUS ipc_write_end(ipc_output *o, upw_error *err);
-
-/* The file format. The output may be drained and cleared between calls. */
-typedef struct ipc_file ipc_file;
-
-STATUS ipc_file_begin(ipc_output *o, const schema *s, unsigned flags, ipc_file **out,
-                      upw_error *err);
-STATUS ipc_file_write(ipc_file *file, ipc_output *o, const array *batch, upw_error *err);
-STATUS ipc_file_end(ipc_file *file, ipc_output *o, upw_error *err);
-void ipc_file_free(ipc_file *file);
 
 #endif

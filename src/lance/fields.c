@@ -9,24 +9,13 @@
 /* The key position of a key field that has none, until the key is renumbered. */
 enum { UNPLACED = INT32_MAX };
 
-static void assign_ids(field *parent, int32_t *next_id, bool keep) {
+void fields_assign_ids(field *parent, int32_t *next_id) {
     bool listed = field_lists_children(parent);
     for (size_t i = 0; i < parent->child_count; i++) {
         field *f = &parent->children[i];
-        if (!listed)
-            f->id = NO_FIELD_ID;
-        else if (!keep || f->id < 0)
-            f->id = *next_id < INT32_MAX ? (*next_id)++ : NO_FIELD_ID;
-        assign_ids(f, next_id, keep);
+        f->id = listed && *next_id < INT32_MAX ? (*next_id)++ : NO_FIELD_ID;
+        fields_assign_ids(f, next_id);
     }
-}
-
-void fields_assign_ids(field *parent, int32_t *next_id) {
-    assign_ids(parent, next_id, false);
-}
-
-void fields_assign_missing_ids(field *parent, int32_t *next_id) {
-    assign_ids(parent, next_id, true);
 }
 
 int32_t fields_max_id(const field *f) {

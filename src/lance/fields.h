@@ -18,8 +18,6 @@ static inline bool field_lists_children(const field *f) {
 
 /* Numbers every field below `parent`, depth first from `*next_id`, which it advances. */
 void fields_assign_ids(field *parent, int32_t *next_id);
-/* The same, but fields that have an id keep it. */
-void fields_assign_missing_ids(field *parent, int32_t *next_id);
 /* The highest id of a field and its descendants, or NO_FIELD_ID. */
 int32_t fields_max_id(const field *f);
 

@@ -2,8 +2,6 @@
 #include "lsm/indexes.h"
 #include "query/search.h"
 
-enum { MOST_FUZZINESS = 2 };
-
 /* Zeroed is safe to free. */
 typedef struct matching {
     index_defs defs; /* One for each column, without a name if none is declared. */
@@ -126,9 +124,6 @@ static upw_status combine(matching *m, const catalog *c, const upw_text_search *
 static upw_status parse(matching *m, const catalog *c, const upw_text_search *o, upw_error *err) {
     if (o->clause_count) return combine(m, c, o, err);
     if (!o->words) return FAIL(err, UPW_INVALID, "`words` is NULL");
-    if (o->fuzziness > MOST_FUZZINESS)
-        return FAIL(err, UPW_INVALID, "fuzziness is %u, but must be at most %d", o->fuzziness,
-                    MOST_FUZZINESS);
     TRY(add_search_columns(m, c, o, err));
     text_query_options options = {o->match_all, o->literal, o->fuzziness};
     return text_query_parse(slice_of_text(o->words), m->columns.at, m->columns.count, &options,

@@ -28,7 +28,6 @@
 enum {
     WRITEBACK_BYTES = 4 << 20,
     LARGE_FILE_BYTES = 48 << 20,
-
     PARTS_PER_WRITE = 256,
     MAX_DURABLE_DIRECTORIES = 1 << 16,
     /* A clean-up elsewhere may remove a directory between its making and its use. */

@@ -81,22 +81,45 @@ static struct ArrowArray rows_of(int64_t length, const void **buffers, int64_t c
                                .release = count_release};
 }
 
+static void release_only_column(struct ArrowArray *batch) {
+    struct ArrowArray *column = batch->children[0];
+    if (column->release) column->release(column);
+    batch->release = NULL;
+}
+
+/* Imports them as the only column of a batch. */
+static upw_status import_column(struct ArrowSchema type, struct ArrowArray rows, array **out) {
+    static struct ArrowArray column, *columns[] = {&column};
+    static const void *no_validity[] = {NULL};
+    struct ArrowSchema whole = {.format = "+s",
+                                .n_children = 1,
+                                .children = (struct ArrowSchema *[]){&type},
+                                .release = type.release};
+    struct ArrowArray batch = {MAX(rows.length, 0),    .n_buffers = 1,
+                               .buffers = no_validity, .n_children = 1,
+                               .children = columns,    .release = release_only_column};
+    schema *s;
+    array *all;
+    column = rows;
+    releases = 0;
+    TRY(cdata_import_batch(&whole, &batch, &s, &all, &test_err));
+    expect_valid_array(&s->root, all);
+    *out = array_ref(all->children[0]);
+    array_unref(all);
+    schema_unref(s);
+    return UPW_OK;
+}
+
 static void expect_refusal(struct ArrowSchema type, struct ArrowArray rows, upw_status code,
                            const char *words) {
-    field f;
     array *a;
-    releases = 0;
-    FAILS(cdata_import_array(&type, &rows, &f, &a, &test_err), code, words);
+    FAILS(import_column(type, rows, &a), code, words);
     assert_int_equal(releases, 1);
 }
 
 static array *imported(struct ArrowSchema type, struct ArrowArray rows) {
-    field f;
     array *a;
-    releases = 0;
-    OK(cdata_import_array(&type, &rows, &f, &a, &test_err));
-    expect_valid_array(&f, a);
-    field_free(&f);
+    OK(import_column(type, rows, &a));
     return a;
 }
 
@@ -184,7 +207,7 @@ static void runs_and_dictionaries_are_checked(void **unused) {
     rows.length = 5;
     expect_refusal(type, rows, UPW_INVALID, "the runs stop before the last row");
     ends[1] = INT32_MAX;
-    rows.length = INT32_MAX - 1;
+    rows.length = 1 << 30;
     expect_refusal(type, rows, UPW_LIMIT, "too large once decoded");
 
     types[0].dictionary = &types[1];

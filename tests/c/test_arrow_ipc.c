@@ -14,8 +14,10 @@ typedef struct sample {
     bool as_file, piped;
 } sample;
 
-static sample random_sample(uint64_t *state, size_t columns, size_t most_rows) {
-    sample s = {random_schema(state, columns, (random_types){.depth = 3, .dictionaries = true})};
+/* Each batch of a stream replaces its dictionaries, which a file may not do. */
+static sample random_sample(uint64_t *state, size_t columns, size_t most_rows, bool as_file) {
+    random_types types = {.depth = 3, .dictionaries = !as_file};
+    sample s = {random_schema(state, columns, types), .as_file = as_file};
     for (size_t i = 0; i < BATCHES; i++)
         s.batches[i] = random_array(state, &s.schema->root, random_below(state, most_rows));
     return s;
@@ -26,19 +28,38 @@ static void sample_free(sample *s) {
     schema_unref(s->schema);
 }
 
+/* The library writes only streams. A file is a stream between an opening and a footer. */
+static upw_status add_footer(ipc_output *o, const schema *s, const ipc_block *blocks, bytes *room) {
+    fb_writer w;
+    size_t root = fb_begin(&w, room),
+           footer = FB_ADD_TABLE(&w, root, IPC_V5, FB_LINK, FB_LINK, FB_LINK);
+    ipc_encode_schema(&w, fb_slot(footer, FOOTER_SCHEMA), s, true);
+    fb_add_structs(&w, fb_slot(footer, FOOTER_DICTIONARIES), NULL, 0, sizeof *blocks);
+    fb_add_structs(&w, fb_slot(footer, FOOTER_BATCHES), blocks, BATCHES, sizeof *blocks);
+    TRY(fb_end(&w, &test_err));
+    uint32_t size = (uint32_t)room->size;
+    TRY(bytes_append(room, &size, sizeof size, &test_err));
+    TRY(bytes_append(room, IPC_MAGIC, IPC_MAGIC_BYTES, &test_err));
+    return ipc_output_add(o, slice_of(room->data, room->size), &test_err);
+}
+
 static upw_status encode(const sample *s, buffer **out) {
+    static const char opening[IPC_ALIGNMENT] = IPC_MAGIC;
     ipc_output o = {0};
-    ipc_file *file = NULL;
+    ipc_block blocks[BATCHES];
+    bytes footer = {0};
     upw_status rc;
-    CHECK(s->as_file ? ipc_file_begin(&o, s->schema, IPC_FIELD_IDS, &file, &test_err)
-                     : ipc_write_schema(&o, s->schema, IPC_FIELD_IDS, &test_err));
-    for (size_t i = 0; i < BATCHES; i++)
-        CHECK(file ? ipc_file_write(file, &o, s->batches[i], &test_err)
-                   : ipc_write_batch(&o, s->schema, s->batches[i], &test_err));
-    CHECK(file ? ipc_file_end(file, &o, &test_err) : ipc_write_end(&o, &test_err));
+    if (s->as_file) CHECK(ipc_output_add(&o, slice_of(opening, sizeof opening), &test_err));
+    CHECK(ipc_write_schema(&o, s->schema, IPC_FIELD_IDS, &test_err));
+    for (size_t i = 0; i < BATCHES; i++) {
+        blocks[i] = (ipc_block){.offset = o.size};
+        CHECK(ipc_write_batch(&o, s->schema, s->batches[i], &test_err));
+    }
+    CHECK(ipc_write_end(&o, &test_err));
+    if (s->as_file) CHECK(add_footer(&o, s->schema, blocks, &footer));
     CHECK(ipc_output_join(&o, out, &test_err));
 done:
-    ipc_file_free(file);
+    bytes_free(&footer);
     ipc_output_free(&o);
     return rc;
 }
@@ -90,8 +111,7 @@ static void random_batches_survive_every_route(void **unused) {
     (void)unused;
     uint64_t state = test_setting("UPWELL_SEED", 1);
     for (uint64_t round = 0; round < test_setting("UPWELL_ROUNDS", 200); round++) {
-        sample s = random_sample(&state, (round + 4) % 5, round % 10 == 9 ? 700 : 20);
-        s.as_file = round & 1;
+        sample s = random_sample(&state, (round + 4) % 5, round % 10 == 9 ? 700 : 20, round & 1);
         s.piped = round & 2;
         if (round < 8)
             sweep_allocations(write_and_read, &s);
@@ -143,7 +163,7 @@ static void a_log_entry_is_written_and_read_in_place(void **unused) {
 static void reopening_keeps_only_an_identical_schema(void **unused) {
     (void)unused;
     uint64_t state = test_setting("UPWELL_SEED", 3);
-    sample samples[] = {random_sample(&state, 8, 20), random_sample(&state, 7, 20)};
+    sample samples[] = {random_sample(&state, 8, 20, false), random_sample(&state, 7, 20, false)};
     static const size_t order[] = {0, 0, 1, 1, 0};
     ipc_reader *r = NULL;
     for (size_t i = 0; i < COUNT_OF(order); i++) {
@@ -186,8 +206,7 @@ static void damage_gives_an_error_or_valid_rows(void **unused) {
     uint64_t state = test_setting("UPWELL_SEED", 4);
     size_t refused = 0;
     for (uint64_t round = test_setting("UPWELL_ROUNDS", 200) / 5; round; round--) {
-        sample s = random_sample(&state, 2, 6);
-        s.as_file = round & 1;
+        sample s = random_sample(&state, 2, 6, round & 1);
         buffer *encoded, *damaged;
         OK(encode(&s, &encoded));
         for (int trial = 0; trial < 300; trial++) {

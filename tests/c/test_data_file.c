@@ -249,19 +249,22 @@ static void global_buffers_come_back(void **state) {
     store *st = scratch_store();
     schema *s = schema_with_ids("a int8");
     file_writer *w;
-    fragment *f;
+    blob *file;
+    container c;
     slice got;
     OK(file_writer_begin(st, "a", s, FILE_V2_2, &w, &test_err));
     OK(file_writer_add_buffer(w, slice_of_text("first"), &test_err));
     OK(file_writer_add_buffer(w, slice_of_text("second"), &test_err));
     OK(file_writer_finish(w, PUT_IF_ABSENT, NULL, &test_err));
-    OK(fragment_open_file(st, "a", NULL, &f, &test_err));
-    OK(fragment_file_buffer(f, 0, 2, &got, &test_err));
+    OK(store_map(st, "a", &file, &test_err));
+    OK(container_open(&c, file, "a", &test_err));
+    OK(container_buffer(&c, 2, &got, &test_err));
     assert_true(slice_equal(got, slice_of_text("second")));
-    FAILS(fragment_file_buffer(f, 0, 3, &got, &test_err), UPW_NOT_FOUND, "no global buffer 3");
+
     OK(file_writer_begin(st, "a", s, FILE_V2_2, &w, &test_err));
     assert_int_equal(file_writer_finish(w, PUT_IF_ABSENT, NULL, &test_err), UPW_EXISTS);
-    fragment_unref(f);
+    container_close(&c);
+    blob_unref(file);
     schema_unref(s);
     store_unref(st);
 }

@@ -85,6 +85,51 @@ static void lookups_match_the_model(void **state) {
     each_place(300, check_lookups);
 }
 
+/* More columns than a lookup peeks at together, of which some are null. */
+static void a_wide_row_is_whole_and_outlives_its_table(void **state) {
+    (void)state;
+    enum { WIDTH = 70 };
+    static const char *const types[] = {"int64", "string", "bool", "large_string"};
+    char columns[WIDTH * 24] = "", texts[WIDTH][8];
+    upw_value values[WIDTH];
+    for (int i = 0; i < WIDTH; i++) {
+        size_t used = strlen(columns);
+        snprintf(columns + used, sizeof columns - used, "%sc%d %s", i ? ", " : "", i, types[i % 4]);
+        snprintf(texts[i], sizeof texts[i], "t%d", i);
+        values[i] = i % 2   ? upw_text(texts[i])
+                    : i % 4 ? (upw_value){UPW_BOOL, .as.boolean = true}
+                            : upw_int(i);
+        if (i % 9 == 8) values[i] = (upw_value){UPW_NULL};
+    }
+    upw_batch *rows = make_rows(columns, values, WIDTH), *found[3];
+    upw_create_options create = {sizeof create, NAMES("c0"), 1};
+    upw_table *table;
+    OK(upw_create("memory://wide", upw_batch_schema(rows), &create, NULL, &table, &test_err));
+    OK(upw_upsert(table, rows, NULL, NULL, &test_err));
+    for (size_t tier = 0; tier < COUNT_OF(found); tier++) {
+        if (tier == 1) OK(upw_flush(table, &test_err));
+        if (tier == 2) OK(upw_compact(table, &test_err));
+        OK(upw_get(table, values, 1, NULL, &found[tier], NULL, &test_err));
+    }
+    OK(upw_close(table, &test_err));
+    for (size_t tier = 0; tier < COUNT_OF(found); tier++) {
+        for (int i = 0; i < WIDTH; i++) {
+            upw_value got = cell(found[tier], upw_field_name(field_at(rows, (size_t)i)), 0);
+            assert_int_equal(got.kind, values[i].kind);
+            if (got.kind == UPW_INT) assert_int_equal(got.as.integer, i);
+        }
+        struct ArrowSchema type;
+        struct ArrowArray exported;
+        OK(upw_batch_export(found[tier], &type, &exported, &test_err));
+        upw_batch_free(found[tier]);
+        assert_memory_equal(exported.children[65]->buffers[2], "t65", 3);
+        assert_int_equal(((const int64_t *)exported.children[67]->buffers[1])[1], 3);
+        exported.release(&exported);
+        type.release(&type);
+    }
+    upw_batch_free(rows);
+}
+
 static void keys_of_several_columns_are_looked_up(void **state) {
     (void)state;
     const char *columns = "a string, b int32, PartyName string";
@@ -492,6 +537,7 @@ static void time_travel_under_a_spec_needs_the_base_tier(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lookups_match_the_model),
+        cmocka_unit_test(a_wide_row_is_whole_and_outlives_its_table),
         cmocka_unit_test(keys_of_several_columns_are_looked_up),
         cmocka_unit_test(filters_match_the_model_with_and_without_indexes),
         cmocka_unit_test(large_scans_use_the_best_method),

@@ -90,23 +90,16 @@ static void seed_listing(void) {
                        "</Prefix></CommonPrefixes></ListBucketResult>"));
 }
 
-static void seed_ipc(const schema *s, const array *rows, bool as_file) {
+static void seed_ipc(const schema *s, const array *rows) {
     ipc_output o = {0};
-    ipc_file *file = NULL;
     buffer *joined;
-    if (as_file) {
-        OK(ipc_file_begin(&o, s, 0, &file, &test_err));
-        OK(ipc_file_write(file, &o, rows, &test_err));
-        OK(ipc_file_end(file, &o, &test_err));
-    } else {
-        OK(ipc_write_schema(&o, s, IPC_FIELD_IDS, &test_err));
-        OK(ipc_write_batch(&o, s, rows, &test_err));
-        OK(ipc_write_end(&o, &test_err));
-    }
+    OK(ipc_write_schema(&o, s, IPC_FIELD_IDS, &test_err));
+    OK(ipc_write_batch(&o, s, rows, &test_err));
+    OK(ipc_write_end(&o, &test_err));
     OK(ipc_output_join(&o, &joined, &test_err));
     seed((parser){"cli_input", 0}, buffer_slice(joined));
     seed_buffer((parser){"arrow", ARROW_IPC}, joined);
-    ipc_file_free(file);
+
     ipc_output_free(&o);
 }
 
@@ -128,7 +121,7 @@ static void seed_random_rows(store *scratch, uint64_t round) {
     uint64_t state = round;
     schema *s = random_schema(&state, 1, (random_types){round % 3, .dictionaries = true});
     array *rows = random_array(&state, &s->root, 1 + random_below(&state, 20));
-    seed_ipc(s, rows, round % 4 == 0);
+    seed_ipc(s, rows);
     seed_type(&s->root.children[0], rows->children[0]);
     /* The older file versions cannot hold every type. */
     for (file_version version = FILE_V2_0; version <= FILE_V2_2; version += FILE_V2_2) {

@@ -5,6 +5,7 @@ manifests and deletion files, and compressed Arrow IPC.
 """
 
 import gzip
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -48,12 +49,13 @@ def arrow_streams():
     words = pa.array(["red", None, "a word too long to lie in a view"] * 4)
     columns = [words, words.dictionary_encode(), words.cast(pa.string_view())]
     for codec in (None, "lz4", "zstd"):
-        for column in columns:
+        for column, new in itertools.product(columns, (pa.ipc.new_stream, pa.ipc.new_file)):
             table, sink = pa.table({"s": column}), pa.BufferOutputStream()
             options = pa.ipc.IpcWriteOptions(compression=codec)
-            with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
+            with new(sink, table.schema, options=options) as stream:
                 stream.write_table(table)
             yield "arrow", ARROW_IPC + sink.getvalue().to_pybytes()
+            yield "cli_input", NO_OPTIONS + sink.getvalue().to_pybytes()
 
 
 def input_files():

@@ -17,8 +17,7 @@ class Refused(Exception):
 
 
 def read(data):
-    opened = pa.ipc.open_file if data[:6] == b"ARROW1" else pa.ipc.open_stream
-    return opened(pa.py_buffer(data)).read_all()
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
 
 
 def written(*batches, new=pa.ipc.new_stream, **options):
@@ -130,15 +129,14 @@ def words(*rows):
 
 
 @pytest.mark.parametrize("piped", [False, True])
-@pytest.mark.parametrize("form", ["stream", "file"])
 @pytest.mark.parametrize(
     ("new", "deltas"),
     [(pa.ipc.new_stream, False), (pa.ipc.new_stream, True), (pa.ipc.new_file, True)],
 )
-def test_dictionaries_grow_and_are_replaced(copy, new, deltas, form, piped):
+def test_dictionaries_grow_and_are_replaced(copy, new, deltas, piped):
     batches = [words(0, 1, 0), words(1, 1), words(3, 2, 0), words(4)]
     data = written(*batches, new=new, emit_dictionary_deltas=deltas)
-    assert_same(copy(data, form, piped=piped), pa.Table.from_batches(batches))
+    assert_same(copy(data, piped=piped), pa.Table.from_batches(batches))
 
 
 def test_metadata_version_4_is_read(copy):

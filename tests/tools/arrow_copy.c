@@ -1,7 +1,7 @@
 /* Copies Arrow IPC through the library, for comparing with pyarrow.
  *
- *   arrow_copy stream|file|ids INPUT OUTPUT [SCHEMA]
- *   arrow_copy stream|file|ids random:SEED OUTPUT
+ *   arrow_copy stream|ids INPUT OUTPUT [SCHEMA]
+ *   arrow_copy stream|ids random:SEED OUTPUT
  *
  * "ids" is a stream with field ids. An INPUT of "-" is read from standard input as it comes. With a
  * SCHEMA, each batch is made to fit it. Every batch also passes out of and back into the C Data
@@ -22,7 +22,7 @@ typedef struct job {
     size_t batches;
     schema *from, *to;
     ipc_output output;
-    ipc_file *file;
+
 } job;
 
 static upw_status read_stdio(void *context, void *to, size_t size, size_t *got, upw_error *err) {
@@ -78,8 +78,7 @@ static upw_status copy_batch(job *j, const array *batch, upw_error *err) {
         fitted = array_ref(rows);
     else
         CHECK(conform_batch(&s->root, rows, &j->to->root, 0, NULL, &fitted, err));
-    CHECK(j->file ? ipc_file_write(j->file, &j->output, fitted, err)
-                  : ipc_write_batch(&j->output, j->to, fitted, err));
+    CHECK(ipc_write_batch(&j->output, j->to, fitted, err));
 done:
     if (type.release) type.release(&type);
     array_unref(fitted);
@@ -107,8 +106,7 @@ static upw_status run(job *j, char **args, upw_error *err) {
     else
         j->to = schema_ref(j->from);
     unsigned flags = strcmp(args[0], "ids") == 0 ? IPC_FIELD_IDS : 0;
-    TRY(strcmp(args[0], "file") == 0 ? ipc_file_begin(&j->output, j->to, flags, &j->file, err)
-                                     : ipc_write_schema(&j->output, j->to, flags, err));
+    TRY(ipc_write_schema(&j->output, j->to, flags, err));
     for (;;) {
         array *batch;
         TRY(next_batch(j, &batch, err));
@@ -117,20 +115,20 @@ static upw_status run(job *j, char **args, upw_error *err) {
         array_unref(batch);
         TRY(rc);
     }
-    TRY(j->file ? ipc_file_end(j->file, &j->output, err) : ipc_write_end(&j->output, err));
+    TRY(ipc_write_end(&j->output, err));
     return save(&j->output, args[2], err);
 }
 
 int main(int argc, char **argv) {
     if (argc != 4 && argc != 5) {
-        fputs("usage: arrow_copy stream|file|ids INPUT OUTPUT [SCHEMA]\n", stderr);
+        fputs("usage: arrow_copy stream|ids INPUT OUTPUT [SCHEMA]\n", stderr);
         return 2;
     }
     job j = {0};
     upw_error err;
     upw_status rc = run(&j, argv + 1, &err);
     if (rc != UPW_OK) fprintf(stderr, "error: %s\n", err.message);
-    ipc_file_free(j.file);
+
     ipc_output_free(&j.output);
     ipc_close(j.reader);
     schema_unref(j.from);

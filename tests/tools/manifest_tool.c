@@ -219,6 +219,13 @@ static field *follow(field *f, const json_t *path, size_t steps) {
     return f;
 }
 
+static void number_new_fields(field *parent, int32_t *next_id) {
+    for (size_t i = 0; field_lists_children(parent) && i < parent->child_count; i++) {
+        if (parent->children[i].id < 0) parent->children[i].id = (*next_id)++;
+        number_new_fields(&parent->children[i], next_id);
+    }
+}
+
 /* A new schema from "schema", else the base's after "add" (within "at"), "drop" and "rename". */
 static schema *read_schema(const json_t *from, const manifest *base) {
     schema *s, *extra;
@@ -239,7 +246,7 @@ static schema *read_schema(const json_t *from, const manifest *base) {
         mem_free(parent->name);
         must(STRDUP(parent->name, text_at(from, "rename"), &error));
     }
-    fields_assign_missing_ids(&s->root, &next_id);
+    number_new_fields(&s->root, &next_id);
     return s;
 }
 

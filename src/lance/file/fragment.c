@@ -88,17 +88,6 @@ upw_status fragment_file_schema(fragment *f, size_t file, schema **out, upw_erro
     return UPW_OK;
 }
 
-upw_status fragment_file_buffer(fragment *f, size_t file, size_t index, slice *out,
-                                upw_error *err) {
-    if (file >= f->file_count) return FAIL(err, UPW_INVALID, "the fragment has no file %zu", file);
-    const container *c = &f->files[file].container;
-    upw_status rc = index < c->buffer_count - c->sealed
-                        ? container_buffer(c, (uint32_t)index, out, err)
-                        : FAIL(err, UPW_NOT_FOUND, "it has no global buffer %zu", index);
-    if (rc != UPW_OK) error_prefix(err, "%s", f->files[file].name);
-    return rc;
-}
-
 upw_status fragment_verify(fragment *f, upw_error *err) {
     for (size_t i = 0; i < f->file_count; i++) TRY(data_file_verify(&f->files[i], err));
     return UPW_OK;

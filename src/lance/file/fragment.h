@@ -39,8 +39,6 @@ STATUS fragment_column(fragment *f, const field *wanted, column **out, upw_error
 
 /* The schema that file number `file` records, with its metadata. */
 STATUS fragment_file_schema(fragment *f, size_t file, schema **out, upw_error *err);
-/* Global buffer `index` of that file, valid while the fragment lives. */
-STATUS fragment_file_buffer(fragment *f, size_t file, size_t index, slice *out, upw_error *err);
 /* Checks every checksum of every file, and decodes every page. */
 STATUS fragment_verify(fragment *f, upw_error *err);
 /* Appends lines of text on each file's columns, pages and encodings. */

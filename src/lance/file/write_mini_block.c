@@ -18,7 +18,7 @@ typedef struct chunker {
     file_output *output;
     const shredded *shredded;
     plain_values values; /* The indices, if there is a dictionary. */
-    const array *dictionary;
+    array *dictionary;
     size_t word_bytes;
     VEC(chunk) chunks;
     bytes table, scratch;
@@ -224,12 +224,12 @@ upw_status write_mini_block(file_output *o, page_place place, const shredded *s,
     const field *f = leaf_field(s->leaf);
     chunker c = {o, s, plain_values_of(&s->leaf->shape, s->values)};
     c.word_bytes = o->version == FILE_V2_1 ? 2 : 4;
-    dictionary_encoder encoder = {0};
+
     array *indices = NULL;
     upw_status rc = UPW_OK;
     *fits = true;
     if (f->dictionary_index != TYPE_NULL) {
-        rc = dictionary_encode(&encoder, f, s->values, &indices, &c.dictionary, err);
+        rc = dictionary_encode(f, s->values, &indices, &c.dictionary, err);
         *fits = rc != UPW_LIMIT;
         if (rc != UPW_OK) goto done;
         value_shape shape;
@@ -240,7 +240,7 @@ upw_status write_mini_block(file_output *o, page_place place, const shredded *s,
     if (*fits) CHECK(write_planned(&c, place, err));
 done:
     array_unref(indices);
-    dictionary_encoder_free(&encoder);
+    array_unref(c.dictionary);
     mem_free(c.chunks.at);
     bytes_free(&c.table);
     bytes_free(&c.scratch);

@@ -125,23 +125,21 @@ static upw_status write_encoded(encoder *e, const array *indices, const array *e
 
 static upw_status try_dictionary(encoder *e, const field *f, const array *a, bool *fits,
                                  upw_error *err) {
-    dictionary_encoder d = {0};
-    array *indices = NULL, *nulls = NULL, *entries = NULL;
-    const array *distinct;
-    upw_status rc = dictionary_encode(&d, f, a, &indices, &distinct, err);
+    array *indices = NULL, *distinct = NULL, *nulls = NULL, *entries = NULL;
+    upw_status rc = dictionary_encode(f, a, &indices, &distinct, err);
     *fits = rc != UPW_LIMIT;
     if (rc != UPW_OK) goto done;
     unsigned index_bits = indices->width * 8 - type_is_signed(f->dictionary_index);
     *fits = !a->null_count || index_bits > 32 || distinct->length >> index_bits == 0;
     if (!*fits) goto done;
     CHECK(array_nulls(f, a->null_count > 0, &nulls, err));
-    CHECK(array_concat(f, (array *[]){(array *)distinct, nulls}, 2, &entries, err));
+    CHECK(array_concat(f, (array *[]){distinct, nulls}, 2, &entries, err));
     CHECK(write_encoded(e, indices, entries, err));
 done:
     array_unref(indices);
     array_unref(nulls);
     array_unref(entries);
-    dictionary_encoder_free(&d);
+    array_unref(distinct);
     return *fits ? rc : UPW_OK;
 }
 
