@@ -183,6 +183,13 @@ static void free_name(name *n) {
     free(n);
 }
 
+/* The name may have been used again since, and that file may still be lost. */
+static void forget_before_removal(name *n) {
+    state *s = n->now;
+    while (s->file && s->before) s = s->before;
+    while (s->before) s->before = drop_state(s->before);
+}
+
 /* Makes durable the removals in the directory that holds `path`. */
 static void sync_removals(sim_disk *d, const char *path) {
     const char *slash = strrchr(path, '/');
@@ -191,7 +198,9 @@ static void sync_removals(sim_disk *d, const char *path) {
     size_t i = first_from(d, prefix.text), kept = i;
     for (; has_prefix(d, i, prefix.text); i++) {
         name *n = d->names[i];
-        if (n->now->file || strchr(n->path + size, '/'))
+        bool nested = strchr(n->path + size, '/');
+        if (!nested) forget_before_removal(n);
+        if (n->now->file || nested)
             d->names[kept++] = n;
         else
             free_name(n);
