@@ -210,6 +210,7 @@ static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
     store *st = f->source;
     bool changed = !shard_of(f)->loaded;
     uint64_t doubted = 0;
+    upw_status verdict = UPW_OK;
     for (int round = 0; round < MOST_ROUNDS; round++) {
         if (changed) TRY(read_manifest(f, listed, err));
         if (f->result->needs_base) return UPW_OK;
@@ -231,9 +232,11 @@ static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
         /* F1, which also voids a verdict reached while a writer was mending or cleaning the log. */
         TRY(shard_manifest_probe(st, sv->id, sv->manifest_version, &changed, err));
         if (changed) continue;
-        /* A writer may have filled the hole, and gone past it, since the entry was missed. */
-        bool confirmed = (rc == UPW_OK && !torn) || doubted == sv->next_position;
+        /* Since the entry was missed, a writer may have filled or mended that place and gone past
+         * it. So a verdict must be reached twice. */
+        bool confirmed = (rc == UPW_OK && !torn) || (doubted == sv->next_position && verdict == rc);
         doubted = sv->next_position;
+        verdict = rc;
         if (!confirmed) continue;
         if (rc == UPW_OK) note_tail(f, torn, &problem);
         return rc;

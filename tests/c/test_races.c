@@ -166,6 +166,59 @@ static void a_handle_that_reads_stale_rows_deletes_fresh_ones(void **state) {
 
 #define SHARDED_ON_V(test) cmocka_unit_test_setup_teardown(test, shard_on_v, pairs_tear_down)
 
+/* Entries 3 and 4, as a writer leaves them that has mended a torn tail. */
+typedef struct mending {
+    store *store;
+    buffer *entries[2];
+    uint64_t calls_left;
+} mending;
+
+static void replace_tail(store *st, buffer *const entries[2]) {
+    for (uint64_t i = 0; i < 2; i++) {
+        slice whole = buffer_slice(entries[i]);
+        OK(store_put(st, wal_entry_path(shard_id_unsharded(), 3 + i).text, &whole, 1, 0,
+                     &test_err));
+    }
+}
+
+static void copy_tail(store *st, buffer *entries[2]) {
+    for (uint64_t i = 0; i < 2; i++)
+        OK(store_get(st, wal_entry_path(shard_id_unsharded(), 3 + i).text, &entries[i], &test_err));
+}
+
+static void mend_when_due(void *context, sim_call call, const char *path) {
+    (void)call, (void)path;
+    mending *m = context;
+    if (m->calls_left && !--m->calls_left) replace_tail(m->store, m->entries);
+}
+
+static void a_tail_mended_under_a_reader_is_no_damage(void **state) {
+    pairs *p = *state;
+    buffer *torn[2];
+    OK(put_pair_at(p->writer.table, 1, 10, UPW_DURABILITY_SYNC));
+    OK(put_pair_at(p->writer.table, 2, 20, UPW_DURABILITY_OS));
+    OK(put_pair_at(p->writer.table, 3, 30, UPW_DURABILITY_OS));
+    assert_true(sim_flip_bit(p->disk, wal_entry_path(shard_id_unsharded(), 3).text, 999));
+    OK(pairs_restart(p));
+    mending m = {p->writer.store};
+    copy_tail(m.store, torn);
+    OK(put_pair_at(p->writer.table, 4, 40, UPW_DURABILITY_SYNC));
+    copy_tail(m.store, m.entries);
+    for (uint64_t n = 1; !m.calls_left; n++) {
+        replace_tail(m.store, torn);
+        upw_table *reader = pairs_open_other(p, (upw_open_options){.read_only = true});
+        m.calls_left = n;
+        sim_set_hook(p->other.store, mend_when_due, &m);
+        OK(upw_refresh(reader, &test_err));
+        sim_set_hook(p->other.store, NULL, NULL);
+        expect_pairs(reader, m.calls_left ? "1=10" : "1=10 4=40");
+    }
+    for (int i = 0; i < 2; i++) {
+        buffer_unref(torn[i]);
+        buffer_unref(m.entries[i]);
+    }
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(an_idle_compactor_sleeps_after_a_flush, pairs_set_up,
@@ -176,6 +229,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log),
         SHARDED_ON_V(a_batch_deletes_a_key_that_arrives_before_it_commits),
         SHARDED_ON_V(a_handle_that_reads_stale_rows_deletes_fresh_ones),
+        WITH_PAIRS(a_tail_mended_under_a_reader_is_no_damage),
     };
     return RUN_TESTS(tests, argc, argv);
 }
