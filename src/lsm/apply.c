@@ -33,10 +33,15 @@ done:
     return rc;
 }
 
+static upw_status probe_older(probe *p, view_range fresh, upw_error *err) {
+    TRY(probe_views(p, fresh, err));
+    return probe_views(p, (view_range){0, p->snapshot->base_count}, err);
+}
+
 /* Keys that the memtable had, or that the batch repeats, end there; the rest go on to older views.
  */
-static upw_status find_kills(const snapshot *s, const keys *k, uint32_t *pending, append *a,
-                             upw_error *err) {
+static upw_status find_kills(const snapshot *s, key_summary *summary, const keys *k,
+                             uint32_t *pending, append *a, upw_error *err) {
     view_range older = s->shards.at[a->shard].views;
     older.end -= snapshot_active_memtable(s, a->shard) != NULL;
     memtable_keys *index = a->grown.segment->keys;
@@ -54,12 +59,20 @@ static upw_status find_kills(const snapshot *s, const keys *k, uint32_t *pending
         else
             TRY(note_kill(&a->kills, (key_row){i, older.end, row}, err));
     }
-    TRY(probe_views(&p, older, err));
-    return probe_views(&p, (view_range){0, s->base_count}, err);
+    if (!summary) return probe_older(&p, older, err);
+    key_summary_tend(summary, s, older, p.pending_count);
+    probe unlikely = p;
+    p.pending_count = key_summary_sift(summary, k, pending, p.pending_count);
+    unlikely.pending += p.pending_count;
+    unlikely.pending_count -= p.pending_count;
+    unlikely.ruled_out = summary;
+    TRY(probe_older(&p, older, err));
+    return probe_older(&unlikely, older, err);
 }
 
-upw_status append_plan(const snapshot *s, uint32_t shard, store *st, env *e, const array *rows,
-                       const array *tombstones, uint64_t stamp, append *out, upw_error *err) {
+upw_status append_plan(const snapshot *s, key_summary *summary, uint32_t shard, store *st, env *e,
+                       const array *rows, const array *tombstones, uint64_t stamp, append *out,
+                       upw_error *err) {
     *out = (append){.shard = shard, .tombstones = tombstones};
     TRY(grow_memtable(s, st, e, rows, out, err));
     out->grown.stamp = MIN(out->grown.stamp, stamp);
@@ -69,7 +82,7 @@ upw_status append_plan(const snapshot *s, uint32_t shard, store *st, env *e, con
     upw_status rc;
     CHECK(keys_of_batch(&k, s->catalog, rows, err));
     CHECK(ALLOC(pending, k.count, err));
-    CHECK(find_kills(s, &k, pending, out, err));
+    CHECK(find_kills(s, summary, &k, pending, out, err));
 done:
     mem_free(pending);
     keys_free(&k);
@@ -178,8 +191,9 @@ done:
     return rc;
 }
 
-upw_status draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, upw_error *err) {
-    resolving r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, NULL};
+upw_status draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, const bool *base,
+                              upw_error *err) {
+    resolving r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, base};
     if (!d->catalog->key_count || (r.older.first == at && !d->base_count)) return UPW_OK;
     return view_each_key(r.source, d->catalog, kill_older, &r, err);
 }

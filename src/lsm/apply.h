@@ -4,6 +4,7 @@
 #define UPW_LSM_APPLY_H
 
 #include "lsm/draft.h"
+#include "lsm/key_summary.h"
 
 /* A batch on its way into a shard's memtable. The slow half, planning, only reads the snapshot; so
  * readers wait for just the quick half. Zeroed is safe to free. */
@@ -15,9 +16,11 @@ typedef struct append {
 } append;
 
 /* `rows` has the snapshot's columns, and was logged against base version `stamp`. It enters the
- * memtable's key index at once, so if the append is not then made the shard must be loaded anew. */
-STATUS append_plan(const snapshot *s, uint32_t shard, store *st, env *e, const array *rows,
-                   const array *tombstones, uint64_t stamp, append *out, upw_error *err);
+ * memtable's key index at once, so if the append is not then made the shard must be loaded anew.
+ * `summary` may be NULL. */
+STATUS append_plan(const snapshot *s, key_summary *summary, uint32_t shard, store *st, env *e,
+                   const array *rows, const array *tombstones, uint64_t stamp, append *out,
+                   upw_error *err);
 /* `d` is the planned snapshot, or a copy. It changes wholly or not at all. */
 STATUS append_make(snapshot *d, append *a, upw_error *err);
 void append_free(append *a);
@@ -25,8 +28,10 @@ void append_free(append *a);
 /* Whether an append was planned and not made. */
 bool memtable_is_spoiled(const view *v);
 
-/* Lets the rows of the fresh view `at` kill those of the shard's earlier views and the base. */
-STATUS draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, upw_error *err);
+/* Lets the rows of the fresh view `at` kill those of the shard's earlier views, and of the base
+ * views that are flagged in `base`. NULL flags them all. */
+STATUS draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, const bool *base,
+                          upw_error *err);
 /* Lets every fresh row kill rows of the base views that are flagged in `which`. */
 STATUS draft_resolve_base(snapshot *d, const bool *which, upw_error *err);
 /* Leaves dead only the rows that are so by the segment's own account. */

@@ -38,6 +38,22 @@ typedef struct compaction {
     VEC(index_origin) small;
 } compaction;
 
+/* `d` is a copy of `s`. Where no fresh row at all has killed one, no flushed row can. */
+static upw_status resolve_anew(const snapshot *s, snapshot *d, upw_error *err) {
+    for (size_t at = 0; at < d->views.count; at++) TRY(view_forget_kills(&d->views.at[at], err));
+    bool *has_kills;
+    TRY(NEW(has_kills, d->base_count, err));
+    for (size_t at = 0; at < d->base_count; at++)
+        has_kills[at] = row_set_count(s->views.at[at].dead) != row_set_count(d->views.at[at].dead);
+    upw_status rc = UPW_OK;
+    for (uint32_t i = 0; i < d->shards.count; i++)
+        for (uint32_t at = d->shards.at[i].views.first; at < d->shards.at[i].views.end; at++)
+            CHECK(draft_resolve_view(d, i, at, has_kills, err));
+done:
+    mem_free(has_kills);
+    return rc;
+}
+
 static upw_status resolve_flushed(const snapshot *s, compaction *work, upw_error *err) {
     TRY(draft_copy(s, &work->flushed, err));
     snapshot *d = work->flushed;
@@ -49,12 +65,7 @@ static upw_status resolve_flushed(const snapshot *s, compaction *work, upw_error
                 ((shard_generation){d->shards.at[i].id, d->views.at[r.end - 1].segment->number}),
                 err));
     }
-    for (size_t at = 0; work->through.count && at < d->views.count; at++)
-        TRY(view_forget_kills(&d->views.at[at], err));
-    for (uint32_t i = 0; i < d->shards.count; i++)
-        for (uint32_t at = d->shards.at[i].views.first; at < d->shards.at[i].views.end; at++)
-            TRY(draft_resolve_view(d, i, at, err));
-    return UPW_OK;
+    return work->through.count ? resolve_anew(s, d, err) : UPW_OK;
 }
 
 /* Its file must be one that we would write for the base table today, and mostly live. */

@@ -44,7 +44,7 @@ static upw_status apply_batch(follower *f, const array *stored, upw_error *err) 
     array *rows;
     TRY(read_plan_apply(&f->plan, stored, &rows, err));
     append a = {0};
-    upw_status rc = append_plan(f->draft, f->position, t->store, t->env, rows, tombstones,
+    upw_status rc = append_plan(f->draft, NULL, f->position, t->store, t->env, rows, tombstones,
                                 f->plan.stamp, &a, err);
     if (rc == UPW_OK) rc = append_make(f->draft, &a, err);
     append_free(&a);
@@ -155,7 +155,7 @@ static upw_status add_sstable(follower *f, const sstable_info *info, upw_error *
     uint32_t at = shard_of(f)->views.end;
     upw_status rc = draft_splice(d, f->position, at, 0, &v, 1, err);
     view_free(&v);
-    return rc == UPW_OK ? draft_resolve_view(d, f->position, at, err) : rc;
+    return rc == UPW_OK ? draft_resolve_view(d, f->position, at, NULL, err) : rc;
 }
 
 /* Keeps the SSTables that are still listed, and the memtable unless the manifest has passed it. */

@@ -107,8 +107,8 @@ static upw_status apply_locked(table *t, shard *sh, request *r, upw_error *err) 
     array *rows;
     TRY(current_rows(t, t->current, r, &rows, err));
     append a = {0};
-    upw_status rc = append_plan(t->current, sh->position, t->store, t->env, rows, r->tombstones,
-                                r->catalog->version, &a, err);
+    upw_status rc = append_plan(t->current, &t->summary, sh->position, t->store, t->env, rows,
+                                r->tombstones, r->catalog->version, &a, err);
     if (rc == UPW_OK) rc = make_current(t, sh, &a, err);
     append_free(&a);
     array_unref(rows);

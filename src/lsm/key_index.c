@@ -213,6 +213,10 @@ static upw_status need_slots(const key_index *k, uint64_t first, uint64_t count,
                      err);
 }
 
+upw_status key_index_need_slots(const key_index *k, upw_error *err) {
+    return need_slots(k, 0, k->count, err);
+}
+
 /* The first slot from `low` on whose tag is at least `tag`, by bisection. */
 static upw_status lower_bound(const key_index *k, uint64_t low, uint64_t tag, uint64_t *out,
                               upw_error *err) {

@@ -28,6 +28,10 @@ struct key_index {
  * is not NULL, that one failed a checksum and is built anew. */
 STATUS key_index_of(const view *v, const catalog *c, const key_index *damaged,
                     const key_index **out, upw_error *err);
+/* NULL until key_index_of has given it. */
+static inline const key_index *key_index_loaded(const view *v) {
+    return atomic_load_explicit(&v->segment->key_index, memory_order_acquire);
+}
 /* Stores the index of `from` for a segment that has the same files. */
 STATUS key_index_pass_on(const view *from, const view *to, const catalog *c, upw_error *err);
 void key_index_free(key_index *k);
@@ -60,6 +64,9 @@ static inline void key_index_prefetch(const key_index *k, uint32_t tag) {
 /* The slots that have the tag. Those that give a row at or above the segment's count are unused. */
 STATUS key_index_find(const key_index *k, uint32_t tag, const uint64_t **first, size_t *count,
                       upw_error *err);
+
+/* Checks them all, so that `slots` may be read directly. */
+STATUS key_index_need_slots(const key_index *k, upw_error *err);
 
 static inline uint32_t key_slot_row(uint64_t slot) {
     return ~(uint32_t)slot;

@@ -14,12 +14,6 @@ static inline uint64_t mix(uint64_t so_far, slice value, bool variable) {
     return hash_u64(word ^ so_far);
 }
 
-static inline uint64_t marks_of(uint32_t tag) {
-    uint64_t mixed = tag * UINT64_C(0x9e3779b97f4a7c15), marks = 0;
-    for (unsigned shift = 34; shift < 64; shift += 6) marks |= UINT64_C(1) << (mixed >> shift & 63);
-    return marks;
-}
-
 upw_status keys_init(keys *k, const array *const *columns, size_t column_count, upw_error *err) {
     ASSERT(column_count > 0 && column_count <= UPW_MAX_KEY_COLUMNS);
     for (size_t c = 0; c < column_count; c++) k->columns[c] = columns[c];
@@ -37,7 +31,7 @@ upw_status keys_init(keys *k, const array *const *columns, size_t column_count, 
         for (size_t c = 0; c < column_count; c++)
             hash = mix(hash, array_value(columns[c], i), columns[c]->offsets != NULL);
         k->tags[i] = (uint32_t)(hash >> 32);
-        k->marks[i] = marks_of(k->tags[i]);
+        k->marks[i] = key_marks(k->tags[i]);
     }
     return UPW_OK;
 }

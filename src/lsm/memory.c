@@ -4,6 +4,7 @@
 enum {
     MEMTABLES_PER_SHARD = 2, /* Their bytes, active and frozen, before a writer must wait. */
     MEMTABLES_PER_BUDGET = 4,
+    SUMMARIES_PER_BUDGET = 8,
 };
 
 upw_status table_divide_memory(table *t, upw_error *err) {
@@ -15,6 +16,7 @@ upw_status table_divide_memory(table *t, upw_error *err) {
         /* The files of such a table are themselves allocations. */
         .ignores_work = strncmp(uri, "memory://", strlen("memory://")) == 0,
     };
+    t->summary.most_bytes = t->options.memory_bytes / SUMMARIES_PER_BUDGET;
     TRY(budget_new(options, &t->budget, err));
     return page_cache_within(t->budget, &t->cache, err);
 }

@@ -70,14 +70,10 @@ static upw_status try_slots(probe *p, uint32_t at, const key_index **index, uint
     return UPW_OK;
 }
 
-static const key_index *loaded_index(const view *v) {
-    return atomic_load_explicit(&v->segment->key_index, memory_order_acquire);
-}
-
 /* A run of keys goes through the filter, and then those that passed go on to their slots. */
 static upw_status probe_files(probe *p, uint32_t at, upw_error *err) {
     const view *v = &p->snapshot->views.at[at];
-    const key_index *index = loaded_index(v);
+    const key_index *index = key_index_loaded(v);
     if (UNLIKELY(!index)) TRY(key_index_of(v, p->snapshot->catalog, NULL, &index, err));
     if (p->pending_count > 1) key_index_expect(index, p->pending_count);
     size_t settled_count = 0;
@@ -107,7 +103,7 @@ upw_status probe_views(probe *p, view_range views, upw_error *err) {
     /* A lone key has no others to overlap with, so its probes of all the views overlap instead. */
     bool lone = p->pending_count == 1;
     for (uint32_t at = views.first; lone && at < views.end; at++) {
-        const key_index *index = all[at].rows >= UNCACHED_ROWS ? loaded_index(&all[at]) : NULL;
+        const key_index *index = all[at].rows >= UNCACHED_ROWS ? key_index_loaded(&all[at]) : NULL;
         if (!index) continue;
         uint32_t tag = p->keys->tags[p->pending[0]];
         __builtin_prefetch(&index->filter[key_index_word(index, tag)]);
@@ -115,8 +111,8 @@ upw_status probe_views(probe *p, view_range views, upw_error *err) {
     }
     for (uint32_t at = views.end; at > views.first && p->pending_count; at--) {
         const view *v = &all[at - 1];
-        if (view_is_outside(v)) continue;
-        const key_index *index = lone ? loaded_index(v) : NULL;
+        if (view_is_outside(v) || (p->ruled_out && key_summary_covers(p->ruled_out, v))) continue;
+        const key_index *index = lone ? key_index_loaded(v) : NULL;
         if (!v->rows || (index && !key_index_may_hold(index, p->keys, p->pending[0]))) continue;
         TRY(v->segment->kind == SEGMENT_MEMTABLE ? probe_memtable(p, at - 1, err)
                                                  : probe_files(p, at - 1, err));

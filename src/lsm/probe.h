@@ -2,7 +2,7 @@
 #ifndef UPW_LSM_PROBE_H
 #define UPW_LSM_PROBE_H
 
-#include "lsm/snapshot.h"
+#include "lsm/key_summary.h"
 
 typedef struct probe {
     const snapshot *snapshot;
@@ -14,6 +14,7 @@ typedef struct probe {
     void *context;
     bool first_live; /* A key's first live row ends the search for it, in a base view too. */
     row_peek *peek;  /* As for snapshot_find. */
+    const key_summary *ruled_out; /* NULL, or one whose views have none of the keys. */
 } probe;
 
 /* Goes through the views from last to first. A fresh view gives a key's newest row, which ends the

@@ -42,6 +42,7 @@ typedef struct segment {
     fragment *data;
     mutex key_lock; /* Held while the key index is loaded or built. */
     _Atomic(key_index *) key_index;
+    uint64_t summary_edition; /* Of the key_summary that has its keys, or 0. */
 
     /* SSTables. */
     manifest *dataset;

@@ -15,6 +15,7 @@
 
 #include "lsm/bucket_scope.h"
 #include "lsm/draft.h"
+#include "lsm/key_summary.h"
 #include "lsm/reconcile.h"
 #include "lsm/table.h"
 #include "lsm/wal.h"
@@ -98,6 +99,7 @@ struct upw_table {
     /* Guarded by change_lock: the fragments of a commit under way, with their indexes built. */
     const view *prepared;
     size_t prepared_count;
+    key_summary summary; /* Guarded by change_lock. */
 
     atomic_uint unsettled_failures;  /* Of shards, which `current` may not reflect yet. */
     atomic_int_fast64_t followed_ns; /* When a read last looked. */

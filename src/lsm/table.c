@@ -210,6 +210,7 @@ static void destroy(table *t) {
     snapshot_unref(t->current);
     history_free(&t->history);
     page_cache_unref(t->cache);
+    key_summary_free(&t->summary);
     budget_unref(t->budget);
     store_unref(t->store);
     mem_free(t);
