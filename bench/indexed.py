@@ -16,6 +16,7 @@ from bench.sides import CLASSES, Side, open_side
 
 BATCH = stream_rows.LARGEST_BATCH
 QUERIES = 30
+GENERATIONS = "_mem_wal/*/*_gen_*"
 
 
 def create(name: str, path: Path) -> Side:
@@ -62,8 +63,10 @@ def indexed_ingest(run: Run) -> None:
 
 def write_and_die(name: str, path: Path, rows: int) -> None:
     side = create(name, path)
+    flushed = set(path.glob(GENERATIONS))
     for batch in make_batches(rows):
         side.upsert(batch)
+    check(set(path.glob(GENERATIONS)) <= flushed, f"{name} flushed before the crash")
     os.kill(os.getpid(), signal.SIGKILL)
 
 
