@@ -66,6 +66,7 @@ static upw_status find_or_add(dictionary_encoder *d, const array *a, size_t row,
     size_t at = wanted.hash & (d->slot_count - 1);
     for (; d->slots[at]; at = (at + 1) & (d->slot_count - 1)) {
         *index = d->slots[at] - 1;
+        ASSERT(*index < d->entries.count);
         const dictionary_entry *entry = &d->entries.at[*index];
         if (entry->hash == wanted.hash && array_rows_equal(a, entry->row, a, row)) return UPW_OK;
     }
