@@ -17,7 +17,8 @@ class Refused(Exception):
 
 
 def read(data):
-    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()
+    opened = pa.ipc.open_file if data[:6] == b"ARROW1" else pa.ipc.open_stream
+    return opened(pa.py_buffer(data)).read_all()
 
 
 def written(*batches, new=pa.ipc.new_stream, **options):
