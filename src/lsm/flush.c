@@ -309,14 +309,6 @@ static upw_status confirm_flushed(table *t, shard *sh, upw_error *err) {
     return rc;
 }
 
-/* Lost writes leave nothing to flush, yet success would tell the caller that they are stored. */
-static upw_status confirm_nothing_lost(table *t, upw_error *err) {
-    shard *sh;
-    for (size_t i = 0; (sh = table_shard(t, i)); i++)
-        if (sh->lost_writes) TRY(shard_failure(sh, err));
-    return UPW_OK;
-}
-
 upw_status table_flush_all(table *t, upw_error *err) {
     snapshot *s;
     TRY(table_snapshot_latest(t, &s, err));
@@ -339,7 +331,8 @@ upw_status table_flush_all(table *t, upw_error *err) {
         rc = confirm_flushed(t, chosen.at[i], err);
     mem_free(chosen.at);
     catalog_unref(c);
-    return rc == UPW_OK ? confirm_nothing_lost(t, err) : rc;
+    /* Lost writes leave nothing to flush, yet success would say that they are stored. */
+    return rc == UPW_OK ? table_report_losses(t, err) : rc;
 }
 
 upw_status table_flush(table *t, upw_error *err) {

@@ -223,6 +223,9 @@ void shard_unlock(table *t, shard *sh);
 /* Holds up other handles' claims. This handle's are kept out by write_gate. */
 STATUS table_bar_claims(table *t, upw_error *err);
 void table_allow_claims(table *t);
+/* Fails if any shard has lost writes that were reported as made, and has not been released since.
+ */
+STATUS table_report_losses(table *t, upw_error *err);
 /* With the gate held. Gives up the claim, and reports writes that were lost. */
 STATUS shard_release(table *t, shard *sh, upw_error *err);
 /* Loads the latest manifest; UPW_FENCED unless it has our epoch. */
