@@ -233,13 +233,6 @@ upw_status shard_failure(shard *sh, upw_error *err) {
     return rc;
 }
 
-upw_status table_report_losses(table *t, upw_error *err) {
-    shard *sh;
-    for (size_t i = 0; (sh = table_shard(t, i)); i++)
-        if (sh->lost_writes) TRY(shard_failure(sh, err));
-    return UPW_OK;
-}
-
 upw_status shard_claim(table *t, shard *sh, const catalog *c, upw_durability durability,
                        upw_error *err) {
     if (LIKELY(sh->epoch && !sh->must_reload && (sh->applying || sh->wal_only))) return UPW_OK;

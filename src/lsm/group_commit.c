@@ -234,6 +234,13 @@ static void note_loss(table *t, uint64_t ticket, const upw_error *why) {
     mutex_unlock(&t->worker_lock);
 }
 
+upw_status table_report_losses(table *t, upw_error *err) {
+    mutex_lock(&t->worker_lock);
+    upw_status rc = t->lost.end == UINT64_MAX ? error_copy(err, &t->lost.why) : UPW_OK;
+    mutex_unlock(&t->worker_lock);
+    return rc;
+}
+
 static void commit_group(table *t, shard *sh, request *group, upw_error *outcome) {
     if (outcome->code == UPW_OK) outcome->code = log_group(t, sh, group, outcome);
     bool fatal = outcome->code == UPW_FENCED || outcome->code == UPW_OUTCOME_UNKNOWN;

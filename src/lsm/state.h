@@ -223,9 +223,6 @@ void shard_unlock(table *t, shard *sh);
 /* Holds up other handles' claims. This handle's are kept out by write_gate. */
 STATUS table_bar_claims(table *t, upw_error *err);
 void table_allow_claims(table *t);
-/* Fails if any shard has lost writes that were reported as made, and has not been released since.
- */
-STATUS table_report_losses(table *t, upw_error *err);
 /* With the gate held. Gives up the claim, and reports writes that were lost. */
 STATUS shard_release(table *t, shard *sh, upw_error *err);
 /* Loads the latest manifest; UPW_FENCED unless it has our epoch. */
@@ -242,6 +239,8 @@ STATUS shard_submit(table *t, shard *sh, request *r, upw_error *err);
 STATUS shard_await(table *t, shard *sh, request *r, upw_error *err);
 /* Returns once all that is queued now has been logged, or has failed. */
 void shard_drain(table *t, shard *sh);
+/* Fails if a write that was reported as made has been lost since the writers were last closed. */
+STATUS table_report_losses(table *t, upw_error *err);
 /* With the gate held. Returns once every write so far is applied, and the queue is not too long. */
 void shard_settle(table *t, shard *sh);
 /* Ends the shard's writing until the writers are closed, and has it loaded anew. */

@@ -326,7 +326,7 @@ static upw_status resolve_and_write(table *t, const catalog *held_for, write_res
     row_changes changes = {s->catalog};
     upw_status rc = require_same_spec(held_for ? held_for : s->catalog, s->catalog, err);
     /* Rows that were lost since their shard was claimed would be passed over in silence. */
-    if (rc == UPW_OK && !gates_held) rc = table_report_losses(t, err);
+    if (rc == UPW_OK) rc = table_report_losses(t, err);
     memory_budget *outer = budget_enter(t->budget);
     if (rc == UPW_OK) rc = resolve(context, s, &changes, err);
     rc = budget_leave(outer, rc, err);
