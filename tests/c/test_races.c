@@ -1,4 +1,5 @@
 /* Faults that need one particular order of events, each staged here. */
+#include "lsm/state.h"
 #include "lsm/wal.h"
 #include "support/pairs.h"
 #include "support/scheduler.h"
@@ -166,6 +167,34 @@ static void a_handle_that_reads_stale_rows_deletes_fresh_ones(void **state) {
 
 #define SHARDED_ON_V(test) cmocka_unit_test_setup_teardown(test, shard_on_v, pairs_tear_down)
 
+static void lose_the_queued_write(void *context, sim_call call, const char *path) {
+    (void)path;
+    pairs *p = context;
+    if (call != SIM_LOCK) return;
+    sim_set_hook(p->writer.store, NULL, NULL);
+    sim_inject(p->writer.store, SIM_FAIL, SIM_PUT, 1);
+    FAILS(upw_wait(p->writer.table, p->writer.table->last_ticket, &test_err), UPW_IO, "simulated");
+}
+
+/* The loss comes while the update claims the other shard, whichever of the two it takes first. */
+static void an_update_does_not_pass_over_a_lost_row(void **state) {
+    pairs *p = *state;
+    for (int64_t v = 10; v <= 20; v += 10) {
+        OK(put_pair(p->writer.table, 1, 10));
+        OK(put_pair(p->writer.table, 2, 20));
+        OK(pairs_restart(p));
+        OK(put_pair_at(p->writer.table, 3, v, UPW_DURABILITY_ASYNC));
+        sim_set_hook(p->writer.store, lose_the_queued_write, p);
+        FAILS(upw_update(p->writer.table, "id = 3", &(upw_setting){"v", "v"}, 1, NULL, NULL,
+                         &test_err),
+              UPW_IO, "simulated");
+        FAILS(upw_close_writers(p->writer.table, &test_err), UPW_IO, "simulated");
+        expect_pairs(p->writer.table, "1=10 2=20");
+    }
+}
+
+/* ---- A torn tail ---- */
+
 /* Entries 3 and 4, as a writer leaves them that has mended a torn tail. */
 typedef struct mending {
     store *store;
@@ -229,6 +258,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log),
         SHARDED_ON_V(a_batch_deletes_a_key_that_arrives_before_it_commits),
         SHARDED_ON_V(a_handle_that_reads_stale_rows_deletes_fresh_ones),
+        SHARDED_ON_V(an_update_does_not_pass_over_a_lost_row),
         WITH_PAIRS(a_tail_mended_under_a_reader_is_no_damage),
     };
     return RUN_TESTS(tests, argc, argv);
