@@ -1,7 +1,7 @@
 #include "arrow/schema.h"
 
 bool field_is_vector(const field *f) {
-    if (f->type != TYPE_FIXED_LIST) return false;
+    if (f->type != TYPE_FIXED_LIST || f->size == 0) return false;
     return type_is_float(f->children[0].type) || f->children[0].type == TYPE_UINT8;
 }
 

@@ -125,7 +125,7 @@ static inline bool type_is_large(type_id t) {
     return t == TYPE_LARGE_STRING || t == TYPE_LARGE_BINARY || t == TYPE_LARGE_LIST;
 }
 
-/* A fixed list of float16, float32, float64 or uint8. */
+/* A fixed list of one or more float16, float32, float64 or uint8. */
 bool field_is_vector(const field *f);
 /* What array.width is for this field. */
 uint32_t field_width(const field *f);

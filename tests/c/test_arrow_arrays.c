@@ -225,7 +225,7 @@ static upw_status parse_aliases(void *unused) {
     TRY(schema_parse(
         "Id BIGINT PRIMARY KEY, \"a \"\"b\"\" `\": double precision not null, t text[][], "
         "at timestamp[ns, tz=Europe/Oslo], z timestamptz, c time(s), n numeric(5), "
-        "l list<item: utf8>, v fixed_size_list<half, 3>",
+        "l list<item: utf8>, v fixed_size_list<half, 3>, e fixed_size_list<float, 0>",
         &s, &test_err));
     bytes text = {0};
     upw_status rc = schema_format(s, &text, &test_err);
@@ -233,7 +233,8 @@ static upw_status parse_aliases(void *unused) {
         assert_string_equal(
             text.data, "Id int64 not null, `a \"b\" ``` float64 not null, t list<list<string>>, "
                        "at timestamp(ns, Europe/Oslo), z timestamp(us, UTC), c time32(s), "
-                       "n decimal(5, 0), l list<string>, v vector(3, float16)");
+                       "n decimal(5, 0), l list<string>, v vector(3, float16), "
+                       "e fixed_list<float32, 0>");
     assert_int_equal(s->root.children[0].key_position, 1);
     bytes_free(&text);
     schema_unref(s);

@@ -9,7 +9,7 @@ upw_status vector_metric_resolve(const field *f, upw_metric *metric, upw_error *
     if (!field_is_vector(f))
         return FAIL(err, UPW_INVALID, "column '%s' is %s, not a vector", f->name,
                     field_type_name(f).text);
-    if (f->size < 1 || f->size > UPW_MAX_DIMENSION)
+    if (f->size > UPW_MAX_DIMENSION)
         return FAIL(err, UPW_LIMIT, "column '%s' has %d dimensions; a search takes 1 to %d",
                     f->name, f->size, UPW_MAX_DIMENSION);
     if ((unsigned)*metric > UPW_METRIC_HAMMING)
