@@ -121,10 +121,27 @@ def _joined(schema: pa.Schema, parts: list[pa.RecordBatch]) -> object:
     return _native.batch_import(*batch.__arrow_c_array__())
 
 
+def small_batch(data: Any) -> object | None:
+    """Imports pyarrow's rows if they are in one piece, and plainly fit in one commit.
+
+    Counting their bytes exactly would take much of a small write's time.
+    """
+    if type(data) is pa.Table and len(pieces := data.to_batches()) == 1:
+        data = pieces[0]
+    if type(data) is not pa.RecordBatch:
+        return None
+    # Columns may share a buffer, which is then counted once.
+    fits = data.get_total_buffer_size() * data.num_columns <= COMMIT_BYTES
+    return _native.batch_import(*data.__arrow_c_array__()) if fits else None
+
+
 def commits(
     schema: object, data: Any, alike: bool = False, size: float = COMMIT_BYTES
 ) -> Iterator[object]:
     """One batch or more. With `alike`, dicts must all have the same keys."""
+    if (whole := small_batch(data)) is not None:
+        yield whole
+        return
     rows = gather(data)
     if isinstance(rows, tuple):
         yield _native.batch_build(schema, rows, alike)

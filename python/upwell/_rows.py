@@ -68,6 +68,8 @@ class Rows:
         alike: bool,
     ) -> WriteResult:
         handle = self._lease.handle
+        if (whole := _data.small_batch(rows)) is not None:
+            return WriteResult._make(write(handle, options, whole))
         schema = _native.schema(handle)
         if type(rows) is dict:
             rows = [rows]
