@@ -33,6 +33,14 @@ def load(path: Path, rows: int) -> float:
     return seconds / rows
 
 
+def warm(path: Path) -> None:
+    """The system may drop part of a large table from its cache while the table loads."""
+    for file in filter(Path.is_file, path.rglob("*")):
+        with file.open("rb", buffering=0) as opened:
+            while opened.read(1 << 22):
+                pass
+
+
 def open_and_get(path: Path, rows: int, random: np.random.Generator) -> list[float]:
     key = stream_rows.keys(random.integers(rows, size=1))
     opened: list[Table] = []
@@ -64,6 +72,8 @@ def growth(run: Run) -> None:
     loads = {rows: [load(path, rows)] for rows, path in paths.items()}
     judge("ingest of a row", {rows: loads[rows] for rows in (middle, large)}, 1.5)
     os.sync()
+    for path in paths.values():
+        warm(path)
     turns = {rows: partial(open_and_get, paths[rows], rows, random) for rows in (small, large)}
     judge("open and first lookup", alternate(50, turns), 2)
 
