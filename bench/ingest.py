@@ -29,6 +29,7 @@ from bench.harness import (
 )
 from bench.sides import CLASSES, Side, open_side
 
+FILE_BATCHES = 50
 SPEED_TARGETS = {1: 5, 100: 3, 1_000: 2}
 BATCH = stream_rows.LARGEST_BATCH
 
@@ -104,6 +105,22 @@ def upserts(run: Run) -> None:
         run.judge(f"upsert of {rows:,}", latencies(seconds), ratio, at_least=target)
 
 
+def disk_rate(folder: Path, batches: int) -> float:
+    """Rows a second, for just writing their bytes to synced files of a memtable's size."""
+    content, seconds = os.urandom(stream_rows.batch(0, BATCH).nbytes) * FILE_BATCHES, 0.0
+    count = max(1, batches // FILE_BATCHES)
+    folder.mkdir()
+    for number in range(count):
+        started = time.perf_counter()
+        with (folder / str(number)).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fdatasync(file.fileno())
+        seconds += time.perf_counter() - started
+    shutil.rmtree(folder)
+    return count * FILE_BATCHES * BATCH / seconds
+
+
 def ingest(run: Run) -> None:
     batches = run.size(1_000)
     heading("Ingest at durability os, beside tuned LanceDB (from Python, a process for each turn)")
@@ -120,6 +137,8 @@ def ingest(run: Run) -> None:
     ours, theirs = map(median, pooled(lambda one: [one.rows_per_second]).values())
     figures = f"Upwell {ours:,.0f} rows/s, LanceDB {theirs:,.0f}"
     run.judge(f"ingest and flush of {batches * BATCH:,}", figures, ours / theirs, at_least=2)
+    plain = median([disk_rate(run.scratch / "plain", batches) for _ in range(run.size(3))])
+    run.note("their bytes, in synced files", f"{plain:,.0f} rows/s")
 
     ours, theirs = map(median, pooled(lambda one: [one.peak_bytes / 1e6]).values())
     figures = f"Upwell {ours:,.0f} MB, LanceDB {theirs:,.0f} MB"
