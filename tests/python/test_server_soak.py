@@ -108,14 +108,16 @@ class Client:
         return self.random.choices(steps, [8, 2, 1, 8, 1])[0]
 
     async def run(self):
+        """Its first call after the restart may still take a pooled connection to the old server."""
+        calls_since_restart = 0
         while not self.soak.over:
-            after_restart = self.soak.restarted
+            calls_since_restart += self.soak.restarted
             try:
                 await self.choose()()
             except AssertionError:
                 raise
             except Exception:
-                if after_restart or not self.soak.killed:
+                if calls_since_restart > 1 or not self.soak.killed:
                     raise
                 self.doubt = self.doubt or {}
             if not self.soak.rushing:
