@@ -1,5 +1,7 @@
 #include "arrow/schema.h"
 
+#include <stdlib.h>
+
 bool field_is_vector(const field *f) {
     if (f->type != TYPE_FIXED_LIST || f->size == 0) return false;
     return type_is_float(f->children[0].type) || f->children[0].type == TYPE_UINT8;
@@ -151,6 +153,24 @@ ptrdiff_t field_child_named(const field *parent, const char *name) {
     for (size_t i = 0; i < parent->child_count; i++)
         if (strcmp(parent->children[i].name, name) == 0) return (ptrdiff_t)i;
     return -1;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* By sorting, since there may be too many to compare every pair. */
+upw_status field_repeated_name(const field *parent, const char **out, upw_error *err) {
+    *out = NULL;
+    if (parent->child_count < 2) return UPW_OK;
+    const char **names;
+    TRY(ALLOC(names, parent->child_count, err));
+    for (size_t i = 0; i < parent->child_count; i++) names[i] = parent->children[i].name;
+    qsort(names, parent->child_count, sizeof *names, compare_names);
+    for (size_t i = 1; i < parent->child_count && !*out; i++)
+        if (strcmp(names[i - 1], names[i]) == 0) *out = names[i];
+    mem_free(names);
+    return UPW_OK;
 }
 
 ptrdiff_t field_child_with_id(const field *parent, int32_t id) {

@@ -125,6 +125,8 @@ static inline bool type_is_large(type_id t) {
     return t == TYPE_LARGE_STRING || t == TYPE_LARGE_BINARY || t == TYPE_LARGE_LIST;
 }
 
+/* A name that two of its children share, or NULL. */
+STATUS field_repeated_name(const field *parent, const char **out, upw_error *err);
 /* A fixed list of one or more float16, float32, float64 or uint8. */
 bool field_is_vector(const field *f);
 /* What array.width is for this field. */

@@ -1,6 +1,4 @@
 /* Reads the grammar of type_text.h, by recursive descent. */
-#include <stdlib.h>
-
 #include "arrow/foreign.h"
 #include "arrow/type_text.h"
 #include "arrow/value.h"
@@ -182,24 +180,6 @@ static upw_status parse_child(parser *p, field *parent, const char *name, size_t
     return parse_item(p, child, depth + 1);
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-/* By sorting, since there may be too many to compare every pair. */
-static upw_status check_names_differ(const field *parent, upw_error *err) {
-    const char **names;
-    TRY(ALLOC(names, parent->child_count, err));
-    for (size_t i = 0; i < parent->child_count; i++) names[i] = parent->children[i].name;
-    qsort(names, parent->child_count, sizeof *names, compare_names);
-    upw_status rc = UPW_OK;
-    for (size_t i = 1; i < parent->child_count && rc == UPW_OK; i++)
-        if (strcmp(names[i - 1], names[i]) == 0)
-            rc = FAIL(err, UPW_INVALID, "the name '%s' is used twice", names[i]);
-    mem_free(names);
-    return rc;
-}
-
 static upw_status parse_columns(parser *p, field *parent, size_t depth) {
     do {
         field *child;
@@ -214,7 +194,9 @@ static upw_status parse_columns(parser *p, field *parent, size_t depth) {
             child->nullable = false;
         }
     } while (take(p, ','));
-    return check_names_differ(parent, p->err);
+    const char *name;
+    TRY(field_repeated_name(parent, &name, p->err));
+    return name ? FAIL(p->err, UPW_INVALID, "the name '%s' is used twice", name) : UPW_OK;
 }
 
 static upw_status parse_children(parser *p, field *f, size_t depth) {

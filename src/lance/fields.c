@@ -140,28 +140,12 @@ static const char *obstacle(const field *f, file_version version) {
     }
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static upw_status check_names_differ(const field *parent, upw_error *err) {
-    if (parent->child_count < 2) return UPW_OK;
-    const char **names;
-    TRY(ALLOC(names, parent->child_count, err));
-    for (size_t i = 0; i < parent->child_count; i++) names[i] = parent->children[i].name;
-    qsort(names, parent->child_count, sizeof *names, compare_names);
-    upw_status rc = UPW_OK;
-    for (size_t i = 1; i < parent->child_count && rc == UPW_OK; i++)
-        if (strcmp(names[i - 1], names[i]) == 0)
-            rc = FAIL(err, UPW_INVALID, "two columns are named \"%s\"", names[i]);
-    mem_free(names);
-    return rc;
-}
-
 static upw_status check_below(const field *parent, const field *column, file_version version,
                               upw_error *err) {
     if (!field_lists_children(parent)) return UPW_OK;
-    TRY(check_names_differ(parent, err));
+    const char *repeated;
+    TRY(field_repeated_name(parent, &repeated, err));
+    if (repeated) return FAIL(err, UPW_INVALID, "two columns are named \"%s\"", repeated);
     for (size_t i = 0; i < parent->child_count; i++) {
         const field *f = &parent->children[i], *top = column ? column : f;
         if (!column && strchr(f->name, '.'))
