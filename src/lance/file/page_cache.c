@@ -73,9 +73,9 @@ static void entry_free(entry *e) {
 
 void page_cache_unref(page_cache *c) {
     if (!c || !refs_drop(&c->refs)) return;
-    for (size_t i = 0; i < c->bucket_count * SHARDS; i++) {
-        for (entry *e = c->buckets[i], *next; e; e = next) {
-            next = e->chain;
+    for (shard *s = c->shards; s < c->shards + SHARDS; s++) {
+        for (entry *e = s->ring.older, *next; e != &s->ring; e = next) {
+            next = e->older;
             entry_free(e);
         }
     }
