@@ -121,16 +121,14 @@ done:
     return rc;
 }
 
-/* The name covers the file of each key column. `*named` is false if there is no such file. */
-static upw_status name_sidecar(const view *v, const catalog *c, sidecar_name *name, bool *named,
-                               upw_error *err) {
-    column *stored[UPW_MAX_KEY_COLUMNS];
-    TRY(view_key_columns(v, c, stored, err));
+/* The name covers the file of each key column. False if there is no such file. */
+static bool name_sidecar(const view *v, const catalog *c, sidecar_name *name) {
+    const field *stored = view_schema(v)->root.children;
     name->identity = 0;
-    *named = true;
-    for (size_t i = 0; i < c->key_count && *named; i++)
-        *named = segment_sidecar(v->segment, "key", stored[i]->field, name->identity, name);
-    return UPW_OK;
+    for (size_t i = 0; i < c->key_count; i++)
+        if (!segment_sidecar(v->segment, "key", &stored[c->key[i]], name->identity, name))
+            return false;
+    return true;
 }
 
 static upw_status load(const segment *s, const sidecar_name *name, key_index **out,
@@ -144,8 +142,7 @@ static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, k
                                 upw_error *err) {
     const segment *s = v->segment;
     sidecar_name name;
-    bool named;
-    TRY(name_sidecar(v, c, &name, &named, err));
+    bool named = name_sidecar(v, c, &name);
     if (named && !rebuild && load(s, &name, out, NULL) == UPW_OK) return UPW_OK;
 
     buffer *built;
@@ -181,10 +178,7 @@ upw_status key_index_of(const view *v, const catalog *c, const key_index *damage
 
 upw_status key_index_pass_on(const view *from, const view *to, const catalog *c, upw_error *err) {
     sidecar_name old_name, new_name;
-    bool old_named, new_named;
-    TRY(name_sidecar(from, c, &old_name, &old_named, err));
-    TRY(name_sidecar(to, c, &new_name, &new_named, err));
-    if (old_named && new_named &&
+    if (name_sidecar(from, c, &old_name) && name_sidecar(to, c, &new_name) &&
         store_copy(to->segment->store, old_name.path.text, new_name.path.text, 0, NULL) == UPW_OK)
         return UPW_OK;
     const key_index *built;

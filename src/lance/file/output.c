@@ -21,11 +21,15 @@ static upw_status extend_column(bytes *column, Pb__Container__Page *stored, cons
         m.encoding = &encoding;
         return pb_pack(&m.base, column, err);
     }
+    bytes packed = {0};
+    upw_status rc = pb_pack(&encoding.base, &packed, err);
     Pb__Container__Page whole = *stored, *pages = &whole;
-    whole.encoding = &encoding;
+    whole.encoding = pb_borrow(bytes_slice(&packed));
     m.n_pages = 1;
     m.pages = &pages;
-    return pb_pack(&m.base, column, err);
+    if (rc == UPW_OK) rc = pb_pack(&m.base, column, err);
+    bytes_free(&packed);
+    return rc;
 }
 
 upw_status output_begin(file_output *o, store *st, const char *path, file_version version,

@@ -25,10 +25,38 @@ static upw_status unwrap(const Pb__Container__Encoding *e, const char *type_url,
     return UPW_OK;
 }
 
-static upw_status open_layout(pb_pool *pool, const page *common, slice described, page **out,
+/* How a page is encoded: `array` in version 2.0, and `layout` in later ones. */
+typedef struct page_encoding {
+    slice packed;
+    Pb__V20__Array *array;
+    Pb__Page__Layout *layout;
+} page_encoding;
+
+/* Pages with as many rows mostly have the same encoding, which is then parsed once. */
+typedef struct recent_encodings {
+    page_encoding at[4];
+    size_t parsed;
+} recent_encodings;
+
+static upw_status parse_encoding(pb_pool *pool, file_version version, slice packed,
+                                 recent_encodings *recent, page_encoding **out, upw_error *err) {
+    for (size_t i = 0; i < MIN(recent->parsed, COUNT_OF(recent->at)); i++)
+        if (slice_equal(packed, (*out = &recent->at[i])->packed)) return UPW_OK;
+    page_encoding *e = *out = &recent->at[recent->parsed++ % COUNT_OF(recent->at)];
+    *e = (page_encoding){packed};
+    Pb__Container__Encoding *m;
+    slice described;
+    TRY(pb_unpack(pool, &pb__container__encoding__descriptor, packed, &m, err));
+    if (version == FILE_V2_0) {
+        TRY(unwrap(m, PAGE_V20_TYPE_URL, &described, err));
+        return pb_unpack(pool, &pb__v20__array__descriptor, described, &e->array, err);
+    }
+    TRY(unwrap(m, PAGE_TYPE_URL, &described, err));
+    return pb_unpack(pool, &pb__page__layout__descriptor, described, &e->layout, err);
+}
+
+static upw_status open_layout(const page *common, const Pb__Page__Layout *m, page **out,
                               upw_error *err) {
-    Pb__Page__Layout *m;
-    TRY(pb_unpack(pool, &pb__page__layout__descriptor, described, &m, err));
     if (m->mini_block) return mini_block_open(common, m->mini_block, out, err);
     if (m->full_zip) return full_zip_open(common, m->full_zip, out, err);
     if (m->constant) return constant_open(common, m->constant, out, err);
@@ -64,6 +92,7 @@ static upw_status open_pages(stored_column *c, const container *file, page_cache
     TRY(NEW(c->pages, m->n_pages, err));
     TRY(NEW(c->starts, m->n_pages + 1, err));
     uint64_t items = 0;
+    recent_encodings recent = {0};
     for (size_t i = 0; i < m->n_pages; i++) {
         if (m->pages[i]->length == 0) continue;
         page common = {
@@ -71,15 +100,10 @@ static upw_status open_pages(stored_column *c, const container *file, page_cache
         TRY(place_page(&common, m->pages[i], err));
         page **out = &c->pages[c->page_count++];
         c->starts[c->page_count] = c->starts[c->page_count - 1] + common.rows;
-        if (file->version == FILE_V2_0) {
-            Pb__V20__Array *encoding;
-            TRY(unwrap(m->pages[i]->encoding, PAGE_V20_TYPE_URL, &described, err));
-            TRY(pb_unpack(pool, &pb__v20__array__descriptor, described, &encoding, err));
-            TRY(page_v20_open(&common, encoding, &items, out, err));
-        } else {
-            TRY(unwrap(m->pages[i]->encoding, PAGE_TYPE_URL, &described, err));
-            TRY(open_layout(pool, &common, described, out, err));
-        }
+        page_encoding *e;
+        TRY(parse_encoding(pool, file->version, pb_slice(m->pages[i]->encoding), &recent, &e, err));
+        TRY(e->array ? page_v20_open(&common, e->array, &items, out, err)
+                     : open_layout(&common, e->layout, out, err));
     }
     return UPW_OK;
 }
