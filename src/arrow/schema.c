@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "arrow/name_index.h"
+
 bool field_is_vector(const field *f) {
     if (f->type != TYPE_FIXED_LIST || f->size == 0) return false;
     return type_is_float(f->children[0].type) || f->children[0].type == TYPE_UINT8;
@@ -108,12 +110,14 @@ upw_status field_copy(const field *from, field *to, upw_error *err) {
     to->meta = (metadata){0};
     to->children = NULL;
     to->child_count = 0;
+    to->names = NULL;
     if (from->name) CHECK(STRDUP(to->name, from->name, err));
     if (from->zone) CHECK(STRDUP(to->zone, from->zone, err));
     CHECK(metadata_copy(&from->meta, &to->meta, err));
     if (from->child_count) CHECK(ALLOC(to->children, room_for(from->child_count), err));
     for (; to->child_count < from->child_count; to->child_count++)
         CHECK(field_copy(&from->children[to->child_count], &to->children[to->child_count], err));
+    name_index_extend(to);
 done:
     if (rc != UPW_OK) field_free(to);
     return rc;
@@ -131,28 +135,34 @@ upw_status field_add_child(field *parent, field *child, upw_error *err) {
     parent->children = children;
     children[parent->child_count++] = *child;
     *child = (field){0};
+    name_index_extend(parent);
     return UPW_OK;
 }
 
 void field_remove_child(field *parent, size_t index) {
     field *child = &parent->children[index];
+    name_index_drop(parent);
     field_free(child);
     memmove(child, child + 1, (--parent->child_count - index) * sizeof *child);
 }
 
+upw_status field_rename_child(field *parent, size_t index, const char *name, upw_error *err) {
+    char *copy;
+    TRY(STRDUP(copy, name, err));
+    name_index_drop(parent);
+    mem_free(parent->children[index].name);
+    parent->children[index].name = copy;
+    return UPW_OK;
+}
+
 void field_free(field *f) {
+    name_index_drop(f);
     for (size_t i = 0; i < f->child_count; i++) field_free(&f->children[i]);
     mem_free(f->children);
     mem_free(f->name);
     mem_free(f->zone);
     metadata_free(&f->meta);
     *f = (field){0};
-}
-
-ptrdiff_t field_child_named(const field *parent, const char *name) {
-    for (size_t i = 0; i < parent->child_count; i++)
-        if (strcmp(parent->children[i].name, name) == 0) return (ptrdiff_t)i;
-    return -1;
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -173,7 +183,16 @@ upw_status field_repeated_name(const field *parent, const char **out, upw_error 
     return UPW_OK;
 }
 
+/* Ids nearly always rise with the children, so a bisection is tried first. */
 ptrdiff_t field_child_with_id(const field *parent, int32_t id) {
+    for (size_t low = 0, high = id < 0 ? 0 : parent->child_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (parent->children[middle].id == id) return (ptrdiff_t)middle;
+        if (parent->children[middle].id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
     for (size_t i = 0; i < parent->child_count; i++)
         if (parent->children[i].id == id) return (ptrdiff_t)i;
     return -1;

@@ -80,6 +80,7 @@ typedef struct field {
     /* One for the lists; one struct of key and value for a map. */
     struct field *children;
     size_t child_count;
+    struct name_index *names; /* Of the children, or NULL. So rename one by field_rename_child. */
 } field;
 
 /* Immutable once shared. The columns are the children of a nameless, non-null struct, whose
@@ -147,6 +148,7 @@ STATUS field_copy(const field *from, field *to, upw_error *err);
 /* Moves `child` to the end of the children; on failure it is freed. Leaves it zeroed. */
 STATUS field_add_child(field *parent, field *child, upw_error *err);
 void field_remove_child(field *parent, size_t index);
+STATUS field_rename_child(field *parent, size_t index, const char *name, upw_error *err);
 void field_free(field *f);
 /* The position of a direct child, or -1. */
 ptrdiff_t field_child_named(const field *parent, const char *name);

@@ -172,10 +172,7 @@ static upw_status follow(field *ids, const field *later, bool after_gap, upw_err
                             "or dropped, have been cleaned up; give it its old name or drop it "
                             "with the tool that changed it, then checkpoint",
                             f->name, now->name);
-            char *name;
-            TRY(STRDUP(name, now->name, err));
-            mem_free(f->name);
-            f->name = name;
+            TRY(field_rename_child(ids, i, now->name, err));
         }
         if (!now) f->id = NO_FIELD_ID;
         TRY(follow(f, now, after_gap, err));

@@ -234,9 +234,8 @@ static upw_status change_name(alteration *a, column_place place, upw_error *err)
     if (place.holder.map_entries)
         return FAIL(err, UPW_INVALID, "'%s' is a map's key or value, whose name is fixed", a->path);
     TRY(check_new_name(&a->schema->root, place.holder.fields, name, err));
-    mem_free(f->name);
     a->unchanged = false;
-    return STRDUP(f->name, name, err);
+    return field_rename_child(place.holder.fields, place.index, name, err);
 }
 
 static upw_status edit_alter(alteration *a, const catalog *c, change *out, upw_error *err) {

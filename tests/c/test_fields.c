@@ -121,6 +121,12 @@ static void what_cannot_be_stored_is_named(void **state) {
               cases[i].words);
         schema_unref(s);
     }
+    schema *twins =
+        parsed("s struct<a: int8, b: int8>"); /* Text cannot repeat a name; Arrow can. */
+    OK(field_rename_child(twins->root.children, 1, "a", &test_err));
+    FAILS(fields_check_storable(&twins->root, FILE_V2_2, &test_err), UPW_INVALID,
+          "two columns are named \"a\"");
+    schema_unref(twins);
 }
 
 static void a_key_declared_in_metadata_is_ordered_as_lance_orders_it(void **state) {
