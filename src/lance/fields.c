@@ -18,6 +18,33 @@ void fields_assign_ids(field *parent, int32_t *next_id) {
     }
 }
 
+typedef VEC(int32_t) id_list;
+
+static upw_status list_ids(const field *parent, id_list *ids, upw_error *err) {
+    for (size_t i = 0; field_lists_children(parent) && i < parent->child_count; i++) {
+        if (parent->children[i].id >= 0) TRY(VEC_PUSH(*ids, parent->children[i].id, err));
+        TRY(list_ids(&parent->children[i], ids, err));
+    }
+    return UPW_OK;
+}
+
+/* Also orders structs that begin with an id. */
+static int compare_ids(const void *left, const void *right) {
+    int32_t a = *(const int32_t *)left, b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}
+
+upw_status fields_repeated_id(const field *parent, int32_t *out, upw_error *err) {
+    id_list ids = {0};
+    upw_status rc = list_ids(parent, &ids, err);
+    if (ids.count) qsort(ids.at, ids.count, sizeof *ids.at, compare_ids);
+    *out = NO_FIELD_ID;
+    for (size_t i = 1; i < ids.count; i++)
+        if (ids.at[i] == ids.at[i - 1]) *out = ids.at[i];
+    mem_free(ids.at);
+    return rc;
+}
+
 int32_t fields_max_id(const field *f) {
     int32_t highest = f->id;
     for (size_t i = 0; i < f->child_count; i++) {
@@ -176,11 +203,6 @@ typedef struct id_node {
     int32_t id;
     uint32_t node;
 } id_node;
-
-static int compare_ids(const void *left, const void *right) {
-    const id_node *a = left, *b = right;
-    return (a->id > b->id) - (a->id < b->id);
-}
 
 static upw_status link_tree(const Pb__Schema *list, id_node *ids, tree_node *tree, upw_error *err) {
     size_t count = list->n_fields;

@@ -18,6 +18,8 @@ static inline bool field_lists_children(const field *f) {
 
 /* Numbers every field below `parent`, depth first from `*next_id`, which it advances. */
 void fields_assign_ids(field *parent, int32_t *next_id);
+/* An id that two fields below `parent` share, or NO_FIELD_ID. */
+STATUS fields_repeated_id(const field *parent, int32_t *out, upw_error *err);
 /* The highest id of a field and its descendants, or NO_FIELD_ID. */
 int32_t fields_max_id(const field *f);
 

@@ -228,6 +228,23 @@ static bool ids_are_complete(const field *parent) {
     return true;
 }
 
+/* Values are found by the source's ids, so it is numbered afresh unless each field has its own. */
+static upw_status make_ids_distinct(field *source, upw_error *err) {
+    int32_t repeated;
+    TRY(fields_repeated_id(source, &repeated, err));
+    if (repeated != NO_FIELD_ID || !ids_are_complete(source))
+        fields_assign_ids(source, &(int32_t){0});
+    return UPW_OK;
+}
+
+/* Two of a source's fields may stand for the same one of the table, by name or by id. */
+static upw_status refuse_twins(const field *ids, upw_error *err) {
+    int32_t repeated;
+    TRY(fields_repeated_id(ids, &repeated, err));
+    if (repeated == NO_FIELD_ID) return UPW_OK;
+    return FAIL(err, UPW_CORRUPT, "it holds column '%s' twice", field_find_id(ids, repeated)->name);
+}
+
 /* The source's own column takes no part in the matching. */
 static upw_status set_tombstone_apart(read_plan *p, upw_error *err) {
     field *root = &p->source->root;
@@ -252,7 +269,8 @@ upw_status read_plan_make(history *h, const catalog *c, const row_source *source
     CHECK(schema_copy(p.source, &ids, err));
     if (!p.stamp) CHECK(identify(h, c, source, &ids->root, &p.stamp, err));
     CHECK(follow_history(h, c, p.stamp, &ids->root, err));
-    if (!ids_are_complete(&p.source->root)) fields_assign_ids(&p.source->root, &(int32_t){0});
+    CHECK(refuse_twins(&ids->root, err));
+    CHECK(make_ids_distinct(&p.source->root, err));
     CHECK(schema_copy(c->fresh_schema, &p.read, err));
     CHECK(connect(&p.read->root, &ids->root, &p.source->root, &p, err));
     *out = p;

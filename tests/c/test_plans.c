@@ -4,6 +4,7 @@
 #include "api/handles.h"
 #include "lance/file/fragment.h"
 #include "lance/manifest.h"
+#include "lsm/reconcile.h"
 
 #define SHARD "aa48498d-ac91-59e2-8452-69f46010ace2"
 
@@ -131,10 +132,32 @@ static void a_source_without_ids_is_matched_by_name(void **state) {
     OK(upw_close(f.table, &test_err));
 }
 
+static void a_source_that_repeats_an_id_is_matched_by_name(void **state) {
+    (void)state;
+    fixture f = changed_table();
+    upw_schema *source = parsed("id int64, a int64, b int64");
+    field *root = (field *)&schema_inside(source)->root;
+    for (size_t i = 0; i < root->child_count; i++) root->children[i].id = i > 0;
+    upw_plan *plan;
+    OK(upw_plan_source(f.table, source, &plan, &test_err));
+    expect_rebuilt(plan, counting_row(source), 3, 2);
+    upw_plan_free(plan);
+
+    /* With a stamp the ids are all that counts. */
+    OK(metadata_set(&root->meta, BASE_VERSION_KEY, slice_of_text("1"), &test_err));
+    FAILS(upw_plan_source(f.table, source, &plan, &test_err), UPW_CORRUPT, "twice");
+    metadata_remove(&root->meta, BASE_VERSION_KEY);
+    OK(field_rename_child(root, 2, "a", &test_err));
+    FAILS(upw_plan_source(f.table, source, &plan, &test_err), UPW_CORRUPT, "twice");
+    upw_schema_free(source);
+    OK(upw_close(f.table, &test_err));
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_generation_is_read_through_renames_and_drops),
         cmocka_unit_test(a_source_without_ids_is_matched_by_name),
+        cmocka_unit_test(a_source_that_repeats_an_id_is_matched_by_name),
     };
     return RUN_TESTS(tests, argc, argv);
 }
