@@ -4,6 +4,8 @@
  * The dead rows of a snapshot are not what goes to disk. They include deaths caused by memtable
  * rows, which may never have been logged. So deaths are worked out anew here, in a snapshot that
  * has only the base table and the SSTables. */
+#include <inttypes.h>
+
 #include "lsm/apply.h"
 #include "lsm/base_edit.h"
 #include "lsm/state.h"
@@ -79,6 +81,36 @@ static bool can_adopt(const catalog *c, const view *v) {
            fields_identical(&view_schema(v)->root, columns);
 }
 
+static upw_status refuse_live_nulls(const view *v, size_t position, upw_error *err) {
+    column *stored;
+    TRY(view_column(v, position, &stored, err));
+    for (uint32_t start = 0, end; start < v->rows; start = end) {
+        array *some;
+        TRY(column_read(stored, start, v->rows - start, &some, err));
+        end = start + (uint32_t)some->length;
+        bool found = false;
+        for (uint32_t row = start; some->null_count && row < end && !found; row++)
+            found = array_is_null(some, row - start) && !row_set_has(v->dead, row);
+        array_unref(some);
+        if (found)
+            return FAIL(err, UPW_INVALID,
+                        "column '%s' is not nullable, but generation %" PRIu64
+                        " has a row without a value for it; make the column nullable",
+                        stored->field->name, v->segment->number);
+    }
+    return UPW_OK;
+}
+
+/* Another tool may have added a non-nullable column, or made one so, after the rows were written.
+ * Lance cannot read a base table that has nulls there. */
+static upw_status check_nullability(const catalog *c, const view *v, upw_error *err) {
+    for (size_t i = 0; i < catalog_column_count(c); i++) {
+        const field *f = catalog_column(c, i);
+        if (!f->nullable && !f->key_position) TRY(refuse_live_nulls(v, i, err));
+    }
+    return UPW_OK;
+}
+
 static upw_status rewrite_small(compaction *work, base_edit *edit, upw_error *err) {
     TRY(base_edit_rewrite(edit, work->small.at, work->small.count, err));
     work->small.count = 0;
@@ -90,6 +122,7 @@ static upw_status move_rows(compaction *work, base_edit *edit, upw_error *err) {
     uint64_t gathered = 0;
     for (size_t at = d->base_count; at < d->views.count; at++) {
         const view *v = &d->views.at[at];
+        TRY(check_nullability(d->catalog, v, err));
         bool adopt = can_adopt(d->catalog, v);
         gathered += view_live_rows(v);
         if (adopt || gathered > fragment_row_limit(edit->table, d->catalog,
