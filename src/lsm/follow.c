@@ -35,10 +35,9 @@ static shard_view *shard_of(const follower *f) {
 }
 
 static upw_status apply_batch(follower *f, const array *stored, upw_error *err) {
+    TRY(read_plan_check(&f->plan, stored, err));
     const array *tombstones =
         f->plan.tombstone_column < 0 ? NULL : stored->children[f->plan.tombstone_column];
-    if (tombstones && tombstones->null_count)
-        return FAIL(err, UPW_CORRUPT, "its " TOMBSTONE_COLUMN " column has nulls");
     if (tombstones && !bits_count(tombstones->values, 0, tombstones->length)) tombstones = NULL;
     table *t = f->table;
     array *rows;

@@ -258,7 +258,7 @@ static upw_status set_tombstone_apart(read_plan *p, upw_error *err) {
 
 upw_status read_plan_make(history *h, const catalog *c, const row_source *source, read_plan *out,
                           upw_error *err) {
-    read_plan p = {.stamp = c->manifest ? source->stamp : 0};
+    read_plan p = {.stamp = c->manifest ? source->stamp : 0, .foreign = !source->stamp};
     schema *ids = NULL;
     upw_status rc;
     if (p.stamp > c->version)
@@ -281,7 +281,23 @@ done:
     return rc;
 }
 
-/* `skip` is a child of `a` that `source` leaves out, or -1. */
+/* `skip` is a child of `a` that the source leaves out, or -1. */
+static const array *stored_child(const array *a, ptrdiff_t at, ptrdiff_t skip) {
+    return a->children[at + (skip >= 0 && at >= skip)];
+}
+
+upw_status read_plan_check(const read_plan *p, const array *batch, upw_error *err) {
+    ptrdiff_t marks = p->tombstone_column;
+    if (marks >= 0 && batch->children[marks]->null_count)
+        return FAIL(err, UPW_CORRUPT, "its " TOMBSTONE_COLUMN " column has nulls");
+    for (size_t i = 0; p->foreign && i < p->read->root.child_count; i++) {
+        const field *f = &p->read->root.children[i];
+        if (f->key_position &&
+            stored_child(batch, field_child_with_id(&p->source->root, f->id), marks)->null_count)
+            return FAIL(err, UPW_CORRUPT, "its key column '%s' has nulls", f->name);
+    }
+    return UPW_OK;
+}
 static upw_status rebuild(const field *read, const field *source, const array *a, ptrdiff_t skip,
                           array **out, upw_error *err) {
     if (!field_lists_children(read)) {
@@ -300,8 +316,8 @@ static upw_status rebuild(const field *read, const field *source, const array *a
         const field *f = &read->children[i];
         ptrdiff_t at = f->id < 0 ? -1 : field_child_with_id(source, f->id);
         rc = at < 0 ? array_nulls(f, child_rows, &made->children[i], err)
-                    : rebuild(f, &source->children[at], a->children[at + (skip >= 0 && at >= skip)],
-                              -1, &made->children[i], err);
+                    : rebuild(f, &source->children[at], stored_child(a, at, skip), -1,
+                              &made->children[i], err);
     }
     if (rc == UPW_OK)
         *out = made;

@@ -46,12 +46,16 @@ typedef struct read_plan {
     schema *read;
     uint64_t stamp;             /* The version that the source was tied to. */
     ptrdiff_t tombstone_column; /* In the source, or -1. */
+    bool foreign;               /* The source has no stamp of ours. */
     bool reused_ids;            /* The table has another column under one of the source's ids. */
 } read_plan;
 
 /* UPW_CORRUPT if the source lacks a key column or holds a column in another type. */
 STATUS read_plan_make(history *h, const catalog *c, const row_source *source, read_plan *out,
                       upw_error *err);
+/* UPW_CORRUPT if a batch of the source has a null in _tombstone, or a foreign one in the key.
+ * Ours may: it deletes whatever keys the base table holds. */
+STATUS read_plan_check(const read_plan *p, const array *batch, upw_error *err);
 /* A batch of the source's columns as one of the table's. It copies no values. */
 STATUS read_plan_apply(const read_plan *p, const array *batch, array **out, upw_error *err);
 /* Leaves it zeroed, which is safe to free again. */

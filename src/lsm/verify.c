@@ -237,13 +237,16 @@ static upw_status check_stamp(verifier *v, uint64_t stamp, const char *path, upw
     return stamp > latest ? judge_lost_version(v, stamp, path, err) : UPW_OK;
 }
 
-/* The outcome of reading sound rows as the table's. Only ours are stamped, and those always fit. */
-static upw_status fit_columns(verifier *v, const row_source *source) {
+/* The outcome of reading sound rows as the table's. Only ours are stamped, and those always fit.
+ * `entry` is NULL for an SSTable. */
+static upw_status fit_columns(verifier *v, const row_source *source, const wal_entry *entry) {
     const catalog *c = v->catalog;
     bool changed;
     read_plan plan = {0};
     if (source->stamp || !c || !c->has_spec) return UPW_OK;
     upw_status outcome = read_plan_make(&v->history, c, source, &plan, &v->problem);
+    for (size_t i = 0; entry && i < entry->batches.count && outcome == UPW_OK; i++)
+        outcome = read_plan_check(&plan, entry->batches.at[i], &v->problem);
     read_plan_free(&plan);
     if (outcome != UPW_CORRUPT) return outcome == UPW_UNSUPPORTED ? UPW_OK : outcome;
     bool probed = manifest_probe(v->store, c->manifest, &changed, NULL) == UPW_OK;
@@ -275,7 +278,7 @@ static upw_status check_sstable(verifier *v, const sstable_info *sstable, upw_er
     row_source source = source_of_sstable(m);
     bool fresh =
         v->catalog && v->generation > manifest_compacted_generation(v->catalog->manifest, v->shard);
-    CHECK(check_dataset(v, m, fresh ? fit_columns(v, &source) : UPW_OK, err));
+    CHECK(check_dataset(v, m, fresh ? fit_columns(v, &source, NULL) : UPW_OK, err));
     CHECK(check_stamp(v, source.stamp, root.text, err));
     CHECK(check_key_index(v, m, "page_data.lance", err));
     CHECK(check_key_index(v, m, "page_lookup.lance", err));
@@ -300,7 +303,7 @@ static upw_status fit_entry(verifier *v, const wal_entry *entry, uint64_t *epoch
                     "it is from an earlier writer than the entry before it");
     *epoch = entry->epoch;
     if (entry->sentinel) return UPW_OK;
-    return fit_columns(v, &(row_source){entry->schema, entry->base_version});
+    return fit_columns(v, &(row_source){entry->schema, entry->base_version}, entry);
 }
 
 /* Reading goes by position, as a listing may miss an entry that is being published. */

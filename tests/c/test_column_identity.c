@@ -34,6 +34,17 @@ static void log_foreign_entry(const placed_table *p, const upw_batch *rows) {
     shard_manifest_free(&m);
 }
 
+static void expect_verify_and_repair_agree(const placed_table *p, const char *blamed) {
+    char *report;
+    OK(upw_verify(p->uri, MANUAL, NULL, &report, &test_err));
+    assert_non_null(strstr(report, blamed));
+    upw_free(report);
+    OK(upw_close_writers(p->t, &test_err));
+    OK(upw_repair(p->uri, MANUAL, NULL, &report, &test_err));
+    upw_free(report);
+    EXPECT_ROWS(p->other, "[1, 1]");
+}
+
 static void an_entry_that_does_not_fit_is_an_error(void **state) {
     (void)state;
     static const struct {
@@ -43,6 +54,9 @@ static void an_entry_that_does_not_fit_is_an_error(void **state) {
         {"n int64", "[5]", "'id'"},
         {"id int64, n int32", "[2, 5]", "'n'"},
         {"id string, n int64", "['2', 5]", "'id'"},
+        {"id int64, n int64", "[2, 5], [null, 6]", "'id' has nulls"},
+        {"_tombstone bool, id int64", "[false, 2], [true, null]", "'id' has nulls"},
+        {"id int64, _tombstone bool", "[2, null]", "_tombstone column has nulls"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         placed_table p = placed_create("id int64 primary key, n int64", NULL);
@@ -54,9 +68,34 @@ static void an_entry_that_does_not_fit_is_an_error(void **state) {
             FAILS(upw_count(p.other, NULL, &count, &test_err), UPW_CORRUPT, cases[i].blamed);
             FAILS(upw_upsert(p.t, json_batch("id int64", "[3]"), NULL, NULL, &test_err),
                   UPW_CORRUPT, cases[i].blamed);
+            expect_verify_and_repair_agree(&p, cases[i].blamed);
         } else {
             EXPECT_ROWS(p.other, "[1, 1], [2, 5]");
         }
+        placed_close(&p);
+    }
+}
+
+static void a_null_that_the_base_table_forbids_stops_compaction(void **state) {
+    (void)state;
+    static const char *const entries[][2] = {{"id int64", "[2], [3]"},
+                                             {"id int64, n int64", "[2, null], [3, null]"}};
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        placed_table p = placed_create("id int64 primary key, n int64 not null", NULL);
+        PUT(p.t, "id int64, n int64", "[1, 1]");
+        OK(upw_close_writers(p.t, &test_err));
+        log_foreign_entry(&p, json_batch(entries[i][0], entries[i][1]));
+        PUT(p.t, "id int64, n int64", "[2, 2]");
+        FAILS(upw_checkpoint(p.t, &test_err), UPW_INVALID, "'n' is not nullable");
+        EXPECT_ROWS(p.other, "[1, 1], [2, 2], [3, null]");
+        upw_column_change nullable = {sizeof nullable, .make_nullable = true};
+        if (i == 0)
+            OK(upw_alter_column(p.t, "n", &nullable, &test_err));
+        else
+            PUT(p.t, "id int64, n int64", "[3, 3]");
+        OK(upw_flush(p.t, &test_err));
+        OK(upw_compact(p.t, &test_err));
+        EXPECT_ROWS(p.other, i == 0 ? "[1, 1], [2, 2], [3, null]" : "[1, 1], [2, 2], [3, 3]");
         placed_close(&p);
     }
 }
@@ -105,6 +144,7 @@ static void columns_numbered_by_position_keep_their_values(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_entry_that_does_not_fit_is_an_error),
+        cmocka_unit_test(a_null_that_the_base_table_forbids_stops_compaction),
         cmocka_unit_test(columns_numbered_by_position_keep_their_values),
     };
     return RUN_TESTS(tests, argc, argv);
