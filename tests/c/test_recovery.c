@@ -249,6 +249,34 @@ static void endless_overwrites_level_off(void **state) {
     assert_in_range(late.memory, 1, early.memory * 5 / 4);
 }
 
+static void die_listing_an_sstable(void *opening, sim_call call, const char *path) {
+    if (call == SIM_PUT && strstr(path, ".binpb")) sim_inject(opening, SIM_DIE, SIM_PUT, 1);
+}
+
+/* Else the start of the WAL would be replayed over the later rows that were compacted. */
+static void no_compaction_rests_on_a_flush_that_power_loss_can_take(void **state) {
+    (void)state;
+    unsigned compacted = 0;
+    for (uint64_t seed = 0; seed < 80; seed++) {
+        pairs p;
+        pairs_init(&p, NULL, seed);
+        OK(put_pair(p.writer.table, 1, 10));
+        OK(put_pair_at(p.writer.table, 1, 11, UPW_DURABILITY_OS));
+        OK(put_pair_at(p.writer.table, 2, 20, UPW_DURABILITY_OS));
+        sim_set_hook(p.writer.store, die_listing_an_sstable, p.writer.store);
+        assert_int_not_equal(upw_flush(p.writer.table, &test_err), UPW_OK);
+        uint64_t version;
+        OK(upw_compact(pairs_open_other(&p, (upw_open_options){0}), &test_err));
+        OK(upw_table_version(p.other.table, &version, &test_err));
+        sim_lose_power(p.disk);
+        OK(pairs_restart(&p));
+        if (version > 1) expect_pairs(p.writer.table, "1=11 2=20");
+        compacted += version > 1;
+        pairs_free(&p);
+    }
+    assert_true(compacted > 10);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_flush_is_not_passed),
@@ -263,6 +291,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(a_failed_no_wait_commit_is_reported_and_undone),
         WITH_PAIRS(a_reader_sleeps_through_a_rename_and_a_clean_up),
         cmocka_unit_test(no_write_rests_on_a_version_that_power_loss_can_take),
+        cmocka_unit_test(no_compaction_rests_on_a_flush_that_power_loss_can_take),
         WITH_PAIRS(endless_overwrites_level_off),
     };
     return RUN_TESTS(tests, argc, argv);
