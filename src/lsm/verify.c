@@ -77,12 +77,15 @@ static upw_status first_visit(verifier *v, const char *path, bool *first, upw_er
 
 /* ---- Datasets ---- */
 
-static upw_status read_data_file(store *st, const char *root, const fragment_info *f,
+static upw_status read_data_file(store *st, const manifest *m, const fragment_info *f,
                                  const data_file_ref *file, upw_error *err) {
     fragment *data;
-    TRY(fragment_open(st, store_join(root, "data").text, file, 1, f->physical_rows, NULL, &data,
+    column *typed = NULL; /* Opening it holds the file's types to the manifest's. */
+    TRY(fragment_open(st, store_join(m->root, "data").text, file, 1, f->physical_rows, NULL, &data,
                       err));
     upw_status rc = fragment_verify(data, err);
+    if (rc == UPW_OK) rc = fragment_column(data, &m->schema->root, &typed, err);
+    column_free(typed);
     fragment_unref(data);
     return rc;
 }
@@ -112,7 +115,7 @@ static upw_status check_fragment_file(verifier *v, const manifest *m, const frag
     bool wanted;
     TRY(first_visit(v, path.text, &wanted, err));
     if (!wanted) return UPW_OK;
-    upw_status outcome = file ? read_data_file(v->store, m->root, f, file, &v->problem)
+    upw_status outcome = file ? read_data_file(v->store, m, f, file, &v->problem)
                               : read_deletions(v->store, m->root, f, &v->problem);
     if (outcome == UPW_NOT_FOUND && *m->root)
         wanted = !is_retired(v);

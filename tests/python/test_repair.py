@@ -9,6 +9,7 @@ import signal
 import subprocess
 import threading
 
+import lance
 import pyarrow as pa
 import pytest
 from paths import ROOT, UPWELL
@@ -133,6 +134,24 @@ def test_what_is_left_of_lost_rows_can_be_read(tmp_path):
     assert [key["key"]["id"] for key in entry["lost_keys"]] == ids
     assert all(row["word"] is None and row["tags"] == [{"n": row["id"]}] for row in lost)
     table.expect({n: texts[n] for n in range(400) if n not in ids})
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared"),
+    [(1, pa.string()), ([1], pa.list_(pa.int32())), ({"a": 1}, pa.int64())],
+)
+def test_a_file_whose_types_are_not_the_manifests_is_damage(tmp_path, stored, declared):
+    table = Table(tmp_path)
+    first = lance.write_dataset(pa.table({"c": [stored]}), table.path)
+    fragments = [fragment.metadata for fragment in first.get_fragments()]
+    retyping = lance.LanceOperation.Overwrite(pa.schema([("c", declared)]), fragments)
+    lance.LanceDataset.commit(table.path, retyping, read_version=1)
+    for verb in ("query", "verify"):
+        outcome = table.attempt(verb)
+        assert outcome.returncode == 1
+        assert b"is stored as" in outcome.stdout + outcome.stderr
+    assert repair(table)["repairs"][0]["lost_rows"] == 1
+    assert table.query().num_rows == 0
 
 
 def test_composite_keys_are_named_from_the_key_index(tmp_path):
