@@ -1,11 +1,13 @@
 /* The first byte picks a file of the sample table, and the rest replaces it. The table is then
- * verified, read, written and maintained. Any of that may fail, but none may crash, leak or hang.
+ * verified, read, written and maintained; and if it is damaged, so is a copy after a repair. Any of
+ * that may fail, but none may crash, leak or hang.
  *
  * This reaches what is parsed only on the way into a table (key indexes, index definitions, tags,
  * hints), and whatever believes one file about another. */
 #include <stdlib.h>
 
 #include "lsm/verify.h"
+#include "repair/repair.h"
 #include "support/bands.h"
 #include "support/sample_table.h"
 
@@ -22,9 +24,10 @@ static void *reallocate_little(void *memory, size_t size) {
     return size > MOST_BYTES ? NULL : realloc(memory, size);
 }
 
-static upw_status ignore_damage(void *context, const char *path, const char *problem,
-                                bool rebuildable, upw_error *err) {
-    (void)context, (void)path, (void)problem, (void)rebuildable, (void)err;
+static upw_status note_damage(void *damaged, const char *path, const char *problem,
+                              bool rebuildable, upw_error *err) {
+    (void)path, (void)problem, (void)rebuildable, (void)err;
+    *(bool *)damaged = true;
     return UPW_OK;
 }
 
@@ -44,16 +47,21 @@ static void use(upw_table *t) {
     explained(collect_all_garbage(t, &test_err));
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+/* Says whether damage was found. */
+static bool try_table(size_t file, slice content, bool repair_first) {
     static const upw_allocator little = {allocate_little, reallocate_little, free};
-    if (size == 0) return 0;
-    sim_disk *disk =
-        sample_table_with(data[0] % sample_table()->count, slice_of(data + 1, size - 1));
+    sim_disk *disk = sample_table_with(file, content);
     upw_set_allocator(&little);
     store *st;
     verify_totals totals;
+    bool damaged = false;
     OK(sim_open(disk, &st, &test_err));
-    explained(verify_table(st, &(verify_request){ignore_damage}, &totals, &test_err));
+    if (repair_first) {
+        char *report = NULL;
+        explained(repair_table(st, sim_env(disk), &(repair_request){0}, &report, &test_err));
+        upw_free(report);
+    }
+    explained(verify_table(st, &(verify_request){note_damage, &damaged}, &totals, &test_err));
     store_unref(st);
     actor a;
     explained(actor_open(disk, (upw_open_options){.manual_maintenance = true}, &a));
@@ -61,5 +69,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     explained(actor_close(&a));
     upw_set_allocator(NULL);
     sim_disk_free(disk);
+    return damaged;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size == 0) return 0;
+    size_t file = data[0] % sample_table()->count;
+    slice content = slice_of(data + 1, size - 1);
+    if (try_table(file, content, false)) try_table(file, content, true);
     return 0;
 }
