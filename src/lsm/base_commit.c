@@ -114,7 +114,10 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
     CHECK(manifest_check_writable(s->catalog->manifest, err));
     if (flags & COMMIT_EXCLUSIVE) CHECK(require_every_shard(t, s, err));
     CHECK(plan(context, s, &edit, &c, &skip, err));
-    if (skip) goto done;
+    if (skip) { /* The version that made it needless may not be durable yet. */
+        rc = table_sync_version(t, s->catalog, err);
+        goto done;
+    }
     CHECK(base_edit_seal(&edit, &c, err));
     CHECK(interrupt_check(err));
     if (t->env->wall_ns(t->env) - started_ns >= LONGEST_COMMIT_NS / 2)

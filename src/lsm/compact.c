@@ -136,22 +136,6 @@ static upw_status move_rows(compaction *work, base_edit *edit, upw_error *err) {
     return rewrite_small(work, edit, err);
 }
 
-/* A manifest can be seen before it is durable. If power loss took it after this commit, what was
- * left of the WAL would be replayed over newer rows in the base table. */
-static upw_status sync_flushes(store *st, const snapshot *s, upw_error *err) {
-    for (size_t i = 0; i < s->shards.count; i++) {
-        const shard_view *sv = &s->shards.at[i];
-        if (sv->views.first == sv->views.end) continue;
-        for (uint32_t at = sv->views.first; at < sv->views.end; at++) {
-            const manifest *dataset = s->views.at[at].segment->dataset;
-            if (!dataset->synced) TRY(manifest_sync(st, dataset, err));
-        }
-        shard_manifest listing = {.shard = sv->id, .version = sv->manifest_version};
-        TRY(shard_manifest_sync(st, &listing, err));
-    }
-    return UPW_OK;
-}
-
 static upw_status plan_compaction(void *context, const snapshot *s, base_edit *edit, change *c,
                                   bool *skip, upw_error *err) {
     compaction *work = context;
@@ -165,7 +149,8 @@ static upw_status plan_compaction(void *context, const snapshot *s, base_edit *e
         TRY(base_edit_set_deleted(edit, at, work->flushed->views.at[at].dead, err));
     *c = (change){CHANGE_UPDATE, .compacted = work->through.at,
                   .compacted_count = work->through.count};
-    upw_status rc = sync_flushes(edit->table->store, s, err);
+    /* Else what power loss left of a WAL could be replayed over newer rows in the base table. */
+    upw_status rc = table_sync_flushes(edit->table, s, err);
     if (rc == UPW_OK) rc = move_rows(work, edit, err);
     /* An SSTable goes away only after a rival has compacted it. */
     if (rc == UPW_NOT_FOUND && err) err->code = UPW_CONFLICT;

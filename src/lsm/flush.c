@@ -309,12 +309,28 @@ static upw_status confirm_flushed(table *t, shard *sh, upw_error *err) {
     return rc;
 }
 
+upw_status table_sync_flushes(table *t, const snapshot *s, upw_error *err) {
+    for (size_t i = 0; i < s->shards.count; i++) {
+        const shard_view *sv = &s->shards.at[i];
+        if (sv->written_here) continue; /* Its claim synced what came before. */
+        uint32_t at = sv->views.first;
+        for (; at < sv->views.end && s->views.at[at].segment->kind == SEGMENT_SSTABLE; at++) {
+            const manifest *dataset = s->views.at[at].segment->dataset;
+            if (!dataset->synced) TRY(manifest_sync(t->store, dataset, err));
+        }
+        shard_manifest listing = {.shard = sv->id, .version = sv->manifest_version};
+        if (at > sv->views.first) TRY(shard_manifest_sync(t->store, &listing, err));
+    }
+    return UPW_OK;
+}
+
 upw_status table_flush_all(table *t, upw_error *err) {
     snapshot *s;
     TRY(table_snapshot_latest(t, &s, err));
     catalog *c = catalog_ref(s->catalog);
     VEC(shard *) chosen = {0};
-    upw_status rc = UPW_OK;
+    upw_status rc = table_sync_version(t, c, err);
+    if (rc == UPW_OK) rc = table_sync_flushes(t, s, err);
     for (uint32_t i = 0; i < s->shards.count && rc == UPW_OK; i++)
         if (has_unflushed_rows(s, i)) rc = VEC_PUSH(chosen, table_shard(t, i), err);
     snapshot_unref(s);

@@ -256,6 +256,8 @@ STATUS shard_freeze(table *t, shard *sh, upw_error *err);
 STATUS table_flush_frozen(table *t, upw_error *err);
 /* With write_gate held, either way. */
 STATUS table_flush_all(table *t, upw_error *err);
+/* Makes durable the flushes that others have published, which can be seen before they are. */
+STATUS table_sync_flushes(table *t, const snapshot *s, upw_error *err);
 /* Freezes the memtables that are full or old. With `parting`, also those slow to replay. */
 STATUS table_freeze_due(table *t, bool parting, upw_error *err);
 /* Holds a writer back until the memtables fit their share of the memory. */

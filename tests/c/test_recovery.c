@@ -253,11 +253,11 @@ static void die_listing_an_sstable(void *opening, sim_call call, const char *pat
     if (call == SIM_PUT && strstr(path, ".binpb")) sim_inject(opening, SIM_DIE, SIM_PUT, 1);
 }
 
-/* Else the start of the WAL would be replayed over the later rows that were compacted. */
-static void no_compaction_rests_on_a_flush_that_power_loss_can_take(void **state) {
+/* After a compaction, the start of the WAL would be replayed over later rows. */
+static void nothing_rests_on_a_flush_that_power_loss_can_take(void **state) {
     (void)state;
     unsigned compacted = 0;
-    for (uint64_t seed = 0; seed < 80; seed++) {
+    for (uint64_t seed = 0; seed < 160; seed++) {
         pairs p;
         pairs_init(&p, NULL, seed);
         OK(put_pair(p.writer.table, 1, 10));
@@ -266,15 +266,39 @@ static void no_compaction_rests_on_a_flush_that_power_loss_can_take(void **state
         sim_set_hook(p.writer.store, die_listing_an_sstable, p.writer.store);
         assert_int_not_equal(upw_flush(p.writer.table, &test_err), UPW_OK);
         uint64_t version;
-        OK(upw_compact(pairs_open_other(&p, (upw_open_options){0}), &test_err));
-        OK(upw_table_version(p.other.table, &version, &test_err));
+        bool flushes = seed % 2;
+        upw_table *next = pairs_open_other(&p, (upw_open_options){0});
+        OK((flushes ? upw_flush : upw_compact)(next, &test_err));
+        OK(upw_table_version(next, &version, &test_err));
         sim_lose_power(p.disk);
         OK(pairs_restart(&p));
-        if (version > 1) expect_pairs(p.writer.table, "1=11 2=20");
+        if (flushes || version > 1) expect_pairs(p.writer.table, "1=11 2=20");
         compacted += version > 1;
         pairs_free(&p);
     }
     assert_true(compacted > 10);
+}
+
+static void a_chore_with_nothing_to_do_makes_what_it_saw_durable(void **state) {
+    (void)state;
+    unsigned landed = 0;
+    for (uint64_t seed = 0; seed < 80; seed++) {
+        pairs p;
+        pairs_init(&p, NULL, seed);
+        sim_set_hook(p.writer.store, die_committing, p.writer.store);
+        upw_write_options bypass = {.use_lsm = UPW_LSM_BYPASS};
+        assert_int_not_equal(put_pair_with(p.writer.table, 1, 10, bypass, NULL), UPW_OK);
+        uint64_t rows;
+        upw_table *next = pairs_open_other(&p, (upw_open_options){0});
+        OK((seed % 2 ? upw_flush : upw_compact)(next, &test_err));
+        OK(upw_count(next, NULL, &rows, &test_err));
+        sim_lose_power(p.disk);
+        OK(pairs_restart(&p));
+        expect_pairs(p.writer.table, rows ? "1=10" : "");
+        landed += rows > 0;
+        pairs_free(&p);
+    }
+    assert_true(landed > 10);
 }
 
 int main(int argc, char **argv) {
@@ -291,7 +315,8 @@ int main(int argc, char **argv) {
         WITH_PAIRS(a_failed_no_wait_commit_is_reported_and_undone),
         WITH_PAIRS(a_reader_sleeps_through_a_rename_and_a_clean_up),
         cmocka_unit_test(no_write_rests_on_a_version_that_power_loss_can_take),
-        cmocka_unit_test(no_compaction_rests_on_a_flush_that_power_loss_can_take),
+        cmocka_unit_test(a_chore_with_nothing_to_do_makes_what_it_saw_durable),
+        cmocka_unit_test(nothing_rests_on_a_flush_that_power_loss_can_take),
         WITH_PAIRS(endless_overwrites_level_off),
     };
     return RUN_TESTS(tests, argc, argv);
