@@ -7,7 +7,8 @@ set -eu
 programs=${1:+$(cd "$1" && pwd)}
 cd "$(dirname "$0")/.."
 batch=10 last_seed=2000
-tests='histories_survive_faults_beside_rivals crowds_survive_faults histories_survive_crash_after_crash'
+tests='histories_survive_faults_beside_rivals crowds_survive_faults histories_survive_crash_after_crash
+    histories_survive_aftershocks'
 
 # Prints the test and the seed that first fail the program.
 hunt() {

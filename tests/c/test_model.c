@@ -31,7 +31,8 @@ static const simulation simulations[] = {
      {.faults = true, .background = true},
      6,
      5},
-    {"histories_survive_crash_after_crash", story_run, {.faults = true, .frail = true}, 6, 75},
+    {"histories_survive_crash_after_crash", story_run, {.faults = true, .frail = true}, 6, 50},
+    {"histories_survive_aftershocks", story_run, {.faults = true, .aftershocks = true}, 6, 25},
     {"crowds_agree", crowd_run, {0}, 6},
     {"crowds_survive_faults", crowd_run, {.faults = true}, 10, 10},
 };

@@ -134,6 +134,43 @@ static void act_under_fault(story *s) {
     if (struck) recover(s);
 }
 
+typedef struct ambush {
+    store *victim;
+    sim_fault fault;
+    uint64_t commits_left;
+} ambush;
+
+static void strike_a_commit(void *context, sim_call call, const char *path) {
+    ambush *a = context;
+    bool commits = strstr(path, ".binpb") || strstr(path, "/wal/") || strstr(path, "_versions/1");
+    if (call == SIM_PUT && commits && a->commits_left-- == 0)
+        sim_inject(a->victim, a->fault, SIM_PUT, 1);
+}
+
+static upw_status act_or_maintain(story *s) {
+    return one_in(&s->seed, 3) ? story_act(s) : story_maintain(s);
+}
+
+/* What was being published can be seen, but may not be durable. Whatever is then built on it must
+ * not outlast it. */
+static void suffer_aftershock(story *s) {
+    ambush a = {s->writer.store, one_in(&s->seed, 4) ? SIM_LOSE_REPLY : SIM_DIE};
+    a.commits_left = random_below(&s->seed, 4);
+    story_trace(s, "fault %d at commit %u", a.fault, (unsigned)a.commits_left + 1);
+    sim_inject(a.victim, SIM_NO_FAULT, 0, 0);
+    sim_set_hook(a.victim, strike_a_commit, &a);
+    upw_status rc = act_or_maintain(s);
+    sim_set_hook(a.victim, NULL, NULL);
+    bool struck = sim_withdraw_fault(a.victim);
+    if (!struck || (rc != UPW_IO && rc != UPW_OUTCOME_UNKNOWN)) OK(rc);
+    if (!struck) return;
+    recover(s);
+    do OK(act_or_maintain(s));
+    while (!ledger_is_full(&s->ledger) && one_in(&s->seed, 3));
+    sim_lose_power(s->disk);
+    recover(s);
+}
+
 /* A reader that fails part-way through catching up must be none the worse afterwards. */
 static void read_under_fault(story *s) {
     OK(story_wait(s));
@@ -252,6 +289,10 @@ static void take_step(story *s) {
     else if (roll < 4)
         sim_advance(s->disk,
                     (int64_t)random_below(&s->seed, s->plan.background ? 40 : 400) * NS_PER_SECOND);
+    else if (s->plan.aftershocks && roll < 40)
+        suffer_aftershock(s);
+    else if (s->plan.aftershocks)
+        OK(story_act(s));
     else if (faults && roll < 8)
         crash(s);
     else if (faults && roll < (s->plan.frail ? 76 : 38))

@@ -8,10 +8,11 @@
 
 typedef struct story_plan {
     unsigned steps;
-    bool background; /* The writer's own threads maintain the table, under scheduler.h. */
-    bool faults;     /* Crashes, failed calls and a full disk. */
-    bool frail;      /* Most faults are crashes. */
-    bool rivals;     /* Other handles compact, clean up and take over. */
+    bool background;  /* The writer's own threads maintain the table, under scheduler.h. */
+    bool faults;      /* Crashes, failed calls and a full disk. */
+    bool frail;       /* Most faults are crashes. */
+    bool aftershocks; /* A commit is cut short, and the power fails soon after. */
+    bool rivals;      /* Other handles compact, clean up and take over. */
 } story_plan;
 
 typedef struct sim_outcome {
@@ -41,6 +42,8 @@ void story_trace(const story *s, const char *format, ...) PRINTF(2, 3);
 /* Does one random thing through the writer and keeps the model in step. It may fail only if a
  * fault strikes, and then the ledger allows for both outcomes. */
 upw_status story_act(story *s);
+/* The same, but always maintenance. */
+upw_status story_maintain(story *s);
 upw_status story_write(story *s, upw_table *t, const model_write *w);
 upw_status story_wait(story *s);
 /* Finds out whether a doubtful change of columns happened. */

@@ -109,7 +109,7 @@ static upw_status change_index(story *s) {
 
 /* ---- Maintenance ---- */
 
-static upw_status maintain(story *s) {
+upw_status story_maintain(story *s) {
     static const struct {
         const char *name;
         upw_status (*run)(upw_table *, upw_error *);
@@ -135,7 +135,7 @@ upw_status story_act(story *s) {
     if (roll < 4) return change_columns(s);
     if (roll < 8) return change_index(s);
     if (roll < 11) return story_wait(s);
-    if (roll < 30) return maintain(s);
+    if (roll < 30) return story_maintain(s);
     model_write w = random_write(&s->seed, &s->model);
     return story_write(s, s->writer.table, &w);
 }
