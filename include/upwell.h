@@ -850,9 +850,9 @@ UPW_CALL upw_plan_apply(const upw_plan *plan, const upw_batch *rows, upw_batch *
 
 /* A handle that writes does all this by itself, in the background. */
 
-/* Writes each shard's memtable to an SSTable, after which every earlier write survives power loss.
- * It claims the shards that have unflushed rows. Fails if a write that did not wait was lost, until
- * the writers are closed. */
+/* Writes each shard's memtable to an SSTable, after which all that could be read before survives
+ * power loss. It claims the shards that have unflushed rows. Fails if a write that did not wait was
+ * lost, until the writers are closed. */
 UPW_CALL upw_flush(upw_table *table, upw_error *err);
 /* Merges the SSTables into the base table. Any process may. */
 UPW_CALL upw_compact(upw_table *table, upw_error *err);

@@ -298,6 +298,7 @@ upw_status read_plan_check(const read_plan *p, const array *batch, upw_error *er
     }
     return UPW_OK;
 }
+
 static upw_status rebuild(const field *read, const field *source, const array *a, ptrdiff_t skip,
                           array **out, upw_error *err) {
     if (!field_lists_children(read)) {
