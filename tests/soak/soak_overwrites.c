@@ -162,9 +162,12 @@ static void series_free(series periods[PERIODS]) {
 static unsigned report_all(run *r) {
     unsigned grown = 0;
     for (gauge g = 0; g < GAUGES; g++) {
-        grown += report(gauge_names[g], r->gauges[g], 0.5, MOST_GROWTH);
-        report(gauge_names[g], r->gauges[g], 1, 0);
-        if (g == ALLOCATED)
+        /* The disk swings between two levels, as a merge's inputs wait out the retention, and its
+         * median falls on either. So its peak is judged, and what is left once it has settled. */
+        bool swings = g == DISK;
+        grown += report(gauge_names[g], r->gauges[g], 0.5, swings ? 0 : MOST_GROWTH);
+        grown += report(gauge_names[g], r->gauges[g], 1, swings ? MOST_GROWTH : 0);
+        if (g == ALLOCATED || g == DISK)
             report(gauge_names[g], r->gauges[g], 0, 0); /* Where a leak would show. */
         series_free(r->gauges[g]);
     }
