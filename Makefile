@@ -32,6 +32,7 @@ build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all python node-package demo bench lint format install clean help record-api record-tables
 .PHONY: test test-c test-threads test-kernels test-python test-node test-integration test-full
+.PHONY: test-oldest-lancedb test-latest-lancedb
 .PHONY: test-packages test-npm-package test-wheel fuzz coverage mutants
 .PHONY: soak soak-crashes soak-kills soak-sweeps soak-overwrites soak-large-table soak-server
 .NOTPARALLEL:
@@ -65,6 +66,17 @@ endif
 test-python: setup-test python ## The command, the package, and agreement with Lance.
 	@$(call build,asan,all)
 	$(PYTEST) -n $(JOBS) --dist worksteal
+
+# The Python tests that hold Upwell against LanceDB or pylance.
+PEER_TESTS = $(shell grep -lE '^(import|from) (lance|lancedb|peer|side_by_side)\b' tests/python/test_*.py)
+test-against = sh scripts/setup-peer.sh $1 && $(call build,asan,all) && \
+	PYTHONPATH=$(CURDIR)/build/peer-$1 $(PYTEST) -n $(JOBS) --dist worksteal $(PEER_TESTS)
+
+test-oldest-lancedb: setup-test python ## The tests beside LanceDB, on the oldest release supported.
+	$(call test-against,oldest)
+
+test-latest-lancedb: setup-test python ## The same, on whatever release pip now installs.
+	$(call test-against,latest)
 
 node-package: setup-node
 	@$(call configure,release) -DUPWELL_NODE=ON

@@ -8,8 +8,8 @@ import subprocess
 import lance
 import lancedb
 import pyarrow as pa
-from lancedb import LsmWriteSpec
 from paths import UPWELL
+from peer import RTEWriteSpec
 
 KEY = pa.field("id", pa.int64(), nullable=False)
 SCHEMA = pa.schema([KEY, ("word", pa.string())])
@@ -130,14 +130,14 @@ class Table:
     def lancedb_create(self, batch, spec=None, key="id"):
         handle = lancedb.connect(self.directory).create_table("t", batch)
         handle.set_unenforced_primary_key(key)
-        handle.set_lsm_write_spec(spec or LsmWriteSpec.unsharded())
+        handle.enable_rte(spec or RTEWriteSpec.unsharded())
         return handle
 
     def lancedb_flush(self, batch, on="id"):
         """LanceDB takes the shards, replays their WAL, adds the rows and flushes."""
         handle = self.lancedb()
         merge(handle, batch, on)
-        handle.close_lsm_writers()
+        handle.close_rte_writers()
 
     def lancedb_rows(self):
         """The base table and the SSTables. LanceDB's readers never look at the WAL."""

@@ -8,8 +8,8 @@ import lancedb
 import numpy as np
 import pyarrow as pa
 import pytest
-from lancedb import LsmWriteSpec
 from lancedb.index import FTS, BTree, IvfFlat
+from peer import RTEWriteSpec
 from side_by_side import SCHEMA, Table, rows, words
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cleanup_older_than")
@@ -178,8 +178,8 @@ def indexed(table, metric="l2"):
     handle.create_index("vector", config=IvfFlat(distance_type=metric, num_partitions=1))
     handle.create_index("word", config=FTS())
     handle.create_index("id", config=BTree())
-    handle.set_lsm_write_spec(LsmWriteSpec.unsharded())
-    assert len(handle.get_lsm_write_spec().maintained_indexes) == 3
+    handle.enable_rte(RTEWriteSpec.unsharded())
+    assert len(handle.get_rte_spec().maintained_indexes) == 3
 
 
 def nearest(table, key, metric="l2"):

@@ -7,7 +7,7 @@ import random
 import lance
 import pyarrow as pa
 import pytest
-from lancedb import LsmWriteSpec
+from peer import RTEWriteSpec
 from side_by_side import KEY, SCHEMA, Table, merge, rows, words
 
 SEED = int(os.environ.get("UPWELL_SEED", 1))
@@ -107,11 +107,11 @@ def test_no_row_returns_when_either_side_sets_the_spec_again(table):
     table.upsert(rows([1, 5], "old"))
     table.run("spec", "unset")
     table.lancedb().delete("id = 5")
-    table.lancedb().set_lsm_write_spec(LsmWriteSpec.unsharded())
+    table.lancedb().enable_rte(RTEWriteSpec.unsharded())
     table.expect(BASE | {1: "old"})
     table.lancedb_flush(rows([6], "theirs"))
     table.run("compact")
-    table.lancedb().unset_lsm_write_spec()
+    table.lancedb().disable_rte()
     table.lancedb().delete("id = 6")
     table.run("spec", "set")
     table.lancedb_flush(rows([7], "theirs"))
@@ -209,8 +209,8 @@ def test_random_turns_of_both_sides_match_a_model(table):
 
 
 SPECS = {
-    "bucket:id:3": LsmWriteSpec.bucket("id", 3),
-    "identity:id": LsmWriteSpec.identity("id"),
+    "bucket:id:3": RTEWriteSpec.bucket("id", 3),
+    "identity:id": RTEWriteSpec.identity("id"),
 }
 
 
@@ -356,7 +356,7 @@ def test_a_field_id_that_lancedb_reuses_brings_no_old_value_back(table, writer, 
         else:
             merge(handle, batch)
         if key == 4:
-            table.run("flush") if writer == "upwell" else handle.close_lsm_writers()
+            table.run("flush") if writer == "upwell" else handle.close_rte_writers()
     table.lancedb().drop_columns(["extra"])
     table.lancedb().add_columns(pa.field(name, pa.string()))
     assert extra_id() == first_id

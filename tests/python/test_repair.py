@@ -182,7 +182,7 @@ def test_what_power_loss_does_to_lancedb_is_undone(tmp_path):
     table = Table(tmp_path)
     handle = table.lancedb_create(rows([1, 2], "base"))
     merge(handle, rows([2, 3], "fresh"))
-    handle.close_lsm_writers()
+    handle.close_rte_writers()
     table.lancedb().add(rows([4], "lost"))
     for path in table.path.glob("_mem_wal/*/*_gen_1/*/*"):
         path.write_bytes(b"")

@@ -7,8 +7,8 @@ import lancedb
 import numpy as np
 import pyarrow as pa
 import pytest
-from lancedb._lancedb import LsmWriteSpec
 from manifest_tool import BUCKET, IDENTITY, UNSHARDED, Refused, commit, fragments, run, show
+from peer import RTEWriteSpec
 
 INTEGERS = [pa.type_for_alias(f"{u}int{n}") for u in ["", "u"] for n in [8, 16, 32, 64]]
 IDENTITY_TYPES = [pa.bool_(), *INTEGERS, pa.string(), pa.large_string()]
@@ -72,7 +72,7 @@ def test_lancedb_writes_to_the_shard_that_we_name(tmp_path, kind, buckets):
     commit(tmp_path / "t.lance", "set_mem_wal", mem_wal=spec)
     table = open_table(tmp_path)
     upsert(table, rows)
-    table.close_lsm_writers()
+    table.close_rte_writers()
     written = [path.name for path in (tmp_path / "t.lance" / "_mem_wal").iterdir()]
     assert written == route(tmp_path, rows["part"], buckets)
 
@@ -91,17 +91,17 @@ def test_lancedb_writes_to_the_shard_that_we_name(tmp_path, kind, buckets):
 def test_types_that_lancedb_cannot_shard_by_are_refused(tmp_path, kind, buckets):
     rows = pa.table({"id": [1], "part": pa.nulls(1, kind)})
     table = lancedb.connect(tmp_path).create_table("t", rows)
-    spec = LsmWriteSpec.bucket("part", buckets) if buckets else LsmWriteSpec.identity("part")
+    spec = RTEWriteSpec.bucket("part", buckets) if buckets else RTEWriteSpec.identity("part")
     with pytest.raises((ValueError, RuntimeError), match="shard"):
-        table.set_lsm_write_spec(spec)
+        table.enable_rte(spec)
     with pytest.raises(Refused, match='column "part" is'):
         route(tmp_path, rows["part"], buckets)
 
 
 SPECS = [
-    (LsmWriteSpec.unsharded(), [UNSHARDED, -1, 0]),
-    (LsmWriteSpec.bucket("id", 16), [BUCKET, 0, 16]),
-    *[(LsmWriteSpec.identity(f"c{i}"), [IDENTITY, i + 1, 0]) for i in range(len(IDENTITY_TYPES))],
+    (RTEWriteSpec.unsharded(), [UNSHARDED, -1, 0]),
+    (RTEWriteSpec.bucket("id", 16), [BUCKET, 0, 16]),
+    *[(RTEWriteSpec.identity(f"c{i}"), [IDENTITY, i + 1, 0]) for i in range(len(IDENTITY_TYPES))],
 ]
 
 
@@ -112,7 +112,7 @@ def test_our_spec_and_key_are_the_ones_that_lancedb_writes(tmp_path, spec, shard
     database = lancedb.connect(tmp_path)
     theirs = database.create_table("theirs", schema=schema)
     theirs.set_unenforced_primary_key("id")
-    theirs.set_lsm_write_spec(spec.with_writer_config_defaults(defaults))
+    theirs.enable_rte(spec.with_writer_config_defaults(defaults))
     seen = show(tmp_path / "theirs.lance")
     assert (seen["mem_wal"]["sharding"], seen["fields"][0]["key"]) == (sharding, 1)
 
@@ -122,7 +122,7 @@ def test_our_spec_and_key_are_the_ones_that_lancedb_writes(tmp_path, spec, shard
     ours, theirs = lance.dataset(tmp_path / "t.lance"), lance.dataset(tmp_path / "theirs.lance")
     assert ours.mem_wal_index_details() == theirs.mem_wal_index_details()
     assert ours.schema.equals(theirs.schema, check_metadata=True)
-    assert open_table(tmp_path).get_lsm_write_spec().writer_config_defaults == defaults
+    assert open_table(tmp_path).get_rte_spec().writer_config_defaults == defaults
 
 
 def test_a_shard_passes_from_lancedb_to_us_and_back(tmp_path):
@@ -131,7 +131,7 @@ def test_a_shard_passes_from_lancedb_to_us_and_back(tmp_path):
     commit(path, "create", schema="id int64 primary key, n int64", file_version=2, mem_wal=spec)
     table = open_table(tmp_path)
     upsert(table, pa.table({"id": [1, 2], "n": [0, 0]}))
-    table.close_lsm_writers()
+    table.close_rte_writers()
     (shard,) = run("shards", path)
     assert (shard["epoch"], shard["sstables"], shard["ours"]) == (1, [[1, 2]], False)
     assert shard["wal"] == list(range(1, shard["replay_after"] + 1)) != []
@@ -139,7 +139,7 @@ def test_a_shard_passes_from_lancedb_to_us_and_back(tmp_path):
     claimed = run("claim", path, shard["id"])
     assert claimed == {**shard, "version": shard["version"] + 1, "epoch": 2, "ours": True}
     upsert(table, pa.table({"id": [3], "n": [0]}))
-    table.close_lsm_writers()
+    table.close_rte_writers()
     (shard,) = run("shards", path)
     assert (shard["epoch"], shard["sstables"]) == (3, [[1, 2], [2, 1]])
 
@@ -150,7 +150,7 @@ def test_a_shard_passes_from_lancedb_to_us_and_back(tmp_path):
     assert found["n"].to_pylist() == [9, 9, 0]
 
     commit(path, "unset_mem_wal")
-    assert open_table(tmp_path).get_lsm_write_spec() is None
+    assert open_table(tmp_path).get_rte_spec() is None
 
 
 def test_generations_are_kept_until_maintained_indexes_catch_up(tmp_path):
@@ -164,7 +164,7 @@ def test_generations_are_kept_until_maintained_indexes_catch_up(tmp_path):
     dataset.create_index("v", "IVF_FLAT", num_partitions=1)
     table = open_table(tmp_path)
     table.set_unenforced_primary_key("id")
-    table.set_lsm_write_spec(LsmWriteSpec.unsharded())
+    table.enable_rte(RTEWriteSpec.unsharded())
 
     def compact(generation):
         added = fragments(path, rows([300 + generation]))
