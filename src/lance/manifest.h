@@ -32,6 +32,7 @@ typedef struct index_info {
     const int32_t *field_ids;
     size_t field_count;
     const char *type_url; /* Such as "/lance.table.BTreeIndexDetails"; "" if it is not recorded. */
+    slice details;        /* The message of that type. */
     bool is_vector;
     slice coverage; /* For index_covers. */
 } index_info;

@@ -257,6 +257,7 @@ static upw_status decode_indexes(loaded_manifest *m, upw_error *err) {
                            .field_count = from->n_field_ids,
                            .type_url = from->details ? from->details->type_url : "",
                            .coverage = pb_slice(from->fragment_bitmap)};
+        if (from->details) to->details = pb_slice(from->details->value);
         to->is_vector = is_vector_index(to, m->base.schema);
     }
     return UPW_OK;

@@ -99,7 +99,8 @@ static upw_status make(const manifest *m, const schema *s, const mem_wal_info *s
     return rc;
 }
 
-upw_status catalog_new(const manifest *m, catalog **out, upw_error *err) {
+upw_status catalog_new(store *st, const manifest *m, catalog **out, upw_error *err) {
+    (void)st;
     return make(m, m->schema, m->mem_wal, out, err);
 }
 

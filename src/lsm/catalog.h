@@ -29,7 +29,7 @@ typedef struct catalog {
 } catalog;
 
 /* Takes its own reference to the manifest. */
-STATUS catalog_new(const manifest *m, catalog **out, upw_error *err);
+STATUS catalog_new(store *st, const manifest *m, catalog **out, upw_error *err);
 /* For a fresh tier without a base table. The schema has its key positions. */
 STATUS catalog_of_schema(const schema *s, catalog **out, upw_error *err);
 catalog *catalog_ref(const catalog *c);

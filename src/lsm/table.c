@@ -177,7 +177,7 @@ static upw_status first_catalog(table *t, catalog **out, upw_error *err) {
     manifest *m;
     TRY(t->options.version ? manifest_load(t->store, "", t->options.version, &m, err)
                            : manifest_load_latest(t->store, "", &m, err));
-    upw_status rc = catalog_new(m, out, err);
+    upw_status rc = catalog_new(t->store, m, out, err);
     manifest_unref(m);
     return rc;
 }

@@ -157,7 +157,7 @@ static upw_status check_version(verifier *v, uint64_t version, bool newest, upw_
     upw_status rc = manifest_load(v->store, "", version, &m, &v->problem);
     if (rc == UPW_NOT_FOUND || (rc == UPW_UNSUPPORTED && !newest)) return UPW_OK;
     if (rc != UPW_OK) return judge_version(v, version, rc, err);
-    if (newest) rc = catalog_new(m, &v->catalog, err);
+    if (newest) rc = catalog_new(v->store, m, &v->catalog, err);
     if (rc == UPW_OK) rc = check_dataset(v, m, UPW_OK, err);
     manifest_unref(m);
     return rc;

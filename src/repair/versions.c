@@ -272,7 +272,7 @@ upw_status choose_version(repair_run *r, upw_error *err) {
         CHECK(go_back(r, newest, equivalent ? equivalent : newest, equivalent != NULL, err));
     CHECK(drop_unreadable_files(r, err));
     CHECK(manifest_load_latest(r->store, "", &chosen, err));
-    rc = catalog_new(chosen, &r->catalog, err);
+    rc = catalog_new(r->store, chosen, &r->catalog, err);
 done:
     manifest_unref(chosen);
     manifest_unref(equivalent);

@@ -43,7 +43,7 @@ void fuzz_manifest(slice input) {
         manifest_decode(file, "", false, &m, NULL) == UPW_OK) {
         ASSERT(manifest_references(m, ignore, NULL, NULL) == UPW_OK);
         catalog *c;
-        if (catalog_new(m, &c, NULL) == UPW_OK) catalog_unref(c);
+        if (catalog_new(NULL, m, &c, NULL) == UPW_OK) catalog_unref(c);
         shard_generation next = {shard_id_unsharded()};
         next.generation = manifest_compacted_generation(m, next.shard);
         ASSERT(manifest_removable_generation(m, next.shard) <= next.generation++);
