@@ -116,6 +116,8 @@ static upw_status create_and_fill(invocation *call, const layout *shape, feed *f
         l->action = has_key(call->schema) ? LOAD_UPSERT : LOAD_APPEND;
         rc = load_as_read(l, f, err);
     }
+    /* Any Lance reader then sees the rows. */
+    if (rc == UPW_OK) rc = upw_checkpoint(call->table, err);
     if (rc != UPW_OK && call->table) remove_table(call);
     return rc;
 }

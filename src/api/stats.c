@@ -1,6 +1,7 @@
 /* upw_stats. */
 #include "api/handles.h"
 #include "api/json_output.h"
+#include "lance/maintained.h"
 #include "lsm/indexes.h"
 #include "lsm/table.h"
 
@@ -67,10 +68,14 @@ static json_t *describe_segments(const snapshot *s, view_range range, segment_ki
 }
 
 static upw_status add_bucket(table *t, const snapshot *s, size_t position, bool compacting,
-                             json_t *buckets, upw_error *err) {
+                             json_t *buckets, retained_sstables *retained, upw_error *err) {
     const shard_view *shard = &s->shards.at[position];
     shard_manifest m;
-    TRY(shard_manifest_load_latest(table_store(t), shard->id, &m, err));
+    TRY(shard_manifest_load_latest(table_store(t), snapshot_address(s, shard), &m, err));
+    retained_sstables own = s->catalog->manifest ? shard_retained_sstables(s->catalog->manifest, &m)
+                                                 : (retained_sstables){0};
+    *retained = (retained_sstables){retained->count + own.count, retained->rows + own.rows,
+                                    retained->bytes + own.bytes};
     uint64_t last_read = shard->next_position ? shard->next_position - 1 : 0;
     json_t *b = json_pack("{ss ss sb}", "shard_id", lance_uuid_text(shard->id).text, "status",
                           m.sealed ? "Sealed" : "Active", "owned", table_owns_shard(t, position));
@@ -105,6 +110,25 @@ static json_t *describe_fragments(const snapshot *s) {
     return list;
 }
 
+/* Null unless a vector index of an older Lance holds something back (lance/maintained.h). */
+static json_t *describe_retained(const snapshot *s, retained_sstables retained) {
+    const manifest *m = s->catalog->manifest;
+    if (!retained.count) return json_null();
+    json_t *names = json_array();
+    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++)
+        if (index_is_strict(m, x) && x == manifest_index(m, x->name))
+            names = with_item(names, json_string(x->name));
+    json_t *all = with_member(json_object(), "indexes", names);
+    all = with_number(all, "generations", retained.count);
+    all = with_number(all, "rows", retained.rows);
+    all = with_number(all, "bytes", retained.bytes);
+    return with_member(
+        all, "remedy",
+        json_string(
+            "These rows are compacted, but LanceDB 0.41 and earlier find them only in their "
+            "SSTables. Run LanceDB's optimize, or drop its vector index, and they go."));
+}
+
 /* Takes over `buckets`. */
 static json_t *describe_table(const snapshot *s, const table_status *status, json_t *buckets) {
     uint64_t rows = 0;
@@ -132,11 +156,13 @@ upw_status upw_stats(upw_table *t, char **json, upw_error *err) {
     table_status status;
     table_get_status(t, &status);
     json_t *buckets = s->catalog->has_spec ? json_array() : json_null();
+    retained_sstables retained = {0};
     upw_status rc;
     for (size_t i = 0; s->catalog->has_spec && i < s->shards.count; i++)
-        CHECK(add_bucket(t, s, i, status.compacting, buckets, err));
+        CHECK(add_bucket(t, s, i, status.compacting, buckets, &retained, err));
     json_t *all = describe_table(s, &status, json_incref(buckets));
     all = with_member(all, "requests", describe_traffic(table_store(t)->traffic));
+    all = with_member(all, "retained", describe_retained(s, retained));
     rc = json_hand_out(all, json, err);
 done:
     json_decref(buckets);

@@ -1,11 +1,21 @@
-/* The base's bytes are unpacked afresh and those messages edited, so that whatever we do not
- * declare or touch comes through unchanged. */
+/* The base's bytes are unpacked afresh and those messages edited, so that whatever a change does
+ * not touch comes through as it was. */
 #include "lance/change.h"
 
 #include <inttypes.h>
 
 #include "lance/mem_wal_index.h"
+#include "lance/publish.h"
 #include "lance/roaring_bitmap.h"
+
+static upw_status set_config(draft *d, setting entry, upw_error *err) {
+    return entries_set(d->pool, &d->manifest->config, &d->manifest->n_config, entry, err);
+}
+
+static upw_status set_config_number(draft *d, const char *key, uint64_t number, upw_error *err) {
+    setting entry = {key, pb_decimal(d->pool, number)};
+    return entry.value ? set_config(d, entry, err) : FAIL_MEMORY(err);
+}
 
 /* ---- Fragments ---- */
 
@@ -166,7 +176,8 @@ done:
 }
 
 static upw_status add_built_index(draft *d, const new_index *from, upw_error *err) {
-    if (!field_find_id(&d->change->schema->root, from->field_id))
+    const schema *columns = d->change->schema ? d->change->schema : d->base->schema;
+    if (!field_find_id(&columns->root, from->field_id))
         return FAIL(err, UPW_INVALID, "index \"%s\" is on field %d, which is not there", from->name,
                     from->field_id);
     Pb__Index *index;
@@ -181,6 +192,9 @@ static upw_status add_built_index(draft *d, const new_index *from, upw_error *er
 
 static upw_status add_mem_wal(draft *d, const schema *s, Pb__Index **out, upw_error *err) {
     TRY(add_index(d, MEM_WAL_INDEX_NAME, lance_uuid_random(d->env), out, err));
+    bool all = d->change->mem_wal->maintained_scope == MAINTAINS_ALL;
+    TRY(set_config(d, (setting){MAINTAINS_ALL_KEY, all ? "true" : NULL}, err));
+    TRY(set_config(d, (setting){RELEASED_KEY}, err));
     return mem_wal_encode(d->pool, d->change->mem_wal, &s->root, &(*out)->details, err);
 }
 
@@ -248,13 +262,24 @@ static upw_status apply_update(draft *d, upw_error *err) {
     t->n_updated = d->updated.count;
     t->added = d->added.at;
     t->n_added = d->added.count;
-    if (c->compacted_count == 0) return UPW_OK;
+    if (!c->compacted_count && !c->upkeep && !c->forgets_progress) return UPW_OK;
+
+    size_t position;
+    bool credited;
+    TRY(find_mem_wal(d, &position, err));
     t->n_compacted = c->compacted_count;
     TRY(generations_to_message(d->pool, c->compacted, c->compacted_count, &t->compacted, err));
-    size_t position;
-    TRY(find_mem_wal(d, &position, err));
+    if (t->n_compacted && *d->base->mem_wal->dir_id) {
+        t->placed_case = PB__UPDATE__PLACED_MEM_WAL_DIR_ID;
+        t->mem_wal_dir_id = (char *)d->base->mem_wal->dir_id;
+    }
     Pb__Index *entry = d->section->indexes[position];
-    TRY(mem_wal_advance(d->pool, entry->details, t->compacted, t->n_compacted, err));
+    TRY(mem_wal_advance(d->pool, d->base, c, entry->details, &credited, err));
+    if (credited) TRY(set_config_number(d, CREDITED_KEY, d->manifest->version, err));
+    if (c->upkeep && manifest_maintains_all(d->base) && !*d->base->mem_wal->dir_id)
+        TRY(set_config(d, (setting){MAINTAINS_ALL_KEY, "true"}, err));
+    if (*d->base->mem_wal->dir_id)
+        TRY(set_config(d, (setting){PROGRESS_DIR_KEY, d->base->mem_wal->dir_id}, err));
     return stamp_index(d, entry, lance_uuid_random(d->env), err);
 }
 
@@ -306,7 +331,7 @@ static upw_status apply_unset_mem_wal(draft *d, upw_error *err) {
     Pb__Index **slot = d->section->indexes + position;
     TRY(pb_append(d->pool, &t->removed, &t->n_removed, *slot, err));
     memmove(slot, slot + 1, (--d->section->n_indexes - position) * sizeof *slot);
-    return UPW_OK;
+    return set_config(d, (setting){MAINTAINS_ALL_KEY}, err);
 }
 
 static upw_status apply_restore(draft *d, upw_error *err) {
@@ -315,6 +340,23 @@ static upw_status apply_restore(draft *d, upw_error *err) {
     d->transaction->read_version = d->change->latest_version;
     d->manifest->version = d->change->latest_version + 1;
     return UPW_OK;
+}
+
+static upw_status apply_add_indexes(draft *d, upw_error *err) {
+    const change *c = d->change;
+    for (size_t i = 0; i < c->index_count; i++) TRY(add_built_index(d, &c->indexes[i], err));
+    Pb__CreateIndex *t;
+    TRY(PB_MESSAGE(d->pool, t, &pb__create_index__descriptor, err));
+    d->transaction->create_index = t;
+    t->added = d->section->indexes + d->section->n_indexes - c->index_count;
+    t->n_added = c->index_count;
+    return UPW_OK;
+}
+
+static upw_status apply_barrier(draft *d, upw_error *err) {
+    d->transaction->tag = BARRIER_TAG;
+    TRY(set_config_number(d, BARRIER_KEY, d->manifest->version, err));
+    return change_record_merge(d, true, err);
 }
 
 /* ---- What every change does ---- */
@@ -347,14 +389,16 @@ static const struct {
     [CHANGE_SET_MEM_WAL] = {apply_set_mem_wal, MEM_WAL, 0},
     [CHANGE_UNSET_MEM_WAL] = {apply_unset_mem_wal, 0, 0},
     [CHANGE_RESTORE] = {apply_restore, 0, 0},
+    [CHANGE_ADD_INDEXES] = {apply_add_indexes, INDEXES, 0},
+    [CHANGE_BARRIER] = {apply_barrier, 0, 0},
 };
 
 /* A member that the kind does not read would be lost without a word. */
 static upw_status check_members(const manifest *base, const change *c, upw_error *err) {
     unsigned given = (c->schema ? SCHEMA : 0) | (c->added_count ? ADDED : 0) |
                      (c->updated_count ? UPDATED : 0) | (c->removed_count ? REMOVED : 0) |
-                     (c->compacted_count ? COMPACTED : 0) | (c->mem_wal ? MEM_WAL : 0) |
-                     (c->index_count ? INDEXES : 0);
+                     (c->compacted_count || c->upkeep || c->forgets_progress ? COMPACTED : 0) |
+                     (c->mem_wal ? MEM_WAL : 0) | (c->index_count ? INDEXES : 0);
     if (c->kind >= COUNT_OF(kinds) || (c->kind == CHANGE_CREATE) == (base != NULL) ||
         (given & ~kinds[c->kind].optional) != kinds[c->kind].required)
         return FAIL(err, UPW_INVALID, "the members of a change do not fit its kind, %d", c->kind);
@@ -385,6 +429,7 @@ static upw_status start_version(draft *d, upw_error *err) {
     m->writer->version = UPW_VERSION;
     m->tag = m->transaction_file = "";
     m->auxiliary_position = 0;
+    for (size_t i = 0; i < m->n_fields; i++) m->fields[i]->legacy_dictionary.len = 0;
     /* An older writer may have left this unset, and the highest fragment may be about to go. */
     if (d->base && d->base->next_fragment_id) {
         m->numbered_case = PB__MANIFEST__NUMBERED_MAX_FRAGMENT_ID;
@@ -393,30 +438,45 @@ static upw_status start_version(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status set_config_number(draft *d, const char *key, uint64_t number, upw_error *err) {
-    Pb__Manifest *m = d->manifest;
-    setting entry = {key, pb_decimal(d->pool, number)};
-    return entry.value ? entries_set(d->pool, &m->config, &m->n_config, entry, err)
-                       : FAIL_MEMORY(err);
+/* Fragments from the recorded id on may repeat a key. The id moves past our own fragments for as
+ * long as there are none such. */
+static upw_status note_distinct_keys(draft *d, upw_error *err) {
+    const change *c = d->change;
+    if (c->kind == CHANGE_UNSET_MEM_WAL) return set_config(d, (setting){DISTINCT_BELOW_KEY}, err);
+    bool had_mem_wal = d->base && d->base->mem_wal;
+    uint64_t below;
+    bool were_distinct =
+        had_mem_wal && (is_decimal(manifest_config(d->base, DISTINCT_BELOW_KEY), &below)
+                            ? below >= d->base->next_fragment_id
+                            : d->base->ours);
+    if (!c->mem_wal && !were_distinct && !(had_mem_wal && c->keys_distinct)) return UPW_OK;
+    const Pb__Manifest *m = d->manifest;
+    return set_config_number(d, DISTINCT_BELOW_KEY,
+                             m->numbered_case ? m->max_fragment_id + UINT64_C(1) : 0, err);
+}
+
+static upw_status note_history(draft *d, upw_error *err) {
+    if (!d->base->ours) {
+        TRY(set_config_number(d, FOREIGN_VERSION_KEY, d->base->version, err));
+        TRY(set_config_number(d, LANCE_RELEASE_KEY, d->base->lance_release, err));
+        TRY(set_config_number(d, LINEAGE_KEY, d->env->random(d->env), err));
+    }
+    /* Lance would hand out again an id that nothing mentions any more. */
+    if (manifest_max_field_id(d->manifest) >= d->base->next_field_id - 1) return UPW_OK;
+    return set_config_number(d, MAX_FIELD_ID_KEY, (uint64_t)d->base->next_field_id - 1, err);
 }
 
 static upw_status edit_config(draft *d, upw_error *err) {
     const change *c = d->change;
-    Pb__Manifest *m = d->manifest;
+    if (d->base) TRY(note_history(d, err));
+    TRY(note_distinct_keys(d, err));
     for (size_t i = 0; i < c->config_count; i++) {
         if (c->kind != CHANGE_CONFIG && strncmp(c->config[i].key, "upwell.", 7) != 0)
             return FAIL(err, UPW_INVALID, "the config key \"%s\" needs a commit of its own",
                         c->config[i].key);
-        TRY(entries_set(d->pool, &m->config, &m->n_config, c->config[i], err));
+        TRY(set_config(d, c->config[i], err));
     }
-    if (!d->base) return UPW_OK;
-    if (!d->base->ours) {
-        TRY(set_config_number(d, FOREIGN_VERSION_KEY, d->base->version, err));
-        TRY(set_config_number(d, LINEAGE_KEY, d->env->random(d->env), err));
-    }
-    /* Lance would hand out again an id that nothing mentions any more. */
-    if (manifest_max_field_id(m) >= d->base->next_field_id - 1) return UPW_OK;
-    return set_config_number(d, MAX_FIELD_ID_KEY, (uint64_t)d->base->next_field_id - 1, err);
+    return UPW_OK;
 }
 
 static void set_flags(Pb__Manifest *m) {

@@ -32,6 +32,7 @@ typedef struct draft {
 STATUS change_edit_fragments(draft *d, upw_error *err);
 STATUS change_set_schema(draft *d, upw_error *err);
 
+STATUS change_record_merge(draft *d, bool may_be_omitted, upw_error *err);
 /* Each applies one kind of change, and records it in the transaction. */
 STATUS change_merge(draft *d, upw_error *err);
 STATUS change_project(draft *d, upw_error *err);

@@ -54,7 +54,8 @@ static upw_status carry_field(const Pb__Field *old, Pb__Field *f, upw_error *err
         return FAIL(err, UPW_INVALID,
                     "field \"%s\" cannot change its type or its parent, or become non-nullable",
                     old->name);
-    f->base = old->base; /* The fields that we do not declare. */
+    f->legacy_kind = old->legacy_kind;
+    f->legacy_encoding = old->legacy_encoding;
     f->extension_name = old->extension_name;
     f->in_clustering_key = old->in_clustering_key;
     f->clustering_key_position = old->clustering_key_position;
@@ -101,24 +102,12 @@ static void drop_unused_files(Pb__Fragment *f, const field_set *fields) {
     f->n_files = kept ? kept : MIN(f->n_files, 1);
 }
 
-upw_status change_merge(draft *d, upw_error *err) {
+upw_status change_record_merge(draft *d, bool may_be_omitted, upw_error *err) {
     Pb__Manifest *m = d->manifest;
-    field_set before, after;
-    TRY(evolve_schema(d, &before, &after, err));
-    TRY(change_edit_fragments(d, err));
     Pb__Merge *t;
     TRY(PB_MESSAGE(d->pool, t, &pb__merge__descriptor, err));
     d->transaction->merge = t;
-    t->may_be_omitted = true;
-    for (size_t i = 0; i < m->n_fields; i++) {
-        const Pb__Field *f = m->fields[i];
-        bool old_parent = f->parent_id == -1 || find_field(&before, f->parent_id);
-        if (f->nullable || !old_parent || find_field(&before, f->id)) continue;
-        if (d->updated.count < m->n_fragments)
-            return FAIL(err, UPW_INVALID, "the new field \"%s\" needs values, or to be nullable",
-                        f->name);
-        t->may_be_omitted = false;
-    }
+    t->may_be_omitted = may_be_omitted;
     t->fragments = m->fragments;
     t->n_fragments = m->n_fragments;
     t->fields = m->fields;
@@ -126,6 +115,25 @@ upw_status change_merge(draft *d, upw_error *err) {
     t->schema_metadata = m->schema_metadata;
     t->n_schema_metadata = m->n_schema_metadata;
     return UPW_OK;
+}
+
+upw_status change_merge(draft *d, upw_error *err) {
+    Pb__Manifest *m = d->manifest;
+    field_set before, after;
+    TRY(evolve_schema(d, &before, &after, err));
+    TRY(change_edit_fragments(d, err));
+
+    bool may_be_omitted = true;
+    for (size_t i = 0; i < m->n_fields; i++) {
+        const Pb__Field *f = m->fields[i];
+        bool old_parent = f->parent_id == -1 || find_field(&before, f->parent_id);
+        if (f->nullable || !old_parent || find_field(&before, f->id)) continue;
+        if (d->updated.count < m->n_fragments)
+            return FAIL(err, UPW_INVALID, "the new field \"%s\" needs values, or to be nullable",
+                        f->name);
+        may_be_omitted = false;
+    }
+    return change_record_merge(d, may_be_omitted, err);
 }
 
 static upw_status record_projection(draft *d, bool keeps_nullability, upw_error *err) {

@@ -1,11 +1,11 @@
 /* Publishing the next version of a dataset.
  *
  * A change is applied to exactly the version that it was worked out against, and never rebased.
- * Whatever it does not mention is carried forward: other tools' indexes, config and metadata, and
- * fields of the manifest that we do not know. */
+ * Whatever it does not mention is carried forward: other tools' indexes, config and metadata. */
 #ifndef UPW_LANCE_COMMIT_H
 #define UPW_LANCE_COMMIT_H
 
+#include "lance/maintained.h"
 #include "lance/manifest.h"
 
 /* Each kind, with the members of `change` that it reads. Lance's writers decide from the kind
@@ -17,8 +17,9 @@ typedef enum {
     CHANGE_OVERWRITE,
     CHANGE_APPEND, /* added */
     CHANGE_DELETE, /* updated (their `deletions`), removed */
-    /* updated (their `deletions`), removed, added, compacted. Each maintained index gets an
-     * explicit catch-up entry for the compacted shards, at 0 where it had none. */
+    /* updated (their `deletions`), removed, added, compacted, upkeep, forgets_progress. With any of
+     * the last three, each maintained index gets the catch-up records that maintained.h allows it.
+     */
     CHANGE_UPDATE,
     /* removed, added: the same live rows in other fragments, which go to the end of the scan order
      * and which Lance's indexes treat as not yet indexed. */
@@ -38,6 +39,12 @@ typedef enum {
     CHANGE_UNSET_MEM_WAL,
     /* latest_version. The base is an earlier one, to be repeated; see commit_restore. */
     CHANGE_RESTORE,
+    /* indexes, over the fragments that the base has. */
+    CHANGE_ADD_INDEXES,
+    /* Changes nothing, but is recorded as a merge of every fragment. A Lance writer that worked
+     * from an earlier version must then start again, unless it only appends. That stands in for the
+     * records of versions that clean-up removes. */
+    CHANGE_BARRIER,
 } change_kind;
 
 /* An index whose files are already in _indices/ID. It covers every fragment added with it. */
@@ -68,6 +75,8 @@ typedef struct change {
     /* Each must be above the generation that the base records for the shard. */
     const shard_generation *compacted;
     size_t compacted_count;
+    const mem_wal_upkeep *upkeep;
+    bool forgets_progress; /* `compacted` replaces all that the base records. */
 
     const int32_t *key_field_ids;
     size_t key_field_count;
@@ -82,6 +91,8 @@ typedef struct change {
     size_t config_count;
 
     uint64_t latest_version;
+    /* Any kind: afterwards no fragment of another tool repeats a key (lsm/repeated_keys.h). */
+    bool keys_distinct;
 } change;
 
 /* Publishes version base->version + 1, or version 1, and returns it if `out` is not NULL.

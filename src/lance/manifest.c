@@ -27,6 +27,7 @@ void manifest_unref(const manifest *m) {
 
 upw_status manifest_check_writable(const manifest *m, upw_error *err) {
     TRY(flags_check(m->reader_flags | m->writer_flags, writable_flags, "write to", err));
+    TRY(unknown_field_check(m->unknown, m->writer, err));
     return fields_check_storable(&m->schema->root, m->file_version, err);
 }
 
@@ -35,6 +36,12 @@ const char *settings_get(const setting *settings, size_t count, const char *key)
     while (count-- > 0)
         if (strcmp(settings[count].key, key) == 0) return settings[count].value;
     return NULL;
+}
+
+bool mem_wal_is_log_only(const mem_wal_info *w) {
+    const char *enabled =
+        settings_get(w->writer_defaults, w->writer_default_count, "enable_memtable");
+    return enabled && strcmp(enabled, "false") == 0;
 }
 
 const char *manifest_config(const manifest *m, const char *key) {
@@ -52,6 +59,18 @@ const fragment_info *manifest_fragment(const manifest *m, uint64_t id) {
     return found ? *found : NULL;
 }
 
+bool fragment_has_files(const fragment_info *f, const data_file_ref *files, size_t count) {
+    if (count != f->file_count) return false;
+    for (size_t i = 0; i < count; i++) {
+        const data_file_ref *a = &files[i], *b = &f->files[i];
+        if (strcmp(a->path, b->path) != 0 || a->field_count != b->field_count ||
+            (a->field_count &&
+             memcmp(a->field_ids, b->field_ids, a->field_count * sizeof *a->field_ids) != 0))
+            return false;
+    }
+    return true;
+}
+
 const index_info *manifest_index(const manifest *m, const char *name) {
     for (size_t i = 0; i < m->index_count; i++)
         if (strcmp(m->indexes[i].name, name) == 0) return &m->indexes[i];
@@ -62,7 +81,7 @@ bool index_covers(const index_info *index, uint64_t fragment_id) {
     return fragment_id <= UINT32_MAX && bitmap_may_contain(index->coverage, (uint32_t)fragment_id);
 }
 
-static uint64_t generation_of(const shard_generation *list, size_t count, lance_uuid shard) {
+uint64_t generation_of(const shard_generation *list, size_t count, lance_uuid shard) {
     for (size_t i = 0; i < count; i++)
         if (lance_uuid_equal(list[i].shard, shard)) return list[i].generation;
     return 0;
@@ -73,40 +92,8 @@ uint64_t manifest_compacted_generation(const manifest *m, lance_uuid shard) {
                       : 0;
 }
 
-static uint64_t caught_up_generation(const mem_wal_info *w, const char *index, lance_uuid shard) {
-    for (size_t i = 0; i < w->catchup_count; i++)
-        if (strcmp(w->catchup[i].index, index) == 0)
-            return generation_of(w->catchup[i].shards, w->catchup[i].shard_count, shard);
-    return 0;
-}
-
-uint64_t manifest_removable_generation(const manifest *m, lance_uuid shard) {
-    uint64_t removable = manifest_compacted_generation(m, shard);
-    for (size_t i = 0; m->mem_wal && i < m->mem_wal->maintained_count; i++) {
-        const char *name = m->mem_wal->maintained[i];
-        uint64_t caught_up = caught_up_generation(m->mem_wal, name, shard);
-        if (manifest_index(m, name)) removable = MIN(removable, caught_up);
-    }
-    return removable;
-}
-
-static bool is_maintained(const manifest *m, const char *index) {
-    for (size_t i = 0; m->mem_wal && i < m->mem_wal->maintained_count; i++)
-        if (strcmp(m->mem_wal->maintained[i], index) == 0) return true;
-    return false;
-}
-
-bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id) {
-    /* After a compaction that deferred its remapping, the recorded coverage is of fragments that
-     * are gone, and stands for unknown ones that replaced them. */
-    bool remapped = manifest_index(m, "__lance_frag_reuse") != NULL;
-    for (size_t i = 0; i < m->index_count; i++) {
-        const index_info *index = &m->indexes[i];
-        if (index->is_vector && is_maintained(m, index->name) &&
-            (remapped || index_covers(index, fragment_id)))
-            return true;
-    }
-    return false;
+mem_wal_directory manifest_mem_wal_directory(const manifest *m) {
+    return m && m->mem_wal ? m->mem_wal->directory : MEM_WAL_DIRECTORY;
 }
 
 static upw_status fragment_references(const char *root, const fragment_info *f,

@@ -7,6 +7,7 @@
 
 #include "lance/data_file_ref.h"
 #include "lance/sharding.h"
+#include "lance/unknown_fields.h"
 #include "store/store.h"
 
 typedef enum { DELETIONS_NONE, DELETIONS_ARROW, DELETIONS_BITMAP } deletion_kind;
@@ -25,6 +26,14 @@ typedef struct fragment_info {
     deletion_ref deletions;
 } fragment_info;
 
+static inline bool deletion_refs_equal(const deletion_ref *a, const deletion_ref *b) {
+    return a->kind == b->kind &&
+           (a->kind == DELETIONS_NONE || (a->id == b->id && a->read_version == b->read_version));
+}
+
+/* Whether those are its files, with the same fields in each. */
+bool fragment_has_files(const fragment_info *f, const data_file_ref *files, size_t count);
+
 /* One segment of one of Lance's own indexes. Segments of an index share its name. */
 typedef struct index_info {
     const char *name;
@@ -34,7 +43,8 @@ typedef struct index_info {
     const char *type_url; /* Such as "/lance.table.BTreeIndexDetails"; "" if it is not recorded. */
     slice details;        /* The message of that type. */
     bool is_vector;
-    slice coverage; /* For index_covers. */
+    uint64_t built_from; /* The version whose rows it was built from. */
+    slice coverage;      /* For index_covers. */
 } index_info;
 
 typedef struct setting {
@@ -53,11 +63,28 @@ typedef struct index_catchup {
     size_t shard_count;
 } index_catchup;
 
+/* Where a MemWAL's shards lie. Lance 15 gives each write spec a directory of its own, named by a
+ * random dir_id. Upwell and earlier releases of Lance use MEM_WAL_DIRECTORY for every spec. */
+typedef struct mem_wal_directory {
+    char name[48];
+} mem_wal_directory;
+
+#define MEM_WAL_DIRECTORY ((mem_wal_directory){"_mem_wal"})
+
+static inline bool mem_wal_directory_equal(const mem_wal_directory *a, const mem_wal_directory *b) {
+    return strcmp(a->name, b->name) == 0;
+}
+
 /* The details of the MemWAL index, whose presence is what gives a table an LSM write spec. */
 typedef struct mem_wal_info {
     sharding sharding;
-    const char *const
-        *maintained; /* Names of Lance's indexes, which may since have been dropped. */
+    const char *dir_id; /* Once loaded, "" if it has none. We never write one. */
+    mem_wal_directory directory;
+    uint64_t version; /* The one that last changed these details. */
+    /* Lance's indexes that LanceDB's searches may use (maintained.h). Lance 13 knows only the list,
+     * whose names may since have been dropped. */
+    enum { MAINTAINS_UNSTATED, MAINTAINS_LISTED, MAINTAINS_ALL } maintained_scope;
+    const char *const *maintained;
     size_t maintained_count;
     const setting *writer_defaults;
     size_t writer_default_count;
@@ -72,8 +99,15 @@ typedef struct manifest {
     const char *root;
     uint64_t version;
     int64_t timestamp_ns;
-    bool ours;   /* Upwell wrote it, and its checksum holds. */
-    bool synced; /* It is ours, and its files were durable before it was published. */
+    bool ours;          /* Upwell wrote it, and its checksum holds. */
+    bool synced;        /* It is ours, and its files were durable before it was published. */
+    const char *writer; /* Such as "lance 15.0.0". */
+    /* The major release of the Lance that last wrote to the table; 0 if none has. */
+    uint64_t lance_release;
+    unknown_field unknown;
+    /* Release 0.1.0 copied Lance's position of the transaction, so Lance 14 and later cannot open
+     * it. */
+    bool misplaced_transaction;
     const schema *schema;
     file_version file_version; /* For new data files. */
     uint64_t reader_flags, writer_flags;
@@ -108,31 +142,35 @@ STATUS manifest_refresh(store *st, const manifest *known, manifest **out, upw_er
  * after a tagged version left by a writer that keeps no version hint; so refresh now and then. */
 STATUS manifest_probe(store *st, const manifest *known, bool *changed, upw_error *err);
 
-/* Both accept NULL. */
-manifest *manifest_ref(const manifest *m);
+/* Its first two requests, which can be made at once: they miss only that gap. */
+enum { MANIFEST_QUICK_PROBES = 2 };
+STATUS manifest_quick_probe(store *st, const manifest *known, size_t which, bool *changed,
+                            upw_error *err);
+/* Both accept NULL. */ manifest *manifest_ref(const manifest *m);
 void manifest_unref(const manifest *m);
 
-/* UPW_UNSUPPORTED, naming the feature, if we must not write rows to the table or commit to it. */
+/* UPW_UNSUPPORTED, naming the feature or field, if we must not write rows to the table or commit to
+ * it. */
 STATUS manifest_check_writable(const manifest *m, upw_error *err);
 
 /* These give NULL if there is none. */
 const char *settings_get(const setting *settings, size_t count, const char *key);
 const char *manifest_config(const manifest *m, const char *key);
 const fragment_info *manifest_fragment(const manifest *m, uint64_t id);
+/* Whether its writer defaults turn the memtable off. */
+bool mem_wal_is_log_only(const mem_wal_info *w);
 /* The first segment of that index. */
 const index_info *manifest_index(const manifest *m, const char *name);
 
 /* True also when the index does not say what it covers. */
 bool index_covers(const index_info *index, uint64_t fragment_id);
 
+/* 0 if the list lacks the shard. */
+uint64_t generation_of(const shard_generation *list, size_t count, lance_uuid shard);
 /* The base table holds the rows of the shard's generations up to this one; 0 if of none. */
 uint64_t manifest_compacted_generation(const manifest *m, lance_uuid shard);
-/* Generations up to this one may be removed: they are compacted, and every maintained index that
- * still exists has caught up with them. */
-uint64_t manifest_removable_generation(const manifest *m, lance_uuid shard);
-/* Whether a maintained vector index covers the fragment. LanceDB's LSM search would miss its rows
- * if it were rewritten. */
-bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id);
+/* MEM_WAL_DIRECTORY if `m` is NULL or has no MemWAL. */
+mem_wal_directory manifest_mem_wal_directory(const manifest *m);
 
 static inline store_path data_path_of(const char *root, const data_file_ref *file) {
     return store_join(root, "data/%s", file->path);
@@ -149,7 +187,17 @@ static inline uint64_t last_number(const number_list *list) {
 
 /* The versions that exist, in rising order. Free `out->at`. */
 STATUS manifest_versions(store *st, const char *root, number_list *out, upw_error *err);
-/* The highest of those, or 0. */
+/* A numbered file, and when the store says that it was written. */
+typedef struct dated_number {
+    uint64_t number;
+    int64_t modified_ns;
+} dated_number;
+typedef VEC(dated_number) dated_numbers;
+
+void dated_numbers_sort(dated_numbers *list);
+/* The table's versions with the times of their files; likewise. */
+STATUS manifest_dated_versions(store *st, dated_numbers *out, upw_error *err);
+/* The highest version that exists, or 0. */
 STATUS manifest_latest_version(store *st, const char *root, uint64_t *out, upw_error *err);
 /* The versions that a tag names or a branch starts from, which clean-up must keep; likewise. */
 STATUS manifest_pinned_versions(store *st, const char *root, number_list *out, upw_error *err);

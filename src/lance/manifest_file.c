@@ -1,6 +1,7 @@
 #include "lance/manifest_file.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "lance/fields.h"
@@ -19,7 +20,15 @@ upw_status flags_check(uint64_t flags, uint64_t known, const char *verb, upw_err
                                         [4] = "several base paths",
                                         [6] = "data overlay files",
                                         [7] = "covering indexes",
-                                        [9] = "stable row ids in columns"};
+                                        [9] = "stable row ids with a fragment reuse index",
+                                        [10] = "a tagged fragment reuse index",
+                                        [11] = "row lineage in columns",
+                                        [12] = "a fragment tree",
+                                        [13] = "independent covering fields",
+                                        [14] = "managed blobs",
+                                        [15] = "field ids that are never reused",
+                                        [16] = "zone statistics seeds",
+                                        [17] = "object metadata or clustering"};
     if (!(flags & ~known)) return UPW_OK;
     size_t bit = (size_t)__builtin_ctzll(flags & ~known);
     return FAIL(err, UPW_UNSUPPORTED,
@@ -117,6 +126,7 @@ upw_status manifest_pack(manifest_messages *m, const Pb__Transaction *transactio
     }
     m->manifest->recorded_case = PB__MANIFEST__RECORDED_TRANSACTION_POSITION;
     m->manifest->transaction_position = file.size;
+    m->manifest->moved_case = PB__MANIFEST__MOVED__NOT_SET;
     CHECK(append_section(&file, &transaction->base, NULL, false, err));
     uint64_t position = file.size;
     CHECK(append_section(&file, &m->manifest->base, e, synced, err));
@@ -126,6 +136,31 @@ upw_status manifest_pack(manifest_messages *m, const Pb__Transaction *transactio
     *out = bytes_finish(&file);
 done:
     bytes_free(&file);
+    return rc;
+}
+
+bool manifest_inline_transaction(const manifest *m, slice *out) {
+    const Pb__Manifest *from = loaded(m)->messages.manifest;
+    bool later = from->moved_case && !m->ours;
+    return (later || from->recorded_case) &&
+           find_section(buffer_slice(loaded(m)->file),
+                        later ? from->later_transaction_position : from->transaction_position, out,
+                        NULL) == UPW_OK;
+}
+
+upw_status manifest_repack(const manifest *m, env *e, buffer **out, upw_error *err) {
+    slice record;
+    if (!manifest_inline_transaction(m, &record))
+        return FAIL(err, UPW_CORRUPT, "version %" PRIu64 " has no transaction", m->version);
+    pb_pool pool = {0};
+    manifest_messages messages;
+    Pb__Transaction *transaction;
+    upw_status rc;
+    CHECK(manifest_unpack(&pool, buffer_slice(loaded(m)->file), &messages, err));
+    CHECK(pb_unpack(&pool, &pb__transaction__descriptor, record, &transaction, err));
+    rc = manifest_pack(&messages, transaction, e, m->synced, out, err);
+done:
+    pb_pool_free(&pool);
     return rc;
 }
 
@@ -247,7 +282,7 @@ static upw_status decode_indexes(loaded_manifest *m, upw_error *err) {
         TRY(uuid_from_message(from->id, &id, err));
         if (strcmp(from->name, MEM_WAL_INDEX_NAME) == 0) {
             if (m->base.mem_wal) return FAIL(err, UPW_CORRUPT, "it has two MemWAL indexes");
-            TRY(mem_wal_decode(&m->pool, from, &m->base.mem_wal, err));
+            TRY(mem_wal_decode(&m->pool, from, &m->base.mem_wal, &m->base.unknown, err));
             continue;
         }
         index_info *to = &indexes[m->base.index_count++];
@@ -256,6 +291,7 @@ static upw_status decode_indexes(loaded_manifest *m, upw_error *err) {
                            .field_ids = from->field_ids,
                            .field_count = from->n_field_ids,
                            .type_url = from->details ? from->details->type_url : "",
+                           .built_from = from->dataset_version,
                            .coverage = pb_slice(from->fragment_bitmap)};
         if (from->details) to->details = pb_slice(from->details->value);
         to->is_vector = is_vector_index(to, m->base.schema);
@@ -286,6 +322,28 @@ static int64_t decode_timestamp(const Pb__Timestamp *t) {
     return t ? MIN(MAX(t->seconds, 0), most) * NS_PER_SECOND + t->nanos : 0;
 }
 
+/* Who made the version, and which other tools came before. The config is decoded by then. */
+static upw_status decode_provenance(loaded_manifest *m, upw_error *err) {
+    enum { WRITER_BYTES = 96, LANCE_OF_RELEASE_0_1 = 13 };
+    manifest *to = &m->base;
+    const Pb__WriterVersion *w = m->messages.manifest->writer;
+    char *writer;
+    TRY(PB_NEW(&m->pool, writer, WRITER_BYTES, err));
+    snprintf(writer, WRITER_BYTES, "%s %s", w ? w->library : "an unnamed", w ? w->version : "tool");
+    to->writer = writer;
+
+    const char *foreign = manifest_config(to, FOREIGN_VERSION_KEY);
+    if (!to->ours || (foreign && !is_decimal(foreign, &to->foreign_version)))
+        to->foreign_version = to->version;
+
+    if (w && strcmp(w->library, "lance") == 0 &&
+        read_decimal(slice_of_text(w->version), &to->lance_release))
+        to->lance_release = MAX(to->lance_release, 1);
+    else if (!is_decimal(manifest_config(to, LANCE_RELEASE_KEY), &to->lance_release))
+        to->lance_release = to->foreign_version ? LANCE_OF_RELEASE_0_1 : 0;
+    return UPW_OK;
+}
+
 static upw_status decode(loaded_manifest *m, const char *root, upw_error *err) {
     manifest *to = &m->base;
     TRY(manifest_unpack(&m->pool, buffer_slice(m->file), &m->messages, err));
@@ -303,9 +361,11 @@ static upw_status decode(loaded_manifest *m, const char *root, upw_error *err) {
     to->writer_flags = from->writer_flags;
     to->config_count = from->n_config;
     TRY(settings_from_message(&m->pool, from->config, from->n_config, &to->config, err));
-    const char *foreign = manifest_config(to, FOREIGN_VERSION_KEY);
-    if (!to->ours || (foreign && !is_decimal(foreign, &to->foreign_version)))
-        to->foreign_version = to->version;
+    TRY(decode_provenance(m, err));
+    unknown_field_find(&from->base, &to->unknown);
+    unknown_field_find(&m->messages.section->base, &to->unknown);
+    to->misplaced_transaction = to->ours && from->moved_case &&
+                                from->later_transaction_position != from->transaction_position;
 
     Pb__Schema fields = {.n_fields = from->n_fields,
                          .fields = from->fields,

@@ -16,6 +16,15 @@
 #define FOREIGN_VERSION_KEY "upwell.foreign_version"
 /* A random number, drawn by each commit that follows another tool's. Later versions inherit it. */
 #define LINEAGE_KEY "upwell.lineage"
+#define LANCE_RELEASE_KEY "upwell.lance_release"
+/* The latest CHANGE_BARRIER's version, and the tag of its transaction. */
+#define BARRIER_KEY "upwell.barrier_version"
+#define BARRIER_TAG "upwell.barrier"
+/* The fragments with lower ids have been checked for repeated keys. */
+#define DISTINCT_BELOW_KEY "upwell.distinct_below_fragment"
+/* The dir_id that the compaction progress refers to. Release 0.1.0 set no such key, and recorded
+ * the progress of `_mem_wal` whatever the dir_id was. */
+#define PROGRESS_DIR_KEY "upwell.progress_dir_id"
 #define VERSION_HINT_PATH "_versions/latest_version_hint.json"
 
 enum {
@@ -54,6 +63,11 @@ STATUS manifest_pack(manifest_messages *m, const Pb__Transaction *transaction, e
 /* Takes its own reference to `file`. */
 STATUS manifest_decode(buffer *file, const char *root, bool plain_naming, manifest **out,
                        upw_error *err);
+/* False if the file does not hold its transaction. */
+bool manifest_inline_transaction(const manifest *m, slice *out);
+/* The same version without its misplaced_transaction. */
+STATUS manifest_repack(const manifest *m, env *e, buffer **out, upw_error *err);
+
 /* The highest field id that the schema, a data file or our config mentions, or -1. */
 int32_t manifest_max_field_id(const Pb__Manifest *m);
 /* UPW_UNSUPPORTED, naming the first of `flags` that is not among `known`. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lance/publish.h"
+#include "lance/shard_manifest.h"
 
 static const char details_url[] = "/lance.table.MemWalIndexDetails";
 static const char buckets_key[] = "num_buckets";
@@ -62,20 +63,30 @@ static upw_status unpack_details(pb_pool *pool, const Pb__Any *any, Pb__MemWalDe
 }
 
 upw_status mem_wal_decode(pb_pool *pool, const Pb__Index *entry, const mem_wal_info **out,
-                          upw_error *err) {
+                          unknown_field *unknown, upw_error *err) {
     Pb__MemWalDetails *from;
     mem_wal_info *to;
     index_catchup *catchup;
     TRY(unpack_details(pool, entry->details, &from, err));
     TRY(PB_NEW(pool, to, 1, err));
     TRY(PB_NEW(pool, catchup, from->n_catchup, err));
+    unknown_field_find(&from->base, unknown);
     *to = (mem_wal_info){.sharding = decode_sharding(from),
+                         .dir_id = from->dir_id,
+                         .version = entry->dataset_version,
+                         .maintained_scope = !from->scope_case     ? MAINTAINS_UNSTATED
+                                             : from->maintains_all ? MAINTAINS_ALL
+                                                                   : MAINTAINS_LISTED,
                          .maintained = (const char *const *)from->maintained,
                          .maintained_count = from->n_maintained,
                          .writer_default_count = from->n_writer_defaults,
                          .compacted_count = from->n_compacted,
                          .catchup = catchup,
                          .catchup_count = from->n_catchup};
+    if (!mem_wal_directory_of_id(from->dir_id, &to->directory))
+        return FAIL(err, UPW_UNSUPPORTED,
+                    "the MemWAL's dir_id, \"%.64s\", is not a short run of letters and digits",
+                    from->dir_id);
     TRY(settings_from_message(pool, from->writer_defaults, from->n_writer_defaults,
                               &to->writer_defaults, err));
     TRY(decode_generations(pool, from->compacted, from->n_compacted, &to->compacted, err));
@@ -124,23 +135,55 @@ static upw_status entry_of(pb_pool *pool, Pb__ShardGeneration **list, size_t *co
     return UPW_OK;
 }
 
-/* Some readers take an index without an entry to have caught up, so "not yet" is spelt out. */
-static upw_status spell_out_catchup(pb_pool *pool, Pb__MemWalDetails *d, char *index,
-                                    Pb__ShardGeneration *const *compacted, size_t count,
-                                    upw_error *err) {
+/* Raises the index's catch-up records to what it is credited with. Some readers take an index
+ * without a record to have caught up, so even "not yet" is spelt out. */
+static upw_status credit_index(pb_pool *pool, Pb__MemWalDetails *d, const manifest *base,
+                               const index_info *index, const mem_wal_upkeep *upkeep, bool *raised,
+                               upw_error *err) {
     Pb__IndexCatchup *c = NULL;
     for (size_t i = 0; i < d->n_catchup && !c; i++)
-        if (strcmp(d->catchup[i]->index, index) == 0) c = d->catchup[i];
+        if (strcmp(d->catchup[i]->index, index->name) == 0) c = d->catchup[i];
     if (!c) {
         TRY(PB_MESSAGE(pool, c, &pb__index_catchup__descriptor, err));
-        c->index = index;
+        c->index = (char *)index->name;
         TRY(pb_append(pool, &d->catchup, &d->n_catchup, c, err));
     }
-    TRY(make_room(pool, &c->shards, c->n_shards, count, err));
-    Pb__ShardGeneration *entry;
-    for (size_t i = 0; i < count; i++)
-        TRY(entry_of(pool, c->shards, &c->n_shards, compacted[i]->shard, &entry, err));
+    TRY(make_room(pool, &c->shards, c->n_shards, d->n_compacted, err));
+    for (size_t i = 0; i < d->n_compacted; i++) {
+        Pb__ShardGeneration *entry;
+        lance_uuid shard;
+        TRY(uuid_from_message(d->compacted[i]->shard, &shard, err));
+        TRY(entry_of(pool, c->shards, &c->n_shards, d->compacted[i]->shard, &entry, err));
+        uint64_t removed =
+            upkeep ? generation_of(upkeep->removed, upkeep->removed_count, shard) : 0;
+        uint64_t credit = index_credit(base, index, d->compacted[i]->generation, removed);
+        *raised |= credit > entry->generation;
+        entry->generation = MAX(entry->generation, credit);
+    }
     return UPW_OK;
+}
+
+/* With `must_rise`, a generation that is already recorded is an error. */
+static upw_status record_compacted(pb_pool *pool, Pb__MemWalDetails *d,
+                                   const shard_generation *generations, size_t count,
+                                   bool must_rise, upw_error *err) {
+    TRY(make_room(pool, &d->compacted, d->n_compacted, count, err));
+    for (const shard_generation *g = generations; count--; g++) {
+        Pb__Uuid *shard;
+        Pb__ShardGeneration *entry;
+        TRY(uuid_to_message(pool, g->shard, &shard, err));
+        TRY(entry_of(pool, d->compacted, &d->n_compacted, shard, &entry, err));
+        if (must_rise && g->generation <= entry->generation)
+            return FAIL(err, UPW_INVALID, "generation %" PRIu64 " of a shard is already compacted",
+                        g->generation);
+        entry->generation = MAX(entry->generation, g->generation);
+    }
+    return UPW_OK;
+}
+
+static void set_scope(Pb__MemWalDetails *d, bool all) {
+    d->scope_case = PB__MEM_WAL_DETAILS__SCOPE_MAINTAINS_ALL;
+    d->maintains_all = all;
 }
 
 static upw_status pack_details(pb_pool *pool, const Pb__MemWalDetails *d, Pb__Any *to,
@@ -150,21 +193,25 @@ static upw_status pack_details(pb_pool *pool, const Pb__MemWalDetails *d, Pb__An
     return UPW_OK;
 }
 
-upw_status mem_wal_advance(pb_pool *pool, Pb__Any *details, Pb__ShardGeneration *const *compacted,
-                           size_t count, upw_error *err) {
+upw_status mem_wal_advance(pb_pool *pool, const manifest *base, const change *c, Pb__Any *details,
+                           bool *credited_vectors, upw_error *err) {
     Pb__MemWalDetails *d;
     TRY(unpack_details(pool, details, &d, err));
-    TRY(make_room(pool, &d->compacted, d->n_compacted, count, err));
-    for (size_t i = 0; i < count; i++) {
-        Pb__ShardGeneration *entry;
-        TRY(entry_of(pool, d->compacted, &d->n_compacted, compacted[i]->shard, &entry, err));
-        if (compacted[i]->generation <= entry->generation)
-            return FAIL(err, UPW_INVALID, "generation %" PRIu64 " of a shard is already compacted",
-                        compacted[i]->generation);
-        entry->generation = compacted[i]->generation;
+    if (c->forgets_progress) d->n_compacted = d->n_catchup = 0;
+    TRY(record_compacted(pool, d, c->compacted, c->compacted_count, true, err));
+    if (c->upkeep) {
+        TRY(record_compacted(pool, d, c->upkeep->removed, c->upkeep->removed_count, false, err));
+        if (c->upkeep->maintains_all || d->scope_case) set_scope(d, c->upkeep->maintains_all);
+        d->maintained = (char **)c->upkeep->listed.at;
+        d->n_maintained = c->upkeep->listed.count;
     }
-    for (size_t i = 0; i < d->n_maintained; i++)
-        TRY(spell_out_catchup(pool, d, d->maintained[i], compacted, count, err));
+    *credited_vectors = false;
+    for (const index_info *x = base->indexes; x < base->indexes + base->index_count; x++) {
+        bool raised = false;
+        if (d->n_compacted && index_is_maintained(base, x))
+            TRY(credit_index(pool, d, base, x, c->upkeep, &raised, err));
+        *credited_vectors |= raised && x->is_vector;
+    }
     return pack_details(pool, d, details, err);
 }
 
@@ -202,6 +249,8 @@ upw_status mem_wal_encode(pb_pool *pool, const mem_wal_info *info, const field *
     TRY(encode_sharding(pool, &info->sharding, root, d, err));
     d->maintained = (char **)info->maintained;
     d->n_maintained = info->maintained_count;
+    if (info->maintained_scope != MAINTAINS_UNSTATED)
+        set_scope(d, info->maintained_scope == MAINTAINS_ALL);
     for (size_t i = 0; i < info->writer_default_count; i++)
         TRY(entries_set(pool, &d->writer_defaults, &d->n_writer_defaults, info->writer_defaults[i],
                         err));

@@ -55,7 +55,8 @@ upw_status commit_only_moved_rows(slice file, uint64_t version, bool *out, upw_e
         rc = pb_unpack(&pool, &pb__transaction__descriptor, slice_of(file.data + at + 4, size), &t,
                        err);
         if (rc == UPW_OK && t->read_version + 1 == version)
-            *out = t->rewrite || (t->update && t->update->n_compacted);
+            *out = t->rewrite || (t->update && t->update->n_compacted) ||
+                   strcmp(t->tag, BARRIER_TAG) == 0;
         at += 4 + size;
     }
     pb_pool_free(&pool);

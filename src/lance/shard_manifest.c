@@ -10,15 +10,32 @@
 enum { STATUS_ACTIVE, STATUS_SEALED };
 enum { BINARY_DIGITS = 64, MOST_PROBES = 16 };
 
-static const char shards_directory[] = "_mem_wal";
+#define MEM_WAL_SUFFIX "_mem_wal"
+/* For `removed_through`. LanceDB puts it in the message of a handle that is too old. */
+#define REMOVED_DIRECTORY "cleaned_up_since_this_handle_was_opened"
 
 /* ---- Names ---- */
 
-static store_path shard_path(lance_uuid shard, const char *rest) {
-    return store_join(shards_directory, "%s%s", lance_uuid_text(shard).text, rest);
+bool mem_wal_directory_of_id(const char *dir_id, mem_wal_directory *out) {
+    static const char allowed[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-";
+    *out = (mem_wal_directory){0};
+    int size =
+        snprintf(out->name, sizeof out->name, "%s%s" MEM_WAL_SUFFIX, *dir_id ? "_" : "", dir_id);
+    return (size_t)size < sizeof out->name && !dir_id[strspn(dir_id, allowed)];
 }
 
-static store_path numbered_path(lance_uuid shard, const char *directory, uint64_t number,
+static bool parse_mem_wal_directory(const char *name, mem_wal_directory *out) {
+    char dir_id[sizeof out->name] = "";
+    size_t size = strlen(name), around = strlen("_" MEM_WAL_SUFFIX);
+    if (size > around && size < sizeof dir_id) memcpy(dir_id, name + 1, size - around);
+    return mem_wal_directory_of_id(dir_id, out) && strcmp(name, out->name) == 0;
+}
+
+static store_path shard_path(shard_address shard, const char *rest) {
+    return store_join(shard.directory.name, "%s%s", lance_uuid_text(shard.id).text, rest);
+}
+
+static store_path numbered_path(shard_address shard, const char *directory, uint64_t number,
                                 const char *extension) {
     store_path path = shard_path(shard, directory);
     char *to = path.text + strlen(path.text);
@@ -35,23 +52,23 @@ static bool parse_numbered(const char *name, const char *extension, uint64_t *nu
     return true;
 }
 
-store_path shard_hint_path(lance_uuid shard) {
+store_path shard_hint_path(shard_address shard) {
     return shard_path(shard, "/manifest/version_hint.json");
 }
 
-store_path shard_directory(lance_uuid shard) {
+store_path shard_directory(shard_address shard) {
     return shard_path(shard, "");
 }
 
-store_path shard_manifest_path(lance_uuid shard, uint64_t version) {
+store_path shard_manifest_path(shard_address shard, uint64_t version) {
     return numbered_path(shard, "/manifest/", version, ".binpb");
 }
 
-store_path wal_directory(lance_uuid shard) {
+store_path wal_directory(shard_address shard) {
     return shard_path(shard, "/wal");
 }
 
-store_path wal_entry_path(lance_uuid shard, uint64_t position) {
+store_path wal_entry_path(shard_address shard, uint64_t position) {
     return numbered_path(shard, "/wal/", position, ".arrow");
 }
 
@@ -59,7 +76,7 @@ bool wal_entry_parse(const char *name, uint64_t *position) {
     return parse_numbered(name, ".arrow", position);
 }
 
-store_path sstable_root(lance_uuid shard, const generation_name *directory) {
+store_path sstable_root(shard_address shard, const generation_name *directory) {
     return store_join(shard_directory(shard).text, "%s", directory->text);
 }
 
@@ -90,26 +107,57 @@ static upw_status list_numbered(store *st, const char *directory, const char *ex
     return rc;
 }
 
-upw_status wal_positions(store *st, lance_uuid shard, number_list *out, upw_error *err) {
+upw_status wal_positions(store *st, shard_address shard, number_list *out, upw_error *err) {
     return list_numbered(st, wal_directory(shard).text, ".arrow", out, err);
 }
 
-upw_status shard_manifest_versions(store *st, lance_uuid shard, number_list *out, upw_error *err) {
+upw_status shard_manifest_versions(store *st, shard_address shard, number_list *out,
+                                   upw_error *err) {
     return list_numbered(st, shard_path(shard, "/manifest").text, ".binpb", out, err);
 }
 
-upw_status shards_list(store *st, shard_list *out, upw_error *err) {
-    *out = (shard_list){0};
+upw_status mem_wals_list(store *st, mem_wal_directories *out, upw_error *err) {
+    *out = (mem_wal_directories){0};
     store_listing listing;
-    TRY(store_list(st, shards_directory, 0, &listing, err));
+    TRY(store_list(st, "", 0, &listing, err));
     upw_status rc = VEC_RESERVE(*out, listing.count, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++)
+        out->count += listing.at[i].is_directory &&
+                      parse_mem_wal_directory(listing.at[i].name, &out->at[out->count]);
+    store_listing_free(&listing);
+    return rc;
+}
+
+static upw_status add_shards(store *st, mem_wal_directory directory, shard_list *to,
+                             upw_error *err) {
+    store_listing listing;
+    TRY(store_list(st, directory.name, 0, &listing, err));
+    upw_status rc = VEC_RESERVE(*to, listing.count, err);
     for (size_t i = 0; rc == UPW_OK && i < listing.count; i++) {
         const char *name = listing.at[i].name;
         lance_uuid id;
         if (lance_uuid_parse(name, &id) && strcmp(name, lance_uuid_text(id).text) == 0)
-            out->at[out->count++] = id;
+            to->at[to->count++] = (shard_address){directory, id};
     }
     store_listing_free(&listing);
+    return rc;
+}
+
+upw_status shards_list(store *st, mem_wal_directory directory, shard_list *out, upw_error *err) {
+    *out = (shard_list){0};
+    return add_shards(st, directory, out, err);
+}
+
+upw_status shards_list_all(store *st, shard_list *out, upw_error *err) {
+    *out = (shard_list){0};
+    mem_wal_directories all;
+    upw_status rc = mem_wals_list(st, &all, err);
+    for (size_t i = 0; rc == UPW_OK && i < all.count; i++) rc = add_shards(st, all.at[i], out, err);
+    mem_free(all.at);
+    if (rc != UPW_OK) {
+        mem_free(out->at);
+        *out = (shard_list){0};
+    }
     return rc;
 }
 
@@ -129,13 +177,16 @@ static int compare_sstables(const void *left, const void *right) {
 
 /* Clean-up removes an SSTable's directory whole, so it must not be any other. */
 static upw_status check_sstables(const shard_manifest *m, upw_status code, upw_error *err) {
+    if (m->removed_through >= m->next_generation)
+        return FAIL(err, code, "generation %" PRIu64 " is out of sequence", m->removed_through);
     for (size_t i = 0; i < m->sstables.count; i++) {
         const sstable_info *s = &m->sstables.at[i];
         const char *name = s->directory.text;
         if (!*name || *name == '.' || strchr(name, '/') || strcmp(name, "wal") == 0 ||
             strcmp(name, "manifest") == 0)
             return FAIL(err, code, "\"%s\" cannot be the directory of an SSTable", name);
-        if (s->generation >= m->next_generation || s->generation <= (i ? s[-1].generation : 0))
+        if (s->generation >= m->next_generation ||
+            s->generation <= (i ? s[-1].generation : m->removed_through))
             return FAIL(err, code, "generation %" PRIu64 " is out of sequence", s->generation);
     }
     return UPW_OK;
@@ -149,9 +200,9 @@ static upw_status decode(pb_pool *pool, shard_manifest *m, upw_error *err) {
     TRY(uuid_from_message(from->shard, &shard, err));
     if (!m->version) { /* The caller has no name to hold it to. */
         m->version = from->version;
-        m->shard = shard;
+        m->shard.id = shard;
     }
-    if (from->version != m->version || !lance_uuid_equal(shard, m->shard))
+    if (from->version != m->version || !lance_uuid_equal(shard, m->shard.id))
         return FAIL(err, UPW_CORRUPT, "it says that it is version %" PRIu64 " of shard %s",
                     from->version, lance_uuid_text(shard).text);
     if (from->status > STATUS_SEALED)
@@ -166,9 +217,14 @@ static upw_status decode(pb_pool *pool, shard_manifest *m, upw_error *err) {
     m->next_generation = MAX(from->next_generation, 1);
     m->sealed = from->status == STATUS_SEALED;
     m->ours = seal & SEAL_PRESENT;
+    unknown_field_find(&from->base, &m->unknown);
     TRY(VEC_RESERVE(m->sstables, from->n_sstables, err));
     for (size_t i = 0; i < from->n_sstables; i++) {
         const Pb__Sstable *s = from->sstables[i];
+        if (strcmp(s->directory, REMOVED_DIRECTORY) == 0) {
+            m->removed_through = s->generation;
+            continue;
+        }
         sstable_info *to = &m->sstables.at[m->sstables.count++];
         *to = (sstable_info){s->generation, {{0}}, s->memory_bytes, s->rows, s->key_bytes};
         size_t size = strlen(s->directory);
@@ -189,8 +245,8 @@ upw_status shard_manifest_decode(buffer *file, shard_manifest *out, upw_error *e
     return rc;
 }
 
-upw_status shard_manifest_load(store *st, lance_uuid shard, uint64_t version, shard_manifest *out,
-                               upw_error *err) {
+upw_status shard_manifest_load(store *st, shard_address shard, uint64_t version,
+                               shard_manifest *out, upw_error *err) {
     *out = (shard_manifest){.shard = shard, .version = version};
     store_path path = shard_manifest_path(shard, version);
     TRY(store_get(st, path.text, &out->stored, err));
@@ -204,13 +260,13 @@ upw_status shard_manifest_load(store *st, lance_uuid shard, uint64_t version, sh
     return rc;
 }
 
-upw_status shard_manifest_probe(store *st, lance_uuid shard, uint64_t version, bool *changed,
+upw_status shard_manifest_probe(store *st, shard_address shard, uint64_t version, bool *changed,
                                 upw_error *err) {
     return store_exists(st, shard_manifest_path(shard, version + 1).text, changed, err);
 }
 
 /* Gives 0 if the hint is of no use: missing, wrong, or far behind. */
-static upw_status follow_hint(store *st, lance_uuid shard, uint64_t *latest, upw_error *err) {
+static upw_status follow_hint(store *st, shard_address shard, uint64_t *latest, upw_error *err) {
     *latest = 0;
     uint64_t hint;
     TRY(hint_read(st, shard_hint_path(shard).text, &hint, err));
@@ -224,7 +280,7 @@ static upw_status follow_hint(store *st, lance_uuid shard, uint64_t *latest, upw
     return UPW_OK;
 }
 
-upw_status shard_manifest_load_latest(store *st, lance_uuid shard, shard_manifest *out,
+upw_status shard_manifest_load_latest(store *st, shard_address shard, shard_manifest *out,
                                       upw_error *err) {
     *out = (shard_manifest){.shard = shard, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
     uint64_t latest;
@@ -240,26 +296,27 @@ upw_status shard_manifest_load_latest(store *st, lance_uuid shard, shard_manifes
 
 /* ---- Publishing ---- */
 
+static upw_status encode_sstable(pb_pool *pool, const sstable_info *s, Pb__ShardManifest *to,
+                                 upw_error *err) {
+    Pb__Sstable *entry;
+    TRY(PB_MESSAGE(pool, entry, &pb__sstable__descriptor, err));
+    to->sstables[to->n_sstables++] = entry;
+    entry->generation = s->generation;
+    entry->memory_bytes = s->memory_bytes;
+    entry->rows = s->rows;
+    entry->key_bytes = s->key_bytes;
+    return (entry->directory = pb_strdup(pool, s->directory.text)) ? UPW_OK : FAIL_MEMORY(err);
+}
+
 static upw_status encode_sstables(pb_pool *pool, const shard_manifest *m, Pb__ShardManifest *to,
                                   upw_error *err) {
-    Pb__Sstable **list;
-    TRY(PB_NEW(pool, list, m->sstables.count, err));
-    for (size_t i = 0, old = 0; i < m->sstables.count; i++) {
-        const sstable_info *s = &m->sstables.at[i];
-        /* The earlier message, if there is one, has the fields that we do not declare. */
-        while (old < to->n_sstables && to->sstables[old]->generation < s->generation) old++;
-        if (old < to->n_sstables && to->sstables[old]->generation == s->generation)
-            list[i] = to->sstables[old];
-        else
-            TRY(PB_MESSAGE(pool, list[i], &pb__sstable__descriptor, err));
-        list[i]->generation = s->generation;
-        list[i]->directory = (char *)s->directory.text;
-        list[i]->memory_bytes = s->memory_bytes;
-        list[i]->rows = s->rows;
-        list[i]->key_bytes = s->key_bytes;
-    }
-    to->sstables = list;
-    to->n_sstables = m->sstables.count;
+    TRY(PB_NEW(pool, to->sstables, m->sstables.count + 1, err));
+    to->n_sstables = 0;
+    if (m->removed_through)
+        TRY(encode_sstable(pool, &(sstable_info){m->removed_through, {REMOVED_DIRECTORY}}, to,
+                           err));
+    for (size_t i = 0; i < m->sstables.count; i++)
+        TRY(encode_sstable(pool, &m->sstables.at[i], to, err));
     return UPW_OK;
 }
 
@@ -270,7 +327,7 @@ static upw_status encode_next(pb_pool *pool, const shard_manifest *m, bytes *fil
         TRY(unpack(pool, m->stored, &to, &seal, err));
     else
         TRY(PB_MESSAGE(pool, to, &pb__shard_manifest__descriptor, err));
-    TRY(uuid_to_message(pool, m->shard, &to->shard, err));
+    TRY(uuid_to_message(pool, m->shard.id, &to->shard, err));
     to->version = m->version + 1;
     to->spec_id = m->spec_id;
     to->writer_epoch = m->writer_epoch;
@@ -290,7 +347,14 @@ upw_status shard_manifest_sync(store *st, shard_manifest *m, upw_error *err) {
     return UPW_OK;
 }
 
+upw_status shard_manifest_check_writable(const shard_manifest *m, upw_error *err) {
+    upw_status rc = unknown_field_check(m->unknown, "a later release of Lance", err);
+    if (rc != UPW_OK) error_prefix(err, "%s", shard_manifest_path(m->shard, m->version).text);
+    return rc;
+}
+
 upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err) {
+    TRY(shard_manifest_check_writable(m, err));
     TRY(check_sstables(m, UPW_INVALID, err));
     pb_pool pool = {0};
     bytes file = {0};
@@ -311,6 +375,13 @@ done:
     bytes_free(&file);
     pb_pool_free(&pool);
     return rc;
+}
+
+uint64_t shard_compacted_generation(const manifest *base, const shard_manifest *m) {
+    bool is_its_mem_wal = base && base->mem_wal &&
+                          mem_wal_directory_equal(&base->mem_wal->directory, &m->shard.directory);
+    uint64_t recorded = is_its_mem_wal ? manifest_compacted_generation(base, m->shard.id) : 0;
+    return MAX(recorded, m->removed_through);
 }
 
 upw_status shard_manifest_copy(const shard_manifest *from, shard_manifest *to, upw_error *err) {

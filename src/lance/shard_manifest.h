@@ -5,11 +5,18 @@
  *   _mem_wal/SHARD/wal/BITS.arrow              entries 1, 2, ...
  *   _mem_wal/SHARD/HEX8_gen_N/                 the SSTable of generation N
  *
- * BITS is the number in 64 binary digits, lowest first. */
+ * `_mem_wal` stands for the mem_wal_directory. BITS is the number in 64 binary digits, lowest
+ * first. */
 #ifndef UPW_LANCE_SHARD_MANIFEST_H
 #define UPW_LANCE_SHARD_MANIFEST_H
 
 #include "lance/manifest.h"
+
+/* Two MemWALs of one table give their shards the same ids, so it takes both to name one. */
+typedef struct shard_address {
+    mem_wal_directory directory;
+    lance_uuid id;
+} shard_address;
 
 typedef struct generation_name {
     char text[96];
@@ -23,7 +30,7 @@ typedef struct sstable_info {
 
 /* A plain value: copy it, edit the copy, and publish that. Zeroed is safe to free. */
 typedef struct shard_manifest {
-    lance_uuid shard;
+    shard_address shard;
     uint64_t version; /* 0 for a shard that has no manifest yet. */
     uint32_t spec_id;
     uint64_t writer_epoch;
@@ -31,21 +38,32 @@ typedef struct shard_manifest {
     uint64_t last_seen_position; /* A hint at the WAL's tail. */
     uint64_t next_generation;
     VEC(sstable_info) sstables; /* By rising generation. */
-    bool sealed;                /* The table is being dropped, so no writer may claim the shard. */
-    bool ours;                  /* Upwell wrote it, and its checksum holds. */
-    bool durable;               /* This version is known to survive power loss. */
-    buffer *stored;             /* Its bytes, so that what we do not know is carried forward. */
+    /* Clean-up has removed the generations up to this one; 0 if that is not recorded.
+     *
+     * A LanceDB handle stays at the base version that it opened, but reads the latest shard
+     * manifest. Were the generations simply unlisted, it would lose their rows without a word. So
+     * the last of them stays listed, under a directory that does not exist. Readers whose base
+     * version holds that generation skip it, and the others fail. */
+    uint64_t removed_through;
+    bool sealed;  /* The table is being dropped, so no writer may claim the shard. */
+    bool ours;    /* Upwell wrote it, and its checksum holds. */
+    bool durable; /* This version is known to survive power loss. */
+    unknown_field unknown;
+    buffer *stored; /* Its bytes, so that the fields that we do not use are carried forward. */
 } shard_manifest;
 
 /* A shard without a manifest gives version 0, SHARDING_SPEC_ID and next_generation 1. */
-STATUS shard_manifest_load_latest(store *st, lance_uuid shard, shard_manifest *out, upw_error *err);
-STATUS shard_manifest_load(store *st, lance_uuid shard, uint64_t version, shard_manifest *out,
+STATUS shard_manifest_load_latest(store *st, shard_address shard, shard_manifest *out,
+                                  upw_error *err);
+STATUS shard_manifest_load(store *st, shard_address shard, uint64_t version, shard_manifest *out,
                            upw_error *err);
 /* For bytes at hand, of any shard and version. Takes its own reference. */
 STATUS shard_manifest_decode(buffer *file, shard_manifest *out, upw_error *err);
 /* Whether there is a version after `version`, in one request. */
-STATUS shard_manifest_probe(store *st, lance_uuid shard, uint64_t version, bool *changed,
+STATUS shard_manifest_probe(store *st, shard_address shard, uint64_t version, bool *changed,
                             upw_error *err);
+/* UPW_UNSUPPORTED if it has a field that we do not know, so that the shard must not be changed. */
+STATUS shard_manifest_check_writable(const shard_manifest *m, upw_error *err);
 /* Publishes `m` as version m->version + 1, and on success updates it to match. UPW_CONFLICT if
  * that version exists, even with the same contents. UPW_OUTCOME_UNKNOWN only if reading back could
  * not settle it. Without `sync`, power loss can leave the shard with a torn version or a gap. */
@@ -53,24 +71,41 @@ STATUS shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, u
 /* Makes a loaded version survive power loss; its SSTables take manifest_sync. Call it before
  * removing anything that the version made obsolete. */
 STATUS shard_manifest_sync(store *st, shard_manifest *m, upw_error *err);
+/* The generations up to this one are in the base table, as far as it and the shard tell. `base` may
+ * be NULL. */
+uint64_t shard_compacted_generation(const manifest *base, const shard_manifest *m);
 STATUS shard_manifest_copy(const shard_manifest *from, shard_manifest *to, upw_error *err);
 void shard_manifest_free(shard_manifest *m);
 
-typedef VEC(lance_uuid) shard_list;
-/* The shards that have a directory, in order of id. Free `out->at`. */
-STATUS shards_list(store *st, shard_list *out, upw_error *err);
-/* The positions of the WAL entries that exist, in rising order. Free `out->at`. */
-STATUS wal_positions(store *st, lance_uuid shard, number_list *out, upw_error *err);
-/* The versions of the shard's manifest that exist; likewise. */
-STATUS shard_manifest_versions(store *st, lance_uuid shard, number_list *out, upw_error *err);
+typedef VEC(shard_address) shard_list;
+typedef VEC(mem_wal_directory) mem_wal_directories;
 
-store_path shard_directory(lance_uuid shard);
-store_path shard_manifest_path(lance_uuid shard, uint64_t version);
-store_path shard_hint_path(lance_uuid shard);
-store_path wal_directory(lance_uuid shard);
-store_path wal_entry_path(lance_uuid shard, uint64_t position);
+/* False if the id cannot be part of a directory's name. "" gives MEM_WAL_DIRECTORY. */
+bool mem_wal_directory_of_id(const char *dir_id, mem_wal_directory *out);
+/* Whether a later write spec may use the directory again. LanceDB 0.40 then starts with no
+ * compaction progress, so a `removed_through` that was left there would fail its reads. */
+static inline bool mem_wal_is_reused(const mem_wal_directory *directory) {
+    return mem_wal_directory_equal(directory, &MEM_WAL_DIRECTORY);
+}
+
+/* Those that exist, whichever write spec made them. Free `out->at`. */
+STATUS mem_wals_list(store *st, mem_wal_directories *out, upw_error *err);
+/* The shards that have a directory in one MemWAL, in order of id. Free `out->at`. */
+STATUS shards_list(store *st, mem_wal_directory directory, shard_list *out, upw_error *err);
+/* The same for every MemWAL. */
+STATUS shards_list_all(store *st, shard_list *out, upw_error *err);
+/* The positions of the WAL entries that exist, in rising order. Free `out->at`. */
+STATUS wal_positions(store *st, shard_address shard, number_list *out, upw_error *err);
+/* The versions of the shard's manifest that exist; likewise. */
+STATUS shard_manifest_versions(store *st, shard_address shard, number_list *out, upw_error *err);
+
+store_path shard_directory(shard_address shard);
+store_path shard_manifest_path(shard_address shard, uint64_t version);
+store_path shard_hint_path(shard_address shard);
+store_path wal_directory(shard_address shard);
+store_path wal_entry_path(shard_address shard, uint64_t position);
 /* The `root` of an SSTable's dataset. */
-store_path sstable_root(lance_uuid shard, const generation_name *directory);
+store_path sstable_root(shard_address shard, const generation_name *directory);
 /* A name that no other attempt at the same generation has. */
 generation_name generation_name_new(env *e, uint64_t generation);
 /* Both take a name from a listing, and are false for any other kind of name. */

@@ -5,6 +5,7 @@
  * find the latest. */
 #include <inttypes.h>
 #include <jansson.h>
+#include <stdlib.h>
 
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
@@ -70,6 +71,30 @@ upw_status manifest_versions(store *st, const char *root, number_list *out, upw_
     *out = (number_list){0};
     version_name latest;
     return finish_numbers(list_versions(st, root, out, &latest, err), out);
+}
+
+static int compare_dated(const void *left, const void *right) {
+    const dated_number *a = left, *b = right;
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+void dated_numbers_sort(dated_numbers *list) {
+    if (list->count) qsort(list->at, list->count, sizeof *list->at, compare_dated);
+}
+
+upw_status manifest_dated_versions(store *st, dated_numbers *out, upw_error *err) {
+    *out = (dated_numbers){0};
+    store_listing listing;
+    TRY(store_list(st, "_versions", LIST_DETAILS, &listing, err));
+    upw_status rc = VEC_RESERVE(*out, listing.count, err);
+    for (size_t i = 0; rc == UPW_OK && i < listing.count; i++) {
+        version_name name;
+        if (!listing.at[i].is_directory && parse_name(listing.at[i].name, &name))
+            out->at[out->count++] = (dated_number){name.version, listing.at[i].modified_ns};
+    }
+    dated_numbers_sort(out);
+    store_listing_free(&listing);
+    return rc;
 }
 
 upw_status manifest_latest_version(store *st, const char *root, uint64_t *out, upw_error *err) {
@@ -138,17 +163,25 @@ upw_status manifest_refresh(store *st, const manifest *known, manifest **out, up
     return load_latest(st, known->root, known, out, err);
 }
 
+upw_status manifest_quick_probe(store *st, const manifest *known, size_t which, bool *changed,
+                                upw_error *err) {
+    version_name name = {known->version + (which == 0), loaded(known)->plain_naming};
+    bool exists;
+    TRY(store_exists(st, path_of(known->root, name).text, &exists, err));
+    *changed = exists == (which == 0);
+    return UPW_OK;
+}
+
 /* Clean-up goes from old to new, so if the next version is absent and ours is then still there,
  * the next never existed. A tag can keep ours out of turn, and that is what the hint is for. */
 upw_status manifest_probe(store *st, const manifest *known, bool *changed, upw_error *err) {
-    version_name next = {known->version + 1, loaded(known)->plain_naming};
-    TRY(store_exists(st, path_of(known->root, next).text, changed, err));
-    if (*changed) return UPW_OK;
-    bool present;
+    for (size_t which = 0; which < MANIFEST_QUICK_PROBES; which++) {
+        TRY(manifest_quick_probe(st, known, which, changed, err));
+        if (*changed) return UPW_OK;
+    }
     uint64_t hint;
-    TRY(store_exists(st, manifest_path(known).text, &present, err));
     TRY(hint_read(st, store_join(known->root, VERSION_HINT_PATH).text, &hint, err));
-    *changed = !present || hint > known->version;
+    *changed = hint > known->version;
     return UPW_OK;
 }
 

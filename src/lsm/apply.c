@@ -43,7 +43,8 @@ static upw_status probe_older(probe *p, view_range fresh, upw_error *err) {
 static upw_status find_kills(const snapshot *s, key_summary *summary, const keys *k,
                              uint32_t *pending, append *a, upw_error *err) {
     view_range older = s->shards.at[a->shard].views;
-    older.end -= snapshot_active_memtable(s, a->shard) != NULL;
+    const view *active = snapshot_active_memtable(s, a->shard);
+    older.end -= active != NULL;
     memtable_keys *index = a->grown.segment->keys;
     column *stored[UPW_MAX_KEY_COLUMNS];
     TRY(view_key_columns(&a->grown, s->catalog, stored, err));
@@ -54,7 +55,7 @@ static upw_status find_kills(const snapshot *s, key_summary *summary, const keys
     for (uint32_t i = 0; i < k->count; i++) {
         uint32_t row = memtable_keys_previous(index, first + i);
         TRY(memtable_match(&a->grown, stored, k, i, &row, err));
-        if (row == NO_ROW)
+        if (row == NO_ROW || (active && row < first && row_set_has(active->deleted, row)))
             pending[p.pending_count++] = i;
         else
             TRY(note_kill(&a->kills, (key_row){i, older.end, row}, err));
@@ -210,5 +211,6 @@ upw_status draft_resolve_base(snapshot *d, const bool *which, upw_error *err) {
 upw_status view_forget_kills(view *v, upw_error *err) {
     row_set_unref(v->dead);
     v->dead = row_set_ref(v->deleted);
+    TRY(row_set_unite(&v->dead, v->repeated, v->rows, err));
     return row_set_unite(&v->dead, v->tombstones, v->rows, err);
 }

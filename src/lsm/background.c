@@ -2,6 +2,7 @@
  * a long merge delays neither a flush nor the log, and a compaction that fails on a full disk does
  * not keep clean-up from freeing it. A job that fails says so and is tried again. */
 #include "base/interrupt.h"
+#include "lsm/foreign_writes.h"
 #include "lsm/gc.h"
 #include "lsm/indexes.h"
 #include "lsm/state.h"
@@ -46,10 +47,22 @@ static upw_status lock_taken_shards(table *t, upw_error *err) {
     return UPW_OK;
 }
 
+/* An idle writer too must learn of other tools' commits. Requests are paid for, so on a remote
+ * store it looks only if one has committed before. */
+static upw_status watch_other_tools(table *t, upw_error *err) {
+    snapshot *s = table_current(t);
+    bool looks =
+        t->owned_shards && (s->catalog->manifest->foreign_version || !store_is_remote(t->store));
+    snapshot_unref(s);
+    return looks ? table_catch_up_with_base(t, err) : UPW_OK;
+}
+
 static upw_status flush_due(table *t, bool parting, upw_error *err) {
     TRY(lock_taken_shards(t, err));
     TRY(table_freeze_due(t, parting, err));
-    return table_flush_frozen(t, err);
+    TRY(table_flush_frozen(t, err));
+    TRY(watch_other_tools(t, err));
+    return table_store_baseline(t, false, err);
 }
 
 void table_hold_indexer(table *t, bool hold) {
@@ -84,6 +97,7 @@ upw_status table_finish_indexes(table *t, upw_error *err) {
 
 static upw_status compact_due(table *t, bool parting, upw_error *err) {
     if (table_is_scoped(t)) return UPW_OK;
+    TRY(table_tend_mem_wal(t, err));
     for (bool worked = true; worked && !t->closing;) {
         snapshot *s = table_current(t);
         bool due = compaction_is_due(t, s);

@@ -7,6 +7,7 @@
 #include "lsm/chunks.h"
 #include "lsm/key_index.h"
 #include "lsm/memtable_keys.h"
+#include "lsm/repeated_keys.h"
 #include "lsm/state.h"
 
 upw_status base_view_open(table *t, const catalog *c, const fragment_info *f, index_set *indexes,
@@ -37,16 +38,8 @@ upw_status read_deletions(store *st, const char *root, const fragment_info *f, r
 }
 
 static bool has_same_files(const segment *s, const fragment_info *f) {
-    if (s->number != f->id || s->file_count != f->file_count || s->rows != f->physical_rows)
-        return false;
-    for (size_t i = 0; i < f->file_count; i++) {
-        const data_file_ref *a = &s->files[i], *b = &f->files[i];
-        if (strcmp(a->path, b->path) != 0 || a->field_count != b->field_count ||
-            (a->field_count &&
-             memcmp(a->field_ids, b->field_ids, a->field_count * sizeof *a->field_ids) != 0))
-            return false;
-    }
-    return true;
+    return s->number == f->id && s->rows == f->physical_rows &&
+           fragment_has_files(f, s->files, s->file_count);
 }
 
 /* Fragments keep their order, so the search starts where the last one ended. */
@@ -61,15 +54,10 @@ static const view *find_view(const view *views, size_t count, const fragment_inf
     return NULL;
 }
 
-static bool same_deletions(const deletion_ref *a, const deletion_ref *b) {
-    return a->kind == b->kind &&
-           (a->kind == DELETIONS_NONE || (a->id == b->id && a->read_version == b->read_version));
-}
-
 /* `*unresolved` is set if the fresh rows have yet to kill what they replace in it. */
 static upw_status update_deletions(table *t, const fragment_info *f, view *v, bool *unresolved,
                                    upw_error *err) {
-    if (same_deletions(&v->deletion_file, &f->deletions)) return UPW_OK;
+    if (deletion_refs_equal(&v->deletion_file, &f->deletions)) return UPW_OK;
     row_set *deleted;
     TRY(read_deletions(t->store, "", f, &deleted, err));
     *unresolved |=
@@ -100,7 +88,11 @@ static upw_status complete_view(void *context, size_t index, unsigned thread, up
         TRY(base_view_open(t, r->catalog, f, NULL, v, err));
     else if (r->rebind)
         TRY(view_bind_files(v, r->catalog->schema, err));
-    if (r->resolve_all) TRY(view_forget_kills(v, err));
+    if (r->resolve_all) {
+        row_set_unref(v->repeated);
+        v->repeated = NULL;
+        TRY(view_forget_kills(v, err));
+    }
     TRY(update_deletions(t, f, v, unresolved, err));
     if (is_new && table_is_scoped(t)) TRY(scope_mark_outside(t, r->catalog, v, err));
     return *unresolved ? row_set_unite(&v->dead, v->outside, v->rows, err) : UPW_OK;
@@ -112,6 +104,7 @@ static upw_status replace_fragments(table *t, snapshot *d, bool rebind, bool res
     view *views = NULL;
     bool *unresolved = NULL;
     size_t next_old = 0, next_prepared = 0;
+    resolve_all |= snapshot_has_repeated_keys(d); /* The rows that hid them may be gone. */
     upw_status rc;
     CHECK(NEW(views, m->fragment_count, err));
     CHECK(NEW(unresolved, m->fragment_count, err));
@@ -125,6 +118,7 @@ static upw_status replace_fragments(table *t, snapshot *d, bool rebind, bool res
     replacing r = {t, d->catalog, rebind, resolve_all, views, unresolved};
     CHECK(parallel_for(store_concurrency(t->store), m->fragment_count, complete_view, &r, err));
     CHECK(draft_splice(d, NO_SHARD, 0, d->base_count, views, (uint32_t)m->fragment_count, err));
+    CHECK(draft_hide_repeated_keys(t, d, unresolved, err));
     CHECK(draft_resolve_base(d, unresolved, err));
 done:
     for (size_t i = 0; views && i < m->fragment_count; i++) view_free(&views[i]);
@@ -242,6 +236,9 @@ static void drop_compacted(snapshot *d, uint32_t position) {
 }
 
 bool catalogs_route_alike(const catalog *a, const catalog *b) {
+    mem_wal_directory of_a = manifest_mem_wal_directory(a->manifest),
+                      of_b = manifest_mem_wal_directory(b->manifest);
+    if (!mem_wal_directory_equal(&of_a, &of_b)) return false;
     if (a->has_spec != b->has_spec || a->key_count != b->key_count ||
         a->sharding.kind != b->sharding.kind || a->sharding.buckets != b->sharding.buckets ||
         a->sharding.field_id != b->sharding.field_id)
@@ -284,6 +281,7 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
                          d->base_count); /* Their key indexes may be of another key. */
         d->schema_since = m->version;
         d->shards_listed = false;
+        d->mem_wal = manifest_mem_wal_directory(m);
         CHECK(draft_map_shards(d, err));
     } else {
         CHECK(reshape_fresh_views(t, d, before, &changed, err));

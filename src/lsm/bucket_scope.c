@@ -61,34 +61,37 @@ upw_status buckets_of_rows(const catalog *c, const field *root, const array *bat
 
 /* Lowers `*stamp` to that of the shard's fresh rows. UPW_NOT_FOUND if they cannot be read under
  * this catalog, or a file went away meanwhile. */
-static upw_status read_stamp(table *t, const catalog *c, lance_uuid id, uint64_t *stamp,
+static upw_status read_stamp(table *t, const catalog *c, shard_address where, uint64_t *stamp,
                              upw_error *err) {
     snapshot *d;
     TRY(draft_new(c, &d, err));
-    follow_result result = {0};
+    row_dates dates = {0};
+    follow_result result = {&dates};
     read_ahead ahead = {t->store, d};
     store *source;
     upw_status rc;
-    CHECK(draft_add_shards(d, &id, 1, err));
+    CHECK(draft_add_shards(d, &where, 1, err));
     CHECK(read_ahead_source(&ahead, 0, &source, err));
     CHECK(draft_follow(t, d, 0, source, &result, err));
     if (result.needs_base)
         CHECK(FAIL(err, UPW_NOT_FOUND, "shard %s has rows of a later version of the base table",
-                   lance_uuid_text(id).text));
+                   lance_uuid_text(where.id).text));
     for (size_t i = 0; i < d->views.count; i++)
         if (d->views.at[i].rows) *stamp = MIN(*stamp, d->views.at[i].stamp);
 done:
+    mem_free(dates.runs.at);
     read_ahead_free(&ahead);
     snapshot_unref(d);
     return rc;
 }
 
-static upw_status read_latest_stamp(table *t, lance_uuid id, uint64_t *stamp, upw_error *err) {
+static upw_status read_latest_stamp(table *t, shard_address where, uint64_t *stamp,
+                                    upw_error *err) {
     upw_status rc = UPW_NOT_FOUND;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_NOT_FOUND; attempt++) {
         snapshot *s;
         TRY(table_snapshot_latest(t, &s, err));
-        rc = read_stamp(t, s->catalog, id, stamp, err);
+        rc = read_stamp(t, s->catalog, where, stamp, err);
         snapshot_unref(s);
     }
     return rc;
@@ -96,7 +99,9 @@ static upw_status read_latest_stamp(table *t, lance_uuid id, uint64_t *stamp, up
 
 upw_status scope_oldest_stamp(table *t, uint64_t *out, upw_error *err) {
     shard_list all = {0};
-    upw_status rc = shards_list(t->store, &all, err);
+    snapshot *s = table_current(t);
+    upw_status rc = shards_list(t->store, s->mem_wal, &all, err);
+    snapshot_unref(s);
     *out = UINT64_MAX;
     for (size_t i = 0; rc == UPW_OK && i < all.count; i++)
         rc = read_latest_stamp(t, all.at[i], out, err);
@@ -105,30 +110,32 @@ upw_status scope_oldest_stamp(table *t, uint64_t *out, upw_error *err) {
 }
 
 /* An earlier write spec leaves its shards behind, empty. Rows in one would be in no scope. */
-static upw_status require_bucket_or_empty(table *t, const snapshot *s, lance_uuid id,
+static upw_status require_bucket_or_empty(table *t, const snapshot *s, shard_address where,
                                           upw_error *err) {
     for (uint32_t b = 0; b < s->catalog->sharding.buckets; b++)
-        if (lance_uuid_equal(snapshot_bucket_id(s, b), id)) return UPW_OK;
+        if (lance_uuid_equal(snapshot_bucket_id(s, b), where.id)) return UPW_OK;
     uint64_t stamp = UINT64_MAX;
-    TRY(read_stamp(t, s->catalog, id, &stamp, err));
+    TRY(read_stamp(t, s->catalog, where, &stamp, err));
     if (stamp == UINT64_MAX) return UPW_OK;
     return FAIL(err, UPW_UNSUPPORTED,
                 "shard %s holds rows, but belongs to no bucket; checkpoint the table before "
                 "dividing it",
-                lance_uuid_text(id).text);
+                lance_uuid_text(where.id).text);
 }
 
 static int compare_ids(const void *a, const void *b) {
-    return memcmp(a, b, sizeof(lance_uuid));
+    return memcmp(&((const shard_address *)a)->id, &((const shard_address *)b)->id,
+                  sizeof(lance_uuid));
 }
 
 upw_status scope_add_shards(table *t, snapshot *d, upw_error *err) {
     shard_list found = {0}, own = {0};
     upw_status rc;
     for (uint32_t b = 0; b < d->catalog->sharding.buckets; b++)
-        if (bit_get(t->scope.words, b)) CHECK(VEC_PUSH(own, snapshot_bucket_id(d, b), err));
+        if (bit_get(t->scope.words, b))
+            CHECK(VEC_PUSH(own, ((shard_address){d->mem_wal, snapshot_bucket_id(d, b)}), err));
     if (own.count) {
-        CHECK(shards_list(t->store, &found, err));
+        CHECK(shards_list(t->store, d->mem_wal, &found, err));
         qsort(own.at, own.count, sizeof *own.at, compare_ids); /* As a listing has them. */
     }
     for (size_t i = 0; i < found.count; i++) CHECK(require_bucket_or_empty(t, d, found.at[i], err));

@@ -35,7 +35,7 @@ upw_status shard_fenced(const shard *sh, upw_error *err) {
 
 static upw_status load_at_epoch(table *t, const shard *sh, uint64_t epoch, shard_manifest *out,
                                 upw_error *err) {
-    TRY(shard_manifest_load_latest(t->store, sh->id, out, err));
+    TRY(shard_manifest_load_latest(t->store, sh->address, out, err));
     if (out->writer_epoch == epoch) return UPW_OK;
     shard_manifest_free(out);
     return shard_fenced(sh, err);
@@ -115,7 +115,7 @@ static upw_status raise_epoch(table *t, const shard *sh, uint64_t *epoch, uint64
     upw_status rc = UPW_CONFLICT;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_CONFLICT; attempt++) {
         shard_manifest m;
-        TRY(shard_manifest_load_latest(t->store, sh->id, &m, err));
+        TRY(shard_manifest_load_latest(t->store, sh->address, &m, err));
         *epoch = ++m.writer_epoch;
         rc = m.sealed
                  ? FAIL(err, UPW_FENCED, "shard %s is sealed, because its table is being dropped",
@@ -132,11 +132,11 @@ static upw_status raise_epoch(table *t, const shard *sh, uint64_t *epoch, uint64
 static upw_status move_tail(table *t, const shard *sh, const shard_view *sv, uint64_t epoch,
                             upw_error *err) {
     number_list positions = {0};
-    upw_status rc = wal_positions(t->store, sv->id, &positions, err);
+    upw_status rc = wal_positions(t->store, sh->address, &positions, err);
     if (rc == UPW_OK) rc = confirm_epoch(t, sh, epoch, err);
     for (size_t i = positions.count;
          rc == UPW_OK && i > 0 && positions.at[i - 1] >= sv->next_position; i--) {
-        store_path from = wal_entry_path(sv->id, positions.at[i - 1]);
+        store_path from = wal_entry_path(sh->address, positions.at[i - 1]);
         store_path to = store_join("_upwell/set-aside", "%s-%" PRIu64 "-%" PRIu64 ".arrow",
                                    lance_uuid_text(sv->id).text, epoch, positions.at[i - 1]);
         rc = store_copy(t->store, from.text, to.text, 0, err);
@@ -165,7 +165,8 @@ static upw_status read_to_tail(table *t, const shard *sh, shard_view *out, upw_e
     TRY(table_refresh(t, sh->position, err));
     snapshot *s = table_current(t);
     *out = s->shards.at[sh->position];
-    bool has_spec = s->catalog->has_spec;
+    bool has_spec =
+        s->catalog->has_spec && mem_wal_directory_equal(&s->mem_wal, &sh->address.directory);
     snapshot_unref(s);
     return has_spec ? UPW_OK : FAIL(err, UPW_CONFLICT, "the table's write spec was unset");
 }
@@ -198,6 +199,7 @@ static upw_status start_applying(table *t, snapshot *d, void *context, upw_error
     sh->full = active && memtable_is_full(t, d->catalog, active);
     if (active) draft_backdate_memtable(t, d, sh->position);
     sv->written_here = true;
+    sh->unlogged_rows = 0;
     return UPW_OK;
 }
 
@@ -211,6 +213,7 @@ static upw_status claim(table *t, shard *sh, const catalog *c, upw_durability du
                         upw_error *err) {
     uint64_t epoch, version;
     shard_view sv;
+    sh->address = (shard_address){manifest_mem_wal_directory(c->manifest), sh->id};
     TRY(take_lock(t, sh, err));
     TRY(read_to_tail(t, sh, &sv, err)); /* A shard that cannot be read keeps its writer. */
     sh->must_reload = false;
@@ -233,14 +236,22 @@ upw_status shard_failure(shard *sh, upw_error *err) {
     return rc;
 }
 
+/* Another tool may have replaced the write spec, and with it the shard's directory. */
+static bool claim_is_for(const shard *sh, const catalog *c) {
+    mem_wal_directory directory = manifest_mem_wal_directory(c->manifest);
+    return mem_wal_directory_equal(&directory, &sh->address.directory);
+}
+
 upw_status shard_claim(table *t, shard *sh, const catalog *c, upw_durability durability,
                        upw_error *err) {
-    if (LIKELY(sh->epoch && !sh->must_reload && (sh->applying || sh->wal_only))) return UPW_OK;
+    if (LIKELY(sh->epoch && !sh->must_reload &&
+               (sh->applying || (sh->wal_only && claim_is_for(sh, c)))))
+        return UPW_OK;
     if (sh->epoch) {
         /* Only a failure that cost nothing is forgotten unasked. */
         shard_drain(t, sh);
         if (sh->lost_writes || shard_failure(sh, NULL) == UPW_FENCED) return shard_failure(sh, err);
-        TRY(confirm_epoch(t, sh, sh->epoch, err));
+        if (claim_is_for(sh, c)) TRY(confirm_epoch(t, sh, sh->epoch, err));
         TRY(shard_release(t, sh, err));
     }
     TRY(manifest_check_writable(c->manifest, err));

@@ -8,16 +8,25 @@
 
 #include "lsm/apply.h"
 #include "lsm/base_edit.h"
+#include "lsm/repeated_keys.h"
 #include "lsm/state.h"
 
 enum {
     DUE_GENERATIONS = 4,
     DUE_BYTES = 32 << 20,
     DUE_SECONDS = 30,
+    DUE_UNCHECKED_ROWS =
+        64 << 10, /* Each opening reads their keys, until a commit records them as checked. */
     ADOPT_BYTES = 4 << 20, /* Smaller SSTables are merged into one fragment instead. */
 };
 
+static bool base_needs_commit(const table *t, const snapshot *s) {
+    return snapshot_has_repeated_keys(s) ||
+           (!table_is_scoped(t) && s->unchecked_rows >= DUE_UNCHECKED_ROWS);
+}
+
 bool compaction_is_due(table *t, const snapshot *s) {
+    if (base_needs_commit(t, s)) return true;
     uint64_t size = 0;
     int64_t now = t->env->wall_ns(t->env);
     for (size_t i = 0; i < s->shards.count; i++) {
@@ -26,7 +35,8 @@ bool compaction_is_due(table *t, const snapshot *s) {
              at++) {
             const segment *sstable = s->views.at[at].segment;
             size += sstable->file_bytes;
-            if (size >= DUE_BYTES || at - r.first + 1 >= DUE_GENERATIONS ||
+            if (size >= DUE_BYTES || sstable->number <= s->shards.at[i].overruled_generation ||
+                at - r.first + 1 >= DUE_GENERATIONS ||
                 now - DUE_SECONDS * NS_PER_SECOND >= sstable->dataset->timestamp_ns)
                 return true;
         }
@@ -37,7 +47,6 @@ bool compaction_is_due(table *t, const snapshot *s) {
 typedef struct compaction {
     snapshot *flushed;
     VEC(shard_generation) through;
-    VEC(index_origin) small;
 } compaction;
 
 /* `d` is a copy of `s`. Where no fresh row at all has killed one, no flushed row can. */
@@ -67,14 +76,14 @@ static upw_status resolve_flushed(const snapshot *s, compaction *work, upw_error
                 ((shard_generation){d->shards.at[i].id, d->views.at[r.end - 1].segment->number}),
                 err));
     }
-    return work->through.count ? resolve_anew(s, d, err) : UPW_OK;
+    return work->through.count || snapshot_has_repeated_keys(s) ? resolve_anew(s, d, err) : UPW_OK;
 }
 
 /* Its file must be one that we would write for the base table today, and mostly live. */
 static bool can_adopt(const catalog *c, const view *v) {
     const segment *s = v->segment;
     const field *columns = &c->fresh_schema->root;
-    return s->dataset->ours && s->file_count == 1 &&
+    return s->dataset && s->dataset->ours && s->file_count == 1 &&
            s->files[0].version == c->manifest->file_version && s->file_bytes >= ADOPT_BYTES &&
            row_set_count(v->dead) <= v->rows / 4 &&
            fields_identical(&s->dataset->schema->root, columns) &&
@@ -111,29 +120,35 @@ static upw_status check_nullability(const catalog *c, const view *v, upw_error *
     return UPW_OK;
 }
 
-static upw_status rewrite_small(compaction *work, base_edit *edit, upw_error *err) {
-    TRY(base_edit_rewrite(edit, work->small.at, work->small.count, err));
-    work->small.count = 0;
+typedef VEC(index_origin) origins;
+
+static upw_status rewrite_small(origins *small, base_edit *edit, upw_error *err) {
+    TRY(base_edit_rewrite(edit, small->at, small->count, err));
+    small->count = 0;
     return UPW_OK;
 }
 
-static upw_status move_rows(compaction *work, base_edit *edit, upw_error *err) {
-    const snapshot *d = work->flushed;
+upw_status base_edit_add_fresh_rows(base_edit *edit, const snapshot *d, upw_error *err) {
+    origins small = {0};
     uint64_t gathered = 0;
+    upw_status rc;
     for (size_t at = d->base_count; at < d->views.count; at++) {
         const view *v = &d->views.at[at];
-        TRY(check_nullability(d->catalog, v, err));
+        CHECK(check_nullability(d->catalog, v, err));
         bool adopt = can_adopt(d->catalog, v);
         gathered += view_live_rows(v);
         if (adopt || gathered > fragment_row_limit(edit->table, d->catalog,
                                                    view_bytes(v) / MAX(v->rows, 1))) {
-            TRY(rewrite_small(work, edit, err));
+            CHECK(rewrite_small(&small, edit, err));
             gathered = adopt ? 0 : view_live_rows(v);
         }
-        TRY(adopt ? base_edit_adopt(edit, v, v->dead, err)
-                  : VEC_PUSH(work->small, ((index_origin){v, v->dead}), err));
+        CHECK(adopt ? base_edit_adopt(edit, v, v->dead, err)
+                    : VEC_PUSH(small, ((index_origin){v, v->dead}), err));
     }
-    return rewrite_small(work, edit, err);
+    rc = rewrite_small(&small, edit, err);
+done:
+    mem_free(small.at);
+    return rc;
 }
 
 static upw_status plan_compaction(void *context, const snapshot *s, base_edit *edit, change *c,
@@ -141,29 +156,32 @@ static upw_status plan_compaction(void *context, const snapshot *s, base_edit *e
     compaction *work = context;
     snapshot_unref(work->flushed);
     work->flushed = NULL;
-    work->through.count = work->small.count = 0;
+    work->through.count = 0;
     TRY(resolve_flushed(s, work, err));
-    if ((*skip = !work->through.count)) return UPW_OK;
+    if ((*skip = !work->through.count && !base_needs_commit(edit->table, s))) return UPW_OK;
+    bool deletes = work->through.count || snapshot_has_repeated_keys(s);
     edit->table->compacting = true;
-    for (uint32_t at = 0; at < s->base_count; at++)
+    for (uint32_t at = 0; deletes && at < s->base_count; at++)
         TRY(base_edit_set_deleted(edit, at, work->flushed->views.at[at].dead, err));
     *c = (change){CHANGE_UPDATE, .compacted = work->through.at,
-                  .compacted_count = work->through.count};
+                  .compacted_count = work->through.count,
+                  .keys_distinct = !table_is_scoped(edit->table)};
     /* Else what power loss left of a WAL could be replayed over newer rows in the base table. */
     upw_status rc = table_sync_flushes(edit->table, s, err);
-    if (rc == UPW_OK) rc = move_rows(work, edit, err);
+    if (rc == UPW_OK) rc = base_edit_add_fresh_rows(edit, work->flushed, err);
     /* An SSTable goes away only after a rival has compacted it. */
     if (rc == UPW_NOT_FOUND && err) err->code = UPW_CONFLICT;
     return rc == UPW_NOT_FOUND ? UPW_CONFLICT : rc;
 }
 
 upw_status table_compact(table *t, upw_error *err) {
+    TRY(table_tend_mem_wal(t, err));
     compaction work = {0};
     upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE, plan_compaction,
                                  &work, NULL, err);
     t->compacting = false;
     snapshot_unref(work.flushed);
     mem_free(work.through.at);
-    mem_free(work.small.at);
+
     return rc;
 }

@@ -11,7 +11,7 @@ STATUS draft_copy(const snapshot *from, snapshot **out, upw_error *err);
 /* Call it after changing the catalog. */
 STATUS draft_map_shards(snapshot *d, upw_error *err);
 /* Adds, as not loaded, those that it lacks. */
-STATUS draft_add_shards(snapshot *d, const lance_uuid *ids, size_t count, upw_error *err);
+STATUS draft_add_shards(snapshot *d, const shard_address *shards, size_t count, upw_error *err);
 /* Its position, or NO_SHARD. */
 uint32_t snapshot_shard(const snapshot *s, lance_uuid id);
 /* For a table that is sharded by bucket. */

@@ -57,6 +57,7 @@ upw_status shard_freeze(table *t, shard *sh, upw_error *err) {
 
 typedef struct flush {
     shard *shard;
+    shard_address address;
     const catalog *catalog;
     const view *memtable;
     view sstable;
@@ -71,7 +72,7 @@ static const sstable_info *listed_generation(const shard_manifest *m, uint64_t g
 
 static upw_status open_flushed(table *t, flush *f, const sstable_info *info, upw_error *err) {
     const key_index *keys_built;
-    TRY(sstable_open(t, f->catalog, f->shard->id, info, f->memtable->segment->indexes, &f->sstable,
+    TRY(sstable_open(t, f->catalog, f->address, info, f->memtable->segment->indexes, &f->sstable,
                      err));
     if (f->catalog->key_count) TRY(key_index_of(&f->sstable, f->catalog, NULL, &keys_built, err));
     return indexes_store(f->catalog, &f->sstable, err);
@@ -96,7 +97,7 @@ static upw_status list_in_manifest(table *t, flush *f, const sstable_info *info,
 /* Makes the setting aside of a torn tail durable. A leftover that power loss brought back just past
  * replay_after would have no predecessor to show that its epoch is old. */
 static upw_status sync_log_directory(table *t, const flush *f, upw_error *err) {
-    store_path last = wal_entry_path(f->shard->id, f->memtable->last_position);
+    store_path last = wal_entry_path(f->address, f->memtable->last_position);
     return store_sync(t->store, &(const char *){last.text}, 1, err);
 }
 
@@ -114,7 +115,7 @@ static upw_status store_generation(table *t, flush *f, upw_error *err) {
     } else {
         CHECK(table_sync_version(t, f->catalog, err));
         CHECK(sync_log_directory(t, f, err));
-        CHECK(sstable_write(t->store, t->env, f->catalog, f->shard->id, f->memtable, &info, err));
+        CHECK(sstable_write(t->store, t->env, f->catalog, f->address, f->memtable, &info, err));
         CHECK(open_flushed(t, f, &info, err));
         CHECK(list_in_manifest(t, f, &info, err));
     }
@@ -142,6 +143,8 @@ static upw_status install(table *t, snapshot *d, void *context, upw_error *err) 
             TRY(sstable_bind(t, d->catalog, &f->sstable, err));
         row_set_unref(f->sstable.dead);
         f->sstable.dead = row_set_ref(v->dead);
+        row_set_unref(f->sstable.deleted);
+        f->sstable.deleted = row_set_ref(v->deleted);
         return draft_splice(d, f->shard->position, at, 1, &f->sstable, 1, err);
     }
     return UPW_OK; /* Another process has compacted it already. */
@@ -150,6 +153,7 @@ static upw_status install(table *t, snapshot *d, void *context, upw_error *err) 
 typedef struct flushed_entries {
     table *table;
     shard *shard;
+    shard_address address;
     uint64_t end;
 } flushed_entries;
 
@@ -160,17 +164,18 @@ static upw_status remove_entries(void *context, size_t index, unsigned thread, u
     for (uint64_t position = sh->removable_from; position < e->end && !e->table->closing;
          position = sh->removable_from)
         if (atomic_compare_exchange_strong(&sh->removable_from, &position, position + 1))
-            TRY(store_remove(e->table->store, wal_entry_path(sh->id, position).text, err));
+            TRY(store_remove(e->table->store, wal_entry_path(e->address, position).text, err));
     return UPW_OK;
 }
 
-static void remove_flushed_entries(table *t, shard *sh, uint64_t last_flushed) {
+static void remove_flushed_entries(table *t, const flush *f, uint64_t last_flushed) {
+    shard *sh = f->shard;
     uint64_t first = sh->removable_from;
     unsigned threads =
         (unsigned)MIN(store_concurrency(t->store), last_flushed - MIN(first, last_flushed));
     upw_status ignored = /* Clean-up will see to the rest. */
-        parallel_for(threads, threads, remove_entries, &(flushed_entries){t, sh, last_flushed},
-                     NULL);
+        parallel_for(threads, threads, remove_entries,
+                     &(flushed_entries){t, sh, f->address, last_flushed}, NULL);
     (void)ignored;
 }
 
@@ -182,7 +187,7 @@ static void choose_frozen(table *t, const snapshot *s, flush *f) {
         if (r.first == r.end || !table_owns_shard(t, i)) continue;
         const view *v = &s->views.at[r.first];
         if (!f->memtable || v->started_ns < f->memtable->started_ns)
-            *f = (flush){table_shard(t, i), s->catalog, v};
+            *f = (flush){table_shard(t, i), snapshot_address(s, &s->shards.at[i]), s->catalog, v};
     }
 }
 
@@ -215,7 +220,7 @@ static upw_status flush_one(table *t, uint64_t above, bool *flushed, upw_error *
     if (rc != UPW_OK) return error_copy(err, &problem);
     if ((*flushed = f.shard != NULL)) {
         table_wake(t, JOB_COMPACT);
-        remove_flushed_entries(t, f.shard, last_flushed);
+        remove_flushed_entries(t, &f, last_flushed);
     }
     return UPW_OK;
 }
@@ -318,7 +323,8 @@ upw_status table_sync_flushes(table *t, const snapshot *s, upw_error *err) {
             const manifest *dataset = s->views.at[at].segment->dataset;
             if (!dataset->synced) TRY(manifest_sync(t->store, dataset, err));
         }
-        shard_manifest listing = {.shard = sv->id, .version = sv->manifest_version};
+        shard_manifest listing = {.shard = snapshot_address(s, sv),
+                                  .version = sv->manifest_version};
         if (at > sv->views.first) TRY(shard_manifest_sync(t->store, &listing, err));
     }
     return UPW_OK;
@@ -355,23 +361,28 @@ upw_status table_flush(table *t, upw_error *err) {
     lock_shared(&t->write_gate);
     upw_status rc = table_flush_all(t, err);
     lock_release(&t->write_gate);
-    return rc;
+    return rc == UPW_OK ? table_tend_mem_wal(t, err) : rc;
 }
 
-upw_status table_retire_generations(table *t, lance_uuid shard_id, uint64_t through,
-                                    upw_error *err) {
+upw_status table_retire_generations(table *t, shard_address where, uint64_t through,
+                                    bool leave_mark, upw_error *err) {
     upw_status rc = UPW_CONFLICT;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && rc == UPW_CONFLICT; attempt++) {
         shard_manifest m;
-        TRY(shard_manifest_load_latest(t->store, shard_id, &m, err));
+        TRY(shard_manifest_load_latest(t->store, where, &m, err));
         size_t retired = 0;
         while (retired < m.sstables.count && m.sstables.at[retired].generation <= through)
             retired++;
+        uint64_t mark = !leave_mark ? 0
+                        : retired   ? m.sstables.at[retired - 1].generation
+                                    : m.removed_through;
+        bool changed = retired || mark != m.removed_through;
+        m.removed_through = mark;
         m.sstables.count -= retired;
         if (retired)
             memmove(m.sstables.at, m.sstables.at + retired,
                     m.sstables.count * sizeof *m.sstables.at);
-        rc = retired ? shard_manifest_publish(t->store, t->env, &m, true, err)
+        rc = changed ? shard_manifest_publish(t->store, t->env, &m, true, err)
                      : shard_manifest_sync(t->store, &m, err);
         shard_manifest_free(&m);
     }

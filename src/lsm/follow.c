@@ -22,19 +22,20 @@ typedef struct {
     table *table;
     snapshot *draft;
     uint32_t position;
+    shard_address address;
     store *source; /* Of the manifests and the WAL. */
     follow_result *result;
     wal_entry entry;
     read_plan plan;
     const schema *planned; /* The entry schema that `plan` is for. */
-    store_listing dated;   /* The WAL, once the age of an entry has been asked for. */
+    file_times times;
 } follower;
 
 static shard_view *shard_of(const follower *f) {
     return &f->draft->shards.at[f->position];
 }
 
-static upw_status apply_batch(follower *f, const array *stored, upw_error *err) {
+static upw_status apply_batch(follower *f, const array *stored, uint64_t stamp, upw_error *err) {
     TRY(read_plan_check(&f->plan, stored, err));
     const array *tombstones =
         f->plan.tombstone_column < 0 ? NULL : stored->children[f->plan.tombstone_column];
@@ -44,42 +45,51 @@ static upw_status apply_batch(follower *f, const array *stored, upw_error *err) 
     TRY(read_plan_apply(&f->plan, stored, &rows, err));
     append a = {0};
     upw_status rc = append_plan(f->draft, NULL, f->position, t->store, t->env, rows, tombstones,
-                                f->plan.stamp, &a, err);
+                                stamp, &a, err);
     if (rc == UPW_OK) rc = append_make(f->draft, &a, err);
     append_free(&a);
     array_unref(rows);
     return rc;
 }
 
-/* Another tool's entry names no base version, so only its age tells a column from a later one of
- * the same name and id. Gives 0 where the entry is known to be newer than the base. */
-static upw_status date_entry(follower *f, int64_t *written_ns, upw_error *err) {
+/* Another tool's entry names no base version, so only its age tells which commits came after it,
+ * and a column from a later one of the same name and id. Gives no time where the entry is known to
+ * be newer than the base. */
+static upw_status date_entry(follower *f, dated_run *out, upw_error *err) {
     const shard_view *sv = shard_of(f);
-    *written_ns = 0;
-    if (f->entry.base_version || sv->tail_version == f->draft->catalog->version) return UPW_OK;
-    if (!f->dated.at)
-        TRY(store_list(f->source, wal_directory(sv->id).text, LIST_DETAILS, &f->dated, err));
-    uint64_t position;
-    for (size_t i = 0; i < f->dated.count && !*written_ns; i++)
-        if (wal_entry_parse(f->dated.at[i].name, &position) && position == sv->next_position)
-            *written_ns = f->dated.at[i].modified_ns;
+    const catalog *c = f->draft->catalog;
+    const view *active = snapshot_active_memtable(f->draft, f->position);
+    *out = (dated_run){f->position, active ? active->segment->number : sv->next_generation,
+                       active ? active->rows : 0, f->entry.base_version,
+                       .ours = f->entry.base_version != 0};
+    if (f->entry.sentinel || (out->ours && !f->result->dates->timed)) return UPW_OK;
+    int64_t written_ns;
+    TRY(file_times_entry(&f->times, sv->next_position, &written_ns, err));
+    if (f->result->dates->timed || sv->tail_version != c->version) out->written_ns = written_ns;
+    if (out->ours || !c->manifest) return UPW_OK;
+    TRY(file_times_version(&f->times, written_ns, &out->after, err));
+    out->after = MAX(out->after, sv->tail_version);
     return UPW_OK;
 }
 
-static upw_status apply_entry(follower *f, upw_error *err) {
+static upw_status apply_entry(follower *f, dated_run date, upw_error *err) {
     const wal_entry *e = &f->entry;
     if (e->sentinel) return UPW_OK;
     if (f->planned != e->schema) {
         read_plan_free(&f->plan);
         schema_unref(f->planned);
         f->planned = NULL;
-        row_source source = {e->schema, e->base_version};
-        TRY(date_entry(f, &source.written_ns, err));
+        row_source source = {e->schema, e->base_version, date.written_ns};
         TRY(read_plan_make(&f->table->history, f->draft->catalog, &source, &f->plan, err));
         f->planned = schema_ref(e->schema);
     }
-    for (size_t i = 0; i < e->batches.count; i++)
-        if (e->batches.at[i]->length) TRY(apply_batch(f, e->batches.at[i], err));
+    if (!f->result->dates->timed) date.written_ns = 0;
+    uint64_t stamp = MIN(f->plan.stamp, date.after);
+    for (size_t i = 0; i < e->batches.count; i++) {
+        if (!e->batches.at[i]->length) continue;
+        TRY(row_dates_add(f->result->dates, date, err));
+        TRY(apply_batch(f, e->batches.at[i], stamp, err));
+    }
     return UPW_OK;
 }
 
@@ -90,21 +100,23 @@ static upw_status replay(follower *f, upw_status *end, upw_error *err) {
         shard_view *sv = shard_of(f);
         const wal_entry *e = &f->entry;
         if (store_is_remote(f->table->store))
-            TRY(read_ahead_in_wal(f->source, sv->id, sv->next_position, streak, err));
-        *end = wal_read(f->source, sv->id, sv->next_position, &f->entry, err);
+            TRY(read_ahead_in_wal(f->source, f->address, sv->next_position, streak, err));
+        *end = wal_read(f->source, f->address, sv->next_position, &f->entry, err);
         if (*end == UPW_OK && e->epoch < sv->epoch && !e->foreign)
             *end = FAIL(err, UPW_CORRUPT,
                         "WAL entry %" PRIu64 " is from an earlier writer than the one before it",
                         sv->next_position);
         if (*end != UPW_OK) return *end == UPW_NOT_FOUND || *end == UPW_CORRUPT ? UPW_OK : *end;
-        if (c->manifest && e->base_version > c->version) {
+        dated_run date;
+        TRY(date_entry(f, &date, err));
+        if (c->manifest && date.after > c->version) {
             f->result->needs_base = true;
             return UPW_OK;
         }
-        upw_status rc = apply_entry(f, err);
+        upw_status rc = apply_entry(f, date, err);
         if (rc != UPW_OK) {
             error_prefix(err, "WAL entry %" PRIu64 " (%s)", sv->next_position,
-                         wal_entry_path(sv->id, sv->next_position).text);
+                         wal_entry_path(f->address, sv->next_position).text);
             return rc;
         }
         /* Its writer may have died between giving it its name and syncing that. */
@@ -122,7 +134,7 @@ static upw_status judge_tail(follower *f, const number_list *listed, const upw_e
     const shard_view *sv = shard_of(f);
     for (size_t i = 0; i < listed->count; i++) {
         if (listed->at[i] < sv->next_position) continue;
-        upw_status rc = wal_read(f->source, sv->id, listed->at[i], &f->entry, err);
+        upw_status rc = wal_read(f->source, f->address, listed->at[i], &f->entry, err);
         if (rc == UPW_NOT_FOUND) continue;
         if (rc != UPW_OK && rc != UPW_CORRUPT) return rc;
         if (f->entry.synced || f->entry.foreign)
@@ -145,30 +157,41 @@ static void note_tail(follower *f, size_t torn, const upw_error *problem) {
     sv->torn = torn > 0;
 }
 
-static upw_status add_sstable(follower *f, const sstable_info *info, upw_error *err) {
+static upw_status add_sstable(follower *f, const shard_manifest *m, const sstable_info *info,
+                              upw_error *err) {
     snapshot *d = f->draft;
     view v;
-    TRY(sstable_open(f->table, d->catalog, shard_of(f)->id, info, NULL, &v, err));
-    f->result->needs_base = !v.segment;
-    if (!v.segment) return UPW_OK;
+    TRY(sstable_open(f->table, d->catalog, f->address, info, NULL, &v, err));
     uint32_t at = shard_of(f)->views.end;
-    upw_status rc = draft_splice(d, f->position, at, 0, &v, 1, err);
+    uint64_t earliest = v.stamp, latest = 0;
+    upw_status rc = UPW_OK;
+    if (v.segment && d->catalog->manifest)
+        CHECK(row_dates_add_sstable(f->result->dates, &f->times, m, f->position, &v, &earliest,
+                                    &latest, err));
+    if ((f->result->needs_base = !v.segment || latest > d->catalog->version)) goto done;
+    v.stamp = MIN(v.stamp, earliest);
+    CHECK(draft_splice(d, f->position, at, 0, &v, 1, err));
+    rc = draft_resolve_view(d, f->position, at, NULL, err);
+done:
     view_free(&v);
-    return rc == UPW_OK ? draft_resolve_view(d, f->position, at, NULL, err) : rc;
+    return rc;
 }
 
 /* Keeps the SSTables that are still listed, and the memtable unless the manifest has passed it. */
 static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error *err) {
     snapshot *d = f->draft;
     shard_view *sv = shard_of(f);
-    const manifest *base = d->catalog->manifest;
-    uint64_t compacted = base ? manifest_compacted_generation(base, sv->id) : 0;
+    uint64_t compacted = shard_compacted_generation(d->catalog->manifest, m);
+    const follow_result *how = f->result;
+    if (how->stray)
+        compacted =
+            MAX(m->removed_through, generation_of(how->progress, how->progress_count, sv->id));
     size_t listed = 0;
     while (listed < m->sstables.count && m->sstables.at[listed].generation <= compacted) listed++;
     uint32_t at = sv->views.first;
     for (; at < sv->views.end && listed < m->sstables.count; at++, listed++)
         if (strcmp(d->views.at[at].segment->root.text,
-                   sstable_root(sv->id, &m->sstables.at[listed].directory).text) != 0)
+                   sstable_root(f->address, &m->sstables.at[listed].directory).text) != 0)
             break;
 
     const view *active = snapshot_active_memtable(d, f->position);
@@ -185,9 +208,10 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error
                            .synced_through = m->replay_after};
     }
     for (; listed < m->sstables.count && !f->result->needs_base; listed++)
-        TRY(add_sstable(f, &m->sstables.at[listed], err));
+        TRY(add_sstable(f, m, &m->sstables.at[listed], err));
     sv->loaded = !f->result->needs_base;
     sv->manifest_version = m->version;
+    sv->removed_through = m->removed_through;
     f->result->manifest_changed = true;
     return UPW_OK;
 }
@@ -195,13 +219,13 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error
 static upw_status read_manifest(follower *f, number_list *listed, upw_error *err) {
     shard_manifest m;
 
-    TRY(shard_manifest_load_latest(f->source, shard_of(f)->id, &m, err));
+    TRY(shard_manifest_load_latest(f->source, f->address, &m, err));
     upw_status rc = adopt_manifest(f, &m, err);
     shard_manifest_free(&m);
     TRY(rc);
     mem_free(listed->at);
     *listed = (number_list){0};
-    return wal_positions(f->source, shard_of(f)->id, listed, err);
+    return wal_positions(f->source, f->address, listed, err);
 }
 
 static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
@@ -223,13 +247,13 @@ static upw_status catch_up(follower *f, number_list *listed, upw_error *err) {
         upw_status rc = UPW_OK;
         if (end == UPW_NOT_FOUND)
             error_set(&problem, UPW_CORRUPT, "WAL entry %" PRIu64 " (%s) is missing",
-                      sv->next_position, wal_entry_path(sv->id, sv->next_position).text);
+                      sv->next_position, wal_entry_path(f->address, sv->next_position).text);
         if (!listed->at && (end == UPW_CORRUPT || sv->torn))
-            TRY(wal_positions(st, sv->id, listed, err));
+            TRY(wal_positions(st, f->address, listed, err));
         size_t torn = 0;
         if (listed->at) rc = judge_tail(f, listed, &problem, &torn, err);
         /* F1, which also voids a verdict reached while a writer was mending or cleaning the log. */
-        TRY(shard_manifest_probe(st, sv->id, sv->manifest_version, &changed, err));
+        TRY(shard_manifest_probe(st, f->address, sv->manifest_version, &changed, err));
         if (changed) continue;
         /* Since the entry was missed, a writer may have filled or mended that place and gone past
          * it. So a verdict must be reached twice. */
@@ -248,11 +272,12 @@ upw_status draft_follow(table *t, snapshot *d, uint32_t position, store *source,
                         follow_result *result, upw_error *err) {
     const view *active = snapshot_active_memtable(d, position);
     if (active && memtable_is_spoiled(active)) d->shards.at[position].loaded = false;
-    follower f = {t, d, position, source, result};
+    follower f = {t, d, position, snapshot_address(d, &d->shards.at[position]), source, result};
+    f.times = (file_times){t->store, f.address};
     number_list listed = {0};
     upw_status rc = catch_up(&f, &listed, err);
     mem_free(listed.at);
-    store_listing_free(&f.dated);
+    file_times_free(&f.times);
     wal_entry_free(&f.entry);
     read_plan_free(&f.plan);
     schema_unref(f.planned);

@@ -4,7 +4,9 @@
  *
  * A handle with a scope merges the fragments that hold no other scope's rows, so they stay that
  * way. An eager merge also takes its rows out of the others. */
+#include "lance/maintained.h"
 #include "lsm/base_edit.h"
+#include "lsm/repeated_keys.h"
 #include "lsm/state.h"
 
 /* Merging small fragments is nearly free, and every search pays for each fragment. Large ones wait
@@ -113,6 +115,10 @@ static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, 
                              bool *skip, upw_error *err) {
     merge *m = context;
     m->chosen.count = 0;
+    m->merged = false;
+    /* Moving rows could change which copy of a key is the later, so those wait for a compaction. */
+    if ((*skip = snapshot_has_repeated_keys(s))) return UPW_OK;
+    c->keys_distinct = !table_is_scoped(m->table);
     TRY(VEC_RESERVE(m->chosen, s->base_count, err));
     m->merged = m->mood == MERGE_EAGER && gather(m, s, ANY_TIER);
     for (size_t tier = 0; tier < TIERS && !m->merged; tier++) m->merged = gather(m, s, tier);

@@ -2,6 +2,7 @@
  *
  * Other tools' versions usually stay, and there may be thousands. So that each pass need not read
  * them again, a hint records a version up to which nothing of ours is left. */
+#include "lance/commit.h"
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 #include "lsm/bucket_scope.h"
@@ -83,8 +84,10 @@ static upw_status retire_version(gc_run *g, version_walk *w, const manifest *m, 
     if (goes) {
         uint64_t stamp;
         TRY(oldest_stamp(g, &stamp, err));
-        goes = m->version < stamp;
+        goes = m->version < stamp && !g->strays.has_rows;
     }
+    g->wants_barrier |= goes && m->version >= g->barrier;
+    goes &= m->version < g->barrier || g->request->dry_run;
     w->ours_stays |= m->ours && !goes;
     if (!w->ours_stays) w->swept = MAX(w->swept, m->version);
     if (!goes) return UPW_OK;
@@ -143,17 +146,74 @@ static upw_status gc_versions(gc_run *g, bool *progressed, upw_error *err) {
     return g->removed_versions.count ? manifest_sync(g->store, g->latest, err) : UPW_OK;
 }
 
+static upw_status plan_barrier(void *context, const snapshot *s, base_edit *edit, change *c,
+                               bool *skip, upw_error *err) {
+    (void)context, (void)s, (void)edit, (void)err;
+    c->kind = CHANGE_BARRIER;
+    *skip = false;
+    return UPW_OK;
+}
+
+static upw_status commit_barrier(gc_run *g, upw_error *err) {
+    return error_as_not_done(table_commit(g->table, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE,
+                                          plan_barrier, NULL, NULL, err),
+                             err);
+}
+
+static upw_status load_latest(gc_run *g, upw_error *err) {
+    manifest_unref(g->latest);
+    manifest_unref(g->horizon);
+    snapshot_unref(g->snapshot);
+    g->latest = g->horizon = NULL;
+    g->snapshot = NULL;
+    g->latest_synced = g->stamp_read = false;
+    TRY(manifest_load_latest(g->store, "", &g->latest, err));
+    if (!is_decimal(manifest_config(g->latest, BARRIER_KEY), &g->barrier)) g->barrier = 0;
+    return manifest_check_writable(g->latest, err);
+}
+
+/* A barrier would supersede the latest version, which without a retention then goes at once. */
+static upw_status rehearse_barrier(gc_run *g, upw_error *err) {
+    const manifest *m = g->latest;
+    number_list pinned;
+    uint64_t stamp;
+    TRY(oldest_stamp(g, &stamp, err));
+    TRY(manifest_pinned_versions(g->store, "", &pinned, err));
+    bool goes = g->request->retention_ns <= 0 && (m->ours || g->request->foreign_versions) &&
+                m->version < stamp && !sorted_list_has(&pinned, m->version);
+    mem_free(pinned.at);
+    return goes ? remove_file(g, manifest_path(m).text, loaded(m)->file->size, "version", err)
+                : UPW_OK;
+}
+
+/* G5. A full disk takes no commit, from LanceDB either, so there the barrier comes last and `*owed`
+ * is set. */
+static upw_status pass_barrier(gc_run *g, bool *owed, bool *progressed, upw_error *err) {
+    if (g->request->dry_run) return rehearse_barrier(g, err);
+    upw_status rc = commit_barrier(g, err);
+    if (rc != UPW_OK && rc != UPW_IO) return rc;
+    TRY(load_latest(g, err));
+    if ((*owed = rc != UPW_OK)) g->barrier = UINT64_MAX;
+    bool further;
+    TRY(gc_versions(g, &further, err));
+    *progressed |= further;
+    return UPW_OK;
+}
+
 upw_status table_gc(table *t, const gc_request *request, upw_error *err) {
     env *e = table_env(t);
     gc_run g = {t, table_store(t), request, e->wall_ns(e)};
-    bool progressed;
+    bool progressed, owes_barrier = false;
     upw_status rc;
-    CHECK(manifest_load_latest(g.store, "", &g.latest, err));
-    CHECK(manifest_check_writable(g.latest, err));
+    CHECK(load_latest(&g, err));
+    CHECK(stray_survey_take(g.store, g.latest, &g.strays, err));
     CHECK(gc_versions(&g, &progressed, err));
+    if (g.wants_barrier) CHECK(pass_barrier(&g, &owes_barrier, &progressed, err));
     if (progressed || request->thorough) CHECK(gc_files(&g, err));
-    rc = gc_shards(&g, err);
+    CHECK(gc_shards(&g, err));
+    if (owes_barrier) rc = commit_barrier(&g, err);
 done:
+    stray_survey_free(&g.strays);
     mem_free(g.released.at);
     mem_free(g.removed_versions.at);
     snapshot_unref(g.snapshot);

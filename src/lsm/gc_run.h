@@ -5,11 +5,16 @@
  * G2. Versions go oldest first, and before their files.
  * G3. A directory is listed before the manifests that judge it are read, so a file that is
  *     published meanwhile is either not seen or seen to be needed.
- * G4. Several processes may clean up at once: a file that is already gone is no error. */
+ * G4. Several processes may clean up at once: a file that is already gone is no error.
+ * G5. A version goes only once a later one is a barrier (CHANGE_BARRIER). A LanceDB handle decides
+ * from the versions since its own whether its write still holds, and Lance 13 takes a missing one
+ * to have changed nothing. G6. Generations that go leave their mark in the shard's manifest
+ * (`removed_through`). */
 #ifndef UPW_LSM_GC_RUN_H
 #define UPW_LSM_GC_RUN_H
 
 #include "lsm/gc.h"
+#include "lsm/stray.h"
 
 typedef struct gc_run {
     table *table;
@@ -21,6 +26,9 @@ typedef struct gc_run {
     /* The newest version that is older than the retention and no later than a pinned one, or NULL.
      * Every reader that is still protected has this one or a later one. */
     manifest *horizon;
+    uint64_t barrier;   /* Versions below this one may go. */
+    bool wants_barrier; /* Others would go too. */
+    stray_survey strays;
     snapshot *snapshot; /* Taken when first needed. */
     bool stamp_read;
     uint64_t stamp; /* For a handle with a scope, whose snapshot lacks the other shards. */

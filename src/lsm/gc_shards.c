@@ -3,15 +3,22 @@
  * Fence sentinels stay for ever, because a fenced writer's next put must find its position taken.
  * So does the newest entry, from which LanceDB finds the tail. A hint in the shard's directory
  * says how far the WAL has been swept, so that it is listed only after a flush. */
+#include <inttypes.h>
+
+#include "lance/maintained.h"
 #include "lance/publish.h"
+#include "lsm/bucket_scope.h"
 #include "lsm/gc_run.h"
 #include "lsm/wal.h"
 
 /* Sentinels pile up, so only entries between these two sizes are read to tell what they are. */
 enum { SURELY_SENTINEL_BYTES = 512, SURELY_ROWS_BYTES = 64 << 10 };
 
+#define LEAST_RETAINED_BYTES (UINT64_C(1) << 30)
+
 typedef struct shard_sweep {
     gc_run *run;
+    const stray_mem_wal *stray; /* NULL for the MemWAL that is in use. */
     shard_manifest manifest;
     bool synced;
 } shard_sweep;
@@ -20,7 +27,7 @@ typedef struct shard_sweep {
 static upw_status sync_shard(shard_sweep *s, upw_error *err) {
     gc_run *g = s->run;
     if (s->synced || g->request->dry_run) return UPW_OK;
-    uint64_t compacted = manifest_compacted_generation(g->latest, s->manifest.shard);
+    uint64_t compacted = shard_compacted_generation(g->latest, &s->manifest);
     for (size_t i = 0; i < s->manifest.sstables.count; i++) {
         const sstable_info *sstable = &s->manifest.sstables.at[i];
         if (sstable->generation <= compacted) continue;
@@ -48,12 +55,32 @@ static upw_status holds_rows(shard_sweep *s, uint64_t position, uint64_t size, b
     return rc == UPW_NOT_FOUND || rc == UPW_CORRUPT ? UPW_OK : rc;
 }
 
+/* The rows of another tool's SSTable are dated by the entries that they came from (row_dates.h). */
+static upw_status wal_is_needed(shard_sweep *s, bool *out, upw_error *err) {
+    const shard_manifest *m = &s->manifest;
+    uint64_t compacted = shard_compacted_generation(s->run->latest, m);
+    *out = false;
+    for (size_t i = 0; i < m->sstables.count && !*out; i++) {
+        if (m->sstables.at[i].generation <= compacted) continue;
+        manifest *dataset;
+        TRY(manifest_load_latest(s->run->store,
+                                 sstable_root(m->shard, &m->sstables.at[i].directory).text,
+                                 &dataset, err));
+        *out = !source_of_sstable(dataset).stamp;
+        manifest_unref(dataset);
+    }
+    return UPW_OK;
+}
+
 static upw_status sweep_wal(shard_sweep *s, upw_error *err) {
     const gc_request *request = s->run->request;
     store_path hint = store_join(shard_directory(s->manifest.shard).text, "upwell_swept.json");
     uint64_t swept = 0;
     if (!request->thorough) TRY(hint_read(s->run->store, hint.text, &swept, err));
     if (swept == s->manifest.replay_after) return UPW_OK;
+    bool needed;
+    TRY(wal_is_needed(s, &needed, err));
+    if (needed) return UPW_OK;
     store_path directory = wal_directory(s->manifest.shard);
     store_listing entries;
     uint64_t position, newest = 0;
@@ -103,17 +130,25 @@ static bool generation_goes(const shard_sweep *s, const store_entry *entry, uint
     return generation <= through || generation_has_expired(s, entry);
 }
 
-/* Generations stay listed for the retention too: a LanceDB handle at an earlier base version reads
- * the latest shard manifest, and would silently lose their rows. */
+/* Generations stay for the retention, as other processes may be reading them. */
+static uint64_t removable_generation(const shard_sweep *s) {
+    const gc_run *g = s->run;
+    const shard_address *shard = &s->manifest.shard;
+    if (s->stray || !g->horizon || !g->horizon->mem_wal ||
+        !mem_wal_directory_equal(&g->horizon->mem_wal->directory, &shard->directory))
+        return 0;
+    uint64_t then = manifest_removable_generation(g->horizon, shard->id),
+             now = manifest_removable_generation(g->latest, shard->id);
+    return MIN(then, now);
+}
+
 static upw_status sweep_generations(shard_sweep *s, const store_listing *entries, upw_error *err) {
     gc_run *g = s->run;
     const shard_manifest *m = &s->manifest;
-    uint64_t through = g->horizon ? MIN(manifest_removable_generation(g->horizon, m->shard),
-                                        manifest_removable_generation(g->latest, m->shard))
-                                  : 0;
+    uint64_t through = removable_generation(s);
     if (m->sstables.count && m->sstables.at[0].generation <= through && !g->request->dry_run) {
         TRY(gc_prepare(g, err));
-        TRY(table_retire_generations(g->table, m->shard, through, err));
+        TRY(table_retire_generations(g->table, m->shard, through, true, err));
     }
     for (size_t i = 0; i < entries->count; i++) {
         if (!entries->at[i].is_directory || !generation_goes(s, &entries->at[i], through)) continue;
@@ -123,27 +158,79 @@ static upw_status sweep_generations(shard_sweep *s, const store_listing *entries
     return UPW_OK;
 }
 
-static upw_status sweep_shard(gc_run *g, lance_uuid shard, upw_error *err) {
-    shard_sweep s = {g};
-    store_listing entries;
+/* The versions that show a stray shard's rows to be compacted or discarded will go, so the shard
+ * records it now. The table is looked at again first, since a new write spec may have taken the
+ * directory up. */
+static upw_status empty_stray_shard(gc_run *g, const stray_mem_wal *stray, shard_address where,
+                                    upw_error *err) {
+    if (g->request->dry_run || (!stray->discarded && !stray->record)) return UPW_OK;
+    shard_end end;
+    manifest *latest;
+    TRY(shard_find_end(g->store, where, &end, err));
+    TRY(manifest_refresh(g->store, g->latest, &latest, err));
+    bool same = latest == g->latest;
+    manifest_unref(latest);
+    if (!same) return UPW_OK;
+    TRY(gc_prepare(g, err));
+    if (stray->discarded) return shard_give_up(g->table, end, true, err);
+    return table_retire_generations(
+        g->table, where, manifest_compacted_generation(stray->record, where.id), true, err);
+}
+
+/* Adds the bytes of the rows that stay only for a strict index to `*retained`. */
+static upw_status sweep_shard(gc_run *g, const stray_mem_wal *stray, shard_address shard,
+                              uint64_t *retained, upw_error *err) {
+    shard_sweep s = {g, stray};
+    store_listing entries = {0};
     upw_status rc;
+    if (stray) CHECK(empty_stray_shard(g, stray, shard, err));
     CHECK(store_list(g->store, shard_directory(shard).text, LIST_DETAILS, &entries, err));
     CHECK(shard_manifest_load_latest(g->store, shard, &s.manifest, err));
+    CHECK(shard_manifest_check_writable(&s.manifest, err));
     rc = sweep_wal(&s, err);
     /* An SSTable was compacted and removed by others just now. The WAL waits for the next pass. */
     if (rc == UPW_NOT_FOUND) rc = UPW_OK;
     if (rc == UPW_OK) rc = sweep_generations(&s, &entries, err);
+    if (!stray) *retained += shard_retained_sstables(g->latest, &s.manifest).bytes;
 done:
     shard_manifest_free(&s.manifest);
     store_listing_free(&entries);
     return rc;
 }
 
+/* By default the retained rows may take as much as the base table, or LEAST_RETAINED_BYTES if that
+ * is more. */
+static upw_status bound_retention(gc_run *g, uint64_t retained, upw_error *err) {
+    if (!retained || g->request->dry_run || table_is_scoped(g->table) ||
+        !manifest_maintains_all(g->latest))
+        return UPW_OK;
+    const snapshot *s;
+    TRY(gc_snapshot(g, &s, err));
+    uint64_t base_bytes = 0, asked = s->catalog->settings.retained_bytes;
+    for (uint32_t at = 0; at < s->base_count; at++) base_bytes += view_bytes(&s->views.at[at]);
+    if (retained <= (asked ? asked : MAX(base_bytes, LEAST_RETAINED_BYTES))) return UPW_OK;
+    table_log(
+        g->table, UPW_LOG_WARNING,
+        "%" PRIu64
+        " MiB of compacted rows were kept for a vector index that LanceDB has not optimised, and "
+        "now go. LanceDB 0.41 and earlier cannot search by vector until its optimize has run",
+        retained >> 20);
+    return table_release_strict_indexes(g->table, err);
+}
+
 upw_status gc_shards(gc_run *g, upw_error *err) {
+    uint64_t retained = 0;
+    for (const stray_mem_wal *w = g->strays.found.at;
+         w < g->strays.found.at + g->strays.found.count; w++)
+        for (size_t i = 0; !w->has_rows && i < w->shards.count; i++)
+            TRY(sweep_shard(g, w, w->shards.at[i], &retained, err));
+    /* No survey is taken of a table that only we have written, and its last MemWAL is the usual
+     * one. */
+    if (!g->latest->mem_wal && g->latest->foreign_version) return UPW_OK;
     shard_list shards;
-    upw_status rc = shards_list(g->store, &shards, err);
+    upw_status rc = shards_list(g->store, manifest_mem_wal_directory(g->latest), &shards, err);
     for (size_t i = 0; rc == UPW_OK && i < shards.count; i++)
-        rc = sweep_shard(g, shards.at[i], err);
+        rc = sweep_shard(g, NULL, shards.at[i], &retained, err);
     mem_free(shards.at);
-    return rc;
+    return rc == UPW_OK ? bound_retention(g, retained, err) : rc;
 }

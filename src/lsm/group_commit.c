@@ -7,9 +7,11 @@
  *     therefore first waits for the ordinary ones ahead of it.
  * G3. A synced entry vouches for all before it, so those are synced first.
  * G4. If a write that was reported as made cannot be logged, nothing after it is: the shard fails,
- *     and is loaded again from its WAL. */
+ *     and is loaded again from its WAL.
+ * G5. Each entry is dated by a fresh look at the base table: rule W2 of foreign_writes.h. */
 #include <inttypes.h>
 
+#include "base/interrupt.h"
 #include "lsm/apply.h"
 #include "lsm/state.h"
 
@@ -99,8 +101,7 @@ static upw_status make_current(table *t, const shard *sh, append *a, upw_error *
     return rc;
 }
 
-/* With change_lock held. */
-static upw_status apply_locked(table *t, shard *sh, request *r, upw_error *err) {
+static upw_status add_to_memtable(table *t, shard *sh, request *r, upw_error *err) {
     TRY(copy_if_lent(r, err));
     const view *active = snapshot_active_memtable(t->current, sh->position);
     uint64_t before = active ? view_bytes(active) : 0;
@@ -120,24 +121,28 @@ static upw_status apply_locked(table *t, shard *sh, request *r, upw_error *err) 
     return UPW_OK;
 }
 
-/* On failure the shard fails too: its memtable no longer matches its log. */
+/* With change_lock held. On failure the shard fails too: its memtable no longer matches its log. */
 static upw_status apply(table *t, shard *sh, request *r, upw_error *err) {
-    upw_error problem;
-    upw_status rc = UPW_OK;
-    mutex_lock(&t->change_lock);
-    if (t->current->shards.at[sh->position].written_here && !sh->must_reload)
-        rc = apply_locked(t, sh, r, &problem);
-    else
+    if (!t->current->shards.at[sh->position].written_here || sh->must_reload) {
         t->unsettled_failures++; /* Makes the next read follow the WAL. */
-    if (rc != UPW_OK) shard_fail(t, sh, &problem);
-    mutex_unlock(&t->change_lock);
+        return UPW_OK;
+    }
+    upw_error problem;
+    if (add_to_memtable(t, sh, r, &problem) != UPW_OK) {
+        shard_fail(t, sh, &problem);
+        return error_copy(err, &problem);
+    }
+    if (r->no_wait) sh->unlogged_rows += (uint32_t)r->rows->length;
+    return UPW_OK;
+}
+
+static void note_rows_to_index(table *t, const request *r) {
     if (r->catalog->indexes.count &&
         atomic_fetch_add(&t->unindexed_rows, r->rows->length) + r->rows->length >=
             ROWS_WORTH_INDEXING) {
         t->unindexed_rows = 0;
         table_wake(t, JOB_INDEX);
     }
-    return rc == UPW_OK ? UPW_OK : error_copy(err, &problem);
 }
 
 /* ---- The log ---- */
@@ -151,7 +156,7 @@ static upw_status sync_earlier_entries(table *t, shard *sh, upw_error *err) {
         const char *names[SYNC_AT_ONCE];
         size_t count = MIN(SYNC_AT_ONCE, sh->next_position - 1 - sh->synced_through);
         for (size_t i = 0; i < count; i++) {
-            paths[i] = wal_entry_path(sh->id, sh->synced_through + 1 + i);
+            paths[i] = wal_entry_path(sh->address, sh->synced_through + 1 + i);
             names[i] = paths[i].text;
         }
         if ((rc = store_sync(t->store, names, count, err)) == UPW_OK) sh->synced_through += count;
@@ -183,7 +188,7 @@ upw_status shard_put_entry(table *t, shard *sh, bool sync, idle_work work, upw_e
     size_t count;
     TRY(wal_finish(&sh->encoder, sh->next_position, &parts, &count, err));
     if (sync) TRY(sync_earlier_entries(t, sh, err));
-    store_path path = wal_entry_path(sh->id, sh->next_position);
+    store_path path = wal_entry_path(sh->address, sh->next_position);
     upw_status rc = store_put_while(t->store, path.text, parts, count,
                                     PUT_IF_ABSENT | (sync ? PUT_SYNC : 0), work, err);
     if (rc == UPW_EXISTS || rc == UPW_OUTCOME_UNKNOWN)
@@ -207,6 +212,86 @@ static upw_status log_group(table *t, shard *sh, request *group, upw_error *err)
         TRY(wal_add(&sh->encoder, r->rows, r->tombstones, err));
     upw_status rc = shard_put_entry(t, sh, sync, work, err);
     return rc == UPW_EXISTS ? shard_fenced(sh, err) : rc;
+}
+
+/* ---- Dating an entry (G5) ---- */
+
+/* Whether another tool has committed since the group's rows were checked. */
+static bool is_overtaken(const catalog *now, const request *group) {
+    return now->key_count && now->manifest->foreign_version > group->catalog->version &&
+           catalogs_route_alike(now, group->catalog);
+}
+
+static bool is_reported_already(const request *group) {
+    while (group && !group->no_wait) group = group->next;
+    return group != NULL;
+}
+
+/* Puts the group in the terms of the handle's latest version, if that is another tool's. */
+static upw_status redate(table *t, request *group, upw_error *err) {
+    snapshot *s = table_current(t);
+    upw_status rc =
+        is_reported_already(group) ? UPW_OK : require_same_spec(group->catalog, s->catalog, err);
+    bool overtaken = is_overtaken(s->catalog, group);
+    for (request *r = group; rc == UPW_OK && overtaken && r; r = r->next) {
+        array *rows;
+        if ((rc = current_rows(t, s, r, &rows, err)) != UPW_OK) break;
+        array_unref(r->rows);
+        catalog_unref(r->catalog);
+        r->rows = rows;
+        r->catalog = catalog_ref(s->catalog);
+    }
+    snapshot_unref(s);
+    return rc;
+}
+
+/* Writes that were reported as made are logged even if the base table cannot be read just now. */
+static upw_status refresh_for(table *t, const request *group, upw_error *err) {
+    upw_interrupt suspended =
+        interrupt_swap((upw_interrupt){0}); /* They are not all the caller's. */
+    upw_status rc = table_refresh(t, SCOPE_OWNED, err);
+    interrupt_swap(suspended);
+    return is_reported_already(group) ? UPW_OK : rc;
+}
+
+typedef struct logging {
+    table *table;
+    shard *shard;
+    request *group;
+} logging;
+
+static upw_status log_task(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)index, (void)thread;
+    const logging *l = context;
+    return log_group(l->table, l->shard, l->group, err);
+}
+
+/* A local store is asked before the put. A remote one is asked during it, to spare a round trip.
+ * `*logged` says whether the entry is in the WAL. */
+static upw_status look_and_log(table *t, shard *sh, request *group, bool *logged, upw_error *err) {
+    bool looks = group->catalog->key_count > 0, remote = store_is_remote(t->store), changed = false;
+    if (looks && !remote) TRY(table_probe_base(t, NULL, NULL, &changed, err));
+    if (changed) TRY(refresh_for(t, group, err));
+    if (looks) TRY(redate(t, group, err));
+    changed = false;
+    TRY(looks && remote ? table_probe_base(t, log_task, &(logging){t, sh, group}, &changed, err)
+                        : log_group(t, sh, group, err));
+    *logged = true;
+    return changed ? refresh_for(t, group, err) : UPW_OK;
+}
+
+/* Returns with change_lock held, so that no refresh comes between the entry and its rows. */
+static upw_status log_dated(table *t, shard *sh, request *group, upw_error *err) {
+    for (bool logged = false;; mutex_unlock(&t->change_lock)) {
+        upw_status rc = look_and_log(t, sh, group, &logged, err);
+        if (rc != UPW_OK && logged) {
+            error_prefix(
+                err, "the write is logged, but another tool's commit may or may not replace it");
+            rc = err->code = UPW_OUTCOME_UNKNOWN;
+        }
+        mutex_lock(&t->change_lock);
+        if (rc != UPW_OK || !is_overtaken(t->current->catalog, group)) return rc;
+    }
 }
 
 /* ---- The queue ---- */
@@ -242,18 +327,30 @@ upw_status table_report_losses(table *t, upw_error *err) {
 }
 
 static void commit_group(table *t, shard *sh, request *group, upw_error *outcome) {
-    if (outcome->code == UPW_OK) outcome->code = log_group(t, sh, group, outcome);
+    if (outcome->code == UPW_OK)
+        outcome->code = log_dated(t, sh, group, outcome);
+    else
+        mutex_lock(&t->change_lock);
+    bool applied = true;
+    for (request *r = group; r; r = r->next) {
+        if (r->no_wait) sh->unlogged_rows -= MIN(sh->unlogged_rows, (uint32_t)r->rows->length);
+        /* It is durable whatever happens here: at worst the shard is read back from its log. */
+        else if (outcome->code == UPW_OK)
+            applied &= apply(t, sh, r, NULL) == UPW_OK;
+    }
+    mutex_unlock(&t->change_lock);
+    if (!applied)
+        table_log(t, UPW_LOG_WARNING,
+                  "a logged write could not be applied; its shard will be loaded again");
+
     bool fatal = outcome->code == UPW_FENCED || outcome->code == UPW_OUTCOME_UNKNOWN;
     for (request *r = group; r; r = r->next) {
         r->status = outcome->code == UPW_OK ? UPW_OK : error_copy(&r->error, outcome);
+        if (r->status == UPW_OK && !r->no_wait) note_rows_to_index(t, r);
         if (r->status != UPW_OK && r->no_wait) {
             note_loss(t, r->ticket, outcome);
             sh->lost_writes = fatal = true;
         }
-        /* It is durable whatever happens here: at worst the shard is read back from its log. */
-        if (r->status == UPW_OK && !r->no_wait && apply(t, sh, r, NULL) != UPW_OK)
-            table_log(t, UPW_LOG_WARNING,
-                      "a logged write could not be applied; its shard will be loaded again");
     }
     if (fatal) shard_fail(t, sh, outcome);
     if (fatal && sh->lost_writes)
@@ -300,11 +397,14 @@ upw_status shard_submit(table *t, shard *sh, request *r, upw_error *err) {
     bool no_wait = r->no_wait;
     if (no_wait) {
         shard_settle(t, sh);
+        mutex_lock(&t->change_lock);
         upw_status rc = apply(t, sh, r, err);
+        mutex_unlock(&t->change_lock);
         if (rc != UPW_OK) {
             request_free(r);
             return rc;
         }
+        note_rows_to_index(t, r);
     }
     mutex_lock(&sh->lock);
     *(sh->last ? &sh->last->next : &sh->first) = r;

@@ -11,6 +11,38 @@ enum {
     RADIX = 1 << RADIX_BITS
 };
 
+static upw_status visit_rows(column *const *stored, size_t key_count, const uint32_t *rows,
+                             size_t count, chosen_key_visitor *visit, void *context,
+                             upw_error *err) {
+    array *columns[UPW_MAX_KEY_COLUMNS] = {0};
+    keys k = {0};
+    upw_status rc;
+    for (size_t i = 0; i < key_count; i++)
+        CHECK(column_gather(stored[i], rows, count, &columns[i], err));
+    CHECK(keys_init(&k, (const array *const *)columns, key_count, err));
+    rc = visit(context, &k, rows, err);
+done:
+    keys_free(&k);
+    for (size_t i = 0; i < key_count; i++) array_unref(columns[i]);
+    return rc;
+}
+
+upw_status view_each_chosen_key(const view *v, const catalog *c, const row_set *chosen,
+                                chosen_key_visitor *visit, void *context, upw_error *err) {
+    enum { ROWS_AT_ONCE = 1024 };
+    if (!row_set_count(chosen)) return UPW_OK;
+    column *stored[UPW_MAX_KEY_COLUMNS];
+    TRY(view_key_columns(v, c, stored, err));
+    uint32_t rows[ROWS_AT_ONCE];
+    for (uint32_t row = 0; row < v->rows;) {
+        size_t count = 0;
+        for (; row < v->rows && count < ROWS_AT_ONCE; row++)
+            if (row_set_has(chosen, row)) rows[count++] = row;
+        if (count) TRY(visit_rows(stored, c->key_count, rows, count, visit, context, err));
+    }
+    return UPW_OK;
+}
+
 upw_status view_each_key(const view *v, const catalog *c, key_visitor *visit, void *context,
                          upw_error *err) {
     column *stored[UPW_MAX_KEY_COLUMNS];

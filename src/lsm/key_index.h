@@ -77,4 +77,10 @@ typedef upw_status key_visitor(void *context, const keys *k, uint32_t first_row,
 STATUS view_each_key(const view *v, const catalog *c, key_visitor *visit, void *context,
                      upw_error *err);
 
+/* The same for just the rows of a set, which `rows` lists for each run. */
+typedef upw_status chosen_key_visitor(void *context, const keys *k, const uint32_t *rows,
+                                      upw_error *err);
+STATUS view_each_chosen_key(const view *v, const catalog *c, const row_set *chosen,
+                            chosen_key_visitor *visit, void *context, upw_error *err);
+
 #endif

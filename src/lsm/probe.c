@@ -34,7 +34,7 @@ static upw_status probe_memtable(probe *p, uint32_t at, upw_error *err) {
             TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
             TRY(memtable_match(v, stored, p->keys, i, &row, err));
         }
-        if (row == NO_ROW)
+        if (row == NO_ROW || row_set_has(v->deleted, row))
             p->pending[kept++] = i;
         else
             TRY(p->found(p->context, (key_row){i, at, row}, err));
@@ -59,7 +59,7 @@ static upw_status try_slots(probe *p, uint32_t at, const key_index **index, uint
     bool base = v->segment->kind == SEGMENT_BASE;
     for (size_t j = 0; j < count && !*settled; j++) {
         uint32_t row = key_slot_row(slots[j]);
-        if (row >= v->rows || (base && row_set_has(v->deleted, row))) continue;
+        if (row >= v->rows || row_set_has(v->deleted, row)) continue;
         /* A failure matters only if this is the row, and then it comes again. */
         if (p->peek) (void)!row_peek_at(p->peek, v, row, 0, NULL);
         bool equal;

@@ -9,7 +9,7 @@ typedef struct probe {
     const keys *keys;
     uint32_t *pending; /* The keys still looked for. */
     size_t pending_count;
-    /* Told of each row that holds a key, dead or not. */
+    /* Told of each row that holds a key, dead or not, unless it is among its view's `deleted`. */
     upw_status (*found)(void *context, key_row at, upw_error *err);
     void *context;
     bool first_live; /* A key's first live row ends the search for it, in a base view too. */

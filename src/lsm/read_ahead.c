@@ -6,23 +6,23 @@ enum { REHEARSED_ENTRIES = 4, REHEARSED_BYTES = 1 << 20, WINDOW_ENTRIES = 32 };
 enum { WINDOW_BYTES = 32 << 20 };
 
 /* The calls that follow.c begins with. Were they to differ, that would cost only time. */
-static upw_status rehearse_following(store *tape, const shard_view *sv, upw_error *err) {
+static upw_status rehearse_following(store *tape, shard_address shard, const shard_view *sv,
+                                     upw_error *err) {
     uint64_t version = sv->manifest_version, position = sv->next_position;
     if (!sv->loaded) {
         shard_manifest m;
         number_list listed;
-        TRY(shard_manifest_load_latest(tape, sv->id, &m, err));
+        TRY(shard_manifest_load_latest(tape, shard, &m, err));
         version = m.version;
         position = m.replay_after + 1;
         shard_manifest_free(&m);
-        TRY(wal_positions(tape, sv->id, &listed, err));
+        TRY(wal_positions(tape, shard, &listed, err));
         mem_free(listed.at);
     }
     for (size_t n = 0, size = 0; n < REHEARSED_ENTRIES && size < REHEARSED_BYTES; n++) {
         buffer *entry;
-        upw_status rc = store_get(tape, wal_entry_path(sv->id, position + n).text, &entry, err);
-        if (rc == UPW_NOT_FOUND)
-            return shard_manifest_probe(tape, sv->id, version, &(bool){0}, err);
+        upw_status rc = store_get(tape, wal_entry_path(shard, position + n).text, &entry, err);
+        if (rc == UPW_NOT_FOUND) return shard_manifest_probe(tape, shard, version, &(bool){0}, err);
         TRY(rc);
         size += entry->size;
         buffer_unref(entry);
@@ -34,11 +34,12 @@ static upw_status rehearse(void *context, size_t index, unsigned worker, upw_err
     (void)worker;
     read_ahead *r = context;
     const shard_view *sv = &r->snapshot->shards.at[r->positions[index]];
+    shard_address shard = snapshot_address(r->snapshot, sv);
     TRY(tape_new(r->store, &r->tapes[index], err));
     store *tape = r->tapes[index];
     upw_status rc = r->own
-                        ? shard_manifest_probe(tape, sv->id, sv->manifest_version, &(bool){0}, err)
-                        : rehearse_following(tape, sv, err);
+                        ? shard_manifest_probe(tape, shard, sv->manifest_version, &(bool){0}, err)
+                        : rehearse_following(tape, shard, sv, err);
     tape_play(tape);
     /* Damage is for the real reading to judge. */
     return rc == UPW_CORRUPT ? UPW_OK : rc;
@@ -68,7 +69,7 @@ void read_ahead_free(read_ahead *r) {
 }
 
 /* The window is as long as the streak, so at most half of the requests are for nothing. */
-upw_status read_ahead_in_wal(store *tape, lance_uuid shard, uint64_t position, uint64_t streak,
+upw_status read_ahead_in_wal(store *tape, shard_address shard, uint64_t position, uint64_t streak,
                              upw_error *err) {
     size_t count = MIN(MIN(streak, WINDOW_ENTRIES), WINDOW_BYTES / (tape_last_size(tape) + 1));
     if (count < 2 || !tape_is_spent(tape)) return UPW_OK;

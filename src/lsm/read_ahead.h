@@ -23,7 +23,7 @@ STATUS read_ahead_source(read_ahead *r, uint32_t position, store **out, upw_erro
 void read_ahead_free(read_ahead *r);
 
 /* Before reading the entry at `position` from a tape, after `streak` others in a row. */
-STATUS read_ahead_in_wal(store *tape, lance_uuid shard, uint64_t position, uint64_t streak,
+STATUS read_ahead_in_wal(store *tape, shard_address shard, uint64_t position, uint64_t streak,
                          upw_error *err);
 
 #endif

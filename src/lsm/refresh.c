@@ -5,9 +5,12 @@
  *     outranks a newer compacted one.
  * R2. A shard that this handle writes is not followed. Its manifest and the base table are looked
  *     at every check_ns, which is how soon a takeover or a foreign commit is noticed. */
+#include "base/interrupt.h"
 #include "lsm/apply.h"
+#include "lsm/foreign_writes.h"
 #include "lsm/read_ahead.h"
 #include "lsm/state.h"
+#include "lsm/stray.h"
 
 #define CHECK_NS (100 * NS_PER_MS)
 #define LIST_NS (5 * NS_PER_SECOND) /* Covers what manifest_probe can miss. */
@@ -57,9 +60,9 @@ static bool may_gain_shards(const table *t, const snapshot *s) {
 static upw_status discover_shards(table *t, snapshot *d, upw_error *err) {
     if (table_is_scoped(t)) return scope_add_shards(t, d, err);
     shard_list found = {0};
-    upw_status rc = shards_list(t->store, &found, err);
+    upw_status rc = shards_list(t->store, d->mem_wal, &found, err);
     if (rc == UPW_OK && d->catalog->sharding.kind == SHARDING_UNSHARDED)
-        rc = VEC_PUSH(found, shard_id_unsharded(), err);
+        rc = VEC_PUSH(found, ((shard_address){d->mem_wal, t->unsharded_id}), err);
     if (rc == UPW_OK) rc = draft_add_shards(d, found.at, found.count, err);
     d->shards_listed = true;
     mem_free(found.at);
@@ -71,7 +74,7 @@ static upw_status check_own_shard(table *t, shard *sh, shard_view *sv, read_ahea
     store *source;
     bool changed;
     TRY(read_ahead_source(ahead, sh->position, &source, err));
-    TRY(shard_manifest_probe(source, sv->id, sv->manifest_version, &changed, err));
+    TRY(shard_manifest_probe(source, sh->address, sv->manifest_version, &changed, err));
     if (!changed) return UPW_OK;
     shard_manifest m;
     upw_error problem;
@@ -79,6 +82,7 @@ static upw_status check_own_shard(table *t, shard *sh, shard_view *sv, read_ahea
     if (rc == UPW_FENCED) shard_fail(t, sh, &problem);
     if (rc != UPW_OK) return rc == UPW_FENCED ? UPW_OK : error_copy(err, &problem);
     sv->manifest_version = m.version;
+    sv->removed_through = m.removed_through;
     shard_manifest_free(&m);
     return UPW_OK;
 }
@@ -110,7 +114,7 @@ static upw_status follow_shards(table *t, snapshot *d, uint32_t scope, follow_re
     upw_status rc = UPW_OK;
     for (uint32_t i = 0; i < d->shards.count; i++) {
         if (d->shards.at[i].written_here || (scope != SCOPE_ALL && scope != i)) continue;
-        follow_result one = {0};
+        follow_result one = {all->dates};
         store *source;
         CHECK(read_ahead_source(&ahead, i, &source, err));
         CHECK(draft_follow(t, d, i, source, &one, err));
@@ -122,16 +126,11 @@ done:
     return rc;
 }
 
-static upw_status refresh_draft(table *t, snapshot *d, void *context, upw_error *err) {
-    uint32_t scope = *(const uint32_t *)context;
-    bool changed;
-    TRY(store_confirm(t->store, err));
-    if (!t->options.version) TRY(refresh_base(t, d, false, &changed, err));
-    if (!d->base_count && d->catalog->manifest) TRY(draft_load_base(t, d, err));
-    if (t->options.version) return UPW_OK;
-    if (scope >= SCOPE_OWNED || t->unsettled_failures) TRY(check_own_shards(t, d, err));
+static upw_status follow_until_settled(table *t, snapshot *d, uint32_t scope, row_dates *dates,
+                                       upw_error *err) {
     for (int pass = 0; pass < MOST_PASSES; pass++) {
-        follow_result result = {0};
+        follow_result result = {dates};
+        bool changed;
         if (d->catalog->has_spec) TRY(follow_shards(t, d, scope, &result, err));
         if (!result.manifest_changed && !result.needs_base) return UPW_OK;
         TRY(refresh_base(t, d, result.needs_base, &changed, err));
@@ -142,6 +141,24 @@ static upw_status refresh_draft(table *t, snapshot *d, void *context, upw_error 
         if (!changed) return UPW_OK;
     }
     return FAIL(err, UPW_CONFLICT, "the table keeps changing faster than it can be read");
+}
+
+static upw_status refresh_draft(table *t, snapshot *d, void *context, upw_error *err) {
+    uint32_t scope = *(const uint32_t *)context;
+    bool changed;
+    TRY(store_confirm(t->store, err));
+    if (!t->options.version) TRY(refresh_base(t, d, false, &changed, err));
+    if (!d->base_count && d->catalog->manifest) TRY(draft_load_base(t, d, err));
+    if (t->options.version) return UPW_OK;
+    if (scope >= SCOPE_OWNED || t->unsettled_failures) TRY(check_own_shards(t, d, err));
+    row_dates dates = {0};
+    upw_status rc = follow_until_settled(t, d, scope, &dates, err);
+    if (rc == UPW_OK) rc = draft_apply_foreign_writes(t, d, t->current, &dates, err);
+    mem_free(dates.runs.at);
+    TRY(rc);
+    return catalogs_route_alike(t->current->catalog, d->catalog)
+               ? UPW_OK
+               : table_heed_stray_rows(t, d->catalog, err);
 }
 
 upw_status table_refresh(table *t, uint32_t scope, upw_error *err) {
@@ -159,11 +176,12 @@ upw_status table_refresh(table *t, uint32_t scope, upw_error *err) {
     return rc;
 }
 
-static upw_status shard_has_news(table *t, const shard_view *sv, bool *news, upw_error *err) {
+static upw_status shard_has_news(table *t, shard_address where, const shard_view *sv, bool *news,
+                                 upw_error *err) {
     *news = !sv->loaded;
     if (!*news && !sv->written_here)
-        TRY(store_exists(t->store, wal_entry_path(sv->id, sv->next_position).text, news, err));
-    return *news ? UPW_OK : shard_manifest_probe(t->store, sv->id, sv->manifest_version, news, err);
+        TRY(store_exists(t->store, wal_entry_path(where, sv->next_position).text, news, err));
+    return *news ? UPW_OK : shard_manifest_probe(t->store, where, sv->manifest_version, news, err);
 }
 
 typedef enum { LOOK_AT_OTHERS = 1, LOOK_AT_OWN = 2 } looked_at;
@@ -177,8 +195,8 @@ typedef struct inquiry {
 
 static upw_status gained_shards(table *t, const snapshot *s, bool *news, upw_error *err) {
     shard_list found = {0};
-    TRY(shards_list(t->store, &found, err));
-    for (size_t i = 0; i < found.count; i++) *news |= snapshot_shard(s, found.at[i]) == NO_SHARD;
+    TRY(shards_list(t->store, s->mem_wal, &found, err));
+    for (size_t i = 0; i < found.count; i++) *news |= snapshot_shard(s, found.at[i].id) == NO_SHARD;
     mem_free(found.at);
     return UPW_OK;
 }
@@ -198,7 +216,7 @@ static upw_status ask(void *context, size_t index, unsigned thread, upw_error *e
     if (index < s->shards.count) {
         const shard_view *sv = &s->shards.at[index];
         if (c->has_spec && q->shards & (sv->written_here ? LOOK_AT_OWN : LOOK_AT_OTHERS))
-            TRY(shard_has_news(t, sv, &news, err));
+            TRY(shard_has_news(t, snapshot_address(s, sv), sv, &news, err));
     } else if (index == s->shards.count + ASK_FOR_SHARDS) {
         if (c->has_spec && q->shards & LOOK_AT_OTHERS && may_gain_shards(t, s))
             TRY(gained_shards(t, s, &news, err));
@@ -284,6 +302,50 @@ static catalog *current_catalog(table *t) {
     catalog *c = catalog_ref(t->current->catalog);
     mutex_unlock(&t->state_lock);
     return c;
+}
+
+typedef struct base_probe {
+    table *table;
+    const manifest *known;
+    parallel_task *beside;
+    void *context;
+    upw_status outcome; /* Of `beside`. */
+    upw_error problem;
+    atomic_bool changed;
+} base_probe;
+
+/* A probe that fails counts as news, and the refresh then reports why. */
+static upw_status probe_or_run(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)err;
+    base_probe *p = context;
+    bool changed = false;
+    if (index == MANIFEST_QUICK_PROBES)
+        p->outcome = p->beside(p->context, 0, thread, &p->problem);
+    else if (manifest_quick_probe(p->table->store, p->known, index, &changed, NULL) != UPW_OK ||
+             changed)
+        p->changed = true;
+    return UPW_OK;
+}
+
+upw_status table_probe_base(table *t, parallel_task *beside, void *context, bool *changed,
+                            upw_error *err) {
+    catalog *c = current_catalog(t);
+    base_probe p = {t, c->manifest, beside, context, UPW_OK};
+    size_t count = MANIFEST_QUICK_PROBES + (beside != NULL);
+    upw_interrupt suspended = interrupt_swap((upw_interrupt){0});
+    upw_status rc = parallel_for(MIN(store_concurrency(t->store), (unsigned)count), count,
+                                 probe_or_run, &p, err);
+    interrupt_swap(suspended);
+    catalog_unref(c);
+    TRY(rc);
+    *changed = p.changed;
+    return p.outcome == UPW_OK ? UPW_OK : error_copy(err, &p.problem);
+}
+
+upw_status table_catch_up_with_base(table *t, upw_error *err) {
+    bool changed;
+    TRY(table_probe_base(t, NULL, NULL, &changed, err));
+    return changed ? table_refresh(t, SCOPE_OWNED, err) : UPW_OK;
 }
 
 upw_status table_catalog(table *t, catalog **out, upw_error *err) {

@@ -14,7 +14,8 @@ upw_status route_unsharded(table *t, uint32_t *position, upw_error *err) {
     *position = snapshot_shard(t->current, t->unsharded_id);
     mutex_unlock(&t->state_lock);
     if (LIKELY(*position != NO_SHARD)) return UPW_OK;
-    TRY(table_edit(t, add_shards, &(shard_list){&t->unsharded_id, 1, 1}, err));
+    TRY(table_edit(t, add_shards, &(shard_list){&(shard_address){.id = t->unsharded_id}, 1, 1},
+                   err));
     return route_unsharded(t, position, err);
 }
 
@@ -43,7 +44,7 @@ static upw_status name_new_shards(const table *t, const snapshot *s, const array
                          catalog_column(c, (size_t)c->shard_column)->name, i);
             break;
         }
-        CHECK(VEC_PUSH(*ids, id, err));
+        CHECK(VEC_PUSH(*ids, ((shard_address){s->mem_wal, id}), err));
     }
 done:
     mem_free(buckets);

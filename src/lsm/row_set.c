@@ -39,6 +39,29 @@ upw_status row_set_unite(row_set **to, const row_set *from, size_t rows, upw_err
     return UPW_OK;
 }
 
+static void subtract(row_set *from, const row_set *less, size_t rows) {
+    for (size_t w = 0; less && w < bit_words(rows); w++) from->words[w] &= ~less->words[w];
+    row_set_recount(from);
+}
+
+upw_status row_set_difference(const row_set *all, const row_set *less, size_t rows, row_set **out,
+                              upw_error *err) {
+    *out = NULL;
+    if (!row_set_count(all)) return UPW_OK;
+    TRY(row_set_edit(out, rows, err));
+    memcpy((*out)->words, all->words, bit_words(rows) * sizeof *all->words);
+    subtract(*out, less, rows);
+    return UPW_OK;
+}
+
+upw_status row_set_complement(const row_set *less, size_t rows, row_set **out, upw_error *err) {
+    *out = NULL;
+    TRY(row_set_edit(out, rows, err));
+    bits_fill((*out)->words, 0, rows, true);
+    subtract(*out, less, rows);
+    return UPW_OK;
+}
+
 bool row_set_contains(const row_set *all, const row_set *some, size_t rows) {
     if (!row_set_count(some)) return true;
     if (!all) return false;

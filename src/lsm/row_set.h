@@ -35,6 +35,11 @@ void row_set_recount(row_set *s);
 
 /* Adds the rows of `from`, both being sets over `rows` rows. */
 STATUS row_set_unite(row_set **to, const row_set *from, size_t rows, upw_error *err);
+/* A new set: the rows of `all` that `less` lacks. */
+STATUS row_set_difference(const row_set *all, const row_set *less, size_t rows, row_set **out,
+                          upw_error *err);
+/* A new set: the rows that `less` lacks. */
+STATUS row_set_complement(const row_set *less, size_t rows, row_set **out, upw_error *err);
 bool row_set_contains(const row_set *all, const row_set *some, size_t rows);
 
 row_set *row_set_ref(const row_set *s);

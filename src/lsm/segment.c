@@ -194,6 +194,7 @@ view view_copy(const view *v) {
     row_set_ref(v->deleted);
     row_set_ref(v->tombstones);
     row_set_ref(v->outside);
+    row_set_ref(v->repeated);
     return *v;
 }
 
@@ -204,5 +205,6 @@ void view_free(view *v) {
     row_set_unref(v->deleted);
     row_set_unref(v->tombstones);
     row_set_unref(v->outside);
+    row_set_unref(v->repeated);
     *v = (view){0};
 }

@@ -58,10 +58,14 @@ typedef struct view {
     segment *segment;
     uint32_t rows;
     binding *binding;
-    row_set *dead;              /* Every row that no query may see, whatever the reason. */
-    row_set *deleted;           /* Those of them that its own deletion file names, or will name. */
-    row_set *tombstones;        /* Those of them that record a deletion. Fresh tiers only. */
-    row_set *outside;           /* Those of them outside the handle's scope. Base only. */
+    row_set *dead; /* Every row that no query may see, whatever the reason. */
+    /* Those of them that its own deletion file names, or will name. In the fresh tiers these are
+     * replaced by a later row of the same segment, or overruled by another tool (foreign_writes.h).
+     * Either way a search for a key passes over them. */
+    row_set *deleted;
+    row_set *tombstones; /* Those of them that record a deletion. Fresh tiers only. */
+    row_set *outside;    /* Those of them outside the handle's scope. Base only. */
+    row_set *repeated;   /* Those of them whose key a later base row has (repeated_keys.h). */
     deletion_ref deletion_file; /* Base fragments: where `deleted` came from. */
     uint64_t stamp;             /* Fresh tiers: the oldest base version that its rows refer to. */
 

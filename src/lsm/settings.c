@@ -18,6 +18,7 @@ static const struct {
     {"max_memtable_batches", NUMBER, offsetof(writer_settings, memtable_batches)},
     {"max_memtable_age_ms", NUMBER, offsetof(writer_settings, memtable_age_ms)},
     {"max_unflushed_memtable_bytes", NUMBER, offsetof(writer_settings, unflushed_bytes)},
+    {"max_retained_bytes", NUMBER, offsetof(writer_settings, retained_bytes)},
     /* These tune parts of LanceDB's writer that ours does without. */
     {"max_wal_buffer_size", SPEED_ONLY},
     {"max_wal_flush_interval_ms", SPEED_ONLY},

@@ -10,6 +10,8 @@ typedef struct writer_settings {
     uint64_t memtable_bytes, memtable_rows, memtable_batches;
     uint64_t unflushed_bytes; /* 0: only the memory budget limits them. */
     uint64_t memtable_age_ms;
+    uint64_t
+        retained_bytes; /* Of the rows of SSTables that stay for LanceDB. 0: see gc_shards.c. */
 } writer_settings;
 
 /* With `strict`, an unknown key or a bad value is UPW_INVALID. Without, as for what another tool

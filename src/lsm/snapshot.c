@@ -36,6 +36,7 @@ upw_status draft_new(const catalog *c, snapshot **out, upw_error *err) {
     refs_init(&(*out)->refs);
     (*out)->catalog = catalog_ref(c);
     (*out)->schema_since = c->version;
+    (*out)->mem_wal = manifest_mem_wal_directory(c->manifest);
     return UPW_OK;
 }
 
@@ -51,6 +52,9 @@ upw_status draft_copy(const snapshot *from, snapshot **out, upw_error *err) {
         d->shards.at[d->shards.count++] = from->shards.at[i];
     d->budget = budget_ref(from->budget);
     d->schema_since = from->schema_since;
+    d->mem_wal = from->mem_wal;
+
+    d->unchecked_rows = from->unchecked_rows;
     d->base_count = from->base_count;
     d->shards_listed = from->shards_listed;
     d->whole = from->whole;
@@ -99,7 +103,7 @@ static void map_buckets(const snapshot *d, const shard_map *old, shard_map *m) {
     }
 }
 
-static upw_status remap(snapshot *d, const lance_uuid *ids, size_t count, upw_error *err) {
+static upw_status remap(snapshot *d, const shard_address *shards, size_t count, upw_error *err) {
     const catalog *c = d->catalog;
     shard_map *m;
     TRY(NEW(m, 1, err));
@@ -114,12 +118,12 @@ static upw_status remap(snapshot *d, const lance_uuid *ids, size_t count, upw_er
     for (; d->map && m->count < d->map->count; m->count++)
         m->by_id[m->count] = d->map->by_id[m->count];
     for (size_t i = 0; i < count; i++) {
-        if (find_shard(d, m, ids[i]) != NO_SHARD) continue;
-        size_t rank = rank_of(d, m, ids[i]);
+        if (find_shard(d, m, shards[i].id) != NO_SHARD) continue;
+        size_t rank = rank_of(d, m, shards[i].id);
         memmove(m->by_id + rank + 1, m->by_id + rank, (m->count++ - rank) * sizeof *m->by_id);
         m->by_id[rank] = (uint32_t)d->shards.count;
         uint32_t end = (uint32_t)d->views.count;
-        d->shards.at[d->shards.count++] = (shard_view){.id = ids[i], .views = {end, end}};
+        d->shards.at[d->shards.count++] = (shard_view){.id = shards[i].id, .views = {end, end}};
     }
     map_buckets(d, d->map, m);
     shard_map *old = d->map;
@@ -134,9 +138,11 @@ upw_status draft_map_shards(snapshot *d, upw_error *err) {
     return remap(d, NULL, 0, err);
 }
 
-upw_status draft_add_shards(snapshot *d, const lance_uuid *ids, size_t count, upw_error *err) {
+upw_status draft_add_shards(snapshot *d, const shard_address *shards, size_t count,
+                            upw_error *err) {
     for (size_t i = 0; i < count; i++)
-        if (snapshot_shard(d, ids[i]) == NO_SHARD) return remap(d, ids + i, count - i, err);
+        if (snapshot_shard(d, shards[i].id) == NO_SHARD)
+            return remap(d, shards + i, count - i, err);
     return UPW_OK;
 }
 

@@ -1,13 +1,15 @@
 /* The whole table at one moment. It needs nothing of its table, and may outlive it.
  *
- * S1. Each key is live in at most one row, except that a base table made elsewhere may hold several
- *     live copies until the key is written.
+ * S1. Each key is live in at most one row, except that the base table may have held several live
+ *     copies before it had a write spec. Those stay until the key is written.
  * S2. Views are ordered from old to new: the base fragments, then each shard's SSTables and
  *     memtables. A row is dead if a later view of its shard, or a later row, has its key.
+ *     A later commit by another tool can overrule a fresh row (foreign_writes.h).
  * S3. A snapshot that anyone else can see never changes. */
 #ifndef UPW_LSM_SNAPSHOT_H
 #define UPW_LSM_SNAPSHOT_H
 
+#include "lance/shard_manifest.h"
 #include "lsm/keys.h"
 #include "lsm/row_peek.h"
 
@@ -21,11 +23,15 @@ typedef struct shard_view {
     /* How far this snapshot has read. */
     bool loaded;
     uint64_t manifest_version, replay_after, next_position, next_generation;
-    uint64_t epoch;          /* Of the last WAL entry. */
-    uint64_t synced_through; /* The last WAL entry known to survive power loss. */
-    uint64_t tail_version;   /* The base version at which it last reached the WAL's tail. */
-    bool torn;               /* The WAL goes on at next_position, but with what power loss left. */
-    bool written_here;       /* This handle applies its own writes, and need not follow the WAL. */
+    /* The last SSTable with a row that another tool has overruled, which LanceDB shows until it is
+     * compacted. */
+    uint64_t overruled_generation;
+    uint64_t removed_through; /* As in its manifest. */
+    uint64_t epoch;           /* Of the last WAL entry. */
+    uint64_t synced_through;  /* The last WAL entry known to survive power loss. */
+    uint64_t tail_version;    /* The base version at which it last reached the WAL's tail. */
+    bool torn;                /* The WAL goes on at next_position, but with what power loss left. */
+    bool written_here;        /* This handle applies its own writes, and need not follow the WAL. */
     /* A frozen memtable's generation was compacted. If a rival flushed it, that one took later rows
      * along, which then kill their own copies in the base table. */
     bool maybe_overtaken;
@@ -41,8 +47,11 @@ typedef struct snapshot {
     uint64_t schema_since; /* The base version from which the columns have been as they are. */
     VEC(view) views;
     uint32_t base_count;
+    mem_wal_directory mem_wal;
     VEC(shard_view) shards; /* A shard keeps its position for as long as the table is open. */
     shard_map *map;
+    uint64_t unchecked_rows; /* Of base fragments that are not yet recorded as repeating no key. */
+
     bool shards_listed;    /* Since the write spec was set. */
     bool whole;            /* Every shard is loaded. Only such a snapshot is handed out. */
     bool all_written_here; /* It has shards, and this handle writes them all. */
@@ -51,6 +60,10 @@ typedef struct snapshot {
 static inline snapshot *snapshot_ref(const snapshot *s) {
     refs_add(&((snapshot *)s)->refs);
     return (snapshot *)s;
+}
+
+static inline shard_address snapshot_address(const snapshot *s, const shard_view *sv) {
+    return (shard_address){s->mem_wal, sv->id};
 }
 
 /* Accepts NULL. */

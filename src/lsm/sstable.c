@@ -1,9 +1,9 @@
 /* An SSTable: one generation of a shard, as a Lance dataset of one version and one fragment.
  *
  * It has the memtable's rows under the same numbers, so dead rows and indexes carry over as they
- * are. Its deletion file hides the rows that a later row of the same memtable replaced; tombstones
- * stay visible. Without tombstones it has no _tombstone column, and its data file can later join
- * the base table as it is. */
+ * are. Its deletion file hides the rows that a later row of the same memtable replaced or another
+ * tool overruled; tombstones stay visible. Without tombstones it has no _tombstone column, and its
+ * data file can later join the base table as it is. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -59,12 +59,12 @@ done:
     return rc;
 }
 
-upw_status sstable_write(store *st, env *e, const catalog *c, lance_uuid shard_id,
+upw_status sstable_write(store *st, env *e, const catalog *c, shard_address where,
                          const view *memtable, sstable_info *info, upw_error *err) {
     uint64_t generation = memtable->segment->number;
     *info = (sstable_info){generation, generation_name_new(e, generation), view_bytes(memtable),
                            memtable->rows};
-    store_path root = sstable_root(shard_id, &info->directory);
+    store_path root = sstable_root(where, &info->directory);
     bool with_tombstones = row_set_count(memtable->tombstones) > 0;
     char version[24], position[24];
     snprintf(version, sizeof version, "%" PRIu64, c->version);
@@ -135,9 +135,9 @@ done:
     return rc;
 }
 
-upw_status sstable_open(table *t, const catalog *c, lance_uuid shard_id, const sstable_info *info,
+upw_status sstable_open(table *t, const catalog *c, shard_address where, const sstable_info *info,
                         index_set *indexes, view *out, upw_error *err) {
-    store_path root = sstable_root(shard_id, &info->directory);
+    store_path root = sstable_root(where, &info->directory);
     manifest *dataset;
     view v = {0};
     upw_status rc = manifest_load_latest(t->store, root.text, &dataset, err);

@@ -169,7 +169,8 @@ static upw_status add_key_page(index_file *data, index_file *lookup, const array
 }
 
 static upw_status write_key_pages(store *st, const char *root, file_version version, const field *f,
-                                  const array *keys, const sort_entry *order, upw_error *err) {
+                                  const array *keys, const sort_entry *order,
+                                  const row_set *overruled, upw_error *err) {
     const index_column data_columns[] = {{"values", .like = f}, {"ids", TYPE_UINT64}, {0}};
     const index_column lookup_columns[] = {{"min", .like = f},
                                            {"max", .like = f},
@@ -185,14 +186,29 @@ static upw_status write_key_pages(store *st, const char *root, file_version vers
                            data_columns, NULL, err));
     CHECK(index_file_begin(&lookup, st, store_join(root, "_pk_index/page_lookup.lance").text,
                            version, lookup_columns, notes, err));
-    for (size_t start = 0; start < keys->length; start += PAGE_ROWS) {
-        size_t count = MIN(keys->length - start, PAGE_ROWS);
-        for (size_t i = 0; i < count; i++) rows[i] = order[start + i].row;
-        CHECK(add_key_page(&data, &lookup, keys, rows, count, err));
+    for (size_t next = 0; next < keys->length;) {
+        size_t count = 0;
+        for (; next < keys->length && count < PAGE_ROWS; next++)
+            if (!row_set_has(overruled, order[next].row)) rows[count++] = order[next].row;
+        if (count) CHECK(add_key_page(&data, &lookup, keys, rows, count, err));
     }
 done:
     mem_free(rows);
     return index_file_conclude(&lookup, index_file_conclude(&data, rc, err), err);
+}
+
+/* The rows of the keys that have only deleted ones, which another tool has overruled. */
+static upw_status find_overruled(const view *v, const array *keys, const sort_entry *order,
+                                 row_set **out, upw_error *err) {
+    for (size_t first = 0, end; row_set_count(v->deleted) && first < v->rows; first = end) {
+        bool all_deleted = row_set_has(v->deleted, order[first].row);
+        for (end = first + 1;
+             end < v->rows && array_rows_equal(keys, order[first].row, keys, order[end].row); end++)
+            all_deleted &= row_set_has(v->deleted, order[end].row);
+        if (all_deleted) TRY(row_set_edit(out, v->rows, err));
+        for (size_t i = first; all_deleted && i < end; i++) row_set_add(*out, order[i].row);
+    }
+    return UPW_OK;
 }
 
 upw_status sstable_write_pk_index(store *st, const char *root, const catalog *c, const view *v,
@@ -204,6 +220,7 @@ upw_status sstable_write_pk_index(store *st, const char *root, const catalog *c,
     const field *f = c->key_count > 1 ? &composite : columns[0]->field;
     array *keys = NULL;
     sorted_column sorted = {0};
+    row_set *overruled = NULL;
     upw_status rc;
     if (c->key_count > 1)
         CHECK(encode_keys(columns, c->key_count, f, &keys, err));
@@ -211,8 +228,11 @@ upw_status sstable_write_pk_index(store *st, const char *root, const catalog *c,
         CHECK(column_read_all(columns[0], 0, v->rows, &keys, err));
     CHECK(column_of_array(f, keys, &whole, err));
     CHECK(sorted_column_build(whole, NULL, &sorted, err));
-    rc = write_key_pages(st, root, c->manifest->file_version, f, keys, sorted.entries, err);
+    CHECK(find_overruled(v, keys, sorted.entries, &overruled, err));
+    rc = write_key_pages(st, root, c->manifest->file_version, f, keys, sorted.entries, overruled,
+                         err);
 done:
+    row_set_unref(overruled);
     sorted_column_free(&sorted);
     column_free(whole);
     array_unref(keys);
@@ -329,14 +349,17 @@ done:
 upw_status sstable_write_vector_indexes(store *st, env *e, const char *root, const catalog *c,
                                         const view *v, new_index **out, size_t *count,
                                         upw_error *err) {
-    const mem_wal_info *spec = c->manifest->mem_wal;
+    const manifest *m = c->manifest, *dataset = v->segment->dataset;
     VEC(new_index) made = {0};
     upw_status rc = UPW_OK;
-    for (size_t i = 0; spec && i < spec->maintained_count; i++) {
-        const index_info *base = manifest_index(c->manifest, spec->maintained[i]);
-        if (!base || !base->is_vector || !base->field_count) continue;
+    for (const index_info *base = m->indexes; base < m->indexes + m->index_count; base++) {
+        if (!index_is_strict(m, base) || !base->field_count ||
+            base != manifest_index(m, base->name))
+            continue;
+        if (dataset && (manifest_index(dataset, base->name))) continue;
         ptrdiff_t position = field_child_with_id(&c->schema->root, base->field_ids[0]);
         if (position < 0 || !field_is_vector(catalog_column(c, (size_t)position))) continue;
+        if (view_schema(v)->root.children[position].id != base->field_ids[0]) continue;
         new_index index = {base->name, lance_uuid_random(e), base->field_ids[0],
                            VECTOR_INDEX_TYPE_URL, .format_version = 1};
         flat_index x = {st, store_join(root, "_indices/%s", lance_uuid_text(index.id).text),

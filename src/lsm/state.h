@@ -17,6 +17,7 @@
 #include "lsm/draft.h"
 #include "lsm/key_summary.h"
 #include "lsm/reconcile.h"
+#include "lsm/row_dates.h"
 #include "lsm/table.h"
 #include "lsm/wal.h"
 
@@ -53,10 +54,14 @@ typedef struct shard {
 
     /* Changed only with the gate held and nothing queued, or by the thread that is logging. */
     atomic_uint_fast64_t epoch; /* 0 unless this handle has claimed the shard. */
+    shard_address address;      /* Of the claim. */
     bool wal_only;
     wal_encoder encoder;
     atomic_uint_fast64_t next_position;
     uint64_t synced_through;
+
+    uint32_t unlogged_rows; /* Guarded by change_lock: the last rows of the memtable, which did not
+                               wait. */
 
     atomic_bool applying;    /* The snapshot has it as written_here. */
     atomic_bool locked;      /* Holds the advisory lock. */
@@ -118,6 +123,13 @@ struct upw_table {
     atomic_uint_fast64_t merged_version; /* The last base version found to need no merging. */
     atomic_uint_fast64_t spared_version; /* The same, under MERGE_SPARING. */
 
+    /* A base version whose MemWAL details need no upkeep (lance_upkeep.c). */
+    atomic_uint_fast64_t upkept_version;
+    /* For table_store_baseline: the fresh rows when it last looked and when it last stored, and
+     * what it knew of other tools then. */
+    atomic_uint_fast64_t baseline_seen, baseline_stored, baseline_foreign_version;
+    bool rescuing; /* It was opened to bring stray rows back (stray.h), so they are no error. */
+
     mutex worker_lock; /* Innermost. Guards these. */
     worker workers[JOB_COUNT];
     ticket_range lost; /* Ends when the writers are closed. */
@@ -161,6 +173,13 @@ enum { SCOPE_ALL = UINT32_MAX, SCOPE_OWNED = UINT32_MAX - 1 };
 /* Brings the base table, and the shards in scope, up to date with the store. */
 STATUS table_refresh(table *t, uint32_t scope, upw_error *err);
 
+/* Whether the base table has a later version than the handle knows. The requests go out together
+ * with `beside`, if that is not NULL, and its failure is the call's. */
+STATUS table_probe_base(table *t, parallel_task *beside, void *context, bool *changed,
+                        upw_error *err);
+/* Refreshes if so. Unlike table_catalog it always looks. */
+STATUS table_catch_up_with_base(table *t, upw_error *err);
+
 /* ---- base_views.c ---- */
 
 /* Gives the draft its version's fragments, and works out their dead rows afresh. */
@@ -180,6 +199,13 @@ STATUS base_view_open(table *t, const catalog *c, const fragment_info *f, index_
 /* ---- follow.c ---- */
 
 typedef struct follow_result {
+    row_dates *dates; /* Set by the caller; the rows that are read are added to it. */
+    /* Likewise, for a MemWAL whose compaction progress is not the one that the base table records.
+     */
+    bool stray;
+    const shard_generation *progress;
+    size_t progress_count;
+
     bool manifest_changed;
     bool needs_base; /* It stopped at rows of a later base version. */
 } follow_result;
@@ -197,10 +223,10 @@ void draft_unload(snapshot *d, uint32_t position);
 #define LAST_POSITION_KEY "upwell.last_wal_position"
 
 /* Writes a frozen memtable, durably, and describes it in `info`. */
-STATUS sstable_write(store *st, env *e, const catalog *c, lance_uuid shard_id, const view *memtable,
+STATUS sstable_write(store *st, env *e, const catalog *c, shard_address where, const view *memtable,
                      sstable_info *info, upw_error *err);
 /* Leaves `out` zeroed if the SSTable refers to a later base version than the catalog's. */
-STATUS sstable_open(table *t, const catalog *c, lance_uuid shard_id, const sstable_info *info,
+STATUS sstable_open(table *t, const catalog *c, shard_address where, const sstable_info *info,
                     index_set *indexes, view *out, upw_error *err);
 /* A name for a new data file. */
 store_path data_file_path(env *e, const char *root);
@@ -284,6 +310,14 @@ STATUS table_sync_version(table *t, const catalog *c, upw_error *err);
 /* ---- compact.c ---- */
 
 bool compaction_is_due(table *t, const snapshot *s);
+/* Adds the live rows of the fresh views as fragments. `d` must last until the commit is over. */
+STATUS base_edit_add_fresh_rows(base_edit *edit, const snapshot *d, upw_error *err);
+
+/* ---- lance_upkeep.c ---- */
+
+/* Commits whatever the MemWAL's details lack for LanceDB's sake (lance/maintained.h), if anything.
+ */
+STATUS table_tend_mem_wal(table *t, upw_error *err);
 
 /* ---- fragment_merge.c ---- */
 

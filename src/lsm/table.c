@@ -4,6 +4,7 @@
 
 #include "lance/fields.h"
 #include "lsm/state.h"
+#include "lsm/stray.h"
 
 static atomic_uint forks;
 
@@ -182,6 +183,26 @@ static upw_status first_catalog(table *t, catalog **out, upw_error *err) {
     return rc;
 }
 
+/* For a folder without a base table, which would say which MemWAL is in use. */
+static upw_status find_lone_mem_wal(store *st, mem_wal_directory *out, upw_error *err) {
+    mem_wal_directories all;
+    upw_status rc = mem_wals_list(st, &all, err);
+    if (rc == UPW_OK && all.count > 1)
+        rc = FAIL(err, UPW_INVALID,
+                  "%s holds both %s and %s; open it without a schema, so that its base table can "
+                  "tell which is in use",
+                  st->uri, all.at[0].name, all.at[1].name);
+    if (rc == UPW_OK && all.count) *out = all.at[0];
+    mem_free(all.at);
+    return rc;
+}
+
+static void warn_of_unknown_field(const table *t, const manifest *m) {
+    upw_error problem;
+    if (m && unknown_field_check(m->unknown, m->writer, &problem) != UPW_OK)
+        table_log(t, UPW_LOG_WARNING, "%s", problem.message);
+}
+
 /* The first snapshot has no rows; refreshing it reads them as it would after any other change. */
 static upw_status load(table *t, upw_error *err) {
     TRY(settle_options(&t->options, err));
@@ -197,6 +218,9 @@ static upw_status load(table *t, upw_error *err) {
     TRY(rc);
     t->current->budget = budget_ref(t->budget);
     TRY(draft_map_shards(t->current, err));
+    if (!t->current->catalog->manifest) TRY(find_lone_mem_wal(t->store, &t->current->mem_wal, err));
+    TRY(table_heed_stray_rows(t, t->current->catalog, err));
+    warn_of_unknown_field(t, t->current->catalog->manifest);
     t->collected_ns = t->listed_ns = t->env->steady_ns(t->env);
     return table_refresh(t, SCOPE_ALL, err);
 }
@@ -216,8 +240,8 @@ static void destroy(table *t) {
     mem_free(t);
 }
 
-upw_status table_open(store *st, env *e, const upw_open_options *options, table **out,
-                      upw_error *err) {
+static upw_status open_table(store *st, env *e, const upw_open_options *options, bool rescuing,
+                             table **out, upw_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     table *t;
@@ -226,6 +250,7 @@ upw_status table_open(store *st, env *e, const upw_open_options *options, table 
     t->env = e;
     t->unsharded_id = shard_id_unsharded();
     t->options = *options;
+    t->rescuing = rescuing;
     t->forks = atomic_load(&forks);
     history_init(&t->history, st);
     shared_lock_init(&t->write_gate);
@@ -240,6 +265,16 @@ upw_status table_open(store *st, env *e, const upw_open_options *options, table 
         destroy(t);
     }
     return rc;
+}
+
+upw_status table_open(store *st, env *e, const upw_open_options *options, table **out,
+                      upw_error *err) {
+    return open_table(st, e, options, false, out, err);
+}
+
+upw_status table_open_to_rescue(store *st, env *e, const upw_open_options *options, table **out,
+                                upw_error *err) {
+    return open_table(st, e, options, true, out, err);
 }
 
 upw_status table_close(table *t, upw_error *err) {

@@ -8,8 +8,11 @@
 
 typedef struct upw_table table;
 
-/* Both take their own reference to the store; `e` must outlive the table. `options` is complete. */
+/* Takes its own reference to the store; `e` must outlive the table. `options` is complete. */
 STATUS table_open(store *st, env *e, const upw_open_options *options, table **out, upw_error *err);
+/* The same, but stray rows (stray.h) are no error. */
+STATUS table_open_to_rescue(store *st, env *e, const upw_open_options *options, table **out,
+                            upw_error *err);
 /* Closes the writers, and frees the table whatever the outcome. */
 upw_status table_close(table *t, upw_error *err);
 
@@ -125,8 +128,14 @@ STATUS table_maintain(table *t, upw_error *err);
 void table_hold_indexer(table *t, bool hold);
 
 /* Takes generations up to `through` out of a shard's manifest, durably. It needs no claim, and is
- * safe beside the shard's writer. */
-STATUS table_retire_generations(table *t, lance_uuid shard, uint64_t through, upw_error *err);
+ * safe beside the shard's writer. `leave_mark` is for `removed_through`, and otherwise that is
+ * cleared. */
+STATUS table_retire_generations(table *t, shard_address shard, uint64_t through, bool leave_mark,
+                                upw_error *err);
+
+/* Stops keeping SSTables for the strict indexes (lance/maintained.h), until LanceDB has optimised
+ * them. */
+STATUS table_release_strict_indexes(table *t, upw_error *err);
 
 typedef struct table_status {
     uint64_t memory_bytes, spilled_bytes;

@@ -14,6 +14,7 @@
 #include "lance/publish.h"
 #include "lance/restore.h"
 #include "lsm/sidecar.h"
+#include "lsm/stray.h"
 #include "lsm/wal.h"
 
 typedef struct verifier {
@@ -21,9 +22,9 @@ typedef struct verifier {
     const verify_request *request;
     verify_totals totals;
     uint64_t table_bytes;
-    number_list seen;  /* Sorted hashes of the paths that versions may share. */
-    upw_error problem; /* Of the check in hand. */
-    lance_uuid shard;  /* With `generation`, the SSTable in hand. */
+    number_list seen;    /* Sorted hashes of the paths that versions may share. */
+    upw_error problem;   /* Of the check in hand. */
+    shard_address shard; /* With `generation`, the SSTable in hand. */
     uint64_t generation;
     catalog *catalog; /* Of the latest version; NULL once any version is found damaged. */
     history history;
@@ -158,7 +159,14 @@ static upw_status check_version(verifier *v, uint64_t version, bool newest, upw_
     if (rc == UPW_NOT_FOUND || (rc == UPW_UNSUPPORTED && !newest)) return UPW_OK;
     if (rc != UPW_OK) return judge_version(v, version, rc, err);
     if (newest) rc = catalog_new(v->store, m, &v->catalog, err);
-    if (rc == UPW_OK) rc = check_dataset(v, m, UPW_OK, err);
+    upw_status outcome = UPW_OK;
+    if (newest && m->misplaced_transaction)
+        outcome = FAIL(&v->problem, UPW_CORRUPT,
+                       "%s gave version %" PRIu64
+                       " a wrong position of its transaction, so LanceDB 0.41 and later cannot "
+                       "open the table; any commit mends that",
+                       m->writer, version);
+    if (rc == UPW_OK) rc = check_dataset(v, m, outcome, err);
     manifest_unref(m);
     return rc;
 }
@@ -246,7 +254,9 @@ static upw_status fit_columns(verifier *v, const row_source *source, const wal_e
     const catalog *c = v->catalog;
     bool changed;
     read_plan plan = {0};
-    if (source->stamp || !c || !c->has_spec) return UPW_OK;
+    if (source->stamp || !c || !c->has_spec ||
+        !mem_wal_directory_equal(&v->shard.directory, &c->manifest->mem_wal->directory))
+        return UPW_OK;
     upw_status outcome = read_plan_make(&v->history, c, source, &plan, &v->problem);
     for (size_t i = 0; entry && i < entry->batches.count && outcome == UPW_OK; i++)
         outcome = read_plan_check(&plan, entry->batches.at[i], &v->problem);
@@ -279,8 +289,8 @@ static upw_status check_sstable(verifier *v, const sstable_info *sstable, upw_er
     if (rc != UPW_OK)
         return judge(v, manifest_find_path(v->store, root.text, 1).text, rc, false, err);
     row_source source = source_of_sstable(m);
-    bool fresh =
-        v->catalog && v->generation > manifest_compacted_generation(v->catalog->manifest, v->shard);
+    bool fresh = v->catalog &&
+                 v->generation > manifest_compacted_generation(v->catalog->manifest, v->shard.id);
     CHECK(check_dataset(v, m, fresh ? fit_columns(v, &source, NULL) : UPW_OK, err));
     CHECK(check_stamp(v, source.stamp, root.text, err));
     CHECK(check_key_index(v, m, "page_data.lance", err));
@@ -291,7 +301,7 @@ done:
     return rc;
 }
 
-static bool is_flushed(verifier *v, lance_uuid shard, uint64_t position) {
+static bool is_flushed(verifier *v, shard_address shard, uint64_t position) {
     shard_manifest now;
     if (shard_manifest_load_latest(v->store, shard, &now, NULL) != UPW_OK) return false;
     bool flushed = position <= now.replay_after;
@@ -343,8 +353,8 @@ done:
 }
 
 /* The hint is written after its version, and a log after the first. */
-upw_status verify_shard_versions(store *st, lance_uuid shard, number_list *listed, uint64_t *last,
-                                 upw_error *err) {
+upw_status verify_shard_versions(store *st, shard_address shard, number_list *listed,
+                                 uint64_t *last, upw_error *err) {
     uint64_t hinted;
     number_list positions;
     TRY(hint_read(st, shard_hint_path(shard).text, &hinted, err));
@@ -359,7 +369,7 @@ upw_status verify_shard_versions(store *st, lance_uuid shard, number_list *liste
 
 /* `newest` gets the last sound one. */
 static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw_error *err) {
-    lance_uuid shard = newest->shard;
+    shard_address shard = newest->shard;
     number_list versions;
     uint64_t last;
     TRY(verify_shard_versions(v->store, shard, &versions, &last, err));
@@ -378,7 +388,7 @@ static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw
     return rc;
 }
 
-static upw_status check_shard(verifier *v, lance_uuid shard, upw_error *err) {
+static upw_status check_shard(verifier *v, shard_address shard, upw_error *err) {
     shard_manifest m = {.shard = v->shard = shard};
     upw_status rc;
     CHECK(check_shard_manifests(v, &m, err));
@@ -386,6 +396,23 @@ static upw_status check_shard(verifier *v, lance_uuid shard, upw_error *err) {
     rc = check_wal(v, &m, err);
 done:
     shard_manifest_free(&m);
+    return rc;
+}
+
+/* A damaged file that stops the survey has been named already. */
+static upw_status check_strays(verifier *v, upw_error *err) {
+    manifest *latest = NULL;
+    stray_survey survey = {0};
+    upw_status rc = manifest_load_latest(v->store, "", &latest, err);
+    if (rc == UPW_OK) rc = stray_survey_take(v->store, latest, &survey, err);
+    const mem_wal_directory *directory =
+        rc == UPW_OK ? stray_survey_problem(&survey, latest, &v->problem) : NULL;
+    if (is_damage(rc)) rc = UPW_OK;
+    if (directory)
+        rc = v->request->damage(v->request->context, directory->name, v->problem.message, false,
+                                err);
+    stray_survey_free(&survey);
+    manifest_unref(latest);
     return rc;
 }
 
@@ -399,8 +426,9 @@ upw_status verify_table(store *st, const verify_request *request, verify_totals 
     CHECK(check_versions(&v, err));
     CHECK(check_tags(&v, err));
     CHECK(check_sidecars(&v, SIDECAR_DIRECTORY, err));
-    CHECK(shards_list(st, &shards, err));
+    CHECK(shards_list_all(st, &shards, err));
     for (size_t i = 0; i < shards.count; i++) CHECK(check_shard(&v, shards.at[i], err));
+    if (v.catalog) CHECK(check_strays(&v, err));
     CHECK(report_progress(&v, v.table_bytes, err));
     *out = v.totals;
 done:

@@ -250,7 +250,7 @@ upw_status wal_decode(buffer *stored, uint64_t position, wal_entry *entry, upw_e
     return rc;
 }
 
-upw_status wal_read(store *st, lance_uuid shard, uint64_t position, wal_entry *entry,
+upw_status wal_read(store *st, shard_address shard, uint64_t position, wal_entry *entry,
                     upw_error *err) {
     store_path path = wal_entry_path(shard, position);
     buffer *stored;

@@ -64,7 +64,8 @@ typedef struct wal_entry {
 } wal_entry;
 
 /* Reads and verifies an entry. UPW_NOT_FOUND if there is none; UPW_CORRUPT names it. */
-STATUS wal_read(store *st, lance_uuid shard, uint64_t position, wal_entry *entry, upw_error *err);
+STATUS wal_read(store *st, shard_address shard, uint64_t position, wal_entry *entry,
+                upw_error *err);
 /* The same for bytes at hand. A position of 0 accepts any. */
 STATUS wal_decode(buffer *stored, uint64_t position, wal_entry *entry, upw_error *err);
 void wal_entry_free(wal_entry *entry);

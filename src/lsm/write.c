@@ -3,6 +3,7 @@
 
 #include "arrow/dictionary.h"
 #include "base/interrupt.h"
+#include "lsm/foreign_writes.h"
 #include "lsm/route.h"
 #include "lsm/state.h"
 
@@ -322,6 +323,7 @@ static upw_status resolve_and_write(table *t, const catalog *held_for, write_res
                                     void *context, commit_options options, bool gates_held,
                                     uint64_t *ticket, upw_error *err) {
     snapshot *s;
+    TRY(table_catch_up_with_base(t, err)); /* The old rows may be another tool's. */
     TRY(table_snapshot(t, &s, err));
     row_changes changes = {s->catalog};
     upw_status rc = require_same_spec(held_for ? held_for : s->catalog, s->catalog, err);
@@ -430,8 +432,19 @@ upw_status table_open_writers(table *t, upw_error *err) {
     return rc;
 }
 
+/* Nothing is lost without one, unless another tool both writes those keys and removes its history.
+ */
+static void leave_baseline(table *t) {
+    upw_error problem;
+    table_drain(t);
+    if (table_store_baseline(t, true, &problem) != UPW_OK)
+        table_log(t, UPW_LOG_INFO, "the baseline of the fresh rows was not stored: %s",
+                  problem.message);
+}
+
 upw_status table_close_writers(table *t, upw_error *err) {
     lock_alone(&t->write_gate);
+    leave_baseline(t);
     upw_status first = UPW_OK;
     shard *sh;
     for (size_t i = 0; (sh = table_shard(t, i)); i++) {

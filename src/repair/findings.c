@@ -61,3 +61,11 @@ upw_status keep_directory(repair_run *r, const char *directory, upw_error *err) 
     store_listing_free(&entries);
     return rc;
 }
+
+bool shard_is_in_use(const repair_run *r, const shard_address *shard) {
+    const mem_wal_info *w = r->catalog->manifest->mem_wal;
+    bool in_use = w && mem_wal_directory_equal(&w->directory, &shard->directory);
+    for (size_t i = 0; i < r->findings.count; i++)
+        in_use |= strcmp(r->findings.at[i]->path.text, shard->directory.name) == 0;
+    return in_use;
+}

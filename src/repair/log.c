@@ -9,7 +9,7 @@
 /* Sentinels stay for ever, so the entries beyond a longer gap are given up instead. */
 enum { MOST_FILLED = 10000 };
 
-upw_status log_is_whole(store *st, lance_uuid shard, uint64_t after, uint64_t through, bool *out,
+upw_status log_is_whole(store *st, shard_address shard, uint64_t after, uint64_t through, bool *out,
                         upw_error *err) {
     wal_entry entry = {0};
     upw_status rc = UPW_OK;
@@ -97,7 +97,7 @@ static upw_status read_entry(log_walk *w, const char *path, finding *f, upw_erro
     const field *root = &ipc_schema(reader)->root;
     if (!f) w->epoch = MAX(w->epoch, metadata_number(&root->meta, "writer_epoch"));
     sentinel = !root->child_count && metadata_get(&root->meta, "fence_sentinel");
-    if (!root->child_count || !r->catalog->has_spec) goto done;
+    if (!root->child_count || !shard_is_in_use(r, &w->manifest->shard)) goto done;
     CHECK(run_add_source(r, &s, err));
     s->fresh = true;
     s->unverified = (s->finding = f) != NULL;

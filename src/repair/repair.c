@@ -8,9 +8,12 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "lsm/stray.h"
 #include "lsm/table.h"
 #include "repair/run.h"
 #include "repair/staging.h"
+
+#include <stdio.h>
 
 enum { MOST_ROUNDS = 8, CACHE_BYTES = 64 << 20, DEFAULT_BUSY_MS = 5000 };
 
@@ -19,7 +22,7 @@ enum { MOST_ROUNDS = 8, CACHE_BYTES = 64 << 20, DEFAULT_BUSY_MS = 5000 };
 /* A number that changes whenever a manifest of either kind is published. */
 static upw_status take_fingerprint(store *st, uint64_t *out, upw_error *err) {
     shard_list shards;
-    TRY(shards_list(st, &shards, err));
+    TRY(shards_list_all(st, &shards, err));
     upw_status rc = UPW_OK;
     *out = 0;
     for (size_t i = 0; rc == UPW_OK && i <= shards.count; i++) {
@@ -41,16 +44,16 @@ static upw_status require_unchanged(store *st, uint64_t fingerprint, upw_error *
                 "another process keeps changing the table; stop it, and repair again");
 }
 
-static upw_status lock_shard(const repair_run *r, lance_uuid shard, int64_t *left_ms,
+static upw_status lock_shard(const repair_run *r, shard_address shard, int64_t *left_ms,
                              upw_error *err) {
     enum { PAUSE_MS = 10 };
     for (;; *left_ms -= PAUSE_MS) {
         bool acquired;
-        TRY(store_lock(r->real, shard_lock_name(shard), &acquired, err));
+        TRY(store_lock(r->real, shard_lock_name(shard.id), &acquired, err));
         if (acquired || r->request->takeover) return UPW_OK;
         if (*left_ms <= 0)
             return FAIL(err, UPW_BUSY, "a writer holds shard %s of %s; close it, and repair again",
-                        lance_uuid_text(shard).text, r->real->uri);
+                        lance_uuid_text(shard.id).text, r->real->uri);
         TRY(interrupt_check(err));
         r->env->sleep_ns(r->env, PAUSE_MS * NS_PER_MS);
     }
@@ -60,7 +63,7 @@ static upw_status lock_shard(const repair_run *r, lance_uuid shard, int64_t *lef
 static upw_status lock_shards(const repair_run *r, shard_list *locked, upw_error *err) {
     int64_t left_ms = r->request->busy_timeout_ms ? r->request->busy_timeout_ms : DEFAULT_BUSY_MS;
     shard_list shards;
-    TRY(shards_list(r->real, &shards, err));
+    TRY(shards_list_all(r->real, &shards, err));
     upw_status rc = VEC_RESERVE(*locked, shards.count, err);
     for (size_t i = 0; rc == UPW_OK && i < shards.count; i++)
         if ((rc = lock_shard(r, shards.at[i], &left_ms, err)) == UPW_OK)
@@ -101,8 +104,11 @@ static upw_status search_and_mend(repair_run *r, upw_error *err) {
         r->last_version = totals.last_version;
         mended = false;
         for (size_t i = first; i < r->findings.count; i++) {
-            if (!r->findings.at[i]->derived) TRY(mend_bits(r, r->findings.at[i], err));
-            mended |= r->findings.at[i]->action != NULL;
+            finding *f = r->findings.at[i];
+            if (f->derived || finding_is_stray(f)) continue;
+            TRY(mend_transactions(r, f, err));
+            if (!f->action) TRY(mend_bits(r, f, err));
+            mended |= f->action != NULL;
         }
     }
     return UPW_OK;
@@ -115,7 +121,7 @@ static upw_status search(repair_run *r, upw_error *err) {
     upw_status rc;
     CHECK(restore_from_spare(r, err));
     CHECK(newest_sound_version(r->store, &base, err));
-    CHECK(shards_list(r->store, &shards, err));
+    CHECK(shards_list_all(r->store, &shards, err));
     for (size_t i = 0; i < shards.count; i++)
         CHECK(repair_shard_manifests(r, shards.at[i], base, err));
     rc = search_and_mend(r, err);
@@ -127,7 +133,7 @@ done:
 
 /* ---- Staging ---- */
 
-static upw_status stage_shard(repair_run *r, lance_uuid shard, upw_error *err) {
+static upw_status stage_shard(repair_run *r, shard_address shard, upw_error *err) {
     shard_manifest m;
     TRY(shard_manifest_load_latest(r->store, shard, &m, err));
     upw_status rc = repair_sstables(r, &m, err);
@@ -142,7 +148,7 @@ static upw_status stage_salvage(repair_run *r, upw_error *err) {
     CHECK(page_cache_new(CACHE_BYTES, &r->cache, err));
     CHECK(choose_version(r, err));
     CHECK(repair_fragments(r, err));
-    CHECK(shards_list(r->store, &shards, err));
+    CHECK(shards_list_all(r->store, &shards, err));
     for (size_t i = 0; i < shards.count; i++) CHECK(stage_shard(r, shards.at[i], err));
     CHECK(account_for_losses(r, err));
     rc = drop_damaged_versions(r, err);
@@ -151,16 +157,42 @@ done:
     return rc;
 }
 
+static upw_status rescue(store *st, env *e, bool dry_run, uint64_t *rows, upw_error *err) {
+    upw_open_options options = {sizeof options, .read_only = dry_run, .manual_maintenance = true,
+                                .threads = 1};
+    table *t;
+    TRY(table_open_to_rescue(st, e, &options, &t, err));
+    upw_status rc = table_rescue(t, dry_run, rows, err);
+    upw_status closed = table_close(t, rc == UPW_OK ? err : NULL);
+    return rc == UPW_OK ? closed : rc;
+}
+
+/* The rows can be counted only once every other fault is staged away, and a rehearsal stores no
+ * salvaged rows. */
+static upw_status plan_rescue(repair_run *r, finding *f, bool salvages, upw_error *err) {
+    r->needs_rescue = true;
+    f->action = "restored";
+    snprintf(f->outcome, sizeof f->outcome,
+             "The rows are back in the table, except where their keys were written later.");
+    return salvages && r->request->dry_run ? UPW_OK
+                                           : rescue(r->store, r->env, true, &f->saved_rows, err);
+}
+
 static upw_status stage(repair_run *r, upw_error *err) {
     bool salvages = false;
+    finding *stray = NULL;
     for (size_t i = 0; i < r->findings.count; i++) {
         finding *f = r->findings.at[i];
-        salvages |= !f->derived && !f->action;
+        if (finding_is_stray(f))
+            stray = f;
+        else
+            salvages |= !f->derived && !f->action;
         if (!f->derived) continue;
         TRY(finding_close(r, f, "dropped", err, "It holds an index, which is built again."));
         TRY(store_remove(r->store, f->path.text, err));
     }
-    return salvages ? stage_salvage(r, err) : UPW_OK;
+    if (salvages) TRY(stage_salvage(r, err));
+    return stray ? plan_rescue(r, stray, salvages, err) : UPW_OK;
 }
 
 /* ---- Rounds ---- */
@@ -201,6 +233,7 @@ static upw_status carry_out(repair *all, repair_run *r, uint64_t fingerprint, up
     TRY(report_store_pending(r, all->entries, err));
     all->unannounced |= !only_sidecars;
     TRY(staging_apply(r->store, err));
+    if (r->needs_rescue) TRY(rescue(all->store, all->env, false, NULL, err));
     return r->needs_checkpoint ? checkpoint(all, err) : UPW_OK;
 }
 
@@ -265,7 +298,7 @@ upw_status repair_table(store *st, env *e, const repair_request *request, char *
     if (rc == UPW_OK)
         rc = report_finish(st, stores ? all.directory.text : NULL, all.entries, json, err);
     for (size_t i = 0; i < all.locked.count; i++)
-        store_unlock(st, shard_lock_name(all.locked.at[i]));
+        store_unlock(st, shard_lock_name(all.locked.at[i].id));
     mem_free(all.locked.at);
     json_decref(all.entries);
     return rc;

@@ -45,6 +45,8 @@ typedef struct repair_run {
     page_cache *cache;
     /* From old to new: the base's fragments, then each shard's SSTables and WAL entries. */
     VEC(source *) sources;
+    bool needs_rescue; /* There are stray rows (lsm/stray.h), which are committed after the other
+                          changes. */
     bool needs_checkpoint; /* Some versions can go only after one. */
 } repair_run;
 
@@ -61,6 +63,14 @@ STATUS finding_close(repair_run *r, finding *f, const char *action, upw_error *e
 /* Has a file, or each in a directory, kept. `found` may be NULL. */
 STATUS keep_file(repair_run *r, const char *path, bool *found, upw_error *err);
 STATUS keep_directory(repair_run *r, const char *directory, upw_error *err);
+
+/* A finding of stray rows has a MemWAL's directory for its path. */
+static inline bool finding_is_stray(const finding *f) {
+    return !strchr(f->path.text, '/');
+}
+
+/* Whether the table reads that shard, or will once its stray rows are rescued. */
+bool shard_is_in_use(const repair_run *r, const shard_address *shard);
 
 /* ---- report.c ---- */
 
@@ -84,6 +94,9 @@ STATUS mend_bits(repair_run *r, finding *f, upw_error *err);
 
 /* Puts the spare manifest in the place of a damaged or missing one. */
 STATUS restore_from_spare(repair_run *r, upw_error *err);
+/* If the finding is of a version with a misplaced_transaction, rewrites each such version and
+ * closes it. */
+STATUS mend_transactions(repair_run *r, finding *f, upw_error *err);
 /* `*out` is NULL if no version can be read. */
 STATUS newest_sound_version(store *st, manifest **out, upw_error *err);
 /* Goes back to an earlier version if it must, or if that loses nothing. Sets `catalog`. */
@@ -97,13 +110,13 @@ STATUS drop_damaged_versions(repair_run *r, upw_error *err);
 
 STATUS repair_fragments(repair_run *r, upw_error *err);
 /* `base` may be NULL. */
-STATUS repair_shard_manifests(repair_run *r, lance_uuid shard, const manifest *base,
+STATUS repair_shard_manifests(repair_run *r, shard_address shard, const manifest *base,
                               upw_error *err);
 /* Updates `m`, which is the shard's latest manifest. */
 STATUS repair_sstables(repair_run *r, shard_manifest *m, upw_error *err);
 STATUS repair_log(repair_run *r, shard_manifest *m, upw_error *err);
 /* Whether the WAL has sound entries at all of (after, through]. */
-STATUS log_is_whole(store *st, lance_uuid shard, uint64_t after, uint64_t through, bool *out,
+STATUS log_is_whole(store *st, shard_address shard, uint64_t after, uint64_t through, bool *out,
                     upw_error *err);
 
 /* ---- losses.c ---- */

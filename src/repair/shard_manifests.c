@@ -15,7 +15,7 @@ typedef struct flushed {
 
 /* The newest attempt at the lowest generation from `from` on. Its generation is 0 if there is none.
  */
-static upw_status next_flushed(store *st, lance_uuid shard_id, const store_listing *entries,
+static upw_status next_flushed(store *st, shard_address where, const store_listing *entries,
                                uint64_t from, flushed *out, upw_error *err) {
     *out = (flushed){0};
     for (size_t i = 0; i < entries->count; i++) {
@@ -27,7 +27,7 @@ static upw_status next_flushed(store *st, lance_uuid shard_id, const store_listi
         memcpy(f.info.directory.text, name, strlen(name));
         manifest *m = NULL;
         upw_status rc =
-            manifest_load_latest(st, sstable_root(shard_id, &f.info.directory).text, &m, err);
+            manifest_load_latest(st, sstable_root(where, &f.info.directory).text, &m, err);
         if (rc == UPW_NOT_FOUND) continue;
         if (rc != UPW_OK && !is_damage(rc)) return rc;
         if (m && !is_decimal(manifest_config(m, LAST_POSITION_KEY), &f.last_position))
@@ -122,7 +122,7 @@ static upw_status put_as(repair_run *r, shard_manifest *m, uint64_t version, upw
 /* `m` is the last sound version, and `f` the finding of the next. */
 static upw_status rebuild_latest(repair_run *r, shard_manifest *m, const manifest *base, finding *f,
                                  upw_error *err) {
-    uint64_t compacted = base ? manifest_compacted_generation(base, m->shard) : 0;
+    uint64_t compacted = shard_compacted_generation(base, m);
     number_list positions;
     bool exact;
     TRY(wal_positions(r->store, m->shard, &positions, err));
@@ -169,12 +169,12 @@ static upw_status fill_gap(repair_run *r, shard_manifest *before, uint64_t end, 
                          "Later versions are sound, so a copy of an earlier one fills the gap.");
 }
 
-upw_status repair_shard_manifests(repair_run *r, lance_uuid shard_id, const manifest *base,
+upw_status repair_shard_manifests(repair_run *r, shard_address where, const manifest *base,
                                   upw_error *err) {
     number_list listed;
     uint64_t last;
-    TRY(verify_shard_versions(r->store, shard_id, &listed, &last, err));
-    shard_manifest m = {.shard = shard_id, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
+    TRY(verify_shard_versions(r->store, where, &listed, &last, err));
+    shard_manifest m = {.shard = where, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
     shard_manifest before = {0};
     finding *first_bad = NULL, *bad;
     size_t findings = r->findings.count;
@@ -196,8 +196,7 @@ upw_status repair_shard_manifests(repair_run *r, lance_uuid shard_id, const mani
         if (bad && after < listed.count) version = listed.at[after];
     }
     if (first_bad) CHECK(rebuild_latest(r, &m, base, first_bad, err));
-    if (r->findings.count > findings)
-        hint_write(r->store, shard_hint_path(shard_id).text, m.version);
+    if (r->findings.count > findings) hint_write(r->store, shard_hint_path(where).text, m.version);
 done:
     shard_manifest_free(&before);
     shard_manifest_free(&m);

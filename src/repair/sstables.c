@@ -183,7 +183,7 @@ static upw_status gather_readable(void *context, source *s, const piece *p, upw_
 }
 
 /* Updates `info`, whose generation becomes 0 if no row is left. */
-static upw_status rewrite(repair_run *r, lance_uuid shard_id, source *s, uint64_t last_position,
+static upw_status rewrite(repair_run *r, shard_address where, source *s, uint64_t last_position,
                           sstable_info *info, upw_error *err) {
     view v = {.last_position = last_position};
     chunks *none = NULL;
@@ -194,7 +194,7 @@ static upw_status rewrite(repair_run *r, lance_uuid shard_id, source *s, uint64_
     CHECK(source_each_piece(s, READ_ALL, NULL, gather_readable, &v, err));
     s->finding->saved_rows = v.rows;
     *info = (sstable_info){0};
-    if (v.rows) rc = sstable_write(r->store, r->env, r->catalog, shard_id, &v, info, err);
+    if (v.rows) rc = sstable_write(r->store, r->env, r->catalog, where, &v, info, err);
 done:
     chunks_unref(none);
     view_free(&v);
@@ -202,8 +202,8 @@ done:
 }
 
 /* Adds the SSTable to the sources, and salvages it if it is damaged. */
-static upw_status salvage(repair_run *r, lance_uuid shard_id, sstable_info *info, upw_error *err) {
-    store_path root = sstable_root(shard_id, &info->directory);
+static upw_status salvage(repair_run *r, shard_address where, sstable_info *info, upw_error *err) {
+    store_path root = sstable_root(where, &info->directory);
     size_t which = r->sources.count;
     source *s;
     bool knows_deleted = false;
@@ -224,7 +224,7 @@ static upw_status salvage(repair_run *r, lance_uuid shard_id, sstable_info *info
     TRY(finding_close(r, s->finding, "salvaged", err,
                       "The readable rows of generation %" PRIu64 " were written anew.",
                       info->generation));
-    return rewrite(r, shard_id, s, last_position, info, err);
+    return rewrite(r, where, s, last_position, info, err);
 }
 
 /* ---- Doing without ---- */
@@ -258,14 +258,14 @@ static upw_status close_all_in(repair_run *r, const char *root, const char *outc
 static upw_status choose_sstables(repair_run *r, const shard_manifest *before, shard_manifest *m,
                                   upw_error *err) {
     const catalog *c = r->catalog;
-    uint64_t compacted = manifest_compacted_generation(c->manifest, m->shard), after;
+    uint64_t compacted = shard_compacted_generation(c->manifest, m), after;
     bool replays = false;
     m->sstables.count = 0;
     for (size_t i = 0; i < before->sstables.count; i++) {
         sstable_info info = before->sstables.at[i];
         store_path root = sstable_root(m->shard, &info.directory);
         bool damaged = open_finding(r, root.text),
-             fresh = c->has_spec && info.generation > compacted;
+             fresh = shard_is_in_use(r, &m->shard) && info.generation > compacted;
         if (damaged && fresh && !replays) {
             TRY(find_replay(r->store, before, info.generation, &replays, &after, err));
             if (replays) m->replay_after = after;

@@ -58,6 +58,39 @@ upw_status restore_from_spare(repair_run *r, upw_error *err) {
     return rc;
 }
 
+static upw_status mend_transaction(repair_run *r, uint64_t version, bool *mended, upw_error *err) {
+    manifest *m;
+    buffer *file = NULL;
+    upw_status rc = UPW_OK;
+    TRY(load_if_sound(r->store, version, &m, err));
+    if (!(*mended = m && m->misplaced_transaction)) goto done;
+    CHECK(manifest_repack(m, r->env, &file, err));
+    CHECK(keep_file(r, manifest_path(m).text, NULL, err));
+    rc = store_put(r->store, manifest_path(m).text, &(slice){file->data, file->size}, 1, PUT_SYNC,
+                   err);
+done:
+    buffer_unref(file);
+    manifest_unref(m);
+    return rc;
+}
+
+upw_status mend_transactions(repair_run *r, finding *f, upw_error *err) {
+    if (strcmp(f->path.text, manifest_find_path(r->store, "", r->last_version).text) != 0)
+        return UPW_OK;
+    bool mended;
+    TRY(mend_transaction(r, r->last_version, &mended, err));
+    if (!mended) return UPW_OK;
+    number_list versions;
+    TRY(manifest_versions(r->store, "", &versions, err));
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; rc == UPW_OK && i < versions.count; i++)
+        rc = mend_transaction(r, versions.at[i], &mended, err);
+    mem_free(versions.at);
+    TRY(rc);
+    return finding_close(r, f, "rebuilt", err,
+                         "Each such version was written again, with the same contents.");
+}
+
 /* ---- Going back ---- */
 
 /* The first damaged file that the version needs, or NULL. */
@@ -84,14 +117,15 @@ static const finding *damage_in(const repair_run *r, const manifest *m) {
 static upw_status generations_remain(repair_run *r, const manifest *m, const manifest *latest,
                                      bool *out, upw_error *err) {
     shard_list shards = {0};
-    upw_status rc = m->mem_wal ? shards_list(r->store, &shards, err) : UPW_OK;
+    upw_status rc =
+        m->mem_wal ? shards_list(r->store, m->mem_wal->directory, &shards, err) : UPW_OK;
     *out = true;
     for (size_t i = 0; rc == UPW_OK && *out && i < shards.count; i++) {
         shard_manifest shard;
         if ((rc = shard_manifest_load_latest(r->store, shards.at[i], &shard, err)) != UPW_OK) break;
-        uint64_t next = manifest_compacted_generation(m, shard.shard) + 1;
-        uint64_t last =
-            latest ? manifest_compacted_generation(latest, shard.shard) : shard.next_generation - 1;
+        uint64_t next = manifest_compacted_generation(m, shard.shard.id) + 1;
+        uint64_t last = latest ? manifest_compacted_generation(latest, shard.shard.id)
+                               : shard.next_generation - 1;
         for (size_t j = 0; j < shard.sstables.count; j++) {
             const sstable_info *sstable = &shard.sstables.at[j];
             next += sstable->generation == next &&

@@ -63,7 +63,7 @@ static upw_status settle_key(schema *s, const upw_create_options *options, bool 
 /* A new table would replay whatever log it found. */
 static upw_status refuse_leftover_shards(store *st, upw_error *err) {
     shard_list shards = {0};
-    TRY(shards_list(st, &shards, err));
+    TRY(shards_list_all(st, &shards, err));
     mem_free(shards.at);
     if (!shards.count) return UPW_OK;
     return FAIL(err, UPW_EXISTS, "there is already a table, or the _mem_wal of one, at %s",
@@ -104,8 +104,14 @@ static upw_status require_table(store *st, upw_error *err) {
 
 /* The log goes first and the versions last, so that a drop that is cut short can be repeated. */
 static upw_status remove_files(store *st, upw_error *err) {
-    static const char *const directories[] = {"_mem_wal", "data",    "_deletions",    "_indices",
-                                              "_refs",    "_upwell", "_transactions", "_versions"};
+    static const char *const directories[] = {"data",    "_deletions",    "_indices", "_refs",
+                                              "_upwell", "_transactions", "_versions"};
+    mem_wal_directories logs;
+    upw_status rc = mem_wals_list(st, &logs, err);
+    for (size_t i = 0; rc == UPW_OK && i < logs.count; i++)
+        rc = store_remove_tree(st, logs.at[i].name, err);
+    mem_free(logs.at);
+    TRY(rc);
     for (size_t i = 0; i < COUNT_OF(directories); i++)
         TRY(store_remove_tree(st, directories[i], err));
     TRY(store_remove(st, "_latest.manifest", err));
@@ -115,20 +121,20 @@ static upw_status remove_files(store *st, upw_error *err) {
 upw_status table_drop(store *st, upw_error *err) {
     TRY(require_table(st, err));
     shard_list shards = {0};
-    TRY(shards_list(st, &shards, err));
+    TRY(shards_list_all(st, &shards, err));
     upw_status rc;
     size_t locked = 0;
     for (; locked < shards.count; locked++) {
         bool acquired;
-        CHECK(store_lock(st, shard_lock_name(shards.at[locked]), &acquired, err));
+        CHECK(store_lock(st, shard_lock_name(shards.at[locked].id), &acquired, err));
         if (!acquired)
             CHECK(FAIL(err, UPW_BUSY, "a writer holds shard %s of %s; close it first",
-                       lance_uuid_text(shards.at[locked]).text, st->uri));
+                       lance_uuid_text(shards.at[locked].id).text, st->uri));
     }
     CHECK(store_retire(st, shards.count > 0, err));
     rc = remove_files(st, err);
 done:
-    while (locked) store_unlock(st, shard_lock_name(shards.at[--locked]));
+    while (locked) store_unlock(st, shard_lock_name(shards.at[--locked].id));
     mem_free(shards.at);
     return rc;
 }

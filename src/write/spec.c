@@ -1,10 +1,12 @@
 #include "write/spec.h"
+#include "lsm/stray.h"
 
 #include <jansson.h>
 
 void stored_spec_free(stored_spec *stored) {
     mem_free(stored->defaults);
     mem_free(stored->disowned.at);
+    mem_free(stored->lances.at);
     bytes_free(&stored->maintained);
     *stored = (stored_spec){0};
 }
@@ -77,26 +79,48 @@ static upw_status prepare_defaults(const upw_write_spec *spec, stored_spec *out,
     return writer_settings_parse(out->defaults, spec->default_count, true, &parsed, err);
 }
 
-static upw_status prepare_maintained(const upw_write_spec *spec, const index_defs *indexes,
-                                     stored_spec *out, upw_error *err) {
+/* Lance 13 knows only the list, so with "all" it gets the indexes that it can search in full. */
+static upw_status list_lances_indexes(const upw_write_spec *spec, const manifest *m,
+                                      stored_spec *out, upw_error *err) {
+    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++) {
+        bool wanted =
+            !spec->maintained_indexes &&
+            (!x->is_vector || (lance_skips_unindexed_rows(m) && index_covers_table(m, x->name)));
+        for (size_t i = 0; i < spec->maintained_index_count; i++)
+            wanted |= strcmp(spec->maintained_indexes[i], x->name) == 0;
+        if (wanted && index_can_be_listed(m, x) && x == manifest_index(m, x->name))
+            TRY(VEC_PUSH(out->lances, x->name, err));
+    }
+    out->mem_wal.maintained = out->lances.at;
+    out->mem_wal.maintained_count = out->lances.count;
+    return UPW_OK;
+}
+
+static upw_status prepare_maintained(const upw_write_spec *spec, const catalog *c, stored_spec *out,
+                                     upw_error *err) {
+    bool log_only = mem_wal_is_log_only(&out->mem_wal);
     out->config.key = MAINTAINED_CONFIG_KEY;
-    if (!spec->maintained_indexes) return UPW_OK;
-    for (size_t i = 0; i < spec->maintained_index_count; i++)
-        if (!indexes || !index_defs_named(indexes, spec->maintained_indexes[i]))
+    out->mem_wal.maintained_scope =
+        spec->maintained_indexes || log_only ? MAINTAINS_LISTED : MAINTAINS_ALL;
+    for (size_t i = 0; i < spec->maintained_index_count; i++) {
+        const char *name = spec->maintained_indexes[i];
+        if (!c || (!index_defs_named(&c->indexes, name) && !manifest_index(c->manifest, name)))
             return FAIL(err, UPW_INVALID,
-                        "the table has no Upwell index named '%s' to maintain; create it first",
-                        spec->maintained_indexes[i]);
+                        "the table has no index named '%s' to maintain; create it first", name);
+    }
+    if (c && !log_only) TRY(list_lances_indexes(spec, c->manifest, out, err));
+    if (!spec->maintained_indexes) return UPW_OK;
     TRY(names_to_json(spec->maintained_indexes, spec->maintained_index_count, &out->maintained,
                       err));
     out->config.value = (const char *)out->maintained.data;
     return UPW_OK;
 }
 
-upw_status spec_prepare(const upw_write_spec *spec, const schema *s, const index_defs *indexes,
+upw_status spec_prepare(const upw_write_spec *spec, const schema *s, const catalog *existing,
                         stored_spec *out, change *c, upw_error *err) {
     TRY(prepare_sharding(spec, &s->root, &out->mem_wal.sharding, err));
     TRY(prepare_defaults(spec, out, err));
-    TRY(prepare_maintained(spec, indexes, out, err));
+    TRY(prepare_maintained(spec, existing, out, err));
     c->mem_wal = &out->mem_wal;
     c->config = &out->config;
     c->config_count = 1;
@@ -121,18 +145,19 @@ static upw_status disown_wal(table *t, const manifest *base, shard_manifest *m, 
     return shard_manifest_publish(st, table_env(t), m, true, err);
 }
 
-/* Rows that an earlier spec left in a shard would otherwise outrank all that was written since. */
+/* What an earlier spec left in a shard is compacted or discarded by now, and would otherwise
+ * outrank all that was written since. */
 static upw_status disown_shards(table *t, const manifest *base, stored_spec *stored,
                                 upw_error *err) {
     store *st = table_store(t);
     shard_list shards = {0};
-    upw_status rc = shards_list(st, &shards, err);
+    upw_status rc = shards_list(st, MEM_WAL_DIRECTORY, &shards, err);
     for (size_t i = 0; i < shards.count && rc == UPW_OK; i++) {
         shard_manifest m = {0};
         rc = shard_manifest_load_latest(st, shards.at[i], &m, err);
         if (rc == UPW_OK) rc = disown_wal(t, base, &m, err);
         if (rc == UPW_OK && m.next_generation > 1) {
-            shard_generation last = {shards.at[i], m.next_generation - 1};
+            shard_generation last = {shards.at[i].id, m.next_generation - 1};
             rc = VEC_PUSH(stored->disowned, last, err);
         }
         shard_manifest_free(&m);
@@ -147,6 +172,7 @@ typedef struct spec_setter {
     table *table;
     const upw_write_spec *spec;
     stored_spec stored;
+    bool has_stray_rows; /* So nothing was committed. */
 } spec_setter;
 
 static upw_status plan_set(void *context, const snapshot *s, base_edit *edit, change *c, bool *skip,
@@ -156,16 +182,26 @@ static upw_status plan_set(void *context, const snapshot *s, base_edit *edit, ch
     if (s->catalog->has_spec)
         return FAIL(err, UPW_INVALID, "the table already has an LSM write spec; unset it first");
     stored_spec_free(&setter->stored);
-    *skip = false;
     c->kind = CHANGE_SET_MEM_WAL;
-    TRY(spec_prepare(setter->spec, s->catalog->schema, &s->catalog->indexes, &setter->stored, c,
-                     err));
-    return disown_shards(setter->table, s->catalog->manifest, &setter->stored, err);
+    TRY(spec_prepare(setter->spec, s->catalog->schema, s->catalog, &setter->stored, c, err));
+    stray_survey survey;
+    TRY(stray_survey_take(table_store(setter->table), s->catalog->manifest, &survey, err));
+    *skip = setter->has_stray_rows = survey.has_rows;
+    stray_survey_free(&survey);
+    return *skip ? UPW_OK
+                 : disown_shards(setter->table, s->catalog->manifest, &setter->stored, err);
 }
 
 upw_status table_set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
     spec_setter setter = {.table = t, .spec = spec};
     upw_status rc = table_commit(t, 0, plan_set, &setter, NULL, err);
+    if (rc == UPW_OK && setter.has_stray_rows) {
+        rc = table_rescue(t, false, NULL, err);
+        if (rc == UPW_OK) rc = table_commit(t, 0, plan_set, &setter, NULL, err);
+        if (rc == UPW_OK && setter.has_stray_rows)
+            rc = FAIL(err, UPW_CONFLICT,
+                      "another process is still writing under the last write spec");
+    }
     stored_spec_free(&setter.stored);
     return rc;
 }
@@ -191,7 +227,9 @@ upw_status table_unset_spec(table *t, upw_error *err) {
     CHECK(table_commit(t, COMMIT_EXCLUSIVE, plan_unset, &last, NULL, err));
     for (size_t i = 0; i < last->mem_wal->compacted_count; i++) {
         const shard_generation *through = &last->mem_wal->compacted[i];
-        CHECK(table_retire_generations(t, through->shard, through->generation, err));
+        shard_address where = {last->mem_wal->directory, through->shard};
+        CHECK(table_retire_generations(t, where, through->generation,
+                                       !mem_wal_is_reused(&where.directory), err));
     }
     rc = table_close_writers(t, err);
 done:
@@ -249,10 +287,16 @@ upw_status spec_describe(const catalog *c, upw_write_spec **out, upw_error *err)
     }
     if (w->sharding.kind == SHARDING_OTHER)
         TRY(sharding_check(&w->sharding, &c->schema->root, err));
-    /* A spec that LanceDB set lists Lance's own indexes. */
-    if (!manifest_config(c->manifest, MAINTAINED_CONFIG_KEY))
-        return pack_spec(c, w->maintained_count ? w->maintained : NULL, w->maintained_count, out,
-                         err);
+    if (!manifest_config(c->manifest, MAINTAINED_CONFIG_KEY)) {
+        static const char *const none[1];
+        bool all = manifest_maintains_all(c->manifest) || mem_wal_is_log_only(w);
+        /* A spec that LanceDB set may list Lance's own indexes. */
+        return pack_spec(c,
+                         all                   ? NULL
+                         : w->maintained_count ? w->maintained
+                                               : none,
+                         all ? 0 : w->maintained_count, out, err);
+    }
     const char **names;
     size_t count;
     TRY(maintained_names(c, NO_FIELD_ID, &names, &count, err));

@@ -1,5 +1,6 @@
-/* The LSM write spec. It is stored as Lance's MemWAL index, except for the list of maintained
- * indexes: those are ours, so they are named in the config and Lance's list stays empty. */
+/* The LSM write spec. It is stored as Lance's MemWAL index. Our own indexes are not Lance's, so a
+ * list of maintained indexes is kept in the config, and Lance's list gets just those that LanceDB
+ * can search. */
 #ifndef UPW_WRITE_SPEC_H
 #define UPW_WRITE_SPEC_H
 
@@ -10,13 +11,14 @@ typedef struct stored_spec {
     mem_wal_info mem_wal;
     setting *defaults;
     VEC(shard_generation) disowned;
-    bytes maintained; /* JSON. */
+    VEC(const char *) lances; /* For Lance's list. */
+    bytes maintained;         /* JSON. */
     setting config;
 } stored_spec;
 
-/* Checks a spec against the table's columns and indexes (NULL: none), and puts it into `c`. It
- * borrows the spec's text. */
-STATUS spec_prepare(const upw_write_spec *spec, const schema *s, const index_defs *indexes,
+/* Checks a spec against the table's columns and, unless it is new, its catalog, and puts it into
+ * `c`. It borrows the spec's text. */
+STATUS spec_prepare(const upw_write_spec *spec, const schema *s, const catalog *existing,
                     stored_spec *out, change *c, upw_error *err);
 void stored_spec_free(stored_spec *stored);
 

@@ -13,7 +13,7 @@ static bool collect(void *to, const void *from, size_t size) {
 /* Appends a plain Arrow stream to the log of an unsharded table. */
 static void log_foreign_entry(const placed_table *p, const upw_batch *rows) {
     shard_manifest m;
-    OK(shard_manifest_load_latest(p->store, shard_id_unsharded(), &m, &test_err));
+    OK(shard_manifest_load_latest(p->store, ONLY_SHARD, &m, &test_err));
     schema *stamped;
     OK(schema_copy(rows->schema, &stamped, &test_err));
     OK(metadata_set(&stamped->root.meta, "writer_epoch", slice_of_text("1"), &test_err));
@@ -103,7 +103,7 @@ static void a_null_that_the_base_table_forbids_stops_compaction(void **state) {
 /* Lists an SSTable whose fields are numbered by position, as older Lance releases wrote them. */
 static void flush_by_position(const placed_table *p, const upw_batch *rows) {
     shard_manifest m;
-    OK(shard_manifest_load_latest(p->store, shard_id_unsharded(), &m, &test_err));
+    OK(shard_manifest_load_latest(p->store, ONLY_SHARD, &m, &test_err));
     sstable_info listed = {m.next_generation, generation_name_new(env_system(), m.next_generation)};
     store_path root = sstable_root(m.shard, &listed.directory);
     schema *numbered;

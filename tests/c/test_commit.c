@@ -3,6 +3,7 @@
 #include "lance/commit.h"
 #include "lance/fields.h"
 #include "lance/manifest_file.h"
+#include "lance/publish.h"
 #include "support/objects.h"
 #include "support/rivals.h"
 
@@ -12,7 +13,8 @@ static const fragment_info ten_rows = {.physical_rows = 10, .files = &data_file,
 static const change append = {CHANGE_APPEND, .added = &ten_rows, .added_count = 1};
 static const lance_uuid shard = {{7}};
 static const char *const maintained[] = {"by_name"};
-static const mem_wal_info spec = {{SHARDING_BUCKET, 0, 4}, maintained, 1};
+static const mem_wal_info spec = {
+    {SHARDING_BUCKET, 0, 4}, .maintained = maintained, .maintained_count = 1};
 
 static upw_status parse_schema(const char *text, schema **out) {
     int32_t next_id = 0;
@@ -123,7 +125,10 @@ static manifest *disown_latest(rivals *r) {
     manifest *m = latest(r->theirs);
     bytes file = {0};
     OK(bytes_append(&file, loaded(m)->file->data, loaded(m)->file->size, &test_err));
-    memset((char *)memmem(file.data, file.size, "\x0e\x17upwell", 8) + 2, 'x', 6);
+    /* The seal becomes a tag, with the same length: field 8, in three bytes. */
+    uint8_t *seal = (uint8_t *)memmem(file.data, file.size, "\x0e\x17upwell", 8) - 2;
+    memset(seal, 'x', SEAL_BYTES);
+    memcpy(seal, (uint8_t[]){0xc2, 0x80, 0x00, SEAL_BYTES - 4}, 4);
     slice content = bytes_slice(&file);
     OK(store_put(r->theirs, manifest_path(m).text, &content, 1, PUT_SYNC, &test_err));
     bytes_free(&file);
@@ -243,35 +248,42 @@ static void rewrite_as(rivals *r, const manifest *m, void (*edit)(manifest_messa
     pb_pool_free(&pool);
 }
 
-static void add_unknown_fields(manifest_messages *m) {
+enum { IN_MANIFEST, IN_FIELD, IN_FRAGMENT, IN_DATA_FILE, IN_INDEX, IN_WRITER, HOLDERS };
+static size_t holder;
+
+static void add_unknown_field(manifest_messages *m) {
     static ProtobufCMessageUnknownField future = {99, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 7,
                                                   (uint8_t *)"\6future"};
     Pb__Fragment *f = m->manifest->fragments[0];
-    ProtobufCMessage *holders[] = {&m->manifest->base, &m->manifest->fields[1]->base, &f->base,
-                                   &f->files[0]->base, &m->section->indexes[1]->base};
-    for (size_t i = 0; i < COUNT_OF(holders); i++) {
-        holders[i]->n_unknown_fields = 1;
-        holders[i]->unknown_fields = &future;
-    }
+    ProtobufCMessage *holders[] = {
+        &m->manifest->base, &m->manifest->fields[1]->base, &f->base,
+        &f->files[0]->base, &m->section->indexes[1]->base, &m->manifest->writer->base};
+    holders[holder]->n_unknown_fields = 1;
+    holders[holder]->unknown_fields = &future;
 }
 
-static void unknown_fields_are_carried_forward(void **state) {
-    rivals *r = *state;
-    manifest *m;
-    schema *renamed;
-    OK(create(r->ours, r->env, "", &m));
-    rewrite_as(r, m, add_unknown_fields);
-    manifest_unref(m);
-    m = latest(r->ours);
-    OK(parse_schema("id int64 primary key, title string", &renamed));
-    OK(advance(r->ours, r->env, &m, &(change){CHANGE_PROJECT, renamed}));
-    OK(advance(r->ours, r->env, &m, &append));
-    const buffer *file = loaded(m)->file;
-    size_t found = 0;
-    for (size_t i = 0; i + 6 <= file->size; i++) found += memcmp(file->data + i, "future", 6) == 0;
-    assert_int_equal(found, 5);
-    schema_unref(renamed);
-    manifest_unref(m);
+static void an_unknown_field_stops_commits_unless_each_commit_replaces_it(void **state) {
+    (void)state;
+    static const char *const refusals[] = {
+        "field 99 of the message Manifest", "field 99 of the message Field",
+        "field 99 of the message Fragment", "field 99 of the message DataFile",
+        "field 99 of the message Index"};
+    for (holder = 0; holder < HOLDERS; holder++) {
+        rivals r = rivals_new(1);
+        manifest *m;
+        OK(create(r.ours, r.env, "", &m));
+        rewrite_as(&r, m, add_unknown_field);
+        manifest_unref(m);
+        m = latest(r.ours);
+        if (holder == IN_WRITER) {
+            OK(advance(r.ours, r.env, &m, &append));
+            assert_null(memmem(loaded(m)->file->data, loaded(m)->file->size, "future", 6));
+        } else {
+            FAILS(advance(r.ours, r.env, &m, &append), UPW_UNSUPPORTED, refusals[holder]);
+        }
+        manifest_unref(m);
+        rivals_free(&r);
+    }
 }
 
 static void set_reader_flag(manifest_messages *m) {
@@ -413,7 +425,7 @@ int main(int argc, char **argv) {
         WITH_RIVALS(a_new_table_of_the_same_name_is_told_apart),
         cmocka_unit_test(the_status_tells_the_truth_after_any_fault),
         WITH_RIVALS(any_damage_to_our_manifest_is_found),
-        WITH_RIVALS(unknown_fields_are_carried_forward),
+        WITH_RIVALS(an_unknown_field_stops_commits_unless_each_commit_replaces_it),
         WITH_RIVALS(unknown_features_are_refused_by_name),
         WITH_RIVALS(a_change_that_would_harm_the_table_is_refused),
         cmocka_unit_test(allocations_may_fail),

@@ -12,7 +12,7 @@
 enum { FIRST_ROW_ENTRY = 2 };
 
 static store_path entry_path(uint64_t position) {
-    return wal_entry_path(shard_id_unsharded(), position);
+    return wal_entry_path(ONLY_SHARD, position);
 }
 
 /* Leaves the writer dead, and gives an opening of the disk. */
@@ -224,7 +224,7 @@ static void add_positional_sstable(pairs *p, const char *columns, integers value
     store *st = p->writer.store;
     env *e = sim_env(p->disk);
     sstable_info info = {1, generation_name_new(e, 1)};
-    store_path root = sstable_root(shard_id_unsharded(), &info.directory);
+    store_path root = sstable_root(ONLY_SHARD, &info.directory);
     upw_batch *row = one_row(columns, values);
     schema *s = schema_with_ids(columns);
     data_file_ref file;
@@ -234,7 +234,7 @@ static void add_positional_sstable(pairs *p, const char *columns, integers value
     change create = {CHANGE_CREATE, s, FILE_V2_2, .added = &rows, .added_count = 1};
     OK(commit_change(st, e, root.text, NULL, &create, true, NULL, &test_err));
     shard_manifest m;
-    OK(shard_manifest_load_latest(st, shard_id_unsharded(), &m, &test_err));
+    OK(shard_manifest_load_latest(st, ONLY_SHARD, &m, &test_err));
     OK(VEC_PUSH(m.sstables, info, &test_err));
     m.next_generation = 2;
     OK(shard_manifest_publish(st, e, &m, true, &test_err));

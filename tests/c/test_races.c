@@ -77,8 +77,7 @@ static void a_late_claimant_sets_aside_none_of_a_rivals_entries(void **state) {
     enum { SECOND_WRITE = 3 };
     pairs *p = *state;
     for (int64_t v = 10; v < 13; v++) OK(put_pair_at(p->writer.table, 1, v, UPW_DURABILITY_OS));
-    OK(store_remove(p->writer.store, wal_entry_path(shard_id_unsharded(), SECOND_WRITE).text,
-                    &test_err));
+    OK(store_remove(p->writer.store, wal_entry_path(ONLY_SHARD, SECOND_WRITE).text, &test_err));
     OK(pairs_restart(p));
     sim_set_hook(p->writer.store, take_over_while_mending, p);
     FAILS(put_pair(p->writer.table, 3, 30), UPW_FENCED, "taken over");
@@ -205,14 +204,13 @@ typedef struct mending {
 static void replace_tail(store *st, buffer *const entries[2]) {
     for (uint64_t i = 0; i < 2; i++) {
         slice whole = buffer_slice(entries[i]);
-        OK(store_put(st, wal_entry_path(shard_id_unsharded(), 3 + i).text, &whole, 1, 0,
-                     &test_err));
+        OK(store_put(st, wal_entry_path(ONLY_SHARD, 3 + i).text, &whole, 1, 0, &test_err));
     }
 }
 
 static void copy_tail(store *st, buffer *entries[2]) {
     for (uint64_t i = 0; i < 2; i++)
-        OK(store_get(st, wal_entry_path(shard_id_unsharded(), 3 + i).text, &entries[i], &test_err));
+        OK(store_get(st, wal_entry_path(ONLY_SHARD, 3 + i).text, &entries[i], &test_err));
 }
 
 static void mend_when_due(void *context, sim_call call, const char *path) {
@@ -227,7 +225,7 @@ static void a_tail_mended_under_a_reader_is_no_damage(void **state) {
     OK(put_pair_at(p->writer.table, 1, 10, UPW_DURABILITY_SYNC));
     OK(put_pair_at(p->writer.table, 2, 20, UPW_DURABILITY_OS));
     OK(put_pair_at(p->writer.table, 3, 30, UPW_DURABILITY_OS));
-    assert_true(sim_flip_bit(p->disk, wal_entry_path(shard_id_unsharded(), 3).text, 999));
+    assert_true(sim_flip_bit(p->disk, wal_entry_path(ONLY_SHARD, 3).text, 999));
     OK(pairs_restart(p));
     mending m = {p->writer.store};
     copy_tail(m.store, torn);

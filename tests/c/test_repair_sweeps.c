@@ -139,7 +139,7 @@ static void whatever_is_harmed_the_report_explains_every_difference(void **state
 
 static void build_and_wreck(pairs *p, contents *before) {
     build(p, before);
-    lance_uuid shard = shard_id_unsharded();
+    shard_address shard = ONLY_SHARD;
     shard_manifest m;
     OK(sim_open(p->disk, &p->other.store, &test_err));
     OK(shard_manifest_load_latest(p->other.store, shard, &m, &test_err));

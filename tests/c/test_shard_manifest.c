@@ -2,7 +2,7 @@
 #include "support/objects.h"
 #include "support/rivals.h"
 
-static const lance_uuid shard = {{0xab, 1}};
+static const shard_address shard = {{"_mem_wal"}, {{0xab, 1}}};
 
 static shard_manifest latest(store *s) {
     shard_manifest m;
@@ -41,8 +41,8 @@ static void names_are_lances(void **state) {
     assert_memory_equal(found.at, positions, sizeof positions);
     mem_free(found.at);
     shard_list shards;
-    OK(shards_list(r->ours, &shards, &test_err));
-    assert_true(shards.count == 1 && lance_uuid_equal(shards.at[0], shard));
+    OK(shards_list(r->ours, shard.directory, &shards, &test_err));
+    assert_true(shards.count == 1 && lance_uuid_equal(shards.at[0].id, shard.id));
     mem_free(shards.at);
 
     uint64_t generation;

@@ -209,7 +209,7 @@ typedef struct footprint {
 /* The most that the table takes while `ids` are written over and over, ten a second. */
 static footprint overwrite_for_a_while(sim_disk *disk, upw_table *t, const upw_batch *ids,
                                        uint64_t writes) {
-    store_path shard_manifests = store_join(shard_directory(shard_id_unsharded()).text, "manifest");
+    store_path shard_manifests = store_join(shard_directory(ONLY_SHARD).text, "manifest");
     footprint most = {0};
     for (uint64_t i = 0; i < writes; i++) {
         upw_batch *row;

@@ -291,7 +291,7 @@ static json_t *commit(const char *text) {
     return manifest_json(next);
 }
 
-static json_t *shard_json(lance_uuid id) {
+static json_t *shard_json(shard_address id) {
     shard_manifest m;
     number_list positions;
     must(shard_manifest_load_latest(st, id, &m, &error));
@@ -308,8 +308,8 @@ static json_t *shard_json(lance_uuid id) {
         manifest_unref(dataset);
     }
     json_t *out =
-        json_pack("{so si si si sb so so}", "id", uuid_json(id), "version", (int)m.version, "epoch",
-                  (int)m.writer_epoch, "replay_after", (int)m.replay_after, "ours", m.ours,
+        json_pack("{so si si si sb so so}", "id", uuid_json(id.id), "version", (int)m.version,
+                  "epoch", (int)m.writer_epoch, "replay_after", (int)m.replay_after, "ours", m.ours,
                   "sstables", sstables, "wal", numbers_json(positions));
     shard_manifest_free(&m);
     return out;
@@ -317,7 +317,7 @@ static json_t *shard_json(lance_uuid id) {
 
 static json_t *shards(void) {
     shard_list ids;
-    must(shards_list(st, &ids, &error));
+    must(shards_list_all(st, &ids, &error));
     json_t *list = json_array();
     for (size_t i = 0; i < ids.count; i++) push(list, shard_json(ids.at[i]));
     mem_free(ids.at);
@@ -325,9 +325,12 @@ static json_t *shards(void) {
 }
 
 static json_t *claim(const char *name) {
-    lance_uuid id;
+    manifest *latest;
+    must(manifest_load_latest(st, "", &latest, &error));
+    shard_address id = {manifest_mem_wal_directory(latest)};
+    manifest_unref(latest);
     shard_manifest m;
-    ASSERT(lance_uuid_parse(name, &id));
+    ASSERT(lance_uuid_parse(name, &id.id));
     must(shard_manifest_load_latest(st, id, &m, &error));
     m.writer_epoch++;
     must(shard_manifest_publish(st, env_system(), &m, true, &error));

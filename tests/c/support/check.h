@@ -11,6 +11,10 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "lance/shard_manifest.h"
+
+/* Of a table that Upwell made without sharding. */
+#define ONLY_SHARD ((shard_address){MEM_WAL_DIRECTORY, shard_id_unsharded()})
 
 /* The error object that checked calls fill in: OK(store_get(s, "a", &out, &test_err)). */
 extern _Thread_local upw_error test_err;

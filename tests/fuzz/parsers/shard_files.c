@@ -9,12 +9,12 @@
 /* One that loads must be one that can be followed. */
 void fuzz_shard_manifest(slice input) {
     store *s = scratch_store();
-    lance_uuid shard = shard_id_unsharded();
+    shard_address shard = {MEM_WAL_DIRECTORY, shard_id_unsharded()};
     store_path hint = store_join(shard_directory(shard).text, "manifest/version_hint.json");
     ASSERT(store_put(s, shard_manifest_path(shard, 1).text, &input, 1, 0, NULL) == UPW_OK);
     ASSERT(store_put(s, hint.text, &input, 1, 0, NULL) == UPW_OK);
     shard_manifest m, next = {0};
-    if (shard_manifest_load_latest(s, shard, &m, NULL) == UPW_OK) {
+    if (shard_manifest_load_latest(s, shard, &m, NULL) == UPW_OK && !m.unknown.message) {
         ASSERT(shard_manifest_publish(s, env_system(), &m, false, NULL) == UPW_OK);
         ASSERT(shard_manifest_load_latest(s, shard, &next, NULL) == UPW_OK);
         ASSERT(next.version == 2 && next.sstables.count == m.sstables.count);

@@ -1,0 +1,230 @@
+/* Bringing the rows of stray MemWALs (stray.h) back into the base table.
+ *
+ * Each MemWAL is read into a snapshot of its own, and its rows are held against the commits since
+ * they were written. Where two MemWALs have one key, the later file wins. What is left is committed
+ * as if by another tool, so it also overrules the earlier rows of the table's own MemWAL. Only then
+ * are the stray shards emptied. The commit records how far they reached, so a second attempt does
+ * not repeat it. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "lance/manifest_file.h"
+#include "lance/publish.h"
+#include "lsm/base_edit.h"
+#include "lsm/foreign_writes.h"
+#include "lsm/key_index.h"
+#include "lsm/probe.h"
+#include "lsm/read_ahead.h"
+#include "lsm/state.h"
+#include "lsm/stray.h"
+
+#define RESCUED_KEY "upwell.rescued"
+
+/* One MemWAL's rows over the base table. */
+typedef struct log_rows {
+    snapshot *rows;
+    row_dates dates;
+    bool stray;
+} log_rows;
+
+typedef struct rescue {
+    table *table;
+    bool dry_run;
+    stray_survey survey;
+    VEC(shard_end) ends;
+    VEC(log_rows) logs;
+    uint64_t rows;
+    char version[24], fingerprint[24];
+    setting config[3];
+} rescue;
+
+static void rescue_reset(rescue *r) {
+    for (size_t i = 0; i < r->logs.count; i++) {
+        snapshot_unref(r->logs.at[i].rows);
+        mem_free(r->logs.at[i].dates.runs.at);
+    }
+    mem_free(r->logs.at);
+    mem_free(r->ends.at);
+    stray_survey_free(&r->survey);
+    *r = (rescue){r->table, r->dry_run};
+}
+
+static upw_status find_ends(rescue *r, uint64_t *fingerprint, upw_error *err) {
+    r->ends.count = *fingerprint = 0;
+    for (const stray_mem_wal *w = r->survey.found.at;
+         w < r->survey.found.at + r->survey.found.count; w++) {
+        for (size_t i = 0; i < w->shards.count; i++) {
+            shard_end end;
+            TRY(shard_find_end(r->table->store, w->shards.at[i], &end, err));
+            TRY(VEC_PUSH(r->ends, end, err));
+            *fingerprint = hash_u64(hash_u64(*fingerprint + end.position) + end.generation);
+        }
+    }
+    return UPW_OK;
+}
+
+/* `record` has its compaction progress, and may be NULL. */
+static upw_status read_log(rescue *r, const catalog *c, mem_wal_directory directory,
+                           const manifest *record, bool stray, upw_error *err) {
+    table *t = r->table;
+    TRY(VEC_PUSH(r->logs, ((log_rows){.dates.timed = true, .stray = stray}), err));
+    log_rows *log = &r->logs.at[r->logs.count - 1];
+    TRY(draft_new(c, &log->rows, err));
+    snapshot *d = log->rows;
+    d->mem_wal = directory;
+    d->budget = budget_ref(t->budget);
+    follow_result result = {&log->dates, true, record ? record->mem_wal->compacted : NULL,
+                            record ? record->mem_wal->compacted_count : 0};
+    shard_list shards = {0};
+    upw_status rc;
+    CHECK(draft_load_base(t, d, err));
+    CHECK(shards_list(t->store, directory, &shards, err));
+    CHECK(draft_add_shards(d, shards.at, shards.count, err));
+    for (uint32_t i = 0; i < d->shards.count; i++) {
+        read_ahead ahead = {t->store, d};
+        store *source;
+        rc = read_ahead_source(&ahead, i, &source, err);
+        if (rc == UPW_OK) rc = draft_follow(t, d, i, source, &result, err);
+        read_ahead_free(&ahead);
+        CHECK(rc);
+        if (result.needs_base)
+            CHECK(FAIL(err, UPW_CONFLICT, "the table changed while its stray rows were read"));
+    }
+    row_dates_sort(&log->dates);
+    rc = draft_apply_foreign_writes(t, d, NULL, &log->dates, err);
+done:
+    mem_free(shards.at);
+    return rc;
+}
+
+/* ---- One key in two MemWALs ---- */
+
+static int64_t written_ns(const log_rows *log, uint32_t at, uint32_t row) {
+    uint32_t position = 0;
+    while (log->rows->shards.at[position].views.end <= at) position++;
+    const dated_run *run =
+        row_dates_find(&log->dates, position, log->rows->views.at[at].segment->number, row);
+    return run ? run->written_ns : 0;
+}
+
+typedef struct contest {
+    log_rows *own;
+    const log_rows *other;
+    uint32_t view, first_row;
+} contest;
+
+static upw_status yield_if_earlier(void *context, key_row rival, upw_error *err) {
+    const contest *c = context;
+    uint32_t row = c->first_row + rival.key;
+    if (written_ns(c->own, c->view, row) > written_ns(c->other, rival.view, rival.row))
+        return UPW_OK;
+    view *v = &c->own->rows->views.at[c->view];
+    TRY(row_set_edit(&v->deleted, v->rows, err));
+    TRY(row_set_edit(&v->dead, v->rows, err));
+    row_set_add(v->deleted, row);
+    row_set_add(v->dead, row);
+    return UPW_OK;
+}
+
+static upw_status contest_keys(void *context, const keys *k, uint32_t first_row, upw_error *err) {
+    contest *c = context;
+    const snapshot *other = c->other->rows;
+    probe p = {other, k, NULL, k->count, yield_if_earlier, c};
+    c->first_row = first_row;
+    TRY(ALLOC(p.pending, k->count, err));
+    for (uint32_t i = 0; i < k->count; i++) p.pending[i] = i;
+    upw_status rc =
+        probe_views(&p, (view_range){other->base_count, (uint32_t)other->views.count}, err);
+    mem_free(p.pending);
+    return rc;
+}
+
+static upw_status yield_to_later_rows(rescue *r, log_rows *own, upw_error *err) {
+    snapshot *d = own->rows;
+    if (!d->catalog->key_count || r->logs.count == 1) return UPW_OK;
+    for (const log_rows *other = r->logs.at; other < r->logs.at + r->logs.count; other++)
+        for (uint32_t at = d->base_count; other != own && at < d->views.count; at++)
+            TRY(view_each_key(&d->views.at[at], d->catalog, contest_keys,
+                              &(contest){own, other, at}, err));
+    return draft_load_base(r->table, d, err);
+}
+
+/* ---- The commit ---- */
+
+static upw_status add_rows(rescue *r, const snapshot *d, base_edit *edit, upw_error *err) {
+    for (size_t at = d->base_count; at < d->views.count; at++)
+        r->rows += view_live_rows(&d->views.at[at]);
+    if (r->dry_run) return UPW_OK;
+    for (uint32_t at = 0; at < d->base_count; at++) {
+        const view *v = &d->views.at[at];
+        for (uint32_t row = 0; row_set_count(v->dead) > row_set_count(v->deleted) && row < v->rows;
+             row++)
+            if (row_set_has(v->dead, row) && !row_set_has(v->repeated, row))
+                TRY(base_edit_delete(edit, at, row, err));
+    }
+    return base_edit_add_fresh_rows(edit, d, err);
+}
+
+static upw_status read_logs(rescue *r, const catalog *c, upw_error *err) {
+    const stray_survey *s = &r->survey;
+    for (const stray_mem_wal *w = s->found.at; w < s->found.at + s->found.count; w++)
+        if (w->has_rows) TRY(read_log(r, c, w->directory, w->record, true, err));
+    if (!c->has_spec) return UPW_OK;
+    return read_log(r, c, c->manifest->mem_wal->directory,
+                    s->misplaced_progress ? NULL : c->manifest, false, err);
+}
+
+static upw_status plan_rescue(void *context, const snapshot *s, base_edit *edit, change *c,
+                              bool *skip, upw_error *err) {
+    rescue *r = context;
+    const manifest *m = s->catalog->manifest;
+    uint64_t fingerprint, again, rescued;
+    rescue_reset(r);
+    TRY(stray_survey_take(r->table->store, m, &r->survey, err));
+    TRY(find_ends(r, &fingerprint, err));
+    bool committed =
+        is_decimal(manifest_config(m, RESCUED_KEY), &rescued) && rescued == fingerprint;
+    if ((*skip = !r->survey.misplaced_progress && (committed || !r->survey.has_rows)))
+        return UPW_OK;
+
+    TRY(read_logs(r, s->catalog, err));
+    TRY(find_ends(r, &again, err));
+    if (again != fingerprint)
+        return FAIL(
+            err, UPW_CONFLICT,
+            "another process is still writing to a MemWAL that is not the table's; stop it");
+    for (size_t i = 0; i < r->logs.count; i++)
+        if (r->logs.at[i].stray) TRY(yield_to_later_rows(r, &r->logs.at[i], err));
+    for (size_t i = 0; i < r->logs.count; i++)
+        if (r->logs.at[i].stray) TRY(add_rows(r, r->logs.at[i].rows, edit, err));
+
+    snprintf(r->version, sizeof r->version, "%" PRIu64, m->version + 1);
+    snprintf(r->fingerprint, sizeof r->fingerprint, "%" PRIu64, fingerprint);
+    r->config[0] = (setting){FOREIGN_VERSION_KEY, r->version};
+    r->config[1] = (setting){REPAIRED_KEY, r->version};
+    r->config[2] = (setting){RESCUED_KEY, r->fingerprint};
+    *c = (change){CHANGE_UPDATE, .forgets_progress = r->survey.misplaced_progress,
+                  .config = r->config, .config_count = COUNT_OF(r->config)};
+    *skip = r->dry_run;
+    return UPW_OK;
+}
+
+static upw_status rehearse(rescue *r, upw_error *err) {
+    snapshot *s;
+    TRY(table_snapshot_latest(r->table, &s, err));
+    upw_status rc = plan_rescue(r, s, NULL, &(change){0}, &(bool){0}, err);
+    snapshot_unref(s);
+    return rc;
+}
+
+upw_status table_rescue(table *t, bool dry_run, uint64_t *rows, upw_error *err) {
+    rescue r = {t, dry_run};
+    upw_status rc = dry_run ? rehearse(&r, err) : table_commit(t, 0, plan_rescue, &r, NULL, err);
+    bool empties = !dry_run && (r.survey.has_rows || r.survey.misplaced_progress);
+    for (size_t i = 0; rc == UPW_OK && empties && i < r.ends.count; i++)
+        rc = shard_give_up(t, r.ends.at[i], !mem_wal_is_reused(&r.ends.at[i].shard.directory), err);
+    if (rows) *rows = r.rows;
+    rescue_reset(&r);
+    return rc;
+}
