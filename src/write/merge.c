@@ -8,6 +8,7 @@
 #include "write/merge.h"
 
 #include "base/interrupt.h"
+#include "write/embedded.h"
 #include "write/input.h"
 #include "write/match.h"
 #include "write/route.h"
@@ -176,9 +177,13 @@ done:
 }
 
 static upw_status write_slot(const merger *m, slot *s, uint32_t row, bool keep, upw_error *err) {
-    if (!keep && m->source->missing)
+    const field *missing = m->source->missing;
+    if (!keep && missing) {
+        size_t position = (size_t)(missing - m->source->schema->root.children);
+        TRY(embedded_check_absent(m->out->snapshot->catalog, position, err));
         return FAIL(err, UPW_INVALID, "column '%s' is missing, and is not nullable, but row %u %s",
-                    m->source->missing->name, row, s->live ? "replaces a row whole" : "is new");
+                    missing->name, row, s->live ? "replaces a row whole" : "is new");
+    }
     s->source = row;
     s->inherits &= keep;
     s->live = true;
@@ -282,6 +287,20 @@ static upw_status collect_unmatched(merger *m, upw_error *err) {
     return UPW_OK;
 }
 
+/* `written` has the slot of each new row. */
+static upw_status check_embeddings(const merger *m, const index_list *written, upw_error *err) {
+    row_ref *origins;
+    TRY(ALLOC(origins, written->count, err));
+    for (size_t i = 0; i < written->count; i++) {
+        const slot *s = &m->slots.at[written->at[i]];
+        origins[i] = s->inherits ? s->place : NO_ORIGIN;
+    }
+    upw_status rc =
+        embedded_check_changes(m->out->snapshot, m->out->rows, m->source->present, origins, err);
+    mem_free(origins);
+    return rc;
+}
+
 static upw_status collect_new_rows(merger *m, upw_error *err) {
     const array *batch = m->source->rows;
     index_list written = {0};
@@ -301,6 +320,8 @@ static upw_status collect_new_rows(merger *m, upw_error *err) {
         else
             CHECK(slot_values(m, i, &written, &m->out->rows->children[i], err));
     }
+    if (embeddings_declared(&m->out->snapshot->catalog->embeddings))
+        rc = check_embeddings(m, &written, err);
 done:
     mem_free(written.at);
     return rc;

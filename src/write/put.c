@@ -1,8 +1,20 @@
 /* Upserts, deletions by key, appends and overwrites. On the LSM path only the last look at the old
  * rows. */
+#include "write/embedded.h"
 #include "write/input.h"
 #include "write/merge.h"
 #include "write/route.h"
+
+/* For rows that keep nothing of any stored row. */
+static upw_status conform_whole(const catalog *c, const given_rows *given, array **out,
+                                upw_error *err) {
+    if (LIKELY(!embeddings_declared(&c->embeddings)))
+        return input_conform(c, given, NULL, out, err);
+    array *rows;
+    TRY(embedded_check_columns(c, given, err));
+    TRY(input_conform(c, given, NULL, &rows, err));
+    return array_conclude(rows, embedded_check_whole(c, given, rows, err), out);
+}
 
 static upw_status commit_to_log(write_call *call, const given_rows *given, row_changes changes,
                                 upw_error *err) {
@@ -24,7 +36,7 @@ static upw_status commit_to_log(write_call *call, const given_rows *given, row_c
 static upw_status log_rows(write_call *call, const catalog *c, const given_rows *given,
                            upw_error *err) {
     row_changes changes = {c, NULL, given->deletes};
-    TRY(input_conform(c, given, NULL, &changes.rows, err));
+    TRY(conform_whole(c, given, &changes.rows, err));
     call->result.rows = changes.rows->length;
     upw_status rc = commit_to_log(call, given, changes, err);
     array_unref(changes.rows);
@@ -49,7 +61,7 @@ upw_status write_by_key(write_call *call, const given_rows *given, upw_error *er
 static upw_status resolve_append(const write_call *call, const void *request, resolution *out,
                                  upw_error *err) {
     (void)call;
-    TRY(input_conform(out->snapshot->catalog, request, NULL, &out->rows, err));
+    TRY(conform_whole(out->snapshot->catalog, request, &out->rows, err));
     out->inserted = out->rows->length;
     return UPW_OK;
 }

@@ -1,5 +1,6 @@
 /* Update-where and delete-where. Both select rows with a filter; a delete has no assignments. */
 #include "arrow/conform.h"
+#include "write/embedded.h"
 #include "write/match.h"
 #include "write/route.h"
 
@@ -90,6 +91,17 @@ done:
     return rc;
 }
 
+/* `r->rows` are what the statement made of `selected`, one for one. */
+static upw_status check_embeddings(const statement *st, const row_refs *selected,
+                                   const resolution *r, upw_error *err) {
+    bool *assigned;
+    TRY(ALLOC(assigned, r->rows->child_count, err));
+    for (size_t i = 0; i < r->rows->child_count; i++) assigned[i] = st->values[i] != NULL;
+    upw_status rc = embedded_check_changes(r->snapshot, r->rows, assigned, selected->at, err);
+    mem_free(assigned);
+    return rc;
+}
+
 /* A row that takes a key replaces any other with that key, on either path. */
 static upw_status settle_new_keys(resolution *r, upw_error *err) {
     const catalog *c = r->snapshot->catalog;
@@ -122,6 +134,8 @@ static upw_status run_statement(const statement *st, bool deleting, resolution *
     *(deleting ? &out->deleted : &out->updated) = selected->count;
     if (deleting || !selected->count) return UPW_OK;
     TRY(assign(st, selected, out, err));
+    if (embeddings_declared(&st->catalog->embeddings))
+        TRY(check_embeddings(st, selected, out, err));
     return st->changes_key ? settle_new_keys(out, err) : UPW_OK;
 }
 
