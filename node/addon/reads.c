@@ -91,6 +91,7 @@ static const upw_text_search *read_text(job *j, wire a) {
         .match_all = get_flag(a, "matchAll"),
         .literal = get_flag(a, "literal"),
         .fuzziness = (uint32_t)get_integer(a, "fuzziness"),
+        .inferred = get_flag(a, "inferred"),
     };
     text->clauses = read_clauses(j, wire_member(a, "clauses"), &text->clause_count);
     size_t boosts;

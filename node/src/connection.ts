@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { Field } from "apache-arrow";
 import { type Data, encodeSchema, inferSchema, isRows } from "./arrow.js";
 import type { SchemaLike } from "./arrow.js";
 import { count, invalid, refuseOthers, unsupported, UpwellError } from "./errors.js";
@@ -48,6 +49,7 @@ export interface ListTablesOptions {
 type CreateRequest = { name: string; data: Data } & CreateTableOptions;
 
 const SUFFIX = ".lance";
+const KEY_POSITION = "lance-schema:unenforced-primary-key:position";
 
 /** LanceDB's calls may take a namespace before their options. Only the root exists here. */
 function afterNamespace<T extends object>(first?: string[] | T, second?: T): Partial<T> {
@@ -56,6 +58,18 @@ function afterNamespace<T extends object>(first?: string[] | T, second?: T): Par
 }
 
 const hasCode = (error: unknown, code: string) => (error as { code?: string }).code === code;
+
+/** Without the key that was asked for, later adds would append where they should upsert. */
+async function requireKey(table: Table, key?: string[]): Promise<Table> {
+  if (!key?.length) return table;
+  const { fields } = await table.schema();
+  const place = (field: Field) => Number(field.metadata.get(KEY_POSITION) ?? 0);
+  const columns = fields.filter(place).sort((a, b) => place(a) - place(b));
+  const spelled = (names: string[]) => JSON.stringify(names).toLowerCase();
+  if (spelled(columns.map(({ name }) => name)) === spelled(key)) return table;
+  await table.close();
+  throw new UpwellError("exists", `table '${table.name}' already exists, without that primary key`);
+}
 
 /** A folder of NAME.lance tables. */
 export class Connection {
@@ -145,7 +159,10 @@ export class Connection {
     first?: string[] | CreateTableOptions,
     second?: CreateTableOptions,
   ): Promise<Table> {
-    if (typeof target !== "string") return this.#create(target);
+    if (typeof target !== "string") {
+      afterNamespace(data as unknown as string[] | undefined); // In this form it comes second.
+      return this.#create(target);
+    }
     data ??= invalid("data is required");
     return this.#create({ ...afterNamespace(first, second), name: target, data });
   }
@@ -169,7 +186,10 @@ export class Connection {
     const args = { schema, key, spec: lsmWriteSpec && encodeSpec(lsmWriteSpec) };
     const options = withDefaults(this.#options, overrides);
     const fill = async (table: Table, checkOnly: boolean) => {
-      if (isRows(data) ? data.length : data.numRows) await table.add(data, { checkOnly });
+      if (!(isRows(data) ? data.length : data.numRows)) return;
+      await table.add(data, { checkOnly });
+      // That puts the rows in the base table, where any Lance reader sees them.
+      if (!checkOnly) await table.checkpointLsm();
     };
     if (mode === "overwrite") {
       // Whatever is wrong with the request shows on a scratch table, before the old one is lost.
@@ -181,8 +201,8 @@ export class Connection {
     try {
       shared = await start("create", uri, options, args);
     } catch (error) {
-      if (existOk && hasCode(error, "exists")) return this.openTable(name, overrides);
-      throw error;
+      if (!existOk || !hasCode(error, "exists")) throw error;
+      return requireKey(await this.openTable(name, overrides), key);
     }
     const table = new Table(name, shared);
     await fill(table, false).catch((e) =>
@@ -225,6 +245,7 @@ export async function connect(
   given: ConnectionOptions = {},
 ): Promise<Connection> {
   const { uri, ...options } = typeof target === "string" ? { ...given, uri: target } : target;
+  if (typeof target !== "string") refuseOthers(given);
   if (!uri) invalid("uri is required");
   encodeEngineOptions(options);
   const scheme = /^(\w+):\/\//.exec(uri)?.[1];

@@ -1,5 +1,5 @@
 // LanceDB's structured text queries, put in the terms of docs/text-search.md.
-import { count, refuseOthers } from "./errors.js";
+import { choice, count, invalid, refuseOthers, unsupported } from "./errors.js";
 
 export enum Operator {
   And = "AND",
@@ -38,6 +38,7 @@ interface TextClause extends Words {
 export interface TextSearch extends Words {
   columns?: string[];
   boosts?: number[];
+  inferred?: boolean;
 }
 
 export interface FullTextQuery {
@@ -74,8 +75,11 @@ export class MultiMatchQuery implements FullTextQuery {
   ) {
     const { boosts, fuzziness, operator, ...others } = options;
     refuseOthers(others);
+    if (fuzziness === null) unsupported("a fuzziness that goes by each word's length");
     count("fuzziness", fuzziness, 2);
-    const matchAll = operator === Operator.And;
+    // The engine would take 0 for 1.
+    if (boosts?.some((boost) => !(boost > 0))) invalid("a boost must be a number above 0");
+    const matchAll = choice("operator", operator, ["or", "and"], 0) === 1;
     this.search = { words, columns, boosts, fuzziness, matchAll, literal: true };
   }
 
@@ -108,10 +112,8 @@ export class BooleanQuery implements FullTextQuery {
   readonly search: TextSearch;
 
   constructor(queries: [Occur, FullTextQuery][]) {
-    const occurs = [Occur.Should, Occur.Must, Occur.MustNot];
-    this.search = {
-      clauses: queries.map(([occur, query]) => clause(occurs.indexOf(occur), query.search)),
-    };
+    const place = (occur: Occur) => choice("occur", occur, ["should", "must", "must_not"], 0);
+    this.search = { clauses: queries.map(([occur, query]) => clause(place(occur), query.search)) };
   }
 
   queryType(): FullTextQueryType {

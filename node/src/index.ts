@@ -12,7 +12,7 @@ export * from "./plan.js";
 export * from "./query.js";
 export type * from "./reports.js";
 export * as rerankers from "./rerankers.js";
-export type { LsmWriteSpec } from "./spec.js";
+export type { LsmWriteSpec, RTEWriteSpec } from "./spec.js";
 export * from "./table.js";
 export type * from "./table-base.js";
 export * from "./tools.js";

@@ -1,4 +1,5 @@
 import type { Data } from "./arrow.js";
+import { invalid, refuseOthers } from "./errors.js";
 import type { WriteOptions, WriteResult } from "./options.js";
 
 export interface MergeResult extends WriteResult {
@@ -6,6 +7,13 @@ export interface MergeResult extends WriteResult {
 }
 
 type Writer = (data: Data, clauses: object, options: WriteOptions) => Promise<WriteResult>;
+
+/** A condition that went unnoticed would update or delete every row. */
+function condition(options?: { where: string }): string | undefined {
+  if (typeof options === "string") invalid("give the condition as { where }");
+  refuseOthers(options ?? {}, ["where"]);
+  return options?.where;
+}
 
 /** Each step gives a new builder, so one can be kept and used again. */
 export class MergeInsertBuilder {
@@ -22,7 +30,7 @@ export class MergeInsertBuilder {
 
   /** `where` may compare the rows, as in "target.version < source.version". */
   whenMatchedUpdateAll(options?: { where: string }): MergeInsertBuilder {
-    return this.with({ updateMatched: true, updateIf: options?.where });
+    return this.with({ updateMatched: true, updateIf: condition(options) });
   }
 
   whenNotMatchedInsertAll(): MergeInsertBuilder {
@@ -30,7 +38,7 @@ export class MergeInsertBuilder {
   }
 
   whenNotMatchedBySourceDelete(options?: { where: string }): MergeInsertBuilder {
-    return this.with({ deleteUnmatched: true, deleteIf: options?.where });
+    return this.with({ deleteUnmatched: true, deleteIf: condition(options) });
   }
 
   useLsm(useLsm: boolean): MergeInsertBuilder {
@@ -41,6 +49,13 @@ export class MergeInsertBuilder {
   useLsmWrite(useLsm: boolean): MergeInsertBuilder {
     return this.useLsm(useLsm);
   }
+
+  // names/generate.py: methods
+  /** LanceDB's current name for `useLsm`. */
+  useRte(...args: Parameters<MergeInsertBuilder["useLsm"]>) {
+    return this.useLsm(...args);
+  }
+  // end of generated names
 
   /** false is a hint that the rows belong to one shard. They may span shards either way. */
   validateSingleShard(validate: boolean): MergeInsertBuilder {

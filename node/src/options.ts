@@ -1,5 +1,5 @@
 // Options that several calls share, and their form for the addon.
-import { choice, count, largeCount, refuseOthers } from "./errors.js";
+import { choice, count, invalid, largeCount, refuseOthers } from "./errors.js";
 import type { StopOptions } from "./native.js";
 
 /** "sync" survives power loss, "os" the death of the process, and "async" may lose a suffix. */
@@ -43,6 +43,8 @@ export interface WriteOptions extends StopOptions {
   durability?: Durability;
   /** true: fail without a write spec. false: checkpoint, then commit to the base table. */
   useLsm?: boolean;
+  /** LanceDB's current name for `useLsm`. */
+  useRte?: boolean;
   /** Columns that the rows lack keep their values. Otherwise they become null. */
   partial?: boolean;
   /** Resolve once the rows are visible. `table.wait(result.ticket)` tells when they are durable. */
@@ -68,6 +70,8 @@ export interface WriteResult {
 export interface TierOptions {
   /** true: fail without a write spec. false: read the base table alone. */
   useLsm?: boolean;
+  /** LanceDB's current name for `useLsm`. */
+  useRte?: boolean;
   /** Read only rows that are not yet compacted. */
   freshOnly?: boolean;
 }
@@ -78,10 +82,20 @@ export const encodeMetric = (name?: string) =>
   choice("distanceType", name, ["l2", "cosine", "dot", "hamming"]);
 
 const encodeDurability = (name?: string) => choice("durability", name, ["async", "os", "sync"]);
-const encodeLsmUse = (use?: boolean) => (use === undefined ? 0 : use ? 1 : 2);
 
-export const encodeTiers = ({ useLsm, freshOnly }: TierOptions) =>
-  freshOnly ? 3 : encodeLsmUse(useLsm);
+function encodeLsmUse({ useLsm, useRte }: TierOptions): number {
+  if (useLsm !== undefined && useRte !== undefined) {
+    invalid("useLsm and useRte are the same option; give one");
+  }
+  const use = useLsm ?? useRte;
+  return use === undefined ? 0 : use ? 1 : 2;
+}
+
+export function encodeTiers(options: TierOptions): number {
+  const use = encodeLsmUse(options);
+  if (options.freshOnly && use === 2) invalid("freshOnly and useLsm(false) leave nothing to read");
+  return options.freshOnly ? 3 : use;
+}
 
 export const encodeParams = (params?: Scalar[]) =>
   params?.map((value) => (value instanceof Date ? value.toISOString() : value));
@@ -114,19 +128,22 @@ export function encodeEngineOptions(options: EngineOptions & { version?: number 
     memtableBytes: largeCount("memtableBytes", options.memtableBytes),
     version: largeCount("version", options.version),
   };
+  // LanceDB takes a new table's format from these, where the engine would look only for S3's.
+  const storage = Object.entries(options.storageOptions ?? {});
+  refuseOthers(Object.fromEntries(storage.filter(([key]) => /^new_?table/i.test(key))));
   refuseOthers(options, [...Object.keys(encoded), "readConsistencyInterval", "log"]);
   const readConsistencyMs = seconds === undefined ? undefined : Math.floor(seconds * 1000);
   return { ...encoded, readConsistencyMs: count("readConsistencyInterval", readConsistencyMs) };
 }
 
 export function encodeWriteOptions(options: WriteOptions): object {
-  const { durability, useLsm, params } = options;
+  const { durability, params } = options;
   const flags = ["partial", "noWait", "checkOnly", "assumePreSharded"];
-  refuseOthers(options, [...flags, "durability", "useLsm", "params"]);
+  refuseOthers(options, [...flags, "durability", "useLsm", "useRte", "params"]);
   return {
     ...options,
     durability: encodeDurability(durability),
-    useLsm: encodeLsmUse(useLsm),
+    useLsm: encodeLsmUse(options),
     params: encodeParams(params),
   };
 }

@@ -72,8 +72,15 @@ export abstract class QueryBase implements AsyncIterable<RecordBatch> {
 
   /** true: fail without a write spec. false: read the base table alone. */
   useLsm(enable: boolean): this {
-    return this.set({ useLsm: enable, freshOnly: false });
+    return this.set({ useLsm: enable });
   }
+
+  // names/generate.py: methods
+  /** LanceDB's current name for `useLsm`. */
+  useRte(...args: Parameters<QueryBase["useLsm"]>) {
+    return this.useLsm(...args);
+  }
+  // end of generated names
 
   async toArrow(options: QueryExecutionOptions = {}): Promise<ArrowTable> {
     const { maxBatchLength, ...stop } = options;
@@ -134,7 +141,12 @@ export class StandardQueryBase extends QueryBase {
     const { columns, ...others } = options;
     refuseOthers(others);
     if (typeof query !== "string") {
-      return this.set({ text: query?.search ?? invalid("expected text or a FullTextQuery") });
+      const text = query?.search ?? invalid("expected text or a FullTextQuery");
+      const sorted = (names: string | string[] = []) => JSON.stringify([names].flat().sort());
+      if (columns?.length && sorted(columns) !== sorted(text.columns)) {
+        invalid("a FullTextQuery names its own columns; give no others");
+      }
+      return this.set({ text });
     }
     return this.set({ text: { words: query, columns: columns ? [columns].flat() : undefined } });
   }
@@ -148,11 +160,11 @@ export class StandardQueryBase extends QueryBase {
   }
 
   orderBy(ordering: ColumnOrdering | ColumnOrdering[]): this {
-    const orderBy = shared.toArray(ordering).map(({ columnName, ascending, nullsFirst }) => ({
-      column: columnName,
-      descending: ascending === false,
-      nullsFirst,
-    }));
+    const orderBy = shared.toArray(ordering).map((each) => {
+      const { columnName, ascending, nullsFirst, ...others } = each;
+      refuseOthers(others);
+      return { column: columnName, descending: ascending === false, nullsFirst };
+    });
     return this.set({ orderBy });
   }
 
@@ -219,11 +231,18 @@ export class Query extends StandardQueryBase {
   nearestToText(query: string | FullTextQuery, columns?: string[]): this {
     return this.fullTextSearch(query, { columns });
   }
+
+  /** @internal For a string that `search` takes for words without being told to. */
+  inferredTextSearch(words: string, columns?: string | string[]): this {
+    this.fullTextSearch(words, { columns });
+    return this.set({ text: { ...this.state.text, inferred: true } });
+  }
 }
 
 export class VectorQuery extends StandardQueryBase {
   readonly #vectors: IntoVector[] = [];
   readonly #near: Record<string, unknown> = {};
+  #reranked = false;
 
   #tune(fields: object): this {
     Object.assign(this.#near, fields);
@@ -231,6 +250,7 @@ export class VectorQuery extends StandardQueryBase {
   }
 
   protected override async encode(): Promise<object> {
+    if (this.#reranked && !this.state.text) unsupported("reranking a search that is not hybrid");
     const near = { ...this.#near };
     const [query, ...vectors] = await Promise.all([super.encode(), ...this.#vectors]);
     const dimension = vectors[0]?.length ?? invalid("expected a vector of numbers");
@@ -285,7 +305,13 @@ export class VectorQuery extends StandardQueryBase {
     return this.nprobes(nprobes);
   }
 
+  /** No effect, as for `nprobes`. */
+  searchEffort(effort: number): this {
+    return effort >= 0 && effort <= 1 ? this : invalid("the search effort must be from 0 to 1");
+  }
+
   rerank(reranker: Reranker): this {
+    this.#reranked = true;
     return this.set(reranker.fusion ?? unsupported("a custom reranker"));
   }
 }

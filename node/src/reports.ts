@@ -1,4 +1,5 @@
 // The engine's JSON reports, which upwell.h describes, with their names in camel case.
+import type { WithCurrentFields } from "./names.js";
 
 export interface TierStats {
   rows: number;
@@ -34,6 +35,10 @@ export interface BucketStats {
 export interface LsmStats {
   buckets: BucketStats[];
 }
+
+export type SsTableStats = GenerationStats;
+export type TableShardStats = WithCurrentFields<BucketStats>;
+export type RTEStats = WithCurrentFields<LsmStats>;
 
 export interface EngineStats {
   version: number;

@@ -12,6 +12,10 @@ export interface LsmWriteSpec {
   writerConfigDefaults?: Record<string, string>;
 }
 
+// names/generate.py: types
+export type RTEWriteSpec = LsmWriteSpec;
+// end of generated names
+
 export function encodeSpec(spec: LsmWriteSpec): object {
   const { specType, column, numBuckets, maintainedIndexes, writerConfigDefaults, ...others } = spec;
   refuseOthers(others);
@@ -19,7 +23,7 @@ export function encodeSpec(spec: LsmWriteSpec): object {
     sharding: choice("specType", specType ?? "", [...SPEC_TYPES], 0),
     column,
     buckets: count("numBuckets", numBuckets),
-    indexes: maintainedIndexes,
+    indexes: maintainedIndexes ?? undefined,
     defaults: writerConfigDefaults,
   };
 }

@@ -4,6 +4,7 @@ import { decodeTable, encodeSchema, type SchemaLike } from "./arrow.js";
 import { invalid, largeCount, refuseOthers, unsupported, UpwellError } from "./errors.js";
 import { listVersions, Tags, type Version } from "./history.js";
 import { Index, type IndexConfig, type IndexOptions, type IndexStatistics } from "./indices.js";
+import { withCurrentFields } from "./names.js";
 import { call, type Handle, type StopOptions } from "./native.js";
 import { encodeDuration, toArray } from "./options.js";
 import { GenerationPlan } from "./plan.js";
@@ -235,6 +236,44 @@ export class TableBase {
     return buckets ? { buckets } : undefined;
   }
 
+  /** The same under LanceDB's current names: `tableShards`, each with its `sstables`. */
+  getRteStats(includeSstableRows?: boolean): Promise<reports.RTEStats | undefined>;
+  async getRteStats(): Promise<reports.RTEStats | undefined> {
+    const stats = await this.getLsmStats();
+    return stats && withCurrentFields(stats);
+  }
+
+  // names/generate.py: methods
+  /** LanceDB's current name for `setLsmWriteSpec`. */
+  enableRte(...args: Parameters<TableBase["setLsmWriteSpec"]>) {
+    return this.setLsmWriteSpec(...args);
+  }
+  /** LanceDB's current name for `unsetLsmWriteSpec`. */
+  disableRte(...args: Parameters<TableBase["unsetLsmWriteSpec"]>) {
+    return this.unsetLsmWriteSpec(...args);
+  }
+  /** LanceDB's current name for `getLsmWriteSpec`. */
+  getRteSpec(...args: Parameters<TableBase["getLsmWriteSpec"]>) {
+    return this.getLsmWriteSpec(...args);
+  }
+  /** LanceDB's current name for `flushLsm`. */
+  flushRte(...args: Parameters<TableBase["flushLsm"]>) {
+    return this.flushLsm(...args);
+  }
+  /** LanceDB's current name for `compactLsm`. */
+  compactRte(...args: Parameters<TableBase["compactLsm"]>) {
+    return this.compactLsm(...args);
+  }
+  /** LanceDB's current name for `checkpointLsm`. */
+  checkpointRte(...args: Parameters<TableBase["checkpointLsm"]>) {
+    return this.checkpointLsm(...args);
+  }
+  /** LanceDB's current name for `closeLsmWriters`. */
+  closeRteWriters(...args: Parameters<TableBase["closeLsmWriters"]>) {
+    return this.closeLsmWriters(...args);
+  }
+  // end of generated names
+
   /** Builds an index for the rows so far. Every later row is kept in it. */
   async createIndex(column: string, options: IndexOptions = {}): Promise<void> {
     const { config, name, replace = true, onProgress, signal, timeoutMs, ...others } = options;
@@ -293,7 +332,10 @@ export class TableBase {
     if (typeof columns === "object" && "computed" in columns) unsupported("a refreshed column");
     if (Array.isArray(columns) && columns.some((column) => "valueSql" in column)) {
       refuseOthers({ parent });
-      const computed = (columns as AddColumnsSql[]).flatMap((c) => [c.name, c.valueSql]);
+      const computed = (columns as AddColumnsSql[]).flatMap(({ name, valueSql, ...others }) => {
+        refuseOthers(others);
+        return [name, valueSql];
+      });
       await this.handle.call("addColumns", { computed }, stop);
     } else {
       const whole = typeof columns === "string" || "fields" in columns;

@@ -102,7 +102,7 @@ export class Table extends TableBase {
     type Full = UpdateOptions & { values?: Assignments<IntoSql>; valuesSql?: Assignments<string> };
     const given = first as Full;
     const isFull = typeof (given.values ?? given.valuesSql) === "object";
-    const full: Full = isFull ? given : { ...second, valuesSql: first as Assignments<string> };
+    const full = { ...second, ...(isFull ? given : { valuesSql: first }) } as Full;
     const { values = {}, valuesSql = {}, where, ...options } = full;
     const literals = entriesOf(values).map(([column, value]) => [column, toSql(value)]);
     const assignments = [...literals, ...entriesOf(valuesSql)].flat();
@@ -135,7 +135,7 @@ export class Table extends TableBase {
     keys: readonly Key[] | ArrowTable,
     { select, ...tiers }: GetOptions = {},
   ): Promise<{ rows: ArrowTable; states: KeyState[] }> {
-    refuseOthers(tiers, ["useLsm", "freshOnly"]);
+    refuseOthers(tiers, ["useLsm", "useRte", "freshOnly"]);
     const args = { select, tiers: encodeTiers(tiers), ...encodeKeys(keys) };
     const reply = await this.handle.call("getMany", args);
     return { rows: decodeTable(reply), states: [...reply.text].map((d) => KEY_STATES[Number(d)]) };
@@ -159,7 +159,8 @@ export class Table extends TableBase {
     return rest.reduce((query, v) => query.addQueryVector(v), this.query().nearestTo(first));
   }
 
-  /** Text makes a text search, and numbers a vector search. Neither needs an index. */
+  /** Text makes a text search, and numbers a vector search. Neither needs an index. On a table
+   * with an embedding function a string needs the type "fts", since LanceDB would embed it. */
   search(query: string | FullTextQuery, queryType?: string, ftsColumns?: string | string[]): Query;
   search(query: IntoVector | MultiVector, queryType?: string): VectorQuery;
   search(
@@ -169,6 +170,9 @@ export class Table extends TableBase {
   ): Query | VectorQuery {
     if (typeof query === "string" || "queryType" in query) {
       if (queryType !== "auto" && queryType !== "fts") unsupported(`a ${queryType} search by text`);
+      if (queryType === "auto" && typeof query === "string") {
+        return this.query().inferredTextSearch(query, columns);
+      }
       return this.query().fullTextSearch(query, { columns });
     }
     if (queryType !== "auto" && queryType !== "vector") invalid(`a ${queryType} search needs text`);

@@ -1,3 +1,4 @@
+import { refuseOthers } from "./errors.js";
 import { call, type ProgressOptions, withProgress } from "./native.js";
 import { encodeDuration, encodeStorage, type StorageOptions } from "./options.js";
 import { camelCase, type RepairReport, type VerifyReport } from "./reports.js";
@@ -34,5 +35,6 @@ export async function repair(uri: string, options: RepairOptions = {}): Promise<
 
 /** Explains one WAL entry, manifest, shard manifest, data file or sidecar. */
 export async function inspect(path: string, options: StorageOptions = {}): Promise<string> {
+  refuseOthers(options, ["storageOptions"]);
   return (await call("inspect", { path, options: encodeStorage(options) })).text;
 }

@@ -75,6 +75,7 @@ test("a signal or a timeout stops the engine's work", async () => {
     .map(({ id }) => `regexp_like(CAST(id AS STRING), '^(.*[0-9]){2}.*[${id}x][yz]')`)
     .join(" OR ");
   const holder = await db.createTable("held", range(1), { primaryKey: "id" });
+  await holder.upsert(range(1)); // A fresh row, which a checkpoint needs the shard for.
   const waiter = await db.openTable("held", { busyTimeoutMs: 60_000 });
   const calls = [
     (stop) => table.query().where(slow).toArray(stop),

@@ -34,6 +34,23 @@ async function serve(context, path) {
   throw new Error("the server did not start");
 }
 
+test("LanceDB's client sets a key, and searches several columns", async (context) => {
+  const db = await (await serve(context, await folder())).connect("secret");
+  const table = await db.createTable("t", [
+    { id: 1n, a: "red hat", b: "wool" },
+    { id: 2n, a: "coat", b: "hat" },
+  ]);
+  const metadata = { "lance-schema:unenforced-primary-key:position": "1" };
+  await table.updateFieldMetadata([{ path: "id", metadata }]);
+  await table.setLsmWriteSpec({ specType: "unsharded" });
+  await table.add([{ id: 2n, a: "scarf", b: "hat" }]);
+  assert.equal(await table.countRows(), 2);
+  const boosted = (boosts) => new lancedb.MultiMatchQuery("hat", ["a", "b"], { boosts });
+  assert.deepEqual(await ids(table.search(boosted([9, 1]))), [1, 2]);
+  assert.deepEqual(await ids(table.search(boosted([1, 9]))), [2, 1]);
+  assert.deepEqual(await ids(table.search("coat", "fts").useLsm(false)), [2]);
+});
+
 test("LanceDB's client works through the server", async (context) => {
   const path = await folder();
   const { server, connect } = await serve(context, path);

@@ -107,7 +107,7 @@ test("rows move through the tiers, and plans read a generation", async () => {
   await table.alterColumns([{ path: "title", rename: "name", dataType: new arrow.Utf8() }]);
   const [{ shardId, generations }] = (await table.getLsmStats()).buckets;
   const plan = await table.planGeneration(shardId, generations[0].generation);
-  assert.match(plan.path, /_mem_wal/);
+  assert.match(plan.path, /mem_wal/);
   assert.equal(await plan.canFilter("id = ?", [1]), true);
   assert.equal(await plan.canFilter("name = ''"), false);
   const source = makeArrowTable([{ id: 1, title: "old", _tombstone: false }], {

@@ -109,9 +109,9 @@ static int as_text(PyObject *tuple, request *r) {
     if (tuple == Py_None) return 1;
     upw_text_search *t = &r->text;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(tuple, "sO&z#O&O&O&", &t->words, as_names, &r->text_columns, &t->boosts,
+    if (!PyArg_ParseTuple(tuple, "sO&z#O&O&O&O&", &t->words, as_names, &r->text_columns, &t->boosts,
                           &size, as_flag, &t->match_all, as_flag, &t->literal, as_u32,
-                          &t->fuzziness))
+                          &t->fuzziness, as_flag, &t->inferred))
         return 0;
     t->struct_size = sizeof *t;
     t->columns = r->text_columns.at;

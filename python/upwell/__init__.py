@@ -10,7 +10,7 @@ import pyarrow as pa
 from upwell import _handles, _native, _options, _running, errors, index, query, rerankers
 from upwell.db import URI, AsyncConnection, DBConnection, connect, connect_async
 from upwell.errors import UpwellError
-from upwell.lsm import LsmWriteSpec
+from upwell.lsm import LsmWriteSpec, RTEWriteSpec
 from upwell.table import AsyncTable, Table
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "DBConnection",
     "LanceDBConnection",
     "LsmWriteSpec",
+    "RTEWriteSpec",
     "Table",
     "UpwellError",
     "__version__",

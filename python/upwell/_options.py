@@ -55,7 +55,14 @@ def parameters(given: Iterable[Any] | None) -> tuple[Any, ...]:
     return () if given is None else tuple(map(plain, given))
 
 
-def tiers(use_lsm: bool | None, fresh_only: bool) -> int:
+def _either(use_lsm: bool | None, use_rte: bool | None) -> bool | None:
+    if use_lsm is not None and use_rte is not None:
+        raise InvalidError("use_lsm and use_rte are the same option; give one")
+    return use_rte if use_lsm is None else use_lsm
+
+
+def tiers(use_lsm: bool | None, fresh_only: bool, use_rte: bool | None = None) -> int:
+    use_lsm = _either(use_lsm, use_rte)
     if fresh_only and use_lsm is False:
         raise InvalidError("fresh_only and use_lsm=False leave nothing to read")
     return FRESH_TIERS if fresh_only else choose("use_lsm", use_lsm, LSM_USES)
@@ -66,6 +73,7 @@ def write_options(
     *,
     durability: str | None = None,
     use_lsm: bool | None = None,
+    use_rte: bool | None = None,
     partial: bool = False,
     wait: bool = True,
     check_only: bool = False,
@@ -73,7 +81,7 @@ def write_options(
 ) -> tuple[Any, ...]:
     return (
         choose("durability", durability, DURABILITIES),
-        choose("use_lsm", use_lsm, LSM_USES),
+        choose("use_lsm", _either(use_lsm, use_rte), LSM_USES),
         partial,
         not wait,
         check_only,

@@ -53,7 +53,7 @@ class Rows:
 
     durability: "sync", "os" or "async". The default is the table's.
     wait: False returns once the rows are visible; `wait(result.ticket)` waits for the rest.
-    use_lsm: True requires the LSM path. False checkpoints, and commits to the base table.
+    use_lsm, or use_rte: True requires the LSM path. False checkpoints, and commits to the base.
     check_only: checks the rows and writes nothing.
     assume_pre_sharded: hints that the rows belong to one shard.
     """
@@ -169,13 +169,15 @@ class Rows:
         columns: Names | None = None,
         *,
         use_lsm: bool | None = None,
+        use_rte: bool | None = None,
         fresh_only: bool = False,
     ) -> dict[str, Any] | None:
         """The row with this key, or None. A compound key is a tuple."""
         if type(key) not in (int, str):
             key = parameters(key) if isinstance(key, tuple | list) else plain(key)
         select = None if columns is None else names(columns)
-        chosen = tiers(use_lsm, fresh_only) if fresh_only or use_lsm is not None else 0
+        usual = use_lsm is None and use_rte is None and not fresh_only
+        chosen = 0 if usual else tiers(use_lsm, fresh_only, use_rte)
         row = _native.get(self._lease.handle, key, select, chosen)
         if row is None or type(row) is dict:
             return row
@@ -192,17 +194,25 @@ class Rows:
         columns: Names | None = None,
         *,
         use_lsm: bool | None = None,
+        use_rte: bool | None = None,
         fresh_only: bool = False,
     ) -> pa.Table:
         """A row for each of the keys that has one, in the order asked."""
-        return _data.arrow_table(self._look_up(keys, columns, tiers(use_lsm, fresh_only))[0])
+        return _data.arrow_table(
+            self._look_up(keys, columns, tiers(use_lsm, fresh_only, use_rte))[0]
+        )
 
     def key_states(
-        self, keys: Any, *, use_lsm: bool | None = None, fresh_only: bool = False
+        self,
+        keys: Any,
+        *,
+        use_lsm: bool | None = None,
+        use_rte: bool | None = None,
+        fresh_only: bool = False,
     ) -> list[str]:
         """For each key "live", "deleted" while the fresh tier has its tombstone, or "absent"."""
         key = _data.key_columns(_native.schema(self._lease.handle))
-        _, states = self._look_up(keys, key, tiers(use_lsm, fresh_only))
+        _, states = self._look_up(keys, key, tiers(use_lsm, fresh_only, use_rte))
         return [_KEY_STATES[state] for state in memoryview(states).cast("i")]
 
     def count_rows(self, filter: str | None = None, *, params: Iterable[Any] | None = None) -> int:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from upwell import _data, _native
 from upwell._handles import Lease, whole_units
+from upwell._names import with_current_fields
 from upwell._options import Names, choose, names, refuse
 from upwell._running import Progress, interruptible, metered
 from upwell.errors import InvalidError, NotFoundError
@@ -271,6 +272,21 @@ class Upkeep:
         """Each shard's generations and memtables, or None without a write spec."""
         shards = self._stats()["buckets"]
         return None if shards is None else {"buckets": shards}
+
+    def get_rte_stats(self, *, include_sstable_rows: bool = False) -> dict[str, Any] | None:
+        """The same under LanceDB's current names: `table_shards`, each with its `sstables`."""
+        stats = self.get_lsm_stats()
+        return None if stats is None else dict(with_current_fields(stats))
+
+    # names/generate.py: methods
+    enable_rte = set_lsm_write_spec
+    disable_rte = unset_lsm_write_spec
+    get_rte_spec = get_lsm_write_spec
+    flush_rte = flush_lsm
+    compact_rte = compact_lsm
+    checkpoint_rte = checkpoint_lsm
+    close_rte_writers = close_lsm_writers
+    # end of generated names
 
     def plan_generation(self, shard_id: str, generation: int) -> ReadPlan:
         """How to read a generation that `get_lsm_stats` lists."""

@@ -24,15 +24,46 @@ URI = str | os.PathLike[str]
 
 _OPEN_OPTIONS = {field.name for field in fields(OpenOptions)}
 _TUNING = {"index_cache_size", "session", "request_thread_pool"}
+# LanceDB's options that Upwell lacks. Each may be None, or a value here that also asks for nothing.
+_LACKING: dict[str, tuple[object, ...]] = {
+    "allow_external_blob_outside_bases": (False,),
+    "api_key": ("",),
+    "branch": (),
+    "client_config": ({},),
+    "data_storage_version": (),
+    "embedding_functions": ([],),
+    "enable_v2_manifest_paths": (),
+    "host_override": ("",),
+    "initial_bases": ([],),
+    "location": (),
+    "managed_versioning": (False,),
+    "manifest_enabled": (False,),
+    "namespace_client": (),
+    "namespace_client_impl": (),
+    "namespace_client_properties": ({},),
+    "namespace_client_pushdown_operations": ([],),
+    "namespace_path": ([], ()),
+    "oauth_config": (),
+    "region": ("", "us-east-1"),
+    "sql_host_override": (),
+}
+
+
+def _refuse_unknown(given: dict[str, Any]) -> None:
+    """Even False or None may ask for something, under a name that a later LanceDB adds."""
+    for name in given.keys() - _OPEN_OPTIONS - _TUNING:
+        refuse(**{name: name not in _LACKING or given[name] not in (None, *_LACKING[name])})
 
 
 def _with_options(defaults: OpenOptions, given: dict[str, Any]) -> OpenOptions:
-    refuse(**{name: value for name, value in given.items() if name not in _OPEN_OPTIONS | _TUNING})
+    _refuse_unknown(given)
     if given.get("storage_options") is None:
         given = {**given, "storage_options": defaults.storage_options}
     else:  # As in LanceDB, a table's add to its connection's.
         merged = dict(storage(defaults.storage_options) + storage(given["storage_options"]))
         given = {**given, "storage_options": merged}
+    # LanceDB takes a new table's format from these, where the engine would look only for S3's.
+    refuse(**{key: key.startswith("new_table_") for key, _ in storage(given["storage_options"])})
     options = replace(defaults, **{name: given[name] for name in given.keys() & _OPEN_OPTIONS})
     options.fields()  # Checks them.
     return options
@@ -49,6 +80,11 @@ def _location(uri: URI) -> str:
 
 def _columns(schema: object) -> list[tuple[str, str]]:
     return [column[:2] for column in _native.schema_columns(schema)]
+
+
+def _key(handle: _native.Handle | None) -> dict[str, int]:
+    columns = _native.schema_columns(_native.schema(handle))
+    return {name: place for name, _, _, place in columns if place}
 
 
 class DBConnection:
@@ -128,7 +164,8 @@ class DBConnection:
         """Creates a table from rows, a schema or both. A primary key turns the LSM path on.
 
         `schema` is Arrow's, or text such as "id int64, emb vector(384)". The mode "overwrite" drops
-        any table of that name, history and all. The options are those of `connect`.
+        any table of that name, history and all. The options are those of `connect`. The rows are in
+        the base table, where any Lance reader sees them, when the call returns.
         """
         refuse_repairs(on_bad_vectors)
         uri, chosen = self._locate(name), _with_options(self._options, options)
@@ -149,6 +186,7 @@ class DBConnection:
             table = self.open_table(name, **options)
             if _columns(_native.schema(table._lease.handle)) != _columns(columns):
                 raise ExistsError(f"table '{name}' already exists, with another schema") from None
+            self._require_key(table, shape)
             return table
         _handles.release_all(uri)  # Those of a table that was removed from outside.
         table = self._adopt(Lease(uri, chosen, handle))
@@ -157,6 +195,7 @@ class DBConnection:
         try:
             if data is not None:
                 table.add(data)
+                table.checkpoint_lsm()
         except BaseException:
             self._drop(name, chosen, ignore_missing=False)
             raise
@@ -172,6 +211,17 @@ class DBConnection:
                 data = rows if isinstance(rows, tuple) else rows.read_all()
                 trial.add(data, check_only=True)
         return data
+
+    @staticmethod
+    def _require_key(table: Table, shape: tuple[Any, Any, Any, bool]) -> None:
+        """Without the key that was asked for, later adds would append where they should upsert."""
+        trial = _native.open(_location("memory://"), OpenOptions().fields(), *shape)
+        try:
+            wanted = _key(trial)
+        finally:
+            _native.close(trial)
+        if wanted and wanted != _key(table._lease.handle):
+            raise ExistsError(f"table '{table.name}' already exists, without that primary key")
 
     def open_table(
         self, name: str, *, schema: Any = None, primary_key: Names | None = None, **options: Any

@@ -29,8 +29,8 @@ class FTS:
     language: str = "English"
     max_token_length: int | None = 40
     lower_case: bool = True
-    stem: bool = True
-    remove_stop_words: bool = True
+    stem: bool | None = True  # None, LanceDB's default for these two, means True.
+    remove_stop_words: bool | None = True
     ascii_folding: bool = True
     ngram_min_length: int = 3
     ngram_max_length: int = 3
@@ -46,9 +46,10 @@ class FTS:
             max_token_length=self.max_token_length != 40,
             custom_stop_words=self.custom_stop_words is not None,
         )
-        language = self.language.lower() if self.stem else "none"
+        stem, drop = (given is None or given for given in (self.stem, self.remove_stop_words))
+        language = self.language.lower() if stem else "none"
         keep_case, keep_accents = not self.lower_case, not self.ascii_folding
-        return (_TEXT, 0, 0, 0, language, self.remove_stop_words, keep_case, keep_accents)
+        return (_TEXT, 0, 0, 0, language, drop, keep_case, keep_accents)
 
 
 @dataclass

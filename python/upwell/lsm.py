@@ -61,6 +61,11 @@ class LsmWriteSpec:
         return cls(kind, column or None, buckets if kind == "bucket" else None, indexes, defaults)
 
 
+# names/generate.py: types
+RTEWriteSpec = LsmWriteSpec
+# end of generated names
+
+
 class ReadPlan:
     """How to read rows that were written before the table's columns changed.
 

@@ -45,6 +45,10 @@ class _Clauses:
         """Another name for `use_lsm`."""
         return self.use_lsm(enable)
 
+    # names/generate.py: methods
+    use_rte = use_lsm
+    # end of generated names
+
     def validate_single_shard(self: B, validate_single_shard: bool) -> B:
         """False hints that the rows belong to one shard. Either way they may span several."""
         self._pre_sharded = not validate_single_shard

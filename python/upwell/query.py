@@ -86,17 +86,25 @@ def _quoted(words: str) -> str:
     return '"' + words.replace('"', " ") + '"'
 
 
+def _boosts(given: Sequence[float]) -> bytes:
+    if not all(boost > 0 for boost in given):  # The engine would take 0 for 1.
+        raise InvalidError("a boost must be a number above 0")
+    return array("f", given).tobytes()
+
+
 def _text_fields(text: Text, columns: tuple[str, ...] | None, phrase: bool) -> tuple[Any, ...]:
     if isinstance(text, str):
         return (_quoted(text) if phrase else text, columns, None, False, False, 0)
+    own = names(text.columns if isinstance(text, MultiMatchQuery) else text.column)
+    if columns and set(columns) != set(own):
+        raise InvalidError(f"a {type(text).__name__} names its own columns; give no others")
+    refuse(phrase_query=phrase and not isinstance(text, PhraseQuery))
     if isinstance(text, PhraseQuery):
-        return (f"{_quoted(text.query)}~{text.slop}", (text.column,), None, False, False, 0)
+        return (f"{_quoted(text.query)}~{text.slop}", own, None, False, False, 0)
     every = choose("operator", text.operator, {"and": True, "or": False})
-    if isinstance(text, MatchQuery):
-        boost = array("f", [text.boost]).tobytes()
-        return (text.query, (text.column,), boost, every, True, text.fuzziness)
-    boosts = array("f", text.boosts).tobytes() if text.boosts else None
-    return (text.query, names(text.columns), boosts, every, True, text.fuzziness)
+    refuse(fuzziness=text.fuzziness is None)  # To LanceDB, that goes by each word's length.
+    boosts = [text.boost] if isinstance(text, MatchQuery) else text.boosts
+    return (text.query, own, _boosts(boosts) if boosts else None, every, True, text.fuzziness)
 
 
 def _packed(vectors: Any) -> tuple[bytes, int]:
@@ -165,6 +173,7 @@ class _Builder:
         self._column: str | None = None
         self._bounds: tuple[float | None, float | None] = (None, None)
         self._text: Text | None = None
+        self._text_inferred = False  # `search` took a string for words without being told to.
         self._text_columns: tuple[str, ...] | None = None
         self._fusion: tuple[float, float, float] | None = None
 
@@ -268,13 +277,17 @@ class _Builder:
         """Has no effect: the index has no partitions."""
         return self
 
+    def search_effort(self: Q, search_effort: float) -> Q:
+        """Has no effect: it chooses how many partitions to search. `ef` trades speed for recall."""
+        return self
+
     def fast_search(self: Q) -> Q:
         """Has no effect: rows outside an index are always searched."""
         return self
 
     def nearest_to_text(self: Q, query: Text, columns: Names | None = None) -> Q:
         """Searches for words and adds `_score`. With a vector too, the search is hybrid."""
-        self._text = query
+        self._text, self._text_inferred = query, False
         self._text_columns = optional_names(columns) or self._text_columns
         return self
 
@@ -300,6 +313,10 @@ class _Builder:
     metric = distance_type
     minimum_nprobes = maximum_nprobes = nprobes
 
+    # names/generate.py: methods
+    use_rte = use_lsm
+    # end of generated names
+
     def _take(self: Q, places: Iterable[int], by_offset: bool) -> Q:
         try:
             self._places = (array("Q", plain(places)).tobytes(), by_offset)
@@ -309,11 +326,18 @@ class _Builder:
 
     def _near_fields(self) -> tuple[Any, ...] | None:
         if self._vectors is None:
+            if self._bounds != (None, None):
+                raise InvalidError("distance_range needs a vector to search near")
             return None
         lower, upper = self._bounds
         bounds = (lower is not None, lower or 0, upper is not None, upper or 0)
         method = (self._metric, self._column, self._exact)
         return (*self._vectors, *method, *bounds, self._ef, self._refine_factor)
+
+    def _text_fields(self) -> tuple[Any, ...] | None:
+        if self._text is None:
+            return None
+        return (*_text_fields(self._text, self._text_columns, self._phrase), self._text_inferred)
 
     def _fields(self, batch_rows: int | None = None) -> tuple[Any, ...]:
         refuse(take=self._places)
@@ -321,7 +345,6 @@ class _Builder:
             raise InvalidError("a hybrid search needs both .vector(...) and .text(...)")
         filters = self._filters
         where = " AND ".join(f"({each}\n)" for each in filters) if filters[1:] else "".join(filters)
-        text = self._text
         return (
             tiers(self._use_lsm, self._fresh_only),
             where if filters else None,
@@ -336,7 +359,7 @@ class _Builder:
             self._row_id,
             batch_rows or 0,
             self._near_fields(),
-            None if text is None else _text_fields(text, self._text_columns, self._phrase),
+            self._text_fields(),
             *(self._fusion or (0, 0, 0)),
         )
 
@@ -501,7 +524,8 @@ def searching(
     if isinstance(query, Text):
         if kind in ("vector", "hybrid"):
             raise InvalidError("Upwell does not embed text; give the vector with .vector(...)")
-        return builder.nearest_to_text(query)
+        builder.nearest_to_text(query)._text_inferred = kind == "auto" and isinstance(query, str)
+        return builder
     if kind == "fts":
         raise InvalidError(f"a text search needs words, not {type(query).__name__}")
     return builder.nearest_to(query)

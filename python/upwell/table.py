@@ -91,7 +91,8 @@ class Table(Rows, Upkeep):
     ) -> Query:
         """Starts a search for a vector or for words, or a scan. No search needs an index.
 
-        A hybrid search is `search(query_type="hybrid").vector(...).text(...)`.
+        A hybrid search is `search(query_type="hybrid").vector(...).text(...)`. On a table with an
+        embedding function a string needs `query_type="fts"`, since LanceDB would embed it.
         """
         refuse(ordering_field_name=ordering_field_name)
         return searching(self.query(), query, vector_column_name, query_type, fts_columns)
@@ -251,12 +252,23 @@ class AsyncTable:
     compact_lsm = threaded(Table.compact_lsm)
     checkpoint_lsm = threaded(Table.checkpoint_lsm)
     get_lsm_stats = threaded(Table.get_lsm_stats)
+    get_rte_stats = threaded(Table.get_rte_stats)
     maintain = threaded(Table.maintain)
     optimize = threaded(Table.optimize)
     gc = threaded(Table.gc)
     stats = threaded(Table.stats)
     plan_generation = threaded(Table.plan_generation)
     plan_source = threaded(Table.plan_source)
+
+    # names/generate.py: methods
+    enable_rte = set_lsm_write_spec
+    disable_rte = unset_lsm_write_spec
+    get_rte_spec = get_lsm_write_spec
+    flush_rte = flush_lsm
+    compact_rte = compact_lsm
+    checkpoint_rte = checkpoint_lsm
+    close_rte_writers = close_lsm_writers
+    # end of generated names
 
     def __enter__(self) -> "AsyncTable":
         return self

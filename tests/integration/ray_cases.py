@@ -448,8 +448,38 @@ def test_tasks_compact_and_clean_up_unasked(tmp_path):
     with upwell.ray.open_table(db, "items", actors=1, **options) as table:
         table.upsert([product(key, 0) for key in range(20)])
         table.flush_lsm()
-        eventually(lambda: not list(tmp_path.glob("items.lance/_mem_wal/*/*_gen_*")))
+        eventually(lambda: not list(tmp_path.glob("items.lance/_*mem_wal/*/*_gen_*")))
         assert lance.dataset(table.uri).count_rows() == len(table) == 20
+
+
+def test_lancedbs_current_names(tmp_path):
+    db = create(tmp_path)
+    with upwell.ray.open_table(db, "items", actors=2, manual_maintenance=True) as table:
+        table.upsert([product(key, 0) for key in range(20)])
+        table.flush_rte()
+        assert table.query().use_rte(False).count() == 0
+        table.compact_rte()
+        table.upsert(product(20, 0))
+        assert table.query().use_rte(False).count() == 20
+        table.checkpoint_rte()
+        assert lance.dataset(table.uri).count_rows() == 21
+
+
+def test_an_embedded_column_is_not_left_null_or_stale(tmp_path):
+    function = '[{"name": "f", "model": {}, "source_column": "text", "vector_column": "vector"}]'
+    columns = {"id": pa.int64(), "text": pa.string(), "vector": upwell.vector(1)}
+    schema = pa.schema(columns, {"embedding_functions": function})
+    rows = [{"id": key, "text": "a", "vector": [1]} for key in range(20)]
+    db = upwell.connect(tmp_path)
+    db.create_table("items", rows, schema, primary_key="id", write_spec=BUCKETS).close()
+    assert lance.dataset(tmp_path / "items.lance").count_rows() == 20
+    with upwell.ray.open_table(db, "items", actors=2) as table:
+        for partial in False, True:
+            with pytest.raises(errors.InvalidError, match="the function 'f'"):
+                table.upsert([{"id": key, "text": "ab"[key // 19]} for key in range(20)], partial)
+        with pytest.raises(errors.UnsupportedError, match="would embed"):
+            table.search("a").to_list()
+        assert table.search("a", query_type="fts").limit(99).count() == 20
 
 
 def test_a_takeover_fences_the_actors_and_closing_ends_them(tmp_path):

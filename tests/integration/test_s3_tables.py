@@ -11,6 +11,7 @@ import time
 import command
 import lance
 import lancedb
+import peer  # noqa: F401 (It gives an older LanceDB the current names.)
 import pytest
 from s3_proxy import always, at_random
 from s3_rows import SCHEMA, WIDE, create, rows, wide_rows, words
@@ -91,7 +92,7 @@ def test_lancedb_reads_what_we_wrote_and_we_read_its_rows(connect, minio, proxy,
         found = await handle.query().where("id < 7").to_arrow()
         merge = handle.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
         await merge.execute(wide_rows(1, first=5))
-        await handle.close_lsm_writers()
+        await handle.close_rte_writers()
         return words(found)
 
     assert asyncio.run(theirs()) == {0: "wide", 1: "flushed"} | dict.fromkeys([2, 3, 4, 6], "wide")

@@ -194,7 +194,10 @@ def test_tiers_and_maintenance(db, table):
 
 
 def test_a_plan_reads_a_generation_across_a_rename(db):
-    table = db.create_table("t", [{"id": 1, "a": 5}], primary_key="id", manual_maintenance=True)
+    table = db.create_table(
+        "t", schema="id int64, a int64", primary_key="id", manual_maintenance=True
+    )
+    table.add([{"id": 1, "a": 5}])
     table.flush_lsm()
     table.alter_columns({"path": "a", "rename": "b"})
     (shard,) = table.get_lsm_stats()["buckets"]

@@ -7,6 +7,7 @@ from datetime import datetime
 import lancedb
 import numpy as np
 import pandas as pd
+import peer
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -216,14 +217,15 @@ def lsm_path(package, db):
     schema = pa.schema([pa.field("id", pa.int64(), nullable=False), ("n", pa.int64())])
     table = db.create_table("counts", pa.table([[1, 2], [0, 0]], schema=schema))
     table.set_unenforced_primary_key("id")
-    yield table.get_lsm_write_spec()
-    table.set_lsm_write_spec(package.LsmWriteSpec.bucket("id", 1))
-    spec = table.get_lsm_write_spec()
+    yield table.get_rte_spec()
+    table.enable_rte(package.RTEWriteSpec.bucket("id", 1))
+    spec = table.get_rte_spec()
     yield spec.spec_type, spec.column, spec.num_buckets
+    yield peer.RELEASE < (0, 41) or spec.maintained_indexes
     merge = table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
     done = merge.execute(pa.table([[2, 3], [5, 6]], schema=schema))
     yield done.version, done.num_rows, contents(table)
-    table.close_lsm_writers()
+    table.close_rte_writers()
     yield contents(db.open_table("counts"))
 
 

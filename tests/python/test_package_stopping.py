@@ -37,7 +37,8 @@ def table(db):
 @pytest.fixture
 def holder(db):
     """Holds the shard of a table that has one unflushed row."""
-    with db.create_table("held", [{"id": 1}], primary_key="id", mode="overwrite") as table:
+    with db.create_table("held", schema="id int64", primary_key="id", mode="overwrite") as table:
+        table.upsert({"id": 1})
         yield table
 
 

@@ -306,6 +306,12 @@ class RayTable:
         self.flush_lsm()
         self.compact_lsm()
 
+    # names/generate.py: methods
+    flush_rte = flush_lsm
+    compact_rte = compact_lsm
+    checkpoint_rte = checkpoint_lsm
+    # end of generated names
+
     def optimize(self, *, cleanup_older_than: timedelta | None = None) -> None:
         """Checkpoints, gives each actor fragments of its own, and removes obsolete files."""
         self.flush_lsm()
