@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "names.h"
+
 void *scratch_allocate(scratch *s, size_t count, size_t size) {
     s->blocks = grow(s->blocks, s->count, &s->capacity, sizeof *s->blocks);
     return s->blocks[s->count++] = allocate(count, size);
@@ -50,7 +52,7 @@ upw_status members_end(members *m) {
     const char *name;
     json_t *value;
     json_object_foreach(m->object, name, value) {
-        bool known = json_is_null(value) || json_is_false(value);
+        bool known = false;
         for (size_t i = 0; i < m->taken_count && !known; i++) known = is_among(name, m->taken[i]);
         if (known) continue;
         members_fail(m, UPW_UNSUPPORTED, "the option '%s' is not supported",
@@ -68,6 +70,16 @@ void ignore_members(members *m, const char *names) {
 bool has_member(const members *m, const char *name) {
     const json_t *value = json_object_get(m->object, name);
     return value && !json_is_null(value);
+}
+
+bool is_null_member(const members *m, const char *name) {
+    return json_is_null(json_object_get(m->object, name));
+}
+
+void refuse_if_set(members *m, const char *name) {
+    const json_t *value = take_value(m, name);
+    if (value && !json_is_false(value))
+        members_fail(m, UPW_UNSUPPORTED, "the option '%s' is not supported", name);
 }
 
 json_t *take_value(members *m, const char *name) {
@@ -173,10 +185,19 @@ const upw_setting *take_settings(members *m, const char *name, size_t *count) {
     return settings;
 }
 
+const char *renamed_member(members *m, const char *old) {
+    const char *current = current_name(NAME_OF_OPTION, old);
+    if (!json_object_get(m->object, current)) return old;
+    if (json_object_get(m->object, old))
+        members_fail(m, UPW_INVALID, "'%s' and '%s' are the same option; give one", old, current);
+    return current;
+}
+
 int take_use_lsm(members *m) {
     _Static_assert(UPW_TIERS_LSM == 1 && UPW_TIERS_BASE == 2, "");
     _Static_assert(UPW_LSM_REQUIRED == 1 && UPW_LSM_BYPASS == 2, "");
-    return take_flag(m, "use_lsm") ? 1 : has_member(m, "use_lsm") ? 2 : 0;
+    const char *name = renamed_member(m, "use_lsm");
+    return take_flag(m, name) ? 1 : has_member(m, name) ? 2 : 0;
 }
 
 upw_metric take_metric(members *m, const char *name) {

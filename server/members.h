@@ -1,8 +1,8 @@
 /* Reads the members of a JSON object. The first mistake is kept and later calls give defaults, so a
  * caller takes what it needs and then checks once, with members_end.
  *
- * Null counts as absent. Text is accepted for a number or a flag, as a URL has nothing else. What
- * the calls return lasts as long as the object and the scratch list. */
+ * Null counts as absent in a member that is taken. Text is accepted for a number or a flag, as a
+ * URL has nothing else. What the calls return lasts as long as the object and the scratch list. */
 #ifndef UPW_SERVER_MEMBERS_H
 #define UPW_SERVER_MEMBERS_H
 
@@ -33,7 +33,8 @@ typedef struct members {
 
 /* For an object within another. `what` names it in the error if it is none. */
 members members_within(const members *outer, json_t *value, const char *what);
-/* Fails on any mistake so far, or on a member that was not taken and is neither null nor false. */
+/* Fails on any mistake so far, or on a member that was not taken, whatever its value. To a newer
+ * client even false or null may ask for something: `use_rte` false does, and `fuzziness` null. */
 STATUS members_end(members *m);
 PRINTF(3, 4) void members_fail(members *m, upw_status code, const char *format, ...);
 
@@ -56,6 +57,8 @@ static inline bool take_flag(members *m, const char *name) {
     return take_flag_or(m, name, false);
 }
 
+/* Of an option's name in LanceDB 0.40 and its current one, the one to take. Both is an error. */
+const char *renamed_member(members *m, const char *old);
 /* 0 if it is absent, else 1 for true and 2 for false, as in upw_tiers and upw_lsm_use. */
 int take_use_lsm(members *m);
 upw_metric take_metric(members *m, const char *name);
@@ -64,6 +67,10 @@ const char *need_text(members *m, const char *name);
 /* An error if it is absent or empty. */
 json_t *need_list(members *m, const char *name);
 bool has_member(const members *m, const char *name);
+/* For the few members to which LanceDB gives a meaning when they are null. */
+bool is_null_member(const members *m, const char *name);
+/* For an option that clients always send, and Upwell lacks: it may only be false or null. */
+void refuse_if_set(members *m, const char *name);
 /* Accepts options that only tune structures which Upwell does not have. `|` separates them. */
 void ignore_members(members *m, const char *names);
 

@@ -117,6 +117,14 @@ static upw_status decode_body(request *r, upw_error *err) {
 
 /* ---- The table ---- */
 
+/* A client may choose what separates namespaces from a table's name, such as a dot. */
+static upw_status refuse_namespace(request *r, upw_error *err) {
+    const char *delimiter = take_text(&r->options, "delimiter");
+    if (r->route->table != TABLE_NONE && delimiter && *delimiter && strstr(r->names[0], delimiter))
+        return FAIL(err, UPW_UNSUPPORTED, "namespaces are not supported");
+    return r->options.rc;
+}
+
 static upw_status lease_table(request *r, upw_error *err) {
     if (r->route->table == TABLE_HELD) r->lease = pool_hold(r->service->tables, r->names[0]);
     if (r->route->table != TABLE_SHARED) return UPW_OK;
@@ -162,8 +170,8 @@ json_t *request_keep_report(request *r, char *text) {
 void request_run(request *r) {
     upw_error err;
     r->options = (members){r->document, &r->scratch, &err};
-    ignore_members(&r->options, "delimiter"); /* That of namespaces. */
     upw_status rc = decode_body(r, &err);
+    if (rc == UPW_OK) rc = refuse_namespace(r, &err);
     if (rc == UPW_OK) rc = lease_table(r, &err);
     if (rc == UPW_OK) rc = r->route->handle(r, &err);
     r->options.err = NULL;

@@ -56,6 +56,7 @@ struct request {
     service *service;
     const route *route;
     const char *names[2]; /* The path's starred segments: the table, then an index. */
+    bool current_names;   /* The route was asked for by its current name (names.h). */
     json_t *document;     /* The URL's arguments, and the members of a JSON body. */
     buffer body;
     size_t reserved_bytes;

@@ -1,11 +1,13 @@
 #include "routes.h"
 
 #include "calls/calls.h"
+#include "names.h"
 #include "reply.h"
 
 enum { MOST_SEGMENTS = 6, MOST_ARGUMENTS = 64 };
+enum { CALL_SEGMENT = 3 }; /* In v1/table/NAME/CALL. */
 
-static handler call_health, call_metrics;
+static handler call_health, call_metrics, call_server_info;
 
 #define ON_TABLE(name, path, handle) name, "POST", "v1/table/*/" path, handle
 #define READ(name, path, handle) ON_TABLE(name, path, handle), TABLE_SHARED
@@ -36,7 +38,9 @@ static const route routes[] = {
     {CHANGE("add_columns", call_add_columns), BODY_EITHER},
     {CHANGE("alter_columns", call_alter_columns)},
     {CHANGE("drop_columns", call_drop_columns)},
+    {CHANGE("update_field_metadata", call_update_field_metadata)},
 
+    /* Each of these also goes by its current name (names.h). */
     {ON_TABLE("set_lsm_write_spec", "set_lsm_write_spec", call_set_spec), TABLE_HELD, true},
     {CHANGE("unset_lsm_write_spec", call_unset_spec)},
     {READ("get_lsm_write_spec", "get_lsm_write_spec", call_get_spec)},
@@ -52,6 +56,7 @@ static const route routes[] = {
     {ON_TABLE("update_tag", "tags/update", call_update_tag), TABLE_SHARED, true},
     {ON_TABLE("delete_tag", "tags/delete", call_delete_tag), TABLE_SHARED, true},
 
+    {"server_info", "GET", "v1/server/info", call_server_info},
     {"health", "GET", "health", call_health, .audience = ANYONE},
     {"metrics", "GET", "metrics", call_metrics, .audience = OPERATORS},
 };
@@ -67,6 +72,19 @@ static const char *route_name(size_t number) {
 
 static upw_status call_health(request *r, upw_error *err) {
     return reply_json(r, json_pack("{ss}", "status", "ok"), err);
+}
+
+/* Clients require the releases of Lance and LanceDB that the server is built on. It has neither. */
+static upw_status call_server_info(request *r, upw_error *err) {
+    TRY(members_end(&r->options));
+    json_t *build = json_pack("{so ss sn}", "release", json_sprintf("upwell %s", upw_version()),
+                              "git_sha", "", "build_date");
+    return reply_json(r,
+                      json_pack("{so ss ss si sn sn sn sn}", "query_node", build, "lance_version",
+                                "", "lancedb_version", "", "function_worker_protocol_version", 0,
+                                "configured_query_node_image", "configured_job_worker_image",
+                                "configured_sql_job_image", "configured_gpu_worker_image"),
+                      err);
 }
 
 static upw_status call_metrics(request *r, upw_error *err) {
@@ -149,11 +167,14 @@ static bool matches(const route *which, const span *segments, size_t count, span
 }
 
 /* A slash at the end makes no difference. */
-static const route *find_route(span path, span starred[2]) {
+static const route *find_route(span path, span starred[2], bool *current_names) {
     span segments[MOST_SEGMENTS];
     size_t count = 0;
     if (cut(&path, '/').size) return NULL;
     while (path.size && count < MOST_SEGMENTS) segments[count++] = cut(&path, '/');
+    const char *old = count == CALL_SEGMENT + 1 ? old_name_of_call(segments[CALL_SEGMENT]) : NULL;
+    if (old) segments[CALL_SEGMENT] = span_of(old);
+    *current_names = old != NULL;
     for (size_t i = 0; i < COUNT_OF(routes) && path.size == 0; i++)
         if (matches(&routes[i], segments, count, starred)) return &routes[i];
     return NULL;
@@ -162,7 +183,7 @@ static const route *find_route(span path, span starred[2]) {
 upw_status request_route(request *r, const char *method, const char *target, upw_error *err) {
     span arguments = span_of(target), path = cut(&arguments, '?'), starred[2];
     /* Not 404, which clients report as a missing table. */
-    if (!(r->route = find_route(path, starred)))
+    if (!(r->route = find_route(path, starred, &r->current_names)))
         return REFUSE(r, 501, err, "%s is not supported by Upwell's server", excerpt(path).text);
     if (strcmp(method, r->route->method) != 0 &&
         (strcmp(method, "HEAD") != 0 || strcmp(r->route->method, "GET") != 0))

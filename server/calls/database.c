@@ -48,8 +48,9 @@ upw_status call_drop(request *r, upw_error *err) {
     return reply_done(r, err);
 }
 
-/* Tries the creation in memory, so that bad rows neither cost an old table nor leave a new one. */
-static upw_status rehearse(const request *r, upw_error *err) {
+/* Tries the creation in memory, so that bad rows neither cost an old table nor leave a new one.
+ * Gives the columns that the table would have. */
+static upw_status rehearse(const request *r, upw_schema **columns, upw_error *err) {
     buffer uri = {0};
     buffer_printf(&uri, "memory://rehearsal-%s", r->lease->name);
     upw_open_options opening = {.struct_size = sizeof opening, .manual_maintenance = true};
@@ -58,28 +59,31 @@ static upw_status rehearse(const request *r, upw_error *err) {
     upw_status rc =
         upw_create(buffer_text(&uri), upw_batch_schema(r->rows), NULL, &opening, &trial, err);
     if (rc == UPW_OK) rc = upw_add(trial, r->rows, &checking, NULL, err);
+    if (rc == UPW_OK) rc = upw_table_schema(trial, columns, err);
     upw_close(trial, NULL);
     buffer_free(&uri);
     return rc;
 }
 
+/* `a` is the table's. It may have become a key since it was created as `b`. */
 static upw_status is_same_column(const upw_field *a, const upw_field *b, bool *same,
                                  upw_error *err) {
     char *types[2] = {0};
     upw_status rc = upw_field_type_text(a, &types[0], err);
     if (rc == UPW_OK) rc = upw_field_type_text(b, &types[1], err);
     *same = rc == UPW_OK && strcmp(upw_field_name(a), upw_field_name(b)) == 0 &&
-            strcmp(types[0], types[1]) == 0;
+            strcmp(types[0], types[1]) == 0 &&
+            (!upw_field_key_position(b) || upw_field_key_position(a) == upw_field_key_position(b));
     upw_free(types[0]);
     upw_free(types[1]);
     return rc;
 }
 
-static upw_status require_same_columns(request *r, upw_error *err) {
+static upw_status require_same_columns(request *r, const upw_schema *wanted, upw_error *err) {
     upw_schema *schema;
     TRY(pooled_open(r->lease, err));
     TRY(upw_table_schema(r->lease->table, &schema, err));
-    const upw_field *a = upw_schema_root(schema), *b = upw_schema_root(upw_batch_schema(r->rows));
+    const upw_field *a = upw_schema_root(schema), *b = upw_schema_root(wanted);
     bool same = upw_field_child_count(a) == upw_field_child_count(b);
     upw_status rc = UPW_OK;
     for (size_t i = 0; same && i < upw_field_child_count(a); i++)
@@ -90,9 +94,11 @@ static upw_status require_same_columns(request *r, upw_error *err) {
     return INVALID(err, "there is a table '%s' with another schema", r->lease->name);
 }
 
+/* The checkpoint puts the rows in the base table, where any Lance reader sees them. */
 static upw_status fill_new_table(request *r, upw_error *err) {
     size_t rows = upw_batch_rows(r->rows);
     upw_status rc = rows ? upw_add(r->lease->table, r->rows, NULL, NULL, err) : UPW_OK;
+    if (rows && rc == UPW_OK) rc = upw_checkpoint(r->lease->table, err);
     upw_error later;
     if (rc == UPW_OK)
         r->service->metrics.written_rows += rows;
@@ -101,11 +107,9 @@ static upw_status fill_new_table(request *r, upw_error *err) {
     return rc;
 }
 
-upw_status call_create(request *r, upw_error *err) {
-    enum { CREATE, OVERWRITE, EXIST_OK };
-    int mode = take_choice(&r->options, "mode", "create|overwrite|exist_ok");
-    TRY(members_end(&r->options));
-    TRY(rehearse(r, err));
+enum { CREATE, OVERWRITE, EXIST_OK };
+
+static upw_status create(request *r, int mode, const upw_schema *columns, upw_error *err) {
     upw_set_interrupt(NULL); /* Not between the old table and the new. */
     pooled_table *t = r->lease;
     upw_status rc = mode == OVERWRITE ? drop_held(t, err) : UPW_OK;
@@ -113,7 +117,7 @@ upw_status call_create(request *r, upw_error *err) {
     upw_table *made;
     rc = upw_create(t->uri, upw_batch_schema(r->rows), NULL, &t->opening, &made, err);
     if (rc == UPW_EXISTS && mode == EXIST_OK) {
-        TRY(require_same_columns(r, err));
+        TRY(require_same_columns(r, columns, err));
         return reply_done(r, err);
     }
     /* Clients look for the last two words. */
@@ -123,4 +127,14 @@ upw_status call_create(request *r, upw_error *err) {
     t->table = made;
     TRY(fill_new_table(r, err));
     return reply_done(r, err);
+}
+
+upw_status call_create(request *r, upw_error *err) {
+    int mode = take_choice(&r->options, "mode", "create|overwrite|exist_ok");
+    TRY(members_end(&r->options));
+    upw_schema *columns;
+    TRY(rehearse(r, &columns, err));
+    upw_status rc = create(r, mode, columns, err);
+    upw_schema_free(columns);
+    return rc;
 }

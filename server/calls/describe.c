@@ -4,8 +4,6 @@
 #include "calls/calls.h"
 #include "reply.h"
 
-#define KEY_METADATA "lance-schema:unenforced-primary-key"
-
 enum { SMALL_FRAGMENT_ROWS = 100000 }; /* As LanceDB counts them. */
 
 /* By the format strings of Arrow's C data interface. Parameters follow those that end in a colon.

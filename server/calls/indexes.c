@@ -16,6 +16,10 @@ static void read_vector_options(members *m, upw_index *index) {
 }
 
 static void read_text_options(members *m, upw_index *index) {
+    /* Clients send these with every text index, at their defaults unless the user set them. */
+    static const char *const lacking[] = {"custom_stop_words", "split_identifiers",
+                                          "split_on_numerics", "preserve_original",
+                                          "index_operators"};
     index->language = take_text(m, "language");
     if (!take_flag_or(m, "stem", true)) index->language = "none";
     index->remove_stop_words = take_flag_or(m, "remove_stop_words", true);
@@ -23,9 +27,13 @@ static void read_text_options(members *m, upw_index *index) {
     index->keep_accents = !take_flag_or(m, "ascii_folding", true);
     take_choice(m, "base_tokenizer", "simple");
     take_choice(m, "lance_tokenizer", "text");
+    take_choice(m, "document_granularity", "row");
+    for (size_t i = 0; i < COUNT_OF(lacking); i++) refuse_if_set(m, lacking[i]);
+    /* Null asks for no limit. */
     uint64_t longest = take_number(m, "max_token_length", INT64_MAX);
-    if (longest && longest != LANCE_TOKEN_LENGTH)
+    if (json_object_get(m->object, "max_token_length") && longest != LANCE_TOKEN_LENGTH)
         members_fail(m, UPW_UNSUPPORTED, "the option 'max_token_length' is not supported");
+    /* Positions are always kept. The n-gram options belong to a tokenizer that is refused. */
     ignore_members(m, "with_position|block_size|min_ngram_length|max_ngram_length|prefix_only|"
                       "memory_limit|num_workers");
 }
@@ -52,6 +60,28 @@ static json_t *quoted(const char *name) {
     return value;
 }
 
+static upw_status find_index(request *r, const char *name, json_t **out, upw_error *err) {
+    json_t *indexes;
+    TRY(fetch_report(r, upw_list_indexes, &indexes, err));
+    *out = NULL;
+    for (size_t i = 0; i < json_array_size(indexes); i++)
+        if (strcmp(text_at(json_array_get(indexes, i), "name"), name) == 0)
+            *out = json_array_get(indexes, i);
+    return UPW_OK;
+}
+
+/* Keeps the index that has the name or, if none is given, the column's index of that type. Trying
+ * first also serves two clients that ask at the same moment. */
+static upw_status create_unless_there(request *r, upw_index index, upw_error *err) {
+    index.replace = false;
+    upw_status rc = upw_create_index(r->table, &index, err);
+    if (rc != UPW_EXISTS) return rc;
+    if (!index.name) return UPW_OK;
+    json_t *named;
+    upw_error later;
+    return find_index(r, index.name, &named, &later) == UPW_OK && named ? UPW_OK : rc;
+}
+
 upw_status call_create_index(request *r, upw_error *err) {
     members *m = &r->options;
     upw_index index = {.struct_size = sizeof index};
@@ -65,9 +95,10 @@ upw_status call_create_index(request *r, upw_error *err) {
                                                  : UPW_INDEX_TEXT;
     if (index.type == UPW_INDEX_VECTOR) read_vector_options(m, &index);
     if (index.type == UPW_INDEX_TEXT) read_text_options(m, &index);
+    bool exist_ok = take_flag(m, "exist_ok");
     ignore_members(m, "train");
     TRY(members_end(m));
-    TRY(upw_create_index(r->table, &index, err));
+    TRY(exist_ok ? create_unless_there(r, index, err) : upw_create_index(r->table, &index, err));
     return reply_done(r, err);
 }
 
@@ -102,12 +133,9 @@ upw_status call_list_indexes(request *r, upw_error *err) {
 }
 
 upw_status call_index_stats(request *r, upw_error *err) {
-    json_t *indexes, *stats, *index = NULL;
+    json_t *stats, *index;
     TRY(request_choose_version(r, &r->options, err));
-    TRY(fetch_report(r, upw_list_indexes, &indexes, err));
-    for (size_t i = 0; i < json_array_size(indexes); i++)
-        if (strcmp(text_at(json_array_get(indexes, i), "name"), r->names[1]) == 0)
-            index = json_array_get(indexes, i);
+    TRY(find_index(r, r->names[1], &index, err));
     if (!index)
         return FAIL(err, UPW_NOT_FOUND, "there is no index named '%s'",
                     excerpt(span_of(r->names[1])).text);

@@ -1,10 +1,16 @@
 /* The write spec, and maintenance on request. */
 #include "calls/calls.h"
+#include "names.h"
 #include "reply.h"
 
 static const char *const sharding_names[] = {[UPW_UNSHARDED] = "unsharded",
                                              [UPW_SHARD_BUCKET] = "bucket",
                                              [UPW_SHARD_IDENTITY] = "identity"};
+
+/* A reply's member, by the names that the request used. */
+static const char *field_name(const request *r, const char *old) {
+    return r->current_names ? current_name(NAME_OF_FIELD, old) : old;
+}
 
 static upw_status read_spec(members *m, upw_write_spec *spec) {
     *spec = (upw_write_spec){.struct_size = sizeof *spec};
@@ -40,16 +46,23 @@ upw_status call_set_spec(request *r, upw_error *err) {
     return reply_done(r, err);
 }
 
+/* Null means every index, present or future. LanceDB 0.40 knows only lists, and so gets `all`. */
+static json_t *describe_maintained(const upw_write_spec *spec, const json_t *all) {
+    if (!spec->maintained_indexes && !all) return json_null();
+    json_t *names = json_array();
+    for (size_t i = 0; i < spec->maintained_index_count; i++)
+        json_array_append_new(names, json_string(spec->maintained_indexes[i]));
+    for (size_t i = 0; !spec->maintained_indexes && i < json_array_size(all); i++)
+        json_array_append(names, json_object_get(json_array_get(all, i), "name"));
+    return names;
+}
+
 static json_t *describe_spec(const upw_write_spec *spec, const json_t *indexes) {
     json_t *sharding = json_pack("{ss ss*}", "mode", sharding_names[spec->sharding], "column",
                                  spec->sharding == UPW_UNSHARDED ? NULL : spec->column);
     if (spec->sharding == UPW_SHARD_BUCKET)
         json_object_set_new(sharding, "num_buckets", json_integer(spec->buckets));
-    json_t *maintained = json_array(), *defaults = json_object();
-    for (size_t i = 0; i < spec->maintained_index_count; i++)
-        json_array_append_new(maintained, json_string(spec->maintained_indexes[i]));
-    for (size_t i = 0; !spec->maintained_indexes && i < json_array_size(indexes); i++)
-        json_array_append(maintained, json_object_get(json_array_get(indexes, i), "name"));
+    json_t *maintained = describe_maintained(spec, indexes), *defaults = json_object();
     for (size_t i = 0; i < spec->default_count; i++)
         json_object_set_new(defaults, spec->defaults[i].key, json_string(spec->defaults[i].value));
     return json_pack("{so so so}", "sharding", sharding, "maintained_indexes", maintained,
@@ -57,14 +70,14 @@ static json_t *describe_spec(const upw_write_spec *spec, const json_t *indexes) 
 }
 
 upw_status call_get_spec(request *r, upw_error *err) {
-    json_t *indexes;
+    json_t *indexes = NULL;
     upw_write_spec *spec;
     TRY(members_end(&r->options));
-    TRY(fetch_report(r, upw_list_indexes, &indexes, err));
+    if (!r->current_names) TRY(fetch_report(r, upw_list_indexes, &indexes, err));
     TRY(upw_get_write_spec(r->table, &spec, err));
     json_t *described = spec ? describe_spec(spec, indexes) : json_null();
     upw_free(spec);
-    return reply_json(r, json_pack("{so}", "lsm_write_spec", described), err);
+    return reply_json(r, json_pack("{so}", field_name(r, "lsm_write_spec"), described), err);
 }
 
 static upw_status do_chore(request *r, upw_status (*chore)(upw_table *, upw_error *),
@@ -90,14 +103,22 @@ upw_status call_checkpoint(request *r, upw_error *err) {
     return do_chore(r, upw_checkpoint, err);
 }
 
+static json_t *describe_shards(const request *r, json_t *shards) {
+    for (size_t i = 0; r->current_names && i < json_array_size(shards); i++) {
+        json_t *shard = json_array_get(shards, i);
+        json_object_set(shard, field_name(r, "generations"), json_object_get(shard, "generations"));
+        json_object_del(shard, "generations");
+    }
+    return json_pack("{sO}", field_name(r, "buckets"), shards);
+}
+
 upw_status call_lsm_stats(request *r, upw_error *err) {
     json_t *stats;
-    take_flag(&r->options,
-              "include_generation_rows"); /* They cost nothing, and are always given. */
+    /* The counts cost nothing, and are always given. */
+    take_flag(&r->options, renamed_member(&r->options, "include_generation_rows"));
     TRY(members_end(&r->options));
     TRY(fetch_report(r, upw_stats, &stats, err));
     json_t *buckets = json_object_get(stats, "buckets");
-    json_t *described =
-        json_is_array(buckets) ? json_pack("{sO}", "buckets", buckets) : json_null();
-    return reply_json(r, json_pack("{so}", "lsm_stats", described), err);
+    json_t *described = json_is_array(buckets) ? describe_shards(r, buckets) : json_null();
+    return reply_json(r, json_pack("{so}", field_name(r, "lsm_stats"), described), err);
 }

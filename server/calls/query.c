@@ -48,7 +48,10 @@ static void read_near(members *m, upw_vector_search *near) {
     near->has_upper_bound = take_real(m, "upper_bound", &near->upper_bound);
     near->ef = (uint32_t)take_number(m, "ef", UINT32_MAX);
     near->refine_factor = (uint32_t)take_number(m, "refine_factor", UINT32_MAX);
-    ignore_members(m, "nprobes|minimum_nprobes|maximum_nprobes|approx_mode|fast_search");
+    ignore_members(m, "nprobes|minimum_nprobes|maximum_nprobes|approx_mode|fast_search|"
+                      "search_effort");
+    if (!near->vectors && (near->has_lower_bound || near->has_upper_bound))
+        members_fail(m, UPW_INVALID, "a range of distances needs a vector");
 }
 
 static upw_status read_order(members *m, upw_query *q) {

@@ -1,7 +1,7 @@
 /* LanceDB's structured text queries, as clauses. */
 #include "calls/calls.h"
 
-enum { MOST_DEPTH = 32 };
+enum { MOST_DEPTH = 32, LANCE_MAX_EXPANSIONS = 50 };
 
 static upw_status read_clause(const members *outer, json_t *given, unsigned depth,
                               upw_text_clause *out);
@@ -15,7 +15,15 @@ static void read_word_options(members *m, upw_text_clause *out) {
     out->literal = true;
     out->match_all = take_choice(m, "operator", "or|and") == 1;
     out->fuzziness = (uint32_t)take_number(m, "fuzziness", UINT32_MAX);
-    ignore_members(m, "max_expansions"); /* A fuzzy word stands for every term that is near. */
+    if (is_null_member(m, "fuzziness"))
+        members_fail(m, UPW_UNSUPPORTED,
+                     "a 'fuzziness' of null, which goes by each word's length, is not supported; "
+                     "give 0, 1 or 2");
+    /* A fuzzy word stands for every term that is near. Clients always send their default limit. */
+    uint64_t expansions = take_number(m, "max_expansions", INT64_MAX);
+    if (out->fuzziness && has_member(m, "max_expansions") && expansions != LANCE_MAX_EXPANSIONS)
+        members_fail(m, UPW_UNSUPPORTED, "the option 'max_expansions' is not supported");
+    take_choice(m, "document_granularity", "row");
     if (take_number(m, "prefix_length", UINT32_MAX))
         members_fail(m, UPW_UNSUPPORTED, "the option 'prefix_length' is not supported");
 }
@@ -35,7 +43,26 @@ static void read_phrase(members *m, upw_text_clause *out) {
     buffer_printf(&quoted, "\"~%u", (unsigned)take_number(m, "slop", INT32_MAX));
     out->words = memcpy(scratch_allocate(m->scratch, quoted.size + 1, 1), quoted.data, quoted.size);
     out->column = take_text(m, "column");
+    take_choice(m, "document_granularity", "row");
     buffer_free(&quoted);
+}
+
+/* Since LanceDB 0.41 each column has a match of its own, with its own options. */
+static upw_status read_column_matches(members *m, upw_text_clause *out) {
+    const json_t *matches = need_list(m, "match_queries");
+    ignore_members(m, "query|columns|boost"); /* A summary of the matches, for older servers. */
+    TRY(m->rc);
+    out->clause_count = json_array_size(matches);
+    if (out->clause_count > UPW_MAX_FIELDS)
+        return FAIL(m->err, UPW_LIMIT, "there are too many columns");
+    upw_text_clause *clauses = scratch_allocate(m->scratch, out->clause_count, sizeof *clauses);
+    out->clauses = clauses;
+    for (size_t i = 0; i < out->clause_count; i++) {
+        members one = members_within(m, json_array_get(matches, i), "each of 'match_queries'");
+        read_match(&one, &clauses[i]);
+        TRY(members_end(&one));
+    }
+    return UPW_OK;
 }
 
 static void read_multi_match(members *m, upw_text_clause *out) {
@@ -91,7 +118,12 @@ static upw_status read_clause(const members *outer, json_t *given, unsigned dept
     switch (word_index(kind, "match|phrase|multi_match|boolean")) {
     case MATCH: read_match(&m, out); break;
     case PHRASE: read_phrase(&m, out); break;
-    case MULTI_MATCH: read_multi_match(&m, out); break;
+    case MULTI_MATCH:
+        if (has_member(&m, "match_queries"))
+            TRY(read_column_matches(&m, out));
+        else
+            read_multi_match(&m, out);
+        break;
     case BOOLEAN: TRY(read_boolean(&m, depth, out)); break;
     default:
         return FAIL(outer->err, UPW_UNSUPPORTED, "a text query of the kind '%s' is not supported",

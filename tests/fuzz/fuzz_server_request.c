@@ -43,6 +43,14 @@ static const char *const samples[] = {
     ON_TABLE "drop_columns/\n{'columns':['text','v']}",
     ON_TABLE "set_lsm_write_spec/\n{'sharding':{'mode':'bucket','column':'id','num_buckets':2},"
              "'maintained_indexes':[],'writer_config_defaults':{'durability':'os'}}",
+    ON_TABLE "enable_rte/\n{'sharding':{'mode':'unsharded'},'maintained_indexes':null}",
+    ON_TABLE "get_rte_stats/\n{'include_sstable_rows':true}",
+    ON_TABLE "update_field_metadata/\n{'updates':[{'path':'id','replace':false,'metadata':"
+             "{'lance-schema:unenforced-primary-key:position':'1'}}]}",
+    ON_TABLE "query/\n{'use_rte':false,'full_text_query':{'query':{'multi_match':{'query':'red',"
+             "'match_queries':[{'terms':'red','column':'text','max_expansions':50}]}}}}",
+    ON_TABLE "create_index/?exist_ok=true\n{'column':'id','index_type':'BTREE'}",
+    "GET /v1/server/info\n",
     ON_TABLE "tags/create/\n{'tag':'a','version':1}",
     "GET /v1/namespace/%24/table/list?limit=1&page_token=a\n",
 };

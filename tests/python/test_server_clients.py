@@ -6,9 +6,9 @@ from decimal import Decimal
 
 import command
 import lancedb
+import peer
 import pyarrow as pa
 import pytest
-from lancedb._lancedb import LsmWriteSpec
 from lancedb.index import FTS, BTree, HnswSq, IvfPq, LabelList
 from lancedb.query import (
     BooleanQuery,
@@ -19,6 +19,7 @@ from lancedb.query import (
     Occur,
     PhraseQuery,
 )
+from peer import RTEWriteSpec
 from serving import ID, Server
 
 COLUMNS = [("title", pa.string()), ("price", pa.int32()), ("vector", pa.list_(pa.float32(), 2))]
@@ -140,7 +141,7 @@ def test_a_served_table_answers_as_a_local_lancedb_one(db, tmp_path, scenario):
     wanted = scenario(lancedb.connect(tmp_path).create_table("t", items(range(10))))
     for name, schema in ("plain", PLAIN), ("keyed", KEYED):
         table = db.create_table(f"{scenario.__name__}-{name}", items(range(10), schema=schema))
-        assert (table.get_lsm_write_spec() is None) == (name == "plain")
+        assert (table.get_rte_spec() is None) == (name == "plain")
         assert scenario(table) == wanted
 
 
@@ -209,35 +210,39 @@ def test_every_type_is_described_and_returned(db):
 def test_the_write_spec_and_maintenance(server, db):
     table = db.create_table("stream", schema=KEYED)
     with pytest.raises(Exception, match="unknown column"):
-        table.set_lsm_write_spec(LsmWriteSpec.bucket("absent", 4))
-    assert table.get_lsm_write_spec().spec_type == "unsharded"
-    spec = LsmWriteSpec.bucket("id", 4).with_writer_config_defaults({"durability": "os"})
-    table.set_lsm_write_spec(spec)
-    spec = table.get_lsm_write_spec()
+        table.enable_rte(RTEWriteSpec.bucket("absent", 4))
+    assert table.get_rte_spec().spec_type == "unsharded"
+    spec = RTEWriteSpec.bucket("id", 4).with_writer_config_defaults({"durability": "os"})
+    table.enable_rte(spec)
+    spec = table.get_rte_spec()
     assert (spec.spec_type, spec.column, spec.num_buckets) == ("bucket", "id", 4)
     assert spec.writer_config_defaults == {"durability": "os"}
     with pytest.raises(Exception, match="already"):
-        table.set_lsm_write_spec(LsmWriteSpec.unsharded())
+        table.enable_rte(RTEWriteSpec.unsharded())
 
     def rows_in(tier):
-        buckets = table.get_lsm_stats(include_generation_rows=True)["buckets"]
-        return sum(each["rows"] for bucket in buckets for each in bucket[tier])
+        if peer.RELEASE >= (0, 41):
+            shards = table.get_rte_stats(include_sstable_rows=True)["table_shards"]
+        else:
+            shards = table.get_rte_stats(include_generation_rows=True)["buckets"]
+            tier = tier.replace("sstables", "generations")
+        return sum(each["rows"] for shard in shards for each in shard[tier])
 
     assert upsert(table, items(range(40), schema=KEYED)).num_rows == 40
-    assert (rows_in("memtables"), ids(table.search().use_lsm(False))) == (40, [])
+    assert (rows_in("memtables"), ids(table.search().use_rte(False))) == (40, [])
     assert command.count_of(server.folder / "stream.lance") == 40
-    table.flush_lsm()
+    table.flush_rte()
     assert rows_in("memtables") == 0
-    table.compact_lsm()
-    assert (rows_in("generations"), len(ids(table.search().use_lsm(False)))) == (0, 40)
+    table.compact_rte()
+    assert (rows_in("sstables"), len(ids(table.search().use_rte(False)))) == (0, 40)
     stats = table.stats()
     fragments = stats["fragment_stats"]
     assert (stats["num_rows"], stats["num_indices"]) == (40, 0)
     assert fragments["lengths"]["mean"] == 40 // fragments["num_fragments"]
 
     table.delete("id < 10")
-    table.unset_lsm_write_spec()
-    assert (table.get_lsm_write_spec(), table.get_lsm_stats()) == (None, None)
+    table.disable_rte()
+    assert (table.get_rte_spec(), table.get_rte_stats()) == (None, None)
     assert contents(lancedb.connect(server.folder).open_table("stream")) == contents(table)
 
 
@@ -246,7 +251,7 @@ def test_the_async_client_checkpoints(server):
         db = await lancedb.connect_async("db://test", **server.client_options())
         table = await db.create_table("awaited", items(range(5), schema=KEYED))
         await asyncio.gather(*(upsert(table, items([i], schema=KEYED)) for i in range(5, 25)))
-        await table.checkpoint_lsm()
+        await table.checkpoint_rte()
         assert "awaited" in (await db.list_tables()).tables
 
     asyncio.run(scenario())
@@ -270,7 +275,11 @@ def test_indexes_are_built_awaited_and_dropped(db):
         "vector_idx": ["vector"],
         "words": ["title"],
     }
-    assert sorted(table.get_lsm_write_spec().maintained_indexes) == ["vector_idx", "words"]
+    maintained = table.get_rte_spec().maintained_indexes
+    if peer.RELEASE >= (0, 41):
+        assert maintained is None
+    else:
+        assert sorted(maintained) == ["vector_idx", "words"]
     assert ids(table.search("shoe", query_type="fts")) == []
     assert '"segments"' in table.search([1, 2]).explain_plan()
     assert '"segments"' in table.search([1, 2]).analyze_plan()
@@ -306,7 +315,10 @@ def test_versions_tags_and_takes(db):
 
     assert sorted(ids(table.take_offsets([3, 0, 3, 99]))) == [0, 4, 4]
     taken = table.take_row_ids([5, 1, 2]).select(["id"]).with_row_id().to_list()
-    assert taken == [{"id": 2, "_rowid": 2}, {"id": 5, "_rowid": 5}]
+    assert sorted(taken, key=lambda row: row["id"]) == [
+        {"id": 2, "_rowid": 2},
+        {"id": 5, "_rowid": 5},
+    ]
     assert ids(table.take_row_ids([4])) == [4]
 
     table.checkout("whole")
@@ -317,7 +329,7 @@ def test_versions_tags_and_takes(db):
     table.tags.delete("whole")
     with pytest.raises(Exception, match="no tag"):
         table.checkout("whole")
-    with pytest.raises(Exception, match="version: 99"):
+    with pytest.raises(Exception, match=r"[Vv]ersion:? 99"):
         table.checkout(99)
 
 

@@ -236,7 +236,7 @@ def test_a_malformed_request_is_named_and_changes_nothing(server):
         with server.socket() as raw:
             raw.sendall(bytes_sent)
     eventually(lambda: server.metrics()["upwell_connections"] == 1)
-    everything = {"vector": [0, 0], "k": 2**63 - 1, "offset": 1, "future": None}
+    everything = {"vector": [0, 0], "k": 2**63 - 1, "offset": 1, "filter": None}
     assert server.ask("t/query/", everything).rows()["id"].to_pylist() == [2]
 
 
@@ -355,8 +355,9 @@ def test_clients_share_commits(tmp_path):
 
 def test_metrics_count_what_happened(tmp_path):
     with Server(tmp_path) as server:
-        body = arrow(rows(1, 2, 3))
-        replies = [server.ask("t/create/", body), server.ask("t/query/"), server.ask("u/query/")]
+        first, more = arrow(rows(1)), arrow(rows(2, 3))
+        replies = [server.ask("t/create/", first), server.ask("t/insert/", more)]
+        replies += [server.ask("t/query/"), server.ask("u/query/")]
         reply = server.ask("/metrics", method="GET")
         assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
         types = dict(line.split()[2:] for line in reply.text.splitlines() if "# TYPE" in line)
@@ -367,12 +368,12 @@ def test_metrics_count_what_happened(tmp_path):
         'requests_total{route="query",status="404"}': 1,
         'request_seconds_bucket{route="query",le="+Inf"}': 2,
         'request_seconds_count{route="query"}': 2,
-        "received_bytes_total": len(body),
+        "received_bytes_total": len(first + more),
         "sent_bytes_total": sum(len(each.body) for each in [*replies, reply]),
         "written_rows_total": 3,
         "open_tables": 1,
         'table_rows{table="t"}': 3,
-        'table_fresh_rows{table="t"}': 3,
+        'table_fresh_rows{table="t"}': 2,
         'table_failing{table="t"}': 0,
     }.items():
         assert metrics[f"upwell_{name}"] == value, name

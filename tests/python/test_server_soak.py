@@ -13,8 +13,8 @@ from collections import Counter
 import command
 import lancedb
 import pyarrow as pa
-from lancedb._lancedb import LsmWriteSpec
 from lancedb.index import FTS, HnswSq
+from peer import RTEWriteSpec
 from serving import ID, Server
 
 CLIENTS = 64
@@ -141,9 +141,7 @@ async def soak_server(folder):
         await table.create_index("text", config=FTS())
         # Small memtables, so that flushes and compactions run throughout.
         small = {"max_memtable_rows": str(int(100 + SECONDS))}
-        await table.set_lsm_write_spec(
-            LsmWriteSpec.bucket("id", 4).with_writer_config_defaults(small)
-        )
+        await table.enable_rte(RTEWriteSpec.bucket("id", 4).with_writer_config_defaults(small))
         clients = [Client(i, await db.open_table("soak"), soak) for i, db in enumerate(dbs)]
 
         async def direct():
