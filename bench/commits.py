@@ -22,7 +22,7 @@ def compare_with_a_file(run: Run, rows: int, commits: int) -> None:
                 return loops.upserts(table, batches)
 
         commit()
-        size = max(entry.stat().st_size for entry in table.path.glob("_mem_wal/*/wal/*"))
+        size = max(entry.stat().st_size for entry in table.path.glob("_*mem_wal/*/wal/*"))
         content = os.urandom(size)
         sides = {"Upwell": commit, "file": lambda: [loops.publish(folder, next(names), content)]}
         seconds = alternate(commits, sides)

@@ -16,7 +16,7 @@ from bench.sides import CLASSES, Side, open_side
 
 BATCH = stream_rows.LARGEST_BATCH
 QUERIES = 30
-GENERATIONS = "_mem_wal/*/*_gen_*"
+GENERATIONS = "_*mem_wal/*/*_gen_*"
 
 
 def create(name: str, path: Path) -> Side:

@@ -28,7 +28,7 @@ UPSERT = {
     "when_not_matched_by_source_condition_expr": None,
     "timeout": None,
     "use_index": True,
-    "use_lsm": True,
+    "use_rte": True,
     "validate_single_shard": False,
 }
 
@@ -51,8 +51,8 @@ class LanceDbTable:
             indexes["about"] = FTS(remove_stop_words=False)
         for column, config in indexes.items():
             self.wait(self.table.create_index(column, config=config))
-        spec = lancedb.LsmWriteSpec.unsharded().with_writer_config_defaults(TUNING)
-        self.wait(self.table.set_lsm_write_spec(spec))
+        spec = lancedb.RTEWriteSpec.unsharded().with_writer_config_defaults(TUNING)
+        self.wait(self.table.enable_rte(spec))
 
     def wait(self, work: Awaitable[Any]) -> Any:
         if not hasattr(self.threads, "loop"):
@@ -74,7 +74,7 @@ class LanceDbTable:
 
     def flush(self) -> None:
         """A local table writes its memtable to an SSTable when its writers close."""
-        self.wait(self.table.close_lsm_writers())
+        self.wait(self.table.close_rte_writers())
 
     def finish_indexes(self) -> None:
         """Its writes and flushes wait for them."""
