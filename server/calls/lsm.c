@@ -48,11 +48,12 @@ upw_status call_set_spec(request *r, upw_error *err) {
 
 /* Null means every index, present or future. LanceDB 0.40 knows only lists, and so gets `all`. */
 static json_t *describe_maintained(const upw_write_spec *spec, const json_t *all) {
-    if (!spec->maintained_indexes && !all) return json_null();
+    const char *const *listed = spec->maintained_indexes;
+    if (!listed && !all) return json_null();
     json_t *names = json_array();
-    for (size_t i = 0; i < spec->maintained_index_count; i++)
-        json_array_append_new(names, json_string(spec->maintained_indexes[i]));
-    for (size_t i = 0; !spec->maintained_indexes && i < json_array_size(all); i++)
+    for (size_t i = 0; listed && i < spec->maintained_index_count; i++)
+        json_array_append_new(names, json_string(listed[i]));
+    for (size_t i = 0; !listed && i < json_array_size(all); i++)
         json_array_append(names, json_object_get(json_array_get(all, i), "name"));
     return names;
 }
