@@ -657,6 +657,9 @@ typedef struct upw_text_search {
     /* Instead of `words`, and with their own options. */
     const upw_text_clause *clauses;
     size_t clause_count;
+    /* The user gave a plain string, and did not say which kind of search. Without `near` that is
+     * refused on a table with an embedding function, where LanceDB would search by vector. */
+    bool inferred;
 } upw_text_search;
 
 typedef struct upw_order {

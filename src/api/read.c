@@ -167,7 +167,10 @@ static upw_status request_init(request *r, table *t, const upw_query *query, upw
     snapshot *s;
     TRY(snapshot_for_read(t, &r->query.tiers, &s, err));
     r->context = (query_context){s, table_env(t), table_options(t)->threads};
-    return UPW_OK;
+    if (!r->query.text || !r->text.inferred || r->query.near) return UPW_OK;
+    upw_status rc = embeddings_check_plain_search(&s->catalog->embeddings, s->catalog->schema, err);
+    if (rc != UPW_OK) snapshot_unref(s);
+    return rc;
 }
 
 upw_status upw_run(upw_table *t, const upw_query *query, upw_cursor **out, upw_error *err) {

@@ -69,6 +69,7 @@ static void find_shard_column(catalog *c) {
 
 static upw_status describe(catalog *c, const mem_wal_info *spec, upw_error *err) {
     TRY(find_key(c, err));
+    TRY(embeddings_read(c->schema, &c->embeddings, err));
     TRY(schema_copy(c->schema, &c->fresh_schema, err));
     for (size_t i = 0; i < catalog_column_count(c); i++) {
         field *f = &c->fresh_schema->root.children[i];
@@ -119,6 +120,7 @@ void catalog_unref(const catalog *shared) {
     if (!c || !refs_drop(&c->refs)) return;
     mem_free(c->indexes.at);
     schema_unref(c->fresh_schema);
+    embeddings_free(&c->embeddings);
     schema_unref(c->schema);
     manifest_unref(c->manifest);
     mem_free(c);

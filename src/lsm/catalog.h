@@ -3,6 +3,7 @@
 #define UPW_LSM_CATALOG_H
 
 #include "lance/manifest.h"
+#include "lsm/embeddings.h"
 #include "lsm/index_defs.h"
 #include "lsm/settings.h"
 
@@ -24,6 +25,7 @@ typedef struct catalog {
     ptrdiff_t shard_column; /* Its position, or -1 when unsharded. */
     ptrdiff_t shard_key;    /* Its place in `key`, or -1 if the key does not hold it. */
     writer_settings settings;
+    embeddings embeddings;
     index_defs indexes;
     const char *unreadable_index; /* The name of one that `indexes` had to leave out, or NULL. */
 } catalog;

@@ -179,6 +179,8 @@ static upw_status edit_drop(alteration *a, const catalog *c, change *out, upw_er
     column_place place;
     TRY(column_path_find(&a->schema->root, a->path, &place, err));
     TRY(check_droppable(c, place, a->path, err));
+    if (place.holder.fields == &a->schema->root)
+        TRY(embeddings_check_column_change(&c->embeddings, c->schema, place.top, "dropped", err));
     if (place.holder.fields != &a->schema->root && !a->prepared)
         TRY(restate_for_dropped(&a->restated, place.top, place.holder.fields, place.index, err));
     if (a->restated.count) {
@@ -239,10 +241,13 @@ static upw_status change_name(alteration *a, column_place place, upw_error *err)
 }
 
 static upw_status edit_alter(alteration *a, const catalog *c, change *out, upw_error *err) {
-    (void)c;
     column_place place;
     TRY(column_path_find(&a->schema->root, a->path, &place, err));
     if (a->wanted->type) TRY(refuse_other_type(column_at(place), a->wanted->type, a->path, err));
+    const char *name = a->wanted->rename;
+    if (place.holder.fields == &a->schema->root && name &&
+        strcmp(name, column_at(place)->name) != 0)
+        TRY(embeddings_check_column_change(&c->embeddings, c->schema, place.top, "renamed", err));
     a->unchanged = true;
     out->kind = CHANGE_PROJECT;
     TRY(change_nullability(a, place, err));
