@@ -288,6 +288,10 @@ static upw_status close_writers(job *j) {
 static upw_status flush(job *j) {
     return upw_flush(j->target, &j->err);
 }
+
+static upw_status refresh(job *j) {
+    return upw_refresh(j->target, &j->err);
+}
 static upw_status compact(job *j) {
     return upw_compact(j->target, &j->err);
 }
@@ -333,6 +337,7 @@ const operation table_operations[] = {
     {"stats", stats, HANDLE_TABLE},
     {"closeWriters", close_writers, HANDLE_TABLE},
     {"flush", flush, HANDLE_TABLE},
+    {"refresh", refresh, HANDLE_TABLE},
     {"compact", compact, HANDLE_TABLE},
     {"checkpoint", checkpoint, HANDLE_TABLE},
     {"optimize", optimize, HANDLE_TABLE},

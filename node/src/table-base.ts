@@ -141,8 +141,10 @@ export class TableBase {
     await this.#reopen(version || invalid("versions start at 1"));
   }
 
-  checkoutLatest(): Promise<void> {
-    return this.#reopen();
+  /** Follows the latest version again, and looks for other processes' writes at once. */
+  async checkoutLatest(): Promise<void> {
+    await this.#reopen();
+    await this.handle.call("refresh");
   }
 
   /** Declares the key, and counts the rows that repeat one. They stay until it is written. */

@@ -70,8 +70,9 @@ class Table(Rows, Upkeep):
         self._lease = _handles.lease(self.uri, options)
 
     def checkout_latest(self) -> None:
-        """Follows the latest version again."""
+        """Follows the latest version again, and looks for other processes' writes at once."""
         self.checkout(None)
+        self._chore("refresh")
 
     def merge_insert(self, on: Names | None = None) -> MergeInsertBuilder:
         """Starts a merge that matches rows on these columns, by default the key."""

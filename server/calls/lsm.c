@@ -26,23 +26,13 @@ static upw_status read_spec(members *m, upw_write_spec *spec) {
     return members_end(&sharding);
 }
 
-/* A table that is created with a key gets the plainest spec. Clients do not expect that, and set
- * their own next, so that one gives way. The lease is exclusive: no write falls between the two. */
+/* The lease is exclusive, so no write falls between an implied spec and the one that replaces it.
+ */
 upw_status call_set_spec(request *r, upw_error *err) {
-    upw_write_spec spec, *old;
+    upw_write_spec spec;
     TRY(read_spec(&r->options, &spec));
     TRY(pooled_open(r->lease, err));
-    upw_table *table = r->lease->table;
-    TRY(upw_get_write_spec(table, &old, err));
-    bool gives_way =
-        old && old->sharding == UPW_UNSHARDED && !old->maintained_indexes && !old->default_count;
-    upw_free(old);
-    if (gives_way) TRY(upw_unset_write_spec(table, err));
-    upw_status rc = upw_set_write_spec(table, &spec, err);
-    upw_error later;
-    if (rc != UPW_OK && gives_way && upw_set_write_spec(table, NULL, &later) != UPW_OK)
-        extend_error(err, "; the table is left without a write spec: %s", later.message);
-    TRY(rc);
+    TRY(upw_set_write_spec(r->lease->table, &spec, err));
     return reply_done(r, err);
 }
 

@@ -7,6 +7,7 @@
 #include "lance/mem_wal_index.h"
 #include "lance/publish.h"
 #include "lance/roaring_bitmap.h"
+#include "lance/row_order.h"
 
 static upw_status set_config(draft *d, setting entry, upw_error *err) {
     return entries_set(d->pool, &d->manifest->config, &d->manifest->n_config, entry, err);
@@ -355,7 +356,6 @@ static upw_status apply_add_indexes(draft *d, upw_error *err) {
 
 static upw_status apply_barrier(draft *d, upw_error *err) {
     d->transaction->tag = BARRIER_TAG;
-    TRY(set_config_number(d, BARRIER_KEY, d->manifest->version, err));
     return change_record_merge(d, true, err);
 }
 
@@ -443,13 +443,13 @@ static upw_status start_version(draft *d, upw_error *err) {
 static upw_status note_distinct_keys(draft *d, upw_error *err) {
     const change *c = d->change;
     if (c->kind == CHANGE_UNSET_MEM_WAL) return set_config(d, (setting){DISTINCT_BELOW_KEY}, err);
-    bool had_mem_wal = d->base && d->base->mem_wal;
-    uint64_t below;
-    bool were_distinct =
-        had_mem_wal && (is_decimal(manifest_config(d->base, DISTINCT_BELOW_KEY), &below)
-                            ? below >= d->base->next_fragment_id
-                            : d->base->ours);
-    if (!c->mem_wal && !were_distinct && !(had_mem_wal && c->keys_distinct)) return UPW_OK;
+    if (!c->mem_wal) {
+        if (!d->base || !d->base->mem_wal) return UPW_OK;
+        uint64_t below;
+        TRY(manifest_first_unchecked_fragment(d->store, d->base, &below, err));
+        if (below < d->base->next_fragment_id && !c->keys_distinct)
+            return set_config_number(d, DISTINCT_BELOW_KEY, below, err);
+    }
     const Pb__Manifest *m = d->manifest;
     return set_config_number(d, DISTINCT_BELOW_KEY,
                              m->numbered_case ? m->max_fragment_id + UINT64_C(1) : 0, err);
@@ -470,6 +470,7 @@ static upw_status edit_config(draft *d, upw_error *err) {
     const change *c = d->change;
     if (d->base) TRY(note_history(d, err));
     TRY(note_distinct_keys(d, err));
+    if (d->transaction->merge) TRY(set_config_number(d, BARRIER_KEY, d->manifest->version, err));
     for (size_t i = 0; i < c->config_count; i++) {
         if (c->kind != CHANGE_CONFIG && strncmp(c->config[i].key, "upwell.", 7) != 0)
             return FAIL(err, UPW_INVALID, "the config key \"%s\" needs a commit of its own",
@@ -488,11 +489,11 @@ static void set_flags(Pb__Manifest *m) {
     m->writer_flags |= deletions | (m->n_config ? FLAG_CONFIG : 0);
 }
 
-upw_status change_apply(const manifest *base, const change *c, env *e, bool synced, buffer **out,
-                        upw_error *err) {
+upw_status change_apply(store *st, const manifest *base, const change *c, env *e, bool synced,
+                        buffer **out, upw_error *err) {
     TRY(check_members(base, c, err));
     pb_pool pool = {0};
-    draft d = {.base = base, .change = c, .env = e, .pool = &pool};
+    draft d = {.base = base, .change = c, .store = st, .env = e, .pool = &pool};
     manifest_messages messages;
     upw_status rc;
     CHECK(base ? manifest_unpack(&pool, buffer_slice(loaded(base)->file), &messages, err)

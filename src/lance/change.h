@@ -6,8 +6,8 @@
 #include "lance/manifest_file.h"
 
 /* Gives the bytes of the manifest file. Nothing is read from or written to a store. */
-STATUS change_apply(const manifest *base, const change *c, env *e, bool synced, buffer **out,
-                    upw_error *err);
+STATUS change_apply(store *st, const manifest *base, const change *c, env *e, bool synced,
+                    buffer **out, upw_error *err);
 
 /* The rest is shared by change.c and change_schema.c. */
 
@@ -20,6 +20,7 @@ typedef struct fragment_list {
 typedef struct draft {
     const manifest *base; /* NULL when creating. */
     const change *change;
+    store *store;
     env *env;
     pb_pool *pool;
     Pb__Manifest *manifest;

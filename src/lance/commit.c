@@ -78,7 +78,7 @@ upw_status commit_change(store *st, env *e, const char *root, const manifest *ba
     if (base) TRY(manifest_check_writable(base, err));
     ASSERT(!base || strcmp(root, base->root) == 0);
     buffer *file;
-    TRY(change_apply(base, c, e, sync, &file, err));
+    TRY(change_apply(st, base, c, e, sync, &file, err));
     /* Reading it back first means that we never publish what we could not open. */
     manifest *next = NULL;
     upw_status rc = manifest_decode(file, root, base && loaded(base)->plain_naming, &next, err);

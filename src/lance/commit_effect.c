@@ -19,23 +19,30 @@ static commit_effect effect_of(const Pb__Transaction *t) {
     return e;
 }
 
-upw_status commit_effect_of(store *st, const manifest *m, commit_effect *out, upw_error *err) {
+upw_status manifest_read_transaction(store *st, const manifest *m, pb_pool *pool,
+                                     Pb__Transaction **out, upw_error *err) {
     const char *name = loaded(m)->messages.manifest->transaction_file;
     buffer *file = NULL;
     slice record;
-    pb_pool pool = {0};
-    Pb__Transaction *t;
     upw_status rc = UPW_OK;
-    *out = (commit_effect){EFFECT_UNKNOWN};
+    *out = NULL;
     if (!manifest_inline_transaction(m, &record)) {
         if (!*name) return UPW_OK;
         CHECK(store_get(st, store_join(m->root, "_transactions/%s", name).text, &file, err));
         record = buffer_slice(file);
     }
-    CHECK(pb_unpack(&pool, &pb__transaction__descriptor, record, &t, err));
-    *out = effect_of(t);
+    rc = pb_unpack(pool, &pb__transaction__descriptor, record, out, err);
 done:
-    pb_pool_free(&pool);
     buffer_unref(file);
+    if (rc != UPW_OK) *out = NULL;
     return rc == UPW_NOT_FOUND || rc == UPW_CORRUPT || rc == UPW_INVALID ? UPW_OK : rc;
+}
+
+upw_status commit_effect_of(store *st, const manifest *m, commit_effect *out, upw_error *err) {
+    pb_pool pool = {0};
+    Pb__Transaction *t;
+    upw_status rc = manifest_read_transaction(st, m, &pool, &t, err);
+    *out = t ? effect_of(t) : (commit_effect){EFFECT_UNKNOWN};
+    pb_pool_free(&pool);
+    return rc;
 }

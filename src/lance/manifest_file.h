@@ -17,7 +17,8 @@
 /* A random number, drawn by each commit that follows another tool's. Later versions inherit it. */
 #define LINEAGE_KEY "upwell.lineage"
 #define LANCE_RELEASE_KEY "upwell.lance_release"
-/* The latest CHANGE_BARRIER's version, and the tag of its transaction. */
+/* Our latest version that is recorded as a merge, and the tag of one that is only a CHANGE_BARRIER.
+ */
 #define BARRIER_KEY "upwell.barrier_version"
 #define BARRIER_TAG "upwell.barrier"
 /* The fragments with lower ids have been checked for repeated keys. */
@@ -65,6 +66,9 @@ STATUS manifest_decode(buffer *file, const char *root, bool plain_naming, manife
                        upw_error *err);
 /* False if the file does not hold its transaction. */
 bool manifest_inline_transaction(const manifest *m, slice *out);
+/* From the manifest or from its own file. NULL if there is none that can be read. */
+STATUS manifest_read_transaction(store *st, const manifest *m, pb_pool *pool, Pb__Transaction **out,
+                                 upw_error *err);
 /* The same version without its misplaced_transaction. */
 STATUS manifest_repack(const manifest *m, env *e, buffer **out, upw_error *err);
 

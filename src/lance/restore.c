@@ -27,7 +27,7 @@ upw_status commit_restore(store *st, env *e, const manifest *from, const change 
                           upw_error *err) {
     TRY(manifest_check_writable(from, err));
     buffer *file;
-    TRY(change_apply(from, c, e, true, &file, err));
+    TRY(change_apply(st, from, c, e, true, &file, err));
     manifest *next = NULL;
     upw_status rc;
     CHECK(manifest_decode(file, "", loaded(from)->plain_naming, &next, err));

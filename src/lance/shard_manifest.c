@@ -348,7 +348,7 @@ upw_status shard_manifest_sync(store *st, shard_manifest *m, upw_error *err) {
 }
 
 upw_status shard_manifest_check_writable(const shard_manifest *m, upw_error *err) {
-    upw_status rc = unknown_field_check(m->unknown, "a later release of Lance", err);
+    upw_status rc = unknown_field_check(m->unknown, NULL, err);
     if (rc != UPW_OK) error_prefix(err, "%s", shard_manifest_path(m->shard, m->version).text);
     return rc;
 }

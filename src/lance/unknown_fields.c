@@ -25,6 +25,7 @@ void unknown_field_find(const ProtobufCMessage *message, unknown_field *found) {
 }
 
 upw_status unknown_field_check(unknown_field found, const char *writer, upw_error *err) {
+    if (!writer) writer = "a later release of Lance";
     if (!found.message) return UPW_OK;
     return FAIL(err, UPW_UNSUPPORTED,
                 "%s wrote field %u of the message %s, which Upwell " UPW_VERSION

@@ -32,7 +32,8 @@ typedef struct unknown_field {
 
 /* Records the first one in the message or beneath it, unless `found` has one already. */
 void unknown_field_find(const ProtobufCMessage *message, unknown_field *found);
-/* UPW_UNSUPPORTED, naming the field, if there is one. `writer` is the release that wrote it. */
+/* UPW_UNSUPPORTED, naming the field, if there is one. `writer` is the release that wrote it, or
+ * NULL: a shard manifest does not say. */
 STATUS unknown_field_check(unknown_field found, const char *writer, upw_error *err);
 
 #endif

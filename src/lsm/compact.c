@@ -69,6 +69,7 @@ static upw_status resolve_flushed(const snapshot *s, compaction *work, upw_error
     TRY(draft_copy(s, &work->flushed, err));
     snapshot *d = work->flushed;
     for (uint32_t i = 0; i < d->shards.count; i++) {
+        TRY(unknown_field_check(d->shards.at[i].unknown, NULL, err));
         view_range r = d->shards.at[i].views;
         if (r.end > r.first)
             TRY(VEC_PUSH(

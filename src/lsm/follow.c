@@ -212,6 +212,7 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error
     sv->loaded = !f->result->needs_base;
     sv->manifest_version = m->version;
     sv->removed_through = m->removed_through;
+    sv->unknown = m->unknown;
     f->result->manifest_changed = true;
     return UPW_OK;
 }

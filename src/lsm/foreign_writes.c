@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "lance/commit_effect.h"
 #include "lance/publish.h"
 #include "lsm/apply.h"
@@ -23,6 +24,7 @@ typedef struct review {
     const baseline_generation **covered; /* For each view, what the baseline has of it, or NULL. */
     uint64_t version;                    /* The one whose keys are being visited. */
     uint64_t unknown_through; /* The last version of another tool whose writes cannot be read. */
+    uint64_t undecided_rows;  /* Those that no baseline speaks for. */
     bool overruled_any;
 } review;
 
@@ -261,28 +263,67 @@ static upw_status overrule_changed(void *context, const keys *k, const uint32_t 
     return rc;
 }
 
+/* Whether a version whose writes cannot be read may have come after the row. */
+static bool is_in_doubt(const review *r, place p, uint32_t row) {
+    return !row_set_has(view_at(r, p)->deleted, row) && date_of(r, p, row) < r->unknown_through;
+}
+
 static upw_status compare_with_baseline(review *r, place p, upw_error *err) {
     const view *v = view_at(r, p);
-    bool by_value = baseline_knows_values(&r->baseline, r->draft->catalog);
-    uint32_t in_doubt = 0;
     row_set *compared = NULL;
     TRY(row_set_edit(&compared, v->rows, err));
-    for (uint32_t row = 0; row < v->rows; row++) {
-        if (row_set_has(v->deleted, row) || date_of(r, p, row) >= r->unknown_through) continue;
-        if (is_covered(r, p, row)) row_set_add(compared, row);
-        const dated_run *run = row_dates_find(r->dates, p.shard, v->segment->number, row);
-        in_doubt += (!run || run->ours) && !(by_value && is_covered(r, p, row));
-    }
+    for (uint32_t row = 0; row < v->rows; row++)
+        if (is_in_doubt(r, p, row) && is_covered(r, p, row)) row_set_add(compared, row);
     upw_status rc = view_each_chosen_key(v, r->draft->catalog, compared, overrule_changed,
                                          &(row_comparison){r, p}, err);
     row_set_unref(compared);
-    if (in_doubt)
-        table_log(r->table, UPW_LOG_WARNING,
-                  "another tool has cleaned up its versions up to %" PRIu64
-                  ", so nothing tells whether it also wrote the keys of %u rows that are not "
-                  "compacted yet; those rows stand",
-                  r->unknown_through, in_doubt);
     return rc;
+}
+
+/* LanceDB's own rows are left to its own rule, that a fresh row stands. */
+static upw_status count_undecided(review *r, place p, upw_error *err) {
+    (void)err;
+    const view *v = view_at(r, p);
+    bool by_value = baseline_knows_values(&r->baseline, r->draft->catalog);
+    for (uint32_t row = 0; row < v->rows; row++) {
+        if (!is_in_doubt(r, p, row) || (by_value && is_covered(r, p, row))) continue;
+        const dated_run *run = row_dates_find(r->dates, p.shard, v->segment->number, row);
+        r->undecided_rows += !run || run->ours;
+    }
+    return UPW_OK;
+}
+
+/* UPW_NOT_FOUND, to have the refresh begin again, if it is of a version that the draft lacks. */
+static upw_status use_stored_baseline(review *r, upw_error *err) {
+    const catalog *c = r->draft->catalog;
+    baseline stored;
+    TRY(baseline_load(r->table->store, &stored, err));
+    bool is_ahead = stored.version > c->version, changed = false;
+    upw_status rc = UPW_OK;
+    if (is_ahead && r->before) CHECK(manifest_probe(r->table->store, c->manifest, &changed, err));
+    if (changed)
+        CHECK(FAIL(err, UPW_NOT_FOUND, "the table keeps changing faster than it can be read"));
+    if (!is_ahead && stored.version > r->baseline.version) rc = use_baseline(r, &stored, err);
+done:
+    baseline_free(&stored);
+    return rc;
+}
+
+/* A writer that is still running has the answer in its snapshot, and stores it soon after it
+ * notices the commit. */
+static upw_status wait_for_writer(review *r, upw_error *err) {
+    const int64_t longest_ns = 2500 * NS_PER_MS, pause_ns = 25 * NS_PER_MS;
+    env *e = r->table->env;
+    int64_t age_ns = e->wall_ns(e) - r->draft->catalog->manifest->timestamp_ns;
+    for (int64_t left_ns = longest_ns - MAX(age_ns, 0);; left_ns -= pause_ns) {
+        r->undecided_rows = 0;
+        TRY(review_views(r, count_undecided, err));
+        if (!r->undecided_rows || left_ns <= 0 || r->baseline.version >= r->unknown_through)
+            return UPW_OK;
+        TRY(interrupt_check(err));
+        e->sleep_ns(e, pause_ns);
+        TRY(use_stored_baseline(r, err));
+    }
 }
 
 static bool has_fresh_rows(const snapshot *s) {
@@ -299,6 +340,13 @@ static upw_status review_by_baseline(review *r, upw_error *err) {
         if (rc == UPW_OK) rc = use_baseline(r, &b, err);
         if (rc != UPW_OK && rc != UPW_EXPIRED && rc != UPW_NOT_FOUND) return rc;
     }
+    TRY(wait_for_writer(r, err));
+    if (r->undecided_rows)
+        table_log(r->table, UPW_LOG_WARNING,
+                  "another tool has cleaned up its versions up to %" PRIu64
+                  ", so nothing tells whether it also wrote the keys of %" PRIu64
+                  " rows that are not compacted yet; those rows stand",
+                  r->unknown_through, r->undecided_rows);
     return review_views(r, compare_with_baseline, err);
 }
 
@@ -313,10 +361,7 @@ static upw_status review_all(review *r, upw_error *err) {
 
     /* Rows that were in the last snapshot have little to gain from a stored baseline. */
     if (r->dates->runs.count) {
-        baseline stored;
-        TRY(baseline_load(t->store, &stored, err));
-        if (stored.version > r->draft->catalog->version) baseline_free(&stored);
-        TRY(use_baseline(r, &stored, err));
+        TRY(use_stored_baseline(r, err));
         earliest = earliest_date(r);
     }
     if (earliest < last) TRY(review_versions(r, earliest, err));

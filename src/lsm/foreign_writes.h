@@ -12,7 +12,8 @@
  *     the handle learns of such a version while the entry is on its way, it logs the write again
  *     with the later date. Rows that are visible but not logged yet are therefore never overruled.
  * W3. Where clean-up has taken versions, the rows themselves are compared with a baseline
- *     (baseline.h). Without one the fresh row stands, and the handle logs a warning. */
+ *     (baseline.h). Only a writer that died leaves none. Its rows then stand, and the handle logs a
+ * warning. */
 #ifndef UPW_LSM_FOREIGN_WRITES_H
 #define UPW_LSM_FOREIGN_WRITES_H
 

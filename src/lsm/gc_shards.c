@@ -9,6 +9,7 @@
 #include "lance/publish.h"
 #include "lsm/bucket_scope.h"
 #include "lsm/gc_run.h"
+#include "lsm/row_dates.h"
 #include "lsm/wal.h"
 
 /* Sentinels pile up, so only entries between these two sizes are read to tell what they are. */
@@ -35,6 +36,8 @@ static upw_status sync_shard(shard_sweep *s, upw_error *err) {
         manifest *dataset;
         TRY(manifest_load_latest(g->store, root.text, &dataset, err));
         upw_status rc = dataset->synced ? UPW_OK : manifest_sync(g->store, dataset, err);
+        if (rc == UPW_OK)
+            rc = row_dates_keep(g->store, &s->manifest, sstable->generation, dataset, err);
         manifest_unref(dataset);
         TRY(rc);
     }
@@ -55,32 +58,13 @@ static upw_status holds_rows(shard_sweep *s, uint64_t position, uint64_t size, b
     return rc == UPW_NOT_FOUND || rc == UPW_CORRUPT ? UPW_OK : rc;
 }
 
-/* The rows of another tool's SSTable are dated by the entries that they came from (row_dates.h). */
-static upw_status wal_is_needed(shard_sweep *s, bool *out, upw_error *err) {
-    const shard_manifest *m = &s->manifest;
-    uint64_t compacted = shard_compacted_generation(s->run->latest, m);
-    *out = false;
-    for (size_t i = 0; i < m->sstables.count && !*out; i++) {
-        if (m->sstables.at[i].generation <= compacted) continue;
-        manifest *dataset;
-        TRY(manifest_load_latest(s->run->store,
-                                 sstable_root(m->shard, &m->sstables.at[i].directory).text,
-                                 &dataset, err));
-        *out = !source_of_sstable(dataset).stamp;
-        manifest_unref(dataset);
-    }
-    return UPW_OK;
-}
-
 static upw_status sweep_wal(shard_sweep *s, upw_error *err) {
     const gc_request *request = s->run->request;
     store_path hint = store_join(shard_directory(s->manifest.shard).text, "upwell_swept.json");
     uint64_t swept = 0;
     if (!request->thorough) TRY(hint_read(s->run->store, hint.text, &swept, err));
     if (swept == s->manifest.replay_after) return UPW_OK;
-    bool needed;
-    TRY(wal_is_needed(s, &needed, err));
-    if (needed) return UPW_OK;
+
     store_path directory = wal_directory(s->manifest.shard);
     store_listing entries;
     uint64_t position, newest = 0;

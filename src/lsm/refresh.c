@@ -4,7 +4,8 @@
  *     changed. So a generation is always in the base or in its shard, and no stale fresh row
  *     outranks a newer compacted one.
  * R2. A shard that this handle writes is not followed. Its manifest and the base table are looked
- *     at every check_ns, which is how soon a takeover or a foreign commit is noticed. */
+ *     at every check_ns, which is how soon a takeover is noticed. On a local disk a call also
+ * probes for another tool's commit, unless one did so in the last PROBE_NS. */
 #include "base/interrupt.h"
 #include "lsm/apply.h"
 #include "lsm/foreign_writes.h"
@@ -13,6 +14,7 @@
 #include "lsm/stray.h"
 
 #define CHECK_NS (100 * NS_PER_MS)
+#define PROBE_NS (NS_PER_MS / 10)   /* Less than a commit takes to return, once it is visible. */
 #define LIST_NS (5 * NS_PER_SECOND) /* Covers what manifest_probe can miss. */
 #define REMOTE_LIST_NS (60 * NS_PER_SECOND)
 enum { MOST_ATTEMPTS = 8, MOST_PASSES = 1000 };
@@ -267,19 +269,33 @@ static upw_status look_until_whole(table *t, snapshot *s, bool own_too, snapshot
     return UPW_OK;
 }
 
+/* See R2. A probe that fails counts as news, and the refresh then reports why. */
+static bool base_has_moved(table *t) {
+    int64_t interval = MAX(PROBE_NS, t->options.read_consistency_ms * NS_PER_MS);
+    if (store_is_remote(t->store) || !is_due(t, &t->probed_ns, interval)) return false;
+    int64_t started = t->env->steady_ns(t->env);
+    bool changed;
+    if (table_probe_base(t, NULL, NULL, &changed, NULL) != UPW_OK || changed) return true;
+    t->probed_ns = started;
+    return false;
+}
+
 upw_status table_snapshot(table *t, snapshot **out, upw_error *err) {
     if (UNLIKELY(store_is_remote(t->store) && store_is_crowded(t->store)) &&
         table_edit(t, draft_reopen_base, NULL, NULL) != UPW_OK)
         table_log(t, UPW_LOG_INFO, "the cache stays over its size for now");
     snapshot *s = table_current(t);
     int64_t interval = t->options.read_consistency_ms * NS_PER_MS;
-    if (s->all_written_here && !may_gain_shards(t, s)) interval = MAX(interval, check_ns(t));
-    if (t->options.version ||
-        (interval && s->whole && !t->unsettled_failures && !is_due(t, &t->followed_ns, interval))) {
+    bool alone = s->all_written_here && !may_gain_shards(t, s);
+    if (alone) interval = MAX(interval, check_ns(t));
+    bool moved = alone && !t->options.version && base_has_moved(t);
+    bool recent = interval && !moved && s->whole && !t->unsettled_failures &&
+                  !is_due(t, &t->followed_ns, interval);
+    if (t->options.version || recent) {
         *out = s;
         return UPW_OK;
     }
-    return look_until_whole(t, s, is_due(t, &t->checked_ns, check_ns(t)), out, err);
+    return look_until_whole(t, s, moved || is_due(t, &t->checked_ns, check_ns(t)), out, err);
 }
 
 upw_status table_snapshot_latest(table *t, snapshot **out, upw_error *err) {
@@ -349,7 +365,8 @@ upw_status table_catch_up_with_base(table *t, upw_error *err) {
 }
 
 upw_status table_catalog(table *t, catalog **out, upw_error *err) {
-    bool due = !t->options.version && (!t->owned_shards || is_due(t, &t->checked_ns, check_ns(t)));
+    bool due = !t->options.version &&
+               (!t->owned_shards || is_due(t, &t->checked_ns, check_ns(t)) || base_has_moved(t));
     if (due && store_is_remote(t->store) && !t->unsettled_failures)
         TRY(check_remotely(t, &due, err));
     if (due) TRY(table_refresh(t, SCOPE_OWNED, err));

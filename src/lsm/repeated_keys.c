@@ -1,35 +1,42 @@
 #include "lsm/repeated_keys.h"
 
 #include "base/interrupt.h"
-#include "lance/manifest_file.h"
-#include "lance/publish.h"
+#include "lance/row_order.h"
 #include "lsm/key_index.h"
 #include "lsm/probe.h"
-
-/* Until our first commit there is no record, and the fragments since the spec was set count. */
-static upw_status first_unchecked_fragment(store *st, const manifest *m, uint64_t *out,
-                                           upw_error *err) {
-    if (is_decimal(manifest_config(m, DISTINCT_BELOW_KEY), out)) return UPW_OK;
-    *out = m->next_fragment_id;
-    if (m->ours || m->mem_wal->version >= m->version) return UPW_OK;
-    manifest *then = NULL;
-    upw_status rc = manifest_load(st, "", m->mem_wal->version, &then, err);
-    *out = then ? then->next_fragment_id : 0;
-    manifest_unref(then);
-    return rc == UPW_NO_MEMORY || rc == UPW_IO ? rc : UPW_OK;
-}
+#include "lsm/state.h"
 
 typedef struct key_check {
+    table *table;
     snapshot *draft;
+    uint64_t first_unchecked;
+    row_moves moves; /* Loaded when the first repeated key is found. */
+    bool has_moves;
     uint32_t view, first_row;
 } key_check;
 
+static upw_status load_moves(key_check *c, upw_error *err) {
+    const manifest *m = c->draft->catalog->manifest;
+    TRY(row_moves_load(c->table->store, m, c->first_unchecked, c->table->unmoved_through, &c->moves,
+                       err));
+    if (!c->moves.count) c->table->unmoved_through = m->version;
+    c->has_moves = true;
+    return UPW_OK;
+}
+
+static row_place origin(const key_check *c, key_row r) {
+    return row_moves_origin(&c->moves,
+                            (row_place){c->draft->views.at[r.view].segment->number, r.row});
+}
+
 static upw_status hide_the_earlier(void *context, key_row other, upw_error *err) {
-    const key_check *c = context;
+    key_check *c = context;
     key_row own = {other.key, c->view, c->first_row + other.key};
     if (other.view == own.view && other.row == own.row) return UPW_OK;
-    key_row earlier =
-        other.view < own.view || (other.view == own.view && other.row < own.row) ? other : own;
+    if (!c->has_moves) TRY(load_moves(c, err));
+    row_place own_origin = origin(c, own), other_origin = origin(c, other);
+    if (MAX(own_origin.fragment, other_origin.fragment) < c->first_unchecked) return UPW_OK;
+    key_row earlier = row_place_precedes(other_origin, own_origin) ? other : own;
     view *v = &c->draft->views.at[earlier.view];
     TRY(row_set_edit(&v->repeated, v->rows, err));
     TRY(row_set_edit(&v->dead, v->rows, err));
@@ -57,15 +64,17 @@ upw_status draft_hide_repeated_keys(table *t, snapshot *d, const bool *which, up
     const catalog *c = d->catalog;
     d->unchecked_rows = 0;
     if (!c->has_spec || !c->key_count || table_options(t)->version) return UPW_OK;
-    uint64_t first;
-    TRY(first_unchecked_fragment(table_store(t), c->manifest, &first, err));
-    for (uint32_t at = 0; at < d->base_count; at++) {
-        const view *v = &d->views.at[at];
-        if (v->segment->number < first || view_is_outside(v)) continue;
+    key_check check = {t, d};
+    upw_status rc =
+        manifest_first_unchecked_fragment(t->store, c->manifest, &check.first_unchecked, err);
+    for (; rc == UPW_OK && check.view < d->base_count; check.view++) {
+        const view *v = &d->views.at[check.view];
+        if (v->segment->number < check.first_unchecked || view_is_outside(v)) continue;
         d->unchecked_rows += v->rows;
-        if (which[at]) TRY(view_each_key(v, c, check_keys, &(key_check){d, at}, err));
+        if (which[check.view]) rc = view_each_key(v, c, check_keys, &check, err);
     }
-    return UPW_OK;
+    mem_free(check.moves.at);
+    return rc;
 }
 
 bool snapshot_has_repeated_keys(const snapshot *s) {

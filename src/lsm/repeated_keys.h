@@ -1,8 +1,8 @@
 /* Keys that another tool has put in the base table a second time.
  *
  * Lance does not enforce the primary key, so LanceDB's `add` of a key that is there already leaves
- * two rows. Under a write spec the later one wins, as it would had we written it: the earlier joins
- * its view's `repeated`, and the next compaction deletes it.
+ * two rows. Under a write spec the later one (lance/row_order.h) wins, as it would had we written
+ * it: the earlier joins its view's `repeated`, and the next compaction deletes it.
  *
  * Each of our commits records how far the fragments are known to be free of such rows
  * (DISTINCT_BELOW_KEY), so only those that other tools have added since are read. Rows that

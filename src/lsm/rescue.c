@@ -2,9 +2,9 @@
  *
  * Each MemWAL is read into a snapshot of its own, and its rows are held against the commits since
  * they were written. Where two MemWALs have one key, the later file wins. What is left is committed
- * as if by another tool, so it also overrules the earlier rows of the table's own MemWAL. Only then
- * are the stray shards emptied. The commit records how far they reached, so a second attempt does
- * not repeat it. */
+ * as if by another tool. The table's own MemWAL is taken along, since a stray tombstone may have to
+ * remove a row that is only there. Only then are the shards emptied. The commit records how far
+ * they reached, so a second attempt does not repeat it. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -25,14 +25,14 @@
 typedef struct log_rows {
     snapshot *rows;
     row_dates dates;
-    bool stray;
 } log_rows;
 
 typedef struct rescue {
     table *table;
     bool dry_run;
     stray_survey survey;
-    VEC(shard_end) ends;
+    VEC(shard_end) ends; /* Those of the table's own MemWAL come first. */
+    VEC(shard_generation) compacted;
     VEC(log_rows) logs;
     uint64_t rows;
     char version[24], fingerprint[24];
@@ -46,29 +46,53 @@ static void rescue_reset(rescue *r) {
     }
     mem_free(r->logs.at);
     mem_free(r->ends.at);
+    mem_free(r->compacted.at);
     stray_survey_free(&r->survey);
     *r = (rescue){r->table, r->dry_run};
 }
 
-static upw_status find_ends(rescue *r, uint64_t *fingerprint, upw_error *err) {
+static upw_status add_ends(rescue *r, const shard_list *shards, uint64_t *fingerprint,
+                           upw_error *err) {
+    for (size_t i = 0; i < shards->count; i++) {
+        shard_end end;
+        TRY(shard_find_end(r->table->store, shards->at[i], &end, err));
+        TRY(VEC_PUSH(r->ends, end, err));
+        *fingerprint = hash_u64(hash_u64(*fingerprint + end.position) + end.generation);
+    }
+    return UPW_OK;
+}
+
+static upw_status find_ends(rescue *r, const catalog *c, uint64_t *fingerprint, upw_error *err) {
     r->ends.count = *fingerprint = 0;
-    for (const stray_mem_wal *w = r->survey.found.at;
-         w < r->survey.found.at + r->survey.found.count; w++) {
-        for (size_t i = 0; i < w->shards.count; i++) {
-            shard_end end;
-            TRY(shard_find_end(r->table->store, w->shards.at[i], &end, err));
-            TRY(VEC_PUSH(r->ends, end, err));
-            *fingerprint = hash_u64(hash_u64(*fingerprint + end.position) + end.generation);
-        }
+    shard_list own = {0};
+    if (c->has_spec) TRY(shards_list(r->table->store, c->manifest->mem_wal->directory, &own, err));
+    upw_status rc = add_ends(r, &own, fingerprint, err);
+    mem_free(own.at);
+    for (size_t i = 0; i < r->survey.found.count && rc == UPW_OK; i++)
+        rc = add_ends(r, &r->survey.found.at[i].shards, fingerprint, err);
+    return rc;
+}
+
+/* The commit compacts every SSTable of the table's own MemWAL. */
+static upw_status list_compacted(rescue *r, const catalog *c, upw_error *err) {
+    for (const shard_end *end = r->ends.at; c->has_spec && end < r->ends.at + r->ends.count;
+         end++) {
+        if (!mem_wal_directory_equal(&end->shard.directory, &c->manifest->mem_wal->directory))
+            break;
+        uint64_t recorded = r->survey.misplaced_progress
+                                ? 0
+                                : manifest_compacted_generation(c->manifest, end->shard.id);
+        if (end->generation > recorded)
+            TRY(VEC_PUSH(r->compacted, ((shard_generation){end->shard.id, end->generation}), err));
     }
     return UPW_OK;
 }
 
 /* `record` has its compaction progress, and may be NULL. */
 static upw_status read_log(rescue *r, const catalog *c, mem_wal_directory directory,
-                           const manifest *record, bool stray, upw_error *err) {
+                           const manifest *record, upw_error *err) {
     table *t = r->table;
-    TRY(VEC_PUSH(r->logs, ((log_rows){.dates.timed = true, .stray = stray}), err));
+    TRY(VEC_PUSH(r->logs, ((log_rows){.dates.timed = true}), err));
     log_rows *log = &r->logs.at[r->logs.count - 1];
     TRY(draft_new(c, &log->rows, err));
     snapshot *d = log->rows;
@@ -169,10 +193,10 @@ static upw_status add_rows(rescue *r, const snapshot *d, base_edit *edit, upw_er
 static upw_status read_logs(rescue *r, const catalog *c, upw_error *err) {
     const stray_survey *s = &r->survey;
     for (const stray_mem_wal *w = s->found.at; w < s->found.at + s->found.count; w++)
-        if (w->has_rows) TRY(read_log(r, c, w->directory, w->record, true, err));
+        if (w->has_rows) TRY(read_log(r, c, w->directory, w->record, err));
     if (!c->has_spec) return UPW_OK;
     return read_log(r, c, c->manifest->mem_wal->directory,
-                    s->misplaced_progress ? NULL : c->manifest, false, err);
+                    s->misplaced_progress ? NULL : c->manifest, err);
 }
 
 static upw_status plan_rescue(void *context, const snapshot *s, base_edit *edit, change *c,
@@ -182,30 +206,32 @@ static upw_status plan_rescue(void *context, const snapshot *s, base_edit *edit,
     uint64_t fingerprint, again, rescued;
     rescue_reset(r);
     TRY(stray_survey_take(r->table->store, m, &r->survey, err));
-    TRY(find_ends(r, &fingerprint, err));
+    TRY(find_ends(r, s->catalog, &fingerprint, err));
     bool committed =
         is_decimal(manifest_config(m, RESCUED_KEY), &rescued) && rescued == fingerprint;
     if ((*skip = !r->survey.misplaced_progress && (committed || !r->survey.has_rows)))
         return UPW_OK;
 
     TRY(read_logs(r, s->catalog, err));
-    TRY(find_ends(r, &again, err));
+    TRY(find_ends(r, s->catalog, &again, err));
     if (again != fingerprint)
-        return FAIL(
-            err, UPW_CONFLICT,
-            "another process is still writing to a MemWAL that is not the table's; stop it");
-    for (size_t i = 0; i < r->logs.count; i++)
-        if (r->logs.at[i].stray) TRY(yield_to_later_rows(r, &r->logs.at[i], err));
-    for (size_t i = 0; i < r->logs.count; i++)
-        if (r->logs.at[i].stray) TRY(add_rows(r, r->logs.at[i].rows, edit, err));
+        return FAIL(err, UPW_CONFLICT, "another process is still writing to the table; stop it");
+    for (size_t i = 0; i < r->logs.count; i++) TRY(yield_to_later_rows(r, &r->logs.at[i], err));
+    for (size_t i = 0; i < r->logs.count; i++) TRY(add_rows(r, r->logs.at[i].rows, edit, err));
+
+    TRY(list_compacted(r, s->catalog, err));
 
     snprintf(r->version, sizeof r->version, "%" PRIu64, m->version + 1);
     snprintf(r->fingerprint, sizeof r->fingerprint, "%" PRIu64, fingerprint);
     r->config[0] = (setting){FOREIGN_VERSION_KEY, r->version};
     r->config[1] = (setting){REPAIRED_KEY, r->version};
     r->config[2] = (setting){RESCUED_KEY, r->fingerprint};
-    *c = (change){CHANGE_UPDATE, .forgets_progress = r->survey.misplaced_progress,
-                  .config = r->config, .config_count = COUNT_OF(r->config)};
+    *c = (change){CHANGE_UPDATE,
+                  .compacted = r->compacted.at,
+                  .compacted_count = r->compacted.count,
+                  .forgets_progress = r->survey.misplaced_progress,
+                  .config = r->config,
+                  .config_count = COUNT_OF(r->config)};
     *skip = r->dry_run;
     return UPW_OK;
 }

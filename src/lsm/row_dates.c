@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lsm/reconcile.h"
+#include "lsm/sidecar.h"
 #include "lsm/wal.h"
 
 /* ---- Runs ---- */
@@ -171,9 +172,9 @@ done:
     return rc;
 }
 
-/* Adds no run where one for the whole SSTable will do, or must. */
+/* Unless the rows are `timed`, it adds no run if the one for the whole SSTable is as good. */
 static upw_status date_by_entries(row_dates *dates, file_times *times, const shard_manifest *latest,
-                                  dated_run whole, uint32_t rows, bool *dated, upw_error *err) {
+                                  dated_run whole, uint64_t rows, bool *dated, upw_error *err) {
     uint64_t after, through, first_after, counted = 0;
     int64_t first_ns;
     TRY(entries_of(times->store, latest, whole.generation, &after, &through, err));
@@ -186,29 +187,91 @@ static upw_status date_by_entries(row_dates *dates, file_times *times, const sha
     return UPW_OK;
 }
 
+/* Once the entries are gone, the SSTable's runs are in a sidecar: these words for each. */
+enum { FIRST_ROW, AFTER, WRITTEN_NS, OURS, RUN_WORDS };
+
+static sidecar_name name_kept_runs(const manifest *sstable) {
+    return (sidecar_name){store_join(sstable->root, "upwell.dates-%016x", 1), 1};
+}
+
+static upw_status date_by_sidecar(row_dates *dates, store *st, const manifest *sstable,
+                                  dated_run run, bool *dated, upw_error *err) {
+    sidecar_name name = name_kept_runs(sstable);
+    blob *stored;
+    TRY(sidecar_open(st, &name, &stored, err));
+    upw_status rc = blob_need(stored, 0, stored->bytes.size, err);
+    uint64_t words[RUN_WORDS];
+    for (size_t at = SIDECAR_HEADER_BYTES; rc == UPW_OK && at + sizeof words <= stored->bytes.size;
+         at += sizeof words) {
+        memcpy(words, stored->bytes.data + at, sizeof words);
+        run.first_row = *dated ? (uint32_t)words[FIRST_ROW] : 0;
+        run.after = words[AFTER];
+        run.written_ns = dates->timed ? (int64_t)words[WRITTEN_NS] : 0;
+        run.ours = words[OURS];
+        rc = row_dates_add(dates, run, err);
+        *dated = true;
+    }
+    blob_unref(stored);
+    return rc;
+}
+
+static bool is_absent(upw_status rc) {
+    return rc == UPW_NOT_FOUND || rc == UPW_CORRUPT;
+}
+
+static upw_status add_runs(row_dates *dates, file_times *times, const shard_manifest *latest,
+                           const manifest *sstable, dated_run whole, upw_error *err) {
+    row_source source = source_of_sstable(sstable);
+    whole.after = source.stamp;
+    whole.written_ns = dates->timed ? source.written_ns : 0;
+    if ((whole.ours = source.stamp != 0)) return row_dates_add(dates, whole, err);
+
+    bool dated = false;
+    upw_status rc = date_by_sidecar(dates, times->store, sstable, whole, &dated, err);
+    if (rc == UPW_OK ? dated : !is_absent(rc)) return rc;
+    TRY(file_times_version(times, source.written_ns, &whole.after, err));
+    rc = date_by_entries(dates, times, latest, whole,
+                         sstable->fragment_count ? sstable->fragments[0].physical_rows : 0, &dated,
+                         err);
+    if (rc != UPW_OK && !is_absent(rc)) return rc;
+    return dated ? UPW_OK : row_dates_add(dates, whole, err);
+}
+
 upw_status row_dates_add_sstable(row_dates *dates, file_times *times, const shard_manifest *latest,
                                  uint32_t shard, const view *sstable, uint64_t *lowest,
                                  uint64_t *highest, upw_error *err) {
-    row_source source = source_of_sstable(sstable->segment->dataset);
-    dated_run whole = {shard,
-                       sstable->segment->number,
-                       0,
-                       source.stamp,
-                       dates->timed ? source.written_ns : 0,
-                       source.stamp != 0};
-    bool dated = false;
-    if (!whole.ours) {
-        TRY(file_times_version(times, source.written_ns, &whole.after, err));
-        upw_status rc = date_by_entries(dates, times, latest, whole, sstable->rows, &dated, err);
-        if (rc != UPW_OK && rc != UPW_NOT_FOUND && rc != UPW_CORRUPT) return rc;
-    }
-    if (!dated) TRY(row_dates_add(dates, whole, err));
+    uint64_t generation = sstable->segment->number;
+    TRY(add_runs(dates, times, latest, sstable->segment->dataset, (dated_run){shard, generation},
+                 err));
     *lowest = UINT64_MAX;
     *highest = 0;
-    for (size_t i = dates->runs.count;
-         i-- > 0 && is_of(&dates->runs.at[i], shard, whole.generation);) {
+    for (size_t i = dates->runs.count; i-- > 0 && is_of(&dates->runs.at[i], shard, generation);) {
         *lowest = MIN(*lowest, dates->runs.at[i].after);
         *highest = MAX(*highest, dates->runs.at[i].after);
     }
     return UPW_OK;
+}
+
+upw_status row_dates_keep(store *st, const shard_manifest *latest, uint64_t generation,
+                          const manifest *sstable, upw_error *err) {
+    sidecar_name name = name_kept_runs(sstable);
+    bool kept = source_of_sstable(sstable).stamp != 0;
+    if (!kept) TRY(store_exists(st, name.path.text, &kept, err));
+    if (kept) return UPW_OK;
+    row_dates dates = {.timed = true};
+    file_times times = {st, latest->shard};
+    bytes words = {0};
+    upw_status rc;
+    CHECK(add_runs(&dates, &times, latest, sstable, (dated_run){0, generation}, err));
+    for (const dated_run *r = dates.runs.at; r < dates.runs.at + dates.runs.count; r++)
+        CHECK(bytes_append(
+            &words, (uint64_t[RUN_WORDS]){r->first_row, r->after, (uint64_t)r->written_ns, r->ours},
+            RUN_WORDS * sizeof(uint64_t), err));
+    CHECK(sidecar_write(st, &name, bytes_slice(&words), err));
+    rc = store_sync(st, &(const char *){name.path.text}, 1, err);
+done:
+    bytes_free(&words);
+    file_times_free(&times);
+    mem_free(dates.runs.at);
+    return rc;
 }

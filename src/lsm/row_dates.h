@@ -52,4 +52,9 @@ STATUS row_dates_add_sstable(row_dates *dates, file_times *times, const shard_ma
                              uint32_t shard, const view *sstable, uint64_t *lowest,
                              uint64_t *highest, upw_error *err);
 
+/* Stores the dates of another tool's SSTable beside it, durably. Call it before removing the
+ * entries that it came from. */
+STATUS row_dates_keep(store *st, const shard_manifest *latest, uint64_t generation,
+                      const manifest *sstable, upw_error *err);
+
 #endif

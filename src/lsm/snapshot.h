@@ -10,6 +10,7 @@
 #define UPW_LSM_SNAPSHOT_H
 
 #include "lance/shard_manifest.h"
+#include "lance/unknown_fields.h"
 #include "lsm/keys.h"
 #include "lsm/row_peek.h"
 
@@ -27,6 +28,7 @@ typedef struct shard_view {
      * compacted. */
     uint64_t overruled_generation;
     uint64_t removed_through; /* As in its manifest. */
+    unknown_field unknown;    /* In its manifest. */
     uint64_t epoch;           /* Of the last WAL entry. */
     uint64_t synced_through;  /* The last WAL entry known to survive power loss. */
     uint64_t tail_version;    /* The base version at which it last reached the WAL's tail. */

@@ -109,7 +109,10 @@ struct upw_table {
     atomic_uint unsettled_failures;  /* Of shards, which `current` may not reflect yet. */
     atomic_int_fast64_t followed_ns; /* When a read last looked. */
     atomic_int_fast64_t checked_ns;  /* When the base and our own shards were last looked at. */
-    atomic_int_fast64_t listed_ns;   /* When the base's versions were last listed. */
+    atomic_int_fast64_t probed_ns;   /* When a quick probe last found the base as we know it. */
+    atomic_uint_fast64_t
+        unmoved_through;           /* No version up to this one has rewritten unchecked rows. */
+    atomic_int_fast64_t listed_ns; /* When the base's versions were last listed. */
 
     atomic_uint_fast64_t active_bytes, frozen_bytes; /* Of the memtables that it writes. */
     atomic_uint_fast64_t last_ticket;

@@ -119,6 +119,10 @@ static void take_stock(table *t, snapshot *s) {
     table_note_memtables(t);
 }
 
+static uint64_t foreign_version_of(const snapshot *s) {
+    return s->catalog->manifest->foreign_version;
+}
+
 upw_status table_publish(table *t, snapshot *draft, upw_error *err) {
     mutex_lock(&t->state_lock);
     upw_status rc = add_writers(t, draft, err);
@@ -128,7 +132,10 @@ upw_status table_publish(table *t, snapshot *draft, upw_error *err) {
         t->current = draft;
     }
     mutex_unlock(&t->state_lock);
+    bool foreign =
+        rc == UPW_OK && t->owned_shards && foreign_version_of(draft) != foreign_version_of(unused);
     snapshot_unref(unused);
+    if (foreign) table_wake(t, JOB_FLUSH); /* To store the baseline. */
     if (rc == UPW_OK && t->current->catalog->indexes.count) table_wake(t, JOB_INDEX);
     return rc;
 }
@@ -197,10 +204,13 @@ static upw_status find_lone_mem_wal(store *st, mem_wal_directory *out, upw_error
     return rc;
 }
 
-static void warn_of_unknown_field(const table *t, const manifest *m) {
+static void warn_of_unknown_field(const table *t, const snapshot *s) {
+    const manifest *m = s->catalog->manifest;
     upw_error problem;
-    if (m && unknown_field_check(m->unknown, m->writer, &problem) != UPW_OK)
-        table_log(t, UPW_LOG_WARNING, "%s", problem.message);
+    upw_status rc = m ? unknown_field_check(m->unknown, m->writer, &problem) : UPW_OK;
+    for (size_t i = 0; i < s->shards.count && rc == UPW_OK; i++)
+        rc = unknown_field_check(s->shards.at[i].unknown, NULL, &problem);
+    if (rc != UPW_OK) table_log(t, UPW_LOG_WARNING, "%s", problem.message);
 }
 
 /* The first snapshot has no rows; refreshing it reads them as it would after any other change. */
@@ -220,7 +230,7 @@ static upw_status load(table *t, upw_error *err) {
     TRY(draft_map_shards(t->current, err));
     if (!t->current->catalog->manifest) TRY(find_lone_mem_wal(t->store, &t->current->mem_wal, err));
     TRY(table_heed_stray_rows(t, t->current->catalog, err));
-    warn_of_unknown_field(t, t->current->catalog->manifest);
+    warn_of_unknown_field(t, t->current);
     t->collected_ns = t->listed_ns = t->env->steady_ns(t->env);
     return table_refresh(t, SCOPE_ALL, err);
 }

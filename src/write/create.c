@@ -87,6 +87,7 @@ upw_status table_create(store *st, env *e, const schema *columns, const upw_crea
     CHECK(settle_key(s, options, &keyed, err));
     if (keyed || options->spec)
         CHECK(spec_prepare(options->spec ? options->spec : &unsharded, s, NULL, &spec, &c, err));
+    if (keyed && !options->key_count && !options->spec) spec.config[1].value = "true";
     CHECK(refuse_leftover_shards(st, err));
     rc = commit_change(st, e, "", NULL, &c, true, NULL, err);
 done:

@@ -99,7 +99,7 @@ static upw_status list_lances_indexes(const upw_write_spec *spec, const manifest
 static upw_status prepare_maintained(const upw_write_spec *spec, const catalog *c, stored_spec *out,
                                      upw_error *err) {
     bool log_only = mem_wal_is_log_only(&out->mem_wal);
-    out->config.key = MAINTAINED_CONFIG_KEY;
+    out->config[0].key = MAINTAINED_CONFIG_KEY;
     out->mem_wal.maintained_scope =
         spec->maintained_indexes || log_only ? MAINTAINS_LISTED : MAINTAINS_ALL;
     for (size_t i = 0; i < spec->maintained_index_count; i++) {
@@ -112,7 +112,7 @@ static upw_status prepare_maintained(const upw_write_spec *spec, const catalog *
     if (!spec->maintained_indexes) return UPW_OK;
     TRY(names_to_json(spec->maintained_indexes, spec->maintained_index_count, &out->maintained,
                       err));
-    out->config.value = (const char *)out->maintained.data;
+    out->config[0].value = (const char *)out->maintained.data;
     return UPW_OK;
 }
 
@@ -122,8 +122,9 @@ upw_status spec_prepare(const upw_write_spec *spec, const schema *s, const catal
     TRY(prepare_defaults(spec, out, err));
     TRY(prepare_maintained(spec, existing, out, err));
     c->mem_wal = &out->mem_wal;
-    c->config = &out->config;
-    c->config_count = 1;
+    out->config[1].key = IMPLIED_SPEC_KEY;
+    c->config = out->config;
+    c->config_count = COUNT_OF(out->config);
     return UPW_OK;
 }
 
@@ -192,18 +193,33 @@ static upw_status plan_set(void *context, const snapshot *s, base_edit *edit, ch
                  : disown_shards(setter->table, s->catalog->manifest, &setter->stored, err);
 }
 
-upw_status table_set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
+static upw_status set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
     spec_setter setter = {.table = t, .spec = spec};
-    upw_status rc = table_commit(t, 0, plan_set, &setter, NULL, err);
-    if (rc == UPW_OK && setter.has_stray_rows) {
-        rc = table_rescue(t, false, NULL, err);
-        if (rc == UPW_OK) rc = table_commit(t, 0, plan_set, &setter, NULL, err);
-        if (rc == UPW_OK && setter.has_stray_rows)
-            rc = FAIL(err, UPW_CONFLICT,
-                      "another process is still writing under the last write spec");
-    }
+    upw_status rc;
+    CHECK(table_commit(t, 0, plan_set, &setter, NULL, err));
+    if (!setter.has_stray_rows) goto done;
+    CHECK(table_rescue(t, false, NULL, err));
+    CHECK(table_commit(t, 0, plan_set, &setter, NULL, err));
+    if (setter.has_stray_rows)
+        rc = FAIL(err, UPW_CONFLICT, "another process is still writing under the last write spec");
+done:
     stored_spec_free(&setter.stored);
     return rc;
+}
+
+/* A spec that is refused must leave the implied one in place, so it is checked first. */
+upw_status table_set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
+    catalog *c;
+    stored_spec checked = {0};
+    TRY(table_catalog(t, &c, err));
+    bool gives_way = c->has_spec && manifest_config(c->manifest, IMPLIED_SPEC_KEY);
+    upw_status rc =
+        gives_way ? spec_prepare(spec, c->schema, c, &checked, &(change){0}, err) : UPW_OK;
+    stored_spec_free(&checked);
+    catalog_unref(c);
+    TRY(rc);
+    if (gives_way) TRY(table_unset_spec(t, err));
+    return set_spec(t, spec, err);
 }
 
 static upw_status plan_unset(void *context, const snapshot *s, base_edit *edit, change *c,

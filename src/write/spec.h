@@ -6,6 +6,10 @@
 
 #include "lsm/table.h"
 
+/* In the config of a table whose spec came only from a key in its schema's metadata. A program
+ * written for LanceDB expects no spec there and sets its own next, so that one gives way. */
+#define IMPLIED_SPEC_KEY "upwell.implied_spec"
+
 /* What a commit that sets a spec points to. Zeroed is safe to free. */
 typedef struct stored_spec {
     mem_wal_info mem_wal;
@@ -13,7 +17,7 @@ typedef struct stored_spec {
     VEC(shard_generation) disowned;
     VEC(const char *) lances; /* For Lance's list. */
     bytes maintained;         /* JSON. */
-    setting config;
+    setting config[2];        /* MAINTAINED_CONFIG_KEY and IMPLIED_SPEC_KEY. */
 } stored_spec;
 
 /* Checks a spec against the table's columns and, unless it is new, its catalog, and puts it into

@@ -5,6 +5,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static fuzzed *const parsers[] = {[SIDECAR_CONTAINER] = fuzz_sidecar_container,
                                       [SIDECAR_SCALAR] = fuzz_scalar_index,
                                       [SIDECAR_TEXT] = fuzz_text_part,
-                                      [SIDECAR_VECTOR] = fuzz_vector_index};
+                                      [SIDECAR_VECTOR] = fuzz_vector_index,
+                                      [SIDECAR_BASELINE] = fuzz_baseline};
     return fuzz_one_of(parsers, COUNT_OF(parsers), data, size);
 }

@@ -90,6 +90,12 @@ static void seed_listing(void) {
                        "</Prefix></CommonPrefixes></ListBucketResult>"));
 }
 
+static void seed_baseline(void) {
+    static const uint64_t words[] = {7, 1, 1, 1, /* a column */ 1, 99, /* a generation */ 5, 6,
+                                     1, 3, 1, 2, /* a state */ 11, 12};
+    seed((parser){"sidecars", SIDECAR_BASELINE}, slice_of(words, sizeof words));
+}
+
 static void seed_ipc(const schema *s, const array *rows) {
     ipc_output o = {0};
     buffer *joined;
@@ -217,6 +223,7 @@ int main(int argc, char **argv) {
     seed_table_files();
     seed_deletions(scratch);
     seed_listing();
+    seed_baseline();
     for (uint64_t round = 0; round < 90; round++) seed_random_rows(scratch, round);
     seed_scalar_indexes();
     seed_search_indexes(12);

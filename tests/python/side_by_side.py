@@ -57,7 +57,7 @@ class Table:
         done = self.attempt(verb, *arguments)
         assert done.returncode == 1, done.stderr.decode()
         assert b"Sanitizer" not in done.stderr, done.stderr.decode()
-        assert self.files() == before
+        assert self.files() == before, set(self.files()) ^ set(before)
         return done.stderr.decode()
 
     def json(self, verb, *arguments):
@@ -95,12 +95,12 @@ class Table:
         return memtables, sstables, stats["base"]["rows"]
 
     def files(self, pattern="**/*"):
-        found = (path for path in self.path.glob(pattern) if path.is_file())
+        found = (path for path in self.path.glob(pattern) if path.is_file() and path.name != "lock")
         return sorted(str(path.relative_to(self.path)) for path in found)
 
     def generations(self):
         return sorted(
-            int(path.name.split("_")[-1]) for path in self.path.glob("_mem_wal/*/*_gen_*")
+            int(path.name.split("_")[-1]) for path in self.path.glob("*_mem_wal/*/*_gen_*")
         )
 
     @contextlib.contextmanager

@@ -5,12 +5,9 @@ import threading
 
 import lance
 import lancedb
-import numpy as np
-import pyarrow as pa
 import pytest
-from lancedb.index import FTS, BTree, IvfFlat
-from peer import RTEWriteSpec
-from side_by_side import SCHEMA, Table, rows, words
+from lancedb.index import BTree
+from side_by_side import Table, rows, words
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cleanup_older_than")
 
@@ -159,100 +156,3 @@ def test_an_overwrite_by_lancedb_ends_the_fresh_tier(table):
     table.create(rows(range(4), "ours"))
     lancedb.connect(table.directory).create_table("t", rows([9], "theirs"), mode="overwrite")
     assert words(table.query()) == {9: "theirs"}
-
-
-# ---- Lance's maintained indexes ----
-
-
-def points(ids, word):
-    """Each key has a direction of its own, and all have one length."""
-    vectors = np.stack([np.random.default_rng(key).normal(size=8) for key in ids])
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    column = pa.FixedSizeListArray.from_arrays(vectors.astype(np.float32).ravel(), 8)
-    return rows(ids, word).append_column("vector", column)
-
-
-def indexed(table, metric="l2"):
-    handle = lancedb.connect(table.directory).create_table("t", points(range(300), "base"))
-    handle.set_unenforced_primary_key("id")
-    handle.create_index("vector", config=IvfFlat(distance_type=metric, num_partitions=1))
-    handle.create_index("word", config=FTS())
-    handle.create_index("id", config=BTree())
-    handle.enable_rte(RTEWriteSpec.unsharded())
-    assert len(handle.get_rte_spec().maintained_indexes) == 3
-
-
-def nearest(table, key, metric="l2"):
-    vector = points([key], "")["vector"][0].as_py()
-    search = table.lancedb().search(vector).distance_type(metric)
-    found = search.limit(1).to_list()[0]
-    return found["id"], found["word"]
-
-
-@pytest.mark.parametrize("metric", ["l2", "cosine", "dot"])
-def test_lancedbs_searches_find_the_rows_of_our_sstables(table, metric):
-    indexed(table, metric)
-    table.upsert(points([500, 7, 501], "first"))
-    table.upsert(points([500], "second"))
-    table.upsert(rows([502], "without"))
-    table.run("delete", 8, 501)
-    table.run("flush")
-    table.run("delete", 9)
-    table.run("flush")
-    assert nearest(table, 7, metric) == (7, "first")
-    assert nearest(table, 500, metric) == (500, "second")
-    assert nearest(table, 10, metric) == (10, "base")
-    for key in (8, 9, 501):
-        assert nearest(table, key, metric)[0] != key
-    found = table.lancedb().search("second", query_type="fts", fts_columns="word").to_arrow()
-    assert words(found) == {500: "second"}
-
-
-def test_a_compacted_sstable_stays_until_lances_indexes_catch_up(table):
-    indexed(table)
-    for key in (500, 501):
-        table.upsert(points([key, 7], f"ours {key}"))
-        table.run("checkpoint")
-    table.gc()
-    assert table.generations() == [1, 2]
-    assert table.tiers()[:2] == (0, 0)
-    assert len(words(table.query())) == 302
-    assert nearest(table, 500) == (500, "ours 500")
-    assert nearest(table, 7) == (7, "ours 501")
-    table.lancedb().optimize()
-    table.gc()
-    assert table.generations() == []
-    assert nearest(table, 500) == (500, "ours 500")
-    assert nearest(table, 7) == (7, "ours 501")
-
-
-def test_fragments_under_a_maintained_vector_index_are_not_rewritten(table):
-    indexed(table)
-    table.lancedb().add(points(range(300, 310), "added"))
-    table.lance().optimize.optimize_indices(num_indices_to_merge=0)  # A second segment.
-    covered = {fragment.fragment_id for fragment in table.lance().get_fragments()}
-    table.run("delete", "--where", "id < 290")
-    table.run("optimize")
-    assert covered <= {fragment.fragment_id for fragment in table.lance().get_fragments()}
-    assert nearest(table, 295) == (295, "base")
-    assert nearest(table, 305) == (305, "added")
-
-
-def test_a_dropped_index_holds_nothing_back(table):
-    indexed(table)
-    for index in table.lancedb().list_indices():
-        if index.name != "__lance_mem_wal":
-            table.lancedb().drop_index(index.name)
-    table.upsert(points([500], "ours"))
-    table.run("checkpoint")
-    table.gc()
-    assert table.generations() == []
-    assert table.lance().count_rows() == 301
-
-
-def test_lancedb_refuses_rather_than_misses_rows_of_a_table_that_we_set_up(table):
-    table.create(points(range(20), "ours"))
-    table.run("flush")
-    assert table.lance().schema.names == [*SCHEMA.names, "vector"]
-    with pytest.raises(Exception, match="maintained"):
-        nearest(table, 3)

@@ -122,7 +122,7 @@ def test_we_replay_entries_without_tombstones_or_field_ids(table):
     table.upsert(rows([5], "ours"))
     (shard,) = table.json("stats")["buckets"]
     position = shard["wal_entry_position_last_seen"] + 1
-    name = table.path / "_mem_wal" / shard["shard_id"] / "wal" / f"{f'{position:064b}'[::-1]}.arrow"
+    name = next(table.path.glob("*_mem_wal/*/wal")) / f"{f'{position:064b}'[::-1]}.arrow"
     entry = rows([5, 6], "bare").replace_schema_metadata(
         {"writer_epoch": str(shard["writer_epoch"])}
     )

@@ -183,9 +183,18 @@ def test_a_nullable_column_made_the_key_admits_no_late_null(tmp_path):
     assert dataset.to_table()["a"].to_pylist() == [1, 2]
 
 
+def traces_of_lance(table):
+    """What our next commit records of the latest version, which is Lance's."""
+    return {
+        "upwell.foreign_version": str(lance.dataset(table).version),
+        "upwell.lance_release": lance.__version__.split(".")[0],
+        "upwell.lineage": ANY,
+    }
+
+
 def test_config_is_edited_and_kept(table):
     lance.dataset(table).update_config({"theirs": "1", "doomed": "2"})
-    foreign = {"upwell.foreign_version": str(lance.dataset(table).version), "upwell.lineage": ANY}
+    foreign = traces_of_lance(table)
     commit(table, "config", config={"ours": "", "doomed": None})
     commit(table, "delete", removed=[0], config={"upwell.x": "y"})
     lance.dataset(table).delete("id = 11")
@@ -195,7 +204,7 @@ def test_config_is_edited_and_kept(table):
 
 def test_an_overwrite_drops_indexes_and_keeps_config(table):
     lance.dataset(table).create_scalar_index("id", "BTREE")
-    foreign = {"upwell.foreign_version": str(lance.dataset(table).version), "upwell.lineage": ANY}
+    foreign = traces_of_lance(table)
     commit(table, "config", config={"a": "b"})
     commit(table, "overwrite", schema="id int64, other float64")
     dataset = lance.write_dataset(pa.table({"id": [7], "other": [0.5]}), table, mode="append")

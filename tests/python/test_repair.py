@@ -160,12 +160,9 @@ def test_composite_keys_are_named_from_the_key_index(tmp_path):
     batch = pa.table(
         {"id": [-1, 2], "name": ["a\x1b", "é"], "day": [day] * 2, "raw": [b"\0\1"] * 2}
     )
-    table.create(
-        batch.slice(0, 1).append_column("word", [["lost"]]),
-        "--shard",
-        "bucket:id:1",
-        key="id,name,day,raw",
-    )
+    first = batch.slice(0, 1).append_column("word", [["lost"]])
+    table.create(first.slice(0, 0), "--shard", "bucket:id:1", key="id,name,day,raw")
+    table.upsert(first)
     table.upsert(batch.slice(1))
     table.run("flush")
     table.gc()

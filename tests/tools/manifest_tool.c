@@ -97,8 +97,9 @@ static json_t *mem_wal_json(const manifest *m) {
                             generations_json(w->catchup[i].shards, w->catchup[i].shard_count));
     for (size_t i = 0; i < w->compacted_count; i++)
         push(removable, json_integer(manifest_removable_generation(m, w->compacted[i].shard)));
-    return json_pack("{s[iii] so so so so so}", "sharding", w->sharding.kind, w->sharding.field_id,
-                     w->sharding.buckets, "maintained", maintained, "writer_defaults",
+    return json_pack("{s[iii] si so so so so so}", "sharding", w->sharding.kind,
+                     w->sharding.field_id, w->sharding.buckets, "scope", (int)w->maintained_scope,
+                     "maintained", maintained, "writer_defaults",
                      settings_json(w->writer_defaults, w->writer_default_count), "compacted",
                      generations_json(w->compacted, w->compacted_count), "catchup", catchup,
                      "removable", removable);
@@ -207,6 +208,7 @@ static mem_wal_info *read_mem_wal(const json_t *from) {
     for (size_t i = 0; i < w->maintained_count; i++)
         names[i] = json_string_value(json_array_get(list, i));
     w->maintained = names;
+    w->maintained_scope = json_integer_value(json_object_get(from, "scope"));
     w->writer_defaults =
         read_settings(json_object_get(from, "writer_defaults"), &w->writer_default_count);
     return w;

@@ -7,14 +7,14 @@
 
 enum { ARROW_IPC, ARROW_WAL_ENTRY };
 enum { METADATA_MANIFEST, METADATA_DELETIONS, METADATA_SHARD_MANIFEST, METADATA_S3_LISTING };
-enum { SIDECAR_CONTAINER, SIDECAR_SCALAR, SIDECAR_TEXT, SIDECAR_VECTOR };
+enum { SIDECAR_CONTAINER, SIDECAR_SCALAR, SIDECAR_TEXT, SIDECAR_VECTOR, SIDECAR_BASELINE };
 enum { LANGUAGE_SQL, LANGUAGE_TEXT_QUERY, LANGUAGE_TYPE };
 
 typedef void fuzzed(slice input);
 
 fuzzed fuzz_arrow_ipc, fuzz_wal_entry;
 fuzzed fuzz_manifest, fuzz_deletions, fuzz_shard_manifest, fuzz_s3_listing;
-fuzzed fuzz_sidecar_container, fuzz_scalar_index, fuzz_text_part, fuzz_vector_index;
+fuzzed fuzz_sidecar_container, fuzz_scalar_index, fuzz_text_part, fuzz_vector_index, fuzz_baseline;
 fuzzed fuzz_expr, fuzz_text_query, fuzz_type_text;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,5 +1,6 @@
 /* Any bytes as each of a shard's small files: its manifest, that one's hint, a WAL entry and the
  * container of a sidecar. */
+#include "lsm/baseline.h"
 #include "lsm/sidecar.h"
 #include "lsm/wal.h"
 #include "parsers.h"
@@ -50,4 +51,21 @@ void fuzz_sidecar_container(slice input) {
                memcmp(opened->bytes.data, input.data, opened->bytes.size) == 0);
     blob_unref(opened);
     store_unref(s);
+}
+
+void fuzz_baseline(slice input) {
+    buffer *words;
+    baseline b = {0};
+    ASSERT(buffer_copy(input, &words, NULL) == UPW_OK);
+    if (baseline_parse(words, &b, NULL) == UPW_OK) {
+        const uint64_t *end = (const uint64_t *)(words->data + words->size);
+        ASSERT(b.states + 2 * b.state_count <= end);
+        for (size_t i = 0; i < b.generations.count; i++) {
+            const baseline_generation *g = &b.generations.at[i];
+            ASSERT(g->deleted + g->word_count <= b.states &&
+                   baseline_find(&b, g->shard, g->number));
+        }
+    }
+    baseline_free(&b);
+    buffer_unref(words);
 }
