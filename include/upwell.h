@@ -119,6 +119,8 @@ typedef struct upw_error {
 #define UPW_MAX_WRITE_BYTES (1 << 30)   /* Bytes of one write to one shard. */
 #define UPW_MAX_FILTER_BYTES (64 << 20) /* Text of an expression. */
 #define UPW_MAX_FILTER_NESTING 200      /* Depth of an expression. */
+#define UPW_MAX_JSON_BYTES (255 << 20)  /* One value of a JSON column, as it is stored. */
+#define UPW_MAX_JSON_NESTING 1000       /* Depth of its arrays and objects. */
 
 /* The release of the library, which may be later than the header's UPW_VERSION. */
 UPW_API const char *upw_version(void);
@@ -173,7 +175,8 @@ typedef enum upw_kind {
 /* One scalar. Text and bytes are borrowed.
  *
  * A value fits a column if nothing is lost on the way. Text is parsed for numbers, booleans,
- * decimals and ISO 8601 dates and times. An integer is the raw count of a date or time. */
+ * decimals, UUIDs and ISO 8601 dates and times. An integer is the raw count of a date or time. Text
+ * for a JSON column is JSON text, and is checked when the rows are written. */
 typedef struct upw_value {
     upw_kind kind;
     union {
@@ -252,6 +255,11 @@ UPW_API const char *upw_field_name(const upw_field *field);
 UPW_API upw_type upw_field_type(const upw_field *field);
 /* The type as upw_schema_parse reads it. Free the text with upw_free. */
 UPW_CALL upw_field_type_text(const upw_field *field, char **out, upw_error *err);
+/* The name of its Arrow extension type, borrowed, or NULL. A table's JSON column is a string with
+ * UPW_EXTENSION_JSON, and its UUID column a binary of 16 bytes with UPW_EXTENSION_UUID. */
+UPW_API const char *upw_field_extension(const upw_field *field);
+#define UPW_EXTENSION_JSON "arrow.json"
+#define UPW_EXTENSION_UUID "arrow.uuid"
 UPW_API bool upw_field_nullable(const upw_field *field);
 /* Lance's field id, or -1 outside a table. */
 UPW_API int32_t upw_field_id(const upw_field *field);
@@ -288,8 +296,8 @@ UPW_API const upw_array *upw_batch_column(const upw_batch *batch, size_t index);
 UPW_API bool upw_array_is_null(const upw_array *array, size_t row);
 /* Dates and times give their raw count, decimals their bytes, and nested types UPW_NULL. */
 UPW_API upw_value upw_array_value(const upw_array *array, size_t row);
-/* Writes a number, boolean, decimal, date or time as text that a builder reads back to the same
- * value, and returns its length. Other types and nulls give "". */
+/* Writes a number, boolean, decimal, date, time or UUID as text that a builder reads back to the
+ * same value, and returns its length. Other types and nulls give "". */
 #define UPW_VALUE_TEXT_BYTES 256
 UPW_API size_t upw_array_text(const upw_field *field, const upw_array *array, size_t row,
                               char text[UPW_VALUE_TEXT_BYTES]);

@@ -4,6 +4,7 @@
 #include <float.h>
 
 #include "base64.h"
+#include "extensions.h"
 #include "input/names.h"
 #include "input/readings.h"
 
@@ -262,6 +263,31 @@ static upw_status convert_binary(const converter *c, upw_builder *to, const cell
     return rc;
 }
 
+/* The library checks the text when the row is written. */
+static upw_status convert_json_text(const converter *c, upw_builder *to, const cell *value,
+                                    upw_error *err) {
+    (void)c;
+    return span_trim(value->text).size ? append_text(to, value->text, err) : append_null(to, err);
+}
+
+/* Any JSON value is taken as it is written, so a string stays a string. */
+static upw_status convert_any_json(upw_builder *to, json_scanner *j, upw_error *err) {
+    const char *start = j->at;
+    TRY(json_skip(j, err));
+    span text = span_between(start, j->at);
+    bool is_null = is_one_of(text, "null|none");
+    return is_null ? append_null(to, err) : append_text(to, text, err);
+}
+
+/* Base64, as for other binary, never has a UUID's hyphens. */
+static upw_status convert_uuid(const converter *c, upw_builder *to, const cell *value,
+                               upw_error *err) {
+    span text = span_trim(value->text);
+    if (means_missing(text)) return append_null(to, err);
+    bool is_base64 = text.size == strlen("AAAAAAAAAAAAAAAAAAAAAA==") && text.data[text.size - 1] == '=';
+    return is_base64 ? convert_binary(c, to, value, err) : append_text(to, text, err);
+}
+
 static upw_status convert_number(const converter *c, upw_builder *to, const cell *value,
                                  upw_error *err) {
     numeral n;
@@ -290,7 +316,10 @@ static upw_status convert_bool(const converter *c, upw_builder *to, const cell *
     return convert_odd_cell(c, to, value, err);
 }
 
-static cell_function *function_for(upw_type type) {
+static cell_function *function_for(const upw_field *field) {
+    upw_type type = upw_field_type(field);
+    if (holds_json(field)) return convert_json_text;
+    if (holds_uuids(field)) return convert_uuid;
     if (type == UPW_TYPE_STRING) return convert_string;
     if (type == UPW_TYPE_BINARY) return convert_binary;
     if (type == UPW_TYPE_BOOL) return convert_bool;
@@ -368,6 +397,7 @@ upw_status convert_json(const converter *c, upw_builder *to, json_scanner *j, up
     span digits;
     if (c->convert == convert_number && !c->null_word.data && json_take_numeral(j, &n, &digits))
         return append_numeral(c, to, &n, digits, err);
+    if (c->convert == convert_json_text) return convert_any_json(to, j, err);
     if (open != '[' && open != '{') {
         cell value;
         TRY(json_scalar(j, &value, err));
@@ -390,7 +420,7 @@ void converter_init(converter *c, const upw_field *field, const survey *s, const
     unsigned reading = seen ? seen->reading : 0;
     const char *null_word = s->options->null_word;
     *c = (converter){
-        .convert = function_for(type),
+        .convert = function_for(field),
         .field = field,
         .name = span_of(upw_field_name(field)),
         .null_word = null_word ? span_of(null_word) : (span){0},

@@ -1,7 +1,9 @@
 #include "output/values.h"
 
 #include "base64.h"
+#include "extensions.h"
 #include "input/csv.h"
+#include "input/json.h"
 
 static span bytes_at(const upw_array *array, size_t row) {
     upw_value value = upw_array_value(array, row);
@@ -66,6 +68,27 @@ static void put_json_items(buffer *to, const upw_field *field, const upw_array *
     buffer_put_char(to, object ? '}' : ']');
 }
 
+/* A table that has yet to be upgraded may hold any text in a JSON column, line breaks included. */
+static void put_json_text(buffer *to, span text) {
+    buffer unescaped = {0};
+    upw_error ignored;
+    json_scanner j = json_scan(text, &unescaped, false);
+    bool is_json = json_skip(&j, &ignored) == UPW_OK && !json_peek(&j) && j.at == j.end;
+    buffer_free(&unescaped);
+    if (!is_json) {
+        put_json_string(to, text);
+        return;
+    }
+    size_t start = to->size;
+    buffer_add(to, text);
+    for (char *at = to->data + start; at < to->data + to->size; at++)
+        if (*at == '\n' || *at == '\r') *at = ' ';
+}
+
+static bool is_shown_in_base64(const upw_field *field) {
+    return upw_field_type(field) == UPW_TYPE_BINARY && !holds_uuids(field);
+}
+
 /* JSON has no number for NaN and the infinities. */
 static bool is_bare_in_json(upw_type type, const upw_array *array, size_t row) {
     if (type == UPW_TYPE_FLOAT) return __builtin_isfinite(upw_array_value(array, row).as.real);
@@ -77,7 +100,7 @@ void put_json_value(buffer *to, const upw_field *field, const upw_array *array, 
     if (upw_array_is_null(array, row)) {
         buffer_put(to, "null");
     } else if (type == UPW_TYPE_STRING) {
-        put_json_string(to, bytes_at(array, row));
+        (holds_json(field) ? put_json_text : put_json_string)(to, bytes_at(array, row));
     } else if (type == UPW_TYPE_STRUCT) {
         put_json_struct(to, field, array, row);
     } else if (type >= UPW_TYPE_LIST) {
@@ -86,7 +109,7 @@ void put_json_value(buffer *to, const upw_field *field, const upw_array *array, 
         put_scalar(to, field, array, row);
     } else {
         buffer_put_char(to, '"');
-        if (type == UPW_TYPE_BINARY)
+        if (is_shown_in_base64(field))
             base64_encode(bytes_at(array, row), to);
         else
             put_scalar(to, field, array, row);
@@ -124,7 +147,7 @@ void put_csv_value(buffer *to, const upw_field *field, const upw_array *array, s
     if (upw_array_is_null(array, row)) return;
     upw_type type = upw_field_type(field);
     room->size = 0;
-    if (type == UPW_TYPE_BINARY)
+    if (is_shown_in_base64(field))
         base64_encode(bytes_at(array, row), room);
     else if (type >= UPW_TYPE_LIST)
         put_json_value(room, field, array, row);
@@ -163,7 +186,7 @@ void put_brief_value(buffer *to, const upw_field *field, const upw_array *array,
         buffer_put(to, "null");
     } else if (type == UPW_TYPE_STRING) {
         buffer_add(to, bytes_at(array, row));
-    } else if (type == UPW_TYPE_BINARY) {
+    } else if (is_shown_in_base64(field)) {
         span bytes = bytes_at(array, row);
         base64_encode((span){bytes.data, MIN(bytes.size, SHOWN_BYTES)}, to);
         if (bytes.size > SHOWN_BYTES) buffer_printf(to, "… (%s)", byte_size(bytes.size).text);

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "addon.h"
+#include "json_text.h"
 
 #define REPLY_BYTES 512
 #define MAX_DATE_MS 8.64e15
@@ -82,6 +83,9 @@ static upw_status append_members(job *j, upw_builder *builder, const upw_field *
 /* The recursion follows the column's type, whose depth the engine bounds. */
 static upw_status append(job *j, upw_builder *builder, const upw_field *field, wire value) {
     upw_type type = upw_field_type(field);
+    if (value.tag != WIRE_NULL && value.tag != WIRE_TEXT && value.tag != WIRE_BYTES &&
+        holds_json(field))
+        return append_json(j, builder, field, value);
     bool is_time = type == UPW_TYPE_DATE || type == UPW_TYPE_TIMESTAMP;
     if (value.tag == WIRE_NUMBER && type == UPW_TYPE_FLOAT)
         return upw_builder_append(builder, upw_float(wire_number(value)), &j->err);

@@ -4,6 +4,12 @@
 #include <math.h>
 #include <string.h>
 
+static bool holds_json(const upw_field *field) {
+    const char *extension = upw_field_extension(field);
+    return extension &&
+           (strcmp(extension, UPW_EXTENSION_JSON) == 0 || strcmp(extension, "lance.json") == 0);
+}
+
 /* ---- Writing ---- */
 
 static bool append(upw_builder *to, const upw_field *field, PyObject *object);
@@ -92,7 +98,17 @@ static bool append_plain(upw_builder *to, const upw_field *field, PyObject *obje
     return ok;
 }
 
+/* Calls a function of upwell._data with the object and the field's name. */
+static PyObject *call_data(const char *function, const upw_field *field, PyObject *object) {
+    PyObject *module = PyImport_ImportModule("upwell._data");
+    PyObject *result =
+        module ? PyObject_CallMethod(module, function, "Os", object, upw_field_name(field)) : NULL;
+    Py_XDECREF(module);
+    return result;
+}
+
 static PyObject *make_plain(const upw_field *field, PyObject *object) {
+    if (upw_field_type(field) == UPW_TYPE_STRING) return call_data("plain_text", field, object);
     if (upw_field_type(field) != UPW_TYPE_DURATION)
         return PyObject_CallFunctionObjArgs(hooks.plain, object, NULL);
     char *type;
@@ -102,8 +118,10 @@ static PyObject *make_plain(const upw_field *field, PyObject *object) {
 }
 
 static bool append(upw_builder *to, const upw_field *field, PyObject *object) {
-    if (is_plain(object)) return append_plain(to, field, object);
-    PyObject *plain = make_plain(field, object);
+    if (is_scalar(object)) return append_plain(to, field, object);
+    bool is_json = holds_json(field);
+    if (!is_json && is_plain(object)) return append_plain(to, field, object);
+    PyObject *plain = is_json ? call_data("json_text", field, object) : make_plain(field, object);
     bool ok = plain && append_plain(to, field, plain);
     Py_XDECREF(plain);
     return ok;
@@ -167,6 +185,7 @@ static bool needs_pyarrow(const upw_field *field) {
     upw_type type = upw_field_type(field);
     if (type == UPW_TYPE_MAP || (type >= UPW_TYPE_DECIMAL && type <= UPW_TYPE_DURATION))
         return true;
+    if (upw_field_extension(field) && !holds_json(field)) return true;
     for (size_t i = 0; i < upw_field_child_count(field); i++)
         if (needs_pyarrow(upw_field_child(field, i))) return true;
     return false;

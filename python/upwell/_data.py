@@ -1,5 +1,8 @@
 """Rows and schemas, between the forms that callers use and the extension's capsules."""
 
+import json
+import math
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -56,6 +59,71 @@ def key_columns(schema: object) -> list[str]:
     return [places[place] for place in sorted(places)]
 
 
+def plain_text(value: Any, column: str = "") -> Any:
+    """As `plain`, for a column of text."""
+    return str(value) if isinstance(value, uuid.UUID) else plain(value)
+
+
+def _jsonable(value: Any) -> Any:
+    simpler = plain_text(value)
+    if simpler is value:
+        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+    return simpler
+
+
+_JSON_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_jsonable)
+
+
+def json_text(value: Any, column: str) -> Any:
+    """A value for a JSON column. A str is JSON text already, and None is the column's null."""
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    if value is None or isinstance(value, str | bytes):
+        return value
+    try:
+        text = _JSON_ENCODER.encode(value)
+    except (TypeError, ValueError, RecursionError) as cause:
+        raise InvalidError(f"column '{column}': {cause}") from None
+    return None if text == "null" else text
+
+
+def json_columns(schema: object) -> list[str]:
+    """The columns that hold JSON, at any depth."""
+
+    def holds_json(type: pa.DataType) -> bool:
+        if getattr(type, "extension_name", None) == "arrow.json":
+            return True
+        return any(holds_json(type.field(i).type) for i in range(type.num_fields))
+
+    if not any("json" in type for _, type, _, _ in _native.schema_columns(schema)):
+        return []
+    return [field.name for field in arrow_schema(schema) if holds_json(field.type)]
+
+
+def _built(schema: object, rows: Iterable[Any]) -> pa.Table:
+    return arrow_table(_native.batch_build(schema, tuple(map(plain, rows)), False))
+
+
+def _from_dicts(rows: list[Any], schema: object) -> pa.Table:
+    """pyarrow would take the dicts in a JSON column for structs, and give them all the same keys."""
+    if schema is not None and json_columns(schema):
+        return _built(schema, rows)
+    return pa.Table.from_pylist(rows)
+
+
+def _from_pandas(frame: Any, schema: object) -> pa.Table:
+    """Leaves out the index, which its own export would add as a column."""
+    wanted = [] if schema is None else json_columns(schema)
+    objects = [name for name in wanted if name in frame and frame[name].dtype == object]
+    rest = frame.assign(**dict.fromkeys(objects)) if objects else frame
+    table = pa.Table.from_pandas(rest, preserve_index=False).replace_schema_metadata()
+    for name in objects if len(frame) else ():
+        values = (None if isinstance(v, float) and math.isnan(v) else v for v in frame[name])
+        built = _built(schema, ({name: value} for value in values))
+        table = table.set_column(table.schema.get_field_index(name), built.field(0), built[0])
+    return table
+
+
 def is_columnar(data: Any) -> bool:
     return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
 
@@ -64,9 +132,9 @@ def _library(data: Any) -> str:
     return type(data).__module__.partition(".")[0]
 
 
-def _reader(data: Any) -> pa.RecordBatchReader:
-    if _library(data) == "pandas":  # Its own export would add the index as a column.
-        data = pa.Table.from_pandas(data, preserve_index=False).replace_schema_metadata()
+def _reader(data: Any, schema: object) -> pa.RecordBatchReader:
+    if _library(data) == "pandas":
+        data = _from_pandas(data, schema)
     elif _library(data) == "polars":  # Its own export has string views, which Lance does not store.
         data = data.lazy().collect().to_arrow()
     elif hasattr(data, "scanner"):
@@ -88,18 +156,51 @@ def _is_row(item: Any) -> bool:
     return isinstance(item, Mapping) or hasattr(item, "model_dump")
 
 
-def _chain(first: Any, rest: Iterable[Any]) -> Iterator[pa.RecordBatch]:
-    yield from first
+def _widened(type: pa.DataType) -> pa.DataType:
+    """The type with 32-bit indices in each dictionary that has narrower ones."""
+
+    def child(field: pa.Field) -> pa.Field:
+        return field.with_type(_widened(field.type))
+
+    if pa.types.is_dictionary(type) and type.index_type.bit_width < 32:
+        return pa.dictionary(pa.int32(), type.value_type, type.ordered)
+    if pa.types.is_struct(type):
+        return pa.struct([child(field) for field in type])
+    if pa.types.is_map(type):
+        return pa.map_(child(type.key_field), child(type.item_field), type.keys_sorted)
+    if pa.types.is_list(type):
+        return pa.list_(child(type.value_field))
+    if pa.types.is_large_list(type):
+        return pa.large_list(child(type.value_field))
+    if pa.types.is_fixed_size_list(type):
+        return pa.list_(child(type.value_field), type.list_size)
+    return type
+
+
+def _with_wide_indices(schema: pa.Schema) -> pa.Schema:
+    """pandas gives each frame the narrowest indices that it can, which may not number the values of
+    several together."""
+    return pa.schema([field.with_type(_widened(field.type)) for field in schema], schema.metadata)
+
+
+def _widen(batch: pa.RecordBatch) -> pa.RecordBatch:
+    wide = _with_wide_indices(batch.schema)
+    return batch if wide == batch.schema else batch.cast(wide)
+
+
+def _chain(first: Any, rest: Iterable[Any], schema: object) -> Iterator[pa.RecordBatch]:
+    yield from map(_widen, first)
     for item in rest:
-        yield from _reader(pa.Table.from_pylist(item) if isinstance(item, list) else item)
+        frame = _from_dicts(item, schema) if isinstance(item, list) else item
+        yield from map(_widen, _reader(frame, schema))
 
 
-def gather(data: Any) -> Any:
-    """Gives a tuple of dicts, or a RecordBatchReader."""
+def gather(data: Any, schema: object = None) -> Any:
+    """Gives a tuple of dicts, or a RecordBatchReader. `schema` is the table's, if there is one."""
     if _is_row(data):
         return (plain(data),)
     if _is_frame(data):
-        return _reader(data)
+        return _reader(data, schema)
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise InvalidError(f"expected rows, got {type(data).__name__}")
     items = iter(data)
@@ -107,16 +208,19 @@ def gather(data: Any) -> Any:
         if _is_row(first):
             return tuple(row if type(row) is dict else plain(row) for row in (first, *items))
         if isinstance(first, list) and all(map(_is_row, first)):
-            first = pa.Table.from_pylist(first)
+            first = _from_dicts(first, schema)
         if not _is_frame(first):
             raise InvalidError(f"expected dicts or batches of rows, got {type(first).__name__}")
-        reader = _reader(first)
-        return pa.RecordBatchReader.from_batches(reader.schema, _chain(reader, items))
+        reader = _reader(first, schema)
+        wide = _with_wide_indices(reader.schema)
+        return pa.RecordBatchReader.from_batches(wide, _chain(reader, items, schema))
     return ()
 
 
 def _joined(schema: pa.Schema, parts: list[pa.RecordBatch]) -> object:
     parts = parts or [pa.RecordBatch.from_pylist([], schema)]
+    if len(parts) > 1 and (wide := _with_wide_indices(schema)) != schema:
+        parts = [part.cast(wide) for part in parts]
     batch = parts[0] if len(parts) == 1 else pa.concat_batches(parts)
     return _native.batch_import(*batch.__arrow_c_array__())
 
@@ -142,7 +246,7 @@ def commits(
     if (whole := small_batch(data)) is not None:
         yield whole
         return
-    rows = gather(data)
+    rows = gather(data, schema)
     if isinstance(rows, tuple):
         yield _native.batch_build(schema, rows, alike)
         return

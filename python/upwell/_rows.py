@@ -46,6 +46,22 @@ def _literal(value: Any) -> str:
     raise InvalidError(f"update cannot set a {type(value).__name__}; use upsert(partial=True)")
 
 
+def _literals(schema: object, values: Mapping[str, Any]) -> dict[str, str]:
+    """Each column's value as SQL."""
+    types = {name: type for name, type, _, _ in _native.schema_columns(schema)}
+    folded = {name.lower(): type for name, type in types.items()}
+
+    def literal(name: str, value: Any) -> str:
+        type = types.get(name) or folded.get(name.lower())
+        if type == "json":
+            value = _data.json_text(value, name)
+        elif type in ("string", "large_string"):
+            value = _data.plain_text(value)
+        return _literal(value)
+
+    return {name: literal(name, value) for name, value in values.items()}
+
+
 class Rows:
     """Rows may be dicts, or come from pyarrow, pandas, Polars, DuckDB or any Arrow stream.
 
@@ -144,7 +160,7 @@ class Rows:
         """Sets columns to `values`, or to the expressions `values_sql`, where `where` holds."""
         if (values is None) == (values_sql is None):
             raise InvalidError("update needs either values or SQL expressions")
-        settings = values_sql or {name: _literal(value) for name, value in (values or {}).items()}
+        settings = values_sql or _literals(_native.schema(self._lease.handle), values or {})
         chosen = write_options(params, **options)
         done = WriteResult(
             *_native.update(self._lease.handle, chosen, where, tuple(settings.items()))

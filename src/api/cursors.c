@@ -6,7 +6,7 @@
 #include "query/cursor.h"
 
 const upw_schema *upw_cursor_schema(const upw_cursor *cursor) {
-    return cursor ? schema_outside(cursor->plan.schema) : NULL;
+    return cursor ? schema_outside(cursor->schema) : NULL;
 }
 
 /* A failure is final: the rows that it concerned may be lost, and going on would hide that. */
@@ -27,7 +27,7 @@ upw_status upw_cursor_next(upw_cursor *cursor, upw_batch **out, upw_error *err) 
     array *rows;
     upw_status rc = next_rows(cursor, &rows);
     if (rc == UPW_OK && rows)
-        rc = batch_wrap(cursor->plan.schema, rows, out, &cursor->failure);
+        rc = batch_wrap(cursor->schema, rows, out, &cursor->failure);
     else if (rc == UPW_OK)
         *out = NULL;
     return conclude(cursor, rc, err);
@@ -45,7 +45,7 @@ static upw_status collect_rows(upw_cursor *cursor, array **out) {
         *out = rows;
         return UPW_OK;
     }
-    CHECK(builder_init(&all, &cursor->plan.schema->root, err));
+    CHECK(builder_init(&all, &cursor->schema->root, err));
     while (rows) {
         CHECK(builder_append_range(&all, rows, 0, rows->length, err));
         array_unref(rows);
@@ -64,7 +64,7 @@ upw_status upw_cursor_collect(upw_cursor *cursor, upw_batch **out, upw_error *er
     REQUIRE(out, err);
     array *rows;
     upw_status rc = collect_rows(cursor, &rows);
-    if (rc == UPW_OK) rc = batch_wrap(cursor->plan.schema, rows, out, &cursor->failure);
+    if (rc == UPW_OK) rc = batch_wrap(cursor->schema, rows, out, &cursor->failure);
     return conclude(cursor, rc, err);
 }
 
@@ -82,7 +82,7 @@ static int error_number(upw_status rc) {
 
 static int stream_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out) {
     upw_cursor *cursor = stream->private_data;
-    return error_number(cdata_export_field(&cursor->plan.schema->root, out, &cursor->failure));
+    return error_number(cdata_export_field(&cursor->schema->root, out, &cursor->failure));
 }
 
 static int stream_next(struct ArrowArrayStream *stream, struct ArrowArray *out) {
@@ -90,7 +90,7 @@ static int stream_next(struct ArrowArrayStream *stream, struct ArrowArray *out) 
     array *rows = NULL;
     upw_status rc = next_rows(cursor, &rows);
     *out = (struct ArrowArray){0};
-    if (rows) rc = cdata_export_array(&cursor->plan.schema->root, rows, out, &cursor->failure);
+    if (rows) rc = cdata_export_array(&cursor->schema->root, rows, out, &cursor->failure);
     array_unref(rows);
     return error_number(rc);
 }

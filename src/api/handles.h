@@ -2,7 +2,7 @@
 #ifndef UPW_API_HANDLES_H
 #define UPW_API_HANDLES_H
 
-#include "arrow/array.h"
+#include "arrow/extension.h"
 
 struct upw_batch {
     schema *schema;
@@ -19,6 +19,17 @@ static inline STATUS batch_wrap(const schema *s, array *rows, upw_batch **out, u
     *batch = (upw_batch){schema_ref(s), rows};
     *out = batch;
     return UPW_OK;
+}
+
+/* The same for a table's rows, which it puts in the form that callers see. */
+static inline STATUS batch_wrap_shown(const schema *s, array *rows, upw_batch **out,
+                                      upw_error *err) {
+    const schema *shown;
+    upw_status rc = schema_shown(s, &shown, err);
+    if (rc == UPW_OK && shown != s) rc = batch_show(s, &rows, err);
+    if (rc == UPW_OK) return batch_wrap(shown, rows, out, err);
+    array_unref(rows);
+    return rc;
 }
 
 static inline const schema *schema_inside(const upw_schema *s) {

@@ -148,5 +148,5 @@ upw_status upw_plan_apply(const upw_plan *plan, const upw_batch *rows, upw_batch
                       NULL, &stored, err));
     upw_status rc = read_plan_apply(&plan->plan, stored, &rebuilt, err);
     array_unref(stored);
-    return rc == UPW_OK ? batch_wrap(plan->catalog->fresh_schema, rebuilt, out, err) : rc;
+    return rc == UPW_OK ? batch_wrap_shown(plan->catalog->fresh_schema, rebuilt, out, err) : rc;
 }

@@ -65,7 +65,7 @@ static upw_status lookup_begin(lookup *l, table *t, const upw_get_options *optio
 static upw_status lookup_gather(const lookup *l, upw_batch **out, upw_error *err) {
     array *rows;
     TRY(column_choice_gather(&l->choice, l->snapshot, &l->rows, &rows, err));
-    return batch_wrap(l->choice.schema, rows, out, err);
+    return batch_wrap_shown(l->choice.schema, rows, out, err);
 }
 
 static void lookup_end(lookup *l) {
@@ -88,7 +88,7 @@ upw_status upw_get(upw_table *t, const upw_value *key, size_t count, const upw_g
     CHECK(lookup_key(l.snapshot, key, count, &peek, &found, err));
     if (found.state == UPW_KEY_LIVE) {
         CHECK(row_fetch(&l.snapshot->views.at[found.view], found.row, &peek, &row, err));
-        CHECK(batch_wrap(l.choice.schema, row, out, err));
+        CHECK(batch_wrap_shown(l.choice.schema, row, out, err));
     } else {
         *out = NULL;
     }

@@ -131,6 +131,10 @@ upw_status upw_field_type_text(const upw_field *field_handle, char **out, upw_er
     return UPW_OK;
 }
 
+const char *upw_field_extension(const upw_field *field_handle) {
+    return metadata_get(&field_inside(field_handle)->meta, EXTENSION_NAME_KEY);
+}
+
 bool upw_field_nullable(const upw_field *field_handle) {
     return field_inside(field_handle)->nullable;
 }
@@ -271,9 +275,11 @@ size_t upw_array_text(const upw_field *field_handle, const upw_array *array_hand
                       char text[UPW_VALUE_TEXT_BYTES]) {
     const array *a = holding(array_handle, row);
     *text = '\0';
-    if (!a || a->type >= TYPE_FIXED_BINARY || a->type != field_inside(field_handle)->type) return 0;
+    const field *f = field_inside(field_handle);
+    if (!a || a->type != f->type || a->width != field_width(f)) return 0;
+    if (a->type >= TYPE_FIXED_BINARY && f->extension != EXTENSION_UUID) return 0;
     value_text room;
-    slice formatted = value_format(field_inside(field_handle), a, row, &room);
+    slice formatted = value_format(f, a, row, &room);
     memcpy(text, formatted.data, formatted.size + 1);
     return formatted.size;
 }

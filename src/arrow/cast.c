@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "arrow/conform.h"
+#include "arrow/extension.h"
+#include "arrow/jsonb.h"
 #include "arrow/value.h"
 
 typedef enum {
@@ -13,12 +15,21 @@ typedef enum {
     STEP_TEXT,    /* Through value_format and value_append. */
     STEP_NARROW,  /* float64 to float32, the usual way in for vectors. */
     STEP_RESCALE, /* Between units of time. */
+    STEP_TO_JSON, /* From text or JSONB, to either. */
+    STEP_PRINT,   /* JSONB to text. */
     STEP_LIST,
     STEP_STRUCT,
 } step_kind;
 
+/* What the steps of one cast share. */
+typedef struct cast_state {
+    bool is_stored; /* As in array_cast_stored. */
+    jsonb_coder json;
+} cast_state;
+
 typedef struct step {
     step_kind kind;
+    cast_state *state;
     const field *from, *to; /* `from` is NULL for a struct's absent child. */
     size_t source;          /* Its place among the children of the array above. */
     struct step *children;  /* One for each child of `to`. */
@@ -65,6 +76,29 @@ static bool choose_leaf_step(type_id from, type_id to, step_kind *kind) {
     return type_is_temporal(from) && temporal_family(from) == temporal_family(to);
 }
 
+static bool choose_extension_step(const field *from, const field *to, step_kind *kind) {
+    if (field_is_jsonb(from) && type_is_string(to->type))
+        *kind = STEP_PRINT;
+    else if (field_is_json(to) && layout_of(from->type) == LAYOUT_VARIABLE)
+        *kind = STEP_TO_JSON;
+    else if (field_is_json(to) && (from->type == TYPE_BOOL || is_number(from->type)))
+        *kind = STEP_TEXT;
+    else if (from->extension == EXTENSION_UUID && type_is_string(to->type))
+        *kind = STEP_TEXT;
+    else if (type_is_string(from->type) && to->type == TYPE_FIXED_BINARY)
+        *kind = STEP_VALUE;
+    else
+        return false;
+    return true;
+}
+
+/* Whether values that are of the right type must be looked at all the same. A key of JSON text, in
+ * a table that has yet to be upgraded, must still find the row that has it. */
+static bool needs_check(const cast_state *state, const field *to) {
+    if (state->is_stored) return field_holds_jsonb(to);
+    return field_holds_json(to) && !(to->key_position && type_is_string(to->type));
+}
+
 static upw_status plan(step *s, bool by_position, upw_error *err);
 
 static upw_status plan_children(step *s, bool by_position, upw_error *err) {
@@ -80,6 +114,7 @@ static upw_status plan_children(step *s, bool by_position, upw_error *err) {
     }
     for (size_t i = 0; i < s->to->child_count; i++) {
         s->children[i].to = &s->to->children[i];
+        s->children[i].state = s->state;
         upw_status rc = plan(&s->children[i], s->to->type == TYPE_MAP, err);
         if (rc != UPW_OK && s->kind == STEP_STRUCT)
             error_prefix(err, "field '%s'", s->to->children[i].name);
@@ -92,7 +127,8 @@ static upw_status plan_children(step *s, bool by_position, upw_error *err) {
 static upw_status plan(step *s, bool by_position, upw_error *err) {
     const field *from = s->from, *to = s->to;
     s->kind = !from || from->type == TYPE_NULL ? STEP_NULLS : STEP_COPY;
-    if (s->kind == STEP_NULLS || field_same_type(from, to)) return UPW_OK;
+    if (s->kind == STEP_NULLS || (field_same_type(from, to) && !needs_check(s->state, to)))
+        return UPW_OK;
     if (from->type == TYPE_FIXED_LIST && to->type == TYPE_FIXED_LIST && from->size != to->size)
         return FAIL(err, UPW_INVALID, "expected dimension %d, got %d", to->size, from->size);
     if (is_list(from->type) && is_list(to->type)) {
@@ -104,7 +140,8 @@ static upw_status plan(step *s, bool by_position, upw_error *err) {
         s->kind = STEP_STRUCT;
         return plan_children(s, by_position, err);
     }
-    if (choose_leaf_step(from->type, to->type, &s->kind)) return UPW_OK;
+    if (choose_extension_step(from, to, &s->kind)) return UPW_OK;
+    if (!field_is_json(to) && choose_leaf_step(from->type, to->type, &s->kind)) return UPW_OK;
     return FAIL(err, UPW_INVALID, "expected %s, got %s", field_type_name(to).text,
                 field_type_name(from).text);
 }
@@ -126,6 +163,26 @@ static upw_status append_rescaled(const step *s, const array *a, size_t row, bui
     value_format(s->from, a, row, &room);
     return FAIL(err, UPW_INVALID, "%s is not a value of type %s", room.text,
                 field_type_name(s->to).text);
+}
+
+static upw_status append_json(const step *s, slice value, builder *to, upw_error *err) {
+    jsonb_coder *coder = &s->state->json;
+    slice document;
+    if (type_is_string(s->from->type))
+        TRY((s->state->is_stored ? jsonb_mend : jsonb_parse)(coder, value, &document, err));
+    else
+        TRY((s->state->is_stored ? jsonb_of_stored : jsonb_accept)(coder, value, &document, err));
+    if (field_is_jsonb(s->to))
+        value = document;
+    else if (!type_is_string(s->from->type))
+        TRY(jsonb_text_of_stored(coder, document, &value, err));
+    return builder_append_value(to, value, err);
+}
+
+static upw_status append_printed(const step *s, slice value, builder *to, upw_error *err) {
+    if (!s->state->is_stored) TRY(jsonb_accept(&s->state->json, value, &value, err));
+    TRY(jsonb_text_of_stored(&s->state->json, value, &value, err));
+    return builder_append_value(to, value, err);
 }
 
 static upw_status append_cast(const step *s, const array *a, size_t start, size_t count,
@@ -162,6 +219,8 @@ static upw_status append_row(const step *s, const array *a, size_t row, builder 
     case STEP_STRUCT: return append_struct(s, a, row, to, err);
     case STEP_BYTES: return builder_append_value(to, array_value(a, row), err);
     case STEP_RESCALE: return append_rescaled(s, a, row, to, err);
+    case STEP_TO_JSON: return append_json(s, array_value(a, row), to, err);
+    case STEP_PRINT: return append_printed(s, array_value(a, row), to, err);
     case STEP_TEXT: value = value_of_text(value_format(s->from, a, row, &room)); break;
     default: value = value_at(a, row);
     }
@@ -198,13 +257,10 @@ static upw_status append_cast(const step *s, const array *a, size_t start, size_
     return UPW_OK;
 }
 
-upw_status array_cast(const field *from, const array *a, const field *to, array **out,
-                      upw_error *err) {
-    if (field_same_type(from, to)) {
-        *out = array_ref(a);
-        return UPW_OK;
-    }
-    step s = {.from = from, .to = to};
+static upw_status cast_rows(const field *from, const array *a, const field *to, bool is_stored,
+                            array **out, upw_error *err) {
+    cast_state state = {is_stored};
+    step s = {.state = &state, .from = from, .to = to};
     builder b = {0};
     upw_status rc = plan(&s, false, err);
     if (rc != UPW_OK) error_prefix(err, "column '%s'", to->name);
@@ -212,8 +268,39 @@ upw_status array_cast(const field *from, const array *a, const field *to, array 
     CHECK(builder_init(&b, to, err));
     CHECK(builder_reserve(&b, a->length, err));
     rc = append_cast(&s, a, 0, a->length, &b, err);
-    if (rc == UPW_INVALID) error_prefix(err, "column '%s', row %zu", to->name, b.length);
+    if (rc != UPW_OK && rc != UPW_NO_MEMORY && is_stored)
+        error_prefix(err, "column '%s'", to->name);
+    else if (rc != UPW_OK && rc != UPW_NO_MEMORY)
+        error_prefix(err, "column '%s', row %zu", to->name, b.length);
 done:
     step_free(&s);
+    jsonb_coder_free(&state.json);
     return builder_conclude(&b, rc, out, err);
+}
+
+upw_status array_cast(const field *from, const array *a, const field *to, array **out,
+                      upw_error *err) {
+    /* Most columns are plain, and a write of one row should not pay for a walk of each. */
+    bool is_plain = !to->child_count && to->extension == EXTENSION_NONE;
+    if (!field_same_type(from, to) || (!is_plain && field_holds_json(to)))
+        return cast_rows(from, a, to, false, out, err);
+    *out = array_ref(a);
+    return UPW_OK;
+}
+
+/* Whether every value of JSONB is that, and not what a table may hold in its place. */
+static bool is_all_framed(const field *f, const array *a) {
+    for (size_t i = 0; i < f->child_count; i++)
+        if (!is_all_framed(&f->children[i], a->children[i])) return false;
+    for (size_t row = 0; field_is_jsonb(f) && row < a->length; row++)
+        if (!array_is_null(a, row) && !jsonb_is_framed(array_value(a, row))) return false;
+    return true;
+}
+
+upw_status array_cast_stored(const field *from, const array *a, const field *to, array **out,
+                             upw_error *err) {
+    if (!field_same_type(from, to) || !is_all_framed(to, a))
+        return cast_rows(from, a, to, true, out, err);
+    *out = array_ref(a);
+    return UPW_OK;
 }

@@ -1,5 +1,7 @@
 #include "arrow/column.h"
 
+#include "arrow/conform.h"
+
 upw_status column_read_all(column *c, size_t start, size_t count, array **out, upw_error *err) {
     if (count == 0) return array_nulls(c->field, 0, out, err);
     array *part = NULL;
@@ -75,6 +77,68 @@ upw_status column_of_array(const field *f, const array *a, column **out, upw_err
     array_column *c;
     TRY(ALLOC(c, 1, err));
     *c = (array_column){{&ops, f, a->length}, array_ref(a)};
+    *out = &c->base;
+    return UPW_OK;
+}
+
+typedef struct cast_column {
+    column base;
+    column *inner;
+    field *inner_field;
+} cast_column;
+
+/* Takes over the rows. */
+static upw_status cast_and_release(const cast_column *c, array *rows, array **out, upw_error *err) {
+    upw_status rc = array_cast_stored(c->inner_field, rows, c->base.field, out, err);
+    array_unref(rows);
+    return rc;
+}
+
+static upw_status read_cast(column *self, size_t start, size_t most, array **out, upw_error *err) {
+    const cast_column *c = (const cast_column *)self;
+    array *rows;
+    TRY(column_read(c->inner, start, most, &rows, err));
+    return cast_and_release(c, rows, out, err);
+}
+
+static upw_status take_cast(column *self, const uint32_t *rows, size_t count, builder *to,
+                            upw_error *err) {
+    const cast_column *c = (const cast_column *)self;
+    array *taken;
+    TRY(column_gather(c->inner, rows, count, &taken, err));
+    TRY(cast_and_release(c, taken, &taken, err));
+    upw_status rc = builder_append_range(to, taken, 0, count, err);
+    array_unref(taken);
+    return rc;
+}
+
+static upw_status peek_cast(column *self, uint32_t row, slice *out, upw_error *err) {
+    (void)self, (void)row, (void)err;
+    *out = (slice){0};
+    return UPW_OK;
+}
+
+static void free_inner(column *inner, field *inner_field) {
+    column_free(inner);
+    field_free(inner_field);
+    mem_free(inner_field);
+}
+
+static void destroy_cast(column *self) {
+    cast_column *c = (cast_column *)self;
+    free_inner(c->inner, c->inner_field);
+    mem_free(c);
+}
+
+upw_status column_cast(column *inner, field *inner_field, const field *to, column **out,
+                       upw_error *err) {
+    static const column_ops ops = {read_cast, take_cast, peek_cast, destroy_cast};
+    cast_column *c = mem_alloc(1, sizeof *c);
+    if (!c) {
+        free_inner(inner, inner_field);
+        return FAIL_MEMORY(err);
+    }
+    *c = (cast_column){{&ops, to, inner->rows}, inner, inner_field};
     *out = &c->base;
     return UPW_OK;
 }

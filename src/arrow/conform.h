@@ -7,6 +7,9 @@
  *     decimals
  *   strings               strings, binary, temporal types, decimals
  *   binary                binary of any kind, strings
+ *   strings, binary       JSON, if they hold JSON text or JSONB; UUIDs
+ *   booleans, numbers     JSON
+ *   JSON, UUIDs           strings
  *   dates, timestamps     one another, in any unit and zone; no zone means UTC
  *   times; durations      other units
  *   lists and maps        one another, item by item; a fixed list or vector checks the length
@@ -31,6 +34,11 @@ STATUS conform_batch(const field *from, const array *batch, const field *to, uns
 
 /* The cast alone. Messages call the column by `to`'s name. */
 STATUS array_cast(const field *from, const array *a, const field *to, array **out, upw_error *err);
+
+/* The same for rows that a table holds, between the forms of extension.h. No value is refused for
+ * not being JSON: jsonb_mend says what becomes of it, and a column of text is left as it is. */
+STATUS array_cast_stored(const field *from, const array *a, const field *to, array **out,
+                         upw_error *err);
 
 /* Refuses, in one column, a null in a non-nullable field at any depth (unless something that holds
  * it is null), and a null, NaN or infinite item in a non-null float vector at the top. */

@@ -53,8 +53,8 @@ STATUS foreign_copy_text(slice text, const char *what, char **out, upw_error *er
 STATUS foreign_add_metadata(field *f, slice key, slice value, upw_error *err);
 /* Sets the type for a decimal of 32, 64, 128 or 256 bits. */
 STATUS foreign_set_decimal(field *f, foreign_encoding *e, int32_t bits, upw_error *err);
-/* Checks one field's parameters and the number of its children, and makes a map's entries and keys
- * non-null. */
+/* Checks one field's parameters and the number of its children, recognises its extension, and makes
+ * a map's entries and keys non-null. */
 STATUS foreign_finish_type(field *f, upw_error *err);
 /* UPW_UNSUPPORTED, for a type such as "union". */
 STATUS foreign_refuse_type(const char *name, upw_error *err);

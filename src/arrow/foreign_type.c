@@ -1,4 +1,5 @@
 /* What reading a type from the C Data Interface, from IPC and from text have in common. */
+#include "arrow/extension.h"
 #include "arrow/foreign.h"
 #include "arrow/type_text.h"
 #include "arrow/utf8.h"
@@ -111,6 +112,7 @@ static upw_status check_parameters(const field *f, upw_error *err) {
 
 upw_status foreign_finish_type(field *f, upw_error *err) {
     TRY(check_parameters(f, err));
+    field_recognise_extension(f);
     if (f->type != TYPE_STRUCT && f->child_count != (size_t)(f->type >= TYPE_LIST))
         return FAIL(err, UPW_INVALID, "the type %s cannot have %zu children", type_keyword(f->type),
                     f->child_count);

@@ -285,6 +285,7 @@ static bool same_parameters(const field *a, const field *b) {
     case TYPE_DURATION: return a->unit == b->unit;
     case TYPE_FIXED_BINARY:
     case TYPE_FIXED_LIST: return a->size == b->size;
+    case TYPE_LARGE_BINARY: return a->extension == b->extension;
     default: return true;
     }
 }
@@ -314,6 +315,7 @@ upw_status schema_of_root(const field *root, schema **out, upw_error *err) {
     schema *s;
     TRY(ALLOC(s, 1, err));
     refs_init(&s->refs);
+    atomic_init(&s->shown, NULL);
     upw_status rc = field_copy(root, &s->root, err);
     if (rc == UPW_OK)
         *out = s;
@@ -334,6 +336,7 @@ schema *schema_ref(const schema *s) {
 void schema_unref(const schema *s) {
     schema *owned = (schema *)s;
     if (!owned || !refs_drop(&owned->refs)) return;
+    if (owned->shown != owned) schema_unref(owned->shown);
     field_free(&owned->root);
     mem_free(owned);
 }

@@ -51,6 +51,11 @@ typedef enum {
 
 typedef enum { UNIT_SECOND, UNIT_MILLI, UNIT_MICRO, UNIT_NANO } time_unit;
 
+/* The extension types that the engine knows (extension.h). */
+typedef enum { EXTENSION_NONE, EXTENSION_JSON, EXTENSION_UUID } extension_id;
+
+enum { UUID_BYTES = 16 };
+
 typedef struct metadata_entry {
     char *key;
     char *value; /* Any bytes, followed by a NUL. */
@@ -76,6 +81,7 @@ typedef struct field {
     bool dictionary_ordered;
     bool keys_sorted;     /* Maps. */
     int32_t key_position; /* Place in the primary key, from 1; 0 outside it. */
+    extension_id extension;
     metadata meta;
     /* One for the lists; one struct of key and value for a map. */
     struct field *children;
@@ -88,6 +94,7 @@ typedef struct field {
 typedef struct schema {
     refcount refs;
     field root;
+    _Atomic(struct schema *) shown; /* What schema_shown gave, or NULL. Owned unless it is this. */
 } schema;
 
 static inline type_layout layout_of(type_id t) {
@@ -126,6 +133,15 @@ static inline bool type_is_large(type_id t) {
     return t == TYPE_LARGE_STRING || t == TYPE_LARGE_BINARY || t == TYPE_LARGE_LIST;
 }
 
+/* As JSONB or as text. */
+static inline bool field_is_json(const field *f) {
+    return f->extension == EXTENSION_JSON;
+}
+
+static inline bool field_is_jsonb(const field *f) {
+    return f->extension == EXTENSION_JSON && f->type == TYPE_LARGE_BINARY;
+}
+
 /* A name that two of its children share, or NULL. */
 STATUS field_repeated_name(const field *parent, const char **out, upw_error *err);
 /* A fixed list of one or more float16, float32, float64 or uint8. */
@@ -159,7 +175,8 @@ const field *field_find_id(const field *parent, int32_t id);
  * Otherwise UPW_INVALID, with a message that suggests the nearest name. */
 STATUS field_resolve_child(const field *parent, const char *name, size_t *index, upw_error *err);
 /* Same type at every depth, struct children's names included. Ignores its own name, and ids,
- * nullability, metadata, dictionary encoding and the names of list items throughout. */
+ * nullability, metadata, dictionary encoding and the names of list items throughout. Of extensions
+ * only JSONB counts, as its bytes are not those of the value that it stands for. */
 bool field_same_type(const field *a, const field *b);
 
 /* The type as users write it: "int64", "vector(384)", "list<struct<a: string>>". */

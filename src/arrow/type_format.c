@@ -88,6 +88,10 @@ static void put_children(sink *to, const field *f) {
 }
 
 static void put_plain_type(sink *to, const field *f) {
+    if (f->extension != EXTENSION_NONE) {
+        put(to, field_is_json(f) ? "json" : "uuid");
+        return;
+    }
     if (field_is_vector(f) && f->children[0].dictionary_index == TYPE_NULL) {
         bool usual = f->children[0].type == TYPE_FLOAT32;
         put_number(to, "vector(", f->size, usual ? "" : ", ");

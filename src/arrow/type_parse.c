@@ -1,4 +1,5 @@
 /* Reads the grammar of type_text.h, by recursive descent. */
+#include "arrow/extension.h"
 #include "arrow/foreign.h"
 #include "arrow/type_text.h"
 #include "arrow/value.h"
@@ -235,7 +236,17 @@ static upw_status parse_vector(parser *p, field *f, size_t depth) {
     return expect(p, ')');
 }
 
+static upw_status make_extension(parser *p, field *f, extension_id extension) {
+    if (f->dictionary_index != TYPE_NULL)
+        return FAIL(p->err, UPW_INVALID, "a dictionary cannot hold json or uuid");
+    f->type = extension == EXTENSION_JSON ? TYPE_STRING : TYPE_FIXED_BINARY;
+    if (extension == EXTENSION_UUID) f->size = UUID_BYTES;
+    return field_set_extension(f, extension, p->err);
+}
+
 static upw_status parse_plain_type(parser *p, field *f, size_t depth) {
+    if (take_word(p, "json") || take_word(p, "jsonb")) return make_extension(p, f, EXTENSION_JSON);
+    if (take_word(p, "uuid")) return make_extension(p, f, EXTENSION_UUID);
     if (take_word(p, "vector")) return parse_vector(p, f, depth);
     slice word = peek_word(p, "");
     TRY(parse_keyword(p, &f->type));
@@ -312,4 +323,15 @@ upw_status field_parse(const char *name, const char *type, field *out, upw_error
     upw_status rc = finish(&p, parse_item(&p, out, 1), "the end");
     if (rc != UPW_OK) field_free(out);
     return rc;
+}
+
+upw_status field_is_of_type(const field *f, const char *type, bool *out, upw_error *err) {
+    *out = strcmp(type, field_type_name(f).text) == 0;
+    if (*out) return UPW_OK;
+    field named;
+    upw_status rc = field_parse("", type, &named, NULL);
+    if (rc != UPW_OK) return rc == UPW_NO_MEMORY ? FAIL_MEMORY(err) : UPW_OK;
+    *out = field_same_type(f, &named);
+    field_free(&named);
+    return UPW_OK;
 }

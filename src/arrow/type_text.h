@@ -8,7 +8,7 @@
  *           | timestamp(U[, ZONE]) | duration(U) | string | large_string | binary | large_binary
  *           | fixed_binary(N) | vector(N[, type]) | list<item> | large_list<item>
  *           | fixed_list<item, N> | map<type, item> | struct<column, ...>
- *           | dictionary<index type, type>
+ *           | dictionary<index type, type> | json | uuid
  *   item   := type ["not null"]
  *   U      := s | ms | us | ns
  *
@@ -24,6 +24,8 @@
 STATUS schema_parse(const char *text, schema **out, upw_error *err);
 /* One `item`, as a field of that name. */
 STATUS field_parse(const char *name, const char *type, field *out, upw_error *err);
+/* Whether the text names the field's type, in the sense of field_same_type. */
+STATUS field_is_of_type(const field *f, const char *type, bool *out, upw_error *err);
 
 /* These append, and leave a NUL after the text. The first is field_type_name without its limit. */
 STATUS field_type_format(const field *f, bytes *to, upw_error *err);

@@ -1,7 +1,9 @@
 #include "arrow/value.h"
 
 #include <math.h>
+#include <uuid/uuid.h>
 
+#include "arrow/jsonb.h"
 #include "arrow/utf8.h"
 
 _Static_assert((int)VALUE_TEXT_BYTES >= (int)DECIMAL_TEXT_BYTES, "decimals are the longest");
@@ -142,6 +144,52 @@ static bool holds_dense_items(const builder *b) {
     return b->layout == LAYOUT_FIXED_LIST && b->children[0].layout == LAYOUT_FIXED;
 }
 
+enum { UUID_TEXT_BYTES = 36 };
+
+bool uuid_from_text(slice text, uint8_t out[UUID_BYTES]) {
+    char ended[UUID_TEXT_BYTES + 1] = {0};
+    return text.size == UUID_TEXT_BYTES && uuid_parse(memcpy(ended, text.data, text.size), out) == 0;
+}
+
+slice uuid_to_text(const uint8_t *uuid, value_text *room) {
+    uuid_unparse_lower(uuid, room->text);
+    return slice_of(room->text, UUID_TEXT_BYTES);
+}
+
+/* Text of 16 letters is a fixed binary's own bytes, but it is no UUID. */
+static upw_status append_sixteen_bytes(builder *b, const upw_value *v, upw_error *err) {
+    uint8_t uuid[UUID_BYTES];
+    if (uuid_from_text(value_bytes(v), uuid)) return builder_append_dense(b, uuid, 1, err);
+    if (b->field->extension == EXTENSION_UUID) return refuse(b->field, v, err);
+    return builder_append_value(b, value_bytes(v), err);
+}
+
+static upw_status append_json(builder *b, const upw_value *v, upw_error *err) {
+    char number[NUMBER_TEXT_BYTES];
+    slice given;
+    switch (v->kind) {
+    case UPW_BOOL: given = slice_of_text(v->as.boolean ? "true" : "false"); break;
+    case UPW_INT: given = slice_of(number, format_int(v->as.integer, number)); break;
+    case UPW_UINT: given = slice_of(number, format_uint(v->as.uinteger, number)); break;
+    case UPW_FLOAT: given = slice_of(number, format_double(v->as.real, number)); break;
+    case UPW_TEXT:
+    case UPW_BYTES: given = value_bytes(v); break;
+    default: return refuse(b->field, v, err);
+    }
+    jsonb_coder coder = {0};
+    upw_status rc = UPW_OK;
+    if (field_is_jsonb(b->field) || jsonb_is_framed(given)) {
+        CHECK(jsonb_accept(&coder, given, &given, err));
+        if (!field_is_jsonb(b->field)) CHECK(jsonb_text_of_stored(&coder, given, &given, err));
+    } else if (!utf8_is_valid(given)) {
+        CHECK(FAIL(err, UPW_INVALID, "the text is not valid UTF-8"));
+    }
+    rc = builder_append_value(b, given, err);
+done:
+    jsonb_coder_free(&coder);
+    return rc;
+}
+
 upw_status value_append(builder *b, const upw_value *value, upw_error *err) {
     if (value->kind == UPW_NULL) return builder_append_nulls(b, 1, err);
     type_id type = b->field->type;
@@ -159,6 +207,10 @@ upw_status value_append(builder *b, const upw_value *value, upw_error *err) {
         fits = to_decimal(value, b->field, &cell);
     } else if (type == TYPE_BOOL && to_bool(value, &truth)) {
         return builder_append_bool(b, truth, err);
+    } else if (field_is_json(b->field)) {
+        return append_json(b, value, err);
+    } else if (value->kind == UPW_TEXT && type == TYPE_FIXED_BINARY && b->width == UUID_BYTES) {
+        return append_sixteen_bytes(b, value, err);
     } else if (has_bytes && (b->layout == LAYOUT_VARIABLE || type == TYPE_FIXED_BINARY ||
                              (value->kind == UPW_BYTES && holds_dense_items(b)))) {
         if (type_is_string(type) && !utf8_is_valid(value_bytes(value)))
@@ -212,6 +264,7 @@ slice value_format(const field *f, const array *a, size_t i, value_text *room) {
     if (array_is_null(a, i)) return slice_of(to, (size_t)(stpcpy(to, "null") - to));
     ASSERT(type < TYPE_LIST);
     size_t size;
+    if (f->extension == EXTENSION_UUID) return uuid_to_text(array_value(a, i).data, room);
     if (type >= TYPE_FIXED_BINARY) return array_value(a, i);
     if (type == TYPE_BOOL)
         size = (size_t)(stpcpy(to, bit_get(a->values, i) ? "true" : "false") - to);

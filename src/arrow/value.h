@@ -35,7 +35,8 @@ static inline slice value_bytes(const upw_value *v) {
  *   decimals   integers; floats, by their shortest digits; text; UPW_BYTES as stored
  *   temporal   ISO 8601 text; an integer, as the count that is stored
  *   strings    UPW_TEXT or UPW_BYTES that is UTF-8
- *   binary     UPW_TEXT or UPW_BYTES
+ *   binary     UPW_TEXT or UPW_BYTES; if it has 16 bytes, also the text of a UUID
+ *   JSON       JSON text, which only JSONB checks; a boolean or a number; JSONB as UPW_BYTES
  *   vectors    UPW_BYTES, holding the items as stored (any fixed list of LAYOUT_FIXED items) */
 STATUS value_append(builder *b, const upw_value *value, upw_error *err);
 
@@ -48,8 +49,12 @@ typedef struct value_text {
     char text[VALUE_TEXT_BYTES];
 } value_text;
 
-/* A leaf cell as text that value_append reads back as the same value. Strings and binary come in
- * place; the rest is written to `room`, with a NUL after it. A null is "null". */
+/* Reads the 36 characters of a UUID, in either case. */
+bool uuid_from_text(slice text, uint8_t out[UUID_BYTES]);
+slice uuid_to_text(const uint8_t *uuid, value_text *room);
+
+/* A leaf cell as text that value_append reads back as the same value. Strings and binary, but for
+ * UUIDs, come in place; the rest is written to `room`, with a NUL after it. A null is "null". */
 slice value_format(const field *f, const array *a, size_t i, value_text *room);
 
 /* A total order on leaf cells of one type: negative, zero or positive. NaN follows all numbers and

@@ -39,6 +39,8 @@ static inline datum_kind term_kind(const term *t) {
 
 /* Null, bool, int64, uint64, float64, date32, string or binary. */
 const field *plain_type(type_id type);
+/* JSONB. */
+const field *json_type(void);
 /* Timestamps without a zone, durations and times. */
 const field *temporal_type(datum_kind kind, time_unit unit);
 /* A zeroed field that is freed with the expression, and will own about that many bytes. */
@@ -113,6 +115,14 @@ STATUS bind_cast(binder *b, term *t, const field *type, bool or_null, term **out
 /* A cast that the user asked for. A constant that does not convert is reported at once, and one
  * that does keeps its new type whatever it meets. */
 STATUS bind_written_cast(binder *b, term *t, const field *type, bool or_null, term **out);
+/* Casts JSON or a UUID to its text, and leaves any other term alone. */
+STATUS bind_as_text(binder *b, term **t);
+
+/* json_functions.c */
+
+/* These convert a value in place. */
+STATUS cast_to_json(call *c, const field *from, datum *value);
+STATUS cast_json_to_text(call *c, datum *value);
 
 /* like.c */
 

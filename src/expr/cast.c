@@ -12,6 +12,8 @@ static bool can_cast(const field *from, const field *to) {
     if (f == KIND_NULL || field_same_type(from, to)) return true;
     if (f == KIND_LIST && t == KIND_LIST) return can_cast(from->children, to->children);
     if (kind_is_nested(f) || kind_is_nested(t) || t == KIND_NULL) return false;
+    if (field_is_jsonb(to)) return kind_is_bytes(f) || kind_is_number(f) || f == KIND_BOOL;
+    if (field_is_jsonb(from) && (kind_is_number(t) || t == KIND_BOOL)) return true;
     if (f == t || f == KIND_TEXT || t == KIND_TEXT) return true;
     if (f == KIND_BYTES || t == KIND_BYTES) return false;
     if (type_is_temporal(from->type))
@@ -164,9 +166,28 @@ done:
     return rc;
 }
 
+/* A fixed binary that is no UUID also takes text of its own size, as its bytes. */
+static upw_status text_to_sixteen_bytes(call *c, const field *from, const field *to, datum *value) {
+    uint8_t *uuid;
+    TRY(call_room(c, UUID_BYTES, &uuid));
+    if (uuid_from_text(value->text, uuid))
+        value->text = slice_of(uuid, UUID_BYTES);
+    else if (to->extension == EXTENSION_UUID || value->text.size != UUID_BYTES)
+        return refuse_value(c, from, to, value);
+    return UPW_OK;
+}
+
 static upw_status cast_datum(call *c, const field *from, const field *to, datum *value) {
     if (kind_of(to) == KIND_LIST) return cast_list(c, from, to, value);
-    if (kind_of(to) == KIND_TEXT && !kind_is_bytes(kind_of(from)))
+    if (field_is_jsonb(to)) return field_is_jsonb(from) ? UPW_OK : cast_to_json(c, from, value);
+    if (field_is_jsonb(from) && kind_of(to) != KIND_BYTES) {
+        TRY(cast_json_to_text(c, value));
+        from = plain_type(TYPE_STRING);
+    }
+    if (kind_of(from) == KIND_TEXT && to->type == TYPE_FIXED_BINARY && to->size == UUID_BYTES)
+        return text_to_sixteen_bytes(c, from, to, value);
+    if (kind_of(to) == KIND_TEXT &&
+        (!kind_is_bytes(kind_of(from)) || from->extension == EXTENSION_UUID))
         return format_text(c, from, value);
     datum before = *value;
     return convert(from, to, value) ? UPW_OK : refuse_value(c, from, to, &before);
@@ -197,7 +218,15 @@ upw_status bind_cast(binder *b, term *t, const field *type, bool or_null, term *
     return bind_call(b, widens ? exact_to_double : cast_row, or_null, type, &t, 1, out);
 }
 
+upw_status bind_as_text(binder *b, term **t) {
+    if (!field_is_jsonb((*t)->type) && (*t)->type->extension != EXTENSION_UUID) return UPW_OK;
+    return bind_cast(b, *t, plain_type(TYPE_STRING), false, t);
+}
+
 upw_status bind_written_cast(binder *b, term *t, const field *type, bool or_null, term **out) {
+    /* A column of JSON text that has yet to be upgraded takes only JSON, as any other does. */
+    if (field_is_json(type) && !field_is_jsonb(type))
+        TRY(bind_written_cast(b, t, json_type(), or_null, &t));
     TRY(bind_cast(b, t, type, or_null, out));
     if (t->op != OP_CONSTANT) return UPW_OK;
     if ((*out)->op != OP_CONSTANT) return term_compute(b, out);

@@ -18,8 +18,9 @@ static upw_status new_range(binder *b, term *operand, key_range range, term **ou
     return UPW_OK;
 }
 
+/* Not JSONB: what an index knows of such a column may date from when it was text. */
 static bool is_keyed(const term *t) {
-    return t->stored && type_has_keys(t->type->type);
+    return t->stored && type_has_keys(t->type->type) && !field_is_jsonb(t->type);
 }
 
 upw_status bind_condition(binder *b, term **t) {
@@ -167,6 +168,11 @@ static unsigned mirrored(unsigned when) {
            (when & WHEN_GREATER ? WHEN_LESS : 0);
 }
 
+/* JSON or a UUID is compared with a column of text by its own text. */
+static upw_status meet_text(binder *b, term **t, const term *other) {
+    return term_kind(other) == KIND_TEXT ? bind_as_text(b, t) : UPW_OK;
+}
+
 upw_status bind_compare(binder *b, unsigned when, term *left, term *right, term **out) {
     if (when == (WHEN_LESS | WHEN_GREATER)) {
         TRY(bind_compare(b, WHEN_EQUAL, left, right, out));
@@ -178,6 +184,8 @@ upw_status bind_compare(binder *b, unsigned when, term *left, term *right, term 
         return bind_compare(b, mirrored(when), right, left, out);
     TRY(bind_adapt(b, &right, left->type));
     TRY(bind_adapt(b, &left, right->type));
+    TRY(meet_text(b, &left, right));
+    TRY(meet_text(b, &right, left));
     ordering order;
     TRY(check_comparable(b, left, right, &order));
 
@@ -215,9 +223,10 @@ static upw_status add_item(binder *b, term *list, term *item, term_list *others)
         return UPW_OK;
     }
     b->position = item->position;
-    if (item->op == OP_CONSTANT && operand->op != OP_CONSTANT) {
+    if (item->op == OP_CONSTANT && operand->op != OP_CONSTANT && !field_is_jsonb(operand->type)) {
         ordering order;
         TRY(bind_adapt(b, &item, operand->type));
+        TRY(meet_text(b, &item, operand));
         TRY(check_comparable(b, operand, item, &order));
         if (key_set_add(&list->set, operand->type, item->type, &item->constant.value))
             return UPW_OK;

@@ -186,6 +186,7 @@ upw_status datum_append(builder *b, const datum *value, upw_error *err) {
 }
 
 slice datum_format(const field *f, const datum *value, value_text *room) {
+    if (f->extension == EXTENSION_UUID) return uuid_to_text(value->text.data, room);
     decimal stored = stored_form(f, value);
     array one_row = {.type = f->type, .width = field_width(f), .length = 1, .values = &stored};
     return value_format(f, &one_row, 0, room);

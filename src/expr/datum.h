@@ -103,7 +103,7 @@ void datums_load(const field *f, const array *a, size_t start, size_t count, dat
 /* A non-null row of any type. A decimal256 that does not fit is UPW_UNSUPPORTED. */
 STATUS datum_load(const field *f, const array *a, size_t row, datum *out, upw_error *err);
 STATUS datum_append(builder *b, const datum *value, upw_error *err);
-/* A bool, number or temporal value as text. */
+/* A bool, number, temporal value or UUID as text. */
 slice datum_format(const field *f, const datum *value, value_text *room);
 
 /* The items of a list, or the entries of a map. */

@@ -44,6 +44,7 @@ typedef struct evaluation {
     scratch *chunk_memory; /* Holds the text and lists that the chunk's datums point to. */
     void *spare_datums;    /* A list, linked through each array's first bytes. */
     void *matcher;         /* For regular expressions; made on first use. */
+    void *json;            /* Likewise for JSON. */
     uint32_t failed_at;    /* The position of the term that raised the error. */
     upw_error *err;
 } evaluation;

@@ -31,7 +31,7 @@ static const sql_function choice_functions[] = {
 
 static const sql_function *function_named(const char *name) {
     static const sql_function *const tables[] = {choice_functions, text_functions, list_functions,
-                                                 number_functions, time_functions, regex_functions};
+                                                 number_functions, time_functions, regex_functions, json_functions};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const sql_function *f = tables[i]; f->name; f++)
             if (f->name[0] == name[0] && strcmp(f->name, name) == 0) return f;
@@ -45,6 +45,8 @@ static const char *mismatch(char param, const field *type) {
     switch (param) {
     case 't': return kind == KIND_TEXT ? NULL : "text";
     case 'b': return kind_is_bytes(kind) ? NULL : "text or binary";
+    case 'j': return kind_is_bytes(kind) ? NULL : "JSON";
+    case 's': return kind == KIND_TEXT || kind == KIND_BOOL || kind_is_number(kind) ? NULL : "text";
     case 'i': return type_is_integer(type->type) ? NULL : "an integer";
     case 'n':
     case 'f': return kind_is_number(kind) ? NULL : "a number";
@@ -72,12 +74,17 @@ static upw_status check_arguments(binder *b, const sql_function *f, term **args,
         if (*param == '|') param++;
         if (*param == 'd' || *param == 'w')
             TRY(bind_adapt(b, &args[i], temporal_type(KIND_INSTANT, UNIT_MICRO)));
+        if (*param == 't' || *param == 's' || (*param == 'b' && field_is_json(args[i]->type)))
+            TRY(bind_as_text(b, &args[i]));
         const char *wanted = mismatch(*param, args[i]->type);
         if (wanted)
             return REFUSE(b, "argument %zu of %s must be %s, not %s", i + 1, f->name, wanted,
                           field_type_name(args[i]->type).text);
         if (*param == 'f' && term_kind(args[i]) != KIND_REAL)
             TRY(bind_cast(b, args[i], plain_type(TYPE_FLOAT64), false, &args[i]));
+        if (*param == 'j') TRY(bind_cast(b, args[i], json_type(), false, &args[i]));
+        if (*param == 's' && term_kind(args[i]) != KIND_TEXT)
+            TRY(bind_cast(b, args[i], plain_type(TYPE_STRING), false, &args[i]));
         if (param[1] != '*') param++;
     }
     return UPW_OK;

@@ -14,7 +14,8 @@ struct sql_function {
     const char *name;
     /* A letter for each parameter. Those after "|" are optional, and "*" repeats the last.
      *   t text   b text or bytes   i integer   n number   f number, given as a double
-     *   d date or timestamp   w that, a time or a duration   l list   a anything */
+     *   d date or timestamp   w that, a time or a duration   l list   a anything
+     *   j JSON, or its text or bytes   s text, or a number or boolean given as its text */
     const char *params;
     type_id result;
     row_function *row;
@@ -24,7 +25,7 @@ struct sql_function {
 };
 
 extern const sql_function text_functions[], regex_functions[], number_functions[], time_functions[],
-    list_functions[];
+    list_functions[], json_functions[];
 
 /* An 'i' argument, or `fallback` if it was left out. Values far beyond any size are clamped, so
  * that sums of a few cannot overflow. */

@@ -101,6 +101,7 @@ static upw_status check_text(binder *b, const term *t) {
 
 upw_status bind_like(binder *b, term *text, term *pattern, term *escape, bool any_case,
                      term **out) {
+    TRY(bind_as_text(b, &text));
     TRY(check_text(b, text));
     TRY(check_text(b, pattern));
     TRY(check_text(b, escape));

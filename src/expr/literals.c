@@ -121,6 +121,10 @@ static upw_status adapt_text(binder *b, term **t, const field *other) {
     datum_kind kind = kind_of(other);
     if (type_is_temporal(other->type)) return bind_temporal(b, kind, text, t);
     if (kind == KIND_BOOL) return bind_cast(b, *t, other, false, t);
+    if (field_is_jsonb(other) || other->extension == EXTENSION_UUID ||
+        (other->type == TYPE_FIXED_BINARY && other->size == UUID_BYTES &&
+         uuid_from_text(text, (uint8_t[UUID_BYTES]){0})))
+        return bind_written_cast(b, *t, other, false, t);
     if (!kind_is_number(kind)) return UPW_OK;
     TRY(bind_number(b, text_without_spaces(text), false, t));
     return bind_adapt(b, t, other);

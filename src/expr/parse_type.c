@@ -1,5 +1,6 @@
 /* The type of a cast. SQL's spellings that take several words or a precision are read here, and
  * everything else as a column's type is (arrow/type_text.h). */
+#include "arrow/extension.h"
 #include "arrow/type_text.h"
 #include "expr/parser.h"
 
@@ -9,7 +10,7 @@ static upw_status type_from_text(sql_parser *p, const char *text, const field **
     *out = f;
     upw_status rc = field_parse("", text, f, p->b->err);
     if (rc != UPW_OK && rc != UPW_NO_MEMORY) error_prefix(p->b->err, "in the type");
-    return rc;
+    return rc == UPW_OK ? field_take_form(f, FORM_STORED, p->b->err) : rc;
 }
 
 /* "(n)", if it is there. */

@@ -239,8 +239,10 @@ static upw_status join(call *c) {
 static upw_status bind_join(binder *b, const sql_function *f, term **args, size_t count,
                             term **out) {
     const field *type = plain_type(TYPE_STRING);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        TRY(bind_as_text(b, &args[i]));
         if (term_kind(args[i]) == KIND_BYTES) type = plain_type(TYPE_BINARY);
+    }
     term *joined[2] = {0};
     for (size_t i = 0; i < count; i++) {
         term *piece[2];

@@ -19,6 +19,15 @@ const field *plain_type(type_id type) {
     return &types[type];
 }
 
+const field *json_type(void) {
+    static const field type = {.name = "",
+                               .id = NO_FIELD_ID,
+                               .type = TYPE_LARGE_BINARY,
+                               .nullable = true,
+                               .extension = EXTENSION_JSON};
+    return &type;
+}
+
 const field *temporal_type(datum_kind kind, time_unit unit) {
     static const field types[][4] = {
         IN_EACH_UNIT(TYPE_TIMESTAMP, TYPE_TIMESTAMP),
@@ -119,6 +128,12 @@ upw_status wider_type(binder *b, const field *x, const field *y, const field **o
         *out = kind == KIND_NULL ? y : x;
     } else if (kind_is_number(kind) && kind_is_number(other)) {
         return wider_number(b, x, y, out);
+    } else if (kind_is_bytes(kind) && kind_is_bytes(other) &&
+               (field_is_jsonb(x) || field_is_jsonb(y))) {
+        *out = json_type();
+    } else if ((x->extension == EXTENSION_UUID && other == KIND_TEXT) ||
+               (y->extension == EXTENSION_UUID && kind == KIND_TEXT)) {
+        *out = plain_type(TYPE_STRING);
     } else if (kind_is_bytes(kind) && kind_is_bytes(other)) {
         *out = plain_type(kind == KIND_TEXT && other == KIND_TEXT ? TYPE_STRING : TYPE_BINARY);
     } else if (kind == other && type_is_temporal(x->type)) {

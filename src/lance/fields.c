@@ -242,9 +242,11 @@ static upw_status read_field(const Pb__Field *from, field *f, upw_error *err) {
     TRY(read_metadata(from->metadata, from->n_metadata, &f->meta, err));
     metadata_remove(&f->meta, "lance:field_id");
     const char *extension =
-        strcmp(from->logical_type, "json") == 0 ? "lance.json" : from->extension_name;
+        strcmp(from->logical_type, "json") == 0 ? JSONB_EXTENSION : from->extension_name;
     if (*extension) TRY(metadata_set(&f->meta, EXTENSION_NAME_KEY, slice_of_text(extension), err));
-    return logical_type_parse(slice_of_text(from->logical_type), f, err);
+    TRY(logical_type_parse(slice_of_text(from->logical_type), f, err));
+    field_recognise_extension(f);
+    return UPW_OK;
 }
 
 static bool children_fit(const field *f) {

@@ -37,11 +37,6 @@ static const char *const type_names[] = {
 static const char *const unit_names[] = {"s", "ms", "us", "ns"};
 static const char bfloat16[] = "lance.bfloat16";
 
-bool field_has_extension(const field *f, const char *name) {
-    const char *extension = metadata_get(&f->meta, EXTENSION_NAME_KEY);
-    return extension && strcmp(extension, name) == 0;
-}
-
 bool logical_type_fits_dictionary(type_id values) {
     return layout_of(values) < LAYOUT_LIST && !strchr(type_names[values], ':');
 }
@@ -130,7 +125,7 @@ static upw_status parse_fixed_list(slice text, field *f, unsigned depth, upw_err
     if (is(text, bfloat16)) {
         item.size = 2;
         CHECK(metadata_set(&item.meta, EXTENSION_NAME_KEY, text, err));
-        CHECK(metadata_set(&item.meta, "ARROW:extension:metadata", slice_of_text(""), err));
+        CHECK(metadata_set(&item.meta, EXTENSION_METADATA_KEY, slice_of_text(""), err));
     } else {
         CHECK(parse(text, &item, depth + 1, err));
         CHECK(known_if(layout_of(item.type) != LAYOUT_LIST));
@@ -187,7 +182,7 @@ upw_status logical_type_format(const field *f, bytes *out, upw_error *err) {
     const char *name = type_names[f->type];
     if (f->dictionary_index != TYPE_NULL)
         return bytes_format(out, err, "dict:%s:%s:false", name, type_names[f->dictionary_index]);
-    if (f->type == TYPE_LARGE_BINARY && field_has_extension(f, "lance.json")) name = "json";
+    if (field_is_jsonb(f)) name = "json";
     TRY(bytes_format(out, err, "%s", name));
     switch (f->type) {
     case TYPE_DECIMAL128:

@@ -2,9 +2,7 @@
 #ifndef UPW_LANCE_LOGICAL_TYPE_H
 #define UPW_LANCE_LOGICAL_TYPE_H
 
-#include "arrow/schema.h"
-
-#define EXTENSION_NAME_KEY "ARROW:extension:name"
+#include "arrow/extension.h"
 
 /* Sets the type and its parameters. Adds a fixed list's item unless that is a struct. */
 STATUS logical_type_parse(slice text, field *f, upw_error *err);
@@ -12,6 +10,5 @@ STATUS logical_type_parse(slice text, field *f, upw_error *err);
 STATUS logical_type_format(const field *f, bytes *out, upw_error *err);
 /* Whether a dictionary of such values can be spelt. */
 bool logical_type_fits_dictionary(type_id values);
-bool field_has_extension(const field *f, const char *name);
 
 #endif

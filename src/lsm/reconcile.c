@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "arrow/conform.h"
 #include "lance/fields.h"
 
 enum { MOST_REMEMBERED = 256 };
@@ -61,7 +62,8 @@ row_source source_of_sstable(const manifest *dataset) {
 
 bool fields_identical(const field *a, const field *b) {
     if (a->id != b->id || a->nullable != b->nullable || a->key_position != b->key_position ||
-        a->child_count != b->child_count ||
+        a->child_count != b->child_count || a->dictionary_index != b->dictionary_index ||
+        a->extension != b->extension ||
         strcmp(a->name ? a->name : "", b->name ? b->name : "") != 0)
         return false;
     for (size_t i = 0; i < a->child_count; i++)
@@ -69,8 +71,9 @@ bool fields_identical(const field *a, const field *b) {
     return field_same_type(a, b);
 }
 
-/* The same type, but for whatever Lance numbers beneath it. */
+/* The same type, but for whatever Lance numbers beneath it, and for the form of JSON. */
 static bool same_kind(const field *a, const field *b) {
+    if (field_is_json(a) && field_is_json(b)) return true;
     if (field_lists_children(a) || a->type == TYPE_STRUCT)
         return a->type == b->type && a->size == b->size &&
                (a->type == TYPE_STRUCT || field_lists_children(b));
@@ -301,6 +304,7 @@ upw_status read_plan_check(const read_plan *p, const array *batch, upw_error *er
 
 static upw_status rebuild(const field *read, const field *source, const array *a, ptrdiff_t skip,
                           array **out, upw_error *err) {
+    if (field_is_json(read)) return array_cast_stored(source, a, read, out, err);
     if (!field_lists_children(read)) {
         *out = array_ref(a);
         return UPW_OK;

@@ -56,12 +56,13 @@ STATUS read_plan_make(history *h, const catalog *c, const row_source *source, re
 /* UPW_CORRUPT if a batch of the source has a null in _tombstone, or a foreign one in the key.
  * Ours may: it deletes whatever keys the base table holds. */
 STATUS read_plan_check(const read_plan *p, const array *batch, upw_error *err);
-/* A batch of the source's columns as one of the table's. It copies no values. */
+/* A batch of the source's columns as one of the table's. It copies no values, but for JSON that
+ * has to become JSONB. */
 STATUS read_plan_apply(const read_plan *p, const array *batch, array **out, upw_error *err);
 /* Leaves it zeroed, which is safe to free again. */
 void read_plan_free(read_plan *p);
 
-/* The same names, ids, types, nullability and key. */
+/* The same names, ids, types, extensions, dictionary indices, nullability and key. */
 bool fields_identical(const field *a, const field *b);
 
 #endif

@@ -1,6 +1,7 @@
 #include "query/cursor.h"
 
 #include "arrow/dictionary.h"
+#include "arrow/extension.h"
 #include "query/sorter.h"
 
 /* Of the pieces that are read only to filter or order them. */
@@ -135,6 +136,8 @@ upw_status query_run(const query_context *context, const upw_query *query, query
     TRY(NEW(c, 1, err));
     CHECK(start(c, context, query, true, err));
     CHECK(projector_init(&c->outputs, &c->plan, c->plan.outputs.at, c->plan.outputs.count, err));
+    c->schema = c->plan.schema;
+    if (!context->for_part) CHECK(schema_shown(c->plan.schema, &c->schema, err));
     *out = c;
     c = NULL;
 done:
@@ -163,7 +166,7 @@ static upw_status fetch(query_cursor *c, upw_error *err) {
     TRY(projector_read(&c->outputs, &piece, &c->fetched, err));
     consume(c, &piece);
     c->given = 0;
-    return UPW_OK;
+    return c->schema == c->plan.schema ? UPW_OK : batch_show(c->plan.schema, &c->fetched, err);
 }
 
 upw_status query_next(query_cursor *c, array **out, upw_error *err) {
@@ -173,7 +176,7 @@ upw_status query_next(query_cursor *c, array **out, upw_error *err) {
         return UPW_OK;
     }
     size_t end = c->fetched->length;
-    TRY(dictionary_fit(&c->plan.schema->root, c->fetched, c->given, &end, err));
+    TRY(dictionary_fit(&c->schema->root, c->fetched, c->given, &end, err));
     TRY(array_slice(c->fetched, c->given, MAX(end - c->given, 1), out, err));
     if ((c->given += (*out)->length) == c->fetched->length) {
         array_unref(c->fetched);

@@ -10,6 +10,7 @@
 
 typedef struct upw_cursor {
     plan plan;
+    const schema *schema; /* Of the rows that it gives. Borrowed from the plan's. */
     pin pin;
     projector outputs;
     row_stream stream; /* A plain scan's; zeroed otherwise. */
@@ -40,7 +41,9 @@ STATUS query_count(const query_context *context, const upw_query *query, uint64_
 STATUS query_explain(const query_context *context, const upw_query *query, char **json,
                      upw_error *err);
 
-/* `*out` is NULL at the end. A batch ends before a dictionary would run out of indices. */
+/* `*out` is NULL at the end. Rows are in the shown form of arrow/extension.h, except those of a
+ * part, which have yet to be filtered and ordered as they are stored. A batch ends before a
+ * dictionary would run out of indices. */
 STATUS query_next(query_cursor *c, array **out, upw_error *err);
 void query_cursor_free(query_cursor *c);
 

@@ -2,6 +2,7 @@
  * restate.h describes. */
 #include "write/columns.h"
 
+#include "arrow/extension.h"
 #include "arrow/type_text.h"
 #include "lance/fields.h"
 #include "lance/file/writer.h"
@@ -95,7 +96,8 @@ upw_status columns_add(const field *root, field *parent, const char *name, const
     TRY(field_copy(&renamed, &copy, err));
     forget_identity(&copy);
     fields_assign_ids(&(field){.type = TYPE_STRUCT, .children = &copy, .child_count = 1}, next_id);
-    return field_add_child(parent, &copy, err);
+    TRY(field_add_child(parent, &copy, err));
+    return field_take_form(&parent->children[parent->child_count - 1], FORM_STORED, err);
 }
 
 /* Compaction will have to store the nulls that older rows get. */
@@ -200,12 +202,25 @@ upw_status table_drop_column(table *t, const char *path, upw_error *err) {
 
 /* ---- Altering ---- */
 
+/* Whether a table would store the field and a column of that type alike. */
+static upw_status has_type(const field *f, const char *type, bool *out, upw_error *err) {
+    field own = {0}, wanted = {0};
+    upw_status rc;
+    CHECK(field_parse(f->name, type, &wanted, err));
+    CHECK(field_take_form(&wanted, FORM_STORED, err));
+    CHECK(field_copy(f, &own, err));
+    CHECK(field_take_form(&own, FORM_STORED, err));
+    *out = field_same_type(&own, &wanted) && own.dictionary_index == wanted.dictionary_index;
+done:
+    field_free(&own);
+    field_free(&wanted);
+    return rc;
+}
+
 static upw_status refuse_other_type(const field *f, const char *type, const char *path,
                                     upw_error *err) {
-    field wanted = {0};
-    TRY(field_parse(f->name, type, &wanted, err));
-    bool same = field_same_type(f, &wanted) && f->dictionary_index == wanted.dictionary_index;
-    field_free(&wanted);
+    bool same;
+    TRY(has_type(f, type, &same, err));
     if (same) return UPW_OK;
     return FAIL(err, UPW_UNSUPPORTED,
                 "the type of column '%s' cannot change from %s to %s; add a computed column that "

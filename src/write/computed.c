@@ -3,7 +3,7 @@
 #include "arrow/conform.h"
 #include "expr/expr.h"
 #include "lance/file/writer.h"
-#include "write/column_files.h"
+#include "lsm/column_files.h"
 #include "write/columns.h"
 #include "write/resolution.h"
 

@@ -1,6 +1,5 @@
 #include "write/restate.h"
 
-#include "arrow/conform.h"
 #include "lance/fields.h"
 
 enum { SOME_STORED = 1, SOME_ABSENT = 2 };
@@ -25,41 +24,11 @@ static bool lance_fills_gaps(const segment *s, const field *f) {
     return true;
 }
 
-typedef struct restatement {
-    size_t position;
-    const field *as;
-} restatement;
-
-static upw_status cast_chunk(const void *context, const view *v, uint32_t first, array *out,
-                             upw_error *err) {
-    const restatement *r = context;
-    column *stored;
-    array *old;
-    TRY(view_column(v, r->position, &stored, err));
-    TRY(column_read_all(stored, first, out->length, &old, err));
-    upw_status rc = array_cast(stored->field, old, r->as, &out->children[0], err);
-    array_unref(old);
-    return rc;
-}
-
-static upw_status restate(column_files *to, const view *v, size_t position, field as,
-                          upw_error *err) {
-    as.nullable = true; /* Deleted rows may be null. */
-    schema *columns;
-    TRY(schema_of_root(
-        &(field){.name = (char *)"", NO_FIELD_ID, TYPE_STRUCT, .children = &as, .child_count = 1},
-        &columns, err));
-    restatement r = {position, &as};
-    upw_status rc = column_files_write(to, v, (column_source){columns, cast_chunk, &r}, err);
-    schema_unref(columns);
-    return rc;
-}
-
 upw_status restate_for_added(column_files *to, size_t position, const field *wider,
                              upw_error *err) {
     for (size_t i = 0; i < to->snapshot->base_count; i++) {
         const view *v = &to->snapshot->views.at[i];
-        if (!lance_fills_gaps(v->segment, wider)) TRY(restate(to, v, position, *wider, err));
+        if (!lance_fills_gaps(v->segment, wider)) TRY(column_files_rewrite(to, v, &position, wider, 1, err));
     }
     return UPW_OK;
 }
@@ -78,7 +47,7 @@ upw_status restate_for_dropped(column_files *to, size_t position, const field *h
     for (size_t i = 0; i < to->snapshot->base_count; i++) {
         const view *v = &to->snapshot->views.at[i];
         if (is_only_stored_child(v->segment, holder, dropped))
-            TRY(restate(to, v, position, *whole, err));
+            TRY(column_files_rewrite(to, v, &position, whole, 1, err));
     }
     return UPW_OK;
 }

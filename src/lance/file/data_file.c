@@ -104,6 +104,8 @@ static upw_status parse_descriptor(data_file *f, upw_error *err) {
     if (m->rows > UINT32_MAX) CHECK(FAIL(err, UPW_LIMIT, "it has more than 2^32 - 1 rows"));
     f->rows = m->rows;
     CHECK(fields_from_message(m->schema, &f->schema, err));
+    f->has_sound_json = metadata_get(&f->schema->root.meta, SOUND_JSON_KEY) != NULL;
+    metadata_remove(&f->schema->root.meta, SOUND_JSON_KEY);
 done:
     pb_pool_free(&pool);
     return rc;

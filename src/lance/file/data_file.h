@@ -7,6 +7,9 @@
 
 enum { NO_COLUMN = -1 };
 
+/* In the metadata of a file's schema: its JSON columns hold nothing but JSONB (arrow/jsonb.h). */
+#define SOUND_JSON_KEY "upwell.sound_json"
+
 /* A field of the file's schema. They are kept depth first, so descendants follow their field. */
 typedef struct stored_field {
     const field *field;
@@ -28,6 +31,7 @@ typedef struct data_file {
     page_cache *cache; /* Borrowed. */
     uint64_t rows;
     schema *schema;
+    bool has_sound_json; /* It had SOUND_JSON_KEY, which `schema` leaves out. */
     VEC(stored_field) fields;
     VEC(stored_field *) by_id; /* Those that have one, sorted. */
 } data_file;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "arrow/extension.h"
 #include "lance/file/projection.h"
 
 /* For a fragment that is given no cache: enough to keep the dictionaries of a scan. */
@@ -193,7 +194,7 @@ static upw_status peek_assembled(column *self, uint32_t row, slice *out, upw_err
     return UPW_OK;
 }
 
-upw_status fragment_column(fragment *f, const field *wanted, column **out, upw_error *err) {
+static upw_status open_column(fragment *f, const field *wanted, column **out, upw_error *err) {
     static const column_ops leaf_ops = {read_leaf, take_leaf, peek_leaf, destroy_column};
     static const column_ops assembled_ops = {read_assembled, take_assembled, peek_assembled,
                                              destroy_column};
@@ -210,4 +211,54 @@ upw_status fragment_column(fragment *f, const field *wanted, column **out, upw_e
     c->base = (column){c->only ? &leaf_ops : &assembled_ops, wanted, f->rows};
     *out = &c->base;
     return UPW_OK;
+}
+
+/* ---- JSON in other forms ---- */
+
+/* The field as it is stored, and the file that holds it; or NULL. */
+static const field *find_stored(const fragment *f, int32_t id, const data_file **file) {
+    for (*file = f->files; *file < f->files + f->file_count; ++*file) {
+        const stored_field *s = data_file_find(*file, id);
+        if (s) return s->field;
+    }
+    return NULL;
+}
+
+bool fragment_has_unchecked_json(const fragment *f, const field *wanted) {
+    const data_file *file;
+    if (field_is_jsonb(wanted))
+        return find_stored(f, wanted->id, &file) && file->container.sealed && !file->has_sound_json;
+    for (size_t i = 0; i < wanted->child_count; i++)
+        if (fragment_has_unchecked_json(f, &wanted->children[i])) return true;
+    return false;
+}
+
+/* Gives each JSON field the type that it is stored in, and says whether any had another. */
+static bool take_stored_json_types(const fragment *f, field *wanted) {
+    const data_file *file;
+    const field *stored = field_is_json(wanted) ? find_stored(f, wanted->id, &file) : NULL;
+    bool changed = stored && field_is_json(stored) && stored->type != wanted->type;
+    if (changed) wanted->type = stored->type;
+    for (size_t i = 0; i < wanted->child_count; i++)
+        changed |= take_stored_json_types(f, &wanted->children[i]);
+    return changed;
+}
+
+/* An SSTable may have been written before its table's JSON column was upgraded from text. */
+upw_status fragment_column(fragment *f, const field *wanted, column **out, upw_error *err) {
+    if (!field_holds_json(wanted)) return open_column(f, wanted, out, err);
+    field *stored;
+    column *inner;
+    upw_status rc;
+    TRY(NEW(stored, 1, err));
+    CHECK(field_copy(wanted, stored, err));
+    if (take_stored_json_types(f, stored)) {
+        CHECK(open_column(f, stored, &inner, err));
+        return column_cast(inner, stored, wanted, out, err);
+    }
+    rc = open_column(f, wanted, out, err);
+done:
+    field_free(stored);
+    mem_free(stored);
+    return rc;
 }

@@ -32,10 +32,15 @@ size_t fragment_rows(const fragment *f);
  * Fields are matched by id alone, at every depth, and may lie in different files. One without an
  * id, or in none of the files, reads as null. A struct or list keeps its own nulls and lengths as
  * long as any leaf beneath it is stored, wanted or not. A stored type that differs is UPW_INVALID.
- * A schema's root gives whole batches.
+ * Only JSON is converted, if it is stored as text and wanted as JSONB or the reverse. A schema's
+ * root gives whole batches.
  *
  * This parses the column's page descriptions, so keep the column for as long as it is useful. */
 STATUS fragment_column(fragment *f, const field *wanted, column **out, upw_error *err);
+
+/* Whether a file that release 0.1.0 wrote holds JSONB of that field, at any depth. That release
+ * stored whatever it was given there. */
+bool fragment_has_unchecked_json(const fragment *f, const field *wanted);
 
 /* The schema that file number `file` records, with its metadata. */
 STATUS fragment_file_schema(fragment *f, size_t file, schema **out, upw_error *err);

@@ -4,8 +4,11 @@
 #include "lance/file/writer.h"
 
 #include "arrow/builder.h"
+#include "arrow/conform.h"
+#include "arrow/extension.h"
 #include "file.pb-c.h"
 #include "lance/fields.h"
+#include "lance/file/data_file.h"
 #include "lance/file/page_writer.h"
 #include "lance/protobuf.h"
 
@@ -256,7 +259,12 @@ upw_status file_writer_append(file_writer *w, const array *batch, upw_error *err
     TRY(file_version_holds_rows(w->output.version, w->schema, batch, err));
     for (size_t i = 0; i < batch->child_count; i++) {
         ASSERT(batch->children[i]->type == w->pending[i].field->type);
-        TRY(append_column(w, &w->pending[i], batch->children[i], err));
+        const field *f = w->pending[i].field;
+        array *mended;
+        TRY(array_cast_stored(f, batch->children[i], f, &mended, err));
+        upw_status rc = append_column(w, &w->pending[i], mended, err);
+        array_unref(mended);
+        TRY(rc);
     }
     w->rows += batch->length;
     return UPW_OK;
@@ -276,8 +284,15 @@ static upw_status pack_descriptor(const file_writer *w, bytes *out, upw_error *e
     Pb__FileDescriptor m = PB__FILE_DESCRIPTOR__INIT;
     m.rows = w->rows;
     pb_pool pool = {0};
-    upw_status rc = fields_to_message(&pool, &w->schema->root, &m.schema, err);
-    if (rc == UPW_OK) rc = pb_pack(&m.base, out, err);
+    field root = w->schema->root;
+    upw_status rc;
+    CHECK(metadata_copy(&w->schema->root.meta, &root.meta, err));
+    if (field_holds_jsonb(&root))
+        CHECK(metadata_set(&root.meta, SOUND_JSON_KEY, slice_of_text("true"), err));
+    CHECK(fields_to_message(&pool, &root, &m.schema, err));
+    rc = pb_pack(&m.base, out, err);
+done:
+    metadata_free(&root.meta);
     pb_pool_free(&pool);
     return rc;
 }

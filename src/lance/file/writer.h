@@ -23,7 +23,8 @@ STATUS file_version_holds_rows(file_version version, const schema *s, const arra
 STATUS file_writer_begin(store *st, const char *path, const schema *s, file_version version,
                          file_writer **out, upw_error *err);
 /* Appends a struct array of the schema's type. The writer keeps references to it, some megabytes
- * per column, until its rows have filled a page. After a failure the writer can only be aborted. */
+ * per column, until its rows have filled a page. Whatever a JSON column holds in place of JSONB is
+ * mended (arrow/jsonb.h). After a failure the writer can only be aborted. */
 STATUS file_writer_append(file_writer *w, const array *batch, upw_error *err);
 /* Adds a global buffer. They are numbered from 1, in the order of these calls. */
 STATUS file_writer_add_buffer(file_writer *w, slice data, upw_error *err);

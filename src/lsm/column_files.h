@@ -1,6 +1,6 @@
 /* Data files that give existing fragments columns, for a CHANGE_MERGE. */
-#ifndef UPW_WRITE_COLUMN_FILES_H
-#define UPW_WRITE_COLUMN_FILES_H
+#ifndef UPW_LSM_COLUMN_FILES_H
+#define UPW_LSM_COLUMN_FILES_H
 
 #include "lsm/table.h"
 
@@ -30,6 +30,9 @@ STATUS column_files_init(column_files *out, store *st, const snapshot *s, base_e
                          upw_error *err);
 /* Writes the file of one base view. */
 STATUS column_files_write(column_files *to, const view *v, column_source from, upw_error *err);
+/* Writes the view's columns at those positions again, each cast to its field of `as`. */
+STATUS column_files_rewrite(column_files *to, const view *v, const size_t *positions,
+                            const field *as, size_t count, upw_error *err);
 void column_files_free(column_files *files);
 
 #endif

@@ -1,5 +1,6 @@
-#include "write/column_files.h"
+#include "lsm/column_files.h"
 
+#include "arrow/conform.h"
 #include "base/interrupt.h"
 #include "lance/file/writer.h"
 
@@ -39,6 +40,41 @@ upw_status column_files_write(column_files *to, const view *v, column_source fro
     TRY(file_writer_finish(w, PUT_SYNC, file, err));
     to->fragments[to->count++] = (fragment_info){v->segment->number, v->rows, file, 1};
     return UPW_OK;
+}
+
+typedef struct rewriting {
+    const schema *columns;
+    const size_t *positions;
+} rewriting;
+
+static upw_status cast_chunk(const void *context, const view *v, uint32_t first, array *out,
+                             upw_error *err) {
+    const rewriting *r = context;
+    for (size_t i = 0; i < out->child_count; i++) {
+        column *stored;
+        array *old;
+        TRY(view_column(v, r->positions[i], &stored, err));
+        TRY(column_read_all(stored, first, out->length, &old, err));
+        upw_status rc = array_cast_stored(stored->field, old, &r->columns->root.children[i],
+                                          &out->children[i], err);
+        array_unref(old);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+upw_status column_files_rewrite(column_files *to, const view *v, const size_t *positions,
+                                const field *as, size_t count, upw_error *err) {
+    field root = {.name = (char *)"", NO_FIELD_ID, TYPE_STRUCT, .children = (field *)as,
+                  .child_count = count};
+    schema *columns;
+    TRY(schema_of_root(&root, &columns, err));
+    /* Deleted rows may be null. */
+    for (size_t i = 0; i < count; i++) columns->root.children[i].nullable = true;
+    rewriting r = {columns, positions};
+    upw_status rc = column_files_write(to, v, (column_source){columns, cast_chunk, &r}, err);
+    schema_unref(columns);
+    return rc;
 }
 
 void column_files_free(column_files *files) {
