@@ -246,6 +246,9 @@ UPW_CALL upw_schema_of(const upw_field *const *fields, size_t count, upw_schema 
 /* Reads a struct type, which stays the caller's. */
 UPW_CALL upw_schema_import(const struct ArrowSchema *from, upw_schema **out, upw_error *err);
 UPW_CALL upw_schema_export(const upw_schema *schema, struct ArrowSchema *out, upw_error *err);
+/* The columns as a table that was made from them would give them: JSON is a string however it came,
+ * and a dictionary's indices have at least 32 bits. */
+UPW_CALL upw_schema_as_table(const upw_schema *schema, upw_schema **out, upw_error *err);
 UPW_API upw_schema *upw_schema_retain(const upw_schema *schema);
 UPW_API void upw_schema_free(upw_schema *schema);
 /* The struct whose children are the columns. */

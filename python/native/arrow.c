@@ -108,10 +108,7 @@ FUNCTION(schema_export) {
 }
 
 /* Each column's name, type, field id and place in the key. */
-FUNCTION(schema_columns) {
-    upw_schema *schema;
-    if (!PyArg_ParseTuple(args, "O&", as_schema, &schema)) return NULL;
-    const upw_field *root = upw_schema_root(schema);
+static PyObject *list_columns(const upw_field *root) {
     PyObject *columns = PyList_New((Py_ssize_t)upw_field_child_count(root));
     for (size_t i = 0; columns && i < upw_field_child_count(root); i++) {
         const upw_field *field = upw_field_child(root, i);
@@ -123,6 +120,17 @@ FUNCTION(schema_columns) {
                                    upw_field_id(field), upw_field_key_position(field));
         if (!column || PyList_SetItem(columns, (Py_ssize_t)i, column) != 0) Py_CLEAR(columns);
     }
+    return columns;
+}
+
+/* With the types that a table would give them, so that a schema compares equal to its table's. */
+FUNCTION(schema_columns) {
+    upw_schema *given, *schema;
+    upw_error err;
+    if (!PyArg_ParseTuple(args, "O&", as_schema, &given)) return NULL;
+    if (!succeeded(upw_schema_as_table(given, &schema, &err), &err)) return NULL;
+    PyObject *columns = list_columns(upw_schema_root(schema));
+    upw_schema_free(schema);
     return columns;
 }
 

@@ -218,7 +218,8 @@ def gather(data: Any, schema: object = None) -> Any:
 
 
 def _joined(schema: pa.Schema, parts: list[pa.RecordBatch]) -> object:
-    parts = parts or [pa.RecordBatch.from_pylist([], schema)]
+    if not parts:  # pyarrow builds no nested extension type from Python's values, even from none.
+        parts = [pa.record_batch([pa.nulls(0, type) for type in schema.types], schema=schema)]
     if len(parts) > 1 and (wide := _with_wide_indices(schema)) != schema:
         parts = [part.cast(wide) for part in parts]
     batch = parts[0] if len(parts) == 1 else pa.concat_batches(parts)

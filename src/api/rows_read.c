@@ -75,6 +75,16 @@ upw_status upw_schema_export(const upw_schema *schema_handle, struct ArrowSchema
     return cdata_export_field(&schema_inside(schema_handle)->root, out, err);
 }
 
+upw_status upw_schema_as_table(const upw_schema *schema_handle, upw_schema **out, upw_error *err) {
+    REQUIRE(schema_handle, err);
+    REQUIRE(out, err);
+    schema *s;
+    TRY(schema_copy(schema_inside(schema_handle), &s, err));
+    upw_status rc = field_take_form(&s->root, FORM_STORED, err);
+    if (rc == UPW_OK) rc = field_take_form(&s->root, FORM_SHOWN, err);
+    return hand_out_schema(rc, s, out);
+}
+
 upw_schema *upw_schema_retain(const upw_schema *schema_handle) {
     return schema_outside(schema_ref(schema_inside(schema_handle)));
 }

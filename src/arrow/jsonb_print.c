@@ -12,15 +12,17 @@ static upw_status put(bytes *to, const char *text, upw_error *err) {
     return bytes_append(to, text, strlen(text), err);
 }
 
-/* The fewest digits that give the double back, and the power of ten of the first. */
+/* The fewest digits that give the double back, which for 0 are none, and the power of ten of the first. */
 static size_t shortest_digits(double magnitude, char digits[NUMBER_TEXT_BYTES], int *power) {
     char text[NUMBER_TEXT_BYTES];
     numeral n;
     bool scanned = scan_numeral(slice_of(text, format_double(magnitude, text)), &n);
     ASSERT(scanned);
-    size_t count = format_uint(n.low_digits, digits);
-    *power = n.low_digits ? (int)n.exponent + (int)count - 1 : 0;
-    while (count > 1 && digits[count - 1] == '0') count--;
+    size_t count = 0;
+    for (const uint8_t *c = n.digits.data; c < n.digits.data + n.digits.size; c++)
+        if (*c != '.' && (count || *c != '0')) digits[count++] = (char)*c;
+    *power = count ? (int)n.exponent + (int)count - 1 : 0;
+    while (count && digits[count - 1] == '0') count--;
     return count;
 }
 

@@ -5,6 +5,7 @@
 
 #include "arrow/cdata.h"
 #include "arrow/ipc_write.h"
+#include "arrow/jsonb.h"
 #include "arrow/type_text.h"
 #include "arrow/value.h"
 #include "index/scalar/scalar_index.h"
@@ -182,6 +183,9 @@ static const char *const expressions[] = {
     "array_has(l, 'a') OR array_length(l) > 0 OR l[1] = s OR p.a = m['k'] OR `i`::float = \"f\"",
     "regexp_like(s, '^(a|b)+$') AND substr(trim(s), 2, 3) <> replace(s, 'a', concat(s, X'ff'))",
     "coalesce(nullif(abs(i), 7), round(f, 1), power(u, 2), TRY_CAST(s AS bigint)) IS NULL",
+    "json_get_int(json_get(s, 'a'), 0) > json_array_length(x, '$.b') OR CAST(i AS json) = '1'",
+    "json_extract_with_type('[1]', s)['value'] IS NULL OR json_array_contains(s, '$', u)",
+    "TRY_CAST(s AS uuid) = '3f2b8c1e-0a4d-4e6f-9b7a-5c1d2e3f4a5b' OR json_extract(s, s) = s",
 };
 
 static const char *const text_queries[] = {
@@ -207,6 +211,31 @@ static void seed_texts(void) {
         seed((parser){"cli_input", (int)(i % 2)}, slice_of_text(input_files[i / 2]));
 }
 
+static const char *const json_texts[] = {
+    "{\"b\": [1, -300, 2.5e-7, 18446744073709551616, 0.12345678901234567891], \"a\": {}}",
+    "[true, false, null, \"\\u00e9\\ud83d\\ude00\\n\", [{\"n\": 5, \"t\": \"red\"}]]",
+    "-1234567890123456789012345678901234567890.5",
+};
+
+static const char *const json_paths[] = {
+    "$.b[0, 1 to last - 1]", "$.**{1 to 2}?(@.n > 1 && (@.t starts with \"r\" || exists(@.*)))",
+    "$[\"b\"][0] * -2.5",    "-$.b[*]",
+};
+
+static void seed_json(void) {
+    jsonb_coder coder = {0};
+    for (size_t i = 0; i < COUNT_OF(json_texts); i++) {
+        slice text = slice_of_text(json_texts[i]), document;
+        OK(jsonb_parse(&coder, text, &document, &test_err));
+        seed((parser){"json", JSON_TEXT}, text);
+        seed((parser){"json", JSON_STORED}, document);
+        for (size_t k = 0; k < COUNT_OF(json_paths); k++)
+            seed_parts((parser){"json", JSON_PATH},
+                       slice_of(json_paths[k], strlen(json_paths[k]) + 1), document);
+    }
+    jsonb_coder_free(&coder);
+}
+
 int main(int argc, char **argv) {
     if (argc != 2) {
         fputs("usage: write_seeds DIRECTORY\n", stderr);
@@ -222,6 +251,7 @@ int main(int argc, char **argv) {
     seed_search_indexes(12);
     seed_search_indexes(200);
     seed_texts();
+    seed_json();
     store_unref(scratch);
     store_unref(corpus);
     return 0;

@@ -9,6 +9,7 @@ enum { ARROW_IPC, ARROW_WAL_ENTRY };
 enum { METADATA_MANIFEST, METADATA_DELETIONS, METADATA_SHARD_MANIFEST, METADATA_S3_LISTING };
 enum { SIDECAR_CONTAINER, SIDECAR_SCALAR, SIDECAR_TEXT, SIDECAR_VECTOR };
 enum { LANGUAGE_SQL, LANGUAGE_TEXT_QUERY, LANGUAGE_TYPE };
+enum { JSON_TEXT, JSON_STORED, JSON_PATH };
 
 typedef void fuzzed(slice input);
 
@@ -16,6 +17,7 @@ fuzzed fuzz_arrow_ipc, fuzz_wal_entry;
 fuzzed fuzz_manifest, fuzz_deletions, fuzz_shard_manifest, fuzz_s3_listing;
 fuzzed fuzz_sidecar_container, fuzz_scalar_index, fuzz_text_part, fuzz_vector_index;
 fuzzed fuzz_expr, fuzz_text_query, fuzz_type_text;
+fuzzed fuzz_json_text, fuzz_jsonb, fuzz_json_path;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,0 +1,69 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import * as lancedb from "@lancedb/lancedb";
+import * as arrow from "apache-arrow";
+import * as upwell from "upwell";
+import { folder, sortedIds, sortedRows } from "./support.mjs";
+
+const JSON_TYPE = new Map([["ARROW:extension:name", "arrow.json"]]);
+const id = new arrow.Field("id", new arrow.Int32(), false);
+const schema = new arrow.Schema([id, new arrow.Field("j", new arrow.Utf8(), true, JSON_TYPE)]);
+
+const texts = async (query) => (await sortedRows(query)).map((row) => row.j);
+
+test("JavaScript's values go into a JSON column, and LanceDB reads them", async () => {
+  const path = await folder();
+  const cases = [
+    [{ b: [1, null, true], a: 'q"\\\n\0é', gone: undefined }, '{"a":"q\\"\\\\\\n\\u0000é","b":[1,null,true]}'],
+    [[0.1, 1e21, -2.5, 2n ** 63n], "[0.1,1e+21,-2.5,9223372036854775808]"],
+    [new Map([["at", new Date(1709214300123)]]), '{"at":"2024-02-29T13:45:00.123Z"}'],
+    ['{ "text": 1 }', '{"text":1}'],
+    [7, "7"],
+    [false, "false"],
+    [null, null],
+  ];
+  const rows = cases.map(([j], id) => ({ id, j, s: { x: j } }));
+  const expected = cases.map(([, j], id) => ({ id, j, s: { x: j } }));
+  const db = await upwell.connect(path);
+  const table = await db.createTable("t", rows, { schema: "id int32 primary key, j json, s struct<x: json>" });
+  assert.deepEqual(await sortedRows(table.query()), expected);
+  assert.equal((await table.schema()).fields[1].metadata.get("ARROW:extension:name"), "arrow.json");
+  await assert.rejects(table.add([{ id: 8 }, { id: 9, j: "{oops" }]), /column 'j', row 1: invalid JSON/);
+  await assert.rejects(table.add([{ id: 9, j: [NaN] }]), /column 'j': JSON cannot hold NaN/);
+
+  await table.update({ where: "id = 6", values: { j: { it: "it's" } } });
+  expected[6].j = `{"it":"it's"}`;
+  await table.checkpointLsm();
+  await table.close();
+  const theirs = await (await lancedb.connect(path)).openTable("t");
+  assert.deepEqual(await sortedRows(theirs.query().useLsm(false)), expected);
+  assert.deepEqual(await sortedIds(theirs.query().useLsm(false).where("json_get_int(s.x, 'text') = 1")), [3]);
+});
+
+test("LanceDB's JSON column is read, filtered and written", async () => {
+  const path = await folder();
+  const data = [{ id: 0, j: '{"n": 1, "tags": ["a"]}' }, { id: 1, j: '{"n": 2}' }];
+  const theirs = await (await lancedb.connect(path)).createTable("t", data, { schema });
+  const ours = await (await upwell.connect(path)).openTable("t");
+  await ours.add([{ id: 2, j: { tags: ["a"], n: 3 } }]);
+  await theirs.checkoutLatest();
+  for (const table of [ours, theirs]) {
+    assert.deepEqual(await texts(table.query()), ['{"n":1,"tags":["a"]}', '{"n":2}', '{"n":3,"tags":["a"]}']);
+    assert.deepEqual(await sortedIds(table.query().where("json_array_contains(j, '$.tags', 'a')")), [0, 2]);
+    assert.deepEqual(await sortedIds(table.query().where("json_get_int(j, 'n') > 1")), [1, 2]);
+  }
+  await ours.close();
+});
+
+test("a dictionary takes more values than its indices number", async () => {
+  const path = await folder();
+  const rows = Array.from({ length: 300 }, (_, id) => ({ id, c: `c${id}` }));
+  const db = await upwell.connect(path);
+  const table = await db.createTable("t", rows, { schema: "id int32 primary key, c dictionary<int8, string>" });
+  await table.checkpointLsm();
+  assert.deepEqual(await sortedRows(table.query()), rows);
+  assert.equal((await table.getMany(rows.map((row) => row.id))).numRows, 300);
+  await table.close();
+  const theirs = await (await lancedb.connect(path)).openTable("t");
+  assert.deepEqual(await sortedRows(theirs.query().useLsm(false)), rows);
+});
