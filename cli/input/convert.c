@@ -284,7 +284,8 @@ static upw_status convert_uuid(const converter *c, upw_builder *to, const cell *
                                upw_error *err) {
     span text = span_trim(value->text);
     if (means_missing(text)) return append_null(to, err);
-    bool is_base64 = text.size == strlen("AAAAAAAAAAAAAAAAAAAAAA==") && text.data[text.size - 1] == '=';
+    bool is_base64 =
+        text.size == strlen("AAAAAAAAAAAAAAAAAAAAAA==") && text.data[text.size - 1] == '=';
     return is_base64 ? convert_binary(c, to, value, err) : append_text(to, text, err);
 }
 

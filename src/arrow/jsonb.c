@@ -180,7 +180,10 @@ static upw_status append_integer(__int128 value, bytes *to, upw_error *err) {
     if (value == 0) return append_form(to, JSONB_ZERO, NULL, 0, err);
     /* A negative number needs one bit more, for its sign. */
     uint64_t needed = value < 0 ? (uint64_t)~value << 1 : (uint64_t)value;
-    size_t width = needed <= UINT8_MAX ? 1 : needed <= UINT16_MAX ? 2 : needed <= UINT32_MAX ? 4 : 8;
+    size_t width = needed <= UINT8_MAX    ? 1
+                   : needed <= UINT16_MAX ? 2
+                   : needed <= UINT32_MAX ? 4
+                                          : 8;
     return append_form(to, value < 0 ? JSONB_SIGNED : JSONB_UNSIGNED, &value, width, err);
 }
 

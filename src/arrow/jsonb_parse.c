@@ -304,8 +304,8 @@ static upw_status lay_out(const jsonb_coder *c, const node *n, keyed *members, u
         next = &c->nodes.at[next->end];
     }
     TRY(sort_members(members, keys, err));
-    to = jsonb_put_word(to, n->count | (n->kind == JSONB_OBJECT ? JSONB_OBJECT_HEADER
-                                                                : JSONB_ARRAY_HEADER));
+    to = jsonb_put_word(
+        to, n->count | (n->kind == JSONB_OBJECT ? JSONB_OBJECT_HEADER : JSONB_ARRAY_HEADER));
     for (size_t i = 0; i < keys; i++)
         to = jsonb_put_word(to, jsonb_entry(JSONB_STRING, members[i].key.size));
     for (size_t i = 0; i < count; i++)

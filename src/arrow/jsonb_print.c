@@ -12,7 +12,8 @@ static upw_status put(bytes *to, const char *text, upw_error *err) {
     return bytes_append(to, text, strlen(text), err);
 }
 
-/* The fewest digits that give the double back, which for 0 are none, and the power of ten of the first. */
+/* The fewest digits that give the double back, which for 0 are none, and the power of ten of the
+ * first. */
 static size_t shortest_digits(double magnitude, char digits[NUMBER_TEXT_BYTES], int *power) {
     char text[NUMBER_TEXT_BYTES];
     numeral n;

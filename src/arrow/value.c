@@ -148,7 +148,8 @@ enum { UUID_TEXT_BYTES = 36 };
 
 bool uuid_from_text(slice text, uint8_t out[UUID_BYTES]) {
     char ended[UUID_TEXT_BYTES + 1] = {0};
-    return text.size == UUID_TEXT_BYTES && uuid_parse(memcpy(ended, text.data, text.size), out) == 0;
+    return text.size == UUID_TEXT_BYTES &&
+           uuid_parse(memcpy(ended, text.data, text.size), out) == 0;
 }
 
 slice uuid_to_text(const uint8_t *uuid, value_text *room) {

@@ -31,7 +31,8 @@ static const sql_function choice_functions[] = {
 
 static const sql_function *function_named(const char *name) {
     static const sql_function *const tables[] = {choice_functions, text_functions, list_functions,
-                                                 number_functions, time_functions, regex_functions, json_functions};
+                                                 number_functions, time_functions, regex_functions,
+                                                 json_functions};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const sql_function *f = tables[i]; f->name; f++)
             if (f->name[0] == name[0] && strcmp(f->name, name) == 0) return f;

@@ -41,7 +41,8 @@ static upw_status enter(selection *s, jsonb_value v, jsonb_cursor *out) {
 /* Drops the values from `first` up to `end`, and moves down those above them. */
 static void drop_between(selection *s, size_t first, size_t end) {
     if (first == end) return;
-    memmove(s->stack->at + first, s->stack->at + end, (s->stack->count - end) * sizeof(jsonb_value));
+    memmove(s->stack->at + first, s->stack->at + end,
+            (s->stack->count - end) * sizeof(jsonb_value));
     s->stack->count -= end - first;
 }
 

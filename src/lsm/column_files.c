@@ -11,9 +11,16 @@ upw_status column_files_init(column_files *out, store *st, const snapshot *s, ba
     return NEW(out->files, s->base_count, err);
 }
 
+/* Fewer where the rows are large. Each chunk starts at a word of the view's bitmaps. */
+static uint32_t chunk_rows_of(const view *v) {
+    enum { CHUNK_BYTES = 32 << 20 };
+    uint64_t fitting = CHUNK_BYTES / (view_bytes(v) / MAX(v->rows, 1) + 1);
+    return (uint32_t)MIN(round_up(fitting + 1, 64), COLUMN_CHUNK_ROWS);
+}
+
 static upw_status write_chunks(file_writer *w, const view *v, column_source from, upw_error *err) {
     for (uint32_t first = 0, rows; first < v->rows; first += rows) {
-        rows = MIN(v->rows - first, COLUMN_CHUNK_ROWS);
+        rows = MIN(v->rows - first, chunk_rows_of(v));
         array *chunk;
         TRY(interrupt_check(err));
         TRY(array_new_struct(from.columns->root.child_count, rows, &chunk, err));
@@ -65,7 +72,10 @@ static upw_status cast_chunk(const void *context, const view *v, uint32_t first,
 
 upw_status column_files_rewrite(column_files *to, const view *v, const size_t *positions,
                                 const field *as, size_t count, upw_error *err) {
-    field root = {.name = (char *)"", NO_FIELD_ID, TYPE_STRUCT, .children = (field *)as,
+    field root = {.name = (char *)"",
+                  NO_FIELD_ID,
+                  TYPE_STRUCT,
+                  .children = (field *)as,
                   .child_count = count};
     schema *columns;
     TRY(schema_of_root(&root, &columns, err));

@@ -63,8 +63,7 @@ row_source source_of_sstable(const manifest *dataset) {
 bool fields_identical(const field *a, const field *b) {
     if (a->id != b->id || a->nullable != b->nullable || a->key_position != b->key_position ||
         a->child_count != b->child_count || a->dictionary_index != b->dictionary_index ||
-        a->extension != b->extension ||
-        strcmp(a->name ? a->name : "", b->name ? b->name : "") != 0)
+        a->extension != b->extension || strcmp(a->name ? a->name : "", b->name ? b->name : "") != 0)
         return false;
     for (size_t i = 0; i < a->child_count; i++)
         if (!fields_identical(&a->children[i], &b->children[i])) return false;

@@ -28,7 +28,8 @@ upw_status restate_for_added(column_files *to, size_t position, const field *wid
                              upw_error *err) {
     for (size_t i = 0; i < to->snapshot->base_count; i++) {
         const view *v = &to->snapshot->views.at[i];
-        if (!lance_fills_gaps(v->segment, wider)) TRY(column_files_rewrite(to, v, &position, wider, 1, err));
+        if (!lance_fills_gaps(v->segment, wider))
+            TRY(column_files_rewrite(to, v, &position, wider, 1, err));
     }
     return UPW_OK;
 }

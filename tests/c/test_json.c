@@ -76,7 +76,8 @@ static void stored_nesting_is_bounded(void **state) {
 }
 
 /* Runs `start`, then `step` that many times, over the JSON text. */
-static upw_status select_repeated(const char *start, const char *step, int times, const char *json) {
+static upw_status select_repeated(const char *start, const char *step, int times,
+                                  const char *json) {
     bytes text = {0};
     scratch memory = {0};
     jsonb_coder c = {0};
@@ -168,11 +169,12 @@ done:
 
 static upw_status upgrade_write_and_query(void *context) {
     upw_open_options options = {sizeof options, .manual_maintenance = true, .threads = 1};
-    const char *uri = test_directory();
+    static unsigned round;
+    store_path path = store_join(context, "%u", round++);
+    const char *uri = path.text;
     upw_table *t = NULL;
     upw_cursor *cursor;
     upw_status rc;
-    (void)context;
     CHECK(create_as_text(uri));
     CHECK(upw_open(uri, &options, &t, &test_err));
     CHECK(put(t, 1, sample));
@@ -185,7 +187,7 @@ done:
 
 static void any_allocation_may_fail(void **state) {
     (void)state;
-    sweep_allocations(upgrade_write_and_query, NULL);
+    sweep_allocations(upgrade_write_and_query, (void *)test_directory());
 }
 
 static void the_parts_of_a_query_combine_into_text(void **state) {

@@ -78,15 +78,15 @@ static void more_values_than_a_dictionary_can_number(void **state) {
     }
 }
 
-static void a_row_that_no_dictionary_holds_is_refused(void **state) {
+static void one_row_outgrows_the_declared_dictionary_indices(void **state) {
     (void)state;
     placed_table p = placed_create("id int64 primary key, d list<dictionary<int8, string>>", NULL);
     char rows[4096];
     snprintf(rows, sizeof rows, "[1, []], [2, [%.4000s]]", numbered_rows("'", "", "'", 0, 129));
-    FAILS(upw_upsert(p.t, json_batch("id int64, d list<string>", rows),
-                     WRITE_OPTIONS(UPW_DURABILITY_ASYNC), NULL, &test_err),
-          UPW_LIMIT, "column 'd', row 1");
-    EXPECT_ROWS(p.t, "");
+    OK(upw_upsert(p.t, json_batch("id int64, d list<string>", rows),
+                  WRITE_OPTIONS(UPW_DURABILITY_ASYNC), NULL, &test_err));
+    OK(upw_checkpoint(p.t, &test_err));
+    EXPECT_ROWS(p.other, rows);
     placed_close(&p);
 }
 
@@ -337,7 +337,7 @@ static void searches_cover_frozen_memtables_and_a_replayed_wal(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(more_values_than_a_dictionary_can_number),
-        cmocka_unit_test(a_row_that_no_dictionary_holds_is_refused),
+        cmocka_unit_test(one_row_outgrows_the_declared_dictionary_indices),
         cmocka_unit_test(updates_keep_to_the_memory_budget),
         cmocka_unit_test(a_wal_only_writer_reads_its_own_rows),
         cmocka_unit_test(a_new_spec_disowns_an_old_wal),

@@ -218,8 +218,10 @@ static const char *const json_texts[] = {
 };
 
 static const char *const json_paths[] = {
-    "$.b[0, 1 to last - 1]", "$.**{1 to 2}?(@.n > 1 && (@.t starts with \"r\" || exists(@.*)))",
-    "$[\"b\"][0] * -2.5",    "-$.b[*]",
+    "$.b[0, 1 to last - 1]",
+    "$.**{1 to 2}?(@.n > 1 && (@.t starts with \"r\" || exists(@.*)))",
+    "$[\"b\"][0] * -2.5",
+    "-$.b[*]",
 };
 
 static void seed_json(void) {

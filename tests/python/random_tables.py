@@ -5,6 +5,8 @@ or full range; short, wordy or huge strings), because those decide which encodin
 Floats are finite, so that tables can be compared with `equals`.
 """
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -182,11 +184,20 @@ def without_dictionaries(array):
     return pa.LargeListArray.from_arrays(offsets, without_dictionaries(array.values), mask=mask)
 
 
+def widened(kind):
+    """The type as text, with the wider dictionary indices that an Upwell table gives it."""
+    return re.sub(r"indices=u?int(8|16)\b", "indices=int32", str(kind))
+
+
+def same_types(got, expected):
+    return got == expected or ("dictionary" in str(got) and str(got) == widened(expected))
+
+
 def differing_columns(got, expected):
     """The names of the columns of `expected` whose type or rows `got` does not have."""
     return [
         name
         for name in expected.column_names
-        if got[name].type != expected[name].type
+        if not same_types(got[name].type, expected[name].type)
         or not without_dictionaries(got[name]).equals(without_dictionaries(expected[name]))
     ]

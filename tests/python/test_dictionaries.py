@@ -5,8 +5,9 @@ import lancedb
 import pandas as pd
 import pyarrow as pa
 import pytest
-import upwell
 from side_by_side import KEY, Table, merge
+
+import upwell
 
 NARROW = pa.dictionary(pa.int8(), pa.string())
 WIDE = pa.dictionary(pa.int32(), pa.string())

@@ -13,10 +13,13 @@ import pandas as pd
 import peer  # noqa: F401
 import pyarrow as pa
 import pytest
-import upwell
+from doc_examples import run_examples
 from lance.file import LanceFileReader
+from paths import ROOT
 from serving import Server
 from side_by_side import KEY, Table, merge
+
+import upwell
 from upwell.errors import InvalidError, LimitError, UnsupportedError
 
 JSON = pa.json_()
@@ -56,7 +59,17 @@ def column(table, name="j"):
 
 BOUNDS = [2**bits + step for bits in (0, 7, 8, 15, 16, 31, 32, 63) for step in (-1, 0, 1)]
 TEXTS = [
-    *("null", "true", "false", "[]", "{}", '""', "[[]]", '{"":{}}', ' \t\r\n[ 1 , { "a" : [ ] } ] '),
+    *(
+        "null",
+        "true",
+        "false",
+        "[]",
+        "{}",
+        '""',
+        "[[]]",
+        '{"":{}}',
+        ' \t\r\n[ 1 , { "a" : [ ] } ] ',
+    ),
     *map(str, [*BOUNDS, *(-n for n in BOUNDS if n <= 2**63), 2**64 - 1]),
     *("-0", "0.0", "-0.0", "1.0", "1.50", "1e0", "1E+2", "100e-2", "0e99", "0.1", "1e-400"),
     *("1e15", "1e16", "123456789012345.6", "1e-5", "1e-6", "1.5e-7", "1e21", "1e22", "1e23"),
@@ -209,6 +222,10 @@ def test_both_sides_read_json_at_any_depth_in_every_tier(db, tmp_path, maker):
 # ---- The front ends ----
 
 
+def test_the_manuals_example_runs():
+    assert run_examples(ROOT / "docs" / "json.md") > 0
+
+
 def test_python_values(db):
     table = db.create_table("t", schema=SCHEMA, primary_key="id")
     values = {
@@ -318,7 +335,17 @@ EXPRESSIONS = [
     *(
         f"json_array_contains(j, '{path}', {value})"
         for path in ("$", "$.a", "$.a[*]")
-        for value in ("1", "'2'", "'\"2\"'", "2.5", "'null'", "true", "'[3]'", "'eleven'", "'q\\\"'")
+        for value in (
+            "1",
+            "'2'",
+            "'\"2\"'",
+            "2.5",
+            "'null'",
+            "true",
+            "'[3]'",
+            "'eleven'",
+            "'q\\\"'",
+        )
     ),
     *(f"json_extract_with_type(j, '{path}')['type_tag']" for path in ("$.a", "$.*")),
     "json_extract(json_extract_with_type(j, '$.*')['value'], '$')",
@@ -355,7 +382,9 @@ def documents(tmp_path_factory):
 def test_functions_answer_as_lances_do(documents, expression):
     ours, theirs = documents
     count, wanted = len(DOCUMENTS) + 1, {"v": expression}
-    got = answers(lambda w: ours.search().where(w).select(wanted).to_arrow()["v"].to_pylist(), count)
+    got = answers(
+        lambda w: ours.search().where(w).select(wanted).to_arrow()["v"].to_pylist(), count
+    )
     expected = answers(lambda w: theirs.to_table(wanted, w)["v"].to_pylist(), count)
     rows = zip([*DOCUMENTS, "NULL"], got, expected, strict=True)
     assert [row for row in rows if row[1] != row[2]] == []
@@ -371,7 +400,9 @@ def test_a_path_that_lance_refuses_is_refused(documents, path):
 
 
 def test_functions_in_filters_computed_columns_and_updates(db, tmp_path):
-    rows = table_of(['{"n": 1, "tags": ["a"]}', '{"n": 2, "tags": ["a", "b"], "o": {"k": 1}}', None])
+    rows = table_of(
+        ['{"n": 1, "tags": ["a"]}', '{"n": 2, "tags": ["a", "b"], "o": {"k": 1}}', None]
+    )
     ours = db.create_table("ours", rows, primary_key="id")
     theirs = lancedb.connect(tmp_path).create_table("theirs", rows)
     for table in (ours, theirs):

@@ -7,9 +7,10 @@ import lance
 import lancedb
 import pyarrow as pa
 import pytest
-import upwell
 from command import rows_of, run
 from json_tables import ARCHIVE, BYTES, TEXTS, TIERS, rows
+
+import upwell
 
 
 @pytest.fixture
@@ -93,7 +94,7 @@ def test_bytes_in_a_jsonb_column_are_read_as_they_will_be_stored(db):
 
 
 def test_fresh_rows_of_text_are_read_under_the_upgraded_schema(db, tmp_path):
-    """A handle with a bucket cannot upgrade, so it goes on logging and flushing text."""
+    """Another process upgrades the table while this one has text in its memtable."""
     writer = db.open_table("text")
     expected = in_every_tier([text for _, text in TEXTS])
     writer.upsert({"id": 300, "j": '{"k": 3}'})
@@ -109,6 +110,23 @@ def test_fresh_rows_of_text_are_read_under_the_upgraded_schema(db, tmp_path):
         assert ids(handle, """j = '{"k":3}' OR j IN ('{"k" : 4}')""") == [300, 301]
     writer.checkpoint_lsm()
     assert len(lancedb.connect(tmp_path).open_table("text").search().to_list()) == len(expected)
+
+
+def test_an_sstable_of_text_is_read_under_the_upgraded_schema(db, tmp_path):
+    """As after a crash between the upgrade and the compaction that follows it."""
+    table = db.open_table("text")
+    upgraded = table.version + 1
+    table.compact_lsm()
+    assert table.version == upgraded + 1
+    table.close()
+    min((tmp_path / "text.lance" / "_versions").glob("*.manifest")).unlink()
+    table = db.open_table("text")
+    assert table.version == upgraded
+    expected = in_every_tier([text for _, text in TEXTS])
+    assert by_id(table.to_arrow()) == expected
+    assert [table.get(row["id"]) for row in expected] == expected
+    table.checkpoint_lsm()
+    assert by_id(table.to_arrow()) == expected
 
 
 def test_a_key_or_an_indexed_column_becomes_a_plain_string(db, tmp_path):

@@ -12,8 +12,9 @@ import lancedb
 import peer
 import pyarrow as pa
 import pytest
-import upwell
 from side_by_side import KEY, Table, merge
+
+import upwell
 from upwell.errors import InvalidError, UnsupportedError
 
 ID = uuid.UUID("3f2b8c1e-0a4d-4e6f-9b7a-5c1d2e3f4a5b")
@@ -95,7 +96,9 @@ WORKS = {
     "geo wkb": of(pa.binary(), b"\1\1\0\0\0", "geoarrow.wkb", '{"crs":"OGC:CRS84"}'),
     "image uri": wrapped(lance.arrow.ImageURIType(), "images/1.png"),
     "encoded image": wrapped(lance.arrow.EncodedImageType(), b"\x89PNG"),
-    "image tensor": wrapped(lance.arrow.FixedShapeImageTensorType(pa.uint8(), (1, 1, 3)), [1, 2, 3]),
+    "image tensor": wrapped(
+        lance.arrow.FixedShapeImageTensorType(pa.uint8(), (1, 1, 3)), [1, 2, 3]
+    ),
     "unknown extension": of(pa.int32(), 1, "example.unit", "metres"),
 }
 # What is given, and the type that the table then has.
@@ -219,7 +222,9 @@ def test_a_type_that_we_cannot_store_is_refused_by_name(db, name):
 @pytest.mark.parametrize("name", BLOBS)
 def test_lances_blobs_are_refused_by_name(db, tmp_path, name):
     version = "2.1" if name == "blob v1" else "2.2"
-    lance.write_dataset(rows({name: BLOBS[name]}, 0), tmp_path / "t.lance", data_storage_version=version)
+    lance.write_dataset(
+        rows({name: BLOBS[name]}, 0), tmp_path / "t.lance", data_storage_version=version
+    )
     with pytest.raises(UnsupportedError, match='column "c0" is a Lance blob'):
         db.open_table("t").to_arrow()
 
