@@ -14,7 +14,8 @@ const texts = async (query) => (await sortedRows(query)).map((row) => row.j);
 test("JavaScript's values go into a JSON column, and LanceDB reads them", async () => {
   const path = await folder();
   const cases = [
-    [{ b: [1, null, true], a: 'q"\\\n\0é', gone: undefined }, '{"a":"q\\"\\\\\\n\\u0000é","b":[1,null,true]}'],
+    [{ b: [1, null, true], a: {}, gone: undefined }, '{"a":{},"b":[1,null,true]}'],
+    [['q"\\\n\0é'], JSON.stringify(['q"\\\n\0é'])],
     [[0.1, 1e21, -2.5, 2n ** 63n], "[0.1,1e+21,-2.5,9223372036854775808]"],
     [new Map([["at", new Date(1709214300123)]]), '{"at":"2024-02-29T13:45:00.123Z"}'],
     ['{ "text": 1 }', '{"text":1}'],
@@ -25,10 +26,12 @@ test("JavaScript's values go into a JSON column, and LanceDB reads them", async 
   const rows = cases.map(([j], id) => ({ id, j, s: { x: j } }));
   const expected = cases.map(([, j], id) => ({ id, j, s: { x: j } }));
   const db = await upwell.connect(path);
-  const table = await db.createTable("t", rows, { schema: "id int32 primary key, j json, s struct<x: json>" });
+  const columns = "id int32 primary key, j json, s struct<x: json>";
+  const table = await db.createTable("t", rows, { schema: columns });
   assert.deepEqual(await sortedRows(table.query()), expected);
   assert.equal((await table.schema()).fields[1].metadata.get("ARROW:extension:name"), "arrow.json");
-  await assert.rejects(table.add([{ id: 8 }, { id: 9, j: "{oops" }]), /column 'j', row 1: invalid JSON/);
+  const invalid = [{ id: 8 }, { id: 9, j: "{oops" }];
+  await assert.rejects(table.add(invalid), /column 'j', row 1: invalid JSON/);
   await assert.rejects(table.add([{ id: 9, j: [NaN] }]), /column 'j': JSON cannot hold NaN/);
 
   await table.update({ where: "id = 6", values: { j: { it: "it's" } } });
@@ -37,7 +40,8 @@ test("JavaScript's values go into a JSON column, and LanceDB reads them", async 
   await table.close();
   const theirs = await (await lancedb.connect(path)).openTable("t");
   assert.deepEqual(await sortedRows(theirs.query().useLsm(false)), expected);
-  assert.deepEqual(await sortedIds(theirs.query().useLsm(false).where("json_get_int(s.x, 'text') = 1")), [3]);
+  const filtered = theirs.query().useLsm(false).where("json_get_int(s.x, 'text') = 1");
+  assert.deepEqual(await sortedIds(filtered), [4]);
 });
 
 test("LanceDB's JSON column is read, filtered and written", async () => {
@@ -48,9 +52,11 @@ test("LanceDB's JSON column is read, filtered and written", async () => {
   await ours.add([{ id: 2, j: { tags: ["a"], n: 3 } }]);
   await theirs.checkoutLatest();
   for (const table of [ours, theirs]) {
-    assert.deepEqual(await texts(table.query()), ['{"n":1,"tags":["a"]}', '{"n":2}', '{"n":3,"tags":["a"]}']);
-    assert.deepEqual(await sortedIds(table.query().where("json_array_contains(j, '$.tags', 'a')")), [0, 2]);
-    assert.deepEqual(await sortedIds(table.query().where("json_get_int(j, 'n') > 1")), [1, 2]);
+    const found = (where) => sortedIds(table.query().where(where));
+    const expected = ['{"n":1,"tags":["a"]}', '{"n":2}', '{"n":3,"tags":["a"]}'];
+    assert.deepEqual(await texts(table.query()), expected);
+    assert.deepEqual(await found("json_array_contains(j, '$.tags', 'a')"), [0, 2]);
+    assert.deepEqual(await found("json_get_int(j, 'n') > 1"), [1, 2]);
   }
   await ours.close();
 });
@@ -59,7 +65,8 @@ test("a dictionary takes more values than its indices number", async () => {
   const path = await folder();
   const rows = Array.from({ length: 300 }, (_, id) => ({ id, c: `c${id}` }));
   const db = await upwell.connect(path);
-  const table = await db.createTable("t", rows, { schema: "id int32 primary key, c dictionary<int8, string>" });
+  const columns = "id int32 primary key, c dictionary<int8, string>";
+  const table = await db.createTable("t", rows, { schema: columns });
   await table.checkpointLsm();
   assert.deepEqual(await sortedRows(table.query()), rows);
   assert.equal((await table.getMany(rows.map((row) => row.id))).numRows, 300);

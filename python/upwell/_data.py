@@ -105,7 +105,7 @@ def _built(schema: object, rows: Iterable[Any]) -> pa.Table:
 
 
 def _from_dicts(rows: list[Any], schema: object) -> pa.Table:
-    """pyarrow would take the dicts in a JSON column for structs, and give them all the same keys."""
+    """pyarrow would take a JSON column's dicts for structs, and give them all the same keys."""
     if schema is not None and json_columns(schema):
         return _built(schema, rows)
     return pa.Table.from_pylist(rows)
