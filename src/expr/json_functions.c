@@ -1,5 +1,8 @@
 /* LanceDB's json_* functions, and casts to and from JSON. While an expression runs, a JSON value is
- * a JSONB document. */
+ * a JSONB document.
+ *
+ * The answers are those of LanceDB 0.42. Release 0.40 raised an error for a value that does not
+ * convert, and gave 0 as the length of anything but an array. */
 #include <math.h>
 
 #include "arrow/extension.h"
@@ -116,13 +119,6 @@ static upw_status get_json(call *c) {
     return give_result(c, w);
 }
 
-static upw_status refuse_conversion(call *c, json_work *w, jsonb_value v) {
-    TRY(jsonb_print(v, &w->result, c->err));
-    slice text = bytes_slice(&w->result);
-    return FAIL(c->err, UPW_INVALID, "cannot read the JSON value %.*s as %s", quoted_size(text),
-                (const char *)text.data, field_type_name(c->term->type).text);
-}
-
 static upw_status scalar_to_text(call *c, json_work *w, jsonb_value v) {
     jsonb_number n;
     if (v.kind == JSONB_STRING && utf8_is_valid(v.payload))
@@ -136,13 +132,17 @@ static upw_status scalar_to_text(call *c, json_work *w, jsonb_value v) {
     return give_result(c, w);
 }
 
-/* A boolean is 0 or 1, and a string may hold a number. */
-static upw_status scalar_to_number(call *c, json_work *w, jsonb_value v, jsonb_number *out) {
+/* A boolean is 0 or 1, and a string may hold a number. Sets is_null if it does not. */
+static upw_status scalar_to_number(call *c, jsonb_value v, jsonb_number *out) {
     upw_value integer;
+    numeral huge;
     *out = (jsonb_number){NUMBER_IS_INTEGER, v.kind == JSONB_TRUE, v.kind == JSONB_TRUE};
     if (v.kind == JSONB_NUMBER) return jsonb_read_number(v, out, c->err);
     if (v.kind != JSONB_STRING) return UPW_OK;
-    if (!parse_double(v.payload, &out->real)) return refuse_conversion(c, w, v);
+    if (!parse_double(v.payload, &out->real)) {
+        c->is_null = !scan_numeral(v.payload, &huge);
+        out->real = !c->is_null && huge.negative ? -INFINITY : INFINITY;
+    }
     if (parse_integer(v.payload, &integer) && integer.kind == UPW_INT)
         out->integer = integer.as.integer;
     else
@@ -165,30 +165,32 @@ static bool nearest_int64(const jsonb_number *n, int128 *out) {
     return fits_int64(*out);
 }
 
-static bool scalar_to_bool(jsonb_value v, int128 *out) {
-    *out = v.kind == JSONB_TRUE;
-    if (v.kind != JSONB_STRING) return v.kind != JSONB_NUMBER;
-    *out = text_is_word(v.payload, "true") || text_is_word(v.payload, "yes");
-    return *out || text_is_word(v.payload, "false") || text_is_word(v.payload, "no");
+static bool word_to_bool(slice word, int128 *out) {
+    *out = text_is_word(word, "true") || text_is_word(word, "yes");
+    return *out || text_is_word(word, "false") || text_is_word(word, "no");
 }
 
-/* As the call's type. JSON's null is NULL, and a value that does not convert is an error. */
+/* As the call's type. JSON's null is NULL, and so is a value that does not convert. */
 static upw_status get_scalar(call *c) {
     json_work *w;
     jsonb_value v;
     jsonb_number n;
     TRY(find_by_key(c, &w, &v));
-    c->is_null = c->is_null || v.kind == JSONB_NULL;
+    c->is_null = c->is_null || v.kind == JSONB_NULL || jsonb_is_container(v);
     if (c->is_null) return UPW_OK;
-    if (jsonb_is_container(v)) return refuse_conversion(c, w, v);
     type_id type = c->term->type->type;
     if (type == TYPE_STRING) return scalar_to_text(c, w, v);
+    if (type == TYPE_BOOL && v.kind == JSONB_STRING) {
+        c->is_null = !word_to_bool(v.payload, &c->result->exact);
+        return UPW_OK;
+    }
+    TRY(scalar_to_number(c, v, &n));
     if (type == TYPE_BOOL)
-        return scalar_to_bool(v, &c->result->exact) ? UPW_OK : refuse_conversion(c, w, v);
-    TRY(scalar_to_number(c, w, v, &n));
-    if (type == TYPE_INT64)
-        return nearest_int64(&n, &c->result->exact) ? UPW_OK : refuse_conversion(c, w, v);
-    c->result->real = n.real;
+        c->result->exact = n.real != 0;
+    else if (type == TYPE_FLOAT64)
+        c->result->real = n.real;
+    else
+        c->is_null = c->is_null || !nearest_int64(&n, &c->result->exact);
     return UPW_OK;
 }
 
@@ -277,17 +279,16 @@ static upw_status path_exists(call *c) {
     return UPW_OK;
 }
 
-/* Of the first match. As in LanceDB, anything but an array has 0 items. */
+/* Of the first match, if that is an array. */
 static upw_status count_array_items(call *c) {
     json_work *w;
     TRY(select_by_path(c, &w));
-    c->is_null = w->matches.count == 0;
-    if (c->is_null) return UPW_OK;
-    c->result->exact = w->matches.at[0].kind == JSONB_ARRAY ? jsonb_count(w->matches.at[0]) : 0;
+    c->is_null = w->matches.count == 0 || w->matches.at[0].kind != JSONB_ARRAY;
+    if (!c->is_null) c->result->exact = jsonb_count(w->matches.at[0]);
     return UPW_OK;
 }
 
-/* An item is found by its JSON text, and a string also by that text without the quotes. */
+/* An item is found by its JSON text, and a string also by its contents. */
 static upw_status array_has_text(json_work *w, jsonb_value list, slice wanted, bool *found,
                                  upw_error *err) {
     jsonb_cursor items;
@@ -296,10 +297,8 @@ static upw_status array_has_text(json_work *w, jsonb_value list, slice wanted, b
         TRY(jsonb_next(&items, NULL, &item, err));
         w->result.size = 0;
         TRY(jsonb_print(item, &w->result, err));
-        slice text = bytes_slice(&w->result);
-        *found = slice_equal(text, wanted) ||
-                 (item.kind == JSONB_STRING &&
-                  slice_equal(slice_of(text.data + 1, text.size - 2), wanted));
+        *found = slice_equal(bytes_slice(&w->result), wanted) ||
+                 (item.kind == JSONB_STRING && slice_equal(item.payload, wanted));
     }
     return UPW_OK;
 }

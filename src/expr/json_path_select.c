@@ -164,8 +164,8 @@ static bool is_boolean(jsonb_value v) {
 static upw_status compare_pair(selection *s, const json_path *op, jsonb_value left,
                                jsonb_value right, truth *out) {
     *out = IS_UNKNOWN;
-    if (jsonb_is_container(left) || jsonb_is_container(right)) return UPW_OK;
     TRY(visit(s, 1 + MIN(left.payload.size, right.payload.size) / VISITS_PER_BYTE));
+    if (jsonb_is_container(left) || jsonb_is_container(right)) return UPW_OK;
     if (op->kind == PATH_STARTS_WITH) {
         left.payload.size = MIN(left.payload.size, right.payload.size);
         if (left.kind == JSONB_STRING && right.kind == JSONB_STRING)
@@ -184,16 +184,20 @@ static upw_status compare_pair(selection *s, const json_path *op, jsonb_value le
     return UPW_OK;
 }
 
-/* The first pair of values that is not false decides. */
+/* True if any pair of values makes it so, and otherwise unknown if any pair is. */
 static upw_status compare(selection *s, const json_path *op, jsonb_value current, truth *out) {
     size_t first = s->stack->count;
     TRY(push_unwrapped(s, op->operands, current));
     size_t middle = s->stack->count;
     TRY(push_unwrapped(s, op->operands->next, current));
     *out = IS_FALSE;
-    for (size_t i = first; i < middle && *out == IS_FALSE; i++)
-        for (size_t j = middle; j < s->stack->count && *out == IS_FALSE; j++)
-            TRY(compare_pair(s, op, s->stack->at[i], s->stack->at[j], out));
+    for (size_t i = first; i < middle && *out != IS_TRUE; i++) {
+        for (size_t j = middle; j < s->stack->count && *out != IS_TRUE; j++) {
+            truth outcome;
+            TRY(compare_pair(s, op, s->stack->at[i], s->stack->at[j], &outcome));
+            if (outcome != IS_FALSE) *out = outcome;
+        }
+    }
     s->stack->count = first;
     return UPW_OK;
 }

@@ -10,7 +10,7 @@ import command
 import lance
 import lancedb
 import pandas as pd
-import peer  # noqa: F401
+import peer
 import pyarrow as pa
 import pytest
 from doc_examples import run_examples
@@ -299,7 +299,21 @@ DOCUMENTS = [
         {"a": value}
         for value in [
             *(1, -7, 0, 2**63 - 1, 2**63, 2.5, -2.5, 1.4, 3.0, 1e30, 1e-7, True, False, None),
-            *("x", "", "12", "+3", "1.5", " 1", "1e2", "true", "YES", "no", "nan", 'q"é\n'),
+            *(
+                "x",
+                "",
+                "12",
+                "+3",
+                "1.5",
+                " 1",
+                "1e2",
+                "true",
+                "YES",
+                "no",
+                "nan",
+                "-1e400",
+                'q"é\n',
+            ),
             *([], [1, "2", 2.5, None, True, 'q"'], [[1, 2], [3]], {}, {"b": {"c": [1, 2]}}),
             [{"n": 1, "t": "red"}, {"n": 5, "t": "rose"}, {"n": "5"}, {"t": None}],
         ]
@@ -344,6 +358,7 @@ EXPRESSIONS = [
             "true",
             "'[3]'",
             "'eleven'",
+            "'q\"'",
             "'q\\\"'",
         )
     ),
@@ -378,7 +393,14 @@ def documents(tmp_path_factory):
         yield connection.open_table("t"), theirs
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS)
+def with_release(expression):
+    """LanceDB 0.40 gave other answers for these, on arrays of mixed types and on escapes."""
+    changed = ("json_array_length", "@ > 1", "@ == null", "@ >= false", "$.a > 1", "'q")
+    marks = peer.since(0, 42) if any(part in expression for part in changed) else ()
+    return pytest.param(expression, marks=marks)
+
+
+@pytest.mark.parametrize("expression", [with_release(each) for each in EXPRESSIONS])
 def test_functions_answer_as_lances_do(documents, expression):
     ours, theirs = documents
     count, wanted = len(DOCUMENTS) + 1, {"v": expression}
@@ -387,7 +409,9 @@ def test_functions_answer_as_lances_do(documents, expression):
     )
     expected = answers(lambda w: theirs.to_table(wanted, w)["v"].to_pylist(), count)
     rows = zip([*DOCUMENTS, "NULL"], got, expected, strict=True)
-    assert [row for row in rows if row[1] != row[2]] == []
+    # Where a value does not convert, LanceDB 0.40 raises an error and later releases do not.
+    excused = "error" if peer.RELEASE < (0, 42) and expression.startswith("json_get_") else None
+    assert [row for row in rows if row[2] not in (row[1], excused)] == []
 
 
 @pytest.mark.parametrize("path", BAD_PATHS)
@@ -440,7 +464,6 @@ def test_json_beside_text(db):
     for where, message in [
         ("j = 'oops'", "invalid JSON"),
         ("json_exists(j, '$.[')", "in the JSON path"),
-        ("json_get_bool(j, 'a')", "cannot read the JSON value 1 as bool"),
         ("json_get(id, 'a') IS NULL", "argument 1 of json_get must be JSON"),
     ]:
         with pytest.raises(InvalidError, match=message):

@@ -1,5 +1,6 @@
 """Tables that release 0.1.0 left in a form that Lance cannot read (json_tables.py)."""
 
+import datetime
 import json
 import tarfile
 
@@ -8,7 +9,7 @@ import lancedb
 import pyarrow as pa
 import pytest
 from command import rows_of, run
-from json_tables import ARCHIVE, BYTES, TEXTS, TIERS, rows
+from json_tables import ARCHIVE, BYTES, KEY, TEXTS, TIERS, rows
 
 import upwell
 
@@ -127,6 +128,19 @@ def test_an_sstable_of_text_is_read_under_the_upgraded_schema(db, tmp_path):
     assert [table.get(row["id"]) for row in expected] == expected
     table.checkpoint_lsm()
     assert by_id(table.to_arrow()) == expected
+
+
+@pytest.mark.parametrize("name", ["text", "bytes"])
+def test_an_upgrade_is_not_taken_for_a_later_write_by_another_tool(db, tmp_path, name):
+    """Once Lance has removed the versions in between, only the rows' bytes tell who wrote what."""
+    path = tmp_path / f"{name}.lance"
+    with db.open_table(name) as table:
+        table.upsert({"id": 0, "j": [0]})
+    run("compact", path)
+    for id in (998, 999):
+        lance.write_dataset(pa.table({"id": [id]}, pa.schema([KEY])), path, mode="append")
+    lance.dataset(path).cleanup_old_versions(datetime.timedelta(0))
+    assert db.open_table(name).get(0)["j"] == "[0]"
 
 
 def test_a_key_or_an_indexed_column_becomes_a_plain_string(db, tmp_path):

@@ -244,7 +244,9 @@ static bool take_stored_json_types(const fragment *f, field *wanted) {
     return changed;
 }
 
-/* An SSTable may have been written before its table's JSON column was upgraded from text. */
+/* An SSTable may have been written before its table's JSON column was upgraded from text. And a row
+ * must read the same before and after its upgrade, or it would look as if someone had written it.
+ */
 upw_status fragment_column(fragment *f, const field *wanted, column **out, upw_error *err) {
     if (!field_holds_json(wanted)) return open_column(f, wanted, out, err);
     field *stored;
@@ -252,7 +254,7 @@ upw_status fragment_column(fragment *f, const field *wanted, column **out, upw_e
     upw_status rc;
     TRY(NEW(stored, 1, err));
     CHECK(field_copy(wanted, stored, err));
-    if (take_stored_json_types(f, stored)) {
+    if (take_stored_json_types(f, stored) || fragment_has_unchecked_json(f, wanted)) {
         CHECK(open_column(f, stored, &inner, err));
         return column_cast(inner, stored, wanted, out, err);
     }

@@ -32,8 +32,8 @@ size_t fragment_rows(const fragment *f);
  * Fields are matched by id alone, at every depth, and may lie in different files. One without an
  * id, or in none of the files, reads as null. A struct or list keeps its own nulls and lengths as
  * long as any leaf beneath it is stored, wanted or not. A stored type that differs is UPW_INVALID.
- * Only JSON is converted, if it is stored as text and wanted as JSONB or the reverse. A schema's
- * root gives whole batches.
+ * Only JSON is converted: between text and JSONB, and from what release 0.1.0 stored in place of
+ * JSONB. A schema's root gives whole batches.
  *
  * This parses the column's page descriptions, so keep the column for as long as it is useful. */
 STATUS fragment_column(fragment *f, const field *wanted, column **out, upw_error *err);
