@@ -118,8 +118,8 @@ static PyObject *make_plain(const upw_field *field, PyObject *object) {
 }
 
 static bool append(upw_builder *to, const upw_field *field, PyObject *object) {
-    if (is_scalar(object)) return append_plain(to, field, object);
-    bool is_json = holds_json(field);
+    /* JSON takes integers of any size, which no upw_value holds. */
+    bool is_json = (PyLong_CheckExact(object) || !is_scalar(object)) && holds_json(field);
     if (!is_json && is_plain(object)) return append_plain(to, field, object);
     PyObject *plain = is_json ? call_data("json_text", field, object) : make_plain(field, object);
     bool ok = plain && append_plain(to, field, plain);

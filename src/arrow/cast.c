@@ -81,9 +81,8 @@ static bool choose_extension_step(const field *from, const field *to, step_kind 
         *kind = STEP_PRINT;
     else if (field_is_json(to) && layout_of(from->type) == LAYOUT_VARIABLE)
         *kind = STEP_TO_JSON;
-    else if (field_is_json(to) && (from->type == TYPE_BOOL || is_number(from->type)))
-        *kind = STEP_TEXT;
-    else if (from->extension == EXTENSION_UUID && type_is_string(to->type))
+    else if (field_is_json(to) ? from->type == TYPE_BOOL || is_number(from->type)
+                               : from->extension == EXTENSION_UUID && type_is_string(to->type))
         *kind = STEP_TEXT;
     else if (type_is_string(from->type) && to->type == TYPE_FIXED_BINARY)
         *kind = STEP_VALUE;

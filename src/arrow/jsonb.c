@@ -104,6 +104,7 @@ upw_status jsonb_member(jsonb_value object, slice key, jsonb_value *out, bool *f
     if (object.kind != JSONB_OBJECT) return UPW_OK;
     jsonb_cursor c;
     TRY(jsonb_enter(object, &c, err));
+    ASSERT(!c.left || (c.key && c.key_entry));
     while (c.left && !slice_equal(slice_of(c.key, size_at(c.key_entry)), key)) advance(&c);
     *found = c.left > 0;
     return *found ? jsonb_next(&c, NULL, out, err) : UPW_OK;

@@ -468,3 +468,22 @@ def test_json_beside_text(db):
     ]:
         with pytest.raises(InvalidError, match=message):
             table.count_rows(where)
+
+
+def test_json_in_added_columns_merges_and_keys(db, tmp_path):
+    table = db.create_table("t", schema="id json primary key, s struct<n: int8>")
+    table.upsert({"id": {"b": 1, "a": 2}, "s": {"n": 1}})
+    table.checkpoint_lsm()
+    table.add_columns(pa.field("j", JSON))
+    key = '{ "a": 2, "b": 1 }'
+    for n in (2, 10**30, 1):
+        newer = "target.j IS NULL OR json_get_float(source.j, 0) > json_get_float(target.j, 0)"
+        merging = table.merge_insert("id").when_matched_update_all(where=newer)
+        merging.execute(pa.table({"id": [key], "j": [f"[{n}]"]}))
+    assert table.get(key) == {"id": '{"a":2,"b":1}', "s": {"n": 1}, "j": f"[{10**30}]"}
+    table.upsert({"id": key, "j": 10**30}, partial=True)
+    assert table.get(key)["j"] == str(10**30)
+    table.checkpoint_lsm()
+    assert lance.dataset(tmp_path / "t.lance").to_table().field("j").type == JSON
+    table.delete_keys([key])
+    assert table.count_rows() == 0
