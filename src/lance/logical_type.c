@@ -200,3 +200,12 @@ upw_status logical_type_format(const field *f, bytes *out, upw_error *err) {
     default: return UPW_OK;
     }
 }
+
+bool logical_type_is_upgrade(const char *from, const char *to) {
+    slice old = slice_of_text(from), new = slice_of_text(to);
+    field before = {0}, after = {0};
+    if (is(new, "json")) return is(old, "string") || is(old, "large_string");
+    return skip_prefix(&old, "dict:") && parse_dictionary(old, &before) &&
+           skip_prefix(&new, "dict:") && parse_dictionary(new, &after) &&
+           before.type == after.type && after.dictionary_index == TYPE_INT32;
+}

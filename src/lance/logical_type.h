@@ -10,5 +10,8 @@ STATUS logical_type_parse(slice text, field *f, upw_error *err);
 STATUS logical_type_format(const field *f, bytes *out, upw_error *err);
 /* Whether a dictionary of such values can be spelt. */
 bool logical_type_fits_dictionary(type_id values);
+/* Whether a field may go from one spelling to the other and keep its id: from text to JSON, or to
+ * a dictionary of the same values with int32 indices. Its files must be written again. */
+bool logical_type_is_upgrade(const char *from, const char *to);
 
 #endif

@@ -94,8 +94,7 @@ static upw_status plan_upgrade(void *context, const snapshot *s, base_edit *edit
     *c = (change){.kind = CHANGE_MERGE,
                   .schema = u->schema,
                   .updated = u->files.fragments,
-                  .updated_count = u->files.count,
-                  .upgrades_columns = true};
+                  .updated_count = u->files.count};
     return UPW_OK;
 }
 
