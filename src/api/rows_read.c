@@ -75,6 +75,16 @@ upw_status upw_schema_export(const upw_schema *schema_handle, struct ArrowSchema
     return cdata_export_field(&schema_inside(schema_handle)->root, out, err);
 }
 
+upw_status upw_schema_as_table(const upw_schema *schema_handle, upw_schema **out, upw_error *err) {
+    REQUIRE(schema_handle, err);
+    REQUIRE(out, err);
+    schema *s;
+    TRY(schema_copy(schema_inside(schema_handle), &s, err));
+    upw_status rc = field_take_form(&s->root, FORM_STORED, err);
+    if (rc == UPW_OK) rc = field_take_form(&s->root, FORM_SHOWN, err);
+    return hand_out_schema(rc, s, out);
+}
+
 upw_schema *upw_schema_retain(const upw_schema *schema_handle) {
     return schema_outside(schema_ref(schema_inside(schema_handle)));
 }
@@ -129,6 +139,10 @@ upw_status upw_field_type_text(const upw_field *field_handle, char **out, upw_er
     if (!copy) return FAIL_MEMORY(err);
     *out = copy;
     return UPW_OK;
+}
+
+const char *upw_field_extension(const upw_field *field_handle) {
+    return metadata_get(&field_inside(field_handle)->meta, EXTENSION_NAME_KEY);
 }
 
 bool upw_field_nullable(const upw_field *field_handle) {
@@ -271,9 +285,11 @@ size_t upw_array_text(const upw_field *field_handle, const upw_array *array_hand
                       char text[UPW_VALUE_TEXT_BYTES]) {
     const array *a = holding(array_handle, row);
     *text = '\0';
-    if (!a || a->type >= TYPE_FIXED_BINARY || a->type != field_inside(field_handle)->type) return 0;
+    const field *f = field_inside(field_handle);
+    if (!a || a->type != f->type || a->width != field_width(f)) return 0;
+    if (a->type >= TYPE_FIXED_BINARY && f->extension != EXTENSION_UUID) return 0;
     value_text room;
-    slice formatted = value_format(field_inside(field_handle), a, row, &room);
+    slice formatted = value_format(f, a, row, &room);
     memcpy(text, formatted.data, formatted.size + 1);
     return formatted.size;
 }
