@@ -56,6 +56,13 @@ static void test_analysis_options(void **state) {
     check_terms((text_options){.drop_stop_words = true}, "The theory of it", "_ theori _ _");
     check_terms((text_options){.language = "French"}, "aimées aimer élèves", "aim aim elev");
     check_terms((text_options){.language = "de"}, "Häuser Haus", "haus haus");
+    check_terms((text_options){"GERMAN", .drop_stop_words = true}, "Über die Häuser daß the",
+                "_ _ haus _ the");
+    check_terms(
+        (text_options){"German", .keep_suffixes = true, .keep_case = true, .drop_stop_words = true},
+        "Für Die Häuser fur", "_ _ Hauser fur");
+    check_terms((text_options){"el", .keep_suffixes = true, .drop_stop_words = true},
+                "ΤΗΣ τις εἰς δρόμος", "_ _ _ δρομοσ");
     check_terms((text_options){.language = "ru"}, "Книги книгой", "книг книг");
 }
 
@@ -79,7 +86,7 @@ static void test_english_stems_are_snowballs(void **state) {
     (void)state;
     static const char *const starts[] = {"", "y", "relat", "generous", "archaeolog", "sensibil"};
     static const char letters[] = "abcdefghijklmnopqrstuvwxyz";
-    struct sb_stemmer *stemmer = sb_stemmer_new("english", NULL);
+    struct sb_stemmer *library = sb_stemmer_new("english", NULL);
     text_analyzer analyzer;
     OK(analyzer_init(&analyzer, &(text_options){0}, &test_err));
     for (size_t i = 0; i < COUNT_OF(starts) * 26 * 26 * 26; i++) {
@@ -87,12 +94,12 @@ static void test_english_stems_are_snowballs(void **state) {
         word.size = (uint32_t)snprintf((char *)word.text, sizeof word.text, "%s%c%c%c",
                                        starts[i / 26 / 26 / 26], letters[i / 26 / 26 % 26],
                                        letters[i / 26 % 26], letters[i % 26]);
-        const uint8_t *stem = sb_stemmer_stem(stemmer, word.text, (int)word.size);
+        const uint8_t *stem = sb_stemmer_stem(library, word.text, (int)word.size);
         OK(analyzer_make_term(&analyzer, &word, &test_err));
         assert_string_equal((const char *)word.text, (const char *)stem);
     }
     analyzer_free(&analyzer);
-    sb_stemmer_delete(stemmer);
+    sb_stemmer_delete(library);
 }
 
 static void test_options_are_checked(void **state) {
@@ -103,7 +110,9 @@ static void test_options_are_checked(void **state) {
     OK(text_options_set_language(&options, "FR", &test_err));
     assert_string_equal(options.language, "french");
     options.drop_stop_words = true;
-    FAILS(text_options_check(&options, &test_err), UPW_UNSUPPORTED, "stop words");
+    OK(text_options_check(&options, &test_err));
+    OK(text_options_set_language(&options, "Hindi", &test_err));
+    FAILS(text_options_check(&options, &test_err), UPW_UNSUPPORTED, "stop words for hindi");
     memset(options.language, 'x', sizeof options.language);
     FAILS(text_options_check(&options, &test_err), UPW_INVALID, "xxxx");
 }

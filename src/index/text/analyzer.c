@@ -1,116 +1,24 @@
 #include "index/text/analyzer.h"
 
-#include <libstemmer.h>
-#include <stdatomic.h>
 #include <utf8proc.h>
 
-#include "base/hash.h"
-#include "index/text/part.h"
-
-typedef struct language {
-    const char *name, *code;
-} language;
-
-enum { ENGLISH, NO_LANGUAGE };
-static const language languages[] = {
-    {"english", "en"},    {"none", "none"},     {"arabic", "ar"},     {"armenian", "hy"},
-    {"basque", "eu"},     {"catalan", "ca"},    {"danish", "da"},     {"dutch", "nl"},
-    {"finnish", "fi"},    {"french", "fr"},     {"german", "de"},     {"greek", "el"},
-    {"hindi", "hi"},      {"hungarian", "hu"},  {"indonesian", "id"}, {"irish", "ga"},
-    {"italian", "it"},    {"lithuanian", "lt"}, {"nepali", "ne"},     {"norwegian", "no"},
-    {"portuguese", "pt"}, {"romanian", "ro"},   {"russian", "ru"},    {"serbian", "sr"},
-    {"spanish", "es"},    {"swedish", "sv"},    {"tamil", "ta"},      {"turkish", "tr"},
-    {"yiddish", "yi"},
-};
-
-/* Making a stemmer costs as much as several words of a short query, so one English stemmer is kept
- * between uses. */
-static _Atomic(struct sb_stemmer *) spare_stemmer;
-
-static const char *const stop_words[] = {
-    "a",     "am",   "an",   "and",   "are",  "as",   "at",   "be",    "been",  "but",  "by",
-    "for",   "from", "had",  "has",   "have", "if",   "in",   "into",  "is",    "it",   "its",
-    "nor",   "of",   "on",   "or",    "so",   "than", "that", "the",   "their", "then", "there",
-    "these", "they", "this", "those", "to",   "was",  "were", "which", "with",
-};
-
-static bool equals_in_any_case(slice text, const char *lower) {
-    for (size_t i = 0; i < text.size; i++) {
-        int c = text.data[i] >= 'A' && text.data[i] <= 'Z' ? text.data[i] + 32 : text.data[i];
-        if (!lower[i] || c != lower[i]) return false;
-    }
-    return !lower[text.size];
-}
-
-static const language *find_language(slice name) {
-    if (name.size == 0) return &languages[ENGLISH];
-    for (size_t i = 0; i < COUNT_OF(languages); i++)
-        if (equals_in_any_case(name, languages[i].name) ||
-            equals_in_any_case(name, languages[i].code))
-            return &languages[i];
-    return NULL;
-}
-
-static upw_status unknown_language(slice name, upw_error *err) {
-    error_set(err, UPW_INVALID, "unknown text language '%.*s'; use one of", (int)MIN(name.size, 64),
-              (const char *)name.data);
-    for (size_t i = 0; i < COUNT_OF(languages); i++)
-        error_append(err, "%s %s", i ? "," : ":", languages[i].name);
-    return UPW_INVALID;
-}
-
-static slice language_name(const text_options *options) {
-    return slice_of(options->language, strnlen(options->language, sizeof options->language));
-}
-
-upw_status text_options_set_language(text_options *options, const char *name, upw_error *err) {
-    const language *found = find_language(slice_of_text(name));
-    if (!found) return unknown_language(slice_of_text(name), err);
-    memset(options->language, 0, sizeof options->language);
-    memcpy(options->language, found->name, strlen(found->name));
-    return UPW_OK;
-}
-
-upw_status text_options_check(const text_options *options, upw_error *err) {
-    const language *found = find_language(language_name(options));
-    if (!found) return unknown_language(language_name(options), err);
-    if (options->drop_stop_words && found > &languages[NO_LANGUAGE])
-        return FAIL(err, UPW_UNSUPPORTED, "there are stop words for english only, not for %s",
-                    found->name);
-    return UPW_OK;
-}
-
-/* NULL without stemming. */
-static const char *stemmer_name(const text_options *options) {
-    const language *found = find_language(language_name(options));
-    return !found || found == &languages[NO_LANGUAGE] || options->keep_suffixes ? NULL
-                                                                                : found->name;
-}
-
-uint64_t text_options_fingerprint(const text_options *options) {
-    const char *stemmer = stemmer_name(options);
-    uint64_t seed = TEXT_FORMAT_VERSION << 8 | options->keep_case << 2 |
-                    options->keep_accents << 1 | options->drop_stop_words;
-    return hash_bytes(stemmer ? stemmer : "", stemmer ? strlen(stemmer) : 0, seed);
-}
+#include "index/text/stop_words.h"
 
 upw_status analyzer_init(text_analyzer *a, const text_options *options, upw_error *err) {
     *a = (text_analyzer){.options = *options};
     TRY(text_options_check(options, err));
-    const char *stemmer = stemmer_name(options);
-    if (!stemmer) return UPW_OK;
-    a->english = stemmer == languages[ENGLISH].name;
-    if (a->english && (a->stemmer = atomic_exchange(&spare_stemmer, NULL))) return UPW_OK;
-    if ((a->stemmer = sb_stemmer_new(stemmer, NULL))) return UPW_OK;
-    for (const char **name = sb_stemmer_list(); *name; name++)
-        if (strcmp(*name, stemmer) == 0) return FAIL_MEMORY(err);
-    return FAIL(err, UPW_UNSUPPORTED, "the installed libstemmer has no stemmer for %s", stemmer);
+    a->language = language_of(options);
+    a->respells = options_respell(options);
+    if (!options_stem(options)) return UPW_OK;
+    a->english = language_is_english(a->language);
+    return stemmer_open(&a->stemmer, a->language->name,
+                        analyzer_is_lances(a) ? STEMS_OF_LANCE : STEMS_OF_LIBRARY, err);
 }
 
 void analyzer_free(text_analyzer *a) {
-    if (a->english && a->stemmer) a->stemmer = atomic_exchange(&spare_stemmer, a->stemmer);
-    if (a->stemmer) sb_stemmer_delete(a->stemmer);
-    a->stemmer = NULL;
+    stemmer_close(&a->stemmer);
+    bytes_free(&a->lowered);
+    bytes_free(&a->folded);
 }
 
 /* Marks that writers often leave out. The vowel signs of Indic scripts and the voicing signs of
@@ -121,8 +29,7 @@ static bool is_accent(int32_t c) {
            (c >= 0x1dc0 && c <= 0x1dff) || (c >= 0xfe20 && c <= 0xfe2f);
 }
 
-/* The plain spelling of a Latin letter that Unicode does not decompose, or NULL. */
-static const char *plain_spelling(int32_t c) {
+const char *plain_spelling(int32_t c) {
     static const struct {
         int32_t letter;
         char plain[3];
@@ -148,11 +55,11 @@ static void encode_word(const int32_t *points, size_t count, bool fold_accents, 
     word_end_at(word, size);
 }
 
-static void normalize(const text_analyzer *a, bool fold_accents, text_word *word) {
+static void normalize(bool keep_case, bool fold_accents, text_word *word) {
     enum { MOST_POINTS_PER_BYTE = 6 }; /* U+FDFA: 3 bytes, 18 code points. */
     int32_t points[WORD_BYTES * MOST_POINTS_PER_BYTE];
     utf8proc_option_t form = UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_STABLE |
-                             UTF8PROC_IGNORE | (a->options.keep_case ? 0 : UTF8PROC_CASEFOLD);
+                             UTF8PROC_IGNORE | (keep_case ? 0 : UTF8PROC_CASEFOLD);
     utf8proc_ssize_t count =
         utf8proc_decompose(word->text, word->size, points, COUNT_OF(points), form);
     if (count < 0 || (size_t)count > COUNT_OF(points)) return;
@@ -164,13 +71,27 @@ static void normalize(const text_analyzer *a, bool fold_accents, text_word *word
 }
 
 void analyzer_fold(const text_analyzer *a, text_word *word) {
-    if (!word->normal) normalize(a, !a->options.keep_accents, word);
+    if (!word->normal) normalize(a->options.keep_case, !a->options.keep_accents, word);
 }
 
-static bool is_stop_word(const text_word *word) {
-    for (size_t i = 0; i < COUNT_OF(stop_words); i++)
-        if (equals_in_any_case(word_slice(word), stop_words[i])) return true;
-    return false;
+/* The English list of 0.1.0, which its indexes were built with. */
+static const char english_stop_words[] =
+    "a am an and are as at be been but by for from had has have if in into is it its nor of on or "
+    "so than that the their then there these they this those to was were which with ";
+
+/* The lists are in lower case, and some of their words end in the final sigma that folding loses.
+ */
+static bool is_stop_word(const text_analyzer *a, text_word word) {
+    if (a->options.stop_list == STOP_LIST_BUILT_IN &&
+        language_has_english_stop_words(a->language)) {
+        for (uint8_t *c = word.text; *c; c++) *c |= *c >= 'A' && *c <= 'Z' ? 0x20 : 0;
+        return word_list_has(slice_of_text(english_stop_words), ' ', word_slice(&word));
+    }
+    if (!word.normal || a->options.keep_case) normalize(false, false, &word);
+    if (stop_words_have(&a->options, a->language->name, word_slice(&word))) return true;
+    if (word.size < 2 || load_u16(word.text + word.size - 2) != load_u16("σ")) return false;
+    store_u16(word.text + word.size - 2, load_u16("ς"));
+    return stop_words_have(&a->options, a->language->name, word_slice(&word));
 }
 
 /* Whether the word ends as some suffix of the English rules does. The stemmer takes far longer to
@@ -198,24 +119,54 @@ static bool may_have_english_suffix(const text_word *word) {
 
 static upw_status stem(text_analyzer *a, text_word *word, upw_error *err) {
     if (a->english && !a->options.keep_case && !may_have_english_suffix(word)) return UPW_OK;
-    const uint8_t *stemmed = sb_stemmer_stem(a->stemmer, word->text, (int)word->size);
-    if (!stemmed) {
-        a->english = false; /* Its stemmer has lost its buffer, and must not be kept. */
-        return FAIL_MEMORY(err);
-    }
-    size_t size = (size_t)sb_stemmer_length(a->stemmer);
-    if (size == 0 || size > WORD_BYTES) return UPW_OK;
-    memcpy(word->text, stemmed, size);
-    word_end_at(word, size);
+    slice stemmed;
+    TRY(stemmer_stem(&a->stemmer, word_slice(word), &stemmed, err));
+    if (stemmed.size == 0 || stemmed.size > WORD_BYTES) return UPW_OK;
+    memcpy(word->text, stemmed.data, stemmed.size);
+    word_end_at(word, stemmed.size);
     return UPW_OK;
 }
 
 upw_status analyzer_make_term(text_analyzer *a, text_word *word, upw_error *err) {
-    /* The rules of other languages are written for accented text, and may add accents. */
-    bool fold_last = !a->options.keep_accents && a->stemmer && !a->english;
-    if (!word->normal) normalize(a, !a->options.keep_accents && !fold_last, word);
-    if (a->options.drop_stop_words && is_stop_word(word)) word_end_at(word, 0);
-    if (a->stemmer && word->size && !word->unspaced) TRY(stem(a, word, err));
-    if (fold_last) normalize(a, true, word);
+    /* The stemmers and stop words of other languages are written for accented text. */
+    bool stems = a->stemmer.library;
+    bool fold_last = !a->options.keep_accents && !language_has_english_stop_words(a->language) &&
+                     (stems || a->options.drop_stop_words);
+    if (!word->normal)
+        normalize(a->options.keep_case, !a->options.keep_accents && !fold_last, word);
+    if (a->options.drop_stop_words && is_stop_word(a, *word)) word_end_at(word, 0);
+    if (stems && word->size && !word->unspaced) TRY(stem(a, word, err));
+    if (fold_last) normalize(a->options.keep_case, true, word);
+    return UPW_OK;
+}
+
+/* Writes the letters that the language spells as two where a keyboard lacks them. */
+static void spell_with_digraphs(const text_analyzer *a, const text_word *word, text_word *out) {
+    static const char *const digraphs[][2] = {{"ä", "ae"}, {"ö", "oe"}, {"ü", "ue"}, {"å", "aa"},
+                                              {"ø", "oe"}, {"Ä", "Ae"}, {"Ö", "Oe"}, {"Ü", "Ue"},
+                                              {"Å", "Aa"}, {"Ø", "Oe"}};
+    *out = *word;
+    normalize(a->options.keep_case, false, out);
+    for (size_t at = 0; at + 1 < out->size; at++)
+        for (size_t i = 0; i < COUNT_OF(digraphs); i++)
+            if (memcmp(out->text + at, digraphs[i][0], 2) == 0)
+                memcpy(out->text + at, digraphs[i][1], 2);
+}
+
+upw_status analyzer_respell(text_analyzer *a, const text_word *word, const text_word *term,
+                            respellings *out, upw_error *err) {
+    out->count = 0;
+    if (!a->respells || word->normal || word->unspaced || !term->size) return UPW_OK;
+    text_word spellings[MOST_RESPELLINGS] = {*word};
+    size_t count = 1;
+    if (a->language->spelling == SPELT_WITH_DIGRAPHS)
+        spell_with_digraphs(a, word, &spellings[count++]);
+    for (text_word *each = spellings; each < spellings + count; each++) {
+        normalize(a->options.keep_case, true, each);
+        TRY(analyzer_make_term(a, each, err));
+        bool is_new = each->size && !slice_equal(word_slice(each), word_slice(term)) &&
+                      !(out->count && slice_equal(word_slice(each), word_slice(out->terms)));
+        if (is_new) out->terms[out->count++] = *each;
+    }
     return UPW_OK;
 }

@@ -2,12 +2,17 @@
 
 #include <stdlib.h>
 
+#include "index/text/lance_filters.h"
+#include "index/text/tokenizer.h"
 #include "index/text/writer.h"
 
 /* Tokens that are no term's number. */
 #define END_OF_ROW UINT32_MAX
 #define END_OF_ITEM (UINT32_MAX - 1)
-#define DROPPED_WORD (UINT32_MAX - 2)
+#define STEP_BACK (UINT32_MAX - 2) /* The next token has the position of the one before. */
+#define DROPPED_WORD (UINT32_MAX - 3)
+/* In the table of words, from here up to DROPPED_WORD: a place in `sequences`. */
+#define FIRST_SEQUENCE (PART_MAX_COUNT + 1)
 
 /* Positions left empty between the items of a list, so that a phrase stays within one. */
 enum { ITEM_GAP = 100 };
@@ -27,21 +32,57 @@ void inverter_free(text_inverter *v) {
     word_table_free(&v->words);
     word_table_free(&v->terms);
     mem_free(v->tokens.at);
+    mem_free(v->sequences.at);
+    bytes_free(&v->joined);
     mem_free(v->lengths.at);
     *v = (text_inverter){0};
+}
+
+static upw_status number_term(text_inverter *v, const text_word *term, uint32_t *token,
+                              upw_error *err) {
+    *token = DROPPED_WORD;
+    if (!term->size) return UPW_OK;
+    word_slot *slot = word_table_find(&v->terms, term);
+    *token = slot->head ? slot->value : (uint32_t)v->terms.count;
+    return slot->head ? UPW_OK : word_table_insert(&v->terms, slot, term, *token, err);
+}
+
+/* Makes `*token` the sequence that puts the further terms at its position. */
+static upw_status learn_sequence(text_inverter *v, const respellings *others, uint32_t *token,
+                                 upw_error *err) {
+    size_t start = v->sequences.count, count = 1 + 2 * others->count;
+    if (start >= DROPPED_WORD - FIRST_SEQUENCE)
+        return FAIL(err, UPW_LIMIT, "text index: a row has too many different words");
+    TRY(VEC_RESERVE(v->sequences, 1 + count, err));
+    uint32_t *to = v->sequences.at + start;
+    *to++ = (uint32_t)count;
+    *to++ = *token;
+    for (size_t i = 0; i < others->count; i++) {
+        *to++ = STEP_BACK;
+        TRY(number_term(v, &others->terms[i], to++, err));
+    }
+    v->sequences.count += 1 + count;
+    *token = FIRST_SEQUENCE + (uint32_t)start;
+    return UPW_OK;
 }
 
 static upw_status learn_word(text_inverter *v, const text_word *word, word_slot *place,
                              uint32_t *token, upw_error *err) {
     text_word term = *word;
+    respellings others;
     TRY(analyzer_make_term(&v->analyzer, &term, err));
-    *token = DROPPED_WORD;
-    if (term.size) {
-        word_slot *slot = word_table_find(&v->terms, &term);
-        *token = slot->head ? slot->value : (uint32_t)v->terms.count;
-        if (!slot->head) TRY(word_table_insert(&v->terms, slot, &term, *token, err));
-    }
+    TRY(number_term(v, &term, token, err));
+    TRY(analyzer_respell(&v->analyzer, word, &term, &others, err));
+    if (others.count) TRY(learn_sequence(v, &others, token, err));
     return word_table_insert(&v->words, place, word, *token, err);
+}
+
+/* Leaves room for `spare` more tokens. */
+static upw_status add_sequence(text_inverter *v, uint32_t token, size_t spare, upw_error *err) {
+    const uint32_t *sequence = v->sequences.at + (token - FIRST_SEQUENCE);
+    TRY(VEC_RESERVE(v->tokens, *sequence + spare, err));
+    for (uint32_t i = 1; i <= *sequence; i++) v->tokens.at[v->tokens.count++] = sequence[i];
+    return UPW_OK;
 }
 
 static upw_status add_words(text_inverter *v, const text_word *words, size_t count, size_t *length,
@@ -51,7 +92,10 @@ static upw_status add_words(text_inverter *v, const text_word *words, size_t cou
         word_slot *slot = word_table_find(&v->words, word);
         uint32_t token = slot->value;
         if (UNLIKELY(!slot->head)) TRY(learn_word(v, word, slot, &token, err));
-        v->tokens.at[v->tokens.count++] = token;
+        if (UNLIKELY(token - FIRST_SEQUENCE < DROPPED_WORD - FIRST_SEQUENCE))
+            TRY(add_sequence(v, token, count, err));
+        else
+            v->tokens.at[v->tokens.count++] = token;
         *length += token != DROPPED_WORD;
     }
     return UPW_OK;
@@ -82,10 +126,65 @@ static upw_status add_items(text_inverter *v, const array *lists, size_t row, si
     return UPW_OK;
 }
 
+/* A token that is no word, for its size or a NUL, is analysed each time. */
+static upw_status number_token(text_inverter *v, slice text, uint32_t *token, upw_error *err) {
+    text_word word, term;
+    word_slot *slot = NULL;
+    if (text.size && text.size <= WORD_BYTES && !memchr(text.data, 0, text.size)) {
+        memcpy(word.text, text.data, text.size);
+        word_end_at(&word, text.size);
+        slot = word_table_find(&v->words, &word);
+        *token = slot->value;
+        if (slot->head) return UPW_OK;
+    }
+    TRY(lance_make_term(&v->analyzer, text, &term, err));
+    TRY(number_term(v, &term, token, err));
+    return slot ? word_table_insert(&v->words, slot, &word, *token, err) : UPW_OK;
+}
+
+static upw_status join_items(const array *lists, size_t row, bytes *out, upw_error *err) {
+    const array *items = lists->children[0];
+    out->size = 0;
+    for (size_t i = array_offset(lists, row); i < array_offset(lists, row + 1); i++) {
+        if (array_is_null(items, i)) continue;
+        slice item = array_value(items, i);
+        TRY(bytes_append(out, " ", out->size > 0, err));
+        TRY(bytes_append(out, item.data, item.size, err));
+    }
+    return UPW_OK;
+}
+
+/* To Lance a list is one text, with a space between its items, and a row without terms is left out
+ * of the statistics. */
+static upw_status add_as_lance(text_inverter *v, const array *values, size_t row, size_t *length,
+                               upw_error *err) {
+    bool is_list = !type_is_string(values->type);
+    if (is_list) TRY(join_items(values, row, &v->joined, err));
+    tokenizer t;
+    tokenizer_start(&t, &v->analyzer.options,
+                    is_list ? bytes_slice(&v->joined) : array_value(values, row));
+    size_t next_position = 0, uncounted_position = 0;
+    for (text_token each; v->tokens.count <= PART_MAX_COUNT && tokenizer_next(&t, &each);) {
+        uint32_t token;
+        TRY(number_token(v, each.text, &token, err));
+        if (each.position < next_position) TRY(VEC_PUSH(v->tokens, STEP_BACK, err));
+        TRY(VEC_PUSH(v->tokens, token, err));
+        next_position = each.position + 1;
+        if (token == DROPPED_WORD) continue;
+        /* A whole identifier adds no length to that of its parts. */
+        *length += t.options->tokenizer != TOKENIZER_CODE || each.position >= uncounted_position;
+        uncounted_position = next_position;
+    }
+    if (*length == 0) *length = NO_DOCUMENT;
+    return UPW_OK;
+}
+
 upw_status inverter_add_row(text_inverter *v, const array *values, size_t row, upw_error *err) {
     size_t length = 0, gaps = 0;
     if (array_is_null(values, row))
         length = NO_DOCUMENT;
+    else if (analyzer_is_lances(&v->analyzer))
+        TRY(add_as_lance(v, values, row, &length, err));
     else if (type_is_string(values->type))
         TRY(add_text(v, array_value(values, row), &length, err));
     else
@@ -168,8 +267,12 @@ static void group_tokens(const text_inverter *v, const sorted_term *sorted, uint
     occurrence at = {0};
     for (size_t i = 0; i < v->tokens.count; i++) {
         if (tokens[i] < DROPPED_WORD) groups[ends[tokens[i]]++] = at;
-        at.position += tokens[i] == END_OF_ITEM ? ITEM_GAP : 1;
-        if (tokens[i] == END_OF_ROW) at = (occurrence){at.row + 1, 0};
+        if (LIKELY(tokens[i] <= DROPPED_WORD))
+            at.position++;
+        else if (tokens[i] == END_OF_ROW)
+            at = (occurrence){at.row + 1, 0};
+        else
+            at.position = tokens[i] == STEP_BACK ? at.position - 1 : at.position + ITEM_GAP;
     }
 }
 

@@ -13,6 +13,9 @@ typedef struct text_inverter {
     word_table words; /* A word as split, to its token. */
     word_table terms; /* A term to its number. */
     VEC(uint32_t) tokens;
+    /* For each word that has several terms: how many tokens it adds, and those tokens. */
+    VEC(uint32_t) sequences;
+    bytes joined;          /* The items of a list, for Lance's tokenizers. */
     VEC(uint32_t) lengths; /* Of each row, as the writer takes them. */
 } text_inverter;
 

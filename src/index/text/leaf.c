@@ -70,10 +70,32 @@ static uint32_t count_occurrences(const scorer *s) {
     return count;
 }
 
+/* The same where the slop is for each gap. If two neighbours are out of order, only the later term
+ * can mend that by moving on; if they are too far apart, only the earlier one can. */
+static uint32_t count_chains(const scorer *s) {
+    scored_term *first = s->terms, *last = first + s->child_count - 1, *t = first;
+    for (uint32_t count = 0;;) {
+        scored_term *moved = first;
+        if (t == last) {
+            count++;
+        } else {
+            int64_t gap = ((int64_t)position_at(&t[1].run) - t[1].clause->position) -
+                          ((int64_t)position_at(&t->run) - t->clause->position);
+            if (gap >= 0 && gap <= s->clause->slop) {
+                t++;
+                continue;
+            }
+            moved = gap < 0 ? t + 1 : t;
+        }
+        if (++moved->run.at == moved->run.end) return count;
+        t = moved > first ? moved - 1 : first;
+    }
+}
+
 static uint32_t phrase_frequency(const scorer *s, uint32_t row) {
     for (scored_term *t = s->terms; t < s->terms + s->child_count; t++)
         if (!posting_cursor_positions(&t->cursor, row, &t->run)) return 0;
-    return count_occurrences(s);
+    return s->clause->slop_each ? count_chains(s) : count_occurrences(s);
 }
 
 /* Drops the rows that would miss the floor even with these frequencies. */

@@ -5,9 +5,10 @@
  *     operand = { NOT } [+|-] [column:] ( word | "phrase" | "(" list ")" ) suffixes
  *
  * An operator that lacks an operand is a word. */
-#include "index/text/analyzer.h"
+#include "index/text/lance_filters.h"
 #include "index/text/lexer.h"
 #include "index/text/query.h"
+#include "index/text/tokenizer.h"
 
 enum { MAX_EDITS = 2 };
 
@@ -17,6 +18,9 @@ typedef struct piece {
     uint32_t position;
     bool unspaced;
     bool continues; /* It is unspaced, and so is the piece that it touches on the left. */
+    /* A row may have it in place of the piece before: it is a respelling of that word, or the first
+     * part of that identifier. */
+    bool alternative;
 } piece;
 
 typedef struct parser {
@@ -69,13 +73,24 @@ static upw_status analyze_word(parser *p, text_word *word, bool as_prefix, term_
     return word->size ? query_add_text(p->query, word_slice(word), &pattern->term, err) : UPW_OK;
 }
 
-/* Stops one piece past the limit on terms, which adding them then reports. */
-static upw_status split_pieces(parser *p, const search_token *token, uint32_t scope,
-                               upw_error *err) {
+static upw_status add_respellings(parser *p, const text_word *word, const text_word *term, piece of,
+                                  upw_error *err) {
+    respellings others;
+    TRY(analyzer_respell(&p->analyzers[of.pattern.column], word, term, &others, err));
+    of.alternative = true;
+    for (size_t i = 0; i < others.count; i++) {
+        TRY(query_add_text(p->query, word_slice(&others.terms[i]), &of.pattern.term, err));
+        TRY(VEC_PUSH(p->pieces, of, err));
+    }
+    return UPW_OK;
+}
+
+/* Both stop just past the limit on terms, which adding them then reports. */
+static upw_status split_words(parser *p, const search_token *token, uint32_t scope,
+                              upw_error *err) {
     word_splitter splitter = {token->text, p->analyzers[scope].options.keep_case};
     const uint8_t *unspaced_end = NULL;
     text_word word;
-    p->pieces.count = 0;
     for (uint32_t position = 0;
          p->pieces.count <= TEXT_MAX_QUERY_TERMS && splitter_next(&splitter, &word); position++) {
         piece found = {{scope},
@@ -84,24 +99,87 @@ static upw_status split_pieces(parser *p, const search_token *token, uint32_t sc
                        word.unspaced && splitter.rest.data - word.size == unspaced_end};
         bool as_prefix = token->kind != SEARCH_PHRASE && token->star && !word.unspaced &&
                          !has_more_words(splitter);
-        TRY(analyze_word(p, &word, as_prefix, &found.pattern, err));
+        text_word term = word;
+        TRY(analyze_word(p, &term, as_prefix, &found.pattern, err));
         unspaced_end = found.unspaced && found.pattern.term.size ? splitter.rest.data : NULL;
+        if (found.pattern.term.size) TRY(VEC_PUSH(p->pieces, found, err));
+        TRY(add_respellings(p, &word, &term, found, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status split_tokens(parser *p, const search_token *token, uint32_t scope,
+                               upw_error *err) {
+    text_analyzer *analyzer = &p->analyzers[scope];
+    bool has_prefix = token->kind != SEARCH_PHRASE && token->star;
+    tokenizer t;
+    text_token each, next;
+    tokenizer_start(&t, &analyzer->options, token->text);
+    for (bool more = tokenizer_next(&t, &next); more && p->pieces.count <= TEXT_MAX_QUERY_TERMS;) {
+        each = next;
+        more = tokenizer_next(&t, &next);
+        piece found = {{scope}, (uint32_t)each.position};
+        found.alternative = analyzer->options.tokenizer == TOKENIZER_CODE && p->pieces.count &&
+                            p->pieces.at[p->pieces.count - 1].position == found.position;
+        text_word word;
+        if (has_prefix && !more && each.text.size) {
+            TRY(lance_fold(analyzer, each.text, &word, err));
+            TRY(query_add_text(p->query, word_slice(&word), &found.pattern.prefix, err));
+        }
+        found.pattern.term = found.pattern.prefix;
+        TRY(lance_make_term(analyzer, each.text, &word, err));
+        if (word.size) TRY(query_add_text(p->query, word_slice(&word), &found.pattern.term, err));
         if (found.pattern.term.size) TRY(VEC_PUSH(p->pieces, found, err));
     }
     return UPW_OK;
 }
 
-static upw_status make_phrase(parser *p, const piece *pieces, size_t count, uint32_t slop,
-                              uint32_t *out, upw_error *err) {
+static upw_status split_pieces(parser *p, const search_token *token, uint32_t scope,
+                               upw_error *err) {
+    p->pieces.count = 0;
+    return analyzer_is_lances(&p->analyzers[scope]) ? split_tokens(p, token, scope, err)
+                                                    : split_words(p, token, scope, err);
+}
+
+/* The piece and its alternatives. */
+static size_t count_choices(const piece *first, const piece *end) {
+    const piece *at = first + 1;
+    while (at < end && at->alternative) at++;
+    return (size_t)(at - first);
+}
+
+/* At each position it takes that choice, or else the last. */
+static upw_status make_one_phrase(parser *p, const piece *pieces, size_t count, size_t choice,
+                                  uint32_t slop, uint32_t *out, upw_error *err) {
     clause_list terms = {0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, choices; i < count; i += choices) {
+        choices = count_choices(pieces + i, pieces + count);
         uint32_t term;
-        TRY(query_add_term(p->query, pieces[i].pattern, &term, err));
+        TRY(query_add_term(p->query, pieces[i + MIN(choice, choices - 1)].pattern, &term, err));
         query_join_phrase(p->query, &terms, term, pieces[i].position - pieces[0].position);
     }
     TRY(query_close_list(p->query, &terms, CLAUSE_PHRASE, out, err));
-    if (count > 1) p->query->clauses.at[*out].slop = slop;
+    if (terms.count < 2) return UPW_OK;
+    text_clause *phrase = &p->query->clauses.at[*out];
+    phrase->slop = slop;
+    phrase->slop_each = slop && analyzer_is_lances(&p->analyzers[pieces->pattern.column]);
     return UPW_OK;
+}
+
+/* One phrase of the first choices, one of the second, and so on. */
+static upw_status make_phrase(parser *p, const piece *pieces, size_t count, uint32_t slop,
+                              uint32_t *out, upw_error *err) {
+    size_t most = 0;
+    for (size_t i = 0, choices; i < count; i += choices) {
+        choices = count_choices(pieces + i, pieces + count);
+        most = MAX(most, choices);
+    }
+    clause_list phrases = {0};
+    for (size_t choice = 0; choice < most; choice++) {
+        TRY(make_one_phrase(p, pieces, count, choice, slop, out, err));
+        query_join_best(p->query, &phrases, *out);
+    }
+    return query_close_best(p->query, &phrases, out, err);
 }
 
 /* The mean of the term, the terms within one edit, and so on: nearer ones score in more of them. */
@@ -122,16 +200,34 @@ static upw_status make_fuzzy(parser *p, term_pattern pattern, uint32_t edits, ui
     return UPW_OK;
 }
 
+/* The spellings of a word score as the best of them. Lance adds up an identifier and its parts. */
+static upw_status make_choice(parser *p, const piece *pieces, size_t count, uint32_t edits,
+                              uint32_t *out, upw_error *err) {
+    if (count == 1) return make_fuzzy(p, pieces->pattern, edits, out, err);
+    bool adds_up = analyzer_is_lances(&p->analyzers[pieces->pattern.column]);
+    clause_list choices = {0};
+    for (size_t i = 0; i < count; i++) {
+        TRY(make_fuzzy(p, pieces[i].pattern, edits, out, err));
+        if (adds_up)
+            query_join_group(p->query, &choices, *out, ROLE_OPTIONAL);
+        else
+            query_join_best(p->query, &choices, *out);
+    }
+    return adds_up ? query_close_list(p->query, &choices, CLAUSE_GROUP, out, err)
+                   : query_close_best(p->query, &choices, out, err);
+}
+
 /* Each piece on its own, except that unspaced characters go in overlapping pairs. */
 static upw_status make_words(parser *p, uint32_t edits, clause_role role, uint32_t *out,
                              upw_error *err) {
     clause_list words = {0};
-    for (const piece *at = p->pieces.at, *end = at + p->pieces.count; at < end; at++) {
+    const piece *end = p->pieces.at + p->pieces.count;
+    for (const piece *at = p->pieces.at; at < end; at += count_choices(at, end)) {
         uint32_t clause = NO_CLAUSE;
         if (at + 1 < end && at[1].continues)
             TRY(make_phrase(p, at, 2, 0, &clause, err));
         else if (!at->continues)
-            TRY(make_fuzzy(p, at->pattern, at->unspaced ? 0 : edits, &clause, err));
+            TRY(make_choice(p, at, count_choices(at, end), at->unspaced ? 0 : edits, &clause, err));
         query_join_group(p->query, &words, clause, role);
     }
     return query_close_list(p->query, &words, CLAUSE_GROUP, out, err);
@@ -260,11 +356,8 @@ static uint32_t matched_by(operand whole) {
     return whole.role == ROLE_EXCLUDED ? NO_CLAUSE : whole.clause;
 }
 
-static upw_status parse_words(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
-                              upw_error *err) {
-    if (p->options.fuzziness > MAX_EDITS)
-        return FAIL(err, UPW_INVALID, "fuzziness is %u, but can be at most %d",
-                    p->options.fuzziness, MAX_EDITS);
+static upw_status parse_all(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
+                            upw_error *err) {
     operand whole;
     p->lexer = lexer;
     advance(p);
@@ -272,6 +365,46 @@ static upw_status parse_words(parser *p, search_lexer lexer, ptrdiff_t scope, ui
     TRY(parse_list(p, scope, &whole, err));
     *out = matched_by(whole);
     return UPW_OK;
+}
+
+/* Whether the words use none of the syntax, but for brackets, which then mean nothing. */
+static bool are_plain(search_lexer lexer) {
+    for (;;) {
+        search_token t = search_lexer_next(&lexer);
+        if (t.kind == SEARCH_END) return true;
+        if ((t.kind != SEARCH_WORD && t.kind != SEARCH_OPEN && t.kind != SEARCH_CLOSE) || t.sign ||
+            t.column != ANY_COLUMN || t.star || t.distance != NO_DISTANCE || t.boost != 1)
+            return false;
+    }
+}
+
+/* Lance gives a column's tokenizer the whole text, so that "new york" is one raw token and its
+ * n-grams span the space. It searches each column apart, and a row scores as in its best. */
+static upw_status parse_as_lance(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
+                                 upw_error *err) {
+    search_token all = {SEARCH_WORD, lexer.text, .distance = NO_DISTANCE};
+    clause_list columns = {0};
+    p->lexer = lexer;
+    for (all.column = 0; all.column < (ptrdiff_t)lexer.column_count; all.column++) {
+        if (scope != ANY_COLUMN && scope != all.column) continue;
+        TRY(analyzer_is_lances(&p->analyzers[all.column])
+                ? make_in_columns(p, &all, false, out, err)
+                : parse_all(p, lexer, all.column, out, err));
+        query_join_best(p->query, &columns, *out);
+    }
+    return query_close_best(p->query, &columns, out, err);
+}
+
+static upw_status parse_words(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
+                              upw_error *err) {
+    if (p->options.fuzziness > MAX_EDITS)
+        return FAIL(err, UPW_INVALID, "fuzziness is %u, but can be at most %d",
+                    p->options.fuzziness, MAX_EDITS);
+    bool has_lances = false;
+    for (size_t i = 0; i < lexer.column_count; i++)
+        has_lances |= analyzer_is_lances(&p->analyzers[i]);
+    return has_lances && are_plain(lexer) ? parse_as_lance(p, lexer, scope, out, err)
+                                          : parse_all(p, lexer, scope, out, err);
 }
 
 upw_status text_query_parse(slice words, const text_column *columns, size_t column_count,

@@ -17,7 +17,7 @@
 #include "base/hash.h"
 #include "index/text/live.h"
 
-/* Covers the layout, and how words become terms. */
+/* Covers the layout. text_options_fingerprint covers how words become terms. */
 enum { TEXT_FORMAT_VERSION = 1 };
 /* Rows, lengths, positions and frequencies all fit 31 bits. */
 #define PART_MAX_COUNT ((uint32_t)INT32_MAX)

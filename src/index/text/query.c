@@ -72,6 +72,7 @@ static bool absorb_repeat(text_query *query, const clause_list *list, const text
 }
 
 static bool can_dissolve(const text_query *query, const text_clause *group, clause_role role) {
+    if (group->best_only) return false;
     bool has[3] = {false};
     for (uint32_t at = group->first_child; at != NO_CLAUSE; at = query->clauses.at[at].next)
         has[query->clauses.at[at].role] = true;
@@ -108,4 +109,15 @@ upw_status query_close_list(text_query *query, const clause_list *list, clause_k
         for (uint32_t at = list->first; at != NO_CLAUSE; at = query->clauses.at[at].next)
             query->clauses.at[at].role = ROLE_OPTIONAL;
     return add_clause(query, (text_clause){.kind = kind, .first_child = list->first}, out, err);
+}
+
+void query_join_best(text_query *query, clause_list *list, uint32_t child) {
+    if (child != NO_CLAUSE) append(query, list, child, ROLE_OPTIONAL);
+}
+
+upw_status query_close_best(text_query *query, const clause_list *list, uint32_t *out,
+                            upw_error *err) {
+    TRY(query_close_list(query, list, CLAUSE_GROUP, out, err));
+    if (list->count > 1) query->clauses.at[*out].best_only = true;
+    return UPW_OK;
 }

@@ -32,7 +32,9 @@ typedef struct text_clause {
     uint32_t first_child, next; /* A phrase's children are its terms, in order. */
     term_pattern pattern;
     uint32_t position; /* Of a term in its phrase. */
+    bool best_only;    /* A group of optional children scores as the best of them, not the sum. */
     uint32_t slop;     /* Other words that a phrase may have between its own. */
+    bool slop_each;    /* That many in each gap, as in Lance, and not in all. */
 } text_clause;
 
 struct text_query {
@@ -66,6 +68,10 @@ void query_boost(text_query *query, uint32_t clause, float boost);
 void query_join_phrase(text_query *query, clause_list *list, uint32_t term, uint32_t position);
 /* Adds a child, or its children where that means the same. NO_CLAUSE adds nothing. */
 void query_join_group(text_query *query, clause_list *list, uint32_t child, clause_role role);
+/* Adds an optional child whole, to a list that query_close_best will close. */
+void query_join_best(text_query *query, clause_list *list, uint32_t child);
+/* Makes the list a group that scores as its best child. */
+STATUS query_close_best(text_query *query, const clause_list *list, uint32_t *out, upw_error *err);
 /* Makes the list a clause. With one child that is the child, and with none NO_CLAUSE. A list of
  * exclusions alone becomes the group of what they exclude. */
 STATUS query_close_list(text_query *query, const clause_list *list, clause_kind kind, uint32_t *out,

@@ -1,6 +1,8 @@
 /* Groups. A group with required children takes its candidates from the rarest. Any other takes them
  * from its essential children: those without which the later ones cannot reach the floor. The
- * remaining children are then asked about the candidates that can still reach it. */
+ * remaining children are then asked about the candidates that can still reach it.
+ *
+ * A group that scores as its best child is pruned as if it were a sum, which is never less. */
 #include "index/text/scorer.h"
 
 #include <float.h>
@@ -70,6 +72,9 @@ static size_t apply_children(scorer *s, const scorer_window *window, uint32_t st
                 scores[i] = scores[which[i]] + found->scores[i];
             }
             count = matches;
+        } else if (s->clause->best_only) {
+            for (size_t i = 0; i < matches; i++)
+                scores[which[i]] = MAX(scores[which[i]], found->scores[i]);
         } else if (child->role == ROLE_OPTIONAL) {
             for (size_t i = 0; i < matches; i++) scores[which[i]] += found->scores[i];
         } else {
@@ -90,11 +95,12 @@ typedef struct window_sums {
     float highest;
 } window_sums;
 
-static void add_scores(window_sums *w, uint32_t from, const row_scores *found, size_t count) {
+static inline void add_scores(window_sums *w, uint32_t from, const row_scores *found, size_t count,
+                              bool best_only) {
     float highest = w->highest;
     for (size_t i = 0; i < count; i++) {
         uint32_t at = found->rows[i] - from;
-        float sum = w->sums[at] + found->scores[i];
+        float sum = best_only ? MAX(w->sums[at], found->scores[i]) : w->sums[at] + found->scores[i];
         w->seen[at / 64] |= UINT64_C(1) << at % 64;
         w->sums[at] = sum;
         highest = MAX(highest, sum);
@@ -130,10 +136,14 @@ static size_t unite_children(scorer *s, const scorer_window *window, uint32_t le
     if (!room->cleared) memset(room->sums, 0, sizeof room->sums);
     room->cleared = true;
     window_sums w = {.sums = room->sums};
-    add_scores(&w, window->from, out, count);
+    add_scores(&w, window->from, out, count, false);
     for (; child <= last; child++) {
         float needed = floor - child->later[window->bounds] - w.highest;
-        add_scores(&w, window->from, out, scorer_collect(child, window, needed, out));
+        count = scorer_collect(child, window, needed, out);
+        if (s->clause->best_only)
+            add_scores(&w, window->from, out, count, true);
+        else
+            add_scores(&w, window->from, out, count, false);
     }
     return take_sums(&w, window, floor - last->later[window->bounds], out);
 }

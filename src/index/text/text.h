@@ -12,6 +12,24 @@
 #include "arrow/column.h"
 #include "index/hits.h"
 
+/* Where text is cut. All but the first are Lance's, and with them each later step of the analysis
+ * follows Lance's rules too (lance_filters.h). */
+typedef enum {
+    TOKENIZER_WORDS,      /* words.h */
+    TOKENIZER_SIMPLE,     /* Runs of letters and digits. */
+    TOKENIZER_WHITESPACE, /* At ASCII white space. */
+    TOKENIZER_RAW,        /* Nowhere. */
+    TOKENIZER_NGRAM,      /* Every run of some lengths, spaces included. */
+    TOKENIZER_CODE,       /* Identifiers, and optionally their parts and operators. */
+    TOKENIZER_COUNT
+} text_tokenizer;
+
+typedef enum {
+    STOP_LIST_BUILT_IN, /* The language's. */
+    STOP_LIST_LANCE_13, /* The language's, before Lance 14 revised the lists. */
+    STOP_LIST_CUSTOM
+} text_stop_list;
+
 /* How text becomes terms. Zeroed is the default: Unicode words, folded case and accents, English
  * stems, no stop words. Chinese, Japanese and Korean need no option. */
 typedef struct text_options {
@@ -19,13 +37,34 @@ typedef struct text_options {
     bool keep_suffixes; /* No stemming. */
     bool keep_case;
     bool keep_accents;
-    bool drop_stop_words; /* English only. */
+    bool drop_stop_words;
+    text_stop_list stop_list;
+    slice custom_stop_words; /* Borrowed. In byte order, each followed by a NUL. */
+
+    text_tokenizer tokenizer;
+    /* The rest is for Lance's tokenizers. */
+    bool drop_long_tokens;
+    uint32_t long_token_bytes; /* The least size that is dropped. */
+    struct {
+        uint32_t shortest, longest; /* In characters. */
+        bool prefix_only;
+    } ngram;
+    struct {
+        bool split_identifiers, split_on_numerics, preserve_original, index_operators;
+    } code;
 } text_options;
 
+/* Of an n-gram that is not dropped for its size. The work of indexing grows with its square. */
+enum { TEXT_MAX_NGRAM_LENGTH = 256 };
+
+/* "words", or Lance's name. */
+const char *text_tokenizer_name(text_tokenizer kind);
 /* Copies the name into `language`; UPW_INVALID, with a list of the languages, if it is unknown. */
 STATUS text_options_set_language(text_options *options, const char *name, upw_error *err);
+/* UPW_UNSUPPORTED, naming the option, if the installed libraries cannot give such terms. */
 STATUS text_options_check(const text_options *options, upw_error *err);
-/* Equal for checked options that give the same terms and the same format of part. */
+/* Equal for checked options that give the same terms and the same format of part. A sidecar is
+ * named by it, so any change to the terms of some options must change their fingerprint. */
 uint64_t text_options_fingerprint(const text_options *options);
 /* Strings, large strings, and lists of either. */
 bool text_can_index(const field *f);
