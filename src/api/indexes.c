@@ -36,6 +36,21 @@ static upw_status config_edit_add(config_edit *edit, const catalog *c, const cha
     return UPW_OK;
 }
 
+/* Has all of Lance's indexes of that type on that field ignored from now on. */
+static upw_status config_edit_ignore(config_edit *edit, const catalog *c, upw_index_type type,
+                                     int32_t field_id, upw_error *err) {
+    for (size_t i = 0; i < c->adopted.all.count; i++) {
+        const lance_index *x = &c->adopted.all.at[i];
+        if (x->type != type || x->field->id != field_id) continue;
+        TRY(VEC_RESERVE(*edit, 1, err));
+        setting *entry = &edit->at[edit->count++];
+        *entry = (setting){mem_format(IGNORED_INDEX_CONFIG_PREFIX "%s", x->lance_name),
+                           mem_format("%d", (int)field_id)};
+        if (!entry->key || !entry->value) return FAIL_MEMORY(err);
+    }
+    return UPW_OK;
+}
+
 static change config_change(const config_edit *edit) {
     return (change){.kind = CHANGE_CONFIG, .config = edit->at, .config_count = edit->count};
 }
@@ -55,6 +70,9 @@ static upw_status define(const upw_index *asked, const catalog *c, index_def *de
                                 .keep_accents = asked->keep_accents,
                                 .drop_stop_words = asked->remove_stop_words}};
     TRY(resolve_column(c, asked->column, &def->column, err));
+    /* Speeding up the searches of an adopted table must not change their metric unasked. */
+    const index_def *old = index_defs_find(&c->indexes, def->type, def->column);
+    if (old && old->adopted && !asked->metric) def->vector.metric = old->vector.metric;
     if (asked->language) TRY(text_options_set_language(&def->text, asked->language, err));
     TRY(index_def_complete(def, catalog_column(c, def->column), err));
     if (def->type != UPW_INDEX_VECTOR && (asked->metric || asked->m || asked->ef_construction))
@@ -88,6 +106,11 @@ static upw_status choose_name(creation *cr, const catalog *c, const index_def *d
     return cr->name ? UPW_OK : FAIL_MEMORY(err);
 }
 
+/* An adopted index is in the way of nothing: a declared one hides it, or takes its name. */
+static const index_def *if_declared(const index_def *def) {
+    return def && !def->adopted ? def : NULL;
+}
+
 static upw_status plan_creation(void *context, const snapshot *s, base_edit *edit, change *c,
                                 bool *skip, upw_error *err) {
     (void)edit;
@@ -96,8 +119,8 @@ static upw_status plan_creation(void *context, const snapshot *s, base_edit *edi
     index_def def;
     TRY(define(&cr->asked, cat, &def, err));
     TRY(choose_name(cr, cat, &def, err));
-    const index_def *namesake = index_defs_named(&cat->indexes, cr->name);
-    const index_def *rival = index_defs_find(&cat->indexes, def.type, def.column);
+    const index_def *namesake = if_declared(index_defs_named(&cat->indexes, cr->name));
+    const index_def *rival = if_declared(index_defs_find(&cat->indexes, def.type, def.column));
     const index_def *existing = rival ? rival : namesake;
     if (existing && !cr->asked.replace)
         return FAIL(err, UPW_EXISTS,
@@ -147,20 +170,29 @@ typedef struct removal {
     config_edit edit;
 } removal;
 
+static upw_status refuse_name(const catalog *c, const char *name, upw_error *err) {
+    error_set(err, UPW_NOT_FOUND, "there is no index named '%s'", name);
+    for (size_t i = 0; i < c->indexes.count; i++)
+        error_append(err, "%s '%s'", i ? "," : "; the table has", c->indexes.at[i].name);
+    return UPW_NOT_FOUND;
+}
+
 static upw_status plan_removal(void *context, const snapshot *s, base_edit *edit, change *c,
                                bool *skip, upw_error *err) {
     (void)edit;
     removal *r = context;
-    const index_defs *defs = &s->catalog->indexes;
+    const catalog *cat = s->catalog;
+    const index_def *def = index_defs_named(&cat->indexes, r->name);
+    const lance_index *adopted = adopted_indexes_named(&cat->adopted, r->name);
     config_edit_clear(&r->edit);
-    TRY(config_edit_add(&r->edit, s->catalog, r->name, NULL, err));
+    TRY(config_edit_add(&r->edit, cat, r->name, NULL, err));
     /* Asking the config finds those that cannot be read too. */
-    if (!manifest_config(s->catalog->manifest, r->edit.at[0].key)) {
-        error_set(err, UPW_NOT_FOUND, "there is no index named '%s'", r->name);
-        for (size_t i = 0; i < defs->count; i++)
-            error_append(err, "%s '%s'", i ? "," : "; the table has", defs->at[i].name);
-        return UPW_NOT_FOUND;
-    }
+    if (!adopted && !manifest_config(cat->manifest, r->edit.at[0].key))
+        return refuse_name(cat, r->name, err);
+    /* An index of Lance's that a declared one was hiding must not come back in its place. */
+    if (def || adopted)
+        TRY(config_edit_ignore(&r->edit, cat, def ? def->type : adopted->type,
+                               def ? def->field_id : adopted->field->id, err));
     *c = config_change(&r->edit);
     *skip = false;
     return UPW_OK;
@@ -175,18 +207,32 @@ upw_status upw_drop_index(upw_table *t, const char *name, upw_error *err) {
     return rc;
 }
 
+/* Returns the new object, which the list owns, or NULL if memory ran out. */
+static json_t *list_index(json_t *list, const char *name, upw_index_type type, const field *f,
+                          bool adopted) {
+    json_t *object = json_pack("{ss ss ss ss*}", "name", name, "type", index_type_name(type),
+                               "column", f->name, "source", adopted ? "lance" : NULL);
+    return json_array_append_new(list, object) == 0 ? object : NULL;
+}
+
 static json_t *list_json(const catalog *c) {
-    json_t *list = json_array();
-    for (size_t i = 0; i < c->indexes.count; i++) {
+    json_t *list = json_array(), *object;
+    bool whole = true;
+    for (size_t i = 0; whole && i < c->indexes.count; i++) {
         const index_def *def = &c->indexes.at[i];
-        json_t *object =
-            json_pack("{ss ss ss}", "name", def->name, "type", index_type_name(def->type), "column",
-                      catalog_column(c, def->column)->name);
-        if (json_array_append_new(list, object) == 0 && index_def_describe(def, object)) continue;
-        json_decref(list);
-        return NULL;
+        object =
+            list_index(list, def->name, def->type, catalog_column(c, def->column), def->adopted);
+        whole = object && index_def_describe(def, object);
     }
-    return list;
+    for (size_t i = 0; whole && i < c->adopted.all.count; i++) {
+        const lance_index *x = &c->adopted.all.at[i];
+        if (!x->problem) continue;
+        object = list_index(list, x->name, x->type, x->field, true);
+        whole = json_object_set_new(object, "problem", json_of_text(x->problem)) == 0;
+    }
+    if (whole) return list;
+    json_decref(list);
+    return NULL;
 }
 
 upw_status upw_list_indexes(upw_table *t, char **json, upw_error *err) {

@@ -36,3 +36,14 @@ void top_hits_sort(top_hits *t) {
         sift_down(t->hits.at, count - 1, last);
     }
 }
+
+int hit_compare(const void *a, const void *b) {
+    const hit *x = a, *y = b;
+    return worse(*x, *y) - worse(*y, *x);
+}
+
+int hit_compare_places(const void *a, const void *b) {
+    const hit *x = a, *y = b;
+    if (x->segment != y->segment) return x->segment < y->segment ? -1 : 1;
+    return (x->row > y->row) - (x->row < y->row);
+}

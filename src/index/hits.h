@@ -60,6 +60,10 @@ static inline STATUS top_hits_offer(top_hits *t, hit h, upw_error *err) {
 /* Puts the best first. Offer nothing afterwards. */
 void top_hits_sort(top_hits *t);
 
+/* For qsort: the best first, and by segment and row alone. */
+int hit_compare(const void *a, const void *b);
+int hit_compare_places(const void *a, const void *b);
+
 /* How an index build may use the machine. */
 typedef struct build_control {
     unsigned threads; /* At least 1. With 1 the result is deterministic. */

@@ -78,10 +78,15 @@ static upw_status describe(catalog *c, const mem_wal_info *spec, upw_error *err)
     c->has_spec = spec != NULL;
     if (spec) c->sharding = spec->sharding;
     find_shard_column(c);
-    TRY(writer_settings_parse(spec ? spec->writer_defaults : NULL,
-                              spec ? spec->writer_default_count : 0, false, &c->settings, err));
-    return c->manifest ? index_defs_read(c->manifest, &c->indexes, &c->unreadable_index, err)
-                       : UPW_OK;
+    return writer_settings_parse(spec ? spec->writer_defaults : NULL,
+                                 spec ? spec->writer_default_count : 0, false, &c->settings, err);
+}
+
+static upw_status find_indexes(catalog *c, store *st, const catalog *earlier, upw_error *err) {
+    TRY(index_defs_read(c->manifest, &c->indexes, &c->unreadable_index, err));
+    TRY(adopted_indexes_read(st, c->manifest, earlier ? &earlier->adopted : NULL, &c->indexes,
+                             &c->adopted, err));
+    return index_defs_settle(c->manifest, &c->indexes, err);
 }
 
 static upw_status make(const manifest *m, const schema *s, const mem_wal_info *spec, catalog **out,
@@ -100,9 +105,20 @@ static upw_status make(const manifest *m, const schema *s, const mem_wal_info *s
     return rc;
 }
 
+upw_status catalog_after(const catalog *earlier, store *st, const manifest *m, catalog **out,
+                         upw_error *err) {
+    catalog *c;
+    TRY(make(m, m->schema, m->mem_wal, &c, err));
+    upw_status rc = find_indexes(c, st, earlier, err);
+    if (rc == UPW_OK)
+        *out = c;
+    else
+        catalog_unref(c);
+    return rc;
+}
+
 upw_status catalog_new(store *st, const manifest *m, catalog **out, upw_error *err) {
-    (void)st;
-    return make(m, m->schema, m->mem_wal, out, err);
+    return catalog_after(NULL, st, m, out, err);
 }
 
 upw_status catalog_of_schema(const schema *s, catalog **out, upw_error *err) {
@@ -119,6 +135,7 @@ void catalog_unref(const catalog *shared) {
     catalog *c = (catalog *)shared;
     if (!c || !refs_drop(&c->refs)) return;
     mem_free(c->indexes.at);
+    adopted_indexes_free(&c->adopted);
     schema_unref(c->fresh_schema);
     embeddings_free(&c->embeddings);
     schema_unref(c->schema);

@@ -3,8 +3,8 @@
 #define UPW_LSM_CATALOG_H
 
 #include "lance/manifest.h"
+#include "lsm/adopted_indexes.h"
 #include "lsm/embeddings.h"
-#include "lsm/index_defs.h"
 #include "lsm/settings.h"
 
 #define TOMBSTONE_COLUMN "_tombstone"
@@ -26,12 +26,17 @@ typedef struct catalog {
     ptrdiff_t shard_key;    /* Its place in `key`, or -1 if the key does not hold it. */
     writer_settings settings;
     embeddings embeddings;
-    index_defs indexes;
+    index_defs indexes; /* Declared and adopted, in order of name. */
+    adopted_indexes adopted;
     const char *unreadable_index; /* The name of one that `indexes` had to leave out, or NULL. */
 } catalog;
 
-/* Takes its own reference to the manifest. */
+/* Takes its own reference to the manifest. It may read the settings of Lance's indexes from the
+ * store, which can be NULL for one without files. */
 STATUS catalog_new(store *st, const manifest *m, catalog **out, upw_error *err);
+/* The same, but it reads nothing that a catalog of another version has read. */
+STATUS catalog_after(const catalog *earlier, store *st, const manifest *m, catalog **out,
+                     upw_error *err);
 /* For a fresh tier without a base table. The schema has its key positions. */
 STATUS catalog_of_schema(const schema *s, catalog **out, upw_error *err);
 catalog *catalog_ref(const catalog *c);

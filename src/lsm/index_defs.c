@@ -50,6 +50,39 @@ upw_status index_def_complete(index_def *def, const field *f, upw_error *err) {
                 (int)def->type);
 }
 
+static json_t *stop_words_json(slice words) {
+    json_t *list = json_array();
+    for (size_t at = 0; list && at < words.size; at += strlen((const char *)words.data + at) + 1) {
+        if (json_array_append_new(list, json_string((const char *)words.data + at)) == 0) continue;
+        json_decref(list);
+        list = NULL;
+    }
+    return list;
+}
+
+/* Under LanceDB's names. False if memory ran out. */
+static bool describe_tokenizer(const text_options *t, json_t *object) {
+    json_t *length = t->drop_long_tokens ? json_integer(t->long_token_bytes) : json_null();
+    int failed = json_object_update_new(object, json_pack("{ss so}", "base_tokenizer",
+                                                          text_tokenizer_name(t->tokenizer),
+                                                          "max_token_length", length));
+    if (t->tokenizer == TOKENIZER_NGRAM)
+        failed |= json_object_update_new(
+            object, json_pack("{sI sI sb}", "ngram_min_length", (json_int_t)t->ngram.shortest,
+                              "ngram_max_length", (json_int_t)t->ngram.longest, "prefix_only",
+                              t->ngram.prefix_only));
+    if (t->tokenizer == TOKENIZER_CODE)
+        failed |= json_object_update_new(
+            object,
+            json_pack("{sb sb sb sb}", "split_identifiers", t->code.split_identifiers,
+                      "split_on_numerics", t->code.split_on_numerics, "preserve_original",
+                      t->code.preserve_original, "index_operators", t->code.index_operators));
+    if (t->stop_list == STOP_LIST_CUSTOM)
+        failed |=
+            json_object_set_new(object, "custom_stop_words", stop_words_json(t->custom_stop_words));
+    return !failed;
+}
+
 static json_t *options_json(const index_def *def) {
     const vector_options *v = &def->vector;
     const text_options *t = &def->text;
@@ -64,7 +97,10 @@ static json_t *options_json(const index_def *def) {
 
 bool index_def_describe(const index_def *def, json_t *object) {
     return json_object_set_new(object, "type", json_string(index_type_name(def->type))) == 0 &&
-           json_object_update_new(object, options_json(def)) == 0;
+           json_object_update_new(object, options_json(def)) == 0 &&
+           (!def->text.keep_suffixes ||
+            json_object_set_new(object, "keep_suffixes", json_true()) == 0) &&
+           (def->text.tokenizer == TOKENIZER_WORDS || describe_tokenizer(&def->text, object));
 }
 
 upw_status index_def_encode(const index_def *def, const field *f, char **out, upw_error *err) {
@@ -89,12 +125,16 @@ static bool decode_vector_options(json_t *object, vector_options *out) {
 
 static bool decode_text_options(json_t *object, text_options *out) {
     const char *language;
-    int stop_words, keep_case, keep_accents;
-    if (json_unpack(object, "{ss sb sb sb}", "language", &language, "remove_stop_words",
-                    &stop_words, "keep_case", &keep_case, "keep_accents", &keep_accents))
+    int stop_words, keep_case, keep_accents, keep_suffixes = false;
+    if (json_unpack(object, "{ss sb sb sb s?b}", "language", &language, "remove_stop_words",
+                    &stop_words, "keep_case", &keep_case, "keep_accents", &keep_accents,
+                    "keep_suffixes", &keep_suffixes) ||
+        json_object_get(object, "base_tokenizer"))
         return false;
-    *out = (text_options){
-        .drop_stop_words = stop_words, .keep_case = keep_case, .keep_accents = keep_accents};
+    *out = (text_options){.keep_suffixes = keep_suffixes,
+                          .drop_stop_words = stop_words,
+                          .keep_case = keep_case,
+                          .keep_accents = keep_accents};
     return text_options_set_language(out, language, NULL) == UPW_OK;
 }
 
@@ -139,28 +179,34 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(((const index_def *)a)->name, ((const index_def *)b)->name);
 }
 
+upw_status index_defs_settle(const manifest *m, index_defs *defs, upw_error *err) {
+    json_t *maintained;
+    TRY(parse(manifest_config(m, MAINTAINED_CONFIG_KEY), &maintained, err));
+    for (size_t i = 0; i < defs->count; i++)
+        defs->at[i].maintained = is_maintained(maintained, defs->at[i].name);
+    json_decref(maintained);
+    if (defs->count) qsort(defs->at, defs->count, sizeof *defs->at, compare_names);
+    return UPW_OK;
+}
+
 upw_status index_defs_read(const manifest *m, index_defs *out, const char **unreadable,
                            upw_error *err) {
     const size_t prefix_size = strlen(INDEX_CONFIG_PREFIX);
-    upw_status rc;
+    upw_status rc = UPW_OK;
     index_defs defs = {0};
-    json_t *maintained, *object;
-    CHECK(parse(manifest_config(m, MAINTAINED_CONFIG_KEY), &maintained, err));
     for (size_t i = 0; i < m->config_count; i++) {
         if (strncmp(m->config[i].key, INDEX_CONFIG_PREFIX, prefix_size) != 0) continue;
         index_def def = {.name = m->config[i].key + prefix_size};
-        def.maintained = is_maintained(maintained, def.name);
+        json_t *object;
         CHECK(parse(m->config[i].value, &object, err));
         verdict found = decode(object, m->schema, &def);
         json_decref(object);
         if (found == UNREADABLE) *unreadable = def.name;
         if (found == USABLE) CHECK(VEC_PUSH(defs, def, err));
     }
-    if (defs.count) qsort(defs.at, defs.count, sizeof *defs.at, compare_names);
     *out = defs;
     defs.at = NULL;
 done:
     mem_free(defs.at);
-    json_decref(maintained);
     return rc;
 }

@@ -1,4 +1,5 @@
-/* The indexes that a table declares. They live in the manifest's config. */
+/* The indexes that a table declares. They live in the manifest's config. adopted_indexes.h adds
+ * those that follow from Lance's. */
 #ifndef UPW_LSM_INDEX_DEFS_H
 #define UPW_LSM_INDEX_DEFS_H
 
@@ -12,21 +13,24 @@
 #define MAINTAINED_CONFIG_KEY "upwell.maintained_indexes"
 
 typedef struct index_def {
-    const char *name; /* Borrowed from the manifest. */
+    const char *name; /* Borrowed from the catalog. */
     upw_index_type type;
     int32_t field_id;
     size_t column;   /* Its position in the schema. */
     bool maintained; /* Built for memtables and SSTables too. */
+    bool adopted;    /* It has the settings of one of Lance's, and is not in the config. */
     vector_options vector;
     text_options text;
     uint64_t fingerprint; /* Of the options. */
 } index_def;
 typedef VEC(index_def) index_defs;
 
-/* In order of name. Leaves out those of an unknown type, and those whose column is gone or has
+/* Leaves out those of an unknown type, and those whose column is gone or has
  * another type than it had, as when another tool has reused its id. Also those that cannot be read,
  * and if there are any it sets `*unreadable` to the name of one. Free `out->at`. */
 STATUS index_defs_read(const manifest *m, index_defs *out, const char **unreadable, upw_error *err);
+/* Puts them in order of name, and marks those that are maintained. */
+STATUS index_defs_settle(const manifest *m, index_defs *defs, upw_error *err);
 /* These give NULL if there is none. */
 const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position);
 const index_def *index_defs_named(const index_defs *defs, const char *name);

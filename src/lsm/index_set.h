@@ -20,7 +20,8 @@ typedef struct index_slot {
     uint32_t merging_end; /* Under `extending`: parts before this row are being merged. */
     mutex lock;           /* Guards `index`. */
     built_index *index;
-    _Atomic uint32_t rows; /* Of `index`. */
+    _Atomic uint32_t rows;     /* Of `index`. */
+    _Atomic uint32_t unserved; /* Searches that found rows which it does not cover. */
 
     /* For each kind of segment that shares the set. */
     atomic_bool stored[SEGMENT_MEMTABLE];

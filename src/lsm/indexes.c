@@ -9,6 +9,8 @@ enum {
     LEAST_VECTOR_ROWS = 512,
     /* Extending a graph copies it, so the new rows must also be this fraction of the old. */
     VECTOR_GROWTH_DIVISOR = 16,
+    /* Searches of a segment that show that an index which cannot be stored is worth building. */
+    SEARCHES_BEFORE_BUILD = 16,
 };
 
 /* Whether the table wants this index in that kind of segment. */
@@ -38,6 +40,8 @@ upw_status indexes_find(const view *v, const index_def *def, built_index **out, 
     index_site site;
     TRY(open_kept(v, def, &site, err));
     if (site.slot) TRY(site_load(&site, false, err));
+    if (site.slot && !site_is_covered(&site) && site.slot->unserved < SEARCHES_BEFORE_BUILD)
+        site.slot->unserved++;
     *out = site.slot ? site_index(&site) : NULL;
     return UPW_OK;
 }
@@ -143,6 +147,14 @@ static uint32_t urgency(const index_site *site, bool thorough) {
     return site_lacks_sidecar(site) || (is_text && text_parts_merge_is_due(site));
 }
 
+/* A read-only handle on a table that only LanceDB has written finds no sidecars, and cannot store
+ * any. A process that runs a query or two would spend far more on building every index in memory
+ * than on the queries, so it builds one only for a segment that it keeps searching. */
+static bool can_wait(const index_site *site) {
+    return site->def->adopted && !site_is_memtable(site) && !site->view->segment->may_write &&
+           site->slot->unserved < SEARCHES_BEFORE_BUILD;
+}
+
 static bool is_busy(const index_site *site) {
     if (!mutex_try(&site->slot->working)) return true;
     mutex_unlock(&site->slot->working);
@@ -160,7 +172,7 @@ upw_status indexes_step(const snapshot *s, bool thorough, const build_control *c
             index_site site;
             TRY(open_kept(&s->views.at[i], &defs->at[d], &site, err));
             uint32_t rows = site.slot ? urgency(&site, thorough) : 0;
-            if (rows <= greatest || (!thorough && is_busy(&site))) continue;
+            if (rows <= greatest || (!thorough && (can_wait(&site) || is_busy(&site)))) continue;
             greatest = rows;
             chosen = site;
         }

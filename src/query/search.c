@@ -4,13 +4,7 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
-
-enum {
-    DEFAULT_RANK_CONSTANT = 60,
-    /* Each half of a hybrid search gives at least this many hits, so that the early pages are all
-     * cut from one ranking. */
-    LEAST_FUSED_HITS = 100,
-};
+#include "query/search_fusion.h"
 
 /* Zeroed is safe to free. */
 typedef struct search {
@@ -18,6 +12,7 @@ typedef struct search {
     row_mask *masks;
     nearest *nearest;
     top_hits by_vector, by_text, fused;
+    top_hits round; /* The hits of one round of a vector search. */
 } search;
 
 static void search_free(search *se) {
@@ -28,6 +23,7 @@ static void search_free(search *se) {
     mem_free(se->by_vector.hits.at);
     mem_free(se->by_text.hits.at);
     mem_free(se->fused.hits.at);
+    mem_free(se->round.hits.at);
 }
 
 static upw_status make_masks(search *se, const expr *filter, upw_error *err) {
@@ -52,66 +48,6 @@ done:
     return rc;
 }
 
-/* ---- Fusion ---- */
-
-static upw_status check_fusion(const upw_query *q, upw_error *err) {
-    const float values[] = {q->rank_constant, q->vector_weight, q->text_weight};
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        if (!(values[i] >= 0) || isinf(values[i]))
-            return FAIL(err, UPW_INVALID,
-                        "rank_constant, vector_weight and text_weight must be finite and not "
-                        "negative");
-    return UPW_OK;
-}
-
-/* Where a cost lies between the worst, 0, and the best, 1. */
-static double scaled(float cost, float best, float worst) {
-    if (cost == best) return 1;
-    double share = ((double)worst - cost) / ((double)worst - best);
-    return isnan(share) ? cost < worst : share;
-}
-
-/* Writes the hits with their negated share of the relevance as the cost. Equal hits share a rank,
- * so that no score depends on where the rows lie. */
-static void write_shares(const top_hits *half, const upw_query *q, float weight, hit *out) {
-    const hit *hits = half->hits.at;
-    size_t count = half->hits.count, rank = 1;
-    double constant = q->rank_constant > 0 ? q->rank_constant : DEFAULT_RANK_CONSTANT;
-    bool weighted = q->vector_weight > 0 || q->text_weight > 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i && hits[i].cost != hits[i - 1].cost) rank = i + 1;
-        double share = weighted ? weight * scaled(hits[i].cost, hits[0].cost, hits[count - 1].cost)
-                                : 1 / (constant + (double)rank);
-        out[i] = (hit){(float)-share, hits[i].segment, hits[i].row};
-    }
-}
-
-static int compare_places(const void *a, const void *b) {
-    const hit *x = a, *y = b;
-    if (x->segment != y->segment) return x->segment < y->segment ? -1 : 1;
-    return (x->row > y->row) - (x->row < y->row);
-}
-
-static upw_status fuse(search *se, const upw_query *q, upw_error *err) {
-    size_t count = se->by_vector.hits.count + se->by_text.hits.count;
-    upw_status rc = UPW_OK;
-    hit *shares;
-    TRY(ALLOC(shares, count, err));
-    write_shares(&se->by_vector, q, q->vector_weight, shares);
-    write_shares(&se->by_text, q, q->text_weight, shares + se->by_vector.hits.count);
-    qsort(shares, count, sizeof *shares, compare_places);
-    se->fused.hits.count = 0;
-    for (size_t i = 0; rc == UPW_OK && i < count; i++) {
-        if (i + 1 < count && compare_places(&shares[i], &shares[i + 1]) == 0)
-            shares[i + 1].cost += shares[i].cost;
-        else
-            rc = top_hits_offer(&se->fused, shares[i], err);
-    }
-    top_hits_sort(&se->fused);
-    mem_free(shares);
-    return rc;
-}
-
 /* ---- The search ---- */
 
 static upw_status append_page(const top_hits *top, uint64_t offset, bool negated, size_t vector,
@@ -131,35 +67,106 @@ static upw_status find_by_text(search *se, const upw_query *q, const search_mean
     return matches_find(&se->scope, q->text, means, &se->by_text, err);
 }
 
-static upw_status find_by_vector(search *se, size_t vector, const search_means *means,
-                                 upw_error *err) {
+/* An index finds other rows when it is asked for 40 than for 20, so hits 21 to 40 of the deeper
+ * search may repeat some of the first page, and push others off both. A later page therefore
+ * retraces the earlier ones. Its first round is the search that gave the first page, and each
+ * further round is twice as deep, and adds the best rows that are not listed yet. */
+typedef struct rounds {
+    size_t first_depth, last_depth; /* Equal if there is just one round. */
+} rounds;
+
+static size_t next_depth(size_t depth) {
+    return depth > SIZE_MAX / 2 ? SIZE_MAX : 2 * depth;
+}
+
+static uint32_t list_of_round(const upw_query *q, size_t vector, size_t round) {
+    return (uint32_t)(FIRST_VECTOR_LIST + round * MAX(q->near->vector_count, 1) + vector);
+}
+
+static upw_status run_round(search *se, const upw_query *q, size_t vector, size_t round,
+                            const search_means *means, top_hits *top, upw_error *err) {
     TRY(interrupt_check(err));
-    se->by_vector.hits.count = 0;
-    if (!means->parts) return nearest_find(se->nearest, vector, &se->by_vector, err);
-    return parts_find(means->parts, FIRST_VECTOR_LIST + (uint32_t)vector, &se->by_vector, err);
+    top->hits.count = 0;
+    if (!means->parts) return nearest_find(se->nearest, vector, top, err);
+    return parts_find(means->parts, list_of_round(q, vector, round), top, err);
+}
+
+/* Extends `listed` to the round's depth. */
+static upw_status add_new_hits(top_hits *listed, const top_hits *round, upw_error *err) {
+    size_t count = listed->hits.count;
+    TRY(VEC_RESERVE(listed->hits, round->hits.count, err));
+    hit *sorted = mem_dup(listed->hits.at, count * sizeof *sorted);
+    if (!sorted) return FAIL_MEMORY(err);
+    qsort(sorted, count, sizeof *sorted, hit_compare_places);
+    for (size_t i = 0; i < round->hits.count && listed->hits.count < round->k; i++)
+        if (!bsearch(&round->hits.at[i], sorted, count, sizeof *sorted, hit_compare_places))
+            listed->hits.at[listed->hits.count++] = round->hits.at[i];
+    mem_free(sorted);
+    return UPW_OK;
+}
+
+static upw_status find_by_vector(search *se, const upw_query *q, size_t vector, rounds r,
+                                 const search_means *means, upw_error *err) {
+    top_hits *listed = &se->by_vector;
+    listed->k = r.first_depth;
+    TRY(run_round(se, q, vector, 0, means, listed, err));
+    for (size_t round = 1; listed->k < r.last_depth && listed->hits.count == listed->k; round++) {
+        se->round.k = listed->k = next_depth(listed->k);
+        TRY(run_round(se, q, vector, round, means, &se->round, err));
+        TRY(add_new_hits(listed, &se->round, err));
+    }
+    listed->hits.count = MIN(listed->hits.count, r.last_depth);
+    return UPW_OK;
+}
+
+/* A part gives the hits of every round, as only the whole table's can be joined. */
+static upw_status give_rounds(search *se, const upw_query *q, size_t vector, rounds r,
+                              const search_means *means, row_refs *out, upw_error *err) {
+    se->round.k = r.first_depth;
+    for (size_t round = 0;; round++, se->round.k = next_depth(se->round.k)) {
+        TRY(run_round(se, q, vector, round, means, &se->round, err));
+        TRY(append_page(&se->round, 0, false, list_of_round(q, vector, round), out, err));
+        if (se->round.k >= r.last_depth) return UPW_OK;
+    }
+}
+
+/* A later round may have found a row that is nearer than some before it. */
+static void sort_page(top_hits *listed, uint64_t offset) {
+    if (offset && offset < listed->hits.count)
+        qsort(listed->hits.at + offset, listed->hits.count - offset, sizeof(hit), hit_compare);
 }
 
 static upw_status run(search *se, const plan *p, const upw_query *q, const search_means *means,
                       row_refs *out, upw_error *err) {
-    size_t wanted = p->limit ? plan_page_end(p) : 0, depth = wanted;
-    if (q->near && q->text) {
-        TRY(check_fusion(q, err));
-        depth = MAX(wanted, LEAST_FUSED_HITS);
-    }
+    bool is_part = p->gives == GIVES_HITS, is_hybrid = q->near && q->text;
+    size_t wanted = p->limit ? plan_page_end(p) : 0, least = is_hybrid ? LEAST_FUSION_WINDOW : 0;
+    size_t page_rows = wanted > q->offset ? wanted - q->offset : wanted;
+    size_t window = MAX(page_rows, least);
+    rounds r = {window, MAX(wanted, least)};
+    if (is_hybrid) TRY(fusion_check(q, err));
     se->fused.k = wanted;
-    se->by_vector.k = se->by_text.k = depth;
+    se->by_text.k = r.last_depth;
     if (!means->parts) TRY(make_masks(se, p->filter, err));
     if (!means->parts && q->near) TRY(nearest_new(&se->scope, q->near, &se->nearest, err));
     if (q->text) TRY(find_by_text(se, q, means, err));
-    bool is_part = p->gives == GIVES_HITS;
     if (is_part) TRY(append_page(&se->by_text, 0, false, TEXT_LIST, out, err));
     if (!q->near) return is_part ? UPW_OK : append_page(&se->by_text, p->offset, true, 0, out, err);
-    for (size_t i = 0; i < MAX(q->near->vector_count, 1); i++) {
-        TRY(find_by_vector(se, i, means, err));
-        bool fuses = q->text && !is_part;
-        if (fuses) TRY(fuse(se, q, err));
-        TRY(append_page(fuses ? &se->fused : &se->by_vector, p->offset, fuses,
-                        is_part ? FIRST_VECTOR_LIST + i : i, out, err));
+    size_t vectors = MAX(q->near->vector_count, 1);
+    if ((!is_part && !means->parts && nearest_is_exact(se->nearest)) ||
+        vectors >= UINT32_MAX / MOST_VECTOR_ROUNDS)
+        r.first_depth = r.last_depth;
+    for (size_t i = 0; i < vectors; i++) {
+        if (is_part) {
+            TRY(give_rounds(se, q, i, r, means, out, err));
+            continue;
+        }
+        TRY(find_by_vector(se, q, i, r, means, err));
+        if (is_hybrid)
+            TRY(fusion_run(&se->by_vector, &se->by_text, window, q, &se->fused, err));
+        else
+            sort_page(&se->by_vector, p->offset);
+        TRY(append_page(is_hybrid ? &se->fused : &se->by_vector, p->offset, is_hybrid, i, out,
+                        err));
     }
     return UPW_OK;
 }

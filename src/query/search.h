@@ -11,6 +11,9 @@ typedef struct shared_statistics {
     size_t count;
 } shared_statistics;
 
+/* A page after the first takes up to this many rounds of a vector search, each twice as deep. */
+enum { MOST_VECTOR_ROUNDS = 65 };
+
 typedef struct search_means {
     unsigned threads;                    /* For a text index that has to be built. */
     view_trace *traces;                  /* May be NULL. */
@@ -40,6 +43,8 @@ typedef struct nearest nearest;
 /* It borrows its arguments. */
 STATUS nearest_new(const search_scope *scope, const upw_vector_search *options, nearest **out,
                    upw_error *err);
+/* Whether no index is at hand, so that the best k hits are the first k of any longer result. */
+bool nearest_is_exact(const nearest *n);
 /* Both fill the empty `top`, and sort it. */
 STATUS nearest_find(nearest *n, size_t vector, top_hits *top, upw_error *err);
 STATUS matches_find(const search_scope *scope, const upw_text_search *options,

@@ -29,6 +29,7 @@ static void matching_free(matching *m) {
 static upw_status add_column(matching *m, const catalog *c, size_t position, float boost,
                              upw_error *err) {
     const field *f = catalog_column(c, position);
+    TRY(adopted_indexes_check(&c->adopted, UPW_INDEX_TEXT, f, err));
     if (!text_can_index(f))
         return FAIL(err, UPW_INVALID,
                     "column '%s' is %s, but a text search needs strings or lists of them", f->name,
@@ -47,6 +48,7 @@ static upw_status add_column(matching *m, const catalog *c, size_t position, flo
 }
 
 static upw_status add_default_columns(matching *m, const catalog *c, upw_error *err) {
+    TRY(adopted_indexes_check(&c->adopted, UPW_INDEX_TEXT, NULL, err));
     for (size_t i = 0; i < catalog_column_count(c); i++)
         if (index_defs_find(&c->indexes, UPW_INDEX_TEXT, i)) TRY(add_column(m, c, i, 0, err));
     if (m->defs.count) return UPW_OK;

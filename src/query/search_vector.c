@@ -77,6 +77,8 @@ static upw_status prepare(nearest *n, upw_error *err) {
     TRY(o->column ? resolve_column(c, o->column, &position, err)
                   : find_default_column(c, o->dimension, &position, err));
     const index_def *def = index_defs_find(&c->indexes, UPW_INDEX_VECTOR, position);
+    if (!o->metric)
+        TRY(adopted_indexes_check(&c->adopted, UPW_INDEX_VECTOR, catalog_column(c, position), err));
     n->query = (vector_query){.dimension = o->dimension,
                               .metric = def && !o->metric ? def->vector.metric : o->metric,
                               .has_lower = o->has_lower_bound,
@@ -113,6 +115,12 @@ void nearest_free(nearest *n) {
         vector_index_unref(n->segments[i].index);
     mem_free(n->bits);
     mem_free(n);
+}
+
+bool nearest_is_exact(const nearest *n) {
+    for (size_t i = 0; i < n->scope->snapshot->views.count; i++)
+        if (n->segments[i].index) return false;
+    return true;
 }
 
 static upw_status to_bytes(const float *values, size_t count, uint8_t *out, upw_error *err) {
