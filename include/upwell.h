@@ -777,9 +777,10 @@ typedef struct upw_index {
     bool replace;     /* Replace an index of that name, or of that type on that column. */
     upw_metric metric;
     uint32_t m, ef_construction;
-    const char *language; /* A Snowball language, or "none". Default "english". */
+    const char *language; /* A Snowball language in any case, or "none". Default "english". */
     bool remove_stop_words, keep_case, keep_accents;
     upw_progress progress;
+    bool keep_suffixes; /* No stemming. The language still chooses the stop words. */
 } upw_index;
 
 /* Declares an index and builds it for the rows so far. Every later row is kept in it. */
@@ -787,7 +788,8 @@ UPW_CALL upw_create_index(upw_table *table, const upw_index *index, upw_error *e
 /* Returns once every index covers every row so far. That changes only the speed of searches. */
 UPW_CALL upw_wait_for_indexes(upw_table *table, upw_error *err);
 UPW_CALL upw_drop_index(upw_table *table, const char *name, upw_error *err);
-/* A JSON array of {"name", "type", "column", ...options}. */
+/* A JSON array of {"name", "type", "column", ...options}. An index that has the settings of one of
+ * Lance's has "source": "lance", and a "problem" in place of options that Upwell cannot follow. */
 UPW_CALL upw_list_indexes(upw_table *table, char **json, upw_error *err);
 
 /* A path names a column or goes into one, as in "address.city"; a name with a dot goes in

@@ -15,7 +15,8 @@ import { entriesOf, rawBytes } from "./wire.js";
 export type Key = Scalar | Scalar[];
 /** "absent" is also the state of a key that was deleted and since compacted. */
 export type KeyState = "absent" | "live" | "deleted";
-export type IntoSql = Scalar | IntoSql[];
+/** A plain object is a value for a JSON column, and so is an array that holds one. */
+export type IntoSql = Scalar | IntoSql[] | { [key: string]: unknown };
 type Assignments<T> = Map<string, T> | Record<string, T>;
 
 export interface AddDataOptions extends WriteOptions {
@@ -41,8 +42,14 @@ function encodeKeys(keys: readonly Key[] | ArrowTable): object {
   return Array.isArray(keys) ? { rows: keys.map(toArray) } : encodeData(keys as ArrowTable);
 }
 
+function holdsObject(value: unknown): boolean {
+  if (Array.isArray(value)) return value.some(holdsObject);
+  return value instanceof Object && Object.getPrototypeOf(value) === Object.prototype;
+}
+
 function toSql(value: IntoSql): string {
   if (value === null) return "NULL";
+  if (holdsObject(value)) return `CAST(${toSql(JSON.stringify(value))} AS json)`;
   if (Array.isArray(value)) return `[${value.map(toSql).join(", ")}]`;
   if (value instanceof Date) return `'${value.toISOString()}'`;
   if (value instanceof Uint8Array) return `X'${Buffer.from(value).toString("hex")}'`;

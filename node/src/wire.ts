@@ -84,6 +84,7 @@ class Writer {
       for (const item of value) this.value(item, depth + 1);
     } else {
       for (const [name, member] of entriesOf(value as Record<string, unknown>)) {
+        if (member === undefined) continue;
         this.value(name, depth + 1);
         this.value(member, depth + 1);
       }

@@ -207,7 +207,7 @@ class DBConnection:
         uri = _location("memory://")
         with Table(Lease(uri, options, _native.open(uri, options.fields(), *shape))) as trial:
             if data is not None:
-                rows = _data.gather(data)
+                rows = _data.gather(data, shape[0])
                 data = rows if isinstance(rows, tuple) else rows.read_all()
                 trial.add(data, check_only=True)
         return data

@@ -80,15 +80,16 @@ static upw_status is_same_column(const upw_field *a, const upw_field *b, bool *s
 }
 
 static upw_status require_same_columns(request *r, const upw_schema *wanted, upw_error *err) {
-    upw_schema *schema;
+    upw_schema *schema, *given = NULL;
     TRY(pooled_open(r->lease, err));
     TRY(upw_table_schema(r->lease->table, &schema, err));
-    const upw_field *a = upw_schema_root(schema), *b = upw_schema_root(wanted);
-    bool same = upw_field_child_count(a) == upw_field_child_count(b);
-    upw_status rc = UPW_OK;
+    upw_status rc = upw_schema_as_table(wanted, &given, err);
+    const upw_field *a = upw_schema_root(schema), *b = upw_schema_root(given);
+    bool same = rc == UPW_OK && upw_field_child_count(a) == upw_field_child_count(b);
     for (size_t i = 0; same && i < upw_field_child_count(a); i++)
         rc = is_same_column(upw_field_child(a, i), upw_field_child(b, i), &same, err);
     upw_schema_free(schema);
+    upw_schema_free(given);
     if (same || rc != UPW_OK) return rc;
     /* After "already exists" the client would open the table regardless. */
     return INVALID(err, "there is a table '%s' with another schema", r->lease->name);

@@ -66,7 +66,8 @@ typedef struct creation {
 static upw_status define(const upw_index *asked, const catalog *c, index_def *def, upw_error *err) {
     *def = (index_def){.type = asked->type,
                        .vector = {asked->metric, asked->m, asked->ef_construction},
-                       .text = {.keep_case = asked->keep_case,
+                       .text = {.keep_suffixes = asked->keep_suffixes,
+                                .keep_case = asked->keep_case,
                                 .keep_accents = asked->keep_accents,
                                 .drop_stop_words = asked->remove_stop_words}};
     TRY(resolve_column(c, asked->column, &def->column, err));
@@ -80,10 +81,11 @@ static upw_status define(const upw_index *asked, const catalog *c, index_def *de
                     "metric, m and ef_construction belong to a vector index, not a %s index",
                     index_type_name(def->type));
     if (def->type != UPW_INDEX_TEXT &&
-        (asked->language || asked->keep_case || asked->keep_accents || asked->remove_stop_words))
+        (asked->language || asked->keep_case || asked->keep_accents || asked->keep_suffixes ||
+         asked->remove_stop_words))
         return FAIL(err, UPW_INVALID,
-                    "language, remove_stop_words, keep_case and keep_accents belong to a text "
-                    "index, not a %s index",
+                    "language, remove_stop_words, keep_suffixes, keep_case and keep_accents "
+                    "belong to a text index, not a %s index",
                     index_type_name(def->type));
     return UPW_OK;
 }

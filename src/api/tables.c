@@ -119,9 +119,11 @@ upw_status upw_table_schema(upw_table *t, upw_schema **out, upw_error *err) {
     REQUIRE(out, err);
     catalog *c;
     TRY(current_catalog(t, &c, err));
-    *out = schema_outside(schema_ref(c->schema));
+    const schema *shown;
+    upw_status rc = schema_shown(c->schema, &shown, err);
+    if (rc == UPW_OK) *out = schema_outside(schema_ref(shown));
     catalog_unref(c);
-    return UPW_OK;
+    return rc;
 }
 
 upw_status upw_table_version(upw_table *t, uint64_t *out, upw_error *err) {

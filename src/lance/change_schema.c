@@ -3,6 +3,7 @@
 
 #include "lance/change.h"
 #include "lance/fields.h"
+#include "lance/logical_type.h"
 
 typedef struct field_set {
     Pb__Field **by_id;
@@ -49,8 +50,9 @@ upw_status change_set_schema(draft *d, upw_error *err) {
 }
 
 static upw_status carry_field(const Pb__Field *old, Pb__Field *f, upw_error *err) {
-    if (f->parent_id != old->parent_id || strcmp(f->logical_type, old->logical_type) != 0 ||
-        (old->nullable && !f->nullable))
+    bool keeps_type = strcmp(f->logical_type, old->logical_type) == 0 ||
+                      logical_type_is_upgrade(old->logical_type, f->logical_type);
+    if (f->parent_id != old->parent_id || !keeps_type || (old->nullable && !f->nullable))
         return FAIL(err, UPW_INVALID,
                     "field \"%s\" cannot change its type or its parent, or become non-nullable",
                     old->name);

@@ -87,6 +87,17 @@ static upw_status find_section(slice file, uint64_t position, slice *out, upw_er
     return UPW_OK;
 }
 
+/* Lance 0.15 recorded no data format, and 0.16 could record the legacy one for files of 2.0. As in
+ * Lance, the files decide, or without any a flag does. A legacy file is refused later. */
+static upw_status infer_data_format(pb_pool *pool, Pb__Manifest *m, upw_error *err) {
+    if (m->data_format && strcmp(m->data_format->version, "0.1") != 0) return UPW_OK;
+    if (!m->n_fragments && (m->data_format || !(m->writer_flags & FLAG_V2_FILES))) return UPW_OK;
+    TRY(PB_MESSAGE(pool, m->data_format, &pb__data_format__descriptor, err));
+    m->data_format->name = "lance";
+    m->data_format->version = (char *)file_version_name(FILE_V2_0);
+    return UPW_OK;
+}
+
 upw_status manifest_unpack(pb_pool *pool, slice file, manifest_messages *out, upw_error *err) {
     if (file.size < FOOTER_BYTES || memcmp(file.data + file.size - 4, "LANC", 4) != 0)
         return FAIL(err, UPW_CORRUPT, "it does not end as a Lance manifest does");
@@ -97,6 +108,7 @@ upw_status manifest_unpack(pb_pool *pool, slice file, manifest_messages *out, up
         return FAIL(err, UPW_CORRUPT, "its last section does not reach the footer");
     TRY(seal_open(file, &section, &out->seal, err));
     TRY(pb_unpack(pool, &pb__manifest__descriptor, section, &out->manifest, err));
+    TRY(infer_data_format(pool, out->manifest, err));
     if (!out->manifest->indexed_case)
         return PB_MESSAGE(pool, out->section, &pb__index_section__descriptor, err);
     TRY(find_section(file, out->manifest->index_position, &section, err));

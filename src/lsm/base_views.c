@@ -259,7 +259,7 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
     if (m->version <= before->version)
         return FAIL(err, UPW_EXPIRED, "the table at %s was dropped and made again; open it again",
                     t->store->uri);
-    TRY(catalog_new(t->store, m, &d->catalog, err));
+    TRY(catalog_after(before, t->store, m, &d->catalog, err));
     bool same_spec = catalogs_route_alike(before, d->catalog), changed = false;
     bool keep = same_spec && !repaired_between(before, d->catalog);
     bool overtaken = false; /* Our rows are dropped, and some may have killed others unlogged. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "arrow/extension.h"
 #include "arrow/type_text.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
@@ -53,9 +54,10 @@ static uint64_t hash_key(const keys *k, size_t i) {
     return hash;
 }
 
+/* JSON has the same name as text and as JSONB, but other bytes. */
 static uint64_t hash_type(const field *f) {
     type_name name = field_type_name(f);
-    return hash_bytes(name.text, strlen(name.text), 0);
+    return hash_bytes(name.text, strlen(name.text), !field_has_form(f, FORM_STORED));
 }
 
 /* Hashes the rows over `columns`, which are as a baseline has them and all in the catalog. */

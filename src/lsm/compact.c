@@ -10,6 +10,7 @@
 #include "lsm/base_edit.h"
 #include "lsm/repeated_keys.h"
 #include "lsm/state.h"
+#include "lsm/upgrade.h"
 
 enum {
     DUE_GENERATIONS = 4,
@@ -87,6 +88,7 @@ static bool can_adopt(const catalog *c, const view *v) {
     return s->dataset && s->dataset->ours && s->file_count == 1 &&
            s->files[0].version == c->manifest->file_version && s->file_bytes >= ADOPT_BYTES &&
            row_set_count(v->dead) <= v->rows / 4 &&
+           !fragment_has_unchecked_json(s->data, columns) &&
            fields_identical(&s->dataset->schema->root, columns) &&
            fields_identical(&view_schema(v)->root, columns);
 }
@@ -175,8 +177,7 @@ static upw_status plan_compaction(void *context, const snapshot *s, base_edit *e
     return rc == UPW_NOT_FOUND ? UPW_CONFLICT : rc;
 }
 
-upw_status table_compact(table *t, upw_error *err) {
-    TRY(table_tend_mem_wal(t, err));
+static upw_status compact(table *t, upw_error *err) {
     compaction work = {0};
     upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE, plan_compaction,
                                  &work, NULL, err);
@@ -185,4 +186,14 @@ upw_status table_compact(table *t, upw_error *err) {
     mem_free(work.through.at);
 
     return rc;
+}
+
+/* The upgrade comes first, so that no version has fresh rows in a form that Lance cannot read. If
+ * it fails, the SSTables must still not pile up. */
+upw_status table_compact(table *t, upw_error *err) {
+    TRY(table_tend_mem_wal(t, err));
+    upw_error failure;
+    upw_status upgraded = table_upgrade_columns(t, &failure);
+    TRY(compact(t, err));
+    return upgraded == UPW_OK ? UPW_OK : error_copy(err, &failure);
 }

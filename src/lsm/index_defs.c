@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "arrow/type_text.h"
 #include "base/json.h"
 #include "index/scalar/scalar_index.h"
 
@@ -149,7 +150,9 @@ static verdict decode(json_t *object, const schema *s, index_def *def) {
     ptrdiff_t position = field_child_with_id(&s->root, id);
     if (position < 0) return IRRELEVANT;
     const field *f = &s->root.children[position];
-    if (strcmp(column_type, field_type_name(f).text) != 0) return IRRELEVANT;
+    bool same_type;
+    if (field_is_of_type(f, column_type, &same_type, NULL) != UPW_OK) return UNREADABLE;
+    if (!same_type) return IRRELEVANT;
     def->column = (size_t)position;
     for (upw_index_type each = UPW_INDEX_VECTOR; each <= UPW_INDEX_SCALAR; each++)
         if (strcmp(type, index_type_name(each)) == 0) def->type = each;

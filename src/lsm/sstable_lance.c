@@ -17,9 +17,11 @@
 
 #include "arrow/value.h"
 #include "index/scalar/sorted_column.h"
+#include "index/vector/vector.h"
 #include "ivf.pb-c.h"
 #include "lance/fields.h"
 #include "lance/file/writer.h"
+#include "lance/index_details.h"
 #include "lance/protobuf.h"
 
 #define PAGE_ROWS_TEXT "8192"
@@ -249,27 +251,14 @@ typedef struct flat_index {
     column *vectors;
 } flat_index;
 
-/* An index in Lance's oldest format gives its default, L2. */
-static upw_status read_metric(store *st, const index_info *index, const char **out,
-                              upw_error *err) {
-    static const char *const metrics[] = {"l2", "cosine", "dot", "hamming"};
-    store_path path = store_join("_indices", "%s/index.idx", lance_uuid_text(index->id).text);
-    fragment *file = NULL;
-    schema *stored = NULL;
-    *out = metrics[0];
-    upw_status rc;
-    CHECK(fragment_open_file(st, path.text, NULL, &file, err));
-    CHECK(fragment_file_schema(file, 0, &stored, err));
-    const char *text = metadata_get(&stored->root.meta, "lance:index");
-    json_t *description = json_loads(text ? text : "{}", 0, NULL);
-    const char *name = json_string_value(json_object_get(description, "distance_type"));
-    for (size_t i = 0; name && i < COUNT_OF(metrics); i++)
-        if (strcmp(name, metrics[i]) == 0) *out = metrics[i];
-    json_decref(description);
-done:
-    schema_unref(stored);
-    fragment_unref(file);
-    return rc == UPW_UNSUPPORTED ? UPW_OK : rc;
+static upw_status read_metric(store *st, const index_info *index, const field *indexed,
+                              const char **out, upw_error *err) {
+    index_details *details;
+    TRY(index_details_read(st, index, indexed, &details, err));
+    *out =
+        vector_metric_name(details->metric == UPW_METRIC_DEFAULT ? UPW_METRIC_L2 : details->metric);
+    index_details_unref(details);
+    return UPW_OK;
 }
 
 static upw_status add_partition(index_file *f, uint32_t rows, Pb__Ivf__Tensor *centroid,
@@ -364,7 +353,7 @@ upw_status sstable_write_vector_indexes(store *st, env *e, const char *root, con
                            VECTOR_INDEX_TYPE_URL, .format_version = 1};
         flat_index x = {st, store_join(root, "_indices/%s", lance_uuid_text(index.id).text),
                         c->manifest->file_version};
-        CHECK(read_metric(st, base, &x.metric, err));
+        CHECK(read_metric(st, base, catalog_column(c, (size_t)position), &x.metric, err));
         CHECK(view_column(v, (size_t)position, &x.vectors, err));
         CHECK(write_flat_vectors(&x, v, err));
         CHECK(write_flat_description(&x, err));

@@ -230,9 +230,11 @@ static upw_status load(table *t, upw_error *err) {
     TRY(draft_map_shards(t->current, err));
     if (!t->current->catalog->manifest) TRY(find_lone_mem_wal(t->store, &t->current->mem_wal, err));
     TRY(table_heed_stray_rows(t, t->current->catalog, err));
-    warn_of_unknown_field(t, t->current);
+
     t->collected_ns = t->listed_ns = t->env->steady_ns(t->env);
-    return table_refresh(t, SCOPE_ALL, err);
+    TRY(table_refresh(t, SCOPE_ALL, err));
+    warn_of_unknown_field(t, t->current);
+    return UPW_OK;
 }
 
 static void destroy(table *t) {

@@ -4,6 +4,7 @@
 
 #include "lsm/chunks.h"
 #include "lsm/draft.h"
+#include "query/search.h"
 
 _Static_assert(sizeof(part_tag) == PART_TAG_BYTES, "a tag has no padding");
 
@@ -150,7 +151,9 @@ static bool tag_fits(const part_tag *tag, const upw_query *query) {
     if (tag->of_search != (query->near || query->text) || isnan(tag->cost)) return false;
     if (!tag->of_search) return tag->list == 0;
     if (tag->list == TEXT_LIST) return query->text;
-    return query->near && tag->list - FIRST_VECTOR_LIST < MAX(query->near->vector_count, 1);
+    size_t rounds = query->offset ? MOST_VECTOR_ROUNDS : 1;
+    return query->near &&
+           (tag->list - FIRST_VECTOR_LIST) / rounds < MAX(query->near->vector_count, 1);
 }
 
 static upw_status add_tags(gathered_parts *g, const upw_query *query, const array *tags,

@@ -1,5 +1,6 @@
 #include "write/create.h"
 
+#include "arrow/extension.h"
 #include "lance/fields.h"
 #include "lance/file/writer.h"
 #include "write/spec.h"
@@ -83,6 +84,7 @@ upw_status table_create(store *st, env *e, const schema *columns, const upw_crea
     stored_spec spec = {0};
     bool keyed;
     upw_status rc;
+    CHECK(field_take_form(&s->root, FORM_STORED, err));
     CHECK(file_version_holds(c.file_version, s, err));
     CHECK(settle_key(s, options, &keyed, err));
     if (keyed || options->spec)

@@ -1,6 +1,7 @@
 #include "write/route.h"
 
 #include "lance/file/writer.h"
+#include "lsm/upgrade.h"
 
 enum { MAX_SPEC_CHANGES = 8 };
 
@@ -9,12 +10,13 @@ upw_status route_write(write_call *call, write_attempt *attempt, const void *req
     for (int tries = 1;; tries++) {
         catalog *c;
         TRY(table_catalog(call->table, &c, err));
+        upw_status rc =
+            call->options.check_only ? UPW_OK : table_upgrade_for_write(call->table, &c, err);
         bool lsm = route_takes_lsm(call, c);
-        upw_status rc;
-        if (!lsm && call->options.use_lsm == UPW_LSM_REQUIRED)
+        if (rc == UPW_OK && !lsm && call->options.use_lsm == UPW_LSM_REQUIRED)
             rc = FAIL(err, UPW_INVALID,
                       "use_lsm is true, but the table has no LSM write spec; set one first");
-        else
+        else if (rc == UPW_OK)
             rc = attempt(call, c, request, err);
         catalog_unref(c);
         if (rc != UPW_CONFLICT || !lsm || tries == MAX_SPEC_CHANGES) return rc;

@@ -182,7 +182,7 @@ def test_every_type_is_described_and_returned(db):
         **dict.fromkeys([pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()], 1),
         **dict.fromkeys([pa.float16(), pa.float32(), pa.float64()], 0.5),
         **dict.fromkeys(
-            [pa.string(), pa.large_string(), pa.dictionary(pa.int16(), pa.utf8())], "é"
+            [pa.string(), pa.large_string(), pa.dictionary(pa.int32(), pa.utf8())], "é"
         ),
         **dict.fromkeys([pa.binary(), pa.large_binary(), pa.binary(2)], b"\0\xff"),
         **dict.fromkeys([pa.date32(), pa.date64()], date(2026, 3, 4)),

@@ -40,7 +40,7 @@ void fuzz_deletions(slice input) {
 static void read_history(store *st, const manifest *m, slice file) {
     commit_effect effect;
     row_moves moves;
-    ASSERT(store_put(st, manifest_path("", m->version - 1, m->naming).text, &file, 1, 0, NULL) ==
+    ASSERT(store_put(st, manifest_find_path(st, "", m->version - 1).text, &file, 1, 0, NULL) ==
            UPW_OK);
     ASSERT(commit_effect_of(st, m, &effect, NULL) != UPW_IO);
     if (row_moves_load(st, m, 0, m->version - 1, &moves, NULL) == UPW_OK)
