@@ -397,7 +397,7 @@ typedef struct upw_open_options {
     /* How long a write waits for a shard that another process holds. Default 5,000; -1: not. */
     int32_t busy_timeout_ms;
     /* How long a read may go without looking for other processes' writes. Default: it always
-     * looks, except that a handle which writes every shard looks every 100 ms. */
+     * looks, except that a handle which writes every shard looks for a takeover every 100 ms. */
     uint32_t read_consistency_ms;
     /* How long superseded files are kept for other processes' reads. Default 300; -1: not. */
     int32_t retention_seconds;
@@ -482,7 +482,8 @@ UPW_CALL upw_refresh(upw_table *table, upw_error *err);
  * key; they stay until that key is written. */
 UPW_CALL upw_set_key(upw_table *table, const char *const *columns, size_t count,
                      uint64_t *duplicates, upw_error *err);
-/* Refused if the table has a spec already. */
+/* Refused if the table has a spec already, unless that was only implied by a key in the schema's
+ * metadata. Rows that another tool left behind when it unset a spec come back. */
 UPW_CALL upw_set_write_spec(upw_table *table, const upw_write_spec *spec, upw_error *err);
 /* `*out` is NULL without a spec. Free it with upw_free. */
 UPW_CALL upw_get_write_spec(upw_table *table, upw_write_spec **out, upw_error *err);
@@ -899,6 +900,7 @@ UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, up
  *   {"version", "rows", "memory_bytes", "spilled_bytes", "background_error": null or text,
  *    "requests": null or {"get", "head", "put", "list", "delete", "retries", "bytes_read",
  *                         "bytes_written"},
+ *    "retained": null or {"indexes": [NAME], "generations", "rows", "bytes", "remedy"},
  *    "total": {TIER}, "base": {"fragments", "fragment_rows": [live rows], TIER},
  *    "buckets": [{"shard_id", "status", "owned", "writer_epoch", "manifest_version",
  *                 "current_generation", "replay_after_wal_entry_position",
@@ -908,7 +910,7 @@ UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, up
  *
  * where TIER is "rows", "dead_rows", "bytes", "indexed_rows": {NAME: rows}. "buckets" has the shape
  * of LanceDB's get_lsm_stats, and is null without a write spec. "requests" counts what this handle
- * has sent to S3. */
+ * has sent to S3. "retained" counts the compacted SSTables that stay for Lance's indexes. */
 UPW_CALL upw_stats(upw_table *table, char **json, upw_error *err);
 
 /* Reads and checks every file of a table, even one that no longer opens. Damage is no failure of

@@ -22,6 +22,7 @@ latest)
     echo "setup: installing the latest lancedb and pylance into $folder" >&2
     rm -rf "$folder"
     $pip lancedb pylance
+    build/venv/bin/pip freeze --path "$folder" | grep -E '^(lancedb|pylance)==' | xargs >"$folder/installed"
     ;;
 *) echo "usage: setup-peer.sh oldest|latest" >&2 && exit 2 ;;
 esac

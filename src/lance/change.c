@@ -6,6 +6,7 @@
 
 #include "lance/mem_wal_index.h"
 #include "lance/publish.h"
+#include "lance/renames.h"
 #include "lance/roaring_bitmap.h"
 #include "lance/row_order.h"
 
@@ -461,6 +462,7 @@ static upw_status note_history(draft *d, upw_error *err) {
         TRY(set_config_number(d, LANCE_RELEASE_KEY, d->base->lance_release, err));
         TRY(set_config_number(d, LINEAGE_KEY, d->env->random(d->env), err));
     }
+    if (d->change->kind == CHANGE_PROJECT) TRY(renames_record(d, &d->change->schema->root, err));
     /* Lance would hand out again an id that nothing mentions any more. */
     if (manifest_max_field_id(d->manifest) >= d->base->next_field_id - 1) return UPW_OK;
     return set_config_number(d, MAX_FIELD_ID_KEY, (uint64_t)d->base->next_field_id - 1, err);

@@ -21,7 +21,11 @@ typedef struct moved_run {
     row_place to, from;
 } moved_run;
 
-typedef VEC(moved_run) row_moves;
+typedef struct row_moves {
+    moved_run *at;
+    size_t count, capacity;
+    bool has_gap; /* A version that may have moved rows is gone. */
+} row_moves;
 
 /* The moves into fragments from `first_fragment` on, in the versions after `after_version`. */
 STATUS row_moves_load(store *st, const manifest *latest, uint64_t first_fragment,

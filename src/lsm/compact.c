@@ -23,7 +23,7 @@ enum {
 
 static bool base_needs_commit(const table *t, const snapshot *s) {
     return snapshot_has_repeated_keys(s) ||
-           (!table_is_scoped(t) && s->unchecked_rows >= DUE_UNCHECKED_ROWS);
+           (!table_is_scoped(t) && (s->needs_row_order || s->unchecked_rows >= DUE_UNCHECKED_ROWS));
 }
 
 bool compaction_is_due(table *t, const snapshot *s) {

@@ -369,10 +369,26 @@ static upw_status review_all(review *r, upw_error *err) {
     return r->overruled_any ? draft_load_base(t, r->draft, err) : UPW_OK;
 }
 
+/* An overruled row may have been loaded, and then dropped as compacted by another process, before
+ * it could be reviewed. The base row that it killed must come back. */
+static bool may_have_dropped_overruled_rows(const snapshot *d, const snapshot *before,
+                                            const row_dates *dates) {
+    const manifest *m = d->catalog->manifest;
+    if (!before || m->version <= m->foreign_version) return false;
+    if (has_fresh_rows(before) && before->catalog->version < m->foreign_version) return true;
+    for (const dated_run *run = dates->runs.at; run < dates->runs.at + dates->runs.count; run++)
+        if (run->after < m->foreign_version && run->shard < d->shards.count &&
+            run->generation <= manifest_compacted_generation(m, d->shards.at[run->shard].id))
+            return true;
+    return false;
+}
+
 upw_status draft_apply_foreign_writes(table *t, snapshot *d, const snapshot *before,
                                       row_dates *dates, upw_error *err) {
     const catalog *c = d->catalog;
-    if (!c->manifest || !c->key_count || !has_fresh_rows(d)) return UPW_OK;
+    if (!c->manifest || !c->key_count) return UPW_OK;
+    if (may_have_dropped_overruled_rows(d, before, dates)) TRY(draft_load_base(t, d, err));
+    if (!has_fresh_rows(d)) return UPW_OK;
     if (before &&
         (!c->manifest->foreign_version ||
          (!dates->runs.count && before->catalog->version >= c->manifest->foreign_version)))

@@ -65,7 +65,7 @@ static upw_status oldest_stamp(gc_run *g, uint64_t *out, upw_error *err) {
     }
     const snapshot *s;
     TRY(gc_snapshot(g, &s, err));
-    *out = UINT64_MAX;
+    *out = s->needs_row_order ? 0 : UINT64_MAX;
     for (size_t i = s->base_count; i < s->views.count; i++)
         if (s->views.at[i].rows) *out = MIN(*out, s->views.at[i].stamp);
     return UPW_OK;

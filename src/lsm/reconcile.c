@@ -5,6 +5,7 @@
 
 #include "arrow/conform.h"
 #include "lance/fields.h"
+#include "lance/renames.h"
 
 enum { MOST_REMEMBERED = 256 };
 
@@ -146,8 +147,10 @@ static upw_status identify(history *h, const catalog *c, const row_source *sourc
     for (size_t i = 0; !found.schema && c->manifest && i < ids->child_count; i++) {
         const field *f = &ids->children[i],
                     *now = f->id >= 0 ? field_find_id(&c->schema->root, f->id) : NULL;
-        if (now && field_child_named(&c->schema->root, f->name) < 0 &&
-            field_child_named(ids, now->name) < 0 && same_kind(f, now))
+        if (now && renames_lead(c->manifest, f->id, f->name, now->name))
+            CHECK(field_rename_child(ids, i, now->name, err));
+        else if (now && field_child_named(&c->schema->root, f->name) < 0 &&
+                 field_child_named(ids, now->name) < 0 && same_kind(f, now))
             CHECK(FAIL(err, UPW_UNSUPPORTED,
                        "no remaining version of the table tells whether its column '%s' is now "
                        "'%s'; rename that back, checkpoint, and rename it again",
@@ -162,13 +165,15 @@ done:
 }
 
 /* Carries `ids` on to a later version: forgets those that it lacks, and takes its names. */
-static upw_status follow(field *ids, const field *later, bool after_gap, upw_error *err) {
+static upw_status follow(const catalog *c, field *ids, const field *later, bool after_gap,
+                         upw_error *err) {
     for (size_t i = 0; field_lists_children(ids) && i < ids->child_count; i++) {
         field *f = &ids->children[i];
         const field *now = later && f->id >= 0 ? counterpart(ids, i, later, BY_ID, false) : NULL;
         if (now && after_gap && !same_kind(f, now)) now = NULL;
         if (now && strcmp(f->name, now->name) != 0) {
-            if (after_gap && ids->type == TYPE_STRUCT)
+            if (after_gap && ids->type == TYPE_STRUCT &&
+                !renames_lead(c->manifest, f->id, f->name, now->name))
                 return FAIL(err, UPW_UNSUPPORTED,
                             "the versions that would tell whether column '%s' was renamed to '%s', "
                             "or dropped, have been cleaned up; give it its old name or drop it "
@@ -177,7 +182,7 @@ static upw_status follow(field *ids, const field *later, bool after_gap, upw_err
             TRY(field_rename_child(ids, i, now->name, err));
         }
         if (!now) f->id = NO_FIELD_ID;
-        TRY(follow(f, now, after_gap, err));
+        TRY(follow(c, f, now, after_gap, err));
     }
     return UPW_OK;
 }
@@ -197,7 +202,7 @@ static upw_status follow_history(history *h, const catalog *c, uint64_t stamp, f
         past_version later;
         if ((rc = version_of(h, c, version, &later, err)) != UPW_OK || !later.schema) continue;
         bool doubtful_gap = version != last + 1 && later.foreign_version > last;
-        rc = follow(ids, &later.schema->root, doubtful_gap, err);
+        rc = follow(c, ids, &later.schema->root, doubtful_gap, err);
         schema_unref(later.schema);
         last = version;
     }

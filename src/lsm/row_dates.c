@@ -181,7 +181,9 @@ static upw_status date_by_entries(row_dates *dates, file_times *times, const sha
     TRY(file_times_entry(times, after + 1, &first_ns, err));
     if (!first_ns) return UPW_OK;
     TRY(file_times_version(times, first_ns, &first_after, err));
-    if (first_after >= whole.after && !dates->timed) return UPW_OK;
+    /* Entries from before the oldest version that is left all seem to be of one date. */
+    bool in_history = times->versions.count && first_after >= times->versions.at[0].number;
+    if (in_history && first_after >= whole.after && !dates->timed) return UPW_OK;
     TRY(add_entries(dates, times, whole, after, through, &counted, err));
     *dated = counted == rows;
     return UPW_OK;

@@ -55,6 +55,7 @@ upw_status draft_copy(const snapshot *from, snapshot **out, upw_error *err) {
     d->mem_wal = from->mem_wal;
 
     d->unchecked_rows = from->unchecked_rows;
+    d->needs_row_order = from->needs_row_order;
     d->base_count = from->base_count;
     d->shards_listed = from->shards_listed;
     d->whole = from->whole;

@@ -53,6 +53,8 @@ typedef struct snapshot {
     VEC(shard_view) shards; /* A shard keeps its position for as long as the table is open. */
     shard_map *map;
     uint64_t unchecked_rows; /* Of base fragments that are not yet recorded as repeating no key. */
+    bool needs_row_order; /* Some of those repeat a key, so the versions that order them must stay.
+                           */
 
     bool shards_listed;    /* Since the write spec was set. */
     bool whole;            /* Every shard is loaded. Only such a snapshot is handed out. */

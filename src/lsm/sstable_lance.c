@@ -12,9 +12,6 @@
  *   index.idx       no rows, just the metric and a centroid */
 #include "lsm/sstable_lance.h"
 
-#include <jansson.h>
-#include <stdio.h>
-
 #include "arrow/value.h"
 #include "index/scalar/sorted_column.h"
 #include "index/vector/vector.h"
@@ -23,6 +20,8 @@
 #include "lance/file/writer.h"
 #include "lance/index_details.h"
 #include "lance/protobuf.h"
+
+#include <stdio.h>
 
 #define PAGE_ROWS_TEXT "8192"
 enum { PAGE_ROWS = 8192, VECTORS_PER_BATCH = 1024 };

@@ -98,15 +98,18 @@ def test_lancedbs_upkeep_changes_nothing(table, history):
     settle(table, {0: "base", 1: "ours", 3: "base", 4: "base", 5: "base", 7: "ours", 9: "added"})
 
 
+def write_in_place(table, new):
+    (fragment,) = table.lance().get_fragments()
+    changed, fields = fragment.update_columns(new, "id")[:2]
+    update = lance.LanceOperation.Update(updated_fragments=[changed], fields_modified=fields)
+    lance.LanceDataset.commit(table.path, update, read_version=table.lance().version)
+
+
 def test_a_column_that_lance_rewrites_in_place_wins_only_where_it_changed(tmp_path):
     table = Table(tmp_path)
     table.create(rows(range(3), "base").append_column("n", [[0, 0, 0]]))
     table.upsert(rows([0, 1], "ours"))
-    (fragment,) = table.lance().get_fragments()
-    new = pa.table([[1], [5]], schema=pa.schema([KEY, ("n", pa.int64())]))
-    changed, fields = fragment.update_columns(new, "id")[:2]
-    update = lance.LanceOperation.Update(updated_fragments=[changed], fields_modified=fields)
-    lance.LanceDataset.commit(table.path, update, read_version=table.lance().version)
+    write_in_place(table, pa.table([[1], [5]], schema=pa.schema([KEY, ("n", pa.int64())])))
     assert words(table.query(), "n") == {0: None, 1: 5, 2: 0}
 
 
@@ -237,6 +240,7 @@ def test_lances_compactions_do_not_change_which_row_is_the_later(table):
     model = {1: "second", 2: "base", 4: "second", 5: "base"}
     for _ in range(2):
         table.lancedb().optimize()
+        table.gc("--foreign-versions")
         assert table.lance().to_table()["word"].to_pylist()[:2] == ["second", "second"]
         assert words(table.query()) == model
     assert len(table.lance().get_fragments()) == 1
@@ -258,3 +262,37 @@ def test_keys_that_repeated_before_the_spec_survive_lances_compaction(tmp_path):
     table.lancedb().optimize()
     table.run("checkpoint")
     assert table.lance().to_table()["id"].to_pylist() == [1, 2, 1]
+
+
+def test_an_overruled_row_stays_so_in_lancedbs_sstable_after_its_clean_up(table):
+    table.upsert(rows([1, 2], "ours"))
+    table.lancedb().update("id = 1", {"word": "theirs"})
+    table.upsert(rows([3], "ours"))
+    table.lancedb_flush(rows([9], "flushed"))
+    table.lancedb().add(rows([7], "added"))
+    erase_history(table)
+    settle(table, BASE | {1: "theirs", 2: "ours", 3: "ours", 7: "added", 9: "flushed"})
+
+
+def test_a_reader_that_missed_both_a_write_in_place_and_our_compaction(tmp_path):
+    table = Table(tmp_path)
+    table.create(rows(range(2), "base"))
+    table.upsert(rows([1], "ours"))
+    with upwell.connect(tmp_path).open_table("t", read_only=True) as reader:
+        assert words(reader.to_arrow()) == {0: "base", 1: "ours"}
+        write_in_place(table, rows([1], "theirs"))
+        table.run("checkpoint")
+        assert words(reader.to_arrow()) == {0: "base", 1: "theirs"}
+
+
+@pytest.mark.parametrize("writer", ["upwell", "lancedb"])
+def test_our_renames_hold_after_lancedbs_clean_up(table, writer):
+    if writer == "upwell":
+        table.upsert(rows([1], "fresh"))
+    else:
+        merge(table.lancedb(), rows([1], "fresh"))
+    table.run("alter", "rename", "word", "between")
+    table.run("alter", "rename", "between", "text")
+    table.lancedb().delete("id = 5")
+    erase_history(table)
+    assert words(table.query(), "text") == dict.fromkeys(range(5), "base") | {1: "fresh"}

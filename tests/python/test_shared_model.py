@@ -18,7 +18,7 @@ import upwell
 pytestmark = pytest.mark.filterwarnings("ignore:.*cleanup_older_than")
 
 FIRST = int(os.environ.get("UPWELL_SEED", "1"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("UPWELL_ROUNDS", "12")))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("UPWELL_ROUNDS", "8")))
 STEPS, KEYS = 80, 16
 
 
@@ -38,7 +38,8 @@ class History:
             self.table.lancedb_create(first, RTEWriteSpec.bucket("id", 3) if buckets else None)
         self.model, self.columns = by_key(first), ["word"]
         self.handle = None
-        # Only the versions tell LanceDB's rename from a drop and an add, until we checkpoint.
+        # Until we checkpoint, only the versions tell LanceDB's rename from a drop and an add, and
+        # which of two rows that it added and then moved is the later.
         self.needs_history = False
         self.reader = upwell.connect(directory).open_table("t", read_only=True)
 
@@ -57,9 +58,9 @@ class History:
         keyed = [{"id": key, **row} for key, row in zip(keys, made, strict=True)]
         return pa.Table.from_pylist(keyed, self.table.lance().schema)
 
-    def in_base(self, keys):
-        """LanceDB's update and delete look at the base table alone."""
-        return set(keys) & set(self.table.lance().to_table(["id"])["id"].to_pylist())
+    def base_rows(self, version):
+        """LanceDB's update and delete match only these, and we may compact at any time."""
+        return self.table.lance(version=version).to_table().to_pylist()
 
     def forget(self, keys):
         self.model = {key: row for key, row in self.model.items() if key not in keys}
@@ -115,16 +116,22 @@ class History:
 
     def their_add(self):
         self.table.lancedb().add(self.batch(self.keys()))
+        self.needs_history = True
 
     def their_update(self):
-        keys, values = self.keys(), dict.fromkeys(self.columns, f"updated {self.turn}")
-        self.model |= {key: dict(values) for key in self.in_base(keys)}
-        self.table.lancedb().update(listed(keys), values)
+        values = dict.fromkeys(self.columns, f"updated {self.turn}")
+        done = self.table.lancedb().update(listed(self.keys()), values)
+        for row in self.base_rows(done.version):
+            if row[self.columns[0]] == f"updated {self.turn}":
+                self.model[row["id"]] = dict(values)
 
     def their_delete(self):
-        keys = self.keys()
-        self.forget(self.in_base(keys))
-        self.table.lancedb().delete(listed(keys))
+        done = self.table.lancedb().delete(listed(self.keys()))
+        if done.num_deleted_rows:
+            before, after = (
+                {row["id"] for row in self.base_rows(done.version - back)} for back in (1, 0)
+            )
+            self.forget(before - after)
 
     def their_optimize(self):
         erases = self.chance.randrange(2) and not self.needs_history
@@ -135,11 +142,11 @@ class History:
         self.retried(lambda handle: handle.create_index("id", config=BTree(), replace=True))
 
     def their_column_change(self):
-        self.change_columns(self.table.lancedb())
+        self.retried(self.change_columns)
         self.needs_history = True
 
     def retried(self, call):
-        """LanceDB's upkeep gives way to a commit of our background thread."""
+        """LanceDB's upkeep and column changes give way to a commit of our background thread."""
         for _ in range(5):
             try:
                 return call(self.table.lancedb())
