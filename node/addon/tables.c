@@ -221,6 +221,7 @@ static upw_status create_index(job *j) {
         .remove_stop_words = get_flag(a, "removeStopWords"),
         .keep_case = get_flag(a, "keepCase"),
         .keep_accents = get_flag(a, "keepAccents"),
+        .keep_suffixes = get_flag(a, "keepSuffixes"),
         .progress = job_progress(j),
     };
     TRY(j->failure);

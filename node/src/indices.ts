@@ -21,7 +21,7 @@ export type HnswPqOptions = VectorIndexOptions;
 export type HnswSqOptions = VectorIndexOptions;
 
 export interface FtsOptions {
-  /** A Snowball language. Default "English". */
+  /** A Snowball language, which chooses the stemmer and the stop words. Default "English". */
   language?: string;
   /** These four default to true. */
   stem?: boolean;
@@ -90,12 +90,11 @@ export class Index {
     refuseOthers(others, ["withPosition", "blockSize", "baseTokenizer"]);
     const { baseTokenizer = "simple" } = options;
     if (baseTokenizer !== "simple") unsupported(`the tokenizer ${baseTokenizer}`);
-    const name = language?.toLowerCase() ?? "english";
     return new Index({
       type: 2,
-      language: stem === false ? "none" : name,
-      // The engine's list of stop words is English.
-      removeStopWords: removeStopWords ?? name === "english",
+      language,
+      removeStopWords: removeStopWords ?? true,
+      keepSuffixes: stem === false,
       keepCase: lowercase === false,
       keepAccents: asciiFolding === false,
     });

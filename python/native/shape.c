@@ -5,10 +5,11 @@ FUNCTION(create_index) {
     PyObject *h;
     upw_index x = {.struct_size = sizeof x};
     call c;
-    if (!PyArg_ParseTuple(args, "OszO&(iiO&O&zO&O&O&)O&", &h, &x.column, &x.name, as_flag,
+    if (!PyArg_ParseTuple(args, "OszO&(iiO&O&zO&O&O&O&)O&", &h, &x.column, &x.name, as_flag,
                           &x.replace, &x.type, &x.metric, as_u32, &x.m, as_u32, &x.ef_construction,
                           &x.language, as_flag, &x.remove_stop_words, as_flag, &x.keep_case,
-                          as_flag, &x.keep_accents, as_progress, &x.progress) ||
+                          as_flag, &x.keep_accents, as_flag, &x.keep_suffixes, as_progress,
+                          &x.progress) ||
         !call_begin(&c, h) || !call_end(&c, upw_create_index(c.table, &x, &c.err)))
         return NULL;
     Py_RETURN_NONE;

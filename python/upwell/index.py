@@ -10,6 +10,7 @@ from typing import Any
 from upwell._options import METRICS, choose, refuse
 
 _VECTOR, _TEXT, _SCALAR = 1, 2, 3
+_NO_TEXT_OPTIONS = (None, False, False, False, False)
 
 
 @dataclass
@@ -17,7 +18,7 @@ class BTree:
     """A sorted index on a scalar column, for equality and ranges."""
 
     def _fields(self) -> tuple[Any, ...]:
-        return (_SCALAR, 0, 0, 0, None, False, False, False)
+        return (_SCALAR, 0, 0, 0, *_NO_TEXT_OPTIONS)
 
 
 @dataclass
@@ -47,9 +48,8 @@ class FTS:
             custom_stop_words=self.custom_stop_words is not None,
         )
         stem, drop = (given is None or given for given in (self.stem, self.remove_stop_words))
-        language = self.language.lower() if stem else "none"
         keep_case, keep_accents = not self.lower_case, not self.ascii_folding
-        return (_TEXT, 0, 0, 0, language, drop, keep_case, keep_accents)
+        return (_TEXT, 0, 0, 0, self.language, drop, keep_case, keep_accents, not stem)
 
 
 @dataclass
@@ -69,7 +69,7 @@ class HnswSq:
 
     def _fields(self) -> tuple[Any, ...]:
         metric = choose("distance_type", self.distance_type, METRICS)
-        return (_VECTOR, metric, self.m or 0, self.ef_construction or 0, None, False, False, False)
+        return (_VECTOR, metric, self.m or 0, self.ef_construction or 0, *_NO_TEXT_OPTIONS)
 
 
 Bitmap = BTree

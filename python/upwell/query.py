@@ -52,7 +52,7 @@ class MatchQuery:
 
 @dataclass
 class MultiMatchQuery:
-    """The same in several columns, whose scores add up."""
+    """The same in several columns, each with its own boost."""
 
     query: str
     columns: list[str]

@@ -21,7 +21,7 @@ static void read_text_options(members *m, upw_index *index) {
                                           "split_on_numerics", "preserve_original",
                                           "index_operators"};
     index->language = take_text(m, "language");
-    if (!take_flag_or(m, "stem", true)) index->language = "none";
+    index->keep_suffixes = !take_flag_or(m, "stem", true);
     index->remove_stop_words = take_flag_or(m, "remove_stop_words", true);
     index->keep_case = !take_flag_or(m, "lower_case", true);
     index->keep_accents = !take_flag_or(m, "ascii_folding", true);

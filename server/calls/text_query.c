@@ -132,6 +132,36 @@ static upw_status read_clause(const members *outer, json_t *given, unsigned dept
     return members_end(&m);
 }
 
+static bool differ_only_by_column(const upw_text_clause *matches, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const upw_text_clause *c = &matches[i];
+        if (!c->column || strcmp(c->words, matches->words) != 0 ||
+            c->match_all != matches->match_all || c->fuzziness != matches->fuzziness)
+            return false;
+    }
+    return count > 0;
+}
+
+/* The scores of clauses add up. Given as words and columns instead, a match in columns that LanceDB
+ * has indexed scores as it does there, by the best column. */
+static void search_columns(const members *m, const upw_text_clause *matches, size_t count,
+                           upw_text_search *out) {
+    const char **columns = scratch_allocate(m->scratch, count, sizeof *columns);
+    float *boosts = scratch_allocate(m->scratch, count, sizeof *boosts);
+    for (size_t i = 0; i < count; i++) {
+        columns[i] = matches[i].column;
+        boosts[i] = matches[i].boost;
+    }
+    *out = (upw_text_search){.struct_size = sizeof *out,
+                             .words = matches->words,
+                             .columns = columns,
+                             .column_count = count,
+                             .boosts = boosts,
+                             .match_all = matches->match_all,
+                             .literal = true,
+                             .fuzziness = matches->fuzziness};
+}
+
 upw_status read_text_search(const members *query, json_t *given, upw_text_search *out) {
     members m = members_within(query, given, "'full_text_query'");
     *out = (upw_text_search){.struct_size = sizeof *out};
@@ -146,5 +176,9 @@ upw_status read_text_search(const members *query, json_t *given, upw_text_search
     upw_text_clause *root = scratch_allocate(m.scratch, 1, sizeof *root);
     out->clauses = root;
     out->clause_count = 1;
-    return read_clause(&m, words, 1, root);
+    TRY(read_clause(&m, words, 1, root));
+    if (json_object_get(words, "multi_match") &&
+        differ_only_by_column(root->clauses, root->clause_count))
+        search_columns(&m, root->clauses, root->clause_count, out);
+    return UPW_OK;
 }

@@ -3,6 +3,7 @@
 import asyncio
 
 import lance
+import lancedb
 import pytest
 
 import upwell
@@ -58,6 +59,17 @@ def test_a_querys_options_are_not_dropped():
             query.to_list()
     table.create_index("a", config=FTS(stem=None, remove_stop_words=None))  # Both mean True.
     assert (table.search("runs").count(), table.search("the").count()) == (1, 0)
+
+
+@pytest.mark.parametrize("library", [upwell, lancedb], ids=lambda library: library.__name__)
+@pytest.mark.parametrize(("stem", "cats"), [(True, [1, 2]), (False, [2])])
+def test_the_language_chooses_the_stop_words_with_or_without_stems(tmp_path, library, stem, cats):
+    rows = [{"id": 1, "a": "die Katzen"}, {"id": 2, "a": "the Katze"}]
+    table = library.connect(tmp_path).create_table("t", rows)
+    table.create_index("a", config=library.index.FTS(language="German", stem=stem))
+    for word, expected in {"die": [], "the": [2], "katze": cats}.items():
+        found = table.search(word, query_type="fts").to_list()
+        assert sorted(row["id"] for row in found) == expected, word
 
 
 def test_exist_ok_does_not_drop_the_key():

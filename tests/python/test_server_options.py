@@ -129,6 +129,35 @@ def test_each_column_of_a_text_query_has_its_own_options(server, db):
     assert server.ask("columns/query/", query).rows()["id"].to_pylist() == [3, 1]
 
 
+@pytest.mark.parametrize(("stem", "cats"), [(True, [1, 2]), (False, [2])])
+def test_the_language_chooses_the_stop_words_with_or_without_stems(db, stem, cats):
+    rows = [{"id": 1, "a": "die Katzen"}, {"id": 2, "a": "the Katze"}]
+    table = db.create_table(f"german-{stem}", rows)
+    table.create_index("a", config=FTS(language="German", stem=stem))
+    for word, expected in {"die": [], "the": [2], "katze": cats}.items():
+        assert sorted(ids(table.search(word, query_type="fts"))) == expected, word
+
+
+def test_of_the_columns_that_lancedb_indexed_the_best_one_scores(server, db):
+    local = lancedb.connect(server.folder).create_table("best", ROWS)
+    for column in "ab":
+        local.create_index(column, config=FTS())
+
+    def scores(table, query, **options):
+        found = table.search(query, query_type="fts", **options).to_list()
+        return {row["id"]: row["_score"] for row in found}
+
+    for query, options in (
+        ("red hat", {}),
+        ("red hat", {"fts_columns": ["a", "b"]}),
+        (MultiMatchQuery("red hat", ["a", "b"]), {}),
+        (MultiMatchQuery("red hat", ["b", "a"], boosts=[1, 3]), {}),
+    ):
+        expected = scores(local, query, **options)
+        assert sorted(expected) == [1, 2, 3]
+        assert scores(db.open_table("best"), query, **options) == pytest.approx(expected, rel=1e-4)
+
+
 @peer.since(0, 42)
 def test_what_the_newest_client_adds(server, db):
     table = db.create_table("newest", KEYED)
@@ -154,7 +183,8 @@ def test_what_the_newest_client_adds(server, db):
 
     # It would dial the port after the server's, so it is sent to the server's own.
     options = server.client_options() | {"sql_host_override": server.url.replace("http", "grpc")}
-    with pytest.raises(Exception, match=r"(?i)h2|http2|transport"):
+    # The client's message depends on how far it got before the server hung up.
+    with pytest.raises(Exception, match=r"(?i)h2|http2|transport|canceled"):
         lancedb.connect("db://test", **options).open_table("newest").optimize()
     assert table.count_rows() == 3
 
@@ -183,6 +213,20 @@ def test_a_client_sets_the_key_and_then_upserts(server, db):
         return await other.count_rows(), (await other.get_rte_spec()).maintained_indexes
 
     assert asyncio.run(awaited()) == (3, [])
+
+
+def test_only_the_spec_that_a_schemas_key_implied_gives_way(db):
+    table = db.create_table("implied", KEYED.slice(0, 2))
+    table.add(KEYED.slice(2))
+    table.enable_rte(peer.RTEWriteSpec.bucket("id", 2))
+    assert table.get_rte_spec().num_buckets == 2
+    assert sorted(ids(table.search().use_rte(False))) == [1, 2, 3]
+
+    table = db.create_table("chosen", KEYED)
+    table.enable_rte(peer.RTEWriteSpec.unsharded())
+    with pytest.raises(Exception, match="already has"):
+        table.enable_rte(peer.RTEWriteSpec.bucket("id", 2))
+    assert table.get_rte_spec().spec_type == "unsharded"
 
 
 def test_a_compound_key_is_set_by_its_positions(server, db):
