@@ -2,8 +2,9 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { rm } from "node:fs/promises";
+import { rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
+import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { Worker } from "node:worker_threads";
@@ -131,7 +132,10 @@ test("a lost write is logged, and fails its wait", async () => {
   const logged = new Promise((resolve) => (log = (...line) => resolve(line)));
   const doomed = await db.openTable("t", { log, manualMaintenance: true });
   await doomed.upsert([{ id: 1 }]);
-  await rm(doomed.uri, { recursive: true });
+  // The table still looks whole to a writer, but a file stands where its WAL should go.
+  const shards = join(doomed.uri, "_mem_wal");
+  await rm(shards, { recursive: true });
+  await writeFile(shards, "");
   const { ticket } = await doomed.upsert([{ id: 2 }], { durability: "async" });
   await assert.rejects(doomed.wait(ticket), { name: "UpwellError" });
   // The log alone does not keep a process alive.
