@@ -1,5 +1,6 @@
 """How many requests things take, and the cache that saves them."""
 
+import threading
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -26,7 +27,7 @@ def disk_bytes(folder):
     )
 
 
-def test_a_commit_is_one_put_on_a_kept_connection(connect, proxy):
+def test_a_commit_is_one_put_and_two_heads_on_kept_connections(connect, proxy):
     table = create(connect())
     table.upsert(rows([0], "first"))
     proxy.requests.clear()
@@ -35,8 +36,41 @@ def test_a_commit_is_one_put_on_a_kept_connection(connect, proxy):
         table.upsert(rows([key], "word"))
     checks = int(time.monotonic() - started) + 1
     assert len(proxy.seen("^PUT")) == 50
-    assert len(proxy.requests) <= 50 + 6 * checks
+    assert len(proxy.seen(r"^HEAD .*/_versions/")) >= 2 * 50  # For other tools' commits.
+    assert len(proxy.requests) <= 3 * 50 + 6 * checks
     assert proxy.connections <= connections + 3
+
+
+def test_a_commit_sends_its_heads_while_its_put_is_under_way(connect, proxy):
+    table = create(connect(manual_maintenance=True, read_consistency_interval=HOUR))
+    table.upsert(rows([0], "first"))
+    putting, overlapped, met = threading.Event(), threading.Semaphore(0), []
+
+    def put(request):
+        putting.set()
+        met.extend(overlapped.acquire(timeout=5) for _ in range(2))
+        return request.forward()
+
+    def head(request):
+        if putting.wait(timeout=2):  # A periodic check comes before the PUT, and does not count.
+            overlapped.release()
+        return request.forward()
+
+    puts, heads = always("^PUT", put), always("^HEAD .*/_versions/", head)
+    proxy.rule = lambda request: puts(request) or heads(request)
+    table.upsert(rows([1], "word"))
+    assert met == [True, True]
+
+
+@pytest.mark.parametrize("fresh_rows", [True, False])
+def test_a_closing_writer_stores_a_baseline_only_for_fresh_rows(connect, proxy, fresh_rows):
+    table = create(connect(manual_maintenance=True))
+    table.upsert(rows([1], "word"))
+    if not fresh_rows:
+        table.checkpoint_lsm()
+    proxy.requests.clear()
+    table.close()
+    assert len(proxy.seen("^PUT .*/_upwell/baseline")) == fresh_rows
 
 
 def test_idle_handles_send_nothing(connect, proxy):
