@@ -112,7 +112,7 @@ static void test_options_are_checked(void **state) {
     options.drop_stop_words = true;
     OK(text_options_check(&options, &test_err));
     OK(text_options_set_language(&options, "Hindi", &test_err));
-    FAILS(text_options_check(&options, &test_err), UPW_UNSUPPORTED, "stop words for hindi");
+    OK(text_options_check(&options, &test_err)); /* Its list is empty. */
     memset(options.language, 'x', sizeof options.language);
     FAILS(text_options_check(&options, &test_err), UPW_INVALID, "xxxx");
 }

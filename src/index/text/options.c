@@ -109,11 +109,12 @@ upw_status text_options_set_language(text_options *options, const char *name, up
 upw_status text_options_check(const text_options *options, upw_error *err) {
     const text_language *found = language_of(options);
     if (!found) return unknown_language(language_name(options), err);
+    if (options->tokenizer == TOKENIZER_WORDS) return UPW_OK;
+    /* Lance may have a list where we have none. */
     if (options->drop_stop_words && options->stop_list != STOP_LIST_CUSTOM &&
         !language_has_english_stop_words(found) && !stop_words_exist(found->name))
         return FAIL(err, UPW_UNSUPPORTED,
                     "there are no stop words for %s; turn remove_stop_words off", found->name);
-    if (options->tokenizer == TOKENIZER_WORDS) return UPW_OK;
     TRY(tokenizer_check(options, err));
     return options_stem(options) ? stemmer_check_lances(found->name, err) : UPW_OK;
 }
