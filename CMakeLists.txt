@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(upwell VERSION 0.1.0 DESCRIPTION "Streaming upserts and fresh search for Lance tables"
+project(upwell VERSION 0.2.0 DESCRIPTION "Streaming upserts and fresh search for Lance tables"
         LANGUAGES C)
 
 option(UPWELL_COMMAND "Build the command, with its server" ON)

@@ -67,6 +67,8 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_NAME] = {"name", "NAME", "The index's name. Default: COL_idx."},
     [FLAG_NEAR] = {"near", "VECTOR", "Find the nearest rows to [0.1, ...], or to that in @FILE."},
     [FLAG_NO_HEADER] = {"no-header", NULL, "The fields are the table's columns, in order."},
+    [FLAG_NO_MAINTENANCE] = {"no-maintenance", NULL,
+                             "Leave flushing, compaction and clean-up to a later command."},
     [FLAG_NULL] = {"null", "WORD", "Take this word for null, in text columns too."},
     [FLAG_OFFSET] = {"offset", "N", "Rows to pass over first."},
     [FLAG_OP_COLUMN] = {"op-column", "COL", "The column that says whether to upsert or delete."},
@@ -108,7 +110,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
 #define ONLY_STORAGE ((const flag_id[]){FLAG_STORAGE, FLAG_HELP, NO_FLAG})
 #define ONLY_HELP ((const flag_id[]){FLAG_HELP, NO_FLAG})
 #define CLAIMING FLAG_TAKEOVER, FLAG_WAIT, FLAG_MEMORY, FLAG_QUIET
-#define WRITING FLAG_DURABILITY, CLAIMING
+#define WRITING FLAG_DURABILITY, FLAG_NO_MAINTENANCE, CLAIMING
 #define SPEC FLAG_SHARD, FLAG_MAINTAIN, FLAG_DEFAULT
 #define TIERS FLAG_BASE_ONLY, FLAG_FRESH_ONLY, FLAG_BASE_VERSION
 #define INPUT                                                                                      \

@@ -56,6 +56,7 @@ typedef enum {
     FLAG_NAME,
     FLAG_NEAR,
     FLAG_NO_HEADER,
+    FLAG_NO_MAINTENANCE,
     FLAG_NULL,
     FLAG_OFFSET,
     FLAG_OP_COLUMN,

@@ -35,7 +35,7 @@
 extern "C" {
 #endif
 
-#define UPW_VERSION "0.1.0"
+#define UPW_VERSION "0.2.0"
 
 #define UPW_API __attribute__((visibility("default")))
 #define UPW_MUST_USE __attribute__((warn_unused_result))

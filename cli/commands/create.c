@@ -152,7 +152,7 @@ static upw_status create_from_file(invocation *call, const layout *shape, upw_er
         if (rc == UPW_OK) rc = create_and_fill(call, shape, f, &l, err);
     }
     if (rc == UPW_OK) {
-        call->has_written = true;
+        call->has_written = !has_flag(call, FLAG_NO_MAINTENANCE);
         l.skipped = feed_skipped(f);
         feed_tell_guesses(f);
         summarize_columns(call);
@@ -209,6 +209,8 @@ upw_status run_enable(invocation *call, upw_error *err) {
         warn("the table has %s; an upsert or a deletion of a key replaces all its copies",
              counted(duplicates, "duplicate key").text);
     TRY(upw_set_write_spec(call->table, &shape.spec, err));
+    note("on any table with a write spec, LanceDB itself refuses some calls, such as a hybrid "
+         "search, unless they go through `upwell serve`; see docs/compatibility.md");
     summarize("%s now takes streaming writes.", table_path(call));
     return UPW_OK;
 }

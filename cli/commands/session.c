@@ -17,7 +17,7 @@ upw_open_options open_options(const invocation *call, purpose why) {
         .durability = (upw_durability)(flag_choice(call, FLAG_DURABILITY) + 1),
         .read_only = why == TO_READ,
         .takeover = has_flag(call, FLAG_TAKEOVER),
-        .manual_maintenance = why != TO_WRITE,
+        .manual_maintenance = why != TO_WRITE || has_flag(call, FLAG_NO_MAINTENANCE),
         .busy_timeout_ms = flag_time(call, FLAG_WAIT, 1000),
         .memory_bytes = flag_bytes(call, FLAG_MEMORY),
         .version = flag_number(call, FLAG_BASE_VERSION, 1, INT64_MAX),
@@ -38,7 +38,7 @@ upw_status open_table(invocation *call, purpose why, upw_error *err) {
         buffer_free(&longer);
     }
     TRY(rc);
-    call->has_written = why == TO_WRITE;
+    call->has_written = !options.manual_maintenance;
     if (why == TO_WRITE || why == TO_ADMINISTER) catch_interrupts();
     return upw_table_schema(call->table, &call->schema, err);
 }

@@ -22,9 +22,10 @@ static upw_status snapshot_for_read(table *t, upw_tiers *tiers, snapshot **out, 
         catalog_unref(c);
     }
     if (options->version && *tiers != UPW_TIERS_BASE)
-        return FAIL(err, UPW_UNSUPPORTED,
-                    "time travel is not available on the LSM path, since only the base table has "
-                    "versions; read the base tier alone, with use_lsm(false) or UPW_TIERS_BASE");
+        return FAIL(
+            err, UPW_UNSUPPORTED,
+            "time travel is not available on the LSM path, since only the base table has "
+            "versions; read the base tier alone, with use_rte(false) (use_lsm, UPW_TIERS_BASE)");
     if (*tiers == UPW_TIERS_AUTO) return table_snapshot(t, out, err);
 
     upw_status rc = UPW_OK;

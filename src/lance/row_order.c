@@ -92,7 +92,7 @@ upw_status row_moves_load(store *st, const manifest *latest, uint64_t first_frag
         manifest *before = NULL;
         rc = interrupt_check(err);
         if (rc == UPW_OK) rc = unless_lost(manifest_load(st, "", after->version - 1, &before, err));
-        out->has_gap = !before;
+        if (!before) out->unknown_below = after->next_fragment_id;
         if (before) rc = add_version(st, before, after, out, err);
         manifest_unref(after);
         after = before;

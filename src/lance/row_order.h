@@ -24,7 +24,7 @@ typedef struct moved_run {
 typedef struct row_moves {
     moved_run *at;
     size_t count, capacity;
-    bool has_gap; /* A version that may have moved rows is gone. */
+    uint64_t unknown_below; /* The versions that made the fragments with lower ids are gone. */
 } row_moves;
 
 /* The moves into fragments from `first_fragment` on, in the versions after `after_version`. */

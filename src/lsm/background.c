@@ -222,19 +222,35 @@ static bool share_is_over(void *context) {
 }
 
 /* Nothing is lost if it fails, and the table may have been dropped or taken over by now. */
-static void share_job(table *t, job which, bool parting) {
-    upw_error problem;
-    upw_status rc = jobs[which].run(t, parting, &problem);
+static void report_share(table *t, const char *what, upw_status rc, const upw_error *problem) {
     if (rc != UPW_OK && rc != UPW_CANCELLED)
         table_log(t, rc == UPW_NOT_FOUND || rc == UPW_FENCED ? UPW_LOG_INFO : UPW_LOG_WARNING,
-                  "%s failed, and is left to the next writer: %s", jobs[which].name,
-                  problem.message);
+                  "%s failed, and is left to the next writer: %s", what, problem->message);
+}
+
+static void share_job(table *t, job which, bool parting) {
+    upw_error problem;
+    report_share(t, jobs[which].name, jobs[which].run(t, parting, &problem), &problem);
+}
+
+/* Other tools see only flushed rows, and update only compacted ones. With this writer gone, nobody
+ * might move its rows there for a long time. */
+static void hand_over_rows(table *t) {
+    if (!t->owned_shards || table_is_scoped(t)) return;
+    snapshot *s = table_current(t);
+    bool due = s->catalog->manifest->foreign_version && s->views.count > s->base_count;
+    snapshot_unref(s);
+    upw_error problem;
+    upw_status rc = due ? table_flush(t, &problem) : UPW_OK;
+    if (due && rc == UPW_OK) rc = table_compact(t, &problem);
+    report_share(t, "the closing checkpoint", rc, &problem);
 }
 
 void table_do_share(table *t) {
     mutex_lock(&t->worker_lock);
     bool has_written = t->workers[JOB_COLLECT].started;
     mutex_unlock(&t->worker_lock);
+    if (has_written) hand_over_rows(t);
     if (!has_written || t->tended) return;
     share s = {t->env, t->env->steady_ns(t->env) + SHARE_NS};
     s.callers = interrupt_swap((upw_interrupt){share_is_over, &s});

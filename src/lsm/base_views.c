@@ -227,6 +227,7 @@ static void drop_compacted(snapshot *d, uint32_t position) {
         draft_unload(d, position);
         return;
     }
+    sv->dropped_through = MAX(sv->dropped_through, through);
     uint32_t count = 0;
     while (sv->views.first + count < sv->views.end &&
            d->views.at[sv->views.first + count].segment->number <= through)

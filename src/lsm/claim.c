@@ -29,7 +29,9 @@ uint64_t shard_lock_name(lance_uuid shard_id) {
 }
 
 upw_status shard_fenced(const shard *sh, upw_error *err) {
-    return FAIL(err, UPW_FENCED, "this writer is fenced: another has taken over shard %s",
+    return FAIL(err, UPW_FENCED,
+                "this writer is fenced: another has taken over shard %s; close this handle's "
+                "writers (close_rte_writers) to claim it again",
                 lance_uuid_text(sh->id).text);
 }
 

@@ -202,6 +202,7 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error
         *sv = (shard_view){.id = sv->id,
                            .views = sv->views,
                            .torn = sv->torn,
+                           .dropped_through = sv->dropped_through,
                            .replay_after = m->replay_after,
                            .next_position = m->replay_after + 1,
                            .next_generation = MAX(m->next_generation, compacted + 1),
@@ -211,6 +212,7 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error
         TRY(add_sstable(f, m, &m->sstables.at[listed], err));
     sv->loaded = !f->result->needs_base;
     sv->manifest_version = m->version;
+    sv->dropped_through = MAX(sv->dropped_through, compacted);
     sv->removed_through = m->removed_through;
     sv->unknown = m->unknown;
     f->result->manifest_changed = true;

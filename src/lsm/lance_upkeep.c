@@ -17,8 +17,11 @@ static upw_status plan_details(upkeep *u, const snapshot *s, upw_error *err) {
     u->removed.count = 0;
     for (size_t i = 0; i < s->shards.count; i++) {
         const shard_view *sv = &s->shards.at[i];
-        if (sv->removed_through)
-            TRY(VEC_PUSH(u->removed, ((shard_generation){sv->id, sv->removed_through}), err));
+        /* A restore takes the progress back, and LanceDB would then read the undone rows again. */
+        bool restored =
+            manifest_compacted_generation(s->catalog->manifest, sv->id) < sv->dropped_through;
+        uint64_t gone = MAX(sv->removed_through, restored ? sv->dropped_through : 0);
+        if (gone) TRY(VEC_PUSH(u->removed, ((shard_generation){sv->id, gone}), err));
     }
     u->plan.removed = u->removed.at;
     u->plan.removed_count = u->removed.count;

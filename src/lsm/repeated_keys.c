@@ -20,7 +20,7 @@ static upw_status load_moves(key_check *c, upw_error *err) {
     const manifest *m = c->draft->catalog->manifest;
     TRY(row_moves_load(c->table->store, m, c->first_unchecked, c->table->unmoved_through, &c->moves,
                        err));
-    if (!c->moves.count && !c->moves.has_gap) c->table->unmoved_through = m->version;
+    if (!c->moves.count && !c->moves.unknown_below) c->table->unmoved_through = m->version;
     c->has_moves = c->draft->needs_row_order = true;
     return UPW_OK;
 }
@@ -37,7 +37,8 @@ static upw_status hide_the_earlier(void *context, key_row other, upw_error *err)
     if (!c->has_moves) TRY(load_moves(c, err));
     row_place own_origin = origin(c, own), other_origin = origin(c, other);
     if (MAX(own_origin.fragment, other_origin.fragment) < c->first_unchecked) return UPW_OK;
-    c->guessed |= c->moves.has_gap && own_origin.fragment != other_origin.fragment &&
+    c->guessed |= MAX(own_origin.fragment, other_origin.fragment) < c->moves.unknown_below &&
+                  own_origin.fragment != other_origin.fragment &&
                   MIN(own_origin.fragment, other_origin.fragment) >= c->first_unchecked;
     key_row earlier = row_place_precedes(other_origin, own_origin) ? other : own;
     view *v = &c->draft->views.at[earlier.view];
@@ -68,6 +69,7 @@ upw_status draft_hide_repeated_keys(table *t, snapshot *d, const bool *which, up
     d->unchecked_rows = 0;
     if (!c->has_spec || !c->key_count || table_options(t)->version) return UPW_OK;
     key_check check = {t, d};
+    bool warned = d->needs_row_order;
     upw_status rc =
         manifest_first_unchecked_fragment(t->store, c->manifest, &check.first_unchecked, err);
     for (; rc == UPW_OK && check.view < d->base_count; check.view++) {
@@ -77,7 +79,7 @@ upw_status draft_hide_repeated_keys(table *t, snapshot *d, const bool *which, up
         if (which[check.view]) rc = view_each_key(v, c, check_keys, &check, err);
     }
     d->needs_row_order &= d->unchecked_rows > 0;
-    if (check.guessed)
+    if (check.guessed && !warned)
         table_log(t, UPW_LOG_WARNING,
                   "another tool has added a key twice and cleaned up the versions that tell which "
                   "row is the later; the one in the last fragment stands");

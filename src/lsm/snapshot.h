@@ -28,6 +28,7 @@ typedef struct shard_view {
      * compacted. */
     uint64_t overruled_generation;
     uint64_t removed_through; /* As in its manifest. */
+    uint64_t dropped_through; /* The last generation to have left this view as compacted. */
     unknown_field unknown;    /* In its manifest. */
     uint64_t epoch;           /* Of the last WAL entry. */
     uint64_t synced_through;  /* The last WAL entry known to survive power loss. */

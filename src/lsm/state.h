@@ -131,6 +131,8 @@ struct upw_table {
     /* For table_store_baseline: the fresh rows when it last looked and when it last stored, and
      * what it knew of other tools then. */
     atomic_uint_fast64_t baseline_seen, baseline_stored, baseline_foreign_version;
+    atomic_bool
+        has_stray_rows; /* Without a spec: reads go on, but a write could be undone by a rescue. */
     bool rescuing; /* It was opened to bring stray rows back (stray.h), so they are no error. */
 
     mutex worker_lock; /* Innermost. Guards these. */

@@ -191,18 +191,31 @@ const mem_wal_directory *stray_survey_problem(const stray_survey *s, const manif
     return &latest->mem_wal->directory;
 }
 
+static upw_status find_problem(table *t, const catalog *c, upw_error *problem, upw_error *err) {
+    stray_survey survey;
+    TRY(stray_survey_take(t->store, c->manifest, &survey, err));
+    bool found = stray_survey_problem(&survey, c->manifest, problem) != NULL;
+    stray_survey_free(&survey);
+    if (found) error_append(problem, ". Repair the table (upwell repair) to bring every row back");
+    t->has_stray_rows = found;
+    return UPW_OK;
+}
+
 upw_status table_heed_stray_rows(table *t, const catalog *c, upw_error *err) {
     if (!c->manifest || t->rescuing || t->options.version) return UPW_OK;
-    stray_survey survey;
-    upw_error problem;
-    TRY(stray_survey_take(t->store, c->manifest, &survey, err));
-    bool found = stray_survey_problem(&survey, c->manifest, &problem) != NULL;
-    stray_survey_free(&survey);
-    if (!found) return UPW_OK;
-    error_append(&problem, ". Repair the table (upwell repair) to bring every row back");
+    upw_error problem = {UPW_OK};
+    TRY(find_problem(t, c, &problem, err));
+    if (problem.code == UPW_OK) return UPW_OK;
     if (c->has_spec) return error_copy(err, &problem);
     table_log(t, UPW_LOG_WARNING, "%s", problem.message);
     return UPW_OK;
+}
+
+upw_status table_refuse_over_stray_rows(table *t, const catalog *c, upw_error *err) {
+    if (!t->has_stray_rows) return UPW_OK;
+    upw_error problem = {UPW_OK};
+    TRY(find_problem(t, c, &problem, err));
+    return problem.code != UPW_OK ? error_copy(err, &problem) : UPW_OK;
 }
 
 upw_status shard_find_end(store *st, shard_address where, shard_end *out, upw_error *err) {

@@ -51,6 +51,8 @@ STATUS shard_give_up(table *t, shard_end end, bool leave_mark, upw_error *err);
  * reads would miss them and writes could bury them. A table without one is what its user asked for,
  * so there they are only logged. */
 STATUS table_heed_stray_rows(table *t, const catalog *c, upw_error *err);
+/* Before a write. A delete of a stray row's key would find nothing, and a rescue would undo it. */
+STATUS table_refuse_over_stray_rows(table *t, const catalog *c, upw_error *err);
 
 /* Commits the stray rows to the base table, except where their keys have been written since, and
  * gives how many. A rescue that is cut short may be repeated. */

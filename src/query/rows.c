@@ -61,6 +61,6 @@ upw_status require_base_tier(const catalog *c, upw_tiers tiers, const char *what
     if (tiers == UPW_TIERS_BASE || (!c->has_spec && tiers != UPW_TIERS_FRESH)) return UPW_OK;
     return FAIL(err, UPW_UNSUPPORTED,
                 "%s is not available on the LSM path, where fresh rows have no fixed place; read "
-                "the base tier alone, with use_lsm(false) or UPW_TIERS_BASE",
+                "the base tier alone, with use_rte(false) (use_lsm, UPW_TIERS_BASE)",
                 what);
 }

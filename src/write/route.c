@@ -1,6 +1,7 @@
 #include "write/route.h"
 
 #include "lance/file/writer.h"
+#include "lsm/stray.h"
 #include "lsm/upgrade.h"
 
 enum { MAX_SPEC_CHANGES = 8 };
@@ -10,8 +11,9 @@ upw_status route_write(write_call *call, write_attempt *attempt, const void *req
     for (int tries = 1;; tries++) {
         catalog *c;
         TRY(table_catalog(call->table, &c, err));
-        upw_status rc =
-            call->options.check_only ? UPW_OK : table_upgrade_for_write(call->table, &c, err);
+        upw_status rc = table_refuse_over_stray_rows(call->table, c, err);
+        if (rc == UPW_OK && !call->options.check_only)
+            rc = table_upgrade_for_write(call->table, &c, err);
         bool lsm = route_takes_lsm(call, c);
         if (rc == UPW_OK && !lsm && call->options.use_lsm == UPW_LSM_REQUIRED)
             rc = FAIL(err, UPW_INVALID,

@@ -397,7 +397,7 @@ static void tiers_and_row_ids(void **state) {
     FAILS(upw_take_offsets(s.table, offsets, 1, NULL, &base, &test_err), UPW_UNSUPPORTED,
           "take_offsets");
     FAILS(upw_take_row_ids(s.table, ids, 1, NULL, &base, &test_err), UPW_UNSUPPORTED,
-          "use_lsm(false)");
+          "use_rte(false)");
     FAILS(shop_try(&s, (upw_query){.with_row_id = true}, &base), UPW_UNSUPPORTED, "with_row_id");
 
     shop fresh = {0};
@@ -527,7 +527,7 @@ static void time_travel_under_a_spec_needs_the_base_tier(void **state) {
     OK(upw_open(s.path, &(upw_open_options){sizeof(upw_open_options), .version = 1}, &past.table,
                 &test_err));
     upw_batch *rows;
-    FAILS(shop_try(&past, (upw_query){0}, &rows), UPW_UNSUPPORTED, "use_lsm(false)");
+    FAILS(shop_try(&past, (upw_query){0}, &rows), UPW_UNSUPPORTED, "use_rte(false)");
     assert_int_equal(shop_count(&past, (upw_query){.tiers = UPW_TIERS_BASE}), 0);
     assert_int_equal(shop_count(&s, (upw_query){.tiers = UPW_TIERS_BASE}), 20);
     OK(upw_close(past.table, &test_err));

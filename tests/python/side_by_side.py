@@ -32,7 +32,9 @@ def merge(handle, batch, on="id"):
 
 
 class Table:
-    def __init__(self, directory):
+    def __init__(self, directory, maintained=False):
+        """Unless it is `maintained`, the rows that a command writes stay in the WAL."""
+        self.maintained = maintained
         self.directory = directory
         self.path = directory / "t.lance"
 
@@ -42,6 +44,8 @@ class Table:
         return copy
 
     def attempt(self, verb, *arguments):
+        if verb in ("upsert", "update", "delete") and not self.maintained:
+            arguments = ("--no-maintenance", *arguments)
         command = [UPWELL, verb, self.path, *map(str, arguments)]
         return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=60)
 

@@ -9,6 +9,8 @@ import pytest
 from lancedb.index import BTree
 from side_by_side import Table, rows, words
 
+import upwell
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*cleanup_older_than")
 
 NOW = datetime.timedelta(0)
@@ -99,6 +101,8 @@ def test_only_the_sidecars_of_changed_fragments_are_built(table):
     table.upsert(rows([1], "ours"))
 
     def sidecars():
+        with upwell.connect(table.directory).open_table("t", manual_maintenance=True) as handle:
+            handle.wait_for_index(["word_idx"])
         return {path: path.stat().st_mtime_ns for path in table.path.glob("_upwell/sidecars/*")}
 
     before = sidecars()

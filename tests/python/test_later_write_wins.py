@@ -296,3 +296,32 @@ def test_our_renames_hold_after_lancedbs_clean_up(table, writer):
     table.lancedb().delete("id = 5")
     erase_history(table)
     assert words(table.query(), "text") == dict.fromkeys(range(5), "base") | {1: "fresh"}
+
+
+@pytest.mark.parametrize("maintenance", ["manual", "background"])
+def test_a_restore_under_a_running_writer_undoes_its_rows_for_lancedb_too(table, maintenance):
+    version = table.lance().version
+    manual = maintenance == "manual"
+    with upwell.connect(table.directory).open_table("t", manual_maintenance=manual) as ours:
+        ours.upsert(rows([1, 8], "undone"))
+        ours.checkpoint_rte()
+        table.lancedb().restore(version)
+        ours.checkpoint_rte()
+        table.expect(BASE)
+
+
+@pytest.mark.parametrize("writer", ["command", "package"])
+def test_a_writer_of_a_shared_table_leaves_no_row_that_lancedb_would_miss(tmp_path, writer):
+    table = Table(tmp_path, maintained=True)
+    table.lancedb_create(rows([1, 2], "base").append_column("n", [[0, 0]]))
+    fresh = rows([1, 9], "ours").append_column("n", [[0, 0]])
+    if writer == "command":
+        table.upsert(fresh)
+        table.run("delete", 2)
+    else:
+        with upwell.connect(tmp_path).open_table("t") as ours:
+            ours.upsert(fresh)
+            ours.delete_keys([2])
+    table.lancedb().update(values={"n": 7})
+    table.expect({1: "ours", 9: "ours"})
+    table.expect({1: 7, 9: 7}, "n")

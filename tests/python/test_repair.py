@@ -20,7 +20,7 @@ MODEL = {0: "base", 1: "compacted", 2: "sstable", 3: "wal", 4: "later", 5: "base
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    table = Table(tmp_path_factory.mktemp("repair"))
+    table = Table(tmp_path_factory.mktemp("repair"), maintained=True)
     table.create(rows(range(6), "base"))
     table.run("checkpoint")
     table.upsert(rows([1], "compacted"))

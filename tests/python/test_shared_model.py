@@ -45,7 +45,11 @@ class History:
 
     @property
     def ours(self):
-        self.handle = self.handle or upwell.connect(self.table.directory).open_table("t")
+        if not self.handle:
+            manual = self.chance.randrange(2) == 0  # Then closing leaves its rows in the WAL.
+            self.handle = upwell.connect(self.table.directory).open_table(
+                "t", manual_maintenance=manual
+            )
         return self.handle
 
     def keys(self):

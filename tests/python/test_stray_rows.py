@@ -105,6 +105,7 @@ def test_rows_that_an_unset_left_behind_come_back(abandoned, by):
     table, model = abandoned
     assert "unset without a checkpoint" in damage(table)
     assert b"upwell repair" in table.attempt("query").stderr
+    assert "upwell repair" in table.refusal("delete", 9)
     table.attempt("gc", "--retention", 0)
     table.lancedb().update("id in (1, 2)", {"word": "later"})
     table.lancedb().delete("id = 7")
