@@ -20,7 +20,7 @@ formatted | xargs "$(llvm_tool clang-format)" --dry-run --Werror ||
     failed="$failed clang-format"
 ruff check . || failed="$failed ruff"
 ruff format --check . || failed="$failed ruff-format"
-mypy bench demo python/upwell || failed="$failed mypy"
+mypy bench demo names python/upwell || failed="$failed mypy"
 # Without carets the compiler leaves out its count of the warnings hidden in system headers.
 sources '*.c' | xargs -P "$2" -n 4 "$(llvm_tool clang-tidy)" --quiet -p build/asan \
     --extra-arg-before=-Wno-unknown-warning-option --extra-arg-before=-fno-caret-diagnostics ||

@@ -102,7 +102,7 @@ static upw_status prepare_maintained(const upw_write_spec *spec, const catalog *
     out->config[0].key = MAINTAINED_CONFIG_KEY;
     out->mem_wal.maintained_scope =
         spec->maintained_indexes || log_only ? MAINTAINS_LISTED : MAINTAINS_ALL;
-    for (size_t i = 0; i < spec->maintained_index_count; i++) {
+    for (size_t i = 0; spec->maintained_indexes && i < spec->maintained_index_count; i++) {
         const char *name = spec->maintained_indexes[i];
         if (!c || (!index_defs_named(&c->indexes, name) && !manifest_index(c->manifest, name)))
             return FAIL(err, UPW_INVALID,

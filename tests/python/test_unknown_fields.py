@@ -1,4 +1,4 @@
-"""What a later release of Lance may add to the MemWAL's messages. tests/c/test_commit.c has the rest."""
+"""Fields that a later Lance may add to the MemWAL's messages; test_commit.c has the others."""
 
 import peer
 import pytest
