@@ -255,6 +255,12 @@ static bool repaired_between(const catalog *before, const catalog *after) {
            repaired > before->version;
 }
 
+static bool has_own_fresh_rows(const snapshot *d) {
+    for (const shard_view *sv = d->shards.at; sv < d->shards.at + d->shards.count; sv++)
+        if (sv->written_here && sv->views.end > sv->views.first) return true;
+    return false;
+}
+
 upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *err) {
     catalog *before = d->catalog;
     if (m->version <= before->version)
@@ -285,7 +291,15 @@ upw_status draft_set_base(table *t, snapshot *d, const manifest *m, upw_error *e
         d->mem_wal = manifest_mem_wal_directory(m);
         CHECK(draft_map_shards(d, err));
     } else {
-        CHECK(reshape_fresh_views(t, d, before, &changed, err));
+        rc = reshape_fresh_views(t, d, before, &changed, err);
+        /* The versions since this handle last looked are gone. The rows that it had may be too. */
+        if (rc == UPW_UNSUPPORTED && !has_own_fresh_rows(d)) {
+            for (uint32_t i = 0; i < d->shards.count; i++)
+                if (!d->shards.at[i].written_here) draft_unload(d, i);
+            changed = overtaken = true;
+            rc = UPW_OK;
+        }
+        CHECK(rc);
     }
     if (changed) d->schema_since = m->version;
     if (!t->options.fresh_only) CHECK(replace_fragments(t, d, changed, overtaken, err));

@@ -325,3 +325,15 @@ def test_a_writer_of_a_shared_table_leaves_no_row_that_lancedb_would_miss(tmp_pa
     table.lancedb().update(values={"n": 7})
     table.expect({1: "ours", 9: "ours"})
     table.expect({1: 7, 9: 7}, "n")
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_an_idle_handle_follows_a_rename_whose_versions_are_gone(table, read_only):
+    table.upsert(rows([1], "fresh"))
+    with upwell.connect(table.directory).open_table("t", read_only=read_only) as idle:
+        assert idle.get(1)["word"] == "fresh"
+        table.run("checkpoint")
+        table.lancedb().alter_columns({"path": "word", "rename": "text"})
+        table.lancedb().delete("id = 5")
+        erase_history(table)
+        assert words(idle.to_arrow(), "text") == dict.fromkeys(range(5), "base") | {1: "fresh"}

@@ -37,18 +37,19 @@ class History:
         else:
             self.table.lancedb_create(first, RTEWriteSpec.bucket("id", 3) if buckets else None)
         self.model, self.columns = by_key(first), ["word"]
-        self.handle = None
+        self.handle, self.manual = None, False
         # Until we checkpoint, only the versions tell LanceDB's rename from a drop and an add, and
-        # which of two rows that it added and then moved is the later.
+        # which of two rows that it wrote itself is the later.
         self.needs_history = False
+        self.erased = False  # Since the last checkpoint. A drop would then spoil the baseline.
         self.reader = upwell.connect(directory).open_table("t", read_only=True)
 
     @property
     def ours(self):
         if not self.handle:
-            manual = self.chance.randrange(2) == 0  # Then closing leaves its rows in the WAL.
+            self.manual = self.chance.randrange(2) == 0  # Then closing leaves its rows in the WAL.
             self.handle = upwell.connect(self.table.directory).open_table(
-                "t", manual_maintenance=manual
+                "t", manual_maintenance=self.manual
             )
         return self.handle
 
@@ -98,7 +99,7 @@ class History:
 
     def our_checkpoint(self):
         self.ours.checkpoint_rte() if self.chance.randrange(2) else self.ours.optimize()
-        self.needs_history = False
+        self.needs_history = self.erased = False
         assert by_key(self.table.lancedb_rows()) == self.model
         assert by_key(self.table.lance().to_table()) == self.model
 
@@ -117,6 +118,7 @@ class History:
         merge(handle, self.batch(self.keys()[:1]))
         if self.chance.randrange(2):
             handle.close_rte_writers()
+        self.needs_history = True
 
     def their_add(self):
         self.table.lancedb().add(self.batch(self.keys()))
@@ -139,6 +141,9 @@ class History:
 
     def their_optimize(self):
         erases = self.chance.randrange(2) and not self.needs_history
+        self.erased |= bool(erases)
+        if erases and self.manual:
+            self.our_close()  # Only then does it store a baseline.
         age = datetime.timedelta(0) if erases else None
         self.retried(lambda handle: handle.optimize(cleanup_older_than=age))
 
@@ -163,7 +168,8 @@ class History:
 
     def change_columns(self, handle):
         old, new = self.chance.choice(self.columns), f"c{self.turn}"
-        kind = self.chance.choice(["add", "rename", "drop"][: 2 + (len(self.columns) > 1)])
+        may_drop = len(self.columns) > 1 and not self.erased
+        kind = self.chance.choice(["add", "rename", "drop"][: 2 + may_drop])
         if kind == "add":
             handle.add_columns(pa.field(new, pa.string()))
         elif kind == "rename":
