@@ -86,7 +86,7 @@ static upw_status describe_spec(const mem_wal_info *w, bytes *out, upw_error *er
         TRY(bytes_format(out, err, "  %s = %s\n", w->writer_defaults[i].key,
                          w->writer_defaults[i].value));
     TRY(describe_generations("compacted", w->compacted, w->compacted_count, out, err));
-    for (const index_catchup *c = w->catchup; c < w->catchup + w->catchup_count; c++)
+    for (const index_catchup *c = w->catchup; c < END_OF(w->catchup, w->catchup_count); c++)
         TRY(describe_generations(c->index, c->shards, c->shard_count, out, err));
     return UPW_OK;
 }
@@ -94,7 +94,7 @@ static upw_status describe_spec(const mem_wal_info *w, bytes *out, upw_error *er
 static upw_status describe_fragment(const fragment_info *f, bytes *out, upw_error *err) {
     TRY(bytes_format(out, err, "fragment %" PRIu64 ": %" PRIu64 " rows\n", f->id,
                      f->physical_rows));
-    for (const data_file_ref *file = f->files; file < f->files + f->file_count; file++)
+    for (const data_file_ref *file = f->files; file < END_OF(f->files, f->file_count); file++)
         TRY(bytes_format(out, err, "  data/%s: version %s, %" PRIu64 " bytes\n", file->path,
                          file_version_name(file->version), file->size));
     if (f->deletions.kind == DELETIONS_NONE) return UPW_OK;
@@ -111,7 +111,7 @@ static upw_status describe_manifest(const manifest *m, bytes *out, upw_error *er
     TRY(describe_fields(&m->schema->root, out, err));
     for (size_t i = 0; i < m->config_count; i++)
         TRY(bytes_format(out, err, "config %s = %s\n", m->config[i].key, m->config[i].value));
-    for (const index_info *index = m->indexes; index < m->indexes + m->index_count; index++)
+    for (const index_info *index = m->indexes; index < END_OF(m->indexes, m->index_count); index++)
         TRY(bytes_format(out, err, "Lance index %s: %s in _indices/%s\n", index->name,
                          index->type_url, lance_uuid_text(index->id).text));
     if (m->mem_wal) TRY(describe_spec(m->mem_wal, out, err));

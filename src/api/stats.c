@@ -115,7 +115,7 @@ static json_t *describe_retained(const snapshot *s, retained_sstables retained) 
     const manifest *m = s->catalog->manifest;
     if (!retained.count) return json_null();
     json_t *names = json_array();
-    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++)
+    for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++)
         if (index_is_strict(m, x) && x == manifest_index(m, x->name))
             names = with_item(names, json_string(x->name));
     json_t *all = with_member(json_object(), "indexes", names);

@@ -20,7 +20,7 @@ static size_t shortest_digits(double magnitude, char digits[NUMBER_TEXT_BYTES], 
     bool scanned = scan_numeral(slice_of(text, format_double(magnitude, text)), &n);
     ASSERT(scanned);
     size_t count = 0;
-    for (const uint8_t *c = n.digits.data; c < n.digits.data + n.digits.size; c++)
+    for (const uint8_t *c = n.digits.data; c < END_OF(n.digits.data, n.digits.size); c++)
         if (*c != '.' && (count || *c != '0')) digits[count++] = (char)*c;
     *power = count ? (int)n.exponent + (int)count - 1 : 0;
     while (count && digits[count - 1] == '0') count--;

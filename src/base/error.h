@@ -12,6 +12,8 @@
 #define LIKELY(x) __builtin_expect(!!(x), 1)
 #define UNLIKELY(x) __builtin_expect(!!(x), 0)
 #define COUNT_OF(a) (sizeof(a) / sizeof((a)[0]))
+/* For a loop over items that may be NULL when there are none: C forbids even adding 0 to NULL. */
+#define END_OF(items, count) ((count) ? (items) + (count) : (items))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -44,7 +44,7 @@ static bool is_scanned(const term *t) {
 
 static void scan_keys(const evaluation *run, const term *t, chunk_rows *rows, chunk_rows *hits) {
     const array *a = eval_stored(run, t->args[0], rows);
-    for (const datum *key = t->set.keys; key < t->set.keys + t->set.count; key++) {
+    for (const datum *key = t->set.keys; key < END_OF(t->set.keys, t->set.count); key++) {
         if (t->set.by_bytes) {
             scan_equal_bytes(a, run->start, run->count, key->text, hits->words);
         } else {

@@ -163,7 +163,7 @@ upw_status expr_ranges(const expr *filter, size_t column, scratch *memory, colum
 }
 
 static bool are_points(const column_ranges *r, bool by_bytes) {
-    for (const key_range *range = r->at; range < r->at + r->count; range++)
+    for (const key_range *range = r->at; range < END_OF(r->at, r->count); range++)
         if (range->low.side != CUT_BEFORE || range->high.side != CUT_AFTER ||
             !keys_equal(by_bytes, &range->low.key, &range->high.key))
             return false;

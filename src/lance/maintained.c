@@ -26,7 +26,7 @@ bool manifest_maintains_all(const manifest *m) {
 static bool is_released(const manifest *m, const index_info *index) {
     uint64_t released;
     if (!index->is_vector || !is_decimal(manifest_config(m, RELEASED_KEY), &released)) return false;
-    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++)
+    for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++)
         if (strcmp(x->name, index->name) == 0 && x->built_from >= released) return false;
     return true;
 }
@@ -65,7 +65,8 @@ bool index_can_be_listed(const manifest *m, const index_info *index) {
 bool index_covers_table(const manifest *m, const char *name) {
     for (size_t i = 0; i < m->fragment_count; i++) {
         bool covered = false;
-        for (const index_info *x = m->indexes; x < m->indexes + m->index_count && !covered; x++)
+        for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count) && !covered;
+             x++)
             covered = strcmp(x->name, name) == 0 && index_covers(x, m->fragments[i].id);
         if (!covered) return false;
     }
@@ -85,7 +86,7 @@ uint64_t index_caught_up_generation(const manifest *m, const char *name, lance_u
 
 uint64_t manifest_removable_generation(const manifest *m, lance_uuid shard) {
     uint64_t removable = manifest_compacted_generation(m, shard);
-    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++) {
+    for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++) {
         if (!index_is_strict(m, x)) continue;
         uint64_t caught_up = index_caught_up_generation(m, x->name, shard);
         removable = MIN(removable, caught_up);
@@ -109,7 +110,7 @@ bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id) {
     /* After a compaction that deferred its remapping, the recorded coverage is of fragments that
      * are gone, and stands for unknown ones that replaced them. */
     bool remapped = manifest_index(m, "__lance_frag_reuse") != NULL;
-    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++)
+    for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++)
         if (index_is_strict(m, x) && (remapped || index_covers(x, fragment_id))) return true;
     return false;
 }
@@ -128,7 +129,8 @@ static bool lacks_only_kept_generations(const manifest *m, const index_info *ind
     uint64_t credited;
     if (is_decimal(manifest_config(m, CREDITED_KEY), &credited) && index->built_from < credited)
         return false;
-    for (const shard_generation *r = plan->removed; r < plan->removed + plan->removed_count; r++)
+    for (const shard_generation *r = plan->removed; r < END_OF(plan->removed, plan->removed_count);
+         r++)
         if (index_caught_up_generation(m, index->name, r->shard) < r->generation) return false;
     const index_catchup *c = catchup_of(m->mem_wal, index->name);
     for (size_t i = 0; c && i < c->shard_count; i++)
@@ -147,7 +149,8 @@ static bool should_join_list(const manifest *m, const index_info *index,
 
 static bool lacks_credit(const manifest *m, const index_info *index, const mem_wal_upkeep *plan) {
     const mem_wal_info *w = m->mem_wal;
-    for (const shard_generation *c = w->compacted; c < w->compacted + w->compacted_count; c++)
+    for (const shard_generation *c = w->compacted; c < END_OF(w->compacted, w->compacted_count);
+         c++)
         if (index_caught_up_generation(m, index->name, c->shard) <
             index_credit(m, index, c->generation,
                          generation_of(plan->removed, plan->removed_count, c->shard)))
@@ -159,7 +162,7 @@ upw_status mem_wal_plan_upkeep(const manifest *m, mem_wal_upkeep *plan, upw_erro
     const mem_wal_info *w = m->mem_wal;
     plan->maintains_all = manifest_maintains_all(m);
     /* Lance 14 would take "all" to include a released index, and skip the rows outside it. */
-    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++)
+    for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++)
         plan->maintains_all &=
             *w->dir_id || m->lance_release != FIRST_LANCE_TO_MAINTAIN_ALL || !is_released(m, x);
     plan->needed = m->index_count && plan->maintains_all != (w->maintained_scope == MAINTAINS_ALL);
@@ -174,14 +177,15 @@ upw_status mem_wal_plan_upkeep(const manifest *m, mem_wal_upkeep *plan, upw_erro
         else
             TRY(VEC_PUSH(plan->listed, w->maintained[i], err));
     }
-    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++) {
+    for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++) {
         plan->needed |= index_is_maintained(m, x) && lacks_credit(m, x, plan);
         if (is_among(plan->listed.at, plan->listed.count, x->name) || !should_join_list(m, x, plan))
             continue;
         TRY(VEC_PUSH(plan->listed, x->name, err));
         plan->joining++;
     }
-    for (const shard_generation *r = plan->removed; r < plan->removed + plan->removed_count; r++)
+    for (const shard_generation *r = plan->removed; r < END_OF(plan->removed, plan->removed_count);
+         r++)
         plan->needed |= manifest_compacted_generation(m, r->shard) < r->generation;
     return UPW_OK;
 }

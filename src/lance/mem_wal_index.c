@@ -206,7 +206,7 @@ upw_status mem_wal_advance(pb_pool *pool, const manifest *base, const change *c,
         d->n_maintained = c->upkeep->listed.count;
     }
     *credited_vectors = false;
-    for (const index_info *x = base->indexes; x < base->indexes + base->index_count; x++) {
+    for (const index_info *x = base->indexes; x < END_OF(base->indexes, base->index_count); x++) {
         bool raised = false;
         if (d->n_compacted && index_is_maintained(base, x))
             TRY(credit_index(pool, d, base, x, c->upkeep, &raised, err));

@@ -11,7 +11,8 @@ void unknown_field_find(const ProtobufCMessage *message, unknown_field *found) {
         *found = (unknown_field){type->short_name, message->unknown_fields[0].tag};
         return;
     }
-    for (const ProtobufCFieldDescriptor *f = type->fields; f < type->fields + type->n_fields; f++) {
+    for (const ProtobufCFieldDescriptor *f = type->fields; f < END_OF(type->fields, type->n_fields);
+         f++) {
         if (f->type != PROTOBUF_C_TYPE_MESSAGE) continue;
         const char *member = (const char *)message + f->offset;
         if (f->label != PROTOBUF_C_LABEL_REPEATED) {

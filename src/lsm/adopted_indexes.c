@@ -99,7 +99,7 @@ static upw_status define(const lance_index *x, const index_details *d, const man
 /* NULL if it is gone. An index of a list of strings may name the list or its item. */
 static const field *indexed_field(const manifest *m, const index_info *index) {
     const field *root = &m->schema->root;
-    for (const field *f = root->children; f < root->children + root->child_count; f++)
+    for (const field *f = root->children; f < END_OF(root->children, root->child_count); f++)
         if (text_can_index(f) && f->child_count && f->children[0].id == index->field_ids[0])
             return f;
     return field_find_id(root, index->field_ids[0]);
@@ -118,7 +118,7 @@ static upw_status find_details(store *st, const index_info *index, const field *
 
 static bool is_ignored(const manifest *m, const lance_index *x) {
     const size_t prefix_size = strlen(IGNORED_INDEX_CONFIG_PREFIX);
-    for (const setting *s = m->config; s < m->config + m->config_count; s++)
+    for (const setting *s = m->config; s < END_OF(m->config, m->config_count); s++)
         if (strncmp(s->key, IGNORED_INDEX_CONFIG_PREFIX, prefix_size) == 0 &&
             strcmp(s->key + prefix_size, x->lance_name) == 0)
             return strtol(s->value, NULL, 10) == x->field->id;
@@ -169,7 +169,8 @@ upw_status adopted_indexes_read(store *st, const manifest *m, const adopted_inde
     *out = (adopted_indexes){0};
     VEC(const index_info *) of_details = {0}; /* The first segment of each index. */
     upw_status rc = UPW_OK;
-    for (const index_info *index = m->indexes; index < m->indexes + m->index_count; index++) {
+    for (const index_info *index = m->indexes; index < END_OF(m->indexes, m->index_count);
+         index++) {
         const field *f = index->field_count ? indexed_field(m, index) : NULL;
         if (!f || manifest_index(m, index->name) != index) continue;
         CHECK(VEC_PUSH(of_details, index, err));

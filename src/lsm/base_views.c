@@ -256,7 +256,7 @@ static bool repaired_between(const catalog *before, const catalog *after) {
 }
 
 static bool has_own_fresh_rows(const snapshot *d) {
-    for (const shard_view *sv = d->shards.at; sv < d->shards.at + d->shards.count; sv++)
+    for (const shard_view *sv = d->shards.at; sv < END_OF(d->shards.at, d->shards.count); sv++)
         if (sv->written_here && sv->views.end > sv->views.first) return true;
     return false;
 }

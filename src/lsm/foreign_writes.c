@@ -376,7 +376,8 @@ static bool may_have_dropped_overruled_rows(const snapshot *d, const snapshot *b
     const manifest *m = d->catalog->manifest;
     if (!before || m->version <= m->foreign_version) return false;
     if (has_fresh_rows(before) && before->catalog->version < m->foreign_version) return true;
-    for (const dated_run *run = dates->runs.at; run < dates->runs.at + dates->runs.count; run++)
+    for (const dated_run *run = dates->runs.at; run < END_OF(dates->runs.at, dates->runs.count);
+         run++)
         if (run->after < m->foreign_version && run->shard < d->shards.count &&
             run->generation <= manifest_compacted_generation(m, d->shards.at[run->shard].id))
             return true;

@@ -125,7 +125,7 @@ static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, 
     if (!m->merged) m->merged = gather(m, s, WASTEFUL);
     if ((*skip = !m->merged)) return UPW_OK;
     bool leaves_rows = false;
-    for (index_origin *o = m->chosen.at; o < m->chosen.at + m->chosen.count; o++) {
+    for (index_origin *o = m->chosen.at; o < END_OF(m->chosen.at, m->chosen.count); o++) {
         leaves_rows |= is_shared(o->from);
         TRY(table_is_scoped(m->table)
                 ? take_own_rows(m, edit, o, err)

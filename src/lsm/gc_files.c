@@ -127,9 +127,9 @@ static upw_status note_indexes(file_sweep *s, upw_error *err) {
     const snapshot *now;
     TRY(gc_snapshot(s->run, &now, err));
     const index_defs *defs = &now->catalog->indexes;
-    for (const view *v = now->views.at; v < now->views.at + now->base_count; v++) {
+    for (const view *v = now->views.at; v < END_OF(now->views.at, now->base_count); v++) {
         TRY(add_owners(&s->current, v->segment->files, v->segment->file_count, err));
-        for (const index_def *def = defs->at; def < defs->at + defs->count; def++) {
+        for (const index_def *def = defs->at; def < END_OF(defs->at, defs->count); def++) {
             sidecar_name name;
             if (segment_sidecar(v->segment, index_type_name(def->type),
                                 catalog_column(now->catalog, def->column), def->fingerprint, &name))

@@ -205,7 +205,7 @@ static upw_status bound_retention(gc_run *g, uint64_t retained, upw_error *err) 
 upw_status gc_shards(gc_run *g, upw_error *err) {
     uint64_t retained = 0;
     for (const stray_mem_wal *w = g->strays.found.at;
-         w < g->strays.found.at + g->strays.found.count; w++)
+         w < END_OF(g->strays.found.at, g->strays.found.count); w++)
         for (size_t i = 0; !w->has_rows && i < w->shards.count; i++)
             TRY(sweep_shard(g, w, w->shards.at[i], &retained, err));
     /* No survey is taken of a table that only we have written, and its last MemWAL is the usual

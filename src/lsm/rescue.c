@@ -75,7 +75,7 @@ static upw_status find_ends(rescue *r, const catalog *c, uint64_t *fingerprint, 
 
 /* The commit compacts every SSTable of the table's own MemWAL. */
 static upw_status list_compacted(rescue *r, const catalog *c, upw_error *err) {
-    for (const shard_end *end = r->ends.at; c->has_spec && end < r->ends.at + r->ends.count;
+    for (const shard_end *end = r->ends.at; c->has_spec && end < END_OF(r->ends.at, r->ends.count);
          end++) {
         if (!mem_wal_directory_equal(&end->shard.directory, &c->manifest->mem_wal->directory))
             break;
@@ -167,7 +167,7 @@ static upw_status contest_keys(void *context, const keys *k, uint32_t first_row,
 static upw_status yield_to_later_rows(rescue *r, log_rows *own, upw_error *err) {
     snapshot *d = own->rows;
     if (!d->catalog->key_count || r->logs.count == 1) return UPW_OK;
-    for (const log_rows *other = r->logs.at; other < r->logs.at + r->logs.count; other++)
+    for (const log_rows *other = r->logs.at; other < END_OF(r->logs.at, r->logs.count); other++)
         for (uint32_t at = d->base_count; other != own && at < d->views.count; at++)
             TRY(view_each_key(&d->views.at[at], d->catalog, contest_keys,
                               &(contest){own, other, at}, err));
@@ -192,7 +192,7 @@ static upw_status add_rows(rescue *r, const snapshot *d, base_edit *edit, upw_er
 
 static upw_status read_logs(rescue *r, const catalog *c, upw_error *err) {
     const stray_survey *s = &r->survey;
-    for (const stray_mem_wal *w = s->found.at; w < s->found.at + s->found.count; w++)
+    for (const stray_mem_wal *w = s->found.at; w < END_OF(s->found.at, s->found.count); w++)
         if (w->has_rows) TRY(read_log(r, c, w->directory, w->record, err));
     if (!c->has_spec) return UPW_OK;
     return read_log(r, c, c->manifest->mem_wal->directory,

@@ -265,7 +265,7 @@ upw_status row_dates_keep(store *st, const shard_manifest *latest, uint64_t gene
     bytes words = {0};
     upw_status rc;
     CHECK(add_runs(&dates, &times, latest, sstable, (dated_run){0, generation}, err));
-    for (const dated_run *r = dates.runs.at; r < dates.runs.at + dates.runs.count; r++)
+    for (const dated_run *r = dates.runs.at; r < END_OF(dates.runs.at, dates.runs.count); r++)
         CHECK(bytes_append(
             &words, (uint64_t[RUN_WORDS]){r->first_row, r->after, (uint64_t)r->written_ns, r->ours},
             RUN_WORDS * sizeof(uint64_t), err));

@@ -340,7 +340,7 @@ upw_status sstable_write_vector_indexes(store *st, env *e, const char *root, con
     const manifest *m = c->manifest, *dataset = v->segment->dataset;
     VEC(new_index) made = {0};
     upw_status rc = UPW_OK;
-    for (const index_info *base = m->indexes; base < m->indexes + m->index_count; base++) {
+    for (const index_info *base = m->indexes; base < END_OF(m->indexes, m->index_count); base++) {
         if (!index_is_strict(m, base) || !base->field_count ||
             base != manifest_index(m, base->name))
             continue;

@@ -128,7 +128,7 @@ static upw_status check_fragment_file(verifier *v, const manifest *m, const frag
 static upw_status check_dataset(verifier *v, const manifest *m, upw_status outcome,
                                 upw_error *err) {
     TRY(judge(v, manifest_path(m).text, outcome, false, err));
-    for (const fragment_info *f = m->fragments; f < m->fragments + m->fragment_count; f++) {
+    for (const fragment_info *f = m->fragments; f < END_OF(m->fragments, m->fragment_count); f++) {
         for (size_t i = 0; i < f->file_count; i++)
             TRY(check_fragment_file(v, m, f, &f->files[i], err));
         if (f->deletions.kind != DELETIONS_NONE) TRY(check_fragment_file(v, m, f, NULL, err));

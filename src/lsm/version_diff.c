@@ -97,8 +97,8 @@ done:
 upw_status version_diff(table *t, const catalog *now, const manifest *before, const manifest *after,
                         chosen_key_visitor *visit, void *context, upw_error *err) {
     const diff d = {t, now, visit, context};
-    for (const fragment_info *f = after->fragments; f < after->fragments + after->fragment_count;
-         f++) {
+    for (const fragment_info *f = after->fragments;
+         f < END_OF(after->fragments, after->fragment_count); f++) {
         const fragment_info *was = manifest_fragment(before, f->id);
         if (!was || was->physical_rows != f->physical_rows) {
             TRY(visit_live_rows(&d, f, err));
@@ -109,8 +109,8 @@ upw_status version_diff(table *t, const catalog *now, const manifest *before, co
         if (!fragment_has_files(was, f->files, f->file_count))
             TRY(visit_changed_in_place(&d, after->schema, was, f, err));
     }
-    for (const fragment_info *f = before->fragments; f < before->fragments + before->fragment_count;
-         f++)
+    for (const fragment_info *f = before->fragments;
+         f < END_OF(before->fragments, before->fragment_count); f++)
         if (!manifest_fragment(after, f->id)) TRY(visit_live_rows(&d, f, err));
     return UPW_OK;
 }

@@ -101,7 +101,8 @@ static const finding *damage_in(const repair_run *r, const manifest *m) {
         if (f->action && strcmp(f->action, "restored") == 0) continue;
         bool data = strncmp(path, "data/", 5) == 0;
         if (!data && strncmp(path, "_deletions/", 11) != 0) continue;
-        for (const fragment_info *in = m->fragments; in < m->fragments + m->fragment_count; in++) {
+        for (const fragment_info *in = m->fragments; in < END_OF(m->fragments, m->fragment_count);
+             in++) {
             for (size_t file = 0; data && file < in->file_count; file++)
                 if (strcmp(data_path_of("", &in->files[file]).text, path) == 0) return f;
             if (!data && in->deletions.kind != DELETIONS_NONE &&

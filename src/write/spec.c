@@ -82,7 +82,7 @@ static upw_status prepare_defaults(const upw_write_spec *spec, stored_spec *out,
 /* Lance 13 knows only the list, so with "all" it gets the indexes that it can search in full. */
 static upw_status list_lances_indexes(const upw_write_spec *spec, const manifest *m,
                                       stored_spec *out, upw_error *err) {
-    for (const index_info *x = m->indexes; x < m->indexes + m->index_count; x++) {
+    for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++) {
         bool wanted =
             !spec->maintained_indexes &&
             (!x->is_vector || (lance_skips_unindexed_rows(m) && index_covers_table(m, x->name)));

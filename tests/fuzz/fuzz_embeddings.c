@@ -9,8 +9,8 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 static const char *const samples[] = {
     "[{\"name\":\"f\",\"model\":{\"n\":1},\"source_column\":\"a\",\"vector_column\":\"b\"}]",
     "[{\"name\":\"f\",\"sourceColumn\":\"b\",\"vectorColumn\":\"a\"}]",
-    "[{\"kind\":\"Physical\"},{\"kind\":{\"Embedding\":{\"source_column\":\"a\","
-    "\"dest_column\":null,\"embedding_name\":\"f\"}}}]",
+    ("[{\"kind\":\"Physical\"},{\"kind\":{\"Embedding\":{\"source_column\":\"a\","
+     "\"dest_column\":null,\"embedding_name\":\"f\"}}}]"),
 };
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {

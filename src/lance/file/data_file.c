@@ -39,7 +39,7 @@ static void list_fields(data_file *f, const field *from, stored_field *parent, i
 /* A manifest names columns, not parents. So a parent or member keeps the file's own id only while
  * the columns that it stands for do. */
 static void adopt_ids(data_file *f, const int32_t *id_of_column) {
-    for (stored_field *s = f->fields.at; s < f->fields.at + f->fields.count; s++) {
+    for (stored_field *s = f->fields.at; s < END_OF(f->fields.at, f->fields.count); s++) {
         if (s->column == NO_COLUMN) continue;
         if (s->is_member) {
             if (s->parent->id != s->parent->field->id) s->id = NO_FIELD_ID;
@@ -198,7 +198,7 @@ static upw_status decode_column(const stored_column *c, size_t rows, upw_error *
 upw_status data_file_verify(data_file *f, upw_error *err) {
     blob *pages = f->container.pages;
     if (f->container.sealed) TRY(blob_need(pages, 0, pages->bytes.size, err));
-    for (stored_field *s = f->fields.at; s < f->fields.at + f->fields.count; s++) {
+    for (stored_field *s = f->fields.at; s < END_OF(f->fields.at, f->fields.count); s++) {
         const stored_column *c;
         if (!s->holds_values) continue;
         TRY(data_file_column(f, s, &c, err));
@@ -212,7 +212,7 @@ upw_status data_file_describe(data_file *f, bytes *out, upw_error *err) {
     TRY(bytes_format(out, err, "%s: version %s, %" PRIu64 " rows, %zu bytes, %s\n", f->name,
                      file_version_name(file->version), f->rows, file->whole->bytes.size,
                      file->sealed ? "with checksums" : "no checksums"));
-    for (stored_field *s = f->fields.at; s < f->fields.at + f->fields.count; s++) {
+    for (stored_field *s = f->fields.at; s < END_OF(f->fields.at, f->fields.count); s++) {
         const stored_column *c;
         if (!s->holds_values && !is_list_column(s)) continue;
         TRY(data_file_column(f, s, &c, err));

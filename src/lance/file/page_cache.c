@@ -73,7 +73,7 @@ static void entry_free(entry *e) {
 
 void page_cache_unref(page_cache *c) {
     if (!c || !refs_drop(&c->refs)) return;
-    for (shard *s = c->shards; s < c->shards + SHARDS; s++) {
+    for (shard *s = c->shards; s < END_OF(c->shards, SHARDS); s++) {
         for (entry *e = s->ring.older, *next; e != &s->ring; e = next) {
             next = e->older;
             entry_free(e);
@@ -86,7 +86,7 @@ void page_cache_unref(page_cache *c) {
 
 page_cache_stats page_cache_get_stats(page_cache *c) {
     page_cache_stats stats = {.bytes = atomic_load(&c->bytes)};
-    for (shard *s = c->shards; s < c->shards + SHARDS; s++) {
+    for (shard *s = c->shards; s < END_OF(c->shards, SHARDS); s++) {
         mutex_lock(&s->lock);
         stats.hits += s->hits;
         stats.misses += s->misses;

@@ -46,7 +46,7 @@ static stored_field *holder_of(stored_field *s) {
 }
 
 static upw_status find_source(matcher *m, projected_field *p, upw_error *err) {
-    for (data_file *file = m->files; file < m->files + m->file_count; file++) {
+    for (data_file *file = m->files; file < END_OF(m->files, m->file_count); file++) {
         stored_field *s = data_file_find(file, p->field->id), *holder = s ? holder_of(s) : NULL;
         if (s && s->is_member && !holder)
             return FAIL(err, UPW_UNSUPPORTED, "%s: nesting in a packed struct is not implemented",

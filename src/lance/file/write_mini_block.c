@@ -174,7 +174,7 @@ static upw_status write_row_index(chunker *c, upw_error *err) {
     levels lv = c->shredded->levels;
     uint16_t starts_row = c->shredded->layers.max_rep;
     TRY(output_begin_buffer(c->output, err));
-    for (const chunk *k = c->chunks.at; k < c->chunks.at + c->chunks.count; k++) {
+    for (const chunk *k = c->chunks.at; k < END_OF(c->chunks.at, c->chunks.count); k++) {
         uint64_t counts[2] = {0}; /* Rows that end, and entries after the last of them. */
         for (size_t next = k->entry + 1; next <= k->entry + k->entries; next++) {
             bool ends_row = next == lv.count || lv.rep[next] == starts_row;
