@@ -86,7 +86,7 @@ static upw_status list_lances_indexes(const upw_write_spec *spec, const manifest
         bool wanted =
             !spec->maintained_indexes &&
             (!x->is_vector || (lance_skips_unindexed_rows(m) && index_covers_table(m, x->name)));
-        for (size_t i = 0; i < spec->maintained_index_count; i++)
+        for (size_t i = 0; spec->maintained_indexes && i < spec->maintained_index_count; i++)
             wanted |= strcmp(spec->maintained_indexes[i], x->name) == 0;
         if (wanted && index_can_be_listed(m, x) && x == manifest_index(m, x->name))
             TRY(VEC_PUSH(out->lances, x->name, err));
