@@ -74,7 +74,7 @@ def compare_with_compacted(run: Run, model: Model) -> None:
     copies = run.scratch / "fresh.lance", run.scratch / "compacted.lance"
     for copy in copies:
         shutil.copytree(run.scratch / "upwell.lance", copy)
-    opened = partial(Table, manual_maintenance=True, read_consistency_ms=100)
+    opened = partial(Table, manual_maintenance=True, read_consistency_interval=0.1)
     with opened(copies[0]) as fresh, opened(copies[1]) as compacted:
         compacted.upkeep("optimize")
         tables = {"fresh": fresh, "compacted": compacted}

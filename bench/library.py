@@ -1,11 +1,12 @@
 """Just enough of the release libupwell.so, through ctypes and Arrow's C data interface.
 
-A struct here may stop short of the header's, since each starts with its own size.
+Options go to the library by name (docs/options.md), so no struct of theirs is repeated here.
 """
 
 import ctypes as c
 import json
 import os
+import weakref
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -16,102 +17,18 @@ import pyarrow as pa
 from bench.real_data import Vectors
 
 RELEASE = Path(__file__).resolve().parents[1] / "build" / "release"
-DURABILITIES = {"async": 1, "os": 2, "sync": 3}
-METRICS = {None: 0, "l2": 1, "cosine": 2, "dot": 3}
-INDEX_TYPES = {"vector": 1, "text": 2, "scalar": 3}
-KIND_INT = 2
+NULL, BOOL, INT, FLOAT, TEXT, BYTES, LIST, MAP = 0, 1, 2, 4, 5, 6, 7, 8  # Of upw_kind.
 
 ArrowSchema = c.c_uint64 * 9
 ArrowArray = c.c_uint64 * 10
-Names = c.POINTER(c.c_char_p)
 
 
-def _struct(name: str, /, **fields: Any) -> Any:
-    return type(name, (c.Structure,), {"_fields_": list(fields.items())})
+class Error(c.Structure):
+    _fields_ = (("code", c.c_int), ("message", c.c_char * 1020))
 
 
-def _sized(struct: Any, **values: Any) -> Any:
-    return struct(struct_size=c.sizeof(struct), **values)
-
-
-Error = _struct("upw_error", code=c.c_int, message=c.c_char * 1020)
-Value = _struct("upw_value", kind=c.c_int, integer=c.c_int64, unused=c.c_size_t)
-CreateOptions = _struct(
-    "upw_create_options", struct_size=c.c_uint32, key=Names, key_count=c.c_size_t, spec=c.c_void_p
-)
-OpenOptions = _struct(
-    "upw_open_options",
-    struct_size=c.c_uint32,
-    durability=c.c_int,
-    read_only=c.c_bool,
-    takeover=c.c_bool,
-    manual_maintenance=c.c_bool,
-    fresh_only=c.c_bool,
-    threads=c.c_uint32,
-    busy_timeout_ms=c.c_int32,
-    read_consistency_ms=c.c_uint32,
-    retention_seconds=c.c_int32,
-    memory_bytes=c.c_uint64,
-    memtable_bytes=c.c_uint64,
-    unused=c.c_uint64 * 6,  # From `version` to `key_count`.
-    storage=Names,  # Keys and values in turn.
-    storage_count=c.c_size_t,
-)
-Index = _struct(
-    "upw_index",
-    struct_size=c.c_uint32,
-    type=c.c_int,
-    column=c.c_char_p,
-    name=c.c_char_p,
-    replace=c.c_bool,
-    metric=c.c_int,
-    m=c.c_uint32,
-    ef_construction=c.c_uint32,
-    language=c.c_char_p,
-)
-VectorSearch = _struct(
-    "upw_vector_search",
-    struct_size=c.c_uint32,
-    metric=c.c_int,
-    vectors=c.POINTER(c.c_float),
-    dimension=c.c_size_t,
-    vector_count=c.c_size_t,
-    column=c.c_char_p,
-    exact=c.c_bool,
-    has_bounds=c.c_bool * 2,
-    bounds=c.c_float * 2,
-    ef=c.c_uint32,
-    refine_factor=c.c_uint32,
-)
-TextSearch = _struct(
-    "upw_text_search",
-    struct_size=c.c_uint32,
-    words=c.c_char_p,
-    columns=Names,
-    column_count=c.c_size_t,
-)
-Query = _struct(
-    "upw_query",
-    struct_size=c.c_uint32,
-    tiers=c.c_int,
-    where=c.c_char_p,
-    parameters=c.c_void_p,
-    parameter_count=c.c_size_t,
-    select=Names,
-    select_count=c.c_size_t,
-    computed=c.c_void_p,
-    computed_count=c.c_size_t,
-    order_by=c.c_void_p,
-    order_by_count=c.c_size_t,
-    has_limit=c.c_bool,
-    postfilter=c.c_bool,
-    with_row_id=c.c_bool,
-    limit=c.c_uint64,
-    offset=c.c_uint64,
-    batch_rows=c.c_uint32,
-    near=c.POINTER(VectorSearch),
-    text=c.POINTER(TextSearch),
-)
+class Value(c.Structure):
+    _fields_ = (("kind", c.c_int), ("content", c.c_int64), ("size", c.c_size_t))
 
 
 @cache
@@ -126,8 +43,31 @@ def call(function: Any, *arguments: Any) -> None:
         raise RuntimeError(f"{function.__name__}: {error.message.decode()}")
 
 
-def _names(names: Sequence[str]) -> Any:
-    return (c.c_char_p * len(names))(*(name.encode() for name in names))
+def _value(given: Any, kept: list[Any]) -> Value:
+    """`kept` gets what the value points to."""
+    if given is None:
+        return Value(NULL)
+    if isinstance(given, int):
+        return Value(BOOL if isinstance(given, bool) else INT, given)
+    if isinstance(given, float):
+        return Value(FLOAT, c.c_int64.from_buffer(c.c_double(given)).value)
+    if isinstance(given, str | bytes):
+        data = given.encode() if isinstance(given, str) else given
+        kept.append(c.create_string_buffer(data))
+        return Value(TEXT if isinstance(given, str) else BYTES, c.addressof(kept[-1]), len(data))
+    items = [part for pair in given.items() for part in pair] if isinstance(given, dict) else given
+    kept.append((Value * len(items))(*(_value(item, kept) for item in items)))
+    return Value(MAP if isinstance(given, dict) else LIST, c.addressof(kept[-1]), len(items))
+
+
+class Options(c.c_void_p):
+    """Points to one of the header's option structs."""
+
+    def __init__(self, struct: str, /, **given: Any) -> None:
+        super().__init__()
+        kept: list[Any] = []
+        call(load().upw_options_read, struct.encode(), c.byref(_value(given, kept)), c.byref(self))
+        weakref.finalize(self, load().upw_options_free, c.c_void_p(self.value))
 
 
 def import_batch(rows: pa.Table) -> c.c_void_p:
@@ -163,19 +103,18 @@ def query(
     exact: bool = False,
     ef: int = 0,
     text: str | None = None,
-) -> Any:
-    """A upw_query, which keeps alive all that it points to."""
-    made = _sized(Query, limit=limit, offset=offset, where=where.encode() if where else None)
-    if select:
-        made.select, made.select_count = _names(select), len(select)
+    operators: bool = False,
+) -> Options:
+    """A upw_query."""
+    given = {"where": where, "select": select or None, "limit": limit or None, "offset": offset}
     if near is not None:
-        items = (c.c_float * len(near)).from_buffer_copy(near.tobytes())
-        search = _sized(VectorSearch, vectors=items, dimension=len(near), exact=exact, ef=ef)
-        search.metric = METRICS[metric]
-        made.near = c.pointer(search)
-    if text is not None:
-        made.text = c.pointer(_sized(TextSearch, words=text.encode()))
-    return made
+        given.update(distance_type=metric, bypass_vector_index=exact, ef=int(ef))
+    return Options(
+        "upw_query",
+        vector=None if near is None else near.tobytes(),
+        full_text_query=None if text is None else {"query": text, "operators": operators},
+        **given,
+    )
 
 
 class Table:
@@ -185,16 +124,13 @@ class Table:
         self, path: Path | str, columns: str | None = None, durability: str = "os", **options: Any
     ) -> None:
         self.path, self.handle, uri = Path(path), c.c_void_p(), os.fsencode(path)
-        if storage := options.pop("storage", None):
-            pairs = [text for pair in storage.items() for text in pair]
-            options.update(storage=_names(pairs), storage_count=len(storage))
-        opening = c.byref(_sized(OpenOptions, durability=DURABILITIES[durability], **options))
+        opening = Options("upw_open_options", durability=durability, **options)
         if columns is None:
             call(load().upw_open, uri, opening, c.byref(self.handle))
             return
         schema = c.c_void_p()
         call(load().upw_schema_parse, columns.encode(), c.byref(schema))
-        creating = c.byref(_sized(CreateOptions, key=_names(["id"]), key_count=1))
+        creating = Options("upw_create_options", primary_key="id")
         try:
             call(load().upw_create, uri, schema, creating, opening, c.byref(self.handle))
         finally:
@@ -223,7 +159,7 @@ class Table:
         self._with_batch(load().upw_delete_keys, keys, None, None)
 
     def get(self, key: int) -> pa.Table | None:
-        value, row = Value(KIND_INT, key), c.c_void_p()
+        value, row = Value(INT, key), c.c_void_p()
         call(load().upw_get, self.handle, c.byref(value), c.c_size_t(1), None, c.byref(row), None)
         return _export_batch(row) if row else None
 
@@ -234,7 +170,7 @@ class Table:
 
     def count(self, where: str | None = None) -> int:
         rows = c.c_uint64()
-        call(load().upw_count, self.handle, c.byref(query(where=where)), c.byref(rows))
+        call(load().upw_count, self.handle, query(where=where), c.byref(rows))
         return rows.value
 
     def query(self, **shape: Any) -> pa.Table:
@@ -242,16 +178,17 @@ class Table:
 
     def batches(self, **shape: Any) -> pa.RecordBatchReader:
         cursor, stream = c.c_void_p(), (c.c_void_p * 5)()
-        call(load().upw_run, self.handle, c.byref(query(**shape)), c.byref(cursor))
+        call(load().upw_run, self.handle, query(**shape), c.byref(cursor))
         load().upw_cursor_export(cursor, stream)
         return pa.RecordBatchReader._import_from_c(c.addressof(stream))
 
     def create_index(
         self, column: str, kind: str, language: str | None = None, **graph: int
     ) -> None:
-        index = _sized(Index, type=INDEX_TYPES[kind], column=column.encode(), **graph)
-        index.language = language.encode() if language else None
-        call(load().upw_create_index, self.handle, c.byref(index))
+        given = {"column": column, "index_type": kind, "language": language, **graph}
+        # Every word is indexed, as it is in the peers.
+        index = Options("upw_index", remove_stop_words=False, **given)
+        call(load().upw_create_index, self.handle, index)
 
     def upkeep(self, step: str) -> None:
         """One of flush, compact, checkpoint, optimize and maintain."""

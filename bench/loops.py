@@ -59,7 +59,7 @@ class Searches:
     def __init__(self, table: library.Table, shapes: Sequence[dict[str, Any]]) -> None:
         self.table = table
         self.queries = [library.query(select=["id"], limit=TOP, **shape) for shape in shapes]
-        self.pointers = (c.c_void_p * len(shapes))(*map(c.addressof, self.queries))
+        self.pointers = (c.c_void_p * len(shapes))(*(query.value for query in self.queries))
         self.seconds = (c.c_double * len(shapes))()
 
     def keys(self) -> Numbers:
@@ -83,5 +83,4 @@ class Searches:
         """For a peer that is called from Python. `keys` has shown that the searches succeed."""
         search, table = library.load(MODULE).bench_search, self.table.handle
         keys = (c.c_int64 * TOP)()
-        queries = list(map(c.byref, self.queries))
-        return time_each(lambda query: search(table, query, keys, None), queries)
+        return time_each(lambda query: search(table, query, keys, None), self.queries)

@@ -46,7 +46,7 @@ def compare_with_a_put(run: Run, server: Minio, storage: Storage, rows: int, com
     # MinIO's time grows with the depth of a key, so these lie as deep as the log's entries.
     names = (f"puts-{rows}/a/b/c/{number:064b}" for number in itertools.count())
     uri = f"{FOLDER}/commits-{rows}.lance"
-    with Table(uri, stream_rows.COLUMNS, "sync", storage=storage) as table:
+    with Table(uri, stream_rows.COLUMNS, "sync", storage_options=storage) as table:
 
         def commit() -> list[float]:
             with loops.imported([stream_rows.batch(next(positions), rows)]) as batches:
@@ -101,7 +101,9 @@ def warm_searches(run: Run) -> None:
                 table.create_index("about", config=FTS(remove_stop_words=False))
                 table.upsert(real_data.catalogue(np.arange(0, rows, 100), edition=1))
         own_cache = {**storage, "cache_directory": str(run.scratch / "reader")}
-        opened = partial(Table, storage=own_cache, read_only=True, read_consistency_ms=1000)
+        opened = partial(
+            Table, storage_options=own_cache, read_only=True, read_consistency_interval=1
+        )
         with opened(f"{FOLDER}/shop.lance") as remote, opened(run.scratch / "shop.lance") as local:
             for each in (remote, local):
                 each.upkeep("wait_for_indexes")

@@ -52,7 +52,7 @@ def build_tantivy(run: Run, texts: Sequence[str]) -> Any:
 def compare(run: Run, name: str, words: Sequence[str], table: Table, index: Any) -> None:
     searcher = index.searcher()
     queries = [index.parse_query(one, ["body"]) for one in words]
-    searches = loops.Searches(table, [{"text": one} for one in words])
+    searches = loops.Searches(table, [{"text": one, "operators": True} for one in words])
 
     def theirs(query: Any) -> Any:
         return searcher.search(query, TOP, count=False)

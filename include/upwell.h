@@ -169,7 +169,9 @@ typedef enum upw_kind {
     UPW_UINT = 3,
     UPW_FLOAT = 4,
     UPW_TEXT = 5,
-    UPW_BYTES = 6
+    UPW_BYTES = 6,
+    UPW_LIST = 7,
+    UPW_MAP = 8 /* Its `list` has names and values in turn. */
 } upw_kind;
 
 /* One scalar. Text and bytes are borrowed.
@@ -188,6 +190,10 @@ typedef struct upw_value {
             const char *data;
             size_t size;
         } bytes;
+        struct {
+            const struct upw_value *items;
+            size_t count;
+        } list;
     } as;
 } upw_value;
 
@@ -664,7 +670,7 @@ typedef struct upw_text_search {
     size_t column_count;
     const float *boosts; /* One for each of `columns`, or NULL. */
     bool match_all;      /* Join words with AND rather than OR. */
-    bool literal;        /* The words hold no operators. */
+    bool literal;        /* Even quotes are only punctuation. */
     uint32_t fuzziness;  /* Edits allowed in each word, up to 2. */
     /* Instead of `words`, and with their own options. */
     const upw_text_clause *clauses;
@@ -672,6 +678,9 @@ typedef struct upw_text_search {
     /* The user gave a plain string, and did not say which kind of search. Without `near` that is
      * refused on a table with an embedding function, where LanceDB would search by vector. */
     bool inferred;
+    /* Words are plain words and "quoted phrases". With this they also have operators such as -word,
+     * AND and prefix*, here and in each clause that is not literal. */
+    bool operators;
 } upw_text_search;
 
 typedef struct upw_order {
@@ -772,7 +781,7 @@ typedef enum upw_index_type {
 
 typedef struct upw_index {
     uint32_t struct_size;
-    upw_index_type type;
+    upw_index_type type; /* Default: vector for a column of vectors, else scalar. */
     const char *column;
     const char *name; /* Default: COLUMN_idx. A column has at most one index of each type. */
     bool replace;     /* Replace an index of that name, or of that type on that column. */
@@ -782,6 +791,8 @@ typedef struct upw_index {
     bool remove_stop_words, keep_case, keep_accents;
     upw_progress progress;
     bool keep_suffixes; /* No stemming. The language still chooses the stop words. */
+    /* Do nothing if an index has this name or, without a name, this type and column. */
+    bool exist_ok;
 } upw_index;
 
 /* Declares an index and builds it for the rows so far. Every later row is kept in it. */
@@ -939,6 +950,16 @@ UPW_CALL upw_repair(const char *uri, const upw_open_options *options,
 /* Explains, as text, one WAL entry, manifest, shard manifest, data file or sidecar. */
 UPW_CALL upw_inspect(const char *path, const upw_open_options *options, char **text,
                      upw_error *err);
+
+/* ---- Options by name ------------------------------------------------------------------------- */
+
+/* For a binding, a server or a program with a configuration file: makes an option struct from a
+ * UPW_MAP of options that have LanceDB's names and defaults. docs/options.md lists them.
+ *
+ * `type` names the struct, such as "upw_query". `*out` points to one, whose members the caller may
+ * change. It holds copies of all that it was given. An unknown option is refused. */
+UPW_CALL upw_options_read(const char *type, const upw_value *options, void **out, upw_error *err);
+UPW_API void upw_options_free(void *options);
 
 #ifdef __cplusplus
 }

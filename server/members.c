@@ -2,20 +2,23 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "names.h"
 
-void *scratch_allocate(scratch *s, size_t count, size_t size) {
+static void *scratch_adopt(scratch *s, void *memory, void (*release)(void *)) {
     s->blocks = grow(s->blocks, s->count, &s->capacity, sizeof *s->blocks);
-    return s->blocks[s->count++] = allocate(count, size);
+    s->blocks[s->count++] = (struct scratch_block){memory, release};
+    return memory;
+}
+
+void *scratch_allocate(scratch *s, size_t count, size_t size) {
+    return scratch_adopt(s, allocate(count, size), free);
 }
 
 void scratch_free(scratch *s) {
-    for (size_t i = 0; i < s->count; i++) free(s->blocks[i]);
+    for (size_t i = 0; i < s->count; i++) s->blocks[i].release(s->blocks[i].memory);
     free(s->blocks);
     *s = (scratch){0};
 }
@@ -48,13 +51,17 @@ static bool is_among(const char *name, const char *names) {
     }
 }
 
+static bool is_taken(const members *m, const char *name) {
+    for (size_t i = 0; i < m->taken_count; i++)
+        if (is_among(name, m->taken[i])) return true;
+    return m->all_taken;
+}
+
 upw_status members_end(members *m) {
     const char *name;
     json_t *value;
     json_object_foreach(m->object, name, value) {
-        bool known = false;
-        for (size_t i = 0; i < m->taken_count && !known; i++) known = is_among(name, m->taken[i]);
-        if (known) continue;
+        if (is_taken(m, name)) continue;
         members_fail(m, UPW_UNSUPPORTED, "the option '%s' is not supported",
                      excerpt(span_of(name)).text);
         break;
@@ -70,10 +77,6 @@ void ignore_members(members *m, const char *names) {
 bool has_member(const members *m, const char *name) {
     const json_t *value = json_object_get(m->object, name);
     return value && !json_is_null(value);
-}
-
-bool is_null_member(const members *m, const char *name) {
-    return json_is_null(json_object_get(m->object, name));
 }
 
 void refuse_if_set(members *m, const char *name) {
@@ -138,17 +141,6 @@ uint64_t take_number(members *m, const char *name, uint64_t most) {
     return 0;
 }
 
-bool take_real(members *m, const char *name, float *out) {
-    json_t *value = take_value(m, name);
-    if (!value) return false;
-    bool fits = json_is_number(value) && fabs(json_number_value(value)) <= FLT_MAX;
-    if (fits)
-        *out = (float)json_number_value(value);
-    else
-        expected(m, name, "a number that fits a float32");
-    return fits;
-}
-
 int take_choice(members *m, const char *name, const char *words) {
     const char *text = take_text(m, name);
     int choice = text ? word_index(span_of(text), words) : -1;
@@ -170,21 +162,6 @@ const char *const *take_texts(members *m, const char *name, size_t *count) {
     return texts;
 }
 
-const upw_setting *take_settings(members *m, const char *name, size_t *count) {
-    json_t *object = take_value(m, name), *value;
-    *count = 0;
-    if (!object) return NULL;
-    if (!json_is_object(object)) expected(m, name, "an object of texts");
-    upw_setting *settings =
-        scratch_allocate(m->scratch, json_object_size(object), sizeof *settings);
-    const char *key;
-    json_object_foreach(object, key, value) {
-        if (!json_is_string(value)) expected(m, name, "an object of texts");
-        settings[(*count)++] = (upw_setting){key, json_string_value(value)};
-    }
-    return settings;
-}
-
 const char *renamed_member(members *m, const char *old) {
     const char *current = current_name(NAME_OF_OPTION, old);
     if (!json_object_get(m->object, current)) return old;
@@ -193,13 +170,46 @@ const char *renamed_member(members *m, const char *old) {
     return current;
 }
 
-int take_use_lsm(members *m) {
-    _Static_assert(UPW_TIERS_LSM == 1 && UPW_TIERS_BASE == 2, "");
-    _Static_assert(UPW_LSM_REQUIRED == 1 && UPW_LSM_BYPASS == 2, "");
-    const char *name = renamed_member(m, "use_lsm");
-    return take_flag(m, name) ? 1 : has_member(m, name) ? 2 : 0;
+/* The value borrows its text from the JSON. */
+static upw_value value_of(members *m, json_t *json, unsigned depth) {
+    enum { MOST_DEPTH = 256 };
+    if (json_is_string(json))
+        return (upw_value){UPW_TEXT,
+                           .as.bytes = {json_string_value(json), json_string_length(json)}};
+    if (json_is_integer(json)) return upw_int(json_integer_value(json));
+    if (json_is_real(json)) return upw_float(json_real_value(json));
+    if (json_is_boolean(json)) return (upw_value){UPW_BOOL, .as.boolean = json_is_true(json)};
+    if (depth > MOST_DEPTH) members_fail(m, UPW_LIMIT, "options nest at most %d deep", MOST_DEPTH);
+    if (json_is_null(json) || m->rc != UPW_OK) return (upw_value){UPW_NULL};
+    size_t count = json_array_size(json) + 2 * json_object_size(json), at = 0;
+    upw_value *items = scratch_allocate(m->scratch, count, sizeof *items);
+    const char *name;
+    json_t *member;
+    for (; at < json_array_size(json); at++)
+        items[at] = value_of(m, json_array_get(json, at), depth + 1);
+    json_object_foreach(json, name, member) {
+        items[at++] = upw_text(name);
+        items[at++] = value_of(m, member, depth + 1);
+    }
+    return (upw_value){json_is_array(json) ? UPW_LIST : UPW_MAP, .as.list = {items, count}};
 }
 
-upw_metric take_metric(members *m, const char *name) {
-    return (upw_metric)(take_choice(m, name, "l2|cosine|dot|hamming") + 1);
+upw_status take_options(members *m, const char *type, const char *names, void *pointer) {
+    upw_value *items = scratch_allocate(m->scratch, 2 * json_object_size(m->object), sizeof *items);
+    upw_value given = {UPW_MAP, .as.list.items = items};
+    const char *name;
+    json_t *value;
+    json_object_foreach(m->object, name, value) {
+        if (names ? !is_among(name, names) : is_taken(m, name)) continue;
+        items[given.as.list.count++] = upw_text(name);
+        items[given.as.list.count++] = value_of(m, value, 1);
+    }
+    if (names) ignore_members(m, names);
+    m->all_taken |= !names;
+    void *options;
+    TRY(m->rc);
+    TRY(m->rc = upw_options_read(type, &given, &options, m->err));
+    scratch_adopt(m->scratch, options, upw_options_free);
+    memcpy(pointer, &options, sizeof options);
+    return UPW_OK;
 }

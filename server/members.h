@@ -12,7 +12,10 @@
 
 /* Memory that is freed together. Zeroed is empty. */
 typedef struct scratch {
-    void **blocks;
+    struct scratch_block {
+        void *memory;
+        void (*release)(void *);
+    } * blocks;
     size_t count, capacity;
 } scratch;
 
@@ -29,6 +32,7 @@ typedef struct members {
     upw_status rc;
     const char *taken[MOST_MEMBERS]; /* Names, or lists of them that `|` separates. */
     size_t taken_count;
+    bool all_taken;
 } members;
 
 /* For an object within another. `what` names it in the error if it is none. */
@@ -44,14 +48,15 @@ json_t *take_list(members *m, const char *name);
 const char *take_text(members *m, const char *name);
 bool take_flag_or(members *m, const char *name, bool otherwise);
 uint64_t take_number(members *m, const char *name, uint64_t most);
-/* Says whether it is there. */
-bool take_real(members *m, const char *name, float *out);
 /* The place among lower-case words that `|` separates, or -1. */
 int take_choice(members *m, const char *name, const char *words);
 /* A list of texts, or just one. */
 const char *const *take_texts(members *m, const char *name, size_t *count);
-/* An object of texts. */
-const upw_setting *take_settings(members *m, const char *name, size_t *count);
+
+/* Has the library make one of its option structs, of the members that `names` lists. If that is
+ * NULL, it takes all that remain. */
+STATUS take_options(members *m, const char *type, const char *names, void *pointer);
+#define TAKE_OPTIONS(m, type, names, pointer) take_options(m, #type, names, (type **){pointer})
 
 static inline bool take_flag(members *m, const char *name) {
     return take_flag_or(m, name, false);
@@ -59,19 +64,14 @@ static inline bool take_flag(members *m, const char *name) {
 
 /* Of an option's name in LanceDB 0.40 and its current one, the one to take. Both is an error. */
 const char *renamed_member(members *m, const char *old);
-/* 0 if it is absent, else 1 for true and 2 for false, as in upw_tiers and upw_lsm_use. */
-int take_use_lsm(members *m);
-upw_metric take_metric(members *m, const char *name);
 /* An error if it is absent. */
 const char *need_text(members *m, const char *name);
 /* An error if it is absent or empty. */
 json_t *need_list(members *m, const char *name);
 bool has_member(const members *m, const char *name);
-/* For the few members to which LanceDB gives a meaning when they are null. */
-bool is_null_member(const members *m, const char *name);
 /* For an option that clients always send, and Upwell lacks: it may only be false or null. */
 void refuse_if_set(members *m, const char *name);
-/* Accepts options that only tune structures which Upwell does not have. `|` separates them. */
+/* Counts members as taken, without reading them. `|` separates the names. */
 void ignore_members(members *m, const char *names);
 
 #endif

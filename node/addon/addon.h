@@ -59,6 +59,7 @@ typedef struct job {
     upw_error err; /* Meaningful only after a failure. */
     /* Freed with the job, so that operations need no clean-up of their own. */
     struct scratch *scratch;
+    void *options[2];
     upw_schema *schema;
     upw_batch *input, *output;
 
@@ -96,11 +97,12 @@ const char *wire_text(job *j, wire value);
 /* Members of an object. Absent ones give zero or NULL. */
 bool get_flag(wire object, const char *name);
 int64_t get_integer(wire object, const char *name);
-float get_float(wire object, const char *name);
 const char *get_text(job *j, wire object, const char *name);
 const char *const *get_names(job *j, wire object, const char *name, size_t *count);
 const upw_setting *get_settings(job *j, wire object, const char *name, size_t *count);
-const upw_value *get_values(job *j, wire object, const char *name, size_t *count);
+/* Has the library make one of its option structs from the argument of that name. */
+upw_status read_options(job *j, const char *type, const char *name, void *pointer);
+#define READ_OPTIONS(j, type, name, pointer) read_options(j, #type, name, (type **){pointer})
 /* An aligned copy of a typed array. */
 const void *get_array(job *j, wire object, const char *name, size_t width, size_t *count);
 

@@ -5,106 +5,83 @@
 
 #include "addon.h"
 
-static upw_open_options read_open_options(job *j) {
-    wire a = wire_member(j->arguments, "options");
-    size_t count;
-    const upw_setting *storage = get_settings(j, a, "storageOptions", &count);
-    return (upw_open_options){
-        .struct_size = sizeof(upw_open_options),
-        .durability = (upw_durability)get_integer(a, "durability"),
-        .read_only = get_flag(a, "readOnly"),
-        .takeover = get_flag(a, "takeover"),
-        .manual_maintenance = get_flag(a, "manualMaintenance"),
-        .fresh_only = get_flag(a, "freshOnly"),
-        .threads = (uint32_t)get_integer(a, "threads"),
-        .busy_timeout_ms = (int32_t)get_integer(a, "busyTimeoutMs"),
-        .read_consistency_ms = (uint32_t)get_integer(a, "readConsistencyMs"),
-        .retention_seconds = (int32_t)get_integer(a, "retentionSeconds"),
-        .memory_bytes = (uint64_t)get_integer(a, "memoryBytes"),
-        .memtable_bytes = (uint64_t)get_integer(a, "memtableBytes"),
-        .version = (uint64_t)get_integer(a, "version"),
-        .log = j->log ? log_to_sink : NULL,
-        .log_context = j->log,
-        .storage = storage,
-        .storage_count = count,
-    };
-}
-
-static const upw_write_spec *read_spec(job *j) {
-    wire a = wire_member(j->arguments, "spec");
-    upw_write_spec *spec = a.tag == WIRE_OBJECT ? job_allocate(j, 1, sizeof *spec) : NULL;
-    if (!spec) return NULL;
-    spec->struct_size = sizeof *spec;
-    spec->sharding = (upw_sharding)get_integer(a, "sharding");
-    spec->column = get_text(j, a, "column");
-    spec->buckets = (uint32_t)get_integer(a, "buckets");
-    spec->maintained_indexes = get_names(j, a, "indexes", &spec->maintained_index_count);
-    spec->defaults = get_settings(j, a, "defaults", &spec->default_count);
-    return spec;
+/* Most operations here take a URI and the options for opening it. */
+static upw_status read_place(job *j, const char **uri, upw_open_options **options) {
+    *uri = get_text(j, j->arguments, "uri");
+    TRY(READ_OPTIONS(j, upw_open_options, "options", options));
+    (*options)->log = j->log ? log_to_sink : NULL;
+    (*options)->log_context = j->log;
+    return UPW_OK;
 }
 
 static upw_status create_table(job *j) {
-    upw_open_options options = read_open_options(j);
-    upw_create_options create = {.struct_size = sizeof create, .spec = read_spec(j)};
-    create.key = get_names(j, j->arguments, "key", &create.key_count);
-    const char *uri = get_text(j, j->arguments, "uri");
+    const char *uri;
+    upw_open_options *options;
+    TRY(read_place(j, &uri, &options));
+    upw_create_options *create;
     upw_table *table;
-    TRY(j->failure);
+    TRY(READ_OPTIONS(j, upw_create_options, "create", &create));
     TRY(read_schema(j));
-    TRY(upw_create(uri, j->schema, &create, &options, &table, &j->err));
+    TRY(upw_create(uri, j->schema, create, options, &table, &j->err));
     j->made = table;
     return UPW_OK;
 }
 
 static upw_status open_table(job *j) {
-    upw_open_options options = read_open_options(j);
-    options.key = get_names(j, j->arguments, "key", &options.key_count);
-    const char *uri = get_text(j, j->arguments, "uri");
+    const char *uri;
+    upw_open_options *options;
+    TRY(read_place(j, &uri, &options));
     upw_table *table;
-    TRY(j->failure);
     TRY(read_schema(j));
-    options.schema = j->schema;
-    TRY(upw_open(uri, &options, &table, &j->err));
+    options->schema = j->schema;
+    TRY(upw_open(uri, options, &table, &j->err));
     j->made = table;
     return UPW_OK;
 }
 
+/* So that a connection can refuse bad options before it has a table. */
+static upw_status check_options(job *j) {
+    upw_open_options *options;
+    return READ_OPTIONS(j, upw_open_options, "options", &options);
+}
+
 static upw_status drop_table(job *j) {
-    upw_open_options options = read_open_options(j);
-    const char *uri = get_text(j, j->arguments, "uri");
-    TRY(j->failure);
-    return upw_drop_table(uri, &options, &j->err);
+    const char *uri;
+    upw_open_options *options;
+    TRY(read_place(j, &uri, &options));
+    return upw_drop_table(uri, options, &j->err);
 }
 
 static upw_status list_tables(job *j) {
-    upw_open_options options = read_open_options(j);
-    const char *uri = get_text(j, j->arguments, "uri");
-    TRY(j->failure);
-    return upw_list_tables(uri, &options, &j->engine_text, &j->err);
+    const char *uri;
+    upw_open_options *options;
+    TRY(read_place(j, &uri, &options));
+    return upw_list_tables(uri, options, &j->engine_text, &j->err);
 }
 
 static upw_status verify(job *j) {
-    upw_open_options options = read_open_options(j);
+    const char *uri;
+    upw_open_options *options;
+    TRY(read_place(j, &uri, &options));
     upw_progress progress = job_progress(j);
-    const char *uri = get_text(j, j->arguments, "uri");
-    TRY(j->failure);
-    return upw_verify(uri, &options, j->progress ? &progress : NULL, &j->engine_text, &j->err);
+    return upw_verify(uri, options, j->progress ? &progress : NULL, &j->engine_text, &j->err);
 }
 
 static upw_status repair(job *j) {
-    upw_open_options options = read_open_options(j);
-    upw_repair_options asked = {sizeof asked, get_flag(j->arguments, "dryRun")};
-    if (j->progress) asked.progress = job_progress(j);
-    const char *uri = get_text(j, j->arguments, "uri");
-    TRY(j->failure);
-    return upw_repair(uri, &options, &asked, &j->engine_text, &j->err);
+    const char *uri;
+    upw_open_options *options;
+    TRY(read_place(j, &uri, &options));
+    upw_repair_options *asked;
+    TRY(READ_OPTIONS(j, upw_repair_options, "repair", &asked));
+    asked->progress = job_progress(j);
+    return upw_repair(uri, options, asked, &j->engine_text, &j->err);
 }
 
 static upw_status inspect(job *j) {
-    upw_open_options options = read_open_options(j);
-    const char *path = get_text(j, j->arguments, "path");
-    TRY(j->failure);
-    return upw_inspect(path, &options, &j->engine_text, &j->err);
+    const char *uri;
+    upw_open_options *options;
+    TRY(read_place(j, &uri, &options));
+    return upw_inspect(uri, options, &j->engine_text, &j->err);
 }
 
 static upw_status schema(job *j) {
@@ -157,8 +134,8 @@ static upw_status set_key(job *j) {
 }
 
 static upw_status set_spec(job *j) {
-    const upw_write_spec *spec = read_spec(j);
-    TRY(j->failure);
+    upw_write_spec *spec;
+    TRY(READ_OPTIONS(j, upw_write_spec, "options", &spec));
     return upw_set_write_spec(j->target, spec, &j->err);
 }
 
@@ -207,25 +184,10 @@ static upw_status get_spec(job *j) {
 }
 
 static upw_status create_index(job *j) {
-    wire a = j->arguments;
-    upw_index index = {
-        .struct_size = sizeof index,
-        .type = (upw_index_type)get_integer(a, "type"),
-        .column = get_text(j, a, "column"),
-        .name = get_text(j, a, "name"),
-        .replace = get_flag(a, "replace"),
-        .metric = (upw_metric)get_integer(a, "metric"),
-        .m = (uint32_t)get_integer(a, "m"),
-        .ef_construction = (uint32_t)get_integer(a, "efConstruction"),
-        .language = get_text(j, a, "language"),
-        .remove_stop_words = get_flag(a, "removeStopWords"),
-        .keep_case = get_flag(a, "keepCase"),
-        .keep_accents = get_flag(a, "keepAccents"),
-        .keep_suffixes = get_flag(a, "keepSuffixes"),
-        .progress = job_progress(j),
-    };
-    TRY(j->failure);
-    return upw_create_index(j->target, &index, &j->err);
+    upw_index *index;
+    TRY(READ_OPTIONS(j, upw_index, "options", &index));
+    index->progress = job_progress(j);
+    return upw_create_index(j->target, index, &j->err);
 }
 
 static upw_status drop_index(job *j) {
@@ -251,27 +213,16 @@ static upw_status drop_column(job *j) {
 }
 
 static upw_status alter_column(job *j) {
-    wire a = j->arguments;
-    const char *path = get_text(j, a, "path");
-    upw_column_change change = {
-        .struct_size = sizeof change,
-        .rename = get_text(j, a, "rename"),
-        .make_nullable = get_flag(a, "makeNullable"),
-        .make_non_nullable = get_flag(a, "makeNonNullable"),
-        .type = get_text(j, a, "type"),
-    };
-    TRY(j->failure);
-    return upw_alter_column(j->target, path, &change, &j->err);
+    const char *path = get_text(j, j->arguments, "path");
+    upw_column_change *change;
+    TRY(READ_OPTIONS(j, upw_column_change, "options", &change));
+    return upw_alter_column(j->target, path, change, &j->err);
 }
 
 static upw_status gc(job *j) {
-    upw_gc_options options = {
-        .struct_size = sizeof options,
-        .retention_seconds = (int32_t)get_integer(j->arguments, "retentionSeconds"),
-        .dry_run = get_flag(j->arguments, "dryRun"),
-        .foreign_versions = get_flag(j->arguments, "foreignVersions"),
-    };
-    return upw_gc(j->target, &options, &j->engine_text, &j->err);
+    upw_gc_options *options;
+    TRY(READ_OPTIONS(j, upw_gc_options, "options", &options));
+    return upw_gc(j->target, options, &j->engine_text, &j->err);
 }
 
 static upw_status indexes(job *j) {
@@ -312,6 +263,7 @@ static upw_status maintain(job *j) {
 const operation table_operations[] = {
     {"create", create_table, HANDLE_NONE, HANDLE_TABLE},
     {"open", open_table, HANDLE_NONE, HANDLE_TABLE},
+    {"checkOptions", check_options, HANDLE_NONE},
     {"drop", drop_table, HANDLE_NONE},
     {"listTables", list_tables, HANDLE_NONE},
     {"verify", verify, HANDLE_NONE},

@@ -40,6 +40,8 @@ void job_release(job *j) {
         free(j->scratch);
         j->scratch = next;
     }
+    for (size_t i = 0; i < sizeof j->options / sizeof *j->options; i++)
+        upw_options_free(j->options[i]);
     upw_free(j->engine_text);
     free(j->ipc);
 }
@@ -132,10 +134,6 @@ int64_t get_integer(wire object, const char *name) {
     return __builtin_fabs(number) <= MAX_SAFE_INTEGER ? (int64_t)number : 0;
 }
 
-float get_float(wire object, const char *name) {
-    return (float)wire_number(wire_member(object, name));
-}
-
 const char *get_text(job *j, wire object, const char *name) {
     wire value = wire_member(object, name);
     return value.tag == WIRE_NULL ? NULL : wire_text(j, value);
@@ -166,12 +164,23 @@ const upw_setting *get_settings(job *j, wire object, const char *name, size_t *c
     return settings;
 }
 
-const upw_value *get_values(job *j, wire object, const char *name, size_t *count) {
-    wire items, item;
-    upw_value *values = room_for(j, object, name, sizeof *values, &items);
-    for (*count = 0; values && wire_next(&items, &item); ++*count)
-        values[*count] = wire_scalar(j, item);
-    return values;
+/* The value borrows its text from the arguments, whose depth src/wire.ts bounds. */
+static upw_value value_of(job *j, wire given) {
+    if (given.tag != WIRE_LIST && given.tag != WIRE_OBJECT) return wire_scalar(j, given);
+    upw_value *items = job_allocate(j, wire_count(given), sizeof *items);
+    upw_value made = {given.tag == WIRE_LIST ? UPW_LIST : UPW_MAP, .as.list.items = items};
+    for (wire item; items && wire_next(&given, &item);)
+        items[made.as.list.count++] = value_of(j, item);
+    return made;
+}
+
+upw_status read_options(job *j, const char *type, const char *name, void *pointer) {
+    upw_value given = value_of(j, wire_member(j->arguments, name));
+    void **made = &j->options[j->options[0] != NULL];
+    TRY(j->failure);
+    TRY(upw_options_read(type, &given, made, &j->err));
+    memcpy(pointer, made, sizeof *made);
+    return UPW_OK;
 }
 
 const void *get_array(job *j, wire object, const char *name, size_t width, size_t *count) {

@@ -6,21 +6,6 @@
 typedef upw_status batch_write(upw_table *, const upw_batch *, const upw_write_options *,
                                upw_write_result *, upw_error *);
 
-static upw_write_options read_options(job *j) {
-    wire a = j->arguments;
-    upw_write_options options = {
-        .struct_size = sizeof options,
-        .durability = (upw_durability)get_integer(a, "durability"),
-        .use_lsm = (upw_lsm_use)get_integer(a, "useLsm"),
-        .partial = get_flag(a, "partial"),
-        .no_wait = get_flag(a, "noWait"),
-        .check_only = get_flag(a, "checkOnly"),
-        .assume_pre_sharded = get_flag(a, "assumePreSharded"),
-    };
-    options.parameters = get_values(j, a, "params", &options.parameter_count);
-    return options;
-}
-
 static upw_status reply_result(job *j, const upw_write_result *r) {
     return reply_text(j,
                       "{\"numRows\":%" PRIu64 ",\"numInsertedRows\":%" PRIu64
@@ -30,11 +15,11 @@ static upw_status reply_result(job *j, const upw_write_result *r) {
 }
 
 static upw_status write_batch(job *j, batch_write *write) {
-    upw_write_options options = read_options(j);
+    upw_write_options *options;
+    TRY(READ_OPTIONS(j, upw_write_options, "options", &options));
     upw_write_result result = {.struct_size = sizeof result};
-    TRY(j->failure);
     TRY(read_rows(j));
-    TRY(write(j->target, j->input, &options, &result, &j->err));
+    TRY(write(j->target, j->input, options, &result, &j->err));
     return reply_result(j, &result);
 }
 
@@ -52,7 +37,8 @@ static upw_status delete_keys(job *j) {
 }
 
 static upw_status apply(job *j) {
-    upw_write_options options = read_options(j);
+    upw_write_options *options;
+    TRY(READ_OPTIONS(j, upw_write_options, "options", &options));
     upw_write_result result = {.struct_size = sizeof result};
     size_t count;
     const bool *deletes = get_array(j, j->arguments, "deletes", sizeof *deletes, &count);
@@ -60,39 +46,32 @@ static upw_status apply(job *j) {
     TRY(read_rows(j));
     if (count != upw_batch_rows(j->input))
         return job_fail(j, UPW_INVALID, "deletes must have one entry for each row");
-    TRY(upw_apply(j->target, j->input, deletes, &options, &result, &j->err));
+    TRY(upw_apply(j->target, j->input, deletes, options, &result, &j->err));
     return reply_result(j, &result);
 }
 
 static upw_status merge_insert(job *j) {
-    wire a = j->arguments;
-    upw_write_options options = read_options(j);
+    upw_write_options *options;
+    TRY(READ_OPTIONS(j, upw_write_options, "options", &options));
     upw_write_result result = {.struct_size = sizeof result};
-    upw_merge merge = {
-        .struct_size = sizeof merge,
-        .update_matched = get_flag(a, "updateMatched"),
-        .insert_unmatched = get_flag(a, "insertUnmatched"),
-        .delete_unmatched_by_source = get_flag(a, "deleteUnmatched"),
-        .update_if = get_text(j, a, "updateIf"),
-        .delete_if = get_text(j, a, "deleteIf"),
-    };
-    merge.on = get_names(j, a, "on", &merge.on_count);
-    TRY(j->failure);
+    upw_merge *merge;
+    TRY(READ_OPTIONS(j, upw_merge, "merge", &merge));
     TRY(read_rows(j));
-    TRY(upw_merge_insert(j->target, j->input, &merge, &options, &result, &j->err));
+    TRY(upw_merge_insert(j->target, j->input, merge, options, &result, &j->err));
     return reply_result(j, &result);
 }
 
 /* With assignments an update, and without them a deletion. */
 static upw_status change_where(job *j) {
-    upw_write_options options = read_options(j);
+    upw_write_options *options;
+    TRY(READ_OPTIONS(j, upw_write_options, "options", &options));
     upw_write_result result = {.struct_size = sizeof result};
     size_t count;
     const upw_setting *assignments = get_settings(j, j->arguments, "assignments", &count);
     const char *where = get_text(j, j->arguments, "where");
     TRY(j->failure);
-    TRY(assignments ? upw_update(j->target, where, assignments, count, &options, &result, &j->err)
-                    : upw_delete_where(j->target, where, &options, &result, &j->err));
+    TRY(assignments ? upw_update(j->target, where, assignments, count, options, &result, &j->err)
+                    : upw_delete_where(j->target, where, options, &result, &j->err));
     return reply_result(j, &result);
 }
 

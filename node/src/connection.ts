@@ -7,10 +7,10 @@ import { type Data, encodeSchema, inferSchema, isRows } from "./arrow.js";
 import type { SchemaLike } from "./arrow.js";
 import { count, invalid, refuseOthers, unsupported, UpwellError } from "./errors.js";
 import { call } from "./native.js";
-import { encodeEngineOptions, encodeStorage, toArray, withDefaults } from "./options.js";
+import { toArray, withDefaults, withoutLog } from "./options.js";
 import type { EngineOptions } from "./options.js";
 import { closeAll, open, type SharedTable, start } from "./pool.js";
-import { encodeSpec, type LsmWriteSpec } from "./spec.js";
+import type { LsmWriteSpec } from "./spec.js";
 import { Table } from "./table.js";
 
 /** The defaults for each table of the connection. */
@@ -120,7 +120,7 @@ export class Connection {
     const { startAfter = "", limit, ...others } = afterNamespace(first, second);
     refuseOthers(others);
     this.#checkOpen();
-    const args = { uri: this.uri, options: encodeStorage(this.#options) };
+    const args = { uri: this.uri, options: withoutLog(this.#options) };
     const names: string[] = this.#memory
       ? [...this.#memory.keys()]
       : JSON.parse((await call("listTables", args)).text);
@@ -141,12 +141,12 @@ export class Connection {
   openTable(name: string, options?: OpenTableOptions): Promise<Table>;
   openTable(name: string, namespacePath?: string[], options?: OpenTableOptions): Promise<Table>;
   async openTable(name: string, first?: string[] | OpenTableOptions, second?: OpenTableOptions) {
-    const { schema, primaryKey, ...options } = afterNamespace(first, second);
-    delete options.indexCacheSize;
+    const { schema, ...options } = afterNamespace(first, second);
+    delete options.indexCacheSize; // It must not keep this table from sharing a handle.
     const uri = this.#locate(name);
     const kept = this.#memory?.get(name);
     if (kept && Object.keys(options).length === 0) return new Table(name, kept.retain());
-    const args = { schema: schema && encodeSchema(schema), key: primaryKey && toArray(primaryKey) };
+    const args = { schema: schema && encodeSchema(schema) };
     return new Table(name, await open(uri, withDefaults(this.#options, options), args));
   }
 
@@ -183,7 +183,7 @@ export class Connection {
     const uri = this.#locate(name);
     const key = primaryKey === undefined ? undefined : toArray(primaryKey);
     const schema = encodeSchema(given ?? (isRows(data) ? inferSchema(data, key) : data.schema));
-    const args = { schema, key, spec: lsmWriteSpec && encodeSpec(lsmWriteSpec) };
+    const args = { schema, create: { primaryKey, lsmWriteSpec } };
     const options = withDefaults(this.#options, overrides);
     const fill = async (table: Table, checkOnly: boolean) => {
       if (!(isRows(data) ? data.length : data.numRows)) return;
@@ -214,7 +214,7 @@ export class Connection {
 
   async #drop(uri: string, options = this.#options): Promise<void> {
     await closeAll(uri);
-    await call("drop", { uri, options: encodeStorage(options) }).catch((error) => {
+    await call("drop", { uri, options: withoutLog(options) }).catch((error) => {
       // A table in memory goes with its last handle.
       if (!(uri.startsWith("memory://") && hasCode(error, "not_found"))) throw error;
     });
@@ -247,7 +247,7 @@ export async function connect(
   const { uri, ...options } = typeof target === "string" ? { ...given, uri: target } : target;
   if (typeof target !== "string") refuseOthers(given);
   if (!uri) invalid("uri is required");
-  encodeEngineOptions(options);
+  await call("checkOptions", { options: withoutLog(options) });
   const scheme = /^(\w+):\/\//.exec(uri)?.[1];
   if (scheme === "memory") return new Connection(scratchUri(), options);
   if (scheme === "s3") return new Connection(uri.replace(/\/+$/, ""), options);

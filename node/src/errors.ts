@@ -38,7 +38,7 @@ export function unsupported(what: string): never {
 /** Refuses the options that remain once the known ones have been taken out. */
 export function refuseOthers(others: object, ignored: readonly string[] = []): void {
   for (const [name, value] of Object.entries(others)) {
-    if (value !== undefined && !ignored.includes(name)) unsupported(`the option ${name}`);
+    if (value !== undefined && !ignored.includes(name)) unsupported(`the option '${name}'`);
   }
 }
 
@@ -54,11 +54,4 @@ export function count<T extends number | undefined>(name: string, value: T, max 
 
 export function largeCount<T extends number | undefined>(name: string, value: T): T {
   return count(name, value, Number.MAX_SAFE_INTEGER);
-}
-
-/** The C enum's value for a name. An absent name gives 0, the default. */
-export function choice(what: string, value: string | undefined, names: string[], first = 1) {
-  if (value === undefined) return 0;
-  const index = names.indexOf(String(value).toLowerCase());
-  return index >= 0 ? first + index : invalid(`${what} must be one of ${names}, not ${value}`);
 }

@@ -1,5 +1,5 @@
-// LanceDB's structured text queries, put in the terms of docs/text-search.md.
-import { choice, count, invalid, refuseOthers, unsupported } from "./errors.js";
+// LanceDB's structured text queries, in the form that the engine reads (docs/options.md).
+import { invalid } from "./errors.js";
 
 export enum Operator {
   And = "AND",
@@ -19,45 +19,20 @@ export enum FullTextQueryType {
   Boolean = "boolean",
 }
 
-interface Words {
-  words?: string;
-  matchAll?: boolean;
-  literal?: boolean;
-  fuzziness?: number;
-  clauses?: TextClause[];
-}
-
-/** The fields of `upw_text_clause`. */
-interface TextClause extends Words {
-  occur?: number;
-  column?: string;
-  boost?: number;
-}
-
-/** The fields of `upw_text_search`. */
-export interface TextSearch extends Words {
-  columns?: string[];
-  boosts?: number[];
-  inferred?: boolean;
-}
-
 export interface FullTextQuery {
-  readonly search: TextSearch;
+  readonly query: object;
   queryType(): FullTextQueryType;
 }
 
-const quote = (text: string) => `"${text.replaceAll('"', " ")}"`;
-
 export class MatchQuery implements FullTextQuery {
-  readonly search: TextSearch;
+  readonly query: object;
 
   constructor(
-    query: string,
+    terms: string,
     column: string,
     options: { boost?: number; fuzziness?: number; operator?: Operator } = {},
   ) {
-    const { boost = 1, ...others } = options;
-    this.search = new MultiMatchQuery(query, [column], { ...others, boosts: [boost] }).search;
+    this.query = { match: { ...options, terms, column } };
   }
 
   queryType(): FullTextQueryType {
@@ -66,21 +41,14 @@ export class MatchQuery implements FullTextQuery {
 }
 
 export class MultiMatchQuery implements FullTextQuery {
-  readonly search: TextSearch;
+  readonly query: object;
 
   constructor(
-    words: string,
+    query: string,
     columns: string[],
     options: { boosts?: number[]; fuzziness?: number; operator?: Operator } = {},
   ) {
-    const { boosts, fuzziness, operator, ...others } = options;
-    refuseOthers(others);
-    if (fuzziness === null) unsupported("a fuzziness that goes by each word's length");
-    count("fuzziness", fuzziness, 2);
-    // The engine would take 0 for 1.
-    if (boosts?.some((boost) => !(boost > 0))) invalid("a boost must be a number above 0");
-    const matchAll = choice("operator", operator, ["or", "and"], 0) === 1;
-    this.search = { words, columns, boosts, fuzziness, matchAll, literal: true };
+    this.query = { multiMatch: { ...options, query, columns } };
   }
 
   queryType(): FullTextQueryType {
@@ -89,12 +57,10 @@ export class MultiMatchQuery implements FullTextQuery {
 }
 
 export class PhraseQuery implements FullTextQuery {
-  readonly search: TextSearch;
+  readonly query: object;
 
-  constructor(query: string, column: string, { slop, ...others }: { slop?: number } = {}) {
-    refuseOthers(others);
-    const words = quote(query) + (slop ? `~${count("slop", slop)}` : "");
-    this.search = { words, columns: [column] };
+  constructor(terms: string, column: string, options: { slop?: number } = {}) {
+    this.query = { phrase: { ...options, terms, column } };
   }
 
   queryType(): FullTextQueryType {
@@ -102,18 +68,16 @@ export class PhraseQuery implements FullTextQuery {
   }
 }
 
-function clause(occur: number, search: TextSearch): TextClause {
-  const { columns, boosts, clauses, ...words } = search;
-  const inColumns = columns?.map((column, i) => ({ ...words, column, boost: boosts?.[i] }));
-  return { occur, clauses: clauses ?? inColumns };
-}
-
 export class BooleanQuery implements FullTextQuery {
-  readonly search: TextSearch;
+  readonly query: object;
 
   constructor(queries: [Occur, FullTextQuery][]) {
-    const place = (occur: Occur) => choice("occur", occur, ["should", "must", "must_not"], 0);
-    this.search = { clauses: queries.map(([occur, query]) => clause(place(occur), query.search)) };
+    const lists: Record<string, object[]> = { SHOULD: [], MUST: [], MUST_NOT: [] };
+    for (const [occur, { query }] of queries) {
+      const list = lists[String(occur).toUpperCase()];
+      (list ?? invalid(`occur must be SHOULD, MUST or MUST_NOT, not ${occur}`)).push(query);
+    }
+    this.query = { boolean: lists };
   }
 
   queryType(): FullTextQueryType {

@@ -1,7 +1,6 @@
 // LanceDB's index kinds. Each builds Upwell's index of that type: vector, text or scalar.
-import { count, refuseOthers, unsupported } from "./errors.js";
 import type { ProgressOptions } from "./native.js";
-import { type DistanceType, encodeMetric } from "./options.js";
+import type { DistanceType } from "./options.js";
 
 export interface VectorIndexOptions {
   distanceType?: DistanceType;
@@ -40,6 +39,8 @@ export interface IndexOptions extends ProgressOptions {
   config?: Index;
   /** Default true. */
   replace?: boolean;
+  /** Do nothing if the index is there. */
+  existOk?: boolean;
   name?: string;
   /** No effect: the call resolves when the index is built. */
   waitTimeoutSeconds?: number;
@@ -63,21 +64,11 @@ export interface IndexStatistics {
   distanceType?: string;
 }
 
-const TUNING = ["numPartitions", "numSubVectors", "numBits", "maxIterations", "sampleRate"];
-
 export class Index {
-  /** The fields of `upw_index`. */
   private constructor(readonly settings: object) {}
 
   static hnswSq(options: VectorIndexOptions = {}): Index {
-    const { distanceType, m, efConstruction, ...others } = options;
-    refuseOthers(others, TUNING);
-    return new Index({
-      type: 1,
-      metric: encodeMetric(distanceType),
-      m: count("m", m),
-      efConstruction: count("efConstruction", efConstruction),
-    });
+    return new Index({ ...options, indexType: "vector" });
   }
 
   static readonly hnswPq = Index.hnswSq;
@@ -86,22 +77,11 @@ export class Index {
   static readonly ivfFlat = Index.hnswSq;
 
   static fts(options: FtsOptions = {}): Index {
-    const { language, stem, lowercase, asciiFolding, removeStopWords, ...others } = options;
-    refuseOthers(others, ["withPosition", "blockSize", "baseTokenizer"]);
-    const { baseTokenizer = "simple" } = options;
-    if (baseTokenizer !== "simple") unsupported(`the tokenizer ${baseTokenizer}`);
-    return new Index({
-      type: 2,
-      language,
-      removeStopWords: removeStopWords ?? true,
-      keepSuffixes: stem === false,
-      keepCase: lowercase === false,
-      keepAccents: asciiFolding === false,
-    });
+    return new Index({ ...options, indexType: "text" });
   }
 
   static btree(): Index {
-    return new Index({ type: 3 });
+    return new Index({ indexType: "scalar" });
   }
 
   static readonly bitmap = Index.btree;

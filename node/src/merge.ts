@@ -30,15 +30,18 @@ export class MergeInsertBuilder {
 
   /** `where` may compare the rows, as in "target.version < source.version". */
   whenMatchedUpdateAll(options?: { where: string }): MergeInsertBuilder {
-    return this.with({ updateMatched: true, updateIf: condition(options) });
+    return this.with({ whenMatchedUpdateAll: true, whenMatchedUpdateAllFilt: condition(options) });
   }
 
   whenNotMatchedInsertAll(): MergeInsertBuilder {
-    return this.with({ insertUnmatched: true });
+    return this.with({ whenNotMatchedInsertAll: true });
   }
 
   whenNotMatchedBySourceDelete(options?: { where: string }): MergeInsertBuilder {
-    return this.with({ deleteUnmatched: true, deleteIf: condition(options) });
+    return this.with({
+      whenNotMatchedBySourceDelete: true,
+      whenNotMatchedBySourceDeleteFilt: condition(options),
+    });
   }
 
   useLsm(useLsm: boolean): MergeInsertBuilder {

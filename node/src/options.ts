@@ -1,5 +1,4 @@
-// Options that several calls share, and their form for the addon.
-import { choice, count, invalid, largeCount, refuseOthers } from "./errors.js";
+// The types of the options that several calls share. The engine reads and checks them, by name.
 import type { StopOptions } from "./native.js";
 
 /** "sync" survives power loss, "os" the death of the process, and "async" may lose a suffix. */
@@ -7,6 +6,9 @@ export type Durability = "sync" | "os" | "async";
 export type DistanceType = "l2" | "cosine" | "dot" | "hamming";
 /** A value for a ? or $1 in an expression, or for a key column. */
 export type Scalar = string | number | bigint | boolean | Date | Uint8Array | null;
+
+/** A list is for `IN (?)` and the list functions. */
+export type Parameter = Scalar | readonly Parameter[];
 
 export interface StorageOptions {
   /** How to reach s3:// tables: endpoint, region, accessKeyId and so on (docs/s3.md). */
@@ -53,7 +55,7 @@ export interface WriteOptions extends StopOptions {
   checkOnly?: boolean;
   /** A hint that the rows all belong to one shard. */
   assumePreSharded?: boolean;
-  params?: Scalar[];
+  params?: Parameter[];
 }
 
 export interface WriteResult {
@@ -78,35 +80,12 @@ export interface TierOptions {
 
 export const toArray = <T>(value: T | T[]): T[] => (Array.isArray(value) ? value : [value]);
 
-export const encodeMetric = (name?: string) =>
-  choice("distanceType", name, ["l2", "cosine", "dot", "hamming"]);
-
-const encodeDurability = (name?: string) => choice("durability", name, ["async", "os", "sync"]);
-
-function encodeLsmUse({ useLsm, useRte }: TierOptions): number {
-  if (useLsm !== undefined && useRte !== undefined) {
-    invalid("useLsm and useRte are the same option; give one");
-  }
-  const use = useLsm ?? useRte;
-  return use === undefined ? 0 : use ? 1 : 2;
+function encodeParameter(value: Parameter): Parameter {
+  if (Array.isArray(value)) return value.map(encodeParameter);
+  return value instanceof Date ? value.toISOString() : value;
 }
 
-export function encodeTiers(options: TierOptions): number {
-  const use = encodeLsmUse(options);
-  if (options.freshOnly && use === 2) invalid("freshOnly and useLsm(false) leave nothing to read");
-  return options.freshOnly ? 3 : use;
-}
-
-export const encodeParams = (params?: Scalar[]) =>
-  params?.map((value) => (value instanceof Date ? value.toISOString() : value));
-
-/** To the engine 0 means the default, and -1 means none. */
-export const encodeDuration = (name: string, value?: number) =>
-  value === 0 ? -1 : count(name, value);
-
-export const encodeStorage = ({ storageOptions = {} }: StorageOptions) => ({
-  storageOptions: Object.entries(storageOptions).flat().map(String),
-});
+export const encodeParams = (params?: Parameter[]) => params?.map(encodeParameter);
 
 /** As in LanceDB, a table's storage options add to its connection's. */
 export function withDefaults<T extends EngineOptions>(defaults: EngineOptions, given: T): T {
@@ -114,36 +93,5 @@ export function withDefaults<T extends EngineOptions>(defaults: EngineOptions, g
   return { ...defaults, ...given, storageOptions };
 }
 
-export function encodeEngineOptions(options: EngineOptions & { version?: number }): object {
-  const { readOnly, takeover, manualMaintenance, freshOnly } = options;
-  const seconds = options.readConsistencyInterval;
-  const encoded = {
-    ...{ readOnly, takeover, manualMaintenance, freshOnly },
-    ...encodeStorage(options),
-    durability: encodeDurability(options.durability),
-    threads: count("threads", options.threads),
-    busyTimeoutMs: encodeDuration("busyTimeoutMs", options.busyTimeoutMs),
-    retentionSeconds: encodeDuration("retentionSeconds", options.retentionSeconds),
-    memoryBytes: largeCount("memoryBytes", options.memoryBytes),
-    memtableBytes: largeCount("memtableBytes", options.memtableBytes),
-    version: largeCount("version", options.version),
-  };
-  // LanceDB takes a new table's format from these, where the engine would look only for S3's.
-  const storage = Object.entries(options.storageOptions ?? {});
-  refuseOthers(Object.fromEntries(storage.filter(([key]) => /^new_?table/i.test(key))));
-  refuseOthers(options, [...Object.keys(encoded), "readConsistencyInterval", "log"]);
-  const readConsistencyMs = seconds === undefined ? undefined : Math.floor(seconds * 1000);
-  return { ...encoded, readConsistencyMs: count("readConsistencyInterval", readConsistencyMs) };
-}
-
-export function encodeWriteOptions(options: WriteOptions): object {
-  const { durability, params } = options;
-  const flags = ["partial", "noWait", "checkOnly", "assumePreSharded"];
-  refuseOthers(options, [...flags, "durability", "useLsm", "useRte", "params"]);
-  return {
-    ...options,
-    durability: encodeDurability(durability),
-    useLsm: encodeLsmUse(options),
-    params: encodeParams(params),
-  };
-}
+/** The addon sets `log` itself. */
+export const withoutLog = (options: EngineOptions) => ({ ...options, log: undefined });

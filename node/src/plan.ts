@@ -1,7 +1,7 @@
 import type { RecordBatch, Schema, Table as ArrowTable } from "apache-arrow";
 import { decodeTable, encodeData } from "./arrow.js";
 import { Handle, type Reply } from "./native.js";
-import { encodeParams, type Scalar } from "./options.js";
+import { encodeParams, type Parameter } from "./options.js";
 
 /** How to read an SSTable or a WAL entry, written with older columns, as the table is now. */
 export class GenerationPlan {
@@ -19,8 +19,9 @@ export class GenerationPlan {
   }
 
   /** Whether a filter on the table means the same on the source. If not, run it after `apply`. */
-  canFilter(where: string, params?: Scalar[]): Promise<boolean> {
-    return this.#handle.json("planCanFilter", { where, params: encodeParams(params) });
+  canFilter(where: string, params?: Parameter[]): Promise<boolean> {
+    const options = { where, params: encodeParams(params) };
+    return this.#handle.json("planCanFilter", { options });
   }
 
   /** Rebuilds rows of `columns`, one for one, with the table's columns. */

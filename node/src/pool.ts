@@ -3,10 +3,11 @@
 import { stat } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { call, Handle } from "./native.js";
-import { encodeEngineOptions, type EngineOptions } from "./options.js";
+import { type EngineOptions, withoutLog } from "./options.js";
 
 export interface OpenOptions extends EngineOptions {
   version?: number;
+  primaryKey?: string | string[];
 }
 
 const shared = new Set<SharedTable>();
@@ -50,7 +51,7 @@ export async function start(operation: string, uri: string, options: OpenOptions
   const { log } = options;
   const reply = await call(
     operation,
-    { ...args, uri, options: encodeEngineOptions(options) },
+    { ...args, uri, options: withoutLog(options) },
     { log: log && ((line) => log(levels[Number(line[0]) - 1], line.slice(1))) },
   );
   const table = new SharedTable(new Handle(reply), uri, options, await folderIdentity(uri));

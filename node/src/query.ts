@@ -1,8 +1,8 @@
-// Query builders. They gather the fields of `upw_query`, and nothing runs until rows are asked for.
+// Query builders. They gather a query's options by name, and nothing runs until rows are asked for.
 import type { RecordBatch, Schema, Table as ArrowTable } from "apache-arrow";
 import { decodeTable, type Row } from "./arrow.js";
-import { count, invalid, largeCount, refuseOthers, unsupported } from "./errors.js";
-import type { FullTextQuery, TextSearch } from "./fulltext.js";
+import { count, invalid, unsupported } from "./errors.js";
+import type { FullTextQuery } from "./fulltext.js";
 import { Handle, type Reply, type StopOptions } from "./native.js";
 import * as shared from "./options.js";
 import type { Reranker } from "./rerankers.js";
@@ -23,15 +23,17 @@ export interface ColumnOrdering {
 
 export interface FullTextSearchOptions {
   columns?: string | string[];
+  /** Read operators such as -word, AND and prefix* in a string (docs/text-search.md). */
+  operators?: boolean;
 }
 
 /** Runs an operation on the query's table. */
 export type Caller = (operation: string, args: object, stop?: StopOptions) => Promise<Reply>;
 
 export interface QueryState extends shared.TierOptions {
-  where?: string;
-  params?: shared.Scalar[];
-  text?: TextSearch;
+  where?: string[];
+  params?: shared.Parameter[];
+  fullTextQuery?: object;
   [field: string]: unknown;
 }
 
@@ -46,23 +48,20 @@ export abstract class QueryBase implements AsyncIterable<RecordBatch> {
     return this;
   }
 
-  protected async encode(): Promise<object> {
-    const { text, params } = this.state;
-    return {
-      ...this.state,
-      tiers: shared.encodeTiers(this.state),
-      params: shared.encodeParams(params),
-      text: text && { ...text, boosts: text.boosts && rawBytes(Float32Array.from(text.boosts)) },
-    };
+  protected async options(): Promise<object> {
+    return { ...this.state, params: shared.encodeParams(this.state.params) };
+  }
+
+  protected async run(operation: string, stop?: StopOptions, more?: object): Promise<Reply> {
+    return this.call(operation, { options: { ...(await this.options()), ...more } }, stop);
   }
 
   protected abstract collect(stop: StopOptions): Promise<Reply>;
 
   /** Column names, or a map from each result column's name to its SQL expression. */
   select(columns: string | string[] | Map<string, string> | Record<string, string>): this {
-    return typeof columns === "string" || Array.isArray(columns)
-      ? this.set({ select: shared.toArray(columns), computed: undefined })
-      : this.set({ select: undefined, computed: new Map(entriesOf(columns)) });
+    const named = typeof columns === "string" || Array.isArray(columns);
+    return this.set({ select: named ? columns : new Map(entriesOf(columns)) });
   }
 
   /** Adds `_rowid`. On a table with a write spec it needs `useLsm(false)`. */
@@ -108,64 +107,57 @@ export abstract class QueryBase implements AsyncIterable<RecordBatch> {
 /** Rows of the base table by `_rowid` or by offset. */
 export class TakeQuery extends QueryBase {
   protected async collect(stop: StopOptions): Promise<Reply> {
-    if (this.state.computed || this.state.withRowId) {
+    if (this.state.select instanceof Map || this.state.withRowId) {
       unsupported("a computed column or withRowId() on a take");
     }
-    return this.call("take", await this.encode(), stop);
+    return this.run("take", stop);
   }
 }
 
 export class StandardQueryBase extends QueryBase {
   protected async collect(stop: StopOptions): Promise<Reply> {
-    return this.call("collect", await this.encode(), stop);
+    return this.run("collect", stop);
   }
 
   /** An SQL filter, with values for its ? or $1. A further call narrows the result. */
-  where(predicate: string, params: shared.Scalar[] = []): this {
-    const { where, params: earlier = [] } = this.state;
+  where(predicate: string, params: shared.Parameter[] = []): this {
+    const { where = [], params: earlier = [] } = this.state;
     if (earlier.length > 0 && /\$\d/.test(predicate) && params.length > 0) {
       invalid("use ? rather than $1 when several where() calls have parameters");
     }
-    return this.set({
-      where: where === undefined ? predicate : `(${where}\n) AND (${predicate}\n)`,
-      params: [...earlier, ...params],
-    });
+    return this.set({ where: [...where, predicate], params: [...earlier, ...params] });
   }
 
-  filter(predicate: string, params?: shared.Scalar[]): this {
+  filter(predicate: string, params?: shared.Parameter[]): this {
     return this.where(predicate, params);
   }
 
   /** Ranks by BM25, and adds `_score`. With a vector too, the search is hybrid. */
   fullTextSearch(query: string | FullTextQuery, options: FullTextSearchOptions = {}): this {
-    const { columns, ...others } = options;
-    refuseOthers(others);
-    if (typeof query !== "string") {
-      const text = query?.search ?? invalid("expected text or a FullTextQuery");
-      const sorted = (names: string | string[] = []) => JSON.stringify([names].flat().sort());
-      if (columns?.length && sorted(columns) !== sorted(text.columns)) {
-        invalid("a FullTextQuery names its own columns; give no others");
-      }
-      return this.set({ text });
-    }
-    return this.set({ text: { words: query, columns: columns ? [columns].flat() : undefined } });
+    const given = typeof query === "string" ? query : query?.query;
+    return this.#text({ ...options, query: given ?? invalid("expected text or a FullTextQuery") });
+  }
+
+  /** Reads operators such as -word, AND and prefix* in the search's string. */
+  operators(operators = true): this {
+    return this.set({ fullTextQuery: { ...this.state.fullTextQuery, operators } });
+  }
+
+  #text(fullTextQuery: object): this {
+    const { operators } = (this.state.fullTextQuery ?? {}) as FullTextSearchOptions;
+    return this.set({ fullTextQuery: { operators, ...fullTextQuery } });
   }
 
   limit(limit: number): this {
-    return this.set({ limit: largeCount("limit", limit) });
+    return this.set({ limit });
   }
 
   offset(offset: number): this {
-    return this.set({ offset: largeCount("offset", offset) });
+    return this.set({ offset });
   }
 
   orderBy(ordering: ColumnOrdering | ColumnOrdering[]): this {
-    const orderBy = shared.toArray(ordering).map((each) => {
-      const { columnName, ascending, nullsFirst, ...others } = each;
-      refuseOthers(others);
-      return { column: columnName, descending: ascending === false, nullsFirst };
-    });
-    return this.set({ orderBy });
+    return this.set({ orderBy: shared.toArray(ordering) });
   }
 
   /** No effect: fresh rows are always searched. */
@@ -180,17 +172,17 @@ export class StandardQueryBase extends QueryBase {
 
   /** Applies the filter to the top hits, rather than before they are chosen. */
   postfilter(): this {
-    return this.set({ postfilter: true });
+    return this.set({ prefilter: false });
   }
 
   /** The number of rows that the query would give. */
   async count(stop?: StopOptions): Promise<number> {
-    return Number((await this.call("count", await this.encode(), stop)).text);
+    return Number((await this.run("count", stop)).text);
   }
 
   /** Runs the query and describes it as JSON: each segment, its method and its row counts. */
   async explainPlan(verbose = false): Promise<string> {
-    const { text } = await this.call("explain", await this.encode());
+    const { text } = await this.run("explain");
     return verbose ? JSON.stringify(JSON.parse(text), null, 2) : text;
   }
 
@@ -199,7 +191,7 @@ export class StandardQueryBase extends QueryBase {
   }
 
   override async outputSchema(): Promise<Schema> {
-    const reply = await this.call("run", { ...(await this.encode()), limit: 0 });
+    const reply = await this.run("run", {}, { limit: 0 });
     await new Handle(reply).close();
     return decodeTable(reply).schema;
   }
@@ -207,9 +199,7 @@ export class StandardQueryBase extends QueryBase {
   /** Streams the rows of one snapshot. It goes on even if the table is closed. A timeout applies to
    * each batch. */
   async *batches(maxBatchLength?: number, stop?: StopOptions): AsyncGenerator<RecordBatch, void> {
-    const batchRows = count("maxBatchLength", maxBatchLength);
-    const args = { ...(await this.encode()), batchRows };
-    const cursor = new Handle(await this.call("run", args, stop));
+    const cursor = new Handle(await this.run("run", stop, { maxBatchLength }));
     const next = () => cursor.call("next", {}, stop);
     try {
       for (let reply; (reply = await next()).ipc; ) yield* decodeTable(reply).batches;
@@ -235,29 +225,18 @@ export class Query extends StandardQueryBase {
   /** @internal For a string that `search` takes for words without being told to. */
   inferredTextSearch(words: string, columns?: string | string[]): this {
     this.fullTextSearch(words, { columns });
-    return this.set({ text: { ...this.state.text, inferred: true } });
+    return this.set({ fullTextQuery: { ...this.state.fullTextQuery, inferred: true } });
   }
 }
 
 export class VectorQuery extends StandardQueryBase {
   readonly #vectors: IntoVector[] = [];
-  readonly #near: Record<string, unknown> = {};
-  #reranked = false;
 
-  #tune(fields: object): this {
-    Object.assign(this.#near, fields);
-    return this;
-  }
-
-  protected override async encode(): Promise<object> {
-    if (this.#reranked && !this.state.text) unsupported("reranking a search that is not hybrid");
-    const near = { ...this.#near };
-    const [query, ...vectors] = await Promise.all([super.encode(), ...this.#vectors]);
-    const dimension = vectors[0]?.length ?? invalid("expected a vector of numbers");
-    if (vectors.some((v) => v.length !== dimension)) invalid("the query vectors differ in length");
-    const all = new Float32Array(vectors.length * dimension);
-    vectors.forEach((vector, i) => all.set(Float32Array.from(vector), i * dimension));
-    return { ...query, near: { ...near, dimension, vectors: rawBytes(all) } };
+  protected override async options(): Promise<object> {
+    const [options, ...vectors] = await Promise.all([super.options(), ...this.#vectors]);
+    const packed = (vector: ArrayLike<number>) =>
+      rawBytes(Float32Array.from(vector?.length ? vector : invalid("expected a vector of numbers")));
+    return { ...options, vector: vectors.map(packed) };
   }
 
   /** With several vectors the limit applies to each, and `query_index` is added. */
@@ -267,28 +246,28 @@ export class VectorQuery extends StandardQueryBase {
   }
 
   column(column: string): this {
-    return this.#tune({ column });
+    return this.set({ vectorColumn: column });
   }
 
   distanceType(distanceType: shared.DistanceType): this {
-    return this.#tune({ metric: shared.encodeMetric(distanceType) });
+    return this.set({ distanceType });
   }
 
   /** Keeps hits with lowerBound <= distance < upperBound. */
   distanceRange(lowerBound?: number, upperBound?: number): this {
-    return this.#tune({ lowerBound, upperBound });
+    return this.set({ lowerBound, upperBound });
   }
 
   ef(ef: number): this {
-    return this.#tune({ ef: count("ef", ef) });
+    return this.set({ ef });
   }
 
   refineFactor(refineFactor: number): this {
-    return this.#tune({ refineFactor: count("refineFactor", refineFactor) });
+    return this.set({ refineFactor });
   }
 
   bypassVectorIndex(): this {
-    return this.#tune({ exact: true });
+    return this.set({ bypassVectorIndex: true });
   }
 
   /** No effect: the index has no partitions. `ef` trades speed for recall. */
@@ -311,7 +290,6 @@ export class VectorQuery extends StandardQueryBase {
   }
 
   rerank(reranker: Reranker): this {
-    this.#reranked = true;
-    return this.set(reranker.fusion ?? unsupported("a custom reranker"));
+    return this.set({ reranker: reranker.fusion ?? unsupported("a custom reranker") });
   }
 }

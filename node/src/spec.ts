@@ -1,5 +1,3 @@
-import { choice, count, refuseOthers } from "./errors.js";
-
 const SPEC_TYPES = ["unsharded", "bucket", "identity"] as const;
 
 export interface LsmWriteSpec {
@@ -15,18 +13,6 @@ export interface LsmWriteSpec {
 // names/generate.py: types
 export type RTEWriteSpec = LsmWriteSpec;
 // end of generated names
-
-export function encodeSpec(spec: LsmWriteSpec): object {
-  const { specType, column, numBuckets, maintainedIndexes, writerConfigDefaults, ...others } = spec;
-  refuseOthers(others);
-  return {
-    sharding: choice("specType", specType ?? "", [...SPEC_TYPES], 0),
-    column,
-    buckets: count("numBuckets", numBuckets),
-    indexes: maintainedIndexes ?? undefined,
-    defaults: writerConfigDefaults,
-  };
-}
 
 /** The addon's form: sharding, buckets, index count or -1, column, indexes, keys and values. */
 export type FlatSpec = [number, number, number, string, ...string[]];

@@ -1,16 +1,16 @@
 // What a table does apart from its rows: its lifetime, write spec, indexes, columns and upkeep.
-import { type DataType, Field, Schema, Type } from "apache-arrow";
+import { type DataType, Field, Schema } from "apache-arrow";
 import { decodeTable, encodeSchema, type SchemaLike } from "./arrow.js";
 import { invalid, largeCount, refuseOthers, unsupported, UpwellError } from "./errors.js";
 import { listVersions, Tags, type Version } from "./history.js";
-import { Index, type IndexConfig, type IndexOptions, type IndexStatistics } from "./indices.js";
+import type { IndexConfig, IndexOptions, IndexStatistics } from "./indices.js";
 import { withCurrentFields } from "./names.js";
 import { call, type Handle, type StopOptions } from "./native.js";
-import { encodeDuration, toArray } from "./options.js";
+import { toArray } from "./options.js";
 import { GenerationPlan } from "./plan.js";
 import { open, type SharedTable } from "./pool.js";
 import * as reports from "./reports.js";
-import { decodeSpec, encodeSpec, type FlatSpec, type LsmWriteSpec } from "./spec.js";
+import { decodeSpec, type FlatSpec, type LsmWriteSpec } from "./spec.js";
 
 export interface AddColumnsSql {
   name: string;
@@ -154,7 +154,7 @@ export class TableBase {
 
   /** Turns the LSM path on. */
   async setLsmWriteSpec(spec: LsmWriteSpec): Promise<void> {
-    await this.handle.call("setSpec", { spec: encodeSpec(spec) });
+    await this.handle.call("setSpec", { options: spec });
   }
 
   async getLsmWriteSpec(): Promise<LsmWriteSpec | undefined> {
@@ -194,10 +194,8 @@ export class TableBase {
 
   /** Removes obsolete log entries, generations, versions and sidecars. */
   async gc(options: GcOptions = {}): Promise<reports.GcReport> {
-    const { retentionSeconds, signal, timeoutMs, ...flags } = options;
-    refuseOthers(flags, ["dryRun", "foreignVersions"]);
-    const retention = encodeDuration("retentionSeconds", retentionSeconds);
-    return this.handle.json("gc", { ...flags, retentionSeconds: retention }, { signal, timeoutMs });
+    const { signal, timeoutMs, ...others } = options;
+    return this.handle.json("gc", { options: others }, { signal, timeoutMs });
   }
 
   /** Checkpoints, merges small or mostly dead fragments, and cleans up. */
@@ -278,16 +276,9 @@ export class TableBase {
 
   /** Builds an index for the rows so far. Every later row is kept in it. */
   async createIndex(column: string, options: IndexOptions = {}): Promise<void> {
-    const { config, name, replace = true, onProgress, signal, timeoutMs, ...others } = options;
-    refuseOthers(others, ["waitTimeoutSeconds", "train"]);
-    const { settings } = config ?? (await this.#defaultIndex(column));
-    const args = { ...settings, column, name, replace };
+    const { config, onProgress, signal, timeoutMs, ...others } = options;
+    const args = { options: { ...others, ...config?.settings, column } };
     await this.handle.call("createIndex", args, { onProgress, signal, timeoutMs });
-  }
-
-  async #defaultIndex(column: string): Promise<Index> {
-    const field = (await this.schema()).fields.find(({ name }) => name === column);
-    return field?.typeId === Type.FixedSizeList ? Index.hnswSq() : Index.btree();
   }
 
   async dropIndex(name: string): Promise<void> {
@@ -349,11 +340,9 @@ export class TableBase {
 
   /** Each alteration is a commit of its own. */
   async alterColumns(alterations: ColumnAlteration[]): Promise<VersionResult> {
-    for (const { path, rename, nullable, dataType, ...others } of alterations) {
-      refuseOthers(others);
-      const type = typeof dataType === "object" ? await typeText(dataType) : dataType;
-      const nullability = { makeNullable: nullable === true, makeNonNullable: nullable === false };
-      await this.handle.call("alterColumn", { path, rename, type, ...nullability });
+    for (const { path, dataType: given, ...others } of alterations) {
+      const dataType = typeof given === "object" ? await typeText(given) : given;
+      await this.handle.call("alterColumn", { path, options: { ...others, dataType } });
     }
     return { version: await this.version() };
   }

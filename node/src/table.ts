@@ -1,11 +1,11 @@
 // Writing and reading a table's rows.
 import type { Table as ArrowTable } from "apache-arrow";
 import { type Data, decodeTable, encodeData, type Row } from "./arrow.js";
-import { invalid, refuseOthers, unsupported } from "./errors.js";
+import { invalid, unsupported } from "./errors.js";
 import type { FullTextQuery } from "./fulltext.js";
 import { MergeInsertBuilder } from "./merge.js";
-import { encodeTiers, encodeWriteOptions, toArray } from "./options.js";
-import type { Scalar, TierOptions, WriteOptions, WriteResult } from "./options.js";
+import { encodeParams, toArray } from "./options.js";
+import type { Parameter, Scalar, TierOptions, WriteOptions, WriteResult } from "./options.js";
 import { Query, TakeQuery } from "./query.js";
 import type { Caller, IntoVector, MultiVector, VectorQuery } from "./query.js";
 import { TableBase } from "./table-base.js";
@@ -63,8 +63,8 @@ export class Table extends TableBase {
   readonly #call: Caller = async (operation, args, stop) => this.handle.call(operation, args, stop);
 
   async #write(operation: string, args: object, options: WriteOptions = {}): Promise<WriteResult> {
-    const { signal, timeoutMs, ...others } = options;
-    const all = { ...encodeWriteOptions(others), ...args };
+    const { signal, timeoutMs, params, ...others } = options;
+    const all = { ...args, options: { ...others, params: encodeParams(params) } };
     const result = await this.handle.json<WriteResult>(operation, all, { signal, timeoutMs });
     return { ...result, ticket: BigInt(result.ticket) };
   }
@@ -95,9 +95,8 @@ export class Table extends TableBase {
   /** Matches rows on these columns, by default the key. */
   mergeInsert(on?: string | string[]): MergeInsertBuilder {
     return new MergeInsertBuilder(
-      (data, clauses, options) =>
-        this.#write("mergeInsert", { ...clauses, ...encodeData(data) }, options),
-      { on: on === undefined ? on : toArray(on) },
+      (data, merge, options) => this.#write("mergeInsert", { merge, ...encodeData(data) }, options),
+      { on },
     );
   }
 
@@ -140,11 +139,9 @@ export class Table extends TableBase {
   /** The same with each key's state, which tells a tombstone from an absent key. */
   async lookup(
     keys: readonly Key[] | ArrowTable,
-    { select, ...tiers }: GetOptions = {},
+    options?: GetOptions,
   ): Promise<{ rows: ArrowTable; states: KeyState[] }> {
-    refuseOthers(tiers, ["useLsm", "useRte", "freshOnly"]);
-    const args = { select, tiers: encodeTiers(tiers), ...encodeKeys(keys) };
-    const reply = await this.handle.call("getMany", args);
+    const reply = await this.handle.call("getMany", { options, ...encodeKeys(keys) });
     return { rows: decodeTable(reply), states: [...reply.text].map((d) => KEY_STATES[Number(d)]) };
   }
 
@@ -152,7 +149,7 @@ export class Table extends TableBase {
     return new Query(this.#call);
   }
 
-  async countRows(filter?: string, params?: Scalar[]): Promise<number> {
+  async countRows(filter?: string, params?: Parameter[]): Promise<number> {
     return (filter === undefined ? this.query() : this.query().where(filter, params)).count();
   }
 
@@ -201,6 +198,8 @@ export class Table extends TableBase {
         ? BigInt(place)
         : invalid(`${place} is no row id or offset`);
     });
-    return new TakeQuery(this.#call, { places: rawBytes(wide), byOffset });
+    return new TakeQuery((operation, args, stop) =>
+      this.#call(operation, { ...args, places: rawBytes(wide), byOffset }, stop),
+    );
   }
 }

@@ -1,6 +1,6 @@
 import { refuseOthers } from "./errors.js";
 import { call, type ProgressOptions, withProgress } from "./native.js";
-import { encodeDuration, encodeStorage, type StorageOptions } from "./options.js";
+import type { StorageOptions } from "./options.js";
 import { camelCase, type RepairReport, type VerifyReport } from "./reports.js";
 
 /** Reads and checks every file of a table, even one that no longer opens. Damage is reported, not
@@ -10,7 +10,7 @@ export async function verify(
   options: ProgressOptions & StorageOptions = {},
 ): Promise<VerifyReport> {
   const { storageOptions, ...progress } = options;
-  const args = { uri, options: encodeStorage({ storageOptions }) };
+  const args = { uri, options: { storageOptions } };
   const { text } = await withProgress(progress, (extras) => call("verify", args, extras));
   return JSON.parse(text);
 }
@@ -26,9 +26,8 @@ export interface RepairOptions extends ProgressOptions, StorageOptions {
 
 /** Makes a damaged table sound, with all of it that can still be read, and says what is lost. */
 export async function repair(uri: string, options: RepairOptions = {}): Promise<RepairReport> {
-  const { dryRun, takeover, busyTimeoutMs: wait, storageOptions, ...progress } = options;
-  const claiming = { takeover, busyTimeoutMs: encodeDuration("busyTimeoutMs", wait) };
-  const args = { uri, dryRun, options: { ...encodeStorage({ storageOptions }), ...claiming } };
+  const { dryRun, takeover, busyTimeoutMs, storageOptions, ...progress } = options;
+  const args = { uri, repair: { dryRun }, options: { takeover, busyTimeoutMs, storageOptions } };
   const { text } = await withProgress(progress, (extras) => call("repair", args, extras));
   return camelCase(JSON.parse(text)) as RepairReport;
 }
@@ -36,5 +35,5 @@ export async function repair(uri: string, options: RepairOptions = {}): Promise<
 /** Explains one WAL entry, manifest, shard manifest, data file or sidecar. */
 export async function inspect(path: string, options: StorageOptions = {}): Promise<string> {
   refuseOthers(options, ["storageOptions"]);
-  return (await call("inspect", { path, options: encodeStorage(options) })).text;
+  return (await call("inspect", { uri: path, options })).text;
 }

@@ -16,7 +16,7 @@ enum Tag {
 }
 
 const HEADER_BYTES = 5;
-const MAX_DEPTH = 64;
+const MAX_DEPTH = 128;
 
 /** The members of a plain object, a Map, or an Arrow struct or map row. */
 export function entriesOf<T>(value: Map<string, T> | Record<string, T>): [string, T][] {

@@ -29,13 +29,13 @@ test("an unknown option is refused whatever its value", async () => {
     (given) => table.enableRte({ specType: "unsharded", ...given }),
     (given) => table.addColumns([{ name: "c", valueSql: "1", ...given }]),
     (given) => table.query().toArray(given),
-    (given) => table.query().orderBy({ columnName: "id", ...given }),
+    (given) => table.query().orderBy({ columnName: "id", ...given }).toArray(),
     (given) => merge.whenMatchedUpdateAll(given).execute(ROWS),
     (given) => merge.whenNotMatchedBySourceDelete(given).execute(ROWS.slice(1)),
   ];
   for (const call of calls) {
     for (const stranger of [false, 0, "", null]) {
-      await assert.rejects(async () => call({ stranger }), /option stranger/, String(call));
+      await assert.rejects(async () => call({ stranger }), /option 'stranger'/, String(call));
     }
   }
   assert.deepEqual(await sortedRows(table.query()), before);
@@ -50,10 +50,10 @@ test("a known option is not dropped", async () => {
   const storageOptions = { newTableEnableStableRowIds: "true" };
   for (const [words, refused] of [
     [/as { where }/, () => table.mergeInsert("id").whenNotMatchedBySourceDelete("id > 1")],
-    [/its own columns/, () => table.search(match(), "fts", "b")],
-    [/operator must be/, () => match({ operator: "XOR" })],
-    [/above 0/, () => match({ boost: 0 })],
-    [/fuzziness/, () => match({ fuzziness: null })],
+    [/its own columns/, () => table.search(match(), "fts", "b").toArray()],
+    [/'operator' must be/, () => table.search(match({ operator: "XOR" })).toArray()],
+    [/above 0/, () => table.search(match({ boost: 0 })).toArray()],
+    [/fuzziness/, () => table.search(match({ fuzziness: null })).toArray()],
     [/occur must be/, () => new upwell.BooleanQuery([["NEVER", match()]])],
     [/not hybrid/, () => table.search([1, 0]).rerank(rrf).toArray()],
     [/nothing to read/, () => table.get(1, { freshOnly: true, useLsm: false })],

@@ -57,13 +57,6 @@ int as_u64(PyObject *object, uint64_t *out) {
     return refuse("%R is out of range", object);
 }
 
-int as_u32(PyObject *object, uint32_t *out) {
-    uint64_t wide;
-    if (!as_u64(object, &wide)) return 0;
-    *out = (uint32_t)wide;
-    return wide <= UINT32_MAX || refuse("%R is out of range", object);
-}
-
 static int as_items(PyObject *tuple, size_t size, int (*convert)(PyObject *, void *), items *out) {
     if (tuple == Py_None) return 1;
     if (!PyTuple_Check(tuple)) return refuse("expected a tuple, got %R", tuple);
@@ -88,12 +81,6 @@ static int setting_item(PyObject *item, void *out) {
     return PyArg_ParseTuple(item, "ss", &setting->key, &setting->value);
 }
 
-static int order_item(PyObject *item, void *out) {
-    upw_order *order = out;
-    return PyArg_ParseTuple(item, "sO&O&", &order->column, as_flag, &order->descending, as_flag,
-                            &order->nulls_first);
-}
-
 static int batch_item(PyObject *item, void *out) {
     return as_batch(item, out);
 }
@@ -108,10 +95,6 @@ int as_names(PyObject *tuple, items *out) {
 
 int as_settings(PyObject *tuple, items *out) {
     return as_items(tuple, sizeof(upw_setting), setting_item, out);
-}
-
-int as_orders(PyObject *tuple, items *out) {
-    return as_items(tuple, sizeof(upw_order), order_item, out);
 }
 
 int as_batches(PyObject *tuple, items *out) {

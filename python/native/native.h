@@ -1,8 +1,8 @@
 /* upwell._native: upwell.h for Python. _native.pyi gives each function's arguments.
  *
  * Every engine call that may block runs between call_begin and call_end, without the GIL. What it
- * borrows must therefore be immutable and held by the caller, so lists arrive as tuples and vectors
- * as bytes. No engine thread ever takes the GIL.
+ * borrows must therefore be immutable and held by the caller, so lists arrive as tuples. Options
+ * arrive as dicts, and are copied. No engine thread ever takes the GIL.
  *
  * Schemas, batches, cursors, plans and progress meters are capsules. A function that returns int is
  * a PyArg_ParseTuple converter; like one that returns bool, it gives 0 with an exception set. */
@@ -72,11 +72,33 @@ int as_value(PyObject *object, upw_value *out);
 int as_values(PyObject *tuple, items *out);
 int as_names(PyObject *tuple, items *out);
 int as_settings(PyObject *tuple, items *out);
-int as_orders(PyObject *tuple, items *out);
 int as_batches(PyObject *tuple, items *out);
 int as_flag(PyObject *object, bool *out);
-int as_u32(PyObject *object, uint32_t *out);
 int as_u64(PyObject *object, uint64_t *out);
+
+/* ---- options.c ---- */
+
+/* Has the library make one of its option structs from a dict. None gives NULL. */
+int as_options(const char *type, PyObject *dict, void *pointer);
+void options_free(void *pointer);
+/* Declares such a struct, which is freed with its scope. */
+#define OPTIONS(type, name) __attribute__((cleanup(options_free))) type *name = NULL
+/* Defines as_TYPE, a converter. */
+#define OPTIONS_CONVERTER(type)                                                                    \
+    static inline int as_##type(PyObject *dict, type **out) {                                      \
+        return as_options(#type, dict, out);                                                       \
+    }
+OPTIONS_CONVERTER(upw_open_options)
+OPTIONS_CONVERTER(upw_create_options)
+OPTIONS_CONVERTER(upw_write_spec)
+OPTIONS_CONVERTER(upw_write_options)
+OPTIONS_CONVERTER(upw_merge)
+OPTIONS_CONVERTER(upw_get_options)
+OPTIONS_CONVERTER(upw_query)
+OPTIONS_CONVERTER(upw_index)
+OPTIONS_CONVERTER(upw_column_change)
+OPTIONS_CONVERTER(upw_gc_options)
+OPTIONS_CONVERTER(upw_repair_options)
 
 /* ---- arrow.c ---- */
 

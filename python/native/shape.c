@@ -3,15 +3,13 @@
 
 FUNCTION(create_index) {
     PyObject *h;
-    upw_index x = {.struct_size = sizeof x};
-    call c;
-    if (!PyArg_ParseTuple(args, "OszO&(iiO&O&zO&O&O&O&)O&", &h, &x.column, &x.name, as_flag,
-                          &x.replace, &x.type, &x.metric, as_u32, &x.m, as_u32, &x.ef_construction,
-                          &x.language, as_flag, &x.remove_stop_words, as_flag, &x.keep_case,
-                          as_flag, &x.keep_accents, as_flag, &x.keep_suffixes, as_progress,
-                          &x.progress) ||
-        !call_begin(&c, h) || !call_end(&c, upw_create_index(c.table, &x, &c.err)))
+    OPTIONS(upw_index, index);
+    upw_progress progress;
+    if (!PyArg_ParseTuple(args, "OO&O&", &h, as_upw_index, &index, as_progress, &progress))
         return NULL;
+    if (index) index->progress = progress;
+    call c;
+    if (!call_begin(&c, h) || !call_end(&c, upw_create_index(c.table, index, &c.err))) return NULL;
     Py_RETURN_NONE;
 }
 
@@ -57,12 +55,10 @@ FUNCTION(add_computed_columns) {
 FUNCTION(alter_column) {
     PyObject *h;
     const char *path;
-    upw_column_change change = {.struct_size = sizeof change};
+    OPTIONS(upw_column_change, change);
     call c;
-    if (!PyArg_ParseTuple(args, "OszO&O&z", &h, &path, &change.rename, as_flag,
-                          &change.make_nullable, as_flag, &change.make_non_nullable,
-                          &change.type) ||
-        !call_begin(&c, h) || !call_end(&c, upw_alter_column(c.table, path, &change, &c.err)))
+    if (!PyArg_ParseTuple(args, "OsO&", &h, &path, as_upw_column_change, &change) ||
+        !call_begin(&c, h) || !call_end(&c, upw_alter_column(c.table, path, change, &c.err)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -115,13 +111,13 @@ FUNCTION(plan_source) {
 
 FUNCTION(plan_can_filter) {
     upw_plan *plan;
-    const char *where;
-    ITEMS values = {0};
+    OPTIONS(upw_query, q);
     bool same;
     call c;
-    if (!PyArg_ParseTuple(args, "O&sO&", as_plan, &plan, &where, as_values, &values) ||
+    if (!PyArg_ParseTuple(args, "O&O&", as_plan, &plan, as_upw_query, &q) ||
         !call_begin(&c, NULL) ||
-        !call_end(&c, upw_plan_can_filter(plan, where, values.at, values.count, &same, &c.err)))
+        !call_end(&c, upw_plan_can_filter(plan, q->where, q->parameters, q->parameter_count, &same,
+                                          &c.err)))
         return NULL;
     return PyBool_FromLong(same);
 }

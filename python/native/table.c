@@ -92,77 +92,34 @@ bool add_handle_type(PyObject *module) {
 
 /* ---- Opening and closing ---- */
 
-typedef struct spec_argument {
-    upw_write_spec spec;
-    items indexes, defaults;
-} spec_argument;
-
-static void spec_free(spec_argument *given) {
-    items_free(&given->indexes);
-    items_free(&given->defaults);
-}
-#define SPEC __attribute__((cleanup(spec_free))) spec_argument
-
-/* None leaves the spec's size 0. */
-static int as_spec(PyObject *tuple, spec_argument *out) {
-    upw_write_spec *spec = &out->spec;
-    if (tuple == Py_None) return 1;
-    if (!PyArg_ParseTuple(tuple, "izO&O&O&", &spec->sharding, &spec->column, as_u32, &spec->buckets,
-                          as_names, &out->indexes, as_settings, &out->defaults))
-        return 0;
-    spec->struct_size = sizeof *spec;
-    spec->maintained_indexes = out->indexes.at;
-    spec->maintained_index_count = out->indexes.count;
-    spec->defaults = out->defaults.at;
-    spec->default_count = out->defaults.count;
-    return 1;
+/* Checks options for opening a table, and says whether they differ from the defaults. */
+FUNCTION(has_effect) {
+    static const upw_open_options defaults = {.struct_size = sizeof defaults};
+    OPTIONS(upw_open_options, options);
+    if (!PyArg_ParseTuple(args, "O&", as_upw_open_options, &options)) return NULL;
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both have zeroed padding. */
+    return PyBool_FromLong(options && memcmp(options, &defaults, sizeof defaults) != 0);
 }
 
-static int as_open_options(PyObject *tuple, upw_open_options *o) {
-    *o = (upw_open_options){.struct_size = sizeof *o, .log = forward_log};
-    Py_ssize_t size = 0;
-    int parsed = PyArg_ParseTuple(
-        tuple, "iO&O&O&O&O&iO&iO&O&O&z#", &o->durability, as_flag, &o->read_only, as_flag,
-        &o->takeover, as_flag, &o->manual_maintenance, as_flag, &o->fresh_only, as_u32, &o->threads,
-        &o->busy_timeout_ms, as_u32, &o->read_consistency_ms, &o->retention_seconds, as_u64,
-        &o->memory_bytes, as_u64, &o->memtable_bytes, as_u64, &o->version, &o->buckets, &size);
-    o->bucket_count = (size_t)size / sizeof *o->buckets;
-    return parsed;
-}
-
-static upw_open_options with_storage(const items *storage) {
-    return (upw_open_options){.struct_size = sizeof(upw_open_options),
-                              .storage = storage->at,
-                              .storage_count = storage->count};
-}
-
+/* With options for creating the table, it does that. */
 FUNCTION(open) {
     const char *uri;
-    upw_open_options options;
+    OPTIONS(upw_open_options, options);
+    OPTIONS(upw_create_options, create);
     upw_schema *schema;
-    ITEMS key = {0};
-    ITEMS storage = {0};
-    SPEC given = {0};
-    int creating;
-    if (!PyArg_ParseTuple(args, "s(O&O&)O&O&O&p", &uri, as_open_options, &options, as_settings,
-                          &storage, as_schema, &schema, as_names, &key, as_spec, &given, &creating))
+    if (!PyArg_ParseTuple(args, "sO&O&O&", &uri, as_upw_open_options, &options, as_schema, &schema,
+                          as_upw_create_options, &create))
         return NULL;
-    options.storage = storage.at;
-    options.storage_count = storage.count;
-    upw_create_options create = {sizeof create, key.at, key.count,
-                                 given.spec.struct_size ? &given.spec : NULL};
-    if (!creating) {
-        options.schema = schema;
-        options.key = key.at;
-        options.key_count = key.count;
-    }
+    if (!options) return PyErr_Format(PyExc_TypeError, "expected a dict of options");
+    options->log = forward_log;
+    if (!create) options->schema = schema;
     handle *h = (handle *)PyType_GenericAlloc(handle_type, 0);
     if (!h) return NULL;
     h->process = getpid();
     call c;
     if (!call_begin(&c, NULL) ||
-        !call_end(&c, creating ? upw_create(uri, schema, &create, &options, &h->table, &c.err)
-                               : upw_open(uri, &options, &h->table, &c.err)))
+        !call_end(&c, create ? upw_create(uri, schema, create, options, &h->table, &c.err)
+                             : upw_open(uri, options, &h->table, &c.err)))
         Py_CLEAR(h);
     return (PyObject *)h;
 }
@@ -175,11 +132,10 @@ FUNCTION(close) {
 
 FUNCTION(drop_table) {
     const char *uri;
-    ITEMS storage = {0};
-    if (!PyArg_ParseTuple(args, "sO&", &uri, as_settings, &storage)) return NULL;
-    upw_open_options options = with_storage(&storage);
+    OPTIONS(upw_open_options, options);
+    if (!PyArg_ParseTuple(args, "sO&", &uri, as_upw_open_options, &options)) return NULL;
     call c;
-    if (!call_begin_unstoppable(&c, NULL) || !call_end(&c, upw_drop_table(uri, &options, &c.err)))
+    if (!call_begin_unstoppable(&c, NULL) || !call_end(&c, upw_drop_table(uri, options, &c.err)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -189,12 +145,11 @@ static PyObject *describe_uri(PyObject *args,
                               upw_status (*say)(const char *, const upw_open_options *, char **,
                                                 upw_error *)) {
     const char *uri;
-    ITEMS storage = {0};
-    if (!PyArg_ParseTuple(args, "sO&", &uri, as_settings, &storage)) return NULL;
-    upw_open_options options = with_storage(&storage);
+    OPTIONS(upw_open_options, options);
+    if (!PyArg_ParseTuple(args, "sO&", &uri, as_upw_open_options, &options)) return NULL;
     char *text;
     call c;
-    if (!call_begin(&c, NULL) || !call_end(&c, say(uri, &options, &text, &c.err))) return NULL;
+    if (!call_begin(&c, NULL) || !call_end(&c, say(uri, options, &text, &c.err))) return NULL;
     return text_result(text);
 }
 
@@ -237,10 +192,10 @@ FUNCTION(set_key) {
 
 FUNCTION(set_write_spec) {
     PyObject *h;
-    SPEC given = {0};
+    OPTIONS(upw_write_spec, spec);
     call c;
-    if (!PyArg_ParseTuple(args, "OO&", &h, as_spec, &given) || !call_begin(&c, h) ||
-        !call_end(&c, upw_set_write_spec(c.table, &given.spec, &c.err)))
+    if (!PyArg_ParseTuple(args, "OO&", &h, as_upw_write_spec, &spec) || !call_begin(&c, h) ||
+        !call_end(&c, upw_set_write_spec(c.table, spec, &c.err)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -312,12 +267,11 @@ FUNCTION(chore) {
 
 FUNCTION(gc) {
     PyObject *h;
-    upw_gc_options options = {.struct_size = sizeof options};
+    OPTIONS(upw_gc_options, options);
     char *json;
     call c;
-    if (!PyArg_ParseTuple(args, "OiO&O&", &h, &options.retention_seconds, as_flag, &options.dry_run,
-                          as_flag, &options.foreign_versions) ||
-        !call_begin(&c, h) || !call_end(&c, upw_gc(c.table, &options, &json, &c.err)))
+    if (!PyArg_ParseTuple(args, "OO&", &h, as_upw_gc_options, &options) || !call_begin(&c, h) ||
+        !call_end(&c, upw_gc(c.table, options, &json, &c.err)))
         return NULL;
     return text_result(json);
 }
@@ -343,30 +297,30 @@ FUNCTION(list_indexes) {
 FUNCTION(verify) {
     const char *uri;
     upw_progress progress;
-    ITEMS storage = {0};
-    if (!PyArg_ParseTuple(args, "sO&O&", &uri, as_settings, &storage, as_progress, &progress))
+    OPTIONS(upw_open_options, options);
+    if (!PyArg_ParseTuple(args, "sO&O&", &uri, as_upw_open_options, &options, as_progress,
+                          &progress))
         return NULL;
-    upw_open_options options = with_storage(&storage);
     char *json;
     call c;
-    if (!call_begin(&c, NULL) || !call_end(&c, upw_verify(uri, &options, &progress, &json, &c.err)))
+    if (!call_begin(&c, NULL) || !call_end(&c, upw_verify(uri, options, &progress, &json, &c.err)))
         return NULL;
     return text_result(json);
 }
 
 FUNCTION(repair) {
     const char *uri;
-    ITEMS storage = {0};
-    upw_open_options options;
-    upw_repair_options repair = {.struct_size = sizeof repair};
-    if (!PyArg_ParseTuple(args, "s(O&O&)O&O&", &uri, as_open_options, &options, as_settings,
-                          &storage, as_flag, &repair.dry_run, as_progress, &repair.progress))
+    OPTIONS(upw_open_options, options);
+    OPTIONS(upw_repair_options, repair);
+    upw_progress progress;
+    if (!PyArg_ParseTuple(args, "sO&O&O&", &uri, as_upw_open_options, &options,
+                          as_upw_repair_options, &repair, as_progress, &progress))
         return NULL;
-    options.storage = storage.at;
-    options.storage_count = storage.count;
+    if (options) options->log = forward_log;
+    if (repair) repair->progress = progress;
     char *json;
     call c;
-    if (!call_begin(&c, NULL) || !call_end(&c, upw_repair(uri, &options, &repair, &json, &c.err)))
+    if (!call_begin(&c, NULL) || !call_end(&c, upw_repair(uri, options, repair, &json, &c.err)))
         return NULL;
     return text_result(json);
 }
@@ -375,7 +329,8 @@ FUNCTION(inspect) {
     return describe_uri(args, upw_inspect);
 }
 
-PyMethodDef table_functions[] = {ENTRY(open),
+PyMethodDef table_functions[] = {ENTRY(has_effect),
+                                 ENTRY(open),
                                  ENTRY(close),
                                  ENTRY(drop_table),
                                  ENTRY(schema),

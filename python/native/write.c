@@ -3,28 +3,19 @@
 
 typedef struct writing {
     PyObject *handle;
-    upw_write_options options;
-    items parameters;
+    upw_write_options *options;
     upw_write_result result;
     call call;
 } writing;
 
 static void writing_free(writing *w) {
-    items_free(&w->parameters);
+    upw_options_free(w->options);
 }
 #define WRITING __attribute__((cleanup(writing_free))) writing
 
-static int as_options(PyObject *tuple, writing *w) {
-    upw_write_options *o = &w->options;
-    if (!PyArg_ParseTuple(tuple, "iiO&O&O&O&O&", &o->durability, &o->use_lsm, as_flag, &o->partial,
-                          as_flag, &o->no_wait, as_flag, &o->check_only, as_flag,
-                          &o->assume_pre_sharded, as_values, &w->parameters))
-        return 0;
-    o->struct_size = sizeof *o;
-    o->parameters = w->parameters.at;
-    o->parameter_count = w->parameters.count;
+static int as_writing(PyObject *dict, writing *w) {
     w->result.struct_size = sizeof w->result;
-    return 1;
+    return as_upw_write_options(dict, &w->options);
 }
 
 static PyObject *finish(writing *w, upw_status status) {
@@ -40,10 +31,10 @@ typedef upw_status batch_writer(upw_table *, const upw_batch *, const upw_write_
 static PyObject *write_batch(PyObject *args, batch_writer *writer) {
     WRITING w = {0};
     upw_batch *rows;
-    if (!PyArg_ParseTuple(args, "OO&O&", &w.handle, as_options, &w, as_batch, &rows) ||
+    if (!PyArg_ParseTuple(args, "OO&O&", &w.handle, as_writing, &w, as_batch, &rows) ||
         !call_begin(&w.call, w.handle))
         return NULL;
-    return finish(&w, writer(w.call.table, rows, &w.options, &w.result, &w.call.err));
+    return finish(&w, writer(w.call.table, rows, w.options, &w.result, &w.call.err));
 }
 
 FUNCTION(upsert) {
@@ -67,7 +58,7 @@ FUNCTION(apply) {
     upw_batch *rows;
     const bool *deletes;
     Py_ssize_t count;
-    if (!PyArg_ParseTuple(args, "OO&O&y#", &w.handle, as_options, &w, as_batch, &rows, &deletes,
+    if (!PyArg_ParseTuple(args, "OO&O&y#", &w.handle, as_writing, &w, as_batch, &rows, &deletes,
                           &count))
         return NULL;
     if ((size_t)count != upw_batch_rows(rows)) {
@@ -75,43 +66,40 @@ FUNCTION(apply) {
         return NULL;
     }
     if (!call_begin(&w.call, w.handle)) return NULL;
-    return finish(&w, upw_apply(w.call.table, rows, deletes, &w.options, &w.result, &w.call.err));
+    return finish(&w, upw_apply(w.call.table, rows, deletes, w.options, &w.result, &w.call.err));
 }
 
 FUNCTION(merge_insert) {
     WRITING w = {0};
     upw_batch *rows;
-    ITEMS on = {0};
-    upw_merge m = {.struct_size = sizeof m};
-    if (!PyArg_ParseTuple(args, "OO&O&O&O&O&O&zz", &w.handle, as_options, &w, as_batch, &rows,
-                          as_names, &on, as_flag, &m.update_matched, as_flag, &m.insert_unmatched,
-                          as_flag, &m.delete_unmatched_by_source, &m.update_if, &m.delete_if) ||
+    OPTIONS(upw_merge, merge);
+    if (!PyArg_ParseTuple(args, "OO&O&O&", &w.handle, as_writing, &w, as_batch, &rows, as_upw_merge,
+                          &merge) ||
         !call_begin(&w.call, w.handle))
         return NULL;
-    m.on = on.at;
-    m.on_count = on.count;
-    return finish(&w, upw_merge_insert(w.call.table, rows, &m, &w.options, &w.result, &w.call.err));
+    return finish(&w,
+                  upw_merge_insert(w.call.table, rows, merge, w.options, &w.result, &w.call.err));
 }
 
 FUNCTION(update) {
     WRITING w = {0};
     const char *where;
     ITEMS assignments = {0};
-    if (!PyArg_ParseTuple(args, "OO&zO&", &w.handle, as_options, &w, &where, as_settings,
+    if (!PyArg_ParseTuple(args, "OO&zO&", &w.handle, as_writing, &w, &where, as_settings,
                           &assignments) ||
         !call_begin(&w.call, w.handle))
         return NULL;
-    return finish(&w, upw_update(w.call.table, where, assignments.at, assignments.count, &w.options,
+    return finish(&w, upw_update(w.call.table, where, assignments.at, assignments.count, w.options,
                                  &w.result, &w.call.err));
 }
 
 FUNCTION(delete_where) {
     WRITING w = {0};
     const char *where;
-    if (!PyArg_ParseTuple(args, "OO&s", &w.handle, as_options, &w, &where) ||
+    if (!PyArg_ParseTuple(args, "OO&s", &w.handle, as_writing, &w, &where) ||
         !call_begin(&w.call, w.handle))
         return NULL;
-    return finish(&w, upw_delete_where(w.call.table, where, &w.options, &w.result, &w.call.err));
+    return finish(&w, upw_delete_where(w.call.table, where, w.options, &w.result, &w.call.err));
 }
 
 FUNCTION(wait) {

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from upwell import _handles, _native, _options, _running, errors, index, query, rerankers
+from upwell import _native, _options, _running, errors, index, query, rerankers
 from upwell.db import URI, AsyncConnection, DBConnection, connect, connect_async
 from upwell.errors import UpwellError
 from upwell.lsm import LsmWriteSpec, RTEWriteSpec
@@ -49,7 +49,7 @@ def verify(
     uri: URI, *, progress: _running.Progress = None, storage_options: _options.StorageOptions = None
 ) -> dict[str, Any]:
     """Checks every file of a NAME.lance directory. The result's "damage" lists what is wrong."""
-    where = os.fspath(uri), _options.storage(storage_options)
+    where = os.fspath(uri), {"storage_options": _options.storage(storage_options)}
     report = _running.metered("Verifying", lambda meter: _native.verify(*where, meter), progress)
     return dict(json.loads(report))
 
@@ -64,14 +64,16 @@ def repair(
     storage_options: _options.StorageOptions = None,
 ) -> dict[str, Any]:
     """Salvages a damaged NAME.lance directory. The result's "repairs" says what is lost."""
-    options = _handles.OpenOptions(
-        takeover=takeover, busy_timeout=busy_timeout, storage_options=storage_options
-    )
-    call = os.fspath(uri), options.fields(), dry_run
+    options = {
+        "takeover": takeover,
+        "busy_timeout": busy_timeout,
+        "storage_options": _options.storage(storage_options),
+    }
+    call = os.fspath(uri), _options.in_seconds(options), {"dry_run": dry_run}
     report = _running.metered("Verifying", lambda meter: _native.repair(*call, meter), progress)
     return dict(json.loads(report))
 
 
 def inspect_file(path: URI, *, storage_options: _options.StorageOptions = None) -> str:
     """Explains one log entry, manifest, data file or sidecar."""
-    return _native.inspect(os.fspath(path), _options.storage(storage_options))
+    return _native.inspect(os.fspath(path), {"storage_options": _options.storage(storage_options)})

@@ -8,77 +8,22 @@ import atexit
 import os
 import threading
 import weakref
-from array import array
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any
 
 from upwell import _data, _native
 from upwell._hooks import log
-from upwell._options import DURABILITIES, StorageOptions, choose, storage
-from upwell.errors import InvalidError, UpwellError
+from upwell._options import Options
+from upwell.errors import UpwellError
 
 
-def whole_units(span: timedelta | None, unit: timedelta) -> int:
-    """In upwell.h, 0 asks for the default and -1 for no time at all."""
-    if span is None:
-        return 0
-    if span < timedelta(0):
-        raise InvalidError(f"expected a length of time, got {span}")
-    return min(-(-span // unit), 2**31 - 1) or -1
-
-
-def _packed_buckets(buckets: Sequence[int]) -> bytes:
-    try:
-        return array("I", list(buckets[:])).tobytes()
-    except (TypeError, OverflowError):
-        raise InvalidError(f"buckets is a list of integers from 0, not {buckets!r}") from None
-
-
-@dataclass(frozen=True)
-class OpenOptions:
-    """The keywords that `connect`, `create_table` and `open_table` share."""
-
-    durability: str | None = None
-    read_only: bool = False
-    takeover: bool = False
-    manual_maintenance: bool = False
-    fresh_only: bool = False
-    threads: int = 0
-    busy_timeout: timedelta | None = None
-    read_consistency_interval: timedelta | None = None
-    retention: timedelta | None = None
-    memory_bytes: int = 0
-    memtable_bytes: int = 0
-    version: int | None = None
-    buckets: Sequence[int] | None = None
-    storage_options: StorageOptions = field(default=None, repr=False, hash=False)  # Has secrets.
-
-    def fields(self) -> tuple[Any, ...]:
-        if self.version is not None and (isinstance(self.version, str) or self.version < 1):
-            raise InvalidError(f"a version is a number from 1, not {self.version!r}")
-        millisecond = timedelta(milliseconds=1)
-        numbers = (
-            choose("durability", self.durability, DURABILITIES),
-            self.read_only,
-            self.takeover,
-            self.manual_maintenance,
-            self.fresh_only,
-            self.threads,
-            whole_units(self.busy_timeout, millisecond),
-            max(0, whole_units(self.read_consistency_interval, millisecond)),
-            whole_units(self.retention, timedelta(seconds=1)),
-            self.memory_bytes,
-            self.memtable_bytes,
-            self.version or 0,
-            None if self.buckets is None else _packed_buckets(self.buckets),
-        )
-        return numbers, storage(self.storage_options)
+def changed(options: Options, **changes: Any) -> Options:
+    """Checks the options, and keeps those that matter, so that equal requests share a handle."""
+    given = options | changes
+    return {name: value for name, value in given.items() if _native.has_effect({name: value})}
 
 
 class Lease:
-    def __init__(self, uri: str, options: OpenOptions, handle: _native.Handle) -> None:
+    def __init__(self, uri: str, options: Options, handle: _native.Handle) -> None:
         self.uri, self.options = uri, options
         self.handle: _native.Handle | None = handle
         with _lock:
@@ -93,7 +38,7 @@ class Lease:
             return
         if not shared:
             _native.close(handle)
-        elif not (self.options.read_only or self.options.fresh_only or self.options.version):
+        elif not any(map(self.options.get, ("read_only", "fresh_only", "version"))):
             _native.chore(handle, "close_writers")
 
 
@@ -110,9 +55,7 @@ def _still_reads(other: Lease) -> bool:
     return "://" in other.uri or os.path.isdir(other.uri)
 
 
-def lease(
-    uri: str, options: OpenOptions, schema: Any = None, key: tuple[str, ...] | None = None
-) -> Lease:
+def lease(uri: str, options: Options, schema: Any = None) -> Lease:
     with _lock:
         if schema is not None:
             schema = _data.native_schema(schema)
@@ -121,7 +64,7 @@ def lease(
                 alike = (other.uri, other.options) == (uri, options)
                 if alike and other.handle and _still_reads(other):
                     return Lease(uri, options, other.handle)
-        return Lease(uri, options, _native.open(uri, options.fields(), schema, key, None, False))
+        return Lease(uri, options, _native.open(uri, options, schema, None))
 
 
 def release_all(uri: str | None = None) -> None:

@@ -9,22 +9,11 @@ import pyarrow as pa
 from upwell import _data, _native
 from upwell._handles import Lease
 from upwell._hooks import plain
-from upwell._options import (
-    Names,
-    choose,
-    names,
-    optional_names,
-    parameters,
-    refuse,
-    refuse_repairs,
-    tiers,
-    write_options,
-)
+from upwell._options import Names, Options, choose, names, optional_names, parameters
 from upwell.errors import InvalidError
 from upwell.query import Query
 from upwell.results import AddResult, DeleteResult, UpdateResult, WriteResult
 
-_PLAIN_WRITE = write_options()
 _KEY_STATES = ("absent", "live", "deleted")
 
 
@@ -79,7 +68,7 @@ class Rows:
     def _write(
         self,
         write: Callable[..., tuple[int, ...]],
-        options: tuple[Any, ...],
+        options: Options | None,
         rows: Any,
         alike: bool,
     ) -> WriteResult:
@@ -102,7 +91,7 @@ class Rows:
 
         With `partial`, columns that the rows lack keep their values instead of becoming null.
         """
-        chosen = write_options(partial=partial, **options) if partial or options else _PLAIN_WRITE
+        chosen = options | {"partial": partial} if partial or options else None
         return self._write(_native.upsert, chosen, rows, partial)
 
     def add(
@@ -120,9 +109,7 @@ class Rows:
 
         The mode "overwrite" replaces every row, in one commit for each shard.
         """
-        refuse_repairs(on_bad_vectors)
-        refuse(progress=progress)
-        chosen = write_options(**options)
+        chosen = options | {"on_bad_vectors": on_bad_vectors, "progress": progress}
         if choose("mode", mode, {"append": False, "overwrite": True}):
             handle = self._lease.handle
             rows = _data.one_batch(_native.schema(handle), data)
@@ -135,7 +122,7 @@ class Rows:
         """Deletes by key: values, tuples for a compound key, or rows. Absent keys are no error."""
         handle = self._lease.handle
         batch = _data.key_batch(_native.schema(handle), keys)
-        return WriteResult(*_native.delete_keys(handle, write_options(**options), batch))
+        return WriteResult(*_native.delete_keys(handle, options or None, batch))
 
     def apply(
         self, /, rows: Any, deletes: Iterable[bool], partial: bool = False, **options: Any
@@ -144,9 +131,7 @@ class Rows:
         handle = self._lease.handle
         batch = _data.one_batch(_native.schema(handle), rows, partial)
         flags = bytes(map(bool, plain(deletes)))
-        return WriteResult(
-            *_native.apply(handle, write_options(partial=partial, **options), batch, flags)
-        )
+        return WriteResult(*_native.apply(handle, options | {"partial": partial}, batch, flags))
 
     def update(
         self,
@@ -161,7 +146,7 @@ class Rows:
         if (values is None) == (values_sql is None):
             raise InvalidError("update needs either values or SQL expressions")
         settings = values_sql or _literals(_native.schema(self._lease.handle), values or {})
-        chosen = write_options(params, **options)
+        chosen = options | {"params": parameters(params)}
         done = WriteResult(
             *_native.update(self._lease.handle, chosen, where, tuple(settings.items()))
         )
@@ -171,7 +156,7 @@ class Rows:
         self, /, where: str, *, params: Iterable[Any] | None = None, **options: Any
     ) -> DeleteResult:
         """Deletes the rows for which this SQL holds."""
-        chosen = write_options(params, **options)
+        chosen = options | {"params": parameters(params)}
         done = WriteResult(*_native.delete_where(self._lease.handle, chosen, where))
         return DeleteResult(done.deleted, done.version, ticket=done.ticket)
 
@@ -179,56 +164,33 @@ class Rows:
         """Waits until the write with this ticket, and each before it, is durable."""
         _native.wait(self._lease.handle, ticket)
 
-    def get(
-        self,
-        key: Any,
-        columns: Names | None = None,
-        *,
-        use_lsm: bool | None = None,
-        use_rte: bool | None = None,
-        fresh_only: bool = False,
-    ) -> dict[str, Any] | None:
-        """The row with this key, or None. A compound key is a tuple."""
+    def get(self, /, key: Any, columns: Names | None = None, **tiers: Any) -> dict[str, Any] | None:
+        """The row with this key, or None. A compound key is a tuple.
+
+        Like the other lookups, it takes `use_lsm` (or `use_rte`) and `fresh_only`.
+        """
         if type(key) not in (int, str):
             key = parameters(key) if isinstance(key, tuple | list) else plain(key)
-        select = None if columns is None else names(columns)
-        usual = use_lsm is None and use_rte is None and not fresh_only
-        chosen = 0 if usual else tiers(use_lsm, fresh_only, use_rte)
-        row = _native.get(self._lease.handle, key, select, chosen)
+        if columns is not None:
+            tiers["columns"] = names(columns)
+        row = _native.get(self._lease.handle, key, tiers or None)
         if row is None or type(row) is dict:
             return row
         return dict(_data.arrow_batch(row).to_pylist()[0])
 
-    def _look_up(self, keys: Any, columns: Names | None, chosen: int) -> tuple[object, bytes]:
+    def _look_up(self, keys: Any, columns: Names | None, tiers: Options) -> tuple[object, bytes]:
         handle = self._lease.handle
         batch = _data.key_batch(_native.schema(handle), keys)
-        return _native.get_many(handle, batch, optional_names(columns), chosen)
+        return _native.get_many(handle, batch, tiers | {"columns": optional_names(columns)})
 
-    def get_many(
-        self,
-        keys: Any,
-        columns: Names | None = None,
-        *,
-        use_lsm: bool | None = None,
-        use_rte: bool | None = None,
-        fresh_only: bool = False,
-    ) -> pa.Table:
+    def get_many(self, /, keys: Any, columns: Names | None = None, **tiers: Any) -> pa.Table:
         """A row for each of the keys that has one, in the order asked."""
-        return _data.arrow_table(
-            self._look_up(keys, columns, tiers(use_lsm, fresh_only, use_rte))[0]
-        )
+        return _data.arrow_table(self._look_up(keys, columns, tiers)[0])
 
-    def key_states(
-        self,
-        keys: Any,
-        *,
-        use_lsm: bool | None = None,
-        use_rte: bool | None = None,
-        fresh_only: bool = False,
-    ) -> list[str]:
+    def key_states(self, /, keys: Any, **tiers: Any) -> list[str]:
         """For each key "live", "deleted" while the fresh tier has its tombstone, or "absent"."""
         key = _data.key_columns(_native.schema(self._lease.handle))
-        _, states = self._look_up(keys, key, tiers(use_lsm, fresh_only, use_rte))
+        _, states = self._look_up(keys, key, tiers)
         return [_KEY_STATES[state] for state in memoryview(states).cast("i")]
 
     def count_rows(self, filter: str | None = None, *, params: Iterable[Any] | None = None) -> int:

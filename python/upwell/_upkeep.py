@@ -8,19 +8,16 @@ from typing import Any
 import pyarrow as pa
 
 from upwell import _data, _native
-from upwell._handles import Lease, whole_units
+from upwell._handles import Lease
 from upwell._names import with_current_fields
-from upwell._options import Names, choose, names, refuse
+from upwell._options import Names, in_seconds, names, refuse
 from upwell._running import Progress, interruptible, metered
 from upwell.errors import InvalidError, NotFoundError
-from upwell.index import FTS, BTree, Config, HnswSq
+from upwell.index import Config
 from upwell.lsm import LsmWriteSpec, ReadPlan
 from upwell.results import IndexConfig, IndexStatistics, VersionResult
 
 _INDEX_TYPES = {"vector": "Hnsw", "text": "FTS", "scalar": "BTree"}
-_VECTOR_TYPES = dict.fromkeys(
-    ["ivf_flat", "ivf_sq", "ivf_pq", "ivf_rq", "ivf_hnsw_sq", "ivf_hnsw_pq", "ivf_hnsw_flat"]
-)
 
 
 class Upkeep:
@@ -37,28 +34,24 @@ class Upkeep:
 
     def _build_index(
         self,
+        /,
         column: str,
         *,
-        replace: bool | None = None,
         config: Config | None = None,
-        wait_timeout: timedelta | None = None,
-        name: str | None = None,
-        train: bool = True,
         progress: Progress = None,
+        **options: Any,
     ) -> None:
-        """Builds an index: by default a vector index on a vector column, else a scalar one."""
-        handle = self._lease.handle
-        if config is None:
-            types = {f.name: f.type for f in _data.arrow_schema(_native.schema(handle))}
-            is_vector = isinstance(types.get(column), pa.FixedSizeListType)
-            config = HnswSq() if is_vector else BTree()
-        if not isinstance(config, Config):
+        """Builds an index: by default a vector index on a vector column, else a scalar one.
+
+        It also takes `name`, `replace` and `exist_ok`.
+        """
+        if not isinstance(config, Config | None):
             raise InvalidError("config must come from upwell.index")
-        request = (column, name, replace is not False, config._fields())
+        if config:
+            options = vars(config) | {"index_type": config.index_type} | options
+        handle, index = self._lease.handle, options | {"column": column}
         metered(
-            f"Indexing {column}",
-            lambda meter: _native.create_index(handle, *request, meter),
-            progress,
+            f"Indexing {column}", lambda meter: _native.create_index(handle, index, meter), progress
         )
 
     def create_index(
@@ -82,6 +75,7 @@ class Upkeep:
         name: str | None = None,
         train: bool = True,
         target_partition_size: int | None = None,
+        exist_ok: bool = False,
         progress: Progress = None,
     ) -> None:
         """Builds an index, which every later row is kept in.
@@ -91,13 +85,13 @@ class Upkeep:
         `progress` is a function of (done, total), or whether to print; a terminal gets it anyway.
         """
         column = metric
+        options: dict[str, Any] = {"replace": replace, "name": name, "exist_ok": exist_ok}
         if config is None:
-            choose("index_type", index_type, _VECTOR_TYPES)
-            column, config = (
-                vector_column_name,
-                HnswSq(metric, m=m, ef_construction=ef_construction),
+            column = vector_column_name
+            options.update(
+                index_type=index_type, distance_type=metric, m=m, ef_construction=ef_construction
             )
-        self._build_index(column, replace=replace, config=config, name=name, progress=progress)
+        self._build_index(column, config=config, progress=progress, **options)
 
     def create_scalar_index(
         self,
@@ -108,8 +102,7 @@ class Upkeep:
         name: str | None = None,
     ) -> None:
         """Builds an index for equality and ranges."""
-        refuse(index_type=index_type.upper() not in ("BTREE", "BITMAP"))
-        self._build_index(column, replace=replace, config=BTree(), name=name)
+        self._build_index(column, replace=replace, index_type=index_type, name=name)
 
     def create_fts_index(
         self,
@@ -118,7 +111,6 @@ class Upkeep:
         replace: bool = False,
         name: str | None = None,
         use_tantivy: bool = False,
-        writer_heap_size: int | None = None,
         progress: Progress = None,
         **options: Any,
     ) -> None:
@@ -127,7 +119,7 @@ class Upkeep:
         refuse(use_tantivy=use_tantivy, name=name and len(columns) > 1)
         for column in columns:
             self._build_index(
-                column, replace=replace, config=FTS(**options), name=name, progress=progress
+                column, replace=replace, index_type="text", name=name, progress=progress, **options
             )
 
     def drop_index(self, name: str) -> None:
@@ -182,13 +174,12 @@ class Upkeep:
             if not known or "path" not in change or len(change) < 2:
                 raise InvalidError(f"expected a path, with rename, nullable or data_type: {change}")
         for change in alterations:
-            nullable, to = change.get("nullable"), change.get("data_type")
-            if isinstance(to, pa.DataType):
-                to = _native.schema_columns(_data.native_schema(pa.field("to", to)))[0][1]
-            path, rename = change["path"], change.get("rename")
-            _native.alter_column(
-                self._lease.handle, path, rename, nullable is True, nullable is False, to
-            )
+            options = dict(change)
+            if isinstance(to := options.get("data_type"), pa.DataType):
+                options["data_type"] = _native.schema_columns(
+                    _data.native_schema(pa.field("to", to))
+                )[0][1]
+            _native.alter_column(self._lease.handle, options.pop("path"), options)
         return self._version()
 
     def drop_columns(self, columns: Names) -> VersionResult:
@@ -203,7 +194,7 @@ class Upkeep:
 
     def set_lsm_write_spec(self, spec: LsmWriteSpec) -> None:
         """Turns the LSM path on."""
-        _native.set_write_spec(self._lease.handle, spec._fields())
+        _native.set_write_spec(self._lease.handle, vars(spec))
 
     def get_lsm_write_spec(self) -> LsmWriteSpec | None:
         """The write spec, if the table has one."""
@@ -254,8 +245,12 @@ class Upkeep:
         foreign_versions: bool = False,
     ) -> dict[str, Any]:
         """Removes and lists obsolete files. Other tools' versions stay unless they are named."""
-        seconds = whole_units(older_than, timedelta(seconds=1))
-        report = interruptible(_native.gc, self._lease.handle, seconds, dry_run, foreign_versions)
+        options = {
+            "older_than": older_than,
+            "dry_run": dry_run,
+            "foreign_versions": foreign_versions,
+        }
+        report = interruptible(_native.gc, self._lease.handle, in_seconds(options))
         return dict(json.loads(report))
 
     def stats(self) -> dict[str, Any]:

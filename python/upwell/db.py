@@ -6,14 +6,13 @@ import os
 import re
 import uuid
 import weakref
-from dataclasses import fields, replace
 from datetime import timedelta
 from typing import Any
 from urllib.parse import unquote
 
 from upwell import _data, _handles, _native
-from upwell._handles import Lease, OpenOptions
-from upwell._options import Names, choose, optional_names, refuse, refuse_repairs, storage
+from upwell._handles import Lease
+from upwell._options import Names, Options, choose, in_seconds, optional_names, refuse, storage
 from upwell._running import in_thread, threaded
 from upwell.errors import ClosedError, ExistsError, InvalidError, NotFoundError
 from upwell.lsm import LsmWriteSpec
@@ -22,51 +21,11 @@ from upwell.table import AsyncTable, Table
 
 URI = str | os.PathLike[str]
 
-_OPEN_OPTIONS = {field.name for field in fields(OpenOptions)}
-_TUNING = {"index_cache_size", "session", "request_thread_pool"}
-# LanceDB's options that Upwell lacks. Each may be None, or a value here that also asks for nothing.
-_LACKING: dict[str, tuple[object, ...]] = {
-    "allow_external_blob_outside_bases": (False,),
-    "api_key": ("",),
-    "branch": (),
-    "client_config": ({},),
-    "data_storage_version": (),
-    "embedding_functions": ([],),
-    "enable_v2_manifest_paths": (),
-    "host_override": ("",),
-    "initial_bases": ([],),
-    "location": (),
-    "managed_versioning": (False,),
-    "manifest_enabled": (False,),
-    "namespace_client": (),
-    "namespace_client_impl": (),
-    "namespace_client_properties": ({},),
-    "namespace_client_pushdown_operations": ([],),
-    "namespace_path": ([], ()),
-    "oauth_config": (),
-    "region": ("", "us-east-1"),
-    "sql_host_override": (),
-}
 
-
-def _refuse_unknown(given: dict[str, Any]) -> None:
-    """Even False or None may ask for something, under a name that a later LanceDB adds."""
-    for name in given.keys() - _OPEN_OPTIONS - _TUNING:
-        refuse(**{name: name not in _LACKING or given[name] not in (None, *_LACKING[name])})
-
-
-def _with_options(defaults: OpenOptions, given: dict[str, Any]) -> OpenOptions:
-    _refuse_unknown(given)
-    if given.get("storage_options") is None:
-        given = {**given, "storage_options": defaults.storage_options}
-    else:  # As in LanceDB, a table's add to its connection's.
-        merged = dict(storage(defaults.storage_options) + storage(given["storage_options"]))
-        given = {**given, "storage_options": merged}
-    # LanceDB takes a new table's format from these, where the engine would look only for S3's.
-    refuse(**{key: key.startswith("new_table_") for key, _ in storage(given["storage_options"])})
-    options = replace(defaults, **{name: given[name] for name in given.keys() & _OPEN_OPTIONS})
-    options.fields()  # Checks them.
-    return options
+def _with_options(defaults: Options, given: Options) -> Options:
+    # As in LanceDB, a table's storage options add to its connection's.
+    merged = storage(defaults.get("storage_options")) | storage(given.get("storage_options"))
+    return _handles.changed(defaults | in_seconds(given), storage_options=merged or None)
 
 
 def _location(uri: URI) -> str:
@@ -90,7 +49,7 @@ def _key(handle: _native.Handle | None) -> dict[str, int]:
 class DBConnection:
     """A folder of tables. `with` closes the tables that were opened through it."""
 
-    def __init__(self, uri: URI, options: OpenOptions) -> None:
+    def __init__(self, uri: URI, options: Options) -> None:
         self.uri, self._options = _location(uri), options
         self._open = True
         self._tables: weakref.WeakSet[Table] = weakref.WeakSet()
@@ -99,7 +58,8 @@ class DBConnection:
     @property
     def read_consistency_interval(self) -> timedelta | None:
         """How long a read may go without looking for other processes' writes."""
-        return self._options.read_consistency_interval
+        seconds = self._options.get("read_consistency_interval")
+        return None if seconds is None else timedelta(seconds=seconds)
 
     def _check_open(self) -> None:
         if not self._open:
@@ -122,8 +82,7 @@ class DBConnection:
         self._check_open()
         if self.uri.startswith("memory://"):
             return sorted(self._in_memory)
-        settings = storage(self._options.storage_options)
-        return list(json.loads(_native.list_tables(self.uri, settings)))
+        return list(json.loads(_native.list_tables(self.uri, self._options)))
 
     def list_tables(
         self,
@@ -167,19 +126,22 @@ class DBConnection:
         any table of that name, history and all. The options are those of `connect`. The rows are in
         the base table, where any Lance reader sees them, when the call returns.
         """
-        refuse_repairs(on_bad_vectors)
         uri, chosen = self._locate(name), _with_options(self._options, options)
         overwrite = choose("mode", mode, {None: False, "create": False, "overwrite": True})
         if schema is None:
             schema, data = _data.infer(() if data is None else data)
         columns = _data.native_schema(schema)
-        spec = None if write_spec is None else write_spec._fields()
-        shape = (columns, optional_names(primary_key), spec, True)
+        create = {
+            "primary_key": optional_names(primary_key),
+            "write_spec": write_spec and vars(write_spec),
+            "on_bad_vectors": on_bad_vectors,
+        }
+        shape = (columns, create)
         if overwrite:
             data = self._rehearse(chosen, shape, data)
             self._drop(name, chosen, ignore_missing=True)
         try:
-            handle = _native.open(uri, chosen.fields(), *shape)
+            handle = _native.open(uri, chosen, *shape)
         except ExistsError:
             if not exist_ok:
                 raise
@@ -202,10 +164,10 @@ class DBConnection:
         return table
 
     @staticmethod
-    def _rehearse(options: OpenOptions, shape: tuple[Any, Any, Any, bool], data: Any) -> Any:
+    def _rehearse(options: Options, shape: tuple[object, Options], data: Any) -> Any:
         """Tries a creation in memory, so that bad input does not cost the old table."""
         uri = _location("memory://")
-        with Table(Lease(uri, options, _native.open(uri, options.fields(), *shape))) as trial:
+        with Table(Lease(uri, options, _native.open(uri, options, *shape))) as trial:
             if data is not None:
                 rows = _data.gather(data, shape[0])
                 data = rows if isinstance(rows, tuple) else rows.read_all()
@@ -213,9 +175,9 @@ class DBConnection:
         return data
 
     @staticmethod
-    def _require_key(table: Table, shape: tuple[Any, Any, Any, bool]) -> None:
+    def _require_key(table: Table, shape: tuple[object, Options]) -> None:
         """Without the key that was asked for, later adds would append where they should upsert."""
-        trial = _native.open(_location("memory://"), OpenOptions().fields(), *shape)
+        trial = _native.open(_location("memory://"), {}, *shape)
         try:
             wanted = _key(trial)
         finally:
@@ -230,11 +192,11 @@ class DBConnection:
 
         With `fresh_only`, `schema` and `primary_key` describe a table that has just its `_mem_wal`.
         """
-        chosen = _with_options(self._options, options)
         refuse(primary_key=primary_key and schema is None)
-        return self._adopt(
-            _handles.lease(self._locate(name), chosen, schema, optional_names(primary_key))
+        chosen = _with_options(
+            self._options, options | {"primary_key": optional_names(primary_key)}
         )
+        return self._adopt(_handles.lease(self._locate(name), chosen, schema))
 
     def drop_table(
         self, name: str, namespace_path: list[str] | None = None, ignore_missing: bool = False
@@ -243,14 +205,14 @@ class DBConnection:
         refuse(namespace_path=namespace_path)
         self._drop(name, self._options, ignore_missing)
 
-    def _drop(self, name: str, options: OpenOptions, ignore_missing: bool) -> None:
+    def _drop(self, name: str, options: Options, ignore_missing: bool) -> None:
         uri = self._locate(name)
-        if self._options.read_only:
+        if self._options.get("read_only"):
             raise InvalidError("this connection is read-only")
         _handles.release_all(uri)
         was_in_memory = self._in_memory.pop(name, None) is not None
         try:
-            _native.drop_table(uri, storage(options.storage_options))
+            _native.drop_table(uri, options)
         except NotFoundError:
             if not (ignore_missing or was_in_memory):
                 raise
@@ -348,7 +310,7 @@ def connect(uri: URI, **options: Any) -> DBConnection:
     fresh_only, threads, busy_timeout, read_consistency_interval, retention, memory_bytes,
     memtable_bytes and storage_options. Lengths of time are timedeltas.
     """
-    return DBConnection(uri, _with_options(OpenOptions(), options))
+    return DBConnection(uri, _with_options({}, options))
 
 
 async def connect_async(uri: URI, **options: Any) -> AsyncConnection:

@@ -1,7 +1,6 @@
 """The base table's versions, and the tags that keep some of them."""
 
 import json
-from dataclasses import replace
 from datetime import datetime
 from typing import TypedDict
 
@@ -40,9 +39,9 @@ class Tags:
     def _latest(self) -> _handles.Lease:
         """The handle of a version that is checked out cannot write."""
         lease = self._lease
-        if lease.handle is None or lease.options.version is None:
+        if lease.handle is None or "version" not in lease.options:
             return lease
-        return _handles.lease(lease.uri, replace(lease.options, version=None))
+        return _handles.lease(lease.uri, _handles.changed(lease.options, version=None))
 
     def list(self) -> dict[str, Tag]:
         """Every tag, by name."""

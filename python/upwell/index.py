@@ -5,34 +5,32 @@ that index, and the options of other structures, which only tune speed, have no 
 """
 
 from dataclasses import dataclass
-from typing import Any
-
-from upwell._options import METRICS, choose, refuse
-
-_VECTOR, _TEXT, _SCALAR = 1, 2, 3
-_NO_TEXT_OPTIONS = (None, False, False, False, False)
+from typing import ClassVar
 
 
 @dataclass
 class BTree:
     """A sorted index on a scalar column, for equality and ranges."""
 
-    def _fields(self) -> tuple[Any, ...]:
-        return (_SCALAR, 0, 0, 0, *_NO_TEXT_OPTIONS)
+    index_type: ClassVar[str] = "scalar"
 
 
 @dataclass
 class FTS:
-    """A BM25 index on a column of text. It always holds positions."""
+    """A BM25 index on a column of text. It always holds positions.
 
+    None asks for the default: English, with each of the four steps from `lower_case` on.
+    """
+
+    index_type: ClassVar[str] = "text"
     with_position: bool = False
     base_tokenizer: str = "simple"
-    language: str = "English"
+    language: str | None = None
     max_token_length: int | None = 40
-    lower_case: bool = True
-    stem: bool | None = True  # None, LanceDB's default for these two, means True.
-    remove_stop_words: bool | None = True
-    ascii_folding: bool = True
+    lower_case: bool | None = None
+    stem: bool | None = None
+    remove_stop_words: bool | None = None
+    ascii_folding: bool | None = None
     ngram_min_length: int = 3
     ngram_max_length: int = 3
     prefix_only: bool = False
@@ -41,21 +39,12 @@ class FTS:
     memory_limit: int | None = None
     num_workers: int | None = None
 
-    def _fields(self) -> tuple[Any, ...]:
-        refuse(
-            base_tokenizer=self.base_tokenizer != "simple",
-            max_token_length=self.max_token_length != 40,
-            custom_stop_words=self.custom_stop_words is not None,
-        )
-        stem, drop = (given is None or given for given in (self.stem, self.remove_stop_words))
-        keep_case, keep_accents = not self.lower_case, not self.ascii_folding
-        return (_TEXT, 0, 0, 0, self.language, drop, keep_case, keep_accents, not stem)
-
 
 @dataclass
 class HnswSq:
     """A graph index on a vector column. `m` and `ef_construction` default to the engine's."""
 
+    index_type: ClassVar[str] = "vector"
     distance_type: str = "l2"
     num_partitions: int | None = None
     num_sub_vectors: int | None = None
@@ -66,10 +55,6 @@ class HnswSq:
     ef_construction: int | None = None
     target_partition_size: int | None = None
     accelerator: str | None = None
-
-    def _fields(self) -> tuple[Any, ...]:
-        metric = choose("distance_type", self.distance_type, METRICS)
-        return (_VECTOR, metric, self.m or 0, self.ef_construction or 0, *_NO_TEXT_OPTIONS)
 
 
 Bitmap = BTree

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from upwell import _data, _native
-from upwell._options import names, optional_names, parameters
+from upwell._options import names, parameters
 
 _SHARDINGS = ("unsharded", "bucket", "identity")
 
@@ -45,15 +45,6 @@ class LsmWriteSpec:
         """Sets the writers' defaults, such as `durability`."""
         return replace(self, writer_config_defaults=dict(defaults))
 
-    def _fields(self) -> tuple[Any, ...]:
-        return (
-            _SHARDINGS.index(self.spec_type),
-            self.column,
-            self.num_buckets or 0,
-            optional_names(self.maintained_indexes),
-            tuple(self.writer_config_defaults.items()),
-        )
-
     @classmethod
     def _from_fields(cls, fields: tuple[Any, ...]) -> "LsmWriteSpec":
         sharding, column, buckets, indexes, defaults = fields
@@ -79,7 +70,7 @@ class ReadPlan:
 
     def can_filter(self, where: str, params: Iterable[Any] | None = None) -> bool:
         """Whether a filter on the table means the same on the source."""
-        return _native.plan_can_filter(self._plan, where, parameters(params))
+        return _native.plan_can_filter(self._plan, {"where": where, "params": parameters(params)})
 
     def apply(self, rows: Any) -> pa.Table:
         """Rebuilds rows of the source, one for one, with the table's columns."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from upwell import _data, _native
 from upwell._handles import Lease
-from upwell._options import Names, optional_names, refuse_repairs, write_options
+from upwell._options import Names, Options, optional_names, parameters
 from upwell._running import Deadline, threaded
 from upwell.results import MergeResult, WriteResult
 
@@ -15,30 +15,30 @@ B = TypeVar("B", bound="_Clauses")
 
 class _Clauses:
     def __init__(self, lease: Lease, on: Names | None) -> None:
-        self._lease, self._on = lease, optional_names(on)
-        self._update = self._insert = self._delete = self._pre_sharded = False
-        self._update_if: str | None = None
-        self._delete_if: str | None = None
-        self._use_lsm: bool | None = None
+        self._lease = lease
+        self._merge: Options = {"on": optional_names(on)}
+        self._options: Options = {}
 
     def when_matched_update_all(self: B, *, where: str | None = None) -> B:
         """Replaces matching rows. `where` may name `target.COLUMN` and `source.COLUMN`."""
-        self._update, self._update_if = True, where
+        self._merge.update(when_matched_update_all=True, when_matched_update_all_filt=where)
         return self
 
     def when_not_matched_insert_all(self: B) -> B:
         """Inserts the rows that match none."""
-        self._insert = True
+        self._merge.update(when_not_matched_insert_all=True)
         return self
 
     def when_not_matched_by_source_delete(self: B, condition: str | None = None) -> B:
         """Deletes the table's rows that nothing matched, where `condition` holds."""
-        self._delete, self._delete_if = True, condition
+        self._merge.update(
+            when_not_matched_by_source_delete=True, when_not_matched_by_source_delete_filt=condition
+        )
         return self
 
     def use_lsm(self: B, enable: bool) -> B:
         """True requires the LSM path. False checkpoints, and commits to the base table."""
-        self._use_lsm = enable
+        self._options.update(use_lsm=enable)
         return self
 
     def use_lsm_write(self: B, enable: bool) -> B:
@@ -51,7 +51,7 @@ class _Clauses:
 
     def validate_single_shard(self: B, validate_single_shard: bool) -> B:
         """False hints that the rows belong to one shard. Either way they may span several."""
-        self._pre_sharded = not validate_single_shard
+        self._options.update(assume_pre_sharded=not validate_single_shard)
         return self
 
     def use_index(self: B, use_index: bool) -> B:
@@ -60,35 +60,24 @@ class _Clauses:
 
     def _execute(
         self,
+        /,
         new_data: Any,
         on_bad_vectors: str = "error",
         fill_value: float = 0.0,
         timeout: timedelta | None = None,
         *,
         params: Iterable[Any] | None = None,
-        durability: str | None = None,
-        wait: bool = True,
-        check_only: bool = False,
+        **options: Any,
     ) -> MergeResult:
         """Merges the rows as one batch. A matched row keeps the columns that the batch lacks."""
-        refuse_repairs(on_bad_vectors)
         deadline = Deadline(timeout)
         handle = self._lease.handle
         schema = _native.schema(handle)
         rows = _data.one_batch(schema, new_data)
-        options = write_options(
-            params,
-            durability=durability,
-            wait=wait,
-            check_only=check_only,
-            use_lsm=self._use_lsm,
-            partial=_native.batch_shape(rows)[1] < len(_native.schema_columns(schema)),
-            assume_pre_sharded=self._pre_sharded,
-        )
-        clauses = (self._update, self._insert, self._delete, self._update_if, self._delete_if)
-        done = WriteResult(
-            *deadline.run(_native.merge_insert, handle, options, rows, self._on, *clauses)
-        )
+        options = self._options | options
+        options.update(params=parameters(params), on_bad_vectors=on_bad_vectors)
+        options.update(partial=_native.batch_shape(rows)[1] < len(_native.schema_columns(schema)))
+        done = WriteResult(*deadline.run(_native.merge_insert, handle, options, rows, self._merge))
         written = done.rows - done.deleted
         return MergeResult(
             done.version, done.updated, done.inserted, done.deleted, 1, written, ticket=done.ticket

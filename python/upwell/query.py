@@ -1,7 +1,6 @@
 """Queries. One builder serves scans and vector, text and hybrid searches."""
 
 import asyncio
-import copy
 import json
 import threading
 from array import array
@@ -16,16 +15,7 @@ import pyarrow as pa
 from upwell import _data, _native
 from upwell._handles import Lease
 from upwell._hooks import plain
-from upwell._options import (
-    METRICS,
-    Names,
-    choose,
-    names,
-    optional_names,
-    parameters,
-    refuse,
-    tiers,
-)
+from upwell._options import Names, Options, choose, names, optional_names, parameters, refuse
 from upwell._running import Deadline, in_thread, threaded
 from upwell.errors import CancelledError, InvalidError
 from upwell.rerankers import LinearCombinationReranker, RRFReranker
@@ -40,7 +30,7 @@ class FullTextOperator(str, Enum):
 
 @dataclass
 class MatchQuery:
-    """Words, with no operators among them, in one column."""
+    """Words in one column."""
 
     query: str
     column: str
@@ -82,46 +72,31 @@ class ColumnOrdering:
 Text = str | MatchQuery | MultiMatchQuery | PhraseQuery
 
 
-def _quoted(words: str) -> str:
-    return '"' + words.replace('"', " ") + '"'
-
-
-def _boosts(given: Sequence[float]) -> bytes:
-    if not all(boost > 0 for boost in given):  # The engine would take 0 for 1.
-        raise InvalidError("a boost must be a number above 0")
-    return array("f", given).tobytes()
-
-
-def _text_fields(text: Text, columns: tuple[str, ...] | None, phrase: bool) -> tuple[Any, ...]:
+def _text_query(text: Text) -> str | Options:
     if isinstance(text, str):
-        return (_quoted(text) if phrase else text, columns, None, False, False, 0)
-    own = names(text.columns if isinstance(text, MultiMatchQuery) else text.column)
-    if columns and set(columns) != set(own):
-        raise InvalidError(f"a {type(text).__name__} names its own columns; give no others")
-    refuse(phrase_query=phrase and not isinstance(text, PhraseQuery))
-    if isinstance(text, PhraseQuery):
-        return (f"{_quoted(text.query)}~{text.slop}", own, None, False, False, 0)
-    every = choose("operator", text.operator, {"and": True, "or": False})
-    refuse(fuzziness=text.fuzziness is None)  # To LanceDB, that goes by each word's length.
-    boosts = [text.boost] if isinstance(text, MatchQuery) else text.boosts
-    return (text.query, own, _boosts(boosts) if boosts else None, every, True, text.fuzziness)
+        return text
+    if isinstance(text, MultiMatchQuery):
+        return {"multi_match": vars(text)}
+    members = vars(text).copy()
+    members["terms"] = members.pop("query")
+    return {"phrase" if isinstance(text, PhraseQuery) else "match": members}
 
 
-def _packed(vectors: Any) -> tuple[bytes, int]:
-    """One vector or several, as float32 bytes and their count."""
+def _packed(vectors: Any) -> list[bytes]:
+    """One vector or several, each as float32 bytes."""
     if hasattr(vectors, "astype") and hasattr(vectors, "tobytes") and vectors.dtype.kind in "fiu":
         if vectors.ndim not in (1, 2):
             raise InvalidError(f"expected one vector or several, got {vectors.ndim} dimensions")
-        return vectors.astype("f").tobytes(), 1 if vectors.ndim == 1 else len(vectors)
+        rows = vectors.astype("f")
+        return [rows.tobytes()] if rows.ndim == 1 else [row.tobytes() for row in rows] or [b""]
     vectors = plain(vectors)
     try:
         several = isinstance(plain(vectors[0]), list | tuple)
-        rows = [array("f", list(plain(row))) for row in (vectors if several else [vectors])]
+        return [
+            array("f", list(plain(row))).tobytes() for row in (vectors if several else [vectors])
+        ]
     except (TypeError, LookupError):
         raise InvalidError("a vector is a list of one or more numbers") from None
-    if len({len(row) for row in rows}) > 1:
-        raise InvalidError("the vectors differ in length")
-    return b"".join(rows), len(rows)
 
 
 def _stopped_stream() -> CancelledError:
@@ -160,22 +135,17 @@ class _Builder:
     def __init__(self, lease: Lease, hybrid: bool = False) -> None:
         self._lease, self._hybrid = lease, hybrid
         self._places: tuple[bytes, bool] | None = None
-        self._filters: list[str] = []
-        self._params: tuple[Any, ...] = ()
-        self._select: tuple[str, ...] | None = None
-        self._computed: tuple[tuple[str, str], ...] = ()
-        self._order: tuple[tuple[str, bool, bool], ...] = ()
-        self._limit: int | None = None
-        self._offset = self._metric = self._ef = self._refine_factor = 0
-        self._postfilter = self._row_id = self._fresh_only = self._exact = self._phrase = False
-        self._use_lsm: bool | None = None
-        self._vectors: tuple[bytes, int] | None = None
-        self._column: str | None = None
-        self._bounds: tuple[float | None, float | None] = (None, None)
-        self._text: Text | None = None
-        self._text_inferred = False  # `search` took a string for words without being told to.
-        self._text_columns: tuple[str, ...] | None = None
-        self._fusion: tuple[float, float, float] | None = None
+        # The query's options by name. Steps replace these dicts, so a copy of the builder is apart.
+        self._given: Options = {}
+        self._text: Options = {}
+
+    def _set(self: Q, **options: Any) -> Q:
+        self._given = self._given | options
+        return self
+
+    def _set_text(self: Q, **options: Any) -> Q:
+        self._text = self._text | options
+        return self
 
     def where(
         self: Q, where: str, prefilter: bool | None = None, *, params: Iterable[Any] | None = None
@@ -183,95 +153,76 @@ class _Builder:
         """Keeps the rows for which this SQL holds, with `params` for its `?`. Calls add up."""
         if not isinstance(where, str):
             raise InvalidError(f"a filter is SQL text, not {type(where).__name__}")
-        self._params += parameters(params)
-        self._filters.append(where)
         if prefilter is not None:
-            self._postfilter = not prefilter
-        return self
+            self._set(prefilter=prefilter)
+        return self._set(
+            where=(*self._given.get("where", ()), where),
+            params=self._given.get("params", ()) + parameters(params),
+        )
 
     def postfilter(self: Q) -> Q:
         """Filters the top hits, rather than the rows that they are chosen from."""
-        self._postfilter = True
-        return self
+        return self._set(prefilter=False)
 
     def select(self: Q, columns: Names | Mapping[str, str]) -> Q:
         """Chooses columns by name, or computes them from a dict of SQL expressions."""
-        if not columns:
-            raise InvalidError("select needs at least one column")
-        if isinstance(columns, Mapping):
-            self._select, self._computed = None, tuple(columns.items())
-        else:
-            self._select, self._computed = names(columns), ()
-        return self
+        return self._set(select=dict(columns) if isinstance(columns, Mapping) else names(columns))
 
     def order_by(self: Q, ordering: str | Sequence[str | ColumnOrdering] | None) -> Q:
         """Sorts the rows, or the top hits of a search. A bare name sorts upwards."""
         given = [ordering] if isinstance(ordering, str) else ordering or []
         orders = [ColumnOrdering(each) if isinstance(each, str) else each for each in given]
-        self._order = tuple((o.column_name, not o.ascending, o.nulls_first) for o in orders)
-        return self
+        return self._set(order_by=[dict(vars(each)) for each in orders])
 
     def limit(self: Q, limit: int | None) -> Q:
         """The most rows to return. The default is all for a scan, and 10 for a search."""
-        self._limit = None if limit is None or limit < 0 else limit
-        return self
+        return self._set(limit=None if limit is None or limit < 0 else limit)
 
     def offset(self: Q, offset: int | None) -> Q:
         """Skips this many rows."""
-        self._offset = offset or 0
-        return self
+        return self._set(offset=offset)
 
     def with_row_id(self: Q, with_row_id: bool = True) -> Q:
         """Adds `_rowid`. A table with a write spec needs `use_lsm(False)` for it."""
-        self._row_id = with_row_id
-        return self
+        return self._set(with_row_id=with_row_id)
 
     def use_lsm(self: Q, enable: bool) -> Q:
         """True requires a write spec. False reads the base table alone."""
-        self._use_lsm = enable
-        return self
+        return self._set(use_lsm=enable)
 
     def fresh_only(self: Q) -> Q:
         """Reads only the rows that are not yet compacted."""
-        self._fresh_only = True
-        return self
+        return self._set(fresh_only=True)
 
     def nearest_to(self: Q, query_vector: Any) -> Q:
         """Searches near a vector and adds `_distance`. Several vectors also add `query_index`."""
-        self._vectors = _packed(query_vector)
-        return self
+        return self._set(vector=_packed(query_vector))
 
     def column(self: Q, column: str | None) -> Q:
         """The vector column. The default is the only one of the query's dimension."""
-        self._column = column
-        return self
+        return self._set(vector_column=column)
 
     def distance_type(self: Q, distance_type: str) -> Q:
         """`l2` (squared), `cosine`, `dot` or `hamming`. The default is the index's, else `l2`."""
-        self._metric = choose("distance_type", distance_type, METRICS)
-        return self
+        return self._set(distance_type=distance_type)
 
     def distance_range(
         self: Q, lower_bound: float | None = None, upper_bound: float | None = None
     ) -> Q:
         """Keeps the hits with lower_bound <= distance < upper_bound."""
-        self._bounds = (lower_bound, upper_bound)
-        return self
+        return self._set(lower_bound=lower_bound, upper_bound=upper_bound)
 
     def bypass_vector_index(self: Q) -> Q:
         """Searches exactly."""
-        self._exact = True
-        return self
+        return self._set(bypass_vector_index=True)
 
     def ef(self: Q, ef: int) -> Q:
         """The candidates that a graph search keeps. More is slower, and finds more."""
-        self._ef = ef
-        return self
+        return self._set(ef=ef)
 
     def refine_factor(self: Q, refine_factor: int) -> Q:
         """Measures this many times the limit exactly, before choosing the hits."""
-        self._refine_factor = refine_factor
-        return self
+        return self._set(refine_factor=refine_factor)
 
     def nprobes(self: Q, nprobes: int) -> Q:
         """Has no effect: the index has no partitions."""
@@ -287,14 +238,18 @@ class _Builder:
 
     def nearest_to_text(self: Q, query: Text, columns: Names | None = None) -> Q:
         """Searches for words and adds `_score`. With a vector too, the search is hybrid."""
-        self._text, self._text_inferred = query, False
-        self._text_columns = optional_names(columns) or self._text_columns
-        return self
+        if not isinstance(query, Text):
+            raise InvalidError(f"a text search needs words, not {type(query).__name__}")
+        chosen = optional_names(columns) or self._text.get("columns")
+        return self._set_text(query=_text_query(query), columns=chosen, inferred=False)
+
+    def operators(self: Q, operators: bool = True) -> Q:
+        """Reads operators such as -word, AND and prefix* in the search's string."""
+        return self._set_text(operators=operators)
 
     def phrase_query(self: Q, phrase_query: bool = True) -> Q:
         """Takes all the words as one phrase."""
-        self._phrase = phrase_query
-        return self
+        return self._set_text(phrase_query=phrase_query)
 
     def rerank(
         self: Q,
@@ -304,9 +259,8 @@ class _Builder:
         """Chooses how a hybrid search is fused, from `upwell.rerankers`."""
         reranker = reranker or RRFReranker()
         known = isinstance(reranker, RRFReranker | LinearCombinationReranker)
-        refuse(reranker=not known, normalize=normalize != "score")
-        self._fusion = reranker._fields()
-        return self
+        refuse(reranker=not known)
+        return self._set(reranker=vars(reranker) | {"normalize": normalize})
 
     vector = nearest_to
     text = nearest_to_text
@@ -324,55 +278,24 @@ class _Builder:
             raise InvalidError("row ids and offsets are integers from 0") from None
         return self
 
-    def _near_fields(self) -> tuple[Any, ...] | None:
-        if self._vectors is None:
-            if self._bounds != (None, None):
-                raise InvalidError("distance_range needs a vector to search near")
-            return None
-        lower, upper = self._bounds
-        bounds = (lower is not None, lower or 0, upper is not None, upper or 0)
-        method = (self._metric, self._column, self._exact)
-        return (*self._vectors, *method, *bounds, self._ef, self._refine_factor)
-
-    def _text_fields(self) -> tuple[Any, ...] | None:
-        if self._text is None:
-            return None
-        return (*_text_fields(self._text, self._text_columns, self._phrase), self._text_inferred)
-
-    def _fields(self, batch_rows: int | None = None) -> tuple[Any, ...]:
+    def _options(self, batch_rows: int | None = None) -> Options:
         refuse(take=self._places)
-        if (self._hybrid or self._fusion) and (self._vectors is None or self._text is None):
+        if self._hybrid and not ("vector" in self._given and "query" in self._text):
             raise InvalidError("a hybrid search needs both .vector(...) and .text(...)")
-        filters = self._filters
-        where = " AND ".join(f"({each}\n)" for each in filters) if filters[1:] else "".join(filters)
-        return (
-            tiers(self._use_lsm, self._fresh_only),
-            where if filters else None,
-            self._params,
-            self._select,
-            self._computed or None,
-            self._order,
-            self._limit is not None,
-            self._limit or 0,
-            self._offset,
-            self._postfilter,
-            self._row_id,
-            batch_rows or 0,
-            self._near_fields(),
-            self._text_fields(),
-            *(self._fusion or (0, 0, 0)),
-        )
+        text = self._text if "query" in self._text else None
+        return self._given | {"full_text_query": text, "max_batch_length": batch_rows}
 
     def _taken(self, places: bytes, by_offset: bool) -> pa.Table:
-        refuse(where=self._filters, order_by=self._order, select=self._computed)
-        refuse(vector=self._vectors, text=self._text, with_row_id=self._row_id and by_offset)
-        chosen = tiers(self._use_lsm, self._fresh_only)
-        batch = _native.take(self._lease.handle, places, by_offset, self._select, chosen)
-        rows = _data.arrow_table(batch)
-        if self._row_id:
+        options = self._given.copy()
+        with_row_id, limit = options.pop("with_row_id", False), options.pop("limit", None)
+        offset = options.pop("offset", None) or 0
+        refuse(select=isinstance(options.get("select"), dict), text="query" in self._text)
+        refuse(with_row_id=with_row_id and by_offset)
+        rows = _data.arrow_table(_native.take(self._lease.handle, places, by_offset, options))
+        if with_row_id:
             refuse(with_row_id=len(rows) * 8 != len(places))
             rows = rows.append_column("_rowid", pa.array(array("Q", places), pa.uint64()))
-        return rows.slice(self._offset, self._limit)
+        return rows.slice(offset, limit)
 
     def _start(
         self, batch_rows: int | None, timeout: timedelta | None
@@ -381,16 +304,21 @@ class _Builder:
         if self._places:
             rows = deadline.run(self._taken, *self._places)
             return rows.schema, iter(rows.to_batches(batch_rows))
-        cursor, schema = deadline.run(_native.run, self._lease.handle, self._fields(batch_rows))
+        cursor, schema = deadline.run(_native.run, self._lease.handle, self._options(batch_rows))
         return _data.arrow_schema(schema), _Batches(cursor, deadline)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         if self._places:
             return self._taken(*self._places).__arrow_c_stream__()
-        return _native.stream(self._lease.handle, self._fields())
+        return _native.stream(self._lease.handle, self._options())
 
     def __repr__(self) -> str:
-        parts = {"where": self._filters, "text": self._text, "limit": self._limit}
+        given = self._given
+        parts = {
+            "where": given.get("where"),
+            "text": self._text.get("query"),
+            "limit": given.get("limit"),
+        }
         shown = "".join(f", {name}={value!r}" for name, value in parts.items() if value)
         return f"{type(self).__name__}({self._lease.uri!r}{shown})"
 
@@ -447,7 +375,7 @@ class Query(_Builder):
 
     def count(self) -> int:
         """The number of rows that the query would give."""
-        return _native.count(self._lease.handle, self._fields())
+        return _native.count(self._lease.handle, self._options())
 
     def output_schema(self) -> pa.Schema:
         """The result's columns."""
@@ -455,7 +383,9 @@ class Query(_Builder):
 
     def explain_plan(self, verbose: bool = False) -> str:
         """Runs the query, and describes each segment's method and row counts as JSON."""
-        return json.dumps(json.loads(_native.explain(self._lease.handle, self._fields())), indent=2)
+        return json.dumps(
+            json.loads(_native.explain(self._lease.handle, self._options())), indent=2
+        )
 
     analyze_plan = explain_plan
 
@@ -493,7 +423,7 @@ class AsyncQuery(_Builder):
     @property
     def _sync(self) -> Query:
         query = Query(self._lease)
-        vars(query).update(vars(self), _filters=copy.copy(self._filters))
+        vars(query).update(vars(self))
         return query
 
     async def to_batches(
@@ -517,15 +447,17 @@ def searching(
 ) -> Q:
     """Sets a query up from the arguments of `search`."""
     kind = choose("query_type", query_type, {k: k for k in ("auto", "vector", "fts", "hybrid")})
-    builder._column, builder._text_columns = column, optional_names(text_columns)
+    if column is not None:
+        builder.column(column)
+    builder._set_text(columns=optional_names(text_columns))
     builder._hybrid = kind == "hybrid"
     if query is None:
         return builder
     if isinstance(query, Text):
         if kind in ("vector", "hybrid"):
             raise InvalidError("Upwell does not embed text; give the vector with .vector(...)")
-        builder.nearest_to_text(query)._text_inferred = kind == "auto" and isinstance(query, str)
-        return builder
+        inferred = kind == "auto" and isinstance(query, str)
+        return builder.nearest_to_text(query)._set_text(inferred=inferred)
     if kind == "fts":
         raise InvalidError(f"a text search needs words, not {type(query).__name__}")
     return builder.nearest_to(query)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -66,7 +65,7 @@ class Table(Rows, Upkeep):
         _native.version(self._lease.handle)  # A closed table stays closed.
         if isinstance(version, str):
             version = self.tags.get_version(version)
-        options = replace(self._lease.options, version=version)
+        options = _handles.changed(self._lease.options, version=version)
         self._lease = _handles.lease(self.uri, options)
 
     def checkout_latest(self) -> None:

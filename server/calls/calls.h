@@ -4,6 +4,7 @@
 
 #include "request.h"
 
+#define USE_LSM "use_lsm|use_rte"
 #define KEY_METADATA "lance-schema:unenforced-primary-key"
 
 handler call_list_tables, call_list_namespaces, call_create, call_drop;
@@ -17,8 +18,6 @@ handler call_set_spec, call_unset_spec, call_get_spec, call_flush, call_compact,
 handler call_list_versions, call_list_tags, call_tag_version, call_create_tag, call_update_tag,
     call_delete_tag;
 
-/* Reads a query's "full_text_query". */
-STATUS read_text_search(const members *query, json_t *given, upw_text_search *out);
 /* Answers a query whose filter lists row ids or offsets. `*taken` is false for any other. */
 STATUS take_listed_rows(request *r, const upw_query *query, bool *taken, upw_error *err);
 

@@ -32,31 +32,19 @@ static upw_status fail_after(request *r, size_t made, upw_status rc, upw_error *
     return rc;
 }
 
-static upw_status read_change(members *m, const char **path, upw_column_change *out) {
-    *out = (upw_column_change){.struct_size = sizeof *out};
-    *path = need_text(m, "path");
-    out->rename = take_text(m, "rename");
-    out->make_nullable = take_flag(m, "nullable");
-    out->make_non_nullable = !out->make_nullable && has_member(m, "nullable");
-    if (take_value(m, "data_type"))
-        members_fail(m, UPW_UNSUPPORTED,
-                     "changing a column's type is not supported; add a column that casts it, drop "
-                     "the old one, and rename");
-    return members_end(m);
-}
-
 upw_status call_alter_columns(request *r, upw_error *err) {
     const json_t *list = need_list(&r->options, "alterations");
     TRY(members_end(&r->options));
     size_t count = json_array_size(list);
     const char **paths = scratch_allocate(&r->scratch, count, sizeof *paths);
-    upw_column_change *changes = scratch_allocate(&r->scratch, count, sizeof *changes);
+    upw_column_change **changes = scratch_allocate(&r->scratch, count, sizeof *changes);
     for (size_t i = 0; i < count; i++) {
         members m = members_within(&r->options, json_array_get(list, i), "each of 'alterations'");
-        TRY(read_change(&m, &paths[i], &changes[i]));
+        paths[i] = need_text(&m, "path");
+        TRY(TAKE_OPTIONS(&m, upw_column_change, NULL, &changes[i]));
     }
     for (size_t i = 0; i < count; i++) {
-        upw_status rc = upw_alter_column(r->table, paths[i], &changes[i], err);
+        upw_status rc = upw_alter_column(r->table, paths[i], changes[i], err);
         if (rc != UPW_OK) return fail_after(r, i, rc, err);
     }
     return reply_version(r, err);

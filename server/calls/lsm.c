@@ -12,27 +12,13 @@ static const char *field_name(const request *r, const char *old) {
     return r->current_names ? current_name(NAME_OF_FIELD, old) : old;
 }
 
-static upw_status read_spec(members *m, upw_write_spec *spec) {
-    *spec = (upw_write_spec){.struct_size = sizeof *spec};
-    json_t *given = take_value(m, "sharding");
-    spec->maintained_indexes = take_texts(m, "maintained_indexes", &spec->maintained_index_count);
-    spec->defaults = take_settings(m, "writer_config_defaults", &spec->default_count);
-    TRY(members_end(m));
-    members sharding = members_within(m, given, "'sharding'");
-    need_text(&sharding, "mode");
-    spec->sharding = (upw_sharding)take_choice(&sharding, "mode", "unsharded|bucket|identity");
-    spec->column = take_text(&sharding, "column");
-    spec->buckets = (uint32_t)take_number(&sharding, "num_buckets", UINT32_MAX);
-    return members_end(&sharding);
-}
-
 /* The lease is exclusive, so no write falls between an implied spec and the one that replaces it.
  */
 upw_status call_set_spec(request *r, upw_error *err) {
-    upw_write_spec spec;
-    TRY(read_spec(&r->options, &spec));
+    upw_write_spec *spec;
+    TRY(TAKE_OPTIONS(&r->options, upw_write_spec, NULL, &spec));
     TRY(pooled_open(r->lease, err));
-    TRY(upw_set_write_spec(r->lease->table, &spec, err));
+    TRY(upw_set_write_spec(r->lease->table, spec, err));
     return reply_done(r, err);
 }
 

@@ -39,27 +39,19 @@ static bool is_upsert(const upw_merge *merge, const upw_schema *schema) {
 }
 
 upw_status call_merge_insert(request *r, upw_error *err) {
-    members *m = &r->options;
-    upw_merge merge = {.struct_size = sizeof merge};
-    merge.on = take_texts(m, "on", &merge.on_count);
-    merge.update_matched = take_flag(m, "when_matched_update_all");
-    merge.update_if = take_text(m, "when_matched_update_all_filt");
-    merge.insert_unmatched = take_flag(m, "when_not_matched_insert_all");
-    merge.delete_unmatched_by_source = take_flag(m, "when_not_matched_by_source_delete");
-    merge.delete_if = take_text(m, "when_not_matched_by_source_delete_filt");
-    upw_write_options options = {.struct_size = sizeof options};
-    options.use_lsm = (upw_lsm_use)take_use_lsm(m);
-    ignore_members(m, "use_index");
-    TRY(members_end(m));
+    upw_write_options *options;
+    upw_merge *merge;
+    TRY(TAKE_OPTIONS(&r->options, upw_write_options, USE_LSM, &options));
+    TRY(TAKE_OPTIONS(&r->options, upw_merge, NULL, &merge));
 
     upw_schema *schema;
     TRY(upw_table_schema(r->table, &schema, err));
-    options.partial = column_count(upw_batch_schema(r->rows)) < column_count(schema);
-    bool upsert = is_upsert(&merge, schema);
+    options->partial = column_count(upw_batch_schema(r->rows)) < column_count(schema);
+    bool upsert = is_upsert(merge, schema);
     upw_schema_free(schema);
     upw_write_result result = {.struct_size = sizeof result};
-    TRY(upsert ? upw_upsert(r->table, r->rows, &options, &result, err)
-               : upw_merge_insert(r->table, r->rows, &merge, &options, &result, err));
+    TRY(upsert ? upw_upsert(r->table, r->rows, options, &result, err)
+               : upw_merge_insert(r->table, r->rows, merge, options, &result, err));
     json_t *counts = json_pack("{sI sI sI sI si}", "num_inserted_rows", (json_int_t)result.inserted,
                                "num_updated_rows", (json_int_t)result.updated, "num_deleted_rows",
                                (json_int_t)result.deleted, "num_rows",

@@ -71,6 +71,8 @@ static upw_status define(const upw_index *asked, const catalog *c, index_def *de
                                 .keep_accents = asked->keep_accents,
                                 .drop_stop_words = asked->remove_stop_words}};
     TRY(resolve_column(c, asked->column, &def->column, err));
+    bool holds_vectors = catalog_column(c, def->column)->type == TYPE_FIXED_LIST;
+    if (!def->type) def->type = holds_vectors ? UPW_INDEX_VECTOR : UPW_INDEX_SCALAR;
     /* Speeding up the searches of an adopted table must not change their metric unasked. */
     const index_def *old = index_defs_find(&c->indexes, def->type, def->column);
     if (old && old->adopted && !asked->metric) def->vector.metric = old->vector.metric;
@@ -124,7 +126,11 @@ static upw_status plan_creation(void *context, const snapshot *s, base_edit *edi
     const index_def *namesake = if_declared(index_defs_named(&cat->indexes, cr->name));
     const index_def *rival = if_declared(index_defs_find(&cat->indexes, def.type, def.column));
     const index_def *existing = rival ? rival : namesake;
-    if (existing && !cr->asked.replace)
+    if (cr->asked.exist_ok && (cr->asked.name ? namesake : rival)) {
+        *skip = true;
+        return UPW_OK;
+    }
+    if (existing && (!cr->asked.replace || cr->asked.exist_ok))
         return FAIL(err, UPW_EXISTS,
                     "column '%s' already has the %s index '%s'; replace it or drop it first",
                     catalog_column(cat, existing->column)->name, index_type_name(existing->type),

@@ -86,13 +86,16 @@ static upw_status check_clause(const upw_text_clause *c, upw_error *err) {
     return FAIL(err, UPW_INVALID, "a list of clauses needs one that a row should or must match");
 }
 
-static upw_status add_nodes(matching *m, const upw_text_clause *c, unsigned depth, upw_error *err) {
+static upw_status add_nodes(matching *m, const upw_text_clause *c, bool operators, unsigned depth,
+                            upw_error *err) {
     if (depth > TEXT_MAX_QUERY_NESTING || m->nodes.count > TEXT_MAX_QUERY_TERMS)
         return FAIL(err, UPW_LIMIT, "a text search has at most %d clauses, nested %d deep",
                     TEXT_MAX_QUERY_TERMS, TEXT_MAX_QUERY_NESTING);
     TRY(check_clause(c, err));
-    TRY(VEC_PUSH(m->nodes, (text_node){c}, err));
-    for (size_t i = 0; i < c->clause_count; i++) TRY(add_nodes(m, &c->clauses[i], depth + 1, err));
+    text_node node = {c, .syntax = text_syntax_of(c->literal, operators)};
+    TRY(VEC_PUSH(m->nodes, node, err));
+    for (size_t i = 0; i < c->clause_count; i++)
+        TRY(add_nodes(m, &c->clauses[i], operators, depth + 1, err));
     return UPW_OK;
 }
 
@@ -111,7 +114,7 @@ static upw_status combine(matching *m, const catalog *c, const upw_text_search *
                             .fuzziness = o->fuzziness,
                             .clauses = o->clauses,
                             .clause_count = o->clause_count};
-    TRY(add_nodes(m, &root, 0, err));
+    TRY(add_nodes(m, &root, o->operators, 0, err));
     bool uses_defaults = false;
     for (size_t i = 0; i < m->nodes.count; i++)
         uses_defaults |= m->nodes.at[i].clause->words && !m->nodes.at[i].clause->column;
@@ -127,7 +130,8 @@ static upw_status parse(matching *m, const catalog *c, const upw_text_search *o,
     if (o->clause_count) return combine(m, c, o, err);
     if (!o->words) return FAIL(err, UPW_INVALID, "`words` is NULL");
     TRY(add_search_columns(m, c, o, err));
-    text_query_options options = {o->match_all, o->literal, o->fuzziness};
+    text_query_options options = {o->match_all, text_syntax_of(o->literal, o->operators),
+                                  o->fuzziness};
     return text_query_parse(slice_of_text(o->words), m->columns.at, m->columns.count, &options,
                             &m->query, err);
 }

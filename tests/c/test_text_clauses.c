@@ -12,7 +12,8 @@ static const char *const both[] = {"title", "color"};
 
 static void expect_same(const shop *s, const upw_text_search *tree, const char *words) {
     upw_batch *got = shop_query(s, (upw_query){.text = tree, .limit = 1000});
-    upw_batch *wanted = shop_query(s, (upw_query){.text = SEARCH(words, both, 2), .limit = 1000});
+    upw_text_search written = {sizeof written, words, both, 2, .operators = true};
+    upw_batch *wanted = shop_query(s, (upw_query){.text = &written, .limit = 1000});
     assert_in_range(upw_batch_rows(wanted), 1, 299);
     assert_int_equal(upw_batch_rows(got), upw_batch_rows(wanted));
     float scores[300] = {0};

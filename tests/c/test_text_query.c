@@ -162,6 +162,8 @@ static int free_rows(void **state) {
     return 0;
 }
 
+#define OPERATORS ((text_query_options){.syntax = SYNTAX_OPERATORS})
+
 static upw_status search(text_part **parts, size_t column_count, text_query_options options,
                          const char *words, top_hits *top) {
     text_tiling tilings[] = {{&parts[0], 1}, {&parts[1], 1}};
@@ -247,6 +249,28 @@ static void test_syntax(void **state) {
         {"body: hat", "2"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
+        check_rows(*state, 1, OPERATORS, cases[i][0], cases[i][1]);
+}
+
+static void a_plain_string_is_words_and_phrases(void **state) {
+    static const char *const cases[][2] = {
+        {"shoes -red", "0128"},
+        {"blue NOT shoes", "0128"},
+        {"red AND blue", "0128"},
+        {"sho*", ""},
+        {"shoos~", ""},
+        {"blue^30", "127"},
+        {"body:blue", "12"},
+        {"(blue) -(hat)", "12"},
+        {"\"red shoes\"", "0"},
+        {"-\"red shoes\"", "0"},
+        {"“red shoes”", "0"},
+        {"„red shoes“ hat", "02"},
+        {"\"shoes red\"~2", ""},
+        {"\"red shoes", "0128"},
+        {"12\" socks 30\"", "27"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
         check_rows(*state, 1, (text_query_options){0}, cases[i][0], cases[i][1]);
 }
 
@@ -264,18 +288,18 @@ static void test_columns(void **state) {
                                            {"title:the", ""},
                                            {"title:(the AND war)", "9"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        check_rows(*state, 2, (text_query_options){0}, cases[i][0], cases[i][1]);
+        check_rows(*state, 2, OPERATORS, cases[i][0], cases[i][1]);
 }
 
 static void test_query_options(void **state) {
-    text_query_options all = {.require_all = true}, literal = {.literal = true};
+    text_query_options all = {true, SYNTAX_OPERATORS}, literal = {.syntax = SYNTAX_LITERAL};
     check_rows(*state, 1, all, "red shoes", "08");
     check_rows(*state, 1, all, "red shoes -are OR wi fo", "07");
     check_rows(*state, 1, all, "机器学习", "4");
     check_rows(*state, 1, literal, "hat -wi OR \"s*", "2367");
-    check_rows(*state, 1, (text_query_options){true, true}, "-(red) AND blue", "2");
-    check_rows(*state, 1, (text_query_options){.fuzziness = 1}, "bleu -hot", "12");
-    check_rows(*state, 1, (text_query_options){.fuzziness = 1}, "bleu~0", "");
+    check_rows(*state, 1, (text_query_options){true, SYNTAX_LITERAL}, "-(red) AND blue", "2");
+    check_rows(*state, 1, (text_query_options){false, SYNTAX_OPERATORS, 1}, "bleu -hot", "12");
+    check_rows(*state, 1, (text_query_options){false, SYNTAX_OPERATORS, 1}, "bleu~0", "");
     top_hits top;
     FAILS(search(*state, 1, (text_query_options){.fuzziness = 3}, "red", &top), UPW_INVALID,
           "fuzziness");
@@ -290,7 +314,7 @@ static void test_query_options(void **state) {
 
 static uint32_t best_row(text_part **parts, const char *words) {
     top_hits top;
-    OK(search(parts, 1, (text_query_options){0}, words, &top));
+    OK(search(parts, 1, OPERATORS, words, &top));
     assert_true(top.hits.count > 1 && top.hits.at[0].cost < top.hits.at[1].cost);
     uint32_t row = top.hits.at[0].row;
     mem_free(top.hits.at);
@@ -331,10 +355,9 @@ static void test_huge_queries(void **state) {
         char *words = repeat(cases[i].repeated, cases[i].times, "hat");
         top_hits top;
         if (cases[i].error)
-            FAILS(search(*state, 1, (text_query_options){0}, words, &top), UPW_LIMIT,
-                  cases[i].error);
+            FAILS(search(*state, 1, OPERATORS, words, &top), UPW_LIMIT, cases[i].error);
         else
-            check_rows(*state, 1, (text_query_options){0}, words, cases[i].rows);
+            check_rows(*state, 1, OPERATORS, words, cases[i].rows);
         mem_free(words);
     }
 }
@@ -350,7 +373,10 @@ static void test_any_words_are_a_query(void **state) {
         for (uint64_t n = random_below(&seed, 20); n; n--)
             to = stpcpy(to, fragments[random_below(&seed, COUNT_OF(fragments))]);
         top_hits top;
-        OK(search(*state, 2, (text_query_options){round % 3 == 0, round % 7 == 0, round % 5 == 0},
+        OK(search(*state, 2,
+                  (text_query_options){round % 3 == 0,
+                                       (text_syntax)MIN(round % 7, SYNTAX_OPERATORS),
+                                       round % 5 == 0},
                   words, &top));
         for (size_t i = 0; i < top.hits.count; i++)
             assert_true(top.hits.at[i].cost < 0 && isfinite(top.hits.at[i].cost));
@@ -369,6 +395,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_options_are_checked),
         cmocka_unit_test(test_fingerprints),
         WITH_ROWS(test_syntax),
+        WITH_ROWS(a_plain_string_is_words_and_phrases),
         WITH_ROWS(test_columns),
         WITH_ROWS(test_query_options),
         WITH_ROWS(test_ranking),

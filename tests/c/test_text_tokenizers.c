@@ -177,7 +177,7 @@ static void the_best_column_is_found_with_pruning_too(void **state) {
         top_hits tops[2] = {{.k = 25}, {.k = 25}};
         for (text_method method = TEXT_PRUNED; method <= TEXT_EXHAUSTIVE; method++)
             OK(texts_search(queries[i / 2], columns, COUNT_OF(columns),
-                            &(text_query_options){.require_all = i % 2},
+                            &(text_query_options){i % 2, SYNTAX_OPERATORS},
                             &(text_segment){{COUNT}, tilings}, 1, method, &tops[method],
                             &test_err));
         assert_true(tops[0].hits.count == 25 && tops[1].hits.count == 25);

@@ -39,9 +39,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *text = mem_strndup((const char *)data + 4, size - 4);
     text_part *part;
     ASSERT(texts_index(&c.options, (const char *const *)&text, 1, &part, NULL) == UPW_OK);
-    size_t any = count_hits(&c, part, text, (text_query_options){.literal = true});
-    ASSERT(count_hits(&c, part, text, (text_query_options){true, true}) == any);
-    count_hits(&c, part, text, (text_query_options){.fuzziness = data[0] >> 7});
+    size_t any = count_hits(&c, part, text, (text_query_options){.syntax = SYNTAX_LITERAL});
+    ASSERT(count_hits(&c, part, text, (text_query_options){true, SYNTAX_LITERAL}) == any);
+    count_hits(&c, part, text, (text_query_options){false, SYNTAX_OPERATORS, data[0] >> 7});
     text_part_unref(part);
     mem_free(text);
     return 0;

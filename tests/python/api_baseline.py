@@ -86,6 +86,11 @@ def parse(text):
     return dict(line.split(": ", 1) for line in text.splitlines())
 
 
+def place_of(member):
+    """Its offset and its size."""
+    return [int(number) for number in re.findall(r"\d+", member)[:2]]
+
+
 def breaks(old, new):
     """How `new` would break a program that was built against `old`."""
     found = []
@@ -98,8 +103,14 @@ def breaks(old, new):
     for subject in new.keys() - old.keys():
         kind, name = subject.split()
         size = old.get(f"struct {name.split('.')[0]}")
-        # An old program's padding holds anything, so a new member cannot lie there.
-        if kind == "member" and size and int(re.search(r"\d+", new[subject])[0]) < int(size):
+        # An old program's padding holds anything, so a new member cannot lie there. It may be
+        # another alternative of a union.
+        siblings = [
+            fact for other, fact in old.items() if other.startswith(subject.split(".")[0] + ".")
+        ]
+        if kind != "member" or place_of(new[subject]) in map(place_of, siblings):
+            continue
+        if size and place_of(new[subject])[0] < int(size):
             found.append(f"{subject} lies within the {size} bytes that its struct had")
     return found
 

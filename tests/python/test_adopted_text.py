@@ -247,9 +247,8 @@ def test_our_rows_and_operators_follow_the_settings_too(tmp_path):
     for step in (ours.flush_lsm, ours.checkpoint_lsm, ours.maintain):
         for table in (ours, pair.ours):
             assert hits(table, "not c++").keys() == before.keys() | {2} | with_not
-            assert hits(table, "guide -c++").keys() == {1}
-            assert hits(table, "C+*").keys() == {0, 2}
-            assert hits(table, "guida~").keys() == {0, 1, 2}
+            for words, ids in {"guide -c++": {1}, "C+*": {0, 2}, "guida~": {0, 1, 2}}.items():
+                assert {hit["id"] for hit in table.search(words).operators().to_list()} == ids
         step()
 
 

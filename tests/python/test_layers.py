@@ -13,7 +13,7 @@ LAYERS = [
     ["lance"],
     ["expr"],
     ["index"],
-    ["lsm"],
+    ["lsm", "options"],
     ["query", "repair"],
     ["write"],
     ["api"],

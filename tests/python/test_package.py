@@ -121,7 +121,7 @@ def test_compound_keys(db):
         (errors.InvalidError, "flags", lambda t: t.apply([{"id": 9}], [])),
         (errors.InvalidError, "durability", lambda t: t.upsert({"id": 9}, durability="some")),
         (errors.InvalidError, "both", lambda t: t.search(query_type="hybrid").text("a").to_list()),
-        (errors.InvalidError, "length", lambda t: t.search([[1, 2], [3]])),
+        (errors.InvalidError, "length", lambda t: t.search([[1, 2], [3]]).to_list()),
         (errors.UnsupportedError, "on_bad_vectors", lambda t: t.add([], on_bad_vectors="drop")),
         (
             errors.UnsupportedError,

@@ -286,7 +286,7 @@ def test_indexes_are_built_awaited_and_dropped(db):
 
     for words, refused in {
         "already": lambda: table.create_index("vector", config=HnswSq(), replace=False),
-        "'ngram' is not supported": lambda: table.create_index(
+        "'base_tokenizer' is not supported": lambda: table.create_index(
             "title", config=FTS(base_tokenizer="ngram")
         ),
         "'LABEL_LIST' is not supported": lambda: table.create_index("title", config=LabelList()),

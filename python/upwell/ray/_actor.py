@@ -19,7 +19,7 @@ from upwell.table import Table
 T = TypeVar("T")
 
 COLLECT_SECONDS = 60
-DEFAULT_RETENTION = timedelta(seconds=300)
+DEFAULT_RETENTION_SECONDS = 300
 
 
 def _compact(place: Place, eager: bool) -> None:
@@ -60,7 +60,7 @@ class Owner:
         if self._replaces:
             with contextlib.suppress(UpwellError):  # The next call tries again, and reports it.
                 self._claimed()
-        if not place.options.manual_maintenance:
+        if not place.options.get("manual_maintenance"):
             arguments = (interval.total_seconds(), collects)
             threading.Thread(target=self._tend, args=arguments, name="upwell", daemon=True).start()
 
@@ -69,7 +69,7 @@ class Owner:
             if self._closed.is_set():
                 raise ClosedError("the table is closed")
             if self._table is None:
-                takeover = self._replaces or self._place.options.takeover
+                takeover = self._replaces or self._place.options.get("takeover")
                 table = undo.enter_context(self._place.open(takeover=takeover))
                 _native.chore(table._lease.handle, "open_writers")
                 undo.pop_all()
@@ -108,8 +108,7 @@ class Owner:
     def _tend(self, seconds: float, collects: bool) -> None:
         """Starts a task when there is work for one. Clean-up goes on for a retention period after
         each commit, and so stops on an idle table."""
-        retention = self._place.options.retention
-        kept = (DEFAULT_RETENTION if retention is None else retention).total_seconds()
+        kept = self._place.options.get("retention", DEFAULT_RETENTION_SECONDS)
         version, changed, collected = 0, 0.0, time.monotonic()
         while not self._closed.wait(seconds):
             if (table := self._table) is None:

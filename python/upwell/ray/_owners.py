@@ -76,7 +76,7 @@ class Owners:
         actor_options: dict[str, Any],
         task_options: dict[str, Any],
     ) -> "Owners":
-        if place.options.read_only or place.options.fresh_only:
+        if place.options.get("read_only") or place.options.get("fresh_only"):
             raise InvalidError("the actors write the table; to read it alone, use read_table")
         if not isinstance(interval, timedelta) or interval <= timedelta(0):
             raise InvalidError(f"compaction_interval is a timedelta above 0, not {interval!r}")
@@ -116,8 +116,8 @@ class Owners:
     def _latest_version(self) -> int:
         """The actors catch up with it, so that they see what the caller has committed."""
         outline, now = self.outline, time.monotonic()
-        interval = self.place.options.read_consistency_interval
-        if not interval or now - self._looked >= interval.total_seconds():
+        interval = self.place.options.get("read_consistency_interval")
+        if not interval or now - self._looked >= interval:
             self._version, self._looked = outline.version, now
         return self._version
 

@@ -1,12 +1,11 @@
 """Where a table is and how to open it, in a form that can be sent to another process."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 from upwell import _handles
-from upwell._handles import OpenOptions
-from upwell._options import refuse
+from upwell._options import Options, refuse
 from upwell.db import DBConnection, _with_options
 from upwell.errors import InvalidError
 from upwell.table import Table
@@ -15,7 +14,7 @@ from upwell.table import Table
 @dataclass(frozen=True)
 class Place:
     uri: str
-    options: OpenOptions
+    options: Options = field(repr=False)  # They may hold secrets.
 
     @classmethod
     def of(cls, db: DBConnection, name: str, given: dict[str, Any]) -> "Place":
@@ -24,14 +23,14 @@ class Place:
         uri, options = db._locate(name), _with_options(db._options, given)
         if uri.startswith("memory://"):
             raise InvalidError("a table in memory cannot be shared with other processes")
-        refuse(buckets=options.buckets is not None, version=options.version)
+        refuse(buckets="buckets" in options, version="version" in options)
         return cls(uri, options)
 
     def within(self, buckets: range) -> "Place":
-        return Place(self.uri, replace(self.options, buckets=tuple(buckets)))
+        return Place(self.uri, _handles.changed(self.options, buckets=tuple(buckets)))
 
     def open(self, **changes: Any) -> Table:
-        return Table(_handles.lease(self.uri, replace(self.options, **changes)))
+        return Table(_handles.lease(self.uri, _handles.changed(self.options, **changes)))
 
     def open_outline(self) -> Table:
         """A handle without rows. It follows the columns and the version, and routes and checks."""

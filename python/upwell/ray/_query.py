@@ -5,12 +5,12 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
 from upwell import _data, _native
-from upwell._options import refuse
+from upwell._options import Options, refuse
 from upwell._running import Deadline
 from upwell.errors import ConflictError
 from upwell.query import Query, _Batches
@@ -18,7 +18,6 @@ from upwell.ray._owners import Owners
 from upwell.table import Table
 
 T = TypeVar("T")
-Fields = tuple[Any, ...]
 
 MOST_ATTEMPTS = 5
 
@@ -33,21 +32,21 @@ def despite_changes(attempt: Callable[[], T]) -> T:
     return attempt()
 
 
-def _statistics(table: Table, query: Fields, timeout: timedelta | None) -> bytes:
+def _statistics(table: Table, query: Options, timeout: timedelta | None) -> bytes:
     return Deadline(timeout).run(_native.text_statistics, table._lease.handle, query)
 
 
-def _part(table: Table, query: Fields, statistics: bytes, timeout: timedelta | None) -> pa.Table:
+def _part(table: Table, query: Options, statistics: bytes, timeout: timedelta | None) -> pa.Table:
     deadline = Deadline(timeout)
     cursor, schema = deadline.run(_native.run_part, table._lease.handle, query, statistics)
     return pa.Table.from_batches(list(_Batches(cursor, deadline)), _data.arrow_schema(schema))
 
 
-def _count(table: Table, query: Fields) -> int:
+def _count(table: Table, query: Options) -> int:
     return _native.count(table._lease.handle, query)
 
 
-def _explain(table: Table, query: Fields) -> str:
+def _explain(table: Table, query: Options) -> str:
     return _native.explain(table._lease.handle, query)
 
 
@@ -71,10 +70,10 @@ class RayQuery(Query):
     ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         here, ask = Deadline(timeout), self._owners.read_all
         end = None if timeout is None else time.monotonic() + timeout.total_seconds()
-        query, paged = self._fields(), self._fields(batch_rows)
+        query, paged = self._options(), self._options(batch_rows)
 
         def attempt() -> tuple[object, object]:
-            counts = [] if self._text is None else ask(_statistics, query, timeout, deadline=end)
+            counts = ask(_statistics, query, timeout, deadline=end) if "query" in self._text else []
             parts = ask(_part, query, b"".join(counts), timeout, deadline=end)
             return here.run(_native.combine_parts, paged, _imported(parts))
 
@@ -89,14 +88,15 @@ class RayQuery(Query):
 
     def count(self) -> int:
         """The number of rows that the query would give."""
-        refuse(with_row_id=self._row_id)
-        if self._vectors is not None or self._text is not None:
+        refuse(with_row_id=self._given.get("with_row_id"))
+        if "vector" in self._given or "query" in self._text:
             return len(self.to_arrow())
-        if self._offset < 0:
+        offset, limit = self._given.get("offset") or 0, self._given.get("limit")
+        if offset < 0:
             return super().count()  # Refuses it.
-        counts = self._owners.read_all(_count, self._at_most(None)._fields())
-        rest = max(0, sum(counts) - self._offset)
-        return int(rest if self._limit is None else min(rest, self._limit))
+        counts = self._owners.read_all(_count, self._at_most(None)._options())
+        rest = max(0, sum(counts) - offset)
+        return int(rest if limit is None else min(rest, limit))
 
     def output_schema(self) -> pa.Schema:
         """The result's columns."""
@@ -104,7 +104,7 @@ class RayQuery(Query):
 
     def explain_plan(self, verbose: bool = False) -> str:
         """Runs the query on each actor's rows alone, and gives a JSON array of their plans."""
-        plans = self._owners.read_all(_explain, self._fields())
+        plans = self._owners.read_all(_explain, self._options())
         return json.dumps(list(map(json.loads, plans)), indent=2)
 
     analyze_plan = explain_plan

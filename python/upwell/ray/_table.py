@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from upwell import _data, _native
 from upwell._hooks import plain
-from upwell._options import Names, optional_names, parameters, write_options
+from upwell._options import Names, optional_names, parameters
 from upwell.errors import ConflictError, InvalidError, LimitError, UnsupportedError
 from upwell.query import searching
 from upwell.ray import _actor
@@ -34,17 +34,23 @@ class _Change:
 
     def make(self, table: Table, batch: object, deletes: bytes | None) -> tuple[int, ...]:
         handle = table._lease.handle
-        options = write_options(
-            durability=self.durability, partial=self.partial, check_only=self.check_only
-        )
+        options = {
+            "durability": self.durability,
+            "partial": self.partial,
+            "check_only": self.check_only,
+        }
         if self.keys_only:
             return _native.delete_keys(handle, options, batch)
         if deletes is not None:
             return _native.apply(handle, options, batch, deletes)
         if self.update_if is None:
             return _native.upsert(handle, options, batch)
-        clauses = (True, True, False, self.update_if, None)
-        return _native.merge_insert(handle, options, batch, None, *clauses)
+        merge = {
+            "when_matched_update_all": True,
+            "when_matched_update_all_filt": self.update_if,
+            "when_not_matched_insert_all": True,
+        }
+        return _native.merge_insert(handle, options, batch, merge)
 
 
 def _write(
@@ -59,7 +65,7 @@ def _call(table: Table, method: str, options: dict[str, Any], check_only: bool) 
 
 
 def _look_up(table: Table, keys: pa.Table, columns: Names | None) -> tuple[pa.Table, bytes]:
-    rows, states = table._look_up(keys, columns, 0)
+    rows, states = table._look_up(keys, columns, {})
     return _data.arrow_table(rows), states
 
 

@@ -13,20 +13,37 @@ static size_t space_at(const search_lexer *l, size_t at) {
     return starts_with(l, at, "\u3000") ? 3 : 0;
 }
 
-static bool is_delimiter(uint8_t c) {
-    return c == '(' || c == ')' || c == '"';
-}
-
 static bool is_digit(uint8_t c) {
     return c >= '0' && c <= '9';
+}
+
+size_t text_quote_size(slice text) {
+    if (text.size && text.data[0] == '"') return 1;
+    bool curly = text.size >= 3 && text.data[0] == 0xe2 && text.data[1] == 0x80 &&
+                 text.data[2] >= 0x9c && text.data[2] <= 0x9e; /* U+201C to U+201E. */
+    return curly ? 3 : 0;
+}
+
+static size_t quote_at(const search_lexer *l, size_t at) {
+    return text_quote_size(slice_of(l->text.data + at, l->text.size - at));
+}
+
+/* In `24" or 27" monitor` the marks are inches, so one that ends a word opens no phrase. */
+static bool opens_phrase(const search_lexer *l, size_t at) {
+    if (l->syntax == SYNTAX_LITERAL || !quote_at(l, at)) return false;
+    uint8_t before = at ? l->text.data[at - 1] : ' ';
+    return !is_digit(before) && !((before | 0x20) >= 'a' && (before | 0x20) <= 'z');
+}
+
+static bool delimiter_at(const search_lexer *l, size_t at) {
+    uint8_t c = l->text.data[at];
+    return (l->syntax == SYNTAX_OPERATORS && (c == '(' || c == ')')) || opens_phrase(l, at);
 }
 
 /* The bytes up to the next space, bracket or quote. */
 static slice peek_word(const search_lexer *l) {
     size_t end = l->at;
-    while (end < l->text.size && !space_at(l, end) &&
-           (l->literal || !is_delimiter(l->text.data[end])))
-        end++;
+    while (end < l->text.size && !space_at(l, end) && !delimiter_at(l, end)) end++;
     return slice_of(l->text.data + l->at, end - l->at);
 }
 
@@ -115,20 +132,20 @@ static void read_column(search_lexer *l, search_token *token) {
 }
 
 static bool read_phrase(search_lexer *l, search_token *token) {
-    const uint8_t *start = l->text.data + l->at;
-    const uint8_t *end = memchr(start, '"', l->text.size - l->at);
-    if (!end) return false;
+    size_t end = l->at += quote_at(l, l->at);
+    while (end < l->text.size && !quote_at(l, end)) end++;
+    if (end == l->text.size) return false;
     token->kind = SEARCH_PHRASE;
-    token->text = slice_of(start, (size_t)(end - start));
-    l->at += token->text.size + 1;
-    read_suffixes(l, token);
+    token->text = slice_of(l->text.data + l->at, end - l->at);
+    l->at = end + quote_at(l, end);
+    if (l->syntax == SYNTAX_OPERATORS) read_suffixes(l, token);
     return true;
 }
 
 /* False if the quote or bracket is only punctuation. */
 static bool read_delimited(search_lexer *l, search_token *token) {
+    if (quote_at(l, l->at)) return read_phrase(l, token);
     uint8_t c = l->text.data[l->at++];
-    if (c == '"') return read_phrase(l, token);
     token->kind = c == '(' ? SEARCH_OPEN : SEARCH_CLOSE;
     if (c == '(') return ++l->depth <= TEXT_MAX_QUERY_NESTING;
     if (l->depth == 0) return false;
@@ -140,7 +157,7 @@ static void read_word(search_lexer *l, search_token *token) {
     token->kind = SEARCH_WORD;
     token->text = peek_word(l);
     l->at += token->text.size;
-    if (l->literal) return;
+    if (l->syntax != SYNTAX_OPERATORS) return;
     if (!token->sign && token->column == ANY_COLUMN) {
         if (slice_equal(token->text, slice_of_text("AND"))) token->kind = SEARCH_AND;
         if (slice_equal(token->text, slice_of_text("OR"))) token->kind = SEARCH_OR;
@@ -154,12 +171,12 @@ search_token search_lexer_next(search_lexer *l) {
         search_token token = {.column = ANY_COLUMN, .distance = NO_DISTANCE, .boost = 1};
         while (l->at < l->text.size && space_at(l, l->at)) l->at += space_at(l, l->at);
         if (l->at == l->text.size) return token;
-        if (!l->literal) {
+        if (l->syntax == SYNTAX_OPERATORS) {
             read_sign(l, &token);
             read_column(l, &token);
             read_sign(l, &token);
         }
-        if (l->literal || !is_delimiter(l->text.data[l->at]))
+        if (!delimiter_at(l, l->at))
             read_word(l, &token);
         else if (!read_delimited(l, &token))
             continue;

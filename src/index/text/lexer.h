@@ -33,7 +33,7 @@ typedef struct search_token {
 typedef struct search_lexer {
     slice text;
     size_t at;
-    bool literal;
+    text_syntax syntax;
     const text_column *columns;
     size_t column_count;
     size_t depth; /* Of open brackets. Those beyond TEXT_MAX_QUERY_NESTING give no tokens. */

@@ -198,7 +198,7 @@ static upw_status parse_words(parser *p, search_lexer lexer, ptrdiff_t scope, ui
 upw_status text_query_parse(slice words, const text_column *columns, size_t column_count,
                             const text_query_options *options, text_query **out, upw_error *err) {
     parser p = {.maker.options = options ? *options : (text_query_options){0}};
-    search_lexer lexer = {words, 0, p.maker.options.literal, columns, column_count};
+    search_lexer lexer = {words, 0, p.maker.options.syntax, columns, column_count};
     upw_status rc = start_query(&p, columns, column_count, err);
     if (rc == UPW_OK) rc = parse_words(&p, lexer, ANY_COLUMN, &p.maker.query->root, err);
     return end_query(&p, column_count, rc, out);
@@ -216,9 +216,9 @@ static upw_status parse_node(parser *p, node_reader *r, uint32_t *out, upw_error
     const text_node *node = r->next++;
     const upw_text_clause *c = node->clause;
     if (c->words) {
-        search_lexer lexer = {slice_of_text(c->words), 0, c->literal, r->columns,
+        search_lexer lexer = {slice_of_text(c->words), 0, node->syntax, r->columns,
                               c->column ? p->maker.query->column_count : r->default_count};
-        p->maker.options = (text_query_options){c->match_all, c->literal, c->fuzziness};
+        p->maker.options = (text_query_options){c->match_all, node->syntax, c->fuzziness};
         TRY(parse_words(p, lexer, c->column ? (ptrdiff_t)node->column : ANY_COLUMN, out, err));
     } else {
         clause_list list = {0};

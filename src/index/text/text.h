@@ -106,11 +106,24 @@ typedef struct text_column {
     float boost; /* 0 means 1. */
 } text_column;
 
+typedef enum {
+    SYNTAX_PLAIN,     /* Words and quoted phrases. */
+    SYNTAX_LITERAL,   /* Words alone: quotes are punctuation. */
+    SYNTAX_OPERATORS, /* Also signs, brackets, AND, OR, NOT, column: and suffixes. */
+} text_syntax;
+
+static inline text_syntax text_syntax_of(bool literal, bool operators) {
+    return literal ? SYNTAX_LITERAL : operators ? SYNTAX_OPERATORS : SYNTAX_PLAIN;
+}
+
 typedef struct text_query_options {
-    bool require_all;   /* Words side by side are joined by AND rather than OR. */
-    bool literal;       /* Operators, quotes and brackets are only words and punctuation. */
+    bool require_all; /* Words side by side are joined by AND rather than OR. */
+    text_syntax syntax;
     unsigned fuzziness; /* Edits, up to 2, allowed in each plain word. */
 } text_query_options;
+
+/* The size of the quotation mark, straight or curly, that the text starts with, or 0. */
+size_t text_quote_size(slice text);
 
 enum {
     TEXT_MAX_QUERY_TERMS = 4096,     /* Over all columns; more is UPW_LIMIT. */
@@ -131,6 +144,7 @@ STATUS text_query_parse(slice words, const text_column *columns, size_t column_c
 typedef struct text_node {
     const upw_text_clause *clause;
     size_t column; /* Where the clause names one, its place among the query's. */
+    text_syntax syntax;
 } text_node;
 
 /* The same for the list that the first node is. Words that name no column search the first

@@ -61,8 +61,10 @@ upw_status texts_index(const text_options *options, const char *const *rows, siz
 upw_status texts_search(const char *words, const text_column *columns, size_t column_count,
                         const text_query_options *options, const text_segment *segments,
                         size_t segment_count, text_method method, top_hits *top, upw_error *err) {
+    static const text_query_options usual = {.syntax = SYNTAX_OPERATORS};
     text_query *query;
-    TRY(text_query_parse(slice_of_text(words), columns, column_count, options, &query, err));
+    TRY(text_query_parse(slice_of_text(words), columns, column_count, options ? options : &usual,
+                         &query, err));
     upw_status rc = text_search(query, segments, segment_count, method, top, err);
     text_query_free(query);
     top_hits_sort(top);

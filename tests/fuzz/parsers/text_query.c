@@ -8,7 +8,9 @@ void fuzz_text_query(slice input) {
     text_column columns[] = {
         {"a", {.keep_case = input.data[0] & 1, .drop_stop_words = input.data[0] & 2}},
         {"b", {"fr", .keep_accents = input.data[0] & 4}}};
-    text_query_options options = {input.data[0] & 8, input.data[0] & 16, (input.data[0] >> 5) % 3u};
+    text_query_options options = {input.data[0] & 8,
+                                  text_syntax_of(input.data[0] & 16, input.size % 4),
+                                  (input.data[0] >> 5) % 3u};
     char *words = mem_strndup((const char *)input.data + 1, input.size - 1),
          *lines = mem_strdup(words);
     const char *rows[MOST_ROWS];
