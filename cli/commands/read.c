@@ -96,6 +96,7 @@ static upw_status read_whole(const char *path, buffer *to, upw_error *err) {
          got;)
         to->size += got;
     source_close(s);
+    if (span_starts(buffer_span(to), "\ufeff")) buffer_drop_front(to, strlen("\ufeff"));
     return rc;
 }
 

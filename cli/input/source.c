@@ -2,8 +2,8 @@
  *
  *   descriptor -> [stored] -> gzip or zstd -> [plain] -> iconv -> caller
  *
- * The buffers hold what a stage has looked at and not yet used. Text without a byte-order mark is
- * taken for ASCII until another byte comes, and the bytes around that one decide the encoding. */
+ * The buffers hold what a stage has looked at and not yet used. ASCII is handed through as it
+ * comes, and the encoding is detected from the first other byte on. */
 #include "input/source.h"
 
 #include <errno.h>
@@ -13,10 +13,10 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <utf8proc.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include "input/encoding.h"
 #include "terminal.h"
 
 enum { BLOCK_BYTES = 128 << 10, PAUSE_MS = 10, WAKE_MS = 50, MAGIC_BYTES = 8 };
@@ -180,58 +180,29 @@ static upw_status convert_from(source *s, const char *encoding, upw_error *err) 
     return UPW_OK;
 }
 
-static const char *wide_encoding(span head) {
-    if (head.size < 4) return span_starts(head, "\xff\xfe") ? "UTF-16" : NULL;
-    if (!memcmp(head.data, "\xff\xfe\0\0", 4) || !memcmp(head.data, "\0\0\xfe\xff", 4))
-        return "UTF-32";
-    if (span_starts(head, "\xff\xfe") || span_starts(head, "\xfe\xff")) return "UTF-16";
-    if (head.data[0] && !head.data[1] && head.data[2] && !head.data[3]) return "UTF-16LE";
-    if (!head.data[0] && head.data[1] && !head.data[2] && head.data[3]) return "UTF-16BE";
-    return NULL;
-}
-
 static upw_status detect_content(source *s, upw_error *err) {
     TRY(detect_packing(s, err));
     TRY(look_ahead(s, read_unpacked, &s->plain, err));
     span head = buffer_span(&s->plain);
     TRY(refuse_other_formats(head, err));
-    s->arrow = span_starts(head, "\xff\xff\xff\xff") ||
+    /* A stream that was cut inside its first word is still Arrow, and is refused as such. */
+    s->arrow = (head.size && memcmp(head.data, "\xff\xff\xff\xff", MIN(head.size, 4)) == 0) ||
                (head.size > 6 && memcmp(head.data, "ARROW1", 7) == 0);
-    const char *encoding = s->given_encoding ? s->given_encoding : wide_encoding(head);
+    const char *encoding = s->given_encoding ? s->given_encoding : detect_wide_encoding(head);
     if (s->arrow || span_starts(head, "\xef\xbb\xbf")) encoding = "utf-8";
     return encoding ? convert_from(s, encoding, err) : UPW_OK;
 }
 
-static size_t count_ascii(span text) {
-    size_t at = 0;
-    for (uint64_t words[4]; at + sizeof words <= text.size; at += sizeof words) {
-        memcpy(words, text.data + at, sizeof words);
-        if ((words[0] | words[1] | words[2] | words[3]) & UINT64_MAX / 255 << 7) break;
-    }
-    while (at < text.size && !(text.data[at] & 0x80)) at++;
-    return at;
-}
-
-/* A majority decides, so that one damaged byte in UTF-8 is an error and garbles nothing else. */
-static bool is_mostly_utf8(span text) {
-    int64_t lead = 0;
-    while ((text = span_after(text, count_ascii(text))).size) {
-        int32_t c;
-        utf8proc_ssize_t size =
-            utf8proc_iterate((const uint8_t *)text.data, (utf8proc_ssize_t)text.size, &c);
-        lead += size > 0 ? 1 : -1;
-        text = span_after(text, size > 0 ? (size_t)size : 1);
-    }
-    return lead >= 0;
-}
-
 static upw_status settle_encoding(source *s, upw_error *err) {
     TRY(look_ahead(s, read_unpacked, &s->plain, err));
-    if (is_mostly_utf8(buffer_span(&s->plain))) return convert_from(s, "utf-8", err);
-    if (!s->told_encoding)
-        note("%s is not UTF-8, and is read as Windows-1252; --encoding names another", s->path);
+    /* A pipe is not waited for, since its writer may be waiting for these rows to be committed. */
+    for (bool ended = !s->regular; !ended && s->plain.size < BLOCK_BYTES / 2;)
+        TRY(read_more(s, read_unpacked, &s->plain, &ended, err));
+    TRY(convert_from(s, detect_encoding(buffer_span(&s->plain)), err));
+    if (s->mode == TEXT_CONVERTED && !s->told_encoding)
+        note("%s is not UTF-8, and is read as %s; --encoding names another", s->path, s->encoding);
     s->told_encoding = true;
-    return convert_from(s, "Windows-1252", err);
+    return UPW_OK;
 }
 
 static upw_status read_converted(source *s, char *into, size_t room, size_t *got, upw_error *err) {
