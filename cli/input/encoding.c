@@ -4,7 +4,7 @@
  * 1. English text in UTF-8 with one "é" scores higher as Latin-1 than as UTF-8. Text that decodes
  *    as UTF-8 is therefore UTF-8.
  * 2. A list of Spanish or Danish names often scores highest as Latin-2, and a few accents can score
- *    as anything. Text in a Latin alphabet, or with few other bytes, is therefore Windows-1252. */
+ *    as anything. Text in a Latin alphabet, or with few other words, is therefore Windows-1252. */
 #include "input/encoding.h"
 
 #include <unicode/ucsdet.h>
@@ -13,7 +13,7 @@
 /* Of 100. ICU gives 10 to any encoding that the bytes merely do not rule out, and UTF-16 10 more
  * for each Latin character. */
 enum { LEAST_CONFIDENCE = 11, LEAST_WIDE_CONFIDENCE = 30 };
-enum { WIDE_SAMPLE_BYTES = 32, LEAST_OTHER_BYTES = 16 };
+enum { WIDE_SAMPLE_BYTES = 32, LEAST_PAIRS = 12 };
 
 /* ICU's name, and iconv's where that differs. The list ends with an empty entry. */
 typedef struct charset {
@@ -90,10 +90,11 @@ static bool is_mostly_utf8(span text) {
 
 const char *detect_encoding(span sample) {
     if (is_mostly_utf8(sample)) return "UTF-8";
-    size_t other_bytes = 0;
-    for (size_t i = 0; i < sample.size; i++) other_bytes += (uint8_t)sample.data[i] >> 7;
-    const char *found = other_bytes < LEAST_OTHER_BYTES
-                            ? NULL
-                            : ask_icu(sample, non_latin_charsets, 1, LEAST_CONFIDENCE);
+    /* Western accents mostly stand alone among ASCII letters; other scripts come in runs. */
+    size_t pairs = 0;
+    for (size_t i = 1; i < sample.size; i++)
+        pairs += (sample.data[i - 1] & sample.data[i] & 0x80) != 0;
+    const char *found =
+        pairs < LEAST_PAIRS ? NULL : ask_icu(sample, non_latin_charsets, 1, LEAST_CONFIDENCE);
     return found ? found : "Windows-1252";
 }
