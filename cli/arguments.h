@@ -4,7 +4,7 @@
 
 #include "catalog.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, EXIT_DATA_LOST = 3 };
 
 struct invocation {
     const command *command;
@@ -18,6 +18,7 @@ struct invocation {
     upw_table *table;
     upw_schema *schema;
     bool has_written;
+    int exit_status; /* If the command does not fail. */
 };
 
 /* Wrong usage ends the process, here and below. */

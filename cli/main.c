@@ -43,11 +43,13 @@ int main(int count, char **arguments) {
     invocation call = {0};
     upw_error err = {0};
     upw_status rc = run(&call, arguments + 1, &err);
+    int status = call.exit_status;
     invocation_free(&call);
+    if (rc == UPW_OK) rc = close_output(&err);
     progress_end();
     if (rc == UPW_BUSY) extend_error(&err, " (see --wait and --takeover)");
     bool output_closed = rc == UPW_CANCELLED && !interrupting_signal();
-    if (rc == UPW_OK || output_closed) return EXIT_SUCCESS;
+    if (rc == UPW_OK || output_closed) return status;
     complain("%s", err.message);
     /* Dying of the signal lets a shell stop the script or loop that ran the command. */
     if (rc == UPW_CANCELLED) raise(interrupting_signal());

@@ -44,6 +44,11 @@ upw_status print_buffer(buffer *text, upw_error *err) {
     return rc;
 }
 
+upw_status close_output(upw_error *err) {
+    if (close(STDOUT_FILENO) == 0 || errno == EBADF || errno == EINTR) return UPW_OK;
+    return FAIL(err, UPW_IO, "cannot write the output: %s", strerror(errno));
+}
+
 bool output_is_terminal(void) {
     return isatty(STDOUT_FILENO);
 }
@@ -150,8 +155,12 @@ void note(const char *format, ...) {
     if (!quiet) TELL("upwell: note: ", format);
 }
 
+bool shows_summaries(void) {
+    return !quiet && isatty(STDERR_FILENO);
+}
+
 void summarize(const char *format, ...) {
-    if (!quiet && isatty(STDERR_FILENO)) TELL("", format);
+    if (shows_summaries()) TELL("", format);
 }
 
 void be_quiet(void) {

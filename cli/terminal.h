@@ -8,6 +8,8 @@
 STATUS write_output(span text, upw_error *err);
 /* The same, and frees the buffer. */
 STATUS print_buffer(buffer *text, upw_error *err);
+/* Some file systems report a failed write only now. */
+STATUS close_output(upw_error *err);
 bool output_is_terminal(void);
 /* The columns that output should fit: SIZE_MAX unless it is a terminal or COLUMNS is set. */
 size_t output_width(void);
@@ -25,6 +27,7 @@ PRINTF(1, 2) void warn(const char *format, ...);
 PRINTF(1, 2) void note(const char *format, ...);
 /* Tells what was done, on a terminal only. */
 PRINTF(1, 2) void summarize(const char *format, ...);
+bool shows_summaries(void);
 void be_quiet(void);
 
 double seconds_now(void);

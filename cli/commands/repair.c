@@ -82,7 +82,9 @@ upw_status run_repair(invocation *call, upw_error *err) {
                                "lossless bool, kept string, saved_rows int64, lost_rows int64, "
                                "old_rows_may_return bool, lost_rows_file string",
                                err);
-    if (format != OUTPUT_TABLE && !repair.dry_run && !report_flag(report, "lossless"))
+    bool lost = !repair.dry_run && !report_flag(report, "lossless");
+    if (lost) call->exit_status = EXIT_DATA_LOST;
+    if (lost && format != OUTPUT_TABLE)
         warn("the repair could not save everything; %s/report.json says what is lost",
              report_text(report, "directory"));
     json_decref(report);
