@@ -79,6 +79,8 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_PARENT] = {"parent", "COL", "The struct to add to."},
     [FLAG_PARTIAL] = {"partial", NULL, "Columns that a row leaves out keep their values."},
     [FLAG_QUIET] = {"quiet", NULL, "No progress, summaries or notes.", 'q'},
+    [FLAG_QUOTING] = {"quoting", QUOTINGS,
+                      "Whether quotes enclose fields, or are plain characters."},
     [FLAG_REMOVE_STOP_WORDS] = {"remove-stop-words", NULL, "Leave common words out of the index."},
     [FLAG_REPLACE] = {"replace", NULL, "Replace an index of this name, or this type and column."},
     [FLAG_RETENTION] =
@@ -114,8 +116,9 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
 #define SPEC FLAG_SHARD, FLAG_MAINTAIN, FLAG_DEFAULT
 #define TIERS FLAG_BASE_ONLY, FLAG_FRESH_ONLY, FLAG_BASE_VERSION
 #define INPUT                                                                                      \
-    FLAG_FORMAT, FLAG_BATCH_ROWS, FLAG_SKIP_BAD_ROWS, FLAG_DELIMITER, FLAG_HEADER_LINE,            \
-        FLAG_NO_HEADER, FLAG_ENCODING, FLAG_DECIMAL_MARK, FLAG_DATE_ORDER, FLAG_EPOCH, FLAG_NULL
+    FLAG_FORMAT, FLAG_BATCH_ROWS, FLAG_SKIP_BAD_ROWS, FLAG_DELIMITER, FLAG_QUOTING,                \
+        FLAG_HEADER_LINE, FLAG_NO_HEADER, FLAG_ENCODING, FLAG_DECIMAL_MARK, FLAG_DATE_ORDER,       \
+        FLAG_EPOCH, FLAG_NULL
 #define KEYS_TEXT                                                                                  \
     "A composite KEY is written as a line of CSV, such as eu,7. Put -- before a key that looks "   \
     "like a flag."
@@ -223,7 +226,8 @@ const command commands[] = {
      run_gc},
     {"repair", NULL, "TABLE", 1, 1, "Salvage a damaged table, and say what is lost",
      "Makes a damaged table sound, with all of it that can still be read. The damaged files and a "
-     "report of what is lost stay in the table's _upwell/set-aside folder.",
+     "report of what is lost stay in the table's _upwell/set-aside folder. The exit status is 3 if "
+     "the table was repaired but something was lost.",
      "upwell repair items.lance --dry-run\n"
      "upwell repair items.lance\n",
      .flags = FLAGS(FLAG_DRY_RUN, FLAG_OUTPUT, FLAG_TAKEOVER, FLAG_WAIT, FLAG_QUIET), run_repair},

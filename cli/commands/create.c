@@ -104,6 +104,16 @@ static void remove_table(invocation *call) {
         warn("cannot remove the unfinished table: %s", failure.message);
 }
 
+/* The table was empty, so its count shows how many rows were replaced. That spares a file without
+ * repeated keys the cost of watching them. */
+static upw_status count_repeats(load *l, upw_error *err) {
+    if (l->action != LOAD_UPSERT || l->input->op_column) return UPW_OK;
+    uint64_t rows;
+    TRY(upw_count(l->table, &(upw_query){.struct_size = sizeof(upw_query)}, &rows, err));
+    l->repeated = l->rows - MIN(rows, l->rows);
+    return UPW_OK;
+}
+
 /* Rows are committed as they are parsed, since a failure takes the whole table back. */
 static upw_status create_and_fill(invocation *call, const layout *shape, feed *f, load *l,
                                   upw_error *err) {
@@ -118,6 +128,7 @@ static upw_status create_and_fill(invocation *call, const layout *shape, feed *f
     }
     /* Any Lance reader then sees the rows. */
     if (rc == UPW_OK) rc = upw_checkpoint(call->table, err);
+    if (rc == UPW_OK) rc = count_repeats(l, err);
     if (rc != UPW_OK && call->table) remove_table(call);
     return rc;
 }
@@ -144,7 +155,8 @@ static upw_status create_from_file(invocation *call, const layout *shape, upw_er
     input.types = infers ? call->types : NULL;
     catch_interrupts();
     feed *f;
-    TRY(feed_open(flag_text(call, FLAG_FROM), &input, infers ? NULL : call->types, false, &f, err));
+    TRY(feed_open(flag_text(call, FLAG_FROM), &input, infers ? NULL : call->types, NULL, false, &f,
+                  err));
     load l = {.input = &input};
     upw_status rc = create_and_fill(call, shape, f, &l, err);
     if (feed_may_recover(f, rc)) {
@@ -155,6 +167,7 @@ static upw_status create_from_file(invocation *call, const layout *shape, upw_er
         call->has_written = !has_flag(call, FLAG_NO_MAINTENANCE);
         l.skipped = feed_skipped(f);
         feed_tell_guesses(f);
+        if (l.repeated) load_tell_repeats(&l, f, call->schema);
         summarize_columns(call);
         rc = conclude_load(&l, "Loaded", started, rc, err);
     } else if (rc == UPW_CANCELLED) {

@@ -5,8 +5,8 @@
 #define TAGLINE "streaming upserts into Lance tables, searchable at once"
 #define CONVENTIONS_TEXT                                                                           \
     "TABLE is the path of a NAME.lance directory. Results go to standard output, as a table on a " \
-    "terminal and as JSON Lines otherwise. The exit status is 0 when done, 1 on failure and 2 on " \
-    "wrong usage."
+    "terminal and as JSON Lines otherwise. The exit status is 0 when done, 1 on failure, 2 on "    \
+    "wrong usage and 3 after a repair that lost data."
 
 enum { HELP_COLUMN = 26, WIDEST_HELP = 100 };
 
@@ -121,11 +121,12 @@ upw_status run_manual(invocation *call, upw_error *err) {
                   ".SH DESCRIPTION\n" CONVENTIONS_TEXT "\n.SH COMMANDS\n",
                   upw_version());
     for (const command *c = commands; c->name; c++) put_manual_section(&text, c);
-    buffer_put(&text,
-               ".SH ENVIRONMENT\n"
-               ".TP\n.B COLUMNS\nThe width of tables when the output is no terminal.\n"
-               ".TP\n.B TMPDIR\nWhere a pipe that must be read twice is kept.\n"
-               ".TP\n.B UPWELL_CHECK_BYTES\nHow much of a checked file is kept in memory. A larger "
-               "one is read again. Default: 256 MiB.\n");
+    buffer_put(
+        &text,
+        ".SH ENVIRONMENT\n"
+        ".TP\n.B COLUMNS\nThe width of tables when the output is no terminal.\n"
+        ".TP\n.B TMPDIR\nWhere a pipe that must be read twice is kept.\n"
+        ".TP\n.B UPWELL_CHECK_BYTES\nHow much of a checked file is kept in memory. A larger "
+        "one is read again. Half as much may go to finding repeated keys. Default: 256 MiB.\n");
     return print_buffer(&text, err);
 }

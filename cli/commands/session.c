@@ -56,38 +56,11 @@ upw_status close_table(invocation *call, upw_status rc, upw_error *err) {
     return rc == UPW_OK ? closed : rc;
 }
 
-static size_t key_fields(const upw_schema *schema, const upw_field *out[UPW_MAX_KEY_COLUMNS]) {
-    const upw_field *root = upw_schema_root(schema);
-    size_t count = 0;
-    for (size_t i = 0; i < upw_field_child_count(root) && count < UPW_MAX_KEY_COLUMNS; i++) {
-        const upw_field *field = upw_field_child(root, i);
-        int32_t position = upw_field_key_position(field);
-        if (position == 0) continue;
-        size_t at = count++;
-        for (; at && upw_field_key_position(out[at - 1]) > position; at--) out[at] = out[at - 1];
-        out[at] = field;
-    }
-    return count;
-}
-
-bool has_key(const upw_schema *schema) {
-    const upw_field *fields[UPW_MAX_KEY_COLUMNS];
-    return key_fields(schema, fields) > 0;
-}
-
-upw_status key_schema(const upw_schema *schema, upw_schema **out, upw_error *err) {
-    const upw_field *fields[UPW_MAX_KEY_COLUMNS];
-    size_t count = key_fields(schema, fields);
-    if (count) return upw_schema_of(fields, count, out, err);
-    return INVALID(err, "the table has no primary key; use --where, or declare one with `upwell "
-                        "enable TABLE --key COL`");
-}
-
 static upw_status append_key(const converter *key, upw_builder *to, const char *written,
                              csv_fields *parts, upw_error *err) {
     const cell whole = {span_of(written), CELL_QUOTED}, *cells = &whole;
     if (key->child_count > 1) {
-        TRY(csv_split(whole.text, ',', false, parts, err));
+        TRY(csv_split(whole.text, ',', 0, parts, err));
         cells = parts->cells;
     }
     if (key->child_count > 1 && parts->count != key->child_count) {
@@ -154,6 +127,7 @@ input_options chosen_input(const invocation *call) {
         .format = (input_format)flag_choice(call, FLAG_FORMAT),
         .encoding = flag_text(call, FLAG_ENCODING),
         .delimiter = chosen_delimiter(call),
+        .quoting = (quoting)(flag_choice(call, FLAG_QUOTING) + 1),
         .header_line = flag_number(call, FLAG_HEADER_LINE, 1, INT32_MAX),
         .no_header = has_flag(call, FLAG_NO_HEADER),
         .decimal_mark = chosen_convention(call, FLAG_DECIMAL_MARK),
@@ -175,16 +149,32 @@ upw_write_options chosen_write_options(invocation *call) {
     return options;
 }
 
+void summarize_deletion(uint64_t deleted, uint64_t keys) {
+    if (deleted == keys)
+        summarize("Deleted %s.", counted(deleted, "row").text);
+    else
+        summarize("Deleted %s; %s had no row.", counted(deleted, "row").text,
+                  counted(keys - deleted, "key").text);
+}
+
 upw_status conclude_load(const load *l, const char *verb, double started, upw_status rc,
                          upw_error *err) {
+    double seconds = seconds_now() - started;
     if (l->skipped) warn("skipped %s in all", counted(l->skipped, "bad row").text);
     if (rc != UPW_OK) {
         if (l->rows) extend_error(err, "; %s committed before that", counted(l->rows, "row").text);
     } else if (l->action == LOAD_MERGE) {
         summarize("Of %s, inserted %s and updated %s.", counted(l->rows, "row").text,
                   grouped(l->inserted).text, grouped(l->updated).text);
+    } else if (l->action == LOAD_DELETE) {
+        summarize_deletion(l->deleted, l->rows);
+    } else if (l->input->op_column) {
+        summarize("Applied %s in %.2f s.", counted(l->rows, "change").text, seconds);
+    } else if (l->repeated || l->may_repeat_more) {
+        summarize("%s %s%s of %s read in %.2f s.", verb, l->may_repeat_more ? "at most " : "",
+                  counted(l->rows - l->repeated, "row").text, grouped(l->rows).text, seconds);
     } else {
-        summarize("%s %s in %.2f s.", verb, counted(l->rows, "row").text, seconds_now() - started);
+        summarize("%s %s in %.2f s.", verb, counted(l->rows, "row").text, seconds);
     }
     return rc;
 }

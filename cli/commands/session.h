@@ -22,15 +22,13 @@ STATUS open_table(invocation *call, purpose why, upw_error *err);
 /* Closes the table if one is open. Returns `rc` or, if that is UPW_OK, how the closing went. */
 STATUS close_table(invocation *call, upw_status rc, upw_error *err);
 
-bool has_key(const upw_schema *schema);
-/* The key's columns, in the key's order. An error if there is no key. */
-STATUS key_schema(const upw_schema *schema, upw_schema **out, upw_error *err);
 /* The operands after the table, as a batch of keys. */
 STATUS parse_keys(invocation *call, upw_batch **out, upw_error *err);
 
 output_format chosen_output(const invocation *call);
 input_options chosen_input(const invocation *call);
 upw_write_options chosen_write_options(invocation *call);
+void summarize_deletion(uint64_t deleted, uint64_t keys);
 /* Tells how a load went, and adds to the message of one that failed how far it got. */
 STATUS conclude_load(const load *l, const char *verb, double started, upw_status rc,
                      upw_error *err);

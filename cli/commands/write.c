@@ -42,7 +42,7 @@ upw_status run_upsert(invocation *call, upw_error *err) {
     for (size_t i = 1; i < call->operands.count && rc == UPW_OK; i++)
         rc = load_file(&l, call->operands.items[i], call->schema, err);
     const char *verb = l.action == LOAD_APPEND ? "Appended" : "Upserted";
-    return conclude_load(&l, input.op_column ? "Applied" : verb, started, rc, err);
+    return conclude_load(&l, verb, started, rc, err);
 }
 
 upw_status run_update(invocation *call, upw_error *err) {
@@ -62,8 +62,13 @@ static upw_status delete_listed(invocation *call, upw_error *err) {
     upw_write_options options = chosen_write_options(call);
     upw_batch *keys;
     TRY(parse_keys(call, &keys, err));
-    upw_status rc = upw_delete_keys(call->table, keys, &options, NULL, err);
-    if (rc == UPW_OK) summarize("Deleted %s.", counted(upw_batch_rows(keys), "key").text);
+    /* A deletion by key does not look at the old rows, so only a lookup tells how many there are.
+     */
+    uint64_t live = 0;
+    upw_status rc = UPW_OK;
+    if (shows_summaries()) rc = count_live_keys(call->table, call->schema, keys, &live, err);
+    if (rc == UPW_OK) rc = upw_delete_keys(call->table, keys, &options, NULL, err);
+    if (rc == UPW_OK) summarize_deletion(live, upw_batch_rows(keys));
     upw_batch_free(keys);
     return rc;
 }
@@ -86,7 +91,7 @@ static upw_status delete_from_file(invocation *call, upw_error *err) {
     TRY(key_schema(call->schema, &key, err));
     upw_status rc = load_file(&l, flag_text(call, FLAG_FILE), key, err);
     upw_schema_free(key);
-    return conclude_load(&l, "Deleted the keys of", started, rc, err);
+    return conclude_load(&l, "Deleted", started, rc, err);
 }
 
 upw_status run_delete(invocation *call, upw_error *err) {

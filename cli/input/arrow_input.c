@@ -10,7 +10,11 @@ enum { LARGEST_PIECE_BYTES = 64 << 20 };
 static int64_t read_bytes(void *context, void *into, size_t size) {
     arrow_input *a = context;
     size_t got;
-    return source_read(a->source, into, size, &got, &a->read_error) == UPW_OK ? (int64_t)got : -1;
+    if (source_read(a->source, into, size, &got, &a->read_error) != UPW_OK) return -1;
+    if (got && !a->started) a->first_byte = *(const char *)into;
+    a->started |= got > 0;
+    a->ran_out |= got == 0;
+    return (int64_t)got;
 }
 
 /* The source knows better than the reader why a read failed. */
@@ -21,22 +25,30 @@ static upw_status with_cause(const arrow_input *a, upw_status rc, upw_error *err
 }
 
 static const upw_field *stream_columns(const arrow_input *a) {
-    return upw_schema_root(upw_ipc_reader_schema(a->reader));
+    return upw_schema_root(a->schema);
+}
+
+static upw_status name_columns(arrow_input *a, const upw_field *columns, upw_error *err) {
+    const upw_schema *given = upw_ipc_reader_schema(a->reader);
+    const upw_field *root = upw_schema_root(given);
+    for (size_t i = 0; i < upw_field_child_count(root); i++)
+        text_list_add(&a->names, span_of(upw_field_name(upw_field_child(root, i))));
+    make_names_usable(&a->names, columns, &a->renamed);
+    if (a->renamed.size) return schema_rename(given, text_list_items(&a->names), &a->schema, err);
+    a->schema = upw_schema_retain(given);
+    return UPW_OK;
 }
 
 upw_status arrow_input_open(arrow_input *a, source *s, const input_options *options,
                             const upw_field *columns, upw_error *err) {
     *a = (arrow_input){s, options, .operation = NO_COLUMN};
     TRY(with_cause(a, upw_ipc_reader_open(read_bytes, a, &a->reader, err), err));
+    TRY(name_columns(a, columns, err));
     const upw_field *root = stream_columns(a);
     if (options->op_column) TRY(require_column(root, options->op_column, &a->operation, err));
     a->kept = allocate(upw_field_child_count(root), sizeof *a->kept);
-    for (size_t i = 0; i < upw_field_child_count(root); i++) {
-        span name = span_of(upw_field_name(upw_field_child(root, i)));
-        bool ignored =
-            columns && options->ignore_unknown_columns && find_column(columns, name) == NO_COLUMN;
-        if (i != a->operation && !ignored) a->kept[a->kept_count++] = i;
-    }
+    for (size_t i = 0; i < upw_field_child_count(root); i++)
+        if (i != a->operation) a->kept[a->kept_count++] = i;
     return UPW_OK;
 }
 
@@ -44,18 +56,26 @@ upw_status arrow_input_schema(const arrow_input *a, upw_schema **out, upw_error 
     const upw_field *root = stream_columns(a);
     const upw_field *types = a->options->types ? upw_schema_root(a->options->types) : NULL;
     if (!types && a->operation == NO_COLUMN) {
-        *out = upw_schema_retain(upw_ipc_reader_schema(a->reader));
+        *out = upw_schema_retain(a->schema);
         return UPW_OK;
     }
     for (size_t i = 0, found; types && i < upw_field_child_count(types); i++)
         TRY(require_column(root, upw_field_name(upw_field_child(types, i)), &found, err));
     const upw_field **fields = allocate(a->kept_count, sizeof *fields);
+    const char **names = allocate(a->kept_count, sizeof *names);
     for (size_t i = 0; i < a->kept_count; i++) {
         fields[i] = upw_field_child(root, a->kept[i]);
-        size_t typed = types ? find_column(types, span_of(upw_field_name(fields[i]))) : NO_COLUMN;
-        if (typed != NO_COLUMN) fields[i] = upw_field_child(types, typed);
+        names[i] = upw_field_name(fields[i]);
+        size_t typed = types ? find_column(types, span_of(names[i])) : NO_COLUMN;
+        if (typed == NO_COLUMN) continue;
+        fields[i] = upw_field_child(types, typed);
+        if (!strchr(upw_field_name(fields[i]), '.')) names[i] = upw_field_name(fields[i]);
     }
-    upw_status rc = upw_schema_of(fields, a->kept_count, out, err);
+    upw_schema *chosen = NULL;
+    upw_status rc = upw_schema_of(fields, a->kept_count, &chosen, err);
+    if (rc == UPW_OK) rc = schema_rename(chosen, names, out, err);
+    upw_schema_free(chosen);
+    free(names);
     free(fields);
     return rc;
 }
@@ -91,20 +111,46 @@ static upw_status cut_pieces(arrow_input *a, piece *all, parsed *out, upw_error 
     return UPW_OK;
 }
 
+/* The library also takes the end of the input for the end of a stream, as Arrow allows. But that is
+ * what a writer leaves when it dies between two batches, so here the end marker is required. The
+ * file format, which starts with ARROW1, has a footer that the library has checked. */
+static upw_status check_end(arrow_input *a, upw_error *err) {
+    if (a->first_byte == 'A') return UPW_OK;
+    if (a->ran_out) {
+        a->is_cut_off = true;
+        if (a->options->skip_bad_rows) return UPW_OK;
+        return INVALID(err,
+                       "the Arrow stream is cut off: it has no end marker after %s "
+                       "(--skip-bad-rows loads those)",
+                       counted(a->rows, "row").text);
+    }
+    /* Reading on also has gzip's or zstd's checksum checked. */
+    char more[8];
+    size_t got;
+    TRY(source_read(a->source, more, sizeof more, &got, err));
+    return got ? INVALID(err,
+                         "more follows the end of the Arrow stream; load each stream by itself")
+               : UPW_OK;
+}
+
 upw_status arrow_input_next(arrow_input *a, parsed *out, bool *ended, upw_error *err) {
     upw_batch *batch;
     TRY(with_cause(a, upw_ipc_reader_next(a->reader, &batch, err), err));
     *ended = !batch;
-    if (!batch) return UPW_OK;
+    if (!batch) return check_end(a, err);
     piece *all = allocate(1, sizeof *all);
     all->rows = batch;
-    upw_status rc = cut_pieces(a, all, out, err);
+    upw_status rc = a->renamed.size ? piece_rename(all, text_list_items(&a->names), err) : UPW_OK;
+    if (rc == UPW_OK) rc = cut_pieces(a, all, out, err);
     piece_free(all);
     return rc;
 }
 
 void arrow_input_close(arrow_input *a) {
     upw_ipc_reader_free(a->reader);
+    text_list_free(&a->names);
+    buffer_free(&a->renamed);
+    upw_schema_free(a->schema);
     free(a->kept);
     *a = (arrow_input){0};
 }

@@ -1,4 +1,4 @@
-/* Arrow IPC as pieces. Its columns are left for the library to match and cast. */
+/* Arrow IPC as pieces. Its columns are left for the library to cast. */
 #ifndef UPW_CLI_ARROW_INPUT_H
 #define UPW_CLI_ARROW_INPUT_H
 
@@ -11,6 +11,12 @@ typedef struct arrow_input {
     const input_options *options;
     upw_ipc_reader *reader;
     upw_error read_error;
+    char first_byte;
+    bool started, ran_out;    /* Some bytes came; a read found no more. */
+    bool is_cut_off;          /* The stream has no end marker. */
+    text_list names;          /* Of its columns, as a table can have them. */
+    buffer renamed;           /* Those that had to change, as a list for a message. */
+    upw_schema *schema;       /* With those names. */
     size_t *kept, kept_count; /* The columns that go to the table. */
     size_t operation;         /* Its column, or NO_COLUMN. */
     uint64_t rows;

@@ -6,7 +6,6 @@
 #include "base64.h"
 #include "extensions.h"
 #include "input/names.h"
-#include "input/readings.h"
 
 static bool holds_moments(upw_type type) {
     return type == UPW_TYPE_DATE || type == UPW_TYPE_TIMESTAMP;
@@ -72,6 +71,8 @@ static inline upw_status append_numeral(const converter *c, upw_builder *to, con
                                         span text, upw_error *err) {
     if (c->guess && !numeral_readings(n, text, c->guess)) return refuse_guess(c, text, err);
     if (c->type == UPW_TYPE_FLOAT) {
+        if (c->awaited_sign != VERSION_IMPOSSIBLE && version_sign_of(n, text) == c->awaited_sign)
+            return refuse_guess(c, text, err);
         upw_value value = {UPW_FLOAT};
         if (easy_float(n, text, c->width, &value.as.real))
             return upw_builder_append_at(to, &value, err);
@@ -436,6 +437,9 @@ void converter_init(converter *c, const upw_field *field, const survey *s, const
         .guess = tentative && reading != READ_TEXT ? reading : 0,
         .child_count = upw_field_child_count(field),
     };
+    c->awaited_sign = c->guess ? survey_awaited_sign(s, seen) : VERSION_IMPOSSIBLE;
+    if (seen && seen->new_name && span_equal(c->name, span_of(seen->new_name)))
+        c->name = span_of(seen->name);
     if (c->child_count) c->children = allocate(c->child_count, sizeof *c->children);
     for (size_t i = 0; i < c->child_count; i++) {
         const upw_field *child = upw_field_child(field, i);

@@ -4,9 +4,6 @@
 
 #include "input/survey.h"
 
-/* The failure of a cell that needs a flag to settle it. Such a row is never skipped. */
-#define AMBIGUOUS UPW_UNSUPPORTED
-
 typedef struct converter converter;
 typedef upw_status cell_function(const converter *c, upw_builder *to, const cell *value,
                                  upw_error *err);
@@ -15,7 +12,8 @@ typedef upw_status cell_function(const converter *c, upw_builder *to, const cell
 struct converter {
     cell_function *convert; /* For a cell that is not null. */
     const upw_field *field;
-    span name, null_word;
+    span name; /* As the file spells it, if the column could not be called that. */
+    span null_word;
     upw_type type;
     size_t width;
     const input_options *options;
@@ -24,12 +22,13 @@ struct converter {
     bool inferred;
     /* The survey saw just the first rows, and a cell that would have changed it must fail. */
     bool tentative;
-    unsigned guess; /* The reading to hold each cell to, or 0. */
+    unsigned guess;            /* The reading to hold each cell to, or 0. */
+    version_sign awaited_sign; /* With a guess: a numeral that shows this may overturn it. */
     converter *children;
     size_t child_count;
 };
 
-/* `seen` is what the survey found of the field, or NULL. */
+/* `seen` is what the survey found of the field, or NULL. It is borrowed. */
 void converter_init(converter *c, const upw_field *field, const survey *s, const finding *seen,
                     bool tentative);
 void converter_free(converter *c);

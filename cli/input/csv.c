@@ -41,11 +41,6 @@ const char *csv_record_end(span text, char delimiter, bool at_end, bool *quoted)
     }
 }
 
-bool csv_needs_guard(span text) {
-    while (text.size && text.data[0] == '\'') text = span_after(text, 1);
-    return text.size && text.data[0] && strchr("=+-@\t\r", text.data[0]);
-}
-
 static span undouble_quotes(span text, buffer *room) {
     char *start = room->data + room->size, *to = start;
     for (size_t i = 0; i < text.size; i++) {
@@ -66,7 +61,6 @@ static const char *take_quoted(const char *at, const char *end, char delimiter, 
     if (next < end && *next != delimiter) return NULL;
     span text = span_between(at + 1, close);
     if (doubled) text = undouble_quotes(text, room);
-    if (span_starts(text, "'") && csv_needs_guard(text)) text = span_after(text, 1);
     *out = (cell){text, CELL_QUOTED};
     return next;
 }
@@ -82,7 +76,8 @@ static inline bool is_ordinary(char c) {
     return (int8_t)c > '"' && (uint8_t)(c - '[') > '\\' - '[';
 }
 
-upw_status csv_split(span record, char delimiter, bool brackets, csv_fields *out, upw_error *err) {
+upw_status csv_split(span record, char delimiter, unsigned syntax, csv_fields *out,
+                     upw_error *err) {
     const char *at = record.data, *end = at + record.size;
     out->count = out->unescaped.size = 0;
     buffer_room(&out->unescaped, record.size); /* So that it never moves under the cells. */
@@ -100,17 +95,17 @@ upw_status csv_split(span record, char delimiter, bool brackets, csv_fields *out
         }
         const char *start = skip_padding(at, end, delimiter);
         at = NULL;
-        if (start < end && *start == '"') {
+        if (start < end && *start == '"' && !(syntax & CSV_UNQUOTED)) {
             at = take_quoted(start, end, delimiter, &out->unescaped, c);
             /* Much TSV is written with no thought of quoting. */
             if (!at && delimiter != '\t')
                 return INVALID(err,
                                "field %zu opens a quote and does not end with one (a quote inside "
-                               "it is written twice): %s",
+                               "it is written twice, or see --quoting): %s",
                                out->count--, excerpt(span_between(start, end)).text);
         }
         if (!at) {
-            bool list = brackets && start < end && *start == '[';
+            bool list = syntax & CSV_BRACKETS && start < end && *start == '[';
             at = list ? find_any(start, end, ']', ']', ']') : start;
             at = find_any(at, end, delimiter, delimiter, delimiter);
             *c = bare_cell(span_between(start, at));

@@ -18,14 +18,14 @@ typedef struct csv_fields {
     buffer unescaped;
 } csv_fields;
 
-/* With `brackets`, the delimiters inside an unquoted [list] belong to it. */
-STATUS csv_split(span record, char delimiter, bool brackets, csv_fields *out, upw_error *err);
+enum {
+    CSV_BRACKETS = 1, /* The delimiters inside an unquoted [list] belong to it. */
+    CSV_UNQUOTED = 2, /* Every quote is an ordinary character. */
+};
+
+STATUS csv_split(span record, char delimiter, unsigned syntax, csv_fields *out, upw_error *err);
 /* How many fields have any text. */
 size_t csv_filled(const csv_fields *fields);
 void csv_fields_free(csv_fields *fields);
-
-/* Whether output guards this text with an apostrophe, which input takes off again: a spreadsheet
- * would run it as a formula, or it looks guarded already. */
-bool csv_needs_guard(span text);
 
 #endif

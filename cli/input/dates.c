@@ -177,9 +177,12 @@ bool respell_count(const numeral *count, epoch_unit unit, respelling *out) {
         return false;
     char fraction[16];
     snprintf(fraction, sizeof fraction, "%09d", within);
-    moment m = {civil.tm_year + 1900, civil.tm_mon + 1, civil.tm_mday,
-                civil.tm_hour,        civil.tm_min,     civil.tm_sec,
-                span_of(fraction),    span_of(""),      .has_time = true};
+    /* Seconds since 1970 name an instant. Days name a date or a time on the column's own clock. */
+    bool is_instant = unit != EPOCH_DAYS && unit != EPOCH_SPREADSHEET;
+    moment m = {
+        civil.tm_year + 1900, civil.tm_mon + 1, civil.tm_mday,     civil.tm_hour,
+        civil.tm_min,         civil.tm_sec,     span_of(fraction), span_of(is_instant ? "Z" : ""),
+        .has_time = true};
     respell_moment(&m, out);
     return true;
 }

@@ -6,6 +6,7 @@
 #include "input/json.h"
 #include "input/names.h"
 #include "input/readings.h"
+#include "output/csv_text.h"
 
 enum { SAMPLE_RECORDS = 64 };
 
@@ -35,6 +36,11 @@ typedef struct detection {
     const upw_field *columns;
     csv_fields fields;
 } detection;
+
+static upw_status split_fields(const splitter *s, span text, unsigned syntax, csv_fields *out,
+                               upw_error *err) {
+    return csv_split(text, s->delimiter, syntax | (s->unquoted ? CSV_UNQUOTED : 0), out, err);
+}
 
 static input_format format_by_name(const char *path) {
     span name = span_of(path);
@@ -87,7 +93,7 @@ static void describe(const detection *d, outline *o) {
             (cell_readings(c, DECIMAL_POINT) | cell_readings(c, DECIMAL_COMMA)) != READ_TEXT;
         /* The first few fields tell enough, and keep a wide file from costing its width squared. */
         if (!d->columns || i >= SAMPLE_RECORDS) continue;
-        o->matches += find_column(d->columns, span_trim(c.text)) != NO_COLUMN ||
+        o->matches += find_column(d->columns, span_trim(csv_without_guard(c.text))) != NO_COLUMN ||
                       (op_column && names_match(c.text, span_of(op_column)));
     }
 }
@@ -101,7 +107,7 @@ static void take_sample(detection *d, splitter s, sample *out) {
         o.line = r.line;
         o.after = s;
         upw_error ignored;
-        if (csv_split(o.text, s.delimiter, true, &d->fields, &ignored) == UPW_OK) {
+        if (split_fields(&s, o.text, CSV_BRACKETS, &d->fields, &ignored) == UPW_OK) {
             describe(d, &o);
             if (o.filled == 0) continue;
         }
@@ -215,13 +221,14 @@ static void add_numbered_name(text_list *names, size_t number) {
 static upw_status take_names(detection *d, const outline *header, dialect *out, upw_error *err) {
     if (!is_sound_text(header->text))
         return INVALID(err, "this is not CSV, TSV, JSON or Arrow, or needs --encoding");
-    TRY(csv_split(header->text, out->start.delimiter, false, &d->fields, err));
+    TRY(split_fields(&out->start, header->text, 0, &d->fields, err));
     if (d->fields.count > UPW_MAX_FIELDS)
         return INVALID(err, "a table has at most %d columns", UPW_MAX_FIELDS);
-    size_t named = d->fields.count;
+    size_t named = out->header_width = d->fields.count;
     while (named && span_trim(d->fields.cells[named - 1].text).size == 0) named--;
     for (size_t i = 0; i < named; i++) {
-        span name = span_trim(d->fields.cells[i].text);
+        span name = d->fields.cells[i].text;
+        name = span_trim(out->own_export ? csv_without_guard(name) : name);
         if (name.size)
             text_list_add(&out->names, name);
         else
@@ -259,14 +266,43 @@ static upw_status refuse_headless(const detection *d, const outline *first, upw_
 static void study_rows(detection *d, const sample *s, size_t first_row, dialect *out) {
     if (first_row == 0 || first_row == s->count) return;
     const outline *header = &s->records[first_row - 1];
-    out->quotes_all = header->width > 1;
+    out->quotes_all = header->width > 1 && !out->own_export;
     for (size_t i = first_row - 1; i < s->count; i++) out->quotes_all &= s->records[i].all_quoted;
     upw_error ignored;
     numeral n;
-    out->numbered = !d->columns && header->width > 1 &&
-                    csv_split(s->records[first_row].text, out->start.delimiter, true, &d->fields,
-                              &ignored) == UPW_OK &&
+    out->numbered = !d->columns && !out->own_export && header->width > 1 &&
+                    split_fields(&out->start, s->records[first_row].text, CSV_BRACKETS, &d->fields,
+                                 &ignored) == UPW_OK &&
                     scan_numeral(d->fields.cells[0].text, &n);
+}
+
+static bool has_needless_quotes(detection *d, const outline *o) {
+    upw_error ignored;
+    if (split_fields(&o->before, o->text, 0, &d->fields, &ignored) != UPW_OK) return false;
+    for (const cell *c = d->fields.cells; c < d->fields.cells + d->fields.count; c++)
+        if (c->kind == CELL_QUOTED && !csv_needs_quotes(c->text)) return true;
+    return false;
+}
+
+/* Whether the first record is a signed header (output/csv_text.h). */
+static bool is_own_export(detection *d, const sample *s) {
+    const outline *header = &s->records[0];
+    upw_error ignored;
+    if (header->before.delimiter != ',' || header->before.unquoted ||
+        split_fields(&header->before, header->text, 0, &d->fields, &ignored) != UPW_OK)
+        return false;
+    text_list names = {0};
+    buffer ours = {0};
+    for (size_t i = 0; i < d->fields.count; i++)
+        text_list_add(&names, csv_without_guard(d->fields.cells[i].text));
+    put_csv_header(&ours, &names, true);
+    bool own = span_equal(header->text, buffer_span(&ours));
+    text_list_free(&names);
+    buffer_free(&ours);
+    /* A signed header of one name is also what a program that quotes everything writes. */
+    for (size_t i = 1; own && header->all_quoted && i < s->count; i++)
+        own = !has_needless_quotes(d, &s->records[i]);
+    return own;
 }
 
 static upw_status read_header(detection *d, const sample *s, dialect *out, upw_error *err) {
@@ -286,6 +322,7 @@ static upw_status read_header(detection *d, const sample *s, dialect *out, upw_e
     out->header_line = header->line;
     out->has_preamble = index > 0;
     out->start = header->after;
+    out->start.whole_lines = out->own_export = index == 0 && is_own_export(d, s);
     upw_status rc =
         headless && header->width && !options->header_line && is_sound_text(header->text)
             ? refuse_headless(d, header, err)
@@ -308,10 +345,13 @@ static upw_status detect_delimited(detection *d, input_format format, dialect *o
                                    upw_error *err) {
     splitter *start = &out->start;
     start->delimiter = d->options->delimiter;
+    start->unquoted = d->options->quoting == QUOTING_NONE;
     if (!start->delimiter && d->options->format == FORMAT_TSV) start->delimiter = '\t';
     take_separator_line(d, start);
     TRY(skip_to_line(d, d->options->header_line, start, err));
     if (!start->delimiter) start->delimiter = choose_delimiter(d, *start, format == FORMAT_TSV);
+    out->doubts_quotes = d->options->quoting == QUOTING_DETECT &&
+                         (start->delimiter == '\t' || start->delimiter == '|');
     sample *s = allocate(1, sizeof *s);
     take_sample(d, *start, s);
     upw_status rc = read_header(d, s, out, err);
@@ -348,11 +388,41 @@ static bool is_blank(const csv_fields *fields) {
     return fields->cells[0].text.size == 0 && csv_filled(fields) == 0;
 }
 
+/* One row has the value "12 inch, and a later one has 5". As quotes, those two marks would make one
+ * row of all the lines between. It shows in that each of the lines has a whole row's fields. */
+static bool is_several_rows(const dialect *d, span text) {
+    const char *end = text.data + text.size;
+    if (d->names.count < 2 || find_any(text.data, end, '\n', '\r', '\r') == end) return false;
+    for (const char *line = text.data, *stop;; line = stop + 1) {
+        stop = find_any(line, end, '\n', '\r', '\r');
+        size_t fields = 1;
+        for (const char *at = line; at < stop; at++) fields += *at == d->start.delimiter;
+        if (stop > line && fields != d->names.count && fields != d->header_width) return false;
+        if (stop == end) return true;
+    }
+}
+
+static upw_status refuse_width(const dialect *d, span row, size_t fields, upw_error *err) {
+    size_t width = d->names.count;
+    set_error(err, UPW_INVALID, "the row has %s, but the %s has %zu", counted(fields, "field").text,
+              d->header_line ? "header" : "table", width);
+    if (d->doubts_quotes && memchr(row.data, '"', row.size))
+        extend_error(err, " (if its quotes are plain characters, pass --quoting none)");
+    else if (fields > width)
+        extend_error(err, " (quote a value that holds the delimiter, or see --header-line)");
+    return UPW_INVALID;
+}
+
 upw_status dialect_split(const dialect *d, span row, csv_fields *out, upw_error *err) {
     size_t width = d->names.count;
-    TRY(csv_split(row, d->start.delimiter, false, out, err));
+    if (d->doubts_quotes && is_several_rows(d, row))
+        return FAIL(err, AMBIGUOUS,
+                    "quotes join %s that each look like a row. Pass --quoting none if the quotes "
+                    "are plain characters, or --quoting csv if this is one row",
+                    counted(count_line_breaks(row) + 1, "line").text);
+    TRY(split_fields(&d->start, row, 0, out, err));
     if (out->count > width && memchr(row.data, '[', row.size))
-        TRY(csv_split(row, d->start.delimiter, true, out, err));
+        TRY(split_fields(&d->start, row, CSV_BRACKETS, out, err));
     bool quoted = false;
     for (size_t i = 0; (d->quotes_all || !out->cells[0].text.size) && i < out->count; i++) {
         if (d->quotes_all && out->cells[i].text.size == 0) out->cells[i].kind = CELL_NULL;
@@ -363,14 +433,12 @@ upw_status dialect_split(const dialect *d, span row, csv_fields *out, upw_error 
         return UPW_OK;
     }
     if (out->count < width || has_extra_text(out, width))
-        return INVALID(
-            err, "the row has %s, but the %s has %zu%s", counted(out->count, "field").text,
-            d->header_line ? "header" : "table", width,
-            out->count > width ? " (quote a value that holds the delimiter, or see --header-line)"
-                               : "");
+        return refuse_width(d, row, out->count, err);
     if (d->numbered && out->cells[0].text.size && is_letter(out->cells[0].text.data[0]) &&
         is_one_of(out->cells[0].text, "total|totals|total:|grand total|subtotal|sum"))
         return INVALID(err, "this looks like a row of totals; --skip-bad-rows leaves it out");
     out->count = width;
+    for (size_t i = 0; d->own_export && i < width; i++)
+        out->cells[i].text = csv_without_guard(out->cells[i].text);
     return UPW_OK;
 }

@@ -13,6 +13,10 @@ typedef struct dialect {
     /* The rest is for delimited text. */
     text_list names; /* One for each field. A field with an empty name must be empty. */
     uint64_t header_line;
+    size_t header_width; /* Its fields, with the empty ones at its end. */
+    bool own_export;     /* The command wrote it, so guards come off (output/csv_text.h). */
+    bool
+        doubts_quotes; /* Files with this delimiter are often written with no thought of quoting. */
     bool has_preamble; /* Lines above the header were passed over on a guess. */
     bool quotes_all;   /* Quotes are on every field, so "" is no more than an empty one. */
     bool numbered;     /* The first row starts with a number, and so none starts with "Total". */

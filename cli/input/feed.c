@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "input/arrow_input.h"
-#include "input/names.h"
+#include "input/keys.h"
 #include "input/pipeline.h"
 #include "terminal.h"
 
@@ -12,8 +12,11 @@ enum { SAMPLE_ROWS = 1000, BULK_FILE_BYTES = 16 << 20 };
 struct feed {
     const char *path;
     const input_options *options;
-    const upw_schema *declared;
-    upw_schema *schema;
+    upw_table *table; /* NULL if it is yet to be made. */
+    schema_history *history;
+    uint64_t reads_at_refresh;
+    bool infers;
+    buffer renamed;
     source *source;
     bool is_arrow, tentative, repeating, ended;
     uint64_t skipped;
@@ -24,7 +27,7 @@ struct feed {
     record_reader reader;
     dialect dialect;
     survey survey;
-    parse_plan plan;
+    parse_plan *plan;
     pipeline *pipeline;
 };
 
@@ -41,7 +44,28 @@ static upw_status name_file(const feed *f, upw_status rc, upw_error *err) {
 }
 
 static const upw_field *declared_columns(const feed *f) {
-    return f->declared ? upw_schema_root(f->declared) : NULL;
+    return f->infers ? NULL : upw_schema_root(f->history->schema);
+}
+
+/* Looks at the columns that the table has now. */
+static upw_status refresh_columns(feed *f, upw_error *err) {
+    if (!f->table) return UPW_OK;
+    upw_schema *all, *key = NULL;
+    TRY(upw_refresh(f->table, err));
+    TRY(upw_table_schema(f->table, &all, err));
+    upw_status rc = f->options->keys_only ? key_schema(all, &key, err) : UPW_OK;
+    if (rc == UPW_OK) history_add(&f->history, key ? key : all);
+    upw_schema_free(key);
+    upw_schema_free(all);
+    return rc;
+}
+
+/* Takes over an inferred schema, in place of an earlier guess. */
+static void adopt_schema(feed *f, upw_schema *schema) {
+    history_free(f->history);
+    f->history = NULL;
+    history_add(&f->history, schema);
+    upw_schema_free(schema);
 }
 
 static void stop(feed *f) {
@@ -63,6 +87,8 @@ static upw_status rewind_text(feed *f, upw_error *err) {
 
 static upw_status start_survey(feed *f, upw_error *err) {
     const text_list *names = &f->dialect.names;
+    parse_plans_free(f->plan);
+    f->plan = NULL;
     survey_free(&f->survey);
     survey_start(&f->survey, f->options, f->dialect.start.delimiter);
     for (size_t i = 0; i < names->count; i++) {
@@ -117,15 +143,14 @@ static upw_status survey_all(feed *f, upw_error *err) {
 }
 
 static upw_status make_plan(feed *f, upw_error *err) {
-    parse_plan_free(&f->plan);
-    if (f->declared) {
-        survey_settle(&f->survey, declared_columns(f));
+    if (f->infers) {
+        upw_schema *schema;
+        TRY(survey_infer(&f->survey, &schema, err));
+        adopt_schema(f, schema);
     } else {
-        upw_schema_free(f->schema);
-        f->schema = NULL;
-        TRY(survey_infer(&f->survey, &f->schema, err));
+        survey_settle(&f->survey, declared_columns(f));
     }
-    return parse_plan_init(&f->plan, f->schema, &f->dialect, &f->survey, f->tentative, err);
+    return parse_plan_add(&f->plan, f->history, &f->dialect, &f->survey, f->tentative, err);
 }
 
 static upw_status plan_from_all(feed *f, upw_error *err) {
@@ -137,8 +162,11 @@ static upw_status plan_from_all(feed *f, upw_error *err) {
 
 static upw_status open_text(feed *f, upw_error *err) {
     TRY(records_read_head(&f->reader, err));
+    TRY(refresh_columns(f, err));
+    f->reads_at_refresh = f->reader.reads;
     TRY(dialect_detect(buffer_span(&f->reader.text), f->reader.ended, f->path, f->options,
                        declared_columns(f), &f->dialect, err));
+    make_names_usable(&f->dialect.names, declared_columns(f), &f->renamed);
     f->reader.splitter = f->dialect.start;
     if (f->dialect.has_preamble)
         note("%s: line %" PRIu64 " is taken for the header; --header-line names another",
@@ -148,12 +176,18 @@ static upw_status open_text(feed *f, upw_error *err) {
     /* A row must not be skipped for failing a guess. */
     if (f->tentative && f->options->skip_bad_rows) return plan_from_all(f, err);
     upw_status rc = make_plan(f, err);
-    return rc != UPW_OK && f->tentative && !f->declared ? plan_from_all(f, err) : rc;
+    return rc != UPW_OK && f->tentative && f->infers ? plan_from_all(f, err) : rc;
 }
 
 static upw_status open_arrow(feed *f, upw_error *err) {
+    TRY(refresh_columns(f, err));
     TRY(arrow_input_open(&f->arrow, f->source, f->options, declared_columns(f), err));
-    return f->schema ? UPW_OK : arrow_input_schema(&f->arrow, &f->schema, err);
+    if (f->history) return UPW_OK;
+    upw_schema *schema;
+    TRY(arrow_input_schema(&f->arrow, &schema, err));
+    adopt_schema(f, schema);
+    buffer_add(&f->renamed, buffer_span(&f->arrow.renamed));
+    return UPW_OK;
 }
 
 static upw_status open_content(feed *f, bool streamed, upw_error *err) {
@@ -166,9 +200,10 @@ static upw_status open_content(feed *f, bool streamed, upw_error *err) {
 }
 
 upw_status feed_open(const char *path, const input_options *options, const upw_schema *schema,
-                     bool streamed, feed **out, upw_error *err) {
+                     upw_table *table, bool streamed, feed **out, upw_error *err) {
     feed *f = allocate(1, sizeof *f);
-    *f = (feed){path, options, schema, schema ? upw_schema_retain(schema) : NULL};
+    *f = (feed){path, options, table, .infers = !schema};
+    if (schema) history_add(&f->history, schema);
     upw_status rc = name_file(f, open_content(f, streamed, err), err);
     if (rc == UPW_OK)
         *out = f;
@@ -180,27 +215,51 @@ upw_status feed_open(const char *path, const input_options *options, const upw_s
 void feed_close(feed *f) {
     if (!f) return;
     stop(f);
-    parse_plan_free(&f->plan);
+    parse_plans_free(f->plan);
     survey_free(&f->survey);
     dialect_free(&f->dialect);
     buffer_free(&f->reader.text);
     source_close(f->source);
-    upw_schema_free(f->schema);
+    history_free(f->history);
+    buffer_free(&f->renamed);
     free(f);
 }
 
 const upw_schema *feed_schema(const feed *f) {
-    return f->schema;
+    return f->history->schema;
+}
+
+static upw_status parse_arrow(feed *f, upw_error *err) {
+    TRY(arrow_input_next(&f->arrow, &f->ready, &f->ended, err));
+    if (f->arrow.is_cut_off && !f->repeating)
+        warn("%s: the Arrow stream has no end marker, so rows may be missing", feed_name(f));
+    if (f->reader.streamed && f->ready.pieces.first) TRY(refresh_columns(f, err));
+    bool changed;
+    for (piece *p = f->ready.pieces.first; p && !f->infers; p = p->next)
+        TRY(piece_fit(p, f->history, f->options->ignore_unknown_columns, &changed, err));
+    return UPW_OK;
+}
+
+/* A row that is sent after `alter` has returned must meet the new columns. So the table is looked
+ * at after the row was read, which one look can do for all the chunks of one read. */
+static upw_status follow_columns(feed *f, upw_error *err) {
+    uint64_t reads = pipeline_wait(f->pipeline);
+    if (reads > f->reads_at_refresh) {
+        TRY(refresh_columns(f, err));
+        f->reads_at_refresh = reads;
+    }
+    return reads && f->plan->history != f->history ? make_plan(f, err) : UPW_OK;
+}
+
+static upw_status parse_text(feed *f, upw_error *err) {
+    if (!f->pipeline) TRY(pipeline_start(&f->reader, f->plan, &f->pipeline, err));
+    if (f->reader.streamed) TRY(follow_columns(f, err));
+    return pipeline_next(f->pipeline, f->plan, &f->ready, &f->ended, err);
 }
 
 static upw_status parse_more(feed *f, upw_error *err) {
     parsed_free(&f->ready);
-    if (f->is_arrow) {
-        TRY(arrow_input_next(&f->arrow, &f->ready, &f->ended, err));
-    } else {
-        if (!f->pipeline) TRY(pipeline_start(&f->reader, &f->plan, &f->pipeline, err));
-        TRY(pipeline_next(f->pipeline, &f->ready, &f->ended, err));
-    }
+    TRY(f->is_arrow ? parse_arrow(f, err) : parse_text(f, err));
     for (size_t i = 0; i < f->ready.skipped.count; i++) {
         upw_error why;
         name_file(f, INVALID(&why, "%s", f->ready.skipped.items[i]), &why);
@@ -214,6 +273,12 @@ upw_status feed_next(feed *f, piece **out, upw_error *err) {
     while (!f->ready.pieces.first && !f->ended) TRY(name_file(f, parse_more(f, err), err));
     *out = pieces_take(&f->ready.pieces);
     return UPW_OK;
+}
+
+upw_status feed_refit(feed *f, piece *p, bool *changed, upw_error *err) {
+    *changed = false;
+    TRY(refresh_columns(f, err));
+    return f->history->earlier ? piece_fit(p, f->history, false, changed, err) : UPW_OK;
 }
 
 bool feed_may_recover(const feed *f, upw_status failure) {
@@ -234,8 +299,12 @@ upw_status feed_restart(feed *f, upw_error *err) {
     return name_file(f, rc == UPW_OK ? open_arrow(f, err) : rc, err);
 }
 
+const char *feed_unit(const feed *f) {
+    return f->is_arrow ? "row" : "line";
+}
+
 void feed_locate(const feed *f, uint64_t line, upw_error *err) {
-    prefix_error(err, "%s, %s %" PRIu64 "%s", feed_name(f), f->is_arrow ? "row" : "line", line,
+    prefix_error(err, "%s, %s %" PRIu64 "%s", feed_name(f), feed_unit(f), line,
                  names_column(err) ? ", " : ": ");
 }
 
@@ -250,6 +319,10 @@ uint64_t feed_skipped(const feed *f) {
 }
 
 void feed_tell_guesses(const feed *f) {
+    span renamed = buffer_span(f->renamed.size ? &f->renamed : &f->survey.renamed);
+    if (f->infers && renamed.size)
+        note("%s: a column's name cannot be empty, repeated or dotted, so this loads %.*s",
+             feed_name(f), (int)renamed.size, renamed.data);
     survey_tell_surprises(&f->survey, feed_name(f));
 }
 

@@ -10,20 +10,25 @@
 
 typedef struct feed feed;
 
-/* A NULL `schema` is inferred. A `streamed` feed cannot start again. Messages name the file. */
+/* A NULL `schema` is inferred. If `table` is not NULL, the feed follows changes to its columns. A
+ * `streamed` feed cannot start again. Messages name the file. */
 STATUS feed_open(const char *path, const input_options *options, const upw_schema *schema,
-                 bool streamed, feed **out, upw_error *err);
+                 upw_table *table, bool streamed, feed **out, upw_error *err);
 void feed_close(feed *f);
 
 const upw_schema *feed_schema(const feed *f);
 /* `*out` is NULL at the end. */
 STATUS feed_next(feed *f, piece **out, upw_error *err);
+/* For a piece that the table refused: catches up with columns that were renamed or dropped. */
+STATUS feed_refit(feed *f, piece *p, bool *changed, upw_error *err);
 /* Whether a failure, of the feed or of a table made for it, may be down to a wrong guess. */
 bool feed_may_recover(const feed *f, upw_status failure);
 STATUS feed_reconsider(feed *f, upw_error *err);
 /* Starts again on the same terms. Skipped rows are not reported twice. */
 STATUS feed_restart(feed *f, upw_error *err);
 
+/* What a piece's `lines` count: "line" or "row". */
+const char *feed_unit(const feed *f);
 /* Puts the file and a row's line before a message. */
 void feed_locate(const feed *f, uint64_t line, upw_error *err);
 /* Reports and counts a bad row that is left out. */

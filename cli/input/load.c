@@ -14,13 +14,39 @@ static size_t most_kept_bytes(void) {
 static upw_status write_piece(const load *l, const piece *p, bool check_only,
                               upw_write_result *result, upw_error *err) {
     upw_write_options options = l->write;
-    options.check_only = check_only;
+    options.check_only |= check_only;
     if (p->deletes) return upw_apply(l->table, p->rows, p->deletes, &options, result, err);
     switch (l->action) {
     case LOAD_APPEND: return upw_add(l->table, p->rows, &options, result, err);
     case LOAD_MERGE: return upw_merge_insert(l->table, p->rows, &l->merge, &options, result, err);
     case LOAD_DELETE: return upw_delete_keys(l->table, p->rows, &options, result, err);
     default: return upw_upsert(l->table, p->rows, &options, result, err);
+    }
+}
+
+static upw_status write_counting(load *l, const feed *f, const piece *p, bool check_only,
+                                 upw_error *err) {
+    upw_write_result result = {.struct_size = sizeof result};
+    uint64_t live = 0;
+    if (l->action == LOAD_DELETE && !check_only && shows_summaries())
+        TRY(count_live_keys(l->table, feed_schema(f), p->rows, &live, err));
+    TRY(write_piece(l, p, check_only, &result, err));
+    if (check_only) return UPW_OK;
+    l->rows += upw_batch_rows(p->rows);
+    l->inserted += result.inserted;
+    l->updated += result.updated;
+    l->deleted += live;
+    return UPW_OK;
+}
+
+/* The table may have been altered since the piece was parsed. */
+static upw_status write_or_refit(load *l, feed *f, piece *p, bool check_only, upw_error *err) {
+    for (;;) {
+        upw_status rc = write_counting(l, f, p, check_only, err);
+        upw_error ignored;
+        bool changed;
+        if (rc != UPW_INVALID || feed_refit(f, p, &changed, &ignored) != UPW_OK || !changed)
+            return rc;
     }
 }
 
@@ -100,35 +126,32 @@ static upw_status acknowledge(load *l, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status commit(load *l, const piece *p, upw_error *err) {
-    upw_write_result result = {.struct_size = sizeof result};
+static upw_status commit(load *l, feed *f, piece *p, upw_error *err) {
     TRY(check_interrupt(err));
-    TRY(write_piece(l, p, false, &result, err));
-    l->rows += upw_batch_rows(p->rows);
-    l->inserted += result.inserted;
-    l->updated += result.updated;
+    TRY(write_or_refit(l, f, p, false, err));
+    if (l->keyed) repeats_add(&l->repeats, l->keyed, p->rows, p->lines);
     return l->ack ? acknowledge(l, err) : UPW_OK;
 }
 
-static upw_status commit_queue(load *l, piece_queue *queue, upw_error *err) {
+static upw_status commit_queue(load *l, feed *f, piece_queue *queue, upw_error *err) {
     uint64_t total = 0, first = l->rows;
     for (const piece *p = queue->first; p; p = p->next) total += upw_batch_rows(p->rows);
     upw_status rc = UPW_OK;
     for (piece *p; rc == UPW_OK && (p = pieces_take(queue));) {
-        rc = commit(l, p, err);
+        rc = commit(l, f, p, err);
         piece_free(p);
         progress_update(l->rows - first, total);
     }
     return rc;
 }
 
-static upw_status commit_or_sift(load *l, feed *f, const piece *p, upw_error *err) {
-    upw_status rc = commit(l, p, err);
+static upw_status commit_or_sift(load *l, feed *f, piece *p, upw_error *err) {
+    upw_status rc = commit(l, f, p, err);
     if (rc != UPW_INVALID) return rc;
     piece_queue good = {0};
     rc = sift(l, f, p, &good, err);
-    for (const piece *part = good.first; part && rc == UPW_OK; part = part->next)
-        rc = commit(l, part, err);
+    for (piece *part = good.first; part && rc == UPW_OK; part = part->next)
+        rc = commit(l, f, part, err);
     pieces_free(&good);
     return rc;
 }
@@ -147,8 +170,7 @@ upw_status load_as_read(load *l, feed *f, upw_error *err) {
 }
 
 /* Keeps the rows in `kept` if they all fit there. */
-static upw_status check_feed(const load *l, feed *f, piece_queue *kept, bool *all_kept,
-                             upw_error *err) {
+static upw_status check_feed(load *l, feed *f, piece_queue *kept, bool *all_kept, upw_error *err) {
     size_t bytes = 0, most_bytes = most_kept_bytes();
     progress_start("Checking", PROGRESS_BYTES);
     upw_status rc;
@@ -156,7 +178,7 @@ static upw_status check_feed(const load *l, feed *f, piece_queue *kept, bool *al
         enum { PIECE_OVERHEAD_BYTES = 2048 };
         bytes += upw_batch_bytes(p->rows) + upw_batch_rows(p->rows) * sizeof *p->lines +
                  PIECE_OVERHEAD_BYTES;
-        rc = write_piece(l, p, true, NULL, err);
+        rc = write_or_refit(l, f, p, true, err);
         if (rc == UPW_OK) {
             pieces_add(kept, p);
         } else {
@@ -184,7 +206,7 @@ static upw_status load_checked(load *l, feed *f, upw_error *err) {
     CHECK(rc);
     if (all_kept) {
         progress_start("Writing", PROGRESS_ROWS);
-        rc = commit_queue(l, &kept, err);
+        rc = commit_queue(l, f, &kept, err);
         progress_end();
     } else {
         CHECK(feed_restart(f, err));
@@ -195,12 +217,60 @@ done:
     return rc;
 }
 
+/* A stream may run for ever, so it gets less. */
+static repeats start_repeats(const feed *f) {
+    return (repeats){.most_bytes = most_kept_bytes() / (feed_is_streamed(f) ? 16 : 2)};
+}
+
+static void warn_of_repeats(const load *l, const feed *f, uint64_t count, bool is_exact) {
+    size_t shown = MIN(l->repeats.count, TOLD_REPEATS);
+    buffer places = {0};
+    if (shown) buffer_printf(&places, " (%s%s", feed_unit(f), count > 1 ? "s" : "");
+    for (size_t i = 0; i < shown; i++)
+        buffer_printf(&places, "%s %" PRIu64, i ? "," : "", l->repeats.first_lines[i]);
+    if (shown) buffer_put(&places, shown < count ? ", ...)" : ")");
+    bool first_wins = l->action == LOAD_MERGE && !l->merge.update_matched;
+    warn("%s: %s%s %s the key of an earlier row%s; the %s row of each key wins", feed_name(f),
+         is_exact ? "" : "at least ", counted(count, "row").text, count > 1 ? "repeat" : "repeats",
+         buffer_text(&places), first_wins ? "first" : "last");
+    buffer_free(&places);
+}
+
+void load_tell_repeats(const load *l, feed *f, const upw_schema *schema) {
+    load again = {l->table,        l->input,
+                  l->action,       {sizeof again.write, .check_only = true},
+                  .keyed = schema, .repeats = start_repeats(f)};
+    /* The rows are in the table, so a failure here costs only the line numbers. */
+    upw_error ignored;
+    upw_status rc = feed_restart(f, &ignored);
+    for (piece *p; rc == UPW_OK && again.repeats.count < MIN(l->repeated, TOLD_REPEATS) &&
+                   feed_next(f, &p, &ignored) == UPW_OK && p;) {
+        rc = commit_or_sift(&again, f, p, &ignored);
+        piece_free(p);
+    }
+    warn_of_repeats(&again, f, l->repeated, true);
+    repeats_free(&again.repeats);
+}
+
+/* A change stream and --update-if are meant for rows that repeat a key. */
+static bool watches_keys(const load *l) {
+    return (l->action == LOAD_UPSERT || l->action == LOAD_MERGE) && !l->input->op_column &&
+           !l->merge.update_if;
+}
+
 upw_status load_file(load *l, const char *path, const upw_schema *schema, upw_error *err) {
     bool streamed = strcmp(path, "-") == 0;
     feed *f;
-    TRY(feed_open(path, l->input, schema, streamed, &f, err));
+    TRY(feed_open(path, l->input, schema, l->table, streamed, &f, err));
+    l->keyed = watches_keys(l) && has_key(schema) ? feed_schema(f) : NULL;
+    l->repeats = start_repeats(f);
     upw_status rc = streamed ? load_as_read(l, f, err) : load_checked(l, f, err);
+    if (l->repeats.count) warn_of_repeats(l, f, l->repeats.count, !l->repeats.incomplete);
+    l->repeated += l->repeats.count;
+    l->may_repeat_more |= l->repeats.incomplete;
     l->skipped += feed_skipped(f);
+    l->keyed = NULL;
+    repeats_free(&l->repeats);
     feed_close(f);
     return rc;
 }

@@ -1,5 +1,6 @@
 #include "input/names.h"
 
+#include <jansson.h>
 #include <utf8proc.h>
 
 static bool is_ascii(span text) {
@@ -43,10 +44,15 @@ static const char *child_name(const upw_field *parent, size_t index) {
     return upw_field_name(upw_field_child(parent, index));
 }
 
-size_t find_column(const upw_field *parent, span name) {
-    size_t count = upw_field_child_count(parent), found = NO_COLUMN;
-    for (size_t i = 0; i < count; i++)
+size_t find_exact_column(const upw_field *parent, span name) {
+    for (size_t i = 0, count = upw_field_child_count(parent); i < count; i++)
         if (span_equal(name, span_of(child_name(parent, i)))) return i;
+    return NO_COLUMN;
+}
+
+size_t find_column(const upw_field *parent, span name) {
+    size_t count = upw_field_child_count(parent), found = find_exact_column(parent, name);
+    if (found != NO_COLUMN) return found;
     for (size_t i = 0; i < count && name.size; i++) {
         if (!names_match(name, span_of(child_name(parent, i)))) continue;
         if (found != NO_COLUMN) return NO_COLUMN;
@@ -80,4 +86,45 @@ upw_status require_column(const upw_field *parent, const char *name, size_t *out
     set_error(err, UPW_INVALID, "there is no column '%s'", name);
     suggest_column(parent, span_of(name), err);
     return UPW_INVALID;
+}
+
+/* `taken` maps each name in use to the last number that was tried after it. */
+static bool take_name(json_t *taken, const char *name) {
+    if (json_object_get(taken, name)) return false;
+    json_object_set_new_nocheck(taken, name, json_integer(1));
+    return true;
+}
+
+static void invent_name(json_t *taken, const char *name, size_t position, buffer *out) {
+    if (!*name) buffer_printf(out, "column_%zu", position + 1);
+    for (; *name; name++) buffer_add(out, *name == '.' ? span_of("_") : (span){name, 1});
+    json_t *number = json_object_get(taken, buffer_text(out));
+    for (size_t stem = out->size; !take_name(taken, buffer_text(out));) {
+        json_integer_set(number, json_integer_value(number) + 1);
+        out->size = stem;
+        buffer_printf(out, "_%" JSON_INTEGER_FORMAT, json_integer_value(number));
+    }
+}
+
+void make_names_usable(text_list *names, const upw_field *columns, buffer *told) {
+    json_t *taken = json_object();
+    bool *usable = allocate(names->count, sizeof *usable);
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        usable[i] = *name && !strchr(name, '.') && take_name(taken, name);
+    }
+    for (size_t i = 0; i < names->count; i++) {
+        if (usable[i]) continue;
+        buffer name = {0};
+        invent_name(taken, names->items[i], i, &name);
+        if (!columns || find_exact_column(columns, buffer_span(&name)) != NO_COLUMN) {
+            buffer_printf(told, "%s'%s' as '%s'", told->size ? ", " : "", names->items[i],
+                          name.data);
+            free(names->items[i]);
+            names->items[i] = span_copy(buffer_span(&name));
+        }
+        buffer_free(&name);
+    }
+    free(usable);
+    json_decref(taken);
 }

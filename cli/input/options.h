@@ -13,11 +13,18 @@ typedef enum {
     FORMAT_ARROW,
 } input_format;
 
+#define QUOTINGS "csv|none"
+typedef enum { QUOTING_DETECT, QUOTING_CSV, QUOTING_NONE } quoting;
+
+/* The failure of a row that needs a flag to settle it. Such a row is never skipped. */
+#define AMBIGUOUS UPW_UNSUPPORTED
+
 /* How to read a file. What is zero, NULL or unsettled here is detected. */
 typedef struct input_options {
     input_format format;
     const char *encoding;
     char delimiter;
+    quoting quoting;
     uint64_t header_line;
     bool no_header;
     convention decimal_mark, date_order;

@@ -4,7 +4,7 @@
 
 #include "input/names.h"
 
-#define OPERATION (NO_COLUMN - 1)
+#define OPERATION (DROPPED_COLUMN - 1)
 
 typedef struct parser {
     const parse_plan *plan;
@@ -27,9 +27,16 @@ typedef struct parser {
 static upw_status resolve(const parse_plan *plan, span name, size_t likely, size_t *out,
                           upw_error *err) {
     const input_options *options = plan->options;
-    *out = options->op_column && names_match(name, span_of(options->op_column))
-               ? OPERATION
-               : converter_find(&plan->row, name, likely);
+    if (options->op_column && names_match(name, span_of(options->op_column))) {
+        *out = OPERATION;
+        return UPW_OK;
+    }
+    *out = plan->history->earlier ? history_find(plan->history, name, likely)
+                                  : converter_find(&plan->row, name, likely);
+    if (*out == DROPPED_COLUMN) {
+        *out = NO_COLUMN;
+        return UPW_OK;
+    }
     if (*out != NO_COLUMN || options->ignore_unknown_columns) return UPW_OK;
     set_error(err, UPW_INVALID, "the table has no column '%s'", excerpt(name).text);
     suggest_column(plan->row.field, name, err);
@@ -65,10 +72,12 @@ static upw_status match_header(parse_plan *plan, bool *given, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status parse_plan_init(parse_plan *plan, const upw_schema *schema, const dialect *d,
-                           const survey *s, bool tentative, upw_error *err) {
-    *plan = (parse_plan){s->options, d, schema};
-    converter_init(&plan->row, upw_schema_root(schema), s, &s->row, tentative);
+upw_status parse_plan_add(parse_plan **plans, const schema_history *history, const dialect *d,
+                          const survey *s, bool tentative, upw_error *err) {
+    parse_plan *plan = allocate(1, sizeof *plan);
+    *plan = (parse_plan){s->options, d, history, .earlier = *plans};
+    *plans = plan;
+    converter_init(&plan->row, upw_schema_root(history->schema), s, &s->row, tentative);
     if (d->names.count == 0) return UPW_OK;
     plan->targets = allocate(d->names.count, sizeof *plan->targets);
     bool *given = allocate(plan->row.child_count, sizeof *given);
@@ -78,10 +87,13 @@ upw_status parse_plan_init(parse_plan *plan, const upw_schema *schema, const dia
     return rc;
 }
 
-void parse_plan_free(parse_plan *plan) {
-    converter_free(&plan->row);
-    free(plan->targets);
-    *plan = (parse_plan){0};
+void parse_plans_free(parse_plan *plans) {
+    for (parse_plan *earlier; plans; plans = earlier) {
+        earlier = plans->earlier;
+        converter_free(&plans->row);
+        free(plans->targets);
+        free(plans);
+    }
 }
 
 static upw_status parse_delimited(parser *p, span text, upw_error *err) {
@@ -218,7 +230,7 @@ static upw_status parse_records(parser *p, const chunk *c, parsed *out, upw_erro
 
 upw_status parse_chunk(const parse_plan *plan, const chunk *c, parsed *out, upw_error *err) {
     parser p = {.plan = plan, .column_count = plan->row.child_count};
-    TRY(upw_builder_new(plan->schema, &p.builder, err));
+    TRY(upw_builder_new(plan->history->schema, &p.builder, err));
     p.columns = allocate(p.column_count, sizeof *p.columns);
     p.given = allocate(p.column_count, sizeof *p.given);
     for (size_t i = 0; i < plan->dialect->names.count; i++)

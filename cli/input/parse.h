@@ -6,19 +6,21 @@
 #include "input/dialect.h"
 #include "input/pieces.h"
 
-/* Threads share it. Zeroed is safe to free. */
+/* Threads share it. */
 typedef struct parse_plan {
     const input_options *options;
     const dialect *dialect;
-    const upw_schema *schema;
+    const schema_history *history; /* The rows get the columns of its newest schema. */
     converter row;
-    size_t *targets; /* The column that each delimited field goes to. */
+    size_t *targets;            /* The column that each delimited field goes to. */
+    struct parse_plan *earlier; /* A plan that a thread may still be using. */
 } parse_plan;
 
-/* It borrows all but the survey. An error is about the header. */
-STATUS parse_plan_init(parse_plan *plan, const upw_schema *schema, const dialect *d,
-                       const survey *s, bool tentative, upw_error *err);
-void parse_plan_free(parse_plan *plan);
+/* Puts a new plan at the head of the list, even if it fails. The plan borrows the arguments. An
+ * error is about the header. */
+STATUS parse_plan_add(parse_plan **plans, const schema_history *history, const dialect *d,
+                      const survey *s, bool tentative, upw_error *err);
+void parse_plans_free(parse_plan *plans);
 
 /* Zeroed is empty. */
 typedef struct parsed {

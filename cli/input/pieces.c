@@ -29,6 +29,77 @@ void piece_free(piece *p) {
     free(p);
 }
 
+/* Imports the type, and the rows if there are any, under other names. It releases both. */
+static upw_status import_renamed(struct ArrowSchema *type, struct ArrowArray *rows,
+                                 const char *const *names, upw_schema **schema, upw_batch **batch,
+                                 upw_error *err) {
+    size_t count = (size_t)type->n_children;
+    const char **exported = allocate(count, sizeof *exported);
+    for (size_t i = 0; i < count; i++) {
+        exported[i] = type->children[i]->name;
+        type->children[i]->name = names[i];
+    }
+    upw_status rc =
+        rows ? upw_batch_import(type, rows, batch, err) : upw_schema_import(type, schema, err);
+    for (size_t i = 0; i < count; i++) type->children[i]->name = exported[i];
+    type->release(type);
+    free(exported);
+    return rc;
+}
+
+upw_status schema_rename(const upw_schema *schema, const char *const *names, upw_schema **out,
+                         upw_error *err) {
+    struct ArrowSchema type;
+    TRY(upw_schema_export(schema, &type, err));
+    return import_renamed(&type, NULL, names, out, NULL, err);
+}
+
+static void replace_rows(piece *p, upw_batch *rows) {
+    upw_batch_free(p->rows);
+    p->rows = rows;
+}
+
+upw_status piece_rename(piece *p, const char *const *names, upw_error *err) {
+    struct ArrowSchema type;
+    struct ArrowArray rows;
+    upw_batch *renamed = NULL;
+    TRY(upw_batch_export(p->rows, &type, &rows, err));
+    TRY(import_renamed(&type, &rows, names, NULL, &renamed, err));
+    replace_rows(p, renamed);
+    return UPW_OK;
+}
+
+upw_status piece_fit(piece *p, const schema_history *h, bool drop_unknown, bool *changed,
+                     upw_error *err) {
+    const upw_field *given = upw_schema_root(upw_batch_schema(p->rows));
+    size_t total = upw_field_child_count(given), count = 0;
+    size_t *kept = allocate(total, sizeof *kept);
+    text_list names = {0};
+    bool renames = false;
+    for (size_t i = 0; i < total; i++) {
+        span name = span_of(upw_field_name(upw_field_child(given, i))), now = name;
+        size_t index = history_find(h, name, i);
+        if (index == DROPPED_COLUMN || (index == NO_COLUMN && drop_unknown)) continue;
+        if (index != NO_COLUMN)
+            now = span_of(upw_field_name(upw_field_child(upw_schema_root(h->schema), index)));
+        renames |= !span_equal(name, now);
+        text_list_add(&names, now);
+        kept[count++] = i;
+    }
+    *changed = renames || count < total;
+    upw_status rc = UPW_OK;
+    if (count < total) {
+        upw_batch *fewer;
+        CHECK(upw_batch_select(p->rows, kept, count, &fewer, err));
+        replace_rows(p, fewer);
+    }
+    if (renames) rc = piece_rename(p, text_list_items(&names), err);
+done:
+    text_list_free(&names);
+    free(kept);
+    return rc;
+}
+
 void pieces_add(piece_queue *queue, piece *p) {
     p->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = p;

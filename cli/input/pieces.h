@@ -2,7 +2,7 @@
 #ifndef UPW_CLI_PIECES_H
 #define UPW_CLI_PIECES_H
 
-#include "support.h"
+#include "input/history.h"
 
 /* The rows of one commit. */
 typedef struct piece {
@@ -21,6 +21,14 @@ typedef struct piece_queue {
 STATUS piece_cut(const piece *from, size_t start, size_t rows, const size_t *columns, size_t count,
                  piece **out, upw_error *err);
 void piece_free(piece *p);
+
+/* These take a name for each column. */
+STATUS schema_rename(const upw_schema *schema, const char *const *names, upw_schema **out,
+                     upw_error *err);
+STATUS piece_rename(piece *p, const char *const *names, upw_error *err);
+/* Gives the columns their names in the newest schema, and leaves out those that were dropped. */
+STATUS piece_fit(piece *p, const schema_history *h, bool drop_unknown, bool *changed,
+                 upw_error *err);
 
 void pieces_add(piece_queue *queue, piece *p);
 /* NULL if there is none. */

@@ -73,12 +73,15 @@ static unsigned number_readings(cell c, convention mark) {
 
 static unsigned moment_readings(span text, convention order) {
     moment m;
-    if (!read_moment(text, order, &m) || m.short_year) return 0;
+    if (!read_moment(text, order, &m)) return 0;
+    /* 1.2.10 is more likely a version than a day in 2010, which is written 01.02.10. */
+    if (m.short_year && text.size < strlen("01.02.10") && memchr(text.data, '.', text.size))
+        return 0;
     unsigned readings = m.fraction.size <= 6 ? READ_LOCAL_MICROS | READ_UTC_MICROS : 0;
     if (m.year > 1677 && m.year < 2262) readings |= READ_LOCAL_NANOS | READ_UTC_NANOS;
     readings &=
         m.zone.size ? READ_UTC_MICROS | READ_UTC_NANOS : READ_LOCAL_MICROS | READ_LOCAL_NANOS;
-    return readings | (m.has_time ? 0 : READ_DATE);
+    return readings | (m.has_time ? 0 : READ_DATE) | (m.short_year ? READ_SHORT_YEAR : 0);
 }
 
 unsigned cell_readings(cell c, convention by) {

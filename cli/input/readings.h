@@ -22,6 +22,9 @@ enum {
     READ_STRUCT = 1 << 12,
     READ_TEXT = 1 << 13,
 
+    /* Comes with the readings of a date such as 7/15/18, which holds only with --date-order. */
+    READ_SHORT_YEAR = 1 << 14,
+
     READ_ANYTHING = 2 * READ_TEXT - 1,
     READ_NUMBERS = READ_INT | READ_UINT | READ_FLOAT | READ_SINGLE,
     READ_MOMENTS =
@@ -42,6 +45,21 @@ static inline unsigned numeral_readings(const numeral *n, span text, unsigned as
     return asked & (READ_FLOAT | (n->has_point  ? 0
                                   : n->negative ? READ_INT
                                                 : READ_INT | READ_UINT));
+}
+
+/* What a numeral says about whether its column holds versions, in which 1.10 is not 1.1. */
+typedef enum {
+    VERSION_POSSIBLE,
+    VERSION_SHORT,      /* One digit follows the point, as in 1.9. */
+    VERSION_ENDS_IN_0,  /* Two do, and a float would lose the second, as in 1.10. */
+    VERSION_IMPOSSIBLE, /* As -1.5, 1.05 and 1.2345 are. */
+} version_sign;
+
+static inline version_sign version_sign_of(const numeral *n, span text) {
+    if (n->negative || n->has_exponent || n->fraction > 3) return VERSION_IMPOSSIBLE;
+    if (n->fraction < 2) return n->fraction ? VERSION_SHORT : VERSION_POSSIBLE;
+    if (text.data[text.size - n->fraction] == '0') return VERSION_IMPOSSIBLE;
+    return n->fraction == 2 && n->value % 10 == 0 ? VERSION_ENDS_IN_0 : VERSION_POSSIBLE;
 }
 
 unsigned cell_readings(cell c, convention by);

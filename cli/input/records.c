@@ -62,12 +62,12 @@ bool split_next(splitter *s, span text, bool at_end, record *out) {
         if (rest.size == 0) return false;
         bool remark = is_remark(s, rest), spans_lines = !remark && s->layout == LAYOUT_JSON_VALUES;
         const char *end;
-        if (remark || s->layout == LAYOUT_JSON_LINES)
+        if (remark || s->layout == LAYOUT_JSON_LINES || s->unquoted)
             end = line_end(rest, at_end);
         else if (s->layout == LAYOUT_DELIMITED)
-            end = csv_record_end(rest, s->delimiter, at_end, &spans_lines);
-        else
-            end = json_value_end(rest, at_end);
+            end = csv_record_end(rest, s->delimiter, at_end && !s->whole_lines, &spans_lines);
+        else /* The 6 of an array that ends with "[5, 6" may be the start of 67. */
+            end = json_value_end(rest, at_end && !s->in_array);
         if (!end) return false;
         rest = span_between(rest.data, end);
         *out = (record){(uint32_t)s->at, (uint32_t)rest.size, s->line};
@@ -91,6 +91,7 @@ static upw_status read_text(record_reader *r, size_t wanted, upw_error *err) {
         TRY(source_read(r->source, buffer_room(&r->text, READ_BYTES), READ_BYTES, &got, err));
         r->text.size += got;
         r->ended = got == 0;
+        r->reads++;
     } while (!r->ended && r->text.size < goal && !source_pauses(r->source));
     return UPW_OK;
 }
@@ -149,6 +150,11 @@ upw_status records_next(record_reader *r, size_t most_rows, chunk *out, upw_erro
         if (r->ended && r->splitter.in_array && !out->count)
             return INVALID(err, "line %" PRIu64 ": the text ends inside its JSON array",
                            r->splitter.line);
+        if (r->ended && r->splitter.at < r->text.size && !out->count)
+            return INVALID(err,
+                           "line %" PRIu64 ": the export is cut off inside this row; if the row is "
+                           "whole, end it with a line break",
+                           r->splitter.line);
         if (r->ended) break;
         if (r->streamed && out->count) {
             if (deadline == 0) deadline = seconds_now() + LONGEST_WAIT_SECONDS;
@@ -157,11 +163,13 @@ upw_status records_next(record_reader *r, size_t most_rows, chunk *out, upw_erro
         buffer_drop_front(&r->text, r->splitter.at);
         r->splitter.at = 0;
         if (r->text.size > LARGEST_RECORD_BYTES)
-            return INVALID(err, "line %" PRIu64 ": the row exceeds %d MiB; is a quote left open?",
-                           r->splitter.line, LARGEST_RECORD_BYTES >> 20);
+            return INVALID(
+                err, "line %" PRIu64 ": the row exceeds %d MiB; is a quote left open (--quoting)?",
+                r->splitter.line, LARGEST_RECORD_BYTES >> 20);
         /* A long record is scanned again only when it has doubled. */
         TRY(read_text(r, r->text.size < READ_BYTES ? 0 : r->text.size, err));
     }
     r->has_given_rows = true;
+    out->reads = r->reads;
     return UPW_OK;
 }

@@ -14,7 +14,9 @@ typedef enum {
 typedef struct splitter {
     record_layout layout;
     char delimiter;
-    bool fenced; /* The text is inside Markdown's code fence. */
+    bool fenced;      /* The text is inside Markdown's code fence. */
+    bool unquoted;    /* No quote hides a line break. */
+    bool whole_lines; /* A last line without its line break is no record. */
     bool in_array, after_return;
     uint64_t line;
     size_t at;
@@ -39,6 +41,7 @@ typedef struct chunk {
     buffer text;
     record *records;
     size_t count, capacity;
+    uint64_t reads; /* How many reads of the input there had been when it was complete. */
 } chunk;
 
 void chunk_free(chunk *c);
@@ -48,6 +51,7 @@ typedef struct record_reader {
     bool streamed; /* A chunk ends when the input pauses. */
     bool bulk;     /* Chunks are large enough to be fragments that need no merging soon. */
     bool has_given_rows, ended;
+    uint64_t reads;
     buffer text;
     splitter splitter;
 } record_reader;

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "input/names.h"
-#include "input/readings.h"
 #include "terminal.h"
 
 /* An object with more names than this is a dictionary of data, and is kept as JSON text. */
@@ -21,6 +20,7 @@ static void finding_free(finding *f) {
     free(f->members);
     free(f->items);
     free(f->name);
+    free(f->new_name);
 }
 
 void survey_start(survey *s, const input_options *options, char delimiter) {
@@ -30,6 +30,7 @@ void survey_start(survey *s, const input_options *options, char delimiter) {
 void survey_free(survey *s) {
     finding_free(&s->row);
     buffer_free(&s->unescaped);
+    buffer_free(&s->renamed);
     *s = (survey){0};
 }
 
@@ -46,10 +47,14 @@ finding *survey_member(finding *of, span name) {
     return &of->members[of->member_count++];
 }
 
+static const char *column_name(const finding *f) {
+    return f->new_name ? f->new_name : f->name;
+}
+
 const finding *survey_find(const finding *of, const char *name) {
     const finding *alike = NULL;
     for (size_t i = 0; of && i < of->member_count; i++)
-        if (strcmp(of->members[i].name, name) == 0) return &of->members[i];
+        if (strcmp(column_name(&of->members[i]), name) == 0) return &of->members[i];
     for (size_t i = 0; of && i < of->member_count && !alike; i++)
         if (names_match(span_of(of->members[i].name), span_of(name))) alike = &of->members[i];
     return alike;
@@ -68,6 +73,18 @@ static bool may_depend_on_convention(cell c) {
     return find_any(c.text.data, end, '.', ',', '/') < end || memchr(c.text.data, '-', c.text.size);
 }
 
+static void observe_version(finding *f, cell c) {
+    numeral n;
+    span text = span_trim(c.text);
+    bool plain = c.kind != CELL_LITERAL && is_numeral(text, &n);
+    switch (plain ? version_sign_of(&n, text) : VERSION_IMPOSSIBLE) {
+    case VERSION_SHORT: f->short_versions |= UINT64_C(1) << n.value / 10 % 64; break;
+    case VERSION_ENDS_IN_0: f->versions_ending_in_0 |= UINT64_C(1) << n.value / 100 % 64; break;
+    case VERSION_IMPOSSIBLE: f->cannot_be_versions = true; break;
+    case VERSION_POSSIBLE: break;
+    }
+}
+
 static void observe_scalar(const survey *s, finding *f, cell c) {
     if (f->text_cells > f->typed_cells + PLAINLY_TEXT) return;
     const char *null_word = s->options->null_word;
@@ -78,10 +95,15 @@ static void observe_scalar(const survey *s, finding *f, cell c) {
         return;
     }
     readings[1] = may_depend_on_convention(c) ? cell_readings(c, DECIMAL_COMMA) : readings[0];
+    bool short_year = (readings[0] | readings[1]) & READ_SHORT_YEAR;
+    f->has_short_year |= short_year;
+    f->has_not_finite |= readings[0] & READ_FLOAT && is_not_finite(c.text);
+    if (!f->cannot_be_versions) observe_version(f, c);
     for (int by = 0; by < CONVENTIONS; by++) {
         f->readings[by] &= readings[by];
         f->numbers[by] += readings[by] & READ_NUMBERS && !(readings[!by] & READ_NUMBERS);
-        f->dates[by] += readings[by] & READ_MOMENTS && !(readings[!by] & READ_MOMENTS);
+        f->dates[by] +=
+            !short_year && readings[by] & READ_MOMENTS && !(readings[!by] & READ_MOMENTS);
     }
     f->has_more_than_no = f->has_more_than_no || !is_one_of(c.text, "no");
     if ((readings[0] | readings[1]) != READ_TEXT) {
@@ -179,7 +201,7 @@ static unsigned readings_of_type(upw_type type) {
 
 /* NULL if `columns` is, or has no such column. */
 static const upw_field *declared(const upw_field *columns, const finding *f) {
-    return columns ? upw_field_child(columns, find_column(columns, span_of(f->name))) : NULL;
+    return columns ? upw_field_child(columns, find_column(columns, span_of(column_name(f)))) : NULL;
 }
 
 /* Where commas separate things anyway, "1,2" is more likely a list than a number. */
@@ -207,8 +229,54 @@ static void tally(survey *s, const upw_field *columns, bool inferring) {
     s->expects_commas = s->delimiter == ';' || marks[DECIMAL_COMMA];
 }
 
+static void name_columns(survey *s, const upw_field *columns) {
+    text_list names = {0};
+    for (size_t i = 0; i < s->row.member_count; i++)
+        text_list_add(&names, span_of(s->row.members[i].name));
+    s->renamed.size = 0;
+    make_names_usable(&names, columns, &s->renamed);
+    for (size_t i = 0; i < names.count; i++) {
+        finding *f = &s->row.members[i];
+        free(f->new_name);
+        f->new_name = strcmp(f->name, names.items[i]) ? span_copy(span_of(names.items[i])) : NULL;
+    }
+    text_list_free(&names);
+}
+
 void survey_settle(survey *s, const upw_field *columns) {
+    name_columns(s, columns);
     tally(s, columns, false);
+}
+
+/* As "Release", "app_version" and "appVersion" are, and "conversion" is not. */
+static bool is_named_as_versions(const finding *f) {
+    span name = span_of(f->name ? f->name : "");
+    if (name.size < strlen("version")) return false;
+    span word = span_after(name, name.size - strlen("version"));
+    bool apart = word.size == name.size || !is_letter(word.data[-1]) ||
+                 (word.data[0] != lower(word.data[0]) && word.data[-1] == lower(word.data[-1]));
+    return apart && is_one_of(word, "version|release");
+}
+
+static bool may_be_versions(const survey *s, const finding *f) {
+    return !f->cannot_be_versions && s->options->decimal_mark == UNSETTLED;
+}
+
+/* Prices end in 0 too, but then all have two decimals. Versions have 1.9 beside 1.10. */
+static bool holds_versions(const survey *s, const finding *f) {
+    return may_be_versions(s, f) &&
+           f->versions_ending_in_0 & (is_named_as_versions(f) ? UINT64_MAX : f->short_versions);
+}
+
+version_sign survey_awaited_sign(const survey *s, const finding *column) {
+    if (!may_be_versions(s, column)) return VERSION_IMPOSSIBLE;
+    /* With both signs seen, either could come next, so the first rows settle nothing: waiting for
+     * the sign that they hold themselves has the whole file surveyed. */
+    return column->versions_ending_in_0 ? VERSION_SHORT : VERSION_ENDS_IN_0;
+}
+
+static bool needs_date_order(const survey *s, const finding *f) {
+    return f->has_short_year && s->options->date_order == UNSETTLED;
 }
 
 static unsigned choose_reading(const survey *s, const finding *f) {
@@ -217,6 +285,11 @@ static unsigned choose_reading(const survey *s, const finding *f) {
     unsigned readings = inferable(s, f, by == UNSETTLED ? 0 : by);
     /* A date against the order that was asked for is an error to report, not text. */
     if (dates && s->options->date_order != UNSETTLED) readings |= f->readings[!by] & READ_MOMENTS;
+    if (needs_date_order(s, f)) readings &= ~(unsigned)READ_MOMENTS;
+    if (holds_versions(s, f)) readings &= ~(unsigned)READ_NUMBERS;
+    /* In CSV, [1,000] and [007] are text that only looks like a list. */
+    if (s->delimiter && f->items && !(f->items->readings[DECIMAL_POINT] & READ_NUMBERS))
+        readings &= ~(unsigned)READ_LIST;
     if (!f->has_more_than_no) readings &= ~(unsigned)READ_BOOL; /* NO is also Norway. */
     if (f->member_count == 0) readings &= ~(unsigned)READ_STRUCT;
     return readings & -readings;
@@ -230,13 +303,16 @@ static void put_name(buffer *to, const char *name) {
 
 static void put_type(const survey *s, finding *f, buffer *to);
 
+static bool has_vector_shape(const finding *f) {
+    return f->fewest_items == f->most_items && f->most_items >= 2 &&
+           f->most_items <= UPW_MAX_DIMENSION && !f->items->has_null && !f->items->has_not_finite;
+}
+
 static void put_list_type(const survey *s, finding *f, buffer *to) {
     finding *items = f->items;
-    unsigned readings = items->has_null ? 0 : items->readings[DECIMAL_POINT];
-    bool even = f->fewest_items == f->most_items && f->most_items >= 2 &&
-                f->most_items <= UPW_MAX_DIMENSION;
-    /* Integers too large for a float32 are more likely ids than coordinates. */
-    if (even && readings & READ_FLOAT && (readings & READ_SINGLE || !(readings & READ_INT))) {
+    unsigned readings = items->readings[DECIMAL_POINT];
+    /* Integers may be ids or counts, so only a fraction or an exponent makes a vector. */
+    if (has_vector_shape(f) && readings & READ_FLOAT && !(readings & (READ_INT | READ_UINT))) {
         items->reading = readings & READ_SINGLE ? READ_SINGLE : READ_FLOAT;
         buffer_printf(to, "vector(%zu, float%d)", f->most_items, readings & READ_SINGLE ? 32 : 64);
         return;
@@ -277,7 +353,8 @@ static upw_status put_columns(survey *s, const upw_field *types, buffer *to, upw
         if (op_column && names_match(span_of(f->name), span_of(op_column))) continue;
         if (to->size) buffer_put(to, ", ");
         const upw_field *field = declared(types, f);
-        put_name(to, field ? upw_field_name(field) : f->name);
+        bool named = field && !strchr(upw_field_name(field), '.');
+        put_name(to, named ? upw_field_name(field) : column_name(f));
         if (!field) {
             put_type(s, f, to);
             continue;
@@ -292,6 +369,7 @@ static upw_status put_columns(survey *s, const upw_field *types, buffer *to, upw
 
 upw_status survey_infer(survey *s, upw_schema **out, upw_error *err) {
     const upw_field *types = s->options->types ? upw_schema_root(s->options->types) : NULL;
+    name_columns(s, NULL);
     for (size_t i = 0; types && i < upw_field_child_count(types); i++) {
         const char *name = upw_field_name(upw_field_child(types, i));
         if (!survey_find(&s->row, name))
@@ -305,15 +383,32 @@ upw_status survey_infer(survey *s, upw_schema **out, upw_error *err) {
     return rc;
 }
 
+static void tell_why_text(const survey *s, const finding *f, const char *path) {
+    const char *name = column_name(f);
+    unsigned readings = f->readings[0] | f->readings[1];
+    if (readings & READ_MOMENTS && needs_date_order(s, f))
+        note("%s: '%s' is text, since its years have two digits; --date-order dmy or --date-order "
+             "mdy makes it dates",
+             path, name);
+    else if (readings & READ_NUMBERS && holds_versions(s, f))
+        note("%s: '%s' is text, since it looks like versions, where 1.10 is not 1.1; --types sets "
+             "a type",
+             path, name);
+    else if (f->text_cells)
+        note("%s, line %" PRIu64 ": '%s' makes '%s' a column of text; --types sets a type", path,
+             f->first_text_line, f->first_text.text, name);
+    else
+        note("%s: no one type fits all of '%s', so it is text; --types sets a type", path, name);
+}
+
 void survey_tell_surprises(const survey *s, const char *path) {
     for (size_t i = 0; i < s->row.member_count; i++) {
         const finding *f = &s->row.members[i];
-        if (f->reading != READ_TEXT || f->typed_cells < MAX(f->text_cells, 1)) continue;
-        if (f->text_cells)
-            note("%s, line %" PRIu64 ": '%s' makes '%s' a column of text; --types sets a type",
-                 path, f->first_text_line, f->first_text.text, f->name);
-        else
-            note("%s: no one type fits all of '%s', so it is text; --types sets a type", path,
-                 f->name);
+        if (f->reading == READ_TEXT && f->typed_cells >= MAX(f->text_cells, 1))
+            tell_why_text(s, f, path);
+        if (f->reading == READ_LIST && f->items->reading == READ_INT && has_vector_shape(f))
+            note("%s: '%s' holds lists of integers; to search it, give it the type vector(%zu) "
+                 "with --types",
+                 path, column_name(f), f->most_items);
     }
 }

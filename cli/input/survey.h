@@ -5,6 +5,7 @@
 
 #include "input/json.h"
 #include "input/options.h"
+#include "input/readings.h"
 
 /* A column, or a part of one. */
 typedef struct finding {
@@ -15,7 +16,12 @@ typedef struct finding {
     uint64_t typed_cells, text_cells;
     phrase first_text;
     uint64_t first_text_line;
-    bool has_null, has_more_than_no;
+    bool has_null, has_more_than_no, has_short_year, has_not_finite;
+    /* A bit for each whole part, modulo 64, that came in a numeral like 1.9, and in one like 1.10.
+     */
+    uint64_t short_versions, versions_ending_in_0;
+    bool cannot_be_versions;
+    char *new_name; /* Of its column, if a table cannot have `name`. */
     size_t fewest_items, most_items;
     struct finding *items;
     struct finding *members;
@@ -29,6 +35,7 @@ typedef struct survey {
     finding row;
     uint64_t line; /* Of the row being observed. */
     buffer unescaped;
+    buffer renamed; /* The members that got a new name, as a list for a message. */
     /* Those of the file as a whole, which hold for a column that shows none of its own. */
     convention decimal_mark, date_order;
     bool expects_commas; /* So that 1.234 may be more than a thousand. */
@@ -47,8 +54,12 @@ void survey_json_row(survey *s, span text);
 /* Each ends a survey: for a table that has these columns, or by proposing a schema. */
 void survey_settle(survey *s, const upw_field *columns);
 STATUS survey_infer(survey *s, upw_schema **out, upw_error *err);
-/* Tells of inferred columns that a few cells turned into text. */
+/* Tells of inferred columns whose types may not be the expected ones. */
 void survey_tell_surprises(const survey *s, const char *path);
+
+/* The sign that one more numeral would have to show to make this column one of versions, or
+ * VERSION_IMPOSSIBLE if none could. */
+version_sign survey_awaited_sign(const survey *s, const finding *column);
 
 /* `column` may be NULL. */
 convention survey_decimal_mark(const survey *s, const finding *column);

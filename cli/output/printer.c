@@ -1,5 +1,6 @@
 #include "output/printer.h"
 
+#include "output/csv_text.h"
 #include "output/values.h"
 #include "terminal.h"
 
@@ -24,8 +25,7 @@ static void start_column(printer *p, size_t index) {
     if (p->format == OUTPUT_TABLE) {
         grid_add_column(&p->grid, name, type >= UPW_TYPE_INT && type <= UPW_TYPE_DECIMAL);
     } else if (p->format == OUTPUT_CSV) {
-        put_csv_text(&p->text, span_of(name));
-        buffer_put_char(&p->text, index + 1 < p->column_count ? ',' : '\n');
+        text_list_add(&p->unwritten_names, span_of(name));
     } else {
         p->room.size = 0;
         if (index) buffer_put_char(&p->room, ',');
@@ -76,6 +76,29 @@ static void put_grid_row(printer *p, const upw_batch *rows, size_t row) {
     if ((p->rows + 1) % GRID_ROWS == 0) grid_render(&p->grid, &p->text);
 }
 
+/* The header has to be signed if any row has a guard, and the rows to come cannot be seen. */
+static bool may_have_guards(const printer *p, bool is_whole) {
+    for (size_t i = 0; i < p->column_count; i++) {
+        if (csv_needs_guard(span_of(p->unwritten_names.items[i]))) return true;
+        if (!is_whole && upw_field_type(upw_field_child(p->columns, i)) > UPW_TYPE_DECIMAL)
+            return true;
+    }
+    return memmem(buffer_span(&p->text).data, p->text.size, "\"'", 2) != NULL;
+}
+
+static upw_status flush_text(printer *p, bool is_last, upw_error *err) {
+    if (p->unwritten_names.count) {
+        buffer header = {0};
+        put_csv_header(&header, &p->unwritten_names, may_have_guards(p, is_last));
+        buffer_put_char(&header, '\n');
+        text_list_free(&p->unwritten_names);
+        TRY(print_buffer(&header, err));
+    }
+    TRY(write_output(buffer_span(&p->text), err));
+    p->text.size = 0;
+    return UPW_OK;
+}
+
 upw_status printer_write(printer *p, const upw_batch *rows, upw_error *err) {
     if (p->arrow) return with_cause(p, upw_ipc_writer_write(p->arrow, rows, err), err);
     for (size_t row = 0, count = upw_batch_rows(rows); row < count; row++, p->rows++) {
@@ -85,9 +108,7 @@ upw_status printer_write(printer *p, const upw_batch *rows, upw_error *err) {
             put_csv_row(p, rows, row);
         else
             put_json_row(p, rows, row);
-        if (p->text.size < FLUSH_BYTES) continue;
-        TRY(write_output(buffer_span(&p->text), err));
-        p->text.size = 0;
+        if (p->text.size >= FLUSH_BYTES) TRY(flush_text(p, false, err));
     }
     return UPW_OK;
 }
@@ -103,13 +124,14 @@ upw_status printer_finish(printer *p, upw_error *err) {
                           counted(p->grid.hidden, "column").text);
         buffer_put(&p->text, ")\n");
     }
-    return print_buffer(&p->text, err);
+    return flush_text(p, true, err);
 }
 
 void printer_free(printer *p) {
     buffer_free(&p->text);
     buffer_free(&p->room);
     text_list_free(&p->labels);
+    text_list_free(&p->unwritten_names);
     grid_free(&p->grid);
     upw_ipc_writer_free(p->arrow);
     *p = (printer){0};

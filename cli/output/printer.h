@@ -14,7 +14,8 @@ typedef struct printer {
     size_t column_count;
     uint64_t rows;
     buffer text, room;
-    text_list labels; /* What comes before each column's value in JSON. */
+    text_list labels;          /* What comes before each column's value in JSON. */
+    text_list unwritten_names; /* CSV's header, until the first rows go out. */
     grid grid;
     upw_ipc_writer *arrow;
     upw_error write_error;

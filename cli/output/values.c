@@ -2,8 +2,8 @@
 
 #include "base64.h"
 #include "extensions.h"
-#include "input/csv.h"
 #include "input/json.h"
+#include "output/csv_text.h"
 
 static span bytes_at(const upw_array *array, size_t row) {
     upw_value value = upw_array_value(array, row);
@@ -115,31 +115,6 @@ void put_json_value(buffer *to, const upw_field *field, const upw_array *array, 
             put_scalar(to, field, array, row);
         buffer_put_char(to, '"');
     }
-}
-
-/* Quotes go round whatever a reader might trim, split at, or take for null or for other syntax. */
-static bool needs_quotes(span text) {
-    if (text.size == 0 || span_trim(text).size != text.size || strchr("\\`#[{", text.data[0]))
-        return true;
-    const char *end = text.data + text.size;
-    return find_any(text.data, end, ',', '"', '\n') < end ||
-           find_any(text.data, end, '\r', ';', '\t') < end || memchr(text.data, '|', text.size);
-}
-
-void put_csv_text(buffer *to, span text) {
-    bool guarded = csv_needs_guard(text);
-    if (!guarded && !needs_quotes(text)) {
-        buffer_add(to, text);
-        return;
-    }
-    buffer_put(to, guarded ? "\"'" : "\"");
-    for (const char *quote; (quote = memchr(text.data, '"', text.size));) {
-        buffer_add(to, span_between(text.data, quote));
-        buffer_put(to, "\"\"");
-        text = span_between(quote + 1, text.data + text.size);
-    }
-    buffer_add(to, text);
-    buffer_put_char(to, '"');
 }
 
 void put_csv_value(buffer *to, const upw_field *field, const upw_array *array, size_t row,

@@ -7,7 +7,6 @@
 void put_json_string(buffer *to, span text);
 void put_json_value(buffer *to, const upw_field *field, const upw_array *array, size_t row);
 
-void put_csv_text(buffer *to, span text);
 /* A null is nothing. `room` is scratch space. */
 void put_csv_value(buffer *to, const upw_field *field, const upw_array *array, size_t row,
                    buffer *room);

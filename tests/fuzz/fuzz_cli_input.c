@@ -30,6 +30,7 @@ static void format_rows(const upw_batch *rows) {
 
 static void read_file(const char *path, uint8_t choices, const upw_schema *schema) {
     input_options options = {.format = FORMAT_DETECT,
+                             .quoting = (choices & 10) == 10 ? QUOTING_NONE : QUOTING_DETECT,
                              .decimal_mark = UNSETTLED,
                              .date_order = choices & 2 ? DAY_FIRST : UNSETTLED,
                              .epoch = choices & 2 ? EPOCH_SPREADSHEET : EPOCH_NONE,
@@ -41,7 +42,8 @@ static void read_file(const char *path, uint8_t choices, const upw_schema *schem
                              .partial = choices & 128};
     upw_error err;
     feed *f;
-    if (feed_open(path, &options, choices & 1 ? schema : NULL, false, &f, &err) != UPW_OK) return;
+    if (feed_open(path, &options, choices & 1 ? schema : NULL, NULL, false, &f, &err) != UPW_OK)
+        return;
     /* A small Arrow file can hold a great many nulls. */
     piece *p;
     for (int left = 100; left && feed_next(f, &p, &err) == UPW_OK && p; left--) {

@@ -1,9 +1,15 @@
 """Runs the `upwell` command for the tests."""
 
+import fcntl
+import io
 import json
 import os
+import pty
+import struct
 import subprocess
+import termios
 
+import pyarrow as pa
 from paths import UPWELL
 
 
@@ -57,3 +63,49 @@ def write(folder, name, content):
     path = folder / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def created_from(folder, content, *flags, name="rows"):
+    """The table that `create --from` makes of a file, and what the command said."""
+    table = folder / f"{name}.lance"
+    return table, run("create", table, "--from", write(folder, name, content), *flags).stderr
+
+
+def arrow_stream(table, **options):
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table, **options)
+    return sink.getvalue()
+
+
+def start_stream(*arguments):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen([UPWELL, *map(str, arguments), "--ack"], bufsize=0, **pipes)
+
+
+class Terminal:
+    """The command, with its output and messages on a pseudo-terminal."""
+
+    def __init__(self, *arguments, columns=80):
+        self.screen, child = pty.openpty()
+        fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+        self.process = subprocess.Popen(
+            [UPWELL, *map(str, arguments)],
+            stdin=subprocess.PIPE,
+            stdout=child,
+            stderr=child,
+            env={**os.environ, "TERM": "xterm"},
+        )
+        os.close(child)
+
+    def finish(self):
+        self.process.stdin.close()
+        shown = b""
+        try:
+            while part := os.read(self.screen, 65536):
+                shown += part
+        except OSError:  # How Linux ends a terminal's output.
+            pass
+        os.close(self.screen)
+        assert self.process.wait() == 0, shown
+        return shown.decode().replace("\r\n", "\n")

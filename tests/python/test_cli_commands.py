@@ -2,13 +2,22 @@
 
 import json
 import signal
-import subprocess
 
 import lance
 import pyarrow as pa
 import pytest
-from command import count_of, create, json_lines, refusal, rows_of, run, types_of, upsert, write
-from paths import UPWELL
+from command import (
+    count_of,
+    create,
+    json_lines,
+    refusal,
+    rows_of,
+    run,
+    start_stream,
+    types_of,
+    upsert,
+    write,
+)
 
 SCHEMA = "id int64, title string, price float64, emb vector(2)"
 ROWS = [
@@ -102,16 +111,11 @@ def test_acks_count_the_batches(tmp_path):
     assert run("upsert", table, path, "--batch-rows", 2, "--ack").stdout == b"2\n4\n5\n"
 
 
-def start_stream(table):
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    return subprocess.Popen([UPWELL, "upsert", table, "-", "--ack"], bufsize=0, **pipes)
-
-
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize(("header", "row"), [(b"", b'{"id": %d}\n'), (b"id\n", b"%d\n")])
 def test_a_stream_commits_when_it_pauses(tmp_path, stop, header, row):
     table = create(tmp_path, "id int64")
-    with start_stream(table) as writer:
+    with start_stream("upsert", table, "-") as writer:
         writer.stdin.write(header)
         for count in (1, 2):
             writer.stdin.write(row % count)
@@ -124,7 +128,7 @@ def test_a_stream_commits_when_it_pauses(tmp_path, stop, header, row):
 
 
 def test_a_second_writer_waits_or_takes_over(table):
-    with start_stream(table) as writer:
+    with start_stream("upsert", table, "-") as writer:
         writer.stdin.write(b'{"id": 5}\n')
         assert writer.stdout.readline() == b"1\n"
         assert "--takeover" in refusal("delete", table, 1, "--wait", 0)

@@ -210,6 +210,11 @@ LATE = {  # A column's usual cell, its last one, the type that holds both, and t
     "order": ("01/02/2026", "01/22/2026", "date32", "2026-01-22"),
     "emb": ("[1, 0.5]", "[0.1, 2]", "vector(2)", [0.1, 2]),
     "precise": ("[1, 2]", "[0.123456789012, 2]", "vector(2, float64)", [0.123456789012, 2]),
+    "late_fraction": ("[1, 2]", "[0.5, 2]", "vector(2)", [0.5, 2]),
+    "minor": ("1.9", "1.10", "string", "1.10"),
+    "earlier_minor": ("3.10", "3.1", "string", "3.1"),
+    "price": ("19.90", "5.5", "float64", 5.5),
+    "short_year": ("7/15/2018", "7/16/18", "string", "7/16/18"),
     "ragged": ("[1, 2]", "[3]", "list<int64>", [3]),
 }
 

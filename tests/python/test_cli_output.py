@@ -2,22 +2,18 @@
 
 import base64
 import csv
-import fcntl
 import io
 import json
 import os
-import pty
 import re
 import shlex
-import struct
 import subprocess
-import termios
 import time
 import unicodedata
 
 import pyarrow as pa
 import pytest
-from command import create, json_lines, refusal, rows_of, run, upsert, write
+from command import Terminal, create, json_lines, refusal, rows_of, run, upsert, write
 from paths import ROOT, UPWELL
 
 SCHEMA = """id int64, big uint64, real float64, half float16, money decimal(30, 4), text string,
@@ -104,34 +100,6 @@ def test_a_closed_pipe_ends_quietly(table, output):
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"")
-
-
-class Terminal:
-    """The command, with its output and messages on a pseudo-terminal."""
-
-    def __init__(self, *arguments, columns=80):
-        self.screen, child = pty.openpty()
-        fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-        self.process = subprocess.Popen(
-            [UPWELL, *map(str, arguments)],
-            stdin=subprocess.PIPE,
-            stdout=child,
-            stderr=child,
-            env={**os.environ, "TERM": "xterm"},
-        )
-        os.close(child)
-
-    def finish(self):
-        self.process.stdin.close()
-        shown = b""
-        try:
-            while part := os.read(self.screen, 65536):
-                shown += part
-        except OSError:  # How Linux ends a terminal's output.
-            pass
-        os.close(self.screen)
-        assert self.process.wait() == 0, shown
-        return shown.decode().replace("\r\n", "\n")
 
 
 def width(line):
