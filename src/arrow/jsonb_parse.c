@@ -8,8 +8,10 @@
 #include "arrow/jsonb.h"
 #include "arrow/number.h"
 #include "arrow/utf8.h"
+#include "base/interrupt.h"
 
 enum { DOUBLE_DIGITS = 17, DIGITS_ANY_DOUBLE_KEEPS = 15, SHOWN_KEY_BYTES = 60 };
+enum { VALUES_BETWEEN_CHECKS = 1 << 14 };
 
 /* A value or a key. A container is followed by what it holds, each key just before its value. */
 typedef struct jsonb_node {
@@ -32,6 +34,7 @@ typedef struct parser {
     jsonb_coder *coder;
     const uint8_t *start, *at, *end;
     upw_error *err;
+    size_t values; /* Read so far. */
 } parser;
 
 void jsonb_coder_free(jsonb_coder *c) {
@@ -166,7 +169,8 @@ static bool is_written_double(const numeral *n, double nearest) {
 }
 
 /* Lance stores any number but a 64-bit integer as a double. We do too, unless that would lose
- * digits and a decimal would not. Lance reads a decimal, as a double that is close to it. */
+ * digits and a decimal would not. Lance reads a decimal, as a double that is close to it.
+ * False if neither form keeps the number. */
 static bool choose_form(slice text, bool is_whole, jsonb_number *out) {
     upw_value integer;
     numeral n;
@@ -179,10 +183,11 @@ static bool choose_form(slice text, bool is_whole, jsonb_number *out) {
     out->form = NUMBER_IS_DOUBLE;
     if (!parse_double(text, &out->real) || !scan_numeral(text, &n)) return false;
     n = without_trailing_zeros(n);
-    if (n.exponent < -DECIMAL256_DIGITS || (!is_whole && is_written_double(&n, out->real)))
-        return true;
+    bool is_double = (out->real != 0 || !n.significant) && is_written_double(&n, out->real);
+    if (n.exponent < -DECIMAL256_DIGITS || (is_double && !is_whole)) return is_double;
     out->scale = n.exponent < 0 ? (int32_t)-n.exponent : 0;
-    if (decimal_parse(text, out->scale, &out->digits)) out->form = NUMBER_IS_DECIMAL;
+    if (!decimal_parse(text, out->scale, &out->digits)) return is_double;
+    out->form = NUMBER_IS_DECIMAL;
     return true;
 }
 
@@ -201,7 +206,7 @@ __attribute__((noinline)) static upw_status parse_number(parser *p) {
     if (choose_form(slice_of(first, (size_t)(p->at - first)), p->at == whole_end, &n))
         return jsonb_append_number(&n, &p->coder->scalars, p->err);
     p->at = first;
-    return refuse(p, "a number too large for a double");
+    return refuse(p, "a number that neither a double nor 76 digits can hold");
 }
 
 static upw_status parse_scalar(parser *p, node *out) {
@@ -254,6 +259,7 @@ static upw_status parse_value(parser *p, unsigned depth, uint32_t *container_siz
     size_t place = c->nodes.count;
     node n = {JSONB_NULL};
     TRY(VEC_PUSH(c->nodes, n, p->err));
+    if (++p->values % VALUES_BETWEEN_CHECKS == 0) TRY(interrupt_check(p->err));
     skip_space(p);
     n.kind = take(p, '[') ? JSONB_ARRAY : take(p, '{') ? JSONB_OBJECT : JSONB_NULL;
     TRY(n.kind == JSONB_NULL ? parse_scalar(p, &n) : parse_container(p, depth, &n));
@@ -312,6 +318,7 @@ static upw_status lay_out(const jsonb_coder *c, const node *n, keyed *members, u
         to = jsonb_put_word(to, jsonb_entry(members[i].value->kind, members[i].value->size));
     for (size_t i = 0; i < keys; i++) to = mempcpy(to, members[i].key.data, members[i].key.size);
     for (size_t i = 0; i < count; i++) {
+        if ((i + 1) % VALUES_BETWEEN_CHECKS == 0) TRY(interrupt_check(err));
         TRY(lay_out(c, members[i].value, members + count, to, err));
         to += members[i].value->size;
     }
@@ -365,7 +372,10 @@ static upw_status spell_in_hexadecimal(slice raw, bytes *to, upw_error *err) {
 }
 
 upw_status jsonb_mend(jsonb_coder *c, slice stored, slice *document, upw_error *err) {
+    /* Stored rows are mended on the way to a commit too, where no interrupt may cut in. */
+    upw_interrupt callers = interrupt_swap((upw_interrupt){0});
     upw_status rc = jsonb_parse(c, stored, document, NULL);
+    interrupt_swap(callers);
     if (rc == UPW_OK) return UPW_OK;
     if (rc == UPW_NO_MEMORY) return FAIL_MEMORY(err);
     c->scalars.size = c->document.size = 0;

@@ -4,9 +4,11 @@
 #include "arrow/jsonb.h"
 #include "arrow/number.h"
 #include "arrow/utf8.h"
+#include "base/interrupt.h"
 
 /* A double whose first digit stands for a power of ten outside these gets an exponent. */
 enum { LEAST_PLAIN_POWER = -5, GREATEST_PLAIN_POWER = 15 };
+enum { BYTES_BETWEEN_CHECKS = 1 << 17 };
 
 static upw_status put(bytes *to, const char *text, upw_error *err) {
     return bytes_append(to, text, strlen(text), err);
@@ -112,8 +114,10 @@ static upw_status print_value(jsonb_value v, unsigned depth, bytes *to, upw_erro
             TRY(print_string(key, to, err));
             TRY(put(to, ":", err));
         }
+        size_t blocks = to->size / BYTES_BETWEEN_CHECKS;
         TRY(print_value(item, depth + 1, to, err));
         if (c.left) TRY(put(to, ",", err));
+        if (to->size / BYTES_BETWEEN_CHECKS != blocks) TRY(interrupt_check(err));
     }
     return put(to, is_object ? "}" : "]", err);
 }

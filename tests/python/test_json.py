@@ -71,7 +71,7 @@ TEXTS = [
         ' \t\r\n[ 1 , { "a" : [ ] } ] ',
     ),
     *map(str, [*BOUNDS, *(-n for n in BOUNDS if n <= 2**63), 2**64 - 1]),
-    *("-0", "0.0", "-0.0", "1.0", "1.50", "1e0", "1E+2", "100e-2", "0e99", "0.1", "1e-400"),
+    *("-0", "0.0", "-0.0", "1.0", "1.50", "1e0", "1E+2", "100e-2", "0e99", "0.1"),
     *("1e15", "1e16", "123456789012345.6", "1e-5", "1e-6", "1.5e-7", "1e21", "1e22", "1e23"),
     *("5e-324", "1.7976931348623157e308", "0.10000000000000001", "0.30000000000000004"),
     *(r'"\"\\\/\b\f\n\r\t"', r'"\u0000\u001f\u007f\u00e9\u20AC"', '"é€😀\x7f"', r'"\ud83d\ude00"'),
@@ -125,10 +125,13 @@ def test_digits_that_a_double_would_lose_are_kept(db, tmp_path):
         *("0.12345678901234567891", "9007199254740993.5", "-" + "12345." + "6789" * 15),
         "0." + "0" * 50 + "123456789012345678901",
     ]
-    table = db.create_table("t", table_of([*texts, "1.2345678901234567891e3", "1" * 80]))
-    assert column(table.to_arrow()) == [*texts, "1234.5678901234567891", repr(float("1" * 80))]
+    table = db.create_table("t", table_of([*texts, "1.2345678901234567891e3", "1" + "0" * 80]))
+    assert column(table.to_arrow()) == [*texts, "1234.5678901234567891", "1e+80"]
     theirs = column(lance.dataset(tmp_path / "t.lance").to_table())[: len(texts)]
     assert list(map(float, theirs)) == pytest.approx(list(map(float, texts)), rel=1e-14)
+    for too_long in ("1" * 80, "1.2345678901234567891e-80", "1e-400"):
+        with pytest.raises(InvalidError, match="neither a double nor 76 digits"):
+            table.add(table_of([too_long]))
 
 
 INVALID = [
