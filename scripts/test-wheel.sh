@@ -25,12 +25,20 @@ install_and_run() {
 install_and_run from-git "$url"
 
 rm -rf "$root/build/wheels"
-auditwheel repair -w "$root/build/wheels" "$(find cache -name 'upwell-*.whl')" 2>repair.log ||
+# The engine loads GLib on demand, so auditwheel cannot see it, and would expect every system to have
+# it under its usual name. Linked by its full file name, it is copied in like any other library.
+python -m zipfile -e "$(find cache -name 'upwell-*.whl')" unpacked
+glib=$(/sbin/ldconfig -p | awk '$1 == "libglib-2.0.so.0" { print $NF; exit }')
+patchelf --add-needed "$(basename "$(readlink -f "$glib")")" unpacked/upwell/_native*.so
+wheel=$scratch/$(basename "$(find cache -name 'upwell-*.whl')")
+(cd unpacked && python -m zipfile -c "$wheel" ./*)
+auditwheel repair -w "$root/build/wheels" "$wheel" 2>repair.log ||
     { cat repair.log >&2 && exit 1; }
 install_and_run from-wheel "$root"/build/wheels/upwell-*.whl
 
 package=$(echo from-wheel/lib/python*/site-packages/upwell)
 test -f "$package/py.typed"
+ldd "$package"/_native*.so | grep -q 'upwell\.libs/libglib'
 if ldd "$package"/_native*.so | grep '=>' | grep -Ev 'upwell\.libs|lib(c|m|pthread)\.so'; then
     echo "test-wheel: the wheel needs the system libraries above" >&2
     exit 1

@@ -9,6 +9,7 @@
 struct upw_builder {
     builder *inner;
     upw_builder *parent, *children;
+    bool rounded; /* One of its values has lost digits since the last batch was finished. */
 };
 
 typedef struct root_builder {
@@ -16,6 +17,8 @@ typedef struct root_builder {
     builder inner;
     schema *schema;
 } root_builder;
+
+static const upw_value no_value = {.kind = UPW_NULL};
 
 static size_t child_count(const upw_builder *b) {
     return b->inner->field->child_count;
@@ -117,24 +120,48 @@ static upw_status check_null(const upw_builder *b, upw_error *err) {
     return FAIL(err, UPW_INVALID, "null, but it is not nullable");
 }
 
+static upw_status check_dimension(const builder *b, size_t items, upw_error *err) {
+    if (b->layout != LAYOUT_FIXED_LIST || items == b->width) return UPW_OK;
+    return FAIL(err, UPW_INVALID, "expected dimension %u, got %zu", b->width, items);
+}
+
 /* Takes back whatever a failed call on the engine's builder left of its row. */
 static upw_status undo_failure(const upw_builder *b, upw_status rc) {
     if (UNLIKELY(rc != UPW_OK)) builder_truncate(b->inner, b->inner->length);
     return rc;
 }
 
-static upw_status append_scalar(const upw_builder *b, const upw_value *value, upw_error *err) {
+static upw_status append_value(upw_builder *b, const upw_value *value, upw_error *err);
+
+/* The items of a list, the entries of a map, or a struct's fields in their order. */
+static upw_status append_items(upw_builder *b, const upw_value *list, upw_error *err) {
+    size_t count = list->as.list.count;
+    bool is_struct = b->inner->layout == LAYOUT_STRUCT;
+    if (count && !list->as.list.items)
+        return FAIL(err, UPW_INVALID, "a list of %zu values has no items", count);
+    if (is_struct && count != child_count(b))
+        return FAIL(err, UPW_INVALID, "expected %zu fields, got %zu", child_count(b), count);
+    TRY(check_dimension(b->inner, count, err));
+    for (size_t i = 0; i < count; i++)
+        TRY(append_value(&b->children[is_struct ? i : 0], &list->as.list.items[i], err));
+    return builder_close_row(b->inner, err);
+}
+
+static upw_status append_value(upw_builder *b, const upw_value *value, upw_error *err) {
     TRY(check_whole_value(b, err));
+    if (value->kind == UPW_LIST && b->children) return undo_failure(b, append_items(b, value, err));
+    if (value_is_missing(value, b->inner->field) && b->parent->inner->layout != LAYOUT_FIXED_LIST)
+        value = &no_value;
     if (value->kind == UPW_NULL) TRY(check_null(b, err));
-    return undo_failure(b, value_append(b->inner, value, err));
+    return undo_failure(b, value_append_rounding(b->inner, value, &b->rounded, err));
 }
 
 /* Kept apart, so that the quick way pays nothing for it. */
-__attribute__((noinline)) static upw_status append_in_full(const upw_builder *b,
-                                                           const upw_value *value, upw_error *err) {
+__attribute__((noinline)) static upw_status append_in_full(upw_builder *b, const upw_value *value,
+                                                           upw_error *err) {
     REQUIRE(b, err);
     REQUIRE(value, err);
-    return locate(b, append_scalar(b, value, err), err);
+    return locate(b, append_value(b, value, err), err);
 }
 
 upw_status upw_builder_append_at(upw_builder *b, const upw_value *value, upw_error *err) {
@@ -145,11 +172,6 @@ upw_status upw_builder_append_at(upw_builder *b, const upw_value *value, upw_err
 
 upw_status upw_builder_append(upw_builder *b, upw_value value, upw_error *err) {
     return upw_builder_append_at(b, &value, err);
-}
-
-static upw_status check_dimension(const builder *b, size_t items, upw_error *err) {
-    if (b->layout != LAYOUT_FIXED_LIST || items == b->width) return UPW_OK;
-    return FAIL(err, UPW_INVALID, "expected dimension %u, got %zu", b->width, items);
 }
 
 static upw_status append_numbers(builder *b, const float *items, size_t count, upw_error *err) {
@@ -205,12 +227,12 @@ upw_status upw_builder_end(upw_builder *b, upw_error *err) {
     if (is_full_flat_row(b)) return builder_close_row(b->inner, err);
     TRY(locate(b, check_end(b, err), err));
     for (size_t i = 0; i < child_count(b); i++) {
-        const upw_builder *child = &b->children[i];
+        upw_builder *child = &b->children[i];
         if (child->children && has_unfinished_row(child->inner))
             return locate(child, FAIL(err, UPW_INVALID, "a list, map or struct was not ended"),
                           err);
         if (b->inner->layout == LAYOUT_STRUCT && child->inner->length == b->inner->length)
-            TRY(locate(child, append_scalar(child, &(upw_value){.kind = UPW_NULL}, err), err));
+            TRY(locate(child, append_value(child, &no_value, err), err));
     }
     return undo_failure(b, builder_close_row(b->inner, err));
 }
@@ -223,6 +245,23 @@ size_t upw_builder_rows(const upw_builder *b) {
     return b ? b->inner->length : 0;
 }
 
+static bool has_rounded_key(const upw_builder *column) {
+    return column->rounded && column->inner->field->key_position;
+}
+
+/* A batch without rows. Its schema says which of the key's columns were rounded. */
+static upw_status start_batch(const root_builder *root, upw_batch **out, upw_error *err) {
+    schema *marked = NULL;
+    for (size_t i = 0; i < child_count(&root->handle); i++) {
+        if (!has_rounded_key(&root->handle.children[i])) continue;
+        if (!marked) TRY(schema_copy(root->schema, &marked, err));
+        marked->root.children[i].was_rounded = true;
+    }
+    upw_status rc = batch_wrap(marked ? marked : root->schema, NULL, out, err);
+    schema_unref(marked);
+    return rc;
+}
+
 upw_status upw_builder_finish(upw_builder *b, upw_batch **out, upw_error *err) {
     REQUIRE(b, err);
     REQUIRE(out, err);
@@ -231,11 +270,13 @@ upw_status upw_builder_finish(upw_builder *b, upw_batch **out, upw_error *err) {
         return FAIL(err, UPW_INVALID, "the last row was neither ended nor cancelled");
     /* The handle comes first, so that a failure loses no rows. */
     upw_batch *batch;
-    TRY(batch_wrap(((root_builder *)b)->schema, NULL, &batch, err));
+    TRY(start_batch((root_builder *)b, &batch, err));
     upw_status rc = builder_finish(b->inner, &batch->rows, err);
-    if (rc == UPW_OK)
-        *out = batch;
-    else
+    if (rc != UPW_OK) {
         upw_batch_free(batch);
-    return rc;
+        return rc;
+    }
+    for (size_t i = 0; i < child_count(b); i++) b->children[i].rounded = false;
+    *out = batch;
+    return UPW_OK;
 }

@@ -1,29 +1,43 @@
-/* A cast is planned from the two types, so that an impossible one fails whatever the rows hold. It
- * then walks the rows from the top, and so never looks at what lies under a null. */
+/* A cast is planned from the two types. It then walks the rows from the top, and so never looks at
+ * what lies under a null.
+ *
+ * A reader of CSV has to guess the type of a blank column: pandas says float64 and Polars string.
+ * So two types that have no cast between them fail only at the first value that is there. */
+#include "arrow/cast.h"
+
 #include <math.h>
 
 #include "arrow/conform.h"
 #include "arrow/extension.h"
 #include "arrow/jsonb.h"
+#include "arrow/time_zone.h"
 #include "arrow/value.h"
 
 typedef enum {
     STEP_COPY,
     STEP_NULLS,
+    STEP_REFUSE,  /* There is no such cast, so every value must be missing. */
     STEP_BYTES,   /* The same bytes, with other offsets. */
     STEP_VALUE,   /* Through value_at and value_append. */
     STEP_TEXT,    /* Through value_format and value_append. */
     STEP_NARROW,  /* float64 to float32, the usual way in for vectors. */
-    STEP_RESCALE, /* Between units of time. */
+    STEP_RESCALE, /* Between units of time, and between wall times and instants. */
     STEP_TO_JSON, /* From text or JSONB, to either. */
     STEP_PRINT,   /* JSONB to text. */
     STEP_LIST,
     STEP_STRUCT,
 } step_kind;
 
+typedef enum {
+    CAST_EXACT,    /* array_cast */
+    CAST_ROUNDING, /* array_cast_rounding */
+    CAST_STORED,   /* array_cast_stored */
+} cast_mode;
+
 /* What the steps of one cast share. */
 typedef struct cast_state {
-    bool is_stored; /* As in array_cast_stored. */
+    cast_mode mode;
+    bool wrong_type; /* The cast failed in a STEP_REFUSE, for which no one row is to blame. */
     jsonb_coder json;
 } cast_state;
 
@@ -33,6 +47,7 @@ typedef struct step {
     const field *from, *to; /* `from` is NULL for a struct's absent child. */
     size_t source;          /* Its place among the children of the array above. */
     struct step *children;  /* One for each child of `to`. */
+    bool in_vector;         /* It casts the items of a fixed list, where NaN is no missing value. */
 } step;
 
 static void step_free(step *s) {
@@ -64,7 +79,7 @@ static bool choose_leaf_step(type_id from, type_id to, step_kind *kind) {
         if (type_is_decimal(from)) *kind = STEP_TEXT;
         if (from == TYPE_FLOAT64 && to == TYPE_FLOAT32) *kind = STEP_NARROW;
         /* A short float means its own shortest digits, not those of the double that equals it. */
-        if (type_is_float(from) && type_is_decimal(to)) *kind = STEP_TEXT;
+        if (type_is_float(from) && from != TYPE_FLOAT64 && type_is_decimal(to)) *kind = STEP_TEXT;
         return true;
     }
     if (is_bytes(from) && is_bytes(to)) {
@@ -94,7 +109,7 @@ static bool choose_extension_step(const field *from, const field *to, step_kind 
 /* Whether values that are of the right type must be looked at all the same. A key of JSON text, in
  * a table that has yet to be upgraded, must still find the row that has it. */
 static bool needs_check(const cast_state *state, const field *to) {
-    if (state->is_stored) return field_holds_jsonb(to);
+    if (state->mode == CAST_STORED) return field_holds_jsonb(to);
     return field_holds_json(to) && !(to->key_position && type_is_string(to->type));
 }
 
@@ -114,6 +129,7 @@ static upw_status plan_children(step *s, bool by_position, upw_error *err) {
     for (size_t i = 0; i < s->to->child_count; i++) {
         s->children[i].to = &s->to->children[i];
         s->children[i].state = s->state;
+        s->children[i].in_vector = s->to->type == TYPE_FIXED_LIST;
         upw_status rc = plan(&s->children[i], s->to->type == TYPE_MAP, err);
         if (rc != UPW_OK && s->kind == STEP_STRUCT)
             error_prefix(err, "field '%s'", s->to->children[i].name);
@@ -140,23 +156,33 @@ static upw_status plan(step *s, bool by_position, upw_error *err) {
         return plan_children(s, by_position, err);
     }
     if (choose_extension_step(from, to, &s->kind)) return UPW_OK;
-    if (!field_is_json(to) && choose_leaf_step(from->type, to->type, &s->kind)) return UPW_OK;
-    return FAIL(err, UPW_INVALID, "expected %s, got %s", field_type_name(to).text,
-                field_type_name(from).text);
+    if (field_is_json(to) || !choose_leaf_step(from->type, to->type, &s->kind))
+        s->kind = STEP_REFUSE;
+    return UPW_OK;
+}
+
+/* A timestamp with a zone falls on that zone's dates. A date, or a timestamp without a zone, is a
+ * wall time in the zone that it goes to. Between any others the count is kept. */
+static upw_status apply_zone(const step *s, __int128 *nanoseconds, upw_error *err) {
+    time_zone zone;
+    if (s->from->zone && type_is_date(s->to->type)) {
+        TRY(time_zone_find(s->from->zone, &zone, err));
+        *nanoseconds = wall_time_of(&zone, *nanoseconds);
+    } else if (!s->from->zone && s->to->zone) {
+        TRY(time_zone_find(s->to->zone, &zone, err));
+        *nanoseconds = instant_of(&zone, *nanoseconds);
+    }
+    return UPW_OK;
 }
 
 static upw_status append_rescaled(const step *s, const array *a, size_t row, builder *to,
                                   upw_error *err) {
-    int64_t from_units = temporal_units_per_day(s->from), to_units = temporal_units_per_day(s->to);
-    int64_t count = value_at(a, row).as.integer;
-    bool exact;
-    if (to_units >= from_units) {
-        exact = !__builtin_mul_overflow(count, to_units / from_units, &count);
-    } else {
-        exact = count % (from_units / to_units) == 0;
-        count /= from_units / to_units;
-    }
-    if (exact && (to->width == 8 || count == (int32_t)count))
+    __int128 nanoseconds = (__int128)value_at(a, row).as.integer * temporal_tick(s->from);
+    TRY(apply_zone(s, &nanoseconds, err));
+    int64_t count;
+    bool rounded = false;
+    if (temporal_count(s->to, nanoseconds, &count, &rounded) &&
+        (!rounded || s->state->mode == CAST_ROUNDING))
         return builder_append_dense(to, &count, 1, err);
     value_text room;
     value_format(s->from, a, row, &room);
@@ -167,10 +193,11 @@ static upw_status append_rescaled(const step *s, const array *a, size_t row, bui
 static upw_status append_json(const step *s, slice value, builder *to, upw_error *err) {
     jsonb_coder *coder = &s->state->json;
     slice document;
+    bool is_stored = s->state->mode == CAST_STORED;
     if (type_is_string(s->from->type))
-        TRY((s->state->is_stored ? jsonb_mend : jsonb_parse)(coder, value, &document, err));
+        TRY((is_stored ? jsonb_mend : jsonb_parse)(coder, value, &document, err));
     else
-        TRY((s->state->is_stored ? jsonb_of_stored : jsonb_accept)(coder, value, &document, err));
+        TRY((is_stored ? jsonb_of_stored : jsonb_accept)(coder, value, &document, err));
     if (field_is_jsonb(s->to))
         value = document;
     else if (!type_is_string(s->from->type))
@@ -179,7 +206,7 @@ static upw_status append_json(const step *s, slice value, builder *to, upw_error
 }
 
 static upw_status append_printed(const step *s, slice value, builder *to, upw_error *err) {
-    if (!s->state->is_stored) TRY(jsonb_accept(&s->state->json, value, &value, err));
+    if (s->state->mode != CAST_STORED) TRY(jsonb_accept(&s->state->json, value, &value, err));
     TRY(jsonb_text_of_stored(&s->state->json, value, &value, err));
     return builder_append_value(to, value, err);
 }
@@ -208,12 +235,24 @@ static upw_status append_struct(const step *s, const array *a, size_t row, build
     return builder_close_row(to, err);
 }
 
+static bool is_missing(const step *s, const array *a, size_t row) {
+    if (array_is_null(a, row)) return true;
+    if (!type_is_float(a->type) || s->state->mode != CAST_ROUNDING || s->in_vector) return false;
+    upw_value value = value_at(a, row);
+    return value_is_missing(&value, s->to);
+}
+
 static upw_status append_row(const step *s, const array *a, size_t row, builder *to,
                              upw_error *err) {
-    if (array_is_null(a, row)) return builder_append_nulls(to, 1, err);
+    if (is_missing(s, a, row)) return builder_append_nulls(to, 1, err);
     value_text room;
     upw_value value;
+    bool rounded = false;
     switch (s->kind) {
+    case STEP_REFUSE:
+        s->state->wrong_type = true;
+        return FAIL(err, UPW_INVALID, "expected %s, got %s", field_type_name(s->to).text,
+                    field_type_name(s->from).text);
     case STEP_LIST: return append_list(s, a, row, to, err);
     case STEP_STRUCT: return append_struct(s, a, row, to, err);
     case STEP_BYTES: return builder_append_value(to, array_value(a, row), err);
@@ -223,7 +262,8 @@ static upw_status append_row(const step *s, const array *a, size_t row, builder 
     case STEP_TEXT: value = value_of_text(value_format(s->from, a, row, &room)); break;
     default: value = value_at(a, row);
     }
-    return value_append(to, &value, err);
+    return value_append_rounding(to, &value, s->state->mode == CAST_ROUNDING ? &rounded : NULL,
+                                 err);
 }
 
 /* Appends whole blocks without nulls or infinities, and says how many rows that was. */
@@ -256,9 +296,9 @@ static upw_status append_cast(const step *s, const array *a, size_t start, size_
     return UPW_OK;
 }
 
-static upw_status cast_rows(const field *from, const array *a, const field *to, bool is_stored,
+static upw_status cast_rows(const field *from, const array *a, const field *to, cast_mode mode,
                             array **out, upw_error *err) {
-    cast_state state = {is_stored};
+    cast_state state = {mode};
     step s = {.state = &state, .from = from, .to = to};
     builder b = {0};
     upw_status rc = plan(&s, false, err);
@@ -267,7 +307,7 @@ static upw_status cast_rows(const field *from, const array *a, const field *to, 
     CHECK(builder_init(&b, to, err));
     CHECK(builder_reserve(&b, a->length, err));
     rc = append_cast(&s, a, 0, a->length, &b, err);
-    if (rc != UPW_OK && rc != UPW_NO_MEMORY && is_stored)
+    if (rc != UPW_OK && rc != UPW_NO_MEMORY && (mode == CAST_STORED || state.wrong_type))
         error_prefix(err, "column '%s'", to->name);
     else if (rc != UPW_OK && rc != UPW_NO_MEMORY)
         error_prefix(err, "column '%s', row %zu", to->name, b.length);
@@ -277,14 +317,27 @@ done:
     return builder_conclude(&b, rc, out, err);
 }
 
-upw_status array_cast(const field *from, const array *a, const field *to, array **out,
-                      upw_error *err) {
+static inline upw_status cast_or_share(const field *from, const array *a, const field *to,
+                                       cast_mode mode, array **out, upw_error *err) {
     /* Most columns are plain, and a write of one row should not pay for a walk of each. */
     bool is_plain = !to->child_count && to->extension == EXTENSION_NONE;
     if (!field_same_type(from, to) || (!is_plain && field_holds_json(to)))
-        return cast_rows(from, a, to, false, out, err);
+        return cast_rows(from, a, to, mode, out, err);
     *out = array_ref(a);
     return UPW_OK;
+}
+
+upw_status array_cast(const field *from, const array *a, const field *to, array **out,
+                      upw_error *err) {
+    if (UNLIKELY(from->was_rounded))
+        return FAIL(err, UPW_INVALID, "column '%s': a key has more digits than %s keeps", to->name,
+                    field_type_name(from).text);
+    return cast_or_share(from, a, to, CAST_EXACT, out, err);
+}
+
+upw_status array_cast_rounding(const field *from, const array *a, const field *to, array **out,
+                               upw_error *err) {
+    return cast_or_share(from, a, to, CAST_ROUNDING, out, err);
 }
 
 /* Whether every value of JSONB is that, and not what a table may hold in its place. */
@@ -299,7 +352,7 @@ static bool is_all_framed(const field *f, const array *a) {
 upw_status array_cast_stored(const field *from, const array *a, const field *to, array **out,
                              upw_error *err) {
     if (!field_same_type(from, to) || !is_all_framed(to, a))
-        return cast_rows(from, a, to, true, out, err);
+        return cast_rows(from, a, to, CAST_STORED, out, err);
     *out = array_ref(a);
     return UPW_OK;
 }

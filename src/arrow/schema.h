@@ -79,7 +79,10 @@ typedef struct field {
      * hold the plain values: a dictionary is undone on the way in and made on the way out. */
     type_id dictionary_index;
     bool dictionary_ordered;
-    bool keys_sorted;     /* Maps. */
+    bool keys_sorted; /* Maps. */
+    /* On a key column of a caller's batch: its builder dropped digits from a value. The rows can be
+     * written, but looking them up would find keys that the caller did not give. */
+    bool was_rounded;
     int32_t key_position; /* Place in the primary key, from 1; 0 outside it. */
     extension_id extension;
     metadata meta;

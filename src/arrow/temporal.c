@@ -1,8 +1,9 @@
 #include "arrow/temporal.h"
 
 #include "arrow/number.h"
+#include "arrow/time_zone.h"
 
-enum { NANOS_PER_SECOND = 1000000000, DAYS_PER_400_YEARS = 146097, EPOCH_YEAR = 1970 };
+enum { NANOS_PER_SECOND = 1000000000, EPOCH_YEAR = 1970 };
 enum { DAYS_FROM_FIRST_MARCH = 719468 }; /* From 0000-03-01 to 1970-01-01. */
 
 static bool is_leap(int64_t year) {
@@ -44,10 +45,30 @@ int64_t temporal_units_per_day(const field *f) {
     return SECONDS_PER_DAY * units_per_second(f->type == TYPE_DATE64 ? UNIT_MILLI : f->unit);
 }
 
+int64_t temporal_tick(const field *f) {
+    static const int64_t ticks[] = {NS_PER_SECOND, NS_PER_MS, 1000, 1};
+    if (f->type == TYPE_DATE32) return NS_PER_DAY;
+    return ticks[f->type == TYPE_DATE64 ? UNIT_MILLI : f->unit];
+}
+
+bool temporal_count(const field *f, __int128 nanoseconds, int64_t *out, bool *rounded) {
+    int64_t tick = temporal_tick(f);
+    __int128 count = wide_floor_divide(nanoseconds, tick);
+    if (count * tick != nanoseconds) {
+        *rounded = true;
+        count += f->type == TYPE_DURATION && count < 0; /* The digits of -1.5 leave -1. */
+    }
+    *out = (int64_t)count;
+    return f->type == TYPE_DATE32 || f->type == TYPE_TIME32 ? count == (int32_t)count
+                                                            : count == *out;
+}
+
 /* Wider than any stored count, so that only the last step checks for overflow. */
 typedef struct moment {
     __int128 seconds;
     int64_t nanos; /* Added to the seconds. */
+    int32_t offset;
+    bool has_offset, rounded;
 } moment;
 
 static inline bool at_digit(const slice *text) {
@@ -75,13 +96,13 @@ static inline int64_t take_digits(slice *text, size_t least, size_t most) {
     return count < least ? -1 : value;
 }
 
-static bool take_fraction(slice *text, int64_t *nanos) {
+static bool take_fraction(slice *text, moment *m) {
     if (!take(text, '.')) return true;
     if (!at_digit(text)) return false;
     for (int64_t place = NANOS_PER_SECOND / 10; at_digit(text); place /= 10) {
         int digit = next(text) - '0';
-        if (place == 0 && digit) return false;
-        *nanos += digit * place;
+        m->rounded |= place == 0 && digit;
+        m->nanos += digit * place;
     }
     return true;
 }
@@ -104,22 +125,35 @@ static bool take_time(slice *text, moment *m) {
     int64_t minute = take_digits(text, 2, 2);
     if (take(text, ':')) {
         second = take_digits(text, 2, 2);
-        if (!take_fraction(text, &m->nanos)) return false;
+        if (!take_fraction(text, m)) return false;
     }
     m->seconds += hour * 3600 + minute * 60 + second;
     return minute >= 0 && minute < 60 && second >= 0 && second < 60;
 }
 
-static bool take_zone(slice *text, moment *m) {
-    take(text, ' ');
-    if (take(text, 'Z')) return true;
-    if (take(text, 'U')) return take(text, 'T') && take(text, 'C');
+static bool take_offset(slice *text, int32_t *out) {
     bool west = take(text, '-');
     if (!west && !take(text, '+')) return false;
     int64_t hours = take_digits(text, 2, 2);
     int64_t minutes = take(text, ':') || text->size ? take_digits(text, 2, 2) : 0;
-    m->seconds += (west ? 60 : -60) * (hours * 60 + minutes);
-    return hours >= 0 && hours < 24 && minutes >= 0 && minutes < 60;
+    int64_t seconds = take(text, ':') ? take_digits(text, 2, 2) : 0;
+    *out = (int32_t)((west ? -1 : 1) * (hours * 3600 + minutes * 60 + seconds));
+    return hours >= 0 && hours < 24 && minutes >= 0 && minutes < 60 && seconds >= 0 && seconds < 60;
+}
+
+bool temporal_read_offset(slice text, int32_t *out) {
+    int32_t offset;
+    if (!take_offset(&text, &offset) || text.size) return false;
+    *out = offset;
+    return true;
+}
+
+static bool take_zone(slice *text, moment *m) {
+    m->has_offset = true;
+    take(text, ' ');
+    if (take(text, 'Z')) return true;
+    if (take(text, 'U')) return take(text, 'T') && take(text, 'C');
+    return take_offset(text, &m->offset);
 }
 
 static bool take_timestamp(slice *text, moment *m) {
@@ -131,11 +165,12 @@ static bool take_timestamp(slice *text, moment *m) {
 /* Takes a number and its letter, or leaves the text alone. */
 static bool take_part(slice *text, uint8_t letter, int64_t seconds, moment *m) {
     slice rest = *text;
-    int64_t count = take_digits(&rest, 1, 18), nanos = 0;
-    if (count < 0 || (seconds == 1 && !take_fraction(&rest, &nanos)) || !take(&rest, letter))
+    moment sum = *m;
+    int64_t count = take_digits(&rest, 1, 18);
+    if (count < 0 || (seconds == 1 && !take_fraction(&rest, &sum)) || !take(&rest, letter))
         return false;
-    m->seconds += (__int128)count * seconds;
-    m->nanos += nanos;
+    sum.seconds += (__int128)count * seconds;
+    *m = sum;
     *text = rest;
     return true;
 }
@@ -150,7 +185,7 @@ static bool take_duration(slice *text, moment *m) {
         any |= take_part(text, 'M', 60, m);
         any |= take_part(text, 'S', 1, m);
     }
-    if (negative) *m = (moment){-m->seconds, -m->nanos};
+    if (negative) *m = (moment){-m->seconds, -m->nanos, .rounded = m->rounded};
     return any;
 }
 
@@ -190,29 +225,37 @@ static inline bool parse_usual(const field *f, slice text, int64_t *out) {
                                    units_per_second(f->unit), out);
 }
 
-bool temporal_parse(const field *f, slice text, int64_t *out) {
-    bool whole_seconds = text.size == 19 || (text.size == 20 && text.data[19] == 'Z');
-    bool usual =
-        f->type == TYPE_DATE32 ? text.size == 10 : f->type == TYPE_TIMESTAMP && whole_seconds;
-    if (usual && parse_usual(f, text, out)) return true;
+bool temporal_read(type_id type, slice text, written_time *out) {
     moment m = {0};
-    bool time = f->type == TYPE_TIME32 || f->type == TYPE_TIME64;
-    bool taken = f->type == TYPE_DURATION ? take_duration(&text, &m)
-                 : time                   ? take_time(&text, &m)
-                                          : take_timestamp(&text, &m);
-    if (!taken || text.size) return false;
-    int64_t per_second = units_per_second(f->type == TYPE_DATE64 ? UNIT_MILLI : f->unit);
-    if (f->type == TYPE_DATE32) per_second = 1;
-    __int128 count = m.seconds * per_second;
-    if (m.nanos) {
-        if (m.nanos * per_second % NANOS_PER_SECOND) return false;
-        count += m.nanos * per_second / NANOS_PER_SECOND;
+    bool time = type == TYPE_TIME32 || type == TYPE_TIME64;
+    bool taken = type == TYPE_DURATION ? take_duration(&text, &m)
+                 : time                ? take_time(&text, &m)
+                                       : take_timestamp(&text, &m);
+    *out = (written_time){m.seconds * NS_PER_SECOND + m.nanos, m.offset, m.has_offset, m.rounded};
+    return taken && !text.size;
+}
+
+bool temporal_parse_rounding(const field *f, slice text, int64_t *out, bool *rounded) {
+    bool utc_seconds =
+        text.size == 19 ? !field_has_local_zone(f) : text.size == 20 && text.data[19] == 'Z';
+    bool usual =
+        f->type == TYPE_DATE32 ? text.size == 10 : f->type == TYPE_TIMESTAMP && utc_seconds;
+    if (usual && parse_usual(f, text, out)) return true;
+    written_time written;
+    if (!temporal_read(f->type, text, &written)) return false;
+    *rounded |= written.rounded;
+    if (f->type == TYPE_TIMESTAMP) {
+        time_zone zone = {.offset = written.offset};
+        if (f->zone && !written.has_offset && time_zone_find(f->zone, &zone, NULL) != UPW_OK)
+            return false;
+        written.nanoseconds = instant_of(&zone, written.nanoseconds);
     }
-    if (count < INT64_MIN || count > INT64_MAX) return false;
-    *out = (int64_t)count;
-    if (f->type != TYPE_DATE32) return true;
-    *out /= SECONDS_PER_DAY;
-    return *out * SECONDS_PER_DAY == count && *out == (int32_t)*out;
+    return temporal_count(f, written.nanoseconds, out, rounded);
+}
+
+bool temporal_parse(const field *f, slice text, int64_t *out) {
+    bool rounded = false;
+    return temporal_parse_rounding(f, text, out, &rounded) && !rounded;
 }
 
 static char *put_digits(char *to, char before, int64_t value, int count) {
@@ -278,8 +321,13 @@ size_t temporal_format(const field *f, int64_t count, char *to) {
     } else {
         end = put_date(to, days);
         if (f->type == TYPE_TIMESTAMP || within) end = put_time(end, 'T', within, per_second);
-        if (f->type == TYPE_TIMESTAMP && f->zone) *end++ = 'Z';
+        if (f->type == TYPE_TIMESTAMP && f->zone && *f->zone) *end++ = 'Z';
     }
     *end = '\0';
     return (size_t)(end - to);
+}
+
+size_t temporal_format_offset(int32_t offset, char *to) {
+    char *end = put_time(to, offset < 0 ? '-' : '+', offset < 0 ? -offset : offset, 1);
+    return (size_t)(end - to) - (offset % 60 ? 0 : strlen(":00"));
 }

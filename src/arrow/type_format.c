@@ -110,7 +110,7 @@ static void put_plain_type(sink *to, const field *f) {
     } else if (f->type >= TYPE_TIME32 && f->type <= TYPE_DURATION) {
         put_char(to, '(');
         put(to, time_unit_name(f->unit));
-        if (f->zone) {
+        if (f->zone && *f->zone) {
             put(to, ", ");
             put_word(to, f->zone, "_/+-:");
         }

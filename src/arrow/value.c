@@ -1,9 +1,11 @@
 #include "arrow/value.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <uuid/uuid.h>
 
 #include "arrow/jsonb.h"
+#include "arrow/time_zone.h"
 #include "arrow/utf8.h"
 
 _Static_assert((int)VALUE_TEXT_BYTES >= (int)DECIMAL_TEXT_BYTES, "decimals are the longest");
@@ -28,6 +30,9 @@ static upw_status refuse(const field *f, const upw_value *v, upw_error *err) {
     case UPW_BYTES:
         return FAIL(err, UPW_INVALID, "%zu bytes are not a value of type %s", v->as.bytes.size,
                     type.text);
+    case UPW_LIST: shown = "a list"; break;
+    case UPW_MAP: shown = "a UPW_MAP"; break;
+    case UPW_UUID: shown = "a UUID"; break;
     default: return FAIL(err, UPW_INVALID, "unknown kind of value %d", (int)v->kind);
     }
     return FAIL(err, UPW_INVALID, "%s is not a value of type %s", shown, type.text);
@@ -109,14 +114,25 @@ static bool to_float(const upw_value *v, type_id type, void *cell) {
     return isfinite(store_float(type, real, cell)) || !isfinite(real);
 }
 
-static bool to_decimal(const upw_value *v, const field *f, decimal *d) {
-    char text[NUMBER_TEXT_BYTES];
+/* 0.1 + 0.2 is 0.30000000000000004, but by the 15 digits that any double keeps it is 0.3. */
+static bool float_to_decimal(double real, int32_t scale, decimal *d, bool *rounded) {
+    char text[2 * NUMBER_TEXT_BYTES], *to = text;
+    if (decimal_parse(slice_of(text, format_double(real, text)), scale, d)) return true;
+    if (!rounded || !isfinite(real)) return false;
+    *rounded = true;
+    snprintf(text, sizeof text, "%.14e", real);
+    /* Without its point, which depends on the locale, the number is 10^14 times as large. */
+    for (const char *c = text; *c; c++)
+        if (strchr("0123456789+-e", *c)) *to++ = *c;
+    return decimal_parse(slice_of(text, (size_t)(to - text)), scale - 14, d);
+}
+
+static bool to_decimal(const upw_value *v, const field *f, decimal *d, bool *rounded) {
     __int128 whole;
     if (v->kind == UPW_TEXT) {
         if (!decimal_parse(value_bytes(v), f->scale, d)) return false;
     } else if (v->kind == UPW_FLOAT) {
-        if (!decimal_parse(slice_of(text, format_double(v->as.real, text)), f->scale, d))
-            return false;
+        if (!float_to_decimal(v->as.real, f->scale, d, rounded)) return false;
     } else if (v->kind == UPW_BYTES && v->as.bytes.size == field_width(f)) {
         *d = decimal_load(v->as.bytes.data, v->as.bytes.size);
     } else {
@@ -127,17 +143,28 @@ static bool to_decimal(const upw_value *v, const field *f, decimal *d) {
     return decimal_fits(*d, f->precision);
 }
 
-static bool to_temporal(const upw_value *v, const builder *b, void *cell) {
+static bool to_temporal(const upw_value *v, const builder *b, void *cell, bool *rounded) {
     const field *f = b->field;
     if (v->kind == UPW_TEXT) {
         int64_t count;
-        if (!temporal_parse(f, value_bytes(v), &count)) return false;
+        if (rounded ? !temporal_parse_rounding(f, value_bytes(v), &count, rounded)
+                    : !temporal_parse(f, value_bytes(v), &count))
+            return false;
         store_u64(cell, (uint64_t)count);
         return true;
     }
     if (v->kind == UPW_FLOAT || !to_integer(v, true, b->width, cell)) return false;
     bool time = f->type == TYPE_TIME32 || f->type == TYPE_TIME64;
     return !time || load_u64(cell) < (uint64_t)temporal_units_per_day(f);
+}
+
+/* The text may be sound, and the column's zone at fault. */
+static upw_status refuse_temporal(const field *f, const upw_value *v, upw_error *err) {
+    written_time written;
+    if (v->kind == UPW_TEXT && temporal_read(f->type, value_bytes(v), &written) &&
+        !written.has_offset)
+        TRY(time_zone_find(f->zone, &(time_zone){0}, err));
+    return refuse(f, v, err);
 }
 
 static bool holds_dense_items(const builder *b) {
@@ -148,8 +175,13 @@ enum { UUID_TEXT_BYTES = 36 };
 
 bool uuid_from_text(slice text, uint8_t out[UUID_BYTES]) {
     char ended[UUID_TEXT_BYTES + 1] = {0};
-    return text.size == UUID_TEXT_BYTES &&
-           uuid_parse(memcpy(ended, text.data, text.size), out) == 0;
+    const char *digits = (const char *)text.data;
+    if (text.size == 2 * UUID_BYTES)
+        snprintf(ended, sizeof ended, "%.8s-%.4s-%.4s-%.4s-%.12s", digits, digits + 8, digits + 12,
+                 digits + 16, digits + 20);
+    else if (text.size == UUID_TEXT_BYTES)
+        memcpy(ended, digits, text.size);
+    return uuid_parse(ended, out) == 0;
 }
 
 slice uuid_to_text(const uint8_t *uuid, value_text *room) {
@@ -191,8 +223,30 @@ done:
     return rc;
 }
 
+static upw_status append_uuid(builder *b, const upw_value *v, upw_error *err) {
+    const field *f = b->field;
+    if (!v->as.bytes.data || v->as.bytes.size != UUID_BYTES)
+        return FAIL(err, UPW_INVALID, "a UUID has %d bytes", UUID_BYTES);
+    value_text room;
+    slice text = uuid_to_text(value_bytes(v).data, &room);
+    if (field_is_json(f)) {
+        char quoted[UUID_TEXT_BYTES + 3];
+        snprintf(quoted, sizeof quoted, "\"%s\"", room.text);
+        upw_value string = upw_text(quoted);
+        return append_json(b, &string, err);
+    }
+    if (f->type < TYPE_FIXED_BINARY || f->type > TYPE_LARGE_BINARY) return refuse(f, v, err);
+    return builder_append_value(b, type_is_string(f->type) ? text : value_bytes(v), err);
+}
+
 upw_status value_append(builder *b, const upw_value *value, upw_error *err) {
+    return value_append_rounding(b, value, NULL, err);
+}
+
+upw_status value_append_rounding(builder *b, const upw_value *value, bool *rounded,
+                                 upw_error *err) {
     if (value->kind == UPW_NULL) return builder_append_nulls(b, 1, err);
+    if (value->kind == UPW_UUID) return append_uuid(b, value, err);
     type_id type = b->field->type;
     bool has_bytes = value->kind == UPW_TEXT || value->kind == UPW_BYTES, fits = false, truth;
     if (has_bytes && !value->as.bytes.data && value->as.bytes.size)
@@ -203,9 +257,10 @@ upw_status value_append(builder *b, const upw_value *value, upw_error *err) {
     } else if (type_is_float(type)) {
         fits = to_float(value, type, &cell);
     } else if (type_is_temporal(type)) {
-        fits = to_temporal(value, b, &cell);
+        fits = to_temporal(value, b, &cell, rounded);
+        if (!fits) return refuse_temporal(b->field, value, err);
     } else if (type_is_decimal(type)) {
-        fits = to_decimal(value, b->field, &cell);
+        fits = to_decimal(value, b->field, &cell, rounded);
     } else if (type == TYPE_BOOL && to_bool(value, &truth)) {
         return builder_append_bool(b, truth, err);
     } else if (field_is_json(b->field)) {

@@ -21,7 +21,7 @@ static inline upw_value value_of_text(slice text) {
     return (upw_value){.kind = UPW_TEXT, .as.bytes = {(const char *)text.data, text.size}};
 }
 
-/* The bytes of UPW_TEXT or UPW_BYTES. */
+/* The bytes of UPW_TEXT, UPW_BYTES or UPW_UUID. */
 static inline slice value_bytes(const upw_value *v) {
     return slice_of(v->as.bytes.data, v->as.bytes.size);
 }
@@ -37,8 +37,22 @@ static inline slice value_bytes(const upw_value *v) {
  *   strings    UPW_TEXT or UPW_BYTES that is UTF-8
  *   binary     UPW_TEXT or UPW_BYTES; if it has 16 bytes, also the text of a UUID
  *   JSON       JSON text, which only JSONB checks; a boolean or a number; JSONB as UPW_BYTES
- *   vectors    UPW_BYTES, holding the items as stored (any fixed list of LAYOUT_FIXED items) */
+ *   vectors    UPW_BYTES, holding the items as stored (any fixed list of LAYOUT_FIXED items)
+ *
+ * UPW_UUID is its text in strings and JSON, and its bytes in binary. UPW_LIST suits nothing here.
+ */
 STATUS value_append(builder *b, const upw_value *value, upw_error *err);
+
+/* The same for a value that is being written, which may lose digits that its column has no use for:
+ * those of a time that are finer than the type, and the noise beyond a float's 15th digit on its
+ * way into a decimal. Then it sets `*rounded`. If that is NULL, this is value_append. */
+STATUS value_append_rounding(builder *b, const upw_value *value, bool *rounded, upw_error *err);
+
+/* pandas marks a missing value of any type with NaN. So that is a null, in a type that has no NaN.
+ */
+static inline bool value_is_missing(const upw_value *v, const field *f) {
+    return v->kind == UPW_FLOAT && __builtin_isnan(v->as.real) && !type_is_float(f->type);
+}
 
 /* Row i, borrowed from the array. Temporal types give their count as UPW_INT, unsigned integers
  * UPW_UINT, and decimals and vectors their stored UPW_BYTES. Other nested types give UPW_NULL. */
@@ -49,7 +63,7 @@ typedef struct value_text {
     char text[VALUE_TEXT_BYTES];
 } value_text;
 
-/* Reads the 36 characters of a UUID, in either case. */
+/* Reads the 32 digits of a UUID, in either case, with its four hyphens or without them. */
 bool uuid_from_text(slice text, uint8_t out[UUID_BYTES]);
 slice uuid_to_text(const uint8_t *uuid, value_text *room);
 

@@ -3,7 +3,15 @@
 #include <math.h>
 
 #include "expr/bind.h"
+#include "expr/convert.h"
 #include "expr/eval.h"
+
+static const char *spelling_of(char op) {
+    static const char *const all[] = {"+", "-", "*", "/", "%", "&", "|", "<<", ">>"};
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(all) && *all[i] != op) i++;
+    return all[i];
+}
 
 static upw_status fail_zero(upw_error *err) {
     return FAIL(err, UPW_INVALID, "division by zero");
@@ -31,6 +39,8 @@ static inline bool apply_exact(char op, int128 a, int128 b, int128 *out) {
     case '*': return !__builtin_mul_overflow(a, b, out);
     case '&': *out = a & b; return true;
     case '|': *out = a | b; return true;
+    case '<': return b >= 0 && b < 64 && !__builtin_mul_overflow(a, (int128)1 << b, out);
+    case '>': *out = a >> (b & 63); return b >= 0 && b < 64;
     default: return b != 0 && divide_exact(op, a, b, out);
     }
 }
@@ -55,7 +65,7 @@ static upw_status run_exact(const term *t, const chunk_rows *rows, datum *left, 
         if (UNLIKELY(!apply_exact(op, left[i].exact, right[i].exact, &result) || result < least ||
                      result > greatest)) {
             if (right[i].exact == 0 && (op == '/' || op == '%')) return fail_zero(err);
-            return FAIL(err, UPW_INVALID, "the result of '%c' overflows %s", op,
+            return FAIL(err, UPW_INVALID, "the result of '%s' overflows %s", spelling_of(op),
                         field_type_name(t->type).text);
         }
         left[i].exact = result;
@@ -94,8 +104,8 @@ static upw_status new_operation(binder *b, char op, const field *type, term *lef
 }
 
 static upw_status refuse_operands(binder *b, char op, const term *left, const term *right) {
-    return REFUSE(b, "cannot apply '%c' to %s and %s", op, field_type_name(left->type).text,
-                  field_type_name(right->type).text);
+    return REFUSE(b, "cannot apply '%s' to %s and %s", spelling_of(op),
+                  field_type_name(left->type).text, field_type_name(right->type).text);
 }
 
 static upw_status divide_decimals(call *c) {
@@ -142,7 +152,7 @@ static upw_status on_integers(binder *b, char op, term *left, term *right, term 
 static upw_status on_numbers(binder *b, char op, term *left, term *right, term **out) {
     if (type_is_integer(left->type->type) && type_is_integer(right->type->type))
         return on_integers(b, op, left, right, out);
-    if (op == '&' || op == '|') return refuse_operands(b, op, left, right);
+    if (strchr("&|<>", op)) return refuse_operands(b, op, left, right);
     if (type_is_decimal(left->type->type)) TRY(bind_adapt(b, &right, left->type));
     if (type_is_decimal(right->type->type)) TRY(bind_adapt(b, &left, right->type));
     if (term_kind(left) == KIND_EXACT && term_kind(right) == KIND_EXACT)
@@ -150,13 +160,8 @@ static upw_status on_numbers(binder *b, char op, term *left, term *right, term *
     return new_operation(b, op, plain_type(TYPE_FLOAT64), left, right, out);
 }
 
-static time_unit unit_of(const field *f) {
-    if (f->type == TYPE_DATE32) return UNIT_SECOND;
-    return f->type == TYPE_DATE64 ? UNIT_MILLI : f->unit;
-}
-
 static bool is_date(const term *t) {
-    return t->type->type == TYPE_DATE32 || t->type->type == TYPE_DATE64;
+    return type_is_date(t->type->type);
 }
 
 static upw_status add_days(binder *b, char op, term *date, term *days, term **out) {
@@ -167,20 +172,34 @@ static upw_status add_days(binder *b, char op, term *date, term *days, term **ou
     return new_operation(b, op, date->type, date, days, out);
 }
 
+/* Months move the date and keep the clock. In a time zone so do days, which may have 23 or 25 hours
+ * there. What is left of the interval is elapsed time. */
 static upw_status add_duration(binder *b, char op, term *instant, term *duration, term **out) {
-    if (duration->op == OP_CONSTANT && duration->constant.months) {
-        int32_t months = duration->constant.months;
-        TRY(bind_add_months(b, instant, op == '+' ? months : -months, &instant));
-        TRY(bind_constant(b, duration->type, duration->constant.value, &duration));
-    }
     const field *type;
     TRY(wider_type(b, instant->type, temporal_type(KIND_INSTANT, duration->type->unit), &type));
+    bool is_constant = duration->op == OP_CONSTANT, zoned = field_has_local_zone(type);
+    int32_t months = is_constant ? duration->constant.months : 0;
+    int128 in_days = is_constant && zoned ? (int128)duration->constant.days * NS_PER_DAY : 0;
+    term *days = NULL;
+    if (months || in_days) {
+        datum rest = {.exact = duration->constant.value.exact - in_days};
+        TRY(bind_constant(b, temporal_type(KIND_DURATION, UNIT_SECOND), (datum){in_days}, &days));
+        TRY(bind_constant(b, duration->type, rest, &duration));
+    } else if (zoned && duration->type == calendar_days_type()) {
+        days = duration;
+        TRY(bind_cast(b, instant, type, false, &instant));
+        TRY(bind_constant(b, duration->type, (datum){0}, &duration));
+    }
+    if (days) {
+        if (op == '-') TRY(bind_negate(b, days, &days));
+        TRY(bind_move_date(b, instant, op == '+' ? months : -months, days, &instant));
+    }
     return new_operation(b, op, type, instant, duration, out);
 }
 
 static upw_status days_between(call *c) {
-    c->result->exact = exact_floor_divide(c->args[0].exact, NS_PER_DAY) -
-                       exact_floor_divide(c->args[1].exact, NS_PER_DAY);
+    c->result->exact = wide_floor_divide(c->args[0].exact, NS_PER_DAY) -
+                       wide_floor_divide(c->args[1].exact, NS_PER_DAY);
     return UPW_OK;
 }
 
@@ -196,13 +215,29 @@ static upw_status on_times(binder *b, char op, term *left, term *right, term **o
     if (op == '*' && l == KIND_DURATION && by_integer)
         return new_operation(b, op, left->type, left, right, out);
     if (l == r && type_is_temporal(left->type->type) && (l == KIND_DURATION ? adds : op == '-')) {
-        time_unit unit = MAX(unit_of(left->type), unit_of(right->type));
-        return new_operation(b, op, temporal_type(KIND_DURATION, unit), left, right, out);
+        ordering unused;
+        TRY(bind_comparable(b, &left, &right, false, &unused)); /* For their zones. */
+        const field *type =
+            temporal_type(KIND_DURATION, MAX(unit_of(left->type), unit_of(right->type)));
+        if (left->type == calendar_days_type() && right->type == left->type) type = left->type;
+        return new_operation(b, op, type, left, right, out);
     }
     return refuse_operands(b, op, left, right);
 }
 
+/* A parameter can only give a time or an interval as text. */
+static upw_status read_beside_instant(binder *b, term **t, const term *other) {
+    if (term_kind(other) != KIND_INSTANT || term_kind(*t) != KIND_TEXT || (*t)->op != OP_CONSTANT ||
+        term_is_null(*t))
+        return UPW_OK;
+    slice text = (*t)->constant.value.text;
+    bool is_instant = text_to_time(KIND_INSTANT, text, &(written_time){0});
+    return bind_temporal(b, is_instant ? KIND_INSTANT : KIND_DURATION, text, t);
+}
+
 upw_status bind_arithmetic(binder *b, char op, term *left, term *right, term **out) {
+    TRY(read_beside_instant(b, &right, left));
+    TRY(read_beside_instant(b, &left, right));
     datum_kind l = term_kind(left), r = term_kind(right);
     if (l == KIND_NULL || r == KIND_NULL)
         return bind_null(b, l == KIND_NULL ? right->type : left->type, out);
@@ -212,9 +247,10 @@ upw_status bind_arithmetic(binder *b, char op, term *left, term *right, term **o
 }
 
 upw_status bind_negate(binder *b, term *t, term **out) {
-    if (t->op == OP_CONSTANT && t->constant.months) {
+    if (t->op == OP_CONSTANT && (t->constant.months || t->constant.days)) {
         TRY(bind_constant(b, t->type, (datum){.exact = -t->constant.value.exact}, out));
         (*out)->constant.months = -t->constant.months;
+        (*out)->constant.days = -t->constant.days;
         return UPW_OK;
     }
     datum_kind kind = term_kind(t);

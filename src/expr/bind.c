@@ -4,7 +4,7 @@
 #include "expr/eval.h"
 
 /* A chain such as a + b + c deepens the tree without nesting the text. */
-enum { MOST_HEIGHT = 4 * UPW_MAX_FILTER_NESTING };
+enum { MOST_HEIGHT = 4 * UPW_MAX_FILTER_NESTING, TERMS_BETWEEN_CHECKS = 1024 };
 
 upw_status term_list_push(binder *b, term_list *list, term *t) {
     if (list->count == list->capacity) {
@@ -27,6 +27,7 @@ upw_status term_check_usable(binder *b, const term *t) {
 upw_status term_new(binder *b, term_op op, const field *type, term *const *args, size_t count,
                     term **out) {
     term *t;
+    if (++b->terms_made % TERMS_BETWEEN_CHECKS == 0) TRY(interrupt_check(b->err));
     TRY(scratch_take(b->memory, 1, sizeof *t + count * sizeof *args, &t, b->err));
     memset(t, 0, sizeof *t);
     t->op = op;
@@ -89,6 +90,11 @@ upw_status term_fold(binder *b, term **t) {
 
 upw_status bind_call(binder *b, row_function *function, int64_t option, const field *type,
                      term *const *args, size_t count, term **out) {
+    return bind_call_with(b, function, option, NULL, type, args, count, out);
+}
+
+upw_status bind_call_with(binder *b, row_function *function, int64_t option, const void *state,
+                          const field *type, term *const *args, size_t count, term **out) {
     ASSERT(count >= 1 && count <= MOST_CALL_ARGS);
     for (size_t i = 0; i < count; i++)
         if (term_is_null(args[i]) || term_kind(args[i]) == KIND_NULL)
@@ -96,7 +102,22 @@ upw_status bind_call(binder *b, row_function *function, int64_t option, const fi
     TRY(term_new(b, OP_CALL, type, args, count, out));
     (*out)->call.function = function;
     (*out)->call.option = option;
+    (*out)->call.state = state;
     return term_fold(b, out);
+}
+
+upw_status bind_container(binder *b, const field *type, term *const *args, term *const *written,
+                          size_t count, term **out) {
+    term *t, **kept;
+    TRY(term_new(b, OP_CONTAINER, type, args, count, &t));
+    kept = t->args;
+    TRY(term_fold(b, &t));
+    if (t->op == OP_CONSTANT && count) { /* For bind_adapt, which reads the items again. */
+        t->args = memcpy(kept, written, count * sizeof *kept);
+        t->arg_count = (uint32_t)count;
+    }
+    *out = t;
+    return UPW_OK;
 }
 
 static upw_status note_column(binder *b, uint32_t position) {
@@ -152,6 +173,7 @@ static bool constant_fits(const term *t, const field *type) {
     datum_kind kind = kind_of(type), own = term_kind(t);
     if (t->constant.is_null || kind == KIND_NULL || kind_is_nested(kind)) return false;
     if (kind_is_bytes(kind)) return kind == own && type->type != TYPE_FIXED_BINARY;
+    if (is_wall_time(type) && field_has_local_zone(t->type)) return false;
     if (kind != own && !(kind == KIND_REAL && own == KIND_EXACT)) return false;
     key_range equal = keys_equal_to(type, t->type, &t->constant.value);
     if (equal.high.side != CUT_AFTER) return false;
@@ -165,10 +187,15 @@ upw_status bind_common_type(binder *b, term **terms, size_t count, const field *
     *type = plain_type(TYPE_NULL);
     for (size_t i = 0; i < count; i++)
         if (terms[i]->op != OP_CONSTANT) TRY(wider_type(b, *type, terms[i]->type, type));
-    const field *varying = *type;
+    const field *varying = *type, *for_text = varying;
+    /* Among constants alone, text is read as a number if there is one: callers give a decimal or a
+     * long integer as text. */
+    for (size_t i = 0; i < count && for_text->type == TYPE_NULL; i++)
+        if (kind_is_number(term_kind(terms[i]))) for_text = terms[i]->type;
     for (size_t i = 0; i < count; i++) {
         if (terms[i]->op != OP_CONSTANT) continue;
-        TRY(bind_adapt(b, &terms[i], varying));
+        if (i % TERMS_BETWEEN_CHECKS == TERMS_BETWEEN_CHECKS - 1) TRY(interrupt_check(b->err));
+        TRY(bind_adapt(b, &terms[i], term_kind(terms[i]) == KIND_TEXT ? for_text : varying));
         if (!constant_fits(terms[i], varying)) TRY(wider_type(b, *type, terms[i]->type, type));
     }
     for (size_t i = 0; i < count; i++) TRY(bind_cast(b, terms[i], *type, false, &terms[i]));

@@ -6,11 +6,15 @@
 
 #include "expr/term.h"
 
+/* What each byte of the text, and each item of a list parameter, adds to `most_weight`. */
+enum { WEIGHT_PER_BYTE = 32 };
+
 typedef struct binder {
     const expr_input *input;
     scratch *memory;
     uint32_t position; /* Of the construct being bound, for its terms and for any error. */
     size_t most_weight;
+    size_t terms_made;
     uint32_t *columns; /* Those read so far, rising. */
     size_t column_count, column_capacity;
     term *now;
@@ -43,12 +47,31 @@ const field *plain_type(type_id type);
 const field *json_type(void);
 /* Timestamps without a zone, durations and times. */
 const field *temporal_type(datum_kind kind, time_unit unit);
+const field *uuid_type(void);
+/* The duration of INTERVAL '2 days' and its multiples, which in a time zone move the date and keep
+ * the clock. Only its address tells it from other durations. */
+const field *calendar_days_type(void);
+
+/* The zone of a timestamp that is shown without one, but is known to count from UTC because it came
+ * from an instant: to_timestamp(0), or a literal with an offset. Beside a column with a zone it
+ * keeps its value, where a wall time would be read in that zone. */
+#define UNNAMED_UTC ""
+
+/* `zone` lasts as long as the expression. */
+STATUS timestamp_type(binder *b, time_unit unit, const char *zone, const field **out);
+/* A type as a column's is written (arrow/type_text.h). */
+STATUS type_from_text(binder *b, const char *text, const field **out);
 /* A zeroed field that is freed with the expression, and will own about that many bytes. */
 STATUS owned_type(binder *b, size_t size, field **out);
 STATUS decimal_type(binder *b, int32_t scale, const field **out);
 STATUS list_type(binder *b, const field *item, const field **out);
+STATUS map_type(binder *b, const field *key, const field *value, const field **out);
+/* The children are from member_type. */
+STATUS struct_type(binder *b, field *children, size_t count, const field **out);
 /* A shallow copy, without what belongs to a column rather than to its type. */
 field type_alone(const field *f, char *name);
+/* The same, for the child of another type. */
+field member_type(const field *f, char *name);
 /* A type that holds the values of both. */
 STATUS wider_type(binder *b, const field *x, const field *y, const field **out);
 
@@ -68,6 +91,12 @@ STATUS bind_constant(binder *b, const field *type, datum value, term **out);
 STATUS bind_null(binder *b, const field *type, term **out);
 STATUS bind_call(binder *b, row_function *function, int64_t option, const field *type,
                  term *const *args, size_t count, term **out);
+/* The same, with a `state` that lasts as long as the expression. */
+STATUS bind_call_with(binder *b, row_function *function, int64_t option, const void *state,
+                      const field *type, term *const *args, size_t count, term **out);
+/* A list or struct of `args`. If it is constant, it remembers them as they were `written`. */
+STATUS bind_container(binder *b, const field *type, term *const *args, term *const *written,
+                      size_t count, term **out);
 /* `side` is 0 for the target, 1 for the source, or -1 if the name is unqualified. */
 STATUS bind_column(binder *b, int side, const char *name, term **out);
 STATUS bind_field(binder *b, term *parent, const char *name, term **out);
@@ -85,9 +114,27 @@ STATUS bind_text(binder *b, slice text, term **out);
 STATUS bind_parameter(binder *b, const upw_value *value, term **out);
 /* Text as a date, a timestamp, a time or an interval, in a unit that holds it. */
 STATUS bind_temporal(binder *b, datum_kind kind, slice text, term **out);
+/* The text of a constant, followed by a NUL. Any other term is refused, as `what`. */
+STATUS constant_name(binder *b, const term *t, const char *what, char **out);
+/* Appends the items of a constant list that is not NULL, as they were written if it is a literal.
+ */
+STATUS constant_items(binder *b, const term *list, term_list *out);
 /* Reads a constant as a value like those of `other`: text as a date, 0.1 as a decimal. Any other
  * term is left alone. */
 STATUS bind_adapt(binder *b, term **t, const field *other);
+
+/* comparable.c */
+
+/* Changes each type to the one that its values must be cast to for a comparison with the other's.
+ */
+STATUS comparable_types(binder *b, const field **x, const field **y);
+/* Refuses a term whose size or bytes keep it from equalling any value of the type. */
+STATUS check_can_equal(binder *b, const field *type, const term *t);
+/* Adapts and casts the terms so that `order` compares them, or refuses. */
+STATUS bind_comparable(binder *b, term **left, term **right, bool for_equality, ordering *order);
+/* The second form in which a column may hold a constant UUID: upper case in a string, or its 16
+ * bytes in binary. Otherwise NULL. */
+STATUS bind_other_spelling(binder *b, term *t, const field *column, term **out);
 
 /* conditions.c */
 
@@ -118,12 +165,6 @@ STATUS bind_written_cast(binder *b, term *t, const field *type, bool or_null, te
 /* Casts JSON or a UUID to its text, and leaves any other term alone. */
 STATUS bind_as_text(binder *b, term **t);
 
-/* json_functions.c */
-
-/* These convert a value in place. */
-STATUS cast_to_json(call *c, const field *from, datum *value);
-STATUS cast_json_to_text(call *c, datum *value);
-
 /* like.c */
 
 /* `escape` may be NULL. */
@@ -140,8 +181,17 @@ STATUS bind_list(binder *b, term **items, size_t count, term **out);
 /* container[key] */
 STATUS bind_subscript(binder *b, term *container, term *key, term **out);
 
+/* struct_functions.c */
+
+STATUS bind_struct(binder *b, char *const *names, term **values, size_t count, term **out);
+
 /* time_functions.c */
 
-STATUS bind_add_months(binder *b, term *instant, int32_t months, term **out);
+/* Moves the date by months and then by a duration of whole days, in the instant's zone. */
+STATUS bind_move_date(binder *b, term *instant, int32_t months, term *days, term **out);
+
+/* time_conversions.c */
+
+STATUS bind_at_time_zone(binder *b, term *t, const term *zone, term **out);
 
 #endif

@@ -1,17 +1,20 @@
 /* CAST. A cast to an integer drops the fraction, one to a decimal rounds half away from zero, and
- * one to a coarser unit of time rounds down. A value out of range is an error. */
+ * one to a coarser unit of time rounds down. A value out of range is an error.
+ *
+ * A timestamp with a zone gives that zone's date, time of day and text. A date, or a time without
+ * an offset, is read in the zone that it is cast to. Between other timestamps the instant is kept,
+ * so dropping the zone leaves UTC, as in Arrow. */
+#include "expr/cast.h"
+
 #include <math.h>
 
-#include "arrow/utf8.h"
-#include "expr/bind.h"
 #include "expr/convert.h"
-#include "expr/eval.h"
 
-static bool can_cast(const field *from, const field *to) {
+bool can_cast(const field *from, const field *to) {
     datum_kind f = kind_of(from), t = kind_of(to);
     if (f == KIND_NULL || field_same_type(from, to)) return true;
-    if (f == KIND_LIST && t == KIND_LIST) return can_cast(from->children, to->children);
-    if (kind_is_nested(f) || kind_is_nested(t) || t == KIND_NULL) return false;
+    if (t == KIND_NULL) return false;
+    if (kind_is_nested(f) || kind_is_nested(t)) return can_cast_nested(from, to);
     if (field_is_jsonb(to)) return kind_is_bytes(f) || kind_is_number(f) || f == KIND_BOOL;
     if (field_is_jsonb(from) && (kind_is_number(t) || t == KIND_BOOL)) return true;
     if (f == t || f == KIND_TEXT || t == KIND_TEXT) return true;
@@ -85,44 +88,28 @@ static bool to_bool(const field *from, datum *value) {
     return true;
 }
 
-static bool to_temporal(const field *from, const field *to, datum *value) {
-    datum_kind kind = kind_of(to);
-    int128 ns = value->exact;
-    int32_t months = 0;
-    if (kind_of(from) == KIND_TEXT) {
-        slice text = text_without_spaces(value->text);
-        if (kind == KIND_DURATION ? !text_to_interval(text, &months, &ns) || months
-                                  : !text_to_nanoseconds(kind, text, &ns))
-            return false;
-    } else if (type_is_integer(from->type)) {
-        ns *= tick_of(to);
-    } else if (kind == KIND_TIME) {
-        ns -= exact_floor_divide(ns, NS_PER_DAY) * NS_PER_DAY;
-    }
-    int64_t step = to->type == TYPE_DATE64 ? NS_PER_DAY : tick_of(to);
-    value->exact = exact_floor_divide(ns, step) * step;
-    return kind != KIND_TIME || (ns >= 0 && ns < NS_PER_DAY);
-}
-
-/* A cast that needs no memory. */
-static bool convert(const field *from, const field *to, datum *value) {
-    switch (kind_of(to)) {
-    case KIND_BOOL: return to_bool(from, value);
-    case KIND_REAL: return to_real(from, to, value);
-    case KIND_TEXT: return kind_of(from) == KIND_TEXT || utf8_is_valid(value->text);
-    case KIND_BYTES: return to->type != TYPE_FIXED_BINARY || value->text.size == (size_t)to->size;
-    case KIND_MAP:
-    case KIND_STRUCT: return true;
-    default: break;
-    }
-    if (!(kind_of(to) == KIND_EXACT ? to_exact : to_temporal)(from, to, value)) return false;
+static bool is_in_range(const field *to, const datum *value) {
     int128 least, greatest;
     exact_bounds(to, &least, &greatest);
     return value->exact >= least && value->exact <= greatest;
 }
 
+/* A cast that needs no memory and no zone. */
+static bool convert(call *c, const field *from, const field *to, datum *value) {
+    switch (kind_of(to)) {
+    case KIND_BOOL: return to_bool(from, value);
+    case KIND_REAL: return to_real(from, to, value);
+    case KIND_TEXT: return kind_of(from) == KIND_TEXT || text_is_utf8(c, value->text);
+    case KIND_BYTES: return to->type != TYPE_FIXED_BINARY || value->text.size == (size_t)to->size;
+    default: return to_exact(from, to, value) && is_in_range(to, value);
+    }
+}
+
+static upw_status cast_row(call *c);
+
 static upw_status refuse_value(call *c, const field *from, const field *to, const datum *value) {
-    if (c->term->call.option) return UPW_INVALID; /* TRY_CAST needs no message. */
+    /* TRY_CAST needs no message. */
+    if (c->term->call.function == cast_row && c->term->call.option) return UPW_INVALID;
     if (kind_of(from) == KIND_BYTES)
         return FAIL(c->err, UPW_INVALID, "cannot cast these %zu bytes to %s", value->text.size,
                     field_type_name(to).text);
@@ -132,38 +119,61 @@ static upw_status refuse_value(call *c, const field *from, const field *to, cons
                 (const char *)text.data, field_type_name(to).text);
 }
 
-static upw_status format_text(call *c, const field *from, datum *value) {
-    value_text room;
-    slice text = datum_format(from, value, &room);
-    uint8_t *kept;
-    TRY(call_room(c, text.size, &kept));
-    value->text = slice_of(memcpy(kept, text.data, text.size), text.size);
+static bool read_time(slice text, datum_kind kind, written_time *out) {
+    interval length;
+    if (kind != KIND_DURATION) return text_to_time(kind, text, out);
+    if (!text_to_interval(text, &length) || length.months) return false;
+    *out = (written_time){length.nanoseconds};
+    return true;
+}
+
+static upw_status to_temporal(call *c, const field *from, const field *to, datum *value) {
+    datum_kind kind = kind_of(to);
+    written_time time = {value->exact};
+    time_zone zone;
+    if (kind_of(from) == KIND_TEXT) {
+        if (!read_time(text_without_spaces(value->text), kind, &time))
+            return refuse_value(c, from, to, value);
+    } else if (type_is_integer(from->type)) {
+        time = (written_time){value->exact * tick_of(to), .has_offset = true};
+    } else if (from->zone && to->type == TYPE_TIMESTAMP) {
+        time.has_offset = true;
+    } else if (from->zone) {
+        TRY(time_zone_find(from->zone, &zone, c->err));
+        time.nanoseconds = wall_time_of(&zone, time.nanoseconds);
+    }
+    int128 ns = time.nanoseconds;
+    if (to->type == TYPE_TIMESTAMP) {
+        zone = (time_zone){.offset = time.offset};
+        if (to->zone && !time.has_offset) TRY(time_zone_find(to->zone, &zone, c->err));
+        ns = instant_of(&zone, ns);
+    } else if (kind == KIND_TIME && !type_is_integer(from->type)) {
+        ns -= wide_floor_divide(ns, NS_PER_DAY) * NS_PER_DAY;
+    }
+    int64_t step = to->type == TYPE_DATE64 ? NS_PER_DAY : tick_of(to);
+    datum result = {.exact = wide_floor_divide(ns, step) * step};
+    if (!is_in_range(to, &result) || (kind == KIND_TIME && (ns < 0 || ns >= NS_PER_DAY)))
+        return refuse_value(c, from, to, value);
+    *value = result;
     return UPW_OK;
 }
 
-static upw_status cast_datum(call *c, const field *from, const field *to, datum *value);
-
-static upw_status cast_list(call *c, const field *from, const field *to, datum *value) {
-    upw_status rc;
-    builder list = {0};
-    item_span span = datum_items(value);
-    CHECK(builder_init(&list, to, c->err));
-    for (size_t i = span.start; i < span.end; i++) {
-        datum item;
-        if (array_is_null(span.items, i)) {
-            CHECK(builder_append_nulls(list.children, 1, c->err));
-            continue;
-        }
-        CHECK(datum_load(from->children, span.items, i, &item, c->err));
-        CHECK(cast_datum(c, from->children, to->children, &item));
-        CHECK(datum_append(list.children, &item, c->err));
-    }
-    CHECK(builder_close_row(&list, c->err));
-    value->nested.row = 0;
-    rc = eval_keep_array(c->run, &list, &value->nested.array);
-done:
-    builder_free(&list);
-    return rc;
+/* A timestamp in a zone is written as its wall time and offset. */
+static upw_status format_text(call *c, const field *from, datum *value) {
+    value_text room;
+    if (!field_has_local_zone(from)) return keep_text(c, datum_format(from, value, &room), value);
+    time_zone zone;
+    TRY(time_zone_find(from->zone, &zone, c->err));
+    const field *naive = temporal_type(KIND_INSTANT, from->unit);
+    datum wall = {.exact = wall_time_of(&zone, value->exact)};
+    if (!is_in_range(naive, &wall)) return keep_text(c, datum_format(from, value, &room), value);
+    int32_t offset = time_zone_offset(&zone, value->exact);
+    slice text = datum_format(naive, &wall, &room);
+    if (offset)
+        text.size += temporal_format_offset(offset, room.text + text.size);
+    else
+        room.text[text.size++] = 'Z';
+    return keep_text(c, text, value);
 }
 
 /* A fixed binary that is no UUID also takes text of its own size, as its bytes. */
@@ -177,8 +187,8 @@ static upw_status text_to_sixteen_bytes(call *c, const field *from, const field 
     return UPW_OK;
 }
 
-static upw_status cast_datum(call *c, const field *from, const field *to, datum *value) {
-    if (kind_of(to) == KIND_LIST) return cast_list(c, from, to, value);
+upw_status cast_datum(call *c, const field *from, const field *to, datum *value) {
+    if (from->type >= TYPE_LIST || to->type >= TYPE_LIST) return cast_nested(c, from, to, value);
     if (field_is_jsonb(to)) return field_is_jsonb(from) ? UPW_OK : cast_to_json(c, from, value);
     if (field_is_jsonb(from) && kind_of(to) != KIND_BYTES) {
         TRY(cast_json_to_text(c, value));
@@ -189,15 +199,17 @@ static upw_status cast_datum(call *c, const field *from, const field *to, datum 
     if (kind_of(to) == KIND_TEXT &&
         (!kind_is_bytes(kind_of(from)) || from->extension == EXTENSION_UUID))
         return format_text(c, from, value);
+    if (type_is_temporal(to->type)) return to_temporal(c, from, to, value);
     datum before = *value;
-    return convert(from, to, value) ? UPW_OK : refuse_value(c, from, to, &before);
+    return convert(c, from, to, value) ? UPW_OK : refuse_value(c, from, to, &before);
 }
 
 static upw_status cast_row(call *c) {
     *c->result = c->args[0];
     upw_status rc = cast_datum(c, c->term->args[0]->type, c->term->type, c->result);
-    c->is_null = rc == UPW_INVALID && c->term->call.option;
-    return c->is_null ? UPW_OK : rc;
+    if (rc != UPW_INVALID || !c->term->call.option) return rc;
+    c->is_null = true;
+    return UPW_OK;
 }
 
 /* The commonest cast, which numeric functions make, and which cannot fail. */
@@ -206,9 +218,21 @@ static upw_status exact_to_double(call *c) {
     return UPW_OK;
 }
 
+/* Whether the term, as a timestamp, is an instant and not a wall time. */
+static bool counts_from_utc(const term *t) {
+    written_time time;
+    if (term_kind(t) != KIND_TEXT) return t->type->zone || type_is_integer(t->type->type);
+    return t->op == OP_CONSTANT && !t->constant.is_null &&
+           text_to_time(KIND_INSTANT, text_without_spaces(t->constant.value.text), &time) &&
+           time.has_offset;
+}
+
 upw_status bind_cast(binder *b, term *t, const field *type, bool or_null, term **out) {
     *out = t;
-    if (field_same_type(t->type, type)) return UPW_OK;
+    bool becomes_uuid = type->extension == EXTENSION_UUID && t->type->extension != EXTENSION_UUID;
+    if (field_same_type(t->type, type) && !becomes_uuid) return UPW_OK;
+    if (type->type == TYPE_TIMESTAMP && !type->zone && counts_from_utc(t))
+        TRY(timestamp_type(b, type->unit, UNNAMED_UTC, &type));
     if (!can_cast(t->type, type))
         return REFUSE(b, "cannot cast %s to %s", field_type_name(t->type).text,
                       field_type_name(type).text);

@@ -3,6 +3,8 @@
 #include "expr/bind.h"
 #include "expr/eval.h"
 
+enum { ITEMS_BETWEEN_CHECKS = 1024 };
+
 static upw_status new_condition(binder *b, term_op op, term *const *args, size_t count,
                                 term **out) {
     return term_new(b, op, plain_type(TYPE_BOOL), args, count, out);
@@ -45,6 +47,7 @@ upw_status bind_not(binder *b, term *t, term **out) {
 
 upw_status bind_is(binder *b, term_op op, term *t, term **out) {
     if (op == OP_IS_TRUE) TRY(bind_condition(b, &t));
+    if (op == OP_IS_NULL && t->as_list) t = t->as_list;
     TRY(new_condition(b, op, &t, 1, out));
     return term_fold(b, out);
 }
@@ -131,15 +134,6 @@ upw_status bind_junction(binder *b, term_op op, term *const *args, size_t count,
     return term_fold(b, out);
 }
 
-static upw_status check_comparable(binder *b, const term *left, const term *right,
-                                   ordering *order) {
-    TRY(term_check_usable(b, left));
-    TRY(term_check_usable(b, right));
-    if (ordering_between(left->type, right->type, order)) return UPW_OK;
-    return REFUSE(b, "cannot compare %s with %s", field_type_name(left->type).text,
-                  field_type_name(right->type).text);
-}
-
 static upw_status compare_with_range(binder *b, unsigned when, term *column, key_range equal,
                                      term **out) {
     key_range range = {when & WHEN_EQUAL ? equal.low : equal.high,
@@ -168,11 +162,6 @@ static unsigned mirrored(unsigned when) {
            (when & WHEN_GREATER ? WHEN_LESS : 0);
 }
 
-/* JSON or a UUID is compared with a column of text by its own text. */
-static upw_status meet_text(binder *b, term **t, const term *other) {
-    return term_kind(other) == KIND_TEXT ? bind_as_text(b, t) : UPW_OK;
-}
-
 upw_status bind_compare(binder *b, unsigned when, term *left, term *right, term **out) {
     if (when == (WHEN_LESS | WHEN_GREATER)) {
         TRY(bind_compare(b, WHEN_EQUAL, left, right, out));
@@ -182,12 +171,13 @@ upw_status bind_compare(binder *b, unsigned when, term *left, term *right, term 
         return bind_null(b, plain_type(TYPE_BOOL), out);
     if (left->op == OP_CONSTANT && right->op != OP_CONSTANT)
         return bind_compare(b, mirrored(when), right, left, out);
-    TRY(bind_adapt(b, &right, left->type));
-    TRY(bind_adapt(b, &left, right->type));
-    TRY(meet_text(b, &left, right));
-    TRY(meet_text(b, &right, left));
+    if (when == WHEN_EQUAL && left->op != OP_CONSTANT) {
+        term *respelt;
+        TRY(bind_other_spelling(b, right, left->type, &respelt));
+        if (respelt) return bind_in(b, left, &right, 1, out);
+    }
     ordering order;
-    TRY(check_comparable(b, left, right, &order));
+    TRY(bind_comparable(b, &left, &right, when == WHEN_EQUAL, &order));
 
     if (is_keyed(left) && right->op == OP_CONSTANT && !right->constant.is_null) {
         key_range equal = keys_equal_to(left->type, right->type, &right->constant.value);
@@ -223,12 +213,16 @@ static upw_status add_item(binder *b, term *list, term *item, term_list *others)
         return UPW_OK;
     }
     b->position = item->position;
-    if (item->op == OP_CONSTANT && operand->op != OP_CONSTANT && !field_is_jsonb(operand->type)) {
+    if (item->op == OP_CONSTANT && operand->op != OP_CONSTANT && !field_is_jsonb(operand->type) &&
+        !kind_is_nested(term_kind(operand))) {
         ordering order;
-        TRY(bind_adapt(b, &item, operand->type));
-        TRY(meet_text(b, &item, operand));
-        TRY(check_comparable(b, operand, item, &order));
-        if (key_set_add(&list->set, operand->type, item->type, &item->constant.value))
+        term *left = operand, *key = item, *respelt;
+        TRY(bind_other_spelling(b, item, operand->type, &respelt));
+        if (respelt)
+            key_set_add(&list->set, operand->type, respelt->type, &respelt->constant.value);
+        TRY(bind_comparable(b, &left, &key, true, &order));
+        if (left == operand && key->op == OP_CONSTANT &&
+            key_set_add(&list->set, operand->type, key->type, &key->constant.value))
             return UPW_OK;
     }
     TRY(bind_compare(b, WHEN_EQUAL, operand, item, &item));
@@ -237,15 +231,17 @@ static upw_status add_item(binder *b, term *list, term *item, term_list *others)
 
 upw_status bind_in(binder *b, term *operand, term *const *items, size_t count, term **out) {
     if (term_kind(operand) == KIND_NULL) return bind_null(b, plain_type(TYPE_BOOL), out);
-    if (kind_is_nested(term_kind(operand)))
-        return REFUSE(b, "IN cannot compare values of %s", field_type_name(operand->type).text);
     term *list;
     term_list parts = {0};
     TRY(new_condition(b, OP_IN, &operand, 1, &list));
     TRY(term_list_push(b, &parts, list));
     list->set.by_bytes = keys_are_bytes(operand->type->type);
-    TRY(TAKE(b->memory, list->set.keys, count, b->err));
-    for (size_t i = 0; i < count; i++) TRY(add_item(b, list, items[i], &parts));
+    /* Bytes may have two spellings. */
+    TRY(TAKE(b->memory, list->set.keys, list->set.by_bytes ? 2 * count : count, b->err));
+    for (size_t i = 0; i < count; i++) {
+        if (i % ITEMS_BETWEEN_CHECKS == ITEMS_BETWEEN_CHECKS - 1) TRY(interrupt_check(b->err));
+        TRY(add_item(b, list, items[i], &parts));
+    }
     TRY(key_set_finish(&list->set, b->memory, b->err));
     b->position = list->position;
     TRY(term_fold(b, &parts.at[0]));

@@ -60,16 +60,22 @@ bool text_to_exact(slice text, int128 *digits, int32_t *scale) {
     return decimal_fits(d, DECIMAL128_DIGITS);
 }
 
-bool text_to_nanoseconds(datum_kind kind, slice text, int128 *out) {
-    static const time_unit likeliest_first[] = {UNIT_MICRO, UNIT_NANO, UNIT_MILLI, UNIT_SECOND};
-    for (size_t i = 0; i < COUNT_OF(likeliest_first); i++) {
-        const field *type = temporal_type(kind, likeliest_first[i]);
-        int64_t count;
-        if (!temporal_parse(type, text, &count)) continue;
-        *out = (int128)count * tick_of(type);
-        return true;
+static int hex_digit(uint8_t c) {
+    if (c >= '0' && c <= '9') return c - '0';
+    return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
+}
+
+bool text_to_bytes(slice text, uint8_t *to) {
+    for (size_t i = 0; i + 1 < text.size; i += 2) {
+        int high = hex_digit(text.data[i]), low = hex_digit(text.data[i + 1]);
+        if (high < 0 || low < 0) return false;
+        to[i / 2] = (uint8_t)(high << 4 | low);
     }
-    return false;
+    return text.size % 2 == 0;
+}
+
+bool text_to_time(datum_kind kind, slice text, written_time *out) {
+    return temporal_read(temporal_type(kind, UNIT_NANO)->type, text, out) && !out->rounded;
 }
 
 const time_part *time_part_named(slice name) {
@@ -114,24 +120,41 @@ static bool add_amount(slice amount, int64_t each, int128 most, int128 *total) {
     return *total >= -most && *total <= most;
 }
 
-bool text_to_interval(slice text, int32_t *months, int128 *nanoseconds) {
-    int128 all_months = 0, clock;
-    *months = 0;
-    if (text_to_nanoseconds(KIND_DURATION, text, nanoseconds)) return true;
-    *nanoseconds = 0;
+/* The whole days in so many nanoseconds, or 0 if there are too many to matter to a calendar. */
+static int32_t days_in(int128 nanoseconds) {
+    int128 days = nanoseconds / NS_PER_DAY;
+    return days > -INT32_MAX && days < INT32_MAX ? (int32_t)days : 0;
+}
+
+static bool iso_to_interval(slice text, interval *out) {
+    written_time whole, days;
+    if (!text_to_time(KIND_DURATION, text, &whole)) return false;
+    size_t size = 0;
+    while (size < text.size && (text.data[size] | 0x20) != 't') size++;
+    bool has_days = text_to_time(KIND_DURATION, slice_of(text.data, size), &days);
+    *out = (interval){0, has_days ? days_in(days.nanoseconds) : 0, whole.nanoseconds};
+    return true;
+}
+
+bool text_to_interval(slice text, interval *out) {
+    if (iso_to_interval(text, out)) return true;
+    const int128 most = (int128)INT64_MAX * NS_PER_MS;
+    int128 months = 0, in_days = 0, in_smaller_units = 0;
+    written_time clock;
     do {
         slice amount = take_run(&text, false), unit = take_run(&text, true);
         const time_part *part = time_part_named(unit);
         if (part) {
-            if (!add_amount(amount, part->months, INT32_MAX, &all_months) ||
-                !add_amount(amount, part->nanoseconds, (int128)INT64_MAX * NS_PER_MS, nanoseconds))
+            if (!add_amount(amount, part->months, INT32_MAX, &months) ||
+                !add_amount(amount, part->nanoseconds, most,
+                            part->nanoseconds >= NS_PER_DAY ? &in_days : &in_smaller_units))
                 return false;
-        } else if (!unit.size && !text.size && text_to_nanoseconds(KIND_TIME, amount, &clock)) {
-            *nanoseconds += clock;
+        } else if (!unit.size && !text.size && text_to_time(KIND_TIME, amount, &clock)) {
+            in_smaller_units += clock.nanoseconds;
         } else {
             return false;
         }
     } while (text.size);
-    *months = (int32_t)all_months;
+    *out = (interval){(int32_t)months, days_in(in_days), in_days + in_smaller_units};
     return true;
 }

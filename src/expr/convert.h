@@ -13,10 +13,19 @@ bool text_is_word(slice text, const char *word);
 bool text_to_bool(slice text, bool *out);
 /* Decimal notation, exactly: the digits, and the fewest decimal places that hold them. */
 bool text_to_exact(slice text, int128 *digits, int32_t *scale);
-/* An instant, a time or a duration in ISO 8601, as nanoseconds. */
-bool text_to_nanoseconds(datum_kind kind, slice text, int128 *out);
+/* Pairs of hexadecimal digits. `to` has room for half as many bytes. */
+bool text_to_bytes(slice text, uint8_t *to);
+/* An instant, a time or a duration in ISO 8601. */
+bool text_to_time(datum_kind kind, slice text, written_time *out);
+
+typedef struct interval {
+    int32_t months;
+    int32_t days; /* The part of `nanoseconds` that was written as whole days or weeks. */
+    int128 nanoseconds;
+} interval;
+
 /* "1 year 2 days", "90 minutes", "1.5 hours", "3 days 04:05:06" or ISO 8601. */
-bool text_to_interval(slice text, int32_t *months, int128 *nanoseconds);
+bool text_to_interval(slice text, interval *out);
 
 typedef struct time_part {
     const char *name;

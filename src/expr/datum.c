@@ -32,9 +32,7 @@ datum_kind kind_of(const field *f) {
 }
 
 int64_t tick_of(const field *f) {
-    if (!type_is_temporal(f->type)) return 1;
-    if (f->type == TYPE_DATE32) return NS_PER_DAY;
-    return f->type == TYPE_DATE64 ? NS_PER_MS : NS_PER_SECOND / units_per_second(f->unit);
+    return type_is_temporal(f->type) ? temporal_tick(f) : 1;
 }
 
 int128 exact_power(int32_t digits) {
@@ -47,11 +45,6 @@ int128 exact_power(int32_t digits) {
 bool exact_shift(int128 *value, int32_t digits) {
     if (digits > DECIMAL128_DIGITS) return *value == 0;
     return !__builtin_mul_overflow(*value, exact_power(digits), value);
-}
-
-int128 exact_floor_divide(int128 value, int64_t divisor) {
-    if (fits_int64(value)) return floor_divide((int64_t)value, divisor);
-    return value / divisor - (value % divisor < 0);
 }
 
 void exact_bounds(const field *f, int128 *least, int128 *greatest) {
@@ -70,6 +63,22 @@ double real_round(type_id type, double value) {
     return type == TYPE_FLOAT32 ? (float)value : value;
 }
 
+/* Whether value_compare can take a row of each. It reads each array by its own widths. */
+static bool rows_compare(const field *x, const field *y, bool by_name) {
+    type_id l = x->type, r = y->type;
+    if (l == TYPE_NULL || r == TYPE_NULL) return true;
+    if (!kind_is_nested(kind_of(x)))
+        return (type_is_signed(l) && type_is_signed(r)) || (type_is_float(l) && type_is_float(r)) ||
+               (type_is_string(l) && type_is_string(r)) || field_same_type(x, y);
+    if (kind_of(x) != kind_of(y) || x->child_count != y->child_count) return false;
+    for (size_t i = 0; i < x->child_count; i++) {
+        const field *a = &x->children[i], *b = &y->children[i];
+        if (by_name && l == TYPE_STRUCT && strcmp(a->name, b->name) != 0) return false;
+        if (!rows_compare(a, b, l != TYPE_MAP)) return false;
+    }
+    return true;
+}
+
 bool ordering_between(const field *left, const field *right, ordering *out) {
     datum_kind l = kind_of(left), r = kind_of(right);
     *out = (ordering){BY_EXACT, scale_of(left), scale_of(right)};
@@ -79,8 +88,10 @@ bool ordering_between(const field *left, const field *right, ordering *out) {
         out->method = r == KIND_REAL ? BY_REAL : BY_REAL_EXACT;
     else if (l == KIND_EXACT && r == KIND_REAL)
         out->method = BY_EXACT_REAL;
-    else if (l != r || kind_is_nested(l))
+    else if (l != r || (kind_is_nested(l) && !rows_compare(left, right, true)))
         return false;
+    else if (kind_is_nested(l))
+        out->method = BY_ITEMS;
     else if (out->left_scale != out->right_scale)
         out->method = BY_SCALED;
     return true;
@@ -118,6 +129,10 @@ int datum_compare(const ordering *o, const datum *left, const datum *right) {
     case BY_REAL: return compare_real(left->real, right->real);
     case BY_EXACT_REAL: return compare_exact_real(left->exact, o->left_scale, right->real);
     case BY_REAL_EXACT: return -compare_exact_real(right->exact, o->right_scale, left->real);
+    case BY_ITEMS:
+        return compare_exact(value_compare(left->nested.array, left->nested.row,
+                                           right->nested.array, right->nested.row),
+                             0);
     default: return compare_exact(slice_compare(left->text, right->text), 0);
     }
 }
@@ -198,4 +213,10 @@ item_span datum_items(const datum *list) {
     if (a->type == TYPE_FIXED_LIST)
         return (item_span){a->children[0], row * a->width, (row + 1) * a->width};
     return (item_span){a->children[0], array_offset(a, row), array_offset(a, row + 1)};
+}
+
+size_t builder_bytes(const builder *b) {
+    size_t size = b->values.size + b->offsets.size + bit_bytes(b->length);
+    for (size_t i = 0; i < b->field->child_count; i++) size += builder_bytes(&b->children[i]);
+    return size;
 }

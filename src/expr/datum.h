@@ -13,8 +13,8 @@
 #ifndef UPW_EXPR_DATUM_H
 #define UPW_EXPR_DATUM_H
 
+#include "arrow/time_zone.h"
 #include "arrow/value.h"
-#include "base/env.h"
 
 typedef __int128 int128;
 typedef unsigned __int128 uint128;
@@ -44,8 +44,6 @@ typedef enum {
     KIND_STRUCT,
 } datum_kind;
 
-#define NS_PER_DAY (SECONDS_PER_DAY * NS_PER_SECOND)
-
 datum_kind kind_of(const field *f);
 
 static inline bool kind_is_number(datum_kind k) {
@@ -74,14 +72,22 @@ static inline double exact_to_real(int128 value, int32_t scale) {
     return decimal_to_double(decimal_load(&stored, sizeof stored), scale);
 }
 
+/* A date, or a timestamp without a zone: it takes the zone of a timestamp that it meets. */
+static inline bool is_wall_time(const field *f) {
+    return kind_of(f) == KIND_INSTANT && !f->zone;
+}
+
+/* The unit of a timestamp or a duration that holds the values of a temporal type. */
+static inline time_unit unit_of(const field *f) {
+    return f->type == TYPE_DATE32 ? UNIT_SECOND : f->type == TYPE_DATE64 ? UNIT_MILLI : f->unit;
+}
+
 /* Nanoseconds for each count that a temporal type stores; 1 for other types. */
 int64_t tick_of(const field *f);
 /* 10^digits, for 0 to 38 digits. */
 int128 exact_power(int32_t digits);
 /* Multiplies by 10^digits, which is not negative. False on overflow. */
 bool exact_shift(int128 *value, int32_t digits);
-/* Rounds towards minus infinity. `divisor` is positive. */
-int128 exact_floor_divide(int128 value, int64_t divisor);
 /* The least and greatest datum of a type that uses `exact`. */
 void exact_bounds(const field *f, int128 *least, int128 *greatest);
 /* Rounds to the precision of a float type. */
@@ -89,13 +95,14 @@ double real_round(type_id type, double value);
 
 /* How values of two types are compared. */
 typedef struct ordering {
-    enum { BY_EXACT, BY_SCALED, BY_REAL, BY_EXACT_REAL, BY_REAL_EXACT, BY_BYTES } method;
+    enum { BY_EXACT, BY_SCALED, BY_REAL, BY_EXACT_REAL, BY_REAL_EXACT, BY_BYTES, BY_ITEMS } method;
     int32_t left_scale, right_scale;
 } ordering;
 
 /* False if the types cannot be compared. */
 bool ordering_between(const field *left, const field *right, ordering *out);
-/* -1, 0 or 1. NaN equals itself and follows every number; -0 equals 0. */
+/* -1, 0 or 1. NaN equals itself and follows every number; -0 equals 0. Lists, maps and structs go
+ * item by item, and inside them NULL equals itself and follows every value. */
 int datum_compare(const ordering *o, const datum *left, const datum *right);
 
 /* Rows of any type but decimal256. The datum of a null row is arbitrary. */
@@ -113,5 +120,12 @@ typedef struct item_span {
 } item_span;
 
 item_span datum_items(const datum *list);
+
+static inline size_t span_size(item_span span) {
+    return span.end - span.start;
+}
+
+/* About how many bytes a builder holds. */
+size_t builder_bytes(const builder *b);
 
 #endif

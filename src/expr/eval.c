@@ -138,16 +138,10 @@ static upw_status append_list_row(const evaluation *run, const term *t, const li
             value = bit_get(computed->known.words, row) ? &computed->values[row] : NULL;
             computed++;
         }
-        TRY(value ? datum_append(lists->children, value, run->err)
-                  : builder_append_nulls(lists->children, 1, run->err));
+        builder *to = &lists->children[lists->layout == LAYOUT_STRUCT ? arg : 0];
+        TRY(value ? datum_append(to, value, run->err) : builder_append_nulls(to, 1, run->err));
     }
     return builder_close_row(lists, run->err);
-}
-
-static size_t bytes_built(const builder *b) {
-    size_t size = b->values.size + b->offsets.size + bit_bytes(b->length);
-    for (size_t i = 0; i < b->field->child_count; i++) size += bytes_built(&b->children[i]);
-    return size;
 }
 
 static upw_status build_lists(evaluation *run, const term *t, const list_item *computed,
@@ -159,7 +153,8 @@ static upw_status build_lists(evaluation *run, const term *t, const list_item *c
     FOR_EACH_ROW(i, rows) {
         values[i].nested.row = lists.length;
         CHECK(append_list_row(run, t, computed, i, &lists));
-        CHECK(scratch_check_room(run->chunk_memory, bytes_built(&lists), run->err));
+        CHECK(eval_spend(run, CALL_WORK * t->arg_count));
+        CHECK(scratch_check_room(run->chunk_memory, builder_bytes(&lists), run->err));
     }
     CHECK(eval_keep_array(run, &lists, &built));
     FOR_EACH_ROW(i, rows) values[i].nested.array = built;
@@ -168,7 +163,8 @@ done:
     return rc;
 }
 
-static upw_status eval_list(evaluation *run, const term *t, chunk_rows *rows, datum *values) {
+/* A struct is built as a list is, but with each argument in a child of its own. */
+static upw_status eval_container(evaluation *run, const term *t, chunk_rows *rows, datum *values) {
     size_t count = 0;
     for (size_t arg = 0; arg < t->arg_count; arg++) count += t->args[arg]->op != OP_CONSTANT;
     list_item *computed;
@@ -198,12 +194,14 @@ static upw_status eval_call(evaluation *run, const term *t, chunk_rows *rows, da
             TRY(eval_values(run, t->args[arg], rows, varying[arg]));
         }
     }
+    bool is_sized = kind_is_bytes(kind_of(t->args[0]->type));
     FOR_EACH_ROW(i, rows) {
         for (size_t arg = 0; arg < MOST_CALL_ARGS; arg++)
             if (varying[arg]) c.args[arg] = varying[arg][i];
         c.is_null = false;
         c.result = &values[i];
         TRY(t->call.function(&c));
+        TRY(eval_spend(run, CALL_WORK + (is_sized ? c.args[0].text.size : 0)));
         if (c.is_null) bit_clear(rows->words, i);
     }
     for (size_t arg = 1; arg < MOST_CALL_ARGS; arg++)
@@ -220,7 +218,7 @@ static upw_status dispatch(evaluation *run, const term *t, chunk_rows *rows, dat
     case OP_CASE: return eval_case(run, t, rows, values);
     case OP_COALESCE: return eval_coalesce(run, t, rows, values);
     case OP_EXTREME: return eval_extreme(run, t, rows, values);
-    case OP_LIST: return eval_list(run, t, rows, values);
+    case OP_CONTAINER: return eval_container(run, t, rows, values);
     case OP_CALL: return eval_call(run, t, rows, values);
     default: return eval_condition(run, t, rows, values);
     }
@@ -228,7 +226,9 @@ static upw_status dispatch(evaluation *run, const term *t, chunk_rows *rows, dat
 
 upw_status eval_values(evaluation *run, const term *t, chunk_rows *rows, datum *values) {
     if (!rows_any(rows)) return UPW_OK;
+    TRY(eval_spend(run, run->count));
     upw_status rc = dispatch(run, t, rows, values);
+    if (UNLIKELY(run->stopped)) return eval_spend(run, 0);
     if (rc != UPW_OK && !run->failed_at) run->failed_at = t->position;
     return rc;
 }

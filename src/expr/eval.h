@@ -1,10 +1,14 @@
 /* Runs terms over one chunk of rows, a term at a time.
  *
  * E1. Every step is given the rows that matter, and raises no error for any other. That is what
- *     lets AND, OR, CASE and COALESCE guard their later arguments. */
+ *     lets AND, OR, CASE and COALESCE guard their later arguments.
+ * E2. Whatever takes time reports it to eval_stops, which now and then asks whether the caller has
+ *     been interrupted. Once that is so, a function may return at once with any result: whoever
+ *     called it checks, and fails with UPW_CANCELLED. */
 #ifndef UPW_EXPR_EVAL_H
 #define UPW_EXPR_EVAL_H
 
+#include "base/interrupt.h"
 #include "expr/term.h"
 
 /* Small enough that a term's datums stay in the first-level cache. */
@@ -45,9 +49,29 @@ typedef struct evaluation {
     void *spare_datums;    /* A list, linked through each array's first bytes. */
     void *matcher;         /* For regular expressions; made on first use. */
     void *json;            /* Likewise for JSON. */
-    uint32_t failed_at;    /* The position of the term that raised the error. */
+    size_t work;           /* Since the interrupt was last asked. */
+    bool stopped;
+    uint32_t failed_at; /* The position of the term that raised the error. */
     upw_error *err;
 } evaluation;
+
+/* Work is counted in bytes or items that are looked at, each a matter of nanoseconds. */
+enum { WORK_BETWEEN_CHECKS = 1 << 16, CALL_WORK = 16 };
+
+static inline bool eval_stops(evaluation *run, size_t work) {
+    run->work += work;
+    if (UNLIKELY(run->work >= WORK_BETWEEN_CHECKS)) {
+        run->work = 0;
+        run->stopped = run->stopped || interrupt_requested();
+    }
+    return run->stopped;
+}
+
+/* The same, as a status. */
+static inline STATUS eval_spend(evaluation *run, size_t work) {
+    if (LIKELY(!eval_stops(run, work))) return UPW_OK;
+    return FAIL(run->err, UPW_CANCELLED, "the call was interrupted");
+}
 
 /* Room for a datum for each row. Giving it back is optional. */
 STATUS eval_borrow(evaluation *run, datum **out);

@@ -67,7 +67,10 @@ static upw_status look_up_keys(evaluation *run, const term *t, chunk_rows *rows,
             FOR_EACH_ROW(i, rows) keys[i] = sort_key_of(operand->type, &keys[i]);
     }
     const key_set set = t->set; /* A copy cannot alias `hits`, so it stays in registers. */
-    FOR_EACH_ROW(i, rows) if (key_set_has(&set, &keys[i])) mark(hits, i, true);
+    FOR_EACH_ROW(i, rows) {
+        if (set.by_bytes) TRY(eval_spend(run, keys[i].text.size));
+        if (key_set_has(&set, &keys[i])) mark(hits, i, true);
+    }
     eval_give_back(run, keys);
     return UPW_OK;
 }
@@ -79,6 +82,11 @@ static upw_status test_in(evaluation *run, const term *t, chunk_rows *rows, chun
         TRY(look_up_keys(run, t, rows, hits));
     if (t->set.has_null) rows_keep(rows, hits);
     return UPW_OK;
+}
+
+static size_t comparison_work(const ordering *order, const datum *value) {
+    if (order->method == BY_ITEMS) return array_weight(value->nested.array, value->nested.row, 1);
+    return order->method == BY_BYTES ? value->text.size : 1;
 }
 
 static upw_status test_compare(evaluation *run, const term *t, chunk_rows *rows, chunk_rows *hits) {
@@ -94,6 +102,7 @@ static upw_status test_compare(evaluation *run, const term *t, chunk_rows *rows,
         uint64_t passing = 0;
         for (uint64_t bits = rows->words[word]; bits; bits &= bits - 1) {
             size_t bit = (size_t)__builtin_ctzll(bits), i = word * 64 + bit;
+            if (!exact) TRY(eval_spend(run, comparison_work(order, &left[i])));
             int outcome = exact ? sort_key_compare(false, &left[i], &right[i])
                                 : datum_compare(order, &left[i], &right[i]);
             passing |= (uint64_t)(when >> (outcome + 1) & 1) << bit;
@@ -136,6 +145,7 @@ static upw_status test_junction(evaluation *run, const term *t, chunk_rows *rows
 }
 
 static upw_status test(evaluation *run, const term *t, chunk_rows *rows, chunk_rows *hits) {
+    TRY(eval_spend(run, run->count));
     switch (t->op) {
     case OP_AND:
     case OP_OR: return test_junction(run, t, rows, hits);

@@ -5,13 +5,16 @@
 #include "expr/parser.h"
 
 /* BETWEEN, IN and NULLIF use an operand more than once, which nesting would make exponential. */
-enum { BASE_WEIGHT = 1 << 16, WEIGHT_PER_BYTE = 32 };
+enum { BASE_WEIGHT = 1 << 16 };
 
 /* The cast's terms point to the type, which the caller may free. */
 static upw_status cast_result(binder *b, const field *as, term **root) {
     field *kept;
     TRY(owned_type(b, 0, &kept));
     TRY(field_copy(as, kept, b->err));
+    /* A list or struct literal has one type for its items, which may not keep a decimal's digits.
+     */
+    if (kept->child_count && !field_is_vector(kept)) TRY(bind_adapt(b, root, kept));
     return bind_written_cast(b, *root, kept, false, root);
 }
 
@@ -31,7 +34,7 @@ static upw_status compile_terms(binder *b, bool is_filter, const field *as, expr
 }
 
 static upw_status blame(upw_status rc, bool is_filter, uint32_t position, upw_error *err) {
-    if (rc != UPW_OK && rc != UPW_NO_MEMORY && position)
+    if (rc != UPW_OK && rc != UPW_NO_MEMORY && rc != UPW_CANCELLED && position)
         error_prefix(err, "%s, position %u", is_filter ? "filter" : "expression", position);
     return rc;
 }

@@ -24,7 +24,7 @@ typedef struct expr_input {
     /* Optional. With it, `target.x` is a column of `schema`, and `source.x` a column of this one,
      * numbered after all of the target's. A name that only one of them has needs no qualifier. */
     const schema *source;
-    env *clock;          /* Read once, if the text calls now(). NULL for the system's. */
+    env *clock;          /* For now(), random() and uuid(). NULL for the system's. */
     expr_series *series; /* Optional. */
 } expr_input;
 

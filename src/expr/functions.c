@@ -2,6 +2,8 @@
  * here too. */
 #include "expr/functions.h"
 
+#include <stdio.h>
+
 #include "expr/convert.h"
 
 static upw_status bind_coalesce(binder *b, const sql_function *f, term **args, size_t count,
@@ -19,10 +21,19 @@ static upw_status bind_nullif(binder *b, const sql_function *f, term **args, siz
     return bind_case(b, parts, 3, out);
 }
 
+static upw_status bind_nvl2(binder *b, const sql_function *f, term **args, size_t count,
+                            term **out) {
+    (void)f, (void)count;
+    term *parts[3] = {NULL, args[2], args[1]};
+    TRY(bind_is(b, OP_IS_NULL, args[0], &parts[0]));
+    return bind_case(b, parts, 3, out);
+}
+
 static const sql_function choice_functions[] = {
     {"coalesce", "a*", .bind = bind_coalesce},
     {"ifnull", "aa", .bind = bind_coalesce},
     {"nvl", "aa", .bind = bind_coalesce},
+    {"nvl2", "aaa", .bind = bind_nvl2},
     {"greatest", "a*", .option = WHEN_GREATER, .bind = bind_coalesce},
     {"least", "a*", .option = WHEN_LESS, .bind = bind_coalesce},
     {"nullif", "aa", .bind = bind_nullif},
@@ -30,9 +41,16 @@ static const sql_function choice_functions[] = {
 };
 
 static const sql_function *function_named(const char *name) {
-    static const sql_function *const tables[] = {choice_functions, text_functions, list_functions,
-                                                 number_functions, time_functions, regex_functions,
-                                                 json_functions};
+    static const sql_function *const tables[] = {
+        choice_functions,    text_functions,   list_functions,   number_functions,
+        time_functions,      regex_functions,  json_functions,   split_functions,
+        list_edit_functions, struct_functions, time_conversions, encoding_functions,
+        arrow_functions};
+    char usual[64];
+    if (strncmp(name, "list_", strlen("list_")) == 0) { /* Each is also named with array_. */
+        snprintf(usual, sizeof usual, "array_%s", name + strlen("list_"));
+        name = usual;
+    }
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const sql_function *f = tables[i]; f->name; f++)
             if (f->name[0] == name[0] && strcmp(f->name, name) == 0) return f;
@@ -54,6 +72,7 @@ static const char *mismatch(char param, const field *type) {
     case 'd': return kind == KIND_INSTANT ? NULL : "a date or timestamp";
     case 'w': return type_is_temporal(type->type) ? NULL : "a date, time or duration";
     case 'l': return kind == KIND_LIST ? NULL : "a list";
+    case 'm': return kind == KIND_MAP ? NULL : "a map";
     default: return NULL;
     }
 }
@@ -101,16 +120,26 @@ upw_status bind_function(binder *b, const char *name, term **args, size_t count,
     return bind_call(b, f->row, f->option, plain_type(f->result), args, count, out);
 }
 
-upw_status text_write(text_writer *w, slice piece) {
-    if (!w->data || piece.size > w->capacity - w->size) {
-        uint8_t *grown;
-        w->capacity = MAX(2 * w->capacity, w->size + piece.size + 16);
-        TRY(call_room(w->call, w->capacity, &grown));
-        if (w->data) memcpy(grown, w->data, w->size);
-        w->data = grown;
+upw_status call_build(call *c, upw_status (*fill)(call *c, builder *to)) {
+    upw_status rc;
+    builder one_row = {0};
+    CHECK(builder_init(&one_row, c->term->type, c->err));
+    CHECK(fill(c, &one_row));
+    CHECK(builder_close_row(&one_row, c->err));
+    c->result->nested.row = 0;
+    rc = eval_keep_array(c->run, &one_row, &c->result->nested.array);
+done:
+    builder_free(&one_row);
+    return rc;
+}
+
+upw_status append_span(call *c, builder *to, item_span span) {
+    enum { BLOCK_ITEMS = 1 << 14 };
+    TRY(eval_spend(c->run, CALL_WORK));
+    for (size_t at = span.start; at < span.end; at += BLOCK_ITEMS) {
+        size_t count = MIN(span.end - at, BLOCK_ITEMS);
+        TRY(builder_append_range(to, span.items, at, count, c->err));
+        TRY(eval_spend(c->run, array_weight(span.items, at, count)));
     }
-    if (piece.size) memcpy(w->data + w->size, piece.data, piece.size);
-    w->size += piece.size;
-    w->call->result->text = slice_of(w->data, w->size);
     return UPW_OK;
 }

@@ -3,7 +3,7 @@
 #define UPW_EXPR_FUNCTIONS_H
 
 #include "expr/bind.h"
-#include "expr/eval.h"
+#include "expr/text.h"
 
 typedef struct sql_function sql_function;
 
@@ -14,7 +14,7 @@ struct sql_function {
     const char *name;
     /* A letter for each parameter. Those after "|" are optional, and "*" repeats the last.
      *   t text   b text or bytes   i integer   n number   f number, given as a double
-     *   d date or timestamp   w that, a time or a duration   l list   a anything
+     *   d date or timestamp   w that, a time or a duration   l list   m map   a anything
      *   j JSON, or its text or bytes   s text, or a number or boolean given as its text */
     const char *params;
     type_id result;
@@ -25,7 +25,8 @@ struct sql_function {
 };
 
 extern const sql_function text_functions[], regex_functions[], number_functions[], time_functions[],
-    list_functions[], json_functions[];
+    list_functions[], json_functions[], split_functions[], encoding_functions[], time_conversions[],
+    list_edit_functions[], struct_functions[], arrow_functions[];
 
 /* An 'i' argument, or `fallback` if it was left out. Values far beyond any size are clamped, so
  * that sums of a few cannot overflow. */
@@ -35,38 +36,21 @@ static inline int64_t call_integer(const call *c, size_t arg, int64_t fallback) 
     return (int64_t)MAX(-most, MIN(most, c->args[arg].exact));
 }
 
-/* Where the character at `at` ends. Safe on any bytes. */
-static inline size_t character_end(slice text, size_t at) {
-    do at++;
-    while (at < text.size && (text.data[at] & 0xc0) == 0x80);
-    return at;
-}
-
-/* The first place of `needle` from `from` on, or SIZE_MAX. */
-static inline size_t find_bytes(slice text, size_t from, slice needle) {
-    enum { SHORT_TEXT_BYTES = 32 }; /* Searched before memmem would have set up its table. */
-    if (needle.size == 0) return from;
-    if (needle.size > text.size - from) return SIZE_MAX;
-    if (text.size - from <= SHORT_TEXT_BYTES) {
-        for (size_t at = from; at <= text.size - needle.size; at++)
-            if (text.data[at] == needle.data[0] &&
-                text.data[at + needle.size - 1] == needle.data[needle.size - 1] &&
-                memcmp(text.data + at, needle.data, needle.size) == 0)
-                return at;
-        return SIZE_MAX;
+/* Gives a list, map or struct, whose contents `fill` appends to the builder's children. */
+STATUS call_build(call *c, upw_status (*fill)(call *c, builder *to));
+/* Defines the row_function that does so. */
+#define BUILT_BY(name, fill)                                                                       \
+    static upw_status name(call *c) {                                                              \
+        return call_build(c, fill);                                                                \
     }
-    const uint8_t *found = memmem(text.data + from, text.size - from, needle.data, needle.size);
-    return found ? (size_t)(found - text.data) : SIZE_MAX;
-}
+STATUS append_span(call *c, builder *to, item_span span);
 
-/* Text that a call builds piece by piece. Start it as {.call = c}. */
-typedef struct text_writer {
-    call *call;
-    uint8_t *data;
-    size_t size, capacity;
-} text_writer;
+/* time_functions.c */
 
-/* Appends, and sets the call's result to all that was written. */
-STATUS text_write(text_writer *w, slice piece);
+/* A call whose state is the time_zone of its first argument. */
+STATUS bind_in_zone(binder *b, row_function *function, int64_t option, const field *type,
+                    term *const *args, size_t count, term **out);
+/* Sets the result, if its type can hold it. */
+STATUS give_instant(call *c, int128 instant);
 
 #endif

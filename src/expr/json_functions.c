@@ -9,6 +9,7 @@
 #include "arrow/jsonb.h"
 #include "arrow/type_text.h"
 #include "arrow/utf8.h"
+#include "expr/cast.h"
 #include "expr/convert.h"
 #include "expr/functions.h"
 #include "expr/json_path.h"
@@ -44,16 +45,8 @@ static upw_status begin_row(call *c, json_work **out) {
     return UPW_OK;
 }
 
-static upw_status keep_bytes(call *c, slice made, datum *out) {
-    uint8_t *kept;
-    TRY(call_room(c, made.size, &kept));
-    if (made.size) memcpy(kept, made.data, made.size);
-    out->text = slice_of(kept, made.size);
-    return UPW_OK;
-}
-
 static upw_status give_result(call *c, const json_work *w) {
-    return keep_bytes(c, bytes_slice(&w->result), c->result);
+    return keep_text(c, bytes_slice(&w->result), c->result);
 }
 
 static upw_status open_document(call *c, json_work **w, jsonb_value *out) {
@@ -65,6 +58,12 @@ static upw_status open_document(call *c, json_work **w, jsonb_value *out) {
 
 /* ---- Casts ---- */
 
+static upw_status quote_uuid(json_work *w, slice text, slice *document, upw_error *err) {
+    TRY(jsonb_append_value((jsonb_value){JSONB_STRING, text}, &w->result, err));
+    *document = bytes_slice(&w->result);
+    return UPW_OK;
+}
+
 upw_status cast_to_json(call *c, const field *from, datum *value) {
     json_work *w;
     value_text room;
@@ -72,11 +71,13 @@ upw_status cast_to_json(call *c, const field *from, datum *value) {
     TRY(begin_row(c, &w));
     if (field_is_json(from)) /* A column of text that has yet to be upgraded. */
         TRY(jsonb_mend(&w->coder, value->text, &document, c->err));
+    else if (from->extension == EXTENSION_UUID)
+        TRY(quote_uuid(w, uuid_to_text(value->text.data, &room), &document, c->err));
     else if (kind_is_bytes(kind_of(from)))
         TRY(jsonb_accept(&w->coder, value->text, &document, c->err));
     else
         TRY(jsonb_parse(&w->coder, datum_format(from, value, &room), &document, c->err));
-    return keep_bytes(c, document, value);
+    return keep_text(c, document, value);
 }
 
 upw_status cast_json_to_text(call *c, datum *value) {
@@ -84,7 +85,7 @@ upw_status cast_json_to_text(call *c, datum *value) {
     slice text;
     TRY(begin_row(c, &w));
     TRY(jsonb_text_of_stored(&w->coder, value->text, &text, c->err));
-    return keep_bytes(c, text, value);
+    return keep_text(c, text, value);
 }
 
 /* ---- By key ---- */
@@ -122,7 +123,7 @@ static upw_status get_json(call *c) {
 static upw_status scalar_to_text(call *c, json_work *w, jsonb_value v) {
     jsonb_number n;
     if (v.kind == JSONB_STRING && utf8_is_valid(v.payload))
-        return keep_bytes(c, v.payload, c->result);
+        return keep_text(c, v.payload, c->result);
     if (v.kind == JSONB_NUMBER) {
         TRY(jsonb_read_number(v, &n, c->err));
         TRY(jsonb_print_number(&n, &w->result, c->err));
@@ -201,6 +202,8 @@ static upw_status select_by_path(call *c, json_work **w) {
     const json_path *path = c->term->call.state;
     TRY(open_document(c, w, &document));
     if (!path) TRY(json_path_parse(c->args[1].text, &(*w)->row_memory, &path, c->err));
+    /* A selection asks after many visits, but many small ones add up too. */
+    TRY(eval_spend(c->run, CALL_WORK * c->args[1].text.size));
     return json_path_select(path, document, &(*w)->row_memory, &(*w)->matches, c->err);
 }
 
@@ -213,6 +216,7 @@ static upw_status extract_text(call *c) {
     for (size_t i = 0; i < count; i++) {
         if (count > 1) TRY(bytes_append(&w->result, i ? "," : "[", 1, c->err));
         TRY(jsonb_print(w->matches.at[i], &w->result, c->err));
+        TRY(eval_spend(c->run, CALL_WORK + w->matches.at[i].payload.size));
         TRY(scratch_check_room(c->run->chunk_memory, w->result.size, c->err));
     }
     if (count > 1) TRY(bytes_append(&w->result, "]", 1, c->err));
@@ -289,12 +293,14 @@ static upw_status count_array_items(call *c) {
 }
 
 /* An item is found by its JSON text, and a string also by its contents. */
-static upw_status array_has_text(json_work *w, jsonb_value list, slice wanted, bool *found,
-                                 upw_error *err) {
+static upw_status array_has_text(call *c, json_work *w, jsonb_value list, bool *found) {
+    slice wanted = c->args[2].text;
+    upw_error *err = c->err;
     jsonb_cursor items;
     TRY(jsonb_enter(list, &items, err));
     for (jsonb_value item; items.left && !*found;) {
         TRY(jsonb_next(&items, NULL, &item, err));
+        TRY(eval_spend(c->run, CALL_WORK + item.payload.size));
         w->result.size = 0;
         TRY(jsonb_print(item, &w->result, err));
         *found = slice_equal(bytes_slice(&w->result), wanted) ||
@@ -309,7 +315,7 @@ static upw_status array_contains(call *c) {
     TRY(select_by_path(c, &w));
     for (size_t i = 0; i < w->matches.count && !found; i++)
         if (w->matches.at[i].kind == JSONB_ARRAY)
-            TRY(array_has_text(w, w->matches.at[i], c->args[2].text, &found, c->err));
+            TRY(array_has_text(c, w, w->matches.at[i], &found));
     c->result->exact = found;
     return UPW_OK;
 }
@@ -327,9 +333,7 @@ static upw_status bind_with_path(binder *b, row_function *row, const field *type
     const json_path *path = NULL;
     if (args[1]->op == OP_CONSTANT && !term_is_null(args[1]))
         TRY(json_path_parse(args[1]->constant.value.text, b->memory, &path, b->err));
-    TRY(bind_call(b, row, 0, type, args, count, out));
-    if ((*out)->op == OP_CALL) (*out)->call.state = path;
-    return UPW_OK;
+    return bind_call_with(b, row, 0, path, type, args, count, out);
 }
 
 static upw_status bind_by_path(binder *b, const sql_function *f, term **args, size_t count,

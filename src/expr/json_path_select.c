@@ -4,12 +4,15 @@
  * each, and then moves those down into their place. A filter works above them, and pops its own. */
 #include <math.h>
 
+#include "base/interrupt.h"
 #include "expr/json_path.h"
 #include "expr/term.h"
 
 /* "$[0,0][0,0]..." doubles the values at each step, and "$.**.**" multiplies them too. These bound
  * the values that a selection visits, and those that it holds, by the document's size. */
 enum { BASE_VISITS = 1 << 20, VISITS_PER_BYTE = 64, BASE_VALUES = 1 << 16 };
+
+enum { VISITS_BETWEEN_CHECKS = 1 << 15 };
 
 typedef enum { IS_FALSE, IS_TRUE, IS_UNKNOWN } truth;
 
@@ -19,13 +22,17 @@ typedef struct selection {
     size_t visits_left;
     scratch *memory;
     upw_error *err;
+    size_t unchecked_visits; /* Since the interrupt was last asked. */
 } selection;
 
 static upw_status visit(selection *s, size_t values) {
     if (values > s->visits_left || s->stack->count > BASE_VALUES + s->root.payload.size)
         return FAIL(s->err, UPW_LIMIT, "the JSON path visits the same values too many times");
     s->visits_left -= values;
-    return UPW_OK;
+    s->unchecked_visits += values;
+    if (s->unchecked_visits < VISITS_BETWEEN_CHECKS) return UPW_OK;
+    s->unchecked_visits = 0;
+    return interrupt_check(s->err);
 }
 
 static upw_status push(selection *s, jsonb_value v) {
@@ -99,7 +106,7 @@ static upw_status push_depths(selection *s, jsonb_value v, const path_step *step
     return UPW_OK;
 }
 
-static upw_status test(selection *s, const json_path *condition, jsonb_value current, truth *out);
+static upw_status test(selection *s, const json_path *op, jsonb_value current, truth *out);
 
 static upw_status take_step(selection *s, const path_step *step, jsonb_value v) {
     truth outcome;
@@ -214,15 +221,15 @@ static upw_status test_junction(selection *s, const json_path *op, jsonb_value c
     return UPW_OK;
 }
 
-static upw_status test(selection *s, const json_path *condition, jsonb_value current, truth *out) {
+static upw_status test(selection *s, const json_path *op, jsonb_value current, truth *out) {
     size_t first = s->stack->count;
-    switch (condition->kind) {
+    switch (op->kind) {
     case PATH_COMPARE:
-    case PATH_STARTS_WITH: return compare(s, condition, current, out);
+    case PATH_STARTS_WITH: return compare(s, op, current, out);
     case PATH_ALL:
-    case PATH_ANY: return test_junction(s, condition, current, out);
+    case PATH_ANY: return test_junction(s, op, current, out);
     case PATH_EXISTS:
-        TRY(push_operand(s, condition->operands, current));
+        TRY(push_operand(s, op->operands, current));
         *out = s->stack->count > first ? IS_TRUE : IS_FALSE;
         s->stack->count = first;
         return UPW_OK;

@@ -66,14 +66,14 @@ static void read_word(sql_token *t) {
 
 static size_t symbol_size(const char *at) {
     switch (*at) {
-    case '<': return at[1] == '=' || at[1] == '>' ? 2 : 1;
-    case '>':
+    case '<': return at[1] == '=' || at[1] == '>' || at[1] == '<' ? 2 : 1;
+    case '>': return at[1] == '=' || at[1] == '>' ? 2 : 1;
     case '=': return at[1] == '=' ? 2 : 1;
     case '|':
     case ':': return at[1] == at[0] ? 2 : 1;
     case '~': return at[1] == '*' ? 2 : 1;
     case '!': return at[1] == '=' ? 2 : at[1] == '~' ? 1 + symbol_size(at + 1) : 0;
-    default: return strchr("()[],.+-*/%&", *at) != NULL;
+    default: return strchr("()[]{},.+-*/%&", *at) != NULL;
     }
 }
 

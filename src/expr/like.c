@@ -15,7 +15,7 @@ static upw_status rewrite_pattern(call *c) {
     uint8_t *to;
     size_t size = 0;
     TRY(call_room(c, pattern.size, &to));
-    for (size_t at = 0; at < pattern.size; at++) {
+    for (size_t at = 0; at < pattern.size && !eval_stops(c->run, 1); at++) {
         uint8_t byte = pattern.data[at];
         if (escape.size && escape.size < pattern.size - at &&
             memcmp(pattern.data + at, escape.data, escape.size) == 0) {
@@ -39,6 +39,7 @@ static slice literal_at(slice pattern, size_t at) {
 }
 
 typedef struct like_match {
+    call *call;
     slice text, pattern;
     size_t in_text, in_pattern;
     size_t wasted_bytes;
@@ -69,23 +70,24 @@ static bool find_piece(like_match *m) {
         return match_piece(m);
     }
     for (size_t start = m->in_text; start < text.size; start = character_end(text, start)) {
-        start = find_bytes(text, start, literal);
+        start = find_bytes(m->call, text, start, literal);
         if (start == SIZE_MAX || m->wasted_bytes > MOST_WASTED_BYTES) break;
         m->in_text = start + literal.size;
         m->in_pattern = after_literal;
         if (match_piece(m) && (m->in_pattern < m->pattern.size || m->in_text == text.size))
             return true;
         m->wasted_bytes += m->in_text - start;
+        if (eval_stops(m->call->run, 1 + m->in_text - start)) break;
     }
     return false;
 }
 
 static upw_status like(call *c) {
-    like_match m = {c->args[0].text, c->args[1].text};
+    like_match m = {c, c->args[0].text, c->args[1].text};
     bool matches = match_piece(&m);
     while (matches && m.in_pattern < m.pattern.size) {
         m.in_pattern++;
-        matches = find_piece(&m);
+        matches = find_piece(&m) && !eval_stops(c->run, 1);
     }
     if (m.wasted_bytes > MOST_WASTED_BYTES)
         return FAIL(c->err, UPW_LIMIT,

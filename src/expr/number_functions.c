@@ -21,6 +21,17 @@ ON_DOUBLE(tan)
 ON_DOUBLE(asin)
 ON_DOUBLE(acos)
 ON_DOUBLE(atan)
+ON_DOUBLE(sinh)
+ON_DOUBLE(cosh)
+ON_DOUBLE(tanh)
+ON_DOUBLE(asinh)
+ON_DOUBLE(acosh)
+ON_DOUBLE(atanh)
+
+static upw_status cotangent(call *c) {
+    c->result->real = 1 / tan(c->args[0].real);
+    return UPW_OK;
+}
 
 static upw_status call_atan2(call *c) {
     c->result->real = atan2(c->args[0].real, c->args[1].real);
@@ -40,6 +51,16 @@ static upw_status log_in_base(call *c) {
 
 static upw_status is_nan(call *c) {
     c->result->exact = isnan(c->args[0].real) != 0;
+    return UPW_OK;
+}
+
+static upw_status is_zero(call *c) {
+    c->result->exact = c->args[0].real == 0;
+    return UPW_OK;
+}
+
+static upw_status unless_nan(call *c) {
+    c->result->real = c->args[isnan(c->args[0].real) != 0].real;
     return UPW_OK;
 }
 
@@ -75,6 +96,28 @@ static upw_status absolute(call *c) {
     int128 value = c->args[0].exact;
     bool fits = value >= 0 || !__builtin_sub_overflow((int128)0, value, &value);
     return give_exact(c, fits, value);
+}
+
+/* The greatest common divisor, or with the option the least common multiple. */
+static upw_status common_factors(call *c) {
+    int128 x = MAX(c->args[0].exact, -c->args[0].exact),
+           y = MAX(c->args[1].exact, -c->args[1].exact);
+    int128 result = x;
+    for (int128 rest = y; rest;) {
+        int128 next = result % rest;
+        result = rest;
+        rest = next;
+    }
+    bool fits = !c->term->call.option || !result || !__builtin_mul_overflow(x / result, y, &result);
+    return give_exact(c, fits, result);
+}
+
+static upw_status factorial(call *c) {
+    if (c->args[0].exact < 0)
+        return FAIL(c->err, UPW_INVALID, "a negative number has no factorial");
+    int128 product = 1;
+    for (int128 n = 2; n <= c->args[0].exact && fits_int64(product); n++) product *= n;
+    return give_exact(c, true, product);
 }
 
 enum { ROUND_NEAREST, ROUND_DOWN, ROUND_UP, ROUND_TO_ZERO };
@@ -125,6 +168,39 @@ static upw_status bind_pi(binder *b, const sql_function *f, term **args, size_t 
     return bind_constant(b, plain_type(TYPE_FLOAT64), (datum){.real = M_PI}, out);
 }
 
+static uint64_t random_bits(const call *c) {
+    env *source = (env *)c->term->call.state;
+    return source->random(source);
+}
+
+static upw_status random_fraction(call *c) {
+    c->result->real = (double)(random_bits(c) >> 11) * 0x1p-53;
+    return UPW_OK;
+}
+
+/* Version 4, as text. */
+static upw_status random_uuid(call *c) {
+    uint8_t uuid[UUID_BYTES];
+    value_text room;
+    store_u64(uuid, random_bits(c));
+    store_u64(uuid + 8, random_bits(c));
+    uuid[6] = 0x40 | (uuid[6] & 0x0f);
+    uuid[8] = 0x80 | (uuid[8] & 0x3f);
+    return keep_text(c, uuid_to_text(uuid, &room), c->result);
+}
+
+/* It is not folded, so each row gets its own. A call needs an argument, and this one is unused. */
+static upw_status bind_random(binder *b, const sql_function *f, term **args, size_t count,
+                              term **out) {
+    (void)args, (void)count;
+    term *unused;
+    TRY(bind_constant(b, plain_type(TYPE_BOOL), (datum){0}, &unused));
+    TRY(term_new(b, OP_CALL, plain_type(f->result), &unused, 1, out));
+    (*out)->call.function = f->row;
+    (*out)->call.state = b->input->clock ? b->input->clock : env_system();
+    return UPW_OK;
+}
+
 const sql_function number_functions[] = {
     {"abs", "n", .row = absolute, .bind = bind_same_sort},
     {"round", "n|i", .row = round_number, ROUND_NEAREST, bind_same_sort},
@@ -137,6 +213,13 @@ const sql_function number_functions[] = {
     {"mod", "nn", .bind = bind_mod},
     {"pi", "", .bind = bind_pi},
     {"isnan", "f", TYPE_BOOL, is_nan},
+    {"iszero", "f", TYPE_BOOL, is_zero},
+    {"nanvl", "ff", TYPE_FLOAT64, unless_nan},
+    {"gcd", "ii", TYPE_INT64, common_factors, false},
+    {"lcm", "ii", TYPE_INT64, common_factors, true},
+    {"factorial", "i", TYPE_INT64, factorial},
+    {"random", "", TYPE_FLOAT64, random_fraction, .bind = bind_random},
+    {"uuid", "", TYPE_STRING, random_uuid, .bind = bind_random},
     {"sqrt", "f", TYPE_FLOAT64, call_sqrt},
     {"cbrt", "f", TYPE_FLOAT64, call_cbrt},
     {"exp", "f", TYPE_FLOAT64, call_exp},
@@ -153,6 +236,13 @@ const sql_function number_functions[] = {
     {"acos", "f", TYPE_FLOAT64, call_acos},
     {"atan", "f", TYPE_FLOAT64, call_atan},
     {"atan2", "ff", TYPE_FLOAT64, call_atan2},
+    {"cot", "f", TYPE_FLOAT64, cotangent},
+    {"sinh", "f", TYPE_FLOAT64, call_sinh},
+    {"cosh", "f", TYPE_FLOAT64, call_cosh},
+    {"tanh", "f", TYPE_FLOAT64, call_tanh},
+    {"asinh", "f", TYPE_FLOAT64, call_asinh},
+    {"acosh", "f", TYPE_FLOAT64, call_acosh},
+    {"atanh", "f", TYPE_FLOAT64, call_atanh},
     {"radians", "f", TYPE_FLOAT64, radians},
     {"degrees", "f", TYPE_FLOAT64, degrees},
     {0},

@@ -21,22 +21,13 @@ static upw_status take_name(sql_parser *p, const char **out) {
     return UPW_OK;
 }
 
-static int hex_digit(uint8_t c) {
-    if (c >= '0' && c <= '9') return c - '0';
-    return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
-}
-
 static upw_status parse_hex_string(sql_parser *p, term **out) {
     slice digits;
     uint8_t *decoded;
     TRY(take_text(p, &digits));
     TRY(TAKE(p->b->memory, decoded, digits.size / 2, p->b->err));
-    for (size_t i = 0; i < digits.size; i += 2) {
-        int high = hex_digit(digits.data[i]), low = hex_digit(digits.data[i + 1]);
-        if (high < 0 || low < 0)
-            return REFUSE(p->b, "a binary literal takes pairs of hexadecimal digits");
-        decoded[i / 2] = (uint8_t)(high << 4 | low);
-    }
+    if (!text_to_bytes(digits, decoded))
+        return REFUSE(p->b, "a binary literal takes pairs of hexadecimal digits");
     datum value = {.text = slice_of(decoded, digits.size / 2)};
     return bind_constant(p->b, plain_type(TYPE_BINARY), value, out);
 }
@@ -239,7 +230,8 @@ static bool at_typed_literal(const sql_parser *p, const sql_token *next) {
     if (timestamp && (strcmp(next->word, "with") == 0 || strcmp(next->word, "without") == 0))
         return true;
     return next->kind == SQL_STRING &&
-           (timestamp || decimal_number || AT(p, "date") || AT(p, "time") || AT(p, "timestamptz"));
+           (timestamp || decimal_number || AT(p, "date") || AT(p, "time") || AT(p, "timestamptz") ||
+            AT(p, "datetime") || AT(p, "json") || AT(p, "jsonb") || AT(p, "uuid"));
 }
 
 static upw_status parse_list_literal(sql_parser *p, term **out) {
@@ -248,6 +240,28 @@ static upw_status parse_list_literal(sql_parser *p, term **out) {
     TRY(sql_advance(p));
     TRY(sql_parse_list(p, "]", &items));
     return bind_list(binder_at(p, position), items.at, items.count, out);
+}
+
+/* {a: 1, 'b c': 2} */
+static upw_status parse_struct_literal(sql_parser *p, term **out) {
+    uint32_t position = sql_position(p);
+    term_list args = {0};
+    TRY(sql_advance(p));
+    while (!AT(p, "}")) {
+        if (args.count) TRY(sql_expect(p, ","));
+        sql_token_kind kind = p->token.kind;
+        if (kind != SQL_STRING && kind != SQL_WORD && kind != SQL_QUOTED_NAME)
+            return FAIL_EXPECTED(p, "a field's name");
+        slice text;
+        term *name;
+        TRY(take_text(p, &text));
+        TRY(bind_text(p->b, text, &name));
+        TRY(term_list_push(p->b, &args, name));
+        TRY(sql_expect(p, ":"));
+        TRY(parse_argument(p, LEVEL_OR, &args));
+    }
+    TRY(sql_advance(p));
+    return bind_function(binder_at(p, position), "named_struct", args.at, args.count, out);
 }
 
 static upw_status parse_keyword_value(sql_parser *p, term **out) {
@@ -298,6 +312,7 @@ static upw_status parse_primary(sql_parser *p, term **out) {
     default: break;
     }
     if (AT(p, "[")) return parse_list_literal(p, out);
+    if (AT(p, "{")) return parse_struct_literal(p, out);
     if (!AT(p, "(")) return FAIL_EXPECTED(p, "a value");
     TRY(sql_advance(p));
     TRY(sql_parse_nested(p, LEVEL_OR, out));
@@ -320,8 +335,19 @@ static upw_status parse_suffix(sql_parser *p, term **t) {
     return bind_subscript(binder_at(p, position), *t, key, t);
 }
 
+static upw_status parse_at_time_zone(sql_parser *p, term **t) {
+    uint32_t position = sql_position(p);
+    term *zone;
+    TRY(sql_advance(p));
+    TRY(sql_expect(p, "time"));
+    TRY(sql_expect(p, "zone"));
+    TRY(parse_primary(p, &zone));
+    return bind_at_time_zone(binder_at(p, position), *t, zone, t);
+}
+
 upw_status sql_parse_operand(sql_parser *p, term **out) {
     TRY(parse_primary(p, out));
     while (AT(p, ".") || AT(p, "[") || AT(p, "::")) TRY(parse_suffix(p, out));
+    while (AT(p, "at")) TRY(parse_at_time_zone(p, out));
     return UPW_OK;
 }

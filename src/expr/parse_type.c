@@ -1,17 +1,6 @@
 /* The type of a cast. SQL's spellings that take several words or a precision are read here, and
  * everything else as a column's type is (arrow/type_text.h). */
-#include "arrow/extension.h"
-#include "arrow/type_text.h"
 #include "expr/parser.h"
-
-static upw_status type_from_text(sql_parser *p, const char *text, const field **out) {
-    field *f;
-    TRY(owned_type(p->b, strlen(text) * sizeof *f, &f));
-    *out = f;
-    upw_status rc = field_parse("", text, f, p->b->err);
-    if (rc != UPW_OK && rc != UPW_NO_MEMORY) error_prefix(p->b->err, "in the type");
-    return rc == UPW_OK ? field_take_form(f, FORM_STORED, p->b->err) : rc;
-}
 
 /* "(n)", if it is there. */
 static upw_status parse_precision(sql_parser *p, uint64_t *precision) {
@@ -45,14 +34,14 @@ static upw_status parse_clock_type(sql_parser *p, datum_kind kind, bool zoned, c
 
 /* Skips from an opening bracket through the one that closes it. */
 static upw_status skip_brackets(sql_parser *p, const char **end) {
-    size_t depth = 0;
+    ptrdiff_t depth = 0;
     do {
         if (p->token.kind == SQL_END) return FAIL_EXPECTED(p, "the end of the type");
         depth += AT(p, "(") || AT(p, "<") || AT(p, "[");
-        depth -= AT(p, ")") || AT(p, ">") || AT(p, "]");
+        depth -= AT(p, ">>") ? 2 : AT(p, ")") || AT(p, ">") || AT(p, "]");
         *end = p->token.end;
         TRY(sql_advance(p));
-    } while (depth);
+    } while (depth > 0);
     return UPW_OK;
 }
 
@@ -68,7 +57,7 @@ static upw_status parse_column_type(sql_parser *p, const field **out) {
     TRY(TAKE(p->b->memory, text, size + 1, p->b->err));
     memcpy(text, start, size);
     text[size] = '\0';
-    return type_from_text(p, text, out);
+    return type_from_text(p->b, text, out);
 }
 
 static const struct sql_type {
@@ -90,11 +79,12 @@ upw_status sql_parse_type(sql_parser *p, const field **out) {
     bool bracketed = next.word[0] == '(' || next.word[0] == '[';
     if (bracketed && sql_next_token(next.end, &inside, NULL) != UPW_OK) inside.kind = SQL_END;
     bool is_time = AT(p, "time"), zoned = AT(p, "timestamptz");
-    if ((is_time || zoned || AT(p, "timestamp")) && (!bracketed || inside.kind == SQL_NUMBER)) {
+    if ((is_time || zoned || AT(p, "timestamp") || AT(p, "datetime")) &&
+        (!bracketed || inside.kind == SQL_NUMBER)) {
         TRY(sql_advance(p));
         return parse_clock_type(p, is_time ? KIND_TIME : KIND_INSTANT, zoned, out);
     }
-    if ((AT(p, "varchar") || AT(p, "char")) && next.word[0] != '[') {
+    if ((AT(p, "varchar") || AT(p, "char") || AT(p, "string")) && next.word[0] != '[') {
         uint64_t ignored_length;
         *out = plain_type(TYPE_STRING);
         TRY(sql_advance(p));
@@ -106,7 +96,7 @@ upw_status sql_parse_type(sql_parser *p, const field **out) {
         if (t->second_word && strcmp(next.word, t->second_word) != 0) continue;
         if (t->second_word) TRY(sql_advance(p));
         TRY(sql_advance(p));
-        return type_from_text(p, t->type, out);
+        return type_from_text(p->b, t->type, out);
     }
     return parse_column_type(p, out);
 }

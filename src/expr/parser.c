@@ -97,12 +97,31 @@ static upw_status parse_comparison(sql_parser *p, term **t) {
     return bind_compare(binder_at(p, position), when, *t, right, t);
 }
 
+static size_t list_depth(const field *f) {
+    return kind_of(f) == KIND_LIST ? 1 + list_depth(f->children) : 0;
+}
+
+/* In x IN (?), a constant list stands for its items, unless x is such a list itself. So it does in
+ * x IN ? and x IN [1, 2]. */
 static upw_status parse_in(sql_parser *p, uint32_t position, term **t) {
-    term_list items = {0};
+    term_list written = {0}, items = {0};
     TRY(sql_advance(p));
-    TRY(sql_expect(p, "("));
-    TRY(sql_parse_list(p, ")", &items));
+    bool bare = p->token.kind == SQL_PARAMETER || AT(p, "[");
+    if (bare) {
+        term *list;
+        TRY(sql_parse_nested(p, LEVEL_SIGN, &list));
+        TRY(term_list_push(p->b, &written, list));
+    } else {
+        TRY(sql_expect(p, "("));
+        TRY(sql_parse_list(p, ")", &written));
+    }
     binder *b = binder_at(p, position);
+    const term *only = written.count == 1 ? written.at[0] : NULL;
+    if (only && only->op == OP_CONSTANT && !term_is_null(only) && term_kind(only) == KIND_LIST &&
+        (bare || list_depth(only->type) > list_depth((*t)->type)))
+        TRY(constant_items(b, only, &items));
+    else
+        items = written;
     if (!items.count) return bind_constant(b, plain_type(TYPE_BOOL), (datum){0}, t);
     return bind_in(b, *t, items.at, items.count, t);
 }
@@ -182,8 +201,8 @@ static int next_level(const sql_parser *p) {
     }
     switch (p->token.word[0]) {
     case '<':
-    case '=':
-    case '>': return LEVEL_COMPARE;
+    case '>': return AT(p, "<<") || AT(p, ">>") ? LEVEL_OTHER : LEVEL_COMPARE;
+    case '=': return LEVEL_COMPARE;
     case '!': return AT(p, "!=") ? LEVEL_COMPARE : LEVEL_OTHER;
     case '|':
     case '&':

@@ -26,7 +26,7 @@ typedef enum {
     LEVEL_IS,
     LEVEL_COMPARE,
     LEVEL_MATCH, /* IN, BETWEEN, LIKE */
-    LEVEL_OTHER, /* || & | ~ */
+    LEVEL_OTHER, /* || & | ~ << >> */
     LEVEL_ADD,
     LEVEL_MULTIPLY,
     LEVEL_SIGN,

@@ -2,8 +2,7 @@
  * question round. A condition that is not about the column alone may have it anywhere. */
 #include "expr/ranges.h"
 
-#include <stdlib.h>
-
+#include "expr/sorting.h"
 #include "expr/term.h"
 
 static const key_range every_key = {{.side = CUT_FIRST}, {.side = CUT_LAST}};
@@ -66,7 +65,8 @@ static upw_status unite(const analysis *a, const column_ranges *parts, size_t co
     total = 0;
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < parts[i].count; j++) all[total++] = parts[i].at[j];
-    qsort(all, total, sizeof *all, a->by_bytes ? compare_by_bytes : compare_by_ordinal);
+    TRY(sort_interruptibly(all, total, sizeof *all,
+                           a->by_bytes ? compare_by_bytes : compare_by_ordinal, a->err));
 
     size_t kept = 0;
     for (size_t i = 0; i < total; i++) {

@@ -73,7 +73,7 @@ static double real_of_ordinal(type_id type, int64_t ordinal) {
 datum sort_key_of(const field *f, const datum *value) {
     if (type_is_float(f->type)) return (datum){.exact = real_ordinal(f->type, value->real)};
     if (!type_is_temporal(f->type)) return *value;
-    return (datum){.exact = exact_floor_divide(value->exact, tick_of(f))};
+    return (datum){.exact = wide_floor_divide(value->exact, tick_of(f))};
 }
 
 datum sort_key_value(const field *f, const datum *key) {

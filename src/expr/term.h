@@ -27,9 +27,9 @@ typedef enum {
     OP_ARITHMETIC, /* Unless the result is real, the arguments are already scaled to suit. */
     OP_CASE,       /* Condition, value, condition, value, ..., value. */
     OP_COALESCE,
-    OP_EXTREME, /* The argument that compares with the others as `compare` says. */
-    OP_LIST,
-    OP_CALL, /* NULL if any argument is. */
+    OP_EXTREME,   /* The argument that compares with the others as `compare` says. */
+    OP_CONTAINER, /* A list of its arguments, or a struct of them. */
+    OP_CALL,      /* NULL if any argument is. */
 } term_op;
 
 /* Outcomes of a comparison: the bit for datum_compare's result is 1 << (result + 1). */
@@ -60,13 +60,15 @@ struct term {
     uint16_t height;
     bool stored;   /* A column, or a field of one: its values lie in an array of the input. */
     size_t weight; /* The terms that a walk from here visits. */
+    term *as_list; /* Of regexp_match, which is a condition unless it is used as its groups. */
     union {
         struct {
             datum value;
             bool is_null;
             /* A float literal or parameter, which takes the precision of what it meets. */
             bool adapts;
-            slice spelling; /* Of such a literal. */
+            int32_t days;   /* The part of an interval's value that was written as days or weeks. */
+            slice spelling; /* Of a float literal. */
             int32_t months; /* Of an interval, besides its value. Only + and - take any. */
         } constant;
         uint32_t index; /* OP_COLUMN, OP_FIELD. */
@@ -76,7 +78,7 @@ struct term {
             ordering order;
             unsigned when;
         } compare;
-        char arithmetic; /* + - * / % & | */
+        char arithmetic; /* + - * / % & |, and < and > for the shifts */
         struct {
             row_function *function;
             int64_t option;

@@ -5,48 +5,49 @@
 #include "arrow/utf8.h"
 #include "expr/functions.h"
 
-static slice part_of(slice text, size_t start, size_t end) {
-    return slice_of(text.data + start, end - start);
-}
-
-static int64_t count_characters(slice text) {
-    int64_t count = 0;
-    for (size_t i = 0; i < text.size; i++) count += (text.data[i] & 0xc0) != 0x80;
-    return count;
-}
-
-/* Where the text is after `count` more characters from `at`, or its end. */
-static size_t skip_characters(slice text, size_t at, int64_t count) {
-    for (; count > 0 && at < text.size; count--) at = character_end(text, at);
-    return at;
-}
-
+/* With an option it counts bytes, and multiplies by that. */
 static upw_status length(call *c) {
     slice text = c->args[0].text;
     bool counts_bytes = c->term->call.option || !type_is_string(c->term->args[0]->type->type);
-    c->result->exact = counts_bytes ? (int64_t)text.size : count_characters(text);
+    c->result->exact = counts_bytes ? (int64_t)text.size * MAX(c->term->call.option, 1)
+                                    : count_characters(c, text);
     return UPW_OK;
+}
+
+enum { TO_LOWER, TO_UPPER, TO_CAPITALS };
+
+/* Changes the case of the ASCII at the start of the text, and says how long that is. */
+static size_t change_ascii(call *c, slice text, bool upper, uint8_t *to) {
+    uint8_t first = upper ? 'a' : 'A';
+    for (size_t at = 0;;) {
+        size_t size = ascii_prefix(slice_of(text.data + at, MIN(text.size - at, TEXT_BLOCK_BYTES)));
+        for (size_t end = at + size; at < end; at++)
+            to[at] = text.data[at] ^ ((uint8_t)(text.data[at] - first) < 26 ? 0x20 : 0);
+        if (size < TEXT_BLOCK_BYTES || eval_stops(c->run, size)) return at;
+    }
 }
 
 /* One character for one. Bytes that are not UTF-8 are kept, which ILIKE relies on. */
 static upw_status change_case(call *c) {
     slice text = c->args[0].text;
-    bool upper = c->term->call.option;
-    uint8_t *to, first = upper ? 'a' : 'A';
-    size_t size = ascii_prefix(text);
-    TRY(call_room(c, size + 2 * (text.size - size), &to));
-    for (size_t i = 0; i < size; i++)
-        to[i] = text.data[i] ^ ((uint8_t)(text.data[i] - first) < 26 ? 0x20 : 0);
-    for (size_t at = size; at < text.size;) {
-        utf8proc_int32_t point;
-        utf8proc_ssize_t read = utf8proc_iterate(text.data + at, text.size - at, &point);
-        if (read <= 0) {
-            to[size++] = text.data[at++];
-            continue;
-        }
-        point = upper ? utf8proc_toupper(point) : utf8proc_tolower(point);
-        size += (size_t)utf8proc_encode_char(point, to + size);
-        at += (size_t)read;
+    int64_t how = c->term->call.option;
+    bool upper = how != TO_LOWER;
+    uint8_t *to;
+    TRY(call_room(c, text.size, &to));
+    size_t size = how == TO_CAPITALS ? 0 : change_ascii(c, text, upper, to);
+    if (size < text.size) { /* A character can grow by half. */
+        slice done = slice_of(to, size);
+        TRY(call_room(c, text.size + (text.size - size) / 2, &to));
+        copy_text(c, to, done);
+    }
+    for (size_t at = size; at < text.size && !eval_stops(c->run, 1);) {
+        int32_t point = next_code_point(text, &at);
+        if (point < 0)
+            to[size++] = (uint8_t)-point;
+        else
+            size += (size_t)utf8proc_encode_char(
+                upper ? utf8proc_toupper(point) : utf8proc_tolower(point), to + size);
+        if (how == TO_CAPITALS) upper = !is_letter_or_digit(point);
     }
     c->result->text = slice_of(to, size);
     return UPW_OK;
@@ -56,8 +57,9 @@ static upw_status substring(call *c) {
     slice text = c->args[0].text;
     int64_t first = call_integer(c, 1, 1), count = call_integer(c, 2, INT64_MAX / 2);
     if (count < 0) return FAIL(c->err, UPW_INVALID, "a substring cannot have a negative length");
-    size_t start = skip_characters(text, 0, first - 1);
-    c->result->text = part_of(text, start, skip_characters(text, start, count + MIN(first - 1, 0)));
+    size_t start = skip_characters(c, text, 0, first - 1);
+    c->result->text =
+        part_of(text, start, skip_characters(c, text, start, count + MIN(first - 1, 0)));
     return UPW_OK;
 }
 
@@ -65,16 +67,16 @@ static upw_status substring(call *c) {
 static upw_status left(call *c) {
     slice text = c->args[0].text;
     int64_t count = call_integer(c, 1, 0);
-    if (count < 0) count += count_characters(text);
-    c->result->text = part_of(text, 0, skip_characters(text, 0, count));
+    if (count < 0) count += count_characters(c, text);
+    c->result->text = part_of(text, 0, skip_characters(c, text, 0, count));
     return UPW_OK;
 }
 
 static upw_status right(call *c) {
     slice text = c->args[0].text;
     int64_t count = call_integer(c, 1, 0);
-    int64_t skipped = count < 0 ? -count : count_characters(text) - count;
-    c->result->text = part_of(text, skip_characters(text, 0, skipped), text.size);
+    int64_t skipped = count < 0 ? -count : count_characters(c, text) - count;
+    c->result->text = part_of(text, skip_characters(c, text, 0, skipped), text.size);
     return UPW_OK;
 }
 
@@ -87,15 +89,15 @@ static upw_status trim(call *c) {
         return FAIL(c->err, UPW_LIMIT, "the characters to trim take more than %d bytes",
                     MOST_TRIMMED_SET_BYTES);
     size_t start = 0, end = text.size;
-    while (c->term->call.option & TRIM_START && start < end) {
+    while (c->term->call.option & TRIM_START && start < end && !eval_stops(c->run, CALL_WORK)) {
         size_t next = character_end(text, start);
-        if (find_bytes(unwanted, 0, part_of(text, start, next)) == SIZE_MAX) break;
+        if (find_bytes(c, unwanted, 0, part_of(text, start, next)) == SIZE_MAX) break;
         start = next;
     }
-    while (c->term->call.option & TRIM_END && start < end) {
+    while (c->term->call.option & TRIM_END && start < end && !eval_stops(c->run, CALL_WORK)) {
         size_t last = end - 1;
         while (last > start && (text.data[last] & 0xc0) == 0x80) last--;
-        if (find_bytes(unwanted, 0, part_of(text, last, end)) == SIZE_MAX) break;
+        if (find_bytes(c, unwanted, 0, part_of(text, last, end)) == SIZE_MAX) break;
         end = last;
     }
     c->result->text = part_of(text, start, end);
@@ -106,7 +108,7 @@ static upw_status replace(call *c) {
     slice text = c->args[0].text, old = c->args[1].text;
     text_writer w = {.call = c};
     size_t at = 0;
-    for (size_t found; old.size && (found = find_bytes(text, at, old)) != SIZE_MAX;) {
+    for (size_t found; old.size && (found = find_bytes(c, text, at, old)) != SIZE_MAX;) {
         TRY(text_write(&w, part_of(text, at, found)));
         TRY(text_write(&w, c->args[2].text));
         at = found + old.size;
@@ -119,7 +121,7 @@ static upw_status reverse(call *c) {
     slice text = c->args[0].text;
     uint8_t *to;
     TRY(call_room(c, text.size, &to));
-    for (size_t at = 0, end; at < text.size; at = end) {
+    for (size_t at = 0, end; at < text.size && !eval_stops(c->run, 1); at = end) {
         end = character_end(text, at);
         memcpy(to + text.size - end, text.data + at, end - at);
     }
@@ -128,10 +130,11 @@ static upw_status reverse(call *c) {
 }
 
 /* Fills `size` bytes with copies of a piece that is not empty, the last perhaps cut short. */
-static void fill_with(uint8_t *to, size_t size, slice piece) {
+static void fill_with(call *c, uint8_t *to, size_t size, slice piece) {
     size_t done = MIN(size, piece.size);
-    memcpy(to, piece.data, done);
-    for (; done < size; done *= 2) memcpy(to + done, to, MIN(done, size - done));
+    copy_text(c, to, slice_of(piece.data, done));
+    for (; done < size && !c->run->stopped; done *= 2)
+        copy_text(c, to + done, slice_of(to, MIN(done, size - done)));
 }
 
 static upw_status repeat(call *c) {
@@ -139,7 +142,7 @@ static upw_status repeat(call *c) {
     size_t times = (size_t)MAX(call_integer(c, 1, 0), 0);
     uint8_t *to;
     TRY(scratch_take(c->run->chunk_memory, times, text.size, &to, c->err));
-    if (text.size) fill_with(to, times * text.size, text);
+    if (text.size) fill_with(c, to, times * text.size, text);
     c->result->text = slice_of(to, times * text.size);
     return UPW_OK;
 }
@@ -147,19 +150,19 @@ static upw_status repeat(call *c) {
 static upw_status pad(call *c) {
     slice text = c->args[0].text;
     slice fill = c->term->arg_count > 2 ? c->args[2].text : slice_of_text(" ");
-    int64_t wanted = call_integer(c, 1, 0), fill_characters = count_characters(fill);
-    int64_t missing = MIN(wanted - count_characters(text), SCRATCH_MOST_BYTES + 1);
+    int64_t wanted = call_integer(c, 1, 0), fill_characters = count_characters(c, fill);
+    int64_t missing = MIN(wanted - count_characters(c, text), SCRATCH_MOST_BYTES + 1);
     if (missing <= 0 || !fill_characters) {
-        c->result->text = part_of(text, 0, skip_characters(text, 0, wanted));
+        c->result->text = part_of(text, 0, skip_characters(c, text, 0, wanted));
         return UPW_OK;
     }
     size_t added = (size_t)(missing / fill_characters) * fill.size +
-                   skip_characters(fill, 0, missing % fill_characters);
+                   skip_characters(c, fill, 0, missing % fill_characters);
     bool on_left = c->term->call.option;
     uint8_t *to;
     TRY(call_room(c, text.size + added, &to));
-    fill_with(on_left ? to : to + text.size, added, fill);
-    memcpy(on_left ? to + added : to, text.data, text.size);
+    fill_with(c, on_left ? to : to + text.size, added, fill);
+    copy_text(c, on_left ? to + added : to, text);
     c->result->text = slice_of(to, text.size + added);
     return UPW_OK;
 }
@@ -172,39 +175,75 @@ static upw_status ends_with(call *c) {
 }
 
 static upw_status contains(call *c) {
-    c->result->exact = find_bytes(c->args[0].text, 0, c->args[1].text) != SIZE_MAX;
+    c->result->exact = find_bytes(c, c->args[0].text, 0, c->args[1].text) != SIZE_MAX;
     return UPW_OK;
 }
 
 static upw_status position(call *c) {
-    size_t found = find_bytes(c->args[0].text, 0, c->args[1].text);
+    size_t found = find_bytes(c, c->args[0].text, 0, c->args[1].text);
     c->result->exact =
-        found == SIZE_MAX ? 0 : 1 + count_characters(part_of(c->args[0].text, 0, found));
+        found == SIZE_MAX ? 0 : 1 + count_characters(c, part_of(c->args[0].text, 0, found));
     return UPW_OK;
 }
 
-/* Where the part that starts at `at` ends. */
-static size_t part_end(slice text, size_t at, slice separator) {
-    size_t found = separator.size ? find_bytes(text, at, separator) : SIZE_MAX;
-    return MIN(found, text.size);
+/* overlay(text, with, start[, count]), where the count is at first that of `with`. */
+static upw_status overlay(call *c) {
+    slice text = c->args[0].text, with = c->args[1].text;
+    int64_t first = call_integer(c, 2, 1), count = call_integer(c, 3, count_characters(c, with));
+    if (first < 1) return FAIL(c->err, UPW_INVALID, "overlay counts characters from 1");
+    size_t start = skip_characters(c, text, 0, first - 1);
+    text_writer w = {.call = c};
+    TRY(text_write(&w, part_of(text, 0, start)));
+    TRY(text_write(&w, with));
+    return text_write(&w, part_of(text, skip_characters(c, text, start, count), text.size));
 }
 
-/* A negative number counts from the last part. */
-static upw_status split_part(call *c) {
-    slice text = c->args[0].text, separator = c->args[1].text;
-    int64_t wanted = call_integer(c, 2, 0);
-    if (wanted == 0) return FAIL(c->err, UPW_INVALID, "split_part counts parts from 1 or from -1");
-    if (wanted < 0) {
-        wanted += 2;
-        for (size_t at = 0; (at = part_end(text, at, separator)) < text.size; at += separator.size)
-            wanted++;
+/* Each character of the second text becomes the one at its place in the third, or nothing. */
+static upw_status translate(call *c) {
+    slice text = c->args[0].text, from = c->args[1].text, to = c->args[2].text;
+    text_writer w = {.call = c};
+    c->result->text = text;
+    for (size_t at = 0, end; at < text.size; at = end) {
+        end = character_end(text, at);
+        slice piece = part_of(text, at, end);
+        size_t found = find_bytes(c, from, 0, piece);
+        if (found != SIZE_MAX) {
+            size_t start = skip_characters(c, to, 0, count_characters(c, part_of(from, 0, found)));
+            piece = part_of(to, start, skip_characters(c, to, start, 1));
+        }
+        TRY(text_write(&w, piece));
     }
-    size_t start = 0, end = part_end(text, 0, separator);
-    for (; wanted > 1 && end < text.size; wanted--) {
-        start = end + separator.size;
-        end = part_end(text, start, separator);
+    return UPW_OK;
+}
+
+/* The usual table of edit distances, of which one row is kept. */
+static upw_status levenshtein(call *c) {
+    slice longer = c->args[0].text, shorter = c->args[1].text;
+    if (shorter.size > longer.size) {
+        longer = shorter;
+        shorter = c->args[0].text;
     }
-    c->result->text = part_of(text, start, wanted == 1 ? end : start);
+    struct {
+        int32_t point;
+        uint32_t distance;
+    } * row;
+    size_t count = 0;
+    TRY(TAKE(c->run->chunk_memory, row, shorter.size + 1, c->err));
+    row[0].distance = 0;
+    for (size_t at = 0; at < shorter.size && !eval_stops(c->run, 1);) {
+        row[++count].point = next_code_point(shorter, &at);
+        row[count].distance = (uint32_t)count;
+    }
+    for (size_t at = 0; at < longer.size && !eval_stops(c->run, count + 1);) {
+        int32_t point = next_code_point(longer, &at);
+        uint32_t diagonal = row[0].distance++;
+        for (size_t i = 1; i <= count; i++) {
+            uint32_t changed = diagonal + (row[i].point != point);
+            diagonal = row[i].distance;
+            row[i].distance = MIN(changed, MIN(diagonal, row[i - 1].distance) + 1);
+        }
+    }
+    c->result->exact = row[count].distance;
     return UPW_OK;
 }
 
@@ -229,15 +268,21 @@ static upw_status join(call *c) {
     slice first = c->args[0].text, second = c->args[1].text;
     uint8_t *to;
     TRY(call_room(c, first.size + second.size, &to));
-    memcpy(to, first.data, first.size);
-    memcpy(to + first.size, second.data, second.size);
+    copy_text(c, to, first);
+    copy_text(c, to + first.size, second);
     c->result->text = slice_of(to, first.size + second.size);
     return UPW_OK;
 }
 
-/* || gives NULL for a NULL; concat, whose option is set, leaves it out. */
+/* || gives NULL for a NULL; concat, whose option is set, leaves it out. || also joins lists. */
 static upw_status bind_join(binder *b, const sql_function *f, term **args, size_t count,
                             term **out) {
+    if (!f->option && (term_kind(args[0]) == KIND_LIST || term_kind(args[1]) == KIND_LIST)) {
+        const char *name = term_kind(args[0]) != KIND_LIST   ? "array_prepend"
+                           : term_kind(args[1]) != KIND_LIST ? "array_append"
+                                                             : "array_concat";
+        return bind_function(b, name, args, count, out);
+    }
     const field *type = plain_type(TYPE_STRING);
     for (size_t i = 0; i < count; i++) {
         TRY(bind_as_text(b, &args[i]));
@@ -265,12 +310,14 @@ static upw_status bind_starts_with(binder *b, const sql_function *f, term **args
 }
 
 const sql_function text_functions[] = {
-    {"lower", "t", TYPE_STRING, change_case, false},
-    {"upper", "t", TYPE_STRING, change_case, true},
+    {"lower", "t", TYPE_STRING, change_case, TO_LOWER},
+    {"upper", "t", TYPE_STRING, change_case, TO_UPPER},
+    {"initcap", "t", TYPE_STRING, change_case, TO_CAPITALS},
     {"length", "b", TYPE_INT64, length},
     {"char_length", "t", TYPE_INT64, length},
     {"character_length", "t", TYPE_INT64, length},
-    {"octet_length", "b", TYPE_INT64, length, true},
+    {"octet_length", "b", TYPE_INT64, length, 1},
+    {"bit_length", "b", TYPE_INT64, length, 8},
     {"substr", "ti|i", TYPE_STRING, substring},
     {"substring", "ti|i", TYPE_STRING, substring},
     {"left", "ti", TYPE_STRING, left},
@@ -290,7 +337,9 @@ const sql_function text_functions[] = {
     {"strpos", "tt", TYPE_INT64, position},
     {"instr", "tt", TYPE_INT64, position},
     {"position", "tt", TYPE_INT64, position},
-    {"split_part", "tti", TYPE_STRING, split_part},
+    {"overlay", "tti|i", TYPE_STRING, overlay},
+    {"translate", "ttt", TYPE_STRING, translate},
+    {"levenshtein", "tt", TYPE_INT64, levenshtein},
     {"ascii", "t", TYPE_INT64, first_code_point},
     {"chr", "i", TYPE_STRING, character},
     {"||", "aa", .bind = bind_join},

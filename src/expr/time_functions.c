@@ -1,5 +1,5 @@
-/* Functions on dates and times. There is no time zone database, so the calendar is UTC's, and a
- * timestamp in any other zone is refused rather than given the wrong day. */
+/* The calendar: parts of dates and times, truncation, and moving by months and days. A timestamp
+ * with a zone has that zone's calendar, and any other is taken as it stands. */
 #include "expr/convert.h"
 #include "expr/functions.h"
 
@@ -8,7 +8,7 @@ typedef struct moment {
 } moment;
 
 static moment moment_of(int128 instant) {
-    int64_t days = (int64_t)exact_floor_divide(instant, NS_PER_DAY);
+    int64_t days = (int64_t)wide_floor_divide(instant, NS_PER_DAY);
     return (moment){days, (int64_t)(instant - (int128)days * NS_PER_DAY)};
 }
 
@@ -21,16 +21,24 @@ static int64_t days_into_year(int64_t days) {
     return days - days_from_civil((civil_date){civil_from_days(days).year, 1, 1});
 }
 
-static upw_status check_utc(binder *b, const term *t) {
-    static const char *const names[] = {"", "utc", "etc/utc", "gmt", "z", "+00:00"};
-    const char *zone = t->type->type == TYPE_TIMESTAMP && t->type->zone ? t->type->zone : "";
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (text_is_word(slice_of_text(zone), names[i])) return UPW_OK;
-    return FAIL(b->err, UPW_UNSUPPORTED,
-                "the calendar of time zone %s is not known; cast to TIMESTAMP to use UTC's", zone);
+static int128 wall_time_at(moment m) {
+    return (int128)m.days * NS_PER_DAY + m.nanoseconds;
 }
 
-static upw_status give_instant(call *c, int128 instant) {
+/* The date and clock of the call's first argument. */
+static moment local_moment(const call *c) {
+    return moment_of(wall_time_of(c->term->call.state, c->args[0].exact));
+}
+
+upw_status bind_in_zone(binder *b, row_function *function, int64_t option, const field *type,
+                        term *const *args, size_t count, term **out) {
+    time_zone *zone;
+    TRY(TAKE(b->memory, zone, 1, b->err));
+    TRY(time_zone_find(args[0]->type->zone, zone, b->err));
+    return bind_call_with(b, function, option, zone, type, args, count, out);
+}
+
+upw_status give_instant(call *c, int128 instant) {
     int128 least, greatest;
     exact_bounds(c->term->type, &least, &greatest);
     c->result->exact = instant;
@@ -40,24 +48,31 @@ static upw_status give_instant(call *c, int128 instant) {
 }
 
 /* A day that the new month lacks becomes its last. */
-static upw_status add_months(call *c) {
-    moment m = moment_of(c->args[0].exact);
+static moment add_months(moment m, int64_t added) {
     civil_date date = civil_from_days(m.days);
-    int64_t months = date.year * 12 + date.month - 1 + c->term->call.option;
+    int64_t months = date.year * 12 + date.month - 1 + added;
     date.year = floor_divide(months, 12);
     date.month = (int)(months - date.year * 12) + 1;
     date.day = MIN(date.day, days_in_month(date.year, date.month));
-    return give_instant(c, (int128)days_from_civil(date) * NS_PER_DAY + m.nanoseconds);
+    return (moment){days_from_civil(date), m.nanoseconds};
 }
 
-upw_status bind_add_months(binder *b, term *instant, int32_t months, term **out) {
-    TRY(check_utc(b, instant));
-    return bind_call(b, add_months, months, instant->type, &instant, 1, out);
+static upw_status move_date(call *c) {
+    int64_t months = c->term->call.option;
+    /* Its wall time may come twice, and moving by nothing must not change which it is. */
+    if (!months && !c->args[1].exact) return give_instant(c, c->args[0].exact);
+    int128 wall_time = wall_time_at(add_months(local_moment(c), months)) + c->args[1].exact;
+    return give_instant(c, instant_of(c->term->call.state, wall_time));
+}
+
+upw_status bind_move_date(binder *b, term *instant, int32_t months, term *days, term **out) {
+    return bind_in_zone(b, move_date, months, instant->type, (term *[]){instant, days}, 2, out);
 }
 
 /* Those from PART_HOUR on suit a time of day. */
 enum {
     PART_YEAR,
+    PART_ISOYEAR,
     PART_QUARTER,
     PART_MONTH,
     PART_WEEK,
@@ -75,8 +90,8 @@ enum {
 };
 
 static const char *const part_names[] = {
-    "year", "quarter", "month",  "week",        "day",         "dow",        "isodow", "doy",
-    "hour", "minute",  "second", "millisecond", "microsecond", "nanosecond", "epoch",
+    "year", "isoyear", "quarter", "month",  "week",        "day",         "dow",        "isodow",
+    "doy",  "hour",    "minute",  "second", "millisecond", "microsecond", "nanosecond", "epoch",
 };
 
 static int64_t part_of_moment(int64_t part, moment m) {
@@ -87,6 +102,7 @@ static int64_t part_of_moment(int64_t part, moment m) {
     case PART_MONTH: return civil_from_days(m.days).month;
     /* An ISO week belongs to the year of its Thursday. */
     case PART_WEEK: return days_into_year(m.days - weekday(m.days) + 3) / 7 + 1;
+    case PART_ISOYEAR: return civil_from_days(m.days - weekday(m.days) + 3).year;
     case PART_DAY: return civil_from_days(m.days).day;
     case PART_DOW: return (weekday(m.days) + 1) % 7;
     case PART_ISODOW: return weekday(m.days) + 1;
@@ -101,10 +117,12 @@ static int64_t part_of_moment(int64_t part, moment m) {
 }
 
 static upw_status date_part(call *c) {
-    if (c->term->call.option == PART_EPOCH)
-        c->result->real = exact_to_real(c->args[0].exact, 9);
-    else
-        c->result->exact = part_of_moment(c->term->call.option, moment_of(c->args[0].exact));
+    c->result->exact = part_of_moment(c->term->call.option, local_moment(c));
+    return UPW_OK;
+}
+
+static upw_status epoch(call *c) {
+    c->result->real = exact_to_real(c->args[0].exact, 9);
     return UPW_OK;
 }
 
@@ -132,25 +150,26 @@ static upw_status bind_part(binder *b, const sql_function *f, term **args, size_
                                                 : PART_YEAR;
     while (part <= PART_EPOCH && !text_is_word(singular, part_names[part])) part++;
     if (part > PART_EPOCH) return refuse_part(b, name, t);
-    if (part != PART_EPOCH) TRY(check_utc(b, t));
-    const field *type = plain_type(part == PART_EPOCH ? TYPE_FLOAT64 : TYPE_INT64);
-    return bind_call(b, date_part, (int64_t)part, type, &t, 1, out);
+    if (part == PART_EPOCH) return bind_call(b, epoch, 0, plain_type(TYPE_FLOAT64), &t, 1, out);
+    return bind_in_zone(b, date_part, (int64_t)part, plain_type(TYPE_INT64), &t, 1, out);
 }
 
 /* The option is a number of nanoseconds, or minus a number of months. */
 static upw_status date_trunc(call *c) {
     int64_t step = c->term->call.option;
-    moment m = moment_of(c->args[0].exact);
+    moment m = local_moment(c);
+    /* An hour that comes twice is two hours, each with its own start. */
+    if (step > 0 && step < NS_PER_DAY)
+        return give_instant(c, c->args[0].exact - m.nanoseconds % step);
     if (step < 0) {
         civil_date date = civil_from_days(m.days);
         date.month -= (date.month - 1) % (int)-step;
         date.day = 1;
-        m = (moment){days_from_civil(date), 0};
-    } else {
-        if (step > NS_PER_DAY) m.days -= weekday(m.days);
-        m.nanoseconds -= m.nanoseconds % step;
+        m.days = days_from_civil(date);
+    } else if (step > NS_PER_DAY) {
+        m.days -= weekday(m.days);
     }
-    return give_instant(c, (int128)m.days * NS_PER_DAY + m.nanoseconds);
+    return give_instant(c, instant_of(c->term->call.state, (int128)m.days * NS_PER_DAY));
 }
 
 static upw_status bind_trunc(binder *b, const sql_function *f, term **args, size_t count,
@@ -160,8 +179,47 @@ static upw_status bind_trunc(binder *b, const sql_function *f, term **args, size
     TRY(part_argument(b, f, args[0], &name));
     const time_part *unit = time_part_named(name);
     if (!unit) return refuse_part(b, name, t);
-    TRY(check_utc(b, t));
-    return bind_call(b, date_trunc, unit->nanoseconds - unit->months, t->type, &t, 1, out);
+    return bind_in_zone(b, date_trunc, unit->nanoseconds - unit->months, t->type, &t, 1, out);
+}
+
+/* The arguments are the instant, the origin and the bins' width, unless the option gives months. */
+static upw_status date_bin(call *c) {
+    int128 instant = c->args[0].exact, origin = c->args[1].exact, width = c->args[2].exact;
+    int64_t months = c->term->call.option;
+    if (!months) return give_instant(c, instant - ((instant - origin) % width + width) % width);
+    const time_zone *zone = c->term->call.state;
+    moment from = moment_of(wall_time_of(zone, origin));
+    civil_date first = civil_from_days(from.days), own = civil_from_days(local_moment(c).days);
+    int64_t bins = floor_divide((own.year - first.year) * 12 + own.month - first.month, months);
+    int128 start = instant_of(zone, wall_time_at(add_months(from, bins * months)));
+    if (start > instant)
+        start = instant_of(zone, wall_time_at(add_months(from, (bins - 1) * months)));
+    return give_instant(c, start);
+}
+
+/* date_bin(width, instant[, origin]). Without an origin, bins are laid out from 1970 in UTC. */
+static upw_status bind_bin(binder *b, const sql_function *f, term **args, size_t count,
+                           term **out) {
+    term *width = args[0], *parts[3] = {args[1]};
+    TRY(bind_adapt(b, &width, temporal_type(KIND_DURATION, UNIT_MICRO)));
+    bool is_interval = width->op == OP_CONSTANT && term_kind(width) == KIND_DURATION;
+    int32_t months = is_interval ? width->constant.months : 0;
+    int128 length = is_interval ? width->constant.value.exact : 0;
+    if (months < 0 || length < 0 || (months > 0) == (length > 0))
+        return REFUSE(b,
+                      "the first argument of %s must be a constant interval above zero, either "
+                      "of months or of days and less",
+                      f->name);
+    const field *type;
+    TRY(wider_type(b, parts[0]->type, temporal_type(KIND_INSTANT, width->type->unit), &type));
+    if (count == 3) TRY(wider_type(b, type, args[2]->type, &type));
+    TRY(timestamp_type(b, type->unit, parts[0]->type->zone, &type));
+    TRY(count == 3 ? bind_cast(b, args[2], type, false, &parts[1])
+                   : bind_constant(b, type, (datum){0}, &parts[1]));
+    TRY(bind_constant(b, width->type, width->constant.value, &parts[2]));
+    static const time_zone utc = {0};
+    return months && count == 3 ? bind_in_zone(b, date_bin, months, type, parts, 3, out)
+                                : bind_call_with(b, date_bin, months, &utc, type, parts, 3, out);
 }
 
 /* The time is read once, so that every row and every mention agree. */
@@ -174,31 +232,19 @@ static upw_status bind_now(binder *b, const sql_function *f, term **args, size_t
         datum now = {.exact = (int128)floor_divide(clock->wall_ns(clock), 1000) * 1000};
         TRY(bind_constant(b, &utc, now, &b->now));
     }
-    return bind_cast(b, b->now, f->result ? plain_type(f->result) : b->now->type, false, out);
-}
-
-/* A number counts units since 1970, of which the option gives the microseconds. */
-static upw_status bind_to_timestamp(binder *b, const sql_function *f, term **args, size_t count,
-                                    term **out) {
-    term *t = args[count - 1], *factor;
-    if (kind_is_number(term_kind(t))) {
-        TRY(bind_constant(b, plain_type(TYPE_INT64), (datum){.exact = f->option}, &factor));
-        TRY(bind_arithmetic(b, '*', t, factor, &t));
-        TRY(bind_function(b, "round", &t, 1, &t));
-        TRY(bind_cast(b, t, plain_type(TYPE_INT64), false, &t));
-    }
-    return bind_cast(b, t, temporal_type(KIND_INSTANT, UNIT_MICRO), false, out);
-}
-
-static upw_status bind_to_date(binder *b, const sql_function *f, term **args, size_t count,
-                               term **out) {
-    return bind_cast(b, args[count - 1], plain_type(f->result), false, out);
+    const field *type = f->result == TYPE_DATE32   ? plain_type(TYPE_DATE32)
+                        : f->result == TYPE_TIME64 ? temporal_type(KIND_TIME, UNIT_NANO)
+                                                   : b->now->type;
+    return bind_cast(b, b->now, type, false, out);
 }
 
 const sql_function time_functions[] = {
     {"now", "", .bind = bind_now},
     {"current_timestamp", "", .bind = bind_now},
     {"current_date", "", TYPE_DATE32, .bind = bind_now},
+    {"today", "", TYPE_DATE32, .bind = bind_now},
+    {"current_time", "", TYPE_TIME64, .bind = bind_now},
+    {"datepart", "tw", .bind = bind_part},
     {"date_part", "tw", .bind = bind_part},
     {"extract", "tw", .bind = bind_part},
     {"year", "w", .bind = bind_part},
@@ -211,11 +257,7 @@ const sql_function time_functions[] = {
     {"second", "w", .bind = bind_part},
     {"epoch", "w", .bind = bind_part},
     {"date_trunc", "td", .bind = bind_trunc},
-    {"to_timestamp", "a", .option = 1000000, bind_to_timestamp},
-    {"to_timestamp_seconds", "a", .option = 1000000, bind_to_timestamp},
-    {"to_timestamp_millis", "a", .option = 1000, bind_to_timestamp},
-    {"to_timestamp_micros", "a", .option = 1, bind_to_timestamp},
-    {"to_date", "a", TYPE_DATE32, .bind = bind_to_date},
-    {"date", "a", TYPE_DATE32, .bind = bind_to_date},
+    {"datetrunc", "td", .bind = bind_trunc},
+    {"date_bin", "ad|d", .bind = bind_bin},
     {0},
 };

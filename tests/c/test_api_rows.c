@@ -233,11 +233,47 @@ static void no_order_of_calls_makes_an_invalid_batch(void **unused) {
     }
 }
 
+static upw_value list_of(const upw_value *items, size_t count) {
+    return (upw_value){UPW_LIST, .as.list = {items, count}};
+}
+
+static void a_list_value_fills_a_nested_column_or_leaves_it_alone(void **state) {
+    (void)state;
+    upw_schema *s;
+    upw_builder *b;
+    upw_batch *batch;
+    OK(upw_schema_parse(columns, &s, &test_err));
+    OK(upw_builder_new(s, &b, &test_err));
+    upw_builder *emb = upw_builder_child(b, EMB), *tags = upw_builder_child(b, TAGS);
+    upw_builder *meta = upw_builder_child(b, META), *id = upw_builder_child(b, ID);
+    const upw_value numbers[] = {upw_float(0.5), upw_int(-2)};
+    const upw_value words[] = {upw_text("red"), null_value, upw_int(1)};
+    const upw_value fields[] = {upw_text("2024-02-29"), null_value, null_value};
+    FAILS(upw_builder_append(emb, list_of(numbers, 1), &test_err), UPW_INVALID, "dimension 2");
+    FAILS(upw_builder_append(tags, list_of(words, 3), &test_err), UPW_INVALID, "1 is not a value");
+    FAILS(upw_builder_append(tags, list_of(NULL, 1), &test_err), UPW_INVALID, "has no items");
+    FAILS(upw_builder_append(meta, list_of(fields, 3), &test_err), UPW_INVALID, "2 fields, got 3");
+    FAILS(upw_builder_append(meta, list_of(fields + 1, 2), &test_err), UPW_INVALID, "not nullable");
+    FAILS(upw_builder_append(id, list_of(numbers, 1), &test_err), UPW_INVALID, "a list is not");
+    OK(upw_builder_append(emb, list_of(numbers, 2), &test_err));
+    OK(upw_builder_append(tags, list_of(words, 2), &test_err));
+    OK(upw_builder_append(meta, list_of(fields, 2), &test_err));
+    OK(upw_builder_end(b, &test_err));
+    OK(upw_builder_append(id, upw_int(8), &test_err));
+    OK(upw_builder_end(b, &test_err));
+    OK(upw_builder_finish(b, &batch, &test_err));
+    expect_two_rows(batch);
+    upw_batch_free(batch);
+    upw_builder_free(b);
+    upw_schema_free(s);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(built_rows_read_back_by_every_route),
         cmocka_unit_test(fields_describe_themselves),
         cmocka_unit_test(misuse_is_named_and_a_row_can_be_cancelled),
+        cmocka_unit_test(a_list_value_fills_a_nested_column_or_leaves_it_alone),
         cmocka_unit_test(no_order_of_calls_makes_an_invalid_batch),
     };
     return RUN_TESTS(tests, argc, argv);

@@ -124,7 +124,7 @@ static const char *const truths[] = {
     "took = INTERVAL '1.5 seconds' AND took < '1 minute' AND took * 2 = 'PT3S'",
     "end > now() AND date = current_date AND now() - INTERVAL 1 DAY < current_timestamp",
     /* Bytes and patterns. */
-    "hash = x'6162' AND hash = 'ab' AND hash > x'61' AND hash NOT IN (x'616200')",
+    "hash = x'6162' AND hash = 'ab' AND hash > x'61' AND hash < x'616200'",
     "'a%' LIKE 'a\\%' AND 'ab' NOT LIKE 'a\\%' AND 'a\\b' LIKE 'a\\b' ESCAPE ''",
     "'É_' ILIKE 'éX_' ESCAPE 'X' AND 'a\\' LIKE 'a\\' AND 'é%' LIKE '_é%' ESCAPE 'é'",
     "PartyName ~ '^O' AND PartyName !~ '^o' AND NOT PartyName !~* '^o'",
@@ -134,6 +134,32 @@ static const char *const truths[] = {
     "array_has([date], '2024-02-29') AND array_has_any([score], [0.1, 7])",
     "array_has_any([zero], [1, 2, 3, 4, 5, 6, 7, 8, 9, 0]) AND NOT array_has_any([zero], [])",
     "[[1], [2, 3]][2][-1] = 3 AND ARRAY[1][0] IS NULL AND array_length(make_array()) = 0",
+    "[zero, 1] = [0, 1.0] AND [score] = [0.1] AND [1, NULL] > [1, 2] AND [1] < [1, 0] AND [] = []",
+    "{a: zero, 'b c': [date]} = {`b c`: ['2024-02-29'], a: 0} AND {a: 1} != {a: 2} AND {} = {}",
+    "zero IN [0, 1] AND [zero] IN ([0]) AND [zero] IN ([[0], [1]]) AND zero NOT IN ([])",
+    "PartyName IN (string_to_array('x,O''Brien', ',')) AND greatest([zero], [1]) = [1]",
+    "array_remove([zero, NULL], NULL) = [0] AND zero || [1] || 2 || [3] = [0, 1, 2, 3]",
+    "array_union(array_sort([2, zero]), [1]) = [0, 2, 1]",
+    "array_slice([1, 2], 2, 1, -1) = [2, 1]",
+    "map(['k'], [zero])['k'] = 0 AND map_keys(CAST({a: 1} AS map<string, int8>)) = ['a']",
+    "CAST(JSON '[[1], null]' AS list<list<int8>>) = [[1], NULL]",
+    "JSON 'null'::list<int8> IS NULL",
+    "CAST({a: [date], b: NULL} AS json) = '{\"a\": [\"2024-02-29\"], \"b\": null}'",
+    "regexp_match(PartyName, '(x)?(B.)')[2] = 'Br' AND regexp_match(PartyName, 'x') IS NULL",
+    "regexp_replace(PartyName, 'O', '$5') = '$5''Brien' AND 'axB' ~ (`a b` || 'B')",
+    "md5(hash) = '187ef4436122d1cc2f40dc2b92f0eba0'",
+    "decode(encode(hash, 'base64'), 'base64') = hash",
+    "concat_ws('-', zero, NULL, date) = '0-2024-02-29' AND levenshtein(PartyName, 'Brian') = 3",
+    /* Zones. A time that came from an instant stays that instant. */
+    "paris = '2024-03-01 00:30' AND day(paris) = 1 AND paris > date + 1",
+    "paris::TIMESTAMP = paris",
+    "[paris] = ['2024-03-01 00:30'] AND {at: paris} = {at: TIMESTAMP '2024-02-29 23:30Z'}",
+    "paris - to_local_time(paris) = INTERVAL '0 days' AND paris - '1 day' = '2024-02-29 00:30'",
+    "array_has([paris], to_local_time(paris)) AND COALESCE(paris, end) = paris",
+    "date = '2024-02-29T00:00+09:00' AND hour(paris AT TIME ZONE '-03:30') = 20",
+    "date_bin('1 month', paris, '2020-01-01') = '2024-03-01'",
+    "to_char(paris, '%d %z') = '01 +0100'",
+    "to_timestamp('1709249400', '%s') = paris AND arrow_cast(paris, 'Date32') = '2024-03-01'",
     /* Guards. */
     "zero = 0 OR 1 / zero = 1",
     "NOT (zero != 0 AND 1 / zero = 1)",
@@ -184,6 +210,11 @@ static const char *const answers[][2] = {
     {"epoch(end - date)", "49500.000000001: float64"},
     {"to_timestamp(1.5)", "1970-01-01T00:00:01.500: timestamp(us)"},
     {"to_date('2024-02-29 10:00')", "2024-02-29: date32"},
+    {"paris + INTERVAL '1 month'", "2024-03-31T22:30:00Z: timestamp(us, Europe/Paris)"},
+    {"TIMESTAMP '2024-01-01 00:00+01:00'", "2023-12-31T23:00:00: timestamp(us)"},
+    {"CAST(from_unixtime(0) AS STRING)", "1970-01-01T00:00:00: string"},
+    {"CAST({a: [1, NULL], b: map([1], ['x'])} AS STRING)", "{a: [1, ], b: {1: x}}: string"},
+    {"arrow_try_cast(id, 'Int8')", "null: int8"},
     {"substr('héllo', 0, 3) || chr(233) || octet_length('é')", "héé2: string"},
     {"regexp_replace('abc', 'x*', '-', 'g')", "-a-b-c-: string"},
 };
@@ -213,7 +244,21 @@ static const struct {
     {"id[1]", UPW_INVALID, "cannot subscript int64"},
     {"PartyName > 5", UPW_INVALID, "position 11: cannot compare string with int64"},
     {"id IN (1, true)", UPW_INVALID, "position 11: cannot compare int64 with bool"},
-    {"tags = tags", UPW_INVALID, "cannot compare list<string>"},
+    {"tags = point", UPW_INVALID, "cannot compare list<string>"},
+    {"point = {x: 1}", UPW_INVALID, "cannot compare struct<"},
+    {"hash NOT IN (x'616200')", UPW_INVALID, "3 bytes never equals"},
+    {"{a: 1, a: 2}", UPW_INVALID, "'a' is given twice"},
+    {"CAST(JSON '[1]' AS list<null>)", UPW_INVALID, "cannot cast text to null"},
+    {"CAST(JSON '1' AS list<int8>)", UPW_INVALID, "only a JSON array"},
+    {"map([NULL], [1])['a'] = zero", UPW_INVALID, "key cannot be NULL"},
+    {"arrow_cast(id, 'List(')", UPW_INVALID, "'List(' is not a type"},
+    {"decode(PartyName, 'base64')", UPW_INVALID, "is not base64"},
+    {"to_char(date, '%J')", UPW_INVALID, "no specifier '%J'"},
+    {"to_date('30 2', '%d %m')", UPW_INVALID, "not a time in the format"},
+    {"make_date(2023, 2, 29)", UPW_INVALID, "no date 2023-2-29"},
+    {"date_bin('0 days', end)", UPW_INVALID, "above zero"},
+    {"1 << 63", UPW_INVALID, "'<<' overflows"},
+    {"array_repeat(id, id)", UPW_LIMIT, "working memory"},
     {"id = 'one'", UPW_INVALID, "position 6: 'one' is not a number"},
     {"date > '2023-02-29'", UPW_INVALID, "position 8: '2023-02-29' is not a date"},
     {"true AND id", UPW_INVALID, "position 10: expected a condition"},
@@ -227,10 +272,10 @@ static const struct {
     {"lower(id)", UPW_INVALID, "argument 1 of lower must be text, not int64"},
     {"substr('a')", UPW_INVALID, "takes 2 to 3 arguments, not 1"},
     {"year(took)", UPW_INVALID, "has no part 'year'"},
-    {"day(paris)", UPW_UNSUPPORTED, "Europe/Paris"},
+    {"end AT TIME ZONE 'Europe/Pari'", UPW_UNSUPPORTED, "time zone 'Europe/Pari'"},
     {"array_has(tags, 1)", UPW_INVALID, "cannot look for int64"},
     {"PartyName ~ '('", UPW_INVALID, "bad regular expression"},
-    {"'a' ~ PartyName", UPW_UNSUPPORTED, "must be constant"},
+    {"regexp_like('a', 'a', PartyName)", UPW_UNSUPPORTED, "must be constant"},
     {"CAST(tags AS INT)", UPW_INVALID, "cannot cast list<string> to int32"},
     {"CAST(id AS money)", UPW_INVALID, "position 12: in the type"},
     {"id = ?", UPW_INVALID, "parameter 1 has no value"},
@@ -293,6 +338,13 @@ static void parameters_are_only_values(void **state) {
     FAILS(evaluate((expr_input){"$2", params, 2}, NULL, NULL), UPW_INVALID, "1 of 2 is never used");
     FAILS(evaluate((expr_input){"? || $1", params, 1}, NULL, NULL), UPW_INVALID, "not both");
     FAILS(evaluate((expr_input){"$0", params, 1}, NULL, NULL), UPW_INVALID, "from $1");
+    upw_value list = {UPW_LIST, .as.list = {params + 3, 2}}, circle = {UPW_LIST};
+    expect_answer((expr_input){"top IN (?)", &list, 1}, NULL, "true: bool");
+    circle.as.list.items = &circle;
+    circle.as.list.count = 1;
+    FAILS(evaluate((expr_input){"?", &circle, 1}, NULL, NULL), UPW_LIMIT, "nested more than");
+    upw_value uuid = {UPW_UUID, .as.bytes = {"ab", 2}};
+    FAILS(evaluate((expr_input){"?", &uuid, 1}, NULL, NULL), UPW_INVALID, "a UUID has 16 bytes");
     upw_value odd = {.kind = (upw_kind)77};
     FAILS(evaluate((expr_input){"?", &odd, 1}, NULL, NULL), UPW_INVALID, "unknown kind");
 }

@@ -181,6 +181,10 @@ static void seed_search_indexes(uint32_t rows) {
 }
 
 static const char *const expressions[] = {
+    "to_char(z + INTERVAL '1 month 2 days', '%F %-d %.3f %:z %s') < to_char(t, '%+')",
+    "to_timestamp('1 Mar 24 1:02:03.5 PM +0100', '%d %b %y %I:%M:%S%.f %p %z') > z",
+    "arrow_cast([t], 'FixedSizeList(1 x Timestamp(Second, Some(\"+05:30\")))') = [z]",
+    "CAST(CAST({a: i} AS json) AS struct<a: int8>) = p OR array_union(l, [g]) = map_keys(m)",
     "i BETWEEN -1 AND 7 OR u NOT IN (0, 1, NULL) AND NOT b IS TRUE",
     "s LIKE 'é%' ESCAPE '!' OR lower(s) || 'x' ILIKE '_2\\%' OR s IS NOT DISTINCT FROM x",
     "CASE WHEN f > 1e3 THEN n * 2 WHEN b THEN n / 3 ELSE -n % 7 END >= CAST(i AS decimal(38, 2))",

@@ -5,11 +5,12 @@
 #include "arrow/value.h"
 #include "parsers.h"
 
-enum { ROWS = 3, COLUMNS = 13 };
+enum { ROWS = 3, COLUMNS = 15 };
 
 static const char declared[] =
     "i int64, u uint64, f float32, n decimal(38, 2), b bool, s string, x binary, d date32,"
-    "t timestamp(s), e duration(ns), l list<string>, p struct<a: int8>, m map<string, int64>";
+    "t timestamp(s), e duration(ns), z timestamp(ms, America/New_York), g uuid,"
+    "l list<string>, p struct<a: int8>, m map<string, int64>";
 /* The two non-null rows of each column that is not nested. */
 static const char *const cells[COLUMNS][ROWS - 1] = {
     {"-9223372036854775808", "7"},
@@ -22,6 +23,8 @@ static const char *const cells[COLUMNS][ROWS - 1] = {
     {"+999999-12-31", "1969-12-31"},
     {"-999999-01-01 00:00", "2024-02-29 13:45"},
     {"-P99999D", "PT1S"},
+    {"+999999-01-01 00:00", "2024-11-03 01:30"},
+    {"00000000000000000000000000000000", "3f2b8c1e-0a4d-4e6f-9b7a-5c1d2e3f4a5b"},
 };
 
 static void append_cell(builder *b, const char *text) {
@@ -61,12 +64,22 @@ static void check_filter(const expr_input *input, array **columns, const array *
     expr_free(e);
 }
 
+/* So that random() and now() are the same in the filter as in the value. */
+static uint64_t same_bits(env *self) {
+    (void)self;
+    return 42;
+}
+
+static int64_t same_time(env *self) {
+    return (int64_t)same_bits(self);
+}
+
 void fuzz_expr(slice input) {
     static array *columns[COLUMNS];
     static schema *table;
     if (!table) table = make_table(columns);
     char *text = mem_strndup((const char *)input.data, input.size);
-    expr_input source = {text, .schema = table};
+    expr_input source = {text, .schema = table, .clock = &(env){same_time, .random = same_bits}};
     expr *e = NULL;
     array *values = NULL;
     upw_error err;
