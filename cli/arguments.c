@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -127,7 +128,15 @@ void parse_arguments(invocation *call, char **arguments) {
                     call->operands.items[c->most_operands]);
 }
 
+static void free_values(upw_value *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i].kind == UPW_LIST)
+            free_values((upw_value *)values[i].as.list.items, values[i].as.list.count);
+    free(values);
+}
+
 void invocation_free(invocation *call) {
+    if (call->parameters) free_values(call->parameters, call->values[FLAG_PARAM].count);
     text_list_free(&call->operands);
     for (size_t id = 0; id < FLAG_LIMIT_OF_IDS; id++) {
         text_list_free(&call->values[id]);
@@ -135,7 +144,7 @@ void invocation_free(invocation *call) {
     }
     free(call->settings);
     free(call->storage);
-    free(call->parameters);
+    json_decref(call->lists);
     upw_schema_free(call->types);
     upw_schema_free(call->schema);
 }
@@ -231,7 +240,35 @@ const upw_setting *flag_settings(invocation *call, flag_id id, size_t *count) {
     return call->settings;
 }
 
-static upw_value parameter_of(const char *written) {
+/* Text is borrowed. */
+static upw_value value_of_json(const json_t *json) {
+    size_t count = json_array_size(json);
+    upw_value *items;
+    switch (json_typeof(json)) {
+    case JSON_INTEGER: return upw_int(json_integer_value(json));
+    case JSON_REAL: return upw_float(json_real_value(json));
+    case JSON_STRING: return upw_text(json_string_value(json));
+    case JSON_TRUE:
+    case JSON_FALSE: return (upw_value){UPW_BOOL, .as.boolean = json_is_true(json)};
+    case JSON_ARRAY:
+        items = allocate(count + 1, sizeof *items);
+        for (size_t i = 0; i < count; i++) items[i] = value_of_json(json_array_get(json, i));
+        return (upw_value){UPW_LIST, .as.list = {items, count}};
+    default: return (upw_value){.kind = UPW_NULL};
+    }
+}
+
+static bool holds_object(const json_t *json) {
+    for (size_t i = 0; i < json_array_size(json); i++)
+        if (holds_object(json_array_get(json, i))) return true;
+    return json_is_object(json);
+}
+
+static upw_value parameter_of(invocation *call, const char *written) {
+    json_t *list = *written == '[' ? json_loads(written, 0, NULL) : NULL;
+    if (list && !call->lists) call->lists = json_array();
+    if (list && json_array_append_new(call->lists, list) == 0 && !holds_object(list))
+        return value_of_json(list);
     span text = span_of(written);
     numeral n;
     unsigned readings = is_numeral(text, &n) ? numeral_readings(&n, text, READ_NUMBERS) : 0;
@@ -249,8 +286,10 @@ static upw_value parameter_of(const char *written) {
 const upw_value *flag_parameters(invocation *call, size_t *count) {
     const text_list *values = &call->values[FLAG_PARAM];
     *count = values->count;
-    if (!call->parameters) call->parameters = allocate(values->count, sizeof *call->parameters);
-    for (size_t i = 0; i < values->count; i++) call->parameters[i] = parameter_of(values->items[i]);
+    if (call->parameters) return call->parameters;
+    call->parameters = allocate(values->count, sizeof *call->parameters);
+    for (size_t i = 0; i < values->count; i++)
+        call->parameters[i] = parameter_of(call, values->items[i]);
     return call->parameters;
 }
 

@@ -13,6 +13,7 @@ struct invocation {
     text_list items[FLAG_LIMIT_OF_IDS];  /* The values, cut up by flag_items or flag_settings. */
     upw_setting *settings, *storage;     /* The latter has one for each --storage. */
     upw_value *parameters;
+    struct json_t *lists; /* Holds the text in those that are lists. */
     upw_schema *types;
     /* The table, once it is open. */
     upw_table *table;
@@ -43,7 +44,7 @@ int32_t flag_time(const invocation *call, flag_id id, int units_per_second);
 const text_list *flag_items(invocation *call, flag_id id);
 /* NAME=VALUE pairs. A run may ask for those of one flag. */
 const upw_setting *flag_settings(invocation *call, flag_id id, size_t *count);
-/* Each --param as an integer, a float, a boolean, null or text. */
+/* Each --param as an integer, a float, a boolean, null, a list in JSON, or text. */
 const upw_value *flag_parameters(invocation *call, size_t *count);
 
 void refuse_together(const invocation *call, flag_id a, flag_id b);

@@ -7,6 +7,8 @@
 const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_ACK] = {"ack", NULL, "Print the count of acknowledged rows after each commit."},
     [FLAG_ALL_WORDS] = {"all-words", NULL, "Find only rows that have every word."},
+    [FLAG_OPERATORS] = {"operators", NULL,
+                        "Read operators in the words: -word, AND, prefix* and so on."},
     [FLAG_API_KEY_FILE] = {"api-key-file", "FILE",
                            "Admit only clients with a key in this file, one a line."},
     [FLAG_BASE_ONLY] = {"base-only", NULL, "Read the base table alone, as a Lance reader does."},
@@ -171,7 +173,7 @@ const command commands[] = {
      .flags = FLAGS(FLAG_WHERE, FLAG_PARAM, FLAG_SELECT, FLAG_COMPUTE, FLAG_ORDER_BY, FLAG_LIMIT,
                     FLAG_OFFSET, FLAG_COUNT, FLAG_NEAR, FLAG_VECTOR_COLUMN, FLAG_METRIC, FLAG_EXACT,
                     FLAG_EF, FLAG_MAX_DISTANCE, FLAG_TEXT, FLAG_TEXT_COLUMN, FLAG_ALL_WORDS,
-                    FLAG_FUZZINESS, TIERS, FLAG_EXPLAIN, FLAG_OUTPUT, FLAG_QUIET),
+                    FLAG_OPERATORS, FLAG_FUZZINESS, TIERS, FLAG_EXPLAIN, FLAG_OUTPUT, FLAG_QUIET),
      run_query},
 
     {"index", "Shape", "TABLE [COL]", 1, 2, "Build, drop or list indexes",

@@ -8,6 +8,7 @@ typedef enum {
     NO_FLAG,
     FLAG_ACK,
     FLAG_ALL_WORDS,
+    FLAG_OPERATORS,
     FLAG_API_KEY_FILE,
     FLAG_BASE_ONLY,
     FLAG_BASE_VERSION,

@@ -171,14 +171,20 @@ typedef enum upw_kind {
     UPW_TEXT = 5,
     UPW_BYTES = 6,
     UPW_LIST = 7,
-    UPW_MAP = 8 /* Its `list` has names and values in turn. */
+    UPW_MAP = 8, /* Its `list` has names and values in turn. */
+    UPW_UUID = 9 /* 16 `bytes`. It is its text where it meets a string, and its bytes elsewhere. */
 } upw_kind;
 
-/* One scalar. Text and bytes are borrowed.
+/* One value. Text, bytes and a list's items are borrowed.
  *
  * A value fits a column if nothing is lost on the way. Text is parsed for numbers, booleans,
- * decimals, UUIDs and ISO 8601 dates and times. An integer is the raw count of a date or time. Text
- * for a JSON column is JSON text, and is checked when the rows are written. */
+ * decimals, UUIDs and ISO 8601 dates and times; without an offset, a time is in the column's zone.
+ * An integer is the raw count of a date or time. Text for a JSON column is JSON text, and is
+ * checked when the rows are written. A builder also drops a time's digits that are finer than its
+ * column, and takes NaN for a null in a column that has no NaN.
+ *
+ * A list is for a parameter or a builder. It also fills a struct, field by field, and a map column,
+ * from lists of a key and a value. UPW_MAP is only for options. */
 typedef struct upw_value {
     upw_kind kind;
     union {
@@ -325,7 +331,7 @@ UPW_CALL upw_builder_new(const upw_schema *schema, upw_builder **out, upw_error 
 UPW_API void upw_builder_free(upw_builder *builder);
 /* The builder of a column, or of a nested column's child, borrowed. NULL beyond the last. */
 UPW_API upw_builder *upw_builder_child(upw_builder *builder, size_t index);
-/* Appends a scalar, or a null of any type. */
+/* Appends a value, or a null of any type. */
 UPW_CALL upw_builder_append(upw_builder *builder, upw_value value, upw_error *err);
 /* The same by address, which is quicker in a tight loop. */
 UPW_CALL upw_builder_append_at(upw_builder *builder, const upw_value *value, upw_error *err);

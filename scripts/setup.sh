@@ -11,9 +11,10 @@ cd "$(dirname "$0")/.."
 build="gcc libc6-dev binutils cmake ninja-build pkgconf|pkg-config protobuf-c-compiler
     libprotobuf-c-dev libzstd-dev liblz4-dev libxxhash-dev libutf8proc-dev libpcre2-dev uuid-dev
     libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev libicu-dev
-    libcurl4-openssl-dev|libcurl4-gnutls-dev libmicrohttpd-dev"
+    libcurl4-openssl-dev|libcurl4-gnutls-dev libmicrohttpd-dev
+    tzdata libglib2.0-0t64|libglib2.0-0"
 demo="$build python3 python3-dev python3-venv ca-certificates dataset-fashion-mnist wordnet-base"
-test="$demo libcmocka-dev g++ git tzdata openssl"
+test="$demo libcmocka-dev g++ git openssl"
 if [ "$(uname -m)" = x86_64 ]; then
     test="$test gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libsimde-dev"
 fi

@@ -137,7 +137,8 @@ static upw_status choose_near(const invocation *call, request *r, upw_error *err
 }
 
 static void choose_text(invocation *call, request *r) {
-    static const flag_id dependent[] = {FLAG_TEXT_COLUMN, FLAG_ALL_WORDS, FLAG_FUZZINESS};
+    static const flag_id dependent[] = {FLAG_TEXT_COLUMN, FLAG_ALL_WORDS, FLAG_OPERATORS,
+                                        FLAG_FUZZINESS};
     for (size_t i = 0; i < COUNT_OF(dependent); i++) refuse_without(call, dependent[i], FLAG_TEXT);
     if (!has_flag(call, FLAG_TEXT)) return;
     const text_list *columns = flag_items(call, FLAG_TEXT_COLUMN);
@@ -146,6 +147,7 @@ static void choose_text(invocation *call, request *r) {
                                 .columns = text_list_items(columns),
                                 .column_count = columns->count,
                                 .match_all = has_flag(call, FLAG_ALL_WORDS),
+                                .operators = has_flag(call, FLAG_OPERATORS),
                                 .fuzziness = (uint32_t)flag_number(call, FLAG_FUZZINESS, 0, 2)};
     r->query.text = &r->text;
 }

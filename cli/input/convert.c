@@ -172,6 +172,13 @@ static upw_status convert_odd_moment(const converter *c, upw_builder *to, span t
     return is_one_of(text, "nan") ? append_null(to, err) : append_text(to, text, err);
 }
 
+static inline bool has_seven_decimals(span text) {
+    const char *end = text.data + text.size, *point = memchr(text.data, '.', text.size);
+    size_t digits = 0;
+    while (point && point + digits + 1 < end && is_digit(point[digits + 1])) digits++;
+    return digits > 6;
+}
+
 /* Whether the text looks like ISO 8601 of the kind that is guessed, if any is. */
 static inline bool is_iso_here(const converter *c, span text) {
     if (text.size < 10 || text.data[4] != '-' || text.data[7] != '-') return false;
@@ -180,6 +187,8 @@ static inline bool is_iso_here(const converter *c, span text) {
     if (text.size == strlen("2026-03-04T10:20:30") && text.data[13] == ':' && text.data[16] == ':')
         return c->guess < READ_UTC_MICROS;
     const char *end = text.data + text.size;
+    /* The builder would drop a seventh decimal place, which must change the guess instead. */
+    if (c->guess & (READ_LOCAL_MICROS | READ_UTC_MICROS) && has_seven_decimals(text)) return false;
     bool zoned = is_letter(end[-1]) || find_any(text.data + 10, end, '+', '-', '-') < end;
     return zoned == (c->guess >= READ_UTC_MICROS);
 }

@@ -33,6 +33,8 @@ int as_value(PyObject *object, upw_value *out) {
     } else if (PyBytes_Check(object)) {
         size = PyBytes_Size(object);
         *out = (upw_value){.kind = UPW_BYTES, .as.bytes = {PyBytes_AsString(object), (size_t)size}};
+        if (!PyBytes_CheckExact(object) && PyObject_HasAttrString(object, "is_uuid"))
+            out->kind = UPW_UUID;
     } else if (PyFloat_Check(object)) {
         *out = upw_float(PyFloat_AsDouble(object));
     } else {

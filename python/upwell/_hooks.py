@@ -58,6 +58,12 @@ def ticks(value: Any, column_type: str) -> Any:
         raise errors.InvalidError(f"{value!r} does not fit {column_type}") from cause
 
 
+class UuidBytes(bytes):
+    """What the engine takes for a UUID: its text in a string column, and its bytes elsewhere."""
+
+    is_uuid = True
+
+
 def plain(value: Any) -> Any:
     """The value in Python's basic types, where it has such a form. The engine parses the text."""
     if value is None or type(value) in (int, str, float):
@@ -70,7 +76,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, decimal.Decimal):
         return format(value, "f")
     if isinstance(value, uuid.UUID):
-        return value.bytes
+        return UuidBytes(value.bytes)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
     if isinstance(value, Mapping):

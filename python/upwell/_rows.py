@@ -25,13 +25,15 @@ def _literal(value: Any) -> str:
     if isinstance(value, str):
         return "'" + value.replace("'", "''") + "'"
     if isinstance(value, bytes):
-        return f"X'{value.hex()}'"
+        return f"{'UUID ' if hasattr(value, 'is_uuid') else 'X'}'{value.hex()}'"
     if isinstance(value, float):
         return repr(float(value)) if math.isfinite(value) else f"CAST('{value}' AS DOUBLE)"
     if isinstance(value, int):
         return str(value if isinstance(value, bool) else int(value))
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_literal, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_literal(str(k))}: {_literal(v)}" for k, v in value.items()) + "}"
     raise InvalidError(f"update cannot set a {type(value).__name__}; use upsert(partial=True)")
 
 

@@ -1,5 +1,6 @@
 #include "arrow/conform.h"
 
+#include "arrow/cast.h"
 #include "base/cpu.h"
 
 /* Whether there is a null in a non-nullable field, even one that a null above it excuses. */
@@ -105,7 +106,7 @@ done:
 
 static upw_status conform_column(const field *from, const array *a, const field *to, array **out,
                                  upw_error *err) {
-    TRY(array_cast(from, a, to, out, err));
+    TRY(array_cast_rounding(from, a, to, out, err));
     TRY(conform_check(to, *out, err));
     if (!is_float_vector(to) || !(*out)->children[0]->null_count) return UPW_OK;
     return drop_item_nulls(to, out, err);

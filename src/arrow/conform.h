@@ -2,7 +2,7 @@
  *
  * These casts exist. Each fails, naming the column and row, on a value that it would change:
  *
- *   null                  anything
+ *   null, or only nulls   anything
  *   integers, floats,     one another (floats round, unless they overflow)
  *     decimals
  *   strings               strings, binary, temporal types, decimals
@@ -10,12 +10,12 @@
  *   strings, binary       JSON, if they hold JSON text or JSONB; UUIDs
  *   booleans, numbers     JSON
  *   JSON, UUIDs           strings
- *   dates, timestamps     one another, in any unit and zone; no zone means UTC
+ *   dates, timestamps     one another, in any unit and zone (time_zone.h)
  *   times; durations      other units
  *   lists and maps        one another, item by item; a fixed list or vector checks the length
  *   structs               by the children's names; an absent child becomes null
  *
- * Whatever already has the right type is shared, not copied. */
+ * conform_batch also rounds (cast.h). Whatever already has the right type is shared, not copied. */
 #ifndef UPW_ARROW_CONFORM_H
 #define UPW_ARROW_CONFORM_H
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "arrow/conform.h"
+#include "arrow/cast.h"
 #include "base/interrupt.h"
 #include "lsm/read_ahead.h"
 #include "lsm/state.h"
@@ -51,7 +51,7 @@ upw_status buckets_of_rows(const catalog *c, const field *root, const array *bat
     if (field_resolve_child(root, wanted->name, &at, NULL) != UPW_OK)
         return FAIL(err, UPW_INVALID, "the rows lack the sharding column '%s'", wanted->name);
     array *values;
-    TRY(array_cast(&root->children[at], batch->children[at], wanted, &values, err));
+    TRY(array_cast_rounding(&root->children[at], batch->children[at], wanted, &values, err));
     sharding_buckets(values, c->sharding.buckets, out);
     array_unref(values);
     return UPW_OK;

@@ -214,7 +214,7 @@ upw_status read_settings(const given_option *o) {
 static upw_status copy_value(const given_option *o, unsigned depth, upw_value *out) {
     const upw_value *v = o->value;
     *out = *v;
-    if (v->kind == UPW_TEXT || v->kind == UPW_BYTES) {
+    if (v->kind == UPW_TEXT || v->kind == UPW_BYTES || v->kind == UPW_UUID) {
         if (v->as.bytes.size && !v->as.bytes.data) return OPTION_MUST_BE(o, "a list of values");
         return copy_bytes(o->reader, text_of(v), &out->as.bytes.data);
     }

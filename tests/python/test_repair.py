@@ -55,8 +55,9 @@ def cut(path, lost=40):
 def repair(table):
     assert table.attempt("verify").returncode == 1
     done = table.attempt("repair")
-    assert done.returncode == 0, done.stderr.decode()
+    assert done.stdout, done.stderr.decode()
     report = json.loads(done.stdout)
+    assert done.returncode == (0 if report["lossless"] else 3)
     assert (b"could not save everything" in done.stderr) != report["lossless"]
     assert json.loads((table.path / report["directory"] / "report.json").read_text()) == report
     table.run("verify")
