@@ -4,6 +4,7 @@
 #include "api/json_output.h"
 #include "api/options.h"
 #include "lsm/gc.h"
+#include "lsm/twins.h"
 #include "lsm/verify.h"
 #include "repair/repair.h"
 
@@ -58,6 +59,19 @@ static upw_status note_damage(void *context, const char *path, const char *probl
                      err);
 }
 
+/* It takes an open table, so it is done only if every file is sound. */
+static upw_status verify_keys(store *st, json_t *damage, upw_error *err) {
+    for (size_t i = 0; i < json_array_size(damage); i++)
+        if (!json_is_true(json_object_get(json_array_get(damage, i), "rebuildable"))) return UPW_OK;
+    twin_survey twins;
+    upw_open_options reading = {sizeof reading, .read_only = true};
+    upw_status rc = twin_survey_take(st, env_system(), reading, &twins, err);
+    if (rc == UPW_OK && twins.rows.count)
+        rc = note_damage(damage, twins.path.text, twins.problem.message, false, err);
+    twin_survey_free(&twins);
+    return rc;
+}
+
 upw_status upw_verify(const char *uri, const upw_open_options *options,
                       const upw_progress *progress, char **json, upw_error *err) {
     REQUIRE(uri, err);
@@ -68,6 +82,7 @@ upw_status upw_verify(const char *uri, const upw_open_options *options,
     verify_request request = {note_damage, damage, progress ? *progress : (upw_progress){0}};
     verify_totals totals;
     upw_status rc = verify_table(st, &request, &totals, err);
+    if (rc == UPW_OK) rc = verify_keys(st, damage, err);
     if (rc == UPW_OK)
         rc = json_hand_out(json_pack("{sI sI sO}", "files", (json_int_t)totals.files, "bytes",
                                      (json_int_t)totals.bytes, "damage", damage),

@@ -1,6 +1,7 @@
 #include "arrow/array.h"
 
 #include "arrow/builder.h"
+#include "arrow/zeros.h"
 #include "base/pages.h"
 
 const int64_t array_no_bytes[1] = {0};
@@ -73,7 +74,14 @@ static void share_owners(const array *from, array *to) {
 }
 
 static upw_status slice_into(const array *a, size_t start, array *part, upw_error *err) {
-    TRY(array_set_validity(part, a->validity, start, a->owners[OWNER_VALIDITY], err));
+    if (a->blank && part->length) {
+        part->blank = true;
+        part->null_count = part->length;
+        part->validity = a->validity;
+        start = 0; /* Its rows are all alike. */
+    } else {
+        TRY(array_set_validity(part, a->validity, start, a->owners[OWNER_VALIDITY], err));
+    }
     switch (layout_of(a->type)) {
     case LAYOUT_NULL: break;
     case LAYOUT_BITS: return array_set_bits(part, a->values, start, a->owners[OWNER_VALUES], err);
@@ -144,14 +152,77 @@ upw_status array_rebase(const array *a, array **out, upw_error *err) {
     return array_conclude(same, rc, out);
 }
 
+/* The largest buffer of that many rows, at any depth. */
+static uint64_t largest_null_buffer(const field *f, uint64_t length) {
+    if (length > MOST_ZEROS) return UINT64_MAX;
+    uint64_t width = field_width(f), items = 0;
+    if (__builtin_mul_overflow(length, width, &items)) return UINT64_MAX;
+    switch (layout_of(f->type)) {
+    case LAYOUT_FIXED: return MAX(items, length);
+    case LAYOUT_VARIABLE:
+    case LAYOUT_LIST: return (length + 1) * sizeof(int64_t);
+    case LAYOUT_FIXED_LIST: items = largest_null_buffer(f->children, items); break;
+    case LAYOUT_STRUCT:
+        for (size_t i = 0; i < f->child_count; i++) {
+            uint64_t size = largest_null_buffer(&f->children[i], length);
+            items = MAX(items, size);
+        }
+        break;
+    default: break;
+    }
+    return MAX(items, length);
+}
+
+/* The items of a null vector are zeros rather than nulls, as a builder makes them. On failure
+ * `*out` is left for the caller to release. */
+static upw_status point_at_zeros(const field *f, size_t length, bool null, const void *zeros,
+                                 array **out, upw_error *err) {
+    TRY(array_new(f, length, out, err));
+    array *a = *out;
+    type_layout layout = layout_of(f->type);
+    if ((a->blank = null && length)) {
+        a->null_count = length;
+        if (layout != LAYOUT_NULL) a->validity = zeros;
+    }
+    if (layout == LAYOUT_VARIABLE || layout == LAYOUT_LIST) a->offsets = zeros;
+    if (layout >= LAYOUT_BITS && layout <= LAYOUT_VARIABLE) a->values = zeros;
+    bool is_fixed_list = layout == LAYOUT_FIXED_LIST;
+    size_t child_rows = is_fixed_list ? length * a->width : layout == LAYOUT_STRUCT ? length : 0;
+    for (size_t i = 0; i < f->child_count; i++) {
+        const field *child = &f->children[i];
+        bool dense = is_fixed_list && layout_of(child->type) == LAYOUT_FIXED;
+        TRY(point_at_zeros(child, child_rows, !dense, zeros, &a->children[i], err));
+    }
+    return UPW_OK;
+}
+
 upw_status array_nulls(const field *f, size_t length, array **out, upw_error *err) {
-    if (length && field_fixed_bytes(f) > (UINT64_C(4) << 30) / length)
+    uint64_t size = largest_null_buffer(f, length);
+    if (size > MOST_ZEROS)
         return FAIL(err, UPW_LIMIT,
-                    "column '%s': %zu nulls would take more than 4 GiB; use smaller batches",
-                    f->name ? f->name : "", length);
-    builder b;
-    TRY(builder_init(&b, f, err));
-    return builder_conclude(&b, builder_append_nulls(&b, length, err), out, err);
+                    "column '%s': %zu nulls would stand for more than %d GiB; use smaller batches",
+                    f->name ? f->name : "", length, (int)(MOST_ZEROS >> 30));
+    const void *zeros;
+    TRY(zeros_of(size, &zeros, err));
+    array *a = NULL;
+    upw_status rc = point_at_zeros(f, length, true, zeros, &a, err);
+    return array_conclude(a, rc, out);
+}
+
+/* A wide table has many columns of few types, so those of one type share an array. */
+upw_status array_fill_nulls(const field *f, array *a, size_t length, upw_error *err) {
+    const array *of_type[TYPE_STRUCT + 1] = {0};
+    for (size_t i = 0; i < a->child_count; i++) {
+        if (a->children[i]) continue;
+        const field *child = &f->children[i];
+        const array *alike = of_type[child->type];
+        if (alike && !child->child_count && alike->width == field_width(child))
+            a->children[i] = array_ref(alike);
+        else
+            TRY(array_nulls(child, length, &a->children[i], err));
+        of_type[child->type] = a->children[i];
+    }
+    return UPW_OK;
 }
 
 upw_status array_take(const field *f, const array *a, const uint32_t *rows, size_t count,

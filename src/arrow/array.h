@@ -21,6 +21,7 @@ typedef struct array {
     type_id type;
     uint32_t width; /* Bytes of a LAYOUT_FIXED value; items of a fixed list; else 0. */
     bool lodged;    /* This struct lies in owners[OWNER_VALUES], and is not freed by itself. */
+    bool blank;     /* It is from array_nulls, so its buffers take no memory. */
     size_t length, null_count;
     const uint8_t *validity;
     const void *offsets; /* length + 1 of int32, or of int64 if type_is_large. */
@@ -43,7 +44,7 @@ static inline void array_init(array *a, type_id type, uint32_t width, size_t chi
     refs_init(&a->refs);
     a->type = type;
     a->width = width;
-    a->lodged = false;
+    a->lodged = a->blank = false;
     a->length = length;
     a->null_count = type == TYPE_NULL ? length : 0;
     a->validity = a->offsets = a->values = NULL;
@@ -62,7 +63,10 @@ STATUS array_set_validity(array *a, const uint8_t *bits, size_t start, buffer *o
                           upw_error *err);
 /* The same for the values of a TYPE_BOOL array. */
 STATUS array_set_bits(array *a, const uint8_t *bits, size_t start, buffer *owner, upw_error *err);
+/* Takes no memory for its rows, however many and wide they are, until they are copied. */
 STATUS array_nulls(const field *f, size_t length, array **out, upw_error *err);
+/* For an array that is being filled in: makes each child that is still NULL `length` nulls. */
+STATUS array_fill_nulls(const field *f, array *a, size_t length, upw_error *err);
 /* Shares the values; copies only bitmaps that would start inside a byte. */
 STATUS array_slice(const array *a, size_t start, size_t length, array **out, upw_error *err);
 /* The same rows of a LAYOUT_VARIABLE or LAYOUT_LIST array, with offsets that start at 0 and a child
@@ -101,6 +105,10 @@ static inline STATUS array_conclude(array *a, upw_status rc, array **out) {
 
 static inline bool array_is_null(const array *a, size_t i) {
     return a->null_count && (!a->validity || !bit_get(a->validity, i));
+}
+
+static inline bool array_is_all_null(const array *a) {
+    return a->null_count == a->length;
 }
 
 static inline size_t array_offset(const array *a, size_t i) {

@@ -71,6 +71,7 @@ static bool is_float_vector(const field *f) {
 
 static upw_status check_vectors(const field *f, const array *a, upw_error *err) {
     const array *items = a->children[0];
+    if (array_is_all_null(a)) return UPW_OK;
     if (!items->null_count && all_finite(items, 0, items->length)) return UPW_OK;
     for (size_t row = 0; row < a->length; row++) {
         size_t first = row * a->width;
@@ -106,7 +107,8 @@ done:
 
 static upw_status conform_column(const field *from, const array *a, const field *to, array **out,
                                  upw_error *err) {
-    TRY(array_cast_rounding(from, a, to, out, err));
+    TRY(a->type == TYPE_NULL ? array_nulls(to, a->length, out, err)
+                             : array_cast_rounding(from, a, to, out, err));
     TRY(conform_check(to, *out, err));
     if (!is_float_vector(to) || !(*out)->children[0]->null_count) return UPW_OK;
     return drop_item_nulls(to, out, err);
@@ -133,9 +135,8 @@ static upw_status fill_columns(const field *from, const array *batch, const fiel
         if (!wanted->nullable && !(flags & CONFORM_ALLOW_ABSENT))
             return FAIL(err, UPW_INVALID, "column '%s' is missing, and is not nullable",
                         wanted->name);
-        TRY(array_nulls(wanted, batch->length, &result->children[i], err));
     }
-    return UPW_OK;
+    return array_fill_nulls(to, result, batch->length, err);
 }
 
 upw_status conform_batch(const field *from, const array *batch, const field *to, unsigned flags,

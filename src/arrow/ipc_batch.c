@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <zstd.h>
 
+#include "arrow/zeros.h"
+
 enum { SPAN_BYTES = 16 };
 
 typedef struct known_dictionary {
@@ -42,6 +44,7 @@ typedef struct unpacker {
     fb_vector nodes, buffers, view_counts;
     size_t views_seen;
     fb_table compression;
+    bool hidden; /* Every row of the node in hand is null, or lies in a null. */
     foreign_source source;
     upw_error *err;
 } unpacker;
@@ -172,8 +175,9 @@ static upw_status inflate_lz4(ipc_decoder *d, slice from, buffer *to, upw_error 
     }
 }
 
-/* A compressed buffer starts with its full size, or with -1 if it was left as it is. */
-static upw_status decompress(unpacker *u, slice *data, buffer **owner) {
+/* A compressed buffer starts with its full size, or with -1 if it was left as it is. Values that
+ * are `unread` need only be there, so zeros stand for them. */
+static upw_status decompress(unpacker *u, bool unread, slice *data, buffer **owner) {
     enum { LZ4_MOST_GROWTH = 255, ZSTD_MOST_GROWTH = 1 << 15 };
     int64_t codec = fb_integer(u->compression, COMPRESSION_CODEC, 1, IPC_LZ4);
     if ((codec != IPC_LZ4 && codec != IPC_ZSTD) ||
@@ -185,6 +189,12 @@ static upw_status decompress(unpacker *u, slice *data, buffer **owner) {
     if (size == UINT64_MAX || size == 0) return UPW_OK;
     if (size / (codec == IPC_LZ4 ? LZ4_MOST_GROWTH : ZSTD_MOST_GROWTH) > data->size)
         return FAIL(u->err, UPW_INVALID, "a compressed buffer claims an impossible size");
+    if (unread && size <= MOST_ZEROS) {
+        const void *zeros;
+        TRY(zeros_of(size, &zeros, u->err));
+        *data = slice_of(zeros, size);
+        return UPW_OK;
+    }
     TRY(foreign_spend(&u->source, size, 1, u->err));
     buffer *plain;
     TRY(buffer_new(size, &plain, u->err));
@@ -195,7 +205,7 @@ static upw_status decompress(unpacker *u, slice *data, buffer **owner) {
     return (codec == IPC_LZ4 ? inflate_lz4 : inflate_zstd)(u->d, packed, plain, u->err);
 }
 
-static upw_status take_buffer(unpacker *u) {
+static upw_status take_buffer(unpacker *u, bool unread) {
     ipc_decoder *d = u->d;
     size_t i = d->owners.count;
     if (i == u->buffers.count) return FAIL(u->err, UPW_INVALID, "the batch lists too few buffers");
@@ -205,7 +215,7 @@ static upw_status take_buffer(unpacker *u) {
         return FAIL(u->err, UPW_INVALID, "buffer %zu lies outside the body", i);
     slice data = slice_of(u->content->body.data + offset, size);
     d->owners.at[d->owners.count++] = buffer_ref(u->content->owner);
-    if (u->compression.at && size) TRY(decompress(u, &data, &d->owners.at[i]));
+    if (u->compression.at && size) TRY(decompress(u, unread, &data, &d->owners.at[i]));
     d->data.at[i] = data.data;
     d->sizes.at[i] = data.size;
     return UPW_OK;
@@ -237,6 +247,14 @@ static upw_status take_children(unpacker *u, const field *f, const foreign_encod
     return UPW_OK;
 }
 
+/* It goes by the bitmap, which is buffer `first`, and does not trust the count alone. */
+static bool has_only_nulls(const unpacker *u, const struct ArrowArray *rows, size_t first) {
+    const ipc_decoder *d = u->d;
+    return u->compression.at && rows->length > 0 && rows->null_count == rows->length &&
+           bit_bytes((size_t)rows->length) <= d->sizes.at[first] &&
+           !bits_count(d->data.at[first], 0, (size_t)rows->length);
+}
+
 static upw_status take_node(unpacker *u, const field *f, const foreign_encoding *e,
                             struct ArrowArray **out) {
     ipc_decoder *d = u->d;
@@ -258,10 +276,17 @@ static upw_status take_node(unpacker *u, const field *f, const foreign_encoding 
         .private_data = &node->extent,
     };
     *out = &node->rows;
-    for (size_t i = 0; i < buffers; i++) TRY(take_buffer(u));
+    bool outer = u->hidden, plain = e->kind == ARRIVES_PLAIN;
+    for (size_t i = 0; i < buffers; i++) {
+        TRY(take_buffer(u, i && u->hidden && plain && layout_of(f->type) == LAYOUT_FIXED));
+        if (!i) u->hidden |= has_only_nulls(u, &node->rows, first);
+    }
+    u->hidden &= plain;
     if (e->kind == ARRIVES_AS_DICTIONARY)
         TRY(dictionary_values(d, e->dictionary_id, &node->extent.dictionary, u->err));
-    return take_children(u, f, e, &node->rows);
+    TRY(take_children(u, f, e, &node->rows));
+    u->hidden = outer;
+    return UPW_OK;
 }
 
 static upw_status begin_unpacking(unpacker *u, fb_table batch) {

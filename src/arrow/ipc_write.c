@@ -1,13 +1,18 @@
 #include "arrow/ipc_write.h"
 
+#include <zstd.h>
+
 #include "arrow/dictionary.h"
 #include "arrow/ipc_format.h"
 
 /* Copying this much costs less than one more slice in a gathered write. */
 enum { MOST_COPIED_BYTES = 2048 };
+/* The level finds runs, and spends no time on the values between them. */
+enum { ZSTD_LEVEL = -1, LEAST_COMPRESSED_BYTES = 1024, LEAST_PADDING_PER_VALUE = 64 };
 
 void ipc_output_clear(ipc_output *o) {
     for (size_t i = 0; i < o->arrays.count; i++) array_unref(o->arrays.at[i]);
+    while (o->compressed.count) buffer_unref(o->compressed.at[--o->compressed.count]);
     o->size = o->copied.size = o->pieces.count = o->arrays.count = 0;
     o->nodes.count = o->body.count = 0;
 }
@@ -18,6 +23,7 @@ void ipc_output_free(ipc_output *o) {
     mem_free(o->pieces.at);
     mem_free(o->slices.at);
     mem_free(o->arrays.at);
+    mem_free(o->compressed.at);
     mem_free(o->nodes.at);
     mem_free(o->spans.at);
     mem_free(o->body.at);
@@ -117,7 +123,8 @@ upw_status ipc_write_end(ipc_output *o, upw_error *err) {
  * written as a message of its own and popped, before the batch that needs it is written. */
 typedef struct batch_writer {
     ipc_output *o;
-
+    bool compresses;
+    bool under_nulls; /* The array in hand, or one that holds it, is mostly null. */
     size_t dictionaries;
     upw_error *err;
 } batch_writer;
@@ -126,14 +133,58 @@ typedef struct pending_message {
     size_t first_node, first_buffer, rows;
     bool is_dictionary;
     size_t dictionary_id;
+    bool compressed;
 } pending_message;
+
+static upw_status deflate_zstd(ZSTD_CCtx *zstd, slice plain, bytes *to, upw_error *err) {
+    uint64_t size = plain.size;
+    TRY(bytes_append(to, &size, sizeof size, err));
+    ZSTD_inBuffer in = {plain.data, plain.size, 0};
+    for (size_t left = 1; left;) {
+        TRY(bytes_reserve(to, LEAST_COMPRESSED_BYTES, err));
+        ZSTD_outBuffer out = {to->data, to->capacity, to->size};
+        left = ZSTD_compressStream2(zstd, &out, &in, ZSTD_e_end);
+        if (ZSTD_isError(left)) return FAIL_MEMORY(err);
+        to->size = out.pos;
+    }
+    return UPW_OK;
+}
+
+/* Replaces the marked buffers by their size and a zstd frame. */
+static upw_status compress_body(ipc_output *o, pending_message *m, upw_error *err) {
+    ZSTD_CCtx *zstd = NULL;
+    bytes packed = {0};
+    upw_status rc = UPW_OK;
+    for (size_t i = m->first_buffer; i < o->body.count; i++) {
+        if (!o->body.at[i].compress) continue;
+        if (!zstd && !(zstd = ZSTD_createCCtx())) CHECK(FAIL_MEMORY(err));
+        ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+        CHECK(VEC_RESERVE(o->compressed, 1, err));
+        CHECK(deflate_zstd(zstd, o->body.at[i].data, &packed, err));
+        o->body.at[i].data = bytes_slice(&packed);
+        o->compressed.at[o->compressed.count++] = bytes_finish(&packed);
+        m->compressed = true;
+    }
+done:
+    bytes_free(&packed);
+    if (zstd) ZSTD_freeCCtx(zstd);
+    return rc;
+}
+
+/* In a compressed message, a size of -1 goes before each buffer that is left as it is. */
+static slice prefix_of(const pending_message *m, const ipc_buffer *b) {
+    static const int64_t uncompressed = -1;
+    return slice_of(&uncompressed,
+                    m->compressed && !b->compress && b->data.size ? sizeof uncompressed : 0);
+}
 
 static upw_status write_metadata(ipc_output *o, const pending_message *m, upw_error *err) {
     size_t buffers = o->body.count - m->first_buffer, nodes = o->nodes.count - m->first_node, link;
     uint64_t body_size = 0;
     TRY(VEC_RESERVE(o->spans, buffers, err));
     for (size_t i = 0; i < buffers; i++) {
-        o->spans.at[i] = (ipc_span){body_size, o->body.at[m->first_buffer + i].size};
+        const ipc_buffer *b = &o->body.at[m->first_buffer + i];
+        o->spans.at[i] = (ipc_span){body_size, prefix_of(m, b).size + b->data.size};
         body_size += round_up(o->spans.at[i].second, IPC_ALIGNMENT);
     }
     fb_writer w;
@@ -142,20 +193,39 @@ static upw_status write_metadata(ipc_output *o, const pending_message *m, upw_er
     if (m->is_dictionary)
         link =
             fb_slot(FB_ADD_TABLE(&w, link, (int64_t)m->dictionary_id, FB_LINK), DICTIONARY_BATCH);
-    size_t batch = FB_ADD_TABLE(&w, link, (int64_t)m->rows, FB_LINK, FB_LINK);
+    size_t batch = m->compressed
+                       ? FB_ADD_TABLE(&w, link, (int64_t)m->rows, FB_LINK, FB_LINK, FB_LINK)
+                       : FB_ADD_TABLE(&w, link, (int64_t)m->rows, FB_LINK, FB_LINK);
+    if (m->compressed) FB_ADD_TABLE(&w, fb_slot(batch, BATCH_COMPRESSION), IPC_ZSTD);
     fb_add_structs(&w, fb_slot(batch, BATCH_NODES), nodes ? &o->nodes.at[m->first_node] : NULL,
                    nodes, sizeof(ipc_span));
     fb_add_structs(&w, fb_slot(batch, BATCH_BUFFERS), o->spans.at, buffers, sizeof(ipc_span));
     return end_metadata(o, &w, err);
 }
 
-static upw_status write_message(ipc_output *o, const pending_message *m, upw_error *err) {
+static upw_status write_message(ipc_output *o, pending_message *m, upw_error *err) {
+    TRY(compress_body(o, m, err));
     TRY(write_metadata(o, m, err));
     for (size_t i = m->first_buffer; i < o->body.count; i++) {
-        TRY(ipc_output_add(o, o->body.at[i], err));
-        TRY(ipc_output_add(o, slice_of(array_no_bytes, -o->body.at[i].size % IPC_ALIGNMENT), err));
+        slice data = o->body.at[i].data;
+        if (m->compressed) TRY(ipc_output_add(o, prefix_of(m, &o->body.at[i]), err));
+        TRY(ipc_output_add(o, data, err));
+        TRY(ipc_output_add(o, slice_of(array_no_bytes, -data.size % IPC_ALIGNMENT), err));
     }
     return UPW_OK;
+}
+
+/* Whether compressing it saves much more writing than it costs. */
+static bool is_mostly_null(const field *f, const array *a) {
+    size_t values = a->length - a->null_count;
+    if (a->null_count < MAX(values, 1)) return false;
+    uint64_t width = field_fixed_bytes(f);
+    return a->null_count * MAX(width, sizeof(int32_t)) >= values * LEAST_PADDING_PER_VALUE;
+}
+
+/* For a buffer in which a null takes as much room as a value. */
+static ipc_buffer padded(const batch_writer *b, const void *data, size_t size) {
+    return (ipc_buffer){slice_of(data, size), b->under_nulls && size >= LEAST_COMPRESSED_BYTES};
 }
 
 static upw_status push_array(batch_writer *b, const field *f, const array *a);
@@ -172,15 +242,20 @@ static upw_status push_plain(batch_writer *b, const field *f, const array *a) {
     TRY(VEC_PUSH(o->nodes, ((ipc_span){a->length, a->null_count}), b->err));
     if (layout == LAYOUT_NULL) return UPW_OK;
     TRY(VEC_RESERVE(o->body, 3, b->err));
-    slice *next = o->body.at + o->body.count;
-    *next++ = slice_of(a->validity, a->null_count ? bit_bytes(a->length) : 0);
+    bool outer = b->under_nulls;
+    b->under_nulls |= b->compresses && is_mostly_null(f, a);
+    ipc_buffer *next = o->body.at + o->body.count;
+    *next++ = padded(b, a->validity, a->null_count ? bit_bytes(a->length) : 0);
     if (a->offsets)
-        *next++ = slice_of(a->offsets, (a->length + 1) * (type_is_large(a->type) ? 8 : 4));
-    if (layout == LAYOUT_BITS) *next++ = slice_of(a->values, bit_bytes(a->length));
-    if (layout == LAYOUT_FIXED) *next++ = slice_of(a->values, a->length * a->width);
-    if (layout == LAYOUT_VARIABLE) *next++ = slice_of(a->values, array_offset(a, a->length));
+        *next++ = padded(b, a->offsets, (a->length + 1) * (type_is_large(a->type) ? 8 : 4));
+    if (layout == LAYOUT_BITS) *next++ = padded(b, a->values, bit_bytes(a->length));
+    if (layout == LAYOUT_FIXED) *next++ = padded(b, a->values, a->length * a->width);
+    if (layout == LAYOUT_VARIABLE)
+        *next++ = (ipc_buffer){slice_of(a->values, array_offset(a, a->length))};
     o->body.count = (size_t)(next - o->body.at);
+    if (layout == LAYOUT_LIST) b->under_nulls = false; /* A null list has no items. */
     for (size_t i = 0; i < a->child_count; i++) TRY(push_array(b, &f->children[i], a->children[i]));
+    b->under_nulls = outer;
     return UPW_OK;
 }
 
@@ -206,12 +281,20 @@ static upw_status push_array(batch_writer *b, const field *f, const array *a) {
                                                     : push_dictionary(b, f, a);
 }
 
-upw_status ipc_write_batch(ipc_output *o, const schema *s, const array *batch, upw_error *err) {
+static upw_status write_batch(batch_writer b, const schema *s, const array *batch) {
     ASSERT(batch->child_count == s->root.child_count);
-    batch_writer b = {.o = o, .err = err};
-    o->nodes.count = o->body.count = 0;
-    TRY(keep(o, array_ref(batch), err));
+    b.o->nodes.count = b.o->body.count = 0;
+    TRY(keep(b.o, array_ref(batch), b.err));
     for (size_t i = 0; i < batch->child_count; i++)
         TRY(push_array(&b, &s->root.children[i], batch->children[i]));
-    return write_message(o, &(pending_message){.rows = batch->length}, err);
+    return write_message(b.o, &(pending_message){.rows = batch->length}, b.err);
+}
+
+upw_status ipc_write_batch(ipc_output *o, const schema *s, const array *batch, upw_error *err) {
+    return write_batch((batch_writer){o, .err = err}, s, batch);
+}
+
+upw_status ipc_write_sparse_batch(ipc_output *o, const schema *s, const array *batch,
+                                  upw_error *err) {
+    return write_batch((batch_writer){o, .compresses = true, .err = err}, s, batch);
 }

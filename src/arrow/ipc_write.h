@@ -18,6 +18,11 @@ typedef struct ipc_span {
     uint64_t first, second;
 } ipc_span;
 
+typedef struct ipc_buffer {
+    slice data;
+    bool compress;
+} ipc_buffer;
+
 /* Zeroed is empty. Large buffers are referred to, and their arrays kept alive; small ones are
  * copied, so a small batch is a single slice. After a failure it can only be cleared or freed. */
 typedef struct ipc_output {
@@ -26,8 +31,9 @@ typedef struct ipc_output {
     VEC(slice) pieces; /* One without data stands for the next bytes of `copied`. */
     VEC(slice) slices;
     VEC(array *) arrays;
+    VEC(buffer *) compressed;
     VEC(ipc_span) nodes, spans; /* These and `body` describe the message being written. */
-    VEC(slice) body;
+    VEC(ipc_buffer) body;
 } ipc_output;
 
 /* Empties it, and keeps its memory for the next use. */
@@ -44,6 +50,9 @@ STATUS ipc_schema_message(const schema *s, unsigned flags, buffer **out, upw_err
 STATUS ipc_write_schema(ipc_output *o, const schema *s, unsigned flags, upw_error *err);
 /* UPW_LIMIT if a dictionary column has more distinct values than its index type can count. */
 STATUS ipc_write_batch(ipc_output *o, const schema *s, const array *batch, upw_error *err);
+/* The same, but it compresses the buffers that lie mostly under nulls, such as those of a vector
+ * column in which few rows have a value. The others are still referred to as they are. */
+STATUS ipc_write_sparse_batch(ipc_output *o, const schema *s, const array *batch, upw_error *err);
 STATUS ipc_write_end(ipc_output *o, upw_error *err);
 
 #endif

@@ -9,10 +9,10 @@ static upw_status note_kill(void *context, key_row at, upw_error *err) {
     return VEC_PUSH(*(key_rows *)context, at, err);
 }
 
-static upw_status grow_memtable(const snapshot *s, store *st, env *e, const array *rows, append *a,
+static upw_status grow_memtable(const snapshot *s, store *st, env *e, arriving_rows rows, append *a,
                                 upw_error *err) {
     const view *active = snapshot_active_memtable(s, a->shard);
-    chunks *before = NULL, *after = NULL;
+    chunks *before = NULL;
     upw_status rc;
     if (active) {
         a->grown = (view){segment_ref(active->segment), .stamp = active->stamp,
@@ -25,11 +25,15 @@ static upw_status grow_memtable(const snapshot *s, store *st, env *e, const arra
         a->grown.segment->budget = budget_ref(s->budget);
         CHECK(chunks_new(s->catalog->fresh_schema, &before, err));
     }
-    CHECK(chunks_append(before, rows, &after, err));
-    CHECK(view_bind_chunks(&a->grown, after, err));
+    for (size_t i = 0; i < rows.count; i++) {
+        chunks *after;
+        CHECK(chunks_append(before, rows.batches[i], &after, err));
+        chunks_unref(before);
+        before = after;
+    }
+    rc = view_bind_chunks(&a->grown, before, err);
 done:
     chunks_unref(before);
-    chunks_unref(after);
     return rc;
 }
 
@@ -48,14 +52,14 @@ static upw_status find_kills(const snapshot *s, key_summary *summary, const keys
     memtable_keys *index = a->grown.segment->keys;
     column *stored[UPW_MAX_KEY_COLUMNS];
     TRY(view_key_columns(&a->grown, s->catalog, stored, err));
+    uint32_t first = memtable_keys_rows(index);
     TRY(memtable_keys_add(index, k->tags, k->count, err));
 
     probe p = {s, k, pending, 0, note_kill, &a->kills};
-    uint32_t first = a->grown.rows - (uint32_t)k->count;
     for (uint32_t i = 0; i < k->count; i++) {
         uint32_t row = memtable_keys_previous(index, first + i);
         TRY(memtable_match(&a->grown, stored, k, i, &row, err));
-        if (row == NO_ROW || (active && row < first && row_set_has(active->deleted, row)))
+        if (row == NO_ROW || (active && row < active->rows && row_set_has(active->deleted, row)))
             pending[p.pending_count++] = i;
         else
             TRY(note_kill(&a->kills, (key_row){i, older.end, row}, err));
@@ -71,23 +75,28 @@ static upw_status find_kills(const snapshot *s, key_summary *summary, const keys
     return probe_older(&unlikely, older, err);
 }
 
-upw_status append_plan(const snapshot *s, key_summary *summary, uint32_t shard, store *st, env *e,
-                       const array *rows, const array *tombstones, uint64_t stamp, append *out,
-                       upw_error *err) {
-    *out = (append){.shard = shard, .tombstones = tombstones};
-    TRY(grow_memtable(s, st, e, rows, out, err));
-    out->grown.stamp = MIN(out->grown.stamp, stamp);
-    if (!s->catalog->key_count) return UPW_OK;
+static upw_status plan_batch(const snapshot *s, key_summary *summary, const array *rows, append *a,
+                             upw_error *err) {
     keys k = {0};
     uint32_t *pending = NULL;
     upw_status rc;
     CHECK(keys_of_batch(&k, s->catalog, rows, err));
     CHECK(ALLOC(pending, k.count, err));
-    CHECK(find_kills(s, summary, &k, pending, out, err));
+    CHECK(find_kills(s, summary, &k, pending, a, err));
 done:
     mem_free(pending);
     keys_free(&k);
     return rc;
+}
+
+upw_status append_plan(const snapshot *s, key_summary *summary, uint32_t shard, store *st, env *e,
+                       arriving_rows rows, uint64_t stamp, append *out, upw_error *err) {
+    *out = (append){.shard = shard, .tombstones = rows.tombstones};
+    TRY(grow_memtable(s, st, e, rows, out, err));
+    out->grown.stamp = MIN(out->grown.stamp, stamp);
+    for (size_t i = 0; s->catalog->key_count && i < rows.count; i++)
+        TRY(plan_batch(s, summary, rows.batches[i], out, err));
+    return UPW_OK;
 }
 
 /* Makes the sets that the kills will touch editable. `newest` has `rows` rows by then. */
@@ -171,6 +180,7 @@ typedef struct {
     const view *source;
     view_range older;
     const bool *base; /* NULL: every base view. */
+    bool spares_base;
 } resolving;
 
 static upw_status kill_older(void *context, const keys *k, uint32_t first_row, upw_error *err) {
@@ -182,7 +192,7 @@ static upw_status kill_older(void *context, const keys *k, uint32_t first_row, u
         if (!row_set_has(r->source->deleted, first_row + i)) p.pending[p.pending_count++] = i;
     upw_status rc;
     CHECK(probe_views(&p, r->older, err));
-    for (uint32_t at = 0; at < r->draft->base_count; at++)
+    for (uint32_t at = 0; !r->spares_base && at < r->draft->base_count; at++)
         if (!r->base || r->base[at]) CHECK(probe_views(&p, (view_range){at, at + 1}, err));
     CHECK(prepare_kills(r->draft, &kills, UINT32_MAX, 0, err));
     make_kills(r->draft, &kills, UINT32_MAX);
@@ -196,6 +206,11 @@ upw_status draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, const bo
                               upw_error *err) {
     resolving r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, base};
     if (!d->catalog->key_count || (r.older.first == at && !d->base_count)) return UPW_OK;
+    return view_each_key(r.source, d->catalog, kill_older, &r, err);
+}
+
+upw_status draft_resolve_across_shards(snapshot *d, uint32_t at, upw_error *err) {
+    resolving r = {d, &d->views.at[at], {d->base_count, at}, .spares_base = true};
     return view_each_key(r.source, d->catalog, kill_older, &r, err);
 }
 

@@ -6,6 +6,13 @@
 #include "lsm/draft.h"
 #include "lsm/key_summary.h"
 
+/* What becomes visible at once: batches that follow one another. */
+typedef struct arriving_rows {
+    array *const *batches;
+    size_t count;
+    const array *tombstones; /* Flags the deletions among their first rows; may be NULL. */
+} arriving_rows;
+
 /* A batch on its way into a shard's memtable. The slow half, planning, only reads the snapshot; so
  * readers wait for just the quick half. Zeroed is safe to free. */
 typedef struct append {
@@ -15,12 +22,11 @@ typedef struct append {
     key_rows kills;
 } append;
 
-/* `rows` has the snapshot's columns, and was logged against base version `stamp`. It enters the
- * memtable's key index at once, so if the append is not then made the shard must be loaded anew.
- * `summary` may be NULL. */
+/* The batches have the snapshot's columns, and were logged against base version `stamp`. They enter
+ * the memtable's key index at once, so if the append is not then made the shard must be loaded
+ * anew. `summary` may be NULL. */
 STATUS append_plan(const snapshot *s, key_summary *summary, uint32_t shard, store *st, env *e,
-                   const array *rows, const array *tombstones, uint64_t stamp, append *out,
-                   upw_error *err);
+                   arriving_rows rows, uint64_t stamp, append *out, upw_error *err);
 /* `d` is the planned snapshot, or a copy. It changes wholly or not at all. */
 STATUS append_make(snapshot *d, append *a, upw_error *err);
 void append_free(append *a);
@@ -32,6 +38,8 @@ bool memtable_is_spoiled(const view *v);
  * views that are flagged in `base`. NULL flags them all. */
 STATUS draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, const bool *base,
                           upw_error *err);
+/* The same for the earlier views of every shard, but for no base view. */
+STATUS draft_resolve_across_shards(snapshot *d, uint32_t at, upw_error *err);
 /* Lets every fresh row kill rows of the base views that are flagged in `which`. */
 STATUS draft_resolve_base(snapshot *d, const bool *which, upw_error *err);
 /* Leaves dead only the rows that are so by the segment's own account. */

@@ -55,7 +55,7 @@ static upw_status snapshot_to_plan_on(table *t, unsigned flags, snapshot **out, 
 /* Another process may have made a shard, or taken one over, since the checkpoint began. */
 static upw_status require_every_shard(table *t, const snapshot *s, upw_error *err) {
     for (size_t i = 0; s->catalog->has_spec && i < s->shards.count; i++)
-        if (!table_owns_shard(t, i))
+        if (!table_owns_shard(t, i) && !shard_is_retired(&s->shards.at[i]))
             return FAIL(err, UPW_CONFLICT, "another writer claimed shard %s after the checkpoint",
                         lance_uuid_text(s->shards.at[i].id).text);
     return UPW_OK;
@@ -79,11 +79,14 @@ static upw_status publish_alone(table *t, const base_edit *edit, const change *c
     return rc;
 }
 
+typedef upw_status publisher(table *t, const base_edit *edit, const change *c, uint64_t *version,
+                             upw_error *err);
+
 /* Rule B4 of bucket_scope.h. `*held` is the edit's snapshot once it has moved, and the caller's. */
-static upw_status publish_in_scope(table *t, base_edit *edit, change *c, snapshot **held,
-                                   uint64_t *version, upw_error *err) {
+static upw_status publish_in_scope(table *t, publisher *publish_once, base_edit *edit, change *c,
+                                   snapshot **held, uint64_t *version, upw_error *err) {
     for (uint64_t n = 1;; n++) {
-        upw_status rc = publish(t, edit, c, version, err);
+        upw_status rc = publish_once(t, edit, c, version, err);
         if (rc != UPW_CONFLICT || n == MOST_REBASES) return rc;
         t->env->sleep_ns(
             t->env, (int64_t)(t->env->random(t->env) % (MIN(n, LONGEST_PAUSE_MS) * NS_PER_MS)));
@@ -122,9 +125,9 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
     CHECK(interrupt_check(err));
     if (t->env->wall_ns(t->env) - started_ns >= LONGEST_COMMIT_NS / 2)
         CHECK(base_edit_confirm_files(&edit, err));
-    bool alone = (flags & COMMIT_EXCLUSIVE) && s->catalog->has_spec;
-    rc = table_is_scoped(t) ? publish_in_scope(t, &edit, &c, &rebased_on, version, err)
-                            : (alone ? publish_alone : publish)(t, &edit, &c, version, err);
+    publisher *how = (flags & COMMIT_EXCLUSIVE) && s->catalog->has_spec ? publish_alone : publish;
+    rc = table_is_scoped(t) ? publish_in_scope(t, how, &edit, &c, &rebased_on, version, err)
+                            : how(t, &edit, &c, version, err);
     may_be_published = rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN;
 done:
     if (rc == UPW_OUTCOME_UNKNOWN && !may_be_published) rc = error_as_not_done(rc, err);
@@ -161,11 +164,11 @@ upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *co
             "this change needs a handle on the whole table, and this one has only some buckets");
     uint64_t committed = 0;
     bool exclusive = flags & COMMIT_EXCLUSIVE;
-    if (exclusive) lock_alone(&t->write_gate);
+    if (exclusive) TRY(table_exclude_writes(t, err));
     memory_budget *outer = budget_enter(t->budget);
     upw_status rc =
         budget_leave(outer, commit_with_retries(t, flags, plan, context, &committed, err), err);
-    if (exclusive) lock_release(&t->write_gate);
+    if (exclusive) table_admit_writes(t);
     if (rc == UPW_OK && version) *version = committed;
     return rc;
 }

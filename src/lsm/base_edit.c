@@ -6,7 +6,6 @@
 #include "lsm/key_index.h"
 #include "lsm/state.h"
 
-#define MOST_FRAGMENT_BYTES (UINT64_C(1) << 30)
 #define ALWAYS_GRAPH_BYTES (UINT64_C(256) << 20)
 enum { MOST_FRAGMENT_ROWS = 4 << 20, COPY_BYTES = 4 << 20, MOST_COPY_ROWS = 16384 };
 
@@ -57,34 +56,54 @@ static upw_status begin_fragment(base_edit *e, upw_error *err) {
 }
 
 upw_status base_edit_append(base_edit *e, const array *rows, upw_error *err) {
-    if (!rows->length) return UPW_OK;
-    uint64_t limit =
-        fragment_row_limit(e->table, e->snapshot->catalog, array_bytes(rows) / rows->length);
-    for (size_t start = 0; start < rows->length;) {
-        TRY(interrupt_check(err));
-        if (!e->writer || file_writer_rows(e->writer) >= limit) TRY(begin_fragment(e, err));
-        array *some;
-        TRY(array_slice(rows, start, MIN(rows->length - start, limit - file_writer_rows(e->writer)),
-                        &some, err));
-        start += some->length;
-        upw_status rc = file_writer_append(e->writer, some, err);
-        array_unref(some);
-        TRY(rc);
+    const catalog *c = e->snapshot->catalog;
+    fragment_stream *s = &e->appended;
+    if (table_is_scoped(e->table)) TRY(scope_require_rows(e->table, c, rows, err));
+    if (!s->store) {
+        s->store = e->table->store;
+        s->env = e->table->env;
+        s->catalog = c;
+        s->version = c->manifest->file_version;
+        s->most_rows = (uint32_t)fragment_row_limit(e->table, c, 1);
+    }
+    return fragment_stream_append(s, rows, err);
+}
+
+void base_edit_keep_last_of_each_key(base_edit *e) {
+    e->appended.last_of_each_key = true;
+}
+
+void base_edit_defer_indexes(base_edit *e) {
+    e->defers_indexes = true;
+}
+
+upw_status base_edit_add_stream(base_edit *e, const fragment_stream *s, upw_error *err) {
+    TRY(end_fragment(e, err));
+    for (size_t i = 0; i < s->fragments.count; i++) {
+        const streamed_fragment *from = &s->fragments.at[i];
+        if (row_set_count(from->deleted) == from->rows) continue; /* Clean-up takes its file. */
+        TRY(VEC_PUSH(e->fragments, ((new_fragment){.rows = from->rows}), err));
+        new_fragment *f = &e->fragments.at[e->fragments.count - 1];
+        f->deleted = row_set_ref(from->deleted);
+        TRY(data_file_ref_copy(&from->file, &f->file, err));
     }
     return UPW_OK;
 }
 
-/* Copies the kept rows of [start, start + count), in place if they all are. */
+/* Copies the kept rows from `start`, at most `*count` of them, and sets that to how many it has
+ * passed. Rows that are all kept come in place, so a page of nulls is never spelt out. */
 static upw_status copy_run(base_edit *e, column *batches, const row_set *dropped, uint32_t start,
-                           uint32_t count, uint32_t *kept, upw_error *err) {
+                           uint32_t *count, uint32_t *kept, upw_error *err) {
     TRY(interrupt_check(err));
     size_t kept_count = 0;
-    for (uint32_t row = start; row < start + count; row++)
+    for (uint32_t row = start; row < start + *count; row++)
         if (!row_set_has(dropped, row)) kept[kept_count++] = row;
     if (!kept_count) return UPW_OK;
     array *rows;
-    TRY(kept_count == count ? column_read_all(batches, start, count, &rows, err)
-                            : column_gather(batches, kept, kept_count, &rows, err));
+    bool whole = kept_count == *count;
+    TRY(whole ? column_read(batches, start, *count, &rows, err)
+              : column_gather(batches, kept, kept_count, &rows, err));
+    if (whole) *count = (uint32_t)rows->length;
     upw_status rc = file_writer_append(e->writer, rows, err);
     array_unref(rows);
     return rc;
@@ -92,17 +111,16 @@ static upw_status copy_run(base_edit *e, column *batches, const row_set *dropped
 
 static upw_status copy_origin(base_edit *e, const index_origin *origin, upw_error *err) {
     const view *v = origin->from;
-    uint32_t step = (uint32_t)MIN(MOST_COPY_ROWS,
-                                  (uint64_t)COPY_BYTES * v->rows / (view_bytes(v) + 1) + 1),
-             *kept;
+    uint32_t step = (uint32_t)MIN(MOST_COPY_ROWS, COPY_BYTES / view_row_bytes(v) + 1), *kept;
     column *batches;
     TRY(view_batches(v, &batches, err));
     TRY(ALLOC(kept, step, err));
     upw_status rc = UPW_OK;
-    for (uint64_t start = 0; start < v->rows && rc == UPW_OK; start += step)
+    for (uint32_t start = 0, count; start < v->rows && rc == UPW_OK; start += count) {
+        count = MIN(step, v->rows - start);
         rc = e->table->closing ? FAIL(err, UPW_CANCELLED, "the table is closing")
-                               : copy_run(e, batches, origin->dropped, (uint32_t)start,
-                                          (uint32_t)MIN(step, v->rows - start), kept, err);
+                               : copy_run(e, batches, origin->dropped, start, &count, kept, err);
+    }
     mem_free(kept);
     return rc;
 }
@@ -184,6 +202,7 @@ static upw_status prepare_view(base_edit *e, const new_fragment *f, const fragme
     }
     const key_index *built;
     if (c->key_count) TRY(key_index_of(v, c, NULL, &built, err));
+    if (e->defers_indexes) return UPW_OK;
     build_control control = table_build_control(e->table);
     return indexes_derive(c, v, f->origins.at, f->origins.count, &control, err);
 }
@@ -192,6 +211,7 @@ static upw_status seal_deletions(base_edit *e, upw_error *err) {
     for (uint32_t i = 0; e->deleted && i < e->snapshot->base_count; i++) {
         const view *v = &e->snapshot->views.at[i];
         if (row_set_count(e->deleted[i]) <= row_set_count(v->deleted)) continue;
+        TRY(interrupt_check(err));
         fragment_info info = {v->segment->number, v->rows};
         if (e->deleted[i]->count == v->rows) {
             TRY(base_edit_remove(e, i, err));
@@ -205,6 +225,9 @@ static upw_status seal_deletions(base_edit *e, upw_error *err) {
 
 upw_status base_edit_seal(base_edit *e, change *c, upw_error *err) {
     TRY(end_fragment(e, err));
+    TRY(fragment_stream_finish(&e->appended, err));
+    if (!e->has_added_appended) TRY(base_edit_add_stream(e, &e->appended, err));
+    e->has_added_appended = true; /* It is sealed again after a rebase. */
     for (size_t i = 0; i < e->fragments.count; i++) {
         const new_fragment *f = &e->fragments.at[i];
         fragment_info info = {e->snapshot->catalog->manifest->next_fragment_id + i, f->rows,
@@ -237,13 +260,15 @@ upw_status base_edit_confirm_files(const base_edit *e, upw_error *err) {
     for (size_t i = 0; i < e->written.count; i++) TRY(confirm_file(e, e->written.at[i], err));
     for (size_t i = 0; i < e->fragments.count; i++) {
         const new_fragment *f = &e->fragments.at[i];
-        if (f->adopted) TRY(confirm_file(e, store_join("data", "%s", f->file.path).text, err));
+        if (!f->origins.count)
+            TRY(confirm_file(e, store_join("data", "%s", f->file.path).text, err));
     }
     return UPW_OK;
 }
 
 void base_edit_free(base_edit *e, bool discard) {
     file_writer_abort(e->writer);
+    fragment_stream_free(&e->appended, discard);
     for (size_t i = 0; i < e->written.count; i++) {
         if (discard && store_remove(e->table->store, e->written.at[i], NULL) != UPW_OK)
             table_log(e->table, UPW_LOG_INFO, "%s is left for clean-up", e->written.at[i]);

@@ -2,6 +2,7 @@
 #ifndef UPW_LSM_BASE_EDIT_H
 #define UPW_LSM_BASE_EDIT_H
 
+#include "lsm/fragment_stream.h"
 #include "lsm/indexes.h"
 #include "lsm/table.h"
 
@@ -19,6 +20,8 @@ struct base_edit {
     row_set *
         *deleted; /* For each base view: all its deleted rows, or NULL if they are as before. */
     struct file_writer *writer;
+    fragment_stream appended;
+    bool has_added_appended, defers_indexes;
     VEC(new_fragment) fragments;
     VEC(char *) written; /* Paths to remove unless the commit is published. */
 
@@ -33,6 +36,9 @@ struct base_edit {
 STATUS base_edit_rewrite(base_edit *e, const index_origin *origins, size_t count, upw_error *err);
 /* Adds an SSTable's data file as a fragment, without copying it where the store can link. */
 STATUS base_edit_adopt(base_edit *e, const view *sstable, const row_set *deleted, upw_error *err);
+/* Adds the fragments of a finished stream of the snapshot's columns. Its files stay the stream's,
+ * so they outlast an attempt that loses its race. */
+STATUS base_edit_add_stream(base_edit *e, const fragment_stream *s, upw_error *err);
 /* Replaces all the deleted rows of a base view. */
 STATUS base_edit_set_deleted(base_edit *e, uint32_t view_index, const row_set *deleted,
                              upw_error *err);

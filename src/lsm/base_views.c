@@ -173,6 +173,7 @@ static upw_status renew_segment(table *t, const catalog *c, view *v, upw_error *
     segment *renewed;
     TRY(segment_of_memtable(v->segment->number, t->store, &renewed, err));
     renewed->budget = budget_ref(t->budget);
+    renewed->log_bytes = v->segment->log_bytes;
     segment_unref(v->segment);
     v->segment = renewed;
     return c->key_count ? view_each_key(v, c, add_keys, renewed->keys, err) : UPW_OK;

@@ -65,7 +65,7 @@ static upw_status hash_rows(const view *v, const catalog *c, const uint64_t *col
                             size_t column_count, const uint32_t *rows, size_t count,
                             uint64_t *hashes, upw_error *err) {
     /* So that wide rows are not all in memory at once. */
-    size_t step = (size_t)((UINT64_C(4) << 20) * v->rows / (view_bytes(v) + 1) + 1);
+    size_t step = (size_t)((UINT64_C(4) << 20) / view_row_bytes(v) + 1);
     memset(hashes, 0, count * sizeof *hashes);
     for (size_t n = 0; n < column_count; n++) {
         column *stored;

@@ -147,6 +147,21 @@ done:
     return rc;
 }
 
+upw_status scope_require_rows(const table *t, const catalog *c, const array *rows, upw_error *err) {
+    uint16_t *buckets;
+    TRY(ALLOC(buckets, rows->length, err));
+    sharding_buckets(rows->children[c->shard_column], c->sharding.buckets, buckets);
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < rows->length && rc == UPW_OK; i++)
+        if (!bit_get(t->scope.words, buckets[i]))
+            rc = FAIL(
+                err, UPW_INVALID,
+                "column '%s': a row belongs to bucket %u, which is outside this handle's scope",
+                catalog_column(c, (size_t)c->shard_column)->name, buckets[i]);
+    mem_free(buckets);
+    return rc;
+}
+
 /* ---- Base rows outside the scope ----
  *
  * A fragment's "buckets" sidecar is the bucket_set of its rows. With it, a fragment that lies

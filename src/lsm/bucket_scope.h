@@ -4,8 +4,8 @@
  * B2. Base rows that hash elsewhere are dead in them. A row's bucket never changes, so it is in the
  *     same scope in every tier and at every version.
  * B3. Those rows are not deleted, so view_forget_kills revives them and no commit drops them.
- * B4. It cannot see the other shards' rows, so it commits only to move its own. Such a commit still
- *     holds after one of another scope, and is rebased rather than made again (rebase.c). */
+ * B4. It cannot see the other shards' rows, so it commits only to change its own. Such a commit
+ * still holds after one of another scope, and is rebased rather than made again (rebase.c). */
 #ifndef UPW_LSM_BUCKET_SCOPE_H
 #define UPW_LSM_BUCKET_SCOPE_H
 
@@ -21,6 +21,8 @@ bool table_is_scoped(const table *t);
 STATUS scope_init(table *t, const catalog *c, upw_error *err);
 /* B1, once for a handle. */
 STATUS scope_add_shards(table *t, snapshot *d, upw_error *err);
+/* UPW_INVALID unless every row of a batch with the catalog's columns is in the scope. */
+STATUS scope_require_rows(const table *t, const catalog *c, const array *rows, upw_error *err);
 /* Sets a base view's `outside`. */
 STATUS scope_mark_outside(const table *t, const catalog *c, view *v, upw_error *err);
 /* The oldest base version that fresh rows of any shard refer to, or UINT64_MAX. It reads the shards

@@ -50,6 +50,11 @@ static inline size_t catalog_column_count(const catalog *c) {
     return c->schema->root.child_count;
 }
 
+/* Whether the table is sharded on a column outside its key, so that a key's shard can change. */
+static inline bool catalog_keys_can_move(const catalog *c) {
+    return c->key_count && c->shard_column >= 0 && c->shard_key < 0;
+}
+
 /* UPW_INVALID, with advice, if the table has no key. */
 STATUS catalog_require_key(const catalog *c, upw_error *err);
 /* Gives the named columns their key positions and makes them non-nullable. Refuses types that

@@ -1,6 +1,8 @@
 #include "lsm/chunks.h"
 
-enum { MERGE_WIDTH = 8, LARGE_BYTES = 256 << 10 };
+#include "arrow/sparse.h"
+
+enum { MERGE_WIDTH = 8, LARGE_BYTES = 256 << 10, FREE_PADDING_BYTES = 64 << 10 };
 
 static upw_status allocate(const schema *s, size_t room, chunks **out, upw_error *err) {
     chunks *c = mem_alloc(1, sizeof *c + room * sizeof(chunk));
@@ -18,7 +20,7 @@ upw_status chunks_new(const schema *s, chunks **out, upw_error *err) {
 }
 
 static void push(chunks *c, array *rows, uint32_t merges) {
-    chunk added = {rows, c->rows, merges, array_bytes(rows)};
+    chunk added = {rows, c->rows, merges, sparse_bytes(rows, NULL, rows->length)};
     c->at[c->count++] = added;
     c->rows += (uint32_t)rows->length;
     c->bytes += added.bytes;
@@ -29,14 +31,21 @@ static bool tail_wants_merging(const chunks *c) {
     for (size_t i = c->count - MERGE_WIDTH; i < c->count; i++)
         if (c->at[i].bytes >= LARGE_BYTES || c->at[i].merges != c->at[c->count - 1].merges)
             return false;
-    return true;
+    /* One vector among thousands of deletions would give each of them a vector's room. */
+    array *parts[MERGE_WIDTH];
+    size_t size = 0;
+    for (size_t i = 0; i < MERGE_WIDTH; i++) {
+        parts[i] = c->at[c->count - MERGE_WIDTH + i].rows;
+        size += c->at[c->count - MERGE_WIDTH + i].bytes;
+    }
+    return sparse_concat_padding(parts, MERGE_WIDTH) <= MAX(size, FREE_PADDING_BYTES);
 }
 
 static upw_status merge_tail(chunks *c, upw_error *err) {
     const chunk *tail = &c->at[c->count - MERGE_WIDTH];
     array *parts[MERGE_WIDTH], *merged;
     for (size_t i = 0; i < MERGE_WIDTH; i++) parts[i] = tail[i].rows;
-    TRY(array_concat(&c->schema->root, parts, MERGE_WIDTH, &merged, err));
+    TRY(sparse_concat(&c->schema->root, parts, MERGE_WIDTH, &merged, err));
     for (size_t i = 0; i < MERGE_WIDTH; i++) {
         c->bytes -= tail[i].bytes;
         array_unref(parts[i]);
@@ -58,8 +67,9 @@ upw_status chunks_append(const chunks *to, const array *batch, chunks **out, upw
     }
     c->rows = to->rows;
     c->bytes = to->bytes;
-    push(c, array_ref(batch), 0);
-    upw_status rc = UPW_OK;
+    array *held;
+    upw_status rc = sparse_of(&c->schema->root, batch, &held, err);
+    if (rc == UPW_OK) push(c, held, 0);
     while (rc == UPW_OK && tail_wants_merging(c)) rc = merge_tail(c, err);
     if (rc == UPW_OK)
         *out = c;

@@ -2,7 +2,8 @@
  *
  * Appending makes a new list that shares the batches of the old, so readers need no lock. Small
  * batches are merged eight at a time until they are large, which keeps the list short and scans
- * fast however small the writes are. */
+ * fast however small the writes are. A column in which a batch has no value takes no memory there.
+ */
 #ifndef UPW_LSM_CHUNKS_H
 #define UPW_LSM_CHUNKS_H
 

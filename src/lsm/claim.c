@@ -54,8 +54,8 @@ static upw_status confirm_epoch(table *t, const shard *sh, uint64_t epoch, upw_e
     return UPW_OK;
 }
 
-static upw_status wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, bool *acquired,
-                                upw_error *err) {
+upw_status table_wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, bool *acquired,
+                               upw_error *err) {
     int64_t left_ns = timeout_ms * NS_PER_MS;
     for (int64_t pause_ns = NS_PER_MS;; pause_ns = MIN(pause_ns * 2, 20 * NS_PER_MS)) {
         TRY(store_lock(t->store, name, acquired, err));
@@ -69,7 +69,7 @@ static upw_status wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, boo
 static upw_status take_lock(table *t, shard *sh, upw_error *err) {
     bool acquired = sh->locked;
     int64_t timeout_ms = t->options.takeover ? 0 : t->options.busy_timeout_ms;
-    if (!acquired) TRY(wait_for_lock(t, shard_lock_name(sh->id), timeout_ms, &acquired, err));
+    if (!acquired) TRY(table_wait_for_lock(t, shard_lock_name(sh->id), timeout_ms, &acquired, err));
     sh->locked = acquired;
     if (acquired || t->options.takeover) return UPW_OK;
     return FAIL(err, UPW_BUSY,
@@ -81,7 +81,7 @@ static upw_status take_lock(table *t, shard *sh, upw_error *err) {
 upw_status table_bar_claims(table *t, upw_error *err) {
     bool acquired;
     int64_t timeout_ms = MAX(t->options.busy_timeout_ms, LEAST_BAR_WAIT_MS);
-    TRY(wait_for_lock(t, CLAIMS_LOCK_NAME, timeout_ms, &acquired, err));
+    TRY(table_wait_for_lock(t, CLAIMS_LOCK_NAME, timeout_ms, &acquired, err));
     if (acquired) return UPW_OK;
     return FAIL(err, UPW_BUSY,
                 "the table is busy: another writer is committing a change to the whole table");
@@ -153,7 +153,8 @@ static upw_status set_aside(table *t, const shard *sh, const shard_view *sv, uin
                             upw_error *err) {
     uint64_t lock = shard_lock_name(sh->id) + 1;
     bool acquired;
-    TRY(wait_for_lock(t, lock, MAX(t->options.busy_timeout_ms, LEAST_BAR_WAIT_MS), &acquired, err));
+    TRY(table_wait_for_lock(t, lock, MAX(t->options.busy_timeout_ms, LEAST_BAR_WAIT_MS), &acquired,
+                            err));
     if (!acquired)
         return FAIL(err, UPW_BUSY,
                     "shard %s is busy: another writer is mending its log after a power loss",
@@ -185,7 +186,7 @@ static upw_status put_sentinel(table *t, shard *sh, uint64_t epoch, uint64_t ver
         if (sv.torn) TRY(set_aside(t, sh, &sv, epoch, err));
         sh->next_position = sv.next_position;
         sh->synced_through = sv.synced_through;
-        TRY(wal_begin(&sh->encoder, NULL, epoch, sync, err));
+        wal_begin(&sh->encoder, NULL, epoch, sync);
         upw_status rc = shard_put_entry(t, sh, sync, (idle_work){0}, err);
         if (rc != UPW_EXISTS) return rc;
     }

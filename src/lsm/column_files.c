@@ -14,7 +14,7 @@ upw_status column_files_init(column_files *out, store *st, const snapshot *s, ba
 /* Fewer where the rows are large. Each chunk starts at a word of the view's bitmaps. */
 static uint32_t chunk_rows_of(const view *v) {
     enum { CHUNK_BYTES = 32 << 20 };
-    uint64_t fitting = CHUNK_BYTES / (view_bytes(v) / MAX(v->rows, 1) + 1);
+    uint64_t fitting = CHUNK_BYTES / view_row_bytes(v);
     return (uint32_t)MIN(round_up(fitting + 1, 64), COLUMN_CHUNK_ROWS);
 }
 

@@ -61,6 +61,10 @@ static upw_status resolve_anew(const snapshot *s, snapshot *d, upw_error *err) {
     for (uint32_t i = 0; i < d->shards.count; i++)
         for (uint32_t at = d->shards.at[i].views.first; at < d->shards.at[i].views.end; at++)
             CHECK(draft_resolve_view(d, i, at, has_kills, err));
+    /* Two shards may have one key after all (rule K4 of placement.h). A lookup finds the last. */
+    for (uint32_t at = d->base_count; catalog_keys_can_move(d->catalog) && at < d->views.count;
+         at++)
+        CHECK(draft_resolve_across_shards(d, at, err));
 done:
     mem_free(has_kills);
     return rc;

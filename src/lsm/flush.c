@@ -15,11 +15,16 @@ enum {
     MOST_ATTEMPTS = 100,
     PARTING_BYTES = 4 << 20, /* More than this, or these, slows every later opening. */
     PARTING_BATCHES = 256,
+    /* Each entry repeats its schema, so a log may be far larger than its rows. */
+    LOG_BYTES_PER_MEMTABLE_BYTE = 2,
+    LEAST_LOG_LIMIT = 1 << 20,
 };
 
 bool memtable_is_full(const table *t, const catalog *c, const view *v) {
-    return view_bytes(v) >= memtable_limit(t, c) || v->rows >= c->settings.memtable_rows ||
-           v->batches >= c->settings.memtable_batches;
+    uint64_t limit = memtable_limit(t, c);
+    return view_bytes(v) >= limit || v->rows >= c->settings.memtable_rows ||
+           v->batches >= c->settings.memtable_batches ||
+           v->segment->log_bytes >= MAX(limit * LOG_BYTES_PER_MEMTABLE_BYTE, LEAST_LOG_LIMIT);
 }
 
 /* WAL entries have no time, but they are unlikely to be older than the last flush or base commit.
@@ -283,7 +288,8 @@ upw_status table_freeze_due(table *t, bool parting, upw_error *err) {
         bool old =
             (uint64_t)((now - v->started_ns) / NS_PER_MS) >= s->catalog->settings.memtable_age_ms;
         bool slow_to_replay =
-            parting && (view_bytes(v) >= PARTING_BYTES || v->batches >= PARTING_BATCHES);
+            parting && (view_bytes(v) >= PARTING_BYTES || v->segment->log_bytes >= PARTING_BYTES ||
+                        v->batches >= PARTING_BATCHES);
         if (old || slow_to_replay || table_shard(t, i)->full) rc = freeze_if_claimed(t, i, err);
     }
     snapshot_unref(s);
@@ -330,15 +336,16 @@ upw_status table_sync_flushes(table *t, const snapshot *s, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status table_flush_all(table *t, upw_error *err) {
-    snapshot *s;
-    TRY(table_snapshot_latest(t, &s, err));
+/* Flushes the shards of the snapshot that are flagged in `which`, or all if that is NULL. It takes
+ * over the snapshot. */
+static upw_status flush_shards(table *t, snapshot *s, const bool *which, upw_error *err) {
     catalog *c = catalog_ref(s->catalog);
     VEC(shard *) chosen = {0};
     upw_status rc = table_sync_version(t, c, err);
     if (rc == UPW_OK) rc = table_sync_flushes(t, s, err);
     for (uint32_t i = 0; i < s->shards.count && rc == UPW_OK; i++)
-        if (has_unflushed_rows(s, i)) rc = VEC_PUSH(chosen, table_shard(t, i), err);
+        if ((!which || which[i]) && has_unflushed_rows(s, i))
+            rc = VEC_PUSH(chosen, table_shard(t, i), err);
     snapshot_unref(s);
     for (size_t i = 0; i < chosen.count && rc == UPW_OK; i++)
         rc = claim_and_freeze(t, chosen.at[i], c, err);
@@ -355,6 +362,17 @@ upw_status table_flush_all(table *t, upw_error *err) {
     catalog_unref(c);
     /* Lost writes leave nothing to flush, yet success would say that they are stored. */
     return rc == UPW_OK ? table_report_losses(t, err) : rc;
+}
+
+upw_status table_flush_all(table *t, upw_error *err) {
+    snapshot *s;
+    TRY(table_snapshot_latest(t, &s, err));
+    return flush_shards(t, s, NULL, err);
+}
+
+upw_status table_checkpoint_shards(table *t, const snapshot *s, const bool *which, upw_error *err) {
+    upw_status rc = flush_shards(t, snapshot_ref(s), which, err);
+    return error_as_not_done(rc == UPW_OK ? table_compact(t, err) : rc, err);
 }
 
 upw_status table_flush(table *t, upw_error *err) {

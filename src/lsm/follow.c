@@ -15,7 +15,7 @@
 void draft_unload(snapshot *d, uint32_t position) {
     shard_view *sv = &d->shards.at[position];
     draft_drop_views(d, position, sv->views.first, sv->views.end - sv->views.first);
-    *sv = (shard_view){.id = sv->id, .views = sv->views};
+    *sv = (shard_view){.id = sv->id, .views = sv->views, .unrouted = sv->unrouted};
 }
 
 typedef struct {
@@ -44,8 +44,8 @@ static upw_status apply_batch(follower *f, const array *stored, uint64_t stamp, 
     array *rows;
     TRY(read_plan_apply(&f->plan, stored, &rows, err));
     append a = {0};
-    upw_status rc = append_plan(f->draft, NULL, f->position, t->store, t->env, rows, tombstones,
-                                stamp, &a, err);
+    upw_status rc = append_plan(f->draft, NULL, f->position, t->store, t->env,
+                                (arriving_rows){&rows, 1, tombstones}, stamp, &a, err);
     if (rc == UPW_OK) rc = append_make(f->draft, &a, err);
     append_free(&a);
     array_unref(rows);
@@ -90,6 +90,8 @@ static upw_status apply_entry(follower *f, dated_run date, upw_error *err) {
         TRY(row_dates_add(f->result->dates, date, err));
         TRY(apply_batch(f, e->batches.at[i], stamp, err));
     }
+    const view *active = snapshot_active_memtable(f->draft, f->position);
+    if (active) active->segment->log_bytes += e->stored_bytes;
     return UPW_OK;
 }
 
@@ -201,6 +203,7 @@ static upw_status adopt_manifest(follower *f, const shard_manifest *m, upw_error
         draft_drop_views(d, f->position, at, sv->views.end - at);
         *sv = (shard_view){.id = sv->id,
                            .views = sv->views,
+                           .unrouted = sv->unrouted,
                            .torn = sv->torn,
                            .dropped_through = sv->dropped_through,
                            .replay_after = m->replay_after,

@@ -11,6 +11,7 @@
  * G5. Each entry is dated by a fresh look at the base table: rule W2 of foreign_writes.h. */
 #include <inttypes.h>
 
+#include "arrow/sparse.h"
 #include "base/interrupt.h"
 #include "lsm/apply.h"
 #include "lsm/state.h"
@@ -39,8 +40,8 @@ void shard_leave(shard *sh) {
 void request_free(request *r) {
     if (!r) return;
     catalog_unref(r->catalog);
-    array_unref(r->rows);
-    array_unref(r->tombstones);
+    array_unref(r->deletions);
+    array_unref(r->upserts);
     mem_free(r);
 }
 
@@ -58,9 +59,9 @@ void shard_fail(table *t, shard *sh, const upw_error *why) {
 static upw_status copy_if_lent(request *r, upw_error *err) {
     if (!r->lent) return UPW_OK;
     array *copy;
-    TRY(array_concat(&r->catalog->fresh_schema->root, &r->rows, 1, &copy, err));
-    array_unref(r->rows);
-    r->rows = copy;
+    TRY(sparse_concat(&r->catalog->fresh_schema->root, &r->upserts, 1, &copy, err));
+    array_unref(r->upserts);
+    r->upserts = copy;
     r->lent = false;
     return UPW_OK;
 }
@@ -70,17 +71,31 @@ static void copy_lent_rows(void *group) {
     for (request *r = group; r && copy_if_lent(r, NULL) == UPW_OK;) r = r->next;
 }
 
+/* A request's deletions and upserts. Either may be NULL. */
+typedef struct request_rows {
+    array *deletions, *upserts;
+} request_rows;
+
+static void request_rows_free(request_rows rows) {
+    array_unref(rows.deletions);
+    array_unref(rows.upserts);
+}
+
 /* The request's rows in the snapshot's columns, which may have changed since it was checked. */
-static upw_status current_rows(table *t, const snapshot *s, const request *r, array **out,
+static upw_status current_rows(table *t, const snapshot *s, const request *r, request_rows *out,
                                upw_error *err) {
     if (LIKELY(r->catalog->version >= s->schema_since)) {
-        *out = array_ref(r->rows);
+        *out = (request_rows){array_ref(r->deletions), array_ref(r->upserts)};
         return UPW_OK;
     }
     read_plan plan;
     TRY(read_plan_make(&t->history, s->catalog,
                        &(row_source){r->catalog->fresh_schema, r->catalog->version}, &plan, err));
-    upw_status rc = read_plan_apply(&plan, r->rows, out, err);
+    *out = (request_rows){0};
+    upw_status rc = UPW_OK;
+    if (r->deletions) rc = read_plan_apply(&plan, r->deletions, &out->deletions, err);
+    if (rc == UPW_OK && r->upserts) rc = read_plan_apply(&plan, r->upserts, &out->upserts, err);
+    if (rc != UPW_OK) request_rows_free(*out);
     read_plan_free(&plan);
     return rc;
 }
@@ -101,18 +116,33 @@ static upw_status make_current(table *t, const shard *sh, append *a, upw_error *
     return rc;
 }
 
+static upw_status append_rows(table *t, shard *sh, request_rows rows, uint64_t stamp,
+                              upw_error *err) {
+    array *batches[2], *flags = NULL;
+    size_t count = 0;
+    if (rows.deletions) {
+        TRY(tombstones_of(NULL, rows.deletions->length, &flags, err));
+        bits_fill((void *)flags->values, 0, flags->length, true);
+        batches[count++] = rows.deletions;
+    }
+    if (rows.upserts) batches[count++] = rows.upserts;
+    append a = {0};
+    upw_status rc = append_plan(t->current, &t->summary, sh->position, t->store, t->env,
+                                (arriving_rows){batches, count, flags}, stamp, &a, err);
+    if (rc == UPW_OK) rc = make_current(t, sh, &a, err);
+    append_free(&a);
+    array_unref(flags);
+    return rc;
+}
+
 static upw_status add_to_memtable(table *t, shard *sh, request *r, upw_error *err) {
     TRY(copy_if_lent(r, err));
     const view *active = snapshot_active_memtable(t->current, sh->position);
     uint64_t before = active ? view_bytes(active) : 0;
-    array *rows;
+    request_rows rows;
     TRY(current_rows(t, t->current, r, &rows, err));
-    append a = {0};
-    upw_status rc = append_plan(t->current, &t->summary, sh->position, t->store, t->env, rows,
-                                r->tombstones, r->catalog->version, &a, err);
-    if (rc == UPW_OK) rc = make_current(t, sh, &a, err);
-    append_free(&a);
-    array_unref(rows);
+    upw_status rc = append_rows(t, sh, rows, r->catalog->version, err);
+    request_rows_free(rows);
     TRY(rc);
     active = snapshot_active_memtable(t->current, sh->position);
     t->active_bytes += view_bytes(active) - before;
@@ -132,14 +162,13 @@ static upw_status apply(table *t, shard *sh, request *r, upw_error *err) {
         shard_fail(t, sh, &problem);
         return error_copy(err, &problem);
     }
-    if (r->no_wait) sh->unlogged_rows += (uint32_t)r->rows->length;
+    if (r->no_wait) sh->unlogged_rows += (uint32_t)r->rows;
     return UPW_OK;
 }
 
 static void note_rows_to_index(table *t, const request *r) {
     if (r->catalog->indexes.count &&
-        atomic_fetch_add(&t->unindexed_rows, r->rows->length) + r->rows->length >=
-            ROWS_WORTH_INDEXING) {
+        atomic_fetch_add(&t->unindexed_rows, r->rows) + r->rows >= ROWS_WORTH_INDEXING) {
         t->unindexed_rows = 0;
         table_wake(t, JOB_INDEX);
     }
@@ -193,6 +222,7 @@ upw_status shard_put_entry(table *t, shard *sh, bool sync, idle_work work, upw_e
                                     PUT_IF_ABSENT | (sync ? PUT_SYNC : 0), work, err);
     if (rc == UPW_EXISTS || rc == UPW_OUTCOME_UNKNOWN)
         rc = settle_put(t, sh, path.text, sync, rc, err);
+    sh->entry_bytes = sh->encoder.output.size;
     ipc_output_clear(&sh->encoder.output);
     TRY(rc);
     if (sync) sh->synced_through = sh->next_position;
@@ -207,9 +237,11 @@ static upw_status log_group(table *t, shard *sh, request *group, upw_error *err)
     for (const request *r = group; r; r = r->next)
         if (r->lent && sh->applying) work.run = copy_lent_rows;
     TRY(table_sync_version(t, group->catalog, err));
-    TRY(wal_begin(&sh->encoder, group->catalog, sh->epoch, sync, err));
-    for (const request *r = group; r; r = r->next)
-        TRY(wal_add(&sh->encoder, r->rows, r->tombstones, err));
+    wal_begin(&sh->encoder, group->catalog, sh->epoch, sync);
+    for (const request *r = group; r; r = r->next) {
+        if (r->deletions) TRY(wal_add(&sh->encoder, r->deletions, true, err));
+        if (r->upserts) TRY(wal_add(&sh->encoder, r->upserts, false, err));
+    }
     upw_status rc = shard_put_entry(t, sh, sync, work, err);
     return rc == UPW_EXISTS ? shard_fenced(sh, err) : rc;
 }
@@ -234,11 +266,12 @@ static upw_status redate(table *t, request *group, upw_error *err) {
         is_reported_already(group) ? UPW_OK : require_same_spec(group->catalog, s->catalog, err);
     bool overtaken = is_overtaken(s->catalog, group);
     for (request *r = group; rc == UPW_OK && overtaken && r; r = r->next) {
-        array *rows;
+        request_rows rows;
         if ((rc = current_rows(t, s, r, &rows, err)) != UPW_OK) break;
-        array_unref(r->rows);
+        request_rows_free((request_rows){r->deletions, r->upserts});
         catalog_unref(r->catalog);
-        r->rows = rows;
+        r->deletions = rows.deletions;
+        r->upserts = rows.upserts;
         r->catalog = catalog_ref(s->catalog);
     }
     snapshot_unref(s);
@@ -326,6 +359,14 @@ upw_status table_report_losses(table *t, upw_error *err) {
     return rc;
 }
 
+/* With change_lock held, once the rows of the last entry are in the memtable. */
+static void count_entry(table *t, shard *sh) {
+    const view *active = snapshot_active_memtable(t->current, sh->position);
+    if (!active || !t->current->shards.at[sh->position].written_here) return;
+    active->segment->log_bytes += sh->entry_bytes;
+    if (memtable_is_full(t, t->current->catalog, active)) sh->full = true;
+}
+
 static void commit_group(table *t, shard *sh, request *group, upw_error *outcome) {
     if (outcome->code == UPW_OK)
         outcome->code = log_dated(t, sh, group, outcome);
@@ -333,11 +374,12 @@ static void commit_group(table *t, shard *sh, request *group, upw_error *outcome
         mutex_lock(&t->change_lock);
     bool applied = true;
     for (request *r = group; r; r = r->next) {
-        if (r->no_wait) sh->unlogged_rows -= MIN(sh->unlogged_rows, (uint32_t)r->rows->length);
+        if (r->no_wait) sh->unlogged_rows -= MIN(sh->unlogged_rows, (uint32_t)r->rows);
         /* It is durable whatever happens here: at worst the shard is read back from its log. */
         else if (outcome->code == UPW_OK)
             applied &= apply(t, sh, r, NULL) == UPW_OK;
     }
+    if (outcome->code == UPW_OK) count_entry(t, sh);
     mutex_unlock(&t->change_lock);
     if (!applied)
         table_log(t, UPW_LOG_WARNING,

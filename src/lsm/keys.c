@@ -1,5 +1,9 @@
 #include "lsm/keys.h"
 
+#include <stdio.h>
+
+#include "arrow/utf8.h"
+#include "arrow/value.h"
 #include "base/hash.h"
 
 static inline uint64_t mix(uint64_t so_far, slice value, bool variable) {
@@ -51,6 +55,32 @@ bool keys_is_null(const keys *k, size_t i) {
     for (size_t c = 0; c < k->column_count; c++)
         if (array_is_null(k->columns[c], i)) return true;
     return false;
+}
+
+/* The start of the text, cut between characters; or "..." if it is not text. */
+static slice printable(slice text) {
+    enum { MOST_BYTES = 48 };
+    if (!utf8_is_valid(text)) return slice_of_text("...");
+    if (text.size <= MOST_BYTES) return text;
+    text.size = MOST_BYTES;
+    while ((text.data[text.size] & 0xc0) == 0x80) text.size--;
+    return text;
+}
+
+key_text key_text_of(const catalog *c, const array *const *columns, size_t row) {
+    key_text out = {""};
+    size_t used = 0;
+    for (size_t i = 0; i < c->key_count; i++) {
+        const field *f = catalog_column(c, c->key[i]);
+        value_text room;
+        slice name = printable(slice_of_text(f->name));
+        slice value = printable(value_format(f, columns[i], row, &room));
+        if (used + name.size + value.size + sizeof ",  = " > sizeof out.text) break;
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%.*s = %.*s",
+                                 i ? ", " : "", (int)name.size, (const char *)name.data,
+                                 (int)value.size, (const char *)value.data);
+    }
+    return out;
 }
 
 static upw_status cell_matches(column *stored, uint32_t row, slice wanted, bool *equal,

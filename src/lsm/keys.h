@@ -29,6 +29,12 @@ bool keys_is_null(const keys *k, size_t i);
 STATUS keys_match(const keys *k, size_t i, column *const *stored, uint32_t row, bool *equal,
                   upw_error *err);
 
+/* A key for messages, such as "id = 7". `columns` is in key order. A long one is cut short. */
+typedef struct key_text {
+    char text[160];
+} key_text;
+key_text key_text_of(const catalog *c, const array *const *columns, size_t row);
+
 static inline uint64_t key_marks(uint32_t tag) {
     uint64_t mixed = tag * UINT64_C(0x9e3779b97f4a7c15), marks = 0;
     for (unsigned shift = 34; shift < 64; shift += 6) marks |= UINT64_C(1) << (mixed >> shift & 63);

@@ -42,6 +42,10 @@ uint64_t memtable_allowance(const table *t, const catalog *c) {
     return MIN(room, MEMTABLES_PER_SHARD * memtable_limit(t, c) * MAX(t->owned_shards, 1));
 }
 
-memory_budget *budget_of_write(const table *t, const array *rows) {
-    return rows->length > 1 && array_bytes(rows) > largest_memtable(t) ? t->budget : NULL;
+memory_budget *budget_of_write(const table *t, size_t rows, size_t size) {
+    return rows > 1 && size > largest_memtable(t) ? t->budget : NULL;
+}
+
+uint64_t table_log_room(const table *t) {
+    return largest_memtable(t);
 }

@@ -53,7 +53,9 @@ upw_status read_ahead_source(read_ahead *r, uint32_t position, store **out, upw_
         read_ahead_free(r);
         r->positions[r->count++] = position;
         for (uint32_t i = position + 1; i < r->end && r->count < SHARDS_AHEAD; i++)
-            if (r->snapshot->shards.at[i].written_here == r->own) r->positions[r->count++] = i;
+            if (r->snapshot->shards.at[i].written_here == r->own &&
+                !shard_is_retired(&r->snapshot->shards.at[i]))
+                r->positions[r->count++] = i;
         TRY(parallel_for(store_concurrency(r->store), r->count, rehearse, r, err));
     }
     *out = r->tapes[r->next];

@@ -324,10 +324,11 @@ static upw_status rebuild(const field *read, const field *source, const array *a
     for (size_t i = 0; i < read->child_count && rc == UPW_OK; i++) {
         const field *f = &read->children[i];
         ptrdiff_t at = f->id < 0 ? -1 : field_child_with_id(source, f->id);
-        rc = at < 0 ? array_nulls(f, child_rows, &made->children[i], err)
-                    : rebuild(f, &source->children[at], stored_child(a, at, skip), -1,
-                              &made->children[i], err);
+        if (at >= 0)
+            rc = rebuild(f, &source->children[at], stored_child(a, at, skip), -1,
+                         &made->children[i], err);
     }
+    if (rc == UPW_OK) rc = array_fill_nulls(read, made, child_rows, err);
     if (rc == UPW_OK)
         *out = made;
     else

@@ -5,7 +5,8 @@
  *     outranks a newer compacted one.
  * R2. A shard that this handle writes is not followed. Its manifest and the base table are looked
  *     at every check_ns, which is how soon a takeover is noticed. On a local disk a call also
- * probes for another tool's commit, unless one did so in the last PROBE_NS. */
+ *     probes for another tool's commit, unless one did so in the last PROBE_NS.
+ * R3. A retired shard (snapshot.h) is followed at most once in list_ns. */
 #include "base/interrupt.h"
 #include "lsm/apply.h"
 #include "lsm/foreign_writes.h"
@@ -54,9 +55,13 @@ static upw_status refresh_base(table *t, snapshot *d, bool insist, bool *changed
 static bool may_gain_shards(const table *t, const snapshot *s) {
     const sharding *spec = &s->catalog->sharding;
     if (table_is_scoped(t)) return false;
-    if (spec->kind == SHARDING_UNSHARDED) return !s->shards.count;
+    if (spec->kind == SHARDING_UNSHARDED) return !snapshot_routed_shards(s);
     return spec->kind != SHARDING_BUCKET || !snapshot_can_route(s) ||
-           s->shards.count < spec->buckets;
+           snapshot_routed_shards(s) < spec->buckets;
+}
+
+bool table_writes_alone(const table *t, const snapshot *s) {
+    return s->all_written_here && !may_gain_shards(t, s);
 }
 
 static upw_status discover_shards(table *t, snapshot *d, upw_error *err) {
@@ -113,9 +118,12 @@ static upw_status follow_shards(table *t, snapshot *d, uint32_t scope, follow_re
     if (scope == SCOPE_ALL && (may_gain_shards(t, d) || !d->shards_listed))
         TRY(discover_shards(t, d, err));
     read_ahead ahead = {t->store, d, false, scope == SCOPE_ALL ? (uint32_t)d->shards.count : 0};
+    bool retired_too = scope != SCOPE_ALL || is_due(t, &t->retired_ns, list_ns(t));
+    if (scope == SCOPE_ALL && retired_too) t->retired_ns = t->env->steady_ns(t->env);
     upw_status rc = UPW_OK;
     for (uint32_t i = 0; i < d->shards.count; i++) {
         if (d->shards.at[i].written_here || (scope != SCOPE_ALL && scope != i)) continue;
+        if (shard_is_retired(&d->shards.at[i]) && !retired_too) continue;
         follow_result one = {all->dates};
         store *source;
         CHECK(read_ahead_source(&ahead, i, &source, err));
@@ -217,7 +225,8 @@ static upw_status ask(void *context, size_t index, unsigned thread, upw_error *e
     if (q->news) return UPW_OK;
     if (index < s->shards.count) {
         const shard_view *sv = &s->shards.at[index];
-        if (c->has_spec && q->shards & (sv->written_here ? LOOK_AT_OWN : LOOK_AT_OTHERS))
+        if (c->has_spec && q->shards & (sv->written_here ? LOOK_AT_OWN : LOOK_AT_OTHERS) &&
+            !shard_is_retired(sv))
             TRY(shard_has_news(t, snapshot_address(s, sv), sv, &news, err));
     } else if (index == s->shards.count + ASK_FOR_SHARDS) {
         if (c->has_spec && q->shards & LOOK_AT_OTHERS && may_gain_shards(t, s))
@@ -286,7 +295,7 @@ upw_status table_snapshot(table *t, snapshot **out, upw_error *err) {
         table_log(t, UPW_LOG_INFO, "the cache stays over its size for now");
     snapshot *s = table_current(t);
     int64_t interval = t->options.read_consistency_ms * NS_PER_MS;
-    bool alone = s->all_written_here && !may_gain_shards(t, s);
+    bool alone = table_writes_alone(t, s);
     if (alone) interval = MAX(interval, check_ns(t));
     bool moved = alone && !t->options.version && base_has_moved(t);
     bool recent = interval && !moved && s->whole && !t->unsettled_failures &&

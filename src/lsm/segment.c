@@ -187,6 +187,12 @@ uint64_t view_bytes(const view *v) {
                 : v->segment->file_bytes;
 }
 
+uint64_t view_row_bytes(const view *v) {
+    uint64_t stored = view_bytes(v) / MAX(v->rows, 1);
+    uint64_t fixed = field_fixed_bytes(&view_schema(v)->root);
+    return MAX(stored, fixed) + 1;
+}
+
 view view_copy(const view *v) {
     segment_ref(v->segment);
     if (v->binding) refs_add(&v->binding->refs);

@@ -49,6 +49,7 @@ typedef struct segment {
 
     /* Memtables. */
     memtable_keys *keys;
+    atomic_uint_fast64_t log_bytes; /* Of the WAL entries that hold its rows. */
 } segment;
 
 /* A segment's columns in one schema, opened as they are asked for. */
@@ -109,6 +110,9 @@ STATUS view_key_columns(const view *v, const catalog *c, column **out, upw_error
 row_mask view_mask(const view *v);
 /* On disk, or in memory for a memtable. */
 uint64_t view_bytes(const view *v);
+/* About what a copy of one row takes, and at least 1. A null that is stored for nothing has its
+ * full width there. */
+uint64_t view_row_bytes(const view *v);
 
 static inline uint32_t view_live_rows(const view *v) {
     return v->rows - row_set_count(v->dead);

@@ -1,6 +1,8 @@
 /* The lists that make up a snapshot: copying and editing them, and finding a shard. */
 #include "lsm/draft.h"
 
+#include <stdlib.h>
+
 struct shard_map {
     refcount refs;
     uint32_t *by_id; /* Positions, in order of id. */
@@ -8,7 +10,7 @@ struct shard_map {
     uint32_t buckets;
     lance_uuid *bucket_ids;
     uint32_t *bucket_shards;
-    size_t strays; /* Shards that no bucket names, such as another tool may make. */
+    size_t routed; /* The shards that the write spec can send rows to. */
 };
 
 static void map_unref(shard_map *m) {
@@ -57,6 +59,7 @@ upw_status draft_copy(const snapshot *from, snapshot **out, upw_error *err) {
     d->unchecked_rows = from->unchecked_rows;
     d->needs_row_order = from->needs_row_order;
     d->base_count = from->base_count;
+    d->unrouted_rows = from->unrouted_rows;
     d->shards_listed = from->shards_listed;
     d->whole = from->whole;
     d->all_written_here = from->all_written_here;
@@ -96,12 +99,44 @@ lance_uuid snapshot_bucket_id(const snapshot *s, uint32_t bucket) {
 }
 
 static void map_buckets(const snapshot *d, const shard_map *old, shard_map *m) {
-    m->strays = m->buckets ? m->count : 0;
     for (uint32_t b = 0; b < m->buckets; b++) {
         m->bucket_ids[b] = old && b < old->buckets ? old->bucket_ids[b] : shard_id_of_bucket(b);
         m->bucket_shards[b] = find_shard(d, m, m->bucket_ids[b]);
-        m->strays -= m->bucket_shards[b] != NO_SHARD;
     }
+}
+
+/* The id of every bucket, and of the one shard of an unsharded table, in order. */
+static lance_uuid fixed_ids[MAX_BUCKETS + 1];
+
+static int compare_ids(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(lance_uuid));
+}
+
+static void list_fixed_ids(void) {
+    for (uint32_t b = 0; b < MAX_BUCKETS; b++) fixed_ids[b] = shard_id_of_bucket(b);
+    fixed_ids[MAX_BUCKETS] = shard_id_unsharded();
+    qsort(fixed_ids, COUNT_OF(fixed_ids), sizeof *fixed_ids, compare_ids);
+}
+
+/* Any other id could be that of some value. */
+static bool cannot_be_identity(lance_uuid id) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, list_fixed_ids);
+    return bsearch(&id, fixed_ids, COUNT_OF(fixed_ids), sizeof id, compare_ids) != NULL;
+}
+
+static void mark_unrouted(snapshot *d, shard_map *m) {
+    const catalog *c = d->catalog;
+    bool unsharded = c->has_spec && c->sharding.kind == SHARDING_UNSHARDED;
+    bool identity = c->shard_column >= 0 && c->sharding.kind == SHARDING_IDENTITY;
+    for (size_t i = 0; i < d->shards.count; i++)
+        d->shards.at[i].unrouted =
+            unsharded || m->buckets || (identity && cannot_be_identity(d->shards.at[i].id));
+    uint32_t only = unsharded ? find_shard(d, m, shard_id_unsharded()) : NO_SHARD;
+    if (only != NO_SHARD) d->shards.at[only].unrouted = false;
+    for (uint32_t b = 0; b < m->buckets; b++)
+        if (m->bucket_shards[b] != NO_SHARD) d->shards.at[m->bucket_shards[b]].unrouted = false;
+    for (size_t i = 0; i < d->shards.count; i++) m->routed += !d->shards.at[i].unrouted;
 }
 
 static upw_status remap(snapshot *d, const shard_address *shards, size_t count, upw_error *err) {
@@ -127,6 +162,7 @@ static upw_status remap(snapshot *d, const shard_address *shards, size_t count, 
         d->shards.at[d->shards.count++] = (shard_view){.id = shards[i].id, .views = {end, end}};
     }
     map_buckets(d, d->map, m);
+    mark_unrouted(d, m);
     shard_map *old = d->map;
     d->map = m;
     m = old;
@@ -148,7 +184,11 @@ upw_status draft_add_shards(snapshot *d, const shard_address *shards, size_t cou
 }
 
 bool snapshot_can_route(const snapshot *s) {
-    return s->catalog->shard_column >= 0 && s->map && !s->map->strays;
+    return s->catalog->shard_column >= 0 && s->map && !s->unrouted_rows;
+}
+
+size_t snapshot_routed_shards(const snapshot *s) {
+    return s->map ? s->map->routed : 0;
 }
 
 upw_status snapshot_route(const snapshot *s, const array *values, uint32_t *shards,
@@ -195,6 +235,7 @@ upw_status draft_splice(snapshot *d, uint32_t shard, uint32_t first, uint32_t co
                         uint32_t added_count, upw_error *err) {
     if (added_count > count) TRY(VEC_RESERVE(d->views, added_count - count, err));
     make_gap(d, shard, first, count, added_count);
+    d->unrouted_rows |= shard != NO_SHARD && d->shards.at[shard].unrouted;
     for (uint32_t i = 0; i < added_count; i++) {
         d->views.at[first + i] = added[i];
         added[i] = (view){0};

@@ -21,6 +21,7 @@ typedef struct view_range {
 typedef struct shard_view {
     lance_uuid id;
     view_range views;
+    bool unrouted; /* The write spec sends no row here. */
     /* How far this snapshot has read. */
     bool loaded;
     uint64_t manifest_version, replay_after, next_position, next_generation;
@@ -40,6 +41,12 @@ typedef struct shard_view {
     bool maybe_overtaken;
 } shard_view;
 
+/* An earlier write spec leaves its shards behind for good, empty. No writer uses them, so they are
+ * not claimed, and are looked at only now and then. */
+static inline bool shard_is_retired(const shard_view *sv) {
+    return sv->unrouted && sv->loaded && sv->views.first == sv->views.end && !sv->written_here;
+}
+
 /* For finding a shard by its id or bucket; shared by snapshots with the same shards. */
 typedef struct shard_map shard_map;
 
@@ -57,9 +64,10 @@ typedef struct snapshot {
     bool needs_row_order; /* Some of those repeat a key, so the versions that order them must stay.
                            */
 
+    bool unrouted_rows;    /* A shard that is `unrouted` may have some. */
     bool shards_listed;    /* Since the write spec was set. */
     bool whole;            /* Every shard is loaded. Only such a snapshot is handed out. */
-    bool all_written_here; /* It has shards, and this handle writes them all. */
+    bool all_written_here; /* It has shards, and this handle writes all but the retired. */
 } snapshot;
 
 static inline snapshot *snapshot_ref(const snapshot *s) {
@@ -100,6 +108,8 @@ enum { NO_SHARD = UINT32_MAX };
 
 /* Whether a value of the sharding column tells the only shard that can hold a row. */
 bool snapshot_can_route(const snapshot *s);
+/* How many of its shards are not `unrouted`. */
+size_t snapshot_routed_shards(const snapshot *s);
 /* The position in `shards` for each value of the sharding column, or NO_SHARD for a shard that does
  * not exist. The catalog must have a shard_column. */
 STATUS snapshot_route(const snapshot *s, const array *values, uint32_t *shards, upw_error *err);

@@ -11,13 +11,9 @@
 #include "lance/file/writer.h"
 #include "lsm/apply.h"
 #include "lsm/chunks.h"
+#include "lsm/fragment_stream.h"
 #include "lsm/sstable_lance.h"
 #include "lsm/state.h"
-
-store_path data_file_path(env *e, const char *root) {
-    uint64_t high = e->random(e), low = e->random(e);
-    return store_join(root, "data/upw-%016" PRIx64 "%016" PRIx64 ".lance", high, low);
-}
 
 static upw_status stored_schema(const catalog *c, bool with_tombstones, schema **out,
                                 upw_error *err) {

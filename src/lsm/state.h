@@ -3,7 +3,9 @@
  * Locks, outermost first. A thread may skip any, but never takes an earlier one while it holds a
  * later one.
  *
+ *   exclusion_lock held with write_gate by long exclusive work, so that a wait for it can end
  *   write_gate     shared by writes; exclusive for work that must see no write
+ *   key_locks      one write at a time decides where a key goes (placement.h)
  *   shard.gated    one writer at a time prepares a write, or freezes the memtable
  *   commit_lock    one base commit at a time
  *   flush_lock     one flush at a time
@@ -15,6 +17,7 @@
 
 #include "lsm/bucket_scope.h"
 #include "lsm/draft.h"
+#include "lsm/key_locks.h"
 #include "lsm/key_summary.h"
 #include "lsm/reconcile.h"
 #include "lsm/row_dates.h"
@@ -25,11 +28,12 @@
 typedef struct request {
     struct request *next;
     catalog *catalog;
-    array *rows, *tombstones;
-    size_t bytes;
+    array *deletions, *upserts; /* In that order. Either may be NULL. */
+    size_t rows;
+    size_t bytes; /* With their nulls at full width, as a group may have to encode them. */
     uint64_t ticket;
     bool sync;
-    bool lent;       /* `rows` is the caller's, who waits. The memtable must get a copy. */
+    bool lent;       /* `upserts` is the caller's, who waits. The memtable must get a copy. */
     bool no_wait;    /* Applied before it is logged, and freed by whoever logs it. */
     uint64_t number; /* Among the shard's requests, from 1. */
     upw_status status;
@@ -59,6 +63,7 @@ typedef struct shard {
     wal_encoder encoder;
     atomic_uint_fast64_t next_position;
     uint64_t synced_through;
+    uint64_t entry_bytes; /* Of the last entry. */
 
     uint32_t unlogged_rows; /* Guarded by change_lock: the last rows of the memtable, which did not
                                wait. */
@@ -96,7 +101,10 @@ struct upw_table {
     lance_uuid unsharded_id;
     bucket_set scope; /* Unused without the options' `buckets`. */
 
+    mutex exclusion_lock;
+    atomic_bool excluding; /* Someone holds exclusion_lock for its work. */
     shared_lock write_gate;
+    key_locks key_locks;
     mutex commit_lock, flush_lock, change_lock, state_lock;
     snapshot *current;
     VEC(shard *) shards;
@@ -111,8 +119,9 @@ struct upw_table {
     atomic_int_fast64_t checked_ns;  /* When the base and our own shards were last looked at. */
     atomic_int_fast64_t probed_ns;   /* When a quick probe last found the base as we know it. */
     atomic_uint_fast64_t
-        unmoved_through;           /* No version up to this one has rewritten unchecked rows. */
-    atomic_int_fast64_t listed_ns; /* When the base's versions were last listed. */
+        unmoved_through;            /* No version up to this one has rewritten unchecked rows. */
+    atomic_int_fast64_t listed_ns;  /* When the base's versions were last listed. */
+    atomic_int_fast64_t retired_ns; /* When the retired shards were last followed. */
 
     atomic_uint_fast64_t active_bytes, frozen_bytes; /* Of the memtables that it writes. */
     atomic_uint_fast64_t last_ticket;
@@ -169,7 +178,7 @@ uint64_t memtable_limit(const table *t, const catalog *c);
 uint64_t memtable_allowance(const table *t, const catalog *c);
 /* For the copy of a write's rows: NULL, unless they are so many that waiting between writes cannot
  * bound them. */
-memory_budget *budget_of_write(const table *t, const array *rows);
+memory_budget *budget_of_write(const table *t, size_t rows, size_t size);
 
 /* ---- refresh.c ---- */
 
@@ -177,6 +186,9 @@ memory_budget *budget_of_write(const table *t, const array *rows);
 enum { SCOPE_ALL = UINT32_MAX, SCOPE_OWNED = UINT32_MAX - 1 };
 /* Brings the base table, and the shards in scope, up to date with the store. */
 STATUS table_refresh(table *t, uint32_t scope, upw_error *err);
+
+/* Whether the handle writes every shard that the table can have. */
+bool table_writes_alone(const table *t, const snapshot *s);
 
 /* Whether the base table has a later version than the handle knows. The requests go out together
  * with `beside`, if that is not NULL, and its failure is the call's. */
@@ -233,8 +245,6 @@ STATUS sstable_write(store *st, env *e, const catalog *c, shard_address where, c
 /* Leaves `out` zeroed if the SSTable refers to a later base version than the catalog's. */
 STATUS sstable_open(table *t, const catalog *c, shard_address where, const sstable_info *info,
                     index_set *indexes, view *out, upw_error *err);
-/* A name for a new data file. */
-store_path data_file_path(env *e, const char *root);
 /* Binds it to a later catalog. */
 STATUS sstable_bind(table *t, const catalog *c, view *v, upw_error *err);
 
@@ -251,6 +261,9 @@ STATUS shard_stop_applying(table *t, shard *sh, upw_error *err);
 /* Why the shard failed, or UPW_OK. */
 STATUS shard_failure(shard *sh, upw_error *err);
 void shard_unlock(table *t, shard *sh);
+/* Tries for an advisory lock until the time is up. */
+STATUS table_wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, bool *acquired,
+                           upw_error *err);
 /* Holds up other handles' claims. This handle's are kept out by write_gate. */
 STATUS table_bar_claims(table *t, upw_error *err);
 void table_allow_claims(table *t);
@@ -287,6 +300,9 @@ STATUS shard_freeze(table *t, shard *sh, upw_error *err);
 STATUS table_flush_frozen(table *t, upw_error *err);
 /* With write_gate held, either way. */
 STATUS table_flush_all(table *t, upw_error *err);
+/* Likewise. Moves into the base table what the shards that are flagged in `which` hold in `s`. It
+ * claims only those with rows to flush. */
+STATUS table_checkpoint_shards(table *t, const snapshot *s, const bool *which, upw_error *err);
 /* Makes durable the flushes that others have published, which can be seen before they are. */
 STATUS table_sync_flushes(table *t, const snapshot *s, upw_error *err);
 /* Freezes the memtables that are full or old. With `parting`, also those slow to replay. */
@@ -301,6 +317,10 @@ void draft_backdate_memtable(table *t, snapshot *d, uint32_t position);
 
 /* UPW_CONFLICT unless both have the same write spec and key. */
 STATUS require_same_spec(const catalog *a, const catalog *b, upw_error *err);
+/* Takes write_gate exclusively, for work that may be long. It and the writes that wait for it
+ * notice an interrupt. */
+STATUS table_exclude_writes(table *t, upw_error *err);
+void table_admit_writes(table *t);
 /* Logs all that is queued. */
 void table_drain(table *t);
 /* With write_gate held exclusively. Claims every shard, and lets what is queued finish. */

@@ -100,11 +100,13 @@ static void take_stock(table *t, snapshot *s) {
     uint64_t active = 0, frozen = 0;
     bool has_fresh_tier = s->catalog->has_spec && !t->options.version;
     s->whole = !has_fresh_tier || s->shards_listed;
-    s->all_written_here = has_fresh_tier && s->shards.count;
+    s->all_written_here = has_fresh_tier && snapshot_routed_shards(s);
+    s->unrouted_rows = false;
     for (size_t i = 0; i < s->shards.count; i++) {
         const shard_view *sv = &s->shards.at[i];
         s->whole &= !has_fresh_tier || sv->loaded;
-        s->all_written_here &= sv->written_here;
+        s->all_written_here &= sv->written_here || shard_is_retired(sv);
+        s->unrouted_rows |= sv->unrouted && sv->views.first < sv->views.end;
         t->shards.at[i]->applying = sv->written_here;
         for (uint32_t at = sv->views.first; at < sv->views.end; at++) {
             const view *v = &s->views.at[at];
@@ -231,7 +233,7 @@ static upw_status load(table *t, upw_error *err) {
     if (!t->current->catalog->manifest) TRY(find_lone_mem_wal(t->store, &t->current->mem_wal, err));
     TRY(table_heed_stray_rows(t, t->current->catalog, err));
 
-    t->collected_ns = t->listed_ns = t->env->steady_ns(t->env);
+    t->collected_ns = t->listed_ns = t->retired_ns = t->env->steady_ns(t->env);
     TRY(table_refresh(t, SCOPE_ALL, err));
     warn_of_unknown_field(t, t->current);
     return UPW_OK;
@@ -266,9 +268,10 @@ static upw_status open_table(store *st, env *e, const upw_open_options *options,
     t->forks = atomic_load(&forks);
     history_init(&t->history, st);
     shared_lock_init(&t->write_gate);
-    mutex *locks[] = {&t->commit_lock, &t->flush_lock, &t->change_lock, &t->state_lock,
-                      &t->worker_lock};
+    mutex *locks[] = {&t->commit_lock, &t->flush_lock,     &t->change_lock,   &t->state_lock,
+                      &t->worker_lock, &t->exclusion_lock, &t->key_locks.lock};
     for (size_t i = 0; i < COUNT_OF(locks); i++) mutex_init(locks[i]);
+    condition_init(&t->key_locks.released);
     upw_status rc = load(t, err);
     if (rc == UPW_OK) {
         *out = t;

@@ -37,12 +37,22 @@ STATUS table_catalog_to_read(table *t, catalog **out, upw_error *err);
 
 /* ---- The LSM path ---- */
 
-/* Checked rows, with all the columns of `catalog`. A deletion has its key, and may have anything in
- * the other columns. */
+/* Some rows of a checked batch, which has all the columns of a catalog. Zeroed is empty. */
+typedef struct row_list {
+    const array *batch;
+    const uint32_t *rows; /* NULL: all of them. */
+    size_t count;
+    bool owned; /* The batch shares no memory with a caller or a file, so it need not be copied. */
+} row_list;
+
+static inline row_list row_list_of(const array *batch) {
+    return (row_list){batch, .count = batch ? batch->length : 0};
+}
+
+/* The deletions come first. Only their keys count, and their other columns should be null. */
 typedef struct row_changes {
     const catalog *catalog;
-    array *rows;
-    const bool *deletes; /* NULL: all are upserts. */
+    row_list deletions, upserts;
 } row_changes;
 
 typedef struct commit_options {
@@ -55,18 +65,19 @@ typedef struct commit_options {
 STATUS table_write(table *t, const row_changes *changes, commit_options options, uint64_t *ticket,
                    upw_error *err);
 
-/* Works out a write from the rows as they are. It sets `out->rows`, which may be empty and is then
- * the caller's, and `out->deletes`, which stays the resolver's; `out->catalog` is the snapshot's.
- */
+/* Works out a write from the rows as they are. What it puts in `out` stays the resolver's, and
+ * `out->catalog` is the snapshot's. */
 typedef upw_status write_resolver(void *context, const snapshot *s, row_changes *out,
                                   upw_error *err);
-/* Holds off other writes to the shards that `scope` routes to (all, if it is NULL or cannot be
- * routed), calls `resolve` once with a snapshot that has every earlier write, and commits.
- * UPW_CONFLICT, with nothing written, if the rows go to a shard that was not held: call it again.
- */
+/* Holds off other writes to the shards that the upserts of `scope` route to (all, if it is NULL or
+ * cannot be routed), calls `resolve` once with a snapshot that has every earlier write, and
+ * commits. UPW_CONFLICT, with nothing written, if the rows go to a shard that was not held: call it
+ * again. */
 STATUS table_write_resolved(table *t, const row_changes *scope, write_resolver *resolve,
                             void *context, commit_options options, uint64_t *ticket,
                             upw_error *err);
+/* The most bytes that one write can add to the memtables within the memory budget. */
+uint64_t table_log_room(const table *t);
 
 STATUS table_wait(table *t, uint64_t ticket, upw_error *err);
 STATUS table_open_writers(table *t, upw_error *err);
@@ -79,6 +90,11 @@ typedef struct base_edit base_edit;
 
 /* Adds rows of the snapshot's schema as new fragments. */
 STATUS base_edit_append(base_edit *e, const array *rows, upw_error *err);
+/* From now on, of appended rows with the same key only the last stays. */
+void base_edit_keep_last_of_each_key(base_edit *e);
+/* Leaves the new fragments' vector, text and scalar indexes to be built after the commit, as those
+ * of logged rows are. For a commit that holds off the table's writes. */
+void base_edit_defer_indexes(base_edit *e);
 /* Deletes a row of a base view. */
 STATUS base_edit_delete(base_edit *e, uint32_t view_index, uint32_t row, upw_error *err);
 /* A new path in data/, for a file that the caller writes with PUT_SYNC. */
@@ -97,8 +113,7 @@ enum {
     /* The planner's snapshot has no memtables, so long work does not keep them in memory. The rows
      * that they killed are still dead in it. */
     COMMIT_WITHOUT_MEMTABLES = 2,
-    /* It only moves rows that the handle has, and deletes them through the edit, so a handle with
-     * a scope may make it. */
+    /* It only adds and deletes rows through the edit, so a handle with a scope may make it. */
     COMMIT_IN_SCOPE = 4,
 };
 

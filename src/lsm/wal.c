@@ -14,6 +14,9 @@
 #define END_MARKER "\xff\xff\xff\xff\0\0\0\0"
 #define TRAILER_MAGIC "UPWELLWL"
 enum { TRAILER_BYTES = 24, CHECKSUM_AT = 8, MAGIC_AT = 16, SUM_BLOCK = 4096 };
+/* A new header takes time to make, so a kept one serves while its null columns cost this little.
+ * Each counts for the bytes of its nulls, and something for being described. */
+enum { MOST_WASTE = 1024, WASTE_PER_COLUMN = 64 };
 
 upw_status metadata_set_number(metadata *m, const char *key, uint64_t number, upw_error *err) {
     char text[24];
@@ -53,51 +56,87 @@ static field *stamped_field(const schema *s) {
     return (field *)(at < 0 ? &s->root : &s->root.children[at]);
 }
 
-static upw_status entry_schema(const catalog *c, uint64_t epoch, bool synced, schema **out,
-                               upw_error *err) {
-    schema *s;
-    TRY(c ? schema_copy(c->fresh_schema, &s, err) : schema_new(&s, err));
-    metadata *meta = &s->root.meta;
-    upw_status rc;
-    metadata_remove(meta, SENTINEL_KEY);
-    if (c) {
-        field tombstone;
-        CHECK(field_init(&tombstone, TOMBSTONE_COLUMN, TYPE_BOOL, false, err));
-        CHECK(field_add_child(&s->root, &tombstone, err));
-    } else {
-        CHECK(metadata_set(meta, SENTINEL_KEY, slice_of_text("true"), err));
+static upw_status add_columns(const catalog *c, const bool *wanted, field *root, upw_error *err) {
+    field f;
+    for (size_t i = 0; i < catalog_column_count(c); i++) {
+        if (!wanted[i]) continue;
+        TRY(field_copy(&c->fresh_schema->root.children[i], &f, err));
+        TRY(field_add_child(root, &f, err));
     }
-    CHECK(metadata_set_number(meta, EPOCH_KEY, epoch, err));
-    meta = &stamped_field(s)->meta;
-    CHECK(metadata_set_number(meta, BASE_VERSION_KEY, c ? c->version : 0, err));
-    if (synced) CHECK(metadata_set(meta, SYNCED_KEY, slice_of_text("true"), err));
-    *out = s;
-    s = NULL;
-done:
-    schema_unref(s);
-    return rc;
+    TRY(field_init(&f, TOMBSTONE_COLUMN, TYPE_BOOL, false, err));
+    return field_add_child(root, &f, err);
 }
 
-static void forget_schema(wal_encoder *e) {
-    schema_unref(e->schema);
-    buffer_unref(e->message);
-    e->schema = NULL;
-    e->message = NULL;
+static upw_status describe_entry(const catalog *c, wal_header *h, upw_error *err) {
+    TRY(schema_new(&h->schema, err));
+    metadata *meta = &h->schema->root.meta;
+    TRY(c ? add_columns(c, h->has_column, &h->schema->root, err)
+          : metadata_set(meta, SENTINEL_KEY, slice_of_text("true"), err));
+    TRY(metadata_set_number(meta, EPOCH_KEY, h->epoch, err));
+    meta = &stamped_field(h->schema)->meta;
+    TRY(metadata_set_number(meta, BASE_VERSION_KEY, h->version, err));
+    if (h->synced) TRY(metadata_set(meta, SYNCED_KEY, slice_of_text("true"), err));
+    return ipc_schema_message(h->schema, IPC_FIELD_IDS, &h->message, err);
 }
 
-upw_status wal_begin(wal_encoder *e, const catalog *c, uint64_t epoch, bool synced,
-                     upw_error *err) {
-    uint64_t version = c ? c->version : 0;
-    ipc_output_clear(&e->output);
-    if (!e->message || e->version != version || e->epoch != epoch || e->synced != synced) {
-        forget_schema(e);
-        TRY(entry_schema(c, epoch, synced, &e->schema, err));
-        TRY(ipc_schema_message(e->schema, IPC_FIELD_IDS, &e->message, err));
-        e->version = version;
-        e->epoch = epoch;
-        e->synced = synced;
+static void header_free(wal_header *h) {
+    schema_unref(h->schema);
+    buffer_unref(h->message);
+    mem_free(h->has_column);
+    *h = (wal_header){0};
+}
+
+static size_t column_count(const wal_encoder *e) {
+    return e->catalog ? catalog_column_count(e->catalog) : 0;
+}
+
+static bool needs_column(const wal_encoder *e, size_t position) {
+    for (size_t i = 0; i < e->batches.count; i++)
+        if (!array_is_all_null(e->batches.at[i].rows->children[position])) return true;
+    return catalog_column(e->catalog, position)->key_position != 0;
+}
+
+/* Whether these columns, or all if `has_column` is NULL, hold the entry and little else. */
+static bool columns_suit(const wal_encoder *e, const bool *has_column) {
+    size_t waste = 0;
+    for (size_t position = 0; position < column_count(e) && waste < MOST_WASTE; position++) {
+        bool has = !has_column || has_column[position];
+        if (has == needs_column(e, position)) continue;
+        if (!has) return false;
+        waste += WASTE_PER_COLUMN;
+        for (size_t i = 0; i < e->batches.count; i++)
+            waste += array_bytes(e->batches.at[i].rows->children[position]);
     }
-    return ipc_output_add(&e->output, buffer_slice(e->message), err);
+    return waste < MOST_WASTE;
+}
+
+static upw_status choose_header(wal_encoder *e, const wal_header **out, upw_error *err) {
+    uint64_t version = e->catalog ? e->catalog->version : 0;
+    for (size_t i = 0; i < COUNT_OF(e->headers); i++) {
+        const wal_header *h = *out = &e->headers[i];
+        if (h->message && h->version == version && h->epoch == e->epoch && h->synced == e->synced &&
+            columns_suit(e, h->has_column))
+            return UPW_OK;
+    }
+    wal_header *h = &e->headers[e->headers_made++ % COUNT_OF(e->headers)];
+    header_free(h);
+    *h = (wal_header){.version = version, .epoch = e->epoch, .synced = e->synced};
+    TRY(ALLOC(h->has_column, column_count(e), err));
+    bool all = columns_suit(e, NULL);
+    for (size_t i = 0; i < column_count(e); i++) h->has_column[i] = all || needs_column(e, i);
+    *out = h;
+    return describe_entry(e->catalog, h, err);
+}
+
+void wal_begin(wal_encoder *e, const catalog *c, uint64_t epoch, bool synced) {
+    e->catalog = c;
+    e->epoch = epoch;
+    e->synced = synced;
+    e->batches.count = 0;
+}
+
+upw_status wal_add(wal_encoder *e, const array *rows, bool deletions, upw_error *err) {
+    return VEC_PUSH(e->batches, ((wal_batch){rows, deletions}), err);
 }
 
 upw_status tombstones_of(const void *bits, size_t rows, array **out, upw_error *err) {
@@ -134,29 +173,41 @@ upw_status batch_with_tombstones(const array *rows, const array *tombstones, arr
 }
 
 /* Adds as many rows from `*start` as one set of dictionaries holds, and moves it past them. */
-static upw_status add_some(wal_encoder *e, const array *batch, size_t *start, upw_error *err) {
+static upw_status add_some(wal_encoder *e, const schema *s, const array *batch, size_t *start,
+                           upw_error *err) {
     size_t end = batch->length;
     array *some;
-    TRY(dictionary_fit(&e->schema->root, batch, *start, &end, err));
+    TRY(dictionary_fit(&s->root, batch, *start, &end, err));
     TRY(array_slice(batch, *start, MAX(end - *start, 1), &some, err));
     *start += some->length;
-    upw_status rc = ipc_write_batch(&e->output, e->schema, some, err);
+    upw_status rc = ipc_write_sparse_batch(&e->output, s, some, err);
     array_unref(some);
     return rc;
 }
 
-upw_status wal_add(wal_encoder *e, const array *rows, const array *tombstones, upw_error *err) {
+static upw_status encode_batch(wal_encoder *e, const wal_header *h, wal_batch from,
+                               upw_error *err) {
+    size_t length = from.rows->length, columns = 0;
     array *batch;
-    TRY(batch_with_tombstones(rows, tombstones, &batch, err));
-    upw_status rc = UPW_OK;
-    for (size_t start = 0; start < batch->length && rc == UPW_OK;)
-        rc = add_some(e, batch, &start, err);
+    TRY(array_new_struct(h->schema->root.child_count, length, &batch, err));
+    for (size_t i = 0; i < from.rows->child_count; i++)
+        if (h->has_column[i]) batch->children[columns++] = array_ref(from.rows->children[i]);
+    upw_status rc;
+    CHECK(tombstones_of(NULL, length, &batch->children[columns], err));
+    if (from.deletions) bits_fill((void *)batch->children[columns]->values, 0, length, true);
+    for (size_t start = 0; start < length;) CHECK(add_some(e, h->schema, batch, &start, err));
+done:
     array_unref(batch);
     return rc;
 }
 
 upw_status wal_finish(wal_encoder *e, uint64_t position, const slice **parts, size_t *count,
                       upw_error *err) {
+    const wal_header *h;
+    ipc_output_clear(&e->output);
+    TRY(choose_header(e, &h, err));
+    TRY(ipc_output_add(&e->output, buffer_slice(h->message), err));
+    for (size_t i = 0; i < e->batches.count; i++) TRY(encode_batch(e, h, e->batches.at[i], err));
     TRY(ipc_write_end(&e->output, err));
     TRY(ipc_output_slices(&e->output, parts, count, err));
     if (e->synced) position |= SYNCED_BIT;
@@ -173,7 +224,8 @@ bool wal_is_finished_entry(const wal_encoder *e, slice stored) {
 }
 
 void wal_encoder_free(wal_encoder *e) {
-    forget_schema(e);
+    for (size_t i = 0; i < COUNT_OF(e->headers); i++) header_free(&e->headers[i]);
+    mem_free(e->batches.at);
     ipc_output_free(&e->output);
 }
 
@@ -240,6 +292,7 @@ upw_status wal_decode(buffer *stored, uint64_t position, wal_entry *entry, upw_e
     drop_batches(entry);
     slice whole = buffer_slice(stored);
     bool has_trailer = ends_with(whole, TRAILER_MAGIC);
+    entry->stored_bytes = whole.size;
     upw_status rc = UPW_OK;
     if (has_trailer)
         rc = check_trailer(whole, position, err);

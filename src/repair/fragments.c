@@ -3,6 +3,7 @@
 
 #include "lance/deletions.h"
 #include "lance/file/writer.h"
+#include "lsm/fragment_stream.h"
 #include "lsm/state.h"
 #include "repair/run.h"
 

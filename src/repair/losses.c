@@ -7,6 +7,7 @@
 #include "arrow/ipc_write.h"
 #include "arrow/value.h"
 #include "base/hash.h"
+#include "lsm/wal.h"
 #include "repair/run.h"
 
 enum { MOST_LISTED_KEYS = 1000 };
@@ -158,17 +159,15 @@ static json_t *json_of_cell(const field *f, const array *a, size_t row) {
     return plain ? plain : json_of_bytes(text);
 }
 
-static upw_status list_key(lister *l, const catalog *c, const piece *p, uint32_t row,
-                           upw_error *err) {
+static upw_status list_key(lister *l, const catalog *c, const array *rows, uint32_t row,
+                           bool older_returns, upw_error *err) {
     json_t *key = json_object();
     bool made = key != NULL;
     for (size_t i = 0; made && i < c->key_count; i++) {
         const field *f = catalog_column(c, c->key[i]);
-        made =
-            !json_object_set_new(key, f->name, json_of_cell(f, p->rows->children[c->key[i]], row));
+        made = !json_object_set_new(key, f->name, json_of_cell(f, rows->children[c->key[i]], row));
     }
-    json_t *entry = json_pack("{so sb}", "key", key, "older_row_returns",
-                              row_set_has(l->returning, p->first + row));
+    json_t *entry = json_pack("{so sb}", "key", key, "older_row_returns", older_returns);
     return !json_array_append_new(l->finding->keys, entry) && made ? UPW_OK : FAIL_MEMORY(err);
 }
 
@@ -216,8 +215,10 @@ static upw_status list_rows(void *context, source *s, const piece *p, upw_error 
             CHECK(builder_append_nulls(&returns, 1, err));
             continue;
         }
-        CHECK(builder_append_bool(&returns, row_set_has(l->returning, p->first + row), err));
-        if (l->listed++ < MOST_LISTED_KEYS) CHECK(list_key(l, s->catalog, p, row, err));
+        bool older_returns = row_set_has(l->returning, p->first + row);
+        CHECK(builder_append_bool(&returns, older_returns, err));
+        if (l->listed++ < MOST_LISTED_KEYS)
+            CHECK(list_key(l, s->catalog, p->rows, row, older_returns, err));
     }
     if (count) rc = write_rows(l, p, rows, count, &returns, err);
 done:
@@ -244,20 +245,30 @@ static upw_status lost_rows_schema(const catalog *c, schema **out, upw_error *er
     return UPW_OK;
 }
 
-static upw_status write_listing(repair_run *r, source *s, lister *l, upw_error *err) {
+static upw_status begin_listing(repair_run *r, lister *l, upw_error *err) {
     finding *f = l->finding;
     if (!(f->keys = json_array())) return FAIL_MEMORY(err);
     f->rows_file = store_join(r->directory.text, "lost-%016" PRIx64 ".arrow",
                               hash_bytes(f->path.text, strlen(f->path.text), 0));
     TRY(lost_rows_schema(r->catalog, &l->schema, err));
     TRY(store_begin(r->store, f->rows_file.text, &l->file, err));
-    TRY(ipc_write_schema(&l->output, l->schema, 0, err));
-    TRY(source_each_piece(s, READ_ALL, s->lost, list_rows, l, err));
+    return ipc_write_schema(&l->output, l->schema, 0, err);
+}
+
+static upw_status end_listing(lister *l, upw_error *err) {
     TRY(ipc_write_end(&l->output, err));
     TRY(drain(l, err));
     upload *file = l->file;
     l->file = NULL;
     return file->commit(file, PUT_SYNC, err);
+}
+
+static void lister_free(lister *l) {
+    if (l->file) l->file->abort(l->file);
+    ipc_output_free(&l->output);
+    schema_unref(l->schema);
+    row_set_unref(l->superseded);
+    row_set_unref(l->returning);
 }
 
 static upw_status account_for(const tracer *t, size_t which, upw_error *err) {
@@ -269,16 +280,49 @@ static upw_status account_for(const tracer *t, size_t which, upw_error *err) {
     uint32_t lost = s->lost->count - l.superseded->count;
     if (f->lost_rows != UNKNOWN_ROWS) f->lost_rows = lost;
     if (!lost) goto done;
-    CHECK(write_listing(t->run, s, &l, err));
+    CHECK(begin_listing(t->run, &l, err));
+    CHECK(source_each_piece(s, READ_ALL, s->lost, list_rows, &l, err));
+    CHECK(end_listing(&l, err));
     f->lossy = true;
     f->old_rows_may_return |=
         l.returning->count || (l.keyless && s->fresh && s->catalog->key_count);
 done:
-    if (l.file) l.file->abort(l.file);
-    ipc_output_free(&l.output);
-    schema_unref(l.schema);
-    row_set_unref(l.superseded);
-    row_set_unref(l.returning);
+    lister_free(&l);
+    return rc;
+}
+
+static upw_status list_live_row(lister *l, const snapshot *s, key_row at, upw_error *err) {
+    column *stored;
+    array *row = NULL, *no = NULL, *flagged = NULL, *whole = NULL;
+    upw_status rc;
+    CHECK(view_batches(&s->views.at[at.view], &stored, err));
+    CHECK(column_gather(stored, &at.row, 1, &row, err));
+    if (l->listed++ < MOST_LISTED_KEYS) CHECK(list_key(l, s->catalog, row, 0, false, err));
+    /* Both added columns are false. */
+    CHECK(tombstones_of(NULL, 1, &no, err));
+    CHECK(batch_with_tombstones(row, no, &flagged, err));
+    CHECK(batch_with_tombstones(flagged, no, &whole, err));
+    CHECK(ipc_write_batch(&l->output, l->schema, whole, err));
+    rc = drain(l, err);
+done:
+    array_unref(row);
+    array_unref(no);
+    array_unref(flagged);
+    array_unref(whole);
+    return rc;
+}
+
+upw_status account_for_dropped_rows(repair_run *r, finding *f, const snapshot *s,
+                                    const key_rows *rows, upw_error *err) {
+    lister l = {f};
+    upw_status rc;
+    f->lossy = true;
+    f->lost_rows = (int64_t)rows->count;
+    CHECK(begin_listing(r, &l, err));
+    for (size_t i = 0; i < rows->count; i++) CHECK(list_live_row(&l, s, rows->at[i], err));
+    rc = end_listing(&l, err);
+done:
+    lister_free(&l);
     return rc;
 }
 

@@ -10,6 +10,7 @@
 #include "base/interrupt.h"
 #include "lsm/stray.h"
 #include "lsm/table.h"
+#include "lsm/twins.h"
 #include "repair/run.h"
 #include "repair/staging.h"
 
@@ -253,6 +254,34 @@ static void run_free(repair_run *r) {
     store_unref(r->store);
 }
 
+/* For a table whose files are sound. The rows that go are stored first, as for any loss (P2). */
+static upw_status drop_twins(repair *all, repair_run *r, upw_error *err) {
+    const repair_request *request = all->request;
+    upw_open_options options = {sizeof options, .read_only = request->dry_run, .threads = 1,
+                                .takeover = request->takeover,
+                                .busy_timeout_ms = request->busy_timeout_ms};
+    twin_survey twins;
+    finding *f;
+    upw_status rc;
+    CHECK(twin_survey_take(r->real, r->env, options, &twins, err));
+    if (!twins.rows.count) goto done;
+    if (!request->dry_run) CHECK(table_open_writers(twins.table, err));
+    r->catalog = catalog_ref(twins.snapshot->catalog);
+    CHECK(finding_add(r, twins.path.text, twins.problem.message, &f, err));
+    f->action = "dropped";
+    snprintf(f->outcome, sizeof f->outcome,
+             "Of each such key, the row that a lookup gave stays, and the others are deleted.");
+    CHECK(account_for_dropped_rows(r, f, twins.snapshot, &twins.rows, err));
+    CHECK(report_add(r, all->entries, err));
+    if (request->dry_run) goto done;
+    CHECK(report_store_pending(r, all->entries, err));
+    CHECK(staging_apply(r->store, err));
+    rc = table_delete_twins(twins.table, err);
+done:
+    twin_survey_free(&twins);
+    return rc;
+}
+
 /* Leaves in `unrepaired` the first fault that it found, or UPW_OK. */
 static upw_status run_round(repair *all, upw_error *unrepaired, upw_error *err) {
     repair_run r = {all->store, NULL, all->env, all->request, all->directory};
@@ -263,10 +292,12 @@ static upw_status run_round(repair *all, upw_error *unrepaired, upw_error *err) 
     upw_status rc;
     CHECK(search(&r, err));
     unrepaired->code = UPW_OK;
-    if (r.request->dry_run) {
+    if (!r.findings.count) {
+        rc = drop_twins(all, &r, err);
+    } else if (r.request->dry_run) {
         CHECK(stage(&r, err));
         rc = report_add(&r, all->entries, err);
-    } else if (r.findings.count) {
+    } else {
         error_set(unrepaired, UPW_CORRUPT, "%s is still damaged after its repair: %s",
                   r.findings.at[0]->path.text, r.findings.at[0]->problem);
         rc = carry_out(all, &r, fingerprint, err);

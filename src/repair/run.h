@@ -12,6 +12,7 @@
 #define UPW_REPAIR_RUN_H
 
 #include "base/json.h"
+#include "lsm/snapshot.h"
 #include "lsm/verify.h"
 #include "repair/repair.h"
 #include "repair/source.h"
@@ -128,5 +129,8 @@ STATUS find_superseded(repair_run *r, size_t which, size_t first, size_t end, ro
                        upw_error *err);
 /* Once every source is there: completes the findings of those that have lost rows. */
 STATUS account_for_losses(repair_run *r, upw_error *err);
+/* Completes a finding whose remedy deletes these live rows of a snapshot with the run's catalog. */
+STATUS account_for_dropped_rows(repair_run *r, finding *f, const snapshot *s, const key_rows *rows,
+                                upw_error *err);
 
 #endif

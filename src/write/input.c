@@ -17,14 +17,75 @@ static upw_status conform_key_columns(const catalog *c, const given_rows *given,
         TRY(array_cast(&from->children[i], given->rows->children[i], f, &rows->children[place],
                        err));
     }
-    for (size_t i = 0; i < rows->child_count; i++) {
-        const field *f = catalog_column(c, i);
-        if (rows->children[i]) continue;
-        if (f->key_position)
-            return FAIL(err, UPW_INVALID, "column '%s' is missing, and is in the key", f->name);
-        TRY(array_nulls(f, rows->length, &rows->children[i], err));
+    for (size_t i = 0; i < c->key_count; i++)
+        if (!rows->children[c->key[i]])
+            return FAIL(err, UPW_INVALID, "column '%s' is missing, and is in the key",
+                        catalog_column(c, c->key[i])->name);
+    return array_fill_nulls(&c->fresh_schema->root, rows, rows->length, err);
+}
+
+/* The same values, but null in the rows that are flagged. */
+static upw_status with_nulls(const field *f, const array *a, const bool *flagged, array **out,
+                             upw_error *err) {
+    array *same;
+    buffer *validity = NULL;
+    TRY(array_new(f, a->length, &same, err));
+    same->offsets = a->offsets;
+    same->values = a->values;
+    same->owners[OWNER_OFFSETS] = buffer_ref(a->owners[OWNER_OFFSETS]);
+    same->owners[OWNER_VALUES] = buffer_ref(a->owners[OWNER_VALUES]);
+    for (size_t i = 0; i < a->child_count; i++) same->children[i] = array_ref(a->children[i]);
+    upw_status rc;
+    CHECK(buffer_new(bit_bytes(a->length), &validity, err));
+    memset(validity->data, 0, validity->size);
+    for (size_t row = 0; row < a->length; row++)
+        if (!flagged[row] && !array_is_null(a, row)) bit_set(validity->data, row);
+    rc = array_set_validity(same, validity->data, 0, validity, err);
+done:
+    buffer_unref(validity);
+    return array_conclude(same, rc, out);
+}
+
+static bool deletion_has_value(const given_rows *given, const array *a) {
+    for (size_t row = 0; !array_is_all_null(a) && row < a->length; row++)
+        if (given->deletes[row] && !array_is_null(a, row)) return true;
+    return false;
+}
+
+static bool is_in_key(const catalog *c, const field *given) {
+    size_t place;
+    return field_resolve_child(&c->schema->root, given->name, &place, NULL) == UPW_OK &&
+           catalog_column(c, place)->key_position;
+}
+
+/* A deletion carries only its key. Whatever else its row holds is neither checked nor stored. */
+static upw_status clear_deleted_values(const catalog *c, const given_rows *given, array **out,
+                                       upw_error *err) {
+    const array *batch = given->rows;
+    array *cleared;
+    TRY(array_new_struct(batch->child_count, batch->length, &cleared, err));
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < batch->child_count && rc == UPW_OK; i++) {
+        const field *f = &given->schema->root.children[i];
+        if (deletion_has_value(given, batch->children[i]) && !is_in_key(c, f))
+            rc = with_nulls(f, batch->children[i], given->deletes, &cleared->children[i], err);
+        else
+            cleared->children[i] = array_ref(batch->children[i]);
     }
-    return UPW_OK;
+    return array_conclude(cleared, rc, out);
+}
+
+static upw_status conform_rows(const catalog *c, const given_rows *given, bool *present,
+                               array **out, upw_error *err) {
+    const field *from = &given->schema->root;
+    unsigned flags = present ? CONFORM_ALLOW_ABSENT : 0;
+    if (!given->deletes)
+        return conform_batch(from, given->rows, &c->schema->root, flags, present, out, err);
+    array *cleared;
+    TRY(clear_deleted_values(c, given, &cleared, err));
+    upw_status rc = conform_batch(from, cleared, &c->fresh_schema->root, flags, present, out, err);
+    array_unref(cleared);
+    return rc;
 }
 
 static upw_status refuse_null(const given_rows *given, const field *f, size_t row, upw_error *err) {
@@ -53,7 +114,7 @@ static upw_status refuse_nulls(const catalog *c, const given_rows *given, const 
 static upw_status refuse_large_values(const given_rows *given, upw_error *err) {
     for (size_t i = 0; i < given->rows->child_count; i++) {
         const array *a = given->rows->children[i];
-        if (LIKELY(array_bytes(a) <= UPW_MAX_VALUE_BYTES)) continue;
+        if (LIKELY(array_bytes(a) <= UPW_MAX_VALUE_BYTES) || array_is_all_null(a)) continue;
         bool plain = layout_of(a->type) == LAYOUT_VARIABLE;
         for (size_t row = 0; row < a->length; row++)
             if ((plain ? array_value(a, row).size : array_range_bytes(a, row, 1)) >
@@ -95,9 +156,7 @@ upw_status input_conform(const catalog *c, const given_rows *given, bool *presen
         for (size_t i = 0; present && i < rows->child_count; i++)
             present[i] = catalog_column(c, i)->key_position;
     } else {
-        const schema *to = given->deletes ? c->fresh_schema : c->schema;
-        CHECK(conform_batch(&given->schema->root, given->rows, &to->root,
-                            present ? CONFORM_ALLOW_ABSENT : 0, present, &rows, err));
+        CHECK(conform_rows(c, given, present, &rows, err));
     }
     CHECK(refuse_nulls(c, given, present, rows, err));
     if (!present) rc = check_storable(c, given, rows, err);

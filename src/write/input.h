@@ -4,7 +4,7 @@
 
 #include "write/write.h"
 
-/* The rows with every column of the catalog. A deletion may be null outside the key.
+/* The rows with every column of the catalog. A deletion is null outside the key.
  *
  * With `present`, which gets a flag for each column, any column may be absent: it becomes null,
  * and the caller sees to it that those nulls are stored only where they are allowed. */

@@ -4,7 +4,7 @@
 
 #include "base/interrupt.h"
 
-enum { SCAN_ROWS = 8192 };
+enum { SCAN_ROWS = 8192, LOOKUP_ROWS = 65536 };
 
 static upw_status add_named_column(matching *m, const catalog *c, const char *name,
                                    upw_error *err) {
@@ -42,12 +42,28 @@ static int compare_places(const void *left, const void *right) {
     return (a->row > b->row) - (a->row < b->row);
 }
 
-static upw_status look_up_keys(matching *m, const snapshot *s, upw_error *err) {
+static upw_status look_up_some(matching *m, const snapshot *s, size_t first, size_t count,
+                               upw_error *err) {
+    array *some[UPW_MAX_KEY_COLUMNS] = {0};
+    size_t before = m->found.count;
     keys k = {0};
-    upw_status rc = keys_init(&k, (const array *const *)m->columns, m->count, err);
-    if (rc == UPW_OK) rc = snapshot_find_all(s, &k, &m->found, err);
+    upw_status rc;
+    for (size_t i = 0; i < m->count; i++)
+        CHECK(array_slice(m->columns[i], first, count, &some[i], err));
+    CHECK(keys_init(&k, (const array *const *)some, m->count, err));
+    CHECK(snapshot_find_all(s, &k, &m->found, err));
+    for (size_t i = before; i < m->found.count; i++) m->found.at[i].key += (uint32_t)first;
+done:
     keys_free(&k);
-    TRY(rc);
+    for (size_t i = 0; i < m->count; i++) array_unref(some[i]);
+    return rc;
+}
+
+static upw_status look_up_keys(matching *m, const snapshot *s, upw_error *err) {
+    for (size_t first = 0, rows = m->columns[0]->length; first < rows; first += LOOKUP_ROWS) {
+        if (first) TRY(interrupt_check(err));
+        TRY(look_up_some(m, s, first, MIN(rows - first, LOOKUP_ROWS), err));
+    }
     size_t kept = 0;
     for (size_t i = 0; i < m->found.count; i++)
         if (m->groups.first[m->found.at[i].key] == m->found.at[i].key)
@@ -103,12 +119,6 @@ upw_status matching_run(matching *m, const snapshot *s, const array *batch, upw_
     TRY(groups_init(&m->groups, m->columns, m->count, err));
     if (!batch->length) return UPW_OK;
     return m->by_key ? look_up_keys(m, s, err) : scan_table(m, s, err);
-}
-
-bool matching_found(const matching *m, row_ref place) {
-    key_row wanted = {0, place.view, place.row};
-    return m->found.count &&
-           bsearch(&wanted, m->found.at, m->found.count, sizeof wanted, compare_places);
 }
 
 void matching_free(matching *m) {

@@ -21,7 +21,6 @@ STATUS matching_init(matching *m, const catalog *c, const char *const *names, si
                      upw_error *err);
 /* `batch` has the columns of the snapshot, and must outlive `m`. */
 STATUS matching_run(matching *m, const snapshot *s, const array *batch, upw_error *err);
-bool matching_found(const matching *m, row_ref place);
 void matching_free(matching *m);
 
 #endif

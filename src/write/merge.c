@@ -7,10 +7,13 @@
  * others from the stored row or as nulls. */
 #include "write/merge.h"
 
+#include <stdlib.h>
+
 #include "base/interrupt.h"
 #include "write/embedded.h"
 #include "write/input.h"
 #include "write/match.h"
+#include "write/new_keys.h"
 #include "write/route.h"
 
 /* The batch in the terms of one schema. Zeroed is safe to free. */
@@ -42,6 +45,10 @@ typedef struct merger {
     VEC(slot) slots; /* A group's first slot has the number of its first row. */
     /* The updates of this round: each slot and its source row. */
     index_list update_slots, update_rows;
+    /* The stored rows that go: those that a new row supersedes, those that the batch deletes, and
+     * those that it does not match. */
+    row_refs replaced, removed;
+    selected_rows unmatched;
 } merger;
 
 static upw_status source_init(source *s, const catalog *c, const given_rows *given,
@@ -134,15 +141,14 @@ static upw_status append_stored(const snapshot *s, size_t position, row_ref plac
 }
 
 /* What one column holds now in each of these slots. */
-static upw_status slot_values(const merger *m, size_t position, const index_list *slots,
+static upw_status slot_values(const merger *m, size_t position, const uint32_t *slots, size_t count,
                               array **out, upw_error *err) {
     builder b = {0};
     upw_status rc;
-    CHECK(interrupt_check(err));
     CHECK(builder_init(&b, &m->source->schema->root.children[position], err));
-    CHECK(builder_reserve(&b, slots->count, err));
-    for (size_t i = 0; i < slots->count; i++) {
-        const slot *s = &m->slots.at[slots->at[i]];
+    CHECK(builder_reserve(&b, count, err));
+    for (size_t i = 0; i < count; i++) {
+        const slot *s = &m->slots.at[slots[i]];
         if (s->source != NO_ROW && m->source->present[position])
             CHECK(builder_append_range(&b, m->source->rows->children[position], s->source, 1, err));
         else if (s->inherits)
@@ -154,9 +160,12 @@ done:
     return builder_conclude(&b, rc, out, err);
 }
 
-static upw_status test_updates(const merger *m, uint64_t *passing, upw_error *err) {
+/* Tests `rows` of this round's updates, from `first` on. */
+static upw_status test_updates(const merger *m, size_t first, size_t rows, uint64_t *passing,
+                               upw_error *err) {
     const field *root = &m->source->schema->root;
-    size_t width = root->child_count, rows = m->update_rows.count, count;
+    size_t width = root->child_count, count;
+    TRY(interrupt_check(err));
     const uint32_t *read = expr_columns(m->update_if, &count);
     array *columns;
     TRY(array_new_struct(2 * width, rows, &columns, err));
@@ -165,10 +174,10 @@ static upw_status test_updates(const merger *m, uint64_t *passing, upw_error *er
         size_t position = read[i] % width;
         array **to = &columns->children[read[i]];
         if (read[i] < width)
-            CHECK(slot_values(m, position, &m->update_slots, to, err));
+            CHECK(slot_values(m, position, m->update_slots.at + first, rows, to, err));
         else
             CHECK(array_take(&root->children[position], m->source->rows->children[position],
-                             m->update_rows.at, rows, to, err));
+                             m->update_rows.at + first, rows, to, err));
     }
     rc = expr_filter(m->update_if, columns->children, rows, NULL, passing, err);
 done:
@@ -196,7 +205,9 @@ static upw_status apply_updates(merger *m, upw_error *err) {
     upw_status rc = UPW_OK;
     if (m->update_if && count) {
         TRY(NEW(passing, bit_words(count), err));
-        CHECK(test_updates(m, passing, err));
+        for (size_t first = 0; first < count; first += MOST_PIECE_ROWS)
+            CHECK(test_updates(m, first, MIN(count - first, MOST_PIECE_ROWS), passing + first / 64,
+                               err));
     }
     for (size_t i = 0; i < count; i++) {
         if (passing && !bit_get(passing, i)) continue;
@@ -261,7 +272,7 @@ static upw_status collect_superseded(merger *m, upw_error *err) {
     for (size_t i = 0; i < m->slots.count; i++) {
         const slot *s = &m->slots.at[i];
         if (!s->stored || !slot_changed(s)) continue;
-        row_refs *list = s->live ? &m->out->replaced : &m->out->removed;
+        row_refs *list = s->live ? &m->replaced : &m->removed;
         TRY(VEC_PUSH(*list, s->place, err));
     }
     for (size_t i = 0; m->matching.by_key && i < m->matching.found.count; i++) {
@@ -269,60 +280,142 @@ static upw_status collect_superseded(merger *m, upw_error *err) {
         const slot *s = &m->slots.at[match.key];
         row_ref copy = {match.view, match.row};
         if (slot_changed(s) && (copy.view != s->place.view || copy.row != s->place.row))
-            TRY(VEC_PUSH(m->out->replaced, copy, err));
+            TRY(VEC_PUSH(m->replaced, copy, err));
     }
     return UPW_OK;
 }
 
-static upw_status collect_unmatched(merger *m, upw_error *err) {
-    row_refs *removed = &m->out->removed;
-    size_t kept = removed->count;
-    TRY(select_rows(m->out->snapshot, m->delete_if, removed, err));
-    for (size_t i = kept; i < removed->count; i++) {
-        if (matching_found(&m->matching, removed->at[i])) continue;
-        removed->at[kept++] = removed->at[i];
-        m->out->deleted++;
+static upw_status find_unmatched(merger *m, upw_error *err) {
+    TRY(selected_find(m->out->snapshot, m->delete_if, &m->unmatched, err));
+    for (size_t i = 0; i < m->matching.found.count; i++) {
+        key_row match = m->matching.found.at[i];
+        selected_leave_out(&m->unmatched, (row_ref){match.view, match.row});
     }
-    removed->count = kept;
+    m->out->deleted += m->unmatched.count;
     return UPW_OK;
 }
 
-/* `written` has the slot of each new row. */
-static upw_status check_embeddings(const merger *m, const index_list *written, upw_error *err) {
+static upw_status remove_old_rows(merger *m, upw_error *err) {
+    TRY(collect_superseded(m, err));
+    TRY(resolution_remove(m->out, m->replaced.at, m->replaced.count, ROWS_REPLACED, err));
+    TRY(resolution_remove(m->out, m->removed.at, m->removed.count, 0, err));
+    if (!m->request->merge.delete_unmatched_by_source) return UPW_OK;
+    TRY(find_unmatched(m, err));
+    return resolution_remove_selected(m->out, &m->unmatched, m->delete_if ? ROWS_FILTERED : 0, err);
+}
+
+/* ---- The new rows ---- */
+
+/* `slots` has the slot of each row. */
+static upw_status check_embeddings(const merger *m, const uint32_t *slots, const array *rows,
+                                   upw_error *err) {
     row_ref *origins;
-    TRY(ALLOC(origins, written->count, err));
-    for (size_t i = 0; i < written->count; i++) {
-        const slot *s = &m->slots.at[written->at[i]];
+    TRY(ALLOC(origins, rows->length, err));
+    for (size_t i = 0; i < rows->length; i++) {
+        const slot *s = &m->slots.at[slots[i]];
         origins[i] = s->inherits ? s->place : NO_ORIGIN;
     }
     upw_status rc =
-        embedded_check_changes(m->out->snapshot, m->out->rows, m->source->present, origins, err);
+        embedded_check_changes(m->out->snapshot, rows, m->source->present, origins, err);
     mem_free(origins);
     return rc;
 }
 
-static upw_status collect_new_rows(merger *m, upw_error *err) {
+/* The rows that these slots hold now. Where they are a run of the batch's, its columns are shared
+ * rather than copied. */
+static upw_status make_rows(const merger *m, const uint32_t *slots, size_t count, array **out,
+                            upw_error *err) {
     const array *batch = m->source->rows;
-    index_list written = {0};
-    bool whole_batch = true; /* Then its columns are shared rather than copied. */
+    uint32_t first = m->slots.at[slots[0]].source;
+    bool is_run = true, inherits = false;
+    for (size_t i = 0; i < count; i++) {
+        is_run &= m->slots.at[slots[i]].source == first + i;
+        inherits |= m->slots.at[slots[i]].inherits;
+    }
+    array *rows;
+    TRY(array_new_struct(batch->child_count, count, &rows, err));
     upw_status rc = UPW_OK;
-    for (uint32_t i = 0; i < m->slots.count; i++) {
-        if (m->slots.at[i].source == NO_ROW) continue;
-        whole_batch &= m->slots.at[i].source == written.count;
-        CHECK(VEC_PUSH(written, i, err));
-    }
-    if (!written.count) goto done;
-    whole_batch &= written.count == batch->length;
-    CHECK(array_new_struct(batch->child_count, written.count, &m->out->rows, err));
     for (size_t i = 0; i < batch->child_count; i++) {
-        if (whole_batch && m->source->present[i])
-            m->out->rows->children[i] = array_ref(batch->children[i]);
-        else
-            CHECK(slot_values(m, i, &written, &m->out->rows->children[i], err));
+        if (is_run && m->source->present[i])
+            CHECK(array_slice(batch->children[i], first, count, &rows->children[i], err));
+        else if (m->source->present[i] || inherits)
+            CHECK(slot_values(m, i, slots, count, &rows->children[i], err));
     }
-    if (embeddings_declared(&m->out->snapshot->catalog->embeddings))
-        rc = check_embeddings(m, &written, err);
+    rc = array_fill_nulls(&m->source->schema->root, rows, count, err);
 done:
+    return array_conclude(rows, rc, out);
+}
+
+static int compare_places(const void *left, const void *right) {
+    const row_ref *a = left, *b = right;
+    if (a->view != b->view) return a->view < b->view ? -1 : 1;
+    return (a->row > b->row) - (a->row < b->row);
+}
+
+/* `replaced` must be sorted. */
+static bool gives_up_its_key(const void *context, row_ref row) {
+    const merger *m = context;
+    return selected_has(&m->unmatched, row) ||
+           (m->replaced.count &&
+            bsearch(&row, m->replaced.at, m->replaced.count, sizeof row, compare_places));
+}
+
+/* Whether rows that are matched on other columns get their keys from the batch. */
+static bool sets_keys(const merger *m) {
+    const catalog *c = m->out->snapshot->catalog;
+    for (size_t i = 0; !m->matching.by_key && i < c->key_count; i++)
+        if (m->source->present[c->key[i]]) return true;
+    return false;
+}
+
+/* Lists the slots that have a new row. `*is_batch` says whether those rows are just the batch. */
+static upw_status list_written(const merger *m, index_list *out, bool *is_batch, upw_error *err) {
+    const array *batch = m->source->rows;
+    bool lacks_columns = memchr(m->source->present, false, batch->child_count) != NULL;
+    *is_batch = true;
+    for (uint32_t i = 0; i < m->slots.count; i++) {
+        const slot *s = &m->slots.at[i];
+        if (s->source == NO_ROW) continue;
+        *is_batch &= s->source == out->count && !(s->inherits && lacks_columns);
+        TRY(VEC_PUSH(*out, i, err));
+    }
+    *is_batch &= out->count == batch->length;
+    return UPW_OK;
+}
+
+static upw_status add_new_rows(merger *m, upw_error *err) {
+    const snapshot *s = m->out->snapshot;
+    new_keys taken = {s, gives_up_its_key, m};
+    bool checks_keys = sets_keys(m), is_batch;
+    index_list written = {0};
+    array *rows = NULL;
+    upw_status rc;
+    CHECK(list_written(m, &written, &is_batch, err));
+    if (checks_keys && m->replaced.count)
+        qsort(m->replaced.at, m->replaced.count, sizeof(row_ref), compare_places);
+    size_t most = is_batch && !checks_keys ? written.count : FIRST_PIECE_ROWS;
+    for (size_t first = 0; first < written.count;) {
+        const uint32_t *slots = written.at + first;
+        size_t count = MIN(most, written.count - first);
+        CHECK(interrupt_check(err));
+        rc = make_rows(m, slots, count, &rows, err);
+        if (rc == UPW_LIMIT && count > 1) { /* Huge rows have followed small ones. */
+            most = 1;
+            continue;
+        }
+        CHECK(rc);
+        if (embeddings_declared(&s->catalog->embeddings))
+            CHECK(check_embeddings(m, slots, rows, err));
+        if (checks_keys) CHECK(new_keys_check(&taken, rows, err));
+        CHECK(resolution_add(m->out, rows, err));
+        first += count;
+        if (first < written.count) most = rows_of_next_piece(rows);
+        array_unref(rows);
+        rows = NULL;
+    }
+done:
+    array_unref(rows);
+    new_keys_free(&taken);
     mem_free(written.at);
     return rc;
 }
@@ -334,9 +427,8 @@ static upw_status run_merger(merger *m, const write_call *call, upw_error *err) 
     TRY(matching_run(&m->matching, s, m->source->rows, err));
     TRY(make_slots(m, err));
     TRY(apply_rounds(m, err));
-    TRY(collect_superseded(m, err));
-    if (m->request->merge.delete_unmatched_by_source) TRY(collect_unmatched(m, err));
-    return collect_new_rows(m, err);
+    TRY(remove_old_rows(m, err));
+    return add_new_rows(m, err);
 }
 
 typedef struct prepared_merge {
@@ -362,6 +454,9 @@ done:
     mem_free(m.slots.at);
     mem_free(m.update_slots.at);
     mem_free(m.update_rows.at);
+    mem_free(m.replaced.at);
+    mem_free(m.removed.at);
+    selected_free(&m.unmatched);
     source_free(&newer);
     return rc;
 }
@@ -375,9 +470,11 @@ static bool can_route(const catalog *c, const prepared_merge *prepared) {
 upw_status merge_attempt(write_call *call, const catalog *c, const void *request, upw_error *err) {
     prepared_merge prepared = {request};
     upw_status rc = source_init(&prepared.source, c, prepared.request->given, err);
-    if (rc == UPW_OK)
-        rc = route_resolved(call, c, can_route(c, &prepared) ? prepared.source.rows : NULL,
-                            resolve_merge, &prepared, err);
+    if (rc == UPW_OK) {
+        write_extent extent = {can_route(c, &prepared) ? prepared.source.rows : NULL,
+                               prepared.request->given->rows};
+        rc = route_resolved(call, c, extent, resolve_merge, &prepared, err);
+    }
     source_free(&prepared.source);
     return rc;
 }

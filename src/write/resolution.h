@@ -1,30 +1,54 @@
-/* What a write that looks at the old rows does to one snapshot, whichever path then commits it. */
+/* What a write that looks at the old rows does to one snapshot, whichever path then commits it.
+ *
+ * The write reports the rows that go and the rows that come, a piece at a time. On the way to the
+ * base table they are written out as they are reported, so there may be any number. On the way to
+ * the log they are collected. If they turn out not to suit the log, the call that reports them
+ * fails with `needs_base` set, and the write starts again on the other path (route.c). */
 #ifndef UPW_WRITE_RESOLUTION_H
 #define UPW_WRITE_RESOLUTION_H
 
-#include "expr/expr.h"
-#include "query/rows.h"
+#include "lsm/table.h"
+#include "write/selected.h"
 
 /* Zeroed is safe to free. */
+typedef struct log_changes {
+    uint64_t most_bytes, bytes;
+    bool needs_base;
+    VEC(array *) deleted_keys; /* Batches of just the key's columns. */
+    VEC(array *) new_rows;
+    array *deletions, *upserts; /* Made by log_changes_finish. */
+} log_changes;
+
+/* `*out` refers to `log`. */
+STATUS log_changes_finish(log_changes *log, const catalog *c, row_changes *out, upw_error *err);
+void log_changes_free(log_changes *log);
+
 typedef struct resolution {
     const snapshot *snapshot;
-    array *rows;       /* The new rows, in the snapshot's schema, or NULL. */
-    row_refs replaced; /* Rows that a new row supersedes. The log needs no word of them. */
-    row_refs removed;  /* Rows whose key goes, unless a new row has it. */
-    uint64_t inserted, updated, deleted;
+    /* At most one of these is set. Without either the write is only checked. */
+    base_edit *edit;
+    log_changes *log;
+    bool adds, deletes;                  /* Whether any row was reported to come, or to go. */
+    uint64_t inserted, updated, deleted; /* For the write to count. */
 } resolution;
 
-void resolution_free(resolution *r);
+enum {
+    /* A new row has the row's key, so the log needs no word of it. */
+    ROWS_REPLACED = 1,
+    /* They were chosen by their values, and another row with the same key must stay. */
+    ROWS_FILTERED = 2,
+};
 
-static inline size_t resolution_new_rows(const resolution *r) {
-    return r->rows ? r->rows->length : 0;
-}
+/* Rows in the snapshot's schema, and checked against it. */
+STATUS resolution_add(resolution *r, const array *rows, upw_error *err);
+/* Their keys go, unless a new row has them. */
+STATUS resolution_remove(resolution *r, const row_ref *rows, size_t count, unsigned flags,
+                         upw_error *err);
+STATUS resolution_remove_selected(resolution *r, const selected_rows *rows, unsigned flags,
+                                  upw_error *err);
 
 /* For an exclusive commit: UPW_CONFLICT if there are fresh rows all the same, which takes a write
  * spec or a shard that is newer than the commit's checkpoint. */
 STATUS require_checkpointed(const snapshot *s, upw_error *err);
-
-/* Appends the live rows that pass a filter (NULL: all), in order of view and row. */
-STATUS select_rows(const snapshot *s, const expr *filter, row_refs *out, upw_error *err);
 
 #endif

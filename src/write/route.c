@@ -1,6 +1,5 @@
 #include "write/route.h"
 
-#include "lance/file/writer.h"
 #include "lsm/stray.h"
 #include "lsm/upgrade.h"
 
@@ -29,15 +28,11 @@ typedef struct resolved_write {
     write_call *call;
     resolver *resolve;
     const void *request;
-    bool *deletes; /* Of what is logged. */
+    log_changes log;
 } resolved_write;
 
-static upw_status resolve_against(resolved_write *w, const snapshot *s, resolution *r,
-                                  upw_error *err) {
-    const catalog *c = s->catalog;
-    r->snapshot = s;
+static upw_status resolve_against(resolved_write *w, resolution *r, upw_error *err) {
     TRY(w->resolve(w->call, w->request, r, err));
-    if (r->rows) TRY(file_version_holds_rows(c->manifest->file_version, c->schema, r->rows, err));
     upw_write_result *result = &w->call->result;
     result->inserted = r->inserted;
     result->updated = r->updated;
@@ -46,101 +41,64 @@ static upw_status resolve_against(resolved_write *w, const snapshot *s, resoluti
     return UPW_OK;
 }
 
-/* Rows that hold just what a deletion needs: the key, and the column that routes it. */
-static upw_status make_tombstones(const resolution *r, array **out, upw_error *err) {
-    const catalog *c = r->snapshot->catalog;
-    array *rows;
-    TRY(array_new_struct(catalog_column_count(c), r->removed.count, &rows, err));
-    upw_status rc = UPW_OK;
-    for (size_t i = 0; i < rows->child_count && rc == UPW_OK; i++) {
-        const field *f = catalog_column(c, i);
-        if (r->removed.count && (f->key_position || (ptrdiff_t)i == c->shard_column))
-            rc = rows_gather(r->snapshot, i, r->removed.at, r->removed.count, &rows->children[i],
-                             err);
-        else
-            rc = array_nulls(f, r->removed.count, &rows->children[i], err);
-    }
-    return array_conclude(rows, rc, out);
-}
-
-/* Deletions come first, because a new row may take a key that another row gives up. */
-static upw_status changes_to_log(resolved_write *w, const resolution *r, row_changes *out,
-                                 upw_error *err) {
-    if (r->rows && !r->removed.count) {
-        out->rows = array_ref(r->rows);
-        return UPW_OK;
-    }
-    TRY(NEW(w->deletes, r->removed.count + resolution_new_rows(r), err));
-    for (size_t i = 0; i < r->removed.count; i++) w->deletes[i] = true;
-    out->deletes = w->deletes;
-    if (!r->rows) return make_tombstones(r, &out->rows, err);
-    array *parts[] = {NULL, r->rows};
-    TRY(make_tombstones(r, &parts[0], err));
-    upw_status rc = array_concat(&out->catalog->fresh_schema->root, parts, 2, &out->rows, err);
-    array_unref(parts[0]);
-    return rc;
-}
-
 static upw_status resolve_for_log(void *context, const snapshot *s, row_changes *out,
                                   upw_error *err) {
-    if (!s->catalog->has_spec) return FAIL(err, UPW_CONFLICT, "the write spec was unset");
-    resolution r = {0};
-    *out = (row_changes){.catalog = s->catalog};
-    upw_status rc = resolve_against(context, s, &r, err);
-    if (rc == UPW_OK) rc = changes_to_log(context, &r, out, err);
-    resolution_free(&r);
-    return rc;
-}
-
-static upw_status delete_from_base(base_edit *edit, const row_refs *rows, upw_error *err) {
-    for (size_t i = 0; i < rows->count; i++)
-        TRY(base_edit_delete(edit, rows->at[i].view, rows->at[i].row, err));
-    return UPW_OK;
+    resolved_write *w = context;
+    TRY(resolve_against(w, &(resolution){s, .log = &w->log}, err));
+    return log_changes_finish(&w->log, s->catalog, out, err);
 }
 
 static upw_status plan_base_commit(void *context, const snapshot *s, base_edit *edit, change *c,
                                    bool *skip, upw_error *err) {
+    resolved_write *w = context;
+    resolution r = {s, edit};
     TRY(require_checkpointed(s, err));
-    resolution r = {0};
-    upw_status rc;
-    CHECK(resolve_against(context, s, &r, err));
-    bool adds = resolution_new_rows(&r), deletes = r.removed.count || r.replaced.count;
-    CHECK(delete_from_base(edit, &r.removed, err));
-    CHECK(delete_from_base(edit, &r.replaced, err));
-    if (adds) CHECK(base_edit_append(edit, r.rows, err));
-    *skip = !adds && !deletes;
-    c->kind = !adds ? CHANGE_DELETE : deletes ? CHANGE_UPDATE : CHANGE_APPEND;
-done:
-    resolution_free(&r);
-    return rc;
+    if (w->log.needs_base) base_edit_defer_indexes(edit);
+    TRY(resolve_against(w, &r, err));
+    *skip = !r.adds && !r.deletes;
+    c->kind = !r.adds ? CHANGE_DELETE : r.deletes ? CHANGE_UPDATE : CHANGE_APPEND;
+    return UPW_OK;
 }
 
 static upw_status resolve_only(resolved_write *w, upw_error *err) {
     snapshot *s;
     TRY(table_snapshot(w->call->table, &s, err));
-    resolution r = {0};
     memory_budget *outer = budget_enter(table_budget(w->call->table));
-    upw_status rc = budget_leave(outer, resolve_against(w, s, &r, err), err);
-    resolution_free(&r);
+    upw_status rc = budget_leave(outer, resolve_against(w, &(resolution){s}, err), err);
     snapshot_unref(s);
     return rc;
 }
 
-upw_status route_resolved(write_call *call, const catalog *c, const array *scope, resolver *resolve,
-                          const void *request, upw_error *err) {
-    resolved_write w = {call, resolve, request, NULL};
+/* The base table's path costs a checkpoint, and needs every shard. So a write stays in the log if
+ * it is not much larger than the batch that its caller holds anyway. One that needs only some
+ * shards, whose neighbours may have other writers, stays for as long as it can. */
+static uint64_t most_logged_bytes(const table *t, const catalog *c, write_extent extent) {
+    enum { BYTES_PER_GIVEN_ROW = 64 };
+    if (extent.scope && c->shard_key >= 0) return UPW_MAX_WRITE_BYTES;
+    const array *given = extent.given;
+    uint64_t most = given ? 2 * array_bytes(given) + given->length * BYTES_PER_GIVEN_ROW : 0;
+    uint64_t room = table_log_room(t);
+    return MIN(MAX(most, room), UPW_MAX_WRITE_BYTES);
+}
+
+upw_status route_resolved(write_call *call, const catalog *c, write_extent extent,
+                          resolver *resolve, const void *request, upw_error *err) {
+    resolved_write w = {call, resolve, request};
+    table *t = call->table;
     if (!c->manifest) return FAIL(err, UPW_INVALID, "the handle was opened without a base table");
     if (call->options.check_only) return resolve_only(&w, err);
     if (!route_takes_lsm(call, c))
-        return table_commit(call->table, COMMIT_EXCLUSIVE, plan_base_commit, &w,
-                            &call->result.version, err);
+        return table_commit(t, COMMIT_EXCLUSIVE, plan_base_commit, &w, &call->result.version, err);
     if (!c->key_count)
         return FAIL(err, UPW_INVALID,
                     "the table has a write spec but no primary key, so it is append-only; declare "
                     "a key, or set use_lsm(false)");
-    row_changes routed = {c, (array *)scope, NULL};
-    upw_status rc = table_write_resolved(call->table, scope ? &routed : NULL, resolve_for_log, &w,
+    w.log.most_bytes = most_logged_bytes(t, c, extent);
+    row_changes routed = {c, .upserts = row_list_of(extent.scope)};
+    upw_status rc = table_write_resolved(t, extent.scope ? &routed : NULL, resolve_for_log, &w,
                                          route_commit_options(call), &call->result.ticket, err);
-    mem_free(w.deletes);
-    return rc;
+    log_changes_free(&w.log);
+    if (!w.log.needs_base) return rc;
+    return table_commit(t, COMMIT_EXCLUSIVE | COMMIT_IN_SCOPE, plan_base_commit, &w,
+                        &call->result.version, err);
 }

@@ -2,6 +2,7 @@
 #ifndef UPW_WRITE_ROUTE_H
 #define UPW_WRITE_ROUTE_H
 
+#include "expr/expr.h"
 #include "write/resolution.h"
 #include "write/write.h"
 
@@ -32,9 +33,15 @@ static inline expr_input route_expr_input(const write_call *call, const catalog 
 /* Works out what a write does to `out->snapshot`, whose catalog may be newer than the attempt's. */
 typedef upw_status resolver(const write_call *call, const void *request, resolution *out,
                             upw_error *err);
-/* Resolves a write and commits it, with no other write in between. On the LSM path it reads and
- * writes only the shards that `scope` routes to; NULL means all. */
-STATUS route_resolved(write_call *call, const catalog *c, const array *scope, resolver *resolve,
+/* What is known of a write before it is resolved. Either may be NULL. */
+typedef struct write_extent {
+    const array *scope; /* It reads and writes only the shards that these rows route to. */
+    const array *given; /* The caller's batch. */
+} write_extent;
+
+/* Resolves a write and commits it, with no other write in between. One that is too large for the
+ * log is resolved again, and committed to the base table. */
+STATUS route_resolved(write_call *call, const catalog *c, write_extent extent, resolver *resolve,
                       const void *request, upw_error *err);
 
 #endif

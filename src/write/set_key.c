@@ -29,12 +29,23 @@ static upw_status find_columns(key_setter *setter, const catalog *c, upw_error *
     return rc;
 }
 
+static upw_status list_live_rows(const snapshot *s, row_refs *out, upw_error *err) {
+    selected_rows live;
+    row_ref next = {0};
+    upw_status rc = selected_find(s, NULL, &live, err);
+    if (rc == UPW_OK) rc = VEC_RESERVE(*out, live.count, err);
+    while (rc == UPW_OK && out->count < live.count)
+        out->count += selected_list(&live, &next, out->at + out->count, live.count - out->count);
+    selected_free(&live);
+    return rc;
+}
+
 static upw_status survey_rows(key_setter *setter, const snapshot *s, upw_error *err) {
     row_refs live = {0};
     array *columns = NULL;
     groups distinct = {0};
     upw_status rc;
-    CHECK(select_rows(s, NULL, &live, err));
+    CHECK(list_live_rows(s, &live, err));
     CHECK(array_new_struct(setter->count, live.count, &columns, err));
     for (size_t i = 0; i < setter->count; i++) {
         size_t position = setter->positions[i];

@@ -1,7 +1,8 @@
 /* Update-where and delete-where. Both select rows with a filter; a delete has no assignments. */
 #include "arrow/conform.h"
+#include "base/interrupt.h"
 #include "write/embedded.h"
-#include "write/match.h"
+#include "write/new_keys.h"
 #include "write/route.h"
 
 typedef struct where_request {
@@ -54,89 +55,101 @@ done:
     return expr_series_conclude(&input, rc, err);
 }
 
-/* The selected rows, in the columns that are kept or that an assignment reads. */
-static upw_status gather_old_rows(const statement *st, const snapshot *s, const row_refs *rows,
+/* The rows, in the columns that are kept or that an assignment reads. */
+static upw_status gather_old_rows(const statement *st, const snapshot *s, const row_ref *rows,
                                   array *old, upw_error *err) {
     for (uint32_t i = 0; i < old->child_count; i++) {
         size_t count = 1;
         const uint32_t *needed = st->values[i] ? expr_columns(st->values[i], &count) : &i;
         for (size_t k = 0; k < count; k++)
             if (!old->children[needed[k]])
-                TRY(rows_gather(s, needed[k], rows->at, rows->count, &old->children[needed[k]],
-                                err));
+                TRY(rows_gather(s, needed[k], rows, old->length, &old->children[needed[k]], err));
     }
     return UPW_OK;
 }
 
 /* Every assignment reads the old values, so `a = b, b = a` exchanges two columns. */
-static upw_status assign(const statement *st, const row_refs *rows, resolution *out,
-                         upw_error *err) {
+static upw_status assign(const statement *st, const snapshot *s, const row_ref *rows, size_t count,
+                         array **out, upw_error *err) {
     size_t width = catalog_column_count(st->catalog);
-    array *old;
-    TRY(array_new_struct(width, rows->count, &old, err));
+    array *old, *made = NULL;
+    TRY(array_new_struct(width, count, &old, err));
     upw_status rc;
-    CHECK(gather_old_rows(st, out->snapshot, rows, old, err));
-    CHECK(array_new_struct(width, rows->count, &out->rows, err));
+    CHECK(gather_old_rows(st, s, rows, old, err));
+    CHECK(array_new_struct(width, count, &made, err));
     for (size_t i = 0; i < width; i++) {
-        array **to = &out->rows->children[i];
+        array **to = &made->children[i];
         if (!st->values[i]) {
             *to = array_ref(old->children[i]);
             continue;
         }
-        CHECK(expr_evaluate(st->values[i], old->children, rows->count, NULL, to, err));
+        CHECK(expr_evaluate(st->values[i], old->children, count, NULL, to, err));
         CHECK(conform_check(catalog_column(st->catalog, i), *to, err));
     }
 done:
     array_unref(old);
-    return rc;
+    return array_conclude(made, rc, out);
 }
 
-/* `r->rows` are what the statement made of `selected`, one for one. */
-static upw_status check_embeddings(const statement *st, const row_refs *selected,
-                                   const resolution *r, upw_error *err) {
+/* `made` is what the statement made of `rows`, one for one. */
+static upw_status check_embeddings(const statement *st, const snapshot *s, const row_ref *rows,
+                                   const array *made, upw_error *err) {
     bool *assigned;
-    TRY(ALLOC(assigned, r->rows->child_count, err));
-    for (size_t i = 0; i < r->rows->child_count; i++) assigned[i] = st->values[i] != NULL;
-    upw_status rc = embedded_check_changes(r->snapshot, r->rows, assigned, selected->at, err);
+    TRY(ALLOC(assigned, made->child_count, err));
+    for (size_t i = 0; i < made->child_count; i++) assigned[i] = st->values[i] != NULL;
+    upw_status rc = embedded_check_changes(s, made, assigned, rows, err);
     mem_free(assigned);
     return rc;
 }
 
-/* A row that takes a key replaces any other with that key, on either path. */
-static upw_status settle_new_keys(resolution *r, upw_error *err) {
-    const catalog *c = r->snapshot->catalog;
-    matching m = {0};
-    VEC(uint32_t) last = {0};
-    array *kept = NULL;
-    upw_status rc;
-    CHECK(matching_init(&m, c, NULL, 0, err));
-    CHECK(matching_run(&m, r->snapshot, r->rows, err));
-    for (size_t i = 0; i < m.found.count; i++) {
-        row_ref holder = {m.found.at[i].view, m.found.at[i].row};
-        CHECK(VEC_PUSH(r->replaced, holder, err));
+static bool is_selected(const void *selected, row_ref row) {
+    return selected_has(selected, row);
+}
+
+static upw_status update_rows(const statement *st, const selected_rows *selected, resolution *out,
+                              upw_error *err) {
+    const snapshot *s = out->snapshot;
+    new_keys taken = {s, is_selected, selected};
+    row_ref next = {0}, rows[MOST_PIECE_ROWS];
+    array *made = NULL;
+    upw_status rc = UPW_OK;
+    for (size_t most = FIRST_PIECE_ROWS, count;
+         (count = selected_list(selected, &next, rows, most));) {
+        CHECK(interrupt_check(err));
+        rc = assign(st, s, rows, count, &made, err);
+        if (rc == UPW_LIMIT && count > 1) { /* Huge rows have followed small ones. */
+            next = rows[0];
+            most = 1;
+            continue;
+        }
+        CHECK(rc);
+        if (embeddings_declared(&st->catalog->embeddings))
+            CHECK(check_embeddings(st, s, rows, made, err));
+        if (st->changes_key) CHECK(new_keys_check(&taken, made, err));
+        CHECK(resolution_remove(out, rows, count,
+                                ROWS_FILTERED | (st->changes_key ? 0 : ROWS_REPLACED), err));
+        CHECK(resolution_add(out, made, err));
+        most = rows_of_next_piece(made);
+        array_unref(made);
+        made = NULL;
     }
-    if (m.groups.count == r->rows->length) goto done;
-    for (uint32_t row = 0; row < r->rows->length; row++)
-        if (m.groups.next[row] == NO_ROW) CHECK(VEC_PUSH(last, row, err));
-    CHECK(array_take(&c->schema->root, r->rows, last.at, last.count, &kept, err));
-    array_unref(r->rows);
-    r->rows = kept;
 done:
-    mem_free(last.at);
-    matching_free(&m);
+    array_unref(made);
+    new_keys_free(&taken);
     return rc;
 }
 
 static upw_status run_statement(const statement *st, bool deleting, resolution *out,
                                 upw_error *err) {
-    row_refs *selected = deleting || st->changes_key ? &out->removed : &out->replaced;
-    TRY(select_rows(out->snapshot, st->filter, selected, err));
-    *(deleting ? &out->deleted : &out->updated) = selected->count;
-    if (deleting || !selected->count) return UPW_OK;
-    TRY(assign(st, selected, out, err));
-    if (embeddings_declared(&st->catalog->embeddings))
-        TRY(check_embeddings(st, selected, out, err));
-    return st->changes_key ? settle_new_keys(out, err) : UPW_OK;
+    selected_rows selected;
+    upw_status rc = selected_find(out->snapshot, st->filter, &selected, err);
+    *(deleting ? &out->deleted : &out->updated) = selected.count;
+    if (rc == UPW_OK)
+        rc = deleting
+                 ? resolution_remove_selected(out, &selected, st->filter ? ROWS_FILTERED : 0, err)
+                 : update_rows(st, &selected, out, err);
+    selected_free(&selected);
+    return rc;
 }
 
 typedef struct prepared_statement {
@@ -168,11 +181,9 @@ static upw_status scope_of(const statement *st, array **out, upw_error *err) {
     TRY(expr_pinned_values(st->filter, (size_t)c->shard_column, &values, &whole, err));
     if (!values) return UPW_OK;
     upw_status rc = array_new_struct(catalog_column_count(c), values->length, out, err);
-    for (size_t i = 0; i < catalog_column_count(c) && rc == UPW_OK; i++) {
-        if (i == (size_t)c->shard_column)
-            (*out)->children[i] = array_ref(values);
-        else
-            rc = array_nulls(catalog_column(c, i), values->length, &(*out)->children[i], err);
+    if (rc == UPW_OK) {
+        (*out)->children[c->shard_column] = array_ref(values);
+        rc = array_fill_nulls(&c->fresh_schema->root, *out, values->length, err);
     }
     array_unref(values);
     return rc;
@@ -185,7 +196,7 @@ static upw_status attempt_where(write_call *call, const catalog *c, const void *
     upw_status rc;
     CHECK(statement_compile(&prepared.statement, call, c, request, err));
     CHECK(scope_of(&prepared.statement, &scope, err));
-    rc = route_resolved(call, c, scope, resolve_where, &prepared, err);
+    rc = route_resolved(call, c, (write_extent){scope}, resolve_where, &prepared, err);
 done:
     array_unref(scope);
     statement_free(&prepared.statement);

@@ -178,13 +178,16 @@ static void lose_the_queued_write(void *context, sim_call call, const char *path
 /* The loss comes while the update claims the other shard, whichever of the two it takes first. */
 static void an_update_does_not_pass_over_a_lost_row(void **state) {
     pairs *p = *state;
-    for (int64_t v = 10; v <= 20; v += 10) {
+    OK(upw_unset_write_spec(p->writer.table, &test_err));
+    upw_write_spec spec = {sizeof spec, UPW_SHARD_IDENTITY, "id"};
+    OK(upw_set_write_spec(p->writer.table, &spec, &test_err));
+    for (int64_t id = 1; id <= 2; id++) {
         OK(put_pair(p->writer.table, 1, 10));
         OK(put_pair(p->writer.table, 2, 20));
         OK(pairs_restart(p));
-        OK(put_pair_at(p->writer.table, 3, v, UPW_DURABILITY_ASYNC));
+        OK(put_pair_at(p->writer.table, id, 30, UPW_DURABILITY_ASYNC));
         sim_set_hook(p->writer.store, lose_the_queued_write, p);
-        FAILS(upw_update(p->writer.table, "id = 3", &(upw_setting){"v", "v"}, 1, NULL, NULL,
+        FAILS(upw_update(p->writer.table, "v = 30", &(upw_setting){"v", "v"}, 1, NULL, NULL,
                          &test_err),
               UPW_IO, "simulated");
         FAILS(upw_close_writers(p->writer.table, &test_err), UPW_IO, "simulated");
@@ -256,7 +259,7 @@ int main(int argc, char **argv) {
         WITH_PAIRS(an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log),
         SHARDED_ON_V(a_batch_deletes_a_key_that_arrives_before_it_commits),
         SHARDED_ON_V(a_handle_that_reads_stale_rows_deletes_fresh_ones),
-        SHARDED_ON_V(an_update_does_not_pass_over_a_lost_row),
+        WITH_PAIRS(an_update_does_not_pass_over_a_lost_row),
         WITH_PAIRS(a_tail_mended_under_a_reader_is_no_damage),
     };
     return RUN_TESTS(tests, argc, argv);

@@ -119,16 +119,30 @@ static void write_where(history *h) {
     h->options.parameter_count = 2;
     static const upw_setting exchange[] = {{"a", "b"}, {"b", "a"}}, move = {"id", "(id + 1) % 24"};
     enum { DELETE, EXCHANGE, MOVE } kind = draw(h, 3);
-    if (kind == DELETE)
-        OK(upw_delete_where(h->table.t, where, &h->options, &h->got, &test_err));
-    else
-        OK(upw_update(h->table.t, where, kind == MOVE ? &move : exchange, kind == MOVE ? 1 : 2,
-                      &h->options, &h->got, &test_err));
+    bool chosen[IDS], collides = false;
+    for (int64_t id = 0; id < IDS; id++) {
+        int64_t value = on_id ? id : h->rows[id].a;
+        chosen[id] =
+            h->rows[id].live && (value == bounds[0].as.integer || value == bounds[1].as.integer);
+    }
+    for (int64_t id = 0; kind == MOVE && id < IDS; id++)
+        collides |= chosen[id] && h->rows[(id + 1) % IDS].live && !chosen[(id + 1) % IDS];
+    upw_status rc = kind == DELETE
+                        ? upw_delete_where(h->table.t, where, &h->options, &h->got, &test_err)
+                        : upw_update(h->table.t, where, kind == MOVE ? &move : exchange,
+                                     kind == MOVE ? 1 : 2, &h->options, &h->got, &test_err);
+    if (collides) {
+        FAILS(rc, UPW_INVALID, "two rows would have the key");
+        h->got.version = h->has_spec && h->options.use_lsm != UPW_LSM_BYPASS
+                             ? 0
+                             : placed_version(&h->table); /* A refusal fills in no result. */
+        return;
+    }
+    OK(rc);
     model_row moved[IDS] = {0};
     for (int64_t id = 0; id < IDS; id++) {
         model_row row = h->rows[id];
-        int64_t value = on_id ? id : row.a;
-        if (!row.live || (value != bounds[0].as.integer && value != bounds[1].as.integer)) continue;
+        if (!chosen[id]) continue;
         *(kind == DELETE ? &h->wanted.deleted : &h->wanted.updated) += 1;
         h->rows[id] = (model_row){kind == EXCHANGE, row.b, row.a};
         if (kind == MOVE) moved[(id + 1) % IDS] = row;

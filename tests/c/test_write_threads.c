@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "support/id_batches.h"
+#include "support/pairs.h"
 #include "support/placed_table.h"
 
 enum { THREADS = 4, ROUNDS = 60 };
@@ -113,12 +115,56 @@ static void deletions_during_a_compaction_all_succeed(void **state) {
     }
 }
 
+enum { CONTESTED_KEYS = 40 };
+
+typedef struct region_writer {
+    upw_table *t;
+    upw_batch *rows[CONTESTED_KEYS];
+    pthread_barrier_t *start;
+} region_writer;
+
+static void *put_in_own_region(void *context) {
+    const region_writer *w = context;
+    for (int id = 0; id < CONTESTED_KEYS; id++) {
+        pthread_barrier_wait(w->start);
+        OK(upw_upsert(w->t, w->rows[id], NULL, NULL, &test_err));
+    }
+    return NULL;
+}
+
+static void threads_put_each_key_in_different_regions_at_once(void **state) {
+    (void)state;
+    placed_table p = placed_create("id int64 primary key, region int64",
+                                   WRITE_SPEC(UPW_SHARD_IDENTITY, "region"));
+    region_writer writers[THREADS];
+    pthread_t threads[THREADS];
+    pthread_barrier_t start;
+    pthread_barrier_init(&start, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++) {
+        writers[i] = (region_writer){p.t, .start = &start};
+        for (int id = 0; id < CONTESTED_KEYS; id++)
+            writers[i].rows[id] = one_row("id int64, region int64", (integers){{id, i}});
+        assert_false(pthread_create(&threads[i], NULL, put_in_own_region, &writers[i]));
+    }
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    assert_int_equal(count_where(p.other, NULL), CONTESTED_KEYS);
+    for (int id = 0; id < CONTESTED_KEYS; id++) {
+        OK(delete_pair(p.t, id));
+        for (int i = 0; i < THREADS; i++) upw_batch_free(writers[i].rows[id]);
+    }
+    OK(upw_checkpoint(p.t, &test_err));
+    EXPECT_ROWS(p.other, "");
+    pthread_barrier_destroy(&start);
+    placed_close(&p);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_update_is_lost_to_maintenance),
         cmocka_unit_test(no_update_is_lost_to_a_column_change),
         cmocka_unit_test(no_update_is_lost_to_a_new_spec),
         cmocka_unit_test(deletions_during_a_compaction_all_succeed),
+        cmocka_unit_test(threads_put_each_key_in_different_regions_at_once),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -58,6 +58,15 @@ const upw_create_options *bands_options(bool sharded) {
     return &options[sharded];
 }
 
+const upw_create_options *bands_options_keyed_by_band(void) {
+    static const char *const key[] = {"id", "band"};
+    static upw_create_options options;
+    options = *bands_options(true);
+    options.key = key;
+    options.key_count = COUNT_OF(key);
+    return &options;
+}
+
 void bands_fill(upw_table *t) {
     const upw_index indexes[] = {{sizeof *indexes, UPW_INDEX_SCALAR, "version"},
                                  {sizeof *indexes, UPW_INDEX_TEXT, "body"},

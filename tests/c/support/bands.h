@@ -17,6 +17,8 @@ enum { BANDS = 4, BAND_ROWS = 9, BAND_READS = 5 };
 
 /* With small memtables. */
 const upw_create_options *bands_options(bool sharded);
+/* Sharded too, but with the band in the key, so that writes need not wait to be logged. */
+const upw_create_options *bands_options_keyed_by_band(void);
 /* Makes an index of each type, and writes every band at version 0. */
 void bands_fill(upw_table *t);
 /* Both, at a path. */

@@ -262,7 +262,8 @@ static void create_table(crowd *c) {
     upw_schema *columns;
     actor first;
     OK(upw_schema_parse(BAND_COLUMNS, &columns, &test_err));
-    OK(sim_create_table(c->disk, columns, bands_options(roll(c, 2))));
+    OK(sim_create_table(c->disk, columns,
+                        roll(c, 4) ? bands_options(roll(c, 2)) : bands_options_keyed_by_band()));
     OK(actor_open(c->disk, (upw_open_options){.manual_maintenance = true}, &first));
     bands_fill(first.table);
     OK(actor_close(&first));

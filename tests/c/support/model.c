@@ -36,7 +36,7 @@ model_row model_blank_row(const model *m, int key) {
     model_row row = {.live = true};
     for (model_slot slot = 0; slot < SLOTS; slot++) row.cells[slot] = NULL_CELL;
     row.cells[SLOT_ID] = m->key_kind == KEY_COMPOSITE ? key / MODEL_REGIONS : key;
-    row.cells[SLOT_REGION] = key % MODEL_REGIONS;
+    row.cells[SLOT_REGION] = (key + m->moves[key]) % MODEL_REGIONS;
     return row;
 }
 

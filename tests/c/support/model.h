@@ -9,7 +9,8 @@
 
 enum { MODEL_KEYS = 48, MODEL_REGIONS = 3, MODEL_DIMENSION = 4, MODEL_WORDS = 6, NULL_CELL = -1 };
 
-/* The key determines the first two. Those after SLOT_NUMBER come and go. */
+/* The key determines the first two, unless it has moved to another region. Those after SLOT_NUMBER
+ * come and go. */
 typedef enum {
     SLOT_ID,
     SLOT_REGION,
@@ -34,6 +35,7 @@ typedef struct model {
     model_key_kind key_kind;
     const char *names[SLOTS]; /* NULL: the table has no such column now. */
     model_row rows[MODEL_KEYS];
+    uint8_t moves[MODEL_KEYS]; /* How many regions further each key is than it began. */
 } model;
 
 typedef struct model_text {
@@ -93,6 +95,7 @@ typedef enum {
     WRITE_DELETE,
     WRITE_STREAM,
     WRITE_MERGE,
+    WRITE_OVERWRITE,
     WRITE_UPDATE,
     WRITE_DELETE_WHERE
 } model_write_kind;

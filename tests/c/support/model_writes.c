@@ -21,6 +21,7 @@ model_write random_write(uint64_t *seed, const model *m) {
         WRITE_UPSERT, WRITE_UPSERT, WRITE_UPSERT, WRITE_UPSERT, WRITE_UPSERT, WRITE_DELETE,
         WRITE_STREAM, WRITE_STREAM, WRITE_MERGE,  WRITE_MERGE,  WRITE_UPDATE, WRITE_DELETE_WHERE};
     model_write w = {.kind = kinds[random_below(seed, COUNT_OF(kinds))]};
+    if (one_in(seed, 40)) w.kind = WRITE_OVERWRITE;
     w.options.struct_size = sizeof w.options;
     w.options.durability = UPW_DURABILITY_ASYNC + (upw_durability)random_below(seed, 3);
     w.options.no_wait = one_in(seed, 6);
@@ -28,8 +29,8 @@ model_write random_write(uint64_t *seed, const model *m) {
     w.options.use_lsm = one_in(seed, 30) ? UPW_LSM_BYPASS : UPW_LSM_AUTO;
     w.updates = w.inserts = true;
     w.where = random_filter(seed, m);
-    if (w.kind <= WRITE_MERGE) {
-        w.options.partial = one_in(seed, 3);
+    if (w.kind <= WRITE_OVERWRITE) {
+        w.options.partial = w.kind != WRITE_OVERWRITE && one_in(seed, 3);
         draw_rows(seed, m, &w);
     }
     if (w.kind == WRITE_MERGE) {
@@ -49,8 +50,8 @@ model_write random_write(uint64_t *seed, const model *m) {
 }
 
 model_text model_write_text(const model_write *w) {
-    static const char *const kinds[] = {"upsert", "delete", "stream",
-                                        "merge",  "update", "delete where"};
+    static const char *const kinds[] = {"upsert",    "delete", "stream",      "merge",
+                                        "overwrite", "update", "delete where"};
     static const char *const durabilities[] = {"", "async", "os", "sync"};
     model_text out;
     int size =
@@ -98,6 +99,7 @@ upw_status model_write_send(const model *m, const model_write *w, upw_table *t,
     case WRITE_UPSERT: rc = upw_upsert(t, rows, &w->options, result, &test_err); break;
     case WRITE_DELETE: rc = upw_delete_keys(t, rows, &w->options, result, &test_err); break;
     case WRITE_STREAM: rc = upw_apply(t, rows, w->deletes, &w->options, result, &test_err); break;
+    case WRITE_OVERWRITE: rc = upw_overwrite(t, rows, &w->options, result, &test_err); break;
     default: rc = send_merge(m, w, rows, t, result);
     }
     upw_batch_free(rows);
@@ -134,6 +136,8 @@ static void update_row(const model_write *w, model_row *row, upw_write_result *c
 void model_write_apply(model *m, const model_write *w, const upw_write_result *result) {
     upw_write_result counts = {0};
     bool in_batch[MODEL_KEYS] = {0};
+    for (int key = 0; w->kind == WRITE_OVERWRITE && key < MODEL_KEYS; key++)
+        remove_row(&m->rows[key], &counts);
     for (size_t i = 0; i < w->count; i++) {
         int key = model_key_of(m, &w->rows[i]);
         in_batch[key] = true;
@@ -147,6 +151,10 @@ void model_write_apply(model *m, const model_write *w, const upw_write_result *r
         if (w->kind == WRITE_UPDATE) update_row(w, &m->rows[key], &counts);
         if (w->kind == WRITE_DELETE_WHERE || w->deletes_unmatched)
             remove_row(&m->rows[key], &counts);
+    }
+    if (w->kind == WRITE_OVERWRITE) { /* Each of its rows counts as new. */
+        counts.inserted = w->count;
+        counts.updated = 0;
     }
     if (!result || (w->kind < WRITE_MERGE && w->options.use_lsm != UPW_LSM_BYPASS)) return;
     assert_int_equal(result->inserted, counts.inserted);

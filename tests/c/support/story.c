@@ -32,7 +32,8 @@ static void trace_log(void *context, upw_log_level level, const char *message) {
 static actor open_actor(story *s, upw_open_options options) {
     options.manual_maintenance = !s->plan.background;
     options.memtable_bytes = one_in(&s->seed, 2) ? 256 << random_below(&s->seed, 6) : 0;
-    options.memory_bytes = one_in(&s->seed, 4) ? 64 << 10 : 0;
+    /* Under the smaller budget, a write that reads a dozen rows is too large for the log. */
+    options.memory_bytes = one_in(&s->seed, 2) ? 0 : one_in(&s->seed, 2) ? 64 << 10 : 2 << 10;
     options.log = trace_log;
     options.log_context = s;
     actor a;
@@ -68,7 +69,8 @@ static void create_table(story *s) {
                               {"enable_memtable", one_in(&s->seed, 6) ? "false" : "true"}};
     upw_write_spec spec = {sizeof spec, (upw_sharding)random_below(&s->seed, 3),
                            .defaults = defaults, .default_count = COUNT_OF(defaults)};
-    if (spec.sharding == UPW_SHARD_IDENTITY) spec.column = m->names[SLOT_REGION];
+    s->sharded_on_region = spec.sharding == UPW_SHARD_IDENTITY;
+    if (s->sharded_on_region) spec.column = m->names[SLOT_REGION];
     if (spec.sharding == UPW_SHARD_BUCKET) {
         spec.column = m->names[SLOT_ID];
         spec.buckets = 1 + (uint32_t)random_below(&s->seed, 5);
@@ -106,6 +108,7 @@ static void recover(story *s) {
     }
     story_settle_columns(s);
     ledger_recover(&s->ledger, &s->model, s->writer.table, power_lost);
+    story_settle_move(s);
 }
 
 static void crash(story *s) {

@@ -36,6 +36,8 @@ typedef struct story {
     ledger ledger;
     /* The columns that a failed change may have left; NULL names if there is no doubt. */
     model doubtful;
+    bool sharded_on_region;
+    bool doubtful_move; /* A write that moves keys has failed, and may have moved some. */
 } story;
 
 void story_trace(const story *s, const char *format, ...) PRINTF(2, 3);
@@ -46,6 +48,8 @@ upw_status story_act(story *s);
 upw_status story_maintain(story *s);
 upw_status story_write(story *s, upw_table *t, const model_write *w);
 upw_status story_wait(story *s);
+/* Once the model has the table's rows again: finds out where a doubtful move left its keys. */
+void story_settle_move(story *s);
 /* Finds out whether a doubtful change of columns happened. */
 void story_settle_columns(story *s);
 

@@ -17,7 +17,7 @@ upw_status story_write(story *s, upw_table *t, const model_write *w) {
     model_write_apply(&s->model, w, rc == UPW_OK ? &result : NULL);
     if (rc != UPW_OK)
         ledger_record(&s->ledger, &s->model, UPW_DURABILITY_ASYNC, true);
-    else if (w->options.use_lsm == UPW_LSM_BYPASS)
+    else if (result.version) /* It went to the base table, as asked or for its size. */
         ledger_record(&s->ledger, &s->model, UPW_DURABILITY_SYNC, false);
     else
         ledger_record(&s->ledger, &s->model, w->options.durability, w->options.no_wait);
@@ -30,6 +30,53 @@ upw_status story_wait(story *s) {
     TRY(upw_wait(s->writer.table, s->ticket, &test_err));
     ledger_wait(&s->ledger);
     return UPW_OK;
+}
+
+/* ---- Keys that move to another region ---- */
+
+static void follow_regions(story *s) {
+    for (int key = 0; key < MODEL_KEYS; key++) {
+        const model_row *row = &s->model.rows[key];
+        if (row->live)
+            s->model.moves[key] =
+                (uint8_t)((row->cells[SLOT_REGION] + MODEL_REGIONS - key % MODEL_REGIONS) %
+                          MODEL_REGIONS);
+        if (s->sharded_on_region)
+            s->ledger.shard_of[key] = (uint16_t)model_blank_row(&s->model, key).cells[SLOT_REGION];
+    }
+}
+
+void story_settle_move(story *s) {
+    if (!s->doubtful_move) return;
+    s->doubtful_move = false;
+    OK(upw_checkpoint(s->writer.table, &test_err));
+    ledger_sync(&s->ledger);
+    follow_regions(s);
+}
+
+/* The ledger follows each shard by itself, and so cannot follow a key that may be in either of two.
+ * Where faults strike, the table is therefore durable before a move and after it, and the move is
+ * of one row. */
+static upw_status move_keys(story *s) {
+    model_write w;
+    do w = random_write(&s->seed, &s->model);
+    while (w.kind > WRITE_MERGE || w.kind == WRITE_DELETE || !w.count);
+    if (s->plan.faults) {
+        story_trace(s, "flush");
+        TRY(upw_flush(s->writer.table, &test_err));
+        ledger_sync(&s->ledger);
+        w.count = 1;
+        w.deletes_unmatched = w.options.no_wait = false;
+        w.inserts = true;
+        w.options.durability = UPW_DURABILITY_SYNC;
+    }
+    for (size_t i = 0; i < w.count; i++)
+        w.rows[i].cells[SLOT_REGION] = (int32_t)random_below(&s->seed, MODEL_REGIONS);
+    story_trace(s, "to other regions:");
+    upw_status rc = story_write(s, s->writer.table, &w);
+    s->doubtful_move = rc != UPW_OK;
+    if (rc == UPW_OK) follow_regions(s);
+    return rc;
 }
 
 /* ---- Columns and indexes ---- */
@@ -136,6 +183,7 @@ upw_status story_act(story *s) {
     if (roll < 8) return change_index(s);
     if (roll < 11) return story_wait(s);
     if (roll < 30) return story_maintain(s);
+    if (roll < 36 && s->model.key_kind != KEY_COMPOSITE) return move_keys(s);
     model_write w = random_write(&s->seed, &s->model);
     return story_write(s, s->writer.table, &w);
 }

@@ -1,0 +1,64 @@
+#include "lsm/key_locks.h"
+
+#include "lsm/state.h"
+
+/* The names of the locks, which follow the one that bars claims (claim.c). */
+enum { FIRST_LOCK_NAME = 1, CLASS_BITS = 6, CLASSES = 1 << CLASS_BITS };
+
+uint64_t key_classes_of(const keys *k) {
+    uint64_t classes = 0;
+    for (size_t i = 0; i < k->count; i++) classes |= UINT64_C(1) << k->tags[i] % CLASSES;
+    return classes;
+}
+
+void keys_lock_in_handle(table *t, uint64_t classes) {
+    key_locks *l = &t->key_locks;
+    mutex_lock(&l->lock);
+    /* In rising order, and keeping what it has, so that a stream of small writes cannot starve a
+     * large one. */
+    for (uint64_t left = classes; left; left &= left - 1) {
+        uint64_t lowest = left & -left;
+        while (l->held & lowest) condition_wait(&l->released, &l->lock);
+        l->held |= lowest;
+    }
+    mutex_unlock(&l->lock);
+}
+
+void keys_unlock_in_handle(table *t, uint64_t classes) {
+    key_locks *l = &t->key_locks;
+    mutex_lock(&l->lock);
+    l->held &= ~classes;
+    mutex_unlock(&l->lock);
+    condition_wake_all(&l->released);
+}
+
+static uint64_t lowest_lock_name(uint64_t classes) {
+    return FIRST_LOCK_NAME + (uint64_t)__builtin_ctzll(classes);
+}
+
+void keys_unlock_in_store(table *t, uint64_t locked) {
+    for (; locked; locked &= locked - 1) store_unlock(t->store, lowest_lock_name(locked));
+}
+
+upw_status keys_lock_in_store(table *t, uint64_t classes, uint64_t *locked, upw_error *err) {
+    int64_t timeout_ms = t->options.takeover
+                             ? KEY_LOCK_PATIENCE_MS
+                             : MAX(t->options.busy_timeout_ms, KEY_LOCK_PATIENCE_MS);
+    bool acquired = true;
+    upw_status rc = UPW_OK;
+    *locked = 0;
+    if (store_is_remote(t->store)) return UPW_OK;
+    for (uint64_t left = classes; left && acquired; left &= left - 1) {
+        CHECK(table_wait_for_lock(t, lowest_lock_name(left), timeout_ms, &acquired, err));
+        if (acquired) *locked |= left & -left;
+    }
+    if (!acquired && !t->options.takeover)
+        rc = FAIL(err, UPW_BUSY,
+                  "the table is busy: another writer is in the middle of a write that may have "
+                  "the same keys. Try again, or take over");
+done:
+    if (rc == UPW_OK) return UPW_OK;
+    keys_unlock_in_store(t, *locked);
+    *locked = 0;
+    return rc;
+}
