@@ -125,6 +125,7 @@ typedef struct batch_writer {
     ipc_output *o;
     bool compresses;
     bool under_nulls; /* The array in hand, or one that holds it, is mostly null. */
+    bool is_sparse;   /* Some array so far was. */
     size_t dictionaries;
     upw_error *err;
 } batch_writer;
@@ -203,8 +204,10 @@ static upw_status write_metadata(ipc_output *o, const pending_message *m, upw_er
     return end_metadata(o, &w, err);
 }
 
-static upw_status write_message(ipc_output *o, pending_message *m, upw_error *err) {
-    TRY(compress_body(o, m, err));
+static upw_status write_message(const batch_writer *b, pending_message *m) {
+    ipc_output *o = b->o;
+    upw_error *err = b->err;
+    if (b->is_sparse) TRY(compress_body(o, m, err));
     TRY(write_metadata(o, m, err));
     for (size_t i = m->first_buffer; i < o->body.count; i++) {
         slice data = o->body.at[i].data;
@@ -243,7 +246,8 @@ static upw_status push_plain(batch_writer *b, const field *f, const array *a) {
     if (layout == LAYOUT_NULL) return UPW_OK;
     TRY(VEC_RESERVE(o->body, 3, b->err));
     bool outer = b->under_nulls;
-    b->under_nulls |= b->compresses && is_mostly_null(f, a);
+    if (a->null_count && b->compresses && is_mostly_null(f, a))
+        b->under_nulls = b->is_sparse = true;
     ipc_buffer *next = o->body.at + o->body.count;
     *next++ = padded(b, a->validity, a->null_count ? bit_bytes(a->length) : 0);
     if (a->offsets)
@@ -270,7 +274,7 @@ static upw_status push_dictionary(batch_writer *b, const field *f, const array *
     o->arrays.at[o->arrays.count++] = values;
     m.rows = values->length;
     TRY(push_plain(b, f, values));
-    TRY(write_message(o, &m, b->err));
+    TRY(write_message(b, &m));
     o->nodes.count = m.first_node;
     o->body.count = m.first_buffer;
     return push_plain(b, f, indices);
@@ -287,7 +291,7 @@ static upw_status write_batch(batch_writer b, const schema *s, const array *batc
     TRY(keep(b.o, array_ref(batch), b.err));
     for (size_t i = 0; i < batch->child_count; i++)
         TRY(push_array(&b, &s->root.children[i], batch->children[i]));
-    return write_message(b.o, &(pending_message){.rows = batch->length}, b.err);
+    return write_message(&b, &(pending_message){.rows = batch->length});
 }
 
 upw_status ipc_write_batch(ipc_output *o, const schema *s, const array *batch, upw_error *err) {

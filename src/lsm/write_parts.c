@@ -48,8 +48,8 @@ static upw_status make_part(writing *w, const row_changes *rows, uint32_t positi
     r->catalog = catalog_ref(w->catalog);
     r->ticket = w->ticket;
     r->sync = table_syncs(w->table, w->durability);
-    r->lent = !rows->upserts.rows && !rows->upserts.owned && r->sync && !w->no_wait &&
-              batch_bytes(&rows->upserts) >= LEAST_LENT_BYTES &&
+    r->lent = rows->upserts.count && !rows->upserts.rows && !rows->upserts.owned && r->sync &&
+              !w->no_wait && w->bytes >= LEAST_LENT_BYTES &&
               !budget_current(); /* A later copy would not be charged. */
     TRY(copy_list(root, &rows->deletions, false, &r->deletions, err));
     TRY(copy_list(root, &rows->upserts, r->lent, &r->upserts, err));
@@ -159,9 +159,9 @@ upw_status writing_split(writing *w, const row_changes *changes, const uint32_t 
     size_t count = changes->deletions.count + changes->upserts.count;
     if (!count) return UPW_OK;
     if (changes->upserts.count) TRY(check_dictionaries(w->catalog, changes->upserts.batch, err));
-    size_t size = batch_bytes(&changes->deletions) + batch_bytes(&changes->upserts);
-    bool is_large = size > UPW_MAX_WRITE_BYTES;
-    memory_budget *outer = budget_enter(budget_of_write(w->table, count, size));
+    w->bytes = batch_bytes(&changes->deletions) + batch_bytes(&changes->upserts);
+    bool is_large = w->bytes > UPW_MAX_WRITE_BYTES;
+    memory_budget *outer = budget_enter(budget_of_write(w->table, count, w->bytes));
     upw_status rc = shards ? split_by_shard(w, changes, shards, is_large, err)
                            : route_and_split(w, changes, is_large, err);
     return budget_leave(outer, rc, err);

@@ -21,6 +21,7 @@ typedef struct writing {
 
     const catalog *catalog;
     uint64_t ticket;
+    size_t bytes; /* Of the batches that its rows are in. */
     part *parts, only_part;
     size_t part_count;
 } writing;

@@ -190,7 +190,7 @@ static void batches_are_limited(void **state) {
         close_empty(t);
     }
     OK(create("id int64, v vector(65536)", &t));
-    FAILS(upsert_rows(t, 1000000, NULL, (upw_write_options){0}), UPW_LIMIT, "column 'v'");
+    FAILS(upsert_rows(t, 1100000, NULL, (upw_write_options){0}), UPW_LIMIT, "column 'v'");
     close_empty(t);
 }
 

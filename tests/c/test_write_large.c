@@ -204,6 +204,7 @@ static void a_handle_with_some_buckets_changes_just_those(void **state) {
     static const uint32_t buckets[] = {0, 1, 2};
     for (size_t i = 0; i < 2; i++) {
         upw_open_options options = small_budget();
+        options.memory_bytes /= 2; /* Each has only a part of the rows. */
         options.buckets = buckets + i;
         options.bucket_count = 1 + i;
         OK(actor_open(f.disk, options, &parts[i]));

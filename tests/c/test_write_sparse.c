@@ -247,7 +247,7 @@ static void a_large_log_of_small_rows_is_flushed(void **state) {
     static char columns[NAME_BYTES + 64];
     strcpy(columns, "id int64 primary key, ");
     memset(columns + strlen(columns), 'n', NAME_BYTES);
-    strcat(columns, " int64");
+    memcpy(columns + strlen(columns), " int64", sizeof " int64");
     fixture f =
         begin(columns, WRITE_SPEC(.defaults = &(upw_setting){"max_memtable_size", "65536"}, 1));
     for (int i = 0; i < ENTRIES_PER_MEBIBYTE * 3 / 2; i++) {
