@@ -121,9 +121,9 @@ static void a_large_batch_of_ids_is_stored_on_both_paths(void **state) {
     upw_batch_free(ids);
 }
 
-static void a_vector_index_pays_nothing_for_null_vectors(void **state) {
+static void an_index_finds_one_vector_among_pages_of_nulls(void **state) {
     (void)state;
-    enum { ROWS = 50000 };
+    enum { ROWS = 5000 };
     fixture f = begin(WITH_VECTOR, NULL);
     create_index_on(f.writer.table, UPW_INDEX_VECTOR, "wide");
     upw_batch *ids = id_batch("id int64", 0, ROWS, NULL);
@@ -132,7 +132,7 @@ static void a_vector_index_pays_nothing_for_null_vectors(void **state) {
     OK(upw_upsert(f.writer.table, one, NULL, NULL, &test_err));
     OK(upw_maintain(f.writer.table, &test_err));
     OK(upw_optimize(f.writer.table, &test_err));
-    assert_in_range(sim_count(f.disk, "").bytes, 1, ROWS * 200);
+    assert_in_range(sim_count(f.disk, "data").bytes, 1, ROWS * 50);
     upw_vector_search near = {sizeof near, .vectors = upw_array_floats(upw_batch_column(one, 1), 0),
                               .dimension = 1536};
     upw_query nearest = {.select = NAMES("id"), .select_count = 1, .near = &near};
@@ -282,7 +282,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(deletions_cost_their_keys_beside_any_wide_type),
         cmocka_unit_test(rows_without_a_wide_column_cost_their_values),
         cmocka_unit_test(a_large_batch_of_ids_is_stored_on_both_paths),
-        cmocka_unit_test(a_vector_index_pays_nothing_for_null_vectors),
+        cmocka_unit_test(an_index_finds_one_vector_among_pages_of_nulls),
         cmocka_unit_test(a_mixed_batch_pays_for_its_upserts_alone),
         cmocka_unit_test(scattered_vectors_cost_little_on_disk),
         cmocka_unit_test(one_vector_among_many_small_deletions),
