@@ -116,7 +116,7 @@ typedef struct upw_error {
 #define UPW_MAX_BUCKETS 1024            /* Buckets of a write spec. */
 #define UPW_MAX_VALUE_BYTES (1 << 29)   /* Bytes of one column in one row. */
 #define UPW_MAX_BATCH_ROWS (1 << 30)    /* Rows of one batch. */
-#define UPW_MAX_WRITE_BYTES (1 << 30)   /* Bytes of one write to one shard. */
+#define UPW_MAX_WRITE_BYTES (1 << 30)   /* Bytes of values sent to one shard. */
 #define UPW_MAX_FILTER_BYTES (64 << 20) /* Text of an expression. */
 #define UPW_MAX_FILTER_NESTING 200      /* Depth of an expression. */
 #define UPW_MAX_JSON_BYTES (255 << 20)  /* One value of a JSON column, as it is stored. */
@@ -506,7 +506,10 @@ UPW_CALL upw_unset_write_spec(upw_table *table, upw_error *err);
 
 /* A batch's columns are matched to the table's by name and cast where nothing is lost. It is
  * checked whole before anything is written, and is atomic within each shard. Of two rows with the
- * same key the later wins. A handle claims a shard when it first writes to it. */
+ * same key the later wins. A handle claims a shard when it first writes to it.
+ *
+ * A write that reads old rows may change any number of them. If the change is too large for the
+ * log, the call claims every shard, checkpoints, and commits it to the base table. */
 
 typedef enum upw_lsm_use {
     UPW_LSM_AUTO = 0,     /* The LSM path if the table has a write spec. */
@@ -537,7 +540,7 @@ typedef struct upw_write_result {
     /* Known only to writes that look at the old rows: all but a plain upsert or deletion by key on
      * the LSM path, which leave them 0. */
     uint64_t inserted, updated, deleted;
-    uint64_t version; /* The base version committed; 0 on the LSM path. */
+    uint64_t version; /* The base version committed; 0 if the write was logged. */
     uint64_t ticket;  /* For upw_wait. */
 } upw_write_result;
 
@@ -548,13 +551,13 @@ UPW_CALL upw_upsert(upw_table *table, const upw_batch *rows, const upw_write_opt
 UPW_CALL upw_delete_keys(upw_table *table, const upw_batch *keys, const upw_write_options *options,
                          upw_write_result *result, upw_error *err);
 /* A change stream: in order, deletes each row's key where `deletes[row]` is true and upserts the
- * row where it is false. */
+ * row where it is false. Only the key of a deletion counts. */
 UPW_CALL upw_apply(upw_table *table, const upw_batch *rows, const bool *deletes,
                    const upw_write_options *options, upw_write_result *result, upw_error *err);
-/* Appends rows. On the LSM path of a table with a key, that is an upsert. */
+/* Appends rows. On a table with a key, that is an upsert. */
 UPW_CALL upw_add(upw_table *table, const upw_batch *rows, const upw_write_options *options,
                  upw_write_result *result, upw_error *err);
-/* Deletes every row and appends these: one commit, or on the LSM path one for each shard. */
+/* Deletes every row and appends these: one commit, or in the log one for each shard. */
 UPW_CALL upw_overwrite(upw_table *table, const upw_batch *rows, const upw_write_options *options,
                        upw_write_result *result, upw_error *err);
 
@@ -576,7 +579,8 @@ typedef struct upw_merge {
 UPW_CALL upw_merge_insert(upw_table *table, const upw_batch *rows, const upw_merge *merge,
                           const upw_write_options *options, upw_write_result *result,
                           upw_error *err);
-/* Each setting is a column and its new value's expression. A NULL `where` means every row. */
+/* Each setting is a column and its new value's expression. A NULL `where` means every row. It is
+ * UPW_INVALID, with nothing written, if two rows would then have one key. */
 UPW_CALL upw_update(upw_table *table, const char *where, const upw_setting *assignments,
                     size_t count, const upw_write_options *options, upw_write_result *result,
                     upw_error *err);

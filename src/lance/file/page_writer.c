@@ -106,6 +106,8 @@ static upw_status write_page(file_output *o, page_place place, const shredded *s
 upw_status write_leaf_pages(file_output *o, page_place place, const leaf *l,
                             const array *const *arrays, size_t start, size_t count,
                             upw_error *err) {
+    if (l->depth == 1 && array_is_all_null(arrays[0]))
+        return write_constant(o, place, &(shredded){.leaf = l, .length = count * l->scale}, err);
     shredded s;
     bool fits = false;
     upw_status rc = shred(&s, l, arrays, start, count, err);

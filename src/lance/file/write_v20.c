@@ -52,7 +52,7 @@ static upw_status write_nullable(encoder *e, const uint8_t *validity, size_t cou
 }
 
 static upw_status write_fixed(encoder *e, const array *a, message **out, upw_error *err) {
-    if (a->type == TYPE_NULL || a->length == 0) {
+    if (a->type == TYPE_NULL || a->length == 0 || a->blank) {
         TRY(MESSAGE(e, *out, array, err));
         TRY(MESSAGE(e, (*out)->nullable, nullable, err));
         return MESSAGE(e, (*out)->nullable->all, opaque, err);

@@ -1,6 +1,9 @@
 /* Each top-level column collects rows until they fill a page, and then writes a page for each of
  * its leaves. Large pieces are held by reference. Small ones are copied, because a reference may
- * keep a whole batch alive and a narrow column would hold thousands. */
+ * keep a whole batch alive and a narrow column would hold thousands.
+ *
+ * A null takes its full width in a page that also has values, and nothing in a page of only nulls.
+ * So a long run of nulls, such as the vectors of deleted keys, gets pages of its own. */
 #include "lance/file/writer.h"
 
 #include "arrow/builder.h"
@@ -17,7 +20,10 @@ enum {
     SMALLEST_PAGE_BYTES = 16 << 10,
     PENDING_BYTES = 256 << 20, /* For all columns together, so a wide table has smaller pages. */
     PAGE_ROWS = 1 << 20,
-    HELD_PIECES = 32, /* A piece is held if this many of its size fill a page. */
+    NULL_RUN_BYTES = 32 << 10, /* A run of nulls is long with more than these, or these. */
+    NULL_RUN_ROWS = 512,
+    NULL_PAGE_BYTES = 1 << 30, /* What a page of nulls stands for at most, unless it is one row. */
+    HELD_PIECES = 32,          /* A piece is held if this many of its size fill a page. */
 };
 
 typedef struct pending_column {
@@ -26,6 +32,7 @@ typedef struct pending_column {
     VEC(array *) parts;
     builder tail; /* The rows after the parts. */
     size_t rows, size;
+    size_t nulls; /* The rows after those, which are only counted so far. */
     uint64_t written_rows;
 } pending_column;
 
@@ -239,17 +246,63 @@ static upw_status add_piece(file_writer *w, pending_column *c, const array *piec
     return is_full ? flush_column(w, c, err) : UPW_OK;
 }
 
-static upw_status append_column(file_writer *w, pending_column *c, const array *a, upw_error *err) {
-    size_t pieces = MAX(array_bytes(a) / w->page_bytes, a->length / PAGE_ROWS) + 1;
-    size_t step = (a->length + pieces - 1) / pieces;
-    for (size_t start = 0; start < a->length; start += step) {
+/* The fewest nulls that are worth a page. */
+static size_t long_run_of(const pending_column *c) {
+    uint64_t width = field_fixed_bytes(c->field);
+    return MIN(NULL_RUN_BYTES / (width + 1) + 1, NULL_RUN_ROWS);
+}
+
+static upw_status settle_nulls(file_writer *w, pending_column *c, upw_error *err) {
+    if (c->nulls && c->nulls < long_run_of(c)) {
+        TRY(builder_append_nulls(&c->tail, c->nulls, err));
+        c->rows += c->nulls;
+        c->size += c->nulls * field_fixed_bytes(c->field);
+        c->nulls = 0;
+    }
+    while (c->nulls) {
+        size_t fitting = NULL_PAGE_BYTES / (field_fixed_bytes(c->field) + 1) + 1;
+        size_t rows = MIN(c->nulls, MIN(fitting, PAGE_ROWS));
+        TRY(flush_column(w, c, err));
+        TRY(VEC_RESERVE(c->parts, 1, err));
+        TRY(array_nulls(c->field, rows, &c->parts.at[0], err));
+        c->parts.count = 1;
+        c->rows = rows;
+        c->nulls -= rows;
+        TRY(flush_column(w, c, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status append_rows(file_writer *w, pending_column *c, const array *a, size_t start,
+                              size_t end, upw_error *err) {
+    size_t count = end - start;
+    if (!count) return UPW_OK;
+    TRY(settle_nulls(w, c, err));
+    size_t pieces = MAX(array_range_bytes(a, start, count) / w->page_bytes, count / PAGE_ROWS) + 1;
+    for (size_t step = (count + pieces - 1) / pieces; start < end; start += step) {
         array *piece;
-        TRY(array_slice(a, start, MIN(step, a->length - start), &piece, err));
+        TRY(array_slice(a, start, MIN(step, end - start), &piece, err));
         upw_status rc = add_piece(w, c, piece, err);
         array_unref(piece);
         TRY(rc);
     }
     return UPW_OK;
+}
+
+static upw_status append_column(file_writer *w, pending_column *c, const array *a, upw_error *err) {
+    if (array_is_all_null(a)) {
+        c->nulls += a->length;
+        return UPW_OK;
+    }
+    size_t long_run = long_run_of(c), start = 0;
+    for (size_t row = 0, end; a->null_count >= long_run && row < a->length; row = end + 1) {
+        for (end = row; end < a->length && array_is_null(a, end);) end++;
+        if (end - row < long_run) continue;
+        TRY(append_rows(w, c, a, start, row, err));
+        c->nulls += end - row;
+        start = end;
+    }
+    return append_rows(w, c, a, start, a->length, err);
 }
 
 upw_status file_writer_append(file_writer *w, const array *batch, upw_error *err) {
@@ -314,8 +367,10 @@ upw_status file_writer_finish(file_writer *w, unsigned flags, data_file_ref *out
     data_file_ref ref = {0};
     bytes descriptor = {0};
     upw_status rc;
-    for (size_t i = 0; i < w->schema->root.child_count; i++)
+    for (size_t i = 0; i < w->schema->root.child_count; i++) {
+        CHECK(settle_nulls(w, &w->pending[i], err));
         CHECK(flush_column(w, &w->pending[i], err));
+    }
     for (size_t i = 0; w->output.version == FILE_V2_0 && i < w->fields.count; i++)
         if (w->fields.at[i]->type == TYPE_STRUCT)
             CHECK(write_struct_page_v20(&w->output, i, w->struct_rows[i], err));
