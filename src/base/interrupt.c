@@ -40,6 +40,39 @@ upw_status mutex_lock_interruptibly(mutex *m, upw_error *err) {
     return UPW_OK;
 }
 
+upw_status lock_shared_interruptibly(shared_lock *l, upw_error *err) {
+    if (!interrupt_is_set()) {
+        lock_shared(l);
+        return UPW_OK;
+    }
+    for (int busy = pthread_rwlock_tryrdlock(l); UNLIKELY(busy);) {
+        TRY(interrupt_check(err));
+        struct timespec until = next_poll();
+        busy = pthread_rwlock_timedrdlock(l, &until);
+    }
+    return UPW_OK;
+}
+
+upw_status lock_alone_interruptibly(shared_lock *l, upw_error *err) {
+    while (interrupt_is_set()) {
+        struct timespec until = next_poll();
+        if (pthread_rwlock_timedwrlock(l, &until) == 0) return UPW_OK;
+        TRY(interrupt_check(err));
+    }
+    lock_alone(l);
+    return UPW_OK;
+}
+
+/* It asks before it waits, so a thread that is woken never leaves with a wake-up meant for one. */
+upw_status condition_wait_interruptibly(condition *c, mutex *m, upw_error *err) {
+    TRY(interrupt_check(err));
+    if (interrupt_is_set())
+        condition_wait_ns(c, m, POLL_NS);
+    else
+        condition_wait(c, m);
+    return UPW_OK;
+}
+
 void thread_join_relaying(pthread_t thread, atomic_bool *stop) {
     while (interrupt_is_set() && !*stop) {
         struct timespec until = next_poll();

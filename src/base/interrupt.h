@@ -19,8 +19,22 @@ static inline STATUS interrupt_check(upw_error *err) {
                                            : UPW_OK;
 }
 
-/* For a lock that may be held for long. It is held only after a success. */
+/* For a loop whose steps are too small to ask after each. It adds a step's cost, in about the
+ * number of bytes touched, to `*work`, which starts at 0, and asks every few milliseconds. */
+static inline STATUS interrupt_pace(size_t *work, size_t cost, upw_error *err) {
+    enum { WORK_PER_QUESTION = 4 << 20 };
+    if (LIKELY((*work += cost) < WORK_PER_QUESTION)) return UPW_OK;
+    *work = 0;
+    return interrupt_check(err);
+}
+
+/* For locks that may be held for long. Each is held only after a success. */
 STATUS mutex_lock_interruptibly(mutex *m, upw_error *err);
+STATUS lock_shared_interruptibly(shared_lock *l, upw_error *err);
+/* It gives up its place to ask, so the caller must keep new sharers away meanwhile. */
+STATUS lock_alone_interruptibly(shared_lock *l, upw_error *err);
+/* It may return without being woken. The mutex is held again whatever the outcome. */
+STATUS condition_wait_interruptibly(condition *c, mutex *m, upw_error *err);
 /* The same as thread_join, but sets `*stop` if this thread is interrupted meanwhile. */
 void thread_join_relaying(pthread_t thread, atomic_bool *stop);
 

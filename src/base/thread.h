@@ -56,7 +56,8 @@ static inline void lock_release(shared_lock *l) {
     pthread_rwlock_unlock(l);
 }
 
-/* The thread blocks every signal, so that the application's handlers run on its own threads. */
+/* The thread blocks signals, so that the application's handlers run on its own threads. SIGBUS is
+ * the exception: if that is blocked, reading a truncated file ends the process. */
 STATUS thread_start(pthread_t *thread, void *(*run)(void *), void *context, upw_error *err);
 void thread_join(pthread_t thread);
 /* Lets other threads cut in on the calling one, and on those that it starts. It keeps a share of a

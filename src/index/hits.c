@@ -1,5 +1,7 @@
 #include "index/hits.h"
 
+#include "base/sort.h"
+
 static bool worse(hit a, hit b) {
     if (a.cost != b.cost) return a.cost > b.cost;
     return a.segment != b.segment ? a.segment > b.segment : a.row > b.row;
@@ -35,6 +37,13 @@ void top_hits_sort(top_hits *t) {
         t->hits.at[count - 1] = t->hits.at[0];
         sift_down(t->hits.at, count - 1, last);
     }
+}
+
+upw_status top_hits_sort_interruptibly(top_hits *t, upw_error *err) {
+    if (t->hits.count > UNINTERRUPTED_SORT_ITEMS)
+        return sort_interruptibly(t->hits.at, t->hits.count, sizeof(hit), hit_compare, err);
+    top_hits_sort(t);
+    return UPW_OK;
 }
 
 int hit_compare(const void *a, const void *b) {

@@ -59,6 +59,8 @@ static inline STATUS top_hits_offer(top_hits *t, hit h, upw_error *err) {
 
 /* Puts the best first. Offer nothing afterwards. */
 void top_hits_sort(top_hits *t);
+/* The same for any number of hits. */
+STATUS top_hits_sort_interruptibly(top_hits *t, upw_error *err);
 
 /* For qsort: the best first, and by segment and row alone. */
 int hit_compare(const void *a, const void *b);

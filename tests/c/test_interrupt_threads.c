@@ -2,6 +2,7 @@
 #include "support/shop.h"
 
 #include "base/interrupt.h"
+#include "base/sort.h"
 
 enum { ROWS = 300 };
 
@@ -135,6 +136,127 @@ static void a_wait_for_a_busy_shard_stops(void **state) {
     shop_close(&s);
 }
 
+static void a_cursor_goes_on_after_an_interrupt(void **state) {
+    (void)state;
+    shop s = shop_create(MIXED, ROWS, 2);
+    shop_stock(&s);
+    upw_query query = {sizeof query, .where = "price > 0", .batch_rows = 16};
+    upw_batch *all = shop_query(&s, query), *rows;
+    upw_cursor *cursor;
+    size_t seen = 0, stops = 0;
+    OK(upw_run(s.table, &query, &cursor, &test_err));
+    for (unsigned asks = 0;; asks++) {
+        upw_set_interrupt(&(upw_interrupt){runs_out, &(countdown){asks % 4, pthread_self()}});
+        upw_status rc = upw_cursor_next(cursor, &rows, &test_err);
+        upw_set_interrupt(NULL);
+        stops += rc == UPW_CANCELLED;
+        if (rc == UPW_CANCELLED) continue;
+        OK(rc);
+        if (!rows) break;
+        for (size_t i = 0; i < upw_batch_rows(rows); i++)
+            assert_int_equal(cell(rows, "id", i).as.integer, cell(all, "id", seen++).as.integer);
+        upw_batch_free(rows);
+    }
+    assert_true(stops > 0 && seen == upw_batch_rows(all));
+    upw_cursor_free(cursor);
+    upw_batch_free(all);
+    shop_close(&s);
+}
+
+static upw_status reopen(const shop *s, const void *unused) {
+    (void)unused;
+    upw_table *t;
+    TRY(upw_open(s->path, NULL, &t, &test_err));
+    return upw_close(t, &test_err);
+}
+
+static upw_status clean_up(const shop *s, const void *unused) {
+    (void)unused;
+    return upw_gc(s->table, &(upw_gc_options){sizeof(upw_gc_options), -1}, NULL, &test_err);
+}
+
+static void opening_and_clean_up_stop(void **state) {
+    (void)state;
+    shop s = shop_create(IN_MEMTABLE, ROWS, 0);
+    shop_stock(&s);
+    sweep(&s, reopen, NULL, "interrupted");
+    OK(upw_optimize(s.table, &test_err));
+    sweep(&s, clean_up, NULL, "interrupted");
+    shop_reopen(&s);
+    expect_model(&s);
+    shop_close(&s);
+}
+
+typedef struct slow_write {
+    const shop *shop;
+    upw_batch *rows;
+    atomic_bool holding, may_go;
+    upw_status outcome;
+} slow_write;
+
+/* A write that reads rows asks at least once while it holds its locks. */
+static bool stall(void *context) {
+    slow_write *w = context;
+    for (w->holding = true; !w->may_go;) sched_yield();
+    return false;
+}
+
+static void *write_slowly(void *context) {
+    slow_write *w = context;
+    upw_write_options partial = {sizeof partial, .partial = true};
+    upw_set_interrupt(&(upw_interrupt){stall, w});
+    w->outcome = w->rows ? upw_upsert(w->shop->table, w->rows, &partial, NULL, NULL)
+                         : upw_delete_where(w->shop->table, "price > 5000", NULL, NULL, NULL);
+    return NULL;
+}
+
+static void a_wait_for_another_write_stops(void **state) {
+    (void)state;
+    shop s = shop_create(IN_MEMTABLE, ROWS, 0);
+    shop_stock(&s);
+    upw_batch *rows = shop_query(&s, (upw_query){.where = "id < 20"}), *some;
+    OK(upw_batch_select(rows, (size_t[]){0, 1}, 2, &some, &test_err));
+    for (int whole_table = 0; whole_table < 2; whole_table++) {
+        slow_write w = {&s, whole_table ? NULL : some};
+        pthread_t thread;
+        OK(thread_start(&thread, write_slowly, &w, &test_err));
+        while (!w.holding) sched_yield();
+        countdown c = {3, pthread_self()};
+        upw_set_interrupt(&(upw_interrupt){runs_out, &c});
+        FAILS(upw_delete_keys(s.table, rows, NULL, NULL, &test_err), UPW_CANCELLED, "nothing was");
+        c.left = 3;
+        FAILS(set_prices(&s, NULL), UPW_CANCELLED, "nothing was written");
+        c.left = 3;
+        FAILS(upw_flush(s.table, &test_err), UPW_CANCELLED, "interrupted");
+        upw_set_interrupt(NULL);
+        w.may_go = true;
+        thread_join(thread);
+        OK(w.outcome);
+        expect_model(&s);
+    }
+    upw_batch_free(some);
+    upw_batch_free(rows);
+    shop_close(&s);
+}
+
+static int compare_words(const void *left, const void *right) {
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void a_long_sort_is_right_and_stops(void **state) {
+    (void)state;
+    enum { COUNT = 3 * UNINTERRUPTED_SORT_ITEMS + 5 };
+    static uint32_t words[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++) words[i] = i * UINT64_C(7919) % COUNT;
+    OK(sort_interruptibly(words, COUNT, sizeof *words, compare_words, &test_err));
+    for (uint32_t i = 0; i < COUNT; i++) assert_int_equal(words[i], i);
+    upw_set_interrupt(&(upw_interrupt){runs_out, &(countdown){2, pthread_self()}});
+    FAILS(sort_interruptibly(words, COUNT, sizeof *words, compare_words, &test_err), UPW_CANCELLED,
+          "");
+    upw_set_interrupt(NULL);
+}
+
 typedef struct relay {
     pthread_t caller;
     atomic_bool helper_is_waiting;
@@ -165,6 +287,10 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_stopped_write_has_written_nothing),
         cmocka_unit_test(stopped_maintenance_loses_nothing),
         cmocka_unit_test(a_wait_for_a_busy_shard_stops),
+        cmocka_unit_test(a_cursor_goes_on_after_an_interrupt),
+        cmocka_unit_test(opening_and_clean_up_stop),
+        cmocka_unit_test(a_wait_for_another_write_stops),
+        cmocka_unit_test(a_long_sort_is_right_and_stops),
         cmocka_unit_test(helpers_stop_after_their_caller_has_run_out_of_tasks),
     };
     return RUN_TESTS(tests, argc, argv);

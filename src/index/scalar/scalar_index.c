@@ -10,6 +10,7 @@
  * that damage costs nothing to rule out and cannot lead it astray in memory. */
 #include "index/scalar/scalar_index.h"
 
+#include "base/interrupt.h"
 #include "expr/ranges.h"
 #include "index/scalar/sorted_column.h"
 
@@ -48,9 +49,9 @@ static void write_header(const scalar_index *x, uint8_t *to) {
     store_u64(to + sizeof numbers, x->values.size);
 }
 
-static void write_values(const scalar_index *x, const sorted_column *sorted) {
+static upw_status write_values(const scalar_index *x, const sorted_column *sorted, upw_error *err) {
     uint8_t *starts = (uint8_t *)x->starts, *offsets = (uint8_t *)x->offsets;
-    size_t value = 0, used = 0;
+    size_t value = 0, used = 0, work = 0;
     for (size_t i = sorted->nulls; i < x->rows; i++) {
         if (!bit_get(sorted->starts_value, i)) continue;
         datum key = sorted_column_key(sorted, i);
@@ -59,9 +60,11 @@ static void write_values(const scalar_index *x, const sorted_column *sorted) {
         store_u32(starts + 4 * value++, (uint32_t)i);
         memcpy((uint8_t *)x->values.data + used, stored.data, stored.size);
         used += stored.size;
+        TRY(interrupt_pace(&work, stored.size + COST_OF_STEP, err));
     }
     if (!x->width) store_u64(offsets + 8 * value, used);
     store_u32(starts + 4 * value, x->rows);
+    return UPW_OK;
 }
 
 static upw_status write_index(const column *c, const sorted_column *sorted, buffer **out,
@@ -72,13 +75,18 @@ static upw_status write_index(const column *c, const sorted_column *sorted, buff
         x.distinct++;
         x.values.size += x.width ? x.width : sorted_column_key(sorted, i).text.size;
     }
-    TRY(buffer_new(stored_size(&x), out, err));
-    locate_parts(&x, (*out)->data);
-    write_header(&x, (*out)->data);
+    buffer *stored;
+    TRY(buffer_new(stored_size(&x), &stored, err));
+    locate_parts(&x, stored->data);
+    write_header(&x, stored->data);
     for (size_t i = 0; i < x.rows; i++)
         store_u32((uint8_t *)x.sorted_rows + 4 * i, sorted->entries[i].row);
-    write_values(&x, sorted);
-    return UPW_OK;
+    upw_status rc = write_values(&x, sorted, err);
+    if (rc == UPW_OK)
+        *out = stored;
+    else
+        buffer_unref(stored);
+    return rc;
 }
 
 upw_status scalar_index_build(column *c, const build_control *control, buffer **out,

@@ -5,7 +5,7 @@
 
 #include "base/interrupt.h"
 
-enum { READ_ROWS = 1024, FEW_ENTRIES = 48, TEXT_DIGIT_BYTES = 7 };
+enum { READ_ROWS = 1024, FEW_ENTRIES = 48, TEXT_DIGIT_BYTES = 7, ENTRY_COST = 128 };
 
 /* Entries that tie on their first `depth` digits. */
 typedef struct group {
@@ -144,7 +144,11 @@ upw_status sorted_column_build(column *c, const build_control *control, sorted_c
         sort_key_bounds(c->field, &out->least, &greatest);
     CHECK(read_rows(&s, c, control, err));
     CHECK(sort_group(&s, (group){out->nulls, c->rows - out->nulls, 0}, err));
-    while (s.pending.count) CHECK(sort_group(&s, s.pending.at[--s.pending.count], err));
+    for (size_t work = 0; s.pending.count;) {
+        group g = s.pending.at[--s.pending.count];
+        CHECK(interrupt_pace(&work, (size_t)g.count * ENTRY_COST, err));
+        CHECK(sort_group(&s, g, err));
+    }
 done:
     mem_free(s.pending.at);
     mem_free(s.spare);

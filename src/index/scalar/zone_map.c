@@ -7,6 +7,7 @@
  * is cut stands for everything that starts with it. */
 #include "index/scalar/zone_map.h"
 
+#include "base/interrupt.h"
 #include "expr/ranges.h"
 
 enum { HEADER_BYTES = 16, BOUND_BYTES = 30, READ_ROWS = 1024 };
@@ -63,6 +64,7 @@ static stored_zone summarise(const array *block) {
 static upw_status write_zones(column *c, stored_zone *zones, upw_error *err) {
     for (size_t row = 0; row < c->rows; row += ZONE_ROWS) {
         array *block;
+        if (row) TRY(interrupt_check(err));
         TRY(column_read_all(c, row, MIN(c->rows - row, ZONE_ROWS), &block, err));
         *zones++ = summarise(block);
         array_unref(block);

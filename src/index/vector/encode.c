@@ -154,9 +154,11 @@ done:
 upw_status encoder_clarity(encoder *e, const uint64_t *nodes, float *out, upw_error *err) {
     float clarities[CLARITY_QUERIES];
     size_t count = MIN(e->sample_count, CLARITY_QUERIES);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        TRY(build_advance(e->control, 0, err));
         TRY(query_clarity(e, nodes, sample_row(e, i * e->sample_count / count), &clarities[i],
                           err));
+    }
     *out = count ? median(clarities, count) : INFINITY;
     return UPW_OK;
 }

@@ -6,6 +6,7 @@
  * 3. The most promising prospects are measured, then whichever others could still be hits.
  * 4. If that leaves fewer than k hits, the walked indexes are scanned instead (V3).
  * 5. Rows that the indexes could not code are measured. */
+#include "base/interrupt.h"
 #include "index/vector/exact.h"
 #include "index/vector/walk.h"
 
@@ -25,6 +26,7 @@ enum {
      * have missed hits. It is redone as a scan if that compares at most this many times the codes.
      */
     CHEAP_SCAN = 12,
+    ROW_COST = 128, /* For interrupt_pace: what a row costs besides its bytes. */
 };
 
 /* How far beyond the kth distance a default walk looks, as a share of it. */
@@ -52,6 +54,7 @@ typedef struct {
     probe probe;
     walker walker;
     VEC(prospect) prospects; /* Those of a segment lie together. */
+    size_t work;             /* For interrupt_pace. */
     top_hits ceilings;       /* The `wanted` lowest among prospects that are not too near. */
 } search;
 
@@ -170,6 +173,7 @@ static upw_status scan_codes(search *q, uint32_t position, upw_error *err) {
     uint32_t rows[FETCH_ROWS], next = 0, end = indexed_rows(s);
     float estimates[FETCH_ROWS];
     for (size_t count; (count = mask_next_rows(&s->mask, &next, end, rows));) {
+        TRY(interrupt_pace(&q->work, count * (s->index->table.code_bytes + ROW_COST), err));
         probe_estimate(&q->probe, rows, count, estimates);
         s->codes_compared += count;
         float bound = shared_bound(q);
@@ -239,6 +243,7 @@ static upw_status walk_graph(search *q, uint32_t position, upw_error *err) {
     walk_descend(w, 0);
     bool finished = walk_level(w, 0);
     s->codes_compared += w->estimates;
+    TRY(interrupt_pace(&q->work, w->estimates * (s->index->table.code_bytes + ROW_COST), err));
     bool crowded = goal.widest && w->found.count >= goal.widest;
     if (!finished || (crowded && goal.budget <= CHEAP_SCAN * w->estimates))
         return scan_codes(q, position, err);
@@ -273,6 +278,7 @@ static upw_status measure_prospects(search *q, float cut, bool promising, upw_er
             count +=
                 promising ? all[i].ceiling <= cut : all[i].ceiling > cut && all[i].floor <= bound;
         }
+        TRY(interrupt_pace(&q->work, count * (q->meter.space.row_bytes + ROW_COST), err));
         if (count) TRY(meter_rows(&q->meter, &q->segments[position], position, rows, count, err));
     }
     return UPW_OK;
@@ -321,6 +327,7 @@ static upw_status measure_odd_rows(search *q, uint32_t position, upw_error *err)
         size_t admitted = 0;
         for (size_t i = 0; i < count; i++)
             if (mask_admits(&s->mask, rows[i])) rows[admitted++] = rows[i];
+        TRY(interrupt_pace(&q->work, count * (q->meter.space.row_bytes + ROW_COST), err));
         TRY(meter_rows(&q->meter, s, position, rows, admitted, err));
     }
     return UPW_OK;
