@@ -4,6 +4,7 @@
 
 #include "base/bits.h"
 #include "base/hash.h"
+#include "base/interrupt.h"
 
 static bool is_ready(const blob *b, uint64_t block) {
     return atomic_load_explicit(&b->ready[block / 64], memory_order_acquire) >> block % 64 & 1;
@@ -28,6 +29,15 @@ upw_status blob_need_slow(blob *b, uint64_t offset, uint64_t size, upw_error *er
         if (first >= end) break;
         for (block = first + 1; block < end && !is_ready(b, block);) block++;
         TRY(b->prepare(b, first, block, err));
+    }
+    return UPW_OK;
+}
+
+upw_status blob_need_all(blob *b, upw_error *err) {
+    enum { STEP_BYTES = 32 << 20 };
+    for (size_t at = 0; at < b->bytes.size; at += STEP_BYTES) {
+        if (at) TRY(interrupt_check(err));
+        TRY(blob_need(b, at, MIN(STEP_BYTES, b->bytes.size - at), err));
     }
     return UPW_OK;
 }
@@ -136,6 +146,7 @@ upw_status blob_checked(blob *inner, uint64_t size, uint64_t sums_offset, const 
     refs_init(&b->base.bytes.refs);
     b->base.ready = b->verified;
     b->base.prepare = verify_blocks;
+    b->base.mapping = inner->mapping;
     b->inner = blob_ref(inner);
     b->sums_offset = sums_offset;
     *out = &b->base;

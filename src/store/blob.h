@@ -6,7 +6,7 @@
 #ifndef UPW_STORE_BLOB_H
 #define UPW_STORE_BLOB_H
 
-#include "base/buffer.h"
+#include "store/mapping.h"
 
 enum { BLOB_BLOCK_SHIFT = 12, BLOB_BLOCK_BYTES = 1 << BLOB_BLOCK_SHIFT };
 
@@ -16,6 +16,7 @@ typedef struct blob {
     _Atomic uint64_t *ready;
     /* Makes the blocks [first, end) ready. Thread-safe. */
     upw_status (*prepare)(struct blob *self, uint64_t first, uint64_t end, upw_error *err);
+    mapping *mapping; /* That the bytes lie in, or NULL. */
 } blob;
 
 STATUS blob_need_slow(blob *b, uint64_t offset, uint64_t size, upw_error *err);
@@ -32,6 +33,9 @@ static inline STATUS blob_need(blob *b, uint64_t offset, uint64_t size, upw_erro
     }
     return blob_need_slow(b, offset, size, err);
 }
+
+/* blob_need for the whole object, which can be interrupted. */
+STATUS blob_need_all(blob *b, upw_error *err);
 
 static inline blob *blob_ref(blob *b) {
     if (b) refs_add(&b->bytes.refs);

@@ -16,11 +16,12 @@ STATUS memory_store_open(const char *name, env *e, store **out, upw_error *err);
 STATUS s3_store_open(const char *address, const storage_settings *settings, env *e, store **out,
                      upw_error *err);
 
-/* Fills in a zeroed store. store_unref frees `uri`, and then calls ops->destroy. */
+/* Fills in a zeroed store. store_unref frees `uri` and `mappings`, and then calls ops->destroy. */
 STATUS store_init(store *s, const store_ops *ops, const char *uri, upw_error *err);
 STATUS store_listing_add(store_listing *listing, slice name, store_entry details, upw_error *err);
 STATUS store_fail_missing(const store *s, const char *path, upw_error *err);
 STATUS store_fail_exists(const store *s, const char *path, upw_error *err);
+STATUS store_fail_gone(const store *s, upw_error *err);
 
 /* ops->begin for a store that can only put: the bytes gather in memory. */
 STATUS store_begin_buffered(store *s, const char *path, upload **out, upw_error *err);

@@ -83,7 +83,7 @@ static upw_status local_get(store *base, const char *path, buffer **out, upw_err
 }
 
 static void unmap(buffer *self) {
-    munmap(self->data, self->size);
+    mapping_free(((blob *)self)->mapping);
     mem_free(self);
 }
 
@@ -92,11 +92,14 @@ static upw_status map_whole(local_store *s, const char *path, int fd, size_t siz
     blob *b;
     TRY(NEW(b, 1, err));
     void *address = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
-    if (address == MAP_FAILED) {
-        upw_status rc = local_fail(s, "map", path, err);
+    upw_status rc = address == MAP_FAILED ? local_fail(s, "map", path, err)
+                                          : mapping_adopt(s->base.mappings, address, size,
+                                                          s->base.uri, path, &b->mapping, err);
+    if (rc != UPW_OK) {
         mem_free(b);
         return rc;
     }
+    mapping_choose_witness(b->mapping, size - sizeof(uint64_t));
     b->bytes = (buffer){.data = address, .size = size, .destroy = unmap};
     refs_init(&b->bytes.refs);
     *out = b;
@@ -192,6 +195,7 @@ static upw_status local_remove(store *base, const char *path, upw_error *err) {
 static void local_destroy(store *base) {
     local_store *s = (local_store *)base;
     local_drop_locks(s);
+    local_forget_identity(s);
     if (s->root >= 0) close(s->root);
     mem_free(s->durable.at);
     mem_free(s);
@@ -211,6 +215,8 @@ static const store_ops local_ops = {
     .lock = local_lock,
     .unlock = local_unlock,
     .destroy = local_destroy,
+    .confirm = local_confirm,
+    .confirm_now = local_confirm_now,
 };
 
 /* The path is made absolute now, in case the process changes directory before the root exists. */
@@ -239,13 +245,16 @@ upw_status local_store_open(const char *directory, unsigned flags, env *e, store
     s->env = e;
     s->lock_file = -1;
     atomic_init(&s->root, -1);
+    atomic_init(&s->versions, -1);
     atomic_init(&s->named_temporaries,
                 (flags & LOCAL_NAMED_TEMPORARIES) || access("/proc/self/fd", X_OK) != 0);
     mutex_init(&s->durable_lock);
+    mutex_init(&s->identity_lock);
     upw_status rc = store_init(&s->base, &local_ops, path, err);
+    if (rc == UPW_OK) rc = mapping_set_new(&s->base.mappings, err);
     if (rc == UPW_OK)
         *out = &s->base;
     else
-        mem_free(s);
+        store_unref(&s->base);
     return rc;
 }

@@ -1,10 +1,15 @@
-/* The store on a local disk, as its three files share it: local.c reads, local_write.c publishes
- * and local_lock.c locks. Every path is resolved from one descriptor of the table's directory. */
+/* The store on a local disk, as its files share it: local.c reads, local_write.c publishes,
+ * local_lock.c locks and local_identity.c notices a table that has left its path. Every path is
+ * resolved from one descriptor of the table's directory. */
 #ifndef UPW_STORE_LOCAL_H
 #define UPW_STORE_LOCAL_H
 
+#include <sys/types.h>
+
 #include "base/thread.h"
 #include "store/kinds.h"
+
+typedef struct local_alias local_alias;
 
 typedef struct local_store {
     store base; /* Its `uri` is the absolute path of the root. */
@@ -12,6 +17,13 @@ typedef struct local_store {
     atomic_int root;               /* -1 until the directory has been found. */
     atomic_bool named_temporaries; /* The system turned out to lack O_TMPFILE or /proc. */
     atomic_bool link_through_proc; /* It refused to link a bare descriptor. */
+
+    mutex identity_lock; /* For setting the next three, of which `versions` is set last. */
+    dev_t versions_device;
+    ino_t versions_inode;
+    atomic_int versions;            /* A descriptor of _versions, or -1. */
+    _Atomic(local_alias *) aliases; /* Further paths that must lead to the root. */
+    atomic_bool gone;
 
     mutex durable_lock;
     /* Sorted hashes of the directories whose own entries this opening has synced. */
@@ -44,5 +56,9 @@ upw_status local_sync(store *base, const char *const *paths, size_t count, upw_e
 upw_status local_lock(store *base, uint64_t name, bool *acquired, upw_error *err);
 void local_unlock(store *base, uint64_t name);
 void local_drop_locks(local_store *s);
+
+upw_status local_confirm(store *base, upw_error *err);
+upw_status local_confirm_now(store *base, const char *uri, upw_error *err);
+void local_forget_identity(local_store *s);
 
 #endif

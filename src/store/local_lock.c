@@ -86,6 +86,7 @@ void local_drop_locks(local_store *s) {
         /* Closing is not enough while a child that was spawned has yet to exec. */
         set_lock(s, F_UNLCK, 0, 0);
         close(s->lock_file);
+        s->lock_file = -1;
         local_store **link = &lockers;
         while (*link != s) link = &(*link)->next_locker;
         *link = s->next_locker;

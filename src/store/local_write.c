@@ -6,7 +6,7 @@
  *
  *   1. sync the bytes, so that the name never survives without them;
  *   2. sync the entries of the directories above, once per opening, whoever made them;
- *   3. link;
+ *   3. confirm that the table is still at its path (local_identity.c), and link;
  *   4. sync the file's link count, which a file system without a journal does not write with the
  *      directory, and whose loss would have its checker discard the file;
  *   5. sync the directory.
@@ -22,6 +22,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/pages.h"
 #include "store/local.h"
 
@@ -29,6 +30,7 @@ enum {
     WRITEBACK_BYTES = 4 << 20,
     LARGE_FILE_BYTES = 48 << 20,
     PARTS_PER_WRITE = 256,
+    UNINTERRUPTED_BYTES = 8 << 20,
     MAX_DURABLE_DIRECTORIES = 1 << 16,
     /* A clean-up elsewhere may remove a directory between its making and its use. */
     CREATE_ATTEMPTS = 4,
@@ -252,6 +254,23 @@ static upw_status draft_write(draft *d, const slice *parts, size_t count, upw_er
     }
 }
 
+/* A sidecar may have hundreds of megabytes. The file has no name yet, so it can be given up. */
+static upw_status draft_write_interruptibly(draft *d, const slice *parts, size_t count,
+                                            upw_error *err) {
+    size_t first = 0; /* The parts from here on are yet to be written. */
+    for (size_t i = 0; i < count; i++) {
+        if (LIKELY(parts[i].size <= UNINTERRUPTED_BYTES)) continue;
+        TRY(draft_write(d, parts + first, i - first, err));
+        for (size_t at = 0; at < parts[i].size; at += UNINTERRUPTED_BYTES) {
+            slice step = slice_of(parts[i].data + at, MIN(UNINTERRUPTED_BYTES, parts[i].size - at));
+            TRY(interrupt_check(err));
+            TRY(draft_write(d, &step, 1, err));
+        }
+        first = i + 1;
+    }
+    return draft_write(d, first ? parts + first : parts, count - first, err);
+}
+
 /* Linking a bare descriptor saves a walk through /proc, but older kernels keep it for root. */
 static int link_descriptor(const draft *d, int root, const char *name) {
     local_store *s = d->store;
@@ -298,6 +317,7 @@ static upw_status draft_publish(draft *d, unsigned flags, upw_error *err) {
     local_store *s = d->store;
     bool sync = flags & PUT_SYNC;
     if (sync && fdatasync(d->fd) != 0) return local_fail(s, "sync", d->path, err);
+    TRY(local_confirm(&s->base, err));
     int attempts = 0;
     while ((sync && sync_ancestors(s, d->path) != 0) ||
            give_name(d, !(flags & PUT_IF_ABSENT)) != 0) {
@@ -314,7 +334,8 @@ upw_status local_put_while(store *s, const char *path, const slice *parts, size_
                            unsigned flags, idle_work work, upw_error *err) {
     draft d;
     TRY(draft_start(&d, (local_store *)s, path, err));
-    upw_status rc = draft_write(&d, parts, count, err);
+    upw_status rc =
+        (flags & PUT_IF_ABSENT ? draft_write : draft_write_interruptibly)(&d, parts, count, err);
     if (rc == UPW_OK && work.run && flags & PUT_SYNC) {
         sync_file_range(d.fd, 0, 0, SYNC_FILE_RANGE_WRITE);
         work.run(work.context);
@@ -414,6 +435,7 @@ upw_status local_copy(store *base, const char *from, const char *to, unsigned fl
                       upw_error *err) {
     local_store *s = (local_store *)base;
     bool sync = flags & PUT_SYNC, found;
+    TRY(local_confirm(base, err));
     TRY(store_exists(base, from, &found, err));
     if (!found) return store_fail_missing(base, from, err);
     if (sync && sync_file(s, from) != 0) return local_fail(s, "sync", from, err);

@@ -73,6 +73,7 @@ store *store_ref(store *s) {
 void store_unref(store *s) {
     if (!s || !refs_drop(&s->refs)) return;
     mem_free(s->uri);
+    mapping_set_unref(s->mappings);
     s->ops->destroy(s);
 }
 
@@ -82,6 +83,13 @@ upw_status store_fail_missing(const store *s, const char *path, upw_error *err) 
 
 upw_status store_fail_exists(const store *s, const char *path, upw_error *err) {
     return FAIL(err, UPW_EXISTS, "%s/%s already exists", s->uri, path);
+}
+
+upw_status store_fail_gone(const store *s, upw_error *err) {
+    return FAIL(err, UPW_NOT_FOUND,
+                "the table at %s has been dropped, moved or replaced since this handle opened it; "
+                "open it again",
+                s->uri);
 }
 
 store_path store_join(const char *directory, const char *format, ...) {
@@ -131,13 +139,14 @@ upw_status store_exists(store *s, const char *path, bool *out, upw_error *err) {
 upw_status store_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                      upw_error *err) {
     TRY(check_path(path, err));
+    TRY(mappings_recheck(s->mappings, err));
     return s->ops->put(s, path, parts, count, flags, err);
 }
 
 upw_status store_put_while(store *s, const char *path, const slice *parts, size_t count,
                            unsigned flags, idle_work work, upw_error *err) {
-    if (!work.run || !s->ops->put_while) return store_put(s, path, parts, count, flags, err);
     TRY(check_path(path, err));
+    if (!work.run || !s->ops->put_while) return s->ops->put(s, path, parts, count, flags, err);
     return s->ops->put_while(s, path, parts, count, flags, work, err);
 }
 
@@ -234,6 +243,10 @@ void store_unlock(store *s, uint64_t name) {
 
 upw_status store_confirm(store *s, upw_error *err) {
     return s->ops->confirm ? s->ops->confirm(s, err) : UPW_OK;
+}
+
+upw_status store_confirm_now(store *s, const char *uri, upw_error *err) {
+    return s->ops->confirm_now ? s->ops->confirm_now(s, uri, err) : UPW_OK;
 }
 
 upw_status store_retire(store *s, bool wait, upw_error *err) {

@@ -70,8 +70,10 @@ typedef struct store_ops {
     void (*destroy)(store *s);
     upw_status (*put_while)(store *s, const char *path, const slice *parts, size_t count,
                             unsigned flags, idle_work work, upw_error *err); /* Optional. */
-    /* Only a remote store has these. */
+    /* Only a store whose table another can replace has these. */
     upw_status (*confirm)(store *s, upw_error *err);
+    upw_status (*confirm_now)(store *s, const char *uri, upw_error *err);
+    /* Only a remote store has these. */
     upw_status (*retire)(store *s, bool wait, upw_error *err);
     bool (*is_crowded)(store *s);
 } store_ops;
@@ -87,6 +89,7 @@ struct store {
     char *uri; /* For messages. */
     /* NULL unless the store is remote: each call is then a round trip, and is paid for. */
     store_traffic *traffic;
+    mapping_set *mappings; /* Those of its blobs. NULL if it maps no files. */
 };
 
 static inline bool store_is_remote(const store *s) {
@@ -101,8 +104,8 @@ static inline unsigned store_concurrency(const store *s) {
 /* The store for a path or URI: a directory, file://, s3://, or memory://NAME, whose contents every
  * opening of that name in this process shares while one of them lives. Creates nothing, and a
  * missing directory reads as empty. An opening keeps to the first directory that it finds: once
- * that is removed it reads as empty and refuses writes (UPW_NOT_FOUND), so that a late writer can
- * neither revive a dropped table nor touch a new one of the same name. */
+ * that is no longer at the path it refuses writes (UPW_NOT_FOUND), so that a late writer can
+ * neither revive a dropped table, add to one that was moved away, nor touch a new one. */
 STATUS store_open(const char *uri, env *e, store **out, upw_error *err);
 /* The same, with the storage settings of upw_open_options. */
 STATUS store_open_with(const char *uri, const upw_setting *settings, size_t count, env *e,
@@ -116,11 +119,12 @@ STATUS store_get(store *s, const char *path, buffer **out, upw_error *err);
  * except that a remote one then gives UPW_EXPIRED for the ranges that it has not fetched. */
 STATUS store_map(store *s, const char *path, blob **out, upw_error *err);
 STATUS store_exists(store *s, const char *path, bool *out, upw_error *err);
-/* Publishes the concatenation of `parts`. */
+/* Publishes the concatenation of `parts`. Once a file was cut short under one of the store's blobs
+ * it gives UPW_CORRUPT, so that no manifest or index comes of the zeros (mapping.h). */
 STATUS store_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                  upw_error *err);
-/* The same, but it runs the work once the bytes are on their way, if the store has such a moment.
- */
+/* The same for a log entry, whose rows were checked when they were accepted, so the blobs are not
+ * looked at. It runs the work once the bytes are on their way, if the store has such a moment. */
 STATUS store_put_while(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                        idle_work work, upw_error *err);
 STATUS store_begin(store *s, const char *path, upload **out, upw_error *err);
@@ -145,11 +149,15 @@ STATUS store_remove_tree(store *s, const char *directory, upw_error *err);
 STATUS store_lock(store *s, uint64_t name, bool *acquired, upw_error *err);
 void store_unlock(store *s, uint64_t name);
 
-/* A remote store has no directory to keep to, so an opening asks whether its table is still the
- * same, unless it has within REMOTE_CHECK_NS. UPW_NOT_FOUND if the table was dropped. Every call
- * but store_exists begins with this. */
+/* UPW_NOT_FOUND, from then on, if the table that the opening found has been dropped, moved or
+ * replaced. A local store looks at its path, and does so itself before it publishes anything. A
+ * remote one asks unless it has within REMOTE_CHECK_NS, and begins every call but store_exists so.
+ */
 #define REMOTE_CHECK_NS NS_PER_SECOND
 STATUS store_confirm(store *s, upw_error *err);
+/* The same, but it always looks, and a file that was cut short under a blob is UPW_CORRUPT. `uri`
+ * may be NULL, or a further path of a local table, which must lead to it now and from now on. */
+STATUS store_confirm_now(store *s, const char *uri, upw_error *err);
 /* Begins a drop: ends every other opening's use of a remote table. With `wait`, returns only once
  * they must have noticed. */
 STATUS store_retire(store *s, bool wait, upw_error *err);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "file.pb-c.h"
 #include "lance/fields.h"
 #include "lance/protobuf.h"
@@ -188,6 +189,7 @@ static upw_status decode_column(const stored_column *c, size_t rows, upw_error *
     for (size_t start = 0, count; start < rows; start += count) {
         array *decoded;
         count = rows - start;
+        TRY(interrupt_check(err));
         TRY(stored_column_span(c, start, &count, err));
         TRY(stored_column_read(c, start, count, &decoded, err));
         array_unref(decoded);
@@ -196,8 +198,7 @@ static upw_status decode_column(const stored_column *c, size_t rows, upw_error *
 }
 
 upw_status data_file_verify(data_file *f, upw_error *err) {
-    blob *pages = f->container.pages;
-    if (f->container.sealed) TRY(blob_need(pages, 0, pages->bytes.size, err));
+    if (f->container.sealed) TRY(blob_need_all(f->container.pages, err));
     for (stored_field *s = f->fields.at; s < END_OF(f->fields.at, f->fields.count); s++) {
         const stored_column *c;
         if (!s->holds_values) continue;

@@ -27,6 +27,7 @@ void decoder_free(decoder *d) {
     for (unsigned i = 0; i < d->shape.list_depth; i++) bytes_free(&d->bitmaps[i]);
     bytes_free(&d->items);
     bytes_free(&d->offsets);
+    bytes_free(&d->stored_offsets);
     inflater_free(&d->inflater);
     mem_free(d->members);
     mem_free(d->positions.at);
@@ -113,6 +114,15 @@ upw_status decoder_add_strings(decoder *d, const fsst_table *symbols, const uint
     return UPW_OK;
 }
 
+/* For offsets that lie in a file, which may be cut short between their check and their use. */
+static upw_status add_stored_strings(decoder *d, const codec *c, const uint8_t *offsets,
+                                     size_t count, slice data, upw_error *err) {
+    size_t width = c->bits / 8;
+    d->stored_offsets.size = 0;
+    TRY(bytes_append(&d->stored_offsets, offsets, (count + 1) * width, err));
+    return decoder_add_strings(d, c->symbols, d->stored_offsets.data, width, count, data, err);
+}
+
 static upw_status append_bits(bytes *to, size_t used, slice from, size_t count, upw_error *err) {
     if (from.size < bit_bytes(count)) return malformed("a bitmap", err);
     TRY(bytes_append_zeros(to, bit_bytes(used + count) - to->size, err));
@@ -175,7 +185,7 @@ static upw_status add_inflated(decoder *d, const codec *c, slice *buffers, size_
                                upw_error *err) {
     if (c->kind == CODEC_VARIABLE) {
         if (buffers->size / (c->bits / 8) <= count) return malformed("a list of offsets", err);
-        return decoder_add_strings(d, c->symbols, buffers->data, c->bits / 8, count, *buffers, err);
+        return add_stored_strings(d, c, buffers->data, count, *buffers, err);
     }
     if (c->kind != CODEC_STRUCT) return add_fixed(d, c, buffers, count, err);
     for (size_t i = 0; i < count; i++) TRY(add_members(d, c, buffers, err));
@@ -196,8 +206,8 @@ static upw_status add_string_block(decoder *d, const codec *c, slice block, size
     uint64_t start = load_unsigned(block.data + width, width);
     if (load_unsigned(block.data, width) != c->bits || start > block.size)
         return malformed("a dictionary", err);
-    return decoder_add_strings(d, c->symbols, block.data + 2 * width, width, count,
-                               slice_of(block.data + start, block.size - start), err);
+    return add_stored_strings(d, c, block.data + 2 * width, count,
+                              slice_of(block.data + start, block.size - start), err);
 }
 
 upw_status decoder_add_block(decoder *d, const codec *c, slice block, size_t count,

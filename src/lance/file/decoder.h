@@ -15,6 +15,7 @@ typedef struct decoder {
     bytes items, offsets;
     bytes bitmaps[MAX_LIST_DEPTH]; /* Validity of the items beneath 1, 2, ... fixed lists. */
     struct decoder *members;       /* Of a packed struct. */
+    bytes stored_offsets;          /* A copy of those being decoded. */
     inflater inflater;
     VEC(uint32_t) positions; /* Room for FSST. */
 } decoder;

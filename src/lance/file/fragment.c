@@ -83,6 +83,11 @@ size_t fragment_rows(const fragment *f) {
     return f->rows;
 }
 
+void fragment_recheck(const fragment *f) {
+    for (size_t i = 0; i < f->file_count; i++)
+        mapping_recheck(f->files[i].container.whole->mapping);
+}
+
 upw_status fragment_file_schema(fragment *f, size_t file, schema **out, upw_error *err) {
     if (file >= f->file_count) return FAIL(err, UPW_INVALID, "the fragment has no file %zu", file);
     *out = schema_ref(f->files[file].schema);

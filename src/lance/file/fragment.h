@@ -26,6 +26,8 @@ fragment *fragment_ref(fragment *f);
 void fragment_unref(fragment *f);
 
 size_t fragment_rows(const fragment *f);
+/* mapping_recheck, for each of its files. */
+void fragment_recheck(const fragment *f);
 
 /* A column in the shape of `wanted`, which must outlive it; the fragment need not.
  *

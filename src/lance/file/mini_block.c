@@ -71,23 +71,28 @@ static upw_status probe(page *p, size_t row, cell *out, upw_error *err) {
     return page_make_cell(p, s, out, err);
 }
 
-/* The stored offsets count from the start of their buffer, so they serve as Arrow's. */
+/* The stored offsets count from the start of their buffer, so they serve as Arrow's. They are
+ * copied all the same: if the file were cut short, the later ones would turn to zeros, and whoever
+ * held the array would find a string of negative length. */
 static upw_status strings_in_place(mini_block *m, const plain_chunk *c, size_t count, array **out,
                                    upw_error *err) {
     size_t width = m->values.bits / 8;
-    slice offsets, text;
-    TRY(value_bytes(m, c, c->row * width, (count + 1) * width, &offsets, err));
-    if (!offsets_rise(offsets.data, width, count, MIN(c->values_size, INT32_MAX)))
-        return malformed_chunk(err);
-    uint64_t first = load_unsigned(offsets.data, width);
-    uint64_t end = load_unsigned(offsets.data + count * width, width);
-    TRY(value_bytes(m, c, first, end - first, &text, err));
-    TRY(array_new(leaf_field(m->base.leaf), count, out, err));
-    (*out)->offsets = offsets.data;
-    (*out)->values = text.data - first;
-    (*out)->owners[OWNER_OFFSETS] = buffer_ref(&m->base.file->bytes);
-    (*out)->owners[OWNER_VALUES] = buffer_ref(&m->base.file->bytes);
-    return UPW_OK;
+    slice stored, text;
+    array *a;
+    TRY(value_bytes(m, c, c->row * width, (count + 1) * width, &stored, err));
+    TRY(array_new(leaf_field(m->base.leaf), count, &a, err));
+    upw_status rc;
+    CHECK(buffer_copy(stored, &a->owners[OWNER_OFFSETS], err));
+    const uint8_t *offsets = a->offsets = a->owners[OWNER_OFFSETS]->data;
+    if (!offsets_rise(offsets, width, count, MIN(c->values_size, INT32_MAX)))
+        CHECK(malformed_chunk(err));
+    uint64_t first = load_unsigned(offsets, width);
+    uint64_t end = load_unsigned(offsets + count * width, width);
+    CHECK(value_bytes(m, c, first, end - first, &text, err));
+    a->values = text.data - first;
+    a->owners[OWNER_VALUES] = buffer_ref(&m->base.file->bytes);
+done:
+    return array_conclude(a, rc, out);
 }
 
 static upw_status read_in_place(mini_block *m, size_t start, size_t count, array **out,

@@ -9,6 +9,7 @@
 #include "arrow/builder.h"
 #include "arrow/conform.h"
 #include "arrow/extension.h"
+#include "base/interrupt.h"
 #include "file.pb-c.h"
 #include "lance/fields.h"
 #include "lance/file/data_file.h"
@@ -281,6 +282,7 @@ static upw_status append_rows(file_writer *w, pending_column *c, const array *a,
     size_t pieces = MAX(array_range_bytes(a, start, count) / w->page_bytes, count / PAGE_ROWS) + 1;
     for (size_t step = (count + pieces - 1) / pieces; start < end; start += step) {
         array *piece;
+        TRY(interrupt_check(err));
         TRY(array_slice(a, start, MIN(step, end - start), &piece, err));
         upw_status rc = add_piece(w, c, piece, err);
         array_unref(piece);

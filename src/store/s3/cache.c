@@ -29,6 +29,7 @@ struct disk_cache {
     _Atomic uint64_t lowest_held_bytes; /* Since it was last found crowded. */
     atomic_bool swept, overfull;        /* Ever, and when it last was. */
     mutex sweep_lock;
+    mapping_set *mappings;
 };
 
 typedef struct file_name {
@@ -68,7 +69,7 @@ upw_status cache_open(const storage_settings *settings, disk_cache **out, upw_er
     c->path = given    ? mem_strdup(given)
               : caches ? mem_format("%s/upwell", caches)
                        : mem_format("%s/.cache/upwell", home ? home : "");
-    upw_status rc = c->path ? UPW_OK : FAIL_MEMORY(err);
+    upw_status rc = c->path ? mapping_set_new(&c->mappings, err) : FAIL_MEMORY(err);
     if (rc == UPW_OK && c->limit_bytes && (given || caches || home) &&
         (c->directory = open_directory(c->path)) < 0 && given)
         rc = fail_cache("keep", given, err);
@@ -77,6 +78,10 @@ upw_status cache_open(const storage_settings *settings, disk_cache **out, upw_er
     else
         cache_free(c);
     return rc;
+}
+
+mapping_set *cache_mappings(const disk_cache *c) {
+    return c->mappings;
 }
 
 bool cache_is_crowded(disk_cache *c) {
@@ -159,6 +164,7 @@ void cache_free(disk_cache *c) {
     if (!c) return;
     if (c->overfull) sweep(c);
     if (c->directory >= 0) close(c->directory);
+    mapping_set_unref(c->mappings);
     mem_free(c->path);
     mem_free(c);
 }
@@ -227,19 +233,26 @@ upw_status cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *o
         address = mmap(NULL, file_size(size), PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (address == MAP_FAILED) return FAIL_MEMORY(err);
-    *out = (cache_entry){c, key, address, size, inode};
+    mapping *m;
+    TRY(mapping_adopt(c->mappings, address, file_size(size), c->path,
+                      name_of(key, ENTRY_SUFFIX).text, &m, err));
+    *out = (cache_entry){c, key, address, size, inode, m};
     return UPW_OK;
 }
 
 void cache_unmap(cache_entry *e) {
     if (!e->data) return;
-    munmap(e->data, file_size(e->size));
+    mapping_free(e->mapping);
     uint64_t held = atomic_fetch_sub(&e->cache->held_bytes, e->held) - e->held;
     if (held < e->cache->lowest_held_bytes) e->cache->lowest_held_bytes = held;
     if (e->cache->overfull && e->held) sweep(e->cache);
 }
 
-static void hold(cache_entry *e, uint64_t size) {
+/* The checksums follow the chunks, and one that has been written stays, so any can be the witness.
+ */
+static void hold(cache_entry *e, uint64_t chunk, uint64_t size) {
+    size_t sum_at = sums_offset(e->size) + chunk * SUM_BYTES;
+    if (e->inode && load_u64(e->data + sum_at)) mapping_choose_witness(e->mapping, sum_at);
     e->held += size;
     e->cache->held_bytes += size;
 }
@@ -248,7 +261,7 @@ bool cache_use_chunk(cache_entry *e, uint64_t chunk) {
     uint64_t start = chunk << CHUNK_SHIFT, size = MIN(CHUNK_BYTES, e->size - start);
     uint64_t sum = e->inode ? load_u64(e->data + sums_offset(e->size) + chunk * SUM_BYTES) : 0;
     if (!sum || sum != sum_chunk(chunk, e->data + start, size)) return false;
-    hold(e, size);
+    hold(e, chunk, size);
     return true;
 }
 
@@ -287,7 +300,7 @@ upw_status cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *
             return FAIL_MEMORY(err);
         memcpy(place, content.data, content.size);
     }
-    hold(e, content.size);
+    hold(e, chunk, content.size);
     return UPW_OK;
 }
 
@@ -335,13 +348,17 @@ upw_status spool_content(spool *s, slice *out, upw_error *err) {
     if (s->file < 0) return UPW_OK;
     void *address = mmap(NULL, s->size, PROT_READ, MAP_SHARED, s->file, 0);
     if (address == MAP_FAILED) return fail_cache("read", s->cache->path, err);
-    *out = slice_of(s->mapping = address, s->size);
+    TRY(mapping_adopt(s->cache->mappings, address, s->size, s->cache->path,
+                      name_of(s->name, SPOOL_SUFFIX).text, &s->mapping, err));
+    mapping_choose_witness(s->mapping, s->size - sizeof(uint64_t));
+    *out = slice_of(address, s->size);
     return UPW_OK;
 }
 
 void spool_keep(spool *s, entry_key key) {
     int directory = s->cache->directory;
-    if (s->mapping && write_sums(s->file, s->size, 0, slice_of(s->mapping, s->size)) &&
+    if (s->mapping && write_sums(s->file, s->size, 0, slice_of(s->mapping->data, s->size)) &&
+        mappings_recheck(s->cache->mappings, NULL) == UPW_OK &&
         linkat(directory, name_of(s->name, SPOOL_SUFFIX).text, directory,
                name_of(key, ENTRY_SUFFIX).text, 0) == 0) {
         uint64_t size = s->size;
@@ -351,7 +368,7 @@ void spool_keep(spool *s, entry_key key) {
 }
 
 void spool_free(spool *s) {
-    if (s->mapping) munmap(s->mapping, s->size);
+    mapping_free(s->mapping);
     if (s->file >= 0) {
         unlinkat(s->cache->directory, name_of(s->name, SPOOL_SUFFIX).text, 0);
         close(s->file);

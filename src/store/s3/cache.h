@@ -14,6 +14,7 @@
 
 #include "base/buffer.h"
 #include "base/env.h"
+#include "store/mapping.h"
 #include "store/settings.h"
 
 enum { CHUNK_SHIFT = 20, CHUNK_BYTES = 1 << CHUNK_SHIFT };
@@ -31,6 +32,8 @@ static inline uint64_t chunks_in(uint64_t size) {
 /* Fails only for a directory that the settings name. Without the usual one, it keeps nothing. */
 STATUS cache_open(const storage_settings *settings, disk_cache **out, upw_error *err);
 void cache_free(disk_cache *c);
+/* Of its entries and spools. Borrowed. */
+mapping_set *cache_mappings(const disk_cache *c);
 /* store_is_crowded, for the entries that are mapped through `c`. */
 bool cache_is_crowded(disk_cache *c);
 
@@ -40,7 +43,8 @@ typedef struct cache_entry {
     entry_key key;
     uint8_t *data;
     uint64_t size;
-    uint64_t inode;        /* 0 if it has no file. */
+    uint64_t inode; /* 0 if it has no file. */
+    mapping *mapping;
     _Atomic uint64_t held; /* The bytes of the chunks that are in use. */
 } cache_entry;
 
@@ -61,7 +65,7 @@ typedef struct spool {
     int file; /* -1 while it is in memory. */
     entry_key name;
     uint64_t size;
-    void *mapping;
+    mapping *mapping;
 } spool;
 
 spool spool_new(disk_cache *c);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "store/s3/s3.h"
 
 #define MOST_OBJECT_BYTES (UINT64_C(1) << 40)
@@ -133,7 +134,7 @@ static upw_status prepare(blob *self, uint64_t first, uint64_t end, upw_error *e
         if (chunk_is_ready(b, wanted.first)) {
             wanted.first++;
         } else if (b->taken[wanted.first]) {
-            condition_wait(&b->released, &b->lock);
+            rc = condition_wait_interruptibly(&b->released, &b->lock, err);
         } else {
             chunk_run taken = take_chunks(b, wanted);
             mutex_unlock(&b->lock);
@@ -174,6 +175,7 @@ static upw_status open_blob(s3_store *s, const char *path, const char *etag, uin
     CHECK(NEW(b->base.ready, chunks_in(size) * WORDS_PER_CHUNK, err));
     CHECK(cache_map(s->cache, s3_cache_key(s, path, etag, size), size, &b->entry, err));
     b->base.bytes.data = b->entry.data;
+    b->base.mapping = b->entry.mapping;
     *out = blob_ref(&b->base);
 done:
     blob_unref(&b->base);

@@ -12,6 +12,16 @@
 enum { MOST_IDLE = 32, USUAL_REPLY_BYTES = 16 << 20, BUFFER_BYTES = 256 << 10 };
 enum { MOST_ERROR_BYTES = 1 << 20, MOST_RESERVED_BYTES = 256 << 20 };
 
+/* How often a transfer looks up to see whether it is interrupted. One that ends sooner never does.
+ */
+enum { POLL_MS = 50 };
+
+/* One transfer at a time. The multi handle keeps the connection, and lets us do the waiting. */
+typedef struct channel {
+    CURL *easy;
+    CURLM *multi;
+} channel;
+
 struct http_pool {
     const libcurl *curl;
     pid_t process;
@@ -20,7 +30,7 @@ struct http_pool {
     long connect_timeout_ms;
     int64_t timeout_ns;
     mutex lock;
-    CURL *idle[MOST_IDLE]; /* Each keeps its connection. The latest is used first. */
+    channel idle[MOST_IDLE]; /* The latest is used first. */
     size_t idle_count;
 };
 
@@ -50,29 +60,37 @@ upw_status http_pool_check_process(const http_pool *pool, upw_error *err) {
                 "this handle was opened before a fork; open the table again in this process");
 }
 
+static void close_channel(const libcurl *curl, channel c) {
+    if (c.easy) curl->easy_cleanup(c.easy);
+    if (c.multi) curl->multi_cleanup(c.multi);
+}
+
 void http_pool_free(http_pool *pool) {
     /* Closing a connection in a child would end the parent's TLS session. */
     if (!pool || http_pool_check_process(pool, NULL) != UPW_OK) return;
-    while (pool->idle_count) pool->curl->easy_cleanup(pool->idle[--pool->idle_count]);
+    while (pool->idle_count) close_channel(pool->curl, pool->idle[--pool->idle_count]);
     mem_free(pool->ca_file);
     mem_free(pool->proxy_url);
     mem_free(pool);
 }
 
-static CURL *take_handle(http_pool *p) {
+static upw_status take_channel(http_pool *p, channel *out, upw_error *err) {
     mutex_lock(&p->lock);
-    CURL *handle = p->idle_count ? p->idle[--p->idle_count] : NULL;
+    *out = p->idle_count ? p->idle[--p->idle_count] : (channel){0};
     mutex_unlock(&p->lock);
-    return handle ? handle : p->curl->easy_init();
+    if (!out->easy) *out = (channel){p->curl->easy_init(), p->curl->multi_init()};
+    if (out->easy && out->multi) return UPW_OK;
+    close_channel(p->curl, *out);
+    return FAIL_MEMORY(err);
 }
 
-static void return_handle(http_pool *p, CURL *handle) {
-    p->curl->easy_reset(handle);
+static void return_channel(http_pool *p, channel c) {
+    p->curl->easy_reset(c.easy);
     mutex_lock(&p->lock);
     bool kept = p->idle_count < MOST_IDLE;
-    if (kept) p->idle[p->idle_count++] = handle;
+    if (kept) p->idle[p->idle_count++] = c;
     mutex_unlock(&p->lock);
-    if (!kept) p->curl->easy_cleanup(handle);
+    if (!kept) close_channel(p->curl, c);
 }
 
 /* ---- libcurl's callbacks ---- */
@@ -150,8 +168,7 @@ static size_t take_header(char *line, size_t size, size_t count, void *context) 
     return size;
 }
 
-/* libcurl calls this at least once a second. Only reads are interrupted: a write that is given up
- * leaves its outcome unknown, and may be other callers' too. */
+/* libcurl calls this at least once a second. */
 static int watch_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_put,
                           curl_off_t put) {
     (void)to_get, (void)to_put;
@@ -167,8 +184,7 @@ static int watch_progress(void *context, curl_off_t to_get, curl_off_t got, curl
         t->reply->transient = true;
         return 1;
     }
-    return t->request->method <= HTTP_HEAD && still_ns >= NS_PER_SECOND / 2 &&
-           interrupt_check(&t->problem) != UPW_OK;
+    return 0;
 }
 
 static int close_on_exec(void *context, curl_socket_t socket, curlsocktype purpose) {
@@ -278,23 +294,48 @@ static upw_status explain(CURL *h, CURLcode code, transfer *t, upw_error *err) {
                     : "");
 }
 
+static CURLcode await_transfer(CURLM *multi, transfer *t, bool may_stop) {
+    const libcurl *curl = t->pool->curl;
+    env *clock = env_system();
+    int64_t ask_from_ns = clock->steady_ns(clock) + POLL_MS * NS_PER_MS / 4 * 3;
+    for (int running; curl->multi_perform(multi, &running) == CURLM_OK;) {
+        const CURLMsg *ended = curl->multi_info_read(multi, &running);
+        if (ended) return ended->data.result;
+        if (may_stop && clock->steady_ns(clock) >= ask_from_ns &&
+            interrupt_check(&t->problem) != UPW_OK)
+            return CURLE_ABORTED_BY_CALLBACK;
+        if (curl->multi_poll(multi, NULL, 0, POLL_MS, NULL) != CURLM_OK) break;
+    }
+    return CURLE_OUT_OF_MEMORY;
+}
+
+static CURLcode perform(channel c, transfer *t, bool may_stop) {
+    const libcurl *curl = t->pool->curl;
+    if (curl->multi_add_handle(c.multi, c.easy) != CURLM_OK) return CURLE_OUT_OF_MEMORY;
+    CURLcode code = await_transfer(c.multi, t, may_stop);
+    curl->multi_remove_handle(c.multi, c.easy);
+    return code;
+}
+
 upw_status http_exchange(http_pool *pool, const s3_account *account, const char *url,
-                         const http_request *request, http_reply *out, upw_error *err) {
+                         const http_request *request, bool may_stop, http_reply *out,
+                         upw_error *err) {
     *out = (http_reply){.body = {out->body.data, 0, out->body.capacity}};
-    CURL *h = take_handle(pool);
-    if (!h) return FAIL_MEMORY(err);
+    channel c;
+    TRY(take_channel(pool, &c, err));
+    CURL *h = c.easy;
     transfer t = {pool, request, out};
     struct curl_slist *headers = NULL;
     upw_status rc;
     CHECK(list_headers(pool->curl, account, request, &headers, err));
     CURLcode code = set_connection(pool, h, account);
     if (code == CURLE_OK) code = set_transfer(h, url, headers, &t);
-    if (code == CURLE_OK) code = pool->curl->easy_perform(h);
+    if (code == CURLE_OK) code = perform(c, &t, may_stop);
     if (code != CURLE_OK) CHECK(explain(h, code, &t, err));
     out->sent = true;
     pool->curl->easy_getinfo(h, CURLINFO_RESPONSE_CODE, &out->status);
 done:
-    return_handle(pool, h);
+    return_channel(pool, c);
     pool->curl->slist_free_all(headers);
     return rc;
 }

@@ -40,9 +40,10 @@ void http_pool_free(http_pool *pool);
 STATUS http_pool_check_process(const http_pool *pool, upw_error *err);
 
 /* Any whole reply is a success, whatever its status. `out` starts zeroed or from an earlier call,
- * and its body is the caller's to free even after a failure. */
+ * and its body is the caller's to free even after a failure. With `may_stop` it can be
+ * interrupted. */
 STATUS http_exchange(http_pool *pool, const s3_account *account, const char *url,
-                     const http_request *request, http_reply *out, upw_error *err);
+                     const http_request *request, bool may_stop, http_reply *out, upw_error *err);
 /* The time of the reply by the server's clock, to the second, or 0. */
 int64_t http_reply_time_ns(const http_pool *pool, const http_reply *reply);
 

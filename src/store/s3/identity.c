@@ -4,18 +4,20 @@
  * even into a new table of the same name. The first writer therefore stores a random id. Every
  * opening reads it again before a request, once its last reading is REMOTE_CHECK_NS old, and is
  * finished if the id has gone or changed. A drop removes the id, waits out that time, and only then
- * removes the rest. */
+ * removes the rest.
+ *
+ * Other tools store no id, and do not wait when they drop a table. But a table keeps asking whether
+ * its manifest is still there, beside each commit too, and a manifest never changes. So one that
+ * has a new ETag belongs to a new table. */
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/hash.h"
+#include "base/interrupt.h"
 #include "store/s3/s3.h"
 
 #define ID_PATH "_upwell/table_id"
 #define IN_FLIGHT_NS (NS_PER_SECOND / 2) /* What a drop allows a request that was just sent. */
-
-static upw_status fail_dropped(const s3_store *s, upw_error *err) {
-    return FAIL(err, UPW_NOT_FOUND, "the table at %s has been dropped", s->base.uri);
-}
 
 /* With identity_lock held. */
 static upw_status read_id(s3_store *s, upw_error *err) {
@@ -31,7 +33,7 @@ static upw_status read_id(s3_store *s, upw_error *err) {
         return FAIL(err, UPW_CORRUPT, "%s/" ID_PATH " is damaged; remove it", s->base.uri);
     if (rc != UPW_OK && rc != UPW_NOT_FOUND) return rc;
     if (*s->table_id && strcmp(id, s->table_id) != 0) s->dropped = true;
-    if (s->dropped) return fail_dropped(s, err);
+    if (s->dropped) return store_fail_gone(&s->base, err);
     memcpy(s->table_id, id, sizeof id);
     s->confirmed_ns = started;
     return UPW_OK;
@@ -44,13 +46,51 @@ static bool is_confirmed(s3_store *s) {
 
 upw_status s3_confirm(store *base, upw_error *err) {
     s3_store *s = (s3_store *)base;
-    if (s->dropped) return fail_dropped(s, err);
+    if (s->dropped) return store_fail_gone(&s->base, err);
     if (LIKELY(is_confirmed(s))) return UPW_OK;
     TRY(http_pool_check_process(s->pool, err));
-    mutex_lock(&s->identity_lock);
+    TRY(mutex_lock_interruptibly(&s->identity_lock, err));
     upw_status rc = is_confirmed(s) ? UPW_OK : read_id(s, err);
     mutex_unlock(&s->identity_lock);
     return rc;
+}
+
+upw_status s3_confirm_now(store *base, const char *uri, upw_error *err) {
+    (void)uri;
+    s3_store *s = (s3_store *)base;
+    TRY(mappings_recheck(base->mappings, err));
+    TRY(mutex_lock_interruptibly(&s->identity_lock, err));
+    upw_status rc = read_id(s, err);
+    mutex_unlock(&s->identity_lock);
+    return rc;
+}
+
+static bool is_manifest(const char *path) {
+    const char *extension = strrchr(path, '.');
+    return strncmp(path, "_versions/", 10) == 0 && extension && !strcmp(extension, ".manifest");
+}
+
+upw_status s3_note_etag(s3_store *s, const char *path, const char *etag, upw_error *err) {
+    if (!*etag || !is_manifest(path)) return UPW_OK;
+    seen_manifest now = {hash_bytes(path, strlen(path), 0), hash_bytes(etag, strlen(etag), 0)};
+    size_t at = 0;
+    mutex_lock(&s->manifests_lock);
+    while (at + 1 < REMEMBERED_MANIFESTS && s->manifests[at].path != now.path) at++;
+    bool replaced = s->manifests[at].path == now.path && s->manifests[at].etag != now.etag;
+    memmove(s->manifests + 1, s->manifests, at * sizeof now);
+    s->manifests[0] = now;
+    mutex_unlock(&s->manifests_lock);
+    if (replaced) s->dropped = true;
+    return replaced ? store_fail_gone(&s->base, err) : UPW_OK;
+}
+
+void s3_forget_etag(s3_store *s, const char *path) {
+    if (!is_manifest(path)) return;
+    uint64_t hash = hash_bytes(path, strlen(path), 0);
+    mutex_lock(&s->manifests_lock);
+    for (size_t i = 0; i < REMEMBERED_MANIFESTS; i++)
+        if (s->manifests[i].path == hash) s->manifests[i].path = 0;
+    mutex_unlock(&s->manifests_lock);
 }
 
 static upw_status remove_id(s3_store *s, upw_error *err) {
@@ -112,7 +152,7 @@ static upw_status test_server(s3_store *s, upw_error *err) {
     if (first && known) { /* A drop has removed it just now. */
         s->dropped = true;
         TRY(remove_id(s, err));
-        return fail_dropped(s, err);
+        return store_fail_gone(&s->base, err);
     }
     if (!known) TRY(read_id(s, err));
     s->may_write = true;
@@ -123,7 +163,7 @@ upw_status s3_prepare_to_write(s3_store *s, upw_error *err) {
     TRY(s3_confirm(&s->base, err));
     if (LIKELY(s->may_write)) return UPW_OK;
     TRY(http_pool_check_process(s->pool, err));
-    mutex_lock(&s->identity_lock);
+    TRY(mutex_lock_interruptibly(&s->identity_lock, err));
     upw_status rc = s->may_write ? UPW_OK : test_server(s, err);
     mutex_unlock(&s->identity_lock);
     return rc;

@@ -34,6 +34,7 @@ static const store_ops s3_ops = {
     .remove = s3_remove,
     .destroy = s3_destroy,
     .confirm = s3_confirm,
+    .confirm_now = s3_confirm_now,
     .retire = s3_retire,
     .is_crowded = s3_is_crowded,
 };
@@ -82,6 +83,7 @@ upw_status s3_store_open(const char *address, const storage_settings *settings, 
     s->retry_timeout_ns = (int64_t)settings->retry_timeout_ms * NS_PER_MS;
     mutex_init(&s->account_lock);
     mutex_init(&s->identity_lock);
+    mutex_init(&s->manifests_lock);
     slice bucket = slice_of(address, strcspn(address, "/"));
     char *uri = NULL;
     upw_status rc;
@@ -94,6 +96,7 @@ upw_status s3_store_open(const char *address, const storage_settings *settings, 
     uri[strlen(uri) - 1] = '\0';
     CHECK(store_init(&s->base, &s3_ops, uri, err));
     s->base.traffic = &s->traffic;
+    s->base.mappings = mapping_set_ref(cache_mappings(s->cache));
     *out = &s->base;
 done:
     if (rc != UPW_OK) s3_destroy(&s->base);

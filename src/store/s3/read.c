@@ -13,6 +13,7 @@ upw_status s3_get(store *base, const char *path, buffer **out, upw_error *err) {
     s3_reply reply;
     upw_status rc;
     CHECK(s3_call((s3_store *)base, &request, &reply, err));
+    CHECK(s3_note_etag((s3_store *)base, path, reply.http.etag, err));
     CHECK(bytes_reserve(&reply.http.body, 0, err));
     *out = bytes_finish(&reply.http.body);
 done:
@@ -27,6 +28,7 @@ upw_status s3_exists(store *base, const char *path, bool *out, upw_error *err) {
     s3_reply reply;
     upw_status rc =
         s3_call(s, &(s3_request){{HTTP_HEAD}, "look for", path, .unconfirmed = true}, &reply, err);
+    if (rc == UPW_OK) rc = s3_note_etag(s, path, reply.http.etag, err);
     s3_reply_free(&reply);
     *out = rc == UPW_OK;
     return rc == UPW_NOT_FOUND ? UPW_OK : rc;

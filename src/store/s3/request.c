@@ -10,7 +10,7 @@
 
 #define FIRST_PAUSE_NS (25 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (10 * NS_PER_SECOND)
-#define NAP_NS (50 * NS_PER_MS)
+#define NAP_NS (20 * NS_PER_MS)
 enum { MOST_RENEWALS = 2 };
 
 s3_account *s3_current_account(s3_store *s) {
@@ -81,7 +81,8 @@ static upw_status fail_request(const s3_store *s, const s3_account *a, const s3_
                                const s3_reply *reply, upw_status code, upw_error *err) {
     error_prefix(err, "cannot %s %s/%s at %s", request->verb, s->base.uri, request->path,
                  a->endpoint ? a->endpoint : a->url);
-    if (reply->doubt && request->http.method >= HTTP_PUT) code = UPW_OUTCOME_UNKNOWN;
+    if (reply->doubt && request->http.method >= HTTP_PUT && code != UPW_CANCELLED)
+        code = UPW_OUTCOME_UNKNOWN;
     if (err) err->code = code;
     return code;
 }
@@ -109,6 +110,11 @@ static void count_attempt(s3_store *s, const s3_request *request, const http_rep
     t->bytes_written += r->bytes_sent;
 }
 
+/* A commit that is given up leaves its outcome unknown, so it is never interrupted. */
+static bool may_stop(const s3_request *request) {
+    return request->http.method <= HTTP_HEAD || request->is_bulk;
+}
+
 static upw_status attempt(s3_store *s, const s3_account *a, const s3_request *request,
                           http_reply *r, upw_error *err) {
     bytes url = {0};
@@ -120,7 +126,8 @@ static upw_status attempt(s3_store *s, const s3_account *a, const s3_request *re
         CHECK(url_append(&url, request->path, true, err));
     }
     if (request->query) CHECK(bytes_format(&url, err, "?%s", request->query));
-    rc = http_exchange(s->pool, a, (const char *)url.data, &request->http, r, err);
+    rc = http_exchange(s->pool, a, (const char *)url.data, &request->http, may_stop(request), r,
+                       err);
     count_attempt(s, request, r);
 done:
     bytes_free(&url);
@@ -175,7 +182,7 @@ static int64_t choose_pause(s3_store *s, uint64_t retries, const http_reply *r) 
 
 static upw_status pause_for(s3_store *s, const s3_request *request, int64_t ns, upw_error *err) {
     for (; ns > 0; ns -= NAP_NS) {
-        if (request->http.method <= HTTP_HEAD) TRY(interrupt_check(err));
+        if (may_stop(request) || request->http.method == HTTP_DELETE) TRY(interrupt_check(err));
         s->env->sleep_ns(s->env, MIN(ns, NAP_NS));
     }
     return UPW_OK;
@@ -206,6 +213,7 @@ upw_status s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_
     for (uint64_t retries = 0, renewals = 0;; s->traffic.retries++) {
         upw_status rc = request->unconfirmed ? UPW_OK : s3_confirm(&s->base, err);
         if (rc != UPW_OK && !(reply->doubt && request->http.method >= HTTP_PUT)) return rc;
+        if (rc == UPW_CANCELLED && !may_stop(request)) rc = UPW_IO;
         s3_account *a = s3_current_account(s);
         bool again = false;
         if (rc == UPW_OK) rc = try_once(s, a, request, reply, &again, err);

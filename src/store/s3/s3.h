@@ -17,7 +17,11 @@
 #include "store/s3/cache.h"
 #include "store/s3/http.h"
 
-enum { TABLE_ID_BYTES = 32, SMALL_OBJECT_BYTES = 64 << 10 };
+enum { TABLE_ID_BYTES = 32, SMALL_OBJECT_BYTES = 64 << 10, REMEMBERED_MANIFESTS = 8 };
+
+typedef struct seen_manifest {
+    uint64_t path, etag; /* Hashes. */
+} seen_manifest;
 
 typedef struct s3_store {
     store base;
@@ -37,6 +41,9 @@ typedef struct s3_store {
     char table_id[TABLE_ID_BYTES + 1]; /* Guarded by it. Empty until one has been seen. */
     atomic_int_fast64_t confirmed_ns;  /* When the last look began, or 0. */
     atomic_bool dropped, retiring, may_write;
+
+    mutex manifests_lock;
+    seen_manifest manifests[REMEMBERED_MANIFESTS]; /* The one seen last is first. */
 } s3_store;
 
 /* ---- request.c ---- */
@@ -50,6 +57,7 @@ typedef struct s3_request {
     bool unconfirmed;  /* It does not begin with store_confirm. */
     /* The element that the body of a 200 must hold. Without it the attempt has failed (S4). */
     const char *result;
+    bool is_bulk; /* It uploads what only a later commit makes part of the table. */
 } s3_request;
 
 typedef struct s3_reply {
@@ -72,6 +80,11 @@ entry_key s3_cache_key(s3_store *s, const char *path, const char *etag, uint64_t
 /* ---- identity.c ---- */
 
 upw_status s3_confirm(store *base, upw_error *err);
+upw_status s3_confirm_now(store *base, const char *uri, upw_error *err);
+/* Told of each object that was found. UPW_NOT_FOUND if it shows the table to be a new one. */
+STATUS s3_note_etag(s3_store *s, const char *path, const char *etag, upw_error *err);
+/* Before this opening replaces or removes a manifest itself, as a repair does. */
+void s3_forget_etag(s3_store *s, const char *path);
 upw_status s3_retire(store *base, bool wait, upw_error *err);
 /* Comes before anything is put. Refuses a server that breaks S2. */
 STATUS s3_prepare_to_write(s3_store *s, upw_error *err);

@@ -17,6 +17,7 @@ typedef struct new_object {
     s3_store *store;
     const char *path;
     bool if_absent;
+    bool is_bulk; /* As in s3_request. */
     char stamp_header[sizeof STAMP_HEADER ": " + 16];
     char etag[HTTP_VALUE_BYTES]; /* Once it is stored. May stay empty. */
 } new_object;
@@ -26,6 +27,7 @@ static upw_status begin_object(s3_store *s, const char *path, unsigned flags, ne
     *o = (new_object){s, path, (flags & PUT_IF_ABSENT) != 0};
     snprintf(o->stamp_header, sizeof o->stamp_header, STAMP_HEADER ": %016" PRIx64,
              s->env->random(s->env));
+    if (!o->if_absent) s3_forget_etag(s, path);
     return s3_prepare_to_write(s, err);
 }
 
@@ -34,8 +36,10 @@ static const char *condition_of(const new_object *o) {
 }
 
 static s3_request creation_of(const new_object *o, http_method method, const char *only_if) {
-    return (s3_request){
-        {method, {o->stamp_header, o->store->encryption_header, only_if}}, "write", o->path};
+    return (s3_request){{method, {o->stamp_header, o->store->encryption_header, only_if}},
+                        "write",
+                        o->path,
+                        .is_bulk = o->is_bulk};
 }
 
 static upw_status look_up(s3_store *s, const char *path, s3_reply *reply, upw_error *err) {
@@ -115,7 +119,8 @@ static upw_status put_part(void *context, size_t index, unsigned worker, upw_err
     slice body = slice_of(m->content.data + offset, MIN(m->part_bytes, m->content.size - offset));
     char *query = mem_format("partNumber=%zu&%s", index + 1, (const char *)m->query.data);
     if (!query) return FAIL_MEMORY(err);
-    s3_request request = {{HTTP_PUT, {NULL}, &body, 1}, "write", m->object->path, query};
+    s3_request request = {
+        {HTTP_PUT, {NULL}, &body, 1}, "write", m->object->path, query, .is_bulk = true};
     s3_reply reply;
     upw_status rc = s3_call(m->object->store, &request, &reply, err);
     memcpy(m->etags[index], reply.http.etag, HTTP_VALUE_BYTES);
@@ -183,6 +188,7 @@ done:
 static upw_status put_spooled(new_object *o, spool *from, upw_error *err) {
     slice content;
     TRY(spool_content(from, &content, err));
+    o->is_bulk |= content.size > SMALL_OBJECT_BYTES; /* A sidecar, rather than a tag or a hint. */
     bool anew = content.size > (size_t)2 * PART_BYTES;
     upw_status rc = anew ? UPW_OK : put_whole(o, &content, 1, err);
     for (int n = 0; anew && n < MOST_UPLOADS; n++) rc = put_in_parts(o, content, &anew, err);
@@ -227,6 +233,7 @@ static upw_status upload_commit(upload *self, unsigned flags, upw_error *err) {
     spooled_upload *u = (spooled_upload *)self;
     new_object o;
     upw_status rc = begin_object(u->store, u->path.text, flags, &o, err);
+    o.is_bulk = true;
     if (rc == UPW_OK) rc = put_spooled(&o, &u->content, err);
     upload_abort(self);
     return rc;
@@ -304,6 +311,7 @@ upw_status s3_copy(store *base, const char *from, const char *to, unsigned flags
 
 upw_status s3_remove(store *base, const char *path, upw_error *err) {
     if (!*path) return UPW_OK;
+    s3_forget_etag((s3_store *)base, path);
     s3_reply reply;
     upw_status rc =
         s3_call((s3_store *)base, &(s3_request){{HTTP_DELETE}, "remove", path}, &reply, err);
