@@ -25,12 +25,15 @@ upw_status upw_cursor_next(upw_cursor *cursor, upw_batch **out, upw_error *err) 
     REQUIRE(cursor, err);
     REQUIRE(out, err);
     array *rows;
+    bool had_failed = cursor->failure.code != UPW_OK;
     upw_status rc = next_rows(cursor, &rows);
     if (rc == UPW_OK && rows)
         rc = batch_wrap(cursor->schema, rows, out, &cursor->failure);
     else if (rc == UPW_OK)
         *out = NULL;
-    return conclude(cursor, rc, err);
+    rc = conclude(cursor, rc, err);
+    if (rc == UPW_CANCELLED && !had_failed) cursor->failure.code = UPW_OK; /* No row is lost. */
+    return rc;
 }
 
 /* A single batch is passed on as it is. */
@@ -47,7 +50,12 @@ static upw_status collect_rows(upw_cursor *cursor, array **out) {
     }
     CHECK(builder_init(&all, &cursor->schema->root, err));
     while (rows) {
-        CHECK(builder_append_range(&all, rows, 0, rows->length, err));
+        rc = builder_append_range(&all, rows, 0, rows->length, err);
+        if (rc == UPW_LIMIT)
+            error_set(err, rc,
+                      "the rows do not fit one batch, whose columns hold up to 2 GiB of text or "
+                      "2^31 items each; read them with upw_cursor_next");
+        CHECK(rc);
         array_unref(rows);
         rows = next;
         next = NULL;
@@ -77,6 +85,7 @@ void upw_cursor_free(upw_cursor *cursor) {
 static int error_number(upw_status rc) {
     if (rc == UPW_OK) return 0;
     if (rc == UPW_NO_MEMORY) return ENOMEM;
+    if (rc == UPW_CANCELLED) return ECANCELED;
     return rc == UPW_INVALID || rc == UPW_LIMIT || rc == UPW_UNSUPPORTED ? EINVAL : EIO;
 }
 

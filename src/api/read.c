@@ -43,102 +43,49 @@ static upw_status snapshot_for_read(table *t, upw_tiers *tiers, snapshot **out, 
     return rc;
 }
 
-/* ---- Lookups ---- */
+/* ---- One key ---- */
 
-typedef struct lookup {
-    snapshot *snapshot;
-    upw_tiers tiers;
-    column_choice choice;
-    row_refs rows;
-} lookup;
-
-/* Call lookup_end whatever the outcome. */
-static upw_status lookup_begin(lookup *l, table *t, const upw_get_options *options,
-                               upw_error *err) {
-    upw_get_options o = {0};
-    *l = (lookup){0};
-    if (options) TRY(OPTIONS_READ(options, o, err));
-    l->tiers = o.tiers;
-    TRY(snapshot_for_read(t, &l->tiers, &l->snapshot, err));
-    return column_choice_init(&l->choice, l->snapshot->catalog, o.select, o.select_count, err);
-}
-
-static upw_status lookup_gather(const lookup *l, upw_batch **out, upw_error *err) {
-    array *rows;
-    TRY(column_choice_gather(&l->choice, l->snapshot, &l->rows, &rows, err));
-    return batch_wrap_shown(l->choice.schema, rows, out, err);
-}
-
-static void lookup_end(lookup *l) {
-    mem_free(l->rows.at);
-    column_choice_free(&l->choice);
-    snapshot_unref(l->snapshot);
+/* It looks only at the files that it read: a lookup must not take longer for each one more. */
+static upw_status get_row(table *t, const snapshot *s, const column_choice *choice,
+                          const upw_value *key, size_t count, found_row *found, array **row,
+                          upw_error *err) {
+    mapping_set *mappings = table_store(t)->mappings;
+    row_peek peek;
+    TRY(mappings_check(mappings, err));
+    row_peek_init(&peek, choice->positions, choice->schema->root.child_count);
+    upw_status rc = lookup_key(s, key, count, &peek, found, err);
+    if (rc == UPW_OK && found->state == UPW_KEY_LIVE) {
+        const view *v = &s->views.at[found->view];
+        rc = row_fetch(v, found->row, &peek, row, err);
+        if (v->segment->data) fragment_recheck(v->segment->data);
+    }
+    TRY(rc == UPW_OK ? mappings_check(mappings, err) : mappings_recheck(mappings, err));
+    return rc;
 }
 
 upw_status upw_get(upw_table *t, const upw_value *key, size_t count, const upw_get_options *options,
                    upw_batch **out, upw_key_state *state, upw_error *err) {
     REQUIRE(key, err);
     REQUIRE(out, err);
-    upw_status rc;
-    lookup l;
+    upw_get_options o = {0};
+    snapshot *s;
+    if (options) TRY(OPTIONS_READ(options, o, err));
+    TRY(snapshot_for_read(t, &o.tiers, &s, err));
+    column_choice choice;
     found_row found;
-    row_peek peek;
-    array *row;
-    CHECK(lookup_begin(&l, t, options, err));
-    row_peek_init(&peek, l.choice.positions, l.choice.schema->root.child_count);
-    CHECK(lookup_key(l.snapshot, key, count, &peek, &found, err));
-    if (found.state == UPW_KEY_LIVE) {
-        CHECK(row_fetch(&l.snapshot->views.at[found.view], found.row, &peek, &row, err));
-        CHECK(batch_wrap_shown(l.choice.schema, row, out, err));
-    } else {
+    array *row = NULL;
+    upw_status rc = column_choice_init(&choice, s->catalog, o.select, o.select_count, err);
+    if (rc == UPW_OK) rc = get_row(t, s, &choice, key, count, &found, &row, err);
+    if (rc != UPW_OK)
+        array_unref(row);
+    else if (row)
+        rc = batch_wrap_shown(choice.schema, row, out, err);
+    else
         *out = NULL;
-    }
-    if (state) *state = found.state;
-done:
-    lookup_end(&l);
+    if (rc == UPW_OK && state) *state = found.state;
+    column_choice_free(&choice);
+    snapshot_unref(s);
     return rc;
-}
-
-upw_status upw_get_many(upw_table *t, const upw_batch *keys_given, const upw_get_options *options,
-                        upw_batch **out, upw_key_state *states, upw_error *err) {
-    REQUIRE(keys_given, err);
-    REQUIRE(out, err);
-    upw_status rc;
-    lookup l;
-    CHECK(lookup_begin(&l, t, options, err));
-    CHECK(
-        lookup_keys(l.snapshot, &keys_given->schema->root, keys_given->rows, states, &l.rows, err));
-    rc = lookup_gather(&l, out, err);
-done:
-    lookup_end(&l);
-    return rc;
-}
-
-static upw_status take(table *t, bool by_id, const uint64_t *numbers, size_t count,
-                       const upw_get_options *options, upw_batch **out, upw_error *err) {
-    upw_status rc;
-    lookup l;
-    TRY(require_list(numbers, count, by_id ? "ids" : "offsets", err));
-    CHECK(lookup_begin(&l, t, options, err));
-    CHECK(require_base_tier(l.snapshot->catalog, l.tiers, by_id ? "take_row_ids" : "take_offsets",
-                            err));
-    CHECK((by_id ? lookup_row_ids : lookup_offsets)(l.snapshot, numbers, count, &l.rows, err));
-    rc = lookup_gather(&l, out, err);
-done:
-    lookup_end(&l);
-    return rc;
-}
-
-upw_status upw_take_row_ids(upw_table *t, const uint64_t *ids, size_t count,
-                            const upw_get_options *options, upw_batch **out, upw_error *err) {
-    REQUIRE(out, err);
-    return take(t, true, ids, count, options, out, err);
-}
-
-upw_status upw_take_offsets(upw_table *t, const uint64_t *offsets, size_t count,
-                            const upw_get_options *options, upw_batch **out, upw_error *err) {
-    REQUIRE(out, err);
-    return take(t, false, offsets, count, options, out, err);
 }
 
 /* ---- Queries ---- */
@@ -167,7 +114,8 @@ static upw_status request_init(request *r, table *t, const upw_query *query, upw
     TRY(request_read(r, query, err));
     snapshot *s;
     TRY(snapshot_for_read(t, &r->query.tiers, &s, err));
-    r->context = (query_context){s, table_env(t), table_options(t)->threads};
+    r->context = (query_context){s, table_env(t), table_options(t)->threads,
+                                 .mappings = table_store(t)->mappings};
     if (!r->query.text || !r->text.inferred || r->query.near) return UPW_OK;
     upw_status rc = embeddings_check_plain_search(&s->catalog->embeddings, s->catalog->schema, err);
     if (rc != UPW_OK) snapshot_unref(s);
@@ -201,6 +149,100 @@ upw_status upw_explain(upw_table *t, const upw_query *query, char **json, upw_er
     return rc;
 }
 
+/* ---- Many keys, row ids or offsets ---- */
+
+typedef struct lookup {
+    enum { BY_KEY, BY_ROW_ID, BY_OFFSET } by;
+    const upw_batch *keys;
+    upw_key_state *states;
+    const uint64_t *numbers;
+    size_t count;
+} lookup;
+
+static upw_status find_rows(const request *r, const lookup *l, row_refs *out, upw_error *err) {
+    const snapshot *s = r->context.snapshot;
+    if (r->query.where || r->query.near || r->query.text)
+        return FAIL(err, UPW_INVALID, "a lookup takes no filter and no search");
+    TRY(mappings_check(r->context.mappings, err));
+    if (l->by == BY_KEY)
+        return lookup_keys(s, &l->keys->schema->root, l->keys->rows, l->states, out, err);
+    bool by_id = l->by == BY_ROW_ID;
+    TRY(require_list(l->numbers, l->count, by_id ? "ids" : "offsets", err));
+    TRY(require_base_tier(s->catalog, r->query.tiers, by_id ? "take_row_ids" : "take_offsets",
+                          err));
+    return (by_id ? lookup_row_ids : lookup_offsets)(s, l->numbers, l->count, out, err);
+}
+
+static upw_status run_lookup(table *t, lookup l, const upw_query *query, upw_cursor **out,
+                             upw_error *err) {
+    request r;
+    TRY(request_init(&r, t, query, err));
+    row_refs rows = {0};
+    r.context.found = &rows;
+    r.context.found_by_offset = l.by == BY_OFFSET;
+    upw_status rc = find_rows(&r, &l, &rows, err);
+    if (rc == UPW_OK)
+        rc = query_run(&r.context, &r.query, out, err);
+    else if (mappings_recheck(r.context.mappings, err) != UPW_OK)
+        rc = UPW_CORRUPT;
+    mem_free(rows.at);
+    snapshot_unref(r.context.snapshot);
+    return rc;
+}
+
+upw_status upw_run_keys(upw_table *t, const upw_batch *keys_given, const upw_query *query,
+                        upw_cursor **out, upw_key_state *states, upw_error *err) {
+    REQUIRE(keys_given, err);
+    REQUIRE(out, err);
+    return run_lookup(t, (lookup){BY_KEY, keys_given, states}, query, out, err);
+}
+
+upw_status upw_run_row_ids(upw_table *t, const uint64_t *ids, size_t count, const upw_query *query,
+                           upw_cursor **out, upw_error *err) {
+    REQUIRE(out, err);
+    return run_lookup(t, (lookup){BY_ROW_ID, .numbers = ids, .count = count}, query, out, err);
+}
+
+upw_status upw_run_offsets(upw_table *t, const uint64_t *offsets, size_t count,
+                           const upw_query *query, upw_cursor **out, upw_error *err) {
+    REQUIRE(out, err);
+    return run_lookup(t, (lookup){BY_OFFSET, .numbers = offsets, .count = count}, query, out, err);
+}
+
+static upw_status collect_lookup(table *t, lookup l, const upw_get_options *options,
+                                 upw_batch **out, upw_error *err) {
+    upw_get_options o;
+    upw_cursor *cursor;
+    TRY(OPTIONS_READ(options, o, err));
+    upw_query query = {sizeof query, o.tiers, .select = o.select, .select_count = o.select_count,
+                       .batch_rows = UPW_MAX_BATCH_ROWS};
+    TRY(run_lookup(t, l, &query, &cursor, err));
+    upw_status rc = upw_cursor_collect(cursor, out, err);
+    upw_cursor_free(cursor);
+    return rc;
+}
+
+upw_status upw_get_many(upw_table *t, const upw_batch *keys_given, const upw_get_options *options,
+                        upw_batch **out, upw_key_state *states, upw_error *err) {
+    REQUIRE(keys_given, err);
+    REQUIRE(out, err);
+    return collect_lookup(t, (lookup){BY_KEY, keys_given, states}, options, out, err);
+}
+
+upw_status upw_take_row_ids(upw_table *t, const uint64_t *ids, size_t count,
+                            const upw_get_options *options, upw_batch **out, upw_error *err) {
+    REQUIRE(out, err);
+    return collect_lookup(t, (lookup){BY_ROW_ID, .numbers = ids, .count = count}, options, out,
+                          err);
+}
+
+upw_status upw_take_offsets(upw_table *t, const uint64_t *offsets, size_t count,
+                            const upw_get_options *options, upw_batch **out, upw_error *err) {
+    REQUIRE(out, err);
+    return collect_lookup(t, (lookup){BY_OFFSET, .numbers = offsets, .count = count}, options, out,
+                          err);
+}
+
 /* ---- Queries in parts ---- */
 
 upw_status upw_text_statistics(upw_table *t, const upw_query *query, uint64_t **out, size_t *count,
@@ -210,9 +252,16 @@ upw_status upw_text_statistics(upw_table *t, const upw_query *query, uint64_t **
     request r;
     TRY(request_init(&r, t, query, err));
     const snapshot *s = r.context.snapshot;
-    upw_status rc = r.query.text
-                        ? search_statistics(s, r.query.text, r.context.threads, out, count, err)
-                        : FAIL(err, UPW_INVALID, "only a text search has statistics");
+    uint64_t *counts = NULL;
+    upw_status rc = r.query.text ? mappings_recheck(r.context.mappings, err)
+                                 : FAIL(err, UPW_INVALID, "only a text search has statistics");
+    if (rc == UPW_OK)
+        rc = search_statistics(s, r.query.text, r.context.threads, &counts, count, err);
+    if (mappings_recheck(r.context.mappings, err) != UPW_OK) rc = UPW_CORRUPT;
+    if (rc == UPW_OK)
+        *out = counts;
+    else
+        mem_free(counts);
     snapshot_unref(s);
     return rc;
 }

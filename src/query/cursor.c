@@ -17,10 +17,11 @@ static upw_status postfilter(const plan *p, row_refs *rows, upw_error *err) {
     projector pr;
     size_t kept = 0;
     CHECK(projector_init(&pr, p, &condition_value, 1, err));
-    for (size_t start = 0; start < rows->count; start += PIECE_ROWS) {
+    for (size_t start = 0; start < rows->count;) {
         row_piece piece = listed_piece(rows, start, PIECE_ROWS);
         array *batch;
         CHECK(projector_read(&pr, &piece, &batch, err));
+        start += piece.count;
         const array *truth = batch->children[0];
         for (size_t i = 0; i < piece.count; i++)
             if (!array_is_null(truth, i) && bit_get(truth->values, i))
@@ -87,8 +88,8 @@ static upw_status find_hits(query_cursor *c, const query_context *context, const
     return c->plan.postfilter ? postfilter(&c->plan, &c->rows, err) : UPW_OK;
 }
 
-/* The page of a scan whose parts have been filtered already. */
-static upw_status page_parts(query_cursor *c, const row_refs *rows, bool ordered, upw_error *err) {
+/* The page of rows that a lookup, or the parts of a scan, have found already. */
+static upw_status page_listed(query_cursor *c, const row_refs *rows, bool ordered, upw_error *err) {
     uint64_t end = plan_page_end(&c->plan);
     size_t count = ordered ? rows->count : MIN(rows->count, end);
     TRY(VEC_RESERVE(c->rows, count, err));
@@ -103,7 +104,9 @@ static upw_status page_parts(query_cursor *c, const row_refs *rows, bool ordered
 static upw_status start(query_cursor *c, const query_context *context, const upw_query *query,
                         bool ordered, upw_error *err) {
     const plan *p = &c->plan;
-    TRY(plan_init(&c->plan, context->snapshot, query, context->clock, err));
+    TRY(mappings_recheck(context->mappings, err));
+    TRY(plan_init(&c->plan, context->snapshot, query, context->clock, context->found_by_offset,
+                  err));
     pin_snapshot(&c->pin, p->snapshot);
     if (context->for_part) TRY(plan_make_part(&c->plan, query, err));
     ordered = ordered && p->order.count && p->limit;
@@ -111,7 +114,8 @@ static upw_status start(query_cursor *c, const query_context *context, const upw
         TRY(find_hits(c, context, query, err));
         return ordered ? put_in_order(c, UINT64_MAX, err) : UPW_OK;
     }
-    if (context->parts) return page_parts(c, &context->parts->rows, ordered, err);
+    if (context->parts) return page_listed(c, &context->parts->rows, ordered, err);
+    if (context->found) return page_listed(c, context->found, ordered, err);
     TRY(row_stream_init(&c->stream, p->snapshot, p->filter, ordered ? 0 : p->offset,
                         ordered ? UINT64_MAX : p->limit, context->traces, err));
     if (!ordered) return UPW_OK;
@@ -127,6 +131,13 @@ static void release(query_cursor *c) {
     mem_free(c->rows.at);
     pin_release(&c->pin);
     plan_free(&c->plan);
+    mapping_set_unref(c->mappings);
+}
+
+/* Whatever came of reading a file that has been cut short, result or error, is void. */
+static upw_status unless_cut_short(mapping_set *mappings, upw_status rc, upw_error *err) {
+    TRY(mappings_recheck(mappings, err));
+    return rc;
 }
 
 upw_status query_run(const query_context *context, const upw_query *query, query_cursor **out,
@@ -134,7 +145,9 @@ upw_status query_run(const query_context *context, const upw_query *query, query
     upw_status rc;
     query_cursor *c;
     TRY(NEW(c, 1, err));
-    CHECK(start(c, context, query, true, err));
+    if (context->mappings) c->mappings = mapping_set_ref(context->mappings);
+    rc = start(c, context, query, true, err);
+    if (rc != UPW_OK) CHECK(unless_cut_short(c->mappings, rc, err));
     CHECK(projector_init(&c->outputs, &c->plan, c->plan.outputs.at, c->plan.outputs.count, err));
     c->schema = c->plan.schema;
     if (!context->for_part) CHECK(schema_shown(c->plan.schema, &c->schema, err));
@@ -147,30 +160,32 @@ done:
 
 upw_status query_count(const query_context *context, const upw_query *query, uint64_t *out,
                        upw_error *err) {
-    upw_status rc;
     query_cursor c = {0};
-    CHECK(start(&c, context, query, false, err));
-    if (c.stream.scan)
-        rc = row_stream_count(&c.stream, out, err);
-    else
-        *out = c.rows.count;
-done:
+    upw_status rc = start(&c, context, query, false, err);
+    uint64_t count = c.rows.count;
+    if (rc == UPW_OK && c.stream.scan) rc = row_stream_count(&c.stream, &count, err);
     release(&c);
-    return rc;
+    TRY(unless_cut_short(context->mappings, rc, err));
+    *out = count;
+    return UPW_OK;
 }
 
 static upw_status fetch(query_cursor *c, upw_error *err) {
     row_piece piece;
     TRY(peek(c, c->plan.batch_rows, &piece, err));
     if (piece.count == 0) return UPW_OK;
-    TRY(projector_read(&c->outputs, &piece, &c->fetched, err));
+    array *rows;
+    TRY(projector_read(&c->outputs, &piece, &rows, err));
+    upw_status rc = c->schema == c->plan.schema ? UPW_OK : batch_show(c->plan.schema, &rows, err);
+    TRY(array_conclude(rows, rc, &c->fetched));
     consume(c, &piece);
     c->given = 0;
-    return c->schema == c->plan.schema ? UPW_OK : batch_show(c->plan.schema, &c->fetched, err);
+    return UPW_OK;
 }
 
 upw_status query_next(query_cursor *c, array **out, upw_error *err) {
-    if (!c->fetched) TRY(fetch(c, err));
+    TRY(mappings_check(c->mappings, err));
+    TRY(unless_cut_short(c->mappings, c->fetched ? UPW_OK : fetch(c, err), err));
     if (!c->fetched) {
         *out = NULL;
         return UPW_OK;

@@ -12,13 +12,14 @@ typedef struct upw_cursor {
     plan plan;
     const schema *schema; /* Of the rows that it gives. Borrowed from the plan's. */
     pin pin;
+    mapping_set *mappings; /* May be NULL. */
     projector outputs;
     row_stream stream; /* A plain scan's; zeroed otherwise. */
     row_refs rows;
     size_t next_row;
     array *fetched; /* Rows that have yet to be given, from `given` on; or NULL. */
     size_t given;
-    upw_error failure; /* The first, which every later public call repeats. */
+    upw_error failure; /* One that is final, which every later public call repeats. */
 } query_cursor;
 
 /* What a query runs in. */
@@ -31,6 +32,10 @@ typedef struct query_context {
     const shared_statistics *for_part;
     /* If not NULL, they are finished, `snapshot` is theirs, and the query combines them. */
     const gathered_parts *parts;
+    /* If not NULL, a lookup found these rows, and the query only orders, pages and fetches them. */
+    const row_refs *found;
+    bool found_by_offset;
+    mapping_set *mappings; /* Those that the snapshot reads, which must be whole; or NULL. */
 } query_context;
 
 /* The query and the structs that it points to are whole, and need not outlive the call. */
@@ -43,7 +48,7 @@ STATUS query_explain(const query_context *context, const upw_query *query, char 
 
 /* `*out` is NULL at the end. Rows are in the shown form of arrow/extension.h, except those of a
  * part, which have yet to be filtered and ordered as they are stored. A batch ends before a
- * dictionary would run out of indices. */
+ * dictionary would run out of indices. A call that was interrupted can be made again. */
 STATUS query_next(query_cursor *c, array **out, upw_error *err);
 void query_cursor_free(query_cursor *c);
 

@@ -1,11 +1,13 @@
 #include "query/lookup.h"
 
-#include <stdlib.h>
-
 #include "arrow/conform.h"
 #include "arrow/utf8.h"
 #include "arrow/value.h"
+#include "base/interrupt.h"
+#include "base/sort.h"
 #include "query/plan.h"
+
+enum { KEYS_AT_ONCE = 16384 };
 
 upw_status column_choice_init(column_choice *choice, const catalog *c, const char *const *names,
                               size_t count, upw_error *err) {
@@ -28,18 +30,6 @@ void column_choice_free(column_choice *choice) {
     if (!choice->positions) return;
     schema_unref(choice->schema);
     mem_free(choice->positions);
-}
-
-upw_status column_choice_gather(const column_choice *choice, const snapshot *s,
-                                const row_refs *rows, array **out, upw_error *err) {
-    size_t count = choice->schema->root.child_count;
-    upw_status rc = UPW_OK;
-    array *batch;
-    TRY(array_new_struct(count, rows->count, &batch, err));
-    for (size_t i = 0; rc == UPW_OK && i < count; i++)
-        rc = rows_gather(s, choice->positions ? choice->positions[i] : i, rows->at, rows->count,
-                         &batch->children[i], err);
-    return array_conclude(batch, rc, out);
 }
 
 /* ---- By key ---- */
@@ -120,6 +110,19 @@ static upw_status cast_key_column(const field *root, const array *batch, const f
     return array_cast(&root->children[at], batch->children[at], key, out, err);
 }
 
+static upw_status find_some(const snapshot *s, array *const *columns, size_t start, size_t count,
+                            found_row *out, upw_error *err) {
+    upw_status rc;
+    array *some[UPW_MAX_KEY_COLUMNS] = {0};
+    if (start) TRY(interrupt_check(err));
+    for (size_t i = 0; i < s->catalog->key_count; i++)
+        CHECK(array_slice(columns[i], start, count, &some[i], err));
+    rc = find_columns(s, some, NULL, out, err);
+done:
+    for (size_t i = 0; i < s->catalog->key_count; i++) array_unref(some[i]);
+    return rc;
+}
+
 upw_status lookup_keys(const snapshot *s, const field *root, const array *batch,
                        upw_key_state *states, row_refs *out, upw_error *err) {
     const catalog *c = s->catalog;
@@ -131,7 +134,8 @@ upw_status lookup_keys(const snapshot *s, const field *root, const array *batch,
         CHECK(cast_key_column(root, batch, catalog_column(c, c->key[i]), &columns[i], err));
     CHECK(ALLOC(found, batch->length, err));
     CHECK(VEC_RESERVE(*out, batch->length, err));
-    if (batch->length) CHECK(find_columns(s, columns, NULL, found, err));
+    for (size_t at = 0; at < batch->length; at += KEYS_AT_ONCE)
+        CHECK(find_some(s, columns, at, MIN(KEYS_AT_ONCE, batch->length - at), found + at, err));
     for (size_t i = 0; i < batch->length; i++) {
         if (states) states[i] = found[i].state;
         if (found[i].state == UPW_KEY_LIVE)
@@ -168,12 +172,14 @@ static upw_status locate(const snapshot *s, const uint64_t *numbers, size_t coun
         sorted[i] = (request){numbers[i], i};
         refs[i] = (row_ref){.view = UINT32_MAX};
     }
-    qsort(sorted, count, sizeof *sorted, compare_requests);
+    upw_status rc;
+    CHECK(sort_interruptibly(sorted, count, sizeof *sorted, compare_requests, err));
     find(s, sorted, count, refs);
     for (size_t i = 0; i < count; i++)
         if (refs[i].view != UINT32_MAX) out->at[out->count++] = refs[i];
+done:
     mem_free(sorted);
-    return UPW_OK;
+    return rc;
 }
 
 static void locate_row_ids(const snapshot *s, const request *sorted, size_t count, row_ref *refs) {
@@ -216,9 +222,11 @@ static void locate_offsets(const snapshot *s, const request *sorted, size_t coun
     for (uint32_t at = 0; at < s->base_count; at++) {
         const view *v = &s->views.at[at];
         live_walk walk = {0};
-        for (; i < count && sorted[i].number < first + view_live_rows(v); i++)
+        for (; i < count && sorted[i].number < first + view_live_rows(v); i++) {
+            uint32_t rank = (uint32_t)(sorted[i].number - first);
             refs[sorted[i].index] =
-                (row_ref){.view = at, .row = walk_to_rank(v, &walk, sorted[i].number - first)};
+                (row_ref){.view = at, .row = walk_to_rank(v, &walk, rank), .query = rank};
+        }
         first += view_live_rows(v);
     }
 }

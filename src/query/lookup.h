@@ -4,7 +4,7 @@
 
 #include "query/rows.h"
 
-/* The columns that a lookup gives. Zeroed is safe to free. */
+/* The columns that a lookup of one key gives. Zeroed is safe to free. */
 typedef struct column_choice {
     const schema *schema;
     size_t *positions; /* NULL for all, and then `schema` is borrowed from the catalog. */
@@ -14,8 +14,6 @@ typedef struct column_choice {
 STATUS column_choice_init(column_choice *choice, const catalog *c, const char *const *names,
                           size_t count, upw_error *err);
 void column_choice_free(column_choice *choice);
-STATUS column_choice_gather(const column_choice *choice, const snapshot *s, const row_refs *rows,
-                            array **out, upw_error *err);
 
 STATUS lookup_key(const snapshot *s, const upw_value *key, size_t count, row_peek *peek,
                   found_row *out, upw_error *err);

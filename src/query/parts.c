@@ -1,7 +1,6 @@
 #include "query/parts.h"
 
-#include <stdlib.h>
-
+#include "base/sort.h"
 #include "lsm/chunks.h"
 #include "lsm/draft.h"
 #include "query/search.h"
@@ -204,7 +203,7 @@ upw_status parts_finish(gathered_parts *g, upw_error *err) {
     tagged_row *all = g->tagged.at;
     size_t count = g->tagged.count;
     if (!count) return UPW_OK;
-    qsort(all, count, sizeof *all, compare_tagged);
+    TRY(sort_interruptibly(all, count, sizeof *all, compare_tagged, err));
     TRY(VEC_RESERVE(g->rows, count, err));
     for (size_t i = 0; i < count; i++) {
         if (i && compare_tagged(&all[i - 1], &all[i]) == 0)
@@ -213,8 +212,8 @@ upw_status parts_finish(gathered_parts *g, upw_error *err) {
             g->rows.at[g->rows.count++] = (row_ref){.view = all[i].view, .row = all[i].row};
         all[i].rank = (uint32_t)g->rows.count - 1;
     }
-    if (all->tag.of_search) qsort(all, count, sizeof *all, compare_lists);
-    return UPW_OK;
+    if (!all->tag.of_search) return UPW_OK;
+    return sort_interruptibly(all, count, sizeof *all, compare_lists, err);
 }
 
 upw_status parts_find(const gathered_parts *g, uint32_t list, top_hits *top, upw_error *err) {
@@ -229,8 +228,7 @@ upw_status parts_find(const gathered_parts *g, uint32_t list, top_hits *top, upw
     }
     for (; at < g->tagged.count && all[at].tag.list == list; at++)
         TRY(top_hits_offer(top, (hit){all[at].tag.cost, 0, all[at].rank}, err));
-    top_hits_sort(top);
-    return UPW_OK;
+    return top_hits_sort_interruptibly(top, err);
 }
 
 void parts_free(gathered_parts *g) {

@@ -9,6 +9,7 @@ static const field extra_fields[EXTRA_KINDS] = {
     {.name = "_score", .id = NO_FIELD_ID, .type = TYPE_FLOAT32, .nullable = true},
     {.name = "_relevance_score", .id = NO_FIELD_ID, .type = TYPE_FLOAT32, .nullable = true},
     {.name = "query_index", .id = NO_FIELD_ID, .type = TYPE_INT32},
+    {.name = "_rowoffset", .id = NO_FIELD_ID, .type = TYPE_UINT64, .nullable = true},
     {.name = "_rowid", .id = NO_FIELD_ID, .type = TYPE_UINT64, .nullable = true},
     {.name = "upwell.part", .id = NO_FIELD_ID, .type = TYPE_FIXED_BINARY, .size = PART_TAG_BYTES},
 };
@@ -61,22 +62,24 @@ const field *plan_operand_field(const plan *p, const operand *o) {
     return o->computed ? expr_field(o->computed) : plan_input_field(p, o->input);
 }
 
-static bool selects_row_id(const catalog *c, const upw_query *q) {
-    const char *name = extra_fields[EXTRA_ROW_ID].name;
+static bool selects(const catalog *c, const upw_query *q, extra_kind kind) {
+    const char *name = extra_fields[kind].name;
     for (size_t i = 0; i < q->select_count; i++)
         if (q->select[i] && strcmp(q->select[i], name) == 0)
             return field_child_named(&c->schema->root, name) < 0;
     return false;
 }
 
-static upw_status choose_extras(plan *p, const upw_query *q, upw_error *err) {
+static upw_status choose_extras(plan *p, const upw_query *q, bool by_offset, upw_error *err) {
     const catalog *c = p->snapshot->catalog;
     if (q->near || q->text)
         p->extras[p->extra_count++] = !q->text   ? EXTRA_DISTANCE
                                       : !q->near ? EXTRA_SCORE
                                                  : EXTRA_RELEVANCE;
     if (q->near && q->near->vector_count > 1) p->extras[p->extra_count++] = EXTRA_QUERY_INDEX;
-    if (!q->with_row_id && !selects_row_id(c, q)) return UPW_OK;
+    if (by_offset && selects(c, q, EXTRA_ROW_OFFSET))
+        p->extras[p->extra_count++] = EXTRA_ROW_OFFSET;
+    if (!q->with_row_id && !selects(c, q, EXTRA_ROW_ID)) return UPW_OK;
     p->extras[p->extra_count++] = EXTRA_ROW_ID;
     return require_base_tier(c, q->tiers, "with_row_id", err);
 }
@@ -188,7 +191,7 @@ static upw_status choose_order(plan *p, const upw_query *q, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status plan_init(plan *p, const snapshot *s, const upw_query *query, env *clock,
+upw_status plan_init(plan *p, const snapshot *s, const upw_query *query, env *clock, bool by_offset,
                      upw_error *err) {
     *p = (plan){.snapshot = snapshot_ref(s), .offset = query->offset, .limit = query->limit};
     if (!query->limit && !query->has_limit)
@@ -199,7 +202,7 @@ upw_status plan_init(plan *p, const snapshot *s, const upw_query *query, env *cl
     TRY(require_list(query->select, query->select_count, "select", err));
     TRY(require_list(query->computed, query->computed_count, "computed", err));
     TRY(require_list(query->order_by, query->order_by_count, "order_by", err));
-    TRY(choose_extras(p, query, err));
+    TRY(choose_extras(p, query, by_offset, err));
     TRY(compile_where(p, query, clock, err));
     TRY(compile_computed(p, query, clock, err));
     TRY(choose_outputs(p, query, err));

@@ -13,6 +13,7 @@ typedef enum {
     EXTRA_SCORE,
     EXTRA_RELEVANCE,
     EXTRA_QUERY_INDEX,
+    EXTRA_ROW_OFFSET,
     EXTRA_ROW_ID,
     EXTRA_PART_TAG,
     EXTRA_KINDS
@@ -47,8 +48,10 @@ typedef struct plan {
     plan_gives gives;
 } plan;
 
-/* Takes its own reference to the snapshot, and keeps nothing of the query. */
-STATUS plan_init(plan *p, const snapshot *s, const upw_query *query, env *clock, upw_error *err);
+/* Takes its own reference to the snapshot, and keeps nothing of the query. With `by_offset` the
+ * rows will be taken by their offsets, so `_rowoffset` may be selected. */
+STATUS plan_init(plan *p, const snapshot *s, const upw_query *query, env *clock, bool by_offset,
+                 upw_error *err);
 void plan_free(plan *p);
 
 static inline size_t plan_input_count(const plan *p) {

@@ -4,6 +4,7 @@
 
 enum {
     TAKE_ROWS = 4096,
+    FIRST_STEP_ROWS = 256,
     /* So many rising rows, on average at most this far apart, are picked out of whole pages. */
     LEAST_DENSE_ROWS = 64,
     DENSE_SPACING = 8,
@@ -55,6 +56,67 @@ upw_status rows_gather(const snapshot *s, size_t position, const row_ref *refs, 
     builder b;
     TRY(builder_init(&b, catalog_column(s->catalog, position), err));
     return builder_conclude(&b, take_runs(s, position, refs, count, &b, err), out, err);
+}
+
+/* How many of the rows are likely to fill `room`, going by the average of their views, or by
+ * `row_bytes` if that is more. At least 1. */
+static size_t rows_that_fit(const snapshot *s, row_size size, size_t row_bytes, const row_ref *refs,
+                            size_t most, size_t room) {
+    size_t count = 0, each = 0;
+    for (size_t used = 0; count < most && used < room; used += each, count++) {
+        if (count && refs[count].view == refs[count - 1].view) continue;
+        each = row_size_in(size, &s->views.at[refs[count].view]);
+        each = MAX(each, row_bytes);
+    }
+    return count;
+}
+
+/* A view's average says little of a compressed column, or of a few large rows among small ones. So
+ * the steps start short, and each goes by the rows of the one before too. */
+static upw_status take_in_steps(const snapshot *s, const size_t *positions, size_t column_count,
+                                row_size size, const row_ref *refs, size_t *count, builder *to,
+                                upw_error *err) {
+    size_t taken = 0, held = 0, row_bytes = 0;
+    size_t likely = MIN(*count, rows_per_batch(row_size_in(size, &s->views.at[refs->view])));
+    for (size_t i = 0; i < column_count; i++) TRY(builder_reserve(&to[i], likely, err));
+    for (size_t most = FIRST_STEP_ROWS; taken < *count && held < BATCH_BYTES; most = TAKE_ROWS) {
+        TRY(interrupt_check(err));
+        size_t before = held, step = rows_that_fit(s, size, row_bytes, refs + taken,
+                                                   MIN(most, *count - taken), BATCH_BYTES - held);
+        held = 0;
+        for (size_t i = 0; i < column_count; i++) {
+            TRY(take_runs(s, positions[i], refs + taken, step, &to[i], err));
+            held += builder_size(&to[i]);
+        }
+        row_bytes = (held - before) / step;
+        taken += step;
+    }
+    *count = taken;
+    return UPW_OK;
+}
+
+upw_status rows_gather_batch(const snapshot *s, const size_t *positions, size_t column_count,
+                             row_size size, const row_ref *refs, size_t *count, array **out,
+                             upw_error *err) {
+    *count = MIN(*count, rows_per_batch(size.fixed_bytes));
+    if (!size.varies || (*count <= FIRST_STEP_ROWS &&
+                         rows_that_fit(s, size, 0, refs, *count, BATCH_BYTES) == *count)) {
+        for (size_t i = 0; i < column_count; i++)
+            TRY(rows_gather(s, positions[i], refs, *count, &out[positions[i]], err));
+        return UPW_OK;
+    }
+    upw_status rc;
+    builder *to;
+    TRY(NEW(to, column_count, err));
+    for (size_t i = 0; i < column_count; i++)
+        CHECK(builder_init(&to[i], catalog_column(s->catalog, positions[i]), err));
+    CHECK(take_in_steps(s, positions, column_count, size, refs, count, to, err));
+    for (size_t i = 0; i < column_count; i++)
+        CHECK(builder_finish(&to[i], &out[positions[i]], err));
+done:
+    for (size_t i = 0; i < column_count; i++) builder_free(&to[i]);
+    mem_free(to);
+    return rc;
 }
 
 upw_status require_base_tier(const catalog *c, upw_tiers tiers, const char *what, upw_error *err) {

@@ -3,11 +3,13 @@
 #define UPW_QUERY_ROWS_H
 
 #include "lsm/snapshot.h"
+#include "query/batch_size.h"
 
 typedef struct row_ref {
     uint32_t view, row;
     float score;    /* Hits of a search: the distance, score or relevance. */
-    uint32_t query; /* Which of several vectors found it. */
+    uint32_t query; /* Which of several vectors found it. Of a row that was taken by its offset: how
+                       many live rows of its view precede it. */
 } row_ref;
 typedef VEC(row_ref) row_refs;
 
@@ -25,6 +27,13 @@ static inline row_ref piece_row(const row_piece *p, size_t i) {
 /* One column of the rows, copied. */
 STATUS rows_gather(const snapshot *s, size_t position, const row_ref *refs, size_t count,
                    array **out, upw_error *err);
+
+/* Copies some columns of the first `*count` rows, or of as many as make a batch, to which it lowers
+ * `*count`. `size` is that of the columns. Each is put at its position in `out`, where it is the
+ * caller's to release whatever the outcome. */
+STATUS rows_gather_batch(const snapshot *s, const size_t *positions, size_t column_count,
+                         row_size size, const row_ref *refs, size_t *count, array **out,
+                         upw_error *err);
 
 /* A base row's `_rowid`. */
 static inline uint64_t row_id_of(const snapshot *s, row_ref ref) {

@@ -7,6 +7,7 @@
 #include "base/interrupt.h"
 #include "expr/ranges.h"
 #include "lsm/zones.h"
+#include "query/batch_size.h"
 
 enum {
     BLOCK_ROWS = 4 * ZONE_ROWS,
@@ -22,6 +23,7 @@ struct scan {
     const expr *filter;
     const uint32_t *positions; /* The columns that the filter reads. */
     size_t position_count;
+    row_size size;   /* Of those. */
     array **columns; /* By position: the rows being evaluated. */
     size_t *bounded; /* Those whose values it narrows to ranges; NULL until that is asked. */
     size_t bounded_count;
@@ -119,6 +121,8 @@ upw_status scan_new(const snapshot *s, const expr *filter, scan **out, upw_error
     sc->filter = filter;
     if (filter) {
         sc->positions = expr_columns(filter, &sc->position_count);
+        for (size_t i = 0; i < sc->position_count; i++)
+            row_size_add(&sc->size, catalog_column(s->catalog, sc->positions[i]));
         CHECK(NEW(sc->columns, catalog_column_count(s->catalog), err));
         if (s->catalog->key_count) CHECK(look_up_keys(sc, err));
         if (!sc->by_key && s->shards.count > 1 && snapshot_can_route(s))
@@ -264,18 +268,18 @@ done:
     return rc;
 }
 
-/* Each of these two settles the words from `*word` up to some later one, and moves it there. */
-static upw_status settle_sparse(scan *sc, const view *v, selection *sel, size_t *word,
-                                upw_error *err) {
-    uint32_t rows[GATHER_ROWS];
+/* Up to GATHER_ROWS candidates. Large rows, or large values within the filter, may not fit one
+ * array, so only the limit that a single row meets is an error. */
+static upw_status settle_listed(scan *sc, const view *v, const uint32_t *rows, size_t count,
+                                selection *sel, upw_error *err) {
     uint64_t passing[GATHER_ROWS / 64];
-    size_t count = 0, at = *word;
-    for (size_t end = bit_words(v->rows); at < end && count <= GATHER_ROWS - 64; at++)
-        for (uint64_t bits = sel->words[at]; bits; bits &= bits - 1)
-            rows[count++] = (uint32_t)(at * 64 + (size_t)__builtin_ctzll(bits));
-    *word = at;
-    if (count == 0) return UPW_OK;
-    TRY(evaluate(sc, v, rows, 0, count, passing, err));
+    size_t most = rows_per_batch(row_size_in(sc->size, v)), half = count / 2;
+    upw_status rc = count > most ? UPW_LIMIT : evaluate(sc, v, rows, 0, count, passing, err);
+    if (rc == UPW_LIMIT && half) {
+        TRY(settle_listed(sc, v, rows, half, sel, err));
+        return settle_listed(sc, v, rows + half, count - half, sel, err);
+    }
+    TRY(rc);
     for (size_t i = 0; i < count; i++) {
         if (bit_get(passing, i))
             sel->count++;
@@ -285,16 +289,35 @@ static upw_status settle_sparse(scan *sc, const view *v, selection *sel, size_t 
     return UPW_OK;
 }
 
+/* Each of these two settles the words from `*word` up to some later one, and moves it there. */
+static upw_status settle_sparse(scan *sc, const view *v, selection *sel, size_t *word,
+                                upw_error *err) {
+    uint32_t rows[GATHER_ROWS];
+    size_t count = 0, at = *word;
+    for (size_t end = bit_words(v->rows); at < end && count <= GATHER_ROWS - 64; at++)
+        for (uint64_t bits = sel->words[at]; bits; bits &= bits - 1)
+            rows[count++] = (uint32_t)(at * 64 + (size_t)__builtin_ctzll(bits));
+    *word = at;
+    return count ? settle_listed(sc, v, rows, count, sel, err) : UPW_OK;
+}
+
+/* UPW_LIMIT, with nothing changed, if the rows are too large to be taken a word at a time. */
 static upw_status settle_dense(scan *sc, const view *v, selection *sel, size_t *word,
                                upw_error *err) {
-    size_t first = *word, end = MIN(first + BLOCK_ROWS / 64, bit_words(v->rows));
-    *word = end;
+    uint64_t passing[BLOCK_ROWS / 64];
+    size_t most = MIN(BLOCK_ROWS, rows_per_batch(row_size_in(sc->size, v))) / 64;
+    if (most == 0) return UPW_LIMIT;
+    size_t first = *word, block_end = MIN(first + most, bit_words(v->rows)), end = block_end;
     while (first < end && !sel->words[first]) first++;
     while (first < end && !sel->words[end - 1]) end--;
-    if (first == end) return UPW_OK;
-    size_t start = first * 64, count = MIN(end * 64, v->rows) - start;
-    TRY(evaluate(sc, v, NULL, start, count, sel->words + first, err));
-    sel->count += (uint32_t)bits_count(sel->words, start, count);
+    if (first < end) {
+        size_t start = first * 64, count = MIN(end * 64, v->rows) - start;
+        memcpy(passing, sel->words + first, (end - first) * sizeof *passing);
+        TRY(evaluate(sc, v, NULL, start, count, passing, err));
+        memcpy(sel->words + first, passing, (end - first) * sizeof *passing);
+        sel->count += (uint32_t)bits_count(sel->words, start, count);
+    }
+    *word = block_end;
     return UPW_OK;
 }
 
@@ -302,8 +325,11 @@ static upw_status settle(scan *sc, const view *v, uint64_t enough, selection *se
     bool sparse = sel->method != SCAN_ZONE_MAP && sel->count < v->rows / SPARSE_RATIO;
     size_t word = 0, words = bit_words(v->rows);
     sel->count = 0;
-    while (word < words && sel->count < enough)
-        TRY(sparse ? settle_sparse(sc, v, sel, &word, err) : settle_dense(sc, v, sel, &word, err));
+    while (word < words && sel->count < enough) {
+        upw_status rc = (sparse ? settle_sparse : settle_dense)(sc, v, sel, &word, err);
+        if (rc != UPW_LIMIT || sparse) TRY(rc);
+        sparse |= rc == UPW_LIMIT;
+    }
     memset(sel->words + word, 0, (words - word) * sizeof(uint64_t));
     return !sparse && word == words && sel->method == SCAN_EVALUATED ? note_full_scan(sc, v, err)
                                                                      : UPW_OK;

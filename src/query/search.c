@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
+#include "base/sort.h"
 #include "query/search_fusion.h"
 
 /* Zeroed is safe to free. */
@@ -93,16 +94,21 @@ static upw_status run_round(search *se, const upw_query *q, size_t vector, size_
 
 /* Extends `listed` to the round's depth. */
 static upw_status add_new_hits(top_hits *listed, const top_hits *round, upw_error *err) {
+    enum { SEARCH_COST = 256 };
     size_t count = listed->hits.count;
     TRY(VEC_RESERVE(listed->hits, round->hits.count, err));
     hit *sorted = mem_dup(listed->hits.at, count * sizeof *sorted);
     if (!sorted) return FAIL_MEMORY(err);
-    qsort(sorted, count, sizeof *sorted, hit_compare_places);
-    for (size_t i = 0; i < round->hits.count && listed->hits.count < round->k; i++)
+    upw_status rc;
+    CHECK(sort_interruptibly(sorted, count, sizeof *sorted, hit_compare_places, err));
+    for (size_t i = 0, work = 0; i < round->hits.count && listed->hits.count < round->k; i++) {
+        CHECK(interrupt_pace(&work, SEARCH_COST, err));
         if (!bsearch(&round->hits.at[i], sorted, count, sizeof *sorted, hit_compare_places))
             listed->hits.at[listed->hits.count++] = round->hits.at[i];
+    }
+done:
     mem_free(sorted);
-    return UPW_OK;
+    return rc;
 }
 
 static upw_status find_by_vector(search *se, const upw_query *q, size_t vector, rounds r,
@@ -131,9 +137,10 @@ static upw_status give_rounds(search *se, const upw_query *q, size_t vector, rou
 }
 
 /* A later round may have found a row that is nearer than some before it. */
-static void sort_page(top_hits *listed, uint64_t offset) {
-    if (offset && offset < listed->hits.count)
-        qsort(listed->hits.at + offset, listed->hits.count - offset, sizeof(hit), hit_compare);
+static upw_status sort_page(top_hits *listed, uint64_t offset, upw_error *err) {
+    if (offset == 0 || offset >= listed->hits.count) return UPW_OK;
+    return sort_interruptibly(listed->hits.at + offset, listed->hits.count - offset, sizeof(hit),
+                              hit_compare, err);
 }
 
 static upw_status run(search *se, const plan *p, const upw_query *q, const search_means *means,
@@ -164,7 +171,7 @@ static upw_status run(search *se, const plan *p, const upw_query *q, const searc
         if (is_hybrid)
             TRY(fusion_run(&se->by_vector, &se->by_text, window, q, &se->fused, err));
         else
-            sort_page(&se->by_vector, p->offset);
+            TRY(sort_page(&se->by_vector, p->offset, err));
         TRY(append_page(is_hybrid ? &se->fused : &se->by_vector, p->offset, is_hybrid, i, out,
                         err));
     }

@@ -1,6 +1,6 @@
 #include "query/search_fusion.h"
 
-#include <stdlib.h>
+#include "base/sort.h"
 
 enum { DEFAULT_RANK_CONSTANT = 60 };
 
@@ -61,10 +61,9 @@ static int compare_by_place(const void *left, const void *right) {
     return order ? order : compare_by_rank(left, right);
 }
 
-/* Leaves one share for each row, and returns how many that is. */
+/* Of shares in order of place, leaves one for each row, and returns how many that is. */
 static size_t join_shares(share *shares, size_t count) {
     size_t kept = 0;
-    qsort(shares, count, sizeof *shares, compare_by_place);
     for (size_t i = 0; i < count; i++) {
         share *better = kept ? &shares[kept - 1] : NULL;
         if (!better || hit_compare_places(&better->hit, &shares[i].hit) != 0)
@@ -84,13 +83,16 @@ upw_status fusion_run(const top_hits *by_vector, const top_hits *by_text, size_t
     TRY(ALLOC(shares, count, err));
     write_shares(by_vector, false, window, q, shares);
     write_shares(by_text, true, window, q, shares + by_vector->hits.count);
+    upw_status rc;
+    CHECK(sort_interruptibly(shares, count, sizeof *shares, compare_by_place, err));
     count = join_shares(shares, count);
-    qsort(shares, count, sizeof *shares, compare_by_rank);
+    CHECK(sort_interruptibly(shares, count, sizeof *shares, compare_by_rank, err));
     for (; out->hits.count < MIN(count, out->k); out->hits.count++) {
         hit h = shares[out->hits.count].hit;
         h.cost = MIN(h.cost, 0);
         out->hits.at[out->hits.count] = h;
     }
+done:
     mem_free(shares);
-    return UPW_OK;
+    return rc;
 }

@@ -142,7 +142,7 @@ upw_status nearest_find(nearest *n, size_t vector, top_hits *top, upw_error *err
     n->query.values = n->bits ? NULL : values;
     n->query.bits = n->bits;
     TRY(vector_search(&n->query, n->segments, count, top, err));
-    top_hits_sort(top);
+    TRY(top_hits_sort_interruptibly(top, err));
     for (size_t i = 0; n->scope->traces && i < count; i++) {
         view_trace *trace = &n->scope->traces[i];
         trace->vector_method = MAX(trace->vector_method, n->segments[i].method);

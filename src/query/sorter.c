@@ -2,22 +2,40 @@
  * the last survivor becomes the bound that later rows must beat.
  *
  * Most comparisons are settled by a prefix: 64 bits of the first value, whose order never
- * contradicts that of the rows. */
+ * contradicts that of the rows.
+ *
+ * The candidates' values lie in blocks of about a batch each, so there may be any amount of them.
+ * Blocks that do not fit the memory budget are in temporary files, like all other work. */
 #include "query/sorter.h"
 
 #include "arrow/value.h"
 #include "base/interrupt.h"
 #include "expr/sort_key.h"
 
-enum { LEAST_PILE_ROWS = 512, STEP_ROWS = 512, UNINTERRUPTED_ROWS = 16384 };
+enum {
+    LEAST_PILE_ROWS = 512,
+    STEP_ROWS = 512,
+    LEAST_UNCOPIED_BYTES = 1 << 20, /* Values that come in such amounts are a block as they are. */
+    COMPARISON_COST = 16,           /* For interrupt_pace. */
+};
 
 #define SIGN_BIT (UINT64_C(1) << 63)
+
+typedef struct block {
+    array *values;
+    uint32_t first; /* Its first row's number among the candidates. */
+} block;
+typedef VEC(block) blocks;
 
 struct sorter {
     const operands *order;
     uint64_t keep;
-    field root;     /* A struct of the order's values. */
-    builder values; /* Of the candidates. */
+    field root; /* A struct of the order's values. */
+    blocks blocks;
+    builder open;        /* The values of the last candidates. */
+    size_t blocked_rows; /* Those of `blocks`. */
+    size_t row_bytes;    /* The greatest average of a block, for what a comparison may cost. */
+    size_t work;
     row_refs refs;
     array *bound; /* The values of one row; NULL until the first cut. */
     uint64_t bound_prefix;
@@ -35,7 +53,7 @@ upw_status sorter_new(const plan *p, uint64_t keep, sorter **out, upw_error *err
         CHECK(field_copy(plan_operand_field(p, &p->order.at[i]), &copy, err));
         CHECK(field_add_child(&so->root, &copy, err));
     }
-    CHECK(builder_init(&so->values, &so->root, err));
+    CHECK(builder_init(&so->open, &so->root, err));
     *out = so;
     so = NULL;
 done:
@@ -43,9 +61,15 @@ done:
     return rc;
 }
 
+static void blocks_free(blocks *list) {
+    for (size_t i = 0; i < list->count; i++) array_unref(list->at[i].values);
+    mem_free(list->at);
+}
+
 void sorter_free(sorter *so) {
     if (!so) return;
-    builder_free(&so->values);
+    blocks_free(&so->blocks);
+    builder_free(&so->open);
     field_free(&so->root);
     mem_free(so->refs.at);
     array_unref(so->bound);
@@ -89,69 +113,116 @@ static bool row_precedes(const sorter *so, const array *a, size_t i, const array
     return false;
 }
 
+/* ---- Blocks ---- */
+
+static upw_status add_block(sorter *so, const array *values, upw_error *err) {
+    TRY(VEC_RESERVE(so->blocks, 1, err));
+    so->blocks.at[so->blocks.count++] = (block){array_ref(values), (uint32_t)so->blocked_rows};
+    so->blocked_rows += values->length;
+    so->row_bytes = MAX(so->row_bytes, array_bytes(values) / values->length);
+    return UPW_OK;
+}
+
+static upw_status close_block(sorter *so, upw_error *err) {
+    if (so->open.length == 0) return UPW_OK;
+    array *values;
+    TRY(builder_finish(&so->open, &values, err));
+    upw_status rc = add_block(so, values, err);
+    array_unref(values);
+    return rc;
+}
+
+static upw_status make_room(sorter *so, size_t size, upw_error *err) {
+    return builder_size(&so->open) + size > BATCH_BYTES ? close_block(so, err) : UPW_OK;
+}
+
 /* ---- Sorting ---- */
 
 typedef struct entry {
     uint64_t prefix;
-    uint32_t row;
+    uint32_t block, row;
 } entry;
 
-static bool entry_precedes(const sorter *so, const array *values, entry a, entry b) {
+static bool entry_precedes(sorter *so, entry a, entry b) {
     if (a.prefix != b.prefix) return a.prefix < b.prefix;
-    return row_precedes(so, values, a.row, values, b.row);
+    so->work += so->row_bytes + COMPARISON_COST * 4;
+    return row_precedes(so, so->blocks.at[a.block].values, a.row, so->blocks.at[b.block].values,
+                        b.row);
 }
 
 /* `spare` has room for half of them. */
-static upw_status merge_sort(const sorter *so, const array *values, entry *entries, size_t count,
-                             entry *spare, upw_error *err) {
+static upw_status merge_sort(sorter *so, entry *entries, size_t count, entry *spare,
+                             upw_error *err) {
     if (count < 2) return UPW_OK;
     size_t half = count / 2;
-    TRY(merge_sort(so, values, entries, half, spare, err));
-    TRY(merge_sort(so, values, entries + half, count - half, spare, err));
-    if (count > UNINTERRUPTED_ROWS) TRY(interrupt_check(err));
-    if (!entry_precedes(so, values, entries[half], entries[half - 1])) return UPW_OK;
+    TRY(merge_sort(so, entries, half, spare, err));
+    TRY(merge_sort(so, entries + half, count - half, spare, err));
+    TRY(interrupt_pace(&so->work, COMPARISON_COST, err));
+    if (!entry_precedes(so, entries[half], entries[half - 1])) return UPW_OK;
     memcpy(spare, entries, half * sizeof *spare);
     for (size_t left = 0, right = half, to = 0; left < half; to++) {
-        bool from_right = right < count && entry_precedes(so, values, entries[right], spare[left]);
+        bool from_right = right < count && entry_precedes(so, entries[right], spare[left]);
         entries[to] = from_right ? entries[right++] : spare[left++];
+        TRY(interrupt_pace(&so->work, COMPARISON_COST, err));
     }
     return UPW_OK;
 }
 
-/* Makes the first rows of `values`, as sorted, the candidates again, and the last the bound. */
-static upw_status keep_values(sorter *so, const array *values, const entry *sorted, size_t count,
-                              upw_error *err) {
-    for (size_t i = 0; i < count; i++)
-        TRY(builder_append_range(&so->values, values, sorted[i].row, 1, err));
+/* Makes the values of these the only ones, and the last of them the bound. */
+static upw_status keep_values(sorter *so, const entry *sorted, size_t count, upw_error *err) {
+    upw_status rc;
+    blocks old = so->blocks;
+    so->blocks = (blocks){0};
+    so->blocked_rows = 0;
+    for (const entry *e = sorted; e < sorted + count; e++) {
+        size_t size = array_weight(old.at[e->block].values, e->row, 1);
+        CHECK(interrupt_pace(&so->work, size + COMPARISON_COST * 4, err));
+        CHECK(make_room(so, size, err));
+        CHECK(builder_append_range(&so->open, old.at[e->block].values, e->row, 1, err));
+    }
+    const entry *last = &sorted[count - 1];
     array_unref(so->bound);
     so->bound = NULL;
-    so->bound_prefix = sorted[count - 1].prefix;
-    return array_take(&so->root, values, &sorted[count - 1].row, 1, &so->bound, err);
+    so->bound_prefix = last->prefix;
+    rc = array_take(&so->root, old.at[last->block].values, &last->row, 1, &so->bound, err);
+done:
+    blocks_free(&old);
+    return rc;
+}
+
+static upw_status list_entries(sorter *so, entry *out, upw_error *err) {
+    for (uint32_t b = 0; b < so->blocks.count; b++) {
+        const array *values = so->blocks.at[b].values;
+        TRY(interrupt_pace(&so->work, values->length * COMPARISON_COST, err));
+        for (uint32_t i = 0; i < values->length; i++)
+            *out++ = (entry){row_prefix(so, values, i), b, i};
+    }
+    return UPW_OK;
 }
 
 static upw_status sort_and_cut(sorter *so, bool last, upw_error *err) {
     size_t count = so->refs.count, kept = MIN(count, so->keep);
     upw_status rc;
-    array *values = NULL;
     entry *entries = NULL;
     row_refs refs = {0};
     if (count > UINT32_MAX)
         return FAIL(err, UPW_LIMIT, "at most %u rows can be sorted", UINT32_MAX);
-    CHECK(builder_finish(&so->values, &values, err));
+    CHECK(close_block(so, err));
     CHECK(ALLOC(entries, count + count / 2, err));
     CHECK(VEC_RESERVE(refs, kept, err));
-    for (size_t i = 0; i < count; i++) entries[i] = (entry){row_prefix(so, values, i), (uint32_t)i};
-    CHECK(merge_sort(so, values, entries, count, entries + count, err));
-    if (!last) CHECK(keep_values(so, values, entries, kept, err));
-    for (; refs.count < kept; refs.count++)
-        refs.at[refs.count] = so->refs.at[entries[refs.count].row];
+    CHECK(list_entries(so, entries, err));
+    CHECK(merge_sort(so, entries, count, entries + count, err));
+    for (const entry *e = entries; e < entries + kept; e++) {
+        CHECK(interrupt_pace(&so->work, COMPARISON_COST, err));
+        refs.at[refs.count++] = so->refs.at[so->blocks.at[e->block].first + e->row];
+    }
+    if (!last) CHECK(keep_values(so, entries, kept, err));
     mem_free(so->refs.at);
     so->refs = refs;
     refs.at = NULL;
 done:
     mem_free(refs.at);
     mem_free(entries);
-    array_unref(values);
     return rc;
 }
 
@@ -162,13 +233,26 @@ static bool beats_bound(const sorter *so, const array *values, size_t i) {
     return row_precedes(so, values, i, so->bound, 0);
 }
 
+static upw_status add_whole(sorter *so, const row_piece *piece, const array *values,
+                            upw_error *err) {
+    TRY(close_block(so, err));
+    TRY(add_block(so, values, err));
+    TRY(VEC_RESERVE(so->refs, piece->count, err));
+    for (size_t i = 0; i < piece->count; i++) so->refs.at[so->refs.count++] = piece_row(piece, i);
+    return UPW_OK;
+}
+
 upw_status sorter_add(sorter *so, const row_piece *piece, const array *values, upw_error *err) {
+    size_t size = array_weight(values, 0, piece->count);
+    if (size >= LEAST_UNCOPIED_BYTES && so->refs.count + piece->count <= so->keep)
+        return add_whole(so, piece, values, err);
+    TRY(make_room(so, size, err));
     for (size_t at = 0; at < piece->count;) {
         uint32_t rows[STEP_ROWS];
         size_t count = 0;
         for (; at < piece->count && count < STEP_ROWS; at++)
             if (beats_bound(so, values, at)) rows[count++] = (uint32_t)at;
-        TRY(builder_append_rows(&so->values, values, rows, count, err));
+        TRY(builder_append_rows(&so->open, values, rows, count, err));
         TRY(VEC_RESERVE(so->refs, count, err));
         for (size_t i = 0; i < count; i++)
             so->refs.at[so->refs.count++] = piece_row(piece, rows[i]);

@@ -1,10 +1,7 @@
 #include "query/stream.h"
 
-enum {
-    /* A shorter run is not worth a batch of its own, and is copied together with what follows. */
-    LEAST_RUN_ROWS = 1024,
-    MOST_COPIED_BYTES = 16 << 20,
-};
+/* A shorter run is not worth a batch of its own, and is copied together with what follows. */
+enum { LEAST_RUN_ROWS = 1024 };
 
 upw_status row_stream_init(row_stream *st, const snapshot *s, const expr *filter, uint64_t offset,
                            uint64_t limit, view_trace *traces, upw_error *err) {
@@ -71,7 +68,7 @@ static size_t run_length(const uint64_t *words, size_t start, size_t most) {
 static upw_status list_rows(row_stream *st, row_piece *piece, upw_error *err) {
     const view *v = &st->snapshot->views.at[piece->view];
     size_t row_bytes = view_bytes(v) / v->rows + 1;
-    piece->count = MIN(piece->count, MOST_COPIED_BYTES / row_bytes + 1);
+    piece->count = MIN(piece->count, rows_per_batch(row_bytes));
     TRY(VEC_RESERVE(st->listed, piece->count, err));
     size_t word = piece->start / 64;
     uint64_t bits = st->selected.words[word] & UINT64_MAX << piece->start % 64;
