@@ -13,7 +13,7 @@ export interface OpenOptions extends EngineOptions {
 const shared = new Set<SharedTable>();
 const opening = new Map<string, Promise<unknown>>();
 
-/** Tells a folder from another that was later made at the same path. */
+/** The same for every path that leads to one folder. */
 async function folderIdentity(uri: string): Promise<string | undefined> {
   if (uri.startsWith("s3://")) return uri;
   const found = await stat(uri, { bigint: true }).catch(() => undefined);
@@ -59,10 +59,10 @@ export async function start(operation: string, uri: string, options: OpenOptions
   return table;
 }
 
-/** A folder on S3 has no identity to compare, but the engine knows if its table was dropped. */
-async function stillReads(table: SharedTable): Promise<boolean> {
-  if (!table.uri.startsWith("s3://")) return true;
-  const [outcome] = await Promise.allSettled([table.handle.call("version")]);
+/** Not if its table has been dropped, moved or replaced, or a file of it was cut short. The engine
+ * then frees its shards, and otherwise holds it to `uri` too from now on. */
+async function isCurrent(table: SharedTable, uri?: string): Promise<boolean> {
+  const [outcome] = await Promise.allSettled([table.handle.call("confirm", { uri })]);
   return outcome.status === "fulfilled";
 }
 
@@ -71,8 +71,12 @@ export function open(uri: string, options: OpenOptions, args = {}): Promise<Shar
   const opened = Promise.allSettled([opening.get(uri)]).then(async () => {
     const identity = await folderIdentity(uri);
     for (const table of identity && !options.freshOnly ? shared : []) {
-      const alike = table.identity === identity && isDeepStrictEqual(table.options, options);
-      if (alike && (await stillReads(table)) && shared.has(table)) return table.retain();
+      if (table.identity !== identity) continue;
+      if (isDeepStrictEqual(table.options, options)) {
+        if ((await isCurrent(table, uri)) && shared.has(table)) return table.retain();
+      } else if (!uri.startsWith("s3://")) {
+        await isCurrent(table);
+      }
     }
     return start("open", uri, options, args);
   });

@@ -5,9 +5,11 @@
  *
  * Python only notes a signal, and runs its handler once the main thread is back. So for the length
  * of a call on that thread, a handler here notes SIGINT too and passes it on. That is done only if
- * Python's is the default one: a program with its own may mean the call to finish. */
+ * Python's is the default one: a program with its own may mean the call to finish, and
+ * _running.py sees to those. */
 #include "native.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -103,6 +105,10 @@ FUNCTION(must_stop) {
 
 static struct sigaction passed_to;
 static atomic_bool sigint_came;
+/* The main thread's call and the reads of streams may overlap. The first installs the handler, and
+ * the last removes it. */
+static pthread_mutex_t noting_lock = PTHREAD_MUTEX_INITIALIZER;
+static size_t noting;
 
 static void note_sigint(int number, siginfo_t *info, void *context) {
     if (passed_to.sa_flags & SA_SIGINFO)
@@ -112,7 +118,7 @@ static void note_sigint(int number, siginfo_t *info, void *context) {
     sigint_came = true;
 }
 
-static bool start_noting_sigint(void) {
+static bool install_handler(void) {
     struct sigaction action;
     if (sigaction(SIGINT, NULL, &action) != 0) return false;
     if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return false;
@@ -122,6 +128,35 @@ static bool start_noting_sigint(void) {
     action.sa_sigaction = note_sigint;
     action.sa_flags |= SA_SIGINFO;
     return sigaction(SIGINT, &action, NULL) == 0;
+}
+
+static void forget_other_threads(void) {
+    noting_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    noting = 0;
+}
+
+static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_other_threads);
+}
+
+static bool start_noting_sigint(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&noting_lock);
+    bool started = noting || install_handler();
+    noting += started;
+    pthread_mutex_unlock(&noting_lock);
+    return started;
+}
+
+/* The program may have set a handler of its own while a stream was being read. */
+static void stop_noting_sigint(void) {
+    struct sigaction found;
+    pthread_mutex_lock(&noting_lock);
+    if (--noting == 0 && sigaction(SIGINT, &passed_to, &found) == 0 &&
+        found.sa_sigaction != note_sigint)
+        sigaction(SIGINT, &found, NULL);
+    pthread_mutex_unlock(&noting_lock);
 }
 
 /* ---- Around a call ---- */
@@ -142,8 +177,51 @@ bool stopping_begin(call *c) {
 
 void stopping_end(const call *c) {
     upw_set_interrupt(NULL);
-    if (c->notes_sigint) sigaction(SIGINT, &passed_to, NULL);
+    if (c->notes_sigint) stop_noting_sigint();
 }
 
-PyMethodDef stopping_functions[] = {
-    ENTRY(meter_new), ENTRY(meter_poll), ENTRY(under), ENTRY(must_stop), {0}};
+/* ---- Streams ---- */
+
+/* A stream that heeds Ctrl-C on whichever thread pulls it. It wraps the engine's. */
+
+static int stream_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out) {
+    struct ArrowArrayStream *inner = stream->private_data;
+    return inner->get_schema(inner, out);
+}
+
+static int stream_next(struct ArrowArrayStream *stream, struct ArrowArray *out) {
+    struct ArrowArrayStream *inner = stream->private_data;
+    call c = {.notes_sigint = start_noting_sigint()};
+    upw_set_interrupt(&(upw_interrupt){requested, &c});
+    int failure = inner->get_next(inner, out);
+    stopping_end(&c);
+    return failure;
+}
+
+static const char *stream_error(struct ArrowArrayStream *stream) {
+    struct ArrowArrayStream *inner = stream->private_data;
+    return inner->get_last_error(inner);
+}
+
+static void stream_release(struct ArrowArrayStream *stream) {
+    struct ArrowArrayStream *inner = stream->private_data;
+    inner->release(inner);
+    free(inner);
+    stream->release = NULL;
+}
+
+FUNCTION(stoppable_stream) {
+    PyObject *capsule;
+    if (!PyArg_ParseTuple(args, "O", &capsule)) return NULL;
+    struct ArrowArrayStream *stream = PyCapsule_GetPointer(capsule, "arrow_array_stream");
+    if (!stream) return NULL;
+    struct ArrowArrayStream *inner = malloc(sizeof *inner);
+    if (!inner) return PyErr_NoMemory();
+    *inner = *stream;
+    *stream =
+        (struct ArrowArrayStream){stream_schema, stream_next, stream_error, stream_release, inner};
+    return Py_NewRef(capsule);
+}
+
+PyMethodDef stopping_functions[] = {ENTRY(meter_new), ENTRY(meter_poll),       ENTRY(under),
+                                    ENTRY(must_stop), ENTRY(stoppable_stream), {0}};

@@ -22,9 +22,18 @@ def changed(options: Options, **changes: Any) -> Options:
     return {name: value for name, value in given.items() if _native.has_effect({name: value})}
 
 
+def _place(uri: str) -> object:
+    """The same for every path that leads to one table."""
+    try:
+        found = None if "://" in uri else os.stat(uri)
+    except (OSError, ValueError):
+        found = None
+    return (found.st_dev, found.st_ino) if found else uri
+
+
 class Lease:
     def __init__(self, uri: str, options: Options, handle: _native.Handle) -> None:
-        self.uri, self.options = uri, options
+        self.uri, self.options, self.place = uri, options, _place(uri)
         self.handle: _native.Handle | None = handle
         with _lock:
             _leases.add(self)
@@ -46,31 +55,40 @@ _leases: weakref.WeakSet[Lease] = weakref.WeakSet()
 _lock = threading.RLock()
 
 
-def _still_reads(other: Lease) -> bool:
-    """Not if its table was removed or replaced from outside."""
+def _is_current(handle: _native.Handle, uri: str | None) -> bool:
+    """Not if its table has been dropped, moved or replaced, or a file of it was cut short."""
     try:
-        _native.version(other.handle)
+        _native.confirm(handle, uri)
     except UpwellError:
         return False
-    return "://" in other.uri or os.path.isdir(other.uri)
+    return True
+
+
+def _shareable(uri: str, options: Options) -> _native.Handle | None:
+    place = _place(uri)
+    others = {each.handle: each.options for each in _leases if each.place == place}
+    for handle, theirs in others.items():
+        if handle and theirs == options and _is_current(handle, uri):
+            return handle
+        if handle and theirs != options and "://" not in uri:
+            _is_current(handle, None)  # If it is not, it frees its shards for the new one.
+    return None
 
 
 def lease(uri: str, options: Options, schema: Any = None) -> Lease:
     with _lock:
         if schema is not None:
             schema = _data.native_schema(schema)
-        else:
-            for other in list(_leases):
-                alike = (other.uri, other.options) == (uri, options)
-                if alike and other.handle and _still_reads(other):
-                    return Lease(uri, options, other.handle)
+        elif handle := _shareable(uri, options):
+            return Lease(uri, options, handle)
         return Lease(uri, options, _native.open(uri, options, schema, None))
 
 
 def release_all(uri: str | None = None) -> None:
     """Closes one table's handles, or all. A failure is logged, as its writer is not the caller."""
+    place = uri and _place(uri)
     with _lock:
-        chosen = [each for each in _leases if uri in (None, each.uri)]
+        chosen = [each for each in _leases if uri in (None, each.uri) or each.place == place]
     for each in chosen:
         try:
             each.release()

@@ -1,7 +1,9 @@
 """Long calls, and how Ctrl-C, asyncio and timeouts stop them. native/stopping.c has the means."""
 
+import _signal
 import asyncio
 import functools
+import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine
@@ -16,7 +18,11 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Progress = Callable[[int, int], object] | bool | None
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
+BRIEF_SECONDS = 0.05
+_STOP_SIGNALS = tuple(
+    int(signal.Signals[f"SIG{name}"]) for name in ("TERM", "ALRM", "HUP", "QUIT", "USR1", "USR2")
+)
 
 
 def _start(work: Callable[[], T]) -> tuple[threading.Event, Future[T]]:
@@ -39,6 +45,43 @@ def interruptible(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     if threading.current_thread() is not threading.main_thread():
         return work(*args, **kwargs)
     return metered("", lambda _: work(*args, **kwargs), False)
+
+
+def _has_own_handlers() -> bool:
+    # signal.getsignal wraps this one, and takes longer than a small query.
+    ctrl_c = _signal.getsignal(_signal.SIGINT)
+    if callable(ctrl_c) and ctrl_c is not _signal.default_int_handler:
+        return True
+    return any(map(callable, map(_signal.getsignal, _STOP_SIGNALS)))
+
+
+def heeding_signals(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """For work that is usually short, and that can be done again after it was stopped.
+
+    Python runs a program's own handlers on the main thread, and not while that is in the engine.
+    Running them from in there would not do: one may close the very table that the call is using.
+    So work that turns out to be long is stopped, and starts again on another thread.
+    """
+    if not _has_own_handlers() or threading.current_thread() is not threading.main_thread():
+        return work(*args, **kwargs)
+    try:
+        return _native.under(_native.meter_new(BRIEF_SECONDS), lambda: work(*args, **kwargs))
+    except CancelledError:
+        if _native.must_stop():
+            raise
+    return interruptible(work, *args, **kwargs)
+
+
+def stoppable(arrow_stream: object) -> object:
+    """DuckDB or Polars can heed Ctrl-C only once a batch has come, so the stream heeds it too.
+
+    They may ask for it from a thread of their own. Python's other threads are not to be stopped.
+    """
+    thread = threading.current_thread()
+    heeds = thread is threading.main_thread() or isinstance(thread, threading._DummyThread)
+    if heeds and _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        return _native.stoppable_stream(arrow_stream)
+    return arrow_stream
 
 
 def _draw(label: str, done: int, total: int) -> None:
@@ -71,7 +114,10 @@ def metered(label: str, work: Callable[[object], T], progress: Progress) -> T:
 
 
 class Deadline:
-    """One timeout for several steps, from the time that it is made. None sets no limit."""
+    """One timeout for several steps, from the time that it is made. None sets no limit.
+
+    A step may be stopped and run again, as in `heeding_signals`.
+    """
 
     def __init__(self, timeout: timedelta | None) -> None:
         self._timeout, self._meter = timeout, None
@@ -82,9 +128,9 @@ class Deadline:
 
     def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         if self._meter is None:
-            return work(*args, **kwargs)
+            return heeding_signals(work, *args, **kwargs)
         try:
-            return _native.under(self._meter, lambda: work(*args, **kwargs))
+            return _native.under(self._meter, lambda: heeding_signals(work, *args, **kwargs))
         except CancelledError as error:
             raise CancelledError(f"the timeout of {self._timeout} passed: {error}") from None
 

@@ -7,7 +7,9 @@ import threading
 import time
 from datetime import timedelta
 
+import duckdb
 import numpy as np
+import polars
 import pyarrow as pa
 import pytest
 
@@ -58,9 +60,9 @@ def promptly():
 
 
 @contextlib.contextmanager
-def sigint_soon(handler=signal.default_int_handler):
-    before = signal.signal(signal.SIGINT, handler)
-    timer = threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+def sigint_soon(handler=signal.default_int_handler, number=signal.SIGINT, delay=0.05):
+    before = signal.signal(number, handler)
+    timer = threading.Timer(delay, signal.pthread_kill, [threading.get_ident(), number])
     try:
         with promptly():
             timer.start()
@@ -68,7 +70,7 @@ def sigint_soon(handler=signal.default_int_handler):
     finally:
         timer.cancel()
         timer.join()
-        signal.signal(signal.SIGINT, before)
+        signal.signal(number, before)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +109,58 @@ def test_a_programs_own_handler_lets_a_write_finish(holder, blocked):
         assert blocked.upsert({"id": 2}).rows == 1
     closer.join()
     assert seen == ["SIGINT"]
+
+
+class AlarmError(Exception):
+    pass
+
+
+def ring(*_):
+    raise AlarmError
+
+
+@pytest.mark.parametrize("number", [signal.SIGALRM, signal.SIGINT])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda t: t.count_rows(SLOW_FILTER),
+        lambda t: t.query().where(SLOW_FILTER).to_arrow(),
+        lambda t: t.delete(f"NOT ({SLOW_FILTER})"),
+    ],
+    ids=["count", "scan", "delete"],
+)
+def test_a_programs_own_handler_stops_a_call_by_raising(db, table, call, number):
+    with sigint_soon(ring, number, delay=0.1):
+        with pytest.raises(AlarmError):
+            call(table)
+        table.close()
+    assert len(db["large"]) == ROWS
+
+
+def test_a_handler_that_returns_lets_a_query_finish(table):
+    seen = []
+    with sigint_soon(lambda *_: seen.append("SIGTERM"), signal.SIGTERM, delay=0):
+        rows = table.query().where(f"id < 30000 AND (id % 2 = 0 OR {SLOW_FILTER})").to_arrow()
+    assert (rows["id"].to_pylist(), seen) == (list(range(0, 30_000, 2)), ["SIGTERM"])
+
+
+@pytest.mark.parametrize(
+    "pull",
+    [
+        lambda query: pa.table(query),
+        lambda query: duckdb.connect().from_arrow(query).fetchall(),
+        lambda query: polars.DataFrame(query),
+    ],
+    ids=["pyarrow", "duckdb", "polars"],
+)
+def test_ctrl_c_stops_a_stream_that_another_library_pulls(table, pull):
+    pull(table.query().limit(1))
+    # Each library makes an error of its own, and Python may then still have the signal to raise.
+    with sigint_soon(delay=0.2), pytest.raises(BaseException, match=r"(?i)^$|interrupt"):
+        try:
+            pull(table.query().where(SLOW_FILTER))
+        finally:
+            time.sleep(0)
 
 
 def test_timeouts(table, blocked):
