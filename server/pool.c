@@ -1,11 +1,14 @@
 #include "pool.h"
 
 #include <pthread.h>
-#include <unistd.h>
+#include <time.h>
 
 #include "terminal.h"
 
 enum { MOST_NAME_BYTES = 249 }; /* With ".lance", the longest name of a file. */
+enum { POLL_NS = 20000000, NS_PER_SECOND = 1000000000 };
+/* Asking S3 costs round trips. Dropping a table there takes longer than this. */
+#define REMOTE_CHECK_SECONDS 1
 
 struct pool {
     char *folder;
@@ -52,7 +55,25 @@ static bool close_handle(pooled_table *t) {
 }
 
 void pooled_close(pooled_table *t) {
+    pool *p = t->pool;
+    pthread_mutex_lock(&p->lock);
+    t->closing = true;
+    while (t->leases[LEASE_TO_READ]) pthread_cond_wait(&p->changed, &p->lock);
+    t->closing = t->stale = false;
+    pthread_mutex_unlock(&p->lock);
     close_handle(t);
+}
+
+/* For a lessee. Another failure, such as the network's, is left for the request itself to meet. */
+static bool must_reopen(pooled_table *t) {
+    if (!t->table) return false;
+    if (span_starts(span_of(t->uri), "s3://")) {
+        double now = seconds_now();
+        if (now < t->next_check) return false;
+        t->next_check = now + REMOTE_CHECK_SECONDS;
+    }
+    upw_status rc = upw_confirm(t->table, NULL, NULL);
+    return rc == UPW_NOT_FOUND || rc == UPW_EXPIRED || rc == UPW_CORRUPT;
 }
 
 /* ---- Under the lock ---- */
@@ -64,7 +85,7 @@ static pooled_table *pin(pool *p, const char *name) {
         buffer uri = {0};
         buffer_printf(&uri, "%s/%s.lance", p->folder, name);
         t = allocate(1, sizeof *t);
-        *t = (pooled_table){span_copy(span_of(name)), buffer_text(&uri), p->opening,
+        *t = (pooled_table){span_copy(span_of(name)), buffer_text(&uri), p->opening, .pool = p,
                             .next = p->first};
         t->opening.log = tell_log;
         t->opening.log_context = t;
@@ -87,18 +108,17 @@ static void unpin(pool *p, pooled_table *t) {
     free(t);
 }
 
-static void wait_for_holder(pool *p, const pooled_table *t) {
-    while (t->held) pthread_cond_wait(&p->changed, &p->lock);
-}
-
-/* Returns without the lock. */
-static void become_holder(pool *p, pooled_table *t) {
-    t->held = true;
-    while (t->users) pthread_cond_wait(&p->changed, &p->lock);
-    bool stale = t->stale;
-    t->stale = false;
-    pthread_mutex_unlock(&p->lock);
-    if (stale) pooled_close(t);
+static upw_status wait_for_change(pool *p, upw_interrupt stop, upw_error *err) {
+    if (stop.requested && stop.requested(stop.context))
+        return FAIL(err, UPW_CANCELLED,
+                    "the wait for the table was interrupted; nothing was written");
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += POLL_NS;
+    until = (struct timespec){until.tv_sec + until.tv_nsec / NS_PER_SECOND,
+                              until.tv_nsec % NS_PER_SECOND};
+    pthread_cond_timedwait(&p->changed, &p->lock, &until);
+    return UPW_OK;
 }
 
 static void stop_holding(pool *p, pooled_table *t) {
@@ -119,8 +139,9 @@ static pooled_table *least_recently_used(const pool *p) {
 static void close_surplus(pool *p) {
     for (pooled_table *t; p->count > p->most_open && (t = least_recently_used(p));) {
         t->pins++;
-        t->stale = true;
-        become_holder(p, t);
+        t->held = true;
+        pthread_mutex_unlock(&p->lock);
+        pooled_close(t);
         pthread_mutex_lock(&p->lock);
         stop_holding(p, t);
         unpin(p, t);
@@ -129,43 +150,58 @@ static void close_surplus(pool *p) {
 
 /* ---- Leases ---- */
 
-/* A handle would go on answering from memory after another process has dropped its table. */
-static bool was_removed(const pooled_table *t) {
-    return !strstr(t->uri, "://") && access(t->uri, F_OK) != 0;
+/* These two are called with the lock, and let go of it meanwhile. */
+static upw_status become_holder(pool *p, pooled_table *t, upw_interrupt stop, upw_error *err) {
+    upw_status rc = UPW_OK;
+    t->held = true;
+    while (rc == UPW_OK && t->leases[LEASE_TO_CHANGE]) rc = wait_for_change(p, stop, err);
+    if (rc != UPW_OK) {
+        stop_holding(p, t);
+        return rc;
+    }
+    bool stale = t->stale;
+    pthread_mutex_unlock(&p->lock);
+    if (stale || must_reopen(t)) pooled_close(t);
+    pthread_mutex_lock(&p->lock);
+    return UPW_OK;
 }
 
-upw_status pool_share(pool *p, const char *name, pooled_table **out, upw_error *err) {
-    upw_status rc = UPW_OK;
-    pthread_mutex_lock(&p->lock);
-    pooled_table *t = pin(p, name);
-    pthread_mutex_unlock(&p->lock);
-    bool removed = was_removed(t);
-    pthread_mutex_lock(&p->lock);
-    wait_for_holder(p, t);
-    t->stale |= removed;
+static upw_status take_lease(pool *p, pooled_table *t, lease_kind kind, upw_interrupt stop,
+                             upw_error *err) {
+    while (t->held) TRY(wait_for_change(p, stop, err));
+    if (kind == LEASE_ALONE) return become_holder(p, t, stop, err);
     if (!t->table || t->stale) {
-        become_holder(p, t);
-        rc = pooled_open(t, err);
+        TRY(become_holder(p, t, stop, err));
+        pthread_mutex_unlock(&p->lock);
+        upw_status rc = pooled_open(t, err);
         pthread_mutex_lock(&p->lock);
         stop_holding(p, t);
+        TRY(rc);
     }
-    if (rc == UPW_OK) {
-        t->users++;
+    t->leases[kind]++;
+    return UPW_OK;
+}
+
+static upw_status lease_as_it_is(pool *p, const char *name, lease_kind kind, upw_interrupt stop,
+                                 pooled_table **out, upw_error *err) {
+    pthread_mutex_lock(&p->lock);
+    pooled_table *t = pin(p, name);
+    upw_status rc = take_lease(p, t, kind, stop, err);
+    if (rc == UPW_OK)
         *out = t;
-    } else {
+    else
         unpin(p, t);
-    }
     pthread_mutex_unlock(&p->lock);
     return rc;
 }
 
-pooled_table *pool_hold(pool *p, const char *name) {
-    pthread_mutex_lock(&p->lock);
-    pooled_table *t = pin(p, name);
-    wait_for_holder(p, t);
-    become_holder(p, t);
-    if (was_removed(t)) pooled_close(t);
-    return t;
+upw_status pool_lease(pool *p, const char *name, lease_kind kind, upw_interrupt stop,
+                      pooled_table **out, upw_error *err) {
+    TRY(lease_as_it_is(p, name, kind, stop, out, err));
+    if (kind == LEASE_ALONE || !must_reopen(*out)) return UPW_OK;
+    pool_release(p, *out, kind, true);
+    *out = NULL;
+    return lease_as_it_is(p, name, kind, stop, out, err);
 }
 
 pooled_table **pool_share_open(pool *p) {
@@ -174,19 +210,19 @@ pooled_table **pool_share_open(pool *p) {
     for (pooled_table *t = p->first; t; t = t->next) {
         if (t->held || !t->table || t->stale) continue;
         t->pins++;
-        t->users++;
+        t->leases[LEASE_TO_READ]++;
         *next++ = t;
     }
     pthread_mutex_unlock(&p->lock);
     return all;
 }
 
-void pool_release(pool *p, pooled_table *t, bool stale) {
+void pool_release(pool *p, pooled_table *t, lease_kind kind, bool stale) {
     pthread_mutex_lock(&p->lock);
     t->stale |= stale;
-    if (t->users == 0)
+    if (kind == LEASE_ALONE)
         stop_holding(p, t);
-    else if (--t->users == 0 && t->held)
+    else if (--t->leases[kind] == 0 && t->held)
         pthread_cond_broadcast(&p->changed);
     unpin(p, t);
     close_surplus(p);

@@ -46,12 +46,6 @@ static upw_status start_rows(reply *to, const upw_schema *schema, upw_error *err
     return upw_ipc_writer_open(write_arrow, &to->body, schema, &to->writer, err);
 }
 
-upw_status reply_batch(request *r, const upw_batch *rows, upw_error *err) {
-    TRY(start_rows(&r->reply, upw_batch_schema(rows), err));
-    TRY(upw_ipc_writer_write(r->reply.writer, rows, err));
-    return upw_ipc_writer_finish(r->reply.writer, err);
-}
-
 upw_status reply_cursor(request *r, upw_cursor *cursor, upw_error *err) {
     r->reply.cursor = cursor;
     TRY(start_rows(&r->reply, upw_cursor_schema(cursor), err));

@@ -10,7 +10,6 @@ STATUS reply_done(request *r, upw_error *err);
 /* {"version": the base table's} */
 STATUS reply_version(request *r, upw_error *err);
 
-STATUS reply_batch(request *r, const upw_batch *rows, upw_error *err);
 /* Takes over the cursor. A long result is left in it, and sent as the client reads. */
 STATUS reply_cursor(request *r, upw_cursor *cursor, upw_error *err);
 /* Adds some of the cursor's rows to the body. After the last the cursor is NULL. */

@@ -125,11 +125,16 @@ static upw_status refuse_namespace(request *r, upw_error *err) {
     return r->options.rc;
 }
 
+static lease_kind kind_of_lease(const request *r) {
+    if (r->route->table == TABLE_HELD) return LEASE_ALONE;
+    return r->route->changes ? LEASE_TO_CHANGE : LEASE_TO_READ;
+}
+
 static upw_status lease_table(request *r, upw_error *err) {
-    if (r->route->table == TABLE_HELD) r->lease = pool_hold(r->service->tables, r->names[0]);
-    if (r->route->table != TABLE_SHARED) return UPW_OK;
-    TRY(pool_share(r->service->tables, r->names[0], &r->lease, err));
-    r->table = r->lease->table;
+    if (r->route->table == TABLE_NONE) return UPW_OK;
+    TRY(pool_lease(r->service->tables, r->names[0], kind_of_lease(r), r->interrupt, &r->lease,
+                   err));
+    if (r->route->table == TABLE_SHARED) r->table = r->lease->table;
     return UPW_OK;
 }
 
@@ -152,7 +157,7 @@ static void release_table(request *r, upw_status rc) {
     if (!r->lease) return;
     bool is_version = r->table && r->table != r->lease->table;
     if (is_version) upw_close(r->table, NULL);
-    pool_release(r->service->tables, r->lease, !is_version && spoils_handle(rc));
+    pool_release(r->service->tables, r->lease, kind_of_lease(r), !is_version && spoils_handle(rc));
     r->lease = NULL;
     r->table = NULL;
 }
@@ -201,7 +206,7 @@ static unsigned status_of(const request *r, upw_status rc) {
     case UPW_UNSUPPORTED:
     case UPW_LIMIT: return 400;
     case UPW_NOT_FOUND: return 404;
-    case UPW_CANCELLED: return r->service->abandoning ? 503 : 408;
+    case UPW_CANCELLED: return r->stopped_because ? 503 : 408;
     case UPW_CONFLICT: return 409;
     case UPW_FENCED: return 421;
     case UPW_BUSY: return 429;
@@ -216,6 +221,8 @@ void request_fail(request *r, const upw_error *err) {
         warn("%s %s: %s", r->route->name, r->names[0] ? r->names[0] : "", err->message);
     reply_free(&r->reply);
     r->reply = (reply){status, TEXT_TYPE};
+    if (err->code == UPW_CANCELLED && r->stopped_because)
+        buffer_printf(&r->reply.body, "%s: ", r->stopped_because);
     put_printable(&r->reply.body, span_of(err->message));
     buffer_put_char(&r->reply.body, '\n');
     r->failed = true;

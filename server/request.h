@@ -62,6 +62,8 @@ struct request {
     size_t reserved_bytes;
     scratch scratch;
     json_t *reports;
+    upw_interrupt interrupt;     /* The one that is set while it runs, for waits of our own. */
+    const char *stopped_because; /* If that stopped it for the server's sake, not the client's. */
 
     /* For the handler. */
     members options; /* Reads `document`. */

@@ -67,6 +67,10 @@ static upw_status read_keys(const char *path, key_ring *keys, upw_error *err) {
     if (rc == UPW_OK && (rc = keys_parse(buffer_span(&text), keys, err)) != UPW_OK)
         prefix_error(err, "%s: ", path);
     buffer_free(&text);
+    struct stat found;
+    if (rc == UPW_OK && stat(path, &found) == 0 && S_ISREG(found.st_mode) &&
+        found.st_mode & S_IROTH)
+        warn("other users may be able to read the keys in %s; see chmod", path);
     return rc;
 }
 

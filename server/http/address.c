@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static bool parse_host(span written, uint16_t port, address *out) {
+bool address_parse_host(span written, uint16_t port, address *out) {
     char host[INET6_ADDRSTRLEN];
     if (is_one_of(written, "localhost")) written = span_of("127.0.0.1");
     bool bracketed = span_starts(written, "[") && written.data[written.size - 1] == ']';
@@ -26,7 +26,7 @@ upw_status address_parse(const char *text, address *out, upw_error *err) {
     if (colon && is_digit(colon[1])) {
         char *end;
         unsigned long port = strtoul(colon + 1, &end, 10);
-        if (!*end && port <= UINT16_MAX && parse_host(span_between(text, colon), port, out))
+        if (!*end && port <= UINT16_MAX && address_parse_host(span_between(text, colon), port, out))
             return UPW_OK;
     }
     return INVALID(err,

@@ -16,6 +16,12 @@ typedef struct connection {
     struct connection *next, **link;
     int socket;
     bool admitted;
+    enum {
+        CALLER_UNCHECKED,
+        CALLER_OWNER,
+        CALLER_OTHER,
+        CALLER_UNKNOWN
+    } caller; /* Without keys. */
     double deadline;
     char *target; /* Of the request that is arriving, still percent-encoded. */
 } connection;

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "http/caller.h"
 #include "http/connections.h"
 #include "http/library.h"
 #include "routes.h"
@@ -16,7 +17,8 @@
  * parts and no blobs. */
 #define PROTOCOL_HEADER "phalanx-version"
 #define PROTOCOL_VERSION "0.3.0"
-#define HANG_UP_CHECK_SECONDS 0.05
+#define CHECK_SECONDS 0.05     /* Between looks for what stops only a request that takes a while. */
+#define DRAINED_READ_SECONDS 1 /* What a step of a read may take once the server is stopping. */
 
 enum {
     SPARE_CONNECTIONS = 128,      /* For those that are not admitted. */
@@ -41,7 +43,7 @@ typedef struct exchange {
     struct MHD_Connection *peer;
     connection *connection;
     request request;
-    double started, deadline, next_hang_up_check;
+    double started, deadline, step_started, next_check;
     bool replied;
     size_t sent; /* Of the part of the reply that is at hand. */
 } exchange;
@@ -66,13 +68,34 @@ static unsigned whole_idle_seconds(const listener *l) {
 
 /* ---- Accepting a request ---- */
 
+/* Any web page may make a browser post to a loopback address, and then sends an Origin. One that
+ * points its own name there need not, but sends that name as the Host. */
+static upw_status check_without_keys(exchange *x, upw_error *err) {
+    request *r = &x->request;
+    connection *c = x->connection;
+    const char *host = header(x, MHD_HTTP_HEADER_HOST);
+    if (header(x, MHD_HTTP_HEADER_ORIGIN))
+        return REFUSE(r, 403, err, "a server without an API key refuses web pages");
+    if (host && !host_is_loopback(host))
+        return REFUSE(r, 403, err,
+                      "a server without an API key answers only to localhost or a loopback "
+                      "address, not to '%s'; for other names, start it with --api-key-file",
+                      excerpt(span_of(host)).text);
+    uid_t user;
+    if (c->caller == CALLER_UNCHECKED)
+        c->caller = !caller_user(c->socket, &user) ? CALLER_UNKNOWN
+                    : user == geteuid()            ? CALLER_OWNER
+                                                   : CALLER_OTHER;
+    if (c->caller == CALLER_OWNER) return UPW_OK;
+    return REFUSE(r, 403, err,
+                  "a server without an API key serves only the user who started it%s; to let "
+                  "others in, start it with --api-key-file and give them a key",
+                  c->caller == CALLER_UNKNOWN ? ", and cannot tell whose connection this is" : "");
+}
+
 static upw_status check_caller(exchange *x, upw_error *err) {
     const key_ring *keys = x->listener->options.keys;
-    if (keys->count == 0) {
-        /* Any web page may make a browser post to a loopback address. */
-        if (!header(x, MHD_HTTP_HEADER_ORIGIN)) return UPW_OK;
-        return REFUSE(&x->request, 403, err, "a server without an API key refuses web pages");
-    }
+    if (keys->count == 0) return check_without_keys(x, err);
     const char *key = header(x, "x-api-key"), *other = header(x, MHD_HTTP_HEADER_AUTHORIZATION);
     if (!key && other && strncasecmp(other, "Bearer ", 7) == 0) key = other + 7;
     if (key && keys_accept(keys, key)) return UPW_OK;
@@ -107,23 +130,33 @@ static bool can_refuse_unread(const exchange *x) {
 
 /* ---- Answering it ---- */
 
-/* A change goes on when its client has gone, or one that outlasts the client's patience, such as an
- * index build, could never be made. */
+/* A read can be sent again, so it gives way to whatever it would hold up. */
+static const char *reason_to_stop(const exchange *x, double now) {
+    const request *r = &x->request;
+    bool is_slow_read = !r->route->changes && now >= x->next_check;
+    if (r->service->abandoning ||
+        (is_slow_read && r->service->draining && now > x->step_started + DRAINED_READ_SECONDS))
+        return "the server is shutting down";
+    return is_slow_read && r->lease && r->lease->closing ? "the table is being closed" : NULL;
+}
+
 static bool should_stop(void *context) {
     exchange *x = context;
     double now = seconds_now();
-    if (x->request.service->abandoning || now > x->deadline) return true;
-    if (x->request.route->changes || now < x->next_hang_up_check) return false;
+    if (now > x->deadline || (x->request.stopped_because = reason_to_stop(x, now))) return true;
+    if (now < x->next_check) return false;
     if (poll(&(struct pollfd){x->connection->socket, POLLRDHUP}, 1, 0) > 0) return true;
-    x->next_hang_up_check = now + HANG_UP_CHECK_SECONDS;
+    x->next_check = now + CHECK_SECONDS;
     return false;
 }
 
 /* The time that the server works is not the client's idle time. */
 static void work(exchange *x, void (*step)(request *r)) {
     mhd.set_connection_option(x->peer, MHD_CONNECTION_OPTION_TIMEOUT, 0u);
-    x->next_hang_up_check = seconds_now() + HANG_UP_CHECK_SECONDS;
-    upw_set_interrupt(&(upw_interrupt){should_stop, x});
+    x->step_started = seconds_now();
+    if (x->next_check == 0) x->next_check = x->step_started + CHECK_SECONDS;
+    x->request.interrupt = (upw_interrupt){should_stop, x};
+    upw_set_interrupt(&x->request.interrupt);
     step(&x->request);
     upw_set_interrupt(NULL);
     mhd.set_connection_option(x->peer, MHD_CONNECTION_OPTION_TIMEOUT,

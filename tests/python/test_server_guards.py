@@ -128,6 +128,46 @@ def test_without_a_key_web_pages_are_refused(server):
     assert server.ask("t/count_rows/").json() == 2
 
 
+def test_without_a_key_only_loopback_names_are_answered(server):
+    """Only the header varies. Every request goes to the test's own server."""
+    for host in "other.example", "localhost.other.example", "127.0.0.1.example:80", "0.0.0.0", "":
+        assert server.ask("t/drop/", headers={"Host": host}).refuses(403, "--api-key-file")
+    for host in "localhost", f"LocalHost:{server.port}", "127.0.0.1:1", f"[::1]:{server.port}":
+        assert server.ask("t/count_rows/", headers={"Host": host}).json() == 2
+    assert server.ask("/health", method="GET", headers={"Host": "other.example"}).status == 200
+
+
+def ask_as_another_user(server, line, header="Accept: */*"):
+    request = f"{line} HTTP/1.1\r\nHost: localhost\r\n{header}\r\nConnection: close\r\n\r\n"
+    client = ["bash", "-c", f"exec 3<>/dev/tcp/127.0.0.1/{server.port}; cat >&3; cat <&3"]
+    nobody = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
+    try:
+        done = subprocess.run(
+            client, input=request.encode(), capture_output=True, timeout=120, **nobody
+        )
+    except OSError as refusal:
+        pytest.skip(f"the test cannot start a process as another user: {refusal}")
+    return int(done.stdout.split()[1]), done.stdout.decode()
+
+
+def test_without_a_key_other_users_are_refused(server):
+    for line in "POST /v1/table/t/drop/", "POST /v1/table/t/query/", "GET /metrics":
+        status, text = ask_as_another_user(server, line)
+        assert status == 403 and "only the user who started it; to let others in" in text
+    assert ask_as_another_user(server, "GET /health")[0] == 200
+    assert server.ask("t/count_rows/").json() == 2
+
+
+def test_a_key_lets_in_other_users_and_other_names(tmp_path):
+    keys = command.write(tmp_path, "keys", "secret\n")
+    keys.chmod(0o644)
+    with Server(tmp_path / "served", "--api-key-file", keys) as server:
+        assert "other users may be able to read the keys" in server.log()
+        headers = {"Host": "other.example", "x-api-key": "secret"}
+        assert server.ask("/v1/table/", method="GET", headers=headers).status == 200
+        assert ask_as_another_user(server, "GET /v1/table/", "x-api-key: secret")[0] == 200
+
+
 def test_tls(tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     making = "openssl req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj"
@@ -408,3 +448,43 @@ def test_a_drain_has_a_deadline(tmp_path):
             server.wait()
         assert "stopping 1 unfinished request" in server.log()
     assert command.count_of(table) == 1
+
+
+def test_a_change_whose_client_has_gone_is_not_made(tmp_path):
+    table = command.create(tmp_path, "id int64", name="t")
+    with Server(tmp_path, "--wait", "1h") as server, other_writer(table):
+        with closing(server.connection()) as blocked:
+            blocked.request("POST", "/v1/table/t/delete/", json.dumps({"predicate": "true"}))
+            eventually(lambda: server.metrics()["upwell_open_tables"] == 1)
+        stopped = 'upwell_requests_total{route="delete",status="408"}'
+        eventually(lambda: server.metrics().get(stopped) == 1)
+    assert command.count_of(table) == 1
+
+
+@contextmanager
+def slow_count(server):
+    """No row meets the filter, and finding that out would take minutes."""
+    ids = pa.array(range(100_000))
+    server.ask("t/create/", pa.table([ids], pa.schema([ID]))).json()
+    slow = "regexp_like(repeat('a', 40 + id % 2) || 'x', '^(.*a){3}.*x[yz]')"
+    with closing(server.connection()) as connection:
+        connection.request("POST", "/v1/table/t/count_rows/", json.dumps({"predicate": slow}))
+        eventually(lambda: server.metrics()["upwell_requests_in_flight"] == 2)
+        yield connection
+
+
+def test_a_slow_query_holds_up_no_change(tmp_path):
+    with Server(tmp_path, "--durability", "os") as server, slow_count(server) as counting:
+        server.ask("t/insert/", pa.table({"id": [-1]})).json()
+        server.ask("t/delete/", {"predicate": "id = 5"}).json()
+        server.ask("t/enable_rte/", {"sharding": {"mode": "unsharded"}}).json()
+        assert not select.select([counting.sock], [], [], 0)[0]
+        server.ask("t/drop/").json()
+        assert reply_on(counting).refuses(503, "the table is being closed")
+
+
+def test_a_slow_query_does_not_hold_up_sigterm(tmp_path):
+    with Server(tmp_path, "--drain-timeout", "1h") as server, slow_count(server) as counting:
+        server.terminate()
+        assert reply_on(counting).refuses(503, "shutting down")
+        server.wait()
