@@ -22,7 +22,12 @@
  * Processes. Any number of processes may read a table, and one at a time may write each shard.
  * After a fork the child must open its own handle; an inherited one gives UPW_CLOSED.
  *
- * Files are memory-mapped. Upwell never changes one in place, and neither may anything else.
+ * Files. They are memory-mapped, and Upwell never changes one in place. If something else cuts one
+ * short, the handles that have it mapped give UPW_CORRUPT from then on. For that the library
+ * installs a handler for SIGBUS, which passes on the signals that are not about its files; a
+ * handler that the program installs later must do the same. A scan's batches share the file's
+ * pages, so in one that was handed out earlier the lost bytes read as zeros.
+ *
  * All text is UTF-8. */
 #ifndef UPWELL_H
 #define UPWELL_H
@@ -151,7 +156,7 @@ typedef struct upw_progress {
  * Upwell.
  *
  * A cancelled write has written nothing; once a write has begun to commit, it finishes. Cancelled
- * maintenance keeps the steps that it completed, and a cancelled cursor can only be freed. */
+ * maintenance keeps the steps that it completed. A cancelled upw_cursor_next can be repeated. */
 typedef struct upw_interrupt {
     bool (*requested)(void *context);
     void *context;
@@ -488,6 +493,13 @@ UPW_CALL upw_table_schema(upw_table *table, upw_schema **out, upw_error *err);
 UPW_CALL upw_table_version(upw_table *table, uint64_t *out, upw_error *err);
 /* Looks for other processes' writes and commits now, whatever `read_consistency_ms` allows. */
 UPW_CALL upw_refresh(upw_table *table, upw_error *err);
+/* A handle keeps to the table that it opened. Once that is dropped, or its path leads elsewhere,
+ * commits fail with UPW_NOT_FOUND, and so do reads when they next look for other processes' writes.
+ *
+ * This looks now, for a program that keeps handles to use again. After UPW_NOT_FOUND, UPW_EXPIRED
+ * or UPW_CORRUPT it must open the table anew, which this handle then does not hold up. `uri` may be
+ * NULL, or another path to the same local table, which from then on counts as the handle's too. */
+UPW_CALL upw_confirm(upw_table *table, const char *uri, upw_error *err);
 
 /* Declares the primary key of a table that has none. Its columns hold integers, strings, binary,
  * dates or timestamps. `duplicates`, if given, gets the number of rows that repeat an earlier row's
@@ -625,7 +637,8 @@ typedef enum upw_key_state {
 UPW_CALL upw_get(upw_table *table, const upw_value *key, size_t count,
                  const upw_get_options *options, upw_batch **out, upw_key_state *state,
                  upw_error *err);
-/* `*out` has a row for each live key, in the order asked. `states`, if given, has room for each. */
+/* `*out` has a row for each live key, in the order asked. `states`, if given, has room for each.
+ * This and the takes give one batch, as upw_cursor_collect does; upw_run_keys has no such limit. */
 UPW_CALL upw_get_many(upw_table *table, const upw_batch *keys, const upw_get_options *options,
                       upw_batch **out, upw_key_state *states, upw_error *err);
 /* Rows of the base table by `_rowid`, or by their offset in a scan. On a table with a write spec
@@ -718,7 +731,7 @@ typedef struct upw_query {
     bool with_row_id; /* Adds `_rowid`. On a table with a write spec it needs UPW_TIERS_BASE. */
     uint64_t limit;   /* Default: none for a scan, 10 for a search. */
     uint64_t offset;
-    uint32_t batch_rows; /* The most rows in a batch. Default 65,536. */
+    uint32_t batch_rows; /* The most in a batch, which also ends near 16 MiB. Default 65,536. */
     const upw_vector_search *near;
     const upw_text_search *text;
     /* A hybrid search fuses by reciprocal rank, 1 / (rank_constant + rank), default 60. If either
@@ -734,10 +747,20 @@ UPW_CALL upw_count(upw_table *table, const upw_query *query, uint64_t *out, upw_
 /* Runs the query and describes it as JSON: each segment, its method and its row counts. */
 UPW_CALL upw_explain(upw_table *table, const upw_query *query, char **json, upw_error *err);
 
+/* upw_get_many and the takes, for any amount of rows. The query chooses the tiers and columns, and
+ * may order and page the rows, but has no filter or search. Offsets can select `_rowoffset`. */
+UPW_CALL upw_run_keys(upw_table *table, const upw_batch *keys, const upw_query *query,
+                      upw_cursor **out, upw_key_state *states, upw_error *err);
+UPW_CALL upw_run_row_ids(upw_table *table, const uint64_t *ids, size_t count,
+                         const upw_query *query, upw_cursor **out, upw_error *err);
+UPW_CALL upw_run_offsets(upw_table *table, const uint64_t *offsets, size_t count,
+                         const upw_query *query, upw_cursor **out, upw_error *err);
+
 UPW_API const upw_schema *upw_cursor_schema(const upw_cursor *cursor);
 /* The next rows, never an empty batch. `*out` is NULL at the end. */
 UPW_CALL upw_cursor_next(upw_cursor *cursor, upw_batch **out, upw_error *err);
-/* All the remaining rows as one batch. */
+/* All the remaining rows as one batch. UPW_LIMIT if a column has over 2 GiB of strings or binary,
+ * or over 2^31 items of lists, which Arrow's offsets cannot count. */
 UPW_CALL upw_cursor_collect(upw_cursor *cursor, upw_batch **out, upw_error *err);
 /* Turns the cursor into an Arrow stream, which frees it. */
 UPW_API void upw_cursor_export(upw_cursor *cursor, struct ArrowArrayStream *out);

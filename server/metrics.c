@@ -84,7 +84,7 @@ static json_t *gather_stats(pool *tables) {
         json_object_set_new(all, (*t)->name,
                             rc == UPW_OK ? json_loads(text, 0, NULL) : json_null());
         upw_free(text);
-        pool_release(tables, *t, false);
+        pool_release(tables, *t, LEASE_TO_READ, false);
     }
     free(open);
     return all;

@@ -24,23 +24,38 @@ static const char *const *chosen_columns(invocation *call, size_t *count) {
     return all ? NULL : text_list_items(names);
 }
 
+/* Frees the cursor. */
+static upw_status print_cursor(upw_cursor *cursor, output_format format, upw_error *err) {
+    printer p;
+    upw_status rc = printer_start(&p, format, upw_cursor_schema(cursor), err);
+    for (upw_batch *rows;
+         rc == UPW_OK && (rc = upw_cursor_next(cursor, &rows, err)) == UPW_OK && rows;) {
+        rc = printer_write(&p, rows, err);
+        upw_batch_free(rows);
+    }
+    if (rc == UPW_OK) rc = printer_finish(&p, err);
+    printer_free(&p);
+    upw_cursor_free(cursor);
+    return rc;
+}
+
 upw_status run_get(invocation *call, upw_error *err) {
     output_format format = chosen_output(call);
-    upw_get_options options = {.struct_size = sizeof options, .tiers = chosen_tiers(call)};
-    options.select = chosen_columns(call, &options.select_count);
+    upw_query query = {.struct_size = sizeof query, .tiers = chosen_tiers(call)};
+    query.select = chosen_columns(call, &query.select_count);
     TRY(open_table(call, TO_READ, err));
-    upw_batch *keys = NULL, *rows = NULL;
+    upw_batch *keys = NULL;
+    upw_cursor *rows;
     upw_key_state *states = allocate(call->operands.count, sizeof *states);
     upw_status rc;
     CHECK(parse_keys(call, &keys, err));
-    CHECK(upw_get_many(call->table, keys, &options, &rows, states, err));
-    CHECK(print_batch(format, rows, err));
+    CHECK(upw_run_keys(call->table, keys, &query, &rows, states, err));
+    CHECK(print_cursor(rows, format, err));
     for (size_t i = 0; i < upw_batch_rows(keys); i++)
         if (states[i] != UPW_KEY_LIVE)
             summarize("The key %s %s.", call->operands.items[i + 1],
                       states[i] == UPW_KEY_DELETED ? "was deleted" : "has no row");
 done:
-    upw_batch_free(rows);
     upw_batch_free(keys);
     free(states);
     return rc;
@@ -216,17 +231,7 @@ static upw_status print_rows(upw_table *table, const upw_query *query, output_fo
                              upw_error *err) {
     upw_cursor *cursor;
     TRY(upw_run(table, query, &cursor, err));
-    printer p;
-    upw_status rc = printer_start(&p, format, upw_cursor_schema(cursor), err);
-    for (upw_batch *rows;
-         rc == UPW_OK && (rc = upw_cursor_next(cursor, &rows, err)) == UPW_OK && rows;) {
-        rc = printer_write(&p, rows, err);
-        upw_batch_free(rows);
-    }
-    if (rc == UPW_OK) rc = printer_finish(&p, err);
-    printer_free(&p);
-    upw_cursor_free(cursor);
-    return rc;
+    return print_cursor(cursor, format, err);
 }
 
 upw_status run_query(invocation *call, upw_error *err) {

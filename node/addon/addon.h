@@ -113,6 +113,8 @@ upw_status read_schema(job *j);
 upw_status read_rows(job *j);
 /* Replies with Arrow IPC: the schema, and j->output if that is set. */
 upw_status reply_rows(job *j, const upw_schema *schema);
+/* The same with the cursor's next rows, up to some megabytes. `*ended` is set after the last. */
+upw_status reply_some_rows(job *j, upw_cursor *cursor, bool *ended);
 __attribute__((format(printf, 2, 3))) upw_status reply_text(job *j, const char *format, ...);
 
 /* module.c */

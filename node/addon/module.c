@@ -154,7 +154,7 @@ static bool fill_reply(napi_env env, task *t, napi_value reply) {
         }
         if (napi_set_named_property(env, reply, "ipc", value)) return false;
     }
-    if (!t->made) return true;
+    if (!t->made || !t->made->object) return true;
     if (napi_create_external(env, t->made, handle_unref, NULL, &value)) return false;
     t->made->references++;
     return napi_set_named_property(env, reply, "handle", value) == napi_ok;

@@ -7,6 +7,29 @@ static upw_status reply_output(job *j) {
     return reply_rows(j, upw_batch_schema(j->output));
 }
 
+/* Replies with the first rows, and with the cursor only if "more" has to fetch others. */
+static upw_status reply_cursor(job *j, upw_cursor *cursor) {
+    bool ended;
+    upw_status rc = reply_some_rows(j, cursor, &ended);
+    if (rc == UPW_OK && !ended)
+        j->made = cursor;
+    else
+        upw_cursor_free(cursor);
+    return rc;
+}
+
+static upw_status more(job *j) {
+    bool ended;
+    TRY(reply_some_rows(j, j->target, &ended));
+    j->text = ended ? "end" : "";
+    return UPW_OK;
+}
+
+static upw_query query_of(const upw_get_options *o) {
+    return (upw_query){sizeof(upw_query), o->tiers, .select = o->select,
+                       .select_count = o->select_count};
+}
+
 /* The reply's text has a digit for each key: its upw_key_state. */
 static upw_status get_many(job *j) {
     upw_get_options *options;
@@ -16,10 +39,12 @@ static upw_status get_many(job *j) {
     upw_key_state *states = job_allocate(j, count, sizeof *states);
     char *digits = job_allocate(j, count + 1, 1);
     if (!states || !digits) return UPW_NO_MEMORY;
-    TRY(upw_get_many(j->target, j->input, options, &j->output, states, &j->err));
+    upw_query query = query_of(options);
+    upw_cursor *cursor;
+    TRY(upw_run_keys(j->target, j->input, &query, &cursor, states, &j->err));
     for (size_t i = 0; i < count; i++) digits[i] = (char)('0' + states[i]);
     j->text = digits;
-    return reply_output(j);
+    return reply_cursor(j, cursor);
 }
 
 static upw_status take(job *j) {
@@ -28,10 +53,11 @@ static upw_status take(job *j) {
     size_t count;
     const uint64_t *places = get_array(j, j->arguments, "places", sizeof *places, &count);
     TRY(j->failure);
-    TRY(get_flag(j->arguments, "byOffset")
-            ? upw_take_offsets(j->target, places, count, options, &j->output, &j->err)
-            : upw_take_row_ids(j->target, places, count, options, &j->output, &j->err));
-    return reply_output(j);
+    upw_query query = query_of(options);
+    upw_cursor *cursor;
+    TRY((get_flag(j->arguments, "byOffset") ? upw_run_offsets : upw_run_row_ids)(
+        j->target, places, count, &query, &cursor, &j->err));
+    return reply_cursor(j, cursor);
 }
 
 static upw_status run(job *j) {
@@ -48,9 +74,7 @@ static upw_status collect(job *j) {
     upw_cursor *cursor;
     TRY(READ_OPTIONS(j, upw_query, "options", &query));
     TRY(upw_run(j->target, query, &cursor, &j->err));
-    upw_status rc = upw_cursor_collect(cursor, &j->output, &j->err);
-    upw_cursor_free(cursor);
-    return rc == UPW_OK ? reply_output(j) : rc;
+    return reply_cursor(j, cursor);
 }
 
 static upw_status next(job *j) {
@@ -103,10 +127,11 @@ static upw_status plan_apply(job *j) {
 }
 
 const operation read_operations[] = {
-    {"getMany", get_many, HANDLE_TABLE},
-    {"take", take, HANDLE_TABLE},
+    {"getMany", get_many, HANDLE_TABLE, HANDLE_CURSOR},
+    {"take", take, HANDLE_TABLE, HANDLE_CURSOR},
     {"run", run, HANDLE_TABLE, HANDLE_CURSOR},
-    {"collect", collect, HANDLE_TABLE},
+    {"collect", collect, HANDLE_TABLE, HANDLE_CURSOR},
+    {"more", more, HANDLE_CURSOR},
     {"next", next, HANDLE_CURSOR},
     {"count", count_rows, HANDLE_TABLE},
     {"explain", explain, HANDLE_TABLE},

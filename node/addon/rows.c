@@ -242,6 +242,23 @@ upw_status reply_rows(job *j, const upw_schema *schema) {
     return rc;
 }
 
+upw_status reply_some_rows(job *j, upw_cursor *cursor, bool *ended) {
+    enum { PART_BYTES = 16 << 20 };
+    upw_ipc_writer *writer;
+    TRY(upw_ipc_writer_open(write_bytes, j, upw_cursor_schema(cursor), &writer, &j->err));
+    upw_status rc = UPW_OK;
+    for (*ended = false; rc == UPW_OK && !*ended && j->ipc_size < PART_BYTES;) {
+        upw_batch *rows = NULL;
+        rc = upw_cursor_next(cursor, &rows, &j->err);
+        if (rows) rc = upw_ipc_writer_write(writer, rows, &j->err);
+        *ended = !rows;
+        upw_batch_free(rows);
+    }
+    if (rc == UPW_OK) rc = upw_ipc_writer_finish(writer, &j->err);
+    upw_ipc_writer_free(writer);
+    return rc;
+}
+
 upw_status reply_text(job *j, const char *format, ...) {
     char *text = job_allocate(j, REPLY_BYTES, 1);
     if (!text) return UPW_NO_MEMORY;

@@ -102,6 +102,12 @@ static upw_status version(job *j) {
     return reply_text(j, "%" PRIu64, number);
 }
 
+static upw_status confirm(job *j) {
+    const char *uri = get_text(j, j->arguments, "uri");
+    TRY(j->failure);
+    return upw_confirm(j->target, uri, &j->err);
+}
+
 static upw_status versions(job *j) {
     return upw_list_versions(j->target, &j->engine_text, &j->err);
 }
@@ -272,6 +278,7 @@ const operation table_operations[] = {
     {"typeText", type_text, HANDLE_NONE},
     {"schema", schema, HANDLE_TABLE},
     {"version", version, HANDLE_TABLE},
+    {"confirm", confirm, HANDLE_TABLE},
     {"versions", versions, HANDLE_TABLE},
     {"tags", tags, HANDLE_TABLE},
     {"setTag", set_tag, HANDLE_TABLE},

@@ -37,6 +37,29 @@ export interface QueryState extends shared.TierOptions {
   [field: string]: unknown;
 }
 
+/** A reply's rows, and those of the cursor that a large one has. A timeout runs from `since`. */
+export async function readAll(
+  reply: Reply,
+  stop: StopOptions = {},
+  since = 0,
+): Promise<ArrowTable> {
+  let table = decodeTable(reply);
+  if (!reply.handle) return table;
+  const cursor = new Handle(reply);
+  try {
+    do {
+      const spent = Math.floor(performance.now() - since);
+      const timeoutMs = stop.timeoutMs && Math.max(stop.timeoutMs - spent, 0);
+      reply = await cursor.call("more", {}, { ...stop, timeoutMs });
+      const part = decodeTable(reply);
+      if (part.numRows > 0) table = table.concat(part);
+    } while (reply.text !== "end");
+    return table;
+  } finally {
+    await cursor.close();
+  }
+}
+
 export abstract class QueryBase implements AsyncIterable<RecordBatch> {
   constructor(
     protected readonly call: Caller,
@@ -83,7 +106,8 @@ export abstract class QueryBase implements AsyncIterable<RecordBatch> {
 
   async toArrow(options: QueryExecutionOptions = {}): Promise<ArrowTable> {
     const { maxBatchLength, ...stop } = options;
-    const table = decodeTable(await this.collect(stop));
+    const started = performance.now();
+    const table = await readAll(await this.collect(stop), stop, started);
     const step = count("maxBatchLength", maxBatchLength);
     if (!step || table.numRows <= step) return table;
     const parts = [];

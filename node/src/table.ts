@@ -1,12 +1,12 @@
 // Writing and reading a table's rows.
 import type { Table as ArrowTable } from "apache-arrow";
-import { type Data, decodeTable, encodeData, type Row } from "./arrow.js";
+import { type Data, encodeData, type Row } from "./arrow.js";
 import { invalid, unsupported } from "./errors.js";
 import type { FullTextQuery } from "./fulltext.js";
 import { MergeInsertBuilder } from "./merge.js";
 import { encodeParams, toArray } from "./options.js";
 import type { Parameter, Scalar, TierOptions, WriteOptions, WriteResult } from "./options.js";
-import { Query, TakeQuery } from "./query.js";
+import { Query, readAll, TakeQuery } from "./query.js";
 import type { Caller, IntoVector, MultiVector, VectorQuery } from "./query.js";
 import { TableBase } from "./table-base.js";
 import { entriesOf, rawBytes } from "./wire.js";
@@ -142,7 +142,8 @@ export class Table extends TableBase {
     options?: GetOptions,
   ): Promise<{ rows: ArrowTable; states: KeyState[] }> {
     const reply = await this.handle.call("getMany", { options, ...encodeKeys(keys) });
-    return { rows: decodeTable(reply), states: [...reply.text].map((d) => KEY_STATES[Number(d)]) };
+    const states = [...reply.text].map((digit) => KEY_STATES[Number(digit)]);
+    return { rows: await readAll(reply), states };
   }
 
   query(): Query {

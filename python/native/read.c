@@ -1,7 +1,15 @@
 /* Lookups, queries and cursors. */
 #include "native.h"
 
+static PyObject *wrap_cursor(upw_cursor *cursor);
+
 /* ---- Lookups ---- */
+
+static upw_query query_of(const upw_get_options *options) {
+    upw_get_options o = options ? *options : (upw_get_options){0};
+    return (upw_query){sizeof(upw_query), o.tiers, .select = o.select,
+                       .select_count = o.select_count};
+}
 
 /* The key is a tuple of values, or one value. */
 static int as_key(PyObject *key, items *out) {
@@ -28,7 +36,8 @@ FUNCTION(get) {
 
 FUNCTION(get_many) {
     PyObject *h;
-    upw_batch *keys, *rows;
+    upw_batch *keys;
+    upw_cursor *rows;
     OPTIONS(upw_get_options, options);
     if (!PyArg_ParseTuple(args, "OO&O&", &h, as_batch, &keys, as_upw_get_options, &options))
         return NULL;
@@ -36,11 +45,12 @@ FUNCTION(get_many) {
     size_t size = upw_batch_rows(keys) * sizeof(upw_key_state);
     ITEMS states = {PyMem_Calloc(1, size)};
     if (!states.at) return PyErr_NoMemory();
+    upw_query query = query_of(options);
     call c;
     if (!call_begin(&c, h) ||
-        !call_end(&c, upw_get_many(c.table, keys, options, &rows, states.at, &c.err)))
+        !call_end(&c, upw_run_keys(c.table, keys, &query, &rows, states.at, &c.err)))
         return NULL;
-    return Py_BuildValue("Ny#", wrap_batch(rows), states.at, (Py_ssize_t)size);
+    return Py_BuildValue("Ny#", wrap_cursor(rows), states.at, (Py_ssize_t)size);
 }
 
 FUNCTION(take) {
@@ -53,13 +63,14 @@ FUNCTION(take) {
                           &options))
         return NULL;
 
-    upw_batch *rows;
+    upw_query query = query_of(options);
+    upw_cursor *rows;
     call c;
     if (!call_begin(&c, h) ||
-        !call_end(&c, (by_offset ? upw_take_offsets : upw_take_row_ids)(
-                          c.table, places, (size_t)size / sizeof *places, options, &rows, &c.err)))
+        !call_end(&c, (by_offset ? upw_run_offsets : upw_run_row_ids)(
+                          c.table, places, (size_t)size / sizeof *places, &query, &rows, &c.err)))
         return NULL;
-    return wrap_batch(rows);
+    return wrap_cursor(rows);
 }
 
 /* ---- Queries ---- */

@@ -177,6 +177,16 @@ FUNCTION(version) {
     return PyLong_FromUnsignedLongLong(version);
 }
 
+FUNCTION(confirm) {
+    PyObject *h;
+    const char *uri;
+    call c;
+    if (!PyArg_ParseTuple(args, "Oz", &h, &uri) || !call_begin(&c, h) ||
+        !call_end(&c, upw_confirm(c.table, uri, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 /* ---- The key and the write spec ---- */
 
 FUNCTION(set_key) {
@@ -335,6 +345,7 @@ PyMethodDef table_functions[] = {ENTRY(has_effect),
                                  ENTRY(drop_table),
                                  ENTRY(schema),
                                  ENTRY(version),
+                                 ENTRY(confirm),
                                  ENTRY(set_key),
                                  ENTRY(set_write_spec),
                                  ENTRY(get_write_spec),

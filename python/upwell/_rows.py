@@ -10,8 +10,9 @@ from upwell import _data, _native
 from upwell._handles import Lease
 from upwell._hooks import plain
 from upwell._options import Names, Options, choose, names, optional_names, parameters
+from upwell._running import heeding_signals
 from upwell.errors import InvalidError
-from upwell.query import Query
+from upwell.query import Query, read_all
 from upwell.results import AddResult, DeleteResult, UpdateResult, WriteResult
 
 _KEY_STATES = ("absent", "live", "deleted")
@@ -150,7 +151,9 @@ class Rows:
         settings = values_sql or _literals(_native.schema(self._lease.handle), values or {})
         chosen = options | {"params": parameters(params)}
         done = WriteResult(
-            *_native.update(self._lease.handle, chosen, where, tuple(settings.items()))
+            *heeding_signals(
+                _native.update, self._lease.handle, chosen, where, tuple(settings.items())
+            )
         )
         return UpdateResult(done.updated, done.version, ticket=done.ticket)
 
@@ -159,7 +162,9 @@ class Rows:
     ) -> DeleteResult:
         """Deletes the rows for which this SQL holds."""
         chosen = options | {"params": parameters(params)}
-        done = WriteResult(*_native.delete_where(self._lease.handle, chosen, where))
+        done = WriteResult(
+            *heeding_signals(_native.delete_where, self._lease.handle, chosen, where)
+        )
         return DeleteResult(done.deleted, done.version, ticket=done.ticket)
 
     def wait(self, ticket: int) -> None:
@@ -180,14 +185,14 @@ class Rows:
             return row
         return dict(_data.arrow_batch(row).to_pylist()[0])
 
-    def _look_up(self, keys: Any, columns: Names | None, tiers: Options) -> tuple[object, bytes]:
+    def _look_up(self, keys: Any, columns: Names | None, tiers: Options) -> tuple[Any, bytes]:
         handle = self._lease.handle
         batch = _data.key_batch(_native.schema(handle), keys)
         return _native.get_many(handle, batch, tiers | {"columns": optional_names(columns)})
 
     def get_many(self, /, keys: Any, columns: Names | None = None, **tiers: Any) -> pa.Table:
         """A row for each of the keys that has one, in the order asked."""
-        return _data.arrow_table(self._look_up(keys, columns, tiers)[0])
+        return read_all(*self._look_up(keys, columns, tiers)[0])
 
     def key_states(self, /, keys: Any, **tiers: Any) -> list[str]:
         """For each key "live", "deleted" while the fresh tier has its tombstone, or "absent"."""

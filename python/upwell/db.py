@@ -7,6 +7,7 @@ import re
 import uuid
 import weakref
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -34,7 +35,7 @@ def _location(uri: URI) -> str:
         return f"memory://{uuid.uuid4().hex}"
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://"))
-    return text.rstrip("/") if "://" in text else os.path.realpath(os.path.expanduser(text))
+    return text.rstrip("/") if "://" in text else str(Path(os.path.expanduser(text)).absolute())
 
 
 def _columns(schema: object) -> list[tuple[str, str]]:

@@ -16,7 +16,7 @@ from upwell import _data, _native
 from upwell._handles import Lease
 from upwell._hooks import plain
 from upwell._options import Names, Options, choose, names, optional_names, parameters, refuse
-from upwell._running import Deadline, in_thread, threaded
+from upwell._running import Deadline, heeding_signals, in_thread, stoppable, threaded
 from upwell.errors import CancelledError, InvalidError
 from upwell.rerankers import LinearCombinationReranker, RRFReranker
 
@@ -127,6 +127,11 @@ class _Batches:
                 self._cursor = None
                 raise StopIteration
             return rows
+
+
+def read_all(cursor: object, schema: object) -> pa.Table:
+    batches = list(_Batches(cursor, Deadline(None)))
+    return pa.Table.from_batches(batches, None if batches else _data.arrow_schema(schema))
 
 
 class _Builder:
@@ -291,7 +296,7 @@ class _Builder:
         offset = options.pop("offset", None) or 0
         refuse(select=isinstance(options.get("select"), dict), text="query" in self._text)
         refuse(with_row_id=with_row_id and by_offset)
-        rows = _data.arrow_table(_native.take(self._lease.handle, places, by_offset, options))
+        rows = read_all(*_native.take(self._lease.handle, places, by_offset, options))
         if with_row_id:
             refuse(with_row_id=len(rows) * 8 != len(places))
             rows = rows.append_column("_rowid", pa.array(array("Q", places), pa.uint64()))
@@ -310,7 +315,7 @@ class _Builder:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         if self._places:
             return self._taken(*self._places).__arrow_c_stream__()
-        return _native.stream(self._lease.handle, self._options())
+        return stoppable(_native.stream(self._lease.handle, self._options()))
 
     def __repr__(self) -> str:
         given = self._given
@@ -375,7 +380,7 @@ class Query(_Builder):
 
     def count(self) -> int:
         """The number of rows that the query would give."""
-        return _native.count(self._lease.handle, self._options())
+        return heeding_signals(_native.count, self._lease.handle, self._options())
 
     def output_schema(self) -> pa.Schema:
         """The result's columns."""
@@ -384,7 +389,8 @@ class Query(_Builder):
     def explain_plan(self, verbose: bool = False) -> str:
         """Runs the query, and describes each segment's method and row counts as JSON."""
         return json.dumps(
-            json.loads(_native.explain(self._lease.handle, self._options())), indent=2
+            json.loads(heeding_signals(_native.explain, self._lease.handle, self._options())),
+            indent=2,
         )
 
     analyze_plan = explain_plan

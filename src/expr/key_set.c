@@ -1,7 +1,7 @@
 #include "expr/key_set.h"
 
 #include "base/interrupt.h"
-#include "expr/sorting.h"
+#include "base/sort.h"
 
 enum { KEYS_BETWEEN_CHECKS = 1 << 14 };
 

@@ -2,9 +2,9 @@
  *
  * An item that is given as an argument is bound as a list of one. That brings it to the list's type
  * as a second list would be, and lets it be NULL. Here a NULL item equals another. */
+#include "base/sort.h"
 #include "expr/convert.h"
 #include "expr/functions.h"
-#include "expr/sorting.h"
 
 /* ---- Binding ---- */
 

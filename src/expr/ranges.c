@@ -2,7 +2,7 @@
  * question round. A condition that is not about the column alone may have it anywhere. */
 #include "expr/ranges.h"
 
-#include "expr/sorting.h"
+#include "base/sort.h"
 #include "expr/term.h"
 
 static const key_range every_key = {{.side = CUT_FIRST}, {.side = CUT_LAST}};

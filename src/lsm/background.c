@@ -54,6 +54,7 @@ static upw_status watch_other_tools(table *t, upw_error *err) {
     bool looks =
         t->owned_shards && (s->catalog->manifest->foreign_version || !store_is_remote(t->store));
     snapshot_unref(s);
+    if (looks) TRY(store_confirm(t->store, err));
     return looks ? table_catch_up_with_base(t, err) : UPW_OK;
 }
 

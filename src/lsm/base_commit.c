@@ -25,6 +25,7 @@ static upw_status publish(table *t, const base_edit *edit, const change *c, uint
                           upw_error *err) {
     const manifest *base = edit->snapshot->catalog->manifest;
     offer_prepared(t, edit->prepared.at, edit->prepared.count);
+    upw_interrupt suspended = interrupt_swap((upw_interrupt){0}); /* It has begun to commit. */
     upw_status rc = commit_change(t->store, t->env, "", base, c, true, NULL, err);
     *version = base->version + 1;
     if (rc == UPW_OK) t->synced_version = *version;
@@ -32,6 +33,7 @@ static upw_status publish(table *t, const base_edit *edit, const change *c, uint
     if ((rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN) &&
         table_refresh(t, SCOPE_OWNED, NULL) != UPW_OK)
         t->unsettled_failures++;
+    interrupt_swap(suspended);
     offer_prepared(t, NULL, 0);
     if (rc == UPW_OK) table_wake_upkeep(t);
     return rc;

@@ -302,7 +302,7 @@ static bool has_unflushed_rows(const snapshot *s, uint32_t position) {
 }
 
 static upw_status claim_and_freeze(table *t, shard *sh, const catalog *c, upw_error *err) {
-    shard_enter(sh);
+    TRY(shard_enter_interruptibly(sh, err));
     upw_status rc = shard_claim(t, sh, c, UPW_DURABILITY_OS, err);
     if (rc == UPW_OK) shard_drain(t, sh);
     if (rc == UPW_OK && !sh->applying && sh->wal_only) rc = shard_start_applying(t, sh, err);
@@ -376,7 +376,7 @@ upw_status table_checkpoint_shards(table *t, const snapshot *s, const bool *whic
 }
 
 upw_status table_flush(table *t, upw_error *err) {
-    lock_shared(&t->write_gate);
+    TRY(lock_shared_interruptibly(&t->write_gate, err));
     upw_status rc = table_flush_all(t, err);
     lock_release(&t->write_gate);
     return rc == UPW_OK ? table_tend_mem_wal(t, err) : rc;

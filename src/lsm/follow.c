@@ -8,6 +8,7 @@
  *     So is an entry whose epoch is below its predecessor's, left over from an earlier one. */
 #include <inttypes.h>
 
+#include "base/interrupt.h"
 #include "lsm/apply.h"
 #include "lsm/read_ahead.h"
 #include "lsm/state.h"
@@ -101,6 +102,7 @@ static upw_status replay(follower *f, upw_status *end, upw_error *err) {
     for (uint64_t streak = 0;; streak++) {
         shard_view *sv = shard_of(f);
         const wal_entry *e = &f->entry;
+        if (streak) TRY(interrupt_check(err));
         if (store_is_remote(f->table->store))
             TRY(read_ahead_in_wal(f->source, f->address, sv->next_position, streak, err));
         *end = wal_read(f->source, f->address, sv->next_position, &f->entry, err);

@@ -2,6 +2,7 @@
  *
  * Other tools' versions usually stay, and there may be thousands. So that each pass need not read
  * them again, a hint records a version up to which nothing of ours is left. */
+#include "base/interrupt.h"
 #include "lance/commit.h"
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
@@ -37,6 +38,7 @@ upw_status gc_prepare(gc_run *g, upw_error *err) {
 static upw_status remove_file(gc_run *g, const char *path, uint64_t size, const char *kind,
                               upw_error *err) {
     const gc_request *r = g->request;
+    TRY(interrupt_check(err));
     TRY(gc_prepare(g, err));
     if (!r->dry_run) TRY(store_remove(g->store, path, err));
     return r->report ? r->report(r->context, path, kind, size, err) : UPW_OK;

@@ -30,6 +30,16 @@ void shard_enter(shard *sh) {
     mutex_unlock(&sh->lock);
 }
 
+upw_status shard_enter_interruptibly(shard *sh, upw_error *err) {
+    upw_status rc = UPW_OK;
+    mutex_lock(&sh->lock);
+    while (rc == UPW_OK && sh->gated)
+        rc = condition_wait_interruptibly(&sh->gate_opened, &sh->lock, err);
+    if (rc == UPW_OK) sh->gated = true;
+    mutex_unlock(&sh->lock);
+    return rc;
+}
+
 void shard_leave(shard *sh) {
     mutex_lock(&sh->lock);
     sh->gated = false;
@@ -280,10 +290,7 @@ static upw_status redate(table *t, request *group, upw_error *err) {
 
 /* Writes that were reported as made are logged even if the base table cannot be read just now. */
 static upw_status refresh_for(table *t, const request *group, upw_error *err) {
-    upw_interrupt suspended =
-        interrupt_swap((upw_interrupt){0}); /* They are not all the caller's. */
     upw_status rc = table_refresh(t, SCOPE_OWNED, err);
-    interrupt_swap(suspended);
     return is_reported_already(group) ? UPW_OK : rc;
 }
 
@@ -412,7 +419,10 @@ static void wait_for(table *t, shard *sh, uint64_t count) {
         request *group = take_group(sh);
         sh->logging = true;
         mutex_unlock(&sh->lock);
+        /* The writes are not all the caller's. */
+        upw_interrupt suspended = interrupt_swap((upw_interrupt){0});
         commit_group(t, sh, group, &outcome);
+        interrupt_swap(suspended);
         mutex_lock(&sh->lock);
         for (request *r = group, *next; r; r = next, sh->finished++) {
             next = r->next;

@@ -2,6 +2,8 @@
  * it is a u64 size, a zone map of that size, and the index. */
 #include "lsm/index_set.h"
 
+#include "base/interrupt.h"
+
 enum { MOST_SKIPPED_LOOKS = 64 };
 
 struct index_set {
@@ -183,7 +185,7 @@ static upw_status map_sidecar(const index_site *site, const sidecar_name *name, 
     blob *mapped = NULL;
     built_index *index = NULL;
     CHECK(sidecar_open(s->store, name, &mapped, NULL));
-    CHECK(blob_need(mapped, 0, mapped->bytes.size, NULL));
+    CHECK(blob_need_all(mapped, NULL));
     CHECK(built_index_open(site, &mapped->bytes, SIDECAR_HEADER_BYTES, &index, NULL));
     if (index->rows != site->view->rows) goto done;
     site->slot->stored[s->kind] = true;
@@ -192,6 +194,7 @@ static upw_status map_sidecar(const index_site *site, const sidecar_name *name, 
 done:
     built_index_unref(index);
     blob_unref(mapped);
+    if (rc == UPW_CANCELLED) return FAIL(err, rc, "the call was interrupted");
     return rc == UPW_NO_MEMORY ? FAIL_MEMORY(err) : UPW_OK;
 }
 
@@ -205,7 +208,7 @@ upw_status site_load(const index_site *site, bool insist, upw_error *err) {
     index_slot *slot = site->slot;
     upw_status rc = UPW_OK;
     sidecar_name name;
-    mutex_lock(&slot->extending);
+    TRY(mutex_lock_interruptibly(&slot->extending, err));
     if (!site_is_covered(site) &&
         (insist || time_to_look(slot->misses[site->view->segment->kind]++)) &&
         name_sidecar(site, &name))

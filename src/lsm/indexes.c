@@ -179,7 +179,7 @@ upw_status indexes_step(const snapshot *s, bool thorough, const build_control *c
     }
     if (!chosen.slot) return UPW_OK;
     *worked = true;
-    mutex_lock(&chosen.slot->working);
+    TRY(mutex_lock_interruptibly(&chosen.slot->working, err));
     return complete(&chosen, control, err);
 }
 

@@ -1,6 +1,7 @@
 #include "lsm/key_index.h"
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 
 enum {
     HEADER_BYTES = 24,
@@ -51,6 +52,7 @@ upw_status view_each_key(const view *v, const catalog *c, key_visitor *visit, vo
     for (size_t row = 0; row < v->rows && rc == UPW_OK; row += KEYS_AT_ONCE) {
         array *columns[UPW_MAX_KEY_COLUMNS] = {0};
         keys k = {0};
+        if (row) rc = interrupt_check(err);
         for (size_t i = 0; i < c->key_count && rc == UPW_OK; i++)
             rc =
                 column_read_all(stored[i], row, MIN(KEYS_AT_ONCE, v->rows - row), &columns[i], err);

@@ -1,5 +1,6 @@
 #include "lsm/key_locks.h"
 
+#include "base/interrupt.h"
 #include "lsm/state.h"
 
 /* The names of the locks, which follow the one that bars claims (claim.c). */
@@ -11,17 +12,22 @@ uint64_t key_classes_of(const keys *k) {
     return classes;
 }
 
-void keys_lock_in_handle(table *t, uint64_t classes) {
+upw_status keys_lock_in_handle(table *t, uint64_t *classes, upw_error *err) {
     key_locks *l = &t->key_locks;
+    upw_status rc = UPW_OK;
+    uint64_t left = *classes;
     mutex_lock(&l->lock);
     /* In rising order, and keeping what it has, so that a stream of small writes cannot starve a
      * large one. */
-    for (uint64_t left = classes; left; left &= left - 1) {
+    for (; left; left &= left - 1) {
         uint64_t lowest = left & -left;
-        while (l->held & lowest) condition_wait(&l->released, &l->lock);
+        while (l->held & lowest) CHECK(condition_wait_interruptibly(&l->released, &l->lock, err));
         l->held |= lowest;
     }
+done:
     mutex_unlock(&l->lock);
+    *classes &= ~left;
+    return rc;
 }
 
 void keys_unlock_in_handle(table *t, uint64_t classes) {

@@ -20,7 +20,8 @@ typedef struct key_locks {
 
 uint64_t key_classes_of(const keys *k);
 
-void keys_lock_in_handle(table *t, uint64_t classes);
+/* After an interrupt, `*classes` are those that it got, which must still be unlocked. */
+STATUS keys_lock_in_handle(table *t, uint64_t *classes, upw_error *err);
 void keys_unlock_in_handle(table *t, uint64_t classes);
 
 /* With those classes locked in the handle, or write_gate held exclusively. `*locked` gets the

@@ -90,6 +90,8 @@ static upw_status probe_files(probe *p, uint32_t at, upw_error *err) {
             settled_count += settled;
         }
     }
+    mapping_recheck(index->stored->mapping);
+    fragment_recheck(v->segment->data);
     if (!settled_count) return UPW_OK;
     size_t kept = 0;
     for (size_t n = 0; n < p->pending_count; n++)
@@ -113,9 +115,11 @@ upw_status probe_views(probe *p, view_range views, upw_error *err) {
         const view *v = &all[at - 1];
         if (view_is_outside(v) || (p->ruled_out && key_summary_covers(p->ruled_out, v))) continue;
         const key_index *index = lone ? key_index_loaded(v) : NULL;
-        if (!v->rows || (index && !key_index_may_hold(index, p->keys, p->pending[0]))) continue;
-        TRY(v->segment->kind == SEGMENT_MEMTABLE ? probe_memtable(p, at - 1, err)
-                                                 : probe_files(p, at - 1, err));
+        if (index && !key_index_may_hold(index, p->keys, p->pending[0]))
+            mapping_recheck(index->stored->mapping); /* A file cut short rules out every key. */
+        else if (v->rows)
+            TRY(v->segment->kind == SEGMENT_MEMTABLE ? probe_memtable(p, at - 1, err)
+                                                     : probe_files(p, at - 1, err));
     }
     return UPW_OK;
 }

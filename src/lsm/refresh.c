@@ -284,6 +284,7 @@ static bool base_has_moved(table *t) {
     if (store_is_remote(t->store) || !is_due(t, &t->probed_ns, interval)) return false;
     int64_t started = t->env->steady_ns(t->env);
     bool changed;
+    if (store_confirm(t->store, NULL) != UPW_OK) return true;
     if (table_probe_base(t, NULL, NULL, &changed, NULL) != UPW_OK || changed) return true;
     t->probed_ns = started;
     return false;

@@ -276,6 +276,7 @@ STATUS shard_fenced(const shard *sh, upw_error *err);
 /* ---- group_commit.c ---- */
 
 void shard_enter(shard *sh);
+STATUS shard_enter_interruptibly(shard *sh, upw_error *err);
 void shard_leave(shard *sh);
 /* With the gate held and the shard claimed. Takes over a no-wait request, whatever the outcome. */
 STATUS shard_submit(table *t, shard *sh, request *r, upw_error *err);

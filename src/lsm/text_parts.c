@@ -2,6 +2,8 @@
  * geometrically, and each row is merged a logarithmic number of times. */
 #include "lsm/text_parts.h"
 
+#include "base/interrupt.h"
+
 enum {
     QUICK_MERGE_ROWS = 512, /* What a query merges: a fraction of a millisecond. */
     /* Beyond this no background is keeping up, so queries do the large merges too. */
@@ -88,7 +90,7 @@ done:
 upw_status text_parts_extend(const index_site *site, const build_control *control, upw_error *err) {
     if (site_is_covered(site)) return UPW_OK;
     upw_status rc = UPW_OK;
-    mutex_lock(&site->slot->extending);
+    TRY(mutex_lock_interruptibly(&site->slot->extending, err));
     if (site_is_covered(site)) goto done;
     CHECK(append_part(site, control, err));
     rc = merge_quickly(site, err);

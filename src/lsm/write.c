@@ -26,10 +26,13 @@ static writing writing_for(table *t, const catalog *c, commit_options options) {
 /* ---- The gate ---- */
 
 upw_status table_exclude_writes(table *t, upw_error *err) {
-    TRY(mutex_lock_interruptibly(&t->exclusion_lock, err));
+    if (!mutex_try(&t->exclusion_lock)) TRY(mutex_lock_interruptibly(&t->exclusion_lock, err));
     t->excluding = true;
-    lock_alone(&t->write_gate);
-    return UPW_OK;
+    upw_status rc = lock_alone_interruptibly(&t->write_gate, err);
+    if (rc == UPW_OK) return UPW_OK;
+    t->excluding = false;
+    mutex_unlock(&t->exclusion_lock);
+    return rc;
 }
 
 void table_admit_writes(table *t) {
@@ -38,14 +41,13 @@ void table_admit_writes(table *t) {
     mutex_unlock(&t->exclusion_lock);
 }
 
-/* Takes write_gate, shared. A wait for the gate itself cannot be interrupted. */
+/* Takes write_gate, shared, after a call that is waiting to exclude writes. */
 static upw_status begin_write(table *t, upw_error *err) {
-    if (UNLIKELY(t->excluding) && interrupt_is_set()) {
+    if (UNLIKELY(t->excluding)) {
         TRY(mutex_lock_interruptibly(&t->exclusion_lock, err));
         mutex_unlock(&t->exclusion_lock);
     }
-    lock_shared(&t->write_gate);
-    return UPW_OK;
+    return lock_shared_interruptibly(&t->write_gate, err);
 }
 
 static upw_status write_routed(writing w, const row_changes *changes, uint64_t *ticket,
@@ -148,7 +150,7 @@ static upw_status write_placed(table *t, const row_changes *changes, commit_opti
     placement p = {0};
     upw_status rc = placement_init(&p, changes, err);
     key_guard guard = {rc == UPW_OK ? key_classes_of(&p.keys) : 0};
-    keys_lock_in_handle(t, guard.classes);
+    if (rc == UPW_OK) rc = keys_lock_in_handle(t, &guard.classes, err);
     bool made = false;
     for (int attempt = 0; rc == UPW_OK && !made; attempt++) {
         if (attempt == MOST_PLACEMENTS)
@@ -198,7 +200,7 @@ upw_status table_claim_all(table *t, upw_durability durability, upw_error *err) 
     for (size_t i = 0; c->has_spec && i < s->shards.count && rc == UPW_OK; i++) {
         if (shard_is_retired(&s->shards.at[i])) continue;
         shard *sh = table_shard(t, i);
-        shard_enter(sh);
+        if ((rc = shard_enter_interruptibly(sh, err)) != UPW_OK) break;
         rc = hold_shard(t, sh, c, table_durability(t, c, durability), err);
         shard_leave(sh);
     }
@@ -220,7 +222,8 @@ static upw_status resolve_against(table *t, const resolved_write *r, const catal
     /* Rows that were lost since their shard was claimed would be passed over in silence. */
     TRY(table_report_losses(t, err));
     memory_budget *outer = budget_enter(t->budget);
-    return budget_leave(outer, r->resolve(r->context, s, out, err), err);
+    upw_status rc = budget_leave(outer, r->resolve(r->context, s, out, err), err);
+    return mappings_recheck(t->store->mappings, err) == UPW_OK ? rc : UPW_CORRUPT;
 }
 
 static upw_status resolve_and_write(table *t, const resolved_write *r, const catalog *held_for,
@@ -296,7 +299,7 @@ static upw_status write_in_scope(table *t, const resolved_write *r, const row_ch
     for (; entered < positions && rc == UPW_OK; entered++) {
         if (!wanted[entered]) continue;
         shard *sh = table_shard(t, entered);
-        shard_enter(sh);
+        if ((rc = shard_enter_interruptibly(sh, err)) != UPW_OK) break;
         rc = hold_shard(t, sh, c, table_durability(t, c, r->options.durability), err);
     }
     if (rc == UPW_OK) rc = resolve_and_write(t, r, c, true, err);

@@ -173,7 +173,7 @@ static upw_status claim_part(void *context, size_t index, unsigned thread, upw_e
     (void)thread;
     const writing *w = context;
     shard *sh = w->parts[index].shard;
-    if (!w->gates_held) shard_enter(sh);
+    if (!w->gates_held) TRY(shard_enter_interruptibly(sh, err));
     upw_status rc = shard_claim(w->table, sh, w->catalog, w->durability, err);
     if (!w->gates_held) shard_leave(sh);
     return rc;
@@ -185,7 +185,7 @@ static upw_status commit_part(void *context, size_t index, unsigned thread, upw_
     table *t = w->table;
     part *p = &w->parts[index];
     shard *sh = p->shard;
-    if (!w->gates_held) shard_enter(sh);
+    if (!w->gates_held) TRY(shard_enter_interruptibly(sh, err));
     upw_status rc = shard_claim(t, sh, w->catalog, w->durability, err);
     if (rc == UPW_OK && sh->full) rc = shard_freeze(t, sh, err);
     if (rc == UPW_OK) {
@@ -249,6 +249,7 @@ upw_status writing_commit(writing *w, upw_error *err) {
     /* Until the shards were claimed, another process could change the spec. */
     TRY(require_current_spec(w, err));
     TRY(interrupt_check(err));
+    TRY(mappings_check(w->table->store->mappings, err));
     if (w->part_count == 1) return commit_part(w, 0, 0, err);
     upw_interrupt suspended = interrupt_swap((upw_interrupt){0}); /* Not between two parts. */
     upw_status rc = parallel_for(threads_for(w), w->part_count, commit_part, w, err);

@@ -211,7 +211,7 @@ upw_status matches_find(const search_scope *scope, const upw_text_search *option
     if (top->k == 0) goto done;
     CHECK(open_segments(&m, scope, means->threads, err));
     CHECK(text_search(m.query, m.segments, scope->snapshot->views.count, TEXT_PRUNED, top, err));
-    top_hits_sort(top);
+    rc = top_hits_sort_interruptibly(top, err);
 done:
     matching_free(&m);
     return rc;

@@ -26,8 +26,8 @@ static upw_status sound_if(bool holds) {
 
 static upw_status try_bits(const mender *m, size_t start, size_t size) {
     uint8_t *at = m->file->data + start;
-    TRY(interrupt_check(NULL));
     for (size_t bit = 0; bit < size * 8; bit++) {
+        if (bit % 1024 == 0) TRY(interrupt_check(NULL));
         at[bit / 8] ^= (uint8_t)(1u << bit % 8);
         upw_status rc = m->check(m);
         if (rc == UPW_OK || rc == UPW_NO_MEMORY) return rc;
@@ -146,6 +146,7 @@ static upw_status mend_data(buffer *file) {
     uint64_t covered;
     TRY(data_file_sealed_bytes(file, &covered, NULL));
     for (uint64_t start = 0, block = 0; start < covered; start += BLOB_BLOCK_BYTES, block++) {
+        if (block % 1024 == 0) TRY(interrupt_check(NULL));
         size_t size = MIN(BLOB_BLOCK_BYTES, covered - start), sum_at = covered + block * 8;
         if (hash_bytes(file->data + start, size, 0) + block == load_u64(file->data + sum_at))
             continue;
@@ -170,7 +171,7 @@ upw_status mend_bits(repair_run *r, finding *f, upw_error *err) {
     buffer *stored, *file;
     upw_status rc = store_get(r->store, f->path.text, &stored, err);
     if (rc != UPW_OK) return is_damage(rc) ? UPW_OK : rc;
-    rc = buffer_copy(buffer_slice(stored), &file, err);
+    if ((rc = interrupt_check(err)) == UPW_OK) rc = buffer_copy(buffer_slice(stored), &file, err);
     buffer_unref(stored);
     TRY(rc);
     slice whole = buffer_slice(file);

@@ -11,8 +11,8 @@ import pyarrow as pa
 from upwell import _data, _native
 from upwell._hooks import plain
 from upwell._options import Names, optional_names, parameters
-from upwell.errors import ConflictError, InvalidError, LimitError, UnsupportedError
-from upwell.query import searching
+from upwell.errors import ConflictError, InvalidError, UnsupportedError
+from upwell.query import read_all, searching
 from upwell.ray import _actor
 from upwell.ray._owners import Owners, results
 from upwell.ray._query import RayQuery, despite_changes
@@ -20,6 +20,7 @@ from upwell.results import DeleteResult, UpdateResult, WriteResult
 from upwell.table import Table
 
 _COMMIT, _CHECK = False, True
+MOST_JOINED_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,19 @@ def _call(table: Table, method: str, options: dict[str, Any], check_only: bool) 
 
 def _look_up(table: Table, keys: pa.Table, columns: Names | None) -> tuple[pa.Table, bytes]:
     rows, states = table._look_up(keys, columns, {})
-    return _data.arrow_table(rows), states
+    return read_all(*rows), states
+
+
+def _interleaved(tables: list[pa.Table], places: list[Any]) -> pa.Table:
+    """Merges tables by their rows' places, which rise in each, in parts that fit one array."""
+    joined, every = pa.concat_tables(tables), np.concatenate(places)
+    if joined.nbytes <= MOST_JOINED_BYTES or len(joined) < 2:
+        return joined.take(np.argsort(every))
+    cuts = [int(np.searchsorted(each, np.median(every))) for each in places]
+    cut = list(zip(tables, places, cuts, strict=True))
+    first = _interleaved([t[:at] for t, _, at in cut], [p[:at] for _, p, at in cut])
+    rest = _interleaved([t[at:] for t, _, at in cut], [p[at:] for _, p, at in cut])
+    return pa.concat_tables([first, rest])
 
 
 def _total(parts: list[tuple[int, ...]]) -> WriteResult:
@@ -244,12 +257,9 @@ class RayTable:
             tables, states = zip(*self._owners.read(_look_up, shares), strict=True)
             if any(table.schema != tables[0].schema for table in tables):
                 raise ConflictError("the table's columns changed during the lookup")
-            live = np.frombuffer(b"".join(states), np.int32) == 1
-            places = np.concatenate(list(split.values()))[live]
-            try:
-                return pa.concat_tables(tables).take(np.argsort(places))
-            except pa.ArrowInvalid as error:
-                raise LimitError(f"the rows do not fit one batch; ask for fewer: {error}") from None
+            asked_of = zip(split.values(), states, strict=True)
+            places = [own[np.frombuffer(found, np.int32) == 1] for own, found in asked_of]
+            return _interleaved(list(tables), places)
 
         return despite_changes(attempt)
 

@@ -1,5 +1,6 @@
 #include "index/text/expand.h"
 
+#include "base/interrupt.h"
 #include "index/text/cursor.h"
 #include "index/text/words.h"
 
@@ -152,7 +153,8 @@ static upw_status sum_frequencies(const term_expander *e, const text_part *part,
                                   uint32_t *sums, upw_error *err) {
     posting_cursor c;
     c.damaged = false;
-    for (size_t list = 0; list < e->found.count; list++) {
+    for (size_t list = 0, work = 0; list < e->found.count; list++) {
+        TRY(interrupt_pace(&work, (e->found.at[list].count + (size_t)16) * 16, err));
         for (posting_cursor_open(&c, part, 0, &e->found.at[list]); posting_cursor_load(&c);
              c.block++) {
             const uint32_t *frequencies = posting_cursor_frequencies(&c);
@@ -189,6 +191,7 @@ upw_status expander_find(term_expander *e, const text_part *part, const text_que
                          const term_pattern *pattern, posting_list *list, upw_error *err) {
     slice term = query_text(query, pattern->term);
     e->found.count = 0;
+    TRY(interrupt_check(err));
     TRY(pattern->edits ? find_near(e, part, term, pattern->edits, err)
                        : find_prefixed(e, part, query_text(query, pattern->prefix), term, err));
     if (e->found.count < 2) {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "index/text/lance_filters.h"
 #include "index/text/tokenizer.h"
 #include "index/text/writer.h"
@@ -254,8 +255,8 @@ typedef struct occurrence {
 } occurrence;
 
 /* Groups the tokens by term, in the sorted order. Leaves in `ends` where each term's group ends. */
-static void group_tokens(const text_inverter *v, const sorted_term *sorted, uint32_t *ends,
-                         occurrence *groups) {
+static upw_status group_tokens(const text_inverter *v, const sorted_term *sorted, uint32_t *ends,
+                               occurrence *groups, upw_error *err) {
     const uint32_t *tokens = v->tokens.at;
     for (size_t i = 0; i < v->tokens.count; i++)
         if (tokens[i] < DROPPED_WORD) ends[tokens[i]]++;
@@ -266,6 +267,7 @@ static void group_tokens(const text_inverter *v, const sorted_term *sorted, uint
     }
     occurrence at = {0};
     for (size_t i = 0; i < v->tokens.count; i++) {
+        if (i % 65536 == 65535) TRY(interrupt_check(err));
         if (tokens[i] < DROPPED_WORD) groups[ends[tokens[i]]++] = at;
         if (LIKELY(tokens[i] <= DROPPED_WORD))
             at.position++;
@@ -274,6 +276,7 @@ static void group_tokens(const text_inverter *v, const sorted_term *sorted, uint
         else
             at.position = tokens[i] == STEP_BACK ? at.position - 1 : at.position + ITEM_GAP;
     }
+    return UPW_OK;
 }
 
 static upw_status gather_postings(const occurrence *group, size_t count, postings *p,
@@ -300,6 +303,7 @@ upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *e
     sorted_term *sorted = NULL;
     uint32_t *ends = NULL;
     occurrence *groups = NULL;
+    size_t work = 0;
     postings p = {0};
     part_writer writer = {0};
     upw_status rc;
@@ -307,11 +311,12 @@ upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *e
     CHECK(NEW(ends, v->terms.count, err));
     CHECK(ALLOC(groups, v->tokens.count, err));
     list_terms(&v->terms, sorted);
-    group_tokens(v, sorted, ends, groups);
+    CHECK(group_tokens(v, sorted, ends, groups, err));
     CHECK(part_writer_start(&writer, text_options_fingerprint(&v->analyzer.options), v->lengths.at,
                             (uint32_t)v->lengths.count, err));
     for (uint32_t i = 0, start = 0; i < v->terms.count; start = ends[sorted[i++].number]) {
         if (i + AHEAD < v->terms.count) __builtin_prefetch(sorted[i + AHEAD].text);
+        CHECK(interrupt_pace(&work, (ends[sorted[i].number] - start + (size_t)16) * 32, err));
         CHECK(gather_postings(groups + start, ends[sorted[i].number] - start, &p, err));
         CHECK(part_writer_add(&writer, slice_of_text(sorted[i].text), &p, err));
     }
