@@ -56,7 +56,8 @@ const char *const *take_texts(members *m, const char *name, size_t *count);
 /* Has the library make one of its option structs, of the members that `names` lists. If that is
  * NULL, it takes all that remain. */
 STATUS take_options(members *m, const char *type, const char *names, void *pointer);
-#define TAKE_OPTIONS(m, type, names, pointer) take_options(m, #type, names, (type **){pointer})
+#define TAKE_OPTIONS(m, type, names, pointer)                                                      \
+    take_options(m, #type, names, (__typeof__(type) **){pointer})
 
 static inline bool take_flag(members *m, const char *name) {
     return take_flag_or(m, name, false);

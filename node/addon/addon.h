@@ -102,7 +102,8 @@ const char *const *get_names(job *j, wire object, const char *name, size_t *coun
 const upw_setting *get_settings(job *j, wire object, const char *name, size_t *count);
 /* Has the library make one of its option structs from the argument of that name. */
 upw_status read_options(job *j, const char *type, const char *name, void *pointer);
-#define READ_OPTIONS(j, type, name, pointer) read_options(j, #type, name, (type **){pointer})
+#define READ_OPTIONS(j, type, name, pointer)                                                       \
+    read_options(j, #type, name, (__typeof__(type) **){pointer})
 /* An aligned copy of a typed array. */
 const void *get_array(job *j, wire object, const char *name, size_t width, size_t *count);
 

@@ -259,7 +259,7 @@ export class VectorQuery extends StandardQueryBase {
   protected override async options(): Promise<object> {
     const [options, ...vectors] = await Promise.all([super.options(), ...this.#vectors]);
     const packed = (vector: ArrayLike<number>) =>
-      rawBytes(Float32Array.from(vector?.length ? vector : invalid("expected a vector of numbers")));
+      vector?.length ? rawBytes(Float32Array.from(vector)) : invalid("expected a vector");
     return { ...options, vector: vectors.map(packed) };
   }
 

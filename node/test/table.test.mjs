@@ -68,7 +68,8 @@ test("a bad row or option writes nothing", async () => {
   const nullableId = new arrow.Schema([new arrow.Field("id", new arrow.Int64(), true)]);
   const halves = [1n, null].map((id) => makeArrowTable([{ id }], { schema: nullableId }));
   await assert.rejects(table.upsert(halves[0].concat(halves[1])), { code: "invalid" });
-  await assert.rejects(table.upsert([{ id: 1 }], { onBadVectors: "drop" }), { code: "unsupported" });
+  const dropping = table.upsert([{ id: 1 }], { onBadVectors: "drop" });
+  await assert.rejects(dropping, { code: "unsupported" });
   await assert.rejects(table.upsert([{ id: 1 }], { durability: "x" }), { code: "invalid" });
   await assert.rejects(table.apply([{ id: 1 }], []), { code: "invalid" });
   await assert.rejects(table.delete("true\0 AND false"), { code: "invalid" });
@@ -76,7 +77,7 @@ test("a bad row or option writes nothing", async () => {
   await assert.rejects(connect(await folder(), { apiKey: "k" }), { code: "unsupported" });
   const config = Index.fts({ baseTokenizer: "ngram" });
   await assert.rejects(table.createIndex("id", { config }), { code: "unsupported" });
-  assert.throws(() => table.query().limit(-1), { code: "invalid" });
+  await assert.rejects(table.query().limit(-1).toArray(), { code: "invalid" });
   assert.equal(await table.countRows(), 0);
 });
 

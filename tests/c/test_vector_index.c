@@ -52,6 +52,21 @@ static void options_are_checked(void **state) {
           UPW_INVALID, "inputs keep 499 rows");
 }
 
+/* A segment of deletions is like this. */
+static void null_rows_at_the_end_take_no_room(void **state) {
+    const vector_set *whole = *state;
+    vector_set s;
+    uint64_t seed = 6;
+    set_init(&s, ROWS, DIMENSION);
+    set_fill(&s, &seed);
+    for (size_t row = 20; row < ROWS; row++) bit_set(s.nulls, row);
+    set_seal(&s, TYPE_FLOAT32, 128);
+    set_index(&s, small, ROWS, &(vector_input){.index = whole->index, .rows = ROWS}, 1, 1);
+    assert_int_equal(vector_index_rows(s.index), ROWS);
+    assert_true(vector_index_bytes(s.index).size < vector_index_bytes(whole->index).size / 8);
+    set_free(&s);
+}
+
 static void one_thread_builds_the_same_bytes(void **state) {
     const vector_set *s = *state;
     buffer *again;
@@ -216,6 +231,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(options_are_checked, make_set, free_set),
         cmocka_unit_test_setup_teardown(one_thread_builds_the_same_bytes, make_set, free_set),
+        cmocka_unit_test_setup_teardown(null_rows_at_the_end_take_no_room, make_set, free_set),
         cmocka_unit_test_setup_teardown(opens_at_any_offset, make_set, free_set),
         cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_set, free_set),
         cmocka_unit_test_setup_teardown(any_allocation_may_fail, make_set, free_set),

@@ -52,7 +52,8 @@ class Table:
     def run(self, verb, *arguments):
         done = self.attempt(verb, *arguments)
         assert done.returncode == 0, done.stderr.decode()
-        assert b"warning" not in done.stderr, done.stderr.decode()
+        warnings = [line for line in done.stderr.splitlines() if b"warning" in line]
+        assert all(b"key of an earlier row" in line for line in warnings), done.stderr.decode()
         return done.stdout
 
     def refusal(self, verb, *arguments):

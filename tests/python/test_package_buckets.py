@@ -27,5 +27,6 @@ def test_handles_on_buckets_divide_the_table(tmp_path):
 
 def test_upwell_ray_names_the_extra_that_it_lacks(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.delitem(sys.modules, "upwell.ray", raising=False)
     with pytest.raises(ModuleNotFoundError, match=r"upwell\[ray\]"):
         importlib.import_module("upwell.ray")

@@ -61,13 +61,36 @@ static stored_zone summarise(const array *block) {
     return zone;
 }
 
+/* Extends a zone over the rows of another. */
+static void widen(bool by_bytes, stored_zone *zone, stored_zone other) {
+    if (zone->flags & other.flags & HAS_VALUES) {
+        datum least[] = {load_bound(by_bytes, &zone->least), load_bound(by_bytes, &other.least)};
+        datum most[] = {load_bound(by_bytes, &zone->greatest),
+                        load_bound(by_bytes, &other.greatest)};
+        if (sort_key_compare(by_bytes, &least[1], &least[0]) < 0) zone->least = other.least;
+        int order = sort_key_compare(by_bytes, &most[1], &most[0]);
+        if (order < 0) other.flags &= (uint8_t)~GREATEST_IS_CUT;
+        if (order > 0) {
+            zone->greatest = other.greatest;
+            zone->flags &= (uint8_t)~GREATEST_IS_CUT;
+        }
+    } else if (other.flags & HAS_VALUES) {
+        zone->least = other.least;
+        zone->greatest = other.greatest;
+    }
+    zone->flags |= other.flags;
+}
+
+/* Reads a page at a time, since a block of long values may not fit one array. */
 static upw_status write_zones(column *c, stored_zone *zones, upw_error *err) {
-    for (size_t row = 0; row < c->rows; row += ZONE_ROWS) {
-        array *block;
+    memset(zones, 0, count_blocks(c->rows) * sizeof *zones);
+    for (size_t row = 0; row < c->rows;) {
+        array *run;
         if (row) TRY(interrupt_check(err));
-        TRY(column_read_all(c, row, MIN(c->rows - row, ZONE_ROWS), &block, err));
-        *zones++ = summarise(block);
-        array_unref(block);
+        TRY(column_read(c, row, MIN(c->rows - row, ZONE_ROWS - row % ZONE_ROWS), &run, err));
+        widen(keys_are_bytes(run->type), &zones[row / ZONE_ROWS], summarise(run));
+        row += run->length;
+        array_unref(run);
     }
     return UPW_OK;
 }

@@ -24,7 +24,7 @@ typedef struct {
     vector_space space;
     const build_control *control;
     unsigned threads;
-    uint32_t rows;
+    uint32_t rows, null_tail;
     buffer *result;
     vector_index index; /* A view of `result`. */
     uint32_t *towers;
@@ -81,16 +81,16 @@ static upw_status choose_donor(build *b, const vector_input *inputs, size_t coun
             most = reusable;
         }
         start += kept_among(in, in->rows);
-        if (count == 1 && start != b->rows)
+        if (count == 1 && start != b->rows + b->null_tail)
             return FAIL(err, UPW_INVALID, "the inputs keep %llu rows, but the column has %u",
-                        (unsigned long long)start, b->rows);
+                        (unsigned long long)start, b->rows + b->null_tail);
     }
     if (!best) return UPW_OK;
     b->donor.index = best->index;
     TRY(ALLOC(b->donor.moved, best->index->header.rows, err));
     for (uint32_t old = 0; old < best->index->header.rows; old++) {
         bool kept = old < best->rows && !(best->dropped && bit_get(best->dropped, old));
-        b->donor.moved[old] = kept ? (uint32_t)best_start++ : NO_ROW;
+        b->donor.moved[old] = kept && best_start < b->rows ? (uint32_t)best_start++ : NO_ROW;
     }
     return UPW_OK;
 }
@@ -140,6 +140,7 @@ static upw_status encode_with(build *b, encoder *e, uint32_t bits, upw_error *er
     vector_index *x = &b->index;
     x->header = index_header_for(&b->options, (uint32_t)b->space.dimension, bits, b->rows);
     x->header.upper_lists = b->towers[b->rows];
+    x->header.null_tail = b->null_tail;
     buffer_unref(b->result);
     b->result = NULL;
     TRY(buffer_new(index_size(&x->header), &b->result, err));
@@ -263,10 +264,25 @@ static upw_status link_nodes(build *b, upw_error *err) {
     CHECK(link_others(b, linked, err));
     reported += b->queued;
     if (b->index.header.entry != NO_ROW) CHECK(link_strays(b->linkers, b->nodes, b->control, err));
-    rc = build_advance(b->control, b->rows - reported, err);
+    rc = build_advance(b->control, b->rows + b->null_tail - reported, err);
 done:
     mem_free(linked);
     return rc;
+}
+
+/* Leaves out the null rows at the end, but for the first row. */
+static upw_status trim_null_tail(build *b, column *vectors, upw_error *err) {
+    enum { MOST_STEP_ROWS = 1024 };
+    for (uint32_t step = 1, left = 0; !left && b->rows > 1; step = MIN(2 * step, MOST_STEP_ROWS)) {
+        array *last;
+        uint32_t count = left = MIN(step, b->rows - 1);
+        TRY(column_read_all(vectors, b->rows - count, count, &last, err));
+        while (left && array_is_null(last, left - 1)) left--;
+        array_unref(last);
+        b->rows -= count - left;
+        b->null_tail += count - left;
+    }
+    return UPW_OK;
 }
 
 static unsigned useful_threads(unsigned threads, size_t rows) {
@@ -286,6 +302,7 @@ upw_status vector_index_build(const vector_options *options, column *vectors,
                .rows = (uint32_t)vectors->rows};
     CHECK(vector_options_check(&b.options, vectors->field, err));
     CHECK(space_init(&b.space, vectors->field, b.options.metric, err));
+    CHECK(trim_null_tail(&b, vectors, err));
     CHECK(choose_donor(&b, inputs, input_count, err));
     CHECK(assign_levels(&b, err));
     CHECK(NEW(b.nodes, bit_words(b.rows), err));

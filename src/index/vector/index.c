@@ -95,7 +95,7 @@ static const char *header_fault(const index_header *h) {
     if (h->metric == UPW_METRIC_HAMMING ? h->bits != BITS_BINARY
                                         : h->bits != BITS_COARSE && h->bits != BITS_FINE)
         return "code width";
-    if (h->rows > MAX_INDEX_ROWS) return "row count";
+    if ((uint64_t)h->rows + h->null_tail > MAX_INDEX_ROWS) return "row count";
     if (h->entry >= h->rows && h->entry != NO_ROW) return "entry row";
     return NULL;
 }
@@ -143,7 +143,7 @@ void vector_index_unref(const vector_index *index) {
 }
 
 uint32_t vector_index_rows(const vector_index *index) {
-    return index->header.rows;
+    return index->header.rows + index->header.null_tail;
 }
 
 vector_options vector_index_options(const vector_index *index) {

@@ -32,8 +32,9 @@ typedef struct index_header {
     uint32_t rows, upper_lists;
     uint32_t entry; /* A node of the highest level, or NO_ROW if there are no nodes. */
     uint32_t odd_rows, twin_rows;
-    float spread; /* The typical distance of a row from the centre. */
-    uint32_t unused[4];
+    float spread;       /* The typical distance of a row from the centre. */
+    uint32_t null_tail; /* Null rows after `rows`, such as deletions, which take no room. */
+    uint32_t unused[3];
 } index_header;
 _Static_assert(sizeof(index_header) == 64, "the header is part of the format");
 
