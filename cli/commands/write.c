@@ -16,7 +16,8 @@ static void choose_merge(const invocation *call, load *l) {
     l->merge = (upw_merge){.struct_size = sizeof l->merge,
                            .update_matched = !has_flag(call, FLAG_IF_ABSENT),
                            .insert_unmatched = !has_flag(call, FLAG_UPDATE_ONLY),
-                           .update_if = flag_text(call, FLAG_UPDATE_IF)};
+                           .update_if = flag_text(call, FLAG_UPDATE_IF),
+                           .replace_whole_rows = !l->write.partial};
 }
 
 static load start_load(invocation *call, const input_options *input, load_action action) {

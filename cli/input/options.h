@@ -34,7 +34,7 @@ typedef struct input_options {
     upw_schema *types; /* Columns whose types are not to be inferred. */
     size_t batch_rows;
     bool skip_bad_rows, ignore_unknown_columns;
-    bool partial;   /* A batch has just the columns that its rows give. */
+    bool partial;   /* What a row leaves out keeps its stored value. */
     bool keys_only; /* A list of keys, which needs no header. */
 } input_options;
 

@@ -17,10 +17,9 @@ typedef struct parser {
     bool blank, has_operation, deletes;
     size_t failed_column;
     uint64_t failed_line;
-    /* The rows so far. A run is a stretch of them that give the same columns. */
+    /* The rows so far. */
     piece *all;
     size_t rows;
-    buffer run_starts, run_columns;
 } parser;
 
 /* Where a name leads: a column, OPERATION, or NO_COLUMN if it is to be ignored. */
@@ -161,16 +160,6 @@ static upw_status parse_json(parser *p, span text, upw_error *err) {
     return rc;
 }
 
-/* A deletion needs only its key, and so joins any run. */
-static void extend_runs(parser *p) {
-    span given = {(const char *)p->given, p->column_count * sizeof *p->given};
-    span runs = buffer_span(&p->run_columns);
-    if (runs.size && (p->deletes || span_equal(span_after(runs, runs.size - given.size), given)))
-        return;
-    buffer_add(&p->run_starts, (span){(const char *)&p->rows, sizeof p->rows});
-    buffer_add(&p->run_columns, given);
-}
-
 static upw_status parse_row(parser *p, span text, uint64_t line, upw_error *err) {
     p->failed_column = NO_COLUMN;
     p->failed_line = line;
@@ -178,7 +167,6 @@ static upw_status parse_row(parser *p, span text, uint64_t line, upw_error *err)
     TRY(delimited ? parse_delimited(p, text, err) : parse_json(p, text, err));
     if (p->blank) return UPW_OK;
     TRY(upw_builder_end(p->builder, err));
-    if (p->plan->options->partial) extend_runs(p);
     if (p->all->deletes) p->all->deletes[p->rows] = p->deletes;
     p->all->lines[p->rows++] = line;
     return UPW_OK;
@@ -188,25 +176,6 @@ static void locate(const parser *p, upw_error *err) {
     if (p->failed_column != NO_COLUMN && !names_column(err))
         prefix_error(err, "column '%s': ", p->plan->row.children[p->failed_column].name.data);
     prefix_error(err, "line %" PRIu64 "%s", p->failed_line, names_column(err) ? ", " : ": ");
-}
-
-static upw_status cut_runs(const parser *p, piece_queue *out, upw_error *err) {
-    const size_t *starts = (const size_t *)p->run_starts.data;
-    size_t runs = p->run_starts.size / sizeof *starts;
-    size_t *columns = allocate(p->column_count, sizeof *columns);
-    upw_status rc = UPW_OK;
-    for (size_t run = 0; run < runs && rc == UPW_OK; run++) {
-        const bool *given = (const bool *)p->run_columns.data + run * p->column_count;
-        size_t count = 0, end = run + 1 < runs ? starts[run + 1] : p->rows;
-        for (size_t i = 0; i < p->column_count; i++)
-            if (given[i] || upw_field_key_position(p->plan->row.children[i].field))
-                columns[count++] = i;
-        piece *cut;
-        rc = piece_cut(p->all, starts[run], end - starts[run], columns, count, &cut, err);
-        if (rc == UPW_OK) pieces_add(out, cut);
-    }
-    free(columns);
-    return rc;
 }
 
 static upw_status parse_records(parser *p, const chunk *c, parsed *out, upw_error *err) {
@@ -222,7 +191,6 @@ static upw_status parse_records(parser *p, const chunk *c, parsed *out, upw_erro
     }
     if (p->rows == 0) return UPW_OK;
     TRY(upw_builder_finish(p->builder, &p->all->rows, err));
-    if (p->plan->options->partial) return cut_runs(p, &out->pieces, err);
     pieces_add(&out->pieces, p->all);
     p->all = NULL;
     return UPW_OK;
@@ -233,8 +201,6 @@ upw_status parse_chunk(const parse_plan *plan, const chunk *c, parsed *out, upw_
     TRY(upw_builder_new(plan->history->schema, &p.builder, err));
     p.columns = allocate(p.column_count, sizeof *p.columns);
     p.given = allocate(p.column_count, sizeof *p.given);
-    for (size_t i = 0; i < plan->dialect->names.count; i++)
-        if (plan->targets[i] < OPERATION) p.given[plan->targets[i]] = true;
     p.all = allocate(1, sizeof *p.all);
     p.all->lines = allocate(c->count, sizeof *p.all->lines);
     if (plan->options->op_column) p.all->deletes = allocate(c->count, sizeof *p.all->deletes);
@@ -245,8 +211,6 @@ upw_status parse_chunk(const parse_plan *plan, const chunk *c, parsed *out, upw_
     piece_free(p.all);
     csv_fields_free(&p.fields);
     buffer_free(&p.room);
-    buffer_free(&p.run_starts);
-    buffer_free(&p.run_columns);
     return rc;
 }
 

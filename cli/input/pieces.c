@@ -29,29 +29,21 @@ void piece_free(piece *p) {
     free(p);
 }
 
-/* Imports the type, and the rows if there are any, under other names. It releases both. */
-static upw_status import_renamed(struct ArrowSchema *type, struct ArrowArray *rows,
-                                 const char *const *names, upw_schema **schema, upw_batch **batch,
-                                 upw_error *err) {
-    size_t count = (size_t)type->n_children;
-    const char **exported = allocate(count, sizeof *exported);
-    for (size_t i = 0; i < count; i++) {
-        exported[i] = type->children[i]->name;
-        type->children[i]->name = names[i];
-    }
-    upw_status rc =
-        rows ? upw_batch_import(type, rows, batch, err) : upw_schema_import(type, schema, err);
-    for (size_t i = 0; i < count; i++) type->children[i]->name = exported[i];
-    type->release(type);
-    free(exported);
-    return rc;
-}
-
 upw_status schema_rename(const upw_schema *schema, const char *const *names, upw_schema **out,
                          upw_error *err) {
     struct ArrowSchema type;
     TRY(upw_schema_export(schema, &type, err));
-    return import_renamed(&type, NULL, names, out, NULL, err);
+    size_t count = (size_t)type.n_children;
+    const char **exported = allocate(count, sizeof *exported);
+    for (size_t i = 0; i < count; i++) {
+        exported[i] = type.children[i]->name;
+        type.children[i]->name = names[i];
+    }
+    upw_status rc = upw_schema_import(&type, out, err);
+    for (size_t i = 0; i < count; i++) type.children[i]->name = exported[i];
+    type.release(&type);
+    free(exported);
+    return rc;
 }
 
 static void replace_rows(piece *p, upw_batch *rows) {
@@ -60,11 +52,8 @@ static void replace_rows(piece *p, upw_batch *rows) {
 }
 
 upw_status piece_rename(piece *p, const char *const *names, upw_error *err) {
-    struct ArrowSchema type;
-    struct ArrowArray rows;
-    upw_batch *renamed = NULL;
-    TRY(upw_batch_export(p->rows, &type, &rows, err));
-    TRY(import_renamed(&type, &rows, names, NULL, &renamed, err));
+    upw_batch *renamed;
+    TRY(upw_batch_rename(p->rows, names, &renamed, err));
     replace_rows(p, renamed);
     return UPW_OK;
 }

@@ -17,41 +17,13 @@ upw_status call_insert(request *r, upw_error *err) {
     return reply_written(r, &result, json_object(), err);
 }
 
-static size_t column_count(const upw_schema *schema) {
-    return upw_field_child_count(upw_schema_root(schema));
-}
-
-/* An upsert need not read the old rows, so it can share a commit with other clients' writes. */
-static bool is_upsert(const upw_merge *merge, const upw_schema *schema) {
-    if (!merge->update_matched || !merge->insert_unmatched || merge->delete_unmatched_by_source ||
-        merge->update_if || merge->delete_if)
-        return false;
-    size_t key_count = 0;
-    for (size_t i = 0; i < column_count(schema); i++) {
-        const upw_field *field = upw_field_child(upw_schema_root(schema), i);
-        if (!upw_field_key_position(field)) continue;
-        size_t at = 0;
-        while (at < merge->on_count && strcmp(merge->on[at], upw_field_name(field)) != 0) at++;
-        if (at == merge->on_count) return false;
-        key_count++;
-    }
-    return key_count && key_count == merge->on_count;
-}
-
 upw_status call_merge_insert(request *r, upw_error *err) {
     upw_write_options *options;
     upw_merge *merge;
     TRY(TAKE_OPTIONS(&r->options, upw_write_options, USE_LSM, &options));
     TRY(TAKE_OPTIONS(&r->options, upw_merge, NULL, &merge));
-
-    upw_schema *schema;
-    TRY(upw_table_schema(r->table, &schema, err));
-    options->partial = column_count(upw_batch_schema(r->rows)) < column_count(schema);
-    bool upsert = is_upsert(merge, schema);
-    upw_schema_free(schema);
     upw_write_result result = {.struct_size = sizeof result};
-    TRY(upsert ? upw_upsert(r->table, r->rows, options, &result, err)
-               : upw_merge_insert(r->table, r->rows, merge, options, &result, err));
+    TRY(upw_merge_insert(r->table, r->rows, merge, options, &result, err));
     json_t *counts = json_pack("{sI sI sI sI si}", "num_inserted_rows", (json_int_t)result.inserted,
                                "num_updated_rows", (json_int_t)result.updated, "num_deleted_rows",
                                (json_int_t)result.deleted, "num_rows",

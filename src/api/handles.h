@@ -6,7 +6,8 @@
 
 struct upw_batch {
     schema *schema;
-    array *rows; /* A struct of the schema's columns. */
+    array *rows;  /* A struct of the schema's columns. */
+    array *named; /* What its rows name (arrow/named.h); NULL if they leave nothing out. */
 };
 
 /* Takes over `rows`, whatever the outcome, and its own reference to the schema. */
@@ -21,7 +22,16 @@ static inline STATUS batch_wrap(const schema *s, array *rows, upw_batch **out, u
     return UPW_OK;
 }
 
-/* The same for a table's rows, which it puts in the form that callers see. */
+/* The end of filling in a batch: hands it over if `rc` is UPW_OK, and otherwise frees it. */
+static inline STATUS batch_conclude(upw_batch *batch, upw_status rc, upw_batch **out) {
+    if (rc == UPW_OK)
+        *out = batch;
+    else
+        upw_batch_free(batch);
+    return rc;
+}
+
+/* As batch_wrap for a table's rows, which it puts in the form that callers see. */
 static inline STATUS batch_wrap_shown(const schema *s, array *rows, upw_batch **out,
                                       upw_error *err) {
     const schema *shown;

@@ -2,14 +2,19 @@
  * checks here see to it that no order of calls makes an invalid array.
  *
  * A column may be left null even if it is not nullable, because deletions and partial rows are
- * built that way; the table decides. Inside a column, nullability is enforced here. */
+ * built that way; the table decides. So may a struct's field be left out, unless it is in a list.
+ * Otherwise nullability inside a column is enforced here. */
 #include "api/handles.h"
 #include "api/rows_quick.h"
+#include "arrow/named.h"
 
 struct upw_builder {
     builder *inner;
     upw_builder *parent, *children;
     bool rounded; /* One of its values has lost digits since the last batch was finished. */
+    bool in_list;
+    bool omits;    /* It, or a field beneath it, may have been left out of a row. */
+    bytes omitted; /* A bit for each row that left it out. It may end before the rows do. */
 };
 
 typedef struct root_builder {
@@ -29,6 +34,7 @@ static upw_status add_handles(upw_builder *b, upw_error *err) {
     TRY(NEW(b->children, child_count(b), err));
     for (size_t i = 0; i < child_count(b); i++) {
         b->children[i] = (upw_builder){&b->inner->children[i], b, NULL};
+        b->children[i].in_list = b->in_list || b->inner->layout != LAYOUT_STRUCT;
         TRY(add_handles(&b->children[i], err));
     }
     return UPW_OK;
@@ -37,6 +43,7 @@ static upw_status add_handles(upw_builder *b, upw_error *err) {
 static void free_handles(upw_builder *b) {
     for (size_t i = 0; b->children && i < child_count(b); i++) free_handles(&b->children[i]);
     mem_free(b->children);
+    if (b->omitted.data) bytes_free(&b->omitted);
 }
 
 upw_status upw_builder_new(const upw_schema *schema_handle, upw_builder **out, upw_error *err) {
@@ -125,9 +132,23 @@ static upw_status check_dimension(const builder *b, size_t items, upw_error *err
     return FAIL(err, UPW_INVALID, "expected dimension %u, got %zu", b->width, items);
 }
 
+/* After rows were dropped or handed over: forgets what they left out. */
+static void trim_omissions(upw_builder *b) {
+    if (!b->omits) return;
+    size_t rows = b->inner->length;
+    b->omitted.size = MIN(b->omitted.size, bit_bytes(rows));
+    for (size_t bit = rows; bit < 8 * b->omitted.size; bit++) bit_clear(b->omitted.data, bit);
+    for (size_t i = 0; i < child_count(b); i++) trim_omissions(&b->children[i]);
+}
+
+static void drop_unfinished_row(upw_builder *b) {
+    builder_truncate(b->inner, b->inner->length);
+    trim_omissions(b);
+}
+
 /* Takes back whatever a failed call on the engine's builder left of its row. */
-static upw_status undo_failure(const upw_builder *b, upw_status rc) {
-    if (UNLIKELY(rc != UPW_OK)) builder_truncate(b->inner, b->inner->length);
+static upw_status undo_failure(upw_builder *b, upw_status rc) {
+    if (UNLIKELY(rc != UPW_OK)) drop_unfinished_row(b);
     return rc;
 }
 
@@ -186,8 +207,7 @@ static upw_status append_numbers(builder *b, const float *items, size_t count, u
     return builder_close_row(b, err);
 }
 
-static upw_status append_floats(const upw_builder *b, const float *items, size_t count,
-                                upw_error *err) {
+static upw_status append_floats(upw_builder *b, const float *items, size_t count, upw_error *err) {
     TRY(check_whole_value(b, err));
     if (b->inner->layout != LAYOUT_LIST && b->inner->layout != LAYOUT_FIXED_LIST)
         return FAIL(err, UPW_INVALID, "expected %s, got a list of numbers",
@@ -222,6 +242,16 @@ static bool is_full_flat_row(const upw_builder *b) {
     return true;
 }
 
+static upw_status leave_out(upw_builder *b, upw_error *err) {
+    if (b->in_list) return append_value(b, &no_value, err);
+    size_t row = b->inner->length, size = bit_bytes(row + 1);
+    for (upw_builder *above = b; above && !above->omits; above = above->parent) above->omits = true;
+    if (size > b->omitted.size) TRY(bytes_append_zeros(&b->omitted, size - b->omitted.size, err));
+    TRY(undo_failure(b, builder_append_nulls(b->inner, 1, err)));
+    bit_set(b->omitted.data, row);
+    return UPW_OK;
+}
+
 upw_status upw_builder_end(upw_builder *b, upw_error *err) {
     REQUIRE(b, err);
     if (is_full_flat_row(b)) return builder_close_row(b->inner, err);
@@ -232,13 +262,13 @@ upw_status upw_builder_end(upw_builder *b, upw_error *err) {
             return locate(child, FAIL(err, UPW_INVALID, "a list, map or struct was not ended"),
                           err);
         if (b->inner->layout == LAYOUT_STRUCT && child->inner->length == b->inner->length)
-            TRY(locate(child, append_value(child, &no_value, err), err));
+            TRY(locate(child, leave_out(child, err), err));
     }
     return undo_failure(b, builder_close_row(b->inner, err));
 }
 
 void upw_builder_cancel_row(upw_builder *b) {
-    if (b) builder_truncate(b->inner, b->inner->length);
+    if (b) drop_unfinished_row(b);
 }
 
 size_t upw_builder_rows(const upw_builder *b) {
@@ -262,6 +292,22 @@ static upw_status start_batch(const root_builder *root, upw_batch **out, upw_err
     return rc;
 }
 
+/* Leaves `*out` NULL if no row left out anything here or beneath. After a failure the caller
+ * releases it. */
+static upw_status make_mask(const upw_builder *b, array **out, upw_error *err) {
+    if (!b->omits) return UPW_OK;
+    TRY(named_new(b->inner->field, b->inner->length, bytes_slice(&b->omitted), out, err));
+    bool omits = (*out)->null_count;
+    for (size_t i = 0; i < (*out)->child_count; i++) {
+        TRY(make_mask(&b->children[i], &(*out)->children[i], err));
+        omits |= (*out)->children[i] != NULL;
+    }
+    if (omits) return UPW_OK;
+    array_unref(*out);
+    *out = NULL;
+    return UPW_OK;
+}
+
 upw_status upw_builder_finish(upw_builder *b, upw_batch **out, upw_error *err) {
     REQUIRE(b, err);
     REQUIRE(out, err);
@@ -271,12 +317,14 @@ upw_status upw_builder_finish(upw_builder *b, upw_batch **out, upw_error *err) {
     /* The handle comes first, so that a failure loses no rows. */
     upw_batch *batch;
     TRY(start_batch((root_builder *)b, &batch, err));
-    upw_status rc = builder_finish(b->inner, &batch->rows, err);
+    upw_status rc = make_mask(b, &batch->named, err);
+    if (rc == UPW_OK) rc = builder_finish(b->inner, &batch->rows, err);
     if (rc != UPW_OK) {
         upw_batch_free(batch);
         return rc;
     }
     for (size_t i = 0; i < child_count(b); i++) b->children[i].rounded = false;
+    trim_omissions(b);
     *out = batch;
     return UPW_OK;
 }

@@ -1,7 +1,9 @@
 /* Schemas, batches and their cells. A call that cannot fail treats a NULL handle as empty, so that
  * calls can be chained past the last child. */
+#include "api/arguments.h"
 #include "api/handles.h"
 #include "arrow/cdata.h"
+#include "arrow/named.h"
 #include "arrow/type_text.h"
 #include "arrow/value.h"
 
@@ -214,7 +216,20 @@ upw_status upw_batch_slice(const upw_batch *batch, size_t start, size_t rows, up
                     start, batch->rows->length);
     array *part;
     TRY(array_slice(batch->rows, start, rows, &part, err));
-    return batch_wrap(batch->schema, part, out, err);
+    upw_batch *made;
+    TRY(batch_wrap(batch->schema, part, &made, err));
+    return batch_conclude(made, named_slice(batch->named, start, rows, &made->named, err), out);
+}
+
+static upw_status select_named(const upw_batch *from, const size_t *columns, upw_batch *to,
+                               upw_error *err) {
+    size_t count = to->rows->child_count;
+    for (size_t i = 0; i < count; i++) {
+        const array *mask = named_child(from->named, columns[i]);
+        if (mask && !to->named) TRY(array_new_struct(count, to->rows->length, &to->named, err));
+        if (mask) to->named->children[i] = array_ref(mask);
+    }
+    return UPW_OK;
 }
 
 upw_status upw_batch_select(const upw_batch *batch, const size_t *columns, size_t count,
@@ -237,7 +252,31 @@ upw_status upw_batch_select(const upw_batch *batch, const size_t *columns, size_
     CHECK(array_new_struct(count, batch->rows->length, &rows, err));
     for (size_t i = 0; i < count; i++)
         rows->children[i] = array_ref(batch->rows->children[columns[i]]);
-    rc = batch_wrap(s, rows, out, err);
+    upw_batch *made;
+    CHECK(batch_wrap(s, rows, &made, err));
+    rc = batch_conclude(made, select_named(batch, columns, made, err), out);
+done:
+    schema_unref(s);
+    return rc;
+}
+
+upw_status upw_batch_rename(const upw_batch *batch, const char *const *names, upw_batch **out,
+                            upw_error *err) {
+    REQUIRE(batch, err);
+    REQUIRE(out, err);
+    const field *root = &batch->schema->root;
+    TRY(check_texts(names, root->child_count, "names", err));
+    schema *s = NULL;
+    upw_status rc;
+    CHECK(schema_new(&s, err));
+    CHECK(metadata_copy(&root->meta, &s->root.meta, err));
+    for (size_t i = 0, seen = 0; i < root->child_count; i++) {
+        field renamed = root->children[i];
+        renamed.name = (char *)names[i];
+        CHECK(add_column(s, &renamed, &seen, err));
+    }
+    CHECK(batch_wrap(s, array_ref(batch->rows), out, err));
+    (*out)->named = array_ref(batch->named);
 done:
     schema_unref(s);
     return rc;
@@ -246,6 +285,7 @@ done:
 void upw_batch_free(upw_batch *batch) {
     if (!batch) return;
     array_unref(batch->rows);
+    array_unref(batch->named);
     schema_unref(batch->schema);
     mem_free(batch);
 }

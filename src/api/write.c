@@ -38,7 +38,8 @@ static upw_status put(upw_table *t, given_rows given, const upw_write_options *o
 upw_status upw_upsert(upw_table *t, const upw_batch *rows, const upw_write_options *options,
                       upw_write_result *result, upw_error *err) {
     REQUIRE(rows, err);
-    return put(t, (given_rows){rows->schema, rows->rows}, options, result, err);
+    return put(t, (given_rows){rows->schema, rows->rows, .named = rows->named}, options, result,
+               err);
 }
 
 upw_status upw_delete_keys(upw_table *t, const upw_batch *keys_given,
@@ -53,7 +54,8 @@ upw_status upw_apply(upw_table *t, const upw_batch *rows, const bool *deletes,
                      const upw_write_options *options, upw_write_result *result, upw_error *err) {
     REQUIRE(rows, err);
     if (rows->rows->length) REQUIRE(deletes, err);
-    return put(t, (given_rows){rows->schema, rows->rows, deletes}, options, result, err);
+    return put(t, (given_rows){rows->schema, rows->rows, deletes, .named = rows->named}, options,
+               result, err);
 }
 
 upw_status upw_add(upw_table *t, const upw_batch *rows, const upw_write_options *options,
@@ -61,8 +63,8 @@ upw_status upw_add(upw_table *t, const upw_batch *rows, const upw_write_options 
     REQUIRE(rows, err);
     write_call call;
     TRY(begin(t, options, result, &call, err));
-    return end(write_append(&call, &(given_rows){rows->schema, rows->rows}, err), &call, result,
-               err);
+    given_rows given = {rows->schema, rows->rows, .named = rows->named};
+    return end(write_append(&call, &given, err), &call, result, err);
 }
 
 upw_status upw_overwrite(upw_table *t, const upw_batch *rows, const upw_write_options *options,
@@ -83,7 +85,7 @@ upw_status upw_merge_insert(upw_table *t, const upw_batch *rows, const upw_merge
     TRY(begin(t, options, result, &call, err));
     TRY(OPTIONS_READ(merge, whole, err));
     TRY(check_texts(whole.on, whole.on_count, "on", err));
-    given_rows given = {rows->schema, rows->rows};
+    given_rows given = {rows->schema, rows->rows, .named = rows->named};
     return end(write_merge(&call, &given, &whole, err), &call, result, err);
 }
 

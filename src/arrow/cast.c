@@ -20,6 +20,7 @@ typedef enum {
     STEP_BYTES,   /* The same bytes, with other offsets. */
     STEP_VALUE,   /* Through value_at and value_append. */
     STEP_TEXT,    /* Through value_format and value_append. */
+    STEP_SPELL,   /* A number or boolean as a string. */
     STEP_NARROW,  /* float64 to float32, the usual way in for vectors. */
     STEP_RESCALE, /* Between units of time, and between wall times and instants. */
     STEP_TO_JSON, /* From text or JSONB, to either. */
@@ -91,6 +92,16 @@ static bool choose_leaf_step(type_id from, type_id to, step_kind *kind) {
     return type_is_temporal(from) && temporal_family(from) == temporal_family(to);
 }
 
+/* pandas reads a chunk of a text column as numbers, if that is all that the chunk holds. */
+static bool choose_guessed_step(type_id from, type_id to, step_kind *kind) {
+    bool from_plain = from == TYPE_BOOL || is_number(from);
+    *kind = STEP_SPELL;
+    if (from_plain && type_is_string(to)) return true;
+    *kind = STEP_VALUE;
+    if (to == TYPE_BOOL) return type_is_string(from) || type_is_integer(from);
+    return type_is_string(from) && is_number(to);
+}
+
 static bool choose_extension_step(const field *from, const field *to, step_kind *kind) {
     if (field_is_jsonb(from) && type_is_string(to->type))
         *kind = STEP_PRINT;
@@ -156,7 +167,9 @@ static upw_status plan(step *s, bool by_position, upw_error *err) {
         return plan_children(s, by_position, err);
     }
     if (choose_extension_step(from, to, &s->kind)) return UPW_OK;
-    if (field_is_json(to) || !choose_leaf_step(from->type, to->type, &s->kind))
+    bool is_written = s->state->mode == CAST_ROUNDING;
+    if (field_is_json(to) || !(choose_leaf_step(from->type, to->type, &s->kind) ||
+                               (is_written && choose_guessed_step(from->type, to->type, &s->kind))))
         s->kind = STEP_REFUSE;
     return UPW_OK;
 }
@@ -235,6 +248,14 @@ static upw_status append_struct(const step *s, const array *a, size_t row, build
     return builder_close_row(to, err);
 }
 
+/* The cells 17 and blank make a chunk of floats, and the first must not come back as "17.0". */
+static slice spell(const field *f, const array *a, size_t row, value_text *room) {
+    slice text = value_format(f, a, row, room);
+    if (type_is_float(f->type) && text.size > 2 && memcmp(text.data + text.size - 2, ".0", 2) == 0)
+        text.size -= 2;
+    return text;
+}
+
 static bool is_missing(const step *s, const array *a, size_t row) {
     if (array_is_null(a, row)) return true;
     if (!type_is_float(a->type) || s->state->mode != CAST_ROUNDING || s->in_vector) return false;
@@ -260,6 +281,7 @@ static upw_status append_row(const step *s, const array *a, size_t row, builder 
     case STEP_TO_JSON: return append_json(s, array_value(a, row), to, err);
     case STEP_PRINT: return append_printed(s, array_value(a, row), to, err);
     case STEP_TEXT: value = value_of_text(value_format(s->from, a, row, &room)); break;
+    case STEP_SPELL: value = value_of_text(spell(s->from, a, row, &room)); break;
     default: value = value_at(a, row);
     }
     return value_append_rounding(to, &value, s->state->mode == CAST_ROUNDING ? &rounded : NULL,

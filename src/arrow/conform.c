@@ -1,6 +1,7 @@
 #include "arrow/conform.h"
 
 #include "arrow/cast.h"
+#include "arrow/named.h"
 #include "base/cpu.h"
 
 /* Whether there is a null in a non-nullable field, even one that a null above it excuses. */
@@ -11,24 +12,25 @@ static bool has_suspect_nulls(const field *f, const array *a) {
     return false;
 }
 
-/* The non-nullable field that is null in this row, if any. */
-static const field *forbidden_null(const field *f, const array *a, size_t row) {
+/* The non-nullable field that this row names and makes null, if any. */
+static const field *forbidden_null(const field *f, const array *a, const array *named, size_t row) {
+    if (!named_in_row(named, row)) return NULL;
     if (array_is_null(a, row)) return f->nullable ? NULL : f;
     const field *found = NULL;
     if (f->type == TYPE_STRUCT) {
         for (size_t i = 0; i < f->child_count && !found; i++)
-            found = forbidden_null(&f->children[i], a->children[i], row);
+            found = forbidden_null(&f->children[i], a->children[i], named_child(named, i), row);
     } else if (f->child_count && has_suspect_nulls(f->children, a->children[0])) {
         for (size_t i = array_item_start(a, row); i < array_item_start(a, row + 1) && !found; i++)
-            found = forbidden_null(f->children, a->children[0], i);
+            found = forbidden_null(f->children, a->children[0], NULL, i);
     }
     return found;
 }
 
-static upw_status check_nulls(const field *f, const array *a, upw_error *err) {
+static upw_status check_nulls(const field *f, const array *a, const array *named, upw_error *err) {
     if (!has_suspect_nulls(f, a)) return UPW_OK;
     for (size_t row = 0; row < a->length; row++) {
-        const field *found = forbidden_null(f, a, row);
+        const field *found = forbidden_null(f, a, named, row);
         if (found == f)
             return FAIL(err, UPW_INVALID,
                         "column '%s', row %zu: null, but the column is not nullable", f->name, row);
@@ -84,9 +86,13 @@ static upw_status check_vectors(const field *f, const array *a, upw_error *err) 
     return UPW_OK;
 }
 
-upw_status conform_check(const field *f, const array *a, upw_error *err) {
-    TRY(check_nulls(f, a, err));
+static upw_status check_column(const field *f, const array *a, const array *named, upw_error *err) {
+    TRY(check_nulls(f, a, named, err));
     return is_float_vector(f) ? check_vectors(f, a, err) : UPW_OK;
+}
+
+upw_status conform_check(const field *f, const array *a, upw_error *err) {
+    return check_column(f, a, NULL, err);
 }
 
 /* Some producers mark the items of a null vector as null too. Without those marks, which mean
@@ -105,17 +111,19 @@ done:
     return array_conclude(a, rc, vectors);
 }
 
-static upw_status conform_column(const field *from, const array *a, const field *to, array **out,
-                                 upw_error *err) {
+static upw_status conform_column(const field *from, const array *a, const field *to, unsigned flags,
+                                 const array *named, array **out, upw_error *err) {
     TRY(a->type == TYPE_NULL ? array_nulls(to, a->length, out, err)
                              : array_cast_rounding(from, a, to, out, err));
-    TRY(conform_check(to, *out, err));
+    if (flags & CONFORM_CAST_ONLY) return UPW_OK;
+    TRY(check_column(to, *out, named, err));
     if (!is_float_vector(to) || !(*out)->children[0]->null_count) return UPW_OK;
     return drop_item_nulls(to, out, err);
 }
 
 static upw_status fill_columns(const field *from, const array *batch, const field *to,
-                               unsigned flags, bool *present, array *result, upw_error *err) {
+                               unsigned flags, const array *named, bool *present, array *result,
+                               upw_error *err) {
     size_t next = 0; /* Columns usually come in the table's order. */
     for (size_t i = 0; i < from->child_count; i++) {
         const field *given = &from->children[i];
@@ -124,13 +132,13 @@ static upw_status fill_columns(const field *from, const array *batch, const fiel
             TRY(field_resolve_child(to, given->name, &place, err));
         if (result->children[place])
             return FAIL(err, UPW_INVALID, "column '%s' is given twice", to->children[place].name);
-        TRY(conform_column(given, batch->children[i], &to->children[place],
-                           &result->children[place], err));
+        TRY(conform_column(given, batch->children[i], &to->children[place], flags,
+                           named_child(named, place), &result->children[place], err));
         next = place + 1;
     }
     for (size_t i = 0; i < to->child_count; i++) {
         const field *wanted = &to->children[i];
-        if (present) present[i] = result->children[i] != NULL;
+        if (present) present[i] = result->children[i] && !named_in_no_row(named_child(named, i));
         if (result->children[i]) continue;
         if (!wanted->nullable && !(flags & CONFORM_ALLOW_ABSENT))
             return FAIL(err, UPW_INVALID, "column '%s' is missing, and is not nullable",
@@ -139,9 +147,15 @@ static upw_status fill_columns(const field *from, const array *batch, const fiel
     return array_fill_nulls(to, result, batch->length, err);
 }
 
-upw_status conform_batch(const field *from, const array *batch, const field *to, unsigned flags,
-                         bool *present, array **out, upw_error *err) {
+upw_status conform_named(const field *from, const array *batch, const field *to, unsigned flags,
+                         const array *named, bool *present, array **out, upw_error *err) {
     array *result;
     TRY(array_new_struct(to->child_count, batch->length, &result, err));
-    return array_conclude(result, fill_columns(from, batch, to, flags, present, result, err), out);
+    upw_status rc = fill_columns(from, batch, to, flags, named, present, result, err);
+    return array_conclude(result, rc, out);
+}
+
+upw_status conform_batch(const field *from, const array *batch, const field *to, unsigned flags,
+                         bool *present, array **out, upw_error *err) {
+    return conform_named(from, batch, to, flags, NULL, present, out, err);
 }

@@ -15,7 +15,8 @@
  *   lists and maps        one another, item by item; a fixed list or vector checks the length
  *   structs               by the children's names; an absent child becomes null
  *
- * conform_batch also rounds (cast.h). Whatever already has the right type is shared, not copied. */
+ * conform_batch also rounds, and takes more (cast.h). Whatever already has the right type is
+ * shared, not copied. */
 #ifndef UPW_ARROW_CONFORM_H
 #define UPW_ARROW_CONFORM_H
 
@@ -24,6 +25,8 @@
 enum {
     /* An absent column becomes null even if it is not nullable, for the caller to fill in. */
     CONFORM_ALLOW_ABSENT = 1,
+    /* Leaves out conform_check, for rows that will be conformed again. */
+    CONFORM_CAST_ONLY = 2,
 };
 
 /* `from` and `to` are roots of schemas. Matches columns by name (field_resolve_child), refuses
@@ -31,6 +34,11 @@ enum {
  * `present` is NULL, or gets a flag for each column of `to`. Rows count from 0 in messages. */
 STATUS conform_batch(const field *from, const array *batch, const field *to, unsigned flags,
                      bool *present, array **out, upw_error *err);
+
+/* The same with a mask (named.h) in the terms of `to`. What a row leaves out may be null in any
+ * field, and a column that every row leaves out is not `present`. */
+STATUS conform_named(const field *from, const array *batch, const field *to, unsigned flags,
+                     const array *named, bool *present, array **out, upw_error *err);
 
 /* The cast alone. Messages call the column by `to`'s name. */
 STATUS array_cast(const field *from, const array *a, const field *to, array **out, upw_error *err);

@@ -75,16 +75,54 @@ static upw_status find_kills(const snapshot *s, key_summary *summary, const keys
     return probe_older(&unlikely, older, err);
 }
 
-static upw_status plan_batch(const snapshot *s, key_summary *summary, const array *rows, append *a,
-                             upw_error *err) {
+/* `row` counts from the append's first. */
+static bool is_deletion(const append *a, size_t row) {
+    return a->tombstones && row < a->tombstones->length && bit_get(a->tombstones->values, row);
+}
+
+/* Sets `live[key]` for each key of the kills from `first` on whose row was live until then. The
+ * append's own rows are in no row set yet. */
+static void flag_live_kills(const snapshot *s, const append *a, size_t first, uint32_t *live) {
+    const view *active = snapshot_active_memtable(s, a->shard);
+    uint32_t old_rows = active ? active->rows : 0;
+    uint32_t newest = s->shards.at[a->shard].views.end - (active != NULL);
+    for (size_t i = first; i < a->kills.count; i++) {
+        key_row kill = a->kills.at[i];
+        live[kill.key] |= kill.view == newest && kill.row >= old_rows
+                              ? !is_deletion(a, kill.row - old_rows)
+                              : !row_set_has(s->views.at[kill.view].dead, kill.row);
+    }
+}
+
+static void add_to_tally(arriving_rows rows, const append *a, size_t first_row,
+                         const uint32_t *live, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!is_deletion(a, first_row + i))
+            rows.tally->inserted += !live[i];
+        else if (first_row + i < rows.marked_deletions)
+            rows.tally->marked_live += live[i];
+        else
+            rows.tally->deleted += live[i];
+    }
+}
+
+/* `first_row` is the batch's place among the arriving rows. */
+static upw_status plan_batch(const snapshot *s, key_summary *summary, arriving_rows rows,
+                             const array *batch, size_t first_row, append *a, upw_error *err) {
     keys k = {0};
-    uint32_t *pending = NULL;
+    uint32_t *scratch = NULL;
+    size_t first_kill = a->kills.count;
     upw_status rc;
-    CHECK(keys_of_batch(&k, s->catalog, rows, err));
-    CHECK(ALLOC(pending, k.count, err));
-    CHECK(find_kills(s, summary, &k, pending, a, err));
+    CHECK(keys_of_batch(&k, s->catalog, batch, err));
+    CHECK(ALLOC(scratch, k.count, err));
+    CHECK(find_kills(s, summary, &k, scratch, a, err));
+    if (rows.tally) {
+        memset(scratch, 0, k.count * sizeof *scratch);
+        flag_live_kills(s, a, first_kill, scratch);
+        add_to_tally(rows, a, first_row, scratch, k.count);
+    }
 done:
-    mem_free(pending);
+    mem_free(scratch);
     keys_free(&k);
     return rc;
 }
@@ -94,8 +132,10 @@ upw_status append_plan(const snapshot *s, key_summary *summary, uint32_t shard, 
     *out = (append){.shard = shard, .tombstones = rows.tombstones};
     TRY(grow_memtable(s, st, e, rows, out, err));
     out->grown.stamp = MIN(out->grown.stamp, stamp);
-    for (size_t i = 0; s->catalog->key_count && i < rows.count; i++)
-        TRY(plan_batch(s, summary, rows.batches[i], out, err));
+    for (size_t i = 0, first_row = 0; s->catalog->key_count && i < rows.count; i++) {
+        TRY(plan_batch(s, summary, rows, rows.batches[i], first_row, out, err));
+        first_row += rows.batches[i]->length;
+    }
     return UPW_OK;
 }
 

@@ -5,12 +5,15 @@
 
 #include "lsm/draft.h"
 #include "lsm/key_summary.h"
+#include "lsm/tally.h"
 
 /* What becomes visible at once: batches that follow one another. */
 typedef struct arriving_rows {
     array *const *batches;
     size_t count;
     const array *tombstones; /* Flags the deletions among their first rows; may be NULL. */
+    write_tally *tally;      /* If not NULL, it is added to. */
+    size_t marked_deletions; /* For the tally: so many of the first rows. */
 } arriving_rows;
 
 /* A batch on its way into a shard's memtable. The slow half, planning, only reads the snapshot; so

@@ -126,7 +126,7 @@ static upw_status make_current(table *t, const shard *sh, append *a, upw_error *
     return rc;
 }
 
-static upw_status append_rows(table *t, shard *sh, request_rows rows, uint64_t stamp,
+static upw_status append_rows(table *t, shard *sh, const request *r, request_rows rows,
                               upw_error *err) {
     array *batches[2], *flags = NULL;
     size_t count = 0;
@@ -137,8 +137,9 @@ static upw_status append_rows(table *t, shard *sh, request_rows rows, uint64_t s
     }
     if (rows.upserts) batches[count++] = rows.upserts;
     append a = {0};
-    upw_status rc = append_plan(t->current, &t->summary, sh->position, t->store, t->env,
-                                (arriving_rows){batches, count, flags}, stamp, &a, err);
+    arriving_rows arriving = {batches, count, flags, r->tally, r->marked_deletions};
+    upw_status rc = append_plan(t->current, &t->summary, sh->position, t->store, t->env, arriving,
+                                r->catalog->version, &a, err);
     if (rc == UPW_OK) rc = make_current(t, sh, &a, err);
     append_free(&a);
     array_unref(flags);
@@ -151,7 +152,7 @@ static upw_status add_to_memtable(table *t, shard *sh, request *r, upw_error *er
     uint64_t before = active ? view_bytes(active) : 0;
     request_rows rows;
     TRY(current_rows(t, t->current, r, &rows, err));
-    upw_status rc = append_rows(t, sh, rows, r->catalog->version, err);
+    upw_status rc = append_rows(t, sh, r, rows, err);
     request_rows_free(rows);
     TRY(rc);
     active = snapshot_active_memtable(t->current, sh->position);
@@ -165,10 +166,12 @@ static upw_status add_to_memtable(table *t, shard *sh, request *r, upw_error *er
 static upw_status apply(table *t, shard *sh, request *r, upw_error *err) {
     if (!t->current->shards.at[sh->position].written_here || sh->must_reload) {
         t->unsettled_failures++; /* Makes the next read follow the WAL. */
+        if (r->tally) r->tally->incomplete = true;
         return UPW_OK;
     }
     upw_error problem;
     if (add_to_memtable(t, sh, r, &problem) != UPW_OK) {
+        if (r->tally) r->tally->incomplete = true;
         shard_fail(t, sh, &problem);
         return error_copy(err, &problem);
     }

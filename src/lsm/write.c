@@ -4,7 +4,9 @@
 #include "base/interrupt.h"
 #include "lsm/foreign_writes.h"
 #include "lsm/placement.h"
+#include "lsm/probe.h"
 #include "lsm/route.h"
+#include "lsm/seen_keys.h"
 #include "lsm/write_parts.h"
 
 enum { MOST_PLACEMENTS = 16 };
@@ -20,7 +22,8 @@ static upw_durability table_durability(const table *t, const catalog *c, upw_dur
 
 static writing writing_for(table *t, const catalog *c, commit_options options) {
     upw_durability durability = table_durability(t, c, options.durability);
-    return (writing){t, durability, options.no_wait || durability == UPW_DURABILITY_ASYNC};
+    return (writing){t, durability, options.no_wait || durability == UPW_DURABILITY_ASYNC,
+                     options.tally};
 }
 
 /* ---- The gate ---- */
@@ -109,6 +112,37 @@ static void yield_to_rivals(table *t, placement *p) {
     interrupt_swap(suspended);
 }
 
+/* A placement logs only the last row of each key, so the shards would miss a deletion that an
+ * upsert follows. The keys are locked, though, and the snapshot tells what each row does. */
+static upw_status tally_from_snapshot(const placement *p, const snapshot *s,
+                                      const row_list *deletions, write_tally *tally,
+                                      upw_error *err) {
+    seen_keys seen = {0};
+    uint32_t *earlier = NULL;
+    found_row *found = NULL;
+    upw_status rc;
+    *tally = (write_tally){tally->marked};
+    CHECK(ALLOC(earlier, p->keys.count, err));
+    CHECK(ALLOC(found, p->keys.count, err));
+    CHECK(seen_keys_add(&seen, s->catalog, &p->keys, earlier, err));
+    CHECK(snapshot_find(s, &p->keys, NULL, found, err));
+    for (size_t i = 0; i < p->keys.count; i++) {
+        bool live = earlier[i] == NOT_SEEN ? found[i].state == UPW_KEY_LIVE
+                                           : earlier[i] >= deletions->count;
+        if (i >= deletions->count)
+            tally->inserted += !live;
+        else if (tally->marked && tally->marked[deletions->rows[i]])
+            tally->marked_live += live;
+        else
+            tally->deleted += live;
+    }
+done:
+    seen_keys_free(&seen);
+    mem_free(earlier);
+    mem_free(found);
+    return rc;
+}
+
 /* Commits if every shard of the write is claimed and no other is in the way. Otherwise it sees to
  * that, and clears `*made`. Either way it lets go of the guard, and of the snapshot. */
 static upw_status place_and_commit(writing *w, placement *p, key_guard *g, snapshot *s,
@@ -124,6 +158,10 @@ static upw_status place_and_commit(writing *w, placement *p, key_guard *g, snaps
     changes.catalog = seen;       /* K3 */
     w->no_wait &= !g->has_rivals; /* Likewise: they see only what is logged. */
     CHECK(placement_plan(p, t, s, &changes, err));
+    if (w->tally && changes.deletions.count) {
+        CHECK(tally_from_snapshot(p, s, &changes.deletions, w->tally, err));
+        w->tally = NULL;
+    }
     CHECK(writing_split(w, &changes, p->shards, err));
     if (p->is_blocked || !writing_has_claims(w)) {
         unguard_keys(t, g); /* The writer of a shard that this waits for may need them. */

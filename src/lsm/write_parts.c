@@ -38,6 +38,15 @@ static upw_status copy_list(const field *root, const row_list *list, bool lent, 
     return UPW_OK;
 }
 
+static size_t count_marked(const write_tally *tally, const row_list *deletions) {
+    size_t count = 0;
+    if (!tally || !tally->marked) return 0;
+    while (count < deletions->count &&
+           tally->marked[deletions->rows ? deletions->rows[count] : count])
+        count++;
+    return count;
+}
+
 /* A large synced batch is copied later, while the disk writes its log entry. */
 static upw_status make_part(writing *w, const row_changes *rows, uint32_t position,
                             upw_error *err) {
@@ -47,6 +56,8 @@ static upw_status make_part(writing *w, const row_changes *rows, uint32_t positi
     w->parts[w->part_count++] = (part){table_shard(w->table, position), r};
     r->catalog = catalog_ref(w->catalog);
     r->ticket = w->ticket;
+    r->tally = w->tally;
+    r->marked_deletions = count_marked(w->tally, &rows->deletions);
     r->sync = table_syncs(w->table, w->durability);
     r->lent = rows->upserts.count && !rows->upserts.rows && !rows->upserts.owned && r->sync &&
               !w->no_wait && w->bytes >= LEAST_LENT_BYTES &&

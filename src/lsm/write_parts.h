@@ -4,6 +4,7 @@
 #define UPW_LSM_WRITE_PARTS_H
 
 #include "lsm/state.h"
+#include "lsm/tally.h"
 
 typedef struct part {
     shard *shard;
@@ -16,8 +17,9 @@ typedef struct writing {
     table *table;
     upw_durability durability; /* Not the default. */
     bool no_wait;
-    bool resolved;   /* Worked out from the rows of shards that were claimed beforehand. */
-    bool gates_held; /* By the caller. */
+    write_tally *tally; /* May be NULL. */
+    bool resolved;      /* Worked out from the rows of shards that were claimed beforehand. */
+    bool gates_held;    /* By the caller. */
 
     const catalog *catalog;
     uint64_t ticket;

@@ -37,6 +37,7 @@ static const option merge_rows[] = {
     FLAG("when_not_matched_insert_all", insert_unmatched),
     FLAG("when_not_matched_by_source_delete", delete_unmatched_by_source),
     TEXT("when_not_matched_by_source_delete_filt", delete_if),
+    FLAG("replace_whole_rows", replace_whole_rows),
     IGNORED("use_index"),
     {0},
 };

@@ -32,6 +32,10 @@ upw_status embedded_check_absent(const catalog *c, size_t position, upw_error *e
     return e && e->vector == position ? refuse(c, e, "null", err) : UPW_OK;
 }
 
+upw_status embedded_refuse_stale(const catalog *c, const embedding *e, upw_error *err) {
+    return refuse(c, e, "stale", err);
+}
+
 static bool gives_column(const catalog *c, const given_rows *given, size_t position) {
     size_t place;
     const char *name = catalog_column(c, position)->name;

@@ -18,6 +18,9 @@ STATUS embedded_check_columns(const catalog *c, const given_rows *given, upw_err
 /* The same for one such column. It passes any other. */
 STATUS embedded_check_absent(const catalog *c, size_t position, upw_error *err);
 
+/* The error for a write that changes the source and keeps the vector. */
+STATUS embedded_refuse_stale(const catalog *c, const embedding *e, upw_error *err);
+
 /* For rows that replace any old ones whole. `rows` is `given` with the catalog's columns. */
 STATUS embedded_check_whole(const catalog *c, const given_rows *given, const array *rows,
                             upw_error *err);

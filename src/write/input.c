@@ -1,6 +1,7 @@
 #include "write/input.h"
 
 #include "arrow/conform.h"
+#include "arrow/named.h"
 #include "lance/file/writer.h"
 
 static upw_status conform_key_columns(const catalog *c, const given_rows *given, array *rows,
@@ -75,15 +76,16 @@ static upw_status clear_deleted_values(const catalog *c, const given_rows *given
     return array_conclude(cleared, rc, out);
 }
 
-static upw_status conform_rows(const catalog *c, const given_rows *given, bool *present,
-                               array **out, upw_error *err) {
+static upw_status conform_rows(const catalog *c, const given_rows *given, const array *named,
+                               bool *present, array **out, upw_error *err) {
     const field *from = &given->schema->root;
     unsigned flags = present ? CONFORM_ALLOW_ABSENT : 0;
     if (!given->deletes)
-        return conform_batch(from, given->rows, &c->schema->root, flags, present, out, err);
+        return conform_named(from, given->rows, &c->schema->root, flags, named, present, out, err);
     array *cleared;
     TRY(clear_deleted_values(c, given, &cleared, err));
-    upw_status rc = conform_batch(from, cleared, &c->fresh_schema->root, flags, present, out, err);
+    upw_status rc =
+        conform_named(from, cleared, &c->fresh_schema->root, flags, named, present, out, err);
     array_unref(cleared);
     return rc;
 }
@@ -97,15 +99,17 @@ static upw_status refuse_null(const given_rows *given, const field *f, size_t ro
 }
 
 /* The nulls that the fresh schema lets through for the sake of deletions, and those in a key. */
-static upw_status refuse_nulls(const catalog *c, const given_rows *given, const bool *present,
-                               const array *rows, upw_error *err) {
+static upw_status refuse_nulls(const catalog *c, const given_rows *given, const array *named,
+                               const bool *present, const array *rows, upw_error *err) {
     for (size_t i = 0; i < rows->child_count; i++) {
         const field *f = catalog_column(c, i);
         const array *a = rows->children[i];
         if (!a->null_count || (present && !present[i])) continue;
         if (!f->key_position && (f->nullable || given->keys_only)) continue;
         for (size_t row = 0; row < a->length; row++)
-            if (array_is_null(a, row) && (f->key_position || !input_deletes(given, row)))
+            if (array_is_null(a, row) &&
+                (f->key_position ||
+                 (!input_deletes(given, row) && named_in_row(named_child(named, i), row))))
                 return refuse_null(given, f, row, err);
     }
     return UPW_OK;
@@ -143,8 +147,8 @@ static upw_status check_storable(const catalog *c, const given_rows *given, cons
     return UPW_OK;
 }
 
-upw_status input_conform(const catalog *c, const given_rows *given, bool *present, array **out,
-                         upw_error *err) {
+upw_status input_conform_named(const catalog *c, const given_rows *given, const array *named,
+                               bool *present, array **out, upw_error *err) {
     if (given->rows->length > UPW_MAX_BATCH_ROWS)
         return FAIL(err, UPW_LIMIT, "a batch has at most %d rows", UPW_MAX_BATCH_ROWS);
     TRY(refuse_large_values(given, err));
@@ -156,10 +160,20 @@ upw_status input_conform(const catalog *c, const given_rows *given, bool *presen
         for (size_t i = 0; present && i < rows->child_count; i++)
             present[i] = catalog_column(c, i)->key_position;
     } else {
-        CHECK(conform_rows(c, given, present, &rows, err));
+        CHECK(conform_rows(c, given, named, present, &rows, err));
     }
-    CHECK(refuse_nulls(c, given, present, rows, err));
+    CHECK(refuse_nulls(c, given, named, present, rows, err));
     if (!present) rc = check_storable(c, given, rows, err);
 done:
     return array_conclude(rows, rc, out);
+}
+
+upw_status input_conform(const catalog *c, const given_rows *given, bool *present, array **out,
+                         upw_error *err) {
+    return input_conform_named(c, given, NULL, present, out, err);
+}
+
+upw_status input_named(const catalog *c, const given_rows *given, array **out, upw_error *err) {
+    return named_conform(&given->schema->root, given->named, given->rows->length, &c->schema->root,
+                         out, err);
 }

@@ -128,3 +128,16 @@ void matching_free(matching *m) {
     mem_free(m->found.at);
     *m = (matching){0};
 }
+
+bool names_are_key(const catalog *c, const char *const *names, size_t count) {
+    if (!c->key_count || (count && count != c->key_count)) return false;
+    size_t places[UPW_MAX_KEY_COLUMNS];
+    for (size_t i = 0; i < count; i++) {
+        if (field_resolve_child(&c->schema->root, names[i], &places[i], NULL) != UPW_OK ||
+            !catalog_column(c, places[i])->key_position)
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (places[j] == places[i]) return false;
+    }
+    return true;
+}

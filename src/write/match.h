@@ -23,4 +23,7 @@ STATUS matching_init(matching *m, const catalog *c, const char *const *names, si
 STATUS matching_run(matching *m, const snapshot *s, const array *batch, upw_error *err);
 void matching_free(matching *m);
 
+/* Whether the table has a key, and matching on these columns is matching on it. */
+bool names_are_key(const catalog *c, const char *const *names, size_t count);
+
 #endif

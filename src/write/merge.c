@@ -4,22 +4,26 @@
  *
  * No values move until the end. A slot stands for one target row, and records where its values
  * would come from: the columns that the batch has from the last source row applied to it, and the
- * others from the stored row or as nulls. */
+ * others from the stored row or as nulls. A column that the rows name only in part has an overlay,
+ * which records that for each of its fields. */
 #include "write/merge.h"
 
 #include <stdlib.h>
 
+#include "arrow/named.h"
 #include "base/interrupt.h"
 #include "write/embedded.h"
 #include "write/input.h"
 #include "write/match.h"
 #include "write/new_keys.h"
+#include "write/overlay.h"
 #include "write/route.h"
 
 /* The batch in the terms of one schema. Zeroed is safe to free. */
 typedef struct source {
     const schema *schema;
     array *rows;
+    array *named; /* NULL if rows are replaced whole. */
     bool *present;
     const field *missing; /* An absent column that is not nullable, if there is one. */
 } source;
@@ -42,7 +46,9 @@ typedef struct merger {
     resolution *out;
     matching matching;
     expr *update_if, *delete_if;
-    VEC(slot) slots; /* A group's first slot has the number of its first row. */
+    VEC(slot) slots;     /* A group's first slot has the number of its first row. */
+    overlay *overlays;   /* NULL, or one for each column, of which only some are in use. */
+    index_list overlaid; /* Those columns. */
     /* The updates of this round: each slot and its source row. */
     index_list update_slots, update_rows;
     /* The stored rows that go: those that a new row supersedes, those that the batch deletes, and
@@ -51,11 +57,12 @@ typedef struct merger {
     selected_rows unmatched;
 } merger;
 
-static upw_status source_init(source *s, const catalog *c, const given_rows *given,
+static upw_status source_init(source *s, const catalog *c, const merge_request *request,
                               upw_error *err) {
     s->schema = c->schema;
     TRY(ALLOC(s->present, catalog_column_count(c), err));
-    TRY(input_conform(c, given, s->present, &s->rows, err));
+    if (!request->merge.replace_whole_rows) TRY(input_named(c, request->given, &s->named, err));
+    TRY(input_conform_named(c, request->given, s->named, s->present, &s->rows, err));
     for (size_t i = 0; i < catalog_column_count(c) && !s->missing; i++)
         if (!s->present[i] && !catalog_column(c, i)->nullable) s->missing = catalog_column(c, i);
     return UPW_OK;
@@ -63,6 +70,7 @@ static upw_status source_init(source *s, const catalog *c, const given_rows *giv
 
 static void source_free(source *s) {
     array_unref(s->rows);
+    array_unref(s->named);
     mem_free(s->present);
 }
 
@@ -133,11 +141,57 @@ static upw_status make_slots(merger *m, upw_error *err) {
     return UPW_OK;
 }
 
+static upw_status make_overlays(merger *m, upw_error *err) {
+    const field *root = &m->source->schema->root;
+    for (uint32_t i = 0; m->source->named && i < root->child_count; i++) {
+        const array *named = named_child(m->source->named, i);
+        if (!named || !m->source->present[i]) continue;
+        if (!m->overlays) TRY(NEW(m->overlays, root->child_count, err));
+        TRY(VEC_PUSH(m->overlaid, i, err));
+        TRY(overlay_init(&m->overlays[i], &root->children[i], m->source->rows->children[i], named,
+                         m->slots.count, err));
+    }
+    return UPW_OK;
+}
+
+static const overlay *overlay_of(const merger *m, size_t position) {
+    return m->overlays && m->overlays[position].field ? &m->overlays[position] : NULL;
+}
+
 static upw_status append_stored(const snapshot *s, size_t position, row_ref place, builder *to,
                                 upw_error *err) {
     column *stored;
     TRY(view_column(&s->views.at[place.view], position, &stored, err));
     return column_take(stored, &place.row, 1, to, err);
+}
+
+static upw_status refuse_missing(const merger *m, size_t position, const field *missing,
+                                 uint32_t row, const char *why, upw_error *err) {
+    const field *f = &m->source->schema->root.children[position];
+    TRY(embedded_check_absent(m->out->snapshot->catalog, position, err));
+    if (missing == f)
+        return FAIL(err, UPW_INVALID, "column '%s' is missing, and is not nullable, but row %u %s",
+                    f->name, row, why);
+    return FAIL(err, UPW_INVALID,
+                "column '%s', row %u: its field '%s' is missing, is not nullable, and has no value "
+                "to keep",
+                f->name, row, missing->name);
+}
+
+static upw_status append_overlaid(const merger *m, size_t position, uint32_t at, builder *to,
+                                  upw_error *err) {
+    const overlay *o = &m->overlays[position];
+    const slot *s = &m->slots.at[at];
+    const field *missing = NULL;
+    array *old = NULL;
+    if (s->inherits && o->origins[at] == ORIGIN_STORED)
+        return append_stored(m->out->snapshot, position, s->place, to, err);
+    if (s->inherits && overlay_reads_stored(o, at))
+        TRY(rows_gather(m->out->snapshot, position, &s->place, 1, &old, err));
+    upw_status rc = overlay_append(o, at, old, 0, to, &missing, err);
+    array_unref(old);
+    if (rc != UPW_OK || !missing) return rc;
+    return refuse_missing(m, position, missing, s->source, "is new", err);
 }
 
 /* What one column holds now in each of these slots. */
@@ -149,7 +203,9 @@ static upw_status slot_values(const merger *m, size_t position, const uint32_t *
     CHECK(builder_reserve(&b, count, err));
     for (size_t i = 0; i < count; i++) {
         const slot *s = &m->slots.at[slots[i]];
-        if (s->source != NO_ROW && m->source->present[position])
+        if (overlay_of(m, position))
+            CHECK(append_overlaid(m, position, slots[i], &b, err));
+        else if (s->source != NO_ROW && m->source->present[position])
             CHECK(builder_append_range(&b, m->source->rows->children[position], s->source, 1, err));
         else if (s->inherits)
             CHECK(append_stored(m->out->snapshot, position, s->place, &b, err));
@@ -185,13 +241,16 @@ done:
     return rc;
 }
 
-static upw_status write_slot(const merger *m, slot *s, uint32_t row, bool keep, upw_error *err) {
+static upw_status write_slot(merger *m, uint32_t at, uint32_t row, bool keep, upw_error *err) {
     const field *missing = m->source->missing;
-    if (!keep && missing) {
-        size_t position = (size_t)(missing - m->source->schema->root.children);
-        TRY(embedded_check_absent(m->out->snapshot->catalog, position, err));
-        return FAIL(err, UPW_INVALID, "column '%s' is missing, and is not nullable, but row %u %s",
-                    missing->name, row, s->live ? "replaces a row whole" : "is new");
+    slot *s = &m->slots.at[at];
+    if (!keep && missing)
+        return refuse_missing(m, (size_t)(missing - m->source->schema->root.children), missing, row,
+                              s->live ? "replaces a row whole" : "is new", err);
+    for (size_t i = 0; i < m->overlaid.count; i++) {
+        overlay *o = &m->overlays[m->overlaid.at[i]];
+        if (!keep) overlay_reset(o, at);
+        overlay_apply(o, at, row);
     }
     s->source = row;
     s->inherits &= keep;
@@ -211,8 +270,7 @@ static upw_status apply_updates(merger *m, upw_error *err) {
     }
     for (size_t i = 0; i < count; i++) {
         if (passing && !bit_get(passing, i)) continue;
-        CHECK(write_slot(m, &m->slots.at[m->update_slots.at[i]], m->update_rows.at[i], m->partial,
-                         err));
+        CHECK(write_slot(m, m->update_slots.at[i], m->update_rows.at[i], m->partial, err));
         m->out->updated++;
     }
 done:
@@ -234,7 +292,7 @@ static upw_status apply_row(merger *m, uint32_t row, upw_error *err) {
             TRY(VEC_PUSH(m->update_slots, at, err));
             TRY(VEC_PUSH(m->update_rows, row, err));
         } else if (!s->live && merge->insert_unmatched) {
-            TRY(write_slot(m, s, row, false, err));
+            TRY(write_slot(m, at, row, false, err));
             m->out->inserted++;
         }
     }
@@ -306,6 +364,48 @@ static upw_status remove_old_rows(merger *m, upw_error *err) {
 
 /* ---- The new rows ---- */
 
+/* Which row of the batch last named a column of the slot, or NO_ROW. */
+static uint32_t last_naming(const merger *m, size_t position, uint32_t at) {
+    const overlay *o = overlay_of(m, position);
+    if (o) return o->origins[at] == ORIGIN_STORED ? NO_ROW : o->origins[at];
+    return m->source->present[position] ? m->slots.at[at].source : NO_ROW;
+}
+
+/* Flags the columns of embeddings that the slot's rows wrote. Of two rows with one key, the second
+ * must not change the text whose vector came with the first. */
+static upw_status flag_embedded(const merger *m, uint32_t at, bool *written, upw_error *err) {
+    const catalog *c = m->out->snapshot->catalog;
+    array *const *batch = m->source->rows->children;
+    for (size_t i = 0; i < c->embeddings.list.count; i++) {
+        const embedding *e = &c->embeddings.list.at[i];
+        uint32_t text = last_naming(m, e->source, at), vector = last_naming(m, e->vector, at);
+        written[e->source] = text != NO_ROW;
+        written[e->vector] = vector != NO_ROW;
+        if (text != NO_ROW && vector < text && !array_is_null(batch[e->vector], vector) &&
+            !array_rows_equal(batch[e->source], text, batch[e->source], vector))
+            return embedded_refuse_stale(c, e, err);
+    }
+    return UPW_OK;
+}
+
+/* For rows that wrote different columns. */
+static upw_status check_each_embedding(const merger *m, const uint32_t *slots, const array *rows,
+                                       const row_ref *origins, upw_error *err) {
+    bool *written;
+    TRY(NEW(written, rows->child_count, err));
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < rows->length && rc == UPW_OK; i++) {
+        array *one;
+        CHECK(flag_embedded(m, slots[i], written, err));
+        CHECK(array_slice(rows, i, 1, &one, err));
+        rc = embedded_check_changes(m->out->snapshot, one, written, &origins[i], err);
+        array_unref(one);
+    }
+done:
+    mem_free(written);
+    return rc;
+}
+
 /* `slots` has the slot of each row. */
 static upw_status check_embeddings(const merger *m, const uint32_t *slots, const array *rows,
                                    upw_error *err) {
@@ -315,8 +415,9 @@ static upw_status check_embeddings(const merger *m, const uint32_t *slots, const
         const slot *s = &m->slots.at[slots[i]];
         origins[i] = s->inherits ? s->place : NO_ORIGIN;
     }
-    upw_status rc =
-        embedded_check_changes(m->out->snapshot, rows, m->source->present, origins, err);
+    upw_status rc = m->overlays ? check_each_embedding(m, slots, rows, origins, err)
+                                : embedded_check_changes(m->out->snapshot, rows, m->source->present,
+                                                         origins, err);
     mem_free(origins);
     return rc;
 }
@@ -336,7 +437,7 @@ static upw_status make_rows(const merger *m, const uint32_t *slots, size_t count
     TRY(array_new_struct(batch->child_count, count, &rows, err));
     upw_status rc = UPW_OK;
     for (size_t i = 0; i < batch->child_count; i++) {
-        if (is_run && m->source->present[i])
+        if (is_run && m->source->present[i] && !overlay_of(m, i))
             CHECK(array_slice(batch->children[i], first, count, &rows->children[i], err));
         else if (m->source->present[i] || inherits)
             CHECK(slot_values(m, i, slots, count, &rows->children[i], err));
@@ -372,7 +473,7 @@ static bool sets_keys(const merger *m) {
 static upw_status list_written(const merger *m, index_list *out, bool *is_batch, upw_error *err) {
     const array *batch = m->source->rows;
     bool lacks_columns = memchr(m->source->present, false, batch->child_count) != NULL;
-    *is_batch = true;
+    *is_batch = !m->overlays;
     for (uint32_t i = 0; i < m->slots.count; i++) {
         const slot *s = &m->slots.at[i];
         if (s->source == NO_ROW) continue;
@@ -426,6 +527,7 @@ static upw_status run_merger(merger *m, const write_call *call, upw_error *err) 
     TRY(compile_conditions(m, call, err));
     TRY(matching_run(&m->matching, s, m->source->rows, err));
     TRY(make_slots(m, err));
+    TRY(make_overlays(m, err));
     TRY(apply_rounds(m, err));
     TRY(remove_old_rows(m, err));
     return add_new_rows(m, err);
@@ -439,11 +541,12 @@ typedef struct prepared_merge {
 static upw_status resolve_merge(const write_call *call, const void *request, resolution *out,
                                 upw_error *err) {
     const prepared_merge *prepared = request;
-    merger m = {prepared->request, &prepared->source, call->options.partial, out};
+    merger m = {prepared->request, &prepared->source, !prepared->request->merge.replace_whole_rows,
+                out};
     source newer = {0};
     upw_status rc;
     if (m.source->schema != out->snapshot->catalog->schema) {
-        CHECK(source_init(&newer, out->snapshot->catalog, m.request->given, err));
+        CHECK(source_init(&newer, out->snapshot->catalog, m.request, err));
         m.source = &newer;
     }
     rc = run_merger(&m, call, err);
@@ -451,6 +554,9 @@ done:
     matching_free(&m.matching);
     expr_free(m.update_if);
     expr_free(m.delete_if);
+    for (size_t i = 0; i < m.overlaid.count; i++) overlay_free(&m.overlays[m.overlaid.at[i]]);
+    mem_free(m.overlays);
+    mem_free(m.overlaid.at);
     mem_free(m.slots.at);
     mem_free(m.update_slots.at);
     mem_free(m.update_rows.at);
@@ -469,7 +575,7 @@ static bool can_route(const catalog *c, const prepared_merge *prepared) {
 
 upw_status merge_attempt(write_call *call, const catalog *c, const void *request, upw_error *err) {
     prepared_merge prepared = {request};
-    upw_status rc = source_init(&prepared.source, c, prepared.request->given, err);
+    upw_status rc = source_init(&prepared.source, c, prepared.request, err);
     if (rc == UPW_OK) {
         write_extent extent = {can_route(c, &prepared) ? prepared.source.rows : NULL,
                                prepared.request->given->rows};
@@ -477,15 +583,4 @@ upw_status merge_attempt(write_call *call, const catalog *c, const void *request
     }
     source_free(&prepared.source);
     return rc;
-}
-
-upw_status write_merge(write_call *call, const given_rows *given, const upw_merge *merge,
-                       upw_error *err) {
-    if (!merge->update_matched && !merge->insert_unmatched && !merge->delete_unmatched_by_source)
-        return FAIL(err, UPW_INVALID, "the merge neither updates, inserts nor deletes");
-    if (merge->update_if && !merge->update_matched)
-        return FAIL(err, UPW_INVALID, "update_if needs update_matched");
-    if (merge->delete_if && !merge->delete_unmatched_by_source)
-        return FAIL(err, UPW_INVALID, "delete_if needs delete_unmatched_by_source");
-    return route_write(call, merge_attempt, &(merge_request){given, *merge}, err);
 }

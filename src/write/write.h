@@ -17,6 +17,7 @@ typedef struct given_rows {
     const array *rows;
     const bool *deletes; /* NULL: none is a deletion. */
     bool keys_only;      /* All are deletions, and columns outside the key are ignored. */
+    const array *named;  /* Its mask (arrow/named.h). */
 } given_rows;
 
 /* Upserts and deletes by key, in order. */

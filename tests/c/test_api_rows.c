@@ -167,7 +167,8 @@ static void misuse_is_named_and_a_row_can_be_cancelled(void **unused) {
     FAILS(upw_builder_append(id, upw_int(2), &test_err), UPW_INVALID, "already has a value");
     FAILS(upw_builder_append_floats(upw_builder_child(b, EMB), vector, 1, &test_err), UPW_INVALID,
           "column 'emb': expected dimension 2, got 1");
-    FAILS(upw_builder_end(upw_builder_child(b, META), &test_err), UPW_INVALID,
+    upw_builder *at = upw_builder_child(upw_builder_child(b, META), 0);
+    FAILS(upw_builder_append(at, (upw_value){UPW_NULL}, &test_err), UPW_INVALID,
           "column 'meta': field 'at': null");
     OK(upw_builder_append(upw_builder_child(tags, 0), upw_text("open"), &test_err));
     FAILS(upw_builder_end(b, &test_err), UPW_INVALID,

@@ -75,7 +75,7 @@ static void model_merge(history *h, const source_rows *s, const upw_merge *merge
             h->wanted.inserted++;
         } else if (row->live && merge->update_matched &&
                    (!merge->update_if || (row->a != NONE && row->a < next.a))) {
-            if (h->options.partial && !s->has_b) next.b = row->b;
+            if (!merge->replace_whole_rows && !s->has_b) next.b = row->b;
             *row = next;
             h->wanted.updated++;
         }
@@ -92,10 +92,13 @@ static void write_by_key(history *h) {
     if (kind == 0) OK(upw_upsert(t, s.batch, &h->options, &h->got, &test_err));
     if (kind == 1) OK(upw_delete_keys(t, s.batch, &h->options, &h->got, &test_err));
     if (kind == 2) OK(upw_apply(t, s.batch, s.deletes, &h->options, &h->got, &test_err));
-    model_merge(h, &s, MERGE(.update_matched = true, .insert_unmatched = true));
+    model_merge(h, &s,
+                MERGE(.update_matched = true, .insert_unmatched = true,
+                      .replace_whole_rows = !h->options.partial));
     bool blind = h->has_spec && h->options.use_lsm != UPW_LSM_BYPASS &&
                  (kind == 1 || s.has_b || !h->options.partial);
-    if (blind) h->wanted = (upw_write_result){.rows = s.count};
+    upw_write_result *w = &h->wanted; /* Such a write also logs the deletions of absent keys. */
+    if (blind) w->rows = s.count - w->inserted - w->updated - w->deleted;
     upw_batch_free(s.batch);
 }
 
@@ -104,6 +107,7 @@ static void merge_insert(history *h) {
     upw_merge merge = {sizeof merge, .update_matched = draw(h, 3), .insert_unmatched = draw(h, 3)};
     merge.delete_unmatched_by_source =
         !draw(h, 8) || (!merge.update_matched && !merge.insert_unmatched);
+    merge.replace_whole_rows = draw(h, 2);
     if (merge.update_matched && draw(h, 2)) merge.update_if = "target.a < source.a";
     if (merge.delete_unmatched_by_source && draw(h, 4)) merge.delete_if = "b > 5";
     OK(upw_merge_insert(h->table.t, s.batch, &merge, &h->options, &h->got, &test_err));
