@@ -19,6 +19,7 @@ from bench.harness import BUILD, PREPARED, Run
 SECTIONS = {
     "upsert": ("ingest", "upserts"),
     "python": ("package", "python_calls"),
+    "merge": ("merges", "merges"),
     "commit": ("commits", "sync_commits"),
     "exact": ("exact", "exact_search"),
     "ingest": ("ingest", "ingest"),

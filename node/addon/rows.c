@@ -145,6 +145,10 @@ static upw_status build_rows(job *j, upw_builder *builder) {
     size_t columns = upw_field_child_count(root);
     wire rows = wire_member(j->arguments, "rows");
     for (wire row, value; wire_next(&rows, &row);) {
+        if (row.tag == WIRE_OBJECT) { /* It leaves out some of the columns. */
+            TRY(append_members(j, builder, root, row));
+            continue;
+        }
         if (wire_count(row) != columns)
             return job_fail(j, UPW_INVALID, "expected %zu values in each row or key", columns);
         for (size_t i = 0; wire_next(&row, &value); i++)

@@ -1,8 +1,9 @@
 // Between apache-arrow or plain objects and the addon.
 import * as arrow from "apache-arrow";
+import { isDecimal, knownScale, noteDecimals, scaleOf } from "./decimals.js";
 import { invalid, refuseOthers } from "./errors.js";
 import type { Reply } from "./native.js";
-import { entriesOf, isArrowVector } from "./wire.js";
+import { entriesOf, isArrowVector, isList } from "./wire.js";
 
 /** A row that was read. Its columns are known only at run time. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
@@ -48,7 +49,12 @@ function encodeObjects(objects: readonly object[]): object {
     return columns as Columns;
   });
   const columns = [...names];
-  const values = (row: Columns) => columns.map((c) => (Object.hasOwn(row, c) ? row[c] : null));
+  // A row that has every column goes as their values. Any other keeps its names, so that the engine
+  // can tell what it leaves out from what it makes null.
+  const values = (row: Columns) => {
+    const cells = columns.map((c) => (Object.hasOwn(row, c) ? row[c] : undefined));
+    return cells.includes(undefined) ? { ...row } : cells;
+  };
   return { columns: rows.length > 0 ? columns : [], rows: rows.map(values) };
 }
 
@@ -63,14 +69,21 @@ export function encodeData(data: Data): object {
 }
 
 export function decodeTable(reply: Reply): arrow.Table {
-  return arrow.tableFromIPC(reply.ipc!);
+  return noteDecimals(arrow.tableFromIPC(reply.ipc!));
 }
 
 function inferType(name: string, samples: unknown[], depth = 0): arrow.DataType {
   const values = samples.filter((value) => value != null);
   const first = values[0];
   if (typeof first === "number") return new arrow.Float64();
-  if (typeof first === "bigint") return new arrow.Int64();
+  if (typeof first === "bigint") {
+    const fits = values.every((v) => typeof v !== "bigint" || BigInt.asIntN(64, v) === v);
+    return fits ? new arrow.Int64() : new arrow.Decimal(0, 38, 128);
+  }
+  if (isDecimal(first)) {
+    const scale = values.filter(isDecimal).reduce((most, v) => Math.max(most, scaleOf(v)), 0);
+    return new arrow.Decimal(scale, first.length > 4 ? 76 : 38, 32 * first.length);
+  }
   if (typeof first === "string") return new arrow.Utf8();
   if (typeof first === "boolean") return new arrow.Bool();
   if (first instanceof Date) return new arrow.TimestampMillisecond();
@@ -80,10 +93,10 @@ function inferType(name: string, samples: unknown[], depth = 0): arrow.DataType 
   }
   if (first instanceof Float32Array) return vectorType(first.length, new arrow.Float32());
   if (first instanceof Float64Array) return vectorType(first.length, new arrow.Float64());
-  if (!Array.isArray(first) && !ArrayBuffer.isView(first) && !isArrowVector(first)) {
+  if (!isList(first)) {
     return new arrow.Struct(inferFields(values as object[], depth + 1));
   }
-  const items = [...(first as Iterable<unknown>)];
+  const items = [...first];
   if (/vector|embedding/i.test(name) && typeof items[0] === "number") {
     return vectorType(items.length, new arrow.Float32());
   }
@@ -116,6 +129,24 @@ export function inferSchema(rows: readonly object[], key: string[] = []): arrow.
   return new arrow.Schema(inferFields(rows, 0).map((f) => (key.includes(f.name) ? asKey(f) : f)));
 }
 
+/** apache-arrow copies a decimal's words whatever their scale, and takes a number for no words. */
+function checkDecimals(name: string, type: arrow.DataType, value: unknown): void {
+  if (value == null) return;
+  if (arrow.DataType.isDecimal(type)) {
+    const isWords = value instanceof Uint32Array;
+    if (isWords && (knownScale(value) ?? type.scale) === type.scale) return;
+    invalid(`makeArrowTable cannot convert this value of '${name}'; write the objects themselves`);
+  }
+  if (typeof value !== "object" || ArrayBuffer.isView(value)) return;
+  if (arrow.DataType.isStruct(type)) {
+    for (const field of type.children) {
+      checkDecimals(name, field.type, (value as Columns)[field.name]);
+    }
+  } else if (type.children?.length && isList(value)) {
+    for (const item of value) checkDecimals(name, type.children[0].type, item);
+  }
+}
+
 export interface MakeArrowTableOptions {
   schema?: arrow.Schema;
 }
@@ -131,6 +162,7 @@ export function makeArrowTable(
     const wide = arrow.DataType.isInt(type) && type.bitWidth === 64;
     const builder = arrow.makeBuilder({ type, nullValues: [null, undefined] });
     for (const { [name]: value } of rows) {
+      checkDecimals(name, type, value);
       builder.append(wide && typeof value === "number" ? BigInt(value) : value);
     }
     // apache-arrow leaves out the items of null vectors at the end, which makes the array invalid.

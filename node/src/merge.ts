@@ -25,7 +25,8 @@ export class MergeInsertBuilder {
 
   private with(clauses: object, options?: WriteOptions): MergeInsertBuilder {
     const merged = { ...this.clauses, ...clauses };
-    return new MergeInsertBuilder(this.write, merged, { ...this.options, ...options });
+    const all = options ? { ...this.options, ...options } : this.options;
+    return new MergeInsertBuilder(this.write, merged, all);
   }
 
   /** `where` may compare the rows, as in "target.version < source.version". */
@@ -70,8 +71,9 @@ export class MergeInsertBuilder {
     return this.with({ useIndex });
   }
 
-  async execute(data: Data, options: WriteOptions = {}): Promise<MergeResult> {
-    const result = await this.write(data, this.clauses, { ...this.options, ...options });
-    return { ...result, numAttempts: 1 };
+  /** Each row changes only the columns and struct fields that it names. */
+  async execute(data: Data, options?: WriteOptions): Promise<MergeResult> {
+    const all = options ? { ...this.options, ...options } : this.options;
+    return Object.assign(await this.write(data, this.clauses, all), { numAttempts: 1 });
   }
 }

@@ -47,7 +47,7 @@ export interface WriteOptions extends StopOptions {
   useLsm?: boolean;
   /** LanceDB's current name for `useLsm`. */
   useRte?: boolean;
-  /** Columns that the rows lack keep their values. Otherwise they become null. */
+  /** What a row leaves out keeps its value, as it always does in a merge. Otherwise it is null. */
   partial?: boolean;
   /** Resolve once the rows are visible. `table.wait(result.ticket)` tells when they are durable. */
   noWait?: boolean;
@@ -62,7 +62,7 @@ export interface WriteResult {
   /** The base version committed; 0 on the LSM path. */
   version: number;
   numRows: number;
-  /** These three are 0 after a plain upsert or deletion by key on the LSM path. */
+  /** These three count as if the rows were written one at a time. */
   numInsertedRows: number;
   numUpdatedRows: number;
   numDeletedRows: number;

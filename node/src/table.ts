@@ -1,6 +1,7 @@
 // Writing and reading a table's rows.
 import type { Table as ArrowTable } from "apache-arrow";
 import { type Data, encodeData, type Row } from "./arrow.js";
+import { decimalText, isDecimal } from "./decimals.js";
 import { invalid, unsupported } from "./errors.js";
 import type { FullTextQuery } from "./fulltext.js";
 import { MergeInsertBuilder } from "./merge.js";
@@ -49,6 +50,7 @@ function holdsObject(value: unknown): boolean {
 
 function toSql(value: IntoSql): string {
   if (value === null) return "NULL";
+  if (isDecimal(value)) return `'${decimalText(value)}'`;
   if (holdsObject(value)) return `CAST(${toSql(JSON.stringify(value))} AS json)`;
   if (Array.isArray(value)) return `[${value.map(toSql).join(", ")}]`;
   if (value instanceof Date) return `'${value.toISOString()}'`;

@@ -1,5 +1,6 @@
 // Writes a call's arguments in the layout that addon/addon.h describes.
 import { types } from "node:util";
+import { decimalText, isDecimal } from "./decimals.js";
 import { invalid } from "./errors.js";
 
 enum Tag {
@@ -23,8 +24,10 @@ export function entriesOf<T>(value: Map<string, T> | Record<string, T>): [string
   return Symbol.iterator in value ? [...(value as Map<string, T>)] : Object.entries(value);
 }
 
-function isList(value: object): value is Iterable<unknown> {
-  return Array.isArray(value) || ArrayBuffer.isView(value) || isArrowVector(value);
+export function isList(value: object): value is Iterable<unknown> {
+  return (
+    Array.isArray(value) || ArrayBuffer.isView(value) || types.isSet(value) || isArrowVector(value)
+  );
 }
 
 export function isArrowVector(value: object): boolean {
@@ -77,6 +80,7 @@ class Writer {
       const at = this.begin(Tag.Bytes, value.length);
       return this.bytes.set(value, at);
     }
+    if (isDecimal(value)) return this.text(decimalText(value));
     if (depth > MAX_DEPTH) invalid("a value is circular or nested too deeply");
     const list = isList(value);
     const start = this.begin(list ? Tag.List : Tag.Object, 0);

@@ -43,6 +43,14 @@ int as_value(PyObject *object, upw_value *out) {
     return 1;
 }
 
+bool as_value_or_digits(PyObject *object, upw_value *out, PyObject **digits) {
+    if (as_value(object, out)) return true;
+    if (!PyLong_Check(object)) return false;
+    PyErr_Clear();
+    *digits = PyNumber_ToBase(object, 10);
+    return *digits && as_value(*digits, out);
+}
+
 int as_flag(PyObject *object, bool *out) {
     int truth = PyObject_IsTrue(object);
     *out = truth > 0;

@@ -161,11 +161,12 @@ FUNCTION(batch_export) {
     return pair;
 }
 
+/* Its rows and its bytes. */
 FUNCTION(batch_shape) {
     upw_batch *batch;
     if (!PyArg_ParseTuple(args, "O&", as_batch, &batch)) return NULL;
-    size_t columns = upw_field_child_count(upw_schema_root(upw_batch_schema(batch)));
-    return Py_BuildValue("nn", (Py_ssize_t)upw_batch_rows(batch), (Py_ssize_t)columns);
+    return Py_BuildValue("nn", (Py_ssize_t)upw_batch_rows(batch),
+                         (Py_ssize_t)upw_batch_bytes(batch));
 }
 
 PyMethodDef arrow_functions[] = {

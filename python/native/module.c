@@ -69,8 +69,7 @@ static bool load_hooks(void) {
     if (!source) return false;
     hooks.error = PyObject_GetAttrString(source, "error");
     hooks.plain = hooks.error ? PyObject_GetAttrString(source, "plain") : NULL;
-    hooks.ticks = hooks.plain ? PyObject_GetAttrString(source, "ticks") : NULL;
-    hooks.log = hooks.ticks ? PyObject_GetAttrString(source, "log") : NULL;
+    hooks.log = hooks.plain ? PyObject_GetAttrString(source, "log") : NULL;
     hooks.ctrl_c_raises = hooks.log ? PyObject_GetAttrString(source, "ctrl_c_raises") : NULL;
     Py_DECREF(source);
     return hooks.ctrl_c_raises != NULL;

@@ -18,7 +18,7 @@
 
 /* The functions of upwell._hooks. */
 typedef struct python_hooks {
-    PyObject *error, *plain, *ticks, *log, *ctrl_c_raises;
+    PyObject *error, *plain, *log, *ctrl_c_raises;
 } python_hooks;
 extern python_hooks hooks;
 
@@ -69,6 +69,9 @@ void items_free(items *list);
 /* Whether the object is None, or a bool, int, float, str or bytes. */
 bool is_scalar(PyObject *object);
 int as_value(PyObject *object, upw_value *out);
+/* The same, but an integer beyond 64 bits becomes text. That is borrowed from `*digits`, which the
+ * caller sets to NULL beforehand and releases afterwards. */
+bool as_value_or_digits(PyObject *object, upw_value *out, PyObject **digits);
 int as_values(PyObject *tuple, items *out);
 int as_names(PyObject *tuple, items *out);
 int as_settings(PyObject *tuple, items *out);

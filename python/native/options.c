@@ -45,7 +45,9 @@ static bool convert(PyObject *kept, PyObject *object, unsigned depth, upw_value 
     if (!is_scalar(object) && !is_container(object) &&
         !(object = keep(kept, PyObject_CallFunctionObjArgs(hooks.plain, object, NULL))))
         return false;
-    if (is_scalar(object)) return as_value(object, out);
+    PyObject *digits = NULL;
+    if (is_scalar(object))
+        return as_value_or_digits(object, out, &digits) && (!digits || keep(kept, digits));
     if (PyDict_Check(object) || PySequence_Check(object))
         return convert_items(kept, object, depth + 1, out);
     /* Any other object, such as LanceDB's Session, suits only an option that is ignored. */

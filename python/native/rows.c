@@ -19,23 +19,25 @@ static bool end_row(upw_builder *to) {
     return succeeded(upw_builder_end(to, &err), &err);
 }
 
-/* `given`, if not NULL, counts the values of each child. */
-static bool append_dict(upw_builder *to, const upw_field *field, PyObject *dict, size_t *given) {
+static bool find_child(const upw_field *field, PyObject *key, size_t *index) {
+    if (!PyUnicode_Check(key)) return refuse("a column's name must be a str, not %R", key);
+    Py_ssize_t size;
+    const char *name = PyUnicode_AsUTF8AndSize(key, &size);
+    if (!name) return false;
+    if (strlen(name) != (size_t)size) return refuse("there is no column %R", key);
+    upw_error err;
+    return succeeded(upw_field_find(field, name, index, &err), &err);
+}
+
+static bool append_dict(upw_builder *to, const upw_field *field, PyObject *dict) {
     PyObject *key, *value;
     for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value);) {
-        if (!PyUnicode_Check(key)) return refuse("a column's name must be a str, not %R", key);
-        Py_ssize_t size;
-        const char *name = PyUnicode_AsUTF8AndSize(key, &size);
-        if (!name) return false;
-        if (strlen(name) != (size_t)size) return refuse("there is no column %R", key);
-        size_t index;
-        upw_error err;
-        if (!succeeded(upw_field_find(field, name, &index, &err), &err)) return false;
+        size_t index = 0;
+        if (!find_child(field, key, &index)) return false;
         Py_INCREF(value);
         bool ok = append(upw_builder_child(to, index), upw_field_child(field, index), value);
         Py_DECREF(value);
         if (!ok) return false;
-        if (given) given[index]++;
     }
     return end_row(to);
 }
@@ -84,10 +86,14 @@ static bool append_plain(upw_builder *to, const upw_field *field, PyObject *obje
     if (is_scalar(object)) {
         upw_value value;
         upw_error err;
-        return as_value(object, &value) && succeeded(upw_builder_append_at(to, &value, &err), &err);
+        PyObject *digits = NULL;
+        bool ok = as_value_or_digits(object, &value, &digits) &&
+                  succeeded(upw_builder_append_at(to, &value, &err), &err);
+        Py_XDECREF(digits);
+        return ok;
     }
     bool is_dict = PyDict_Check(object);
-    if (is_dict && type == UPW_TYPE_STRUCT) return append_dict(to, field, object, NULL);
+    if (is_dict && type == UPW_TYPE_STRUCT) return append_dict(to, field, object);
     if (!is_plain(object) || type < UPW_TYPE_LIST || (is_dict && type != UPW_TYPE_MAP))
         return refuse("'%s' cannot hold a %R", upw_field_name(field), (PyObject *)Py_TYPE(object));
     PyObject *sequence = is_dict ? PyDict_Items(object) : Py_NewRef(object);
@@ -107,77 +113,90 @@ static PyObject *call_data(const char *function, const upw_field *field, PyObjec
     return result;
 }
 
-static PyObject *make_plain(const upw_field *field, PyObject *object) {
-    if (upw_field_type(field) == UPW_TYPE_STRING) return call_data("plain_text", field, object);
-    if (upw_field_type(field) != UPW_TYPE_DURATION)
-        return PyObject_CallFunctionObjArgs(hooks.plain, object, NULL);
-    char *type;
-    upw_error err;
-    if (!succeeded(upw_field_type_text(field, &type, &err), &err)) return NULL;
-    return PyObject_CallFunction(hooks.ticks, "ON", object, text_result(type));
-}
-
 static bool append(upw_builder *to, const upw_field *field, PyObject *object) {
     /* JSON takes integers of any size, which no upw_value holds. */
     bool is_json = (PyLong_CheckExact(object) || !is_scalar(object)) && holds_json(field);
     if (!is_json && is_plain(object)) return append_plain(to, field, object);
-    PyObject *plain = is_json ? call_data("json_text", field, object) : make_plain(field, object);
+    PyObject *plain = is_json ? call_data("json_text", field, object)
+                              : PyObject_CallFunctionObjArgs(hooks.plain, object, NULL);
     bool ok = plain && append_plain(to, field, plain);
     Py_XDECREF(plain);
     return ok;
 }
 
-static bool append_rows(upw_builder *to, const upw_field *root, PyObject *rows, size_t *given) {
-    for (Py_ssize_t i = 0; i < PyTuple_Size(rows); i++) {
-        PyObject *row = PyTuple_GetItem(rows, i);
-        if (!PyDict_Check(row)) return refuse("row %zd is not a dict", i);
-        if (!append_dict(to, root, row, given) || PyErr_CheckSignals() != 0) return false;
+/* Sets `named[i]` to each column that some row names, and counts them. */
+static bool find_named(const upw_field *root, PyObject *rows, const upw_field **named,
+                       size_t *count) {
+    size_t columns = upw_field_child_count(root), index = 0;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(rows) && *count < columns; i++) {
+        PyObject *row = PyTuple_GetItem(rows, i), *key;
+        for (Py_ssize_t at = 0; PyDict_Check(row) && PyDict_Next(row, &at, &key, NULL);) {
+            if (!find_child(root, key, &index)) return false;
+            *count += !named[index];
+            named[index] = upw_field_child(root, index);
+        }
     }
     return true;
 }
 
-/* Leaves out the columns that no row named. `given` is overwritten. */
-static PyObject *finish_named(upw_builder *from, const upw_field *root, size_t *given, bool alike) {
-    size_t rows = upw_builder_rows(from), columns = upw_field_child_count(root), named = 0;
-    for (size_t i = 0; i < columns; i++) {
-        if (alike && given[i] && given[i] != rows) {
-            refuse(
-                "the rows of a partial write must have the same columns, but only some have '%s'",
-                upw_field_name(upw_field_child(root, i)));
-            return NULL;
-        }
-        if (given[i]) given[named++] = i;
-    }
-    upw_batch *whole, *part;
+/* The columns that the rows name, since a builder would spend memory on the nulls of the others. */
+static upw_schema *named_columns(const upw_schema *schema, PyObject *rows) {
+    const upw_field *root = upw_schema_root(schema);
+    size_t columns = upw_field_child_count(root), count = 0;
+    PyObject *first = PyTuple_Size(rows) ? PyTuple_GetItem(rows, 0) : Py_None;
+    if (PyDict_Check(first) && (size_t)PyDict_Size(first) >= columns)
+        return upw_schema_retain(schema);
+    ITEMS room = {PyMem_Calloc(columns, sizeof(upw_field *))};
+    const upw_field **named = room.at;
+    if (!named) PyErr_NoMemory();
+    if (!named || !find_named(root, rows, named, &count)) return NULL;
+    if (count == 0 || count == columns) return upw_schema_retain(schema);
+    for (size_t i = 0, kept = 0; i < columns; i++)
+        if (named[i]) named[kept++] = named[i];
+    upw_schema *fewer;
     upw_error err;
-    if (!succeeded(upw_builder_finish(from, &whole, &err), &err)) return NULL;
-    if (named == columns || named == 0) return wrap_batch(whole);
-    upw_status status = upw_batch_select(whole, given, named, &part, &err);
-    upw_batch_free(whole);
-    return succeeded(status, &err) ? wrap_batch(part) : NULL;
+    return succeeded(upw_schema_of(named, count, &fewer, &err), &err) ? fewer : NULL;
+}
+
+static bool append_rows(upw_builder *to, const upw_field *root, PyObject *rows) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(rows); i++) {
+        PyObject *row = PyTuple_GetItem(rows, i);
+        if (!PyDict_Check(row)) return refuse("row %zd is not a dict", i);
+        if (!append_dict(to, root, row) || PyErr_CheckSignals() != 0) return false;
+    }
+    return true;
 }
 
 FUNCTION(batch_build) {
-    upw_schema *schema;
+    upw_schema *all, *schema;
     PyObject *rows;
-    int alike;
-    if (!PyArg_ParseTuple(args, "O&O!p", as_schema, &schema, &PyTuple_Type, &rows, &alike))
+    if (!PyArg_ParseTuple(args, "O&O!", as_schema, &all, &PyTuple_Type, &rows) ||
+        !(schema = named_columns(all, rows)))
         return NULL;
-    upw_builder *builder;
+    upw_builder *builder = NULL;
+    upw_batch *batch;
     upw_error err;
-    if (!succeeded(upw_builder_new(schema, &builder, &err), &err)) return NULL;
-    const upw_field *root = upw_schema_root(schema);
-    ITEMS given = {PyMem_Calloc(upw_field_child_count(root), sizeof(size_t))};
-    PyObject *batch = NULL;
-    if (!given.at)
-        PyErr_NoMemory();
-    else if (append_rows(builder, root, rows, given.at))
-        batch = finish_named(builder, root, given.at, alike);
+    bool built = succeeded(upw_builder_new(schema, &builder, &err), &err) &&
+                 append_rows(builder, upw_schema_root(schema), rows) &&
+                 succeeded(upw_builder_finish(builder, &batch, &err), &err);
     upw_builder_free(builder);
-    return batch;
+    upw_schema_free(schema);
+    return built ? wrap_batch(batch) : NULL;
 }
 
-PyMethodDef row_functions[] = {ENTRY(batch_build), {0}};
+FUNCTION(batch_join) {
+    upw_schema *schema;
+    ITEMS parts = {0};
+    upw_batch *whole;
+    call c;
+    if (!PyArg_ParseTuple(args, "O&O&", as_schema, &schema, as_batches, &parts) ||
+        !call_begin_unstoppable(&c, NULL) ||
+        !call_end(&c, upw_batch_join(schema, parts.at, parts.count, &whole, &c.err)))
+        return NULL;
+    return wrap_batch(whole);
+}
+
+PyMethodDef row_functions[] = {ENTRY(batch_build), ENTRY(batch_join), {0}};
 
 /* ---- Reading ---- */
 

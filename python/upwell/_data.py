@@ -1,19 +1,30 @@
 """Rows and schemas, between the forms that callers use and the extension's capsules."""
 
+import itertools
 import json
 import math
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from upwell import _native
+from upwell import _inference, _native
 from upwell._hooks import plain
 from upwell.errors import InvalidError
 
-# Arrow input that is larger than this is written in several commits.
+# Batches that come to more than this are written in several commits.
 COMMIT_BYTES = 256 << 20
+
+# Rows as they came: a tuple of dicts, or a RecordBatch.
+Piece = Any
+
+
+class Commit(NamedTuple):
+    """The extension's batch, and the pieces that it was made of."""
+
+    batch: object
+    pieces: list[Piece]
 
 
 class _Exported:
@@ -59,7 +70,7 @@ def key_columns(schema: object) -> list[str]:
     return [places[place] for place in sorted(places)]
 
 
-def plain_text(value: Any, column: str = "") -> Any:
+def plain_text(value: Any) -> Any:
     """As `plain`, for a column of text."""
     return str(value) if isinstance(value, uuid.UUID) else plain(value)
 
@@ -87,41 +98,61 @@ def json_text(value: Any, column: str) -> Any:
     return None if text == "null" else text
 
 
-def json_columns(schema: object) -> list[str]:
-    """The columns that hold JSON, at any depth."""
-
-    def holds_json(type: pa.DataType) -> bool:
-        if getattr(type, "extension_name", None) == "arrow.json":
-            return True
-        return any(holds_json(type.field(i).type) for i in range(type.num_fields))
-
-    if not any("json" in type for _, type, _, _ in _native.schema_columns(schema)):
-        return []
-    return [field.name for field in arrow_schema(schema) if holds_json(field.type)]
+def _built(schema: object, name: str, values: Iterable[Any]) -> pa.Table:
+    """One column, converted by the engine."""
+    return arrow_table(_native.batch_build(schema, tuple({name: value} for value in values)))
 
 
-def _built(schema: object, rows: Iterable[Any]) -> pa.Table:
-    return arrow_table(_native.batch_build(schema, tuple(map(plain, rows)), False))
+def _inferred(name: str, values: list[Any]) -> pa.Array:
+    if (array := _inference.exact_array(values)) is not None:
+        return array
+    field = _inference.field_of(name, values)
+    return _built(native_schema(field), name, values)[0]
 
 
-def _from_dicts(rows: list[Any], schema: object) -> pa.Table:
-    """pyarrow would take a JSON column's dicts for structs, and give them all the same keys."""
-    if schema is not None and json_columns(schema):
-        return _built(schema, rows)
-    return pa.Table.from_pylist(rows)
+def _with_named_index(frame: Any, types: Mapping[str, str] | None) -> Any:
+    """An index with a name is data, unless the frame has that column or the table lacks it."""
+    levels = [
+        name
+        for name in frame.index.names
+        if isinstance(name, str) and name not in frame and (types is None or name.lower() in types)
+    ]
+    return frame.reset_index(level=levels) if levels else frame
 
 
-def _from_pandas(frame: Any, schema: object) -> pa.Table:
-    """Leaves out the index, which its own export would add as a column."""
-    wanted = [] if schema is None else json_columns(schema)
-    objects = [name for name in wanted if name in frame and frame[name].dtype == object]
+def _objects(series: Any) -> list[Any]:
+    return [None if isinstance(v, float) and math.isnan(v) else v for v in series]
+
+
+def _from_pandas(frame: Any, schema: object, partial: bool) -> pa.Table | tuple[Any, ...]:
+    """pyarrow converts the columns that have a dtype. Those of Python objects mean what they would
+    in dicts."""
+    types = None
+    if schema is not None:
+        types = {name.lower(): type for name, type, _, _ in _native.schema_columns(schema)}
+    frame = _with_named_index(frame, types)
+    objects = [name for name, dtype in frame.dtypes.items() if dtype == "O" and type(name) is str]
     rest = frame.assign(**dict.fromkeys(objects)) if objects else frame
     table = pa.Table.from_pandas(rest, preserve_index=False).replace_schema_metadata()
+    structs = {}
     for name in objects if len(frame) else ():
-        values = (None if isinstance(v, float) and math.isnan(v) else v for v in frame[name])
-        built = _built(schema, ({name: value} for value in values))
-        table = table.set_column(table.schema.get_field_index(name), built.field(0), built[0])
-    return table
+        wanted = (types or {}).get(name.lower(), "")
+        if partial and wanted.startswith("struct"):  # Arrow would lose which fields each names.
+            structs[name] = _objects(frame[name])
+            continue
+        has_dicts = any(word in wanted for word in ("json", "struct", "map"))
+        column = None if has_dicts else _inference.exact_array(frame[name], from_pandas=True)
+        place = table.schema.get_field_index(name)
+        if column is None and wanted:
+            built = _built(schema, name, _objects(frame[name]))
+            table = table.set_column(place, built.field(0).with_nullable(True), built[0])
+        else:
+            column = _inferred(name, _objects(frame[name])) if column is None else column
+            table = table.set_column(place, name, column)
+    if not structs:
+        return table
+    rows = enumerate(table.to_pylist())
+    return tuple(row | {name: values[i] for name, values in structs.items()} for i, row in rows)
 
 
 def is_columnar(data: Any) -> bool:
@@ -132,10 +163,8 @@ def _library(data: Any) -> str:
     return type(data).__module__.partition(".")[0]
 
 
-def _reader(data: Any, schema: object) -> pa.RecordBatchReader:
-    if _library(data) == "pandas":
-        data = _from_pandas(data, schema)
-    elif _library(data) == "polars":  # Its own export has string views, which Lance does not store.
+def _reader(data: Any) -> pa.RecordBatchReader:
+    if _library(data) == "polars":  # Its own export has string views, which Lance does not store.
         data = data.lazy().collect().to_arrow()
     elif hasattr(data, "scanner"):
         data = data.scanner().to_reader()
@@ -149,7 +178,9 @@ def _reader(data: Any, schema: object) -> pa.RecordBatchReader:
 
 
 def _is_frame(data: Any) -> bool:
-    return is_columnar(data) or hasattr(data, "scanner") or _library(data) in ("pandas", "polars")
+    if _library(data) in ("pandas", "polars"):  # Their readers of chunks are iterators.
+        return not isinstance(data, Iterator)
+    return is_columnar(data) or hasattr(data, "scanner")
 
 
 def _is_row(item: Any) -> bool:
@@ -183,47 +214,71 @@ def _with_wide_indices(schema: pa.Schema) -> pa.Schema:
     return pa.schema([field.with_type(_widened(field.type)) for field in schema], schema.metadata)
 
 
-def _widen(batch: pa.RecordBatch) -> pa.RecordBatch:
-    wide = _with_wide_indices(batch.schema)
-    return batch if wide == batch.schema else batch.cast(wide)
+def _frame_pieces(frame: Any, schema: object, partial: bool) -> Iterator[Piece]:
+    if _library(frame) == "pandas":
+        frame = _from_pandas(frame, schema, partial)
+    if isinstance(frame, tuple):
+        yield frame
+        return
+    reader, is_empty = _reader(frame), True
+    for batch in reader:
+        is_empty = False
+        yield batch
+    if is_empty:  # pyarrow builds no nested extension type from Python's values, even from none.
+        nothing = [pa.nulls(0, type) for type in reader.schema.types]
+        yield pa.record_batch(nothing, schema=reader.schema)
 
 
-def _chain(first: Any, rest: Iterable[Any], schema: object) -> Iterator[pa.RecordBatch]:
-    yield from map(_widen, first)
-    for item in rest:
-        frame = _from_dicts(item, schema) if isinstance(item, list) else item
-        yield from map(_widen, _reader(frame, schema))
+def _dicts(rows: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(row if type(row) is dict else plain(row) for row in rows)
 
 
-def gather(data: Any, schema: object = None) -> Any:
-    """Gives a tuple of dicts, or a RecordBatchReader. `schema` is the table's, if there is one."""
-    if _is_row(data):
-        return (plain(data),)
-    if _is_frame(data):
-        return _reader(data, schema)
+def pieces_of(data: Any, schema: object, partial: bool = False) -> Iterator[Piece]:
+    """`schema` is the table's, if there is one. There may be no piece at all."""
+    if _is_row(data) or _is_frame(data):
+        data = (data,)
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise InvalidError(f"expected rows, got {type(data).__name__}")
     items = iter(data)
-    for first in items:
-        if _is_row(first):
-            return tuple(row if type(row) is dict else plain(row) for row in (first, *items))
-        if isinstance(first, list) and all(map(_is_row, first)):
-            first = _from_dicts(first, schema)
-        if not _is_frame(first):
-            raise InvalidError(f"expected dicts or batches of rows, got {type(first).__name__}")
-        reader = _reader(first, schema)
-        wide = _with_wide_indices(reader.schema)
-        return pa.RecordBatchReader.from_batches(wide, _chain(reader, items, schema))
-    return ()
+    for item in items:
+        if _is_row(item):
+            yield _dicts((item, *items))
+        elif _is_frame(item):
+            yield from _frame_pieces(item, schema, partial)
+        elif not isinstance(item, list) or not all(map(_is_row, item)):
+            raise InvalidError(f"expected dicts or batches of rows, got {type(item).__name__}")
+        elif item:
+            yield _dicts(item)
 
 
-def _joined(schema: pa.Schema, parts: list[pa.RecordBatch]) -> object:
-    if not parts:  # pyarrow builds no nested extension type from Python's values, even from none.
-        parts = [pa.record_batch([pa.nulls(0, type) for type in schema.types], schema=schema)]
-    if len(parts) > 1 and (wide := _with_wide_indices(schema)) != schema:
-        parts = [part.cast(wide) for part in parts]
-    batch = parts[0] if len(parts) == 1 else pa.concat_batches(parts)
-    return _native.batch_import(*batch.__arrow_c_array__())
+def _imported(part: Any) -> object:
+    if isinstance(part, pa.RecordBatch):
+        return _native.batch_import(*part.__arrow_c_array__())
+    return part
+
+
+def _joined(schema: object, parts: list[Any]) -> object:
+    """Each part is a RecordBatch, or a batch of the extension's."""
+    if not parts:
+        return _native.batch_build(schema, ())
+    if len(parts) == 1:
+        return _imported(parts[0])
+    if all(isinstance(part, pa.RecordBatch) and part.schema == parts[0].schema for part in parts):
+        if (wide := _with_wide_indices(parts[0].schema)) != parts[0].schema:
+            parts = [part.cast(wide) for part in parts]
+        return _imported(pa.concat_batches(parts))
+    return _native.batch_join(schema, tuple(map(_imported, parts)))
+
+
+def gather(data: Any, schema: object = None) -> Any:
+    """Reads all the rows, and gives a tuple of dicts or a RecordBatchReader."""
+    pieces = list(pieces_of(data, schema))
+    if all(isinstance(piece, tuple) for piece in pieces):
+        return tuple(itertools.chain.from_iterable(pieces))
+    if schema is None:
+        return _table_of(pieces).to_reader()
+    fitted = [arrow_batch(commit.batch) for commit in commits_of(schema, pieces, math.inf)]
+    return pa.Table.from_batches(fitted).to_reader()
 
 
 def small_batch(data: Any) -> object | None:
@@ -240,34 +295,53 @@ def small_batch(data: Any) -> object | None:
     return _native.batch_import(*data.__arrow_c_array__()) if fits else None
 
 
+def _parts(schema: object, piece: Piece, size: float) -> Iterator[tuple[Piece, Any, int]]:
+    """Cuts Arrow's rows to that size. Gives each piece, its part for `_joined`, and its bytes."""
+    if isinstance(piece, tuple):
+        built = _native.batch_build(schema, piece)
+        yield piece, built, _native.batch_shape(built)[1]
+        return
+    step = max(1, int(len(piece) * min(1, size / max(1, piece.nbytes))))
+    for start in range(0, max(1, len(piece)), step):
+        part = piece.slice(start, step)
+        yield part, part, part.nbytes
+
+
+def commits_of(schema: object, pieces: Iterable[Piece], size: float) -> Iterator[Commit]:
+    """There is always at least one."""
+    sources: list[Piece] = []
+    parts: list[Any] = []
+    held = 0
+    for piece in pieces:
+        for source, part, bytes in _parts(schema, piece, size):
+            if parts and held + bytes > size:
+                yield Commit(_joined(schema, parts), sources)
+                sources, parts, held = [], [], 0
+            sources.append(source)
+            parts.append(part)
+            held += bytes
+    yield Commit(_joined(schema, parts), sources)
+
+
 def commits(
-    schema: object, data: Any, alike: bool = False, size: float = COMMIT_BYTES
+    schema: object, data: Any, partial: bool = False, size: float | None = None
 ) -> Iterator[object]:
-    """One batch or more. With `alike`, dicts must all have the same keys."""
+    """One batch or more. With `partial` they are sure to remember what each row left out."""
     if (whole := small_batch(data)) is not None:
         yield whole
         return
-    rows = gather(data, schema)
-    if isinstance(rows, tuple):
-        yield _native.batch_build(schema, rows, alike)
-        return
-    parts: list[pa.RecordBatch] = []
-    held = 0
-    for batch in rows:
-        step = max(1, int(min(len(batch), len(batch) * size / max(1, batch.nbytes))))
-        for start in range(0, len(batch), step):
-            part = batch.slice(start, step)
-            if parts and held + part.nbytes > size:
-                yield _joined(rows.schema, parts)
-                parts, held = [], 0
-            parts.append(part)
-            held += part.nbytes
-    yield _joined(rows.schema, parts)
+    for commit in commits_of(schema, pieces_of(data, schema, partial), size or COMMIT_BYTES):
+        yield commit.batch
 
 
-def one_batch(schema: object, data: Any, alike: bool = False) -> object:
-    (batch,) = commits(schema, data, alike, float("inf"))
-    return batch
+def one_commit(schema: object, data: Any, partial: bool) -> Commit:
+    return next(commits_of(schema, pieces_of(data, schema, partial), math.inf))
+
+
+def one_batch(schema: object, data: Any, partial: bool = False) -> object:
+    if type(data) is list and all(type(row) is dict for row in data):
+        return _native.batch_build(schema, tuple(data))
+    return next(commits(schema, data, partial, math.inf))
 
 
 def key_batch(schema: object, keys: Any) -> object:
@@ -289,39 +363,41 @@ def key_batch(schema: object, keys: Any) -> object:
     keys = plain(keys)
     if not isinstance(keys, Iterable):
         raise InvalidError("expected a list of keys, got one key")
-    return _native.batch_build(schema, tuple(map(row, keys)), False)
+    return _native.batch_build(schema, tuple(map(row, keys)))
 
 
-def _as_vector(field: pa.Field, column: pa.ChunkedArray) -> pa.Field:
-    """As in LanceDB, a list of numbers is a vector if its name says so and its length is steady."""
-    import pyarrow.compute as pc
+def _from_dicts(rows: tuple[Any, ...]) -> pa.Table:
+    if not all(type(row) is dict for row in rows):
+        raise InvalidError("expected each row to be a dict")
+    columns = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({name: _inferred(name, [row.get(name) for row in rows]) for name in columns})
 
-    named = "vector" in field.name.lower() or "embedding" in field.name.lower()
-    if not named or not (pa.types.is_list(field.type) or pa.types.is_large_list(field.type)):
-        return field
-    lengths = pc.list_value_length(column).drop_null().unique().to_pylist()
-    item = field.type.value_type
-    if not lengths or not (pa.types.is_floating(item) or pa.types.is_integer(item)):
-        return field
-    if len(lengths) > 1:
-        raise InvalidError(f"the vectors in column '{field.name}' differ in length")
-    item = pa.uint8() if pa.types.is_integer(item) else pa.float32()
-    if item == pa.uint8():
-        extent = pc.min_max(pc.list_flatten(column)).as_py()
-        if extent["min"] is None or extent["min"] < 0 or extent["max"] > 255:
-            item = pa.float32()
-    return field.with_type(pa.list_(item, lengths[0]))
+
+def _table_of(pieces: list[Piece]) -> pa.Table:
+    """With columns and types that suit every piece."""
+    if all(isinstance(piece, tuple) for piece in pieces):
+        return _from_dicts(tuple(itertools.chain.from_iterable(pieces)))
+    tables = [_from_dicts(p) if isinstance(p, tuple) else pa.table(p) for p in pieces]
+    if len(tables) > 1:
+        wide = [_with_wide_indices(table.schema) for table in tables]
+        tables = [t if t.schema == w else t.cast(w) for t, w in zip(tables, wide, strict=True)]
+    if all(table.schema == tables[0].schema for table in tables):
+        return pa.concat_tables(tables)
+    common = _inference.common_schema(tables)
+    columns = native_schema(common)
+    # A batch without rows brings the columns that the other lacks.
+    every = _native.batch_build(columns, ())
+    batches = (_imported(batch) for table in tables for batch in table.to_batches())
+    fitted = [arrow_batch(_native.batch_join(columns, (every, batch))) for batch in batches]
+    table = pa.Table.from_batches(fitted or [arrow_batch(every)])
+    return table.replace_schema_metadata(common.metadata)
 
 
 def infer(data: Any) -> tuple[pa.Schema, pa.Table]:
     """The schema for a new table of these rows, and the rows."""
-    rows = gather(data)
-    if isinstance(rows, tuple):
-        if not rows:
-            raise InvalidError("a table without rows needs a schema")
-        columns = dict.fromkeys(name for row in rows for name in row)
-        table = pa.table({name: [row.get(name) for row in rows] for name in columns})
-    else:
-        table = rows.read_all()
-    fields = map(_as_vector, table.schema, table.columns)
+    pieces = list(pieces_of(data, None))
+    if not pieces:
+        raise InvalidError("a table without rows needs a schema")
+    table = _table_of(pieces)
+    fields = map(_inference.as_vector, table.schema, table.columns)
     return pa.schema(fields, table.schema.metadata), table

@@ -10,8 +10,6 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-
 from upwell import errors
 
 _ERRORS: dict[str, type[Exception]] = {
@@ -49,13 +47,28 @@ def ctrl_c_raises() -> bool:
     return is_default and threading.get_ident() == threading.main_thread().ident
 
 
-def ticks(value: Any, column_type: str) -> Any:
-    """A length of time as a count of the unit in a type such as "duration(ms)"."""
-    unit = column_type.removeprefix("duration(").removesuffix(")")
-    try:
-        return pa.array([value], from_pandas=True).cast(pa.duration(unit))[0].value
-    except pa.ArrowException as cause:
-        raise errors.InvalidError(f"{value!r} does not fit {column_type}") from cause
+_NANOSECONDS = {"W": 604_800 * 10**9, "D": 86_400 * 10**9, "h": 3_600 * 10**9, "m": 60 * 10**9}
+_NANOSECONDS |= {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def _duration(nanoseconds: int) -> str:
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
+    digits = f"{seconds}.{fraction:09}".rstrip("0").removesuffix(".")
+    return f"{'-' if nanoseconds < 0 else ''}PT{digits}S"
+
+
+def _numpy_time(value: Any) -> Any:
+    """NumPy's tolist gives a bare count for nanoseconds."""
+    if value.ndim:
+        return list(map(_numpy_time, value))
+    if (text := str(value)) == "NaT":
+        return None
+    if value.dtype.kind == "M":
+        return text
+    unit, step = sys.modules["numpy"].datetime_data(value.dtype)
+    if unit not in _NANOSECONDS:
+        raise errors.InvalidError(f"{value!r} is no whole number of nanoseconds")
+    return _duration(int(value.astype("int64")) * step * _NANOSECONDS[unit])
 
 
 class UuidBytes(bytes):
@@ -73,17 +86,26 @@ def plain(value: Any) -> Any:
         return None
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        micros = (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds
+        return _duration(micros * 1000 + getattr(value, "nanoseconds", 0))
     if isinstance(value, decimal.Decimal):
-        return format(value, "f")
+        if value.is_nan():
+            return float("nan")
+        return format(value, "f") if abs(value.adjusted()) < 1000 else str(value)
+    if isinstance(value, set | frozenset):
+        try:
+            return sorted(value)
+        except TypeError:
+            return list(value)
     if isinstance(value, uuid.UUID):
         return UuidBytes(value.bytes)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if getattr(getattr(value, "dtype", None), "kind", "") == "M":  # NumPy's tolist drops the unit.
-        text = value.astype(str).tolist()
-        return None if text == "NaT" else text
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+        return _numpy_time(value) if type(value).__module__ == "numpy" else list(value)
     for method in ("tolist", "to_pylist", "to_list", "model_dump"):
         if hasattr(value, method):
             return getattr(value, method)()

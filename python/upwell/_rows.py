@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from upwell import _data, _native
+from upwell import _data, _large, _native
 from upwell._handles import Lease
 from upwell._hooks import plain
 from upwell._options import Names, Options, choose, names, optional_names, parameters
@@ -49,6 +49,8 @@ def _literals(schema: object, values: Mapping[str, Any]) -> dict[str, str]:
             value = _data.json_text(value, name)
         elif type in ("string", "large_string"):
             value = _data.plain_text(value)
+        elif type and type.startswith("map<") and isinstance(value, list):
+            value = dict(value)  # A map is read as a list of pairs.
         return _literal(value)
 
     return {name: literal(name, value) for name, value in values.items()}
@@ -73,7 +75,7 @@ class Rows:
         write: Callable[..., tuple[int, ...]],
         options: Options | None,
         rows: Any,
-        alike: bool,
+        partial: bool,
     ) -> WriteResult:
         handle = self._lease.handle
         if (whole := _data.small_batch(rows)) is not None:
@@ -81,18 +83,22 @@ class Rows:
         schema = _native.schema(handle)
         if type(rows) is dict:
             rows = [rows]
-        if type(rows) is list and rows and all(type(row) is dict for row in rows):
+        if type(rows) is list and all(type(row) is dict for row in rows):
             return WriteResult._make(
-                write(handle, options, _native.batch_build(schema, tuple(rows), alike))
+                write(handle, options, _native.batch_build(schema, tuple(rows)))
             )
-        results = [write(handle, options, batch) for batch in _data.commits(schema, rows, alike)]
+        checking = (options or {}) | {"check_only": True}
+        commits = _large.checked_commits(
+            schema, rows, partial, lambda commit: write(handle, checking, commit.batch)
+        )
+        results = [write(handle, options, commit.batch) for commit in commits]
         counts = [sum(column) for column in zip(*results, strict=True)]
         return WriteResult._make((*counts[:4], *results[-1][4:]))
 
     def upsert(self, /, rows: Any, partial: bool = False, **options: Any) -> WriteResult:
         """Inserts rows, or replaces those with the same key. The last duplicate wins.
 
-        With `partial`, columns that the rows lack keep their values instead of becoming null.
+        With `partial`, the columns and struct fields that a row leaves out keep their values.
         """
         chosen = options | {"partial": partial} if partial or options else None
         return self._write(_native.upsert, chosen, rows, partial)
@@ -118,7 +124,7 @@ class Rows:
             rows = _data.one_batch(_native.schema(handle), data)
             done = WriteResult(*_native.overwrite(handle, chosen, rows))
         else:
-            done = self._write(_native.add, chosen, data, False)
+            done = self._write(_native.add, chosen, data, bool(options.get("partial")))
         return AddResult(done.version, ticket=done.ticket)
 
     def delete_keys(self, /, keys: Any, **options: Any) -> WriteResult:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from upwell import _data, _native
 from upwell._handles import Lease
 from upwell._options import Names, Options, optional_names, parameters
-from upwell._running import Deadline, threaded
-from upwell.results import MergeResult, WriteResult
+from upwell._running import Deadline, heeding_signals, threaded
+from upwell.results import MergeResult
 
 B = TypeVar("B", bound="_Clauses")
 
@@ -20,7 +20,7 @@ class _Clauses:
         self._options: Options = {}
 
     def when_matched_update_all(self: B, *, where: str | None = None) -> B:
-        """Replaces matching rows. `where` may name `target.COLUMN` and `source.COLUMN`."""
+        """Updates matching rows. `where` may name `target.COLUMN` and `source.COLUMN`."""
         self._merge.update(when_matched_update_all=True, when_matched_update_all_filt=where)
         return self
 
@@ -69,19 +69,18 @@ class _Clauses:
         params: Iterable[Any] | None = None,
         **options: Any,
     ) -> MergeResult:
-        """Merges the rows as one batch. A matched row keeps the columns that the batch lacks."""
-        deadline = Deadline(timeout)
+        """Merges the rows as one batch. Each changes only the columns and fields that it names."""
+        run = heeding_signals if timeout is None else Deadline(timeout).run
         handle = self._lease.handle
-        schema = _native.schema(handle)
-        rows = _data.one_batch(schema, new_data)
-        options = self._options | options
-        options.update(params=parameters(params), on_bad_vectors=on_bad_vectors)
-        options.update(partial=_native.batch_shape(rows)[1] < len(_native.schema_columns(schema)))
-        done = WriteResult(*deadline.run(_native.merge_insert, handle, options, rows, self._merge))
-        written = done.rows - done.deleted
-        return MergeResult(
-            done.version, done.updated, done.inserted, done.deleted, 1, written, ticket=done.ticket
+        if (rows := _data.small_batch(new_data)) is None:
+            rows = _data.one_batch(_native.schema(handle), new_data, partial=True)
+        if params is not None or on_bad_vectors != "error":
+            options.update(params=parameters(params), on_bad_vectors=on_bad_vectors)
+        chosen = self._options | options or None
+        count, inserted, updated, deleted, version, ticket = run(
+            _native.merge_insert, handle, chosen, rows, self._merge
         )
+        return MergeResult(version, updated, inserted, deleted, 1, count - deleted, ticket=ticket)
 
 
 class MergeInsertBuilder(_Clauses):

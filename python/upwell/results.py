@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 
 class WriteResult(NamedTuple):
-    """The three counts are 0 for a plain upsert or deletion by key, which reads no old rows."""
+    """The counts are those of writing the rows one at a time. `rows` includes deletions."""
 
     rows: int
     inserted: int

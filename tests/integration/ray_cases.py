@@ -482,6 +482,25 @@ def test_an_embedded_column_is_not_left_null_or_stale(tmp_path):
         assert table.search("a", query_type="fts").limit(99).count() == 20
 
 
+def test_each_row_of_a_partial_write_changes_what_it_names(tmp_path):
+    db = create(tmp_path, "id int64, a int64, s struct<x int64, y int64>")
+    with upwell.ray.open_table(db, "items", actors=2) as table:
+        rows = [{"id": key, "a": 0, "s": {"x": 0, "y": 0}} for key in range(20)]
+        assert table.upsert(rows)[1:4] == (20, 0, 0)
+        changes = [{"id": key} | ({"a": 1} if key % 2 else {"s": {"x": 1}}) for key in range(20)]
+        assert table.upsert([changes[:7], changes[7:]], partial=True)[1:4] == (0, 20, 0)
+        done = table.apply([{"id": 0}, {"id": 1, "a": None}], [True, False], partial=True)
+        assert done[1:4] == (0, 1, 1)
+        table.upsert(pa.table({"id": [2], "a": [5]}), update_if="target.a < source.a")
+        table.upsert([], partial=True)
+        assert table.get_many(range(5)).to_pylist() == [
+            {"id": 1, "a": None, "s": {"x": 0, "y": 0}},
+            {"id": 2, "a": 5, "s": None},
+            {"id": 3, "a": 1, "s": {"x": 0, "y": 0}},
+            {"id": 4, "a": 0, "s": {"x": 1, "y": 0}},
+        ]
+
+
 def test_a_takeover_fences_the_actors_and_closing_ends_them(tmp_path):
     db = create(tmp_path, "shop string, id int64", key=["shop", "id"])
     rows = [{"shop": "a", "id": key} for key in range(20)]

@@ -83,7 +83,7 @@ def test_values_are_stored(db, kind, given, expected):
 @pytest.mark.parametrize(
     ("kind", "given", "message"),
     [
-        ("string", 1.5, "expected string, got float64|1.5 is not a value of type string"),
+        ("date32", 1.5, "expected date32, got float64|1.5 is not a value of type date32"),
         ("int64", 1.5, "1.5 is not a value"),
         ("decimal(9, 2)", 1.005, "1.005 is not a value"),
         ("decimal(9, 2)", Decimal("1.005"), "1.005'? is not a value"),

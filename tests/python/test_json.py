@@ -152,8 +152,8 @@ def test_invalid_json_is_refused_with_its_column_and_row(db):
         table.upsert({"id": 1, "j": "[" * 1001 + "]" * 1001})
     with pytest.raises(InvalidError, match="column 'j', row 0: invalid JSON"):
         table.upsert({"id": 1, "j": {"a": float("nan")}})
-    with pytest.raises(InvalidError, match="column 'j': JSON cannot hold a set"):
-        table.upsert({"id": 1, "j": {"a": {1}}})
+    with pytest.raises(InvalidError, match="column 'j': JSON cannot hold a complex"):
+        table.upsert({"id": 1, "j": {"a": 1j}})
     for raw in (b"\xff", bytes.fromhex("200000002000000199")):
         with pytest.raises(InvalidError, match="column 'j', row 0"):
             table.upsert(jsonb_table([raw]))

@@ -1,6 +1,6 @@
 """The table that `open_table` returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from upwell import _data, _native
+from upwell import _data, _large, _native
 from upwell._hooks import plain
 from upwell._options import Names, optional_names, parameters
 from upwell.errors import ConflictError, InvalidError, UnsupportedError
@@ -33,6 +33,10 @@ class _Change:
     update_if: str | None = None
     check_only: bool = False
 
+    @property
+    def reads_old_rows(self) -> bool:
+        return self.partial or self.update_if is not None
+
     def make(self, table: Table, batch: object, deletes: bytes | None) -> tuple[int, ...]:
         handle = table._lease.handle
         options = {
@@ -50,14 +54,30 @@ class _Change:
             "when_matched_update_all": True,
             "when_matched_update_all_filt": self.update_if,
             "when_not_matched_insert_all": True,
+            "replace_whole_rows": not self.partial,
         }
         return _native.merge_insert(handle, options, batch, merge)
 
 
+_Shares = dict[int, tuple[_Change, list[Any], bytes | None]]
+
+
+def _take(pieces: list[_data.Piece], places: Any) -> list[Any]:
+    """The rows at these rising places, as RecordBatches and lists of dicts."""
+    taken, first = [], 0
+    for piece in pieces:
+        start, end = np.searchsorted(places, [first, first + len(piece)])
+        own = places[start:end] - first
+        if len(own) or not len(places):
+            taken.append([piece[i] for i in own] if isinstance(piece, tuple) else piece.take(own))
+        first += len(piece)
+    return taken
+
+
 def _write(
-    table: Table, change: _Change, rows: pa.Table, deletes: bytes | None, check_only: bool
+    table: Table, change: _Change, rows: Any, deletes: bytes | None, check_only: bool
 ) -> tuple[int, ...]:
-    batch = _data.one_batch(_native.schema(table._lease.handle), rows)
+    batch = _data.one_batch(_native.schema(table._lease.handle), rows, change.partial)
     return replace(change, check_only=check_only).make(table, batch, deletes)
 
 
@@ -82,7 +102,7 @@ def _interleaved(tables: list[pa.Table], places: list[Any]) -> pa.Table:
     return pa.concat_tables([first, rest])
 
 
-def _total(parts: list[tuple[int, ...]]) -> WriteResult:
+def _total(parts: Sequence[tuple[int, ...]]) -> WriteResult:
     rows, inserted, updated, deleted, *_ = map(sum, zip(*parts, strict=True))
     return WriteResult(rows, inserted, updated, deleted, version=0, ticket=0)
 
@@ -132,21 +152,28 @@ class RayTable:
     def _native_schema(self) -> object:
         return _native.schema(self._owners.outline._lease.handle)
 
-    def _send(self, change: _Change, batch: object, deletes: bytes | None) -> tuple[int, ...]:
-        owners = self._owners
-        reads_old_rows = change.partial or change.update_if is not None
-        if not reads_old_rows:
+    def _shares(self, change: _Change, commit: _data.Commit, deletes: bytes | None) -> _Shares:
+        """Each actor's part of a write, after the checks that need no old rows."""
+        owners, batch = self._owners, commit.batch
+        if not change.reads_old_rows:
             replace(change, check_only=True).make(owners.outline, batch, deletes)
-        rows = _data.arrow_table(batch)
+        # Arrow would lose what each row leaves out, so a partial write sends rows as they came.
+        pieces = commit.pieces if change.partial else [_data.arrow_batch(batch)]
         flags = np.frombuffer(deletes or b"", np.uint8)
-        shares = {
-            owner: (change, rows.take(own), None if deletes is None else flags[own].tobytes())
+        return {
+            owner: (change, _take(pieces, own), None if deletes is None else flags[own].tobytes())
             for owner, own in owners.split(batch).items()
         }
-        if reads_old_rows and len(shares) > 1:
-            owners.read(_write, {owner: (*share, _CHECK) for owner, share in shares.items()})
+
+    def _check(self, shares: _Shares) -> None:
+        self._owners.read(_write, {owner: (*share, _CHECK) for owner, share in shares.items()})
+
+    def _send(self, change: _Change, commit: _data.Commit, deletes: bytes | None) -> WriteResult:
+        shares = self._shares(change, commit, deletes)
+        if change.reads_old_rows and len(shares) > 1:
+            self._check(shares)
         shares_to_commit = {owner: (*share, _COMMIT) for owner, share in shares.items()}
-        return _total(owners.write(_write, shares_to_commit))
+        return _total(self._owners.write(_write, shares_to_commit))
 
     def upsert(
         self,
@@ -162,13 +189,19 @@ class RayTable:
         `update_if` replaces only where it holds, as in "target.version < source.version".
         """
         change = _Change(durability, partial, update_if=update_if)
-        batches = _data.commits(self._native_schema(), rows, partial)
-        return _total([self._send(change, batch, None) for batch in batches])
+
+        def check(commit: _data.Commit) -> None:
+            shares = self._shares(change, commit, None)
+            if change.reads_old_rows:
+                self._check(shares)
+
+        commits = _large.checked_commits(self._native_schema(), rows, partial, check)
+        return _total([self._send(change, commit, None) for commit in commits])
 
     def delete_keys(self, /, keys: Any, *, durability: str | None = None) -> WriteResult:
         """Deletes by key: values, tuples for a compound key, or rows. Absent keys are no error."""
         batch = _data.key_batch(self._native_schema(), keys)
-        return WriteResult(*self._send(_Change(durability, keys_only=True), batch, None))
+        return self._send(_Change(durability, keys_only=True), _data.Commit(batch, []), None)
 
     def apply(
         self,
@@ -180,11 +213,11 @@ class RayTable:
         durability: str | None = None,
     ) -> WriteResult:
         """Applies a change stream in order: deletes each flagged row's key, upserts the others."""
-        batch = _data.one_batch(self._native_schema(), rows, partial)
+        commit = _data.one_commit(self._native_schema(), rows, partial)
         flags = bytes(map(bool, plain(deletes)))
-        if len(flags) != _native.batch_shape(batch)[0]:
+        if len(flags) != _native.batch_shape(commit.batch)[0]:
             raise InvalidError("deletes must have one flag for each row")
-        return WriteResult(*self._send(_Change(durability, partial), batch, flags))
+        return self._send(_Change(durability, partial), commit, flags)
 
     def _everywhere(self, method: str, repeatable: bool, **options: Any) -> list[Any]:
         owners = self._owners
