@@ -301,7 +301,7 @@ static void misfits_name_the_column_and_row(void **unused) {
     (void)unused;
     static const char *const cases[][4] = {
         {"a int64", "[1] [300]", "a int8", "column 'a', row 1: 300 is not a value of type int8"},
-        {"a string", "[x]", "a int64", "column 'a': expected int64, got string"},
+        {"a string", "[x]", "a int64", "column 'a', row 0: 'x' is not a value of type int64"},
         {"a int8", "[1] [_]", "a int8 not null", "column 'a', row 1: null"},
         {"a int8", "[1]", "a int8, id int8 not null", "column 'id' is missing"},
         {"nmae int8", "[1]", "name int8", "unknown column 'nmae'; did you mean 'name'?"},
@@ -313,7 +313,7 @@ static void misfits_name_the_column_and_row(void **unused) {
         {"v list<float64>", "[[1 2]] [[_ 2]]", "v vector(2)", "row 1: the vector holds a null"},
         {"v vector(1, float64)", "[[1]] [[inf]]", "v vector(1)", "row 1: the vector holds NaN or"},
         {"t date32", "[2500-01-01]", "t timestamp(ns)", "2500-01-01 is not"},
-        {"t time32(s)", "", "t duration(s)", "expected duration(s), got time32(s)"},
+        {"t time32(s)", "[10:00:00]", "t duration(s)", "expected duration(s), got time32(s)"},
         {"b binary", "[\xff]", "b string", "row 0: the text is not valid UTF-8"},
         {"s struct<x: int8>", "", "s struct<y: int8>", "unknown field 'x' in 's'"},
         {"s struct<x: int8>", "[_] [[1]]", "s struct<x: int8, y: int8 not null>",

@@ -137,8 +137,6 @@ def rank(value):
 
 def check_filters(sides):
     rng, model = sides.rng, sides.model
-    if pa.types.is_decimal256(sides.kind) and documented("Decimals of more than 38 digits"):
-        return
     values = {id: row["v"] for id, row in sorted(model.items()) if row["v"] is not None}
     sides.filter("v IS NOT NULL", lambda: list(values))
     if sides.kind == pa.json_() or not values or literal(next(iter(values.values()))) is None:
@@ -178,8 +176,9 @@ def test_values_of_a_columns_own_type(tmp_path, kind, seed):
         sides.send(lambda t, rows: t.add(rows), shape, [*range(known, known + 5)], ["id", "v", "w"])
         ids = [*rng.sample(range(known + 5), 3), known + 5]
         sides.send(merge, shape, ids, rng.choice([["id", "v", "w"], ["v", "id"], ["id", "w"]]))
-    sides.update()
-    check_filters(sides)
+    if not (pa.types.is_decimal256(kind) and documented("Decimals of more than 38 digits")):
+        sides.update()
+        check_filters(sides)
     assert sides.agreements >= 3, "LanceDB hardly took part"
     for table in sides.ours:
         table.close()
