@@ -305,6 +305,13 @@ UPW_CALL upw_batch_slice(const upw_batch *batch, size_t start, size_t rows, upw_
 /* The columns at these positions, without copying. */
 UPW_CALL upw_batch_select(const upw_batch *batch, const size_t *columns, size_t count,
                           upw_batch **out, upw_error *err);
+/* The same rows with a new name for each column, without copying. */
+UPW_CALL upw_batch_rename(const upw_batch *batch, const char *const *names, upw_batch **out,
+                          upw_error *err);
+/* The rows of batches whose columns may differ, as one batch. It has those columns of `schema` that
+ * any of them has, cast as for a write, and remembers what each row left out. */
+UPW_CALL upw_batch_join(const upw_schema *schema, const upw_batch *const *batches, size_t count,
+                        upw_batch **out, upw_error *err);
 UPW_API void upw_batch_free(upw_batch *batch);
 UPW_API const upw_schema *upw_batch_schema(const upw_batch *batch);
 UPW_API size_t upw_batch_rows(const upw_batch *batch);
@@ -329,7 +336,9 @@ UPW_API size_t upw_array_items(const upw_array *array, size_t row, size_t *first
 UPW_API const float *upw_array_floats(const upw_array *array, size_t row);
 
 /* Builds batches for a program that has no Arrow library. Give each column its value, in any
- * order, and then end the row; a column left out is null. */
+ * order, and then end the row. A column or a struct's field that is left out reads as null, but the
+ * batch remembers it, so that a merge or a partial write keeps the stored value. Its slices and
+ * selections remember too; an export does not. */
 typedef struct upw_builder upw_builder;
 
 UPW_CALL upw_builder_new(const upw_schema *schema, upw_builder **out, upw_error *err);
@@ -533,7 +542,8 @@ typedef struct upw_write_options {
     uint32_t struct_size;
     upw_durability durability;
     upw_lsm_use use_lsm;
-    /* Columns that the batch lacks keep their values. Otherwise they become null. */
+    /* Columns and struct fields that a row leaves out keep their values. Otherwise they become
+     * null. A merge goes by `replace_whole_rows` instead. */
     bool partial;
     /* Return once the rows are visible. upw_wait tells when they are durable. */
     bool no_wait;
@@ -549,8 +559,8 @@ typedef struct upw_write_options {
 typedef struct upw_write_result {
     uint32_t struct_size; /* Set by the caller. */
     uint64_t rows;        /* Rows and deletions written. */
-    /* Known only to writes that look at the old rows: all but a plain upsert or deletion by key on
-     * the LSM path, which leave them 0. */
+    /* As if the rows were written one at a time. An upsert or a deletion by key leaves them 0 with
+     * `check_only`, or if the write spec has `enable_memtable` off. */
     uint64_t inserted, updated, deleted;
     uint64_t version; /* The base version committed; 0 if the write was logged. */
     uint64_t ticket;  /* For upw_wait. */
@@ -585,6 +595,8 @@ typedef struct upw_merge {
     const char *update_if;
     /* Delete only where this holds of the table's row. */
     const char *delete_if;
+    /* What a row leaves out becomes null in the row that it updates. By default it is kept. */
+    bool replace_whole_rows;
 } upw_merge;
 
 /* These three are atomic against other writes to each shard. */

@@ -36,6 +36,10 @@ typedef struct request {
     bool lent;       /* `upserts` is the caller's, who waits. The memtable must get a copy. */
     bool no_wait;    /* Applied before it is logged, and freed by whoever logs it. */
     uint64_t number; /* Among the shard's requests, from 1. */
+
+    struct write_tally *tally; /* The caller's, or NULL. Valid until the request is applied. */
+    size_t marked_deletions;   /* How many of its first deletions the tally marks. */
+
     upw_status status;
     upw_error error;
 } request;

@@ -58,6 +58,7 @@ typedef struct row_changes {
 typedef struct commit_options {
     upw_durability durability;
     bool no_wait;
+    struct write_tally *tally; /* May be NULL. See tally.h. */
 } commit_options;
 
 /* Routes the rows, claims their shards, and commits. UPW_CONFLICT, with nothing written, if the

@@ -75,7 +75,8 @@ static upw_status send_merge(const model *m, const model_write *w, const upw_bat
                        .insert_unmatched = w->inserts,
                        .delete_unmatched_by_source = w->deletes_unmatched,
                        .update_if = w->only_if_greater ? condition : NULL,
-                       .delete_if = w->deletes_unmatched ? filter_sql(&w->where) : NULL};
+                       .delete_if = w->deletes_unmatched ? filter_sql(&w->where) : NULL,
+                       .replace_whole_rows = !w->options.partial};
     return upw_merge_insert(t, rows, &merge, &w->options, result, &test_err);
 }
 
@@ -156,7 +157,9 @@ void model_write_apply(model *m, const model_write *w, const upw_write_result *r
         counts.inserted = w->count;
         counts.updated = 0;
     }
-    if (!result || (w->kind < WRITE_MERGE && w->options.use_lsm != UPW_LSM_BYPASS)) return;
+    bool is_blind = w->kind < WRITE_MERGE && w->options.use_lsm != UPW_LSM_BYPASS;
+    /* A writer without a memtable does not count. */
+    if (!result || (is_blind && !result->inserted && !result->updated && !result->deleted)) return;
     assert_int_equal(result->inserted, counts.inserted);
     assert_int_equal(result->updated, counts.updated);
     assert_int_equal(result->deleted, counts.deleted);
