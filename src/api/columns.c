@@ -26,18 +26,38 @@ upw_status upw_add_computed_columns(upw_table *t, const upw_setting *columns, si
     return table_add_computed(t, columns, count, err);
 }
 
-upw_status upw_drop_column(upw_table *t, const char *path, upw_error *err) {
+upw_status upw_drop_columns(upw_table *t, const char *const *paths, size_t count, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
+    TRY(check_texts(paths, count, "path", err));
+    return table_drop_columns(t, paths, count, err);
+}
+
+upw_status upw_drop_column(upw_table *t, const char *path, upw_error *err) {
     REQUIRE(path, err);
-    return table_drop_column(t, path, err);
+    return upw_drop_columns(t, &path, 1, err);
+}
+
+upw_status upw_alter_columns(upw_table *t, const char *const *paths,
+                             const upw_column_change *const *changes, size_t count,
+                             upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    TRY(check_texts(paths, count, "path", err));
+    if (count) REQUIRE(changes, err);
+    upw_column_change *whole;
+    TRY(ALLOC(whole, count, err));
+    upw_status rc;
+    for (size_t i = 0; i < count; i++) {
+        CHECK(options_read(changes[i], &whole[i], sizeof *whole, "change", err));
+        if (whole[i].rename) CHECK(check_text(whole[i].rename, "rename", err));
+    }
+    rc = table_alter_columns(t, paths, whole, count, err);
+done:
+    mem_free(whole);
+    return rc;
 }
 
 upw_status upw_alter_column(upw_table *t, const char *path, const upw_column_change *change_wanted,
                             upw_error *err) {
-    TRY(check_table(t, FOR_WRITING, err));
     REQUIRE(path, err);
-    upw_column_change wanted;
-    TRY(options_read(change_wanted, &wanted, sizeof wanted, "change", err));
-    if (wanted.rename) TRY(check_text(wanted.rename, "rename", err));
-    return table_alter_column(t, path, &wanted, err);
+    return upw_alter_columns(t, &path, &change_wanted, 1, err);
 }

@@ -15,17 +15,11 @@ static upw_status snapshot_for_read(table *t, upw_tiers *tiers, snapshot **out, 
     if (options->fresh_only && *tiers == UPW_TIERS_BASE)
         return FAIL(err, UPW_INVALID, "the base table cannot be read through a fresh_only handle");
     if (options->fresh_only) *tiers = UPW_TIERS_FRESH;
-    if (options->version && *tiers == UPW_TIERS_AUTO) {
-        catalog *c;
-        TRY(table_catalog(t, &c, err));
-        if (!c->has_spec) *tiers = UPW_TIERS_BASE;
-        catalog_unref(c);
-    }
+    if (options->version && *tiers == UPW_TIERS_AUTO) *tiers = UPW_TIERS_BASE;
     if (options->version && *tiers != UPW_TIERS_BASE)
-        return FAIL(
-            err, UPW_UNSUPPORTED,
-            "time travel is not available on the LSM path, since only the base table has "
-            "versions; read the base tier alone, with use_rte(false) (use_lsm, UPW_TIERS_BASE)");
+        return FAIL(err, UPW_UNSUPPORTED,
+                    "time travel is not available on the LSM path, since only the base table has "
+                    "versions; leave use_rte (use_lsm, tiers) unset");
     if (*tiers == UPW_TIERS_AUTO) return table_snapshot(t, out, err);
 
     upw_status rc = UPW_OK;

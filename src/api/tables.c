@@ -7,6 +7,7 @@
 #include "api/options.h"
 #include "arrow/utf8.h"
 #include "write/create.h"
+#include "write/history.h"
 #include "write/spec.h"
 
 static upw_status read_open_options(const upw_open_options *options, upw_open_options *out,
@@ -23,9 +24,9 @@ static upw_status read_spec(const upw_write_spec *spec, upw_write_spec *out, upw
     return check_settings(out->defaults, out->default_count, "defaults", err);
 }
 
-upw_status upw_create(const char *uri, const upw_schema *schema_handle,
-                      const upw_create_options *create, const upw_open_options *options,
-                      upw_table **out, upw_error *err) {
+upw_status upw_creation_begin(const char *uri, const upw_schema *schema_handle,
+                              const upw_create_options *create, const upw_open_options *options,
+                              upw_creation **out, upw_error *err) {
     REQUIRE(uri, err);
     REQUIRE(schema_handle, err);
     REQUIRE(out, err);
@@ -44,9 +45,56 @@ upw_status upw_create(const char *uri, const upw_schema *schema_handle,
                     "that exists");
     store *st;
     TRY(open_store(uri, options, &st, err));
-    upw_status rc = table_create(st, env_system(), schema_inside(schema_handle), &creating, err);
-    if (rc == UPW_OK) rc = table_open(st, env_system(), &opening, out, err);
+    creation *cr = NULL;
+    upw_status rc = creation_begin(st, env_system(), schema_inside(schema_handle), &creating,
+                                   &opening, &cr, err);
     store_unref(st);
+    if (rc == UPW_OK && creating.rows) rc = upw_creation_add(cr, creating.rows, NULL, err);
+    if (rc == UPW_OK)
+        *out = cr;
+    else
+        creation_free(cr);
+    return rc;
+}
+
+bool upw_creation_takes_rows(const upw_creation *cr) {
+    return cr && creation_takes_rows(cr);
+}
+
+static upw_status offer_rows(upw_creation *cr, const upw_batch *rows, const bool *deletes,
+                             bool check_only, upw_error *err) {
+    if (!cr || !rows) return FAIL(err, UPW_INVALID, "`%s` is NULL", cr ? "rows" : "creation");
+    return creation_add(cr, &(given_rows){rows->schema, rows->rows, deletes}, check_only, err);
+}
+
+upw_status upw_creation_add(upw_creation *cr, const upw_batch *rows, const bool *deletes,
+                            upw_error *err) {
+    return offer_rows(cr, rows, deletes, false, err);
+}
+
+upw_status upw_creation_check(upw_creation *cr, const upw_batch *rows, const bool *deletes,
+                              upw_error *err) {
+    return offer_rows(cr, rows, deletes, true, err);
+}
+
+upw_status upw_creation_commit(upw_creation *cr, upw_table **out, upw_error *err) {
+    REQUIRE(cr, err);
+    REQUIRE(out, err);
+    return creation_commit(cr, out, err);
+}
+
+void upw_creation_free(upw_creation *cr) {
+    creation_free(cr);
+}
+
+upw_status upw_create(const char *uri, const upw_schema *schema_handle,
+                      const upw_create_options *create, const upw_open_options *options,
+                      upw_table **out, upw_error *err) {
+    REQUIRE(out, err);
+    upw_creation *cr;
+    TRY(upw_creation_begin(uri, schema_handle, create, options, &cr, err));
+    upw_status rc = creation_commit(cr, out, err);
+    creation_free(cr);
     return rc;
 }
 
@@ -128,11 +176,8 @@ upw_status upw_table_schema(upw_table *t, upw_schema **out, upw_error *err) {
 
 upw_status upw_table_version(upw_table *t, uint64_t *out, upw_error *err) {
     REQUIRE(out, err);
-    catalog *c;
-    TRY(current_catalog(t, &c, err));
-    *out = c->version;
-    catalog_unref(c);
-    return UPW_OK;
+    TRY(check_table(t, FOR_READING, err));
+    return table_report_version(t, out, err);
 }
 
 upw_status upw_set_write_spec(upw_table *t, const upw_write_spec *spec, upw_error *err) {

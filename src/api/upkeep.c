@@ -31,16 +31,16 @@ upw_status upw_gc(upw_table *t, const upw_gc_options *options, char **json, upw_
     if (o.retention_seconds < -1)
         return FAIL(err, UPW_INVALID, "retention_seconds is %d; it must be -1 or more",
                     (int)o.retention_seconds);
-    int32_t seconds =
-        o.retention_seconds ? o.retention_seconds : table_options(t)->retention_seconds;
     removals removed = {json ? json_array() : NULL};
     if (json && !removed.files) return FAIL_MEMORY(err);
-    gc_request request = {.retention_ns = MAX(seconds, 0) * NS_PER_SECOND,
-                          .dry_run = o.dry_run,
-                          .foreign_versions = o.foreign_versions,
-                          .thorough = true,
-                          .report = json ? note_removal : NULL,
-                          .context = &removed};
+    gc_request request = table_gc_request(t);
+    if (o.retention_seconds)
+        request.retention_ns = request.history_ns = MAX(o.retention_seconds, 0) * NS_PER_SECOND;
+    request.dry_run = o.dry_run;
+    request.foreign_versions = o.foreign_versions;
+    request.thorough = true;
+    request.report = json ? note_removal : NULL;
+    request.context = &removed;
     upw_status rc = table_gc(t, &request, err);
     if (rc == UPW_OK && json)
         rc = json_hand_out(json_pack("{sI sI sO}", "files",

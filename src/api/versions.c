@@ -5,7 +5,7 @@
 #include "base/interrupt.h"
 #include "lance/manifest_file.h"
 #include "lance/tags.h"
-#include "lsm/table.h"
+#include "write/history.h"
 
 static json_t *version_json(const manifest *m) {
     uint64_t rows = 0;
@@ -75,7 +75,7 @@ static upw_status set_tag(upw_table *t, const char *name, uint64_t version, bool
                           upw_error *err) {
     REQUIRE(name, err);
     TRY(check_table(t, FOR_WRITING, err));
-    return tag_set(table_store(t), name, version, move, err);
+    return table_tag(t, name, version, move, err);
 }
 
 upw_status upw_create_tag(upw_table *t, const char *name, uint64_t version, upw_error *err) {
@@ -90,4 +90,12 @@ upw_status upw_drop_tag(upw_table *t, const char *name, upw_error *err) {
     REQUIRE(name, err);
     TRY(check_table(t, FOR_WRITING, err));
     return tag_drop(table_store(t), name, err);
+}
+
+upw_status upw_restore(upw_table *t, uint64_t version, const char *tag, uint64_t *committed,
+                       upw_error *err) {
+    TRY(check_table(t, FOR_WRITING, err));
+    if (tag && version)
+        return FAIL(err, UPW_INVALID, "give a version or a tag to restore, not both");
+    return table_restore(t, version, tag, committed, err);
 }

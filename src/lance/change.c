@@ -6,18 +6,8 @@
 
 #include "lance/mem_wal_index.h"
 #include "lance/publish.h"
-#include "lance/renames.h"
 #include "lance/roaring_bitmap.h"
 #include "lance/row_order.h"
-
-static upw_status set_config(draft *d, setting entry, upw_error *err) {
-    return entries_set(d->pool, &d->manifest->config, &d->manifest->n_config, entry, err);
-}
-
-static upw_status set_config_number(draft *d, const char *key, uint64_t number, upw_error *err) {
-    setting entry = {key, pb_decimal(d->pool, number)};
-    return entry.value ? set_config(d, entry, err) : FAIL_MEMORY(err);
-}
 
 /* ---- Fragments ---- */
 
@@ -195,8 +185,8 @@ static upw_status add_built_index(draft *d, const new_index *from, upw_error *er
 static upw_status add_mem_wal(draft *d, const schema *s, Pb__Index **out, upw_error *err) {
     TRY(add_index(d, MEM_WAL_INDEX_NAME, lance_uuid_random(d->env), out, err));
     bool all = d->change->mem_wal->maintained_scope == MAINTAINS_ALL;
-    TRY(set_config(d, (setting){MAINTAINS_ALL_KEY, all ? "true" : NULL}, err));
-    TRY(set_config(d, (setting){RELEASED_KEY}, err));
+    TRY(change_set_config(d, (setting){MAINTAINS_ALL_KEY, all ? "true" : NULL}, err));
+    TRY(change_set_config(d, (setting){RELEASED_KEY}, err));
     return mem_wal_encode(d->pool, d->change->mem_wal, &s->root, &(*out)->details, err);
 }
 
@@ -212,6 +202,10 @@ static upw_status apply_overwrite(draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Manifest *m = d->manifest;
     m->n_fragments = d->section->n_indexes = 0;
+    m->data_format->version = (char *)file_version_name(c->file_version);
+    m->reader_flags &= ~(uint64_t)FLAG_MIXED_VERSIONS;
+    m->writer_flags &= ~(uint64_t)FLAG_MIXED_VERSIONS;
+    change_forget_contents(d);
     TRY(change_set_schema(d, err));
     TRY(add_fragments(d, err));
     Pb__Index *mem_wal;
@@ -277,11 +271,11 @@ static upw_status apply_update(draft *d, upw_error *err) {
     }
     Pb__Index *entry = d->section->indexes[position];
     TRY(mem_wal_advance(d->pool, d->base, c, entry->details, &credited, err));
-    if (credited) TRY(set_config_number(d, CREDITED_KEY, d->manifest->version, err));
+    if (credited) TRY(change_set_config_number(d, CREDITED_KEY, d->manifest->version, err));
     if (c->upkeep && manifest_maintains_all(d->base) && !*d->base->mem_wal->dir_id)
-        TRY(set_config(d, (setting){MAINTAINS_ALL_KEY, "true"}, err));
+        TRY(change_set_config(d, (setting){MAINTAINS_ALL_KEY, "true"}, err));
     if (*d->base->mem_wal->dir_id)
-        TRY(set_config(d, (setting){PROGRESS_DIR_KEY, d->base->mem_wal->dir_id}, err));
+        TRY(change_set_config(d, (setting){PROGRESS_DIR_KEY, d->base->mem_wal->dir_id}, err));
     return stamp_index(d, entry, lance_uuid_random(d->env), err);
 }
 
@@ -333,14 +327,33 @@ static upw_status apply_unset_mem_wal(draft *d, upw_error *err) {
     Pb__Index **slot = d->section->indexes + position;
     TRY(pb_append(d->pool, &t->removed, &t->n_removed, *slot, err));
     memmove(slot, slot + 1, (--d->section->n_indexes - position) * sizeof *slot);
-    return set_config(d, (setting){MAINTAINS_ALL_KEY}, err);
+    return change_set_config(d, (setting){MAINTAINS_ALL_KEY}, err);
+}
+
+/* The progress that the restored version records is that of its day. With it, every SSTable since
+ * would be read again. */
+static upw_status replace_progress(draft *d, upw_error *err) {
+    const change *c = d->change;
+    size_t position;
+    bool credited;
+    TRY(find_mem_wal(d, &position, err));
+    Pb__Index *entry = d->section->indexes[position];
+    change progress = {CHANGE_UPDATE, .compacted = c->compacted,
+                       .compacted_count = c->compacted_count, .forgets_progress = true};
+    TRY(mem_wal_advance(d->pool, c->restored, &progress, entry->details, &credited, err));
+    if (credited) TRY(change_set_config_number(d, CREDITED_KEY, d->manifest->version, err));
+    if (*c->restored->mem_wal->dir_id)
+        TRY(change_set_config(d, (setting){PROGRESS_DIR_KEY, c->restored->mem_wal->dir_id}, err));
+    return stamp_index(d, entry, lance_uuid_random(d->env), err);
 }
 
 static upw_status apply_restore(draft *d, upw_error *err) {
+    const change *c = d->change;
     TRY(PB_MESSAGE(d->pool, d->transaction->restore, &pb__restore__descriptor, err));
-    d->transaction->restore->version = d->base->version;
-    d->transaction->read_version = d->change->latest_version;
-    d->manifest->version = d->change->latest_version + 1;
+    d->transaction->restore->version = (c->restored ? c->restored : d->base)->version;
+    if (c->restored) return c->restored->mem_wal ? replace_progress(d, err) : UPW_OK;
+    d->transaction->read_version = c->latest_version;
+    d->manifest->version = c->latest_version + 1;
     return UPW_OK;
 }
 
@@ -389,7 +402,7 @@ static const struct {
     [CHANGE_CONFIG] = {change_config, 0, 0},
     [CHANGE_SET_MEM_WAL] = {apply_set_mem_wal, MEM_WAL, 0},
     [CHANGE_UNSET_MEM_WAL] = {apply_unset_mem_wal, 0, 0},
-    [CHANGE_RESTORE] = {apply_restore, 0, 0},
+    [CHANGE_RESTORE] = {apply_restore, 0, COMPACTED},
     [CHANGE_ADD_INDEXES] = {apply_add_indexes, INDEXES, 0},
     [CHANGE_BARRIER] = {apply_barrier, 0, 0},
 };
@@ -411,7 +424,6 @@ static upw_status start_dataset(draft *d, manifest_messages *m, upw_error *err) 
     TRY(PB_MESSAGE(d->pool, m->section, &pb__index_section__descriptor, err));
     TRY(PB_MESSAGE(d->pool, m->manifest->data_format, &pb__data_format__descriptor, err));
     m->manifest->data_format->name = "lance";
-    m->manifest->data_format->version = (char *)file_version_name(d->change->file_version);
     return UPW_OK;
 }
 
@@ -422,7 +434,8 @@ static upw_status start_version(draft *d, upw_error *err) {
     TRY(PB_MESSAGE(d->pool, m->writer, &pb__writer_version__descriptor, err));
     d->transaction->id = pb_strdup(d->pool, lance_uuid_text(lance_uuid_random(d->env)).text);
     if (!d->transaction->id) return FAIL_MEMORY(err);
-    d->transaction->read_version = m->version++;
+    d->transaction->read_version = d->base ? d->base->version : 0;
+    m->version = d->transaction->read_version + 1;
     int64_t now = d->env->wall_ns(d->env);
     m->timestamp->seconds = now / NS_PER_SECOND;
     m->timestamp->nanos = (int32_t)(now % NS_PER_SECOND);
@@ -443,41 +456,30 @@ static upw_status start_version(draft *d, upw_error *err) {
  * long as there are none such. */
 static upw_status note_distinct_keys(draft *d, upw_error *err) {
     const change *c = d->change;
-    if (c->kind == CHANGE_UNSET_MEM_WAL) return set_config(d, (setting){DISTINCT_BELOW_KEY}, err);
+    const manifest *from = c->restored ? c->restored : d->base;
+    if (c->kind == CHANGE_UNSET_MEM_WAL)
+        return change_set_config(d, (setting){DISTINCT_BELOW_KEY}, err);
     if (!c->mem_wal) {
-        if (!d->base || !d->base->mem_wal) return UPW_OK;
+        if (!from || !from->mem_wal || c->kind == CHANGE_OVERWRITE) return UPW_OK;
         uint64_t below;
-        TRY(manifest_first_unchecked_fragment(d->store, d->base, &below, err));
-        if (below < d->base->next_fragment_id && !c->keys_distinct)
-            return set_config_number(d, DISTINCT_BELOW_KEY, below, err);
+        TRY(manifest_first_unchecked_fragment(d->store, from, &below, err));
+        if (below < from->next_fragment_id && !c->keys_distinct)
+            return change_set_config_number(d, DISTINCT_BELOW_KEY, below, err);
     }
     const Pb__Manifest *m = d->manifest;
-    return set_config_number(d, DISTINCT_BELOW_KEY,
-                             m->numbered_case ? m->max_fragment_id + UINT64_C(1) : 0, err);
-}
-
-static upw_status note_history(draft *d, upw_error *err) {
-    if (!d->base->ours) {
-        TRY(set_config_number(d, FOREIGN_VERSION_KEY, d->base->version, err));
-        TRY(set_config_number(d, LANCE_RELEASE_KEY, d->base->lance_release, err));
-        TRY(set_config_number(d, LINEAGE_KEY, d->env->random(d->env), err));
-    }
-    if (d->change->kind == CHANGE_PROJECT) TRY(renames_record(d, &d->change->schema->root, err));
-    /* Lance would hand out again an id that nothing mentions any more. */
-    if (manifest_max_field_id(d->manifest) >= d->base->next_field_id - 1) return UPW_OK;
-    return set_config_number(d, MAX_FIELD_ID_KEY, (uint64_t)d->base->next_field_id - 1, err);
+    return change_set_config_number(d, DISTINCT_BELOW_KEY,
+                                    m->numbered_case ? m->max_fragment_id + UINT64_C(1) : 0, err);
 }
 
 static upw_status edit_config(draft *d, upw_error *err) {
     const change *c = d->change;
-    if (d->base) TRY(note_history(d, err));
+    if (d->base) TRY(change_note_history(d, err));
     TRY(note_distinct_keys(d, err));
-    if (d->transaction->merge) TRY(set_config_number(d, BARRIER_KEY, d->manifest->version, err));
     for (size_t i = 0; i < c->config_count; i++) {
         if (c->kind != CHANGE_CONFIG && strncmp(c->config[i].key, "upwell.", 7) != 0)
             return FAIL(err, UPW_INVALID, "the config key \"%s\" needs a commit of its own",
                         c->config[i].key);
-        TRY(set_config(d, c->config[i], err));
+        TRY(change_set_config(d, c->config[i], err));
     }
     return UPW_OK;
 }
@@ -498,7 +500,8 @@ upw_status change_apply(store *st, const manifest *base, const change *c, env *e
     draft d = {.base = base, .change = c, .store = st, .env = e, .pool = &pool};
     manifest_messages messages;
     upw_status rc;
-    CHECK(base ? manifest_unpack(&pool, buffer_slice(loaded(base)->file), &messages, err)
+    const manifest *from = c->restored ? c->restored : base;
+    CHECK(from ? manifest_unpack(&pool, buffer_slice(loaded(from)->file), &messages, err)
                : start_dataset(&d, &messages, err));
     d.manifest = messages.manifest;
     d.section = messages.section;

@@ -9,7 +9,7 @@
 STATUS change_apply(store *st, const manifest *base, const change *c, env *e, bool synced,
                     buffer **out, upw_error *err);
 
-/* The rest is shared by change.c and change_schema.c. */
+/* The rest is shared by change.c, change_schema.c and change_history.c. */
 
 typedef struct fragment_list {
     Pb__Fragment **at;
@@ -39,5 +39,13 @@ STATUS change_merge(draft *d, upw_error *err);
 STATUS change_project(draft *d, upw_error *err);
 STATUS change_set_key(draft *d, upw_error *err);
 STATUS change_config(draft *d, upw_error *err);
+
+/* A NULL value removes the key. */
+STATUS change_set_config(draft *d, setting entry, upw_error *err);
+STATUS change_set_config_number(draft *d, const char *key, uint64_t number, upw_error *err);
+/* For an overwrite: removes what our config says of the old rows, columns, indexes and spec. */
+void change_forget_contents(draft *d);
+/* Records in the config how the version came about. It comes after the change is applied. */
+STATUS change_note_history(draft *d, upw_error *err);
 
 #endif

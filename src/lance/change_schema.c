@@ -31,7 +31,8 @@ static Pb__Field *find_field(const field_set *set, int32_t id) {
 
 upw_status change_set_schema(draft *d, upw_error *err) {
     const change *c = d->change;
-    TRY(fields_check_storable(&c->schema->root, d->base ? d->base->file_version : c->file_version,
+    TRY(fields_check_storable(&c->schema->root,
+                              c->kind <= CHANGE_OVERWRITE ? c->file_version : d->base->file_version,
                               err));
     Pb__Schema *list;
     TRY(fields_to_message(d->pool, &c->schema->root, &list, err));

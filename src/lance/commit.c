@@ -30,30 +30,28 @@ static upw_status check_base(store *st, const char *root, const manifest *base, 
                 base->version, st->uri);
 }
 
-/* Whether the version after `ours`, which follows another tool's, was made from it. */
+/* Whether the version after `ours` was made from it. */
 static bool has_heir(store *st, const manifest *ours) {
+    static const char *const keys[] = {LINEAGE_KEY, PARENT_LINEAGE_KEY};
     manifest *after;
     if (manifest_load(st, ours->root, ours->version + 1, &after, NULL) != UPW_OK) return false;
-    const char *lineage = manifest_config(after, LINEAGE_KEY);
-    bool inherited = lineage && strcmp(lineage, manifest_config(ours, LINEAGE_KEY)) == 0;
+    bool inherited = false;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *lineage = manifest_config(after, keys[i]);
+        inherited |= lineage && strcmp(lineage, manifest_config(ours, LINEAGE_KEY)) == 0;
+    }
     manifest_unref(after);
     return inherited;
 }
 
-/* Clean-up takes the base before its successor, unless a tag or a branch holds it, or another tool
- * made it. */
 static upw_status rule_out_hole(store *st, const manifest *base, const manifest *next,
                                 upw_error *err) {
     bool vouches;
-    number_list pinned;
-    TRY(store_exists(st, manifest_path(base).text, &vouches, err));
-    if (manifest_pinned_versions(st, base->root, &pinned, NULL) != UPW_OK) vouches = false;
-    for (size_t i = 0; i < pinned.count; i++) vouches &= pinned.at[i] != base->version;
-    mem_free(pinned.at);
-    if (vouches && base->ours) return UPW_OK;
+    TRY(manifest_precedes_no_gap(st, base, &vouches, err));
+    if (vouches) return UPW_OK;
     uint64_t latest;
     TRY(manifest_latest_version(st, base->root, &latest, err));
-    if (latest == next->version || (!base->ours && has_heir(st, next))) return UPW_OK;
+    if (latest == next->version || has_heir(st, next)) return UPW_OK;
     return FAIL(err, UPW_OUTCOME_UNKNOWN, "others have committed and cleaned up meanwhile");
 }
 
@@ -76,6 +74,7 @@ static upw_status publish(store *st, const manifest *base, const manifest *next,
 upw_status commit_change(store *st, env *e, const char *root, const manifest *base, const change *c,
                          bool sync, manifest **out, upw_error *err) {
     if (base) TRY(manifest_check_writable(base, err));
+    if (c->restored) TRY(manifest_check_writable(c->restored, err));
     ASSERT(!base || strcmp(root, base->root) == 0);
     buffer *file;
     TRY(change_apply(st, base, c, e, sync, &file, err));
@@ -88,6 +87,7 @@ upw_status commit_change(store *st, env *e, const char *root, const manifest *ba
     CHECK(rc);
     /* Lance never syncs, and a durable version that lists a torn file is a broken table. */
     if (sync && base && !base->synced) CHECK(manifest_sync(st, base, err));
+    if (sync && c->restored && !c->restored->synced) CHECK(manifest_sync(st, c->restored, err));
     CHECK(publish(st, base, next, err));
     if (out) *out = manifest_ref(next);
 done:

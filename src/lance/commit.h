@@ -13,7 +13,8 @@
 typedef enum {
     /* No base. schema, file_version, added, and optionally mem_wal and indexes. */
     CHANGE_CREATE,
-    /* schema, added, and optionally mem_wal. Drops every index, the MemWAL's included. */
+    /* schema, file_version, added, and optionally mem_wal. Drops every index, the MemWAL's and our
+     * own included. */
     CHANGE_OVERWRITE,
     CHANGE_APPEND, /* added */
     CHANGE_DELETE, /* updated (their `deletions`), removed */
@@ -37,7 +38,8 @@ typedef enum {
     /* mem_wal. The table must not have one. */
     CHANGE_SET_MEM_WAL,
     CHANGE_UNSET_MEM_WAL,
-    /* latest_version. The base is an earlier one, to be repeated; see commit_restore. */
+    /* restored, and compacted, which replaces the progress of its MemWAL. A repair cannot read the
+     * latest version, so it gives latest_version and an earlier base instead (commit_restore). */
     CHANGE_RESTORE,
     /* indexes, over the fragments that the base has. */
     CHANGE_ADD_INDEXES,
@@ -90,7 +92,10 @@ typedef struct change {
     const setting *config;
     size_t config_count;
 
+    const manifest *restored;
     uint64_t latest_version;
+    /* Any kind: no user asked for a new version, and the table's rows and columns stay the same. */
+    bool is_upkeep;
     /* Any kind: afterwards no fragment of another tool repeats a key (lsm/repeated_keys.h). */
     bool keys_distinct;
 } change;

@@ -125,13 +125,24 @@ typedef struct manifest {
     /* The latest version, up to this one, that another tool made; 0 if none. No field id has been
      * reused since. */
     uint64_t foreign_version;
+    /* The latest version, up to this one, in which we overwrote or restored the table; 0 if none.
+     */
+    uint64_t replaced_version;
+    /* The latest version, up to this one, that is not known to be upkeep's. If that is an earlier
+     * one, `upkeep_since_ns` is when upkeep superseded it. */
+    uint64_t user_version;
+    int64_t upkeep_since_ns;
 } manifest;
+
+static inline bool manifest_is_upkeep(const manifest *m) {
+    return m->user_version < m->version;
+}
 
 /* Loading refuses by name (UPW_UNSUPPORTED) a version that we could not read correctly: an unknown
  * reader flag, stable row ids, legacy files, blobs. UPW_NOT_FOUND if there is no such version, or
  * no table. */
 STATUS manifest_load(store *st, const char *root, uint64_t version, manifest **out, upw_error *err);
-/* Lists the versions, so it is always right. */
+/* Lists the versions, unless a long history can be proved to end where its hint says. */
 STATUS manifest_load_latest(store *st, const char *root, manifest **out, upw_error *err);
 /* The same, but `*out` is another reference to `known` if that is still the latest. Any other
  * result whose version is not higher belongs to a new table of the same name. */
@@ -219,7 +230,14 @@ STATUS manifest_references(const manifest *m, reference_visitor *visit, void *co
 /* Makes the version survive power loss, whoever wrote it and however far they got. Call it before
  * removing anything that the version made obsolete. */
 STATUS manifest_sync(store *st, const manifest *m, upw_error *err);
-/* Remove versions oldest first and before their files: probes and commits rely on that order. */
+/* Clean-up removes versions oldest first, so while a version exists, a missing successor was never
+ * made. Before it makes an exception, it durably puts a marker here, named by the version that
+ * stays. The marker goes after that version. */
+#define GAPS_DIRECTORY "_upwell/gaps"
+store_path manifest_gap_path(uint64_t version);
+/* Whether no clean-up can have removed the version after `m`. Ask after looking for that one. */
+STATUS manifest_precedes_no_gap(store *st, const manifest *m, bool *out, upw_error *err);
+/* Remove versions before their files. */
 store_path manifest_path(const manifest *m);
 /* For naming a version that does not load. */
 store_path manifest_find_path(store *st, const char *root, uint64_t version);

@@ -335,6 +335,16 @@ static int64_t decode_timestamp(const Pb__Timestamp *t) {
 }
 
 /* Who made the version, and which other tools came before. The config is decoded by then. */
+static void decode_upkeep(manifest *m) {
+    uint64_t marked, user, since;
+    bool is_upkeep = m->ours && is_decimal(manifest_config(m, UPKEEP_KEY), &marked) &&
+                     marked == m->version &&
+                     is_decimal(manifest_config(m, USER_VERSION_KEY), &user) && user < marked &&
+                     is_decimal(manifest_config(m, UPKEEP_SINCE_KEY), &since) && since <= INT64_MAX;
+    m->user_version = is_upkeep ? user : m->version;
+    m->upkeep_since_ns = is_upkeep ? (int64_t)since : 0;
+}
+
 static upw_status decode_provenance(loaded_manifest *m, upw_error *err) {
     enum { WRITER_BYTES = 96, LANCE_OF_RELEASE_0_1 = 13 };
     manifest *to = &m->base;
@@ -347,6 +357,10 @@ static upw_status decode_provenance(loaded_manifest *m, upw_error *err) {
     const char *foreign = manifest_config(to, FOREIGN_VERSION_KEY);
     if (!to->ours || (foreign && !is_decimal(foreign, &to->foreign_version)))
         to->foreign_version = to->version;
+
+    if (!is_decimal(manifest_config(to, REPLACED_KEY), &to->replaced_version))
+        to->replaced_version = 0;
+    decode_upkeep(to);
 
     if (w && strcmp(w->library, "lance") == 0 &&
         read_decimal(slice_of_text(w->version), &to->lance_release))

@@ -14,11 +14,21 @@
 #define MEM_WAL_INDEX_NAME "__lance_mem_wal"
 #define MAX_FIELD_ID_KEY "upwell.max_field_id"
 #define FOREIGN_VERSION_KEY "upwell.foreign_version"
-/* A random number, drawn by each commit that follows another tool's. Later versions inherit it. */
-#define LINEAGE_KEY "upwell.lineage"
-#define LANCE_RELEASE_KEY "upwell.lance_release"
-/* Our latest version that is recorded as a merge, and the tag of one that is only a CHANGE_BARRIER.
+/* A random number that each of our commits draws, and that of its base. Other tools inherit both.
  */
+#define LINEAGE_KEY "upwell.lineage"
+#define PARENT_LINEAGE_KEY "upwell.parent_lineage"
+#define REPLACED_KEY "upwell.replaced_version"
+/* In a version that upkeep made: its own number, which tells it from one that inherited these keys,
+ * and the manifest's `user_version` and `upkeep_since_ns`. */
+#define UPKEEP_KEY "upwell.upkeep_version"
+#define USER_VERSION_KEY "upwell.user_version"
+#define UPKEEP_SINCE_KEY "upwell.upkeep_since_ns"
+/* The version of the latest repair. A handle that sees it change loads all anew. */
+#define REPAIRED_KEY "upwell.repaired"
+#define LANCE_RELEASE_KEY "upwell.lance_release"
+/* Our latest version that is recorded as a merge, an overwrite or a restore, and the tag of one
+ * that is only a CHANGE_BARRIER. */
 #define BARRIER_KEY "upwell.barrier_version"
 #define BARRIER_TAG "upwell.barrier"
 /* The fragments with lower ids have been checked for repeated keys. */

@@ -51,6 +51,25 @@ upw_status tags_list(store *st, tag_visitor *visit, void *context, upw_error *er
     return rc;
 }
 
+static upw_status fail_exists(const char *name, upw_error *err) {
+    return FAIL(err, UPW_EXISTS, "the table already has a tag \"%s\"", name);
+}
+
+upw_status tag_check(store *st, const char *name, bool move, upw_error *err) {
+    store_path path;
+    bool exists;
+    TRY(path_of_tag(name, &path, err));
+    if (move) return require_tag(st, name, path.text, err);
+    TRY(store_exists(st, path.text, &exists, err));
+    return exists ? fail_exists(name, err) : UPW_OK;
+}
+
+upw_status tag_version(store *st, const char *name, uint64_t *version, upw_error *err) {
+    store_path path;
+    TRY(path_of_tag(name, &path, err));
+    return manifest_tagged_version(st, "", name, version, err);
+}
+
 upw_status tag_set(store *st, const char *name, uint64_t version, bool move, upw_error *err) {
     store_path path;
     manifest *m;
@@ -67,7 +86,7 @@ upw_status tag_set(store *st, const char *name, uint64_t version, bool move, upw
     TRY(rc);
     slice body = slice_of_text(text);
     rc = store_put(st, path.text, &body, 1, move ? PUT_SYNC : PUT_SYNC | PUT_IF_ABSENT, err);
-    return rc == UPW_EXISTS ? FAIL(err, rc, "the table already has a tag \"%s\"", name) : rc;
+    return rc == UPW_EXISTS ? fail_exists(name, err) : rc;
 }
 
 upw_status tag_drop(store *st, const char *name, upw_error *err) {

@@ -1,8 +1,8 @@
 /* Finding a dataset's versions, and the tags and branches that hold on to some.
  *
  * Version N is _versions/M.manifest, where M is 2^64 - 1 - N in 20 digits so that the latest sorts
- * first; older tables have plain N.manifest. Clean-up leaves gaps, so only a listing is sure to
- * find the latest. */
+ * first; older tables have plain N.manifest. Clean-up leaves gaps, so a version without a
+ * successor need not be the latest. */
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 
-enum { INVERTED_DIGITS = 20, LOAD_ATTEMPTS = 8 };
+enum { INVERTED_DIGITS = 20, LOAD_ATTEMPTS = 8, MOST_STEPS = 8, LONG_HISTORY = 1024 };
 
 typedef struct version_name {
     uint64_t version;
@@ -140,8 +140,60 @@ upw_status manifest_load(store *st, const char *root, uint64_t version, manifest
                 root, version);
 }
 
+store_path manifest_gap_path(uint64_t version) {
+    return store_join(GAPS_DIRECTORY, "%" PRIu64, version);
+}
+
+/* Lance and release 0.1.0 leave no marker, but they keep one of ours out of turn only for a tag or
+ * a branch. */
+upw_status manifest_precedes_no_gap(store *st, const manifest *m, bool *out, upw_error *err) {
+    bool marked = false;
+    number_list pinned;
+    *out = false;
+    /* Only a tag keeps upkeep's version out of turn, so a remote store is spared the request. */
+    if (m->ours && !*m->root && !(store_is_remote(st) && manifest_is_upkeep(m)))
+        TRY(store_exists(st, manifest_gap_path(m->version).text, &marked, err));
+    if (!m->ours || marked || manifest_pinned_versions(st, m->root, &pinned, NULL) != UPW_OK)
+        return UPW_OK;
+    size_t at = sorted_position(pinned.at, pinned.count, m->version);
+    bool is_pinned = at < pinned.count && pinned.at[at] == m->version;
+    mem_free(pinned.at);
+    return is_pinned ? UPW_OK : store_exists(st, manifest_path(m).text, out, err);
+}
+
+/* Spares a listing that would grow with the history. On a remote store one request lists a
+ * thousand versions, which is usually all. `*out` is NULL if it takes a listing after all. */
+static upw_status load_hinted(store *st, const manifest *known, manifest **out, upw_error *err) {
+    *out = NULL;
+    if (store_is_remote(st) || (known && known->version < LONG_HISTORY)) return UPW_OK;
+    uint64_t version;
+    TRY(hint_read(st, VERSION_HINT_PATH, &version, err));
+    if (known) version = MAX(version, known->version);
+    if (version < LONG_HISTORY || version >= INT64_MAX) return UPW_OK;
+    bool has_successor = true, is_latest = false;
+    for (int step = 0; step < MOST_STEPS && has_successor; step++) {
+        TRY(store_exists(st, path_of("", (version_name){version + 1}).text, &has_successor, err));
+        version += has_successor;
+    }
+    manifest *m;
+    if (has_successor || load_named(st, "", (version_name){version}, known, &m, NULL) != UPW_OK)
+        return UPW_OK;
+    upw_status rc = manifest_precedes_no_gap(st, m, &is_latest, err);
+    if (rc == UPW_OK && is_latest)
+        *out = m;
+    else
+        manifest_unref(m);
+    return rc;
+}
+
 static upw_status load_latest(store *st, const char *root, const manifest *known, manifest **out,
                               upw_error *err) {
+    manifest *hinted = NULL;
+    if (!*root) TRY(load_hinted(st, known, &hinted, err));
+    if (hinted) {
+        *out = hinted;
+        return UPW_OK;
+    }
     upw_status rc = UPW_NOT_FOUND;
     /* The one that was listed may be superseded and cleaned up before it is read. */
     for (int attempt = 0; attempt < LOAD_ATTEMPTS && rc == UPW_NOT_FOUND; attempt++) {
@@ -173,7 +225,8 @@ upw_status manifest_quick_probe(store *st, const manifest *known, size_t which, 
 }
 
 /* Clean-up goes from old to new, so if the next version is absent and ours is then still there,
- * the next never existed. A tag can keep ours out of turn, and that is what the hint is for. */
+ * the next never existed. But ours may be kept out of turn, by a tag or as a user's version, and
+ * that is what the hint is for. */
 upw_status manifest_probe(store *st, const manifest *known, bool *changed, upw_error *err) {
     for (size_t which = 0; which < MANIFEST_QUICK_PROBES; which++) {
         TRY(manifest_quick_probe(st, known, which, changed, err));

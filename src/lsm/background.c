@@ -5,6 +5,7 @@
 #include "lsm/foreign_writes.h"
 #include "lsm/gc.h"
 #include "lsm/indexes.h"
+#include "lsm/lending.h"
 #include "lsm/state.h"
 
 #define COLLECT_NS (20 * NS_PER_SECOND)
@@ -59,6 +60,7 @@ static upw_status watch_other_tools(table *t, upw_error *err) {
 }
 
 static upw_status flush_due(table *t, bool parting, upw_error *err) {
+    if (!parting) TRY(table_lend_shards(t, err));
     TRY(lock_taken_shards(t, err));
     TRY(table_freeze_due(t, parting, err));
     TRY(table_flush_frozen(t, err));
@@ -125,6 +127,7 @@ static int64_t collect_ns(table *t, int64_t now) {
     snapshot *s = table_current(t);
     int64_t committed_ns = MAX(s->catalog->manifest->timestamp_ns, 0);
     snapshot_unref(s);
+    if (time_is_ahead(committed_ns, t->env->wall_ns(t->env))) committed_ns = 0;
     int64_t idle_ns = MIN(t->env->wall_ns(t->env) - committed_ns, now - t->frozen_ns);
     bool settled =
         (idle_ns - (now - t->collected_ns)) / NS_PER_SECOND > t->options.retention_seconds;
@@ -136,7 +139,9 @@ static upw_status collect_due(table *t, bool parting, upw_error *err) {
     int64_t now = t->env->steady_ns(t->env);
     if (!parting && now - t->collected_ns < collect_ns(t, now)) return UPW_OK;
     t->tended = true;
-    TRY(table_gc(t, &(gc_request){MAX(t->options.retention_seconds, 0) * NS_PER_SECOND}, err));
+    gc_request due = table_gc_request(t);
+    upw_status rc = table_gc(t, &due, err);
+    if (rc != UPW_BUSY) TRY(rc);
     t->collected_ns = now;
     return UPW_OK;
 }

@@ -2,6 +2,7 @@
 #include "base/interrupt.h"
 #include "lsm/base_edit.h"
 #include "lsm/gc.h"
+#include "lsm/lending.h"
 #include "lsm/remote_bar.h"
 #include "lsm/state.h"
 
@@ -123,9 +124,11 @@ static upw_status attempt(table *t, unsigned flags, commit_planner *plan, void *
         rc = table_sync_version(t, s->catalog, err);
         goto done;
     }
+    c.is_upkeep = flags & COMMIT_UPKEEP;
     CHECK(base_edit_seal(&edit, &c, err));
     CHECK(interrupt_check(err));
-    if (t->env->wall_ns(t->env) - started_ns >= LONGEST_COMMIT_NS / 2)
+    int64_t taken_ns = t->env->wall_ns(t->env) - started_ns;
+    if (taken_ns < 0 || taken_ns >= LONGEST_COMMIT_NS / 2)
         CHECK(base_edit_confirm_files(&edit, err));
     publisher *how = (flags & COMMIT_EXCLUSIVE) && s->catalog->has_spec ? publish_alone : publish;
     rc = table_is_scoped(t) ? publish_in_scope(t, how, &edit, &c, &rebased_on, version, err)
@@ -167,9 +170,11 @@ upw_status table_commit(table *t, unsigned flags, commit_planner *plan, void *co
     uint64_t committed = 0;
     bool exclusive = flags & COMMIT_EXCLUSIVE;
     if (exclusive) TRY(table_exclude_writes(t, err));
+    if (flags & COMMIT_BORROWS) table_begin_borrowing(t);
     memory_budget *outer = budget_enter(t->budget);
     upw_status rc =
         budget_leave(outer, commit_with_retries(t, flags, plan, context, &committed, err), err);
+    if (flags & COMMIT_BORROWS) table_end_borrowing(t);
     if (exclusive) table_admit_writes(t);
     if (rc == UPW_OK && version) *version = committed;
     return rc;

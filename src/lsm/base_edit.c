@@ -7,7 +7,7 @@
 #include "lsm/state.h"
 
 #define ALWAYS_GRAPH_BYTES (UINT64_C(256) << 20)
-enum { MOST_FRAGMENT_ROWS = 4 << 20, COPY_BYTES = 4 << 20, MOST_COPY_ROWS = 16384 };
+enum { COPY_BYTES = 4 << 20, MOST_COPY_ROWS = 16384 };
 
 /* A build jumps all over its graph, so a spilled one is quick only while the system has the memory
  * to cache it. But every search pays for each fragment, so a small budget does not count. */

@@ -1,6 +1,7 @@
 /* Moving a snapshot to another version of the base table. Whatever did not change is kept, so the
  * cost follows the change and the fresh rows, not the size of the table. */
 #include "lance/deletions.h"
+#include "lance/manifest_file.h"
 #include "lance/publish.h"
 
 #include "lsm/apply.h"
@@ -241,6 +242,7 @@ bool catalogs_route_alike(const catalog *a, const catalog *b) {
     mem_wal_directory of_a = manifest_mem_wal_directory(a->manifest),
                       of_b = manifest_mem_wal_directory(b->manifest);
     if (!mem_wal_directory_equal(&of_a, &of_b)) return false;
+    if (a->manifest && a->manifest->replaced_version != b->manifest->replaced_version) return false;
     if (a->has_spec != b->has_spec || a->key_count != b->key_count ||
         a->sharding.kind != b->sharding.kind || a->sharding.buckets != b->sharding.buckets ||
         a->sharding.field_id != b->sharding.field_id)

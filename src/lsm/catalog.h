@@ -8,8 +8,6 @@
 #include "lsm/settings.h"
 
 #define TOMBSTONE_COLUMN "_tombstone"
-/* In the config: the version of the latest repair. A handle that sees it change loads all anew. */
-#define REPAIRED_KEY "upwell.repaired"
 
 typedef struct catalog {
     refcount refs;

@@ -16,11 +16,11 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "lsm/lending.h"
 #include "lsm/remote_bar.h"
 #include "lsm/state.h"
 
 enum { MOST_ATTEMPTS = 10000 };
-enum { CLAIMS_LOCK_NAME = 0 };
 /* Claimants hold that lock for a moment too, which must not fail a handle that never waits. */
 enum { LEAST_BAR_WAIT_MS = 1000 };
 
@@ -69,6 +69,10 @@ upw_status table_wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, bool
 static upw_status take_lock(table *t, shard *sh, upw_error *err) {
     bool acquired = sh->locked;
     int64_t timeout_ms = t->options.takeover ? 0 : t->options.busy_timeout_ms;
+    if (!acquired && t->borrowing && timeout_ms > 0) {
+        TRY(store_lock(t->store, shard_lock_name(sh->id), &acquired, err));
+        if (!acquired) TRY(table_ask_for_shards(t, err));
+    }
     if (!acquired) TRY(table_wait_for_lock(t, shard_lock_name(sh->id), timeout_ms, &acquired, err));
     sh->locked = acquired;
     if (acquired || t->options.takeover) return UPW_OK;
@@ -253,13 +257,17 @@ upw_status shard_claim(table *t, shard *sh, const catalog *c, upw_durability dur
     if (sh->epoch) {
         /* Only a failure that cost nothing is forgotten unasked. */
         shard_drain(t, sh);
-        if (sh->lost_writes || shard_failure(sh, NULL) == UPW_FENCED) return shard_failure(sh, err);
-        if (claim_is_for(sh, c)) TRY(confirm_epoch(t, sh, sh->epoch, err));
+        if (sh->lost_writes) return shard_failure(sh, err);
+        bool was_lent;
+        TRY(shard_was_only_borrowed(t, sh, &was_lent, err));
+        if (!was_lent && shard_failure(sh, NULL) == UPW_FENCED) return shard_failure(sh, err);
+        if (!was_lent && claim_is_for(sh, c)) TRY(confirm_epoch(t, sh, sh->epoch, err));
         TRY(shard_release(t, sh, err));
     }
     TRY(manifest_check_writable(c->manifest, err));
     upw_status rc = claim(t, sh, c, durability, err);
     if (rc == UPW_OK) {
+        sh->borrowed = t->borrowing;
         t->owned_shards++;
         table_wake(t, JOB_FLUSH);
         table_wake_upkeep(t);

@@ -8,6 +8,7 @@
 
 #include "lsm/apply.h"
 #include "lsm/base_edit.h"
+#include "lsm/gc.h"
 #include "lsm/repeated_keys.h"
 #include "lsm/state.h"
 #include "lsm/upgrade.h"
@@ -38,7 +39,8 @@ bool compaction_is_due(table *t, const snapshot *s) {
             size += sstable->file_bytes;
             if (size >= DUE_BYTES || sstable->number <= s->shards.at[i].overruled_generation ||
                 at - r.first + 1 >= DUE_GENERATIONS ||
-                now - DUE_SECONDS * NS_PER_SECOND >= sstable->dataset->timestamp_ns)
+                now - DUE_SECONDS * NS_PER_SECOND >= sstable->dataset->timestamp_ns ||
+                time_is_ahead(sstable->dataset->timestamp_ns, now))
                 return true;
         }
     }
@@ -183,8 +185,8 @@ static upw_status plan_compaction(void *context, const snapshot *s, base_edit *e
 
 static upw_status compact(table *t, upw_error *err) {
     compaction work = {0};
-    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE, plan_compaction,
-                                 &work, NULL, err);
+    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE | COMMIT_UPKEEP,
+                                 plan_compaction, &work, NULL, err);
     t->compacting = false;
     snapshot_unref(work.flushed);
     mem_free(work.through.at);

@@ -7,6 +7,7 @@
  * L3. WAL entries are removed only after that. The newest stays, as LanceDB finds the tail by it.
  */
 #include "base/interrupt.h"
+#include "lsm/gc.h"
 #include "lsm/indexes.h"
 #include "lsm/key_index.h"
 #include "lsm/state.h"
@@ -34,6 +35,7 @@ void draft_backdate_memtable(table *t, snapshot *d, uint32_t position) {
     int64_t since_ns = d->catalog->manifest->timestamp_ns, now_ns = t->env->wall_ns(t->env);
     for (const view *v = d->views.at + r.first; v < d->views.at + r.end; v++)
         if (v->segment->dataset) since_ns = MAX(since_ns, v->segment->dataset->timestamp_ns);
+    if (time_is_ahead(since_ns, now_ns)) since_ns = 0;
     int64_t started_ns = t->env->steady_ns(t->env) - (now_ns - MIN(MAX(since_ns, 0), now_ns));
     view *active = snapshot_active_memtable(d, position);
     active->started_ns = MIN(active->started_ns, started_ns);

@@ -138,8 +138,8 @@ static upw_status plan_merge(void *context, const snapshot *s, base_edit *edit, 
 
 upw_status table_merge_once(table *t, merge_mood mood, bool *merged, upw_error *err) {
     merge m = {t, mood};
-    upw_status rc =
-        table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE, plan_merge, &m, NULL, err);
+    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE | COMMIT_UPKEEP,
+                                 plan_merge, &m, NULL, err);
     *merged = m.merged;
     for (size_t i = 0; i < m.dropped.count; i++) row_set_unref(m.dropped.at[i]);
     mem_free(m.dropped.at);

@@ -5,6 +5,7 @@
 #include "arrow/sparse.h"
 #include "base/interrupt.h"
 #include "lance/file/writer.h"
+#include "lance/publish.h"
 
 /* What is written between two looks for an interrupt. */
 enum { STEP_BYTES = 16 << 20, STEP_ROWS = 128 << 10 };
@@ -33,7 +34,10 @@ static upw_status begin_fragment(fragment_stream *s, upw_error *err) {
     return file_writer_begin(s->store, f->path, s->catalog->schema, s->version, &s->writer, err);
 }
 
-static upw_status delete_row(fragment_stream *s, uint32_t row, upw_error *err) {
+static upw_status delete_row(fragment_stream *s, uint32_t seen_as, upw_error *err) {
+    size_t deletions = sorted_position(s->deletions.at, s->deletions.count, seen_as);
+    if (deletions < s->deletions.count && s->deletions.at[deletions] == seen_as) return UPW_OK;
+    uint64_t row = seen_as - deletions;
     streamed_fragment *f = last_fragment(s);
     while (f->first_row > row) f--;
     TRY(row_set_edit(&f->deleted, f->rows, err));
@@ -41,13 +45,10 @@ static upw_status delete_row(fragment_stream *s, uint32_t row, upw_error *err) {
     return UPW_OK;
 }
 
-/* The rows have just been appended. */
 static upw_status delete_earlier_rows(fragment_stream *s, const array *rows, upw_error *err) {
     keys k = {0};
     uint32_t *earlier = NULL;
-    streamed_fragment *f = last_fragment(s);
     upw_status rc;
-    if (f->deleted) CHECK(row_set_edit(&f->deleted, f->rows, err)); /* It must cover them. */
     CHECK(keys_of_batch(&k, s->catalog, rows, err));
     CHECK(ALLOC(earlier, k.count, err));
     CHECK(seen_keys_add(&s->seen, s->catalog, &k, earlier, err));
@@ -59,9 +60,16 @@ done:
     return rc;
 }
 
+upw_status fragment_stream_delete(fragment_stream *s, const array *rows, upw_error *err) {
+    for (uint64_t i = 0; i < rows->length; i++) TRY(VEC_PUSH(s->deletions, s->seen.rows + i, err));
+    return delete_earlier_rows(s, rows, err);
+}
+
 static upw_status append_step(fragment_stream *s, const array *rows, upw_error *err) {
     TRY(file_writer_append(s->writer, rows, err));
-    last_fragment(s)->rows += (uint32_t)rows->length;
+    streamed_fragment *f = last_fragment(s);
+    f->rows += (uint32_t)rows->length;
+    if (f->deleted) TRY(row_set_edit(&f->deleted, f->rows, err)); /* It must cover them. */
     s->rows += rows->length;
     s->open_bytes += sparse_bytes(rows, NULL, rows->length);
     return s->last_of_each_key ? delete_earlier_rows(s, rows, err) : UPW_OK;
@@ -99,5 +107,6 @@ void fragment_stream_free(fragment_stream *s, bool discard) {
     }
     mem_free(s->fragments.at);
     seen_keys_free(&s->seen);
+    mem_free(s->deletions.at);
     *s = (fragment_stream){0};
 }

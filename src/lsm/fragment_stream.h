@@ -10,6 +10,7 @@
 #include "lsm/seen_keys.h"
 
 #define MOST_FRAGMENT_BYTES (UINT64_C(1) << 30)
+enum { MOST_FRAGMENT_ROWS = 4 << 20 };
 
 typedef struct streamed_fragment {
     data_file_ref file; /* Zeroed until it is finished. */
@@ -33,11 +34,14 @@ typedef struct fragment_stream {
     struct file_writer *writer;
     uint64_t rows, open_bytes;
     seen_keys seen;
+    number_list deletions; /* The numbers in `seen` that are no row's. */
 } fragment_stream;
 
 /* `rows` is checked, and has the catalog's columns. The call notices an interrupt, however large
  * the batch is. After a failure the stream can only be freed. */
 STATUS fragment_stream_append(fragment_stream *s, const array *rows, upw_error *err);
+/* With last_of_each_key: deletes the rows so far that have the keys of these. */
+STATUS fragment_stream_delete(fragment_stream *s, const array *rows, upw_error *err);
 /* Afterwards every file is durable. */
 STATUS fragment_stream_finish(fragment_stream *s, upw_error *err);
 /* Unless a commit may refer to the files, pass `discard` to remove them. */

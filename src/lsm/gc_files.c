@@ -2,11 +2,16 @@
  *
  * A file goes if a version that this pass removed referred to it and no remaining one does. One
  * that no version is known to have referred to may belong to a commit in flight, so it goes only if
- * it is ours and has lain there for long. Paths are compared by their hashes. */
+ * it is ours and has lain there for long. Paths are compared by their hashes.
+ *
+ * A file is in one unbroken run of versions, unless a restore brings it back. So where there was
+ * none, only the neighbours of the removed versions can still need their files, and a pass over a
+ * long history reads just those and the latest. Orphans then wait for a pass that reads all. */
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "lance/deletions.h"
+#include "lance/manifest_file.h"
 #include "lance/publish.h"
 #include "lsm/gc_run.h"
 
@@ -23,6 +28,7 @@ static const struct {
 typedef struct file_sweep {
     gc_run *run;
     store_listing listings[PLACES];
+    bool reads_all;     /* Of the versions. */
     number_list needed; /* By a version that stays. */
     /* These three hold the sidecar_owner of data files. */
     number_list readable; /* In a version from the horizon on. */
@@ -76,15 +82,51 @@ static upw_status note_version(file_sweep *s, uint64_t version, upw_error *err) 
     return rc;
 }
 
+/* The last version that may have been a restore. */
+static uint64_t last_return(const manifest *m) {
+    uint64_t repaired;
+    if (!is_decimal(manifest_config(m, REPAIRED_KEY), &repaired)) repaired = 0;
+    return MAX(MAX(m->foreign_version, m->replaced_version), repaired);
+}
+
+/* `left` has the versions that stay. */
+static bool must_read_all(const gc_run *g, const number_list *left) {
+    enum { FEW_VERSIONS = 64 };
+    if (g->request->thorough || g->removed_history || !g->horizon || left->count <= FEW_VERSIONS)
+        return true;
+    if (!g->removed_versions.count) return false;
+    size_t after = sorted_position(left->at, left->count, g->removed_versions.at[0]);
+    return !after || last_return(g->latest) > left->at[after - 1];
+}
+
+static bool borders_on_removed(const gc_run *g, const number_list *left, size_t i) {
+    const number_list *removed = &g->removed_versions;
+    size_t first = sorted_position(removed->at, removed->count, i ? left->at[i - 1] : 0);
+    return first < removed->count && (i + 1 == left->count || removed->at[first] < left->at[i + 1]);
+}
+
 /* UPW_NOT_FOUND if the newest has vanished, since what superseded it has not been seen. */
 static upw_status note_versions(file_sweep *s, upw_error *err) {
-    number_list versions;
-    TRY(manifest_versions(s->run->store, "", &versions, err));
+    gc_run *g = s->run;
+    number_list left;
+    TRY(manifest_versions(g->store, "", &left, err));
+    size_t count = 0;
+    for (size_t i = 0; i < left.count; i++)
+        if (!sorted_list_has(&g->removed_versions, left.at[i])) left.at[count++] = left.at[i];
+    left.count = count;
+    s->reads_all = must_read_all(g, &left);
     upw_status rc = FAIL(err, UPW_NOT_FOUND, "the table has no versions");
-    for (size_t i = 0; i < versions.count && (rc == UPW_OK || rc == UPW_NOT_FOUND); i++)
-        if (!sorted_list_has(&s->run->removed_versions, versions.at[i]))
-            rc = note_version(s, versions.at[i], err);
-    mem_free(versions.at);
+    for (size_t i = 0; i < left.count && (rc == UPW_OK || rc == UPW_NOT_FOUND);) {
+        if (s->reads_all || left.at[i] >= g->horizon->version || borders_on_removed(g, &left, i))
+            rc = note_version(s, left.at[i], err);
+        else
+            rc = i + 1 < left.count ? UPW_OK : UPW_NOT_FOUND;
+        /* A rival has removed a neighbour, so another version is the neighbour now. */
+        bool starts_again = rc == UPW_NOT_FOUND && !s->reads_all;
+        s->reads_all |= starts_again;
+        i = starts_again ? 0 : i + 1;
+    }
+    mem_free(left.at);
     sort_list(&s->needed);
     sort_list(&s->readable);
     return rc;
@@ -115,7 +157,8 @@ static upw_status sweep_place(file_sweep *s, place where, upw_error *err) {
         bool needed = sorted_list_has(&s->needed, hash);
         if (!needed && sorted_list_has(&g->released, hash))
             TRY(gc_remove(g, directory, entry, places[where].kind, err));
-        else if (!needed && is_abandoned(g, entry) && is_ours(g, where, entry->name))
+        else if (!needed && s->reads_all && is_abandoned(g, entry) &&
+                 is_ours(g, where, entry->name))
             TRY(gc_remove(g, directory, entry, "orphan", err));
         else if (where == DATA)
             TRY(add_number(&s->present, sidecar_owner(entry->name), err));
@@ -149,11 +192,12 @@ static bool sidecar_goes(const file_sweep *s, const store_entry *entry) {
     uint64_t owner = strtoull(entry->name, &rest, 16);
     if (rest != entry->name + 16 || *rest != '.') return false;
     if (!sorted_list_has(&s->present, owner)) return true;
-    if (!sorted_list_has(&s->readable, owner)) return is_abandoned(g, entry);
+    if (!sorted_list_has(&s->readable, owner))
+        return is_abandoned(g, entry) || time_is_ahead(entry->modified_ns, g->now_ns);
     bool is_undeclared = strncmp(rest, ".key-", 5) == 0 || strncmp(rest, ".buckets-", 9) == 0;
     if (!sorted_list_has(&s->current, owner) || is_undeclared) return false;
     uint64_t hash = hash_path(store_join(SIDECAR_DIRECTORY, "%s", entry->name).text);
-    return !sorted_list_has(&s->indexes, hash) && gc_has_expired(g, entry->modified_ns);
+    return !sorted_list_has(&s->indexes, hash) && gc_file_has_expired(g, entry->modified_ns);
 }
 
 static upw_status sweep_sidecars(file_sweep *s, upw_error *err) {

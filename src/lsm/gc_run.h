@@ -1,15 +1,16 @@
-/* One pass of clean-up, as its parts share it: gc.c removes versions, gc_files.c what only they
- * needed, and gc_shards.c WAL entries and generations.
+/* One pass of clean-up, as its parts share it: gc_versions.c removes versions, gc_files.c what only
+ * they needed, and gc_shards.c WAL entries and generations.
  *
  * G1. Nothing goes until what replaces it would survive power loss.
- * G2. Versions go oldest first, and before their files.
+ * G2. Versions go before their files, and oldest first. But one that a user's call made or replaced
+ *     is history, and outlasts later ones that only upkeep made and replaced.
  * G3. A directory is listed before the manifests that judge it are read, so a file that is
  *     published meanwhile is either not seen or seen to be needed.
  * G4. Several processes may clean up at once: a file that is already gone is no error.
- * G5. A version goes only once a later one is a barrier (CHANGE_BARRIER). A LanceDB handle decides
- * from the versions since its own whether its write still holds, and Lance 13 takes a missing one
- * to have changed nothing. G6. Generations that go leave their mark in the shard's manifest
- * (`removed_through`). */
+ * G5. A version goes only once a later one is a barrier (BARRIER_KEY). A LanceDB handle decides
+ *     from the versions since its own whether its write still holds, and Lance 13 takes a missing
+ *     one to have changed nothing. Version 1 follows no handle's, and so needs none.
+ * G6. Generations that go leave their mark in the shard's manifest (`removed_through`). */
 #ifndef UPW_LSM_GC_RUN_H
 #define UPW_LSM_GC_RUN_H
 
@@ -33,11 +34,17 @@ typedef struct gc_run {
     bool stamp_read;
     uint64_t stamp; /* For a handle with a scope, whose snapshot lacks the other shards. */
     number_list removed_versions;
+    bool removed_history;
     number_list released; /* The hashes of all that the removed versions referred to. */
 } gc_run;
 
 static inline bool gc_has_expired(const gc_run *g, int64_t time_ns) {
     return g->request->retention_ns <= 0 || time_ns <= g->now_ns - g->request->retention_ns;
+}
+
+/* For a file that nothing can come to need. */
+static inline bool gc_file_has_expired(const gc_run *g, int64_t modified_ns) {
+    return gc_has_expired(g, modified_ns) || time_is_ahead(modified_ns, g->now_ns);
 }
 
 STATUS gc_snapshot(gc_run *g, const snapshot **out, upw_error *err);
@@ -50,6 +57,12 @@ STATUS gc_remove(gc_run *g, const char *directory, const store_entry *entry, con
 STATUS gc_add_references(const manifest *m, number_list *hashes, upw_error *err);
 bool sorted_list_has(const number_list *list, uint64_t number);
 
+STATUS gc_remove_file(gc_run *g, const char *path, uint64_t size, const char *kind, upw_error *err);
+
+/* Says whether any version has expired since the last pass. */
+STATUS gc_versions(gc_run *g, bool *progressed, upw_error *err);
+/* For a dry run that wants a barrier: reports what would go because of it. */
+STATUS gc_rehearse_barrier(gc_run *g, upw_error *err);
 STATUS gc_files(gc_run *g, upw_error *err);
 STATUS gc_shards(gc_run *g, upw_error *err);
 

@@ -91,12 +91,12 @@ done:
 
 /* A remote store's directories have no time, so there a generation is as old as its rows' file. */
 static bool generation_has_expired(const shard_sweep *s, const store_entry *entry) {
-    if (!store_is_remote(s->run->store)) return gc_has_expired(s->run, entry->modified_ns);
+    if (!store_is_remote(s->run->store)) return gc_file_has_expired(s->run, entry->modified_ns);
     store_path data = store_join(shard_directory(s->manifest.shard).text, "%s/data", entry->name);
     store_listing files;
     bool expired = store_list(s->run->store, data.text, LIST_DETAILS, &files, NULL) == UPW_OK;
     for (size_t i = 0; i < files.count; i++)
-        expired &= gc_has_expired(s->run, files.at[i].modified_ns);
+        expired &= gc_file_has_expired(s->run, files.at[i].modified_ns);
     store_listing_free(&files);
     return expired;
 }

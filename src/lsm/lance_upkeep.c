@@ -104,7 +104,7 @@ upw_status table_tend_mem_wal(table *t, upw_error *err) {
     bool whole = s->whole;
     snapshot_unref(s);
     if (rc == UPW_OK && (u.plan.needed || u.plan.joining))
-        rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES, plan_commit, &u, NULL, err);
+        rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_UPKEEP, plan_commit, &u, NULL, err);
     if (rc == UPW_OK && whole) t->upkept_version = version;
     mem_free(u.removed.at);
     mem_free(u.plan.listed.at);
@@ -128,6 +128,7 @@ static upw_status plan_release(void *context, const snapshot *s, base_edit *edit
 }
 
 upw_status table_release_strict_indexes(table *t, upw_error *err) {
-    TRY(table_commit(t, COMMIT_WITHOUT_MEMTABLES, plan_release, &(release){0}, NULL, err));
+    TRY(table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_UPKEEP, plan_release, &(release){0}, NULL,
+                     err));
     return table_tend_mem_wal(t, err);
 }

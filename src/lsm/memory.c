@@ -7,17 +7,22 @@ enum {
     SUMMARIES_PER_BUDGET = 8,
 };
 
-upw_status table_divide_memory(table *t, upw_error *err) {
-    const char *uri = t->store->uri;
+upw_status budget_for_table(const store *st, const upw_open_options *o, memory_budget **out,
+                            upw_error *err) {
+    const char *uri = st->uri;
     budget_options options = {
-        .limit_bytes = t->options.memory_bytes,
+        .limit_bytes = o->memory_bytes ? o->memory_bytes : DEFAULT_MEMORY_BYTES,
         /* The table's own disk is the likeliest to have room, and not to be memory itself. */
-        .directory = uri[0] == '/' && !t->options.read_only ? uri : NULL,
+        .directory = uri[0] == '/' && !o->read_only ? uri : NULL,
         /* The files of such a table are themselves allocations. */
         .ignores_work = strncmp(uri, "memory://", strlen("memory://")) == 0,
     };
+    return budget_new(options, out, err);
+}
+
+upw_status table_divide_memory(table *t, upw_error *err) {
     t->summary.most_bytes = t->options.memory_bytes / SUMMARIES_PER_BUDGET;
-    TRY(budget_new(options, &t->budget, err));
+    TRY(budget_for_table(t->store, &t->options, &t->budget, err));
     return page_cache_within(t->budget, &t->cache, err);
 }
 

@@ -56,8 +56,8 @@ upw_status remote_bar_wait_out(table *t, upw_error *err) {
         TRY(find_bar(t, &barred, err));
     }
     if (!barred) return UPW_OK;
-    upw_status rc =
-        commit_change(table_store(t), e, "", barred, &(change){CHANGE_CONFIG}, true, NULL, err);
+    upw_status rc = commit_change(table_store(t), e, "", barred,
+                                  &(change){CHANGE_CONFIG, .is_upkeep = true}, true, NULL, err);
     manifest_unref(barred);
     /* Whoever won, the version is past. A bar raised since was raised after the claim showed. */
     return rc == UPW_CONFLICT ? UPW_OK : rc;

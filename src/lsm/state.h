@@ -3,6 +3,7 @@
  * Locks, outermost first. A thread may skip any, but never takes an earlier one while it holds a
  * later one.
  *
+ *   gc_lock        one clean-up at a time, or none while history is being relied on (gc_lock.h)
  *   exclusion_lock held with write_gate by long exclusive work, so that a wait for it can end
  *   write_gate     shared by writes; exclusive for work that must see no write
  *   key_locks      one write at a time decides where a key goes (placement.h)
@@ -68,6 +69,7 @@ typedef struct shard {
     atomic_uint_fast64_t next_position;
     uint64_t synced_through;
     uint64_t entry_bytes; /* Of the last entry. */
+    bool borrowed;        /* The claim ends with the call that made it (lending.h). */
 
     uint32_t unlogged_rows; /* Guarded by change_lock: the last rows of the memtable, which did not
                                wait. */
@@ -105,7 +107,9 @@ struct upw_table {
     lance_uuid unsharded_id;
     bucket_set scope; /* Unused without the options' `buckets`. */
 
-    mutex exclusion_lock;
+    mutex gc_lock, exclusion_lock;
+    /* Guarded by write_gate, held exclusively (lending.h). */
+    bool borrowing, has_asked_for_shards;
     atomic_bool excluding; /* Someone holds exclusion_lock for its work. */
     shared_lock write_gate;
     key_locks key_locks;
@@ -146,6 +150,9 @@ struct upw_table {
     atomic_uint_fast64_t baseline_seen, baseline_stored, baseline_foreign_version;
     atomic_bool
         has_stray_rows; /* Without a spec: reads go on, but a write could be undone by a rescue. */
+    /* The last version that a caller was told of while there were fresh rows, and when. */
+    atomic_uint_fast64_t reported_version;
+    atomic_int_fast64_t reported_ns;
     bool rescuing; /* It was opened to bring stray rows back (stray.h), so they are no error. */
 
     mutex worker_lock; /* Innermost. Guards these. */
@@ -207,7 +214,7 @@ STATUS table_catch_up_with_base(table *t, upw_error *err);
 STATUS draft_load_base(table *t, snapshot *d, upw_error *err);
 /* Opens the draft's fragments anew, so that a remote store can drop what was read from them. */
 STATUS draft_reopen_base(table *t, snapshot *d, void *unused, upw_error *err);
-/* Whether both have the same key and write spec. */
+/* Whether both have the same key and write spec, and no overwrite or restore lies between them. */
 bool catalogs_route_alike(const catalog *a, const catalog *b);
 /* `*out` is NULL if the fragment has no deletion file. */
 STATUS read_deletions(store *st, const char *root, const fragment_info *f, row_set **out,
@@ -265,6 +272,8 @@ STATUS shard_stop_applying(table *t, shard *sh, upw_error *err);
 /* Why the shard failed, or UPW_OK. */
 STATUS shard_failure(shard *sh, upw_error *err);
 void shard_unlock(table *t, shard *sh);
+/* Advisory locks. A shard's and a key class's have hashes for names. */
+enum { CLAIMS_LOCK_NAME = 0, BORROWER_LOCK_NAME = 1 << 20, FIRST_GC_LOCK_NAME };
 /* Tries for an advisory lock until the time is up. */
 STATUS table_wait_for_lock(table *t, uint64_t name, int64_t timeout_ms, bool *acquired,
                            upw_error *err);

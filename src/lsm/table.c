@@ -156,7 +156,7 @@ upw_status table_edit(table *t, draft_editor *edit, void *context, upw_error *er
     return budget_leave(outer, rc, err);
 }
 
-static upw_status settle_options(upw_open_options *o, upw_error *err) {
+upw_status table_settle_options(upw_open_options *o, upw_error *err) {
     if ((unsigned)o->durability > UPW_DURABILITY_SYNC)
         return FAIL(err, UPW_INVALID, "%d is not a durability", o->durability);
     if (o->schema && !o->fresh_only)
@@ -168,7 +168,10 @@ static upw_status settle_options(upw_open_options *o, upw_error *err) {
     if (!o->threads) o->threads = thread_cores();
     if (!o->busy_timeout_ms) o->busy_timeout_ms = 5000;
     if (!o->retention_seconds) o->retention_seconds = 300;
-    if (!o->memory_bytes) o->memory_bytes = 512 << 20;
+    if (o->history_seconds < -1)
+        return FAIL(err, UPW_INVALID, "history_seconds must be -1 or more");
+    if (!o->history_seconds) o->history_seconds = INT64_C(7) * 24 * 3600;
+    if (!o->memory_bytes) o->memory_bytes = DEFAULT_MEMORY_BYTES;
     return UPW_OK;
 }
 
@@ -217,7 +220,7 @@ static void warn_of_unknown_field(const table *t, const snapshot *s) {
 
 /* The first snapshot has no rows; refreshing it reads them as it would after any other change. */
 static upw_status load(table *t, upw_error *err) {
-    TRY(settle_options(&t->options, err));
+    TRY(table_settle_options(&t->options, err));
     TRY(table_divide_memory(t, err));
     catalog *c;
     TRY(first_catalog(t, &c, err));
@@ -268,8 +271,8 @@ static upw_status open_table(store *st, env *e, const upw_open_options *options,
     t->forks = atomic_load(&forks);
     history_init(&t->history, st);
     shared_lock_init(&t->write_gate);
-    mutex *locks[] = {&t->commit_lock, &t->flush_lock,     &t->change_lock,   &t->state_lock,
-                      &t->worker_lock, &t->exclusion_lock, &t->key_locks.lock};
+    mutex *locks[] = {&t->commit_lock, &t->flush_lock,     &t->change_lock,    &t->state_lock,
+                      &t->worker_lock, &t->exclusion_lock, &t->key_locks.lock, &t->gc_lock};
     for (size_t i = 0; i < COUNT_OF(locks); i++) mutex_init(locks[i]);
     condition_init(&t->key_locks.released);
     upw_status rc = load(t, err);

@@ -13,6 +13,8 @@ STATUS table_open(store *st, env *e, const upw_open_options *options, table **ou
 /* The same, but stray rows (stray.h) are no error. */
 STATUS table_open_to_rescue(store *st, env *e, const upw_open_options *options, table **out,
                             upw_error *err);
+/* Checks the options and fills in their defaults, as opening does. */
+STATUS table_settle_options(upw_open_options *o, upw_error *err);
 /* Closes the writers, and frees the table whatever the outcome. */
 upw_status table_close(table *t, upw_error *err);
 
@@ -20,6 +22,10 @@ store *table_store(const table *t);
 env *table_env(const table *t);
 /* For work whose memory grows with the table. table_commit enters it by itself. */
 memory_budget *table_budget(const table *t);
+#define DEFAULT_MEMORY_BYTES (UINT64_C(512) << 20)
+/* A new one, as a handle with these options would have. */
+STATUS budget_for_table(const store *st, const upw_open_options *o, memory_budget **out,
+                        upw_error *err);
 /* With the defaults filled in. */
 const upw_open_options *table_options(const table *t);
 /* UPW_CLOSED in a forked child, and UPW_INVALID for a write to a read-only handle. */
@@ -116,6 +122,10 @@ enum {
     COMMIT_WITHOUT_MEMTABLES = 2,
     /* It only adds and deletes rows through the edit, so a handle with a scope may make it. */
     COMMIT_IN_SCOPE = 4,
+    /* No user asked for the version, so clean-up need not keep it as history. */
+    COMMIT_UPKEEP = 8,
+    /* With COMMIT_EXCLUSIVE: other writers lend their shards, and go on afterwards (lending.h). */
+    COMMIT_BORROWS = 16,
 };
 
 /* Plans against the latest version and commits, again and again while other commits win the race.

@@ -104,7 +104,8 @@ upw_status table_upgrade_columns(table *t, upw_error *err) {
     snapshot_unref(s);
     if (!due) return UPW_OK;
     upgrade u = {.files.store = t->store};
-    upw_status rc = table_commit(t, COMMIT_WITHOUT_MEMTABLES, plan_upgrade, &u, NULL, err);
+    upw_status rc =
+        table_commit(t, COMMIT_WITHOUT_MEMTABLES | COMMIT_UPKEEP, plan_upgrade, &u, NULL, err);
     upgrade_free(&u);
     if (rc != UPW_OK && rc != UPW_NO_MEMORY) error_prefix(err, "upgrading the table's columns");
     return rc;

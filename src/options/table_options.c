@@ -25,6 +25,14 @@ static upw_status read_interval(const given_option *o) {
     return read_duration(o, 1000, 0);
 }
 
+static upw_status read_history(const given_option *o) {
+    double given;
+    TRY(option_real(o, &given));
+    if (given < 0) return OPTION_MUST_BE(o, "a length of time, from 0");
+    *(int64_t *)option_member(o) = given > 0 ? (int64_t)MIN(ceil(given), INT32_MAX) : -1;
+    return UPW_OK;
+}
+
 static upw_status read_version(const given_option *o) {
     uint64_t *version = option_member(o);
     if (o->value->kind != UPW_TEXT && option_number(o, INT64_MAX, version) == UPW_OK && *version)
@@ -71,6 +79,7 @@ static const option open_rows[] = {
     READ_BY("busy_timeout_ms", read_time, busy_timeout_ms),
     READ_BY("read_consistency_interval", read_interval, read_consistency_ms),
     READ_BY("retention|retention_seconds", read_time, retention_seconds),
+    READ_BY("history|history_seconds", read_history, history_seconds),
     NUMBER("memory_bytes", memory_bytes),
     NUMBER("memtable_bytes", memtable_bytes),
     READ_BY("version", read_version, version),
@@ -130,10 +139,32 @@ static upw_status read_spec(const given_option *o) {
     return option_read_struct(o, &spec_options, option_member(o));
 }
 
+static upw_status read_mode(const given_option *o) {
+    enum { CREATE, OVERWRITE, EXIST_OK };
+    upw_create_options *create = o->target;
+    const char *text;
+    TRY(option_text(o, &text));
+    int mode = option_word_index(slice_of_text(text), "create|overwrite|exist_ok");
+    if (mode < CREATE) return OPTION_MUST_BE(o, "create, overwrite or exist_ok");
+    create->overwrite = mode == OVERWRITE;
+    create->exist_ok |= mode == EXIST_OK;
+    return UPW_OK;
+}
+
+/* False is what LanceDB's packages send by default, and must not undo the mode. */
+static upw_status read_exist_ok(const given_option *o) {
+    bool given;
+    TRY(option_flag(o, &given));
+    *(bool *)option_member(o) |= given;
+    return UPW_OK;
+}
+
 #define TARGET upw_create_options
 static const option create_rows[] = {
     PAIR("primary_key", read_texts, key, key_count),
     READ_BY("write_spec|lsm_write_spec", read_spec, spec),
+    READ_BY("mode", read_mode, overwrite),
+    READ_BY("exist_ok", read_exist_ok, exist_ok),
     ONLY("on_bad_vectors", "error"),
     IGNORED("fill_value"),
     {0},

@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "lsm/gc_lock.h"
 #include "lsm/stray.h"
 #include "lsm/table.h"
 #include "lsm/twins.h"
@@ -205,6 +206,7 @@ typedef struct repair {
     store_path directory;
     json_t *entries;
     shard_list locked;
+    bool locks_out_gc;
     bool unannounced; /* Open handles have yet to be told to load the table anew. */
 } repair;
 
@@ -225,6 +227,8 @@ static upw_status carry_out(repair *all, repair_run *r, uint64_t fingerprint, up
     for (size_t i = 0; i < r->findings.count; i++) only_sidecars &= r->findings.at[i]->derived;
     if (!only_sidecars) {
         TRY(lock_shards(r, &all->locked, err));
+        if (!all->locks_out_gc) TRY(gc_lock_out(r->real, r->env, r->request->busy_timeout_ms, err));
+        all->locks_out_gc = true;
         TRY(require_unchanged(r->real, fingerprint, err));
     }
     TRY(stage(r, err));
@@ -330,6 +334,7 @@ upw_status repair_table(store *st, env *e, const repair_request *request, char *
         rc = report_finish(st, stores ? all.directory.text : NULL, all.entries, json, err);
     for (size_t i = 0; i < all.locked.count; i++)
         store_unlock(st, shard_lock_name(all.locked.at[i].id));
+    if (all.locks_out_gc) gc_let_in(st);
     mem_free(all.locked.at);
     json_decref(all.entries);
     return rc;

@@ -20,6 +20,10 @@ struct alteration {
     const char *path;
     const schema *added;
     const upw_column_change *wanted;
+    /* For several changes, from which `path` and `wanted` are taken in turn. */
+    const char *const *paths;
+    const upw_column_change *changes;
+    size_t count;
     store *store;
     bool prepared; /* A preparatory commit has been made. */
 
@@ -30,6 +34,7 @@ struct alteration {
     bytes maintained;
     column_files restated;
     bool preparatory; /* This commit only clears the way for the change. */
+    bool needs_several_commits;
 };
 
 static void alteration_reset(alteration *a) {
@@ -38,7 +43,8 @@ static void alteration_reset(alteration *a) {
     mem_free(a->config.at);
     bytes_free(&a->maintained);
     column_files_free(&a->restated);
-    *a = (alteration){a->edit, a->path, a->added, a->wanted, a->store, a->prepared};
+    *a = (alteration){a->edit,    a->path,  a->added, a->wanted,  a->paths,
+                      a->changes, a->count, a->store, a->prepared};
 }
 
 static upw_status plan_alteration(void *context, const snapshot *s, base_edit *edit, change *c,
@@ -47,13 +53,18 @@ static upw_status plan_alteration(void *context, const snapshot *s, base_edit *e
     alteration_reset(a);
     TRY(schema_copy(s->catalog->schema, &a->schema, err));
     TRY(column_files_init(&a->restated, a->store, s, edit, err));
-    TRY(a->edit(a, s->catalog, c, err));
+    a->unchanged = a->changes != NULL;
+    for (size_t i = 0; i < MAX(a->count, 1); i++) {
+        if (a->paths) a->path = a->paths[i];
+        if (a->changes) a->wanted = &a->changes[i];
+        TRY(a->edit(a, s->catalog, c, err));
+    }
     c->schema = a->schema;
     c->config = a->config.at;
     c->config_count = a->config.count;
     c->updated = a->restated.fragments;
     c->updated_count = a->restated.count;
-    *skip = a->unchanged;
+    *skip = a->unchanged || a->needs_several_commits;
     return UPW_OK;
 }
 
@@ -62,6 +73,8 @@ static upw_status commit_alteration(table *t, alteration a, upw_error *err) {
     upw_status rc = table_commit(t, 0, plan_alteration, &a, NULL, err);
     a.prepared = a.preparatory;
     if (rc == UPW_OK && a.prepared) rc = table_commit(t, 0, plan_alteration, &a, NULL, err);
+    for (size_t i = 0; rc == UPW_OK && a.needs_several_commits && i < a.count; i++)
+        rc = table_drop_columns(t, &a.paths[i], 1, err);
     alteration_reset(&a);
     return rc;
 }
@@ -71,6 +84,18 @@ static upw_status check_new_name(const field *root, const field *parent, const c
     if (parent == root || !*name) TRY(check_column_name(name, err));
     if (field_child_named(parent, name) < 0) return UPW_OK;
     return FAIL(err, UPW_INVALID, "there is already a column named '%s'", name);
+}
+
+/* Where the catalog has the top-level column. Earlier drops of the same call may have moved it. */
+static size_t stored_position(const alteration *a, const catalog *c, column_place place) {
+    return (size_t)field_child_with_id(&c->schema->root, a->schema->root.children[place.top].id);
+}
+
+/* For a top-level column. */
+static upw_status check_embeddings(const catalog *c, column_place place, const char *verb,
+                                   upw_error *err) {
+    ptrdiff_t position = field_child_with_id(&c->schema->root, column_at(place)->id);
+    return embeddings_check_column_change(&c->embeddings, c->schema, (size_t)position, verb, err);
 }
 
 /* ---- Adding ---- */
@@ -172,8 +197,10 @@ static upw_status drop_indexes(alteration *a, const catalog *c, int32_t field_id
     for (size_t i = 0; i < c->indexes.count; i++)
         if (c->indexes.at[i].field_id == field_id)
             TRY(set_config(a, INDEX_CONFIG_PREFIX, c->indexes.at[i].name, NULL, err));
-    if (!a->config.count || !manifest_config(c->manifest, MAINTAINED_CONFIG_KEY)) return UPW_OK;
-    TRY(spec_maintained_without(c, field_id, &a->maintained, err));
+    bool is_last = a->path == a->paths[a->count - 1];
+    if (!is_last || !a->config.count || !manifest_config(c->manifest, MAINTAINED_CONFIG_KEY))
+        return UPW_OK;
+    TRY(spec_maintained_among(c, &a->schema->root, &a->maintained, err));
     return set_config(a, MAINTAINED_CONFIG_KEY, "", (const char *)a->maintained.data, err);
 }
 
@@ -181,23 +208,26 @@ static upw_status edit_drop(alteration *a, const catalog *c, change *out, upw_er
     column_place place;
     TRY(column_path_find(&a->schema->root, a->path, &place, err));
     TRY(check_droppable(c, place, a->path, err));
-    if (place.holder.fields == &a->schema->root)
-        TRY(embeddings_check_column_change(&c->embeddings, c->schema, place.top, "dropped", err));
-    if (place.holder.fields != &a->schema->root && !a->prepared)
-        TRY(restate_for_dropped(&a->restated, place.top, place.holder.fields, place.index, err));
-    if (a->restated.count) {
+    if (place.holder.fields == &a->schema->root) TRY(check_embeddings(c, place, "dropped", err));
+    if (place.holder.fields != &a->schema->root && !a->prepared && !a->needs_several_commits)
+        TRY(restate_for_dropped(&a->restated, stored_position(a, c, place), place.holder.fields,
+                                place.index, err));
+    /* Each such drop has a preparatory commit. They are made one by one, once all are checked. */
+    a->needs_several_commits = a->restated.count && a->count > 1;
+    if (a->restated.count && a->count == 1) {
         a->preparatory = true;
         out->kind = CHANGE_MERGE;
         return UPW_OK;
     }
-    TRY(drop_indexes(a, c, column_at(place)->id, err));
+    int32_t id = column_at(place)->id;
     field_remove_child(place.holder.fields, place.index);
     out->kind = CHANGE_PROJECT;
-    return UPW_OK;
+    return drop_indexes(a, c, id, err);
 }
 
-upw_status table_drop_column(table *t, const char *path, upw_error *err) {
-    return commit_alteration(t, (alteration){edit_drop, path}, err);
+upw_status table_drop_columns(table *t, const char *const *paths, size_t count, upw_error *err) {
+    if (!count) return UPW_OK;
+    return commit_alteration(t, (alteration){edit_drop, .paths = paths, .count = count}, err);
 }
 
 /* ---- Altering ---- */
@@ -262,14 +292,15 @@ static upw_status edit_alter(alteration *a, const catalog *c, change *out, upw_e
     const char *name = a->wanted->rename;
     if (place.holder.fields == &a->schema->root && name &&
         strcmp(name, column_at(place)->name) != 0)
-        TRY(embeddings_check_column_change(&c->embeddings, c->schema, place.top, "renamed", err));
-    a->unchanged = true;
+        TRY(check_embeddings(c, place, "renamed", err));
     out->kind = CHANGE_PROJECT;
     TRY(change_nullability(a, place, err));
     return change_name(a, place, err);
 }
 
-upw_status table_alter_column(table *t, const char *path, const upw_column_change *wanted,
-                              upw_error *err) {
-    return commit_alteration(t, (alteration){edit_alter, path, .wanted = wanted}, err);
+upw_status table_alter_columns(table *t, const char *const *paths, const upw_column_change *changes,
+                               size_t count, upw_error *err) {
+    if (!count) return UPW_OK;
+    return commit_alteration(
+        t, (alteration){edit_alter, .paths = paths, .changes = changes, .count = count}, err);
 }

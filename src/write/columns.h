@@ -9,9 +9,9 @@
 /* `parent` is NULL for top-level columns. */
 STATUS table_add_columns(table *t, const char *parent, const schema *columns, upw_error *err);
 STATUS table_add_computed(table *t, const upw_setting *columns, size_t count, upw_error *err);
-STATUS table_drop_column(table *t, const char *path, upw_error *err);
-STATUS table_alter_column(table *t, const char *path, const upw_column_change *wanted,
-                          upw_error *err);
+STATUS table_drop_columns(table *t, const char *const *paths, size_t count, upw_error *err);
+STATUS table_alter_columns(table *t, const char *const *paths, const upw_column_change *changes,
+                           size_t count, upw_error *err);
 /* `duplicates` may be NULL. */
 STATUS table_set_key(table *t, const char *const *names, size_t count, uint64_t *duplicates,
                      upw_error *err);

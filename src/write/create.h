@@ -2,10 +2,21 @@
 #ifndef UPW_WRITE_CREATE_H
 #define UPW_WRITE_CREATE_H
 
-#include "lsm/table.h"
+#include "write/write.h"
 
-/* Commits version 1 of a table without rows, which table_open then opens. `options` and its spec
- * are whole structs. */
+/* A table that is being made or overwritten, as upwell.h describes. */
+typedef struct upw_creation creation;
+
+/* The options and the spec are whole structs. `options->rows` is left to the caller. */
+STATUS creation_begin(store *st, env *e, const schema *columns, const upw_create_options *options,
+                      const upw_open_options *opening, creation **out, upw_error *err);
+bool creation_takes_rows(const creation *cr);
+STATUS creation_add(creation *cr, const given_rows *given, bool check_only, upw_error *err);
+/* `out` may be NULL, to leave the table closed. */
+STATUS creation_commit(creation *cr, table **out, upw_error *err);
+void creation_free(creation *cr);
+
+/* All of that for a table without rows, which table_open then opens. */
 STATUS table_create(store *st, env *e, const schema *columns, const upw_create_options *options,
                     upw_error *err);
 /* Removes what Lance and Upwell keep in the directory, and the directory if that was all. */

@@ -28,6 +28,7 @@ typedef struct resolved_write {
     write_call *call;
     resolver *resolve;
     const void *request;
+    bool replaces_all;
     log_changes log;
 } resolved_write;
 
@@ -55,7 +56,7 @@ static upw_status plan_base_commit(void *context, const snapshot *s, base_edit *
     TRY(require_checkpointed(s, err));
     if (w->log.needs_base) base_edit_defer_indexes(edit);
     TRY(resolve_against(w, &r, err));
-    *skip = !r.adds && !r.deletes;
+    *skip = !r.adds && !r.deletes && !w->replaces_all;
     c->kind = !r.adds ? CHANGE_DELETE : r.deletes ? CHANGE_UPDATE : CHANGE_APPEND;
     return UPW_OK;
 }
@@ -83,12 +84,15 @@ static uint64_t most_logged_bytes(const table *t, const catalog *c, write_extent
 
 upw_status route_resolved(write_call *call, const catalog *c, write_extent extent,
                           resolver *resolve, const void *request, upw_error *err) {
-    resolved_write w = {call, resolve, request};
+    resolved_write w = {call, resolve, request, extent.replaces_all};
     table *t = call->table;
     if (!c->manifest) return FAIL(err, UPW_INVALID, "the handle was opened without a base table");
     if (call->options.check_only) return resolve_only(&w, err);
     if (!route_takes_lsm(call, c))
         return table_commit(t, COMMIT_EXCLUSIVE, plan_base_commit, &w, &call->result.version, err);
+    if (extent.replaces_all)
+        return table_commit(t, COMMIT_EXCLUSIVE | COMMIT_IN_SCOPE, plan_base_commit, &w,
+                            &call->result.version, err);
     if (!c->key_count)
         return FAIL(err, UPW_INVALID,
                     "the table has a write spec but no primary key, so it is append-only; declare "

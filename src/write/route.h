@@ -33,10 +33,11 @@ static inline expr_input route_expr_input(const write_call *call, const catalog 
 /* Works out what a write does to `out->snapshot`, whose catalog may be newer than the attempt's. */
 typedef upw_status resolver(const write_call *call, const void *request, resolution *out,
                             upw_error *err);
-/* What is known of a write before it is resolved. Either may be NULL. */
+/* What is known of a write before it is resolved. Either batch may be NULL. */
 typedef struct write_extent {
     const array *scope; /* It reads and writes only the shards that these rows route to. */
     const array *given; /* The caller's batch. */
+    bool replaces_all;  /* So it is a new version of the base table, even if it changes nothing. */
 } write_extent;
 
 /* Resolves a write and commits it, with no other write in between. One that is too large for the

@@ -25,23 +25,22 @@ static upw_status names_to_json(const char *const *names, size_t count, bytes *t
     return failed ? FAIL_MEMORY(err) : bytes_append(to, "", 1, err);
 }
 
-/* The names of the maintained indexes that are not on that field. Free `*out`. */
-static upw_status maintained_names(const catalog *c, int32_t except, const char ***out,
+/* The names of the maintained indexes whose columns are among these. Free `*out`. */
+static upw_status maintained_names(const catalog *c, const field *root, const char ***out,
                                    size_t *count, upw_error *err) {
     TRY(ALLOC(*out, c->indexes.count, err));
     *count = 0;
     for (size_t i = 0; i < c->indexes.count; i++) {
         const index_def *def = &c->indexes.at[i];
-        if (def->maintained && def->field_id != except) (*out)[(*count)++] = def->name;
+        if (def->maintained && field_find_id(root, def->field_id)) (*out)[(*count)++] = def->name;
     }
     return UPW_OK;
 }
 
-upw_status spec_maintained_without(const catalog *c, int32_t field_id, bytes *json,
-                                   upw_error *err) {
+upw_status spec_maintained_among(const catalog *c, const field *root, bytes *json, upw_error *err) {
     const char **names;
     size_t count;
-    TRY(maintained_names(c, field_id, &names, &count, err));
+    TRY(maintained_names(c, root, &names, &count, err));
     upw_status rc = names_to_json(names, count, json, err);
     mem_free(names);
     return rc;
@@ -148,11 +147,11 @@ static upw_status disown_wal(table *t, const manifest *base, shard_manifest *m, 
 
 /* What an earlier spec left in a shard is compacted or discarded by now, and would otherwise
  * outrank all that was written since. */
-static upw_status disown_shards(table *t, const manifest *base, stored_spec *stored,
-                                upw_error *err) {
+static upw_status disown_shards(table *t, const manifest *base, mem_wal_directory directory,
+                                stored_spec *stored, upw_error *err) {
     store *st = table_store(t);
     shard_list shards = {0};
-    upw_status rc = shards_list(st, MEM_WAL_DIRECTORY, &shards, err);
+    upw_status rc = shards_list(st, directory, &shards, err);
     for (size_t i = 0; i < shards.count && rc == UPW_OK; i++) {
         shard_manifest m = {0};
         rc = shard_manifest_load_latest(st, shards.at[i], &m, err);
@@ -167,6 +166,27 @@ static upw_status disown_shards(table *t, const manifest *base, stored_spec *sto
     stored->mem_wal.compacted = stored->disowned.at;
     stored->mem_wal.compacted_count = stored->disowned.count;
     return rc;
+}
+
+upw_status spec_disown_past(table *t, const manifest *base, mem_wal_directory directory,
+                            stored_spec *stored, upw_error *err) {
+    const mem_wal_info *w = base->mem_wal;
+    stored->disowned.count = 0;
+    if (!w || !mem_wal_directory_equal(&w->directory, &directory))
+        return disown_shards(t, base, directory, stored, err);
+    stored->mem_wal.compacted = w->compacted;
+    stored->mem_wal.compacted_count = w->compacted_count;
+    return UPW_OK;
+}
+
+upw_status spec_retire_compacted(table *t, const manifest *last, bool goes_on, upw_error *err) {
+    for (size_t i = 0; last->mem_wal && i < last->mem_wal->compacted_count; i++) {
+        const shard_generation *through = &last->mem_wal->compacted[i];
+        shard_address where = {last->mem_wal->directory, through->shard};
+        TRY(table_retire_generations(t, where, through->generation,
+                                     goes_on || !mem_wal_is_reused(&where.directory), err));
+    }
+    return UPW_OK;
 }
 
 typedef struct spec_setter {
@@ -190,7 +210,8 @@ static upw_status plan_set(void *context, const snapshot *s, base_edit *edit, ch
     *skip = setter->has_stray_rows = survey.has_rows;
     stray_survey_free(&survey);
     return *skip ? UPW_OK
-                 : disown_shards(setter->table, s->catalog->manifest, &setter->stored, err);
+                 : disown_shards(setter->table, s->catalog->manifest, MEM_WAL_DIRECTORY,
+                                 &setter->stored, err);
 }
 
 static upw_status set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
@@ -241,12 +262,7 @@ upw_status table_unset_spec(table *t, upw_error *err) {
     manifest *last = NULL;
     upw_status rc;
     CHECK(table_commit(t, COMMIT_EXCLUSIVE, plan_unset, &last, NULL, err));
-    for (size_t i = 0; i < last->mem_wal->compacted_count; i++) {
-        const shard_generation *through = &last->mem_wal->compacted[i];
-        shard_address where = {last->mem_wal->directory, through->shard};
-        CHECK(table_retire_generations(t, where, through->generation,
-                                       !mem_wal_is_reused(&where.directory), err));
-    }
+    CHECK(spec_retire_compacted(t, last, false, err));
     rc = table_close_writers(t, err);
 done:
     manifest_unref(last);
@@ -315,7 +331,7 @@ upw_status spec_describe(const catalog *c, upw_write_spec **out, upw_error *err)
     }
     const char **names;
     size_t count;
-    TRY(maintained_names(c, NO_FIELD_ID, &names, &count, err));
+    TRY(maintained_names(c, &c->schema->root, &names, &count, err));
     upw_status rc = pack_spec(c, names, count, out, err);
     mem_free(names);
     return rc;

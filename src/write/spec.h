@@ -26,13 +26,21 @@ STATUS spec_prepare(const upw_write_spec *spec, const schema *s, const catalog *
                     stored_spec *out, change *c, upw_error *err);
 void stored_spec_free(stored_spec *stored);
 
+/* For a commit on `base`, after a checkpoint, whose spec has its log in that directory. Sets the
+ * progress in `stored` so that nothing in there counts any more. */
+STATUS spec_disown_past(table *t, const manifest *base, mem_wal_directory directory,
+                        stored_spec *stored, upw_error *err);
+/* After a commit that replaced or unset the spec of `last`: takes the generations that it had
+ * compacted out of their shards. `goes_on` if the new version has its log in the same directory. */
+STATUS spec_retire_compacted(table *t, const manifest *last, bool goes_on, upw_error *err);
+
 STATUS table_set_spec(table *t, const upw_write_spec *spec, upw_error *err);
 STATUS table_unset_spec(table *t, upw_error *err);
 /* One allocation, or NULL without a spec. */
 STATUS spec_describe(const catalog *c, upw_write_spec **out, upw_error *err);
 
 /* Writes the value of MAINTAINED_CONFIG_KEY that names the table's maintained indexes, less those
- * on one field. */
-STATUS spec_maintained_without(const catalog *c, int32_t field_id, bytes *json, upw_error *err);
+ * on columns that `root` lacks. */
+STATUS spec_maintained_among(const catalog *c, const field *root, bytes *json, upw_error *err);
 
 #endif

@@ -111,7 +111,7 @@ static void a_failing_clean_up_stays_in_the_stats_until_it_works(void **state) {
     EVENTUALLY(s.failures >= 3);
     assert_true(stats_say(t, "\"background_error\":\"background clean-up failed"));
     s.refused_prefix = NULL;
-    EVENTUALLY(versions(p) <= 2 && stats_say(t, "\"background_error\":null"));
+    EVENTUALLY(versions(p) <= 3 && stats_say(t, "\"background_error\":null"));
     OK(actor_close(&p->writer));
     assert_int_equal(s.surprises, 0);
 }

@@ -173,7 +173,7 @@ static void the_only_version_comes_back_from_its_spare(void **state) {
     pairs *p = *state;
     flush_over_a_base(p);
     assert_int_equal(sim_count(p->disk, "_versions/1844").objects, 1);
-    harm_file(p->disk, version_path(3).text, HARM_REMOVE, 0);
+    harm_file(p->disk, version_path(2).text, HARM_REMOVE, 0);
     repair_as(p, "{'action': 'restored', 'lossless': true}");
     expect_pairs(p->writer.table, "1=11 3=30");
 }
@@ -181,7 +181,7 @@ static void the_only_version_comes_back_from_its_spare(void **state) {
 static void without_any_version_nothing_is_changed(void **state) {
     pairs *p = *state;
     flush_over_a_base(p);
-    harm_version_and_spare(p, 3, HARM_TRUNCATE, 50);
+    harm_version_and_spare(p, 2, HARM_TRUNCATE, 50);
     actor_kill(&p->writer);
     json_t *report;
     OK(sim_open(p->disk, &p->other.store, &test_err));
@@ -208,7 +208,7 @@ static void a_compaction_is_undone_while_its_sstables_remain(void **state) {
         if (which == 0) harm_file(p.disk, added.text, HARM_TRUNCATE, 10);
         if (which == 1)
             harm_file(p.disk, find_file(p.disk, "_deletions", "", 0).text, HARM_REMOVE, 0);
-        if (which == 2) harm_version_and_spare(&p, 4, HARM_SMEAR, -30);
+        if (which == 2) harm_version_and_spare(&p, 3, HARM_SMEAR, -30);
         repair_as(&p, "{'action': 'rolled_back', 'lossless': true}");
         expect_pairs(p.writer.table, "1=11 3=10");
         checkpoint_and_clean(&p);
@@ -232,7 +232,7 @@ static void a_damaged_block_loses_only_its_rows(void **state) {
     pairs *p = *state;
     put_range(p->writer.table, 0, 1536, 7);
     checkpoint_and_clean(p);
-    OK(upw_create_tag(p->writer.table, "before", 3, &test_err));
+    OK(upw_create_tag(p->writer.table, "before", 2, &test_err));
     put_range(p->writer.table, 510, 10, 8);
     /* The fifth block has the values of rows 512 to 1023. */
     harm_file(p->disk, find_file(p->disk, "data/", "upw", 0).text, HARM_SMEAR, 4 * 4096 + 100);

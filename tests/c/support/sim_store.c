@@ -49,7 +49,7 @@ typedef struct process {
 
 struct sim_disk {
     env env; /* First, so that its functions find the disk. */
-    _Atomic int64_t now_ns;
+    _Atomic int64_t now_ns, wall_shift_ns;
     _Atomic uint64_t env_chance, power_losses, digest;
     refcount refs;
     mutex lock; /* Guards the rest, and every opening. */
@@ -75,6 +75,14 @@ static uint64_t roll(sim_disk *d, uint64_t bound) {
 
 static int64_t read_clock(env *self) {
     return atomic_fetch_add(&((sim_disk *)self)->now_ns, 1000);
+}
+
+static int64_t read_wall_clock(env *self) {
+    return read_clock(self) + ((sim_disk *)self)->wall_shift_ns;
+}
+
+void sim_shift_wall_clock(sim_disk *disk, int64_t ns) {
+    disk->wall_shift_ns = ns;
 }
 
 static void pass_time(env *self, int64_t ns) {
@@ -319,7 +327,7 @@ static upw_status link_file(store *s, const char *path, inode *file, unsigned fl
     if (!n) n = add_name(d, path);
     if (d->is_object_store) flags |= PUT_SYNC;
     push_state(n, file);
-    file->modified_ns = read_clock(&d->env);
+    file->modified_ns = read_wall_clock(&d->env);
     file->synced |= (flags & PUT_SYNC) != 0;
     if ((flags & PUT_SYNC) && (finishes || d->is_object_store)) {
         forget_history(n);
@@ -452,7 +460,7 @@ static const store_ops sim_ops = {
 
 sim_disk *sim_disk_new(uint64_t seed) {
     sim_disk *d = allocate(sizeof *d);
-    d->env = (env){read_clock, read_clock, pass_time, draw};
+    d->env = (env){read_wall_clock, read_clock, pass_time, draw};
     d->now_ns = INT64_C(1700000000) * NS_PER_SECOND;
     d->env_chance = hash_u64(~seed);
     d->chance = seed;

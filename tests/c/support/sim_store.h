@@ -18,6 +18,8 @@ sim_disk *sim_disk_new(uint64_t seed);
 void sim_disk_free(sim_disk *disk);
 /* Seeded chance, and a clock that moves a microsecond per reading and at once when slept on. */
 env *sim_env(sim_disk *disk);
+/* From now on the time of day, and that of new files, is wrong by this much. */
+void sim_shift_wall_clock(sim_disk *disk, int64_t ns);
 
 /* Free it with store_unref. */
 STATUS sim_open(sim_disk *disk, store **out, upw_error *err);

@@ -177,6 +177,27 @@ upw_status story_maintain(story *s) {
     return UPW_OK;
 }
 
+/* Tags the table, writes to it, and takes the writes back. */
+static upw_status restore_a_tag(story *s) {
+    upw_table *t = s->writer.table;
+    uint64_t version;
+    story_trace(s, "tag");
+    TRY(upw_table_version(t, &version, &test_err));
+    TRY(upw_create_tag(t, "before", version, &test_err));
+    ledger_sync(&s->ledger);
+    model tagged = s->model;
+    while (!ledger_is_full(&s->ledger) && !one_in(&s->seed, 3)) {
+        model_write w = random_write(&s->seed, &s->model);
+        TRY(one_in(&s->seed, 3) ? story_maintain(s) : story_write(s, t, &w));
+    }
+    story_trace(s, "restore");
+    TRY(upw_restore(t, 0, "before", NULL, &test_err));
+    s->model = tagged;
+    ledger_sync(&s->ledger);
+    ledger_record(&s->ledger, &s->model, UPW_DURABILITY_SYNC, false);
+    return upw_drop_tag(t, "before", &test_err);
+}
+
 upw_status story_act(story *s) {
     uint64_t roll = random_below(&s->seed, 100);
     if (roll < 4) return change_columns(s);
@@ -184,6 +205,8 @@ upw_status story_act(story *s) {
     if (roll < 11) return story_wait(s);
     if (roll < 30) return story_maintain(s);
     if (roll < 36 && s->model.key_kind != KEY_COMPOSITE) return move_keys(s);
+    /* The ledger cannot allow for both outcomes of a restore; test_replace.c has its faults. */
+    if (roll >= 97 && !s->plan.faults && !s->plan.rivals) return restore_a_tag(s);
     model_write w = random_write(&s->seed, &s->model);
     return story_write(s, s->writer.table, &w);
 }

@@ -1,0 +1,25 @@
+/* The calls that take the table as a whole: tagging it, restoring it and overwriting it. Each
+ * checkpoints first, and borrows the shards that other handles write (lsm/lending.h). */
+#ifndef UPW_WRITE_HISTORY_H
+#define UPW_WRITE_HISTORY_H
+
+#include "lsm/table.h"
+
+/* The latest version, for a caller who may go on to tag it. */
+STATUS table_report_version(table *t, uint64_t *out, upw_error *err);
+/* With `move` the tag must exist already, and otherwise it must not. */
+STATUS table_tag(table *t, const char *name, uint64_t version, bool move, upw_error *err);
+
+/* Restores the version that `tag` names, or `version` if that is NULL. */
+STATUS table_restore(table *t, uint64_t version, const char *tag, uint64_t *committed,
+                     upw_error *err);
+
+/* Describes a commit on `base` that keeps none of its rows. It may be called several times, and
+ * `c` is as for a commit_planner. */
+typedef upw_status replacement_planner(void *context, table *t, const manifest *base, change *c,
+                                       upw_error *err);
+/* `*may_be_committed` says whether the commit's files must stay, whatever the status is. */
+STATUS table_replace(table *t, replacement_planner *plan, void *context, uint64_t *version,
+                     bool *may_be_committed, upw_error *err);
+
+#endif
