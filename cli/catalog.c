@@ -24,6 +24,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_DRAIN_TIMEOUT] = {"drain-timeout", "TIME",
                             "How long requests may go on after SIGTERM. Default: 25s."},
     [FLAG_DROP] = {"drop", NULL, "Remove the index."},
+    [FLAG_DROP_TAG] = {"drop", NULL, "Remove the tag."},
     [FLAG_DRY_RUN] = {"dry-run", NULL, "Say what would be done, and change nothing."},
     [FLAG_DURABILITY] = {"durability", "async|os|sync",
                          "What a commit survives: sync (the default) power loss, os the death of "
@@ -35,6 +36,8 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_EPOCH] = {"epoch", EPOCH_UNITS,
                     "What a number in a date column counts since 1970, or excel for serial dates."},
     [FLAG_EXACT] = {"exact", NULL, "Compare with every vector, bypassing the index."},
+    [FLAG_EXIST_OK] = {"exist-ok", NULL,
+                       "If the table exists with these columns, leave it as it is."},
     [FLAG_EXPLAIN] = {"explain", NULL, "Run the query and describe how, as JSON."},
     [FLAG_FILE] = {"file", "FILE", "Take the keys from a file of rows, or - for standard input."},
     [FLAG_FOREIGN_VERSIONS] = {"foreign-versions", NULL,
@@ -45,6 +48,9 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_FUZZINESS] = {"fuzziness", "N", "Edits allowed in each word, up to 2."},
     [FLAG_HEADER_LINE] = {"header-line", "N", "The line with the columns' names."},
     [FLAG_HELP] = {"help", NULL, "Show this help.", 'h'},
+    [FLAG_HISTORY] =
+        {"history", "TIME",
+         "Keep versions that a command or call made or replaced this long. Default: 7d."},
     [FLAG_IDLE_TIMEOUT] = {"idle-timeout", "TIME",
                            "Close a connection that is silent this long. Default: 6m."},
     [FLAG_IF_ABSENT] = {"if-absent", NULL, "Insert new keys, and leave the others as they are."},
@@ -66,6 +72,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_MAX_TABLES] = {"max-tables", "N", "The most tables kept open. Default: 64."},
     [FLAG_MEMORY] = {"memory", "SIZE", "The budget for memtables and builds. Default: 512M."},
     [FLAG_METRIC] = {"metric", "l2|cosine|dot|hamming", "The distance; l2 is squared."},
+    [FLAG_MOVE] = {"move", NULL, "Move a tag that exists."},
     [FLAG_NAME] = {"name", "NAME", "The index's name. Default: COL_idx."},
     [FLAG_NEAR] = {"near", "VECTOR", "Find the nearest rows to [0.1, ...], or to that in @FILE."},
     [FLAG_NO_HEADER] = {"no-header", NULL, "The fields are the table's columns, in order."},
@@ -73,9 +80,13 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
                              "Leave flushing, compaction and clean-up to a later command."},
     [FLAG_NULL] = {"null", "WORD", "Take this word for null, in text columns too."},
     [FLAG_OFFSET] = {"offset", "N", "Rows to pass over first."},
+    [FLAG_OLDER_THAN] = {"retention", "TIME",
+                         "Remove all that was superseded this long ago, as 90s, 2h or 0, history "
+                         "included. Default: 5m, and 7d for history."},
     [FLAG_OP_COLUMN] = {"op-column", "COL", "The column that says whether to upsert or delete."},
     [FLAG_ORDER_BY] = {"order-by", "COLS", "Sort by 'COL [desc] [nulls first], ...'."},
     [FLAG_OUTPUT] = {"output", OUTPUT_FORMATS, "Default: table on a terminal, else jsonl.", 'o'},
+    [FLAG_OVERWRITE] = {"overwrite", NULL, "If the table exists, replace it in a new version."},
     [FLAG_PARAM] = {"param", "VALUE", "The value of the next ? or $N in an expression.",
                     .repeats = true},
     [FLAG_PARENT] = {"parent", "COL", "The struct to add to."},
@@ -95,6 +106,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_SKIP_BAD_ROWS] = {"skip-bad-rows", NULL, "Report bad rows and load the others."},
     [FLAG_STORAGE] = {"storage", "KEY=VALUE", "How to reach an s3:// table, as region=eu-west-1.",
                       .repeats = true},
+    [FLAG_TAG] = {"tag", "NAME", "The version that this tag names."},
     [FLAG_TAKEOVER] = {"takeover", NULL, "Take the shards from another writer, which is fenced."},
     [FLAG_TEXT] = {"text", "WORDS", "Find the best rows for these words and \"phrases\"."},
     [FLAG_TEXT_COLUMN] = {"text-column", "COLS", "The columns that --text searches."},
@@ -106,6 +118,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
                         "Replace a row only if, say, 'target.version < source.version'."},
     [FLAG_UPDATE_ONLY] = {"update-only", NULL, "Replace rows, and leave out new keys."},
     [FLAG_VECTOR_COLUMN] = {"vector-column", "COL", "The column that --near searches."},
+    [FLAG_VERSION] = {"version", "N", "The version's number."},
     [FLAG_WAIT] = {"wait", "TIME", "How long to wait for another writer. Default: 5s."},
     [FLAG_WHERE] = {"where", "EXPR", "Only rows for which this SQL condition holds.", 'w'},
 };
@@ -114,7 +127,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
 #define ONLY_STORAGE ((const flag_id[]){FLAG_STORAGE, FLAG_HELP, NO_FLAG})
 #define ONLY_HELP ((const flag_id[]){FLAG_HELP, NO_FLAG})
 #define CLAIMING FLAG_TAKEOVER, FLAG_WAIT, FLAG_MEMORY, FLAG_QUIET
-#define WRITING FLAG_DURABILITY, FLAG_NO_MAINTENANCE, CLAIMING
+#define WRITING FLAG_DURABILITY, FLAG_NO_MAINTENANCE, FLAG_HISTORY, CLAIMING
 #define SPEC FLAG_SHARD, FLAG_MAINTAIN, FLAG_DEFAULT
 #define TIERS FLAG_BASE_ONLY, FLAG_FRESH_ONLY, FLAG_BASE_VERSION
 #define INPUT                                                                                      \
@@ -128,12 +141,13 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
 const command commands[] = {
     {"create", "Write", "TABLE", 1, 1, "Make a table, from a schema or a file",
      "Makes a table. With --from it loads the file, and without --schema it infers the columns "
-     "from it. If the file fails to load, no table is left. Columns outside the key are nullable "
+     "from it. If the file fails to load, nothing is changed. Columns outside the key are nullable "
      "unless they are declared not null. A table without a key can only be appended to.",
      "upwell create items.lance --key id --schema 'id int64, title string, emb vector(384)'\n"
      "upwell create sales.lance --key region,day --from sales.csv.gz --types 'zip string'\n",
      .flags = FLAGS(FLAG_KEY, FLAG_SCHEMA, FLAG_FROM, FLAG_TYPES, SPEC, INPUT, FLAG_OP_COLUMN,
-                    FLAG_IGNORE_UNKNOWN_COLUMNS, FLAG_DURABILITY, FLAG_MEMORY, FLAG_QUIET),
+                    FLAG_IGNORE_UNKNOWN_COLUMNS, FLAG_OVERWRITE, FLAG_EXIST_OK, FLAG_DURABILITY,
+                    FLAG_HISTORY, CLAIMING),
      run_create},
     {"upsert", NULL, "TABLE [FILE...|-]", 1, SIZE_MAX,
      "Insert rows, or replace those of the same key",
@@ -208,6 +222,24 @@ const command commands[] = {
      "upwell spec items.lance set --shard bucket:id:4 --default durability=os\n",
      "set unset", FLAGS(SPEC, CLAIMING), run_spec},
 
+    {"versions", "History", "TABLE", 1, 1, "List the versions and their tags",
+     "Lists the versions that clean-up has left, oldest first. Rows that are not yet compacted are "
+     "in none of them.",
+     "upwell versions items.lance\n", .flags = FLAGS(FLAG_OUTPUT), run_versions},
+    {"tag", NULL, "TABLE NAME", 2, 2, "Name a version, to keep it",
+     "Tags a version, which clean-up then leaves. Without --version the tag holds every row that "
+     "has been acknowledged. It can run beside a writer.",
+     "upwell tag items.lance launch\n"
+     "upwell tag items.lance launch --version 4 --move\n"
+     "upwell tag items.lance launch --drop\n",
+     .flags = FLAGS(FLAG_VERSION, FLAG_MOVE, FLAG_DROP_TAG, CLAIMING), run_tag},
+    {"restore", NULL, "TABLE", 1, 1, "Bring back an earlier version",
+     "Commits a new version with the rows, columns, key, write spec and indexes of an earlier one. "
+     "Restoring the version before the new one undoes that. It can run beside a writer.",
+     "upwell restore items.lance --tag launch\n"
+     "upwell restore items.lance --version 4\n",
+     .flags = FLAGS(FLAG_VERSION, FLAG_TAG, CLAIMING), run_restore},
+
     {"flush", "Maintain", "TABLE", 1, 1, "Seal the memtables into SSTables",
      "Writes each shard's memtable to an SSTable, so that opening the table replays no log.",
      "upwell flush items.lance\n", .flags = FLAGS(CLAIMING), run_flush},
@@ -224,7 +256,8 @@ const command commands[] = {
      "Removes obsolete log entries, SSTables, versions and index files. Tagged versions stay.",
      "upwell gc items.lance --dry-run\n"
      "upwell gc items.lance --retention 0\n",
-     .flags = FLAGS(FLAG_DRY_RUN, FLAG_RETENTION, FLAG_FOREIGN_VERSIONS, FLAG_OUTPUT, FLAG_QUIET),
+     .flags = FLAGS(FLAG_DRY_RUN, FLAG_OLDER_THAN, FLAG_HISTORY, FLAG_FOREIGN_VERSIONS, FLAG_OUTPUT,
+                    FLAG_QUIET),
      run_gc},
     {"repair", NULL, "TABLE", 1, 1, "Salvage a damaged table, and say what is lost",
      "Makes a damaged table sound, with all of it that can still be read. The damaged files and a "
@@ -260,7 +293,7 @@ const command commands[] = {
      "k.pem\n",
      .flags = FLAGS(FLAG_LISTEN, FLAG_API_KEY_FILE, FLAG_TLS_CERT, FLAG_TLS_KEY, FLAG_MAX_BODY,
                     FLAG_MAX_CONNECTIONS, FLAG_MAX_TABLES, FLAG_IDLE_TIMEOUT, FLAG_DRAIN_TIMEOUT,
-                    FLAG_DURABILITY, FLAG_MEMORY, FLAG_WAIT, FLAG_RETENTION),
+                    FLAG_DURABILITY, FLAG_MEMORY, FLAG_WAIT, FLAG_RETENTION, FLAG_HISTORY),
      run_serve},
 
     {"help", "Learn", "[COMMAND]", 0, 1, "Show a command's flags and examples",

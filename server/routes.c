@@ -50,6 +50,7 @@ static const route routes[] = {
     {READ("get_lsm_stats", "get_lsm_stats", call_lsm_stats)},
 
     {READ("list_versions", "version/list", call_list_versions)},
+    {CHANGE("restore", call_restore)},
     {READ("list_tags", "tags/list", call_list_tags)},
     {READ("tag_version", "tags/version", call_tag_version)},
     {ON_TABLE("create_tag", "tags/create", call_create_tag), TABLE_SHARED, true},

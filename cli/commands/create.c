@@ -80,32 +80,24 @@ static upw_status resolve_layout(const upw_schema *schema, layout *l, upw_error 
     return l->spec.column ? resolve_name(schema, FLAG_SHARD, &l->spec.column, err) : UPW_OK;
 }
 
-static upw_status create_table(invocation *call, const upw_schema *schema, layout l,
-                               upw_error *err) {
+static upw_status begin_creation(invocation *call, const upw_schema *schema, layout l,
+                                 upw_creation **out, upw_error *err) {
     TRY(resolve_layout(schema, &l, err));
-    upw_create_options create = {sizeof create, l.key, l.key_count,
-                                 asks_for_spec(call) ? &l.spec : NULL};
+    upw_create_options create = {sizeof create,
+                                 l.key,
+                                 l.key_count,
+                                 asks_for_spec(call) ? &l.spec : NULL,
+                                 .overwrite = has_flag(call, FLAG_OVERWRITE),
+                                 .exist_ok = has_flag(call, FLAG_EXIST_OK)};
     upw_open_options options = open_options(call, TO_WRITE);
-    upw_status rc = upw_create(table_path(call), schema, &create, &options, &call->table, err);
+    upw_status rc = upw_creation_begin(table_path(call), schema, &create, &options, out, err);
     if (rc != UPW_OK && names_column(err) && !has_flag(call, FLAG_SCHEMA))
         extend_error(err, " (--types sets a column's type)");
-    TRY(rc);
-    upw_schema_free(call->schema);
-    call->schema = NULL;
-    return upw_table_schema(call->table, &call->schema, err);
+    return rc;
 }
 
-static void remove_table(invocation *call) {
-    upw_error failure;
-    upw_close(call->table, NULL);
-    call->table = NULL;
-    upw_open_options options = open_options(call, TO_ADMINISTER);
-    if (upw_drop_table(table_path(call), &options, &failure) != UPW_OK)
-        warn("cannot remove the unfinished table: %s", failure.message);
-}
-
-/* The table was empty, so its count shows how many rows were replaced. That spares a file without
- * repeated keys the cost of watching them. */
+/* The table has no other rows, so its count shows how many were replaced. That spares a file
+ * without repeated keys the cost of watching them. */
 static upw_status count_repeats(load *l, upw_error *err) {
     if (l->action != LOAD_UPSERT || l->input->op_column) return UPW_OK;
     uint64_t rows;
@@ -114,23 +106,26 @@ static upw_status count_repeats(load *l, upw_error *err) {
     return UPW_OK;
 }
 
-/* Rows are committed as they are parsed, since a failure takes the whole table back. */
+/* `f` is NULL for a table without rows. `*made` is false if --exist-ok has found one. */
 static upw_status create_and_fill(invocation *call, const layout *shape, feed *f, load *l,
-                                  upw_error *err) {
+                                  bool *made, upw_error *err) {
     *l = (load){.input = l->input, .write = chosen_write_options(call)};
-    upw_status rc = create_table(call, feed_schema(f), *shape, err);
-    if (rc == UPW_OK) {
-        l->table = call->table;
-        /* Through the log, every byte would be written a second time by the flush. */
-        if (feed_go_bulk(f)) l->write.use_lsm = UPW_LSM_BYPASS;
-        l->action = has_key(call->schema) ? LOAD_UPSERT : LOAD_APPEND;
+    TRY(begin_creation(call, f ? feed_schema(f) : call->types, *shape, &l->creation, err));
+    upw_status rc = UPW_OK;
+    if (f && upw_creation_takes_rows(l->creation)) {
+        feed_go_bulk(f);
         rc = load_as_read(l, f, err);
     }
-    /* Any Lance reader then sees the rows. */
-    if (rc == UPW_OK) rc = upw_checkpoint(call->table, err);
-    if (rc == UPW_OK) rc = count_repeats(l, err);
-    if (rc != UPW_OK && call->table) remove_table(call);
-    return rc;
+    if (rc == UPW_OK) rc = upw_creation_commit(l->creation, &call->table, err);
+    *made = upw_creation_takes_rows(l->creation);
+    upw_creation_free(l->creation);
+    l->creation = NULL;
+    TRY(rc);
+    l->table = call->table;
+    TRY(upw_table_schema(call->table, &call->schema, err));
+    l->action = has_key(call->schema) ? LOAD_UPSERT : LOAD_APPEND;
+    if (!*made) summarize("%s exists, and is left as it is.", table_path(call));
+    return f && *made ? count_repeats(l, err) : UPW_OK;
 }
 
 static void summarize_columns(const invocation *call) {
@@ -158,20 +153,25 @@ static upw_status create_from_file(invocation *call, const layout *shape, upw_er
     TRY(feed_open(flag_text(call, FLAG_FROM), &input, infers ? NULL : call->types, NULL, false, &f,
                   err));
     load l = {.input = &input};
-    upw_status rc = create_and_fill(call, shape, f, &l, err);
-    if (feed_may_recover(f, rc)) {
+    bool made = false;
+    upw_status rc = create_and_fill(call, shape, f, &l, &made, err);
+    /* Types that were guessed from the first rows may be all that differs from an existing table.
+     */
+    bool differs = rc == UPW_EXISTS && has_flag(call, FLAG_EXIST_OK);
+    if (!call->table && feed_may_recover(f, differs ? UPW_INVALID : rc)) {
         rc = feed_reconsider(f, err);
-        if (rc == UPW_OK) rc = create_and_fill(call, shape, f, &l, err);
+        if (rc == UPW_OK) rc = create_and_fill(call, shape, f, &l, &made, err);
     }
-    if (rc == UPW_OK) {
+    if (rc == UPW_OK && made) {
         call->has_written = !has_flag(call, FLAG_NO_MAINTENANCE);
         l.skipped = feed_skipped(f);
         feed_tell_guesses(f);
         if (l.repeated) load_tell_repeats(&l, f, call->schema);
         summarize_columns(call);
         rc = conclude_load(&l, "Loaded", started, rc, err);
-    } else if (rc == UPW_CANCELLED) {
-        extend_error(err, "; no table was made");
+    } else if (rc == UPW_CANCELLED && !call->table) {
+        extend_error(err, has_flag(call, FLAG_OVERWRITE) ? "; nothing was changed"
+                                                         : "; no table was made");
     }
     feed_close(f);
     return rc;
@@ -181,6 +181,7 @@ upw_status run_create(invocation *call, upw_error *err) {
     if (!has_flag(call, FLAG_SCHEMA) && !has_flag(call, FLAG_FROM))
         usage_error(call, "create needs --schema or --from");
     refuse_together(call, FLAG_SCHEMA, FLAG_TYPES);
+    refuse_together(call, FLAG_OVERWRITE, FLAG_EXIST_OK);
     layout shape = chosen_layout(call);
     flag_id declaring = has_flag(call, FLAG_SCHEMA) ? FLAG_SCHEMA : FLAG_TYPES;
     if (has_flag(call, declaring) &&
@@ -189,8 +190,9 @@ upw_status run_create(invocation *call, upw_error *err) {
         return err->code;
     }
     if (has_flag(call, FLAG_FROM)) return create_from_file(call, &shape, err);
-    TRY(create_table(call, call->types, shape, err));
-    summarize_columns(call);
+    bool made;
+    TRY(create_and_fill(call, &shape, NULL, &(load){0}, &made, err));
+    if (made) summarize_columns(call);
     return UPW_OK;
 }
 

@@ -39,9 +39,10 @@ static upw_status print_files(output_format format, const json_t *report, const 
 }
 
 upw_status run_gc(invocation *call, upw_error *err) {
+    refuse_together(call, FLAG_OLDER_THAN, FLAG_HISTORY);
     output_format format = chosen_output(call);
     upw_gc_options options = {.struct_size = sizeof options,
-                              .retention_seconds = flag_time(call, FLAG_RETENTION, 1),
+                              .retention_seconds = flag_time(call, FLAG_OLDER_THAN, 1),
                               .dry_run = has_flag(call, FLAG_DRY_RUN),
                               .foreign_versions = has_flag(call, FLAG_FOREIGN_VERSIONS)};
     char *text;

@@ -21,6 +21,7 @@ upw_open_options open_options(const invocation *call, purpose why) {
         .busy_timeout_ms = flag_time(call, FLAG_WAIT, 1000),
         .memory_bytes = flag_bytes(call, FLAG_MEMORY),
         .version = flag_number(call, FLAG_BASE_VERSION, 1, INT64_MAX),
+        .history_seconds = flag_time(call, FLAG_HISTORY, 1),
         .log = tell_log,
         .storage = call->storage,
         .storage_count = call->values[FLAG_STORAGE].count,

@@ -14,17 +14,35 @@ static upw_status read_place(job *j, const char **uri, upw_open_options **option
     return UPW_OK;
 }
 
+/* The rows are in "data", as a write has them, and are built as the new table's types. */
+static upw_status add_first_rows(job *j, upw_creation *creation) {
+    wire all = j->arguments, data = wire_member(all, "data");
+    if (data.tag == WIRE_NULL || !upw_creation_takes_rows(creation)) return UPW_OK;
+    upw_schema *as_table;
+    TRY(upw_schema_as_table(j->schema, &as_table, &j->err));
+    upw_schema_free(j->schema);
+    j->schema = as_table;
+    j->arguments = data;
+    upw_status rc = read_rows(j);
+    j->arguments = all;
+    return rc == UPW_OK ? upw_creation_add(creation, j->input, NULL, &j->err) : rc;
+}
+
 static upw_status create_table(job *j) {
     const char *uri;
     upw_open_options *options;
     TRY(read_place(j, &uri, &options));
     upw_create_options *create;
-    upw_table *table;
+    upw_creation *creation;
+    upw_table *table = NULL;
     TRY(READ_OPTIONS(j, upw_create_options, "create", &create));
     TRY(read_schema(j));
-    TRY(upw_create(uri, j->schema, create, options, &table, &j->err));
+    TRY(upw_creation_begin(uri, j->schema, create, options, &creation, &j->err));
+    upw_status rc = add_first_rows(j, creation);
+    if (rc == UPW_OK) rc = upw_creation_commit(creation, &table, &j->err);
+    upw_creation_free(creation);
     j->made = table;
-    return UPW_OK;
+    return rc;
 }
 
 static upw_status open_table(job *j) {
@@ -130,6 +148,13 @@ static upw_status drop_tag(job *j) {
     return upw_drop_tag(j->target, name, &j->err);
 }
 
+static upw_status restore(job *j) {
+    const char *tag = get_text(j, j->arguments, "tag");
+    uint64_t number = (uint64_t)get_integer(j->arguments, "version");
+    TRY(j->failure);
+    return upw_restore(j->target, number, tag, NULL, &j->err);
+}
+
 static upw_status set_key(job *j) {
     size_t count;
     const char *const *columns = get_names(j, j->arguments, "key", &count);
@@ -212,17 +237,31 @@ static upw_status add_columns(job *j) {
                     : upw_add_columns(j->target, parent, j->schema, &j->err);
 }
 
-static upw_status drop_column(job *j) {
-    const char *path = get_text(j, j->arguments, "path");
+static upw_status drop_columns(job *j) {
+    size_t count;
+    const char *const *paths = get_names(j, j->arguments, "paths", &count);
     TRY(j->failure);
-    return upw_drop_column(j->target, path, &j->err);
+    return upw_drop_columns(j->target, paths, count, &j->err);
 }
 
-static upw_status alter_column(job *j) {
-    const char *path = get_text(j, j->arguments, "path");
-    upw_column_change *change;
-    TRY(READ_OPTIONS(j, upw_column_change, "options", &change));
-    return upw_alter_column(j->target, path, change, &j->err);
+/* Each of "changes" is an object with the "options" for its path. */
+static upw_status alter_columns(job *j) {
+    size_t count;
+    const char *const *paths = get_names(j, j->arguments, "paths", &count);
+    upw_column_change **changes = job_allocate(j, count + 1, sizeof *changes);
+    TRY(j->failure);
+    wire all = j->arguments, rest = wire_member(all, "changes");
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; rc == UPW_OK && i < count && wire_next(&rest, &j->arguments); i++) {
+        rc = READ_OPTIONS(j, upw_column_change, "options", &changes[i]);
+        j->options[0] = NULL; /* A job has room for only two. */
+    }
+    j->arguments = all;
+    if (rc == UPW_OK)
+        rc = upw_alter_columns(j->target, paths, (const upw_column_change *const *)changes, count,
+                               &j->err);
+    for (size_t i = 0; i < count; i++) upw_options_free(changes[i]);
+    return rc;
 }
 
 static upw_status gc(job *j) {
@@ -283,6 +322,7 @@ const operation table_operations[] = {
     {"tags", tags, HANDLE_TABLE},
     {"setTag", set_tag, HANDLE_TABLE},
     {"dropTag", drop_tag, HANDLE_TABLE},
+    {"restore", restore, HANDLE_TABLE},
     {"setKey", set_key, HANDLE_TABLE},
     {"setSpec", set_spec, HANDLE_TABLE},
     {"getSpec", get_spec, HANDLE_TABLE},
@@ -291,8 +331,8 @@ const operation table_operations[] = {
     {"dropIndex", drop_index, HANDLE_TABLE},
     {"indexes", indexes, HANDLE_TABLE},
     {"addColumns", add_columns, HANDLE_TABLE},
-    {"dropColumn", drop_column, HANDLE_TABLE},
-    {"alterColumn", alter_column, HANDLE_TABLE},
+    {"dropColumns", drop_columns, HANDLE_TABLE},
+    {"alterColumns", alter_columns, HANDLE_TABLE},
     {"gc", gc, HANDLE_TABLE},
     {"stats", stats, HANDLE_TABLE},
     {"closeWriters", close_writers, HANDLE_TABLE},

@@ -2,14 +2,13 @@ import { randomUUID } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Field } from "apache-arrow";
-import { type Data, encodeSchema, inferSchema, isRows } from "./arrow.js";
+import { type Data, encodeData, encodeSchema, inferSchema, isRows } from "./arrow.js";
 import type { SchemaLike } from "./arrow.js";
 import { count, invalid, refuseOthers, unsupported, UpwellError } from "./errors.js";
 import { call } from "./native.js";
 import { toArray, withDefaults, withoutLog } from "./options.js";
 import type { EngineOptions } from "./options.js";
-import { closeAll, open, type SharedTable, start } from "./pool.js";
+import { closeAll, create, open, type SharedTable } from "./pool.js";
 import type { LsmWriteSpec } from "./spec.js";
 import { Table } from "./table.js";
 
@@ -17,6 +16,7 @@ import { Table } from "./table.js";
 export type ConnectionOptions = EngineOptions;
 
 export interface CreateTableOptions extends EngineOptions {
+  /** "overwrite" replaces a table of that name in a new version. */
   mode?: "create" | "overwrite";
   /** Open the table if it exists, and leave its rows alone. */
   existOk?: boolean;
@@ -49,7 +49,6 @@ export interface ListTablesOptions {
 type CreateRequest = { name: string; data: Data } & CreateTableOptions;
 
 const SUFFIX = ".lance";
-const KEY_POSITION = "lance-schema:unenforced-primary-key:position";
 
 /** LanceDB's calls may take a namespace before their options. Only the root exists here. */
 function afterNamespace<T extends object>(first?: string[] | T, second?: T): Partial<T> {
@@ -58,18 +57,6 @@ function afterNamespace<T extends object>(first?: string[] | T, second?: T): Par
 }
 
 const hasCode = (error: unknown, code: string) => (error as { code?: string }).code === code;
-
-/** Without the key that was asked for, later adds would append where they should upsert. */
-async function requireKey(table: Table, key?: string[]): Promise<Table> {
-  if (!key?.length) return table;
-  const { fields } = await table.schema();
-  const place = (field: Field) => Number(field.metadata.get(KEY_POSITION) ?? 0);
-  const columns = fields.filter(place).sort((a, b) => place(a) - place(b));
-  const spelled = (names: string[]) => JSON.stringify(names).toLowerCase();
-  if (spelled(columns.map(({ name }) => name)) === spelled(key)) return table;
-  await table.close();
-  throw new UpwellError("exists", `table '${table.name}' already exists, without that primary key`);
-}
 
 /** A folder of NAME.lance tables. */
 export class Connection {
@@ -177,44 +164,24 @@ export class Connection {
   }
 
   async #create(request: CreateRequest): Promise<Table> {
-    const { name, data, mode = "create", existOk, primaryKey, lsmWriteSpec, ...rest } = request;
+    const { name, data, mode, existOk, primaryKey, lsmWriteSpec, ...rest } = request;
     const { schema: given, ...overrides } = rest;
-    if (mode !== "create" && mode !== "overwrite") invalid("mode must be create or overwrite");
     const uri = this.#locate(name);
     const key = primaryKey === undefined ? undefined : toArray(primaryKey);
-    const schema = encodeSchema(given ?? (isRows(data) ? inferSchema(data, key) : data.schema));
-    const args = { schema, create: { primaryKey, lsmWriteSpec } };
-    const options = withDefaults(this.#options, overrides);
-    const fill = async (table: Table, checkOnly: boolean) => {
-      if (!(isRows(data) ? data.length : data.numRows)) return;
-      await table.add(data, { checkOnly });
-      // That puts the rows in the base table, where any Lance reader sees them.
-      if (!checkOnly) await table.checkpointLsm();
+    const args = {
+      schema: encodeSchema(given ?? (isRows(data) ? inferSchema(data, key) : data.schema)),
+      create: { primaryKey, lsmWriteSpec, mode, existOk },
+      data: (isRows(data) ? data.length : data.numRows) ? encodeData(data) : undefined,
     };
-    if (mode === "overwrite") {
-      // Whatever is wrong with the request shows on a scratch table, before the old one is lost.
-      const scratch = new Table(name, await start("create", scratchUri(), options, args));
-      await fill(scratch, true).finally(() => this.#drop(scratch.uri));
-      await this.dropTable(name).catch((e) => hasCode(e, "not_found") || Promise.reject(e));
-    }
-    let shared: SharedTable;
-    try {
-      shared = await start("create", uri, options, args);
-    } catch (error) {
-      if (!existOk || !hasCode(error, "exists")) throw error;
-      return requireKey(await this.openTable(name, overrides), key);
-    }
-    const table = new Table(name, shared);
-    await fill(table, false).catch((e) =>
-      this.#drop(uri, options).finally(() => Promise.reject(e)),
-    );
-    this.#memory?.set(name, shared.retain());
-    return table;
+    const options = withDefaults(this.#options, overrides);
+    const shared = await create(uri, options, args, mode === "overwrite");
+    if (this.#memory?.has(name) === false) this.#memory.set(name, shared.retain());
+    return new Table(name, shared);
   }
 
-  async #drop(uri: string, options = this.#options): Promise<void> {
+  async #drop(uri: string): Promise<void> {
     await closeAll(uri);
-    await call("drop", { uri, options: withoutLog(options) }).catch((error) => {
+    await call("drop", { uri, options: withoutLog(this.#options) }).catch((error) => {
       // A table in memory goes with its last handle.
       if (!(uri.startsWith("memory://") && hasCode(error, "not_found"))) throw error;
     });

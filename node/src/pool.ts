@@ -46,7 +46,7 @@ export class SharedTable {
 }
 
 /** Opens or creates a table with a new handle. */
-export async function start(operation: string, uri: string, options: OpenOptions, args = {}) {
+async function start(operation: string, uri: string, options: OpenOptions, args = {}) {
   const levels = ["info", "warning", "error"] as const;
   const { log } = options;
   const reply = await call(
@@ -66,27 +66,56 @@ async function isCurrent(table: SharedTable, uri?: string): Promise<boolean> {
   return outcome.status === "fulfilled";
 }
 
-/** Opens of one path take turns, so that the second finds the first one's handle. */
-export function open(uri: string, options: OpenOptions, args = {}): Promise<SharedTable> {
-  const opened = Promise.allSettled([opening.get(uri)]).then(async () => {
-    const identity = await folderIdentity(uri);
-    for (const table of identity && !options.freshOnly ? shared : []) {
-      if (table.identity !== identity) continue;
-      if (isDeepStrictEqual(table.options, options)) {
-        if ((await isCurrent(table, uri)) && shared.has(table)) return table.retain();
-      } else if (!uri.startsWith("s3://")) {
-        await isCurrent(table);
-      }
+/** Retains a handle other than `except` that has these options, if there is one. */
+async function share(uri: string, options: OpenOptions, except?: SharedTable) {
+  const identity = await folderIdentity(uri);
+  for (const table of identity && !options.freshOnly ? shared : []) {
+    if (table.identity !== identity || table === except) continue;
+    if (isDeepStrictEqual(table.options, options)) {
+      if ((await isCurrent(table, uri)) && shared.has(table)) return table.retain();
+    } else if (!uri.startsWith("s3://")) {
+      await isCurrent(table);
     }
-    return start("open", uri, options, args);
-  });
+  }
+  return undefined;
+}
+
+/** Opens of one path take turns, so that the second finds the first one's handle. */
+function inTurn(uri: string, work: () => Promise<SharedTable>): Promise<SharedTable> {
+  const opened = Promise.allSettled([opening.get(uri)]).then(work);
   opening.set(uri, opened);
   return opened.finally(() => opening.get(uri) === opened && opening.delete(uri));
 }
 
+export function open(uri: string, options: OpenOptions, args = {}): Promise<SharedTable> {
+  return inTurn(uri, async () => (await share(uri, options)) ?? start("open", uri, options, args));
+}
+
+async function handlesOf(uri: string): Promise<SharedTable[]> {
+  const identity = await folderIdentity(uri);
+  return [...shared].filter((t) => t.uri === uri || (identity && t.identity === identity));
+}
+
+/** The table may exist and be open. Two handles would then compete for shards, so the old stays. */
+export function create(uri: string, options: OpenOptions, args: object, replaces: boolean) {
+  return inTurn(uri, async () => {
+    // That is quicker than waiting for them to lend their shards.
+    for (const table of replaces ? await handlesOf(uri) : []) {
+      if (await isCurrent(table)) await table.handle.call("closeWriters");
+    }
+    const made = await start("create", uri, options, args);
+    const inMemory = uri.startsWith("memory://");
+    const earlier = inMemory
+      ? (await handlesOf(uri)).find((table) => table !== made)?.retain()
+      : await share(uri, options, made);
+    if (!earlier) return made;
+    await made.close();
+    await earlier.handle.call("refresh");
+    return earlier;
+  });
+}
+
 /** Closes this thread's handles of a table that is about to be dropped. */
 export async function closeAll(uri: string): Promise<void> {
-  const identity = await folderIdentity(uri);
-  const tables = [...shared].filter((t) => t.uri === uri || (identity && t.identity === identity));
-  await Promise.allSettled(tables.map((table) => table.close()));
+  await Promise.allSettled((await handlesOf(uri)).map((table) => table.close()));
 }

@@ -30,7 +30,7 @@ export interface VersionResult {
 }
 
 export interface GcOptions extends StopOptions {
-  /** Default: the table's. */
+  /** The age at which anything superseded goes, history included. Default: the table's ages. */
   retentionSeconds?: number;
   dryRun?: boolean;
   /** Also remove old versions that other tools made. Tagged versions always stay. */
@@ -121,12 +121,18 @@ export class TableBase {
   async #openAt(version?: number): Promise<SharedTable> {
     await this.handle.call("version");
     const options = { ...this.#shared.options, version };
+    if (version === this.#shared.options.version && this.uri.startsWith("memory://")) {
+      return this.#shared.retain(); // The pool knows only folders.
+    }
     if (version === undefined) delete options.version;
     return open(this.uri, options);
   }
 
   async #reopen(version?: number): Promise<void> {
-    const opened = await this.#openAt(version);
+    await this.#use(await this.#openAt(version));
+  }
+
+  async #use(opened: SharedTable): Promise<void> {
     if (this.#closed) return opened.release();
     const previous = this.#shared;
     this.#shared = opened;
@@ -145,6 +151,19 @@ export class TableBase {
   async checkoutLatest(): Promise<void> {
     await this.#reopen();
     await this.handle.call("refresh");
+  }
+
+  /** Commits a version or tag anew, by default the one checked out, and follows the latest. */
+  async restore(version?: number | string, stop?: StopOptions): Promise<void> {
+    version ??= this.#shared.options.version ?? invalid("restore needs a checkout before it");
+    const args =
+      typeof version === "string" ? { tag: version } : { version: largeCount("version", version) };
+    const latest = await this.#openAt();
+    await latest.handle.call("restore", args, stop).catch(async (error) => {
+      await latest.release();
+      throw error;
+    });
+    await this.#use(latest);
   }
 
   /** Declares the key, and counts the rows that repeat one. They stay until it is written. */
@@ -338,18 +357,21 @@ export class TableBase {
     return { version: await this.version() };
   }
 
-  /** Each alteration is a commit of its own. */
+  /** One version. If an alteration is refused, none is made. */
   async alterColumns(alterations: ColumnAlteration[]): Promise<VersionResult> {
+    const [paths, changes]: [string[], object[]] = [[], []];
     for (const { path, dataType: given, ...others } of alterations) {
       const dataType = typeof given === "object" ? await typeText(given) : given;
-      await this.handle.call("alterColumn", { path, options: { ...others, dataType } });
+      paths.push(path);
+      changes.push({ options: { ...others, dataType } });
     }
+    await this.handle.call("alterColumns", { paths, changes });
     return { version: await this.version() };
   }
 
-  /** Each column is a commit of its own. */
+  /** One version. If a column is refused, none is dropped. */
   async dropColumns(paths: string[]): Promise<VersionResult> {
-    for (const path of toArray(paths)) await this.handle.call("dropColumn", { path });
+    await this.handle.call("dropColumns", { paths: toArray(paths) });
     return { version: await this.version() };
   }
 

@@ -26,5 +26,16 @@ FUNCTION(drop_tag) {
     return drop_named(args, upw_drop_tag);
 }
 
-PyMethodDef history_functions[] = {
-    ENTRY(list_versions), ENTRY(list_tags), ENTRY(set_tag), ENTRY(drop_tag), {0}};
+FUNCTION(restore) {
+    PyObject *h;
+    const char *tag;
+    uint64_t version;
+    call c;
+    if (!PyArg_ParseTuple(args, "OO&z", &h, as_u64, &version, &tag) || !call_begin(&c, h) ||
+        !call_end(&c, upw_restore(c.table, version, tag, NULL, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+PyMethodDef history_functions[] = {ENTRY(list_versions), ENTRY(list_tags), ENTRY(set_tag),
+                                   ENTRY(drop_tag),      ENTRY(restore),   {0}};

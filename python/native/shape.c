@@ -27,8 +27,14 @@ FUNCTION(drop_index) {
     return drop_named(args, upw_drop_index);
 }
 
-FUNCTION(drop_column) {
-    return drop_named(args, upw_drop_column);
+FUNCTION(drop_columns) {
+    PyObject *h;
+    ITEMS paths = {0};
+    call c;
+    if (!PyArg_ParseTuple(args, "OO&", &h, as_names, &paths) || !call_begin(&c, h) ||
+        !call_end(&c, upw_drop_columns(c.table, paths.at, paths.count, &c.err)))
+        return NULL;
+    Py_RETURN_NONE;
 }
 
 FUNCTION(add_columns) {
@@ -52,15 +58,26 @@ FUNCTION(add_computed_columns) {
     Py_RETURN_NONE;
 }
 
-FUNCTION(alter_column) {
-    PyObject *h;
-    const char *path;
-    OPTIONS(upw_column_change, change);
+/* It takes a tuple of paths, and one with a dict for each. */
+FUNCTION(alter_columns) {
+    PyObject *h, *dicts;
+    ITEMS paths = {0};
+    if (!PyArg_ParseTuple(args, "OO&O!", &h, as_names, &paths, &PyTuple_Type, &dicts)) return NULL;
+    upw_column_change **changes = PyMem_Calloc(paths.count + 1, sizeof *changes);
+    if (!changes) return PyErr_NoMemory();
+    bool ok = true;
+    for (size_t i = 0; ok && i < paths.count; i++) {
+        PyObject *dict = PyTuple_GetItem(dicts, (Py_ssize_t)i);
+        ok = dict && as_upw_column_change(dict, &changes[i]);
+    }
     call c;
-    if (!PyArg_ParseTuple(args, "OsO&", &h, &path, as_upw_column_change, &change) ||
-        !call_begin(&c, h) || !call_end(&c, upw_alter_column(c.table, path, change, &c.err)))
-        return NULL;
-    Py_RETURN_NONE;
+    ok =
+        ok && call_begin(&c, h) &&
+        call_end(&c, upw_alter_columns(c.table, paths.at, (const upw_column_change *const *)changes,
+                                       paths.count, &c.err));
+    for (size_t i = 0; i < paths.count; i++) upw_options_free(changes[i]);
+    PyMem_Free(changes);
+    return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 /* ---- Plans ---- */
@@ -134,10 +151,10 @@ FUNCTION(plan_apply) {
 
 PyMethodDef shape_functions[] = {ENTRY(create_index),
                                  ENTRY(drop_index),
-                                 ENTRY(drop_column),
+                                 ENTRY(drop_columns),
                                  ENTRY(add_columns),
                                  ENTRY(add_computed_columns),
-                                 ENTRY(alter_column),
+                                 ENTRY(alter_columns),
                                  ENTRY(plan_generation),
                                  ENTRY(plan_source),
                                  ENTRY(plan_can_filter),

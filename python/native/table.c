@@ -101,26 +101,69 @@ FUNCTION(has_effect) {
     return PyBool_FromLong(options && memcmp(options, &defaults, sizeof defaults) != 0);
 }
 
-/* With options for creating the table, it does that. */
+static handle *new_handle(void) {
+    handle *h = (handle *)PyType_GenericAlloc(handle_type, 0);
+    if (h) h->process = getpid();
+    return h;
+}
+
 FUNCTION(open) {
+    const char *uri;
+    OPTIONS(upw_open_options, options);
+    upw_schema *schema;
+    if (!PyArg_ParseTuple(args, "sO&O&", &uri, as_upw_open_options, &options, as_schema, &schema))
+        return NULL;
+    if (!options) return PyErr_Format(PyExc_TypeError, "expected a dict of options");
+    options->log = forward_log;
+    options->schema = schema;
+    handle *h = new_handle();
+    call c;
+    if (h && (!call_begin(&c, NULL) || !call_end(&c, upw_open(uri, options, &h->table, &c.err))))
+        Py_CLEAR(h);
+    return (PyObject *)h;
+}
+
+/* `source` takes the table's schema, and gives an iterator of batches. */
+static bool add_batches(upw_creation *creation, const upw_schema *given, PyObject *source) {
+    upw_schema *schema;
+    upw_error err;
+    if (!succeeded(upw_schema_as_table(given, &schema, &err), &err)) return false;
+    PyObject *batches = PyObject_CallFunction(source, "N", wrap_schema(schema)), *item;
+    bool ok = batches && (PyIter_Check(batches) || refuse("expected an iterator of batches"));
+    while (ok && (item = PyIter_Next(batches))) {
+        upw_batch *rows;
+        call c;
+        ok = as_batch(item, &rows) && call_begin(&c, NULL) &&
+             call_end(&c, upw_creation_add(creation, rows, NULL, &c.err));
+        Py_DECREF(item);
+    }
+    Py_XDECREF(batches);
+    return ok && !PyErr_Occurred();
+}
+
+FUNCTION(create) {
     const char *uri;
     OPTIONS(upw_open_options, options);
     OPTIONS(upw_create_options, create);
     upw_schema *schema;
-    if (!PyArg_ParseTuple(args, "sO&O&O&", &uri, as_upw_open_options, &options, as_schema, &schema,
-                          as_upw_create_options, &create))
+    PyObject *source;
+    if (!PyArg_ParseTuple(args, "sO&O&O&O", &uri, as_upw_open_options, &options, as_schema, &schema,
+                          as_upw_create_options, &create, &source))
         return NULL;
     if (!options) return PyErr_Format(PyExc_TypeError, "expected a dict of options");
     options->log = forward_log;
-    if (!create) options->schema = schema;
-    handle *h = (handle *)PyType_GenericAlloc(handle_type, 0);
-    if (!h) return NULL;
-    h->process = getpid();
+    upw_creation *creation = NULL;
+    handle *h = new_handle();
     call c;
-    if (!call_begin(&c, NULL) ||
-        !call_end(&c, create ? upw_create(uri, schema, create, options, &h->table, &c.err)
-                             : upw_open(uri, options, &h->table, &c.err)))
-        Py_CLEAR(h);
+    bool ok = h && call_begin(&c, NULL) &&
+              call_end(&c, upw_creation_begin(uri, schema, create, options, &creation, &c.err)) &&
+              (!upw_creation_takes_rows(creation) || add_batches(creation, schema, source)) &&
+              call_begin(&c, NULL) &&
+              call_end(&c, upw_creation_commit(creation, &h->table, &c.err));
+    PyThreadState *thread = PyEval_SaveThread();
+    upw_creation_free(creation);
+    PyEval_RestoreThread(thread);
+    if (!ok) Py_CLEAR(h);
     return (PyObject *)h;
 }
 
@@ -339,22 +382,9 @@ FUNCTION(inspect) {
     return describe_uri(args, upw_inspect);
 }
 
-PyMethodDef table_functions[] = {ENTRY(has_effect),
-                                 ENTRY(open),
-                                 ENTRY(close),
-                                 ENTRY(drop_table),
-                                 ENTRY(schema),
-                                 ENTRY(version),
-                                 ENTRY(confirm),
-                                 ENTRY(set_key),
-                                 ENTRY(set_write_spec),
-                                 ENTRY(get_write_spec),
-                                 ENTRY(chore),
-                                 ENTRY(gc),
-                                 ENTRY(stats),
-                                 ENTRY(list_indexes),
-                                 ENTRY(verify),
-                                 ENTRY(inspect),
-                                 ENTRY(list_tables),
-                                 ENTRY(repair),
-                                 {0}};
+PyMethodDef table_functions[] = {
+    ENTRY(has_effect), ENTRY(open),           ENTRY(create),         ENTRY(close),
+    ENTRY(drop_table), ENTRY(schema),         ENTRY(version),        ENTRY(confirm),
+    ENTRY(set_key),    ENTRY(set_write_spec), ENTRY(get_write_spec), ENTRY(chore),
+    ENTRY(gc),         ENTRY(stats),          ENTRY(list_indexes),   ENTRY(verify),
+    ENTRY(inspect),    ENTRY(list_tables),    ENTRY(repair),         {0}};

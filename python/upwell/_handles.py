@@ -81,7 +81,28 @@ def lease(uri: str, options: Options, schema: Any = None) -> Lease:
             schema = _data.native_schema(schema)
         elif handle := _shareable(uri, options):
             return Lease(uri, options, handle)
-        return Lease(uri, options, _native.open(uri, options, schema, None))
+        return Lease(uri, options, _native.open(uri, options, schema))
+
+
+def lease_created(uri: str, options: Options, handle: _native.Handle) -> Lease:
+    """Takes over a new handle. If the table was open already, the two would compete for shards."""
+    with _lock:
+        shared = _shareable(uri, options)
+        result = Lease(uri, options, shared or handle)
+    if shared:
+        _native.close(handle)
+        _native.chore(shared, "refresh")
+    return result
+
+
+def close_writers(uri: str) -> None:
+    """Frees the shards that this process holds, which is quicker than having them lent."""
+    place = _place(uri)
+    with _lock:
+        handles = {each.handle for each in _leases if each.place == place and each.handle}
+    for handle in handles:
+        if _is_current(handle, None):
+            _native.chore(handle, "close_writers")
 
 
 def release_all(uri: str | None = None) -> None:

@@ -168,24 +168,24 @@ class Upkeep:
         return self._version()
 
     def alter_columns(self, *alterations: Mapping[str, Any]) -> VersionResult:
-        """Changes columns, one commit each: {"path": ..., "rename": ..., "nullable": True}."""
+        """Changes columns in one version: {"path": ..., "rename": ..., "nullable": True}."""
         for change in alterations:
             known = change.keys() <= {"path", "rename", "nullable", "data_type"}
             if not known or "path" not in change or len(change) < 2:
                 raise InvalidError(f"expected a path, with rename, nullable or data_type: {change}")
-        for change in alterations:
-            options = dict(change)
+        changes = tuple(map(dict, alterations))
+        for options in changes:
             if isinstance(to := options.get("data_type"), pa.DataType):
                 options["data_type"] = _native.schema_columns(
                     _data.native_schema(pa.field("to", to))
                 )[0][1]
-            _native.alter_column(self._lease.handle, options.pop("path"), options)
+        paths = tuple(options.pop("path") for options in changes)
+        _native.alter_columns(self._lease.handle, paths, changes)
         return self._version()
 
     def drop_columns(self, columns: Names) -> VersionResult:
-        """Drops columns, one commit each. No data is rewritten."""
-        for path in names(columns):
-            _native.drop_column(self._lease.handle, path)
+        """Drops columns in one version. No data is rewritten."""
+        _native.drop_columns(self._lease.handle, names(columns))
         return self._version()
 
     def set_unenforced_primary_key(self, columns: Names) -> int:
@@ -244,7 +244,10 @@ class Upkeep:
         dry_run: bool = False,
         foreign_versions: bool = False,
     ) -> dict[str, Any]:
-        """Removes and lists obsolete files. Other tools' versions stay unless they are named."""
+        """Removes and lists obsolete files. Other tools' versions stay unless they are named.
+
+        `older_than` applies to history too, which otherwise stays for 7 days.
+        """
         options = {
             "older_than": older_than,
             "dry_run": dry_run,

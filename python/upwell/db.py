@@ -1,26 +1,32 @@
 """Connections. A database is a folder, and each table in it a NAME.lance directory."""
 
 import contextlib
+import itertools
 import json
+import math
 import os
 import re
 import uuid
 import weakref
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import pyarrow as pa
+
 from upwell import _data, _handles, _native
 from upwell._handles import Lease
-from upwell._options import Names, Options, choose, in_seconds, optional_names, refuse, storage
+from upwell._options import Names, Options, in_seconds, optional_names, refuse, storage
 from upwell._running import in_thread, threaded
-from upwell.errors import ClosedError, ExistsError, InvalidError, NotFoundError
+from upwell.errors import ClosedError, InvalidError, NotFoundError
 from upwell.lsm import LsmWriteSpec
 from upwell.results import ListTablesResponse
 from upwell.table import AsyncTable, Table
 
 URI = str | os.PathLike[str]
+_PIECE_BYTES = 64 << 20  # How much of a new table's stream is held at once.
 
 
 def _with_options(defaults: Options, given: Options) -> Options:
@@ -38,13 +44,19 @@ def _location(uri: URI) -> str:
     return text.rstrip("/") if "://" in text else str(Path(os.path.expanduser(text)).absolute())
 
 
-def _columns(schema: object) -> list[tuple[str, str]]:
-    return [column[:2] for column in _native.schema_columns(schema)]
-
-
-def _key(handle: _native.Handle | None) -> dict[str, int]:
-    columns = _native.schema_columns(_native.schema(handle))
-    return {name: place for name, _, _, place in columns if place}
+def _infer(data: Any) -> tuple[pa.Schema, Any]:
+    """The schema and the rows. A stream of batches may not fit in memory, so its start decides."""
+    if hasattr(data, "scanner"):
+        data = data.scanner().to_reader()
+    if not isinstance(data, Iterator | pa.RecordBatchReader):
+        return _data.infer(data)
+    rest, first, held = iter(data), [], 0
+    for item in rest:
+        first.append(item)
+        held += getattr(item, "nbytes", None) or 8 * math.prod(getattr(item, "shape", (0,)))
+        if held >= _PIECE_BYTES:
+            return _data.infer(first)[0], itertools.chain(first, rest)
+    return _data.infer(first or data)
 
 
 class DBConnection:
@@ -123,68 +135,31 @@ class DBConnection:
     ) -> Table:
         """Creates a table from rows, a schema or both. A primary key turns the LSM path on.
 
-        `schema` is Arrow's, or text such as "id int64, emb vector(384)". The mode "overwrite" drops
-        any table of that name, history and all. The options are those of `connect`. The rows are in
-        the base table, where any Lance reader sees them, when the call returns.
+        `schema` is Arrow's, or text such as "id int64, emb vector(384)". The mode "overwrite"
+        replaces a table of that name in a new version. The options are those of `connect`. The
+        rows, of which there may be any number, are in that one version when the call returns.
         """
         uri, chosen = self._locate(name), _with_options(self._options, options)
-        overwrite = choose("mode", mode, {None: False, "create": False, "overwrite": True})
         if schema is None:
-            schema, data = _data.infer(() if data is None else data)
-        columns = _data.native_schema(schema)
+            schema, data = _infer(() if data is None else data)
         create = {
             "primary_key": optional_names(primary_key),
             "write_spec": write_spec and vars(write_spec),
+            "mode": mode,
+            "exist_ok": exist_ok,
             "on_bad_vectors": on_bad_vectors,
         }
-        shape = (columns, create)
-        if overwrite:
-            data = self._rehearse(chosen, shape, data)
-            self._drop(name, chosen, ignore_missing=True)
-        try:
-            handle = _native.open(uri, chosen, *shape)
-        except ExistsError:
-            if not exist_ok:
-                raise
-            table = self.open_table(name, **options)
-            if _columns(_native.schema(table._lease.handle)) != _columns(columns):
-                raise ExistsError(f"table '{name}' already exists, with another schema") from None
-            self._require_key(table, shape)
-            return table
-        _handles.release_all(uri)  # Those of a table that was removed from outside.
-        table = self._adopt(Lease(uri, chosen, handle))
-        if uri.startswith("memory://"):
-            self._in_memory[name] = Lease(uri, chosen, handle)
-        try:
-            if data is not None:
-                table.add(data)
-                table.checkpoint_lsm()
-        except BaseException:
-            self._drop(name, chosen, ignore_missing=False)
-            raise
-        return table
 
-    @staticmethod
-    def _rehearse(options: Options, shape: tuple[object, Options], data: Any) -> Any:
-        """Tries a creation in memory, so that bad input does not cost the old table."""
-        uri = _location("memory://")
-        with Table(Lease(uri, options, _native.open(uri, options, *shape))) as trial:
+        def batches(columns: object) -> Iterator[object]:
             if data is not None:
-                rows = _data.gather(data, shape[0])
-                data = rows if isinstance(rows, tuple) else rows.read_all()
-                trial.add(data, check_only=True)
-        return data
+                yield from _data.commits(columns, data, size=_PIECE_BYTES)
+            _handles.close_writers(uri)
 
-    @staticmethod
-    def _require_key(table: Table, shape: tuple[object, Options]) -> None:
-        """Without the key that was asked for, later adds would append where they should upsert."""
-        trial = _native.open(_location("memory://"), {}, *shape)
-        try:
-            wanted = _key(trial)
-        finally:
-            _native.close(trial)
-        if wanted and wanted != _key(table._lease.handle):
-            raise ExistsError(f"table '{table.name}' already exists, without that primary key")
+        handle = _native.create(uri, chosen, _data.native_schema(schema), create, batches)
+        lease = _handles.lease_created(uri, chosen, handle)
+        if uri.startswith("memory://") and lease.handle:
+            self._in_memory[name] = Lease(uri, chosen, lease.handle)
+        return self._adopt(lease)
 
     def open_table(
         self, name: str, *, schema: Any = None, primary_key: Names | None = None, **options: Any
@@ -204,16 +179,13 @@ class DBConnection:
     ) -> None:
         """Removes a table's files, and closes it wherever this process has it open."""
         refuse(namespace_path=namespace_path)
-        self._drop(name, self._options, ignore_missing)
-
-    def _drop(self, name: str, options: Options, ignore_missing: bool) -> None:
         uri = self._locate(name)
         if self._options.get("read_only"):
             raise InvalidError("this connection is read-only")
         _handles.release_all(uri)
         was_in_memory = self._in_memory.pop(name, None) is not None
         try:
-            _native.drop_table(uri, options)
+            _native.drop_table(uri, self._options)
         except NotFoundError:
             if not (ignore_missing or was_in_memory):
                 raise
@@ -308,7 +280,7 @@ def connect(uri: URI, **options: Any) -> DBConnection:
     """Connects to a folder, which is made with its first table, to "s3://..." or to "memory://".
 
     The options are defaults for its tables: durability, read_only, takeover, manual_maintenance,
-    fresh_only, threads, busy_timeout, read_consistency_interval, retention, memory_bytes,
+    fresh_only, threads, busy_timeout, read_consistency_interval, retention, history, memory_bytes,
     memtable_bytes and storage_options. Lengths of time are timedeltas.
     """
     return DBConnection(uri, _with_options({}, options))

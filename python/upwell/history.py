@@ -55,7 +55,10 @@ class Tags:
         raise NotFoundError(f'the table has no tag "{tag}"')
 
     def create(self, tag: str, version: int) -> None:
-        """Names a version. The name has ASCII letters, digits, '-', '_' and single inner dots."""
+        """Names a version. The name has ASCII letters, digits, '-', '_' and single inner dots.
+
+        A tag of the current version holds every acknowledged row, and so may name a later one.
+        """
         _native.set_tag(self._latest().handle, tag, version, False)
 
     def update(self, tag: str, version: int) -> None:

@@ -11,6 +11,7 @@ from upwell._options import Names, refuse
 from upwell._rows import Rows
 from upwell._running import in_thread, threaded
 from upwell._upkeep import Upkeep
+from upwell.errors import InvalidError
 from upwell.history import AsyncTags, Tags, Version, list_versions
 from upwell.merge import AsyncMergeInsertBuilder, MergeInsertBuilder
 from upwell.query import AsyncQuery, Query, searching
@@ -72,6 +73,16 @@ class Table(Rows, Upkeep):
         """Follows the latest version again, and looks for other processes' writes at once."""
         self.checkout(None)
         self._chore("refresh")
+
+    def restore(self, version: int | str | None = None) -> None:
+        """Commits a version or tag anew, by default the one checked out, and follows the latest."""
+        _native.version(self._lease.handle)  # A closed table stays closed.
+        if version is None and (version := self._lease.options.get("version")) is None:
+            raise InvalidError("restore needs a version or a tag, or a checkout before it")
+        latest = _handles.lease(self.uri, _handles.changed(self._lease.options, version=None))
+        number, tag = (0, version) if isinstance(version, str) else (version, None)
+        _native.restore(latest.handle, number, tag)
+        self._lease = latest
 
     def merge_insert(self, on: Names | None = None) -> MergeInsertBuilder:
         """Starts a merge that matches rows on these columns, by default the key."""
@@ -236,6 +247,7 @@ class AsyncTable:
     list_versions = threaded(Table.list_versions)
     checkout = threaded(Table.checkout)
     checkout_latest = threaded(Table.checkout_latest)
+    restore = threaded(Table.restore)
     drop_index = threaded(Table.drop_index)
     list_indices = threaded(Table.list_indices)
     index_stats = threaded(Table.index_stats)

@@ -16,7 +16,7 @@ handler call_add_columns, call_alter_columns, call_drop_columns, call_update_fie
 handler call_set_spec, call_unset_spec, call_get_spec, call_flush, call_compact, call_checkpoint,
     call_lsm_stats;
 handler call_list_versions, call_list_tags, call_tag_version, call_create_tag, call_update_tag,
-    call_delete_tag;
+    call_delete_tag, call_restore;
 
 /* Answers a query whose filter lists row ids or offsets. `*taken` is false for any other. */
 STATUS take_listed_rows(request *r, const upw_query *query, bool *taken, upw_error *err);

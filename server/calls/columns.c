@@ -24,14 +24,6 @@ upw_status call_add_columns(request *r, upw_error *err) {
     return reply_version(r, err);
 }
 
-/* Each change is a commit of its own, and a client must not send the earlier ones again. */
-static upw_status fail_after(request *r, size_t made, upw_status rc, upw_error *err) {
-    if (made == 0) return rc;
-    extend_error(err, "; %s before it stayed", counted(made, "change").text);
-    r->reply.status = rc == UPW_INVALID || rc == UPW_UNSUPPORTED || rc == UPW_NOT_FOUND ? 400 : 507;
-    return rc;
-}
-
 upw_status call_alter_columns(request *r, upw_error *err) {
     const json_t *list = need_list(&r->options, "alterations");
     TRY(members_end(&r->options));
@@ -43,10 +35,7 @@ upw_status call_alter_columns(request *r, upw_error *err) {
         paths[i] = need_text(&m, "path");
         TRY(TAKE_OPTIONS(&m, upw_column_change, NULL, &changes[i]));
     }
-    for (size_t i = 0; i < count; i++) {
-        upw_status rc = upw_alter_column(r->table, paths[i], changes[i], err);
-        if (rc != UPW_OK) return fail_after(r, i, rc, err);
-    }
+    TRY(upw_alter_columns(r->table, paths, (const upw_column_change *const *)changes, count, err));
     return reply_version(r, err);
 }
 
@@ -55,9 +44,6 @@ upw_status call_drop_columns(request *r, upw_error *err) {
     const char *const *paths = take_texts(&r->options, "columns", &count);
     TRY(members_end(&r->options));
     if (count == 0) return INVALID(err, "'columns' needs at least one column");
-    for (size_t i = 0; i < count; i++) {
-        upw_status rc = upw_drop_column(r->table, paths[i], err);
-        if (rc != UPW_OK) return fail_after(r, i, rc, err);
-    }
+    TRY(upw_drop_columns(r->table, paths, count, err));
     return reply_version(r, err);
 }

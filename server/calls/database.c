@@ -37,105 +37,47 @@ upw_status call_list_namespaces(request *r, upw_error *err) {
     return reply_json(r, json_pack("{s[]}", "namespaces"), err);
 }
 
-static upw_status drop_held(pooled_table *t, upw_error *err) {
-    pooled_close(t);
-    return upw_drop_table(t->uri, &t->opening, err);
-}
-
 upw_status call_drop(request *r, upw_error *err) {
     TRY(members_end(&r->options));
-    TRY(drop_held(r->lease, err));
+    pooled_close(r->lease);
+    TRY(upw_drop_table(r->lease->uri, &r->lease->opening, err));
     return reply_done(r, err);
 }
 
-/* Tries the creation in memory, so that bad rows neither cost an old table nor leave a new one.
- * Gives the columns that the table would have. */
-static upw_status rehearse(const request *r, upw_schema **columns, upw_error *err) {
-    buffer uri = {0};
-    buffer_printf(&uri, "memory://rehearsal-%s", r->lease->name);
-    upw_open_options opening = {.struct_size = sizeof opening, .manual_maintenance = true};
-    upw_write_options checking = {.struct_size = sizeof checking, .check_only = true};
-    upw_table *trial = NULL;
-    upw_status rc =
-        upw_create(buffer_text(&uri), upw_batch_schema(r->rows), NULL, &opening, &trial, err);
-    if (rc == UPW_OK) rc = upw_add(trial, r->rows, &checking, NULL, err);
-    if (rc == UPW_OK) rc = upw_table_schema(trial, columns, err);
-    upw_close(trial, NULL);
-    buffer_free(&uri);
-    return rc;
-}
-
-/* `a` is the table's. It may have become a key since it was created as `b`. */
-static upw_status is_same_column(const upw_field *a, const upw_field *b, bool *same,
-                                 upw_error *err) {
-    char *types[2] = {0};
-    upw_status rc = upw_field_type_text(a, &types[0], err);
-    if (rc == UPW_OK) rc = upw_field_type_text(b, &types[1], err);
-    *same = rc == UPW_OK && strcmp(upw_field_name(a), upw_field_name(b)) == 0 &&
-            strcmp(types[0], types[1]) == 0 &&
-            (!upw_field_key_position(b) || upw_field_key_position(a) == upw_field_key_position(b));
-    upw_free(types[0]);
-    upw_free(types[1]);
-    return rc;
-}
-
-static upw_status require_same_columns(request *r, const upw_schema *wanted, upw_error *err) {
-    upw_schema *schema, *given = NULL;
-    TRY(pooled_open(r->lease, err));
-    TRY(upw_table_schema(r->lease->table, &schema, err));
-    upw_status rc = upw_schema_as_table(wanted, &given, err);
-    const upw_field *a = upw_schema_root(schema), *b = upw_schema_root(given);
-    bool same = rc == UPW_OK && upw_field_child_count(a) == upw_field_child_count(b);
-    for (size_t i = 0; same && i < upw_field_child_count(a); i++)
-        rc = is_same_column(upw_field_child(a, i), upw_field_child(b, i), &same, err);
-    upw_schema_free(schema);
-    upw_schema_free(given);
-    if (same || rc != UPW_OK) return rc;
-    /* After "already exists" the client would open the table regardless. */
-    return INVALID(err, "there is a table '%s' with another schema", r->lease->name);
-}
-
-/* The checkpoint puts the rows in the base table, where any Lance reader sees them. */
-static upw_status fill_new_table(request *r, upw_error *err) {
-    size_t rows = upw_batch_rows(r->rows);
-    upw_status rc = rows ? upw_add(r->lease->table, r->rows, NULL, NULL, err) : UPW_OK;
-    if (rows && rc == UPW_OK) rc = upw_checkpoint(r->lease->table, err);
-    upw_error later;
-    if (rc == UPW_OK)
-        r->service->metrics.written_rows += rows;
-    else if (drop_held(r->lease, &later) != UPW_OK)
-        extend_error(err, "; the table is left, as dropping it failed: %s", later.message);
-    return rc;
-}
-
-enum { CREATE, OVERWRITE, EXIST_OK };
-
-static upw_status create(request *r, int mode, const upw_schema *columns, upw_error *err) {
-    upw_set_interrupt(NULL); /* Not between the old table and the new. */
+/* A handle that is open follows an overwrite, so it stays, and its reads go on. */
+static upw_status create(request *r, const upw_create_options *options, bool *made,
+                         upw_error *err) {
     pooled_table *t = r->lease;
-    upw_status rc = mode == OVERWRITE ? drop_held(t, err) : UPW_OK;
-    if (rc != UPW_NOT_FOUND) TRY(rc);
-    upw_table *made;
-    rc = upw_create(t->uri, upw_batch_schema(r->rows), NULL, &t->opening, &made, err);
-    if (rc == UPW_EXISTS && mode == EXIST_OK) {
-        TRY(require_same_columns(r, columns, err));
-        return reply_done(r, err);
-    }
-    /* Clients look for the last two words. */
-    if (rc == UPW_EXISTS) return FAIL(err, rc, "table '%s' already exists", t->name);
+    upw_creation *creation;
+    upw_table *table = NULL;
+    TRY(upw_creation_begin(t->uri, upw_batch_schema(r->rows), options, &t->opening, &creation,
+                           err));
+    /* That is quicker than waiting for it to lend its shards. */
+    upw_status rc = t->table && options->overwrite ? upw_close_writers(t->table, err) : UPW_OK;
+    if (rc == UPW_OK) rc = upw_creation_commit(creation, &table, err);
+    *made = upw_creation_takes_rows(creation);
+    upw_creation_free(creation);
     TRY(rc);
-    pooled_close(t); /* That of a table which another process dropped. */
-    t->table = made;
-    TRY(fill_new_table(r, err));
-    return reply_done(r, err);
+    if (t->table && upw_confirm(t->table, NULL, NULL) == UPW_OK &&
+        upw_refresh(t->table, NULL) == UPW_OK)
+        return upw_close(table, err);
+    pooled_close(t);
+    t->table = table;
+    return UPW_OK;
 }
 
 upw_status call_create(request *r, upw_error *err) {
-    int mode = take_choice(&r->options, "mode", "create|overwrite|exist_ok");
+    upw_create_options *options;
+    TRY(TAKE_OPTIONS(&r->options, upw_create_options, "mode", &options));
     TRY(members_end(&r->options));
-    upw_schema *columns;
-    TRY(rehearse(r, &columns, err));
-    upw_status rc = create(r, mode, columns, err);
-    upw_schema_free(columns);
-    return rc;
+    options->rows = r->rows;
+    bool made;
+    upw_status rc = create(r, options, &made, err);
+    /* Clients look for the last two words. With exist_ok they would then open the table, so its
+     * refusal keeps the library's. */
+    if (rc == UPW_EXISTS && !options->exist_ok)
+        return FAIL(err, rc, "table '%s' already exists", r->lease->name);
+    TRY(rc);
+    if (made) r->service->metrics.written_rows += upw_batch_rows(r->rows);
+    return reply_done(r, err);
 }

@@ -75,3 +75,13 @@ upw_status call_delete_tag(request *r, upw_error *err) {
     TRY(members_end(&r->options));
     return conclude(r, upw_drop_tag(r->table, name, err), err);
 }
+
+upw_status call_restore(request *r, upw_error *err) {
+    uint64_t version = take_number(&r->options, "version", INT64_MAX), committed;
+    const char *tag = take_text(&r->options, "tag");
+    TRY(members_end(&r->options));
+    if (!version && !tag) return INVALID(err, "restore needs a 'version', from 1, or a 'tag'");
+    upw_status rc = upw_restore(r->table, version, tag, &committed, err);
+    if (rc != UPW_OK) return conclude(r, rc, err);
+    return reply_json(r, json_pack("{sI}", "version", (json_int_t)committed), err);
+}

@@ -189,6 +189,7 @@ def traces_of_lance(table):
         "upwell.foreign_version": str(lance.dataset(table).version),
         "upwell.lance_release": lance.__version__.split(".")[0],
         "upwell.lineage": ANY,
+        "upwell.parent_lineage": ANY,
     }
 
 
@@ -209,7 +210,8 @@ def test_an_overwrite_drops_indexes_and_keeps_config(table):
     commit(table, "overwrite", schema="id int64, other float64")
     dataset = lance.write_dataset(pa.table({"id": [7], "other": [0.5]}), table, mode="append")
     assert dataset.to_table().to_pylist() == [{"id": 7, "other": 0.5}]
-    assert (dataset.describe_indices(), dataset.config()) == ([], {"a": "b", **foreign})
+    history = dict.fromkeys(["upwell.replaced_version", "upwell.barrier_version"], "4")
+    assert (dataset.describe_indices(), dataset.config()) == ([], {"a": "b", **foreign, **history})
 
 
 def test_columns_are_added_renamed_and_dropped(tmp_path):

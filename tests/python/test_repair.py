@@ -73,8 +73,8 @@ CASES = {
     "sentinel": (lambda t: by_number(t, "_mem_wal/*/wal/*")[-2], {}),
     "shard manifest": (lambda t: by_number(t, "_mem_wal/*/manifest/*.binpb")[-1], {}),
     "early shard manifest": (lambda t: by_number(t, "_mem_wal/*/manifest/*.binpb")[1], {}),
-    "sstable rows": (lambda t: next(t.path.glob("_mem_wal/*/*_gen_3/data/*")), {2: "base"}),
-    "sstable manifest": (lambda t: next(t.path.glob("_mem_wal/*/*_gen_3/_versions/*")), {}),
+    "sstable rows": (lambda t: next(t.path.glob("_mem_wal/*/*_gen_2/data/*")), {2: "base"}),
+    "sstable manifest": (lambda t: next(t.path.glob("_mem_wal/*/*_gen_2/_versions/*")), {}),
     "version": (lambda t: next(t.path.glob("_versions/*.manifest")), {}),
     "deletions": (lambda t: next(t.path.glob("_deletions/*")), {}),
     "rows": (lambda t: file_with(t, b"compacted"), {1: None}),
@@ -111,7 +111,7 @@ def test_a_dry_run_tells_the_story_and_changes_nothing(table):
 def test_a_running_writer_is_not_disturbed(table):
     with table.stream() as send:
         assert send(id=7, word="first")
-        cut(next(table.path.glob("_mem_wal/*/*_gen_3/_pk_index/page_data.lance")))
+        cut(next(table.path.glob("_mem_wal/*/*_gen_2/_pk_index/page_data.lance")))
         assert "a writer holds shard" in table.refusal("repair", "--wait", "0")
         assert send(id=8, word="second")
     assert repair(table)["lossless"]

@@ -296,10 +296,11 @@ def test_indexes_are_built_awaited_and_dropped(db):
         "type is not supported": lambda: table.alter_columns(
             {"path": "price", "data_type": pa.int64()}
         ),
-        "1 change before it stayed": lambda: table.drop_columns(["price", "absent"]),
+        "unknown column 'absent'": lambda: table.drop_columns(["price", "absent"]),
     }.items():
         with pytest.raises(Exception, match=words):
             refused()
+    assert "price" in table.schema.names
     table.drop_index("words")
     assert table.index_stats("words") is None
     with pytest.raises(Exception, match="not found"):
@@ -311,7 +312,7 @@ def test_versions_tags_and_takes(db):
     before = table.version
     table.tags.create("whole", before)
     assert table.delete("id = 1").version == table.version == before + 1
-    assert [each["metadata"]["total_rows"] for each in table.list_versions()] == ["0", "6", "5"]
+    assert [each["metadata"]["total_rows"] for each in table.list_versions()] == ["6", "5"]
 
     assert sorted(ids(table.take_offsets([3, 0, 3, 99]))) == [0, 4, 4]
     taken = table.take_row_ids([5, 1, 2]).select(["id"]).with_row_id().to_list()

@@ -77,7 +77,7 @@ def test_the_retention_keeps_versions_and_generations(table):
     table.run("optimize")
     assert kinds(table.json("gc")) <= {"wal"}
     assert versions(table)[0] == 1
-    assert table.generations() == [1, 2, 3, 4]
+    assert table.generations() == [1, 2, 3]
 
 
 def test_fresh_rows_keep_their_files_and_the_versions_since(table):
@@ -86,7 +86,7 @@ def test_fresh_rows_keep_their_files_and_the_versions_since(table):
     table.run("alter", "add", "word string")
     table.gc()
     assert versions(table) == [written_for, written_for + 1, written_for + 2]
-    assert table.generations() == [3]
+    assert table.generations() == [2]
     assert words(table.query(), "text") == MODEL
 
 
@@ -162,11 +162,11 @@ def test_only_our_own_old_orphans_go(table):
 
 def test_a_failed_flush_is_removed_but_not_one_that_may_be_running(table):
     (shard,) = table.path.glob("_mem_wal/*")
-    for name in ("00000000_gen_3", "00000000_gen_4"):
+    for name in ("00000000_gen_2", "00000000_gen_3"):
         (shard / name / "data").mkdir(parents=True)
         (shard / name / "data" / "part.lance").write_bytes(b"part")
     table.gc()
-    assert [path.name for path in shard.glob("00000000_*")] == ["00000000_gen_4"]
+    assert [path.name for path in shard.glob("00000000_*")] == ["00000000_gen_3"]
     assert words(table.query()) == MODEL
 
 
@@ -203,7 +203,7 @@ def needed_files(table):
     """One file of each kind."""
     patterns = ["_versions/*.manifest", "data/*", "_deletions/*", "_upwell/sidecars/*"]
     inside = ["_versions/*.manifest", "data/*", "_deletions/*", "_pk_index/*", "upwell.*"]
-    patterns += [f"_mem_wal/*/*_gen_3/{pattern}" for pattern in inside]
+    patterns += [f"_mem_wal/*/*_gen_2/{pattern}" for pattern in inside]
     patterns += ["_mem_wal/*/manifest/*.binpb"]
     newest_entry = list(wal(table))[-1].relative_to(table.path)
     return [*(table.files(pattern)[0] for pattern in patterns), str(newest_entry)]
@@ -259,7 +259,7 @@ def test_stats_count_each_tier(table):
     assert (base["rows"], base["dead_rows"], base["indexed_rows"]) == (9, 4, {"word_idx": 9})
     assert base["bytes"] == sum(path.stat().st_size for path in table.path.glob("data/*"))
     assert (table.path / "_mem_wal" / shard["shard_id"]).is_dir()
-    assert (shard["status"], shard["owned"], shard["current_generation"]) == ("Active", False, 4)
+    assert (shard["status"], shard["owned"], shard["current_generation"]) == ("Active", False, 3)
     assert shard["manifest_version"] == len(table.files("_mem_wal/*/manifest/*.binpb"))
     assert shard["wal_entry_position_last_seen"] == int(list(wal(table))[-1].stem[::-1], 2)
     (sstable,), (memtable,) = shard["generations"], shard["memtables"]
@@ -290,7 +290,7 @@ def test_inspect_explains_each_kind_of_file(table):
     assert "1 rows, of which 1 are tombstones" in entries
     manifests = explained("_versions/*.manifest")
     assert "column id: int64 not null, field 0, key column 1" in manifests
-    assert "through generation 2" in manifests
+    assert "through generation 1" in manifests
     assert all(name in manifests for name in table.files("data/*") + table.files("_deletions/*"))
     assert "next generation: 4" in explained("_mem_wal/*/manifest/*.binpb")
     assert "word" in explained("data/*")
