@@ -155,8 +155,8 @@ upw_status manifest_precedes_no_gap(store *st, const manifest *m, bool *out, upw
         TRY(store_exists(st, manifest_gap_path(m->version).text, &marked, err));
     if (!m->ours || marked || manifest_pinned_versions(st, m->root, &pinned, NULL) != UPW_OK)
         return UPW_OK;
-    size_t at = sorted_position(pinned.at, pinned.count, m->version);
-    bool is_pinned = at < pinned.count && pinned.at[at] == m->version;
+    bool is_pinned = false;
+    for (size_t i = 0; i < pinned.count; i++) is_pinned |= pinned.at[i] == m->version;
     mem_free(pinned.at);
     return is_pinned ? UPW_OK : store_exists(st, manifest_path(m).text, out, err);
 }

@@ -263,8 +263,8 @@ def test_stats_count_each_tier(table):
     assert shard["manifest_version"] == len(table.files("_mem_wal/*/manifest/*.binpb"))
     assert shard["wal_entry_position_last_seen"] == int(list(wal(table))[-1].stem[::-1], 2)
     (sstable,), (memtable,) = shard["generations"], shard["memtables"]
-    assert (sstable["generation"], sstable["rows"], sstable["dead_rows"]) == (3, 2, 1)
-    assert (memtable["generation"], memtable["rows"], memtable["dead_rows"]) == (4, 2, 1)
+    assert (sstable["generation"], sstable["rows"], sstable["dead_rows"]) == (2, 2, 1)
+    assert (memtable["generation"], memtable["rows"], memtable["dead_rows"]) == (3, 2, 1)
     assert (memtable["batches"], memtable["indexes"]) == (2, ["word_idx"])
 
 
@@ -292,7 +292,7 @@ def test_inspect_explains_each_kind_of_file(table):
     assert "column id: int64 not null, field 0, key column 1" in manifests
     assert "through generation 1" in manifests
     assert all(name in manifests for name in table.files("data/*") + table.files("_deletions/*"))
-    assert "next generation: 4" in explained("_mem_wal/*/manifest/*.binpb")
+    assert "next generation: 3" in explained("_mem_wal/*/manifest/*.binpb")
     assert "word" in explained("data/*")
     assert "index: text" in explained("_upwell/sidecars/*")
     table.lancedb_flush(rows([8], "theirs"))
