@@ -432,8 +432,7 @@ typedef struct upw_open_options {
     uint64_t memory_bytes;
     /* A memtable is flushed at this size. Default: the write spec's, else 32 MiB. */
     uint64_t memtable_bytes;
-    /* Read the base table as of this version; implies read_only. If that version has a write spec,
-     * reads need UPW_TIERS_BASE. */
+    /* Read the base table as of this version; implies read_only. */
     uint64_t version;
     /* Told of warnings and background failures, from any thread. It must not call the table. */
     void (*log)(void *context, upw_log_level level, const char *message);
@@ -450,6 +449,9 @@ typedef struct upw_open_options {
     /* The handle's scope: the only buckets that it has (see "Dividing a table"). NULL: all. */
     const uint32_t *buckets;
     size_t bucket_count;
+    /* How long a version stays after it was superseded, if a user's call made or replaced it. Other
+     * versions stay for `retention_seconds`. Default 7 days; -1: no longer than those. */
+    int64_t history_seconds;
 } upw_open_options;
 
 typedef enum upw_sharding {
@@ -480,11 +482,41 @@ typedef struct upw_create_options {
     const char *const *key;
     size_t key_count;
     const upw_write_spec *spec;
+    const upw_batch *rows; /* The first rows. Of two with the same key the later stays. */
+    /* If the table exists, replace its columns, key, spec, indexes and rows in one new version. Its
+     * history and tags stay, and its handles follow. Other writers pause, as for upw_restore. */
+    bool overwrite;
+    /* If the table exists, open it and ignore the rows. It is still UPW_EXISTS if the table has
+     * other columns, or lacks the key that is asked for. `overwrite` takes precedence. */
+    bool exist_ok;
 } upw_create_options;
 
-/* `uri` is the path of a NAME.lance directory, s3://BUCKET/PATH/NAME.lance, or memory://NAME. */
+/* `uri` is the path of a NAME.lance directory, s3://BUCKET/PATH/NAME.lance, or memory://NAME.
+ * The rows, the key and the spec are one version, and a failure changes nothing. */
 UPW_CALL upw_create(const char *uri, const upw_schema *schema, const upw_create_options *create,
                     const upw_open_options *options, upw_table **out, upw_error *err);
+
+/* The same in steps, for any number of rows. They go to disk as they come, and nobody sees them
+ * before the commit. A creation belongs to one thread at a time. */
+typedef struct upw_creation upw_creation;
+
+UPW_CALL upw_creation_begin(const char *uri, const upw_schema *schema,
+                            const upw_create_options *create, const upw_open_options *options,
+                            upw_creation **out, upw_error *err);
+/* False if `exist_ok` has found the table, so that rows would be ignored. */
+UPW_API bool upw_creation_takes_rows(const upw_creation *creation);
+/* `deletes` is NULL, or as for upw_apply. A batch that its check refuses leaves the creation as it
+ * was. After any other failure the creation can only be freed. */
+UPW_CALL upw_creation_add(upw_creation *creation, const upw_batch *rows, const bool *deletes,
+                          upw_error *err);
+/* Just the check. */
+UPW_CALL upw_creation_check(upw_creation *creation, const upw_batch *rows, const bool *deletes,
+                            upw_error *err);
+/* Commits, and opens the table. It can be called once. */
+UPW_CALL upw_creation_commit(upw_creation *creation, upw_table **out, upw_error *err);
+/* Unless it was committed, this removes what it wrote. */
+UPW_API void upw_creation_free(upw_creation *creation);
+
 UPW_CALL upw_open(const char *uri, const upw_open_options *options, upw_table **out,
                   upw_error *err);
 /* Closes the writers and frees the handle, whatever the outcome. It fails if an async write was
@@ -579,7 +611,8 @@ UPW_CALL upw_apply(upw_table *table, const upw_batch *rows, const bool *deletes,
 /* Appends rows. On a table with a key, that is an upsert. */
 UPW_CALL upw_add(upw_table *table, const upw_batch *rows, const upw_write_options *options,
                  upw_write_result *result, upw_error *err);
-/* Deletes every row and appends these: one commit, or in the log one for each shard. */
+/* Deletes every row and appends these, as one new version. With a write spec it checkpoints first,
+ * so that the version before has every row. */
 UPW_CALL upw_overwrite(upw_table *table, const upw_batch *rows, const upw_write_options *options,
                        upw_write_result *result, upw_error *err);
 
@@ -873,6 +906,10 @@ typedef struct upw_column_change {
 
 UPW_CALL upw_alter_column(upw_table *table, const char *path, const upw_column_change *change,
                           upw_error *err);
+/* Several drops or changes, in order, as one version. If one is refused, none is made. */
+UPW_CALL upw_drop_columns(upw_table *table, const char *const *paths, size_t count, upw_error *err);
+UPW_CALL upw_alter_columns(upw_table *table, const char *const *paths,
+                           const upw_column_change *const *changes, size_t count, upw_error *err);
 
 /* ---- Versions and tags ----------------------------------------------------------------------- */
 
@@ -882,13 +919,20 @@ UPW_CALL upw_alter_column(upw_table *table, const char *path, const upw_column_c
 /* Those that clean-up has left, oldest first, as a JSON array of
  * {"version", "timestamp_ms", "rows", "fragments"}. */
 UPW_CALL upw_list_versions(upw_table *table, char **json, upw_error *err);
-/* A tag keeps its version from clean-up, provided that it is made within that version's retention.
- * A name has ASCII letters, digits, '-', '_' and single inner dots. */
+/* A tag keeps its version from clean-up. Its name has ASCII letters, digits, '-', '_' and single
+ * inner dots. A tag of the current version holds every acknowledged row: the call checkpoints, and
+ * tags the version that results. The version that upw_table_version has just given counts as
+ * current even if a compaction has followed it. */
 UPW_CALL upw_create_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
 UPW_CALL upw_move_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
 UPW_CALL upw_drop_tag(upw_table *table, const char *name, upw_error *err);
 /* A JSON array of {"name", "version", "manifest_bytes"}. */
 UPW_CALL upw_list_tags(upw_table *table, char **json, upw_error *err);
+/* Commits a new version with the rows, columns, key, spec and indexes of an earlier one: that of
+ * `tag`, or `version` if that is NULL. It checkpoints first, so the version before the new one has
+ * every acknowledged row. Other writers pause, and then go on. `committed` may be NULL. */
+UPW_CALL upw_restore(upw_table *table, uint64_t version, const char *tag, uint64_t *committed,
+                     upw_error *err);
 
 /* ---- Reading a generation yourself ----------------------------------------------------------- */
 
@@ -941,7 +985,9 @@ UPW_CALL upw_maintain(upw_table *table, upw_error *err);
 
 typedef struct upw_gc_options {
     uint32_t struct_size;
-    int32_t retention_seconds; /* Default: the handle's; -1: none. */
+    /* The age at which anything superseded goes, users' versions included; -1: none. Default: the
+     * handle's `retention_seconds` and `history_seconds`. */
+    int32_t retention_seconds;
     bool dry_run;
     /* Also remove old versions that other tools made. Tagged versions always stay. */
     bool foreign_versions;

@@ -15,6 +15,9 @@ static upw_status write_piece(const load *l, const piece *p, bool check_only,
                               upw_write_result *result, upw_error *err) {
     upw_write_options options = l->write;
     options.check_only |= check_only;
+    if (l->creation)
+        return (options.check_only ? upw_creation_check : upw_creation_add)(l->creation, p->rows,
+                                                                            p->deletes, err);
     if (p->deletes) return upw_apply(l->table, p->rows, p->deletes, &options, result, err);
     switch (l->action) {
     case LOAD_APPEND: return upw_add(l->table, p->rows, &options, result, err);

@@ -15,6 +15,8 @@ typedef struct load {
     upw_merge merge;
     bool ack; /* Print `rows` after each commit. */
 
+    upw_creation *creation; /* If the table is yet to be made, this takes the rows. */
+
     uint64_t rows, skipped;     /* So far, over all files. */
     uint64_t inserted, updated; /* By a merge. */
     uint64_t deleted;           /* Counted only if a summary will be shown. */

@@ -33,6 +33,8 @@ export interface EngineOptions extends StorageOptions {
   readConsistencyInterval?: number;
   /** How long superseded files are kept for other processes' reads. Default 300. */
   retentionSeconds?: number;
+  /** How long versions that a call made or replaced stay once superseded. Default 7 days. */
+  historySeconds?: number;
   /** For memtables, caches and builds together. Default 512 MiB. */
   memoryBytes?: number;
   /** A memtable is flushed at this size. Default 32 MiB. */

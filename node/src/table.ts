@@ -21,7 +21,7 @@ export type IntoSql = Scalar | IntoSql[] | { [key: string]: unknown };
 type Assignments<T> = Map<string, T> | Record<string, T>;
 
 export interface AddDataOptions extends WriteOptions {
-  /** "overwrite" replaces every row, in one commit for each shard. */
+  /** "overwrite" replaces every row, in one new version. */
   mode?: "append" | "overwrite";
 }
 

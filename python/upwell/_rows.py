@@ -116,7 +116,7 @@ class Rows:
     ) -> AddResult:
         """Appends rows, which on the LSM path of a table with a key is an upsert.
 
-        The mode "overwrite" replaces every row, in one commit for each shard.
+        The mode "overwrite" replaces every row, in one new version.
         """
         chosen = options | {"on_bad_vectors": on_bad_vectors, "progress": progress}
         if choose("mode", mode, {"append": False, "overwrite": True}):

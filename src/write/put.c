@@ -223,8 +223,7 @@ static upw_status resolve_overwrite(const write_call *call, const void *request,
 
 static upw_status attempt_overwrite(write_call *call, const catalog *c, const void *request,
                                     upw_error *err) {
-    const given_rows *given = request;
-    return route_resolved(call, c, (write_extent){.given = given->rows}, resolve_overwrite, request,
+    return route_resolved(call, c, (write_extent){.replaces_all = true}, resolve_overwrite, request,
                           err);
 }
 

@@ -145,7 +145,7 @@ def test_an_overwrite_replaces_fresh_rows_or_changes_nothing(table):
     table.add([{"id": 7}], mode="overwrite", check_only=True)
     assert len(table) == 3
     table.add(iter([pa.table({"id": [7]}), pa.table({"id": [1]})]), mode="overwrite")
-    assert table.key_states([0, 1, 7]) == ["deleted", "live", "live"]
+    assert table.key_states([0, 1, 7]) == ["absent", "live", "live"]
     table.add([], mode="overwrite")
     assert len(table) == 0
 
