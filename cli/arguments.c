@@ -87,6 +87,8 @@ static size_t take_flag(invocation *call, char **arguments) {
     if (f->value && !f->repeats && has_flag(call, id))
         usage_error(call, "--%s is given twice", f->name);
     text_list_add(&call->values[id], span_of(value));
+    /* The value may be a secret, and any user of the machine can list a process's arguments. */
+    if (id == FLAG_STORAGE) memset(strchrnul(value, '='), 0, strlen(strchrnul(value, '=')));
     return f->value && !*equals ? 2 : 1;
 }
 

@@ -270,17 +270,6 @@ def _joined(schema: object, parts: list[Any]) -> object:
     return _native.batch_join(schema, tuple(map(_imported, parts)))
 
 
-def gather(data: Any, schema: object = None) -> Any:
-    """Reads all the rows, and gives a tuple of dicts or a RecordBatchReader."""
-    pieces = list(pieces_of(data, schema))
-    if all(isinstance(piece, tuple) for piece in pieces):
-        return tuple(itertools.chain.from_iterable(pieces))
-    if schema is None:
-        return _table_of(pieces).to_reader()
-    fitted = [arrow_batch(commit.batch) for commit in commits_of(schema, pieces, math.inf)]
-    return pa.Table.from_batches(fitted).to_reader()
-
-
 def small_batch(data: Any) -> object | None:
     """Imports pyarrow's rows if they are in one piece, and plainly fit in one commit.
 

@@ -17,7 +17,7 @@ json_t *json_rows_parse(const char *text) {
     return rows;
 }
 
-static upw_value value_of_json(const json_t *value) {
+upw_value json_scalar(const json_t *value) {
     if (json_is_integer(value)) return upw_int(json_integer_value(value));
     if (json_is_real(value)) return upw_float(json_real_value(value));
     if (json_is_string(value)) return upw_text(json_string_value(value));
@@ -27,7 +27,7 @@ static upw_value value_of_json(const json_t *value) {
 
 static void append_json(upw_builder *b, const upw_field *f, const json_t *value) {
     if (!json_is_array(value) && !json_is_object(value)) {
-        OK(upw_builder_append(b, value_of_json(value), &test_err));
+        OK(upw_builder_append(b, json_scalar(value), &test_err));
         return;
     }
     bool is_struct = upw_field_type(f) == UPW_TYPE_STRUCT;

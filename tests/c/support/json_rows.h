@@ -11,6 +11,8 @@
 
 /* The array of the comma-separated values in `text`. */
 json_t *json_rows_parse(const char *text);
+/* Null for an array, an object or NULL. */
+upw_value json_scalar(const json_t *value);
 upw_batch *json_rows_to_batch(const upw_schema *columns, const json_t *rows);
 /* An array of objects. */
 json_t *json_rows_of_batch(const upw_batch *batch);
