@@ -1,7 +1,9 @@
 #include "input/readings.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "input/dates.h"
 
@@ -14,7 +16,7 @@ bool means_missing(span text) {
 /* The digits from the first that is not 0 to the last, times 10^power. */
 typedef struct scaled_digits {
     size_t digits;
-    double value;
+    uint64_t exact;
     int64_t power;
 } scaled_digits;
 
@@ -27,7 +29,7 @@ static scaled_digits significant_digits(const numeral *n, span text) {
     const char *point = scan_many_digits(first, end, &value);
     if (point < end) scan_many_digits(point + 1, end, &value);
     s.digits = (size_t)(end - first) - (point < end);
-    s.value = (double)value;
+    s.exact = value;
     return s;
 }
 
@@ -37,7 +39,7 @@ static bool fits_single(const scaled_digits *s) {
     if (s->digits == 0) return true;
     if (magnitude < FLT_MIN_10_EXP || magnitude > FLT_MAX_10_EXP) return false;
     if (s->digits <= FLT_DIG) return true;
-    double unit = pow(10, (double)s->power), exact = s->value * unit;
+    double unit = pow(10, (double)s->power), exact = (double)s->exact * unit;
     return fabs((float)exact - exact) <= unit / 2 + 4 * DBL_EPSILON * exact;
 }
 
@@ -50,6 +52,14 @@ static unsigned weigh_integer(const numeral *n, span text) {
            (n->value <= 1 << 24 ? READ_SINGLE : 0);
 }
 
+/* Whether the nearest double rounds back to the digits that were written. */
+static bool fits_double(const scaled_digits *s) {
+    char written[48], nearest[48];
+    snprintf(written, sizeof written, "%" PRIu64 "e%" PRId64, s->exact, s->power);
+    snprintf(nearest, sizeof nearest, "%.*e", (int)s->digits - 1, strtod(written, NULL));
+    return nearest[0] == written[0] && memcmp(nearest + 2, written + 1, s->digits - 1) == 0;
+}
+
 unsigned weigh_numeral(const numeral *n, span text) {
     if (!n->has_point && !n->has_exponent) return weigh_integer(n, text);
     scaled_digits s = significant_digits(n, text);
@@ -57,6 +67,8 @@ unsigned weigh_numeral(const numeral *n, span text) {
     /* A double needs 17 digits at most, but NumPy writes 19 before an exponent. */
     if (s.digits > (n->has_exponent ? 19 : 17)) return 0;
     if (s.digits && (magnitude < DBL_MIN_10_EXP || magnitude > DBL_MAX_10_EXP)) return 0;
+    /* The last digits of a long fraction are noise, but those of 99999999999999.99 are cents. */
+    if (s.digits > DBL_DIG && !n->has_exponent && n->fraction <= 4 && !fits_double(&s)) return 0;
     return READ_FLOAT | (fits_single(&s) ? READ_SINGLE : 0);
 }
 

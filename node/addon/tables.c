@@ -138,6 +138,8 @@ static upw_status set_tag(job *j) {
     const char *name = get_text(j, j->arguments, "name");
     uint64_t number = (uint64_t)get_integer(j->arguments, "version");
     TRY(j->failure);
+    if (number && number == (uint64_t)get_integer(j->arguments, "checkedOut"))
+        return upw_tag_as_stored(j->target, name, number, get_flag(j->arguments, "move"), &j->err);
     return get_flag(j->arguments, "move") ? upw_move_tag(j->target, name, number, &j->err)
                                           : upw_create_tag(j->target, name, number, &j->err);
 }

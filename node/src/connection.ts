@@ -49,6 +49,7 @@ export interface ListTablesOptions {
 type CreateRequest = { name: string; data: Data } & CreateTableOptions;
 
 const SUFFIX = ".lance";
+const KEY_POSITION = "lance-schema:unenforced-primary-key:position";
 
 /** LanceDB's calls may take a namespace before their options. Only the root exists here. */
 function afterNamespace<T extends object>(first?: string[] | T, second?: T): Partial<T> {
@@ -167,7 +168,9 @@ export class Connection {
     const { name, data, mode, existOk, primaryKey, lsmWriteSpec, ...rest } = request;
     const { schema: given, ...overrides } = rest;
     const uri = this.#locate(name);
-    const key = primaryKey === undefined ? undefined : toArray(primaryKey);
+    let key = primaryKey === undefined ? undefined : toArray(primaryKey);
+    // A number is inferred as an integer only in a key, so the table's own key must be known.
+    if (existOk && !key && !given && mode !== "overwrite") key = await this.#keyOf(name, overrides);
     const args = {
       schema: encodeSchema(given ?? (isRows(data) ? inferSchema(data, key) : data.schema)),
       create: { primaryKey, lsmWriteSpec, mode, existOk },
@@ -177,6 +180,14 @@ export class Connection {
     const shared = await create(uri, options, args, mode === "overwrite");
     if (this.#memory?.has(name) === false) this.#memory.set(name, shared.retain());
     return new Table(name, shared);
+  }
+
+  async #keyOf(name: string, options: EngineOptions): Promise<string[] | undefined> {
+    const table = await this.openTable(name, options).catch((error) =>
+      hasCode(error, "not_found") ? undefined : Promise.reject(error),
+    );
+    const schema = await table?.schema().finally(() => table.close());
+    return schema?.fields.filter((f) => f.metadata.has(KEY_POSITION)).map((f) => f.name);
   }
 
   async #drop(uri: string): Promise<void> {

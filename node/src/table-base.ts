@@ -113,8 +113,9 @@ export class TableBase {
   async tags(): Promise<Tags> {
     return new Tags(async (operation, args) => {
       if (!this.#shared.options.version) return (await this.handle.call(operation, args)).text;
+      const all = { ...args, checkedOut: this.#shared.options.version };
       const latest = await this.#openAt();
-      return (await latest.handle.call(operation, args).finally(() => latest.release())).text;
+      return (await latest.handle.call(operation, all).finally(() => latest.release())).text;
     });
   }
 

@@ -1,5 +1,5 @@
 // Writing and reading a table's rows.
-import type { Table as ArrowTable } from "apache-arrow";
+import { DataType, type Table as ArrowTable } from "apache-arrow";
 import { type Data, encodeData, type Row } from "./arrow.js";
 import { decimalText, isDecimal } from "./decimals.js";
 import { invalid, unsupported } from "./errors.js";
@@ -61,6 +61,14 @@ function toSql(value: IntoSql): string {
   return invalid(`a value of type ${typeof value} cannot be assigned`);
 }
 
+/** As in a row, a number for a date or a timestamp is milliseconds. */
+function timeText(ms: number): string {
+  const whole = new Date(Math.floor(ms));
+  if (Number.isNaN(whole.getTime())) invalid("the date is invalid");
+  const micros = Math.min(Math.round((ms - Math.floor(ms)) * 1000), 999);
+  return whole.toISOString().replace("Z", `${String(micros).padStart(3, "0")}Z`);
+}
+
 export class Table extends TableBase {
   readonly #call: Caller = async (operation, args, stop) => this.handle.call(operation, args, stop);
 
@@ -112,7 +120,15 @@ export class Table extends TableBase {
     const isFull = typeof (given.values ?? given.valuesSql) === "object";
     const full = { ...second, ...(isFull ? given : { valuesSql: first }) } as Full;
     const { values = {}, valuesSql = {}, where, ...options } = full;
-    const literals = entriesOf(values).map(([column, value]) => [column, toSql(value)]);
+    const settings = entriesOf(values);
+    const hasNumber = settings.some(([, value]) => typeof value === "number");
+    const times = (hasNumber ? (await this.schema()).fields : [])
+      .filter(({ type }) => DataType.isTimestamp(type) || DataType.isDate(type))
+      .map(({ name }) => name.toLowerCase());
+    const literals = settings.map(([column, value]) => {
+      const isTime = typeof value === "number" && times.includes(column.toLowerCase());
+      return [column, toSql(isTime && !Number.isNaN(value) ? timeText(value) : value)];
+    });
     const assignments = [...literals, ...entriesOf(valuesSql)].flat();
     const result = await this.#write("changeWhere", { where, assignments }, options);
     return { ...result, rowsUpdated: result.numUpdatedRows };

@@ -169,3 +169,16 @@ test("an index reports progress, can be cancelled and serves fresh rows", async 
   await table.dropIndex("v_idx");
   assert.deepEqual(await table.listIndices(), []);
 });
+
+test("a time that was read can be assigned, and a table's own rows open it again", async () => {
+  const db = await connect("memory://");
+  const table = await db.createEmptyTable("t", "id int64, ts timestamp(us), d date32");
+  await table.add([{ id: 1, ts: 1714564800000, d: 86400000 }]);
+  const [{ ts, d }] = await table.query().toArray();
+  await table.update({ values: { ts, d } });
+  assert.equal(await table.countRows("ts = '2024-05-01T12:00:00' AND d = '1970-01-02'"), 1);
+
+  await db.createTable("keyed", [{ id: 1 }], { primaryKey: "id" });
+  const again = await db.createTable("keyed", [{ id: 2 }], { existOk: true });
+  assert.deepEqual(await ids(again.query()), [1]);
+});

@@ -13,11 +13,13 @@ FUNCTION(set_tag) {
     PyObject *h;
     const char *name;
     uint64_t version;
-    int move;
+    int move, as_stored;
     call c;
-    if (!PyArg_ParseTuple(args, "OsO&p", &h, &name, as_u64, &version, &move) ||
+    if (!PyArg_ParseTuple(args, "OsO&pp", &h, &name, as_u64, &version, &move, &as_stored) ||
         !call_begin(&c, h) ||
-        !call_end(&c, (move ? upw_move_tag : upw_create_tag)(c.table, name, version, &c.err)))
+        !call_end(&c, as_stored
+                          ? upw_tag_as_stored(c.table, name, version, move, &c.err)
+                          : (move ? upw_move_tag : upw_create_tag)(c.table, name, version, &c.err)))
         return NULL;
     Py_RETURN_NONE;
 }

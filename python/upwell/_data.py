@@ -131,6 +131,9 @@ def _from_pandas(frame: Any, schema: object, partial: bool) -> pa.Table | tuple[
     if schema is not None:
         types = {name.lower(): type for name, type, _, _ in _native.schema_columns(schema)}
     frame = _with_named_index(frame, types)
+    for name, dtype in frame.dtypes.items():  # Arrow has a period as a bare count.
+        if dtype.name.startswith("period") and "string" in (types or {}).get(str(name).lower(), ""):
+            frame = frame.assign(**{name: frame[name].astype(str).where(frame[name].notna())})
     objects = [name for name, dtype in frame.dtypes.items() if dtype == "O" and type(name) is str]
     rest = frame.assign(**dict.fromkeys(objects)) if objects else frame
     table = pa.Table.from_pandas(rest, preserve_index=False).replace_schema_metadata()
@@ -165,7 +168,7 @@ def _library(data: Any) -> str:
 
 def _reader(data: Any) -> pa.RecordBatchReader:
     if _library(data) == "polars":  # Its own export has string views, which Lance does not store.
-        data = data.lazy().collect().to_arrow()
+        data = data.to_arrow()
     elif hasattr(data, "scanner"):
         data = data.scanner().to_reader()
     elif not hasattr(data, "__arrow_c_stream__"):
@@ -217,6 +220,10 @@ def _with_wide_indices(schema: pa.Schema) -> pa.Schema:
 def _frame_pieces(frame: Any, schema: object, partial: bool) -> Iterator[Piece]:
     if _library(frame) == "pandas":
         frame = _from_pandas(frame, schema, partial)
+    elif _library(frame) == "polars":
+        frame = frame.lazy().collect()
+        if any(dtype.is_object() for dtype in frame.dtypes):  # Arrow would get their addresses.
+            frame = tuple(frame.to_dicts())
     if isinstance(frame, tuple):
         yield frame
         return
@@ -229,8 +236,23 @@ def _frame_pieces(frame: Any, schema: object, partial: bool) -> Iterator[Piece]:
         yield pa.record_batch(nothing, schema=reader.schema)
 
 
-def _dicts(rows: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple(row if type(row) is dict else plain(row) for row in rows)
+def _as_dict(row: Any, partial: bool) -> Any:
+    if partial and hasattr(row, "model_dump"):  # A model names only the fields that were set.
+        return row.model_dump(exclude_unset=True)
+    return plain(row)
+
+
+def _dicts(rows: Iterable[Any], partial: bool) -> tuple[Any, ...]:
+    return tuple(row if type(row) is dict else _as_dict(row, partial) for row in rows)
+
+
+def _copies(rows: Iterable[Any]) -> Iterator[Any]:
+    """A generator may fill the same dict, list or NumPy array again for its next row."""
+    for row in rows:
+        if isinstance(row, Mapping):
+            yield {k: v.copy() if hasattr(v, "copy") else v for k, v in row.items()}
+        else:
+            yield row
 
 
 def pieces_of(data: Any, schema: object, partial: bool = False) -> Iterator[Piece]:
@@ -242,13 +264,14 @@ def pieces_of(data: Any, schema: object, partial: bool = False) -> Iterator[Piec
     items = iter(data)
     for item in items:
         if _is_row(item):
-            yield _dicts((item, *items))
+            rows = itertools.chain((item,), items)
+            yield _dicts(_copies(rows) if items is data else rows, partial)
         elif _is_frame(item):
             yield from _frame_pieces(item, schema, partial)
         elif not isinstance(item, list) or not all(map(_is_row, item)):
             raise InvalidError(f"expected dicts or batches of rows, got {type(item).__name__}")
         elif item:
-            yield _dicts(item)
+            yield _dicts(item, partial)
 
 
 def _imported(part: Any) -> object:

@@ -43,6 +43,10 @@ class Tags:
             return lease
         return _handles.lease(lease.uri, _handles.changed(lease.options, version=None))
 
+    def _set(self, tag: str, version: int, move: bool) -> None:
+        is_checked_out = self._lease.options.get("version") == version
+        _native.set_tag(self._latest().handle, tag, version, move, is_checked_out)
+
     def list(self) -> dict[str, Tag]:
         """Every tag, by name."""
         tags = json.loads(_native.list_tags(self._lease.handle))
@@ -58,12 +62,13 @@ class Tags:
         """Names a version. The name has ASCII letters, digits, '-', '_' and single inner dots.
 
         A tag of the current version holds every acknowledged row, and so may name a later one.
+        A tag of the version that is checked out holds just what that reads.
         """
-        _native.set_tag(self._latest().handle, tag, version, False)
+        self._set(tag, version, False)
 
     def update(self, tag: str, version: int) -> None:
         """Moves a tag to another version."""
-        _native.set_tag(self._latest().handle, tag, version, True)
+        self._set(tag, version, True)
 
     def delete(self, tag: str) -> None:
         """Removes a tag, after which clean-up may remove its version."""

@@ -72,18 +72,23 @@ upw_status upw_list_tags(upw_table *t, char **json, upw_error *err) {
 }
 
 static upw_status set_tag(upw_table *t, const char *name, uint64_t version, bool move,
-                          upw_error *err) {
+                          bool as_stored, upw_error *err) {
     REQUIRE(name, err);
     TRY(check_table(t, FOR_WRITING, err));
-    return table_tag(t, name, version, move, err);
+    return table_tag(t, name, version, move, as_stored, err);
 }
 
 upw_status upw_create_tag(upw_table *t, const char *name, uint64_t version, upw_error *err) {
-    return set_tag(t, name, version, false, err);
+    return set_tag(t, name, version, false, false, err);
 }
 
 upw_status upw_move_tag(upw_table *t, const char *name, uint64_t version, upw_error *err) {
-    return set_tag(t, name, version, true, err);
+    return set_tag(t, name, version, true, false, err);
+}
+
+upw_status upw_tag_as_stored(upw_table *t, const char *name, uint64_t version, bool move,
+                             upw_error *err) {
+    return set_tag(t, name, version, move, true, err);
 }
 
 upw_status upw_drop_tag(upw_table *t, const char *name, upw_error *err) {

@@ -114,6 +114,8 @@ STATUS bind_text(binder *b, slice text, term **out);
 STATUS bind_parameter(binder *b, const upw_value *value, term **out);
 /* Text as a date, a timestamp, a time or an interval, in a unit that holds it. */
 STATUS bind_temporal(binder *b, datum_kind kind, slice text, term **out);
+/* For a function's argument. Constant text becomes a timestamp, whose zone is its offset. */
+STATUS bind_calendar_time(binder *b, term **t);
 /* The text of a constant, followed by a NUL. Any other term is refused, as `what`. */
 STATUS constant_name(binder *b, const term *t, const char *what, char **out);
 /* Appends the items of a constant list that is not NULL, as they were written if it is a literal.

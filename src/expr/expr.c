@@ -1,17 +1,47 @@
 /* Compiles an expression, and runs it over a batch chunk by chunk. */
 #include "expr/expr.h"
 
+#include "arrow/value.h"
 #include "expr/eval.h"
 #include "expr/parser.h"
 
+#include <math.h>
+
 /* BETWEEN, IN and NULLIF use an operand more than once, which nesting would make exponential. */
 enum { BASE_WEIGHT = 1 << 16 };
+
+static upw_status check_fits(const field *column_type, upw_value value, upw_error *err) {
+    builder trial;
+    bool rounded = false;
+    TRY(builder_init(&trial, column_type, err));
+    upw_status rc = value_append_rounding(&trial, &value, &rounded, err);
+    builder_free(&trial);
+    return rc;
+}
+
+/* Say that a program sets an integer column to 2.7, or a column of flags to pandas' NaN. A cast
+ * would store 2 and TRUE. So a plain value means what it does in a row that is written: the first
+ * is refused, and the second is null. A value that is computed is still cast. */
+static upw_status treat_as_written(binder *b, const field *as, term **root) {
+    const term *t = *root;
+    if (t->op != OP_CONSTANT || t->constant.is_null) return UPW_OK;
+    if (term_kind(t) == KIND_TEXT && type_is_decimal(as->type))
+        return check_fits(as, value_of_text(t->constant.value.text), b->err);
+    if (!type_is_float(t->type->type) || type_is_float(as->type)) return UPW_OK;
+    if (isnan(t->constant.value.real)) return bind_null(b, as, root);
+    if (!t->constant.adapts || !(type_is_integer(as->type) || type_is_decimal(as->type)))
+        return UPW_OK;
+    slice spelling = t->constant.spelling;
+    if (spelling.size && check_fits(as, value_of_text(spelling), NULL) == UPW_OK) return UPW_OK;
+    return check_fits(as, value_of_float(t->constant.value.real), b->err);
+}
 
 /* The cast's terms point to the type, which the caller may free. */
 static upw_status cast_result(binder *b, const field *as, term **root) {
     field *kept;
     TRY(owned_type(b, 0, &kept));
     TRY(field_copy(as, kept, b->err));
+    TRY(treat_as_written(b, kept, root));
     /* A list or struct literal has one type for its items, which may not keep a decimal's digits.
      */
     if (kept->child_count && !field_is_vector(kept)) TRY(bind_adapt(b, root, kept));

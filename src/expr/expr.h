@@ -33,7 +33,7 @@ STATUS expr_series_conclude(const expr_input *input, upw_status rc, upw_error *e
 
 /* Errors in the text are UPW_INVALID, UPW_UNSUPPORTED or UPW_LIMIT, and give the position. */
 STATUS expr_compile_filter(const expr_input *input, expr **out, upw_error *err);
-/* With `as`, which may be NULL, the result is cast to that field's type. */
+/* With `as`, which may be NULL, the result is cast to that field's type, for an assignment. */
 STATUS expr_compile_value(const expr_input *input, const field *as, expr **out, upw_error *err);
 void expr_free(expr *e);
 

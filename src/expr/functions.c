@@ -92,8 +92,7 @@ static upw_status check_arguments(binder *b, const sql_function *f, term **args,
     const char *param = f->params;
     for (size_t i = 0; i < count; i++) {
         if (*param == '|') param++;
-        if (*param == 'd' || *param == 'w')
-            TRY(bind_adapt(b, &args[i], temporal_type(KIND_INSTANT, UNIT_MICRO)));
+        if (*param == 'd' || *param == 'w') TRY(bind_calendar_time(b, &args[i]));
         if (*param == 't' || *param == 's' || (*param == 'b' && field_is_json(args[i]->type)))
             TRY(bind_as_text(b, &args[i]));
         const char *wanted = mismatch(*param, args[i]->type);

@@ -145,6 +145,22 @@ upw_status bind_temporal(binder *b, datum_kind kind, slice text, term **out) {
                                  : bind_clock_text(b, kind, text, false, out);
 }
 
+upw_status bind_calendar_time(binder *b, term **t) {
+    written_time time;
+    bool has_zone =
+        (*t)->op == OP_CONSTANT && !(*t)->constant.is_null && term_kind(*t) == KIND_TEXT &&
+        text_to_time(KIND_INSTANT, text_without_spaces((*t)->constant.value.text), &time) &&
+        time.offset;
+    TRY(bind_adapt(b, t, temporal_type(KIND_INSTANT, UNIT_MICRO)));
+    if (!has_zone) return UPW_OK;
+    char *zone;
+    const field *type;
+    TRY(TAKE(b->memory, zone, sizeof "+00:00:00", b->err));
+    zone[temporal_format_offset(time.offset, zone)] = '\0';
+    TRY(timestamp_type(b, (*t)->type->unit, zone, &type));
+    return bind_constant(b, type, (*t)->constant.value, t);
+}
+
 upw_status constant_name(binder *b, const term *t, const char *what, char **out) {
     if (t->op != OP_CONSTANT || t->constant.is_null || term_kind(t) != KIND_TEXT)
         return REFUSE(b, "%s must be constant text", what);

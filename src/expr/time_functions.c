@@ -179,7 +179,12 @@ static upw_status bind_trunc(binder *b, const sql_function *f, term **args, size
     TRY(part_argument(b, f, args[0], &name));
     const time_part *unit = time_part_named(name);
     if (!unit) return refuse_part(b, name, t);
-    return bind_in_zone(b, date_trunc, unit->nanoseconds - unit->months, t->type, &t, 1, out);
+    /* Text with an offset gives a bare instant, so a column without a zone that meets it stays UTC.
+     */
+    const field *type = t->type;
+    if (t->op == OP_CONSTANT && type->zone && (type->zone[0] == '+' || type->zone[0] == '-'))
+        TRY(timestamp_type(b, type->unit, UNNAMED_UTC, &type));
+    return bind_in_zone(b, date_trunc, unit->nanoseconds - unit->months, type, &t, 1, out);
 }
 
 /* The arguments are the instant, the origin and the bins' width, unless the option gives months. */

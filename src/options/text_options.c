@@ -115,6 +115,15 @@ static upw_status read_phrase(const given_option *o) {
     named_clause given;
     TRY(read_members(o, rows, &given));
     if (!given.clause.words) return OPTION_MISSING(o->reader, "terms");
+    /* LanceDB's clients send the string `"a b" "c d"` as a phrase without its outer quotes. */
+    if (!given.clause.column && !given.slop && strchr(given.clause.words, '"')) {
+        char *whole;
+        const char *inner = given.clause.words;
+        TRY(OPTIONS_NEW(o->reader, whole, strlen(inner) + sizeof "\"\""));
+        stpcpy(stpcpy(stpcpy(whole, *inner == '"' ? "" : "\""), inner), *inner == '"' ? "" : "\"");
+        *(upw_text_clause *)o->target = (upw_text_clause){.words = whole, .literal = true};
+        return UPW_OK;
+    }
     TRY(quote(o->reader, &given.clause.words, given.slop));
     *(upw_text_clause *)o->target = given.clause;
     return UPW_OK;

@@ -107,7 +107,8 @@ upw_status table_add_computed(table *t, const upw_setting *columns, size_t count
     TRY(table_catalog(t, &c, err));
     upw_status rc = compile_columns(&job, c, err);
     catalog_unref(c);
-    if (rc == UPW_OK) rc = table_commit(t, COMMIT_EXCLUSIVE, plan_computed, &job, NULL, err);
+    if (rc == UPW_OK)
+        rc = table_commit(t, COMMIT_EXCLUSIVE | COMMIT_BORROWS, plan_computed, &job, NULL, err);
     computation_reset(&job);
     return rc;
 }

@@ -44,7 +44,7 @@ static bool stands_for_current(table *t, const manifest *latest, uint64_t versio
             t->env->steady_ns(t->env) - t->reported_ns < REPORT_LASTS_NS);
 }
 
-static upw_status checkpoint_for_tag(table *t, upw_error *err) {
+static upw_status checkpoint_borrowing(table *t, upw_error *err) {
     if (table_is_scoped(t))
         return FAIL(err, UPW_INVALID,
                     "a tag of the current version needs a handle on the whole table, and this one "
@@ -64,7 +64,7 @@ static upw_status settle_version(table *t, uint64_t *version, upw_error *err) {
     bool is_current = s->catalog->has_spec && stands_for_current(t, s->catalog->manifest, *version);
     bool checkpoints = is_current && (has_fresh_rows(s) || table_is_scoped(t));
     snapshot_unref(s);
-    if (checkpoints) TRY(checkpoint_for_tag(t, err));
+    if (checkpoints) TRY(checkpoint_borrowing(t, err));
     if (!is_current) return UPW_OK;
     s = table_current(t);
     *version = s->catalog->version;
@@ -72,13 +72,28 @@ static upw_status settle_version(table *t, uint64_t *version, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status table_tag(table *t, const char *name, uint64_t version, bool move, upw_error *err) {
+upw_status table_tag(table *t, const char *name, uint64_t version, bool move, bool as_stored,
+                     upw_error *err) {
     TRY(tag_check(t->store, name, move, err));
     TRY(table_lock_out_gc(t, err));
-    upw_status rc = settle_version(t, &version, err);
+    upw_status rc = as_stored ? UPW_OK : settle_version(t, &version, err);
     if (rc == UPW_OK) rc = tag_set(t->store, name, version, move, err);
     table_let_in_gc(t);
     return rc;
+}
+
+upw_status table_complete_history(table *t, upw_error *err) {
+    if (t->options.manual_maintenance || table_is_scoped(t)) return UPW_OK;
+    snapshot *s;
+    TRY(table_snapshot_latest(t, &s, err));
+    bool is_complete = !has_fresh_rows(s);
+    snapshot_unref(s);
+    upw_status rc = is_complete ? UPW_OK : checkpoint_borrowing(t, err);
+    if (rc != UPW_BUSY) return rc;
+    table_log(t, UPW_LOG_WARNING,
+              "another writer does not lend its shards, so the version before this change lacks "
+              "its fresh rows");
+    return UPW_OK;
 }
 
 /* ---- Replacing the table ---- */

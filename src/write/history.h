@@ -8,7 +8,11 @@
 /* The latest version, for a caller who may go on to tag it. */
 STATUS table_report_version(table *t, uint64_t *out, upw_error *err);
 /* With `move` the tag must exist already, and otherwise it must not. */
-STATUS table_tag(table *t, const char *name, uint64_t version, bool move, upw_error *err);
+STATUS table_tag(table *t, const char *name, uint64_t version, bool move, bool as_stored,
+                 upw_error *err);
+/* Before a change that destroys values. Checkpoints, so that restoring the version which the change
+ * replaces brings them all back. A handle with manual maintenance does nothing unasked. */
+STATUS table_complete_history(table *t, upw_error *err);
 
 /* Restores the version that `tag` names, or `version` if that is NULL. */
 STATUS table_restore(table *t, uint64_t version, const char *tag, uint64_t *committed,

@@ -518,7 +518,7 @@ static void shards_that_cannot_match_are_skipped(void **state) {
     shop_close(&s);
 }
 
-static void time_travel_under_a_spec_needs_the_base_tier(void **state) {
+static void time_travel_under_a_spec_reads_the_base_table(void **state) {
     (void)state;
     shop s = shop_create(IN_BASE, 20, 0), past = s;
     shop_invent(&s, 0, 20);
@@ -526,8 +526,7 @@ static void time_travel_under_a_spec_needs_the_base_tier(void **state) {
     shop_settle(&s);
     OK(upw_open(s.path, &(upw_open_options){sizeof(upw_open_options), .version = 1}, &past.table,
                 &test_err));
-    upw_batch *rows;
-    FAILS(shop_try(&past, (upw_query){0}, &rows), UPW_UNSUPPORTED, "use_rte(false)");
+    assert_int_equal(shop_count(&past, (upw_query){0}), 0);
     assert_int_equal(shop_count(&past, (upw_query){.tiers = UPW_TIERS_BASE}), 0);
     assert_int_equal(shop_count(&s, (upw_query){.tiers = UPW_TIERS_BASE}), 20);
     OK(upw_close(past.table, &test_err));
@@ -546,7 +545,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(small_writes_stream_in_large_batches),
         cmocka_unit_test(shards_that_cannot_match_are_skipped),
         cmocka_unit_test(tiers_and_row_ids),
-        cmocka_unit_test(time_travel_under_a_spec_needs_the_base_tier),
+        cmocka_unit_test(time_travel_under_a_spec_reads_the_base_table),
         cmocka_unit_test(bad_reads_are_named),
         cmocka_unit_test(running_out_of_memory_is_an_error),
     };

@@ -98,7 +98,7 @@ static void rows_without_a_wide_column_cost_their_values(void **state) {
         upw_batch *rows = id_batch(given[i / 3], 0, ROWS, never);
         OK(i % 3 == 0 ? upw_upsert(t, rows, NULL, NULL, &test_err)
            : i % 3 == 1
-               ? upw_overwrite(t, rows, NULL, NULL, &test_err)
+               ? upw_add(t, rows, NULL, NULL, &test_err)
                : upw_merge_insert(t, rows, MERGE(.insert_unmatched = true), NULL, NULL, &test_err));
         upw_batch_free(rows);
         expect_cost(&f, ROWS * 50, "wide IS NULL", ROWS);

@@ -239,12 +239,13 @@ def with_asyncio(package, db):
             await table.delete("id = 3")
             await table.merge_insert("id").when_not_matched_insert_all().execute([item(10)])
             await table.create_index("title", config=part(package, "index").FTS())
-            await table.tags.create("indexed", await table.version())
+            tagged = await table.version()
+            await table.tags.create("indexed", tagged)
             stream = await table.query().where("id > 4").to_batches(max_batch_length=2)
             return [
                 await table.schema(),
-                await table.tags.get_version("indexed")
-                == (await table.list_versions())[-1]["version"],
+                await table.tags.get_version("indexed") == tagged,
+                tagged in [each["version"] for each in await table.list_versions()],
                 await table.count_rows("price < 5"),
                 sum([len(batch) async for batch in stream]),
                 await table.query().nearest_to(VECTORS[1]).limit(3).to_list(),

@@ -212,7 +212,7 @@ def nested(depth):
 
 MALFORMED = [
     ("../t/drop/", None, 501, "not supported"),
-    ("t/restore/", {}, 501, "restore/ is not supported"),
+    ("t/rename/", {}, 501, "rename/ is not supported"),
     ("absent/query/", {}, 404, "'absent' was not found"),
     ("t/query/", b'{"k": ', 400, "not JSON"),
     ("t/query/", b'{"k": 1, "k": 2}', 400, "duplicate"),
