@@ -2,8 +2,7 @@ upwell_require(CLI zlib zlib1g-dev)
 upwell_require(CLI libzstd libzstd-dev)
 upwell_require(CLI jansson libjansson-dev)
 upwell_require(CLI libutf8proc libutf8proc-dev)
-upwell_require(INPUT icu-i18n libicu-dev)
-upwell_require(INPUT icu-uc libicu-dev)
+upwell_require(ICU icu-i18n libicu-dev) # Only its headers: it is loaded on demand.
 upwell_require(INPUT libxxhash libxxhash-dev)
 
 # Text, memory and messages, which the server uses too.
@@ -16,7 +15,7 @@ target_link_libraries(cli_support PUBLIC upwell_static ${CLI_LIBRARIES})
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.c)
 list(FILTER cli_sources EXCLUDE REGEX "/cli/(main|support|terminal)\\.c$")
 add_library(cli STATIC ${cli_sources})
-target_include_directories(cli SYSTEM PRIVATE ${INPUT_INCLUDE_DIRS})
+target_include_directories(cli SYSTEM PRIVATE ${INPUT_INCLUDE_DIRS} ${ICU_INCLUDE_DIRS})
 target_link_libraries(cli PUBLIC server cli_support ${INPUT_LIBRARIES})
 
 add_executable(upwell_cli main.c)

@@ -7,8 +7,29 @@
  *    as anything. Text in a Latin alphabet, or with few other words, is therefore Windows-1252. */
 #include "input/encoding.h"
 
+#include <dlfcn.h>
 #include <unicode/ucsdet.h>
 #include <utf8proc.h>
+
+/* ICU is loaded on demand, since linking it would double the time that every command takes to
+ * start. Its header gives each function's name the number of its release. */
+#define ICU_FUNCTIONS(X)                                                                           \
+    X(ucsdet_open)                                                                                 \
+    X(ucsdet_setText) X(ucsdet_detectAll) X(ucsdet_getConfidence) X(ucsdet_getName)                \
+        X(ucsdet_close)
+#define ICU_POINTER(name) __typeof__(name) *(name);
+#define ICU_QUOTED(name) #name
+#define ICU_LOAD(name) &&(icu.name = (__typeof__(icu.name))dlsym(library, ICU_QUOTED(name)))
+
+static struct { ICU_FUNCTIONS(ICU_POINTER) } icu;
+
+upw_status load_detector(upw_error *err) {
+    if (icu.ucsdet_close) return UPW_OK;
+    void *library = dlopen("libicui18n.so." U_ICU_VERSION_SHORT, RTLD_NOW);
+    if (library ICU_FUNCTIONS(ICU_LOAD)) return UPW_OK;
+    return FAIL(err, UPW_UNSUPPORTED,
+                "%s; install libicu" U_ICU_VERSION_SHORT ", or give --encoding", dlerror());
+}
 
 /* Of 100. ICU gives 10 to any encoding that the bytes merely do not rule out, and UTF-16 10 more
  * for each Latin character. */
@@ -46,17 +67,17 @@ static const char *ask_icu(span sample, const charset *charsets, int32_t most_ma
                            int32_t least_confidence) {
     UErrorCode status = U_ZERO_ERROR;
     int32_t count = 0;
-    UCharsetDetector *detector = ucsdet_open(&status);
-    ucsdet_setText(detector, sample.data, (int32_t)sample.size, &status);
-    const UCharsetMatch **matches = ucsdet_detectAll(detector, &count, &status);
+    UCharsetDetector *detector = icu.ucsdet_open(&status);
+    icu.ucsdet_setText(detector, sample.data, (int32_t)sample.size, &status);
+    const UCharsetMatch **matches = icu.ucsdet_detectAll(detector, &count, &status);
     const char *found = NULL;
     for (int32_t i = 0; U_SUCCESS(status) && i < MIN(count, most_matches) && !found; i++) {
-        if (ucsdet_getConfidence(matches[i], &status) < least_confidence) break;
-        const char *name = ucsdet_getName(matches[i], &status);
+        if (icu.ucsdet_getConfidence(matches[i], &status) < least_confidence) break;
+        const char *name = icu.ucsdet_getName(matches[i], &status);
         for (const charset *c = charsets; c->detected; c++)
             if (strcmp(name, c->detected) == 0) found = c->converted ? c->converted : c->detected;
     }
-    ucsdet_close(detector);
+    icu.ucsdet_close(detector);
     return found;
 }
 

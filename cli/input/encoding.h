@@ -4,6 +4,8 @@
 
 #include "support.h"
 
+/* Before either of the next two. */
+STATUS load_detector(upw_error *err);
 /* The form of UTF-16 or UTF-32 that a text with this start is in, or NULL. */
 const char *detect_wide_encoding(span head);
 /* For any other text. The sample starts at its first byte that is not ASCII. */

@@ -188,8 +188,12 @@ static upw_status detect_content(source *s, upw_error *err) {
     /* A stream that was cut inside its first word is still Arrow, and is refused as such. */
     s->arrow = (head.size && memcmp(head.data, "\xff\xff\xff\xff", MIN(head.size, 4)) == 0) ||
                (head.size > 6 && memcmp(head.data, "ARROW1", 7) == 0);
-    const char *encoding = s->given_encoding ? s->given_encoding : detect_wide_encoding(head);
-    if (s->arrow || span_starts(head, "\xef\xbb\xbf")) encoding = "utf-8";
+    const char *encoding =
+        s->arrow || span_starts(head, "\xef\xbb\xbf") ? "utf-8" : s->given_encoding;
+    if (!encoding) {
+        TRY(load_detector(err));
+        encoding = detect_wide_encoding(head);
+    }
     return encoding ? convert_from(s, encoding, err) : UPW_OK;
 }
 

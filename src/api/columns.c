@@ -4,7 +4,6 @@
 #include "api/arguments.h"
 #include "api/handles.h"
 #include "api/options.h"
-#include "write/history.h"
 
 upw_status upw_set_key(upw_table *t, const char *const *columns, size_t count, uint64_t *duplicates,
                        upw_error *err) {
@@ -30,7 +29,6 @@ upw_status upw_add_computed_columns(upw_table *t, const upw_setting *columns, si
 upw_status upw_drop_columns(upw_table *t, const char *const *paths, size_t count, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
     TRY(check_texts(paths, count, "path", err));
-    TRY(table_complete_history(t, err));
     return table_drop_columns(t, paths, count, err);
 }
 

@@ -244,6 +244,13 @@ upw_status array_concat(const field *f, array *const *parts, size_t count, array
     builder b;
     TRY(builder_init(&b, f, err));
     upw_status rc = builder_reserve(&b, rows, err);
+    if (rc == UPW_OK && layout_of(f->type) == LAYOUT_VARIABLE) {
+        size_t size = 0;
+        for (size_t i = 0; i < count; i++)
+            size += array_offset(parts[i], parts[i]->length) - array_offset(parts[i], 0);
+        /* Beyond this, appending reports that the offsets cannot hold it. */
+        if (type_is_large(f->type) || size <= INT32_MAX) rc = bytes_reserve(&b.values, size, err);
+    }
     if (rc == UPW_OK) populate(&b);
     for (size_t i = 0; i < count && rc == UPW_OK; i++)
         rc = builder_append_range(&b, parts[i], 0, parts[i]->length, err);

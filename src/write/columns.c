@@ -8,6 +8,7 @@
 #include "lance/file/writer.h"
 #include "write/column_path.h"
 #include "write/create.h"
+#include "write/history.h"
 #include "write/restate.h"
 #include "write/spec.h"
 
@@ -225,8 +226,28 @@ static upw_status edit_drop(alteration *a, const catalog *c, change *out, upw_er
     return drop_indexes(a, c, id, err);
 }
 
+/* So that bad input is refused before it can cost a checkpoint. */
+static upw_status check_drops(table *t, const char *const *paths, size_t count, upw_error *err) {
+    catalog *c;
+    schema *columns = NULL;
+    TRY(table_catalog(t, &c, err));
+    upw_status rc;
+    CHECK(schema_copy(c->schema, &columns, err));
+    for (size_t i = 0; i < count; i++) {
+        column_place place;
+        CHECK(column_path_find(&columns->root, paths[i], &place, err));
+        CHECK(check_droppable(c, place, paths[i], err));
+    }
+done:
+    schema_unref(columns);
+    catalog_unref(c);
+    return rc;
+}
+
 upw_status table_drop_columns(table *t, const char *const *paths, size_t count, upw_error *err) {
     if (!count) return UPW_OK;
+    TRY(check_drops(t, paths, count, err));
+    TRY(table_complete_history(t, err));
     return commit_alteration(t, (alteration){edit_drop, .paths = paths, .count = count}, err);
 }
 

@@ -20,6 +20,10 @@ enum {
     PAGE_BYTES = 8 << 20,
     SMALLEST_PAGE_BYTES = 16 << 10,
     PENDING_BYTES = 256 << 20, /* For all columns together, so a wide table has smaller pages. */
+    /* Pages shrink to this size to keep to that total, so that a load writes while it still parses.
+     */
+    USUAL_PAGE_BYTES = 2 << 20,
+    USUAL_PENDING_BYTES = 16 << 20,
     PAGE_ROWS = 1 << 20,
     NULL_RUN_BYTES = 32 << 10, /* A run of nulls is long with more than these, or these. */
     NULL_RUN_ROWS = 512,
@@ -152,8 +156,10 @@ static upw_status begin(file_writer *w, store *st, const char *path, upw_error *
         TRY(visit_fields(fields, 1, add_column, w, err));
     }
     TRY(NEW(w->struct_rows, w->fields.count, err));
-    size_t share = PENDING_BYTES / MAX(root->child_count, 1);
-    w->page_bytes = MAX(MIN(share, (size_t)PAGE_BYTES), (size_t)SMALLEST_PAGE_BYTES);
+    size_t columns = MAX(root->child_count, 1);
+    size_t wanted = MAX(USUAL_PENDING_BYTES / columns, (size_t)USUAL_PAGE_BYTES);
+    size_t most = MIN(PENDING_BYTES / columns, (size_t)PAGE_BYTES);
+    w->page_bytes = MAX(MIN(wanted, most), (size_t)SMALLEST_PAGE_BYTES);
     return output_begin(&w->output, st, path, w->output.version, w->leaves.count, err);
 }
 
