@@ -15,8 +15,11 @@
  * start. Its header gives each function's name the number of its release. */
 #define ICU_FUNCTIONS(X)                                                                           \
     X(ucsdet_open)                                                                                 \
-    X(ucsdet_setText) X(ucsdet_detectAll) X(ucsdet_getConfidence) X(ucsdet_getName)                \
-        X(ucsdet_close)
+    X(ucsdet_setText)                                                                              \
+    X(ucsdet_detectAll)                                                                            \
+    X(ucsdet_getConfidence)                                                                        \
+    X(ucsdet_getName)                                                                              \
+    X(ucsdet_close)
 #define ICU_POINTER(name) __typeof__(name) *(name);
 #define ICU_QUOTED(name) #name
 #define ICU_LOAD(name) &&(icu.name = (__typeof__(icu.name))dlsym(library, ICU_QUOTED(name)))

@@ -85,7 +85,8 @@ int as_u64(PyObject *object, uint64_t *out);
 int as_options(const char *type, PyObject *dict, void *pointer);
 void options_free(void *pointer);
 /* Declares such a struct, which is freed with its scope. */
-#define OPTIONS(type, name) __attribute__((cleanup(options_free))) __typeof__(type) *(name) = NULL
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration. */
+#define OPTIONS(type, name) __attribute__((cleanup(options_free))) type *name = NULL
 /* Defines as_TYPE, a converter. */
 #define OPTIONS_CONVERTER(type)                                                                    \
     static inline int as_##type(PyObject *dict, __typeof__(type) **out) {                          \

@@ -148,7 +148,7 @@ store_path manifest_gap_path(uint64_t version) {
  * a branch. */
 upw_status manifest_precedes_no_gap(store *st, const manifest *m, bool *out, upw_error *err) {
     bool marked = false;
-    number_list pinned;
+    number_list pinned = {0};
     *out = false;
     /* Only a tag keeps upkeep's version out of turn, so a remote store is spared the request. */
     if (m->ours && !*m->root && !(store_is_remote(st) && manifest_is_upkeep(m)))

@@ -448,12 +448,22 @@ void shard_settle(table *t, shard *sh) {
     mutex_unlock(&sh->lock);
 }
 
+/* A write that is queued behind a failure is sure to be lost, so it must not be reported as made.
+ */
+static upw_status check_still_logging(shard *sh, upw_error *err) {
+    mutex_lock(&sh->lock);
+    upw_status rc = sh->failure.code == UPW_OK ? UPW_OK : error_copy(err, &sh->failure);
+    mutex_unlock(&sh->lock);
+    return error_as_not_done(rc, err);
+}
+
 upw_status shard_submit(table *t, shard *sh, request *r, upw_error *err) {
     bool no_wait = r->no_wait;
     if (no_wait) {
         shard_settle(t, sh);
+        upw_status rc = check_still_logging(sh, err);
         mutex_lock(&t->change_lock);
-        upw_status rc = apply(t, sh, r, err);
+        if (rc == UPW_OK) rc = apply(t, sh, r, err);
         mutex_unlock(&t->change_lock);
         if (rc != UPW_OK) {
             request_free(r);
