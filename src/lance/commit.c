@@ -30,18 +30,42 @@ static upw_status check_base(store *st, const char *root, const manifest *base, 
                 base->version, st->uri);
 }
 
-/* Whether the version after `ours` was made from it. */
-static bool has_heir(store *st, const manifest *ours) {
+/* Whether `after` was made from `ours`. */
+static bool is_heir(const manifest *after, const manifest *ours) {
     static const char *const keys[] = {LINEAGE_KEY, PARENT_LINEAGE_KEY};
-    manifest *after;
-    if (manifest_load(st, ours->root, ours->version + 1, &after, NULL) != UPW_OK) return false;
     bool inherited = false;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *lineage = manifest_config(after, keys[i]);
         inherited |= lineage && strcmp(lineage, manifest_config(ours, LINEAGE_KEY)) == 0;
     }
+    return inherited;
+}
+
+static bool has_heir(store *st, const manifest *ours) {
+    manifest *after;
+    if (manifest_load(st, ours->root, ours->version + 1, &after, NULL) != UPW_OK) return false;
+    bool inherited = is_heir(after, ours);
     manifest_unref(after);
     return inherited;
+}
+
+/* Say that a committer stalls, and then puts its version where clean-up has removed another. Its
+ * files may be gone, yet it would stand in the history for days. So it is taken back. If instead
+ * the committer stalled after its put, the version is real, and goes as the one after it has gone.
+ */
+static void withdraw(store *st, const manifest *base, const manifest *ours) {
+    manifest *after = NULL;
+    number_list pinned = {0};
+    upw_status rc = manifest_load(st, ours->root, ours->version + 1, &after, NULL);
+    bool is_orphan = rc == UPW_NOT_FOUND || (rc == UPW_OK && after->ours && !is_heir(after, ours));
+    bool goes =
+        is_orphan && !*ours->root && manifest_pinned_versions(st, "", &pinned, NULL) == UPW_OK;
+    for (size_t i = 0; i < pinned.count; i++) goes &= pinned.at[i] != ours->version;
+    if (goes &&
+        store_put(st, manifest_gap_path(base->version).text, NULL, 0, PUT_SYNC, NULL) == UPW_OK)
+        (void)!store_remove(st, manifest_path(ours).text, NULL);
+    mem_free(pinned.at);
+    manifest_unref(after);
 }
 
 static upw_status rule_out_hole(store *st, const manifest *base, const manifest *next,
@@ -52,6 +76,7 @@ static upw_status rule_out_hole(store *st, const manifest *base, const manifest 
     uint64_t latest;
     TRY(manifest_latest_version(st, base->root, &latest, err));
     if (latest == next->version || has_heir(st, next)) return UPW_OK;
+    withdraw(st, base, next);
     return FAIL(err, UPW_OUTCOME_UNKNOWN, "others have committed and cleaned up meanwhile");
 }
 

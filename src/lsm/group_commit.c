@@ -461,8 +461,8 @@ upw_status shard_submit(table *t, shard *sh, request *r, upw_error *err) {
     bool no_wait = r->no_wait;
     if (no_wait) {
         shard_settle(t, sh);
-        upw_status rc = check_still_logging(sh, err);
         mutex_lock(&t->change_lock);
+        upw_status rc = sh->must_reload ? check_still_logging(sh, err) : UPW_OK;
         if (rc == UPW_OK) rc = apply(t, sh, r, err);
         mutex_unlock(&t->change_lock);
         if (rc != UPW_OK) {

@@ -49,13 +49,25 @@ static void commit_twice_and_tidy(void *context, sim_call call, const char *path
     OK(collect_all_garbage(rival, &test_err));
 }
 
-static void routine_clean_up_takes_a_version_that_came_too_late(void **state) {
+static const char second_version[] = "_versions/18446744073709551613.manifest";
+
+static void a_version_that_came_too_late_is_taken_back(void **state) {
     pairs *p = *state;
     OK(put_pair(p->writer.table, 1, 10));
     OK(upw_flush(p->writer.table, &test_err));
     sim_set_hook(p->writer.store, commit_twice_and_tidy, p);
     FAILS(upw_compact(p->writer.table, &test_err), UPW_OUTCOME_UNKNOWN, "may or may not");
-    const char *second_version = "_versions/18446744073709551613.manifest";
+    assert_int_equal(sim_count(p->disk, second_version).objects, 0);
+    expect_pairs(p->writer.table, "1=10 2=21");
+}
+
+static void routine_clean_up_takes_a_version_that_came_too_late(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    OK(upw_flush(p->writer.table, &test_err));
+    sim_inject(p->writer.store, SIM_FAIL, SIM_REMOVE, 1); /* So it is not taken back. */
+    sim_set_hook(p->writer.store, commit_twice_and_tidy, p);
+    FAILS(upw_compact(p->writer.table, &test_err), UPW_OUTCOME_UNKNOWN, "may or may not");
     assert_int_equal(sim_count(p->disk, second_version).objects, 1);
     sim_advance(p->disk, 600 * NS_PER_SECOND);
     OK(upw_maintain(p->other.table, &test_err));
@@ -254,6 +266,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test_setup_teardown(an_idle_compactor_sleeps_after_a_flush, pairs_set_up,
                                         stop_scheduler),
         WITH_PAIRS(a_flush_whose_files_a_rival_removed_says_that_it_is_fenced),
+        WITH_PAIRS(a_version_that_came_too_late_is_taken_back),
         WITH_PAIRS(routine_clean_up_takes_a_version_that_came_too_late),
         WITH_PAIRS(a_late_claimant_sets_aside_none_of_a_rivals_entries),
         WITH_PAIRS(an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log),
