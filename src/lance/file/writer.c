@@ -253,8 +253,17 @@ static upw_status add_piece(file_writer *w, pending_column *c, const array *piec
     return is_full ? flush_column(w, c, err) : UPW_OK;
 }
 
-/* The fewest nulls that are worth a page. */
+static bool has_fixed_list_of_structs(const field *f) {
+    bool found = f->type == TYPE_FIXED_LIST && f->children[0].type == TYPE_STRUCT;
+    for (size_t i = 0; i < f->child_count && !found; i++)
+        found = has_fixed_list_of_structs(&f->children[i]);
+    return found;
+}
+
+/* The fewest nulls that are worth a page. Lance 13 misreads such a page of fixed lists of structs.
+ */
 static size_t long_run_of(const pending_column *c) {
+    if (has_fixed_list_of_structs(c->field)) return PAGE_ROWS;
     uint64_t width = field_fixed_bytes(c->field);
     return MIN(NULL_RUN_BYTES / (width + 1) + 1, NULL_RUN_ROWS);
 }
