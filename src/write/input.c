@@ -151,6 +151,11 @@ upw_status input_conform_named(const catalog *c, const given_rows *given, const 
                                bool *present, array **out, upw_error *err) {
     if (given->rows->length > UPW_MAX_BATCH_ROWS)
         return FAIL(err, UPW_LIMIT, "a batch has at most %d rows", UPW_MAX_BATCH_ROWS);
+    if (UNLIKELY(!given->rows->length &&
+                 !given->rows->child_count)) { /* An empty frame lacks nothing. */
+        for (size_t i = 0; present && i < catalog_column_count(c); i++) present[i] = true;
+        return array_nulls(&c->schema->root, 0, out, err);
+    }
     TRY(refuse_large_values(given, err));
     array *rows = NULL;
     upw_status rc;

@@ -89,3 +89,18 @@ def test_inference_keeps_the_cents_of_a_large_amount(tmp_path):
     assert command.rows_of(tmp_path / "t.lance") == [
         {"id": 1, "amount": "99999999999999.99", "x": 0.1}
     ]
+
+
+@pytest.mark.parametrize("key", ["id", None])
+@pytest.mark.parametrize(
+    "empty", [pd.DataFrame(), pl.DataFrame(), pd.DataFrame(columns=["id"]), []]
+)
+def test_an_empty_frame_is_no_rows(db, key, empty):
+    table = db.create_table(
+        "t", [{"id": 1, "v": "a"}], "id int64 not null, v string", primary_key=key
+    )
+    table.add(empty)
+    table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(empty)
+    if key:
+        assert table.upsert(empty, partial=True).rows == table.delete_keys(empty).rows == 0
+    assert rows(table) == [{"id": 1, "v": "a"}]

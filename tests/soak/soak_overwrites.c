@@ -213,6 +213,11 @@ static void overwrites_leave_everything_level(void **state) {
     double ratio = (double)disk.bytes / (double)r.live_bytes;
     printf("recall %.3f; %d s later, %llu files hold %.2f times the live rows' bytes\n", recall,
            SETTLING_SECONDS, (unsigned long long)disk.files, ratio);
+    /* The table as it was loaded and indexed is history, and stays for a week. */
+    OK(upw_gc(r.writer, &(upw_gc_options){sizeof(upw_gc_options), RETENTION_SECONDS}, NULL,
+              &test_err));
+    double without_history = (double)disk_use_of(PATH).bytes / (double)r.live_bytes;
+    printf("without history, %.2f times\n", without_history);
     articles_check_all(&r.articles, r.writer);
     OK(upw_close(r.writer, &test_err));
     articles_free(&r.articles);
@@ -220,7 +225,8 @@ static void overwrites_leave_everything_level(void **state) {
     assert_int_equal(r.complaints, 0);
     assert_int_equal(grown, 0);
     assert_true(recall >= 0.9);
-    assert_true(ratio <= MOST_DISK_PER_LIVE_BYTE);
+    assert_true(without_history <= MOST_DISK_PER_LIVE_BYTE);
+    assert_true(ratio - without_history <= MOST_DISK_PER_LIVE_BYTE);
     assert_true((double)r.overwritten >= r.rows_per_second * r.seconds / 2);
     OK(upw_drop_table(PATH, NULL, &test_err));
 }
