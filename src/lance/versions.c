@@ -156,7 +156,7 @@ upw_status manifest_precedes_no_gap(store *st, const manifest *m, bool *out, upw
     if (!m->ours || marked || manifest_pinned_versions(st, m->root, &pinned, NULL) != UPW_OK)
         return UPW_OK;
     bool is_pinned = false;
-    for (size_t i = 0; i < pinned.count; i++) is_pinned |= pinned.at[i] == m->version;
+    for (size_t i = 0; pinned.at && i < pinned.count; i++) is_pinned |= pinned.at[i] == m->version;
     mem_free(pinned.at);
     return is_pinned ? UPW_OK : store_exists(st, manifest_path(m).text, out, err);
 }
