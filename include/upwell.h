@@ -925,9 +925,11 @@ UPW_CALL upw_list_versions(upw_table *table, char **json, upw_error *err);
  * current even if a compaction has followed it. */
 UPW_CALL upw_create_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
 UPW_CALL upw_move_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
-/* Creates or moves a tag of exactly that version, as a handle that was opened at it reads it. */
-UPW_CALL upw_tag_as_stored(upw_table *table, const char *name, uint64_t version, bool move,
-                           upw_error *err);
+/* Either of those, for a caller who is reading the version `checked_out` through another handle, or
+ * none if that is 0. A tag of that version holds just what the caller reads, even if it is the
+ * current one. */
+UPW_CALL upw_set_tag(upw_table *table, const char *name, uint64_t version, uint64_t checked_out,
+                     bool move, upw_error *err);
 UPW_CALL upw_drop_tag(upw_table *table, const char *name, upw_error *err);
 /* A JSON array of {"name", "version", "manifest_bytes"}. */
 UPW_CALL upw_list_tags(upw_table *table, char **json, upw_error *err);

@@ -69,8 +69,7 @@ upw_status run_tag(invocation *call, upw_error *err) {
         return UPW_OK;
     }
     if (!version) TRY(upw_table_version(call->table, &version, err));
-    TRY((has_flag(call, FLAG_MOVE) ? upw_move_tag : upw_create_tag)(call->table, name, version,
-                                                                    err));
+    TRY(upw_set_tag(call->table, name, version, 0, has_flag(call, FLAG_MOVE), err));
     return summarize_tag(call, name, err);
 }
 

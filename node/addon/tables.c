@@ -137,11 +137,10 @@ static upw_status tags(job *j) {
 static upw_status set_tag(job *j) {
     const char *name = get_text(j, j->arguments, "name");
     uint64_t number = (uint64_t)get_integer(j->arguments, "version");
+    uint64_t checked_out = (uint64_t)get_integer(j->arguments, "checkedOut");
     TRY(j->failure);
-    if (number && number == (uint64_t)get_integer(j->arguments, "checkedOut"))
-        return upw_tag_as_stored(j->target, name, number, get_flag(j->arguments, "move"), &j->err);
-    return get_flag(j->arguments, "move") ? upw_move_tag(j->target, name, number, &j->err)
-                                          : upw_create_tag(j->target, name, number, &j->err);
+    return upw_set_tag(j->target, name, number, checked_out, get_flag(j->arguments, "move"),
+                       &j->err);
 }
 
 static upw_status drop_tag(job *j) {

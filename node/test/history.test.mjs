@@ -31,6 +31,17 @@ test("a table is created, tagged, overwritten and restored in one version each",
   await Promise.all([table.close(), other.close()]);
 });
 
+test("a tag of the checked-out version holds what that reads", async () => {
+  const db = await connect(await folder(), { manualMaintenance: true });
+  const table = await db.createTable("t", rows(1), { primaryKey: "id" });
+  await table.upsert(rows(2));
+  await table.checkout(1);
+  await (await table.tags()).create("one", 1);
+  await table.checkout("one");
+  assert.deepEqual(await sortedIds(table.query()), [1]);
+  await table.close();
+});
+
 test("a table in memory is overwritten and restored", async () => {
   const db = await connect("memory://");
   const table = await db.createTable("t", rows(1), { primaryKey: "id" });

@@ -12,14 +12,13 @@ FUNCTION(list_tags) {
 FUNCTION(set_tag) {
     PyObject *h;
     const char *name;
-    uint64_t version;
-    int move, as_stored;
+    uint64_t version, checked_out;
+    int move;
     call c;
-    if (!PyArg_ParseTuple(args, "OsO&pp", &h, &name, as_u64, &version, &move, &as_stored) ||
+    if (!PyArg_ParseTuple(args, "OsO&O&p", &h, &name, as_u64, &version, as_u64, &checked_out,
+                          &move) ||
         !call_begin(&c, h) ||
-        !call_end(&c, as_stored
-                          ? upw_tag_as_stored(c.table, name, version, move, &c.err)
-                          : (move ? upw_move_tag : upw_create_tag)(c.table, name, version, &c.err)))
+        !call_end(&c, upw_set_tag(c.table, name, version, checked_out, move, &c.err)))
         return NULL;
     Py_RETURN_NONE;
 }

@@ -44,8 +44,8 @@ class Tags:
         return _handles.lease(lease.uri, _handles.changed(lease.options, version=None))
 
     def _set(self, tag: str, version: int, move: bool) -> None:
-        is_checked_out = self._lease.options.get("version") == version
-        _native.set_tag(self._latest().handle, tag, version, move, is_checked_out)
+        checked_out = self._lease.options.get("version") or 0
+        _native.set_tag(self._latest().handle, tag, version, checked_out, move)
 
     def list(self) -> dict[str, Tag]:
         """Every tag, by name."""

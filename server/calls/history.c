@@ -59,7 +59,7 @@ static upw_status set_tag(request *r, bool move, upw_error *err) {
     const char *name = need_text(&r->options, "tag");
     uint64_t version = take_number(&r->options, "version", INT64_MAX);
     TRY(members_end(&r->options));
-    return conclude(r, (move ? upw_move_tag : upw_create_tag)(r->table, name, version, err), err);
+    return conclude(r, upw_set_tag(r->table, name, version, 0, move, err), err);
 }
 
 upw_status call_create_tag(request *r, upw_error *err) {

@@ -71,24 +71,21 @@ upw_status upw_list_tags(upw_table *t, char **json, upw_error *err) {
     return conclude(tags_list(to.store, add_tag, &to, err), to.list, json, err);
 }
 
-static upw_status set_tag(upw_table *t, const char *name, uint64_t version, bool move,
-                          bool as_stored, upw_error *err) {
+/* Say that a bad update is still in the log, and a user checks out the current version, which lacks
+ * it, and tags that. A checkpoint would put the update into the tag, so there is none. */
+upw_status upw_set_tag(upw_table *t, const char *name, uint64_t version, uint64_t checked_out,
+                       bool move, upw_error *err) {
     REQUIRE(name, err);
     TRY(check_table(t, FOR_WRITING, err));
-    return table_tag(t, name, version, move, as_stored, err);
+    return table_tag(t, name, version, move, version == checked_out, err);
 }
 
 upw_status upw_create_tag(upw_table *t, const char *name, uint64_t version, upw_error *err) {
-    return set_tag(t, name, version, false, false, err);
+    return upw_set_tag(t, name, version, 0, false, err);
 }
 
 upw_status upw_move_tag(upw_table *t, const char *name, uint64_t version, upw_error *err) {
-    return set_tag(t, name, version, true, false, err);
-}
-
-upw_status upw_tag_as_stored(upw_table *t, const char *name, uint64_t version, bool move,
-                             upw_error *err) {
-    return set_tag(t, name, version, move, true, err);
+    return upw_set_tag(t, name, version, 0, true, err);
 }
 
 upw_status upw_drop_tag(upw_table *t, const char *name, upw_error *err) {

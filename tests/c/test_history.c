@@ -176,6 +176,22 @@ static void tags_are_listed_moved_and_refused(void **state) {
     expect_tags(reader, json_pack("[oo]", tag("a", first), tag("b", second)));
 }
 
+static void a_tag_of_the_checked_out_version_lacks_the_fresh_rows(void **state) {
+    pairs *p = *state;
+    upw_table *t = p->writer.table;
+    uint64_t first = commit_pair(t, 1, 10), current = commit_pair(t, 2, 20);
+    OK(put_pair(t, 3, 30));
+    OK(upw_set_tag(t, "a", current, current, false, &test_err));
+    OK(upw_set_tag(t, "b", first, current, false, &test_err));
+    OK(upw_set_tag(t, "b", current, current, true, &test_err));
+    expect_tags(t, json_pack("[oo]", tag("a", current), tag("b", current)));
+    assert_int_equal(version_of(t), current);
+
+    OK(upw_set_tag(t, "b", current, first, true, &test_err));
+    expect_tags(t, json_pack("[oo]", tag("a", current), tag("b", version_of(t))));
+    assert_int_equal(rows_at(t, version_of(t)), 3);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         WITH_PAIRS(an_overwrite_replaces_the_rows_of_every_tier),
@@ -183,6 +199,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_power_loss_leaves_an_overwrite_whole_or_undone),
         WITH_PAIRS(a_tag_keeps_its_version_until_it_is_dropped),
         WITH_PAIRS(tags_are_listed_moved_and_refused),
+        WITH_PAIRS(a_tag_of_the_checked_out_version_lacks_the_fresh_rows),
     };
     return RUN_TESTS(tests, argc, argv);
 }
