@@ -20,7 +20,9 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_DECIMAL_MARK] = {"decimal-mark", "point|comma", "What comes before a number's fraction."},
     [FLAG_DEFAULT] = {"default", "KEY=VALUE", "A writer default, such as durability=os.",
                       .repeats = true},
-    [FLAG_DELIMITER] = {"delimiter", "CHAR", "What separates fields; 'tab' for a tab."},
+    [FLAG_DELIMITER] =
+        {"delimiter", "CHAR",
+         "What separates fields; 'tab' for a tab, or 'none' if each line is one field."},
     [FLAG_DRAIN_TIMEOUT] = {"drain-timeout", "TIME",
                             "How long requests may go on after SIGTERM. Default: 25s."},
     [FLAG_DROP] = {"drop", NULL, "Remove the index."},
@@ -58,6 +60,8 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
                                      "Leave out columns that the table lacks."},
     [FLAG_KEEP_ACCENTS] = {"keep-accents", NULL, "Tell é from e in a text index."},
     [FLAG_KEEP_CASE] = {"keep-case", NULL, "Tell capitals from small letters in a text index."},
+    [FLAG_KEEP_STOP_WORDS] = {"keep-stop-words", NULL, "Index common words too, such as 'the'."},
+    [FLAG_KEEP_SUFFIXES] = {"keep-suffixes", NULL, "Tell 'runs' from 'run' in a text index."},
     [FLAG_KEY] = {"key", "COLS", "The primary key's columns.", 'k'},
     [FLAG_LANGUAGE] = {"language", "NAME", "The language to stem, or none. Default: english."},
     [FLAG_LIMIT] = {"limit", "N", "The most rows. Default: all, or 10 for a search.", 'n'},
@@ -78,6 +82,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_NO_HEADER] = {"no-header", NULL, "The fields are the table's columns, in order."},
     [FLAG_NO_MAINTENANCE] = {"no-maintenance", NULL,
                              "Leave flushing, compaction and clean-up to a later command."},
+    [FLAG_NO_REPLACE] = {"no-replace", NULL, "Fail instead of replacing an index."},
     [FLAG_NULL] = {"null", "WORD", "Take this word for null, in text columns too."},
     [FLAG_OFFSET] = {"offset", "N", "Rows to pass over first."},
     [FLAG_OLDER_THAN] = {"retention", "TIME",
@@ -94,8 +99,10 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_QUIET] = {"quiet", NULL, "No progress, summaries or notes.", 'q'},
     [FLAG_QUOTING] = {"quoting", QUOTINGS,
                       "Whether quotes enclose fields, or are plain characters."},
-    [FLAG_REMOVE_STOP_WORDS] = {"remove-stop-words", NULL, "Leave common words out of the index."},
-    [FLAG_REPLACE] = {"replace", NULL, "Replace an index of this name, or this type and column."},
+    [FLAG_REMOVE_STOP_WORDS] = {"remove-stop-words", NULL,
+                                "Leave common words out of the index (the default)."},
+    [FLAG_REPLACE] = {"replace", NULL,
+                      "Replace an index of this name, or this type and column (the default)."},
     [FLAG_RETENTION] =
         {"retention", "TIME",
          "Keep files that readers may need this long, as 90s, 2h or 0. Default: 5m."},
@@ -192,14 +199,14 @@ const command commands[] = {
 
     {"index", "Shape", "TABLE [COL]", 1, 2, "Build, drop or list indexes",
      "Builds an index for the rows so far, and keeps every later row in it. Without a column, "
-     "lists "
-     "the table's indexes.",
+     "lists the table's indexes.",
      "upwell index items.lance emb --type vector --metric cosine\n"
      "upwell index items.lance title --type text --drop\n"
      "upwell index items.lance\n",
-     .flags = FLAGS(FLAG_TYPE, FLAG_DROP, FLAG_NAME, FLAG_REPLACE, FLAG_METRIC, FLAG_LINKS,
-                    FLAG_EF_CONSTRUCTION, FLAG_LANGUAGE, FLAG_REMOVE_STOP_WORDS, FLAG_KEEP_CASE,
-                    FLAG_KEEP_ACCENTS, FLAG_OUTPUT, FLAG_MEMORY, FLAG_QUIET),
+     .flags = FLAGS(FLAG_TYPE, FLAG_DROP, FLAG_NAME, FLAG_REPLACE, FLAG_NO_REPLACE, FLAG_METRIC,
+                    FLAG_LINKS, FLAG_EF_CONSTRUCTION, FLAG_LANGUAGE, FLAG_REMOVE_STOP_WORDS,
+                    FLAG_KEEP_STOP_WORDS, FLAG_KEEP_SUFFIXES, FLAG_KEEP_CASE, FLAG_KEEP_ACCENTS,
+                    FLAG_OUTPUT, FLAG_MEMORY, FLAG_QUIET),
      run_index},
     {"alter", NULL, "TABLE CHANGE", 3, SIZE_MAX, "Add, drop or rename a column",
      "CHANGE is one of: add 'COL TYPE', compute 'COL = EXPR', drop COL, rename OLD NEW, nullable "

@@ -79,40 +79,75 @@ static upw_status drop_index(invocation *call, const char *column, upw_error *er
     return rc;
 }
 
-static upw_status build_index(invocation *call, const char *column, upw_error *err) {
+static void check_index_flags(const invocation *call) {
     static const struct {
         flag_id id;
         upw_index_type type;
     } owners[] = {{FLAG_METRIC, UPW_INDEX_VECTOR},          {FLAG_LINKS, UPW_INDEX_VECTOR},
                   {FLAG_EF_CONSTRUCTION, UPW_INDEX_VECTOR}, {FLAG_LANGUAGE, UPW_INDEX_TEXT},
-                  {FLAG_REMOVE_STOP_WORDS, UPW_INDEX_TEXT}, {FLAG_KEEP_CASE, UPW_INDEX_TEXT},
+                  {FLAG_REMOVE_STOP_WORDS, UPW_INDEX_TEXT}, {FLAG_KEEP_STOP_WORDS, UPW_INDEX_TEXT},
+                  {FLAG_KEEP_SUFFIXES, UPW_INDEX_TEXT},     {FLAG_KEEP_CASE, UPW_INDEX_TEXT},
                   {FLAG_KEEP_ACCENTS, UPW_INDEX_TEXT}};
     if (!has_flag(call, FLAG_TYPE)) usage_error(call, "index needs --type vector, text or scalar");
-    upw_index index = {
-        .struct_size = sizeof index,
-        .type = (upw_index_type)(flag_choice(call, FLAG_TYPE) + 1),
-        .column = column,
-        .name = flag_text(call, FLAG_NAME),
-        .replace = has_flag(call, FLAG_REPLACE),
-        .metric = (upw_metric)(flag_choice(call, FLAG_METRIC) + 1),
-        .m = (uint32_t)flag_number(call, FLAG_LINKS, 1, INT32_MAX),
-        .ef_construction = (uint32_t)flag_number(call, FLAG_EF_CONSTRUCTION, 1, INT32_MAX),
-        .language = flag_text(call, FLAG_LANGUAGE),
-        .remove_stop_words = has_flag(call, FLAG_REMOVE_STOP_WORDS),
-        .keep_case = has_flag(call, FLAG_KEEP_CASE),
-        .keep_accents = has_flag(call, FLAG_KEEP_ACCENTS),
-        .progress = progress_callback(),
-    };
+    upw_index_type type = (upw_index_type)(flag_choice(call, FLAG_TYPE) + 1);
     for (size_t i = 0; i < COUNT_OF(owners); i++)
-        if (has_flag(call, owners[i].id) && index.type != owners[i].type)
+        if (has_flag(call, owners[i].id) && type != owners[i].type)
             usage_error(call, "--%s does not apply to a %s index", flags[owners[i].id].name,
                         flag_text(call, FLAG_TYPE));
-    TRY(open_table(call, TO_ADMINISTER, err));
+}
+
+static upw_value text_or_null(const invocation *call, flag_id id) {
+    return has_flag(call, id) ? upw_text(flag_text(call, id)) : (upw_value){UPW_NULL};
+}
+
+static upw_value count_or_null(const invocation *call, flag_id id) {
+    return has_flag(call, id) ? upw_int((int64_t)flag_number(call, id, 1, INT32_MAX))
+                              : (upw_value){UPW_NULL};
+}
+
+/* `on` is NO_FLAG if there is only a flag to turn the option off. */
+static upw_value bool_or_null(const invocation *call, flag_id on, flag_id off) {
+    refuse_together(call, on, off);
+    bool is_given = has_flag(call, on) || has_flag(call, off);
+    return (upw_value){is_given ? UPW_BOOL : UPW_NULL, .as.boolean = has_flag(call, on)};
+}
+
+/* An option without a flag is null, and so gets the default that the packages and the server do. */
+static upw_status chosen_index(const invocation *call, const char *column, upw_index **out,
+                               upw_error *err) {
+    check_index_flags(call);
+    const upw_value pairs[][2] = {
+        {upw_text("column"), upw_text(column)},
+        {upw_text("index_type"), text_or_null(call, FLAG_TYPE)},
+        {upw_text("name"), text_or_null(call, FLAG_NAME)},
+        {upw_text("replace"), bool_or_null(call, FLAG_REPLACE, FLAG_NO_REPLACE)},
+        {upw_text("distance_type"), text_or_null(call, FLAG_METRIC)},
+        {upw_text("m"), count_or_null(call, FLAG_LINKS)},
+        {upw_text("ef_construction"), count_or_null(call, FLAG_EF_CONSTRUCTION)},
+        {upw_text("language"), text_or_null(call, FLAG_LANGUAGE)},
+        {upw_text("remove_stop_words"),
+         bool_or_null(call, FLAG_REMOVE_STOP_WORDS, FLAG_KEEP_STOP_WORDS)},
+        {upw_text("stem"), bool_or_null(call, NO_FLAG, FLAG_KEEP_SUFFIXES)},
+        {upw_text("lower_case"), bool_or_null(call, NO_FLAG, FLAG_KEEP_CASE)},
+        {upw_text("ascii_folding"), bool_or_null(call, NO_FLAG, FLAG_KEEP_ACCENTS)},
+    };
+    upw_value options = {UPW_MAP, .as.list = {(const upw_value *)pairs, 2 * COUNT_OF(pairs)}};
+    return upw_options_read("upw_index", &options, (void **)out, err);
+}
+
+static upw_status build_index(invocation *call, const char *column, upw_error *err) {
+    upw_index *index;
+    TRY(chosen_index(call, column, &index, err));
+    index->progress = progress_callback();
+    upw_status rc;
+    CHECK(open_table(call, TO_ADMINISTER, err));
     double started = seconds_now();
     progress_start("Indexing", PROGRESS_ROWS);
-    TRY(upw_create_index(call->table, &index, err));
+    CHECK(upw_create_index(call->table, index, err));
     summarize("Indexed %s in %.2f s.", column, seconds_now() - started);
-    return UPW_OK;
+done:
+    upw_options_free(index);
+    return rc;
 }
 
 upw_status run_index(invocation *call, upw_error *err) {

@@ -25,17 +25,22 @@ function steps(db) {
     },
     update: ({ set, where }) => table.update({ valuesSql: set, where }),
     delete: ({ where }) => table.delete(where),
-    index: ({ column, language }) => table.createIndex(column, { config: Index.fts({ language }) }),
+    index({ column, language, stem, ...step }) {
+      const { remove_stop_words: removeStopWords, lower_case: lowercase } = step;
+      const options = { language, stem, removeStopWords, lowercase, asciiFolding: step.ascii_folding };
+      return table.createIndex(column, { config: Index.fts(options) });
+    },
     tag: async ({ name }) => (await table.tags()).create(name, await table.version()),
     async restore({ tag }) {
       await table.checkout(tag);
       await table.restore();
     },
     version: async ({ expect }) => assert.equal(await table.version(), expect),
-    async query({ select, where, text, near, limit = 100, expect }) {
+    async query({ select, where, text, near, limit, expect }) {
       const query = (text ?? near) ? table.search(text ?? near) : table.query();
       if (where) query.where(where);
-      const found = await rows(query.select(select).limit(limit));
+      if (limit) query.limit(limit);
+      const found = await rows(query.select(select));
       const cells = found.map((row) => select.map((name) => row[name]));
       assert.deepEqual(cells.map(spelled).sort(), expect.map(spelled).sort(), text ?? where);
     },

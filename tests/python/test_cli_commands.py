@@ -148,6 +148,18 @@ def test_indexes(table):
     assert {index["name"] for index in json_lines("index", table)} == {"emb_idx", "by_title"}
 
 
+def test_an_index_is_replaced_unless_told_not_to(table):
+    index = ["index", table, "title", "--type", "text"]
+    run(*index)
+    (usual,) = json_lines("index", table)
+    assert "already" in refusal(*index, "--keep-stop-words", "--no-replace")
+    run(*index, "--keep-stop-words")
+    assert json_lines("index", table) == [usual | {"remove_stop_words": False}]
+    run(*index, "--remove-stop-words", "--replace")
+    assert json_lines("index", table) == [usual]
+    assert "together" in refusal(*index, "--remove-stop-words", "--keep-stop-words", status=2)
+
+
 def test_alter(table):
     run("alter", table, "add", "stock int32")
     run("alter", table, "drop", "emb")

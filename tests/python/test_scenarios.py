@@ -4,12 +4,14 @@ import json
 import subprocess
 
 import command
+import lancedb.index
 import pyarrow as pa
 import pytest
 from paths import ROOT, tool
 from serving import KEY, Server
 
 import upwell
+import upwell.index
 
 SCENARIOS = json.loads((ROOT / "tests/scenarios/scenarios.json").read_text())
 each_scenario = pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda each: each["name"])
@@ -18,14 +20,16 @@ each_scenario = pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda each: 
 class Package:
     """Makes each step with the calls that Upwell's package and LanceDB's client have in common."""
 
+    configs = upwell.index
+
     def __init__(self, db):
         self.db, self.table = db, None
 
     def given(self, rows):
         return rows
 
-    def create(self, schema, rows, key=None, mode="create"):
-        how = {"exist_ok": True} if mode == "exist_ok" else {"mode": mode}
+    def create(self, schema, rows, key=None, **how):
+        how = {"exist_ok": True} if how == {"mode": "exist_ok"} else how
         self.table = self.db.create_table("t", **self.contents(schema, rows, key), **how)
 
     def contents(self, schema, rows, key):
@@ -47,7 +51,7 @@ class Package:
         self.table.delete(where)
 
     def index(self, column, index_type, **options):
-        self.table.create_fts_index(column, **options)
+        self.table.create_index(column, config=getattr(self.configs, index_type)(**options))
 
     def tag(self, name):
         self.table.tags.create(name, self.table.version)
@@ -58,13 +62,16 @@ class Package:
     def version(self):
         return self.table.version
 
-    def query(self, select, where=None, text=None, near=None, limit=100):
-        search = self.table.search(text, query_type="fts") if text else self.table.search(near)
+    def query(self, select, where=None, text=None, near=None, limit=None):
+        search = self.table.search(text or near)
         search = search.where(where) if where else search
-        return search.select(select).limit(limit).to_arrow().to_pylist()
+        search = search.limit(limit) if limit else search
+        return search.select(select).to_arrow().to_pylist()
 
 
 class Client(Package):
+    configs = lancedb.index
+
     def given(self, rows):
         return pa.Table.from_pylist(rows)
 
@@ -79,6 +86,15 @@ class Client(Package):
 def flags(**values):
     given = [(name, value) for name, value in values.items() if value is not None]
     return [part for name, value in given for part in (f"--{name.replace('_', '-')}", value)]
+
+
+INDEX_TYPES = {"FTS": "text"}
+TURNS_OFF = {
+    "remove_stop_words": "--keep-stop-words",
+    "stem": "--keep-suffixes",
+    "lower_case": "--keep-case",
+    "ascii_folding": "--keep-accents",
+}
 
 
 class Command:
@@ -112,9 +128,11 @@ class Command:
     def delete(self, where):
         self.run("delete", "--where", where)
 
-    def index(self, column, index_type, language=None):
+    def index(self, column, index_type, language=None, **switches):
+        assert not any(switches.values())
+        off = [TURNS_OFF[name] for name in switches]
         self.run(
-            "index", column, "--type", "text", "--remove-stop-words", *flags(language=language)
+            "index", column, "--type", INDEX_TYPES[index_type], *flags(language=language), *off
         )
 
     def tag(self, name):

@@ -94,7 +94,9 @@ static upw_status update(player *p) {
 }
 
 static upw_status create_index(player *p) {
-    static const char *const names[] = {"column", "index_type", "language"};
+    static const char *const names[] = {"column",       "index_type",        "language",
+                                        "stem",         "remove_stop_words", "lower_case",
+                                        "ascii_folding"};
     upw_value items[2 * COUNT_OF(names)], options = {UPW_MAP, .as.list = {items, COUNT_OF(items)}};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         items[2 * i] = upw_text(names[i]);
