@@ -148,6 +148,8 @@ static upw_status create_from_file(invocation *call, const layout *shape, upw_er
     input_options input = chosen_input(call);
     bool infers = !has_flag(call, FLAG_SCHEMA);
     input.types = infers ? call->types : NULL;
+    input.new_key = shape->key;
+    input.new_key_count = shape->key_count;
     catch_interrupts();
     feed *f;
     TRY(feed_open(flag_text(call, FLAG_FROM), &input, infers ? NULL : call->types, NULL, false, &f,

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "input/convert.h"
 #include "input/csv.h"
+#include "input/key_text.h"
 #include "terminal.h"
 
 static void tell_log(void *context, upw_log_level level, const char *message) {
@@ -57,48 +57,10 @@ upw_status close_table(invocation *call, upw_status rc, upw_error *err) {
     return rc == UPW_OK ? closed : rc;
 }
 
-static upw_status append_key(const converter *key, upw_builder *to, const char *written,
-                             csv_fields *parts, upw_error *err) {
-    const cell whole = {span_of(written), CELL_QUOTED}, *cells = &whole;
-    if (key->child_count > 1) {
-        TRY(csv_split(whole.text, ',', 0, parts, err));
-        cells = parts->cells;
-    }
-    if (key->child_count > 1 && parts->count != key->child_count) {
-        set_error(err, UPW_INVALID, "expected a value for each of ");
-        for (size_t i = 0; i < key->child_count; i++)
-            extend_error(err, "%s%s", i ? "," : "", key->children[i].name.data);
-        return UPW_INVALID;
-    }
-    for (size_t i = 0; i < key->child_count; i++)
-        TRY(convert_cell(&key->children[i], upw_builder_child(to, i), &cells[i], err));
-    return upw_builder_end(to, err);
-}
-
 upw_status parse_keys(invocation *call, upw_batch **out, upw_error *err) {
-    upw_schema *schema;
-    TRY(key_schema(call->schema, &schema, err));
     input_options options = chosen_input(call);
-    survey nothing_seen;
-    survey_start(&nothing_seen, &options, ',');
-    survey_settle(&nothing_seen, NULL);
-    converter key;
-    converter_init(&key, upw_schema_root(schema), &nothing_seen, NULL, false);
-    csv_fields parts = {0};
-    upw_builder *builder = NULL;
-    upw_status rc = upw_builder_new(schema, &builder, err);
-    for (size_t i = 1; rc == UPW_OK && i < call->operands.count; i++) {
-        const char *written = call->operands.items[i];
-        rc = append_key(&key, builder, written, &parts, err);
-        if (rc != UPW_OK) prefix_error(err, "key '%s': ", excerpt(span_of(written)).text);
-    }
-    if (rc == UPW_OK) rc = upw_builder_finish(builder, out, err);
-    upw_builder_free(builder);
-    csv_fields_free(&parts);
-    converter_free(&key);
-    survey_free(&nothing_seen);
-    upw_schema_free(schema);
-    return rc;
+    return keys_from_arguments(call->schema, &options, text_list_items(&call->operands) + 1,
+                               call->operands.count - 1, out, err);
 }
 
 output_format chosen_output(const invocation *call) {
@@ -117,8 +79,9 @@ static char chosen_delimiter(const invocation *call) {
     const char *text = flag_text(call, FLAG_DELIMITER);
     if (!text) return 0;
     if (is_one_of(span_of(text), "tab|\\t")) return '\t';
+    if (is_one_of(span_of(text), "none")) return NO_DELIMITER;
     if (strlen(text) != 1 || strchr("\"\r\n", text[0]))
-        usage_error(call, "--delimiter takes one character or 'tab', not '%s'", text);
+        usage_error(call, "--delimiter takes one character, 'tab' or 'none', not '%s'", text);
     return text[0];
 }
 

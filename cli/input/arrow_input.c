@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "input/changes.h"
 #include "input/names.h"
 
 /* A larger batch is committed in parts, to stay within what one write may hold. */

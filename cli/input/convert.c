@@ -5,6 +5,7 @@
 
 #include "base64.h"
 #include "extensions.h"
+#include "input/changes.h"
 #include "input/names.h"
 
 static bool holds_moments(upw_type type) {
@@ -60,6 +61,8 @@ static inline bool easy_float(const numeral *n, span text, size_t width, double 
     *out = n->negative ? -magnitude : magnitude;
     /* A quotient of exact terms is correctly rounded. */
     if (width == sizeof(double)) return n->value <= UINT64_C(1) << 53;
+    /* A float32 would round 16777217. The library decides whether such an integer fits. */
+    if (!n->has_point && n->value > UINT64_C(1) << FLT_MANT_DIG) return false;
     /* It is within two units of the last place, which matters only midway between two floats. */
     uint64_t bits;
     memcpy(&bits, out, sizeof bits);
@@ -442,6 +445,7 @@ void converter_init(converter *c, const upw_field *field, const survey *s, const
             holds_moments(type) ? survey_date_order(s, seen) : survey_decimal_mark(s, seen),
         .assumes_point = !s->expects_commas,
         .inferred = reading != 0,
+        .in_key = is_key_column(s->options, field, span_of(upw_field_name(field))),
         .tentative = tentative,
         .guess = tentative && reading != READ_TEXT ? reading : 0,
         .child_count = upw_field_child_count(field),

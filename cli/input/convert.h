@@ -20,6 +20,7 @@ struct converter {
     convention convention;
     bool assumes_point; /* While unsettled, 1.234 is a little more than 1. */
     bool inferred;
+    bool in_key; /* For a column. */
     /* The survey saw just the first rows, and a cell that would have changed it must fail. */
     bool tentative;
     unsigned guess;            /* The reading to hold each cell to, or 0. */

@@ -7,6 +7,9 @@
 
 #include "input/cell.h"
 
+/* As a delimiter it makes each record one field, since only quotes can keep it inside a record. */
+enum { NO_DELIMITER = '\n' };
+
 /* Where the record at the start of `text` ends, before its line break, or NULL if that takes more
  * text to tell. `*quoted` is set if it has a quoted field. */
 const char *csv_record_end(span text, char delimiter, bool at_end, bool *quoted);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <utf8proc.h>
 
+#include "input/changes.h"
 #include "input/json.h"
 #include "input/names.h"
 #include "input/readings.h"
@@ -81,7 +82,6 @@ static record_layout json_layout(span text) {
 }
 
 static void describe(const detection *d, outline *o) {
-    const char *op_column = d->options->op_column;
     o->width = d->fields.count;
     o->filled = csv_filled(&d->fields);
     o->all_quoted = true;
@@ -94,7 +94,7 @@ static void describe(const detection *d, outline *o) {
         /* The first few fields tell enough, and keep a wide file from costing its width squared. */
         if (!d->columns || i >= SAMPLE_RECORDS) continue;
         o->matches += find_column(d->columns, span_trim(csv_without_guard(c.text))) != NO_COLUMN ||
-                      (op_column && names_match(c.text, span_of(op_column)));
+                      is_operation_column(d->options, c.text);
     }
 }
 
@@ -341,6 +341,18 @@ static upw_status skip_to_line(const detection *d, uint64_t line, splitter *s, u
     return UPW_OK;
 }
 
+/* Say that a list of keys has the lines `a;b`, `c` and `d`. Rows would all have the delimiter, so
+ * the semicolon belongs to its key. If most lines have one, they may well be rows whose header is
+ * missing or misspelt. Taken for keys, those would silently delete nothing, so they are refused. */
+static bool has_a_key_on_each_line(const detection *d, const sample *s, const dialect *found) {
+    if (!found->lists_keys || found->header_width > 1 || found->own_export ||
+        upw_field_type(upw_field_child(d->columns, 0)) != UPW_TYPE_STRING)
+        return false;
+    size_t with_delimiter = 0;
+    for (size_t i = 0; i < s->count; i++) with_delimiter += s->records[i].width > 1;
+    return 2 * with_delimiter <= s->count;
+}
+
 static upw_status detect_delimited(detection *d, input_format format, dialect *out,
                                    upw_error *err) {
     splitter *start = &out->start;
@@ -349,12 +361,15 @@ static upw_status detect_delimited(detection *d, input_format format, dialect *o
     if (!start->delimiter && d->options->format == FORMAT_TSV) start->delimiter = '\t';
     take_separator_line(d, start);
     TRY(skip_to_line(d, d->options->header_line, start, err));
-    if (!start->delimiter) start->delimiter = choose_delimiter(d, *start, format == FORMAT_TSV);
+    bool guesses = !start->delimiter;
+    if (guesses) start->delimiter = choose_delimiter(d, *start, format == FORMAT_TSV);
     out->doubts_quotes = d->options->quoting == QUOTING_DETECT &&
                          (start->delimiter == '\t' || start->delimiter == '|');
     sample *s = allocate(1, sizeof *s);
     take_sample(d, *start, s);
     upw_status rc = read_header(d, s, out, err);
+    out->lists_keys = d->options->keys_only && d->columns && upw_field_child_count(d->columns) == 1;
+    if (guesses && has_a_key_on_each_line(d, s, out)) start->delimiter = NO_DELIMITER;
     free(s);
     return rc;
 }
@@ -404,6 +419,11 @@ static bool is_several_rows(const dialect *d, span text) {
 
 static upw_status refuse_width(const dialect *d, span row, size_t fields, upw_error *err) {
     size_t width = d->names.count;
+    if (d->lists_keys && d->header_width <= 1 && fields > 1)
+        return INVALID(err,
+                       "'%s' has %s, but the key is one column. If each line is one key, pass "
+                       "--delimiter none; if the lines are rows, add a header that names '%s'",
+                       excerpt(row).text, counted(fields, "field").text, d->names.items[0]);
     set_error(err, UPW_INVALID, "the row has %s, but the %s has %zu", counted(fields, "field").text,
               d->header_line ? "header" : "table", width);
     if (d->doubts_quotes && memchr(row.data, '"', row.size))

@@ -14,6 +14,7 @@ typedef struct dialect {
     text_list names; /* One for each field. A field with an empty name must be empty. */
     uint64_t header_line;
     size_t header_width; /* Its fields, with the empty ones at its end. */
+    bool lists_keys;     /* The rows are the keys of a table whose key is one column. */
     bool own_export;     /* The command wrote it, so guards come off (output/csv_text.h). */
     bool
         doubts_quotes; /* Files with this delimiter are often written with no thought of quoting. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "input/arrow_input.h"
+#include "input/key_text.h"
 #include "input/keys.h"
 #include "input/pipeline.h"
 #include "terminal.h"
@@ -91,6 +92,7 @@ static upw_status start_survey(feed *f, upw_error *err) {
     f->plan = NULL;
     survey_free(&f->survey);
     survey_start(&f->survey, f->options, f->dialect.start.delimiter);
+    f->survey.columns = declared_columns(f);
     for (size_t i = 0; i < names->count; i++) {
         survey_member(&f->survey.row, span_of(names->items[i]));
         if (f->survey.row.member_count <= i && !f->options->ignore_unknown_columns)
@@ -106,11 +108,9 @@ static void survey_record(feed *f, span text, const record *r, csv_fields *field
     text = record_text(text, r);
     if (f->dialect.start.layout != LAYOUT_DELIMITED) {
         survey_json_row(&f->survey, text);
-    } else if (dialect_split(&f->dialect, text, fields, &left_to_the_parser) == UPW_OK) {
-        for (size_t i = 0; i < fields->count; i++) {
-            finding *column = survey_member(&f->survey.row, span_of(f->dialect.names.items[i]));
-            survey_cell(&f->survey, column, fields->cells[i]);
-        }
+    } else if (dialect_split(&f->dialect, text, fields, &left_to_the_parser) == UPW_OK &&
+               fields->count) {
+        survey_delimited_row(&f->survey, &f->dialect.names, fields->cells);
     }
 }
 
@@ -166,6 +166,9 @@ static upw_status open_text(feed *f, upw_error *err) {
     f->reads_at_refresh = f->reader.reads;
     TRY(dialect_detect(buffer_span(&f->reader.text), f->reader.ended, f->path, f->options,
                        declared_columns(f), &f->dialect, err));
+    if (f->options->keys_only && f->table)
+        TRY(refuse_header_that_is_a_key(f->table, feed_schema(f), f->options, &f->dialect,
+                                        buffer_span(&f->reader.text), err));
     make_names_usable(&f->dialect.names, declared_columns(f), &f->renamed);
     f->reader.splitter = f->dialect.start;
     if (f->dialect.has_preamble)

@@ -31,6 +31,8 @@ typedef struct input_options {
     epoch_unit epoch;
     const char *null_word;
     const char *op_column;
+    const char *const *new_key; /* The key's columns, if the table is yet to be made. */
+    size_t new_key_count;
     upw_schema *types; /* Columns whose types are not to be inferred. */
     size_t batch_rows;
     bool skip_bad_rows, ignore_unknown_columns;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "input/changes.h"
 #include "input/names.h"
 
 #define OPERATION (DROPPED_COLUMN - 1)
@@ -26,7 +27,7 @@ typedef struct parser {
 static upw_status resolve(const parse_plan *plan, span name, size_t likely, size_t *out,
                           upw_error *err) {
     const input_options *options = plan->options;
-    if (options->op_column && names_match(name, span_of(options->op_column))) {
+    if (is_operation_column(options, name)) {
         *out = OPERATION;
         return UPW_OK;
     }
@@ -58,6 +59,7 @@ static upw_status match_header(parse_plan *plan, bool *given, upw_error *err) {
         size_t *target = &plan->targets[i];
         TRY(resolve(plan, span_of(names->items[i]), i, target, err));
         has_operation |= *target == OPERATION;
+        if (*target == OPERATION) plan->operation_field = i;
         if (*target >= OPERATION) continue;
         if (given[*target]) return refuse_twice(plan, *target, err);
         given[*target] = true;
@@ -95,18 +97,26 @@ void parse_plans_free(parse_plan *plans) {
     }
 }
 
+/* Reads the row's operation, and blanks what a deletion has beside its key. */
+static upw_status take_operation(parser *p, upw_error *err) {
+    const parse_plan *plan = p->plan;
+    TRY(read_operation(p->fields.cells[plan->operation_field].text, &p->deletes, err));
+    for (size_t i = 0; p->deletes && i < p->fields.count; i++)
+        if (plan->targets[i] < OPERATION && !plan->row.children[plan->targets[i]].in_key)
+            p->fields.cells[i].kind = CELL_NULL;
+    return UPW_OK;
+}
+
 static upw_status parse_delimited(parser *p, span text, upw_error *err) {
     const parse_plan *plan = p->plan;
     TRY(dialect_split(plan->dialect, text, &p->fields, err));
     p->blank = p->fields.count == 0;
+    if (plan->options->op_column && !p->blank) TRY(take_operation(p, err));
     const converter *converters = plan->row.children;
     upw_builder *const *columns = p->columns;
     const size_t *target = plan->targets;
     for (const cell *c = p->fields.cells, *end = c + p->fields.count; c < end; c++, target++) {
-        if (*target >= OPERATION) {
-            if (*target == OPERATION) TRY(read_operation(c->text, &p->deletes, err));
-            continue;
-        }
+        if (*target >= OPERATION) continue;
         upw_status rc = convert_cell(&converters[*target], columns[*target], c, err);
         if (rc != UPW_OK) p->failed_column = *target;
         TRY(rc);
@@ -124,6 +134,7 @@ static upw_status parse_member(parser *p, json_scanner *j, size_t target, upw_er
     }
     if (p->given[target]) return refuse_twice(p->plan, target, err);
     p->given[target] = true;
+    if (p->deletes && !p->plan->row.children[target].in_key) return json_skip(j, err);
     p->failed_column = target;
     TRY(convert_json(&p->plan->row.children[target], p->columns[target], j, err));
     p->failed_column = NO_COLUMN;
@@ -150,11 +161,25 @@ static upw_status parse_object(parser *p, json_scanner *j, upw_error *err) {
                                                             : UPW_OK;
 }
 
-static upw_status parse_json(parser *p, span text, upw_error *err) {
-    json_scanner j = json_scan(text, &p->room, false);
+/* `deletes` says whether the row is known beforehand to be a deletion. */
+static upw_status scan_row(parser *p, span text, bool deletes, json_scanner *j, upw_error *err) {
+    *j = json_scan(text, &p->room, false);
     memset(p->given, 0, p->column_count * sizeof *p->given);
     p->has_operation = false;
-    upw_status rc = parse_object(p, &j, err);
+    p->deletes = deletes;
+    p->failed_column = NO_COLUMN;
+    return parse_object(p, j, err);
+}
+
+static upw_status parse_json(parser *p, span text, upw_error *err) {
+    json_scanner j;
+    upw_status rc = scan_row(p, text, false, &j, err);
+    /* In {"id": 1, "n": "?", "op": "d"} a value fails before the operation shows that it does not
+     * count. Looking ahead would slow every row, so only such a row is read again. */
+    if (rc != UPW_OK && !p->has_operation && json_row_deletes(p->plan->options, text, &p->room)) {
+        upw_builder_cancel_row(p->builder);
+        rc = scan_row(p, text, true, &j, err);
+    }
     if (rc == UPW_OK) rc = json_finish(&j, err);
     if (rc != UPW_OK) p->failed_line += count_line_breaks(span_between(text.data, j.at));
     return rc;

@@ -13,6 +13,7 @@ typedef struct parse_plan {
     const schema_history *history; /* The rows get the columns of its newest schema. */
     converter row;
     size_t *targets;            /* The column that each delimited field goes to. */
+    size_t operation_field;     /* In a delimited change stream. */
     struct parse_plan *earlier; /* A plan that a thread may still be using. */
 } parse_plan;
 

@@ -104,13 +104,3 @@ piece *pieces_take(piece_queue *queue) {
 void pieces_free(piece_queue *queue) {
     while (queue->first) piece_free(pieces_take(queue));
 }
-
-upw_status read_operation(span word, bool *deletes, upw_error *err) {
-    word = span_trim(word);
-    *deletes = is_one_of(word, "d|delete|deleted|remove|-d|-u|update_preimage");
-    if (*deletes || is_one_of(word, "u|i|c|r|upsert|insert|update|create|replace|put|+i|+u|"
-                                    "update_postimage"))
-        return UPW_OK;
-    return INVALID(err, "'%s' is no operation; expected insert, update, upsert or delete",
-                   excerpt(word).text);
-}

@@ -35,7 +35,4 @@ void pieces_add(piece_queue *queue, piece *p);
 piece *pieces_take(piece_queue *queue);
 void pieces_free(piece_queue *queue);
 
-/* What a change stream's operation column says of a row. */
-STATUS read_operation(span word, bool *deletes, upw_error *err);
-
 #endif

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "input/changes.h"
 #include "input/names.h"
 #include "terminal.h"
 
@@ -114,6 +115,17 @@ static void observe_scalar(const survey *s, finding *f, cell c) {
     }
 }
 
+/* NULL if `columns` is, or has no such column. */
+static const upw_field *declared(const upw_field *columns, const finding *f) {
+    return columns ? upw_field_child(columns, find_column(columns, span_of(column_name(f)))) : NULL;
+}
+
+/* Of a deletion, only the key counts (changes.h). */
+static bool counts_in_this_row(const survey *s, const finding *column) {
+    return !s->in_deletion ||
+           is_key_column(s->options, declared(s->columns, column), span_of(column->name));
+}
+
 static upw_status observe_json(survey *s, finding *f, json_scanner *j, upw_error *err);
 
 static upw_status observe_list(survey *s, finding *f, json_scanner *j, upw_error *err) {
@@ -143,6 +155,7 @@ static upw_status observe_object(survey *s, finding *f, json_scanner *j, upw_err
         if (!more) return UPW_OK;
         if (f != &s->row && f->member_count > MOST_STRUCT_MEMBERS) narrow(f, READ_TEXT);
         finding *member = f->readings[0] & READ_STRUCT ? survey_member(f, name) : NULL;
+        if (member && f == &s->row && !counts_in_this_row(s, member)) member = NULL;
         TRY(member ? observe_json(s, member, j, err) : json_skip(j, err));
     }
 }
@@ -171,12 +184,23 @@ static bool is_list_of_numbers(span text) {
     return true;
 }
 
-void survey_cell(survey *s, finding *column, cell c) {
-    if (!is_list_of_numbers(c.text) || !observe_if_valid(s, column, c.text, true))
-        observe_scalar(s, column, c);
+void survey_delimited_row(survey *s, const text_list *names, const cell *cells) {
+    upw_error left_to_the_parser;
+    s->in_deletion = false;
+    for (size_t i = 0; i < names->count; i++)
+        if (is_operation_column(s->options, span_of(names->items[i])) &&
+            read_operation(cells[i].text, &s->in_deletion, &left_to_the_parser) != UPW_OK)
+            break;
+    for (size_t i = 0; i < names->count; i++) {
+        finding *column = survey_member(&s->row, span_of(names->items[i]));
+        if (!counts_in_this_row(s, column)) continue;
+        if (!is_list_of_numbers(cells[i].text) || !observe_if_valid(s, column, cells[i].text, true))
+            observe_scalar(s, column, cells[i]);
+    }
 }
 
 void survey_json_row(survey *s, span text) {
+    s->in_deletion = json_row_deletes(s->options, text, &s->unescaped);
     if (span_starts(text, "{")) observe_if_valid(s, &s->row, text, false);
 }
 
@@ -197,11 +221,6 @@ convention survey_date_order(const survey *s, const finding *column) {
 static unsigned readings_of_type(upw_type type) {
     if (type >= UPW_TYPE_INT && type <= UPW_TYPE_DECIMAL) return READ_NUMBERS;
     return type == UPW_TYPE_DATE || type == UPW_TYPE_TIMESTAMP ? READ_MOMENTS : READ_TEXT;
-}
-
-/* NULL if `columns` is, or has no such column. */
-static const upw_field *declared(const upw_field *columns, const finding *f) {
-    return columns ? upw_field_child(columns, find_column(columns, span_of(column_name(f)))) : NULL;
 }
 
 /* Where commas separate things anyway, "1,2" is more likely a list than a number. */
@@ -347,10 +366,9 @@ static void put_type(const survey *s, finding *f, buffer *to) {
 }
 
 static upw_status put_columns(survey *s, const upw_field *types, buffer *to, upw_error *err) {
-    const char *op_column = s->options->op_column;
     for (size_t i = 0; i < s->row.member_count; i++) {
         finding *f = &s->row.members[i];
-        if (op_column && names_match(span_of(f->name), span_of(op_column))) continue;
+        if (is_operation_column(s->options, span_of(f->name))) continue;
         if (to->size) buffer_put(to, ", ");
         const upw_field *field = declared(types, f);
         bool named = field && !strchr(upw_field_name(field), '.');

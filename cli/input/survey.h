@@ -33,7 +33,9 @@ typedef struct survey {
     const input_options *options;
     char delimiter; /* 0 for JSON. */
     finding row;
-    uint64_t line; /* Of the row being observed. */
+    const upw_field *columns; /* The table's, or NULL if they are to be inferred. */
+    uint64_t line;            /* Of the row being observed. */
+    bool in_deletion;         /* That row is a deletion. */
     buffer unescaped;
     buffer renamed; /* The members that got a new name, as a list for a message. */
     /* Those of the file as a whole, which hold for a column that shows none of its own. */
@@ -48,7 +50,8 @@ void survey_free(survey *s);
 finding *survey_member(finding *of, span name);
 /* NULL if there is none. `of` may be NULL. */
 const finding *survey_find(const finding *of, const char *name);
-void survey_cell(survey *s, finding *column, cell c);
+/* There is a cell for each name. */
+void survey_delimited_row(survey *s, const text_list *names, const cell *cells);
 void survey_json_row(survey *s, span text);
 
 /* Each ends a survey: for a table that has these columns, or by proposing a schema. */
