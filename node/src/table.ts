@@ -69,6 +69,13 @@ function timeText(ms: number): string {
   return whole.toISOString().replace("Z", `${String(micros).padStart(3, "0")}Z`);
 }
 
+/** As in a row, a number for a float column is a float, which may be rounded even if it is whole. */
+function numberToSql(value: number, type?: DataType): string {
+  if (DataType.isFloat(type) && Number.isFinite(value)) return value.toExponential();
+  const isTime = DataType.isTimestamp(type) || DataType.isDate(type);
+  return toSql(isTime && !Number.isNaN(value) ? timeText(value) : value);
+}
+
 export class Table extends TableBase {
   readonly #call: Caller = async (operation, args, stop) => this.handle.call(operation, args, stop);
 
@@ -122,12 +129,12 @@ export class Table extends TableBase {
     const { values = {}, valuesSql = {}, where, ...options } = full;
     const settings = entriesOf(values);
     const hasNumber = settings.some(([, value]) => typeof value === "number");
-    const times = (hasNumber ? (await this.schema()).fields : [])
-      .filter(({ type }) => DataType.isTimestamp(type) || DataType.isDate(type))
-      .map(({ name }) => name.toLowerCase());
+    const fields = hasNumber ? (await this.schema()).fields : [];
     const literals = settings.map(([column, value]) => {
-      const isTime = typeof value === "number" && times.includes(column.toLowerCase());
-      return [column, toSql(isTime && !Number.isNaN(value) ? timeText(value) : value)];
+      const field =
+        fields.find(({ name }) => name === column) ??
+        fields.find(({ name }) => name.toLowerCase() === column.toLowerCase());
+      return [column, typeof value === "number" ? numberToSql(value, field?.type) : toSql(value)];
     });
     const assignments = [...literals, ...entriesOf(valuesSql)].flat();
     const result = await this.#write("changeWhere", { where, assignments }, options);
