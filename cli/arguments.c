@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "input/readings.h"
+#include "input/candidates.h"
 #include "terminal.h"
 
 void usage_error(const invocation *call, const char *format, ...) {
@@ -273,11 +273,11 @@ static upw_value parameter_of(invocation *call, const char *written) {
         return value_of_json(list);
     span text = span_of(written);
     numeral n;
-    unsigned readings = is_numeral(text, &n) ? numeral_readings(&n, text, READ_NUMBERS) : 0;
-    if (readings & READ_INT) return upw_int(strtoll(written, NULL, 10));
-    if (readings & READ_UINT)
+    unsigned candidates = is_numeral(text, &n) ? numeral_candidates(&n, text, READ_NUMBERS) : 0;
+    if (candidates & READ_INT) return upw_int(strtoll(written, NULL, 10));
+    if (candidates & READ_UINT)
         return (upw_value){UPW_UINT, .as.uinteger = strtoull(written, NULL, 10)};
-    if (readings & READ_FLOAT) return upw_float(strtod(written, NULL));
+    if (candidates & READ_FLOAT) return upw_float(strtod(written, NULL));
     int word = word_index(text, "false|true|null");
     if (word >= 0) return (upw_value){word == 2 ? UPW_NULL : UPW_BOOL, .as.boolean = word == 1};
     if (text.size >= 2 && written[0] == '\'' && written[text.size - 1] == '\'')

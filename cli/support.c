@@ -151,8 +151,8 @@ void text_list_free(text_list *list) {
     *list = (text_list){0};
 }
 
-phrase excerpt(span text) {
-    phrase p;
+short_text excerpt(span text) {
+    short_text p;
     size_t size = MIN(text.size, 60);
     while (size && size < text.size && (text.data[size] & 0xc0) == 0x80) size--;
     snprintf(p.text, sizeof p.text, "%.*s%s", (int)size, size ? text.data : "",
@@ -160,8 +160,8 @@ phrase excerpt(span text) {
     return p;
 }
 
-phrase grouped(uint64_t number) {
-    phrase p = {0};
+short_text grouped(uint64_t number) {
+    short_text p = {0};
     char digits[24];
     int count = snprintf(digits, sizeof digits, "%" PRIu64, number);
     for (int i = 0, size = 0; i < count; i++) {
@@ -171,15 +171,15 @@ phrase grouped(uint64_t number) {
     return p;
 }
 
-phrase counted(uint64_t number, const char *noun) {
-    phrase p;
+short_text counted(uint64_t number, const char *noun) {
+    short_text p;
     snprintf(p.text, sizeof p.text, "%s %s%s", grouped(number).text, noun, number == 1 ? "" : "s");
     return p;
 }
 
-phrase byte_size(uint64_t bytes) {
+short_text byte_size(uint64_t bytes) {
     static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
-    phrase p;
+    short_text p;
     double amount = (double)bytes;
     size_t unit = 0;
     for (; amount >= 999.95; unit++) amount /= 1000;

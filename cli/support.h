@@ -169,16 +169,16 @@ static inline const char *const *text_list_items(const text_list *list) {
 }
 
 /* Words for a message, returned by value. */
-typedef struct phrase {
+typedef struct short_text {
     char text[72];
-} phrase;
+} short_text;
 
 /* The start of a value, with "..." if there is more. */
-phrase excerpt(span text);
+short_text excerpt(span text);
 /* "1,234", "1 row" and "1.2 MB". */
-phrase grouped(uint64_t number);
-phrase counted(uint64_t number, const char *noun);
-phrase byte_size(uint64_t bytes);
+short_text grouped(uint64_t number);
+short_text counted(uint64_t number, const char *noun);
+short_text byte_size(uint64_t bytes);
 
 /* Finds the name that a mistyped one resembles most. Start it with just `typed`. */
 typedef struct suggestion {

@@ -184,7 +184,7 @@ void progress_start(const char *label, progress_unit unit) {
     pthread_mutex_unlock(&error_lock);
 }
 
-static phrase amount(uint64_t number) {
+static short_text amount(uint64_t number) {
     return bar.unit == PROGRESS_BYTES ? byte_size(number) : counted(number, "row");
 }
 

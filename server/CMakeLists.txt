@@ -1,4 +1,4 @@
-# Only libmicrohttpd's header is used here. http/library.c loads the library when a server starts.
+# Only libmicrohttpd's header is used here. http/mhd.c loads the library when a server starts.
 upwell_require(HTTP libmicrohttpd libmicrohttpd-dev)
 upwell_require(SERVER jansson libjansson-dev)
 

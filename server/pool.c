@@ -64,7 +64,8 @@ void pooled_close(pooled_table *t) {
     close_handle(t);
 }
 
-/* For a lessee. Another failure, such as the network's, is left for the request itself to meet. */
+/* Whether the table at the path is no longer the handle's. The caller has a lease. If the check
+ * fails for another reason, such as the network, the request itself will meet that failure. */
 static bool must_reopen(pooled_table *t) {
     if (!t->table) return false;
     if (span_starts(span_of(t->uri), "s3://")) {
@@ -122,7 +123,7 @@ static upw_status wait_for_change(pool *p, upw_interrupt stop, upw_error *err) {
 }
 
 static void stop_holding(pool *p, pooled_table *t) {
-    t->held = false;
+    t->exclusive = false;
     pthread_cond_broadcast(&p->changed);
 }
 
@@ -130,7 +131,7 @@ static pooled_table *least_recently_used(const pool *p) {
     pooled_table *oldest = NULL;
     size_t open = 0;
     for (pooled_table *t = p->first; t; t = t->next) {
-        open += !t->held && t->table;
+        open += !t->exclusive && t->table;
         if (!t->pins && (!oldest || t->last_use < oldest->last_use)) oldest = t;
     }
     return open > p->most_open ? oldest : NULL;
@@ -139,7 +140,7 @@ static pooled_table *least_recently_used(const pool *p) {
 static void close_surplus(pool *p) {
     for (pooled_table *t; p->count > p->most_open && (t = least_recently_used(p));) {
         t->pins++;
-        t->held = true;
+        t->exclusive = true;
         pthread_mutex_unlock(&p->lock);
         pooled_close(t);
         pthread_mutex_lock(&p->lock);
@@ -151,9 +152,10 @@ static void close_surplus(pool *p) {
 /* ---- Leases ---- */
 
 /* These two are called with the lock, and let go of it meanwhile. */
-static upw_status become_holder(pool *p, pooled_table *t, upw_interrupt stop, upw_error *err) {
+static upw_status take_exclusive_lease(pool *p, pooled_table *t, upw_interrupt stop,
+                                       upw_error *err) {
     upw_status rc = UPW_OK;
-    t->held = true;
+    t->exclusive = true;
     while (rc == UPW_OK && t->leases[LEASE_TO_CHANGE]) rc = wait_for_change(p, stop, err);
     if (rc != UPW_OK) {
         stop_holding(p, t);
@@ -168,10 +170,10 @@ static upw_status become_holder(pool *p, pooled_table *t, upw_interrupt stop, up
 
 static upw_status take_lease(pool *p, pooled_table *t, lease_kind kind, upw_interrupt stop,
                              upw_error *err) {
-    while (t->held) TRY(wait_for_change(p, stop, err));
-    if (kind == LEASE_ALONE) return become_holder(p, t, stop, err);
+    while (t->exclusive) TRY(wait_for_change(p, stop, err));
+    if (kind == LEASE_EXCLUSIVE) return take_exclusive_lease(p, t, stop, err);
     if (!t->table || t->stale) {
-        TRY(become_holder(p, t, stop, err));
+        TRY(take_exclusive_lease(p, t, stop, err));
         pthread_mutex_unlock(&p->lock);
         upw_status rc = pooled_open(t, err);
         pthread_mutex_lock(&p->lock);
@@ -198,7 +200,7 @@ static upw_status lease_as_it_is(pool *p, const char *name, lease_kind kind, upw
 upw_status pool_lease(pool *p, const char *name, lease_kind kind, upw_interrupt stop,
                       pooled_table **out, upw_error *err) {
     TRY(lease_as_it_is(p, name, kind, stop, out, err));
-    if (kind == LEASE_ALONE || !must_reopen(*out)) return UPW_OK;
+    if (kind == LEASE_EXCLUSIVE || !must_reopen(*out)) return UPW_OK;
     pool_release(p, *out, kind, true);
     *out = NULL;
     return lease_as_it_is(p, name, kind, stop, out, err);
@@ -208,7 +210,7 @@ pooled_table **pool_share_open(pool *p) {
     pthread_mutex_lock(&p->lock);
     pooled_table **all = allocate(p->count + 1, sizeof *all), **next = all;
     for (pooled_table *t = p->first; t; t = t->next) {
-        if (t->held || !t->table || t->stale) continue;
+        if (t->exclusive || !t->table || t->stale) continue;
         t->pins++;
         t->leases[LEASE_TO_READ]++;
         *next++ = t;
@@ -220,9 +222,9 @@ pooled_table **pool_share_open(pool *p) {
 void pool_release(pool *p, pooled_table *t, lease_kind kind, bool stale) {
     pthread_mutex_lock(&p->lock);
     t->stale |= stale;
-    if (kind == LEASE_ALONE)
+    if (kind == LEASE_EXCLUSIVE)
         stop_holding(p, t);
-    else if (--t->leases[kind] == 0 && t->held)
+    else if (--t->leases[kind] == 0 && t->exclusive)
         pthread_cond_broadcast(&p->changed);
     unpin(p, t);
     close_surplus(p);

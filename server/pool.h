@@ -10,7 +10,7 @@ typedef struct pool pool;
 
 /* Any number of reads and changes share a table. An exclusive lease keeps new ones out, and waits
  * for the changes. It does not wait for the reads, or one slow query would hold up every write. */
-typedef enum { LEASE_TO_READ, LEASE_TO_CHANGE, LEASE_ALONE } lease_kind;
+typedef enum { LEASE_TO_READ, LEASE_TO_CHANGE, LEASE_EXCLUSIVE } lease_kind;
 
 /* A lease holds one of these. Only an exclusive lease may change `table`. */
 typedef struct pooled_table {
@@ -23,9 +23,9 @@ typedef struct pooled_table {
 
     /* The rest is the pool's, under its lock. */
     struct pooled_table *next;
-    size_t leases[LEASE_ALONE]; /* The shared ones, by kind. */
-    size_t pins;                /* Leases of any kind, and threads that wait for one. */
-    bool held;                  /* One thread has it alone, or will once the changes have ended. */
+    size_t leases[LEASE_EXCLUSIVE]; /* The shared ones, by kind. */
+    size_t pins;                    /* Leases of any kind, and threads that wait for one. */
+    bool exclusive; /* A thread has the exclusive lease, or will once the changes have ended. */
     bool stale;
     uint64_t last_use;
 } pooled_table;

@@ -32,7 +32,8 @@ upw_status reply_done(request *r, upw_error *err) {
 
 upw_status reply_version(request *r, upw_error *err) {
     uint64_t version;
-    /* The change is made, so failing now would mislead. Clients take no version for unknown. */
+    /* The change has been made, so an error now would have the client think that it was not. The
+     * reply then has the version 0, for unknown. */
     if (upw_table_version(r->table, &version, err) != UPW_OK) version = 0;
     return reply_json(r, json_pack("{sI}", "version", (json_int_t)version), err);
 }

@@ -126,7 +126,7 @@ static upw_status refuse_namespace(request *r, upw_error *err) {
 }
 
 static lease_kind kind_of_lease(const request *r) {
-    if (r->route->table == TABLE_HELD) return LEASE_ALONE;
+    if (r->route->table == TABLE_EXCLUSIVE) return LEASE_EXCLUSIVE;
     return r->route->changes ? LEASE_TO_CHANGE : LEASE_TO_READ;
 }
 

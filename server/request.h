@@ -29,7 +29,7 @@ typedef struct request request;
 typedef upw_status handler(request *r, upw_error *err);
 
 typedef enum { BODY_JSON, BODY_ARROW, BODY_EITHER } body_kind;
-typedef enum { TABLE_NONE, TABLE_SHARED, TABLE_HELD } table_use;
+typedef enum { TABLE_NONE, TABLE_SHARED, TABLE_EXCLUSIVE } table_access;
 /* Operators need a key, but are served even when the connections are all taken. */
 typedef enum { CLIENTS, OPERATORS, ANYONE } audience;
 
@@ -38,7 +38,7 @@ typedef struct route {
     const char *method;
     const char *path; /* Each * stands for one segment. */
     handler *handle;
-    table_use table;
+    table_access table;
     bool changes;
     body_kind body;
     audience audience;

@@ -26,8 +26,8 @@ static const route routes[] = {
     {"list_tables", "GET", "v1/table", call_list_tables},
     {"list_tables_of_namespace", "GET", "v1/namespace/*/table/list", call_list_tables},
     {"list_namespaces", "GET", "v1/namespace/*/list", call_list_namespaces},
-    {ON_TABLE("create", "create", call_create), TABLE_HELD, true, BODY_ARROW},
-    {ON_TABLE("drop", "drop", call_drop), TABLE_HELD, true},
+    {ON_TABLE("create", "create", call_create), TABLE_EXCLUSIVE, true, BODY_ARROW},
+    {ON_TABLE("drop", "drop", call_drop), TABLE_EXCLUSIVE, true},
     {READ("describe", "describe", call_describe)},
     {READ("stats", "stats", call_stats)},
 
@@ -41,7 +41,7 @@ static const route routes[] = {
     {CHANGE("update_field_metadata", call_update_field_metadata)},
 
     /* Each of these also goes by its current name (names.h). */
-    {ON_TABLE("set_lsm_write_spec", "set_lsm_write_spec", call_set_spec), TABLE_HELD, true},
+    {ON_TABLE("set_lsm_write_spec", "set_lsm_write_spec", call_set_spec), TABLE_EXCLUSIVE, true},
     {CHANGE("unset_lsm_write_spec", call_unset_spec)},
     {READ("get_lsm_write_spec", "get_lsm_write_spec", call_get_spec)},
     {CHANGE("flush_lsm", call_flush)},

@@ -64,7 +64,7 @@ static upw_status read_secret(const char *path, buffer *into, upw_error *err) {
 static upw_status read_keys(const char *path, key_ring *keys, upw_error *err) {
     buffer text = {0};
     upw_status rc = read_secret(path, &text, err);
-    if (rc == UPW_OK && (rc = keys_parse(buffer_span(&text), keys, err)) != UPW_OK)
+    if (rc == UPW_OK && (rc = api_keys_parse(buffer_span(&text), keys, err)) != UPW_OK)
         prefix_error(err, "%s: ", path);
     buffer_free(&text);
     struct stat found;
@@ -171,7 +171,7 @@ done:
     listener_free(s.listener);
     upw_error later;
     upw_status closed = service_end(&s.service, rc == UPW_OK ? err : &later);
-    keys_free(&s.keys);
+    api_keys_free(&s.keys);
     buffer_free(&s.certificate);
     buffer_free(&s.private_key);
     return rc == UPW_OK ? closed : rc;

@@ -60,29 +60,29 @@ static upw_status resolve_name(const upw_schema *schema, flag_id id, const char 
     return rc;
 }
 
-typedef struct layout {
+typedef struct key_and_spec {
     const char *key[UPW_MAX_KEY_COLUMNS];
     size_t key_count;
     upw_write_spec spec;
-} layout;
+} key_and_spec;
 
-static layout chosen_layout(invocation *call) {
+static key_and_spec chosen_key_and_spec(invocation *call) {
     const text_list *key = flag_items(call, FLAG_KEY);
     if (key->count > UPW_MAX_KEY_COLUMNS)
         usage_error(call, "a key has at most %d columns", UPW_MAX_KEY_COLUMNS);
-    layout l = {.key_count = key->count, .spec = chosen_spec(call)};
+    key_and_spec l = {.key_count = key->count, .spec = chosen_spec(call)};
     for (size_t i = 0; i < key->count; i++) l.key[i] = key->items[i];
     return l;
 }
 
-static upw_status resolve_layout(const upw_schema *schema, layout *l, upw_error *err) {
+static upw_status resolve_key_and_spec(const upw_schema *schema, key_and_spec *l, upw_error *err) {
     for (size_t i = 0; i < l->key_count; i++) TRY(resolve_name(schema, FLAG_KEY, &l->key[i], err));
     return l->spec.column ? resolve_name(schema, FLAG_SHARD, &l->spec.column, err) : UPW_OK;
 }
 
-static upw_status begin_creation(invocation *call, const upw_schema *schema, layout l,
+static upw_status begin_creation(invocation *call, const upw_schema *schema, key_and_spec l,
                                  upw_creation **out, upw_error *err) {
-    TRY(resolve_layout(schema, &l, err));
+    TRY(resolve_key_and_spec(schema, &l, err));
     upw_create_options create = {sizeof create,
                                  l.key,
                                  l.key_count,
@@ -107,7 +107,7 @@ static upw_status count_repeats(load *l, upw_error *err) {
 }
 
 /* `f` is NULL for a table without rows. `*made` is false if --exist-ok has found one. */
-static upw_status create_and_fill(invocation *call, const layout *shape, feed *f, load *l,
+static upw_status create_and_fill(invocation *call, const key_and_spec *shape, feed *f, load *l,
                                   bool *made, upw_error *err) {
     *l = (load){.input = l->input, .write = chosen_write_options(call)};
     TRY(begin_creation(call, f ? feed_schema(f) : call->types, *shape, &l->creation, err));
@@ -143,7 +143,7 @@ static void summarize_columns(const invocation *call) {
     buffer_free(&text);
 }
 
-static upw_status create_from_file(invocation *call, const layout *shape, upw_error *err) {
+static upw_status create_from_file(invocation *call, const key_and_spec *shape, upw_error *err) {
     double started = seconds_now();
     input_options input = chosen_input(call);
     bool infers = !has_flag(call, FLAG_SCHEMA);
@@ -184,7 +184,7 @@ upw_status run_create(invocation *call, upw_error *err) {
         usage_error(call, "create needs --schema or --from");
     refuse_together(call, FLAG_SCHEMA, FLAG_TYPES);
     refuse_together(call, FLAG_OVERWRITE, FLAG_EXIST_OK);
-    layout shape = chosen_layout(call);
+    key_and_spec shape = chosen_key_and_spec(call);
     flag_id declaring = has_flag(call, FLAG_SCHEMA) ? FLAG_SCHEMA : FLAG_TYPES;
     if (has_flag(call, declaring) &&
         upw_schema_parse(flag_text(call, declaring), &call->types, err) != UPW_OK) {
@@ -198,7 +198,7 @@ upw_status run_create(invocation *call, upw_error *err) {
     return UPW_OK;
 }
 
-static bool is_the_key(const upw_schema *schema, const layout *l) {
+static bool is_the_key(const upw_schema *schema, const key_and_spec *l) {
     const upw_field *root = upw_schema_root(schema);
     size_t count = 0;
     for (size_t i = 0; i < upw_field_child_count(root); i++) {
@@ -214,11 +214,11 @@ static bool is_the_key(const upw_schema *schema, const layout *l) {
 }
 
 upw_status run_enable(invocation *call, upw_error *err) {
-    layout shape = chosen_layout(call);
+    key_and_spec shape = chosen_key_and_spec(call);
     TRY(open_table(call, TO_ADMINISTER, err));
     if (!shape.key_count && !has_key(call->schema))
         usage_error(call, "the table has no primary key, so enable needs --key");
-    TRY(resolve_layout(call->schema, &shape, err));
+    TRY(resolve_key_and_spec(call->schema, &shape, err));
     uint64_t duplicates = 0;
     if (shape.key_count && !is_the_key(call->schema, &shape))
         TRY(upw_set_key(call->table, shape.key, shape.key_count, &duplicates, err));
@@ -267,9 +267,9 @@ upw_status run_spec(invocation *call, upw_error *err) {
     if (action != SET && asks_for_spec(call))
         usage_error(call, "--shard, --maintain and --default go with `spec TABLE set`");
     if (action == SHOW) return show_spec(call, err);
-    layout shape = chosen_layout(call);
+    key_and_spec shape = chosen_key_and_spec(call);
     TRY(open_table(call, TO_ADMINISTER, err));
     if (action == UNSET) return upw_unset_write_spec(call->table, err);
-    TRY(resolve_layout(call->schema, &shape, err));
+    TRY(resolve_key_and_spec(call->schema, &shape, err));
     return upw_set_write_spec(call->table, &shape.spec, err);
 }

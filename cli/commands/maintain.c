@@ -83,7 +83,7 @@ upw_status run_verify(invocation *call, upw_error *err) {
         complain("%s: %s%s", report_text(file, "path"), report_text(file, "problem"),
                  json_is_true(json_object_get(file, "rebuildable")) ? " (it will be rebuilt)" : "");
     }
-    phrase files = counted(report_number(report, "files"), "file");
+    short_text files = counted(report_number(report, "files"), "file");
     if (damaged)
         rc = FAIL(err, UPW_CORRUPT, "found %s in %s; see `upwell repair --dry-run`",
                   counted(damaged, "fault").text, files.text);

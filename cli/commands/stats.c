@@ -59,7 +59,7 @@ static void add_tier(drawing *d, const char *shard, const char *name, const json
 static void add_shard(drawing *d, const json_t *shard) {
     enum { SHORT_ID = 8 };
     span whole_id = span_of(report_text(shard, "shard_id"));
-    phrase id = excerpt((span){whole_id.data, MIN(whole_id.size, SHORT_ID)});
+    short_text id = excerpt((span){whole_id.data, MIN(whole_id.size, SHORT_ID)});
     uint64_t waiting[COUNT_OF(fresh_tiers)] = {0};
     buffer name = {0};
     for (size_t kind = 0; kind < COUNT_OF(fresh_tiers); kind++) {

@@ -6,7 +6,7 @@
 #include "input/names.h"
 
 /* A larger batch is committed in parts, to stay within what one write may hold. */
-enum { LARGEST_PIECE_BYTES = 64 << 20 };
+enum { LARGEST_BATCH_BYTES = 64 << 20 };
 
 static int64_t read_bytes(void *context, void *into, size_t size) {
     arrow_input *a = context;
@@ -81,7 +81,8 @@ upw_status arrow_input_schema(const arrow_input *a, upw_schema **out, upw_error 
     return rc;
 }
 
-static upw_status read_row_operation(const arrow_input *a, piece *all, size_t row, upw_error *err) {
+static upw_status read_row_operation(const arrow_input *a, input_batch *all, size_t row,
+                                     upw_error *err) {
     upw_value word = upw_array_value(upw_batch_column(all->rows, a->operation), row);
     span text =
         word.kind == UPW_TEXT ? (span){word.as.bytes.data, word.as.bytes.size} : span_of("");
@@ -90,9 +91,9 @@ static upw_status read_row_operation(const arrow_input *a, piece *all, size_t ro
     return rc;
 }
 
-static upw_status cut_pieces(arrow_input *a, piece *all, parsed *out, upw_error *err) {
+static upw_status cut_batches(arrow_input *a, input_batch *all, parsed *out, upw_error *err) {
     size_t rows = upw_batch_rows(all->rows), most = a->options->batch_rows;
-    if (!most) most = rows / (upw_batch_bytes(all->rows) / LARGEST_PIECE_BYTES + 1) + 1;
+    if (!most) most = rows / (upw_batch_bytes(all->rows) / LARGEST_BATCH_BYTES + 1) + 1;
     all->lines = allocate(rows, sizeof *all->lines);
     if (a->operation != NO_COLUMN) all->deletes = allocate(rows, sizeof *all->deletes);
     for (size_t row = 0, start = 0; row < rows; row++) {
@@ -102,10 +103,10 @@ static upw_status cut_pieces(arrow_input *a, piece *all, parsed *out, upw_error 
         if (bad) text_list_add(&out->skipped, span_of(err->message));
         size_t count = row + !bad - start;
         if (!bad && count < most && row + 1 < rows) continue;
-        piece *cut;
+        input_batch *cut;
         if (count) {
-            TRY(piece_cut(all, start, count, a->kept, a->kept_count, &cut, err));
-            pieces_add(&out->pieces, cut);
+            TRY(input_batch_slice(all, start, count, a->kept, a->kept_count, &cut, err));
+            batch_queue_push(&out->batches, cut);
         }
         start = row + 1;
     }
@@ -139,11 +140,12 @@ upw_status arrow_input_next(arrow_input *a, parsed *out, bool *ended, upw_error 
     TRY(with_cause(a, upw_ipc_reader_next(a->reader, &batch, err), err));
     *ended = !batch;
     if (!batch) return check_end(a, err);
-    piece *all = allocate(1, sizeof *all);
+    input_batch *all = allocate(1, sizeof *all);
     all->rows = batch;
-    upw_status rc = a->renamed.size ? piece_rename(all, text_list_items(&a->names), err) : UPW_OK;
-    if (rc == UPW_OK) rc = cut_pieces(a, all, out, err);
-    piece_free(all);
+    upw_status rc =
+        a->renamed.size ? input_batch_rename(all, text_list_items(&a->names), err) : UPW_OK;
+    if (rc == UPW_OK) rc = cut_batches(a, all, out, err);
+    input_batch_free(all);
     return rc;
 }
 

@@ -1,4 +1,4 @@
-/* Arrow IPC as pieces. Its columns are left for the library to cast. */
+/* Arrow IPC as batches. Its columns are left for the library to cast. */
 #ifndef UPW_CLI_ARROW_INPUT_H
 #define UPW_CLI_ARROW_INPUT_H
 

@@ -1,4 +1,4 @@
-/* The library parses plain numerals and ISO 8601. What is written otherwise is respelt for it. */
+/* The library parses plain numerals and ISO 8601. Other notations are normalised for it. */
 #include "input/convert.h"
 
 #include <float.h>
@@ -8,7 +8,7 @@
 #include "input/changes.h"
 #include "input/names.h"
 
-static bool holds_moments(upw_type type) {
+static bool holds_dates(upw_type type) {
     return type == UPW_TYPE_DATE || type == UPW_TYPE_TIMESTAMP;
 }
 
@@ -72,7 +72,7 @@ static inline bool easy_float(const numeral *n, span text, size_t width, double 
 
 static inline upw_status append_numeral(const converter *c, upw_builder *to, const numeral *n,
                                         span text, upw_error *err) {
-    if (c->guess && !numeral_readings(n, text, c->guess)) return refuse_guess(c, text, err);
+    if (c->guess && !numeral_candidates(n, text, c->guess)) return refuse_guess(c, text, err);
     if (c->type == UPW_TYPE_FLOAT) {
         if (c->awaited_sign != VERSION_IMPOSSIBLE && version_sign_of(n, text) == c->awaited_sign)
             return refuse_guess(c, text, err);
@@ -88,12 +88,13 @@ static inline upw_status append_numeral(const converter *c, upw_builder *to, con
 }
 
 /* Picks between what a cell means by each convention. `*out` is NULL if it fits neither. */
-static upw_status choose(const converter *c, span text, const respelling meanings[CONVENTIONS],
-                         const bool fits[CONVENTIONS], const respelling **out, upw_error *err) {
-    bool dates = holds_moments(c->type);
+static upw_status choose(const converter *c, span text, const normal_form meanings[CONVENTIONS],
+                         const bool fits[CONVENTIONS], const normal_form **out, upw_error *err) {
+    bool dates = holds_dates(c->type);
     convention by = c->convention;
     if (by == UNSETTLED) {
-        if (fits[0] && fits[1] && !span_equal(respelt(&meanings[0]), respelt(&meanings[1]))) {
+        if (fits[0] && fits[1] &&
+            !span_equal(normal_text(&meanings[0]), normal_text(&meanings[1]))) {
             const char *flags = dates ? "--date-order dmy or --date-order mdy"
                                       : "--decimal-mark point or --decimal-mark comma";
             return FAIL(err, AMBIGUOUS, "'%s' is ambiguous: it is %s or %s. Settle it with %s",
@@ -112,15 +113,15 @@ static upw_status choose(const converter *c, span text, const respelling meaning
                    excerpt(text).text, by == DECIMAL_POINT ? "point" : "comma");
 }
 
-static upw_status convert_odd_number(const converter *c, upw_builder *to, span text,
-                                     upw_error *err) {
-    respelling meanings[CONVENTIONS];
+static upw_status convert_unusual_number(const converter *c, upw_builder *to, span text,
+                                         upw_error *err) {
+    normal_form meanings[CONVENTIONS];
     bool fits[CONVENTIONS];
     for (convention by = 0; by < CONVENTIONS; by++)
-        fits[by] = respell_number(text, by, &meanings[by]);
-    const respelling *meant;
+        fits[by] = normalize_number(text, by, &meanings[by]);
+    const normal_form *meant;
     TRY(choose(c, text, meanings, fits, &meant, err));
-    if (meant) return append_text(to, respelt(meant), err);
+    if (meant) return append_text(to, normal_text(meant), err);
     if (c->type == UPW_TYPE_FLOAT && is_not_finite(text)) return append_text(to, text, err);
     return is_one_of(text, "nan") ? append_null(to, err) : refuse(c, text, "", err);
 }
@@ -135,16 +136,16 @@ static inline bool is_plain_here(const converter *c, const numeral *n, cell_kind
 
 static upw_status convert_count(const converter *c, upw_builder *to, const numeral *n, span text,
                                 upw_error *err) {
-    respelling iso;
-    moment m;
+    normal_form iso;
+    datetime m;
     if (c->options->epoch != EPOCH_NONE)
-        return respell_count(n, c->options->epoch, &iso) ? append_text(to, respelt(&iso), err)
-                                                         : refuse(c, text, "", err);
+        return normalize_count(n, c->options->epoch, &iso) ? append_text(to, normal_text(&iso), err)
+                                                           : refuse(c, text, "", err);
     if (text.size == 8 && n->digits == 8) {
         const char *d = text.data;
         char spaced[] = {d[0], d[1], d[2], d[3], '-', d[4], d[5], '-', d[6], d[7]};
         span date = {spaced, sizeof spaced};
-        if (read_moment(date, DAY_FIRST, &m)) return append_text(to, date, err);
+        if (read_datetime(date, DAY_FIRST, &m)) return append_text(to, date, err);
     }
     return FAIL(err, AMBIGUOUS,
                 "'%s' is a number where a date belongs. Say what it counts with --epoch d, s, ms, "
@@ -152,26 +153,26 @@ static upw_status convert_count(const converter *c, upw_builder *to, const numer
                 excerpt(text).text);
 }
 
-static upw_status convert_odd_moment(const converter *c, upw_builder *to, span text,
-                                     upw_error *err) {
+static upw_status convert_unusual_datetime(const converter *c, upw_builder *to, span text,
+                                           upw_error *err) {
     numeral n;
     if (is_numeral(text, &n)) return convert_count(c, to, &n, text, err);
-    respelling meanings[CONVENTIONS];
+    normal_form meanings[CONVENTIONS];
     bool fits[CONVENTIONS];
     for (convention by = 0; by < CONVENTIONS; by++) {
-        moment m;
-        fits[by] = read_moment(text, by, &m);
+        datetime m;
+        fits[by] = read_datetime(text, by, &m);
         if (!fits[by]) continue;
         if (m.short_year && c->options->date_order == UNSETTLED)
             return FAIL(err, AMBIGUOUS,
                         "'%s' has a year of two digits. With --date-order dmy or --date-order mdy "
                         "it is taken to come last, and to lie between 1969 and 2068",
                         excerpt(text).text);
-        respell_moment(&m, &meanings[by]);
+        normalize_datetime(&m, &meanings[by]);
     }
-    const respelling *meant;
+    const normal_form *meant;
     TRY(choose(c, text, meanings, fits, &meant, err));
-    if (meant) return append_text(to, respelt(meant), err);
+    if (meant) return append_text(to, normal_text(meant), err);
     return is_one_of(text, "nan") ? append_null(to, err) : append_text(to, text, err);
 }
 
@@ -196,7 +197,8 @@ static inline bool is_iso_here(const converter *c, span text) {
     return zoned == (c->guess >= READ_UTC_MICROS);
 }
 
-static upw_status convert_odd_bool(const converter *c, upw_builder *to, span text, upw_error *err) {
+static upw_status convert_unusual_bool(const converter *c, upw_builder *to, span text,
+                                       upw_error *err) {
     int index = word_index(text, "true|false|1|0|yes|no|t|f|y|n|on|off|1.0|0.0|wahr|falsch|vrai|"
                                  "faux|verdadero|falso");
     if (index < 0) return is_one_of(text, "nan") ? append_null(to, err) : refuse(c, text, "", err);
@@ -205,10 +207,10 @@ static upw_status convert_odd_bool(const converter *c, upw_builder *to, span tex
 
 static upw_status convert_time(const converter *c, upw_builder *to, span text, upw_error *err) {
     numeral n;
-    respelling iso;
+    normal_form iso;
     if (is_numeral(text, &n) && !n.has_point) return append_numeral(c, to, &n, text, err);
-    bool respells = c->type == UPW_TYPE_TIME && respell_time(text, &iso);
-    return append_text(to, respells ? respelt(&iso) : text, err);
+    bool is_time = c->type == UPW_TYPE_TIME && normalize_time(text, &iso);
+    return append_text(to, is_time ? normal_text(&iso) : text, err);
 }
 
 static upw_status convert_nested_text(const converter *c, upw_builder *to, span text,
@@ -223,28 +225,28 @@ static upw_status convert_nested_text(const converter *c, upw_builder *to, span 
 }
 
 __attribute__((noinline)) static bool allows_guess(const converter *c, const cell *value) {
-    unsigned readings = 0;
+    unsigned candidates = 0;
     for (convention by = 0; by < CONVENTIONS; by++)
         if (c->convention == by || c->convention == UNSETTLED)
-            readings |= cell_readings(*value, by);
-    return readings & c->guess;
+            candidates |= cell_candidates(*value, by);
+    return candidates & c->guess;
 }
 
 /* Kept apart, so that plain cells pay nothing for it. */
-__attribute__((noinline)) static upw_status convert_odd_cell(const converter *c, upw_builder *to,
-                                                             const cell *value, upw_error *err) {
+__attribute__((noinline)) static upw_status
+convert_unusual_cell(const converter *c, upw_builder *to, const cell *value, upw_error *err) {
     span text = span_trim(value->text);
     if (means_missing(text)) return append_null(to, err);
     if (c->child_count) return convert_nested_text(c, to, text, value->kind, err);
     if (c->guess && !allows_guess(c, value)) return refuse_guess(c, text, err);
     switch (c->type) {
-    case UPW_TYPE_BOOL: return convert_odd_bool(c, to, text, err);
+    case UPW_TYPE_BOOL: return convert_unusual_bool(c, to, text, err);
     case UPW_TYPE_INT:
     case UPW_TYPE_UINT:
     case UPW_TYPE_FLOAT:
-    case UPW_TYPE_DECIMAL: return convert_odd_number(c, to, text, err);
+    case UPW_TYPE_DECIMAL: return convert_unusual_number(c, to, text, err);
     case UPW_TYPE_DATE:
-    case UPW_TYPE_TIMESTAMP: return convert_odd_moment(c, to, text, err);
+    case UPW_TYPE_TIMESTAMP: return convert_unusual_datetime(c, to, text, err);
     case UPW_TYPE_TIME:
     case UPW_TYPE_DURATION: return convert_time(c, to, text, err);
     default: return refuse(c, text, "", err);
@@ -307,13 +309,13 @@ static upw_status convert_number(const converter *c, upw_builder *to, const cell
     numeral n;
     if (is_numeral(value->text, &n) && is_plain_here(c, &n, value->kind))
         return append_numeral(c, to, &n, value->text, err);
-    return convert_odd_cell(c, to, value, err);
+    return convert_unusual_cell(c, to, value, err);
 }
 
-static upw_status convert_moment(const converter *c, upw_builder *to, const cell *value,
-                                 upw_error *err) {
+static upw_status convert_datetime(const converter *c, upw_builder *to, const cell *value,
+                                   upw_error *err) {
     if (is_iso_here(c, value->text) && append_text(to, value->text, err) == UPW_OK) return UPW_OK;
-    return convert_odd_cell(c, to, value, err);
+    return convert_unusual_cell(c, to, value, err);
 }
 
 static upw_status convert_bool(const converter *c, upw_builder *to, const cell *value,
@@ -327,7 +329,7 @@ static upw_status convert_bool(const converter *c, upw_builder *to, const cell *
         memcpy(&wanted, truth ? "true" : "alse", 4);
         if ((letters | 0x20202020) == wanted) return append_bool(to, truth, err);
     }
-    return convert_odd_cell(c, to, value, err);
+    return convert_unusual_cell(c, to, value, err);
 }
 
 static cell_function *function_for(const upw_field *field) {
@@ -338,7 +340,7 @@ static cell_function *function_for(const upw_field *field) {
     if (type == UPW_TYPE_BINARY) return convert_binary;
     if (type == UPW_TYPE_BOOL) return convert_bool;
     if (type >= UPW_TYPE_INT && type <= UPW_TYPE_DECIMAL) return convert_number;
-    return holds_moments(type) ? convert_moment : convert_odd_cell;
+    return holds_dates(type) ? convert_datetime : convert_unusual_cell;
 }
 
 /* A struct may be written as a list too, as the entries of a map often are. */
@@ -428,10 +430,10 @@ upw_status convert_json(const converter *c, upw_builder *to, json_scanner *j, up
     return kept_as_text ? append_text(to, text, err) : refuse(c, text, "", err);
 }
 
-void converter_init(converter *c, const upw_field *field, const survey *s, const finding *seen,
-                    bool tentative) {
+void converter_init(converter *c, const upw_field *field, const survey *s,
+                    const column_profile *seen, bool tentative) {
     upw_type type = upw_field_type(field);
-    unsigned reading = seen ? seen->reading : 0;
+    unsigned chosen = seen ? seen->chosen : 0;
     const char *null_word = s->options->null_word;
     *c = (converter){
         .convert = function_for(field),
@@ -441,13 +443,12 @@ void converter_init(converter *c, const upw_field *field, const survey *s, const
         .type = type,
         .width = upw_field_width(field),
         .options = s->options,
-        .convention =
-            holds_moments(type) ? survey_date_order(s, seen) : survey_decimal_mark(s, seen),
+        .convention = holds_dates(type) ? survey_date_order(s, seen) : survey_decimal_mark(s, seen),
         .assumes_point = !s->expects_commas,
-        .inferred = reading != 0,
+        .inferred = chosen != 0,
         .in_key = is_key_column(s->options, field, span_of(upw_field_name(field))),
         .tentative = tentative,
-        .guess = tentative && reading != READ_TEXT ? reading : 0,
+        .guess = tentative && chosen != READ_TEXT ? chosen : 0,
         .child_count = upw_field_child_count(field),
     };
     c->awaited_sign = c->guess ? survey_awaited_sign(s, seen) : VERSION_IMPOSSIBLE;
@@ -456,7 +457,7 @@ void converter_init(converter *c, const upw_field *field, const survey *s, const
     if (c->child_count) c->children = allocate(c->child_count, sizeof *c->children);
     for (size_t i = 0; i < c->child_count; i++) {
         const upw_field *child = upw_field_child(field, i);
-        const finding *part = seen ? seen->items : NULL;
+        const column_profile *part = seen ? seen->items : NULL;
         if (type == UPW_TYPE_STRUCT) part = survey_find(seen, upw_field_name(child));
         converter_init(&c->children[i], child, s, part, tentative);
     }

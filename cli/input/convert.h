@@ -21,17 +21,19 @@ struct converter {
     bool assumes_point; /* While unsettled, 1.234 is a little more than 1. */
     bool inferred;
     bool in_key; /* For a column. */
-    /* The survey saw just the first rows, and a cell that would have changed it must fail. */
+    /* Say that the survey saw only the first rows, and guessed integers. A later "007" must fail
+     * rather than be stored as 7, so that the whole file is surveyed and the column becomes text.
+     */
     bool tentative;
-    unsigned guess;            /* The reading to hold each cell to, or 0. */
+    unsigned guess;            /* The candidate that each cell must have, or 0. */
     version_sign awaited_sign; /* With a guess: a numeral that shows this may overturn it. */
     converter *children;
     size_t child_count;
 };
 
 /* `seen` is what the survey found of the field, or NULL. It is borrowed. */
-void converter_init(converter *c, const upw_field *field, const survey *s, const finding *seen,
-                    bool tentative);
+void converter_init(converter *c, const upw_field *field, const survey *s,
+                    const column_profile *seen, bool tentative);
 void converter_free(converter *c);
 /* The child of that name, or NO_COLUMN. It tries `likely` first. */
 size_t converter_find(const converter *c, span name, size_t likely);

@@ -63,7 +63,7 @@ static span take_part(span *text) {
     return part;
 }
 
-static bool take_date(span *text, convention order, moment *m) {
+static bool take_date(span *text, convention order, datetime *m) {
     span first = take_part(text), gap = take_while(text, is_separator);
     span second = take_part(text), second_gap = take_while(text, is_separator);
     span third = take_part(text);
@@ -88,7 +88,7 @@ static bool take_date(span *text, convention order, moment *m) {
            m->day <= days_in(m->year, m->month);
 }
 
-static bool take_time(span *text, moment *m) {
+static bool take_time(span *text, datetime *m) {
     m->has_time = true;
     m->hour = take_number(text, 1, 2);
     m->minute = take_any(text, ":") ? take_number(text, 2, 2) : -1;
@@ -105,7 +105,7 @@ static bool take_time(span *text, moment *m) {
            m->second < 60 && m->fraction.size <= 9;
 }
 
-static bool read_zone(span text, moment *m) {
+static bool read_zone(span text, datetime *m) {
     if (take_word(&text, "z|utc|gmt") >= 0) m->zone = span_of("Z");
     text = span_trim(text);
     if (text.size == 0) return true;
@@ -117,8 +117,8 @@ static bool read_zone(span text, moment *m) {
     return hours >= 0 && hours < 24 && minutes >= 0 && minutes < 60;
 }
 
-bool read_moment(span text, convention order, moment *out) {
-    *out = (moment){.fraction = span_of(""), .zone = span_of("")};
+bool read_datetime(span text, convention order, datetime *out) {
+    *out = (datetime){.fraction = span_of(""), .zone = span_of("")};
     if (text.size < 6 || text.size > 64) return false;
     if (is_letter(text.data[0]) && take_word(&text, WEEKDAYS) >= 0) take_while(&text, is_separator);
     if (!take_date(&text, order, out)) return false;
@@ -128,22 +128,22 @@ bool read_moment(span text, convention order, moment *out) {
     return take_time(&text, out) && read_zone(text, out);
 }
 
-static void put_time(const moment *m, const char *before, respelling *out) {
+static void put_time(const datetime *m, const char *before, normal_form *out) {
     out->size += (size_t)snprintf(out->text + out->size, sizeof out->text - out->size,
                                   "%s%02d:%02d:%02d%s%.*s%.*s", before, m->hour, m->minute,
                                   m->second, m->fraction.size ? "." : "", (int)m->fraction.size,
                                   m->fraction.data, (int)m->zone.size, m->zone.data);
 }
 
-void respell_moment(const moment *m, respelling *out) {
+void normalize_datetime(const datetime *m, normal_form *out) {
     out->doubtful = m->short_year;
     out->size =
         (size_t)snprintf(out->text, sizeof out->text, "%04d-%02d-%02d", m->year, m->month, m->day);
     if (m->has_time) put_time(m, "T", out);
 }
 
-bool respell_time(span text, respelling *out) {
-    moment m = {.fraction = span_of(""), .zone = span_of("")};
+bool normalize_time(span text, normal_form *out) {
+    datetime m = {.fraction = span_of(""), .zone = span_of("")};
     if (!take_time(&text, &m) || text.size) return false;
     out->size = 0;
     put_time(&m, "", out);
@@ -165,7 +165,7 @@ static bool count_nanos(const numeral *count, epoch_unit unit, __int128 *out) {
     return true;
 }
 
-bool respell_count(const numeral *count, epoch_unit unit, respelling *out) {
+bool normalize_count(const numeral *count, epoch_unit unit, normal_form *out) {
     const int second = 1000000000;
     __int128 nanos;
     if (!count_nanos(count, unit, &nanos)) return false;
@@ -179,10 +179,10 @@ bool respell_count(const numeral *count, epoch_unit unit, respelling *out) {
     snprintf(fraction, sizeof fraction, "%09d", within);
     /* Seconds since 1970 name an instant. Days name a date or a time on the column's own clock. */
     bool is_instant = unit != EPOCH_DAYS && unit != EPOCH_SPREADSHEET;
-    moment m = {
+    datetime m = {
         civil.tm_year + 1900, civil.tm_mon + 1, civil.tm_mday,     civil.tm_hour,
         civil.tm_min,         civil.tm_sec,     span_of(fraction), span_of(is_instant ? "Z" : ""),
         .has_time = true};
-    respell_moment(&m, out);
+    normalize_datetime(&m, out);
     return true;
 }

@@ -1,23 +1,23 @@
-/* The ways in which people write dates and times. Each is respelt as ISO 8601. */
+/* The ways in which people write dates and times. Each is normalised to ISO 8601. */
 #ifndef UPW_CLI_DATES_H
 #define UPW_CLI_DATES_H
 
 #include "input/numbers.h"
 
-typedef struct moment {
+typedef struct datetime {
     int year, month, day, hour, minute, second;
     span fraction; /* The digits after the seconds' point. */
     span zone;     /* Z or an offset; empty if there is none. */
     bool has_time;
     bool short_year; /* Two digits, taken as 1969 to 2068. */
-} moment;
+} datetime;
 
 /* 2026-03-04, 2026/3/4, 4.3.2026, 4/3/2026, 4 Mar 2026 or Wed, March 4th, 2026, and then perhaps a
  * time. `order` matters for two numbers before a year, with slashes or hyphens. */
-bool read_moment(span text, convention order, moment *out);
-void respell_moment(const moment *m, respelling *out);
+bool read_datetime(span text, convention order, datetime *out);
+void normalize_datetime(const datetime *m, normal_form *out);
 /* 9:30, 21:30:05.25 or 9:30 PM. */
-bool respell_time(span text, respelling *out);
+bool normalize_time(span text, normal_form *out);
 
 /* What a number in a date column counts, in the order of EPOCH_UNITS. */
 #define EPOCH_UNITS "d|s|ms|us|ns|excel"
@@ -31,6 +31,6 @@ typedef enum {
     EPOCH_SPREADSHEET,
 } epoch_unit;
 
-bool respell_count(const numeral *count, epoch_unit unit, respelling *out);
+bool normalize_count(const numeral *count, epoch_unit unit, normal_form *out);
 
 #endif

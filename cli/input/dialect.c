@@ -3,16 +3,16 @@
 #include <inttypes.h>
 #include <utf8proc.h>
 
+#include "input/candidates.h"
 #include "input/changes.h"
 #include "input/json.h"
 #include "input/names.h"
-#include "input/readings.h"
 #include "output/csv_text.h"
 
 enum { SAMPLE_RECORDS = 64 };
 
 /* One of the first records, as some delimiter splits it. */
-typedef struct outline {
+typedef struct sampled_record {
     span text;
     uint64_t line;
     splitter before, after;
@@ -21,10 +21,10 @@ typedef struct outline {
     size_t values;  /* Fields that are numbers, dates or the like. */
     size_t matches; /* Fields that name one of the table's columns. */
     bool all_quoted;
-} outline;
+} sampled_record;
 
 typedef struct sample {
-    outline records[SAMPLE_RECORDS];
+    sampled_record records[SAMPLE_RECORDS];
     size_t count;
     size_t usual_width, usual_count; /* The commonest width above 1, and its records. */
     size_t most_matches;
@@ -81,7 +81,7 @@ static record_layout json_layout(span text) {
                : LAYOUT_JSON_LINES;
 }
 
-static void describe(const detection *d, outline *o) {
+static void describe(const detection *d, sampled_record *o) {
     o->width = d->fields.count;
     o->filled = csv_filled(&d->fields);
     o->all_quoted = true;
@@ -90,7 +90,7 @@ static void describe(const detection *d, outline *o) {
         o->all_quoted &= c.kind == CELL_QUOTED;
         if (c.text.size == 0) continue;
         o->values +=
-            (cell_readings(c, DECIMAL_POINT) | cell_readings(c, DECIMAL_COMMA)) != READ_TEXT;
+            (cell_candidates(c, DECIMAL_POINT) | cell_candidates(c, DECIMAL_COMMA)) != READ_TEXT;
         /* The first few fields tell enough, and keep a wide file from costing its width squared. */
         if (!d->columns || i >= SAMPLE_RECORDS) continue;
         o->matches += find_column(d->columns, span_trim(csv_without_guard(c.text))) != NO_COLUMN ||
@@ -101,7 +101,7 @@ static void describe(const detection *d, outline *o) {
 static void take_sample(detection *d, splitter s, sample *out) {
     *out = (sample){0};
     for (record r; out->count < SAMPLE_RECORDS;) {
-        outline o = {.before = s};
+        sampled_record o = {.before = s};
         if (!split_next(&s, d->head, d->at_end, &r)) break;
         o.text = record_text(d->head, &r);
         o.line = r.line;
@@ -139,7 +139,7 @@ static size_t header_by_names(const sample *s) {
 /* A title, details of an export or a row of group names: it has far fewer fields than a row, or
  * fewer and then a gap. */
 static bool is_preamble(const sample *s, size_t i, size_t usual_filled) {
-    const outline *o = &s->records[i];
+    const sampled_record *o = &s->records[i];
     bool gap = false;
     for (size_t j = i; j + 1 < s->count && !gap && s->records[j].filled < usual_filled; j++)
         gap = s->records[j + 1].line > s->records[j].after.line + 1;
@@ -155,7 +155,7 @@ static size_t header_by_shape(const sample *s) {
         if (s->records[i].width == s->usual_width)
             usual_filled = MAX(usual_filled, s->records[i].filled);
     while (first + 1 < s->count && is_preamble(s, first, usual_filled)) first++;
-    const outline *header = &s->records[first];
+    const sampled_record *header = &s->records[first];
     bool apart = first && header->line > s->records[first - 1].after.line + 1;
     /* Nothing but values below it, or a gap above, shows that it is no row of data itself. */
     bool distinct = first + 1 < s->count && header->values < s->records[first + 1].values &&
@@ -218,7 +218,8 @@ static void add_numbered_name(text_list *names, size_t number) {
 }
 
 /* Inference names the unnamed, but for those at the end, which a stray delimiter makes. */
-static upw_status take_names(detection *d, const outline *header, dialect *out, upw_error *err) {
+static upw_status take_names(detection *d, const sampled_record *header, dialect *out,
+                             upw_error *err) {
     if (!is_sound_text(header->text))
         return INVALID(err, "this is not CSV, TSV, JSON or Arrow, or needs --encoding");
     TRY(split_fields(&out->start, header->text, 0, &d->fields, err));
@@ -247,7 +248,7 @@ static void name_by_position(const detection *d, size_t width, dialect *out) {
     }
 }
 
-static upw_status refuse_headless(const detection *d, const outline *first, upw_error *err) {
+static upw_status refuse_headless(const detection *d, const sampled_record *first, upw_error *err) {
     span start = span_trim(first->text);
     if (span_starts(start, "<"))
         return INVALID(err, "this is XML or HTML. If it is a spreadsheet, save it as CSV");
@@ -265,7 +266,7 @@ static upw_status refuse_headless(const detection *d, const outline *first, upw_
 
 static void study_rows(detection *d, const sample *s, size_t first_row, dialect *out) {
     if (first_row == 0 || first_row == s->count) return;
-    const outline *header = &s->records[first_row - 1];
+    const sampled_record *header = &s->records[first_row - 1];
     out->quotes_all = header->width > 1 && !out->own_export;
     for (size_t i = first_row - 1; i < s->count; i++) out->quotes_all &= s->records[i].all_quoted;
     upw_error ignored;
@@ -276,7 +277,7 @@ static void study_rows(detection *d, const sample *s, size_t first_row, dialect 
                     scan_numeral(d->fields.cells[0].text, &n);
 }
 
-static bool has_needless_quotes(detection *d, const outline *o) {
+static bool has_needless_quotes(detection *d, const sampled_record *o) {
     upw_error ignored;
     if (split_fields(&o->before, o->text, 0, &d->fields, &ignored) != UPW_OK) return false;
     for (const cell *c = d->fields.cells; c < d->fields.cells + d->fields.count; c++)
@@ -286,7 +287,7 @@ static bool has_needless_quotes(detection *d, const outline *o) {
 
 /* Whether the first record is a signed header (output/csv_text.h). */
 static bool is_own_export(detection *d, const sample *s) {
-    const outline *header = &s->records[0];
+    const sampled_record *header = &s->records[0];
     upw_error ignored;
     if (header->before.delimiter != ',' || header->before.unquoted ||
         split_fields(&header->before, header->text, 0, &d->fields, &ignored) != UPW_OK)
@@ -310,7 +311,7 @@ static upw_status read_header(detection *d, const sample *s, dialect *out, upw_e
         return d->at_end ? UPW_OK : INVALID(err, "there is no whole line near the start");
     const input_options *options = d->options;
     size_t index = options->header_line || options->no_header ? 0 : find_header(s);
-    const outline *header = &s->records[index];
+    const sampled_record *header = &s->records[index];
     bool headless = d->columns ? header->matches == 0 && header->width <= SAMPLE_RECORDS
                                : header->filled && header->values == header->filled;
     /* In a bare list of keys, one that spells the column's name is still a key. */

@@ -55,7 +55,7 @@ static upw_status refresh_columns(feed *f, upw_error *err) {
     TRY(upw_refresh(f->table, err));
     TRY(upw_table_schema(f->table, &all, err));
     upw_status rc = f->options->keys_only ? key_schema(all, &key, err) : UPW_OK;
-    if (rc == UPW_OK) history_add(&f->history, key ? key : all);
+    if (rc == UPW_OK) schema_history_add(&f->history, key ? key : all);
     upw_schema_free(key);
     upw_schema_free(all);
     return rc;
@@ -63,9 +63,9 @@ static upw_status refresh_columns(feed *f, upw_error *err) {
 
 /* Takes over an inferred schema, in place of an earlier guess. */
 static void adopt_schema(feed *f, upw_schema *schema) {
-    history_free(f->history);
+    schema_history_free(f->history);
     f->history = NULL;
-    history_add(&f->history, schema);
+    schema_history_add(&f->history, schema);
     upw_schema_free(schema);
 }
 
@@ -206,7 +206,7 @@ upw_status feed_open(const char *path, const input_options *options, const upw_s
                      upw_table *table, bool streamed, feed **out, upw_error *err) {
     feed *f = allocate(1, sizeof *f);
     *f = (feed){path, options, table, .infers = !schema};
-    if (schema) history_add(&f->history, schema);
+    if (schema) schema_history_add(&f->history, schema);
     upw_status rc = name_file(f, open_content(f, streamed, err), err);
     if (rc == UPW_OK)
         *out = f;
@@ -223,7 +223,7 @@ void feed_close(feed *f) {
     dialect_free(&f->dialect);
     buffer_free(&f->reader.text);
     source_close(f->source);
-    history_free(f->history);
+    schema_history_free(f->history);
     buffer_free(&f->renamed);
     free(f);
 }
@@ -236,10 +236,10 @@ static upw_status parse_arrow(feed *f, upw_error *err) {
     TRY(arrow_input_next(&f->arrow, &f->ready, &f->ended, err));
     if (f->arrow.is_cut_off && !f->repeating)
         warn("%s: the Arrow stream has no end marker, so rows may be missing", feed_name(f));
-    if (f->reader.streamed && f->ready.pieces.first) TRY(refresh_columns(f, err));
+    if (f->reader.streamed && f->ready.batches.first) TRY(refresh_columns(f, err));
     bool changed;
-    for (piece *p = f->ready.pieces.first; p && !f->infers; p = p->next)
-        TRY(piece_fit(p, f->history, f->options->ignore_unknown_columns, &changed, err));
+    for (input_batch *p = f->ready.batches.first; p && !f->infers; p = p->next)
+        TRY(input_batch_fit(p, f->history, f->options->ignore_unknown_columns, &changed, err));
     return UPW_OK;
 }
 
@@ -271,17 +271,17 @@ static upw_status parse_more(feed *f, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status feed_next(feed *f, piece **out, upw_error *err) {
+upw_status feed_next(feed *f, input_batch **out, upw_error *err) {
     TRY(check_interrupt(err));
-    while (!f->ready.pieces.first && !f->ended) TRY(name_file(f, parse_more(f, err), err));
-    *out = pieces_take(&f->ready.pieces);
+    while (!f->ready.batches.first && !f->ended) TRY(name_file(f, parse_more(f, err), err));
+    *out = batch_queue_pop(&f->ready.batches);
     return UPW_OK;
 }
 
-upw_status feed_refit(feed *f, piece *p, bool *changed, upw_error *err) {
+upw_status feed_refit(feed *f, input_batch *p, bool *changed, upw_error *err) {
     *changed = false;
     TRY(refresh_columns(f, err));
-    return f->history->earlier ? piece_fit(p, f->history, false, changed, err) : UPW_OK;
+    return f->history->earlier ? input_batch_fit(p, f->history, false, changed, err) : UPW_OK;
 }
 
 bool feed_may_recover(const feed *f, upw_status failure) {

@@ -11,7 +11,7 @@ static size_t most_kept_bytes(void) {
     return setting ? strtoull(setting, NULL, 10) : 256 << 20;
 }
 
-static upw_status write_piece(const load *l, const piece *p, bool check_only,
+static upw_status write_batch(const load *l, const input_batch *p, bool check_only,
                               upw_write_result *result, upw_error *err) {
     upw_write_options options = l->write;
     options.check_only |= check_only;
@@ -27,13 +27,13 @@ static upw_status write_piece(const load *l, const piece *p, bool check_only,
     }
 }
 
-static upw_status write_counting(load *l, const feed *f, const piece *p, bool check_only,
+static upw_status write_counting(load *l, const feed *f, const input_batch *p, bool check_only,
                                  upw_error *err) {
     upw_write_result result = {.struct_size = sizeof result};
     uint64_t live = 0;
     if (l->action == LOAD_DELETE && !check_only && shows_summaries())
         TRY(count_live_keys(l->table, feed_schema(f), p->rows, &live, err));
-    TRY(write_piece(l, p, check_only, &result, err));
+    TRY(write_batch(l, p, check_only, &result, err));
     if (check_only) return UPW_OK;
     l->rows += upw_batch_rows(p->rows);
     l->inserted += result.inserted;
@@ -42,8 +42,9 @@ static upw_status write_counting(load *l, const feed *f, const piece *p, bool ch
     return UPW_OK;
 }
 
-/* The table may have been altered since the piece was parsed. */
-static upw_status write_or_refit(load *l, feed *f, piece *p, bool check_only, upw_error *err) {
+/* The table may have been altered since the batch was parsed. */
+static upw_status write_or_refit(load *l, feed *f, input_batch *p, bool check_only,
+                                 upw_error *err) {
     for (;;) {
         upw_status rc = write_counting(l, f, p, check_only, err);
         upw_error ignored;
@@ -53,12 +54,12 @@ static upw_status write_or_refit(load *l, feed *f, piece *p, bool check_only, up
     }
 }
 
-static upw_status check_rows(const load *l, const piece *p, size_t start, size_t count,
+static upw_status check_rows(const load *l, const input_batch *p, size_t start, size_t count,
                              upw_error *err) {
-    piece *part;
-    TRY(piece_cut(p, start, count, NULL, 0, &part, err));
-    upw_status rc = write_piece(l, part, true, NULL, err);
-    piece_free(part);
+    input_batch *part;
+    TRY(input_batch_slice(p, start, count, NULL, 0, &part, err));
+    upw_status rc = write_batch(l, part, true, NULL, err);
+    input_batch_free(part);
     return rc;
 }
 
@@ -76,8 +77,8 @@ static void drop_row_number(upw_error *err) {
 
 /* Finds by halving the rows that the table refuses. It fails at the first, unless bad rows are to
  * be skipped; then it marks them. */
-static upw_status find_bad_rows(const load *l, feed *f, const piece *p, size_t start, size_t count,
-                                bool *bad, upw_error *err) {
+static upw_status find_bad_rows(const load *l, feed *f, const input_batch *p, size_t start,
+                                size_t count, bool *bad, upw_error *err) {
     upw_status rc = check_rows(l, p, start, count, err);
     if (rc != UPW_INVALID) return rc;
     if (count > 1) {
@@ -92,20 +93,22 @@ static upw_status find_bad_rows(const load *l, feed *f, const piece *p, size_t s
     return UPW_OK;
 }
 
-static upw_status cut_good_rows(const piece *p, const bool *bad, piece_queue *out, upw_error *err) {
+static upw_status cut_good_rows(const input_batch *p, const bool *bad, batch_queue *out,
+                                upw_error *err) {
     size_t rows = upw_batch_rows(p->rows);
     for (size_t start = 0, end; start < rows; start = end + 1) {
         for (end = start; end < rows && !bad[end];) end++;
         if (end == start) continue;
-        piece *good;
-        TRY(piece_cut(p, start, end - start, NULL, 0, &good, err));
-        pieces_add(out, good);
+        input_batch *good;
+        TRY(input_batch_slice(p, start, end - start, NULL, 0, &good, err));
+        batch_queue_push(out, good);
     }
     return UPW_OK;
 }
 
-/* For a piece that was refused, as `err` says: names the line, or gives what can be saved. */
-static upw_status sift(const load *l, feed *f, const piece *p, piece_queue *out, upw_error *err) {
+/* For a batch that was refused, as `err` says: names the line, or gives what can be saved. */
+static upw_status isolate_bad_rows(const load *l, feed *f, const input_batch *p, batch_queue *out,
+                                   upw_error *err) {
     upw_error refusal = *err;
     size_t rows = upw_batch_rows(p->rows);
     bool *bad = allocate(rows, sizeof *bad);
@@ -129,42 +132,42 @@ static upw_status acknowledge(load *l, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status commit(load *l, feed *f, piece *p, upw_error *err) {
+static upw_status commit(load *l, feed *f, input_batch *p, upw_error *err) {
     TRY(check_interrupt(err));
     TRY(write_or_refit(l, f, p, false, err));
     if (l->keyed) repeats_add(&l->repeats, l->keyed, p->rows, p->lines);
     return l->ack ? acknowledge(l, err) : UPW_OK;
 }
 
-static upw_status commit_queue(load *l, feed *f, piece_queue *queue, upw_error *err) {
+static upw_status commit_queue(load *l, feed *f, batch_queue *queue, upw_error *err) {
     uint64_t total = 0, first = l->rows;
-    for (const piece *p = queue->first; p; p = p->next) total += upw_batch_rows(p->rows);
+    for (const input_batch *p = queue->first; p; p = p->next) total += upw_batch_rows(p->rows);
     upw_status rc = UPW_OK;
-    for (piece *p; rc == UPW_OK && (p = pieces_take(queue));) {
+    for (input_batch *p; rc == UPW_OK && (p = batch_queue_pop(queue));) {
         rc = commit(l, f, p, err);
-        piece_free(p);
+        input_batch_free(p);
         progress_update(l->rows - first, total);
     }
     return rc;
 }
 
-static upw_status commit_or_sift(load *l, feed *f, piece *p, upw_error *err) {
+static upw_status commit_good_rows(load *l, feed *f, input_batch *p, upw_error *err) {
     upw_status rc = commit(l, f, p, err);
     if (rc != UPW_INVALID) return rc;
-    piece_queue good = {0};
-    rc = sift(l, f, p, &good, err);
-    for (piece *part = good.first; part && rc == UPW_OK; part = part->next)
+    batch_queue good = {0};
+    rc = isolate_bad_rows(l, f, p, &good, err);
+    for (input_batch *part = good.first; part && rc == UPW_OK; part = part->next)
         rc = commit(l, f, part, err);
-    pieces_free(&good);
+    batch_queue_free(&good);
     return rc;
 }
 
 upw_status load_as_read(load *l, feed *f, upw_error *err) {
     progress_start("Loading", feed_is_streamed(f) ? PROGRESS_ROWS : PROGRESS_BYTES);
     upw_status rc;
-    for (piece *p; (rc = feed_next(f, &p, err)) == UPW_OK && p;) {
-        rc = commit_or_sift(l, f, p, err);
-        piece_free(p);
+    for (input_batch *p; (rc = feed_next(f, &p, err)) == UPW_OK && p;) {
+        rc = commit_good_rows(l, f, p, err);
+        input_batch_free(p);
         if (rc != UPW_OK) break;
         feed_show_progress(f, l->rows);
     }
@@ -173,23 +176,23 @@ upw_status load_as_read(load *l, feed *f, upw_error *err) {
 }
 
 /* Keeps the rows in `kept` if they all fit there. */
-static upw_status check_feed(load *l, feed *f, piece_queue *kept, bool *all_kept, upw_error *err) {
+static upw_status check_feed(load *l, feed *f, batch_queue *kept, bool *all_kept, upw_error *err) {
     size_t bytes = 0, most_bytes = most_kept_bytes();
     progress_start("Checking", PROGRESS_BYTES);
     upw_status rc;
-    for (piece *p; (rc = feed_next(f, &p, err)) == UPW_OK && p;) {
-        enum { PIECE_OVERHEAD_BYTES = 2048 };
+    for (input_batch *p; (rc = feed_next(f, &p, err)) == UPW_OK && p;) {
+        enum { BATCH_OVERHEAD_BYTES = 2048 };
         bytes += upw_batch_bytes(p->rows) + upw_batch_rows(p->rows) * sizeof *p->lines +
-                 PIECE_OVERHEAD_BYTES;
+                 BATCH_OVERHEAD_BYTES;
         rc = write_or_refit(l, f, p, true, err);
         if (rc == UPW_OK) {
-            pieces_add(kept, p);
+            batch_queue_push(kept, p);
         } else {
-            if (rc == UPW_INVALID) rc = sift(l, f, p, kept, err);
-            piece_free(p);
+            if (rc == UPW_INVALID) rc = isolate_bad_rows(l, f, p, kept, err);
+            input_batch_free(p);
         }
         if (rc != UPW_OK) break;
-        if (bytes > most_bytes) pieces_free(kept);
+        if (bytes > most_bytes) batch_queue_free(kept);
         feed_show_progress(f, 0);
     }
     progress_end();
@@ -198,11 +201,11 @@ static upw_status check_feed(load *l, feed *f, piece_queue *kept, bool *all_kept
 }
 
 static upw_status load_checked(load *l, feed *f, upw_error *err) {
-    piece_queue kept = {0};
+    batch_queue kept = {0};
     bool all_kept;
     upw_status rc = check_feed(l, f, &kept, &all_kept, err);
     if (feed_may_recover(f, rc)) {
-        pieces_free(&kept);
+        batch_queue_free(&kept);
         CHECK(feed_reconsider(f, err));
         rc = check_feed(l, f, &kept, &all_kept, err);
     }
@@ -216,7 +219,7 @@ static upw_status load_checked(load *l, feed *f, upw_error *err) {
         rc = load_as_read(l, f, err);
     }
 done:
-    pieces_free(&kept);
+    batch_queue_free(&kept);
     return rc;
 }
 
@@ -246,10 +249,10 @@ void load_tell_repeats(const load *l, feed *f, const upw_schema *schema) {
     /* The rows are in the table, so a failure here costs only the line numbers. */
     upw_error ignored;
     upw_status rc = feed_restart(f, &ignored);
-    for (piece *p; rc == UPW_OK && again.repeats.count < MIN(l->repeated, TOLD_REPEATS) &&
-                   feed_next(f, &p, &ignored) == UPW_OK && p;) {
-        rc = commit_or_sift(&again, f, p, &ignored);
-        piece_free(p);
+    for (input_batch *p; rc == UPW_OK && again.repeats.count < MIN(l->repeated, TOLD_REPEATS) &&
+                         feed_next(f, &p, &ignored) == UPW_OK && p;) {
+        rc = commit_good_rows(&again, f, p, &ignored);
+        input_batch_free(p);
     }
     warn_of_repeats(&again, f, l->repeated, true);
     repeats_free(&again.repeats);

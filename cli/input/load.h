@@ -28,7 +28,7 @@ typedef struct load {
     repeats repeats;
 } load;
 
-/* Commits each piece as it comes. */
+/* Commits each batch as it comes. */
 STATUS load_as_read(load *l, feed *f, upw_error *err);
 /* Standard input is committed as it comes. Any other file is checked whole first. */
 STATUS load_file(load *l, const char *path, const upw_schema *schema, upw_error *err);

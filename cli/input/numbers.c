@@ -22,7 +22,7 @@ static bool take(span *text, const char *prefix) {
     return true;
 }
 
-static size_t copy_digits(span *text, respelling *out) {
+static size_t copy_digits(span *text, normal_form *out) {
     size_t count = 0;
     for (; count < text->size && is_digit(text->data[count]); count++)
         out->text[out->size++] = text->data[count];
@@ -31,7 +31,7 @@ static size_t copy_digits(span *text, respelling *out) {
 }
 
 /* Takes the sign off either end, and says whether it is one that codes have too. */
-static bool copy_sign(span *text, respelling *out) {
+static bool copy_sign(span *text, normal_form *out) {
     char last = text->data[text->size - 1];
     bool minus = take(text, "-") || take(text, "\u2212");
     bool after = !minus && (last == '-' || (last == ')' && take(text, "(")));
@@ -44,7 +44,7 @@ static bool copy_sign(span *text, respelling *out) {
 }
 
 /* Groups have three digits, or two before the last in India. */
-static bool copy_whole_part(span *text, convention mark, respelling *out) {
+static bool copy_whole_part(span *text, convention mark, normal_form *out) {
     const char *const separators[] = {
         mark == DECIMAL_POINT ? "," : ".", " ", "\u00a0", "\u202f", "\u2009", "'", "\u2019"};
     bool zero = span_starts(*text, "0");
@@ -64,23 +64,23 @@ static bool copy_whole_part(span *text, convention mark, respelling *out) {
     return true;
 }
 
-bool respell_number(span text, convention mark, respelling *out) {
+bool normalize_number(span text, convention mark, normal_form *out) {
     out->size = 0;
     out->doubtful = false;
     if (text.size == 0 || text.size >= sizeof out->text) return false;
-    bool odd_sign = copy_sign(&text, out);
+    bool trailing_sign = copy_sign(&text, out);
     if (!copy_whole_part(&text, mark, out)) return false;
     if (take(&text, mark == DECIMAL_POINT ? "." : ",")) {
         out->text[out->size++] = '.';
         copy_digits(&text, out);
         out->doubtful = false;
     } else {
-        out->doubtful |= odd_sign;
+        out->doubtful |= trailing_sign;
     }
     if (text.size && lower(text.data[0]) != 'e') return false;
     memcpy(out->text + out->size, text.data, text.size);
     out->size += text.size;
     out->text[out->size] = '\0';
     numeral n;
-    return is_numeral(respelt(out), &n);
+    return is_numeral(normal_text(out), &n);
 }

@@ -73,20 +73,20 @@ static inline bool is_numeral(span text, numeral *n) {
 /* NaN and the infinities. */
 bool is_not_finite(span text);
 
-/* A number or a date, respelt as the library reads it. */
-typedef struct respelling {
+/* A number or a date, in the notation that the library reads. */
+typedef struct normal_form {
     char text[120];
     size_t size;
     /* The original might as well be a telephone number, an address or a code. */
     bool doubtful;
-} respelling;
+} normal_form;
 
-static inline span respelt(const respelling *r) {
+static inline span normal_text(const normal_form *r) {
     return (span){r->text, r->size};
 }
 
 /* Takes thousands separators, a plus, the typographic minus, a minus at the end and accountants'
  * brackets, and gives a numeral. */
-bool respell_number(span text, convention mark, respelling *out);
+bool normalize_number(span text, convention mark, normal_form *out);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct parser {
     size_t failed_column;
     uint64_t failed_line;
     /* The rows so far. */
-    piece *all;
+    input_batch *all;
     size_t rows;
 } parser;
 
@@ -31,7 +31,7 @@ static upw_status resolve(const parse_plan *plan, span name, size_t likely, size
         *out = OPERATION;
         return UPW_OK;
     }
-    *out = plan->history->earlier ? history_find(plan->history, name, likely)
+    *out = plan->history->earlier ? schema_history_find(plan->history, name, likely)
                                   : converter_find(&plan->row, name, likely);
     if (*out == DROPPED_COLUMN) {
         *out = NO_COLUMN;
@@ -216,7 +216,7 @@ static upw_status parse_records(parser *p, const chunk *c, parsed *out, upw_erro
     }
     if (p->rows == 0) return UPW_OK;
     TRY(upw_builder_finish(p->builder, &p->all->rows, err));
-    pieces_add(&out->pieces, p->all);
+    batch_queue_push(&out->batches, p->all);
     p->all = NULL;
     return UPW_OK;
 }
@@ -233,13 +233,13 @@ upw_status parse_chunk(const parse_plan *plan, const chunk *c, parsed *out, upw_
     upw_builder_free(p.builder);
     free(p.columns);
     free(p.given);
-    piece_free(p.all);
+    input_batch_free(p.all);
     csv_fields_free(&p.fields);
     buffer_free(&p.room);
     return rc;
 }
 
 void parsed_free(parsed *p) {
-    pieces_free(&p->pieces);
+    batch_queue_free(&p->batches);
     text_list_free(&p->skipped);
 }

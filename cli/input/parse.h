@@ -2,9 +2,9 @@
 #ifndef UPW_CLI_PARSE_H
 #define UPW_CLI_PARSE_H
 
+#include "input/batches.h"
 #include "input/convert.h"
 #include "input/dialect.h"
-#include "input/pieces.h"
 
 /* Threads share it. */
 typedef struct parse_plan {
@@ -25,7 +25,7 @@ void parse_plans_free(parse_plan *plans);
 
 /* Zeroed is empty. */
 typedef struct parsed {
-    piece_queue pieces;
+    batch_queue batches;
     text_list skipped; /* Why each bad row was. */
 } parsed;
 

@@ -3,18 +3,18 @@
 #ifndef UPW_CLI_SURVEY_H
 #define UPW_CLI_SURVEY_H
 
+#include "input/candidates.h"
 #include "input/json.h"
 #include "input/options.h"
-#include "input/readings.h"
 
-/* A column, or a part of one. */
-typedef struct finding {
+/* What the values of a column, or of a part of one, have shown so far. */
+typedef struct column_profile {
     char *name;
-    unsigned readings[CONVENTIONS]; /* That every cell allows. */
-    uint64_t numbers[CONVENTIONS];  /* Cells that are numbers by this convention alone. */
-    uint64_t dates[CONVENTIONS];    /* The same for dates. */
+    unsigned candidates[CONVENTIONS]; /* That every cell allows. */
+    uint64_t numbers[CONVENTIONS];    /* Cells that are numbers by this convention alone. */
+    uint64_t dates[CONVENTIONS];      /* The same for dates. */
     uint64_t typed_cells, text_cells;
-    phrase first_text;
+    short_text first_text;
     uint64_t first_text_line;
     bool has_null, has_more_than_no, has_short_year, has_not_finite;
     /* A bit for each whole part, modulo 64, that came in a numeral like 1.9, and in one like 1.10.
@@ -23,16 +23,16 @@ typedef struct finding {
     bool cannot_be_versions;
     char *new_name; /* Of its column, if a table cannot have `name`. */
     size_t fewest_items, most_items;
-    struct finding *items;
-    struct finding *members;
+    struct column_profile *items;
+    struct column_profile *members;
     size_t member_count, member_capacity, next_member;
-    unsigned reading; /* The one that survey_infer chose, or 0 for a declared type. */
-} finding;
+    unsigned chosen; /* The candidate that survey_infer chose, or 0 for a declared type. */
+} column_profile;
 
 typedef struct survey {
     const input_options *options;
     char delimiter; /* 0 for JSON. */
-    finding row;
+    column_profile row;
     const upw_field *columns; /* The table's, or NULL if they are to be inferred. */
     uint64_t line;            /* Of the row being observed. */
     bool in_deletion;         /* That row is a deletion. */
@@ -47,9 +47,9 @@ void survey_start(survey *s, const input_options *options, char delimiter);
 void survey_free(survey *s);
 
 /* Adds the member if it is new. NULL if there are too many. */
-finding *survey_member(finding *of, span name);
+column_profile *survey_member(column_profile *of, span name);
 /* NULL if there is none. `of` may be NULL. */
-const finding *survey_find(const finding *of, const char *name);
+const column_profile *survey_find(const column_profile *of, const char *name);
 /* There is a cell for each name. */
 void survey_delimited_row(survey *s, const text_list *names, const cell *cells);
 void survey_json_row(survey *s, span text);
@@ -62,10 +62,10 @@ void survey_tell_surprises(const survey *s, const char *path);
 
 /* The sign that one more numeral would have to show to make this column one of versions, or
  * VERSION_IMPOSSIBLE if none could. */
-version_sign survey_awaited_sign(const survey *s, const finding *column);
+version_sign survey_awaited_sign(const survey *s, const column_profile *column);
 
 /* `column` may be NULL. */
-convention survey_decimal_mark(const survey *s, const finding *column);
-convention survey_date_order(const survey *s, const finding *column);
+convention survey_decimal_mark(const survey *s, const column_profile *column);
+convention survey_date_order(const survey *s, const column_profile *column);
 
 #endif

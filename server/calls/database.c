@@ -52,7 +52,8 @@ static upw_status create(request *r, const upw_create_options *options, bool *ma
     upw_table *table = NULL;
     TRY(upw_creation_begin(t->uri, upw_batch_schema(r->rows), options, &t->opening, &creation,
                            err));
-    /* That is quicker than waiting for it to lend its shards. */
+    /* An overwrite needs the shards that the open handle writes. Closing its writers frees them
+     * sooner than asking it to lend them. */
     upw_status rc = t->table && options->overwrite ? upw_close_writers(t->table, err) : UPW_OK;
     if (rc == UPW_OK) rc = upw_creation_commit(creation, &table, err);
     *made = upw_creation_takes_rows(creation);
@@ -73,8 +74,9 @@ upw_status call_create(request *r, upw_error *err) {
     options->rows = r->rows;
     bool made;
     upw_status rc = create(r, options, &made, err);
-    /* Clients look for the last two words. With exist_ok they would then open the table, so its
-     * refusal keeps the library's. */
+    /* Clients know a duplicate by the words "already exists". With exist_ok this status means that
+     * the columns differ, and on those words a client would open the table anyway. So that refusal
+     * keeps the library's message. */
     if (rc == UPW_EXISTS && !options->exist_ok)
         return FAIL(err, rc, "table '%s' already exists", r->lease->name);
     TRY(rc);

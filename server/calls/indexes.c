@@ -56,11 +56,11 @@ static json_t *describe_index(const json_t *index, const json_t *stats) {
     int type = word_index(span_of(text_at(index, "type")), "vector|text|scalar");
     const char *name = text_at(index, "name");
     const json_t *total = json_object_get(stats, "total");
-    json_int_t held = integer_at(json_object_get(total, "indexed_rows"), name);
+    json_int_t indexed = integer_at(json_object_get(total, "indexed_rows"), name);
     return json_pack("{ss s[o] ss sO* sI sI}", "index_name", name, "columns",
                      quoted(text_at(index, "column")), "index_type", types[MAX(type, 0)],
-                     "distance_type", json_object_get(index, "metric"), "num_indexed_rows", held,
-                     "num_unindexed_rows", integer_at(total, "rows") - held);
+                     "distance_type", json_object_get(index, "metric"), "num_indexed_rows", indexed,
+                     "num_unindexed_rows", integer_at(total, "rows") - indexed);
 }
 
 upw_status call_list_indexes(request *r, upw_error *err) {
@@ -85,7 +85,8 @@ upw_status call_index_stats(request *r, upw_error *err) {
     json_t *described = describe_index(index, stats);
     json_int_t left = integer_at(described, "num_unindexed_rows");
     if (left == 0 || left > MOST_ROWS_INDEXED_ON_REQUEST) return reply_json(r, described, err);
-    /* wait_for_index asks until none is left, and the background leaves a memtable's last few. */
+    /* A client's wait_for_index polls until no row is unindexed, but background indexing leaves a
+     * memtable's last few rows. The wait would never end, so those are indexed now. */
     json_decref(described);
     TRY(upw_wait_for_indexes(r->table, err));
     TRY(fetch_report(r, upw_stats, &stats, err));

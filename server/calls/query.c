@@ -11,7 +11,8 @@ static upw_status read_query(request *r, members *m, upw_query **out, upw_error 
     return request_choose_version(r, m, err);
 }
 
-/* Told this in these words, a client fuses a hybrid search by the key instead of by row ids. */
+/* For a hybrid search a client asks for row ids, which fresh rows lack. If the refusal has these
+ * words, the client tries again and fuses the results by the key. */
 static void explain_missing_row_ids(const request *r, upw_error *err) {
     upw_write_spec *spec = NULL;
     if (upw_get_write_spec(r->table, &spec, NULL) == UPW_OK && spec)

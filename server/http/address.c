@@ -39,8 +39,8 @@ bool address_is_loopback(const address *a) {
     return ntohl(a->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-phrase address_text(const address *a) {
-    phrase p;
+short_text address_text(const address *a) {
+    short_text p;
     char host[INET6_ADDRSTRLEN];
     if (a->any.sa_family == AF_INET6)
         snprintf(p.text, sizeof p.text, "[%s]:%u",

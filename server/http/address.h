@@ -17,7 +17,7 @@ STATUS address_parse(const char *text, address *out, upw_error *err);
 /* The part before the port. */
 bool address_parse_host(span written, uint16_t port, address *out);
 bool address_is_loopback(const address *a);
-phrase address_text(const address *a);
+short_text address_text(const address *a);
 /* Makes a listening socket. A port of 0 is replaced by the one that it got. */
 STATUS address_listen(address *a, int *out, upw_error *err);
 

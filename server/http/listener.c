@@ -8,7 +8,7 @@
 
 #include "http/caller.h"
 #include "http/connections.h"
-#include "http/library.h"
+#include "http/mhd.h"
 #include "routes.h"
 #include "terminal.h"
 
@@ -34,7 +34,7 @@ struct listener {
     bool accepting;
     connections connections;
     atomic_bool muted;
-    upw_error complaint; /* The library's first while it starts. */
+    upw_error complaint; /* libmicrohttpd's first error while it starts. */
 };
 
 /* One request and its reply. */
@@ -98,7 +98,7 @@ static upw_status check_caller(exchange *x, upw_error *err) {
     if (keys->count == 0) return check_without_keys(x, err);
     const char *key = header(x, "x-api-key"), *other = header(x, MHD_HTTP_HEADER_AUTHORIZATION);
     if (!key && other && strncasecmp(other, "Bearer ", 7) == 0) key = other + 7;
-    if (key && keys_accept(keys, key)) return UPW_OK;
+    if (key && api_keys_accept(keys, key)) return UPW_OK;
     return REFUSE(&x->request, 401, err, "%s",
                   key ? "the API key is wrong" : "the header x-api-key is missing");
 }
@@ -213,7 +213,7 @@ static enum MHD_Result respond(exchange *x) {
     return queued ? MHD_YES : MHD_NO;
 }
 
-/* ---- The library's callbacks ---- */
+/* ---- libmicrohttpd's callbacks ---- */
 
 static exchange *begin_exchange(listener *l, struct MHD_Connection *peer, const char *method) {
     exchange *x = allocate(1, sizeof *x);
@@ -265,7 +265,7 @@ static void on_completed(void *context, struct MHD_Connection *peer, void **stat
     l->options.service->metrics.requests--;
 }
 
-/* The path that the library decodes cannot tell %2F from a slash, and ends at %00. */
+/* The path that libmicrohttpd decodes cannot tell %2F from a slash, and ends at %00. */
 static void *on_target(void *context, const char *target, struct MHD_Connection *peer) {
     (void)context;
     connection *c = connection_of(peer);
@@ -289,7 +289,7 @@ static void on_connection(void *context, struct MHD_Connection *peer, void **sta
     }
 }
 
-/* Once the library runs, it tells of little but clients that went away. */
+/* Once libmicrohttpd runs, it tells of little but clients that went away. */
 PRINTF(2, 0) static void on_log(void *context, const char *format, va_list arguments) {
     listener *l = context;
     if (atomic_exchange(&l->muted, true)) return;
@@ -348,7 +348,7 @@ void listener_drop_overdue(listener *l) {
     connections_drop_overdue(&l->connections);
 }
 
-/* The socket stays open, as the library may still be polling it. */
+/* The socket stays open, as libmicrohttpd may still be polling it. */
 void listener_stop_accepting(listener *l) {
     l->accepting = mhd.quiesce_daemon(l->daemon) == MHD_INVALID_SOCKET;
     shutdown(l->socket, SHUT_RDWR);

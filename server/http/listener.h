@@ -3,7 +3,7 @@
 #define UPW_SERVER_LISTENER_H
 
 #include "http/address.h"
-#include "http/keys.h"
+#include "http/api_keys.h"
 #include "request.h"
 
 /* All of it outlives the listener. */

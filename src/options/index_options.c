@@ -18,7 +18,8 @@ upw_status read_metric(const given_option *o) {
     return UPW_OK;
 }
 
-/* Upwell has one index of each type, which each of LanceDB's kinds of that type builds. */
+/* LanceDB has several kinds of vector and scalar index, and Upwell one of each. So a request for
+ * IVF_PQ builds the same index as one for IVF_HNSW_SQ. */
 static upw_status read_index_type(const given_option *o) {
     static const char *const kinds[] = {
         [UPW_INDEX_VECTOR] =

@@ -55,8 +55,8 @@ static upw_status read_buckets(const given_option *o) {
     return UPW_OK;
 }
 
-/* LanceDB takes a new table's format from its storage options, where a local table has no use for
- * any and would not notice them. */
+/* A LanceDB program chooses a new table's format by storage options named new_table_*. A local
+ * table ignores storage options, so the choice would be dropped silently. It is refused instead. */
 static upw_status check_storage(option_reader *r, void *target) {
     const upw_open_options *o = target;
     for (size_t i = 0; i < o->storage_count; i++) {
@@ -151,7 +151,8 @@ static upw_status read_mode(const given_option *o) {
     return UPW_OK;
 }
 
-/* False is what LanceDB's packages send by default, and must not undo the mode. */
+/* A caller may give the mode "exist_ok", and LanceDB's packages then still send exist_ok as false,
+ * its default. So false changes nothing. */
 static upw_status read_exist_ok(const given_option *o) {
     bool given;
     TRY(option_flag(o, &given));

@@ -45,10 +45,10 @@ static void read_file(const char *path, uint8_t choices, const upw_schema *schem
     if (feed_open(path, &options, choices & 1 ? schema : NULL, NULL, false, &f, &err) != UPW_OK)
         return;
     /* A small Arrow file can hold a great many nulls. */
-    piece *p;
+    input_batch *p;
     for (int left = 100; left && feed_next(f, &p, &err) == UPW_OK && p; left--) {
         format_rows(p->rows);
-        piece_free(p);
+        input_batch_free(p);
     }
     feed_close(f);
 }

@@ -1,4 +1,4 @@
-#include "http/keys.h"
+#include "http/api_keys.h"
 
 static upw_status add_key(key_ring *keys, span text, size_t line, upw_error *err) {
     if (keys->count == MOST_KEYS) return FAIL(err, UPW_LIMIT, "at most %d keys fit", MOST_KEYS);
@@ -11,7 +11,7 @@ static upw_status add_key(key_ring *keys, span text, size_t line, upw_error *err
     return UPW_OK;
 }
 
-upw_status keys_parse(span text, key_ring *out, upw_error *err) {
+upw_status api_keys_parse(span text, key_ring *out, upw_error *err) {
     *out = (key_ring){allocate(MOST_KEYS, sizeof(api_key))};
     for (size_t line = 1; text.size; line++) {
         const char *end = memchr(text.data, '\n', text.size);
@@ -22,7 +22,7 @@ upw_status keys_parse(span text, key_ring *out, upw_error *err) {
     return out->count ? UPW_OK : INVALID(err, "there is no key in it");
 }
 
-bool keys_accept(const key_ring *keys, const char *offered) {
+bool api_keys_accept(const key_ring *keys, const char *offered) {
     api_key given = {0};
     size_t size = strlen(offered);
     if (size > MOST_KEY_BYTES) return false;
@@ -37,7 +37,7 @@ bool keys_accept(const key_ring *keys, const char *offered) {
     return matches > 0;
 }
 
-void keys_free(key_ring *keys) {
+void api_keys_free(key_ring *keys) {
     free(keys->at);
     *keys = (key_ring){0};
 }

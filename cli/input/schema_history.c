@@ -1,4 +1,4 @@
-#include "input/history.h"
+#include "input/schema_history.h"
 
 #include "terminal.h"
 
@@ -30,7 +30,7 @@ static void warn_of_drops(const upw_field *before, const upw_field *now) {
     }
 }
 
-void history_add(schema_history **h, const upw_schema *schema) {
+void schema_history_add(schema_history **h, const upw_schema *schema) {
     if (*h && same_fields(upw_schema_root((*h)->schema), upw_schema_root(schema))) return;
     if (*h) warn_of_drops(upw_schema_root((*h)->schema), upw_schema_root(schema));
     schema_history *newest = allocate(1, sizeof *newest);
@@ -38,7 +38,7 @@ void history_add(schema_history **h, const upw_schema *schema) {
     *h = newest;
 }
 
-void history_free(schema_history *h) {
+void schema_history_free(schema_history *h) {
     for (schema_history *earlier; h; h = earlier) {
         earlier = h->earlier;
         upw_schema_free(h->schema);
@@ -57,7 +57,7 @@ static size_t search(const schema_history *h, span name, size_t (*find)(const up
     return NO_COLUMN;
 }
 
-size_t history_find(const schema_history *h, span name, size_t likely) {
+size_t schema_history_find(const schema_history *h, span name, size_t likely) {
     const upw_field *expected = upw_field_child(upw_schema_root(h->schema), likely);
     if (expected && span_equal(name, span_of(upw_field_name(expected)))) return likely;
     size_t index = search(h, name, find_exact_column);

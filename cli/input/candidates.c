@@ -1,4 +1,4 @@
-#include "input/readings.h"
+#include "input/candidates.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -43,7 +43,7 @@ static bool fits_single(const scaled_digits *s) {
     return fabs((float)exact - exact) <= unit / 2 + 4 * DBL_EPSILON * exact;
 }
 
-static unsigned weigh_integer(const numeral *n, span text) {
+static unsigned integer_candidates(const numeral *n, span text) {
     if (n->digits > 20 ||
         (n->digits == 20 && memcmp(text.data + n->negative, "18446744073709551615", 20) > 0))
         return 0;
@@ -60,8 +60,8 @@ static bool fits_double(const scaled_digits *s) {
     return nearest[0] == written[0] && memcmp(nearest + 2, written + 1, s->digits - 1) == 0;
 }
 
-unsigned weigh_numeral(const numeral *n, span text) {
-    if (!n->has_point && !n->has_exponent) return weigh_integer(n, text);
+unsigned candidates_by_precision(const numeral *n, span text) {
+    if (!n->has_point && !n->has_exponent) return integer_candidates(n, text);
     scaled_digits s = significant_digits(n, text);
     int64_t magnitude = s.power + (int64_t)s.digits;
     /* A double needs 17 digits at most, but NumPy writes 19 before an exponent. */
@@ -72,31 +72,32 @@ unsigned weigh_numeral(const numeral *n, span text) {
     return READ_FLOAT | (fits_single(&s) ? READ_SINGLE : 0);
 }
 
-static unsigned number_readings(cell c, convention mark) {
+static unsigned number_candidates(cell c, convention mark) {
     numeral n;
-    respelling plain;
+    normal_form plain;
     if (c.kind == CELL_LITERAL) mark = DECIMAL_POINT;
     if (mark == DECIMAL_POINT && is_numeral(c.text, &n))
-        return numeral_readings(&n, c.text, READ_NUMBERS);
-    if (!respell_number(c.text, mark, &plain) || plain.doubtful) return 0;
-    return is_numeral(respelt(&plain), &n) ? numeral_readings(&n, respelt(&plain), READ_NUMBERS)
-                                           : 0;
+        return numeral_candidates(&n, c.text, READ_NUMBERS);
+    if (!normalize_number(c.text, mark, &plain) || plain.doubtful) return 0;
+    return is_numeral(normal_text(&plain), &n)
+               ? numeral_candidates(&n, normal_text(&plain), READ_NUMBERS)
+               : 0;
 }
 
-static unsigned moment_readings(span text, convention order) {
-    moment m;
-    if (!read_moment(text, order, &m)) return 0;
+static unsigned datetime_candidates(span text, convention order) {
+    datetime m;
+    if (!read_datetime(text, order, &m)) return 0;
     /* 1.2.10 is more likely a version than a day in 2010, which is written 01.02.10. */
     if (m.short_year && text.size < strlen("01.02.10") && memchr(text.data, '.', text.size))
         return 0;
-    unsigned readings = m.fraction.size <= 6 ? READ_LOCAL_MICROS | READ_UTC_MICROS : 0;
-    if (m.year > 1677 && m.year < 2262) readings |= READ_LOCAL_NANOS | READ_UTC_NANOS;
-    readings &=
+    unsigned candidates = m.fraction.size <= 6 ? READ_LOCAL_MICROS | READ_UTC_MICROS : 0;
+    if (m.year > 1677 && m.year < 2262) candidates |= READ_LOCAL_NANOS | READ_UTC_NANOS;
+    candidates &=
         m.zone.size ? READ_UTC_MICROS | READ_UTC_NANOS : READ_LOCAL_MICROS | READ_LOCAL_NANOS;
-    return readings | (m.has_time ? 0 : READ_DATE) | (m.short_year ? READ_SHORT_YEAR : 0);
+    return candidates | (m.has_time ? 0 : READ_DATE) | (m.short_year ? READ_SHORT_YEAR : 0);
 }
 
-unsigned cell_readings(cell c, convention by) {
+unsigned cell_candidates(cell c, convention by) {
     c.text = span_trim(c.text);
     if (c.kind == CELL_NULL || c.text.size == 0) return READ_ANYTHING;
     if (!is_digit(c.text.data[c.text.size - 1]) && c.text.size <= strlen("-infinity")) {
@@ -105,6 +106,6 @@ unsigned cell_readings(cell c, convention by) {
         if (means_missing(c.text)) return READ_ANYTHING;
         if (is_not_finite(c.text)) return READ_FLOAT | READ_TEXT;
     }
-    unsigned readings = c.kind == CELL_STRING ? 0 : number_readings(c, by);
-    return (readings ? readings : moment_readings(c.text, by)) | READ_TEXT;
+    unsigned candidates = c.kind == CELL_STRING ? 0 : number_candidates(c, by);
+    return (candidates ? candidates : datetime_candidates(c.text, by)) | READ_TEXT;
 }

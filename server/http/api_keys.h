@@ -1,6 +1,6 @@
 /* API keys. */
-#ifndef UPW_SERVER_KEYS_H
-#define UPW_SERVER_KEYS_H
+#ifndef UPW_SERVER_API_KEYS_H
+#define UPW_SERVER_API_KEYS_H
 
 #include "support.h"
 
@@ -18,9 +18,9 @@ typedef struct key_ring {
 } key_ring;
 
 /* One key a line, and at least one. No message quotes the text. */
-STATUS keys_parse(span text, key_ring *out, upw_error *err);
+STATUS api_keys_parse(span text, key_ring *out, upw_error *err);
 /* Its time depends on the number of keys and the length of `offered`, and on nothing else. */
-bool keys_accept(const key_ring *keys, const char *offered);
-void keys_free(key_ring *keys);
+bool api_keys_accept(const key_ring *keys, const char *offered);
+void api_keys_free(key_ring *keys);
 
 #endif

@@ -1,7 +1,8 @@
-/* The types that a cell could be given without damage. A column is inferred to have the first
- * reading that all its cells allow. */
-#ifndef UPW_CLI_READINGS_H
-#define UPW_CLI_READINGS_H
+/* A cell's candidates: the types that would keep its value, as a set of bits. "7" could be an
+ * integer, a float or text, and "7.5" only a float or text. A column is inferred to have the first
+ * type that is a candidate of all its cells, which for those two is a float. */
+#ifndef UPW_CLI_CANDIDATES_H
+#define UPW_CLI_CANDIDATES_H
 
 #include "input/cell.h"
 #include "input/numbers.h"
@@ -22,12 +23,12 @@ enum {
     READ_STRUCT = 1 << 12,
     READ_TEXT = 1 << 13,
 
-    /* Comes with the readings of a date such as 7/15/18, which holds only with --date-order. */
+    /* Comes with the candidates of a date such as 7/15/18, which holds only with --date-order. */
     READ_SHORT_YEAR = 1 << 14,
 
     READ_ANYTHING = 2 * READ_TEXT - 1,
     READ_NUMBERS = READ_INT | READ_UINT | READ_FLOAT | READ_SINGLE,
-    READ_MOMENTS =
+    READ_DATETIMES =
         READ_DATE | READ_LOCAL_MICROS | READ_LOCAL_NANOS | READ_UTC_MICROS | READ_UTC_NANOS,
 };
 
@@ -35,13 +36,13 @@ enum {
 bool means_missing(span text);
 
 /* For numerals of more than 15 digits, or with an exponent, or when READ_SINGLE is asked for. */
-unsigned weigh_numeral(const numeral *n, span text);
+unsigned candidates_by_precision(const numeral *n, span text);
 
 /* Those of `asked` that a numeral allows. */
-static inline unsigned numeral_readings(const numeral *n, span text, unsigned asked) {
+static inline unsigned numeral_candidates(const numeral *n, span text, unsigned asked) {
     if (n->padded) return 0;
     if (n->digits > 15 || n->has_exponent || asked & READ_SINGLE)
-        return weigh_numeral(n, text) & asked;
+        return candidates_by_precision(n, text) & asked;
     return asked & (READ_FLOAT | (n->has_point  ? 0
                                   : n->negative ? READ_INT
                                                 : READ_INT | READ_UINT));
@@ -62,6 +63,6 @@ static inline version_sign version_sign_of(const numeral *n, span text) {
     return n->fraction == 2 && n->value % 10 == 0 ? VERSION_ENDS_IN_0 : VERSION_POSSIBLE;
 }
 
-unsigned cell_readings(cell c, convention by);
+unsigned cell_candidates(cell c, convention by);
 
 #endif

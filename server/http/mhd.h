@@ -1,6 +1,6 @@
 /* libmicrohttpd, loaded on demand. Linking it would make every other command load GnuTLS too. */
-#ifndef UPW_SERVER_LIBRARY_H
-#define UPW_SERVER_LIBRARY_H
+#ifndef UPW_SERVER_MHD_H
+#define UPW_SERVER_MHD_H
 
 #include <microhttpd.h>
 

@@ -1,4 +1,4 @@
-#include "http/library.h"
+#include "http/mhd.h"
 
 #include <dlfcn.h>
 
