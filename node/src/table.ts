@@ -69,7 +69,7 @@ function timeText(ms: number): string {
   return whole.toISOString().replace("Z", `${String(micros).padStart(3, "0")}Z`);
 }
 
-/** As in a row, a number for a float column is a float, which may be rounded even if it is whole. */
+/** As in a row, a number for a float column is a float, and is rounded even if it is whole. */
 function numberToSql(value: number, type?: DataType): string {
   if (DataType.isFloat(type) && Number.isFinite(value)) return value.toExponential();
   const isTime = DataType.isTimestamp(type) || DataType.isDate(type);

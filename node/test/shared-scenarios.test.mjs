@@ -25,9 +25,9 @@ function steps(db) {
     },
     update: ({ set, where }) => table.update({ valuesSql: set, where }),
     delete: ({ where }) => table.delete(where),
-    index({ column, language, stem, ...step }) {
+    index({ column, language, stem, ascii_folding: asciiFolding, ...step }) {
       const { remove_stop_words: removeStopWords, lower_case: lowercase } = step;
-      const options = { language, stem, removeStopWords, lowercase, asciiFolding: step.ascii_folding };
+      const options = { language, stem, removeStopWords, lowercase, asciiFolding };
       return table.createIndex(column, { config: Index.fts(options) });
     },
     tag: async ({ name }) => (await table.tags()).create(name, await table.version()),
