@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "index/vector/index.h"
 #include "support/vectors.h"
 
 enum { ROWS = 500, DIMENSION = 70 };
@@ -64,6 +65,95 @@ static void null_rows_at_the_end_take_no_room(void **state) {
     set_index(&s, small, ROWS, &(vector_input){.index = whole->index, .rows = ROWS}, 1, 1);
     assert_int_equal(vector_index_rows(s.index), ROWS);
     assert_true(vector_index_bytes(s.index).size < vector_index_bytes(whole->index).size / 8);
+    set_free(&s);
+}
+
+enum { SPREAD = 20 };
+
+/* `sparse` gets the vectors of `dense`, each after SPREAD - 1 nulls. */
+static void make_dense_and_sparse(vector_set *dense, vector_set *sparse, size_t count) {
+    uint64_t seed = 7;
+    set_init(dense, count, 16);
+    set_fill(dense, &seed);
+    memcpy(set_row(dense, 40), set_row(dense, 3), 16 * sizeof(float));
+    set_row(dense, 11)[0] = 1e12f;
+    set_init(sparse, count * SPREAD, 16);
+    bits_fill(sparse->nulls, 0, sparse->rows, true);
+    for (size_t i = 0; i < count; i++) {
+        memcpy(set_row(sparse, i * SPREAD + SPREAD - 1), set_row(dense, i), 16 * sizeof(float));
+        bit_clear(sparse->nulls, i * SPREAD + SPREAD - 1);
+    }
+    set_seal(dense, TYPE_FLOAT32, 0);
+    set_seal(sparse, TYPE_FLOAT32, 700);
+}
+
+static void null_rows_among_vectors_take_no_room(void **state) {
+    (void)state;
+    enum { COUNT = 1536 };
+    vector_set dense, sparse;
+    make_dense_and_sparse(&dense, &sparse, COUNT);
+    set_index(&dense, (vector_options){.m = 8, .ef_construction = 30}, dense.rows, NULL, 0, 1);
+    set_index(&sparse, vector_index_options(dense.index), sparse.rows, NULL, 0, 1);
+    slice plain = vector_index_bytes(dense.index), mapped = vector_index_bytes(sparse.index);
+    assert_int_equal(vector_index_rows(sparse.index), sparse.rows);
+    assert_int_equal(mapped.size, plain.size + COUNT * sizeof(uint32_t));
+    assert_memory_equal(mapped.data + 64, plain.data + 64, plain.size - 64);
+
+    vector_segment plan;
+    uint64_t seed = 8;
+    random_rows(sparse.dead, sparse.rows, 0.1, &seed);
+    assert_true(mean_recall((vector_query){.ef = 40}, 5, NULL, &sparse, 1, &plan) >= 0.9);
+    assert_int_equal(plan.method, VECTOR_GRAPH_WALK);
+    /* A duplicate is found through its first copy, and a vector without a code at all. */
+    for (size_t id = 3; id <= 11; id += 8) {
+        vector_query q = {.values = set_row(&dense, id), .dimension = 16, .ef = 40};
+        bit_clear(sparse.dead, 40 * SPREAD + SPREAD - 1);
+        bit_set(sparse.dead, 3 * SPREAD + SPREAD - 1);
+        assert_true(check_search(q, 1, &sparse, 1, &plan) == 1);
+    }
+
+    /* A filter, in a snapshot that lacks the index's last rows. */
+    sparse.rows -= 10 * SPREAD + 3;
+    sparse.filtered = true;
+    random_rows(sparse.passing, sparse.rows, 0.05, &seed);
+    assert_true(mean_recall((vector_query){0}, 5, NULL, &sparse, 1, &plan) >= 0.95);
+    assert_int_equal(plan.method, VECTOR_CODE_SCAN);
+    size_t passing = 0;
+    for (size_t row = 0; row < sparse.rows; row++)
+        passing += bit_get(sparse.passing, row) && !bit_get(sparse.nulls, row);
+    assert_int_equal(plan.codes_compared, passing);
+    set_free(&dense);
+    set_free(&sparse);
+}
+
+static void links_are_reused_when_null_rows_are_dropped(void **state) {
+    (void)state;
+    vector_set dense, sparse;
+    make_dense_and_sparse(&dense, &sparse, 200);
+    set_index(&sparse, small, sparse.rows, NULL, 0, 1);
+    vector_index *x = sparse.index;
+    uint32_t *links = index_links(x, 5, 0), first = links[0];
+    links[0] = links[1]; /* A build of its own would not give this order. */
+    links[1] = first;
+    set_index(&dense, small, dense.rows, &(vector_input){x, (uint32_t)sparse.rows, sparse.nulls}, 1,
+              1);
+    assert_null(dense.index->rows);
+    assert_memory_equal(dense.index->links, x->links, 200 * index_width(x, 0) * sizeof *links);
+    set_free(&dense);
+    set_free(&sparse);
+}
+
+static void a_column_of_nulls_has_an_empty_index(void **state) {
+    (void)state;
+    vector_set s;
+    vector_segment plan;
+    set_init(&s, ROWS, DIMENSION);
+    bits_fill(s.nulls, 0, ROWS, true);
+    set_seal(&s, TYPE_FLOAT32, 128);
+    set_index(&s, small, ROWS, NULL, 0, 1);
+    assert_int_equal(s.index->header.count, 0);
+    assert_true(mean_recall((vector_query){0}, 1, NULL, &s, 1, &plan) == 1);
+    assert_int_equal(plan.rows_measured + plan.codes_compared, 0);
     set_free(&s);
 }
 
@@ -232,6 +322,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test_setup_teardown(options_are_checked, make_set, free_set),
         cmocka_unit_test_setup_teardown(one_thread_builds_the_same_bytes, make_set, free_set),
         cmocka_unit_test_setup_teardown(null_rows_at_the_end_take_no_room, make_set, free_set),
+        cmocka_unit_test(null_rows_among_vectors_take_no_room),
+        cmocka_unit_test(links_are_reused_when_null_rows_are_dropped),
+        cmocka_unit_test(a_column_of_nulls_has_an_empty_index),
         cmocka_unit_test_setup_teardown(opens_at_any_offset, make_set, free_set),
         cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_set, free_set),
         cmocka_unit_test_setup_teardown(any_allocation_may_fail, make_set, free_set),

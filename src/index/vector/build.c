@@ -4,12 +4,13 @@
  * Rows are always coded afresh, which costs far less than linking them. So the centre and the code
  * width follow the data as it drifts. */
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/pages.h"
 #include "index/vector/encode.h"
 #include "index/vector/link.h"
 
 enum {
-    LINK_TASK_ROWS = 64,
+    LINK_TASK_IDS = 64,
     COARSE_DIMENSION = 65, /* Below this, a fine code fits a cache line. */
 };
 
@@ -24,10 +25,11 @@ typedef struct {
     vector_space space;
     const build_control *control;
     unsigned threads;
-    uint32_t rows, null_tail;
+    uint32_t rows, count;  /* Of the column, and of its vectors. */
+    VEC(uint32_t) row_map; /* The row of each id. Empty if ids equal rows. */
     buffer *result;
     vector_index index; /* A view of `result`. */
-    uint32_t *towers;
+    uint32_t *upper_starts;
     uint64_t *nodes;
     donor donor;
     code_table link_table;
@@ -41,13 +43,45 @@ typedef struct {
 static void build_free(build *b) {
     for (unsigned i = 0; b->linkers && i < b->threads; i++) linker_free(&b->linkers[i]);
     buffer_unref(b->result);
-    mem_free(b->towers);
+    mem_free(b->row_map.at);
+    mem_free(b->upper_starts);
     mem_free(b->nodes);
     mem_free(b->donor.moved);
     mem_free(b->inverted);
     mem_free(b->locks);
     mem_free(b->linkers);
     mem_free(b->queue);
+}
+
+/* ---- Ids ---- */
+
+/* Gives the next id to a row. The map is started only when a null row has been skipped. */
+static upw_status add_vector(build *b, uint32_t row, upw_error *err) {
+    if (row != b->count) {
+        for (uint32_t id = (uint32_t)b->row_map.count; id < b->count; id++)
+            TRY(VEC_PUSH(b->row_map, id, err));
+        TRY(VEC_PUSH(b->row_map, row, err));
+    }
+    b->count++;
+    return UPW_OK;
+}
+
+static upw_status assign_ids(build *b, column *vectors, upw_error *err) {
+    for (uint32_t row = 0; row < b->rows;) {
+        array *run;
+        upw_status rc = UPW_OK;
+        TRY(interrupt_check(err));
+        TRY(column_read(vectors, row, MIN(b->rows - row, space_run_rows(&b->space)), &run, err));
+        for (size_t i = 0; i < run->length && rc == UPW_OK; i++, row++)
+            if (space_row(&b->space, run, i)) rc = add_vector(b, row, err);
+        array_unref(run);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+static uint32_t row_of(const build *b, uint32_t id) {
+    return b->row_map.at ? b->row_map.at[id] : id;
 }
 
 /* ---- The donor ---- */
@@ -61,42 +95,58 @@ static bool worth_mending(size_t kept, size_t before) {
     return kept && 2 * kept >= before;
 }
 
-/* The rows whose links the input could give. */
-static uint32_t reusable_rows(const build *b, const vector_input *in) {
+static bool keeps_row(const vector_input *in, uint32_t row) {
+    return row < in->rows && !(in->dropped && bit_get(in->dropped, row));
+}
+
+/* The number of vectors whose links the input could give. */
+static uint32_t reusable_count(const build *b, const vector_input *in) {
     if (!in->index || in->index->header.dimension != b->space.dimension) return 0;
     vector_options theirs = vector_index_options(in->index);
     if (vector_options_fingerprint(&theirs) != vector_options_fingerprint(&b->options)) return 0;
-    uint32_t indexed = in->index->header.rows, kept = kept_among(in, MIN(in->rows, indexed));
+    uint32_t indexed = in->index->header.count, kept = 0;
+    for (uint32_t old = 0; old < indexed; old++) kept += keeps_row(in, index_row(in->index, old));
     return worth_mending(kept, indexed) ? kept : 0;
+}
+
+/* Finds the new id of each of the donor's ids. The input's kept rows begin at row `start` of the
+ * new column. Both sets of ids are in row order, so one pass over them does it. */
+static void map_donor(build *b, const vector_input *in, uint32_t start) {
+    uint32_t id = 0, old_row = 0, row = start; /* `row` is where `old_row` lands, if it is kept. */
+    for (uint32_t old = 0; old < in->index->header.count; old++) {
+        uint32_t wanted = index_row(in->index, old);
+        b->donor.moved[old] = NO_ID;
+        if (wanted < old_row || !keeps_row(in, wanted)) continue;
+        for (; old_row < wanted; old_row++) row += keeps_row(in, old_row);
+        while (id < b->count && row_of(b, id) < row) id++;
+        if (id < b->count && row_of(b, id) == row) b->donor.moved[old] = id++;
+    }
 }
 
 static upw_status choose_donor(build *b, const vector_input *inputs, size_t count, upw_error *err) {
     const vector_input *best = NULL;
     uint64_t start = 0, best_start = 0, most = 0;
     for (const vector_input *in = inputs; count; in++, count--) {
-        uint32_t reusable = reusable_rows(b, in);
+        uint32_t reusable = reusable_count(b, in);
         if (reusable > most) {
             best = in;
             best_start = start;
             most = reusable;
         }
         start += kept_among(in, in->rows);
-        if (count == 1 && start != b->rows + b->null_tail)
+        if (count == 1 && start != b->rows)
             return FAIL(err, UPW_INVALID, "the inputs keep %llu rows, but the column has %u",
-                        (unsigned long long)start, b->rows + b->null_tail);
+                        (unsigned long long)start, b->rows);
     }
     if (!best) return UPW_OK;
     b->donor.index = best->index;
-    TRY(ALLOC(b->donor.moved, best->index->header.rows, err));
-    for (uint32_t old = 0; old < best->index->header.rows; old++) {
-        bool kept = old < best->rows && !(best->dropped && bit_get(best->dropped, old));
-        b->donor.moved[old] = kept && best_start < b->rows ? (uint32_t)best_start++ : NO_ROW;
-    }
+    TRY(ALLOC(b->donor.moved, best->index->header.count, err));
+    map_donor(b, best, (uint32_t)best_start);
     return UPW_OK;
 }
 
-static uint32_t donor_rows(const build *b) {
-    return b->donor.index ? b->donor.index->header.rows : 0;
+static uint32_t donor_count(const build *b) {
+    return b->donor.index ? b->donor.index->header.count : 0;
 }
 
 /* Queues the donor's rows that are nodes in both graphs and whose links are still good. */
@@ -104,15 +154,15 @@ static void queue_donated(build *b) {
     const vector_index *from = b->donor.index;
     uint32_t *moved = b->donor.moved, linked = 0;
     b->queued = 0;
-    for (uint32_t old = 0; old < donor_rows(b); old++) {
-        uint32_t row = moved[old];
-        bool was_node = *index_links(from, old, 0) != NO_ROW;
+    for (uint32_t old = 0; old < donor_count(b); old++) {
+        uint32_t id = moved[old];
+        bool was_node = *index_links(from, old, 0) != NO_ID;
         linked += was_node;
-        if (was_node && row != NO_ROW && bit_get(b->nodes, row) &&
-            from->table.factors[old].scale <= STALE_SCALE * b->index.table.factors[row].scale)
+        if (was_node && id != NO_ID && bit_get(b->nodes, id) &&
+            from->table.factors[old].scale <= STALE_SCALE * b->index.table.factors[id].scale)
             b->queue[b->queued++] = old;
         else
-            moved[old] = NO_ROW;
+            moved[old] = NO_ID;
     }
     if (!worth_mending(b->queued, linked)) b->queued = 0;
 }
@@ -121,16 +171,16 @@ static void queue_donated(build *b) {
 
 /* One node in m of each level is on the next as well. The donor's rows keep their levels. */
 static upw_status assign_levels(build *b, upw_error *err) {
-    TRY(NEW(b->towers, (size_t)b->rows + 1, err));
-    uint32_t *levels = b->towers + 1;
-    uint64_t seed = hash_u64(b->rows);
-    for (uint32_t row = 0; row < b->rows; row++)
-        while (levels[row] < MAX_LEVEL && random_next(&seed) % b->options.m == 0) levels[row]++;
-    for (uint32_t old = 0; old < donor_rows(b); old++)
-        if (b->donor.moved[old] != NO_ROW)
+    TRY(NEW(b->upper_starts, (size_t)b->count + 1, err));
+    uint32_t *levels = b->upper_starts + 1;
+    uint64_t seed = hash_u64(b->count);
+    for (uint32_t id = 0; id < b->count; id++)
+        while (levels[id] < MAX_LEVEL && random_next(&seed) % b->options.m == 0) levels[id]++;
+    for (uint32_t old = 0; old < donor_count(b); old++)
+        if (b->donor.moved[old] != NO_ID)
             levels[b->donor.moved[old]] = index_level(b->donor.index, old);
-    for (uint32_t row = 0; row < b->rows; row++)
-        if (__builtin_add_overflow(levels[row], b->towers[row], &levels[row]))
+    for (uint32_t id = 0; id < b->count; id++)
+        if (__builtin_add_overflow(levels[id], b->upper_starts[id], &levels[id]))
             return FAIL(err, UPW_LIMIT, "too many rows for one vector index");
     return UPW_OK;
 }
@@ -138,19 +188,21 @@ static upw_status assign_levels(build *b, upw_error *err) {
 /* Makes the result, complete but for its links, entry and header. */
 static upw_status encode_with(build *b, encoder *e, uint32_t bits, upw_error *err) {
     vector_index *x = &b->index;
-    x->header = index_header_for(&b->options, (uint32_t)b->space.dimension, bits, b->rows);
-    x->header.upper_lists = b->towers[b->rows];
-    x->header.null_tail = b->null_tail;
+    x->header = index_header_for(&b->options, (uint32_t)b->space.dimension, bits, b->count);
+    x->header.upper_lists = b->upper_starts[b->count];
+    x->header.omitted_rows = b->rows - b->count;
+    x->header.has_row_map = b->row_map.at != NULL;
     buffer_unref(b->result);
     b->result = NULL;
     TRY(buffer_new(index_size(&x->header), &b->result, err));
     ask_for_huge_pages(b->result->data, b->result->size);
     memset(b->result->data, 0, b->result->size);
     index_attach(x, b->result->data);
-    memcpy(x->towers, b->towers, ((size_t)b->rows + 1) * sizeof *x->towers);
-    memset(x->links, 0xff, b->rows * index_width(x, 0) * sizeof *x->links);
+    if (b->row_map.at) memcpy(x->rows, b->row_map.at, b->count * sizeof *x->rows);
+    memcpy(x->upper_starts, b->upper_starts, ((size_t)b->count + 1) * sizeof *x->upper_starts);
+    memset(x->links, 0xff, b->count * index_width(x, 0) * sizeof *x->links);
     memset(x->upper, 0xff, x->header.upper_lists * index_width(x, 1) * sizeof *x->upper);
-    memset(b->nodes, 0, bit_words(b->rows) * sizeof *b->nodes);
+    memset(b->nodes, 0, bit_words(b->count) * sizeof *b->nodes);
     TRY(encoder_run(e, x, err));
     return encoder_find_nodes(e, b->nodes, err);
 }
@@ -173,10 +225,10 @@ static upw_status encode_rows(build *b, encoder *e, upw_error *err) {
 /* The greatest dot products belong to the outermost rows, which a graph of near neighbours serves
  * worst. So for that metric, link the rows as they lie once inverted in the unit sphere. */
 static upw_status invert_codes(build *b, upw_error *err) {
-    TRY(ALLOC(b->inverted, b->rows, err));
-    for (uint32_t row = 0; row < b->rows; row++) {
-        code_factors f = b->index.table.factors[row];
-        b->inverted[row] = f.squares > 0 ? (code_factors){1 / f.squares, f.scale / f.squares} : f;
+    TRY(ALLOC(b->inverted, b->count, err));
+    for (uint32_t id = 0; id < b->count; id++) {
+        code_factors f = b->index.table.factors[id];
+        b->inverted[id] = f.squares > 0 ? (code_factors){1 / f.squares, f.scale / f.squares} : f;
     }
     b->link_table.factors = b->inverted;
     return UPW_OK;
@@ -185,7 +237,7 @@ static upw_status invert_codes(build *b, upw_error *err) {
 static upw_status prepare_linkers(build *b, upw_error *err) {
     b->link_table = b->index.table;
     if (b->space.metric == UPW_METRIC_DOT) TRY(invert_codes(b, err));
-    TRY(ALLOC(b->queue, b->rows, err));
+    TRY(ALLOC(b->queue, b->count, err));
     TRY(ALLOC(b->locks, LINK_LOCKS, err));
     for (size_t i = 0; i < LINK_LOCKS; i++) mutex_init(&b->locks[i]);
     TRY(NEW(b->linkers, b->threads, err));
@@ -195,40 +247,39 @@ static upw_status prepare_linkers(build *b, upw_error *err) {
 }
 
 static size_t task_size(const build *b, size_t task) {
-    return MIN(LINK_TASK_ROWS, b->queued - task * LINK_TASK_ROWS);
+    return MIN(LINK_TASK_IDS, b->queued - task * LINK_TASK_IDS);
 }
 
 static upw_status mend_task(void *context, size_t task, unsigned worker, upw_error *err) {
     build *b = context;
     for (size_t i = 0; i < task_size(b, task); i++)
-        link_mend(&b->linkers[worker], &b->donor, b->queue[task * LINK_TASK_ROWS + i]);
+        link_mend(&b->linkers[worker], &b->donor, b->queue[task * LINK_TASK_IDS + i]);
     return build_advance(b->control, task_size(b, task), err);
 }
 
 static upw_status insert_task(void *context, size_t task, unsigned worker, upw_error *err) {
     build *b = context;
     for (size_t i = 0; i < task_size(b, task); i++)
-        link_insert(&b->linkers[worker], b->queue[task * LINK_TASK_ROWS + i]);
+        link_insert(&b->linkers[worker], b->queue[task * LINK_TASK_IDS + i]);
     return build_advance(b->control, task_size(b, task), err);
 }
 
 static upw_status run_queue(build *b, parallel_task *task, upw_error *err) {
-    return parallel_for(b->threads, (b->queued + LINK_TASK_ROWS - 1) / LINK_TASK_ROWS, task, b,
-                        err);
+    return parallel_for(b->threads, (b->queued + LINK_TASK_IDS - 1) / LINK_TASK_IDS, task, b, err);
 }
 
-static bool outranks_entry(const vector_index *x, uint32_t row) {
-    return x->header.entry == NO_ROW || index_level(x, row) > index_level(x, x->header.entry);
+static bool outranks_entry(const vector_index *x, uint32_t id) {
+    return x->header.entry == NO_ID || index_level(x, id) > index_level(x, x->header.entry);
 }
 
 /* Sets the bits of the nodes that it links. */
 static upw_status link_donated(build *b, uint64_t *linked, upw_error *err) {
     queue_donated(b);
     for (size_t i = 0; i < b->queued; i++) {
-        uint32_t row = b->donor.moved[b->queue[i]];
+        uint32_t id = b->donor.moved[b->queue[i]];
         link_copy(&b->index, &b->donor, b->queue[i]);
-        bit_set(linked, row);
-        if (outranks_entry(&b->index, row)) b->index.header.entry = row;
+        bit_set(linked, id);
+        if (outranks_entry(&b->index, id)) b->index.header.entry = id;
     }
     return run_queue(b, mend_task, err);
 }
@@ -237,19 +288,19 @@ static upw_status link_donated(build *b, uint64_t *linked, upw_error *err) {
  * that become the entry go first, so that it stands still for the threads. */
 static upw_status link_others(build *b, const uint64_t *linked, upw_error *err) {
     vector_index *x = &b->index;
-    uint64_t seed = b->rows;
+    uint64_t seed = b->count;
     b->queued = 0;
-    for (uint32_t row = 0; row < b->rows; row++) {
-        if (!bit_get(b->nodes, row) || bit_get(linked, row)) continue;
-        if (outranks_entry(x, row)) {
-            if (x->header.entry != NO_ROW) link_insert(b->linkers, row);
-            x->header.entry = row;
+    for (uint32_t id = 0; id < b->count; id++) {
+        if (!bit_get(b->nodes, id) || bit_get(linked, id)) continue;
+        if (outranks_entry(x, id)) {
+            if (x->header.entry != NO_ID) link_insert(b->linkers, id);
+            x->header.entry = id;
             continue;
         }
         size_t at = random_next(&seed) % (b->queued + 1);
-        b->queue[b->queued] = row;
+        b->queue[b->queued] = id;
         b->queue[b->queued++] = b->queue[at];
-        b->queue[at] = row;
+        b->queue[at] = id;
     }
     return run_queue(b, insert_task, err);
 }
@@ -258,35 +309,20 @@ static upw_status link_nodes(build *b, upw_error *err) {
     upw_status rc;
     uint64_t *linked = NULL;
     CHECK(prepare_linkers(b, err));
-    CHECK(NEW(linked, bit_words(b->rows), err));
+    CHECK(NEW(linked, bit_words(b->count), err));
     CHECK(link_donated(b, linked, err));
     size_t reported = b->queued;
     CHECK(link_others(b, linked, err));
     reported += b->queued;
-    if (b->index.header.entry != NO_ROW) CHECK(link_strays(b->linkers, b->nodes, b->control, err));
-    rc = build_advance(b->control, b->rows + b->null_tail - reported, err);
+    if (b->index.header.entry != NO_ID) CHECK(link_strays(b->linkers, b->nodes, b->control, err));
+    rc = build_advance(b->control, b->rows - reported, err);
 done:
     mem_free(linked);
     return rc;
 }
 
-/* Leaves out the null rows at the end, but for the first row. */
-static upw_status trim_null_tail(build *b, column *vectors, upw_error *err) {
-    enum { MOST_STEP_ROWS = 1024 };
-    for (uint32_t step = 1, left = 0; !left && b->rows > 1; step = MIN(2 * step, MOST_STEP_ROWS)) {
-        array *last;
-        uint32_t count = left = MIN(step, b->rows - 1);
-        TRY(column_read_all(vectors, b->rows - count, count, &last, err));
-        while (left && array_is_null(last, left - 1)) left--;
-        array_unref(last);
-        b->rows -= count - left;
-        b->null_tail += count - left;
-    }
-    return UPW_OK;
-}
-
 static unsigned useful_threads(unsigned threads, size_t rows) {
-    return (unsigned)MIN(MAX(threads, 1), rows / LINK_TASK_ROWS + 1);
+    return (unsigned)MIN(MAX(threads, 1), rows / LINK_TASK_IDS + 1);
 }
 
 upw_status vector_index_build(const vector_options *options, column *vectors,
@@ -298,15 +334,16 @@ upw_status vector_index_build(const vector_options *options, column *vectors,
     encoder e = {0};
     build b = {.options = *options,
                .control = control,
-               .threads = useful_threads(control->threads, vectors->rows),
+
                .rows = (uint32_t)vectors->rows};
     CHECK(vector_options_check(&b.options, vectors->field, err));
     CHECK(space_init(&b.space, vectors->field, b.options.metric, err));
-    CHECK(trim_null_tail(&b, vectors, err));
+    CHECK(assign_ids(&b, vectors, err));
+    b.threads = useful_threads(control->threads, b.count);
     CHECK(choose_donor(&b, inputs, input_count, err));
     CHECK(assign_levels(&b, err));
-    CHECK(NEW(b.nodes, bit_words(b.rows), err));
-    CHECK(encoder_init(&e, &b.space, vectors, control, b.threads, err));
+    CHECK(NEW(b.nodes, bit_words(b.count), err));
+    CHECK(encoder_init(&e, &b.space, vectors, b.row_map.at, b.count, control, b.threads, err));
     CHECK(encode_rows(&b, &e, err));
     encoder_free(&e);
     CHECK(link_nodes(&b, err));
@@ -325,9 +362,10 @@ size_t vector_index_build_bytes(const vector_options *options, const field *f, s
     uint32_t bits = options->metric == UPW_METRIC_HAMMING ? BITS_BINARY : BITS_FINE;
     index_header header = index_header_for(options, (uint32_t)f->size, bits, (uint32_t)rows);
     header.upper_lists = (uint32_t)MIN(2 * rows / (options->m - 1) + 64, UINT32_MAX);
-    /* Towers, a donor's map of up to twice the rows, bit sets, and then either the hashes and their
-     * table, or the inverted factors, the queue and a stack. */
-    size_t per_row = 4 + 8 + 1 + 16;
+    /* The levels, a donor's map of up to twice the rows, the row map as it grows and as it is
+     * stored, bit sets, and then either the hashes and their table, or the inverted factors, the
+     * queue and a stack. */
+    size_t per_row = 4 + 8 + 12 + 1 + 16;
     /* The sample, twice where it must be copied out of the column. */
     size_t vector_bytes = (size_t)f->size * sizeof(float);
     size_t shared = 3 * MIN(rows, SAMPLE_ROWS) * vector_bytes + LINK_LOCKS * sizeof(mutex);

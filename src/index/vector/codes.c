@@ -100,17 +100,17 @@ static void pack_halves(const int8_t *restrict levels, size_t size, uint8_t *res
     for (size_t i = 0; i < size; i++) code[i] = (uint8_t)(levels[i] | levels[size + i] << 4);
 }
 
-bool probe_encode(probe *p, const code_table *t, uint32_t row, const uint8_t *value) {
-    uint8_t *code = t->codes + row * t->code_bytes;
+bool probe_encode(probe *p, const code_table *t, uint32_t id, const uint8_t *value) {
+    uint8_t *code = t->codes + id * t->code_bytes;
     if (t->bits == BITS_BINARY) {
         memcpy(code, value, t->code_bytes);
-        t->factors[row] = (code_factors){0, 1};
+        t->factors[id] = (code_factors){0, 1};
         return true;
     }
     if (!probe_load(p, value)) return false;
     subtract(p->values, t->centre, t->dimension, p->values);
     float middle = middle_level(t);
-    if (!round_values(p, t, middle, middle + 0.49f, &t->factors[row])) return false;
+    if (!round_values(p, t, middle, middle + 0.49f, &t->factors[id])) return false;
     if (t->bits == BITS_COARSE)
         pack_halves(p->levels, t->code_bytes, code);
     else
@@ -173,7 +173,7 @@ static bool aim_dot(probe *p, const code_table *t, const float *query) {
 
 bool probe_set_query(probe *p, const code_table *t, const void *query) {
     p->table = t;
-    p->row = NO_ROW;
+    p->id = NO_ID;
     if (t->bits == BITS_BINARY) {
         aim_binary(p, query);
         return true;
@@ -206,42 +206,42 @@ static void unpack(const uint8_t *restrict code, size_t size, uint32_t bits,
     for (size_t i = 0; i < size; i++) levels[size + i] = (int8_t)((code[i] >> 3 & 30) - 15);
 }
 
-void probe_set_row(probe *p, const code_table *t, uint32_t row) {
-    const uint8_t *code = t->codes + row * t->code_bytes;
+void probe_set_id(probe *p, const code_table *t, uint32_t id) {
+    const uint8_t *code = t->codes + id * t->code_bytes;
     p->table = t;
-    p->row = row;
+    p->id = id;
     if (t->bits == BITS_BINARY) {
         aim_binary(p, code);
         return;
     }
     unpack(code, t->code_bytes, t->bits, p->levels);
     clear_padding(p);
-    aim_levels(p, (code_factors){t->factors[row].squares, t->factors[row].scale / 2}, 1);
+    aim_levels(p, (code_factors){t->factors[id].squares, t->factors[id].scale / 2}, 1);
 }
 
-static void break_ties(uint32_t from, const uint32_t *rows, size_t count, float *distances) {
+static void break_ties(uint32_t from, const uint32_t *ids, size_t count, float *distances) {
     for (size_t i = 0; i < count; i++)
         if (UNLIKELY(distances[i] <= 0))
             distances[i] =
-                (float)(MAX(from, rows[i]) - MIN(from, rows[i])) * (TIE_DISTANCE / 0x1p32f);
+                (float)(MAX(from, ids[i]) - MIN(from, ids[i])) * (TIE_DISTANCE / 0x1p32f);
 }
 
-void probe_estimate(const probe *p, const uint32_t *rows, size_t count, float *out) {
+void probe_estimate(const probe *p, const uint32_t *ids, size_t count, float *out) {
     const code_table *t = p->table;
     const code_factors *factors = t->factors;
     float base = p->base, weight = p->weight, scale = p->scale, offset = p->offset;
     const uint8_t *codes[ESTIMATE_ROWS];
-    for (size_t size; count; rows += size, out += size, count -= size) {
+    for (size_t size; count; ids += size, out += size, count -= size) {
         size = MIN(count, ESTIMATE_ROWS);
         for (size_t i = 0; i < size; i++) {
-            codes[i] = t->codes + rows[i] * t->code_bytes;
-            __builtin_prefetch(&factors[rows[i]]);
+            codes[i] = t->codes + ids[i] * t->code_bytes;
+            __builtin_prefetch(&factors[ids[i]]);
         }
         code_kernel(p)(p->operand, codes, size, t->code_bytes, out);
         for (size_t i = 0; i < size; i++) {
-            code_factors f = factors[rows[i]];
+            code_factors f = factors[ids[i]];
             out[i] = base + weight * f.squares - scale * f.scale * (out[i] - offset);
         }
-        if (p->row != NO_ROW) break_ties(p->row, rows, size, out);
+        if (p->id != NO_ID) break_ties(p->id, ids, size, out);
     }
 }

@@ -14,7 +14,7 @@
 
 #include "index/vector/space.h"
 
-#define NO_ROW UINT32_MAX
+#define NO_ID UINT32_MAX
 #define TIE_DISTANCE 0x1p-92f
 
 enum { BITS_BINARY = 1, BITS_COARSE = 4, BITS_FINE = 7 };
@@ -39,8 +39,8 @@ size_t code_size(uint32_t dimension, uint32_t bits);
 size_t rotation_signs(uint32_t dimension);
 void rotation_init(code_table *t);
 
-static inline bool row_has_code(const code_table *t, uint32_t row) {
-    return !isnan(t->factors[row].squares);
+static inline bool has_code(const code_table *t, uint32_t id) {
+    return !isnan(t->factors[id].squares);
 }
 
 /* A vector in the form that is compared with codes. Zeroed is safe to free. */
@@ -56,7 +56,7 @@ typedef struct probe {
     struct noise_terms {
         float per_distance, own_step, per_step, per_squares, rounding;
     } noise;
-    uint32_t row;  /* That it is aimed at, or NO_ROW for a query. */
+    uint32_t id;   /* That it is aimed at, or NO_ID for a query. */
     float *values; /* Room for one vector. */
     int8_t *levels;
     buffer *memory;
@@ -70,7 +70,7 @@ void probe_free(probe *p);
 bool probe_load(probe *p, const uint8_t *row);
 /* Writes the code and factors of a column's row. False, with nothing written, if it can have none.
  * The probe serves as scratch space. */
-bool probe_encode(probe *p, const code_table *t, uint32_t row, const uint8_t *value);
+bool probe_encode(probe *p, const code_table *t, uint32_t id, const uint8_t *value);
 
 /* Aims the probe at a query, in the form that a meter holds; this may be p->values. False if the
  * query cannot be coded. */
@@ -78,13 +78,13 @@ bool probe_set_query(probe *p, const code_table *t, const void *query);
 /* Aims it at a row's code. Estimates are then L2 or Hamming distances between codes. Rows that the
  * codes cannot tell apart get distances below TIE_DISTANCE, as if they lay along a very short line
  * in row order: a crowd of near copies then still links up into a connected graph. */
-void probe_set_row(probe *p, const code_table *t, uint32_t row);
-void probe_estimate(const probe *p, const uint32_t *rows, size_t count, float *out);
+void probe_set_id(probe *p, const code_table *t, uint32_t id);
+void probe_estimate(const probe *p, const uint32_t *ids, size_t count, float *out);
 
 /* The standard deviation of the error in a query's estimate for a row. */
-static inline float probe_noise(const probe *p, uint32_t row, float estimate) {
+static inline float probe_noise(const probe *p, uint32_t id, float estimate) {
     const struct noise_terms *n = &p->noise;
-    code_factors f = p->table->factors[row];
+    code_factors f = p->table->factors[id];
     float step = f.scale * f.scale;
     float variance = n->per_distance * MAX(estimate, 0) * (step + n->own_step) +
                      n->per_step * step + n->per_squares * f.squares;

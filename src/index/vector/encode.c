@@ -1,6 +1,7 @@
 #include "index/vector/encode.h"
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/thread.h"
 
 enum { CLARITY_QUERIES = 15, NEAR_RANK = 10, FAR_RANK = 40 };
@@ -12,13 +13,15 @@ static float *sample_row(const encoder *e, size_t i) {
     return e->sample + i * e->space->dimension;
 }
 
-static upw_status take_sample(encoder *e, upw_error *err) {
-    size_t total = e->vectors->rows, count = MIN(total, SAMPLE_ROWS);
+static upw_status take_sample(encoder *e, const uint32_t *row_map, size_t total, upw_error *err) {
+    size_t count = MIN(total, SAMPLE_ROWS);
     TRY(ALLOC(e->sample, count * e->space->dimension, err));
     /* One from each stretch of rows, at random so that no period in the data can hide. */
     uint32_t rows[SAMPLE_ROWS];
-    for (size_t i = 0; i < count; i++)
-        rows[i] = (uint32_t)(i * total / count + hash_u64(i) % (total / count));
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = (uint32_t)(i * total / count + hash_u64(i) % (total / count));
+        rows[i] = row_map ? row_map[id] : id;
+    }
     const uint8_t *values[SAMPLE_ROWS];
     array *copies;
     TRY(space_fetch(e->space, e->vectors, rows, count, values, &copies, err));
@@ -31,13 +34,14 @@ static upw_status take_sample(encoder *e, upw_error *err) {
 }
 
 upw_status encoder_init(encoder *e, const vector_space *space, column *vectors,
-                        const build_control *control, unsigned threads, upw_error *err) {
+                        const uint32_t *row_map, uint32_t count, const build_control *control,
+                        unsigned threads, upw_error *err) {
     *e = (encoder){.space = space, .vectors = vectors, .control = control};
     TRY(NEW(e->probes, threads, err));
     e->threads = threads;
     for (unsigned i = 0; i < threads; i++) TRY(probe_init(&e->probes[i], space, err));
-    TRY(ALLOC(e->hashes, vectors->rows, err));
-    return space->metric == UPW_METRIC_HAMMING ? UPW_OK : take_sample(e, err);
+    TRY(ALLOC(e->hashes, count, err));
+    return space->metric == UPW_METRIC_HAMMING ? UPW_OK : take_sample(e, row_map, count, err);
 }
 
 void encoder_free(encoder *e) {
@@ -86,24 +90,28 @@ static void find_centre(const encoder *e, vector_index *x) {
     x->header.spread = sqrtf(typical);
 }
 
-static void encode_row(const encoder *e, probe *p, uint32_t row, const uint8_t *value) {
+static void encode_row(const encoder *e, probe *p, uint32_t id, const uint8_t *value) {
     const vector_index *x = e->index;
-    if (value && probe_encode(p, &x->table, row, value)) {
-        e->hashes[row] = hash_bytes(value, e->space->row_bytes, 0);
+    if (value && probe_encode(p, &x->table, id, value)) {
+        e->hashes[id] = hash_bytes(value, e->space->row_bytes, 0);
         return;
     }
-    x->table.factors[row] = (code_factors){NAN, 0};
-    if (value) bit_set(x->odd, row);
+    x->table.factors[id] = (code_factors){NAN, 0};
+    if (value) bit_set(x->uncoded, id);
 }
 
 static upw_status encode_task(void *context, size_t task, unsigned worker, upw_error *err) {
     const encoder *e = context;
-    size_t row = task * ENCODE_TASK_ROWS, end = MIN(row + ENCODE_TASK_ROWS, e->index->header.rows);
-    while (row < end) {
+    const vector_index *x = e->index;
+    uint32_t id = (uint32_t)task * ENCODE_TASK_ROWS;
+    uint32_t end = MIN(id + ENCODE_TASK_ROWS, x->header.count);
+    while (id < end) {
         array *run;
-        TRY(column_read(e->vectors, row, end - row, &run, err));
-        for (size_t i = 0; i < run->length; i++)
-            encode_row(e, &e->probes[worker], (uint32_t)row++, space_row(e->space, run, i));
+        size_t first = index_row(x, id), rows = index_row(x, end - 1) + 1 - first;
+        TRY(interrupt_check(err));
+        TRY(column_read(e->vectors, first, MIN(rows, ENCODE_TASK_ROWS), &run, err));
+        for (size_t at; id < end && (at = index_row(x, id) - first) < run->length; id++)
+            encode_row(e, &e->probes[worker], id, space_row(e->space, run, at));
         array_unref(run);
     }
     return build_advance(e->control, 0, err);
@@ -113,9 +121,9 @@ upw_status encoder_run(encoder *e, vector_index *x, upw_error *err) {
     e->index = x;
     rotation_init(&x->table);
     find_centre(e, x);
-    size_t tasks = (x->header.rows + ENCODE_TASK_ROWS - 1) / ENCODE_TASK_ROWS;
+    size_t tasks = (x->header.count + ENCODE_TASK_ROWS - 1) / ENCODE_TASK_ROWS;
     TRY(parallel_for(e->threads, tasks, encode_task, e, err));
-    x->header.odd_rows = (uint32_t)bits_count(x->odd, 0, x->header.rows);
+    x->header.uncoded_count = (uint32_t)bits_count(x->uncoded, 0, x->header.count);
     return UPW_OK;
 }
 
@@ -136,7 +144,7 @@ static upw_status query_clarity(encoder *e, const uint64_t *nodes, const float *
     if (!probe_set_query(p, &e->index->table, query)) return UPW_OK;
     upw_status rc = UPW_OK;
     top_hits top = {.k = FAR_RANK};
-    row_mask mask = {.rows = e->index->header.rows, .passing = nodes};
+    row_mask mask = {.rows = e->index->header.count, .passing = nodes};
     uint32_t rows[FETCH_ROWS], next = 0;
     for (size_t count; (count = mask_next_rows(&mask, &next, mask.rows, rows));)
         CHECK(offer_nodes(p, rows, count, &top, err));
@@ -168,22 +176,22 @@ upw_status encoder_clarity(encoder *e, const uint64_t *nodes, float *out, upw_er
 /* Rows are taken for twins by their hashes alone. A collision could only cost recall. */
 upw_status encoder_find_nodes(encoder *e, uint64_t *nodes, upw_error *err) {
     vector_index *x = e->index;
-    size_t slots = 2 * (size_t)x->header.rows + 1;
+    size_t slots = 2 * (size_t)x->header.count + 1;
     uint32_t *last; /* An open-addressed table of each chain's last row so far. */
     TRY(ALLOC(last, slots, err));
     memset(last, 0xff, slots * sizeof *last);
-    for (uint32_t row = 0; row < x->header.rows; row++) {
-        x->twins[row] = NO_ROW;
-        if (!row_has_code(&x->table, row)) continue;
-        size_t at = e->hashes[row] % slots;
-        while (last[at] != NO_ROW && e->hashes[last[at]] != e->hashes[row]) at = (at + 1) % slots;
-        if (last[at] == NO_ROW) {
-            bit_set(nodes, row);
+    for (uint32_t id = 0; id < x->header.count; id++) {
+        x->duplicates[id] = NO_ID;
+        if (!has_code(&x->table, id)) continue;
+        size_t at = e->hashes[id] % slots;
+        while (last[at] != NO_ID && e->hashes[last[at]] != e->hashes[id]) at = (at + 1) % slots;
+        if (last[at] == NO_ID) {
+            bit_set(nodes, id);
         } else {
-            x->twins[last[at]] = row;
-            x->header.twin_rows++;
+            x->duplicates[last[at]] = id;
+            x->header.duplicate_count++;
         }
-        last[at] = row;
+        last[at] = id;
     }
     mem_free(last);
     return UPW_OK;

@@ -20,8 +20,10 @@ typedef struct encoder {
     vector_index *index;
 } encoder;
 
-STATUS encoder_init(encoder *e, const vector_space *space, column *vectors,
-                    const build_control *control, unsigned threads, upw_error *err);
+/* For the `count` vectors of the column. `row_map` has the row of each, or is NULL if they are the
+ * first rows. */
+STATUS encoder_init(encoder *e, const vector_space *space, column *vectors, const uint32_t *row_map,
+                    uint32_t count, const build_control *control, unsigned threads, upw_error *err);
 void encoder_free(encoder *e);
 
 /* Fills in the zeroed code table and `odd` of `x`, with their header fields. */

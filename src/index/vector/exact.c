@@ -4,10 +4,7 @@
 
 #include "base/interrupt.h"
 
-enum {
-    RUN_BYTES = 4 << 20, /* Asked of a column at once, in case it has to decode them. */
-    SPARSE_SHARE = 16,   /* With fewer than one row in this many, rows are fetched singly. */
-};
+enum { SPARSE_SHARE = 16 }; /* With fewer than one row in this many, rows are fetched singly. */
 
 static bool all_finite(const float *values, size_t count) {
     int faults = 0;
@@ -160,7 +157,7 @@ upw_status meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t s
     while (start < end) {
         array *run;
         TRY(interrupt_check(err));
-        size_t most = MIN(end - start, RUN_BYTES / m->space.row_bytes);
+        size_t most = MIN(end - start, space_run_rows(&m->space));
         TRY(column_read(s->vectors, start, most, &run, err));
         upw_status rc = scan_run(m, s, position, run, start, err);
         start += (uint32_t)run->length;

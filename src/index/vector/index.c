@@ -30,31 +30,32 @@ uint64_t vector_options_fingerprint(const vector_options *options) {
 }
 
 index_header index_header_for(const vector_options *options, uint32_t dimension, uint32_t bits,
-                              uint32_t rows) {
+                              uint32_t count) {
     return (index_header){.format = FORMAT,
                           .metric = options->metric,
                           .m = options->m,
                           .ef_construction = options->ef_construction,
                           .dimension = dimension,
                           .bits = bits,
-                          .rows = rows,
-                          .entry = NO_ROW};
+                          .count = count,
+                          .entry = NO_ID};
 }
 
-enum { CENTRE, SIGNS, FACTORS, CODES, ODD, TWINS, LINKS, TOWERS, UPPER, END };
+enum { CENTRE, SIGNS, FACTORS, CODES, UNCODED, DUPLICATES, LINKS, UPPER_STARTS, UPPER, ROWS, END };
 
 static void find_sections(const index_header *h, uint64_t starts[END + 1]) {
-    uint64_t rows = h->rows, list_bytes = h->m * sizeof(uint32_t);
+    uint64_t count = h->count, list_bytes = h->m * sizeof(uint32_t);
     const uint64_t sizes[END] = {
         [CENTRE] = h->dimension * sizeof(float),
         [SIGNS] = rotation_signs(h->dimension) * sizeof(float),
-        [FACTORS] = rows * sizeof(code_factors),
-        [CODES] = rows * code_size(h->dimension, h->bits),
-        [ODD] = bit_words(rows) * sizeof(uint64_t),
-        [TWINS] = rows * sizeof(uint32_t),
-        [LINKS] = rows * 2 * list_bytes,
-        [TOWERS] = (rows + 1) * sizeof(uint32_t),
+        [FACTORS] = count * sizeof(code_factors),
+        [CODES] = count * code_size(h->dimension, h->bits),
+        [UNCODED] = bit_words(count) * sizeof(uint64_t),
+        [DUPLICATES] = count * sizeof(uint32_t),
+        [LINKS] = count * 2 * list_bytes,
+        [UPPER_STARTS] = (count + 1) * sizeof(uint32_t),
         [UPPER] = h->upper_lists * list_bytes,
+        [ROWS] = h->has_row_map ? count * sizeof(uint32_t) : 0,
     };
     starts[0] = sizeof *h;
     for (int i = 0; i < END; i++) starts[i + 1] = starts[i] + round_up(sizes[i], CACHE_LINE);
@@ -79,11 +80,27 @@ void index_attach(vector_index *x, uint8_t *data) {
                             .signs = (float *)(data + starts[SIGNS]),
                             .factors = (code_factors *)(data + starts[FACTORS]),
                             .codes = data + starts[CODES]};
-    x->odd = (uint64_t *)(data + starts[ODD]);
-    x->twins = (uint32_t *)(data + starts[TWINS]);
+    x->uncoded = (uint64_t *)(data + starts[UNCODED]);
+    x->duplicates = (uint32_t *)(data + starts[DUPLICATES]);
     x->links = (uint32_t *)(data + starts[LINKS]);
-    x->towers = (uint32_t *)(data + starts[TOWERS]);
+    x->upper_starts = (uint32_t *)(data + starts[UPPER_STARTS]);
     x->upper = (uint32_t *)(data + starts[UPPER]);
+    x->rows = h->has_row_map ? (uint32_t *)(data + starts[ROWS]) : NULL;
+}
+
+uint32_t index_seek(const vector_index *x, uint32_t from, uint32_t row) {
+    uint32_t count = x->header.count;
+    if (from >= count || index_row(x, from) >= row) return MIN(from, count);
+    /* Each id's row is at least one more than the last, which bounds the answer. */
+    uint32_t end = (uint32_t)MIN((uint64_t)from + (row - index_row(x, from)), count);
+    while (from < end) {
+        uint32_t middle = from + (end - from) / 2;
+        if (index_row(x, middle) < row)
+            from = middle + 1;
+        else
+            end = middle;
+    }
+    return from;
 }
 
 /* The name of a header field whose value is impossible, or NULL. */
@@ -95,8 +112,8 @@ static const char *header_fault(const index_header *h) {
     if (h->metric == UPW_METRIC_HAMMING ? h->bits != BITS_BINARY
                                         : h->bits != BITS_COARSE && h->bits != BITS_FINE)
         return "code width";
-    if ((uint64_t)h->rows + h->null_tail > MAX_INDEX_ROWS) return "row count";
-    if (h->entry >= h->rows && h->entry != NO_ROW) return "entry row";
+    if ((uint64_t)h->count + h->omitted_rows > MAX_INDEX_ROWS) return "row count";
+    if (h->entry >= h->count && h->entry != NO_ID) return "entry node";
     return NULL;
 }
 
@@ -143,7 +160,7 @@ void vector_index_unref(const vector_index *index) {
 }
 
 uint32_t vector_index_rows(const vector_index *index) {
-    return index->header.rows + index->header.null_tail;
+    return index->header.count + index->header.omitted_rows;
 }
 
 vector_options vector_index_options(const vector_index *index) {

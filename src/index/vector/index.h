@@ -1,21 +1,29 @@
-/* The stored form of a vector index. Little-endian; each section starts at a multiple of 64.
+/* The stored form of a vector index. It is little-endian, and each section starts at a multiple of
+ * 64 bytes.
  *
- *   header   index_header
- *   centre   float32[dimension]       \
- *   signs    float32[rotation_signs]   | codes.h
- *   factors  code_factors[rows]        |
- *   codes    [rows][code_size]        /
- *   odd      a bit per row: not null, yet without a code, so a search must measure it
- *   twins    uint32[rows]: the next row with the same bytes, or NO_ROW
- *   links    uint32[rows][2 * m]: neighbours on level 0, then NO_ROW in the unused places
- *   towers   uint32[rows + 1]: row i has the lists from towers[i] up to towers[i + 1] in `upper`
- *   upper    uint32[upper_lists][m]: neighbours on levels 1, 2 and so on
+ * The index numbers the column's vectors from 0 in row order, skipping null rows, and calls those
+ * numbers ids. Say that only rows 3 and 900 have a vector: they get ids 0 and 1, and `rows` holds
+ * {3, 900}. Null rows thus take no room. If no null comes before a vector, ids equal rows and that
+ * section is empty. Release 0.1.0 gave null rows ids too; they have no code, and no `uncoded` bit.
  *
- * The graph's nodes are the rows with a code, less the later rows of each chain of twins: a crowd
- * of copies would otherwise link only to itself.
+ *     header        index_header
+ *     centre        float32[dimension]       \
+ *     signs         float32[rotation_signs]   | codes.h
+ *     factors       code_factors[count]       |
+ *     codes         [count][code_size]       /
+ *     uncoded       a bit for each vector that cannot be quantised, which every search measures
+ *     duplicates    uint32[count]: the next id whose vector has the same bytes, or NO_ID
+ *     links         uint32[count][2 * m]: neighbours on level 0, then NO_ID in the unused places
+ *     upper_starts  uint32[count + 1]: id i has the lists of `upper` from [i] up to [i + 1]
+ *     upper         uint32[upper_lists][m]: neighbours on levels 1, 2 and so on
+ *     rows          uint32[count]: the row of each id, ascending; only if `has_row_map`
  *
- * Opening checks the header and the size alone. Every row number and list position is checked
- * where it is used, and any bits may stand for a float. */
+ * The graph's nodes are the ids that have a code, but only the first of each chain of duplicates.
+ * If a thousand copies of one vector were all nodes, each would choose other copies as its nearest
+ * neighbours, and a search that reached them could not leave.
+ *
+ * Opening checks only the header and the size. Every id, row and list position is checked where it
+ * is used, and any bits may stand for a float. */
 #ifndef UPW_INDEX_VECTOR_INDEX_H
 #define UPW_INDEX_VECTOR_INDEX_H
 
@@ -29,12 +37,14 @@ typedef struct index_header {
     uint32_t format;
     uint32_t metric, m, ef_construction;
     uint32_t dimension, bits;
-    uint32_t rows, upper_lists;
-    uint32_t entry; /* A node of the highest level, or NO_ROW if there are no nodes. */
-    uint32_t odd_rows, twin_rows;
-    float spread;       /* The typical distance of a row from the centre. */
-    uint32_t null_tail; /* Null rows after `rows`, such as deletions, which take no room. */
-    uint32_t unused[3];
+    uint32_t count; /* Of ids. */
+    uint32_t upper_lists;
+    uint32_t entry; /* A node of the highest level, or NO_ID if there are no nodes. */
+    uint32_t uncoded_count, duplicate_count;
+    float spread;          /* The typical distance of a vector from the centre. */
+    uint32_t omitted_rows; /* The null rows that the index covers without giving them ids. */
+    uint32_t has_row_map;
+    uint32_t unused[2];
 } index_header;
 _Static_assert(sizeof(index_header) == 64, "the header is part of the format");
 
@@ -45,13 +55,14 @@ struct vector_index {
     slice bytes;
     index_header header;
     code_table table;
-    uint64_t *odd;
-    uint32_t *twins, *links, *towers, *upper;
+    uint64_t *uncoded;
+    uint32_t *duplicates, *links, *upper_starts, *upper;
+    uint32_t *rows; /* NULL if ids equal rows. */
 };
 
 /* A header for checked options, without an entry. */
 index_header index_header_for(const vector_options *options, uint32_t dimension, uint32_t bits,
-                              uint32_t rows);
+                              uint32_t count);
 uint64_t index_size(const index_header *header);
 /* Points `x`, by its header, at the sections in `data`. */
 void index_attach(vector_index *x, uint8_t *data);
@@ -59,19 +70,26 @@ void index_attach(vector_index *x, uint8_t *data);
 /* Tells the control of finished rows; UPW_CANCELLED if it asks to stop. */
 STATUS build_advance(const build_control *control, size_t rows, upw_error *err);
 
-static inline uint32_t index_level(const vector_index *x, uint32_t row) {
-    return MIN(x->towers[row + 1] - x->towers[row], MAX_LEVEL);
+static inline uint32_t index_row(const vector_index *x, uint32_t id) {
+    return x->rows ? x->rows[id] : id;
+}
+
+/* The first id, `from` or later, whose row is at least `row`; header.count if there is none. */
+uint32_t index_seek(const vector_index *x, uint32_t from, uint32_t row);
+
+static inline uint32_t index_level(const vector_index *x, uint32_t id) {
+    return MIN(x->upper_starts[id + 1] - x->upper_starts[id], MAX_LEVEL);
 }
 
 static inline size_t index_width(const vector_index *x, uint32_t level) {
     return level ? x->header.m : 2 * x->header.m;
 }
 
-/* NULL if the row does not reach the level. */
-static inline uint32_t *index_links(const vector_index *x, uint32_t row, uint32_t level) {
-    if (level == 0) return x->links + row * index_width(x, 0);
-    uint64_t list = (uint64_t)x->towers[row] + level - 1;
-    if (level > index_level(x, row) || list >= x->header.upper_lists) return NULL;
+/* NULL if the id does not reach the level. */
+static inline uint32_t *index_links(const vector_index *x, uint32_t id, uint32_t level) {
+    if (level == 0) return x->links + id * index_width(x, 0);
+    uint64_t list = (uint64_t)x->upper_starts[id] + level - 1;
+    if (level > index_level(x, id) || list >= x->header.upper_lists) return NULL;
     return x->upper + list * x->header.m;
 }
 
@@ -80,14 +98,14 @@ static inline uint32_t link_load(const uint32_t *link) {
     return __atomic_load_n(link, __ATOMIC_RELAXED);
 }
 
-static inline void link_store(uint32_t *link, uint32_t row) {
-    __atomic_store_n(link, row, __ATOMIC_RELAXED);
+static inline void link_store(uint32_t *link, uint32_t id) {
+    __atomic_store_n(link, id, __ATOMIC_RELAXED);
 }
 
-/* The next twin below `end`, or NO_ROW. */
-static inline uint32_t index_next_twin(const vector_index *x, uint32_t row, uint32_t end) {
-    uint32_t next = x->header.twin_rows ? x->twins[row] : NO_ROW;
-    return next > row && next < MIN(end, x->header.rows) ? next : NO_ROW;
+/* The next id with the same vector, or NO_ID. */
+static inline uint32_t index_next_duplicate(const vector_index *x, uint32_t id) {
+    uint32_t next = x->header.duplicate_count ? x->duplicates[id] : NO_ID;
+    return next > id && next < x->header.count ? next : NO_ID;
 }
 
 #endif

@@ -16,9 +16,9 @@ typedef struct linker {
     mutex *locks;            /* LINK_LOCKS of them, shared. */
     probe subject, other;
     walker walker;
-    uint32_t *rows; /* Candidates being sifted, */
-    float *costs;   /* their distances from the node that is to link to them, */
-    float *gaps;    /* and from the last one chosen. */
+    uint32_t *ids; /* Candidates being sifted, */
+    float *costs;  /* their distances from the node that is to link to them, */
+    float *gaps;   /* and from the last one chosen. */
 } linker;
 
 STATUS linker_init(linker *l, const vector_space *space, const vector_index *x,
@@ -26,18 +26,18 @@ STATUS linker_init(linker *l, const vector_space *space, const vector_index *x,
 void linker_free(linker *l);
 
 /* Searches for the row's neighbours, and links it with them on each of its levels. */
-void link_insert(linker *l, uint32_t row);
+void link_insert(linker *l, uint32_t id);
 
 /* An earlier graph whose links are carried over. */
 typedef struct donor {
     const vector_index *index;
-    uint32_t *moved; /* For each of its rows: the node that it becomes, or NO_ROW. */
+    uint32_t *moved; /* For each of its rows: the node that it becomes, or NO_ID. */
 } donor;
 
 /* Copies the links between nodes that are kept. Finish this for all before mending any. */
-void link_copy(const vector_index *x, const donor *d, uint32_t old_row);
+void link_copy(const vector_index *x, const donor *d, uint32_t old_id);
 /* Makes up for the neighbours that a kept node has lost. */
-void link_mend(linker *l, const donor *d, uint32_t old_row);
+void link_mend(linker *l, const donor *d, uint32_t old_id);
 
 /* Gives a way in to the `nodes` that level 0 does not lead to from the entry. Runs alone. */
 STATUS link_strays(linker *l, const uint64_t *nodes, const build_control *control, upw_error *err);

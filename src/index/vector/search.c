@@ -71,13 +71,23 @@ static bool uses_index(const vector_segment *s) {
 
 /* The rows that the segment's plan leaves to its index. */
 static uint32_t indexed_rows(const vector_segment *s) {
-    return uses_index(s) ? MIN(s->mask.rows, s->index->header.rows) : 0;
+    return uses_index(s) ? MIN(s->mask.rows, vector_index_rows(s->index)) : 0;
 }
 
-/* How many of the index's rows are admitted, supposing them evenly spread. */
+/* The number of ids whose rows exist for this query. */
+static uint32_t visible_ids(const vector_segment *s) {
+    const vector_index *x = s->index;
+    if (!x->rows) return MIN(s->mask.rows, x->header.count);
+    return s->mask.rows >= vector_index_rows(x) ? x->header.count : index_seek(x, 0, s->mask.rows);
+}
+
+/* How many of so many rows of the segment are admitted, supposing those evenly spread. */
+static uint64_t admitted_among(const vector_segment *s, uint32_t rows) {
+    return (uint64_t)mask_admitted(&s->mask) * rows / s->mask.rows;
+}
+
 static uint64_t admitted_in_index(const vector_segment *s) {
-    return (uint64_t)mask_admitted(&s->mask) * MIN(s->mask.rows, s->index->header.rows) /
-           s->mask.rows;
+    return admitted_among(s, visible_ids(s));
 }
 
 static bool index_applies(const search *q, const vector_segment *s) {
@@ -98,15 +108,17 @@ static size_t least_ef(const search *q, const vector_segment *s) {
 static vector_method plan(const search *q, const vector_segment *s) {
     if (!s->vectors || !q->wanted || !mask_admitted(&s->mask)) return VECTOR_SKIPPED;
     if (!index_applies(q, s)) return VECTOR_EXACT_SCAN;
-    uint64_t admitted = admitted_in_index(s);
-    if (admitted <= FEW_ROWS || (admitted / 2 <= q->wanted && !q->query->has_upper))
+    /* An exact scan visits null rows too, so its cost goes by rows and not by vectors. */
+    uint64_t rows = admitted_among(s, MIN(s->mask.rows, vector_index_rows(s->index)));
+    if (rows <= FEW_ROWS || (rows / 2 <= q->wanted && !q->query->has_upper))
         return VECTOR_EXACT_SCAN;
-    if (q->ef > MOST_WALKED_EF) return VECTOR_CODE_SCAN;
+    uint64_t admitted = admitted_in_index(s);
+    if (admitted <= FEW_ROWS || q->ef > MOST_WALKED_EF) return VECTOR_CODE_SCAN;
     /* A graph for dot products leads to the greatest ones only. */
     if (q->meter.space.metric == UPW_METRIC_DOT && q->query->has_lower) return VECTOR_CODE_SCAN;
     /* Slack about doubles a default walk. */
     uint64_t steps = least_ef(q, s) * (q->query->ef ? 1 : 2);
-    uint64_t walk_cost = (WALK_START + WALK_STEP * steps) * s->index->header.rows / admitted;
+    uint64_t walk_cost = (WALK_START + WALK_STEP * steps) * s->index->header.count / admitted;
     return walk_cost < admitted ? VECTOR_GRAPH_WALK : VECTOR_CODE_SCAN;
 }
 
@@ -152,34 +164,63 @@ static float shared_bound(const search *q) {
     return MIN(meter_bound(&q->meter), top_hits_bound(&q->ceilings));
 }
 
-static prospect appraise(const search *q, uint32_t position, uint32_t row, float estimate) {
-    float margin = q->deviations * probe_noise(&q->probe, row, estimate);
-    return (prospect){estimate - margin, estimate + margin, position, row};
+/* The caller fills in the row. */
+static prospect appraise(const search *q, uint32_t position, uint32_t id, float estimate) {
+    float margin = q->deviations * probe_noise(&q->probe, id, estimate);
+    return (prospect){estimate - margin, estimate + margin, position};
 }
 
 static bool could_be_hit(const search *q, prospect p) {
     return p.floor <= shared_bound(q) && p.ceiling >= q->meter.least;
 }
 
-static upw_status add_prospect(search *q, prospect p, upw_error *err) {
+static upw_status add_prospect(search *q, prospect p, uint32_t row, upw_error *err) {
+    p.row = row;
     TRY(VEC_PUSH(q->prospects, p, err));
     if (p.floor < q->meter.least) return UPW_OK;
     return top_hits_offer(&q->ceilings, (hit){p.ceiling, p.segment, p.row}, err);
 }
 
+/* The first admitted row from `row` on, or mask->rows or more if there is none. */
+static uint32_t next_admitted_row(const row_mask *mask, uint32_t row) {
+    for (; row < mask->rows; row = (row | 63) + 1) {
+        uint64_t word = mask_word(mask, row / 64) >> row % 64;
+        if (word) return row + (uint32_t)__builtin_ctzll(word);
+    }
+    return row;
+}
+
+/* As mask_next_rows, but lists the ids whose rows are admitted. The ids and the mask each skip
+ * ahead to the other's next row, so the work follows whichever of the two is sparser. */
+static size_t next_admitted_ids(const vector_segment *s, uint32_t *next, uint32_t end,
+                                uint32_t *ids) {
+    const vector_index *x = s->index;
+    if (!x->rows) return mask_next_rows(&s->mask, next, end, ids);
+    size_t count = 0;
+    while (*next < end && count < FETCH_ROWS) {
+        uint32_t id = (*next)++;
+        if (mask_admits(&s->mask, x->rows[id]))
+            ids[count++] = id;
+        else
+            *next = index_seek(x, *next, next_admitted_row(&s->mask, x->rows[id]));
+    }
+    return count;
+}
+
 static upw_status scan_codes(search *q, uint32_t position, upw_error *err) {
     vector_segment *s = &q->segments[position];
     s->method = VECTOR_CODE_SCAN;
-    uint32_t rows[FETCH_ROWS], next = 0, end = indexed_rows(s);
+    uint32_t ids[FETCH_ROWS], next = 0, end = visible_ids(s);
     float estimates[FETCH_ROWS];
-    for (size_t count; (count = mask_next_rows(&s->mask, &next, end, rows));) {
+    for (size_t count; (count = next_admitted_ids(s, &next, end, ids));) {
         TRY(interrupt_pace(&q->work, count * (s->index->table.code_bytes + ROW_COST), err));
-        probe_estimate(&q->probe, rows, count, estimates);
+        probe_estimate(&q->probe, ids, count, estimates);
         s->codes_compared += count;
         float bound = shared_bound(q);
         for (size_t i = 0; i < count; i++) {
-            prospect p = appraise(q, position, rows[i], estimates[i]);
-            if (p.floor <= bound && could_be_hit(q, p)) TRY(add_prospect(q, p, err));
+            prospect p = appraise(q, position, ids[i], estimates[i]);
+            if (p.floor <= bound && could_be_hit(q, p))
+                TRY(add_prospect(q, p, index_row(s->index, ids[i]), err));
         }
     }
     return UPW_OK;
@@ -189,12 +230,14 @@ static upw_status scan_codes(search *q, uint32_t position, upw_error *err) {
 static upw_status harvest(search *q, uint32_t position, const beam *b, upw_error *err) {
     const vector_segment *s = &q->segments[position];
     for (size_t i = 0; i < b->count; i++) {
-        prospect p = appraise(q, position, b->at[i].row, b->at[i].cost);
+        prospect p = appraise(q, position, b->at[i].id, b->at[i].cost);
         if (!could_be_hit(q, p)) continue;
-        for (size_t added = 0; p.row != NO_ROW && added < q->wanted;
-             p.row = index_next_twin(s->index, p.row, s->mask.rows)) {
-            if (!mask_admits(&s->mask, p.row)) continue;
-            TRY(add_prospect(q, p, err));
+        size_t added = 0;
+        for (uint32_t id = b->at[i].id; id != NO_ID && added < q->wanted;
+             id = index_next_duplicate(s->index, id)) {
+            uint32_t row = index_row(s->index, id);
+            if (!mask_admits(&s->mask, row)) continue;
+            TRY(add_prospect(q, p, row, err));
             added++;
         }
     }
@@ -203,7 +246,7 @@ static upw_status harvest(search *q, uint32_t position, const beam *b, upw_error
 
 static walk_goal goal_for(const search *q, const vector_segment *s) {
     const index_header *h = &s->index->header;
-    bool admits_all = mask_admitted(&s->mask) == s->mask.rows && s->mask.rows >= h->rows;
+    bool admits_all = mask_admitted(&s->mask) == s->mask.rows && visible_ids(s) == h->count;
     walk_goal goal = {.least_ef = least_ef(q, s),
                       .ef = q->ef,
                       .outer = q->outer,
@@ -227,11 +270,11 @@ static walk_goal goal_for(const search *q, const vector_segment *s) {
 }
 
 static upw_status make_walker(search *q, upw_error *err) {
-    uint32_t rows = 0;
+    uint32_t most = 0;
     for (uint32_t i = 0; i < q->count; i++)
         if (q->segments[i].method == VECTOR_GRAPH_WALK)
-            rows = MAX(rows, q->segments[i].index->header.rows);
-    return walker_init(&q->walker, rows, 4 * q->ef + BEAM_SPARE, err);
+            most = MAX(most, q->segments[i].index->header.count);
+    return walker_init(&q->walker, most, 4 * q->ef + BEAM_SPARE, err);
 }
 
 static upw_status walk_graph(search *q, uint32_t position, upw_error *err) {
@@ -316,17 +359,19 @@ static upw_status rescan_walked(search *q, upw_error *err) {
     return rerank(q, err);
 }
 
-static upw_status measure_odd_rows(search *q, uint32_t position, upw_error *err) {
+static upw_status measure_uncoded(search *q, uint32_t position, upw_error *err) {
     vector_segment *s = &q->segments[position];
-    if (!uses_index(s) || !s->index->header.odd_rows) return UPW_OK;
+    if (!uses_index(s) || !s->index->header.uncoded_count) return UPW_OK;
     /* For cosine these are the zero vectors, at distance 1, and rows that are never hits. */
     if (q->meter.space.metric == UPW_METRIC_COSINE && meter_bound(&q->meter) < 1) return UPW_OK;
-    row_mask odd = {.rows = indexed_rows(s), .passing = s->index->odd};
+    row_mask uncoded = {.rows = visible_ids(s), .passing = s->index->uncoded};
     uint32_t rows[FETCH_ROWS], next = 0;
-    for (size_t count; (count = mask_next_rows(&odd, &next, odd.rows, rows));) {
+    for (size_t count; (count = mask_next_rows(&uncoded, &next, uncoded.rows, rows));) {
         size_t admitted = 0;
-        for (size_t i = 0; i < count; i++)
-            if (mask_admits(&s->mask, rows[i])) rows[admitted++] = rows[i];
+        for (size_t i = 0; i < count; i++) {
+            uint32_t row = index_row(s->index, rows[i]);
+            if (mask_admits(&s->mask, row)) rows[admitted++] = row;
+        }
         TRY(interrupt_pace(&q->work, count * (q->meter.space.row_bytes + ROW_COST), err));
         TRY(meter_rows(&q->meter, s, position, rows, admitted, err));
     }
@@ -341,7 +386,7 @@ static upw_status run(search *q, upw_error *err) {
     }
     TRY(consult_indexes(q, err));
     if (q->meter.top->hits.count < q->meter.top->k) TRY(rescan_walked(q, err));
-    for (uint32_t i = 0; i < q->count; i++) TRY(measure_odd_rows(q, i, err));
+    for (uint32_t i = 0; i < q->count; i++) TRY(measure_uncoded(q, i, err));
     return UPW_OK;
 }
 

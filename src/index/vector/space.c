@@ -90,10 +90,7 @@ size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32
     size_t count = 0;
     uint64_t at = *next;
     for (; at < end && count + 64 <= FETCH_ROWS; at = (at | 63) + 1) {
-        uint64_t word = mask->passing ? mask->passing[at / 64]
-                        : mask->dead  ? ~mask->dead[at / 64]
-                                      : UINT64_MAX;
-        word >>= at % 64;
+        uint64_t word = mask_word(mask, at / 64) >> at % 64;
         if (end - at < 64) word &= (UINT64_C(1) << (end - at)) - 1;
         for (; word; word &= word - 1) rows[count++] = (uint32_t)at + __builtin_ctzll(word);
     }

@@ -36,12 +36,22 @@ static inline const uint8_t *space_row(const vector_space *s, const array *a, si
     return (const uint8_t *)items->values + row * s->row_bytes;
 }
 
+/* How many rows to ask a column for at once. It may have to decode them all. */
+static inline size_t space_run_rows(const vector_space *s) {
+    return (4 << 20) / s->row_bytes;
+}
+
 enum { FETCH_ROWS = 256 };
 
 /* Points out[i] at the bytes of rows[i], or at NULL for a null, for up to FETCH_ROWS rows. Those
  * that could not be used in place lie in `*copies`, which the caller releases. */
 STATUS space_fetch(const vector_space *s, column *c, const uint32_t *rows, size_t count,
                    const uint8_t **out, array **copies, upw_error *err);
+
+/* The admitted rows among the 64 from 64 * `word` on. Bits beyond the mask's end are arbitrary. */
+static inline uint64_t mask_word(const row_mask *mask, size_t word) {
+    return mask->passing ? mask->passing[word] : mask->dead ? ~mask->dead[word] : UINT64_MAX;
+}
 
 /* Lists admitted rows from `*next` up to `end`, at most FETCH_ROWS of them, and moves `*next` past
  * them. Returns 0 only at the end. */

@@ -12,9 +12,9 @@ enum {
  * that hides the way on. The slack then grows by up to this many times itself. */
 #define FLAT_SLACK 2.0f
 
-upw_status walker_init(walker *w, uint32_t rows, size_t capacity, upw_error *err) {
+upw_status walker_init(walker *w, uint32_t count, size_t capacity, upw_error *err) {
     *w = (walker){.found.capacity = capacity, .detours.capacity = capacity};
-    TRY(ALLOC(w->visited, bit_words(rows), err));
+    TRY(ALLOC(w->visited, bit_words(count), err));
     TRY(ALLOC(w->found.at, 2 * capacity, err));
     w->detours.at = w->found.at + capacity;
     return UPW_OK;
@@ -73,7 +73,7 @@ static uint32_t beam_take(beam *b) {
     candidate *taken = &b->at[b->next];
     taken->expanded = true;
     while (b->next < b->count && b->at[b->next].expanded) b->next++;
-    return taken->row;
+    return taken->id;
 }
 
 static void beam_rewind(beam *b) {
@@ -92,7 +92,7 @@ void walk_begin(walker *w, const vector_index *x, const probe *p, const walk_goa
     w->estimates = 0;
     beam_clear(&w->found);
     beam_clear(&w->detours);
-    memset(w->visited, 0, bit_words(x->header.rows) * sizeof *w->visited);
+    memset(w->visited, 0, bit_words(x->header.count) * sizeof *w->visited);
 }
 
 /* Moves the limits out as far as a search's goal asks. */
@@ -100,8 +100,8 @@ static void widen(walker *w) {
     const walk_goal *g = &w->goal;
     const beam *found = &w->found;
     float d = MIN(beam_cost(found, g->k - 1), g->bound);
-    uint32_t row = found->at[MIN(g->k, found->count) - 1].row;
-    float blurred = d < INFINITY ? d + g->deviations * probe_noise(w->probe, row, d) : d;
+    uint32_t id = found->at[MIN(g->k, found->count) - 1].id;
+    float blurred = d < INFINITY ? d + g->deviations * probe_noise(w->probe, id, d) : d;
     w->reach = MAX(w->reach, MIN(beam_cost(found, g->ef - 1), g->outer));
     if (g->widest) {
         float slack = g->slack + d * g->slack_share;
@@ -124,38 +124,38 @@ static void narrow(walker *w) {
 
 static bool may_be_hit(const walker *w, candidate c) {
     const walk_goal *g = &w->goal;
-    if (g->has_least && c.cost - g->deviations * probe_noise(w->probe, c.row, c.cost) < g->least)
+    if (g->has_least && c.cost - g->deviations * probe_noise(w->probe, c.id, c.cost) < g->least)
         return false;
-    if (!g->mask) return true;
-    uint32_t row = c.row;
-    while (row != NO_ROW && !mask_admits(g->mask, row))
-        row = index_next_twin(w->index, row, g->mask->rows);
-    return row != NO_ROW;
+    if (!g->mask) return !g->nodes || bit_get(g->nodes, c.id);
+    uint32_t id = c.id;
+    while (id != NO_ID && !mask_admits(g->mask, index_row(w->index, id)))
+        id = index_next_duplicate(w->index, id);
+    return id != NO_ID;
 }
 
-static void prefetch_links(const vector_index *x, uint32_t row) {
-    prefetch_row((const uint8_t *)index_links(x, row, 0), index_width(x, 0) * sizeof(uint32_t));
+static void prefetch_links(const vector_index *x, uint32_t id) {
+    prefetch_row((const uint8_t *)index_links(x, id, 0), index_width(x, 0) * sizeof(uint32_t));
 }
 
 /* Adds the nodes that the walk has not met to the `count` in `fresh`, and returns the new count. */
-static size_t add_unmet(walker *w, const uint32_t *rows, size_t width, uint32_t *fresh,
+static size_t add_unmet(walker *w, const uint32_t *ids, size_t width, uint32_t *fresh,
                         size_t count) {
-    uint32_t end = w->index->header.rows;
+    uint32_t end = w->index->header.count;
     uint64_t *visited = w->visited;
     for (size_t i = 0; i < width; i++) {
-        uint32_t row = link_load(&rows[i]);
-        if (row >= end) break;
-        uint64_t word = visited[row / 64], bit = UINT64_C(1) << row % 64;
-        visited[row / 64] = word | bit;
-        fresh[count] = row;
+        uint32_t id = link_load(&ids[i]);
+        if (id >= end) break;
+        uint64_t word = visited[id / 64], bit = UINT64_C(1) << id % 64;
+        visited[id / 64] = word | bit;
+        fresh[count] = id;
         count += !(word & bit);
     }
     return count;
 }
 
-static size_t add_unmet_links(walker *w, uint32_t row, uint32_t level, uint32_t *fresh,
+static size_t add_unmet_links(walker *w, uint32_t id, uint32_t level, uint32_t *fresh,
                               size_t count) {
-    const uint32_t *links = index_links(w->index, row, level);
+    const uint32_t *links = index_links(w->index, id, level);
     return links ? add_unmet(w, links, index_width(w->index, level), fresh, count) : count;
 }
 
@@ -176,26 +176,26 @@ static void weigh(walker *w, uint32_t *fresh, size_t fresh_count) {
     if (!near_count) return;
     for (size_t i = 0; i < near_count; i++) prefetch_links(w->index, fresh[i]);
     for (size_t i = 0; i < near_count; i++) {
-        candidate c = {.cost = costs[i], .row = fresh[i]};
+        candidate c = {.cost = costs[i], .id = fresh[i]};
         if (c.cost < w->nearest.cost) w->nearest = c;
         beam_insert(may_be_hit(w, c) ? &w->found : &w->detours, c);
     }
     narrow(w);
 }
 
-void walk_meet(walker *w, const uint32_t *rows, size_t count) {
+void walk_meet(walker *w, const uint32_t *ids, size_t count) {
     uint32_t fresh[MAX_LINKS];
-    weigh(w, fresh, add_unmet(w, rows, count, fresh, 0));
+    weigh(w, fresh, add_unmet(w, ids, count, fresh, 0));
 }
 
 void walk_descend(walker *w, uint32_t level) {
     uint32_t entry = w->index->header.entry, fresh[MAX_LINKS];
-    if (entry == NO_ROW) return;
+    if (entry == NO_ID) return;
     walk_meet(w, &entry, 1);
     for (uint32_t above = index_level(w->index, entry); above > level; above--)
-        for (uint32_t row = NO_ROW; row != w->nearest.row;) {
-            row = w->nearest.row;
-            weigh(w, fresh, add_unmet_links(w, row, above, fresh, 0));
+        for (uint32_t id = NO_ID; id != w->nearest.id;) {
+            id = w->nearest.id;
+            weigh(w, fresh, add_unmet_links(w, id, above, fresh, 0));
         }
 }
 

@@ -11,7 +11,7 @@
 
 typedef struct candidate {
     float cost;
-    uint32_t row : 31, expanded : 1;
+    uint32_t id : 31, expanded : 1;
 } candidate;
 
 /* Candidates, nearest first. */
@@ -38,8 +38,9 @@ typedef struct walk_goal {
     size_t widest;
     float slack, slack_share;
 
-    const row_mask *mask; /* NULL admits every row. */
-    bool has_least;       /* Nodes that may be nearer than `least` are detours. */
+    const row_mask *mask;  /* The rows that may be hits; NULL for all. */
+    const uint64_t *nodes; /* Without a mask: the ids that may be found; NULL for all. */
+    bool has_least;        /* Nodes that may be nearer than `least` are detours. */
     float least;
     uint64_t budget; /* Give up after this many estimates; 0 for never. */
 } walk_goal;
@@ -56,14 +57,14 @@ typedef struct walker {
     uint64_t *visited;
 } walker;
 
-/* For indexes of up to `rows` rows, with beams of `capacity` candidates. */
-STATUS walker_init(walker *w, uint32_t rows, size_t capacity, upw_error *err);
+/* For indexes of up to `ids` rows, with beams of `capacity` candidates. */
+STATUS walker_init(walker *w, uint32_t count, size_t capacity, upw_error *err);
 void walker_free(walker *w);
 
 /* Starts a walk that has met no node. */
 void walk_begin(walker *w, const vector_index *x, const probe *p, const walk_goal *goal);
 /* Meets up to MAX_LINKS nodes. A number that is no row ends the list. */
-void walk_meet(walker *w, const uint32_t *rows, size_t count);
+void walk_meet(walker *w, const uint32_t *ids, size_t count);
 /* Meets the entry node, and moves greedily through the levels above `level`. */
 void walk_descend(walker *w, uint32_t level);
 /* Explores a level from the nodes met. False if it gave up, for want of budget or of room. */

@@ -47,12 +47,13 @@ static void exercise(const vector_index *x) {
                .size = (int32_t)x->header.dimension,
                .children = &item,
                .child_count = 1};
-    column *vectors = make_column(&f, x->header.rows);
+    uint32_t rows = MIN(vector_index_rows(x), x->header.count + 100);
+    column *vectors = make_column(&f, rows);
     search(x, vectors, 0);
     search(x, vectors, 3);
     vector_options options = vector_index_options(x);
     buffer *rebuilt;
-    must(vector_index_build(&options, vectors, &(vector_input){x, x->header.rows, NULL}, 1,
+    must(vector_index_build(&options, vectors, &(vector_input){x, rows, NULL}, 1,
                             &(build_control){.threads = 1}, &rebuilt, NULL));
     buffer_unref(rebuilt);
     column_free(vectors);
@@ -64,10 +65,12 @@ static buffer *with_header(const uint8_t *choices, slice body) {
     if (options.metric == UPW_METRIC_HAMMING) bits = BITS_BINARY;
     index_header h =
         index_header_for(&options, 1 + choices[3] % MOST_DIMENSIONS, bits, 1 + choices[4] % 80);
-    h.entry = choices[5] % h.rows;
+    h.entry = choices[5] % h.count;
     h.upper_lists = choices[6];
-    h.odd_rows = choices[7] & 1;
-    h.twin_rows = choices[7] & 2;
+    h.uncoded_count = choices[7] & 1;
+    h.duplicate_count = choices[7] & 2;
+    h.has_row_map = choices[7] & 4;
+    h.omitted_rows = choices[7] >> 3;
     buffer *b;
     must(buffer_new(index_size(&h), &b, NULL));
     memcpy(b->data, &h, sizeof h);
