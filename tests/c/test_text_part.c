@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/cpu.h"
+#include "base/interrupt.h"
 #include "index/text/packing.h"
 #include "support/check.h"
 #include "support/texts.h"
@@ -184,6 +185,34 @@ static void test_progress_and_cancelling(void **state) {
     texts_free(&texts);
 }
 
+static bool stop_at_ask(void *asks_left) {
+    return --*(size_t *)asks_left == 0;
+}
+
+/* Each step is cancelled at its first ask, then its second, and so on, until it asks no more. */
+static void test_few_terms_and_rows_can_be_interrupted(void **state) {
+    (void)state;
+    bytes text = {0};
+    for (int i = 0; i < 1 << 17; i++) OK(bytes_format(&text, &test_err, "a "));
+    const char *row = (const char *)text.data;
+    text_part *part = NULL, *merged = NULL;
+    size_t asks[2] = {0};
+    for (size_t step = 0; step < COUNT_OF(asks); step++)
+        for (upw_status rc = UPW_CANCELLED; rc != UPW_OK;) {
+            size_t left = ++asks[step];
+            text_merge_input inputs[] = {{part}, {part}, {part}, {part}};
+            interrupt_swap((upw_interrupt){stop_at_ask, &left});
+            rc = step ? text_part_merge(inputs, COUNT_OF(inputs), NULL, &merged, &test_err)
+                      : texts_index(&defaults, &row, 1, &part, &test_err);
+            interrupt_swap((upw_interrupt){0});
+            assert_int_equal(rc, left ? UPW_OK : UPW_CANCELLED);
+        }
+    assert_true(asks[0] > 10 && asks[1] > 5);
+    text_part_unref(merged);
+    text_part_unref(part);
+    bytes_free(&text);
+}
+
 /* Opens a copy of the bytes that ends where its allocation does. */
 static upw_status open_and_exercise(slice stored) {
     uint8_t *copy = mem_alloc(stored.size + 1, 1);
@@ -251,6 +280,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_terms_with_a_long_common_start),
         cmocka_unit_test(test_edits_count_characters),
         cmocka_unit_test(test_progress_and_cancelling),
+        cmocka_unit_test(test_few_terms_and_rows_can_be_interrupted),
         cmocka_unit_test(test_damaged_bytes),
         cmocka_unit_test(test_failed_allocations),
     };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
+#include "base/sort.h"
 #include "index/text/lance_filters.h"
 #include "index/text/tokenizer.h"
 #include "index/text/writer.h"
@@ -17,6 +18,8 @@
 
 /* Positions left empty between the items of a list, so that a phrase stays within one. */
 enum { ITEM_GAP = 100 };
+
+enum { WORD_COST = 128 }; /* For interrupt_pace. */
 
 upw_status inverter_init(text_inverter *v, const text_options *options, size_t expected_rows,
                          upw_error *err) {
@@ -111,6 +114,7 @@ static upw_status add_text(text_inverter *v, slice text, size_t *length, upw_err
         for (count = 0; count < COUNT_OF(words) && splitter_next(&splitter, &words[count]); count++)
             __builtin_prefetch(&v->words.slots[word_table_home(&v->words, words[count].text)]);
         TRY(add_words(v, words, count, length, err));
+        TRY(interrupt_pace(&v->work, (count + 1) * WORD_COST, err));
     } while (count == COUNT_OF(words));
     return UPW_OK;
 }
@@ -167,6 +171,7 @@ static upw_status add_as_lance(text_inverter *v, const array *values, size_t row
     size_t next_position = 0, uncounted_position = 0;
     for (text_token each; v->tokens.count <= PART_MAX_COUNT && tokenizer_next(&t, &each);) {
         uint32_t token;
+        TRY(interrupt_pace(&v->work, WORD_COST, err));
         TRY(number_token(v, each.text, &token, err));
         if (each.position < next_position) TRY(VEC_PUSH(v->tokens, STEP_BACK, err));
         TRY(VEC_PUSH(v->tokens, token, err));
@@ -218,16 +223,15 @@ static void insertion_sort(sorted_term *terms, size_t count) {
 }
 
 /* A radix sort of terms whose keys differ only in their low `bits`. */
-static void sort_terms(sorted_term *terms, sorted_term *spare, size_t count, unsigned bits) {
+static upw_status sort_terms(sorted_term *terms, sorted_term *spare, size_t count, unsigned bits,
+                             size_t *work, upw_error *err) {
     enum { FEW = 32 };
     if (count <= FEW) {
         insertion_sort(terms, count);
-        return;
+        return UPW_OK;
     }
-    if (bits == 0) {
-        qsort(terms, count, sizeof *terms, compare_terms);
-        return;
-    }
+    TRY(interrupt_pace(work, count * WORD_COST, err));
+    if (bits == 0) return sort_interruptibly(terms, count, sizeof *terms, compare_terms, err);
     bits -= 8;
     uint32_t starts[256 + 1] = {0};
     for (size_t i = 0; i < count; i++) starts[(uint8_t)(terms[i].key >> bits)]++;
@@ -236,18 +240,21 @@ static void sort_terms(sorted_term *terms, sorted_term *spare, size_t count, uns
     memcpy(terms, spare, count * sizeof *terms);
     for (size_t byte = 0; byte < 256; byte++)
         if (starts[byte + 1] - starts[byte] > 1)
-            sort_terms(terms + starts[byte], spare, starts[byte + 1] - starts[byte], bits);
+            TRY(sort_terms(terms + starts[byte], spare, starts[byte + 1] - starts[byte], bits, work,
+                           err));
+    return UPW_OK;
 }
 
 /* `sorted` has room for twice the terms. */
-static void list_terms(const word_table *terms, sorted_term *sorted) {
-    size_t count = 0;
+static upw_status list_terms(const word_table *terms, sorted_term *sorted, upw_error *err) {
+    size_t count = 0, work = 0;
     for (const word_slot *slot = terms->slots; count < terms->count; slot++) {
         sorted[count] = (sorted_term){__builtin_bswap64(slot->head),
                                       (const char *)(terms->texts.at + slot->text), slot->value};
         count += slot->head != 0;
+        TRY(interrupt_pace(&work, sizeof *sorted, err));
     }
-    sort_terms(sorted, sorted + count, count, 64);
+    return sort_terms(sorted, sorted + count, count, 64, &work, err);
 }
 
 typedef struct occurrence {
@@ -258,8 +265,10 @@ typedef struct occurrence {
 static upw_status group_tokens(const text_inverter *v, const sorted_term *sorted, uint32_t *ends,
                                occurrence *groups, upw_error *err) {
     const uint32_t *tokens = v->tokens.at;
-    for (size_t i = 0; i < v->tokens.count; i++)
+    for (size_t i = 0; i < v->tokens.count; i++) {
+        if (i % 65536 == 65535) TRY(interrupt_check(err));
         if (tokens[i] < DROPPED_WORD) ends[tokens[i]]++;
+    }
     for (uint32_t i = 0, start = 0; i < v->terms.count; i++) {
         uint32_t count = ends[sorted[i].number];
         ends[sorted[i].number] = start;
@@ -310,7 +319,7 @@ upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *e
     CHECK(ALLOC(sorted, v->terms.count * 2, err));
     CHECK(NEW(ends, v->terms.count, err));
     CHECK(ALLOC(groups, v->tokens.count, err));
-    list_terms(&v->terms, sorted);
+    CHECK(list_terms(&v->terms, sorted, err));
     CHECK(group_tokens(v, sorted, ends, groups, err));
     CHECK(part_writer_start(&writer, text_options_fingerprint(&v->analyzer.options), v->lengths.at,
                             (uint32_t)v->lengths.count, err));

@@ -17,6 +17,7 @@ typedef struct text_inverter {
     VEC(uint32_t) sequences;
     bytes joined;          /* The items of a list, for Lance's tokenizers. */
     VEC(uint32_t) lengths; /* Of each row, as the writer takes them. */
+    size_t work;           /* For interrupt_pace. */
 } text_inverter;
 
 STATUS inverter_init(text_inverter *v, const text_options *options, size_t expected_rows,

@@ -1,9 +1,10 @@
 /* Merges parts by walking their terms in step. The result has the same bytes as a part built from
  * the kept rows. */
+#include "base/interrupt.h"
 #include "index/text/cursor.h"
 #include "index/text/writer.h"
 
-enum { TERMS_PER_REPORT = 4096 };
+enum { TERMS_PER_REPORT = 4096, POSTING_COST = 32 /* For interrupt_pace. */ };
 
 typedef struct source {
     const text_part *part;
@@ -22,6 +23,7 @@ typedef struct merger {
     VEC(uint32_t) lengths;
     postings merged;
     part_writer writer;
+    size_t work; /* For interrupt_pace. */
 } merger;
 
 static bool drops_rows(const text_merge_input *input) {
@@ -87,7 +89,7 @@ static void append_block(const source *s, posting_cursor *c, postings *p) {
     }
 }
 
-static upw_status append_term(source *s, postings *p, upw_error *err) {
+static upw_status append_term(source *s, postings *p, size_t *work, upw_error *err) {
     posting_list list;
     TRY(part_list_of(s->part, s->term, &list, err));
     posting_cursor c;
@@ -98,6 +100,7 @@ static upw_status append_term(source *s, postings *p, upw_error *err) {
         if (run.end > MIN(s->positions_left, PART_MAX_COUNT))
             return FAIL_DAMAGED(err, "a count of positions");
         s->positions_left -= run.end;
+        TRY(interrupt_pace(work, (size_t)run.end * POSTING_COST, err));
         TRY(postings_reserve(p, c.count, run.end, err));
         packed_read(run.packed, run.width, run.end, 0, p->positions.at + p->positions.count);
         append_block(s, &c, p);
@@ -110,7 +113,7 @@ static upw_status merge_least_term(merger *m, upw_error *err) {
     postings_clear(&m->merged);
     do {
         source *s = m->heap[0];
-        TRY(append_term(s, &m->merged, err));
+        TRY(append_term(s, &m->merged, &m->work, err));
         if (s->next_term < s->part->header.terms)
             TRY(next_term(s, err));
         else
@@ -127,6 +130,7 @@ static upw_status run_merger(merger *m, const text_merge_input *inputs, size_t c
     for (size_t i = 0; i < count; i++) {
         if (inputs[i].part->header.fingerprint != fingerprint)
             return FAIL(err, UPW_INVALID, "text index: parts with different options cannot merge");
+        TRY(interrupt_pace(&m->work, (size_t)inputs[i].part->header.rows * POSTING_COST, err));
         TRY(add_rows(m, &inputs[i], &m->sources[i], err));
         if (inputs[i].part->header.terms == 0) continue;
         TRY(next_term(&m->sources[i], err));

@@ -1,5 +1,7 @@
 #include "index/text/postings.h"
 
+#include "base/interrupt.h"
+
 upw_status postings_reserve(postings *p, size_t rows, size_t positions, upw_error *err) {
     TRY(VEC_RESERVE(p->rows, rows + PACKED_SPILL, err));
     TRY(VEC_RESERVE(p->frequencies, rows + PACKED_SPILL, err));
@@ -62,6 +64,7 @@ upw_status postings_write(const postings *p, const row_lengths *lengths, float p
     uint8_t *first = table + (blocks > 1 ? blocks * POSTING_TABLE_BYTES : 0), *to = first;
     uint16_t least = UINT16_MAX;
     for (size_t i = 0, position = 0; i < blocks; i++) {
+        if (i % 1024 == 1023) TRY(interrupt_check(err));
         block b;
         prepare_block(p, i * PACKED_BLOCK, lengths, pivot, &b);
         least = MIN(least, b.ratio);

@@ -1,5 +1,7 @@
 #include "index/text/word_table.h"
 
+#include "base/interrupt.h"
+
 upw_status word_table_init(word_table *t, size_t expected_words, upw_error *err) {
     *t = (word_table){.capacity = 16};
     while (t->capacity < expected_words * 2) t->capacity *= 2;
@@ -18,6 +20,10 @@ static upw_status grow(word_table *t, upw_error *err) {
     grown.capacity *= 2;
     TRY(NEW(grown.slots, grown.capacity, err));
     for (const word_slot *slot = t->slots; slot < t->slots + t->capacity; slot++) {
+        if ((slot - t->slots) % 65536 == 65535 && interrupt_check(err) != UPW_OK) {
+            mem_free(grown.slots);
+            return UPW_CANCELLED;
+        }
         if (slot->head == 0) continue;
         const void *text = word_chunk_is_full(slot->head) ? t->texts.at + slot->text : &slot->head;
         size_t at = word_table_home(&grown, text);

@@ -59,13 +59,25 @@ upw_status part_writer_add(part_writer *w, slice term, const postings *p, upw_er
     return FAIL(err, UPW_LIMIT, "text index: a part holds at most 4 GiB of terms and postings");
 }
 
-static void fill_slots(const part_writer *w, uint8_t *slots) {
+/* Moves `*to` past the copy. */
+static upw_status copy_section(slice from, uint8_t **to, upw_error *err) {
+    enum { STEP_BYTES = 8 << 20 };
+    for (size_t at = 0; at < from.size; at += STEP_BYTES) {
+        if (at) TRY(interrupt_check(err));
+        *to = mempcpy(*to, from.data + at, MIN(STEP_BYTES, from.size - at));
+    }
+    return UPW_OK;
+}
+
+static upw_status fill_slots(const part_writer *w, uint8_t *slots, upw_error *err) {
     uint32_t count = w->header.slots, mask = slot_offset_mask(w->header.record_bytes);
     for (size_t i = 0; i < w->offsets.count; i++) {
+        if (i % 65536 == 65535) TRY(interrupt_check(err));
         size_t at = term_home_slot(w->hashes.at[i], count);
         while (load_u32(slots + at * 4)) at = at + 1 < count ? at + 1 : 0;
         store_u32(slots + at * 4, ((uint32_t)w->hashes.at[i] & ~mask) | (w->offsets.at[i] + 1));
     }
+    return UPW_OK;
 }
 
 upw_status part_writer_finish(part_writer *w, text_part **out, upw_error *err) {
@@ -82,12 +94,11 @@ upw_status part_writer_finish(part_writer *w, text_part **out, upw_error *err) {
     buffer *stored;
     TRY(buffer_new(size, &stored, err));
     uint8_t *to = stored->data;
-    for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        if (sections[i].size) memcpy(to, sections[i].data, sections[i].size);
-        to += sections[i].size;
-    }
-    fill_slots(w, memset(to, 0, zeroed));
-    upw_status rc = text_part_open(stored, buffer_slice(stored), out, err);
+    upw_status rc;
+    for (size_t i = 0; i < COUNT_OF(sections); i++) CHECK(copy_section(sections[i], &to, err));
+    CHECK(fill_slots(w, memset(to, 0, zeroed), err));
+    rc = text_part_open(stored, buffer_slice(stored), out, err);
+done:
     buffer_unref(stored);
     return rc;
 }
