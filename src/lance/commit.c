@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "base/sort.h"
 #include "lance/change.h"
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
@@ -58,9 +59,9 @@ static void withdraw(store *st, const manifest *base, const manifest *ours) {
     number_list pinned = {0};
     upw_status rc = manifest_load(st, ours->root, ours->version + 1, &after, NULL);
     bool is_orphan = rc == UPW_NOT_FOUND || (rc == UPW_OK && after->ours && !is_heir(after, ours));
-    bool goes =
-        is_orphan && !*ours->root && manifest_pinned_versions(st, "", &pinned, NULL) == UPW_OK;
-    for (size_t i = 0; i < pinned.count; i++) goes &= pinned.at[i] != ours->version;
+    bool goes = is_orphan && !*ours->root &&
+                manifest_pinned_versions(st, "", &pinned, NULL) == UPW_OK &&
+                !sorted_u64_contains(pinned.at, pinned.count, ours->version);
     if (goes &&
         store_put(st, manifest_gap_path(base->version).text, NULL, 0, PUT_SYNC, NULL) == UPW_OK)
         (void)!store_remove(st, manifest_path(ours).text, NULL);

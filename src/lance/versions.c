@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "base/sort.h"
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 
@@ -155,8 +156,7 @@ upw_status manifest_precedes_no_gap(store *st, const manifest *m, bool *out, upw
         TRY(store_exists(st, manifest_gap_path(m->version).text, &marked, err));
     if (!m->ours || marked || manifest_pinned_versions(st, m->root, &pinned, NULL) != UPW_OK)
         return UPW_OK;
-    bool is_pinned = false;
-    for (size_t i = 0; pinned.at && i < pinned.count; i++) is_pinned |= pinned.at[i] == m->version;
+    bool is_pinned = sorted_u64_contains(pinned.at, pinned.count, m->version);
     mem_free(pinned.at);
     return is_pinned ? UPW_OK : store_exists(st, manifest_path(m).text, out, err);
 }

@@ -3,6 +3,7 @@
 #include "base/bits.h"
 #include "base/buffer.h"
 #include "base/cpu.h"
+#include "base/sort.h"
 #include "base/thread.h"
 
 static void bit_ranges_match_single_bits(void **state) {
@@ -70,8 +71,18 @@ static void parallel_for_runs_each_task_and_reports_a_failure(void **state) {
     FAILS(parallel_for(4, 100, fail_at_seven, &sum, &test_err), UPW_IO, "task 7");
 }
 
+static void a_sorted_list_is_searched(void **state) {
+    (void)state;
+    static const uint64_t odd[] = {1, 3, 5, 7, 9};
+    assert_false(sorted_u64_contains(NULL, 0, 0));
+    for (size_t count = 0; count <= COUNT_OF(odd); count++)
+        for (uint64_t n = 0; n <= 10; n++)
+            assert_int_equal(sorted_u64_contains(odd, count, n), n % 2 && n < 2 * count);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_sorted_list_is_searched),
         cmocka_unit_test(bit_ranges_match_single_bits),
         cmocka_unit_test(hash_is_the_same_at_every_level),
         cmocka_unit_test(oversized_allocations_fail),
