@@ -40,6 +40,8 @@ upwell_require(ENGINE libutf8proc libutf8proc-dev)
 upwell_require(ENGINE libpcre2-8 libpcre2-dev)
 upwell_require(ENGINE uuid uuid-dev)
 upwell_require(ENGINE jansson libjansson-dev)
+upwell_require(ENGINE expat libexpat1-dev)
+upwell_require(ENGINE inih libinih-dev)
 # libcurl is loaded when an S3 table is first opened, so only its headers are needed here.
 upwell_require(CURL libcurl libcurl4-openssl-dev)
 list(APPEND ENGINE_INCLUDE_DIRS ${CURL_INCLUDE_DIRS})

@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 # "a|b" is satisfied by either, and installs the first that this release offers.
 build="gcc libc6-dev binutils cmake ninja-build pkgconf|pkg-config protobuf-c-compiler
     libprotobuf-c-dev libzstd-dev liblz4-dev libxxhash-dev libutf8proc-dev libpcre2-dev uuid-dev
-    libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev libicu-dev
+    libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev libicu-dev libexpat1-dev libinih-dev
     libcurl4-openssl-dev|libcurl4-gnutls-dev libmicrohttpd-dev
     tzdata libglib2.0-0t64|libglib2.0-0"
 demo="$build python3 python3-dev python3-venv ca-certificates dataset-fashion-mnist wordnet-base"

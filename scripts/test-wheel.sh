@@ -22,14 +22,21 @@ install_and_run() {
     "$name/bin/python" "$root/tests/python/doc_examples.py" "$root/docs/python.md"
 }
 
+# The name of the file that a library's usual name links to.
+full_name() {
+    link=$(/sbin/ldconfig -p | awk -v name="$1" '$1 == name { print $NF; exit }')
+    basename "$(readlink -f "$link")"
+}
+
 install_and_run from-git "$url"
 
 rm -rf "$root/build/wheels"
 # The engine loads GLib on demand, so auditwheel cannot see it, and would expect every system to have
 # it under its usual name. Linked by its full file name, it is copied in like any other library.
 python -m zipfile -e "$(find cache -name 'upwell-*.whl')" unpacked
-glib=$(/sbin/ldconfig -p | awk '$1 == "libglib-2.0.so.0" { print $NF; exit }')
-patchelf --add-needed "$(basename "$(readlink -f "$glib")")" unpacked/upwell/_native*.so
+patchelf --add-needed "$(full_name libglib-2.0.so.0)" unpacked/upwell/_native*.so
+# It expects every system to have expat too.
+patchelf --replace-needed libexpat.so.1 "$(full_name libexpat.so.1)" unpacked/upwell/_native*.so
 wheel=$scratch/$(basename "$(find cache -name 'upwell-*.whl')")
 (cd unpacked && python -m zipfile -c "$wheel" ./*)
 auditwheel repair -w "$root/build/wheels" "$wheel" 2>repair.log ||

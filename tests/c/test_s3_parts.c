@@ -7,6 +7,7 @@
 #include "store/kinds.h"
 #include "store/s3/cache.h"
 #include "store/s3/http.h"
+#include "store/s3/profile.h"
 #include "store/s3/xml.h"
 #include "store/tape.h"
 #include "support/check.h"
@@ -143,6 +144,80 @@ static void credentials_come_whole_from_the_first_source(void **state) {
     expect_account(SETTINGS({"profile", "default"}), "k1 s1= - r3 -");
     expect_account(SETTINGS({"aws_access_key_id", "k4"}, {"secretAccessKey", "s4"}),
                    "k4 s4 - r3 -");
+}
+
+static void expect_profile(const char *text, const char *name, const char *key) {
+    aws_profile p = {0};
+    OK(aws_profile_parse(slice_of_text(text), name, &p, &test_err));
+    assert_true(p.found);
+    assert_string_equal(p.key ? p.key : "-", key);
+    aws_profile_free(&p);
+}
+
+static void profiles_are_read_as_aws_reads_them(void **state) {
+    (void)state;
+#define KEY "aws_access_key_id"
+#define LONG_NAME "123456789012_AWSReservedSSO_AdministratorAccess_eu-west-1_"
+    expect_profile("\xef\xbb\xbf[a]\r\n" KEY "=k\r\n", "a", "k");
+    expect_profile("[ profile  a ] # note\nAWS_ACCESS_KEY_ID: k", "a", "k");
+    expect_profile("[a]\n" KEY " = k;1 ;2 #3=:\n", "a", "k;1 ;2 #3=:");
+    expect_profile("[a]\n" KEY "=k\n;" KEY "=x\n  #" KEY "=x\nnonsense\n", "a", "k");
+    expect_profile("[a]\n" KEY "=k\ns3 =\n  a = b\n\n  " KEY " = x\n", "a", "k");
+    expect_profile("[a]\ns3 =\n  a = b\n" KEY " = k\n", "a", "k");
+    expect_profile("[a]\n# s3 =\n  region = r\n  " KEY " = k\n", "a", "k");
+    expect_profile("[a]\n[b]\n" KEY "=x\n", "a", "-");
+    expect_profile("[" LONG_NAME "a]\n" KEY "=k\n[" LONG_NAME "b]\n" KEY "=x\n", LONG_NAME "a",
+                   "k");
+
+    char *value = mem_format("%02000d", 7), *text = mem_format("[a]\n" KEY " = %s\n", value);
+    expect_profile(text, "a", value);
+    mem_free(value);
+    mem_free(text);
+    aws_profile p = {0};
+    text = mem_format("[a]\n" KEY "=%0*d\n[b]\n" KEY "=k\n", PROFILE_LINE_BYTES, 7);
+    FAILS(aws_profile_parse(slice_of_text(text), "a", &p, &test_err), UPW_LIMIT,
+          "line 2 is longer");
+    assert_null(p.key);
+    expect_profile(text, "b", "k");
+    mem_free(text);
+}
+
+static s3_summary summary_of(const char *body) {
+    s3_summary s;
+    OK(s3_read_summary(slice_of_text(body), "Done", &s, &test_err));
+    return s;
+}
+
+static void a_reply_gives_the_elements_that_are_whole(void **state) {
+    (void)state;
+    s3_summary s =
+        summary_of(" \n<?xml version=\"1.0\"?>\n <Done><ETag>&#34;e&quot;</ETag></Done>");
+    assert_true(s.has_result);
+    assert_string_equal(s.etag, "\"e\"");
+    s = summary_of("<Done><Code><![CDATA[a<b]]></Code><Message>cut sh");
+    assert_false(s.has_result || *s.message);
+    assert_string_equal(s.code, "a<b");
+    assert_false(summary_of("<Error><!-- <Done/> --></Error>").has_result);
+    assert_false(summary_of("<!DOCTYPE Done [<!ENTITY a 'b'>]><Done>&a;</Done>").has_result);
+    assert_false(summary_of("Bad Gateway").has_result);
+}
+
+static upw_status parse_texts(void *context) {
+    (void)context;
+    aws_profile p = {0};
+    upw_status rc = aws_profile_parse(slice_of_text("[a]\nregion=r\n"), "a", &p, &test_err);
+    assert_true(rc != UPW_OK || p.region);
+    aws_profile_free(&p);
+    TRY(rc);
+    s3_summary s;
+    TRY(s3_read_summary(slice_of_text("<a b='c'><Code>d</Code></a>"), "a", &s, &test_err));
+    assert_true(s.has_result);
+    return UPW_OK;
+}
+
+static void any_allocation_of_a_parser_may_fail(void **state) {
+    (void)state;
+    sweep_allocations(parse_texts, NULL);
 }
 
 static upw_status read_page(slice page, store_listing *out, char *token) {
@@ -291,6 +366,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test_setup(the_url_follows_the_settings, leave_the_cloud),
         cmocka_unit_test_setup(bad_settings_are_refused_without_their_secrets, leave_the_cloud),
         cmocka_unit_test_setup(credentials_come_whole_from_the_first_source, leave_the_cloud),
+        cmocka_unit_test(profiles_are_read_as_aws_reads_them),
+        cmocka_unit_test(a_reply_gives_the_elements_that_are_whole),
+        cmocka_unit_test(any_allocation_of_a_parser_may_fail),
         cmocka_unit_test(a_listing_is_read_whole_or_refused),
         cmocka_unit_test(the_cache_drops_only_its_own_unused_files),
         cmocka_unit_test(a_damaged_or_removed_entry_is_only_a_miss),

@@ -91,6 +91,11 @@ static void seed_listing(void) {
                        "</Prefix></CommonPrefixes></ListBucketResult>"));
 }
 
+static void seed_profile(void) {
+    seed((parser){"metadata", METADATA_AWS_PROFILE},
+         slice_of_text("[profile a]\r\n# b\naws_access_key_id = k\ns3 =\n  region: r\n[b]\n"));
+}
+
 static void seed_baseline(void) {
     static const uint64_t words[] = {7, 1, 1, 1, /* a column */ 1, 99, /* a generation */ 5, 6,
                                      1, 3, 1, 2, /* a state */ 11, 12};
@@ -258,6 +263,7 @@ int main(int argc, char **argv) {
     seed_table_files();
     seed_deletions(scratch);
     seed_listing();
+    seed_profile();
     seed_baseline();
     for (uint64_t round = 0; round < 90; round++) seed_random_rows(scratch, round);
     seed_scalar_indexes();

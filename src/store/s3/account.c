@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "store/s3/profile.h"
+
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 enum { MOST_FILE_BYTES = 1 << 20, MOST_VALUE_BYTES = 16 << 10, MOST_NAME_BYTES = 255 };
 
@@ -37,50 +39,7 @@ static upw_status keep(char **to, const char *text, upw_error *err) {
 
 /* ---- The shared files ---- */
 
-/* The values point into `files`. */
-typedef struct profile {
-    bytes files[2];
-    bool found;
-    const char *key, *secret, *token, *region, *endpoint;
-} profile;
-
-static char *trimmed(char *text) {
-    for (size_t size = strlen(text); size && isspace((uint8_t)text[size - 1]);) text[--size] = '\0';
-    return text + strspn(text, " \t");
-}
-
-static void take_value(profile *p, const char *key, const char *value) {
-    if (!*value) return;
-    if (strcasecmp(key, "aws_access_key_id") == 0) p->key = value;
-    if (strcasecmp(key, "aws_secret_access_key") == 0) p->secret = value;
-    if (strcasecmp(key, "aws_session_token") == 0) p->token = value;
-    if (strcasecmp(key, "region") == 0) p->region = value;
-    if (strcasecmp(key, "endpoint_url") == 0) p->endpoint = value;
-}
-
-static void parse_profile(char *text, const char *name, profile *p) {
-    bool inside = false;
-    size_t nested_beyond = SIZE_MAX; /* Lines indented further belong to a key with no value. */
-    for (char *line; (line = strsep(&text, "\n"));) {
-        size_t indent = strspn(line, " \t");
-        line = trimmed(line);
-        char *equals = strchr(line, '=');
-        if (*line == '[') {
-            line[strcspn(line, "]")] = '\0';
-            line = trimmed(line + 1);
-            if (strncmp(line, "profile ", 8) == 0) line = trimmed(line + 8);
-            p->found |= inside = strcmp(line, name) == 0;
-            nested_beyond = SIZE_MAX;
-        } else if (inside && equals && indent <= nested_beyond) {
-            *equals = '\0';
-            const char *value = trimmed(equals + 1);
-            nested_beyond = *value ? SIZE_MAX : indent;
-            take_value(p, trimmed(line), value);
-        }
-    }
-}
-
-/* Leaves `out` empty if there is no such file, and otherwise ends it with a NUL. */
+/* Leaves `out` empty if there is no such file. */
 static upw_status read_shared_file(const char *named_by, const char *usual_name, bytes *out,
                                    upw_error *err) {
     char usual[PATH_MAX], chunk[4096];
@@ -96,19 +55,22 @@ static upw_status read_shared_file(const char *named_by, const char *usual_name,
     if (!file || ferror(file))
         rc = FAIL(err, UPW_IO, "cannot read %s: %s", path, strerror_r(errno, chunk, sizeof chunk));
     if (file) fclose(file);
-    return rc == UPW_OK ? bytes_append_zeros(out, 1, err) : rc;
+    return rc;
 }
 
-static upw_status profile_read(const char *name, profile *p, upw_error *err) {
-    TRY(read_shared_file("AWS_CONFIG_FILE", "config", &p->files[0], err));
-    TRY(read_shared_file("AWS_SHARED_CREDENTIALS_FILE", "credentials", &p->files[1], err));
-    for (size_t i = 0; i < COUNT_OF(p->files); i++)
-        parse_profile((char *)p->files[i].data, name, p);
-    return UPW_OK;
-}
-
-static void profile_free(profile *p) {
-    for (size_t i = 0; i < COUNT_OF(p->files); i++) bytes_free(&p->files[i]);
+/* The credentials file comes second, so its values win. */
+static upw_status profile_read(const char *name, aws_profile *p, upw_error *err) {
+    static const char *const files[][2] = {{"AWS_CONFIG_FILE", "config"},
+                                           {"AWS_SHARED_CREDENTIALS_FILE", "credentials"}};
+    upw_status rc = UPW_OK;
+    for (size_t i = 0; i < COUNT_OF(files) && rc == UPW_OK; i++) {
+        bytes text = {0};
+        rc = read_shared_file(files[i][0], files[i][1], &text, err);
+        if (rc == UPW_OK && (rc = aws_profile_parse(bytes_slice(&text), name, p, err)) != UPW_OK)
+            error_prefix(err, "AWS's %s file", files[i][1]);
+        bytes_free(&text);
+    }
+    return rc;
 }
 
 /* ---- Credentials ---- */
@@ -128,7 +90,8 @@ static upw_status take_credentials(s3_account *a, const char *key, const char *s
     return keep(&a->token, token, err);
 }
 
-static upw_status take_profile(s3_account *a, const char *name, const profile *p, upw_error *err) {
+static upw_status take_profile(s3_account *a, const char *name, const aws_profile *p,
+                               upw_error *err) {
     if (!p->key && !p->secret)
         return FAIL(err, UPW_INVALID,
                     "there are no S3 credentials: give the storage options access_key_id and "
@@ -142,7 +105,7 @@ static upw_status take_profile(s3_account *a, const char *name, const profile *p
 
 /* A key, its secret and its token always come from one source. */
 static upw_status find_credentials(s3_account *a, const storage_settings *s, const char *name,
-                                   const profile *p, upw_error *err) {
+                                   const aws_profile *p, upw_error *err) {
     if (s->skip_signature) return UPW_OK;
     if (s->access_key_id || s->secret_access_key || s->session_token)
         return take_credentials(a, s->access_key_id, s->secret_access_key, s->session_token,
@@ -216,7 +179,7 @@ static upw_status take_bucket(s3_account *a, slice bucket, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status find_address(s3_account *a, const storage_settings *s, const profile *p,
+static upw_status find_address(s3_account *a, const storage_settings *s, const aws_profile *p,
                                upw_error *err) {
     const char *endpoint =
         either(either(s->endpoint, variable("AWS_ENDPOINT_URL_S3")),
@@ -234,8 +197,8 @@ static upw_status find_address(s3_account *a, const storage_settings *s, const p
 
 /* ---- Accounts ---- */
 
-static upw_status hand_over(upw_status rc, s3_account *a, profile *p, s3_account **out) {
-    profile_free(p);
+static upw_status hand_over(upw_status rc, s3_account *a, aws_profile *p, s3_account **out) {
+    aws_profile_free(p);
     if (rc == UPW_OK)
         *out = a;
     else
@@ -249,7 +212,7 @@ upw_status s3_account_new(slice bucket, const storage_settings *settings, s3_acc
     TRY(NEW(a, 1, err));
     refs_init(&a->refs);
     const char *name = either(settings->profile, either(variable("AWS_PROFILE"), "default"));
-    profile p = {0};
+    aws_profile p = {0};
     upw_status rc;
     CHECK(take_bucket(a, bucket, err));
     CHECK(profile_read(name, &p, err));
@@ -268,7 +231,7 @@ upw_status s3_account_renew(const s3_account *from, const char *region, s3_accou
     refs_init(&a->refs);
     a->virtual_hosted = from->virtual_hosted;
     a->region_is_guess = from->region_is_guess && !region;
-    profile p = {0};
+    aws_profile p = {0};
     upw_status rc;
     CHECK(keep(&a->bucket, from->bucket, err));
     CHECK(keep(&a->endpoint, from->endpoint, err));

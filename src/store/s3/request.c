@@ -6,7 +6,6 @@
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "store/s3/s3.h"
-#include "store/s3/xml.h"
 
 #define FIRST_PAUSE_NS (25 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (10 * NS_PER_SECOND)
@@ -37,8 +36,8 @@ void s3_reply_free(s3_reply *reply) {
 
 /* ---- Messages ---- */
 
-static bool has_code(const http_reply *r, const char *code) {
-    return slice_equal(xml_find(bytes_slice(&r->body), "Code"), slice_of_text(code));
+static bool has_code(const s3_reply *reply, const char *code) {
+    return strcmp(reply->summary.code, code) == 0;
 }
 
 static void hide(char *text, const char *secret) {
@@ -47,10 +46,10 @@ static void hide(char *text, const char *secret) {
 }
 
 /* A server may quote the request, and its words may reach a terminal. */
-static void quote_server(const s3_account *a, const http_reply *r, const char *element,
-                         upw_error *err) {
-    char text[1024];
-    if (!xml_text(xml_find(bytes_slice(&r->body), element), text, sizeof text) || !*text) return;
+static void quote_server(const s3_account *a, const char *words, upw_error *err) {
+    char text[sizeof((s3_summary *)NULL)->message];
+    if (!*words) return;
+    snprintf(text, sizeof text, "%s", words);
     hide(text, a->token);
     hide(text, a->secret);
     hide(text, a->key);
@@ -64,11 +63,12 @@ static bool is_elsewhere(const s3_account *a, const http_reply *r) {
            strcmp(r->region, a->region) != 0;
 }
 
-static upw_status describe_status(const s3_account *a, const http_reply *r, upw_error *err) {
+static upw_status describe_status(const s3_account *a, const s3_reply *reply, upw_error *err) {
+    const http_reply *r = &reply->http;
     error_set(err, UPW_IO, "HTTP %ld", r->status);
     if (r->status == 200) error_append(err, " without a result");
-    quote_server(a, r, "Code", err);
-    quote_server(a, r, "Message", err);
+    quote_server(a, reply->summary.code, err);
+    quote_server(a, reply->summary.message, err);
     if (is_elsewhere(a, r))
         error_append(err, ". The bucket is in the region %s, not %s", r->region, a->region);
     else if (r->status == 403)
@@ -95,7 +95,7 @@ upw_status s3_refusal(s3_store *s, const s3_request *request, const s3_reply *re
     if (r->status == 404 && request->http.method <= HTTP_DELETE && !request->lists)
         rc = store_fail_missing(&s->base, request->path, err);
     else
-        rc = fail_request(s, a, request, reply, describe_status(a, r, err), err);
+        rc = fail_request(s, a, request, reply, describe_status(a, reply, err), err);
     s3_account_unref(a);
     return rc;
 }
@@ -134,18 +134,20 @@ done:
     return rc;
 }
 
-static bool broke_down(const s3_request *request, const http_reply *r) {
+static bool broke_down(const s3_request *request, const s3_reply *reply) {
+    const http_reply *r = &reply->http;
     if (r->status == 200 && request->result)
-        return !xml_find(bytes_slice(&r->body), request->result).data &&
-               !has_code(r, "PreconditionFailed") && !has_code(r, "ConditionalRequestConflict");
+        return !reply->summary.has_result && !has_code(reply, "PreconditionFailed") &&
+               !has_code(reply, "ConditionalRequestConflict");
     return r->status >= 500 && r->status != 501;
 }
 
 /* After a 409 an upload in parts cannot be completed, and must begin anew. */
-static bool was_put_off(const s3_request *request, const http_reply *r) {
+static bool was_put_off(const s3_request *request, const s3_reply *reply) {
+    const http_reply *r = &reply->http;
     return r->status == 408 || r->status == 429 ||
            (r->status == 409 && request->http.method != HTTP_POST) ||
-           (r->status == 400 && has_code(r, "RequestTimeout"));
+           (r->status == 400 && has_code(reply, "RequestTimeout"));
 }
 
 static bool same_text(const char *a, const char *b) {
@@ -193,15 +195,19 @@ static upw_status try_once(s3_store *s, const s3_account *a, const s3_request *r
                            s3_reply *reply, bool *again, upw_error *err) {
     http_reply *r = &reply->http;
     upw_status rc = attempt(s, a, request, r, err);
-    bool broke = rc != UPW_OK ? r->sent : broke_down(request, r);
+    bool is_xml = request->result || r->status / 100 != 2;
+    slice xml = is_xml ? bytes_slice(&r->body) : slice_of(NULL, 0);
+    if (rc == UPW_OK) rc = s3_read_summary(xml, request->result, &reply->summary, err);
+    bool broke = rc != UPW_OK ? r->sent : broke_down(request, reply);
     reply->doubt |= broke || r->repeated;
-    *again = rc != UPW_OK ? r->transient : broke || was_put_off(request, r);
+    *again = rc != UPW_OK ? r->transient : broke || was_put_off(request, reply);
     TRY(rc);
-    if (*again) return describe_status(a, r, err);
-    if (r->status == 200 && request->result && has_code(r, "PreconditionFailed")) r->status = 412;
-    if (r->status == 200 && request->result && has_code(r, "ConditionalRequestConflict"))
+    if (*again) return describe_status(a, reply, err);
+    if (r->status == 200 && request->result && has_code(reply, "PreconditionFailed"))
+        r->status = 412;
+    if (r->status == 200 && request->result && has_code(reply, "ConditionalRequestConflict"))
         r->status = 409;
-    if (r->status == 404 && has_code(r, "NoSuchBucket"))
+    if (r->status == 404 && has_code(reply, "NoSuchBucket"))
         return FAIL(err, UPW_INVALID, "there is no bucket %s", a->bucket);
     return UPW_OK;
 }

@@ -16,6 +16,7 @@
 #include "store/kinds.h"
 #include "store/s3/cache.h"
 #include "store/s3/http.h"
+#include "store/s3/xml.h"
 
 enum { TABLE_ID_BYTES = 32, SMALL_OBJECT_BYTES = 64 << 10, REMEMBERED_MANIFESTS = 8 };
 
@@ -62,7 +63,8 @@ typedef struct s3_request {
 
 typedef struct s3_reply {
     http_reply http;
-    bool doubt; /* An earlier attempt may have taken effect. */
+    s3_summary summary; /* Of the body, if it is an error or the request names a `result`. */
+    bool doubt;         /* An earlier attempt may have taken effect. */
 } s3_reply;
 
 /* Sends it until a reply settles it, which is a success whatever the status. Free the reply

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 
 #include "store/s3/s3.h"
-#include "store/s3/xml.h"
 
 #define MOST_COPY_BYTES (UINT64_C(5) << 30)
 enum { PART_BYTES = 8 << 20, MOST_PARTS = 10000, PARALLEL_PARTS = 8, MOST_UPLOADS = 3 };
@@ -54,10 +53,7 @@ static upw_status conclude(new_object *o, const s3_request *request, const s3_re
     s3_store *s = o->store;
     const http_reply *r = &reply->http;
     if (r->status / 100 == 2) {
-        memcpy(o->etag, r->etag, sizeof o->etag);
-        if (request->result &&
-            !xml_text(xml_find(bytes_slice(&r->body), "ETag"), o->etag, sizeof o->etag))
-            *o->etag = '\0';
+        memcpy(o->etag, request->result ? reply->summary.etag : r->etag, sizeof o->etag);
         return UPW_OK;
     }
     if (!reply->doubt)
@@ -100,11 +96,10 @@ static upw_status start_upload(multipart *m, upw_error *err) {
     request.query = "uploads=";
     request.result = "UploadId";
     s3_reply reply;
-    char id[S3_TOKEN_BYTES];
+    const char *id = reply.summary.upload_id;
     upw_status rc;
     CHECK(s3_call(m->object->store, &request, &reply, err));
-    if (!xml_text(xml_find(bytes_slice(&reply.http.body), "UploadId"), id, sizeof id) || !*id)
-        CHECK(FAIL(err, UPW_IO, "the server gave no id to the upload of %s", request.path));
+    if (!*id) CHECK(FAIL(err, UPW_IO, "the server gave no id to the upload of %s", request.path));
     CHECK(bytes_format(&m->query, err, "uploadId="));
     rc = url_append(&m->query, id, false, err);
 done:

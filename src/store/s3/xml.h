@@ -1,16 +1,25 @@
-/* The little XML that S3 speaks: elements of known names, and text. */
+/* Reads the XML of S3's replies, with expat. */
 #ifndef UPW_STORE_S3_XML_H
 #define UPW_STORE_S3_XML_H
 
+#include "store/s3/http.h"
 #include "store/store.h"
 
-/* The content of the first whole element of that name, at any depth. Its `data` is NULL if there
- * is none. */
-slice xml_find(slice within, const char *name);
-/* Resolves entities, and ends the text with a NUL. False if it was cut to fit, or holds a NUL. */
-bool xml_text(slice content, char *out, size_t room);
-
 enum { S3_TOKEN_BYTES = 4096 };
+
+/* What matters in a reply's body, other than a listing. Text that is missing or too long is empty.
+ */
+typedef struct s3_summary {
+    bool has_result;
+    char code[128], message[1024]; /* Of an error. */
+    char etag[HTTP_VALUE_BYTES];   /* Of a finished copy or upload. */
+    char upload_id[S3_TOKEN_BYTES];
+} s3_summary;
+
+/* `result` names the element that sets `has_result`, or is NULL. A proxy may answer with HTML, and
+ * a body may be cut short, so a malformed one is no error: it gives the elements that ended before
+ * the fault. */
+STATUS s3_read_summary(slice body, const char *result, s3_summary *out, upw_error *err);
 
 /* Adds a page of ListObjectsV2, for that prefix and the delimiter "/". `token` leads to the next
  * page, and is empty after the last. UPW_IO if the page is malformed. */

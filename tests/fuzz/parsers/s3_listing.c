@@ -1,4 +1,4 @@
-/* Any bytes as a page of a bucket's listing. */
+/* Any bytes as a page of a bucket's listing, and as the body of any other reply. */
 #include "parsers.h"
 #include "store/s3/xml.h"
 
@@ -9,4 +9,6 @@ void fuzz_s3_listing(slice input) {
         for (size_t i = 0; i < found.count; i++)
             ASSERT(*found.at[i].name && !strchr(found.at[i].name, '/'));
     store_listing_free(&found);
+    s3_summary summary;
+    ASSERT(s3_read_summary(input, "ListBucketResult", &summary, NULL) == UPW_OK);
 }
