@@ -35,6 +35,8 @@ static indexed index_array(field *f, array *values) {
     size_t rows = values->length;
     OK(scalar_index_open(buffer_slice(x.index_bytes), x.field, rows, &x.index, &test_err));
     OK(zone_map_open(buffer_slice(x.zone_bytes), x.field, rows, &x.zones, &test_err));
+    OK(scalar_index_check(&x.index, x.column, &test_err));
+    OK(zone_map_check(&x.zones, x.column, &test_err));
     return x;
 }
 
@@ -321,6 +323,32 @@ static void damaged_bytes_never_crash(void **state) {
     }
 }
 
+static upw_status open_and_check(const indexed *x, const buffer *stored) {
+    indexed again;
+    size_t rows = x->values->length;
+    if (stored == x->zone_bytes) {
+        TRY(zone_map_open(buffer_slice(stored), x->field, rows, &again.zones, &test_err));
+        return zone_map_check(&again.zones, x->column, &test_err);
+    }
+    TRY(scalar_index_open(buffer_slice(stored), x->field, rows, &again.index, &test_err));
+    return scalar_index_check(&again.index, x->column, &test_err);
+}
+
+static void the_checks_notice_any_changed_byte(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(sample_types); i++) {
+        indexed x = counting(sample_types[i], "%d", 40);
+        buffer *both[] = {x.index_bytes, x.zone_bytes};
+        for (size_t j = 0; j < COUNT_OF(both); j++)
+            for (size_t at = 0; at < both[j]->size; at++) {
+                both[j]->data[at] ^= 1;
+                FAILS(open_and_check(&x, both[j]), UPW_CORRUPT, "");
+                both[j]->data[at] ^= 1;
+            }
+        indexed_free(&x);
+    }
+}
+
 static upw_status build_and_search(void *context) {
     const indexed *x = context;
     upw_status rc;
@@ -364,6 +392,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(narrow_filters_use_the_index_and_skip_blocks),
         cmocka_unit_test(texts_may_share_more_than_a_zone_keeps),
         cmocka_unit_test(damaged_bytes_never_crash),
+        cmocka_unit_test(the_checks_notice_any_changed_byte),
         cmocka_unit_test(a_build_may_fail_or_be_cancelled),
     };
     return RUN_TESTS(tests, argc, argv);

@@ -94,6 +94,7 @@ static text_part *index_rows(row *const *rows, size_t count, int c) {
     for (size_t i = 0; i < count; i++) texts[i] = rows[i]->columns[c].text;
     text_part *part;
     OK(texts_index(&columns[c].options, texts, count, &part, &test_err));
+    OK(text_part_check(part, &test_err));
     return part;
 }
 

@@ -4,6 +4,7 @@
 #include "base/cpu.h"
 #include "base/interrupt.h"
 #include "index/text/packing.h"
+#include "index/text/part.h"
 #include "support/check.h"
 #include "support/texts.h"
 
@@ -249,6 +250,32 @@ static void test_damaged_bytes(void **state) {
     text_part_unref(part);
 }
 
+/* A changed position may still be a possible one, and any fingerprint is. */
+static void test_the_check_notices_any_other_changed_byte(void **state) {
+    (void)state;
+    text_part *part = random_part(300), *damaged;
+    OK(text_part_check(part, &test_err));
+    uint8_t *copy = mem_dup(part->stored.data, part->stored.size);
+    size_t misplaced = 0;
+    for (size_t at = 0; at < part->stored.size; at++) {
+        const uint8_t *place = part->stored.data + at;
+        if (at - offsetof(part_header, fingerprint) < sizeof part->header.fingerprint) continue;
+        copy[at] ^= 0x55;
+        if (text_part_open(NULL, slice_of(copy, part->stored.size), &damaged, NULL) == UPW_OK) {
+            upw_status rc = text_part_check(damaged, &test_err);
+            if (place >= part->positions && place < part->offsets)
+                misplaced += rc == UPW_CORRUPT && strstr(test_err.message, "order of positions");
+            else if (rc != UPW_CORRUPT)
+                fail_msg("a change to byte %zu went unnoticed", at);
+            text_part_unref(damaged);
+        }
+        copy[at] ^= 0x55;
+    }
+    assert_true(misplaced > 0);
+    mem_free(copy);
+    text_part_unref(part);
+}
+
 static upw_status build_and_exercise(void *context) {
     column *values = context;
     text_part *part;
@@ -282,6 +309,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_progress_and_cancelling),
         cmocka_unit_test(test_few_terms_and_rows_can_be_interrupted),
         cmocka_unit_test(test_damaged_bytes),
+        cmocka_unit_test(test_the_check_notices_any_other_changed_byte),
         cmocka_unit_test(test_failed_allocations),
     };
     return RUN_TESTS(tests, argc, argv);

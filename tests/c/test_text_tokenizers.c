@@ -16,6 +16,7 @@ static upw_status find(text_options options, const char *const *rows, const char
     text_part *part;
     top_hits top = {.k = 10};
     TRY(texts_index(&options, rows, count, &part, &test_err));
+    assert_int_not_equal(text_part_check(part, NULL), UPW_CORRUPT);
     upw_status rc = texts_search(words, &(text_column){"text", options}, 1, NULL,
                                  &(text_segment){{count}, &(text_tiling){&part, 1}}, 1, TEXT_PRUNED,
                                  &top, &test_err);

@@ -251,10 +251,51 @@ static void damaged_bytes_are_safe(void **state) {
         if (rc == UPW_CORRUPT) continue;
         OK(rc);
         OK(search_every_way(s, index));
+        rc = vector_index_check(index, NULL, NULL);
+        assert_true(rc == UPW_OK || rc == UPW_CORRUPT);
         if (opened++ % 10 == 0) OK(rebuild_from(s, index));
         vector_index_unref(index);
     }
     assert_in_range(opened, rounds / 2, rounds - 1);
+}
+
+static void expect_caught(const vector_set *s, void *place, uint32_t value, const char *words) {
+    uint32_t before = load_u32(place);
+    store_u32(place, value);
+    FAILS(vector_index_check(s->index, s->column, &test_err), UPW_CORRUPT, words);
+    store_u32(place, before);
+    OK(vector_index_check(s->index, s->column, &test_err));
+}
+
+static void the_check_names_each_broken_invariant(void **state) {
+    const vector_set *s = *state;
+    vector_index *x = s->index;
+    index_header *h = &x->header;
+    uint32_t first = 0, low = 0, *links = index_links(x, h->entry, 0);
+    while (x->duplicates[first] == NO_ID) first++;
+    while (index_level(x, low) || *index_links(x, low, 0) == NO_ID) low++;
+    uint32_t copy = x->duplicates[first];
+    expect_caught(s, &x->rows[3], x->rows[2], "out of order");
+    expect_caught(s, &x->rows[h->count - 1], ROWS, "row is out of range");
+    expect_caught(s, &x->table.factors[low].scale, 0x7f800000, "factors");
+    expect_caught(s, x->uncoded, UINT32_MAX, "marked as uncoded");
+    expect_caught(s, &h->uncoded_count, 9, "count of uncoded");
+    expect_caught(s, &x->duplicates[first], first, "chain");
+    expect_caught(s, x->table.codes + copy * x->table.code_bytes, 0, "different codes");
+    expect_caught(s, &h->duplicate_count, 0, "count of duplicates");
+    expect_caught(s, &x->upper_starts[h->count], 0, "add up");
+    expect_caught(s, &x->upper_starts[1], UINT32_MAX, "level is out of range");
+    expect_caught(s, &h->entry, copy, "entry is no node");
+    expect_caught(s, &h->entry, low, "above the entry");
+    expect_caught(s, links, h->count, "leads to no node");
+    expect_caught(s, links, copy, "leads to no node");
+    expect_caught(s, index_links(x, h->entry, 1), low, "leads to no node");
+    expect_caught(s, links, links[1], "repeated");
+    expect_caught(s, links, NO_ID, "follows the end");
+    expect_caught(s, index_links(x, copy, 0), low, "no node has links");
+    uint32_t gap = 0;
+    while (x->rows[gap] + 1 == x->rows[gap + 1]) gap++;
+    expect_caught(s, &x->rows[gap], x->rows[gap] + 1, "is null");
 }
 
 static upw_status rebuild_scenario(void *context) {
@@ -327,6 +368,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_column_of_nulls_has_an_empty_index),
         cmocka_unit_test_setup_teardown(opens_at_any_offset, make_set, free_set),
         cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_set, free_set),
+        cmocka_unit_test_setup_teardown(the_check_names_each_broken_invariant, make_set, free_set),
         cmocka_unit_test_setup_teardown(any_allocation_may_fail, make_set, free_set),
         cmocka_unit_test_setup_teardown(builds_stop_when_told, make_set, free_set),
         cmocka_unit_test_setup_teardown(the_memory_estimate_is_a_close_bound, make_set, free_set),

@@ -228,3 +228,61 @@ done:
     scratch_free(&memory);
     return rc;
 }
+
+/* ---- The slow check ---- */
+
+enum { UNLISTED, LISTED_NULL, FIRST_VALUE };
+
+/* Notes in `listed` where each row is: under LISTED_NULL, or FIRST_VALUE + its value's place. */
+static upw_status check_lists(const scalar_index *x, uint64_t *listed, upw_error *err) {
+    datum key, before = {0};
+    uint32_t start = 0;
+    for (size_t value = 0; value <= x->distinct; value++) {
+        /* The rows up to a value's start are those of the value before, or the nulls. */
+        uint32_t end = load_u32(x->starts + 4 * value);
+        if (end > x->rows || (value && end <= start)) return fail_damaged(err, "positions");
+        for (size_t i = start; i < end; i++) {
+            uint32_t row = load_u32(x->sorted_rows + 4 * i);
+            if (row >= x->rows || listed[row] != UNLISTED ||
+                (i > start && row < load_u32(x->sorted_rows + 4 * (i - 1))))
+                return fail_damaged(err, "row numbers");
+            listed[row] = LISTED_NULL + value;
+        }
+        start = end;
+        if (value == x->distinct) break;
+        if (!load_key(x, value, &key)) return fail_damaged(err, "offsets");
+        if (value && sort_key_compare(!x->width, &before, &key) >= 0)
+            return fail_damaged(err, "order of values");
+        before = key;
+    }
+    return start == x->rows ? UPW_OK : fail_damaged(err, "positions");
+}
+
+static bool is_listed_rightly(const scalar_index *x, uint64_t listed, const array *page, size_t i) {
+    if (array_is_null(page, i)) return listed == LISTED_NULL;
+    datum key, stored;
+    sort_keys_load(page, i, 1, &key);
+    return listed >= FIRST_VALUE && load_key(x, listed - FIRST_VALUE, &stored) &&
+           sort_key_compare(!x->width, &key, &stored) == 0;
+}
+
+upw_status scalar_index_check(const scalar_index *index, column *values, upw_error *err) {
+    if (values && (values->rows != index->rows || values->field->type != index->type))
+        return FAIL(err, UPW_CORRUPT, "the scalar index is not that of its column");
+    upw_status rc;
+    uint64_t *listed;
+    TRY(NEW(listed, index->rows, err));
+    CHECK(check_lists(index, listed, err));
+    for (size_t row = 0; values && row < index->rows && rc == UPW_OK;) {
+        array *page;
+        CHECK(column_read(values, row, MIN(index->rows - row, 1024), &page, err));
+        for (size_t i = 0; i < page->length && rc == UPW_OK; i++, row++)
+            if (!is_listed_rightly(index, listed[row], page, i))
+                rc =
+                    FAIL(err, UPW_CORRUPT, "the scalar index has the wrong value for row %zu", row);
+        array_unref(page);
+    }
+done:
+    mem_free(listed);
+    return rc;
+}

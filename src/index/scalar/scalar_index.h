@@ -33,4 +33,8 @@ STATUS scalar_index_open(slice stored, const field *f, size_t rows, scalar_index
 STATUS scalar_index_search(const scalar_index *index, const expr *filter, size_t position,
                            uint64_t *candidates, candidates_kind *kind, upw_error *err);
 
+/* For tests: reads all of the index, and gives UPW_CORRUPT with the first broken invariant. If
+ * `values` is not NULL, it also checks that each row is listed under its value in that column. */
+STATUS scalar_index_check(const scalar_index *index, column *values, upw_error *err);
+
 #endif

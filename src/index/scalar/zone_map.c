@@ -159,3 +159,16 @@ upw_status zone_map_prune(const zone_map *map, const expr *filter, size_t positi
     scratch_free(&memory);
     return rc;
 }
+
+upw_status zone_map_check(const zone_map *map, column *values, upw_error *err) {
+    if (values->rows != map->rows || values->field->type != map->type)
+        return FAIL(err, UPW_CORRUPT, "the zone map is not that of its column");
+    stored_zone *zones;
+    TRY(ALLOC(zones, map->blocks, err));
+    upw_status rc = write_zones(values, zones, err);
+    for (size_t i = 0; i < map->blocks && rc == UPW_OK; i++)
+        if (memcmp(&zones[i], map->zones + i * sizeof *zones, sizeof *zones) != 0)
+            rc = FAIL(err, UPW_CORRUPT, "the zone map has the wrong bounds for block %zu", i);
+    mem_free(zones);
+    return rc;
+}

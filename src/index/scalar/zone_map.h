@@ -25,4 +25,7 @@ STATUS zone_map_open(slice stored, const field *f, size_t rows, zone_map *out, u
 STATUS zone_map_prune(const zone_map *map, const expr *filter, size_t position, uint64_t *blocks,
                       upw_error *err);
 
+/* For tests: UPW_CORRUPT unless each block has the bounds of its rows in `values`. */
+STATUS zone_map_check(const zone_map *map, column *values, upw_error *err);
+
 #endif

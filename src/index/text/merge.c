@@ -145,10 +145,9 @@ static upw_status run_merger(merger *m, const text_merge_input *inputs, size_t c
     return part_writer_finish(&m->writer, out, err);
 }
 
-upw_status text_part_merge(const text_merge_input *inputs, size_t count,
-                           const build_control *control, text_part **out, upw_error *err) {
-    ASSERT(count > 0);
-    if (count == 1 && !drops_rows(inputs)) return text_part_share(inputs->part, out, err);
+static upw_status merge_parts(const text_merge_input *inputs, size_t count,
+                              const build_control *control, text_part **out, upw_error *err) {
+
     merger m = {0};
     TRY(NEW(m.sources, count, err));
     upw_status rc = run_merger(&m, inputs, count, control, out, err);
@@ -159,4 +158,15 @@ upw_status text_part_merge(const text_merge_input *inputs, size_t count,
     postings_free(&m.merged);
     part_writer_free(&m.writer);
     return rc;
+}
+
+upw_status text_part_merge(const text_merge_input *inputs, size_t count,
+                           const build_control *control, text_part **out, upw_error *err) {
+    ASSERT(count > 0);
+    if (count == 1 && !drops_rows(inputs)) return text_part_share(inputs->part, out, err);
+    return merge_parts(inputs, count, control, out, err);
+}
+
+upw_status part_rewrite(const text_part *part, text_part **out, upw_error *err) {
+    return merge_parts(&(text_merge_input){part}, 1, NULL, out, err);
 }

@@ -99,4 +99,7 @@ STATUS part_find_term(const text_part *part, slice term, uint64_t hash, posting_
 /* The list of a term that part_term_at gave. */
 STATUS part_list_of(const text_part *part, slice term, posting_list *list, upw_error *err);
 
+/* Decodes the part and writes it again, as a merge of it alone would. */
+STATUS part_rewrite(const text_part *part, text_part **out, upw_error *err);
+
 #endif

@@ -95,6 +95,8 @@ slice text_part_bytes(const text_part *part);
 STATUS text_part_open(buffer *owner, slice stored, text_part **out, upw_error *err);
 /* The same index with empty caches, for another segment or first row. Copies no bytes. */
 STATUS text_part_share(const text_part *part, text_part **out, upw_error *err);
+/* For tests: reads all of the part, and gives UPW_CORRUPT with the first broken invariant. */
+STATUS text_part_check(const text_part *part, upw_error *err);
 uint32_t text_part_rows(const text_part *part);
 /* Both accept NULL. */
 text_part *text_part_ref(const text_part *part);

@@ -58,6 +58,9 @@ size_t vector_index_build_bytes(const vector_options *options, const field *f, s
  * Constant time. Bytes aligned to 64 are fastest; if not aligned to 8 they are copied. Damage is
  * UPW_CORRUPT or costs recall, and never makes a search unsafe. */
 STATUS vector_index_open(buffer *stored, size_t offset, vector_index **out, upw_error *err);
+/* For tests: reads all of the index, and gives UPW_CORRUPT with the first broken invariant. If
+ * `vectors` is not NULL, it also checks that just that column's non-null rows are indexed. */
+STATUS vector_index_check(const vector_index *index, column *vectors, upw_error *err);
 /* Both accept NULL. */
 vector_index *vector_index_ref(const vector_index *index);
 void vector_index_unref(const vector_index *index);

@@ -143,6 +143,7 @@ void set_index(vector_set *s, vector_options options, size_t rows, const vector_
     assert_int_equal(told, rows);
     vector_index_unref(s->index);
     OK(vector_index_open(built, 0, &s->index, &test_err));
+    OK(vector_index_check(s->index, all, &test_err));
     buffer_unref(built);
 }
 

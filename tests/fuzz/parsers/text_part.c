@@ -7,5 +7,7 @@ void fuzz_text_part(slice input) {
     if (text_part_open(NULL, input, &part, NULL) != UPW_OK) return;
     upw_status rc = texts_exercise(part, NULL);
     ASSERT(rc == UPW_OK || rc == UPW_CORRUPT || rc == UPW_INVALID);
+    rc = text_part_check(part, NULL);
+    ASSERT(rc == UPW_OK || rc == UPW_CORRUPT);
     text_part_unref(part);
 }

@@ -49,6 +49,8 @@ static void exercise(const vector_index *x) {
                .child_count = 1};
     uint32_t rows = MIN(vector_index_rows(x), x->header.count + 100);
     column *vectors = make_column(&f, rows);
+    upw_status rc = vector_index_check(x, vectors, NULL);
+    ASSERT(rc == UPW_OK || rc == UPW_CORRUPT);
     search(x, vectors, 0);
     search(x, vectors, 3);
     vector_options options = vector_index_options(x);
