@@ -78,7 +78,7 @@ static upw_status slice_into(const array *a, size_t start, array *part, upw_erro
         part->blank = true;
         part->null_count = part->length;
         part->validity = a->validity;
-        start = 0; /* Its rows are all alike. */
+        start = 0; /* Its rows are all null, so any of them will do. */
     } else {
         TRY(array_set_validity(part, a->validity, start, a->owners[OWNER_VALIDITY], err));
     }

@@ -1,13 +1,13 @@
-/* Immutable, shared columns in Arrow's memory layout.
+/* Immutable, shared columns in Arrow's memory layout. A *batch* is a struct array of whole rows.
  *
- * A1. Every array is valid: offsets rise and stay within the values, and children are long enough.
- *     Whatever makes one from outside bytes checks that first, so readers check nothing.
- * A2. There is no array offset: row 0 is bit 0 of `validity` and item 0 of `values` or `offsets`.
- *     offsets[0] may be above 0. A struct's children have its length, and a fixed list's child
- *     has length * width.
- * A3. `values` and `offsets` are aligned for their type (to 8 at most) and never NULL where the
- *     layout has them. Nothing may be read past their end. What lies under a null is arbitrary.
- * A4. `validity` is NULL exactly when null_count is 0, except in TYPE_NULL, which has none. */
+ * AR1. Every array is valid: offsets rise and stay within the values, and children are long enough.
+ *      Whatever makes one from outside bytes checks that first, so readers check nothing.
+ * AR2. There is no array offset: row 0 is bit 0 of `validity` and item 0 of `values` or `offsets`.
+ *      offsets[0] may be above 0. A struct's children have its length, and a fixed list's child has
+ *      length * width.
+ * AR3. `values` and `offsets` are aligned for their type (to 8 at most) and never NULL where the
+ *      layout has them. Nothing may be read past their end. What lies under a null is arbitrary.
+ * AR4. `validity` is NULL exactly when null_count is 0, except in TYPE_NULL, which has none. */
 #ifndef UPW_ARROW_ARRAY_H
 #define UPW_ARROW_ARRAY_H
 

@@ -1,7 +1,7 @@
-/* B1. An append writes offsets, values and children first, and counts its rows last, so after a
- *     failure `length` still describes whole rows and truncating to it discards the rest.
- * B2. `validity` covers `length` bits if null_count is above 0, and is otherwise empty.
- * B3. `offsets` is empty, or starts with 0 and has an end for each row. */
+/* AB1. An append writes offsets, values and children first, and counts its rows last, so after a
+ *      failure `length` still describes whole rows and truncating to it discards the rest.
+ * AB2. `validity` covers `length` bits if null_count is above 0, and is otherwise empty.
+ * AB3. `offsets` is empty, or starts with 0 and has an end for each row. */
 #include "arrow/builder.h"
 
 upw_status builder_init(builder *b, const field *f, upw_error *err) {

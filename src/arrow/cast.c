@@ -42,16 +42,16 @@ typedef struct cast_state {
     jsonb_coder json;
 } cast_state;
 
-typedef struct step {
+typedef struct cast_step {
     step_kind kind;
     cast_state *state;
-    const field *from, *to; /* `from` is NULL for a struct's absent child. */
-    size_t source;          /* Its place among the children of the array above. */
-    struct step *children;  /* One for each child of `to`. */
-    bool in_vector;         /* It casts the items of a fixed list, where NaN is no missing value. */
-} step;
+    const field *from, *to;     /* `from` is NULL for a struct's absent child. */
+    size_t source;              /* Its place among the children of the array above. */
+    struct cast_step *children; /* One for each child of `to`. */
+    bool in_vector; /* It casts the items of a fixed list, where NaN is no missing value. */
+} cast_step;
 
-static void step_free(step *s) {
+static void step_free(cast_step *s) {
     for (size_t i = 0; s->children && i < s->to->child_count; i++) step_free(&s->children[i]);
     mem_free(s->children);
 }
@@ -117,16 +117,17 @@ static bool choose_extension_step(const field *from, const field *to, step_kind 
     return true;
 }
 
-/* Whether values that are of the right type must be looked at all the same. A key of JSON text, in
- * a table that has yet to be upgraded, must still find the row that has it. */
+/* Whether values that are of the right type must be looked at all the same. Say that a table's key
+ * is JSON that is still stored as text, and one row's key is malformed. A lookup must find that
+ * row, so such keys are not checked. */
 static bool needs_check(const cast_state *state, const field *to) {
     if (state->mode == CAST_STORED) return field_holds_jsonb(to);
     return field_holds_json(to) && !(to->key_position && type_is_string(to->type));
 }
 
-static upw_status plan(step *s, bool by_position, upw_error *err);
+static upw_status plan(cast_step *s, bool by_position, upw_error *err);
 
-static upw_status plan_children(step *s, bool by_position, upw_error *err) {
+static upw_status plan_children(cast_step *s, bool by_position, upw_error *err) {
     TRY(NEW(s->children, s->to->child_count, err));
     for (size_t i = 0; i < s->from->child_count; i++) {
         const field *child = &s->from->children[i];
@@ -135,7 +136,7 @@ static upw_status plan_children(step *s, bool by_position, upw_error *err) {
         if (s->children[place].from)
             return FAIL(err, UPW_INVALID, "the field '%s' is given twice",
                         s->to->children[place].name);
-        s->children[place] = (step){.from = child, .source = i};
+        s->children[place] = (cast_step){.from = child, .source = i};
     }
     for (size_t i = 0; i < s->to->child_count; i++) {
         s->children[i].to = &s->to->children[i];
@@ -150,7 +151,7 @@ static upw_status plan_children(step *s, bool by_position, upw_error *err) {
 }
 
 /* `by_position` is for a map's entries, whose children go by many names. */
-static upw_status plan(step *s, bool by_position, upw_error *err) {
+static upw_status plan(cast_step *s, bool by_position, upw_error *err) {
     const field *from = s->from, *to = s->to;
     s->kind = !from || from->type == TYPE_NULL ? STEP_NULLS : STEP_COPY;
     if (s->kind == STEP_NULLS || (field_same_type(from, to) && !needs_check(s->state, to)))
@@ -176,7 +177,7 @@ static upw_status plan(step *s, bool by_position, upw_error *err) {
 
 /* A timestamp with a zone falls on that zone's dates. A date, or a timestamp without a zone, is a
  * wall time in the zone that it goes to. Between any others the count is kept. */
-static upw_status apply_zone(const step *s, __int128 *nanoseconds, upw_error *err) {
+static upw_status apply_zone(const cast_step *s, __int128 *nanoseconds, upw_error *err) {
     time_zone zone;
     if (s->from->zone && type_is_date(s->to->type)) {
         TRY(time_zone_find(s->from->zone, &zone, err));
@@ -188,7 +189,7 @@ static upw_status apply_zone(const step *s, __int128 *nanoseconds, upw_error *er
     return UPW_OK;
 }
 
-static upw_status append_rescaled(const step *s, const array *a, size_t row, builder *to,
+static upw_status append_rescaled(const cast_step *s, const array *a, size_t row, builder *to,
                                   upw_error *err) {
     __int128 nanoseconds = (__int128)value_at(a, row).as.integer * temporal_tick(s->from);
     TRY(apply_zone(s, &nanoseconds, err));
@@ -203,7 +204,7 @@ static upw_status append_rescaled(const step *s, const array *a, size_t row, bui
                 field_type_name(s->to).text);
 }
 
-static upw_status append_json(const step *s, slice value, builder *to, upw_error *err) {
+static upw_status append_json(const cast_step *s, slice value, builder *to, upw_error *err) {
     jsonb_coder *coder = &s->state->json;
     slice document;
     bool is_stored = s->state->mode == CAST_STORED;
@@ -218,16 +219,16 @@ static upw_status append_json(const step *s, slice value, builder *to, upw_error
     return builder_append_value(to, value, err);
 }
 
-static upw_status append_printed(const step *s, slice value, builder *to, upw_error *err) {
+static upw_status append_printed(const cast_step *s, slice value, builder *to, upw_error *err) {
     if (s->state->mode != CAST_STORED) TRY(jsonb_accept(&s->state->json, value, &value, err));
     TRY(jsonb_text_of_stored(&s->state->json, value, &value, err));
     return builder_append_value(to, value, err);
 }
 
-static upw_status append_cast(const step *s, const array *a, size_t start, size_t count,
+static upw_status append_cast(const cast_step *s, const array *a, size_t start, size_t count,
                               builder *to, upw_error *err);
 
-static upw_status append_list(const step *s, const array *a, size_t row, builder *to,
+static upw_status append_list(const cast_step *s, const array *a, size_t row, builder *to,
                               upw_error *err) {
     size_t first = array_item_start(a, row), count = array_item_start(a, row + 1) - first;
     if (to->layout == LAYOUT_FIXED_LIST && count != to->width)
@@ -236,10 +237,10 @@ static upw_status append_list(const step *s, const array *a, size_t row, builder
     return builder_close_row(to, err);
 }
 
-static upw_status append_struct(const step *s, const array *a, size_t row, builder *to,
+static upw_status append_struct(const cast_step *s, const array *a, size_t row, builder *to,
                                 upw_error *err) {
     for (size_t i = 0; i < s->to->child_count; i++) {
-        const step *child = &s->children[i];
+        const cast_step *child = &s->children[i];
         upw_status rc = append_cast(child, child->from ? a->children[child->source] : NULL, row, 1,
                                     &to->children[i], err);
         if (rc != UPW_OK) error_prefix(err, "field '%s'", child->to->name);
@@ -248,7 +249,8 @@ static upw_status append_struct(const step *s, const array *a, size_t row, build
     return builder_close_row(to, err);
 }
 
-/* The cells 17 and blank make a chunk of floats, and the first must not come back as "17.0". */
+/* pandas reads the cells "17" and "" of a text column as 17.0 and NaN. The first must be stored as
+ * "17", so a whole float is written without its fraction. */
 static slice spell(const field *f, const array *a, size_t row, value_text *room) {
     slice text = value_format(f, a, row, room);
     if (type_is_float(f->type) && text.size > 2 && memcmp(text.data + text.size - 2, ".0", 2) == 0)
@@ -256,14 +258,14 @@ static slice spell(const field *f, const array *a, size_t row, value_text *room)
     return text;
 }
 
-static bool is_missing(const step *s, const array *a, size_t row) {
+static bool is_missing(const cast_step *s, const array *a, size_t row) {
     if (array_is_null(a, row)) return true;
     if (!type_is_float(a->type) || s->state->mode != CAST_ROUNDING || s->in_vector) return false;
     upw_value value = value_at(a, row);
     return value_is_missing(&value, s->to);
 }
 
-static upw_status append_row(const step *s, const array *a, size_t row, builder *to,
+static upw_status append_row(const cast_step *s, const array *a, size_t row, builder *to,
                              upw_error *err) {
     if (is_missing(s, a, row)) return builder_append_nulls(to, 1, err);
     value_text room;
@@ -308,7 +310,7 @@ static upw_status append_narrowed(const array *a, size_t start, size_t count, bu
     return UPW_OK;
 }
 
-static upw_status append_cast(const step *s, const array *a, size_t start, size_t count,
+static upw_status append_cast(const cast_step *s, const array *a, size_t start, size_t count,
                               builder *to, upw_error *err) {
     if (s->kind == STEP_NULLS) return builder_append_nulls(to, count, err);
     if (s->kind == STEP_COPY) return builder_append_range(to, a, start, count, err);
@@ -321,7 +323,7 @@ static upw_status append_cast(const step *s, const array *a, size_t start, size_
 static upw_status cast_rows(const field *from, const array *a, const field *to, cast_mode mode,
                             array **out, upw_error *err) {
     cast_state state = {mode};
-    step s = {.state = &state, .from = from, .to = to};
+    cast_step s = {.state = &state, .from = from, .to = to};
     builder b = {0};
     upw_status rc = plan(&s, false, err);
     if (rc != UPW_OK) error_prefix(err, "column '%s'", to->name);

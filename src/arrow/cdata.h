@@ -1,23 +1,20 @@
 /* The Arrow C Data Interface.
  *
  * Importing checks everything that can be checked, and copies only what is not in array.h's form:
- * bitmaps that start inside a byte, misaligned buffers, and the encodings of foreign.h. Field ids
+ * bitmaps that start inside a byte, misaligned buffers, and the encodings of import.h. Field ids
  * move from "lance:field_id" metadata to field.id. Exporting copies nothing but dictionaries, and
  * leaves ids out. */
 #ifndef UPW_ARROW_CDATA_H
 #define UPW_ARROW_CDATA_H
 
-#include "arrow/foreign.h"
+#include "arrow/import.h"
 
 /* An ArrowSchema is only read, here and below: the caller releases it. It must be a struct. */
 STATUS cdata_import_schema(const struct ArrowSchema *from, schema **out, upw_error *err);
-/* The same, for importing any number of batches. Free it with foreign_schema_free. */
-STATUS cdata_describe(const struct ArrowSchema *from, foreign_schema *out, upw_error *err);
 
-/* These take over `from` and mark it released, even when they fail. Its release callback runs
- * when the last array that shares its memory goes, on whichever thread that happens. */
-STATUS cdata_import_rows(const foreign_schema *type, struct ArrowArray *from, array **out,
-                         upw_error *err);
+/* Takes over `from` and marks it released, even when it fails. Its release callback runs when the
+ * last array that shares its memory goes, on whichever thread that happens. */
+
 STATUS cdata_import_batch(const struct ArrowSchema *type, struct ArrowArray *from,
                           schema **out_schema, array **out, upw_error *err);
 

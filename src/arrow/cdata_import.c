@@ -26,16 +26,16 @@ static bool take_unit(const char **text, field *f) {
     return true;
 }
 
-static upw_status read_view_format(const char *format, field *f, foreign_encoding *e,
+static upw_status read_view_format(const char *format, field *f, import_encoding *e,
                                    upw_error *err) {
     if (strcmp(format, "vu") == 0 || strcmp(format, "vz") == 0) {
         f->type = format[1] == 'u' ? TYPE_STRING : TYPE_BINARY;
-        e->kind = ARRIVES_AS_VIEWS;
+        e->kind = IMPORT_VIEWS;
     } else if (strcmp(format, "+vl") == 0 || strcmp(format, "+vL") == 0) {
         f->type = format[2] == 'l' ? TYPE_LIST : TYPE_LARGE_LIST;
-        e->kind = ARRIVES_AS_LIST_VIEWS;
+        e->kind = IMPORT_LIST_VIEWS;
     } else if (strncmp(format, "ti", 2) == 0 || strncmp(format, "+u", 2) == 0) {
-        return foreign_refuse_type(*format == 't' ? "interval" : "union", err);
+        return import_refuse_type(*format == 't' ? "interval" : "union", err);
     } else {
         return FAIL(err, UPW_UNSUPPORTED, "unknown Arrow format '%.40s'", format);
     }
@@ -54,7 +54,7 @@ static const char *match_prefix(const char *format, type_id *out) {
     return NULL;
 }
 
-static upw_status read_format(const char *format, field *f, foreign_encoding *e, upw_error *err) {
+static upw_status read_format(const char *format, field *f, import_encoding *e, upw_error *err) {
     const char *rest = match_prefix(format, &f->type);
     if (!rest) return read_view_format(format, f, e, err);
     bool understood = true;
@@ -64,11 +64,11 @@ static upw_status read_format(const char *format, field *f, foreign_encoding *e,
         int32_t bits = 128;
         understood = take_number(&rest, &f->precision) && take_number(&rest, &f->scale) &&
                      (!*rest || take_number(&rest, &bits));
-        if (understood) TRY(foreign_set_decimal(f, e, bits, err));
+        if (understood) TRY(import_set_decimal(f, e, bits, err));
     } else if (f->type == TYPE_TIMESTAMP) {
         understood = take_unit(&rest, f) && *rest++ == ':';
         if (understood && *rest)
-            return foreign_copy_text(slice_of_text(rest), "the time zone", &f->zone, err);
+            return import_copy_text(slice_of_text(rest), "the time zone", &f->zone, err);
     } else if (f->type == TYPE_TIME32 || f->type == TYPE_DURATION) {
         understood = take_unit(&rest, f);
     }
@@ -104,51 +104,52 @@ static upw_status read_metadata(const char *at, field *f, upw_error *err) {
             pair[half] = slice_of(at + 4, load_u32(at));
             at += 4 + pair[half].size;
         }
-        TRY(foreign_add_metadata(f, pair[0], pair[1], err));
+        TRY(import_add_metadata(f, pair[0], pair[1], err));
     }
     return UPW_OK;
 }
 
 static upw_status read_field(importer *in, const struct ArrowSchema *from, field *f,
-                             foreign_encoding *e, size_t depth);
+                             import_encoding *e, size_t depth);
 
 static upw_status read_type(importer *in, const struct ArrowSchema *from, field *f,
-                            foreign_encoding *e, size_t depth) {
+                            import_encoding *e, size_t depth) {
     TRY(check_struct(from, in->err));
     if (from->dictionary) {
         f->dictionary_ordered = from->flags & ARROW_FLAG_DICTIONARY_ORDERED;
-        TRY(foreign_wrap(f, &e, ARRIVES_AS_DICTIONARY, integer_format(from->format), in->err));
+        TRY(import_wrap(f, &e, IMPORT_DICTIONARY, integer_format(from->format), in->err));
         return read_type(in, from->dictionary, f, e, depth);
     }
     if (from->format[0] == '+' && strcmp(from->format, "+r") == 0) {
         if (from->n_children != 2) return FAIL(in->err, UPW_INVALID, "runs need two children");
         TRY(check_struct(from->children[0], in->err));
-        TRY(foreign_wrap(f, &e, ARRIVES_AS_RUNS, integer_format(from->children[0]->format),
-                         in->err));
+        TRY(import_wrap(f, &e, IMPORT_RUN_ENDS, integer_format(from->children[0]->format),
+                        in->err));
         return read_type(in, from->children[1], f, e, depth);
     }
     TRY(read_format(from->format, f, e, in->err));
     f->keys_sorted = f->type == TYPE_MAP && from->flags & ARROW_FLAG_MAP_KEYS_SORTED;
-    TRY(foreign_add_children(f, e, (size_t)from->n_children, depth, &in->fields, in->err));
+    TRY(import_add_children(f, e, (size_t)from->n_children, depth, &in->fields, in->err));
     for (size_t i = 0; i < f->child_count; i++)
         TRY(read_field(in, from->children[i], &f->children[i], &e->children[i], depth + 1));
-    return foreign_finish_type(f, in->err);
+    return import_finish_type(f, in->err);
 }
 
 static upw_status read_field(importer *in, const struct ArrowSchema *from, field *f,
-                             foreign_encoding *e, size_t depth) {
+                             import_encoding *e, size_t depth) {
     TRY(check_struct(from, in->err));
     f->id = NO_FIELD_ID;
     f->nullable = from->flags & ARROW_FLAG_NULLABLE;
-    TRY(foreign_copy_text(slice_of_text(from->name ? from->name : ""), "a field's name", &f->name,
-                          in->err));
+    TRY(import_copy_text(slice_of_text(from->name ? from->name : ""), "a field's name", &f->name,
+                         in->err));
     upw_status rc = read_metadata(from->metadata, f, in->err);
     if (rc == UPW_OK) rc = read_type(in, from, f, e, depth);
-    return foreign_name_field(rc, f->name, depth, in->err);
+    return import_name_field(rc, f->name, depth, in->err);
 }
 
-upw_status cdata_describe(const struct ArrowSchema *from, foreign_schema *out, upw_error *err) {
-    *out = (foreign_schema){0};
+static upw_status cdata_describe(const struct ArrowSchema *from, import_schema *out,
+                                 upw_error *err) {
+    *out = (import_schema){0};
     TRY(check_struct(from, err));
     if (strcmp(from->format, "+s") != 0 || from->dictionary)
         return FAIL(err, UPW_INVALID,
@@ -160,14 +161,14 @@ upw_status cdata_describe(const struct ArrowSchema *from, foreign_schema *out, u
     CHECK(read_metadata(from->metadata, &out->schema->root, err));
     CHECK(read_type(&in, from, &out->schema->root, &out->root, 0));
 done:
-    if (rc != UPW_OK) foreign_schema_free(out);
+    if (rc != UPW_OK) import_schema_free(out);
     return rc;
 }
 
 upw_status cdata_import_schema(const struct ArrowSchema *from, schema **out, upw_error *err) {
-    foreign_schema type;
+    import_schema type;
     TRY(cdata_describe(from, &type, err));
-    foreign_encoding_free(&type.root);
+    import_encoding_free(&type.root);
     *out = type.schema;
     return UPW_OK;
 }
@@ -204,19 +205,19 @@ static upw_status adopt(struct ArrowArray *from, adopted **out, upw_error *err) 
     return UPW_OK;
 }
 
-upw_status cdata_import_rows(const foreign_schema *type, struct ArrowArray *from, array **out,
-                             upw_error *err) {
+static upw_status cdata_import_rows(const import_schema *type, struct ArrowArray *from, array **out,
+                                    upw_error *err) {
     adopted *owner;
     TRY(adopt(from, &owner, err));
-    foreign_source source = {&owner->base, FOREIGN_DEFAULT_ALLOWANCE};
-    upw_status rc = foreign_import_batch(&source, type, &owner->rows, out, err);
+    import_source source = {&owner->base, IMPORT_DEFAULT_ALLOWANCE};
+    upw_status rc = import_record_batch(&source, type, &owner->rows, out, err);
     buffer_unref(&owner->base);
     return rc;
 }
 
 upw_status cdata_import_batch(const struct ArrowSchema *type, struct ArrowArray *from,
                               schema **out_schema, array **out, upw_error *err) {
-    foreign_schema described;
+    import_schema described;
     upw_status rc;
     CHECK(cdata_describe(type, &described, err));
     CHECK(cdata_import_rows(&described, from, out, err));
@@ -224,6 +225,6 @@ upw_status cdata_import_batch(const struct ArrowSchema *type, struct ArrowArray 
     described.schema = NULL;
 done:
     discard(from);
-    foreign_schema_free(&described);
+    import_schema_free(&described);
     return rc;
 }

@@ -10,9 +10,9 @@
  *   stored   large_binary   lance.json
  *   shown    string         arrow.json
  *
- * In both forms a dictionary has indices of at least 32 bits. Lance joins the dictionaries of the
- * pages and fragments that a batch draws on, and removes only some of the repeats, so narrower
- * indices can run out even in a table that has fewer distinct values than they can number.
+ * In both forms a dictionary has indices of at least 32 bits. Say that a column with 8-bit indices
+ * has 100 distinct values, in each of two fragments. Lance joins the dictionaries that a batch
+ * draws on, and removes only some of the repeats, so it may need 200 indices and fail.
  *
  * A table that release 0.1.0 or another tool made may not be in the stored form until a writer has
  * upgraded it (lsm/upgrade.h). */

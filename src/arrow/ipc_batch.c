@@ -1,5 +1,5 @@
 /* A batch's flat lists of nodes and buffers are laid out as a tree of ArrowArrays with extents, so
- * that the checks on the rows are those of the C Data Interface (foreign.h). */
+ * that the checks on the rows are those of the C Data Interface (import.h). */
 #include "arrow/ipc_batch.h"
 
 #include <lz4frame.h>
@@ -13,24 +13,24 @@ enum { SPAN_BYTES = 16 };
 typedef struct known_dictionary {
     int64_t id;
     const field *f;
-    const foreign_encoding *values;
+    const import_encoding *values;
     VEC(array *) parts; /* Deltas wait here, and are joined when a batch needs them. */
     size_t weight;
 } known_dictionary;
 
-typedef struct tree_node {
+typedef struct batch_node {
     struct ArrowArray rows;
-    foreign_extent extent;
-} tree_node;
+    import_extent extent;
+} batch_node;
 
 struct ipc_decoder {
-    foreign_schema type;
+    import_schema type;
     size_t allowance;
     VEC(known_dictionary) dictionaries; /* By id. */
     ZSTD_DCtx *zstd;
     LZ4F_dctx *lz4;
     /* The tree of the batch in hand. Room for all of it is reserved first, so it does not move. */
-    VEC(tree_node) nodes;
+    VEC(batch_node) nodes;
     VEC(struct ArrowArray *) children;
     VEC(const void *) data;
     VEC(size_t) sizes;
@@ -38,22 +38,22 @@ struct ipc_decoder {
 };
 
 /* What a batch lists, and how much of it has been used. */
-typedef struct unpacker {
+typedef struct batch_unpacker {
     ipc_decoder *d;
     const ipc_content *content;
     fb_vector nodes, buffers, view_counts;
     size_t views_seen;
     fb_table compression;
     bool hidden; /* Every row of the node in hand is null, or lies in a null. */
-    foreign_source source;
+    import_source source;
     upw_error *err;
-} unpacker;
+} batch_unpacker;
 
-static upw_status list_dictionaries(ipc_decoder *d, const field *f, const foreign_encoding *e,
+static upw_status list_dictionaries(ipc_decoder *d, const field *f, const import_encoding *e,
                                     upw_error *err) {
-    if (e->kind == ARRIVES_AS_DICTIONARY)
+    if (e->kind == IMPORT_DICTIONARY)
         TRY(VEC_PUSH(d->dictionaries, ((known_dictionary){e->dictionary_id, f, e->children}), err));
-    bool wraps = e->kind == ARRIVES_AS_DICTIONARY || e->kind == ARRIVES_AS_RUNS;
+    bool wraps = e->kind == IMPORT_DICTIONARY || e->kind == IMPORT_RUN_ENDS;
     for (size_t i = 0; i < e->child_count; i++)
         TRY(list_dictionaries(d, wraps ? f : &f->children[i], &e->children[i], err));
     return UPW_OK;
@@ -143,7 +143,7 @@ void ipc_decoder_free(ipc_decoder *d) {
     mem_free(d->owners.at);
     ZSTD_freeDCtx(d->zstd);
     LZ4F_freeDecompressionContext(d->lz4);
-    foreign_schema_free(&d->type);
+    import_schema_free(&d->type);
     mem_free(d);
 }
 
@@ -177,7 +177,7 @@ static upw_status inflate_lz4(ipc_decoder *d, slice from, buffer *to, upw_error 
 
 /* A compressed buffer starts with its full size, or with -1 if it was left as it is. Values that
  * are `unread` need only be there, so zeros stand for them. */
-static upw_status decompress(unpacker *u, bool unread, slice *data, buffer **owner) {
+static upw_status decompress(batch_unpacker *u, bool unread, slice *data, buffer **owner) {
     enum { LZ4_MOST_GROWTH = 255, ZSTD_MOST_GROWTH = 1 << 15 };
     int64_t codec = fb_integer(u->compression, COMPRESSION_CODEC, 1, IPC_LZ4);
     if ((codec != IPC_LZ4 && codec != IPC_ZSTD) ||
@@ -195,7 +195,7 @@ static upw_status decompress(unpacker *u, bool unread, slice *data, buffer **own
         *data = slice_of(zeros, size);
         return UPW_OK;
     }
-    TRY(foreign_spend(&u->source, size, 1, u->err));
+    TRY(import_charge(&u->source, size, 1, u->err));
     buffer *plain;
     TRY(buffer_new(size, &plain, u->err));
     buffer_unref(*owner);
@@ -205,7 +205,7 @@ static upw_status decompress(unpacker *u, bool unread, slice *data, buffer **own
     return (codec == IPC_LZ4 ? inflate_lz4 : inflate_zstd)(u->d, packed, plain, u->err);
 }
 
-static upw_status take_buffer(unpacker *u, bool unread) {
+static upw_status take_buffer(batch_unpacker *u, bool unread) {
     ipc_decoder *d = u->d;
     size_t i = d->owners.count;
     if (i == u->buffers.count) return FAIL(u->err, UPW_INVALID, "the batch lists too few buffers");
@@ -222,7 +222,7 @@ static upw_status take_buffer(unpacker *u, bool unread) {
 }
 
 /* Only a node that the batch lists can fill a place, so more places than nodes is damage. */
-static upw_status take_places(unpacker *u, struct ArrowArray *parent, size_t count) {
+static upw_status take_places(batch_unpacker *u, struct ArrowArray *parent, size_t count) {
     if (count > u->nodes.count - u->d->children.count)
         return FAIL(u->err, UPW_INVALID, "the batch lists too few fields");
     parent->n_children = (int64_t)count;
@@ -231,43 +231,43 @@ static upw_status take_places(unpacker *u, struct ArrowArray *parent, size_t cou
     return UPW_OK;
 }
 
-static upw_status take_node(unpacker *u, const field *f, const foreign_encoding *e,
+static upw_status take_node(batch_unpacker *u, const field *f, const import_encoding *e,
                             struct ArrowArray **out);
 
-static upw_status take_children(unpacker *u, const field *f, const foreign_encoding *e,
+static upw_status take_children(batch_unpacker *u, const field *f, const import_encoding *e,
                                 struct ArrowArray *parent) {
-    TRY(take_places(u, parent, foreign_child_count(f, e)));
-    if (e->kind == ARRIVES_AS_RUNS) {
-        TRY(take_node(u, &(field){.type = e->integer}, &(foreign_encoding){0},
+    TRY(take_places(u, parent, import_child_count(f, e)));
+    if (e->kind == IMPORT_RUN_ENDS) {
+        TRY(take_node(u, &(field){.type = e->integer}, &(import_encoding){0},
                       &parent->children[0]));
         return take_node(u, f, e->children, &parent->children[1]);
     }
-    for (size_t i = 0; e->kind != ARRIVES_AS_DICTIONARY && i < e->child_count; i++)
+    for (size_t i = 0; e->kind != IMPORT_DICTIONARY && i < e->child_count; i++)
         TRY(take_node(u, &f->children[i], &e->children[i], &parent->children[i]));
     return UPW_OK;
 }
 
 /* It goes by the bitmap, which is buffer `first`, and does not trust the count alone. */
-static bool has_only_nulls(const unpacker *u, const struct ArrowArray *rows, size_t first) {
+static bool has_only_nulls(const batch_unpacker *u, const struct ArrowArray *rows, size_t first) {
     const ipc_decoder *d = u->d;
     return u->compression.at && rows->length > 0 && rows->null_count == rows->length &&
            bit_bytes((size_t)rows->length) <= d->sizes.at[first] &&
            !bits_count(d->data.at[first], 0, (size_t)rows->length);
 }
 
-static upw_status take_node(unpacker *u, const field *f, const foreign_encoding *e,
+static upw_status take_node(batch_unpacker *u, const field *f, const import_encoding *e,
                             struct ArrowArray **out) {
     ipc_decoder *d = u->d;
     const uint8_t *span = fb_struct_at(u->nodes, d->nodes.count, SPAN_BYTES);
-    tree_node *node = &d->nodes.at[d->nodes.count++];
-    size_t first = d->owners.count, buffers = foreign_buffer_count(f, e);
-    if (e->kind == ARRIVES_AS_VIEWS) {
+    batch_node *node = &d->nodes.at[d->nodes.count++];
+    size_t first = d->owners.count, buffers = import_buffer_count(f, e);
+    if (e->kind == IMPORT_VIEWS) {
         if (u->views_seen == u->view_counts.count)
             return FAIL(u->err, UPW_INVALID, "the batch does not say how many buffers a view has");
         uint64_t extra = load_u64(fb_struct_at(u->view_counts, u->views_seen++, 8));
         buffers += MIN(extra, u->buffers.count);
     }
-    node->extent = (foreign_extent){d->sizes.at + first, d->owners.at + first};
+    node->extent = (import_extent){d->sizes.at + first, d->owners.at + first};
     node->rows = (struct ArrowArray){
         .length = (int64_t)load_u64(span),
         .null_count = (int64_t)load_u64(span + 8),
@@ -276,20 +276,20 @@ static upw_status take_node(unpacker *u, const field *f, const foreign_encoding 
         .private_data = &node->extent,
     };
     *out = &node->rows;
-    bool outer = u->hidden, plain = e->kind == ARRIVES_PLAIN;
+    bool outer = u->hidden, plain = e->kind == IMPORT_PLAIN;
     for (size_t i = 0; i < buffers; i++) {
         TRY(take_buffer(u, i && u->hidden && plain && layout_of(f->type) == LAYOUT_FIXED));
         if (!i) u->hidden |= has_only_nulls(u, &node->rows, first);
     }
     u->hidden &= plain;
-    if (e->kind == ARRIVES_AS_DICTIONARY)
+    if (e->kind == IMPORT_DICTIONARY)
         TRY(dictionary_values(d, e->dictionary_id, &node->extent.dictionary, u->err));
     TRY(take_children(u, f, e, &node->rows));
     u->hidden = outer;
     return UPW_OK;
 }
 
-static upw_status begin_unpacking(unpacker *u, fb_table batch) {
+static upw_status begin_unpacking(batch_unpacker *u, fb_table batch) {
     ipc_decoder *d = u->d;
     u->nodes = fb_items(batch, BATCH_NODES, SPAN_BYTES);
     u->buffers = fb_items(batch, BATCH_BUFFERS, SPAN_BYTES);
@@ -304,7 +304,7 @@ static upw_status begin_unpacking(unpacker *u, fb_table batch) {
     return VEC_RESERVE(d->owners, u->buffers.count, u->err);
 }
 
-static upw_status check_tree(const unpacker *u, const struct ArrowArray *root) {
+static upw_status check_tree(const batch_unpacker *u, const struct ArrowArray *root) {
     TRY(ipc_check_metadata(u->nodes.reader, u->err));
     if (u->d->nodes.count != u->nodes.count || u->d->owners.count != u->buffers.count)
         return FAIL(u->err, UPW_INVALID,
@@ -324,7 +324,7 @@ static void end_unpacking(ipc_decoder *d) {
 
 upw_status ipc_decode_batch(ipc_decoder *d, const ipc_content *content, array **out,
                             upw_error *err) {
-    unpacker u = {d, content, .err = err};
+    batch_unpacker u = {d, content, .err = err};
     const void *no_validity = NULL;
     struct ArrowArray root = {.length = fb_integer(content->header, BATCH_LENGTH, 8, 0),
                               .n_buffers = 1,
@@ -333,7 +333,7 @@ upw_status ipc_decode_batch(ipc_decoder *d, const ipc_content *content, array **
     CHECK(begin_unpacking(&u, content->header));
     CHECK(take_children(&u, &d->type.schema->root, &d->type.root, &root));
     CHECK(check_tree(&u, &root));
-    CHECK(foreign_import_batch(&u.source, &d->type, &root, out, err));
+    CHECK(import_record_batch(&u.source, &d->type, &root, out, err));
 done:
     end_unpacking(d);
     return rc;
@@ -344,7 +344,7 @@ upw_status ipc_decode_dictionary(ipc_decoder *d, const ipc_content *content, upw
     TRY(find_dictionary(d, fb_integer(content->header, DICTIONARY_ID, 8, 0), &known, err));
     bool is_delta = fb_integer(content->header, DICTIONARY_IS_DELTA, 1, 0);
     fb_table batch = fb_child(content->header, DICTIONARY_BATCH);
-    unpacker u = {d, content, .err = err};
+    batch_unpacker u = {d, content, .err = err};
     struct ArrowArray root = {.length = fb_integer(batch, BATCH_LENGTH, 8, 0)};
     array *values = NULL;
     upw_status rc;
@@ -352,10 +352,10 @@ upw_status ipc_decode_dictionary(ipc_decoder *d, const ipc_content *content, upw
     CHECK(take_places(&u, &root, 1));
     CHECK(take_node(&u, known->f, known->values, root.children));
     CHECK(check_tree(&u, &root));
-    CHECK(foreign_import(&u.source, known->f, known->values, root.children[0], &values, err));
+    CHECK(import_array(&u.source, known->f, known->values, root.children[0], &values, err));
     if (!is_delta) drop_parts(known);
     known->weight = (is_delta ? known->weight : 0) + array_weight(values, 0, values->length);
-    CHECK(foreign_spend(&(foreign_source){.allowance = d->allowance}, known->weight, 1, err));
+    CHECK(import_charge(&(import_source){.allowance = d->allowance}, known->weight, 1, err));
     CHECK(VEC_PUSH(known->parts, values, err));
     values = NULL;
 done:

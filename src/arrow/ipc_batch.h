@@ -13,7 +13,7 @@ typedef struct ipc_content {
 
 typedef struct ipc_decoder ipc_decoder;
 
-/* Reads a Schema table. `allowance` is that of foreign_source, for each batch and dictionary. */
+/* Reads a Schema table. `allowance` is that of import_source, for each batch and dictionary. */
 STATUS ipc_decoder_new(fb_table schema_table, size_t allowance, ipc_decoder **out, upw_error *err);
 void ipc_decoder_free(ipc_decoder *d);
 const schema *ipc_decoder_schema(const ipc_decoder *d);

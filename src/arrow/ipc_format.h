@@ -9,7 +9,7 @@
 #define UPW_ARROW_IPC_FORMAT_H
 
 #include "arrow/flatbuffer.h"
-#include "arrow/foreign.h"
+#include "arrow/import.h"
 
 #define IPC_CONTINUATION UINT32_MAX
 #define IPC_MAGIC "ARROW1"
@@ -35,7 +35,7 @@ typedef struct ipc_block {
 
 /* A Schema table. Dictionaries are numbered from 0, parents first. */
 void ipc_encode_schema(fb_writer *w, size_t link, const schema *s, bool field_ids);
-STATUS ipc_decode_schema(fb_table table, foreign_schema *out, upw_error *err);
+STATUS ipc_decode_schema(fb_table table, import_schema *out, upw_error *err);
 
 static inline STATUS ipc_check_metadata(const fb_reader *reader, upw_error *err) {
     return reader->damaged ? FAIL(err, UPW_INVALID, "the metadata points outside itself") : UPW_OK;

@@ -21,14 +21,14 @@ struct ipc_reader {
     fb_vector blocks; /* Of the file's record batches. */
 };
 
-typedef struct message {
+typedef struct ipc_message {
     fb_reader metadata; /* Without data at the end of the stream. */
     buffer *metadata_owner;
     int64_t header_type;
     ipc_content content;
-} message;
+} ipc_message;
 
-static void message_free(message *m) {
+static void message_free(ipc_message *m) {
     buffer_unref(m->metadata_owner);
     buffer_unref(m->content.owner);
 }
@@ -96,7 +96,7 @@ static upw_status check_version(int64_t version, upw_error *err) {
 }
 
 /* `word` is the message's first, which has been read. */
-static upw_status read_rest(ipc_reader *r, uint32_t word, message *m, upw_error *err) {
+static upw_status read_rest(ipc_reader *r, uint32_t word, ipc_message *m, upw_error *err) {
     bool at_end = false;
     if (word == IPC_CONTINUATION) TRY(read_word(r, &word, &at_end, err));
     if (at_end) return cut_short(r, err);
@@ -114,7 +114,7 @@ static upw_status read_rest(ipc_reader *r, uint32_t word, message *m, upw_error 
     return take_bytes(r, (uint64_t)body_size, &m->content.body, &m->content.owner, err);
 }
 
-static upw_status read_message(ipc_reader *r, message *m, upw_error *err) {
+static upw_status read_message(ipc_reader *r, ipc_message *m, upw_error *err) {
     uint32_t word;
     bool at_end;
     TRY(read_word(r, &word, &at_end, err));
@@ -122,7 +122,7 @@ static upw_status read_message(ipc_reader *r, message *m, upw_error *err) {
 }
 
 /* Sets `*out` if it is a record batch. */
-static upw_status decode(ipc_reader *r, const message *m, array **out, upw_error *err) {
+static upw_status decode(ipc_reader *r, const ipc_message *m, array **out, upw_error *err) {
     if (m->header_type == HEADER_DICTIONARY)
         return ipc_decode_dictionary(r->decoder, &m->content, err);
     if (m->header_type == HEADER_BATCH) return ipc_decode_batch(r->decoder, &m->content, out, err);
@@ -133,7 +133,7 @@ static upw_status read_block(ipc_reader *r, fb_vector blocks, size_t i, int64_t 
                              array **out, upw_error *err) {
     uint64_t offset = load_u64(fb_struct_at(blocks, i, sizeof(ipc_block)));
     r->progress.position = MIN(offset, r->input->size);
-    message m = {0};
+    ipc_message m = {0};
     upw_status rc = read_message(r, &m, err);
     if (rc == UPW_OK)
         rc = m.header_type == header_type
@@ -179,7 +179,7 @@ static upw_status open_file(ipc_reader *r, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status accept_schema(ipc_reader *r, const message *m, upw_error *err) {
+static upw_status accept_schema(ipc_reader *r, const ipc_message *m, upw_error *err) {
     if (m->header_type != HEADER_SCHEMA)
         return FAIL(err, UPW_INVALID, "it does not start with a schema");
     r->progress.schema_end = r->progress.position;
@@ -205,7 +205,7 @@ static upw_status open_input(ipc_reader *r, upw_error *err) {
     /* Text, read as a legacy size, is always above this. */
     if (word != IPC_CONTINUATION && word > MOST_LEGACY_SCHEMA_BYTES)
         return FAIL(err, UPW_INVALID, "the input is neither an Arrow stream nor an Arrow file");
-    message m = {0};
+    ipc_message m = {0};
     upw_status rc = read_rest(r, word, &m, err);
     if (rc == UPW_OK) rc = accept_schema(r, &m, err);
     message_free(&m);
@@ -235,7 +235,7 @@ static upw_status open_reader(buffer *input, ipc_read_fn read, void *context,
     ipc_reader *r;
     TRY(NEW(r, 1, err));
     if (options) r->options = *options;
-    if (!r->options.most_decoded_bytes) r->options.most_decoded_bytes = FOREIGN_DEFAULT_ALLOWANCE;
+    if (!r->options.most_decoded_bytes) r->options.most_decoded_bytes = IMPORT_DEFAULT_ALLOWANCE;
     r->read = read;
     r->context = context;
     upw_status rc = start(r, input, err);
@@ -276,7 +276,7 @@ const schema *ipc_schema(const ipc_reader *r) {
 static upw_status next_in_stream(ipc_reader *r, array **out, upw_error *err) {
     upw_status rc = UPW_OK;
     while (rc == UPW_OK && !*out && !r->finished) {
-        message m = {0};
+        ipc_message m = {0};
         rc = read_message(r, &m, err);
         r->finished = !m.metadata.data.data;
         if (rc == UPW_OK && !r->finished) rc = decode(r, &m, out, err);

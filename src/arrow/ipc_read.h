@@ -1,6 +1,6 @@
 /* Reads Arrow IPC streams and files, which it tells apart by their first bytes: metadata versions 4
  * and 5, either framing, LZ4 and zstd, and dictionaries with deltas and replacements. Types arrive
- * as foreign.h describes. Big-endian data is refused. A reader is for one thread at a time. */
+ * as import.h describes. Big-endian data is refused. A reader is for one thread at a time. */
 #ifndef UPW_ARROW_IPC_READ_H
 #define UPW_ARROW_IPC_READ_H
 

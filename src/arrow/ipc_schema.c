@@ -70,11 +70,11 @@ static type_tag tag_of(type_id type) {
     return type_is_integer(type) ? TAG_INT : type_is_float(type) ? TAG_FLOAT : tags[type];
 }
 
-typedef struct encoder {
+typedef struct schema_encoder {
     fb_writer *w;
     bool field_ids;
     int64_t dictionaries;
-} encoder;
+} schema_encoder;
 
 static void encode_type(fb_writer *w, size_t link, const field *f) {
     int64_t bits = 8 * (int64_t)field_width(f);
@@ -111,9 +111,9 @@ static void encode_metadata(fb_writer *w, size_t link, const metadata *m, int32_
     if (id != NO_FIELD_ID) encode_pair(w, link, FIELD_ID_KEY, slice_of(text, format_int(id, text)));
 }
 
-static void encode_children(encoder *out, size_t link, const field *parent);
+static void encode_children(schema_encoder *out, size_t link, const field *parent);
 
-static void encode_field(encoder *out, size_t link, const field *f, int32_t id) {
+static void encode_field(schema_encoder *out, size_t link, const field *f, int32_t id) {
     fb_writer *w = out->w;
     bool dictionary = f->dictionary_index != TYPE_NULL,
          annotated = f->meta.count || id != NO_FIELD_ID;
@@ -132,7 +132,7 @@ static void encode_field(encoder *out, size_t link, const field *f, int32_t id) 
     encode_children(out, fb_slot(table, FIELD_CHILDREN), f);
 }
 
-static void encode_children(encoder *out, size_t link, const field *parent) {
+static void encode_children(schema_encoder *out, size_t link, const field *parent) {
     link = fb_add_links(out->w, link, parent->child_count);
     for (size_t i = 0; i < parent->child_count; i++, link += 4) {
         const field *child = &parent->children[i];
@@ -144,17 +144,17 @@ static void encode_children(encoder *out, size_t link, const field *parent) {
 void ipc_encode_schema(fb_writer *w, size_t link, const schema *s, bool field_ids) {
     const metadata *meta = &s->root.meta;
     size_t table = FB_ADD_TABLE(w, link, FB_ABSENT, FB_LINK, meta->count ? FB_LINK : FB_ABSENT);
-    encode_children(&(encoder){w, field_ids, 0}, fb_slot(table, SCHEMA_FIELDS), &s->root);
+    encode_children(&(schema_encoder){w, field_ids, 0}, fb_slot(table, SCHEMA_FIELDS), &s->root);
     if (meta->count) encode_metadata(w, fb_slot(table, SCHEMA_METADATA), meta, NO_FIELD_ID);
 }
 
-typedef struct decoder {
+typedef struct schema_decoder {
     size_t fields;
     size_t text_left; /* Any number of fields can point to one string, and each gets a copy. */
     upw_error *err;
-} decoder;
+} schema_decoder;
 
-static upw_status take_text(decoder *in, fb_table t, size_t slot, slice *out) {
+static upw_status take_text(schema_decoder *in, fb_table t, size_t slot, slice *out) {
     enum { COST_OF_A_COPY = 32 };
     *out = fb_string(t, slot);
     if (out->size + COST_OF_A_COPY > in->text_left)
@@ -163,12 +163,12 @@ static upw_status take_text(decoder *in, fb_table t, size_t slot, slice *out) {
     return UPW_OK;
 }
 
-static upw_status decode_metadata(decoder *in, fb_vector pairs, field *f) {
+static upw_status decode_metadata(schema_decoder *in, fb_vector pairs, field *f) {
     for (size_t i = 0; i < pairs.count; i++) {
         slice key, value;
         TRY(take_text(in, fb_table_at(pairs, i), PAIR_KEY, &key));
         TRY(take_text(in, fb_table_at(pairs, i), PAIR_VALUE, &value));
-        TRY(foreign_add_metadata(f, key, value, in->err));
+        TRY(import_add_metadata(f, key, value, in->err));
     }
     return UPW_OK;
 }
@@ -181,8 +181,8 @@ static type_id decode_integer(fb_table type) {
     return TYPE_NULL;
 }
 
-static upw_status decode_parameters(decoder *in, type_tag tag, fb_table type, field *f,
-                                    foreign_encoding *e) {
+static upw_status decode_parameters(schema_decoder *in, type_tag tag, fb_table type, field *f,
+                                    import_encoding *e) {
     bool known = true;
     int64_t choice;
     slice zone;
@@ -200,7 +200,7 @@ static upw_status decode_parameters(decoder *in, type_tag tag, fb_table type, fi
     case TAG_DECIMAL:
         f->precision = (int32_t)fb_integer(type, 0, 4, 0);
         f->scale = (int32_t)fb_integer(type, 1, 4, 0);
-        return foreign_set_decimal(f, e, (int32_t)fb_integer(type, 2, 4, 128), in->err);
+        return import_set_decimal(f, e, (int32_t)fb_integer(type, 2, 4, 128), in->err);
     case TAG_TIME:
         f->unit = (time_unit)fb_integer(type, 0, 2, UNIT_MILLI);
         choice = fb_integer(type, 1, 4, 32);
@@ -210,7 +210,7 @@ static upw_status decode_parameters(decoder *in, type_tag tag, fb_table type, fi
     case TAG_TIMESTAMP:
         f->unit = (time_unit)fb_integer(type, 0, 2, UNIT_SECOND);
         TRY(take_text(in, type, 1, &zone));
-        return zone.size ? foreign_copy_text(zone, "the time zone", &f->zone, in->err) : UPW_OK;
+        return zone.size ? import_copy_text(zone, "the time zone", &f->zone, in->err) : UPW_OK;
     case TAG_DURATION: f->unit = (time_unit)fb_integer(type, 0, 2, UNIT_MILLI); break;
     case TAG_MAP: f->keys_sorted = fb_integer(type, 0, 1, 0); break;
     case TAG_FIXED_BINARY:
@@ -221,11 +221,11 @@ static upw_status decode_parameters(decoder *in, type_tag tag, fb_table type, fi
 }
 
 /* Sets the first type that has the tag. Its parameters may choose a later one. */
-static upw_status decode_tag(int64_t tag, field *f, foreign_encoding *e, upw_error *err) {
+static upw_status decode_tag(int64_t tag, field *f, import_encoding *e, upw_error *err) {
     static const type_id viewed[] = {TYPE_BINARY, TYPE_STRING, TYPE_LIST, TYPE_LARGE_LIST};
     if (tag >= TAG_BINARY_VIEW && tag <= TAG_LARGE_LIST_VIEW) {
         f->type = viewed[tag - TAG_BINARY_VIEW];
-        e->kind = tag >= TAG_LIST_VIEW ? ARRIVES_AS_LIST_VIEWS : ARRIVES_AS_VIEWS;
+        e->kind = tag >= TAG_LIST_VIEW ? IMPORT_LIST_VIEWS : IMPORT_VIEWS;
         return UPW_OK;
     }
     for (type_id type = TYPE_NULL; type <= TYPE_STRUCT; type++) {
@@ -233,22 +233,22 @@ static upw_status decode_tag(int64_t tag, field *f, foreign_encoding *e, upw_err
         if (tag_of(type) == tag) return UPW_OK;
     }
     if (tag == TAG_INTERVAL || tag == TAG_UNION)
-        return foreign_refuse_type(tag == TAG_UNION ? "union" : "interval", err);
+        return import_refuse_type(tag == TAG_UNION ? "union" : "interval", err);
     return FAIL(err, tag > 0 ? UPW_UNSUPPORTED : UPW_INVALID, "unknown Arrow type %d", (int)tag);
 }
 
-static upw_status decode_children(decoder *in, fb_vector children, field *f, foreign_encoding *e,
-                                  size_t depth);
+static upw_status decode_children(schema_decoder *in, fb_vector children, field *f,
+                                  import_encoding *e, size_t depth);
 
-static upw_status decode_type(decoder *in, fb_table from, field *f, foreign_encoding *e,
+static upw_status decode_type(schema_decoder *in, fb_table from, field *f, import_encoding *e,
                               size_t depth) {
     fb_table dictionary = fb_child(from, FIELD_DICTIONARY);
     if (dictionary.at) {
         fb_table index = fb_child(dictionary, ENCODING_INDEX_TYPE);
         e->dictionary_id = fb_integer(dictionary, ENCODING_ID, 8, 0);
         f->dictionary_ordered = fb_integer(dictionary, ENCODING_IS_ORDERED, 1, 0);
-        TRY(foreign_wrap(f, &e, ARRIVES_AS_DICTIONARY,
-                         index.at ? decode_integer(index) : TYPE_INT32, in->err));
+        TRY(import_wrap(f, &e, IMPORT_DICTIONARY, index.at ? decode_integer(index) : TYPE_INT32,
+                        in->err));
     }
     int64_t tag = fb_integer(from, FIELD_TYPE_TAG, 1, 0);
     fb_vector children = fb_items(from, FIELD_CHILDREN, 4);
@@ -257,44 +257,44 @@ static upw_status decode_type(decoder *in, fb_table from, field *f, foreign_enco
         if (children.count != 2) return FAIL(in->err, UPW_INVALID, "runs need two children");
         fb_table ends = fb_table_at(children, 0);
         bool integers = fb_integer(ends, FIELD_TYPE_TAG, 1, 0) == TAG_INT;
-        TRY(foreign_wrap(f, &e, ARRIVES_AS_RUNS,
-                         integers ? decode_integer(fb_child(ends, FIELD_TYPE)) : TYPE_NULL,
-                         in->err));
+        TRY(import_wrap(f, &e, IMPORT_RUN_ENDS,
+                        integers ? decode_integer(fb_child(ends, FIELD_TYPE)) : TYPE_NULL,
+                        in->err));
         return decode_type(in, fb_table_at(children, 1), f, e, depth);
     }
     TRY(decode_tag(tag, f, e, in->err));
     TRY(decode_parameters(in, (type_tag)tag, fb_child(from, FIELD_TYPE), f, e));
     TRY(decode_children(in, children, f, e, depth));
-    return foreign_finish_type(f, in->err);
+    return import_finish_type(f, in->err);
 }
 
-static upw_status decode_field(decoder *in, fb_table from, field *f, foreign_encoding *e,
+static upw_status decode_field(schema_decoder *in, fb_table from, field *f, import_encoding *e,
                                size_t depth) {
     f->id = NO_FIELD_ID;
     f->nullable = fb_integer(from, FIELD_NULLABLE, 1, 0);
     slice name;
     TRY(take_text(in, from, FIELD_NAME, &name));
-    TRY(foreign_copy_text(name, "a field's name", &f->name, in->err));
+    TRY(import_copy_text(name, "a field's name", &f->name, in->err));
     upw_status rc = decode_metadata(in, fb_items(from, FIELD_METADATA, 4), f);
     if (rc == UPW_OK) rc = decode_type(in, from, f, e, depth);
-    return foreign_name_field(rc, f->name, depth, in->err);
+    return import_name_field(rc, f->name, depth, in->err);
 }
 
-static upw_status decode_children(decoder *in, fb_vector children, field *f, foreign_encoding *e,
-                                  size_t depth) {
-    TRY(foreign_add_children(f, e, children.count, depth, &in->fields, in->err));
+static upw_status decode_children(schema_decoder *in, fb_vector children, field *f,
+                                  import_encoding *e, size_t depth) {
+    TRY(import_add_children(f, e, children.count, depth, &in->fields, in->err));
     for (size_t i = 0; i < children.count; i++)
         TRY(decode_field(in, fb_table_at(children, i), &f->children[i], &e->children[i],
                          depth + 1));
     return UPW_OK;
 }
 
-upw_status ipc_decode_schema(fb_table table, foreign_schema *out, upw_error *err) {
-    *out = (foreign_schema){0};
+upw_status ipc_decode_schema(fb_table table, import_schema *out, upw_error *err) {
+    *out = (import_schema){0};
     if (!table.at) return FAIL(err, UPW_INVALID, "the schema is missing");
     if (fb_integer(table, SCHEMA_ENDIANNESS, 2, 0))
         return FAIL(err, UPW_UNSUPPORTED, "big-endian data is not supported");
-    decoder in = {.text_left = 16 * table.reader->data.size + (1 << 20), .err = err};
+    schema_decoder in = {.text_left = 16 * table.reader->data.size + (1 << 20), .err = err};
     upw_status rc;
     CHECK(schema_new(&out->schema, err));
     CHECK(decode_metadata(&in, fb_items(table, SCHEMA_METADATA, 4), &out->schema->root));
@@ -302,6 +302,6 @@ upw_status ipc_decode_schema(fb_table table, foreign_schema *out, upw_error *err
         decode_children(&in, fb_items(table, SCHEMA_FIELDS, 4), &out->schema->root, &out->root, 0));
     CHECK(ipc_check_metadata(table.reader, err));
 done:
-    if (rc != UPW_OK) foreign_schema_free(out);
+    if (rc != UPW_OK) import_schema_free(out);
     return rc;
 }

@@ -63,16 +63,6 @@ upw_status ipc_output_slices(ipc_output *o, const slice **out, size_t *count, up
     return UPW_OK;
 }
 
-upw_status ipc_output_join(ipc_output *o, buffer **out, upw_error *err) {
-    const slice *slices;
-    size_t count, at = 0;
-    TRY(ipc_output_slices(o, &slices, &count, err));
-    TRY(buffer_new(o->size, out, err));
-    for (size_t i = 0; i < count; at += slices[i++].size)
-        memcpy((*out)->data + at, slices[i].data, slices[i].size);
-    return UPW_OK;
-}
-
 /* Takes over the reference, even on failure. */
 static upw_status keep(ipc_output *o, array *a, upw_error *err) {
     upw_status rc = VEC_PUSH(o->arrays, a, err);

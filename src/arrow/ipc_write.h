@@ -43,8 +43,6 @@ void ipc_output_free(ipc_output *o);
 STATUS ipc_output_add(ipc_output *o, slice data, upw_error *err);
 /* Everything so far, valid until the next call on `o`. More may be added afterwards. */
 STATUS ipc_output_slices(ipc_output *o, const slice **out, size_t *count, upw_error *err);
-/* Everything so far, copied together. */
-STATUS ipc_output_join(ipc_output *o, buffer **out, upw_error *err);
 
 STATUS ipc_schema_message(const schema *s, unsigned flags, buffer **out, upw_error *err);
 STATUS ipc_write_schema(ipc_output *o, const schema *s, unsigned flags, upw_error *err);

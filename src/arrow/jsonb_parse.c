@@ -22,20 +22,20 @@ typedef struct jsonb_node {
         uint32_t count;  /* Of a container's items or members. */
     };
     uint32_t end; /* The first node that is not part of it. */
-} node;
+} json_node;
 
 /* An item or a member, while its container is laid out. */
 typedef struct jsonb_keyed {
     slice key;
-    const node *value;
+    const json_node *value;
 } keyed;
 
-typedef struct parser {
+typedef struct json_parser {
     jsonb_coder *coder;
     const uint8_t *start, *at, *end;
     upw_error *err;
     size_t values; /* Read so far. */
-} parser;
+} json_parser;
 
 void jsonb_coder_free(jsonb_coder *c) {
     mem_free(c->nodes.at);
@@ -48,38 +48,38 @@ void jsonb_coder_free(jsonb_coder *c) {
 
 /* ---- The first pass ---- */
 
-static upw_status refuse(const parser *p, const char *problem) {
+static upw_status refuse(const json_parser *p, const char *problem) {
     if (p->at == p->end) return FAIL(p->err, UPW_INVALID, "invalid JSON: %s at its end", problem);
     return FAIL(p->err, UPW_INVALID, "invalid JSON: %s at byte %zu", problem,
                 (size_t)(p->at - p->start) + 1);
 }
 
-static bool take(parser *p, char c) {
+static bool take(json_parser *p, char c) {
     bool found = p->at < p->end && *p->at == (uint8_t)c;
     p->at += found;
     return found;
 }
 
-static bool take_word(parser *p, const char *word) {
+static bool take_word(json_parser *p, const char *word) {
     size_t size = strlen(word);
     if ((size_t)(p->end - p->at) < size || memcmp(p->at, word, size) != 0) return false;
     p->at += size;
     return true;
 }
 
-static bool take_digits(parser *p) {
+static bool take_digits(json_parser *p) {
     const uint8_t *first = p->at;
     while (p->at < p->end && *p->at >= '0' && *p->at <= '9') p->at++;
     return p->at > first;
 }
 
-static void skip_space(parser *p) {
+static void skip_space(json_parser *p) {
     while (p->at < p->end && (*p->at == ' ' || *p->at == '\n' || *p->at == '\r' || *p->at == '\t'))
         p->at++;
 }
 
 /* Takes "\uXXXX". */
-static bool take_code_unit(parser *p, uint32_t *out) {
+static bool take_code_unit(json_parser *p, uint32_t *out) {
     if (p->end - p->at < 6 || p->at[0] != '\\' || p->at[1] != 'u') return false;
     *out = 0;
     for (size_t i = 2; i < 6; i++) {
@@ -102,7 +102,7 @@ static upw_status append_character(bytes *to, uint32_t code, upw_error *err) {
 
 /* UTF-8 cannot hold half of a surrogate pair. Lance keeps the letters of such an escape, and of the
  * one that should have completed it, and so do we. */
-static upw_status parse_escape(parser *p) {
+static upw_status parse_escape(json_parser *p) {
     static const char letters[] = "\"\\/bfnrt", meant[] = "\"\\/\b\f\n\r\t";
     bytes *to = &p->coder->scalars;
     const uint8_t *first = p->at;
@@ -120,7 +120,7 @@ static upw_status parse_escape(parser *p) {
 }
 
 /* After the opening quote. */
-static upw_status parse_string(parser *p) {
+static upw_status parse_string(json_parser *p) {
     for (;;) {
         const uint8_t *run = p->at, *at = run;
         while (at < p->end && *at >= ' ' && *at != '"' && *at != '\\') at++;
@@ -191,7 +191,7 @@ static bool choose_form(slice text, bool is_whole, jsonb_number *out) {
     return true;
 }
 
-__attribute__((noinline)) static upw_status parse_number(parser *p) {
+__attribute__((noinline)) static upw_status parse_number(json_parser *p) {
     const uint8_t *first = p->at;
     take(p, '-');
     if (!take(p, '0') && !take_digits(p))
@@ -209,7 +209,7 @@ __attribute__((noinline)) static upw_status parse_number(parser *p) {
     return refuse(p, "a number that neither a double nor 76 digits can hold");
 }
 
-static upw_status parse_scalar(parser *p, node *out) {
+static upw_status parse_scalar(json_parser *p, json_node *out) {
     const bytes *scalars = &p->coder->scalars;
     out->offset = (uint32_t)scalars->size;
     if (take(p, '"')) {
@@ -227,10 +227,10 @@ static upw_status parse_scalar(parser *p, node *out) {
     return UPW_OK;
 }
 
-static upw_status parse_value(parser *p, unsigned depth, uint32_t *container_size);
+static upw_status parse_value(json_parser *p, unsigned depth, uint32_t *container_size);
 
 /* After the opening bracket. */
-static upw_status parse_container(parser *p, unsigned depth, node *out) {
+static upw_status parse_container(json_parser *p, unsigned depth, json_node *out) {
     if (depth == UPW_MAX_JSON_NESTING)
         return FAIL(p->err, UPW_LIMIT, "JSON nests at most %d deep", UPW_MAX_JSON_NESTING);
     bool is_object = out->kind == JSONB_OBJECT;
@@ -254,10 +254,10 @@ static upw_status parse_container(parser *p, unsigned depth, node *out) {
 }
 
 /* Takes a value with the spaces around it, and adds its entry and payload to the size. */
-static upw_status parse_value(parser *p, unsigned depth, uint32_t *container_size) {
+static upw_status parse_value(json_parser *p, unsigned depth, uint32_t *container_size) {
     jsonb_coder *c = p->coder;
     size_t place = c->nodes.count;
-    node n = {JSONB_NULL};
+    json_node n = {JSONB_NULL};
     TRY(VEC_PUSH(c->nodes, n, p->err));
     if (++p->values % VALUES_BETWEEN_CHECKS == 0) TRY(interrupt_check(p->err));
     skip_space(p);
@@ -274,7 +274,7 @@ static upw_status parse_value(parser *p, unsigned depth, uint32_t *container_siz
 
 /* ---- The second pass ---- */
 
-static slice scalar_payload(const jsonb_coder *c, const node *n) {
+static slice scalar_payload(const jsonb_coder *c, const json_node *n) {
     return slice_of(c->scalars.data + n->offset, n->size);
 }
 
@@ -296,14 +296,14 @@ static upw_status sort_members(keyed *members, size_t count, upw_error *err) {
 }
 
 /* Writes a node's payload. `members` has room for one for each node within it. */
-static upw_status lay_out(const jsonb_coder *c, const node *n, keyed *members, uint8_t *to,
+static upw_status lay_out(const jsonb_coder *c, const json_node *n, keyed *members, uint8_t *to,
                           upw_error *err) {
     if (n->kind < JSONB_ARRAY) {
         memcpy(to, scalar_payload(c, n).data, n->size);
         return UPW_OK;
     }
     size_t count = n->count, keys = n->kind == JSONB_OBJECT ? count : 0;
-    const node *next = n + 1;
+    const json_node *next = n + 1;
     for (size_t i = 0; i < count; i++) {
         if (keys) members[i].key = scalar_payload(c, next++);
         members[i].value = next;
@@ -326,7 +326,7 @@ static upw_status lay_out(const jsonb_coder *c, const node *n, keyed *members, u
 }
 
 static upw_status make_document(jsonb_coder *c, upw_error *err) {
-    const node *root = c->nodes.at;
+    const json_node *root = c->nodes.at;
     if (root->kind < JSONB_ARRAY)
         return jsonb_append_value((jsonb_value){root->kind, scalar_payload(c, root)}, &c->document,
                                   err);
@@ -340,7 +340,7 @@ static upw_status make_document(jsonb_coder *c, upw_error *err) {
 upw_status jsonb_parse(jsonb_coder *c, slice text, slice *document, upw_error *err) {
     if (!text.size) return FAIL(err, UPW_INVALID, "invalid JSON: the text is empty");
     if (!utf8_is_valid(text)) return FAIL(err, UPW_INVALID, "invalid JSON: it is not UTF-8");
-    parser p = {c, text.data, text.data, text.data + text.size, err};
+    json_parser p = {c, text.data, text.data, text.data + text.size, err};
     c->nodes.count = c->scalars.size = c->document.size = 0;
     TRY(bytes_reserve(&c->scalars, 1, err)); /* So that an empty payload has an address. */
     TRY(parse_value(&p, 0, &(uint32_t){0}));
@@ -372,7 +372,7 @@ static upw_status spell_in_hexadecimal(slice raw, bytes *to, upw_error *err) {
 }
 
 upw_status jsonb_mend(jsonb_coder *c, slice stored, slice *document, upw_error *err) {
-    /* Stored rows are mended on the way to a commit too, where no interrupt may cut in. */
+    /* Mending also runs while a commit is being made, where nothing may be interrupted. */
     upw_interrupt callers = interrupt_swap((upw_interrupt){0});
     upw_status rc = jsonb_parse(c, stored, document, NULL);
     interrupt_swap(callers);

@@ -80,8 +80,9 @@ typedef struct field {
     type_id dictionary_index;
     bool dictionary_ordered;
     bool keys_sorted; /* Maps. */
-    /* On a key column of a caller's batch: its builder dropped digits from a value. The rows can be
-     * written, but looking them up would find keys that the caller did not give. */
+    /* Set on a key column of a caller's batch whose builder dropped digits, as when 10:00:00.5 goes
+     * into a column of seconds. The rows can be written, but a lookup or a delete would hit the key
+     * 10:00:00, which the caller did not give. */
     bool was_rounded;
     int32_t key_position; /* Place in the primary key, from 1; 0 outside it. */
     extension_id extension;

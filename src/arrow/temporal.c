@@ -64,12 +64,12 @@ bool temporal_count(const field *f, __int128 nanoseconds, int64_t *out, bool *ro
 }
 
 /* Wider than any stored count, so that only the last step checks for overflow. */
-typedef struct moment {
+typedef struct parsed_moment {
     __int128 seconds;
     int64_t nanos; /* Added to the seconds. */
     int32_t offset;
     bool has_offset, rounded;
-} moment;
+} parsed_moment;
 
 static inline bool at_digit(const slice *text) {
     return text->size && (unsigned)(text->data[0] - '0') < 10;
@@ -96,7 +96,7 @@ static inline int64_t take_digits(slice *text, size_t least, size_t most) {
     return count < least ? -1 : value;
 }
 
-static bool take_fraction(slice *text, moment *m) {
+static bool take_fraction(slice *text, parsed_moment *m) {
     if (!take(text, '.')) return true;
     if (!at_digit(text)) return false;
     for (int64_t place = NANOS_PER_SECOND / 10; at_digit(text); place /= 10) {
@@ -107,7 +107,7 @@ static bool take_fraction(slice *text, moment *m) {
     return true;
 }
 
-static bool take_date(slice *text, moment *m) {
+static bool take_date(slice *text, parsed_moment *m) {
     bool negative = take(text, '-');
     int64_t year = take_digits(text, 4, negative || take(text, '+') ? 12 : 4);
     if (year < 0 || !take(text, '-')) return false;
@@ -119,7 +119,7 @@ static bool take_date(slice *text, moment *m) {
     return true;
 }
 
-static bool take_time(slice *text, moment *m) {
+static bool take_time(slice *text, parsed_moment *m) {
     int64_t hour = take_digits(text, 1, 2), second = 0;
     if (hour < 0 || hour > 23 || !take(text, ':')) return false;
     int64_t minute = take_digits(text, 2, 2);
@@ -148,7 +148,7 @@ bool temporal_read_offset(slice text, int32_t *out) {
     return true;
 }
 
-static bool take_zone(slice *text, moment *m) {
+static bool take_zone(slice *text, parsed_moment *m) {
     m->has_offset = true;
     take(text, ' ');
     if (take(text, 'Z')) return true;
@@ -156,16 +156,16 @@ static bool take_zone(slice *text, moment *m) {
     return take_offset(text, &m->offset);
 }
 
-static bool take_timestamp(slice *text, moment *m) {
+static bool take_timestamp(slice *text, parsed_moment *m) {
     if (!take_date(text, m)) return false;
     if (!take(text, 'T') && !take(text, ' ')) return true;
     return take_time(text, m) && (text->size == 0 || take_zone(text, m));
 }
 
 /* Takes a number and its letter, or leaves the text alone. */
-static bool take_part(slice *text, uint8_t letter, int64_t seconds, moment *m) {
+static bool take_part(slice *text, uint8_t letter, int64_t seconds, parsed_moment *m) {
     slice rest = *text;
-    moment sum = *m;
+    parsed_moment sum = *m;
     int64_t count = take_digits(&rest, 1, 18);
     if (count < 0 || (seconds == 1 && !take_fraction(&rest, &sum)) || !take(&rest, letter))
         return false;
@@ -175,7 +175,7 @@ static bool take_part(slice *text, uint8_t letter, int64_t seconds, moment *m) {
     return true;
 }
 
-static bool take_duration(slice *text, moment *m) {
+static bool take_duration(slice *text, parsed_moment *m) {
     bool negative = take(text, '-');
     if (!take(text, 'P')) return false;
     bool any = take_part(text, 'W', 7 * SECONDS_PER_DAY, m);
@@ -185,7 +185,7 @@ static bool take_duration(slice *text, moment *m) {
         any |= take_part(text, 'M', 60, m);
         any |= take_part(text, 'S', 1, m);
     }
-    if (negative) *m = (moment){-m->seconds, -m->nanos, .rounded = m->rounded};
+    if (negative) *m = (parsed_moment){-m->seconds, -m->nanos, .rounded = m->rounded};
     return any;
 }
 
@@ -226,7 +226,7 @@ static inline bool parse_usual(const field *f, slice text, int64_t *out) {
 }
 
 bool temporal_read(type_id type, slice text, written_time *out) {
-    moment m = {0};
+    parsed_moment m = {0};
     bool time = type == TYPE_TIME32 || type == TYPE_TIME64;
     bool taken = type == TYPE_DURATION ? take_duration(&text, &m)
                  : time                ? take_time(&text, &m)

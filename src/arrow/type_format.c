@@ -63,11 +63,11 @@ static void put_item(sink *to, const field *f) {
     if (!f->nullable) put(to, " not null");
 }
 
-static void put_columns(sink *to, const field *parent, const char *after_name) {
+static void put_columns(sink *to, const field *parent) {
     for (size_t i = 0; i < parent->child_count; i++) {
         if (i) put(to, ", ");
         put_word(to, parent->children[i].name, "_");
-        put(to, after_name);
+        put(to, ": ");
         put_item(to, &parent->children[i]);
     }
 }
@@ -75,7 +75,7 @@ static void put_columns(sink *to, const field *parent, const char *after_name) {
 static void put_children(sink *to, const field *f) {
     put_char(to, '<');
     if (f->type == TYPE_STRUCT) {
-        put_columns(to, f, ": ");
+        put_columns(to, f);
     } else if (f->type == TYPE_MAP) {
         put_type(to, &f->children[0].children[0]);
         put(to, ", ");
@@ -129,10 +129,6 @@ static void put_type(sink *to, const field *f) {
     if (dictionary) put_char(to, '>');
 }
 
-static void put_schema(sink *to, const field *root) {
-    put_columns(to, root, " ");
-}
-
 type_name field_type_name(const field *f) {
     type_name name;
     sink to = {name.text, sizeof name.text - 1, 0};
@@ -142,22 +138,13 @@ type_name field_type_name(const field *f) {
     return name;
 }
 
-static upw_status append_measured(void (*write)(sink *, const field *), const field *f, bytes *to,
-                                  upw_error *err) {
+upw_status field_type_format(const field *f, bytes *to, upw_error *err) {
     sink measured = {0};
-    write(&measured, f);
+    put_type(&measured, f);
     TRY(bytes_reserve(to, measured.size + 1, err));
     sink room = {(char *)to->data + to->size, measured.size + 1, 0};
-    write(&room, f);
+    put_type(&room, f);
     put_char(&room, '\0');
     to->size += measured.size;
     return UPW_OK;
-}
-
-upw_status field_type_format(const field *f, bytes *to, upw_error *err) {
-    return append_measured(put_type, f, to, err);
-}
-
-upw_status schema_format(const schema *s, bytes *to, upw_error *err) {
-    return append_measured(put_schema, &s->root, to, err);
 }

@@ -1,15 +1,15 @@
 /* Reads the grammar of type_text.h, by recursive descent. */
 #include "arrow/extension.h"
-#include "arrow/foreign.h"
+#include "arrow/import.h"
 #include "arrow/type_text.h"
 #include "arrow/value.h"
 
-typedef struct parser {
+typedef struct type_parser {
     const char *text, *at;
     size_t fields;
     int32_t keys;
     upw_error *err;
-} parser;
+} type_parser;
 
 static const struct {
     const char *word;
@@ -46,7 +46,7 @@ static const struct {
     {"fixed_size_list", TYPE_FIXED_LIST},
 };
 
-static void skip_space(parser *p) {
+static void skip_space(type_parser *p) {
     p->at += strspn(p->at, " \t\r\n");
 }
 
@@ -55,40 +55,40 @@ static bool in_word(char c, const char *also) {
            (uint8_t)c >= 0x80 || (c && strchr(also, c));
 }
 
-static slice peek_word(parser *p, const char *also) {
+static slice peek_word(type_parser *p, const char *also) {
     skip_space(p);
     size_t size = 0;
     while (in_word(p->at[size], also)) size++;
     return slice_of(p->at, size);
 }
 
-static bool take_word(parser *p, const char *lower) {
+static bool take_word(type_parser *p, const char *lower) {
     slice word = peek_word(p, "");
     if (!is_word(word, lower)) return false;
     p->at += word.size;
     return true;
 }
 
-static bool take(parser *p, char c) {
+static bool take(type_parser *p, char c) {
     skip_space(p);
     if (*p->at != c) return false;
     p->at++;
     return true;
 }
 
-static upw_status expected(parser *p, const char *what) {
+static upw_status expected(type_parser *p, const char *what) {
     slice word = peek_word(p, "");
     if (!*p->at) return FAIL(p->err, UPW_INVALID, "expected %s, but the text ends", what);
     return FAIL(p->err, UPW_INVALID, "expected %s, not '%.*s'", what,
                 (int)MIN(MAX(word.size, 1), 100), p->at);
 }
 
-static upw_status expect(parser *p, char c) {
+static upw_status expect(type_parser *p, char c) {
     const char quoted[] = {'\'', c, '\'', '\0'};
     return take(p, c) ? UPW_OK : expected(p, quoted);
 }
 
-static upw_status parse_quoted(parser *p, bytes *text) {
+static upw_status parse_quoted(type_parser *p, bytes *text) {
     char quote = *p->at;
     for (const char *c = p->at + 1; *c; c++) {
         if (*c == quote && *++c != quote) {
@@ -100,19 +100,19 @@ static upw_status parse_quoted(parser *p, bytes *text) {
     return FAIL(p->err, UPW_INVALID, "the quote is not closed");
 }
 
-static upw_status parse_name(parser *p, const char *what, const char *also, char **out) {
+static upw_status parse_name(type_parser *p, const char *what, const char *also, char **out) {
     slice word = peek_word(p, also);
     p->at += word.size;
-    if (word.size) return foreign_copy_text(word, what, out, p->err);
+    if (word.size) return import_copy_text(word, what, out, p->err);
     if (!*p->at || !strchr("`\"'", *p->at)) return expected(p, what);
     bytes text = {0};
     upw_status rc = parse_quoted(p, &text);
-    if (rc == UPW_OK) rc = foreign_copy_text(bytes_slice(&text), what, out, p->err);
+    if (rc == UPW_OK) rc = import_copy_text(bytes_slice(&text), what, out, p->err);
     bytes_free(&text);
     return rc;
 }
 
-static upw_status parse_number(parser *p, int32_t least, int32_t *out) {
+static upw_status parse_number(type_parser *p, int32_t least, int32_t *out) {
     slice word = peek_word(p, "-");
     upw_value n;
     if (!parse_integer(word, &n) || n.kind != UPW_INT || n.as.integer < least ||
@@ -123,7 +123,7 @@ static upw_status parse_number(parser *p, int32_t least, int32_t *out) {
     return UPW_OK;
 }
 
-static upw_status parse_keyword(parser *p, type_id *out) {
+static upw_status parse_keyword(type_parser *p, type_id *out) {
     for (*out = TYPE_NULL; *out <= TYPE_STRUCT; ++*out)
         if (take_word(p, type_keyword(*out))) return UPW_OK;
     for (size_t i = 0; i < COUNT_OF(aliases); i++) {
@@ -135,12 +135,12 @@ static upw_status parse_keyword(parser *p, type_id *out) {
 }
 
 /* Takes "(" or, as pyarrow writes some parameters, "[". Returns what closes it, or 0. */
-static char take_opening(parser *p) {
+static char take_opening(type_parser *p) {
     if (take(p, '(')) return ')';
     return p->at[0] == '[' && p->at[1] != ']' && take(p, '[') ? ']' : '\0';
 }
 
-static upw_status parse_unit(parser *p, field *f) {
+static upw_status parse_unit(type_parser *p, field *f) {
     f->unit = f->type == TYPE_TIME32 ? UNIT_MILLI : UNIT_MICRO;
     char closing = take_opening(p);
     if (!closing) return UPW_OK;
@@ -154,7 +154,7 @@ static upw_status parse_unit(parser *p, field *f) {
     return expect(p, closing);
 }
 
-static upw_status parse_sizes(parser *p, field *f) {
+static upw_status parse_sizes(type_parser *p, field *f) {
     char closing = take_opening(p);
     if (!closing) return expect(p, '(');
     bool is_decimal = type_is_decimal(f->type);
@@ -164,7 +164,8 @@ static upw_status parse_sizes(parser *p, field *f) {
 }
 
 /* The child is valid until the next one is added. */
-static upw_status add_child(parser *p, field *parent, const char *name, size_t depth, field **out) {
+static upw_status add_child(type_parser *p, field *parent, const char *name, size_t depth,
+                            field **out) {
     TRY(foreign_count_fields(1, depth, &p->fields, p->err));
     field child = {.id = NO_FIELD_ID, .nullable = true};
     if (name) TRY(STRDUP(child.name, name, p->err));
@@ -173,22 +174,22 @@ static upw_status add_child(parser *p, field *parent, const char *name, size_t d
     return UPW_OK;
 }
 
-static upw_status parse_item(parser *p, field *f, size_t depth);
+static upw_status parse_item(type_parser *p, field *f, size_t depth);
 
-static upw_status parse_child(parser *p, field *parent, const char *name, size_t depth) {
+static upw_status parse_child(type_parser *p, field *parent, const char *name, size_t depth) {
     field *child;
     TRY(add_child(p, parent, name, depth, &child));
     return parse_item(p, child, depth + 1);
 }
 
-static upw_status parse_columns(parser *p, field *parent, size_t depth) {
+static upw_status parse_columns(type_parser *p, field *parent, size_t depth) {
     do {
         field *child;
         TRY(add_child(p, parent, NULL, depth, &child));
         TRY(parse_name(p, "a name", "", &child->name));
 
         take(p, ':');
-        TRY(foreign_name_field(parse_item(p, child, depth + 1), child->name, depth + 1, p->err));
+        TRY(import_name_field(parse_item(p, child, depth + 1), child->name, depth + 1, p->err));
         if (depth == 0 && take_word(p, "primary")) {
             if (!take_word(p, "key")) return expected(p, "'key'");
             child->key_position = ++p->keys;
@@ -200,7 +201,7 @@ static upw_status parse_columns(parser *p, field *parent, size_t depth) {
     return name ? FAIL(p->err, UPW_INVALID, "the name '%s' is used twice", name) : UPW_OK;
 }
 
-static upw_status parse_children(parser *p, field *f, size_t depth) {
+static upw_status parse_children(type_parser *p, field *f, size_t depth) {
     TRY(expect(p, '<'));
     if (f->type == TYPE_STRUCT) {
         if (take(p, '>')) return UPW_OK;
@@ -223,7 +224,7 @@ static upw_status parse_children(parser *p, field *f, size_t depth) {
     return expect(p, '>');
 }
 
-static upw_status parse_vector(parser *p, field *f, size_t depth) {
+static upw_status parse_vector(type_parser *p, field *f, size_t depth) {
     field *item;
     f->type = TYPE_FIXED_LIST;
     TRY(expect(p, '('));
@@ -236,7 +237,7 @@ static upw_status parse_vector(parser *p, field *f, size_t depth) {
     return expect(p, ')');
 }
 
-static upw_status make_extension(parser *p, field *f, extension_id extension) {
+static upw_status make_extension(type_parser *p, field *f, extension_id extension) {
     if (f->dictionary_index != TYPE_NULL)
         return FAIL(p->err, UPW_INVALID, "a dictionary cannot hold json or uuid");
     f->type = extension == EXTENSION_JSON ? TYPE_STRING : TYPE_FIXED_BINARY;
@@ -244,7 +245,7 @@ static upw_status make_extension(parser *p, field *f, extension_id extension) {
     return field_set_extension(f, extension, p->err);
 }
 
-static upw_status parse_plain_type(parser *p, field *f, size_t depth) {
+static upw_status parse_plain_type(type_parser *p, field *f, size_t depth) {
     if (take_word(p, "json") || take_word(p, "jsonb")) return make_extension(p, f, EXTENSION_JSON);
     if (take_word(p, "uuid")) return make_extension(p, f, EXTENSION_UUID);
     if (take_word(p, "vector")) return parse_vector(p, f, depth);
@@ -256,7 +257,7 @@ static upw_status parse_plain_type(parser *p, field *f, size_t depth) {
     if (is_word(word, "time") && f->unit <= UNIT_MILLI) f->type = TYPE_TIME32;
     if (is_word(word, "timestamptz") && !f->zone) TRY(STRDUP(f->zone, "UTC", p->err));
     if (is_word(word, "double")) take_word(p, "precision");
-    return foreign_finish_type(f, p->err);
+    return import_finish_type(f, p->err);
 }
 
 static size_t height_of(const field *f) {
@@ -269,7 +270,7 @@ static size_t height_of(const field *f) {
 }
 
 /* T[]: the field becomes a list of what it was. */
-static upw_status wrap_in_list(parser *p, field *f, size_t depth) {
+static upw_status wrap_in_list(type_parser *p, field *f, size_t depth) {
     TRY(foreign_count_fields(1, depth + height_of(f) - 1, &p->fields, p->err));
     field item = *f;
     *f = (field){.name = item.name, .id = NO_FIELD_ID, .type = TYPE_LIST, .nullable = true};
@@ -278,7 +279,7 @@ static upw_status wrap_in_list(parser *p, field *f, size_t depth) {
     return STRDUP(f->children[0].name, "item", p->err);
 }
 
-static upw_status parse_item(parser *p, field *f, size_t depth) {
+static upw_status parse_item(type_parser *p, field *f, size_t depth) {
     bool dictionary = take_word(p, "dictionary");
     if (dictionary) {
         TRY(expect(p, '<'));
@@ -297,7 +298,7 @@ static upw_status parse_item(parser *p, field *f, size_t depth) {
     return take_word(p, "null") || f->nullable ? UPW_OK : expected(p, "'null'");
 }
 
-static upw_status finish(parser *p, upw_status rc, const char *continuation) {
+static upw_status finish(type_parser *p, upw_status rc, const char *continuation) {
     skip_space(p);
     if (rc == UPW_OK && *p->at) rc = expected(p, continuation);
     if (rc != UPW_OK && rc != UPW_NO_MEMORY)
@@ -306,7 +307,7 @@ static upw_status finish(parser *p, upw_status rc, const char *continuation) {
 }
 
 upw_status schema_parse(const char *text, schema **out, upw_error *err) {
-    parser p = {text, text, .err = err};
+    type_parser p = {text, text, .err = err};
     schema *s;
     TRY(schema_new(&s, err));
     upw_status rc = finish(&p, parse_columns(&p, &s->root, 0), "',' or the end");
@@ -318,7 +319,7 @@ upw_status schema_parse(const char *text, schema **out, upw_error *err) {
 }
 
 upw_status field_parse(const char *name, const char *type, field *out, upw_error *err) {
-    parser p = {type, type, .fields = 1, .err = err};
+    type_parser p = {type, type, .fields = 1, .err = err};
     TRY(field_init(out, name, TYPE_NULL, true, err));
     upw_status rc = finish(&p, parse_item(&p, out, 1), "the end");
     if (rc != UPW_OK) field_free(out);

@@ -27,9 +27,8 @@ STATUS field_parse(const char *name, const char *type, field *out, upw_error *er
 /* Whether the text names the field's type, in the sense of field_same_type. */
 STATUS field_is_of_type(const field *f, const char *type, bool *out, upw_error *err);
 
-/* These append, and leave a NUL after the text. The first is field_type_name without its limit. */
+/* Appends field_type_name without its limit, and leaves a NUL after the text. */
 STATUS field_type_format(const field *f, bytes *to, upw_error *err);
-STATUS schema_format(const schema *s, bytes *to, upw_error *err);
 
 /* "int64", "list": without parameters. */
 const char *type_keyword(type_id type);

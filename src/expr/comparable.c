@@ -15,7 +15,7 @@ static bool has_uuid_size(const field *f) {
 }
 
 /* Changes `*own` to the type that its values must take beside those of `other`. */
-static upw_status meet(binder *b, const field **own, const field *other) {
+static upw_status comparable_with(binder *b, const field **own, const field *other) {
     const field *f = *own;
     if (is_wall_time(f) && field_has_local_zone(other))
         return timestamp_type(b, unit_of(f), other->zone, own);
@@ -32,8 +32,8 @@ upw_status comparable_types(binder *b, const field **x, const field **y) {
     datum_kind kind = kind_of(*x);
     if (!kind_is_nested(kind)) {
         const field *first = *x;
-        TRY(meet(b, x, *y));
-        return meet(b, y, first);
+        TRY(comparable_with(b, x, *y));
+        return comparable_with(b, y, first);
     }
     if (kind != kind_of(*y) || ordering_between(*x, *y, &unused)) return UPW_OK;
     const field *both;

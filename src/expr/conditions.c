@@ -20,7 +20,8 @@ static upw_status new_range(binder *b, term *operand, key_range range, term **ou
     return UPW_OK;
 }
 
-/* Not JSONB: what an index knows of such a column may date from when it was text. */
+/* JSONB is left out. Its index may have been built while the column was still text, and would then
+ * hold other bytes than the constant has. */
 static bool is_keyed(const term *t) {
     return t->stored && type_has_keys(t->type->type) && !field_is_jsonb(t->type);
 }

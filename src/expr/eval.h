@@ -1,7 +1,8 @@
 /* Runs terms over one chunk of rows, a term at a time.
  *
- * E1. Every step is given the rows that matter, and raises no error for any other. That is what
- *     lets AND, OR, CASE and COALESCE guard their later arguments.
+ * E1. Every step is given the rows that matter, and raises no error for any other. In `x != 0 AND
+ *     10 / x > 1` the division gets only the rows where x is not 0. OR, CASE and COALESCE guard
+ *     their later arguments in the same way.
  * E2. Whatever takes time reports it to eval_stops, which now and then asks whether the caller has
  *     been interrupted. Once that is so, a function may return at once with any result: whoever
  *     called it checks, and fails with UPW_CANCELLED. */

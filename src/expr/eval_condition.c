@@ -1,5 +1,7 @@
-/* Conditions. A filter asks only which rows are TRUE, so it is run on sets of rows, with NOT
- * turning the question round. Datums are made only where a condition is used as a value. */
+/* Conditions. A filter asks only which rows are TRUE, so a condition takes a set of rows and
+ * narrows it to those with a given truth value. Under SQL's three values, NOT x is TRUE just where
+ * x is FALSE, so NOT only changes which value is asked for. Datums are made only where a condition
+ * is used as a value. */
 #include "expr/eval.h"
 #include "expr/scan.h"
 

@@ -7,7 +7,8 @@
 
 #include <math.h>
 
-/* BETWEEN, IN and NULLIF use an operand more than once, which nesting would make exponential. */
+/* BETWEEN, IN and NULLIF use an operand more than once. Nested thirty deep, a short text would
+ * evaluate its innermost operand a billion times, so the work is bounded by the text's size. */
 enum { BASE_WEIGHT = 1 << 16 };
 
 static upw_status check_fits(const field *column_type, upw_value value, upw_error *err) {

@@ -4,7 +4,7 @@
 #include "expr/json_path.h"
 #include "expr/term.h"
 
-typedef struct parser {
+typedef struct path_parser {
     slice text;
     size_t at;
     unsigned depth;   /* Of brackets. */
@@ -12,29 +12,29 @@ typedef struct parser {
     scratch *memory;
     jsonb_coder coder;
     upw_error *err;
-} parser;
+} path_parser;
 
-static upw_status expected(const parser *p, const char *what) {
+static upw_status expected(const path_parser *p, const char *what) {
     return FAIL(p->err, UPW_INVALID, "in the JSON path '%.*s', expected %s at byte %zu",
                 quoted_size(p->text), (const char *)p->text.data, what, p->at + 1);
 }
 
-static bool is_at(const parser *p, const char *characters) {
+static bool is_at(const path_parser *p, const char *characters) {
     return p->at < p->text.size && p->text.data[p->at] && strchr(characters, p->text.data[p->at]);
 }
 
-static slice take_run(parser *p, const char *characters) {
+static slice take_run(path_parser *p, const char *characters) {
     size_t first = p->at;
     while (is_at(p, characters)) p->at++;
     return slice_of(p->text.data + first, p->at - first);
 }
 
-static void skip_space(parser *p) {
+static void skip_space(path_parser *p) {
     take_run(p, " \t\r\n");
 }
 
 /* Takes a symbol or a lower-case word in any case, and any spaces before it. */
-static bool take(parser *p, const char *token) {
+static bool take(path_parser *p, const char *token) {
     size_t size = strlen(token);
     skip_space(p);
     if (size > p->text.size - p->at || !text_is_word(slice_of(p->text.data + p->at, size), token))
@@ -43,7 +43,7 @@ static bool take(parser *p, const char *token) {
     return true;
 }
 
-static upw_status take_zeroed(parser *p, size_t size, void *pointer) {
+static upw_status take_zeroed(path_parser *p, size_t size, void *pointer) {
     void *room;
     TRY(scratch_take(p->memory, 1, size, &room, p->err));
     memcpy(pointer, &room, sizeof room);
@@ -52,7 +52,7 @@ static upw_status take_zeroed(parser *p, size_t size, void *pointer) {
 }
 #define MAKE(p, pointer) take_zeroed(p, sizeof *(pointer), &(pointer))
 
-static upw_status new_path(parser *p, path_kind kind, json_path **out) {
+static upw_status new_path(path_parser *p, path_kind kind, json_path **out) {
     TRY(MAKE(p, *out));
     (*out)->kind = kind;
     return UPW_OK;
@@ -60,7 +60,7 @@ static upw_status new_path(parser *p, path_kind kind, json_path **out) {
 
 /* ---- Scalars and names ---- */
 
-static upw_status keep_scalar(parser *p, slice json, jsonb_value *out) {
+static upw_status keep_scalar(path_parser *p, slice json, jsonb_value *out) {
     slice document;
     upw_status rc = jsonb_parse(&p->coder, json, &document, p->err);
     if (rc == UPW_INVALID) return expected(p, "a JSON string, number, true, false or null to end");
@@ -72,12 +72,12 @@ static upw_status keep_scalar(parser *p, slice json, jsonb_value *out) {
 }
 
 /* Moves up to one of those characters that no backslash escapes. */
-static void skip_until(parser *p, const char *ends) {
+static void skip_until(path_parser *p, const char *ends) {
     while (p->at < p->text.size && !is_at(p, ends))
         p->at += is_at(p, "\\") && p->at + 1 < p->text.size ? 2 : 1;
 }
 
-static upw_status parse_scalar(parser *p, jsonb_value *out) {
+static upw_status parse_scalar(path_parser *p, jsonb_value *out) {
     size_t first = p->at;
     if (take(p, "\"")) {
         skip_until(p, "\"");
@@ -91,7 +91,7 @@ static upw_status parse_scalar(parser *p, jsonb_value *out) {
     return keep_scalar(p, slice_of(p->text.data + first, p->at - first), out);
 }
 
-static upw_status parse_name(parser *p, slice *out) {
+static upw_status parse_name(path_parser *p, slice *out) {
     jsonb_value string;
     if (is_at(p, "\"")) {
         TRY(parse_scalar(p, &string));
@@ -112,7 +112,7 @@ static upw_status parse_name(parser *p, slice *out) {
     return UPW_OK;
 }
 
-static upw_status parse_count(parser *p, int64_t *out) {
+static upw_status parse_count(path_parser *p, int64_t *out) {
     bool negative = take(p, "-");
     if (!negative) take(p, "+");
     skip_space(p);
@@ -125,13 +125,13 @@ static upw_status parse_count(parser *p, int64_t *out) {
 
 /* ---- Steps ---- */
 
-static upw_status parse_index(parser *p, path_index *out) {
+static upw_status parse_index(path_parser *p, path_index *out) {
     *out = (path_index){.from_last = take(p, "last")};
     skip_space(p);
     return out->from_last && !is_at(p, "+-") ? UPW_OK : parse_count(p, &out->offset);
 }
 
-static upw_status parse_ranges(parser *p, path_range **link) {
+static upw_status parse_ranges(path_parser *p, path_range **link) {
     do {
         TRY(MAKE(p, *link));
         path_range *range = *link;
@@ -143,7 +143,7 @@ static upw_status parse_ranges(parser *p, path_range **link) {
     return UPW_OK;
 }
 
-static upw_status parse_brackets(parser *p, path_step *step) {
+static upw_status parse_brackets(path_parser *p, path_step *step) {
     if (take(p, "*")) {
         step->kind = TO_ALL_ITEMS;
     } else if (is_at(p, "\"")) {
@@ -155,7 +155,7 @@ static upw_status parse_brackets(parser *p, path_step *step) {
     return take(p, "]") ? UPW_OK : expected(p, "']'");
 }
 
-static upw_status parse_depths(parser *p, path_step *step) {
+static upw_status parse_depths(path_parser *p, path_step *step) {
     step->kind = TO_DEPTHS;
     step->greatest_depth = INT32_MAX;
     if (!take(p, "{")) return UPW_OK;
@@ -167,9 +167,9 @@ static upw_status parse_depths(parser *p, path_step *step) {
     return take(p, "}") ? UPW_OK : expected(p, "'}'");
 }
 
-static upw_status parse_enclosed(parser *p, bool is_operand, json_path **out);
+static upw_status parse_enclosed(path_parser *p, bool is_operand, json_path **out);
 
-static upw_status parse_step(parser *p, path_step *step) {
+static upw_status parse_step(path_parser *p, path_step *step) {
     if (take(p, ".**")) return parse_depths(p, step);
     if (take(p, "[")) return parse_brackets(p, step);
     if (take(p, ".*")) {
@@ -185,7 +185,7 @@ static upw_status parse_step(parser *p, path_step *step) {
     return UPW_OK;
 }
 
-static upw_status parse_steps(parser *p, path_step **link) {
+static upw_status parse_steps(path_parser *p, path_step **link) {
     for (skip_space(p); is_at(p, ".:[?"); skip_space(p)) {
         TRY(MAKE(p, *link));
         TRY(parse_step(p, *link));
@@ -196,7 +196,7 @@ static upw_status parse_steps(parser *p, path_step **link) {
 
 /* ---- Expressions ---- */
 
-static upw_status parse_operand(parser *p, json_path **out) {
+static upw_status parse_operand(path_parser *p, json_path **out) {
     TRY(new_path(p, PATH_FROM_ROOT, out));
     if (take(p, "$")) return parse_steps(p, &(*out)->steps);
     if (p->filters && take(p, "@")) {
@@ -207,7 +207,7 @@ static upw_status parse_operand(parser *p, json_path **out) {
     return parse_scalar(p, &(*out)->literal);
 }
 
-static upw_status parse_operator(parser *p, json_path *to) {
+static upw_status parse_operator(path_parser *p, json_path *to) {
     static const struct {
         const char *token;
         unsigned when;
@@ -231,7 +231,7 @@ static upw_status parse_operator(parser *p, json_path *to) {
     return UPW_OK;
 }
 
-static upw_status parse_simple_condition(parser *p, json_path **out) {
+static upw_status parse_simple_condition(path_parser *p, json_path **out) {
     if (take(p, "exists")) {
         TRY(new_path(p, PATH_EXISTS, out));
         return parse_enclosed(p, true, &(*out)->operands);
@@ -249,7 +249,7 @@ static upw_status parse_simple_condition(parser *p, json_path **out) {
 }
 
 /* PATH_ANY joins conditions of PATH_ALL, and that joins simple ones. */
-static upw_status parse_junction(parser *p, path_kind kind, json_path **out) {
+static upw_status parse_junction(path_parser *p, path_kind kind, json_path **out) {
     json_path *first = NULL, **link = &first;
     do {
         TRY(kind == PATH_ANY ? parse_junction(p, PATH_ALL, link) : parse_simple_condition(p, link));
@@ -263,7 +263,7 @@ static upw_status parse_junction(parser *p, path_kind kind, json_path **out) {
 }
 
 /* An operand or a condition, in round brackets. */
-static upw_status parse_enclosed(parser *p, bool is_operand, json_path **out) {
+static upw_status parse_enclosed(path_parser *p, bool is_operand, json_path **out) {
     if (!take(p, "(")) return expected(p, "'('");
     if (++p->depth > JSON_PATH_MOST_NESTING)
         return FAIL(p->err, UPW_LIMIT, "a JSON path nests at most %d deep", JSON_PATH_MOST_NESTING);
@@ -272,12 +272,12 @@ static upw_status parse_enclosed(parser *p, bool is_operand, json_path **out) {
     return take(p, ")") ? UPW_OK : expected(p, "')'");
 }
 
-static upw_status expect_end(parser *p) {
+static upw_status expect_end(path_parser *p) {
     skip_space(p);
     return p->at == p->text.size ? UPW_OK : expected(p, "the end");
 }
 
-static upw_status parse_whole_path(parser *p, json_path **out) {
+static upw_status parse_whole_path(path_parser *p, json_path **out) {
     TRY(new_path(p, PATH_FROM_ROOT, out));
     path_step **link = &(*out)->steps;
     if (!take(p, "$") && p->at < p->text.size && !is_at(p, ".:[?")) {
@@ -292,7 +292,7 @@ static upw_status parse_whole_path(parser *p, json_path **out) {
 /* "true" is the name of a member, but "true == $.a" is a condition, so one is tried after the
  * other. */
 upw_status json_path_parse(slice text, scratch *memory, const json_path **out, upw_error *err) {
-    parser p = {text.size ? text : slice_of_text(""), .memory = memory, .err = err};
+    path_parser p = {text.size ? text : slice_of_text(""), .memory = memory, .err = err};
     json_path *whole = NULL;
     upw_status rc = parse_whole_path(&p, &whole);
     if (rc == UPW_INVALID) {

@@ -16,16 +16,16 @@ enum { VISITS_BETWEEN_CHECKS = 1 << 15 };
 
 typedef enum { IS_FALSE, IS_TRUE, IS_UNKNOWN } truth;
 
-typedef struct selection {
+typedef struct path_selection {
     jsonb_value root;
     json_matches *stack;
     size_t visits_left;
     scratch *memory;
     upw_error *err;
     size_t unchecked_visits; /* Since the interrupt was last asked. */
-} selection;
+} path_selection;
 
-static upw_status visit(selection *s, size_t values) {
+static upw_status visit(path_selection *s, size_t values) {
     if (values > s->visits_left || s->stack->count > BASE_VALUES + s->root.payload.size)
         return FAIL(s->err, UPW_LIMIT, "the JSON path visits the same values too many times");
     s->visits_left -= values;
@@ -35,18 +35,18 @@ static upw_status visit(selection *s, size_t values) {
     return interrupt_check(s->err);
 }
 
-static upw_status push(selection *s, jsonb_value v) {
+static upw_status push(path_selection *s, jsonb_value v) {
     TRY(visit(s, 1));
     return VEC_PUSH(*s->stack, v, s->err);
 }
 
-static upw_status enter(selection *s, jsonb_value v, jsonb_cursor *out) {
+static upw_status enter(path_selection *s, jsonb_value v, jsonb_cursor *out) {
     TRY(jsonb_enter(v, out, s->err));
     return visit(s, out->left);
 }
 
 /* Drops the values from `first` up to `end`, and moves down those above them. */
-static void drop_between(selection *s, size_t first, size_t end) {
+static void drop_between(path_selection *s, size_t first, size_t end) {
     if (first == end) return;
     memmove(s->stack->at + first, s->stack->at + end,
             (s->stack->count - end) * sizeof(jsonb_value));
@@ -55,7 +55,7 @@ static void drop_between(selection *s, size_t first, size_t end) {
 
 /* ---- Steps ---- */
 
-static upw_status push_next(selection *s, jsonb_cursor *c, size_t count) {
+static upw_status push_next(path_selection *s, jsonb_cursor *c, size_t count) {
     for (jsonb_value item; count; count--) {
         TRY(jsonb_next(c, NULL, &item, s->err));
         TRY(push(s, item));
@@ -63,13 +63,13 @@ static upw_status push_next(selection *s, jsonb_cursor *c, size_t count) {
     return UPW_OK;
 }
 
-static upw_status push_contents(selection *s, jsonb_value container) {
+static upw_status push_contents(path_selection *s, jsonb_value container) {
     jsonb_cursor c;
     TRY(enter(s, container, &c));
     return push_next(s, &c, c.left);
 }
 
-static upw_status push_member(selection *s, jsonb_value object, slice name) {
+static upw_status push_member(path_selection *s, jsonb_value object, slice name) {
     jsonb_value member;
     bool found;
     if (object.kind != JSONB_OBJECT) return UPW_OK;
@@ -78,7 +78,7 @@ static upw_status push_member(selection *s, jsonb_value object, slice name) {
     return found ? push(s, member) : UPW_OK;
 }
 
-static upw_status push_ranges(selection *s, jsonb_value list, const path_range *range) {
+static upw_status push_ranges(path_selection *s, jsonb_value list, const path_range *range) {
     for (jsonb_cursor c; list.kind == JSONB_ARRAY && range; range = range->next) {
         TRY(enter(s, list, &c));
         TRY(visit(s, 1));
@@ -92,7 +92,8 @@ static upw_status push_ranges(selection *s, jsonb_value list, const path_range *
     return UPW_OK;
 }
 
-static upw_status push_depths(selection *s, jsonb_value v, const path_step *step, int64_t depth) {
+static upw_status push_depths(path_selection *s, jsonb_value v, const path_step *step,
+                              int64_t depth) {
     if (depth > step->greatest_depth) return UPW_OK;
     if (depth > UPW_MAX_JSON_NESTING)
         return FAIL(s->err, UPW_LIMIT, "JSON nests at most %d deep", UPW_MAX_JSON_NESTING);
@@ -106,9 +107,9 @@ static upw_status push_depths(selection *s, jsonb_value v, const path_step *step
     return UPW_OK;
 }
 
-static upw_status test(selection *s, const json_path *op, jsonb_value current, truth *out);
+static upw_status test(path_selection *s, const json_path *op, jsonb_value current, truth *out);
 
-static upw_status take_step(selection *s, const path_step *step, jsonb_value v) {
+static upw_status take_step(path_selection *s, const path_step *step, jsonb_value v) {
     truth outcome;
     switch (step->kind) {
     case TO_MEMBER: return push_member(s, v, step->name);
@@ -123,7 +124,7 @@ static upw_status take_step(selection *s, const path_step *step, jsonb_value v) 
     }
 }
 
-static upw_status push_operand(selection *s, const json_path *operand, jsonb_value current) {
+static upw_status push_operand(path_selection *s, const json_path *operand, jsonb_value current) {
     if (operand->kind == PATH_LITERAL) return push(s, operand->literal);
     size_t first = s->stack->count;
     TRY(push(s, operand->kind == PATH_FROM_ROOT ? s->root : current));
@@ -137,7 +138,7 @@ static upw_status push_operand(selection *s, const json_path *operand, jsonb_val
 }
 
 /* To an operator, an array stands for its items. */
-static upw_status push_unwrapped(selection *s, const json_path *operand, jsonb_value current) {
+static upw_status push_unwrapped(path_selection *s, const json_path *operand, jsonb_value current) {
     size_t first = s->stack->count;
     TRY(push_operand(s, operand, current));
     size_t end = s->stack->count;
@@ -168,7 +169,7 @@ static bool is_boolean(jsonb_value v) {
     return v.kind == JSONB_FALSE || v.kind == JSONB_TRUE;
 }
 
-static upw_status compare_pair(selection *s, const json_path *op, jsonb_value left,
+static upw_status compare_pair(path_selection *s, const json_path *op, jsonb_value left,
                                jsonb_value right, truth *out) {
     *out = IS_UNKNOWN;
     TRY(visit(s, 1 + MIN(left.payload.size, right.payload.size) / VISITS_PER_BYTE));
@@ -192,7 +193,7 @@ static upw_status compare_pair(selection *s, const json_path *op, jsonb_value le
 }
 
 /* True if any pair of values makes it so, and otherwise unknown if any pair is. */
-static upw_status compare(selection *s, const json_path *op, jsonb_value current, truth *out) {
+static upw_status compare(path_selection *s, const json_path *op, jsonb_value current, truth *out) {
     size_t first = s->stack->count;
     TRY(push_unwrapped(s, op->operands, current));
     size_t middle = s->stack->count;
@@ -210,7 +211,7 @@ static upw_status compare(selection *s, const json_path *op, jsonb_value current
 }
 
 /* Unlike in SQL, one unknown part makes the whole unknown. */
-static upw_status test_junction(selection *s, const json_path *op, jsonb_value current,
+static upw_status test_junction(path_selection *s, const json_path *op, jsonb_value current,
                                 truth *out) {
     truth deciding = op->kind == PATH_ANY ? IS_TRUE : IS_FALSE, outcome;
     *out = op->kind == PATH_ANY ? IS_FALSE : IS_TRUE;
@@ -221,7 +222,7 @@ static upw_status test_junction(selection *s, const json_path *op, jsonb_value c
     return UPW_OK;
 }
 
-static upw_status test(selection *s, const json_path *op, jsonb_value current, truth *out) {
+static upw_status test(path_selection *s, const json_path *op, jsonb_value current, truth *out) {
     size_t first = s->stack->count;
     switch (op->kind) {
     case PATH_COMPARE:
@@ -239,7 +240,7 @@ static upw_status test(selection *s, const json_path *op, jsonb_value current, t
 
 /* ---- Arithmetic ---- */
 
-static upw_status number_at(const selection *s, size_t index, jsonb_number *out) {
+static upw_status number_at(const path_selection *s, size_t index, jsonb_number *out) {
     jsonb_value v = s->stack->at[index];
     if (v.kind == JSONB_NUMBER) return jsonb_read_number(v, out, s->err);
     return FAIL(s->err, UPW_INVALID, "arithmetic in a JSON path needs numbers");
@@ -273,7 +274,7 @@ static upw_status calculate(char symbol, const jsonb_number *a, const jsonb_numb
 }
 
 /* Replaces a number on the stack with the result of an operation on it. */
-static upw_status apply(selection *s, size_t index, char symbol, const jsonb_number *right) {
+static upw_status apply(path_selection *s, size_t index, char symbol, const jsonb_number *right) {
     jsonb_number left, result;
     bytes payload = {0};
     uint8_t *kept;
@@ -288,7 +289,7 @@ done:
     return rc;
 }
 
-static upw_status push_signed(selection *s, const json_path *op) {
+static upw_status push_signed(path_selection *s, const json_path *op) {
     int sign = op->symbol == '-' ? -1 : 1;
     TRY(push_unwrapped(s, op->operands, s->root));
     for (size_t i = 0; i < s->stack->count; i++)
@@ -296,7 +297,7 @@ static upw_status push_signed(selection *s, const json_path *op) {
     return UPW_OK;
 }
 
-static upw_status push_calculated(selection *s, const json_path *op) {
+static upw_status push_calculated(path_selection *s, const json_path *op) {
     TRY(push_unwrapped(s, op->operands, s->root));
     size_t on_the_left = s->stack->count;
     TRY(push_unwrapped(s, op->operands->next, s->root));
@@ -312,8 +313,8 @@ upw_status json_path_select(const json_path *path, jsonb_value document, scratch
                             json_matches *matches, upw_error *err) {
     static const jsonb_kind answers[] = {
         [IS_FALSE] = JSONB_FALSE, [IS_TRUE] = JSONB_TRUE, [IS_UNKNOWN] = JSONB_NULL};
-    selection s = {document, matches, BASE_VISITS + VISITS_PER_BYTE * document.payload.size, memory,
-                   err};
+    path_selection s = {document, matches, BASE_VISITS + VISITS_PER_BYTE * document.payload.size,
+                        memory, err};
     truth outcome;
     matches->count = 0;
     switch (path->kind) {

@@ -59,8 +59,8 @@ static bool match_piece(like_match *m) {
     return true;
 }
 
-/* The same, at the first place that works. Taking the first never loses a match, so no earlier
- * piece is tried again. */
+/* The same, at the first place that works. In '%a%b', matching the earliest "a" leaves the most
+ * text for "b". So the first place never loses a match, and there is no backtracking. */
 static bool find_piece(like_match *m) {
     slice text = m->text, literal = literal_at(m->pattern, m->in_pattern);
     size_t after_literal = m->in_pattern + literal.size;

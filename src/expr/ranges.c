@@ -1,5 +1,9 @@
-/* As in evaluation, each condition is asked where it has a given truth value, and NOT turns the
- * question round. A condition that is not about the column alone may have it anywhere. */
+/* Works out which values of one column can pass a filter. For `x > 3 AND NOT (x >= 9) AND y = 1`
+ * and the column x, that is (3, 9).
+ *
+ * As in eval_condition.c, each condition is asked where it has a given truth value, and NOT changes
+ * which. A condition that is not about the column alone, such as `y = 1`, may have that truth value
+ * for any x, and makes the result inexact. */
 #include "expr/ranges.h"
 
 #include "base/sort.h"

@@ -2,7 +2,8 @@
  * interpreted, since PCRE2's JIT maps memory outside our allocator and takes a global lock.
  *
  * A search can take minutes over a short text, so PCRE2 calls back before each step, and is told to
- * give up if the caller has been interrupted. */
+ * give up if the caller has been interrupted. A repeat of one character or class, such as \w+, is a
+ * single step however much text it spans. */
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
@@ -66,7 +67,7 @@ static upw_status compile(slice pattern, uint32_t options, pcre2_code **out, upw
                 (char *)reason);
 }
 
-typedef struct matcher {
+typedef struct regex_matcher {
     pcre2_match_context *limits;
     pcre2_match_data *match;
     const pcre2_code *code; /* Of the row at hand. */
@@ -74,10 +75,10 @@ typedef struct matcher {
     pcre2_code *last_code;
     bytes last_pattern;
     int64_t last_option;
-} matcher;
+} regex_matcher;
 
 static void release_matcher(void *thing) {
-    matcher *m = thing;
+    regex_matcher *m = thing;
     pcre2_match_context_free(m->limits);
     pcre2_match_data_free(m->match);
     pcre2_code_free(m->last_code);
@@ -92,11 +93,12 @@ static int before_step(pcre2_callout_block *step, void *run) {
 }
 
 static upw_status start_matcher(evaluation *run) {
-    matcher *m;
+    regex_matcher *m;
     TRY(TAKE(run->run_memory, m, 1, run->err));
     pcre2_general_context *memory = pcre2_general_context_create(allocate, release, NULL);
     if (!memory) return FAIL_MEMORY(run->err);
-    *m = (matcher){pcre2_match_context_create(memory), pcre2_match_data_create(GROUPS, memory)};
+    *m = (regex_matcher){pcre2_match_context_create(memory),
+                         pcre2_match_data_create(GROUPS, memory)};
     pcre2_general_context_free(memory);
     TRY(scratch_adopt(run->run_memory, release_matcher, m, 0, run->err));
     if (!m->limits || !m->match) return FAIL_MEMORY(run->err);
@@ -107,7 +109,7 @@ static upw_status start_matcher(evaluation *run) {
     return UPW_OK;
 }
 
-static upw_status compile_for_row(call *c, matcher *m) {
+static upw_status compile_for_row(call *c, regex_matcher *m) {
     slice pattern = c->args[1].text;
     int64_t option = c->term->call.option;
     if (m->last_code && option == m->last_option &&
@@ -126,7 +128,7 @@ static upw_status compile_for_row(call *c, matcher *m) {
 /* Comes before a row's searches. The call's arguments start with the text and the pattern. */
 static upw_status begin_row(call *c) {
     if (!c->run->matcher) TRY(start_matcher(c->run));
-    matcher *m = c->run->matcher;
+    regex_matcher *m = c->run->matcher;
     if (!c->term->call.state) TRY(compile_for_row(c, m));
     m->code = c->term->call.state ? c->term->call.state : m->last_code;
     if (text_is_utf8(c, c->args[0].text)) return UPW_OK;
@@ -135,14 +137,14 @@ static upw_status begin_row(call *c) {
 
 static uint32_t count_groups(const call *c) {
     uint32_t count = 0;
-    pcre2_pattern_info(((matcher *)c->run->matcher)->code, PCRE2_INFO_CAPTURECOUNT, &count);
+    pcre2_pattern_info(((regex_matcher *)c->run->matcher)->code, PCRE2_INFO_CAPTURECOUNT, &count);
     return count;
 }
 
 /* Searches the call's first argument. `*groups` is NULL without a match, and otherwise holds the
  * start and end of GROUPS groups. */
 static upw_status search(call *c, size_t from, const size_t **groups) {
-    matcher *m = c->run->matcher;
+    regex_matcher *m = c->run->matcher;
     slice text = c->args[0].text;
     int found =
         pcre2_match(m->code, text.data, text.size, from, PCRE2_NO_UTF_CHECK, m->match, m->limits);

@@ -17,11 +17,11 @@ typedef struct scratch_block {
     _Alignas(ALIGNMENT) uint8_t bytes[];
 } scratch_block;
 
-typedef struct scratch_duty {
-    struct scratch_duty *previous;
+typedef struct scratch_cleanup {
+    struct scratch_cleanup *previous;
     void (*release)(void *);
     void *thing;
-} scratch_duty;
+} scratch_cleanup;
 
 static upw_status fail_limit(upw_error *err) {
     return FAIL(err, UPW_LIMIT, "the expression needs more than %d MiB of working memory",
@@ -67,20 +67,21 @@ upw_status scratch_take(scratch *s, size_t count, size_t size, void *pointer, up
 
 upw_status scratch_adopt(scratch *s, void (*release)(void *), void *thing, size_t size,
                          upw_error *err) {
-    scratch_duty *duty;
+    scratch_cleanup *cleanup;
     upw_status rc = charge(s, size, err);
-    if (rc == UPW_OK) rc = TAKE(s, duty, 1, err);
+    if (rc == UPW_OK) rc = TAKE(s, cleanup, 1, err);
     if (rc != UPW_OK) {
         release(thing);
         return rc;
     }
-    *duty = (scratch_duty){s->duties, release, thing};
-    s->duties = duty;
+    *cleanup = (scratch_cleanup){s->cleanups, release, thing};
+    s->cleanups = cleanup;
     return UPW_OK;
 }
 
 void scratch_free(scratch *s) {
-    for (scratch_duty *duty = s->duties; duty; duty = duty->previous) duty->release(duty->thing);
+    for (scratch_cleanup *cleanup = s->cleanups; cleanup; cleanup = cleanup->previous)
+        cleanup->release(cleanup->thing);
     for (scratch_block *block = s->blocks, *previous; block; block = previous) {
         previous = block->previous;
         mem_free(block);

@@ -1,5 +1,5 @@
-/* Memory that is released all at once: an expression's terms, or the text made for some rows.
- * Zeroed is empty. */
+/* An arena: memory that is released all at once, such as an expression's terms, or the text made
+ * for some rows. Zeroed is empty. */
 #ifndef UPW_EXPR_SCRATCH_H
 #define UPW_EXPR_SCRATCH_H
 
@@ -12,7 +12,7 @@ typedef struct scratch {
     uint8_t *next;
     size_t room, held_bytes;
     struct scratch_block *blocks;
-    struct scratch_duty *duties;
+    struct scratch_cleanup *cleanups;
 } scratch;
 
 /* Uninitialised and aligned to 16. UPW_LIMIT beyond SCRATCH_MOST_BYTES in all. */

@@ -48,7 +48,9 @@ void sort_key_bounds(const field *f, int128 *least, int128 *greatest);
 /* The bits that a float type stores for the value. */
 uint64_t real_bits(type_id type, double value);
 
-/* A place between keys. Cuts at the two ends have no key. */
+/* A place between keys, such as just before 5 or just after it. So x >= 5 and x > 5 differ only in
+ * their cut, and ranges need no flags for open and closed ends. Cuts at the two ends have no
+ * key. */
 typedef struct cut {
     datum key;
     enum { CUT_FIRST = -2, CUT_BEFORE = -1, CUT_AFTER = 1, CUT_LAST = 2 } side;

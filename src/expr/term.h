@@ -4,8 +4,8 @@
  * its constants and rewrites it into the few operators below. eval.h runs the terms, and ranges.h
  * reasons about them.
  *
- * T1. A term never changes once it has a parent, and may have several.
- * T2. `height` and `weight` are bounded, and with them the stack and time that a walk takes. */
+ * EX1. A term never changes once it has a parent, and may have several.
+ * EX2. `height` and `weight` are bounded, and with them the stack and time that a walk takes. */
 #ifndef UPW_EXPR_TERM_H
 #define UPW_EXPR_TERM_H
 

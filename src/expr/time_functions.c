@@ -59,7 +59,8 @@ static moment add_months(moment m, int64_t added) {
 
 static upw_status move_date(call *c) {
     int64_t months = c->term->call.option;
-    /* Its wall time may come twice, and moving by nothing must not change which it is. */
+    /* When clocks go back, 01:30 comes twice, and a wall time is read as the first. Adding no days
+     * to the second must not turn it into the first. */
     if (!months && !c->args[1].exact) return give_instant(c, c->args[0].exact);
     int128 wall_time = wall_time_at(add_months(local_moment(c), months)) + c->args[1].exact;
     return give_instant(c, instant_of(c->term->call.state, wall_time));
@@ -158,7 +159,8 @@ static upw_status bind_part(binder *b, const sql_function *f, term **args, size_
 static upw_status date_trunc(call *c) {
     int64_t step = c->term->call.option;
     moment m = local_moment(c);
-    /* An hour that comes twice is two hours, each with its own start. */
+    /* When clocks go back, 01:00 to 02:00 comes twice. A time in the second of those hours is cut
+     * to the start of that one, not of the first. */
     if (step > 0 && step < NS_PER_DAY)
         return give_instant(c, c->args[0].exact - m.nanoseconds % step);
     if (step < 0) {

@@ -7,13 +7,15 @@
 #include "base/bits.h"
 #include "base/mem.h"
 
-/* Both sets have bit_words(rows) words, with arbitrary bits beyond `rows`. */
+/* A row is *live* unless it is dead or lies beyond `rows`, and *admitted* if it is live and passes
+ * the filter. Both sets have bit_words(rows) words, with arbitrary bits beyond `rows`. */
 typedef struct row_mask {
     uint32_t rows;        /* An index may hold later rows, which do not exist for this query. */
     const uint64_t *dead; /* NULL if none are. */
     uint32_t dead_count;
     /* Two masks with the same stamp and `rows` have the same dead rows, so what is derived from
-     * them can be cached. Later masks of a segment have more dead rows, but may be seen first. */
+     * them can be cached. A slow query may hold an older snapshot than one that has already run, so
+     * a cache must expect dead rows to come back to life. */
     uint64_t dead_stamp;
     const uint64_t *passing; /* The live rows that pass the filter; NULL without a filter. */
     uint32_t passing_count;

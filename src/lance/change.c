@@ -11,7 +11,8 @@
 
 /* ---- Fragments ---- */
 
-static upw_status add_files(draft *d, const fragment_info *from, Pb__Fragment *to, upw_error *err) {
+static upw_status add_files(manifest_draft *d, const fragment_info *from, Pb__Fragment *to,
+                            upw_error *err) {
     for (size_t i = 0; i < from->file_count; i++) {
         const data_file_ref *ref = &from->files[i];
         Pb__DataFile *file;
@@ -40,7 +41,7 @@ static bool files_store(const fragment_info *f, int32_t field_id) {
 }
 
 /* A field lies in one file only, so the older files give up those that the new ones store. */
-static upw_status merge_files(draft *d, const fragment_info *from, Pb__Fragment *to,
+static upw_status merge_files(manifest_draft *d, const fragment_info *from, Pb__Fragment *to,
                               upw_error *err) {
     enum { UNUSED_FIELD = -2 };
     size_t kept = 0;
@@ -57,7 +58,7 @@ static upw_status merge_files(draft *d, const fragment_info *from, Pb__Fragment 
     return add_files(d, from, to, err);
 }
 
-static upw_status set_deletions(draft *d, const deletion_ref *from, Pb__Fragment *to,
+static upw_status set_deletions(manifest_draft *d, const deletion_ref *from, Pb__Fragment *to,
                                 upw_error *err) {
     if (to->deletion_file && (from->kind == DELETIONS_NONE || from->rows < to->deletion_file->rows))
         return FAIL(err, UPW_INVALID, "deleted rows of fragment %" PRIu64 " would return", to->id);
@@ -70,7 +71,7 @@ static upw_status set_deletions(draft *d, const deletion_ref *from, Pb__Fragment
     return UPW_OK;
 }
 
-static upw_status add_fragments(draft *d, upw_error *err) {
+static upw_status add_fragments(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Manifest *m = d->manifest;
     uint64_t next_id = d->base ? d->base->next_fragment_id : 0;
@@ -98,14 +99,15 @@ static upw_status add_fragments(draft *d, upw_error *err) {
 }
 
 /* The place in the list of a fragment of the base that has not been removed. */
-static upw_status find_fragment(const draft *d, uint64_t id, Pb__Fragment ***slot, upw_error *err) {
+static upw_status find_fragment(const manifest_draft *d, uint64_t id, Pb__Fragment ***slot,
+                                upw_error *err) {
     const fragment_info *f = manifest_fragment(d->base, id);
     *slot = f ? &d->manifest->fragments[f - d->base->fragments] : NULL;
     if (*slot && **slot) return UPW_OK;
     return FAIL(err, UPW_INVALID, "the change names fragment %" PRIu64 ", which is not there", id);
 }
 
-upw_status change_edit_fragments(draft *d, upw_error *err) {
+upw_status change_edit_fragments(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Fragment **slot;
     TRY(PB_NEW(d->pool, d->removed.at, c->removed_count, err));
@@ -134,7 +136,7 @@ upw_status change_edit_fragments(draft *d, upw_error *err) {
 /* ---- Indexes ---- */
 
 /* An entry that changes takes a new id, since Lance caches entries by id. */
-static upw_status stamp_index(draft *d, Pb__Index *index, lance_uuid id, upw_error *err) {
+static upw_status stamp_index(manifest_draft *d, Pb__Index *index, lance_uuid id, upw_error *err) {
     const Pb__Timestamp *now = d->manifest->timestamp;
     index->dataset_version = d->manifest->version;
     index->dated_case = PB__INDEX__DATED_CREATED_MS;
@@ -142,7 +144,7 @@ static upw_status stamp_index(draft *d, Pb__Index *index, lance_uuid id, upw_err
     return uuid_to_message(d->pool, id, &index->id, err);
 }
 
-static upw_status add_index(draft *d, const char *name, lance_uuid id, Pb__Index **out,
+static upw_status add_index(manifest_draft *d, const char *name, lance_uuid id, Pb__Index **out,
                             upw_error *err) {
     TRY(PB_MESSAGE(d->pool, *out, &pb__index__descriptor, err));
     (*out)->name = (char *)name;
@@ -151,7 +153,7 @@ static upw_status add_index(draft *d, const char *name, lance_uuid id, Pb__Index
     return pb_append(d->pool, &d->section->indexes, &d->section->n_indexes, *out, err);
 }
 
-static upw_status cover_all_fragments(draft *d, Pb__Index *index, upw_error *err) {
+static upw_status cover_all_fragments(manifest_draft *d, Pb__Index *index, upw_error *err) {
     size_t count = d->manifest->n_fragments, words = bit_words(count);
     uint64_t *all;
     TRY(PB_NEW(d->pool, all, words, err));
@@ -167,7 +169,7 @@ done:
     return rc;
 }
 
-static upw_status add_built_index(draft *d, const new_index *from, upw_error *err) {
+static upw_status add_built_index(manifest_draft *d, const new_index *from, upw_error *err) {
     const schema *columns = d->change->schema ? d->change->schema : d->base->schema;
     if (!field_find_id(&columns->root, from->field_id))
         return FAIL(err, UPW_INVALID, "index \"%s\" is on field %d, which is not there", from->name,
@@ -182,7 +184,7 @@ static upw_status add_built_index(draft *d, const new_index *from, upw_error *er
     return cover_all_fragments(d, index, err);
 }
 
-static upw_status add_mem_wal(draft *d, const schema *s, Pb__Index **out, upw_error *err) {
+static upw_status add_mem_wal(manifest_draft *d, const schema *s, Pb__Index **out, upw_error *err) {
     TRY(add_index(d, MEM_WAL_INDEX_NAME, lance_uuid_random(d->env), out, err));
     bool all = d->change->mem_wal->maintained_scope == MAINTAINS_ALL;
     TRY(change_set_config(d, (setting){MAINTAINS_ALL_KEY, all ? "true" : NULL}, err));
@@ -190,7 +192,7 @@ static upw_status add_mem_wal(draft *d, const schema *s, Pb__Index **out, upw_er
     return mem_wal_encode(d->pool, d->change->mem_wal, &s->root, &(*out)->details, err);
 }
 
-static upw_status find_mem_wal(const draft *d, size_t *position, upw_error *err) {
+static upw_status find_mem_wal(const manifest_draft *d, size_t *position, upw_error *err) {
     for (*position = 0; *position < d->section->n_indexes; ++*position)
         if (strcmp(d->section->indexes[*position]->name, MEM_WAL_INDEX_NAME) == 0) return UPW_OK;
     return FAIL(err, UPW_INVALID, "the table has no LSM write spec");
@@ -198,7 +200,7 @@ static upw_status find_mem_wal(const draft *d, size_t *position, upw_error *err)
 
 /* ---- The kinds of change ---- */
 
-static upw_status apply_overwrite(draft *d, upw_error *err) {
+static upw_status apply_overwrite(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Manifest *m = d->manifest;
     m->n_fragments = d->section->n_indexes = 0;
@@ -223,7 +225,7 @@ static upw_status apply_overwrite(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status apply_append(draft *d, upw_error *err) {
+static upw_status apply_append(manifest_draft *d, upw_error *err) {
     TRY(add_fragments(d, err));
     TRY(PB_MESSAGE(d->pool, d->transaction->append, &pb__append__descriptor, err));
     d->transaction->append->added = d->added.at;
@@ -233,7 +235,7 @@ static upw_status apply_append(draft *d, upw_error *err) {
 
 /* Here and below, an index keeps the ids of removed fragments in its coverage: that is how Lance
  * knows to discard its entries for them. */
-static upw_status apply_delete(draft *d, upw_error *err) {
+static upw_status apply_delete(manifest_draft *d, upw_error *err) {
     TRY(change_edit_fragments(d, err));
     Pb__Delete *t;
     TRY(PB_MESSAGE(d->pool, t, &pb__delete__descriptor, err));
@@ -245,7 +247,7 @@ static upw_status apply_delete(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status apply_update(draft *d, upw_error *err) {
+static upw_status apply_update(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     TRY(change_edit_fragments(d, err));
     TRY(add_fragments(d, err));
@@ -261,7 +263,7 @@ static upw_status apply_update(draft *d, upw_error *err) {
     if (!c->compacted_count && !c->upkeep && !c->forgets_progress) return UPW_OK;
 
     size_t position;
-    bool credited;
+    bool raised;
     TRY(find_mem_wal(d, &position, err));
     t->n_compacted = c->compacted_count;
     TRY(generations_to_message(d->pool, c->compacted, c->compacted_count, &t->compacted, err));
@@ -270,8 +272,8 @@ static upw_status apply_update(draft *d, upw_error *err) {
         t->mem_wal_dir_id = (char *)d->base->mem_wal->dir_id;
     }
     Pb__Index *entry = d->section->indexes[position];
-    TRY(mem_wal_advance(d->pool, d->base, c, entry->details, &credited, err));
-    if (credited) TRY(change_set_config_number(d, CREDITED_KEY, d->manifest->version, err));
+    TRY(mem_wal_advance(d->pool, d->base, c, entry->details, &raised, err));
+    if (raised) TRY(change_set_config_number(d, CATCHUP_RAISED_KEY, d->manifest->version, err));
     if (c->upkeep && manifest_maintains_all(d->base) && !*d->base->mem_wal->dir_id)
         TRY(change_set_config(d, (setting){MAINTAINS_ALL_KEY, "true"}, err));
     if (*d->base->mem_wal->dir_id)
@@ -290,7 +292,7 @@ static uint64_t live_rows(fragment_list list) {
 
 /* Lance reserves the new ids in a commit of their own because it rebases. We never do, so taking
  * them in this commit is the same. */
-static upw_status apply_rewrite(draft *d, upw_error *err) {
+static upw_status apply_rewrite(manifest_draft *d, upw_error *err) {
     TRY(change_edit_fragments(d, err));
     TRY(add_fragments(d, err));
     if (!d->removed.count || live_rows(d->removed) != live_rows(d->added))
@@ -308,7 +310,7 @@ static upw_status apply_rewrite(draft *d, upw_error *err) {
     return pb_append(d->pool, &t->groups, &t->n_groups, group, err);
 }
 
-static upw_status apply_set_mem_wal(draft *d, upw_error *err) {
+static upw_status apply_set_mem_wal(manifest_draft *d, upw_error *err) {
     if (d->base->mem_wal) return FAIL(err, UPW_INVALID, "the table already has an LSM write spec");
     Pb__Index *entry;
     Pb__CreateIndex *t;
@@ -318,7 +320,7 @@ static upw_status apply_set_mem_wal(draft *d, upw_error *err) {
     return pb_append(d->pool, &t->added, &t->n_added, entry, err);
 }
 
-static upw_status apply_unset_mem_wal(draft *d, upw_error *err) {
+static upw_status apply_unset_mem_wal(manifest_draft *d, upw_error *err) {
     size_t position;
     Pb__CreateIndex *t;
     TRY(find_mem_wal(d, &position, err));
@@ -330,24 +332,25 @@ static upw_status apply_unset_mem_wal(draft *d, upw_error *err) {
     return change_set_config(d, (setting){MAINTAINS_ALL_KEY}, err);
 }
 
-/* The progress that the restored version records is that of its day. With it, every SSTable since
- * would be read again. */
-static upw_status replace_progress(draft *d, upw_error *err) {
+/* Say that version 5 is restored, which had compacted generation 3, and the shard has since reached
+ * 9. Readers would take generations 4 to 9 for fresh rows, and the restore would not undo them. So
+ * the caller's progress replaces that of version 5. */
+static upw_status replace_progress(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     size_t position;
-    bool credited;
+    bool raised;
     TRY(find_mem_wal(d, &position, err));
     Pb__Index *entry = d->section->indexes[position];
     change progress = {CHANGE_UPDATE, .compacted = c->compacted,
                        .compacted_count = c->compacted_count, .forgets_progress = true};
-    TRY(mem_wal_advance(d->pool, c->restored, &progress, entry->details, &credited, err));
-    if (credited) TRY(change_set_config_number(d, CREDITED_KEY, d->manifest->version, err));
+    TRY(mem_wal_advance(d->pool, c->restored, &progress, entry->details, &raised, err));
+    if (raised) TRY(change_set_config_number(d, CATCHUP_RAISED_KEY, d->manifest->version, err));
     if (*c->restored->mem_wal->dir_id)
         TRY(change_set_config(d, (setting){PROGRESS_DIR_KEY, c->restored->mem_wal->dir_id}, err));
     return stamp_index(d, entry, lance_uuid_random(d->env), err);
 }
 
-static upw_status apply_restore(draft *d, upw_error *err) {
+static upw_status apply_restore(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     TRY(PB_MESSAGE(d->pool, d->transaction->restore, &pb__restore__descriptor, err));
     d->transaction->restore->version = (c->restored ? c->restored : d->base)->version;
@@ -357,7 +360,7 @@ static upw_status apply_restore(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status apply_add_indexes(draft *d, upw_error *err) {
+static upw_status apply_add_indexes(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     for (size_t i = 0; i < c->index_count; i++) TRY(add_built_index(d, &c->indexes[i], err));
     Pb__CreateIndex *t;
@@ -368,7 +371,7 @@ static upw_status apply_add_indexes(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status apply_barrier(draft *d, upw_error *err) {
+static upw_status apply_barrier(manifest_draft *d, upw_error *err) {
     d->transaction->tag = BARRIER_TAG;
     return change_record_merge(d, true, err);
 }
@@ -387,7 +390,7 @@ enum {
 };
 
 static const struct {
-    upw_status (*apply)(draft *d, upw_error *err);
+    upw_status (*apply)(manifest_draft *d, upw_error *err);
     unsigned required, optional;
 } kinds[] = {
     [CHANGE_CREATE] = {apply_overwrite, SCHEMA, ADDED | MEM_WAL | INDEXES},
@@ -419,7 +422,7 @@ static upw_status check_members(const manifest *base, const change *c, upw_error
     return UPW_OK;
 }
 
-static upw_status start_dataset(draft *d, manifest_messages *m, upw_error *err) {
+static upw_status start_dataset(manifest_draft *d, manifest_messages *m, upw_error *err) {
     TRY(PB_MESSAGE(d->pool, m->manifest, &pb__manifest__descriptor, err));
     TRY(PB_MESSAGE(d->pool, m->section, &pb__index_section__descriptor, err));
     TRY(PB_MESSAGE(d->pool, m->manifest->data_format, &pb__data_format__descriptor, err));
@@ -427,7 +430,7 @@ static upw_status start_dataset(draft *d, manifest_messages *m, upw_error *err) 
     return UPW_OK;
 }
 
-static upw_status start_version(draft *d, upw_error *err) {
+static upw_status start_version(manifest_draft *d, upw_error *err) {
     Pb__Manifest *m = d->manifest;
     TRY(PB_MESSAGE(d->pool, d->transaction, &pb__transaction__descriptor, err));
     TRY(PB_MESSAGE(d->pool, m->timestamp, &pb__timestamp__descriptor, err));
@@ -452,9 +455,10 @@ static upw_status start_version(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
-/* Fragments from the recorded id on may repeat a key. The id moves past our own fragments for as
- * long as there are none such. */
-static upw_status note_distinct_keys(draft *d, upw_error *err) {
+/* Another tool may append a key that the table already has, so its fragments must be checked for
+ * repeats. DISTINCT_BELOW_KEY holds the id of the first fragment that is unchecked. If none is, or
+ * this change has checked them, the id moves past the fragments that we add. */
+static upw_status note_distinct_keys(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     const manifest *from = c->restored ? c->restored : d->base;
     if (c->kind == CHANGE_UNSET_MEM_WAL)
@@ -471,7 +475,7 @@ static upw_status note_distinct_keys(draft *d, upw_error *err) {
                                     m->numbered_case ? m->max_fragment_id + UINT64_C(1) : 0, err);
 }
 
-static upw_status edit_config(draft *d, upw_error *err) {
+static upw_status edit_config(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     if (d->base) TRY(change_note_history(d, err));
     TRY(note_distinct_keys(d, err));
@@ -497,7 +501,7 @@ upw_status change_apply(store *st, const manifest *base, const change *c, env *e
                         buffer **out, upw_error *err) {
     TRY(check_members(base, c, err));
     pb_pool pool = {0};
-    draft d = {.base = base, .change = c, .store = st, .env = e, .pool = &pool};
+    manifest_draft d = {.base = base, .change = c, .store = st, .env = e, .pool = &pool};
     manifest_messages messages;
     upw_status rc;
     const manifest *from = c->restored ? c->restored : base;

@@ -16,8 +16,8 @@ typedef struct fragment_list {
     size_t count;
 } fragment_list;
 
-/* The next version, being made. */
-typedef struct draft {
+/* The messages of the next version, while a change is applied to them. */
+typedef struct manifest_draft {
     const manifest *base; /* NULL when creating. */
     const change *change;
     store *store;
@@ -27,25 +27,26 @@ typedef struct draft {
     Pb__IndexSection *section;
     Pb__Transaction *transaction;
     fragment_list added, updated, removed;
-} draft;
+} manifest_draft;
 
 /* Removes and updates the change's fragments. This comes before any is added. */
-STATUS change_edit_fragments(draft *d, upw_error *err);
-STATUS change_set_schema(draft *d, upw_error *err);
+STATUS change_edit_fragments(manifest_draft *d, upw_error *err);
+STATUS change_set_schema(manifest_draft *d, upw_error *err);
 
-STATUS change_record_merge(draft *d, bool may_be_omitted, upw_error *err);
+STATUS change_record_merge(manifest_draft *d, bool may_be_omitted, upw_error *err);
 /* Each applies one kind of change, and records it in the transaction. */
-STATUS change_merge(draft *d, upw_error *err);
-STATUS change_project(draft *d, upw_error *err);
-STATUS change_set_key(draft *d, upw_error *err);
-STATUS change_config(draft *d, upw_error *err);
+STATUS change_merge(manifest_draft *d, upw_error *err);
+STATUS change_project(manifest_draft *d, upw_error *err);
+STATUS change_set_key(manifest_draft *d, upw_error *err);
+STATUS change_config(manifest_draft *d, upw_error *err);
 
 /* A NULL value removes the key. */
-STATUS change_set_config(draft *d, setting entry, upw_error *err);
-STATUS change_set_config_number(draft *d, const char *key, uint64_t number, upw_error *err);
+STATUS change_set_config(manifest_draft *d, setting entry, upw_error *err);
+STATUS change_set_config_number(manifest_draft *d, const char *key, uint64_t number,
+                                upw_error *err);
 /* For an overwrite: removes what our config says of the old rows, columns, indexes and spec. */
-void change_forget_contents(draft *d);
+void change_forget_contents(manifest_draft *d);
 /* Records in the config how the version came about. It comes after the change is applied. */
-STATUS change_note_history(draft *d, upw_error *err);
+STATUS change_note_history(manifest_draft *d, upw_error *err);
 
 #endif

@@ -2,11 +2,12 @@
 #include "lance/change.h"
 #include "lance/renames.h"
 
-upw_status change_set_config(draft *d, setting entry, upw_error *err) {
+upw_status change_set_config(manifest_draft *d, setting entry, upw_error *err) {
     return entries_set(d->pool, &d->manifest->config, &d->manifest->n_config, entry, err);
 }
 
-upw_status change_set_config_number(draft *d, const char *key, uint64_t number, upw_error *err) {
+upw_status change_set_config_number(manifest_draft *d, const char *key, uint64_t number,
+                                    upw_error *err) {
     setting entry = {key, pb_decimal(d->pool, number)};
     return entry.value ? change_set_config(d, entry, err) : FAIL_MEMORY(err);
 }
@@ -15,7 +16,7 @@ upw_status change_set_config_number(draft *d, const char *key, uint64_t number, 
 static const char *const lasting_keys[] = {FOREIGN_VERSION_KEY, LANCE_RELEASE_KEY, BARRIER_KEY,
                                            REPLACED_KEY, REPAIRED_KEY};
 
-void change_forget_contents(draft *d) {
+void change_forget_contents(manifest_draft *d) {
     Pb__Manifest *m = d->manifest;
     size_t kept = 0;
     for (size_t i = 0; i < m->n_config; i++)
@@ -24,14 +25,14 @@ void change_forget_contents(draft *d) {
     m->n_config = kept;
 }
 
-static upw_status note_replacement(draft *d, upw_error *err) {
+static upw_status note_replacement(manifest_draft *d, upw_error *err) {
     for (size_t i = 0; i < COUNT_OF(lasting_keys); i++)
         TRY(change_set_config(
             d, (setting){lasting_keys[i], manifest_config(d->base, lasting_keys[i])}, err));
     return change_set_config_number(d, REPLACED_KEY, d->manifest->version, err);
 }
 
-static upw_status note_upkeep(draft *d, upw_error *err) {
+static upw_status note_upkeep(manifest_draft *d, upw_error *err) {
     if (!d->change->is_upkeep) {
         TRY(change_set_config(d, (setting){UPKEEP_KEY}, err));
         TRY(change_set_config(d, (setting){USER_VERSION_KEY}, err));
@@ -46,7 +47,7 @@ static upw_status note_upkeep(draft *d, upw_error *err) {
     return change_set_config_number(d, UPKEEP_SINCE_KEY, (uint64_t)MAX(since_ns, 0), err);
 }
 
-upw_status change_note_history(draft *d, upw_error *err) {
+upw_status change_note_history(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     bool replaces = c->kind == CHANGE_OVERWRITE || c->restored;
     if (replaces) TRY(note_replacement(d, err));
@@ -61,7 +62,8 @@ upw_status change_note_history(draft *d, upw_error *err) {
     TRY(change_set_config_number(d, LINEAGE_KEY, d->env->random(d->env), err));
     TRY(note_upkeep(d, err));
     if (c->kind == CHANGE_PROJECT) TRY(renames_record(d, &c->schema->root, err));
-    /* Lance would hand out again an id that nothing mentions any more. */
+    /* Lance gives a new field the highest id in use plus one. If the field with the highest id has
+     * been dropped, its id would be used again, so our config remembers it. */
     if (manifest_max_field_id(d->manifest) >= d->base->next_field_id - 1) return UPW_OK;
     return change_set_config_number(d, MAX_FIELD_ID_KEY, (uint64_t)d->base->next_field_id - 1, err);
 }

@@ -15,7 +15,7 @@ static int compare_fields(const void *left, const void *right) {
     return ((*a)->id > (*b)->id) - ((*a)->id < (*b)->id);
 }
 
-static upw_status current_fields(draft *d, field_set *out, upw_error *err) {
+static upw_status current_fields(manifest_draft *d, field_set *out, upw_error *err) {
     out->count = d->manifest->n_fields;
     TRY(PB_NEW(d->pool, out->by_id, out->count, err));
     for (size_t i = 0; i < out->count; i++) out->by_id[i] = d->manifest->fields[i];
@@ -29,7 +29,7 @@ static Pb__Field *find_field(const field_set *set, int32_t id) {
     return found ? *found : NULL;
 }
 
-upw_status change_set_schema(draft *d, upw_error *err) {
+upw_status change_set_schema(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     TRY(fields_check_storable(&c->schema->root,
                               c->kind <= CHANGE_OVERWRITE ? c->file_version : d->base->file_version,
@@ -66,7 +66,8 @@ static upw_status carry_field(const Pb__Field *old, Pb__Field *f, upw_error *err
 }
 
 /* Replaces the schema with one whose fields of the same id are the same fields. */
-static upw_status evolve_schema(draft *d, field_set *before, field_set *after, upw_error *err) {
+static upw_status evolve_schema(manifest_draft *d, field_set *before, field_set *after,
+                                upw_error *err) {
     TRY(current_fields(d, before, err));
     TRY(change_set_schema(d, err));
     TRY(current_fields(d, after, err));
@@ -105,7 +106,7 @@ static void drop_unused_files(Pb__Fragment *f, const field_set *fields) {
     f->n_files = kept ? kept : MIN(f->n_files, 1);
 }
 
-upw_status change_record_merge(draft *d, bool may_be_omitted, upw_error *err) {
+upw_status change_record_merge(manifest_draft *d, bool may_be_omitted, upw_error *err) {
     Pb__Manifest *m = d->manifest;
     Pb__Merge *t;
     TRY(PB_MESSAGE(d->pool, t, &pb__merge__descriptor, err));
@@ -120,7 +121,7 @@ upw_status change_record_merge(draft *d, bool may_be_omitted, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status change_merge(draft *d, upw_error *err) {
+upw_status change_merge(manifest_draft *d, upw_error *err) {
     Pb__Manifest *m = d->manifest;
     field_set before, after;
     TRY(evolve_schema(d, &before, &after, err));
@@ -139,7 +140,7 @@ upw_status change_merge(draft *d, upw_error *err) {
     return change_record_merge(d, may_be_omitted, err);
 }
 
-static upw_status record_projection(draft *d, bool keeps_nullability, upw_error *err) {
+static upw_status record_projection(manifest_draft *d, bool keeps_nullability, upw_error *err) {
     TRY(PB_MESSAGE(d->pool, d->transaction->project, &pb__project__descriptor, err));
     d->transaction->project->fields = d->manifest->fields;
     d->transaction->project->n_fields = d->manifest->n_fields;
@@ -147,7 +148,7 @@ static upw_status record_projection(draft *d, bool keeps_nullability, upw_error 
     return UPW_OK;
 }
 
-upw_status change_project(draft *d, upw_error *err) {
+upw_status change_project(manifest_draft *d, upw_error *err) {
     Pb__Manifest *m = d->manifest;
     field_set before, after;
     TRY(evolve_schema(d, &before, &after, err));
@@ -163,7 +164,7 @@ upw_status change_project(draft *d, upw_error *err) {
     return record_projection(d, true, err);
 }
 
-static upw_status record_edit(draft *d, Pb__MapEdits **edits, setting s, upw_error *err) {
+static upw_status record_edit(manifest_draft *d, Pb__MapEdits **edits, setting s, upw_error *err) {
     if (!*edits) TRY(PB_MESSAGE(d->pool, *edits, &pb__map_edits__descriptor, err));
     Pb__MapEdit *edit;
     TRY(PB_MESSAGE(d->pool, edit, &pb__map_edit__descriptor, err));
@@ -175,7 +176,7 @@ static upw_status record_edit(draft *d, Pb__MapEdits **edits, setting s, upw_err
     return pb_append(d->pool, &(*edits)->edits, &(*edits)->n_edits, edit, err);
 }
 
-upw_status change_config(draft *d, upw_error *err) {
+upw_status change_config(manifest_draft *d, upw_error *err) {
     Pb__UpdateConfig *t;
     TRY(PB_MESSAGE(d->pool, t, &pb__update_config__descriptor, err));
     d->transaction->update_config = t;
@@ -184,7 +185,8 @@ upw_status change_config(draft *d, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status make_key_field(draft *d, Pb__Field *f, uint32_t position, upw_error *err) {
+static upw_status make_key_field(manifest_draft *d, Pb__Field *f, uint32_t position,
+                                 upw_error *err) {
     setting stated = {KEY_POSITION_METADATA, pb_decimal(d->pool, position)};
     if (!stated.value) return FAIL_MEMORY(err);
     Pb__BytesEntry *entry;
@@ -203,7 +205,7 @@ static upw_status make_key_field(draft *d, Pb__Field *f, uint32_t position, upw_
     return pb_append(d->pool, &t->fields, &t->n_fields, edits, err);
 }
 
-upw_status change_set_key(draft *d, upw_error *err) {
+upw_status change_set_key(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     field_set fields;
     TRY(current_fields(d, &fields, err));
@@ -224,7 +226,9 @@ upw_status change_set_key(draft *d, upw_error *err) {
         f->nullable = false;
     }
     if (!tightened) return UPW_OK;
-    /* Rows that others are still writing may have null keys, so they have to meet a conflict. */
+    /* Say that a Lance writer is appending rows with a null in what now becomes the key. A change
+     * of config would not stop it, so this is recorded as a change of columns, for that writer to
+     * conflict with. */
     d->transaction->update_config = NULL;
     return record_projection(d, false, err);
 }

@@ -1,6 +1,10 @@
-/* Putting a manifest only if its name is free settles a race, but is not enough: clean-up frees the
- * names of old versions, and a manifest put into such a hole would never be read. So the base is
- * confirmed to be the latest before the put, and a hole is ruled out again after it. */
+/* A commit puts the next version's manifest only if that name is free. This settles a race between
+ * two committers, but is not enough.
+ *
+ * Say that A works from version 5 and stalls. Others commit 6 and 7, and clean-up removes 6. A's
+ * put of version 6 now succeeds, yet no reader will look at it, because 7 is the latest. A has
+ * filled a *hole*. So the base is confirmed to be the latest before the put, and a hole is ruled
+ * out again after it. */
 #include "lance/commit.h"
 
 #include <inttypes.h>
@@ -32,7 +36,7 @@ static upw_status check_base(store *st, const char *root, const manifest *base, 
 }
 
 /* Whether `after` was made from `ours`. */
-static bool is_heir(const manifest *after, const manifest *ours) {
+static bool is_successor(const manifest *after, const manifest *ours) {
     static const char *const keys[] = {LINEAGE_KEY, PARENT_LINEAGE_KEY};
     bool inherited = false;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -42,41 +46,46 @@ static bool is_heir(const manifest *after, const manifest *ours) {
     return inherited;
 }
 
-static bool has_heir(store *st, const manifest *ours) {
+static bool has_successor(store *st, const manifest *ours) {
     manifest *after;
     if (manifest_load(st, ours->root, ours->version + 1, &after, NULL) != UPW_OK) return false;
-    bool inherited = is_heir(after, ours);
+    bool inherited = is_successor(after, ours);
     manifest_unref(after);
     return inherited;
 }
 
-/* Say that a committer stalls, and then puts its version where clean-up has removed another. Its
- * files may be gone, yet it would stand in the history for days. So it is taken back. If instead
- * the committer stalled after its put, the version is real, and goes as the one after it has gone.
- */
+/* Takes back a version that may fill a hole. Its files may be gone, yet it would stand in the
+ * history for days. It is removed if the next version is missing, or is Upwell's and was not made
+ * from it.
+ *
+ * If the committer stalled after its put rather than before, the version is real. But clean-up has
+ * then removed the next one, so it is old enough to go too. */
 static void withdraw(store *st, const manifest *base, const manifest *ours) {
     manifest *after = NULL;
     number_list pinned = {0};
     upw_status rc = manifest_load(st, ours->root, ours->version + 1, &after, NULL);
-    bool is_orphan = rc == UPW_NOT_FOUND || (rc == UPW_OK && after->ours && !is_heir(after, ours));
-    bool goes = is_orphan && !*ours->root &&
-                manifest_pinned_versions(st, "", &pinned, NULL) == UPW_OK &&
-                !sorted_u64_contains(pinned.at, pinned.count, ours->version);
-    if (goes &&
+    bool is_orphan =
+        rc == UPW_NOT_FOUND || (rc == UPW_OK && after->ours && !is_successor(after, ours));
+    bool should_remove = is_orphan && !*ours->root &&
+                         manifest_pinned_versions(st, "", &pinned, NULL) == UPW_OK &&
+                         !sorted_u64_contains(pinned.at, pinned.count, ours->version);
+    if (should_remove &&
         store_put(st, manifest_gap_path(base->version).text, NULL, 0, PUT_SYNC, NULL) == UPW_OK)
         (void)!store_remove(st, manifest_path(ours).text, NULL);
     mem_free(pinned.at);
     manifest_unref(after);
 }
 
+/* After the put. There was no hole if clean-up has not passed the base, if our version is the
+ * latest, or if the next version was made from ours. */
 static upw_status rule_out_hole(store *st, const manifest *base, const manifest *next,
                                 upw_error *err) {
-    bool vouches;
-    TRY(manifest_precedes_no_gap(st, base, &vouches, err));
-    if (vouches) return UPW_OK;
+    bool has_no_gap;
+    TRY(manifest_precedes_no_gap(st, base, &has_no_gap, err));
+    if (has_no_gap) return UPW_OK;
     uint64_t latest;
     TRY(manifest_latest_version(st, base->root, &latest, err));
-    if (latest == next->version || has_heir(st, next)) return UPW_OK;
+    if (latest == next->version || has_successor(st, next)) return UPW_OK;
     withdraw(st, base, next);
     return FAIL(err, UPW_OUTCOME_UNKNOWN, "others have committed and cleaned up meanwhile");
 }
@@ -111,7 +120,8 @@ upw_status commit_change(store *st, env *e, const char *root, const manifest *ba
         rc = FAIL(err, UPW_INVALID, "the change would damage the table: %s",
                   err ? err->message : "");
     CHECK(rc);
-    /* Lance never syncs, and a durable version that lists a torn file is a broken table. */
+    /* Say that LanceDB wrote the base, and never synced its files. Our version lists them too, so
+     * after a power loss it would survive and point at torn files. They are synced first. */
     if (sync && base && !base->synced) CHECK(manifest_sync(st, base, err));
     if (sync && c->restored && !c->restored->synced) CHECK(manifest_sync(st, c->restored, err));
     CHECK(publish(st, base, next, err));

@@ -1,15 +1,17 @@
 /* Publishing the next version of a dataset.
  *
- * A change is applied to exactly the version that it was worked out against, and never rebased.
- * Whatever it does not mention is carried forward: other tools' indexes, config and metadata. */
+ * A change is applied to exactly the version that it was worked out against. If that is no longer
+ * the latest, the caller has to work it out again: nothing here rebases. Whatever a change does not
+ * mention is carried forward, such as other tools' indexes, config and metadata. */
 #ifndef UPW_LANCE_COMMIT_H
 #define UPW_LANCE_COMMIT_H
 
 #include "lance/maintained.h"
 #include "lance/manifest.h"
 
-/* Each kind, with the members of `change` that it reads. Lance's writers decide from the kind
- * whether their own concurrent work still holds, so it has to be the truth. */
+/* Each kind, with the members of `change` that it reads. The kind is recorded in the transaction. A
+ * Lance writer that loses a race with us reads it to decide whether its own work still holds, so it
+ * has to be the truth. */
 typedef enum {
     /* No base. schema, file_version, added, and optionally mem_wal and indexes. */
     CHANGE_CREATE,
@@ -43,9 +45,10 @@ typedef enum {
     CHANGE_RESTORE,
     /* indexes, over the fragments that the base has. */
     CHANGE_ADD_INDEXES,
-    /* Changes nothing, but is recorded as a merge of every fragment. A Lance writer that worked
-     * from an earlier version must then start again, unless it only appends. That stands in for the
-     * records of versions that clean-up removes. */
+    /* Changes nothing, but is recorded as a merge of every fragment. Say that a Lance writer worked
+     * from version 5, and clean-up removes version 6, which conflicts with its work. Lance checks
+     * only the versions that exist, and would commit. A barrier among those makes it start again,
+     * unless it only appends. */
     CHANGE_BARRIER,
 } change_kind;
 

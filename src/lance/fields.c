@@ -45,15 +45,6 @@ upw_status fields_repeated_id(const field *parent, int32_t *out, upw_error *err)
     return rc;
 }
 
-int32_t fields_max_id(const field *f) {
-    int32_t highest = f->id;
-    for (size_t i = 0; i < f->child_count; i++) {
-        int32_t below = fields_max_id(&f->children[i]);
-        highest = MAX(highest, below);
-    }
-    return highest;
-}
-
 /* ---- The primary key ---- */
 
 typedef struct key_part {
@@ -195,16 +186,17 @@ upw_status fields_check_storable(const field *root, file_version version, upw_er
 /* ---- From a message ---- */
 
 /* Node i + 1 is field i of the list, node 0 is the root, and a link of 0 is none. */
-typedef struct tree_node {
+typedef struct field_node {
     uint32_t first_child, next_sibling;
-} tree_node;
+} field_node;
 
 typedef struct id_node {
     int32_t id;
     uint32_t node;
 } id_node;
 
-static upw_status link_tree(const Pb__Schema *list, id_node *ids, tree_node *tree, upw_error *err) {
+static upw_status link_tree(const Pb__Schema *list, id_node *ids, field_node *tree,
+                            upw_error *err) {
     size_t count = list->n_fields;
     for (uint32_t i = 0; i < count; i++) ids[i] = (id_node){list->fields[i]->id, i + 1};
     qsort(ids, count, sizeof *ids, compare_ids);
@@ -264,7 +256,7 @@ static unsigned unlisted_depth(const field *f) {
     return depth;
 }
 
-static upw_status read_children(const Pb__Schema *list, const tree_node *tree, uint32_t node,
+static upw_status read_children(const Pb__Schema *list, const field_node *tree, uint32_t node,
                                 unsigned depth, field *parent, upw_error *err) {
     field f = {0};
     upw_status rc = UPW_OK;
@@ -290,7 +282,7 @@ upw_status fields_from_message(const Pb__Schema *message, schema **out, upw_erro
     if (message->n_fields > UPW_MAX_FIELDS + 1)
         return FAIL(err, UPW_LIMIT, "the schema has over %d fields", UPW_MAX_FIELDS);
     id_node *ids = NULL;
-    tree_node *tree = NULL;
+    field_node *tree = NULL;
     schema *s = NULL;
     upw_status rc;
     CHECK(ALLOC(ids, message->n_fields, err));

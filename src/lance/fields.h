@@ -20,8 +20,6 @@ static inline bool field_lists_children(const field *f) {
 void fields_assign_ids(field *parent, int32_t *next_id);
 /* An id that two fields below `parent` share, or NO_FIELD_ID. */
 STATUS fields_repeated_id(const field *parent, int32_t *out, upw_error *err);
-/* The highest id of a field and its descendants, or NO_FIELD_ID. */
-int32_t fields_max_id(const field *f);
 
 /* Gives key positions to the fields of a user's schema whose metadata declares a primary key, as
  * Lance does when it creates a table. */

@@ -107,16 +107,16 @@ retained_sstables shard_retained_sstables(const manifest *m, const shard_manifes
 }
 
 bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id) {
-    /* After a compaction that deferred its remapping, the recorded coverage is of fragments that
-     * are gone, and stands for unknown ones that replaced them. */
+    /* Lance's compaction can leave an index naming the old fragments, with a separate table that
+     * maps them to the new ones. We do not read that table, so any fragment may then be covered. */
     bool remapped = manifest_index(m, "__lance_frag_reuse") != NULL;
     for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++)
         if (index_is_strict(m, x) && (remapped || index_covers(x, fragment_id))) return true;
     return false;
 }
 
-uint64_t index_credit(const manifest *m, const index_info *index, uint64_t compacted,
-                      uint64_t removed) {
+uint64_t index_required_catchup(const manifest *m, const index_info *index, uint64_t compacted,
+                                uint64_t removed) {
     return index_is_strict(m, index) ? removed : MAX(compacted, removed);
 }
 
@@ -126,8 +126,8 @@ uint64_t index_credit(const manifest *m, const index_info *index, uint64_t compa
  * meanwhile is still there. */
 static bool lacks_only_kept_generations(const manifest *m, const index_info *index,
                                         const mem_wal_upkeep *plan) {
-    uint64_t credited;
-    if (is_decimal(manifest_config(m, CREDITED_KEY), &credited) && index->built_from < credited)
+    uint64_t raised;
+    if (is_decimal(manifest_config(m, CATCHUP_RAISED_KEY), &raised) && index->built_from < raised)
         return false;
     for (const shard_generation *r = plan->removed; r < END_OF(plan->removed, plan->removed_count);
          r++)
@@ -147,13 +147,13 @@ static bool should_join_list(const manifest *m, const index_info *index,
             (index_covers_table(m, index->name) || lacks_only_kept_generations(m, index, plan)));
 }
 
-static bool lacks_credit(const manifest *m, const index_info *index, const mem_wal_upkeep *plan) {
+static bool lacks_catchup(const manifest *m, const index_info *index, const mem_wal_upkeep *plan) {
     const mem_wal_info *w = m->mem_wal;
     for (const shard_generation *c = w->compacted; c < END_OF(w->compacted, w->compacted_count);
          c++)
         if (index_caught_up_generation(m, index->name, c->shard) <
-            index_credit(m, index, c->generation,
-                         generation_of(plan->removed, plan->removed_count, c->shard)))
+            index_required_catchup(m, index, c->generation,
+                                   generation_of(plan->removed, plan->removed_count, c->shard)))
             return true;
     return false;
 }
@@ -178,7 +178,7 @@ upw_status mem_wal_plan_upkeep(const manifest *m, mem_wal_upkeep *plan, upw_erro
             TRY(VEC_PUSH(plan->listed, w->maintained[i], err));
     }
     for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++) {
-        plan->needed |= index_is_maintained(m, x) && lacks_credit(m, x, plan);
+        plan->needed |= index_is_maintained(m, x) && lacks_catchup(m, x, plan);
         if (is_among(plan->listed.at, plan->listed.count, x->name) || !should_join_list(m, x, plan))
             continue;
         TRY(VEC_PUSH(plan->listed, x->name, err));

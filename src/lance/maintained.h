@@ -1,7 +1,9 @@
 /* Keeping LanceDB's searches working on a table with a MemWAL.
  *
- * LanceDB searches such a table only through an index of its own that the spec calls maintained. It
- * then reads the base table, and every listed SSTable beyond that index's catch-up record.
+ * LanceDB searches such a table only through an index of its own that the write spec calls
+ * *maintained*. For each shard, such an index has a *catch-up record*: the last generation whose
+ * rows a search of the base table will find. Say that generations 1 to 9 are compacted, and the
+ * record says 6. LanceDB then searches the base table, and also the SSTables of 7, 8 and 9.
  *
  * Most searches also find the base rows that the index does not cover yet. For those indexes we
  * record the catch-up ourselves as we compact, so LanceDB never reads a compacted SSTable.
@@ -30,7 +32,7 @@
 #define MAINTAINS_ALL_KEY "upwell.maintains_all"
 /* In the config: the last version at which we raised a vector index's catch-up record. An index
  * built from that version or a later one has a record that Lance proved. */
-#define CREDITED_KEY "upwell.credited_version"
+#define CATCHUP_RAISED_KEY "upwell.credited_version"
 
 /* In the config: the version at which the strict indexes were last released. */
 #define RELEASED_KEY "upwell.released_version"
@@ -73,7 +75,7 @@ typedef struct mem_wal_upkeep {
 
 STATUS mem_wal_plan_upkeep(const manifest *m, mem_wal_upkeep *plan, upw_error *err);
 /* The catch-up record that a maintained index should have at least, given a shard's progress. */
-uint64_t index_credit(const manifest *m, const index_info *index, uint64_t compacted,
-                      uint64_t removed);
+uint64_t index_required_catchup(const manifest *m, const index_info *index, uint64_t compacted,
+                                uint64_t removed);
 
 #endif

@@ -128,8 +128,9 @@ typedef struct manifest {
     /* The latest version, up to this one, in which we overwrote or restored the table; 0 if none.
      */
     uint64_t replaced_version;
-    /* The latest version, up to this one, that is not known to be upkeep's. If that is an earlier
-     * one, `upkeep_since_ns` is when upkeep superseded it. */
+    /* *Upkeep* is what Upwell commits unasked, such as a compaction. This is the latest version, up
+     * to this one, that is not known to be upkeep's. If that is an earlier one, `upkeep_since_ns`
+     * is when upkeep superseded it. */
     uint64_t user_version;
     int64_t upkeep_since_ns;
 } manifest;
@@ -157,7 +158,8 @@ STATUS manifest_probe(store *st, const manifest *known, bool *changed, upw_error
 enum { MANIFEST_QUICK_PROBES = 2 };
 STATUS manifest_quick_probe(store *st, const manifest *known, size_t which, bool *changed,
                             upw_error *err);
-/* Both accept NULL. */ manifest *manifest_ref(const manifest *m);
+/* Both accept NULL. */
+manifest *manifest_ref(const manifest *m);
 void manifest_unref(const manifest *m);
 
 /* UPW_UNSUPPORTED, naming the feature or field, if we must not write rows to the table or commit to
@@ -230,9 +232,9 @@ STATUS manifest_references(const manifest *m, reference_visitor *visit, void *co
 /* Makes the version survive power loss, whoever wrote it and however far they got. Call it before
  * removing anything that the version made obsolete. */
 STATUS manifest_sync(store *st, const manifest *m, upw_error *err);
-/* Clean-up removes versions oldest first, so while a version exists, a missing successor was never
- * made. Before it makes an exception, it durably puts a marker here, named by the version that
- * stays. The marker goes after that version. */
+/* Clean-up removes versions oldest first. So if version 5 exists and 6 does not, a reader concludes
+ * that 5 is the latest. Before clean-up removes 6 and keeps 5, it therefore durably puts a marker
+ * here, named 5. The marker is removed after version 5 is. */
 #define GAPS_DIRECTORY "_upwell/gaps"
 store_path manifest_gap_path(uint64_t version);
 /* Whether no clean-up can have removed the version after `m`. Ask after looking for that one. */

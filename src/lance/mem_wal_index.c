@@ -135,11 +135,11 @@ static upw_status entry_of(pb_pool *pool, Pb__ShardGeneration **list, size_t *co
     return UPW_OK;
 }
 
-/* Raises the index's catch-up records to what it is credited with. Some readers take an index
- * without a record to have caught up, so even "not yet" is spelt out. */
-static upw_status credit_index(pb_pool *pool, Pb__MemWalDetails *d, const manifest *base,
-                               const index_info *index, const mem_wal_upkeep *upkeep, bool *raised,
-                               upw_error *err) {
+/* Raises the index's catch-up records to index_required_catchup. Some readers take an index without
+ * a record to have caught up, so even "not yet" is spelt out, as generation 0. */
+static upw_status raise_catchup(pb_pool *pool, Pb__MemWalDetails *d, const manifest *base,
+                                const index_info *index, const mem_wal_upkeep *upkeep, bool *raised,
+                                upw_error *err) {
     Pb__IndexCatchup *c = NULL;
     for (size_t i = 0; i < d->n_catchup && !c; i++)
         if (strcmp(d->catchup[i]->index, index->name) == 0) c = d->catchup[i];
@@ -156,7 +156,7 @@ static upw_status credit_index(pb_pool *pool, Pb__MemWalDetails *d, const manife
         TRY(entry_of(pool, c->shards, &c->n_shards, d->compacted[i]->shard, &entry, err));
         uint64_t removed =
             upkeep ? generation_of(upkeep->removed, upkeep->removed_count, shard) : 0;
-        uint64_t credit = index_credit(base, index, d->compacted[i]->generation, removed);
+        uint64_t credit = index_required_catchup(base, index, d->compacted[i]->generation, removed);
         *raised |= credit > entry->generation;
         entry->generation = MAX(entry->generation, credit);
     }
@@ -194,7 +194,7 @@ static upw_status pack_details(pb_pool *pool, const Pb__MemWalDetails *d, Pb__An
 }
 
 upw_status mem_wal_advance(pb_pool *pool, const manifest *base, const change *c, Pb__Any *details,
-                           bool *credited_vectors, upw_error *err) {
+                           bool *raised_vectors, upw_error *err) {
     Pb__MemWalDetails *d;
     TRY(unpack_details(pool, details, &d, err));
     if (c->forgets_progress) d->n_compacted = d->n_catchup = 0;
@@ -205,12 +205,12 @@ upw_status mem_wal_advance(pb_pool *pool, const manifest *base, const change *c,
         d->maintained = (char **)c->upkeep->listed.at;
         d->n_maintained = c->upkeep->listed.count;
     }
-    *credited_vectors = false;
+    *raised_vectors = false;
     for (const index_info *x = base->indexes; x < END_OF(base->indexes, base->index_count); x++) {
         bool raised = false;
         if (d->n_compacted && index_is_maintained(base, x))
-            TRY(credit_index(pool, d, base, x, c->upkeep, &raised, err));
-        *credited_vectors |= raised && x->is_vector;
+            TRY(raise_catchup(pool, d, base, x, c->upkeep, &raised, err));
+        *raised_vectors |= raised && x->is_vector;
     }
     return pack_details(pool, d, details, err);
 }

@@ -13,7 +13,7 @@ STATUS mem_wal_encode(pb_pool *pool, const mem_wal_info *info, const field *root
 /* Applies a CHANGE_UPDATE to the details of the base's entry, and says whether that raised a vector
  * index's catch-up record. */
 STATUS mem_wal_advance(pb_pool *pool, const manifest *base, const change *c, Pb__Any *details,
-                       bool *credited_vectors, upw_error *err);
+                       bool *raised_vectors, upw_error *err);
 STATUS generations_to_message(pb_pool *pool, const shard_generation *generations, size_t count,
                               Pb__ShardGeneration ***out, upw_error *err);
 

@@ -112,8 +112,8 @@ static bool is_text(slice s) {
 
 /* protobuf-c recurses without a bound, cuts a string at a NUL, and merges a repeated submessage in
  * quadratic time, so those are ruled out before it sees the bytes. */
-static upw_status vet(const ProtobufCMessageDescriptor *type, slice rest, unsigned depth,
-                      upw_error *err) {
+static upw_status validate(const ProtobufCMessageDescriptor *type, slice rest, unsigned depth,
+                           upw_error *err) {
     if (depth > PB_MAX_DEPTH)
         return FAIL(err, UPW_CORRUPT, "messages are nested over %d deep", PB_MAX_DEPTH);
     ASSERT(type->n_fields <= 64);
@@ -134,7 +134,7 @@ static upw_status vet(const ProtobufCMessageDescriptor *type, slice rest, unsign
         if (f->label != PROTOBUF_C_LABEL_REPEATED && (seen & bit))
             return FAIL(err, UPW_CORRUPT, "%s.%s is given twice", type->short_name, f->name);
         seen |= bit;
-        TRY(vet(f->descriptor, value, depth + 1, err));
+        TRY(validate(f->descriptor, value, depth + 1, err));
     }
     return UPW_OK;
 }
@@ -151,7 +151,7 @@ upw_status pb_unpack(pb_pool *pool, const ProtobufCMessageDescriptor *type, slic
                      upw_error *err) {
     if (data.size > INT32_MAX)
         return FAIL(err, UPW_CORRUPT, "a %s message is over 2 GiB", type->short_name);
-    TRY(vet(type, data, 1, err));
+    TRY(validate(type, data, 1, err));
     ProtobufCAllocator allocator = {pool_allocate, pool_keep, pool};
     pool->exhausted = false;
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, data.size, data.data);

@@ -29,7 +29,9 @@ void seal_finish(bytes *file, size_t position) {
     store_u64(file->data + position + HASH_AT, hash_around(bytes_slice(file), position));
 }
 
-/* A near miss counts: a damaged seal taken for a stranger's field could swallow those after it. */
+/* Say that a bit flips in the seal's length. If the seal were then taken for an unknown field,
+ * protobuf would skip it and some real fields with it, and no checksum would be verified. So a
+ * prefix with up to two wrong bytes counts as a seal, and fails its checksum. */
 static bool resembles_seal(slice message) {
     size_t matches = 0;
     for (size_t i = 0; i < MIN(message.size, sizeof seal_prefix); i++)
@@ -58,19 +60,19 @@ static upw_status compare_stored(store *st, const char *path, slice file, upw_er
 }
 
 upw_status publish_sealed(store *st, const char *path, slice file, bool sync, upw_error *err) {
-    bool doubt = false; /* A put of ours may have landed, or may still. */
+    bool in_doubt = false; /* A put of ours may have landed, or may still. */
     for (int attempt = 0; attempt < PUT_ATTEMPTS; attempt++) {
         upw_status put = store_put(st, path, &file, 1, PUT_IF_ABSENT | (sync ? PUT_SYNC : 0), err);
         if (put == UPW_OK) return UPW_OK;
-        doubt |= put == UPW_OUTCOME_UNKNOWN;
-        if (!doubt && put != UPW_EXISTS) return put;
+        in_doubt |= put == UPW_OUTCOME_UNKNOWN;
+        if (!in_doubt && put != UPW_EXISTS) return put;
         /* Even UPW_EXISTS may be the work of a store that repeated our own request. */
         upw_status rc = compare_stored(st, path, file, err);
         if (rc == UPW_CONFLICT) return rc;
         if (rc == UPW_OK && (!sync || store_sync(st, &path, 1, err) == UPW_OK)) return UPW_OK;
-        if (put == UPW_EXISTS && !doubt && rc == UPW_NOT_FOUND)
+        if (put == UPW_EXISTS && !in_doubt && rc == UPW_NOT_FOUND)
             return FAIL(err, UPW_CONFLICT, "%s was published and removed by others", path);
-        doubt = true;
+        in_doubt = true;
         if (put == UPW_EXISTS && rc == UPW_NOT_FOUND) break;
     }
     if (err) err->code = UPW_OUTCOME_UNKNOWN;

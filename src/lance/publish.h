@@ -1,11 +1,14 @@
-/* What the two kinds of manifest share: a seal, publication as the next of a series, and a hint.
+/* What table manifests and shard manifests share: a checksum, publication as the next of a series,
+ * and a hint at the latest.
  *
- * The seal is a protobuf field that Lance skips, and drops when it writes the next version. It is
- * the first field of its message, so cutting the file short cannot remove it:
+ * The *seal* marks a manifest as Upwell's, and carries its checksum. It is a protobuf field that
+ * Lance skips, and drops when it writes the next version. It is the first field of its message, so
+ * cutting the file short cannot remove it:
  *
  *   field 30000, 23 bytes: "upwell", u8 marks, u64 nonce, u64 hash of the rest of the file
  *
- * The nonce tells our file from a rival's that would otherwise be the same. */
+ * Say that the reply to a put is lost, and we read the file back to learn who won. A rival may have
+ * made the same change, with the same bytes. The random nonce tells our file from that one. */
 #ifndef UPW_LANCE_PUBLISH_H
 #define UPW_LANCE_PUBLISH_H
 

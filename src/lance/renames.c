@@ -18,7 +18,7 @@ static rename_key key_of(int32_t id, const char *name) {
     return key;
 }
 
-upw_status renames_record(draft *d, const field *parent, upw_error *err) {
+upw_status renames_record(manifest_draft *d, const field *parent, upw_error *err) {
     for (size_t i = 0; field_lists_children(parent) && i < parent->child_count; i++) {
         const field *f = &parent->children[i], *was = field_find_id(&d->base->schema->root, f->id);
         if (was && strcmp(was->name, f->name) != 0) {

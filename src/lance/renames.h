@@ -9,7 +9,7 @@
 #include "lance/change.h"
 
 /* Adds the renames from the draft's base to that schema. */
-STATUS renames_record(draft *d, const field *parent, upw_error *err);
+STATUS renames_record(manifest_draft *d, const field *parent, upw_error *err);
 /* Whether recorded renames lead the field from one name to the other. `m` may be NULL. */
 bool renames_lead(const manifest *m, int32_t id, const char *from, const char *to);
 

@@ -362,7 +362,8 @@ upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool syn
     CHECK(seal_begin(&file, e, sync, err));
     CHECK(encode_next(&pool, m, &file, err));
     seal_finish(&file, 0);
-    /* Readers probe upwards from the hint, and would stop at a version that had vanished. */
+    /* Say that version 8 survives a power loss and the unsynced version 7 does not. Readers count
+     * upwards from the hint, and would stop at 6. So the previous version is synced first. */
     if (sync) CHECK(shard_manifest_sync(st, m, err));
     CHECK(publish_sealed(st, shard_manifest_path(m->shard, m->version + 1).text, bytes_slice(&file),
                          sync, err));

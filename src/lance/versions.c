@@ -145,13 +145,16 @@ store_path manifest_gap_path(uint64_t version) {
     return store_join(GAPS_DIRECTORY, "%" PRIu64, version);
 }
 
-/* Lance and release 0.1.0 leave no marker, but they keep one of ours out of turn only for a tag or
- * a branch. */
+/* Clean-up normally removes versions oldest first, so if `m` still exists, nothing after it has
+ * been removed. There are two exceptions. Our clean-up keeps a user's version while later ones go,
+ * and marks that gap. Every tool keeps a version that has a tag or a branch, and Lance and release
+ * 0.1.0 leave no marker for it. */
 upw_status manifest_precedes_no_gap(store *st, const manifest *m, bool *out, upw_error *err) {
     bool marked = false;
     number_list pinned = {0};
     *out = false;
-    /* Only a tag keeps upkeep's version out of turn, so a remote store is spared the request. */
+    /* A version that upkeep made outlives later ones only if it is tagged, which is checked below.
+     * So a remote store is spared this request. */
     if (m->ours && !*m->root && !(store_is_remote(st) && manifest_is_upkeep(m)))
         TRY(store_exists(st, manifest_gap_path(m->version).text, &marked, err));
     if (!m->ours || marked || manifest_pinned_versions(st, m->root, &pinned, NULL) != UPW_OK)
@@ -224,9 +227,9 @@ upw_status manifest_quick_probe(store *st, const manifest *known, size_t which, 
     return UPW_OK;
 }
 
-/* Clean-up goes from old to new, so if the next version is absent and ours is then still there,
- * the next never existed. But ours may be kept out of turn, by a tag or as a user's version, and
- * that is what the hint is for. */
+/* Say that we know version 5, and 6 is absent. Either 6 was never made, or it was made and cleaned
+ * up. Clean-up goes from old to new, so if 5 is then still there, 6 was never made. But 5 may have
+ * been kept for a tag or as a user's version, so the hint is read as well. */
 upw_status manifest_probe(store *st, const manifest *known, bool *changed, upw_error *err) {
     for (size_t which = 0; which < MANIFEST_QUICK_PROBES; which++) {
         TRY(manifest_quick_probe(st, known, which, changed, err));

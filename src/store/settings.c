@@ -4,12 +4,12 @@
 #include <string.h>
 #include <strings.h>
 
-typedef enum { TEXT, TRUTH, COUNT, TIME, SIZE } setting_kind;
+typedef enum { TEXT, TRUTH, COUNT, TIME, SIZE } storage_setting_kind;
 
 #define AT(member) offsetof(storage_settings, member)
 static const struct {
     const char *key;
-    setting_kind kind;
+    storage_setting_kind kind;
     size_t offset;
 } known[] = {
     {"endpoint", TEXT, AT(endpoint)},
@@ -55,9 +55,9 @@ int8_t truth_of_word(const char *word) {
     return -1;
 }
 
-static bool read_amount(const char *text, setting_kind kind, uint64_t *out) {
+static bool read_amount(const char *text, storage_setting_kind kind, uint64_t *out) {
     static const struct {
-        setting_kind kind;
+        storage_setting_kind kind;
         const char *name;
         uint64_t worth;
     } units[] = {{COUNT, "", 1},

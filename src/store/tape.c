@@ -3,39 +3,39 @@
 #include "base/thread.h"
 #include "store/kinds.h"
 
-typedef enum { CALL_GET, CALL_EXISTS, CALL_LIST, CALL_LIST_DETAILS } call_kind;
+typedef enum { CALL_GET, CALL_EXISTS, CALL_LIST, CALL_LIST_DETAILS } read_kind;
 
-typedef struct call {
-    call_kind kind;
+typedef struct recorded_read {
+    read_kind kind;
     char *path;
     buffer *content; /* NULL if the object was missing. */
     bool exists;
     store_listing listing;
-} call;
+} recorded_read;
 
 typedef struct tape {
     store base;
     store *inner;
     bool playing;
-    VEC(call) calls;
+    VEC(recorded_read) reads;
     size_t played, last_size;
 } tape;
 
 static void erase(tape *t) {
-    for (size_t i = 0; i < t->calls.count; i++) {
-        mem_free(t->calls.at[i].path);
-        buffer_unref(t->calls.at[i].content);
-        store_listing_free(&t->calls.at[i].listing);
+    for (size_t i = 0; i < t->reads.count; i++) {
+        mem_free(t->reads.at[i].path);
+        buffer_unref(t->reads.at[i].content);
+        store_listing_free(&t->reads.at[i].listing);
     }
-    t->calls.count = t->played = 0;
+    t->reads.count = t->played = 0;
 }
 
-static upw_status add_call(tape *t, call_kind kind, const char *path, upw_error *err) {
-    TRY(VEC_PUSH(t->calls, (call){kind}, err));
-    return STRDUP(t->calls.at[t->calls.count - 1].path, path, err);
+static upw_status add_read(tape *t, read_kind kind, const char *path, upw_error *err) {
+    TRY(VEC_PUSH(t->reads, (recorded_read){kind}, err));
+    return STRDUP(t->reads.at[t->reads.count - 1].path, path, err);
 }
 
-static upw_status make_call(store *inner, call *c, upw_error *err) {
+static upw_status make_read(store *inner, recorded_read *c, upw_error *err) {
     if (c->kind == CALL_EXISTS) return store_exists(inner, c->path, &c->exists, err);
     if (c->kind != CALL_GET)
         return store_list(inner, c->path, c->kind == CALL_LIST ? 0 : LIST_DETAILS, &c->listing,
@@ -44,23 +44,24 @@ static upw_status make_call(store *inner, call *c, upw_error *err) {
     return rc == UPW_NOT_FOUND ? UPW_OK : rc;
 }
 
-/* The answer lasts until the next call. */
-static upw_status answer(tape *t, call_kind kind, const char *path, call **out, upw_error *err) {
-    if (t->playing && t->played < t->calls.count) {
-        *out = &t->calls.at[t->played++];
+/* The answer lasts until the next read. */
+static upw_status answer(tape *t, read_kind kind, const char *path, recorded_read **out,
+                         upw_error *err) {
+    if (t->playing && t->played < t->reads.count) {
+        *out = &t->reads.at[t->played++];
         if ((*out)->kind == kind && strcmp((*out)->path, path) == 0) return UPW_OK;
     }
     if (t->playing) erase(t);
-    upw_status rc = add_call(t, kind, path, err);
-    if (rc == UPW_OK) rc = make_call(t->inner, *out = &t->calls.at[t->calls.count - 1], err);
+    upw_status rc = add_read(t, kind, path, err);
+    if (rc == UPW_OK) rc = make_read(t->inner, *out = &t->reads.at[t->reads.count - 1], err);
     if (rc != UPW_OK) erase(t);
-    t->played = t->calls.count;
+    t->played = t->reads.count;
     return rc;
 }
 
 static upw_status tape_get(store *base, const char *path, buffer **out, upw_error *err) {
     tape *t = (tape *)base;
-    call *c;
+    recorded_read *c;
     TRY(answer(t, CALL_GET, path, &c, err));
     if (!c->content) return store_fail_missing(base, path, err);
     t->last_size = c->content->size;
@@ -69,7 +70,7 @@ static upw_status tape_get(store *base, const char *path, buffer **out, upw_erro
 }
 
 static upw_status tape_exists(store *base, const char *path, bool *out, upw_error *err) {
-    call *c;
+    recorded_read *c;
     TRY(answer((tape *)base, CALL_EXISTS, path, &c, err));
     *out = c->exists;
     return UPW_OK;
@@ -77,7 +78,7 @@ static upw_status tape_exists(store *base, const char *path, bool *out, upw_erro
 
 static upw_status tape_list(store *base, const char *directory, unsigned flags, store_listing *out,
                             upw_error *err) {
-    call *c;
+    recorded_read *c;
     TRY(answer((tape *)base, flags ? CALL_LIST_DETAILS : CALL_LIST, directory, &c, err));
     for (size_t i = 0; i < c->listing.count; i++)
         TRY(store_listing_add(out, slice_of_text(c->listing.at[i].name), c->listing.at[i], err));
@@ -87,7 +88,7 @@ static upw_status tape_list(store *base, const char *directory, unsigned flags, 
 static void tape_destroy(store *base) {
     tape *t = (tape *)base;
     erase(t);
-    mem_free(t->calls.at);
+    mem_free(t->reads.at);
     store_unref(t->inner);
     mem_free(t);
 }
@@ -113,13 +114,13 @@ void tape_play(store *s) {
 }
 
 bool tape_is_spent(const store *s) {
-    return ((const tape *)s)->played == ((const tape *)s)->calls.count;
+    return ((const tape *)s)->played == ((const tape *)s)->reads.count;
 }
 
 static upw_status load_one(void *context, size_t index, unsigned worker, upw_error *err) {
     (void)worker;
     tape *t = context;
-    return make_call(t->inner, &t->calls.at[index], err);
+    return make_read(t->inner, &t->reads.at[index], err);
 }
 
 upw_status tape_load(store *s, const store_path *paths, size_t count, upw_error *err) {
@@ -127,13 +128,13 @@ upw_status tape_load(store *s, const store_path *paths, size_t count, upw_error 
     erase(t);
     upw_status rc = UPW_OK;
     for (size_t i = 0; i < count && rc == UPW_OK; i++)
-        rc = add_call(t, CALL_GET, paths[i].text, err);
+        rc = add_read(t, CALL_GET, paths[i].text, err);
     if (rc == UPW_OK) rc = parallel_for(store_concurrency(t->inner), count, load_one, t, err);
     if (rc != UPW_OK) erase(t);
     size_t found = 0;
-    while (found < t->calls.count && t->calls.at[found].content) found++;
-    while (t->calls.count > found + 1) {
-        call *beyond = &t->calls.at[--t->calls.count];
+    while (found < t->reads.count && t->reads.at[found].content) found++;
+    while (t->reads.count > found + 1) {
+        recorded_read *beyond = &t->reads.at[--t->reads.count];
         mem_free(beyond->path);
         buffer_unref(beyond->content);
     }

@@ -1,9 +1,12 @@
-/* A store that records reads, and later gives their answers again.
+/* A store that makes reads ahead of time, and later replays their answers.
  *
- * Work that must be done in order can thus have its round trips made beforehand, in parallel. It
- * sees just what it would have seen had it run earlier: answers come in the order in which they
- * were recorded, and from the first call that differs the rest go to the store. One thread at a
- * time may use a tape, and only for store_get, store_exists and store_list. */
+ * Say that a reader must catch up with 64 shards on S3, one after another. Each takes a few round
+ * trips. So it first runs the reads of each shard on a prefetcher of its own, all in parallel, and
+ * then does the real work in order, against the recorded answers.
+ *
+ * The work sees just what it would have seen had it run earlier. Answers come in the order in which
+ * they were recorded, and from the first read that differs the rest go to the inner store. One
+ * thread at a time may use a prefetcher, and only for store_get, store_exists and store_list. */
 #ifndef UPW_STORE_TAPE_H
 #define UPW_STORE_TAPE_H
 
@@ -15,8 +18,9 @@ STATUS tape_new(store *inner, store **out, upw_error *err);
 void tape_play(store *s);
 bool tape_is_spent(const store *s);
 
-/* Puts on a spent tape a get of each path, up to the first that is missing, and plays it. They are
- * made at once, so the objects must be such that each exists before the next, and never changes. */
+/* Once all answers are used: gets each path, keeps the answers up to the first missing object, and
+ * starts to replay them. The gets run at once, so the objects must be such that each exists before
+ * the next, and never changes. */
 STATUS tape_load(store *s, const store_path *paths, size_t count, upw_error *err);
 /* The size of the object that the latest get gave. */
 size_t tape_last_size(const store *s);

@@ -196,6 +196,15 @@ static void names_resolve_or_get_a_suggestion(void **unused) {
     schema_unref(s);
 }
 
+/* In the grammar of schema_parse. The columns are written as the members of the root struct are. */
+static upw_status schema_format(const schema *s, bytes *to, upw_error *err) {
+    TRY(field_type_format(&s->root, to, err));
+    to->size -= strlen("struct<>");
+    memmove(to->data, to->data + strlen("struct<"), to->size);
+    to->data[to->size] = '\0';
+    return UPW_OK;
+}
+
 static void types_parse_back_from_their_names(void **unused) {
     (void)unused;
     uint64_t state = test_setting("UPWELL_SEED", 4);
@@ -231,10 +240,10 @@ static upw_status parse_aliases(void *unused) {
     upw_status rc = schema_format(s, &text, &test_err);
     if (rc == UPW_OK)
         assert_string_equal(
-            text.data, "Id int64 not null, `a \"b\" ``` float64 not null, t list<list<string>>, "
-                       "at timestamp(ns, Europe/Oslo), z timestamp(us, UTC), c time32(s), "
-                       "n decimal(5, 0), l list<string>, v vector(3, float16), "
-                       "e fixed_list<float32, 0>");
+            text.data, "Id: int64 not null, `a \"b\" ```: float64 not null, t: list<list<string>>, "
+                       "at: timestamp(ns, Europe/Oslo), z: timestamp(us, UTC), c: time32(s), "
+                       "n: decimal(5, 0), l: list<string>, v: vector(3, float16), "
+                       "e: fixed_list<float32, 0>");
     assert_int_equal(s->root.children[0].key_position, 1);
     bytes_free(&text);
     schema_unref(s);

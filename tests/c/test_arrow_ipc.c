@@ -4,6 +4,7 @@
 #include "arrow/ipc_write.h"
 #include "arrow/type_text.h"
 #include "support/check.h"
+#include "support/ipc_bytes.h"
 #include "support/random_rows.h"
 
 enum { BATCHES = 3 };

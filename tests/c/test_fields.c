@@ -51,7 +51,8 @@ done:
 static schema *numbered(schema *s) {
     int32_t next_id = 5;
     fields_assign_ids(&s->root, &next_id);
-    assert_int_equal(fields_max_id(&s->root), next_id - 1);
+    assert_non_null(field_find_id(&s->root, next_id - 1));
+    assert_null(field_find_id(&s->root, next_id));
     return s;
 }
 

@@ -10,7 +10,7 @@ enum { ROWS = 500, DIMENSION = 70 };
 static const vector_options small = {.metric = UPW_METRIC_L2, .m = 4, .ef_construction = 12};
 static const build_control alone = {.threads = 1};
 
-/* With nulls, twins, a row that has no code, and dead rows. */
+/* With nulls, duplicates, a row that has no code, and dead rows. */
 static int make_set(void **state) {
     static vector_set s;
     uint64_t seed = 5;

@@ -14,6 +14,7 @@
 #include "lsm/sidecar.h"
 #include "parsers/parsers.h"
 #include "support/data_files.h"
+#include "support/ipc_bytes.h"
 #include "support/random_rows.h"
 #include "support/sample_table.h"
 #include "support/texts.h"

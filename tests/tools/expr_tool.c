@@ -9,6 +9,7 @@
 #include "arrow/ipc_read.h"
 #include "arrow/ipc_write.h"
 #include "expr/expr.h"
+#include "support/ipc_bytes.h"
 
 static upw_status read_file(void *file, void *to, size_t size, size_t *got, upw_error *err) {
     *got = fread(to, 1, size, file);

@@ -13,12 +13,12 @@ typedef struct group {
     size_t depth;
 } group;
 
-typedef struct sorter {
+typedef struct radix_sorter {
     sorted_column *column;
     bool by_bytes;
     sort_entry *spare;
     VEC(group) pending; /* In place of recursion, which long texts would make deep. */
-} sorter;
+} radix_sorter;
 
 static void insertion_sort(sort_entry *entries, size_t count) {
     for (size_t i = 1; i < count; i++) {
@@ -70,12 +70,12 @@ static uint64_t digit_of(bool by_bytes, const datum *key, size_t depth) {
     return __builtin_bswap64(load_u64(digit));
 }
 
-static bool has_more_digits(const sorter *s, uint64_t digit, size_t depth) {
+static bool has_more_digits(const radix_sorter *s, uint64_t digit, size_t depth) {
     if (!s->column->keys) return false;
     return s->by_bytes ? (digit & 0xff) > TEXT_DIGIT_BYTES : depth == 0;
 }
 
-static upw_status sort_group(sorter *s, group g, upw_error *err) {
+static upw_status sort_group(radix_sorter *s, group g, upw_error *err) {
     sort_entry *entries = s->column->entries + g.start;
     const datum *keys = s->column->keys;
     for (size_t i = 0; keys && i < g.count; i++)
@@ -92,7 +92,7 @@ static upw_status sort_group(sorter *s, group g, upw_error *err) {
 }
 
 /* Null rows go to the entries, and the others to `spare`. */
-static void add_rows(sorter *s, const array *page, size_t first) {
+static void add_rows(radix_sorter *s, const array *page, size_t first) {
     sorted_column *to = s->column;
     datum narrow[READ_ROWS];
     for (size_t done = 0; done < page->length; done += READ_ROWS) {
@@ -109,7 +109,8 @@ static void add_rows(sorter *s, const array *page, size_t first) {
     }
 }
 
-static upw_status read_rows(sorter *s, column *c, const build_control *control, upw_error *err) {
+static upw_status read_rows(radix_sorter *s, column *c, const build_control *control,
+                            upw_error *err) {
     sorted_column *to = s->column;
     for (size_t row = 0; row < c->rows;) {
         array *page;
@@ -133,7 +134,7 @@ static upw_status read_rows(sorter *s, column *c, const build_control *control, 
 upw_status sorted_column_build(column *c, const build_control *control, sorted_column *out,
                                upw_error *err) {
     upw_status rc;
-    sorter s = {.column = out, .by_bytes = keys_are_bytes(c->field->type)};
+    radix_sorter s = {.column = out, .by_bytes = keys_are_bytes(c->field->type)};
     int128 greatest;
     CHECK(ALLOC(out->entries, c->rows, err));
     CHECK(ALLOC(s.spare, c->rows, err));

@@ -20,12 +20,12 @@ float bm25_weight(bm25 curve, double boosted_idf) {
 }
 
 static size_t keep_from(uint32_t *rows, float *scores, size_t start, size_t count, size_t kept,
-                        float floor) {
+                        float threshold) {
     for (size_t i = start; i < count; i++) {
         float score = scores[i];
         rows[kept] = rows[i];
         scores[kept] = score;
-        kept += score >= floor;
+        kept += score >= threshold;
     }
     return kept;
 }
@@ -55,13 +55,13 @@ TARGET_AVX2 static size_t score_avx2(bm25 curve, float weight, row_lengths lengt
     return i;
 }
 
-TARGET_AVX2 static size_t keep_avx2(uint32_t *rows, float *scores, size_t count, float floor) {
+TARGET_AVX2 static size_t keep_avx2(uint32_t *rows, float *scores, size_t count, float threshold) {
     size_t i = 0, kept = 0;
     for (; i + 32 <= count; i += 32) {
         uint32_t passed = 0;
         for (unsigned j = 0; j < 32; j += 8)
-            passed |= (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(_mm256_loadu_ps(scores + i + j),
-                                                                 _mm256_set1_ps(floor), _CMP_GE_OQ))
+            passed |= (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(
+                          _mm256_loadu_ps(scores + i + j), _mm256_set1_ps(threshold), _CMP_GE_OQ))
                       << j;
         for (; passed; passed &= passed - 1, kept++) {
             size_t at = i + (size_t)__builtin_ctz(passed);
@@ -69,7 +69,7 @@ TARGET_AVX2 static size_t keep_avx2(uint32_t *rows, float *scores, size_t count,
             scores[kept] = scores[at];
         }
     }
-    return keep_from(rows, scores, i, count, kept, floor);
+    return keep_from(rows, scores, i, count, kept, threshold);
 }
 #endif
 
@@ -87,9 +87,9 @@ void bm25_score_rows(bm25 curve, float weight, row_lengths lengths, uint32_t fir
             bm25_ratio(curve.pivot, row_length(&lengths, rows[i] - first), frequencies[i]));
 }
 
-size_t bm25_keep_rows(uint32_t *rows, float *scores, size_t count, float floor) {
+size_t bm25_keep_rows(uint32_t *rows, float *scores, size_t count, float threshold) {
 #if defined(__x86_64__)
-    if (count >= 32 && cpu_has_avx2()) return keep_avx2(rows, scores, count, floor);
+    if (count >= 32 && cpu_has_avx2()) return keep_avx2(rows, scores, count, threshold);
 #endif
-    return keep_from(rows, scores, 0, count, 0, floor);
+    return keep_from(rows, scores, 0, count, 0, threshold);
 }

@@ -4,11 +4,14 @@
  *     score = weight / (damping + ratio)         damping = average length / (k1 * b)
  *                                                weight  = boost * idf * (k1 + 1) * damping
  *
- * There is no product for a compiler to fuse with a sum, so every kernel gives the same bits.
+ * A compiler may fuse a product and a sum into one instruction, which rounds differently. The score
+ * has no such pair, so every kernel gives the same bits.
  *
- * A part stores each block's least ratio under the pivot of its own rows. Under a larger pivot no
- * ratio is smaller, and under a smaller one none shrinks by more than the pivot does. So the
- * stored ratio times bm25_drift is a bound under whatever statistics the table comes to have. */
+ * The best row of a block is the one with the least ratio, and a part stores that ratio, under the
+ * pivot of its own rows. But a search uses the pivot of the whole table, which moves with each
+ * write. If that is larger, no ratio is smaller than the stored one. If it is half as large, no
+ * ratio has fallen by more than half. So the stored ratio times bm25_bound_scale is always a
+ * bound. */
 #ifndef UPW_INDEX_TEXT_BM25_H
 #define UPW_INDEX_TEXT_BM25_H
 
@@ -47,7 +50,7 @@ static inline float bm25_score(bm25 curve, float weight, float ratio) {
     return weight / (curve.damping + ratio);
 }
 
-static inline float bm25_drift(bm25 curve, float part_pivot) {
+static inline float bm25_bound_scale(bm25 curve, float part_pivot) {
     return MIN(1.0f, curve.pivot / part_pivot);
 }
 
@@ -66,7 +69,7 @@ static inline float ratio_decode(uint16_t code) {
 void bm25_score_rows(bm25 curve, float weight, row_lengths lengths, uint32_t first,
                      const uint32_t *rows, const uint32_t *frequencies, size_t count,
                      float *scores);
-/* Keeps the rows that score at least `floor`, in order, and returns how many. */
-size_t bm25_keep_rows(uint32_t *rows, float *scores, size_t count, float floor);
+/* Keeps the rows that score at least `threshold`, in order, and returns how many. */
+size_t bm25_keep_rows(uint32_t *rows, float *scores, size_t count, float threshold);
 
 #endif

@@ -45,8 +45,9 @@ const uint32_t *posting_cursor_frequencies(posting_cursor *c);
 /* All of the block's positions, or false. */
 bool posting_cursor_block_positions(posting_cursor *c, position_run *run);
 
-/* The list has no row from `from` up to the result, which is NO_ROW at the end. It decodes a block
- * only if that could gain `worthwhile` rows. */
+/* Skips ahead: the list has no row from `from` up to the result, which is NO_ROW at the end. The
+ * result need not be in the list, since a block is decoded only if that could skip `worthwhile`
+ * rows. */
 uint32_t posting_cursor_next(posting_cursor *c, uint32_t from, uint32_t worthwhile);
 /* A row such that at most `count` postings lie from `from` up to it. It decodes nothing, and looks
  * no further than a block that is decoded. */

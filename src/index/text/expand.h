@@ -1,6 +1,6 @@
 /* Finds the terms of a part that a prefix or a fuzzy term stands for, and joins their postings into
- * one list without positions. No term is left out, so the result for a row does not depend on which
- * other rows the part holds. */
+ * one list without positions. If it kept only the first so many terms, whether a row matched would
+ * depend on the other rows of its part, against FT1. So none is left out. */
 #ifndef UPW_INDEX_TEXT_EXPAND_H
 #define UPW_INDEX_TEXT_EXPAND_H
 

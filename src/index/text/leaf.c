@@ -13,7 +13,7 @@ float leaf_bound(const scorer *s, const scorer_window *window) {
                              : ratio_decode(t->cursor.list.ratio);
         ratio = MAX(ratio, least);
     }
-    return bm25_score(s->curve, s->weight, ratio * s->terms->drift);
+    return bm25_score(s->curve, s->weight, ratio * s->terms->bound_scale);
 }
 
 static void score_rows(const scorer *s, const uint32_t *rows, const uint32_t *frequencies,
@@ -26,10 +26,10 @@ static void score_rows(const scorer *s, const uint32_t *rows, const uint32_t *fr
 
 size_t term_match(const scorer *s, const scorer_window *window, const uint32_t *rows, size_t count,
                   row_scores *out) {
-    leaf_room *room = window->leaf;
-    count = posting_cursor_match(&s->terms->cursor, rows, count, out->rows, room->frequencies);
-    for (size_t i = 0; i < count; i++) room->rows[i] = rows[out->rows[i]];
-    score_rows(s, room->rows, room->frequencies, count, out->scores);
+    leaf_buffers *buffers = window->leaf;
+    count = posting_cursor_match(&s->terms->cursor, rows, count, out->rows, buffers->frequencies);
+    for (size_t i = 0; i < count; i++) buffers->rows[i] = rows[out->rows[i]];
+    score_rows(s, buffers->rows, buffers->frequencies, count, out->scores);
     return count;
 }
 
@@ -98,16 +98,16 @@ static uint32_t phrase_frequency(const scorer *s, uint32_t row) {
     return s->clause->slop_each ? count_chains(s) : count_occurrences(s);
 }
 
-/* Drops the rows that would miss the floor even with these frequencies. */
-static size_t keep_promising(const scorer *s, float floor, uint32_t *rows, uint32_t *frequencies,
-                             float *scores, size_t count) {
-    if (floor <= 0) return count;
+/* Drops the rows that would miss the threshold even with these frequencies. */
+static size_t keep_promising(const scorer *s, float threshold, uint32_t *rows,
+                             uint32_t *frequencies, float *scores, size_t count) {
+    if (threshold <= 0) return count;
     score_rows(s, rows, frequencies, count, scores);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         rows[kept] = rows[i];
         frequencies[kept] = frequencies[i];
-        kept += scores[i] >= floor;
+        kept += scores[i] >= threshold;
     }
     return kept;
 }
@@ -116,19 +116,19 @@ static void mark_terms(const scorer *s) {
     for (scored_term *t = s->terms; t < s->terms + s->child_count; t++) t->mark = t->cursor.block;
 }
 
-/* The rows have the `known` rarest terms, whose least frequency in each is in the room. Intersects
- * them with the other terms, and then reads positions for the rows that are left. */
-static size_t finish_phrase(const scorer *s, leaf_room *room, uint32_t known, float floor,
+/* The rows have the `known` rarest terms, whose least frequency in each is in the buffers.
+ * Intersects them with the other terms, and then reads positions for the rows that are left. */
+static size_t finish_phrase(const scorer *s, leaf_buffers *buffers, uint32_t known, float threshold,
                             uint32_t *rows, float *scores, size_t count) {
-    uint32_t *frequencies = room->frequencies;
+    uint32_t *frequencies = buffers->frequencies;
     for (uint32_t child = known; child < s->child_count && count; child++) {
-        count = posting_cursor_match(&s->children[child].terms->cursor, rows, count, room->which,
-                                     room->other_frequencies);
+        count = posting_cursor_match(&s->children[child].terms->cursor, rows, count, buffers->which,
+                                     buffers->other_frequencies);
         for (size_t i = 0; i < count; i++) {
-            rows[i] = rows[room->which[i]];
-            frequencies[i] = MIN(frequencies[room->which[i]], room->other_frequencies[i]);
+            rows[i] = rows[buffers->which[i]];
+            frequencies[i] = MIN(frequencies[buffers->which[i]], buffers->other_frequencies[i]);
         }
-        count = keep_promising(s, floor, rows, frequencies, scores, count);
+        count = keep_promising(s, threshold, rows, frequencies, scores, count);
     }
     if (count == 0) return 0;
     for (scored_term *t = s->terms; t < s->terms + s->child_count; t++) t->cursor.block = t->mark;
@@ -150,19 +150,21 @@ size_t phrase_narrow(const scorer *s, const scorer_window *window, uint32_t *row
     return finish_phrase(s, window->leaf, 0, 0, rows, scores, count);
 }
 
-size_t leaf_collect(const scorer *s, const scorer_window *window, float floor, row_scores *out) {
+size_t leaf_collect(const scorer *s, const scorer_window *window, float threshold,
+                    row_scores *out) {
     scored_term *lead = leaf_lead(s);
     uint32_t *frequencies = window->leaf->frequencies;
-    float worst_ratio = floor > 0 ? (s->weight / floor - s->curve.damping) / lead->drift : INFINITY;
+    float worst_ratio =
+        threshold > 0 ? (s->weight / threshold - s->curve.damping) / lead->bound_scale : INFINITY;
     if (s->kind == CLAUSE_PHRASE) mark_terms(s);
     size_t count = posting_cursor_read(&lead->cursor, window->from, window->to, worst_ratio,
                                        out->rows, frequencies);
     if (s->kind == CLAUSE_PHRASE) {
-        count = keep_promising(s, floor, out->rows, frequencies, out->scores, count);
+        count = keep_promising(s, threshold, out->rows, frequencies, out->scores, count);
         count = keep_admitted(window->mask, out->rows, frequencies, count);
-        return finish_phrase(s, window->leaf, 1, floor, out->rows, out->scores, count);
+        return finish_phrase(s, window->leaf, 1, threshold, out->rows, out->scores, count);
     }
     score_rows(s, out->rows, frequencies, count, out->scores);
-    if (floor > 0) count = bm25_keep_rows(out->rows, out->scores, count, floor);
+    if (threshold > 0) count = bm25_keep_rows(out->rows, out->scores, count, threshold);
     return keep_admitted(window->mask, out->rows, out->scores, count);
 }

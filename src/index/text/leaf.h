@@ -12,7 +12,7 @@ static inline scored_term *leaf_lead(const scorer *s) {
 
 /* As their namesakes in scorer.h. */
 float leaf_bound(const scorer *s, const scorer_window *window);
-size_t leaf_collect(const scorer *s, const scorer_window *window, float floor, row_scores *out);
+size_t leaf_collect(const scorer *s, const scorer_window *window, float threshold, row_scores *out);
 size_t term_match(const scorer *s, const scorer_window *window, const uint32_t *rows, size_t count,
                   row_scores *out);
 /* Keeps the rows that have the phrase, scores them, and returns how many. */

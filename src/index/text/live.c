@@ -5,7 +5,7 @@
 /* Looking for one row in a list costs about as much as counting this many of its postings. */
 enum { LOOKUP_COST = 32 };
 
-/* A tally that is further behind than this is counted again, however long its list. */
+/* A counter that is further behind than this is counted again, however long its list. */
 static uint32_t ring_size(const text_part *part) {
     return part->header.rows / LOOKUP_COST + 1;
 }
@@ -19,15 +19,15 @@ void live_cache_free(live_cache *cache) {
     mem_free(cache->gone);
 }
 
-/* Starts from no gone rows, for which zeroed tallies are right. */
+/* Starts from no gone rows, for which zeroed counters are right. */
 static upw_status start_cache(text_part *part, uint32_t first, upw_error *err) {
     live_cache *cache = &part->live;
     size_t words = bit_words(first % 64 + (size_t)part->header.rows);
-    size_t size = words * sizeof *cache->gone + part->header.tallies * sizeof *cache->tallies +
+    size_t size = words * sizeof *cache->gone + part->header.counters * sizeof *cache->counters +
                   ring_size(part) * sizeof *cache->ring;
     if (!(cache->gone = mem_zalloc(size, 1))) return FAIL_MEMORY(err);
-    cache->tallies = (live_tally *)(cache->gone + words);
-    cache->ring = (uint32_t *)(cache->tallies + part->header.tallies);
+    cache->counters = (gone_counter *)(cache->gone + words);
+    cache->ring = (uint32_t *)(cache->counters + part->header.counters);
     cache->first = first;
     return UPW_OK;
 }
@@ -85,35 +85,36 @@ static uint32_t count_gone(const live_cache *cache, posting_cursor *c) {
     return gone;
 }
 
-static void replay_changes(const text_part *part, posting_cursor *c, live_tally *tally) {
+static void replay_changes(const text_part *part, posting_cursor *c, gone_counter *counter) {
     const live_cache *cache = &part->live;
-    uint32_t size = ring_size(part), at = (uint32_t)(tally->changes % size), previous = 0;
-    for (; tally->changes < cache->changes; tally->changes++, at = at + 1 < size ? at + 1 : 0) {
+    uint32_t size = ring_size(part), at = (uint32_t)(counter->changes % size), previous = 0;
+    for (; counter->changes < cache->changes; counter->changes++, at = at + 1 < size ? at + 1 : 0) {
         uint32_t row = c->first + cache->ring[at] / 2, which, frequency;
         if (row < previous) c->block = 0;
         previous = row;
         if (posting_cursor_match(c, &row, 1, &which, &frequency))
-            tally->gone += cache->ring[at] % 2 ? 1 : UINT32_MAX;
+            counter->gone += cache->ring[at] % 2 ? 1 : UINT32_MAX;
     }
 }
 
 static upw_status gone_in_list(text_part *part, const posting_list *list, uint32_t *gone,
                                upw_error *err) {
     live_cache *cache = &part->live;
-    live_tally untallied = {0}, *kept = list->tally ? &cache->tallies[list->tally - 1] : &untallied;
-    live_tally tally = *kept;
-    if (list->count && tally.changes != cache->changes) {
+    gone_counter uncached = {0},
+                 *kept = list->counter ? &cache->counters[list->counter - 1] : &uncached;
+    gone_counter counter = *kept;
+    if (list->count && counter.changes != cache->changes) {
         posting_cursor c;
         c.damaged = false;
         posting_cursor_open(&c, part, cache->first % 64, list);
-        if (cache->changes - tally.changes <= list->count / LOOKUP_COST)
-            replay_changes(part, &c, &tally);
+        if (cache->changes - counter.changes <= list->count / LOOKUP_COST)
+            replay_changes(part, &c, &counter);
         else
-            tally = (live_tally){cache->changes, count_gone(cache, &c)};
+            counter = (gone_counter){cache->changes, count_gone(cache, &c)};
         if (c.damaged) return FAIL_DAMAGED(err, "a posting list");
-        *kept = tally;
+        *kept = counter;
     }
-    *gone = MIN(tally.gone, list->count);
+    *gone = MIN(counter.gone, list->count);
     return UPW_OK;
 }
 

@@ -1,9 +1,14 @@
 /* Exact statistics of a part's live rows, kept cheap while rows keep dying.
  *
- * A row is gone if the mask calls it dead or it lies beyond the mask. The cache holds the gone rows
- * of the last mask that it saw, and a ring of the latest rows that changed sides. A long list has a
- * tally of its gone rows as of some change, and catches up by looking for just the rows that
- * changed since. Changes go both ways, so masks may come in any order. */
+ * BM25 needs the number of live rows that hold each term (FT1). A part never changes, so that is
+ * the length of the term's list less its *gone* rows: those that the mask calls dead, or that lie
+ * beyond the mask.
+ *
+ * Say that a list has a million rows, and three rows of the part have died since it was last
+ * counted. Counting it again would read all of it. Instead the cache keeps a ring of the latest
+ * rows that changed, and each long list has a counter of its gone rows as of some point in that
+ * ring. The counter catches up by looking for just those three rows. A query on an older snapshot
+ * brings rows back, so the ring records changes in both directions. */
 #ifndef UPW_INDEX_TEXT_LIVE_H
 #define UPW_INDEX_TEXT_LIVE_H
 
@@ -11,10 +16,10 @@
 #include "index/text/postings.h"
 #include "index/text/text.h"
 
-typedef struct live_tally {
+typedef struct gone_counter {
     uint64_t changes;
     uint32_t gone;
-} live_tally;
+} gone_counter;
 
 typedef struct live_cache {
     mutex lock; /* Guards all of the rest. */
@@ -24,7 +29,7 @@ typedef struct live_cache {
     uint64_t changes;
     /* One allocation, made when a row is first gone. */
     uint64_t *gone; /* The words of the segment's bit sets that cover the part. */
-    live_tally *tallies;
+    gone_counter *counters;
     uint32_t *ring; /* Row * 2, + 1 if it went. */
 } live_cache;
 

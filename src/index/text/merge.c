@@ -6,7 +6,7 @@
 
 enum { TERMS_PER_REPORT = 4096, POSTING_COST = 32 /* For interrupt_pace. */ };
 
-typedef struct source {
+typedef struct merge_source {
     const text_part *part;
     uint32_t first;     /* The new number of its first kept row. */
     uint32_t *new_rows; /* NO_ROW for a dropped row. NULL if none is. */
@@ -14,26 +14,27 @@ typedef struct source {
     slice term;
     uint64_t key;            /* The term's first 8 bytes, highest first. */
     uint64_t positions_left; /* Damaged lists may overlap; this bounds what they can yield. */
-} source;
+} merge_source;
 
-typedef struct merger {
-    source *sources;
-    source **heap; /* Those with terms left: the least term first, and then the earliest. */
+typedef struct part_merger {
+    merge_source *sources;
+    merge_source **heap; /* Those with terms left: the least term first, and then the earliest. */
     size_t heap_count;
     VEC(uint32_t) lengths;
     postings merged;
     part_writer writer;
     size_t work; /* For interrupt_pace. */
-} merger;
+} part_merger;
 
 static bool drops_rows(const text_merge_input *input) {
     return input->drop && bits_count(input->drop, input->drop_start, input->part->header.rows);
 }
 
-static upw_status add_rows(merger *m, const text_merge_input *input, source *s, upw_error *err) {
+static upw_status add_rows(part_merger *m, const text_merge_input *input, merge_source *s,
+                           upw_error *err) {
     const text_part *part = input->part;
-    *s = (source){part, (uint32_t)m->lengths.count,
-                  .positions_left = part->header.position_bytes * 8};
+    *s = (merge_source){part, (uint32_t)m->lengths.count,
+                        .positions_left = part->header.position_bytes * 8};
     if (drops_rows(input)) TRY(ALLOC(s->new_rows, part->header.rows, err));
     TRY(VEC_RESERVE(m->lengths, part->header.rows, err));
     for (uint32_t row = 0; row < part->header.rows; row++) {
@@ -46,18 +47,18 @@ static upw_status add_rows(merger *m, const text_merge_input *input, source *s, 
     return part_check_rows(m->lengths.count, err);
 }
 
-static int compare_terms(const source *a, const source *b) {
+static int compare_terms(const merge_source *a, const merge_source *b) {
     if (a->key != b->key) return a->key < b->key ? -1 : 1;
     return slice_compare(a->term, b->term);
 }
 
-static bool comes_before(const source *a, const source *b) {
+static bool comes_before(const merge_source *a, const merge_source *b) {
     int order = compare_terms(a, b);
     return order ? order < 0 : a < b;
 }
 
-static void sift_down(merger *m, size_t at) {
-    source *s = m->heap[at];
+static void sift_down(part_merger *m, size_t at) {
+    merge_source *s = m->heap[at];
     for (size_t child; (child = 2 * at + 1) < m->heap_count; at = child) {
         if (child + 1 < m->heap_count && comes_before(m->heap[child + 1], m->heap[child])) child++;
         if (!comes_before(m->heap[child], s)) break;
@@ -66,8 +67,8 @@ static void sift_down(merger *m, size_t at) {
     m->heap[at] = s;
 }
 
-static upw_status next_term(source *s, upw_error *err) {
-    source before = *s;
+static upw_status next_term(merge_source *s, upw_error *err) {
+    merge_source before = *s;
     s->term = part_term_at(s->part, s->next_term++);
     s->key = __builtin_bswap64(load_u64(s->term.data));
     if (s->term.size < 8) s->key &= ~(UINT64_MAX >> s->term.size * 8);
@@ -75,7 +76,7 @@ static upw_status next_term(source *s, upw_error *err) {
 }
 
 /* Appends the cursor's block, whose positions have been unpacked after those in `p`. */
-static void append_block(const source *s, posting_cursor *c, postings *p) {
+static void append_block(const merge_source *s, posting_cursor *c, postings *p) {
     const uint32_t *frequencies = posting_cursor_frequencies(c);
     const uint32_t *from = p->positions.at + p->positions.count;
     for (uint32_t i = 0; i < c->count; from += frequencies[i++]) {
@@ -89,7 +90,7 @@ static void append_block(const source *s, posting_cursor *c, postings *p) {
     }
 }
 
-static upw_status append_term(source *s, postings *p, size_t *work, upw_error *err) {
+static upw_status append_term(merge_source *s, postings *p, size_t *work, upw_error *err) {
     posting_list list;
     TRY(part_list_of(s->part, s->term, &list, err));
     posting_cursor c;
@@ -108,11 +109,11 @@ static upw_status append_term(source *s, postings *p, size_t *work, upw_error *e
     return c.damaged ? FAIL_DAMAGED(err, "a posting list") : UPW_OK;
 }
 
-static upw_status merge_least_term(merger *m, upw_error *err) {
-    source least = *m->heap[0];
+static upw_status merge_least_term(part_merger *m, upw_error *err) {
+    merge_source least = *m->heap[0];
     postings_clear(&m->merged);
     do {
-        source *s = m->heap[0];
+        merge_source *s = m->heap[0];
         TRY(append_term(s, &m->merged, &m->work, err));
         if (s->next_term < s->part->header.terms)
             TRY(next_term(s, err));
@@ -123,7 +124,7 @@ static upw_status merge_least_term(merger *m, upw_error *err) {
     return part_writer_add(&m->writer, least.term, &m->merged, err);
 }
 
-static upw_status run_merger(merger *m, const text_merge_input *inputs, size_t count,
+static upw_status run_merger(part_merger *m, const text_merge_input *inputs, size_t count,
                              const build_control *control, text_part **out, upw_error *err) {
     uint64_t fingerprint = inputs[0].part->header.fingerprint;
     TRY(ALLOC(m->heap, count, err));
@@ -148,7 +149,7 @@ static upw_status run_merger(merger *m, const text_merge_input *inputs, size_t c
 static upw_status merge_parts(const text_merge_input *inputs, size_t count,
                               const build_control *control, text_part **out, upw_error *err) {
 
-    merger m = {0};
+    part_merger m = {0};
     TRY(NEW(m.sources, count, err));
     upw_status rc = run_merger(&m, inputs, count, control, out, err);
     for (size_t i = 0; i < count; i++) mem_free(m.sources[i].new_rows);

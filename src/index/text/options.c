@@ -146,8 +146,9 @@ static uint64_t with_stop_words(uint64_t hash, const text_options *o, const text
     return with_text(hash + (STOP_LISTS_VERSION << 8 | o->stop_list), l->name);
 }
 
-/* The first hash is all that 0.1.0 had. What came later is mixed in only where it changes the
- * terms, so that the other sidecars of that release stay valid. */
+/* A sidecar is named by this fingerprint, so a changed one means a rebuild. Release 0.1.0 computed
+ * only the first hash. Later options are mixed in only where they change the terms, so that the
+ * other sidecars of that release stay valid. */
 uint64_t text_options_fingerprint(const text_options *options) {
     const text_language *language = language_of(options);
     bool stems = options_stem(options);

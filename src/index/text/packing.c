@@ -29,24 +29,24 @@ uint8_t *packed_write(uint8_t *to, unsigned width, const uint32_t *values, size_
 enum { AVX2_MAX_WIDTH = 24 };
 
 /* Eight values take `width` bytes. Each half of a register loads four of them. */
-typedef struct unpacker {
+typedef struct simd_unpacker {
     __m256i bytes, shifts, mask;
     unsigned upper_half;
-} unpacker;
+} simd_unpacker;
 
-TARGET_AVX2 static inline unpacker unpacker_for(unsigned width) {
+TARGET_AVX2 static inline simd_unpacker unpacker_for(unsigned width) {
     int skew = (int)(width * 4 % 8);
     __m256i bits = _mm256_add_epi32(_mm256_mullo_epi16(_mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3),
                                                        _mm256_set1_epi32((int)width)),
                                     _mm256_set_m128i(_mm_set1_epi32(skew), _mm_setzero_si128()));
     __m256i start = _mm256_mullo_epi32(_mm256_srli_epi32(bits, 3), _mm256_set1_epi32(0x01010101));
-    return (unpacker){.bytes = _mm256_add_epi32(start, _mm256_set1_epi32(0x03020100)),
-                      .shifts = _mm256_and_si256(bits, _mm256_set1_epi32(7)),
-                      .mask = _mm256_set1_epi32((1 << width) - 1),
-                      .upper_half = width / 2};
+    return (simd_unpacker){.bytes = _mm256_add_epi32(start, _mm256_set1_epi32(0x03020100)),
+                           .shifts = _mm256_and_si256(bits, _mm256_set1_epi32(7)),
+                           .mask = _mm256_set1_epi32((1 << width) - 1),
+                           .upper_half = width / 2};
 }
 
-TARGET_AVX2 static inline __m256i unpack_eight(const unpacker *u, const uint8_t *packed) {
+TARGET_AVX2 static inline __m256i unpack_eight(const simd_unpacker *u, const uint8_t *packed) {
     __m256i raw =
         _mm256_loadu2_m128i((const __m128i *)(packed + u->upper_half), (const __m128i *)packed);
     return _mm256_and_si256(_mm256_srlv_epi32(_mm256_shuffle_epi8(raw, u->bytes), u->shifts),
@@ -55,7 +55,7 @@ TARGET_AVX2 static inline __m256i unpack_eight(const unpacker *u, const uint8_t 
 
 TARGET_AVX2 static void read_avx2(const uint8_t *packed, unsigned width, size_t count, uint32_t add,
                                   uint32_t *out) {
-    unpacker u = unpacker_for(width);
+    simd_unpacker u = unpacker_for(width);
     for (size_t i = 0; i < count; i += 8, packed += width)
         _mm256_storeu_si256((__m256i *)(out + i), _mm256_add_epi32(unpack_eight(&u, packed),
                                                                    _mm256_set1_epi32((int)add)));
@@ -63,7 +63,7 @@ TARGET_AVX2 static void read_avx2(const uint8_t *packed, unsigned width, size_t 
 
 TARGET_AVX2 static void read_sums_avx2(const uint8_t *packed, unsigned width, size_t count,
                                        uint32_t base, uint32_t *out) {
-    unpacker u = unpacker_for(width);
+    simd_unpacker u = unpacker_for(width);
     __m256i carry =
         _mm256_add_epi32(_mm256_set1_epi32((int)base), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     for (size_t i = 0; i < count; i += 8, packed += width) {

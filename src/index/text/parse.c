@@ -7,18 +7,18 @@
  * An operator that lacks an operand is a word. */
 #include "index/text/word_clauses.h"
 
-typedef struct parser {
+typedef struct query_parser {
     search_lexer lexer;
     search_token token, next;
     clause_maker maker;
-} parser;
+} query_parser;
 
-typedef struct operand {
+typedef struct query_operand {
     uint32_t clause;
     clause_role role; /* Optional unless something said otherwise. */
-} operand;
+} query_operand;
 
-static void advance(parser *p) {
+static void advance(query_parser *p) {
     p->token = p->next;
     p->next = search_lexer_next(&p->lexer);
 }
@@ -27,16 +27,16 @@ static bool starts_operand(search_token_kind kind) {
     return kind != SEARCH_END && kind != SEARCH_CLOSE && kind != SEARCH_AND && kind != SEARCH_OR;
 }
 
-static bool at_operator(const parser *p, search_token_kind kind) {
+static bool at_operator(const query_parser *p, search_token_kind kind) {
     return p->token.kind == kind && starts_operand(p->next.kind);
 }
 
-static bool at_end_of_list(const parser *p) {
+static bool at_end_of_list(const query_parser *p) {
     return p->token.kind == SEARCH_END || p->token.kind == SEARCH_CLOSE;
 }
 
-static upw_status make_in_columns(parser *p, const search_token *token, bool whole, uint32_t *out,
-                                  upw_error *err) {
+static upw_status make_in_columns(query_parser *p, const search_token *token, bool whole,
+                                  uint32_t *out, upw_error *err) {
     clause_list columns = {0};
     for (uint32_t i = 0; i < p->lexer.column_count; i++) {
         if (token->column != ANY_COLUMN && token->column != (ptrdiff_t)i) continue;
@@ -49,16 +49,17 @@ static upw_status make_in_columns(parser *p, const search_token *token, bool who
     return query_close_list(p->maker.query, &columns, CLAUSE_GROUP, out, err);
 }
 
-static upw_status close_group(parser *p, const clause_list *list, operand *out, upw_error *err) {
+static upw_status close_group(query_parser *p, const clause_list *list, query_operand *out,
+                              upw_error *err) {
     bool negative = list->count && list->with_role[ROLE_EXCLUDED] == list->count;
     out->role = negative ? ROLE_EXCLUDED : ROLE_OPTIONAL;
     return query_close_list(p->maker.query, list, CLAUSE_GROUP, &out->clause, err);
 }
 
-static upw_status parse_list(parser *p, ptrdiff_t scope, operand *out, upw_error *err);
+static upw_status parse_list(query_parser *p, ptrdiff_t scope, query_operand *out, upw_error *err);
 
-static upw_status parse_operand(parser *p, ptrdiff_t scope, bool after_and, operand *out,
-                                upw_error *err) {
+static upw_status parse_operand(query_parser *p, ptrdiff_t scope, bool after_and,
+                                query_operand *out, upw_error *err) {
     bool negated = false;
     for (; at_operator(p, SEARCH_NOT); advance(p)) negated = !negated;
     search_token token = p->token;
@@ -80,12 +81,13 @@ static upw_status parse_operand(parser *p, ptrdiff_t scope, bool after_and, oper
     return UPW_OK;
 }
 
-static bool chain_goes_on(const parser *p) {
+static bool chain_goes_on(const query_parser *p) {
     if (at_operator(p, SEARCH_AND)) return true;
     return p->maker.options.require_all && !at_end_of_list(p) && !at_operator(p, SEARCH_OR);
 }
 
-static upw_status parse_chain(parser *p, ptrdiff_t scope, operand *out, upw_error *err) {
+static upw_status parse_chain(query_parser *p, ptrdiff_t scope, query_operand *out,
+                              upw_error *err) {
     TRY(parse_operand(p, scope, false, out, err));
     if (!chain_goes_on(p)) return UPW_OK;
     clause_list chain = {0};
@@ -99,10 +101,10 @@ static upw_status parse_chain(parser *p, ptrdiff_t scope, operand *out, upw_erro
     }
 }
 
-static upw_status parse_list(parser *p, ptrdiff_t scope, operand *out, upw_error *err) {
+static upw_status parse_list(query_parser *p, ptrdiff_t scope, query_operand *out, upw_error *err) {
     clause_list list = {0};
     while (!at_end_of_list(p)) {
-        operand chain;
+        query_operand chain;
         TRY(parse_chain(p, scope, &chain, err));
         query_join_group(p->maker.query, &list, chain.clause, chain.role);
         if (at_operator(p, SEARCH_OR)) advance(p);
@@ -110,7 +112,8 @@ static upw_status parse_list(parser *p, ptrdiff_t scope, operand *out, upw_error
     return close_group(p, &list, out, err);
 }
 
-static upw_status start_query(parser *p, const text_column *columns, size_t count, upw_error *err) {
+static upw_status start_query(query_parser *p, const text_column *columns, size_t count,
+                              upw_error *err) {
     enum { USUAL_TEXT_BYTES = 128 };
     if (!(p->maker.query = mem_zalloc(sizeof *p->maker.query + count * sizeof(uint64_t), 1)))
         return FAIL_MEMORY(err);
@@ -127,11 +130,11 @@ static upw_status start_query(parser *p, const text_column *columns, size_t coun
     return UPW_OK;
 }
 
-static upw_status end_query(parser *p, size_t column_count, upw_status rc, text_query **out) {
+static upw_status end_query(query_parser *p, size_t column_count, upw_status rc, text_query **out) {
     for (size_t i = 0; p->maker.analyzers && i < column_count; i++)
         analyzer_free(&p->maker.analyzers[i]);
     mem_free(p->maker.analyzers);
-    mem_free(p->maker.pieces.at);
+    mem_free(p->maker.terms.at);
     if (rc == UPW_OK)
         *out = p->maker.query;
     else
@@ -140,13 +143,13 @@ static upw_status end_query(parser *p, size_t column_count, upw_status rc, text_
 }
 
 /* Exclusions alone match nothing. */
-static uint32_t matched_by(operand whole) {
+static uint32_t matched_by(query_operand whole) {
     return whole.role == ROLE_EXCLUDED ? NO_CLAUSE : whole.clause;
 }
 
-static upw_status parse_all(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
+static upw_status parse_all(query_parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
                             upw_error *err) {
-    operand whole;
+    query_operand whole;
     p->lexer = lexer;
     advance(p);
     advance(p);
@@ -168,8 +171,8 @@ static bool are_plain(search_lexer lexer) {
 
 /* Lance gives a column's tokenizer the whole text, so that "new york" is one raw token and its
  * n-grams span the space. It searches each column apart, and a row scores as in its best. */
-static upw_status parse_as_lance(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
-                                 upw_error *err) {
+static upw_status parse_as_lance(query_parser *p, search_lexer lexer, ptrdiff_t scope,
+                                 uint32_t *out, upw_error *err) {
     search_token all = {SEARCH_WORD, lexer.text, .distance = NO_DISTANCE};
     clause_list columns = {0};
     p->lexer = lexer;
@@ -183,7 +186,7 @@ static upw_status parse_as_lance(parser *p, search_lexer lexer, ptrdiff_t scope,
     return query_close_best(p->maker.query, &columns, out, err);
 }
 
-static upw_status parse_words(parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
+static upw_status parse_words(query_parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
                               upw_error *err) {
     if (p->maker.options.fuzziness > MAX_EDITS)
         return FAIL(err, UPW_INVALID, "fuzziness is %u, but can be at most %d",
@@ -197,7 +200,7 @@ static upw_status parse_words(parser *p, search_lexer lexer, ptrdiff_t scope, ui
 
 upw_status text_query_parse(slice words, const text_column *columns, size_t column_count,
                             const text_query_options *options, text_query **out, upw_error *err) {
-    parser p = {.maker.options = options ? *options : (text_query_options){0}};
+    query_parser p = {.maker.options = options ? *options : (text_query_options){0}};
     search_lexer lexer = {words, 0, p.maker.options.syntax, columns, column_count};
     upw_status rc = start_query(&p, columns, column_count, err);
     if (rc == UPW_OK) rc = parse_words(&p, lexer, ANY_COLUMN, &p.maker.query->root, err);
@@ -210,7 +213,7 @@ typedef struct node_reader {
     size_t default_count;
 } node_reader;
 
-static upw_status parse_node(parser *p, node_reader *r, uint32_t *out, upw_error *err) {
+static upw_status parse_node(query_parser *p, node_reader *r, uint32_t *out, upw_error *err) {
     static const clause_role roles[] = {
         [UPW_SHOULD] = ROLE_OPTIONAL, [UPW_MUST] = ROLE_REQUIRED, [UPW_MUST_NOT] = ROLE_EXCLUDED};
     const text_node *node = r->next++;
@@ -226,7 +229,7 @@ static upw_status parse_node(parser *p, node_reader *r, uint32_t *out, upw_error
             TRY(parse_node(p, r, out, err));
             query_join_group(p->maker.query, &list, *out, roles[c->clauses[i].occur]);
         }
-        operand whole;
+        query_operand whole;
         TRY(close_group(p, &list, &whole, err));
         *out = matched_by(whole);
     }
@@ -237,7 +240,7 @@ static upw_status parse_node(parser *p, node_reader *r, uint32_t *out, upw_error
 upw_status text_query_combine(const text_node *nodes, const text_column *columns,
                               size_t column_count, size_t default_count, text_query **out,
                               upw_error *err) {
-    parser p = {0};
+    query_parser p = {0};
     node_reader r = {nodes, columns, default_count};
     upw_status rc = start_query(&p, columns, column_count, err);
     if (rc == UPW_OK) rc = parse_node(&p, &r, &p.maker.query->root, err);

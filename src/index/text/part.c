@@ -4,7 +4,7 @@
 static bool place_sections(text_part *part) {
     const part_header *h = &part->header;
     if (h->rows > PART_MAX_COUNT || h->documents > h->rows || h->length_shift > 2 ||
-        h->tallies > h->terms || h->slots <= h->terms || h->position_bytes > part->stored.size ||
+        h->counters > h->terms || h->slots <= h->terms || h->position_bytes > part->stored.size ||
         h->total_length > (uint64_t)h->documents * PART_MAX_COUNT)
         return false;
     uint64_t present = sizeof *h + ((uint64_t)h->rows << h->length_shift);
@@ -66,13 +66,13 @@ void text_part_unref(const text_part *part) {
 }
 
 upw_status part_list_of(const text_part *part, slice term, posting_list *list, upw_error *err) {
-    uint64_t tally;
-    const uint8_t *from = text_varint_read(term.data + term.size, &tally);
-    if (term.size == 0 || tally > part->header.tallies ||
+    uint64_t counter;
+    const uint8_t *from = text_varint_read(term.data + term.size, &counter);
+    if (term.size == 0 || counter > part->header.counters ||
         !posting_list_open(from, part->records + part->header.record_bytes, part->header.rows,
                            list))
         return FAIL_DAMAGED(err, "a term's record");
-    list->tally = (uint32_t)tally;
+    list->counter = (uint32_t)counter;
     return UPW_OK;
 }
 

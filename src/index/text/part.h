@@ -3,7 +3,8 @@
  *     header
  *     lengths    the terms in each row, in 1 << length_shift bytes
  *     present    a bit for each row that is not null
- *     records    for each term in byte order: u8 size, text, varint tally, its list (postings.h)
+ *     records    for each term in byte order: u8 size, text, varint number of its counter
+ *                (live.h) or 0, and its list (postings.h)
  *     positions
  *     offsets    u32 for each term: where its record starts
  *     slots      a hash table of u32 with linear probing: 0, or a record's offset + 1 in the low
@@ -25,7 +26,7 @@ enum { TEXT_FORMAT_VERSION = 1 };
 typedef struct part_header {
     uint32_t version, rows;
     uint64_t fingerprint, total_length, position_bytes;
-    uint32_t documents, terms, tallies, slots, record_bytes, length_shift;
+    uint32_t documents, terms, counters, slots, record_bytes, length_shift;
 } part_header;
 _Static_assert(sizeof(part_header) == 56, "the header has no padding");
 

@@ -10,8 +10,8 @@ void text_plan_free(text_plan *plan) {
     mem_free(plan->by_column);
     mem_free(plan->hashes);
     mem_free(plan->counts);
-    mem_free(plan->tiles);
-    mem_free(plan->first_tiles);
+    mem_free(plan->placed_parts);
+    mem_free(plan->first_parts);
     mem_free(plan->lists);
 }
 
@@ -66,73 +66,73 @@ static upw_status place_parts(text_plan *plan, const text_segment *segment, uint
             return FAIL(err, UPW_INVALID, "text index: it was built with other options");
         if (end >= NO_ROW) return FAIL(err, UPW_LIMIT, "text index: a segment has too many rows");
         if (end == first) continue;
-        plan->tiles[(*tile_count)++] = (text_tile){part,
-                                                   &segment->mask,
-                                                   index,
-                                                   (uint32_t)first,
-                                                   (uint32_t)MIN(end, segment->mask.rows),
-                                                   plan->lists + *list_count};
+        plan->placed_parts[(*tile_count)++] = (placed_part){part,
+                                                            &segment->mask,
+                                                            index,
+                                                            (uint32_t)first,
+                                                            (uint32_t)MIN(end, segment->mask.rows),
+                                                            plan->lists + *list_count};
         *list_count += c->term_count;
         first = end;
     }
     return UPW_OK;
 }
 
-static upw_status make_tiles(text_plan *plan, const text_segment *segments, size_t segment_count,
-                             upw_error *err) {
-    size_t columns = plan->query->column_count, tiles = 0, lists = 0;
+static upw_status place_all_parts(text_plan *plan, const text_segment *segments,
+                                  size_t segment_count, upw_error *err) {
+    size_t columns = plan->query->column_count, placed_parts = 0, lists = 0;
     for (size_t s = 0; s < segment_count; s++) {
         for (size_t c = 0; c < columns; c++) {
-            tiles += segments[s].columns[c].count;
+            placed_parts += segments[s].columns[c].count;
             lists += segments[s].columns[c].count * plan->columns[c].term_count;
         }
     }
-    TRY(ALLOC(plan->tiles, tiles, err));
+    TRY(ALLOC(plan->placed_parts, placed_parts, err));
     TRY(ALLOC(plan->lists, lists, err));
-    TRY(ALLOC(plan->first_tiles, segment_count + 1, err));
-    tiles = lists = 0;
+    TRY(ALLOC(plan->first_parts, segment_count + 1, err));
+    placed_parts = lists = 0;
     for (size_t s = 0; s < segment_count; s++) {
-        plan->first_tiles[s] = tiles;
+        plan->first_parts[s] = placed_parts;
         for (uint32_t c = 0; c < columns; c++)
-            TRY(place_parts(plan, &segments[s], c, &tiles, &lists, err));
+            TRY(place_parts(plan, &segments[s], c, &placed_parts, &lists, err));
     }
-    plan->first_tiles[segment_count] = tiles;
+    plan->first_parts[segment_count] = placed_parts;
     return UPW_OK;
 }
 
-static upw_status survey_tile(text_plan *plan, const text_tile *tile, upw_error *err) {
-    planned_column *c = &plan->columns[tile->column];
+static upw_status look_up_terms(text_plan *plan, const placed_part *placed, upw_error *err) {
+    planned_column *c = &plan->columns[placed->column];
     for (uint32_t i = 0, at = c->first_term; i < c->term_count; i++, at++) {
         const term_pattern *pattern = &plan->by_column[at]->clause->pattern;
         if (pattern_expands(pattern))
-            TRY(expander_find(&plan->expander, tile->part, plan->query, pattern, &tile->lists[i],
-                              err));
+            TRY(expander_find(&plan->expander, placed->part, plan->query, pattern,
+                              &placed->lists[i], err));
         else
-            TRY(part_find_term(tile->part, query_text(plan->query, pattern->term), plan->hashes[at],
-                               &tile->lists[i], err));
+            TRY(part_find_term(placed->part, query_text(plan->query, pattern->term),
+                               plan->hashes[at], &placed->lists[i], err));
     }
-    return live_count(tile->part, tile->first, tile->mask, tile->lists, c->term_count, &c->totals,
-                      plan->counts + c->first_term, err);
+    return live_count(placed->part, placed->first, placed->mask, placed->lists, c->term_count,
+                      &c->totals, plan->counts + c->first_term, err);
 }
 
-/* Fetches slots, and then records, some tiles ahead, so that the lookups' cache misses overlap. */
-static upw_status survey_tiles(text_plan *plan, size_t count, upw_error *err) {
+/* Fetches slots, and then records, some parts ahead, so that the lookups' cache misses overlap. */
+static upw_status look_up_all_terms(text_plan *plan, size_t count, upw_error *err) {
     enum { RECORDS_LAG = 3, SURVEY_LAG = 6 };
     for (size_t i = 0; i < count + SURVEY_LAG; i++) {
         for (size_t lag = 0; lag <= MIN(i, RECORDS_LAG); lag += RECORDS_LAG) {
             if (i - lag >= count) continue;
-            const text_tile *tile = &plan->tiles[i - lag];
-            const planned_column *c = &plan->columns[tile->column];
+            const placed_part *placed = &plan->placed_parts[i - lag];
+            const planned_column *c = &plan->columns[placed->column];
             for (uint32_t at = c->first_term; at < c->first_term + c->term_count; at++)
-                __builtin_prefetch(lag ? part_likely_record(tile->part, plan->hashes[at])
-                                       : part_home_slot(tile->part, plan->hashes[at]));
+                __builtin_prefetch(lag ? part_likely_record(placed->part, plan->hashes[at])
+                                       : part_home_slot(placed->part, plan->hashes[at]));
         }
-        if (i >= SURVEY_LAG) TRY(survey_tile(plan, &plan->tiles[i - SURVEY_LAG], err));
+        if (i >= SURVEY_LAG) TRY(look_up_terms(plan, &plan->placed_parts[i - SURVEY_LAG], err));
     }
     return UPW_OK;
 }
 
-/* The order of S1. The query's own order settles ties. */
+/* The order of MS1. The query's own order settles ties. */
 static int compare_scorers(const void *left, const void *right) {
     const scorer *a = left, *b = right;
     if (a->role != b->role) return a->role < b->role ? -1 : 1;
@@ -179,8 +179,8 @@ upw_status text_plan_init(text_plan *plan, const text_query *query, const text_s
                           size_t segment_count, upw_error *err) {
     *plan = (text_plan){.query = query};
     TRY(make_scorers(plan, err));
-    TRY(make_tiles(plan, segments, segment_count, err));
-    TRY(survey_tiles(plan, plan->first_tiles[segment_count], err));
+    TRY(place_all_parts(plan, segments, segment_count, err));
+    TRY(look_up_all_terms(plan, plan->first_parts[segment_count], err));
     if (query->statistics) text_plan_adopt_statistics(plan);
     for (size_t i = 0; i < query->column_count; i++)
         plan->columns[i].curve = bm25_for(plan->columns[i].totals);

@@ -6,20 +6,20 @@
 #include "index/text/expand.h"
 #include "index/text/scorer.h"
 
-/* A part in its place. */
-typedef struct text_tile {
+/* A part, and where its rows lie in a segment. */
+typedef struct placed_part {
     text_part *part;
     const row_mask *mask;
     uint32_t column;
     uint32_t first, end; /* The rows of it that exist, at least one. */
     posting_list *lists; /* By the slots of the column's terms. */
-} text_tile;
+} placed_part;
 
 typedef struct planned_column {
     uint32_t first_term, term_count; /* Its range of the plan's `by_column` and `counts`. */
     text_totals totals;
     bm25 curve;
-    const text_tile *tile; /* Where the search has got to; NULL after the segment's last. */
+    const placed_part *placed; /* Where the search has got to; NULL after the segment's last. */
 } planned_column;
 
 typedef struct text_plan {
@@ -30,8 +30,8 @@ typedef struct text_plan {
     scored_term *terms, **by_column;
     uint32_t term_count;
     uint64_t *hashes, *counts;
-    text_tile *tiles;    /* By segment, then column, then row. */
-    size_t *first_tiles; /* Of each segment, and the count of all. */
+    placed_part *placed_parts; /* By segment, then column, then row. */
+    size_t *first_parts;       /* Of each segment, and the count of all. */
     posting_list *lists;
     term_expander expander;
 } text_plan;
@@ -40,7 +40,7 @@ typedef struct text_plan {
 STATUS text_plan_init(text_plan *plan, const text_query *query, const text_segment *segments,
                       size_t segment_count, upw_error *err);
 void text_plan_free(text_plan *plan);
-/* Replaces the surveyed counts with the query's `statistics`. */
+/* Replaces the counts from these segments with the query's `statistics`. */
 void text_plan_adopt_statistics(text_plan *plan);
 
 #endif

@@ -15,14 +15,14 @@ void postings_free(postings *p) {
     *p = (postings){0};
 }
 
-typedef struct block {
+typedef struct posting_block {
     uint32_t gaps[PACKED_BLOCK], extras[PACKED_BLOCK];
     size_t count, positions;
     uint16_t ratio;
-} block;
+} posting_block;
 
 static void prepare_block(const postings *p, size_t start, const row_lengths *lengths, float pivot,
-                          block *b) {
+                          posting_block *b) {
     const uint32_t *rows = p->rows.at + start, *frequencies = p->frequencies.at + start;
     size_t count = MIN(p->rows.count - start, PACKED_BLOCK), positions = 0;
     uint32_t next = start ? rows[-1] + 1 : 0;
@@ -65,7 +65,7 @@ upw_status postings_write(const postings *p, const row_lengths *lengths, float p
     uint16_t least = UINT16_MAX;
     for (size_t i = 0, position = 0; i < blocks; i++) {
         if (i % 1024 == 1023) TRY(interrupt_check(err));
-        block b;
+        posting_block b;
         prepare_block(p, i * PACKED_BLOCK, lengths, pivot, &b);
         least = MIN(least, b.ratio);
         if (blocks > 1) {

@@ -46,7 +46,7 @@ typedef struct posting_list {
     const uint8_t *data; /* What follows the least ratio. */
     size_t size;         /* At least the table. PACKED_PADDING more bytes are readable. */
     uint32_t count;
-    uint32_t tally; /* Its place in the part's cache of dead counts, from 1; else 0. */
+    uint32_t counter; /* The number of its counter in live.h, from 1; else 0. */
     uint16_t ratio;
 } posting_list;
 

@@ -1,5 +1,5 @@
 /* Groups. A group with required children takes its candidates from the rarest. Any other takes them
- * from its essential children: those without which the later ones cannot reach the floor. The
+ * from its essential children: those without which the later ones cannot reach the threshold. The
  * remaining children are then asked about the candidates that can still reach it.
  *
  * A group that scores as its best child is pruned as if it were a sum, which is never less. */
@@ -10,7 +10,7 @@
 #include "index/text/leaf.h"
 
 static float group_bound(scorer *s, const scorer_window *window) {
-    bound_reach reach = window ? OVER_WINDOW : OVER_PART;
+    bound_scope reach = window ? OVER_WINDOW : OVER_PART;
     float sum = 0;
     for (uint32_t i = s->child_count; i-- > 0;) {
         scorer *child = &s->children[i];
@@ -29,21 +29,22 @@ float scorer_bound(scorer *s, const scorer_window *window) {
 }
 
 /* How many of the group's children give candidates. */
-static uint32_t count_leading(const scorer *s, bound_reach reach, float floor) {
+static uint32_t count_essential(const scorer *s, bound_scope reach, float threshold) {
     if (s->children->role == ROLE_REQUIRED) return 1;
     uint32_t count = 0;
     for (const scorer *child = s->children; count < s->child_count; count++, child++)
-        if (child->role == ROLE_EXCLUDED || child->bound[reach] + child->later[reach] < floor)
+        if (child->role == ROLE_EXCLUDED || child->bound[reach] + child->later[reach] < threshold)
             break;
     return count;
 }
 
-uint32_t scorer_next(scorer *s, uint32_t from, float floor) {
+uint32_t scorer_next(scorer *s, uint32_t from, float threshold) {
     if (s->bound[OVER_PART] == 0) return NO_ROW;
     if (s->kind != CLAUSE_GROUP)
         return posting_cursor_next(&leaf_lead(s)->cursor, from, WINDOW_ROWS);
-    uint32_t next = NO_ROW, leading = count_leading(s, OVER_PART, floor);
-    if (leading == 1) return scorer_next(s->children, from, floor - s->children->later[OVER_PART]);
+    uint32_t next = NO_ROW, leading = count_essential(s, OVER_PART, threshold);
+    if (leading == 1)
+        return scorer_next(s->children, from, threshold - s->children->later[OVER_PART]);
     /* The last is likely the most common, and to settle it. */
     while (leading > 0 && next > from) {
         uint32_t row = scorer_next(&s->children[--leading], from, 0);
@@ -52,15 +53,15 @@ uint32_t scorer_next(scorer *s, uint32_t from, float floor) {
     return next;
 }
 
-uint32_t scorer_reach(scorer *s, uint32_t from, float floor, uint32_t count) {
+uint32_t scorer_reach(scorer *s, uint32_t from, float threshold, uint32_t count) {
     if (s->kind != CLAUSE_GROUP) return posting_cursor_reach(&leaf_lead(s)->cursor, from, count);
-    if (count_leading(s, OVER_PART, floor) != 1) return from;
-    return scorer_reach(s->children, from, floor - s->children->later[OVER_PART], count);
+    if (count_essential(s, OVER_PART, threshold) != 1) return from;
+    return scorer_reach(s->children, from, threshold - s->children->later[OVER_PART], count);
 }
 
 /* Applies the children from `start` on to candidates that hold the earlier children's sum. */
-static size_t apply_children(scorer *s, const scorer_window *window, uint32_t start, float floor,
-                             uint32_t *rows, float *scores, size_t count) {
+static size_t apply_children(scorer *s, const scorer_window *window, uint32_t start,
+                             float threshold, uint32_t *rows, float *scores, size_t count) {
     row_scores *found = &window->groups[s->depth].child;
     const uint32_t *which = found->rows;
     for (scorer *child = s->children + start; child < s->children + s->child_count && count;
@@ -82,7 +83,8 @@ static size_t apply_children(scorer *s, const scorer_window *window, uint32_t st
         }
         /* From the last child that scores, a sum of 0 means no match. */
         bool complete = child + 1 == s->children + s->child_count || child[1].role == ROLE_EXCLUDED;
-        float needed = complete ? MAX(floor, FLT_MIN) : floor - child->later[window->bounds];
+        float needed =
+            complete ? MAX(threshold, FLT_MIN) : threshold - child->later[window->bounds];
         if (needed > 0) count = bm25_keep_rows(rows, scores, count, needed);
     }
     return count;
@@ -108,8 +110,9 @@ static inline void add_scores(window_sums *w, uint32_t from, const row_scores *f
     w->highest = highest;
 }
 
-/* Takes the rows whose sums reach the floor, and leaves every sum 0. */
-static size_t take_sums(window_sums *w, const scorer_window *window, float floor, row_scores *out) {
+/* Takes the rows whose sums reach the threshold, and leaves every sum 0. */
+static size_t take_sums(window_sums *w, const scorer_window *window, float threshold,
+                        row_scores *out) {
     size_t count = 0;
     for (uint32_t word = 0; word < bit_words(window->to - window->from); word++) {
         for (uint64_t seen = w->seen[word]; seen; seen &= seen - 1) {
@@ -118,42 +121,42 @@ static size_t take_sums(window_sums *w, const scorer_window *window, float floor
             w->sums[at] = 0;
             out->rows[count] = window->from + at;
             out->scores[count] = sum;
-            count += sum >= floor;
+            count += sum >= threshold;
         }
     }
     return count;
 }
 
-static size_t unite_children(scorer *s, const scorer_window *window, uint32_t leading, float floor,
-                             row_scores *out) {
+static size_t unite_children(scorer *s, const scorer_window *window, uint32_t leading,
+                             float threshold, row_scores *out) {
     scorer *child = s->children, *last = child + leading - 1;
     size_t count = 0;
     for (; child <= last && count == 0; child++)
-        count = scorer_collect(child, window, floor - child->later[window->bounds], out);
+        count = scorer_collect(child, window, threshold - child->later[window->bounds], out);
     if (child > last) return count;
 
-    group_room *room = &window->groups[s->depth];
-    if (!room->cleared) memset(room->sums, 0, sizeof room->sums);
-    room->cleared = true;
-    window_sums w = {.sums = room->sums};
+    group_buffers *buffers = &window->groups[s->depth];
+    if (!buffers->cleared) memset(buffers->sums, 0, sizeof buffers->sums);
+    buffers->cleared = true;
+    window_sums w = {.sums = buffers->sums};
     add_scores(&w, window->from, out, count, false);
     for (; child <= last; child++) {
-        float needed = floor - child->later[window->bounds] - w.highest;
+        float needed = threshold - child->later[window->bounds] - w.highest;
         count = scorer_collect(child, window, needed, out);
         if (s->clause->best_only)
             add_scores(&w, window->from, out, count, true);
         else
             add_scores(&w, window->from, out, count, false);
     }
-    return take_sums(&w, window, floor - last->later[window->bounds], out);
+    return take_sums(&w, window, threshold - last->later[window->bounds], out);
 }
 
-size_t scorer_collect(scorer *s, const scorer_window *window, float floor, row_scores *out) {
-    if (s->bound[window->bounds] == 0 || s->bound[window->bounds] < floor) return 0;
-    if (s->kind != CLAUSE_GROUP) return leaf_collect(s, window, floor, out);
-    uint32_t leading = count_leading(s, window->bounds, floor);
-    size_t count = leading ? unite_children(s, window, leading, floor, out) : 0;
-    return apply_children(s, window, leading, floor, out->rows, out->scores, count);
+size_t scorer_collect(scorer *s, const scorer_window *window, float threshold, row_scores *out) {
+    if (s->bound[window->bounds] == 0 || s->bound[window->bounds] < threshold) return 0;
+    if (s->kind != CLAUSE_GROUP) return leaf_collect(s, window, threshold, out);
+    uint32_t leading = count_essential(s, window->bounds, threshold);
+    size_t count = leading ? unite_children(s, window, leading, threshold, out) : 0;
+    return apply_children(s, window, leading, threshold, out->rows, out->scores, count);
 }
 
 size_t scorer_match(scorer *s, const scorer_window *window, const uint32_t *rows, size_t count,

@@ -16,33 +16,33 @@ enum {
     TEST_COST = 16
 };
 
-typedef struct search_room {
+typedef struct search_buffers {
     row_scores found;
     uint32_t admitted[WINDOW_ROWS];
-    leaf_room leaf;
-    group_room groups[];
-} search_room;
+    leaf_buffers leaf;
+    group_buffers groups[];
+} search_buffers;
 
-typedef struct search {
+typedef struct text_searcher {
     text_plan plan;
     scorer *root;
     text_method method;
     top_hits *top;
     uint64_t table_rows;
-    float margin;      /* Times a score, leaves room for the rounding of bounds (S3). */
+    float margin;      /* Times a score, leaves room for the rounding of bounds (MS3). */
     float known_score; /* At least k rows score this much. */
     uint32_t segment, window_rows;
     scorer_window window;
-    search_room *room;
-} search;
+    search_buffers *buffers;
+} text_searcher;
 
-static float least_score(const search *s) {
+static float least_score(const text_searcher *s) {
     float least = -top_hits_bound(s->top);
     return MAX(least, s->known_score);
 }
 
-static upw_status offer(search *s, size_t count, upw_error *err) {
-    const row_scores *found = &s->room->found;
+static upw_status offer(text_searcher *s, size_t count, upw_error *err) {
+    const row_scores *found = &s->buffers->found;
     float least = least_score(s);
     for (size_t i = 0; i < count; i++) {
         if (!(found->scores[i] >= least)) continue;
@@ -52,30 +52,33 @@ static upw_status offer(search *s, size_t count, upw_error *err) {
     return UPW_OK;
 }
 
-/* Sparse candidates get a wide window. Bounds over that, or over a whole stretch, would be little
- * tighter than those over the part, and no bound helps before there is a floor. */
-static void place_window(search *s, uint32_t from, uint32_t end, float floor) {
+/* Chooses the next window, and which bounds to prune it by. If candidates are sparse the window is
+ * made wide. Working out a window's own bounds takes time, so it is skipped where they would not
+ * help: over a wide window or a whole stretch they are little tighter than the part's, and without
+ * a threshold nothing is pruned. */
+static void place_window(text_searcher *s, uint32_t from, uint32_t end, float threshold) {
     scorer_window *window = &s->window;
     window->from = from;
     window->to = from + MIN(end - from, s->window_rows);
-    uint32_t reach =
-        window->to < end ? scorer_reach(s->root, from, floor, s->window_rows / SPARSE_GAP) : from;
+    uint32_t reach = window->to < end
+                         ? scorer_reach(s->root, from, threshold, s->window_rows / SPARSE_GAP)
+                         : from;
     bool whole = from == 0 && window->to == end;
-    window->bounds = reach > window->to || whole || floor == 0 ? OVER_PART : OVER_WINDOW;
+    window->bounds = reach > window->to || whole || threshold == 0 ? OVER_PART : OVER_WINDOW;
     if (reach > window->to) window->to = MIN(reach, end);
     if (window->bounds == OVER_WINDOW) scorer_bound(s->root, window);
     s->window_rows = MIN(s->window_rows * 2, WINDOW_ROWS);
 }
 
-static upw_status search_postings(search *s, uint32_t from, uint32_t end, upw_error *err) {
+static upw_status search_postings(text_searcher *s, uint32_t from, uint32_t end, upw_error *err) {
     for (; from < end; from = s->window.to) {
-        float floor = least_score(s) * s->margin;
-        if (s->root->bound[OVER_PART] < floor) break;
-        if (end - from > s->window_rows) from = scorer_next(s->root, from, floor);
+        float threshold = least_score(s) * s->margin;
+        if (s->root->bound[OVER_PART] < threshold) break;
+        if (end - from > s->window_rows) from = scorer_next(s->root, from, threshold);
         if (from >= end) break;
         TRY(interrupt_check(err));
-        place_window(s, from, end, floor);
-        TRY(offer(s, scorer_collect(s->root, &s->window, floor, &s->room->found), err));
+        place_window(s, from, end, threshold);
+        TRY(offer(s, scorer_collect(s->root, &s->window, threshold, &s->buffers->found), err));
     }
     return UPW_OK;
 }
@@ -96,22 +99,22 @@ static size_t list_admitted(const scorer_window *window, uint32_t *rows) {
 }
 
 /* Scores every admitted row, and uses no bounds. */
-static upw_status search_rows(search *s, uint32_t from, uint32_t end, upw_error *err) {
-    search_room *room = s->room;
+static upw_status search_rows(text_searcher *s, uint32_t from, uint32_t end, upw_error *err) {
+    search_buffers *buffers = s->buffers;
     while (from < end) {
         TRY(interrupt_check(err));
         s->window.from = from;
         s->window.to = from += MIN(end - from, WINDOW_ROWS);
-        size_t count = list_admitted(&s->window, room->admitted);
-        count = scorer_match(s->root, &s->window, room->admitted, count, &room->found);
+        size_t count = list_admitted(&s->window, buffers->admitted);
+        count = scorer_match(s->root, &s->window, buffers->admitted, count, &buffers->found);
         for (size_t i = 0; i < count; i++)
-            room->found.rows[i] = room->admitted[room->found.rows[i]];
+            buffers->found.rows[i] = buffers->admitted[buffers->found.rows[i]];
         TRY(offer(s, count, err));
     }
     return UPW_OK;
 }
 
-static upw_status search_stretch(search *s, uint32_t from, uint32_t end, upw_error *err) {
+static upw_status search_stretch(text_searcher *s, uint32_t from, uint32_t end, upw_error *err) {
     if (s->method == TEXT_EXHAUSTIVE) return search_rows(s, from, end, err);
     float bound = scorer_bound(s->root, NULL);
     if (bound == 0 || bound < least_score(s) * s->margin) return UPW_OK;
@@ -121,67 +124,71 @@ static upw_status search_stretch(search *s, uint32_t from, uint32_t end, upw_err
     return few_pass ? search_rows(s, from, end, err) : search_postings(s, from, end, err);
 }
 
-/* Points the column's terms at its current tile. */
-static void open_tile(const text_plan *plan, const planned_column *c) {
+/* Points the column's terms at its current part. */
+static void open_part(const text_plan *plan, const planned_column *c) {
     static const posting_list no_rows;
-    const text_tile *tile = c->tile;
-    float drift = tile ? bm25_drift(c->curve, tile->part->pivot) : 1;
+    const placed_part *placed = c->placed;
+    float bound_scale = placed ? bm25_bound_scale(c->curve, placed->part->pivot) : 1;
     for (uint32_t i = 0; i < c->term_count; i++) {
         scored_term *term = plan->by_column[c->first_term + i];
-        term->drift = drift;
-        if (tile)
-            posting_cursor_open(&term->cursor, tile->part, tile->first, &tile->lists[i]);
+        term->bound_scale = bound_scale;
+        if (placed)
+            posting_cursor_open(&term->cursor, placed->part, placed->first, &placed->lists[i]);
         else
             posting_cursor_open(&term->cursor, NULL, 0, &no_rows);
     }
 }
 
-/* Opens each column's tile for the stretch that starts at `from`. Returns where the stretch ends,
+/* Opens each column's part for the stretch that starts at `from`. Returns where the stretch ends,
  * or NO_ROW if no column goes on. */
-static uint32_t open_stretch(text_plan *plan, uint32_t from, const text_tile *tiles_end) {
+static uint32_t open_stretch(text_plan *plan, uint32_t from, const placed_part *parts_end) {
     uint32_t end = NO_ROW;
     for (planned_column *c = plan->columns; c < plan->columns + plan->query->column_count; c++) {
-        const text_tile *tile = c->tile;
-        bool moves = tile && tile->end == from;
-        if (moves) c->tile = tile + 1 < tiles_end && tile[1].first == from ? tile + 1 : NULL;
-        if (moves || from == 0) open_tile(plan, c);
-        if (c->tile) end = MIN(end, c->tile->end);
+        const placed_part *placed = c->placed;
+        bool moves = placed && placed->end == from;
+        if (moves)
+            c->placed = placed + 1 < parts_end && placed[1].first == from ? placed + 1 : NULL;
+        if (moves || from == 0) open_part(plan, c);
+        if (c->placed) end = MIN(end, c->placed->end);
     }
     return end;
 }
 
-static upw_status search_segment(search *s, const text_segment *segments, size_t index,
+static upw_status search_segment(text_searcher *s, const text_segment *segments, size_t index,
                                  upw_error *err) {
     text_plan *plan = &s->plan;
     const row_mask *mask = &segments[index].mask;
     if (mask_admitted(mask) == 0) return UPW_OK;
     s->segment = (uint32_t)index;
     s->window.mask = mask;
-    const text_tile *tiles_end = plan->tiles + plan->first_tiles[index + 1];
-    for (size_t i = 0; i < plan->query->column_count; i++) plan->columns[i].tile = NULL;
-    for (const text_tile *tile = plan->tiles + plan->first_tiles[index]; tile < tiles_end; tile++)
-        if (tile->first == 0) plan->columns[tile->column].tile = tile;
+    const placed_part *parts_end = plan->placed_parts + plan->first_parts[index + 1];
+    for (size_t i = 0; i < plan->query->column_count; i++) plan->columns[i].placed = NULL;
+    for (const placed_part *placed = plan->placed_parts + plan->first_parts[index];
+         placed < parts_end; placed++)
+        if (placed->first == 0) plan->columns[placed->column].placed = placed;
     for (uint32_t from = 0, end; from < mask->rows; from = end) {
-        if ((end = open_stretch(plan, from, tiles_end)) == NO_ROW) break;
+        if ((end = open_stretch(plan, from, parts_end)) == NO_ROW) break;
         TRY(search_stretch(s, from, end, err));
     }
     return UPW_OK;
 }
 
-static upw_status make_room(search *s, upw_error *err) {
+static upw_status make_buffers(text_searcher *s, upw_error *err) {
     uint32_t depth = s->plan.group_depth;
-    if (!(s->room = mem_alloc(sizeof *s->room + depth * sizeof(group_room), 1)))
+    if (!(s->buffers = mem_alloc(sizeof *s->buffers + depth * sizeof(group_buffers), 1)))
         return FAIL_MEMORY(err);
-    for (uint32_t i = 0; i < depth; i++) s->room->groups[i].cleared = false;
-    s->window.leaf = &s->room->leaf;
-    s->window.groups = s->room->groups;
+    for (uint32_t i = 0; i < depth; i++) s->buffers->groups[i].cleared = false;
+    s->window.leaf = &s->buffers->leaf;
+    s->window.groups = s->buffers->groups;
     return UPW_OK;
 }
 
-/* The k-th best score of one alternative is at most that of the whole query. Learning it first from
- * a rare one keeps the common ones from giving candidates while the threshold is still low. */
-static upw_status learn_score(search *s, const text_segment *segments, size_t index,
-                              upw_error *err) {
+/* A search for "the aardvark" starts with a threshold of 0, so every row with "the" is a candidate
+ * until enough aardvarks have turned up. But a row scores at least as much for the whole query as
+ * for one of its optional terms. So this first searches for a rare term alone, and takes its kth
+ * best score as the threshold. */
+static upw_status prime_threshold(text_searcher *s, const text_segment *segments, size_t index,
+                                  upw_error *err) {
     scorer *root = s->root, *rare = root->children, *end = rare + root->child_count;
     if (s->method == TEXT_EXHAUSTIVE || root->kind != CLAUSE_GROUP || rare->role != ROLE_OPTIONAL ||
         end[-1].role != ROLE_OPTIONAL)
@@ -189,7 +196,7 @@ static upw_status learn_score(search *s, const text_segment *segments, size_t in
     while (rare < end && rare->rows < s->top->k) rare++;
     if (rare == end || rare->rows > root->rows / RARE_SHARE) return UPW_OK;
     top_hits best = {.k = s->top->k};
-    search trial = *s;
+    text_searcher trial = *s;
     trial.root = rare;
     trial.top = &best;
     upw_status rc = search_segment(&trial, segments, index, err);
@@ -199,19 +206,19 @@ static upw_status learn_score(search *s, const text_segment *segments, size_t in
     return rc;
 }
 
-static upw_status search_segments(search *s, const text_segment *segments, size_t count,
+static upw_status search_segments(text_searcher *s, const text_segment *segments, size_t count,
                                   upw_error *err) {
     s->root = s->plan.scorers;
     if (s->root->rows == 0) return UPW_OK;
-    TRY(make_room(s, err));
+    TRY(make_buffers(s, err));
     s->margin = 1 - (float)(s->plan.scorer_count + 8) * 4 * FLT_EPSILON;
     size_t largest = 0;
     for (size_t i = 0; i < count; i++) {
         s->table_rows += segments[i].mask.rows;
         if (mask_admitted(&segments[i].mask) > mask_admitted(&segments[largest].mask)) largest = i;
     }
-    TRY(learn_score(s, segments, largest, err));
-    /* The threshold that the largest leaves lets most small ones be skipped whole. */
+    TRY(prime_threshold(s, segments, largest, err));
+    /* The largest segment goes first. It leaves a threshold that most small ones cannot reach. */
     TRY(search_segment(s, segments, largest, err));
     for (size_t i = 0; i < count; i++)
         if (i != largest) TRY(search_segment(s, segments, i, err));
@@ -223,10 +230,10 @@ static upw_status search_segments(search *s, const text_segment *segments, size_
 upw_status text_search(const text_query *query, const text_segment *segments, size_t segment_count,
                        text_method method, top_hits *top, upw_error *err) {
     if (query->root == NO_CLAUSE || segment_count == 0 || top->k == 0) return UPW_OK;
-    search s = {.method = method, .top = top, .window_rows = FIRST_WINDOW_ROWS};
+    text_searcher s = {.method = method, .top = top, .window_rows = FIRST_WINDOW_ROWS};
     upw_status rc = text_plan_init(&s.plan, query, segments, segment_count, err);
     if (rc == UPW_OK) rc = search_segments(&s, segments, segment_count, err);
-    mem_free(s.room);
+    mem_free(s.buffers);
     text_plan_free(&s.plan);
     return rc;
 }

@@ -40,7 +40,9 @@ void text_query_use_statistics(text_query *query, const uint64_t *statistics) {
     query->statistics = statistics;
 }
 
-/* Rows may have arrived since they were gathered, and a count of 0 would hide those. */
+/* Say that the statistics were gathered, and then the first row with some term arrived. Its given
+ * count is 0, and a search skips a term that no row has. So a count is never taken lower than what
+ * these segments hold. */
 void text_plan_adopt_statistics(text_plan *plan) {
     const uint64_t *given = plan->query->statistics;
     for (size_t i = 0; i < plan->query->column_count; i++, given += 2) {

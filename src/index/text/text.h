@@ -1,11 +1,16 @@
-/* Full-text search: BM25 over immutable index parts. This is the folder's only public header;
+/* Full-text search: BM25 over an inverted index. This is the folder's only public header;
  * docs/text-search.md describes the query syntax and the scoring.
  *
- * T1. A row's score depends only on the query and on the live rows of the table: not on how rows
- *     are divided into segments and parts, on the dead rows around them, or on the filter.
- * T2. No bytes crash opening, merging or searching. Damage that is noticed is UPW_CORRUPT; only a
- *     checksum, which the caller keeps, notices all of it.
- * T3. Parts and queries are safe to share between threads. */
+ * A *part* is the immutable index of a run of rows, like a Lucene segment (part.h). Text is cut
+ * into words (words.h, tokenizer.h), those become terms (analyzer.h), and the terms are inverted
+ * into posting lists (inverter.h). A query is parsed into clauses (query.h), looked up in every
+ * part (plan.h), and scored with block-max MaxScore (scorer.h).
+ *
+ * FT1. A row's score depends only on the query and on the live rows of the table: not on how rows
+ *      are divided into segments and parts, on the dead rows around them, or on the filter.
+ * FT2. No bytes crash opening, merging or searching. Damage that is noticed is UPW_CORRUPT; only a
+ *      checksum, which the caller keeps, notices all of it.
+ * FT3. Parts and queries are safe to share between threads. */
 #ifndef UPW_INDEX_TEXT_TEXT_H
 #define UPW_INDEX_TEXT_TEXT_H
 
@@ -155,7 +160,7 @@ STATUS text_query_combine(const text_node *nodes, const text_column *columns, si
                           size_t default_count, text_query **out, upw_error *err);
 void text_query_free(text_query *query);
 
-/* The parts that tile one column of a segment: the first starts at row 0, and each other where the
+/* The parts that cover one column of a segment: the first starts at row 0, and each other where the
  * one before it ends. Rows after the last part have no text, so there may be no parts at all. Rows
  * from mask.rows on do not exist. */
 typedef struct text_tiling {

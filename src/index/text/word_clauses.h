@@ -9,25 +9,25 @@
 enum { MAX_EDITS = 2 };
 
 /* A term of the word or phrase being analysed. */
-typedef struct piece {
+typedef struct query_term {
     term_pattern pattern;
     uint32_t position;
     bool unspaced;
-    bool continues; /* It is unspaced, and so is the piece that it touches on the left. */
-    /* A row may have it in place of the piece before: it is a respelling of that word, or the first
+    bool continues; /* It is unspaced, and so is the term that it touches on the left. */
+    /* A row may have it in place of the term before: it is a respelling of that word, or the first
      * part of that identifier. */
     bool alternative;
-} piece;
+} query_term;
 
 typedef struct clause_maker {
     text_query_options options;
     text_query *query;
     text_analyzer *analyzers; /* One for each column. */
-    VEC(piece) pieces;
+    VEC(query_term) terms;
 } clause_maker;
 
-/* `scope` is the column. With `whole`, the pieces of a word like wi-fi are one condition rather
- * than several words. Gives NO_CLAUSE if there are no terms. */
+/* `scope` is the column. With `whole`, the terms of a word like wi-fi are one condition rather than
+ * several words. Gives NO_CLAUSE if there are no terms. */
 STATUS word_clause_make(clause_maker *m, const search_token *token, uint32_t scope, bool whole,
                         uint32_t *out, upw_error *err);
 

@@ -23,10 +23,6 @@ void word_table_free(word_table *t);
 STATUS word_table_insert(word_table *t, word_slot *slot, const text_word *word, uint32_t value,
                          upw_error *err);
 
-static inline slice word_table_text(const word_table *t, const word_slot *slot) {
-    return slice_of_text((const char *)(t->texts.at + slot->text));
-}
-
 /* Whether a word goes on after this chunk of it. */
 static inline bool word_chunk_is_full(uint64_t chunk) {
     return chunk >> 56 != 0;

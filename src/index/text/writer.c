@@ -3,7 +3,7 @@
 #include "base/interrupt.h"
 
 /* Shorter lists are counted against the dead rows faster than a cached count is fetched. */
-enum { TALLIED_POSTINGS = 16 };
+enum { CACHED_COUNT_POSTINGS = 16 };
 
 upw_status part_check_rows(uint64_t rows, upw_error *err) {
     if (rows <= PART_MAX_COUNT) return UPW_OK;
@@ -50,7 +50,7 @@ upw_status part_writer_add(part_writer *w, slice term, const postings *p, upw_er
     *to++ = (uint8_t)term.size;
     memcpy(to, term.data, term.size);
     to = text_varint_write(to + term.size,
-                           p->rows.count >= TALLIED_POSTINGS ? ++w->header.tallies : 0);
+                           p->rows.count >= CACHED_COUNT_POSTINGS ? ++w->header.counters : 0);
     w->records.size = (size_t)(to - w->records.data);
 
     row_lengths lengths = row_lengths_at(w->rows.data, w->header.length_shift);

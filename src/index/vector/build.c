@@ -1,8 +1,9 @@
-/* Building an index: give each row its level, code the rows, carry over what can be kept of the
- * largest earlier graph, insert the other nodes, and see that every node can be reached.
+/* Building an index: number the vectors, give each its level, quantise them, carry over what can be
+ * kept of the largest earlier graph, insert the other nodes, and see that every node can be
+ * reached.
  *
- * Rows are always coded afresh, which costs far less than linking them. So the centre and the code
- * width follow the data as it drifts. */
+ * Vectors are always quantised afresh, which costs far less than linking them. So the centre and
+ * the code width follow the data as it drifts. */
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/pages.h"
@@ -14,10 +15,11 @@ enum {
     COARSE_DIMENSION = 65, /* Below this, a fine code fits a cache line. */
 };
 
-/* Coarse codes need this encoder_clarity, or half as much again to take over from fine ones, so
- * that a growing index does not swing between the two. */
-#define LEAST_CLARITY 3.0f
-/* Links that were chosen on a grid this many times coarser than a row's new one are not kept. */
+/* 4-bit codes are used if their encoder_separation is at least this. Data near the limit could
+ * change its width at every build, so going back from 7 bits takes half as much again. */
+#define LEAST_SEPARATION 3.0f
+/* Say that the old index had a poor centre, so that a vector's code was too blurred to find its
+ * true neighbours. If its new grid is this many times finer, its old links are not kept. */
 #define STALE_SCALE 3
 
 typedef struct {
@@ -31,22 +33,22 @@ typedef struct {
     vector_index index; /* A view of `result`. */
     uint32_t *upper_starts;
     uint64_t *nodes;
-    donor donor;
+    old_graph reused;
     code_table link_table;
     code_factors *inverted;
     mutex *locks;
     linker *linkers;
-    uint32_t *queue; /* The rows that the tasks of the current step share out. */
+    uint32_t *queue; /* The ids that the tasks of the current step share out. */
     size_t queued;
-} build;
+} vector_build;
 
-static void build_free(build *b) {
+static void build_free(vector_build *b) {
     for (unsigned i = 0; b->linkers && i < b->threads; i++) linker_free(&b->linkers[i]);
     buffer_unref(b->result);
     mem_free(b->row_map.at);
     mem_free(b->upper_starts);
     mem_free(b->nodes);
-    mem_free(b->donor.moved);
+    mem_free(b->reused.moved);
     mem_free(b->inverted);
     mem_free(b->locks);
     mem_free(b->linkers);
@@ -56,7 +58,7 @@ static void build_free(build *b) {
 /* ---- Ids ---- */
 
 /* Gives the next id to a row. The map is started only when a null row has been skipped. */
-static upw_status add_vector(build *b, uint32_t row, upw_error *err) {
+static upw_status add_vector(vector_build *b, uint32_t row, upw_error *err) {
     if (row != b->count) {
         for (uint32_t id = (uint32_t)b->row_map.count; id < b->count; id++)
             TRY(VEC_PUSH(b->row_map, id, err));
@@ -66,7 +68,7 @@ static upw_status add_vector(build *b, uint32_t row, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status assign_ids(build *b, column *vectors, upw_error *err) {
+static upw_status assign_ids(vector_build *b, column *vectors, upw_error *err) {
     for (uint32_t row = 0; row < b->rows;) {
         array *run;
         upw_status rc = UPW_OK;
@@ -80,18 +82,18 @@ static upw_status assign_ids(build *b, column *vectors, upw_error *err) {
     return UPW_OK;
 }
 
-static uint32_t row_of(const build *b, uint32_t id) {
+static uint32_t row_of(const vector_build *b, uint32_t id) {
     return b->row_map.at ? b->row_map.at[id] : id;
 }
 
-/* ---- The donor ---- */
+/* ---- The old graph ---- */
 
 static uint32_t kept_among(const vector_input *in, uint32_t rows) {
     return rows - (in->dropped ? (uint32_t)bits_count(in->dropped, 0, rows) : 0);
 }
 
-/* Mending a graph that has lost more than half its nodes is no cheaper than building one. */
-static bool worth_mending(size_t kept, size_t before) {
+/* Repairing a graph that has lost more than half its nodes is no cheaper than building one. */
+static bool worth_repairing(size_t kept, size_t before) {
     return kept && 2 * kept >= before;
 }
 
@@ -100,30 +102,31 @@ static bool keeps_row(const vector_input *in, uint32_t row) {
 }
 
 /* The number of vectors whose links the input could give. */
-static uint32_t reusable_count(const build *b, const vector_input *in) {
+static uint32_t reusable_count(const vector_build *b, const vector_input *in) {
     if (!in->index || in->index->header.dimension != b->space.dimension) return 0;
     vector_options theirs = vector_index_options(in->index);
     if (vector_options_fingerprint(&theirs) != vector_options_fingerprint(&b->options)) return 0;
     uint32_t indexed = in->index->header.count, kept = 0;
     for (uint32_t old = 0; old < indexed; old++) kept += keeps_row(in, index_row(in->index, old));
-    return worth_mending(kept, indexed) ? kept : 0;
+    return worth_repairing(kept, indexed) ? kept : 0;
 }
 
-/* Finds the new id of each of the donor's ids. The input's kept rows begin at row `start` of the
- * new column. Both sets of ids are in row order, so one pass over them does it. */
-static void map_donor(build *b, const vector_input *in, uint32_t start) {
+/* Finds the new id of each of the old graph's ids. The input's kept rows begin at row `start` of
+ * the new column. Both sets of ids are in row order, so one pass over them does it. */
+static void map_old_ids(vector_build *b, const vector_input *in, uint32_t start) {
     uint32_t id = 0, old_row = 0, row = start; /* `row` is where `old_row` lands, if it is kept. */
     for (uint32_t old = 0; old < in->index->header.count; old++) {
         uint32_t wanted = index_row(in->index, old);
-        b->donor.moved[old] = NO_ID;
+        b->reused.moved[old] = NO_ID;
         if (wanted < old_row || !keeps_row(in, wanted)) continue;
         for (; old_row < wanted; old_row++) row += keeps_row(in, old_row);
         while (id < b->count && row_of(b, id) < row) id++;
-        if (id < b->count && row_of(b, id) == row) b->donor.moved[old] = id++;
+        if (id < b->count && row_of(b, id) == row) b->reused.moved[old] = id++;
     }
 }
 
-static upw_status choose_donor(build *b, const vector_input *inputs, size_t count, upw_error *err) {
+static upw_status choose_old_graph(vector_build *b, const vector_input *inputs, size_t count,
+                                   upw_error *err) {
     const vector_input *best = NULL;
     uint64_t start = 0, best_start = 0, most = 0;
     for (const vector_input *in = inputs; count; in++, count--) {
@@ -139,22 +142,22 @@ static upw_status choose_donor(build *b, const vector_input *inputs, size_t coun
                         (unsigned long long)start, b->rows);
     }
     if (!best) return UPW_OK;
-    b->donor.index = best->index;
-    TRY(ALLOC(b->donor.moved, best->index->header.count, err));
-    map_donor(b, best, (uint32_t)best_start);
+    b->reused.index = best->index;
+    TRY(ALLOC(b->reused.moved, best->index->header.count, err));
+    map_old_ids(b, best, (uint32_t)best_start);
     return UPW_OK;
 }
 
-static uint32_t donor_count(const build *b) {
-    return b->donor.index ? b->donor.index->header.count : 0;
+static uint32_t old_count(const vector_build *b) {
+    return b->reused.index ? b->reused.index->header.count : 0;
 }
 
-/* Queues the donor's rows that are nodes in both graphs and whose links are still good. */
-static void queue_donated(build *b) {
-    const vector_index *from = b->donor.index;
-    uint32_t *moved = b->donor.moved, linked = 0;
+/* Queues the old ids that are nodes in both graphs and whose links are still good. */
+static void queue_reused(vector_build *b) {
+    const vector_index *from = b->reused.index;
+    uint32_t *moved = b->reused.moved, linked = 0;
     b->queued = 0;
-    for (uint32_t old = 0; old < donor_count(b); old++) {
+    for (uint32_t old = 0; old < old_count(b); old++) {
         uint32_t id = moved[old];
         bool was_node = *index_links(from, old, 0) != NO_ID;
         linked += was_node;
@@ -164,21 +167,21 @@ static void queue_donated(build *b) {
         else
             moved[old] = NO_ID;
     }
-    if (!worth_mending(b->queued, linked)) b->queued = 0;
+    if (!worth_repairing(b->queued, linked)) b->queued = 0;
 }
 
 /* ---- Levels and codes ---- */
 
-/* One node in m of each level is on the next as well. The donor's rows keep their levels. */
-static upw_status assign_levels(build *b, upw_error *err) {
+/* One node in m of each level is on the next as well. Reused nodes keep their levels. */
+static upw_status assign_levels(vector_build *b, upw_error *err) {
     TRY(NEW(b->upper_starts, (size_t)b->count + 1, err));
     uint32_t *levels = b->upper_starts + 1;
     uint64_t seed = hash_u64(b->count);
     for (uint32_t id = 0; id < b->count; id++)
         while (levels[id] < MAX_LEVEL && random_next(&seed) % b->options.m == 0) levels[id]++;
-    for (uint32_t old = 0; old < donor_count(b); old++)
-        if (b->donor.moved[old] != NO_ID)
-            levels[b->donor.moved[old]] = index_level(b->donor.index, old);
+    for (uint32_t old = 0; old < old_count(b); old++)
+        if (b->reused.moved[old] != NO_ID)
+            levels[b->reused.moved[old]] = index_level(b->reused.index, old);
     for (uint32_t id = 0; id < b->count; id++)
         if (__builtin_add_overflow(levels[id], b->upper_starts[id], &levels[id]))
             return FAIL(err, UPW_LIMIT, "too many rows for one vector index");
@@ -186,7 +189,7 @@ static upw_status assign_levels(build *b, upw_error *err) {
 }
 
 /* Makes the result, complete but for its links, entry and header. */
-static upw_status encode_with(build *b, encoder *e, uint32_t bits, upw_error *err) {
+static upw_status encode_with(vector_build *b, vector_encoder *e, uint32_t bits, upw_error *err) {
     vector_index *x = &b->index;
     x->header = index_header_for(&b->options, (uint32_t)b->space.dimension, bits, b->count);
     x->header.upper_lists = b->upper_starts[b->count];
@@ -208,23 +211,25 @@ static upw_status encode_with(build *b, encoder *e, uint32_t bits, upw_error *er
 }
 
 /* Uses the smallest codes that tell this data's near neighbours apart. */
-static upw_status encode_rows(build *b, encoder *e, upw_error *err) {
+static upw_status encode_vectors(vector_build *b, vector_encoder *e, upw_error *err) {
     if (b->space.metric == UPW_METRIC_HAMMING) return encode_with(b, e, BITS_BINARY, err);
     if (b->space.dimension >= COARSE_DIMENSION) {
-        float clarity;
+        float separation;
         TRY(encode_with(b, e, BITS_COARSE, err));
-        TRY(encoder_clarity(e, b->nodes, &clarity, err));
-        bool was_fine = b->donor.index && b->donor.index->header.bits == BITS_FINE;
-        if (clarity >= (was_fine ? 1.5f : 1) * LEAST_CLARITY) return UPW_OK;
+        TRY(encoder_separation(e, b->nodes, &separation, err));
+        bool was_fine = b->reused.index && b->reused.index->header.bits == BITS_FINE;
+        if (separation >= (was_fine ? 1.5f : 1) * LEAST_SEPARATION) return UPW_OK;
     }
     return encode_with(b, e, BITS_FINE, err);
 }
 
 /* ---- Links ---- */
 
-/* The greatest dot products belong to the outermost rows, which a graph of near neighbours serves
- * worst. So for that metric, link the rows as they lie once inverted in the unit sphere. */
-static upw_status invert_codes(build *b, upw_error *err) {
+/* The greatest dot products belong to the longest vectors. Those lie at the edge of the data, where
+ * a graph of near neighbours has the fewest ways in. So for that metric, vectors are linked as if
+ * each r were r / |r|^2 (the Moebius transformation), which puts the longest in the middle. Only
+ * the factors have to change. */
+static upw_status invert_codes(vector_build *b, upw_error *err) {
     TRY(ALLOC(b->inverted, b->count, err));
     for (uint32_t id = 0; id < b->count; id++) {
         code_factors f = b->index.table.factors[id];
@@ -234,7 +239,7 @@ static upw_status invert_codes(build *b, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status prepare_linkers(build *b, upw_error *err) {
+static upw_status prepare_linkers(vector_build *b, upw_error *err) {
     b->link_table = b->index.table;
     if (b->space.metric == UPW_METRIC_DOT) TRY(invert_codes(b, err));
     TRY(ALLOC(b->queue, b->count, err));
@@ -246,25 +251,25 @@ static upw_status prepare_linkers(build *b, upw_error *err) {
     return UPW_OK;
 }
 
-static size_t task_size(const build *b, size_t task) {
+static size_t task_size(const vector_build *b, size_t task) {
     return MIN(LINK_TASK_IDS, b->queued - task * LINK_TASK_IDS);
 }
 
-static upw_status mend_task(void *context, size_t task, unsigned worker, upw_error *err) {
-    build *b = context;
+static upw_status repair_task(void *context, size_t task, unsigned worker, upw_error *err) {
+    vector_build *b = context;
     for (size_t i = 0; i < task_size(b, task); i++)
-        link_mend(&b->linkers[worker], &b->donor, b->queue[task * LINK_TASK_IDS + i]);
+        link_repair(&b->linkers[worker], &b->reused, b->queue[task * LINK_TASK_IDS + i]);
     return build_advance(b->control, task_size(b, task), err);
 }
 
 static upw_status insert_task(void *context, size_t task, unsigned worker, upw_error *err) {
-    build *b = context;
+    vector_build *b = context;
     for (size_t i = 0; i < task_size(b, task); i++)
         link_insert(&b->linkers[worker], b->queue[task * LINK_TASK_IDS + i]);
     return build_advance(b->control, task_size(b, task), err);
 }
 
-static upw_status run_queue(build *b, parallel_task *task, upw_error *err) {
+static upw_status run_queue(vector_build *b, parallel_task *task, upw_error *err) {
     return parallel_for(b->threads, (b->queued + LINK_TASK_IDS - 1) / LINK_TASK_IDS, task, b, err);
 }
 
@@ -273,20 +278,21 @@ static bool outranks_entry(const vector_index *x, uint32_t id) {
 }
 
 /* Sets the bits of the nodes that it links. */
-static upw_status link_donated(build *b, uint64_t *linked, upw_error *err) {
-    queue_donated(b);
+static upw_status link_reused(vector_build *b, uint64_t *linked, upw_error *err) {
+    queue_reused(b);
     for (size_t i = 0; i < b->queued; i++) {
-        uint32_t id = b->donor.moved[b->queue[i]];
-        link_copy(&b->index, &b->donor, b->queue[i]);
+        uint32_t id = b->reused.moved[b->queue[i]];
+        link_copy(&b->index, &b->reused, b->queue[i]);
         bit_set(linked, id);
         if (outranks_entry(&b->index, id)) b->index.header.entry = id;
     }
-    return run_queue(b, mend_task, err);
+    return run_queue(b, repair_task, err);
 }
 
-/* Inserts in random order, since rows that arrive sorted or in clusters make a worse graph. Those
- * that become the entry go first, so that it stands still for the threads. */
-static upw_status link_others(build *b, const uint64_t *linked, upw_error *err) {
+/* Inserts in random order, since rows that arrive sorted or in clusters make a worse graph. Nodes
+ * that become the entry are inserted first and on this thread, so that the entry does not change
+ * while the others run. */
+static upw_status link_others(vector_build *b, const uint64_t *linked, upw_error *err) {
     vector_index *x = &b->index;
     uint64_t seed = b->count;
     b->queued = 0;
@@ -305,16 +311,17 @@ static upw_status link_others(build *b, const uint64_t *linked, upw_error *err) 
     return run_queue(b, insert_task, err);
 }
 
-static upw_status link_nodes(build *b, upw_error *err) {
+static upw_status link_nodes(vector_build *b, upw_error *err) {
     upw_status rc;
     uint64_t *linked = NULL;
     CHECK(prepare_linkers(b, err));
     CHECK(NEW(linked, bit_words(b->count), err));
-    CHECK(link_donated(b, linked, err));
+    CHECK(link_reused(b, linked, err));
     size_t reported = b->queued;
     CHECK(link_others(b, linked, err));
     reported += b->queued;
-    if (b->index.header.entry != NO_ID) CHECK(link_strays(b->linkers, b->nodes, b->control, err));
+    if (b->index.header.entry != NO_ID)
+        CHECK(link_unreachable(b->linkers, b->nodes, b->control, err));
     rc = build_advance(b->control, b->rows - reported, err);
 done:
     mem_free(linked);
@@ -331,20 +338,20 @@ upw_status vector_index_build(const vector_options *options, column *vectors,
     if (vectors->rows > MAX_INDEX_ROWS)
         return FAIL(err, UPW_LIMIT, "a vector index holds at most %d rows", MAX_INDEX_ROWS);
     upw_status rc;
-    encoder e = {0};
-    build b = {.options = *options,
-               .control = control,
+    vector_encoder e = {0};
+    vector_build b = {.options = *options,
+                      .control = control,
 
-               .rows = (uint32_t)vectors->rows};
+                      .rows = (uint32_t)vectors->rows};
     CHECK(vector_options_check(&b.options, vectors->field, err));
     CHECK(space_init(&b.space, vectors->field, b.options.metric, err));
     CHECK(assign_ids(&b, vectors, err));
     b.threads = useful_threads(control->threads, b.count);
-    CHECK(choose_donor(&b, inputs, input_count, err));
+    CHECK(choose_old_graph(&b, inputs, input_count, err));
     CHECK(assign_levels(&b, err));
     CHECK(NEW(b.nodes, bit_words(b.count), err));
     CHECK(encoder_init(&e, &b.space, vectors, b.row_map.at, b.count, control, b.threads, err));
-    CHECK(encode_rows(&b, &e, err));
+    CHECK(encode_vectors(&b, &e, err));
     encoder_free(&e);
     CHECK(link_nodes(&b, err));
     memcpy(b.result->data, &b.index.header, sizeof b.index.header);
@@ -362,14 +369,14 @@ size_t vector_index_build_bytes(const vector_options *options, const field *f, s
     uint32_t bits = options->metric == UPW_METRIC_HAMMING ? BITS_BINARY : BITS_FINE;
     index_header header = index_header_for(options, (uint32_t)f->size, bits, (uint32_t)rows);
     header.upper_lists = (uint32_t)MIN(2 * rows / (options->m - 1) + 64, UINT32_MAX);
-    /* The levels, a donor's map of up to twice the rows, the row map as it grows and as it is
+    /* The levels, an old graph's map of up to twice the rows, the row map as it grows and as it is
      * stored, bit sets, and then either the hashes and their table, or the inverted factors, the
      * queue and a stack. */
     size_t per_row = 4 + 8 + 12 + 1 + 16;
     /* The sample, twice where it must be copied out of the column. */
     size_t vector_bytes = (size_t)f->size * sizeof(float);
     size_t shared = 3 * MIN(rows, SAMPLE_ROWS) * vector_bytes + LINK_LOCKS * sizeof(mutex);
-    /* A visited set, two probes, and the candidates. */
+    /* A visited set, two quantisers, and the candidates. */
     size_t per_thread =
         rows / 8 + 3 * vector_bytes + 32 * (options->ef_construction + 2 * MAX_LINKS);
     return index_size(&header) + rows * per_row + shared +

@@ -51,8 +51,8 @@ static void rotate(const kernels *k, const code_table *t, float *values) {
 
 /* ---- Coding ---- */
 
-upw_status probe_init(probe *p, const vector_space *space, upw_error *err) {
-    *p = (probe){.space = space};
+upw_status quantiser_init(quantiser *p, const vector_space *space, upw_error *err) {
+    *p = (quantiser){.space = space};
     size_t levels = level_count(space->dimension);
     TRY(buffer_new(levels + space->dimension * sizeof(float), &p->memory, err));
     p->levels = (int8_t *)p->memory->data;
@@ -60,7 +60,7 @@ upw_status probe_init(probe *p, const vector_space *space, upw_error *err) {
     return UPW_OK;
 }
 
-void probe_free(probe *p) {
+void quantiser_free(quantiser *p) {
     buffer_unref(p->memory);
     p->memory = NULL;
 }
@@ -69,13 +69,13 @@ static void subtract(const float *from, const float *centre, size_t count, float
     for (size_t i = 0; i < count; i++) out[i] = from[i] - centre[i];
 }
 
-static void clear_padding(probe *p) {
+static void clear_padding(quantiser *p) {
     size_t count = p->space->dimension;
     memset(p->levels + count, 0, level_count(count) - count);
 }
 
 /* Rotates p->values and rounds them to p->levels, which lie within `reach` of `middle`. */
-static bool round_values(probe *p, const code_table *t, float middle, float reach,
+static bool round_values(quantiser *p, const code_table *t, float middle, float reach,
                          code_factors *out) {
     const kernels *k = p->space->kernels;
     rotate(k, t, p->values);
@@ -90,7 +90,7 @@ static bool round_values(probe *p, const code_table *t, float middle, float reac
     return true;
 }
 
-bool probe_load(probe *p, const uint8_t *row) {
+bool quantiser_load(quantiser *p, const uint8_t *row) {
     space_widen(p->space, row, p->values);
     if (p->space->metric == UPW_METRIC_COSINE) return space_normalise(p->space, p->values);
     return space_dot(p->space, p->values, p->values) <= MOST_SQUARES;
@@ -100,14 +100,14 @@ static void pack_halves(const int8_t *restrict levels, size_t size, uint8_t *res
     for (size_t i = 0; i < size; i++) code[i] = (uint8_t)(levels[i] | levels[size + i] << 4);
 }
 
-bool probe_encode(probe *p, const code_table *t, uint32_t id, const uint8_t *value) {
+bool quantiser_encode(quantiser *p, const code_table *t, uint32_t id, const uint8_t *value) {
     uint8_t *code = t->codes + id * t->code_bytes;
     if (t->bits == BITS_BINARY) {
         memcpy(code, value, t->code_bytes);
         t->factors[id] = (code_factors){0, 1};
         return true;
     }
-    if (!probe_load(p, value)) return false;
+    if (!quantiser_load(p, value)) return false;
     subtract(p->values, t->centre, t->dimension, p->values);
     float middle = middle_level(t);
     if (!round_values(p, t, middle, middle + 0.49f, &t->factors[id])) return false;
@@ -120,13 +120,13 @@ bool probe_encode(probe *p, const code_table *t, uint32_t id, const uint8_t *val
 
 /* ---- Estimating ---- */
 
-static row_kernel *code_kernel(const probe *p) {
+static row_kernel *code_kernel(const quantiser *p) {
     const kernels *k = p->space->kernels;
     uint32_t bits = p->table->bits;
     return bits == BITS_COARSE ? k->dot4 : bits == BITS_FINE ? k->dot7 : k->hamming;
 }
 
-static void aim_binary(probe *p, const void *bits) {
+static void prepare_binary(quantiser *p, const void *bits) {
     p->operand = bits;
     p->base = p->weight = p->offset = 0;
     p->scale = -1;
@@ -144,7 +144,7 @@ static int32_t sum_levels(const int8_t *levels, size_t count) {
 }
 
 /* Makes estimates `weight` times the squared distance from the vector in p->levels. */
-static void aim_levels(probe *p, code_factors own, float weight) {
+static void prepare_levels(quantiser *p, code_factors own, float weight) {
     p->operand = p->levels;
     p->offset =
         middle_level(p->table) * (float)sum_levels(p->levels, level_count(p->table->dimension));
@@ -155,12 +155,12 @@ static void aim_levels(probe *p, code_factors own, float weight) {
 }
 
 /* The query is not centred here: 1 - q.x is (1 - q.centre) - Rq.r. */
-static bool aim_dot(probe *p, const code_table *t, const float *query) {
+static bool prepare_dot(quantiser *p, const code_table *t, const float *query) {
     float base = 1 - space_dot(p->space, query, t->centre);
     memmove(p->values, query, t->dimension * sizeof *query);
     code_factors own;
     if (!round_values(p, t, 0, QUERY_LEVEL, &own)) return false;
-    aim_levels(p, own, 0);
+    prepare_levels(p, own, 0);
     p->base = base;
     p->scale = own.scale;
     float centre_squares = space_dot(p->space, t->centre, t->centre);
@@ -171,21 +171,21 @@ static bool aim_dot(probe *p, const code_table *t, const float *query) {
     return true;
 }
 
-bool probe_set_query(probe *p, const code_table *t, const void *query) {
+bool quantiser_set_query(quantiser *p, const code_table *t, const void *query) {
     p->table = t;
     p->id = NO_ID;
     if (t->bits == BITS_BINARY) {
-        aim_binary(p, query);
+        prepare_binary(p, query);
         return true;
     }
-    if (t->metric == UPW_METRIC_DOT) return aim_dot(p, t, query);
+    if (t->metric == UPW_METRIC_DOT) return prepare_dot(p, t, query);
     subtract(query, t->centre, t->dimension, p->values);
     code_factors own;
     if (!round_values(p, t, 0, QUERY_LEVEL, &own)) return false;
     /* Between vectors of length 1, the cosine distance is half the squared distance. */
     bool cosine = t->metric == UPW_METRIC_COSINE;
     float weight = cosine ? 0.5f : 1, step = own.scale * own.scale;
-    aim_levels(p, own, weight);
+    prepare_levels(p, own, weight);
     /* Twice the product of each side's error with the difference, and with the other's error. */
     float crossed = GRID_NOISE * GRID_NOISE * (float)t->dimension * step;
     p->noise = (struct noise_terms){.per_distance = 4 * weight * GRID_NOISE,
@@ -206,17 +206,17 @@ static void unpack(const uint8_t *restrict code, size_t size, uint32_t bits,
     for (size_t i = 0; i < size; i++) levels[size + i] = (int8_t)((code[i] >> 3 & 30) - 15);
 }
 
-void probe_set_id(probe *p, const code_table *t, uint32_t id) {
+void quantiser_set_id(quantiser *p, const code_table *t, uint32_t id) {
     const uint8_t *code = t->codes + id * t->code_bytes;
     p->table = t;
     p->id = id;
     if (t->bits == BITS_BINARY) {
-        aim_binary(p, code);
+        prepare_binary(p, code);
         return;
     }
     unpack(code, t->code_bytes, t->bits, p->levels);
     clear_padding(p);
-    aim_levels(p, (code_factors){t->factors[id].squares, t->factors[id].scale / 2}, 1);
+    prepare_levels(p, (code_factors){t->factors[id].squares, t->factors[id].scale / 2}, 1);
 }
 
 static void break_ties(uint32_t from, const uint32_t *ids, size_t count, float *distances) {
@@ -226,7 +226,7 @@ static void break_ties(uint32_t from, const uint32_t *ids, size_t count, float *
                 (float)(MAX(from, ids[i]) - MIN(from, ids[i])) * (TIE_DISTANCE / 0x1p32f);
 }
 
-void probe_estimate(const probe *p, const uint32_t *ids, size_t count, float *out) {
+void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, float *out) {
     const code_table *t = p->table;
     const code_factors *factors = t->factors;
     float base = p->base, weight = p->weight, scale = p->scale, offset = p->offset;

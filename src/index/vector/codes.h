@@ -2,13 +2,23 @@
  *
  * A vector x (of length 1 for cosine) is stored as r = R(x - centre), rounded to a grid of 16 or
  * 128 levels that spans its own largest item. R is a fixed rotation that spreads every item over
- * the others, so rounding errors behave like independent noise whatever the data. No range is
- * shared between rows, so none can be outgrown: a poor centre only makes the noise larger.
+ * the others, so rounding errors behave like independent noise whatever the data. Each vector has
+ * its own grid, so nothing is trained that later data could outgrow: a poor centre only makes the
+ * noise larger.
  *
  * A code's scale is chosen to leave the rounding error at right angles to r. The error of an
- * estimated L2 distance then shrinks with the distance itself, and probe_noise can say how large it
- * is. A query is treated alike, on 255 levels. For Hamming the code is the vector, without noise.
- */
+ * estimated L2 distance then shrinks with the distance itself, and quantiser_noise can say how
+ * large it is. A query is treated alike, on 255 levels. For Hamming the code is the vector, without
+ * noise.
+ *
+ * The rotation, that choice of scale and the error bar follow RaBitQ (Gao and Long). Where this
+ * departs from it:
+ *
+ * - A code has 4 or 7 bits for each item, not 1. RaBitQ's multi-bit extension searches for the best
+ *   grid, where this takes the one that just spans the vector.
+ * - R is two randomised Hadamard transforms, not a dense random matrix, so it costs d log d.
+ * - A segment has one centre, not one for each cluster.
+ * - The error bar is a standard deviation from a model of rounding noise, not a proven bound. */
 #ifndef UPW_INDEX_VECTOR_CODES_H
 #define UPW_INDEX_VECTOR_CODES_H
 
@@ -20,7 +30,7 @@
 enum { BITS_BINARY = 1, BITS_COARSE = 4, BITS_FINE = 7 };
 
 typedef struct code_factors {
-    float squares; /* Of r's items. NaN for a row without a code, and so then is any estimate. */
+    float squares; /* Of r's items. NaN for an id without a code, and so then is any estimate. */
     float scale;   /* r is about scale * (item - the middle level). */
 } code_factors;
 
@@ -43,8 +53,9 @@ static inline bool has_code(const code_table *t, uint32_t id) {
     return !isnan(t->factors[id].squares);
 }
 
-/* A vector in the form that is compared with codes. Zeroed is safe to free. */
-typedef struct probe {
+/* Quantises one vector at a time, and estimates its distances from stored codes. It is for one
+ * thread. Zeroed is safe to free. */
+typedef struct quantiser {
     const vector_space *space;
     const code_table *table;
     const void *operand; /* `levels`, or the bytes for Hamming. */
@@ -56,33 +67,36 @@ typedef struct probe {
     struct noise_terms {
         float per_distance, own_step, per_step, per_squares, rounding;
     } noise;
-    uint32_t id;   /* That it is aimed at, or NO_ID for a query. */
+    uint32_t id;   /* Of the vector that it holds, or NO_ID for a query. */
     float *values; /* Room for one vector. */
     int8_t *levels;
     buffer *memory;
-} probe;
+} quantiser;
 
-STATUS probe_init(probe *p, const vector_space *space, upw_error *err);
-void probe_free(probe *p);
+STATUS quantiser_init(quantiser *p, const vector_space *space, upw_error *err);
+void quantiser_free(quantiser *p);
 
 /* Puts a column's row in p->values, as it is to be coded. False if it cannot be: it has a value
  * that is extreme or not finite, or for cosine no direction. */
-bool probe_load(probe *p, const uint8_t *row);
-/* Writes the code and factors of a column's row. False, with nothing written, if it can have none.
- * The probe serves as scratch space. */
-bool probe_encode(probe *p, const code_table *t, uint32_t id, const uint8_t *value);
+bool quantiser_load(quantiser *p, const uint8_t *row);
+/* Stores the code and factors of a column's row under that id. False, with nothing written, if the
+ * row can have none. The quantiser serves as scratch space. */
+bool quantiser_encode(quantiser *p, const code_table *t, uint32_t id, const uint8_t *value);
 
-/* Aims the probe at a query, in the form that a meter holds; this may be p->values. False if the
- * query cannot be coded. */
-bool probe_set_query(probe *p, const code_table *t, const void *query);
-/* Aims it at a row's code. Estimates are then L2 or Hamming distances between codes. Rows that the
- * codes cannot tell apart get distances below TIE_DISTANCE, as if they lay along a very short line
- * in row order: a crowd of near copies then still links up into a connected graph. */
-void probe_set_id(probe *p, const code_table *t, uint32_t id);
-void probe_estimate(const probe *p, const uint32_t *ids, size_t count, float *out);
+/* Makes later estimates those of distances from this query. It has the form that an exact_ranker
+ * holds, and may be p->values. False if it cannot be quantised. */
+bool quantiser_set_query(quantiser *p, const code_table *t, const void *query);
+/* Makes later estimates those of L2 or Hamming distances from this id's code, for a build.
+ *
+ * Say that a thousand vectors differ too little for their codes to differ. All their distances
+ * would be 0, each would link to the same few, and the rest could not be reached. So such pairs get
+ * distances below TIE_DISTANCE, as if they lay along a very short line in order of id, and they
+ * link up as a chain. */
+void quantiser_set_id(quantiser *p, const code_table *t, uint32_t id);
+void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, float *out);
 
-/* The standard deviation of the error in a query's estimate for a row. */
-static inline float probe_noise(const probe *p, uint32_t id, float estimate) {
+/* The standard deviation of the error in a query's estimate for that id. */
+static inline float quantiser_noise(const quantiser *p, uint32_t id, float estimate) {
     const struct noise_terms *n = &p->noise;
     code_factors f = p->table->factors[id];
     float step = f.scale * f.scale;

@@ -4,19 +4,21 @@
 #include "base/interrupt.h"
 #include "base/thread.h"
 
-enum { CLARITY_QUERIES = 15, NEAR_RANK = 10, FAR_RANK = 40 };
+enum { SEPARATION_QUERIES = 15, NEAR_RANK = 10, FAR_RANK = 40 };
 
 /* A sample row this many times the median distance from the centre is left out of it. */
 #define OUTLIER_DISTANCE 3
 
-static float *sample_row(const encoder *e, size_t i) {
+static float *sample_row(const vector_encoder *e, size_t i) {
     return e->sample + i * e->space->dimension;
 }
 
-static upw_status take_sample(encoder *e, const uint32_t *row_map, size_t total, upw_error *err) {
+static upw_status take_sample(vector_encoder *e, const uint32_t *row_map, size_t total,
+                              upw_error *err) {
     size_t count = MIN(total, SAMPLE_ROWS);
     TRY(ALLOC(e->sample, count * e->space->dimension, err));
-    /* One from each stretch of rows, at random so that no period in the data can hide. */
+    /* One from each stretch of ids. It is picked at random, since data that repeats every so many
+     * rows would otherwise give a sample of one kind. */
     uint32_t rows[SAMPLE_ROWS];
     for (size_t i = 0; i < count; i++) {
         uint32_t id = (uint32_t)(i * total / count + hash_u64(i) % (total / count));
@@ -26,30 +28,30 @@ static upw_status take_sample(encoder *e, const uint32_t *row_map, size_t total,
     array *copies;
     TRY(space_fetch(e->space, e->vectors, rows, count, values, &copies, err));
     for (size_t i = 0; i < count; i++)
-        if (values[i] && probe_load(e->probes, values[i]))
-            memcpy(sample_row(e, e->sample_count++), e->probes->values,
+        if (values[i] && quantiser_load(e->quantisers, values[i]))
+            memcpy(sample_row(e, e->sample_count++), e->quantisers->values,
                    e->space->dimension * sizeof(float));
     array_unref(copies);
     return UPW_OK;
 }
 
-upw_status encoder_init(encoder *e, const vector_space *space, column *vectors,
+upw_status encoder_init(vector_encoder *e, const vector_space *space, column *vectors,
                         const uint32_t *row_map, uint32_t count, const build_control *control,
                         unsigned threads, upw_error *err) {
-    *e = (encoder){.space = space, .vectors = vectors, .control = control};
-    TRY(NEW(e->probes, threads, err));
+    *e = (vector_encoder){.space = space, .vectors = vectors, .control = control};
+    TRY(NEW(e->quantisers, threads, err));
     e->threads = threads;
-    for (unsigned i = 0; i < threads; i++) TRY(probe_init(&e->probes[i], space, err));
+    for (unsigned i = 0; i < threads; i++) TRY(quantiser_init(&e->quantisers[i], space, err));
     TRY(ALLOC(e->hashes, count, err));
     return space->metric == UPW_METRIC_HAMMING ? UPW_OK : take_sample(e, row_map, count, err);
 }
 
-void encoder_free(encoder *e) {
-    for (unsigned i = 0; i < e->threads; i++) probe_free(&e->probes[i]);
-    mem_free(e->probes);
+void encoder_free(vector_encoder *e) {
+    for (unsigned i = 0; i < e->threads; i++) quantiser_free(&e->quantisers[i]);
+    mem_free(e->quantisers);
     mem_free(e->hashes);
     mem_free(e->sample);
-    *e = (encoder){0};
+    *e = (vector_encoder){0};
 }
 
 /* Of between 1 and SAMPLE_ROWS values. */
@@ -64,7 +66,7 @@ static float median(const float *values, size_t count) {
 }
 
 /* The mean of the sample rows whose entry in `squares` is at most `limit`. */
-static void average(const encoder *e, const float *squares, float limit, float *out) {
+static void average(const vector_encoder *e, const float *squares, float limit, float *out) {
     size_t dimension = e->space->dimension, count = 0;
     memset(out, 0, dimension * sizeof *out);
     for (size_t i = 0; i < e->sample_count; i++) {
@@ -76,7 +78,7 @@ static void average(const encoder *e, const float *squares, float limit, float *
 }
 
 /* A trimmed mean, since one wild row would drag a plain one away from all the others. */
-static void find_centre(const encoder *e, vector_index *x) {
+static void find_centre(const vector_encoder *e, vector_index *x) {
     if (!e->sample_count) return;
     const uint8_t *rows[SAMPLE_ROWS];
     for (size_t i = 0; i < e->sample_count; i++) rows[i] = (const uint8_t *)sample_row(e, i);
@@ -90,9 +92,10 @@ static void find_centre(const encoder *e, vector_index *x) {
     x->header.spread = sqrtf(typical);
 }
 
-static void encode_row(const encoder *e, probe *p, uint32_t id, const uint8_t *value) {
+static void encode_vector(const vector_encoder *e, quantiser *p, uint32_t id,
+                          const uint8_t *value) {
     const vector_index *x = e->index;
-    if (value && probe_encode(p, &x->table, id, value)) {
+    if (value && quantiser_encode(p, &x->table, id, value)) {
         e->hashes[id] = hash_bytes(value, e->space->row_bytes, 0);
         return;
     }
@@ -101,7 +104,7 @@ static void encode_row(const encoder *e, probe *p, uint32_t id, const uint8_t *v
 }
 
 static upw_status encode_task(void *context, size_t task, unsigned worker, upw_error *err) {
-    const encoder *e = context;
+    const vector_encoder *e = context;
     const vector_index *x = e->index;
     uint32_t id = (uint32_t)task * ENCODE_TASK_ROWS;
     uint32_t end = MIN(id + ENCODE_TASK_ROWS, x->header.count);
@@ -111,13 +114,13 @@ static upw_status encode_task(void *context, size_t task, unsigned worker, upw_e
         TRY(interrupt_check(err));
         TRY(column_read(e->vectors, first, MIN(rows, ENCODE_TASK_ROWS), &run, err));
         for (size_t at; id < end && (at = index_row(x, id) - first) < run->length; id++)
-            encode_row(e, &e->probes[worker], id, space_row(e->space, run, at));
+            encode_vector(e, &e->quantisers[worker], id, space_row(e->space, run, at));
         array_unref(run);
     }
     return build_advance(e->control, 0, err);
 }
 
-upw_status encoder_run(encoder *e, vector_index *x, upw_error *err) {
+upw_status encoder_run(vector_encoder *e, vector_index *x, upw_error *err) {
     e->index = x;
     rotation_init(&x->table);
     find_centre(e, x);
@@ -127,21 +130,21 @@ upw_status encoder_run(encoder *e, vector_index *x, upw_error *err) {
     return UPW_OK;
 }
 
-/* ---- Clarity ---- */
+/* ---- Separation ---- */
 
-static upw_status offer_nodes(const probe *p, const uint32_t *rows, size_t count, top_hits *top,
+static upw_status offer_nodes(const quantiser *p, const uint32_t *rows, size_t count, top_hits *top,
                               upw_error *err) {
     float costs[FETCH_ROWS];
-    probe_estimate(p, rows, count, costs);
+    quantiser_estimate(p, rows, count, costs);
     for (size_t i = 0; i < count; i++) TRY(top_hits_offer(top, (hit){costs[i], 0, rows[i]}, err));
     return UPW_OK;
 }
 
-static upw_status query_clarity(encoder *e, const uint64_t *nodes, const float *query, float *out,
-                                upw_error *err) {
-    probe *p = e->probes;
+static upw_status query_separation(vector_encoder *e, const uint64_t *nodes, const float *query,
+                                   float *out, upw_error *err) {
+    quantiser *p = e->quantisers;
     *out = INFINITY;
-    if (!probe_set_query(p, &e->index->table, query)) return UPW_OK;
+    if (!quantiser_set_query(p, &e->index->table, query)) return UPW_OK;
     upw_status rc = UPW_OK;
     top_hits top = {.k = FAR_RANK};
     row_mask mask = {.rows = e->index->header.count, .passing = nodes};
@@ -151,7 +154,7 @@ static upw_status query_clarity(encoder *e, const uint64_t *nodes, const float *
     if (top.hits.count == FAR_RANK) {
         top_hits_sort(&top);
         hit near = top.hits.at[NEAR_RANK], far = top.hits.at[FAR_RANK - 1];
-        float noise = probe_noise(p, near.row, near.cost);
+        float noise = quantiser_noise(p, near.row, near.cost);
         if (noise > 0) *out = (far.cost - near.cost) / noise;
     }
 done:
@@ -159,25 +162,27 @@ done:
     return rc;
 }
 
-upw_status encoder_clarity(encoder *e, const uint64_t *nodes, float *out, upw_error *err) {
-    float clarities[CLARITY_QUERIES];
-    size_t count = MIN(e->sample_count, CLARITY_QUERIES);
+upw_status encoder_separation(vector_encoder *e, const uint64_t *nodes, float *out,
+                              upw_error *err) {
+    float separations[SEPARATION_QUERIES];
+    size_t count = MIN(e->sample_count, SEPARATION_QUERIES);
     for (size_t i = 0; i < count; i++) {
         TRY(build_advance(e->control, 0, err));
-        TRY(query_clarity(e, nodes, sample_row(e, i * e->sample_count / count), &clarities[i],
-                          err));
+        TRY(query_separation(e, nodes, sample_row(e, i * e->sample_count / count), &separations[i],
+                             err));
     }
-    *out = count ? median(clarities, count) : INFINITY;
+    *out = count ? median(separations, count) : INFINITY;
     return UPW_OK;
 }
 
-/* ---- Twins ---- */
+/* ---- Duplicates ---- */
 
-/* Rows are taken for twins by their hashes alone. A collision could only cost recall. */
-upw_status encoder_find_nodes(encoder *e, uint64_t *nodes, upw_error *err) {
+/* Vectors are taken for duplicates by their hashes alone. If two different ones collided, a walk
+ * would find the second only through the first, which costs recall but gives no wrong distance. */
+upw_status encoder_find_nodes(vector_encoder *e, uint64_t *nodes, upw_error *err) {
     vector_index *x = e->index;
     size_t slots = 2 * (size_t)x->header.count + 1;
-    uint32_t *last; /* An open-addressed table of each chain's last row so far. */
+    uint32_t *last; /* An open-addressed table of each chain's last id so far. */
     TRY(ALLOC(last, slots, err));
     memset(last, 0xff, slots * sizeof *last);
     for (uint32_t id = 0; id < x->header.count; id++) {

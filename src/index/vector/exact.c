@@ -29,9 +29,9 @@ static upw_status check_query(const vector_query *q, const vector_space *s, cons
     return FAIL(err, UPW_INVALID, "value %zu of the query vector is not finite", at);
 }
 
-upw_status meter_init(meter *m, const vector_query *query, const field *f, top_hits *top,
-                      upw_error *err) {
-    *m = (meter){.top = top, .least = -INFINITY, .greatest = INFINITY};
+upw_status ranker_init(exact_ranker *m, const vector_query *query, const field *f, top_hits *top,
+                       upw_error *err) {
+    *m = (exact_ranker){.top = top, .least = -INFINITY, .greatest = INFINITY};
     TRY(space_init(&m->space, f, query->metric, err));
     TRY(check_query(query, &m->space, f, err));
     if (query->has_lower) m->least = query->lower;
@@ -52,13 +52,13 @@ upw_status meter_init(meter *m, const vector_query *query, const field *f, top_h
     return UPW_OK;
 }
 
-void meter_free(meter *m) {
+void ranker_free(exact_ranker *m) {
     mem_free(m->scratch);
     m->scratch = NULL;
 }
 
 /* For the rows that cosine_of declines: zero, tiny, huge or not finite. */
-static float careful_cosine(const meter *m, const uint8_t *row) {
+static float careful_cosine(const exact_ranker *m, const uint8_t *row) {
     float *values = m->scratch;
     space_widen(&m->space, row, values);
     if (space_normalise(&m->space, values))
@@ -66,8 +66,8 @@ static float careful_cosine(const meter *m, const uint8_t *row) {
     return all_finite(values, m->space.dimension) ? 1 : NAN;
 }
 
-static void run_kernel(const meter *m, row_kernel *kernel, const uint8_t *const *rows, size_t count,
-                       float *out) {
+static void run_kernel(const exact_ranker *m, row_kernel *kernel, const uint8_t *const *rows,
+                       size_t count, float *out) {
     const vector_space *s = &m->space;
     if (s->item == TYPE_FLOAT32 || s->metric == UPW_METRIC_HAMMING) {
         kernel(m->query, rows, count, s->row_bytes, out);
@@ -82,7 +82,8 @@ static void run_kernel(const meter *m, row_kernel *kernel, const uint8_t *const 
     }
 }
 
-static void find_distances(const meter *m, const uint8_t *const *rows, size_t count, float *out) {
+static void find_distances(const exact_ranker *m, const uint8_t *const *rows, size_t count,
+                           float *out) {
     const kernels *k = m->space.kernels;
     switch (m->space.metric) {
     case UPW_METRIC_HAMMING: run_kernel(m, k->hamming, rows, count, out); break;
@@ -100,7 +101,7 @@ static void find_distances(const meter *m, const uint8_t *const *rows, size_t co
 }
 
 /* `values` holds NULL for the null rows, and is overwritten. */
-static upw_status offer_rows(meter *m, uint32_t position, const uint32_t *rows,
+static upw_status offer_rows(exact_ranker *m, uint32_t position, const uint32_t *rows,
                              const uint8_t **values, size_t count, upw_error *err) {
     uint32_t present[FETCH_ROWS];
     size_t kept = 0;
@@ -111,17 +112,17 @@ static upw_status offer_rows(meter *m, uint32_t position, const uint32_t *rows,
     }
     float distances[FETCH_ROWS];
     find_distances(m, values, kept, distances);
-    float bound = meter_bound(m);
+    float bound = ranker_bound(m);
     for (size_t i = 0; i < kept; i++) {
         if (!(distances[i] <= bound && distances[i] >= m->least)) continue;
         TRY(top_hits_insert(m->top, (hit){distances[i], position, present[i]}, err));
-        bound = meter_bound(m);
+        bound = ranker_bound(m);
     }
     return UPW_OK;
 }
 
-upw_status meter_rows(meter *m, vector_segment *s, uint32_t position, const uint32_t *rows,
-                      size_t count, upw_error *err) {
+upw_status ranker_measure(exact_ranker *m, vector_segment *s, uint32_t position,
+                          const uint32_t *rows, size_t count, upw_error *err) {
     const uint8_t *values[FETCH_ROWS];
     array *copies;
     TRY(space_fetch(&m->space, s->vectors, rows, count, values, &copies, err));
@@ -132,7 +133,7 @@ upw_status meter_rows(meter *m, vector_segment *s, uint32_t position, const uint
 }
 
 /* Measures the admitted rows of `run`, which starts at row `start`. */
-static upw_status scan_run(meter *m, vector_segment *s, uint32_t position, const array *run,
+static upw_status scan_run(exact_ranker *m, vector_segment *s, uint32_t position, const array *run,
                            uint32_t start, upw_error *err) {
     uint32_t rows[FETCH_ROWS], next = start, end = start + (uint32_t)run->length;
     const uint8_t *values[FETCH_ROWS];
@@ -144,13 +145,13 @@ static upw_status scan_run(meter *m, vector_segment *s, uint32_t position, const
     return UPW_OK;
 }
 
-upw_status meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start, uint32_t end,
-                      upw_error *err) {
+upw_status ranker_scan(exact_ranker *m, vector_segment *s, uint32_t position, uint32_t start,
+                       uint32_t end, upw_error *err) {
     if (mask_admitted(&s->mask) < s->mask.rows / SPARSE_SHARE) {
         uint32_t rows[FETCH_ROWS];
         for (size_t count; (count = mask_next_rows(&s->mask, &start, end, rows));) {
             TRY(interrupt_check(err));
-            TRY(meter_rows(m, s, position, rows, count, err));
+            TRY(ranker_measure(m, s, position, rows, count, err));
         }
         return UPW_OK;
     }

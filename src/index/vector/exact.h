@@ -5,7 +5,7 @@
 #include "index/vector/space.h"
 
 /* Measures rows against one query, and offers those in range. Zeroed is safe to free. */
-typedef struct meter {
+typedef struct exact_ranker {
     vector_space space;
     const void *query;  /* Bytes for Hamming, else float32: of length 1 for cosine. */
     bool directionless; /* A cosine query of zeros. */
@@ -13,22 +13,22 @@ typedef struct meter {
     float least, greatest;
     top_hits *top;
     float *scratch;
-} meter;
+} exact_ranker;
 
-STATUS meter_init(meter *m, const vector_query *query, const field *f, top_hits *top,
-                  upw_error *err);
-void meter_free(meter *m);
+STATUS ranker_init(exact_ranker *m, const vector_query *query, const field *f, top_hits *top,
+                   upw_error *err);
+void ranker_free(exact_ranker *m);
 
 /* No row further than this can become a hit. */
-static inline float meter_bound(const meter *m) {
+static inline float ranker_bound(const exact_ranker *m) {
     return MIN(top_hits_bound(m->top), m->greatest);
 }
 
 /* Measures up to FETCH_ROWS rows of the segment at `position`. */
-STATUS meter_rows(meter *m, vector_segment *s, uint32_t position, const uint32_t *rows,
-                  size_t count, upw_error *err);
+STATUS ranker_measure(exact_ranker *m, vector_segment *s, uint32_t position, const uint32_t *rows,
+                      size_t count, upw_error *err);
 /* Measures the admitted rows from `start` up to `end`. */
-STATUS meter_scan(meter *m, vector_segment *s, uint32_t position, uint32_t start, uint32_t end,
-                  upw_error *err);
+STATUS ranker_scan(exact_ranker *m, vector_segment *s, uint32_t position, uint32_t start,
+                   uint32_t end, upw_error *err);
 
 #endif

@@ -1,5 +1,20 @@
-/* The stored form of a vector index. It is little-endian, and each section starts at a multiple of
- * 64 bytes.
+/* A vector index is an HNSW graph (Malkov and Yashunin's Hierarchical Navigable Small World). Every
+ * node is on level 0, and one in m of each level is on the next as well. A search walks greedily
+ * down the sparse upper levels, and then explores level 0 from the best node that it has found.
+ *
+ * Where it departs from the paper:
+ *
+ * - Distances in the graph are estimated from quantised codes (codes.h), in builds too.
+ * - An index is built in one go and never changes. More rows, or fewer, mean a new index, which
+ *   starts from the links of the old one (build.c). Dead rows stay in the graph until then.
+ * - Neighbour selection has a slack factor, as in DiskANN's Vamana, and a last pass links in the
+ *   nodes that cannot be reached (link.c).
+ * - A search chooses its own ef by how hard the query turns out to be, and walks through rows that
+ *   a filter excludes (walk.h).
+ * - Identical vectors share one node, and a graph for dot products links inverted vectors
+ *   (invert_codes in build.c).
+ *
+ * The stored form is little-endian, and each section starts at a multiple of 64 bytes.
  *
  * The index numbers the column's vectors from 0 in row order, skipping null rows, and calls those
  * numbers ids. Say that only rows 3 and 900 have a vector: they get ids 0 and 1, and `rows` holds
@@ -48,7 +63,7 @@ typedef struct index_header {
 } index_header;
 _Static_assert(sizeof(index_header) == 64, "the header is part of the format");
 
-/* Only a build writes through the pointers. */
+/* An opened index. The pointers lead into `bytes`, and only a build writes through them. */
 struct vector_index {
     refcount refs;
     buffer *owner;
@@ -93,7 +108,8 @@ static inline uint32_t *index_links(const vector_index *x, uint32_t id, uint32_t
     return x->upper + list * x->header.m;
 }
 
-/* Links are read while a build's other threads rewrite them. Any mix of old and new will do. */
+/* In a build, one thread may read a list of links while another rewrites it. Any mix of old and new
+ * links still leads to valid nodes, so relaxed atomics are enough. */
 static inline uint32_t link_load(const uint32_t *link) {
     return __atomic_load_n(link, __ATOMIC_RELAXED);
 }

@@ -1,11 +1,13 @@
-/* Planning and running a search over many segments.
+/* Planning and running a search over many segments. The *bound* is the distance beyond which no row
+ * can be among the best k, given what has been seen so far.
  *
  * 1. Rows that no index serves are measured, which gives a first bound.
- * 2. Each index, the largest first, is walked or scanned for prospects: rows whose estimate, less
- *    its noise, is within the bound. The bound tightens as prospects come in.
- * 3. The most promising prospects are measured, then whichever others could still be hits.
+ * 2. Each index, the largest first, is walked or scanned for candidates: rows whose estimate, less
+ *    its noise, is within the bound. The bound tightens as candidates come in.
+ * 3. The candidates are reranked. The most promising are measured first, which rules out most of
+ *    the others, and then whichever could still be hits.
  * 4. If that leaves fewer than k hits, the walked indexes are scanned instead (V3).
- * 5. Rows that the indexes could not code are measured. */
+ * 5. Vectors that the indexes could not quantise are measured. */
 #include "base/interrupt.h"
 #include "index/vector/exact.h"
 #include "index/vector/walk.h"
@@ -16,7 +18,7 @@ enum {
     SPARE_EF = 10,   /* expands at least this many nodes more, */
     WIDEST_EF = 320, /* and at most 4 k and this many more, but for noise. */
     GUIDING_EF = 5,  /* Enough to find the way through a graph that is small beside the largest. */
-    BEAM_SPARE = 2048, /* Room for detours, and for what noise cannot tell from a hit. */
+    BEAM_SPARE = 2048, /* Room for excluded nodes, and for what noise cannot tell from a hit. */
     MOST_WALKED_EF = 16384,
     /* A walk costs about as much as scanning WALK_START + WALK_STEP * ef codes, divided by the
      * share of its nodes that are admitted. */
@@ -37,26 +39,26 @@ enum {
 #define RANGE_DEVIATIONS 6.0f
 
 typedef struct {
-    float floor, ceiling; /* Its distance is very likely between these. */
+    float lower_bound, upper_bound; /* Its distance is very likely between these. */
     uint32_t segment, row;
-} prospect;
+} rerank_candidate;
 
 typedef struct {
     const vector_query *query;
     vector_segment *segments;
     uint32_t count;
-    meter meter;
+    exact_ranker ranker;
     size_t wanted; /* k, times the refine factor. */
     size_t ef;
     uint32_t largest; /* The position of the segment whose index admits the most rows. */
-    float outer;      /* The least reach that a walk has ended with. */
+    float outer;      /* The least `expand_limit` that a walk has ended with. */
     float deviations;
-    probe probe;
+    quantiser quantiser;
     walker walker;
-    VEC(prospect) prospects; /* Those of a segment lie together. */
-    size_t work;             /* For interrupt_pace. */
-    top_hits ceilings;       /* The `wanted` lowest among prospects that are not too near. */
-} search;
+    VEC(rerank_candidate) candidates; /* Those of a segment lie together. */
+    size_t work;                      /* For interrupt_pace. */
+    top_hits upper_bounds; /* The `wanted` lowest among candidates that are not too near. */
+} vector_searcher;
 
 const char *vector_method_name(vector_method method) {
     static const char *const names[] = {"skipped", "exact scan", "code scan", "graph walk"};
@@ -90,22 +92,23 @@ static uint64_t admitted_in_index(const vector_segment *s) {
     return admitted_among(s, visible_ids(s));
 }
 
-static bool index_applies(const search *q, const vector_segment *s) {
-    const vector_space *space = &q->meter.space;
-    return s->vectors && s->index && s->mask.rows && !q->query->exact && !q->meter.directionless &&
+static bool index_applies(const vector_searcher *q, const vector_segment *s) {
+    const vector_space *space = &q->ranker.space;
+    return s->vectors && s->index && s->mask.rows && !q->query->exact && !q->ranker.directionless &&
            s->index->header.metric == space->metric &&
            s->index->header.dimension == space->dimension;
 }
 
-/* The largest index gets all of ef. A smaller one holds fewer of the hits, and gets less unless its
- * nodes turn out to be as near as the largest one's. */
-static size_t least_ef(const search *q, const vector_segment *s) {
+/* Say that one segment has a million rows and another a thousand. The small one probably holds none
+ * of the hits, so it gets only a share of ef. If its nodes turn out to be as near as the large
+ * one's, walk_goal's `outer` lets it go on to the whole ef. */
+static size_t least_ef(const vector_searcher *q, const vector_segment *s) {
     double share =
         (double)admitted_in_index(s) / (double)admitted_in_index(&q->segments[q->largest]);
     return MAX((size_t)((double)q->ef * sqrt(share)), MIN(q->ef, GUIDING_EF));
 }
 
-static vector_method plan(const search *q, const vector_segment *s) {
+static vector_method plan(const vector_searcher *q, const vector_segment *s) {
     if (!s->vectors || !q->wanted || !mask_admitted(&s->mask)) return VECTOR_SKIPPED;
     if (!index_applies(q, s)) return VECTOR_EXACT_SCAN;
     /* An exact scan visits null rows too, so its cost goes by rows and not by vectors. */
@@ -115,14 +118,14 @@ static vector_method plan(const search *q, const vector_segment *s) {
     uint64_t admitted = admitted_in_index(s);
     if (admitted <= FEW_ROWS || q->ef > MOST_WALKED_EF) return VECTOR_CODE_SCAN;
     /* A graph for dot products leads to the greatest ones only. */
-    if (q->meter.space.metric == UPW_METRIC_DOT && q->query->has_lower) return VECTOR_CODE_SCAN;
+    if (q->ranker.space.metric == UPW_METRIC_DOT && q->query->has_lower) return VECTOR_CODE_SCAN;
     /* Slack about doubles a default walk. */
     uint64_t steps = least_ef(q, s) * (q->query->ef ? 1 : 2);
     uint64_t walk_cost = (WALK_START + WALK_STEP * steps) * s->index->header.count / admitted;
     return walk_cost < admitted ? VECTOR_GRAPH_WALK : VECTOR_CODE_SCAN;
 }
 
-static void plan_all(search *q) {
+static void plan_all(vector_searcher *q) {
     uint64_t most = 0;
     for (uint32_t i = 0; i < q->count; i++) {
         const vector_segment *s = &q->segments[i];
@@ -137,48 +140,51 @@ static void plan_all(search *q) {
     }
 }
 
-static upw_status start(search *q, top_hits *top, upw_error *err) {
+static upw_status start(vector_searcher *q, top_hits *top, upw_error *err) {
     const vector_query *query = q->query;
     const field *first = NULL;
     for (uint32_t i = 0; i < q->count; i++) {
         const column *c = q->segments[i].vectors;
         if (!c) continue;
-        if (!first) TRY(meter_init(&q->meter, query, first = c->field, top, err));
+        if (!first) TRY(ranker_init(&q->ranker, query, first = c->field, top, err));
         if (c->field != first && !field_same_type(c->field, first))
             return FAIL(err, UPW_INVALID, "column '%s' differs in type between segments",
                         first->name);
     }
-    q->wanted = q->ceilings.k = MIN(top->k, UINT32_MAX) * MAX(query->refine_factor, 1);
+    q->wanted = q->upper_bounds.k = MIN(top->k, UINT32_MAX) * MAX(query->refine_factor, 1);
     q->ef = query->ef ? MAX(query->ef, q->wanted) : MAX(q->wanted, LEAST_K) + SPARE_EF;
     q->outer = INFINITY;
     /* No distance but a dot product's is negative, so a range from zero has no lower end. */
-    if (q->meter.least <= 0 && q->meter.space.metric != UPW_METRIC_DOT) q->meter.least = -INFINITY;
-    q->deviations = query->has_upper || q->meter.least > -INFINITY ? RANGE_DEVIATIONS : DEVIATIONS;
+    if (q->ranker.least <= 0 && q->ranker.space.metric != UPW_METRIC_DOT)
+        q->ranker.least = -INFINITY;
+    q->deviations = query->has_upper || q->ranker.least > -INFINITY ? RANGE_DEVIATIONS : DEVIATIONS;
     plan_all(q);
     return UPW_OK;
 }
 
-/* ---- Finding prospects ---- */
+/* ---- Finding candidates ---- */
 
-static float shared_bound(const search *q) {
-    return MIN(meter_bound(&q->meter), top_hits_bound(&q->ceilings));
+static float shared_bound(const vector_searcher *q) {
+    return MIN(ranker_bound(&q->ranker), top_hits_bound(&q->upper_bounds));
 }
 
 /* The caller fills in the row. */
-static prospect appraise(const search *q, uint32_t position, uint32_t id, float estimate) {
-    float margin = q->deviations * probe_noise(&q->probe, id, estimate);
-    return (prospect){estimate - margin, estimate + margin, position};
+static rerank_candidate bound_distance(const vector_searcher *q, uint32_t position, uint32_t id,
+                                       float estimate) {
+    float margin = q->deviations * quantiser_noise(&q->quantiser, id, estimate);
+    return (rerank_candidate){estimate - margin, estimate + margin, position};
 }
 
-static bool could_be_hit(const search *q, prospect p) {
-    return p.floor <= shared_bound(q) && p.ceiling >= q->meter.least;
+static bool could_be_hit(const vector_searcher *q, rerank_candidate p) {
+    return p.lower_bound <= shared_bound(q) && p.upper_bound >= q->ranker.least;
 }
 
-static upw_status add_prospect(search *q, prospect p, uint32_t row, upw_error *err) {
+static upw_status add_candidate(vector_searcher *q, rerank_candidate p, uint32_t row,
+                                upw_error *err) {
     p.row = row;
-    TRY(VEC_PUSH(q->prospects, p, err));
-    if (p.floor < q->meter.least) return UPW_OK;
-    return top_hits_offer(&q->ceilings, (hit){p.ceiling, p.segment, p.row}, err);
+    TRY(VEC_PUSH(q->candidates, p, err));
+    if (p.lower_bound < q->ranker.least) return UPW_OK;
+    return top_hits_offer(&q->upper_bounds, (hit){p.upper_bound, p.segment, p.row}, err);
 }
 
 /* The first admitted row from `row` on, or mask->rows or more if there is none. */
@@ -207,44 +213,46 @@ static size_t next_admitted_ids(const vector_segment *s, uint32_t *next, uint32_
     return count;
 }
 
-static upw_status scan_codes(search *q, uint32_t position, upw_error *err) {
+static upw_status scan_codes(vector_searcher *q, uint32_t position, upw_error *err) {
     vector_segment *s = &q->segments[position];
     s->method = VECTOR_CODE_SCAN;
     uint32_t ids[FETCH_ROWS], next = 0, end = visible_ids(s);
     float estimates[FETCH_ROWS];
     for (size_t count; (count = next_admitted_ids(s, &next, end, ids));) {
         TRY(interrupt_pace(&q->work, count * (s->index->table.code_bytes + ROW_COST), err));
-        probe_estimate(&q->probe, ids, count, estimates);
+        quantiser_estimate(&q->quantiser, ids, count, estimates);
         s->codes_compared += count;
         float bound = shared_bound(q);
         for (size_t i = 0; i < count; i++) {
-            prospect p = appraise(q, position, ids[i], estimates[i]);
-            if (p.floor <= bound && could_be_hit(q, p))
-                TRY(add_prospect(q, p, index_row(s->index, ids[i]), err));
+            rerank_candidate p = bound_distance(q, position, ids[i], estimates[i]);
+            if (p.lower_bound <= bound && could_be_hit(q, p))
+                TRY(add_candidate(q, p, index_row(s->index, ids[i]), err));
         }
     }
     return UPW_OK;
 }
 
-/* Ties go to the lower row, so only a node's first `wanted` admitted twins matter. */
-static upw_status harvest(search *q, uint32_t position, const beam *b, upw_error *err) {
+/* Makes candidates of a beam's nodes and their duplicates. Ties go to the lower row, so only the
+ * first `wanted` admitted rows of a node matter. */
+static upw_status collect_candidates(vector_searcher *q, uint32_t position, const beam *b,
+                                     upw_error *err) {
     const vector_segment *s = &q->segments[position];
     for (size_t i = 0; i < b->count; i++) {
-        prospect p = appraise(q, position, b->at[i].id, b->at[i].cost);
+        rerank_candidate p = bound_distance(q, position, b->at[i].id, b->at[i].cost);
         if (!could_be_hit(q, p)) continue;
         size_t added = 0;
         for (uint32_t id = b->at[i].id; id != NO_ID && added < q->wanted;
              id = index_next_duplicate(s->index, id)) {
             uint32_t row = index_row(s->index, id);
             if (!mask_admits(&s->mask, row)) continue;
-            TRY(add_prospect(q, p, row, err));
+            TRY(add_candidate(q, p, row, err));
             added++;
         }
     }
     return UPW_OK;
 }
 
-static walk_goal goal_for(const search *q, const vector_segment *s) {
+static walk_goal goal_for(const vector_searcher *q, const vector_segment *s) {
     const index_header *h = &s->index->header;
     bool admits_all = mask_admitted(&s->mask) == s->mask.rows && visible_ids(s) == h->count;
     walk_goal goal = {.least_ef = least_ef(q, s),
@@ -254,8 +262,8 @@ static walk_goal goal_for(const search *q, const vector_segment *s) {
                       .bound = shared_bound(q),
                       .deviations = q->deviations,
                       .mask = admits_all ? NULL : &s->mask,
-                      .has_least = q->meter.least > -INFINITY,
-                      .least = q->meter.least,
+                      .has_least = q->ranker.least > -INFINITY,
+                      .least = q->ranker.least,
                       .budget = admitted_in_index(s)};
     if (q->query->ef) return goal;
     goal.k = MAX(q->wanted, LEAST_K);
@@ -263,13 +271,13 @@ static walk_goal goal_for(const search *q, const vector_segment *s) {
     goal.widest = 4 * q->wanted + WIDEST_EF;
     /* A dot product has no natural zero, so its slack is a share of a typical one instead. */
     if (h->metric == UPW_METRIC_DOT)
-        goal.slack = SLACK_SHARE / 2 * sqrtf(q->probe.squares) * h->spread;
+        goal.slack = SLACK_SHARE / 2 * sqrtf(q->quantiser.squares) * h->spread;
     else
         goal.slack_share = SLACK_SHARE;
     return goal;
 }
 
-static upw_status make_walker(search *q, upw_error *err) {
+static upw_status make_walker(vector_searcher *q, upw_error *err) {
     uint32_t most = 0;
     for (uint32_t i = 0; i < q->count; i++)
         if (q->segments[i].method == VECTOR_GRAPH_WALK)
@@ -277,12 +285,12 @@ static upw_status make_walker(search *q, upw_error *err) {
     return walker_init(&q->walker, most, 4 * q->ef + BEAM_SPARE, err);
 }
 
-static upw_status walk_graph(search *q, uint32_t position, upw_error *err) {
+static upw_status walk_graph(vector_searcher *q, uint32_t position, upw_error *err) {
     vector_segment *s = &q->segments[position];
     walker *w = &q->walker;
     if (!w->visited) TRY(make_walker(q, err));
     walk_goal goal = goal_for(q, s);
-    walk_begin(w, s->index, &q->probe, &goal);
+    walk_begin(w, s->index, &q->quantiser, &goal);
     walk_descend(w, 0);
     bool finished = walk_level(w, 0);
     s->codes_compared += w->estimates;
@@ -290,62 +298,66 @@ static upw_status walk_graph(search *q, uint32_t position, upw_error *err) {
     bool crowded = goal.widest && w->found.count >= goal.widest;
     if (!finished || (crowded && goal.budget <= CHEAP_SCAN * w->estimates))
         return scan_codes(q, position, err);
-    q->outer = MIN(q->outer, w->reach);
-    TRY(harvest(q, position, &w->found, err));
-    return goal.has_least ? harvest(q, position, &w->detours, err) : UPW_OK;
+    q->outer = MIN(q->outer, w->expand_limit);
+    TRY(collect_candidates(q, position, &w->found, err));
+    return goal.has_least ? collect_candidates(q, position, &w->excluded, err) : UPW_OK;
 }
 
-static upw_status consult_index(search *q, uint32_t position, bool may_walk, upw_error *err) {
+static upw_status search_index(vector_searcher *q, uint32_t position, bool may_walk,
+                               upw_error *err) {
     vector_segment *s = &q->segments[position];
-    if (!q->probe.memory) TRY(probe_init(&q->probe, &q->meter.space, err));
-    if (!probe_set_query(&q->probe, &s->index->table, q->meter.query)) {
+    if (!q->quantiser.memory) TRY(quantiser_init(&q->quantiser, &q->ranker.space, err));
+    if (!quantiser_set_query(&q->quantiser, &s->index->table, q->ranker.query)) {
         uint32_t end = indexed_rows(s);
         s->method = VECTOR_EXACT_SCAN;
-        return meter_scan(&q->meter, s, position, 0, end, err);
+        return ranker_scan(&q->ranker, s, position, 0, end, err);
     }
     if (may_walk && s->method == VECTOR_GRAPH_WALK) return walk_graph(q, position, err);
     return scan_codes(q, position, err);
 }
 
-/* ---- Measuring them ---- */
+/* ---- Reranking ---- */
 
-/* Measures the prospects whose ceiling is at most `cut`, or else the others that could be hits. */
-static upw_status measure_prospects(search *q, float cut, bool promising, upw_error *err) {
-    const prospect *all = q->prospects.at;
-    for (size_t i = 0; i < q->prospects.count;) {
+/* Measures the candidates whose upper bound is at most `cut`, or else the others that could be
+ * hits. */
+static upw_status measure_candidates(vector_searcher *q, float cut, bool promising,
+                                     upw_error *err) {
+    const rerank_candidate *all = q->candidates.at;
+    for (size_t i = 0; i < q->candidates.count;) {
         uint32_t rows[FETCH_ROWS], position = all[i].segment;
         size_t count = 0;
-        float bound = meter_bound(&q->meter);
-        for (; i < q->prospects.count && all[i].segment == position && count < FETCH_ROWS; i++) {
+        float bound = ranker_bound(&q->ranker);
+        for (; i < q->candidates.count && all[i].segment == position && count < FETCH_ROWS; i++) {
             rows[count] = all[i].row;
-            count +=
-                promising ? all[i].ceiling <= cut : all[i].ceiling > cut && all[i].floor <= bound;
+            count += promising ? all[i].upper_bound <= cut
+                               : all[i].upper_bound > cut && all[i].lower_bound <= bound;
         }
-        TRY(interrupt_pace(&q->work, count * (q->meter.space.row_bytes + ROW_COST), err));
-        if (count) TRY(meter_rows(&q->meter, &q->segments[position], position, rows, count, err));
+        TRY(interrupt_pace(&q->work, count * (q->ranker.space.row_bytes + ROW_COST), err));
+        if (count)
+            TRY(ranker_measure(&q->ranker, &q->segments[position], position, rows, count, err));
     }
     return UPW_OK;
 }
 
-static upw_status rerank(search *q, upw_error *err) {
-    float cut = top_hits_bound(&q->ceilings);
-    TRY(measure_prospects(q, cut, true, err));
-    TRY(measure_prospects(q, cut, false, err));
-    q->prospects.count = q->ceilings.hits.count = 0;
+static upw_status rerank(vector_searcher *q, upw_error *err) {
+    float cut = top_hits_bound(&q->upper_bounds);
+    TRY(measure_candidates(q, cut, true, err));
+    TRY(measure_candidates(q, cut, false, err));
+    q->candidates.count = q->upper_bounds.hits.count = 0;
     return UPW_OK;
 }
 
-static upw_status consult_indexes(search *q, upw_error *err) {
+static upw_status search_indexes(vector_searcher *q, upw_error *err) {
     for (uint32_t i = 0; i < q->count; i++) {
         uint32_t position = (q->largest + i) % q->count;
-        if (uses_index(&q->segments[position])) TRY(consult_index(q, position, true, err));
+        if (uses_index(&q->segments[position])) TRY(search_index(q, position, true, err));
     }
     return rerank(q, err);
 }
 
-static upw_status rescan_walked(search *q, upw_error *err) {
+static upw_status rescan_walked(vector_searcher *q, upw_error *err) {
     /* The scans will find the walks' hits again. The heap is rebuilt in place without them. */
-    top_hits *top = q->meter.top;
+    top_hits *top = q->ranker.top;
     size_t count = top->hits.count;
     top->hits.count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -355,15 +367,15 @@ static upw_status rescan_walked(search *q, upw_error *err) {
             TRY(top_hits_insert(top, h, err));
     }
     for (uint32_t i = 0; i < q->count; i++)
-        if (q->segments[i].method == VECTOR_GRAPH_WALK) TRY(consult_index(q, i, false, err));
+        if (q->segments[i].method == VECTOR_GRAPH_WALK) TRY(search_index(q, i, false, err));
     return rerank(q, err);
 }
 
-static upw_status measure_uncoded(search *q, uint32_t position, upw_error *err) {
+static upw_status measure_uncoded(vector_searcher *q, uint32_t position, upw_error *err) {
     vector_segment *s = &q->segments[position];
     if (!uses_index(s) || !s->index->header.uncoded_count) return UPW_OK;
     /* For cosine these are the zero vectors, at distance 1, and rows that are never hits. */
-    if (q->meter.space.metric == UPW_METRIC_COSINE && meter_bound(&q->meter) < 1) return UPW_OK;
+    if (q->ranker.space.metric == UPW_METRIC_COSINE && ranker_bound(&q->ranker) < 1) return UPW_OK;
     row_mask uncoded = {.rows = visible_ids(s), .passing = s->index->uncoded};
     uint32_t rows[FETCH_ROWS], next = 0;
     for (size_t count; (count = mask_next_rows(&uncoded, &next, uncoded.rows, rows));) {
@@ -372,20 +384,20 @@ static upw_status measure_uncoded(search *q, uint32_t position, upw_error *err) 
             uint32_t row = index_row(s->index, rows[i]);
             if (mask_admits(&s->mask, row)) rows[admitted++] = row;
         }
-        TRY(interrupt_pace(&q->work, count * (q->meter.space.row_bytes + ROW_COST), err));
-        TRY(meter_rows(&q->meter, s, position, rows, admitted, err));
+        TRY(interrupt_pace(&q->work, count * (q->ranker.space.row_bytes + ROW_COST), err));
+        TRY(ranker_measure(&q->ranker, s, position, rows, admitted, err));
     }
     return UPW_OK;
 }
 
-static upw_status run(search *q, upw_error *err) {
+static upw_status run(vector_searcher *q, upw_error *err) {
     for (uint32_t i = 0; i < q->count; i++) {
         vector_segment *s = &q->segments[i];
         if (s->method != VECTOR_SKIPPED)
-            TRY(meter_scan(&q->meter, s, i, indexed_rows(s), s->mask.rows, err));
+            TRY(ranker_scan(&q->ranker, s, i, indexed_rows(s), s->mask.rows, err));
     }
-    TRY(consult_indexes(q, err));
-    if (q->meter.top->hits.count < q->meter.top->k) TRY(rescan_walked(q, err));
+    TRY(search_indexes(q, err));
+    if (q->ranker.top->hits.count < q->ranker.top->k) TRY(rescan_walked(q, err));
     for (uint32_t i = 0; i < q->count; i++) TRY(measure_uncoded(q, i, err));
     return UPW_OK;
 }
@@ -393,13 +405,13 @@ static upw_status run(search *q, upw_error *err) {
 upw_status vector_search(const vector_query *query, vector_segment *segments, size_t count,
                          top_hits *top, upw_error *err) {
     ASSERT(count <= UINT32_MAX && top->hits.count == 0);
-    search q = {.query = query, .segments = segments, .count = (uint32_t)count};
+    vector_searcher q = {.query = query, .segments = segments, .count = (uint32_t)count};
     upw_status rc = start(&q, top, err);
-    if (rc == UPW_OK && q.meter.top) rc = run(&q, err);
-    meter_free(&q.meter);
-    probe_free(&q.probe);
+    if (rc == UPW_OK && q.ranker.top) rc = run(&q, err);
+    ranker_free(&q.ranker);
+    quantiser_free(&q.quantiser);
     walker_free(&q.walker);
-    mem_free(q.prospects.at);
-    mem_free(q.ceilings.hits.at);
+    mem_free(q.candidates.at);
+    mem_free(q.upper_bounds.hits.at);
     return rc;
 }

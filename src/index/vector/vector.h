@@ -1,4 +1,9 @@
-/* Nearest-neighbour search over the vector columns of many segments, and the index that speeds it.
+/* Nearest-neighbour search over the vector columns of many segments. This is the folder's only
+ * public header.
+ *
+ * A segment may have an index: an HNSW graph (index.h) over quantised copies of its vectors
+ * (codes.h). The index only proposes rows. Each is then measured against the column itself
+ * (exact.h), and search.c has the steps.
  *
  * V1. A hit's cost is its exact distance, computed from the column. It has the same bits whichever
  *     method found the row, so an index changes only which rows are found.
@@ -36,7 +41,8 @@ STATUS vector_options_check(vector_options *options, const field *f, upw_error *
 /* Of checked options. It is the same in every process, and changes with the index's format. */
 uint64_t vector_options_fingerprint(const vector_options *options);
 
-/* A run of the rows that an index is built over: those of an earlier segment, less `dropped`. */
+/* One of the segments that a new segment is made from. When three fragments are merged, the new
+ * index has three inputs, and can keep the links of one of their graphs. */
 typedef struct vector_input {
     /* Optional; over the first rows of the input, however many. Ignored if its options differ. */
     const vector_index *index;
@@ -50,7 +56,8 @@ typedef struct vector_input {
 STATUS vector_index_build(const vector_options *options, column *vectors,
                           const vector_input *inputs, size_t input_count,
                           const build_control *control, buffer **out, upw_error *err);
-/* The most memory that such a build holds at once, its result included. For checked options. */
+/* The most memory that such a build holds at once, its result included. For checked options. Null
+ * rows need not be counted in `rows`. */
 size_t vector_index_build_bytes(const vector_options *options, const field *f, size_t rows,
                                 unsigned threads);
 

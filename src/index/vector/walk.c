@@ -13,10 +13,10 @@ enum {
 #define FLAT_SLACK 2.0f
 
 upw_status walker_init(walker *w, uint32_t count, size_t capacity, upw_error *err) {
-    *w = (walker){.found.capacity = capacity, .detours.capacity = capacity};
+    *w = (walker){.found.capacity = capacity, .excluded.capacity = capacity};
     TRY(ALLOC(w->visited, bit_words(count), err));
     TRY(ALLOC(w->found.at, 2 * capacity, err));
-    w->detours.at = w->found.at + capacity;
+    w->excluded.at = w->found.at + capacity;
     return UPW_OK;
 }
 
@@ -60,8 +60,8 @@ static void beam_insert(beam *b, candidate c) {
     b->next = MIN(b->next, at);
 }
 
-static void beam_trim(beam *b, float horizon) {
-    while (b->count && b->at[b->count - 1].cost > horizon) b->count--;
+static void beam_trim(beam *b, float keep_limit) {
+    while (b->count && b->at[b->count - 1].cost > keep_limit) b->count--;
     b->next = MIN(b->next, b->count);
 }
 
@@ -83,15 +83,15 @@ static void beam_rewind(beam *b) {
 
 /* ---- Walking ---- */
 
-void walk_begin(walker *w, const vector_index *x, const probe *p, const walk_goal *goal) {
+void walk_begin(walker *w, const vector_index *x, const quantiser *p, const walk_goal *goal) {
     w->index = x;
-    w->probe = p;
+    w->quantiser = p;
     w->goal = *goal;
     w->nearest = (candidate){.cost = INFINITY};
-    w->reach = w->horizon = INFINITY;
+    w->expand_limit = w->keep_limit = INFINITY;
     w->estimates = 0;
     beam_clear(&w->found);
-    beam_clear(&w->detours);
+    beam_clear(&w->excluded);
     memset(w->visited, 0, bit_words(x->header.count) * sizeof *w->visited);
 }
 
@@ -101,30 +101,31 @@ static void widen(walker *w) {
     const beam *found = &w->found;
     float d = MIN(beam_cost(found, g->k - 1), g->bound);
     uint32_t id = found->at[MIN(g->k, found->count) - 1].id;
-    float blurred = d < INFINITY ? d + g->deviations * probe_noise(w->probe, id, d) : d;
-    w->reach = MAX(w->reach, MIN(beam_cost(found, g->ef - 1), g->outer));
+    float noisy = d < INFINITY ? d + g->deviations * quantiser_noise(w->quantiser, id, d) : d;
+    w->expand_limit = MAX(w->expand_limit, MIN(beam_cost(found, g->ef - 1), g->outer));
     if (g->widest) {
         float slack = g->slack + d * g->slack_share;
         float spread = beam_cost(found, g->ef - 1) - found->at[0].cost;
         if (spread < slack) slack += FLAT_SLACK * (slack - spread);
-        float eased = MIN(d + slack, beam_cost(found, g->widest));
-        w->reach = MAX(w->reach, MAX(eased, blurred));
+        float with_slack = MIN(d + slack, beam_cost(found, g->widest));
+        w->expand_limit = MAX(w->expand_limit, MAX(with_slack, noisy));
     }
-    w->horizon = MAX(w->reach, blurred);
+    w->keep_limit = MAX(w->expand_limit, noisy);
 }
 
 static void narrow(walker *w) {
     const walk_goal *g = &w->goal;
     if (w->found.count < g->least_ef) return;
-    w->reach = w->horizon = w->found.at[g->least_ef - 1].cost;
+    w->expand_limit = w->keep_limit = w->found.at[g->least_ef - 1].cost;
     if (g->k) widen(w);
-    beam_trim(&w->found, w->horizon);
-    beam_trim(&w->detours, w->horizon);
+    beam_trim(&w->found, w->keep_limit);
+    beam_trim(&w->excluded, w->keep_limit);
 }
 
 static bool may_be_hit(const walker *w, candidate c) {
     const walk_goal *g = &w->goal;
-    if (g->has_least && c.cost - g->deviations * probe_noise(w->probe, c.id, c.cost) < g->least)
+    if (g->has_least &&
+        c.cost - g->deviations * quantiser_noise(w->quantiser, c.id, c.cost) < g->least)
         return false;
     if (!g->mask) return !g->nodes || bit_get(g->nodes, c.id);
     uint32_t id = c.id;
@@ -137,9 +138,9 @@ static void prefetch_links(const vector_index *x, uint32_t id) {
     prefetch_row((const uint8_t *)index_links(x, id, 0), index_width(x, 0) * sizeof(uint32_t));
 }
 
-/* Adds the nodes that the walk has not met to the `count` in `fresh`, and returns the new count. */
-static size_t add_unmet(walker *w, const uint32_t *ids, size_t width, uint32_t *fresh,
-                        size_t count) {
+/* Adds the unvisited nodes to the `count` in `fresh`, and returns the new count. */
+static size_t add_unvisited(walker *w, const uint32_t *ids, size_t width, uint32_t *fresh,
+                            size_t count) {
     uint32_t end = w->index->header.count;
     uint64_t *visited = w->visited;
     for (size_t i = 0; i < width; i++) {
@@ -153,17 +154,17 @@ static size_t add_unmet(walker *w, const uint32_t *ids, size_t width, uint32_t *
     return count;
 }
 
-static size_t add_unmet_links(walker *w, uint32_t id, uint32_t level, uint32_t *fresh,
-                              size_t count) {
+static size_t add_unvisited_links(walker *w, uint32_t id, uint32_t level, uint32_t *fresh,
+                                  size_t count) {
     const uint32_t *links = index_links(w->index, id, level);
-    return links ? add_unmet(w, links, index_width(w->index, level), fresh, count) : count;
+    return links ? add_unvisited(w, links, index_width(w->index, level), fresh, count) : count;
 }
 
-/* Estimates the nodes, and puts those within the horizon in the beams. Overwrites `fresh`. */
-static void weigh(walker *w, uint32_t *fresh, size_t fresh_count) {
+/* Estimates the nodes, and puts those within `keep_limit` in the beams. Overwrites `fresh`. */
+static void visit(walker *w, uint32_t *fresh, size_t fresh_count) {
     if (!fresh_count) return;
     float costs[BATCH_ROOM];
-    probe_estimate(w->probe, fresh, fresh_count, costs);
+    quantiser_estimate(w->quantiser, fresh, fresh_count, costs);
     w->estimates += fresh_count;
 
     size_t near_count = 0;
@@ -171,51 +172,52 @@ static void weigh(walker *w, uint32_t *fresh, size_t fresh_count) {
         float cost = costs[i];
         fresh[near_count] = fresh[i];
         costs[near_count] = cost;
-        near_count += cost < w->horizon ? 1 : 0;
+        near_count += cost < w->keep_limit ? 1 : 0;
     }
     if (!near_count) return;
     for (size_t i = 0; i < near_count; i++) prefetch_links(w->index, fresh[i]);
     for (size_t i = 0; i < near_count; i++) {
         candidate c = {.cost = costs[i], .id = fresh[i]};
         if (c.cost < w->nearest.cost) w->nearest = c;
-        beam_insert(may_be_hit(w, c) ? &w->found : &w->detours, c);
+        beam_insert(may_be_hit(w, c) ? &w->found : &w->excluded, c);
     }
     narrow(w);
 }
 
-void walk_meet(walker *w, const uint32_t *ids, size_t count) {
+void walk_visit(walker *w, const uint32_t *ids, size_t count) {
     uint32_t fresh[MAX_LINKS];
-    weigh(w, fresh, add_unmet(w, ids, count, fresh, 0));
+    visit(w, fresh, add_unvisited(w, ids, count, fresh, 0));
 }
 
 void walk_descend(walker *w, uint32_t level) {
     uint32_t entry = w->index->header.entry, fresh[MAX_LINKS];
     if (entry == NO_ID) return;
-    walk_meet(w, &entry, 1);
+    walk_visit(w, &entry, 1);
     for (uint32_t above = index_level(w->index, entry); above > level; above--)
         for (uint32_t id = NO_ID; id != w->nearest.id;) {
             id = w->nearest.id;
-            weigh(w, fresh, add_unmet_links(w, id, above, fresh, 0));
+            visit(w, fresh, add_unvisited_links(w, id, above, fresh, 0));
         }
 }
 
-/* The beam whose next candidate is to be expanded, or NULL if none is within reach. */
+/* The beam whose next candidate is to be expanded, or NULL if none is within `expand_limit`. */
 static beam *next_beam(walker *w) {
-    beam *found = &w->found, *detours = &w->detours;
-    beam *b = beam_cost(detours, detours->next) < beam_cost(found, found->next) ? detours : found;
-    return b->next < b->count && b->at[b->next].cost <= w->reach ? b : NULL;
+    beam *found = &w->found, *excluded = &w->excluded;
+    beam *b =
+        beam_cost(excluded, excluded->next) < beam_cost(found, found->next) ? excluded : found;
+    return b->next < b->count && b->at[b->next].cost <= w->expand_limit ? b : NULL;
 }
 
 bool walk_level(walker *w, uint32_t level) {
     uint32_t fresh[BATCH_ROOM];
     beam_rewind(&w->found);
-    beam_rewind(&w->detours);
+    beam_rewind(&w->excluded);
     for (beam *b; (b = next_beam(w));) {
         if (w->goal.budget && w->estimates > w->goal.budget) return false;
         size_t count = 0;
-        do count = add_unmet_links(w, beam_take(b), level, fresh, count);
+        do count = add_unvisited_links(w, beam_take(b), level, fresh, count);
         while (count < LEAST_BATCH && (b = next_beam(w)));
-        weigh(w, fresh, count);
+        visit(w, fresh, count);
     }
-    return MIN(w->found.lost, w->detours.lost) >= w->reach;
+    return MIN(w->found.lost, w->excluded.lost) >= w->expand_limit;
 }

@@ -1,9 +1,13 @@
-/* Best-first walks over an index's graph, for searches and for builds.
+/* Beam search over an index's graph (HNSW's SEARCH-LAYER), for queries and for builds.
  *
- * Every node that a walk meets is estimated once. It joins `found` if it may be a hit, else
- * `detours`: dead and filtered rows still carry the walk. The nearest unexpanded node of either
- * beam is expanded next, until that lies beyond a reach which only `found` determines. What the
- * upper levels met stays in the beams, since their nodes are also nodes of every lower level. */
+ * A walk estimates the distance of each node that it visits, once. The node joins the beam `found`
+ * if it may be a hit, and otherwise `excluded`. The nearest unexpanded node of either beam is
+ * expanded next, which visits its neighbours. So if a filter rejects every row between the entry
+ * and the answer, the walk still passes through them. It ends when that node lies beyond
+ * `expand_limit`, which only `found` determines.
+ *
+ * Unlike in the paper, the beams are kept from one level to the next. A node of an upper level is
+ * on every lower one too, so it need not be estimated again. */
 #ifndef UPW_INDEX_VECTOR_WALK_H
 #define UPW_INDEX_VECTOR_WALK_H
 
@@ -22,15 +26,16 @@ typedef struct beam {
     float lost;  /* The least cost that there was no room for. */
 } beam;
 
-/* A build sets `least_ef` alone. */
+/* When a walk may stop. A build sets only `least_ef`, which is then HNSW's ef. */
 typedef struct walk_goal {
-    /* Expand the nearest `least_ef` found, at least 1, and up to the nearest `ef` that lie within
-     * `outer`, which is how far walks of other graphs have had to go. */
+    /* Always expand the nearest `least_ef` found, which is at least 1. Go on to the nearest `ef`,
+     * but only within the distance `outer`. That is how far the walks of other segments had to go,
+     * so a segment that has nothing so near is left early. */
     size_t least_ef, ef;
     float outer;
 
-    /* Also keep whatever lies within `deviations` of noise beyond the kth found, or beyond `bound`
-     * if that is nearer. Call that distance d. */
+    /* Let d be the distance of the kth found, or `bound` if that is less. Estimates are noisy, so a
+     * node that seems a little beyond d may be a hit. Keep those within `deviations` of noise. */
     size_t k;
     float bound, deviations;
     /* If `widest` is set, expand those too, and up to the `widest` nearest found that lie within
@@ -40,7 +45,7 @@ typedef struct walk_goal {
 
     const row_mask *mask;  /* The rows that may be hits; NULL for all. */
     const uint64_t *nodes; /* Without a mask: the ids that may be found; NULL for all. */
-    bool has_least;        /* Nodes that may be nearer than `least` are detours. */
+    bool has_least;        /* Nodes that may be nearer than `least` are excluded. */
     float least;
     uint64_t budget; /* Give up after this many estimates; 0 for never. */
 } walk_goal;
@@ -48,26 +53,27 @@ typedef struct walk_goal {
 /* Zeroed is safe to free. */
 typedef struct walker {
     const vector_index *index;
-    const probe *probe;
+    const quantiser *quantiser;
     walk_goal goal;
-    beam found, detours;
+    beam found, excluded;
     candidate nearest;
-    float reach, horizon; /* Nodes are expanded up to the first, and kept below the second. */
+    float expand_limit,
+        keep_limit; /* Nodes are expanded up to the first, and kept below the second. */
     uint64_t estimates;
     uint64_t *visited;
 } walker;
 
-/* For indexes of up to `ids` rows, with beams of `capacity` candidates. */
+/* For indexes of up to `count` ids, with beams of `capacity` candidates. */
 STATUS walker_init(walker *w, uint32_t count, size_t capacity, upw_error *err);
 void walker_free(walker *w);
 
-/* Starts a walk that has met no node. */
-void walk_begin(walker *w, const vector_index *x, const probe *p, const walk_goal *goal);
-/* Meets up to MAX_LINKS nodes. A number that is no row ends the list. */
-void walk_meet(walker *w, const uint32_t *ids, size_t count);
-/* Meets the entry node, and moves greedily through the levels above `level`. */
+/* Starts a walk that has visited no node. */
+void walk_begin(walker *w, const vector_index *x, const quantiser *p, const walk_goal *goal);
+/* Visits up to MAX_LINKS nodes. A number that is no id ends the list. */
+void walk_visit(walker *w, const uint32_t *ids, size_t count);
+/* Visits the entry node, and moves greedily through the levels above `level`. */
 void walk_descend(walker *w, uint32_t level);
-/* Explores a level from the nodes met. False if it gave up, for want of budget or of room. */
+/* Explores a level from the nodes visited. False if it gave up, for want of budget or of room. */
 bool walk_level(walker *w, uint32_t level);
 
 #endif

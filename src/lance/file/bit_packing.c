@@ -4,7 +4,8 @@
 
 #include "base/cpu.h"
 
-/* Lanes of every size are handled as u64: the masks drop what a shift carries between them. */
+/* Lanes of every size are shifted as u64. That moves bits into a neighbouring lane, and the masks
+ * then clear them. */
 typedef uint64_t words __attribute__((vector_size(32), aligned(1), may_alias));
 enum { WORDS_PER_ROW = PACKED_ROW_BYTES / sizeof(words) };
 

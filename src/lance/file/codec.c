@@ -2,7 +2,7 @@
 
 #include "lance/protobuf.h"
 
-typedef Pb__Page__Codec message;
+typedef Pb__Page__Codec codec_message;
 
 /* What a codec must yield. Without a field it is an unsigned integer. */
 typedef struct target {
@@ -10,7 +10,7 @@ typedef struct target {
     value_shape shape;
 } target;
 
-static upw_status parse(const message *m, target t, codec *c, upw_error *err);
+static upw_status parse(const codec_message *m, target t, codec *c, upw_error *err);
 
 const field *unsigned_field(unsigned bits) {
     static const field types[] = {{.name = "", .type = TYPE_UINT8},
@@ -34,7 +34,7 @@ static upw_status mismatch(target t, upw_error *err) {
 }
 
 /* The width of an inner codec that must be flat. */
-static upw_status parse_flat_bits(const message *m, uint32_t *bits, upw_error *err) {
+static upw_status parse_flat_bits(const codec_message *m, uint32_t *bits, upw_error *err) {
     if (!m || !m->flat || m->flat->compression || m->flat->bits > UINT32_MAX)
         return refuse("compression of offsets, runs or packed values", err);
     *bits = (uint32_t)m->flat->bits;
@@ -144,7 +144,7 @@ static upw_status parse_variable_struct(const Pb__Page__VariableStruct *m, targe
     return UPW_OK;
 }
 
-static upw_status parse(const message *m, target t, codec *c, upw_error *err) {
+static upw_status parse(const codec_message *m, target t, codec *c, upw_error *err) {
     if (!m) return mismatch(t, err);
     const Pb__Page__Flat *flat = m->flat ? m->flat : m->inline_packed;
     uint32_t bits = 0;
@@ -186,7 +186,7 @@ static upw_status parse(const message *m, target t, codec *c, upw_error *err) {
                 m->base.n_unknown_fields ? m->base.unknown_fields[0].tag : 0);
 }
 
-upw_status codec_parse(const message *m, const field *f, codec *out, upw_error *err) {
+upw_status codec_parse(const codec_message *m, const field *f, codec *out, upw_error *err) {
     *out = (codec){0};
     if (!m) return UPW_OK;
     target t = {f, {.layout = LAYOUT_FIXED, .items = {1}}};

@@ -127,7 +127,7 @@ static upw_status span(page *p, size_t start, size_t *count, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status probe(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     (void)row, (void)err;
     const constant *c = (const constant *)p;
     if (c->has_def || p->leaf->path->type == TYPE_STRUCT) return UPW_OK;
@@ -215,7 +215,7 @@ static upw_status open_levels(constant *c, const Pb__Page__Constant *stored, upw
 
 upw_status constant_open(const page *common, const Pb__Page__Constant *stored, page **out,
                          upw_error *err) {
-    static const page_ops ops = {span, read_rows, probe, NULL, describe, destroy};
+    static const page_ops ops = {span, read_rows, peek_cell, NULL, describe, destroy};
     constant *c;
     TRY(NEW(c, 1, err));
     c->base = *common;

@@ -26,10 +26,10 @@ static upw_status find_seal(const container *c, uint64_t *out, upw_error *err) {
     const uint64_t ends[] = {table_entry(c->buffer_table, 0).offset, last.offset + last.size};
     *out = 0;
     for (size_t i = 0; i < COUNT_OF(ends) && !*out && c->buffer_count > 1; i++) {
-        if (ends[i] < SEAL_BYTES || ends[i] > c->whole->bytes.size) continue;
+        if (ends[i] < FILE_SEAL_BYTES || ends[i] > c->whole->bytes.size) continue;
         slice magic;
-        TRY(view(c->whole, (extent){ends[i] - SEAL_BYTES, 8}, &magic, err));
-        if (__builtin_popcountll(load_u64(magic.data) ^ SEAL_MAGIC) <= SEAL_TOLERANCE_BITS)
+        TRY(view(c->whole, (extent){ends[i] - FILE_SEAL_BYTES, 8}, &magic, err));
+        if (__builtin_popcountll(load_u64(magic.data) ^ FILE_SEAL_MAGIC) <= SEAL_TOLERANCE_BITS)
             *out = ends[i];
     }
     return UPW_OK;
@@ -37,10 +37,10 @@ static upw_status find_seal(const container *c, uint64_t *out, upw_error *err) {
 
 static upw_status open_sealed(container *c, uint64_t seal_end, const char *name, upw_error *err) {
     slice seal, before, after;
-    TRY(view(c->whole, (extent){seal_end - SEAL_BYTES, SEAL_BYTES}, &seal, err));
+    TRY(view(c->whole, (extent){seal_end - FILE_SEAL_BYTES, FILE_SEAL_BYTES}, &seal, err));
     uint64_t covered = load_u64(seal.data + 8);
     uint64_t sums_end = covered + round_up(covered, BLOB_BLOCK_BYTES) / BLOB_BLOCK_BYTES * 8;
-    if (covered > seal_end || sums_end > seal_end - SEAL_BYTES)
+    if (covered > seal_end || sums_end > seal_end - FILE_SEAL_BYTES)
         return FAIL(err, UPW_CORRUPT, "its checksums are damaged");
     TRY(view(c->whole, (extent){sums_end, seal_end - 8 - sums_end}, &before, err));
     TRY(view(c->whole, (extent){seal_end, c->whole->bytes.size - seal_end}, &after, err));

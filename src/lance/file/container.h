@@ -8,18 +8,21 @@
  *   the footer: u64 positions of the first Column and of the two tables, u32 counts of global
  *               buffers and of columns, u16 major and minor version, "LANC"
  *
- * The checksums are a u64 for each block of what precedes them (store/blob.h), zeros, and a seal:
+ * The checksums are a u64 for each block of what precedes them (store/blob.h), zeros, and a *seal*:
  * a u64 magic number, the u64 size that the sums cover, and a u64 hash of everything after the
- * sums. The seal ends where buffer 0 begins, so that either of two table entries leads to it, and
- * damage to one cannot pass the file off as having no checksums. */
+ * sums. A file that has one is *sealed*, which also says that Upwell wrote it.
+ *
+ * Lance's files have no checksums, so a file without a seal is read unverified. If damage to one
+ * table entry could hide the seal, a damaged file of ours would be read that way too. So the seal
+ * ends where buffer 0 begins, and either of two entries leads to it. */
 #ifndef UPW_LANCE_FILE_CONTAINER_H
 #define UPW_LANCE_FILE_CONTAINER_H
 
 #include "lance/data_file_ref.h"
 #include "store/blob.h"
 
-enum { FOOTER_BYTES = 40, TABLE_ENTRY_BYTES = 16, SEAL_BYTES = 24, BUFFER_ALIGNMENT = 64 };
-#define SEAL_MAGIC UINT64_C(0x316d757377707555)
+enum { FOOTER_BYTES = 40, TABLE_ENTRY_BYTES = 16, FILE_SEAL_BYTES = 24, BUFFER_ALIGNMENT = 64 };
+#define FILE_SEAL_MAGIC UINT64_C(0x316d757377707555)
 
 #define COLUMN_TYPE_URL "/lance.encodings.ColumnEncoding"
 /* The one ColumnEncoding in use: field 1, empty, which means plain pages. */
@@ -34,8 +37,8 @@ typedef struct extent {
 /* Zeroed is safe to close. */
 typedef struct container {
     blob *whole;
-    blob
-        *pages; /* Where page buffers are read: a view that verifies them, if the file is sealed. */
+    /* Where page buffers are read: a view that verifies them, if the file is sealed. */
+    blob *pages;
     bool sealed;
     file_version version;
     uint32_t column_count, buffer_count;

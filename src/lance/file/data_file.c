@@ -37,8 +37,10 @@ static void list_fields(data_file *f, const field *from, stored_field *parent, i
     }
 }
 
-/* A manifest names columns, not parents. So a parent or member keeps the file's own id only while
- * the columns that it stands for do. */
+/* A manifest gives the table's id for each column, which may differ from the id in the file's own
+ * schema. It says nothing of fields without a column: a struct above the leaves, or a member of a
+ * packed struct. If a column has been renumbered, the file's ids for those may mean other fields by
+ * now, so they are dropped. */
 static void adopt_ids(data_file *f, const int32_t *id_of_column) {
     for (stored_field *s = f->fields.at; s < END_OF(f->fields.at, f->fields.count); s++) {
         if (s->column == NO_COLUMN) continue;

@@ -249,9 +249,9 @@ static bool take_stored_json_types(const fragment *f, field *wanted) {
     return changed;
 }
 
-/* An SSTable may have been written before its table's JSON column was upgraded from text. And a row
- * must read the same before and after its upgrade, or it would look as if someone had written it.
- */
+/* Say that a row was flushed while its JSON column was text, and the table has since been upgraded
+ * to JSONB. The row is converted as it is read. It must give the same bytes as the upgrade does, or
+ * comparing the two would suggest that someone had written it. */
 upw_status fragment_column(fragment *f, const field *wanted, column **out, upw_error *err) {
     if (!field_holds_json(wanted)) return open_column(f, wanted, out, err);
     field *stored;

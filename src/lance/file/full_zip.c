@@ -47,18 +47,19 @@ static inline upw_status row_bytes(const full_zip *z, size_t start, size_t end, 
     return page_bytes(&z->base, ENTRIES, at.offset, at.size, out, err);
 }
 
-typedef struct entry {
+typedef struct zip_entry {
     uint32_t rep, def;
     bool has_slot; /* It takes a place among the values. */
     slice value;   /* No data if none is stored. */
-} entry;
+} zip_entry;
 
 /* Takes an entry from the front of `rest`. */
-static inline upw_status next_entry(const full_zip *z, slice *rest, entry *out, upw_error *err) {
+static inline upw_status next_entry(const full_zip *z, slice *rest, zip_entry *out,
+                                    upw_error *err) {
     size_t used = z->control_bytes;
     if (UNLIKELY(used > rest->size)) return FAIL(err, UPW_CORRUPT, "a row ends inside an entry");
     uint32_t control = used ? (uint32_t)load_unsigned(rest->data, used) : 0;
-    *out = (entry){control >> z->def_bits, control & ((1u << z->def_bits) - 1)};
+    *out = (zip_entry){control >> z->def_bits, control & ((1u << z->def_bits) - 1)};
     out->has_slot = out->def <= z->layers.max_value_def;
     if (z->length_bytes ? out->def == 0 : out->has_slot) {
         uint64_t size = z->value_bytes;
@@ -78,7 +79,7 @@ static bool is_dense(const full_zip *z) {
     return z->is_plain && z->control_bytes == 0 && z->offset_bytes == 0;
 }
 
-static upw_status probe(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     const full_zip *z = (const full_zip *)p;
     const value_shape *shape = &p->leaf->shape;
     if (shape->list_depth > 1) return UPW_OK;
@@ -87,7 +88,7 @@ static upw_status probe(page *p, size_t row, cell *out, upw_error *err) {
         return page_bytes(p, ENTRIES, row * z->value_bytes, z->value_bytes, &out->bytes, err);
     }
     slice stored;
-    entry e;
+    zip_entry e;
     TRY(row_bytes(z, row, row + 1, &stored, err));
     TRY(next_entry(z, &stored, &e, err));
     if (e.def) {
@@ -160,7 +161,7 @@ static upw_status unzip(const full_zip *z, slice rest, unzipped *u, upw_error *e
         z->value_bytes <= 8)
         return unzip_numbers(z, rest, u, err);
     for (; rest.size; u->entries++) {
-        entry e;
+        zip_entry e;
         TRY(next_entry(z, &rest, &e, err));
         if (z->layers.max_rep) TRY(VEC_PUSH(u->rep, (uint16_t)MIN(e.rep, UINT16_MAX), err));
         if (z->def_bits) TRY(VEC_PUSH(u->def, (uint16_t)e.def, err));
@@ -242,7 +243,7 @@ static bool is_consistent(const full_zip *z, const Pb__Page__FullZip *stored) {
 
 upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, page **out,
                          upw_error *err) {
-    static const page_ops ops = {span, read_rows, probe, NULL, describe, destroy};
+    static const page_ops ops = {span, read_rows, peek_cell, NULL, describe, destroy};
     full_zip *z;
     TRY(NEW(z, 1, err));
     z->base = *common;

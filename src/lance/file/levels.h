@@ -1,4 +1,5 @@
-/* Repetition and definition levels: how versions 2.1 and 2.2 store a leaf's nulls and lists.
+/* Repetition and definition levels: how versions 2.1 and 2.2 store a leaf's nulls and lists. The
+ * idea is Dremel's, as in Parquet, but Lance numbers both kinds of level from the leaf outwards.
  *
  * A page is a run of entries, each with two levels. Repetition level r starts a new list in each of
  * the r innermost lists, so the highest level starts a row. Definition level 0 is a present value;

@@ -41,7 +41,7 @@ static inline upw_status value_bytes(const mini_block *m, const plain_chunk *c, 
     return page_bytes(&m->base, MINI_BLOCK_CHUNKS, c->values_at + offset, size, out, err);
 }
 
-static upw_status probe(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     mini_block *m = (mini_block *)p;
     const value_shape *shape = &p->leaf->shape;
     if (!m->is_plain || shape->list_depth > (shape->layout == LAYOUT_FIXED)) return UPW_OK;
@@ -356,7 +356,7 @@ static bool lies_plain(const mini_block *m) {
 
 upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored, page **out,
                            upw_error *err) {
-    static const page_ops ops = {span, read_rows, probe, read_around, describe, destroy};
+    static const page_ops ops = {span, read_rows, peek_cell, read_around, describe, destroy};
     mini_block *m;
     TRY(NEW(m, 1, err));
     m->base = *common;

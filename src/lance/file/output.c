@@ -152,7 +152,7 @@ upw_status output_finish(file_output *o, slice descriptor, unsigned flags, upw_e
     TRY(send_step(o, slice_of("", 0), err));
     TRY(block_sums_finish(&o->sums, err));
     uint64_t covered = o->position, sums_size = o->sums.sums.size;
-    uint64_t sealed_size = round_up(sums_size + SEAL_BYTES, BUFFER_ALIGNMENT);
+    uint64_t sealed_size = round_up(sums_size + FILE_SEAL_BYTES, BUFFER_ALIGNMENT);
     TRY(VEC_PUSH(o->globals, ((extent){covered, sealed_size}), err));
 
     bytes *tail = &o->staged;
@@ -161,7 +161,7 @@ upw_status output_finish(file_output *o, slice descriptor, unsigned flags, upw_e
     upw_status rc;
     CHECK(build_metadata(o, descriptor, covered + sealed_size, &described, err));
     CHECK(bytes_append_zeros(tail, seal_end, err));
-    store_u64(tail->data + seal_end - 24, SEAL_MAGIC);
+    store_u64(tail->data + seal_end - 24, FILE_SEAL_MAGIC);
     store_u64(tail->data + seal_end - 16, covered);
     store_u64(tail->data + seal_end - 8,
               seal_hash(slice_of(tail->data, seal_end - 8), bytes_slice(&described)));

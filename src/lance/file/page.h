@@ -30,7 +30,7 @@ typedef struct page_ops {
     /* Exactly `count` rows, which is at most the span. */
     upw_status (*read)(page *p, size_t start, size_t count, array **out, upw_error *err);
     /* Only for a leaf without parents. `out` starts as CELL_ENCODED. */
-    upw_status (*probe)(page *p, size_t row, cell *out, upw_error *err);
+    upw_status (*peek_cell)(page *p, size_t row, cell *out, upw_error *err);
     /* Some rows that include `row`, from the cache; `first` is the first of them. May be NULL. */
     upw_status (*read_around)(page *p, size_t row, size_t *first, array **out, upw_error *err);
     upw_status (*describe)(page *p, bytes *out, upw_error *err);

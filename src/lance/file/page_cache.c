@@ -1,26 +1,26 @@
-/* Keys are spread over shards, each a chained hash table and a list in order of use under its own
- * lock. The capacity is shared, so one large entry can displace entries of every shard. No thread
- * holds two locks. */
+/* An LRU cache with lock striping. Keys are spread over stripes, each a chained hash table and a
+ * list in order of use under its own lock. The capacity is shared, so one large entry can displace
+ * entries of every stripe. No thread holds two locks. */
 #include "lance/file/page_cache.h"
 
 #include "base/hash.h"
 #include "base/thread.h"
 
-enum { SHARDS = 16, ENTRY_OVERHEAD = 384, TYPICAL_ENTRY = 4096, MAX_BUCKETS = 1 << 14 };
+enum { STRIPES = 16, ENTRY_OVERHEAD = 384, TYPICAL_ENTRY = 4096, MAX_BUCKETS = 1 << 14 };
 
-typedef struct entry {
+typedef struct cached_page {
     cache_key key;
     cached value;
     size_t bytes;
-    struct entry *chain, *newer, *older;
-} entry;
+    struct cached_page *chain, *newer, *older;
+} cached_page;
 
-typedef struct shard {
+typedef struct stripe {
     mutex lock;
-    entry **buckets;
-    entry ring; /* Its `older` is the newest entry, and its `newer` the oldest. */
+    cached_page **buckets;
+    cached_page ring; /* Its `older` is the newest entry, and its `newer` the oldest. */
     uint64_t hits, misses;
-} shard;
+} stripe;
 
 struct page_cache {
     refcount refs;
@@ -28,8 +28,8 @@ struct page_cache {
     memory_budget *budget; /* May be NULL. */
     atomic_size_t bytes;
     _Atomic uint64_t next_key;
-    entry **buckets;
-    shard shards[SHARDS];
+    cached_page **buckets;
+    stripe stripes[STRIPES];
 };
 
 upw_status page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *err) {
@@ -38,14 +38,14 @@ upw_status page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *er
     refs_init(&c->refs);
     c->capacity = capacity_bytes;
     c->bucket_count = 4;
-    while (c->bucket_count < MIN(capacity_bytes / TYPICAL_ENTRY / SHARDS, (size_t)MAX_BUCKETS))
+    while (c->bucket_count < MIN(capacity_bytes / TYPICAL_ENTRY / STRIPES, (size_t)MAX_BUCKETS))
         c->bucket_count *= 2;
-    if (NEW(c->buckets, c->bucket_count * SHARDS, err) != UPW_OK) {
+    if (NEW(c->buckets, c->bucket_count * STRIPES, err) != UPW_OK) {
         mem_free(c);
         return UPW_NO_MEMORY;
     }
-    for (size_t i = 0; i < SHARDS; i++) {
-        shard *s = &c->shards[i];
+    for (size_t i = 0; i < STRIPES; i++) {
+        stripe *s = &c->stripes[i];
         mutex_init(&s->lock);
         s->buckets = c->buckets + i * c->bucket_count;
         s->ring.newer = s->ring.older = &s->ring;
@@ -65,7 +65,7 @@ page_cache *page_cache_ref(page_cache *c) {
     return c;
 }
 
-static void entry_free(entry *e) {
+static void entry_free(cached_page *e) {
     array_unref(e->value.rows);
     buffer_unref(e->value.plain);
     mem_free(e);
@@ -73,8 +73,8 @@ static void entry_free(entry *e) {
 
 void page_cache_unref(page_cache *c) {
     if (!c || !refs_drop(&c->refs)) return;
-    for (shard *s = c->shards; s < END_OF(c->shards, SHARDS); s++) {
-        for (entry *e = s->ring.older, *next; e != &s->ring; e = next) {
+    for (stripe *s = c->stripes; s < END_OF(c->stripes, STRIPES); s++) {
+        for (cached_page *e = s->ring.older, *next; e != &s->ring; e = next) {
             next = e->older;
             entry_free(e);
         }
@@ -86,7 +86,7 @@ void page_cache_unref(page_cache *c) {
 
 page_cache_stats page_cache_get_stats(page_cache *c) {
     page_cache_stats stats = {.bytes = atomic_load(&c->bytes)};
-    for (shard *s = c->shards; s < END_OF(c->shards, SHARDS); s++) {
+    for (stripe *s = c->stripes; s < END_OF(c->stripes, STRIPES); s++) {
         mutex_lock(&s->lock);
         stats.hits += s->hits;
         stats.misses += s->misses;
@@ -104,19 +104,19 @@ static uint64_t hash_key(cache_key key) {
 }
 
 /* The link that points to the key's entry, or the NULL that ends its chain. */
-static entry **find_link(const page_cache *c, shard *s, cache_key key) {
-    entry **link = &s->buckets[hash_key(key) / SHARDS & (c->bucket_count - 1)];
+static cached_page **find_link(const page_cache *c, stripe *s, cache_key key) {
+    cached_page **link = &s->buckets[hash_key(key) / STRIPES & (c->bucket_count - 1)];
     while (*link && ((*link)->key.page != key.page || (*link)->key.part != key.part))
         link = &(*link)->chain;
     return link;
 }
 
-static void leave_ring(entry *e) {
+static void leave_ring(cached_page *e) {
     e->newer->older = e->older;
     e->older->newer = e->newer;
 }
 
-static void become_newest(shard *s, entry *e) {
+static void become_newest(stripe *s, cached_page *e) {
     e->older = s->ring.older;
     e->newer = &s->ring;
     e->older->newer = s->ring.older = e;
@@ -127,10 +127,10 @@ static cached share(cached value) {
 }
 
 cached page_cache_find(page_cache *c, cache_key key) {
-    shard *s = &c->shards[hash_key(key) % SHARDS];
+    stripe *s = &c->stripes[hash_key(key) % STRIPES];
     cached found = {0};
     mutex_lock(&s->lock);
-    entry *e = *find_link(c, s, key);
+    cached_page *e = *find_link(c, s, key);
     if (e) {
         leave_ring(e);
         become_newest(s, e);
@@ -143,9 +143,9 @@ cached page_cache_find(page_cache *c, cache_key key) {
     return found;
 }
 
-static bool evict_oldest(page_cache *c, shard *s) {
+static bool evict_oldest(page_cache *c, stripe *s) {
     mutex_lock(&s->lock);
-    entry *e = s->ring.newer == &s->ring ? NULL : s->ring.newer;
+    cached_page *e = s->ring.newer == &s->ring ? NULL : s->ring.newer;
     if (e) {
         leave_ring(e);
         *find_link(c, s, e->key) = e->chain;
@@ -157,12 +157,12 @@ static bool evict_oldest(page_cache *c, shard *s) {
     return true;
 }
 
-/* Claims room from each shard in turn. It fails only when other threads' claims fill the cache. */
+/* Claims room from each stripe in turn. It fails only when other threads' claims fill the cache. */
 static bool claim_room(page_cache *c, size_t size, size_t capacity, size_t first_shard) {
     atomic_fetch_add(&c->bytes, size);
-    for (size_t i = first_shard, empty = 0; empty < SHARDS; i++) {
+    for (size_t i = first_shard, empty = 0; empty < STRIPES; i++) {
         if (atomic_load(&c->bytes) <= capacity) return true;
-        empty = evict_oldest(c, &c->shards[i % SHARDS]) ? 0 : empty + 1;
+        empty = evict_oldest(c, &c->stripes[i % STRIPES]) ? 0 : empty + 1;
     }
     atomic_fetch_sub(&c->bytes, size);
     return false;
@@ -170,19 +170,19 @@ static bool claim_room(page_cache *c, size_t size, size_t capacity, size_t first
 
 void page_cache_keep(page_cache *c, cache_key key, cached value) {
     size_t size = ENTRY_OVERHEAD + (value.rows ? array_bytes(value.rows) : value.plain->size);
-    size_t home = hash_key(key) % SHARDS;
+    size_t home = hash_key(key) % STRIPES;
     size_t capacity = c->budget ? budget_room(c->budget, BUDGET_CACHE) : c->capacity;
-    entry *e = size <= capacity ? mem_alloc(1, sizeof *e) : NULL;
+    cached_page *e = size <= capacity ? mem_alloc(1, sizeof *e) : NULL;
     bool claimed = e && claim_room(c, size, capacity, home);
     if (c->budget) budget_note(c->budget, BUDGET_CACHE, atomic_load(&c->bytes));
     if (!claimed) {
         mem_free(e);
         return;
     }
-    *e = (entry){.key = key, .value = share(value), .bytes = size};
-    shard *s = &c->shards[home];
+    *e = (cached_page){.key = key, .value = share(value), .bytes = size};
+    stripe *s = &c->stripes[home];
     mutex_lock(&s->lock);
-    entry **link = find_link(c, s, key);
+    cached_page **link = find_link(c, s, key);
     bool is_new = !*link;
     if (is_new) {
         *link = e;

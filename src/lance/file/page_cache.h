@@ -18,6 +18,7 @@ STATUS page_cache_within(memory_budget *b, page_cache **out, upw_error *err);
 /* Both accept NULL. */
 page_cache *page_cache_ref(page_cache *c);
 void page_cache_unref(page_cache *c);
+/* For tests of its bound and of its hits. */
 page_cache_stats page_cache_get_stats(page_cache *c);
 
 /* What the decoders use. */

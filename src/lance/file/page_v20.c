@@ -228,7 +228,8 @@ static upw_status span(page *p, size_t start, size_t *count, upw_error *err) {
         row_bytes = array_bytes(dictionary) / MAX(dictionary->length, 1);
         array_unref(dictionary);
     } else if (v->rows.ends.present) {
-        row_bytes = v->rows.null_shift / p->rows; /* The shift is the total of bytes or items. */
+        /* The number that a null adds to its end is about the page's total of bytes or items. */
+        row_bytes = v->rows.null_shift / p->rows;
     } else if (!v->packed.kind && v->rows.null_depth < 0) {
         return UPW_OK;
     }
@@ -236,8 +237,8 @@ static upw_status span(page *p, size_t start, size_t *count, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status probe_string(const page *p, const array_v20 *a, size_t row, cell *out,
-                               upw_error *err) {
+static upw_status peek_string(const page *p, const array_v20 *a, size_t row, cell *out,
+                              upw_error *err) {
     size_t before = row > 0;
     slice s;
     TRY(page_bytes(p, a->ends.index, (row - before) * 8, (before + 1) * 8, &s, err));
@@ -251,7 +252,7 @@ static upw_status probe_string(const page *p, const array_v20 *a, size_t row, ce
     return page_make_cell(p, s, out, err);
 }
 
-static upw_status probe(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     const page_v20 *v = (const page_v20 *)p;
     const array_v20 *a = &v->rows;
     const value_shape *shape = &p->leaf->shape;
@@ -260,7 +261,7 @@ static upw_status probe(page *p, size_t row, cell *out, upw_error *err) {
         a->values.scheme || a->ends.scheme || a->validity[0].scheme || a->validity[1].present ||
         shape->list_depth > (shape->layout == LAYOUT_FIXED))
         return UPW_OK;
-    if (a->ends.present) return probe_string(p, a, row, out, err);
+    if (a->ends.present) return peek_string(p, a, row, out, err);
     slice s;
     if (a->validity[0].present) {
         TRY(page_bytes(p, a->validity[0].index, row / 8, 1, &s, err));
@@ -301,7 +302,7 @@ static void destroy(page *p) {
 
 upw_status page_v20_open(const page *common, const Pb__V20__Array *m, uint64_t *items, page **out,
                          upw_error *err) {
-    static const page_ops ops = {span, read_rows, probe, NULL, describe, destroy};
+    static const page_ops ops = {span, read_rows, peek_cell, NULL, describe, destroy};
     page_v20 *v;
     TRY(NEW(v, 1, err));
     v->base = *common;

@@ -1,9 +1,9 @@
 #include "lance/file/page_v20.h"
 #include "lance/protobuf.h"
 
-typedef Pb__V20__Array message;
+typedef Pb__V20__Array array_message;
 
-static upw_status unexpected(const message *m, upw_error *err) {
+static upw_status unexpected(const array_message *m, upw_error *err) {
     if (m && (m->bit_packed || m->unsigned_packed))
         return FAIL(err, UPW_UNSUPPORTED, "bit-packing in version 2.0 is not implemented");
     if (m && m->fixed_binary)
@@ -14,7 +14,7 @@ static upw_status unexpected(const message *m, upw_error *err) {
     return FAIL(err, UPW_CORRUPT, "a page's encoding does not fit its type");
 }
 
-static const message *without_nulls(const message *m) {
+static const array_message *without_nulls(const array_message *m) {
     return m && m->nullable && m->nullable->none ? m->nullable->none->values : m;
 }
 
@@ -27,7 +27,7 @@ static upw_status parse_buffer(const page *p, const Pb__V20__Buffer *m, buffer_v
     return UPW_OK;
 }
 
-static upw_status parse_flat(const page *p, const message *m, uint64_t bits, buffer_v20 *out,
+static upw_status parse_flat(const page *p, const array_message *m, uint64_t bits, buffer_v20 *out,
                              upw_error *err) {
     m = without_nulls(m);
     if (!m || !m->flat || m->flat->bits != bits || bits == 0) return unexpected(m, err);
@@ -42,7 +42,8 @@ static upw_status parse_flat(const page *p, const message *m, uint64_t bits, buf
     return UPW_OK;
 }
 
-static upw_status parse_strings(const page *p, const message *m, array_v20 *a, upw_error *err) {
+static upw_status parse_strings(const page *p, const array_message *m, array_v20 *a,
+                                upw_error *err) {
     if (m && m->fsst) {
         TRY(fsst_table_parse(pb_slice(m->fsst->symbols), &a->symbols, err));
         m = m->fsst->binary;
@@ -53,7 +54,7 @@ static upw_status parse_strings(const page *p, const message *m, array_v20 *a, u
     return parse_flat(p, m->binary->contents, 8, &a->values, err);
 }
 
-static upw_status parse_array(const page *p, const message *m, const field *f, array_v20 *a,
+static upw_status parse_array(const page *p, const array_message *m, const field *f, array_v20 *a,
                               upw_error *err) {
     *a = (array_v20){.field = f, .null_depth = -1};
     for (int depth = 0;; depth++, f = f->children) {
@@ -77,7 +78,7 @@ static upw_status parse_array(const page *p, const message *m, const field *f, a
 }
 
 static upw_status parse_dictionary(page_v20 *p, const Pb__V20__Dictionary *m, upw_error *err) {
-    const message *indices = without_nulls(m->indices);
+    const array_message *indices = without_nulls(m->indices);
     if (indices && indices->nullable && indices->nullable->some)
         indices = indices->nullable->some->values;
     uint64_t bits = indices && indices->flat ? indices->flat->bits : 0;
@@ -102,7 +103,7 @@ static upw_status parse_packed(page_v20 *p, const Pb__V20__PackedStruct *m, upw_
     return parse_buffer(&p->base, m->buffer, &p->rows.values, err);
 }
 
-upw_status page_v20_parse(page_v20 *p, const message *m, upw_error *err) {
+upw_status page_v20_parse(page_v20 *p, const array_message *m, upw_error *err) {
     const field *f = p->base.leaf->path;
     p->rows = (array_v20){.field = f, .null_depth = -1};
     if (f->type == TYPE_LARGE_LIST) {

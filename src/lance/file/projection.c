@@ -4,13 +4,13 @@
 
 /* ---- Matching ---- */
 
-typedef struct matcher {
+typedef struct field_matcher {
     projection *projection;
     data_file *files;
     size_t file_count;
     const field *path[MAX_PATH_DEPTH]; /* From the wanted column down to the field in hand. */
     unsigned depth;
-} matcher;
+} field_matcher;
 
 static bool is_parent(const field *f) {
     return f->type == TYPE_STRUCT || field_lists_children(f);
@@ -22,7 +22,7 @@ static bool same_step(const field *wanted, const field *stored) {
            field_width(wanted) == field_width(stored);
 }
 
-static upw_status check_path(const matcher *m, const data_file *file, const stored_field *s,
+static upw_status check_path(const field_matcher *m, const data_file *file, const stored_field *s,
                              upw_error *err) {
     for (unsigned depth = m->depth; depth-- > 0; s = s->parent) {
         const field *wanted = m->path[depth];
@@ -45,7 +45,7 @@ static stored_field *holder_of(stored_field *s) {
     return NULL;
 }
 
-static upw_status find_source(matcher *m, projected_field *p, upw_error *err) {
+static upw_status find_source(field_matcher *m, projected_field *p, upw_error *err) {
     for (data_file *file = m->files; file < END_OF(m->files, m->file_count); file++) {
         stored_field *s = data_file_find(file, p->field->id), *holder = s ? holder_of(s) : NULL;
         if (s && s->is_member && !holder)
@@ -61,9 +61,9 @@ static upw_status find_source(matcher *m, projected_field *p, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status match(matcher *m, projected_field *p, upw_error *err);
+static upw_status match(field_matcher *m, projected_field *p, upw_error *err);
 
-static upw_status match_children(matcher *m, projected_field *p, upw_error *err) {
+static upw_status match_children(field_matcher *m, projected_field *p, upw_error *err) {
     TRY(NEW(p->children, p->field->child_count, err));
     for (size_t i = 0; i < p->field->child_count; i++) {
         p->children[i].field = &p->field->children[i];
@@ -73,7 +73,7 @@ static upw_status match_children(matcher *m, projected_field *p, upw_error *err)
     return UPW_OK;
 }
 
-static upw_status match(matcher *m, projected_field *p, upw_error *err) {
+static upw_status match(field_matcher *m, projected_field *p, upw_error *err) {
     projection *whole = m->projection;
     p->first_source = p->end_source = whole->sources.count;
     if (m->depth == MAX_PATH_DEPTH)
@@ -94,7 +94,7 @@ upw_status projection_init(projection *p, data_file *files, size_t file_count, c
     *p = (projection){.top.field = wanted};
     p->is_root = wanted->type == TYPE_STRUCT && wanted->id == NO_FIELD_ID && !wanted->nullable &&
                  wanted->name[0] == 0;
-    matcher m = {p, files, file_count};
+    field_matcher m = {p, files, file_count};
     return p->is_root ? match_children(&m, &p->top, err) : match(&m, &p->top, err);
 }
 

@@ -3,7 +3,7 @@
 #include "container.pb-c.h"
 #include "lance/protobuf.h"
 
-/* So many that a run seldom spans two pages. */
+/* Enough entries that a run of rows seldom spans two pages. */
 enum { RUNS_PER_PAGE = 64 };
 
 static upw_status named(const stored_column *c, upw_status rc, upw_error *err) {
@@ -108,14 +108,14 @@ static upw_status open_pages(stored_column *c, const container *file, page_cache
     return UPW_OK;
 }
 
-static upw_status make_guide(stored_column *c, upw_error *err) {
+static upw_status make_page_lookup(stored_column *c, upw_error *err) {
     size_t rows = c->starts[c->page_count], at = 0;
-    while (rows >> c->guide_shift > RUNS_PER_PAGE * c->page_count) c->guide_shift++;
-    size_t runs = (rows >> c->guide_shift) + 1;
-    TRY(ALLOC(c->guide, runs + 1, err));
+    while (rows >> c->lookup_shift > RUNS_PER_PAGE * c->page_count) c->lookup_shift++;
+    size_t runs = (rows >> c->lookup_shift) + 1;
+    TRY(ALLOC(c->page_lookup, runs + 1, err));
     for (size_t run = 0; run <= runs; run++) {
-        while (at + 1 < c->page_count && c->starts[at + 1] <= run << c->guide_shift) at++;
-        c->guide[run] = (uint32_t)at;
+        while (at + 1 < c->page_count && c->starts[at + 1] <= run << c->lookup_shift) at++;
+        c->page_lookup[run] = (uint32_t)at;
     }
     return UPW_OK;
 }
@@ -147,7 +147,7 @@ upw_status stored_column_open(const container *file, const char *file_name, page
     upw_status rc = init_leaves(c, file->version, path, depth, err);
     if (rc == UPW_OK) rc = container_column(file, index, &stored, err);
     if (rc == UPW_OK) rc = open_pages(c, file, cache, stored, &pool, err);
-    if (rc == UPW_OK) rc = make_guide(c, err);
+    if (rc == UPW_OK) rc = make_page_lookup(c, err);
     pb_pool_free(&pool);
     if (named(c, rc, err) == UPW_OK)
         *out = c;
@@ -162,7 +162,7 @@ void stored_column_free(stored_column *c) {
         if (c->pages[i]) c->pages[i]->ops->destroy(c->pages[i]);
     mem_free(c->pages);
     mem_free(c->starts);
-    mem_free(c->guide);
+    mem_free(c->page_lookup);
     mem_free(c->lists);
     leaf_free(&c->leaf);
     leaf_free(&c->page_leaf);
@@ -177,7 +177,7 @@ static size_t page_rows(const stored_column *c) {
 
 /* The page with that row, which then counts from the page's start. */
 static inline page *page_of(const stored_column *c, size_t *row) {
-    const uint32_t *near = &c->guide[*row >> c->guide_shift];
+    const uint32_t *near = &c->page_lookup[*row >> c->lookup_shift];
     size_t low = near[0];
     for (size_t left = near[1] - low + 1; left > 1; left -= left / 2)
         low += c->starts[low + left / 2] <= *row ? left / 2 : 0;
@@ -285,15 +285,15 @@ upw_status stored_column_read(const stored_column *c, size_t start, size_t count
         err);
 }
 
-static inline upw_status probe(const stored_column *c, size_t row, cell *out, upw_error *err) {
+static inline upw_status peek_cell(const stored_column *c, size_t row, cell *out, upw_error *err) {
     page *p = page_of(c, &row);
     out->kind = CELL_ENCODED;
-    return p->ops->probe(p, row, out, err);
+    return p->ops->peek_cell(p, row, out, err);
 }
 
 upw_status stored_column_peek(const stored_column *c, uint32_t row, slice *out, upw_error *err) {
     cell found;
-    TRY(named(c, probe(c, row, &found, err), err));
+    TRY(named(c, peek_cell(c, row, &found, err), err));
     *out = found.kind == CELL_BYTES ? found.bytes : (slice){0};
     return UPW_OK;
 }
@@ -351,7 +351,7 @@ static inline upw_status take_some(const stored_column *c, const uint32_t *rows,
         return take_run(c, rows[0], count, to, err);
     }
     cell found = {CELL_ENCODED};
-    if (c->leaf.depth == 1) TRY(probe(c, rows[0], &found, err));
+    if (c->leaf.depth == 1) TRY(peek_cell(c, rows[0], &found, err));
     if (found.kind == CELL_ENCODED) return take_decoded(c, rows, count, to, err);
     *count = 1;
     if (found.kind == CELL_BYTES) return builder_append_value(to, found.bytes, err);

@@ -14,9 +14,9 @@ typedef struct stored_column {
     size_t page_count;
     page **pages;
     size_t *starts; /* Each page's first row, and then the total. */
-    /* For each run of 2^guide_shift rows, the page of its first; and then the last page. */
-    uint32_t *guide;
-    unsigned guide_shift;
+    /* For each run of 2^lookup_shift rows, the page of its first; and then the last page. */
+    uint32_t *page_lookup;
+    unsigned lookup_shift;
 } stored_column;
 
 /* `path` leads to a leaf, or in 2.0 also to a list. It, the container, the name and the cache must

@@ -10,9 +10,9 @@ enum { CHUNK_BYTES = 128 << 10, MAX_SHIFT = 12 };
 /* What the u16 sizes allow, and a bound that keeps a large chunk's offsets within 32 bits. */
 enum { MAX_LEVELS = UINT16_MAX / 2, MAX_SMALL_CHUNK = 32760, MAX_LARGE_CHUNK = 64 << 20 };
 
-typedef struct chunk {
+typedef struct planned_chunk {
     size_t entry, entries, value, values;
-} chunk;
+} planned_chunk;
 
 typedef struct chunker {
     file_output *output;
@@ -20,12 +20,12 @@ typedef struct chunker {
     plain_values values; /* The indices, if there is a dictionary. */
     array *dictionary;
     size_t word_bytes;
-    VEC(chunk) chunks;
+    VEC(planned_chunk) chunks;
     bytes table, scratch;
 } chunker;
 
 /* The sizes of a chunk's buffers, levels first. Returns their number. */
-static size_t buffer_sizes(const chunker *c, chunk k, uint64_t *sizes) {
+static size_t buffer_sizes(const chunker *c, planned_chunk k, uint64_t *sizes) {
     const plain_values *v = &c->values;
     size_t count = 0;
     if (c->shredded->levels.rep) sizes[count++] = k.entries * 2;
@@ -45,7 +45,7 @@ static size_t level_buffers(const chunker *c) {
     return !!c->shredded->levels.rep + !!c->shredded->levels.def;
 }
 
-static uint64_t chunk_size(const chunker *c, chunk k) {
+static uint64_t chunk_size(const chunker *c, planned_chunk k) {
     uint64_t sizes[2 + MAX_CHUNK_BUFFERS];
     size_t count = buffer_sizes(c, k, sizes), with_levels = level_buffers(c);
     uint64_t size = 2 + 2 * with_levels + (count - with_levels) * c->word_bytes;
@@ -55,9 +55,10 @@ static uint64_t chunk_size(const chunker *c, chunk k) {
 
 /* The chunk after `before` with 2^shift values, or else the last. Entries without a value go with
  * the value that follows them. */
-static chunk next_chunk(const chunker *c, chunk before, unsigned shift) {
+static planned_chunk next_chunk(const chunker *c, planned_chunk before, unsigned shift) {
     const shredded *s = c->shredded;
-    chunk k = {.entry = before.entry + before.entries, .value = before.value + before.values};
+    planned_chunk k = {.entry = before.entry + before.entries,
+                       .value = before.value + before.values};
     size_t left = c->values.array->length - k.value;
     k.values = k.entries = MIN((size_t)1 << shift, left);
     if (k.values == left) {
@@ -73,11 +74,12 @@ static chunk next_chunk(const chunker *c, chunk before, unsigned shift) {
 static upw_status plan_chunks(chunker *c, bool *fits, upw_error *err) {
     size_t total = c->values.array->length;
     size_t limit = c->word_bytes == 4 ? MAX_LARGE_CHUNK : MAX_SMALL_CHUNK;
-    uint64_t size = chunk_size(c, (chunk){.entries = c->shredded->levels.count, .values = total});
+    uint64_t size =
+        chunk_size(c, (planned_chunk){.entries = c->shredded->levels.count, .values = total});
     unsigned usual = MAX_SHIFT;
     while (usual > 1 && (size << usual) / total > MIN((size_t)CHUNK_BYTES, limit * 3 / 4)) usual--;
-    for (chunk k = {0}; k.value + k.values < total;) {
-        chunk before = k;
+    for (planned_chunk k = {0}; k.value + k.values < total;) {
+        planned_chunk before = k;
         unsigned shift = usual;
         for (; shift > 0; shift--) {
             k = next_chunk(c, before, shift);
@@ -125,7 +127,7 @@ static upw_status write_strings(chunker *c, const array *a, size_t start, size_t
     return output_write(c->output, slice_of((const uint8_t *)a->values + first, size), err);
 }
 
-static upw_status write_header(chunker *c, chunk k, upw_error *err) {
+static upw_status write_header(chunker *c, planned_chunk k, upw_error *err) {
     uint64_t sizes[2 + MAX_CHUNK_BUFFERS], entries = level_buffers(c) ? k.entries : 0;
     size_t count = buffer_sizes(c, k, sizes);
     c->scratch.size = 0;
@@ -135,7 +137,7 @@ static upw_status write_header(chunker *c, chunk k, upw_error *err) {
     return write_padded(c, bytes_slice(&c->scratch), err);
 }
 
-static upw_status write_chunk(chunker *c, chunk k, upw_error *err) {
+static upw_status write_chunk(chunker *c, planned_chunk k, upw_error *err) {
     const plain_values *v = &c->values;
     levels lv = levels_range(c->shredded->levels, k.entry, k.entry + k.entries);
     TRY(write_header(c, k, err));
@@ -174,7 +176,7 @@ static upw_status write_row_index(chunker *c, upw_error *err) {
     levels lv = c->shredded->levels;
     uint16_t starts_row = c->shredded->layers.max_rep;
     TRY(output_begin_buffer(c->output, err));
-    for (const chunk *k = c->chunks.at; k < END_OF(c->chunks.at, c->chunks.count); k++) {
+    for (const planned_chunk *k = c->chunks.at; k < END_OF(c->chunks.at, c->chunks.count); k++) {
         uint64_t counts[2] = {0}; /* Rows that end, and entries after the last of them. */
         for (size_t next = k->entry + 1; next <= k->entry + k->entries; next++) {
             bool ends_row = next == lv.count || lv.rep[next] == starts_row;
@@ -201,7 +203,7 @@ static upw_status end_page(const chunker *c, page_place place, upw_error *err) {
     }
     m.n_layers = s->leaf->depth;
     m.layers = (uint32_t *)s->kinds;
-    m.value_buffers = buffer_sizes(c, (chunk){0}, sizes) - level_buffers(c);
+    m.value_buffers = buffer_sizes(c, (planned_chunk){0}, sizes) - level_buffers(c);
     m.row_index_depth = s->levels.rep != NULL;
     m.value_count = c->values.array->length;
     m.large_chunks = c->word_bytes == 4;

@@ -5,20 +5,21 @@
 #include "lance/file/page_writer.h"
 #include "lance/protobuf.h"
 
-typedef Pb__V20__Array message;
+typedef Pb__V20__Array array_message;
 
-typedef struct encoder {
+typedef struct v20_encoder {
     file_output *output;
     page_place place; /* Its column advances as fields are written. */
     uint64_t *struct_rows;
     pb_pool pool;
     bytes scratch;
-} encoder;
+} v20_encoder;
 
 #define MESSAGE(e, pointer, name, err)                                                             \
     PB_MESSAGE(&(e)->pool, pointer, &pb__v20__##name##__descriptor, err)
 
-static upw_status write_flat(encoder *e, slice data, uint64_t bits, message **out, upw_error *err) {
+static upw_status write_flat(v20_encoder *e, slice data, uint64_t bits, array_message **out,
+                             upw_error *err) {
     TRY(MESSAGE(e, *out, array, err));
     TRY(MESSAGE(e, (*out)->flat, flat, err));
     TRY(MESSAGE(e, (*out)->flat->buffer, buffer, err));
@@ -27,16 +28,16 @@ static upw_status write_flat(encoder *e, slice data, uint64_t bits, message **ou
     return output_buffer(e->output, data, err);
 }
 
-static upw_status write_bitmap(encoder *e, const uint8_t *bits, size_t count, message **out,
-                               upw_error *err) {
+static upw_status write_bitmap(v20_encoder *e, const uint8_t *bits, size_t count,
+                               array_message **out, upw_error *err) {
     e->scratch.size = 0;
     TRY(append_bit_range(&e->scratch, bits, 0, count, err));
     return write_flat(e, bytes_slice(&e->scratch), 1, out, err);
 }
 
 /* Gives, in `*values`, the place for what the nulls apply to. */
-static upw_status write_nullable(encoder *e, const uint8_t *validity, size_t count, message **out,
-                                 message ***values, upw_error *err) {
+static upw_status write_nullable(v20_encoder *e, const uint8_t *validity, size_t count,
+                                 array_message **out, array_message ***values, upw_error *err) {
     Pb__V20__Nullable *m;
     TRY(MESSAGE(e, *out, array, err));
     TRY(MESSAGE(e, m, nullable, err));
@@ -51,7 +52,7 @@ static upw_status write_nullable(encoder *e, const uint8_t *validity, size_t cou
     return write_bitmap(e, validity, count, &m->some->validity, err);
 }
 
-static upw_status write_fixed(encoder *e, const array *a, message **out, upw_error *err) {
+static upw_status write_fixed(v20_encoder *e, const array *a, array_message **out, upw_error *err) {
     if (a->type == TYPE_NULL || a->length == 0 || a->blank) {
         TRY(MESSAGE(e, *out, array, err));
         TRY(MESSAGE(e, (*out)->nullable, nullable, err));
@@ -73,7 +74,7 @@ static extent contents_of(const array *a) {
     return (extent){array_offset(a, 0), array_offset(a, a->length) - array_offset(a, 0)};
 }
 
-static upw_status write_ends(encoder *e, const array *a, message **out, upw_error *err) {
+static upw_status write_ends(v20_encoder *e, const array *a, array_message **out, upw_error *err) {
     extent contents = contents_of(a);
     TRY(write_nullable(e, NULL, 0, out, &out, err));
     e->scratch.size = 0;
@@ -85,7 +86,7 @@ static upw_status write_ends(encoder *e, const array *a, message **out, upw_erro
     return write_flat(e, slice_of(e->scratch.data, a->length * 8), 64, out, err);
 }
 
-static upw_status write_plain(encoder *e, const array *a, message **out, upw_error *err) {
+static upw_status write_plain(v20_encoder *e, const array *a, array_message **out, upw_error *err) {
     if (!a->offsets) return write_fixed(e, a, out, err);
     extent contents = contents_of(a);
     Pb__V20__Binary *m;
@@ -98,16 +99,16 @@ static upw_status write_plain(encoder *e, const array *a, message **out, upw_err
     return write_flat(e, text, 8, &m->contents, err);
 }
 
-static upw_status end_page(encoder *e, size_t length, const message *m, upw_error *err) {
+static upw_status end_page(v20_encoder *e, size_t length, const array_message *m, upw_error *err) {
     upw_status rc = output_end_page(e->output, e->place, length, &m->base, err);
     pb_pool_free(&e->pool);
     return rc;
 }
 
 /* A null is an index of a null entry, which comes last. */
-static upw_status write_encoded(encoder *e, const array *indices, const array *entries,
+static upw_status write_encoded(v20_encoder *e, const array *indices, const array *entries,
                                 upw_error *err) {
-    message *m, **flat;
+    array_message *m, **flat;
     TRY(MESSAGE(e, m, array, err));
     TRY(MESSAGE(e, m->dictionary, dictionary, err));
     m->dictionary->entry_count = (uint32_t)entries->length;
@@ -123,7 +124,7 @@ static upw_status write_encoded(encoder *e, const array *indices, const array *e
     return end_page(e, indices->length, m, err);
 }
 
-static upw_status try_dictionary(encoder *e, const field *f, const array *a, bool *fits,
+static upw_status try_dictionary(v20_encoder *e, const field *f, const array *a, bool *fits,
                                  upw_error *err) {
     array *indices = NULL, *distinct = NULL, *nulls = NULL, *entries = NULL;
     upw_status rc = dictionary_encode(f, a, &indices, &distinct, err);
@@ -144,7 +145,7 @@ done:
 }
 
 /* Halves the rows until each page's values fit its indices. */
-static upw_status write_dictionary(encoder *e, const field *f, const array *a, size_t start,
+static upw_status write_dictionary(v20_encoder *e, const field *f, const array *a, size_t start,
                                    size_t count, upw_error *err) {
     array *part;
     bool fits;
@@ -157,8 +158,8 @@ static upw_status write_dictionary(encoder *e, const field *f, const array *a, s
     return write_dictionary(e, f, a, start + count / 2, count - count / 2, err);
 }
 
-static upw_status write_own_page(encoder *e, const field *f, const array *a, upw_error *err) {
-    message *m;
+static upw_status write_own_page(v20_encoder *e, const field *f, const array *a, upw_error *err) {
+    array_message *m;
     if (f->dictionary_index != TYPE_NULL && a->length)
         return write_dictionary(e, f, a, 0, a->length, err);
     if (layout_of(a->type) == LAYOUT_LIST) {
@@ -173,7 +174,7 @@ static upw_status write_own_page(encoder *e, const field *f, const array *a, upw
     return end_page(e, a->length, m, err);
 }
 
-static upw_status write_field(encoder *e, const field *f, const array *a, upw_error *err) {
+static upw_status write_field(v20_encoder *e, const field *f, const array *a, upw_error *err) {
     if (a->type == TYPE_STRUCT)
         e->struct_rows[e->place.column] += a->length;
     else
@@ -192,7 +193,7 @@ static upw_status write_field(encoder *e, const field *f, const array *a, upw_er
 
 upw_status write_pages_v20(file_output *o, page_place place, const field *f, const array *rows,
                            uint64_t *struct_rows, upw_error *err) {
-    encoder e = {o, place, struct_rows};
+    v20_encoder e = {o, place, struct_rows};
     upw_status rc = write_field(&e, f, rows, err);
     pb_pool_free(&e.pool);
     bytes_free(&e.scratch);
@@ -201,7 +202,7 @@ upw_status write_pages_v20(file_output *o, page_place place, const field *f, con
 
 upw_status write_struct_page_v20(file_output *o, size_t column, uint64_t rows, upw_error *err) {
     Pb__V20__Opaque nothing = PB__V20__OPAQUE__INIT;
-    message m = PB__V20__ARRAY__INIT;
+    array_message m = PB__V20__ARRAY__INIT;
     m.parent = &nothing;
     return output_end_page(o, (page_place){column}, rows, &m.base, err);
 }

@@ -13,7 +13,7 @@
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 enum { MOST_FILE_BYTES = 1 << 20, MOST_VALUE_BYTES = 16 << 10, MOST_NAME_BYTES = 255 };
 
-const char *variable(const char *name) {
+const char *env_variable(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
@@ -43,8 +43,8 @@ static upw_status keep(char **to, const char *text, upw_error *err) {
 static upw_status read_shared_file(const char *named_by, const char *usual_name, bytes *out,
                                    upw_error *err) {
     char usual[PATH_MAX], chunk[4096];
-    snprintf(usual, sizeof usual, "%s/.aws/%s", either(variable("HOME"), ""), usual_name);
-    const char *path = either(variable(named_by), usual);
+    snprintf(usual, sizeof usual, "%s/.aws/%s", either(env_variable("HOME"), ""), usual_name);
+    const char *path = either(env_variable(named_by), usual);
     FILE *file = fopen(path, "re");
     if (!file && (errno == ENOENT || errno == ENOTDIR || (errno == EACCES && path == usual)))
         return UPW_OK;
@@ -110,9 +110,11 @@ static upw_status find_credentials(s3_account *a, const storage_settings *s, con
     if (s->access_key_id || s->secret_access_key || s->session_token)
         return take_credentials(a, s->access_key_id, s->secret_access_key, s->session_token,
                                 "the storage options", err);
-    const char *key = variable("AWS_ACCESS_KEY_ID"), *secret = variable("AWS_SECRET_ACCESS_KEY");
+    const char *key = env_variable("AWS_ACCESS_KEY_ID"),
+               *secret = env_variable("AWS_SECRET_ACCESS_KEY");
     if (s->profile || !(key || secret)) return take_profile(a, name, p, err);
-    return take_credentials(a, key, secret, variable("AWS_SESSION_TOKEN"), "the environment", err);
+    return take_credentials(a, key, secret, env_variable("AWS_SESSION_TOKEN"), "the environment",
+                            err);
 }
 
 /* ---- The address ---- */
@@ -126,7 +128,7 @@ static bool is_loopback(const char *authority) {
 }
 
 static bool is_set(int8_t setting, const char *name, bool usually) {
-    if (setting < 0 && variable(name)) setting = truth_of_word(variable(name));
+    if (setting < 0 && env_variable(name)) setting = truth_of_word(env_variable(name));
     return setting < 0 ? usually : setting;
 }
 
@@ -182,15 +184,16 @@ static upw_status take_bucket(s3_account *a, slice bucket, upw_error *err) {
 static upw_status find_address(s3_account *a, const storage_settings *s, const aws_profile *p,
                                upw_error *err) {
     const char *endpoint =
-        either(either(s->endpoint, variable("AWS_ENDPOINT_URL_S3")),
-               either(either(variable("AWS_ENDPOINT_URL"), variable("AWS_ENDPOINT")), p->endpoint));
+        either(either(s->endpoint, env_variable("AWS_ENDPOINT_URL_S3")),
+               either(either(env_variable("AWS_ENDPOINT_URL"), env_variable("AWS_ENDPOINT")),
+                      p->endpoint));
     if (endpoint) TRY(take_endpoint(a, endpoint, s->allow_http, err));
     /* AWS's certificate covers one label before its own name. */
     bool is_label = !strpbrk(a->bucket, "._ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     a->virtual_hosted =
         is_set(s->virtual_hosted, "AWS_VIRTUAL_HOSTED_STYLE_REQUEST", !endpoint && is_label);
-    const char *region = either(either(s->region, variable("AWS_REGION")),
-                                either(variable("AWS_DEFAULT_REGION"), p->region));
+    const char *region = either(either(s->region, env_variable("AWS_REGION")),
+                                either(env_variable("AWS_DEFAULT_REGION"), p->region));
     a->region_is_guess = !s->region;
     return take_region(a, either(region, "us-east-1"), err);
 }
@@ -211,7 +214,7 @@ upw_status s3_account_new(slice bucket, const storage_settings *settings, s3_acc
     s3_account *a;
     TRY(NEW(a, 1, err));
     refs_init(&a->refs);
-    const char *name = either(settings->profile, either(variable("AWS_PROFILE"), "default"));
+    const char *name = either(settings->profile, either(env_variable("AWS_PROFILE"), "default"));
     aws_profile p = {0};
     upw_status rc;
     CHECK(take_bucket(a, bucket, err));
@@ -224,8 +227,8 @@ done:
     return hand_over(rc, a, &p, out);
 }
 
-upw_status s3_account_renew(const s3_account *from, const char *region, s3_account **out,
-                            upw_error *err) {
+upw_status s3_account_refresh(const s3_account *from, const char *region, s3_account **out,
+                              upw_error *err) {
     s3_account *a;
     TRY(NEW(a, 1, err));
     refs_init(&a->refs);

@@ -22,14 +22,14 @@ typedef struct s3_account {
 STATUS s3_account_new(slice bucket, const storage_settings *settings, s3_account **out,
                       upw_error *err);
 /* A copy with the credentials that its profile has by now, and in `region` unless that is NULL. */
-STATUS s3_account_renew(const s3_account *from, const char *region, s3_account **out,
-                        upw_error *err);
+STATUS s3_account_refresh(const s3_account *from, const char *region, s3_account **out,
+                          upw_error *err);
 s3_account *s3_account_ref(s3_account *a);
 void s3_account_unref(s3_account *a);
 
 /* Whether the text can stand in a header as it is. */
 bool is_header_text(const char *text);
 /* An environment variable, or NULL if it is unset or empty. */
-const char *variable(const char *name);
+const char *env_variable(const char *name);
 
 #endif

@@ -59,8 +59,8 @@ static int open_directory(char *path) {
 }
 
 upw_status cache_open(const storage_settings *settings, disk_cache **out, upw_error *err) {
-    const char *given = settings->cache_directory, *caches = variable("XDG_CACHE_HOME"),
-               *home = variable("HOME");
+    const char *given = settings->cache_directory, *caches = env_variable("XDG_CACHE_HOME"),
+               *home = env_variable("HOME");
     disk_cache *c;
     TRY(NEW(c, 1, err));
     mutex_init(&c->sweep_lock);
@@ -154,7 +154,8 @@ static void sweep(disk_cache *c) {
     mutex_unlock(&c->sweep_lock);
 }
 
-/* Other processes fill the cache too, so an opening's first addition has it swept. */
+/* Other processes fill the cache too, so its size is unknown until a store first adds to it, and
+ * sweeps it. */
 static void note_addition(disk_cache *c, uint64_t size) {
     uint64_t unswept = atomic_fetch_add(&c->unswept_bytes, size) + size;
     if (unswept >= c->limit_bytes / SWEEPS_PER_FILLING || !c->swept) sweep(c);
@@ -193,7 +194,7 @@ static bool write_at(int file, const void *data, size_t size, uint64_t offset) {
     return true;
 }
 
-/* K1. Gives -1 on failure. */
+/* DC1. Gives -1 on failure. */
 static int open_in_use(const disk_cache *c, file_name name, struct stat *info) {
     for (int attempt = 0; c->directory >= 0 && attempt < 3; attempt++) {
         int file = openat(c->directory, name.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -220,7 +221,7 @@ upw_status cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *o
     struct stat info;
     void *address = MAP_FAILED;
     if (c->directory >= 0 && c->held_bytes > c->limit_bytes)
-        unlinkat(c->directory, name_of(key, ENTRY_SUFFIX).text, 0); /* K2 */
+        unlinkat(c->directory, name_of(key, ENTRY_SUFFIX).text, 0); /* DC2 */
     int file = open_in_use(c, name_of(key, ENTRY_SUFFIX), &info);
     if (file >= 0) {
         if (make_room(file, &info, size))
@@ -248,8 +249,9 @@ void cache_unmap(cache_entry *e) {
     if (e->cache->overfull && e->held) sweep(e->cache);
 }
 
-/* The checksums follow the chunks, and one that has been written stays, so any can be the witness.
- */
+/* Counts a chunk as in use. To notice that the file was cut short, the mapping needs a word near
+ * its end that is not zero (mapping.h). The checksums follow the chunks and are never cleared, so
+ * any that has been written will do. */
 static void hold(cache_entry *e, uint64_t chunk, uint64_t size) {
     size_t sum_at = sums_offset(e->size) + chunk * SUM_BYTES;
     if (e->inode && load_u64(e->data + sum_at)) mapping_choose_witness(e->mapping, sum_at);
@@ -294,7 +296,7 @@ upw_status cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *
     uint8_t *place = e->data + (chunk << CHUNK_SHIFT);
     if (e->inode && fill_file(e, chunk, content)) {
         note_addition(e->cache, content.size);
-    } else { /* K3 */
+    } else { /* DC3 */
         if (e->inode && mmap(place, content.size, PROT_READ | PROT_WRITE,
                              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
             return FAIL_MEMORY(err);

@@ -4,11 +4,13 @@
  * each chunk, which is 0 until the chunk is there. Nothing is synced, so a chunk is verified when a
  * process first uses it. Its name covers the object's ETag, so an entry is never out of date.
  *
- * K1. An entry that is mapped has a shared flock, which lasts as long as the mapping. Only entries
- *     without one are removed, the least recently opened first.
- * K2. What is mapped cannot be taken back, so a table that holds too much opens its files anew.
- *     Those then start empty under the old names, and the old files go with their last reader.
- * K3. The cache never fails a read. A chunk that cannot go to the disk stays in memory. */
+ * DC1. An entry that is mapped has a shared flock, which lasts as long as the mapping. Only entries
+ *      without one are removed, the least recently opened first.
+ * DC2. Say that a scan reads a table that is larger than the cache. Its files are mapped, so DC1
+ *      lets none be removed. The cache then reports that it is crowded, and the table opens its
+ *      files anew. Those start empty under the old names, and the old files go with their last
+ *      reader.
+ * DC3. The cache never fails a read. A chunk that cannot go to the disk stays in memory. */
 #ifndef UPW_STORE_S3_CACHE_H
 #define UPW_STORE_S3_CACHE_H
 

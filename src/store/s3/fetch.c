@@ -1,7 +1,8 @@
 /* An object as a blob whose chunks are fetched, into the cache, when they are first needed.
  *
  * A reader that has every chunk before the one it asks for is probably scanning, so as many again
- * are fetched ahead of it, in parallel. Each request names the ETag that the first one saw (S5). */
+ * are fetched ahead of it, in parallel. Each request names the ETag that the first one saw (OS5).
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,7 +68,7 @@ static upw_status get_range(s3_store *s, const char *path, const char *if_match,
     TRY(s3_send(s, &request, reply, err));
     long status = reply->http.status;
     if (status / 100 == 2 || status == 412 || status == 416) return UPW_OK;
-    return s3_refusal(s, &request, reply, err);
+    return s3_fail_status(s, &request, reply, err);
 }
 
 static upw_status fetch_run(void *context, size_t index, unsigned worker, upw_error *err) {

@@ -42,7 +42,7 @@ upw_status http_pool_new(const storage_settings *settings, http_pool **out, upw_
     p->verifies = !settings->allow_invalid_certificates;
     p->connect_timeout_ms = (long)settings->connect_timeout_ms;
     p->timeout_ns = (int64_t)settings->timeout_ms * NS_PER_MS;
-    const char *ca_file = settings->ca_file ? settings->ca_file : variable("AWS_CA_BUNDLE");
+    const char *ca_file = settings->ca_file ? settings->ca_file : env_variable("AWS_CA_BUNDLE");
     upw_status rc;
     if (ca_file) CHECK(STRDUP(p->ca_file, ca_file, err));
     if (settings->proxy_url) CHECK(STRDUP(p->proxy_url, settings->proxy_url, err));

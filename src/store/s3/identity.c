@@ -1,10 +1,10 @@
-/* Keeping an opening to one table, and testing the server before trusting it with a write.
+/* Tying a store to one table, and testing the server before trusting it with a write.
  *
- * S3 has no directories, so nothing would stop a writer from going on after its table was dropped,
- * even into a new table of the same name. The first writer therefore stores a random id. Every
- * opening reads it again before a request, once its last reading is REMOTE_CHECK_NS old, and is
- * finished if the id has gone or changed. A drop removes the id, waits out that time, and only then
- * removes the rest.
+ * Say that a table is dropped and created again while a writer of the old one is idle. S3 has no
+ * directory whose identity would change, so that writer would go on, into the new table. The first
+ * writer therefore stores a random id. A store reads it again before a request, once its last
+ * reading is REMOTE_CHECK_NS old, and fails for good if the id has gone or changed. A drop removes
+ * the id, waits out that time, and only then removes the rest.
  *
  * Other tools store no id, and do not wait when they drop a table. But a table keeps asking whether
  * its manifest is still there, beside each commit too, and a manifest never changes. So one that
@@ -128,13 +128,14 @@ static upw_status offer_id(s3_store *s, const char *id, bool *taken, upw_error *
     *taken = status / 100 == 2;
     if (rc == UPW_OK && !*taken && status != 412)
         rc = status == 501 && !s->encryption_header ? refuse_server(s, "does not implement", err)
-                                                    : s3_refusal(s, &request, &reply, err);
+                                                    : s3_fail_status(s, &request, &reply, err);
     s3_reply_free(&reply);
     return error_as_not_done(rc, err);
 }
 
-/* With identity_lock held. The id is offered until that is refused, as it must be the second time.
- * An id that exists is offered as it is, so a server that takes it does no harm. */
+/* With identity_lock held. Some servers ignore If-None-Match. To find out, this puts the table's id
+ * with that header, twice if the first put succeeds: a sound server must refuse the second. If the
+ * table has an id already, the same one is put, so a server that overwrites it does no harm. */
 static upw_status test_server(s3_store *s, upw_error *err) {
     bool known = *s->table_id, first, second = false;
     char id[sizeof s->table_id];

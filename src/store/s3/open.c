@@ -3,7 +3,7 @@
 
 enum { MOST_PREFIX_BYTES = 768 }; /* A key has 1,024, and a table's own paths need the rest. */
 
-/* S1: all that exists is durable. */
+/* OS1: all that exists is durable. */
 static upw_status s3_sync(store *base, const char *const *paths, size_t count, upw_error *err) {
     (void)base, (void)paths, (void)count, (void)err;
     return UPW_OK;

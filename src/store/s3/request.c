@@ -81,14 +81,14 @@ static upw_status fail_request(const s3_store *s, const s3_account *a, const s3_
                                const s3_reply *reply, upw_status code, upw_error *err) {
     error_prefix(err, "cannot %s %s/%s at %s", request->verb, s->base.uri, request->path,
                  a->endpoint ? a->endpoint : a->url);
-    if (reply->doubt && request->http.method >= HTTP_PUT && code != UPW_CANCELLED)
+    if (reply->in_doubt && request->http.method >= HTTP_PUT && code != UPW_CANCELLED)
         code = UPW_OUTCOME_UNKNOWN;
     if (err) err->code = code;
     return code;
 }
 
-upw_status s3_refusal(s3_store *s, const s3_request *request, const s3_reply *reply,
-                      upw_error *err) {
+upw_status s3_fail_status(s3_store *s, const s3_request *request, const s3_reply *reply,
+                          upw_error *err) {
     const http_reply *r = &reply->http;
     s3_account *a = s3_current_account(s);
     upw_status rc;
@@ -134,7 +134,7 @@ done:
     return rc;
 }
 
-static bool broke_down(const s3_request *request, const s3_reply *reply) {
+static bool outcome_is_unknown(const s3_request *request, const s3_reply *reply) {
     const http_reply *r = &reply->http;
     if (r->status == 200 && request->result)
         return !reply->summary.has_result && !has_code(reply, "PreconditionFailed") &&
@@ -143,7 +143,7 @@ static bool broke_down(const s3_request *request, const s3_reply *reply) {
 }
 
 /* After a 409 an upload in parts cannot be completed, and must begin anew. */
-static bool was_put_off(const s3_request *request, const s3_reply *reply) {
+static bool should_retry(const s3_request *request, const s3_reply *reply) {
     const http_reply *r = &reply->http;
     return r->status == 408 || r->status == 429 ||
            (r->status == 409 && request->http.method != HTTP_POST) ||
@@ -156,11 +156,11 @@ static bool same_text(const char *a, const char *b) {
 
 /* Follows the bucket to its region, or takes up credentials that were replaced in their file.
  * Says whether the next attempt would differ. */
-static bool renew_account(s3_store *s, const s3_account *used, const http_reply *r) {
+static bool refresh_account(s3_store *s, const s3_account *used, const http_reply *r) {
     const char *region = used->region_is_guess && is_elsewhere(used, r) ? r->region : NULL;
     if (!region && !(used->profile && (r->status == 400 || r->status == 403))) return false;
     s3_account *a;
-    if (s3_account_renew(used, region, &a, NULL) != UPW_OK) return false;
+    if (s3_account_refresh(used, region, &a, NULL) != UPW_OK) return false;
     bool differs = region || !same_text(a->key, used->key) || !same_text(a->secret, used->secret) ||
                    !same_text(a->token, used->token);
     if (differs) {
@@ -198,9 +198,9 @@ static upw_status try_once(s3_store *s, const s3_account *a, const s3_request *r
     bool is_xml = request->result || r->status / 100 != 2;
     slice xml = is_xml ? bytes_slice(&r->body) : slice_of(NULL, 0);
     if (rc == UPW_OK) rc = s3_read_summary(xml, request->result, &reply->summary, err);
-    bool broke = rc != UPW_OK ? r->sent : broke_down(request, reply);
-    reply->doubt |= broke || r->repeated;
-    *again = rc != UPW_OK ? r->transient : broke || was_put_off(request, reply);
+    bool broke = rc != UPW_OK ? r->sent : outcome_is_unknown(request, reply);
+    reply->in_doubt |= broke || r->repeated;
+    *again = rc != UPW_OK ? r->transient : broke || should_retry(request, reply);
     TRY(rc);
     if (*again) return describe_status(a, reply, err);
     if (r->status == 200 && request->result && has_code(reply, "PreconditionFailed"))
@@ -218,13 +218,13 @@ upw_status s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_
     int64_t deadline = s->env->steady_ns(s->env) + s->retry_timeout_ns;
     for (uint64_t retries = 0, renewals = 0;; s->traffic.retries++) {
         upw_status rc = request->unconfirmed ? UPW_OK : s3_confirm(&s->base, err);
-        if (rc != UPW_OK && !(reply->doubt && request->http.method >= HTTP_PUT)) return rc;
+        if (rc != UPW_OK && !(reply->in_doubt && request->http.method >= HTTP_PUT)) return rc;
         if (rc == UPW_CANCELLED && !may_stop(request)) rc = UPW_IO;
         s3_account *a = s3_current_account(s);
         bool again = false;
         if (rc == UPW_OK) rc = try_once(s, a, request, reply, &again, err);
         if (rc == UPW_OK) {
-            again = renewals < MOST_RENEWALS && renew_account(s, a, &reply->http);
+            again = renewals < MOST_RENEWALS && refresh_account(s, a, &reply->http);
             renewals += again;
         } else if (again) {
             int64_t pause_ns = choose_pause(s, retries, &reply->http);
@@ -240,5 +240,5 @@ upw_status s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_
 
 upw_status s3_call(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
     TRY(s3_send(s, request, reply, err));
-    return reply->http.status / 100 == 2 ? UPW_OK : s3_refusal(s, request, reply, err);
+    return reply->http.status / 100 == 2 ? UPW_OK : s3_fail_status(s, request, reply, err);
 }

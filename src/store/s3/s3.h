@@ -1,14 +1,14 @@
-/* The store on S3, as its files share it: request.c sends and retries, identity.c keeps an opening
- * to one table, read.c, fetch.c and write.c are the calls, and open.c puts them together.
+/* The store on S3, as its files share it: request.c sends and retries, identity.c ties a store to
+ * one table, read.c, fetch.c and write.c are the calls, and open.c puts them together.
  *
- * What it takes from S3:
+ * What it assumes of the object store:
  *
- * S1. A put or a delete that has succeeded is durable, and every later get and listing sees it.
- * S2. With "If-None-Match: *", a put of an object that exists gets 412, and one that meets another
- *     in flight may get 409, which says nothing and is sent again.
- * S3. A request that got no reply, or a 5xx, may have taken effect, or may still.
- * S4. A copy or the completion of an upload may report its failure in the body of a 200.
- * S5. An object's ETag changes with its bytes. */
+ * OS1. A put or a delete that has succeeded is durable, and every later get and listing sees it.
+ * OS2. With "If-None-Match: *", a put of an object that exists gets 412, and one that meets another
+ *      in flight may get 409, which says nothing and is sent again.
+ * OS3. A request that got no reply, or a 5xx, may have taken effect, or may still.
+ * OS4. A copy or the completion of an upload may report its failure in the body of a 200.
+ * OS5. An object's ETag changes with its bytes. */
 #ifndef UPW_STORE_S3_S3_H
 #define UPW_STORE_S3_S3_H
 
@@ -40,7 +40,7 @@ typedef struct s3_store {
 
     mutex identity_lock;
     char table_id[TABLE_ID_BYTES + 1]; /* Guarded by it. Empty until one has been seen. */
-    atomic_int_fast64_t confirmed_ns;  /* When the last look began, or 0. */
+    atomic_int_fast64_t confirmed_ns;  /* When the id was last read, or 0. */
     atomic_bool dropped, retiring, may_write;
 
     mutex manifests_lock;
@@ -56,7 +56,7 @@ typedef struct s3_request {
     const char *query; /* Escaped, with its keys in order, as libcurl signs it as it is. */
     bool lists;        /* It goes to the bucket, and `path` is only for messages. */
     bool unconfirmed;  /* It does not begin with store_confirm. */
-    /* The element that the body of a 200 must hold. Without it the attempt has failed (S4). */
+    /* The element that the body of a 200 must hold. Without it the attempt has failed (OS4). */
     const char *result;
     bool is_bulk; /* It uploads what only a later commit makes part of the table. */
 } s3_request;
@@ -64,15 +64,16 @@ typedef struct s3_request {
 typedef struct s3_reply {
     http_reply http;
     s3_summary summary; /* Of the body, if it is an error or the request names a `result`. */
-    bool doubt;         /* An earlier attempt may have taken effect. */
+    bool in_doubt;      /* An earlier attempt may have taken effect. */
 } s3_reply;
 
 /* Sends it until a reply settles it, which is a success whatever the status. Free the reply
  * whatever the outcome. A put or a post that fails in doubt is UPW_OUTCOME_UNKNOWN. */
 STATUS s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err);
 /* The error for a reply whose status the caller has no use for. A 404 is UPW_NOT_FOUND. */
-STATUS s3_refusal(s3_store *s, const s3_request *request, const s3_reply *reply, upw_error *err);
-/* s3_send, and s3_refusal for any status but a 2xx. */
+STATUS s3_fail_status(s3_store *s, const s3_request *request, const s3_reply *reply,
+                      upw_error *err);
+/* s3_send, and s3_fail_status for any status but a 2xx. */
 STATUS s3_call(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err);
 void s3_reply_free(s3_reply *reply);
 s3_account *s3_current_account(s3_store *s);
@@ -85,10 +86,10 @@ upw_status s3_confirm(store *base, upw_error *err);
 upw_status s3_confirm_now(store *base, const char *uri, upw_error *err);
 /* Told of each object that was found. UPW_NOT_FOUND if it shows the table to be a new one. */
 STATUS s3_note_etag(s3_store *s, const char *path, const char *etag, upw_error *err);
-/* Before this opening replaces or removes a manifest itself, as a repair does. */
+/* Before this store replaces or removes a manifest itself, as a repair does. */
 void s3_forget_etag(s3_store *s, const char *path);
 upw_status s3_retire(store *base, bool wait, upw_error *err);
-/* Comes before anything is put. Refuses a server that breaks S2. */
+/* Comes before anything is put. Refuses a server that breaks OS2. */
 STATUS s3_prepare_to_write(s3_store *s, upw_error *err);
 
 /* ---- The calls ---- */

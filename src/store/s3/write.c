@@ -1,8 +1,8 @@
 /* Putting, copying and removing objects.
  *
- * A request that is sent again may be refused because its first attempt took effect (S3). Each new
- * object therefore carries a random stamp, and a refusal is believed only once the object that is
- * there has proved to carry another. */
+ * Say that a conditional put lands, but its reply is lost (OS3). The retry then gets 412, just as
+ * if a rival had won. Each new object therefore carries a random stamp in its metadata. After such
+ * a retry, a refusal is believed only if the object that is there has another stamp. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,18 +56,18 @@ static upw_status conclude(new_object *o, const s3_request *request, const s3_re
         memcpy(o->etag, request->result ? reply->summary.etag : r->etag, sizeof o->etag);
         return UPW_OK;
     }
-    if (!reply->doubt)
+    if (!reply->in_doubt)
         return r->status == 412 ? store_fail_exists(&s->base, o->path, err)
-                                : s3_refusal(s, request, reply, err);
+                                : s3_fail_status(s, request, reply, err);
     s3_reply found;
-    if (look_up(s, o->path, &found, NULL) != UPW_OK) return s3_refusal(s, request, reply, err);
+    if (look_up(s, o->path, &found, NULL) != UPW_OK) return s3_fail_status(s, request, reply, err);
     if (strcmp(found.http.stamp, o->stamp_header + sizeof STAMP_HEADER + 1) == 0) {
         memcpy(o->etag, found.http.etag, sizeof o->etag);
         return UPW_OK;
     }
-    /* A server that keeps no stamps leaves the doubt. */
+    /* If the server keeps no metadata, there is no telling whose object it is. */
     if (r->status == 412 && *found.http.stamp) return store_fail_exists(&s->base, o->path, err);
-    return s3_refusal(s, request, reply, err);
+    return s3_fail_status(s, request, reply, err);
 }
 
 static upw_status put_whole(new_object *o, const slice *parts, size_t count, upw_error *err) {
@@ -262,7 +262,7 @@ static upw_status copy_on_server(new_object *o, const char *from, upw_error *err
     request.result = "CopyObjectResult";
     CHECK(s3_send(o->store, &request, &reply, err));
     if (reply.http.status == 501) CHECK(UPW_UNSUPPORTED);
-    if (reply.http.status == 404 && !reply.doubt)
+    if (reply.http.status == 404 && !reply.in_doubt)
         CHECK(store_fail_missing(&o->store->base, from, err));
     rc = conclude(o, &request, &reply, err);
 done:

@@ -4,6 +4,7 @@
 #include "arrow/ipc_read.h"
 #include "arrow/ipc_write.h"
 #include "parsers.h"
+#include "support/ipc_bytes.h"
 
 static void write_and_read(const schema *s, const array *batch) {
     ipc_output o = {0};

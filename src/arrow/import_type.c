@@ -1,22 +1,22 @@
 /* What reading a type from the C Data Interface, from IPC and from text have in common. */
 #include "arrow/extension.h"
-#include "arrow/foreign.h"
+#include "arrow/import.h"
 #include "arrow/type_text.h"
 #include "arrow/utf8.h"
 #include "arrow/value.h"
 
 enum { MOST_METADATA_ENTRIES = 4096, MOST_WRAPPERS = 2 };
 
-void foreign_encoding_free(foreign_encoding *e) {
-    for (size_t i = 0; i < e->child_count; i++) foreign_encoding_free(&e->children[i]);
+void import_encoding_free(import_encoding *e) {
+    for (size_t i = 0; i < e->child_count; i++) import_encoding_free(&e->children[i]);
     mem_free(e->children);
-    *e = (foreign_encoding){0};
+    *e = (import_encoding){0};
 }
 
-void foreign_schema_free(foreign_schema *s) {
+void import_schema_free(import_schema *s) {
     schema_unref(s->schema);
     s->schema = NULL;
-    foreign_encoding_free(&s->root);
+    import_encoding_free(&s->root);
 }
 
 upw_status foreign_count_fields(size_t count, size_t depth, size_t *fields_seen, upw_error *err) {
@@ -28,8 +28,8 @@ upw_status foreign_count_fields(size_t count, size_t depth, size_t *fields_seen,
     return UPW_OK;
 }
 
-upw_status foreign_add_children(field *f, foreign_encoding *e, size_t count, size_t depth,
-                                size_t *fields_seen, upw_error *err) {
+upw_status import_add_children(field *f, import_encoding *e, size_t count, size_t depth,
+                               size_t *fields_seen, upw_error *err) {
     if (count == 0) return UPW_OK;
     TRY(foreign_count_fields(count, depth, fields_seen, err));
     TRY(NEW(f->children, count, err));
@@ -39,14 +39,14 @@ upw_status foreign_add_children(field *f, foreign_encoding *e, size_t count, siz
     return UPW_OK;
 }
 
-upw_status foreign_wrap(field *f, foreign_encoding **e, arrival kind, type_id integer,
-                        upw_error *err) {
-    foreign_encoding *outer = *e;
+upw_status import_wrap(field *f, import_encoding **e, import_layout kind, type_id integer,
+                       upw_error *err) {
+    import_encoding *outer = *e;
     if (!type_is_integer(integer))
         return FAIL(err, UPW_INVALID, "dictionary indices and run ends must be integers");
     if (outer->wrappers == MOST_WRAPPERS)
         return FAIL(err, UPW_LIMIT, "dictionaries and runs nest more than %d deep", MOST_WRAPPERS);
-    if (kind == ARRIVES_AS_DICTIONARY && f->dictionary_index == TYPE_NULL)
+    if (kind == IMPORT_DICTIONARY && f->dictionary_index == TYPE_NULL)
         f->dictionary_index = integer;
     TRY(NEW(outer->children, 1, err));
     outer->child_count = 1;
@@ -57,14 +57,14 @@ upw_status foreign_wrap(field *f, foreign_encoding **e, arrival kind, type_id in
     return UPW_OK;
 }
 
-upw_status foreign_copy_text(slice text, const char *what, char **out, upw_error *err) {
+upw_status import_copy_text(slice text, const char *what, char **out, upw_error *err) {
     if (!utf8_is_valid(text) || (text.size && memchr(text.data, 0, text.size)))
         return FAIL(err, UPW_INVALID, "%s is not valid UTF-8, or holds a NUL", what);
     *out = mem_strndup((const char *)text.data, text.size);
     return *out ? UPW_OK : FAIL_MEMORY(err);
 }
 
-upw_status foreign_add_metadata(field *f, slice key, slice value, upw_error *err) {
+upw_status import_add_metadata(field *f, slice key, slice value, upw_error *err) {
     if (slice_equal(key, slice_of_text(FIELD_ID_KEY))) {
         upw_value id;
         if (!parse_integer(value, &id) || id.kind != UPW_INT ||
@@ -76,18 +76,18 @@ upw_status foreign_add_metadata(field *f, slice key, slice value, upw_error *err
     if (f->meta.count == MOST_METADATA_ENTRIES)
         return FAIL(err, UPW_LIMIT, "metadata has more than %d entries", MOST_METADATA_ENTRIES);
     char *name;
-    TRY(foreign_copy_text(key, "a metadata key", &name, err));
+    TRY(import_copy_text(key, "a metadata key", &name, err));
     upw_status rc = metadata_set(&f->meta, name, value, err);
     mem_free(name);
     return rc;
 }
 
-upw_status foreign_set_decimal(field *f, foreign_encoding *e, int32_t bits, upw_error *err) {
+upw_status import_set_decimal(field *f, import_encoding *e, int32_t bits, upw_error *err) {
     if (bits != 32 && bits != 64 && bits != 128 && bits != 256)
         return FAIL(err, UPW_INVALID, "a decimal cannot have %d bits", bits);
     f->type = bits == 256 ? TYPE_DECIMAL256 : TYPE_DECIMAL128;
     if (bits < 128) {
-        e->kind = ARRIVES_NARROW;
+        e->kind = IMPORT_NARROW_DECIMAL;
         e->integer = bits == 32 ? TYPE_INT32 : TYPE_INT64;
     }
     return UPW_OK;
@@ -110,7 +110,7 @@ static upw_status check_parameters(const field *f, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status foreign_finish_type(field *f, upw_error *err) {
+upw_status import_finish_type(field *f, upw_error *err) {
     TRY(check_parameters(f, err));
     field_recognise_extension(f);
     if (f->type != TYPE_STRUCT && f->child_count != (size_t)(f->type >= TYPE_LIST))
@@ -125,11 +125,11 @@ upw_status foreign_finish_type(field *f, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status foreign_refuse_type(const char *name, upw_error *err) {
+upw_status import_refuse_type(const char *name, upw_error *err) {
     return FAIL(err, UPW_UNSUPPORTED, "Lance cannot store the Arrow type %s", name);
 }
 
-upw_status foreign_name_field(upw_status rc, const char *name, size_t depth, upw_error *err) {
+upw_status import_name_field(upw_status rc, const char *name, size_t depth, upw_error *err) {
     if (rc != UPW_OK && depth && name)
         error_prefix(err, "%s '%.100s'", depth == 1 ? "column" : "field", name);
     return rc;

@@ -1,6 +1,6 @@
 /* Checks an ArrowArray and makes an array of it. Only the rows that its parent uses are looked at,
  * so a slice of a large array costs what the slice holds. */
-#include "arrow/foreign.h"
+#include "arrow/import.h"
 #include "arrow/utf8.h"
 #include "arrow/value.h"
 
@@ -9,21 +9,21 @@ enum { VIEW_BYTES = 16, VIEW_INLINE_BYTES = 12, PICK_ROWS = 256 };
 #define MOST_ITEMS (INT64_C(1) << 48)
 
 /* Some rows of an ArrowArray. */
-typedef struct node {
-    foreign_source *source;
+typedef struct source_rows {
+    import_source *source;
     const field *f;
-    const foreign_encoding *e;
+    const import_encoding *e;
     const struct ArrowArray *from;
     size_t start, length; /* check_shape adds the ArrowArray's own offset to `start`. */
     size_t depth;
     upw_error *err;
-} node;
+} source_rows;
 
-static const foreign_encoding plain = {0};
+static const import_encoding plain = {0};
 
-static upw_status import_node(node n, array **out);
+static upw_status import_node(source_rows n, array **out);
 
-upw_status foreign_spend(foreign_source *source, size_t count, size_t size, upw_error *err) {
+upw_status import_charge(import_source *source, size_t count, size_t size, upw_error *err) {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total) || total > source->allowance)
         return FAIL(err, UPW_LIMIT, "the batch is too large once decoded; use smaller batches");
@@ -31,7 +31,7 @@ upw_status foreign_spend(foreign_source *source, size_t count, size_t size, upw_
     return UPW_OK;
 }
 
-static const foreign_extent *extent_of(const node *n) {
+static const import_extent *extent_of(const source_rows *n) {
     return n->source->owner ? NULL : n->from->private_data;
 }
 
@@ -44,33 +44,33 @@ static upw_status check_lengths(const struct ArrowArray *from, upw_error *err) {
     return UPW_OK;
 }
 
-size_t foreign_buffer_count(const field *f, const foreign_encoding *e) {
+size_t import_buffer_count(const field *f, const import_encoding *e) {
     static const uint8_t counts[] = {
         [LAYOUT_BITS] = 2, [LAYOUT_FIXED] = 2,      [LAYOUT_VARIABLE] = 3,
         [LAYOUT_LIST] = 2, [LAYOUT_FIXED_LIST] = 1, [LAYOUT_STRUCT] = 1};
     switch (e->kind) {
-    case ARRIVES_PLAIN: return counts[layout_of(f->type)];
-    case ARRIVES_AS_RUNS: return 0;
-    case ARRIVES_AS_LIST_VIEWS: return 3;
+    case IMPORT_PLAIN: return counts[layout_of(f->type)];
+    case IMPORT_RUN_ENDS: return 0;
+    case IMPORT_LIST_VIEWS: return 3;
     default: return 2;
     }
 }
 
-size_t foreign_child_count(const field *f, const foreign_encoding *e) {
-    return e->kind == ARRIVES_AS_RUNS ? 2 : e->kind == ARRIVES_AS_DICTIONARY ? 0 : f->child_count;
+size_t import_child_count(const field *f, const import_encoding *e) {
+    return e->kind == IMPORT_RUN_ENDS ? 2 : e->kind == IMPORT_DICTIONARY ? 0 : f->child_count;
 }
 
-static upw_status check_shape(node *n) {
+static upw_status check_shape(source_rows *n) {
     const struct ArrowArray *from = n->from;
     TRY(check_lengths(from, n->err));
     if (!range_fits(n->start, n->length, (uint64_t)from->length))
         return FAIL(n->err, UPW_INVALID, "the array has %lld values, but %zu are needed",
                     (long long)from->length, n->start + n->length);
     n->start += (size_t)from->offset;
-    int64_t buffers = (int64_t)foreign_buffer_count(n->f, n->e);
-    int64_t children = (int64_t)foreign_child_count(n->f, n->e);
+    int64_t buffers = (int64_t)import_buffer_count(n->f, n->e);
+    int64_t children = (int64_t)import_child_count(n->f, n->e);
     /* Views have any number of data buffers, and some producers give the null type a bitmap. */
-    bool more_allowed = n->e->kind == ARRIVES_AS_VIEWS || buffers == 0;
+    bool more_allowed = n->e->kind == IMPORT_VIEWS || buffers == 0;
     if (from->n_buffers < buffers || (from->n_buffers > buffers && !more_allowed) ||
         from->n_children != children || (buffers && !from->buffers) ||
         (children && !from->children))
@@ -83,12 +83,12 @@ static upw_status check_shape(node *n) {
 }
 
 /* `count` items of a buffer, from item `first`. The owner is borrowed. */
-static upw_status locate(const node *n, size_t index, size_t first, size_t count, size_t width,
-                         const uint8_t **out, buffer **owner) {
+static upw_status locate(const source_rows *n, size_t index, size_t first, size_t count,
+                         size_t width, const uint8_t **out, buffer **owner) {
     *out = (const uint8_t *)array_no_bytes;
     *owner = NULL;
     if (count == 0 || width == 0) return UPW_OK;
-    const foreign_extent *extent = extent_of(n);
+    const import_extent *extent = extent_of(n);
     const uint8_t *data = n->from->buffers[index];
     size_t end;
     if (!data || __builtin_mul_overflow(first + count, width, &end) ||
@@ -100,13 +100,13 @@ static upw_status locate(const node *n, size_t index, size_t first, size_t count
 }
 
 /* The node's own items of a buffer, aligned, with a reference to their owner. */
-static upw_status share(const node *n, size_t index, size_t count, size_t width, size_t alignment,
-                        const void **out, buffer **out_owner) {
+static upw_status share(const source_rows *n, size_t index, size_t count, size_t width,
+                        size_t alignment, const void **out, buffer **out_owner) {
     const uint8_t *data;
     buffer *owner;
     TRY(locate(n, index, n->start, count, width, &data, &owner));
     if (UNLIKELY((uintptr_t)data & (alignment - 1))) {
-        TRY(foreign_spend(n->source, count, width, n->err));
+        TRY(import_charge(n->source, count, width, n->err));
         TRY(buffer_copy(slice_of(data, count * width), out_owner, n->err));
         *out = (*out_owner)->data;
     } else {
@@ -117,13 +117,14 @@ static upw_status share(const node *n, size_t index, size_t count, size_t width,
 }
 
 /* The bytes that hold the node's bits, of which the first is bit start % 8. */
-static upw_status locate_bits(const node *n, size_t index, const uint8_t **out, buffer **owner) {
+static upw_status locate_bits(const source_rows *n, size_t index, const uint8_t **out,
+                              buffer **owner) {
     size_t size = n->length ? bit_bytes(n->start % 8 + n->length) : 0;
     return locate(n, index, n->start / 8, size, 1, out, owner);
 }
 
 /* NULL if every row is valid. */
-static upw_status locate_validity(const node *n, const uint8_t **out, buffer **owner) {
+static upw_status locate_validity(const source_rows *n, const uint8_t **out, buffer **owner) {
     *out = NULL;
     *owner = NULL;
     if (n->from->null_count == 0 || (n->from->null_count < 0 && !n->from->buffers[0]))
@@ -131,11 +132,11 @@ static upw_status locate_validity(const node *n, const uint8_t **out, buffer **o
     return locate_bits(n, 0, out, owner);
 }
 
-static bool is_valid(const node *n, const uint8_t *validity, size_t row) {
+static bool is_valid(const source_rows *n, const uint8_t *validity, size_t row) {
     return !validity || bit_get(validity, n->start % 8 + row);
 }
 
-static upw_status import_offsets(const node *n, array *a) {
+static upw_status import_offsets(const source_rows *n, array *a) {
     size_t width = type_is_large(a->type) ? 8 : 4;
     TRY(share(n, 1, a->length ? a->length + 1 : 0, width, width, &a->offsets,
               &a->owners[OWNER_OFFSETS]));
@@ -155,21 +156,21 @@ static upw_status import_offsets(const node *n, array *a) {
     return FAIL(n->err, UPW_INVALID, "row %zu: its offsets are negative or fall", row);
 }
 
-static upw_status import_child(const node *n, size_t index, size_t start, size_t length,
+static upw_status import_child(const source_rows *n, size_t index, size_t start, size_t length,
                                array **out) {
-    node child = {n->source,
-                  &n->f->children[index],
-                  &n->e->children[index],
-                  n->from->children[index],
-                  start,
-                  length,
-                  n->depth + 1,
-                  n->err};
+    source_rows child = {n->source,
+                         &n->f->children[index],
+                         &n->e->children[index],
+                         n->from->children[index],
+                         start,
+                         length,
+                         n->depth + 1,
+                         n->err};
     upw_status rc = import_node(child, out);
-    return LIKELY(rc == UPW_OK) ? rc : foreign_name_field(rc, child.f->name, child.depth, n->err);
+    return LIKELY(rc == UPW_OK) ? rc : import_name_field(rc, child.f->name, child.depth, n->err);
 }
 
-static upw_status import_list(const node *n, array *a) {
+static upw_status import_list(const source_rows *n, array *a) {
     TRY(import_offsets(n, a));
     size_t first = array_offset(a, 0);
     TRY(import_child(n, 0, first, array_offset(a, a->length) - first, &a->children[0]));
@@ -179,12 +180,12 @@ static upw_status import_list(const node *n, array *a) {
     return array_shift_offsets(a, n->err);
 }
 
-static upw_status fill_plain(const node *n, array *a) {
+static upw_status fill_plain(const source_rows *n, array *a) {
     type_layout layout = layout_of(a->type);
     /* No buffer bounds the length of these. */
     if (layout == LAYOUT_NULL || (layout == LAYOUT_STRUCT && !a->child_count) ||
         ((layout == LAYOUT_FIXED || layout == LAYOUT_FIXED_LIST) && !a->width))
-        TRY(foreign_spend(n->source, a->length, 1, n->err));
+        TRY(import_charge(n->source, a->length, 1, n->err));
     if (layout == LAYOUT_NULL) return UPW_OK;
     const uint8_t *data;
     buffer *owner;
@@ -216,7 +217,7 @@ static upw_status fill_plain(const node *n, array *a) {
     }
 }
 
-static upw_status import_plain(const node *n, const field *f, array **out) {
+static upw_status import_plain(const source_rows *n, const field *f, array **out) {
     array *a;
     TRY(array_new(f, n->length, &a, n->err));
     return array_conclude(a, fill_plain(n, a), out);
@@ -237,7 +238,7 @@ static bool all_utf8(const array *a) {
 
 /* Names the row that is not UTF-8. If only nulls hide such bytes, it copies the rows without them,
  * because other readers check whole buffers. */
-static upw_status copy_strings(const node *n, const array *a, builder *to) {
+static upw_status copy_strings(const source_rows *n, const array *a, builder *to) {
     for (size_t i = 0; i < a->length; i++) {
         upw_value value = value_at(a, i);
         upw_status rc = value_append(to, &value, n->err);
@@ -248,7 +249,7 @@ static upw_status copy_strings(const node *n, const array *a, builder *to) {
     return UPW_OK;
 }
 
-static upw_status import_strings(const node *n, array **out) {
+static upw_status import_strings(const source_rows *n, array **out) {
     array *a;
     TRY(import_plain(n, n->f, &a));
     if (LIKELY(all_utf8(a))) return array_conclude(a, UPW_OK, out);
@@ -260,7 +261,7 @@ static upw_status import_strings(const node *n, array **out) {
 }
 
 /* A view is its size, then up to 12 bytes, or else a prefix, a buffer's number and an offset. */
-static upw_status resolve_view(const node *n, const uint8_t *view, slice *out) {
+static upw_status resolve_view(const source_rows *n, const uint8_t *view, slice *out) {
     *out = slice_of(view + 4, load_u32(view));
     if (out->size <= VIEW_INLINE_BYTES) return UPW_OK;
     size_t index = 2 + (size_t)load_u32(view + 8), offset = load_u32(view + 12);
@@ -276,14 +277,14 @@ static upw_status resolve_view(const node *n, const uint8_t *view, slice *out) {
     return locate(n, index, offset, out->size, 1, &out->data, &owner);
 }
 
-static upw_status undo_views(const node *n, builder *to) {
+static upw_status decode_views(const source_rows *n, builder *to) {
     const uint8_t *validity, *views;
     buffer *owner;
     TRY(locate_validity(n, &validity, &owner));
     TRY(locate(n, 1, n->start, n->length, VIEW_BYTES, &views, &owner));
     for (size_t i = 0; i < n->length; i++)
         if (is_valid(n, validity, i))
-            TRY(foreign_spend(n->source, load_u32(views + i * VIEW_BYTES), 1, n->err));
+            TRY(import_charge(n->source, load_u32(views + i * VIEW_BYTES), 1, n->err));
     for (size_t i = 0; i < n->length; i++) {
         slice text = {0};
         upw_status rc =
@@ -301,7 +302,7 @@ static size_t load_count(const uint8_t *counts, size_t i, size_t width) {
     return width == 8 ? load_u64(counts + 8 * i) : (size_t)(int32_t)load_u32(counts + 4 * i);
 }
 
-static upw_status undo_list_views(const node *n, builder *to, array **items) {
+static upw_status decode_list_views(const source_rows *n, builder *to, array **items) {
     const uint8_t *validity, *offsets, *sizes;
     buffer *owner;
     size_t width = type_is_large(n->f->type) ? 8 : 4;
@@ -315,7 +316,7 @@ static upw_status undo_list_views(const node *n, builder *to, array **items) {
         size_t first = load_count(offsets, i, width), count = load_count(sizes, i, width);
         if (!range_fits(first, count, (*items)->length))
             return FAIL(n->err, UPW_INVALID, "row %zu: its view points outside the items", i);
-        TRY(foreign_spend(n->source, array_weight(*items, first, count), 1, n->err));
+        TRY(import_charge(n->source, array_weight(*items, first, count), 1, n->err));
     }
     for (size_t i = 0; i < n->length; i++) {
         if (!is_valid(n, validity, i)) {
@@ -329,7 +330,7 @@ static upw_status undo_list_views(const node *n, builder *to, array **items) {
     return UPW_OK;
 }
 
-static upw_status undo_narrow(const node *n, builder *to, array **integers) {
+static upw_status widen_decimals(const source_rows *n, builder *to, array **integers) {
     TRY(import_plain(n, &(field){.type = n->e->integer}, integers));
     TRY(builder_reserve(to, n->length, n->err));
     for (size_t i = 0; i < n->length; i++) {
@@ -341,13 +342,13 @@ static upw_status undo_narrow(const node *n, builder *to, array **integers) {
 }
 
 /* All the rows of another ArrowArray that belongs to the same column. */
-static upw_status import_whole(const node *n, const field *f, const foreign_encoding *e,
+static upw_status import_whole(const source_rows *n, const field *f, const import_encoding *e,
                                const struct ArrowArray *from, array **out) {
     TRY(check_lengths(from, n->err));
     if (from->length > UINT32_MAX)
         return FAIL(n->err, UPW_LIMIT, "there are more than 2^32 runs or dictionary values");
-    return import_node((node){n->source, f, e, from, 0, (size_t)from->length, n->depth, n->err},
-                       out);
+    return import_node(
+        (source_rows){n->source, f, e, from, 0, (size_t)from->length, n->depth, n->err}, out);
 }
 
 /* What a null takes, which for a fixed size is as much as a value. */
@@ -362,13 +363,14 @@ static size_t null_weight(const field *f) {
     return MIN(weight, MOST_ITEMS) + 1;
 }
 
-static upw_status undo_dictionary(const node *n, builder *to, array **indices, array **values) {
+static upw_status decode_dictionary(const source_rows *n, builder *to, array **indices,
+                                    array **values) {
     TRY(import_plain(n, &(field){.type = n->e->integer}, indices));
     if (extent_of(n))
         *values = array_ref(extent_of(n)->dictionary);
     else
         TRY(import_whole(n, n->f, n->e->children, n->from->dictionary, values));
-    TRY(foreign_spend(n->source, (*indices)->null_count, null_weight(n->f), n->err));
+    TRY(import_charge(n->source, (*indices)->null_count, null_weight(n->f), n->err));
     for (size_t i = 0; i < n->length; i++) {
         upw_value index = value_at(*indices, i);
         if (index.kind == UPW_NULL) continue;
@@ -376,7 +378,7 @@ static upw_status undo_dictionary(const node *n, builder *to, array **indices, a
             return FAIL(n->err, UPW_INVALID,
                         "row %zu: its index is outside the dictionary of %zu values", i,
                         (*values)->length);
-        TRY(foreign_spend(n->source, array_weight(*values, index.as.uinteger, 1), 1, n->err));
+        TRY(import_charge(n->source, array_weight(*values, index.as.uinteger, 1), 1, n->err));
     }
     TRY(builder_reserve(to, n->length, n->err));
     uint32_t rows[PICK_ROWS];
@@ -392,7 +394,7 @@ static upw_status undo_dictionary(const node *n, builder *to, array **indices, a
 }
 
 /* How many of the node's rows lie in a run. The ends have been checked up to that one. */
-static size_t rows_in_run(const node *n, const array *ends, size_t run) {
+static size_t rows_in_run(const source_rows *n, const array *ends, size_t run) {
     size_t first = run ? value_at(ends, run - 1).as.uinteger : 0,
            end = value_at(ends, run).as.uinteger;
     first = MAX(first, n->start);
@@ -400,7 +402,7 @@ static size_t rows_in_run(const node *n, const array *ends, size_t run) {
     return end > first ? end - first : 0;
 }
 
-static upw_status undo_runs(const node *n, builder *to, array **ends, array **values) {
+static upw_status decode_runs(const source_rows *n, builder *to, array **ends, array **values) {
     TRY(import_whole(n, &(field){.type = n->e->integer}, &plain, n->from->children[0], ends));
     TRY(import_whole(n, n->f, n->e->children, n->from->children[1], values));
     size_t runs = 0;
@@ -411,7 +413,7 @@ static upw_status undo_runs(const node *n, builder *to, array **ends, array **va
         if (end.kind == UPW_NULL || end.as.integer <= covered)
             return FAIL(n->err, UPW_INVALID, "run %zu: its end is null or does not rise", runs);
         covered = end.as.integer;
-        TRY(foreign_spend(n->source, rows_in_run(n, *ends, runs), array_weight(*values, runs, 1),
+        TRY(import_charge(n->source, rows_in_run(n, *ends, runs), array_weight(*values, runs, 1),
                           n->err));
     }
     TRY(builder_reserve(to, n->length, n->err));
@@ -425,45 +427,45 @@ static upw_status undo_runs(const node *n, builder *to, array **ends, array **va
     return UPW_OK;
 }
 
-static upw_status undo_encoding(const node *n, array **out) {
+static upw_status decode_encoding(const source_rows *n, array **out) {
     array *parts[2] = {0}; /* What the encoding is made of, for releasing in one place. */
     builder b;
     TRY(builder_init(&b, n->f, n->err));
     upw_status rc;
     switch (n->e->kind) {
-    case ARRIVES_AS_VIEWS: rc = undo_views(n, &b); break;
-    case ARRIVES_AS_LIST_VIEWS: rc = undo_list_views(n, &b, &parts[0]); break;
-    case ARRIVES_NARROW: rc = undo_narrow(n, &b, &parts[0]); break;
-    case ARRIVES_AS_DICTIONARY: rc = undo_dictionary(n, &b, &parts[0], &parts[1]); break;
-    default: rc = undo_runs(n, &b, &parts[0], &parts[1]);
+    case IMPORT_VIEWS: rc = decode_views(n, &b); break;
+    case IMPORT_LIST_VIEWS: rc = decode_list_views(n, &b, &parts[0]); break;
+    case IMPORT_NARROW_DECIMAL: rc = widen_decimals(n, &b, &parts[0]); break;
+    case IMPORT_DICTIONARY: rc = decode_dictionary(n, &b, &parts[0], &parts[1]); break;
+    default: rc = decode_runs(n, &b, &parts[0], &parts[1]);
     }
     array_unref(parts[0]);
     array_unref(parts[1]);
     return builder_conclude(&b, rc, out, n->err);
 }
 
-static upw_status import_node(node n, array **out) {
+static upw_status import_node(source_rows n, array **out) {
     TRY(check_shape(&n));
-    if (n.e->kind != ARRIVES_PLAIN) return undo_encoding(&n, out);
+    if (n.e->kind != IMPORT_PLAIN) return decode_encoding(&n, out);
     return type_is_string(n.f->type) ? import_strings(&n, out) : import_plain(&n, n.f, out);
 }
 
-upw_status foreign_import(foreign_source *source, const field *f, const foreign_encoding *e,
-                          const struct ArrowArray *from, array **out, upw_error *err) {
+upw_status import_array(import_source *source, const field *f, const import_encoding *e,
+                        const struct ArrowArray *from, array **out, upw_error *err) {
     TRY(check_lengths(from, err));
-    node n = {source, f, e, from, 0, (size_t)from->length, 1, err};
-    return foreign_name_field(import_node(n, out), f->name, n.depth, err);
+    source_rows n = {source, f, e, from, 0, (size_t)from->length, 1, err};
+    return import_name_field(import_node(n, out), f->name, n.depth, err);
 }
 
-upw_status foreign_import_batch(foreign_source *source, const foreign_schema *type,
-                                const struct ArrowArray *from, array **out, upw_error *err) {
+upw_status import_record_batch(import_source *source, const import_schema *type,
+                               const struct ArrowArray *from, array **out, upw_error *err) {
     TRY(check_lengths(from, err));
     if (from->length > UPW_MAX_BATCH_ROWS)
         return FAIL(err, UPW_LIMIT, "the batch has more than %d rows", UPW_MAX_BATCH_ROWS);
     array *batch;
-    TRY(import_node(
-        (node){source, &type->schema->root, &type->root, from, 0, (size_t)from->length, 0, err},
-        &batch));
+    TRY(import_node((source_rows){source, &type->schema->root, &type->root, from, 0,
+                                  (size_t)from->length, 0, err},
+                    &batch));
     if (batch->null_count == 0) return array_conclude(batch, UPW_OK, out);
     size_t row = 0;
     while (!array_is_null(batch, row)) row++;
