@@ -67,7 +67,7 @@ static inline bool quick_contents(builder *b, const upw_value *v) {
     case TYPE_FLOAT32:
         if (v->kind == UPW_FLOAT && fabs(v->as.real) <= FLT_MAX)
             single = (float)v->as.real;
-        else if (!is_text || !parse_float(value_bytes(v), &single))
+        else if (!is_text || !parse_float(value_bytes(v), &single) || fabsf(single) >= 0x1p24f)
             return false;
         return quick_cell(b, &single, 4);
     case TYPE_DATE32:

@@ -1,5 +1,6 @@
 #include "arrow/value.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <uuid/uuid.h>
@@ -95,23 +96,64 @@ static double store_float(type_id type, double value, void *cell) {
     return value;
 }
 
-static bool to_float(const upw_value *v, type_id type, void *cell) {
-    double real;
-    __int128 whole;
+static size_t format_float_of(type_id type, double value, char *to) {
+    if (type == TYPE_FLOAT16) return format_float16(float16_from_double(value), to);
+    return type == TYPE_FLOAT32 ? format_float((float)value, to) : format_double(value, to);
+}
+
+/* Whether the text spells an integer that is not the float which it was stored as.
+ *
+ * Say that a file has 16777217 for a float32, which gives 16777216: the last digit is lost. But
+ * JavaScript and Go print the float32 123456792 as 123456790, its shortest digits and then zeros,
+ * and that loses nothing. So the digits must be the float's exact ones, or its shortest. */
+static bool loses_integer(slice text, type_id type, double stored) {
+    double magnitude = fabs(stored);
+    double all_exact_below = type == TYPE_FLOAT16 ? 0x1p11 : type == TYPE_FLOAT32 ? 0x1p24 : 0x1p53;
+    numeral given, shortest;
+    if (magnitude < all_exact_below || !scan_numeral(text, &given)) return false;
+    bool is_integer = given.digits.data + given.digits.size == text.data + text.size &&
+                      !memchr(given.digits.data, '.', given.digits.size);
+    if (!is_integer) return false;
+    const uint8_t *digits = given.digits.data + given.digits.size - given.significant;
+    char printed[DBL_MAX_10_EXP + 2];
+    size_t size = (size_t)snprintf(printed, sizeof printed, "%.0f", magnitude);
+    if (size == given.significant && memcmp(printed, digits, size) == 0) return false;
+    size = format_float_of(type, magnitude, printed);
+    if (!scan_numeral(slice_of(printed, size), &shortest) ||
+        (int64_t)shortest.significant + shortest.exponent != (int64_t)given.significant)
+        return true;
+    const uint8_t *at = shortest.digits.data, *end = at + shortest.digits.size;
+    for (size_t i = 0; i < given.significant; i++) {
+        at += at < end && *at == '.';
+        if (digits[i] != (at < end ? *at++ : '0')) return true;
+    }
+    return false;
+}
+
+static upw_status to_float(const upw_value *v, const field *f, void *cell, upw_error *err) {
+    double real = 0;
+    float single = 0;
+    __int128 whole = 0;
+    bool is_text = v->kind == UPW_TEXT, is_number = true;
     if (v->kind == UPW_FLOAT) {
         real = v->as.real;
-    } else if (v->kind != UPW_TEXT) {
-        if (!to_whole(v, &whole)) return false;
-        real = store_float(type, (double)whole, cell);
-        return isfinite(real) && (__int128)real == whole;
-    } else if (type == TYPE_FLOAT32) {
-        float single;
-        if (!parse_float(value_bytes(v), &single)) return false;
+    } else if (!is_text) {
+        is_number = to_whole(v, &whole);
+        real = (double)whole;
+    } else if (f->type == TYPE_FLOAT32) {
+        is_number = parse_float(value_bytes(v), &single);
         real = single;
-    } else if (!parse_double(value_bytes(v), &real)) {
-        return false;
+    } else {
+        is_number = parse_double(value_bytes(v), &real);
     }
-    return isfinite(store_float(type, real, cell)) || !isfinite(real);
+    double stored = store_float(f->type, real, cell);
+    if (!is_number || (isfinite(real) && !isfinite(stored))) return refuse(f, v, err);
+    if (v->kind == UPW_FLOAT ||
+        (is_text ? !loses_integer(value_bytes(v), f->type, stored) : (__int128)stored == whole))
+        return UPW_OK;
+    upw_status rc = refuse(f, v, err);
+    error_append(err, ", which would round this integer to %.0f", stored);
+    return rc;
 }
 
 /* 0.1 + 0.2 is 0.30000000000000004, but by the 15 digits that any double keeps it is 0.3. */
@@ -255,7 +297,8 @@ upw_status value_append_rounding(builder *b, const upw_value *value, bool *round
     if (type_is_integer(type)) {
         fits = to_integer(value, type_is_signed(type), b->width, &cell);
     } else if (type_is_float(type)) {
-        fits = to_float(value, type, &cell);
+        TRY(to_float(value, b->field, &cell, err));
+        fits = true;
     } else if (type_is_temporal(type)) {
         fits = to_temporal(value, b, &cell, rounded);
         if (!fits) return refuse_temporal(b->field, value, err);

@@ -31,7 +31,8 @@ static inline slice value_bytes(const upw_value *v) {
  *
  *   bool       UPW_BOOL; 0 and 1; text (true, false, t, f, yes, no, 1, 0)
  *   integers   integers in range; whole floats; text of either
- *   floats     floats and text, rounded unless they overflow; integers that it holds exactly
+ *   floats     floats, rounded unless they overflow; integers that it holds exactly; text of
+ *              either, and the digits of an integer that the float is printed as
  *   decimals   integers; floats, by their shortest digits; text; UPW_BYTES as stored
  *   temporal   ISO 8601 text; an integer, as the count that is stored
  *   strings    UPW_TEXT or UPW_BYTES that is UTF-8

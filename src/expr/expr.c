@@ -2,6 +2,7 @@
 #include "expr/expr.h"
 
 #include "arrow/value.h"
+#include "expr/convert.h"
 #include "expr/eval.h"
 #include "expr/parser.h"
 
@@ -20,6 +21,21 @@ static upw_status check_fits(const field *column_type, upw_value value, upw_erro
     return rc;
 }
 
+/* A float column refuses an integer that it would round, whether or not that is in quotes. */
+static upw_status check_integer_fits(const field *column_type, const term *t, upw_error *err) {
+    char digits[DECIMAL_TEXT_BYTES];
+    slice text;
+    if (term_kind(t) == KIND_TEXT) {
+        text = text_without_spaces(t->constant.value.text);
+    } else if (term_kind(t) == KIND_EXACT && scale_of(t->type) == 0) {
+        decimal whole = decimal_load(&t->constant.value.exact, sizeof t->constant.value.exact);
+        text = slice_of(digits, decimal_format(whole, 0, digits));
+    } else {
+        return UPW_OK;
+    }
+    return check_fits(column_type, value_of_text(text), err);
+}
+
 /* Say that a program sets an integer column to 2.7, or a column of flags to pandas' NaN. A cast
  * would store 2 and TRUE. So a plain value means what it does in a row that is written: the first
  * is refused, and the second is null. A value that is computed is still cast. */
@@ -28,7 +44,8 @@ static upw_status treat_as_written(binder *b, const field *as, term **root) {
     if (t->op != OP_CONSTANT || t->constant.is_null) return UPW_OK;
     if (term_kind(t) == KIND_TEXT && type_is_decimal(as->type))
         return check_fits(as, value_of_text(t->constant.value.text), b->err);
-    if (!type_is_float(t->type->type) || type_is_float(as->type)) return UPW_OK;
+    if (type_is_float(as->type)) return check_integer_fits(as, t, b->err);
+    if (!type_is_float(t->type->type)) return UPW_OK;
     if (isnan(t->constant.value.real)) return bind_null(b, as, root);
     if (!t->constant.adapts || !(type_is_integer(as->type) || type_is_decimal(as->type)))
         return UPW_OK;
