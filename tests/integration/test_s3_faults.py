@@ -170,17 +170,19 @@ def test_no_message_shows_a_credential(connect, proxy):
         connect(secrets).open_table("items")
     assert proxy.requests[0].headers["x-amz-security-token"] == "TOKEN789"
     assert "x-amz-security-token" in proxy.requests[0].headers["authorization"]
-    proxy.rule = always("", error(403, "Denied", " ".join(secrets.values()) + "\x1b[2J"))
+    proxy.rule = always("", error(403, "Denied", " ".join(secrets.values()) + "\x9b2J"))
     db = connect(secrets)
     with pytest.raises(StoreError, match="Denied") as quoted:
         db.open_table("items")
     shown = f"{refused.value} {quoted.value} {db!r}"
-    assert not any(secret in shown for secret in [*secrets.values(), "\x1b"])
+    assert not any(secret in shown for secret in [*secrets.values(), "\x9b"])
+    assert "*********" in shown
 
 
 def test_credentials_that_are_replaced_in_their_file_are_taken_up(
     table, connect, minio, proxy, monkeypatch, tmp_path
 ):
+    table.close()  # A request from its background thread would use up the rule below.
     file = tmp_path / "credentials"
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
     profile = f"[work]\naws_access_key_id={minio.key}\naws_secret_access_key="
