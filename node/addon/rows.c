@@ -237,30 +237,68 @@ static bool write_bytes(void *context, const void *from, size_t size) {
     return true;
 }
 
-upw_status reply_rows(job *j, const upw_schema *schema) {
+/* apache-arrow has no large lists, which Polars makes of every list. They go as plain ones. */
+typedef struct reply_stream {
     upw_ipc_writer *writer;
-    TRY(upw_ipc_writer_open(write_bytes, j, schema, &writer, &j->err));
-    upw_status rc = j->output ? upw_ipc_writer_write(writer, j->output, &j->err) : UPW_OK;
-    if (rc == UPW_OK) rc = upw_ipc_writer_finish(writer, &j->err);
-    upw_ipc_writer_free(writer);
+    upw_builder *narrower; /* NULL if the rows go as they are. */
+} reply_stream;
+
+static bool narrow_lists(struct ArrowSchema *type) {
+    bool changed = strcmp(type->format, "+L") == 0;
+    if (changed) type->format = "+l";
+    for (int64_t i = 0; i < type->n_children; i++) changed |= narrow_lists(type->children[i]);
+    return changed;
+}
+
+static upw_status open_reply(job *j, const upw_schema *schema, reply_stream *out) {
+    struct ArrowSchema type;
+    upw_schema *narrow = NULL;
+    TRY(upw_schema_export(schema, &type, &j->err));
+    upw_status rc = narrow_lists(&type) ? upw_schema_import(&type, &narrow, &j->err) : UPW_OK;
+    type.release(&type);
+    if (narrow) rc = upw_builder_new(narrow, &out->narrower, &j->err);
+    if (rc == UPW_OK)
+        rc = upw_ipc_writer_open(write_bytes, j, narrow ? narrow : schema, &out->writer, &j->err);
+    upw_schema_free(narrow);
     return rc;
+}
+
+static upw_status send_rows(job *j, const reply_stream *s, const upw_batch *rows) {
+    if (!s->narrower) return upw_ipc_writer_write(s->writer, rows, &j->err);
+    upw_batch *copy;
+    TRY(copy_batch(j, s->narrower, rows));
+    TRY(upw_builder_finish(s->narrower, &copy, &j->err));
+    upw_status rc = upw_ipc_writer_write(s->writer, copy, &j->err);
+    upw_batch_free(copy);
+    return rc;
+}
+
+static upw_status close_reply(job *j, const reply_stream *s, upw_status rc) {
+    if (rc == UPW_OK) rc = upw_ipc_writer_finish(s->writer, &j->err);
+    upw_ipc_writer_free(s->writer);
+    upw_builder_free(s->narrower);
+    return rc;
+}
+
+upw_status reply_rows(job *j, const upw_schema *schema) {
+    reply_stream s = {0};
+    upw_status rc = open_reply(j, schema, &s);
+    if (rc == UPW_OK && j->output) rc = send_rows(j, &s, j->output);
+    return close_reply(j, &s, rc);
 }
 
 upw_status reply_some_rows(job *j, upw_cursor *cursor, bool *ended) {
     enum { PART_BYTES = 16 << 20 };
-    upw_ipc_writer *writer;
-    TRY(upw_ipc_writer_open(write_bytes, j, upw_cursor_schema(cursor), &writer, &j->err));
-    upw_status rc = UPW_OK;
+    reply_stream s = {0};
+    upw_status rc = open_reply(j, upw_cursor_schema(cursor), &s);
     for (*ended = false; rc == UPW_OK && !*ended && j->ipc_size < PART_BYTES;) {
         upw_batch *rows = NULL;
         rc = upw_cursor_next(cursor, &rows, &j->err);
-        if (rows) rc = upw_ipc_writer_write(writer, rows, &j->err);
+        if (rows) rc = send_rows(j, &s, rows);
         *ended = !rows;
         upw_batch_free(rows);
     }
-    if (rc == UPW_OK) rc = upw_ipc_writer_finish(writer, &j->err);
-    upw_ipc_writer_free(writer);
-    return rc;
+    return close_reply(j, &s, rc);
 }
 
 upw_status reply_text(job *j, const char *format, ...) {

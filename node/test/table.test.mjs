@@ -182,3 +182,19 @@ test("a time that was read can be assigned, and a table's own rows open it again
   const again = await db.createTable("keyed", [{ id: 2 }], { existOk: true });
   assert.deepEqual(await ids(again.query()), [1]);
 });
+
+test("large lists, which apache-arrow lacks, are read as lists", async () => {
+  const db = await connect("memory://");
+  const schema = "id int64, tags large_list<string>, s struct<l: large_list<int32>>";
+  const written = [
+    { id: 1, tags: ["a", null], s: { l: [7] } },
+    { id: 2, tags: null, s: null },
+  ];
+  const table = await db.createTable("large", written, { schema, primaryKey: "id" });
+  assert.deepEqual([...(await table.get(1)).tags], ["a", null]);
+  await table.upsert(await table.query().toArrow());
+  const [first, second] = await table.query().toArray();
+  assert.deepEqual([[...first.s.l], second.tags, second.s], [[7], null, null]);
+  assert.equal(String((await table.schema()).fields[1].type), "List<Utf8>");
+  await db.dropTable("large");
+});
