@@ -36,6 +36,19 @@ static upw_status check_integer_fits(const field *column_type, const term *t, up
     return check_fits(column_type, value_of_text(text), err);
 }
 
+/* The same for the items of a list or struct that is written out. */
+static upw_status check_integers_fit(const field *as, const term *t, upw_error *err) {
+    if (t->op != OP_CONSTANT || t->constant.is_null) return UPW_OK;
+    if (type_is_float(as->type)) return check_integer_fits(as, t, err);
+    if (term_kind(t) != kind_of(as) || !as->child_count) return UPW_OK;
+    for (size_t i = 0, place = 0; i < t->arg_count; i++) {
+        if (term_kind(t) == KIND_STRUCT)
+            TRY(field_resolve_child(as, t->type->children[i].name, &place, err));
+        TRY(check_integers_fit(&as->children[place], t->args[i], err));
+    }
+    return UPW_OK;
+}
+
 /* Say that a program sets an integer column to 2.7, or a column of flags to pandas' NaN. A cast
  * would store 2 and TRUE. So a plain value means what it does in a row that is written: the first
  * is refused, and the second is null. A value that is computed is still cast. */
@@ -44,7 +57,7 @@ static upw_status treat_as_written(binder *b, const field *as, term **root) {
     if (t->op != OP_CONSTANT || t->constant.is_null) return UPW_OK;
     if (term_kind(t) == KIND_TEXT && type_is_decimal(as->type))
         return check_fits(as, value_of_text(t->constant.value.text), b->err);
-    if (type_is_float(as->type)) return check_integer_fits(as, t, b->err);
+    if (type_is_float(as->type) || as->child_count) return check_integers_fit(as, t, b->err);
     if (!type_is_float(t->type->type)) return UPW_OK;
     if (isnan(t->constant.value.real)) return bind_null(b, as, root);
     if (!t->constant.adapts || !(type_is_integer(as->type) || type_is_decimal(as->type)))
@@ -96,7 +109,7 @@ static upw_status compile(const expr_input *input, bool is_filter, const field *
     binder b = {.input = input,
                 .memory = &memory,
                 .position = 1,
-                .most_weight = BASE_WEIGHT + WEIGHT_PER_BYTE * size,
+                .max_weight = BASE_WEIGHT + WEIGHT_PER_BYTE * size,
                 .err = err};
     upw_status rc = compile_terms(&b, is_filter, as, out);
     if (rc != UPW_OK) scratch_free(&memory);

@@ -65,6 +65,20 @@ def test_the_package_refuses_it_too(kind, integer):
         db.drop_table("t")
 
 
+@pytest.mark.parametrize(("kind", "integer"), ROUNDED[:5])
+def test_an_update_refuses_it_inside_a_list_or_struct(kind, integer):
+    with upwell.connect("memory://") as db:
+        schema = f"e vector(2, {kind}), l list<{kind}>, s struct<x: {kind}>"
+        row = {"e": [0.5, 1], "l": [0.5], "s": {"x": 0.5}}
+        table = db.create_table("t", [row], schema=schema)
+        for column, value in [("e", "[{}, 1]"), ("l", "[0.5, {}]"), ("s", "named_struct('x', {})")]:
+            with pytest.raises(InvalidError, match="would round"):
+                table.update(values_sql={column: value.format(integer)})
+            table.update(values_sql={column: value.format(2)})
+        assert table.to_arrow().to_pylist() == [{"e": [2, 1], "l": [0.5, 2], "s": {"x": 2}}]
+        db.drop_table("t")
+
+
 def large_floats(kind):
     """Whole floats of every size, with the powers of two and ten, where printing has its edges."""
     limits, rng = np.finfo(kind), random.Random(1)
