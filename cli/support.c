@@ -187,11 +187,11 @@ short_text byte_size(uint64_t bytes) {
     return p;
 }
 
-enum { LONGEST_COMPARED = 63 };
+enum { MAX_COMPARED = 63 };
 
 /* Insertions, deletions, changes and swaps of neighbours each count 1. */
 static size_t edit_distance(span a, span b) {
-    uint8_t d[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {0};
+    uint8_t d[MAX_COMPARED + 1][MAX_COMPARED + 1] = {0};
     for (size_t i = 0; i <= a.size; i++) {
         for (size_t j = 0; j <= b.size; j++) {
             int cost = (int)(i + j);
@@ -209,7 +209,7 @@ static size_t edit_distance(span a, span b) {
 
 void suggestion_offer(suggestion *s, const char *name) {
     span offered = span_of(name);
-    if (s->typed.size > LONGEST_COMPARED || offered.size > LONGEST_COMPARED) return;
+    if (s->typed.size > MAX_COMPARED || offered.size > MAX_COMPARED) return;
     size_t distance = edit_distance(s->typed, offered);
     bool begins = s->typed.size >= 3 && strncmp(name, s->typed.data, s->typed.size) == 0;
     if (!begins && distance > (s->typed.size + 1) / 3) return;

@@ -452,6 +452,9 @@ typedef struct upw_open_options {
     /* How long a version stays after it was superseded, if a user's call made or replaced it. Other
      * versions stay for `retention_seconds`. Default 7 days; -1: no longer than those. */
     int64_t history_seconds;
+    /* `memory_bytes` is one budget for all the process's handles that set this and give that size.
+     */
+    bool share_memory;
 } upw_open_options;
 
 typedef enum upw_sharding {
@@ -922,7 +925,8 @@ UPW_CALL upw_list_versions(upw_table *table, char **json, upw_error *err);
 /* A tag keeps its version from clean-up. Its name has ASCII letters, digits, '-', '_' and single
  * inner dots. A tag of the current version holds every acknowledged row: the call checkpoints, and
  * tags the version that results. The version that upw_table_version has just given counts as
- * current even if a compaction has followed it. */
+ * current even if a compaction has followed it. One that it gave while there were no fresh rows is
+ * tagged as it is, whatever was written since. */
 UPW_CALL upw_create_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
 UPW_CALL upw_move_tag(upw_table *table, const char *name, uint64_t version, upw_error *err);
 /* Either of those, for a caller who is reading the version `checked_out` through another handle, or
@@ -935,9 +939,13 @@ UPW_CALL upw_drop_tag(upw_table *table, const char *name, upw_error *err);
 UPW_CALL upw_list_tags(upw_table *table, char **json, upw_error *err);
 /* Commits a new version with the rows, columns, key, spec and indexes of an earlier one: that of
  * `tag`, or `version` if that is NULL. It checkpoints first, so the version before the new one has
- * every acknowledged row. Other writers pause, and then go on. `committed` may be NULL. */
-UPW_CALL upw_restore(upw_table *table, uint64_t version, const char *tag, uint64_t *committed,
-                     upw_error *err);
+ * every acknowledged row. Other writers pause, and then go on. `committed` may be NULL.
+ *
+ * A number that upw_table_version gave while there were fresh rows names a version without them. It
+ * is UPW_INVALID unless it is `checked_out`, as for upw_set_tag, so that the caller knows what it
+ * holds. */
+UPW_CALL upw_restore(upw_table *table, uint64_t version, const char *tag, uint64_t checked_out,
+                     uint64_t *committed, upw_error *err);
 
 /* ---- Reading a generation yourself ----------------------------------------------------------- */
 

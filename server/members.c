@@ -70,7 +70,7 @@ upw_status members_end(members *m) {
 }
 
 void ignore_members(members *m, const char *names) {
-    assert(m->taken_count < MOST_MEMBERS);
+    assert(m->taken_count < MAX_MEMBERS);
     m->taken[m->taken_count++] = names;
 }
 
@@ -172,14 +172,14 @@ const char *renamed_member(members *m, const char *old) {
 
 /* The value borrows its text from the JSON. */
 static upw_value value_of(members *m, json_t *json, unsigned depth) {
-    enum { MOST_DEPTH = 256 };
+    enum { MAX_DEPTH = 256 };
     if (json_is_string(json))
         return (upw_value){UPW_TEXT,
                            .as.bytes = {json_string_value(json), json_string_length(json)}};
     if (json_is_integer(json)) return upw_int(json_integer_value(json));
     if (json_is_real(json)) return upw_float(json_real_value(json));
     if (json_is_boolean(json)) return (upw_value){UPW_BOOL, .as.boolean = json_is_true(json)};
-    if (depth > MOST_DEPTH) members_fail(m, UPW_LIMIT, "options nest at most %d deep", MOST_DEPTH);
+    if (depth > MAX_DEPTH) members_fail(m, UPW_LIMIT, "options nest at most %d deep", MAX_DEPTH);
     if (json_is_null(json) || m->rc != UPW_OK) return (upw_value){UPW_NULL};
     size_t count = json_array_size(json) + 2 * json_object_size(json), at = 0;
     upw_value *items = scratch_allocate(m->scratch, count, sizeof *items);

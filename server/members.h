@@ -23,14 +23,14 @@ typedef struct scratch {
 void *scratch_allocate(scratch *s, size_t count, size_t size);
 void scratch_free(scratch *s);
 
-enum { MOST_MEMBERS = 32 };
+enum { MAX_MEMBERS = 32 };
 
 typedef struct members {
     json_t *object;
     scratch *scratch;
     upw_error *err;
     upw_status rc;
-    const char *taken[MOST_MEMBERS]; /* Names, or lists of them that `|` separates. */
+    const char *taken[MAX_MEMBERS]; /* Names, or lists of them that `|` separates. */
     size_t taken_count;
     bool all_taken;
 } members;

@@ -118,10 +118,10 @@ static void put_tables(buffer *to, pool *tables) {
 void metrics_write(const metrics *m, const char *(*name_of)(size_t route), pool *tables,
                    buffer *to) {
     put_heading(to, "requests_total", "counter", "Requests answered.");
-    for (size_t i = 0; i < MOST_ROUTES; i++)
+    for (size_t i = 0; i < MAX_ROUTES; i++)
         if (m->routes[i].nanoseconds) put_statuses(to, &m->routes[i], name_of(i));
     put_heading(to, "request_seconds", "histogram", "From the headers to the start of the reply.");
-    for (size_t i = 0; i < MOST_ROUTES; i++)
+    for (size_t i = 0; i < MAX_ROUTES; i++)
         if (m->routes[i].nanoseconds) put_times(to, &m->routes[i], name_of(i));
     put_single(to, "received_bytes_total", "counter", "Bodies of requests.", m->received_bytes);
     put_single(to, "sent_bytes_total", "counter", "Bodies of replies.", m->sent_bytes);

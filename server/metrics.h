@@ -6,14 +6,14 @@
 
 #include "pool.h"
 
-enum { MOST_ROUTES = 48, COUNTED_STATUSES = 16, TIME_BUCKETS = 12 };
+enum { MAX_ROUTES = 48, COUNTED_STATUSES = 16, TIME_BUCKETS = 12 };
 
 typedef struct route_metrics {
     atomic_uint_least64_t by_status[COUNTED_STATUSES], by_time[TIME_BUCKETS], nanoseconds;
 } route_metrics;
 
 typedef struct metrics {
-    route_metrics routes[MOST_ROUTES];
+    route_metrics routes[MAX_ROUTES];
     atomic_uint_least64_t received_bytes, sent_bytes, written_rows;
     atomic_size_t connections, requests, body_bytes; /* Those there are now. */
 } metrics;

@@ -5,7 +5,7 @@
 
 #include "terminal.h"
 
-enum { MOST_NAME_BYTES = 249 }; /* With ".lance", the longest name of a file. */
+enum { MAX_NAME_BYTES = 249 }; /* With ".lance", the longest name of a file. */
 enum { POLL_NS = 20000000, NS_PER_SECOND = 1000000000 };
 /* Asking S3 costs round trips. Dropping a table there takes longer than this. */
 #define REMOTE_CHECK_SECONDS 1
@@ -27,8 +27,8 @@ upw_status check_table_name(const char *name, upw_error *err) {
            (name[size] && strchr("_-.", name[size])))
         size++;
     if (name[size] == '$') return FAIL(err, UPW_UNSUPPORTED, "namespaces are not supported");
-    if (size > MOST_NAME_BYTES)
-        return FAIL(err, UPW_LIMIT, "a table's name has at most %d bytes", MOST_NAME_BYTES);
+    if (size > MAX_NAME_BYTES)
+        return FAIL(err, UPW_LIMIT, "a table's name has at most %d bytes", MAX_NAME_BYTES);
     if (!name[size] && strspn(name, ".") < size) return UPW_OK;
     return INVALID(err, "a table's name has ASCII letters, digits, '_', '-' and '.', not '%s'",
                    excerpt(span_of(name)).text);

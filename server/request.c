@@ -5,14 +5,14 @@
 
 enum {
     /* Parsed JSON takes many times the room of its text. */
-    MOST_JSON_BYTES = 16 << 20,
+    MAX_JSON_BYTES = 16 << 20,
     JSON_GROWTH = 16,
     /* Rows that grow by more than this when decompressed need room for the largest body. */
     USUAL_COMPRESSION = 16,
-    LEAST_DECODED_BYTES = 64 << 10,
+    MIN_DECODED_BYTES = 64 << 10,
     /* All requests together may take this many times the largest body, or the least budget. */
     BUDGET_IN_BODIES = 4,
-    LEAST_BUDGET_BYTES = 512 << 20,
+    MIN_BUDGET_BYTES = 512 << 20,
 };
 
 static void *allocate_for_json(size_t size) {
@@ -34,7 +34,7 @@ upw_status service_end(service *s, upw_error *err) {
 
 static upw_status reserve(request *r, size_t bytes, upw_error *err) {
     service *s = r->service;
-    size_t budget = MAX(BUDGET_IN_BODIES * s->max_body_bytes, LEAST_BUDGET_BYTES);
+    size_t budget = MAX(BUDGET_IN_BODIES * s->max_body_bytes, MIN_BUDGET_BYTES);
     r->reserved_bytes += bytes;
     if (atomic_fetch_add(&s->metrics.body_bytes, bytes) + bytes <= budget) return UPW_OK;
     return REFUSE(r, 429, err, "too many large requests are under way; try again");
@@ -57,9 +57,9 @@ static upw_status check_size(request *r, body_kind kind, uint64_t size, upw_erro
         return REFUSE(r, 413, err,
                       "a request has at most %s; send it in parts, or raise --max-body",
                       counted(r->service->max_body_bytes, "byte").text);
-    if (size > MOST_JSON_BYTES && kind == BODY_JSON)
+    if (size > MAX_JSON_BYTES && kind == BODY_JSON)
         return REFUSE(r, 413, err, "a request has at most %s of JSON",
-                      counted(MOST_JSON_BYTES, "byte").text);
+                      counted(MAX_JSON_BYTES, "byte").text);
     return UPW_OK;
 }
 
@@ -79,7 +79,7 @@ upw_status request_add_body(request *r, span part, upw_error *err) {
 static upw_status decode_rows(request *r, upw_error *err) {
     span body = buffer_span(&r->body);
     size_t most = r->service->max_body_bytes;
-    size_t usual = MIN(MAX(USUAL_COMPRESSION * body.size, LEAST_DECODED_BYTES), most);
+    size_t usual = MIN(MAX(USUAL_COMPRESSION * body.size, MIN_DECODED_BYTES), most);
     TRY(reserve(r, usual, err));
     upw_status rc = upw_ipc_decode(body.data, body.size, usual, &r->rows, err);
     if (rc == UPW_LIMIT && usual < most) {

@@ -4,7 +4,7 @@
 #include "names.h"
 #include "reply.h"
 
-enum { MOST_SEGMENTS = 6, MOST_ARGUMENTS = 64 };
+enum { MAX_SEGMENTS = 6, MAX_ARGUMENTS = 64 };
 enum { CALL_SEGMENT = 3 }; /* In v1/table/NAME/CALL. */
 
 static handler call_health, call_metrics, call_server_info;
@@ -61,7 +61,7 @@ static const route routes[] = {
     {"health", "GET", "health", call_health, .audience = ANYONE},
     {"metrics", "GET", "metrics", call_metrics, .audience = OPERATORS},
 };
-_Static_assert(COUNT_OF(routes) < MOST_ROUTES, "each route needs its metrics, and so does none");
+_Static_assert(COUNT_OF(routes) < MAX_ROUTES, "each route needs its metrics, and so does none");
 
 size_t route_number(const route *which) {
     return which ? (size_t)(which - routes) : COUNT_OF(routes);
@@ -145,8 +145,8 @@ static upw_status add_argument(request *r, span written, upw_error *err) {
 static upw_status read_arguments(request *r, span arguments, upw_error *err) {
     r->document = json_object();
     for (size_t count = 0; arguments.size; count++) {
-        if (count == MOST_ARGUMENTS)
-            return FAIL(err, UPW_LIMIT, "a URL has at most %d arguments", MOST_ARGUMENTS);
+        if (count == MAX_ARGUMENTS)
+            return FAIL(err, UPW_LIMIT, "a URL has at most %d arguments", MAX_ARGUMENTS);
         span argument = cut(&arguments, '&');
         if (argument.size) TRY(add_argument(r, argument, err));
     }
@@ -169,10 +169,10 @@ static bool matches(const route *which, const span *segments, size_t count, span
 
 /* A slash at the end makes no difference. */
 static const route *find_route(span path, span starred[2], bool *current_names) {
-    span segments[MOST_SEGMENTS];
+    span segments[MAX_SEGMENTS];
     size_t count = 0;
     if (cut(&path, '/').size) return NULL;
-    while (path.size && count < MOST_SEGMENTS) segments[count++] = cut(&path, '/');
+    while (path.size && count < MAX_SEGMENTS) segments[count++] = cut(&path, '/');
     const char *old = count == CALL_SEGMENT + 1 ? old_name_of_call(segments[CALL_SEGMENT]) : NULL;
     if (old) segments[CALL_SEGMENT] = span_of(old);
     *current_names = old != NULL;

@@ -23,7 +23,7 @@ enum {
      * request could be on its way. */
     DEFAULT_IDLE_SECONDS = 360,
     DEFAULT_DRAIN_SECONDS = 25,
-    MOST_SECRET_BYTES = 1 << 20,
+    MAX_SECRET_BYTES = 1 << 20,
     SERVING_TICK_MS = 250,
     DRAINING_TICK_MS = 10,
 };
@@ -52,12 +52,12 @@ static upw_status read_secret(const char *path, buffer *into, upw_error *err) {
     FILE *file = fopen(path, "re");
     int failure = errno;
     if (file) {
-        into->size = fread(buffer_room(into, MOST_SECRET_BYTES), 1, MOST_SECRET_BYTES, file);
+        into->size = fread(buffer_room(into, MAX_SECRET_BYTES), 1, MAX_SECRET_BYTES, file);
         failure = ferror(file) ? errno : 0;
         fclose(file);
     }
     if (!file || failure) return FAIL(err, UPW_IO, "cannot read %s: %s", path, strerror(failure));
-    if (into->size < MOST_SECRET_BYTES) return UPW_OK;
+    if (into->size < MAX_SECRET_BYTES) return UPW_OK;
     return FAIL(err, UPW_LIMIT, "%s is too large for keys or certificates", path);
 }
 

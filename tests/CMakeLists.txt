@@ -27,7 +27,7 @@ foreach(name soak_large_table soak_overwrites)
 endforeach()
 
 # The calls that c/support/scheduler.c stands in for.
-set(scheduled pthread_create pthread_join pthread_timedjoin_np pthread_mutex_lock
+set(scheduled pthread_create pthread_join pthread_rwlock_timedrdlock pthread_mutex_lock
     pthread_mutex_timedlock pthread_mutex_unlock pthread_rwlock_rdlock pthread_rwlock_wrlock
     pthread_rwlock_unlock pthread_cond_wait pthread_cond_timedwait pthread_cond_signal
     pthread_cond_broadcast clock_gettime)
@@ -91,7 +91,7 @@ foreach(source ${fuzz_sources})
 endforeach()
 
 if(UPWELL_FUZZ)
-  set(checksummed lance/deletions.c lance/file/container.c lance/publish.c lsm/wal.c store/blob.c)
+  set(checksummed lance/deletions.c lance/file/container.c lance/publish.c wal/entry.c store/blob.c)
   list(TRANSFORM checksummed PREPEND ${PROJECT_SOURCE_DIR}/src/)
   set_property(SOURCE ${checksummed} TARGET_DIRECTORY engine APPEND
                PROPERTY COMPILE_DEFINITIONS hash_bytes=blind_checksum)

@@ -68,8 +68,9 @@ upw_status run_tag(invocation *call, upw_error *err) {
         summarize("Dropped the tag %s.", name);
         return UPW_OK;
     }
+    uint64_t as_stored = version;
     if (!version) TRY(upw_table_version(call->table, &version, err));
-    TRY(upw_set_tag(call->table, name, version, 0, has_flag(call, FLAG_MOVE), err));
+    TRY(upw_set_tag(call->table, name, version, as_stored, has_flag(call, FLAG_MOVE), err));
     return summarize_tag(call, name, err);
 }
 
@@ -79,7 +80,7 @@ upw_status run_restore(invocation *call, upw_error *err) {
         usage_error(call, "restore needs --version or --tag");
     uint64_t version = flag_number(call, FLAG_VERSION, 1, INT64_MAX), committed;
     TRY(open_table(call, TO_ADMINISTER, err));
-    TRY(upw_restore(call->table, version, flag_text(call, FLAG_TAG), &committed, err));
+    TRY(upw_restore(call->table, version, flag_text(call, FLAG_TAG), 0, &committed, err));
     summarize("Restored it as version %" PRIu64 ". Version %" PRIu64 " is the table as it was.",
               committed, committed - 1);
     return UPW_OK;

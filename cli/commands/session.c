@@ -20,6 +20,7 @@ upw_open_options open_options(const invocation *call, purpose why) {
         .manual_maintenance = why != TO_WRITE || has_flag(call, FLAG_NO_MAINTENANCE),
         .busy_timeout_ms = flag_time(call, FLAG_WAIT, 1000),
         .memory_bytes = flag_bytes(call, FLAG_MEMORY),
+        .share_memory = true,
         .version = flag_number(call, FLAG_BASE_VERSION, 1, INT64_MAX),
         .history_seconds = flag_time(call, FLAG_HISTORY, 1),
         .log = tell_log,

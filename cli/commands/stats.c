@@ -10,13 +10,13 @@ enum { BAR_CELLS = 12 };
 
 typedef struct drawing {
     grid grid;
-    uint64_t most_rows; /* Of any tier. */
+    uint64_t max_rows; /* Of any tier. */
     buffer notes;
 } drawing;
 
 static const char *const fresh_tiers[] = {"memtables", "generations"};
 
-static uint64_t most_rows(const json_t *stats) {
+static uint64_t max_rows(const json_t *stats) {
     uint64_t most = report_number(json_object_get(stats, "base"), "rows");
     const json_t *shards = json_object_get(stats, "buckets");
     for (size_t i = 0; i < json_array_size(shards); i++) {
@@ -45,7 +45,7 @@ static void add_tier(drawing *d, const char *shard, const char *name, const json
     grid_add_cell(&d->grid, span_of(grouped(dead).text));
     grid_add_cell(&d->grid, span_of(byte_size(report_number(tier, "bytes")).text));
     buffer text = {0};
-    uint64_t cells = rows ? (rows * BAR_CELLS + d->most_rows - 1) / d->most_rows : 0;
+    uint64_t cells = rows ? (rows * BAR_CELLS + d->max_rows - 1) / d->max_rows : 0;
     uint64_t dead_cells = rows ? (dead * cells + rows / 2) / rows : 0;
     buffer_repeat(&text, "█", cells - dead_cells);
     buffer_repeat(&text, "░", dead_cells);
@@ -84,7 +84,7 @@ static void add_shard(drawing *d, const json_t *shard) {
 
 static upw_status draw(const char *path, const json_t *stats, upw_error *err) {
     static const char *const titles[] = {"shard", "tier", "rows", "dead", "bytes", "", "indexed"};
-    drawing d = {.most_rows = most_rows(stats)};
+    drawing d = {.max_rows = max_rows(stats)};
     for (size_t i = 0; i < COUNT_OF(titles); i++)
         grid_add_column(&d.grid, titles[i], i >= 2 && i <= 4);
     const json_t *shards = json_object_get(stats, "buckets"),

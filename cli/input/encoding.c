@@ -36,8 +36,8 @@ upw_status load_detector(upw_error *err) {
 
 /* Of 100. ICU gives 10 to any encoding that the bytes merely do not rule out, and UTF-16 10 more
  * for each Latin character. */
-enum { LEAST_CONFIDENCE = 11, LEAST_WIDE_CONFIDENCE = 30 };
-enum { WIDE_SAMPLE_BYTES = 32, LEAST_PAIRS = 12 };
+enum { MIN_CONFIDENCE = 11, MIN_WIDE_CONFIDENCE = 30 };
+enum { WIDE_SAMPLE_BYTES = 32, MIN_PAIRS = 12 };
 
 /* ICU's name, and iconv's where that differs. The list ends with an empty entry. */
 typedef struct charset {
@@ -86,7 +86,7 @@ static const char *ask_icu(span sample, const charset *charsets, int32_t most_ma
 
 const char *detect_wide_encoding(span head) {
     head.size = MIN(head.size, WIDE_SAMPLE_BYTES);
-    return ask_icu(head, wide_charsets, INT32_MAX, LEAST_WIDE_CONFIDENCE);
+    return ask_icu(head, wide_charsets, INT32_MAX, MIN_WIDE_CONFIDENCE);
 }
 
 size_t count_ascii(span text) {
@@ -119,6 +119,6 @@ const char *detect_encoding(span sample) {
     for (size_t i = 1; i < sample.size; i++)
         pairs += (sample.data[i - 1] & sample.data[i] & 0x80) != 0;
     const char *found =
-        pairs < LEAST_PAIRS ? NULL : ask_icu(sample, non_latin_charsets, 1, LEAST_CONFIDENCE);
+        pairs < MIN_PAIRS ? NULL : ask_icu(sample, non_latin_charsets, 1, MIN_CONFIDENCE);
     return found ? found : "Windows-1252";
 }

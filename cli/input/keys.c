@@ -60,7 +60,7 @@ static bool is_full(const repeats *r) {
 static void grow_if_allowed(repeats *r) {
     uint64_t *old = r->slots;
     size_t count = r->capacity;
-    if (count && 2 * count * sizeof *old > r->most_bytes) return;
+    if (count && 2 * count * sizeof *old > r->max_bytes) return;
     r->capacity = count ? 2 * count : FIRST_SLOTS;
     r->slots = allocate(r->capacity, sizeof *r->slots);
     for (size_t i = 0; i < count; i++)

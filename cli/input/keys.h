@@ -10,9 +10,9 @@ STATUS key_schema(const upw_schema *schema, upw_schema **out, upw_error *err);
 
 enum { TOLD_REPEATS = 5 };
 
-/* Remembers keys by a hash of 64 bits. Start it with just `most_bytes`. */
+/* Remembers keys by a hash of 64 bits. Start it with just `max_bytes`. */
 typedef struct repeats {
-    size_t most_bytes;
+    size_t max_bytes;
     uint64_t count;                     /* Rows whose key an earlier row had. */
     uint64_t first_lines[TOLD_REPEATS]; /* Where those were. */
     bool incomplete;                    /* Some keys were not remembered, so there may be more. */

@@ -177,7 +177,7 @@ upw_status load_as_read(load *l, feed *f, upw_error *err) {
 
 /* Keeps the rows in `kept` if they all fit there. */
 static upw_status check_feed(load *l, feed *f, batch_queue *kept, bool *all_kept, upw_error *err) {
-    size_t bytes = 0, most_bytes = most_kept_bytes();
+    size_t bytes = 0, max_bytes = most_kept_bytes();
     progress_start("Checking", PROGRESS_BYTES);
     upw_status rc;
     for (input_batch *p; (rc = feed_next(f, &p, err)) == UPW_OK && p;) {
@@ -192,11 +192,11 @@ static upw_status check_feed(load *l, feed *f, batch_queue *kept, bool *all_kept
             input_batch_free(p);
         }
         if (rc != UPW_OK) break;
-        if (bytes > most_bytes) batch_queue_free(kept);
+        if (bytes > max_bytes) batch_queue_free(kept);
         feed_show_progress(f, 0);
     }
     progress_end();
-    *all_kept = bytes <= most_bytes;
+    *all_kept = bytes <= max_bytes;
     return rc;
 }
 
@@ -225,7 +225,7 @@ done:
 
 /* A stream may run for ever, so it gets less. */
 static repeats start_repeats(const feed *f) {
-    return (repeats){.most_bytes = most_kept_bytes() / (feed_is_streamed(f) ? 16 : 2)};
+    return (repeats){.max_bytes = most_kept_bytes() / (feed_is_streamed(f) ? 16 : 2)};
 }
 
 static void warn_of_repeats(const load *l, const feed *f, uint64_t count, bool is_exact) {

@@ -62,7 +62,7 @@ size_t find_column(const upw_field *parent, span name) {
 }
 
 void suggest_column(const upw_field *parent, span name, upw_error *err) {
-    enum { MOST_LISTED = 12 };
+    enum { MAX_LISTED = 12 };
     size_t count = upw_field_child_count(parent);
     suggestion nearest = {name};
     for (size_t i = 0; i < count; i++) suggestion_offer(&nearest, child_name(parent, i));
@@ -71,9 +71,9 @@ void suggest_column(const upw_field *parent, span name, upw_error *err) {
         return;
     }
     extend_error(err, " (the columns are");
-    for (size_t i = 0; i < MIN(count, MOST_LISTED); i++)
+    for (size_t i = 0; i < MIN(count, MAX_LISTED); i++)
         extend_error(err, "%s %s", i ? "," : "", excerpt(span_of(child_name(parent, i))).text);
-    extend_error(err, "%s)", count > MOST_LISTED ? ", ..." : "");
+    extend_error(err, "%s)", count > MAX_LISTED ? ", ..." : "");
 }
 
 bool names_column(const upw_error *err) {

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-enum { MOST_WORKERS = 4 };
+enum { MAX_WORKERS = 4 };
 
 typedef struct slot {
     bool ready, ended;
@@ -17,7 +17,7 @@ typedef struct slot {
 } slot;
 
 struct pipeline {
-    pthread_t workers[MOST_WORKERS];
+    pthread_t workers[MAX_WORKERS];
     size_t worker_count, slot_count, batch_rows;
 
     pthread_mutex_t read_lock; /* Guards these three. It is taken before `lock`. */
@@ -30,7 +30,7 @@ struct pipeline {
     const parse_plan *plan;
     uint64_t chunks_taken;
     bool stopping;
-    slot slots[MOST_WORKERS + 1];
+    slot slots[MAX_WORKERS + 1];
 };
 
 /* Gives the plan to parse by, or NULL if the pipeline is stopping. */
@@ -85,7 +85,7 @@ static size_t core_count(void) {
 upw_status pipeline_start(record_reader *reader, const parse_plan *plan, pipeline **out,
                           upw_error *err) {
     pipeline *p = allocate(1, sizeof *p);
-    size_t cores = core_count(), wanted = reader->ended ? 1 : MIN(cores, MOST_WORKERS);
+    size_t cores = core_count(), wanted = reader->ended ? 1 : MIN(cores, MAX_WORKERS);
     p->plan = plan;
     p->reader = reader;
     p->batch_rows = plan->options->batch_rows;

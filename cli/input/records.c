@@ -17,7 +17,7 @@ enum {
 };
 
 /* A trickle that never pauses is still committed this often. */
-static const double LONGEST_WAIT_SECONDS = 1;
+static const double MAX_WAIT_SECONDS = 1;
 
 size_t count_line_breaks(span text) {
     const char *at = text.data, *end = at + text.size;
@@ -105,7 +105,7 @@ upw_status records_read_head(record_reader *r, upw_error *err) {
     r->text.size = 0;
     r->has_given_rows = false;
     r->splitter = (splitter){.line = 1};
-    double deadline = seconds_now() + LONGEST_WAIT_SECONDS;
+    double deadline = seconds_now() + MAX_WAIT_SECONDS;
     for (bool enough = false; !enough;) {
         TRY(read_text(r, 0, err));
         bool waited = r->streamed && shows_layout(buffer_span(&r->text)) &&
@@ -117,10 +117,10 @@ upw_status records_read_head(record_reader *r, upw_error *err) {
 }
 
 /* Adds the records that are at hand, and says whether the chunk is full. */
-static bool gather(record_reader *r, size_t most_rows, chunk *out) {
+static bool gather(record_reader *r, size_t max_rows, chunk *out) {
     /* The first chunk is never large, so that committing starts early. */
-    size_t most_bytes = r->bulk && r->has_given_rows ? BULK_CHUNK_BYTES : USUAL_CHUNK_BYTES;
-    if (most_rows) most_bytes = LARGEST_CHUNK_BYTES;
+    size_t max_bytes = r->bulk && r->has_given_rows ? BULK_CHUNK_BYTES : USUAL_CHUNK_BYTES;
+    if (max_rows) max_bytes = LARGEST_CHUNK_BYTES;
     size_t first = r->splitter.at;
     span text = buffer_span(&r->text);
     bool full = false;
@@ -129,10 +129,10 @@ static bool gather(record_reader *r, size_t most_rows, chunk *out) {
             out->records = grow(out->records, out->count, &out->capacity, sizeof found);
         found.start = (uint32_t)(out->text.size + found.start - first);
         out->records[out->count++] = found;
-        full = out->count == most_rows || found.start + found.size >= most_bytes;
+        full = out->count == max_rows || found.start + found.size >= max_bytes;
     }
     if (out->count) buffer_add(&out->text, (span){text.data + first, r->splitter.at - first});
-    return full || out->text.size >= most_bytes;
+    return full || out->text.size >= max_bytes;
 }
 
 /* Faulting in this much memory a small page at a time takes longer than reading into it. */
@@ -142,11 +142,11 @@ static void reserve_bulk(buffer *text) {
     madvise(start + (page - (uintptr_t)start % page), BULK_CHUNK_BYTES, MADV_HUGEPAGE);
 }
 
-upw_status records_next(record_reader *r, size_t most_rows, chunk *out, upw_error *err) {
+upw_status records_next(record_reader *r, size_t max_rows, chunk *out, upw_error *err) {
     out->count = out->text.size = 0;
     if (r->bulk && !out->text.data) reserve_bulk(&out->text);
     double deadline = 0;
-    while (!gather(r, most_rows, out)) {
+    while (!gather(r, max_rows, out)) {
         if (r->ended && r->splitter.in_array && !out->count)
             return INVALID(err, "line %" PRIu64 ": the text ends inside its JSON array",
                            r->splitter.line);
@@ -157,7 +157,7 @@ upw_status records_next(record_reader *r, size_t most_rows, chunk *out, upw_erro
                            r->splitter.line);
         if (r->ended) break;
         if (r->streamed && out->count) {
-            if (deadline == 0) deadline = seconds_now() + LONGEST_WAIT_SECONDS;
+            if (deadline == 0) deadline = seconds_now() + MAX_WAIT_SECONDS;
             if (source_pauses(r->source) || seconds_now() > deadline) break;
         }
         buffer_drop_front(&r->text, r->splitter.at);

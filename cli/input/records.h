@@ -58,7 +58,7 @@ typedef struct record_reader {
 
 /* Reads enough of the start into `text` to tell its layout, without a byte-order mark. */
 STATUS records_read_head(record_reader *r, upw_error *err);
-/* The next records: `most_rows` if that is not 0, else a few megabytes. None at the end. */
-STATUS records_next(record_reader *r, size_t most_rows, chunk *out, upw_error *err);
+/* The next records: `max_rows` if that is not 0, else a few megabytes. None at the end. */
+STATUS records_next(record_reader *r, size_t max_rows, chunk *out, upw_error *err);
 
 #endif

@@ -7,7 +7,7 @@
 #include "terminal.h"
 
 /* An object with more names than this is a dictionary of data, and is kept as JSON text. */
-enum { MOST_STRUCT_MEMBERS = 1000 };
+enum { MAX_STRUCT_MEMBERS = 1000 };
 /* With this many more cells of text than of any type, a column has nothing more to show. */
 enum { PLAINLY_TEXT = 100 };
 
@@ -153,7 +153,7 @@ static upw_status observe_object(survey *s, column_profile *f, json_scanner *j, 
         span name;
         TRY(json_next_member(j, &more, &name, err));
         if (!more) return UPW_OK;
-        if (f != &s->row && f->member_count > MOST_STRUCT_MEMBERS) narrow(f, READ_TEXT);
+        if (f != &s->row && f->member_count > MAX_STRUCT_MEMBERS) narrow(f, READ_TEXT);
         column_profile *member = f->candidates[0] & READ_STRUCT ? survey_member(f, name) : NULL;
         if (member && f == &s->row && !counts_in_this_row(s, member)) member = NULL;
         TRY(member ? observe_json(s, member, j, err) : json_skip(j, err));

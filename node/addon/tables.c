@@ -152,8 +152,9 @@ static upw_status drop_tag(job *j) {
 static upw_status restore(job *j) {
     const char *tag = get_text(j, j->arguments, "tag");
     uint64_t number = (uint64_t)get_integer(j->arguments, "version");
+    uint64_t checked_out = (uint64_t)get_integer(j->arguments, "checkedOut");
     TRY(j->failure);
-    return upw_restore(j->target, number, tag, NULL, &j->err);
+    return upw_restore(j->target, number, tag, checked_out, NULL, &j->err);
 }
 
 static upw_status set_key(job *j) {

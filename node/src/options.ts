@@ -37,6 +37,8 @@ export interface EngineOptions extends StorageOptions {
   historySeconds?: number;
   /** For memtables, caches and builds together. Default 512 MiB. */
   memoryBytes?: number;
+  /** Whether tables with the same `memoryBytes` have that one budget between them. Default true. */
+  shareMemory?: boolean;
   /** A memtable is flushed at this size. Default 32 MiB. */
   memtableBytes?: number;
   /** Told of warnings and background failures. */

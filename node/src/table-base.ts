@@ -120,7 +120,7 @@ export class TableBase {
   }
 
   async #openAt(version?: number): Promise<SharedTable> {
-    await this.handle.call("version");
+    await this.handle.call("schema"); // A closed table stays closed.
     const options = { ...this.#shared.options, version };
     if (version === this.#shared.options.version && this.uri.startsWith("memory://")) {
       return this.#shared.retain(); // The pool knows only folders.
@@ -160,7 +160,8 @@ export class TableBase {
     const args =
       typeof version === "string" ? { tag: version } : { version: largeCount("version", version) };
     const latest = await this.#openAt();
-    await latest.handle.call("restore", args, stop).catch(async (error) => {
+    const all = { ...args, checkedOut: this.#shared.options.version };
+    await latest.handle.call("restore", all, stop).catch(async (error) => {
       await latest.release();
       throw error;
     });

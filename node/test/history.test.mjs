@@ -62,3 +62,17 @@ test("several column changes are one version, or none", async () => {
   assert.deepEqual(await table.dropColumns(["v2", "w2"]), { version: 3 });
   await table.close();
 });
+
+test("a number is restored unless it was read beside fresh rows", async () => {
+  const db = await connect(await folder(), { manualMaintenance: true });
+  const table = await db.createTable("t", rows(1), { primaryKey: "id" });
+  await table.delete("id > 0");
+  await table.restore(1);
+  await table.upsert(rows(2));
+  const noted = await table.version();
+  await assert.rejects(table.restore(noted), /lacks rows/);
+  await table.checkout(noted);
+  await table.restore();
+  assert.deepEqual(await sortedIds(table.query()), [1]);
+  await table.close();
+});

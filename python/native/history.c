@@ -30,10 +30,11 @@ FUNCTION(drop_tag) {
 FUNCTION(restore) {
     PyObject *h;
     const char *tag;
-    uint64_t version;
+    uint64_t version, checked_out;
     call c;
-    if (!PyArg_ParseTuple(args, "OO&z", &h, as_u64, &version, &tag) || !call_begin(&c, h) ||
-        !call_end(&c, upw_restore(c.table, version, tag, NULL, &c.err)))
+    if (!PyArg_ParseTuple(args, "OO&zO&", &h, as_u64, &version, &tag, as_u64, &checked_out) ||
+        !call_begin(&c, h) ||
+        !call_end(&c, upw_restore(c.table, version, tag, checked_out, NULL, &c.err)))
         return NULL;
     Py_RETURN_NONE;
 }

@@ -1,7 +1,7 @@
 /* A dict of options as a upw_value, which the library reads by name. */
 #include "native.h"
 
-enum { MOST_DEPTH = 128 };
+enum { MAX_DEPTH = 128 };
 
 /* The value borrows from objects, and `kept` holds those that nothing else is sure to. It takes the
  * reference over. */
@@ -41,7 +41,7 @@ static bool is_container(PyObject *object) {
 }
 
 static bool convert(PyObject *kept, PyObject *object, unsigned depth, upw_value *out) {
-    if (depth > MOST_DEPTH) return refuse("an option is circular, or nested too deeply");
+    if (depth > MAX_DEPTH) return refuse("an option is circular, or nested too deeply");
     if (!is_scalar(object) && !is_container(object) &&
         !(object = keep(kept, PyObject_CallFunctionObjArgs(hooks.plain, object, NULL))))
         return false;

@@ -92,13 +92,15 @@ bool add_handle_type(PyObject *module) {
 
 /* ---- Opening and closing ---- */
 
-/* Checks options for opening a table, and says whether they differ from the defaults. */
-FUNCTION(has_effect) {
-    static const upw_open_options defaults = {.struct_size = sizeof defaults};
+/* Checks two sets of options for opening a table, and says whether they differ in effect. */
+FUNCTION(differ) {
     OPTIONS(upw_open_options, options);
-    if (!PyArg_ParseTuple(args, "O&", as_upw_open_options, &options)) return NULL;
+    OPTIONS(upw_open_options, others);
+    if (!PyArg_ParseTuple(args, "O&O&", as_upw_open_options, &options, as_upw_open_options,
+                          &others))
+        return NULL;
     /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both have zeroed padding. */
-    return PyBool_FromLong(options && memcmp(options, &defaults, sizeof defaults) != 0);
+    return PyBool_FromLong(memcmp(options, others, sizeof *others) != 0);
 }
 
 static handle *new_handle(void) {
@@ -383,7 +385,7 @@ FUNCTION(inspect) {
 }
 
 PyMethodDef table_functions[] = {
-    ENTRY(has_effect), ENTRY(open),           ENTRY(create),         ENTRY(close),
+    ENTRY(differ),     ENTRY(open),           ENTRY(create),         ENTRY(close),
     ENTRY(drop_table), ENTRY(schema),         ENTRY(version),        ENTRY(confirm),
     ENTRY(set_key),    ENTRY(set_write_spec), ENTRY(get_write_spec), ENTRY(chore),
     ENTRY(gc),         ENTRY(stats),          ENTRY(list_indexes),   ENTRY(verify),

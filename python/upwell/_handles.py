@@ -19,7 +19,7 @@ from upwell.errors import UpwellError
 def changed(options: Options, **changes: Any) -> Options:
     """Checks the options, and keeps those that matter, so that equal requests share a handle."""
     given = options | changes
-    return {name: value for name, value in given.items() if _native.has_effect({name: value})}
+    return {name: value for name, value in given.items() if _native.differ({name: value}, {})}
 
 
 def _place(uri: str) -> object:

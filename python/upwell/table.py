@@ -63,7 +63,7 @@ class Table(Rows, Upkeep):
 
     def checkout(self, version: int | str | None) -> None:
         """Reads the base table at a version or tag, and refuses writes until `checkout_latest`."""
-        _native.version(self._lease.handle)  # A closed table stays closed.
+        _native.schema(self._lease.handle)  # A closed table stays closed.
         if isinstance(version, str):
             version = self.tags.get_version(version)
         options = _handles.changed(self._lease.options, version=version)
@@ -76,12 +76,12 @@ class Table(Rows, Upkeep):
 
     def restore(self, version: int | str | None = None) -> None:
         """Commits a version or tag anew, by default the one checked out, and follows the latest."""
-        _native.version(self._lease.handle)  # A closed table stays closed.
+        _native.schema(self._lease.handle)  # A closed table stays closed.
         if version is None and (version := self._lease.options.get("version")) is None:
             raise InvalidError("restore needs a version or a tag, or a checkout before it")
         latest = _handles.lease(self.uri, _handles.changed(self._lease.options, version=None))
         number, tag = (0, version) if isinstance(version, str) else (version, None)
-        _native.restore(latest.handle, number, tag)
+        _native.restore(latest.handle, number, tag, self._lease.options.get("version") or 0)
         self._lease = latest
 
     def merge_insert(self, on: Names | None = None) -> MergeInsertBuilder:

@@ -81,7 +81,8 @@ upw_status call_restore(request *r, upw_error *err) {
     const char *tag = take_text(&r->options, "tag");
     TRY(members_end(&r->options));
     if (!version && !tag) return INVALID(err, "restore needs a 'version', from 1, or a 'tag'");
-    upw_status rc = upw_restore(r->table, version, tag, &committed, err);
+    /* LanceDB's clients restore the version that they have checked out. */
+    upw_status rc = upw_restore(r->table, version, tag, version, &committed, err);
     if (rc != UPW_OK) return conclude(r, rc, err);
     return reply_json(r, json_pack("{sI}", "version", (json_int_t)committed), err);
 }

@@ -2,7 +2,7 @@
 #include "calls/calls.h"
 #include "reply.h"
 
-enum { MOST_ROWS_INDEXED_ON_REQUEST = 10000 };
+enum { MAX_ROWS_INDEXED_ON_REQUEST = 10000 };
 
 /* Clients put a name in backticks if it is not a plain word. */
 static const char *unquoted(request *r, const char *name) {
@@ -84,7 +84,7 @@ upw_status call_index_stats(request *r, upw_error *err) {
     TRY(fetch_report(r, upw_stats, &stats, err));
     json_t *described = describe_index(index, stats);
     json_int_t left = integer_at(described, "num_unindexed_rows");
-    if (left == 0 || left > MOST_ROWS_INDEXED_ON_REQUEST) return reply_json(r, described, err);
+    if (left == 0 || left > MAX_ROWS_INDEXED_ON_REQUEST) return reply_json(r, described, err);
     /* A client's wait_for_index polls until no row is unindexed, but background indexing leaves a
      * memtable's last few rows. The wait would never end, so those are indexed now. */
     json_decref(described);

@@ -4,11 +4,11 @@
 
 #include "support.h"
 
-enum { MOST_KEY_BYTES = 256, MOST_KEYS = 64 };
+enum { MAX_KEY_BYTES = 256, MAX_KEYS = 64 };
 
 /* Padded with zeros, so that a comparison takes the same time whatever a key's length. */
 typedef struct api_key {
-    char padded[MOST_KEY_BYTES];
+    char padded[MAX_KEY_BYTES];
 } api_key;
 
 /* Zeroed is empty. */

@@ -2,7 +2,7 @@
 
 #include "api/options.h"
 #include "arrow/utf8.h"
-#include "lsm/table.h"
+#include "table/table.h"
 
 upw_status check_table(const upw_table *t, table_use use, upw_error *err) {
     if (!t) return FAIL(err, UPW_INVALID, "`table` is NULL");

@@ -1,7 +1,7 @@
 /* upw_confirm. */
 #include "api/arguments.h"
 #include "lance/manifest_file.h"
-#include "lsm/table.h"
+#include "table/table.h"
 
 /* A remote table that only other tools write has no id to compare. If it was made again, the
  * manifest that the handle knows has another ETag, which the store notices, or is missing. */
@@ -9,7 +9,7 @@ static upw_status look_for_known_version(table *t, upw_error *err) {
     store *st = table_store(t);
     catalog *c;
     bool exists = true;
-    TRY(table_catalog_to_read(t, &c, err));
+    TRY(follower_read_catalog(&t->follower, &c, err));
     upw_status rc =
         c->manifest ? store_exists(st, manifest_path(c->manifest).text, &exists, err) : UPW_OK;
     catalog_unref(c);
@@ -19,7 +19,7 @@ static upw_status look_for_known_version(table *t, upw_error *err) {
     if (table_options(t)->version)
         return FAIL(err, UPW_NOT_FOUND, "%s no longer has this handle's version", st->uri);
     snapshot *latest; /* Clean-up may have taken it. */
-    TRY(table_snapshot_latest(t, &latest, err));
+    TRY(follower_latest(&t->follower, &latest, err));
     snapshot_unref(latest);
     return UPW_OK;
 }

@@ -1,7 +1,9 @@
 /* What dividing a table needs beside its queries, which are in read.c. */
 #include "api/arguments.h"
 #include "api/handles.h"
-#include "lsm/bucket_scope.h"
+#include "commit/fragment_merge.h"
+#include "follow/bucket_scope.h"
+#include "table/table.h"
 
 upw_status upw_route(upw_table *t, const upw_batch *rows, uint16_t *buckets, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
@@ -17,17 +19,17 @@ upw_status upw_route(upw_table *t, const upw_batch *rows, uint16_t *buckets, upw
 upw_status upw_refresh(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
     snapshot *s;
-    TRY(table_snapshot_latest(t, &s, err));
+    TRY(follower_latest(&t->follower, &s, err));
     snapshot_unref(s);
     return UPW_OK;
 }
 
 upw_status upw_open_writers(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
-    return table_open_writers(t, err);
+    return shards_open_writers(&t->shards, err);
 }
 
 upw_status upw_merge_fragments(upw_table *t, bool eager, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
-    return table_merge_fragments(t, eager, err);
+    return merge_fragments(&t->committer, eager ? MERGE_EAGER : MERGE_USUAL, err);
 }

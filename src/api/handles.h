@@ -10,7 +10,7 @@ struct upw_batch {
     array *named; /* What its rows name (arrow/named.h); NULL if they leave nothing out. */
 };
 
-/* Takes over `rows`, whatever the outcome, and its own reference to the schema. */
+/* Takes ownership of `rows`, whatever the outcome, and its own reference to the schema. */
 static inline STATUS batch_wrap(const schema *s, array *rows, upw_batch **out, upw_error *err) {
     upw_batch *batch = mem_alloc(1, sizeof *batch);
     if (!batch) {

@@ -1,15 +1,14 @@
 /* Declaring, dropping and listing indexes. */
-#include "lsm/indexes.h"
-
 #include "api/arguments.h"
 #include "api/handles.h"
 #include "api/options.h"
 #include "arrow/utf8.h"
 #include "base/json.h"
-#include "lsm/table.h"
+#include "commit/transaction.h"
 #include "query/plan.h"
+#include "table/table.h"
 
-enum { MOST_NAME_BYTES = 512 };
+enum { MAX_NAME_BYTES = 512 };
 
 /* The config entries of one commit, which own their text. */
 typedef VEC(setting) config_edit;
@@ -97,9 +96,9 @@ static upw_status choose_name(creation *cr, const catalog *c, const index_def *d
                               upw_error *err) {
     const char *given = cr->asked.name, *column_name = catalog_column(c, def->column)->name;
     if (given &&
-        (!given[0] || strlen(given) > MOST_NAME_BYTES || !utf8_is_valid(slice_of_text(given))))
+        (!given[0] || strlen(given) > MAX_NAME_BYTES || !utf8_is_valid(slice_of_text(given))))
         return FAIL(err, UPW_INVALID, "an index's name must be from 1 to %d bytes of UTF-8",
-                    MOST_NAME_BYTES);
+                    MAX_NAME_BYTES);
     mem_free(cr->name);
     cr->name = given ? mem_strdup(given) : mem_format("%s_idx", column_name);
     const index_def *other = cr->name && !given ? index_defs_named(&c->indexes, cr->name) : NULL;
@@ -115,11 +114,8 @@ static const index_def *if_declared(const index_def *def) {
     return def && !def->adopted ? def : NULL;
 }
 
-static upw_status plan_creation(void *context, const snapshot *s, base_edit *edit, change *c,
-                                bool *skip, upw_error *err) {
-    (void)edit;
-    creation *cr = context;
-    const catalog *cat = s->catalog;
+static upw_status plan_creation(creation *cr, transaction *tx, upw_error *err) {
+    const catalog *cat = tx->snapshot->catalog;
     index_def def;
     TRY(define(&cr->asked, cat, &def, err));
     TRY(choose_name(cr, cat, &def, err));
@@ -127,7 +123,7 @@ static upw_status plan_creation(void *context, const snapshot *s, base_edit *edi
     const index_def *rival = if_declared(index_defs_find(&cat->indexes, def.type, def.column));
     const index_def *existing = rival ? rival : namesake;
     if (cr->asked.exist_ok && (cr->asked.name ? namesake : rival)) {
-        *skip = true;
+        tx->skip = true;
         return UPW_OK;
     }
     if (existing && (!cr->asked.replace || cr->asked.exist_ok))
@@ -135,17 +131,17 @@ static upw_status plan_creation(void *context, const snapshot *s, base_edit *edi
                     "column '%s' already has the %s index '%s'; replace it or drop it first",
                     catalog_column(cat, existing->column)->name, index_type_name(existing->type),
                     existing->name);
-    *skip = rival && rival == namesake && rival->fingerprint == def.fingerprint;
+    tx->skip = rival && rival == namesake && rival->fingerprint == def.fingerprint;
     config_edit_clear(&cr->edit);
     if (rival && rival != namesake) TRY(config_edit_add(&cr->edit, cat, rival->name, NULL, err));
     TRY(config_edit_add(&cr->edit, cat, cr->name, &def, err));
-    *c = config_change(&cr->edit);
+    tx->change = config_change(&cr->edit);
     return UPW_OK;
 }
 
 static upw_status build(table *t, const creation *cr, upw_error *err) {
     snapshot *s;
-    TRY(table_snapshot(t, &s, err));
+    TRY(follower_for_write(&t->follower, &s, err));
     /* Someone else may have dropped it already. */
     const index_def *def = index_defs_named(&s->catalog->indexes, cr->name);
     upw_status rc =
@@ -162,10 +158,13 @@ upw_status upw_create_index(upw_table *t, const upw_index *index, upw_error *err
     TRY(check_table(t, FOR_WRITING, err));
     creation cr = {0};
     TRY(OPTIONS_READ(index, cr.asked, err));
-    table_hold_indexer(t, true);
-    upw_status rc = table_commit(t, 0, plan_creation, &cr, NULL, err);
+    indexer_hold(&t->indexer, true);
+    transaction tx = {&t->committer};
+    upw_status rc = UPW_OK;
+    while (transaction_next(&tx, &rc, err)) rc = plan_creation(&cr, &tx, err);
+
     if (rc == UPW_OK) rc = build(t, &cr, err);
-    table_hold_indexer(t, false);
+    indexer_hold(&t->indexer, false);
     config_edit_clear(&cr.edit);
     mem_free(cr.name);
     return rc;
@@ -185,11 +184,8 @@ static upw_status refuse_name(const catalog *c, const char *name, upw_error *err
     return UPW_NOT_FOUND;
 }
 
-static upw_status plan_removal(void *context, const snapshot *s, base_edit *edit, change *c,
-                               bool *skip, upw_error *err) {
-    (void)edit;
-    removal *r = context;
-    const catalog *cat = s->catalog;
+static upw_status plan_removal(removal *r, transaction *tx, upw_error *err) {
+    const catalog *cat = tx->snapshot->catalog;
     const index_def *def = index_defs_named(&cat->indexes, r->name);
     const lance_index *adopted = adopted_indexes_named(&cat->adopted, r->name);
     config_edit_clear(&r->edit);
@@ -201,8 +197,7 @@ static upw_status plan_removal(void *context, const snapshot *s, base_edit *edit
     if (def || adopted)
         TRY(config_edit_ignore(&r->edit, cat, def ? def->type : adopted->type,
                                def ? def->field_id : adopted->field->id, err));
-    *c = config_change(&r->edit);
-    *skip = false;
+    tx->change = config_change(&r->edit);
     return UPW_OK;
 }
 
@@ -210,7 +205,10 @@ upw_status upw_drop_index(upw_table *t, const char *name, upw_error *err) {
     REQUIRE(name, err);
     TRY(check_table(t, FOR_WRITING, err));
     removal r = {.name = name};
-    upw_status rc = table_commit(t, 0, plan_removal, &r, NULL, err);
+    transaction tx = {&t->committer};
+    upw_status rc = UPW_OK;
+    while (transaction_next(&tx, &rc, err)) rc = plan_removal(&r, &tx, err);
+
     config_edit_clear(&r.edit);
     return rc;
 }

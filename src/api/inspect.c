@@ -3,11 +3,13 @@
 
 #include "api/arguments.h"
 #include "api/handles.h"
+#include "catalog/tombstones.h"
 #include "lance/deletions.h"
 #include "lance/file/fragment.h"
 #include "lance/manifest_file.h"
-#include "lsm/sidecar.h"
-#include "lsm/wal.h"
+#include "segment/sidecar.h"
+#include "wal/entry.h"
+#include "wal/files.h"
 
 typedef struct inspection {
     store *store; /* The file's directory. */

@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-/* Both take over `value`, which may be NULL. */
+/* Both take ownership of `value`, which may be NULL. */
 STATUS json_push(json_t *list, json_t *value, upw_error *err);
 STATUS json_hand_out(json_t *value, char **out, upw_error *err);
 

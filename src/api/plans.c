@@ -1,4 +1,4 @@
-/* The public face of lsm/reconcile.h. */
+/* The public face of catalog/reconcile.h. */
 #include <inttypes.h>
 
 #include "api/arguments.h"
@@ -6,8 +6,7 @@
 #include "arrow/conform.h"
 #include "expr/expr.h"
 #include "lance/fields.h"
-#include "lsm/table.h"
-#include "lsm/wal.h"
+#include "table/table.h"
 
 struct upw_plan {
     catalog *catalog;
@@ -49,7 +48,7 @@ static upw_status make(table *t, const snapshot *s, row_source source, const cha
     TRY(NEW(p, 1, err));
     p->catalog = catalog_ref(s->catalog);
     p->path = store_join("", "%s", path);
-    upw_status rc = table_plan(t, s->catalog, &source, &p->plan, err);
+    upw_status rc = read_plan_make(&t->res.history, s->catalog, &source, &p->plan, err);
     if (rc == UPW_OK) rc = list_columns(p, source.schema, err);
     if (rc == UPW_OK)
         *out = p;

@@ -2,10 +2,10 @@
 #include "api/arguments.h"
 #include "api/handles.h"
 #include "api/options.h"
-#include "lsm/table.h"
 #include "query/cursor.h"
 #include "query/lookup.h"
 #include "query/one_row.h"
+#include "table/table.h"
 
 /* Takes the snapshot of those tiers, and replaces `*tiers` with what the handle makes of them. */
 static upw_status snapshot_for_read(table *t, upw_tiers *tiers, snapshot **out, upw_error *err) {

@@ -55,11 +55,10 @@ void upw_ipc_reader_free(upw_ipc_reader *reader) {
     mem_free(reader);
 }
 
-static upw_status read_all_rows(ipc_reader *reader, size_t most_bytes, array **out,
-                                upw_error *err) {
+static upw_status read_all_rows(ipc_reader *reader, size_t max_bytes, array **out, upw_error *err) {
     VEC(array *) parts = {0};
     upw_status rc;
-    for (size_t room = most_bytes, length = 0;;) {
+    for (size_t room = max_bytes, length = 0;;) {
         array *part;
         CHECK(VEC_RESERVE(parts, 1, err));
         CHECK(ipc_next(reader, &part, err));
@@ -82,18 +81,18 @@ done:
     return rc;
 }
 
-upw_status upw_ipc_decode(const void *data, size_t size, size_t most_bytes, upw_batch **out,
+upw_status upw_ipc_decode(const void *data, size_t size, size_t max_bytes, upw_batch **out,
                           upw_error *err) {
     REQUIRE(data, err);
     REQUIRE(out, err);
     buffer *input;
     TRY(buffer_copy(slice_of(data, size), &input, err));
-    ipc_read_options options = {.most_decoded_bytes = MAX(most_bytes, 1)};
+    ipc_read_options options = {.max_decoded_bytes = MAX(max_bytes, 1)};
     ipc_reader *reader = NULL;
     array *rows;
     upw_status rc;
     CHECK(ipc_open_buffer(input, &options, &reader, err));
-    CHECK(read_all_rows(reader, most_bytes, &rows, err));
+    CHECK(read_all_rows(reader, max_bytes, &rows, err));
     rc = batch_wrap(ipc_schema(reader), rows, out, err);
 done:
     ipc_close(reader);

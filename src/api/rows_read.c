@@ -36,14 +36,14 @@ upw_status upw_schema_parse(const char *text, upw_schema **out, upw_error *err) 
 }
 
 static upw_status count_descendants(const field *f, size_t depth, size_t *seen, upw_error *err) {
-    if (f->child_count) TRY(foreign_count_fields(f->child_count, depth, seen, err));
+    if (f->child_count) TRY(import_count_fields(f->child_count, depth, seen, err));
     for (size_t i = 0; i < f->child_count; i++)
         TRY(count_descendants(&f->children[i], depth + 1, seen, err));
     return UPW_OK;
 }
 
 static upw_status add_column(schema *s, const field *f, size_t *fields_seen, upw_error *err) {
-    TRY(foreign_count_fields(1, 0, fields_seen, err));
+    TRY(import_count_fields(1, 0, fields_seen, err));
     TRY(count_descendants(f, 1, fields_seen, err));
     field copy;
     TRY(field_copy(f, &copy, err));

@@ -1,11 +1,11 @@
 /* upw_stats. */
 #include "api/handles.h"
 #include "api/json_output.h"
+#include "indexing/builds.h"
 #include "lance/maintained.h"
-#include "lsm/indexes.h"
-#include "lsm/table.h"
+#include "table/table.h"
 
-/* Takes over `value`, and releases `object` unless it succeeds. Either may be NULL. */
+/* Takes ownership of `value`, and releases `object` unless it succeeds. Either may be NULL. */
 static json_t *with_member(json_t *object, const char *name, json_t *value) {
     if (json_object_set_new(object, name, value) == 0) return object;
     json_decref(object);
@@ -76,9 +76,10 @@ static upw_status add_bucket(table *t, const snapshot *s, size_t position, bool 
                                                  : (retained_sstables){0};
     *retained = (retained_sstables){retained->count + own.count, retained->rows + own.rows,
                                     retained->bytes + own.bytes};
-    uint64_t last_read = shard->next_position ? shard->next_position - 1 : 0;
-    json_t *b = json_pack("{ss ss sb}", "shard_id", lance_uuid_text(shard->id).text, "status",
-                          m.sealed ? "Sealed" : "Active", "owned", table_owns_shard(t, position));
+    uint64_t last_read = shard->log.next_position ? shard->log.next_position - 1 : 0;
+    json_t *b =
+        json_pack("{ss ss sb}", "shard_id", lance_uuid_text(shard->id).text, "status",
+                  m.sealed ? "Sealed" : "Active", "owned", shards_own(&t->shards, s, position));
     b = with_number(b, "writer_epoch", m.writer_epoch);
     b = with_number(b, "manifest_version", m.version);
     b = with_number(b, "current_generation", m.next_generation);
@@ -129,7 +130,7 @@ static json_t *describe_retained(const snapshot *s, retained_sstables retained) 
             "SSTables. Run LanceDB's optimize, or drop its vector index, and they go."));
 }
 
-/* Takes over `buckets`. */
+/* Takes ownership of `buckets`. */
 static json_t *describe_table(const snapshot *s, const table_status *status, json_t *buckets) {
     uint64_t rows = 0;
     for (size_t i = 0; i < s->views.count; i++) rows += view_live_rows(&s->views.at[i]);

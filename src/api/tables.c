@@ -6,6 +6,8 @@
 #include "api/json_output.h"
 #include "api/options.h"
 #include "arrow/utf8.h"
+#include "commit/compact.h"
+#include "commit/fragment_merge.h"
 #include "write/create.h"
 #include "write/history.h"
 #include "write/spec.h"
@@ -158,15 +160,15 @@ upw_status upw_list_tables(const char *uri, const upw_open_options *options, cha
     return rc;
 }
 
-static upw_status current_catalog(upw_table *t, catalog **out, upw_error *err) {
+static upw_status catalog_to_read(upw_table *t, catalog **out, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
-    return table_catalog_to_read(t, out, err);
+    return follower_read_catalog(&t->follower, out, err);
 }
 
 upw_status upw_table_schema(upw_table *t, upw_schema **out, upw_error *err) {
     REQUIRE(out, err);
     catalog *c;
-    TRY(current_catalog(t, &c, err));
+    TRY(catalog_to_read(t, &c, err));
     const schema *shown;
     upw_status rc = schema_shown(c->schema, &shown, err);
     if (rc == UPW_OK) *out = schema_outside(schema_ref(shown));
@@ -190,7 +192,7 @@ upw_status upw_set_write_spec(upw_table *t, const upw_write_spec *spec, upw_erro
 upw_status upw_get_write_spec(upw_table *t, upw_write_spec **out, upw_error *err) {
     REQUIRE(out, err);
     catalog *c;
-    TRY(current_catalog(t, &c, err));
+    TRY(catalog_to_read(t, &c, err));
     upw_status rc = spec_describe(c, out, err);
     catalog_unref(c);
     return rc;
@@ -203,30 +205,34 @@ upw_status upw_unset_write_spec(upw_table *t, upw_error *err) {
 
 upw_status upw_flush(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
-    return table_flush(t, err);
+    return flush_every_shard(&t->committer, err);
 }
 
 upw_status upw_compact(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
-    return table_compact(t, err);
+    return compact(&t->committer, err);
 }
 
 upw_status upw_checkpoint(upw_table *t, upw_error *err) {
     TRY(upw_flush(t, err));
-    return table_compact(t, err);
+    return compact(&t->committer, err);
 }
 
 upw_status upw_optimize(upw_table *t, upw_error *err) {
     TRY(upw_checkpoint(t, err));
-    return table_merge_fragments(t, true, err);
+    return merge_fragments(&t->committer, MERGE_EAGER, err);
 }
 
 upw_status upw_wait_for_indexes(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
-    return table_finish_indexes(t, err);
+    snapshot *s;
+    TRY(follower_latest(&t->follower, &s, err));
+    upw_status rc = indexer_finish(&t->indexer, s, err);
+    snapshot_unref(s);
+    return rc;
 }
 
 upw_status upw_maintain(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
-    return table_maintain(t, err);
+    return background_run_all(&t->background, err);
 }

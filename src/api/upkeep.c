@@ -3,10 +3,9 @@
 #include "api/handles.h"
 #include "api/json_output.h"
 #include "api/options.h"
-#include "lsm/gc.h"
-#include "lsm/twins.h"
-#include "lsm/verify.h"
+#include "repair/duplicates.h"
 #include "repair/repair.h"
+#include "repair/verify.h"
 
 typedef struct removals {
     json_t *files;
@@ -33,7 +32,7 @@ upw_status upw_gc(upw_table *t, const upw_gc_options *options, char **json, upw_
                     (int)o.retention_seconds);
     removals removed = {json ? json_array() : NULL};
     if (json && !removed.files) return FAIL_MEMORY(err);
-    gc_request request = table_gc_request(t);
+    gc_params request = gc_default_params(&t->res);
     if (o.retention_seconds)
         request.retention_ns = request.history_ns = MAX(o.retention_seconds, 0) * NS_PER_SECOND;
     request.dry_run = o.dry_run;
@@ -41,7 +40,7 @@ upw_status upw_gc(upw_table *t, const upw_gc_options *options, char **json, upw_
     request.thorough = true;
     request.report = json ? note_removal : NULL;
     request.context = &removed;
-    upw_status rc = table_gc(t, &request, err);
+    upw_status rc = gc_collect(&t->collector, &request, err);
     if (rc == UPW_OK && json)
         rc = json_hand_out(json_pack("{sI sI sO}", "files",
                                      (json_int_t)json_array_size(removed.files), "bytes",
@@ -59,16 +58,16 @@ static upw_status note_damage(void *context, const char *path, const char *probl
                      err);
 }
 
-/* It takes an open table, so it is done only if every file is sound. */
+/* It takes an open table, so it is done only if every file is intact. */
 static upw_status verify_keys(store *st, json_t *damage, upw_error *err) {
     for (size_t i = 0; i < json_array_size(damage); i++)
         if (!json_is_true(json_object_get(json_array_get(damage, i), "rebuildable"))) return UPW_OK;
-    twin_survey twins;
+    duplicate_survey duplicates;
     upw_open_options reading = {sizeof reading, .read_only = true};
-    upw_status rc = twin_survey_take(st, env_system(), reading, &twins, err);
-    if (rc == UPW_OK && twins.rows.count)
-        rc = note_damage(damage, twins.path.text, twins.problem.message, false, err);
-    twin_survey_free(&twins);
+    upw_status rc = duplicate_survey_take(st, env_system(), reading, &duplicates, err);
+    if (rc == UPW_OK && duplicates.rows.count)
+        rc = note_damage(damage, duplicates.path.text, duplicates.problem.message, false, err);
+    duplicate_survey_free(&duplicates);
     return rc;
 }
 

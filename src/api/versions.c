@@ -94,10 +94,11 @@ upw_status upw_drop_tag(upw_table *t, const char *name, upw_error *err) {
     return tag_drop(table_store(t), name, err);
 }
 
-upw_status upw_restore(upw_table *t, uint64_t version, const char *tag, uint64_t *committed,
-                       upw_error *err) {
+upw_status upw_restore(upw_table *t, uint64_t version, const char *tag, uint64_t checked_out,
+                       uint64_t *committed, upw_error *err) {
     TRY(check_table(t, FOR_WRITING, err));
     if (tag && version)
         return FAIL(err, UPW_INVALID, "give a version or a tag to restore, not both");
+    if (!tag && version != checked_out) TRY(table_refuse_partial_version(t, version, err));
     return table_restore(t, version, tag, committed, err);
 }

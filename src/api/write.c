@@ -106,10 +106,10 @@ upw_status upw_delete_where(upw_table *t, const char *where, const upw_write_opt
 
 upw_status upw_wait(upw_table *t, uint64_t ticket, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
-    return table_wait(t, ticket, err);
+    return shards_wait(&t->shards, ticket, err);
 }
 
 upw_status upw_close_writers(upw_table *t, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
-    return table_close_writers(t, err);
+    return shards_close_writers(&t->shards, err);
 }

@@ -30,7 +30,7 @@ void array_unref(const array *a) {
     buffer *values = owned->owners[OWNER_VALUES];
     buffer_unref(owned->owners[OWNER_VALIDITY]);
     buffer_unref(owned->owners[OWNER_OFFSETS]);
-    if (!owned->lodged) mem_free(owned);
+    if (!owned->in_arena) mem_free(owned);
     buffer_unref(values);
 }
 
@@ -67,7 +67,7 @@ upw_status array_set_bits(array *a, const uint8_t *bits, size_t start, buffer *o
     return UPW_OK;
 }
 
-/* A part takes over the owners, except where it has a copy of its own. */
+/* A part takes ownership of the owners, except where it has a copy of its own. */
 static void share_owners(const array *from, array *to) {
     for (size_t i = 0; i < COUNT_OF(to->owners); i++)
         if (!to->owners[i]) to->owners[i] = buffer_ref(from->owners[i]);
@@ -154,7 +154,7 @@ upw_status array_rebase(const array *a, array **out, upw_error *err) {
 
 /* The largest buffer of that many rows, at any depth. */
 static uint64_t largest_null_buffer(const field *f, uint64_t length) {
-    if (length > MOST_ZEROS) return UINT64_MAX;
+    if (length > MAX_ZEROS) return UINT64_MAX;
     uint64_t width = field_width(f), items = 0;
     if (__builtin_mul_overflow(length, width, &items)) return UINT64_MAX;
     switch (layout_of(f->type)) {
@@ -198,10 +198,10 @@ static upw_status point_at_zeros(const field *f, size_t length, bool null, const
 
 upw_status array_nulls(const field *f, size_t length, array **out, upw_error *err) {
     uint64_t size = largest_null_buffer(f, length);
-    if (size > MOST_ZEROS)
+    if (size > MAX_ZEROS)
         return FAIL(err, UPW_LIMIT,
                     "column '%s': %zu nulls would stand for more than %d GiB; use smaller batches",
-                    f->name ? f->name : "", length, (int)(MOST_ZEROS >> 30));
+                    f->name ? f->name : "", length, (int)(MAX_ZEROS >> 30));
     const void *zeros;
     TRY(zeros_of(size, &zeros, err));
     array *a = NULL;

@@ -20,7 +20,7 @@ typedef struct array {
     refcount refs;
     type_id type;
     uint32_t width; /* Bytes of a LAYOUT_FIXED value; items of a fixed list; else 0. */
-    bool lodged;    /* This struct lies in owners[OWNER_VALUES], and is not freed by itself. */
+    bool in_arena;  /* This struct lies in owners[OWNER_VALUES], and is not freed by itself. */
     bool blank;     /* It is from array_nulls, so its buffers take no memory. */
     size_t length, null_count;
     const uint8_t *validity;
@@ -44,7 +44,7 @@ static inline void array_init(array *a, type_id type, uint32_t width, size_t chi
     refs_init(&a->refs);
     a->type = type;
     a->width = width;
-    a->lodged = a->blank = false;
+    a->in_arena = a->blank = false;
     a->length = length;
     a->null_count = type == TYPE_NULL ? length : 0;
     a->validity = a->offsets = a->values = NULL;

@@ -12,8 +12,8 @@
 /* An ArrowSchema is only read, here and below: the caller releases it. It must be a struct. */
 STATUS cdata_import_schema(const struct ArrowSchema *from, schema **out, upw_error *err);
 
-/* Takes over `from` and marks it released, even when it fails. Its release callback runs when the
- * last array that shares its memory goes, on whichever thread that happens. */
+/* Takes ownership of `from` and marks it released, even when it fails. Its release callback runs
+ * when the last array that shares its memory goes, on whichever thread that happens. */
 
 STATUS cdata_import_batch(const struct ArrowSchema *type, struct ArrowArray *from,
                           schema **out_schema, array **out, upw_error *err);

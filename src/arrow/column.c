@@ -87,7 +87,7 @@ typedef struct cast_column {
     field *inner_field;
 } cast_column;
 
-/* Takes over the rows. */
+/* Takes ownership of the rows. */
 static upw_status cast_and_release(const cast_column *c, array *rows, array **out, upw_error *err) {
     upw_status rc = array_cast_stored(c->inner_field, rows, c->base.field, out, err);
     array_unref(rows);

@@ -50,8 +50,8 @@ STATUS column_read_all(column *c, size_t start, size_t count, array **out, upw_e
 STATUS column_gather(column *c, const uint32_t *rows, size_t count, array **out, upw_error *err);
 /* Takes its own reference to the array. */
 STATUS column_of_array(const field *f, const array *a, column **out, upw_error *err);
-/* The rows of `inner` through array_cast_stored. Whatever the outcome, it takes over `inner` and
- * the allocated field to which that refers. */
+/* The rows of `inner` through array_cast_stored. Whatever the outcome, it takes ownership of
+ * `inner` and the allocated field to which that refers. */
 STATUS column_cast(column *inner, field *inner_field, const field *to, column **out,
                    upw_error *err);
 

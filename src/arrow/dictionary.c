@@ -76,14 +76,14 @@ static upw_status find_or_add(dictionary_encoder *d, const array *a, size_t row,
     return UPW_OK;
 }
 
-static uint64_t most_entries(const field *f) {
+static uint64_t max_entries(const field *f) {
     uint32_t bits = 8 * field_width(&(field){.type = f->dictionary_index});
     return UINT64_C(1) << MIN(bits - type_is_signed(f->dictionary_index), 31);
 }
 
 static upw_status fit_values(const field *f, const array *a, size_t start, size_t *end,
                              upw_error *err) {
-    uint64_t most = most_entries(f), index = 0;
+    uint64_t most = max_entries(f), index = 0;
     if (*end - start <= most) return UPW_OK;
     dictionary_encoder d = {0};
     upw_status rc = UPW_OK;
@@ -113,7 +113,7 @@ upw_status dictionary_fit(const field *f, const array *a, size_t start, size_t *
 
 static upw_status append_indices(dictionary_encoder *d, const field *f, const array *a, builder *to,
                                  upw_error *err) {
-    uint64_t most = most_entries(f);
+    uint64_t most = max_entries(f);
     if (a->length > UINT32_MAX)
         return FAIL(err, UPW_LIMIT, "column '%s': a batch has more than 2^32 values", f->name);
     TRY(builder_reserve(to, a->length, err));

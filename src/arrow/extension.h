@@ -15,7 +15,7 @@
  * draws on, and removes only some of the repeats, so it may need 200 indices and fail.
  *
  * A table that release 0.1.0 or another tool made may not be in the stored form until a writer has
- * upgraded it (lsm/upgrade.h). */
+ * upgraded it (commit/upgrade.h). */
 #ifndef UPW_ARROW_EXTENSION_H
 #define UPW_ARROW_EXTENSION_H
 

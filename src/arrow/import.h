@@ -44,7 +44,7 @@ void import_schema_free(import_schema *s);
 
 /* Counts the children of a field against UPW_MAX_FIELDS and UPW_MAX_NESTING. `depth` is 0 for a
  * schema's root. */
-STATUS foreign_count_fields(size_t count, size_t depth, size_t *fields_seen, upw_error *err);
+STATUS import_count_fields(size_t count, size_t depth, size_t *fields_seen, upw_error *err);
 /* Counts them, and gives both `f` and `e` that many zeroed children. */
 STATUS import_add_children(field *f, import_encoding *e, size_t count, size_t depth,
                            size_t *fields_seen, upw_error *err);

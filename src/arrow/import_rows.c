@@ -6,7 +6,7 @@
 
 enum { VIEW_BYTES = 16, VIEW_INLINE_BYTES = 12, PICK_ROWS = 256 };
 
-#define MOST_ITEMS (INT64_C(1) << 48)
+#define MAX_ITEMS (INT64_C(1) << 48)
 
 /* Some rows of an ArrowArray. */
 typedef struct source_rows {
@@ -37,8 +37,8 @@ static const import_extent *extent_of(const source_rows *n) {
 
 static upw_status check_lengths(const struct ArrowArray *from, upw_error *err) {
     if (!from) return FAIL(err, UPW_INVALID, "an array is missing");
-    if (from->length < 0 || from->length > MOST_ITEMS || from->offset < 0 ||
-        from->offset > MOST_ITEMS)
+    if (from->length < 0 || from->length > MAX_ITEMS || from->offset < 0 ||
+        from->offset > MAX_ITEMS)
         return FAIL(err, UPW_INVALID, "the length %lld or the offset %lld is out of range",
                     (long long)from->length, (long long)from->offset);
     return UPW_OK;
@@ -359,8 +359,8 @@ static size_t null_weight(const field *f) {
     if (f->type != TYPE_FIXED_LIST)
         weight = inner + width;
     else if (__builtin_mul_overflow(inner, width, &weight))
-        weight = MOST_ITEMS;
-    return MIN(weight, MOST_ITEMS) + 1;
+        weight = MAX_ITEMS;
+    return MIN(weight, MAX_ITEMS) + 1;
 }
 
 static upw_status decode_dictionary(const source_rows *n, builder *to, array **indices,

@@ -5,7 +5,7 @@
 #include "arrow/utf8.h"
 #include "arrow/value.h"
 
-enum { MOST_METADATA_ENTRIES = 4096, MOST_WRAPPERS = 2 };
+enum { MAX_METADATA_ENTRIES = 4096, MAX_WRAPPERS = 2 };
 
 void import_encoding_free(import_encoding *e) {
     for (size_t i = 0; i < e->child_count; i++) import_encoding_free(&e->children[i]);
@@ -19,7 +19,7 @@ void import_schema_free(import_schema *s) {
     import_encoding_free(&s->root);
 }
 
-upw_status foreign_count_fields(size_t count, size_t depth, size_t *fields_seen, upw_error *err) {
+upw_status import_count_fields(size_t count, size_t depth, size_t *fields_seen, upw_error *err) {
     if (depth >= UPW_MAX_NESTING)
         return FAIL(err, UPW_LIMIT, "types nest more than %d deep", UPW_MAX_NESTING);
     if (count > UPW_MAX_FIELDS - *fields_seen)
@@ -31,7 +31,7 @@ upw_status foreign_count_fields(size_t count, size_t depth, size_t *fields_seen,
 upw_status import_add_children(field *f, import_encoding *e, size_t count, size_t depth,
                                size_t *fields_seen, upw_error *err) {
     if (count == 0) return UPW_OK;
-    TRY(foreign_count_fields(count, depth, fields_seen, err));
+    TRY(import_count_fields(count, depth, fields_seen, err));
     TRY(NEW(f->children, count, err));
     f->child_count = count;
     TRY(NEW(e->children, count, err));
@@ -44,8 +44,8 @@ upw_status import_wrap(field *f, import_encoding **e, import_layout kind, type_i
     import_encoding *outer = *e;
     if (!type_is_integer(integer))
         return FAIL(err, UPW_INVALID, "dictionary indices and run ends must be integers");
-    if (outer->wrappers == MOST_WRAPPERS)
-        return FAIL(err, UPW_LIMIT, "dictionaries and runs nest more than %d deep", MOST_WRAPPERS);
+    if (outer->wrappers == MAX_WRAPPERS)
+        return FAIL(err, UPW_LIMIT, "dictionaries and runs nest more than %d deep", MAX_WRAPPERS);
     if (kind == IMPORT_DICTIONARY && f->dictionary_index == TYPE_NULL)
         f->dictionary_index = integer;
     TRY(NEW(outer->children, 1, err));
@@ -73,8 +73,8 @@ upw_status import_add_metadata(field *f, slice key, slice value, upw_error *err)
         f->id = (int32_t)MAX(id.as.integer, NO_FIELD_ID);
         return UPW_OK;
     }
-    if (f->meta.count == MOST_METADATA_ENTRIES)
-        return FAIL(err, UPW_LIMIT, "metadata has more than %d entries", MOST_METADATA_ENTRIES);
+    if (f->meta.count == MAX_METADATA_ENTRIES)
+        return FAIL(err, UPW_LIMIT, "metadata has more than %d entries", MAX_METADATA_ENTRIES);
     char *name;
     TRY(import_copy_text(key, "a metadata key", &name, err));
     upw_status rc = metadata_set(&f->meta, name, value, err);

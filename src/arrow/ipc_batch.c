@@ -189,7 +189,7 @@ static upw_status decompress(batch_unpacker *u, bool unread, slice *data, buffer
     if (size == UINT64_MAX || size == 0) return UPW_OK;
     if (size / (codec == IPC_LZ4 ? LZ4_MOST_GROWTH : ZSTD_MOST_GROWTH) > data->size)
         return FAIL(u->err, UPW_INVALID, "a compressed buffer claims an impossible size");
-    if (unread && size <= MOST_ZEROS) {
+    if (unread && size <= MAX_ZEROS) {
         const void *zeros;
         TRY(zeros_of(size, &zeros, u->err));
         *data = slice_of(zeros, size);

@@ -149,7 +149,7 @@ static upw_status replace_decoder(ipc_reader *r, fb_table schema_table, upw_erro
     ipc_decoder_free(r->decoder);
     r->decoder = NULL;
     r->schema_metadata.size = 0;
-    return ipc_decoder_new(schema_table, r->options.most_decoded_bytes, &r->decoder, err);
+    return ipc_decoder_new(schema_table, r->options.max_decoded_bytes, &r->decoder, err);
 }
 
 static upw_status read_whole_file(ipc_reader *r, uint32_t first_word, upw_error *err) {
@@ -192,7 +192,7 @@ static upw_status accept_schema(ipc_reader *r, const ipc_message *m, upw_error *
 }
 
 static upw_status open_input(ipc_reader *r, upw_error *err) {
-    enum { MOST_LEGACY_SCHEMA_BYTES = 64 << 20 };
+    enum { MAX_LEGACY_SCHEMA_BYTES = 64 << 20 };
     uint32_t word;
     bool at_end;
     TRY(read_word(r, &word, &at_end, err));
@@ -203,7 +203,7 @@ static upw_status open_input(ipc_reader *r, upw_error *err) {
         return open_file(r, err);
     }
     /* Text, read as a legacy size, is always above this. */
-    if (word != IPC_CONTINUATION && word > MOST_LEGACY_SCHEMA_BYTES)
+    if (word != IPC_CONTINUATION && word > MAX_LEGACY_SCHEMA_BYTES)
         return FAIL(err, UPW_INVALID, "the input is neither an Arrow stream nor an Arrow file");
     ipc_message m = {0};
     upw_status rc = read_rest(r, word, &m, err);
@@ -235,7 +235,7 @@ static upw_status open_reader(buffer *input, ipc_read_fn read, void *context,
     ipc_reader *r;
     TRY(NEW(r, 1, err));
     if (options) r->options = *options;
-    if (!r->options.most_decoded_bytes) r->options.most_decoded_bytes = IMPORT_DEFAULT_ALLOWANCE;
+    if (!r->options.max_decoded_bytes) r->options.max_decoded_bytes = IMPORT_DEFAULT_ALLOWANCE;
     r->read = read;
     r->context = context;
     upw_status rc = start(r, input, err);

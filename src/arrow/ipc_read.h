@@ -12,7 +12,7 @@ typedef struct ipc_reader ipc_reader;
 typedef struct ipc_read_options {
     bool stored; /* Bad bytes are UPW_CORRUPT, not UPW_INVALID. */
     /* What one batch may grow to by decompression and undoing encodings; 4 GiB by default. */
-    size_t most_decoded_bytes;
+    size_t max_decoded_bytes;
 } ipc_read_options;
 
 /* Fills in up to `size` bytes, and sets `*got` to 0 only at the end of the input. */

@@ -6,9 +6,9 @@
 #include "arrow/ipc_format.h"
 
 /* Copying this much costs less than one more slice in a gathered write. */
-enum { MOST_COPIED_BYTES = 2048 };
+enum { MAX_COPIED_BYTES = 2048 };
 /* The level finds runs, and spends no time on the values between them. */
-enum { ZSTD_LEVEL = -1, LEAST_COMPRESSED_BYTES = 1024, LEAST_PADDING_PER_VALUE = 64 };
+enum { ZSTD_LEVEL = -1, MIN_COMPRESSED_BYTES = 1024, MIN_PADDING_PER_VALUE = 64 };
 
 void ipc_output_clear(ipc_output *o) {
     for (size_t i = 0; i < o->arrays.count; i++) array_unref(o->arrays.at[i]);
@@ -41,7 +41,7 @@ static upw_status count_copied(ipc_output *o, size_t size, upw_error *err) {
 
 upw_status ipc_output_add(ipc_output *o, slice data, upw_error *err) {
     if (data.size == 0) return UPW_OK;
-    if (data.size <= MOST_COPIED_BYTES) {
+    if (data.size <= MAX_COPIED_BYTES) {
         TRY(bytes_append(&o->copied, data.data, data.size, err));
         return count_copied(o, data.size, err);
     }
@@ -63,7 +63,7 @@ upw_status ipc_output_slices(ipc_output *o, const slice **out, size_t *count, up
     return UPW_OK;
 }
 
-/* Takes over the reference, even on failure. */
+/* Takes ownership of the reference, even on failure. */
 static upw_status keep(ipc_output *o, array *a, upw_error *err) {
     upw_status rc = VEC_PUSH(o->arrays, a, err);
     if (rc != UPW_OK) array_unref(a);
@@ -132,7 +132,7 @@ static upw_status deflate_zstd(ZSTD_CCtx *zstd, slice plain, bytes *to, upw_erro
     TRY(bytes_append(to, &size, sizeof size, err));
     ZSTD_inBuffer in = {plain.data, plain.size, 0};
     for (size_t left = 1; left;) {
-        TRY(bytes_reserve(to, LEAST_COMPRESSED_BYTES, err));
+        TRY(bytes_reserve(to, MIN_COMPRESSED_BYTES, err));
         ZSTD_outBuffer out = {to->data, to->capacity, to->size};
         left = ZSTD_compressStream2(zstd, &out, &in, ZSTD_e_end);
         if (ZSTD_isError(left)) return FAIL_MEMORY(err);
@@ -213,12 +213,12 @@ static bool is_mostly_null(const field *f, const array *a) {
     size_t values = a->length - a->null_count;
     if (a->null_count < MAX(values, 1)) return false;
     uint64_t width = field_fixed_bytes(f);
-    return a->null_count * MAX(width, sizeof(int32_t)) >= values * LEAST_PADDING_PER_VALUE;
+    return a->null_count * MAX(width, sizeof(int32_t)) >= values * MIN_PADDING_PER_VALUE;
 }
 
 /* For a buffer in which a null takes as much room as a value. */
 static ipc_buffer padded(const batch_writer *b, const void *data, size_t size) {
-    return (ipc_buffer){slice_of(data, size), b->under_nulls && size >= LEAST_COMPRESSED_BYTES};
+    return (ipc_buffer){slice_of(data, size), b->under_nulls && size >= MIN_COMPRESSED_BYTES};
 }
 
 static upw_status push_array(batch_writer *b, const field *f, const array *a);

@@ -138,7 +138,7 @@ void jsonb_coder_free(jsonb_coder *c);
 /* Encodes JSON text (RFC 8259). UPW_INVALID gives the position of a mistake; a key that an object
  * has twice is one. UPW_LIMIT beyond UPW_MAX_JSON_NESTING or UPW_MAX_JSON_BYTES. */
 STATUS jsonb_parse(jsonb_coder *c, slice text, slice *document, upw_error *err);
-/* For a caller's bytes: sound JSONB stays as it is, and anything else must be JSON text. */
+/* For a caller's bytes: valid JSONB stays as it is, and anything else must be JSON text. */
 STATUS jsonb_accept(jsonb_coder *c, slice given, slice *document, upw_error *err);
 /* Encodes whatever a table holds in place of JSON, and loses nothing. Text that jsonb_parse refuses
  * becomes a JSON string, and bytes that are not text a string of their hexadecimal digits. */

@@ -7,7 +7,7 @@
 #include "base/interrupt.h"
 
 /* A double whose first digit stands for a power of ten outside these gets an exponent. */
-enum { LEAST_PLAIN_POWER = -5, GREATEST_PLAIN_POWER = 15 };
+enum { MIN_PLAIN_POWER = -5, GREATEST_PLAIN_POWER = 15 };
 enum { BYTES_BETWEEN_CHECKS = 1 << 17 };
 
 static upw_status put(bytes *to, const char *text, upw_error *err) {
@@ -33,7 +33,7 @@ static size_t shortest_digits(double magnitude, char digits[NUMBER_TEXT_BYTES], 
 static char *spell_double(double value, char *to) {
     char digits[NUMBER_TEXT_BYTES];
     int power, count = (int)shortest_digits(fabs(value), digits, &power);
-    bool plain = power >= LEAST_PLAIN_POWER && power <= GREATEST_PLAIN_POWER;
+    bool plain = power >= MIN_PLAIN_POWER && power <= GREATEST_PLAIN_POWER;
     /* Places count from the first digit; those outside the digits hold zeros. */
     int units = plain ? power : 0, last = plain ? MAX(count - 1, units + 1) : count - 1;
     if (signbit(value)) *to++ = '-';

@@ -9,7 +9,7 @@
 typedef unsigned __int128 uint128;
 
 enum {
-    MOST_FIVES = 27,       /* 5^27 is the last power that fits in 64 bits. */
+    MAX_FIVES = 27,        /* 5^27 is the last power that fits in 64 bits. */
     DECIDING_DIGITS = 780, /* No rounding of a double depends on more. */
 };
 
@@ -137,7 +137,7 @@ static inline double power_of_two(int exponent) {
 /* The magnitude, rounded once. */
 static double convert(const numeral *n, precision p) {
     if (n->significant == 0) return 0;
-    if (n->significant > 19 || n->exponent < -MOST_FIVES || n->exponent > MOST_FIVES)
+    if (n->significant > 19 || n->exponent < -MAX_FIVES || n->exponent > MAX_FIVES)
         return convert_by_library(n, p);
     int exponent = (int)n->exponent;
     uint64_t fives = power_of_five(abs(exponent));
@@ -214,14 +214,14 @@ typedef struct scaled {
 /* Scales the interval of numbers that round to `value` until it spans whole numbers of 17 digits,
  * then drops digits while one still lies inside. False if that needs more than 128 bits. */
 static bool shortest_exactly(double value, precision p, scaled *out) {
-    static const int significand_bits[] = {11, 24, 53}, least_exponent[] = {-24, -149, -1074};
+    static const int significand_bits[] = {11, 24, 53}, min_exponent[] = {-24, -149, -1074};
     uint64_t bits = load_u64(&value);
     int top = (int)(bits >> 52) - 1023;
     int tens = 16 - (top * 78913 >> 18); /* The factor is log10(2). */
     if (tens < 0 || tens > (p == DOUBLE ? 31 : 43)) return false;
-    int exponent = MAX(top + 1 - significand_bits[p], least_exponent[p]);
+    int exponent = MAX(top + 1 - significand_bits[p], min_exponent[p]);
     uint64_t significand = (bits << 12 >> 12 | UINT64_C(1) << 52) >> (52 - (top - exponent));
-    bool nearer_below = bits << 12 == 0 && exponent > least_exponent[p];
+    bool nearer_below = bits << 12 == 0 && exponent > min_exponent[p];
     bool open = significand & 1; /* A tie goes to the even neighbour. */
 
     uint128 quarter = (uint128)power_of_five(tens / 2) * power_of_five(tens - tens / 2);

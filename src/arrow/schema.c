@@ -233,7 +233,7 @@ static size_t edit_distance(const char *a, const char *b) {
 }
 
 static void suggest_child(const field *parent, const char *name, upw_error *err) {
-    enum { MOST_LISTED = 12 };
+    enum { MAX_LISTED = 12 };
     const char *nearest = NULL;
     size_t least = 3 + strlen(name) / 8;
     for (size_t i = 0; i < parent->child_count; i++) {
@@ -246,9 +246,9 @@ static void suggest_child(const field *parent, const char *name, upw_error *err)
         error_append(err, "; did you mean '%s'?", nearest);
         return;
     }
-    for (size_t i = 0; i < MIN(parent->child_count, MOST_LISTED); i++)
+    for (size_t i = 0; i < MIN(parent->child_count, MAX_LISTED); i++)
         error_append(err, "%s'%s'", i ? ", " : "; there are ", parent->children[i].name);
-    if (parent->child_count > MOST_LISTED) error_append(err, ", ...");
+    if (parent->child_count > MAX_LISTED) error_append(err, ", ...");
 }
 
 upw_status field_resolve_child(const field *parent, const char *name, size_t *index,

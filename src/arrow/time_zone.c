@@ -15,7 +15,7 @@
  * rule, and the 28 years from then hold each of the 14 calendars that a year can have. The table
  * ends with them, and a later year is looked up as the one of those that has its calendar. */
 enum { FIRST_YEAR = 1800, CYCLE_YEAR = 2101, END_YEAR = CYCLE_YEAR + 28 };
-enum { MOST_NAME_BYTES = 63 };
+enum { MAX_NAME_BYTES = 63 };
 
 typedef struct zone_period {
     int64_t start; /* In seconds. The first period also covers all earlier time. */
@@ -26,7 +26,7 @@ typedef struct zone_period {
  * GLib's allocator, and not from one that the caller may take away again. */
 typedef struct zone_rules {
     const struct zone_rules *next;
-    char name[MOST_NAME_BYTES + 1];
+    char name[MAX_NAME_BYTES + 1];
     int64_t end; /* The start of END_YEAR, in seconds. */
     size_t count;
     zone_period periods[];
@@ -87,7 +87,7 @@ static zone_rules *tabulate(const glib *g, glib_time_zone *zone) {
 static bool is_zone_name(const char *name) {
     size_t size =
         strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_+-/");
-    return *name >= 'A' && *name <= 'Z' && !name[size] && size <= MOST_NAME_BYTES &&
+    return *name >= 'A' && *name <= 'Z' && !name[size] && size <= MAX_NAME_BYTES &&
            !strstr(name, "//");
 }
 

@@ -166,7 +166,7 @@ static upw_status parse_sizes(type_parser *p, field *f) {
 /* The child is valid until the next one is added. */
 static upw_status add_child(type_parser *p, field *parent, const char *name, size_t depth,
                             field **out) {
-    TRY(foreign_count_fields(1, depth, &p->fields, p->err));
+    TRY(import_count_fields(1, depth, &p->fields, p->err));
     field child = {.id = NO_FIELD_ID, .nullable = true};
     if (name) TRY(STRDUP(child.name, name, p->err));
     TRY(field_add_child(parent, &child, p->err));
@@ -271,7 +271,7 @@ static size_t height_of(const field *f) {
 
 /* T[]: the field becomes a list of what it was. */
 static upw_status wrap_in_list(type_parser *p, field *f, size_t depth) {
-    TRY(foreign_count_fields(1, depth + height_of(f) - 1, &p->fields, p->err));
+    TRY(import_count_fields(1, depth + height_of(f) - 1, &p->fields, p->err));
     field item = *f;
     *f = (field){.name = item.name, .id = NO_FIELD_ID, .type = TYPE_LIST, .nullable = true};
     item.name = NULL;

@@ -12,7 +12,7 @@
 _Static_assert((int)VALUE_TEXT_BYTES >= (int)DECIMAL_TEXT_BYTES, "decimals are the longest");
 
 static upw_status refuse(const field *f, const upw_value *v, upw_error *err) {
-    enum { MOST_SHOWN = 60 };
+    enum { MAX_SHOWN = 60 };
     char number[NUMBER_TEXT_BYTES];
     const char *shown = number;
     type_name type = field_type_name(f);
@@ -22,7 +22,7 @@ static upw_status refuse(const field *f, const upw_value *v, upw_error *err) {
     case UPW_UINT: format_uint(v->as.uinteger, number); break;
     case UPW_FLOAT: format_double(v->as.real, number); break;
     case UPW_TEXT: {
-        slice text = value_bytes(v), head = slice_of(text.data, MIN(text.size, MOST_SHOWN));
+        slice text = value_bytes(v), head = slice_of(text.data, MIN(text.size, MAX_SHOWN));
         while (!utf8_is_valid(head)) head.size--;
         return FAIL(err, UPW_INVALID, "'%.*s%s' is not a value of type %s", (int)head.size,
                     head.size ? v->as.bytes.data : "", head.size < text.size ? "..." : "",
@@ -200,7 +200,7 @@ static bool to_temporal(const upw_value *v, const builder *b, void *cell, bool *
     return !time || load_u64(cell) < (uint64_t)temporal_units_per_day(f);
 }
 
-/* The text may be sound, and the column's zone at fault. */
+/* The text may be valid, and the column's zone at fault. */
 static upw_status refuse_temporal(const field *f, const upw_value *v, upw_error *err) {
     written_time written;
     if (v->kind == UPW_TEXT && temporal_read(f->type, value_bytes(v), &written) &&

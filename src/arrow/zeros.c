@@ -5,16 +5,16 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-enum { FEW_ZEROS = 4096, LEAST_MAPPED_SHIFT = 24 };
+enum { FEW_ZEROS = 4096, MIN_MAPPED_SHIFT = 24 };
 
 static _Alignas(64) const uint8_t few[FEW_ZEROS];
-static void *_Atomic mappings[MOST_ZEROS_SHIFT + 1];
+static void *_Atomic mappings[MAX_ZEROS_SHIFT + 1];
 
 upw_status zeros_of(uint64_t size, const void **out, upw_error *err) {
-    ASSERT(size <= MOST_ZEROS);
+    ASSERT(size <= MAX_ZEROS);
     *out = few;
     if (size <= FEW_ZEROS) return UPW_OK;
-    unsigned shift = LEAST_MAPPED_SHIFT;
+    unsigned shift = MIN_MAPPED_SHIFT;
     while (UINT64_C(1) << shift < size) shift++;
     if ((*out = mappings[shift])) return UPW_OK;
     size_t mapped = (size_t)1 << shift;

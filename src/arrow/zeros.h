@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 
-enum { MOST_ZEROS_SHIFT = 38 };
-#define MOST_ZEROS (UINT64_C(1) << MOST_ZEROS_SHIFT)
+enum { MAX_ZEROS_SHIFT = 38 };
+#define MAX_ZEROS (UINT64_C(1) << MAX_ZEROS_SHIFT)
 
-/* At least `size` zeros, which is at most MOST_ZEROS. They are read-only, aligned to 64, and last
+/* At least `size` zeros, which is at most MAX_ZEROS. They are read-only, aligned to 64, and last
  * as long as the process. Thread-safe. */
 STATUS zeros_of(uint64_t size, const void **out, upw_error *err);
 

@@ -26,9 +26,12 @@ static const struct {
 
 struct memory_budget {
     refcount refs;
+    memory_budget *root; /* Its parent, or itself. */
     uint64_t part_bytes;
     bool ignores_work;
     atomic_uint_fast64_t held_bytes[BUDGET_USES], spilled_bytes;
+    /* Only in a root: the sums over it and its children, and how many of them have memtables. */
+    atomic_int_fast64_t total_bytes[BUDGET_USES], memtable_holders;
     atomic_int refusal; /* The errno of a failed spill that has not been reported. */
     char *directory;
 };
@@ -63,12 +66,13 @@ upw_status budget_new(budget_options options, memory_budget **out, upw_error *er
     memory_budget *b;
     TRY(NEW(b, 1, err));
     refs_init(&b->refs);
-    b->part_bytes = options.limit_bytes / PARTS;
+    b->part_bytes = options.parent ? options.parent->part_bytes : options.limit_bytes / PARTS;
     b->ignores_work = options.ignores_work;
     if (options.directory && STRDUP(b->directory, options.directory, err) != UPW_OK) {
         mem_free(b);
         return UPW_NO_MEMORY;
     }
+    b->root = options.parent ? budget_ref(options.parent) : b;
     *out = b;
     return UPW_OK;
 }
@@ -80,21 +84,48 @@ memory_budget *budget_ref(memory_budget *b) {
 
 void budget_unref(memory_budget *b) {
     if (!b || !refs_drop(&b->refs)) return;
+
+    if (b->root != b) budget_unref(b->root);
     mem_free(b->directory);
     mem_free(b);
 }
 
 void budget_note(memory_budget *b, budget_use use, uint64_t bytes) {
-    atomic_store_explicit(&b->held_bytes[use], bytes, memory_order_relaxed);
+    uint64_t before = atomic_exchange(&b->held_bytes[use], bytes);
+    b->root->total_bytes[use] += (int64_t)(bytes - before);
+    if (use == BUDGET_MEMTABLES && !before != !bytes) b->root->memtable_holders += bytes ? 1 : -1;
+}
+
+/* Two threads' notes may reach the sum out of order, and take it below 0 for a moment. */
+static uint64_t total_of(const memory_budget *b, budget_use use) {
+    int64_t total = atomic_load_explicit(&b->root->total_bytes[use], memory_order_relaxed);
+    return (uint64_t)MAX(total, 0);
 }
 
 uint64_t budget_room(const memory_budget *b, budget_use use) {
     uint64_t left = PARTS * b->part_bytes;
     for (budget_use other = 0; other < BUDGET_USES; other++) {
-        uint64_t held = atomic_load_explicit(&b->held_bytes[other], memory_order_relaxed);
+        uint64_t held = total_of(b, other);
         if (other != use) left -= MIN(left, MAX(held, parts_of[other].least * b->part_bytes));
     }
     return MIN(MAX(left, parts_of[use].least * b->part_bytes), parts_of[use].most * b->part_bytes);
+}
+
+/* Say that idle tables' memtables have all the room. They give it up within a second, and until
+ * then a busy table may go over the limit by a fraction of an equal share. */
+uint64_t budget_memtable_room(const memory_budget *b) {
+    enum { FRACTION = 4 };
+    uint64_t room = budget_room(b, BUDGET_MEMTABLES), total = total_of(b, BUDGET_MEMTABLES);
+    uint64_t own = b->held_bytes[BUDGET_MEMTABLES], others = total - MIN(total, own);
+    int64_t holders = b->root->memtable_holders;
+    return MAX(room - MIN(room, others), room / FRACTION / (uint64_t)MAX(holders, 1));
+}
+
+bool budget_wants_flush(const memory_budget *b) {
+    uint64_t total = total_of(b, BUDGET_MEMTABLES), own = b->held_bytes[BUDGET_MEMTABLES];
+    int64_t holders = b->root->memtable_holders;
+    return holders > 1 && total > budget_room(b, BUDGET_MEMTABLES) / 4 * 3 &&
+           own >= total / (uint64_t)holders;
 }
 
 uint64_t budget_held_bytes(const memory_budget *b) {
@@ -182,12 +213,19 @@ static bool spill(memory_budget *b, block *k) {
 /* A large block must leave some room, since the small ones that follow it come and go too often to
  * be worth a file each. */
 static bool charge(memory_budget *b, size_t size) {
-    uint64_t room = budget_room(b, BUDGET_WORK), held = b->held_bytes[BUDGET_WORK];
-    uint64_t needed = size + MIN(size, room / 8);
+    uint64_t room = budget_room(b, BUDGET_WORK), needed = size + MIN(size, room / 8);
+    atomic_int_fast64_t *total = &b->root->total_bytes[BUDGET_WORK];
+    int_fast64_t held = *total;
     do {
-        if (held + needed > room) return false;
-    } while (!atomic_compare_exchange_weak(&b->held_bytes[BUDGET_WORK], &held, held + size));
+        if ((uint64_t)held + needed > room) return false;
+    } while (!atomic_compare_exchange_weak(total, &held, held + (int64_t)size));
+    b->held_bytes[BUDGET_WORK] += size;
     return true;
+}
+
+static void refund(memory_budget *b, size_t size) {
+    b->root->total_bytes[BUDGET_WORK] -= (int64_t)size;
+    b->held_bytes[BUDGET_WORK] -= size;
 }
 
 static bool place_in_memory(memory_budget *b, block *k) {
@@ -197,7 +235,7 @@ static bool place_in_memory(memory_budget *b, block *k) {
     if (k->allocation)
         k->data = (uint8_t *)k->allocation + (-(uintptr_t)k->allocation % BUDGET_ALIGNMENT);
     else
-        b->held_bytes[BUDGET_WORK] -= k->size;
+        refund(b, k->size);
     return k->allocation;
 }
 
@@ -250,7 +288,7 @@ bool budget_release(void *memory) {
     if (k->allocation) {
         return_pages(k);
         mem_free(k->allocation);
-        k->budget->held_bytes[BUDGET_WORK] -= k->size;
+        refund(k->budget, k->size);
     } else {
         munmap(k->data, k->size);
         k->budget->spilled_bytes -= k->size;

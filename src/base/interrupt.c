@@ -4,9 +4,6 @@
 
 #include "base/env.h"
 
-/* How often a thread that waits looks up from it. */
-#define POLL_NS (10 * NS_PER_MS)
-
 static _Thread_local upw_interrupt current;
 
 upw_interrupt interrupt_swap(upw_interrupt next) {
@@ -24,10 +21,7 @@ bool interrupt_requested(void) {
 }
 
 static struct timespec next_poll(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t ns = now.tv_nsec + POLL_NS;
-    return (struct timespec){now.tv_sec + ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+    return time_after(CLOCK_REALTIME, INTERRUPT_POLL_NS);
 }
 
 upw_status mutex_lock_interruptibly(mutex *m, upw_error *err) {
@@ -53,13 +47,13 @@ upw_status lock_shared_interruptibly(shared_lock *l, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status lock_alone_interruptibly(shared_lock *l, upw_error *err) {
+upw_status lock_exclusive_interruptibly(shared_lock *l, upw_error *err) {
     while (interrupt_is_set()) {
         struct timespec until = next_poll();
         if (pthread_rwlock_timedwrlock(l, &until) == 0) return UPW_OK;
         TRY(interrupt_check(err));
     }
-    lock_alone(l);
+    lock_exclusive(l);
     return UPW_OK;
 }
 
@@ -67,17 +61,15 @@ upw_status lock_alone_interruptibly(shared_lock *l, upw_error *err) {
 upw_status condition_wait_interruptibly(condition *c, mutex *m, upw_error *err) {
     TRY(interrupt_check(err));
     if (interrupt_is_set())
-        condition_wait_ns(c, m, POLL_NS);
+        condition_wait_ns(c, m, INTERRUPT_POLL_NS);
     else
         condition_wait(c, m);
     return UPW_OK;
 }
 
-void thread_join_relaying(pthread_t thread, atomic_bool *stop) {
-    while (interrupt_is_set() && !*stop) {
-        struct timespec until = next_poll();
-        if (pthread_timedjoin_np(thread, NULL, &until) == 0) return;
-        *stop = interrupt_requested();
-    }
-    thread_join(thread);
+upw_status checked_lock_interruptibly(checked_mutex *m, upw_error *err) {
+    ASSERT(!holds(m));
+    if (!mutex_try(&m->inner)) TRY(mutex_lock_interruptibly(&m->inner, err));
+    checked_note_locked(m);
+    return UPW_OK;
 }

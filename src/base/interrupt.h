@@ -28,14 +28,16 @@ static inline STATUS interrupt_pace(size_t *work, size_t cost, upw_error *err) {
     return interrupt_check(err);
 }
 
+/* How often a thread that waits looks up to ask. */
+#define INTERRUPT_POLL_NS (10 * NS_PER_MS)
+
 /* For locks that may be held for long. Each is held only after a success. */
+STATUS checked_lock_interruptibly(checked_mutex *m, upw_error *err);
 STATUS mutex_lock_interruptibly(mutex *m, upw_error *err);
 STATUS lock_shared_interruptibly(shared_lock *l, upw_error *err);
 /* It gives up its place to ask, so the caller must keep new sharers away meanwhile. */
-STATUS lock_alone_interruptibly(shared_lock *l, upw_error *err);
+STATUS lock_exclusive_interruptibly(shared_lock *l, upw_error *err);
 /* It may return without being woken. The mutex is held again whatever the outcome. */
 STATUS condition_wait_interruptibly(condition *c, mutex *m, upw_error *err);
-/* The same as thread_join, but sets `*stop` if this thread is interrupted meanwhile. */
-void thread_join_relaying(pthread_t thread, atomic_bool *stop);
 
 #endif

@@ -7,7 +7,7 @@
 #define MADV_POPULATE_WRITE 23 /* Older kernels refuse it, which does no harm. */
 #endif
 
-enum { ALIGNMENT = 4 << 10, LEAST_POPULATED_BYTES = 32 << 10 };
+enum { ALIGNMENT = 4 << 10, MIN_POPULATED_BYTES = 32 << 10 };
 
 static void advise_whole_units(void *memory, size_t size, size_t unit, int advice) {
     size_t skip = -(uintptr_t)memory % unit;
@@ -15,7 +15,7 @@ static void advise_whole_units(void *memory, size_t size, size_t unit, int advic
 }
 
 void populate_pages(void *memory, size_t size) {
-    if (size >= LEAST_POPULATED_BYTES)
+    if (size >= MIN_POPULATED_BYTES)
         advise_whole_units(memory, size, ALIGNMENT, MADV_POPULATE_WRITE);
 }
 

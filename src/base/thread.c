@@ -8,11 +8,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/budget.h"
 #include "base/env.h"
-#include "base/interrupt.h"
 
-enum { MAX_WORKERS = 256, STACK_BYTES = 8 << 20 };
+enum { MAX_CORES = 256, STACK_BYTES = 8 << 20 };
 
 void mutex_init(mutex *m) {
     pthread_mutex_init(m, NULL);
@@ -34,13 +32,22 @@ void shared_lock_init(shared_lock *l) {
     pthread_rwlockattr_destroy(&attributes);
 }
 
+struct timespec time_after(clockid_t clock, int64_t ns) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    ns += now.tv_nsec;
+    return (struct timespec){now.tv_sec + ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+}
+
 void condition_wait_ns(condition *c, mutex *m, int64_t ns) {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    ns += until.tv_nsec;
-    until.tv_sec += ns / NS_PER_SECOND;
-    until.tv_nsec = ns % NS_PER_SECOND;
+    struct timespec until = time_after(CLOCK_MONOTONIC, ns);
     pthread_cond_timedwait(c, m, &until);
+}
+
+bool mutex_lock_within(mutex *m, int64_t ns) {
+    if (mutex_try(m)) return true;
+    struct timespec until = time_after(CLOCK_REALTIME, ns);
+    return pthread_mutex_timedlock(m, &until) == 0;
 }
 
 upw_status thread_start(pthread_t *thread, void *(*run)(void *), void *context, upw_error *err) {
@@ -63,7 +70,7 @@ void thread_join(pthread_t thread) {
 }
 
 /* Since Linux 6.12, a thread that wakes takes the core at once from one with a longer slice. */
-void thread_give_way(void) {
+void thread_lower_priority(void) {
     enum { NICER = 5, NICEST = 19, SLICE_NS = 20 * NS_PER_MS };
     struct { /* The first version of the kernel's sched_attr, which the C library may not declare.
               */
@@ -84,57 +91,5 @@ void thread_give_way(void) {
 unsigned thread_cores(void) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
-    return (unsigned)MIN(MAX(CPU_COUNT(&allowed), 1), MAX_WORKERS);
-}
-
-typedef struct {
-    parallel_task *task;
-    void *context;
-    size_t count;
-    memory_budget *budget; /* The caller's. */
-    atomic_size_t next;
-    atomic_uint workers;
-    atomic_int failure;      /* Whoever sets it first owns `err`. */
-    atomic_bool interrupted; /* The caller's thread was, which helpers cannot ask themselves. */
-    upw_error *err;
-} parallel_job;
-
-static void *work(void *context) {
-    parallel_job *job = context;
-    unsigned worker = atomic_fetch_add(&job->workers, 1);
-    upw_error err;
-    budget_enter(job->budget);
-    while (atomic_load(&job->failure) == UPW_OK) {
-        size_t index = atomic_fetch_add(&job->next, 1);
-        if (index >= job->count) break;
-        upw_status rc = job->task(job->context, index, worker, &err);
-        int none = UPW_OK;
-        if (rc != UPW_OK && atomic_compare_exchange_strong(&job->failure, &none, (int)rc))
-            error_copy(job->err, &err);
-    }
-    return NULL;
-}
-
-static bool caller_was_interrupted(void *context) {
-    parallel_job *job = context;
-    return job->interrupted || job->failure == UPW_CANCELLED;
-}
-
-static void *help(void *job) {
-    interrupt_swap((upw_interrupt){caller_was_interrupted, job});
-    return work(job);
-}
-
-upw_status parallel_for(unsigned threads, size_t count, parallel_task *task, void *context,
-                        upw_error *err) {
-    parallel_job job = {
-        .task = task, .context = context, .count = count, .budget = budget_current(), .err = err};
-    pthread_t helpers[MAX_WORKERS];
-    size_t wanted = MIN(MIN(threads, count), MAX_WORKERS), started = 0;
-    /* A thread that cannot start only makes the job slower. */
-    while (started + 1 < wanted && thread_start(&helpers[started], help, &job, NULL) == UPW_OK)
-        started++;
-    work(&job);
-    while (started) thread_join_relaying(helpers[--started], &job.interrupted);
-    return (upw_status)atomic_load(&job.failure);
+    return (unsigned)MIN(MAX(CPU_COUNT(&allowed), 1), MAX_CORES);
 }

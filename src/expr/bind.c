@@ -4,7 +4,7 @@
 #include "expr/eval.h"
 
 /* A chain such as a + b + c deepens the tree without nesting the text. */
-enum { MOST_HEIGHT = 4 * UPW_MAX_FILTER_NESTING, TERMS_BETWEEN_CHECKS = 1024 };
+enum { MAX_HEIGHT = 4 * UPW_MAX_FILTER_NESTING, TERMS_BETWEEN_CHECKS = 1024 };
 
 upw_status term_list_push(binder *b, term_list *list, term *t) {
     if (list->count == list->capacity) {
@@ -42,10 +42,10 @@ upw_status term_new(binder *b, term_op op, const field *type, term *const *args,
         t->height = MAX(t->height, args[i]->height + 1);
         t->weight += args[i]->weight;
     }
-    if (t->height > MOST_HEIGHT)
+    if (t->height > MAX_HEIGHT)
         return FAIL(b->err, UPW_LIMIT, "more than %d operators are applied one to another",
-                    MOST_HEIGHT);
-    if (t->weight > b->most_weight)
+                    MAX_HEIGHT);
+    if (t->weight > b->max_weight)
         return FAIL(b->err, UPW_LIMIT, "the expression repeats its parts too many times");
     *out = t;
     return UPW_OK;
@@ -95,7 +95,7 @@ upw_status bind_call(binder *b, row_function *function, int64_t option, const fi
 
 upw_status bind_call_with(binder *b, row_function *function, int64_t option, const void *state,
                           const field *type, term *const *args, size_t count, term **out) {
-    ASSERT(count >= 1 && count <= MOST_CALL_ARGS);
+    ASSERT(count >= 1 && count <= MAX_CALL_ARGS);
     for (size_t i = 0; i < count; i++)
         if (term_is_null(args[i]) || term_kind(args[i]) == KIND_NULL)
             return bind_null(b, type, out);

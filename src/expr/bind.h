@@ -6,14 +6,14 @@
 
 #include "expr/term.h"
 
-/* What each byte of the text, and each item of a list parameter, adds to `most_weight`. */
+/* What each byte of the text, and each item of a list parameter, adds to `max_weight`. */
 enum { WEIGHT_PER_BYTE = 32 };
 
 typedef struct binder {
     const expr_input *input;
     scratch *memory;
     uint32_t position; /* Of the construct being bound, for its terms and for any error. */
-    size_t most_weight;
+    size_t max_weight;
     size_t terms_made;
     uint32_t *columns; /* Those read so far, rising. */
     size_t column_count, column_capacity;

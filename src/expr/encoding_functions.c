@@ -5,7 +5,7 @@
 #include "expr/convert.h"
 #include "expr/functions.h"
 
-enum { LONGEST_DIGEST_BYTES = 64 };
+enum { MAX_DIGEST_BYTES = 64 };
 
 static slice block_at(slice text, size_t at) {
     return slice_of(text.data + at, MIN(text.size - at, TEXT_BLOCK_BYTES));
@@ -126,7 +126,7 @@ static upw_status digest(call *c) {
     const glib *g = c->term->call.state;
     slice from = c->args[0].text;
     uint8_t *to;
-    size_t size = LONGEST_DIGEST_BYTES;
+    size_t size = MAX_DIGEST_BYTES;
     TRY(call_room(c, size, &to));
     glib_checksum *sum = g->checksum_new((int)c->term->call.option);
     for (size_t at = 0; at < from.size; at += TEXT_BLOCK_BYTES) {

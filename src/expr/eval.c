@@ -184,7 +184,7 @@ static upw_status eval_container(evaluation *run, const term *t, chunk_rows *row
 
 static upw_status eval_call(evaluation *run, const term *t, chunk_rows *rows, datum *values) {
     call c = {.term = t, .run = run, .err = run->err};
-    datum *varying[MOST_CALL_ARGS] = {values};
+    datum *varying[MAX_CALL_ARGS] = {values};
     TRY(eval_values(run, t->args[0], rows, values));
     for (size_t arg = 1; arg < t->arg_count; arg++) {
         if (t->args[arg]->op == OP_CONSTANT && !t->args[arg]->constant.is_null) {
@@ -196,7 +196,7 @@ static upw_status eval_call(evaluation *run, const term *t, chunk_rows *rows, da
     }
     bool is_sized = kind_is_bytes(kind_of(t->args[0]->type));
     FOR_EACH_ROW(i, rows) {
-        for (size_t arg = 0; arg < MOST_CALL_ARGS; arg++)
+        for (size_t arg = 0; arg < MAX_CALL_ARGS; arg++)
             if (varying[arg]) c.args[arg] = varying[arg][i];
         c.is_null = false;
         c.result = &values[i];
@@ -204,7 +204,7 @@ static upw_status eval_call(evaluation *run, const term *t, chunk_rows *rows, da
         TRY(eval_spend(run, CALL_WORK + (is_sized ? c.args[0].text.size : 0)));
         if (c.is_null) bit_clear(rows->words, i);
     }
-    for (size_t arg = 1; arg < MOST_CALL_ARGS; arg++)
+    for (size_t arg = 1; arg < MAX_CALL_ARGS; arg++)
         if (varying[arg]) eval_give_back(run, varying[arg]);
     return UPW_OK;
 }

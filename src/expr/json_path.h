@@ -37,7 +37,7 @@ typedef struct path_step {
     enum { TO_MEMBER, TO_ALL_MEMBERS, TO_ALL_ITEMS, TO_ITEMS, TO_DEPTHS, TO_MATCHES } kind;
     slice name;
     path_range *ranges;
-    int64_t least_depth, greatest_depth;
+    int64_t min_depth, greatest_depth;
     json_path *condition;
     struct path_step *next;
 } path_step;

@@ -159,9 +159,9 @@ static upw_status parse_depths(path_parser *p, path_step *step) {
     step->kind = TO_DEPTHS;
     step->greatest_depth = INT32_MAX;
     if (!take(p, "{")) return UPW_OK;
-    TRY(parse_count(p, &step->least_depth));
+    TRY(parse_count(p, &step->min_depth));
     if (!take(p, "to"))
-        step->greatest_depth = step->least_depth;
+        step->greatest_depth = step->min_depth;
     else if (!take(p, "last"))
         TRY(parse_count(p, &step->greatest_depth));
     return take(p, "}") ? UPW_OK : expected(p, "'}'");

@@ -97,7 +97,7 @@ static upw_status push_depths(path_selection *s, jsonb_value v, const path_step 
     if (depth > step->greatest_depth) return UPW_OK;
     if (depth > UPW_MAX_JSON_NESTING)
         return FAIL(s->err, UPW_LIMIT, "JSON nests at most %d deep", UPW_MAX_JSON_NESTING);
-    if (depth >= step->least_depth) TRY(push(s, v));
+    if (depth >= step->min_depth) TRY(push(s, v));
     jsonb_cursor c;
     TRY(enter(s, v, &c));
     for (jsonb_value item; c.left;) {

@@ -5,7 +5,7 @@
 enum { ANY_ONE = 0xfe, ANY_RUN = 0xff };
 
 /* Bytes that one row may compare in attempts that fail. */
-enum { MOST_WASTED_BYTES = 1 << 28 };
+enum { MAX_WASTED_BYTES = 1 << 28 };
 
 static upw_status rewrite_pattern(call *c) {
     slice pattern = c->args[0].text;
@@ -71,7 +71,7 @@ static bool find_piece(like_match *m) {
     }
     for (size_t start = m->in_text; start < text.size; start = character_end(text, start)) {
         start = find_bytes(m->call, text, start, literal);
-        if (start == SIZE_MAX || m->wasted_bytes > MOST_WASTED_BYTES) break;
+        if (start == SIZE_MAX || m->wasted_bytes > MAX_WASTED_BYTES) break;
         m->in_text = start + literal.size;
         m->in_pattern = after_literal;
         if (match_piece(m) && (m->in_pattern < m->pattern.size || m->in_text == text.size))
@@ -89,7 +89,7 @@ static upw_status like(call *c) {
         m.in_pattern++;
         matches = find_piece(&m) && !eval_stops(c->run, 1);
     }
-    if (m.wasted_bytes > MOST_WASTED_BYTES)
+    if (m.wasted_bytes > MAX_WASTED_BYTES)
         return FAIL(c->err, UPW_LIMIT,
                     "LIKE gave up: the pattern nearly matches in too many places");
     c->result->exact = matches && m.in_text == m.text.size;

@@ -71,7 +71,7 @@ static upw_status bind_list_parameter(binder *b, const upw_value *value, size_t 
         return FAIL(b->err, UPW_LIMIT, "lists are nested more than %d deep", UPW_MAX_NESTING);
     term **items;
     TRY(TAKE(b->memory, items, count, b->err));
-    b->most_weight += WEIGHT_PER_BYTE * count;
+    b->max_weight += WEIGHT_PER_BYTE * count;
     for (size_t i = 0; i < count; i++)
         TRY(bind_value(b, &value->as.list.items[i], depth + 1, &items[i]));
     return bind_list(b, items, count, out);
@@ -177,7 +177,7 @@ upw_status constant_items(binder *b, const term *list, term_list *out) {
     const field *type = list->type->children;
     item_span span = datum_items(&list->constant.value);
     TRY(scratch_check_room(b->memory, span_size(span) * sizeof(term), b->err));
-    b->most_weight += WEIGHT_PER_BYTE * span_size(span);
+    b->max_weight += WEIGHT_PER_BYTE * span_size(span);
     for (size_t i = span.start; i < span.end; i++) {
         term *item;
         TRY(bind_null(b, type, &item));

@@ -10,9 +10,9 @@
 #include "expr/functions.h"
 
 enum {
-    MOST_PATTERN_BYTES = 64 << 10,
-    MOST_STEPS = 1000000, /* Of backtracking, from each starting place. */
-    MOST_HEAP_KIB = 32 << 10,
+    MAX_PATTERN_BYTES = 64 << 10,
+    MAX_STEPS = 1000000, /* Of backtracking, from each starting place. */
+    MAX_HEAP_KIB = 32 << 10,
     GROUPS = 10,            /* \0 to \9 */
     AUTOMATIC_CALLOUT = 255 /* The number that PCRE2 gives those of PCRE2_AUTO_CALLOUT. */
 };
@@ -49,9 +49,8 @@ static pcre2_code *compile_with_callouts(slice pattern, uint32_t options,
 }
 
 static upw_status compile(slice pattern, uint32_t options, pcre2_code **out, upw_error *err) {
-    if (pattern.size > MOST_PATTERN_BYTES)
-        return FAIL(err, UPW_LIMIT, "a regular expression has at most %d bytes",
-                    MOST_PATTERN_BYTES);
+    if (pattern.size > MAX_PATTERN_BYTES)
+        return FAIL(err, UPW_LIMIT, "a regular expression has at most %d bytes", MAX_PATTERN_BYTES);
     pcre2_general_context *memory = pcre2_general_context_create(allocate, release, NULL);
     pcre2_compile_context *context = memory ? pcre2_compile_context_create(memory) : NULL;
     int problem = PCRE2_ERROR_HEAP_FAILED;
@@ -102,8 +101,8 @@ static upw_status start_matcher(evaluation *run) {
     pcre2_general_context_free(memory);
     TRY(scratch_adopt(run->run_memory, release_matcher, m, 0, run->err));
     if (!m->limits || !m->match) return FAIL_MEMORY(run->err);
-    pcre2_set_match_limit(m->limits, MOST_STEPS);
-    pcre2_set_heap_limit(m->limits, MOST_HEAP_KIB);
+    pcre2_set_match_limit(m->limits, MAX_STEPS);
+    pcre2_set_heap_limit(m->limits, MAX_HEAP_KIB);
     if (interrupt_is_set()) pcre2_set_callout(m->limits, before_step, run);
     run->matcher = m;
     return UPW_OK;
@@ -120,8 +119,7 @@ static upw_status compile_for_row(call *c, regex_matcher *m) {
     m->last_pattern.size = 0;
     m->last_option = option;
     TRY(eval_spend(c->run, CALL_WORK * pattern.size));
-    TRY(bytes_append(&m->last_pattern, pattern.data, MIN(pattern.size, MOST_PATTERN_BYTES),
-                     c->err));
+    TRY(bytes_append(&m->last_pattern, pattern.data, MIN(pattern.size, MAX_PATTERN_BYTES), c->err));
     return compile(pattern, (uint32_t)option, &m->last_code, c->err);
 }
 

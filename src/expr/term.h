@@ -35,14 +35,14 @@ typedef enum {
 /* Outcomes of a comparison: the bit for datum_compare's result is 1 << (result + 1). */
 enum { WHEN_LESS = 1, WHEN_EQUAL = 2, WHEN_GREATER = 4 };
 
-enum { MOST_CALL_ARGS = 4 };
+enum { MAX_CALL_ARGS = 4 };
 
 typedef struct term term;
 
 /* One row of an OP_CALL. */
 typedef struct call {
     const term *term;
-    datum args[MOST_CALL_ARGS];
+    datum args[MAX_CALL_ARGS];
     datum *result;
     bool is_null; /* Starts false. */
     struct evaluation *run;

@@ -80,14 +80,14 @@ static upw_status right(call *c) {
     return UPW_OK;
 }
 
-enum { TRIM_START = 1, TRIM_END = 2, MOST_TRIMMED_SET_BYTES = 1024 };
+enum { TRIM_START = 1, TRIM_END = 2, MAX_TRIMMED_SET_BYTES = 1024 };
 
 static upw_status trim(call *c) {
     slice text = c->args[0].text;
     slice unwanted = c->term->arg_count > 1 ? c->args[1].text : slice_of_text(" ");
-    if (unwanted.size > MOST_TRIMMED_SET_BYTES)
+    if (unwanted.size > MAX_TRIMMED_SET_BYTES)
         return FAIL(c->err, UPW_LIMIT, "the characters to trim take more than %d bytes",
-                    MOST_TRIMMED_SET_BYTES);
+                    MAX_TRIMMED_SET_BYTES);
     size_t start = 0, end = text.size;
     while (c->term->call.option & TRIM_START && start < end && !eval_stops(c->run, CALL_WORK)) {
         size_t next = character_end(text, start);

@@ -26,7 +26,7 @@ static upw_status read_by_formats(call *c) {
     item_span formats = datum_items(&c->args[1]);
     for (size_t i = formats.start; i < formats.end; i++) {
         written_time time;
-        TRY(eval_spend(c->run, MOST_TIME_TEXT_BYTES));
+        TRY(eval_spend(c->run, MAX_TIME_TEXT_BYTES));
         if (array_is_null(formats.items, i) ||
             !time_read(text, array_value(formats.items, i), &time))
             continue;

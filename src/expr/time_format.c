@@ -128,7 +128,7 @@ typedef struct time_reader {
     const char *at; /* In the text. NULL once it has failed to fit. */
     /* The pieces that strptime has yet to read. It gets them together, since it makes a date of a
      * year and a day's number only within one call. */
-    char pending[MOST_TIME_TEXT_BYTES + 1];
+    char pending[MAX_TIME_TEXT_BYTES + 1];
     size_t pending_size;
     struct tm fields;
     bool is_afternoon;
@@ -177,7 +177,7 @@ static bool read_special(time_reader *r, const format_piece *piece) {
         return take_any_of(r, "Zz", 1).size ||
                temporal_read_offset(take_any_of(r, "+-:0123456789", 6), &r->out->offset);
     case '+':
-        word = take_any_of(r, "+-:.0123456789TZ", MOST_TIME_TEXT_BYTES);
+        word = take_any_of(r, "+-:.0123456789TZ", MAX_TIME_TEXT_BYTES);
         return temporal_read(TYPE_TIMESTAMP, word, r->out);
     default:
         word = take_any_of(r, "AaPpMm", 2);
@@ -203,8 +203,8 @@ static void read_pieces(time_reader *r, slice format) {
 }
 
 bool time_read(slice text, slice format, written_time *out) {
-    char ended[MOST_TIME_TEXT_BYTES + 1] = {0};
-    if (text.size > MOST_TIME_TEXT_BYTES || format.size > MOST_TIME_TEXT_BYTES) return false;
+    char ended[MAX_TIME_TEXT_BYTES + 1] = {0};
+    if (text.size > MAX_TIME_TEXT_BYTES || format.size > MAX_TIME_TEXT_BYTES) return false;
     *out = (written_time){0};
     time_reader r = {.at = memcpy(ended, text.data, text.size),
                      .fields = {.tm_year = 70, .tm_mday = 1},

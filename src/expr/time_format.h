@@ -9,7 +9,7 @@
 #include "expr/text.h"
 
 /* Of a format that is read by, and of the text. */
-enum { MOST_TIME_TEXT_BYTES = 255 };
+enum { MAX_TIME_TEXT_BYTES = 255 };
 
 STATUS time_write(text_writer *w, slice format, const written_time *time);
 /* False if the text does not fit the format. What that leaves out is as in 1970-01-01 00:00. */

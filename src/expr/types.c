@@ -3,7 +3,7 @@
 #include "arrow/type_text.h"
 #include "expr/bind.h"
 
-enum { MOST_STRUCT_FIELDS = 1000 };
+enum { MAX_STRUCT_FIELDS = 1000 };
 
 #define TIMED(type_id, time_unit)                                                                  \
     { .name = "", .id = NO_FIELD_ID, .type = (type_id), .nullable = true, .unit = (time_unit) }
@@ -142,9 +142,9 @@ upw_status map_type(binder *b, const field *key, const field *value, const field
 }
 
 upw_status struct_type(binder *b, field *children, size_t count, const field **out) {
-    if (count > MOST_STRUCT_FIELDS)
+    if (count > MAX_STRUCT_FIELDS)
         return FAIL(b->err, UPW_LIMIT, "an expression makes structs of at most %d fields",
-                    MOST_STRUCT_FIELDS);
+                    MAX_STRUCT_FIELDS);
     const char *repeated;
     TRY(nested_type(b, TYPE_STRUCT, children, count, out));
     TRY(field_repeated_name(*out, &repeated, b->err));

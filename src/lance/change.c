@@ -43,13 +43,13 @@ static bool files_store(const fragment_info *f, int32_t field_id) {
 /* A field lies in one file only, so the older files give up those that the new ones store. */
 static upw_status merge_files(manifest_draft *d, const fragment_info *from, Pb__Fragment *to,
                               upw_error *err) {
-    enum { UNUSED_FIELD = -2 };
+
     size_t kept = 0;
     for (size_t file = 0; file < to->n_files; file++) {
         Pb__DataFile *old = to->files[file];
         bool used = false;
         for (size_t i = 0; i < old->n_field_ids; i++) {
-            if (files_store(from, old->field_ids[i])) old->field_ids[i] = UNUSED_FIELD;
+            if (files_store(from, old->field_ids[i])) old->field_ids[i] = UNUSED_FIELD_ID;
             used |= old->field_ids[i] >= 0;
         }
         if (used) to->files[kept++] = old;
@@ -71,6 +71,20 @@ static upw_status set_deletions(manifest_draft *d, const deletion_ref *from, Pb_
     return UPW_OK;
 }
 
+/* Fragments are listed in order of id, and the one that has just been added is the last. */
+static upw_status move_to_reserved_place(manifest_draft *d, upw_error *err) {
+    uint64_t id = d->change->reserved_id;
+    if (d->change->added_count != 1 || !d->base || !manifest_fragment_id_is_free(d->base, id))
+        return FAIL(err, UPW_INVALID, "the fragment id %" PRIu64 " is not reserved", id);
+    Pb__Fragment **all = d->manifest->fragments;
+    size_t at = d->manifest->n_fragments - 1;
+    Pb__Fragment *added = all[at];
+    for (; at > 0 && all[at - 1]->id > id; at--) all[at] = all[at - 1];
+    all[at] = added;
+    d->added.at = &all[at];
+    return UPW_OK;
+}
+
 static upw_status add_fragments(manifest_draft *d, upw_error *err) {
     const change *c = d->change;
     Pb__Manifest *m = d->manifest;
@@ -88,10 +102,11 @@ static upw_status add_fragments(manifest_draft *d, upw_error *err) {
         Pb__Fragment *f;
         TRY(PB_MESSAGE(d->pool, f, &pb__fragment__descriptor, err));
         all[m->n_fragments++] = f;
-        f->id = next_id++;
+        f->id = c->reserved_id ? c->reserved_id : next_id++;
         f->physical_rows = c->added[i].physical_rows;
         TRY(add_files(d, &c->added[i], f, err));
         TRY(set_deletions(d, &c->added[i].deletions, f, err));
+        if (c->reserved_id) return move_to_reserved_place(d, err);
         m->numbered_case = PB__MANIFEST__NUMBERED_MAX_FRAGMENT_ID;
         m->max_fragment_id = (uint32_t)f->id;
     }
@@ -290,8 +305,17 @@ static uint64_t live_rows(fragment_list list) {
     return rows;
 }
 
-/* Lance reserves the new ids in a commit of their own because it rebases. We never do, so taking
- * them in this commit is the same. */
+static upw_status apply_reserve_id(manifest_draft *d, upw_error *err) {
+    if (d->base->next_fragment_id >= UINT32_MAX)
+        return FAIL(err, UPW_LIMIT, "the table has run out of fragment ids");
+    d->manifest->numbered_case = PB__MANIFEST__NUMBERED_MAX_FRAGMENT_ID;
+    d->manifest->max_fragment_id = (uint32_t)d->base->next_fragment_id;
+    TRY(PB_MESSAGE(d->pool, d->transaction->reserve_fragments, &pb__reserve_fragments__descriptor,
+                   err));
+    d->transaction->reserve_fragments->count = 1;
+    return UPW_OK;
+}
+
 static upw_status apply_rewrite(manifest_draft *d, upw_error *err) {
     TRY(change_edit_fragments(d, err));
     TRY(add_fragments(d, err));
@@ -408,6 +432,7 @@ static const struct {
     [CHANGE_RESTORE] = {apply_restore, 0, COMPACTED},
     [CHANGE_ADD_INDEXES] = {apply_add_indexes, INDEXES, 0},
     [CHANGE_BARRIER] = {apply_barrier, 0, 0},
+    [CHANGE_RESERVE_ID] = {apply_reserve_id, 0, 0},
 };
 
 /* A member that the kind does not read would be lost without a word. */

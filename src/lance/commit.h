@@ -50,6 +50,8 @@ typedef enum {
      * only the versions that exist, and would commit. A barrier among those makes it start again,
      * unless it only appends. */
     CHANGE_BARRIER,
+    /* Sets the base's next fragment id aside, for a later change's `reserved_id`. */
+    CHANGE_RESERVE_ID,
 } change_kind;
 
 /* An index whose files are already in _indices/ID. It covers every fragment added with it. */
@@ -73,6 +75,9 @@ typedef struct change {
      * A deletion file of theirs must have been written under that number. */
     const fragment_info *added;
     size_t added_count;
+    /* Unless it is 0, the one added fragment has this id, and with it an earlier place in the
+     * order. */
+    uint64_t reserved_id;
     const fragment_info *updated; /* Found by `id`. */
     size_t updated_count;
     const uint64_t *removed;
@@ -99,7 +104,7 @@ typedef struct change {
     uint64_t latest_version;
     /* Any kind: no user asked for a new version, and the table's rows and columns stay the same. */
     bool is_upkeep;
-    /* Any kind: afterwards no fragment of another tool repeats a key (lsm/repeated_keys.h). */
+    /* Any kind: afterwards no fragment of another tool repeats a key (follow/repeated_keys.h). */
     bool keys_distinct;
 } change;
 

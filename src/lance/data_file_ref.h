@@ -7,6 +7,8 @@
 /* The value is the minor version. */
 typedef enum { FILE_V2_0, FILE_V2_1, FILE_V2_2 } file_version;
 
+enum { UNUSED_FIELD_ID = -2 }; /* What Lance gives a column of a file that is no longer in use. */
+
 /* Zeroed is safe to free. */
 typedef struct data_file_ref {
     char *path; /* Within data/. */

@@ -47,7 +47,7 @@ static upw_status mark_rows(const array *batch, uint64_t physical_rows, uint64_t
 static upw_status read_arrow(buffer *file, uint64_t physical_rows, uint64_t *deleted,
                              upw_error *err) {
     ipc_read_options options = {.stored = true,
-                                .most_decoded_bytes = physical_rows * 5 + ARROW_SLACK_BYTES};
+                                .max_decoded_bytes = physical_rows * 5 + ARROW_SLACK_BYTES};
     ipc_reader *reader;
     TRY(ipc_open_buffer(file, &options, &reader, err));
     upw_status rc;

@@ -11,7 +11,7 @@
  * The vector search of Lance 13 and 14 is the exception: it skips every row outside an index. We
  * call a vector index "strict" where such a release may be using it, and then:
  *
- *   - each SSTable gets a flat index of the same name (lsm/sstable_lance.h);
+ *   - each SSTable gets a flat index of the same name (segment/sstable_lance.h);
  *   - a compacted SSTable stays until LanceDB's optimize has indexed its rows;
  *   - the fragments that the index covers are not rewritten.
  *

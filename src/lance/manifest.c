@@ -159,3 +159,9 @@ upw_status manifest_sync(store *st, const manifest *m, upw_error *err) {
     mem_free(files.paths.at);
     return rc;
 }
+
+bool manifest_fragment_id_is_free(const manifest *m, uint64_t id) {
+    for (size_t i = 0; i < m->index_count; i++)
+        if (index_covers(&m->indexes[i], id)) return false;
+    return id < m->next_fragment_id && !manifest_fragment(m, id);
+}

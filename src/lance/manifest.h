@@ -170,6 +170,9 @@ STATUS manifest_check_writable(const manifest *m, upw_error *err);
 const char *settings_get(const setting *settings, size_t count, const char *key);
 const char *manifest_config(const manifest *m, const char *key);
 const fragment_info *manifest_fragment(const manifest *m, uint64_t id);
+/* Whether an id that was reserved can still be used. Another tool's restore may have given it out
+ * again. */
+bool manifest_fragment_id_is_free(const manifest *m, uint64_t id);
 /* Whether its writer defaults turn the memtable off. */
 bool mem_wal_is_log_only(const mem_wal_info *w);
 /* The first segment of that index. */

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MOST_STEPS = 64 };
+enum { MAX_STEPS = 64 };
 
 typedef struct rename_key {
     char text[64];
@@ -32,7 +32,7 @@ upw_status renames_record(manifest_draft *d, const field *parent, upw_error *err
 }
 
 bool renames_lead(const manifest *m, int32_t id, const char *from, const char *to) {
-    for (int step = 0; m && step < MOST_STEPS && (from = manifest_config(m, key_of(id, from).text));
+    for (int step = 0; m && step < MAX_STEPS && (from = manifest_config(m, key_of(id, from).text));
          step++)
         if (strcmp(from, to) == 0) return true;
     return false;

@@ -8,7 +8,7 @@
  * with only one. It is never synced, and may be stale or missing. */
 #define SPARE_MANIFEST_PATH "_upwell/spare.manifest"
 
-/* `*out` is NULL unless there is a sound spare. */
+/* `*out` is NULL unless there is an intact spare. */
 STATUS manifest_load_spare(store *st, manifest **out, upw_error *err);
 /* Call it once `m` is published. A failure is ignored. */
 void manifest_write_spare(store *st, const manifest *m);

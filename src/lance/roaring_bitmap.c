@@ -9,12 +9,13 @@
 
 #include "base/bits.h"
 
-enum { PLAIN_COOKIE = 12346, MOST_CONTAINERS = 1 << 16, ROWS_AT_ONCE = 4096 };
+enum { PLAIN_COOKIE = 12346, MAX_BITMAP_CONTAINERS = 1 << 16, ROWS_AT_ONCE = 4096 };
 
 /* The bytes of the bitmap that `data` starts with, or 0 if there is no whole one. */
 static size_t measure(slice data) {
     if (data.size < 2 * sizeof(uint32_t)) return 0;
-    if (load_u32(data.data) == PLAIN_COOKIE && load_u32(data.data + 4) > MOST_CONTAINERS) return 0;
+    if (load_u32(data.data) == PLAIN_COOKIE && load_u32(data.data + 4) > MAX_BITMAP_CONTAINERS)
+        return 0;
     return roaring_bitmap_portable_deserialize_size((const char *)data.data, data.size);
 }
 
@@ -39,9 +40,9 @@ upw_status bitmap_decode(slice data, uint64_t *words, uint64_t bits, size_t *use
     if (!set) return FAIL_MEMORY(err);
     decoding d = {.end = bits};
     d.words = words;
-    bool sound = roaring_iterate(set, take_member, &d);
+    bool intact = roaring_iterate(set, take_member, &d);
     roaring_bitmap_free(set);
-    if (sound) return UPW_OK;
+    if (intact) return UPW_OK;
     return FAIL(err, UPW_CORRUPT, "the bitmap is out of order, or goes beyond %" PRIu64 " rows",
                 bits);
 }

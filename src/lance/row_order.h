@@ -32,7 +32,7 @@ STATUS row_moves_load(store *st, const manifest *latest, uint64_t first_fragment
                       uint64_t after_version, row_moves *out, upw_error *err);
 row_place row_moves_origin(const row_moves *moves, row_place now);
 
-/* Under a write spec, the fragments from this id on may repeat a key (lsm/repeated_keys.h). */
+/* Under a write spec, the fragments from this id on may repeat a key (follow/repeated_keys.h). */
 STATUS manifest_first_unchecked_fragment(store *st, const manifest *m, uint64_t *out,
                                          upw_error *err);
 

@@ -8,7 +8,7 @@
 #include "lance/publish.h"
 
 enum { STATUS_ACTIVE, STATUS_SEALED };
-enum { BINARY_DIGITS = 64, MOST_PROBES = 16 };
+enum { BINARY_DIGITS = 64, MAX_PROBES = 16 };
 
 #define MEM_WAL_SUFFIX "_mem_wal"
 /* For `removed_through`. LanceDB puts it in the message of a handle that is too old. */
@@ -31,12 +31,12 @@ static bool parse_mem_wal_directory(const char *name, mem_wal_directory *out) {
     return mem_wal_directory_of_id(dir_id, out) && strcmp(name, out->name) == 0;
 }
 
-static store_path shard_path(shard_address shard, const char *rest) {
+store_path shard_path(shard_address shard, const char *rest) {
     return store_join(shard.directory.name, "%s%s", lance_uuid_text(shard.id).text, rest);
 }
 
-static store_path numbered_path(shard_address shard, const char *directory, uint64_t number,
-                                const char *extension) {
+store_path shard_numbered_path(shard_address shard, const char *directory, uint64_t number,
+                               const char *extension) {
     store_path path = shard_path(shard, directory);
     char *to = path.text + strlen(path.text);
     for (int bit = 0; bit < BINARY_DIGITS; bit++) *to++ = (char)('0' + (number >> bit & 1));
@@ -44,7 +44,7 @@ static store_path numbered_path(shard_address shard, const char *directory, uint
     return path;
 }
 
-static bool parse_numbered(const char *name, const char *extension, uint64_t *number) {
+bool shard_parse_numbered(const char *name, const char *extension, uint64_t *number) {
     if (strspn(name, "01") != BINARY_DIGITS || strcmp(name + BINARY_DIGITS, extension) != 0)
         return false;
     *number = 0;
@@ -61,19 +61,7 @@ store_path shard_directory(shard_address shard) {
 }
 
 store_path shard_manifest_path(shard_address shard, uint64_t version) {
-    return numbered_path(shard, "/manifest/", version, ".binpb");
-}
-
-store_path wal_directory(shard_address shard) {
-    return shard_path(shard, "/wal");
-}
-
-store_path wal_entry_path(shard_address shard, uint64_t position) {
-    return numbered_path(shard, "/wal/", position, ".arrow");
-}
-
-bool wal_entry_parse(const char *name, uint64_t *position) {
-    return parse_numbered(name, ".arrow", position);
+    return shard_numbered_path(shard, "/manifest/", version, ".binpb");
 }
 
 store_path sstable_root(shard_address shard, const generation_name *directory) {
@@ -94,26 +82,22 @@ bool generation_name_parse(const char *name, uint64_t *generation) {
 
 /* ---- Listings ---- */
 
-static upw_status list_numbered(store *st, const char *directory, const char *extension,
-                                number_list *out, upw_error *err) {
+upw_status shard_list_numbered(store *st, const char *directory, const char *extension,
+                               number_list *out, upw_error *err) {
     *out = (number_list){0};
     store_listing listing;
     TRY(store_list(st, directory, 0, &listing, err));
     upw_status rc = VEC_RESERVE(*out, listing.count, err);
     for (size_t i = 0; rc == UPW_OK && i < listing.count; i++)
-        out->count += parse_numbered(listing.at[i].name, extension, &out->at[out->count]);
+        out->count += shard_parse_numbered(listing.at[i].name, extension, &out->at[out->count]);
     out->count = sort_distinct(out->at, out->count);
     store_listing_free(&listing);
     return rc;
 }
 
-upw_status wal_positions(store *st, shard_address shard, number_list *out, upw_error *err) {
-    return list_numbered(st, wal_directory(shard).text, ".arrow", out, err);
-}
-
 upw_status shard_manifest_versions(store *st, shard_address shard, number_list *out,
                                    upw_error *err) {
-    return list_numbered(st, shard_path(shard, "/manifest").text, ".binpb", out, err);
+    return shard_list_numbered(st, shard_path(shard, "/manifest").text, ".binpb", out, err);
 }
 
 upw_status mem_wals_list(store *st, mem_wal_directories *out, upw_error *err) {
@@ -143,7 +127,7 @@ static upw_status add_shards(store *st, mem_wal_directory directory, shard_list 
     return rc;
 }
 
-upw_status shards_list(store *st, mem_wal_directory directory, shard_list *out, upw_error *err) {
+upw_status list_shards(store *st, mem_wal_directory directory, shard_list *out, upw_error *err) {
     *out = (shard_list){0};
     return add_shards(st, directory, out, err);
 }
@@ -270,7 +254,7 @@ static upw_status follow_hint(store *st, shard_address shard, uint64_t *latest, 
     *latest = 0;
     uint64_t hint;
     TRY(hint_read(st, shard_hint_path(shard).text, &hint, err));
-    for (uint64_t version = hint; version && version - hint < MOST_PROBES; version++) {
+    for (uint64_t version = hint; version && version - hint < MAX_PROBES; version++) {
         bool found;
         TRY(store_exists(st, shard_manifest_path(shard, version).text, &found, err));
         if (found) continue;

@@ -91,25 +91,29 @@ static inline bool mem_wal_is_reused(const mem_wal_directory *directory) {
 /* Those that exist, whichever write spec made them. Free `out->at`. */
 STATUS mem_wals_list(store *st, mem_wal_directories *out, upw_error *err);
 /* The shards that have a directory in one MemWAL, in order of id. Free `out->at`. */
-STATUS shards_list(store *st, mem_wal_directory directory, shard_list *out, upw_error *err);
+STATUS list_shards(store *st, mem_wal_directory directory, shard_list *out, upw_error *err);
 /* The same for every MemWAL. */
 STATUS shards_list_all(store *st, shard_list *out, upw_error *err);
-/* The positions of the WAL entries that exist, in rising order. Free `out->at`. */
-STATUS wal_positions(store *st, shard_address shard, number_list *out, upw_error *err);
-/* The versions of the shard's manifest that exist; likewise. */
+/* The versions of the shard's manifest that exist, in rising order. Free `out->at`. */
 STATUS shard_manifest_versions(store *st, shard_address shard, number_list *out, upw_error *err);
 
 store_path shard_directory(shard_address shard);
 store_path shard_manifest_path(shard_address shard, uint64_t version);
 store_path shard_hint_path(shard_address shard);
-store_path wal_directory(shard_address shard);
-store_path wal_entry_path(shard_address shard, uint64_t position);
 /* The `root` of an SSTable's dataset. */
 store_path sstable_root(shard_address shard, const generation_name *directory);
 /* A name that no other attempt at the same generation has. */
 generation_name generation_name_new(env *e, uint64_t generation);
-/* Both take a name from a listing, and are false for any other kind of name. */
-bool wal_entry_parse(const char *name, uint64_t *position);
+/* It takes a name from a listing, and is false for any other kind of name. */
 bool generation_name_parse(const char *name, uint64_t *generation);
+
+/* For wal/files.c, since entries are numbered as manifests are. `rest` and `directory` begin with a
+ * slash. */
+store_path shard_path(shard_address shard, const char *rest);
+store_path shard_numbered_path(shard_address shard, const char *directory, uint64_t number,
+                               const char *extension);
+bool shard_parse_numbered(const char *name, const char *extension, uint64_t *number);
+STATUS shard_list_numbered(store *st, const char *directory, const char *extension,
+                           number_list *out, upw_error *err);
 
 #endif

@@ -7,7 +7,7 @@
 
 #define DIRECTORY "_refs/tags"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789.-_"
-enum { MOST_NAME_BYTES = 200 };
+enum { MAX_NAME_BYTES = 200 };
 
 static bool ends_with(const char *text, const char *end) {
     size_t size = strlen(text), end_size = strlen(end);
@@ -17,12 +17,12 @@ static bool ends_with(const char *text, const char *end) {
 /* The names that Lance accepts, as far as they are ASCII. */
 static upw_status path_of_tag(const char *name, store_path *out, upw_error *err) {
     size_t size = strspn(name, NAME_CHARACTERS);
-    if (!size || name[size] || size > MOST_NAME_BYTES || name[0] == '.' || strstr(name, "..") ||
+    if (!size || name[size] || size > MAX_NAME_BYTES || name[0] == '.' || strstr(name, "..") ||
         ends_with(name, ".") || ends_with(name, ".lock"))
         return FAIL(err, UPW_INVALID,
                     "a tag's name has 1 to %d ASCII letters, digits, '-', '_' and single inner "
                     "dots, and does not end in .lock",
-                    MOST_NAME_BYTES);
+                    MAX_NAME_BYTES);
     *out = store_join(DIRECTORY, "%s.json", name);
     return UPW_OK;
 }

@@ -11,7 +11,7 @@
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 
-enum { INVERTED_DIGITS = 20, LOAD_ATTEMPTS = 8, MOST_STEPS = 8, LONG_HISTORY = 1024 };
+enum { INVERTED_DIGITS = 20, LOAD_ATTEMPTS = 8, MAX_STEPS = 8, LONG_HISTORY = 1024 };
 
 typedef struct version_name {
     uint64_t version;
@@ -174,7 +174,7 @@ static upw_status load_hinted(store *st, const manifest *known, manifest **out, 
     if (known) version = MAX(version, known->version);
     if (version < LONG_HISTORY || version >= INT64_MAX) return UPW_OK;
     bool has_successor = true, is_latest = false;
-    for (int step = 0; step < MOST_STEPS && has_successor; step++) {
+    for (int step = 0; step < MAX_STEPS && has_successor; step++) {
         TRY(store_exists(st, path_of("", (version_name){version + 1}).text, &has_successor, err));
         version += has_successor;
     }

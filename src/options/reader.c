@@ -2,7 +2,7 @@
 
 #include <stdalign.h>
 
-enum { BLOCK_BYTES = 1024, MOST_NAME_BYTES = 64, MOST_ROWS = 64, MOST_DEPTH = 200 };
+enum { BLOCK_BYTES = 1024, MAX_NAME_BYTES = 64, MAX_ROWS = 64, MAX_DEPTH = 200 };
 
 /* The first block starts with the struct, and leads to the others. */
 typedef struct options_block {
@@ -63,11 +63,11 @@ int option_word_index(slice word, const char *words) {
 }
 
 static upw_status find_row(option_reader *r, const option *rows, const upw_value *key,
-                           char name[MOST_NAME_BYTES], size_t *out) {
+                           char name[MAX_NAME_BYTES], size_t *out) {
     if (key->kind != UPW_TEXT || !key->as.bytes.data)
         return FAIL(r->err, UPW_INVALID, "an option's name must be text");
     slice text = slice_of(key->as.bytes.data, key->as.bytes.size);
-    size_t shown = MIN(text.size, MOST_NAME_BYTES - 1);
+    size_t shown = MIN(text.size, MAX_NAME_BYTES - 1);
     while (shown && shown < text.size && (text.data[shown] & 0xc0) == 0x80) shown--;
     for (size_t i = 0; i < shown; i++) name[i] = text.data[i] < ' ' ? '?' : (char)text.data[i];
     name[shown] = 0;
@@ -79,13 +79,13 @@ static upw_status find_row(option_reader *r, const option *rows, const upw_value
 
 static upw_status read_members(const given_option *map, const option *rows, void *target) {
     option_reader *r = map->reader;
-    const upw_value *items = map->value->as.list.items, *set_by[MOST_ROWS] = {0};
+    const upw_value *items = map->value->as.list.items, *set_by[MAX_ROWS] = {0};
     for (size_t i = 0, at; i < map->value->as.list.count; i += 2) {
-        char name[MOST_NAME_BYTES];
+        char name[MAX_NAME_BYTES];
         TRY(find_row(r, rows, &items[i], name, &at));
         given_option o = {r, &rows[at], name, &items[i + 1], target};
         if (!o.row->read || (o.value->kind == UPW_NULL && !o.row->null_matters)) continue;
-        ASSERT(at < MOST_ROWS);
+        ASSERT(at < MAX_ROWS);
         if (set_by[at] && o.row->read != read_only_words)
             return FAIL(r->err, UPW_INVALID, "'%.*s' and '%s' are the same option; give one",
                         (int)set_by[at]->as.bytes.size, set_by[at]->as.bytes.data, name);
@@ -99,8 +99,8 @@ upw_status option_read_map(const given_option *o, const option *rows, void *targ
     const upw_value *v = o->value;
     if (v->kind != UPW_MAP || v->as.list.count % 2 || (v->as.list.count && !v->as.list.items))
         return OPTION_MUST_BE(o, "an object of named options");
-    if (o->reader->depth == MOST_DEPTH)
-        return FAIL(o->reader->err, UPW_LIMIT, "options nest at most %d deep", MOST_DEPTH);
+    if (o->reader->depth == MAX_DEPTH)
+        return FAIL(o->reader->err, UPW_LIMIT, "options nest at most %d deep", MAX_DEPTH);
     o->reader->depth++;
     upw_status rc = read_members(o, rows, target);
     o->reader->depth--;

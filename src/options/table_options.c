@@ -81,6 +81,7 @@ static const option open_rows[] = {
     READ_BY("retention|retention_seconds", read_time, retention_seconds),
     READ_BY("history|history_seconds", read_history, history_seconds),
     NUMBER("memory_bytes", memory_bytes),
+    FLAG("share_memory", share_memory),
     NUMBER("memtable_bytes", memtable_bytes),
     READ_BY("version", read_version, version),
     PAIR("primary_key", read_texts, key, key_count),
@@ -99,7 +100,8 @@ static const option open_rows[] = {
     {0},
 };
 const option_table open_options = {"upw_open_options", open_rows, sizeof(TARGET),
-                                   &(const TARGET){sizeof(TARGET)}, check_storage};
+                                   &(const TARGET){sizeof(TARGET), .share_memory = true},
+                                   check_storage};
 #undef TARGET
 
 #define TARGET upw_write_spec

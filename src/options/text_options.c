@@ -7,7 +7,7 @@
 #include "index/text/text.h"
 #include "options/tables.h"
 
-enum { LANCE_MAX_EXPANSIONS = 50, MOST_CLAUSES = TEXT_MAX_QUERY_TERMS };
+enum { LANCE_MAX_EXPANSIONS = 50, MAX_CLAUSES = TEXT_MAX_QUERY_TERMS };
 
 static option_read read_clause;
 
@@ -24,8 +24,8 @@ typedef struct named_clause {
 
 static upw_status new_clauses(option_reader *r, upw_text_clause *parent, size_t count,
                               upw_text_clause **out) {
-    if (count > MOST_CLAUSES - r->clause_count)
-        return FAIL(r->err, UPW_LIMIT, "a text search has at most %d clauses", MOST_CLAUSES);
+    if (count > MAX_CLAUSES - r->clause_count)
+        return FAIL(r->err, UPW_LIMIT, "a text search has at most %d clauses", MAX_CLAUSES);
     r->clause_count += count;
     TRY(OPTIONS_NEW(r, *out, count));
     parent->clauses = *out;
@@ -276,8 +276,8 @@ static upw_status finish_structured(option_reader *r, named_search *s) {
         return FAIL(r->err, UPW_UNSUPPORTED,
                     "%s applies to a plain string, not to a structured text query",
                     search->operators ? "'operators'" : "'phrase_query'");
-    if (search->column_count > MOST_CLAUSES)
-        return FAIL(r->err, UPW_LIMIT, "a text search has at most %d columns", MOST_CLAUSES);
+    if (search->column_count > MAX_CLAUSES)
+        return FAIL(r->err, UPW_LIMIT, "a text search has at most %d columns", MAX_CLAUSES);
     for (size_t i = 0; i < search->column_count; i++)
         if (!searches_column(root, search->columns[i]))
             return FAIL(r->err, UPW_INVALID,

@@ -3,7 +3,7 @@
 #ifndef UPW_QUERY_BATCH_SIZE_H
 #define UPW_QUERY_BATCH_SIZE_H
 
-#include "lsm/segment.h"
+#include "segment/segment.h"
 
 /* An aim rather than a bound: a row may be larger, and sizes are estimated before rows are copied.
  */

@@ -3,10 +3,10 @@
 #ifndef UPW_QUERY_CURSOR_H
 #define UPW_QUERY_CURSOR_H
 
-#include "lsm/pins.h"
 #include "query/projector.h"
 #include "query/search.h"
 #include "query/stream.h"
+#include "snapshot/pins.h"
 
 typedef struct upw_cursor {
     plan plan;

@@ -25,7 +25,7 @@ static inline array *lodge(lodging *l, type_id type, uint32_t width, size_t chil
                            size_t length) {
     array *a = take_room(l, array_struct_bytes(children));
     array_init(a, type, width, children, length);
-    a->lodged = true;
+    a->in_arena = true;
     a->owners[OWNER_VALUES] = l->owner;
     l->references++;
     return a;

@@ -1,9 +1,9 @@
 #include "query/parts.h"
 
 #include "base/sort.h"
-#include "lsm/chunks.h"
-#include "lsm/draft.h"
 #include "query/search.h"
+#include "segment/chunks.h"
+#include "snapshot/draft.h"
 
 _Static_assert(sizeof(part_tag) == PART_TAG_BYTES, "a tag has no padding");
 
@@ -134,7 +134,7 @@ static upw_status add_view(snapshot *d, const array *batch, upw_error *err) {
     if (d->views.count)
         v.segment = segment_ref(d->views.at[0].segment);
     else
-        CHECK(segment_of_memtable(0, NULL, &v.segment, err));
+        CHECK(segment_of_memtable(NULL, 0, &v.segment, err));
     CHECK(view_bind_chunks(&v, held, err));
     CHECK(VEC_PUSH(d->views, v, err));
     v = (view){0};
@@ -150,7 +150,7 @@ static bool tag_fits(const part_tag *tag, const upw_query *query) {
     if (tag->of_search != (query->near || query->text) || isnan(tag->cost)) return false;
     if (!tag->of_search) return tag->list == 0;
     if (tag->list == TEXT_LIST) return query->text;
-    size_t rounds = query->offset ? MOST_VECTOR_ROUNDS : 1;
+    size_t rounds = query->offset ? MAX_VECTOR_ROUNDS : 1;
     return query->near &&
            (tag->list - FIRST_VECTOR_LIST) / rounds < MAX(query->near->vector_count, 1);
 }

@@ -4,7 +4,7 @@
 #include "query/parts.h"
 
 /* Pages shorter than this, as a memtable has after small writes, are copied together. */
-enum { LEAST_SHARED_ROWS = 128, JOINED_ROWS = 2048 };
+enum { MIN_SHARED_ROWS = 128, JOINED_ROWS = 2048 };
 enum { FIRST_COMPUTED_ROWS = 64, QUICK_GROWTH = 32, CAUTIOUS_GROWTH = 2, RETREAT = 8 };
 
 static void estimate_sizes(projector *pr) {
@@ -16,7 +16,7 @@ static void estimate_sizes(projector *pr) {
     for (size_t i = 0; i < pr->operand_count; i++)
         if (pr->operands[i].computed) row_size_add(&computed, expr_field(pr->operands[i].computed));
     pr->computes = computed.varies || computed.fixed_bytes;
-    pr->most_rows = computed.varies ? FIRST_COMPUTED_ROWS : rows_per_batch(computed.fixed_bytes);
+    pr->max_rows = computed.varies ? FIRST_COMPUTED_ROWS : rows_per_batch(computed.fixed_bytes);
     pr->growth = QUICK_GROWTH;
 }
 
@@ -83,7 +83,7 @@ static upw_status turn_page(const projector *pr, size_t input, const row_piece *
     *page = (held_page){.view = run->view, .start = run->start};
     TRY(view_column(&pr->plan->snapshot->views.at[run->view], input, &c, err));
     TRY(column_read(c, run->start, run->count, &page->rows, err));
-    if (page->rows->length >= MIN(run->count, LEAST_SHARED_ROWS)) return UPW_OK;
+    if (page->rows->length >= MIN(run->count, MIN_SHARED_ROWS)) return UPW_OK;
     bool is_wide = array_bytes(page->rows) / page->rows->length > 4096;
     return is_wide ? UPW_OK : join_pages(c, page, MIN(run->count, JOINED_ROWS), err);
 }
@@ -189,13 +189,13 @@ done:
  * limit that a single row meets is an error. */
 upw_status projector_read(projector *pr, row_piece *piece, array **out, upw_error *err) {
     upw_status rc;
-    piece->count = MIN(piece->count, pr->most_rows);
+    piece->count = MIN(piece->count, pr->max_rows);
     while ((rc = read_piece(pr, piece, out, err)) == UPW_LIMIT && piece->count > 1) {
-        pr->most_rows = piece->count = MAX(piece->count / RETREAT, 1);
+        pr->max_rows = piece->count = MAX(piece->count / RETREAT, 1);
         pr->growth = CAUTIOUS_GROWTH;
     }
     TRY(rc);
     size_t fitting = rows_per_batch(pr->computes ? array_bytes(*out) / piece->count : 0);
-    pr->most_rows = MIN(pr->most_rows * pr->growth, fitting);
+    pr->max_rows = MIN(pr->max_rows * pr->growth, fitting);
     return UPW_OK;
 }

@@ -21,7 +21,7 @@ typedef struct projector {
     row_size size;       /* and have this size. */
     /* What an expression makes of a row is known only afterwards, so pieces start short if there is
      * one, and then grow by this factor as far as their results allow. */
-    size_t most_rows, growth;
+    size_t max_rows, growth;
     bool computes;
     array **inputs;   /* By number. */
     held_page *pages; /* Likewise; made at the first run. */

@@ -6,13 +6,12 @@ enum {
     TAKE_ROWS = 4096,
     FIRST_STEP_ROWS = 256,
     /* So many rising rows, on average at most this far apart, are picked out of whole pages. */
-    LEAST_DENSE_ROWS = 64,
+    MIN_DENSE_ROWS = 64,
     DENSE_SPACING = 8,
 };
 
 static bool are_dense(const uint32_t *rows, size_t count) {
-    if (count < LEAST_DENSE_ROWS || rows[count - 1] - rows[0] >= count * DENSE_SPACING)
-        return false;
+    if (count < MIN_DENSE_ROWS || rows[count - 1] - rows[0] >= count * DENSE_SPACING) return false;
     bool rising = true;
     for (size_t i = 1; i < count; i++) rising &= rows[i - 1] < rows[i];
     return rising;

@@ -2,8 +2,8 @@
 #ifndef UPW_QUERY_ROWS_H
 #define UPW_QUERY_ROWS_H
 
-#include "lsm/snapshot.h"
 #include "query/batch_size.h"
+#include "snapshot/snapshot.h"
 
 typedef struct row_ref {
     uint32_t view, row;

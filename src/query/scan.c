@@ -6,7 +6,8 @@
 
 #include "base/interrupt.h"
 #include "expr/ranges.h"
-#include "lsm/zones.h"
+#include "indexing/builds.h"
+#include "indexing/zones.h"
 #include "query/batch_size.h"
 
 enum {
@@ -15,7 +16,7 @@ enum {
     SPARSE_RATIO = 32,
     GATHER_ROWS = 1024,
     /* Of a key with several columns, each pinned to a list. */
-    MOST_KEY_COMBINATIONS = 1 << 16,
+    MAX_KEY_COMBINATIONS = 1 << 16,
 };
 
 struct scan {
@@ -75,7 +76,7 @@ static upw_status look_up_keys(scan *sc, upw_error *err) {
         CHECK(expr_pinned_values(sc->filter, c->key[i], &values[i], &whole, err));
         if (!values[i]) goto done;
         total *= values[i]->length;
-        if (c->key_count > 1 && total > MOST_KEY_COMBINATIONS) goto done;
+        if (c->key_count > 1 && total > MAX_KEY_COMBINATIONS) goto done;
     }
     sc->by_key = true;
     sc->keys_decide = whole && c->key_count == 1;

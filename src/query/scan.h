@@ -3,7 +3,7 @@
 #define UPW_QUERY_SCAN_H
 
 #include "expr/expr.h"
-#include "lsm/snapshot.h"
+#include "snapshot/snapshot.h"
 
 /* A filter applied to one snapshot. It belongs to one thread at a time. */
 typedef struct scan scan;

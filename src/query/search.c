@@ -146,7 +146,7 @@ static upw_status sort_page(top_hits *listed, uint64_t offset, upw_error *err) {
 static upw_status run(search *se, const plan *p, const upw_query *q, const search_means *means,
                       row_refs *out, upw_error *err) {
     bool is_part = p->gives == GIVES_HITS, is_hybrid = q->near && q->text;
-    size_t wanted = p->limit ? plan_page_end(p) : 0, least = is_hybrid ? LEAST_FUSION_WINDOW : 0;
+    size_t wanted = p->limit ? plan_page_end(p) : 0, least = is_hybrid ? MIN_FUSION_WINDOW : 0;
     size_t page_rows = wanted > q->offset ? wanted - q->offset : wanted;
     size_t window = MAX(page_rows, least);
     rounds r = {window, MAX(wanted, least)};
@@ -160,7 +160,7 @@ static upw_status run(search *se, const plan *p, const upw_query *q, const searc
     if (!q->near) return is_part ? UPW_OK : append_page(&se->by_text, p->offset, true, 0, out, err);
     size_t vectors = MAX(q->near->vector_count, 1);
     if ((!is_part && !means->parts && nearest_is_exact(se->nearest)) ||
-        vectors >= UINT32_MAX / MOST_VECTOR_ROUNDS)
+        vectors >= UINT32_MAX / MAX_VECTOR_ROUNDS)
         r.first_depth = r.last_depth;
     for (size_t i = 0; i < vectors; i++) {
         if (is_part) {

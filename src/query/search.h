@@ -12,7 +12,7 @@ typedef struct shared_statistics {
 } shared_statistics;
 
 /* A page after the first takes up to this many rounds of a vector search, each twice as deep. */
-enum { MOST_VECTOR_ROUNDS = 65 };
+enum { MAX_VECTOR_ROUNDS = 65 };
 
 typedef struct search_means {
     unsigned threads;                    /* For a text index that has to be built. */

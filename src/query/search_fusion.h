@@ -11,7 +11,7 @@
 #include "index/hits.h"
 
 /* All page sizes up to this share one window, and so one ranking. */
-enum { LEAST_FUSION_WINDOW = 100 };
+enum { MIN_FUSION_WINDOW = 100 };
 
 STATUS fusion_check(const upw_query *q, upw_error *err);
 /* Each half is in its order, and was asked for at least `out->k` hits and the window. Replaces the

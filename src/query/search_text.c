@@ -1,5 +1,5 @@
 #include "base/hash.h"
-#include "lsm/indexes.h"
+#include "indexing/builds.h"
 #include "query/search.h"
 
 /* Zeroed is safe to free. */
@@ -9,7 +9,7 @@ typedef struct matching {
     VEC(text_node) nodes;
     text_query *query;
     text_segment *segments;
-    text_tiling *tilings; /* For each view, one for each column. */
+    text_part_list *tilings; /* For each view, one for each column. */
     VEC(built_index *) held;
     uint64_t *statistics;
 } matching;
@@ -144,14 +144,14 @@ static upw_status open_segments(matching *m, const search_scope *scope, unsigned
     TRY(VEC_RESERVE(m->held, views * columns, err));
     for (size_t i = 0; i < views; i++) {
         const view *v = &scope->snapshot->views.at[i];
-        text_tiling *tilings = m->tilings + i * columns;
+        text_part_list *tilings = m->tilings + i * columns;
         m->segments[i] = (text_segment){scope->masks[i], tilings};
         for (size_t c = 0; c < columns && view_live_rows(v); c++) {
             built_index *index;
-            TRY(indexes_text(v, &m->defs.at[c], threads, &index, err));
+            TRY(indexes_cover(v, &m->defs.at[c], threads, &index, err));
             if (!index) continue;
             m->held.at[m->held.count++] = index;
-            tilings[c] = (text_tiling){index->parts, index->part_count};
+            tilings[c] = (text_part_list){index->parts, index->part_count};
             if (scope->traces) scope->traces[i].text_parts += index->part_count;
         }
     }

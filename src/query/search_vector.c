@@ -1,4 +1,4 @@
-#include "lsm/indexes.h"
+#include "indexing/builds.h"
 #include "query/search.h"
 
 struct nearest {

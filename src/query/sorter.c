@@ -13,10 +13,10 @@
 #include "expr/sort_key.h"
 
 enum {
-    LEAST_PILE_ROWS = 512,
+    MIN_PILE_ROWS = 512,
     STEP_ROWS = 512,
-    LEAST_UNCOPIED_BYTES = 1 << 20, /* Values that come in such amounts are a block as they are. */
-    COMPARISON_COST = 16,           /* For interrupt_pace. */
+    MIN_UNCOPIED_BYTES = 1 << 20, /* Values that come in such amounts are a block as they are. */
+    COMPARISON_COST = 16,         /* For interrupt_pace. */
 };
 
 #define SIGN_BIT (UINT64_C(1) << 63)
@@ -244,7 +244,7 @@ static upw_status add_whole(sorter *so, const row_piece *piece, const array *val
 
 upw_status sorter_add(sorter *so, const row_piece *piece, const array *values, upw_error *err) {
     size_t size = array_weight(values, 0, piece->count);
-    if (size >= LEAST_UNCOPIED_BYTES && so->refs.count + piece->count <= so->keep)
+    if (size >= MIN_UNCOPIED_BYTES && so->refs.count + piece->count <= so->keep)
         return add_whole(so, piece, values, err);
     TRY(make_room(so, size, err));
     for (size_t at = 0; at < piece->count;) {
@@ -256,7 +256,7 @@ upw_status sorter_add(sorter *so, const row_piece *piece, const array *values, u
         TRY(VEC_RESERVE(so->refs, count, err));
         for (size_t i = 0; i < count; i++)
             so->refs.at[so->refs.count++] = piece_row(piece, rows[i]);
-        if (so->refs.count >= LEAST_PILE_ROWS && so->refs.count / 2 >= so->keep)
+        if (so->refs.count >= MIN_PILE_ROWS && so->refs.count / 2 >= so->keep)
             TRY(sort_and_cut(so, false, err));
     }
     return UPW_OK;

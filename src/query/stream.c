@@ -1,7 +1,7 @@
 #include "query/stream.h"
 
 /* A shorter run is not worth a batch of its own, and is copied together with what follows. */
-enum { LEAST_RUN_ROWS = 1024 };
+enum { MIN_RUN_ROWS = 1024 };
 
 upw_status row_stream_init(row_stream *st, const snapshot *s, const expr *filter, uint64_t offset,
                            uint64_t limit, view_trace *traces, upw_error *err) {
@@ -93,7 +93,7 @@ upw_status row_stream_peek(row_stream *st, size_t most, row_piece *out, upw_erro
     out->start = next_selected(st->selected.words, st->row);
     out->count = MIN(MIN(most, st->to_give), st->selected.count);
     size_t run = run_length(st->selected.words, out->start, out->count);
-    if (run < MIN(out->count, LEAST_RUN_ROWS)) return list_rows(st, out, err);
+    if (run < MIN(out->count, MIN_RUN_ROWS)) return list_rows(st, out, err);
     out->count = run;
     return UPW_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "repair/run.h"
+#include "shard/shard.h"
 
 upw_status finding_add(repair_run *r, const char *path, const char *problem, finding **out,
                        upw_error *err) {

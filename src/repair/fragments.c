@@ -3,19 +3,17 @@
 
 #include "lance/deletions.h"
 #include "lance/file/writer.h"
-#include "lsm/fragment_stream.h"
-#include "lsm/state.h"
 #include "repair/run.h"
 
 static upw_status open_fragment(repair_run *r, const fragment_info *f, upw_error *err) {
     source *s;
-    bool sound;
+    bool intact;
     TRY(run_add_source(r, &s, err));
     s->read = schema_ref(r->catalog->schema);
     for (size_t i = 0; i < f->file_count && !s->finding; i++)
         s->finding = open_finding(r, data_path_of("", &f->files[i]).text);
     TRY(source_open_files(s, r->store, "", f, r->cache, err));
-    return read_deletions_if_sound(r->store, "", f, &s->deleted, &sound, err);
+    return read_deletions_if_intact(r->store, "", f, &s->deleted, &intact, err);
 }
 
 /* The deleted rows as of the newest earlier version that can tell. */
@@ -24,14 +22,14 @@ static upw_status read_earlier_deletions(repair_run *r, const fragment_info *f, 
     number_list versions;
     TRY(manifest_versions(r->store, "", &versions, err));
     upw_status rc = UPW_OK;
-    bool sound = false;
-    for (size_t i = versions.count; rc == UPW_OK && !sound && i-- > 0;) {
+    bool intact = false;
+    for (size_t i = versions.count; rc == UPW_OK && !intact && i-- > 0;) {
         manifest *m = NULL;
         rc = manifest_load(r->store, "", versions.at[i], &m, err);
         const fragment_info *then = m ? manifest_fragment(m, f->id) : NULL;
         if (then && then->physical_rows == f->physical_rows &&
             then->deletions.rows <= f->deletions.rows)
-            rc = read_deletions_if_sound(r->store, "", then, out, &sound, err);
+            rc = read_deletions_if_intact(r->store, "", then, out, &intact, err);
         if (rc == UPW_NOT_FOUND || rc == UPW_UNSUPPORTED) rc = UPW_OK;
         manifest_unref(m);
     }

@@ -3,11 +3,13 @@
  * whoever the damaged one fenced. */
 #include <inttypes.h>
 
-#include "lsm/wal.h"
+#include "catalog/tombstones.h"
 #include "repair/run.h"
+#include "repair/verify.h"
+#include "wal/files.h"
 
 /* Sentinels stay for ever, so the entries beyond a longer gap are given up instead. */
-enum { MOST_FILLED = 10000 };
+enum { MAX_FILLED = 10000 };
 
 upw_status log_is_whole(store *st, shard_address shard, uint64_t after, uint64_t through, bool *out,
                         upw_error *err) {
@@ -23,7 +25,7 @@ upw_status log_is_whole(store *st, shard_address shard, uint64_t after, uint64_t
 typedef struct log_walk {
     repair_run *run;
     shard_manifest *manifest;
-    uint64_t epoch; /* Of the last sound entry. */
+    uint64_t epoch; /* Of the last intact entry. */
     wal_encoder encoder;
 } log_walk;
 
@@ -82,9 +84,9 @@ done:
     return rc;
 }
 
-/* Adds the entry to the sources, as far as its bytes parse. `f` is NULL if it is sound. */
+/* Adds the entry to the sources, as far as its bytes parse. `f` is NULL if it is intact. */
 static upw_status read_entry(log_walk *w, const char *path, finding *f, upw_error *err) {
-    enum { MOST_GROWTH = 1000 }; /* Damaged bytes may claim any size. */
+    enum { MAX_GROWTH = 1000 }; /* Damaged bytes may claim any size. */
     repair_run *r = w->run;
     buffer *stored = NULL;
     ipc_reader *reader = NULL;
@@ -92,7 +94,7 @@ static upw_status read_entry(log_walk *w, const char *path, finding *f, upw_erro
     bool all = false, sentinel = false;
     upw_status rc;
     CHECK(store_get(r->store, path, &stored, err));
-    ipc_read_options options = {true, f ? stored->size * MOST_GROWTH : 0};
+    ipc_read_options options = {true, f ? stored->size * MAX_GROWTH : 0};
     CHECK(ipc_open_buffer(stored, &options, &reader, err));
     const field *root = &ipc_schema(reader)->root;
     if (!f) w->epoch = MAX(w->epoch, metadata_number(&root->meta, "writer_epoch"));
@@ -139,8 +141,8 @@ static upw_status cut_log(log_walk *w, const number_list *positions, size_t firs
 static upw_status bridge_gap(log_walk *w, uint64_t first, uint64_t end, finding *f, bool *bridged,
                              upw_error *err) {
     shard_manifest *m = w->manifest;
-    bool leading = first == m->replay_after + 1 && end <= INT64_MAX && end - first > MOST_FILLED;
-    *bridged = leading || end - first <= MOST_FILLED;
+    bool leading = first == m->replay_after + 1 && end <= INT64_MAX && end - first > MAX_FILLED;
+    *bridged = leading || end - first <= MAX_FILLED;
     f->lossy = f->old_rows_may_return = true;
     f->lost_rows = UNKNOWN_ROWS;
     TRY(finding_close(w->run, f, "dropped", err, "The missing entries' writes are lost, and %s.",

@@ -7,10 +7,10 @@
 #include "arrow/ipc_write.h"
 #include "arrow/value.h"
 #include "base/hash.h"
-#include "lsm/wal.h"
+#include "catalog/tombstones.h"
 #include "repair/run.h"
 
-enum { MOST_LISTED_KEYS = 1000 };
+enum { MAX_LISTED_KEYS = 1000 };
 
 upw_status run_add_source(repair_run *r, source **out, upw_error *err) {
     TRY(VEC_RESERVE(r->sources, 1, err));
@@ -217,7 +217,7 @@ static upw_status list_rows(void *context, source *s, const piece *p, upw_error 
         }
         bool older_returns = row_set_has(l->returning, p->first + row);
         CHECK(builder_append_bool(&returns, older_returns, err));
-        if (l->listed++ < MOST_LISTED_KEYS)
+        if (l->listed++ < MAX_LISTED_KEYS)
             CHECK(list_key(l, s->catalog, p->rows, row, older_returns, err));
     }
     if (count) rc = write_rows(l, p, rows, count, &returns, err);
@@ -297,7 +297,7 @@ static upw_status list_live_row(lister *l, const snapshot *s, key_row at, upw_er
     upw_status rc;
     CHECK(view_batches(&s->views.at[at.view], &stored, err));
     CHECK(column_gather(stored, &at.row, 1, &row, err));
-    if (l->listed++ < MOST_LISTED_KEYS) CHECK(list_key(l, s->catalog, row, 0, false, err));
+    if (l->listed++ < MAX_LISTED_KEYS) CHECK(list_key(l, s->catalog, row, 0, false, err));
     /* Both added columns are false. */
     CHECK(tombstones_of(NULL, 1, &no, err));
     CHECK(batch_with_tombstones(row, no, &flagged, err));

@@ -1,17 +1,17 @@
 /* Undoing a flipped bit: each is tried in turn until the checksum holds. There are at most 2^25
  * tries against 64 bits, so a wrong one passes about once in 2^39 damaged files.
  *
- * Each function here gives UPW_OK if the bytes are sound now, and UPW_CORRUPT if they are not. */
+ * Each function here gives UPW_OK if the bytes are intact now, and UPW_CORRUPT if they are not. */
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "lance/publish.h"
-#include "lsm/wal.h"
 #include "repair/run.h"
+#include "repair/verify.h"
 
 /* The work grows with the square of the bytes under one checksum. */
-enum { MOST_SPAN_BYTES = 32 << 10, MOST_ENTRY_BYTES = 4 << 20, MOST_BLOCKS = 256 };
+enum { MAX_SPAN_BYTES = 32 << 10, MAX_ENTRY_BYTES = 4 << 20, MAX_BLOCKS = 256 };
 
 typedef struct mender {
     buffer *file; /* A copy of our own. */
@@ -20,7 +20,7 @@ typedef struct mender {
     uint64_t wanted, seed;
 } mender;
 
-static upw_status sound_if(bool holds) {
+static upw_status intact_if(bool holds) {
     return holds ? UPW_OK : UPW_CORRUPT;
 }
 
@@ -37,7 +37,7 @@ static upw_status try_bits(const mender *m, size_t start, size_t size) {
 }
 
 static upw_status check_span(const mender *m) {
-    return sound_if(hash_bytes(m->span.data, m->span.size, m->seed) == m->wanted);
+    return intact_if(hash_bytes(m->span.data, m->span.size, m->seed) == m->wanted);
 }
 
 /* For a span whose hash, plus `offset`, is stored at `sum_at`. The bit may be in either. */
@@ -56,7 +56,7 @@ static upw_status mend_span(buffer *file, size_t start, size_t size, size_t sum_
 static upw_status check_seal(slice file, size_t position) {
     slice message = slice_of(file.data + position, file.size - position);
     unsigned marks;
-    return sound_if(seal_open(file, &message, &marks, NULL) == UPW_OK && marks);
+    return intact_if(seal_open(file, &message, &marks, NULL) == UPW_OK && marks);
 }
 
 static upw_status check_shard_manifest(const mender *m) {
@@ -68,30 +68,30 @@ static upw_status check_manifest(const mender *m) {
     slice file = buffer_slice(m->file);
     if (file.size < FOOTER) return UPW_CORRUPT;
     uint64_t position = load_u64(file.data + file.size - FOOTER);
-    TRY(sound_if(range_fits(position, SECTION_SIZE, file.size)));
+    TRY(intact_if(range_fits(position, SECTION_SIZE, file.size)));
     return check_seal(file, position + SECTION_SIZE);
 }
 
 static upw_status mend_whole(buffer *file, upw_status (*check)(const mender *)) {
-    TRY(sound_if(file->size <= MOST_SPAN_BYTES));
+    TRY(intact_if(file->size <= MAX_SPAN_BYTES));
     return try_bits(&(mender){file, check}, 0, file->size);
 }
 
 static upw_status mend_deletions(buffer *file, const char *path) {
     const char *id = strrchr(path, '-');
     size_t size = file->size - sizeof(uint64_t);
-    if (!id || file->size <= sizeof(uint64_t) || size > MOST_SPAN_BYTES) return UPW_CORRUPT;
+    if (!id || file->size <= sizeof(uint64_t) || size > MAX_SPAN_BYTES) return UPW_CORRUPT;
     return mend_span(file, 0, size, size, strtoull(id + 1, NULL, 10), 0);
 }
 
-/* ---- WAL entries, whose trailer wal.h describes ---- */
+/* ---- WAL entries, whose trailer wal/entry.h describes ---- */
 
 enum { TRAILER_BYTES = 24, CHECKSUM_AT = 8, SUM_BLOCK = 4096 };
 
 static upw_status check_entry(const mender *m) {
     wal_entry entry = {0};
     upw_status rc = wal_decode(m->file, 0, &entry, NULL);
-    if (rc != UPW_NO_MEMORY) rc = sound_if(rc == UPW_OK && !entry.foreign);
+    if (rc != UPW_NO_MEMORY) rc = intact_if(rc == UPW_OK && !entry.foreign);
     wal_entry_free(&entry);
     return rc;
 }
@@ -113,12 +113,12 @@ static uint64_t entry_block_hash(const buffer *file, size_t block) {
 }
 
 /* The checksum is a chain of the blocks' hashes, and each link can be undone. Going forwards to a
- * block and backwards to it gives the hash that it needs if all the others are sound. */
+ * block and backwards to it gives the hash that it needs if all the others are intact. */
 static upw_status mend_entry(buffer *file) {
-    TRY(sound_if(file->size > TRAILER_BYTES && file->size <= MOST_ENTRY_BYTES));
+    TRY(intact_if(file->size > TRAILER_BYTES && file->size <= MAX_ENTRY_BYTES));
     size_t body = file->size - TRAILER_BYTES, blocks = body / SUM_BLOCK + 1;
     upw_status rc = try_bits(&(mender){file, check_entry}, body, TRAILER_BYTES);
-    uint64_t before[MOST_ENTRY_BYTES / SUM_BLOCK + 1] = {load_u64(file->data + body)};
+    uint64_t before[MAX_ENTRY_BYTES / SUM_BLOCK + 1] = {load_u64(file->data + body)};
     for (size_t i = 1; i < blocks; i++)
         before[i] = hash_u64(before[i - 1] + entry_block_hash(file, i - 1));
     uint64_t after = load_u64(file->data + body + CHECKSUM_AT);
@@ -140,7 +140,7 @@ static upw_status check_tail(const mender *m) {
 static upw_status mend_data(buffer *file) {
     mender m = {file, check_tail};
     upw_status rc = check_tail(&m);
-    size_t tail = MIN(file->size, MOST_SPAN_BYTES), flipped = rc != UPW_OK;
+    size_t tail = MIN(file->size, MAX_SPAN_BYTES), flipped = rc != UPW_OK;
     if (flipped && rc != UPW_NO_MEMORY) rc = try_bits(&m, file->size - tail, tail);
     TRY(rc);
     uint64_t covered;
@@ -150,10 +150,10 @@ static upw_status mend_data(buffer *file) {
         size_t size = MIN(BLOB_BLOCK_BYTES, covered - start), sum_at = covered + block * 8;
         if (hash_bytes(file->data + start, size, 0) + block == load_u64(file->data + sum_at))
             continue;
-        TRY(sound_if(++flipped <= MOST_BLOCKS));
+        TRY(intact_if(++flipped <= MAX_BLOCKS));
         TRY(mend_span(file, start, size, sum_at, 0, block));
     }
-    return sound_if(flipped > 0); /* Else its fault is of another kind. */
+    return intact_if(flipped > 0); /* Else its fault is of another kind. */
 }
 
 static upw_status mend_by_name(buffer *file, const char *path) {

@@ -6,18 +6,19 @@
  * over if one was published since its search began. */
 #include "repair/repair.h"
 
-#include "base/hash.h"
-#include "base/interrupt.h"
-#include "lsm/gc_lock.h"
-#include "lsm/stray.h"
-#include "lsm/table.h"
-#include "lsm/twins.h"
-#include "repair/run.h"
-#include "repair/staging.h"
-
 #include <stdio.h>
 
-enum { MOST_ROUNDS = 8, CACHE_BYTES = 64 << 20, DEFAULT_BUSY_MS = 5000 };
+#include "base/hash.h"
+#include "base/interrupt.h"
+#include "commit/compact.h"
+#include "gc/gc_lock.h"
+#include "repair/duplicates.h"
+#include "repair/rescue.h"
+#include "repair/run.h"
+#include "repair/staging.h"
+#include "repair/verify.h"
+
+enum { MAX_ROUNDS = 8, CACHE_BYTES = 64 << 20, DEFAULT_BUSY_MS = 5000 };
 
 /* ---- Other processes ---- */
 
@@ -122,7 +123,7 @@ static upw_status search(repair_run *r, upw_error *err) {
     shard_list shards = {0};
     upw_status rc;
     CHECK(restore_from_spare(r, err));
-    CHECK(newest_sound_version(r->store, &base, err));
+    CHECK(newest_intact_version(r->store, &base, err));
     CHECK(shards_list_all(r->store, &shards, err));
     for (size_t i = 0; i < shards.count; i++)
         CHECK(repair_shard_manifests(r, shards.at[i], base, err));
@@ -216,8 +217,8 @@ static upw_status checkpoint(const repair *all, upw_error *err) {
                                 .busy_timeout_ms = all->request->busy_timeout_ms};
     table *t;
     TRY(table_open(all->store, all->env, &options, &t, err));
-    upw_status rc = table_flush(t, err);
-    if (rc == UPW_OK) rc = table_compact(t, err);
+    upw_status rc = flush_every_shard(&t->committer, err);
+    if (rc == UPW_OK) rc = compact(&t->committer, err);
     upw_status closed = table_close(t, rc == UPW_OK ? err : NULL);
     return rc == UPW_OK ? closed : rc;
 }
@@ -252,37 +253,37 @@ static void run_free(repair_run *r) {
     mem_free(r->sources.at);
     mem_free(r->to_keep.at);
     mem_free(r->findings.at);
-    history_free(&r->history);
+    schema_history_free(&r->history);
     page_cache_unref(r->cache);
     catalog_unref(r->catalog);
     store_unref(r->store);
 }
 
-/* For a table whose files are sound. The rows that go are stored first, as for any loss (P2). */
+/* For a table whose files are intact. The rows that go are stored first, as for any loss (P2). */
 static upw_status drop_twins(repair *all, repair_run *r, upw_error *err) {
     const repair_request *request = all->request;
     upw_open_options options = {sizeof options, .read_only = request->dry_run, .threads = 1,
                                 .takeover = request->takeover,
                                 .busy_timeout_ms = request->busy_timeout_ms};
-    twin_survey twins;
+    duplicate_survey duplicates;
     finding *f;
     upw_status rc;
-    CHECK(twin_survey_take(r->real, r->env, options, &twins, err));
-    if (!twins.rows.count) goto done;
-    if (!request->dry_run) CHECK(table_open_writers(twins.table, err));
-    r->catalog = catalog_ref(twins.snapshot->catalog);
-    CHECK(finding_add(r, twins.path.text, twins.problem.message, &f, err));
+    CHECK(duplicate_survey_take(r->real, r->env, options, &duplicates, err));
+    if (!duplicates.rows.count) goto done;
+    if (!request->dry_run) CHECK(shards_open_writers(&duplicates.table->shards, err));
+    r->catalog = catalog_ref(duplicates.snapshot->catalog);
+    CHECK(finding_add(r, duplicates.path.text, duplicates.problem.message, &f, err));
     f->action = "dropped";
     snprintf(f->outcome, sizeof f->outcome,
              "Of each such key, the row that a lookup gave stays, and the others are deleted.");
-    CHECK(account_for_dropped_rows(r, f, twins.snapshot, &twins.rows, err));
+    CHECK(account_for_dropped_rows(r, f, duplicates.snapshot, &duplicates.rows, err));
     CHECK(report_add(r, all->entries, err));
     if (request->dry_run) goto done;
     CHECK(report_store_pending(r, all->entries, err));
     CHECK(staging_apply(r->store, err));
-    rc = table_delete_twins(twins.table, err);
+    rc = table_delete_duplicates(duplicates.table, err);
 done:
-    twin_survey_free(&twins);
+    duplicate_survey_free(&duplicates);
     return rc;
 }
 
@@ -292,7 +293,7 @@ static upw_status run_round(repair *all, upw_error *unrepaired, upw_error *err) 
     uint64_t fingerprint;
     TRY(take_fingerprint(r.real, &fingerprint, err));
     TRY(staging_open(r.real, r.request->dry_run, &r.store, err));
-    history_init(&r.history, r.store);
+    schema_history_init(&r.history, r.store);
     upw_status rc;
     CHECK(search(&r, err));
     unrepaired->code = UPW_OK;
@@ -314,7 +315,7 @@ done:
 static upw_status run_rounds(repair *all, upw_error *err) {
     upw_status rc = UPW_CONFLICT;
     upw_error unrepaired = {UPW_OK};
-    for (int round = 0; round < MOST_ROUNDS; round++) {
+    for (int round = 0; round < MAX_ROUNDS; round++) {
         rc = run_round(all, &unrepaired, err);
         if (rc == UPW_OK && unrepaired.code == UPW_OK && all->unannounced)
             rc = commit_repair(all->store, all->env, (change){CHANGE_CONFIG}, err);

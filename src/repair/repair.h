@@ -1,4 +1,4 @@
-/* Making a damaged table sound, with all of it that can still be read. */
+/* Mending a damaged table, with all of it that can still be read. */
 #ifndef UPW_REPAIR_REPAIR_H
 #define UPW_REPAIR_REPAIR_H
 

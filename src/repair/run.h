@@ -12,10 +12,9 @@
 #define UPW_REPAIR_RUN_H
 
 #include "base/json.h"
-#include "lsm/snapshot.h"
-#include "lsm/verify.h"
 #include "repair/repair.h"
 #include "repair/source.h"
+#include "snapshot/snapshot.h"
 
 #define UNKNOWN_ROWS INT64_C(-1)
 
@@ -42,11 +41,11 @@ typedef struct repair_run {
     VEC(char *) to_keep;
     uint64_t last_version; /* The highest that the base table is known to have had. */
     catalog *catalog;      /* Of the version that the repair goes on from. */
-    history history;
+    schema_history history;
     page_cache *cache;
     /* From old to new: the base's fragments, then each shard's SSTables and WAL entries. */
     VEC(source *) sources;
-    bool needs_rescue; /* There are stray rows (lsm/stray.h), which are committed after the other
+    bool needs_rescue; /* There are stray rows (follow/stray.h), which are committed after the other
                           changes. */
     bool needs_checkpoint; /* Some versions can go only after one. */
 } repair_run;
@@ -99,7 +98,7 @@ STATUS restore_from_spare(repair_run *r, upw_error *err);
  * closes it. */
 STATUS mend_transactions(repair_run *r, finding *f, upw_error *err);
 /* `*out` is NULL if no version can be read. */
-STATUS newest_sound_version(store *st, manifest **out, upw_error *err);
+STATUS newest_intact_version(store *st, manifest **out, upw_error *err);
 /* Goes back to an earlier version if it must, or if that loses nothing. Sets `catalog`. */
 STATUS choose_version(repair_run *r, upw_error *err);
 /* Commits on top of the latest version, and marks that as a repair's. */
@@ -116,7 +115,7 @@ STATUS repair_shard_manifests(repair_run *r, shard_address shard, const manifest
 /* Updates `m`, which is the shard's latest manifest. */
 STATUS repair_sstables(repair_run *r, shard_manifest *m, upw_error *err);
 STATUS repair_log(repair_run *r, shard_manifest *m, upw_error *err);
-/* Whether the WAL has sound entries at all of (after, through]. */
+/* Whether the WAL has intact entries at all of (after, through]. */
 STATUS log_is_whole(store *st, shard_address shard, uint64_t after, uint64_t through, bool *out,
                     upw_error *err);
 

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "lance/publish.h"
-#include "lsm/state.h"
 #include "repair/run.h"
+#include "repair/verify.h"
+#include "segment/sstable.h"
+#include "wal/files.h"
 
 /* A flush that finished its SSTable, whether or not it went on to list it. */
 typedef struct flushed {
@@ -119,7 +121,7 @@ static upw_status put_as(repair_run *r, shard_manifest *m, uint64_t version, upw
     return shard_manifest_publish(r->store, r->env, m, true, err);
 }
 
-/* `m` is the last sound version, and `f` the finding of the next. */
+/* `m` is the last intact version, and `f` the finding of the next. */
 static upw_status rebuild_latest(repair_run *r, shard_manifest *m, const manifest *base, finding *f,
                                  upw_error *err) {
     uint64_t compacted = shard_compacted_generation(base, m);
@@ -141,7 +143,7 @@ done:
     return rc;
 }
 
-/* Replaces `*m` by that version if it is sound or can be mended, and else gives its finding. */
+/* Replaces `*m` by that version if it is intact or can be mended, and else gives its finding. */
 static upw_status load_or_find(repair_run *r, uint64_t version, shard_manifest *m, finding **out,
                                upw_error *err) {
     shard_manifest next;
@@ -161,7 +163,7 @@ static upw_status load_or_find(repair_run *r, uint64_t version, shard_manifest *
     return UPW_OK;
 }
 
-/* `before` is the sound version before the gap, and `f` the finding of the gap's first. */
+/* `before` is the intact version before the gap, and `f` the finding of the gap's first. */
 static upw_status fill_gap(repair_run *r, shard_manifest *before, uint64_t end, finding *f,
                            upw_error *err) {
     while (before->version + 1 < end) TRY(put_as(r, before, before->version + 1, err));

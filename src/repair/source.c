@@ -2,8 +2,9 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
-#include "lsm/state.h"
-#include "lsm/verify.h"
+#include "catalog/tombstones.h"
+#include "repair/verify.h"
+#include "segment/segment.h"
 
 enum { PIECE_BYTES = 4 << 20 };
 
@@ -165,10 +166,10 @@ upw_status source_open_files(source *s, store *st, const char *root, const fragm
     return rc;
 }
 
-upw_status read_deletions_if_sound(store *st, const char *root, const fragment_info *f,
-                                   row_set **out, bool *sound, upw_error *err) {
+upw_status read_deletions_if_intact(store *st, const char *root, const fragment_info *f,
+                                    row_set **out, bool *intact, upw_error *err) {
     upw_status rc = read_deletions(st, root, f, out, err);
-    *sound = rc == UPW_OK;
+    *intact = rc == UPW_OK;
     return is_damage(rc) ? UPW_OK : rc;
 }
 

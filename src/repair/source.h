@@ -2,10 +2,10 @@
 #ifndef UPW_REPAIR_SOURCE_H
 #define UPW_REPAIR_SOURCE_H
 
+#include "catalog/catalog.h"
 #include "lance/commit.h"
 #include "lance/file/fragment.h"
-#include "lsm/reconcile.h"
-#include "lsm/row_set.h"
+#include "segment/row_set.h"
 
 /* Zeroed but for `catalog`, it has no rows. */
 typedef struct source {
@@ -57,9 +57,9 @@ STATUS piece_sift(source *s, const piece *p, uint32_t *kept, size_t *count, upw_
 /* Opens those of the files that can be opened. `read` is set by then, or the source has no rows. */
 STATUS source_open_files(source *s, store *st, const char *root, const fragment_info *f,
                          page_cache *cache, upw_error *err);
-/* `*out` stays NULL if the file is damaged, and `*sound` says so. */
-STATUS read_deletions_if_sound(store *st, const char *root, const fragment_info *f, row_set **out,
-                               bool *sound, upw_error *err);
+/* `*out` stays NULL if the file is damaged, and `*intact` says so. */
+STATUS read_deletions_if_intact(store *st, const char *root, const fragment_info *f, row_set **out,
+                                bool *intact, upw_error *err);
 void source_free(source *s);
 
 #endif

@@ -5,11 +5,12 @@
 
 #include "arrow/value.h"
 #include "lance/publish.h"
-#include "lsm/chunks.h"
-#include "lsm/state.h"
 #include "repair/run.h"
+#include "repair/verify.h"
+#include "segment/chunks.h"
+#include "segment/sstable.h"
 
-/* ---- The keys in _pk_index/, which sstable_lance.c describes ---- */
+/* ---- The keys in _pk_index/, which segment/sstable_lance.c describes ---- */
 
 /* Takes one column's value off the front of a composite key. */
 static upw_status decode_key_part(slice *key, builder *to, bytes *room, upw_error *err) {
@@ -151,8 +152,8 @@ static upw_status open_sstable(repair_run *r, const char *root, source *s, bool 
         row_source columns = source_of_sstable(m);
         if (!is_decimal(manifest_config(m, LAST_POSITION_KEY), last_position)) *last_position = 0;
         s->rows = (uint32_t)m->fragments->physical_rows;
-        CHECK(
-            read_deletions_if_sound(r->store, root, m->fragments, &s->deleted, knows_deleted, err));
+        CHECK(read_deletions_if_intact(r->store, root, m->fragments, &s->deleted, knows_deleted,
+                                       err));
         CHECK(plan_columns(r, &columns, s, err));
         CHECK(source_open_files(s, r->store, root, m->fragments, r->cache, err));
     }
@@ -188,7 +189,7 @@ static upw_status rewrite(repair_run *r, shard_address where, source *s, uint64_
     view v = {.last_position = last_position};
     chunks *none = NULL;
     upw_status rc;
-    CHECK(segment_of_memtable(info->generation, r->store, &v.segment, err));
+    CHECK(segment_of_memtable(NULL, info->generation, &v.segment, err));
     CHECK(chunks_new(r->catalog->fresh_schema, &none, err));
     CHECK(view_bind_chunks(&v, none, err));
     CHECK(source_each_piece(s, READ_ALL, NULL, gather_readable, &v, err));

@@ -8,21 +8,22 @@
 #include "lance/restore.h"
 #include "lance/tags.h"
 #include "repair/run.h"
+#include "repair/verify.h"
 
 /* `*out` is NULL if the version is missing, damaged, or of a kind that we do not read. */
-static upw_status load_if_sound(store *st, uint64_t version, manifest **out, upw_error *err) {
+static upw_status load_if_intact(store *st, uint64_t version, manifest **out, upw_error *err) {
     *out = NULL;
     upw_status rc = manifest_load(st, "", version, out, err);
     return is_damage(rc) || rc == UPW_UNSUPPORTED ? UPW_OK : rc;
 }
 
-upw_status newest_sound_version(store *st, manifest **out, upw_error *err) {
+upw_status newest_intact_version(store *st, manifest **out, upw_error *err) {
     number_list versions;
     TRY(manifest_versions(st, "", &versions, err));
     upw_status rc = UPW_OK;
     *out = NULL;
     for (size_t i = versions.count; rc == UPW_OK && !*out && i-- > 0;)
-        rc = load_if_sound(st, versions.at[i], out, err);
+        rc = load_if_intact(st, versions.at[i], out, err);
     mem_free(versions.at);
     return rc;
 }
@@ -62,7 +63,7 @@ static upw_status mend_transaction(repair_run *r, uint64_t version, bool *mended
     manifest *m;
     buffer *file = NULL;
     upw_status rc = UPW_OK;
-    TRY(load_if_sound(r->store, version, &m, err));
+    TRY(load_if_intact(r->store, version, &m, err));
     if (!(*mended = m && m->misplaced_transaction)) goto done;
     CHECK(manifest_repack(m, r->env, &file, err));
     CHECK(keep_file(r, manifest_path(m).text, NULL, err));
@@ -113,13 +114,13 @@ static const finding *damage_in(const repair_run *r, const manifest *m) {
     return NULL;
 }
 
-/* Whether each generation that the version lacks is still listed, and is sound unless `latest`,
+/* Whether each generation that the version lacks is still listed, and is intact unless `latest`,
  * which may be NULL, lacks it too. */
 static upw_status generations_remain(repair_run *r, const manifest *m, const manifest *latest,
                                      bool *out, upw_error *err) {
     shard_list shards = {0};
     upw_status rc =
-        m->mem_wal ? shards_list(r->store, m->mem_wal->directory, &shards, err) : UPW_OK;
+        m->mem_wal ? list_shards(r->store, m->mem_wal->directory, &shards, err) : UPW_OK;
     *out = true;
     for (size_t i = 0; rc == UPW_OK && *out && i < shards.count; i++) {
         shard_manifest shard;
@@ -149,7 +150,7 @@ static upw_status only_moved_rows(store *st, uint64_t version, bool *out, upw_er
     return rc;
 }
 
-/* The newest sound version that, with the SSTables, has the same rows as the last. `*out` is NULL
+/* The newest intact version that, with the SSTables, has the same rows as the last. `*out` is NULL
  * if there is none. `newest` is the last that can be read. */
 static upw_status find_equivalent(repair_run *r, const manifest *newest, manifest **out,
                                   upw_error *err) {
@@ -160,7 +161,7 @@ static upw_status find_equivalent(repair_run *r, const manifest *newest, manifes
         manifest *m;
         TRY(only_moved_rows(r->store, version, &same, err));
         if (!same) break;
-        TRY(load_if_sound(r->store, version - 1, &m, err));
+        TRY(load_if_intact(r->store, version - 1, &m, err));
         /* Its own damage is no reason against it if there is nothing newer to go on from. */
         bool usable = m && (!damage_in(r, m) || m->version == newest->version);
         upw_status rc = usable ? generations_remain(r, m, latest, &usable, err) : UPW_OK;
@@ -294,7 +295,7 @@ static upw_status drop_unreadable_files(repair_run *r, upw_error *err) {
 
 upw_status choose_version(repair_run *r, upw_error *err) {
     manifest *newest, *equivalent = NULL, *chosen = NULL;
-    TRY(newest_sound_version(r->store, &newest, err));
+    TRY(newest_intact_version(r->store, &newest, err));
     if (!newest)
         return FAIL(err, UPW_CORRUPT,
                     "no version of %s can be read, so nothing tells which files hold its rows; "
@@ -354,7 +355,7 @@ upw_status drop_damaged_versions(repair_run *r, upw_error *err) {
     upw_status rc = UPW_OK;
     for (size_t i = 0; rc == UPW_OK && i + 1 < versions.count; i++) {
         manifest *m;
-        rc = load_if_sound(r->store, versions.at[i], &m, err);
+        rc = load_if_intact(r->store, versions.at[i], &m, err);
         if (m) rc = drop_if_damaged(r, m, err);
         manifest_unref(m);
     }

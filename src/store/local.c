@@ -194,29 +194,68 @@ static upw_status local_remove(store *base, const char *path, upw_error *err) {
 
 static void local_destroy(store *base) {
     local_store *s = (local_store *)base;
+    local_unlist(s);
     local_drop_locks(s);
+    mem_free(s->locks.at);
     local_forget_identity(s);
     if (s->root >= 0) close(s->root);
     mem_free(s->durable.at);
     mem_free(s);
 }
 
+/* Defines entered_NAME, which calls local_NAME with the store's descriptors open. */
+#define ENTERED(name, parameters, arguments)                                                       \
+    static upw_status entered_##name parameters {                                                  \
+        upw_status rc = local_enter((local_store *)s, err);                                        \
+        if (rc == UPW_OK) rc = local_##name arguments;                                             \
+        local_leave((local_store *)s);                                                             \
+        return rc;                                                                                 \
+    }
+
+// clang-format off
+ENTERED(get, (store *s, const char *path, buffer **out, upw_error *err),
+        (s, path, out, err))
+ENTERED(map, (store *s, const char *path, blob **out, upw_error *err),
+        (s, path, out, err))
+ENTERED(exists, (store *s, const char *path, bool *out, upw_error *err),
+        (s, path, out, err))
+ENTERED(put, (store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+              upw_error *err),
+        (s, path, parts, count, flags, err))
+ENTERED(put_while, (store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+                    idle_work work, upw_error *err),
+        (s, path, parts, count, flags, work, err))
+ENTERED(begin, (store *s, const char *path, upload **out, upw_error *err),
+        (s, path, out, err))
+ENTERED(copy, (store *s, const char *from, const char *to, unsigned flags, upw_error *err),
+        (s, from, to, flags, err))
+ENTERED(sync, (store *s, const char *const *paths, size_t count, upw_error *err),
+        (s, paths, count, err))
+ENTERED(list, (store *s, const char *directory, unsigned flags, store_listing *out, upw_error *err),
+        (s, directory, flags, out, err))
+ENTERED(remove, (store *s, const char *path, upw_error *err), (s, path, err))
+ENTERED(lock, (store *s, uint64_t name, bool *acquired, upw_error *err),
+        (s, name, acquired, err))
+ENTERED(confirm, (store *s, upw_error *err), (s, err))
+ENTERED(confirm_now, (store *s, const char *uri, upw_error *err), (s, uri, err))
+// clang-format on
+
 static const store_ops local_ops = {
-    .get = local_get,
-    .map = local_map,
-    .exists = local_exists,
-    .put = local_put,
-    .put_while = local_put_while,
-    .begin = local_begin,
-    .copy = local_copy,
-    .sync = local_sync,
-    .list = local_list,
-    .remove = local_remove,
-    .lock = local_lock,
+    .get = entered_get,
+    .map = entered_map,
+    .exists = entered_exists,
+    .put = entered_put,
+    .put_while = entered_put_while,
+    .begin = entered_begin,
+    .copy = entered_copy,
+    .sync = entered_sync,
+    .list = entered_list,
+    .remove = entered_remove,
+    .lock = entered_lock,
     .unlock = local_unlock,
     .destroy = local_destroy,
-    .confirm = local_confirm,
-    .confirm_now = local_confirm_now,
+    .confirm = entered_confirm,
+    .confirm_now = entered_confirm_now,
 };
 
 /* The path is made absolute now, in case the process changes directory before the root exists. */
@@ -250,6 +289,7 @@ upw_status local_store_open(const char *directory, unsigned flags, env *e, store
                 (flags & LOCAL_NAMED_TEMPORARIES) || access("/proc/self/fd", X_OK) != 0);
     mutex_init(&s->durable_lock);
     mutex_init(&s->identity_lock);
+    mutex_init(&s->parking_lock);
     upw_status rc = store_init(&s->base, &local_ops, path, err);
     if (rc == UPW_OK) rc = mapping_set_new(&s->base.mappings, err);
     if (rc == UPW_OK)

@@ -1,6 +1,7 @@
 /* The store on a local disk, as its files share it: local.c reads, local_write.c publishes,
- * local_lock.c locks and local_identity.c notices a table that has left its path. Every path is
- * resolved from one descriptor of the table's directory. */
+ * local_lock.c locks, local_identity.c notices a table that has left its path, and local_parking.c
+ * keeps the process's descriptors few. Every path is resolved from one descriptor of the table's
+ * directory. */
 #ifndef UPW_STORE_LOCAL_H
 #define UPW_STORE_LOCAL_H
 
@@ -10,6 +11,12 @@
 #include "store/kinds.h"
 
 typedef struct local_alias local_alias;
+
+/* Tells a directory from a later one that has been given the same inode. */
+typedef struct directory_id {
+    uint64_t device, inode;
+    uint64_t birth;
+} directory_id;
 
 typedef struct local_store {
     store base; /* Its `uri` is the absolute path of the root. */
@@ -29,9 +36,19 @@ typedef struct local_store {
     /* Sorted hashes of the directories whose own entries this opening has synced. */
     VEC(uint64_t) durable;
 
-    /* Guarded by the mutex in local_lock.c. */
-    int lock_file; /* -1 until the first lock. */
-    struct local_store *next_locker;
+    atomic_uint users;     /* Calls and uploads that are under way. */
+    atomic_bool was_used;  /* Since parking last passed it over. */
+    atomic_bool is_listed; /* It is among those that could be parked. */
+    mutex parking_lock;    /* For changing the next four. */
+    atomic_bool parked;
+    bool had_versions;
+    directory_id root_id, versions_id;
+
+    /* Guarded by the registry's lock. */
+    int lock_file;       /* -1 until the first lock, and while parked. */
+    void *parked_locks;  /* A mapping of that file, which then holds the locks. */
+    VEC(uint64_t) locks; /* The names of those that it holds. */
+    struct local_store *next_locker, *next_listed;
 } local_store;
 
 /* These three return -1 and set errno on failure. The first descriptor is not the caller's. */
@@ -56,6 +73,16 @@ upw_status local_sync(store *base, const char *const *paths, size_t count, upw_e
 upw_status local_lock(store *base, uint64_t name, bool *acquired, upw_error *err);
 void local_unlock(store *base, uint64_t name);
 void local_drop_locks(local_store *s);
+/* One lock for the process's lists of local stores. A fork waits for it. */
+void local_lock_registry(void);
+void local_unlock_registry(void);
+/* With that held. Keeps the store's locks without a descriptor, and says whether it could. */
+bool local_park_locks(local_store *s);
+
+/* Around every use of the store's descriptors. Leave whatever the outcome. */
+STATUS local_enter(local_store *s, upw_error *err);
+void local_leave(local_store *s);
+void local_unlist(local_store *s);
 
 upw_status local_confirm(store *base, upw_error *err);
 upw_status local_confirm_now(store *base, const char *uri, upw_error *err);

@@ -2,7 +2,7 @@
  *
  * Every path is resolved from a descriptor, which follows its directory wherever that is moved. So
  * after "mv items.lance old; mv new items.lance" a writer would go on logging into `old`, where
- * nobody looks. Before each file gets its name, and whenever a table looks for news, the path is
+ * nobody looks. Before each file gets its name, and whenever a table looks for changes, the path is
  * therefore resolved anew, and must lead to the directory that is held. One stat of PATH/_versions
  * covers a move, a symbolic link that points elsewhere, a swap of any folder above, and a table
  * that was emptied and made again in the same directory. The descriptor keeps its inode's number

@@ -3,43 +3,51 @@
  * They belong to the open file description, so openings in one process exclude each other and the
  * kernel releases them when the process dies. A forked child would share the description and keep
  * the locks alive after that; it therefore closes every lock file, which takes a process-wide list
- * of them. */
+ * of them.
+ *
+ * A parked store (local_parking.c) has no descriptor. A mapping of the file keeps the description
+ * alive in its place, and with it the locks. No lock can be released through a mapping, though. So
+ * they are first turned into shared ones, which keep rivals out just as well, and which a new
+ * description can take up before the mapping goes. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "store/local.h"
 
 static const char lock_path[] = "_upwell/lock";
 
-static mutex lockers_lock = PTHREAD_MUTEX_INITIALIZER;
+static mutex registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static local_store *lockers;
 
-static void lock_lockers(void) {
-    mutex_lock(&lockers_lock);
+static void lock_mutex(void) {
+    mutex_lock(&registry_lock);
 }
 
-static void unlock_lockers(void) {
-    mutex_unlock(&lockers_lock);
+void local_unlock_registry(void) {
+    mutex_unlock(&registry_lock);
 }
 
 static void drop_locks_in_child(void) {
     for (local_store *s = lockers; s; s = s->next_locker) {
-        close(s->lock_file);
+        if (s->lock_file >= 0) close(s->lock_file);
         s->lock_file = -1;
+        s->parked_locks = NULL; /* The child has no copy of it. */
+        s->locks.count = 0;
     }
     lockers = NULL;
-    unlock_lockers();
+    local_unlock_registry();
 }
 
 static void watch_forks(void) {
-    pthread_atfork(lock_lockers, unlock_lockers, drop_locks_in_child);
+    pthread_atfork(lock_mutex, local_unlock_registry, drop_locks_in_child);
 }
 
-static void enter(void) {
+void local_lock_registry(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    lock_lockers();
+    lock_mutex();
 }
 
 /* A size of 0 means every byte from there on. */
@@ -49,47 +57,113 @@ static int set_lock(const local_store *s, short type, uint64_t name, off_t size)
     return fcntl(s->lock_file, F_OFD_SETLK, &range);
 }
 
+static bool is_locker(const local_store *s) {
+    return s->lock_file >= 0 || s->parked_locks;
+}
+
+static void close_lock_file(local_store *s) {
+    if (!is_locker(s)) return;
+    if (s->lock_file >= 0) {
+        /* Closing is not enough while a child that was spawned has yet to exec. */
+        set_lock(s, F_UNLCK, 0, 0);
+        close(s->lock_file);
+    }
+    if (s->parked_locks) munmap(s->parked_locks, 1);
+    s->lock_file = -1;
+    s->parked_locks = NULL;
+    s->locks.count = 0;
+    local_store **link = &lockers;
+    while (*link != s) link = &(*link)->next_locker;
+    *link = s->next_locker;
+}
+
+static bool share_locks(const local_store *s) {
+    for (size_t i = 0; i < s->locks.count; i++)
+        if (set_lock(s, F_RDLCK, s->locks.at[i], 1) != 0) return false;
+    return true;
+}
+
+bool local_park_locks(local_store *s) {
+    if (!s->locks.count) close_lock_file(s);
+    if (s->lock_file < 0) return true;
+    void *mapped =
+        share_locks(s) ? mmap(NULL, 1, PROT_NONE, MAP_SHARED, s->lock_file, 0) : MAP_FAILED;
+    if (mapped == MAP_FAILED) return false;
+    madvise(mapped, 1, MADV_DONTFORK);
+    s->parked_locks = mapped;
+    close(s->lock_file);
+    s->lock_file = -1;
+    return true;
+}
+
 static upw_status open_lock_file(local_store *s, upw_error *err) {
     if (s->lock_file >= 0) return UPW_OK;
     if (local_make_parents(s, lock_path) == 0)
         s->lock_file = local_open(s, lock_path, O_RDWR | O_CREAT);
     if (s->lock_file < 0) return local_fail(s, "open", lock_path, err);
-    s->next_locker = lockers;
-    lockers = s;
+    if (!s->parked_locks) {
+        s->next_locker = lockers;
+        lockers = s;
+    } else if (share_locks(s)) {
+        munmap(s->parked_locks, 1);
+        s->parked_locks = NULL;
+    } else {
+        upw_status rc = local_fail(s, "lock", lock_path, err);
+        close(s->lock_file);
+        s->lock_file = -1;
+        return rc;
+    }
     return UPW_OK;
 }
 
-upw_status local_lock(store *base, uint64_t name, bool *acquired, upw_error *err) {
-    local_store *s = (local_store *)base;
-    enter();
-    upw_status rc = open_lock_file(s, err);
-    if (rc == UPW_OK) {
-        *acquired = set_lock(s, F_WRLCK, name, 1) == 0 || errno == ENOSYS || errno == EOPNOTSUPP ||
-                    errno == EINVAL;
-        if (!*acquired && errno != EAGAIN && errno != EACCES)
-            rc = local_fail(s, "lock", lock_path, err);
+static void forget_lock(local_store *s, uint64_t name) {
+    for (size_t i = s->locks.count; i-- > 0;) {
+        if (s->locks.at[i] != name) continue;
+        s->locks.at[i] = s->locks.at[--s->locks.count];
+        return;
     }
-    unlock_lockers();
+}
+
+static upw_status try_lock(local_store *s, uint64_t name, bool *acquired, upw_error *err) {
+    TRY(VEC_RESERVE(s->locks, 1, err));
+    TRY(open_lock_file(s, err));
+    if (set_lock(s, F_WRLCK, name, 1) == 0) {
+        forget_lock(s, name);
+        s->locks.at[s->locks.count++] = name;
+        *acquired = true;
+        return UPW_OK;
+    }
+    *acquired =
+        errno == ENOSYS || errno == EOPNOTSUPP || errno == EINVAL; /* There are no locks here. */
+    return *acquired || errno == EAGAIN || errno == EACCES ? UPW_OK
+                                                           : local_fail(s, "lock", lock_path, err);
+}
+
+upw_status local_lock(store *base, uint64_t name, bool *acquired, upw_error *err) {
+    local_lock_registry();
+    upw_status rc = try_lock((local_store *)base, name, acquired, err);
+    local_unlock_registry();
     return rc;
 }
 
+/* If a parked store cannot open the file just now, the lock goes with its next lock or unlock. */
 void local_unlock(store *base, uint64_t name) {
     local_store *s = (local_store *)base;
-    enter();
-    if (s->lock_file >= 0) set_lock(s, F_UNLCK, name, 1);
-    unlock_lockers();
+    bool is_open = local_enter(s, NULL) == UPW_OK;
+    local_lock_registry();
+    forget_lock(s, name);
+    if (s->lock_file >= 0)
+        set_lock(s, F_UNLCK, name, 1);
+    else if (!s->locks.count)
+        close_lock_file(s);
+    else if (is_open)
+        (void)!open_lock_file(s, NULL);
+    local_unlock_registry();
+    local_leave(s);
 }
 
 void local_drop_locks(local_store *s) {
-    enter();
-    if (s->lock_file >= 0) {
-        /* Closing is not enough while a child that was spawned has yet to exec. */
-        set_lock(s, F_UNLCK, 0, 0);
-        close(s->lock_file);
-        s->lock_file = -1;
-        local_store **link = &lockers;
-        while (*link != s) link = &(*link)->next_locker;
-        *link = s->next_locker;
-    }
-    unlock_lockers();
+    local_lock_registry();
+    close_lock_file(s);
+    local_unlock_registry();
 }

@@ -187,22 +187,22 @@ static bool retry_with_parents(local_store *s, const char *path, int *attempts) 
 
 /* ---- Files ---- */
 
-typedef struct draft {
+typedef struct new_file {
     local_store *store;
     const char *path;
     int fd;
     uint64_t written, sent_to_disk;
     path_text temporary; /* Empty while the file has no name. */
-} draft;
+} new_file;
 
-static void choose_temporary(const draft *d, path_text *out) {
+static void choose_temporary(const new_file *d, path_text *out) {
     env *e = d->store->env;
     int size = (int)directory_size(d->path);
     snprintf(out->text, sizeof out->text, "%.*s.tmp%016" PRIx64, size ? size + 1 : 0, d->path,
              e->random(e));
 }
 
-static int create_file(draft *d) {
+static int create_file(new_file *d) {
     local_store *s = d->store;
     path_text name;
     if (!atomic_load_explicit(&s->named_temporaries, memory_order_relaxed)) {
@@ -220,7 +220,7 @@ static int create_file(draft *d) {
     return fd;
 }
 
-static upw_status draft_start(draft *d, local_store *s, const char *path, upw_error *err) {
+static upw_status new_file_start(new_file *d, local_store *s, const char *path, upw_error *err) {
     d->store = s;
     d->path = path;
     d->written = d->sent_to_disk = 0;
@@ -231,12 +231,12 @@ static upw_status draft_start(draft *d, local_store *s, const char *path, upw_er
     return d->fd < 0 ? local_fail(s, "create", path, err) : UPW_OK;
 }
 
-static void draft_end(draft *d) {
+static void new_file_end(new_file *d) {
     if (*d->temporary.text) unlinkat(local_root(d->store), d->temporary.text, 0);
     close(d->fd);
 }
 
-static upw_status draft_write(draft *d, const slice *parts, size_t count, upw_error *err) {
+static upw_status new_file_write(new_file *d, const slice *parts, size_t count, upw_error *err) {
     size_t done = 0; /* Bytes written of parts[0]. */
     for (;;) {
         for (; count && done >= parts->size; count--) done -= parts++->size;
@@ -255,24 +255,24 @@ static upw_status draft_write(draft *d, const slice *parts, size_t count, upw_er
 }
 
 /* A sidecar may have hundreds of megabytes. The file has no name yet, so it can be given up. */
-static upw_status draft_write_interruptibly(draft *d, const slice *parts, size_t count,
-                                            upw_error *err) {
+static upw_status new_file_write_interruptibly(new_file *d, const slice *parts, size_t count,
+                                               upw_error *err) {
     size_t first = 0; /* The parts from here on are yet to be written. */
     for (size_t i = 0; i < count; i++) {
         if (LIKELY(parts[i].size <= UNINTERRUPTED_BYTES)) continue;
-        TRY(draft_write(d, parts + first, i - first, err));
+        TRY(new_file_write(d, parts + first, i - first, err));
         for (size_t at = 0; at < parts[i].size; at += UNINTERRUPTED_BYTES) {
             slice step = slice_of(parts[i].data + at, MIN(UNINTERRUPTED_BYTES, parts[i].size - at));
             TRY(interrupt_check(err));
-            TRY(draft_write(d, &step, 1, err));
+            TRY(new_file_write(d, &step, 1, err));
         }
         first = i + 1;
     }
-    return draft_write(d, first ? parts + first : parts, count - first, err);
+    return new_file_write(d, first ? parts + first : parts, count - first, err);
 }
 
 /* Linking a bare descriptor saves a walk through /proc, but older kernels keep it for root. */
-static int link_descriptor(const draft *d, int root, const char *name) {
+static int link_descriptor(const new_file *d, int root, const char *name) {
     local_store *s = d->store;
     if (!atomic_load_explicit(&s->link_through_proc, memory_order_relaxed)) {
         if (linkat(d->fd, "", root, name, AT_EMPTY_PATH) == 0) return 0;
@@ -285,7 +285,7 @@ static int link_descriptor(const draft *d, int root, const char *name) {
     return 0;
 }
 
-static int give_name(draft *d, bool replace) {
+static int give_name(new_file *d, bool replace) {
     int root = local_root(d->store);
     if (!*d->temporary.text) {
         if (link_descriptor(d, root, d->path) == 0) return 0;
@@ -313,7 +313,7 @@ static upw_status fail_published(local_store *s, const char *path, upw_error *er
     return UPW_OUTCOME_UNKNOWN;
 }
 
-static upw_status draft_publish(draft *d, unsigned flags, upw_error *err) {
+static upw_status new_file_publish(new_file *d, unsigned flags, upw_error *err) {
     local_store *s = d->store;
     bool sync = flags & PUT_SYNC;
     if (sync && fdatasync(d->fd) != 0) return local_fail(s, "sync", d->path, err);
@@ -332,16 +332,16 @@ static upw_status draft_publish(draft *d, unsigned flags, upw_error *err) {
 
 upw_status local_put_while(store *s, const char *path, const slice *parts, size_t count,
                            unsigned flags, idle_work work, upw_error *err) {
-    draft d;
-    TRY(draft_start(&d, (local_store *)s, path, err));
-    upw_status rc =
-        (flags & PUT_IF_ABSENT ? draft_write : draft_write_interruptibly)(&d, parts, count, err);
+    new_file d;
+    TRY(new_file_start(&d, (local_store *)s, path, err));
+    upw_status rc = (flags & PUT_IF_ABSENT ? new_file_write
+                                           : new_file_write_interruptibly)(&d, parts, count, err);
     if (rc == UPW_OK && work.run && flags & PUT_SYNC) {
         sync_file_range(d.fd, 0, 0, SYNC_FILE_RANGE_WRITE);
         work.run(work.context);
     }
-    if (rc == UPW_OK) rc = draft_publish(&d, flags, err);
-    draft_end(&d);
+    if (rc == UPW_OK) rc = new_file_publish(&d, flags, err);
+    new_file_end(&d);
     return rc;
 }
 
@@ -352,7 +352,7 @@ upw_status local_put(store *s, const char *path, const slice *parts, size_t coun
 
 typedef struct local_upload {
     upload base;
-    draft draft;
+    new_file file;
     path_text path;
     bytes staged; /* The start of the file's next huge page. */
 } local_upload;
@@ -361,7 +361,7 @@ typedef struct local_upload {
  * graph walks then miss the TLB far less. It costs a copy, so only large files, which
  * merges make and which live long, are written that way. */
 static upw_status write_in_huge_pages(local_upload *u, slice data, upw_error *err) {
-    draft *d = &u->draft;
+    new_file *d = &u->file;
     while (data.size) {
         size_t room = HUGE_PAGE_BYTES - (d->written + u->staged.size) % HUGE_PAGE_BYTES;
         slice parts[] = {bytes_slice(&u->staged), slice_of(data.data, MIN(data.size, room))};
@@ -369,7 +369,7 @@ static upw_status write_in_huge_pages(local_upload *u, slice data, upw_error *er
             TRY(bytes_reserve(&u->staged, room, err));
             return bytes_append(&u->staged, data.data, data.size, err);
         }
-        TRY(draft_write(d, parts, COUNT_OF(parts), err));
+        TRY(new_file_write(d, parts, COUNT_OF(parts), err));
         u->staged.size = 0;
         data = slice_of(data.data + parts[1].size, data.size - parts[1].size);
     }
@@ -379,7 +379,7 @@ static upw_status write_in_huge_pages(local_upload *u, slice data, upw_error *er
 /* The disk works while the caller encodes, so the final sync has little left to do and stalls no
  * WAL commit behind it. That sync reports any failure. */
 static upw_status upload_write(upload *self, const slice *parts, size_t count, upw_error *err) {
-    draft *d = &((local_upload *)self)->draft;
+    new_file *d = &((local_upload *)self)->file;
     for (size_t i = 0; i < count; i++)
         TRY(write_in_huge_pages((local_upload *)self, parts[i], err));
     uint64_t end = d->written / WRITEBACK_BYTES * WRITEBACK_BYTES;
@@ -392,8 +392,9 @@ static upw_status upload_write(upload *self, const slice *parts, size_t count, u
 }
 
 static void upload_abort(upload *self) {
-    draft *d = &((local_upload *)self)->draft;
-    draft_end(d);
+    new_file *d = &((local_upload *)self)->file;
+    new_file_end(d);
+    local_leave(d->store);
     store_unref(&d->store->base);
     bytes_free(&((local_upload *)self)->staged);
     mem_free(self);
@@ -402,8 +403,8 @@ static void upload_abort(upload *self) {
 static upw_status upload_commit(upload *self, unsigned flags, upw_error *err) {
     local_upload *u = (local_upload *)self;
     slice rest = bytes_slice(&u->staged);
-    upw_status rc = draft_write(&u->draft, &rest, 1, err);
-    if (rc == UPW_OK) rc = draft_publish(&u->draft, flags, err);
+    upw_status rc = new_file_write(&u->file, &rest, 1, err);
+    if (rc == UPW_OK) rc = new_file_publish(&u->file, flags, err);
     upload_abort(self);
     return rc;
 }
@@ -413,12 +414,13 @@ upw_status local_begin(store *s, const char *path, upload **out, upw_error *err)
     TRY(NEW(u, 1, err));
     u->base = (upload){upload_write, upload_commit, upload_abort};
     copy_prefix(path, strlen(path), &u->path);
-    upw_status rc = draft_start(&u->draft, (local_store *)s, u->path.text, err);
+    upw_status rc = new_file_start(&u->file, (local_store *)s, u->path.text, err);
     if (rc != UPW_OK) {
         mem_free(u);
         return rc;
     }
     store_ref(s);
+    ((local_store *)s)->users++; /* It stays entered until the upload ends. */
     *out = &u->base;
     return UPW_OK;
 }

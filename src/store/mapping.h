@@ -45,7 +45,8 @@ mapping_set *mapping_set_ref(mapping_set *set);
 /* Accepts NULL. */
 void mapping_set_unref(mapping_set *set);
 
-/* Takes over addresses that mmap gave, whatever the outcome. Messages name directory/file. */
+/* Takes ownership of addresses that mmap gave, whatever the outcome. Messages name
+ * directory/file. */
 STATUS mapping_adopt(mapping_set *set, void *data, size_t size, const char *directory,
                      const char *file, mapping **out, upw_error *err);
 /* The 8 bytes there lie after all that will be read, and never change. The first call counts. */

@@ -87,7 +87,7 @@ static upw_status memory_exists(store *s, const char *path, bool *out, upw_error
     return UPW_OK;
 }
 
-/* Takes over the caller's reference to `content`. */
+/* Takes ownership of the caller's reference to `content`. */
 static upw_status publish(store *s, const char *path, buffer *content, unsigned flags,
                           upw_error *err) {
     size_t path_size = strlen(path) + 1, position;

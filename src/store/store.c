@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "store/kinds.h"
 
@@ -249,8 +250,8 @@ upw_status store_confirm_now(store *s, const char *uri, upw_error *err) {
     return s->ops->confirm_now ? s->ops->confirm_now(s, uri, err) : UPW_OK;
 }
 
-upw_status store_retire(store *s, bool wait, upw_error *err) {
-    return s->ops->retire ? s->ops->retire(s, wait, err) : UPW_OK;
+upw_status store_begin_drop(store *s, bool wait, upw_error *err) {
+    return s->ops->begin_drop ? s->ops->begin_drop(s, wait, err) : UPW_OK;
 }
 
 bool store_is_crowded(store *s) {

@@ -74,7 +74,7 @@ typedef struct store_ops {
     upw_status (*confirm)(store *s, upw_error *err);
     upw_status (*confirm_now)(store *s, const char *uri, upw_error *err);
     /* Only a remote store has these. */
-    upw_status (*retire)(store *s, bool wait, upw_error *err);
+    upw_status (*begin_drop)(store *s, bool wait, upw_error *err);
     bool (*is_crowded)(store *s);
 } store_ops;
 
@@ -160,7 +160,7 @@ STATUS store_confirm(store *s, upw_error *err);
 STATUS store_confirm_now(store *s, const char *uri, upw_error *err);
 /* Begins a drop: ends every other opening's use of a remote table. With `wait`, returns only once
  * they must have noticed. */
-STATUS store_retire(store *s, bool wait, upw_error *err);
+STATUS store_begin_drop(store *s, bool wait, upw_error *err);
 /* Whether the blobs in use hold more than a remote store's cache may, so that the caller should let
  * go of those that it can. It says so once, and again only after they have grown. */
 bool store_is_crowded(store *s);

@@ -25,15 +25,17 @@ struct alteration {
     const char *const *paths;
     const upw_column_change *changes;
     size_t count;
-    store *store;
+
     bool prepared; /* A preparatory commit has been made. */
+
+    column_files restated;
 
     /* Of the current attempt. */
     schema *schema;
     bool unchanged;
     VEC(setting) config; /* Owns its keys. */
     bytes maintained;
-    column_files restated;
+
     bool preparatory; /* This commit only clears the way for the change. */
     bool needs_several_commits;
 };
@@ -43,37 +45,44 @@ static void alteration_reset(alteration *a) {
     for (size_t i = 0; i < a->config.count; i++) mem_free((char *)a->config.at[i].key);
     mem_free(a->config.at);
     bytes_free(&a->maintained);
-    column_files_free(&a->restated);
-    *a = (alteration){a->edit,    a->path,  a->added, a->wanted,  a->paths,
-                      a->changes, a->count, a->store, a->prepared};
+
+    *a = (alteration){a->edit,   a->path,     a->added,
+                      a->wanted, a->paths,    a->changes,
+                      a->count,  a->prepared, .restated = a->restated};
 }
 
-static upw_status plan_alteration(void *context, const snapshot *s, base_edit *edit, change *c,
-                                  bool *skip, upw_error *err) {
-    alteration *a = context;
+static upw_status plan_alteration(alteration *a, transaction *tx, upw_error *err) {
+    const snapshot *s = tx->snapshot;
     alteration_reset(a);
     TRY(schema_copy(s->catalog->schema, &a->schema, err));
-    TRY(column_files_init(&a->restated, a->store, s, edit, err));
+    TRY(column_files_begin(&a->restated, tx, NULL, err));
     a->unchanged = a->changes != NULL;
     for (size_t i = 0; i < MAX(a->count, 1); i++) {
         if (a->paths) a->path = a->paths[i];
         if (a->changes) a->wanted = &a->changes[i];
-        TRY(a->edit(a, s->catalog, c, err));
+        TRY(a->edit(a, s->catalog, &tx->change, err));
     }
-    c->schema = a->schema;
-    c->config = a->config.at;
-    c->config_count = a->config.count;
-    c->updated = a->restated.fragments;
-    c->updated_count = a->restated.count;
-    *skip = a->unchanged || a->needs_several_commits;
+    tx->change.schema = a->schema;
+    tx->change.config = a->config.at;
+    tx->change.config_count = a->config.count;
+    tx->change.updated = a->restated.fragments.at;
+    tx->change.updated_count = a->restated.fragments.count;
+    tx->skip = a->unchanged || a->needs_several_commits;
     return UPW_OK;
 }
 
+static upw_status commit_once(table *t, alteration *a, upw_error *err) {
+    transaction tx = {&t->committer};
+    upw_status rc = UPW_OK;
+    while (transaction_next(&tx, &rc, err)) rc = plan_alteration(a, &tx, err);
+    column_files_free(&a->restated, tx.may_be_published);
+    return rc;
+}
+
 static upw_status commit_alteration(table *t, alteration a, upw_error *err) {
-    a.store = table_store(t);
-    upw_status rc = table_commit(t, 0, plan_alteration, &a, NULL, err);
+    upw_status rc = commit_once(t, &a, err);
     a.prepared = a.preparatory;
-    if (rc == UPW_OK && a.prepared) rc = table_commit(t, 0, plan_alteration, &a, NULL, err);
+    if (rc == UPW_OK && a.prepared) rc = commit_once(t, &a, err);
     for (size_t i = 0; rc == UPW_OK && a.needs_several_commits && i < a.count; i++)
         rc = table_drop_columns(t, &a.paths[i], 1, err);
     alteration_reset(&a);
@@ -214,8 +223,8 @@ static upw_status edit_drop(alteration *a, const catalog *c, change *out, upw_er
         TRY(restate_for_dropped(&a->restated, stored_position(a, c, place), place.holder.fields,
                                 place.index, err));
     /* Each such drop has a preparatory commit. They are made one by one, once all are checked. */
-    a->needs_several_commits = a->restated.count && a->count > 1;
-    if (a->restated.count && a->count == 1) {
+    a->needs_several_commits = a->restated.fragments.count && a->count > 1;
+    if (a->restated.fragments.count && a->count == 1) {
         a->preparatory = true;
         out->kind = CHANGE_MERGE;
         return UPW_OK;

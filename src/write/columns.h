@@ -4,7 +4,7 @@
 #ifndef UPW_WRITE_COLUMNS_H
 #define UPW_WRITE_COLUMNS_H
 
-#include "lsm/table.h"
+#include "table/table.h"
 
 /* `parent` is NULL for top-level columns. */
 STATUS table_add_columns(table *t, const char *parent, const schema *columns, upw_error *err);

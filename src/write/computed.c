@@ -1,9 +1,13 @@
 /* Computed columns. After a checkpoint every row is in the base table, and each fragment gets one
- * more data file, with a value for each of its physical rows. */
+ * more data file, with a value for each of its physical rows.
+ *
+ * No write can be let in between that checkpoint and the commit. So the files are first written for
+ * the fragments that exist, while writes go on, and only those of the newest fragments are left for
+ * then. */
 #include "arrow/conform.h"
+#include "commit/column_files.h"
 #include "expr/expr.h"
 #include "lance/file/writer.h"
-#include "lsm/column_files.h"
 #include "write/columns.h"
 #include "write/resolution.h"
 
@@ -12,19 +16,20 @@ typedef struct computation {
     const upw_setting *columns;
     size_t count;
 
-    /* Of the current attempt. */
+    column_files files;
+
+    /* For the columns that the table had in the last attempt. */
     expr **values;
     schema *whole, *added; /* The table's new schema, and just the new columns. */
-    column_files files;
 } computation;
 
 static void computation_reset(computation *job) {
     for (size_t i = 0; job->values && i < job->count; i++) expr_free(job->values[i]);
     mem_free(job->values);
-    column_files_free(&job->files);
+
     schema_unref(job->whole);
     schema_unref(job->added);
-    *job = (computation){job->table, job->columns, job->count};
+    *job = (computation){job->table, job->columns, job->count, job->files};
 }
 
 static upw_status compile_columns(computation *job, const catalog *c, upw_error *err) {
@@ -81,34 +86,48 @@ done:
     return rc;
 }
 
-static upw_status plan_computed(void *context, const snapshot *s, base_edit *edit, change *c,
-                                bool *skip, upw_error *err) {
-    computation *job = context;
-    computation_reset(job);
-    TRY(require_checkpointed(s, err));
-    TRY(compile_columns(job, s->catalog, err));
-    TRY(column_files_init(&job->files, table_store(job->table), s, edit, err));
+static upw_status plan_computed(computation *job, transaction *tx, upw_error *err) {
+    const snapshot *s = tx->snapshot;
+    bool same_columns;
+    TRY(column_files_begin(&job->files, tx, &same_columns, err));
+    if (!same_columns) { /* Otherwise the expressions stay, so that now() is one time for every row.
+                          */
+        computation_reset(job);
+        TRY(compile_columns(job, s->catalog, err));
+    }
     column_source source = {job->added, compute_chunk, job};
     for (size_t i = 0; i < s->base_count; i++)
         TRY(column_files_write(&job->files, &s->views.at[i], source, err));
-    *skip = false;
-    *c = (change){.kind = CHANGE_MERGE,
-                  .schema = job->whole,
-                  .updated = job->files.fragments,
-                  .updated_count = job->files.count};
+    tx->change = (change){.kind = CHANGE_MERGE,
+                          .schema = job->whole,
+                          .updated = job->files.fragments.at,
+                          .updated_count = job->files.fragments.count};
     return UPW_OK;
+}
+
+/* This also refuses bad input before it can cost a checkpoint. */
+static upw_status compute_ahead(computation *job, upw_error *err) {
+    transaction tx = {&job->table->committer, COMMIT_WITHOUT_MEMTABLES};
+    upw_status rc = UPW_OK;
+    while (transaction_next(&tx, &rc, err)) {
+        rc = plan_computed(job, &tx, err);
+        tx.skip = true;
+    }
+    return rc;
 }
 
 upw_status table_add_computed(table *t, const upw_setting *columns, size_t count, upw_error *err) {
     if (!count) return FAIL(err, UPW_INVALID, "there is no column to add");
     computation job = {t, columns, count};
-    /* Bad input is refused before it can cost a checkpoint. */
-    catalog *c;
-    TRY(table_catalog(t, &c, err));
-    upw_status rc = compile_columns(&job, c, err);
-    catalog_unref(c);
-    if (rc == UPW_OK)
-        rc = table_commit(t, COMMIT_EXCLUSIVE | COMMIT_BORROWS, plan_computed, &job, NULL, err);
+    transaction tx = {&t->committer, COMMIT_EXCLUSIVE | COMMIT_BORROWS,
+                      .files_since_ns = wall_now(&t->res)};
+    upw_status rc;
+    CHECK(compute_ahead(&job, err));
+    while (transaction_next(&tx, &rc, err))
+        if ((rc = require_checkpointed(tx.snapshot, err)) == UPW_OK)
+            rc = plan_computed(&job, &tx, err);
+done:
+    column_files_free(&job.files, tx.may_be_published);
     computation_reset(&job);
     return rc;
 }

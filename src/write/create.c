@@ -3,12 +3,13 @@
 #include "arrow/extension.h"
 #include "arrow/type_text.h"
 #include "base/interrupt.h"
+#include "catalog/tombstones.h"
+#include "commit/fragment_stream.h"
 #include "lance/change.h"
 #include "lance/deletions.h"
 #include "lance/fields.h"
 #include "lance/file/writer.h"
-#include "lsm/fragment_stream.h"
-#include "lsm/key_index.h"
+#include "segment/key_index.h"
 #include "write/embedded.h"
 #include "write/history.h"
 #include "write/input.h"
@@ -89,7 +90,7 @@ struct upw_creation {
     stored_spec spec;
     change change;
     catalog *catalog; /* Of the table as it will be, without its rows. */
-    memory_budget *budget;
+    table_memory memory;
     fragment_stream rows;
     table *table; /* The one that was found, or has been made. */
     bool takes_rows, is_over, may_be_committed;
@@ -99,7 +100,7 @@ struct upw_creation {
 };
 
 /* Puts the first version through all that a commit would, short of publishing it. */
-static upw_status rehearse(creation *cr, upw_error *err) {
+static upw_status try_first_version(creation *cr, upw_error *err) {
     buffer *file;
     manifest *m = NULL;
     TRY(change_apply(cr->store, NULL, &cr->change, cr->env, false, &file, err));
@@ -128,7 +129,7 @@ static upw_status describe_table(creation *cr, const schema *columns,
     if (keyed || options->spec)
         TRY(spec_prepare(options->spec ? options->spec : &unsharded, s, NULL, &cr->spec, c, err));
     if (keyed && !options->key_count && !options->spec) cr->spec.config[1].value = "true";
-    TRY(rehearse(cr, err));
+    TRY(try_first_version(cr, err));
     /* The caller's text lasts only for this call. */
     if (c->mem_wal) cr->spec.mem_wal = *cr->catalog->manifest->mem_wal;
     return UPW_OK;
@@ -197,15 +198,15 @@ upw_status creation_begin(store *st, env *e, const schema *columns,
     *cr = (creation){store_ref(st),     e, *opening, options->overwrite, options->exist_ok,
                      .takes_rows = true};
     upw_status rc;
-    CHECK(table_settle_options(&cr->opening, err));
+    CHECK(open_options_settle(&cr->opening, err));
     CHECK(describe_table(cr, columns, options, err));
     CHECK(find_table_twice(cr, err));
-    CHECK(budget_for_table(st, opening, &cr->budget, err));
+    CHECK(table_memory_init(&cr->memory, st, &cr->opening, err));
     cr->rows = (fragment_stream){st,
                                  e,
                                  cr->catalog,
                                  cr->change.file_version,
-                                 MOST_FRAGMENT_ROWS,
+                                 MAX_FRAGMENT_ROWS,
                                  .last_of_each_key = cr->catalog->key_count > 0};
     *out = cr;
     return UPW_OK;
@@ -254,7 +255,7 @@ upw_status creation_add(creation *cr, const given_rows *given, bool check_only, 
     if (!cr->takes_rows) return UPW_OK;
     array *rows;
     TRY(conform(cr->catalog, given, &rows, err));
-    memory_budget *outer = budget_enter(cr->budget);
+    memory_budget *outer = budget_enter(cr->memory.budget);
     upw_status rc = check_only ? UPW_OK : stream_rows(&cr->rows, given, rows, err);
     rc = budget_leave(outer, rc, err);
     array_unref(rows);
@@ -336,7 +337,7 @@ static upw_status commit(creation *cr, upw_error *err) {
 static void index_keys(table *t) {
     snapshot *s;
     if (table_snapshot(t, &s, NULL) != UPW_OK) return;
-    memory_budget *outer = budget_enter(table_budget(t));
+    memory_budget *outer = budget_enter(t->res.memory.budget);
     upw_status rc = UPW_OK;
     for (uint32_t i = 0; rc == UPW_OK && s->catalog->key_count && i < s->base_count; i++) {
         const key_index *built;
@@ -386,20 +387,10 @@ void creation_free(creation *cr) {
     if (cr->table) table_close(cr->table, NULL);
     interrupt_swap(suspended);
     mem_free(cr->fragments.at);
-    budget_unref(cr->budget);
+    table_memory_free(&cr->memory);
     stored_spec_free(&cr->spec);
     catalog_unref(cr->catalog);
     schema_unref(cr->schema);
     store_unref(cr->store);
     mem_free(cr);
-}
-
-upw_status table_create(store *st, env *e, const schema *columns, const upw_create_options *options,
-                        upw_error *err) {
-    creation *cr;
-    upw_open_options opening = {sizeof opening, .manual_maintenance = true, .threads = 1};
-    TRY(creation_begin(st, e, columns, options, &opening, &cr, err));
-    upw_status rc = creation_commit(cr, NULL, err);
-    creation_free(cr);
-    return rc;
 }

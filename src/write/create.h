@@ -2,6 +2,7 @@
 #ifndef UPW_WRITE_CREATE_H
 #define UPW_WRITE_CREATE_H
 
+#include "table/table.h"
 #include "write/write.h"
 
 /* A table that is being made or overwritten, as upwell.h describes. */
@@ -16,9 +17,6 @@ STATUS creation_add(creation *cr, const given_rows *given, bool check_only, upw_
 STATUS creation_commit(creation *cr, table **out, upw_error *err);
 void creation_free(creation *cr);
 
-/* All of that for a table without rows, which table_open then opens. */
-STATUS table_create(store *st, env *e, const schema *columns, const upw_create_options *options,
-                    upw_error *err);
 /* Removes what Lance and Upwell keep in the directory, and the directory if that was all. */
 STATUS table_drop(store *st, upw_error *err);
 

@@ -36,7 +36,7 @@ upw_status table_drop(store *st, upw_error *err) {
             CHECK(FAIL(err, UPW_BUSY, "a writer holds shard %s of %s; close it first",
                        lance_uuid_text(shards.at[locked].id).text, st->uri));
     }
-    CHECK(store_retire(st, shards.count > 0, err));
+    CHECK(store_begin_drop(st, shards.count > 0, err));
     rc = remove_files(st, err);
 done:
     while (locked) store_unlock(st, shard_lock_name(shards.at[--locked].id));

@@ -1,6 +1,7 @@
 #include "write/groups.h"
 
 #include "base/hash.h"
+#include "segment/memtable_keys.h"
 
 enum { LOOK_AHEAD = 12 };
 

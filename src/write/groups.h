@@ -4,8 +4,7 @@
 #define UPW_WRITE_GROUPS_H
 
 #include "arrow/array.h"
-
-enum { NO_ROW = UINT32_MAX };
+#include "segment/memtable_keys.h"
 
 /* A group is named by its first row. Zeroed is safe to free. */
 typedef struct groups {

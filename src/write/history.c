@@ -1,11 +1,16 @@
 #include "write/history.h"
 
 #include "base/interrupt.h"
+#include "commit/compact.h"
+#include "commit/transaction.h"
+#include "follow/stray.h"
+#include "gc/gc_lock.h"
 #include "lance/tags.h"
-#include "lsm/gc_lock.h"
-#include "lsm/lending.h"
-#include "lsm/stray.h"
+#include "shard/flush.h"
+#include "shard/lending.h"
 #include "write/spec.h"
+
+#include <inttypes.h>
 
 /* ---- Tags ---- */
 
@@ -14,85 +19,83 @@
  * and until a user's call commits, the version that was given out stands for the current one. */
 #define REPORT_LASTS_NS (60 * NS_PER_SECOND)
 
-static bool has_fresh_rows(const snapshot *s) {
-    for (size_t i = s->base_count; i < s->views.count; i++)
-        if (s->views.at[i].rows) return true;
-    return false;
-}
-
 upw_status table_report_version(table *t, uint64_t *out, upw_error *err) {
     catalog *c;
-    TRY(table_catalog_to_read(t, &c, err));
+    TRY(follower_read_catalog(&t->follower, &c, err));
     *out = c->version;
-    bool may_have_fresh_rows = c->has_spec && !t->options.read_only;
+    bool may_have_fresh_rows = c->has_spec && !t->res.options.read_only;
     catalog_unref(c);
     if (!may_have_fresh_rows) return UPW_OK;
     snapshot *s;
     TRY(table_snapshot(t, &s, err));
     *out = s->catalog->version;
-    if (has_fresh_rows(s)) {
-        t->reported_ns = t->env->steady_ns(t->env);
-        t->reported_version = *out;
-    }
+    if (snapshot_fresh_rows(s))
+        reported_versions_add(&t->reported, *out, steady_now(&t->res));
+    else
+        t->reported.complete = *out;
     snapshot_unref(s);
     return UPW_OK;
 }
 
+/* Say that a program reads the version while there are no fresh rows, deletes by mistake, and tags
+ * that number. It is still the latest, but the program means the table before the deletion. */
 static bool stands_for_current(table *t, const manifest *latest, uint64_t version) {
+    if (version == t->reported.complete) return false;
     return version == latest->version ||
-           (version == t->reported_version && latest->user_version <= version &&
-            t->env->steady_ns(t->env) - t->reported_ns < REPORT_LASTS_NS);
+           (latest->user_version <= version &&
+            reported_versions_end_with(&t->reported, version,
+                                       steady_now(&t->res) - REPORT_LASTS_NS));
 }
 
 static upw_status checkpoint_borrowing(table *t, upw_error *err) {
-    if (table_is_scoped(t))
+    if (is_scoped(&t->res))
         return FAIL(err, UPW_INVALID,
                     "a tag of the current version needs a handle on the whole table, and this one "
                     "has only some buckets");
-    TRY(table_exclude_writes(t, err));
-    table_begin_borrowing(t);
-    upw_status rc = table_flush_all(t, err);
-    table_end_borrowing(t);
-    table_admit_writes(t);
-    return error_as_not_done(rc == UPW_OK ? table_compact(t, err) : rc, err);
+    TRY(shards_exclude_writes(&t->shards, err));
+    shards_begin_borrowing(&t->shards);
+    upw_status rc = shards_flush_all(&t->shards, err);
+    shards_end_borrowing(&t->shards);
+    shards_admit_writes(&t->shards);
+    return error_as_not_done(rc == UPW_OK ? compact(&t->committer, err) : rc, err);
 }
 
 /* Replaces the current version's number by that of one with every acknowledged row. */
 static upw_status settle_version(table *t, uint64_t *version, upw_error *err) {
     snapshot *s;
-    TRY(table_snapshot_latest(t, &s, err));
+    TRY(follower_latest(&t->follower, &s, err));
     bool is_current = s->catalog->has_spec && stands_for_current(t, s->catalog->manifest, *version);
-    bool checkpoints = is_current && (has_fresh_rows(s) || table_is_scoped(t));
+    bool checkpoints = is_current && (snapshot_fresh_rows(s) || is_scoped(&t->res));
     snapshot_unref(s);
     if (checkpoints) TRY(checkpoint_borrowing(t, err));
     if (!is_current) return UPW_OK;
-    s = table_current(t);
-    *version = s->catalog->version;
+    s = current_get(&t->current);
+    t->reported.complete = *version = s->catalog->version;
     snapshot_unref(s);
     return UPW_OK;
 }
 
 upw_status table_tag(table *t, const char *name, uint64_t version, bool move, bool as_stored,
                      upw_error *err) {
-    TRY(tag_check(t->store, name, move, err));
-    TRY(table_lock_out_gc(t, err));
+    TRY(tag_check(table_store(t), name, move, err));
+    TRY(collector_lock_out(&t->collector, err));
     upw_status rc = as_stored ? UPW_OK : settle_version(t, &version, err);
-    if (rc == UPW_OK) rc = tag_set(t->store, name, version, move, err);
-    table_let_in_gc(t);
+    if (rc == UPW_OK) rc = tag_set(table_store(t), name, version, move, err);
+    collector_let_in(&t->collector);
     return rc;
 }
 
 upw_status table_complete_history(table *t, upw_error *err) {
-    if (t->options.manual_maintenance || table_is_scoped(t)) return UPW_OK;
+    if (t->res.options.manual_maintenance || is_scoped(&t->res)) return UPW_OK;
     snapshot *s;
-    TRY(table_snapshot_latest(t, &s, err));
-    bool is_complete = !has_fresh_rows(s);
+    TRY(follower_latest(&t->follower, &s, err));
+    bool is_complete = !snapshot_fresh_rows(s);
     snapshot_unref(s);
     upw_status rc = is_complete ? UPW_OK : checkpoint_borrowing(t, err);
     if (rc != UPW_BUSY) return rc;
-    table_log(t, UPW_LOG_WARNING,
-              "another writer does not lend its shards, so the version before this change lacks "
-              "its fresh rows");
+    log_message(&t->res, UPW_LOG_WARNING,
+                "another writer does not lend its shards, so the version before this change lacks "
+                "its fresh rows");
     return UPW_OK;
 }
 
@@ -106,38 +109,38 @@ typedef struct replacement {
     bool keeps_directory; /* Of the MemWAL. */
 } replacement;
 
-static upw_status plan_replacement(void *context, const snapshot *s, base_edit *edit, change *c,
-                                   bool *skip, upw_error *err) {
-    (void)edit;
-    replacement *r = context;
-    *skip = false;
-    if (has_fresh_rows(s)) return FAIL(err, UPW_CONFLICT, "rows arrived after the checkpoint");
-    TRY(table_refuse_over_stray_rows(r->table, s->catalog, err));
+static upw_status plan_replacement(replacement *r, transaction *tx, upw_error *err) {
+    const snapshot *s = tx->snapshot;
+    if (snapshot_fresh_rows(s)) return FAIL(err, UPW_CONFLICT, "rows arrived after the checkpoint");
+    TRY(stray_rows_refuse_write(&r->table->follower, s->catalog, err));
     manifest_unref(r->replaced);
     r->replaced = manifest_ref(s->catalog->manifest);
-    TRY(r->plan(r->context, r->table, r->replaced, c, err));
+    TRY(r->plan(r->context, r->table, r->replaced, &tx->change, err));
     mem_wal_directory before = manifest_mem_wal_directory(r->replaced),
-                      after = manifest_mem_wal_directory(c->restored);
-    r->keeps_directory = (c->mem_wal || (c->restored && c->restored->mem_wal)) &&
-                         mem_wal_directory_equal(&before, &after);
+                      after = manifest_mem_wal_directory(tx->change.restored);
+    r->keeps_directory =
+        (tx->change.mem_wal || (tx->change.restored && tx->change.restored->mem_wal)) &&
+        mem_wal_directory_equal(&before, &after);
     return UPW_OK;
 }
 
 upw_status table_replace(table *t, replacement_planner *plan, void *context, uint64_t *version,
                          bool *may_be_committed, upw_error *err) {
     replacement r = {t, plan, context};
-    upw_status rc =
-        table_commit(t, COMMIT_EXCLUSIVE | COMMIT_BORROWS, plan_replacement, &r, version, err);
-    *may_be_committed = rc == UPW_OK || rc == UPW_OUTCOME_UNKNOWN;
+    transaction tx = {&t->committer, COMMIT_EXCLUSIVE | COMMIT_BORROWS};
+    upw_status rc = UPW_OK;
+    while (transaction_next(&tx, &rc, err)) rc = plan_replacement(&r, &tx, err);
+    *may_be_committed = tx.may_be_published;
+    if (rc == UPW_OK && version) *version = tx.version;
     /* The commit stands without these steps. The first keeps LanceDB from reading the old
      * generations, and the second ends claims that were made under the old spec. */
     upw_interrupt suspended = interrupt_swap((upw_interrupt){0});
     upw_error problem;
     if (rc == UPW_OK &&
         (spec_retire_compacted(t, r.replaced, r.keeps_directory, &problem) != UPW_OK ||
-         table_close_writers(t, &problem) != UPW_OK))
-        table_log(t, UPW_LOG_WARNING, "the table was replaced, but tidying its log failed: %s",
-                  problem.message);
+         shards_close_writers(&t->shards, &problem) != UPW_OK))
+        log_message(&t->res, UPW_LOG_WARNING,
+                    "the table was replaced, but tidying its log failed: %s", problem.message);
     interrupt_swap(suspended);
     manifest_unref(r.replaced);
     return rc;
@@ -153,7 +156,7 @@ static upw_status plan_restore(void *context, table *t, const manifest *base, ch
     restoration *r = context;
     const mem_wal_info *w = r->source->mem_wal;
     bool exists; /* No lock keeps clean-up out of a remote table, or LanceDB's out of any. */
-    TRY(store_exists(t->store, manifest_path(r->source).text, &exists, err));
+    TRY(store_exists(table_store(t), manifest_path(r->source).text, &exists, err));
     if (!exists) return FAIL(err, UPW_NOT_FOUND, "the version to restore has just been cleaned up");
     if (w) TRY(spec_disown_past(t, base, w->directory, &r->progress, err));
     *c = (change){CHANGE_RESTORE, .restored = r->source, .compacted = r->progress.mem_wal.compacted,
@@ -161,19 +164,29 @@ static upw_status plan_restore(void *context, table *t, const manifest *base, ch
     return UPW_OK;
 }
 
+upw_status table_refuse_partial_version(table *t, uint64_t version, upw_error *err) {
+    if (!reported_versions_have(&t->reported, version)) return UPW_OK;
+    return FAIL(err, UPW_INVALID,
+                "version %" PRIu64
+                " lacks rows that were still in the log when its number was read, so restoring "
+                "it would not give the table as it was then. To restore it all the same, check it "
+                "out first. In future, mark a point to return to with a tag",
+                version);
+}
+
 upw_status table_restore(table *t, uint64_t version, const char *tag, uint64_t *committed,
                          upw_error *err) {
-    TRY(table_lock_out_gc(t, err));
+    TRY(collector_lock_out(&t->collector, err));
     restoration r = {0};
     catalog *readable = NULL;
     bool may_be_committed;
     upw_status rc;
-    if (tag) CHECK(tag_version(t->store, tag, &version, err));
-    CHECK(manifest_load(t->store, "", version, &r.source, err));
-    CHECK(catalog_new(t->store, r.source, &readable, err));
+    if (tag) CHECK(tag_version(table_store(t), tag, &version, err));
+    CHECK(manifest_load(table_store(t), "", version, &r.source, err));
+    CHECK(catalog_new(table_store(t), r.source, &readable, err));
     rc = table_replace(t, plan_restore, &r, committed, &may_be_committed, err);
 done:
-    table_let_in_gc(t);
+    collector_let_in(&t->collector);
     catalog_unref(readable);
     manifest_unref(r.source);
     stored_spec_free(&r.progress);

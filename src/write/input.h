@@ -2,6 +2,7 @@
 #ifndef UPW_WRITE_INPUT_H
 #define UPW_WRITE_INPUT_H
 
+#include "catalog/catalog.h"
 #include "write/write.h"
 
 /* The rows with every column of the catalog. A deletion is null outside the key.

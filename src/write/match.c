@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
+#include "segment/memtable_keys.h"
 
 enum { SCAN_ROWS = 8192, LOOKUP_ROWS = 65536 };
 

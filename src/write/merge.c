@@ -12,12 +12,14 @@
 
 #include "arrow/named.h"
 #include "base/interrupt.h"
+#include "segment/memtable_keys.h"
+#include "write/attempts.h"
 #include "write/embedded.h"
 #include "write/input.h"
 #include "write/match.h"
 #include "write/new_keys.h"
 #include "write/overlay.h"
-#include "write/route.h"
+#include "write/read_modify_write.h"
 
 /* The batch in the terms of one schema. Zeroed is safe to free. */
 typedef struct source {
@@ -77,7 +79,7 @@ static void source_free(source *s) {
 static upw_status choose_columns(const write_call *call, const catalog *c, const upw_merge *merge,
                                  const source *from, matching *out, upw_error *err) {
     TRY(matching_init(out, c, merge->on, merge->on_count, err));
-    if (!out->by_key && c->key_count && route_takes_lsm(call, c))
+    if (!out->by_key && c->key_count && call_uses_log(call, c))
         return FAIL(
             err, UPW_INVALID,
             "under a write spec `on` must be the primary key, which starts with '%s'; leave "
@@ -104,7 +106,7 @@ static upw_status check_condition_columns(const merger *m, upw_error *err) {
 static upw_status compile_conditions(merger *m, const write_call *call, upw_error *err) {
     const upw_merge *merge = &m->request->merge;
     expr_series series = {0};
-    expr_input input = route_expr_input(call, m->out->snapshot->catalog, &series);
+    expr_input input = call_expr_input(call, m->out->snapshot->catalog, &series);
     upw_status rc = UPW_OK;
     if (merge->update_if) {
         input.text = merge->update_if;
@@ -264,8 +266,8 @@ static upw_status apply_updates(merger *m, upw_error *err) {
     upw_status rc = UPW_OK;
     if (m->update_if && count) {
         TRY(NEW(passing, bit_words(count), err));
-        for (size_t first = 0; first < count; first += MOST_PIECE_ROWS)
-            CHECK(test_updates(m, first, MIN(count - first, MOST_PIECE_ROWS), passing + first / 64,
+        for (size_t first = 0; first < count; first += MAX_PIECE_ROWS)
+            CHECK(test_updates(m, first, MIN(count - first, MAX_PIECE_ROWS), passing + first / 64,
                                err));
     }
     for (size_t i = 0; i < count; i++) {
@@ -573,13 +575,16 @@ static bool can_route(const catalog *c, const prepared_merge *prepared) {
            !prepared->request->merge.delete_unmatched_by_source;
 }
 
-upw_status merge_attempt(write_call *call, const catalog *c, const void *request, upw_error *err) {
+upw_status merge_attempt(write_call *call, const catalog *c, const merge_request *request,
+                         upw_error *err) {
     prepared_merge prepared = {request};
     upw_status rc = source_init(&prepared.source, c, prepared.request, err);
     if (rc == UPW_OK) {
         write_extent extent = {can_route(c, &prepared) ? prepared.source.rows : NULL,
                                prepared.request->given->rows};
-        rc = route_resolved(call, c, extent, resolve_merge, &prepared, err);
+        read_modify_write w = {call, c, extent};
+        while (read_modify_write_next(&w, &rc, err))
+            rc = resolve_merge(call, &prepared, &w.resolution, err);
     }
     source_free(&prepared.source);
     return rc;

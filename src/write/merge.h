@@ -2,6 +2,7 @@
 #ifndef UPW_WRITE_MERGE_H
 #define UPW_WRITE_MERGE_H
 
+#include "catalog/catalog.h"
 #include "write/write.h"
 
 typedef struct merge_request {
@@ -10,6 +11,7 @@ typedef struct merge_request {
 } merge_request;
 
 /* A write_attempt whose request is a merge_request. */
-STATUS merge_attempt(write_call *call, const catalog *c, const void *request, upw_error *err);
+STATUS merge_attempt(write_call *call, const catalog *c, const merge_request *request,
+                     upw_error *err);
 
 #endif

@@ -5,8 +5,8 @@
 #ifndef UPW_WRITE_NEW_KEYS_H
 #define UPW_WRITE_NEW_KEYS_H
 
-#include "lsm/seen_keys.h"
 #include "query/rows.h"
+#include "segment/seen_keys.h"
 
 /* Set the first members, and zero the rest. */
 typedef struct new_keys {

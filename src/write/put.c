@@ -1,12 +1,13 @@
 /* Upserts, deletions by key, appends and overwrites, and merges that come to an upsert. On the LSM
  * path only overwrites and partial writes look at the old rows. */
-#include "lsm/tally.h"
+#include "segment/memtable_keys.h"
+#include "write/attempts.h"
 #include "write/embedded.h"
 #include "write/groups.h"
 #include "write/input.h"
 #include "write/match.h"
 #include "write/merge.h"
-#include "write/route.h"
+#include "write/read_modify_write.h"
 
 /* For rows that keep nothing of any stored row. */
 static upw_status conform_whole(const catalog *c, const given_rows *given, array **out,
@@ -24,7 +25,7 @@ static upw_status conform_whole(const catalog *c, const given_rows *given, array
  * The log takes a write's deletions before its upserts, so an upsert is left out if a later row
  * deletes its key. The counts must still be those of one row at a time. What such an upsert does
  * follows from the row of its key before it. If there is none, the table decides; so the key's
- * first deletion is marked, and the tally says how many of those met a live row. */
+ * first deletion is marked, and write_counts says how many of those met a live row. */
 typedef struct log_order {
     uint32_t *rows;
     bool *marked;
@@ -77,14 +78,14 @@ done:
     return rc;
 }
 
-static void report_counts(const row_changes *changes, const log_order *o, const write_tally *tally,
-                          upw_write_result *out) {
+static void report_counts(const row_changes *changes, const log_order *o,
+                          const write_counts *counts, upw_write_result *out) {
     if (!changes->catalog->key_count) {
         out->inserted = out->rows;
-    } else if (!tally->incomplete) {
-        out->inserted = tally->inserted + o->inserted + o->marked_count - tally->marked_live;
+    } else if (!counts->incomplete) {
+        out->inserted = counts->inserted + o->inserted + o->marked_count - counts->marked_live;
         out->updated = out->rows - changes->deletions.count - out->inserted;
-        out->deleted = tally->deleted + o->deleted;
+        out->deleted = counts->deleted + o->deleted;
     }
 }
 
@@ -101,11 +102,11 @@ static upw_status commit_to_log(write_call *call, const catalog *c, const given_
         CHECK(separate_deletions(rows, given->deletes, &order, &changes, err));
     else
         *(deletes ? &changes.deletions : &changes.upserts) = row_list_of(rows);
-    write_tally tally = {order.marked};
-    commit_options options = route_commit_options(call);
-    options.tally = &tally;
+    write_counts counts = {order.marked};
+    log_options options = call_log_options(call);
+    options.counts = &counts;
     CHECK(table_write(call->table, &changes, options, &call->result.ticket, err));
-    report_counts(&changes, &order, &tally, &call->result);
+    report_counts(&changes, &order, &counts, &call->result);
 done:
     mem_free(order.rows);
     mem_free(order.marked);
@@ -132,13 +133,12 @@ static upw_status leaves_values_out(const catalog *c, const given_rows *given, b
     return UPW_OK;
 }
 
-static upw_status attempt_by_key(write_call *call, const catalog *c, const void *request,
+static upw_status attempt_by_key(write_call *call, const catalog *c, const given_rows *given,
                                  upw_error *err) {
-    const given_rows *given = request;
     TRY(catalog_require_key(c, err));
     bool partial = call->options.partial && !given->keys_only, keeps_values = false;
     if (partial) TRY(leaves_values_out(c, given, &keeps_values, err));
-    if (route_takes_lsm(call, c) && !keeps_values) return log_rows(call, c, given, err);
+    if (call_uses_log(call, c) && !keeps_values) return log_rows(call, c, given, err);
     merge_request upsert = {
         given, {.update_matched = true, .insert_unmatched = true, .replace_whole_rows = !partial}};
     return merge_attempt(call, c, &upsert, err);
@@ -151,7 +151,7 @@ static upw_status comes_to_upsert(const write_call *call, const catalog *c,
     bool keeps_values = false;
     /* The counts come from the memtable. */
     *out = merge->update_matched && merge->insert_unmatched && !merge->update_if &&
-           !merge->delete_unmatched_by_source && route_takes_lsm(call, c) &&
+           !merge->delete_unmatched_by_source && call_uses_log(call, c) &&
            !call->options.check_only && !c->settings.wal_only &&
            names_are_key(c, merge->on, merge->on_count);
     if (*out && !merge->replace_whole_rows)
@@ -160,9 +160,8 @@ static upw_status comes_to_upsert(const write_call *call, const catalog *c,
     return UPW_OK;
 }
 
-static upw_status attempt_merge(write_call *call, const catalog *c, const void *request,
-                                upw_error *err) {
-    const merge_request *merge = request;
+static upw_status attempt_fragment_merge(write_call *call, const catalog *c,
+                                         const merge_request *merge, upw_error *err) {
     bool is_upsert;
     TRY(comes_to_upsert(call, c, merge, &is_upsert, err));
     if (is_upsert) {
@@ -180,39 +179,50 @@ upw_status write_merge(write_call *call, const given_rows *given, const upw_merg
         return FAIL(err, UPW_INVALID, "update_if needs update_matched");
     if (merge->delete_if && !merge->delete_unmatched_by_source)
         return FAIL(err, UPW_INVALID, "delete_if needs delete_unmatched_by_source");
-    return route_write(call, attempt_merge, &(merge_request){given, *merge}, err);
+    write_attempt a = {call};
+    upw_status rc = UPW_OK;
+    while (attempt_next(&a, &rc, err))
+        rc = attempt_fragment_merge(call, a.catalog, &(merge_request){given, *merge}, err);
+    return rc;
 }
 
 upw_status write_by_key(write_call *call, const given_rows *given, upw_error *err) {
-    return route_write(call, attempt_by_key, given, err);
+    write_attempt a = {call};
+    upw_status rc = UPW_OK;
+    while (attempt_next(&a, &rc, err)) rc = attempt_by_key(call, a.catalog, given, err);
+    return rc;
 }
 
-static upw_status resolve_append(const write_call *call, const void *request, resolution *out,
-                                 upw_error *err) {
-    (void)call;
+static upw_status resolve_append(const given_rows *given, resolution *out, upw_error *err) {
+
     array *rows;
-    TRY(conform_whole(out->snapshot->catalog, request, &rows, err));
+    TRY(conform_whole(out->snapshot->catalog, given, &rows, err));
     out->inserted = rows->length;
     upw_status rc = resolution_add(out, rows, err);
     array_unref(rows);
     return rc;
 }
 
-static upw_status attempt_append(write_call *call, const catalog *c, const void *request,
+static upw_status attempt_append(write_call *call, const catalog *c, const given_rows *given,
                                  upw_error *err) {
-    if (c->key_count) return attempt_by_key(call, c, request, err);
-    if (route_takes_lsm(call, c)) return log_rows(call, c, request, err);
-    return route_resolved(call, c, (write_extent){0}, resolve_append, request, err);
+    if (c->key_count) return attempt_by_key(call, c, given, err);
+    if (call_uses_log(call, c)) return log_rows(call, c, given, err);
+    read_modify_write w = {call, c, {.only_appends = true}};
+    upw_status rc = UPW_OK;
+    while (read_modify_write_next(&w, &rc, err)) rc = resolve_append(given, &w.resolution, err);
+    return rc;
 }
 
 upw_status write_append(write_call *call, const given_rows *given, upw_error *err) {
-    return route_write(call, attempt_append, given, err);
+    write_attempt a = {call};
+    upw_status rc = UPW_OK;
+    while (attempt_next(&a, &rc, err)) rc = attempt_append(call, a.catalog, given, err);
+    return rc;
 }
 
-static upw_status resolve_overwrite(const write_call *call, const void *request, resolution *out,
-                                    upw_error *err) {
+static upw_status resolve_overwrite(const given_rows *given, resolution *out, upw_error *err) {
     if (out->edit && out->snapshot->catalog->key_count) base_edit_keep_last_of_each_key(out->edit);
-    TRY(resolve_append(call, request, out, err));
+    TRY(resolve_append(given, out, err));
     selected_rows all;
     upw_status rc = selected_find(out->snapshot, NULL, &all, err);
     out->deleted = all.count;
@@ -221,12 +231,17 @@ static upw_status resolve_overwrite(const write_call *call, const void *request,
     return rc;
 }
 
-static upw_status attempt_overwrite(write_call *call, const catalog *c, const void *request,
+static upw_status attempt_overwrite(write_call *call, const catalog *c, const given_rows *given,
                                     upw_error *err) {
-    return route_resolved(call, c, (write_extent){.replaces_all = true}, resolve_overwrite, request,
-                          err);
+    read_modify_write w = {call, c, {.replaces_all = true}};
+    upw_status rc = UPW_OK;
+    while (read_modify_write_next(&w, &rc, err)) rc = resolve_overwrite(given, &w.resolution, err);
+    return rc;
 }
 
 upw_status write_overwrite(write_call *call, const given_rows *given, upw_error *err) {
-    return route_write(call, attempt_overwrite, given, err);
+    write_attempt a = {call};
+    upw_status rc = UPW_OK;
+    while (attempt_next(&a, &rc, err)) rc = attempt_overwrite(call, a.catalog, given, err);
+    return rc;
 }

@@ -3,7 +3,6 @@
 #include "arrow/sparse.h"
 #include "base/interrupt.h"
 #include "lance/file/writer.h"
-#include "lsm/repeated_keys.h"
 
 /* What a memtable takes for a row beside its values. */
 enum { BYTES_PER_LOGGED_ROW = 32 };
@@ -15,7 +14,7 @@ static upw_status leave_to_base(log_changes *log, upw_error *err) {
 
 static upw_status count_logged(log_changes *log, const array *rows, upw_error *err) {
     log->bytes += array_bytes(rows) + rows->length * BYTES_PER_LOGGED_ROW;
-    return log->bytes > log->most_bytes ? leave_to_base(log, err) : UPW_OK;
+    return log->bytes > log->max_bytes ? leave_to_base(log, err) : UPW_OK;
 }
 
 upw_status resolution_add(resolution *r, const array *rows, upw_error *err) {
@@ -80,7 +79,7 @@ upw_status resolution_remove(resolution *r, const row_ref *rows, size_t count, u
 
 upw_status resolution_remove_selected(resolution *r, const selected_rows *rows, unsigned flags,
                                       upw_error *err) {
-    row_ref next = {0}, some[MOST_PIECE_ROWS];
+    row_ref next = {0}, some[MAX_PIECE_ROWS];
     for (size_t count; (count = selected_list(rows, &next, some, COUNT_OF(some)));) {
         TRY(interrupt_check(err));
         TRY(resolution_remove(r, some, count, flags, err));

@@ -3,16 +3,18 @@
  * The write reports the rows that go and the rows that come, a piece at a time. On the way to the
  * base table they are written out as they are reported, so there may be any number. On the way to
  * the log they are collected. If they turn out not to suit the log, the call that reports them
- * fails with `needs_base` set, and the write starts again on the other path (route.c). */
+ * fails with `needs_base` set, and the write starts again on the other path
+ * (read_modify_write.h). */
 #ifndef UPW_WRITE_RESOLUTION_H
 #define UPW_WRITE_RESOLUTION_H
 
-#include "lsm/table.h"
+#include "commit/base_edit.h"
+#include "shard/row_changes.h"
 #include "write/selected.h"
 
 /* Zeroed is safe to free. */
 typedef struct log_changes {
-    uint64_t most_bytes, bytes;
+    uint64_t max_bytes, bytes;
     bool needs_base;
     VEC(array *) deleted_keys; /* Batches of just the key's columns. */
     VEC(array *) new_rows;

@@ -8,7 +8,7 @@
 #ifndef UPW_WRITE_RESTATE_H
 #define UPW_WRITE_RESTATE_H
 
-#include "lsm/column_files.h"
+#include "commit/column_files.h"
 
 /* Writes the column at `position` as `wider`, which is the same with fields added. */
 STATUS restate_for_added(column_files *to, size_t position, const field *wider, upw_error *err);

@@ -2,7 +2,7 @@
 
 #include "base/interrupt.h"
 
-enum { PIECE_BYTES = 4 << 20, MOST_GROWTH = 4 };
+enum { PIECE_BYTES = 4 << 20, MAX_GROWTH = 4 };
 
 upw_status selected_find(const snapshot *s, const expr *filter, selected_rows *out,
                          upw_error *err) {
@@ -59,6 +59,6 @@ void selected_free(selected_rows *rows) {
 
 size_t rows_of_next_piece(const array *last) {
     size_t fitting = PIECE_BYTES / (array_bytes(last) / last->length + 1) + 1;
-    size_t grown = MAX(last->length * MOST_GROWTH, FIRST_PIECE_ROWS);
-    return MIN(MIN(fitting, grown), MOST_PIECE_ROWS);
+    size_t grown = MAX(last->length * MAX_GROWTH, FIRST_PIECE_ROWS);
+    return MIN(MIN(fitting, grown), MAX_PIECE_ROWS);
 }

@@ -25,7 +25,7 @@ void selected_free(selected_rows *rows);
 
 /* A write makes its new rows a piece at a time. How large a stored row is shows only once it is
  * read, so the pieces start small and follow the last one's size. */
-enum { FIRST_PIECE_ROWS = 16, MOST_PIECE_ROWS = 1024 };
+enum { FIRST_PIECE_ROWS = 16, MAX_PIECE_ROWS = 1024 };
 size_t rows_of_next_piece(const array *last);
 
 #endif

@@ -1,4 +1,5 @@
 /* Declaring the primary key of a table that has rows already. */
+#include "commit/transaction.h"
 #include "write/columns.h"
 #include "write/groups.h"
 #include "write/resolution.h"
@@ -68,17 +69,15 @@ done:
     return rc;
 }
 
-static upw_status plan_key(void *context, const snapshot *s, base_edit *edit, change *c, bool *skip,
-                           upw_error *err) {
-    (void)edit;
-    key_setter *setter = context;
+static upw_status plan_key(key_setter *setter, transaction *tx, upw_error *err) {
+    const snapshot *s = tx->snapshot;
     TRY(find_columns(setter, s->catalog, err));
     TRY(require_checkpointed(s, err));
+    transaction_unlock(tx);
     TRY(survey_rows(setter, s, err));
-    *skip = false;
-    *c = (change){.kind = CHANGE_SET_KEY,
-                  .key_field_ids = setter->field_ids,
-                  .key_field_count = setter->count};
+    tx->change = (change){.kind = CHANGE_SET_KEY,
+                          .key_field_ids = setter->field_ids,
+                          .key_field_count = setter->count};
     return UPW_OK;
 }
 
@@ -92,7 +91,9 @@ upw_status table_set_key(table *t, const char *const *names, size_t count, uint6
     upw_status rc = find_columns(&setter, c, err);
     catalog_unref(c);
     TRY(rc);
-    TRY(table_commit(t, COMMIT_EXCLUSIVE, plan_key, &setter, NULL, err));
+    transaction tx = {&t->committer, COMMIT_EXCLUSIVE};
+    while (transaction_next(&tx, &rc, err)) rc = plan_key(&setter, &tx, err);
+    TRY(rc);
     if (duplicates) *duplicates = setter.duplicates;
     return UPW_OK;
 }

@@ -1,7 +1,12 @@
 #include "write/spec.h"
-#include "lsm/stray.h"
 
 #include <jansson.h>
+
+#include "commit/transaction.h"
+#include "follow/stray.h"
+#include "repair/rescue.h"
+#include "shard/retire.h"
+#include "wal/files.h"
 
 void stored_spec_free(stored_spec *stored) {
     mem_free(stored->defaults);
@@ -151,7 +156,7 @@ static upw_status disown_shards(table *t, const manifest *base, mem_wal_director
                                 stored_spec *stored, upw_error *err) {
     store *st = table_store(t);
     shard_list shards = {0};
-    upw_status rc = shards_list(st, directory, &shards, err);
+    upw_status rc = list_shards(st, directory, &shards, err);
     for (size_t i = 0; i < shards.count && rc == UPW_OK; i++) {
         shard_manifest m = {0};
         rc = shard_manifest_load_latest(st, shards.at[i], &m, err);
@@ -183,7 +188,7 @@ upw_status spec_retire_compacted(table *t, const manifest *last, bool goes_on, u
     for (size_t i = 0; last->mem_wal && i < last->mem_wal->compacted_count; i++) {
         const shard_generation *through = &last->mem_wal->compacted[i];
         shard_address where = {last->mem_wal->directory, through->shard};
-        TRY(table_retire_generations(t, where, through->generation,
+        TRY(shard_retire_generations(&t->res, where, through->generation,
                                      goes_on || !mem_wal_is_reused(&where.directory), err));
     }
     return UPW_OK;
@@ -196,31 +201,37 @@ typedef struct spec_setter {
     bool has_stray_rows; /* So nothing was committed. */
 } spec_setter;
 
-static upw_status plan_set(void *context, const snapshot *s, base_edit *edit, change *c, bool *skip,
-                           upw_error *err) {
-    (void)edit;
-    spec_setter *setter = context;
+static upw_status plan_set(spec_setter *setter, transaction *tx, upw_error *err) {
+    const snapshot *s = tx->snapshot;
     if (s->catalog->has_spec)
         return FAIL(err, UPW_INVALID, "the table already has an LSM write spec; unset it first");
     stored_spec_free(&setter->stored);
-    c->kind = CHANGE_SET_MEM_WAL;
-    TRY(spec_prepare(setter->spec, s->catalog->schema, s->catalog, &setter->stored, c, err));
+    tx->change.kind = CHANGE_SET_MEM_WAL;
+    TRY(spec_prepare(setter->spec, s->catalog->schema, s->catalog, &setter->stored, &tx->change,
+                     err));
     stray_survey survey;
     TRY(stray_survey_take(table_store(setter->table), s->catalog->manifest, &survey, err));
-    *skip = setter->has_stray_rows = survey.has_rows;
+    tx->skip = setter->has_stray_rows = survey.has_rows;
     stray_survey_free(&survey);
-    return *skip ? UPW_OK
-                 : disown_shards(setter->table, s->catalog->manifest, MEM_WAL_DIRECTORY,
-                                 &setter->stored, err);
+    return tx->skip ? UPW_OK
+                    : disown_shards(setter->table, s->catalog->manifest, MEM_WAL_DIRECTORY,
+                                    &setter->stored, err);
+}
+
+static upw_status commit_spec(spec_setter *setter, upw_error *err) {
+    transaction tx = {&setter->table->committer};
+    upw_status rc = UPW_OK;
+    while (transaction_next(&tx, &rc, err)) rc = plan_set(setter, &tx, err);
+    return rc;
 }
 
 static upw_status set_spec(table *t, const upw_write_spec *spec, upw_error *err) {
     spec_setter setter = {.table = t, .spec = spec};
     upw_status rc;
-    CHECK(table_commit(t, 0, plan_set, &setter, NULL, err));
+    CHECK(commit_spec(&setter, err));
     if (!setter.has_stray_rows) goto done;
     CHECK(table_rescue(t, false, NULL, err));
-    CHECK(table_commit(t, 0, plan_set, &setter, NULL, err));
+    CHECK(commit_spec(&setter, err));
     if (setter.has_stray_rows)
         rc = FAIL(err, UPW_CONFLICT, "another process is still writing under the last write spec");
 done:
@@ -243,16 +254,14 @@ upw_status table_set_spec(table *t, const upw_write_spec *spec, upw_error *err) 
     return set_spec(t, spec, err);
 }
 
-static upw_status plan_unset(void *context, const snapshot *s, base_edit *edit, change *c,
-                             bool *skip, upw_error *err) {
-    (void)edit;
-    manifest **last = context; /* The last version with the spec. */
+/* `*last` gets the last version with the spec. */
+static upw_status plan_unset(manifest **last, transaction *tx, upw_error *err) {
     static const setting no_list = {MAINTAINED_CONFIG_KEY, NULL};
-    if (!s->catalog->has_spec) return FAIL(err, UPW_INVALID, "the table has no LSM write spec");
+    if (!tx->snapshot->catalog->has_spec)
+        return FAIL(err, UPW_INVALID, "the table has no LSM write spec");
     manifest_unref(*last);
-    *last = manifest_ref(s->catalog->manifest);
-    *skip = false;
-    *c = (change){.kind = CHANGE_UNSET_MEM_WAL, .config = &no_list, .config_count = 1};
+    *last = manifest_ref(tx->snapshot->catalog->manifest);
+    tx->change = (change){.kind = CHANGE_UNSET_MEM_WAL, .config = &no_list, .config_count = 1};
     return UPW_OK;
 }
 
@@ -260,10 +269,13 @@ static upw_status plan_unset(void *context, const snapshot *s, base_edit *edit, 
  * back every generation that is still listed. */
 upw_status table_unset_spec(table *t, upw_error *err) {
     manifest *last = NULL;
-    upw_status rc;
-    CHECK(table_commit(t, COMMIT_EXCLUSIVE, plan_unset, &last, NULL, err));
+    transaction tx = {&t->committer, COMMIT_EXCLUSIVE};
+    upw_status rc = UPW_OK;
+    while (transaction_next(&tx, &rc, err)) rc = plan_unset(&last, &tx, err);
+    CHECK(rc);
+    ASSERT(last);
     CHECK(spec_retire_compacted(t, last, false, err));
-    rc = table_close_writers(t, err);
+    rc = shards_close_writers(&t->shards, err);
 done:
     manifest_unref(last);
     return rc;

@@ -4,7 +4,8 @@
 #ifndef UPW_WRITE_SPEC_H
 #define UPW_WRITE_SPEC_H
 
-#include "lsm/table.h"
+#include "lance/commit.h"
+#include "table/table.h"
 
 /* In the config of a table whose spec came only from a key in its schema's metadata. A program
  * written for LanceDB expects no spec there and sets its own next, so that one gives way. */

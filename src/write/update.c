@@ -1,9 +1,10 @@
 /* Update-where and delete-where. Both select rows with a filter; a delete has no assignments. */
 #include "arrow/conform.h"
 #include "base/interrupt.h"
+#include "write/attempts.h"
 #include "write/embedded.h"
 #include "write/new_keys.h"
-#include "write/route.h"
+#include "write/read_modify_write.h"
 
 typedef struct where_request {
     const char *where;
@@ -43,7 +44,7 @@ static upw_status statement_compile(statement *st, const write_call *call, const
     st->catalog = c;
     TRY(NEW(st->values, catalog_column_count(c), err));
     expr_series series = {0};
-    expr_input input = route_expr_input(call, c, &series);
+    expr_input input = call_expr_input(call, c, &series);
     upw_status rc = UPW_OK;
     input.text = request->where;
     if (input.text) CHECK(expr_compile_filter(&input, &st->filter, err));
@@ -110,7 +111,7 @@ static upw_status update_rows(const statement *st, const selected_rows *selected
                               upw_error *err) {
     const snapshot *s = out->snapshot;
     new_keys taken = {s, is_selected, selected};
-    row_ref next = {0}, rows[MOST_PIECE_ROWS];
+    row_ref next = {0}, rows[MAX_PIECE_ROWS];
     array *made = NULL;
     upw_status rc = UPW_OK;
     for (size_t most = FIRST_PIECE_ROWS, count;
@@ -189,26 +190,35 @@ static upw_status scope_of(const statement *st, array **out, upw_error *err) {
     return rc;
 }
 
-static upw_status attempt_where(write_call *call, const catalog *c, const void *request,
+static upw_status attempt_where(write_call *call, const catalog *c, const where_request *request,
                                 upw_error *err) {
     prepared_statement prepared = {request};
     array *scope = NULL;
     upw_status rc;
     CHECK(statement_compile(&prepared.statement, call, c, request, err));
     CHECK(scope_of(&prepared.statement, &scope, err));
-    rc = route_resolved(call, c, (write_extent){scope}, resolve_where, &prepared, err);
+    read_modify_write w = {call, c, {scope}};
+    while (read_modify_write_next(&w, &rc, err))
+        rc = resolve_where(call, &prepared, &w.resolution, err);
 done:
     array_unref(scope);
     statement_free(&prepared.statement);
     return rc;
 }
 
+static upw_status write_where(write_call *call, const where_request *request, upw_error *err) {
+    write_attempt a = {call};
+    upw_status rc = UPW_OK;
+    while (attempt_next(&a, &rc, err)) rc = attempt_where(call, a.catalog, request, err);
+    return rc;
+}
+
 upw_status write_update(write_call *call, const char *where, const upw_setting *assignments,
                         size_t count, upw_error *err) {
     if (!count) return FAIL(err, UPW_INVALID, "an update needs a column to set");
-    return route_write(call, attempt_where, &(where_request){where, assignments, count}, err);
+    return write_where(call, &(where_request){where, assignments, count}, err);
 }
 
 upw_status write_delete_where(write_call *call, const char *where, upw_error *err) {
-    return route_write(call, attempt_where, &(where_request){.where = where}, err);
+    return write_where(call, &(where_request){.where = where}, err);
 }

@@ -3,7 +3,7 @@
 #ifndef UPW_WRITE_WRITE_H
 #define UPW_WRITE_WRITE_H
 
-#include "lsm/table.h"
+#include "table/table.h"
 
 typedef struct write_call {
     table *table;

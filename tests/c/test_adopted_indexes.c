@@ -1,7 +1,7 @@
 /* Forms of Lance's indexes that no release under test writes: older ones, later ones and damaged
  * ones. tests/python has those of today. */
 #include "api/handles.h"
-#include "lsm/adopted_indexes.h"
+#include "catalog/adopted_indexes.h"
 #include "support/check.h"
 #include "support/index_files.h"
 

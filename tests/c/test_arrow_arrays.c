@@ -8,16 +8,16 @@
 static const random_types every_type = {.depth = 3, .dictionaries = true};
 
 /* A builder's rows, as the list of where each came from. */
-enum { MOST_ROWS = 600, NULL_ROW = -1 };
+enum { MAX_ROWS = 600, NULL_ROW = -1 };
 typedef struct model {
-    int rows[MOST_ROWS];
+    int rows[MAX_ROWS];
     size_t count;
 } model;
 
 static void apply_random_step(uint64_t *state, builder *b, const array *from, model *m) {
     size_t start = random_below(state, from->length);
     size_t count = random_below(state, from->length - start + 1);
-    uint32_t rows[MOST_ROWS];
+    uint32_t rows[MAX_ROWS];
     switch (random_below(state, 4)) {
     case 0:
         OK(builder_append_range(b, from, start, count, &test_err));

@@ -16,11 +16,11 @@ typedef struct sample {
 } sample;
 
 /* Each batch of a stream replaces its dictionaries, which a file may not do. */
-static sample random_sample(uint64_t *state, size_t columns, size_t most_rows, bool as_file) {
+static sample random_sample(uint64_t *state, size_t columns, size_t max_rows, bool as_file) {
     random_types types = {.depth = 3, .dictionaries = !as_file};
     sample s = {random_schema(state, columns, types), .as_file = as_file};
     for (size_t i = 0; i < BATCHES; i++)
-        s.batches[i] = random_array(state, &s.schema->root, random_below(state, most_rows));
+        s.batches[i] = random_array(state, &s.schema->root, random_below(state, max_rows));
     return s;
 }
 
@@ -185,7 +185,7 @@ static void reopening_keeps_only_an_identical_schema(void **unused) {
 
 /* Whatever it gives must be valid, and safe to read to its last byte. */
 static upw_status read_all(buffer *input, bool *ended) {
-    const ipc_read_options options = {.stored = true, .most_decoded_bytes = 1 << 20};
+    const ipc_read_options options = {.stored = true, .max_decoded_bytes = 1 << 20};
     ipc_reader *r;
     TRY(ipc_open_buffer(input, &options, &r, &test_err));
     array *batch;

@@ -7,10 +7,6 @@
 
 #define MINUTE_NS (60 * NS_PER_SECOND)
 
-#define EVENTUALLY(condition)                                                                      \
-    for (int naps_ = 0; !(condition); usleep(2000))                                                \
-        if (++naps_ > 60000) fail_msg("it never came about that %s", #condition)
-
 typedef struct scene {
     pairs *pairs;
     const char *failing; /* The words that failures must have in the log. */

@@ -1,10 +1,10 @@
-#include "support/check.h"
-
 #include "base/bits.h"
 #include "base/buffer.h"
 #include "base/cpu.h"
+#include "base/parallel.h"
 #include "base/sort.h"
 #include "base/thread.h"
+#include "support/check.h"
 
 static void bit_ranges_match_single_bits(void **state) {
     (void)state;

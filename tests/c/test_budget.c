@@ -7,6 +7,7 @@
 
 #include "base/budget.h"
 #include "base/buffer.h"
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "lance/file/page_cache.h"
 #include "support/shop.h"

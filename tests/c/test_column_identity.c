@@ -5,6 +5,7 @@
 #include "lance/file/writer.h"
 #include "lance/shard_manifest.h"
 #include "support/placed_table.h"
+#include "wal/files.h"
 
 static bool collect(void *to, const void *from, size_t size) {
     return bytes_append(to, from, size, NULL) == UPW_OK;

@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "api/handles.h"
-#include "lsm/sidecar.h"
-#include "lsm/table.h"
-#include "lsm/wal.h"
+#include "lance/commit.h"
 #include "support/data_files.h"
 #include "support/pairs.h"
+#include "table/table.h"
+#include "wal/files.h"
 
 /* Entry 1 is the first writer's sentinel. */
 enum { FIRST_ROW_ENTRY = 2 };
@@ -70,7 +70,7 @@ static void a_gap_before_a_synced_entry_is_named(void **state) {
 }
 
 static void count_warnings(void *context, upw_log_level level, const char *message) {
-    *(int *)context += level == UPW_LOG_WARNING && strstr(message, "set aside");
+    *(int *)context += level == UPW_LOG_WARNING && strstr(message, "skipped");
 }
 
 static void a_torn_unsynced_tail_is_set_aside(void **state) {

@@ -1,4 +1,5 @@
 /* The page cache, and fragments that many threads use for the first time at once. */
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "support/check.h"
 #include "support/data_files.h"

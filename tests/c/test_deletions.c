@@ -5,7 +5,7 @@
 #include "lance/roaring_bitmap.h"
 #include "support/rivals.h"
 
-enum { MOST_ROWS = 400000, WORDS = MOST_ROWS / 64 };
+enum { MAX_ROWS = 400000, WORDS = MAX_ROWS / 64 };
 static uint64_t wanted[WORDS], got[WORDS];
 
 /* Stretches that are empty, sparse, dense or full, so that every kind of container appears. */
@@ -35,7 +35,7 @@ static void bitmaps_match_croaring(void **state) {
     (void)state;
     uint64_t seed = test_setting("UPWELL_SEED", 1);
     for (int round = 0; round < 40; round++) {
-        uint32_t rows = 1 + random_below(&seed, round % 4 ? MOST_ROWS - 1 : 100);
+        uint32_t rows = 1 + random_below(&seed, round % 4 ? MAX_ROWS - 1 : 100);
         roaring_bitmap_t *set = random_rows(&seed, rows);
         buffer *plain = serialize(set);
         bytes ours = {0};
@@ -51,7 +51,7 @@ static void bitmaps_match_croaring(void **state) {
         OK(bitmap_decode(buffer_slice(theirs), got, rows, &used, &test_err));
         assert_true(used == theirs->size && memcmp(got, wanted, sizeof got) == 0);
         for (int i = 0; i < 50; i++) {
-            uint32_t row = random_below(&seed, MOST_ROWS);
+            uint32_t row = random_below(&seed, MAX_ROWS);
             assert_int_equal(bitmap_may_contain(buffer_slice(theirs), row), bit_get(wanted, row));
         }
         if (!roaring_bitmap_is_empty(set))

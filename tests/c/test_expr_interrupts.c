@@ -5,10 +5,11 @@
 #include "arrow/type_text.h"
 #include "arrow/value.h"
 #include "base/interrupt.h"
+#include "base/parallel.h"
 #include "expr/expr.h"
 #include "support/check.h"
 
-enum { TEXT_BYTES = 2 << 20, ITEMS = 1 << 19, LEAST_ASKS = 7 };
+enum { TEXT_BYTES = 2 << 20, ITEMS = 1 << 19, MIN_ASKS = 7 };
 
 static schema *table;
 static array *row[6];
@@ -61,7 +62,7 @@ static upw_status evaluate(expr_input input) {
 }
 
 static void expect_stops(expr_input input) {
-    for (size_t stop_at = 1; stop_at <= LEAST_ASKS; stop_at += 3) {
+    for (size_t stop_at = 1; stop_at <= MIN_ASKS; stop_at += 3) {
         asker a = {.stop_at = stop_at};
         interrupt_swap((upw_interrupt){count_ask, &a});
         upw_status rc = evaluate(input);

@@ -3,6 +3,7 @@
 
 #include "arrow/type_text.h"
 #include "arrow/value.h"
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "expr/expr.h"
 #include "support/check.h"

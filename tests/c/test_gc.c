@@ -1,6 +1,5 @@
 /* Clean-up, verification and statistics under faults, rivals and a simulated clock. */
-#include "lsm/gc.h"
-#include "lsm/verify.h"
+#include "repair/verify.h"
 #include "support/pairs.h"
 
 #define ROWS "1=11 3=30 4=40"

@@ -1,6 +1,6 @@
 /* Index definitions as a manifest's config holds them. */
 #include "api/handles.h"
-#include "lsm/index_defs.h"
+#include "catalog/index_defs.h"
 #include "support/check.h"
 
 /* The columns get the ids 0, 1 and so on. */

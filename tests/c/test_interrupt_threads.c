@@ -1,8 +1,8 @@
 /* upw_set_interrupt: each call is stopped at every point where it asks, and must be truthful. */
-#include "support/shop.h"
-
 #include "base/interrupt.h"
+#include "base/parallel.h"
 #include "base/sort.h"
+#include "support/shop.h"
 
 enum { ROWS = 300 };
 

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/budget.h"
-#include "lsm/table.h"
 #include "query/batch_size.h"
 #include "support/shop.h"
+#include "table/table.h"
 
 enum { ROWS = 1200, BODY_BYTES = 40000, STEP = 7 };
 
@@ -190,7 +190,7 @@ static void lookups_have_cursors(void **state) {
 }
 
 static bool note_most_held(void *most) {
-    *(uint64_t *)most = MAX(*(uint64_t *)most, budget_held_bytes(table_budget(wide)));
+    *(uint64_t *)most = MAX(*(uint64_t *)most, budget_held_bytes(wide->res.memory.budget));
     return false;
 }
 

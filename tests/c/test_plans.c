@@ -1,10 +1,9 @@
 /* The public reconciliation plan, used as a caller that reads a generation itself would. */
-#include "support/check.h"
-
 #include "api/handles.h"
+#include "catalog/reconcile.h"
 #include "lance/file/fragment.h"
 #include "lance/manifest.h"
-#include "lsm/reconcile.h"
+#include "support/check.h"
 
 #define SHARD "aa48498d-ac91-59e2-8452-69f46010ace2"
 

@@ -1,8 +1,15 @@
 /* Faults that need one particular order of events, each staged here. */
-#include "lsm/state.h"
-#include "lsm/wal.h"
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "follow/baseline.h"
+#include "lance/commit.h"
+#include "lance/manifest_file.h"
 #include "support/pairs.h"
 #include "support/scheduler.h"
+#include "table/table.h"
+#include "wal/fence.h"
+#include "wal/files.h"
 
 static int stop_scheduler(void **state) {
     scheduler_stop();
@@ -184,7 +191,8 @@ static void lose_the_queued_write(void *context, sim_call call, const char *path
     if (call != SIM_LOCK) return;
     sim_set_hook(p->writer.store, NULL, NULL);
     sim_inject(p->writer.store, SIM_FAIL, SIM_PUT, 1);
-    FAILS(upw_wait(p->writer.table, p->writer.table->last_ticket, &test_err), UPW_IO, "simulated");
+    FAILS(upw_wait(p->writer.table, p->writer.table->shards.last_ticket, &test_err), UPW_IO,
+          "simulated");
 }
 
 /* The loss comes while the update claims the other shard, whichever of the two it takes first. */
@@ -261,6 +269,100 @@ static void a_tail_mended_under_a_reader_is_no_damage(void **state) {
     }
 }
 
+/* ---- A writer that does not meet its rival in the log ---- */
+
+typedef struct late_rival {
+    pairs *pairs;
+    uint64_t calls_left;
+    wal_writer log;
+} late_rival;
+
+static void raise_epoch_when_due(void *context, sim_call call, const char *path) {
+    (void)call, (void)path;
+    late_rival *r = context;
+    uint64_t version;
+    if (r->calls_left && !--r->calls_left)
+        OK(wal_raise_epoch(&r->log, ONLY_SHARD, &version, &test_err));
+}
+
+/* The rival has published its epoch, and is yet to put its sentinel. */
+static void a_takeover_at_any_call_of_a_claim_is_noticed(void **state) {
+    (void)state;
+    for (uint64_t n = 1, fired = true; fired; n++) {
+        pairs p;
+        pairs_init(&p, NULL, 1);
+        upw_table *t = p.writer.table, *rival = pairs_open_other(&p, (upw_open_options){0});
+        late_rival r = {&p, n, {&rival->res}};
+        sim_set_hook(p.writer.store, raise_epoch_when_due, &r);
+        upw_status rc = upw_open_writers(t, &test_err);
+        sim_set_hook(p.writer.store, NULL, NULL);
+        fired = !r.calls_left;
+        sim_advance(p.disk, NS_PER_SECOND);
+        expect_pairs(t, "");
+        const shard_writer *sh = shards_at(&t->shards, 0);
+        if (rc == UPW_OK && r.log.epoch > sh->log.epoch)
+            assert_int_equal(shard_state_of(sh), SHARD_FENCED);
+        pairs_free(&p);
+    }
+}
+
+static void an_idle_writer_whose_rival_has_compacted_lets_go_of_its_lock(void **state) {
+    pairs *p = *state;
+    OK(put_pair(p->writer.table, 1, 10));
+    upw_table *rival = pairs_open_other(p, (upw_open_options){.takeover = true});
+    OK(put_pair(rival, 2, 20));
+    OK(upw_checkpoint(rival, &test_err));
+    OK(actor_close(&p->other));
+    OK(upw_refresh(p->writer.table, &test_err));
+    OK(put_pair(pairs_open_other(p, (upw_open_options){.busy_timeout_ms = -1}), 3, 30));
+    FAILS(put_pair(p->writer.table, 4, 40), UPW_FENCED, "taken over");
+    expect_pairs(p->writer.table, "1=10 2=20 3=30");
+}
+
+/* ---- A write that another tool's commit overtakes, so that it is logged twice ---- */
+
+static void commit_as_another_tool(store *st, env *e) {
+    manifest *m;
+    char next[24];
+    OK(manifest_load_latest(st, "", &m, &test_err));
+    snprintf(next, sizeof next, "%" PRIu64, m->version + 1);
+    change c = {CHANGE_CONFIG, .config = &(setting){FOREIGN_VERSION_KEY, next}, .config_count = 1};
+    OK(commit_change(st, e, "", m, &c, true, NULL, &test_err));
+    manifest_unref(m);
+}
+
+static void overtake_the_entry(void *context, sim_call call, const char *path) {
+    pairs *p = context;
+    if (call != SIM_PUT || !strstr(path, "/wal/")) return;
+    sim_set_hook(p->writer.store, NULL, NULL);
+    commit_as_another_tool(p->writer.store, sim_env(p->disk));
+    OK(upw_refresh(p->writer.table, &test_err));
+}
+
+static void a_write_that_is_logged_twice_survives_the_baseline(void **state) {
+    (void)state;
+    for (int no_wait = 0; no_wait < 2; no_wait++) {
+        pairs p;
+        pairs_init(&p, NULL, 1);
+        upw_table *t = p.writer.table;
+        OK(upw_open_writers(t, &test_err));
+        sim_set_hook(p.writer.store, overtake_the_entry, &p);
+        upw_write_result result = {sizeof result};
+        OK(put_pair_with(t, 1, 10, (upw_write_options){.no_wait = no_wait}, &result));
+        OK(upw_wait(t, result.ticket, &test_err));
+        assert_int_equal(shards_at(&t->shards, 0)->log.next_position, 4);
+        OK(put_pair(t, 2, 20));
+        OK(put_pair(t, 2, 21));
+        commit_as_another_tool(p.writer.store, sim_env(p.disk));
+        OK(upw_refresh(t, &test_err));
+        OK(upw_close_writers(t, &test_err));
+        assert_int_equal(sim_count(p.disk, BASELINE_PATH).objects, 1);
+        OK(pairs_restart(&p));
+        expect_pairs(p.writer.table, "1=10 2=21");
+        pairs_free(&p);
+    }
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(an_idle_compactor_sleeps_after_a_flush, pairs_set_up,
@@ -274,6 +376,9 @@ int main(int argc, char **argv) {
         SHARDED_ON_V(a_handle_that_reads_stale_rows_deletes_fresh_ones),
         WITH_PAIRS(an_update_does_not_pass_over_a_lost_row),
         WITH_PAIRS(a_tail_mended_under_a_reader_is_no_damage),
+        cmocka_unit_test(a_takeover_at_any_call_of_a_claim_is_noticed),
+        WITH_PAIRS(an_idle_writer_whose_rival_has_compacted_lets_go_of_its_lock),
+        cmocka_unit_test(a_write_that_is_logged_twice_survives_the_baseline),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -1,8 +1,9 @@
 /* Particular failures and rivalries, each on the simulated disk. */
 #include <string.h>
 
-#include "lsm/state.h"
+#include "commit/fragment_merge.h"
 #include "support/pairs.h"
+#include "table/table.h"
 
 static void a_failed_flush_is_not_passed(void **state) {
     (void)state;
@@ -32,7 +33,7 @@ static void an_unlogged_overwrite_deletes_nothing_from_the_base(void **state) {
     OK(upw_flush(p->writer.table, &test_err));
     OK(put_pair_at(p->writer.table, 1, 11, UPW_DURABILITY_ASYNC));
     OK(upw_compact(p->writer.table, &test_err));
-    OK(table_merge_fragments(p->writer.table, true, &test_err));
+    OK(merge_fragments(&p->writer.table->committer, MERGE_EAGER, &test_err));
     expect_pairs(p->writer.table, "1=11 2=20");
     OK(pairs_restart(p));
     expect_pairs(p->writer.table, "1=10 2=20");
@@ -109,7 +110,7 @@ static void closing_before_a_takeover_is_noticed_hides_no_row(void **state) {
                   &taker));
     OK(upw_checkpoint(taker.table, &test_err));
     OK(actor_close(&taker));
-    OK(table_refresh(first, 0, &test_err));
+    OK(follower_refresh(&first->follower, 0, &test_err));
     OK(upw_close_writers(first, &test_err));
     expect_pairs(first, "1=10 2=20");
 }
@@ -169,6 +170,12 @@ static void a_failed_no_wait_commit_is_reported_and_undone(void **state) {
     FAILS(upw_close_writers(t, &test_err), UPW_IO, "simulated");
     OK(put_pair_with(t, 4, 40, (upw_write_options){.no_wait = true}, &second));
     OK(upw_wait(t, second.ticket, &test_err));
+    upw_write_result third = {sizeof third};
+    OK(put_pair_with(t, 5, 50, (upw_write_options){.no_wait = true}, &third));
+    sim_inject(p->writer.store, SIM_FAIL, SIM_PUT, 1);
+    FAILS(upw_wait(t, third.ticket, &test_err), UPW_IO, "simulated");
+    OK(upw_wait(t, second.ticket, &test_err));
+    FAILS(upw_wait(t, first.ticket, &test_err), UPW_IO, "simulated");
     OK(pairs_restart(p));
     expect_pairs(p->writer.table, "1=10 4=40");
 }

@@ -2,6 +2,7 @@
 #include "lance/restore.h"
 #include "lance/shard_manifest.h"
 #include "support/wreck.h"
+#include "wal/files.h"
 
 static store_path entry_path(uint64_t position) {
     return wal_entry_path(ONLY_SHARD, position);

@@ -4,6 +4,7 @@
 
 #include "lance/shard_manifest.h"
 #include "support/wreck.h"
+#include "wal/files.h"
 
 /* Each write has a value of its own, which tells the ids that it may be found under. */
 static const struct {
@@ -38,7 +39,7 @@ static void build(pairs *p, contents *out) {
     write_number(p->writer.table, 7);
     write_number(p->writer.table, 8);
     OK(pairs_restart(p));
-    OK(delete_pair(p->writer.table, MOST_IDS - 1));
+    OK(delete_pair(p->writer.table, MAX_IDS - 1));
     read_contents(p->writer.table, out);
     actor_kill(&p->writer);
     sim_settle(p->disk);
@@ -68,7 +69,7 @@ static bool explains(const json_t *repair, int64_t id, int64_t now) {
 
 static void expect_explained(const contents *before, const contents *after, const json_t *report) {
     const json_t *repairs = json_object_get(report, "repairs");
-    for (int64_t id = 0; id < MOST_IDS; id++) {
+    for (int64_t id = 0; id < MAX_IDS; id++) {
         int64_t now = after->of[id];
         bool explained = now == before->of[id];
         if (explained) continue;

@@ -1,7 +1,6 @@
 /* Creating, overwriting, restoring and tagging, under faults and beside other handles. */
 #include "api/handles.h"
-#include "lsm/gc.h"
-#include "lsm/gc_lock.h"
+#include "gc/gc_lock.h"
 #include "support/pairs.h"
 #include "write/create.h"
 
@@ -64,7 +63,7 @@ static void a_fault_leaves_the_old_table_or_the_new(void **state) {
             fill(&p);
             OK(pairs_restart(&p));
             sim_inject(p.writer.store, faults[i / 2], SIM_ANY, n);
-            upw_status rc = restores ? upw_restore(p.writer.table, 2, NULL, NULL, &test_err)
+            upw_status rc = restores ? upw_restore(p.writer.table, 2, NULL, 0, NULL, &test_err)
                                      : overwrite(p.disk, p.writer.store);
             fired = sim_withdraw_fault(p.writer.store);
             assert_true(rc == UPW_OK || fired);
@@ -110,14 +109,14 @@ static void a_restore_can_be_undone_and_is_followed(void **state) {
     fill(p);
     expect_pairs(reader, BEFORE);
     uint64_t restored;
-    OK(upw_restore(t, 2, NULL, &restored, &test_err));
+    OK(upw_restore(t, 2, NULL, 0, &restored, &test_err));
     OK(put_pair(t, 4, 40));
     expect_pairs(reader, "1=10 4=40");
-    OK(upw_restore(t, restored - 1, NULL, &restored, &test_err));
+    OK(upw_restore(t, restored - 1, NULL, 0, &restored, &test_err));
     expect_pairs(reader, BEFORE);
     expect_pairs_at(p, restored - 1, "1=10 4=40");
-    FAILS(upw_restore(t, 99, NULL, NULL, &test_err), UPW_NOT_FOUND, "no version 99");
-    FAILS(upw_restore(t, 0, "../x", NULL, &test_err), UPW_INVALID, "name");
+    FAILS(upw_restore(t, 99, NULL, 0, NULL, &test_err), UPW_NOT_FOUND, "no version 99");
+    FAILS(upw_restore(t, 0, "../x", 0, NULL, &test_err), UPW_INVALID, "name");
 }
 
 static void a_tag_holds_the_rows_though_a_compaction_came_between(void **state) {
@@ -128,9 +127,9 @@ static void a_tag_holds_the_rows_though_a_compaction_came_between(void **state) 
     OK(upw_compact(t, &test_err));
     OK(upw_create_tag(t, "now", version, &test_err));
     OK(upw_create_tag(t, "first", 1, &test_err));
-    OK(upw_restore(t, 0, "first", NULL, &test_err));
+    OK(upw_restore(t, 0, "first", 0, NULL, &test_err));
     expect_pairs(t, "");
-    OK(upw_restore(t, 0, "now", NULL, &test_err));
+    OK(upw_restore(t, 0, "now", 0, NULL, &test_err));
     expect_pairs(t, BEFORE);
 }
 
@@ -143,7 +142,8 @@ static void a_remote_writer_goes_on_after_a_loan_but_not_after_a_takeover(void *
     p->writer.store->traffic = p->other.store->traffic = &traffic;
     OK(put_pair(t, 1, 10));
     OK(upw_create_tag(other, "one", version_of(other), &test_err));
-    OK(upw_restore(other, 1, NULL, NULL, &test_err));
+    FAILS(upw_restore(other, 1, NULL, 0, NULL, &test_err), UPW_INVALID, "check it out first");
+    OK(upw_restore(other, 1, NULL, 1, NULL, &test_err));
     sim_advance(p->disk, 2 * NS_PER_SECOND);
     OK(put_pair(t, 2, 20));
     expect_pairs(other, "2=20");

@@ -1,11 +1,13 @@
 /* Which versions clean-up keeps, and for how long, on a simulated clock. */
 #include <stdio.h>
 
+#include "gc/gc.h"
+#include "lance/commit.h"
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
-#include "lsm/gc.h"
-#include "lsm/verify.h"
+#include "repair/verify.h"
 #include "support/pairs.h"
+#include "table/table.h"
 
 #define MINUTE_NS (60 * NS_PER_SECOND)
 #define DAY_NS (24 * 60 * MINUTE_NS)
@@ -23,8 +25,8 @@ static void verify(pairs *p) {
 
 static void clean_up_after(pairs *p, int64_t ns) {
     sim_advance(p->disk, ns);
-    gc_request due = table_gc_request(p->writer.table);
-    OK(table_gc(p->writer.table, &due, &test_err));
+    gc_params due = gc_default_params(&p->writer.table->res);
+    OK(gc_collect(&p->writer.table->collector, &due, &test_err));
 }
 
 static void expect_versions(pairs *p, const char *wanted) {
@@ -121,7 +123,7 @@ static void a_restored_file_stays(void **state) {
     pairs *p = *state;
     for (int i = 0; i < 70; i++) commit_as_user(p, 1, i);
     for (int i = 0; i < 4; i++) commit_as_upkeep(p, 1, 100 + i);
-    OK(upw_restore(p->writer.table, 73, NULL, NULL, &test_err));
+    OK(upw_restore(p->writer.table, 73, NULL, 0, NULL, &test_err));
     for (int i = 0; i < 4; i++) commit_as_upkeep(p, 1, 200 + i);
     clean_up_after(p, 6 * MINUTE_NS);
     verify(p);

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "store/kinds.h"
+#include "store/prefetcher.h"
 #include "store/s3/cache.h"
 #include "store/s3/http.h"
 #include "store/s3/profile.h"
 #include "store/s3/xml.h"
-#include "store/tape.h"
 #include "support/check.h"
 
 #define SETTINGS(...) ((const upw_setting[]){__VA_ARGS__, {0}})
@@ -327,7 +327,7 @@ static void a_damaged_or_removed_entry_is_only_a_miss(void **state) {
     cache_free(c);
 }
 
-/* ---- Tapes ---- */
+/* ---- Prefetchers ---- */
 
 static bool is_there(store *s, const char *path) {
     bool found;
@@ -335,29 +335,30 @@ static bool is_there(store *s, const char *path) {
     return found;
 }
 
-static void a_tape_answers_until_a_call_differs(void **state) {
+static void a_prefetcher_answers_until_a_read_differs(void **state) {
     (void)state;
-    store *inner, *tape;
+    store *inner, *prefetcher;
     OK(memory_store_open("", env_system(), &inner, &test_err));
-    OK(tape_new(inner, &tape, &test_err));
-    assert_false(is_there(tape, "a") || is_there(tape, "b") || is_there(tape, "d"));
+    OK(prefetcher_new(inner, &prefetcher, &test_err));
+    assert_false(is_there(prefetcher, "a") || is_there(prefetcher, "b") ||
+                 is_there(prefetcher, "d"));
     store_path paths[] = {{"a"}, {"b"}, {"c"}, {"d"}};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (i != 2) OK(store_put(inner, paths[i].text, NULL, 0, 0, &test_err));
-    tape_play(tape);
-    assert_false(is_there(tape, "a"));
-    assert_true(is_there(tape, "d"));
-    assert_true(is_there(tape, "b"));
+    prefetcher_replay(prefetcher);
+    assert_false(is_there(prefetcher, "a"));
+    assert_true(is_there(prefetcher, "d"));
+    assert_true(is_there(prefetcher, "b"));
 
-    OK(tape_load(tape, paths, COUNT_OF(paths), &test_err));
+    OK(prefetcher_load(prefetcher, paths, COUNT_OF(paths), &test_err));
     OK(store_remove_tree(inner, "", &test_err));
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         buffer *content = NULL;
-        assert_int_equal(store_get(tape, paths[i].text, &content, NULL),
+        assert_int_equal(store_get(prefetcher, paths[i].text, &content, NULL),
                          i < 2 ? UPW_OK : UPW_NOT_FOUND);
         buffer_unref(content);
     }
-    store_unref(tape);
+    store_unref(prefetcher);
     store_unref(inner);
 }
 
@@ -372,7 +373,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_listing_is_read_whole_or_refused),
         cmocka_unit_test(the_cache_drops_only_its_own_unused_files),
         cmocka_unit_test(a_damaged_or_removed_entry_is_only_a_miss),
-        cmocka_unit_test(a_tape_answers_until_a_call_differs),
+        cmocka_unit_test(a_prefetcher_answers_until_a_read_differs),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -10,7 +10,7 @@
 #include "support/check.h"
 #include "support/random_rows.h"
 
-enum { MOST_ROWS = 3 * ZONE_ROWS + 100, MOST_WORDS = (MOST_ROWS + 63) / 64, MOST_PARAMS = 128 };
+enum { MAX_ROWS = 3 * ZONE_ROWS + 100, MAX_WORDS = (MAX_ROWS + 63) / 64, MAX_PARAMS = 128 };
 
 /* A column `v`, with its index and zone map. */
 typedef struct indexed {
@@ -62,7 +62,7 @@ static indexed random_indexed(uint64_t *state, size_t rows) {
     }
     array *values = random_array(state, &f, rows), *sorted;
     if (random_below(state, 2)) return index_array(&f, values);
-    uint32_t order[MOST_ROWS];
+    uint32_t order[MAX_ROWS];
     for (uint32_t i = 0; i < rows; i++) order[i] = i;
     qsort_r(order, rows, sizeof *order, compare_rows, values);
     OK(array_take(&f, values, order, rows, &sorted, &test_err));
@@ -78,8 +78,8 @@ typedef struct generator {
     const indexed *x;
     array *constants; /* The column's rows, then others. */
     bytes text;
-    upw_value params[MOST_PARAMS];
-    value_text rooms[MOST_PARAMS];
+    upw_value params[MAX_PARAMS];
+    value_text rooms[MAX_PARAMS];
     size_t param_count;
 } generator;
 
@@ -113,7 +113,7 @@ static void generate_test(generator *g, uint8_t *truths) {
     static const char *const operators[] = {"", " < ", " = ", " <= ", " > ", " != ", " >= "};
     size_t rows = g->x->values->length;
     unsigned choice = (unsigned)random_below(g->state, 10);
-    memset(truths, NO, MOST_ROWS);
+    memset(truths, NO, MAX_ROWS);
     /* The second is the same column, in a form that no index understands. */
     say(g, random_below(g->state, 8) ? "v" : "COALESCE(v, NULL)");
     if (choice == 0) {
@@ -138,7 +138,7 @@ static void generate(generator *g, unsigned depth, uint8_t *truths) {
         generate_test(g, truths);
         return;
     }
-    uint8_t others[MOST_ROWS] = {0};
+    uint8_t others[MAX_ROWS] = {0};
     say(g, choice == NOT ? "(NOT " : "(");
     generate(g, depth - 1, truths);
     say(g, choice == IS_TRUE ? " IS TRUE" : choice == AND ? " AND " : choice == OR ? " OR " : "");
@@ -163,7 +163,7 @@ static void expect_rows(const generator *g, const char *method, const uint64_t *
 static void check_scans(const generator *g, const expr *e, const uint8_t *truths) {
     simd_level usual = cpu_level(), levels[] = {SIMD_SCALAR, usual};
     for (size_t i = 0; i < COUNT_OF(levels); i++) {
-        uint64_t passing[MOST_WORDS];
+        uint64_t passing[MAX_WORDS];
         cpu_force_level(levels[i]);
         OK(expr_filter(e, &g->x->values, g->x->values->length, NULL, passing, &test_err));
         expect_rows(g, "a scan", passing, truths, true);
@@ -172,9 +172,9 @@ static void check_scans(const generator *g, const expr *e, const uint8_t *truths
 
 /* Gives how many blocks were skipped. */
 static size_t check_zones(const generator *g, const expr *e, const uint8_t *truths) {
-    uint64_t blocks = UINT64_MAX, rows[MOST_WORDS];
+    uint64_t blocks = UINT64_MAX, rows[MAX_WORDS];
     OK(zone_map_prune(&g->x->zones, e, 0, &blocks, &test_err));
-    for (size_t i = 0; i < MOST_WORDS; i++) rows[i] = -(blocks >> (i * 64 / ZONE_ROWS) & 1);
+    for (size_t i = 0; i < MAX_WORDS; i++) rows[i] = -(blocks >> (i * 64 / ZONE_ROWS) & 1);
     expect_rows(g, "a zone map", rows, truths, false);
     return (size_t)__builtin_popcountll(~blocks);
 }
@@ -184,14 +184,14 @@ static void every_method_agrees_with_the_model(void **state) {
     uint64_t random = test_setting("UPWELL_SEED", 1);
     size_t kinds[3] = {0}, skipped = 0;
     for (uint64_t round = test_setting("UPWELL_ROUNDS", 200); round; round--) {
-        size_t most = round % 10 == 0 ? MOST_ROWS : round % 10 < 3 ? 4 : 400;
+        size_t most = round % 10 == 0 ? MAX_ROWS : round % 10 < 3 ? 4 : 400;
         indexed x = random_indexed(&random, random_below(&random, most));
         generator g = {&random, &x};
         array *parts[] = {x.values, random_array(&random, x.field, 1 + x.values->length / 4)};
         OK(array_concat(x.field, parts, 2, &g.constants, &test_err));
         for (unsigned filter = 0; filter < 16; filter++) {
-            uint8_t truths[MOST_ROWS] = {0};
-            uint64_t candidates[MOST_WORDS];
+            uint8_t truths[MAX_ROWS] = {0};
+            uint64_t candidates[MAX_WORDS];
             candidates_kind kind;
             expr *e;
             g.text.size = g.param_count = 0;
@@ -240,22 +240,22 @@ static expr *filter_on(const indexed *x, const char *text) {
 static void expect_search(const indexed *x, const char *text, candidates_kind expected_kind,
                           size_t expected_rows, uint64_t expected_blocks) {
     expr *e = filter_on(x, text);
-    uint64_t candidates[MOST_WORDS] = {0}, blocks = 0xf;
+    uint64_t candidates[MAX_WORDS] = {0}, blocks = 0xf;
     candidates_kind kind;
     OK(scalar_index_search(&x->index, e, 0, candidates, &kind, &test_err));
     OK(zone_map_prune(&x->zones, e, 0, &blocks, &test_err));
     assert_int_equal(kind, expected_kind);
-    assert_int_equal(bits_count(candidates, 0, MOST_WORDS * 64), expected_rows);
+    assert_int_equal(bits_count(candidates, 0, MAX_WORDS * 64), expected_rows);
     assert_int_equal(blocks, expected_blocks);
     expr_free(e);
 }
 
 static void narrow_filters_use_the_index_and_skip_blocks(void **state) {
     (void)state;
-    indexed x = counting("int32", "%d", MOST_ROWS);
+    indexed x = counting("int32", "%d", MAX_ROWS);
     expect_search(&x, "v BETWEEN 4095 AND 4096", CANDIDATES_EXACT, 2, 0x3);
     expect_search(&x, "v IN (0, 12300) AND v % 2 = 1", CANDIDATES_SUPERSET, 2, 0x9);
-    expect_search(&x, "v != 7", CANDIDATES_EXACT, MOST_ROWS - 1, 0xf);
+    expect_search(&x, "v != 7", CANDIDATES_EXACT, MAX_ROWS - 1, 0xf);
     expect_search(&x, "v IS NULL OR v < 0", CANDIDATES_EXACT, 0, 0);
     expect_search(&x, "v >= 8192", CANDIDATES_DECLINED, 0, 0xc);
     expect_search(&x, "v = 1 OR v % 2 = 1", CANDIDATES_DECLINED, 0, 0xf);
@@ -264,7 +264,7 @@ static void narrow_filters_use_the_index_and_skip_blocks(void **state) {
 
 static void texts_may_share_more_than_a_zone_keeps(void **state) {
     (void)state;
-    indexed x = counting("string", "https://example.org/a/longer/path/%05d", MOST_ROWS);
+    indexed x = counting("string", "https://example.org/a/longer/path/%05d", MAX_ROWS);
     expect_search(&x, "v = 'https://example.org/a/longer/path/09000'", CANDIDATES_EXACT, 1, 0xf);
     expect_search(&x, "v LIKE 'https://example.org/a/longer/path/001%'", CANDIDATES_EXACT, 100,
                   0xf);

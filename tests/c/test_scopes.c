@@ -1,10 +1,11 @@
 /* Handles that have only some buckets: writing, maintenance, and what they refuse. */
 #include <string.h>
 
-#include "lsm/bucket_scope.h"
+#include "support/actor.h"
 #include "support/json_rows.h"
 #include "support/scopes.h"
 #include "support/sim_store.h"
+#include "table/table.h"
 #include "write/create.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__})
@@ -26,7 +27,7 @@ typedef struct fragment_counts {
 static fragment_counts count_fragments(upw_table *t) {
     snapshot *s;
     fragment_counts counts = {0};
-    OK(table_snapshot_latest(t, &s, &test_err));
+    OK(follower_latest(&t->follower, &s, &test_err));
     for (const view *v = s->views.at; v < s->views.at + s->base_count; v++)
         ++*(view_is_outside(v) ? &counts.outside : v->outside ? &counts.shared : &counts.own);
     snapshot_unref(s);
@@ -306,9 +307,9 @@ static void a_commit_is_made_again_only_if_its_rows_moved(void **state) {
                  {others_compact, true, 1},
                  {others_optimize, true, 1},
                  {the_whole_table_compacts, false, 1},
-                 {the_whole_table_merges, false, 2},
+                 {the_whole_table_merges, false, 1},
                  {the_whole_table_compacts, true, 2},
-                 {the_whole_table_merges, true, 2}};
+                 {the_whole_table_merges, true, 1}};
     for (size_t i = 0; i < COUNT_OF(races); i++) {
         cluster c;
         cluster_start(&c);

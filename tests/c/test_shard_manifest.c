@@ -1,6 +1,7 @@
 #include "lance/shard_manifest.h"
 #include "support/objects.h"
 #include "support/rivals.h"
+#include "wal/files.h"
 
 static const shard_address shard = {{"_mem_wal"}, {{0xab, 1}}};
 
@@ -41,7 +42,7 @@ static void names_are_lances(void **state) {
     assert_memory_equal(found.at, positions, sizeof positions);
     mem_free(found.at);
     shard_list shards;
-    OK(shards_list(r->ours, shard.directory, &shards, &test_err));
+    OK(list_shards(r->ours, shard.directory, &shards, &test_err));
     assert_true(shards.count == 1 && lance_uuid_equal(shards.at[0].id, shard.id));
     mem_free(shards.at);
 

@@ -6,14 +6,14 @@
 #include "support/check.h"
 #include "support/objects.h"
 
-enum { MOST_SYNCS = 64 };
+enum { MAX_SYNCS = 64 };
 
 static struct {
     store_path watched;
     struct sync {
         ino_t inode;
         bool named; /* The watched path existed by then. */
-    } syncs[MOST_SYNCS];
+    } syncs[MAX_SYNCS];
     size_t count, failing; /* The number, from 1, of the sync that fails. */
 } seen;
 
@@ -25,7 +25,7 @@ static ino_t inode_of(const char *path) {
 static int note_sync(int fd) {
     struct stat info;
     assert_int_equal(fstat(fd, &info), 0);
-    assert_true(seen.count < MOST_SYNCS);
+    assert_true(seen.count < MAX_SYNCS);
     seen.syncs[seen.count++] = (struct sync){info.st_ino, inode_of(seen.watched.text) != 0};
     errno = EIO;
     return seen.count == seen.failing ? -1 : 0;

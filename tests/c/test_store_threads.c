@@ -1,6 +1,7 @@
 /* What store.h promises, held against every kind of store. */
 #include <stdio.h>
 
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "store/kinds.h"
 #include "support/check.h"

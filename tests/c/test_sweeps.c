@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lsm/table.h"
 #include "support/actor.h"
 #include "support/bands.h"
+#include "table/table.h"
 
 typedef struct life {
     sim_disk *disk;

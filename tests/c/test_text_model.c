@@ -8,15 +8,15 @@
 #include "support/check.h"
 #include "support/texts.h"
 
-enum { COLUMNS = 2, WORDS = 120, MOST_ROWS = 12000, MOST_SEGMENTS = 6, MOST_PARTS = 8 };
-enum { MOST_WORDS = 300, MOST_NODES = 200, IS_NULL = -1 };
+enum { COLUMNS = 2, WORDS = 120, MAX_ROWS = 12000, MAX_SEGMENTS = 6, MAX_PARTS = 8 };
+enum { MAX_WORDS = 300, MAX_NODES = 200, IS_NULL = -1 };
 
 static const text_column columns[COLUMNS] = {{"x", {.language = "none"}},
                                              {"y", {.keep_suffixes = true}, 2.5f}};
 
 typedef struct document {
     int length;
-    uint8_t words[MOST_WORDS];
+    uint8_t words[MAX_WORDS];
     char *text;
 } document;
 
@@ -25,11 +25,11 @@ typedef struct row {
 } row;
 
 typedef struct segment {
-    row *rows[MOST_ROWS];
+    row *rows[MAX_ROWS];
     uint32_t count, visible;
-    uint64_t dead[MOST_ROWS / 64 + 1], passing[MOST_ROWS / 64 + 1], stamp;
-    text_part *parts[COLUMNS][MOST_PARTS];
-    text_tiling tilings[COLUMNS];
+    uint64_t dead[MAX_ROWS / 64 + 1], passing[MAX_ROWS / 64 + 1], stamp;
+    text_part *parts[COLUMNS][MAX_PARTS];
+    text_part_list tilings[COLUMNS];
 } segment;
 
 typedef enum { TERM, PREFIX, FUZZY, PHRASE, GROUP } node_kind;
@@ -48,10 +48,10 @@ typedef struct node {
 
 typedef struct table {
     uint64_t seed, stamps;
-    segment *segments[MOST_SEGMENTS];
+    segment *segments[MAX_SEGMENTS];
     size_t segment_count;
     char spellings[WORDS][8];
-    node nodes[MOST_NODES];
+    node nodes[MAX_NODES];
     size_t node_count;
     double average[COLUMNS];
 } table;
@@ -71,7 +71,7 @@ static void spell_words(table *t) {
 }
 
 static void fill_document(table *t, document *d, uint32_t usual_length) {
-    d->length = (int)below(t, below(t, 200) ? usual_length : MOST_WORDS);
+    d->length = (int)below(t, below(t, 200) ? usual_length : MAX_WORDS);
     if (below(t, 20) == 0) {
         d->length = IS_NULL;
         return;
@@ -90,7 +90,7 @@ static void free_row(row *r) {
 }
 
 static text_part *index_rows(row *const *rows, size_t count, int c) {
-    static const char *texts[MOST_ROWS * MOST_SEGMENTS];
+    static const char *texts[MAX_ROWS * MAX_SEGMENTS];
     for (size_t i = 0; i < count; i++) texts[i] = rows[i]->columns[c].text;
     text_part *part;
     OK(texts_index(&columns[c].options, texts, count, &part, &test_err));
@@ -111,13 +111,13 @@ static void add_segment(table *t, uint32_t count) {
         if (!lacks_column) fill_document(t, &s->rows[i]->columns[1], 5);
     }
     for (int c = 0; c < COLUMNS - lacks_column; c++) {
-        size_t parts = 1 + below(t, 2) * below(t, MOST_PARTS);
+        size_t parts = 1 + below(t, 2) * below(t, MAX_PARTS);
         for (uint32_t i = 0, first = 0; i < parts; i++) {
             uint32_t rows = i + 1 == parts ? count - first : below(t, count - first + 1);
             s->parts[c][i] = index_rows(s->rows + first, rows, c);
             first += rows;
         }
-        s->tilings[c] = (text_tiling){s->parts[c], parts};
+        s->tilings[c] = (text_part_list){s->parts[c], parts};
     }
 }
 
@@ -131,7 +131,7 @@ static void compact_segment(table *t, segment *s, bool drop_dead) {
             s->rows[kept++] = s->rows[i];
     }
     for (int c = 0; c < COLUMNS && s->tilings[c].count; c++) {
-        text_merge_input inputs[MOST_PARTS];
+        text_merge_input inputs[MAX_PARTS];
         for (size_t i = 0, first = 0; i < s->tilings[c].count; i++) {
             inputs[i] = (text_merge_input){s->parts[c][i], drop_dead ? s->dead : NULL, first};
             first += text_part_rows(s->parts[c][i]);
@@ -163,7 +163,7 @@ static void change_rows(table *t, segment *s) {
 static void take_step(table *t) {
     segment *s = t->segments[below(t, 2) * below(t, t->segment_count)];
     uint32_t choice = below(t, 10), most_hidden = below(t, 2) ? 3 : 300;
-    if (choice < 2 && t->segment_count < MOST_SEGMENTS)
+    if (choice < 2 && t->segment_count < MAX_SEGMENTS)
         add_segment(t, below(t, 1 + below(t, 600)));
     else if (choice == 2)
         compact_segment(t, s, below(t, 2));
@@ -337,8 +337,8 @@ static top_hits search(const char *words, const text_segment *segments, size_t c
 
 /* The live rows, and an index of nothing else. */
 typedef struct live_copy {
-    row *rows[MOST_ROWS * MOST_SEGMENTS];
-    uint32_t count, places[MOST_SEGMENTS][MOST_ROWS];
+    row *rows[MAX_ROWS * MAX_SEGMENTS];
+    uint32_t count, places[MAX_SEGMENTS][MAX_ROWS];
     text_part *parts[COLUMNS];
 } live_copy;
 
@@ -356,8 +356,8 @@ static void copy_live_rows(const table *t, live_copy *live) {
 
 static void check_all_hits(table *t, const live_copy *live, const char *words,
                            const text_segment *segments, const top_hits *all) {
-    static float costs[MOST_ROWS * MOST_SEGMENTS];
-    text_tiling tilings[] = {{&live->parts[0], 1}, {&live->parts[1], 1}};
+    static float costs[MAX_ROWS * MAX_SEGMENTS];
+    text_part_list tilings[] = {{&live->parts[0], 1}, {&live->parts[1], 1}};
     top_hits compact =
         search(words, &(text_segment){{live->count}, tilings}, 1, TEXT_PRUNED, SIZE_MAX);
     memset(costs, 0, live->count * sizeof *costs);
@@ -390,7 +390,7 @@ static void check_query(table *t, const live_copy *live, bool against_model) {
     t->node_count = 0;
     make_node(t, 0, &text);
     const char *words = (const char *)text.data;
-    text_segment segments[MOST_SEGMENTS];
+    text_segment segments[MAX_SEGMENTS];
     uint32_t passing_in_64 = below(t, 3) ? 64 : below(t, 1 + below(t, 64));
     for (size_t i = 0; i < t->segment_count; i++)
         segments[i] = view_segment(t, t->segments[i], passing_in_64);
@@ -449,7 +449,7 @@ static void test_small_tables(void **state) {
 
 static void test_tables_of_many_windows(void **state) {
     (void)state;
-    run_histories(MOST_ROWS, 12);
+    run_histories(MAX_ROWS, 12);
 }
 
 static void test_without_simd(void **state) {

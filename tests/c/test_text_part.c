@@ -12,7 +12,7 @@ static const text_options defaults;
 
 static size_t count_hits(text_part *part, const char *words, uint32_t *best_row) {
     top_hits top = {.k = SIZE_MAX};
-    text_segment segment = {{text_part_rows(part)}, &(text_tiling){&part, 1}};
+    text_segment segment = {{text_part_rows(part)}, &(text_part_list){&part, 1}};
     OK(texts_search(words, &(text_column){"text"}, 1, NULL, &segment, 1, TEXT_PRUNED, &top,
                     &test_err));
     if (top.hits.count) *best_row = top.hits.at[0].row;

@@ -166,7 +166,7 @@ static int free_rows(void **state) {
 
 static upw_status search(text_part **parts, size_t column_count, text_query_options options,
                          const char *words, top_hits *top) {
-    text_tiling tilings[] = {{&parts[0], 1}, {&parts[1], 1}};
+    text_part_list tilings[] = {{&parts[0], 1}, {&parts[1], 1}};
     *top = (top_hits){.k = 100};
     return texts_search(words, columns, column_count, &options,
                         &(text_segment){{COUNT_OF(bodies)}, tilings}, 1, TEXT_PRUNED, top,

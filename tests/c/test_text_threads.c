@@ -1,4 +1,5 @@
 /* Building on several threads, and searching one part from several with different dead rows. */
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "support/check.h"
 #include "support/texts.h"
@@ -43,7 +44,7 @@ typedef struct snapshots {
 static upw_status search(const snapshots *s, text_part *part, size_t snapshot, top_hits *top,
                          upw_error *err) {
     *top = (top_hits){.k = 10};
-    TRY(text_search(s->query, &(text_segment){s->masks[snapshot], &(text_tiling){&part, 1}}, 1,
+    TRY(text_search(s->query, &(text_segment){s->masks[snapshot], &(text_part_list){&part, 1}}, 1,
                     TEXT_PRUNED, top, err));
     top_hits_sort(top);
     return UPW_OK;

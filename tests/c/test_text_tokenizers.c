@@ -18,8 +18,8 @@ static upw_status find(text_options options, const char *const *rows, const char
     TRY(texts_index(&options, rows, count, &part, &test_err));
     assert_int_not_equal(text_part_check(part, NULL), UPW_CORRUPT);
     upw_status rc = texts_search(words, &(text_column){"text", options}, 1, NULL,
-                                 &(text_segment){{count}, &(text_tiling){&part, 1}}, 1, TEXT_PRUNED,
-                                 &top, &test_err);
+                                 &(text_segment){{count}, &(text_part_list){&part, 1}}, 1,
+                                 TEXT_PRUNED, &top, &test_err);
     for (uint32_t row = 0; row < count; row++)
         for (size_t i = 0; i < top.hits.count; i++)
             if (top.hits.at[i].row == row) *found++ = (char)('0' + row);
@@ -164,13 +164,13 @@ static void the_best_column_is_found_with_pruning_too(void **state) {
                                    {"b", {.tokenizer = TOKENIZER_WHITESPACE}, 1.5f},
                                    {"c"}};
     text_part *parts[COUNT_OF(columns)];
-    text_tiling tilings[COUNT_OF(columns)];
+    text_part_list tilings[COUNT_OF(columns)];
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         test_texts texts;
         OK(texts_init_random(&texts, COUNT, i, &test_err));
         OK(text_part_build(&columns[i].options, texts.column, 0, COUNT, NULL, &parts[i],
                            &test_err));
-        tilings[i] = (text_tiling){&parts[i], 1};
+        tilings[i] = (text_part_list){&parts[i], 1};
         texts_free(&texts);
     }
     static const char *const queries[] = {"red", "red blue green", "\"red blue red\"~1"};

@@ -2,7 +2,7 @@
 #include "base/cpu.h"
 #include "support/vectors.h"
 
-enum { SETS = 3, MOST_DIMENSIONS = 150 };
+enum { SETS = 3, MAX_DIMENSIONS = 150 };
 
 static void random_values(float *out, size_t count, type_id item, uint64_t *seed) {
     for (size_t i = 0; i < count; i++)
@@ -30,11 +30,11 @@ static void agrees_with_the_model(void **state) {
     for (size_t round = 0; round < test_setting("UPWELL_ROUNDS", 120); round++) {
         cpu_force_level(round % 3 ? best : SIMD_SCALAR);
         type_id item = items[round % 4];
-        size_t dimension = 1 + random_below(&seed, MOST_DIMENSIONS);
+        size_t dimension = 1 + random_below(&seed, MAX_DIMENSIONS);
         vector_set sets[SETS];
         vector_segment plans[SETS];
         for (size_t i = 0; i < SETS; i++) random_set(&sets[i], dimension, item, &seed);
-        float values[MOST_DIMENSIONS];
+        float values[MAX_DIMENSIONS];
         random_values(values, dimension, item, &seed);
         vector_query q = {.values = values, .dimension = dimension};
         q.metric = (upw_metric)(1 + random_below(&seed, item == TYPE_UINT8 ? 4 : 3));

@@ -1,4 +1,5 @@
 /* Building a vector index on several threads, and searching one from several. */
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "support/vectors.h"
 

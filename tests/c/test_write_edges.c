@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "lance/commit.h"
-#include "lsm/table.h"
 #include "support/actor.h"
 #include "support/placed_table.h"
+#include "table/table.h"
 
 #define PAIR "id int64, n int64"
 

@@ -1,10 +1,10 @@
 /* One row for each key: whatever shard its values point to, and whatever write sets it. */
 #include <string.h>
 
-#include "lsm/table.h"
 #include "support/actor.h"
 #include "support/id_batches.h"
 #include "support/placed_table.h"
+#include "table/table.h"
 
 #define KEYED "id int64 primary key, region int64, n int64"
 #define ALL "id int64, region int64, n int64"

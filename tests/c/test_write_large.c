@@ -2,10 +2,10 @@
  * megabytes are enough. */
 #include <stdio.h>
 
-#include "lsm/table.h"
 #include "support/actor.h"
 #include "support/id_batches.h"
 #include "support/placed_table.h"
+#include "table/table.h"
 
 enum { ROWS = 8000, BUDGET_BYTES = 1 << 20 };
 

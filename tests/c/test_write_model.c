@@ -4,7 +4,7 @@
 
 #include "support/placed_table.h"
 
-enum { IDS = 24, MOST_ROWS = 8, NONE = -1 };
+enum { IDS = 24, MAX_ROWS = 8, NONE = -1 };
 
 /* A value of NONE is null. */
 typedef struct model_row {
@@ -24,9 +24,9 @@ typedef struct history {
 typedef struct source_rows {
     size_t count;
     bool has_b;
-    int64_t ids[MOST_ROWS];
-    model_row values[MOST_ROWS];
-    bool deletes[MOST_ROWS];
+    int64_t ids[MAX_ROWS];
+    model_row values[MAX_ROWS];
+    bool deletes[MAX_ROWS];
     upw_batch *batch;
 } source_rows;
 
@@ -41,7 +41,7 @@ static json_t *json_of_row(int64_t id, model_row row) {
 }
 
 static source_rows draw_source(history *h) {
-    source_rows s = {.count = (size_t)draw(h, MOST_ROWS + 1), .has_b = draw(h, 2)};
+    source_rows s = {.count = (size_t)draw(h, MAX_ROWS + 1), .has_b = draw(h, 2)};
     int64_t spread = draw(h, 3) ? IDS : 3; /* The narrow one gives many repeats. */
     json_t *rows = json_array();
     for (size_t i = 0; i < s.count; i++) {

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lsm/table.h"
 #include "support/actor.h"
 #include "support/id_batches.h"
 #include "support/placed_table.h"
+#include "table/table.h"
 
 enum { KB = 1 << 10, VECTOR_BYTES = 1536 * 4 };
 
@@ -50,18 +50,18 @@ static uint64_t memtable_bytes(upw_table *t) {
 
 /* In the log, in memory before and after a replay, in an SSTable and in the base table. The files
  * of earlier tiers stay, so each bound includes them. */
-static void expect_cost(fixture *f, uint64_t most_bytes, const char *where, uint64_t rows) {
-    assert_in_range(sim_count(f->disk, "_mem_wal").bytes, 1, most_bytes);
-    assert_in_range(memtable_bytes(f->writer.table), 1, most_bytes);
+static void expect_cost(fixture *f, uint64_t max_bytes, const char *where, uint64_t rows) {
+    assert_in_range(sim_count(f->disk, "_mem_wal").bytes, 1, max_bytes);
+    assert_in_range(memtable_bytes(f->writer.table), 1, max_bytes);
     assert_int_equal(count_where(f->writer.table, where), rows);
     restart(f);
-    assert_in_range(memtable_bytes(f->writer.table), 1, most_bytes);
+    assert_in_range(memtable_bytes(f->writer.table), 1, max_bytes);
     assert_int_equal(count_where(f->writer.table, where), rows);
     OK(upw_flush(f->writer.table, &test_err));
-    assert_in_range(sim_count(f->disk, "_mem_wal").bytes, 1, 3 * most_bytes);
+    assert_in_range(sim_count(f->disk, "_mem_wal").bytes, 1, 3 * max_bytes);
     assert_int_equal(count_where(f->writer.table, where), rows);
     OK(upw_compact(f->writer.table, &test_err));
-    assert_in_range(sim_count(f->disk, "data").bytes, 0, most_bytes);
+    assert_in_range(sim_count(f->disk, "data").bytes, 0, max_bytes);
     assert_int_equal(count_where(f->writer.table, where), rows);
 }
 
@@ -166,17 +166,17 @@ static void a_mixed_batch_pays_for_its_upserts_alone(void **state) {
 
 static void scattered_vectors_cost_little_on_disk(void **state) {
     (void)state;
-    enum { ROWS = 3000, MOST_BYTES = ROWS / 100 * VECTOR_BYTES + ROWS * 50 };
+    enum { ROWS = 3000, MAX_BYTES = ROWS / 100 * VECTOR_BYTES + ROWS * 50 };
     fixture f = begin(WITH_VECTOR, NULL);
     upw_batch *rows = id_batch("id int64, wide vector(1536)", 0, ROWS, every_hundredth);
     OK(upw_upsert(f.writer.table, rows, NULL, NULL, &test_err));
     upw_batch_free(rows);
-    assert_in_range(sim_count(f.disk, "").bytes, 1, MOST_BYTES);
+    assert_in_range(sim_count(f.disk, "").bytes, 1, MAX_BYTES);
     restart(&f);
     expect_id_vector(f.writer.table, "wide", 700);
     DELETE_IDS(f.writer.table, "[1], [1500]");
     OK(upw_checkpoint(f.writer.table, &test_err));
-    assert_in_range(sim_count(f.disk, "data").bytes, 1, MOST_BYTES);
+    assert_in_range(sim_count(f.disk, "data").bytes, 1, MAX_BYTES);
     assert_int_equal(count_where(f.writer.table, "wide IS NOT NULL"), ROWS / 100 - 1);
     expect_id_vector(f.writer.table, "wide", 700);
     end(&f);

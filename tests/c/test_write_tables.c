@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "api/handles.h"
+#include "lance/commit.h"
+#include "support/actor.h"
 #include "support/placed_table.h"
 #include "support/sim_store.h"
 #include "write/create.h"

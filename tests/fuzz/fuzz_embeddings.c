@@ -1,5 +1,5 @@
 /* The embedding functions in a schema's metadata. The input is the value of both keys. */
-#include "lsm/embeddings.h"
+#include "catalog/embeddings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);

@@ -6,22 +6,22 @@
  * hints), and whatever believes one file about another. */
 #include <stdlib.h>
 
-#include "lsm/verify.h"
 #include "repair/repair.h"
+#include "repair/verify.h"
 #include "support/bands.h"
 #include "support/sample_table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* A manifest may truthfully declare a fragment whose bitmaps are larger than the fuzzer's limit. */
-enum { MOST_BYTES = 4 << 20 };
+enum { MAX_BYTES = 4 << 20 };
 
 static void *allocate_little(size_t size) {
-    return size > MOST_BYTES ? NULL : malloc(size);
+    return size > MAX_BYTES ? NULL : malloc(size);
 }
 
 static void *reallocate_little(void *memory, size_t size) {
-    return size > MOST_BYTES ? NULL : realloc(memory, size);
+    return size > MAX_BYTES ? NULL : realloc(memory, size);
 }
 
 static upw_status note_damage(void *damaged, const char *path, const char *problem,

@@ -25,7 +25,7 @@ static size_t count_hits(const text_column *c, text_part *part, const char *word
                          text_query_options options) {
     top_hits top = {.k = 1};
     upw_status rc =
-        texts_search(words, c, 1, &options, &(text_segment){{1}, &(text_tiling){&part, 1}}, 1,
+        texts_search(words, c, 1, &options, &(text_segment){{1}, &(text_part_list){&part, 1}}, 1,
                      TEXT_PRUNED, &top, NULL);
     ASSERT(rc == UPW_OK || rc == UPW_LIMIT);
     mem_free(top.hits.at);

@@ -11,8 +11,8 @@
 #include "index/scalar/scalar_index.h"
 #include "index/scalar/zone_map.h"
 #include "lance/deletions.h"
-#include "lsm/sidecar.h"
 #include "parsers/parsers.h"
+#include "segment/sidecar.h"
 #include "support/data_files.h"
 #include "support/ipc_bytes.h"
 #include "support/random_rows.h"
@@ -98,8 +98,8 @@ static void seed_profile(void) {
 }
 
 static void seed_baseline(void) {
-    static const uint64_t words[] = {7, 1, 1, 1, /* a column */ 1, 99, /* a generation */ 5, 6,
-                                     1, 3, 1, 2, /* a state */ 11, 12};
+    static const uint64_t words[] = {7, 1,  1, 1, /* a column */ 1, 99, /* a generation */ 5, 6, 1,
+                                     3, 77, 1, 2, /* a state */ 11, 12};
     seed((parser){"sidecars", SIDECAR_BASELINE}, slice_of(words, sizeof words));
 }
 

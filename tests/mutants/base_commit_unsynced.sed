@@ -1,2 +1,2 @@
-# src/lsm/base_commit.c: a base commit is not synced.
-s/base, c, true, NULL/base, c, false, NULL/
+# src/commit/transaction.c: a base commit is not synced.
+s/&tx->change, true, NULL/\&tx->change, false, NULL/

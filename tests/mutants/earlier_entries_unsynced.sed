@@ -1,2 +1,2 @@
-# src/lsm/group_commit.c: a sync commit does not sync the entries before it.
+# src/wal/writer.c: a sync commit does not sync the entries before it.
 /if (sync) TRY(sync_earlier_entries/d

@@ -1,2 +1,2 @@
-# src/lsm/compact.c: a compactor does not sync the shard manifests that it rests on.
-s/table_sync_flushes(edit->table, s, err)/UPW_OK/
+# src/commit/compact.c: a compactor does not sync the shard manifests that it rests on.
+s/sync_others_flushes(res->store, resolved, err)/UPW_OK/

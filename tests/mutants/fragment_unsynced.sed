@@ -1,2 +1,2 @@
-# src/lsm/base_edit.c: a compacted fragment's data file is not synced.
-s/file_writer_finish(w, PUT_SYNC/file_writer_finish(w, 0/
+# src/commit/new_fragments.c: a compacted fragment's data file is not synced.
+s/file_writer_finish(to.writer, PUT_SYNC/file_writer_finish(to.writer, 0/

@@ -1,2 +1,2 @@
-# src/lsm/gc_shards.c: clean-up removes fence sentinels.
+# src/wal/trim.c: clean-up removes fence sentinels.
 /if (!goes) continue;/d

@@ -1,2 +1,2 @@
-# src/lsm/flush.c: the manifest that lists an SSTable is not synced.
-s/shard_manifest_publish(t->store, t->env, &m, true/shard_manifest_publish(t->store, t->env, \&m, false/
+# src/shard/flush.c: the manifest that lists an SSTable is not synced.
+s/shard_manifest_publish(res->store, res->env, &m, true/shard_manifest_publish(res->store, res->env, \&m, false/

@@ -1,2 +1,2 @@
-# src/lsm/flush.c: WAL entries are removed before the manifest lists their SSTable.
-s|^\( *\)upw_status rc = f.shard ? store_generation|\1if (f.shard) remove_flushed_entries(t, \&f, memtable.last_position);\n&|
+# src/shard/flush.c: WAL entries are removed before the manifest lists their SSTable.
+s|^\( *\)upw_status rc = f.shard ? store_and_install|\1if (f.shard) wal_trim(\&f.shard->log, f.address, memtable.last_position);\n&|

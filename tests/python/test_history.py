@@ -213,6 +213,31 @@ def test_a_tag_has_the_fresh_rows_and_simply_reads(keyed):
         keyed.restore()
 
 
+def test_a_number_that_was_noted_beside_fresh_rows_is_restored_only_once_checked_out(keyed):
+    noted = keyed.version
+    keyed.delete("id > 0")
+    with pytest.raises(errors.InvalidError, match="tag"):
+        keyed.restore(noted)
+    assert len(keyed) == 1
+    keyed.upsert(rows(5))
+    keyed.checkout(noted)
+    keyed.restore()
+    assert ids(keyed) == [0]
+
+
+def test_a_number_that_was_noted_without_fresh_rows_means_just_that_version(db):
+    table = db.create_table("t", rows(1), primary_key="id")
+    good = table.version
+    table.delete("id > 0")
+    table.tags.create("good", good)
+    table.tags.create("copy", table.tags.get_version("good"))
+    run("tag", table.uri, "by-command", "--version", good)
+    assert [tag["version"] for tag in table.tags.list().values()] == [good] * 3
+    assert ids(table) == []
+    table.restore(good)
+    assert ids(table) == [1]
+
+
 def test_async_restore(keyed):
     async def main():
         table = upwell.AsyncTable(keyed)

@@ -77,7 +77,8 @@ class Command:
         return self.read("query", *words, *(["--exact"] if exact else []))
 
     def create_index(self, column, kind, language=None):
-        self.run("index", column, "--type", kind, *(["--language", language] if language else []))
+        words = ["--language", language, "--keep-stop-words"] if language else []
+        self.run("index", column, "--type", kind, *words)
 
     def upkeep(self, step):
         self.run(step)

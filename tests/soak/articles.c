@@ -7,14 +7,14 @@
 #include "support/vectors.h"
 
 enum { ID, REVISION, PRICE, BODY, EMB };
-enum { VOCABULARY_BITS = 17, WORD_BYTES = 8, MOST_WORDS = 256, SAMPLE_ROWS = 256 };
+enum { VOCABULARY_BITS = 17, WORD_BYTES = 8, MAX_WORDS = 256, SAMPLE_ROWS = 256 };
 
 const char *const question_names[QUESTIONS] = {"key", "vector", "text", "filter"};
 
 typedef struct article {
     int64_t price;
-    char body[MOST_WORDS * WORD_BYTES];
-    float emb[MOST_DIMENSION];
+    char body[MAX_WORDS * WORD_BYTES];
+    float emb[MAX_DIMENSION];
 } article;
 
 /* Each doubling of a word's rank halves its frequency, as in Zipf's law. */
@@ -58,7 +58,7 @@ static upw_batch *next_revisions(const articles *a, uint64_t first, uint64_t ste
 }
 
 void articles_init(articles *a, size_t dimension, size_t words, uint64_t size) {
-    assert_true(dimension <= MOST_DIMENSION && words <= MOST_WORDS);
+    assert_true(dimension <= MAX_DIMENSION && words <= MAX_WORDS);
     *a = (articles){dimension, words, SAMPLE_ROWS, calloc(SAMPLE_ROWS, sizeof *a->revisions)};
     char columns[128];
     snprintf(columns, sizeof columns,
@@ -147,7 +147,7 @@ static upw_batch *look_up(const articles *a, upw_table *t, uint64_t *seed) {
 }
 
 static upw_batch *nearest(const articles *a, upw_table *t, bool exact, uint64_t seed) {
-    float vector[MOST_DIMENSION];
+    float vector[MAX_DIMENSION];
     random_embedding(&seed, vector, a->dimension);
     upw_vector_search near = {sizeof near, .vectors = vector, .dimension = a->dimension,
                               .exact = exact};

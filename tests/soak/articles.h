@@ -5,7 +5,7 @@
 
 #include "support/check.h"
 
-enum { PRICES = 1000, HITS = 10, MOST_DIMENSION = 1024 };
+enum { PRICES = 1000, HITS = 10, MAX_DIMENSION = 1024 };
 
 typedef struct articles {
     size_t dimension, words; /* Of each row. */

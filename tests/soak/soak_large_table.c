@@ -6,10 +6,10 @@
 #include "articles.h"
 #include "base/thread.h"
 #include "gauges.h"
-#include "lsm/table.h"
+#include "table/table.h"
 
 #define PATH "large_table.lance"
-#define MOST_MEMORY_PER_BUDGET_BYTE 1.5
+#define MAX_MEMORY_PER_BUDGET_BYTE 1.5
 #define SAMPLE_SECONDS 0.002
 
 enum { BATCH_ROWS = 2000, QUERIES = 200, EXACT_QUERIES = 10 };
@@ -167,7 +167,7 @@ static void a_large_table_keeps_to_its_budget(void **state) {
     articles_free(&r.articles);
     assert_int_equal(r.complaints, 0);
     assert_true((double)r.most_anonymous <=
-                MOST_MEMORY_PER_BUDGET_BYTE * (double)r.options.memory_bytes);
+                MAX_MEMORY_PER_BUDGET_BYTE * (double)r.options.memory_bytes);
 }
 
 int main(int argc, char **argv) {

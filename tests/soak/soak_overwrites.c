@@ -10,9 +10,9 @@
 #include "gauges.h"
 
 #define PATH "overwrites.lance"
-#define MOST_GROWTH 1.25
-#define MOST_SLOWING 1.5 /* Of CPU time, which other programs disturb through the caches. */
-#define MOST_DISK_PER_LIVE_BYTE 2.0
+#define MAX_GROWTH 1.25
+#define MAX_SLOWING 1.5 /* Of CPU time, which other programs disturb through the caches. */
+#define MAX_DISK_PER_LIVE_BYTE 2.0
 
 enum {
     PERIODS = 5,
@@ -165,8 +165,8 @@ static unsigned report_all(run *r) {
         /* The disk swings between two levels, as a merge's inputs wait out the retention, and its
          * median falls on either. So its peak is judged, and what is left once it has settled. */
         bool swings = g == DISK;
-        grown += report(gauge_names[g], r->gauges[g], 0.5, swings ? 0 : MOST_GROWTH);
-        grown += report(gauge_names[g], r->gauges[g], 1, swings ? MOST_GROWTH : 0);
+        grown += report(gauge_names[g], r->gauges[g], 0.5, swings ? 0 : MAX_GROWTH);
+        grown += report(gauge_names[g], r->gauges[g], 1, swings ? MAX_GROWTH : 0);
         if (g == ALLOCATED || g == DISK)
             report(gauge_names[g], r->gauges[g], 0, 0); /* Where a leak would show. */
         series_free(r->gauges[g]);
@@ -175,7 +175,7 @@ static unsigned report_all(run *r) {
         for (question q = 0; q < QUESTIONS; q++) {
             char name[64];
             snprintf(name, sizeof name, "%s, %s query, ms on the CPU", s->name, question_names[q]);
-            grown += report(name, s->on_cpu[q], 0.5, MOST_SLOWING);
+            grown += report(name, s->on_cpu[q], 0.5, MAX_SLOWING);
             report(name, s->on_cpu[q], 0.99, 0);
             snprintf(name, sizeof name, "%s, %s query, ms elapsed", s->name, question_names[q]);
             report(name, s->elapsed[q], 0.5, 0);
@@ -225,8 +225,8 @@ static void overwrites_leave_everything_level(void **state) {
     assert_int_equal(r.complaints, 0);
     assert_int_equal(grown, 0);
     assert_true(recall >= 0.9);
-    assert_true(without_history <= MOST_DISK_PER_LIVE_BYTE);
-    assert_true(ratio - without_history <= MOST_DISK_PER_LIVE_BYTE);
+    assert_true(without_history <= MAX_DISK_PER_LIVE_BYTE);
+    assert_true(ratio - without_history <= MAX_DISK_PER_LIVE_BYTE);
     assert_true((double)r.overwritten >= r.rows_per_second * r.seconds / 2);
     OK(upw_drop_table(PATH, NULL, &test_err));
 }

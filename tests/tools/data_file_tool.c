@@ -1,7 +1,7 @@
 /* Converts between Lance data files and Arrow IPC streams, all within one directory.
  *
  *   data_file_tool DIRECTORY write IN.arrow OUT.lance MINOR_VERSION
- *   data_file_tool DIRECTORY scan IN.lance OUT.arrow MOST_ROWS
+ *   data_file_tool DIRECTORY scan IN.lance OUT.arrow MAX_ROWS
  *   data_file_tool DIRECTORY take IN.lance OUT.arrow ROWS_FILE     (u32 row numbers)
  *   data_file_tool DIRECTORY describe IN.lance
  *   data_file_tool DIRECTORY abuse IN.lance ROUNDS   (damage and failed allocations) */

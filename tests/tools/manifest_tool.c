@@ -16,6 +16,7 @@
 #include "lance/fields.h"
 #include "lance/protobuf.h"
 #include "lance/shard_manifest.h"
+#include "wal/files.h"
 
 static upw_error error;
 static store *st;

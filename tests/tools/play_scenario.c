@@ -79,15 +79,15 @@ static upw_status merge(player *p) {
     return upw_merge_insert(p->table, rows_of(p), &clauses, NULL, NULL, &test_err);
 }
 
-enum { MOST_ITEMS = 16 };
+enum { MAX_ITEMS = 16 };
 
 static upw_status update(player *p) {
-    upw_setting settings[MOST_ITEMS];
+    upw_setting settings[MAX_ITEMS];
     size_t count = 0;
     const char *name;
     json_t *value;
     json_object_foreach(json_object_get(p->step, "set"), name, value) {
-        assert_true(count < MOST_ITEMS);
+        assert_true(count < MAX_ITEMS);
         settings[count++] = (upw_setting){name, json_string_value(value)};
     }
     return upw_update(p->table, text_of(p, "where"), settings, count, NULL, NULL, &test_err);
@@ -115,10 +115,10 @@ static bool has_cells(const json_t *row, const char *const *select, const json_t
 static upw_status query(player *p) {
     const json_t *names = json_object_get(p->step, "select"),
                  *vector = json_object_get(p->step, "near");
-    const char *select[MOST_ITEMS] = {0};
-    float items[MOST_ITEMS];
-    assert_true(json_array_size(names) <= MOST_ITEMS && json_array_size(vector) <= MOST_ITEMS);
-    for (size_t i = 0; i < MOST_ITEMS; i++) {
+    const char *select[MAX_ITEMS] = {0};
+    float items[MAX_ITEMS];
+    assert_true(json_array_size(names) <= MAX_ITEMS && json_array_size(vector) <= MAX_ITEMS);
+    for (size_t i = 0; i < MAX_ITEMS; i++) {
         select[i] = json_string_value(json_array_get(names, i));
         items[i] = (float)json_number_value(json_array_get(vector, i));
     }
@@ -151,7 +151,8 @@ static upw_status play(player *p) {
         return upw_delete_where(p->table, text_of(p, "where"), NULL, NULL, &test_err);
     if (is(p, "do", "index")) return create_index(p);
     if (is(p, "do", "query")) return query(p);
-    if (is(p, "do", "restore")) return upw_restore(p->table, 0, text_of(p, "tag"), NULL, &test_err);
+    if (is(p, "do", "restore"))
+        return upw_restore(p->table, 0, text_of(p, "tag"), 0, NULL, &test_err);
     uint64_t version;
     TRY(upw_table_version(p->table, &version, &test_err));
     if (is(p, "do", "tag")) return upw_create_tag(p->table, text_of(p, "name"), version, &test_err);

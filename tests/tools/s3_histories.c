@@ -9,8 +9,8 @@
 
 #include "api/handles.h"
 #include "lance/sharding.h"
-#include "lsm/table.h"
 #include "store/s3/s3.h"
+#include "support/actor.h"
 #include "support/story.h"
 #include "write/create.h"
 

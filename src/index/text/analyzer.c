@@ -56,8 +56,8 @@ static void encode_word(const int32_t *points, size_t count, bool fold_accents, 
 }
 
 static void normalize(bool keep_case, bool fold_accents, text_word *word) {
-    enum { MOST_POINTS_PER_BYTE = 6 }; /* U+FDFA: 3 bytes, 18 code points. */
-    int32_t points[WORD_BYTES * MOST_POINTS_PER_BYTE];
+    enum { MAX_POINTS_PER_BYTE = 6 }; /* U+FDFA: 3 bytes, 18 code points. */
+    int32_t points[WORD_BYTES * MAX_POINTS_PER_BYTE];
     utf8proc_option_t form = UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_STABLE |
                              UTF8PROC_IGNORE | (keep_case ? 0 : UTF8PROC_CASEFOLD);
     utf8proc_ssize_t count =
@@ -157,7 +157,7 @@ upw_status analyzer_respell(text_analyzer *a, const text_word *word, const text_
                             respellings *out, upw_error *err) {
     out->count = 0;
     if (!a->respells || word->normal || word->unspaced || !term->size) return UPW_OK;
-    text_word spellings[MOST_RESPELLINGS] = {*word};
+    text_word spellings[MAX_RESPELLINGS] = {*word};
     size_t count = 1;
     if (a->language->spelling == SPELT_WITH_DIGRAPHS)
         spell_with_digraphs(a, word, &spellings[count++]);

@@ -34,10 +34,10 @@ STATUS analyzer_make_term(text_analyzer *a, text_word *word, upw_error *err);
 /* People type "informacion" for "información", and "Mueller" for "Müller". A stemmer goes by the
  * accents, so such spellings may have other stems than the proper one. A word with accents
  * therefore stands for those stems too, in rows and in queries alike. */
-enum { MOST_RESPELLINGS = 2 };
+enum { MAX_RESPELLINGS = 2 };
 
 typedef struct respellings {
-    text_word terms[MOST_RESPELLINGS];
+    text_word terms[MAX_RESPELLINGS];
     size_t count;
 } respellings;
 

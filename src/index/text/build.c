@@ -1,10 +1,11 @@
 /* Builds a part from a column. Each thread inverts a range of the rows, into several small parts if
  * they are too many to hold at once, and all those are then merged into one. */
+#include "base/parallel.h"
 #include "index/text/inverter.h"
 #include "index/text/writer.h"
 
 enum {
-    LEAST_TASK_ROWS = 4096,
+    MIN_TASK_ROWS = 4096,
     READ_ROWS = 1024,
     PART_TOKENS = 8 << 20 /* Inverting takes 12 bytes for each. */
 };
@@ -84,7 +85,7 @@ upw_status text_part_build(const text_options *options, column *values, size_t s
                     "column '%s' is %s, but text search needs strings or lists of strings",
                     values->field->name, field_type_name(values->field).text);
     TRY(part_check_rows(count, err));
-    size_t threads = MIN(control ? control->threads : 1, count / LEAST_TASK_ROWS);
+    size_t threads = MIN(control ? control->threads : 1, count / MIN_TASK_ROWS);
     text_build b = {options, values, start, count, control, .task_count = MAX(threads, 1)};
     TRY(NEW(b.tasks, b.task_count, err));
     upw_status rc = parallel_for((unsigned)b.task_count, b.task_count, run_task, &b, err);

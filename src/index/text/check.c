@@ -2,8 +2,8 @@
  *
  * Merging already decodes every term and list, and refuses those that are out of order or out of
  * range. It also works out afresh all that is derived from them: the totals, each block's bound,
- * the offsets and the hash table. So a sound part is one that merges into its own bytes, and whose
- * postings agree with its row lengths. */
+ * the offsets and the hash table. So an intact part is one that merges into its own bytes, and
+ * whose postings agree with its row lengths. */
 #include "index/text/cursor.h"
 
 /* Adds each posting's frequency to its row's entry in `occurrences`. */

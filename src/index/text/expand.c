@@ -54,13 +54,13 @@ static upw_status find_prefixed(term_expander *e, const text_part *part, slice p
 /* Edit distances between a word and the starts of one term after another. An edit inserts, deletes
  * or replaces a character, or swaps two neighbours. Row d of the table is for the term's first d
  * characters, and is kept while terms share them. Only cells near the diagonal are computed. */
-enum { MOST_DEPTH = WORD_BYTES + 4 };
+enum { MAX_DEPTH = WORD_BYTES + 4 };
 
 typedef struct distances {
-    uint32_t word[WORD_BYTES], path[MOST_DEPTH];
+    uint32_t word[WORD_BYTES], path[MAX_DEPTH];
     uint32_t length, edits;
     uint32_t depth; /* The characters of `path` that the table is valid for. */
-    uint8_t table[MOST_DEPTH + 1][WORD_BYTES + 2];
+    uint8_t table[MAX_DEPTH + 1][WORD_BYTES + 2];
 } distances;
 
 /* The next character's UTF-8 bytes, as one number. */

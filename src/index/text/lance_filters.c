@@ -8,7 +8,7 @@
 #include "index/text/stop_words.h"
 
 enum {
-    MOST_DECOMPOSED = 18, /* U+FDFA. */
+    MAX_DECOMPOSED = 18, /* U+FDFA. */
     HASH_DIGITS = 16,
     CAPITAL_I_WITH_DOT = 0x130,
     COMBINING_DOT = 0x307
@@ -53,14 +53,14 @@ static const char *lances_plain_spelling(int32_t c) {
 /* Keeps what the character's compatibility decomposition has of ASCII, or if that is nothing, the
  * character. So "é" becomes "e" and "½" becomes "12", but "й" stays. */
 static upw_status fold_character(int32_t c, bytes *to, upw_error *err) {
-    TRY(bytes_reserve(to, 2 * (size_t)MOST_DECOMPOSED, err));
-    int32_t parts[MOST_DECOMPOSED] = {c};
+    TRY(bytes_reserve(to, 2 * (size_t)MAX_DECOMPOSED, err));
+    int32_t parts[MAX_DECOMPOSED] = {c};
     utf8proc_ssize_t count =
         c < 0x80 ? 1
-                 : utf8proc_decompose_char(c, parts, MOST_DECOMPOSED,
+                 : utf8proc_decompose_char(c, parts, MAX_DECOMPOSED,
                                            UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT, &(int){0});
     size_t before = to->size;
-    for (utf8proc_ssize_t i = 0; i < MIN(count, MOST_DECOMPOSED); i++) {
+    for (utf8proc_ssize_t i = 0; i < MIN(count, MAX_DECOMPOSED); i++) {
         if (parts[i] < 0x80) put_character(to, parts[i]);
         for (const char *plain = lances_plain_spelling(parts[i]); plain && *plain; plain++)
             put_character(to, *plain);

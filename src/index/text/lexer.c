@@ -49,10 +49,10 @@ static slice peek_word(const search_lexer *l) {
 
 /* Digits with at most one point. */
 static bool parse_number(slice text, double *value) {
-    enum { MOST_DIGITS = 12 };
+    enum { MAX_DIGITS = 12 };
     double digits = 0, scale = 1;
     bool point = false;
-    if (text.size == 0 || text.size > MOST_DIGITS) return false;
+    if (text.size == 0 || text.size > MAX_DIGITS) return false;
     for (size_t i = 0; i < text.size; i++) {
         if (text.data[i] == '.') {
             if (point) return false;

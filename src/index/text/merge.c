@@ -35,11 +35,12 @@ static upw_status add_rows(part_merger *m, const text_merge_input *input, merge_
     const text_part *part = input->part;
     *s = (merge_source){part, (uint32_t)m->lengths.count,
                         .positions_left = part->header.position_bytes * 8};
-    if (drops_rows(input)) TRY(ALLOC(s->new_rows, part->header.rows, err));
+    const bool drops = drops_rows(input);
+    if (drops) TRY(ALLOC(s->new_rows, part->header.rows, err));
     TRY(VEC_RESERVE(m->lengths, part->header.rows, err));
     for (uint32_t row = 0; row < part->header.rows; row++) {
-        bool dropped = s->new_rows && bit_get(input->drop, input->drop_start + row);
-        if (s->new_rows) s->new_rows[row] = dropped ? NO_ROW : (uint32_t)m->lengths.count;
+        bool dropped = drops && bit_get(input->drop, input->drop_start + row);
+        if (drops) s->new_rows[row] = dropped ? NO_ROW : (uint32_t)m->lengths.count;
         if (dropped) continue;
         m->lengths.at[m->lengths.count++] =
             bit_get(part->present, row) ? row_length(&part->lengths, row) : NO_DOCUMENT;

@@ -57,7 +57,7 @@ static upw_status make_scorers(text_plan *plan, upw_error *err) {
 static upw_status place_parts(text_plan *plan, const text_segment *segment, uint32_t index,
                               size_t *tile_count, size_t *list_count, upw_error *err) {
     const planned_column *c = &plan->columns[index];
-    const text_tiling *tiling = &segment->columns[index];
+    const text_part_list *tiling = &segment->columns[index];
     uint64_t first = 0;
     for (size_t i = 0; i < tiling->count && first < segment->mask.rows && c->term_count; i++) {
         text_part *part = tiling->parts[i];

@@ -36,18 +36,18 @@ typedef struct text_searcher {
     search_buffers *buffers;
 } text_searcher;
 
-static float least_score(const text_searcher *s) {
+static float min_score(const text_searcher *s) {
     float least = -top_hits_bound(s->top);
     return MAX(least, s->known_score);
 }
 
 static upw_status offer(text_searcher *s, size_t count, upw_error *err) {
     const row_scores *found = &s->buffers->found;
-    float least = least_score(s);
+    float least = min_score(s);
     for (size_t i = 0; i < count; i++) {
         if (!(found->scores[i] >= least)) continue;
         TRY(top_hits_insert(s->top, (hit){-found->scores[i], s->segment, found->rows[i]}, err));
-        least = least_score(s);
+        least = min_score(s);
     }
     return UPW_OK;
 }
@@ -72,7 +72,7 @@ static void place_window(text_searcher *s, uint32_t from, uint32_t end, float th
 
 static upw_status search_postings(text_searcher *s, uint32_t from, uint32_t end, upw_error *err) {
     for (; from < end; from = s->window.to) {
-        float threshold = least_score(s) * s->margin;
+        float threshold = min_score(s) * s->margin;
         if (s->root->bound[OVER_PART] < threshold) break;
         if (end - from > s->window_rows) from = scorer_next(s->root, from, threshold);
         if (from >= end) break;
@@ -117,7 +117,7 @@ static upw_status search_rows(text_searcher *s, uint32_t from, uint32_t end, upw
 static upw_status search_stretch(text_searcher *s, uint32_t from, uint32_t end, upw_error *err) {
     if (s->method == TEXT_EXHAUSTIVE) return search_rows(s, from, end, err);
     float bound = scorer_bound(s->root, NULL);
-    if (bound == 0 || bound < least_score(s) * s->margin) return UPW_OK;
+    if (bound == 0 || bound < min_score(s) * s->margin) return UPW_OK;
     const row_mask *mask = s->window.mask;
     bool few_pass = mask->passing && (double)mask->passing_count * TEST_COST / mask->rows <
                                          (double)s->root->rows / (double)s->table_rows;
@@ -200,7 +200,7 @@ static upw_status prime_threshold(text_searcher *s, const text_segment *segments
     trial.root = rare;
     trial.top = &best;
     upw_status rc = search_segment(&trial, segments, index, err);
-    s->known_score = least_score(&trial);
+    s->known_score = min_score(&trial);
     if (s->known_score > 0) s->window_rows = WINDOW_ROWS;
     mem_free(best.hits.at);
     return rc;

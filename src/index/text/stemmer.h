@@ -12,7 +12,7 @@ typedef enum {
 /* For one thread. Zeroed is safe to close. */
 typedef struct stemmer {
     struct sb_stemmer *library;
-    bool reusable;                          /* It is English and sound, so it is kept on closing. */
+    bool reusable; /* It is English and intact, so it is kept on closing. */
     const struct stem_amendment *amendment; /* NULL if the library's stems are the wanted ones. */
     bytes room;
 } stemmer;

@@ -163,14 +163,14 @@ void text_query_free(text_query *query);
 /* The parts that cover one column of a segment: the first starts at row 0, and each other where the
  * one before it ends. Rows after the last part have no text, so there may be no parts at all. Rows
  * from mask.rows on do not exist. */
-typedef struct text_tiling {
+typedef struct text_part_list {
     text_part *const *parts;
     size_t count;
-} text_tiling;
+} text_part_list;
 
 typedef struct text_segment {
     row_mask mask;
-    const text_tiling *columns; /* One for each of the query's columns, in their order. */
+    const text_part_list *columns; /* One for each of the query's columns, in their order. */
 } text_segment;
 
 typedef enum { TEXT_PRUNED, TEXT_EXHAUSTIVE } text_method;

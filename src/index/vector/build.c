@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/pages.h"
+#include "base/parallel.h"
 #include "index/vector/encode.h"
 #include "index/vector/link.h"
 
@@ -17,7 +18,7 @@ enum {
 
 /* 4-bit codes are used if their encoder_separation is at least this. Data near the limit could
  * change its width at every build, so going back from 7 bits takes half as much again. */
-#define LEAST_SEPARATION 3.0f
+#define MIN_SEPARATION 3.0f
 /* Say that the old index had a poor centre, so that a vector's code was too blurred to find its
  * true neighbours. If its new grid is this many times finer, its old links are not kept. */
 #define STALE_SCALE 3
@@ -218,7 +219,7 @@ static upw_status encode_vectors(vector_build *b, vector_encoder *e, upw_error *
         TRY(encode_with(b, e, BITS_COARSE, err));
         TRY(encoder_separation(e, b->nodes, &separation, err));
         bool was_fine = b->reused.index && b->reused.index->header.bits == BITS_FINE;
-        if (separation >= (was_fine ? 1.5f : 1) * LEAST_SEPARATION) return UPW_OK;
+        if (separation >= (was_fine ? 1.5f : 1) * MIN_SEPARATION) return UPW_OK;
     }
     return encode_with(b, e, BITS_FINE, err);
 }

@@ -3,8 +3,8 @@
 #include "base/hash.h"
 
 /* Squared lengths within which the estimates' float32 arithmetic neither overflows nor vanishes. */
-#define LEAST_SQUARES 1e-16f
-#define MOST_SQUARES 1e18f
+#define MIN_SQUARES 1e-16f
+#define MAX_SQUARES 1e18f
 /* The error of that arithmetic, as a share of the terms that it adds up. */
 #define ROUNDING 3e-7f
 /* The variance that rounding to a grid adds to an item, in squared steps. */
@@ -80,9 +80,9 @@ static bool round_values(quantiser *p, const code_table *t, float middle, float 
     const kernels *k = p->space->kernels;
     rotate(k, t, p->values);
     float squares = space_dot(p->space, p->values, p->values);
-    if (!(squares <= MOST_SQUARES)) return false;
+    if (!(squares <= MAX_SQUARES)) return false;
     float largest = k->largest(p->values, t->dimension);
-    if (largest > 0 && squares < LEAST_SQUARES) return false;
+    if (largest > 0 && squares < MIN_SQUARES) return false;
     float factor = largest > 0 ? reach / largest : 0;
     float along = k->quantise(p->values, t->dimension, factor, middle, p->levels);
     clear_padding(p);
@@ -93,7 +93,7 @@ static bool round_values(quantiser *p, const code_table *t, float middle, float 
 bool quantiser_load(quantiser *p, const uint8_t *row) {
     space_widen(p->space, row, p->values);
     if (p->space->metric == UPW_METRIC_COSINE) return space_normalise(p->space, p->values);
-    return space_dot(p->space, p->values, p->values) <= MOST_SQUARES;
+    return space_dot(p->space, p->values, p->values) <= MAX_SQUARES;
 }
 
 static void pack_halves(const int8_t *restrict levels, size_t size, uint8_t *restrict code) {

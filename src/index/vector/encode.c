@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "base/parallel.h"
 #include "base/thread.h"
 
 enum { SEPARATION_QUERIES = 15, NEAR_RANK = 10, FAR_RANK = 40 };

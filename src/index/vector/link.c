@@ -99,7 +99,7 @@ static void add_link(linker *l, uint32_t from, uint32_t to, uint32_t level) {
 static void begin_at(linker *l, uint32_t id) {
     quantiser_set_id(&l->subject, l->table, id);
     walk_begin(&l->walker, l->index, &l->subject,
-               &(walk_goal){.least_ef = candidate_count(l->index)});
+               &(walk_goal){.min_ef = candidate_count(l->index)});
 }
 
 /* Say that a node is inserted among hundreds of near copies of itself. Its search finds only those,

@@ -14,12 +14,12 @@
 
 enum {
     FEW_ROWS = 32,   /* Measuring this many costs about as much as coding the query. */
-    LEAST_K = 10,    /* By default a walk seeks at least this many hits, */
+    MIN_K = 10,      /* By default a walk seeks at least this many hits, */
     SPARE_EF = 10,   /* expands at least this many nodes more, */
     WIDEST_EF = 320, /* and at most 4 k and this many more, but for noise. */
     GUIDING_EF = 5,  /* Enough to find the way through a graph that is small beside the largest. */
     BEAM_SPARE = 2048, /* Room for excluded nodes, and for what noise cannot tell from a hit. */
-    MOST_WALKED_EF = 16384,
+    MAX_WALKED_EF = 16384,
     /* A walk costs about as much as scanning WALK_START + WALK_STEP * ef codes, divided by the
      * share of its nodes that are admitted. */
     WALK_START = 100,
@@ -102,7 +102,7 @@ static bool index_applies(const vector_searcher *q, const vector_segment *s) {
 /* Say that one segment has a million rows and another a thousand. The small one probably holds none
  * of the hits, so it gets only a share of ef. If its nodes turn out to be as near as the large
  * one's, walk_goal's `outer` lets it go on to the whole ef. */
-static size_t least_ef(const vector_searcher *q, const vector_segment *s) {
+static size_t min_ef(const vector_searcher *q, const vector_segment *s) {
     double share =
         (double)admitted_in_index(s) / (double)admitted_in_index(&q->segments[q->largest]);
     return MAX((size_t)((double)q->ef * sqrt(share)), MIN(q->ef, GUIDING_EF));
@@ -116,11 +116,11 @@ static vector_method plan(const vector_searcher *q, const vector_segment *s) {
     if (rows <= FEW_ROWS || (rows / 2 <= q->wanted && !q->query->has_upper))
         return VECTOR_EXACT_SCAN;
     uint64_t admitted = admitted_in_index(s);
-    if (admitted <= FEW_ROWS || q->ef > MOST_WALKED_EF) return VECTOR_CODE_SCAN;
+    if (admitted <= FEW_ROWS || q->ef > MAX_WALKED_EF) return VECTOR_CODE_SCAN;
     /* A graph for dot products leads to the greatest ones only. */
     if (q->ranker.space.metric == UPW_METRIC_DOT && q->query->has_lower) return VECTOR_CODE_SCAN;
     /* Slack about doubles a default walk. */
-    uint64_t steps = least_ef(q, s) * (q->query->ef ? 1 : 2);
+    uint64_t steps = min_ef(q, s) * (q->query->ef ? 1 : 2);
     uint64_t walk_cost = (WALK_START + WALK_STEP * steps) * s->index->header.count / admitted;
     return walk_cost < admitted ? VECTOR_GRAPH_WALK : VECTOR_CODE_SCAN;
 }
@@ -152,7 +152,7 @@ static upw_status start(vector_searcher *q, top_hits *top, upw_error *err) {
                         first->name);
     }
     q->wanted = q->upper_bounds.k = MIN(top->k, UINT32_MAX) * MAX(query->refine_factor, 1);
-    q->ef = query->ef ? MAX(query->ef, q->wanted) : MAX(q->wanted, LEAST_K) + SPARE_EF;
+    q->ef = query->ef ? MAX(query->ef, q->wanted) : MAX(q->wanted, MIN_K) + SPARE_EF;
     q->outer = INFINITY;
     /* No distance but a dot product's is negative, so a range from zero has no lower end. */
     if (q->ranker.least <= 0 && q->ranker.space.metric != UPW_METRIC_DOT)
@@ -255,7 +255,7 @@ static upw_status collect_candidates(vector_searcher *q, uint32_t position, cons
 static walk_goal goal_for(const vector_searcher *q, const vector_segment *s) {
     const index_header *h = &s->index->header;
     bool admits_all = mask_admitted(&s->mask) == s->mask.rows && visible_ids(s) == h->count;
-    walk_goal goal = {.least_ef = least_ef(q, s),
+    walk_goal goal = {.min_ef = min_ef(q, s),
                       .ef = q->ef,
                       .outer = q->outer,
                       .k = q->wanted,
@@ -266,7 +266,7 @@ static walk_goal goal_for(const vector_searcher *q, const vector_segment *s) {
                       .least = q->ranker.least,
                       .budget = admitted_in_index(s)};
     if (q->query->ef) return goal;
-    goal.k = MAX(q->wanted, LEAST_K);
+    goal.k = MAX(q->wanted, MIN_K);
     goal.outer = goal.bound;
     goal.widest = 4 * q->wanted + WIDEST_EF;
     /* A dot product has no natural zero, so its slack is a share of a typical one instead. */

@@ -4,8 +4,8 @@ enum {
     SHORT_BEAM = 48, /* Up to here, inserting by a linear search is the faster. */
     /* Nodes are expanded until this many are to be estimated, so that their cache misses overlap.
      */
-    LEAST_BATCH = 12,
-    BATCH_ROOM = LEAST_BATCH + MAX_LINKS,
+    MIN_BATCH = 12,
+    BATCH_ROOM = MIN_BATCH + MAX_LINKS,
 };
 
 /* If the nearest found are all about as near as each other, they may be one clump of near copies
@@ -115,8 +115,8 @@ static void widen(walker *w) {
 
 static void narrow(walker *w) {
     const walk_goal *g = &w->goal;
-    if (w->found.count < g->least_ef) return;
-    w->expand_limit = w->keep_limit = w->found.at[g->least_ef - 1].cost;
+    if (w->found.count < g->min_ef) return;
+    w->expand_limit = w->keep_limit = w->found.at[g->min_ef - 1].cost;
     if (g->k) widen(w);
     beam_trim(&w->found, w->keep_limit);
     beam_trim(&w->excluded, w->keep_limit);
@@ -216,7 +216,7 @@ bool walk_level(walker *w, uint32_t level) {
         if (w->goal.budget && w->estimates > w->goal.budget) return false;
         size_t count = 0;
         do count = add_unvisited_links(w, beam_take(b), level, fresh, count);
-        while (count < LEAST_BATCH && (b = next_beam(w)));
+        while (count < MIN_BATCH && (b = next_beam(w)));
         visit(w, fresh, count);
     }
     return MIN(w->found.lost, w->excluded.lost) >= w->expand_limit;

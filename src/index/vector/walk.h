@@ -26,12 +26,12 @@ typedef struct beam {
     float lost;  /* The least cost that there was no room for. */
 } beam;
 
-/* When a walk may stop. A build sets only `least_ef`, which is then HNSW's ef. */
+/* When a walk may stop. A build sets only `min_ef`, which is then HNSW's ef. */
 typedef struct walk_goal {
-    /* Always expand the nearest `least_ef` found, which is at least 1. Go on to the nearest `ef`,
+    /* Always expand the nearest `min_ef` found, which is at least 1. Go on to the nearest `ef`,
      * but only within the distance `outer`. That is how far the walks of other segments had to go,
      * so a segment that has nothing so near is left early. */
-    size_t least_ef, ef;
+    size_t min_ef, ef;
     float outer;
 
     /* Let d be the distance of the kth found, or `bound` if that is less. Estimates are noisy, so a

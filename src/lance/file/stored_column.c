@@ -345,9 +345,9 @@ static upw_status take_run(const stored_column *c, size_t start, size_t *count, 
 /* Appends some of the rows, from the first on, and sets `*count` to how many. */
 static inline upw_status take_some(const stored_column *c, const uint32_t *rows, size_t *count,
                                    builder *to, upw_error *err) {
-    enum { LONG_RUN = 32, LONGEST_RUN = 4096 };
+    enum { LONG_RUN = 32, MAX_RUN = 4096 };
     if (*count >= LONG_RUN && rows[LONG_RUN - 1] == rows[0] + LONG_RUN - 1) {
-        *count = run_length(rows, MIN(*count, (size_t)LONGEST_RUN));
+        *count = run_length(rows, MIN(*count, (size_t)MAX_RUN));
         return take_run(c, rows[0], count, to, err);
     }
     cell found = {CELL_ENCODED};

@@ -11,7 +11,7 @@
 #include "store/s3/profile.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
-enum { MOST_FILE_BYTES = 1 << 20, MOST_VALUE_BYTES = 16 << 10, MOST_NAME_BYTES = 255 };
+enum { MAX_FILE_BYTES = 1 << 20, MAX_VALUE_BYTES = 16 << 10, MAX_NAME_BYTES = 255 };
 
 const char *env_variable(const char *name) {
     const char *value = getenv(name);
@@ -25,12 +25,12 @@ static const char *either(const char *first, const char *second) {
 bool is_header_text(const char *text) {
     size_t size = 0;
     while (text[size] > ' ' && text[size] <= '~') size++;
-    return !text[size] && size <= MOST_VALUE_BYTES;
+    return !text[size] && size <= MAX_VALUE_BYTES;
 }
 
 static bool is_name(const char *text) {
     size_t size = strspn(text, NAME_LETTERS);
-    return isalnum((uint8_t)*text) && size <= MOST_NAME_BYTES && !text[size];
+    return isalnum((uint8_t)*text) && size <= MAX_NAME_BYTES && !text[size];
 }
 
 static upw_status keep(char **to, const char *text, upw_error *err) {
@@ -50,8 +50,8 @@ static upw_status read_shared_file(const char *named_by, const char *usual_name,
         return UPW_OK;
     upw_status rc = UPW_OK;
     for (size_t got; file && rc == UPW_OK && (got = fread(chunk, 1, sizeof chunk, file));)
-        rc = out->size < MOST_FILE_BYTES ? bytes_append(out, chunk, got, err)
-                                         : FAIL(err, UPW_LIMIT, "%s is larger than 1 MiB", path);
+        rc = out->size < MAX_FILE_BYTES ? bytes_append(out, chunk, got, err)
+                                        : FAIL(err, UPW_LIMIT, "%s is larger than 1 MiB", path);
     if (!file || ferror(file))
         rc = FAIL(err, UPW_IO, "cannot read %s: %s", path, strerror_r(errno, chunk, sizeof chunk));
     if (file) fclose(file);

@@ -15,10 +15,11 @@
 #include "base/hash.h"
 #include "base/thread.h"
 #include "store/s3/account.h"
+#include "store/s3/shared_directory.h"
 
 #define ENTRY_SUFFIX ".upw1"
 #define SPOOL_SUFFIX ".part"
-enum { NAME_DIGITS = 32, SUM_BYTES = 8, MOST_SPOOLED_IN_MEMORY = 64 << 10 };
+enum { NAME_DIGITS = 32, SUM_BYTES = 8, MAX_SPOOLED_IN_MEMORY = 64 << 10 };
 enum { SWEEPS_PER_FILLING = 16 }; /* A sweep leaves that share of the limit free. */
 
 struct disk_cache {
@@ -49,15 +50,6 @@ static upw_status fail_cache(const char *verb, const char *path, upw_error *err)
                 verb, path, strerror_r(errno, room, sizeof room));
 }
 
-static int open_directory(char *path) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0700);
-    }
-    if (mkdir(path, 0700) != 0 && errno != EEXIST) return -1;
-    return access(path, W_OK) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-}
-
 upw_status cache_open(const storage_settings *settings, disk_cache **out, upw_error *err) {
     const char *given = settings->cache_directory, *caches = env_variable("XDG_CACHE_HOME"),
                *home = env_variable("HOME");
@@ -71,7 +63,7 @@ upw_status cache_open(const storage_settings *settings, disk_cache **out, upw_er
                        : mem_format("%s/.cache/upwell", home ? home : "");
     upw_status rc = c->path ? mapping_set_new(&c->mappings, err) : FAIL_MEMORY(err);
     if (rc == UPW_OK && c->limit_bytes && (given || caches || home) &&
-        (c->directory = open_directory(c->path)) < 0 && given)
+        (c->directory = shared_directory_open(c->path)) < 0 && given)
         rc = fail_cache("keep", given, err);
     if (rc == UPW_OK)
         *out = c;
@@ -164,7 +156,7 @@ static void note_addition(disk_cache *c, uint64_t size) {
 void cache_free(disk_cache *c) {
     if (!c) return;
     if (c->overfull) sweep(c);
-    if (c->directory >= 0) close(c->directory);
+    if (c->directory >= 0) shared_directory_close(c->directory);
     mapping_set_unref(c->mappings);
     mem_free(c->path);
     mem_free(c);
@@ -250,8 +242,8 @@ void cache_unmap(cache_entry *e) {
 }
 
 /* Counts a chunk as in use. To notice that the file was cut short, the mapping needs a word near
- * its end that is not zero (mapping.h). The checksums follow the chunks and are never cleared, so
- * any that has been written will do. */
+ * its end that is not zero (store/mapping.h). The checksums follow the chunks and are never
+ * cleared, so any that has been written will do. */
 static void hold(cache_entry *e, uint64_t chunk, uint64_t size) {
     size_t sum_at = sums_offset(e->size) + chunk * SUM_BYTES;
     if (e->inode && load_u64(e->data + sum_at)) mapping_choose_witness(e->mapping, sum_at);
@@ -335,7 +327,7 @@ static void move_to_file(spool *s) {
 
 upw_status spool_write(spool *s, const slice *parts, size_t count, upw_error *err) {
     for (size_t i = 0; i < count; s->size += parts[i++].size) {
-        if (s->size <= MOST_SPOOLED_IN_MEMORY && s->size + parts[i].size > MOST_SPOOLED_IN_MEMORY)
+        if (s->size <= MAX_SPOOLED_IN_MEMORY && s->size + parts[i].size > MAX_SPOOLED_IN_MEMORY)
             move_to_file(s);
         if (s->file < 0)
             TRY(bytes_append(&s->memory, parts[i].data, parts[i].size, err));

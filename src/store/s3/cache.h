@@ -52,7 +52,7 @@ typedef struct cache_entry {
 
 STATUS cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *out, upw_error *err);
 void cache_unmap(cache_entry *e);
-/* Whether the chunk is there and sound. If so, it may be read from now on. */
+/* Whether the chunk is there and intact. If so, it may be read from now on. */
 bool cache_use_chunk(cache_entry *e, uint64_t chunk);
 /* Stores whole chunks, from that one on. */
 STATUS cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *err);

@@ -8,10 +8,11 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
+#include "base/parallel.h"
 #include "store/s3/s3.h"
 
-#define MOST_OBJECT_BYTES (UINT64_C(1) << 40)
-enum { CHUNKS_PER_REQUEST = 4, MOST_CHUNKS_AHEAD = 32, PARALLEL_REQUESTS = 8 };
+#define MAX_OBJECT_BYTES (UINT64_C(1) << 40)
+enum { CHUNKS_PER_REQUEST = 4, MAX_CHUNKS_AHEAD = 32, PARALLEL_REQUESTS = 8 };
 enum { BLOCKS_SHIFT = CHUNK_SHIFT - BLOB_BLOCK_SHIFT, WORDS_PER_CHUNK = (1 << BLOCKS_SHIFT) / 64 };
 
 typedef struct remote_blob {
@@ -115,7 +116,7 @@ done:
 /* With the lock held. */
 static chunk_run take_chunks(remote_blob *b, chunk_run wanted) {
     uint64_t ahead = 0, count = chunks_in(b->entry.size);
-    while (ahead < MIN(wanted.first, MOST_CHUNKS_AHEAD) &&
+    while (ahead < MIN(wanted.first, MAX_CHUNKS_AHEAD) &&
            chunk_is_ready(b, wanted.first - ahead - 1))
         ahead++;
     chunk_run taken = {wanted.first, wanted.first};
@@ -159,7 +160,7 @@ static void destroy_blob(buffer *self) {
 
 static upw_status open_blob(s3_store *s, const char *path, const char *etag, uint64_t size,
                             blob **out, upw_error *err) {
-    if (size > MOST_OBJECT_BYTES)
+    if (size > MAX_OBJECT_BYTES)
         return FAIL(err, UPW_LIMIT, "%s/%s is larger than 1 TiB", s->base.uri, path);
     if (!*etag) return FAIL(err, UPW_IO, "the server gave no ETag for %s/%s", s->base.uri, path);
     remote_blob *b;

@@ -9,8 +9,8 @@
 #include "base/interrupt.h"
 #include "store/s3/libcurl.h"
 
-enum { MOST_IDLE = 32, USUAL_REPLY_BYTES = 16 << 20, BUFFER_BYTES = 256 << 10 };
-enum { MOST_ERROR_BYTES = 1 << 20, MOST_RESERVED_BYTES = 256 << 20 };
+enum { MAX_IDLE = 32, USUAL_REPLY_BYTES = 16 << 20, BUFFER_BYTES = 256 << 10 };
+enum { MAX_ERROR_BYTES = 1 << 20, MAX_RESERVED_BYTES = 256 << 20 };
 
 /* How often a transfer looks up to see whether it is interrupted. One that ends sooner never does.
  */
@@ -26,18 +26,43 @@ struct http_pool {
     const libcurl *curl;
     pid_t process;
     char *ca_file, *proxy_url;
-    bool verifies;
+    bool verifies, is_counted;
     long connect_timeout_ms;
     int64_t timeout_ns;
-    mutex lock;
-    channel idle[MOST_IDLE]; /* The latest is used first. */
-    size_t idle_count;
 };
+
+/* Idle channels belong to the process, so that its descriptors do not grow with its tables. Each
+ * transfer sets its own options, and libcurl reuses a connection only if it was made with the same.
+ */
+static struct {
+    mutex lock;
+    size_t pools, count;
+    channel channels[MAX_IDLE]; /* The latest is used first. */
+} idle = {PTHREAD_MUTEX_INITIALIZER};
+
+static void lock_idle(void) {
+    mutex_lock(&idle.lock);
+}
+
+static void unlock_idle(void) {
+    mutex_unlock(&idle.lock);
+}
+
+/* Closing a connection in a child would end the parent's TLS session. */
+static void forget_idle_in_child(void) {
+    idle.pools = idle.count = 0;
+    unlock_idle();
+}
+
+static void watch_forks(void) {
+    pthread_atfork(lock_idle, unlock_idle, forget_idle_in_child);
+}
 
 upw_status http_pool_new(const storage_settings *settings, http_pool **out, upw_error *err) {
     http_pool *p;
     TRY(NEW(p, 1, err));
-    mutex_init(&p->lock);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     p->process = getpid();
     p->verifies = !settings->allow_invalid_certificates;
     p->connect_timeout_ms = (long)settings->connect_timeout_ms;
@@ -47,6 +72,10 @@ upw_status http_pool_new(const storage_settings *settings, http_pool **out, upw_
     if (ca_file) CHECK(STRDUP(p->ca_file, ca_file, err));
     if (settings->proxy_url) CHECK(STRDUP(p->proxy_url, settings->proxy_url, err));
     CHECK(libcurl_load(&p->curl, err));
+    lock_idle();
+    idle.pools++;
+    unlock_idle();
+    p->is_counted = true;
     *out = p;
     p = NULL;
 done:
@@ -66,18 +95,20 @@ static void close_channel(const libcurl *curl, channel c) {
 }
 
 void http_pool_free(http_pool *pool) {
-    /* Closing a connection in a child would end the parent's TLS session. */
     if (!pool || http_pool_check_process(pool, NULL) != UPW_OK) return;
-    while (pool->idle_count) close_channel(pool->curl, pool->idle[--pool->idle_count]);
+    lock_idle();
+    if (pool->is_counted && !--idle.pools)
+        while (idle.count) close_channel(pool->curl, idle.channels[--idle.count]);
+    unlock_idle();
     mem_free(pool->ca_file);
     mem_free(pool->proxy_url);
     mem_free(pool);
 }
 
 static upw_status take_channel(http_pool *p, channel *out, upw_error *err) {
-    mutex_lock(&p->lock);
-    *out = p->idle_count ? p->idle[--p->idle_count] : (channel){0};
-    mutex_unlock(&p->lock);
+    lock_idle();
+    *out = idle.count ? idle.channels[--idle.count] : (channel){0};
+    unlock_idle();
     if (!out->easy) *out = (channel){p->curl->easy_init(), p->curl->multi_init()};
     if (out->easy && out->multi) return UPW_OK;
     close_channel(p->curl, *out);
@@ -86,10 +117,10 @@ static upw_status take_channel(http_pool *p, channel *out, upw_error *err) {
 
 static void return_channel(http_pool *p, channel c) {
     p->curl->easy_reset(c.easy);
-    mutex_lock(&p->lock);
-    bool kept = p->idle_count < MOST_IDLE;
-    if (kept) p->idle[p->idle_count++] = c;
-    mutex_unlock(&p->lock);
+    lock_idle();
+    bool kept = idle.count < MAX_IDLE;
+    if (kept) idle.channels[idle.count++] = c;
+    unlock_idle();
     if (!kept) close_channel(p->curl, c);
 }
 
@@ -130,13 +161,13 @@ static int rewind_body(void *context, curl_off_t offset, int origin) {
 static size_t take_body(char *from, size_t size, size_t count, void *context) {
     transfer *t = context;
     bytes *body = &t->reply->body;
-    size_t most = t->request->most_reply_bytes ? t->request->most_reply_bytes : USUAL_REPLY_BYTES;
-    most = MAX(most, MOST_ERROR_BYTES);
+    size_t most = t->request->max_reply_bytes ? t->request->max_reply_bytes : USUAL_REPLY_BYTES;
+    most = MAX(most, MAX_ERROR_BYTES);
     size *= count;
     uint64_t promised = body->size ? 0 : strtoull(t->reply->length, NULL, 10);
     if (promised > most || !range_fits(body->size, size, most))
         error_set(&t->problem, UPW_LIMIT, "the reply is longer than %zu bytes", most);
-    else if (bytes_reserve(body, MIN(promised, MOST_RESERVED_BYTES), &t->problem) == UPW_OK &&
+    else if (bytes_reserve(body, MIN(promised, MAX_RESERVED_BYTES), &t->problem) == UPW_OK &&
              bytes_append(body, from, size, &t->problem) == UPW_OK)
         return size;
     return 0;

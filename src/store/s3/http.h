@@ -16,7 +16,7 @@ typedef struct http_request {
     const char *headers[HTTP_MOST_HEADERS]; /* "Name: value". NULL ones are skipped. */
     const slice *parts;                     /* The body. */
     size_t part_count;
-    size_t most_reply_bytes; /* Default: 16 MiB. */
+    size_t max_reply_bytes; /* Default: 16 MiB. */
 } http_request;
 
 typedef struct http_reply {

@@ -101,7 +101,7 @@ static upw_status remove_id(s3_store *s, upw_error *err) {
     return rc == UPW_NOT_FOUND ? UPW_OK : rc;
 }
 
-upw_status s3_retire(store *base, bool wait, upw_error *err) {
+upw_status s3_begin_drop(store *base, bool wait, upw_error *err) {
     s3_store *s = (s3_store *)base;
     s->retiring = true;
     TRY(remove_id(s, err));
@@ -134,8 +134,8 @@ static upw_status offer_id(s3_store *s, const char *id, bool *taken, upw_error *
 }
 
 /* With identity_lock held. Some servers ignore If-None-Match. To find out, this puts the table's id
- * with that header, twice if the first put succeeds: a sound server must refuse the second. If the
- * table has an id already, the same one is put, so a server that overwrites it does no harm. */
+ * with that header, twice if the first put succeeds: a correct server must refuse the second. If
+ * the table has an id already, the same one is put, so a server that overwrites it does no harm. */
 static upw_status test_server(s3_store *s, upw_error *err) {
     bool known = *s->table_id, first, second = false;
     char id[sizeof s->table_id];

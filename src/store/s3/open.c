@@ -1,7 +1,7 @@
 /* From a URI and its settings to a store. Nothing is sent yet. */
 #include "store/s3/s3.h"
 
-enum { MOST_PREFIX_BYTES = 768 }; /* A key has 1,024, and a table's own paths need the rest. */
+enum { MAX_PREFIX_BYTES = 768 }; /* A key has 1,024, and a table's own paths need the rest. */
 
 /* OS1: all that exists is durable. */
 static upw_status s3_sync(store *base, const char *const *paths, size_t count, upw_error *err) {
@@ -35,7 +35,7 @@ static const store_ops s3_ops = {
     .destroy = s3_destroy,
     .confirm = s3_confirm,
     .confirm_now = s3_confirm_now,
-    .retire = s3_retire,
+    .begin_drop = s3_begin_drop,
     .is_crowded = s3_is_crowded,
 };
 
@@ -43,16 +43,16 @@ static const store_ops s3_ops = {
 static upw_status read_prefix(s3_store *s, const char *path, upw_error *err) {
     size_t size = strlen(path);
     while (size && path[size - 1] == '/') size--;
-    if (size > MOST_PREFIX_BYTES)
+    if (size > MAX_PREFIX_BYTES)
         return FAIL(err, UPW_LIMIT, "the path in an s3:// URI takes at most %d bytes",
-                    MOST_PREFIX_BYTES);
-    bool sound = true;
-    for (size_t at = 0; at < size; at++) sound &= (uint8_t)path[at] >= ' ';
+                    MAX_PREFIX_BYTES);
+    bool intact = true;
+    for (size_t at = 0; at < size; at++) intact &= (uint8_t)path[at] >= ' ';
     for (size_t at = 0, name; at < size; at += name + 1) {
         name = strcspn(path + at, "/");
-        sound &= name > 2 || strspn(path + at, ".") < name;
+        intact &= name > 2 || strspn(path + at, ".") < name;
     }
-    if (!sound)
+    if (!intact)
         return FAIL(err, UPW_INVALID,
                     "the path in an s3:// URI cannot have a control character, nor "
                     "an empty name, \".\" or \"..\" between its slashes");

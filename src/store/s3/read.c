@@ -4,12 +4,12 @@
 #include "store/s3/s3.h"
 #include "store/s3/xml.h"
 
-#define MOST_WHOLE_BYTES (UINT64_C(5) << 30)
+#define MAX_WHOLE_BYTES (UINT64_C(5) << 30)
 #define TOLERATED_SKEW_NS (5 * NS_PER_SECOND)
-enum { MOST_PAGES = 100000 };
+enum { MAX_PAGES = 100000 };
 
 upw_status s3_get(store *base, const char *path, buffer **out, upw_error *err) {
-    s3_request request = {{HTTP_GET, .most_reply_bytes = MOST_WHOLE_BYTES}, "read", path};
+    s3_request request = {{HTTP_GET, .max_reply_bytes = MAX_WHOLE_BYTES}, "read", path};
     s3_reply reply;
     upw_status rc;
     CHECK(s3_call((s3_store *)base, &request, &reply, err));
@@ -79,7 +79,7 @@ upw_status s3_list(store *base, const char *directory, unsigned flags, store_lis
     for (size_t page = 0; rc == UPW_OK && (!page || *token); page++) {
         memcpy(sent, token, sizeof sent);
         rc = list_page(s, directory, prefix, token, out, err);
-        if (rc == UPW_OK && *token && (page == MOST_PAGES || strcmp(sent, token) == 0))
+        if (rc == UPW_OK && *token && (page == MAX_PAGES || strcmp(sent, token) == 0))
             rc = FAIL(err, UPW_IO, "the listing of %s/%s does not end", base->uri, directory);
     }
     mem_free(prefix);

@@ -8,9 +8,9 @@
 #include "store/s3/s3.h"
 
 #define FIRST_PAUSE_NS (25 * NS_PER_MS)
-#define LONGEST_PAUSE_NS (10 * NS_PER_SECOND)
+#define MAX_PAUSE_NS (10 * NS_PER_SECOND)
 #define NAP_NS (20 * NS_PER_MS)
-enum { MOST_RENEWALS = 2 };
+enum { MAX_RENEWALS = 2 };
 
 s3_account *s3_current_account(s3_store *s) {
     mutex_lock(&s->account_lock);
@@ -176,7 +176,7 @@ static bool refresh_account(s3_store *s, const s3_account *used, const http_repl
 
 /* Between half and all of a span that doubles, or longer if the server asks. */
 static int64_t choose_pause(s3_store *s, uint64_t retries, const http_reply *r) {
-    int64_t span = MIN(FIRST_PAUSE_NS << MIN(retries, 16), LONGEST_PAUSE_NS);
+    int64_t span = MIN(FIRST_PAUSE_NS << MIN(retries, 16), MAX_PAUSE_NS);
     int64_t pause = span - (int64_t)(s->env->random(s->env) % (uint64_t)(span / 2));
     uint64_t asked_seconds = strtoull(r->retry_after, NULL, 10);
     return MAX(pause, (int64_t)MIN(asked_seconds, 10) * NS_PER_SECOND);
@@ -224,7 +224,7 @@ upw_status s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_
         bool again = false;
         if (rc == UPW_OK) rc = try_once(s, a, request, reply, &again, err);
         if (rc == UPW_OK) {
-            again = renewals < MOST_RENEWALS && refresh_account(s, a, &reply->http);
+            again = renewals < MAX_RENEWALS && refresh_account(s, a, &reply->http);
             renewals += again;
         } else if (again) {
             int64_t pause_ns = choose_pause(s, retries, &reply->http);

@@ -88,7 +88,7 @@ upw_status s3_confirm_now(store *base, const char *uri, upw_error *err);
 STATUS s3_note_etag(s3_store *s, const char *path, const char *etag, upw_error *err);
 /* Before this store replaces or removes a manifest itself, as a repair does. */
 void s3_forget_etag(s3_store *s, const char *path);
-upw_status s3_retire(store *base, bool wait, upw_error *err);
+upw_status s3_begin_drop(store *base, bool wait, upw_error *err);
 /* Comes before anything is put. Refuses a server that breaks OS2. */
 STATUS s3_prepare_to_write(s3_store *s, upw_error *err);
 

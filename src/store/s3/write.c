@@ -7,10 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/parallel.h"
 #include "store/s3/s3.h"
 
-#define MOST_COPY_BYTES (UINT64_C(5) << 30)
-enum { PART_BYTES = 8 << 20, MOST_PARTS = 10000, PARALLEL_PARTS = 8, MOST_UPLOADS = 3 };
+#define MAX_COPY_BYTES (UINT64_C(5) << 30)
+enum { PART_BYTES = 8 << 20, MAX_PARTS = 10000, PARALLEL_PARTS = 8, MAX_UPLOADS = 3 };
 
 typedef struct new_object {
     s3_store *store;
@@ -164,7 +165,7 @@ static void abort_upload(const multipart *m) {
 }
 
 static upw_status put_in_parts(new_object *o, slice content, bool *anew, upw_error *err) {
-    multipart m = {o, content, MAX(PART_BYTES, content.size / MOST_PARTS + 1)};
+    multipart m = {o, content, MAX(PART_BYTES, content.size / MAX_PARTS + 1)};
     m.part_count = (content.size + m.part_bytes - 1) / m.part_bytes;
     *anew = false;
     upw_status rc;
@@ -186,7 +187,7 @@ static upw_status put_spooled(new_object *o, spool *from, upw_error *err) {
     o->is_bulk |= content.size > SMALL_OBJECT_BYTES; /* A sidecar, rather than a tag or a hint. */
     bool anew = content.size > (size_t)2 * PART_BYTES;
     upw_status rc = anew ? UPW_OK : put_whole(o, &content, 1, err);
-    for (int n = 0; anew && n < MOST_UPLOADS; n++) rc = put_in_parts(o, content, &anew, err);
+    for (int n = 0; anew && n < MAX_UPLOADS; n++) rc = put_in_parts(o, content, &anew, err);
     if (rc == UPW_OK && *o->etag)
         spool_keep(from, s3_cache_key(o->store, o->path, o->etag, content.size));
     return rc;
@@ -296,7 +297,7 @@ upw_status s3_copy(store *base, const char *from, const char *to, unsigned flags
     TRY(s3_exists(base, to, &exists, err));
     if (exists) return store_fail_exists(base, to, err);
     uint64_t size = strtoull(source.http.length, NULL, 10);
-    upw_status rc = size < MOST_COPY_BYTES ? copy_on_server(&o, from, err) : UPW_UNSUPPORTED;
+    upw_status rc = size < MAX_COPY_BYTES ? copy_on_server(&o, from, err) : UPW_UNSUPPORTED;
     if (rc == UPW_UNSUPPORTED) return copy_through_here(&o, from, err);
     if (rc == UPW_OK)
         cache_link(s->cache, s3_cache_key(s, from, source.http.etag, size),

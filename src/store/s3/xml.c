@@ -9,7 +9,7 @@
 
 /* ---- Running expat ---- */
 
-enum { MOST_DEPTH = 32 };
+enum { MAX_DEPTH = 32 };
 
 /* mem_realloc needs a block's old size and expat does not pass it, so it goes before the block. */
 enum { SIZE_PREFIX = 16 };
@@ -55,7 +55,7 @@ static void on_start(void *context, const char *name, const char **attributes) {
     (void)name, (void)attributes;
     xml_reader *r = context;
     r->text.size = 0;
-    if (++r->depth > MOST_DEPTH) stop_unless_ok(r, UPW_IO);
+    if (++r->depth > MAX_DEPTH) stop_unless_ok(r, UPW_IO);
 }
 
 static void on_text(void *context, const char *text, int size) {

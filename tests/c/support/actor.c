@@ -3,6 +3,16 @@
 #include "api/handles.h"
 #include "write/create.h"
 
+upw_status table_create(store *st, env *e, const schema *columns, const upw_create_options *options,
+                        upw_error *err) {
+    creation *cr;
+    upw_open_options opening = {sizeof opening, .manual_maintenance = true, .threads = 1};
+    TRY(creation_begin(st, e, columns, options, &opening, &cr, err));
+    upw_status rc = creation_commit(cr, NULL, err);
+    creation_free(cr);
+    return rc;
+}
+
 upw_status sim_create_table(sim_disk *disk, const upw_schema *columns,
                             const upw_create_options *options) {
     store *st;

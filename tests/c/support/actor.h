@@ -22,4 +22,8 @@ void sim_advance(sim_disk *disk, int64_t ns);
 /* upw_gc without a retention period. */
 upw_status collect_all_garbage(upw_table *t, upw_error *err);
 
+/* Makes a table without rows in any store, and leaves it closed. */
+STATUS table_create(store *st, env *e, const schema *columns, const upw_create_options *options,
+                    upw_error *err);
+
 #endif

@@ -37,6 +37,11 @@ bool failed_with(upw_status got, upw_status code, const char *words);
             check_failed(#call, check_rc_, words, __FILE__, __LINE__);                             \
     } while (0)
 
+/* Waits for another thread to bring it about. It needs unistd.h. */
+#define EVENTUALLY(condition)                                                                      \
+    for (int naps_ = 0; !(condition); usleep(1000))                                                \
+        if (++naps_ > 60000) fail_msg("it never came about that %s", #condition)
+
 /* A number from the environment, such as UPWELL_SEED, or the fallback. */
 uint64_t test_setting(const char *name, uint64_t fallback);
 

@@ -1,17 +1,17 @@
-#include "support/crowd.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/thread.h"
-#include "lsm/table.h"
-#include "lsm/verify.h"
+#include "commit/fragment_merge.h"
+#include "repair/verify.h"
 #include "support/band_log.h"
+#include "support/crowd.h"
 #include "support/scheduler.h"
+#include "table/table.h"
 
 /* How long a handle that writes a shard may take to notice a takeover. */
 #define TAKEOVER_NOTICED_NS (100 * NS_PER_MS)
-enum { MOST_CLIENTS = 3 };
+enum { MAX_CLIENTS = 3 };
 
 typedef enum { WRITER, RIVAL, COMPACTOR, READER, ROLES } role;
 static const char *const role_names[ROLES] = {"writer", "rival", "compactor", "reader"};
@@ -147,13 +147,14 @@ static void read_bands(member *m) {
         sim_power_losses(c->disk) != m->power_losses)
         return;
     band_log_check(&c->log, &read);
+    if (!roll(c, 4)) succeeded(m, "check", table_check(m->actor.table, &test_err), &test_err);
     /* What one process has read from the store, the next must read too. */
     for (int band = 0; !writes && band < BANDS; band++)
         band_log_bind(&c->log, band, read.versions[band], false, m->power_losses);
 }
 
-static upw_status merge_fragments(upw_table *t, upw_error *err) {
-    return table_merge_fragments(t, true, err);
+static upw_status merge_eagerly(upw_table *t, upw_error *err) {
+    return merge_fragments(&t->committer, MERGE_EAGER, err);
 }
 
 static upw_status collect_old_garbage(upw_table *t, upw_error *err) {
@@ -178,7 +179,7 @@ static void do_chore(member *m) {
         upw_status (*run)(upw_table *, upw_error *);
     } chores[] = {{"compact", upw_compact},
                   {"compact", upw_compact},
-                  {"merge", merge_fragments},
+                  {"merge", merge_eagerly},
                   {"gc", collect_old_garbage},
                   {"gc all", collect_all_garbage},
                   {"flush", upw_flush},
@@ -233,7 +234,9 @@ static upw_status open_member(member *m) {
     m->power_losses = sim_power_losses(c->disk);
     OK(sim_open(c->disk, &m->actor.store, &test_err));
     sim_set_hook(m->actor.store, before_call, m);
-    return table_open(m->actor.store, sim_env(c->disk), &options, &m->actor.table, &test_err);
+    TRY(table_open(m->actor.store, sim_env(c->disk), &options, &m->actor.table, &test_err));
+    if (roll(c, 4)) m->actor.table->committer.quick_merge_bytes = 0; /* As if it were large. */
+    return UPW_OK;
 }
 
 static void *live(void *context) {
@@ -241,10 +244,10 @@ static void *live(void *context) {
     crowd *c = m->crowd;
     scheduler_join_group(m);
     while (c->steps_left-- > 0) {
-        pthread_t clients[MOST_CLIENTS - 1];
+        pthread_t clients[MAX_CLIENTS - 1];
         if (succeeded(m, "open", open_member(m), &test_err)) {
             read_bands(m);
-            size_t more = roll(c, m->role <= RIVAL ? MOST_CLIENTS : 2);
+            size_t more = roll(c, m->role <= RIVAL ? MAX_CLIENTS : 2);
             for (size_t i = 0; i < more; i++) OK(thread_start(&clients[i], serve, m, &test_err));
             serve(m);
             while (more) thread_join(clients[--more]);
@@ -253,6 +256,7 @@ static void *live(void *context) {
         succeeded(m, "close", actor_close(&m->actor), &test_err);
         sim_advance(c->disk, some_ns(c, m->role == RIVAL ? 20 : 16));
     }
+    scheduler_leave_group();
     return NULL;
 }
 

@@ -6,7 +6,7 @@
 #include "api/handles.h"
 #include "support/model.h"
 
-enum { MOST_ITEMS = 2048 };
+enum { MAX_ITEMS = 2048 };
 
 bool never(int64_t id) {
     (void)id;
@@ -14,12 +14,12 @@ bool never(int64_t id) {
 }
 
 static void append_value(upw_builder *to, const field *f, int64_t id) {
-    float items[MOST_ITEMS];
+    float items[MAX_ITEMS];
     if (f->type != TYPE_FIXED_LIST) {
         OK(upw_builder_append(to, upw_int(id), &test_err));
         return;
     }
-    assert_in_range(f->size, 1, MOST_ITEMS);
+    assert_in_range(f->size, 1, MAX_ITEMS);
     for (int32_t i = 0; i < f->size; i++) items[i] = (float)(id + i);
     OK(upw_builder_append_floats(to, items, (size_t)f->size, &test_err));
 }

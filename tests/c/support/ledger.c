@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_WRITES_IN_A_STEP = 8 };
+enum { MAX_WRITES_IN_A_STEP = 8 };
 
 static bool shard_is_in_state(const ledger *l, size_t shard, size_t state, const model_row *rows) {
     for (int key = 0; key < MODEL_KEYS; key++)
@@ -27,7 +27,7 @@ static void forget_before(ledger *l, size_t shard, size_t state) {
 
 bool ledger_is_full(const ledger *l) {
     for (size_t shard = 0; shard < LEDGER_SHARDS; shard++)
-        if (l->shards[shard].last + MOST_WRITES_IN_A_STEP >= LEDGER_STATES) return true;
+        if (l->shards[shard].last + MAX_WRITES_IN_A_STEP >= LEDGER_STATES) return true;
     return false;
 }
 

@@ -8,11 +8,12 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "base/pool.h"
 #include "support/check.h"
 
 #define NEVER INT64_MAX
 #define DEADLOCK_NS (3600 * NS_PER_SECOND)
-enum { MOST_TASKS = 256, SWITCHES_PER_STALL = 16, WAITS_PER_SPURIOUS_WAKING = 64 };
+enum { MAX_TASKS = 256, SWITCHES_PER_STALL = 16, WAITS_PER_SPURIOUS_WAKING = 64 };
 
 typedef struct task {
     pthread_t thread;
@@ -20,8 +21,9 @@ typedef struct task {
     void *(*run)(void *);
     void *context;
     const void *group;
+    thread_pool *pool;   /* The group's. */
     const void *awaited; /* A lock, a condition or a task. */
-    bool wants_lock_alone, finished;
+    bool wants_exclusive_lock, finished;
     int64_t wakes_ns; /* 0 if it can run. */
     int64_t suspended_until_ns;
 } task;
@@ -30,7 +32,7 @@ static struct {
     env *clock;
     void (*pass_time)(env *clock, int64_t ns);
     uint64_t chance, points_per_switch;
-    task *tasks[MOST_TASKS];
+    task *tasks[MAX_TASKS];
     size_t count;
     cpu_set_t cores;
 } world;
@@ -45,11 +47,12 @@ static _Thread_local task *self;
 WRAPPED(pthread_create, pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
         void *context);
 WRAPPED(pthread_join, pthread_t thread, void **result);
-WRAPPED(pthread_timedjoin_np, pthread_t thread, void **result, const struct timespec *until);
+
 WRAPPED(pthread_mutex_lock, pthread_mutex_t *m);
 WRAPPED(pthread_mutex_timedlock, pthread_mutex_t *m, const struct timespec *until);
 WRAPPED(pthread_mutex_unlock, pthread_mutex_t *m);
 WRAPPED(pthread_rwlock_rdlock, pthread_rwlock_t *l);
+WRAPPED(pthread_rwlock_timedrdlock, pthread_rwlock_t *l, const struct timespec *until);
 WRAPPED(pthread_rwlock_wrlock, pthread_rwlock_t *l);
 WRAPPED(pthread_rwlock_unlock, pthread_rwlock_t *l);
 WRAPPED(pthread_cond_wait, pthread_cond_t *c, pthread_mutex_t *m);
@@ -75,7 +78,7 @@ static int64_t ns_of(const struct timespec *time) {
 
 static task *choose(void) {
     for (;;) {
-        task *ready[MOST_TASKS];
+        task *ready[MAX_TASKS];
         size_t count = 0;
         int64_t now = now_ns(), soonest = NEVER;
         for (size_t i = 0; i < world.count; i++) {
@@ -139,13 +142,14 @@ static void sleep_in_turn(env *clock, int64_t ns) {
 
 static task *add_task(void) {
     task *t = calloc(1, sizeof *t);
-    ASSERT(t && world.count < MOST_TASKS);
+    ASSERT(t && world.count < MAX_TASKS);
     sem_init(&t->turn, 0, 0);
     return world.tasks[world.count++] = t;
 }
 
 static void *run_task(void *context) {
     await_turn(self = context);
+    pool_use(self->pool);
     void *result = self->run(self->context);
     self->finished = true;
     self->wakes_ns = NEVER;
@@ -162,6 +166,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
     t->run = run;
     t->context = context;
     t->group = self->group;
+    t->pool = self->pool;
     ASSERT(__real_pthread_create(&t->thread, attributes, run_task, t) == 0);
     *thread = t->thread;
     maybe_switch();
@@ -182,13 +187,6 @@ int __wrap_pthread_join(pthread_t thread, void **result) {
     world.tasks[at] = world.tasks[--world.count];
     free(t);
     return __real_pthread_join(thread, result);
-}
-
-int __wrap_pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *until) {
-    if (!self) return __real_pthread_timedjoin_np(thread, result, until);
-    task *t = world.tasks[position_of(thread)];
-    if (!t->finished) wait_on(t, ns_of(until));
-    return t->finished ? __wrap_pthread_join(thread, result) : ETIMEDOUT;
 }
 
 /* ---- Locks ---- */
@@ -217,7 +215,7 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *m) {
 
 static bool is_wanted_alone(const pthread_rwlock_t *l) {
     for (size_t i = 0; i < world.count; i++)
-        if (world.tasks[i]->awaited == l && world.tasks[i]->wants_lock_alone) return true;
+        if (world.tasks[i]->awaited == l && world.tasks[i]->wants_exclusive_lock) return true;
     return false;
 }
 
@@ -229,12 +227,19 @@ int __wrap_pthread_rwlock_rdlock(pthread_rwlock_t *l) {
     return 0;
 }
 
+int __wrap_pthread_rwlock_timedrdlock(pthread_rwlock_t *l, const struct timespec *until) {
+    if (!self) return __real_pthread_rwlock_timedrdlock(l, until);
+    while (is_wanted_alone(l) || pthread_rwlock_tryrdlock(l) != 0)
+        if (!wait_on(l, ns_of(until))) return ETIMEDOUT;
+    return 0;
+}
+
 int __wrap_pthread_rwlock_wrlock(pthread_rwlock_t *l) {
     if (!self) return __real_pthread_rwlock_wrlock(l);
     maybe_switch();
-    self->wants_lock_alone = true;
+    self->wants_exclusive_lock = true;
     while (pthread_rwlock_trywrlock(l) != 0) block_on(l);
-    self->wants_lock_alone = false;
+    self->wants_exclusive_lock = false;
     return 0;
 }
 
@@ -269,7 +274,7 @@ int __wrap_pthread_cond_timedwait(pthread_cond_t *c, pthread_mutex_t *m,
 
 int __wrap_pthread_cond_signal(pthread_cond_t *c) {
     if (!self) return __real_pthread_cond_signal(c);
-    task *waiting[MOST_TASKS];
+    task *waiting[MAX_TASKS];
     size_t count = 0;
     for (size_t i = 0; i < world.count; i++)
         if (world.tasks[i]->awaited == c && world.tasks[i]->wakes_ns)
@@ -314,10 +319,12 @@ void scheduler_start(env *clock, uint64_t seed) {
     keep_to_one_core();
     self = add_task();
     self->thread = pthread_self();
+    scheduler_join_group(NULL);
 }
 
 void scheduler_stop(void) {
     if (!self) return;
+    scheduler_leave_group();
     world.clock->sleep_ns = world.pass_time;
     sched_setaffinity(0, sizeof world.cores, &world.cores);
     free(self);
@@ -326,6 +333,14 @@ void scheduler_stop(void) {
 
 void scheduler_join_group(const void *group) {
     self->group = group;
+    OK(pool_new(&self->pool, &test_err));
+    pool_use(self->pool);
+}
+
+void scheduler_leave_group(void) {
+    pool_use(NULL);
+    pool_unref(self->pool);
+    self->pool = NULL;
 }
 
 void scheduler_suspend(const void *group, int64_t ns) {

@@ -15,8 +15,10 @@ void scheduler_start(env *clock, uint64_t seed);
  * the scheduler is not running. */
 void scheduler_stop(void);
 
-/* Puts this thread, and those that it starts from now on, into a group, as of one process. */
+/* Puts this thread, and those that it starts from now on, into a group, as of one process, with a
+ * pool of its own. The same thread leaves it once the group's tables are closed. */
 void scheduler_join_group(const void *group);
+void scheduler_leave_group(void);
 /* None of the group's threads runs for that long, as after SIGSTOP. */
 void scheduler_suspend(const void *group, int64_t ns);
 

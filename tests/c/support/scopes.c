@@ -1,11 +1,10 @@
-#include "support/scopes.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/handles.h"
-#include "lsm/reconcile.h"
+#include "catalog/reconcile.h"
 #include "support/json_rows.h"
+#include "support/scopes.h"
 
 upw_open_options scope_options(size_t which) {
     static const uint32_t buckets[SCOPES][3] = {{0, 3, 6}, {7, 4, 1}, {2, 5}};
@@ -33,14 +32,14 @@ void scopes_close(upw_table *scopes[SCOPES]) {
 }
 
 void scopes_write(const shop *s, upw_table *const scopes[SCOPES], size_t first, size_t end) {
-    enum { MOST_ROWS = 1024 };
-    uint16_t buckets[MOST_ROWS];
-    assert_true(end - first <= MOST_ROWS);
+    enum { MAX_ROWS = 1024 };
+    uint16_t buckets[MAX_ROWS];
+    assert_true(end - first <= MAX_ROWS);
     upw_batch *all = shop_batch(s, first, end);
     OK(upw_route(scopes[0], all, buckets, &test_err));
     for (size_t which = 0; which < SCOPES; which++) {
-        uint32_t rows[MOST_ROWS];
-        bool deletes[MOST_ROWS];
+        uint32_t rows[MAX_ROWS];
+        bool deletes[MAX_ROWS];
         size_t count = 0;
         for (uint32_t i = 0; i < end - first; i++) {
             if (buckets[i] % SCOPES != which) continue;

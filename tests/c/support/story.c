@@ -1,13 +1,13 @@
 /* A story's table, its handles, and what befalls them. */
-#include "support/story.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "api/handles.h"
+#include "commit/fragment_merge.h"
 #include "lance/sharding.h"
-#include "lsm/table.h"
 #include "support/scheduler.h"
+#include "support/story.h"
+#include "table/table.h"
 
 void story_trace(const story *s, const char *format, ...) {
     if (!s->tracing) return;
@@ -199,7 +199,8 @@ static void compact_meanwhile(void *context, sim_call call, const char *path) {
     if (--i->calls_left) return;
     story_trace(i->story, "a rival compacts before the call on %s", path);
     OK(upw_compact(i->table, &test_err));
-    if (one_in(&i->story->seed, 2)) OK(table_merge_fragments(i->table, true, &test_err));
+    if (one_in(&i->story->seed, 2))
+        OK(merge_fragments(&i->table->committer, MERGE_EAGER, &test_err));
 }
 
 static void act_beside_compactor(story *s) {
@@ -315,6 +316,7 @@ static void take_step(story *s) {
 static void check_handle(story *s, upw_table *t) {
     if (one_in(&s->seed, 3)) model_check_all(&s->model, t, UPW_TIERS_AUTO);
     model_check_read(&s->seed, &s->model, t);
+    if (one_in(&s->seed, 4)) OK(table_check(t, &test_err));
 }
 
 /* Reads refresh a handle and waiting logs its writes, so some steps go without either. */

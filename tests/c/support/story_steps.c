@@ -191,7 +191,7 @@ static upw_status restore_a_tag(story *s) {
         TRY(one_in(&s->seed, 3) ? story_maintain(s) : story_write(s, t, &w));
     }
     story_trace(s, "restore");
-    TRY(upw_restore(t, 0, "before", NULL, &test_err));
+    TRY(upw_restore(t, 0, "before", 0, NULL, &test_err));
     s->model = tagged;
     ledger_sync(&s->ledger);
     ledger_record(&s->ledger, &s->model, UPW_DURABILITY_SYNC, false);

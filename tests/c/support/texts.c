@@ -22,7 +22,7 @@ done:
 
 upw_status texts_init_random(test_texts *t, size_t count, uint64_t seed, upw_error *err) {
     static const char *const words[] = {"red ", "blue ", "green ", "grey ", "gréat ", "rod ", "红"};
-    enum { MOST_WORDS = 8, ROW_BYTES = 64 };
+    enum { MAX_WORDS = 8, ROW_BYTES = 64 };
     char *text = NULL;
     const char **rows = NULL;
     upw_status rc;
@@ -32,7 +32,7 @@ upw_status texts_init_random(test_texts *t, size_t count, uint64_t seed, upw_err
     for (size_t i = 0; i < count; i++) {
         char *to = text + i * ROW_BYTES;
         if (random_next(&seed) % 16) rows[i] = to;
-        for (uint64_t n = random_next(&seed) % MOST_WORDS; n; n--) {
+        for (uint64_t n = random_next(&seed) % MAX_WORDS; n; n--) {
             uint64_t choices = 1 + random_next(&seed) % COUNT_OF(words);
             to = stpcpy(to, words[random_next(&seed) % choices]);
         }
@@ -74,7 +74,7 @@ upw_status texts_search(const char *words, const text_column *columns, size_t co
 static upw_status search_every_shape(text_part *part, row_mask mask, upw_error *err) {
     static const char *const queries[] = {"red blue green", "red AND blue -green", "\"red blue\"~1",
                                           "gre* OR rad~2 OR (+blue \"red red\")"};
-    text_tiling tiling = {&part, 1};
+    text_part_list tiling = {&part, 1};
     text_segment segment = {mask, &tiling};
     for (size_t i = 0; i < COUNT_OF(queries) * 2; i++) {
         top_hits top = {.k = 3};

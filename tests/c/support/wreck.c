@@ -1,6 +1,5 @@
 #include "support/wreck.h"
-
-#include "lsm/verify.h"
+#include "repair/verify.h"
 #include "support/model.h"
 
 void put_range(upw_table *t, int64_t first, int64_t count, int64_t v) {
@@ -23,11 +22,11 @@ void put_range(upw_table *t, int64_t first, int64_t count, int64_t v) {
 
 void read_contents(upw_table *t, contents *out) {
     upw_batch *rows = collect_rows(t, &(upw_query){sizeof(upw_query)});
-    for (size_t id = 0; id < MOST_IDS; id++) out->of[id] = NO_VALUE;
+    for (size_t id = 0; id < MAX_IDS; id++) out->of[id] = NO_VALUE;
     for (size_t row = 0; row < upw_batch_rows(rows); row++) {
         int64_t id = upw_array_value(upw_batch_column(rows, 0), row).as.integer;
         upw_value v = upw_array_value(upw_batch_column(rows, 1), row);
-        assert_in_range(id, 0, MOST_IDS - 1);
+        assert_in_range(id, 0, MAX_IDS - 1);
         assert_int_equal(out->of[id], NO_VALUE);
         assert_int_equal(v.kind, UPW_INT);
         out->of[id] = v.as.integer;
@@ -124,14 +123,14 @@ static const char *text_of(const json_t *object, const char *name) {
 }
 
 json_t *expect_repair(sim_disk *disk) {
-    enum { MOST_REPAIRS = 64 };
+    enum { MAX_REPAIRS = 64 };
     store *st = opening_of(disk);
     json_t *foretold, *report;
     OK(try_repair(disk, st, (repair_request){.dry_run = true}, &foretold));
     assert_int_equal(sim_calls(st, SIM_WRITES | SIM_LOCK), 0);
     json_t *expected = json_object_get(foretold, "repairs");
-    uint64_t damaged[MOST_REPAIRS] = {0};
-    assert_in_range(json_array_size(expected), 0, MOST_REPAIRS);
+    uint64_t damaged[MAX_REPAIRS] = {0};
+    assert_in_range(json_array_size(expected), 0, MAX_REPAIRS);
     for (size_t i = 0; i < json_array_size(expected); i++)
         damaged[i] = hash_of_file(st, text_of(json_array_get(expected, i), "path"));
 

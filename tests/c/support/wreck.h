@@ -7,10 +7,10 @@
 #include "repair/repair.h"
 #include "support/pairs.h"
 
-enum { MOST_IDS = 2048, NO_VALUE = -1 };
+enum { MAX_IDS = 2048, NO_VALUE = -1 };
 
 typedef struct contents {
-    int64_t of[MOST_IDS]; /* By id. */
+    int64_t of[MAX_IDS]; /* By id. */
 } contents;
 
 void put_range(upw_table *t, int64_t first, int64_t count, int64_t v);

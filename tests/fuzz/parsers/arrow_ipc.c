@@ -26,7 +26,7 @@ static void write_and_read(const schema *s, const array *batch) {
 }
 
 void fuzz_arrow_ipc(slice input) {
-    const ipc_read_options options = {.most_decoded_bytes = 1 << 18};
+    const ipc_read_options options = {.max_decoded_bytes = 1 << 18};
     buffer *stored;
     ipc_reader *r = NULL;
     upw_error err;

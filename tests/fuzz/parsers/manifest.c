@@ -1,10 +1,10 @@
 /* Any bytes as a table's manifest, or as a deletion file of either kind. A manifest that loads
  * must also take a commit, and its transaction is read as that of the version after itself. */
+#include "catalog/catalog.h"
 #include "lance/change.h"
 #include "lance/commit_effect.h"
 #include "lance/deletions.h"
 #include "lance/row_order.h"
-#include "lsm/catalog.h"
 #include "parsers.h"
 
 static upw_status ignore(void *context, reference_kind kind, const char *path, upw_error *err) {

@@ -1,8 +1,6 @@
 /* Any bytes as each of a shard's small files: its manifest, that one's hint, a WAL entry and the
  * container of a sidecar. */
-#include "lsm/baseline.h"
-#include "lsm/sidecar.h"
-#include "lsm/wal.h"
+#include "follow/baseline.h"
 #include "parsers.h"
 #include "support/data_files.h"
 #include "support/random_rows.h"

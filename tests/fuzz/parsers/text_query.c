@@ -3,7 +3,7 @@
 #include "support/texts.h"
 
 void fuzz_text_query(slice input) {
-    enum { MOST_ROWS = 16 };
+    enum { MAX_ROWS = 16 };
     if (input.size == 0) return;
     text_column columns[] = {
         {"a", {.keep_case = input.data[0] & 1, .drop_stop_words = input.data[0] & 2}},
@@ -13,13 +13,13 @@ void fuzz_text_query(slice input) {
                                   (input.data[0] >> 5) % 3u};
     char *words = mem_strndup((const char *)input.data + 1, input.size - 1),
          *lines = mem_strdup(words);
-    const char *rows[MOST_ROWS];
+    const char *rows[MAX_ROWS];
     uint32_t count = 0;
-    for (char *rest = lines; rest && count < MOST_ROWS;) rows[count++] = strsep(&rest, "\n");
+    for (char *rest = lines; rest && count < MAX_ROWS;) rows[count++] = strsep(&rest, "\n");
 
     text_part *parts[2];
     top_hits tops[2] = {{.k = 2}, {.k = 2}};
-    text_tiling tilings[] = {{&parts[0], 1}, {&parts[1], 1}};
+    text_part_list tilings[] = {{&parts[0], 1}, {&parts[1], 1}};
     for (int i = 0; i < 2; i++)
         ASSERT(texts_index(&columns[i].options, rows, count, &parts[i], NULL) == UPW_OK);
     for (int i = 0; i < 2; i++) {

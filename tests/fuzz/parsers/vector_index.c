@@ -6,7 +6,7 @@
 #include "index/vector/index.h"
 #include "parsers.h"
 
-enum { CHOICES = 8, MOST_DIMENSIONS = 80 };
+enum { CHOICES = 8, MAX_DIMENSIONS = 80 };
 
 static void must(upw_status rc) {
     ASSERT(rc == UPW_OK);
@@ -18,7 +18,7 @@ static column *make_column(const field *f, size_t rows) {
     column *c;
     must(builder_init(&b, f, NULL));
     for (uint64_t seed = 0; rows; rows--) {
-        float values[MOST_DIMENSIONS];
+        float values[MAX_DIMENSIONS];
         for (int32_t i = 0; i < f->size; i++) values[i] = (float)(random_next(&seed) % 999) / 99;
         must(builder_append_dense(&b, values, 1, NULL));
     }
@@ -30,8 +30,8 @@ static column *make_column(const field *f, size_t rows) {
 }
 
 static void search(const vector_index *x, column *vectors, uint32_t ef) {
-    static const float values[MOST_DIMENSIONS] = {1, 2, 3};
-    static const uint8_t bits[MOST_DIMENSIONS] = {1, 2, 3};
+    static const float values[MAX_DIMENSIONS] = {1, 2, 3};
+    static const uint8_t bits[MAX_DIMENSIONS] = {1, 2, 3};
     vector_query q = {values, bits, x->header.dimension, (upw_metric)x->header.metric, .ef = ef};
     vector_segment s = {.mask.rows = (uint32_t)vectors->rows, .vectors = vectors, .index = x};
     top_hits top = {.k = 3};
@@ -66,7 +66,7 @@ static buffer *with_header(const uint8_t *choices, slice body) {
     uint32_t bits = choices[2] % 2 ? BITS_COARSE : BITS_FINE;
     if (options.metric == UPW_METRIC_HAMMING) bits = BITS_BINARY;
     index_header h =
-        index_header_for(&options, 1 + choices[3] % MOST_DIMENSIONS, bits, 1 + choices[4] % 80);
+        index_header_for(&options, 1 + choices[3] % MAX_DIMENSIONS, bits, 1 + choices[4] % 80);
     h.entry = choices[5] % h.count;
     h.upper_lists = choices[6];
     h.uncoded_count = choices[7] & 1;
@@ -89,7 +89,7 @@ void fuzz_vector_index(slice input) {
         stored = with_header(input.data, slice_of(input.data + CHOICES, input.size - CHOICES));
         must(vector_index_open(stored, 0, &x, NULL));
     }
-    if (x && x->header.dimension <= MOST_DIMENSIONS) exercise(x);
+    if (x && x->header.dimension <= MAX_DIMENSIONS) exercise(x);
     vector_index_unref(x);
     buffer_unref(stored);
 }

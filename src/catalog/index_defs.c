@@ -1,0 +1,115 @@
+/* A definition is a JSON object: "type", "field_id", "column_type", and the type's options. */
+#include "catalog/index_defs.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "arrow/type_text.h"
+#include "base/json.h"
+
+const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position) {
+    for (size_t i = 0; i < defs->count; i++)
+        if (defs->at[i].type == type && defs->at[i].column == position) return &defs->at[i];
+    return NULL;
+}
+
+const index_def *index_defs_named(const index_defs *defs, const char *name) {
+    for (size_t i = 0; i < defs->count; i++)
+        if (strcmp(defs->at[i].name, name) == 0) return &defs->at[i];
+    return NULL;
+}
+
+upw_status index_def_complete(index_def *def, const field *f, upw_error *err) {
+    const index_kind *kind = index_kind_of(def->type);
+    def->field_id = f->id;
+    if (kind) return kind->complete(def, f, err);
+    return FAIL(err, UPW_INVALID, "the index type is %d, but must be vector, text or scalar",
+                (int)def->type);
+}
+
+bool index_def_describe(const index_def *def, json_t *object) {
+    const index_kind *kind = index_kind_of(def->type);
+    return json_object_set_new(object, "type", json_string(kind->name)) == 0 &&
+           (!kind->encode_options || kind->encode_options(def, object));
+}
+
+upw_status index_def_encode(const index_def *def, const field *f, char **out, upw_error *err) {
+    json_t *object =
+        json_pack("{si ss}", "field_id", (int)f->id, "column_type", field_type_name(f).text);
+    if (index_def_describe(def, object)) return json_to_text(object, out, err);
+    json_decref(object);
+    return FAIL_MEMORY(err);
+}
+
+typedef enum { USABLE, IRRELEVANT, UNREADABLE } verdict;
+
+static verdict decode(json_t *object, const schema *s, index_def *def) {
+    const char *type, *column_type;
+    int id;
+    if (!object || json_unpack(object, "{ss si ss}", "type", &type, "field_id", &id, "column_type",
+                               &column_type))
+        return UNREADABLE;
+    ptrdiff_t position = field_child_with_id(&s->root, id);
+    if (position < 0) return IRRELEVANT;
+    const field *f = &s->root.children[position];
+    bool same_type;
+    if (field_is_of_type(f, column_type, &same_type, NULL) != UPW_OK) return UNREADABLE;
+    if (!same_type) return IRRELEVANT;
+    def->column = (size_t)position;
+    const index_kind *kind = index_kind_named(type);
+    if (!kind) return IRRELEVANT;
+    def->type = kind->type;
+    if (kind->decode_options && !kind->decode_options(object, def)) return UNREADABLE;
+    return index_def_complete(def, f, NULL) == UPW_OK ? USABLE : UNREADABLE;
+}
+
+/* `*out` is NULL if the text is absent or is not JSON. */
+static upw_status parse(const char *text, json_t **out, upw_error *err) {
+    json_error_t problem = {0};
+    *out = text ? json_loads(text, 0, &problem) : NULL;
+    return json_error_code(&problem) == json_error_out_of_memory ? FAIL_MEMORY(err) : UPW_OK;
+}
+
+static bool is_maintained(const json_t *names, const char *name) {
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *listed = json_string_value(json_array_get(names, i));
+        if (listed && strcmp(listed, name) == 0) return true;
+    }
+    return !json_is_array(names);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const index_def *)a)->name, ((const index_def *)b)->name);
+}
+
+upw_status index_defs_settle(const manifest *m, index_defs *defs, upw_error *err) {
+    json_t *maintained;
+    TRY(parse(manifest_config(m, MAINTAINED_CONFIG_KEY), &maintained, err));
+    for (size_t i = 0; i < defs->count; i++)
+        defs->at[i].maintained = is_maintained(maintained, defs->at[i].name);
+    json_decref(maintained);
+    if (defs->count) qsort(defs->at, defs->count, sizeof *defs->at, compare_names);
+    return UPW_OK;
+}
+
+upw_status index_defs_read(const manifest *m, index_defs *out, const char **unreadable,
+                           upw_error *err) {
+    const size_t prefix_size = strlen(INDEX_CONFIG_PREFIX);
+    upw_status rc = UPW_OK;
+    index_defs defs = {0};
+    for (size_t i = 0; i < m->config_count; i++) {
+        if (strncmp(m->config[i].key, INDEX_CONFIG_PREFIX, prefix_size) != 0) continue;
+        index_def def = {.name = m->config[i].key + prefix_size};
+        json_t *object;
+        CHECK(parse(m->config[i].value, &object, err));
+        verdict found = decode(object, m->schema, &def);
+        json_decref(object);
+        if (found == UNREADABLE) *unreadable = def.name;
+        if (found == USABLE) CHECK(VEC_PUSH(defs, def, err));
+    }
+    *out = defs;
+    defs.at = NULL;
+done:
+    mem_free(defs.at);
+    return rc;
+}

@@ -1,0 +1,26 @@
+/* Reading one shard from the store into a draft: its manifest, its SSTables, and then its WAL. */
+#ifndef UPW_FOLLOW_FOLLOW_SHARD_H
+#define UPW_FOLLOW_FOLLOW_SHARD_H
+
+#include "follow/row_dates.h"
+#include "snapshot/snapshot.h"
+
+/* What a pass over a shard is given, and what it finds. */
+typedef struct follow_pass {
+    row_dates *dates; /* The rows that are read are added to it. */
+    /* For a stray MemWAL (stray.h): how far it was compacted, which the base table does not say. */
+    bool stray;
+    const shard_generation *progress;
+    size_t progress_count;
+
+    /* The findings. */
+    bool manifest_changed;
+    bool needs_base; /* It stopped at rows of a later base version. */
+} follow_pass;
+
+/* Brings one shard of the draft up to date. UPW_NOT_FOUND if a file went away meanwhile.
+ * `source` is from read_ahead_source. */
+STATUS draft_follow(resources *res, snapshot *d, uint32_t shard_index, store *source,
+                    follow_pass *result, upw_error *err);
+
+#endif

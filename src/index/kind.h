@@ -1,0 +1,153 @@
+/* A kind of index, as one table of operations: vector, text or scalar.
+ *
+ * The layers above build, store, merge and check indexes through this table alone. Only a query
+ * looks inside a built index. So in the engine a new kind needs:
+ *
+ *   - a folder here with its index_kind, declared at the end of this file and listed in kind.c;
+ *   - its options in index_def, and its contents in built_index, both below (`parts` is the text
+ *     index's, so another kind that grows by parts needs a list of its own);
+ *   - the code in query/ that uses it. For a filter that is query/scan.c, and whatever expr/ must
+ *     tell it about the expression;
+ *   - a case in catalog/adopted_indexes.c, only if Lance has such an index to adopt.
+ *
+ * And so that users can ask for it and list it:
+ *
+ *   - a value in upw_index_type and its options in upw_index (upwell.h, then `make record-api`),
+ *     which api/indexes.c copies into index_def;
+ *   - its name and options in options/index_options.c, and its name in the message of
+ *     catalog/index_defs.c;
+ *   - its name in each front end: cli/catalog.c and cli/commands/shape.c, server/calls/indexes.c,
+ *     python/upwell/index.py and _upkeep.py, node/src/indices.ts and table-base.ts;
+ *   - docs/options.md, and the page on what it speeds up.
+ *
+ * No operation takes a lock or touches a store. indexing/ decides what to build, and when. */
+#ifndef UPW_INDEX_KIND_H
+#define UPW_INDEX_KIND_H
+
+#include "index/scalar/scalar_index.h"
+#include "index/scalar/zone_map.h"
+#include "index/text/text.h"
+#include "index/vector/vector.h"
+
+struct json_t;
+
+/* An index as a table declares it. */
+typedef struct index_def {
+    const char *name; /* Borrowed from the catalog. */
+    upw_index_type type;
+    int32_t field_id;
+    size_t column;   /* Its position in the schema. */
+    bool maintained; /* Built for memtables and SSTables too. */
+    bool adopted;    /* It has the settings of one of Lance's, and is not in the config. */
+    vector_options vector;
+    text_options text;
+    uint64_t fingerprint; /* Of the options. */
+} index_def;
+
+/* An index over the first rows of a segment, which may be more than a view has. Immutable. */
+typedef struct built_index {
+    refcount refs;
+    const struct index_kind *kind;
+    uint32_t rows;
+
+    vector_index *vector;
+
+    buffer *scalar_owner;
+    slice scalar_bytes; /* What the next two lie in. */
+    scalar_index scalar;
+    zone_map zones;
+
+    size_t part_count;
+    text_part *parts[];
+} built_index;
+
+/* What is to be indexed: a column of a segment. */
+typedef struct index_input {
+    const index_def *def;
+    column *values;
+    uint32_t rows;
+    const build_control *control;
+} index_input;
+
+/* A run of a new segment's rows: the rows of an older one, less those that were not copied. */
+typedef struct index_source {
+    const built_index *index; /* The older segment's, as far as it was built. May be NULL. */
+    uint32_t rows;
+    const uint64_t *dropped; /* A bitmap over `rows`, or NULL. */
+} index_source;
+
+typedef struct index_kind {
+    upw_index_type type;
+    const char *name; /* In the config, in sidecars' names and in messages. */
+
+    /* ---- The definition ---- */
+
+    /* Checks that the options suit the column, and fills in their defaults and the fingerprint. */
+    upw_status (*complete)(index_def *def, const field *f, upw_error *err);
+    /* Optional. These write the options to a JSON object and read them back. False on failure. */
+    bool (*encode_options)(const index_def *def, struct json_t *object);
+    bool (*decode_options)(struct json_t *object, index_def *def);
+
+    /* ---- Building ---- */
+
+    /* How many new rows of a growing memtable are worth a build, when so many are covered. NULL if
+     * memtables have no such index. */
+    uint32_t (*min_new_rows)(uint32_t covered);
+    /* Optional. The memory that a build takes, if that should limit the size of a fragment. */
+    uint64_t (*build_bytes)(const index_def *def, const field *f, uint64_t rows, unsigned threads);
+    /* An index of all the rows. `old` covers some of the first, or is NULL. Whatever of it lies
+     * before row `fixed_rows` is being merged, and must be carried over as it is. */
+    upw_status (*extend)(const index_input *in, const built_index *old, uint32_t fixed_rows,
+                         built_index **out, upw_error *err);
+    /* Optional. The same for a segment that was copied from others, reusing their indexes. */
+    upw_status (*derive)(const index_input *in, const index_source *sources, size_t count,
+                         built_index **out, upw_error *err);
+
+    /* ---- For a kind whose `extend` adds a part, and is quick enough for a query to call ---- */
+
+    /* With `wholly`, any two parts are due to become one. */
+    bool (*merge_is_due)(const built_index *index, bool wholly);
+    upw_status (*merge)(const built_index *index, bool wholly, const build_control *control,
+                        built_index **out, upw_error *err);
+    /* `merged` came of `before`, which has become `now` meanwhile. Gives `merged` with the parts
+     * that were added, or NULL if `now` does not come of `before`. */
+    upw_status (*rebase_merge)(const built_index *merged, const built_index *before,
+                               const built_index *now, built_index **out, upw_error *err);
+
+    /* ---- Storing ---- */
+
+    /* The bytes for a sidecar. Empty while the index is in several parts. */
+    slice (*stored_form)(const built_index *index);
+    /* Opens those bytes, which run from `offset` to the end. Takes its own reference. */
+    upw_status (*open)(const index_input *in, buffer *stored, size_t offset, built_index **out,
+                       upw_error *err);
+    /* Slow: UPW_CORRUPT unless every invariant of the structure holds. */
+    upw_status (*check)(const built_index *index, column *values, upw_error *err);
+    /* Frees its own members of the index, which may be zero. */
+    void (*release)(built_index *index);
+} index_kind;
+
+extern const index_kind vector_index_kind, text_index_kind, scalar_index_kind;
+
+/* Both give NULL if there is no such kind. */
+const index_kind *index_kind_of(upw_index_type type);
+const index_kind *index_kind_named(const char *name);
+
+static inline const char *index_type_name(upw_index_type type) {
+    return index_kind_of(type)->name;
+}
+
+/* UPW_INVALID, saying what that kind of index needs in place of the column's type. */
+STATUS index_refuse_column(const index_def *def, const field *f, const char *needed,
+                           upw_error *err);
+
+/* Zeroed, for the kind to fill in. */
+STATUS built_index_new(const index_kind *kind, size_t part_count, built_index **out,
+                       upw_error *err);
+/* The end of filling one in: hands it over if `rc` is UPW_OK, and otherwise frees it. */
+STATUS built_index_conclude(built_index *index, upw_status rc, built_index **out);
+/* Both accept NULL. */
+built_index *built_index_ref(const built_index *index);
+void built_index_unref(const built_index *index);
+
+#endif

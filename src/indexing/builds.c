@@ -1,0 +1,304 @@
+
+#include "indexing/builds.h"
+
+#include "base/interrupt.h"
+#include "indexing/indexed_column.h"
+
+/* Searches of a segment that show that an index which cannot be stored is worth building. */
+enum { SEARCHES_BEFORE_BUILD = 16 };
+
+/* Whether the table wants this index in that kind of segment. */
+static bool is_kept(const view *v, const index_def *def) {
+    if (!def->name) return false;
+    if (v->segment->kind == SEGMENT_BASE) return !view_is_outside(v);
+    return def->maintained &&
+           (v->segment->kind == SEGMENT_SSTABLE || index_kind_of(def->type)->min_new_rows);
+}
+
+/* It has no slot if there is nothing to keep. */
+static upw_status open_kept(const view *v, const index_def *def, indexed_column *out,
+                            upw_error *err) {
+    *out = (indexed_column){0};
+    return is_kept(v, def) ? indexed_open(v, def, out, err) : UPW_OK;
+}
+
+static upw_status store_unless_busy(const indexed_column *x, upw_error *err) {
+    if (!indexed_lacks_sidecar(x) || !checked_try(&x->slot->building)) return UPW_OK;
+    upw_status rc = indexed_store(x, err);
+    checked_unlock(&x->slot->building);
+    return rc;
+}
+
+/* Has the index cover all the view's rows. A kind that grows by parts is extended by queries too,
+ * so those take turns. */
+static upw_status extend_index(const indexed_column *x, const build_control *control,
+                               upw_error *err) {
+    if (indexed_is_covered(x)) return UPW_OK;
+    index_slot *slot = x->slot;
+    bool by_parts = x->kind->merge != NULL;
+    if (by_parts)
+        TRY(checked_lock_interruptibly(&slot->extending, err));
+    else
+        ASSERT(holds(&slot->building));
+    index_input in = indexed_input(x, control);
+    built_index *old = index_slot_get(slot), *longer = NULL;
+    bool covered = old && old->rows >= in.rows; /* Another thread may have seen to it by now. */
+    upw_status rc = covered
+                        ? UPW_OK
+                        : x->kind->extend(&in, old, by_parts ? slot->merging_end : 0, &longer, err);
+    if (longer) index_slot_publish(slot, longer);
+    if (by_parts) checked_unlock(&slot->extending);
+    built_index_unref(old);
+    return rc;
+}
+
+/* ---- For queries ---- */
+
+upw_status indexes_find(const view *v, const index_def *def, built_index **out, upw_error *err) {
+    indexed_column x;
+    TRY(open_kept(v, def, &x, err));
+    if (x.slot) TRY(indexed_load(&x, false, err));
+    if (x.slot && !indexed_is_covered(&x) && x.slot->unserved < SEARCHES_BEFORE_BUILD)
+        x.slot->unserved++;
+    *out = x.slot ? index_slot_get(x.slot) : NULL;
+    return UPW_OK;
+}
+
+upw_status indexes_cover(const view *v, const index_def *def, unsigned threads, built_index **out,
+                         upw_error *err) {
+    indexed_column x;
+    TRY(indexed_open(v, def, &x, err));
+    if (x.slot && !indexed_is_covered(&x)) {
+        if (def->name) TRY(indexed_load(&x, true, err));
+        memory_budget *outer = budget_enter(v->segment->budget);
+        TRY(budget_leave(outer, extend_index(&x, &(build_control){.threads = threads}, err), err));
+        /* The query does not need the sidecar, and indexes_step reports a store that fails. */
+        if (is_kept(v, def) && store_unless_busy(&x, NULL) == UPW_NO_MEMORY)
+            return FAIL_MEMORY(err);
+    }
+    *out = x.slot ? index_slot_get(x.slot) : NULL;
+    return UPW_OK;
+}
+
+uint32_t indexes_coverage(const view *v, const index_def *def) {
+    indexed_column x;
+    if (!is_kept(v, def) || indexed_open(v, def, &x, NULL) != UPW_OK) return 0;
+    if (!x.slot) return v->rows;
+    if (indexed_load(&x, true, NULL) != UPW_OK) return 0;
+    uint32_t rows = x.slot->rows;
+    return MIN(rows, v->rows);
+}
+
+upw_status indexes_load(const catalog *c, const view *v, upw_error *err) {
+    for (size_t i = 0; i < c->indexes.count; i++) {
+        indexed_column x;
+        TRY(open_kept(v, &c->indexes.at[i], &x, err));
+        if (x.slot) TRY(indexed_load(&x, true, err));
+    }
+    return UPW_OK;
+}
+
+/* ---- Building ---- */
+
+/* A file never grows, so its index is merged into one part, which can be stored. */
+static bool merge_is_due(const indexed_column *x, const built_index *index) {
+    return index && x->kind->merge && x->kind->merge_is_due(index, !indexed_is_memtable(x));
+}
+
+/* The merge itself runs without `extending`, so queries can add parts meanwhile. */
+static upw_status merge_parts(const indexed_column *x, const build_control *control,
+                              upw_error *err) {
+    index_slot *slot = x->slot;
+    ASSERT(holds(&slot->building));
+    checked_lock(&slot->extending);
+    built_index *before = index_slot_get(slot), *merged = NULL, *rebased = NULL;
+    bool due = merge_is_due(x, before);
+    if (due) slot->merging_end = before->rows;
+    checked_unlock(&slot->extending);
+
+    upw_status rc =
+        due ? x->kind->merge(before, !indexed_is_memtable(x), control, &merged, err) : UPW_OK;
+
+    checked_lock(&slot->extending);
+    slot->merging_end = 0;
+    built_index *now = index_slot_get(slot);
+    if (merged) rc = x->kind->rebase_merge(merged, before, now, &rebased, err);
+    if (rebased) index_slot_publish(slot, rebased);
+    checked_unlock(&slot->extending);
+    built_index_unref(now);
+    built_index_unref(merged);
+    built_index_unref(before);
+    return rc;
+}
+
+/* Does all that the index lacks, and then releases `building`, which the caller has taken. */
+static upw_status complete(const indexed_column *x, const build_control *control, upw_error *err) {
+    upw_status rc;
+    memory_budget *outer = budget_enter(x->view->segment->budget);
+    CHECK(indexed_load(x, true, err));
+    CHECK(extend_index(x, control, err));
+    if (x->kind->merge) CHECK(merge_parts(x, control, err));
+    rc = indexed_store(x, err);
+done:
+    checked_unlock(&x->slot->building);
+    return budget_leave(outer, rc, err);
+}
+
+/* The rows that queries would otherwise have to deal with, 1 for lesser work, or 0 for none. */
+static uint32_t urgency(const indexed_column *x, bool thorough) {
+    const view *v = x->view;
+    uint32_t covered = x->slot->rows;
+    bool grows = indexed_is_memtable(x) && !v->frozen;
+    uint32_t least = grows && !thorough ? x->kind->min_new_rows(covered) : 1;
+    if (covered < v->rows && v->rows - covered >= least) return v->rows - covered;
+    built_index *index = index_slot_get(x->slot);
+    bool has_work = indexed_lacks_sidecar(x) || merge_is_due(x, index);
+    built_index_unref(index);
+    return has_work;
+}
+
+/* A read-only handle on a table that only LanceDB has written finds no sidecars, and cannot store
+ * any. A process that runs a query or two would spend far more on building every index in memory
+ * than on the queries, so it builds one only for a segment that it keeps searching. */
+static bool can_wait(const indexed_column *x) {
+    return x->def->adopted && !indexed_is_memtable(x) && !x->view->segment->may_write &&
+           x->slot->unserved < SEARCHES_BEFORE_BUILD;
+}
+
+static bool is_busy(const indexed_column *x) {
+    if (!checked_try(&x->slot->building)) return true;
+    checked_unlock(&x->slot->building);
+    return false;
+}
+
+upw_status indexes_step(const snapshot *s, bool thorough, const build_control *control,
+                        bool *worked, upw_error *err) {
+    const index_defs *defs = &s->catalog->indexes;
+    indexed_column chosen = {0};
+    uint32_t greatest = 0;
+    *worked = false;
+    for (size_t d = 0; d < defs->count; d++) {
+        for (size_t i = 0; i < s->views.count; i++) {
+            indexed_column x;
+            TRY(open_kept(&s->views.at[i], &defs->at[d], &x, err));
+            uint32_t rows = x.slot ? urgency(&x, thorough) : 0;
+            if (rows <= greatest || (!thorough && (can_wait(&x) || is_busy(&x)))) continue;
+            greatest = rows;
+            chosen = x;
+        }
+    }
+    if (!chosen.slot) return UPW_OK;
+    *worked = true;
+    TRY(checked_lock_interruptibly(&chosen.slot->building, err));
+    return complete(&chosen, control, err);
+}
+
+/* Turns the rows that builds report, from any thread, into one report at a time. */
+typedef struct progress_meter {
+    mutex lock;
+    upw_progress progress;
+    uint64_t done, view_end, total;
+    bool stopped;
+} progress_meter;
+
+static bool meter_advance(void *context, size_t rows) {
+    progress_meter *m = context;
+    mutex_lock(&m->lock);
+    m->done = MIN(m->done + rows, m->view_end);
+    if (!m->stopped && m->progress.report)
+        m->stopped = !m->progress.report(m->progress.context, m->done, m->total);
+    bool going = !m->stopped;
+    mutex_unlock(&m->lock);
+    return going;
+}
+
+upw_status indexes_build(const snapshot *s, const index_def *def, unsigned threads,
+                         upw_progress progress, upw_error *err) {
+    progress_meter meter = {.progress = progress};
+    build_control control = {threads, meter_advance, &meter};
+    mutex_init(&meter.lock);
+    for (size_t i = 0; i < s->views.count; i++) meter.total += s->views.at[i].rows;
+    for (size_t i = 0; i < s->views.count; i++) {
+        const view *v = &s->views.at[i];
+        indexed_column x;
+        meter.view_end += v->rows;
+        TRY(open_kept(v, def, &x, err));
+        if (x.slot) {
+            TRY(checked_lock_interruptibly(&x.slot->building, err));
+            TRY(complete(&x, &control, err));
+        }
+        if (!meter_advance(&meter, v->rows))
+            return FAIL(err, UPW_CANCELLED, "the index build was cancelled");
+    }
+    return UPW_OK;
+}
+
+/* ---- New segments ---- */
+
+static upw_status derive_index(const indexed_column *x, const row_origin *origins, size_t count,
+                               const build_control *control, upw_error *err) {
+    upw_status rc = UPW_OK;
+    index_source *sources;
+    TRY(NEW(sources, count, err));
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (row_set_count(origins[i].dropped) == origins[i].from.rows) continue;
+        built_index *index;
+        CHECK(indexes_find(&origins[i].from, x->def, &index, err));
+        sources[used++] = (index_source){index, origins[i].from.rows,
+                                         origins[i].dropped ? origins[i].dropped->words : NULL};
+    }
+    index_input in = indexed_input(x, control);
+    built_index *derived;
+    CHECK(x->kind->derive(&in, sources, used, &derived, err));
+    index_slot_publish(x->slot, derived);
+done:
+    for (size_t i = 0; i < count; i++) built_index_unref(sources[i].index);
+    mem_free(sources);
+    return rc;
+}
+
+upw_status indexes_derive(const catalog *c, const view *made, const row_origin *origins,
+                          size_t count, const build_control *control, upw_error *err) {
+    for (size_t i = 0; i < count; i++) TRY(indexes_load(c, &origins[i].from, err));
+    for (size_t i = 0; i < c->indexes.count; i++) {
+        indexed_column x;
+        TRY(open_kept(made, &c->indexes.at[i], &x, err));
+        if (!x.slot) continue;
+        if (count && x.kind->derive) TRY(derive_index(&x, origins, count, control, err));
+        checked_lock(&x.slot->building);
+        TRY(complete(&x, control, err));
+    }
+    return UPW_OK;
+}
+
+upw_status indexes_store(const catalog *c, const view *v, upw_error *err) {
+    for (size_t i = 0; i < c->indexes.count; i++) {
+        indexed_column x;
+        TRY(open_kept(v, &c->indexes.at[i], &x, err));
+        if (!x.slot || indexed_is_memtable(&x)) continue;
+        /* An attempt that was never committed may have stored it beside other files. */
+        x.slot->stored[v->segment->kind] = false;
+        TRY(store_unless_busy(&x, err));
+    }
+    return UPW_OK;
+}
+
+upw_status indexes_check(const snapshot *s, upw_error *err) {
+    const index_defs *defs = &s->catalog->indexes;
+    for (const index_def *def = defs->at; def < END_OF(defs->at, defs->count); def++) {
+        for (size_t at = 0; at < s->views.count; at++) {
+            indexed_column x;
+            TRY(open_kept(&s->views.at[at], def, &x, err));
+            built_index *index = x.slot ? index_slot_get(x.slot) : NULL;
+            upw_status rc = index ? x.kind->check(index, x.values, err) : UPW_OK;
+            if (index && !indexed_is_memtable(&x) && index->rows > x.view->rows)
+                rc = FAIL(err, UPW_CORRUPT, "it covers more rows than its segment has");
+            built_index_unref(index);
+            if (rc != UPW_OK)
+                error_prefix(err, "index '%s' of view %zu of the snapshot", def->name, at);
+            TRY(rc);
+        }
+    }
+    return UPW_OK;
+}

@@ -1,0 +1,42 @@
+/* Loading, building and storing the indexes of segments, whatever their kind (index/kind.h). */
+#ifndef UPW_INDEXING_BUILDS_H
+#define UPW_INDEXING_BUILDS_H
+
+#include "snapshot/snapshot.h"
+
+/* The index as far as it has been built or stored, or NULL. It never waits for a build. */
+STATUS indexes_find(const view *v, const index_def *def, built_index **out, upw_error *err);
+/* For a kind that grows by parts: an index of all the view's rows, built now if need be, or NULL if
+ * the view lacks the column. A definition without a name is one that the table does not declare,
+ * and is never stored. */
+STATUS indexes_cover(const view *v, const index_def *def, unsigned threads, built_index **out,
+                     upw_error *err);
+/* Builds and stores what one index lacks in any view, waiting for other threads' builds. */
+STATUS indexes_build(const snapshot *s, const index_def *def, unsigned threads,
+                     upw_progress progress, upw_error *err);
+/* Brings a segment's stored indexes into its set, as before another segment takes the set over. */
+STATUS indexes_load(const catalog *c, const view *v, upw_error *err);
+
+/* A run of a new segment's rows: those of `from`, less `dropped`. */
+typedef struct row_origin {
+    view from;
+    row_set *dropped;
+} row_origin;
+
+/* Builds and stores every declared index of a new fragment, before it is committed, from the
+ * indexes of its origins where that is cheaper. Without origins it builds from the rows. */
+STATUS indexes_derive(const catalog *c, const view *made, const row_origin *origins, size_t count,
+                      const build_control *control, upw_error *err);
+/* Stores, beside a segment that shares another's set, the indexes that already cover all its rows.
+ */
+STATUS indexes_store(const catalog *c, const view *v, upw_error *err);
+/* Does one piece of the indexing that the snapshot lacks, the most urgent first, and says whether
+ * there was any. With `thorough`, even a memtable's last few rows count. */
+STATUS indexes_step(const snapshot *s, bool thorough, const build_control *control, bool *worked,
+                    upw_error *err);
+/* How many of the view's rows the index covers. It builds nothing. */
+uint32_t indexes_coverage(const view *v, const index_def *def);
+/* Slow, for tests and the simulator: UPW_CORRUPT unless every index that is in memory is intact. */
+STATUS indexes_check(const snapshot *s, upw_error *err);
+
+#endif

@@ -1,0 +1,88 @@
+#include "indexing/indexed_column.h"
+
+#include "base/interrupt.h"
+
+enum { MAX_SKIPPED_LOOKS = 64 };
+
+upw_status indexed_open(const view *v, const index_def *def, indexed_column *out, upw_error *err) {
+    *out = (indexed_column){v, def, index_kind_of(def->type)};
+    if (v->rows == 0) return UPW_OK;
+    TRY(view_column(v, def->column, &out->values, err));
+    int32_t field_id = out->values->field->id;
+    return field_id == NO_FIELD_ID
+               ? UPW_OK
+               : index_set_slot(v->segment->indexes, def, field_id, &out->slot, err);
+}
+
+static bool name_sidecar(const indexed_column *x, sidecar_name *out) {
+    return segment_sidecar(x->view->segment, x->kind->name, x->values->field, x->def->fingerprint,
+                           out);
+}
+
+/* A sidecar that cannot be used is no failure: it is built again. */
+static upw_status map_sidecar(const indexed_column *x, const sidecar_name *name, upw_error *err) {
+    const segment *s = x->view->segment;
+    upw_status rc;
+    ASSERT(holds(&x->slot->extending));
+    index_input in = indexed_input(x, NULL);
+    blob *mapped = NULL;
+    built_index *index = NULL;
+    CHECK(sidecar_open(s->store, name, &mapped, NULL));
+    CHECK(blob_need_all(mapped, NULL));
+    CHECK(x->kind->open(&in, &mapped->bytes, SIDECAR_HEADER_BYTES, &index, NULL));
+    if (index->rows != x->view->rows) goto done;
+    x->slot->stored[s->kind] = true;
+    index_slot_publish(x->slot, index);
+    index = NULL;
+done:
+    built_index_unref(index);
+    blob_unref(mapped);
+    if (rc == UPW_CANCELLED) return FAIL(err, rc, "the call was interrupted");
+    return rc == UPW_NO_MEMORY ? FAIL_MEMORY(err) : UPW_OK;
+}
+
+/* Another process may store the sidecar at any time, so one miss cannot be final. */
+static bool time_to_look(unsigned misses) {
+    return (misses & (misses - 1)) == 0 || misses % MAX_SKIPPED_LOOKS == 0;
+}
+
+upw_status indexed_load(const indexed_column *x, bool insist, upw_error *err) {
+    if (indexed_is_memtable(x) || indexed_is_covered(x)) return UPW_OK;
+    index_slot *slot = x->slot;
+    upw_status rc = UPW_OK;
+    sidecar_name name;
+    TRY(checked_lock_interruptibly(&slot->extending, err));
+    if (!indexed_is_covered(x) &&
+        (insist || time_to_look(slot->misses[x->view->segment->kind]++)) && name_sidecar(x, &name))
+        rc = map_sidecar(x, &name, err);
+    checked_unlock(&slot->extending);
+    return rc;
+}
+
+bool indexed_lacks_sidecar(const indexed_column *x) {
+    const segment *s = x->view->segment;
+    return !indexed_is_memtable(x) && s->may_write && !x->slot->stored[s->kind];
+}
+
+static upw_status store_index(const indexed_column *x, const built_index *index, upw_error *err) {
+    const segment *s = x->view->segment;
+    sidecar_name name;
+    bool has_name = name_sidecar(x, &name);
+    if (has_name) TRY(sidecar_write(s->store, &name, x->kind->stored_form(index), err));
+    x->slot->stored[s->kind] = true;
+    if (!has_name) return UPW_OK;
+    checked_lock(&x->slot->extending);
+    upw_status rc = map_sidecar(x, &name, err);
+    checked_unlock(&x->slot->extending);
+    return rc;
+}
+
+upw_status indexed_store(const indexed_column *x, upw_error *err) {
+    ASSERT(holds(&x->slot->building));
+    if (!indexed_lacks_sidecar(x)) return UPW_OK;
+    built_index *index = index_slot_get(x->slot);
+    bool whole = index && index->rows == x->view->rows && x->kind->stored_form(index).size;
+    upw_status rc = whole ? store_index(x, index, err) : UPW_OK;
+    built_index_unref(index);
+    return rc;
+}

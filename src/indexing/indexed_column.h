@@ -1,0 +1,38 @@
+/* One index of one view, and its sidecar. This is what builds.c and zones.c work on. */
+#ifndef UPW_INDEXING_INDEXED_COLUMN_H
+#define UPW_INDEXING_INDEXED_COLUMN_H
+
+#include "segment/index_set.h"
+
+typedef struct indexed_column {
+    const view *view;
+    const index_def *def;
+    const index_kind *kind;
+    column *values;
+    index_slot *slot; /* NULL if the view has no rows, or lacks the column. */
+} indexed_column;
+
+STATUS indexed_open(const view *v, const index_def *def, indexed_column *out, upw_error *err);
+
+static inline index_input indexed_input(const indexed_column *x, const build_control *control) {
+    return (index_input){x->def, x->values, x->view->rows, control};
+}
+
+static inline bool indexed_is_covered(const indexed_column *x) {
+    return x->slot->rows >= x->view->rows;
+}
+
+static inline bool indexed_is_memtable(const indexed_column *x) {
+    return x->view->segment->kind == SEGMENT_MEMTABLE;
+}
+
+/* Publishes the sidecar, if the slot lacks rows and an intact one is there. Unless `insist` is set,
+ * it looks less and less often for one that was missing. */
+STATUS indexed_load(const indexed_column *x, bool insist, upw_error *err);
+/* Whether the index belongs in a sidecar that is not known to be there. */
+bool indexed_lacks_sidecar(const indexed_column *x);
+/* With `building` held. Stores the index if that is so and it is complete and in one piece, and
+ * then uses the mapped copy. */
+STATUS indexed_store(const indexed_column *x, upw_error *err);
+
+#endif

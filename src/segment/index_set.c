@@ -1,0 +1,82 @@
+#include "segment/index_set.h"
+
+struct index_set {
+    refcount refs;
+    mutex adding;
+    _Atomic(index_slot *) slots; /* Grows at the head, and is read without the lock. */
+};
+
+upw_status index_set_new(index_set **out, upw_error *err) {
+    index_set *set;
+    TRY(NEW(set, 1, err));
+    refs_init(&set->refs);
+    mutex_init(&set->adding);
+    *out = set;
+    return UPW_OK;
+}
+
+index_set *index_set_ref(index_set *set) {
+    if (set) refs_add(&set->refs);
+    return set;
+}
+
+void index_set_unref(index_set *set) {
+    if (!set || !refs_drop(&set->refs)) return;
+    for (index_slot *slot = set->slots, *next; slot; slot = next) {
+        next = slot->next;
+        built_index_unref(slot->index);
+        mem_free(slot);
+    }
+    mem_free(set);
+}
+
+static index_slot *find_slot(const index_set *set, const index_def *def, int32_t field_id) {
+    index_slot *slot = set->slots;
+    while (slot && (slot->type != def->type || slot->field_id != field_id ||
+                    slot->fingerprint != def->fingerprint))
+        slot = slot->next;
+    return slot;
+}
+
+static index_slot *add_slot(index_set *set, const index_def *def, int32_t field_id) {
+    mutex_lock(&set->adding);
+    index_slot *slot = find_slot(set, def, field_id);
+    if (!slot && (slot = mem_zalloc(1, sizeof *slot))) {
+        slot->next = set->slots;
+        slot->type = def->type;
+        slot->field_id = field_id;
+        slot->fingerprint = def->fingerprint;
+        mutex_init(&slot->building.inner);
+        mutex_init(&slot->extending.inner);
+        mutex_init(&slot->lock);
+        set->slots = slot;
+    }
+    mutex_unlock(&set->adding);
+    return slot;
+}
+
+upw_status index_set_slot(index_set *set, const index_def *def, int32_t field_id, index_slot **out,
+                          upw_error *err) {
+    if (!(*out = find_slot(set, def, field_id))) *out = add_slot(set, def, field_id);
+    return *out ? UPW_OK : FAIL_MEMORY(err);
+}
+
+built_index *index_slot_get(index_slot *slot) {
+    mutex_lock(&slot->lock);
+    built_index *index = built_index_ref(slot->index);
+    mutex_unlock(&slot->lock);
+    return index;
+}
+
+void index_slot_publish(index_slot *slot, built_index *index) {
+
+    built_index *unwanted = index;
+    mutex_lock(&slot->lock);
+    if (index->rows >= slot->rows) {
+        unwanted = slot->index;
+        slot->index = index;
+        slot->rows = index->rows;
+    }
+    mutex_unlock(&slot->lock);
+    built_index_unref(unwanted);
+}

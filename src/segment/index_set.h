@@ -1,0 +1,46 @@
+/* The indexes that have been built over one segment's rows: a slot for each. indexing/ fills them.
+ *
+ * X1. A slot's index only ever gives way to one that covers at least as many rows.
+ * X2. Locks are taken in the order `building`, `extending`, `lock`. A query waits only for the last
+ *     two, and so only for a load or a part that it needs itself, never for a graph to be built or
+ *     for a background merge. */
+#ifndef UPW_SEGMENT_INDEX_SET_H
+#define UPW_SEGMENT_INDEX_SET_H
+
+#include "segment/segment.h"
+
+/* It lives as long as its set. */
+typedef struct index_slot {
+    struct index_slot *next;
+    upw_index_type type;
+    int32_t field_id;
+    uint64_t fingerprint;
+
+    checked_mutex building;  /* Held to build, merge or store in the background. */
+    checked_mutex extending; /* Held to load the sidecar, or to change the parts of an index. */
+    uint32_t merging_end;    /* Under `extending`: parts before this row are being merged. */
+    mutex lock;              /* Guards `index`. */
+    built_index *index;
+
+    _Atomic uint32_t rows;     /* Of `index`. */
+    _Atomic uint32_t unserved; /* Searches that found rows which it does not cover. */
+    /* For each kind of segment that shares the set. */
+    atomic_bool stored[SEGMENT_MEMTABLE];
+    unsigned misses[SEGMENT_MEMTABLE]; /* Under `extending`: how often its sidecar was wanted. */
+} index_slot;
+
+/* All of these are thread-safe. */
+STATUS index_set_new(index_set **out, upw_error *err);
+/* Both accept NULL. */
+index_set *index_set_ref(index_set *set);
+void index_set_unref(index_set *set);
+
+/* Adds the slot if need be. `field_id` is the one that the segment stores the column under. */
+STATUS index_set_slot(index_set *set, const index_def *def, int32_t field_id, index_slot **out,
+                      upw_error *err);
+/* A new reference, or NULL. */
+built_index *index_slot_get(index_slot *slot);
+/* Takes ownership of the reference. */
+void index_slot_publish(index_slot *slot, built_index *index);
+
+#endif

@@ -1,0 +1,33 @@
+#include "segment/row_peek.h"
+
+enum { LINE_BYTES = 64, PREFETCHED_BYTES = 512 };
+
+static inline upw_status peek_value(column *c, uint32_t row, slice *out, upw_error *err) {
+    TRY(column_peek(c, row, out, err));
+    size_t size = MIN(out->size, PREFETCHED_BYTES);
+    for (size_t at = 0; at < size; at += LINE_BYTES) __builtin_prefetch(out->data + at);
+    if (size) __builtin_prefetch(out->data + size - 1);
+    return UPW_OK;
+}
+
+/* Values of fixed width go first: finding the others means waiting for their offsets. */
+upw_status row_peek_at(row_peek *p, const view *v, uint32_t row, size_t first, upw_error *err) {
+    size_t count = MIN(p->count - first, PEEKED_COLUMNS);
+    uint32_t variable = 0;
+    p->view = NULL;
+    for (size_t i = 0; i < count; i++) {
+        column **c = &p->columns[i];
+        TRY(view_column(v, p->positions ? p->positions[first + i] : first + i, c, err));
+        if (layout_of((*c)->field->type) == LAYOUT_VARIABLE)
+            variable |= UINT32_C(1) << i;
+        else
+            TRY(peek_value(*c, row, &p->values[i], err));
+    }
+    for (; variable; variable &= variable - 1) {
+        int i = __builtin_ctz(variable);
+        TRY(peek_value(p->columns[i], row, &p->values[i], err));
+    }
+    p->view = v;
+    p->row = row;
+    return UPW_OK;
+}

@@ -1,0 +1,62 @@
+#include "segment/sidecar.h"
+
+#include "base/hash.h"
+
+enum { FORMAT_VERSION = 1, VERSION_AT = 8, IDENTITY_AT = 16, SIZE_AT = 24 };
+
+uint64_t sidecar_owner(const char *data_file) {
+    return hash_bytes(data_file, strlen(data_file), 0);
+}
+
+upw_status sidecar_write(store *st, const sidecar_name *name, slice payload, upw_error *err) {
+    uint8_t header[SIDECAR_HEADER_BYTES] = SIDECAR_MAGIC;
+    store_u32(header + VERSION_AT, FORMAT_VERSION);
+    store_u64(header + IDENTITY_AT, name->identity);
+    store_u64(header + SIZE_AT, payload.size);
+    block_sums sums = {0};
+    slice parts[3] = {slice_of(header, sizeof header), payload};
+    upw_status rc;
+    CHECK(block_sums_add(&sums, parts[0], err));
+    CHECK(block_sums_add(&sums, parts[1], err));
+    CHECK(block_sums_finish(&sums, err));
+    parts[2] = bytes_slice(&sums.sums);
+    rc = store_put(st, name->path.text, parts, COUNT_OF(parts), 0, err);
+done:
+    block_sums_free(&sums);
+    return rc;
+}
+
+static upw_status check_header(blob *file, const sidecar_name *name, uint64_t *size,
+                               upw_error *err) {
+    const char *path = name->path.text;
+    if (file->bytes.size < SIDECAR_HEADER_BYTES)
+        return FAIL(err, UPW_CORRUPT, "sidecar %s is cut short", path);
+    TRY(blob_need(file, 0, SIDECAR_HEADER_BYTES, err));
+    const uint8_t *header = file->bytes.data;
+    if (memcmp(header, SIDECAR_MAGIC, VERSION_AT) != 0 ||
+        load_u32(header + VERSION_AT) != FORMAT_VERSION)
+        return FAIL(err, UPW_CORRUPT, "%s is not a sidecar of this release", path);
+    if (name->identity && load_u64(header + IDENTITY_AT) != name->identity)
+        return FAIL(err, UPW_CORRUPT, "sidecar %s was made for other rows", path);
+    uint64_t payload = load_u64(header + SIZE_AT);
+    if (!range_fits(SIDECAR_HEADER_BYTES, payload, file->bytes.size))
+        return FAIL(err, UPW_CORRUPT, "sidecar %s is cut short", path);
+    *size = SIDECAR_HEADER_BYTES + payload;
+    return UPW_OK;
+}
+
+upw_status sidecar_open(store *st, const sidecar_name *name, blob **out, upw_error *err) {
+    blob *file = NULL, *checked = NULL;
+    uint64_t size;
+    upw_status rc;
+    CHECK(store_map(st, name->path.text, &file, err));
+    CHECK(check_header(file, name, &size, err));
+    CHECK(blob_checked(file, size, size, name->path.text, &checked, err));
+    CHECK(blob_need(checked, 0, SIDECAR_HEADER_BYTES, err));
+    *out = checked;
+    checked = NULL;
+done:
+    blob_unref(checked);
+    blob_unref(file);
+    return rc;
+}

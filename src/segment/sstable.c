@@ -1,0 +1,159 @@
+#include "segment/sstable.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "catalog/tombstones.h"
+#include "lance/deletions.h"
+#include "lance/file/writer.h"
+#include "segment/chunks.h"
+#include "segment/sstable_lance.h"
+
+static upw_status stored_schema(const catalog *c, bool with_tombstones, schema **out,
+                                upw_error *err) {
+    TRY(schema_copy(c->fresh_schema, out, err));
+    if (!with_tombstones) return UPW_OK;
+    field tombstone;
+    TRY(field_init(&tombstone, TOMBSTONE_COLUMN, TYPE_BOOL, false, err));
+    tombstone.id = c->manifest->next_field_id;
+    return field_add_child(&(*out)->root, &tombstone, err);
+}
+
+static upw_status append_chunk(file_writer *w, const chunk *rows, const array *tombstones,
+                               upw_error *err) {
+    if (!tombstones) return file_writer_append(w, rows->rows, err);
+    array *flags = NULL, *batch = NULL;
+    upw_status rc = array_slice(tombstones, rows->first_row, rows->rows->length, &flags, err);
+    if (rc == UPW_OK) rc = batch_with_tombstones(rows->rows, flags, &batch, err);
+    if (rc == UPW_OK) rc = file_writer_append(w, batch, err);
+    array_unref(flags);
+    array_unref(batch);
+    return rc;
+}
+
+static upw_status write_rows(store *st, env *e, const char *root, const change *c, const view *v,
+                             data_file_ref *out, upw_error *err) {
+    const chunks *rows = view_chunks(v);
+    array *tombstones = NULL;
+    file_writer *w = NULL;
+    upw_status rc;
+    if (row_set_count(v->tombstones))
+        TRY(tombstones_of(v->tombstones->words, v->rows, &tombstones, err));
+    CHECK(file_writer_begin(st, data_file_path(e, root).text, c->schema, c->file_version, &w, err));
+    for (size_t i = 0; i < rows->count; i++) CHECK(append_chunk(w, &rows->at[i], tombstones, err));
+    rc = file_writer_finish(w, PUT_SYNC, out, err);
+    w = NULL;
+done:
+    file_writer_abort(w);
+    array_unref(tombstones);
+    return rc;
+}
+
+upw_status sstable_write(store *st, env *e, const catalog *c, shard_address where,
+                         const view *memtable, sstable_info *info, upw_error *err) {
+    uint64_t generation = memtable->segment->number;
+    *info = (sstable_info){generation, generation_name_new(e, generation), view_bytes(memtable),
+                           memtable->rows};
+    store_path root = sstable_root(where, &info->directory);
+    bool with_tombstones = row_set_count(memtable->tombstones) > 0;
+    char version[24], position[24];
+    snprintf(version, sizeof version, "%" PRIu64, c->version);
+    snprintf(position, sizeof position, "%" PRIu64, memtable->last_position);
+    const setting config[] = {{BASE_VERSION_KEY, version}, {LAST_POSITION_KEY, position}};
+
+    schema *stored = NULL;
+    data_file_ref file = {0};
+    new_index *indexes = NULL;
+    fragment_info rows = {.physical_rows = memtable->rows, .files = &file, .file_count = 1};
+    /* A tombstone is null in every column, which the older file versions cannot say of a struct. */
+    change create = {
+        CHANGE_CREATE,    .file_version = with_tombstones ? FILE_V2_2 : c->manifest->file_version,
+        .added = &rows,   .added_count = 1,
+        .config = config, .config_count = COUNT_OF(config)};
+    upw_status rc;
+    CHECK(stored_schema(c, with_tombstones, &stored, err));
+    create.schema = stored;
+    CHECK(write_rows(st, e, root.text, &create, memtable, &file, err));
+    if (memtable->deleted)
+        CHECK(deletions_write(st, e, root.text, 0, 0, memtable->deleted->words, memtable->rows,
+                              PUT_SYNC, &rows.deletions, err));
+    if (c->key_count) CHECK(sstable_write_pk_index(st, root.text, c, memtable, err));
+    CHECK(sstable_write_vector_indexes(st, e, root.text, c, memtable, &indexes, &create.index_count,
+                                       err));
+    create.indexes = indexes;
+    CHECK(commit_change(st, e, root.text, NULL, &create, true, NULL, err));
+done:
+    if (rc != UPW_OK && store_remove_tree(st, root.text, NULL) != UPW_OK)
+        error_append(err, "; %s is left for clean-up", root.text);
+    mem_free(indexes);
+    data_file_ref_free(&file);
+    schema_unref(stored);
+    return rc;
+}
+
+upw_status sstable_bind(resources *res, const catalog *c, view *v, upw_error *err) {
+    const manifest *dataset = v->segment->dataset;
+    row_source source = source_of_sstable(dataset);
+    read_plan plan;
+    upw_status rc = read_plan_make(&res->history, c, &source, &plan, err);
+    if (rc != UPW_OK) {
+        error_prefix(err, "SSTable %s", dataset->root);
+        return rc;
+    }
+    v->stamp = plan.stamp;
+    rc = view_bind_files(v, plan.read, err);
+    read_plan_free(&plan);
+    return rc;
+}
+
+static upw_status read_tombstones(view *v, upw_error *err) {
+    const field *root = &v->segment->dataset->schema->root;
+    ptrdiff_t at = field_child_named(root, TOMBSTONE_COLUMN);
+    if (at < 0 || !v->rows) return UPW_OK;
+    column *stored = NULL;
+    array *flags = NULL;
+    upw_status rc;
+    CHECK(fragment_column(v->segment->data, &root->children[at], &stored, err));
+    CHECK(column_read_all(stored, 0, v->rows, &flags, err));
+    CHECK(row_set_edit(&v->tombstones, v->rows, err));
+    for (uint32_t row = 0; row < v->rows; row++)
+        if (bit_get(flags->values, row) && !array_is_null(flags, row))
+            row_set_add(v->tombstones, row);
+done:
+    array_unref(flags);
+    column_free(stored);
+    return rc;
+}
+
+upw_status sstable_open(resources *res, const catalog *c, shard_address where,
+                        const sstable_info *info, index_set *indexes, view *out, upw_error *err) {
+    store_path root = sstable_root(where, &info->directory);
+    manifest *dataset;
+    view v = {0};
+    upw_status rc = manifest_load_latest(res->store, root.text, &dataset, err);
+    if (rc != UPW_OK) {
+        error_prefix(err, "SSTable %s", root.text);
+        return rc;
+    }
+    if (c->manifest && source_of_sstable(dataset).stamp > c->version) goto done;
+    if (dataset->fragment_count > 1)
+        CHECK(FAIL(err, UPW_UNSUPPORTED,
+                   "SSTable %s has %zu fragments; Upwell reads those with one", root.text,
+                   dataset->fragment_count));
+    const fragment_info none = {0}, *rows = dataset->fragment_count ? dataset->fragments : &none;
+    CHECK(segment_of_files(res, SEGMENT_SSTABLE, info->generation, root.text, rows, indexes,
+                           &v.segment, err));
+
+    v.segment->dataset = manifest_ref(dataset);
+    CHECK(sstable_bind(res, c, &v, err));
+    CHECK(read_deletions(res->store, root.text, rows, &v.deleted, err));
+    CHECK(read_tombstones(&v, err));
+    CHECK(view_forget_kills(&v, err));
+done:
+    manifest_unref(dataset);
+    if (rc == UPW_OK)
+        *out = v;
+    else
+        view_free(&v);
+    return rc;
+}

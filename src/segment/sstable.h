@@ -1,0 +1,25 @@
+/* An SSTable: one generation of a shard, as a Lance dataset of one version and one fragment.
+ *
+ * It has the memtable's rows under the same numbers, so dead rows and indexes carry over as they
+ * are. Its deletion file hides the rows that a later row of the same memtable replaced or another
+ * tool overruled; tombstones stay visible. Without tombstones it has no _tombstone column, and its
+ * data file can later join the base table as it is. */
+#ifndef UPW_SEGMENT_SSTABLE_H
+#define UPW_SEGMENT_SSTABLE_H
+
+#include "lance/shard_manifest.h"
+#include "segment/segment.h"
+
+/* In an SSTable's config: the last WAL entry that it covers, should its shard manifest be lost. */
+#define LAST_POSITION_KEY "upwell.last_wal_position"
+
+/* Writes a frozen memtable, durably, and describes it in `info`. */
+STATUS sstable_write(store *st, env *e, const catalog *c, shard_address where, const view *memtable,
+                     sstable_info *info, upw_error *err);
+/* Leaves `out` zeroed if the SSTable refers to a later base version than the catalog's. */
+STATUS sstable_open(resources *res, const catalog *c, shard_address where, const sstable_info *info,
+                    index_set *indexes, view *out, upw_error *err);
+/* Binds it to a later catalog. */
+STATUS sstable_bind(resources *res, const catalog *c, view *v, upw_error *err);
+
+#endif

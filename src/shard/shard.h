@@ -1,0 +1,60 @@
+/* The writer's side of one shard. snapshot/shard_state.h has its states.
+ *
+ * A write enters the shard's *gate*, claims the shard if need be (claim.h), joins its queue, leaves
+ * the gate, and waits for the queue (group_commit.h). So the gate is held for long only by a claim,
+ * a freeze, or a write that must first read the rows that it changes. It is a mutex that can be
+ * waited for interruptibly, and that another thread may release. */
+#ifndef UPW_SHARD_SHARD_H
+#define UPW_SHARD_SHARD_H
+
+#include "shard/memtable_limits.h"
+#include "wal/writer.h"
+
+typedef struct shard_writer {
+    struct shard_set *set;
+    lance_uuid id;
+    uint32_t index; /* Among the shards of every snapshot. */
+    writer_status status;
+    atomic_bool memtable_is_full; /* The next write should freeze it. */
+
+    /* Changed only with the gate held and nothing queued, or by the thread that is logging. */
+    wal_writer log;
+    bool wal_only; /* The write spec asks for no memtable, so the shard stays SHARD_CLAIMED. */
+    bool borrowed; /* The claim ends with the call that made it (lending.h). */
+
+    mutex lock; /* Guards the rest. Never held across I/O. */
+    condition gate_opened, progressed;
+    bool gated;
+    struct queued_write *first, *last;
+    size_t queued_bytes;
+    uint64_t submitted, finished; /* Counts of writes. */
+    uint64_t last_waiting;        /* The number of the latest write that waits for the log. */
+    bool logging;                 /* A thread is writing an entry, and owns the next group. */
+    upw_error failure;            /* Why it failed, unless a refresh was the first to notice. */
+} shard_writer;
+
+void shard_enter(shard_writer *sh);
+STATUS shard_enter_interruptibly(shard_writer *sh, upw_error *err);
+void shard_leave(shard_writer *sh);
+
+/* For assertions. A write's helper threads may work under a gate that its own thread entered, so
+ * this cannot say who holds it. */
+static inline bool shard_is_gated(const shard_writer *sh) {
+    return sh->gated;
+}
+
+static inline shard_state shard_state_of(const shard_writer *sh) {
+    return sh->status.state;
+}
+
+static inline bool shard_is_healthy(const shard_writer *sh) {
+    return shard_state_is_healthy(shard_state_of(sh));
+}
+
+/* Ends the shard's writing, and has it loaded anew. */
+void shard_fail(shard_writer *sh, const upw_error *why, bool lost_writes);
+/* Why the shard has failed, or UPW_OK. The second is for a caller that holds `lock`. */
+STATUS shard_failure(shard_writer *sh, upw_error *err);
+STATUS shard_failure_locked(const shard_writer *sh, upw_error *err);
+
+#endif

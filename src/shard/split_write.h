@@ -1,0 +1,51 @@
+/* One write on its way into the shards: split by shard, claim every shard, and only then commit the
+ * parts. All of it runs with write_gate held. */
+#ifndef UPW_SHARD_SPLIT_WRITE_H
+#define UPW_SHARD_SPLIT_WRITE_H
+
+#include "shard/group_commit.h"
+#include "shard/row_changes.h"
+#include "shard/shard_set.h"
+
+typedef enum { PART_UNWRITTEN, PART_COMMITTED, PART_IN_DOUBT } part_outcome;
+
+typedef struct shard_part {
+    shard_writer *shard;
+    queued_write *queued; /* NULL once the shard owns it. */
+    part_outcome outcome;
+} shard_part;
+
+/* Set the first members, and zero the rest. It must not be moved once it is split. */
+typedef struct split_write {
+    shard_set *set;
+    upw_durability durability; /* Not the default. */
+    bool no_wait;
+    write_counts *counts; /* May be NULL. */
+    bool read_old_rows;   /* Worked out from the rows of shards that were claimed beforehand. */
+    bool gates_held;      /* By the caller. */
+
+    const catalog *catalog;
+    uint64_t ticket;
+    size_t bytes; /* Of the batches that its rows are in. */
+    shard_part *parts, only_part;
+    size_t part_count;
+} split_write;
+
+/* Sets the first members from the caller's options. */
+split_write split_write_of(shard_set *set, const catalog *c, log_options options);
+/* Checks the limits, and only then copies each shard's rows. `shards` has the shard of each
+ * deletion and then of each upsert, or NO_SHARD to leave it out. If it is NULL the rows are routed
+ * here. */
+STATUS split_write_init(split_write *w, const row_changes *changes, const uint32_t *shards,
+                        upw_error *err);
+/* Whether the handle has claimed every shard of the write. */
+bool split_write_has_claims(const split_write *w);
+STATUS split_write_claim(split_write *w, upw_error *err);
+/* Claims them if need be. One that read old rows then fails with UPW_CONFLICT. */
+STATUS split_write_commit(split_write *w, upw_error *err);
+void split_write_free(split_write *w);
+
+/* All of those steps, for rows that are routed by their values. */
+STATUS split_write_run(split_write w, const row_changes *changes, uint64_t *ticket, upw_error *err);
+
+#endif

@@ -1,0 +1,199 @@
+#include "snapshot/key_search.h"
+
+#include "segment/key_index.h"
+#include "segment/memtable_keys.h"
+
+#define SETTLED UINT32_MAX /* In place of a pending key. */
+
+enum {
+    LOOK_AHEAD = 12,
+    KEYS_AT_ONCE = 128,
+    UNCACHED_ROWS = 256 << 10, /* The filter of so many rows is unlikely to be in the cache. */
+};
+
+upw_status memtable_match(const view *v, column *const *stored, const keys *k, size_t i,
+                          uint32_t *row, upw_error *err) {
+    for (; *row != NO_ROW; *row = memtable_keys_previous(v->segment->keys, *row)) {
+        bool equal;
+        TRY(keys_match(k, i, stored, *row, &equal, err));
+        if (equal) break;
+    }
+    return UPW_OK;
+}
+
+static upw_status search_memtable(key_search *p, uint32_t at, upw_error *err) {
+    const view *v = &p->snapshot->views.at[at];
+    column *stored[UPW_MAX_KEY_COLUMNS];
+    size_t kept = 0;
+    for (size_t n = 0; n < p->pending_count; n++) {
+        uint32_t i = p->pending[n];
+        if (n + LOOK_AHEAD < p->pending_count)
+            memtable_keys_prefetch(v->segment->keys, p->keys->tags[p->pending[n + LOOK_AHEAD]]);
+        uint32_t row = memtable_keys_newest(v->segment->keys, p->keys->tags[i], v->rows);
+        if (row != NO_ROW) {
+            TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
+            TRY(memtable_match(v, stored, p->keys, i, &row, err));
+        }
+        if (row == NO_ROW || row_set_has(v->deleted, row))
+            p->pending[kept++] = i;
+        else
+            TRY(p->found(p->context, (key_row){i, at, row}, err));
+    }
+    p->pending_count = kept;
+    return UPW_OK;
+}
+
+/* Reports the rows of a fragment or SSTable that hold key i, and says whether that ends the search
+ * for it. */
+static upw_status try_slots(key_search *p, uint32_t at, const key_index **index, uint32_t i,
+                            bool *settled, upw_error *err) {
+    const view *v = &p->snapshot->views.at[at];
+    const uint64_t *slots;
+    size_t count;
+    if (UNLIKELY(key_index_find(*index, p->keys->tags[i], &slots, &count, NULL) != UPW_OK)) {
+        TRY(key_index_of(v, p->snapshot->catalog, *index, index, err));
+        TRY(key_index_find(*index, p->keys->tags[i], &slots, &count, err));
+    }
+    column *stored[UPW_MAX_KEY_COLUMNS];
+    if (count) TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
+    bool base = v->segment->kind == SEGMENT_BASE;
+    for (size_t j = 0; j < count && !*settled; j++) {
+        uint32_t row = key_slot_row(slots[j]);
+        if (row >= v->rows || row_set_has(v->deleted, row)) continue;
+        /* A failure matters only if this is the row, and then it comes again. */
+        if (p->peek) (void)!row_peek_at(p->peek, v, row, 0, NULL);
+        bool equal;
+        TRY(keys_match(p->keys, i, stored, row, &equal, err));
+        if (equal) TRY(p->found(p->context, (key_row){i, at, row}, err));
+        *settled = equal && (!base || (p->first_live && !row_set_has(v->dead, row)));
+    }
+    return UPW_OK;
+}
+
+/* A run of keys goes through the filter, and then those that passed go on to their slots. */
+static upw_status search_files(key_search *p, uint32_t at, upw_error *err) {
+    const view *v = &p->snapshot->views.at[at];
+    const key_index *index = key_index_loaded(v);
+    if (UNLIKELY(!index)) TRY(key_index_of(v, p->snapshot->catalog, NULL, &index, err));
+    if (p->pending_count > 1) key_index_expect(index, p->pending_count);
+    size_t settled_count = 0;
+    for (size_t first = 0; first < p->pending_count; first += KEYS_AT_ONCE) {
+        uint32_t *run = p->pending + first, *likely[KEYS_AT_ONCE];
+        size_t count = 0;
+        for (size_t n = 0, end = MIN(p->pending_count - first, KEYS_AT_ONCE); n < end; n++)
+            if (UNLIKELY(key_index_may_hold(index, p->keys, run[n]))) likely[count++] = &run[n];
+        for (size_t n = 0; n < count; n++) key_index_prefetch(index, p->keys->tags[*likely[n]]);
+        for (size_t n = 0; n < count; n++) {
+            bool settled = false;
+            TRY(try_slots(p, at, &index, *likely[n], &settled, err));
+            if (settled) *likely[n] = SETTLED;
+            settled_count += settled;
+        }
+    }
+    mapping_recheck(index->stored->mapping);
+    fragment_recheck(v->segment->data);
+    if (!settled_count) return UPW_OK;
+    size_t kept = 0;
+    for (size_t n = 0; n < p->pending_count; n++)
+        if (p->pending[n] != SETTLED) p->pending[kept++] = p->pending[n];
+    p->pending_count = kept;
+    return UPW_OK;
+}
+
+upw_status key_search_views(key_search *p, view_range views, upw_error *err) {
+    const view *all = p->snapshot->views.at;
+    /* A lone key has no others to overlap with, so its lookups of all the views overlap instead. */
+    bool lone = p->pending_count == 1;
+    for (uint32_t at = views.first; lone && at < views.end; at++) {
+        const key_index *index = all[at].rows >= UNCACHED_ROWS ? key_index_loaded(&all[at]) : NULL;
+        if (!index) continue;
+        uint32_t tag = p->keys->tags[p->pending[0]];
+        __builtin_prefetch(&index->filter[key_index_word(index, tag)]);
+        key_index_prefetch(index, tag);
+    }
+    for (uint32_t at = views.end; at > views.first && p->pending_count; at--) {
+        const view *v = &all[at - 1];
+        if (view_is_outside(v) || (p->ruled_out && table_bloom_covers(p->ruled_out, v))) continue;
+        const key_index *index = lone ? key_index_loaded(v) : NULL;
+        if (index && !key_index_may_hold(index, p->keys, p->pending[0]))
+            mapping_recheck(index->stored->mapping); /* A file cut short rules out every key. */
+        else if (v->rows)
+            TRY(v->segment->kind == SEGMENT_MEMTABLE ? search_memtable(p, at - 1, err)
+                                                     : search_files(p, at - 1, err));
+    }
+    return UPW_OK;
+}
+
+/* Looks for each key in its own shard alone. `pending` is scratch until the keys are routed. */
+static upw_status search_own_shards(key_search *p, upw_error *err) {
+    const snapshot *s = p->snapshot;
+    TRY(snapshot_route(s, p->keys->columns[s->catalog->shard_key], p->pending, err));
+    size_t kept = 0;
+    for (uint32_t i = 0; i < p->keys->count; i++) {
+        uint32_t shard = p->pending[i], key = i;
+        key_search one = *p;
+        one.pending = &key;
+        one.pending_count = 1;
+        if (shard != NO_SHARD) TRY(key_search_views(&one, s->shards.at[shard].views, err));
+        if (one.pending_count) p->pending[kept++] = i;
+    }
+    p->pending_count = kept;
+    return UPW_OK;
+}
+
+static upw_status search_table(key_search p, upw_error *err) {
+    const snapshot *s = p.snapshot;
+    uint32_t few[KEYS_INLINE];
+    p.pending = few;
+    if (p.keys->count > COUNT_OF(few)) TRY(ALLOC(p.pending, p.keys->count, err));
+    upw_status rc;
+    if (s->shards.count > 1 && s->catalog->shard_key >= 0 && snapshot_can_route(s)) {
+        CHECK(search_own_shards(&p, err));
+        CHECK(key_search_views(&p, (view_range){0, s->base_count}, err));
+    } else {
+        for (; p.pending_count < p.keys->count; p.pending_count++)
+            p.pending[p.pending_count] = (uint32_t)p.pending_count;
+        CHECK(key_search_views(&p, (view_range){0, (uint32_t)s->views.count}, err));
+    }
+done:
+    if (p.pending != few) mem_free(p.pending);
+    return rc;
+}
+
+typedef struct {
+    const snapshot *snapshot;
+    found_row *each;
+    key_rows *all;
+} finding;
+
+static upw_status keep_first(void *context, key_row at, upw_error *err) {
+    (void)err;
+    const finding *f = context;
+    const view *v = &f->snapshot->views.at[at.view];
+    if (f->each[at.key].state != UPW_KEY_ABSENT) return UPW_OK;
+    if (!row_set_has(v->dead, at.row))
+        f->each[at.key] = (found_row){UPW_KEY_LIVE, at.view, at.row};
+    else if (row_set_has(v->tombstones, at.row))
+        f->each[at.key] = (found_row){UPW_KEY_DELETED, at.view, at.row};
+    return UPW_OK;
+}
+
+static upw_status keep_live(void *context, key_row at, upw_error *err) {
+    const finding *f = context;
+    return row_set_has(f->snapshot->views.at[at.view].dead, at.row) ? UPW_OK
+                                                                    : VEC_PUSH(*f->all, at, err);
+}
+
+upw_status snapshot_find(const snapshot *s, const keys *k, row_peek *peek, found_row *out,
+                         upw_error *err) {
+    for (size_t i = 0; i < k->count; i++) out[i] = (found_row){UPW_KEY_ABSENT};
+    finding f = {s, .each = out};
+    return search_table(
+        (key_search){s, k, .found = keep_first, .context = &f, .first_live = true, .peek = peek},
+        err);
+}
+
+upw_status snapshot_find_all(const snapshot *s, const keys *k, key_rows *out, upw_error *err) {
+    finding f = {s, .all = out};
+    return search_table((key_search){s, k, .found = keep_live, .context = &f}, err);
+}
