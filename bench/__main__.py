@@ -34,6 +34,7 @@ SECTIONS = {
     "indexed": ("indexed", "indexed_ingest"),
     "recovery": ("indexed", "recovery"),
     "mixed": ("mixed", "mixed_workload"),
+    "upkeep": ("upkeep", "long_merges"),
     "server": ("serving", "server_requests"),
     "growth": ("growth", "growth"),
     "s3-commit": ("s3", "commits"),

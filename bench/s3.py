@@ -160,7 +160,7 @@ def count_requests(storage: Storage, shards: int) -> dict[str, Counter[str]]:
     with db.open_table(name, read_only=True, read_consistency_interval=None) as reader:
         before = sent(reader)
         reader.count_rows()
-        counts["check for news"] = sent_since(reader, before)
+        counts["check for changes"] = sent_since(reader, before)
     return counts
 
 

@@ -20,7 +20,8 @@ UPSERT = "merge_insert/?on=id&when_matched_update_all=true&when_not_matched_inse
 
 
 def post(path: str, body: bytes) -> bytes:
-    head = f"POST /v1/table/t/{path} HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n\r\n"
+    head = f"POST /v1/table/t/{path} HTTP/1.1\r\nHost: localhost\r\n"
+    head += f"Content-Length: {len(body)}\r\n\r\n"
     return head.encode() + body
 
 
