@@ -6,7 +6,7 @@
 #include "write/groups.h"
 #include "write/input.h"
 #include "write/match.h"
-#include "write/merge.h"
+#include "write/merge_insert.h"
 #include "write/read_modify_write.h"
 
 /* For rows that keep nothing of any stored row. */
@@ -160,8 +160,8 @@ static upw_status comes_to_upsert(const write_call *call, const catalog *c,
     return UPW_OK;
 }
 
-static upw_status attempt_fragment_merge(write_call *call, const catalog *c,
-                                         const merge_request *merge, upw_error *err) {
+static upw_status attempt_merge_insert(write_call *call, const catalog *c,
+                                       const merge_request *merge, upw_error *err) {
     bool is_upsert;
     TRY(comes_to_upsert(call, c, merge, &is_upsert, err));
     if (is_upsert) {
@@ -182,7 +182,7 @@ upw_status write_merge(write_call *call, const given_rows *given, const upw_merg
     write_attempt a = {call};
     upw_status rc = UPW_OK;
     while (attempt_next(&a, &rc, err))
-        rc = attempt_fragment_merge(call, a.catalog, &(merge_request){given, *merge}, err);
+        rc = attempt_merge_insert(call, a.catalog, &(merge_request){given, *merge}, err);
     return rc;
 }
 

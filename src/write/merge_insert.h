@@ -1,6 +1,6 @@
 /* Merge-insert, which also serves partial upserts and every write by key to the base table. */
-#ifndef UPW_WRITE_MERGE_H
-#define UPW_WRITE_MERGE_H
+#ifndef UPW_WRITE_MERGE_INSERT_H
+#define UPW_WRITE_MERGE_INSERT_H
 
 #include "catalog/catalog.h"
 #include "write/write.h"
@@ -10,7 +10,7 @@ typedef struct merge_request {
     upw_merge merge;
 } merge_request;
 
-/* A write_attempt whose request is a merge_request. */
+/* One attempt of write/attempts.h, for that catalog. */
 STATUS merge_attempt(write_call *call, const catalog *c, const merge_request *request,
                      upw_error *err);
 
