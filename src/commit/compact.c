@@ -83,6 +83,16 @@ static bool can_adopt(const catalog *c, const view *v) {
            fields_identical(&view_schema(v)->root, columns);
 }
 
+/* Say that a compaction linked the file into data/ long ago, and died. Clean-up may remove that
+ * orphan at any moment, so no commit may name it. The rows are copied instead. */
+static upw_status check_name_is_free(const view *v, bool *is_free, upw_error *err) {
+    bool exists;
+    TRY(store_exists(v->segment->store, data_path_of("", &v->segment->files[0]).text, &exists,
+                     err));
+    *is_free = !exists;
+    return UPW_OK;
+}
+
 static upw_status refuse_live_nulls(const view *v, size_t position, upw_error *err) {
     column *stored;
     TRY(view_column(v, position, &stored, err));
@@ -133,6 +143,7 @@ upw_status copy_fresh_rows(new_fragments *to, const snapshot *s, upw_error *err)
         const view *v = &s->views.at[at];
         CHECK(check_nullability(c, v, err));
         bool adopt = can_adopt(c, v);
+        if (adopt) CHECK(check_name_is_free(v, &adopt, err));
         gathered += view_live_rows(v);
         if (adopt || gathered > fragment_row_limit(to->res, c, view_bytes(v) / MAX(v->rows, 1))) {
             CHECK(copy_together(to, c, &small, err));

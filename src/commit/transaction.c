@@ -266,8 +266,10 @@ static bool may_try_again(const transaction *tx, upw_status rc) {
 
 bool transaction_next(transaction *tx, upw_status *rc, upw_error *err) {
     if (tx->started) {
-        tx->lost_files = false; /* The plan has heard of it. */
-        if (*rc == UPW_OK) *rc = commit_plan(tx, err);
+        if (*rc == UPW_OK) {
+            tx->lost_files = false; /* A plan that got to its end has heard of it. */
+            *rc = commit_plan(tx, err);
+        }
         if (tx->lost_files) tx->files_since_ns = wall_now(tx->committer->res);
         end_attempt(tx);
     } else if ((*rc = start(tx, err)) != UPW_OK) {

@@ -8,7 +8,7 @@
  *
  * One commit changes the schema and gives each fragment a new file for those columns. Fields keep
  * their ids, so rows in the WAL and in SSTables need no rewriting: they are converted as they are
- * read (catalog/reconcile.h, lance/fragment.h), and a writer in another process can go on
+ * read (catalog/reconcile.h, lance/file/fragment.h), and a writer in another process can go on
  * meanwhile.
  *
  * A key, a shard column or an indexed column is found by its bytes, which JSONB would change. If it

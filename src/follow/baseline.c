@@ -11,7 +11,7 @@
  * one that it held, and any fresh one that a compaction may put there while a still newer one
  * waits. */
 enum { MAY_BE_ABSENT, WAS_PRESENT, FIRST_ROW_HASH };
-enum { HEADER_WORDS = 4, GENERATION_WORDS = 6 };
+enum { HEADER_WORDS = 4, GENERATION_WORDS = 8 };
 
 typedef struct key_state {
     uint64_t key, state;
@@ -68,7 +68,7 @@ static upw_status hash_keys(const view *v, const catalog *c, uint64_t rows, uint
                             upw_error *err) {
     keys_hasher h = {rows};
     TRY(view_each_key(v, c, hash_more_keys, &h, err));
-    *out = h.hash;
+    *out = MAX(h.hash, 1);
     return UPW_OK;
 }
 
@@ -153,13 +153,15 @@ static upw_status add_words(maker *m, const void *words, size_t count, upw_error
     return UPW_OK;
 }
 
-static upw_status add_generation(maker *m, lance_uuid shard, const view *v, uint32_t rows,
+static upw_status add_generation(maker *m, const shard_view *sv, const view *v, uint32_t rows,
                                  upw_error *err) {
     size_t word_count = row_set_count(v->deleted) ? bit_words(rows) : 0;
     uint64_t keys_hash = 0;
-    if (word_count) TRY(hash_keys(v, m->catalog, rows, &keys_hash, err));
-    TRY(add_words(m, &shard, sizeof shard / sizeof(uint64_t), err));
-    TRY(add_words(m, (uint64_t[]){v->segment->number, rows, keys_hash, word_count}, 4, err));
+    if (word_count || v->segment->kind == SEGMENT_MEMTABLE)
+        TRY(hash_keys(v, m->catalog, v->rows, &keys_hash, err));
+    uint64_t numbers[] = {v->segment->number, rows, v->rows, sv->log.epoch, keys_hash, word_count};
+    TRY(add_words(m, &sv->id, sizeof sv->id / sizeof(uint64_t), err));
+    TRY(add_words(m, numbers, COUNT_OF(numbers), err));
     return word_count ? add_words(m, v->deleted->words, word_count, err) : UPW_OK;
 }
 
@@ -179,7 +181,7 @@ static upw_status fill(maker *m, const snapshot *s, bool only_logged, upw_error 
             const view *v = &s->views.at[at];
             bool last = at + 1 == sv->views.end;
             TRY(add_generation(
-                m, sv->id, v, v->rows - (last && only_logged ? MIN(sv->unlogged_rows, v->rows) : 0),
+                m, sv, v, v->rows - (last && only_logged ? MIN(sv->unlogged_rows, v->rows) : 0),
                 err));
             if (!last) TRY(add_hidden_rows(m, v, err));
         }
@@ -262,9 +264,14 @@ static upw_status parse(word_reader r, baseline *b, upw_error *err) {
     for (uint64_t i = 0; i < header[2]; i++) {
         const uint64_t *words = take_words(&r, 1, GENERATION_WORDS);
         if (!words) return UPW_CORRUPT;
-        baseline_generation g = {
-            .number = words[2], words[3], words[4], words[5], take_words(&r, words[5], 1)};
-        if (!g.deleted || g.rows > UINT32_MAX ||
+        baseline_generation g = {.number = words[2],
+                                 words[3],
+                                 words[4],
+                                 words[5],
+                                 words[6],
+                                 words[7],
+                                 take_words(&r, words[7], 1)};
+        if (!g.deleted || g.rows > g.known_rows || g.known_rows > UINT32_MAX ||
             (g.word_count && g.word_count != bit_words(g.rows)))
             return UPW_CORRUPT;
         memcpy(&g.shard, words, sizeof g.shard);
@@ -315,13 +322,14 @@ const baseline_generation *baseline_find(const baseline *b, lance_uuid shard, ui
     return NULL;
 }
 
-upw_status baseline_match_rows(baseline *b, lance_uuid shard, const view *v, const catalog *c,
+upw_status baseline_match_rows(baseline *b, const shard_view *sv, const view *v, const catalog *c,
                                upw_error *err) {
-    baseline_generation *g = (baseline_generation *)baseline_find(b, shard, v->segment->number);
-    if (!g || !g->word_count || g->rows > v->rows) return UPW_OK;
-    uint64_t hash;
-    TRY(hash_keys(v, c, g->rows, &hash, err));
-    if (hash != g->keys_hash) g->rows = g->word_count = 0;
+    baseline_generation *g = (baseline_generation *)baseline_find(b, sv->id, v->segment->number);
+    if (!g || !g->keys_hash) return UPW_OK;
+    uint64_t hash = 0;
+    if (g->known_rows <= v->rows) TRY(hash_keys(v, c, g->known_rows, &hash, err));
+    /* Fewer rows cannot be compared, but they are the first ones if no other writer has come. */
+    if (hash ? hash != g->keys_hash : sv->log.epoch != g->epoch) g->rows = g->word_count = 0;
     return UPW_OK;
 }
 

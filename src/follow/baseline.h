@@ -9,8 +9,8 @@
  *
  *   the version; the counts of columns, generations and states
  *   for each column: its field id, a hash of its type
- *   for each generation: the shard's id, its number, its rows, a hash of their keys, the count
- *                        of words that follow; its deleted rows as a bitmap
+ *   for each generation: the shard's id, and the six numbers of baseline_generation;
+ *                        its deleted rows as a bitmap
  *   for each state, in rising order: a hash of the key, and a hash of a row or one of two marks */
 #ifndef UPW_FOLLOW_BASELINE_H
 #define UPW_FOLLOW_BASELINE_H
@@ -23,7 +23,9 @@
 typedef struct baseline_generation {
     lance_uuid shard;
     uint64_t number, rows;
-    uint64_t keys_hash; /* Set if there is a bitmap. */
+    uint64_t known_rows; /* Those, and any later ones that had replaced some of them. */
+    uint64_t epoch;      /* Of the shard's last entry. */
+    uint64_t keys_hash;  /* Of the known rows. 0 for an SSTable without a bitmap. */
     uint64_t word_count;
     const uint64_t *deleted;
 } baseline_generation;
@@ -52,10 +54,10 @@ void baseline_free(baseline *b);
 
 /* NULL if it speaks for none of that generation's rows. */
 const baseline_generation *baseline_find(const baseline *b, lance_uuid shard, uint64_t generation);
-/* Say that a no-wait write was logged twice (rule W2). A replay then gives the rows after it other
- * numbers than the writer did, and the bitmap would name the wrong ones. This makes the baseline
- * speak for none of the view's rows unless they have the keys that it was made from. */
-STATUS baseline_match_rows(baseline *b, lance_uuid shard, const view *v, const catalog *c,
+/* The view's rows may not be those that had the same numbers when the baseline was made. A crash
+ * may have lost the last ones, and a replay has a no-wait write twice if it was logged twice (rule
+ * W2). If they differ, this makes the baseline speak for none of them. */
+STATUS baseline_match_rows(baseline *b, const shard_view *sv, const view *v, const catalog *c,
                            upw_error *err);
 /* Whether the table still has its columns. If not, only a key that came or went can be told. */
 bool baseline_knows_values(const baseline *b, const catalog *c);

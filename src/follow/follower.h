@@ -9,12 +9,12 @@
  *     generation is then seen in one place or the other, and no stale fresh row hides a newer
  *     compacted one.
  * R2. A shard that this handle writes is not followed. Calls probe its manifest and the base table
- *     every 100 ms (every second on S3), which is how soon a takeover is noticed. On a local disk a
- *     call also probes for another tool's commit, unless one has just done so.
- * R3. A retired shard (snapshot/snapshot.h) is followed only now and then.
- * R4. A read does not wait for a write or for background work. If one of those is making the next
- *     snapshot, and takes more than a moment, the read refreshes a private copy. Reads that need
- *     the same changes do share one refresh. */
+ *     every 100 ms (a second or more on S3), which is how soon a takeover is noticed. On a local
+ * disk a call also probes for another tool's commit, unless one has just done so. R3. A retired
+ * shard (snapshot/snapshot.h) is followed only now and then. R4. A read does not wait for a write
+ * or for background work. If one of those is making the next snapshot, and takes more than a
+ * moment, the read refreshes a private copy. Reads that need the same changes do share one refresh.
+ */
 #ifndef UPW_FOLLOW_FOLLOWER_H
 #define UPW_FOLLOW_FOLLOWER_H
 
@@ -25,8 +25,9 @@ typedef struct follower {
     current_snapshot *current;
     bool rescuing; /* The handle was opened to bring stray rows back, so they are no error. */
 
-    /* While this is not 0, the current snapshot is known to be behind, whatever the clocks say. */
-    atomic_uint refreshes_owed;
+    /* While these differ, the current snapshot is known to be behind, whatever the clocks say. The
+     * first only grows, and a full refresh sets the second to what the first was when it began. */
+    atomic_uint refreshes_owed, refreshes_repaid;
     /* By the steady clock, when each of these last began. */
     atomic_int_fast64_t followed_ns; /* A look at everything. */
     atomic_int_fast64_t checked_ns;  /* A look at the base table and this handle's own shards. */
@@ -109,6 +110,10 @@ STATUS follower_sync_version(follower *f, const catalog *c, upw_error *err);
  * manifest_probe can miss. */
 static inline int64_t listing_interval_ns(const resources *res) {
     return (store_is_remote(res->store) ? 60 : 5) * NS_PER_SECOND;
+}
+
+static inline bool owes_a_refresh(const follower *f) {
+    return f->refreshes_owed != f->refreshes_repaid;
 }
 
 static inline bool interval_has_passed(const resources *res, atomic_int_fast64_t *last_ns,

@@ -225,12 +225,12 @@ done:
 
 static upw_status apply_verdicts(review *r, place p, upw_error *err) {
     const view *v = view_at(r, p);
-    lance_uuid shard = r->draft->shards.at[p.shard].id;
-    TRY(baseline_match_rows(&r->baseline, shard, v, r->draft->catalog, err));
-    const baseline_generation *g = baseline_find(&r->baseline, shard, v->segment->number);
+    const shard_view *sv = &r->draft->shards.at[p.shard];
+    TRY(baseline_match_rows(&r->baseline, sv, v, r->draft->catalog, err));
+    const baseline_generation *g = baseline_find(&r->baseline, sv->id, v->segment->number);
     r->covered[p.view] = g;
     /* A row that a later one replaced counts only if that one is here too. */
-    for (uint32_t row = 0; g && g->word_count && g->rows <= v->rows && row < g->rows; row++)
+    for (uint32_t row = 0; g && g->word_count && g->known_rows <= v->rows && row < g->rows; row++)
         if (bit_get(g->deleted, row) && own_date(r, p, row) < r->baseline.version)
             TRY(overrule(r, p, row, err));
     return UPW_OK;

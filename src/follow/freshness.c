@@ -169,7 +169,7 @@ static upw_status refresh_for(follower *f, purpose why, uint32_t which, snapshot
 /* Takes ownership of `s`, and gives it back unless something has changed. */
 static upw_status look(follower *f, purpose why, snapshot *s, bool own_too, snapshot **out,
                        upw_error *err) {
-    bool changed = !s->fully_loaded || f->refreshes_owed;
+    bool changed = !s->fully_loaded || owes_a_refresh(f);
     upw_status rc =
         changed ? UPW_OK
                 : probe_table(f, s, PROBE_OTHERS | (own_too ? PROBE_OWN : 0), &changed, err);
@@ -204,7 +204,7 @@ static upw_status fresh_enough(follower *f, purpose why, snapshot **out, upw_err
     bool alone = writes_alone(res, s);
     int64_t interval_ns = MAX(allowed_staleness_ns(f), alone ? check_interval_ns(f) : 0);
     bool moved = alone && !res->options.version && base_has_moved(f);
-    bool recent = interval_ns && !moved && s->fully_loaded && !f->refreshes_owed &&
+    bool recent = interval_ns && !moved && s->fully_loaded && !owes_a_refresh(f) &&
                   !is_due(f, &f->followed_ns, interval_ns);
     if (res->options.version || recent) {
         *out = s;
@@ -233,7 +233,7 @@ static upw_status fresh_catalog(follower *f, purpose why, catalog **out, upw_err
                (!f->current->claimed_shards || is_due(f, &f->checked_ns, check_interval_ns(f)) ||
                 base_has_moved(f));
     snapshot *s;
-    if (due && !f->refreshes_owed) {
+    if (due && !owes_a_refresh(f)) {
         s = current_get(f->current);
         upw_status rc = probe_table(f, s, PROBE_OWN, &due, err);
         snapshot_unref(s);
@@ -254,7 +254,7 @@ upw_status follower_catalog(follower *f, catalog **out, upw_error *err) {
 }
 
 upw_status follower_read_catalog(follower *f, catalog **out, upw_error *err) {
-    if (f->refreshes_owed || is_due(f, &f->checked_ns, allowed_staleness_ns(f)))
+    if (owes_a_refresh(f) || is_due(f, &f->checked_ns, allowed_staleness_ns(f)))
         return fresh_catalog(f, FOR_A_READ, out, err);
     *out = current_catalog(f->current);
     return UPW_OK;

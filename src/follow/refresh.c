@@ -200,7 +200,7 @@ static upw_status refresh_draft(follower *f, snapshot *d, const snapshot *before
     if (!res->options.version) TRY(refresh_base(f, d, false, &changed, err));
     if (!d->base_count && d->catalog->manifest) TRY(draft_load_base(f, d, err));
     if (res->options.version) return UPW_OK;
-    if (which >= FOLLOW_NONE || f->refreshes_owed) TRY(check_own_shards(f, d, err));
+    if (which >= FOLLOW_NONE || owes_a_refresh(f)) TRY(check_own_shards(f, d, err));
 
     row_dates dates = {0};
     upw_status rc = follow_until_settled(f, d, which, &dates, err);
@@ -221,7 +221,7 @@ static upw_status refresh_current(follower *f, uint32_t which, upw_error *err) {
     TRY(edit_finish(&edit, refresh_draft(f, edit.draft, f->current->snapshot, which, err), err));
     if (which >= FOLLOW_NONE) f->checked_ns = started_ns;
     if (which != FOLLOW_ALL) return UPW_OK; /* It may have passed over the shard that is behind. */
-    atomic_compare_exchange_strong(&f->refreshes_owed, &owed, 0);
+    f->refreshes_repaid = owed;
     f->followed_ns = started_ns;
     return UPW_OK;
 }

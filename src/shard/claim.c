@@ -221,3 +221,17 @@ upw_status shard_release(shard_writer *sh, upw_error *err) {
     become_unclaimed(sh);
     return rc;
 }
+
+upw_status shards_release(shard_set *set, upw_error *err) {
+    ASSERT(shards_are_excluded(set));
+    shards_drain(set);
+    shard_writer *sh;
+    for (size_t i = 0; (sh = shards_at(set, i)); i++) {
+        shard_enter(sh);
+        upw_status rc = UPW_OK;
+        if (shard_state_of(sh) < SHARD_FENCED) rc = shard_release(sh, err);
+        shard_leave(sh);
+        TRY(rc);
+    }
+    return UPW_OK;
+}

@@ -23,6 +23,9 @@ STATUS shard_stop_applying(shard_writer *sh, upw_error *err);
 /* Gives up the claim, and reports writes that were lost. */
 STATUS shard_release(shard_writer *sh, upw_error *err);
 
+/* With writes excluded, and no gate. Releases every shard but those that were fenced or lost
+ * writes, whose writer must still hear of that. */
+STATUS shards_release(struct shard_set *set, upw_error *err);
 /* A handle that took shards over gets their advisory locks once the old writers let go. This one
  * needs no gate. */
 STATUS shards_lock_taken(struct shard_set *set, upw_error *err);

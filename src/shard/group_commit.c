@@ -18,6 +18,11 @@ void queued_write_free(queued_write *w) {
     mem_free(w);
 }
 
+/* Either all of a group's writes wait for the log, or none does. */
+static bool is_acknowledged(const queued_write *group) {
+    return group->no_wait;
+}
+
 /* ---- The memtable ---- */
 
 static upw_status copy_callers_rows(queued_write *w, upw_error *err) {
@@ -130,13 +135,12 @@ static upw_status mark_logged(shard_writer *sh, size_t rows) {
  * A group that was logged more than once (Q3) is applied as often, so that its rows get the numbers
  * that a replay gives them. No-wait writes cannot be, as later ones may have been applied since. */
 static bool apply_logged(shard_writer *sh, queued_write *group, unsigned entries) {
-    queued_write *waiting = group;
-    size_t applied_rows = 0;
-    for (; waiting && waiting->no_wait; waiting = waiting->next) /* Q1 puts these first. */
-        applied_rows += waiting->rows;
-    bool applied = !applied_rows || mark_logged(sh, applied_rows) == UPW_OK;
-    while (entries--) {
-        for (queued_write *w = waiting; w; w = w->next) {
+    bool was_applied = is_acknowledged(group);
+    size_t rows = 0;
+    for (const queued_write *w = group; w; w = w->next) rows += w->rows;
+    bool applied = !was_applied || mark_logged(sh, rows) == UPW_OK;
+    while (!was_applied && entries--) {
+        for (queued_write *w = group; w; w = w->next) {
             applied &= apply(sh, w, NULL) == UPW_OK;
             w->counts = NULL;
         }
@@ -171,10 +175,6 @@ static upw_status log_group(shard_writer *sh, queued_write *group, upw_error *er
 static bool is_overtaken(const catalog *now, const queued_write *group) {
     return now->key_count && now->manifest->foreign_version > group->catalog->version &&
            catalogs_route_alike(now, group->catalog);
-}
-
-static bool is_acknowledged(const queued_write *group) {
-    return group->no_wait;
 }
 
 /* Puts the group in the terms of the handle's latest version, if that is another tool's. */
@@ -259,12 +259,13 @@ static upw_status log_dated(shard_writer *sh, queued_write *group, upw_error *er
 
 /* ---- The queue ---- */
 
-/* With the lock held. An entry has one schema, so a group ends where the catalog changes. */
+/* With the lock held. An entry has one schema, so a group ends where the catalog changes. It
+ * also ends before the first write that waits, which can still be refused and tried again. */
 static queued_write *take_group(shard_writer *sh) {
     queued_write *group = sh->first, *last = group;
     size_t size = group->bytes;
     while (last->next && last->next->catalog == group->catalog &&
-           size + last->next->bytes <= MAX_GROUP_BYTES) {
+           last->next->no_wait == group->no_wait && size + last->next->bytes <= MAX_GROUP_BYTES) {
         last = last->next;
         size += last->bytes;
     }

@@ -68,24 +68,10 @@ static upw_status is_asked(shard_set *set, bool *asked, upw_error *err) {
     return rc;
 }
 
-/* A shard that was fenced or lost writes keeps its claim, so that its writer still hears of it. */
-static upw_status release_shards(shard_set *set, upw_error *err) {
-    shards_drain(set);
-    shard_writer *sh;
-    for (size_t i = 0; (sh = shards_at(set, i)); i++) {
-        shard_enter(sh);
-        upw_status rc = UPW_OK;
-        if (shard_state_of(sh) < SHARD_FENCED) rc = shard_release(sh, err);
-        shard_leave(sh);
-        TRY(rc);
-    }
-    return UPW_OK;
-}
-
 static upw_status lend(shard_set *set, upw_error *err) {
     bool asked;
     TRY(is_asked(set, &asked, err));
-    if (asked) TRY(release_shards(set, err));
+    if (asked) TRY(shards_release(set, err));
     for (int64_t left_ns = MAX_LOAN_NS; asked && left_ns > 0 && !set->res->closing;
          left_ns -= PAUSE_NS) {
         set->res->env->sleep_ns(set->res->env, PAUSE_NS);

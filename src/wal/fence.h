@@ -17,6 +17,7 @@
  *   - It loads a base version into which B has compacted (check_dropped_shards, there too).
  *
  * Each moves the shard to SHARD_FENCED (snapshot/shard_state.h), and A's writes give UPW_FENCED.
+ * If no-wait writes were still queued, it moves on to SHARD_LOST_WRITES.
  * If A was itself still claiming the shard, only that write fails, and the next claims anew.
  *
  * C1. Sentinels are never removed, so A finds position 21 taken however long it has slept.

@@ -1,6 +1,6 @@
-/* Changes to a table's columns and key. Each is one commit. Fresh rows are matched to the new
- * schema by field id when they are read, so only computed columns and a new key need a checkpoint.
- */
+/* Changes to a table's columns and key. Fresh rows are matched to the new schema by field id when
+ * they are read, so most need no checkpoint. Computed columns and a new key do, and a drop makes
+ * one so that it can be undone. */
 #ifndef UPW_WRITE_COLUMNS_H
 #define UPW_WRITE_COLUMNS_H
 

@@ -26,21 +26,25 @@ typedef struct computation {
 static void computation_reset(computation *job) {
     for (size_t i = 0; job->values && i < job->count; i++) expr_free(job->values[i]);
     mem_free(job->values);
-
     schema_unref(job->whole);
     schema_unref(job->added);
     *job = (computation){job->table, job->columns, job->count, job->files};
 }
 
-static upw_status compile_columns(computation *job, const catalog *c, upw_error *err) {
-    TRY(NEW(job->values, job->count, err));
+/* The schemas are made anew for each attempt, as another tool may have changed their metadata. */
+static upw_status prepare_columns(computation *job, const catalog *c, upw_error *err) {
+    if (!job->values) TRY(NEW(job->values, job->count, err));
+    schema_unref(job->whole);
+    schema_unref(job->added);
+    job->whole = job->added = NULL;
     TRY(schema_copy(c->schema, &job->whole, err));
     field *root = &job->whole->root;
     int32_t next_id = c->manifest->next_field_id;
     for (size_t i = 0; i < job->count; i++) {
         const upw_setting *wanted = &job->columns[i];
         expr_input input = {wanted->value, .schema = c->schema, .clock = table_env(job->table)};
-        upw_status rc = expr_compile_value(&input, NULL, &job->values[i], err);
+        upw_status rc =
+            job->values[i] ? UPW_OK : expr_compile_value(&input, NULL, &job->values[i], err);
         if (rc != UPW_OK) error_prefix(err, "column '%s'", wanted->key);
         TRY(rc);
         TRY(columns_add(root, root, wanted->key, expr_field(job->values[i]), &next_id, err));
@@ -90,11 +94,9 @@ static upw_status plan_computed(computation *job, transaction *tx, upw_error *er
     const snapshot *s = tx->snapshot;
     bool same_columns;
     TRY(column_files_begin(&job->files, tx, &same_columns, err));
-    if (!same_columns) { /* Otherwise the expressions stay, so that now() is one time for every row.
-                          */
-        computation_reset(job);
-        TRY(compile_columns(job, s->catalog, err));
-    }
+    /* Otherwise the expressions stay, so that now() is one time for every row. */
+    if (!same_columns) computation_reset(job);
+    TRY(prepare_columns(job, s->catalog, err));
     column_source source = {job->added, compute_chunk, job};
     for (size_t i = 0; i < s->base_count; i++)
         TRY(column_files_write(&job->files, &s->views.at[i], source, err));

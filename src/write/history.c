@@ -6,6 +6,7 @@
 #include "follow/stray.h"
 #include "gc/gc_lock.h"
 #include "lance/tags.h"
+#include "shard/claim.h"
 #include "shard/flush.h"
 #include "shard/lending.h"
 #include "write/spec.h"
@@ -124,6 +125,13 @@ static upw_status plan_replacement(replacement *r, transaction *tx, upw_error *e
     return UPW_OK;
 }
 
+static upw_status end_claims(shard_set *set, upw_error *err) {
+    TRY(shards_exclude_writes(set, err));
+    upw_status rc = shards_release(set, err);
+    shards_admit_writes(set);
+    return rc;
+}
+
 upw_status table_replace(table *t, replacement_planner *plan, void *context, uint64_t *version,
                          bool *may_be_committed, upw_error *err) {
     replacement r = {t, plan, context};
@@ -138,7 +146,7 @@ upw_status table_replace(table *t, replacement_planner *plan, void *context, uin
     upw_error problem;
     if (rc == UPW_OK &&
         (spec_retire_compacted(t, r.replaced, r.keeps_directory, &problem) != UPW_OK ||
-         shards_close_writers(&t->shards, &problem) != UPW_OK))
+         end_claims(&t->shards, &problem) != UPW_OK))
         log_message(&t->res, UPW_LOG_WARNING,
                     "the table was replaced, but tidying its log failed: %s", problem.message);
     interrupt_swap(suspended);

@@ -363,6 +363,29 @@ static void a_write_that_is_logged_twice_survives_the_baseline(void **state) {
     }
 }
 
+/* ---- Other writes that meet at an awkward moment ---- */
+
+static void unset_spec_once(void *context, sim_call call, const char *path) {
+    (void)call, (void)path;
+    pairs *p = context;
+    const shard_writer *sh = shards_at(&p->writer.table->shards, 0);
+    if (!sh->logging) return;
+    sim_set_hook(p->writer.store, NULL, NULL);
+    manifest *m;
+    OK(manifest_load_latest(p->writer.store, "", &m, &test_err));
+    OK(commit_change(p->writer.store, sim_env(p->disk), "", m, &(change){CHANGE_UNSET_MEM_WAL},
+                     true, NULL, &test_err));
+    manifest_unref(m);
+}
+
+static void a_write_behind_a_no_wait_one_is_not_logged_under_a_spec_that_is_gone(void **state) {
+    pairs *p = *state;
+    OK(put_pair_with(p->writer.table, 1, 10, (upw_write_options){.no_wait = true}, NULL));
+    sim_set_hook(p->writer.store, unset_spec_once, p);
+    OK(put_pair(p->writer.table, 2, 20));
+    expect_pairs_in(p->writer.table, UPW_TIERS_BASE, "2=20");
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(an_idle_compactor_sleeps_after_a_flush, pairs_set_up,
@@ -379,6 +402,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_takeover_at_any_call_of_a_claim_is_noticed),
         WITH_PAIRS(an_idle_writer_whose_rival_has_compacted_lets_go_of_its_lock),
         cmocka_unit_test(a_write_that_is_logged_twice_survives_the_baseline),
+        WITH_PAIRS(a_write_behind_a_no_wait_one_is_not_logged_under_a_spec_that_is_gone),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -98,8 +98,9 @@ static void seed_profile(void) {
 }
 
 static void seed_baseline(void) {
-    static const uint64_t words[] = {7, 1,  1, 1, /* a column */ 1, 99, /* a generation */ 5, 6, 1,
-                                     3, 77, 1, 2, /* a state */ 11, 12};
+    static const uint64_t words[] = {
+        7, 1,  1, 1, /* a column */ 1, 99, /* a generation */ 5, 6, 1, 3, 3,
+        1, 77, 1, 2, /* a state */ 11, 12};
     seed((parser){"sidecars", SIDECAR_BASELINE}, slice_of(words, sizeof words));
 }
 

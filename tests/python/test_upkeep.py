@@ -12,6 +12,8 @@ import pytest
 from paths import UPWELL
 from side_by_side import Table, rows, words
 
+import upwell
+
 MODEL = {0: "base", 1: "compacted", 2: "sstable", 3: "wal", 5: "base", 6: "base", 7: "base"}
 
 
@@ -309,3 +311,17 @@ def test_inspect_refuses_damaged_and_unknown_files(table):
         assert done.returncode == 1
         assert path.name in done.stderr
         assert reason in done.stderr
+
+
+def test_a_compaction_does_not_commit_a_link_that_clean_up_may_be_removing(tmp_path):
+    with upwell.connect(tmp_path, manual_maintenance=True) as db:
+        table = db.create_table("t", schema="id int64, text string", primary_key="id")
+        table.upsert([{"id": id, "text": "x" * 5000} for id in range(1000)])
+        table.flush_lsm()
+        (flushed,) = tmp_path.glob("t.lance/_*mem_wal/*/*_gen_*/data/*.lance")
+        orphan = tmp_path / "t.lance" / "data" / flushed.name
+        orphan.parent.mkdir(exist_ok=True)
+        os.link(flushed, orphan)  # As a compaction that died leaves it.
+        table.compact_lsm()
+    orphan.unlink()
+    assert lance.dataset(tmp_path / "t.lance").to_table().num_rows == 1000
