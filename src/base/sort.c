@@ -33,14 +33,19 @@ upw_status sort_interruptibly(void *items, size_t count, size_t size,
     return rc;
 }
 
-bool sorted_u64_contains(const uint64_t *numbers, size_t count, uint64_t wanted) {
+size_t sorted_position(const uint64_t *numbers, size_t count, uint64_t number) {
     size_t low = 0;
     for (size_t high = count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (numbers[middle] < wanted)
+        if (numbers[middle] < number)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < count && numbers[low] == wanted;
+    return low;
+}
+
+bool sorted_u64_contains(const uint64_t *numbers, size_t count, uint64_t wanted) {
+    size_t at = sorted_position(numbers, count, wanted);
+    return at < count && numbers[at] == wanted;
 }

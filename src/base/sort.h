@@ -11,6 +11,8 @@ enum { UNINTERRUPTED_SORT_ITEMS = 16384 };
 STATUS sort_interruptibly(void *items, size_t count, size_t size,
                           int (*compare)(const void *, const void *), upw_error *err);
 
+/* The first place in ascending `numbers` that holds `number` or more. */
+size_t sorted_position(const uint64_t *numbers, size_t count, uint64_t number);
 /* Whether ascending `numbers` include `wanted`. They may be NULL if there are none. */
 bool sorted_u64_contains(const uint64_t *numbers, size_t count, uint64_t wanted);
 

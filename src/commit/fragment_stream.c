@@ -4,6 +4,7 @@
 
 #include "arrow/sparse.h"
 #include "base/interrupt.h"
+#include "base/sort.h"
 #include "lance/file/writer.h"
 #include "lance/publish.h"
 #include "segment/segment.h"

@@ -10,11 +10,11 @@
  *     compacted one.
  * R2. A shard that this handle writes is not followed. Calls probe its manifest and the base table
  *     every 100 ms (a second or more on S3), which is how soon a takeover is noticed. On a local
- * disk a call also probes for another tool's commit, unless one has just done so. R3. A retired
- * shard (snapshot/snapshot.h) is followed only now and then. R4. A read does not wait for a write
- * or for background work. If one of those is making the next snapshot, and takes more than a
- * moment, the read refreshes a private copy. Reads that need the same changes do share one refresh.
- */
+ *     disk a call also probes for another tool's commit, unless one has just done so.
+ * R3. A retired shard (snapshot/snapshot.h) is followed only now and then.
+ * R4. A read does not wait for a write or for background work. If one of those is making the next
+ *     snapshot, and takes more than a moment, the read refreshes a private copy. Reads that need
+ *     the same changes do share one refresh. */
 #ifndef UPW_FOLLOW_FOLLOWER_H
 #define UPW_FOLLOW_FOLLOWER_H
 

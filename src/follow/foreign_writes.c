@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/interrupt.h"
+#include "base/sort.h"
 #include "follow/base_views.h"
 #include "follow/baseline.h"
 #include "follow/version_diff.h"

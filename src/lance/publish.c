@@ -107,18 +107,6 @@ size_t sort_distinct(uint64_t *numbers, size_t count) {
     return kept;
 }
 
-size_t sorted_position(const uint64_t *numbers, size_t count, uint64_t number) {
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (numbers[middle] < number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 upw_status hint_read(store *st, const char *path, uint64_t *version, upw_error *err) {
     *version = 0;
     buffer *hint;

@@ -39,7 +39,5 @@ size_t read_decimal(slice text, uint64_t *value);
 bool is_decimal(const char *text, uint64_t *value);
 /* Sorts the numbers, drops repeats, and returns how many are left. */
 size_t sort_distinct(uint64_t *numbers, size_t count);
-/* The first place in sorted numbers that holds `number` or more. */
-size_t sorted_position(const uint64_t *numbers, size_t count, uint64_t number);
 
 #endif

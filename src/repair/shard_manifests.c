@@ -2,6 +2,7 @@
  * latest. Only the latest matters otherwise, and the shard's directory tells what it said. */
 #include <inttypes.h>
 
+#include "base/sort.h"
 #include "lance/publish.h"
 #include "repair/run.h"
 #include "repair/verify.h"

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/interrupt.h"
+#include "base/sort.h"
 #include "follow/stray.h"
 #include "lance/deletions.h"
 #include "lance/manifest_file.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/interrupt.h"
-#include "lance/publish.h"
+#include "base/sort.h"
 #include "store/prefetcher.h"
 #include "wal/files.h"
 
