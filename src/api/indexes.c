@@ -141,7 +141,7 @@ static upw_status plan_creation(creation *cr, transaction *tx, upw_error *err) {
 
 static upw_status build(table *t, const creation *cr, upw_error *err) {
     snapshot *s;
-    TRY(follower_for_write(&t->follower, &s, err));
+    TRY(follower_for_write(&t->follower, (shard_choice){0}, &s, err));
     /* Someone else may have dropped it already. */
     const index_def *def = index_defs_named(&s->catalog->indexes, cr->name);
     upw_status rc =

@@ -41,7 +41,7 @@ static upw_status describe_entry(const wal_entry *entry, uint64_t position, byte
     if (entry->sentinel) return UPW_OK;
     if (!entry->foreign)
         TRY(bytes_format(out, err, "base version: %" PRIu64 "\nsynced: %s\n", entry->base_version,
-                         entry->synced ? "yes" : "no"));
+                         entry->synced || entry->bytes_synced ? "yes" : "no"));
     TRY(describe_fields(&entry->schema->root, out, err));
     ptrdiff_t marks = field_child_named(&entry->schema->root, TOMBSTONE_COLUMN);
     for (size_t i = 0; i < entry->batches.count; i++) {

@@ -8,7 +8,21 @@
 #include "table/table.h"
 
 /* Takes the snapshot of those tiers, and replaces `*tiers` with what the handle makes of them. */
-static upw_status snapshot_for_read(table *t, upw_tiers *tiers, snapshot **out, upw_error *err) {
+/* For a lookup, only the shard of its key need be up to date. `key` may be NULL. */
+static upw_status whole_snapshot(table *t, const upw_value *key, size_t count, snapshot **out,
+                                 upw_error *err) {
+    if (!key) return table_snapshot(t, out, err);
+    snapshot *s = *out = follower_if_fresh(&t->follower);
+    if (LIKELY(s && !s->hidden_rows)) return UPW_OK;
+    if (!s) s = current_get(&t->current);
+    lance_uuid id;
+    bool is_routed = lookup_key_shard(s, key, count, &id);
+    snapshot_unref(s);
+    return table_snapshot_of(t, is_routed ? (shard_choice){&id, 1} : (shard_choice){0}, out, err);
+}
+
+static upw_status snapshot_for_read(table *t, const upw_value *key, size_t count, upw_tiers *tiers,
+                                    snapshot **out, upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
     TRY(check_choice(*tiers, UPW_TIERS_FRESH, "tiers", err));
     const upw_open_options *options = table_options(t);
@@ -20,11 +34,11 @@ static upw_status snapshot_for_read(table *t, upw_tiers *tiers, snapshot **out, 
         return FAIL(err, UPW_UNSUPPORTED,
                     "time travel is not available on the LSM path, since only the base table has "
                     "versions; leave use_rte (use_lsm, tiers) unset");
-    if (*tiers == UPW_TIERS_AUTO) return table_snapshot(t, out, err);
+    if (*tiers == UPW_TIERS_AUTO) return whole_snapshot(t, key, count, out, err);
 
     upw_status rc = UPW_OK;
     snapshot *whole;
-    TRY(table_snapshot(t, &whole, err));
+    TRY(whole_snapshot(t, key, count, &whole, err));
     if (*tiers != UPW_TIERS_LSM)
         rc = snapshot_of_tiers(whole, *tiers, out, err);
     else if (whole->catalog->has_spec)
@@ -64,7 +78,7 @@ upw_status upw_get(upw_table *t, const upw_value *key, size_t count, const upw_g
     upw_get_options o = {0};
     snapshot *s;
     if (options) TRY(OPTIONS_READ(options, o, err));
-    TRY(snapshot_for_read(t, &o.tiers, &s, err));
+    TRY(snapshot_for_read(t, key, count, &o.tiers, &s, err));
     column_choice choice;
     found_row found;
     array *row = NULL;
@@ -107,7 +121,7 @@ static upw_status request_read(request *r, const upw_query *query, upw_error *er
 static upw_status request_init(request *r, table *t, const upw_query *query, upw_error *err) {
     TRY(request_read(r, query, err));
     snapshot *s;
-    TRY(snapshot_for_read(t, &r->query.tiers, &s, err));
+    TRY(snapshot_for_read(t, NULL, 0, &r->query.tiers, &s, err));
     r->context = (query_context){s, table_env(t), table_options(t)->threads,
                                  .mappings = table_store(t)->mappings};
     if (!r->query.text || !r->text.inferred || r->query.near) return UPW_OK;

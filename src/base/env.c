@@ -1,7 +1,11 @@
 #include "base/env.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 #include <uuid/uuid.h>
 
 #include "base/buffer.h"
@@ -20,7 +24,7 @@ static int64_t wall_ns(env *self) {
 
 static int64_t steady_ns(env *self) {
     (void)self;
-    return read_clock(CLOCK_MONOTONIC_COARSE);
+    return read_clock(CLOCK_MONOTONIC);
 }
 
 static void sleep_ns(env *self, int64_t ns) {
@@ -36,7 +40,17 @@ static uint64_t system_random(env *self) {
     return hash_u64(load_u64(id)) ^ load_u64(id + 8);
 }
 
+static void sleep_on(env *self, atomic_uint *word, unsigned value, int64_t ns) {
+    (void)self;
+    struct timespec most = {ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+    syscall(SYS_futex, word, FUTEX_WAIT, value, &most, NULL, 0);
+}
+
+void env_wake(atomic_uint *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
 env *env_system(void) {
-    static env system = {wall_ns, steady_ns, sleep_ns, system_random};
+    static env system = {wall_ns, steady_ns, sleep_ns, system_random, sleep_on};
     return &system;
 }

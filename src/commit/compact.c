@@ -198,7 +198,7 @@ static upw_status describe_commit(compaction *work, transaction *tx, const snaps
     tx->change = (change){CHANGE_UPDATE, .compacted = work->through.at,
                           .compacted_count = work->through.count, .keys_distinct = !is_scoped(res)};
     /* Else what power loss left of a WAL could be replayed over newer rows in the base table. */
-    return sync_others_flushes(res->store, resolved, err);
+    return sync_flushes(res->store, resolved, err);
 }
 
 /* After another commit has come between the copying and ours. */

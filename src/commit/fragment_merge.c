@@ -247,24 +247,36 @@ upw_status merge_fragments(committer *cm, merge_policy policy, upw_error *err) {
     return rc;
 }
 
+static bool is_loading(const committer *cm, bool thorough) {
+    return !thorough && steady_now(cm->res) - cm->shards->frozen_ns < LOADING_NS;
+}
+
+/* Planning looks at the store, which on S3 is paid for, so each version is planned for once. */
+static atomic_uint_fast64_t *last_planned(committer *cm, bool loading) {
+    return loading ? &cm->merged_version_during_load : &cm->merged_version;
+}
+
+bool merge_may_be_due(committer *cm, bool thorough) {
+    catalog *c = current_catalog(cm->current);
+    bool is_new = c->version != *last_planned(cm, is_loading(cm, thorough));
+    catalog_unref(c);
+    return is_new;
+}
+
 upw_status merge_due_fragments(committer *cm, bool thorough, upw_error *err) {
     for (bool merged = true; merged && !cm->res->closing;) {
         snapshot *s = current_get(cm->current);
         bool idle = s->catalog->has_spec && !snapshot_has_fresh_views(s);
         uint64_t version = s->catalog->version;
         snapshot_unref(s);
-        bool loading = !thorough && steady_now(cm->res) - cm->shards->frozen_ns < LOADING_NS;
-        /* Planning looks at the store, which on S3 is paid for, so each version is planned for
-         * once. */
-        atomic_uint_fast64_t *settled =
-            loading ? &cm->merged_version_during_load : &cm->merged_version;
-        if (version == *settled) break;
+        bool loading = is_loading(cm, thorough);
+        if (version == *last_planned(cm, loading)) break;
         merge_policy policy = loading ? MERGE_DURING_LOAD : idle ? MERGE_WHEN_IDLE : MERGE_USUAL;
         TRY(checked_lock_interruptibly(&cm->merge_lock, err));
         upw_status rc = merge_once(cm, policy, UINT64_MAX, &merged, err);
         checked_unlock(&cm->merge_lock);
         TRY(rc);
-        if (!merged) *settled = version;
+        if (!merged) *last_planned(cm, loading) = version;
     }
     return UPW_OK;
 }

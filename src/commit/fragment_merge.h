@@ -22,6 +22,8 @@ typedef enum {
     MERGE_EAGER,     /* Whatever gains, not only what is due. */
 } merge_policy;
 
+/* False if merge_due_fragments has nothing to do. */
+bool merge_may_be_due(committer *cm, bool thorough);
 /* Each goes on until nothing more is due. The first chooses the policy by what the writers are
  * doing, and with `thorough` expects no more of them. The caller must not hold write_gate. */
 STATUS merge_due_fragments(committer *cm, bool thorough, upw_error *err);

@@ -3,9 +3,9 @@
 #include "base/interrupt.h"
 #include "commit/compact.h"
 #include "commit/rebase.h"
+#include "shard/claim.h"
 #include "shard/claims_lock.h"
 #include "shard/flush.h"
-#include "shard/lending.h"
 #include "snapshot/draft.h"
 
 enum {
@@ -73,10 +73,11 @@ static upw_status publish(transaction *tx, upw_error *err) {
     return rc;
 }
 
-/* Another process may have made a shard, or taken one over, since the checkpoint began. */
+/* Another process may have made a shard, or ended a hold, since the checkpoint began. */
 static upw_status require_every_shard(shard_set *set, const snapshot *s, upw_error *err) {
     for (size_t i = 0; s->catalog->has_spec && i < s->shards.count; i++)
-        if (!shards_own(set, s, i) && !shard_is_retired(&s->shards.at[i]))
+        if (!(shards_own(set, s, i) && shard_has_reached(shards_at(set, i), SHARD_HOLDING)) &&
+            !shard_is_retired(&s->shards.at[i]))
             return FAIL(err, UPW_CONFLICT, "another writer claimed shard %s after the checkpoint",
                         lance_uuid_text(s->shards.at[i].id).text);
     return UPW_OK;
@@ -186,8 +187,16 @@ static upw_status take_snapshot(transaction *tx, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status checkpoint_every_shard(committer *cm, upw_error *err) {
-    TRY(shards_claim_all(cm->shards, UPW_DURABILITY_OS, err));
+static upw_status checkpoint_every_shard(transaction *tx, upw_error *err) {
+    committer *cm = tx->committer;
+    snapshot *s;
+    shards_drain(cm->shards);
+    TRY(follower_latest(cm->follower, &s, err));
+    upw_status rc = shards_claim_all(
+        cm->shards, s,
+        (claim_request){s->catalog, SHARD_HOLDING, UPW_DURABILITY_OS, &tx->table_turn}, err);
+    snapshot_unref(s);
+    TRY(rc);
     TRY(shards_flush_all(cm->shards, err));
     return compact(cm, err);
 }
@@ -195,7 +204,7 @@ static upw_status checkpoint_every_shard(committer *cm, upw_error *err) {
 static upw_status begin_attempt(transaction *tx, upw_error *err) {
     committer *cm = tx->committer;
     TRY(pause_before(tx, tx->attempts, err));
-    if (tx->flags & COMMIT_EXCLUSIVE) TRY(checkpoint_every_shard(cm, err));
+    if (tx->flags & COMMIT_EXCLUSIVE) TRY(checkpoint_every_shard(tx, err));
     TRY(take_lock(tx, err));
     TRY(take_snapshot(tx, err));
     base_edit_init(&tx->edit, cm->res, tx->snapshot);
@@ -217,21 +226,15 @@ static void end_attempt(transaction *tx) {
 
 /* ---- The whole transaction ---- */
 
-/* Writes wait for an exclusive commit's checkpoint. So the bulk of the handle's own rows is moved
- * beforehand, while writes go on. */
+/* Every process's writes wait for an exclusive commit's checkpoint. So the bulk of the rows is
+ * moved beforehand, while writes go on. */
 static upw_status checkpoint_ahead(committer *cm, upw_error *err) {
     snapshot *s = current_get(cm->current);
-    bool *own = NULL, is_worth_it = cm->current->claimed_shards &&
-                                    snapshot_fresh_rows(s) >= ROWS_WORTH_CHECKPOINTING_AHEAD;
-    upw_status rc = is_worth_it ? NEW(own, s->shards.count, err) : UPW_OK;
-    if (own && (rc = shards_begin_write(cm->shards, err)) == UPW_OK) {
-        for (size_t i = 0; i < s->shards.count; i++) own[i] = shards_own(cm->shards, s, i);
-        rc = shards_flush(cm->shards, snapshot_ref(s), own, err);
-        shards_end_write(cm->shards);
-    }
+    bool is_worth_it = snapshot_fresh_rows(s) >= ROWS_WORTH_CHECKPOINTING_AHEAD;
     snapshot_unref(s);
-    mem_free(own);
-    return rc == UPW_OK && is_worth_it ? compact(cm, err) : rc;
+    if (!is_worth_it) return UPW_OK;
+    TRY(flush_every_shard(cm, err));
+    return compact(cm, err);
 }
 
 static upw_status start(transaction *tx, upw_error *err) {
@@ -244,7 +247,7 @@ static upw_status start(transaction *tx, upw_error *err) {
         TRY(error_as_not_done(checkpoint_ahead(cm, err), err));
         TRY(shards_exclude_writes(cm->shards, err));
     }
-    if (tx->flags & COMMIT_BORROWS) shards_begin_borrowing(cm->shards);
+    tx->table_turn = turn_of(&cm->shards->turns, TURN_TABLE, NULL);
     tx->outer_budget = budget_enter(cm->res->memory.budget);
     if (!tx->files_since_ns) tx->files_since_ns = wall_now(cm->res);
     tx->started = true;
@@ -254,7 +257,7 @@ static upw_status start(transaction *tx, upw_error *err) {
 static upw_status finish(transaction *tx, upw_status rc, upw_error *err) {
     rc =
         budget_leave(tx->outer_budget, tx->may_be_published ? rc : error_as_not_done(rc, err), err);
-    if (tx->flags & COMMIT_BORROWS) shards_end_borrowing(tx->committer->shards);
+    turn_release(&tx->table_turn);
     if (tx->flags & COMMIT_EXCLUSIVE) shards_admit_writes(tx->committer->shards);
     return rc;
 }

@@ -23,8 +23,8 @@
 #define MAX_COMMIT_NS (3600 * NS_PER_SECOND)
 
 enum {
-    /* Claim every shard, hold off writes and checkpoint first, so that the snapshot has no fresh
-     * rows and none can hide the commit.  */
+    /* Hold every shard (shard/hold.h), keep out this handle's writes and checkpoint first, so that
+     * the snapshot has no fresh rows and none can hide the commit.  */
     COMMIT_EXCLUSIVE = 1,
     /* The snapshot has no memtables, so long work does not keep them in memory. The rows
      * that they killed are still dead in it. */
@@ -33,17 +33,15 @@ enum {
     COMMIT_IN_SCOPE = 4,
     /* No user asked for the version, so clean-up need not keep it as history. */
     COMMIT_UPKEEP = 8,
-    /* With COMMIT_EXCLUSIVE: other writers lend their shards (shard/lending.h). */
-    COMMIT_BORROWS = 16,
     /* It only adds and deletes rows, through the edit. So it is moved to a later version without a
      * new plan, if the commits in between left the rows that it could have read as they were. */
-    COMMIT_ROWS_ONLY = 32,
+    COMMIT_ROWS_ONLY = 16,
     /* With that: it read no rows, so it holds after any commit that keeps the columns. */
-    COMMIT_BLIND_APPEND = 64,
+    COMMIT_BLIND_APPEND = 32,
     /* It takes write_gate, shared, whenever it takes commit_lock. It therefore cannot send an
      * exclusive commit back to its start, which would hold off every write for longer. The caller
      * must not hold write_gate. */
-    COMMIT_SHARES_GATE = 128,
+    COMMIT_SHARES_GATE = 64,
 };
 
 /* Set the first members, and zero the rest. It must not be moved. */
@@ -66,6 +64,7 @@ typedef struct transaction {
     uint64_t version;      /* The new one, or after a skip the current one. */
     bool may_be_published; /* Whatever the status is, the files that it added must stay. */
 
+    turn table_turn;
     bool started, locked;
     unsigned attempts, long_attempts;
 

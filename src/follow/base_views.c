@@ -76,6 +76,8 @@ static upw_status replace_fragments(follower *f, snapshot *d, bool rebind, bool 
     bool *unresolved = NULL;
     size_t next_old = 0, next_offered = 0;
     resolve_all |= snapshot_has_repeated_keys(d); /* The rows that hid them may be gone. */
+    resolve_all |= d->has_stale_kills;
+    d->has_stale_kills = false;
     upw_status rc;
     CHECK(NEW(views, m->fragment_count, err));
     CHECK(NEW(unresolved, m->fragment_count, err));
@@ -102,6 +104,7 @@ done:
 }
 
 upw_status draft_load_base(follower *f, snapshot *d, upw_error *err) {
+    d->has_stale_kills = false;
     return f->res->options.fresh_only ? UPW_OK : replace_fragments(f, d, false, true, err);
 }
 
@@ -182,23 +185,25 @@ static upw_status reshape_fresh_views(resources *res, snapshot *d, const catalog
 static void drop_compacted(snapshot *d, uint32_t shard_index) {
     shard_view *sv = &d->shards.at[shard_index];
     uint64_t through = manifest_compacted_generation(d->catalog->manifest, sv->id);
-    if (sv->loaded && through >= sv->next_generation) { /* Its writer has gone on without us. */
-        draft_unload(d, shard_index);
-        return;
-    }
-    sv->dropped_through = MAX(sv->dropped_through, through);
     uint32_t count = 0;
     while (sv->views.first + count < sv->views.end &&
            d->views.at[sv->views.first + count].segment->number <= through)
         count++;
-    if (count) sv->dropped_frozen_memtable |= d->views.at[sv->views.first + count - 1].frozen;
+    /* Another process has flushed that generation, and may have ended it elsewhere in the log than
+     * our memtable of the same number ends. */
+    if ((sv->loaded && through >= sv->next_generation) ||
+        (count && d->views.at[sv->views.first + count - 1].frozen)) {
+        draft_unload(d, shard_index);
+        return;
+    }
+    sv->dropped_through = MAX(sv->dropped_through, through);
     draft_drop_views(d, shard_index, sv->views.first, count);
 }
 
-static bool has_own_fresh_rows(const snapshot *d) {
-    for (const shard_view *sv = d->shards.at; sv < END_OF(d->shards.at, d->shards.count); sv++)
-        if (sv->writer && sv->views.end > sv->views.first) return true;
-    return false;
+static void end_claim(snapshot *d, uint32_t shard_index) {
+    writer_status *w = d->shards.at[shard_index].writer;
+    if (w && !d->is_private) writer_status_end(w, SHARD_OBSOLETE);
+    draft_disown(d, shard_index);
 }
 
 upw_status draft_set_base(follower *f, snapshot *d, const manifest *m, upw_error *err) {
@@ -210,17 +215,9 @@ upw_status draft_set_base(follower *f, snapshot *d, const manifest *m, upw_error
     TRY(catalog_after(before, res->store, m, &d->catalog, err));
     bool same_spec = catalogs_route_alike(before, d->catalog), changed = false;
     bool keep = same_spec && !catalog_was_repaired_between(before, d->catalog);
-    /* If our own rows are dropped, some may never have been logged, and their kills must be undone.
-     */
-    bool redo_kills = false;
-    for (uint32_t i = 0; i < d->shards.count; i++) {
-        bool was_applying = d->shards.at[i].writer != NULL;
-        if (keep)
-            drop_compacted(d, i);
-        else
-            draft_unload(d, i);
-        redo_kills |= was_applying && !d->shards.at[i].writer;
-    }
+    for (uint32_t i = 0; i < d->shards.count; i++)
+        (keep ? drop_compacted : same_spec ? draft_unload : end_claim)(d, i);
+
     upw_status rc = UPW_OK;
     if (!same_spec && is_scoped(res))
         CHECK(FAIL(err, UPW_EXPIRED,
@@ -236,16 +233,15 @@ upw_status draft_set_base(follower *f, snapshot *d, const manifest *m, upw_error
     } else {
         rc = reshape_fresh_views(res, d, before, &changed, err);
         /* The versions since this handle last looked are gone. The rows that it had may be too. */
-        if (rc == UPW_UNSUPPORTED && !has_own_fresh_rows(d)) {
-            for (uint32_t i = 0; i < d->shards.count; i++)
-                if (!d->shards.at[i].writer) draft_unload(d, i);
-            changed = redo_kills = true;
+        if (rc == UPW_UNSUPPORTED) {
+            for (uint32_t i = 0; i < d->shards.count; i++) draft_unload(d, i);
+            changed = d->has_stale_kills = true;
             rc = UPW_OK;
         }
         CHECK(rc);
     }
     if (changed) d->schema_since = m->version;
-    if (!res->options.fresh_only) CHECK(replace_fragments(f, d, changed, redo_kills, err));
+    if (!res->options.fresh_only) CHECK(replace_fragments(f, d, changed, false, err));
 done:
     catalog_unref(before);
     return rc;

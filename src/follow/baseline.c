@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "arrow/extension.h"
+#include "base/hash.h"
 #include "base/interrupt.h"
 #include "segment/key_index.h"
 #include "snapshot/key_search.h"
@@ -159,7 +160,7 @@ static upw_status add_generation(maker *m, const shard_view *sv, const view *v, 
     uint64_t keys_hash = 0;
     if (word_count || v->segment->kind == SEGMENT_MEMTABLE)
         TRY(hash_keys(v, m->catalog, v->rows, &keys_hash, err));
-    uint64_t numbers[] = {v->segment->number, rows, v->rows, sv->log.epoch, keys_hash, word_count};
+    uint64_t numbers[] = {v->segment->number, rows, v->rows, sv->log.author, keys_hash, word_count};
     TRY(add_words(m, &sv->id, sizeof sv->id / sizeof(uint64_t), err));
     TRY(add_words(m, numbers, COUNT_OF(numbers), err));
     return word_count ? add_words(m, v->deleted->words, word_count, err) : UPW_OK;
@@ -227,7 +228,12 @@ static upw_status store_baseline(resources *res, const snapshot *s, upw_error *e
 
 upw_status baseline_store_if_due(follower *f, bool leaving, upw_error *err) {
     if (!f->current->claimed_shards || is_scoped(f->res)) return UPW_OK;
-    snapshot *s = current_get(f->current);
+    snapshot *s;
+    /* It takes the place of any that another writer has left, so it must cover those rows too. */
+    if (leaving && f->has_peers)
+        TRY(follower_latest(f, &s, err));
+    else
+        s = current_get(f->current);
     const catalog *c = s->catalog;
     uint64_t now = fingerprint_of(s), foreign = c->manifest->foreign_version;
     bool paused = atomic_exchange(&f->baseline_seen, now) == now;
@@ -329,7 +335,7 @@ upw_status baseline_match_rows(baseline *b, const shard_view *sv, const view *v,
     uint64_t hash = 0;
     if (g->known_rows <= v->rows) TRY(hash_keys(v, c, g->known_rows, &hash, err));
     /* Fewer rows cannot be compared, but they are the first ones if no other writer has come. */
-    if (hash ? hash != g->keys_hash : sv->log.epoch != g->epoch) g->rows = g->word_count = 0;
+    if (hash ? hash != g->keys_hash : sv->log.author != g->author) g->rows = g->word_count = 0;
     return UPW_OK;
 }
 

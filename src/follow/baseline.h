@@ -24,7 +24,7 @@ typedef struct baseline_generation {
     lance_uuid shard;
     uint64_t number, rows;
     uint64_t known_rows; /* Those, and any later ones that had replaced some of them. */
-    uint64_t epoch;      /* Of the shard's last entry. */
+    uint64_t author;     /* Of the shard's last entry. */
     uint64_t keys_hash;  /* Of the known rows. 0 for an SSTable without a bitmap. */
     uint64_t word_count;
     const uint64_t *deleted;

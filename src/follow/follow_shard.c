@@ -3,9 +3,14 @@
 
 #include <inttypes.h>
 
+#include "base/hash.h"
 #include "segment/sstable.h"
 #include "snapshot/apply.h"
 #include "snapshot/draft.h"
+#include "wal/receipt.h"
+
+/* For how long a writer that has met another's entry goes on expecting more. */
+#define SHARED_NS (10 * NS_PER_SECOND)
 
 typedef struct shard_load {
     resources *res;
@@ -16,7 +21,9 @@ typedef struct shard_load {
     read_plan plan;
     const schema *planned; /* The entry schema that `plan` is for. */
     file_times times;
-    segment *shared_memtable; /* Of a private draft: the one that it must not append to. */
+    segment *shared_memtable;  /* Of a private draft: the one that it must not append to. */
+    uint64_t unconfirmed_from; /* F4: the first entry that was read since the manifest, or 0. */
+    bool is_at_own_entry;      /* The log ends with the one that this handle is putting. */
 } shard_load;
 
 static shard_view *shard_of(const shard_load *load) {
@@ -83,19 +90,55 @@ static upw_status apply_entry(shard_load *load, dated_run date, upw_error *err) 
         TRY(apply_batch(load, e->batches.at[i], stamp, err));
     }
     active = snapshot_active_memtable(load->draft, load->shard_index);
-    if (active) active->segment->log_bytes += e->stored_bytes;
-    return UPW_OK;
+    if (!active) return UPW_OK;
+    active->segment->log_bytes += e->stored_bytes;
+    return receipt_add(&active->segment->receipt,
+                       (last_entry){e->author, shard_of(load)->log.next_position}, err);
 }
 
-/* Applies entries until one cannot be read, or needs a later base version. */
+static void note_other_writer(const shard_load *load) {
+    writer_status *w = shard_of(load)->writer;
+    if (w) w->shared_until_ns = steady_now(load->res) + SHARED_NS;
+}
+
+/* The thread that logs an entry applies it for less than a replay costs, and only once it is
+ * durable. So that one is left out, unless other processes' entries lie beyond it. */
+static upw_status read_next_entry(shard_load *load, bool *found, upw_error *err) {
+    const shard_view *sv = shard_of(load);
+    const writer_status *w = sv->writer;
+    uint64_t position = sv->log.next_position;
+    bool has_landed = w && w->landed == position;
+    if (!has_landed) {
+        TRY(wal_reader_next(&load->log, &sv->log, found, err));
+        if (!*found || !w || w->putting != position || w->author != load->log.entry.author)
+            return UPW_OK;
+    }
+    TRY(wal_has_entry(load->log.source, load->log.address, position + 1, found, err));
+    load->is_at_own_entry = !*found;
+    return *found && has_landed ? wal_reader_next(&load->log, &sv->log, found, err) : UPW_OK;
+}
+
+/* Applies entries until one cannot be read, or needs a later base version. It unloads the shard if
+ * they belong before rows that this handle has yet to log. */
 static upw_status replay(shard_load *load, upw_error *err) {
     const catalog *c = load->draft->catalog;
+    load->is_at_own_entry = false;
     for (;;) {
-        wal_progress *at = &shard_of(load)->log;
+        shard_view *sv = shard_of(load);
+        wal_progress *at = &sv->log;
         bool found;
         dated_run date;
-        TRY(wal_reader_next(&load->log, at, &found, err));
+        TRY(read_next_entry(load, &found, err));
         if (!found) return UPW_OK;
+        if (!sv->writer || sv->writer->author != load->log.entry.author) {
+            note_other_writer(load);
+            load->result->found_rows |= !load->log.entry.sentinel;
+        }
+        if (sv->unlogged_rows) {
+            draft_unload(load->draft, load->shard_index);
+            return UPW_OK;
+        }
+        if (!load->unconfirmed_from) load->unconfirmed_from = at->next_position;
         TRY(date_entry(load, &date, err));
         if ((load->result->needs_base = c->manifest && date.after > c->version)) return UPW_OK;
         upw_status rc = apply_entry(load, date, err);
@@ -128,7 +171,36 @@ done:
     return rc;
 }
 
-/* Keeps the SSTables that are still listed, and the memtable unless the manifest has passed it. */
+/* A frozen memtable counts as the SSTable that this handle is making of it. */
+static bool is_listed_as(const shard_load *load, const view *v, const sstable_info *info) {
+    store_path root = sstable_root(load->log.address, &info->directory);
+    if (v->frozen) return v->segment->flushed_as == hash_bytes(root.text, strlen(root.text), 0);
+    return strcmp(v->segment->root.text, root.text) == 0;
+}
+
+/* Drops the views from `at` on, so that the log is read again from where the manifest says. */
+static void start_again(shard_load *load, const shard_manifest *m, uint32_t at,
+                        uint64_t compacted) {
+    snapshot *d = load->draft;
+    shard_view *sv = shard_of(load);
+    if (sv->unlogged_rows) note_other_writer(load);
+    d->has_stale_kills |= sv->unlogged_rows > 0;
+    draft_drop_views(d, load->shard_index, at, sv->views.end - at);
+    *sv = (shard_view){.id = sv->id,
+                       .views = sv->views,
+                       .unrouted = sv->unrouted,
+                       .writer = sv->writer,
+                       .hidden_rows = sv->hidden_rows + sv->unlogged_rows,
+                       .dropped_through = sv->dropped_through,
+                       .log = {.next_position = m->replay_after + 1,
+                               .epoch = m->sharing.fence_position ? m->writer_epoch : 0,
+                               .fence_position = m->sharing.fence_position,
+                               .synced_through = m->replay_after,
+                               .torn = sv->log.torn},
+                       .next_generation = MAX(m->next_generation, compacted + 1)};
+}
+
+/* Keeps the SSTables that are still listed, and the memtables unless another has flushed them. */
 static upw_status adopt_manifest(shard_load *load, const shard_manifest *m, upw_error *err) {
     snapshot *d = load->draft;
     shard_view *sv = shard_of(load);
@@ -139,31 +211,36 @@ static upw_status adopt_manifest(shard_load *load, const shard_manifest *m, upw_
             MAX(m->removed_through, generation_of(how->progress, how->progress_count, sv->id));
     size_t listed = 0;
     while (listed < m->sstables.count && m->sstables.at[listed].generation <= compacted) listed++;
-    uint32_t at = sv->views.first;
-    for (; at < sv->views.end && listed < m->sstables.count; at++, listed++)
-        if (strcmp(d->views.at[at].segment->root.text,
-                   sstable_root(load->log.address, &m->sstables.at[listed].directory).text) != 0)
-            break;
+    /* F4. A ghost may have killed rows that no real entry replaces. */
+    if (load->unconfirmed_from && m->replay_after >= load->unconfirmed_from) {
+        draft_unload(d, load->shard_index);
+        d->has_stale_kills = true;
+    }
+    load->unconfirmed_from = 0;
 
-    const view *active = snapshot_active_memtable(d, load->shard_index);
-    bool restart = !sv->loaded || m->replay_after != sv->replay_after ||
-                   listed < m->sstables.count || at + (active != NULL) != sv->views.end;
-    if (restart) {
-        draft_drop_views(d, load->shard_index, at, sv->views.end - at);
-        *sv = (shard_view){.id = sv->id,
-                           .views = sv->views,
-                           .unrouted = sv->unrouted,
-                           .dropped_through = sv->dropped_through,
-                           .replay_after = m->replay_after,
-                           .log = {.next_position = m->replay_after + 1,
-                                   .synced_through = m->replay_after,
-                                   .torn = sv->log.torn},
-                           .next_generation = MAX(m->next_generation, compacted + 1)};
+    uint64_t replay_after = sv->replay_after;
+    uint32_t at = sv->views.first, sstables_end = at;
+    size_t first_listed = listed;
+    for (; at < sv->views.end && listed < m->sstables.count; at++, listed++) {
+        const view *v = &d->views.at[at];
+        if (!is_listed_as(load, v, &m->sstables.at[listed])) break;
+        if (v->frozen)
+            replay_after = v->last_position;
+        else
+            sstables_end++;
+    }
+    if (!sv->loaded || m->replay_after != replay_after || listed < m->sstables.count ||
+        (at < sv->views.end && d->views.at[at].segment->kind == SEGMENT_SSTABLE)) {
+        listed = first_listed + sstables_end - sv->views.first;
+        start_again(load, m, sstables_end, compacted);
     }
     for (; listed < m->sstables.count && !load->result->needs_base; listed++)
         TRY(add_sstable(load, m, &m->sstables.at[listed], err));
     sv->loaded = !load->result->needs_base;
+    sv->manifest_is_durable &= sv->manifest_version == m->version;
     sv->manifest_version = m->version;
+    sv->replay_after = m->replay_after;
+    sv->sharing = m->sharing;
     sv->manifest_epoch = m->writer_epoch;
     sv->dropped_through = MAX(sv->dropped_through, compacted);
     sv->removed_through = m->removed_through;
@@ -173,24 +250,42 @@ static upw_status adopt_manifest(shard_load *load, const shard_manifest *m, upw_
 }
 
 static upw_status read_manifest(shard_load *load, upw_error *err) {
+    clock_pair started = clock_pair_now(load->res->env);
     shard_manifest m;
     TRY(shard_manifest_load_latest(load->log.source, load->log.address, &m, err));
     upw_status rc = adopt_manifest(load, &m, err);
+    shard_of(load)->manifest_read = started;
     shard_manifest_free(&m);
     TRY(rc);
     return wal_reader_list(&load->log, err);
 }
 
+/* Why the replay has stopped. */
+static upw_status judge_end(shard_load *load, wal_end *out, upw_error *err) {
+    shard_view *sv = shard_of(load);
+    if (!load->result->needs_base) sv->tail_version = load->draft->catalog->version;
+    if (load->result->needs_base || load->is_at_own_entry) {
+        bool changed;
+        TRY(shard_manifest_probe(load->log.source, load->log.address, sv->manifest_version,
+                                 &changed, err));
+        *out = changed ? WAL_MANIFEST_CHANGED : WAL_AT_TAIL;
+    } else {
+        TRY(wal_reader_judge_end(&load->log, &sv->log, sv->manifest_version, out, err));
+    }
+    if (!shard_manifest_is_recent(sv, load->res->env)) *out = WAL_MANIFEST_CHANGED;
+    return UPW_OK;
+}
+
 static upw_status catch_up(shard_load *load, upw_error *err) {
     enum { MAX_ROUNDS = 1000 };
     shard_view *sv = shard_of(load);
-    wal_end end = sv->loaded ? WAL_READ_AGAIN : WAL_MANIFEST_CHANGED;
+    wal_end end = WAL_READ_AGAIN;
     for (int round = 0; round < MAX_ROUNDS; round++) {
-        if (end == WAL_MANIFEST_CHANGED) TRY(read_manifest(load, err));
-        if (!load->result->needs_base) TRY(replay(load, err));
+        if (!sv->loaded || end == WAL_MANIFEST_CHANGED) TRY(read_manifest(load, err));
         if (load->result->needs_base) return UPW_OK;
-        sv->tail_version = load->draft->catalog->version;
-        TRY(wal_reader_judge_end(&load->log, &sv->log, sv->manifest_version, &end, err));
+        TRY(replay(load, err));
+        if (!sv->loaded) continue;
+        TRY(judge_end(load, &end, err));
         if (end == WAL_AT_TAIL) return UPW_OK;
     }
     return FAIL(err, UPW_CONFLICT, "shard %s keeps changing faster than it can be read",
@@ -206,7 +301,7 @@ upw_status draft_follow(resources *res, snapshot *d, uint32_t shard_index, store
     if (active && d->is_private)
         load.shared_memtable = segment_ref(active->segment);
     else if (active && memtable_is_inconsistent(active))
-        d->shards.at[shard_index].loaded = false;
+        draft_unload(d, shard_index);
     upw_status rc = catch_up(&load, err);
     segment_unref(load.shared_memtable);
     file_times_free(&load.times);

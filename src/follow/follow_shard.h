@@ -15,8 +15,14 @@ typedef struct follow_pass {
 
     /* The findings. */
     bool manifest_changed;
+    bool found_rows; /* In the log, and not this handle's. */
     bool needs_base; /* It stopped at rows of a later base version. */
 } follow_pass;
+
+/* Whether a probe for the next manifest can still be trusted (lance/shard_manifest.h). */
+static inline bool shard_manifest_is_recent(const shard_view *sv, env *e) {
+    return clock_pair_is_within(sv->manifest_read, clock_pair_now(e), SHARD_MANIFEST_TRUST_NS);
+}
 
 /* Brings one shard of the draft up to date. UPW_NOT_FOUND if a file went away meanwhile.
  * `source` is from read_ahead_source. */

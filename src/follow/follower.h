@@ -8,9 +8,10 @@
  *     then the shards, and then the base table again if any shard's manifest has changed. Each
  *     generation is then seen in one place or the other, and no stale fresh row hides a newer
  *     compacted one.
- * R2. A shard that this handle writes is not followed. Calls probe its manifest and the base table
- *     every 100 ms (a second or more on S3), which is how soon a takeover is noticed. On a local
- *     disk a call also probes for another tool's commit, unless one has just done so.
+ * R2. Upwell's writers announce their changes, so that one probe tells that there are none: on the
+ *     board (store/board.h), or on S3 in a notice (notice.h). Other tools announce nothing. So a
+ *     shard that one of them has is always probed, and all the others every so often
+ *     (shards_interval_ns). The base table is probed by every call, unless one has just done so.
  * R3. A retired shard (snapshot/snapshot.h) is followed only now and then.
  * R4. A read does not wait for a write or for background work. If one of those is making the next
  *     snapshot, and takes more than a moment, the read refreshes a private copy. Reads that need
@@ -18,6 +19,7 @@
 #ifndef UPW_FOLLOW_FOLLOWER_H
 #define UPW_FOLLOW_FOLLOWER_H
 
+#include "follow/notice.h"
 #include "snapshot/current.h"
 
 typedef struct follower {
@@ -29,12 +31,19 @@ typedef struct follower {
      * first only grows, and a full refresh sets the second to what the first was when it began. */
     atomic_uint refreshes_owed, refreshes_repaid;
     /* By the steady clock, when each of these last began. */
-    atomic_int_fast64_t followed_ns; /* A look at everything. */
-    atomic_int_fast64_t checked_ns;  /* A look at the base table and this handle's own shards. */
+    atomic_int_fast64_t followed_ns; /* A look at everything, announced or not. */
+    atomic_int_fast64_t updated_ns;  /* A look at all that was announced. */
+    atomic_int_fast64_t checked_ns;  /* A look at the base table. */
     atomic_int_fast64_t probed_ns;   /* A quick probe of the base table. */
     atomic_int_fast64_t listed_ns;   /* A listing of the base table's versions. */
     atomic_int_fast64_t retired_ns;  /* A look at the retired shards. */
     atomic_int_fast64_t private_ns;  /* When a private refresh last ended. */
+
+    board_reader
+        news; /* The current snapshot has all up to these, but for the handle's own puts. */
+    notice_state notice;
+    atomic_uint partial_looks; /* At only some shards, since the last at all of them. */
+    atomic_bool has_peers;     /* Another process has logged rows while this one was a writer. */
 
     /* R4. Only reads take it, and it comes before change_lock. */
     checked_mutex read_lock;
@@ -58,12 +67,16 @@ void follower_init(follower *f, resources *res, current_snapshot *current, bool 
 
 /* ---- Refreshing ---- */
 
-/* Which shards a refresh follows. Any other value is one shard's index. */
-enum { FOLLOW_ALL = UINT32_MAX, FOLLOW_NONE = UINT32_MAX - 1 };
+/* Which shards a refresh follows. Any other value is one shard's index. With a board, all but
+ * FOLLOW_NONE also follow those that it has news of. */
+enum { FOLLOW_ALL = UINT32_MAX, FOLLOW_NONE = UINT32_MAX - 1, FOLLOW_NEWS = UINT32_MAX - 2 };
 
 /* Brings the current snapshot up to date with the base table, and with those shards. */
 STATUS follower_refresh(follower *f, uint32_t which, upw_error *err);
-/* R4: the same for a read. It gives the snapshot, which may be private. */
+/* For a writer: follows that shard, and the base table only if the log or the board calls for it.
+ * Unless it `insists`, it does nothing if the board has no news of the shard. */
+STATUS follower_follow_log(follower *f, uint32_t shard_index, bool insists, upw_error *err);
+/* R4: as follower_refresh, for a read. It gives the snapshot, which may be private. */
 STATUS follower_refresh_for_read(follower *f, uint32_t which, snapshot **out, upw_error *err);
 
 /* For a commit that is about to be published: its new fragments, with their indexes built. A
@@ -72,13 +85,20 @@ void follower_offer(follower *f, const view *views, size_t count);
 
 /* ---- Refreshing if something has changed ---- */
 
-/* The snapshot for a read, as fresh as read_consistency_ms asks. */
-STATUS follower_for_read(follower *f, snapshot **out, upw_error *err);
-/* The same for a write, which needs it to be the current one, and may wait for that. */
-STATUS follower_for_write(follower *f, snapshot **out, upw_error *err);
-/* The same, having looked at the store just now. */
-STATUS follower_latest(follower *f, snapshot **out, upw_error *err);
+/* The shards that a call needs to be up to date. They need not exist. Zeroed is all of them. */
+typedef struct shard_choice {
+    const lance_uuid *ids;
+    size_t count;
+} shard_choice;
 
+/* The snapshot for a read, as fresh as read_consistency_ms asks. */
+STATUS follower_for_read(follower *f, shard_choice shards, snapshot **out, upw_error *err);
+/* The same if that takes no probe, and otherwise NULL. */
+snapshot *follower_if_fresh(follower *f);
+/* For a write, which needs the current snapshot, up to date whatever the options say. */
+STATUS follower_for_write(follower *f, shard_choice shards, snapshot **out, upw_error *err);
+/* The same, having looked at everything just now, announced or not. */
+STATUS follower_latest(follower *f, snapshot **out, upw_error *err);
 /* The catalog for a write. It looks for a new base version, but follows no WAL. */
 STATUS follower_catalog(follower *f, catalog **out, upw_error *err);
 /* The same for a read, so it may be as old as read_consistency_ms allows. */
@@ -96,11 +116,6 @@ STATUS follower_catch_up_with_base(follower *f, upw_error *err);
 
 /* Whether a shard could appear that the snapshot does not have. */
 bool may_gain_shards(const resources *res, const snapshot *s);
-
-/* Whether the handle writes every shard that the table can have. */
-static inline bool writes_alone(const resources *res, const snapshot *s) {
-    return s->all_written_here && !may_gain_shards(res, s);
-}
 
 /* A version can be seen before it is durable, and its maker may have died. So call this before
  * storing rows that are stamped with the catalog's version, which they could otherwise outlive. */

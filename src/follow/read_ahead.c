@@ -30,9 +30,7 @@ static upw_status prefetch_task(void *context, size_t index, unsigned worker, up
     shard_address shard = snapshot_address(r->snapshot, sv);
     TRY(prefetcher_new(r->store, &r->prefetchers[index], err));
     store *prefetcher = r->prefetchers[index];
-    upw_status rc =
-        r->own ? shard_manifest_probe(prefetcher, shard, sv->manifest_version, &(bool){0}, err)
-               : prefetch_shard(prefetcher, shard, sv, err);
+    upw_status rc = prefetch_shard(prefetcher, shard, sv, err);
     prefetcher_replay(prefetcher);
     /* Damage is for the real reading to judge. */
     return rc == UPW_CORRUPT ? UPW_OK : rc;
@@ -46,9 +44,7 @@ upw_status read_ahead_source(read_ahead *r, uint32_t shard_index, store **out, u
         read_ahead_free(r);
         r->shard_indexes[r->count++] = shard_index;
         for (uint32_t i = shard_index + 1; i < r->end && r->count < SHARDS_AHEAD; i++)
-            if ((r->snapshot->shards.at[i].writer != NULL) == r->own &&
-                !shard_is_retired(&r->snapshot->shards.at[i]))
-                r->shard_indexes[r->count++] = i;
+            if (!shard_is_retired(&r->snapshot->shards.at[i])) r->shard_indexes[r->count++] = i;
         TRY(parallel_for(store_concurrency(r->store), r->count, prefetch_task, r, err));
     }
     *out = r->prefetchers[r->next];

@@ -7,11 +7,10 @@
 
 enum { SHARDS_AHEAD = 32 };
 
-/* For one pass over shards, in order of index. Zero all but the first four. */
+/* For one pass over shards, in order of index. Zero all but the first three. */
 typedef struct read_ahead {
     store *store;
     const snapshot *snapshot;
-    bool own;     /* It probes the shards that are written here, rather than follow the others. */
     uint32_t end; /* It stops before this index. */
     uint32_t shard_indexes[SHARDS_AHEAD], count, next;
     store *prefetchers[SHARDS_AHEAD];

@@ -20,6 +20,7 @@ void follower_init(follower *f, resources *res, current_snapshot *current, bool 
     f->private_ns = INT64_MIN;
     mutex_init(&f->read_lock.inner);
     mutex_init(&f->offer_lock);
+    mutex_init(&f->notice.lock);
 }
 
 void follower_offer(follower *f, const view *views, size_t count) {
@@ -56,73 +57,39 @@ static upw_status refresh_base(follower *f, snapshot *d, bool insist, bool *chan
     return rc;
 }
 
-/* ---- This handle's own shards ---- */
-
-/* R2. Clean-up in any process may publish a manifest too, so a new one is not yet a takeover. */
-static upw_status look_for_takeover(resources *res, snapshot *d, uint32_t shard_index,
-                                    read_ahead *ahead, bool *taken, upw_error *err) {
-    shard_view *sv = &d->shards.at[shard_index];
-    store *source;
-    bool changed;
-    TRY(read_ahead_source(ahead, shard_index, &source, err));
-    TRY(shard_manifest_probe(source, snapshot_address(d, sv), sv->manifest_version, &changed, err));
-    if (!changed) return UPW_OK;
-    shard_manifest m;
-    TRY(shard_manifest_load_latest(res->store, snapshot_address(d, sv), &m, err));
-    *taken = m.writer_epoch != sv->log.epoch;
-    sv->manifest_version = m.version;
-    sv->removed_through = m.removed_through;
-    shard_manifest_free(&m);
-    return UPW_OK;
-}
+/* ---- This handle's claims ---- */
 
 /* A private snapshot may be of a claim that has ended since, so it leaves the state alone. */
-static void note_takeover(follower *f, const snapshot *d, const shard_view *sv) {
-    if (d->is_private) return;
-    writer_status_fail(sv->writer, SHARD_FENCED);
-    writer_status_unlock(sv->writer, f->res->store, sv->id);
-    f->refreshes_owed++;
+static void check_claim(const snapshot *d, const shard_view *sv) {
+    writer_status *w = sv->writer;
+    if (!w || !sv->loaded || d->is_private) return;
+    if (sv->manifest_epoch != w->epoch || sv->log.epoch > w->epoch)
+        writer_status_end(w, SHARD_FENCED);
+    else if (sv->sharing.holds != w->holds || sv->log.torn)
+        writer_status_move(w, SHARD_CLAIMED);
 }
 
-/* A shard that has failed may show rows that were never logged. They are dropped, and the base rows
- * that they killed come back. */
-static upw_status check_own_shards(follower *f, snapshot *d, upw_error *err) {
-    read_ahead ahead = {f->res->store, d, true, (uint32_t)d->shards.count};
-    bool any_unloaded = false;
-    upw_status rc = UPW_OK;
-    for (uint32_t i = 0; i < d->shards.count; i++) {
-        const shard_view *sv = &d->shards.at[i];
-        if (!sv->writer) continue;
-        bool failed = shard_state_has_failed(sv->writer->state), taken = false;
-        if (!failed) CHECK(look_for_takeover(f->res, d, i, &ahead, &taken, err));
-        if (taken) note_takeover(f, d, sv);
-        if (!failed && !taken) continue;
-        draft_unload(d, i);
-        any_unloaded = true;
-    }
-    if (any_unloaded) rc = draft_load_base(f, d, err);
-done:
-    read_ahead_free(&ahead);
-    return rc;
+/* A shard that has failed may show rows that will never be logged. */
+static bool disown_if_failed(snapshot *d, uint32_t shard_index) {
+    const writer_status *w = d->shards.at[shard_index].writer;
+    bool failed = w && shard_state_has_failed(w->state);
+    if (failed) draft_disown(d, shard_index);
+    return failed;
 }
 
-/* Say that a rival takes our shard over and compacts it while we are idle. The new base version
- * then makes a refresh drop the shard's rows, and check_own_shards no longer sees it as ours. */
-static upw_status check_dropped_shards(follower *f, const snapshot *d, const snapshot *before,
-                                       upw_error *err) {
-    for (uint32_t i = 0; !d->is_private && i < before->shards.count; i++) {
-        const shard_view *was = &before->shards.at[i];
-        if (!was->writer || d->shards.at[i].writer || shard_state_has_failed(was->writer->state))
-            continue;
-        shard_manifest m;
-        TRY(shard_manifest_load_latest(f->res->store, snapshot_address(before, was), &m, err));
-        if (m.writer_epoch > was->log.epoch) note_takeover(f, d, was);
-        shard_manifest_free(&m);
-    }
-    return UPW_OK;
-}
+/* ---- The shards ---- */
 
-/* ---- Other shards ---- */
+typedef struct refresh {
+    follower *follower;
+    uint32_t which;
+    bool spares_base; /* Unless something calls for a look at it. */
+    bool has_board;
+    board_news news;
+} refresh;
+
+static bool has_news_of(const refresh *r, unsigned counter) {
+    return r->has_board && r->which != FOLLOW_NONE && r->news.is_new[counter];
+}
 
 bool may_gain_shards(const resources *res, const snapshot *s) {
     const sharding *spec = &s->catalog->sharding;
@@ -144,25 +111,43 @@ static upw_status discover_shards(resources *res, snapshot *d, upw_error *err) {
     return rc;
 }
 
-static upw_status follow_shards(follower *f, snapshot *d, uint32_t which, follow_pass *all,
-                                upw_error *err) {
+static bool is_followed(const refresh *r, const shard_view *sv, uint32_t shard_index) {
+    if (r->which == FOLLOW_ALL || r->which == shard_index) return true;
+    return has_news_of(r, shard_board_slot(sv->id)) || (r->which == FOLLOW_NEWS && !sv->loaded);
+}
+
+static upw_status follow_one(const refresh *r, snapshot *d, uint32_t shard_index, store *source,
+                             follow_pass *all, upw_error *err) {
+    follower *f = r->follower;
+    follow_pass one = {all->dates};
+    do {
+        TRY(draft_follow(f->res, d, shard_index, source, &one, err));
+        check_claim(d, &d->shards.at[shard_index]);
+    } while (disown_if_failed(d, shard_index) && !one.needs_base);
+    all->manifest_changed |= one.manifest_changed;
+    all->needs_base |= one.needs_base;
+    if (one.found_rows && f->current->claimed_shards) f->has_peers = true;
+    return UPW_OK;
+}
+
+static upw_status follow_shards(const refresh *r, snapshot *d, follow_pass *all, upw_error *err) {
+    follower *f = r->follower;
     resources *res = f->res;
-    bool every = which == FOLLOW_ALL;
-    if (every && (may_gain_shards(res, d) || !d->shards_listed)) TRY(discover_shards(res, d, err));
+    bool every = r->which == FOLLOW_ALL;
+    if ((every || has_news_of(r, BOARD_NEW_SHARDS)) &&
+        (may_gain_shards(res, d) || !d->shards_listed))
+        TRY(discover_shards(res, d, err));
     bool retired_too = !every || interval_has_passed(res, &f->retired_ns, listing_interval_ns(res));
     if (every && retired_too && !d->is_private) f->retired_ns = steady_now(res);
 
-    read_ahead ahead = {res->store, d, false, every ? (uint32_t)d->shards.count : 0};
+    read_ahead ahead = {res->store, d, every ? (uint32_t)d->shards.count : 0};
     upw_status rc = UPW_OK;
     for (uint32_t i = 0; i < d->shards.count; i++) {
-        if (d->shards.at[i].writer || (!every && which != i)) continue;
-        if (shard_is_retired(&d->shards.at[i]) && !retired_too) continue;
-        follow_pass one = {all->dates};
+        const shard_view *sv = &d->shards.at[i];
+        if (!is_followed(r, sv, i) || (shard_is_retired(sv) && !retired_too)) continue;
         store *source;
         CHECK(read_ahead_source(&ahead, i, &source, err));
-        CHECK(draft_follow(res, d, i, source, &one, err));
-        all->manifest_changed |= one.manifest_changed;
-        all->needs_base |= one.needs_base;
+        CHECK(follow_one(r, d, i, source, all, err));
     }
 done:
     read_ahead_free(&ahead);
@@ -170,12 +155,13 @@ done:
 }
 
 /* R1. */
-static upw_status follow_until_settled(follower *f, snapshot *d, uint32_t which, row_dates *dates,
+static upw_status follow_until_settled(const refresh *r, snapshot *d, row_dates *dates,
                                        upw_error *err) {
+    follower *f = r->follower;
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         follow_pass result = {dates};
         bool changed;
-        if (d->catalog->has_spec) TRY(follow_shards(f, d, which, &result, err));
+        if (d->catalog->has_spec) TRY(follow_shards(r, d, &result, err));
         if (!result.manifest_changed && !result.needs_base) return UPW_OK;
         TRY(refresh_base(f, d, result.needs_base, &changed, err));
         if (!changed && result.needs_base)
@@ -191,38 +177,56 @@ static upw_status follow_until_settled(follower *f, snapshot *d, uint32_t which,
 
 /* `d` is a copy of `before`. UPW_NOT_FOUND if a file was cleaned up between the reading of its name
  * and of its bytes, which is worth another attempt. */
-static upw_status refresh_draft(follower *f, snapshot *d, const snapshot *before, uint32_t which,
-                                upw_error *err) {
+static upw_status refresh_draft(refresh *r, snapshot *d, const snapshot *before, upw_error *err) {
+    follower *f = r->follower;
     resources *res = f->res;
     ASSERT(d->is_private || holds(&f->current->change_lock));
     bool changed;
-    TRY(store_confirm(res->store, err));
-    if (!res->options.version) TRY(refresh_base(f, d, false, &changed, err));
+    if (!r->spares_base || has_news_of(r, BOARD_BASE_TABLE)) {
+        TRY(store_confirm(res->store, err));
+        if (!res->options.version) TRY(refresh_base(f, d, false, &changed, err));
+    }
     if (!d->base_count && d->catalog->manifest) TRY(draft_load_base(f, d, err));
     if (res->options.version) return UPW_OK;
-    if (which >= FOLLOW_NONE || owes_a_refresh(f)) TRY(check_own_shards(f, d, err));
+    for (uint32_t i = 0; i < d->shards.count; i++) disown_if_failed(d, i);
 
     row_dates dates = {0};
-    upw_status rc = follow_until_settled(f, d, which, &dates, err);
+    upw_status rc = follow_until_settled(r, d, &dates, err);
+    if (rc == UPW_OK && d->has_stale_kills) rc = draft_load_base(f, d, err);
     if (rc == UPW_OK) rc = draft_apply_foreign_writes(f, d, before, &dates, err);
     mem_free(dates.runs.at);
     TRY(rc);
-    if (d->catalog != before->catalog) TRY(check_dropped_shards(f, d, before, err));
     return catalogs_route_alike(before->catalog, d->catalog) ? UPW_OK
                                                              : stray_rows_check(f, d->catalog, err);
 }
 
+/* Call it before taking the snapshot to start from. */
+static void take_news(refresh *r) {
+    const board *b = store_board_for_reading(r->follower->res->store);
+    if ((r->has_board = b != NULL)) board_take_news(b, &r->follower->news, &r->news);
+}
+
+static void accept_news(refresh *r) {
+    for (unsigned i = 0; r->which == FOLLOW_NONE && i < BOARD_COUNTERS; i++)
+        r->news.is_new[i] &= i == BOARD_BASE_TABLE;
+    board_accept_news(&r->follower->news, &r->news, r->which != FOLLOW_NONE);
+}
+
 /* One attempt, for which the caller has taken change_lock. It releases that. */
-static upw_status refresh_current(follower *f, uint32_t which, upw_error *err) {
+static upw_status refresh_current(follower *f, uint32_t which, bool spares_base, upw_error *err) {
     int64_t started_ns = steady_now(f->res);
     unsigned owed = f->refreshes_owed;
+    refresh r = {f, which, spares_base};
+    take_news(&r);
     snapshot_edit edit;
     TRY(edit_begin_locked(f->current, &edit, err));
-    TRY(edit_finish(&edit, refresh_draft(f, edit.draft, f->current->snapshot, which, err), err));
-    if (which >= FOLLOW_NONE) f->checked_ns = started_ns;
+    TRY(edit_finish(&edit, refresh_draft(&r, edit.draft, f->current->snapshot, err), err));
+    if (r.has_board) accept_news(&r);
+    if (!spares_base) f->checked_ns = f->probed_ns = started_ns;
+    if (which == FOLLOW_NEWS) f->updated_ns = started_ns;
     if (which != FOLLOW_ALL) return UPW_OK; /* It may have passed over the shard that is behind. */
     f->refreshes_repaid = owed;
-    f->followed_ns = started_ns;
+    f->followed_ns = f->updated_ns = started_ns;
     return UPW_OK;
 }
 
@@ -230,19 +234,35 @@ upw_status follower_refresh(follower *f, uint32_t which, upw_error *err) {
     upw_status rc = UPW_NOT_FOUND;
     for (int attempt = 0; attempt < MAX_ATTEMPTS && rc == UPW_NOT_FOUND; attempt++) {
         TRY(checked_lock_interruptibly(&f->current->change_lock, err));
-        rc = refresh_current(f, which, err);
+        rc = refresh_current(f, which, false, err);
     }
     return rc;
 }
 
+upw_status follower_follow_log(follower *f, uint32_t shard_index, bool insists, upw_error *err) {
+    current_snapshot *cur = f->current;
+    TRY(checked_lock_interruptibly(&cur->change_lock, err));
+    /* While this thread waited, another may have followed all the shards of a batch at once. */
+    const board *b = f->res->store->board;
+    unsigned slot = shard_board_slot(cur->snapshot->shards.at[shard_index].id);
+    if (!insists && !(b && board_has_news_of(b, &f->news, slot))) {
+        checked_unlock(&cur->change_lock);
+        return UPW_OK;
+    }
+    upw_status rc = refresh_current(f, shard_index, true, err);
+    return rc == UPW_NOT_FOUND ? follower_refresh(f, shard_index, err) : rc;
+}
+
 /* One attempt that takes no lock and publishes nothing. */
 static upw_status refresh_private(follower *f, uint32_t which, snapshot **out, upw_error *err) {
+    refresh r = {f, which};
+    take_news(&r);
     snapshot *before = current_get(f->current), *d = NULL;
     memory_budget *outer = budget_enter(f->res->memory.budget);
     upw_status rc;
     CHECK(draft_copy(before, &d, err));
     d->is_private = true;
-    CHECK(refresh_draft(f, d, before, which, err));
+    CHECK(refresh_draft(&r, d, before, err));
     draft_finish(d, !f->res->options.version);
     f->private_ns = steady_now(f->res);
     *out = d;
@@ -260,7 +280,7 @@ static upw_status attempt_for_read(follower *f, uint32_t which, snapshot **out, 
     if (!mutex_lock_within(&change_lock->inner, READ_PATIENCE_NS))
         return refresh_private(f, which, out, err);
     checked_note_locked(change_lock);
-    TRY(refresh_current(f, which, err));
+    TRY(refresh_current(f, which, false, err));
     if (which == FOLLOW_ALL) f->last_shared_read = number;
     *out = current_get(f->current);
     return UPW_OK;

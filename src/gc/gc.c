@@ -144,13 +144,16 @@ static int64_t interval_ns(const collector *gc, int64_t now) {
     return settled ? IDLE_COLLECT_NS : REMOTE_COLLECT_NS;
 }
 
-upw_status gc_collect_if_due(collector *gc, bool now, upw_error *err) {
-    if (is_scoped(gc->res)) return UPW_OK;
+bool gc_is_due(const collector *gc) {
+    int64_t now = steady_now(gc->res);
+    return now - gc->collected_ns >= interval_ns(gc, now);
+}
+
+upw_status gc_collect_as_usual(collector *gc, bool is_left_to_another, upw_error *err) {
     int64_t started_ns = steady_now(gc->res);
-    if (!now && started_ns - gc->collected_ns < interval_ns(gc, started_ns)) return UPW_OK;
     gc->has_run = true;
     gc_params usual = gc_default_params(gc->res);
-    upw_status rc = gc_collect(gc, &usual, err);
+    upw_status rc = is_left_to_another ? UPW_OK : gc_collect(gc, &usual, err);
     if (rc != UPW_BUSY) TRY(rc);
     gc->collected_ns = started_ns;
     return UPW_OK;

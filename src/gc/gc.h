@@ -33,7 +33,9 @@ typedef struct gc_params {
 gc_params gc_default_params(const resources *res);
 /* UPW_BUSY while clean-up is locked out (gc_lock.h). Only a thorough one waits for that to end. */
 STATUS gc_collect(collector *gc, const gc_params *params, upw_error *err);
-/* The job: a pass with the default parameters, if it is time for one or if `now` is set. */
-STATUS gc_collect_if_due(collector *gc, bool now, upw_error *err);
+/* For the job. The second makes a pass with the default parameters. With `is_left_to_another` it
+ * only notes that one is being made. */
+bool gc_is_due(const collector *gc);
+STATUS gc_collect_as_usual(collector *gc, bool is_left_to_another, upw_error *err);
 
 #endif

@@ -9,6 +9,7 @@
  * long history reads just those and the latest. Orphans then wait for a pass that reads all. */
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/sort.h"
 #include "commit/transaction.h"
 #include "gc/gc_run.h"

@@ -1,6 +1,7 @@
 #include "gc/gc_lock.h"
 
 #include "base/interrupt.h"
+#include "segment/advisory_locks.h"
 
 enum { LOCKS = 4, END_OF_LOCKS = FIRST_GC_LOCK_NAME + LOCKS, PAUSE_MS = 10 };
 enum { MIN_WAIT_MS = 5000 }; /* A clean-up is no writer, so even a call that waits for none does. */

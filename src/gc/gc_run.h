@@ -17,6 +17,15 @@
 #include "base/sort.h"
 #include "follow/stray.h"
 #include "gc/gc.h"
+#include "wal/files.h"
+
+/* One shard's WAL entries that may go. */
+typedef struct flushed_entries {
+    shard_address shard;
+    wal_files files;
+    int64_t listed_ns;
+    uint64_t swept_through; /* For the shard's hint, or 0. */
+} flushed_entries;
 
 typedef struct gc_run {
     committer *committer;
@@ -37,6 +46,7 @@ typedef struct gc_run {
     number_list removed_versions;
     bool removed_history;
     number_list released; /* The hashes of all that the removed versions referred to. */
+    VEC(flushed_entries) flushed;
 } gc_run;
 
 static inline bool gc_has_expired(const gc_run *g, int64_t time_ns) {

@@ -11,6 +11,7 @@
 #include "lance/maintained.h"
 #include "lance/publish.h"
 #include "shard/retire.h"
+#include "wal/receipt.h"
 #include "wal/trim.h"
 
 #define MIN_RETAINED_BYTES (UINT64_C(1) << 30)
@@ -44,26 +45,39 @@ static upw_status sync_shard(shard_sweep *s, upw_error *err) {
     return UPW_OK;
 }
 
+static store_path swept_hint_path(shard_address shard) {
+    return store_join(shard_directory(shard).text, "upwell_swept.json");
+}
+
+/* Lists the entries that may go, for remove_flushed_entries. */
 static upw_status sweep_wal(shard_sweep *s, upw_error *err) {
-    const gc_params *params = s->run->params;
-    store_path hint = store_join(shard_directory(s->manifest.shard).text, "upwell_swept.json");
-    uint64_t swept = 0;
-    if (!params->thorough) TRY(hint_read(s->run->store, hint.text, &swept, err));
+    gc_run *g = s->run;
+    uint64_t swept = 0, newest;
+    if (!g->params->thorough)
+        TRY(hint_read(g->store, swept_hint_path(s->manifest.shard).text, &swept, err));
     if (swept == s->manifest.replay_after) return UPW_OK;
 
-    wal_files flushed = {0};
-    uint64_t newest;
-    upw_status rc;
-    CHECK(wal_find_flushed(s->run->store, &s->manifest, &flushed, &newest, err));
-    if (flushed.count) CHECK(sync_shard(s, err));
-    for (const wal_file *f = flushed.at; f < END_OF(flushed.at, flushed.count); f++)
-        CHECK(gc_remove_file(s->run, wal_entry_path(s->manifest.shard, f->position).text, f->size,
-                             "wal", err));
-    if (newest > s->manifest.replay_after && !params->dry_run)
-        hint_write(s->run->store, hint.text, s->manifest.replay_after);
-done:
-    mem_free(flushed.at);
+    flushed_entries found = {s->manifest.shard, .listed_ns = steady_now(g->committer->res)};
+    upw_status rc = wal_find_flushed(g->store, &s->manifest, &found.files, &newest, err);
+    if (rc == UPW_OK && found.files.count) rc = sync_shard(s, err);
+    if (rc == UPW_OK && newest > s->manifest.replay_after)
+        found.swept_through = s->manifest.replay_after;
+    if (rc == UPW_OK) rc = VEC_PUSH(g->flushed, found, err);
+    if (rc != UPW_OK) mem_free(found.files.at);
     return rc;
+}
+
+/* They go last, so that on a remote store the shards wait out their grace together. */
+static upw_status remove_flushed_entries(gc_run *g, const flushed_entries *found, upw_error *err) {
+    resources *res = g->committer->res;
+    int64_t wait_ns = found->listed_ns + WAL_GRACE_NS - steady_now(res);
+    if (found->files.count && wait_ns > 0 && store_is_remote(g->store) && !g->params->dry_run)
+        res->env->sleep_ns(res->env, wait_ns);
+    for (const wal_file *f = found->files.at; f < END_OF(found->files.at, found->files.count); f++)
+        TRY(gc_remove_file(g, wal_entry_path(found->shard, f->position).text, f->size, "wal", err));
+    if (found->swept_through && !g->params->dry_run)
+        hint_write(g->store, swept_hint_path(found->shard).text, found->swept_through);
+    return UPW_OK;
 }
 
 /* A remote store's directories have no time, so there a generation is as old as its rows' file. */
@@ -180,7 +194,7 @@ static upw_status bound_retention(gc_run *g, uint64_t retained, upw_error *err) 
     return release_strict_indexes(g->committer, err);
 }
 
-upw_status gc_shards(gc_run *g, upw_error *err) {
+static upw_status sweep_shards(gc_run *g, upw_error *err) {
     uint64_t retained = 0;
     for (const stray_mem_wal *w = g->strays.found.at;
          w < END_OF(g->strays.found.at, g->strays.found.count); w++)
@@ -195,4 +209,17 @@ upw_status gc_shards(gc_run *g, upw_error *err) {
         rc = sweep_shard(g, NULL, shards.at[i], &retained, err);
     mem_free(shards.at);
     return rc == UPW_OK ? bound_retention(g, retained, err) : rc;
+}
+
+upw_status gc_shards(gc_run *g, upw_error *err) {
+    upw_status rc = sweep_shards(g, err);
+    for (size_t i = 0; i < g->flushed.count; i++) {
+        /* A full disk may have failed a later step, and removing these is what would help. */
+        upw_status removed =
+            remove_flushed_entries(g, &g->flushed.at[i], rc == UPW_OK ? err : NULL);
+        if (rc == UPW_OK) rc = removed;
+        mem_free(g->flushed.at[i].files.at);
+    }
+    mem_free(g->flushed.at);
+    return rc;
 }

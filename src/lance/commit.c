@@ -92,8 +92,11 @@ static upw_status rule_out_hole(store *st, const manifest *base, const manifest 
 
 static upw_status publish(store *st, const manifest *base, const manifest *next, upw_error *err) {
     TRY(check_base(st, next->root, base, err));
+    board *b = *next->root || !base ? NULL : store_board_for_writing(st);
+    board_begin_change(b, BOARD_BASE_TABLE, NULL);
     upw_status rc = publish_sealed(st, manifest_path(next).text, buffer_slice(loaded(next)->file),
                                    next->synced, err);
+    board_end_change(b, BOARD_BASE_TABLE, NULL);
     if (rc == UPW_CONFLICT && !base) return fail_exists(st, next->root, err);
     TRY(rc);
     if (base && rule_out_hole(st, base, next, err) != UPW_OK) {
@@ -103,6 +106,7 @@ static upw_status publish(store *st, const manifest *base, const manifest *next,
     }
     if (base) hint_write(st, store_join(next->root, VERSION_HINT_PATH).text, next->version);
     if (!*next->root) manifest_write_spare(st, next);
+    if (!*next->root && !base) store_board_for_writing(st); /* So that its first readers have it. */
     return UPW_OK;
 }
 

@@ -154,10 +154,10 @@ STATUS manifest_refresh(store *st, const manifest *known, manifest **out, upw_er
  * after a tagged version left by a writer that keeps no version hint; so refresh now and then. */
 STATUS manifest_probe(store *st, const manifest *known, bool *changed, upw_error *err);
 
-/* Its first two requests, which can be made at once: they miss only that gap. */
-enum { MANIFEST_QUICK_PROBES = 2 };
-STATUS manifest_quick_probe(store *st, const manifest *known, size_t which, bool *changed,
-                            upw_error *err);
+/* One of its requests, which can be made at once. The quick ones miss only that gap. */
+enum { MANIFEST_QUICK_PROBES = 2, MANIFEST_PROBES = 3 };
+STATUS manifest_probe_once(store *st, const manifest *known, size_t which, bool *changed,
+                           upw_error *err);
 /* Both accept NULL. */
 manifest *manifest_ref(const manifest *m);
 void manifest_unref(const manifest *m);

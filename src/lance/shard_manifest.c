@@ -201,6 +201,10 @@ static upw_status decode(pb_pool *pool, shard_manifest *m, upw_error *err) {
     m->next_generation = MAX(from->next_generation, 1);
     m->sealed = from->status == STATUS_SEALED;
     m->ours = seal & SEAL_PRESENT;
+    const Pb__Sharing *shared = from->sharing;
+    if (shared && shared->epoch && shared->epoch == from->writer_epoch)
+        m->sharing = (shard_sharing){shared->epoch, shared->first_version, shared->fence_position,
+                                     shared->holder, shared->holds};
     unknown_field_find(&from->base, &m->unknown);
     TRY(VEC_RESERVE(m->sstables, from->n_sstables, err));
     for (size_t i = 0; i < from->n_sstables; i++) {
@@ -241,6 +245,21 @@ upw_status shard_manifest_load(store *st, shard_address shard, uint64_t version,
         error_prefix(err, "shard manifest %" PRIu64 " (%s/%s)", version, st->uri, path.text);
         shard_manifest_free(out);
     }
+    return rc;
+}
+
+upw_status shard_manifest_read_receipt(const shard_manifest *m, last_entry entry, bool *known,
+                                       bool *taken_in, upw_error *err) {
+    pb_pool pool = {0};
+    Pb__ShardManifest *from;
+    upw_status rc = unpack(&pool, m->stored, &from, &(unsigned){0}, err);
+    const Pb__Receipt *r = rc == UPW_OK && from->sharing ? from->sharing->receipt : NULL;
+    *known = r && r->through == m->replay_after && r->after < entry.position &&
+             r->n_authors == r->n_positions;
+    *taken_in = false;
+    for (size_t i = 0; *known && i < r->n_authors; i++)
+        *taken_in |= r->authors[i] == entry.author && r->positions[i] == entry.position;
+    pb_pool_free(&pool);
     return rc;
 }
 
@@ -304,6 +323,37 @@ static upw_status encode_sstables(pb_pool *pool, const shard_manifest *m, Pb__Sh
     return UPW_OK;
 }
 
+static upw_status encode_receipt(pb_pool *pool, const shard_manifest *m, Pb__Receipt **out,
+                                 upw_error *err) {
+    size_t count = m->receipt->entries.count;
+    TRY(PB_MESSAGE(pool, *out, &pb__receipt__descriptor, err));
+    Pb__Receipt *to = *out;
+    TRY(PB_NEW(pool, to->authors, count + 1, err));
+    TRY(PB_NEW(pool, to->positions, count + 1, err));
+    to->after = m->receipt->after;
+    to->through = m->replay_after;
+    to->n_authors = to->n_positions = count;
+    for (size_t i = 0; i < count; i++) {
+        to->authors[i] = m->receipt->entries.at[i].author;
+        to->positions[i] = m->receipt->entries.at[i].position;
+    }
+    return UPW_OK;
+}
+
+static upw_status encode_sharing(pb_pool *pool, const shard_manifest *m, Pb__Sharing **out,
+                                 upw_error *err) {
+    *out = NULL;
+    if (!m->sharing.epoch || m->sharing.epoch != m->writer_epoch) return UPW_OK;
+    TRY(PB_MESSAGE(pool, *out, &pb__sharing__descriptor, err));
+    Pb__Sharing *to = *out;
+    to->epoch = m->sharing.epoch;
+    to->first_version = m->sharing.first_version;
+    to->fence_position = m->sharing.fence_position;
+    to->holder = m->sharing.holder;
+    to->holds = m->sharing.holds;
+    return m->receipt ? encode_receipt(pool, m, &to->receipt, err) : UPW_OK;
+}
+
 static upw_status encode_next(pb_pool *pool, const shard_manifest *m, bytes *file, upw_error *err) {
     Pb__ShardManifest *to;
     unsigned seal;
@@ -320,6 +370,7 @@ static upw_status encode_next(pb_pool *pool, const shard_manifest *m, bytes *fil
     to->next_generation = m->next_generation;
     to->status = m->sealed ? STATUS_SEALED : STATUS_ACTIVE;
     TRY(encode_sstables(pool, m, to, err));
+    TRY(encode_sharing(pool, m, &to->sharing, err));
     return pb_pack(&to->base, file, err);
 }
 
@@ -337,6 +388,19 @@ upw_status shard_manifest_check_writable(const shard_manifest *m, upw_error *err
     return rc;
 }
 
+static upw_status publish_and_announce(store *st, const shard_manifest *m, slice file, bool sync,
+                                       upw_error *err) {
+    board *b = store_board_for_writing(st), *if_new = m->version ? NULL : b;
+    unsigned slot = shard_board_slot(m->shard.id);
+    board_begin_change(if_new, BOARD_NEW_SHARDS, NULL);
+    board_begin_change(b, slot, NULL);
+    upw_status rc =
+        publish_sealed(st, shard_manifest_path(m->shard, m->version + 1).text, file, sync, err);
+    board_end_change(b, slot, NULL);
+    board_end_change(if_new, BOARD_NEW_SHARDS, NULL);
+    return rc;
+}
+
 upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err) {
     TRY(shard_manifest_check_writable(m, err));
     TRY(check_sstables(m, UPW_INVALID, err));
@@ -349,8 +413,7 @@ upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool syn
     /* Say that version 8 survives a power loss and the unsynced version 7 does not. Readers count
      * upwards from the hint, and would stop at 6. So the previous version is synced first. */
     if (sync) CHECK(shard_manifest_sync(st, m, err));
-    CHECK(publish_sealed(st, shard_manifest_path(m->shard, m->version + 1).text, bytes_slice(&file),
-                         sync, err));
+    CHECK(publish_and_announce(st, m, bytes_slice(&file), sync, err));
     buffer_unref(m->stored);
     m->stored = bytes_finish(&file);
     m->ours = true;

@@ -28,6 +28,26 @@ typedef struct sstable_info {
     uint64_t memory_bytes, rows, key_bytes; /* As the memtable counted them; 0 if unknown. */
 } sstable_info;
 
+/* Says that Upwell's writers share the manifest's epoch (wal/fence.h). LanceDB drops this, and
+ * release 0.1.0 carries it into another epoch, where it counts for nothing. */
+typedef struct shard_sharing {
+    uint64_t epoch;          /* 0 if the epoch is not shared, and then so is all the rest. */
+    uint64_t first_version;  /* The manifest that began the epoch. */
+    uint64_t fence_position; /* Of the epoch's sentinel, once a flush has passed that. */
+    uint64_t holder;         /* The handle that has the shard to itself, or 0 (shard/hold.h). */
+    uint64_t holds;          /* How often `holder` has been set or cleared. */
+} shard_sharing;
+
+typedef struct last_entry {
+    uint64_t author, position;
+} last_entry;
+
+/* Whose WAL entries a flush took in (wal/receipt.h). Zeroed is empty. */
+typedef struct flush_receipt {
+    uint64_t after;          /* It says nothing of the entries up to this one. */
+    VEC(last_entry) entries; /* The last of each author, by rising position. */
+} flush_receipt;
+
 /* A plain value: copy it, edit the copy, and publish that. Zeroed is safe to free. */
 typedef struct shard_manifest {
     shard_address shard;
@@ -48,6 +68,8 @@ typedef struct shard_manifest {
     bool sealed;  /* The table is being dropped, so no writer may claim the shard. */
     bool ours;    /* Upwell wrote it, and its checksum holds. */
     bool durable; /* This version is known to survive power loss. */
+    shard_sharing sharing;
+    const flush_receipt *receipt; /* Only for publishing. Borrowed, and may be NULL. */
     unknown_field unknown;
     buffer *stored; /* Its bytes, so that the fields that we do not use are carried forward. */
 } shard_manifest;
@@ -59,6 +81,17 @@ STATUS shard_manifest_load(store *st, shard_address shard, uint64_t version, sha
                            upw_error *err);
 /* For bytes at hand, of any shard and version. Takes its own reference. */
 STATUS shard_manifest_decode(buffer *file, shard_manifest *out, upw_error *err);
+/* Whether that version's flush took in the author's entry at that position. Clears `*known` if it
+ * does not say. */
+STATUS shard_manifest_read_receipt(const shard_manifest *m, last_entry entry, bool *known,
+                                   bool *taken_in, upw_error *err);
+
+/* Clean-up removes versions, but none that is younger than this, nor the last few. So a version
+ * that was the latest less than SHARD_MANIFEST_TRUST_NS ago still has its successor, if it ever had
+ * one. The rest of the time allows for clocks that differ. */
+#define SHARD_MANIFEST_KEPT_NS (7200 * NS_PER_SECOND)
+#define SHARD_MANIFEST_TRUST_NS (1800 * NS_PER_SECOND)
+
 /* Whether there is a version after `version`, in one request. */
 STATUS shard_manifest_probe(store *st, shard_address shard, uint64_t version, bool *changed,
                             upw_error *err);
@@ -76,6 +109,11 @@ STATUS shard_manifest_sync(store *st, shard_manifest *m, upw_error *err);
 uint64_t shard_compacted_generation(const manifest *base, const shard_manifest *m);
 STATUS shard_manifest_copy(const shard_manifest *from, shard_manifest *to, upw_error *err);
 void shard_manifest_free(shard_manifest *m);
+
+/* Where the shard's changes are counted (store/board.h). Its id is a hash already. */
+static inline unsigned shard_board_slot(lance_uuid id) {
+    return id.bytes[sizeof id.bytes - 1] % BOARD_SHARDS;
+}
 
 typedef VEC(shard_address) shard_list;
 typedef VEC(mem_wal_directory) mem_wal_directories;

@@ -218,8 +218,14 @@ upw_status manifest_refresh(store *st, const manifest *known, manifest **out, up
     return load_latest(st, known->root, known, out, err);
 }
 
-upw_status manifest_quick_probe(store *st, const manifest *known, size_t which, bool *changed,
-                                upw_error *err) {
+upw_status manifest_probe_once(store *st, const manifest *known, size_t which, bool *changed,
+                               upw_error *err) {
+    if (which == MANIFEST_QUICK_PROBES) {
+        uint64_t hint;
+        TRY(hint_read(st, store_join(known->root, VERSION_HINT_PATH).text, &hint, err));
+        *changed = hint > known->version;
+        return UPW_OK;
+    }
     version_name name = {known->version + (which == 0), loaded(known)->plain_naming};
     bool exists;
     TRY(store_exists(st, path_of(known->root, name).text, &exists, err));
@@ -231,13 +237,9 @@ upw_status manifest_quick_probe(store *st, const manifest *known, size_t which, 
  * up. Clean-up goes from old to new, so if 5 is then still there, 6 was never made. But 5 may have
  * been kept for a tag or as a user's version, so the hint is read as well. */
 upw_status manifest_probe(store *st, const manifest *known, bool *changed, upw_error *err) {
-    for (size_t which = 0; which < MANIFEST_QUICK_PROBES; which++) {
-        TRY(manifest_quick_probe(st, known, which, changed, err));
-        if (*changed) return UPW_OK;
-    }
-    uint64_t hint;
-    TRY(hint_read(st, store_join(known->root, VERSION_HINT_PATH).text, &hint, err));
-    *changed = hint > known->version;
+    *changed = false;
+    for (size_t which = 0; which < MANIFEST_PROBES && !*changed; which++)
+        TRY(manifest_probe_once(st, known, which, changed, err));
     return UPW_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "base/interrupt.h"
 #include "base/sort.h"
 #include "query/plan.h"
+#include "snapshot/draft.h"
 
 enum { KEYS_AT_ONCE = 16384 };
 
@@ -100,6 +101,29 @@ upw_status lookup_key(const snapshot *s, const upw_value *key, size_t count, row
     if (count == 1 && key_in_place(catalog_column(c, c->key[0]), key, room, &single))
         return find_columns(s, (array *[]){&single}, peek, out, err);
     return find_converted(s, key, peek, out, err);
+}
+
+bool lookup_key_shard(const snapshot *s, const upw_value *key, size_t count, lance_uuid *out) {
+    const catalog *c = s->catalog;
+    if (!s->fully_loaded || !snapshot_can_route(s) || c->shard_key < 0 || count != c->key_count)
+        return false;
+    const field *f = catalog_column(c, (size_t)c->shard_column);
+    _Alignas(8) int32_t room[2];
+    array single, *converted = NULL;
+    if (!key_in_place(f, &key[c->shard_key], room, &single) &&
+        key_array(f, &key[c->shard_key], &converted, NULL) != UPW_OK)
+        return false;
+    const array *value = converted ? converted : &single;
+    bool is_known = true;
+    if (c->sharding.kind == SHARDING_BUCKET) {
+        uint16_t bucket;
+        sharding_buckets(value, c->sharding.buckets, &bucket);
+        *out = snapshot_bucket_id(s, bucket);
+    } else {
+        is_known = shard_id_of_value(value, 0, out, NULL) == UPW_OK;
+    }
+    array_unref(converted);
+    return is_known;
 }
 
 static upw_status cast_key_column(const field *root, const array *batch, const field *key,

@@ -18,6 +18,9 @@ void column_choice_free(column_choice *choice);
 STATUS lookup_key(const snapshot *s, const upw_value *key, size_t count, row_peek *peek,
                   found_row *out, upw_error *err);
 
+/* The id of the one shard that can have the key. False if that cannot be told. */
+bool lookup_key_shard(const snapshot *s, const upw_value *key, size_t count, lance_uuid *out);
+
 /* These append the live rows in the order asked, and leave out what names none. */
 
 /* `batch` has the key's columns, among any others. `states` may be NULL. */

@@ -32,8 +32,8 @@ typedef struct log_walk {
 static upw_status put_sentinel(log_walk *w, uint64_t position, unsigned flags, upw_error *err) {
     const slice *parts;
     size_t count;
-    wal_begin(&w->encoder, NULL, MAX(w->epoch, 1), false);
-    TRY(wal_finish(&w->encoder, position, &parts, &count, err));
+    wal_begin(&w->encoder, NULL);
+    TRY(wal_finish(&w->encoder, (wal_label){position, MAX(w->epoch, 1)}, &parts, &count, err));
     return store_put(w->run->store, wal_entry_path(w->manifest->shard, position).text, parts, count,
                      flags, err);
 }

@@ -1,7 +1,7 @@
 /* The rounds of a repair. run.h has the rules.
  *
  * Each round searches for damage, stages what it calls for, and makes those changes. The last is
- * the one that finds nothing. The shards' locks are taken only once there is something to change.
+ * the one that finds nothing. The writers' lock is taken only once there is something to change.
  * A process that takes no lock is safe too: manifests are put only if absent, and a round starts
  * over if one was published since its search began. */
 #include "repair/repair.h"
@@ -17,6 +17,7 @@
 #include "repair/run.h"
 #include "repair/staging.h"
 #include "repair/verify.h"
+#include "segment/advisory_locks.h"
 
 enum { MAX_ROUNDS = 8, CACHE_BYTES = 64 << 20, DEFAULT_BUSY_MS = 5000 };
 
@@ -47,32 +48,14 @@ static upw_status require_unchanged(store *st, uint64_t fingerprint, upw_error *
                 "another process keeps changing the table; stop it, and repair again");
 }
 
-static upw_status lock_shard(const repair_run *r, shard_address shard, int64_t *left_ms,
-                             upw_error *err) {
-    enum { PAUSE_MS = 10 };
-    for (;; *left_ms -= PAUSE_MS) {
-        bool acquired;
-        TRY(store_lock(r->real, shard_lock_name(shard.id), &acquired, err));
-        if (acquired || r->request->takeover) return UPW_OK;
-        if (*left_ms <= 0)
-            return FAIL(err, UPW_BUSY, "a writer holds shard %s of %s; close it, and repair again",
-                        lance_uuid_text(shard.id).text, r->real->uri);
-        TRY(interrupt_check(err));
-        r->env->sleep_ns(r->env, PAUSE_MS * NS_PER_MS);
-    }
-}
-
-/* Adds to `locked`, which may come to name a shard more than once. */
-static upw_status lock_shards(const repair_run *r, shard_list *locked, upw_error *err) {
-    int64_t left_ms = r->request->busy_timeout_ms ? r->request->busy_timeout_ms : DEFAULT_BUSY_MS;
-    shard_list shards;
-    TRY(shards_list_all(r->real, &shards, err));
-    upw_status rc = VEC_RESERVE(*locked, shards.count, err);
-    for (size_t i = 0; rc == UPW_OK && i < shards.count; i++)
-        if ((rc = lock_shard(r, shards.at[i], &left_ms, err)) == UPW_OK)
-            locked->at[locked->count++] = shards.at[i];
-    mem_free(shards.at);
-    return rc;
+static upw_status lock_out_writers(const repair_run *r, bool *locked, upw_error *err) {
+    const repair_request *request = r->request;
+    int64_t timeout_ms = request->takeover          ? 0
+                         : request->busy_timeout_ms ? request->busy_timeout_ms
+                                                    : DEFAULT_BUSY_MS;
+    TRY(advisory_lock_within(r->real, r->env, WRITERS_LOCK_NAME, false, timeout_ms, locked, err));
+    if (*locked || request->takeover) return UPW_OK;
+    return FAIL(err, UPW_BUSY, "a writer has %s open; close it, and repair again", r->real->uri);
 }
 
 /* ---- The search ---- */
@@ -206,8 +189,7 @@ typedef struct repair {
     const repair_request *request;
     store_path directory;
     json_t *entries;
-    shard_list locked;
-    bool locks_out_gc;
+    bool locks_out_writers, locks_out_gc;
     bool unannounced; /* Open handles have yet to be told to load the table anew. */
 } repair;
 
@@ -227,7 +209,7 @@ static upw_status carry_out(repair *all, repair_run *r, uint64_t fingerprint, up
     bool only_sidecars = true;
     for (size_t i = 0; i < r->findings.count; i++) only_sidecars &= r->findings.at[i]->derived;
     if (!only_sidecars) {
-        TRY(lock_shards(r, &all->locked, err));
+        TRY(lock_out_writers(r, &all->locks_out_writers, err));
         if (!all->locks_out_gc) TRY(gc_lock_out(r->real, r->env, r->request->busy_timeout_ms, err));
         all->locks_out_gc = true;
         TRY(require_unchanged(r->real, fingerprint, err));
@@ -333,10 +315,9 @@ upw_status repair_table(store *st, env *e, const repair_request *request, char *
     bool stores = !request->dry_run && json_array_size(all.entries);
     if (rc == UPW_OK)
         rc = report_finish(st, stores ? all.directory.text : NULL, all.entries, json, err);
-    for (size_t i = 0; i < all.locked.count; i++)
-        store_unlock(st, shard_lock_name(all.locked.at[i].id));
+    if (all.locks_out_writers) store_unlock(st, WRITERS_LOCK_NAME);
     if (all.locks_out_gc) gc_let_in(st);
-    mem_free(all.locked.at);
+
     json_decref(all.entries);
     return rc;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "commit/compact.h"
 #include "commit/transaction.h"
 #include "follow/base_views.h"

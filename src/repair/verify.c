@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/sort.h"
 #include "follow/stray.h"

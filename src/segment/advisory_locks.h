@@ -1,30 +1,20 @@
-/* The advisory locks (store_lock) by which the handles on one table keep out of each other's way.
+/* The advisory locks (store_lock), which keep apart work that must not overlap at all.
  *
- * Most only make rivals wait, since S3 has none and LanceDB takes none. Two are needed for safety
- * where they exist: rule C3 of wal/fence.h, and shard/claims_lock.h, which has a stand-in for S3.
- * Other releases use the same names, so these may never change. */
+ * Upwell's writers do not need them to get along: those take turns (shard/turns.h), which a stopped
+ * process cannot keep. Other releases use the same names, so these may never change. */
 #ifndef UPW_SEGMENT_ADVISORY_LOCKS_H
 #define UPW_SEGMENT_ADVISORY_LOCKS_H
 
-#include "base/hash.h"
 #include "segment/resources.h"
 
 enum {
-    CLAIMS_LOCK_NAME = 0,         /* shard/claims_lock.h */
-    FIRST_KEY_LOCK_NAME = 1,      /* shard/key_locks.h */
-    BORROWER_LOCK_NAME = 1 << 20, /* shard/lending.h */
-    FIRST_GC_LOCK_NAME,           /* gc/gc_lock.h */
+    TORN_TAIL_LOCK_NAME = 1 << 20, /* Rule C3 of wal/fence.h. */
+    FIRST_GC_LOCK_NAME,            /* gc/gc_lock.h */
 };
 
-/* Held by the shard's writer. */
-static inline uint64_t shard_lock_name(lance_uuid shard_id) {
-    return hash_bytes(&shard_id, sizeof shard_id, 0);
-}
-
-/* Held while a torn tail of the shard's WAL is set aside. */
-static inline uint64_t torn_tail_lock_name(lance_uuid shard_id) {
-    return shard_lock_name(shard_id) + 1;
-}
+/* Writers share it, and a repair or a drop takes it alone. Release 0.1.0 locks each shard that it
+ * writes by a hash of its id, and all of those lie within this lock. */
+#define WRITERS_LOCK_NAME STORE_WIDE_LOCK
 
 /* For a lock that is held only for a moment, which even a handle that never waits should wait for.
  */
@@ -32,8 +22,8 @@ static inline int64_t short_lock_timeout_ms(const resources *res) {
     return MAX(res->options.busy_timeout_ms, 1000);
 }
 
-/* Tries for a lock until the time is up. */
-STATUS advisory_lock_within(resources *res, uint64_t name, int64_t timeout_ms, bool *acquired,
-                            upw_error *err);
+/* Tries for a lock until the time is up. Only the writers' lock can be `shared`. */
+STATUS advisory_lock_within(store *st, env *e, uint64_t name, bool shared, int64_t timeout_ms,
+                            bool *acquired, upw_error *err);
 
 #endif

@@ -27,6 +27,7 @@ upw_status resources_init(resources *res, store *st, env *e, const upw_open_opti
     res->store = store_ref(st);
     res->env = e;
     res->options = *options;
+    res->keeps_to_callers_threads = options->manual_maintenance && options->threads == 1;
     schema_history_init(&res->history, st);
     TRY(open_options_settle(&res->options, err));
     TRY(table_memory_init(&res->memory, st, &res->options, err));

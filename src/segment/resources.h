@@ -31,6 +31,8 @@ typedef struct resources {
     bucket_set scope;         /* The options' `buckets`. */
     table_memory memory;
     schema_history history;
+    /* It was opened with manual maintenance and one thread, and so uses none of the pool's. */
+    bool keeps_to_callers_threads;
     thread_pool *pool;
     pool_job *jobs[JOB_COUNT]; /* NULL under manual maintenance. */
     atomic_bool has_written;   /* It has claimed a shard or made a commit. */

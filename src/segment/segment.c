@@ -76,6 +76,7 @@ void segment_unref(segment *s) {
     index_set_unref(s->indexes);
     key_index_free(atomic_load(&s->key_index));
     memtable_keys_free(s->keys);
+    mem_free(s->receipt.entries.at);
     fragment_unref(s->data);
     manifest_unref(s->dataset);
     for (size_t i = 0; i < s->file_count; i++) data_file_ref_free(&s->files[i]);

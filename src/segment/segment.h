@@ -7,6 +7,7 @@
 #define UPW_SEGMENT_SEGMENT_H
 
 #include "lance/file/fragment.h"
+#include "lance/shard_manifest.h"
 #include "segment/resources.h"
 #include "segment/row_set.h"
 #include "segment/sidecar.h"
@@ -46,7 +47,9 @@ typedef struct segment {
 
     /* Memtables. */
     memtable_keys *keys;
-    atomic_uint_fast64_t log_bytes; /* Of the WAL entries that hold its rows. */
+    atomic_uint_fast64_t log_bytes;  /* Of the WAL entries that hold its rows. */
+    flush_receipt receipt;           /* Of those entries. It grows under change_lock. */
+    atomic_uint_fast64_t flushed_as; /* Once frozen: a hash of the root that it is written to. */
 } segment;
 
 /* A segment's columns in one schema, opened as they are asked for. */

@@ -1,33 +1,43 @@
-/* Becoming a shard's one writer, and ceasing to be. These are the arrows of the diagram in
- * snapshot/shard_state.h. Each needs the shard's gate.
+/* Becoming one of a shard's writers, and ceasing to be. These are the arrows of the diagram in
+ * snapshot/shard_state.h.
  *
- * A claim takes the shard's advisory lock, which keeps a second writer waiting unless it asks to
- * take over. What makes the claim safe is the fencing that follows (wal/fence.h). */
+ * Usually other Upwell writers have had the shard before. A claim then only reads, and joins their
+ * epoch. Otherwise, or to take over, it begins an epoch and fences the last (wal/fence.h). */
 #ifndef UPW_SHARD_CLAIM_H
 #define UPW_SHARD_CLAIM_H
 
-#include "shard/shard.h"
+#include "shard/shard_set.h"
 
-/* Whether the shard has a claim that writes of that catalog can use as it is. */
-bool shard_is_writable(const shard_writer *sh, const catalog *c);
-/* Does nothing if so. */
-STATUS shard_claim(shard_writer *sh, const catalog *c, upw_durability durability, upw_error *err);
-/* The same, and afterwards the current snapshot has every write to the shard. */
-STATUS shard_claim_and_settle(shard_writer *sh, const catalog *c, upw_durability durability,
-                              upw_error *err);
-/* With nothing queued. Catches up with a claimed shard's WAL, and from then on applies its writes
- * directly. */
-STATUS shard_start_applying(shard_writer *sh, upw_error *err);
-/* The reverse: the shard is followed again. */
-STATUS shard_stop_applying(shard_writer *sh, upw_error *err);
-/* Gives up the claim, and reports writes that were lost. */
+typedef struct claim_request {
+    const catalog *catalog;
+    shard_state goal; /* SHARD_CLAIMED, SHARD_WRITING or SHARD_HOLDING. */
+    upw_durability durability;
+    /* Taken if another's hold calls for it, or to hold, and then left for the caller to release
+     * once it has written. With NULL, such a hold is ended at once. */
+    turn *table_turn;
+    bool gates_held; /* By the caller. */
+} claim_request;
+
+static inline bool shard_has_reached(const shard_writer *sh, shard_state goal) {
+    shard_state state = shard_state_of(sh);
+    return state >= goal && state <= SHARD_HOLDING;
+}
+
+/* With write_gate held. The shards are in order of index, and all are claimed together, so the cost
+ * of a refresh is shared. UPW_CONFLICT if the write spec has changed. */
+STATUS shards_claim(shard_set *set, shard_writer *const *shards, size_t count,
+                    claim_request request, upw_error *err);
+/* The same for all of the snapshot's but the retired. */
+STATUS shards_claim_all(shard_set *set, const snapshot *s, claim_request request, upw_error *err);
+/* For the thread that is logging, when writes that were acknowledged meet another's hold. */
+STATUS shard_end_hold(shard_writer *sh, const catalog *c, upw_error *err);
+
+/* With the gate held. Gives up the claim, and reports writes that were lost. */
 STATUS shard_release(shard_writer *sh, upw_error *err);
-
 /* With writes excluded, and no gate. Releases every shard but those that were fenced or lost
  * writes, whose writer must still hear of that. */
-STATUS shards_release(struct shard_set *set, upw_error *err);
-/* A handle that took shards over gets their advisory locks once the old writers let go. This one
- * needs no gate. */
-STATUS shards_lock_taken(struct shard_set *set, upw_error *err);
+STATUS shards_release(shard_set *set, upw_error *err);
+/* Lets go of the writers' lock if no shard is claimed. */
+void shards_unlock_if_idle(shard_set *set);
 
 #endif

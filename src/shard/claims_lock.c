@@ -5,26 +5,16 @@
 #include "base/interrupt.h"
 #include "lance/commit.h"
 #include "lance/publish.h"
-#include "segment/advisory_locks.h"
 
 #define LOCK_OBJECTS "_upwell/bars" /* Each object in it bars claims. */
 #define POLL_NS (100 * NS_PER_MS)
-
+#define LOCAL_POLL_NS (10 * NS_PER_MS)
 enum { MAX_POLLS = 20 };
 
-static upw_status take_advisory_lock(resources *res, upw_error *err) {
-    bool acquired;
-    TRY(advisory_lock_within(res, CLAIMS_LOCK_NAME, short_lock_timeout_ms(res), &acquired, err));
-    if (acquired) return UPW_OK;
-    return FAIL(err, UPW_BUSY,
-                "the table is busy: another writer is committing a change to the whole table");
-}
-
 upw_status claims_lock_take(resources *res, uint64_t version, claims_lock *out, upw_error *err) {
-    if (!store_is_remote(res->store)) return take_advisory_lock(res, err);
     out->object =
         store_join(LOCK_OBJECTS, "%" PRIu64 "-%016" PRIx64, version, res->env->random(res->env));
-    return error_as_not_done(store_put(res->store, out->object.text, NULL, 0, PUT_SYNC, err), err);
+    return error_as_not_done(store_put(res->store, out->object.text, NULL, 0, 0, err), err);
 }
 
 static void remove_object(resources *res, const char *path) {
@@ -33,10 +23,7 @@ static void remove_object(resources *res, const char *path) {
 }
 
 void claims_lock_release(resources *res, const claims_lock *lock, upw_status outcome) {
-    if (!store_is_remote(res->store))
-        store_unlock(res->store, CLAIMS_LOCK_NAME);
-    else if (outcome != UPW_OUTCOME_UNKNOWN)
-        remove_object(res, lock->object.text);
+    if (outcome != UPW_OUTCOME_UNKNOWN) remove_object(res, lock->object.text);
 }
 
 /* Removes the objects that have lapsed. `*locked` is the latest version if one has not, or NULL. */
@@ -58,7 +45,7 @@ static upw_status find_locked_version(resources *res, manifest **locked, upw_err
     return rc;
 }
 
-static upw_status wait_out_objects(resources *res, upw_error *err) {
+upw_status claims_lock_wait_out(resources *res, upw_error *err) {
 
     env *e = res->env;
     manifest *locked;
@@ -66,7 +53,7 @@ static upw_status wait_out_objects(resources *res, upw_error *err) {
     for (int poll = 0; locked && poll < MAX_POLLS; poll++) {
         manifest_unref(locked);
         TRY(interrupt_check(err));
-        e->sleep_ns(e, POLL_NS);
+        e->sleep_ns(e, store_is_remote(res->store) ? POLL_NS : LOCAL_POLL_NS);
         TRY(find_locked_version(res, &locked, err));
     }
     if (!locked) return UPW_OK;
@@ -75,11 +62,4 @@ static upw_status wait_out_objects(resources *res, upw_error *err) {
     manifest_unref(locked);
     /* Whoever won, the version is past. A lock that is taken from now on will see the claim. */
     return rc == UPW_CONFLICT ? UPW_OK : rc;
-}
-
-upw_status claims_lock_wait_out(resources *res, upw_error *err) {
-    if (store_is_remote(res->store)) return wait_out_objects(res, err);
-    TRY(take_advisory_lock(res, err));
-    store_unlock(res->store, CLAIMS_LOCK_NAME);
-    return UPW_OK;
 }

@@ -1,18 +1,16 @@
 /* Keeping new writers out while a commit that needs every shard is published.
  *
- * Say that A unsets the write spec. It claims every shard and checkpoints. But it cannot claim a
- * shard that does not exist yet, and B may make one meanwhile and log rows that the new version
- * would ignore. So:
+ * Say that A unsets the write spec. It holds every shard (hold.h) and checkpoints. But B may end a
+ * hold, or make a shard that did not exist, and log rows that the new version would ignore. So:
  *
- *   A takes this lock, checks that it owns every shard, commits, and lets go.
+ *   A takes this lock, checks that it still holds every shard, commits, and lets go.
  *   B publishes its shard's manifest, waits until the lock is free, and then reads the base table.
  *
- * Either A sees B's shard and starts again, or B sees A's commit.
+ * Either A sees B's manifest and starts again, or B sees A's commit.
  *
- * A remote store has no locks. There the lock is an object that names the base version on which A
- * is about to commit, and it lapses with that version. B cannot tell whether A is slow or dead, and
- * need not. After a wait it commits an empty version itself, and A's commit, should it come, then
- * loses. */
+ * The lock is an object that names the base version on which A is about to commit, and it lapses
+ * with that version. B cannot tell whether A is slow or dead, and need not. After a wait it commits
+ * an empty version itself, and A's commit, should it come, then loses. */
 #ifndef UPW_SHARD_CLAIMS_LOCK_H
 #define UPW_SHARD_CLAIMS_LOCK_H
 

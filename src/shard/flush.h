@@ -7,7 +7,12 @@
  * L2. The manifest's `replay_after` passes an entry only when it also lists a synced SSTable with
  *     that entry's rows. So a shard's generations flush in order. Were one that failed passed over,
  *     the next would move `replay_after` beyond its rows, and a crash would lose them.
- * L3. WAL entries are removed only once that manifest is durable. */
+ * L3. WAL entries are removed only once that manifest is durable.
+ * L4. Each of a shard's writers has the whole log in its own memtables, and freezes them where it
+ *     likes. The first to list a generation decides where that ends. The others then drop their
+ *     memtables, open its SSTable, and read the rest of the log again.
+ *
+ * This file's source decides what to freeze and when, and generation.h does one flush. */
 #ifndef UPW_SHARD_FLUSH_H
 #define UPW_SHARD_FLUSH_H
 
@@ -28,6 +33,6 @@ STATUS shards_flush(shard_set *set, snapshot *s, const bool *which, upw_error *e
 /* The same for every shard, as it is now. */
 STATUS shards_flush_all(shard_set *set, upw_error *err);
 /* Makes durable the flushes that others have published, which can be seen before they are. */
-STATUS sync_others_flushes(store *st, const snapshot *s, upw_error *err);
+STATUS sync_flushes(store *st, const snapshot *s, upw_error *err);
 
 #endif

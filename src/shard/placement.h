@@ -10,9 +10,9 @@
  * K3. A write holds the locks of its keys (key_locks.h) from its look at the shards until other
  *     handles can see it. It is stamped with the base version that it saw, so that no reader takes
  *     it together with rows that were compacted out of its way.
- * K4. Without those locks, as on S3, two handles may put one key in two shards at once. So each
- *     looks again afterwards, and one that finds the other's row compacts its own shard, which
- *     leaves the other's standing. A compaction that meets both keeps one. */
+ * K4. Without those locks, as on S3 or after one has lapsed, two handles may put one key in two
+ * shards at once. So each looks again afterwards, and one that finds the other's row compacts its
+ * own shard, which leaves the other's standing. A compaction that meets both keeps one. */
 #ifndef UPW_SHARD_PLACEMENT_H
 #define UPW_SHARD_PLACEMENT_H
 

@@ -26,7 +26,9 @@ typedef struct row_changes {
 typedef struct log_options {
     upw_durability durability;
     bool no_wait;
-    write_counts *counts; /* May be NULL. */
+    write_counts *counts;    /* May be NULL. */
+    bool *is_partly_written; /* Set if it fails and must not be made again, since some shards have
+                                it. */
 } log_options;
 
 #endif

@@ -29,16 +29,33 @@ void shard_leave(shard_writer *sh) {
     condition_wake_one(&sh->gate_opened);
 }
 
+bool shard_is_shared(const shard_writer *sh) {
+    int64_t until_ns = sh->status.shared_until_ns;
+    return until_ns && steady_now(sh->set->res) < until_ns;
+}
+
+void shard_adopt_position(shard_writer *sh, const shard_view *sv) {
+    wal_writer *w = &sh->log;
+    w->at = sv->log;
+    if (sv->manifest_version == w->manifest_version &&
+        sv->manifest_read.steady_ns == w->manifest_read.steady_ns)
+        return;
+    w->manifest_version = sv->manifest_version;
+    w->manifest_read = sv->manifest_read;
+    if (sv->manifest_read.steady_ns > w->manifest_confirmed.steady_ns)
+        w->manifest_confirmed = sv->manifest_read;
+    w->manifest_has_changed = false;
+}
+
 void shard_fail(shard_writer *sh, const upw_error *why, bool lost_writes) {
     bool fenced = why->code == UPW_FENCED;
     mutex_lock(&sh->lock);
     if (sh->failure.code == UPW_OK || fenced) sh->failure = *why;
-    writer_status_fail(&sh->status, lost_writes ? SHARD_LOST_WRITES
-                                    : fenced    ? SHARD_FENCED
-                                                : SHARD_FAILED);
+    writer_status_end(&sh->status, lost_writes ? SHARD_LOST_WRITES
+                                   : fenced    ? SHARD_FENCED
+                                               : SHARD_FAILED);
     mutex_unlock(&sh->lock);
     sh->set->follower->refreshes_owed++;
-    if (fenced) writer_status_unlock(&sh->status, sh->set->res->store, sh->id);
 }
 
 upw_status shard_failure_locked(const shard_writer *sh, upw_error *err) {

@@ -8,6 +8,7 @@
 #define UPW_SHARD_SHARD_H
 
 #include "shard/memtable_limits.h"
+#include "wal/trim.h"
 #include "wal/writer.h"
 
 typedef struct shard_writer {
@@ -15,20 +16,31 @@ typedef struct shard_writer {
     lance_uuid id;
     uint32_t index; /* Among the shards of every snapshot. */
     writer_status status;
-    atomic_bool memtable_is_full; /* The next write should freeze it. */
+    atomic_bool memtable_is_full;  /* The next write should freeze it. */
+    atomic_int_fast64_t logged_ns; /* When it last logged an entry. */
+
+    /* Guarded by change_lock. The position after its last entry, which a snapshot may lack. */
+    uint64_t logged_end;
+
+    /* Guarded by flush_lock. The flushed entries that are to be removed at that time. */
+    wal_range untrimmed;
+    int64_t trim_ns;
 
     /* Changed only with the gate held and nothing queued, or by the thread that is logging. */
     wal_writer log;
-    bool wal_only; /* The write spec asks for no memtable, so the shard stays SHARD_CLAIMED. */
-    bool borrowed; /* The claim ends with the call that made it (lending.h). */
+    bool must_catch_up; /* With the log, before the next entry. */
+    /* Without a board (append.c): when it last looked for rivals that wait, and if it found one. */
+    int64_t looked_ns;
+    bool must_yield;
 
     mutex lock; /* Guards the rest. Never held across I/O. */
-    condition gate_opened, progressed;
+    condition gate_opened, joined, progressed;
     bool gated;
     struct queued_write *first, *last;
     size_t queued_bytes;
     uint64_t submitted, finished; /* Counts of writes. */
     uint64_t last_waiting;        /* The number of the latest write that waits for the log. */
+    uint64_t crowd;               /* How many writes were in the last group or behind it. */
     bool logging;                 /* A thread is writing an entry, and owns the next group. */
     upw_error failure;            /* Why it failed, unless a refresh was the first to notice. */
 } shard_writer;
@@ -50,6 +62,12 @@ static inline shard_state shard_state_of(const shard_writer *sh) {
 static inline bool shard_is_healthy(const shard_writer *sh) {
     return shard_state_is_healthy(shard_state_of(sh));
 }
+
+/* Whether another process has written it lately. */
+bool shard_is_shared(const shard_writer *sh);
+
+/* Moves the shard's `log` to where a snapshot has read to. */
+void shard_adopt_position(shard_writer *sh, const shard_view *sv);
 
 /* Ends the shard's writing, and has it loaded anew. */
 void shard_fail(shard_writer *sh, const upw_error *why, bool lost_writes);

@@ -15,12 +15,14 @@ void shards_init(shard_set *set, follower *f, indexer *x) {
     set->unsharded_id = shard_id_unsharded();
     mutex_init(&set->exclusion_lock.inner);
     shared_lock_init(&set->write_gate);
+    turns_init(&set->turns, f->res);
     key_locks_init(&set->key_locks);
     mutex_init(&set->flush_lock.inner);
     mutex_init(&set->list_lock);
 }
 
 void shards_free(shard_set *set) {
+    turns_free(&set->turns);
     for (size_t i = 0; i < set->shards.count; i++) {
         wal_writer_reset(&set->shards.at[i]->log);
         mem_free(set->shards.at[i]);
@@ -45,8 +47,10 @@ static upw_status add_shard(shard_set *set, const snapshot *s, upw_error *err) {
     sh->index = (uint32_t)set->shards.count;
     sh->id = s->shards.at[sh->index].id;
     sh->log.res = set->res;
+    sh->log.own_news = &set->follower->news;
     mutex_init(&sh->lock);
     condition_init(&sh->gate_opened);
+    condition_init(&sh->joined);
     condition_init(&sh->progressed);
     set->shards.at[set->shards.count++] = sh;
     return UPW_OK;
@@ -110,29 +114,6 @@ upw_durability shards_durability(const shard_set *set, const catalog *c, upw_dur
     return asked ? asked : of_handle ? of_handle : c->settings.durability;
 }
 
-static upw_status claim_one(shard_set *set, uint32_t shard_index, const catalog *c,
-                            upw_durability durability, upw_error *err) {
-    shard_writer *sh;
-    TRY(shards_get(set, shard_index, &sh, err));
-    TRY(shard_enter_interruptibly(sh, err));
-    upw_status rc = shard_claim_and_settle(sh, c, durability, err);
-    shard_leave(sh);
-    return rc;
-}
-
-upw_status shards_claim_all(shard_set *set, upw_durability durability, upw_error *err) {
-    ASSERT(shards_are_excluded(set));
-    snapshot *s;
-    TRY(follower_latest(set->follower, &s, err));
-    const catalog *c = s->catalog;
-    upw_status rc = UPW_OK;
-    for (uint32_t i = 0; c->has_spec && i < s->shards.count && rc == UPW_OK; i++)
-        if (!shard_is_retired(&s->shards.at[i]))
-            rc = claim_one(set, i, c, shards_durability(set, c, durability), err);
-    snapshot_unref(s);
-    return rc;
-}
-
 void shards_drain(shard_set *set) {
     shard_writer *sh;
     for (size_t i = 0; (sh = shards_at(set, i)); i++) shard_drain(sh);
@@ -173,7 +154,15 @@ upw_status shards_wait(shard_set *set, uint64_t ticket, upw_error *err) {
 
 upw_status shards_open_writers(shard_set *set, upw_error *err) {
     TRY(shards_exclude_writes(set, err));
-    upw_status rc = shards_claim_all(set, UPW_DURABILITY_DEFAULT, err);
+    turn table_turn = turn_of(&set->turns, TURN_TABLE, NULL);
+    snapshot *s;
+    upw_status rc = follower_latest(set->follower, &s, err);
+    if (rc == UPW_OK) {
+        rc = shards_claim_all(
+            set, s, (claim_request){s->catalog, SHARD_WRITING, .table_turn = &table_turn}, err);
+        snapshot_unref(s);
+    }
+    turn_release(&table_turn);
     shards_admit_writes(set);
     return rc;
 }
@@ -199,6 +188,7 @@ upw_status shards_close_writers(shard_set *set, upw_error *err) {
         shard_leave(sh);
         if (first == UPW_OK) first = rc;
     }
+    shards_unlock_if_idle(set);
     mutex_lock(&set->list_lock);
     if (set->lost.end == UINT64_MAX) set->lost.end = set->last_ticket + 1;
     mutex_unlock(&set->list_lock);

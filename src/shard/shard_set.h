@@ -8,7 +8,9 @@
  *   key_locks        one write at a time decides where a key goes (placement.h)
  *   a shard's gate   one writer at a time prepares a write, or freezes the memtable (shard.h)
  *   flush_lock       one flush at a time
- *   list_lock        `shards` and the lost writes */
+ *   list_lock        `shards`, the writers' lock and the lost writes
+ *
+ * Other processes are waited for by turns (turns.h), which come after the gates. */
 #ifndef UPW_SHARD_SHARD_SET_H
 #define UPW_SHARD_SHARD_SET_H
 
@@ -16,6 +18,7 @@
 #include "indexing/indexer.h"
 #include "shard/key_locks.h"
 #include "shard/shard.h"
+#include "shard/turns.h"
 
 typedef struct ticket_range {
     uint64_t first, end;
@@ -32,13 +35,15 @@ typedef struct shard_set {
     checked_mutex exclusion_lock;
     atomic_bool excluding; /* Someone holds exclusion_lock for its work. */
     shared_lock write_gate;
-    bool borrowing, has_asked_for_shards; /* Guarded by write_gate, held exclusively (lending.h). */
+    turns turns;
     key_locks key_locks;
     checked_mutex flush_lock;
 
     mutex list_lock;
     /* At their indexes in every snapshot. Made when they are first needed. */
     VEC(shard_writer *) shards;
+    bool has_writers_lock; /* segment/advisory_locks.h. It is held while any shard is claimed. */
+    unsigned claims_under_way;
     /* The writes that did not wait, and failed. A range ends when the writers close. */
     ticket_range lost;
     VEC(ticket_range) lost_earlier;
@@ -76,8 +81,6 @@ static inline bool shards_are_excluded(const shard_set *set) {
 
 /* The durability that a write gets when it asks for this one, which may be the default. */
 upw_durability shards_durability(const shard_set *set, const catalog *c, upw_durability asked);
-/* With writes excluded. Claims every shard, and lets what is queued finish. */
-STATUS shards_claim_all(shard_set *set, upw_durability durability, upw_error *err);
 /* Logs all that is queued. */
 void shards_drain(shard_set *set);
 

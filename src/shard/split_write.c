@@ -54,6 +54,8 @@ static size_t count_marked(const write_counts *counts, const row_list *deletions
 static upw_status make_part(split_write *w, const row_changes *rows, uint32_t shard_index,
                             upw_error *err) {
     const field *root = &w->catalog->fresh_schema->root;
+    uint64_t read_up_to = shard_index < w->read_shards ? w->read_up_to[shard_index] : 0;
+    if (read_up_to == ALREADY_WRITTEN) return UPW_OK;
     shard_writer *sh;
     queued_write *queued;
     TRY(shards_get(w->set, shard_index, &sh, err));
@@ -61,6 +63,7 @@ static upw_status make_part(split_write *w, const row_changes *rows, uint32_t sh
     w->parts[w->part_count++] = (shard_part){sh, queued};
     queued->catalog = catalog_ref(w->catalog);
     queued->ticket = w->ticket;
+    queued->read_up_to = read_up_to;
     queued->counts = w->counts;
     queued->marked_deletions = count_marked(w->counts, &rows->deletions);
     queued->sync = wal_syncs(w->set->res, w->durability);
@@ -176,8 +179,12 @@ static memory_budget *budget_for_copy(const resources *res, size_t rows, size_t 
 
 split_write split_write_of(shard_set *set, const catalog *c, log_options options) {
     upw_durability durability = shards_durability(set, c, options.durability);
-    return (split_write){set, durability, options.no_wait || durability == UPW_DURABILITY_ASYNC,
-                         options.counts};
+    return (split_write){set,
+                         durability,
+                         options.no_wait || durability == UPW_DURABILITY_ASYNC,
+                         options.counts,
+                         options.is_partly_written,
+                         .table_turn = turn_of(&set->turns, TURN_TABLE, NULL)};
 }
 
 upw_status split_write_init(split_write *w, const row_changes *changes, const uint32_t *shards,
@@ -197,45 +204,38 @@ upw_status split_write_init(split_write *w, const row_changes *changes, const ui
 
 /* ---- Committing ---- */
 
-static upw_status claim_part(void *context, size_t index, unsigned thread, upw_error *err) {
-    (void)thread;
-    const split_write *w = context;
-    shard_writer *sh = w->parts[index].shard;
-    if (!w->gates_held) TRY(shard_enter_interruptibly(sh, err));
-    upw_status rc = shard_claim(sh, w->catalog, w->durability, err);
-    if (!w->gates_held) shard_leave(sh);
-    return rc;
-}
-
+/* Leaves the part unwritten, with no error, if another process has got in its way. */
 static upw_status commit_part(void *context, size_t index, unsigned thread, upw_error *err) {
     (void)thread;
     const split_write *w = context;
     shard_part *p = &w->parts[index];
     shard_writer *sh = p->shard;
+    if (p->outcome == PART_COMMITTED) return UPW_OK;
     if (!w->gates_held) TRY(shard_enter_interruptibly(sh, err));
-    /* Rows that were worked out under one claim must not be logged under a later one. */
-    upw_status rc = w->read_old_rows ? UPW_OK : shard_claim(sh, w->catalog, w->durability, err);
+    upw_status rc = shard_has_reached(sh, SHARD_WRITING) ? UPW_OK : UPW_BUSY;
     if (rc == UPW_OK && sh->memtable_is_full) rc = shard_freeze(sh, err);
     if (rc == UPW_OK) {
-        queued_write *queued = p->queued;
-        /* Without a memtable a row is visible only once it is logged. */
-        if ((queued->no_wait = w->no_wait && shard_state_of(sh) == SHARD_APPLYING))
-            p->queued = NULL;
-        rc = shard_submit(sh, queued, err);
+        p->queued->no_wait = w->no_wait && !w->read_up_to;
+        rc = shard_submit(sh, &p->queued, err);
     }
     if (!w->gates_held) shard_leave(sh);
     if (rc == UPW_OK && p->queued) rc = shard_await(sh, p->queued, err);
     p->outcome = rc == UPW_OK                ? PART_COMMITTED
                  : rc == UPW_OUTCOME_UNKNOWN ? PART_IN_DOUBT
                                              : PART_UNWRITTEN;
-    return rc;
+    return rc == UPW_BUSY ? UPW_OK : rc;
+}
+
+static size_t count_parts(const split_write *w, part_outcome outcome) {
+    size_t count = 0;
+    for (size_t i = 0; i < w->part_count; i++) count += w->parts[i].outcome == outcome;
+    return count;
 }
 
 /* Says how many there are. */
 static size_t name_parts(const split_write *w, part_outcome outcome, const char *verb,
                          upw_error *err) {
-    size_t count = 0;
-    for (size_t i = 0; i < w->part_count; i++) count += w->parts[i].outcome == outcome;
+    size_t count = count_parts(w, outcome);
     if (count)
         error_append(err, ". Of the batch's %zu shards, %zu %s their rows:", w->part_count, count,
                      verb);
@@ -265,29 +265,51 @@ static upw_status require_current_spec(const split_write *w, upw_error *err) {
  * a thread for each part. */
 static unsigned threads_for(const split_write *w) {
     const resources *res = w->set->res;
-    if (res->options.manual_maintenance && res->options.threads == 1) return 1;
+    if (res->keeps_to_callers_threads) return 1;
     if (wal_syncs(res, w->durability) && !w->no_wait)
         return MAX(MAX_SYNC_THREADS, store_concurrency(res->store));
     return (unsigned)MIN(res->options.threads, w->part_count / PARTS_PER_THREAD + 1);
 }
 
-bool split_write_has_claims(const split_write *w) {
-    for (size_t i = 0; i < w->part_count; i++)
-        if (!shard_is_writable(w->parts[i].shard, w->catalog)) return false;
-    return true;
+static bool is_claimed(const split_write *w, const shard_part *p) {
+    return p->outcome == PART_COMMITTED || (shard_has_reached(p->shard, SHARD_WRITING) &&
+                                            (!w->read_up_to || p->queued->read_up_to));
 }
 
-upw_status split_write_claim(split_write *w, upw_error *err) {
+static upw_status lose_race(split_write *w, upw_error *err) {
+    w->lost_race = true;
+    return FAIL(err, UPW_CONFLICT, "another writer changed a shard after this write had read it");
+}
+
+static upw_status claim_parts(split_write *w, upw_error *err) {
+    size_t first = 0;
+    while (first < w->part_count && is_claimed(w, &w->parts[first])) first++;
+    if (LIKELY(first == w->part_count)) return UPW_OK;
+    if (w->read_up_to) return lose_race(w, err);
+
+    shard_writer **shards;
+    size_t count = 0;
     TRY(require_current_spec(w, err));
-    return parallel_for(threads_for(w), w->part_count, claim_part, w, err);
+    TRY(ALLOC(shards, w->part_count, err));
+    for (size_t i = first; i < w->part_count; i++)
+        if (!is_claimed(w, &w->parts[i])) shards[count++] = w->parts[i].shard;
+    upw_status rc = shards_claim(
+        w->set, shards, count,
+        (claim_request){w->catalog, SHARD_WRITING, w->durability, &w->table_turn}, err);
+    mem_free(shards);
+    TRY(rc);
+
+    /* The commit that it waited for may have made a column stricter than the rows were checked for.
+     */
+    snapshot *s = current_get(w->set->current);
+    bool is_outdated = w->catalog->version < s->schema_since && !count_parts(w, PART_COMMITTED);
+    snapshot_unref(s);
+    return is_outdated ? FAIL(err, UPW_CONFLICT, "the table's columns changed during the write")
+                       : UPW_OK;
 }
 
-upw_status split_write_commit(split_write *w, upw_error *err) {
-    if (!split_write_has_claims(w)) {
-        TRY(split_write_claim(w, err));
-        if (w->read_old_rows)
-            return FAIL(err, UPW_CONFLICT, "the write reached a shard that it had not read");
-    }
+static upw_status commit_round(split_write *w, upw_error *err) {
+    TRY(claim_parts(w, err));
     /* Until the shards were claimed, another process could change the spec. */
     TRY(require_current_spec(w, err));
     TRY(interrupt_check(err));
@@ -296,10 +318,26 @@ upw_status split_write_commit(split_write *w, upw_error *err) {
     upw_interrupt suspended = interrupt_swap((upw_interrupt){0}); /* Not between two parts. */
     upw_status rc = parallel_for(threads_for(w), w->part_count, commit_part, w, err);
     interrupt_swap(suspended);
-    return rc == UPW_OK ? UPW_OK : report_parts(w, rc, err);
+    return rc;
+}
+
+upw_status split_write_commit(split_write *w, upw_error *err) {
+    upw_status rc = commit_round(w, err);
+    size_t committed;
+    while ((committed = count_parts(w, PART_COMMITTED)) < w->part_count && rc == UPW_OK) {
+        upw_interrupt callers = interrupt_swap((upw_interrupt){0});
+        if (!committed) interrupt_swap(callers);
+        rc = w->read_up_to ? lose_race(w, err) : commit_round(w, err);
+        interrupt_swap(callers);
+    }
+    if (rc == UPW_OK || w->part_count == 1) return rc;
+    /* Rows with a key can be written twice. */
+    if (committed && !w->catalog->key_count && w->is_partly_written) *w->is_partly_written = true;
+    return report_parts(w, rc, err);
 }
 
 void split_write_free(split_write *w) {
+    turn_release(&w->table_turn);
     for (size_t i = 0; i < w->part_count; i++) queued_write_free(w->parts[i].queued);
     if (w->parts != &w->only_part) mem_free(w->parts);
 }

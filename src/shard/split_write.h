@@ -15,15 +15,23 @@ typedef struct shard_part {
     part_outcome outcome;
 } shard_part;
 
+#define ALREADY_WRITTEN UINT64_MAX
+
 /* Set the first members, and zero the rest. It must not be moved once it is split. */
 typedef struct split_write {
     shard_set *set;
     upw_durability durability; /* Not the default. */
     bool no_wait;
     write_counts *counts; /* May be NULL. */
-    bool read_old_rows;   /* Worked out from the rows of shards that were claimed beforehand. */
-    bool gates_held;      /* By the caller. */
+    bool *is_partly_written;
+    /* For a write that was worked out from old rows, whose shards were claimed beforehand: each
+     * shard's `read_up_to` (group_commit.h), or ALREADY_WRITTEN to leave its rows out. */
+    const uint64_t *read_up_to;
+    size_t read_shards;
+    bool gates_held; /* By the caller. */
 
+    turn table_turn;
+    bool lost_race; /* It has a `read_up_to`, and failed since some shard had moved on. */
     const catalog *catalog;
     uint64_t ticket;
     size_t bytes; /* Of the batches that its rows are in. */
@@ -38,10 +46,7 @@ split_write split_write_of(shard_set *set, const catalog *c, log_options options
  * here. */
 STATUS split_write_init(split_write *w, const row_changes *changes, const uint32_t *shards,
                         upw_error *err);
-/* Whether the handle has claimed every shard of the write. */
-bool split_write_has_claims(const split_write *w);
-STATUS split_write_claim(split_write *w, upw_error *err);
-/* Claims them if need be. One that read old rows then fails with UPW_CONFLICT. */
+/* Claims the shards if need be. One that read old rows fails with UPW_CONFLICT instead. */
 STATUS split_write_commit(split_write *w, upw_error *err);
 void split_write_free(split_write *w);
 

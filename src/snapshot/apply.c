@@ -6,6 +6,7 @@
 #include "segment/memtable_keys.h"
 #include "snapshot/draft.h"
 #include "snapshot/key_search.h"
+#include "wal/receipt.h"
 
 static upw_status note_kill(void *context, key_row at, upw_error *err) {
     return VEC_PUSH(*(key_rows *)context, at, err);
@@ -222,17 +223,20 @@ static upw_status add_keys(void *context, const keys *k, uint32_t first_row, upw
     return memtable_keys_add(context, k->tags, k->count, err);
 }
 
-upw_status memtable_renew(const resources *res, const catalog *c, view *v, bool keeps_indexes,
+upw_status memtable_renew(const resources *res, const catalog *c, view *v, bool is_private,
                           upw_error *err) {
     segment *renewed;
     TRY(segment_of_memtable(res, v->segment->number, &renewed, err));
     renewed->log_bytes = v->segment->log_bytes;
-    if (keeps_indexes) {
+    if (is_private) {
         index_set_unref(renewed->indexes);
         renewed->indexes = index_set_ref(v->segment->indexes);
     }
+    upw_status rc =
+        is_private ? UPW_OK : receipt_copy(&v->segment->receipt, &renewed->receipt, err);
     segment_unref(v->segment);
     v->segment = renewed;
+    TRY(rc);
     return c->key_count ? view_each_key(v, c, add_keys, renewed->keys, err) : UPW_OK;
 }
 

@@ -39,8 +39,9 @@ void append_free(append *a);
 
 /* Whether an append was planned and not made. */
 bool memtable_is_inconsistent(const view *v);
-/* Gives a draft's memtable a segment of its own, with the same rows and a new key index. */
-STATUS memtable_renew(const resources *res, const catalog *c, view *v, bool keeps_indexes,
+/* Gives a draft's memtable a segment of its own, with the same rows and a new key index. That of a
+ * private draft shares the other indexes, and will never be flushed. */
+STATUS memtable_renew(const resources *res, const catalog *c, view *v, bool is_private,
                       upw_error *err);
 
 /* Lets the rows of the fresh view `at` kill those of the shard's earlier views, and of the base

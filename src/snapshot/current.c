@@ -51,29 +51,36 @@ upw_status edit_begin(current_snapshot *cur, snapshot_edit *out, upw_error *err)
     return edit_begin_locked(cur, out, err);
 }
 
+/* Adds those of one shard. */
+static void measure_shard(const snapshot *s, const shard_view *sv, uint64_t *active,
+                          uint64_t *frozen) {
+    for (uint32_t at = sv->views.end; at > sv->views.first; at--) {
+        const view *v = &s->views.at[at - 1];
+        if (v->segment->kind != SEGMENT_MEMTABLE) return;
+        if (v->frozen)
+            *frozen += view_bytes(v);
+        else if (sv->writer && !s->catalog->settings.wal_only)
+            *active += view_bytes(v);
+    }
+}
+
 static void measure_memtables(current_snapshot *cur, const snapshot *s) {
     uint64_t active = 0, frozen = 0;
-    for (const shard_view *sv = s->shards.at; sv < END_OF(s->shards.at, s->shards.count); sv++) {
-        for (uint32_t at = sv->views.first; at < sv->views.end; at++) {
-            const view *v = &s->views.at[at];
-            if (v->frozen)
-                frozen += view_bytes(v);
-            else if (sv->writer && v->segment->kind == SEGMENT_MEMTABLE)
-                active += view_bytes(v);
-        }
-    }
+    for (size_t i = 0; i < s->shards.count; i++)
+        measure_shard(s, &s->shards.at[i], &active, &frozen);
     cur->active_bytes = active;
     cur->frozen_bytes = frozen;
     charge_memtables(cur);
 }
 
-/* A shard is SHARD_APPLYING exactly while the current snapshot names its writer. */
-static void tell_writers(const snapshot *before, const snapshot *after) {
-    for (size_t i = 0; i < after->shards.count; i++) {
-        writer_status *was = i < before->shards.count ? before->shards.at[i].writer : NULL,
-                      *is = after->shards.at[i].writer;
-        if (is && !was) writer_status_move(is, SHARD_CLAIMED, SHARD_APPLYING);
-        if (was && !is) writer_status_move(was, SHARD_APPLYING, SHARD_CLAIMED);
+/* See `passed` in shard_state.h. */
+static void keep_for_writers(snapshot *before, const snapshot *after) {
+    for (size_t i = 0; i < before->shards.count; i++) {
+        writer_status *w = before->shards.at[i].writer;
+        uint64_t position = w ? w->putting : 0;
+        if (position && !w->passed && before->shards.at[i].log.next_position == position &&
+            after->shards.at[i].log.next_position != position)
+            w->passed = snapshot_ref(before);
     }
 }
 
@@ -83,7 +90,7 @@ static void publish(current_snapshot *cur, snapshot *next) {
     draft_finish(next, !res->options.version);
     measure_memtables(cur, next);
     mutex_lock(&cur->pointer_lock);
-    tell_writers(before, next);
+    keep_for_writers(before, next);
     cur->snapshot = next;
     mutex_unlock(&cur->pointer_lock);
 
@@ -106,51 +113,66 @@ upw_status edit_finish(snapshot_edit *edit, upw_status rc, upw_error *err) {
     return budget_leave(edit->outer_budget, rc, err);
 }
 
-/* ---- A write's changes ---- */
+/* ---- Changing one shard ---- */
 
-/* `a` may be NULL. */
-static upw_status change_in_place(current_snapshot *cur, uint32_t shard_index, append *a,
-                                  log_mark mark, upw_error *err) {
+upw_status shard_edit_begin(current_snapshot *cur, uint32_t shard_index, shard_edit *out,
+                            upw_error *err) {
     ASSERT(holds(&cur->change_lock));
-    snapshot *replaced = NULL, *copy;
-    upw_status rc = UPW_OK;
+    *out = (shard_edit){cur, shard_index, cur->snapshot};
     mutex_lock(&cur->pointer_lock);
-    if (!refs_sole(&cur->snapshot->refs) &&
-        (rc = draft_copy(cur->snapshot, &copy, err)) == UPW_OK) {
-        replaced = cur->snapshot; /* S3 */
-        cur->snapshot = copy;
+    if (!refs_sole(&cur->snapshot->refs)) { /* S3 */
+        upw_status rc = draft_copy(cur->snapshot, &out->draft, err);
+        if (rc != UPW_OK) {
+            mutex_unlock(&cur->pointer_lock);
+            return rc;
+        }
+        out->replaced = cur->snapshot;
+        cur->snapshot = out->draft;
     }
-    if (rc == UPW_OK && a) rc = append_make(cur->snapshot, a, err);
-    if (rc == UPW_OK) {
-        cur->snapshot->shards.at[shard_index].log.next_position = mark.next_position;
-        cur->snapshot->shards.at[shard_index].unlogged_rows = mark.unlogged_rows;
-    }
-    mutex_unlock(&cur->pointer_lock);
-    snapshot_unref(replaced);
-    return rc;
+    out->shard = &out->draft->shards.at[shard_index];
+    measure_shard(out->draft, out->shard, &out->active_bytes, &out->frozen_bytes);
+    return UPW_OK;
 }
 
-static uint64_t active_bytes_of(const snapshot *s, uint32_t shard_index) {
-    const view *active = snapshot_active_memtable(s, shard_index);
-    return active ? view_bytes(active) : 0;
+void shard_edit_finish(shard_edit *edit) {
+    current_snapshot *cur = edit->current;
+    mutex_unlock(&cur->pointer_lock);
+    snapshot_unref(edit->replaced);
+    uint64_t active = 0, frozen = 0;
+    measure_shard(edit->draft, edit->shard, &active, &frozen);
+    cur->active_bytes += active - edit->active_bytes;
+    cur->frozen_bytes += frozen - edit->frozen_bytes;
+    charge_memtables(cur);
+}
+
+/* `a` may be NULL. */
+static upw_status append_and_mark(current_snapshot *cur, uint32_t shard_index, append *a,
+                                  log_mark mark, upw_error *err) {
+    shard_edit edit;
+    TRY(shard_edit_begin(cur, shard_index, &edit, err));
+    upw_status rc = a ? append_make(edit.draft, a, err) : UPW_OK;
+    if (rc == UPW_OK) {
+        if (mark.log) edit.shard->log = *mark.log;
+        edit.shard->unlogged_rows = mark.unlogged_rows;
+        edit.draft->hidden_rows -= edit.shard->hidden_rows - mark.hidden_rows;
+        edit.shard->hidden_rows = mark.hidden_rows;
+    }
+    shard_edit_finish(&edit);
+    return rc;
 }
 
 upw_status current_append(current_snapshot *cur, uint32_t shard_index, arriving_rows rows,
                           uint64_t stamp, log_mark mark, upw_error *err) {
     ASSERT(holds(&cur->change_lock));
-    uint64_t before = active_bytes_of(cur->snapshot, shard_index);
     append a;
     upw_status rc =
         append_plan(cur->res, cur->snapshot, &cur->bloom, shard_index, rows, stamp, &a, err);
-    if (rc == UPW_OK) rc = change_in_place(cur, shard_index, &a, mark, err);
+    if (rc == UPW_OK) rc = append_and_mark(cur, shard_index, &a, mark, err);
     append_free(&a);
-    TRY(rc);
-    cur->active_bytes += active_bytes_of(cur->snapshot, shard_index) - before;
-    charge_memtables(cur);
-    return UPW_OK;
+    return rc;
 }
 
 upw_status current_set_log_mark(current_snapshot *cur, uint32_t shard_index, log_mark mark,
                                 upw_error *err) {
-    return change_in_place(cur, shard_index, NULL, mark, err);
+    return append_and_mark(cur, shard_index, NULL, mark, err);
 }

@@ -47,14 +47,30 @@ STATUS edit_begin_locked(current_snapshot *cur, snapshot_edit *out, upw_error *e
 /* Publishes the draft if `rc` is UPW_OK, and otherwise drops it. Gives `rc`. */
 upw_status edit_finish(snapshot_edit *edit, upw_status rc, upw_error *err);
 
-/* ---- A write's changes, with change_lock held ----
+/* ---- Changing one shard, with change_lock held ----
  *
- * Readers hold a snapshot only while they run, so these can usually change it where it is. */
+ * Readers hold a snapshot only while they run, so these can usually change it where it is. They
+ * then cost the same however many shards there are. */
+
+/* Whoever has begun one holds pointer_lock, so it must do no I/O. It may change `draft` in that
+ * shard only, and must not unload it. */
+typedef struct shard_edit {
+    current_snapshot *current;
+    uint32_t shard_index;
+    snapshot *draft, *replaced;
+    shard_view *shard;
+    uint64_t active_bytes, frozen_bytes; /* The shard's, beforehand. */
+} shard_edit;
+
+/* After a failure there is nothing to finish. */
+STATUS shard_edit_begin(current_snapshot *cur, uint32_t shard_index, shard_edit *out,
+                        upw_error *err);
+void shard_edit_finish(shard_edit *edit);
 
 /* What the shard's log has of the memtable. */
 typedef struct log_mark {
-    uint64_t next_position;
-    uint32_t unlogged_rows;
+    const wal_progress *log; /* NULL leaves it as it is. */
+    uint32_t unlogged_rows, hidden_rows;
 } log_mark;
 
 /* Adds rows to a shard's memtable. After a failure the shard must be loaded anew. */

@@ -25,6 +25,8 @@ void draft_drop_views(snapshot *d, uint32_t shard, uint32_t first, uint32_t coun
 
 /* Forgets a shard's rows, so that they are read again. The rows that they killed stay dead. */
 void draft_unload(snapshot *d, uint32_t shard_index);
+/* The same for a shard whose claim has ended, so that what it has not logged will never show. */
+void draft_disown(snapshot *d, uint32_t shard_index);
 /* Works out the flags that sum up its shards. A snapshot of an earlier version follows none. */
 void draft_finish(snapshot *d, bool follows_shards);
 

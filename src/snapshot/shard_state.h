@@ -1,69 +1,78 @@
-/* The state of one shard, as far as this handle is its writer.
+/* The state of one shard, as far as this handle is one of its writers.
  *
- *                  shard_claim                shard_start_applying
- *      UNCLAIMED --------------->  CLAIMED  ------------------------>  APPLYING
- *          ^                        |  |    <------------------------    |
- *          |      shard_release     |  |      shard_stop_applying, or    |
- *          +------------------------+  |      a refresh that has to      |
- *          |                           |      drop the shard's rows      |
- *          |                           |                                 |
- *          |                           +----------------+----------------+
- *          |                                            | writer_status_fail, from shard_fail
- *          |      shard_release                         v or from follow/refresh.c
- *          +---------------------------  FAILED --> FENCED --> LOST_WRITES
+ *                shards_claim              shards_claim, to write or to hold
+ *     UNCLAIMED --------------->  CLAIMED  ---------------------------------->  WRITING, HOLDING
+ *         ^                        |   |   <----------------------------------     |      |
+ *         |                        |   |     a refresh that finds a new hold       |      |
+ *         |     shard_release      |   |                                           |      |
+ *         +------------------------+---|-------------------------------------------+      |
+ *         |                            +-----------------------+--------------------------+
+ *         |                                                    | writer_status_end, from
+ *         |     shard_release                                  v shard_fail or a refresh
+ *         +---------------------------------  OBSOLETE --> FAILED --> FENCED --> LOST_WRITES
  *
- * A further failure only ever moves a shard to the right. From any of the three, the next refresh
- * drops the shard's rows and reads them back from the store. shard_claim leaves FAILED unasked, by
- * releasing the shard and claiming it again. The other two last until the caller closes the
- * handle's writers, since the caller must hear of them. (A shard that was fenced only by a borrower
- * is the exception: see shard/lending.h.)
+ * Along the bottom a shard only ever moves to the right. shards_claim leaves OBSOLETE and FAILED
+ * unasked, by releasing the shard and claiming it again. The other two last until the caller closes
+ * the handle's writers, since the caller must hear of them.
  *
  * shard/ owns the state. It is declared here because a refresh, which is a layer below, both reads
- * it and may be the first to notice a takeover. */
+ * it and is usually the first to notice what other processes have done. */
 #ifndef UPW_SNAPSHOT_SHARD_STATE_H
 #define UPW_SNAPSHOT_SHARD_STATE_H
 
-#include "segment/advisory_locks.h"
+#include "base/env.h"
 
 typedef enum {
-    SHARD_UNCLAIMED, /* Snapshots follow what others log. */
-    SHARD_CLAIMED,   /* This handle logs, and its snapshots follow the log as any reader's would. */
-    SHARD_APPLYING,  /* This handle logs, and puts the rows straight into the memtable. */
-    SHARD_FAILED,    /* The memtable may not match the log. No acknowledged write is lost. */
-    SHARD_FENCED,    /* Another writer has taken the shard over. */
+    SHARD_UNCLAIMED,
+    SHARD_CLAIMED,     /* This handle belongs to the shard's epoch, and so may flush it. */
+    SHARD_WRITING,     /* It may append too, as may others. */
+    SHARD_HOLDING,     /* No other may append without first ending its hold (shard/hold.h). */
+    SHARD_OBSOLETE,    /* The write spec that it was claimed under is gone. */
+    SHARD_FAILED,      /* The memtable may not match the log. No acknowledged write is lost. */
+    SHARD_FENCED,      /* Another writer has taken the shard over. */
     SHARD_LOST_WRITES, /* Writes that did not wait were acknowledged, and could not be logged. */
 } shard_state;
 
 typedef struct writer_status {
     _Atomic shard_state state;
-    /* The advisory lock. A handle that took the shard over lacks it until the old writer lets go.
-     */
-    atomic_bool holds_lock;
+    /* Set by a claim, under change_lock. `holds` is the manifest's count of them. */
+    atomic_uint_fast64_t author, epoch, holds;
+    atomic_int_fast64_t shared_until_ns; /* Another process has written the shard lately. */
+
+    /* The position of the entry that is on its way, or 0, and the same once it is known to be
+     * there. A refresh leaves that entry to the thread that logs it, unless others lie beyond. */
+    atomic_uint_fast64_t putting, landed;
+    /* If a refresh went past it: the last snapshot from before, by which to count what its rows
+     * did. Guarded by pointer_lock, as setting `putting` is. */
+    struct snapshot *passed;
 } writer_status;
 
 static inline bool shard_state_is_healthy(shard_state state) {
-    return state == SHARD_CLAIMED || state == SHARD_APPLYING;
+    return state >= SHARD_CLAIMED && state <= SHARD_HOLDING;
+}
+
+static inline bool shard_state_can_append(shard_state state) {
+    return state == SHARD_WRITING || state == SHARD_HOLDING;
 }
 
 static inline bool shard_state_has_failed(shard_state state) {
     return state >= SHARD_FAILED;
 }
 
-/* Does nothing unless the shard is in state `from`, as it may just have failed. */
-static inline void writer_status_move(writer_status *status, shard_state from, shard_state to) {
-    atomic_compare_exchange_strong(&status->state, &from, to);
-}
-
-/* Moves a claimed shard to that failure, unless it has a worse one already. */
-static inline void writer_status_fail(writer_status *status, shard_state failure) {
+/* Moves a healthy shard to another healthy state. Does nothing to one that has just failed. */
+static inline void writer_status_move(writer_status *status, shard_state to) {
     shard_state state = status->state;
-    while (state != SHARD_UNCLAIMED && state < failure &&
-           !atomic_compare_exchange_weak(&status->state, &state, failure))
+    while (shard_state_is_healthy(state) &&
+           !atomic_compare_exchange_weak(&status->state, &state, to))
         continue;
 }
 
-static inline void writer_status_unlock(writer_status *status, store *st, lance_uuid shard_id) {
-    if (atomic_exchange(&status->holds_lock, false)) store_unlock(st, shard_lock_name(shard_id));
+/* Moves a claimed shard to a state along the bottom, unless it has a later one already. */
+static inline void writer_status_end(writer_status *status, shard_state to) {
+    shard_state state = status->state;
+    while (state != SHARD_UNCLAIMED && state < to &&
+           !atomic_compare_exchange_weak(&status->state, &state, to))
+        continue;
 }
 
 #endif

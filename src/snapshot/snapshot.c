@@ -76,7 +76,9 @@ upw_status draft_copy(const snapshot *from, snapshot **out, upw_error *err) {
     d->unrouted_rows = from->unrouted_rows;
     d->shards_listed = from->shards_listed;
     d->fully_loaded = from->fully_loaded;
-    d->all_written_here = from->all_written_here;
+    d->has_outside_writers = from->has_outside_writers;
+    d->has_stale_kills = from->has_stale_kills;
+    d->hidden_rows = from->hidden_rows;
     if ((d->map = from->map)) refs_add(&d->map->refs);
     *out = d;
     d = NULL;
@@ -248,17 +250,29 @@ void draft_drop_views(snapshot *d, uint32_t shard, uint32_t first, uint32_t coun
 void draft_unload(snapshot *d, uint32_t shard_index) {
     shard_view *sv = &d->shards.at[shard_index];
     draft_drop_views(d, shard_index, sv->views.first, sv->views.end - sv->views.first);
-    *sv = (shard_view){.id = sv->id, .views = sv->views, .unrouted = sv->unrouted};
+    d->has_stale_kills |= sv->unlogged_rows > 0;
+    *sv = (shard_view){.id = sv->id,
+                       .views = sv->views,
+                       .unrouted = sv->unrouted,
+                       .writer = sv->writer,
+                       .hidden_rows = sv->hidden_rows + sv->unlogged_rows};
+}
+
+void draft_disown(snapshot *d, uint32_t shard_index) {
+    draft_unload(d, shard_index);
+    d->shards.at[shard_index].writer = NULL;
+    d->shards.at[shard_index].hidden_rows = 0;
 }
 
 void draft_finish(snapshot *d, bool follows_shards) {
     follows_shards &= d->catalog->has_spec;
-    d->fully_loaded = !follows_shards || d->shards_listed;
-    d->all_written_here = follows_shards && snapshot_routed_shards(d);
-    d->unrouted_rows = false;
+    d->fully_loaded = (!follows_shards || d->shards_listed) && !d->has_stale_kills;
+    d->unrouted_rows = d->has_outside_writers = false;
+    d->hidden_rows = 0;
     for (const shard_view *sv = d->shards.at; sv < END_OF(d->shards.at, d->shards.count); sv++) {
         d->fully_loaded &= !follows_shards || sv->loaded;
-        d->all_written_here &= sv->writer || shard_is_retired(sv);
+        d->has_outside_writers |= shard_has_outside_writer(sv);
+        d->hidden_rows += sv->hidden_rows;
         d->unrouted_rows |= sv->unrouted && sv->views.first < sv->views.end;
     }
 }

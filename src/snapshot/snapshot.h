@@ -30,34 +30,40 @@ typedef struct shard_view {
     view_range views;
     bool unrouted; /* The write spec sends no row here. */
 
-    /* NULL unless this handle applies its own writes to the shard, and so need not follow its log.
-     * It points into the table, so only the table's own refresh may look through it. */
+    /* NULL unless this handle has claimed the shard. It points into the table, so only the table's
+     * own calls may look through it. */
     writer_status *writer;
     uint32_t unlogged_rows; /* The memtable's last rows, whose writes did not wait for the log. */
+    /* Such rows that had to be dropped, since another process's entry came first in the log. They
+     * show again once they are logged, and a read waits for that. */
+    uint32_t hidden_rows;
 
     /* How far this snapshot has read. */
     bool loaded;
     wal_progress log;
     uint64_t tail_version; /* The base version at which it last reached the log's tail. */
     uint64_t manifest_version;
-    /* These five are as in that manifest. */
+    clock_pair manifest_read;
+    bool manifest_is_durable;
+    /* These six are as in that manifest. */
     uint64_t manifest_epoch, replay_after, next_generation, removed_through;
+    shard_sharing sharing;
     unknown_field unknown;
     uint64_t dropped_through; /* The last generation to have left this view as compacted. */
     /* The last SSTable with a row that another tool has overruled. LanceDB shows that row until it
      * is compacted. */
     uint64_t overruled_generation;
-    /* Say that we froze generation 7 with rows a and b, and went on to log c. A rival then took the
-     * shard over, flushed a, b and c as its generation 7, and compacted that. We drop our frozen
-     * memtable, but our c goes on hiding its own copy in the base table. This records that a frozen
-     * memtable was dropped, so that the shard is read anew when we stop writing it. */
-    bool dropped_frozen_memtable;
 } shard_view;
 
 /* An earlier write spec leaves its shards behind for good, empty. No writer uses them, so they are
  * not claimed, and are looked at only now and then. */
 static inline bool shard_is_retired(const shard_view *sv) {
     return sv->unrouted && sv->loaded && sv->views.first == sv->views.end && !sv->writer;
+}
+
+/* LanceDB or release 0.1.0 has the shard, and tells nobody when it writes. */
+static inline bool shard_has_outside_writer(const shard_view *sv) {
+    return sv->manifest_epoch && !sv->sharing.epoch && !shard_is_retired(sv);
 }
 
 /* For finding a shard by its id or bucket; shared by snapshots with the same shards. */
@@ -77,10 +83,13 @@ typedef struct snapshot {
     bool needs_row_order; /* Some of those repeat a key, so the versions that order them must stay.
                            */
 
-    bool unrouted_rows;    /* A shard that is `unrouted` may have some. */
-    bool shards_listed;    /* Since the write spec was set. */
-    bool fully_loaded;     /* Every shard is loaded. Only such a snapshot is handed out. */
-    bool all_written_here; /* It has shards, and this handle writes all but the retired. */
+    bool unrouted_rows; /* A shard that is `unrouted` may have some. */
+    bool shards_listed; /* Since the write spec was set. */
+    bool fully_loaded;  /* Every shard is loaded. Only such a snapshot is handed out. */
+    bool has_outside_writers;
+    bool has_stale_kills; /* Rows were dropped that the log never had, and what they killed is dead.
+                           */
+    uint64_t hidden_rows; /* Of all its shards. */
     /* A read brought it up to date for itself alone (follow/refresh.c), so the memtables that it
      * shares with the current snapshot may be growing meanwhile. */
     bool is_private;

@@ -198,6 +198,7 @@ static void local_destroy(store *base) {
     local_drop_locks(s);
     mem_free(s->locks.at);
     local_forget_identity(s);
+    mapping_free(s->board_mapping);
     if (s->root >= 0) close(s->root);
     mem_free(s->durable.at);
     mem_free(s);
@@ -222,9 +223,6 @@ ENTERED(exists, (store *s, const char *path, bool *out, upw_error *err),
 ENTERED(put, (store *s, const char *path, const slice *parts, size_t count, unsigned flags,
               upw_error *err),
         (s, path, parts, count, flags, err))
-ENTERED(put_while, (store *s, const char *path, const slice *parts, size_t count, unsigned flags,
-                    idle_work work, upw_error *err),
-        (s, path, parts, count, flags, work, err))
 ENTERED(begin, (store *s, const char *path, upload **out, upw_error *err),
         (s, path, out, err))
 ENTERED(copy, (store *s, const char *from, const char *to, unsigned flags, upw_error *err),
@@ -234,8 +232,8 @@ ENTERED(sync, (store *s, const char *const *paths, size_t count, upw_error *err)
 ENTERED(list, (store *s, const char *directory, unsigned flags, store_listing *out, upw_error *err),
         (s, directory, flags, out, err))
 ENTERED(remove, (store *s, const char *path, upw_error *err), (s, path, err))
-ENTERED(lock, (store *s, uint64_t name, bool *acquired, upw_error *err),
-        (s, name, acquired, err))
+ENTERED(lock, (store *s, uint64_t name, bool shared, bool *acquired, upw_error *err),
+        (s, name, shared, acquired, err))
 ENTERED(confirm, (store *s, upw_error *err), (s, err))
 ENTERED(confirm_now, (store *s, const char *uri, upw_error *err), (s, uri, err))
 // clang-format on
@@ -245,7 +243,8 @@ static const store_ops local_ops = {
     .map = entered_map,
     .exists = entered_exists,
     .put = entered_put,
-    .put_while = entered_put_while,
+    .prepared_puts = &local_prepared_puts,
+    .open_board = local_open_board,
     .begin = entered_begin,
     .copy = entered_copy,
     .sync = entered_sync,
@@ -287,6 +286,7 @@ upw_status local_store_open(const char *directory, unsigned flags, env *e, store
     atomic_init(&s->versions, -1);
     atomic_init(&s->named_temporaries,
                 (flags & LOCAL_NAMED_TEMPORARIES) || access("/proc/self/fd", X_OK) != 0);
+    mutex_init(&s->board_lock);
     mutex_init(&s->durable_lock);
     mutex_init(&s->identity_lock);
     mutex_init(&s->parking_lock);

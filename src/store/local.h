@@ -1,7 +1,7 @@
 /* The store on a local disk, as its files share it: local.c reads, local_write.c publishes,
- * local_lock.c locks, local_identity.c notices a table that has left its path, and local_parking.c
- * keeps the process's descriptors few. Every path is resolved from one descriptor of the table's
- * directory. */
+ * local_lock.c locks, local_board.c maps the board, local_identity.c notices a table that has left
+ * its path, and local_parking.c keeps the process's descriptors few. Every path is resolved from
+ * one descriptor of the table's directory. */
 #ifndef UPW_STORE_LOCAL_H
 #define UPW_STORE_LOCAL_H
 
@@ -32,6 +32,10 @@ typedef struct local_store {
     _Atomic(local_alias *) aliases; /* Further paths that must lead to the root. */
     atomic_bool gone;
 
+    mutex board_lock; /* For setting the next, and the store's `board`. */
+    mapping *board_mapping;
+    atomic_bool has_no_board; /* The file system cannot have one. */
+
     mutex durable_lock;
     /* Sorted hashes of the directories whose own entries this opening has synced. */
     VEC(uint64_t) durable;
@@ -48,6 +52,7 @@ typedef struct local_store {
     int lock_file;       /* -1 until the first lock, and while parked. */
     void *parked_locks;  /* A mapping of that file, which then holds the locks. */
     VEC(uint64_t) locks; /* The names of those that it holds. */
+    bool shares_wide_lock;
     struct local_store *next_locker, *next_listed;
 } local_store;
 
@@ -61,8 +66,7 @@ int local_make_parents(local_store *s, const char *path);
 STATUS local_fail(const local_store *s, const char *verb, const char *path, upw_error *err);
 void local_forget_directory(local_store *s, const char *directory);
 
-upw_status local_put_while(store *s, const char *path, const slice *parts, size_t count,
-                           unsigned flags, idle_work work, upw_error *err);
+extern const prepared_put_ops local_prepared_puts;
 upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                      upw_error *err);
 upw_status local_begin(store *s, const char *path, upload **out, upw_error *err);
@@ -70,13 +74,16 @@ upw_status local_copy(store *base, const char *from, const char *to, unsigned fl
                       upw_error *err);
 upw_status local_sync(store *base, const char *const *paths, size_t count, upw_error *err);
 
-upw_status local_lock(store *base, uint64_t name, bool *acquired, upw_error *err);
+upw_status local_lock(store *base, uint64_t name, bool shared, bool *acquired, upw_error *err);
 void local_unlock(store *base, uint64_t name);
 void local_drop_locks(local_store *s);
+void local_open_board(store *base, bool for_writing);
 /* One lock for the process's lists of local stores. A fork waits for it. */
 void local_lock_registry(void);
 void local_unlock_registry(void);
-/* With that held. Keeps the store's locks without a descriptor, and says whether it could. */
+/* With that held. The second keeps a shared lock without a descriptor, and says whether it could.
+ */
+bool local_holds_exclusive_locks(const local_store *s);
 bool local_park_locks(local_store *s);
 
 /* Around every use of the store's descriptors. Leave whatever the outcome. */

@@ -6,9 +6,9 @@
  * of them.
  *
  * A parked store (local_parking.c) has no descriptor. A mapping of the file keeps the description
- * alive in its place, and with it the locks. No lock can be released through a mapping, though. So
- * they are first turned into shared ones, which keep rivals out just as well, and which a new
- * description can take up before the mapping goes. */
+ * alive in its place, and with it the shared lock, which a new description can take up before the
+ * mapping goes. A store that holds any other lock is in the middle of some work, and is not parked.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -50,10 +50,11 @@ void local_lock_registry(void) {
     lock_mutex();
 }
 
-/* A size of 0 means every byte from there on. */
-static int set_lock(const local_store *s, short type, uint64_t name, off_t size) {
-    struct flock range = {
-        .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)(name % INT64_MAX), .l_len = size};
+static int set_lock(const local_store *s, short type, uint64_t name) {
+    struct flock range = {.l_type = type,
+                          .l_whence = SEEK_SET,
+                          .l_start = (off_t)(name % INT64_MAX),
+                          .l_len = name == STORE_WIDE_LOCK ? 0 : 1};
     return fcntl(s->lock_file, F_OFD_SETLK, &range);
 }
 
@@ -65,7 +66,7 @@ static void close_lock_file(local_store *s) {
     if (!is_locker(s)) return;
     if (s->lock_file >= 0) {
         /* Closing is not enough while a child that was spawned has yet to exec. */
-        set_lock(s, F_UNLCK, 0, 0);
+        fcntl(s->lock_file, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
         close(s->lock_file);
     }
     if (s->parked_locks) munmap(s->parked_locks, 1);
@@ -77,17 +78,15 @@ static void close_lock_file(local_store *s) {
     *link = s->next_locker;
 }
 
-static bool share_locks(const local_store *s) {
-    for (size_t i = 0; i < s->locks.count; i++)
-        if (set_lock(s, F_RDLCK, s->locks.at[i], 1) != 0) return false;
-    return true;
+bool local_holds_exclusive_locks(const local_store *s) {
+    return s->locks.count > 1 ||
+           (s->locks.count && (s->locks.at[0] != STORE_WIDE_LOCK || !s->shares_wide_lock));
 }
 
 bool local_park_locks(local_store *s) {
     if (!s->locks.count) close_lock_file(s);
     if (s->lock_file < 0) return true;
-    void *mapped =
-        share_locks(s) ? mmap(NULL, 1, PROT_NONE, MAP_SHARED, s->lock_file, 0) : MAP_FAILED;
+    void *mapped = mmap(NULL, 1, PROT_NONE, MAP_SHARED, s->lock_file, 0);
     if (mapped == MAP_FAILED) return false;
     madvise(mapped, 1, MADV_DONTFORK);
     s->parked_locks = mapped;
@@ -104,7 +103,7 @@ static upw_status open_lock_file(local_store *s, upw_error *err) {
     if (!s->parked_locks) {
         s->next_locker = lockers;
         lockers = s;
-    } else if (share_locks(s)) {
+    } else if (set_lock(s, F_RDLCK, STORE_WIDE_LOCK) == 0) {
         munmap(s->parked_locks, 1);
         s->parked_locks = NULL;
     } else {
@@ -124,10 +123,12 @@ static void forget_lock(local_store *s, uint64_t name) {
     }
 }
 
-static upw_status try_lock(local_store *s, uint64_t name, bool *acquired, upw_error *err) {
+static upw_status try_lock(local_store *s, uint64_t name, bool shared, bool *acquired,
+                           upw_error *err) {
     TRY(VEC_RESERVE(s->locks, 1, err));
     TRY(open_lock_file(s, err));
-    if (set_lock(s, F_WRLCK, name, 1) == 0) {
+    if (set_lock(s, shared ? F_RDLCK : F_WRLCK, name) == 0) {
+        if (name == STORE_WIDE_LOCK) s->shares_wide_lock = shared;
         forget_lock(s, name);
         s->locks.at[s->locks.count++] = name;
         *acquired = true;
@@ -139,27 +140,22 @@ static upw_status try_lock(local_store *s, uint64_t name, bool *acquired, upw_er
                                                            : local_fail(s, "lock", lock_path, err);
 }
 
-upw_status local_lock(store *base, uint64_t name, bool *acquired, upw_error *err) {
+upw_status local_lock(store *base, uint64_t name, bool shared, bool *acquired, upw_error *err) {
     local_lock_registry();
-    upw_status rc = try_lock((local_store *)base, name, acquired, err);
+    upw_status rc = try_lock((local_store *)base, name, shared, acquired, err);
     local_unlock_registry();
     return rc;
 }
 
-/* If a parked store cannot open the file just now, the lock goes with its next lock or unlock. */
 void local_unlock(store *base, uint64_t name) {
     local_store *s = (local_store *)base;
-    bool is_open = local_enter(s, NULL) == UPW_OK;
     local_lock_registry();
     forget_lock(s, name);
     if (s->lock_file >= 0)
-        set_lock(s, F_UNLCK, name, 1);
+        set_lock(s, F_UNLCK, name);
     else if (!s->locks.count)
         close_lock_file(s);
-    else if (is_open)
-        (void)!open_lock_file(s, NULL);
     local_unlock_registry();
-    local_leave(s);
 }
 
 void local_drop_locks(local_store *s) {

@@ -56,7 +56,9 @@ static parking_outcome close_descriptors(local_store *s) {
 /* This sets `parked` and then reads `users`, and local_enter does the reverse, so one sees the
  * other. */
 static parking_outcome park(local_store *s) {
-    if (atomic_exchange(&s->was_used, false) || !mutex_try(&s->parking_lock)) return IN_USE;
+    if (atomic_exchange(&s->was_used, false) || local_holds_exclusive_locks(s) ||
+        !mutex_try(&s->parking_lock))
+        return IN_USE;
     s->parked = true;
     parking_outcome outcome = s->users ? IN_USE : close_descriptors(s);
     s->parked = outcome == PARKED;

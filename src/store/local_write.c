@@ -28,6 +28,7 @@
 
 enum {
     WRITEBACK_BYTES = 4 << 20,
+    EARLY_WRITEBACK_BYTES = 32 << 10,
     LARGE_FILE_BYTES = 48 << 20,
     PARTS_PER_WRITE = 256,
     UNINTERRUPTED_BYTES = 8 << 20,
@@ -313,42 +314,87 @@ static upw_status fail_published(local_store *s, const char *path, upw_error *er
     return UPW_OUTCOME_UNKNOWN;
 }
 
-static upw_status new_file_publish(new_file *d, unsigned flags, upw_error *err) {
+static upw_status new_file_sync_bytes(new_file *d, upw_error *err) {
+    return fdatasync(d->fd) == 0 ? UPW_OK : local_fail(d->store, "sync", d->path, err);
+}
+
+static upw_status new_file_link(new_file *d, unsigned flags, upw_error *err) {
     local_store *s = d->store;
-    bool sync = flags & PUT_SYNC;
-    if (sync && fdatasync(d->fd) != 0) return local_fail(s, "sync", d->path, err);
     TRY(local_confirm(&s->base, err));
     int attempts = 0;
-    while ((sync && sync_ancestors(s, d->path) != 0) ||
+    while ((flags & PUT_SYNC && sync_ancestors(s, d->path) != 0) ||
            give_name(d, !(flags & PUT_IF_ABSENT)) != 0) {
         if (errno == EEXIST) return store_fail_exists(&s->base, d->path, err);
         if (!retry_with_parents(s, d->path, &attempts))
             return local_fail(s, "publish", d->path, err);
     }
-    if (sync && (fsync(d->fd) != 0 || sync_directory_of(s, d->path) != 0))
-        return fail_published(s, d->path, err);
     return UPW_OK;
 }
 
-upw_status local_put_while(store *s, const char *path, const slice *parts, size_t count,
-                           unsigned flags, idle_work work, upw_error *err) {
+static upw_status new_file_sync_name(new_file *d, upw_error *err) {
+    if (fsync(d->fd) == 0 && sync_directory_of(d->store, d->path) == 0) return UPW_OK;
+    return fail_published(d->store, d->path, err);
+}
+
+static upw_status new_file_publish(new_file *d, unsigned flags, upw_error *err) {
+    if (flags & (PUT_SYNC | PUT_SYNC_BYTES)) TRY(new_file_sync_bytes(d, err));
+    TRY(new_file_link(d, flags, err));
+    return flags & PUT_SYNC ? new_file_sync_name(d, err) : UPW_OK;
+}
+
+upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
+                     upw_error *err) {
     new_file d;
     TRY(new_file_start(&d, (local_store *)s, path, err));
     upw_status rc = (flags & PUT_IF_ABSENT ? new_file_write
                                            : new_file_write_interruptibly)(&d, parts, count, err);
-    if (rc == UPW_OK && work.run && flags & PUT_SYNC) {
-        sync_file_range(d.fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-        work.run(work.context);
-    }
     if (rc == UPW_OK) rc = new_file_publish(&d, flags, err);
     new_file_end(&d);
     return rc;
 }
 
-upw_status local_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
-                     upw_error *err) {
-    return local_put_while(s, path, parts, count, flags, (idle_work){0}, err);
+/* ---- Prepared puts. The store stays entered until one ends. ---- */
+
+static upw_status begin_prepared(prepared_put *p, upw_error *err) {
+    local_store *s = (local_store *)p->store;
+    new_file *d = NULL;
+    upw_status rc = local_enter(s, err);
+    if (rc == UPW_OK) rc = ALLOC(d, 1, err);
+    if (rc == UPW_OK) rc = new_file_start(d, s, p->path, err);
+    if (rc != UPW_OK) {
+        mem_free(d);
+        local_leave(s);
+        return rc;
+    }
+    p->file = d;
+    TRY(new_file_write(d, p->parts, p->count, err));
+    if (p->sync && d->written >= EARLY_WRITEBACK_BYTES)
+        sync_file_range(d->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    return UPW_OK;
 }
+
+static upw_status sync_prepared_bytes(prepared_put *p, upw_error *err) {
+    return new_file_sync_bytes(p->file, err);
+}
+
+static upw_status publish_prepared(prepared_put *p, upw_error *err) {
+    return new_file_link(p->file, PUT_IF_ABSENT | (p->sync ? PUT_SYNC : 0), err);
+}
+
+static upw_status sync_prepared_name(prepared_put *p, upw_error *err) {
+    return new_file_sync_name(p->file, err);
+}
+
+static void end_prepared(prepared_put *p) {
+    new_file_end(p->file);
+    mem_free(p->file);
+    local_leave((local_store *)p->store);
+}
+
+const prepared_put_ops local_prepared_puts = {begin_prepared, sync_prepared_bytes, publish_prepared,
+                                              sync_prepared_name, end_prepared};
+
+/* ---- Uploads ---- */
 
 typedef struct local_upload {
     upload base;

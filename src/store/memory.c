@@ -11,6 +11,7 @@ typedef struct object {
 typedef struct held_lock {
     uint64_t name;
     const store *holder;
+    bool shared;
 } held_lock;
 
 /* What the openings of one name share. */
@@ -20,6 +21,7 @@ typedef struct volume {
     mutex lock; /* Guards the next two. */
     VEC(object *) objects;
     VEC(held_lock) locks;
+    board board;
     char name[];
 } volume;
 
@@ -180,23 +182,30 @@ static upw_status memory_remove(store *s, const char *path, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status memory_lock(store *s, uint64_t name, bool *acquired, upw_error *err) {
+static void forget_locks(volume *v, const store *s, const uint64_t *name) {
+    for (size_t i = v->locks.count; i-- > 0;)
+        if (v->locks.at[i].holder == s && (!name || v->locks.at[i].name == *name))
+            v->locks.at[i] = v->locks.at[--v->locks.count];
+}
+
+static upw_status memory_lock(store *s, uint64_t name, bool shared, bool *acquired,
+                              upw_error *err) {
     volume *v = lock_volume(s);
-    size_t i = 0;
-    while (i < v->locks.count && v->locks.at[i].name != name) i++;
-    held_lock fresh = {name, s};
-    upw_status rc = i < v->locks.count ? UPW_OK : VEC_PUSH(v->locks, fresh, err);
-    *acquired = rc == UPW_OK && v->locks.at[i].holder == s;
+    *acquired = true;
+    for (const held_lock *l = v->locks.at; l < END_OF(v->locks.at, v->locks.count); l++)
+        *acquired &= l->name != name || l->holder == s || (l->shared && shared);
+    upw_status rc = VEC_RESERVE(v->locks, 1, err);
+    if (rc == UPW_OK && *acquired) {
+        forget_locks(v, s, &name);
+        v->locks.at[v->locks.count++] = (held_lock){name, s, shared};
+    }
     mutex_unlock(&v->lock);
     return rc;
 }
 
-/* Releases the lock of that name, or with NULL all, that the opening holds. */
 static void release_locks(store *s, const uint64_t *name) {
     volume *v = lock_volume(s);
-    for (size_t i = v->locks.count; i-- > 0;)
-        if (v->locks.at[i].holder == s && (!name || v->locks.at[i].name == *name))
-            v->locks.at[i] = v->locks.at[--v->locks.count];
+    forget_locks(v, s, name);
     mutex_unlock(&v->lock);
 }
 
@@ -272,6 +281,7 @@ upw_status memory_store_open(const char *name, env *e, store **out, upw_error *e
         mem_free(m);
         return rc;
     }
+    m->base.board = &m->volume->board;
     *out = &m->base;
     return UPW_OK;
 }

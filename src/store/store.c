@@ -144,11 +144,36 @@ upw_status store_put(store *s, const char *path, const slice *parts, size_t coun
     return s->ops->put(s, path, parts, count, flags, err);
 }
 
-upw_status store_put_while(store *s, const char *path, const slice *parts, size_t count,
-                           unsigned flags, idle_work work, upw_error *err) {
-    TRY(check_path(path, err));
-    if (!work.run || !s->ops->put_while) return s->ops->put(s, path, parts, count, flags, err);
-    return s->ops->put_while(s, path, parts, count, flags, work, err);
+upw_status prepared_put_begin(prepared_put *p, upw_error *err) {
+    TRY(check_path(p->path, err));
+    const prepared_put_ops *ops = p->store->ops->prepared_puts;
+    return ops ? ops->begin(p, err) : UPW_OK;
+}
+
+upw_status prepared_put_sync_bytes(prepared_put *p, upw_error *err) {
+    if (p->file && p->sync && !p->bytes_are_synced)
+        TRY(p->store->ops->prepared_puts->sync_bytes(p, err));
+    p->bytes_are_synced = true;
+    return UPW_OK;
+}
+
+upw_status prepared_put_publish(prepared_put *p, upw_error *err) {
+    const store_ops *ops = p->store->ops;
+    TRY(prepared_put_sync_bytes(p, err));
+    if (p->file) return ops->prepared_puts->publish(p, err);
+    return ops->put(p->store, p->path, p->parts, p->count,
+                    PUT_IF_ABSENT | (p->sync ? PUT_SYNC_BYTES : 0), err);
+}
+
+upw_status prepared_put_sync_name(prepared_put *p, upw_error *err) {
+    if (!p->sync) return UPW_OK;
+    return p->file ? p->store->ops->prepared_puts->sync_name(p, err)
+                   : store_sync(p->store, &p->path, 1, err);
+}
+
+void prepared_put_end(prepared_put *p) {
+    if (p->file) p->store->ops->prepared_puts->end(p);
+    *p = (prepared_put){0};
 }
 
 upw_status store_begin(store *s, const char *path, upload **out, upw_error *err) {
@@ -235,11 +260,27 @@ upw_status store_remove_tree(store *s, const char *directory, upw_error *err) {
 
 upw_status store_lock(store *s, uint64_t name, bool *acquired, upw_error *err) {
     *acquired = !s->ops->lock;
-    return s->ops->lock ? s->ops->lock(s, name, acquired, err) : UPW_OK;
+    return s->ops->lock ? s->ops->lock(s, name, false, acquired, err) : UPW_OK;
+}
+
+upw_status store_share_wide_lock(store *s, bool *acquired, upw_error *err) {
+    *acquired = !s->ops->lock;
+    return s->ops->lock ? s->ops->lock(s, STORE_WIDE_LOCK, true, acquired, err) : UPW_OK;
 }
 
 void store_unlock(store *s, uint64_t name) {
     if (s->ops->unlock) s->ops->unlock(s, name);
+}
+
+board *store_board_for_reading(store *s) {
+    if (UNLIKELY(!s->board) && s->ops->open_board) s->ops->open_board(s, false);
+    return s->board;
+}
+
+board *store_board_for_writing(store *s) {
+    if (UNLIKELY(!s->board) && s->ops->open_board) s->ops->open_board(s, true);
+    board *b = s->board;
+    return b && !s->board_is_read_only ? b : NULL;
 }
 
 upw_status store_confirm(store *s, upw_error *err) {

@@ -9,6 +9,7 @@
 
 #include "base/env.h"
 #include "store/blob.h"
+#include "store/board.h"
 
 typedef struct store store;
 
@@ -27,6 +28,8 @@ enum {
     /* On return the bytes, the name and every directory above it survive power loss; the name never
      * survives without the bytes. A failure once the name is visible is UPW_OUTCOME_UNKNOWN. */
     PUT_SYNC = 2,
+    /* Only that the name never survives without the bytes. store_sync does the rest. */
+    PUT_SYNC_BYTES = 4,
 };
 
 typedef struct store_entry {
@@ -46,11 +49,25 @@ typedef struct upload {
     void (*abort)(struct upload *self);
 } upload;
 
-/* Work for the calling thread while it would otherwise wait for the disk. */
-typedef struct idle_work {
-    void (*run)(void *context); /* May be NULL. */
-    void *context;
-} idle_work;
+/* A put of a log entry in steps, so that a writer can do other work between them, and need not keep
+ * other writers waiting for the slow ones. Set the first members, and zero the rest. */
+typedef struct prepared_put {
+    store *store;
+    const char *path;
+    const slice *parts; /* These and the path must last until it ends. */
+    size_t count;
+    bool sync;
+    bool bytes_are_synced;
+    void *file; /* The store's own. */
+} prepared_put;
+
+typedef struct prepared_put_ops {
+    upw_status (*begin)(prepared_put *p, upw_error *err);
+    upw_status (*sync_bytes)(prepared_put *p, upw_error *err);
+    upw_status (*publish)(prepared_put *p, upw_error *err);
+    upw_status (*sync_name)(prepared_put *p, upw_error *err);
+    void (*end)(prepared_put *p);
+} prepared_put_ops;
 
 /* What a kind of store implements; the functions below describe each call. */
 typedef struct store_ops {
@@ -65,11 +82,11 @@ typedef struct store_ops {
     upw_status (*list)(store *s, const char *directory, unsigned flags, store_listing *out,
                        upw_error *err);
     upw_status (*remove)(store *s, const char *path, upw_error *err);
-    upw_status (*lock)(store *s, uint64_t name, bool *acquired, upw_error *err);
+    upw_status (*lock)(store *s, uint64_t name, bool shared, bool *acquired, upw_error *err);
     void (*unlock)(store *s, uint64_t name);
     void (*destroy)(store *s);
-    upw_status (*put_while)(store *s, const char *path, const slice *parts, size_t count,
-                            unsigned flags, idle_work work, upw_error *err); /* Optional. */
+    const prepared_put_ops *prepared_puts; /* Optional. Without it, publishing does all the work. */
+    void (*open_board)(store *s, bool for_writing); /* Optional. Sets `board` if it can. */
     /* Only a store whose table another can replace has these. */
     upw_status (*confirm)(store *s, upw_error *err);
     upw_status (*confirm_now)(store *s, const char *uri, upw_error *err);
@@ -89,7 +106,9 @@ struct store {
     char *uri; /* For messages. */
     /* NULL unless the store is remote: each call is then a round trip, and is paid for. */
     store_traffic *traffic;
-    mapping_set *mappings; /* Those of its blobs. NULL if it maps no files. */
+    mapping_set *mappings;  /* Those of its blobs. NULL if it maps no files. */
+    _Atomic(board *) board; /* NULL until it has been opened. */
+    bool board_is_read_only;
 };
 
 static inline bool store_is_remote(const store *s) {
@@ -123,14 +142,21 @@ STATUS store_exists(store *s, const char *path, bool *out, upw_error *err);
  * it gives UPW_CORRUPT, so that no manifest or index comes of the zeros (mapping.h). */
 STATUS store_put(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
                  upw_error *err);
-/* The same for a log entry, whose rows were checked when they were accepted, so the blobs are not
- * looked at. It runs the work once the bytes are on their way, if the store has such a moment. */
-STATUS store_put_while(store *s, const char *path, const slice *parts, size_t count, unsigned flags,
-                       idle_work work, upw_error *err);
 STATUS store_begin(store *s, const char *path, upload **out, upw_error *err);
 /* Publishes an object under a second name, which must be absent, without moving its bytes where
  * the store can (a hard link). Rivals that copy to one name at once may all succeed. */
 STATUS store_copy(store *s, const char *from, const char *to, unsigned flags, upw_error *err);
+
+/* The steps of a prepared put. The first writes the bytes, and with `sync` starts them on their way
+ * to the disk. The second waits for that, and may be left to the third, which gives the object its
+ * name if that is free. With `sync`, the fourth then makes it as durable as PUT_SYNC would. End it
+ * whatever the outcome. The rows were checked when they were accepted, so no blob is looked at. */
+STATUS prepared_put_begin(prepared_put *p, upw_error *err);
+STATUS prepared_put_sync_bytes(prepared_put *p, upw_error *err);
+STATUS prepared_put_publish(prepared_put *p, upw_error *err);
+STATUS prepared_put_sync_name(prepared_put *p, upw_error *err);
+void prepared_put_end(prepared_put *p);
+
 /* Makes objects that anyone put without PUT_SYNC as durable as that would have. Missing ones are
  * skipped. */
 STATUS store_sync(store *s, const char *const *paths, size_t count, upw_error *err);
@@ -147,7 +173,17 @@ STATUS store_remove_tree(store *s, const char *directory, upw_error *err);
  * another, until it is unlocked, the store is freed or the process dies. Any number of locks share
  * one descriptor, and a forked child keeps none. A store without locks always grants them. */
 STATUS store_lock(store *s, uint64_t name, bool *acquired, upw_error *err);
+/* This name stands for itself and every higher one. It is the only lock that can be shared. */
+#define STORE_WIDE_LOCK (UINT64_C(1) << 32)
+STATUS store_share_wide_lock(store *s, bool *acquired, upw_error *err);
 void store_unlock(store *s, uint64_t name);
+
+#define BOARD_PATH "_upwell/board"
+
+/* The table's board, or NULL. The first finds one that a writer has made, and the second makes it.
+ * Either may give NULL now and a board later. */
+board *store_board_for_reading(store *s);
+board *store_board_for_writing(store *s);
 
 /* UPW_NOT_FOUND, from then on, if the table that the opening found has been dropped, moved or
  * replaced. A local store looks at its path, and does so itself before it publishes anything. A

@@ -5,9 +5,8 @@
 #include "commit/fragment_merge.h"
 #include "commit/lance_upkeep.h"
 #include "follow/baseline.h"
-#include "shard/claim.h"
 #include "shard/flush.h"
-#include "shard/lending.h"
+#include "shard/generation.h"
 
 #define CLOSING_WORK_NS (2 * NS_PER_SECOND) /* What closing may spend on compaction. */
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
@@ -35,10 +34,9 @@ static upw_status watch_other_tools(follower *f, upw_error *err) {
 
 static upw_status flush_due(background *b, bool thorough, upw_error *err) {
     shard_set *set = b->shards;
-    if (!thorough && !b->is_finishing) TRY(shards_lend(set, err));
-    TRY(shards_lock_taken(set, err));
     TRY(shards_freeze_due(set, thorough, err));
     TRY(shards_flush_frozen(set, err));
+    shards_trim_due(set);
     TRY(watch_other_tools(set->follower, err));
     return baseline_store_if_due(set->follower, false, err);
 }
@@ -47,25 +45,55 @@ static upw_status index_due(background *b, bool thorough, upw_error *err) {
     return indexer_run(b->shards->indexer, thorough, err);
 }
 
-static upw_status compact_due(background *b, bool thorough, upw_error *err) {
-    (void)thorough;
-    if (is_scoped(b->res)) return UPW_OK;
-    TRY(mem_wal_details_update(b->committer, err));
-    for (bool due = true; due && !b->res->closing;) {
-        snapshot *s = current_get(b->committer->current);
-        due = compaction_is_due(b->res, s);
-        snapshot_unref(s);
-        if (due) TRY(compact(b->committer, err));
-    }
+/* Upkeep is left to any other process that is at it, or that has the table to itself. A ticket
+ * costs requests, so without a board that is asked only once other writers have been seen. */
+static upw_status may_begin(background *b, turn *t, bool *out, upw_error *err) {
+    turn table_turn = turn_of(&b->shards->turns, TURN_TABLE, NULL);
+    bool has_board = b->res->store->board != NULL;
+    *out = !has_board && !b->shards->follower->has_peers;
+    if (*out || turn_is_wanted(&table_turn)) return UPW_OK;
+    TRY(turn_take(t, TURN_IF_FREE, err));
+    *out = t->is_held;
     return UPW_OK;
 }
 
+static bool is_compaction_due(const background *b) {
+    snapshot *s = current_get(b->committer->current);
+    bool due = !b->res->closing && compaction_is_due(b->res, s);
+    snapshot_unref(s);
+    return due;
+}
+
+static upw_status compact_due(background *b, bool thorough, upw_error *err) {
+    if (is_scoped(b->res)) return UPW_OK;
+    TRY(mem_wal_details_update(b->committer, err));
+    if (!is_compaction_due(b)) return UPW_OK;
+    turn t = turn_of(&b->shards->turns, TURN_COMPACT, NULL);
+    bool begins = thorough;
+    upw_status rc = begins ? UPW_OK : may_begin(b, &t, &begins, err);
+    while (rc == UPW_OK && begins && is_compaction_due(b)) rc = compact(b->committer, err);
+    turn_release(&t);
+    return rc;
+}
+
 static upw_status merge_due(background *b, bool thorough, upw_error *err) {
-    return is_scoped(b->res) ? UPW_OK : merge_due_fragments(b->committer, thorough, err);
+    if (is_scoped(b->res) || !merge_may_be_due(b->committer, thorough)) return UPW_OK;
+    turn t = turn_of(&b->shards->turns, TURN_MERGE, NULL);
+    bool begins = thorough;
+    upw_status rc = begins ? UPW_OK : may_begin(b, &t, &begins, err);
+    if (rc == UPW_OK && begins) rc = merge_due_fragments(b->committer, thorough, err);
+    turn_release(&t);
+    return rc;
 }
 
 static upw_status collect_due(background *b, bool thorough, upw_error *err) {
-    return gc_collect_if_due(b->collector, thorough, err);
+    if (is_scoped(b->res) || (!thorough && !gc_is_due(b->collector))) return UPW_OK;
+    turn t = turn_of(&b->shards->turns, TURN_CLEAN_UP, NULL);
+    bool begins = thorough;
+    upw_status rc = begins ? UPW_OK : may_begin(b, &t, &begins, err);
+    if (rc == UPW_OK) rc = gc_collect_as_usual(b->collector, !begins, err);
+    turn_release(&t);
+    return rc;
 }
 
 static const struct {
@@ -83,7 +111,8 @@ static const struct {
     [JOB_COLLECT] = {"clean-up", collect_due, NS_PER_SECOND},
 };
 
-_Static_assert((int)JOB_COUNT <= (int)POOL_JOB_KINDS, "the pool has a queue for each kind of job");
+_Static_assert((int)JOB_COUNT < (int)POOL_JOB_KINDS,
+               "the pool has a queue for each, and for the pulse");
 
 /* ---- Running them ---- */
 
@@ -195,7 +224,7 @@ static void checkpoint_for_other_tools(background *b) {
 
 void background_finish_due(background *b) {
     if (!b->res->has_written || b->res->options.manual_maintenance) return;
-    b->is_finishing = true;
+
     checkpoint_for_other_tools(b);
     if (b->collector->has_run) return;
     deadline d = {b->res, steady_now(b->res) + CLOSING_WORK_NS};

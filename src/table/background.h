@@ -21,8 +21,7 @@ typedef struct background {
     shard_set *shards;
     committer *committer;
     collector *collector;
-    atomic_bool is_finishing; /* The shards will be free in a moment, so they are not lent. */
-    mutex lock;               /* Innermost. */
+    mutex lock; /* Innermost. */
     background_job jobs[JOB_COUNT];
 } background;
 

@@ -3,32 +3,14 @@
 #include "base/interrupt.h"
 #include "commit/compact.h"
 #include "shard/placement.h"
-#include "shard/split_write.h"
+#include "snapshot/tally.h"
 
 enum { MAX_PLACEMENTS = 16 };
 
-upw_status guard_keys(table *t, key_guard *g, snapshot **out, upw_error *err) {
-    snapshot *known = current_get(&t->current);
-    g->has_rivals = !writes_alone(&t->res, known);
-    snapshot_unref(known);
-    g->locked = 0;
-    g->since_ns = steady_now(&t->res);
-    if (g->has_rivals) TRY(keys_lock_in_store(&t->res, g->classes, &g->locked, err));
-    return g->has_rivals && t->res.options.read_consistency_ms
-               ? follower_latest(&t->follower, out, err)
-               : follower_for_write(&t->follower, out, err);
-}
-
-/* Whether another handle may have written the keys after all: some had no lock, or this one has
- * held them for so long that a handle which takes over may have gone on without. */
-static bool guard_is_doubtful(const table *t, const key_guard *g) {
-    int64_t held_ms = (steady_now(&t->res) - g->since_ns) / NS_PER_MS;
-    return g->has_rivals && (g->locked != g->classes || held_ms >= KEY_LOCK_PATIENCE_MS / 2);
-}
-
-void unguard_keys(table *t, key_guard *g) {
-    keys_unlock_in_store(&t->res, g->locked);
-    g->locked = 0;
+upw_status take_key_turns(table *t, uint64_t classes, turn_set *out, upw_error *err) {
+    for (; classes; classes &= classes - 1)
+        turn_set_add(out, TURN_KEYS + (unsigned)__builtin_ctzll(classes));
+    return turn_set_take(&t->shards.turns, out, err);
 }
 
 /* K4. The write stands whatever happens here, and a later compaction leaves one row too. */
@@ -54,113 +36,82 @@ static void yield_to_rivals(table *t, placement *p) {
 static upw_status count_from_snapshot(const placement *p, const snapshot *s,
                                       const row_list *deletions, write_counts *counts,
                                       upw_error *err) {
-    seen_keys seen = {0};
-    uint32_t *earlier = NULL;
-    found_row *found = NULL;
-    upw_status rc;
-    *counts = (write_counts){counts->marked};
-    CHECK(ALLOC(earlier, p->keys.count, err));
-    CHECK(ALLOC(found, p->keys.count, err));
-    CHECK(seen_keys_add(&seen, s->catalog, &p->keys, earlier, err));
-    CHECK(snapshot_find(s, &p->keys, NULL, found, err));
-    for (size_t i = 0; i < p->keys.count; i++) {
-        bool live = earlier[i] == NOT_SEEN ? found[i].state == UPW_KEY_LIVE
-                                           : earlier[i] >= deletions->count;
-        if (i >= deletions->count)
-            counts->inserted += !live;
-        else if (counts->marked && counts->marked[deletions->rows[i]])
-            counts->marked_live += live;
-        else
-            counts->deleted += live;
-    }
-done:
-    seen_keys_free(&seen);
-    mem_free(earlier);
-    mem_free(found);
+    size_t marked = 0;
+    while (counts->marked && marked < deletions->count && counts->marked[deletions->rows[marked]])
+        marked++;
+    tally t = {s};
+    upw_status rc = tally_add(&t, &p->keys, deletions->count, marked, counts, err);
+    tally_free(&t);
     return rc;
 }
 
-/* Commits if every shard of the write is claimed and no other is in the way. Otherwise it sees to
- * that, and clears `*made`. Either way it lets go of the guard, and of the snapshot. */
-static upw_status place_and_commit(table *t, split_write *w, placement *p, key_guard *g,
-                                   const snapshot *s, row_changes changes, bool *made,
-                                   upw_error *err) {
-
-    bool looks_again = false;
-    catalog *seen = catalog_ref(s->catalog);
-    upw_status rc;
-    *made = false;
-    CHECK(catalog_require_same_spec(changes.catalog, seen, err));
+/* Splits the write, unless some shard is in the way. Then it checkpoints those instead. */
+static upw_status split_or_clear_the_way(table *t, split_write *w, placement *p, const snapshot *s,
+                                         row_changes changes, upw_error *err) {
+    TRY(catalog_require_same_spec(changes.catalog, s->catalog, err));
     if (changes.catalog->version < s->schema_since)
-        CHECK(FAIL(err, UPW_CONFLICT, "the table's columns changed during the write"));
-    changes.catalog = seen;       /* K3 */
-    w->no_wait &= !g->has_rivals; /* Rivals see only what is logged. */
-    CHECK(placement_plan(p, &t->shards, s, &changes, err));
+        return FAIL(err, UPW_CONFLICT, "the table's columns changed during the write");
+    changes.catalog = s->catalog; /* K3 */
+    TRY(placement_plan(p, &t->shards, s, &changes, err));
+    if (p->is_blocked) return checkpoint_shards(&t->committer, s, p->in_the_way, err);
     if (w->counts && changes.deletions.count) {
-        CHECK(count_from_snapshot(p, s, &changes.deletions, w->counts, err));
+        TRY(count_from_snapshot(p, s, &changes.deletions, w->counts, err));
         w->counts = NULL;
     }
-    CHECK(split_write_init(w, &changes, p->shards, err));
-    if (p->is_blocked || !split_write_has_claims(w)) {
-        unguard_keys(t, g); /* The writer of a shard that this waits for may need them. */
-        CHECK(split_write_claim(w, err));
-        if (p->is_blocked) rc = checkpoint_shards(&t->committer, s, p->in_the_way, err);
-        goto done;
-    }
-    snapshot_unref(s); /* So that the write need not copy it. */
-    s = NULL;
+    return split_write_init(w, &changes, p->shards, err);
+}
+
+static upw_status commit_placement(table *t, split_write *w, placement *p,
+                                   const turn_set *key_turns, const row_changes *changes,
+                                   upw_error *err) {
+    catalog *seen = NULL; /* The write borrows it. */
+    upw_status rc;
+    w->no_wait = false; /* Other processes see only what is logged. */
+    int attempts = 0;
+    do {
+        if (attempts++ == MAX_PLACEMENTS)
+            CHECK(FAIL(err, UPW_CONFLICT, "other writers keep moving these keys between shards"));
+        snapshot *s;
+        CHECK(follower_for_write(&t->follower, (shard_choice){0}, &s, err));
+        catalog_unref(seen);
+        seen = catalog_ref(s->catalog);
+        rc = split_or_clear_the_way(t, w, p, s, *changes, err);
+        snapshot_unref(s); /* So that the write need not copy it. */
+        CHECK(rc);
+    } while (p->is_blocked);
     CHECK(split_write_commit(w, err));
-    *made = true;
-    looks_again = w->part_count && guard_is_doubtful(t, g);
+    if (w->part_count && !turn_set_is_intact(&t->shards.turns, key_turns)) yield_to_rivals(t, p);
 done:
-    unguard_keys(t, g);
-    snapshot_unref(s);
-    if (looks_again) yield_to_rivals(t, p);
-    split_write_free(w);
     catalog_unref(seen);
+    return rc;
+}
+
+upw_status place_and_commit(table *t, split_write *w, const turn_set *key_turns,
+                            const row_changes *changes, upw_error *err) {
+    placement p = {0};
+    upw_status rc = placement_init(&p, changes, err);
+    if (rc == UPW_OK) rc = commit_placement(t, w, &p, key_turns, changes, err);
+    placement_free(&p);
     return rc;
 }
 
 upw_status placed_write(table *t, const row_changes *changes, log_options options, uint64_t *ticket,
                         upw_error *err) {
     placement p = {0};
-    upw_status rc = placement_init(&p, changes, err);
-    key_guard guard = {rc == UPW_OK ? key_classes_of(&p.keys) : 0};
-    if (rc == UPW_OK) rc = keys_lock_in_handle(&t->shards.key_locks, &guard.classes, err);
-    bool made = false;
-    for (int attempt = 0; rc == UPW_OK && !made; attempt++) {
-        if (attempt == MAX_PLACEMENTS)
-            CHECK(FAIL(err, UPW_CONFLICT, "other writers keep moving these keys between shards"));
-        snapshot *s;
-        split_write w = split_write_of(&t->shards, changes->catalog, options);
-        CHECK(guard_keys(t, &guard, &s, err));
-        CHECK(place_and_commit(t, &w, &p, &guard, s, *changes, &made, err));
-        if (made && ticket) *ticket = w.ticket;
-    }
+    turn_set key_turns = {0};
+    split_write w = split_write_of(&t->shards, changes->catalog, options);
+    uint64_t classes = 0;
+    upw_status rc;
+    CHECK(placement_init(&p, changes, err));
+    classes = key_classes_of(&p.keys);
+    CHECK(keys_lock_in_handle(&t->shards.key_locks, &classes, err));
+    CHECK(take_key_turns(t, classes, &key_turns, err));
+    CHECK(commit_placement(t, &w, &p, &key_turns, changes, err));
+    if (ticket) *ticket = w.ticket;
 done:
-    unguard_keys(t, &guard);
-    keys_unlock_in_handle(&t->shards.key_locks, guard.classes);
+    split_write_free(&w);
+    turn_set_release(&t->shards.turns, &key_turns);
+    keys_unlock_in_handle(&t->shards.key_locks, classes);
     placement_free(&p);
     return rc;
-}
-
-upw_status placed_write_modified(table *t, key_guard *g, const snapshot *s,
-                                 const row_changes *changes, log_options options, uint64_t *ticket,
-                                 upw_error *err) {
-    placement p = {0};
-    split_write w = split_write_of(&t->shards, s->catalog, options);
-    w.read_old_rows = true;
-    bool made = false;
-    upw_status rc = placement_init(&p, changes, err);
-    if (rc == UPW_OK) {
-        rc = place_and_commit(t, &w, &p, g, s, *changes, &made, err);
-    } else {
-        unguard_keys(t, g);
-        snapshot_unref(s);
-    }
-    placement_free(&p);
-    TRY(rc);
-    if (!made) return FAIL(err, UPW_CONFLICT, "the write reached a shard that it had not read");
-    if (ticket) *ticket = w.ticket;
-    return UPW_OK;
 }

@@ -4,27 +4,18 @@
 #ifndef UPW_TABLE_PLACED_WRITE_H
 #define UPW_TABLE_PLACED_WRITE_H
 
-#include "shard/row_changes.h"
+#include "shard/split_write.h"
 #include "table/table.h"
 
-/* What keeps other handles from writing the same keys meanwhile. */
-typedef struct key_guard {
-    uint64_t classes, locked;
-    int64_t since_ns;
-    bool has_rivals; /* Another handle could write a shard without taking it from this one. */
-} key_guard;
-
-/* Locks the guard's classes in the store, and gives a snapshot with every write that held them
- * before. */
-STATUS guard_keys(table *t, key_guard *g, snapshot **out, upw_error *err);
-void unguard_keys(table *t, key_guard *g);
+/* Keeps other handles from writing keys of those classes (shard/key_locks.h), if there is a board.
+ */
+STATUS take_key_turns(table *t, uint64_t classes, turn_set *out, upw_error *err);
 
 /* For rows that are known already. */
 STATUS placed_write(table *t, const row_changes *changes, log_options options, uint64_t *ticket,
                     upw_error *err);
-/* For rows that were worked out from `s` under that guard. It lets go of both, whatever the
- * outcome. */
-STATUS placed_write_modified(table *t, key_guard *g, const snapshot *s, const row_changes *changes,
-                             log_options options, uint64_t *ticket, upw_error *err);
+/* Splits the write and commits it. The caller has locked its keys, and frees it afterwards. */
+STATUS place_and_commit(table *t, split_write *w, const turn_set *key_turns,
+                        const row_changes *changes, upw_error *err);
 
 #endif

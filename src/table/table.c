@@ -152,6 +152,16 @@ upw_status table_close(table *t, upw_error *err) {
 
 /* ---- Looking inside ---- */
 
+upw_status table_snapshot_of(table *t, shard_choice shards, snapshot **out, upw_error *err) {
+    for (;;) {
+        TRY(follower_for_read(&t->follower, shards, out, err));
+        if (LIKELY(!(*out)->hidden_rows)) return UPW_OK;
+        snapshot_unref(*out);
+        shards_drain(&t->shards);                         /* Rule Q4 of shard/group_commit.h. */
+        t->res.env->sleep_ns(t->res.env, NS_PER_MS / 10); /* One may have yet to join its queue. */
+    }
+}
+
 void table_get_status(table *t, table_status *out) {
     *out = (table_status){.memory_bytes = budget_held_bytes(t->res.memory.budget),
                           .spilled_bytes = budget_spilled_bytes(t->res.memory.budget),

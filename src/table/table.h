@@ -44,9 +44,11 @@ static inline const upw_open_options *table_options(const table *t) {
     return &t->res.options;
 }
 
-/* The snapshot for a read. follow/follower.h has other kinds. */
+/* The snapshot for a read of those shards. follow/follower.h has other kinds. */
+STATUS table_snapshot_of(table *t, shard_choice shards, snapshot **out, upw_error *err);
+
 static inline STATUS table_snapshot(table *t, snapshot **out, upw_error *err) {
-    return follower_for_read(&t->follower, out, err);
+    return table_snapshot_of(t, (shard_choice){0}, out, err);
 }
 
 /* The catalog for a write. */

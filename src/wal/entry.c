@@ -13,10 +13,15 @@
 #define EPOCH_KEY "writer_epoch"
 #define SENTINEL_KEY "fence_sentinel"
 #define SYNCED_KEY "upwell.synced"
+#define BYTES_SYNCED_KEY "upwell.bytes_synced"
+#define REMOVABLE_KEY "upwell.removable"
+#define SYNCED_TAG "UPWELL.S"
+#define UNSYNCED_TAG "UPWELL.U"
 #define SYNCED_BIT (UINT64_C(1) << 63)
 #define END_MARKER "\xff\xff\xff\xff\0\0\0\0"
 #define TRAILER_MAGIC "UPWELLWL"
 enum { TRAILER_BYTES = 24, CHECKSUM_AT = 8, MAGIC_AT = 16, SUM_BLOCK = 4096 };
+enum { EXTRA_BYTES = 24, AUTHOR_AT = 8, TAG_AT = 16 }; /* The line before the trailer. */
 /* A new header takes time to make, so a kept one serves while its null columns cost this little.
  * Each counts for the bytes of its nulls, and something for being described. */
 enum { MAX_WASTE = 1024, WASTE_PER_COLUMN = 64 };
@@ -79,7 +84,14 @@ static upw_status describe_entry(const catalog *c, wal_header *h, upw_error *err
     TRY(metadata_set_number(meta, EPOCH_KEY, h->epoch, err));
     meta = &stamped_field(h->schema)->meta;
     TRY(metadata_set_number(meta, BASE_VERSION_KEY, h->version, err));
-    if (h->synced) TRY(metadata_set(meta, SYNCED_KEY, slice_of_text("true"), err));
+    if (h->sync)
+        TRY(metadata_set(meta, h->sync == WAL_SYNCED ? SYNCED_KEY : BYTES_SYNCED_KEY,
+                         slice_of_text("true"), err));
+    if (h->removable) { /* Its value makes the entry too large to pass for a fence by its size. */
+        char padding[WAL_SURELY_FENCE_BYTES / 2];
+        memset(padding, ' ', sizeof padding);
+        TRY(metadata_set(meta, REMOVABLE_KEY, slice_of(padding, sizeof padding), err));
+    }
     return ipc_schema_message(h->schema, IPC_FIELD_IDS, &h->message, err);
 }
 
@@ -118,13 +130,17 @@ static upw_status choose_header(wal_encoder *e, const wal_header **out, upw_erro
     uint64_t version = e->catalog ? e->catalog->version : 0;
     for (size_t i = 0; i < COUNT_OF(e->headers); i++) {
         const wal_header *h = *out = &e->headers[i];
-        if (h->message && h->version == version && h->epoch == e->epoch && h->synced == e->synced &&
+        if (h->message && h->version == version && h->epoch == e->label.epoch &&
+            h->sync == e->label.sync && h->removable == e->label.removable &&
             columns_suit(e, h->has_column))
             return UPW_OK;
     }
     wal_header *h = &e->headers[e->headers_made++ % COUNT_OF(e->headers)];
     header_free(h);
-    *h = (wal_header){.version = version, .epoch = e->epoch, .synced = e->synced};
+    *h = (wal_header){.version = version,
+                      .epoch = e->label.epoch,
+                      .sync = e->label.sync,
+                      .removable = e->label.removable};
     TRY(ALLOC(h->has_column, column_count(e), err));
     bool all = columns_suit(e, NULL);
     for (size_t i = 0; i < column_count(e); i++) h->has_column[i] = all || needs_column(e, i);
@@ -132,10 +148,8 @@ static upw_status choose_header(wal_encoder *e, const wal_header **out, upw_erro
     return describe_entry(e->catalog, h, err);
 }
 
-void wal_begin(wal_encoder *e, const catalog *c, uint64_t epoch, bool synced) {
+void wal_begin(wal_encoder *e, const catalog *c) {
     e->catalog = c;
-    e->epoch = epoch;
-    e->synced = synced;
     e->batches.count = 0;
 }
 
@@ -172,26 +186,34 @@ done:
     return rc;
 }
 
-upw_status wal_finish(wal_encoder *e, uint64_t position, const slice **parts, size_t *count,
+upw_status wal_finish(wal_encoder *e, wal_label label, const slice **parts, size_t *count,
                       upw_error *err) {
     const wal_header *h;
+    uint8_t *extra = e->footer, *trailer = extra + EXTRA_BYTES;
+    e->label = label;
     ipc_output_clear(&e->output);
     TRY(choose_header(e, &h, err));
     TRY(ipc_output_add(&e->output, buffer_slice(h->message), err));
     for (size_t i = 0; i < e->batches.count; i++) TRY(encode_batch(e, h, e->batches.at[i], err));
     TRY(ipc_write_end(&e->output, err));
+
+    store_u64(extra, label.synced_through);
+    store_u64(extra + AUTHOR_AT, label.author);
+    memcpy(extra + TAG_AT, label.sync ? SYNCED_TAG : UNSYNCED_TAG, EXTRA_BYTES - TAG_AT);
+    TRY(ipc_output_add(&e->output, slice_of(extra, EXTRA_BYTES), err));
     TRY(ipc_output_slices(&e->output, parts, count, err));
-    if (e->synced) position |= SYNCED_BIT;
-    store_u64(e->trailer, position);
-    store_u64(e->trailer + CHECKSUM_AT, checksum(*parts, *count, position));
-    memcpy(e->trailer + MAGIC_AT, TRAILER_MAGIC, TRAILER_BYTES - MAGIC_AT);
-    TRY(ipc_output_add(&e->output, slice_of(e->trailer, TRAILER_BYTES), err));
+
+    uint64_t position = label.position | (label.sync == WAL_SYNCED ? SYNCED_BIT : 0);
+    store_u64(trailer, position);
+    store_u64(trailer + CHECKSUM_AT, checksum(*parts, *count, position));
+    memcpy(trailer + MAGIC_AT, TRAILER_MAGIC, TRAILER_BYTES - MAGIC_AT);
+    TRY(ipc_output_add(&e->output, slice_of(trailer, TRAILER_BYTES), err));
     return ipc_output_slices(&e->output, parts, count, err);
 }
 
 bool wal_is_finished_entry(const wal_encoder *e, slice stored) {
     return stored.size == e->output.size &&
-           memcmp(stored.data + stored.size - TRAILER_BYTES, e->trailer, TRAILER_BYTES) == 0;
+           memcmp(stored.data + stored.size - sizeof e->footer, e->footer, sizeof e->footer) == 0;
 }
 
 void wal_encoder_free(wal_encoder *e) {
@@ -209,19 +231,26 @@ static bool ends_with(slice stored, const char *last_eight) {
            memcmp(stored.data + stored.size - 8, last_eight, 8) == 0;
 }
 
+static slice before_trailer(slice stored) {
+    return slice_of(stored.data, stored.size - TRAILER_BYTES);
+}
+
 /* Judges a damaged entry by its trailer and the words in its schema message, which need not parse.
  */
 static void guess_origin(slice stored, bool has_trailer, wal_entry *entry) {
     bool marked = has_trailer && load_u64(stored.data + stored.size - TRAILER_BYTES) & SYNCED_BIT;
+    bool tagged = has_trailer && ends_with(before_trailer(stored), SYNCED_TAG);
     /* Ours names its epoch before it names us, so one that has lost its end proves nothing. */
     bool plain_stream = ends_with(stored, END_MARKER);
     if (stored.size >= 8) stored.size = MIN(stored.size, 8 + (size_t)load_u32(stored.data + 4));
     entry->synced = marked || mentions(stored, SYNCED_KEY);
+    entry->bytes_synced = tagged || mentions(stored, BYTES_SYNCED_KEY);
+    entry->synced_through = 0;
     entry->foreign = plain_stream && !mentions(stored, "upwell.") && mentions(stored, EPOCH_KEY);
 }
 
 static upw_status check_trailer(slice stored, uint64_t position, upw_error *err) {
-    slice body = slice_of(stored.data, stored.size - TRAILER_BYTES);
+    slice body = before_trailer(stored);
     uint64_t written_at = load_u64(body.data + body.size);
     if (load_u64(body.data + body.size + CHECKSUM_AT) != checksum(&body, 1, written_at))
         return FAIL(err, UPW_CORRUPT, "it fails its checksum");
@@ -233,6 +262,13 @@ static upw_status check_trailer(slice stored, uint64_t position, upw_error *err)
 
 static void drop_batches(wal_entry *entry) {
     while (entry->batches.count) array_unref(entry->batches.at[--entry->batches.count]);
+}
+
+static void read_extra(slice body, wal_entry *entry) {
+    entry->bytes_synced = ends_with(body, SYNCED_TAG);
+    bool has_extra = entry->bytes_synced || ends_with(body, UNSYNCED_TAG);
+    entry->synced_through = has_extra ? load_u64(body.data + body.size - EXTRA_BYTES) : 0;
+    entry->author = has_extra ? load_u64(body.data + body.size - EXTRA_BYTES + AUTHOR_AT) : 0;
 }
 
 static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_error *err) {
@@ -255,7 +291,9 @@ static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_
     entry->base_version = metadata_number(ours, BASE_VERSION_KEY);
     entry->sentinel = entry->schema->root.child_count == 0;
     entry->synced = has_trailer && metadata_get(ours, SYNCED_KEY);
+    entry->removable = entry->sentinel && metadata_get(ours, REMOVABLE_KEY);
     entry->foreign = !has_trailer;
+    read_extra(has_trailer ? before_trailer(buffer_slice(stored)) : (slice){0}, entry);
     return UPW_OK;
 }
 

@@ -3,10 +3,12 @@
  *   schema message   columns of the fresh schema + _tombstone, with the metadata below
  *   batches          for each write of the group, one of its deletions and one of its upserts
  *   end marker
- *   u64 position, u64 checksum of all before it, "UPWELLWL"      Lance ignores these
+ *   u64 synced_through, u64 author, "UPWELL.S" or "UPWELL.U"     Lance ignores these,
+ *   u64 position, u64 checksum of all before it, "UPWELLWL"      and these
  *
- * The position's top bit repeats upwell.synced, so that damage at either end of an entry cannot
- * make it pass for a torn one.
+ * Release 0.1.0 wrote only the last line, and ignores the one before. The position's top bit
+ * repeats upwell.synced, and the "S" repeats upwell.bytes_synced, so that damage at either end of
+ * an entry cannot make it pass for a torn one.
  *
  * An entry need not have every column: Lance matches them by field id, and reads the others as
  * null. So deletions alone are logged as just their keys. Where a group has a column that some of
@@ -14,8 +16,8 @@
  *
  * The schema's metadata is just writer_epoch: LanceDB cannot replay an entry with keys that the
  * table lacks. Ours is therefore on _tombstone: upwell.base_version, the version whose field ids it
- * uses; and upwell.synced, present if this entry and all before it were synced. A fence sentinel
- * has no columns, so its schema holds all of these, and fence_sentinel = true. */
+ * uses; and one of those two keys, as wal_sync says. A sentinel has no columns, so its schema holds
+ * all of these, and fence_sentinel = true. One that need not be kept also has upwell.removable. */
 #ifndef UPW_WAL_ENTRY_H
 #define UPW_WAL_ENTRY_H
 
@@ -24,8 +26,26 @@
 #include "catalog/catalog.h"
 #include "lance/shard_manifest.h"
 
+/* Fences pile up, so clean-up takes any entry of up to this size for one, without reading it. */
+enum { WAL_SURELY_FENCE_BYTES = 512 };
+
 /* Numbers in metadata are decimal. An absent one reads as 0. */
 uint64_t metadata_number(const metadata *m, const char *key);
+
+typedef enum {
+    WAL_UNSYNCED,
+    WAL_BYTES_SYNCED, /* A power loss may take the entry, but cannot tear it. */
+    WAL_SYNCED,       /* Nor can it take any entry before this one. */
+} wal_sync;
+
+/* What an entry says about itself. */
+typedef struct wal_label {
+    uint64_t position, epoch;
+    uint64_t author;         /* The id of its writer's claim. 0 in 0.1.0's and in LanceDB's. */
+    uint64_t synced_through; /* An earlier entry that is known to survive power loss. */
+    wal_sync sync;
+    bool removable;
+} wal_label;
 
 /* A schema message, kept for later entries that can do with the same columns. */
 typedef struct wal_header {
@@ -33,7 +53,8 @@ typedef struct wal_header {
     buffer *message; /* NULL if it is unused. */
     bool *has_column;
     uint64_t version, epoch;
-    bool synced;
+    wal_sync sync;
+    bool removable;
 } wal_header;
 
 typedef struct wal_batch {
@@ -48,18 +69,17 @@ typedef struct wal_encoder {
     size_t headers_made;
     /* The entry in hand. */
     const catalog *catalog;
-    uint64_t epoch;
-    bool synced;
+    wal_label label;
     VEC(wal_batch) batches;
-    uint8_t trailer[24];
+    uint8_t footer[48];
 } wal_encoder;
 
 /* With `c` NULL the entry is a fence sentinel. It is borrowed until wal_finish, as the rows are. */
-void wal_begin(wal_encoder *e, const catalog *c, uint64_t epoch, bool synced);
+void wal_begin(wal_encoder *e, const catalog *c);
 /* `rows` has the catalog's columns, and is all deletions or all upserts. */
 STATUS wal_add(wal_encoder *e, const array *rows, bool deletions, upw_error *err);
 /* The entry's bytes, valid until the next call. */
-STATUS wal_finish(wal_encoder *e, uint64_t position, const slice **parts, size_t *count,
+STATUS wal_finish(wal_encoder *e, wal_label label, const slice **parts, size_t *count,
                   upw_error *err);
 /* Whether `stored` is the entry that was just finished. */
 bool wal_is_finished_entry(const wal_encoder *e, slice stored);
@@ -73,9 +93,10 @@ typedef struct wal_entry {
     uint64_t stored_bytes;
     uint64_t epoch;
     uint64_t base_version; /* 0 in another tool's entry. */
-    bool sentinel;
+    uint64_t author, synced_through;
+    bool sentinel, removable;
     /* Also set after UPW_CORRUPT, as far as the bytes tell. */
-    bool foreign, synced;
+    bool foreign, synced, bytes_synced;
 } wal_entry;
 
 /* Reads and verifies an entry. UPW_NOT_FOUND if there is none; UPW_CORRUPT names it. */

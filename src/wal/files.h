@@ -1,9 +1,10 @@
 /* Where a shard's write-ahead log (WAL) is stored: one file for each entry, numbered from 1, in
  * SHARD/wal/ (lance/shard_manifest.h).
  *
- * This folder owns the log. entry.h has an entry's bytes, writer.h appends, fence.h changes the
- * writer, reader.h follows the log, and trim.h removes what has been flushed. It needs no mutex,
- * as the shard's queue (shard/shard.h) lets one thread at a time use the writer. */
+ * This folder owns the log. entry.h has an entry's bytes. writer.h appends, with the help of
+ * receipt.h and overlap.h. fence.h changes the epoch, reader.h follows the log, and trim.h removes
+ * what has been flushed. It needs no mutex, as the shard's queue (shard/shard.h) lets one thread at
+ * a time use the writer. */
 #ifndef UPW_WAL_FILES_H
 #define UPW_WAL_FILES_H
 

@@ -73,7 +73,12 @@ void wal_reader_advance(const wal_reader *r, wal_progress *at) {
     /* Not this entry itself: its writer may have died between giving it its name and syncing that.
      */
     if (r->entry.synced) at->synced_through = at->next_position - 1;
+    if (r->entry.synced_through < at->next_position)
+        at->synced_through = MAX(at->synced_through, r->entry.synced_through);
+    at->last_is_synced = r->entry.bytes_synced;
+    if (r->entry.epoch != at->epoch) at->fence_position = at->next_position;
     at->epoch = r->entry.epoch;
+    at->author = r->entry.author ? r->entry.author : at->epoch;
     at->next_position++;
     at->torn = false;
 }
@@ -86,7 +91,8 @@ static upw_status look_for_damage(wal_reader *r, uint64_t first, size_t *torn, u
         upw_status rc = wal_read(r->source, r->address, r->listed.at[i], &r->entry, err);
         if (rc == UPW_NOT_FOUND) continue;
         if (rc != UPW_OK && rc != UPW_CORRUPT) return rc;
-        if (r->entry.synced || r->entry.foreign)
+        if (r->entry.synced || r->entry.foreign || r->entry.synced_through >= first ||
+            (rc == UPW_CORRUPT && r->entry.bytes_synced && r->listed.at[i] == first))
             return FAIL(err, UPW_CORRUPT,
                         "%s. Acknowledged rows may be lost; restore the file from a backup, or "
                         "repair the table",

@@ -10,9 +10,11 @@
  * F1. Entries are removed only after a shard manifest says so. If the manifest is unchanged after
  *     21 was missed, 21 was not removed.
  * F2. The log is listed whenever a new manifest is read, so that entries beyond a hole are seen.
- * F3. If 21, or any entry after it, was synced or is another tool's, it is damage. Otherwise it is
- *     a torn tail. So is an entry with a lower epoch than the one before it: it is left over from a
- *     torn tail whose positions were used again. */
+ * F3. It is damage if 21 was synced, if any entry after it says that 21 was, or if one of them is
+ *     another tool's. Otherwise it is a torn tail. So is an entry with a lower epoch than the one
+ *     before it: it is left over from a torn tail whose positions were used again.
+ * F4. A writer that slept may put an entry where one was flushed and removed (receipt.h). So what
+ *     was read counts only once the manifest is seen not to have passed it. */
 #ifndef UPW_WAL_READER_H
 #define UPW_WAL_READER_H
 
@@ -23,7 +25,10 @@
 typedef struct wal_progress {
     uint64_t next_position;
     uint64_t epoch;          /* Of the last entry. */
+    uint64_t author;         /* Likewise, or its epoch if it names none. */
+    uint64_t fence_position; /* Of the first entry of that epoch. */
     uint64_t synced_through; /* The last entry known to survive power loss. */
+    bool last_is_synced;     /* The last entry's author has synced it, or is doing so. */
     bool torn;               /* The log goes on at next_position, but with a torn tail. */
 } wal_progress;
 

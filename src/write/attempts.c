@@ -16,10 +16,29 @@ static upw_status begin_attempt(write_attempt *a, upw_error *err) {
                 "use_lsm is true, but the table has no LSM write spec; set one first");
 }
 
-bool attempt_next(write_attempt *a, upw_status *rc, upw_error *err) {
+/* On S3 a writer's catalog may be a second old, so the rows may have a column that another process
+ * has just added. */
+static bool has_newer_columns(const write_attempt *a) {
+    table *t = a->call->table;
+    if (!store_is_remote(table_store(t)) ||
+        follower_catch_up_with_base(&t->follower, NULL) != UPW_OK)
+        return false;
+    snapshot *s = current_get(&t->current);
+    bool is_newer = s->schema_since > a->catalog->version;
+    snapshot_unref(s);
+    return is_newer;
+}
+
+static bool is_worth_repeating(const write_attempt *a, upw_status rc) {
     /* A commit to the base table has made its own further attempts. */
-    bool wanted = !a->count || (*rc == UPW_CONFLICT && call_uses_log(a->call, a->catalog) &&
-                                a->count < MAX_ATTEMPTS);
+    if (!call_uses_log(a->call, a->catalog) || a->call->is_partly_written ||
+        a->count == MAX_ATTEMPTS)
+        return false;
+    return rc == UPW_CONFLICT || (rc == UPW_INVALID && has_newer_columns(a));
+}
+
+bool attempt_next(write_attempt *a, upw_status *rc, upw_error *err) {
+    bool wanted = !a->count || is_worth_repeating(a, *rc);
     catalog_unref(a->catalog);
     a->catalog = NULL;
     if (!wanted) return false;

@@ -22,8 +22,9 @@ static inline bool call_uses_log(const write_call *call, const catalog *c) {
     return c->has_spec && call->options.use_lsm != UPW_LSM_BYPASS;
 }
 
-static inline log_options call_log_options(const write_call *call) {
-    return (log_options){call->options.durability, call->options.no_wait};
+static inline log_options call_log_options(write_call *call) {
+    return (log_options){call->options.durability, call->options.no_wait,
+                         .is_partly_written = &call->is_partly_written};
 }
 
 /* For compiling the call's expressions, one after another. */

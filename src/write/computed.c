@@ -121,8 +121,7 @@ static upw_status compute_ahead(computation *job, upw_error *err) {
 upw_status table_add_computed(table *t, const upw_setting *columns, size_t count, upw_error *err) {
     if (!count) return FAIL(err, UPW_INVALID, "there is no column to add");
     computation job = {t, columns, count};
-    transaction tx = {&t->committer, COMMIT_EXCLUSIVE | COMMIT_BORROWS,
-                      .files_since_ns = wall_now(&t->res)};
+    transaction tx = {&t->committer, COMMIT_EXCLUSIVE, .files_since_ns = wall_now(&t->res)};
     upw_status rc;
     CHECK(compute_ahead(&job, err));
     while (transaction_next(&tx, &rc, err))

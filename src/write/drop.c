@@ -1,3 +1,4 @@
+#include "segment/advisory_locks.h"
 #include "write/create.h"
 
 static upw_status require_table(store *st, upw_error *err) {
@@ -25,21 +26,14 @@ static upw_status remove_files(store *st, upw_error *err) {
 
 upw_status table_drop(store *st, upw_error *err) {
     TRY(require_table(st, err));
+    bool acquired;
+    TRY(store_lock(st, WRITERS_LOCK_NAME, &acquired, err));
+    if (!acquired) return FAIL(err, UPW_BUSY, "a writer has %s open; close it first", st->uri);
     shard_list shards = {0};
-    TRY(shards_list_all(st, &shards, err));
-    upw_status rc;
-    size_t locked = 0;
-    for (; locked < shards.count; locked++) {
-        bool acquired;
-        CHECK(store_lock(st, shard_lock_name(shards.at[locked].id), &acquired, err));
-        if (!acquired)
-            CHECK(FAIL(err, UPW_BUSY, "a writer holds shard %s of %s; close it first",
-                       lance_uuid_text(shards.at[locked].id).text, st->uri));
-    }
-    CHECK(store_begin_drop(st, shards.count > 0, err));
-    rc = remove_files(st, err);
-done:
-    while (locked) store_unlock(st, shard_lock_name(shards.at[--locked].id));
+    upw_status rc = shards_list_all(st, &shards, err);
+    if (rc == UPW_OK) rc = store_begin_drop(st, shards.count > 0, err);
+    if (rc == UPW_OK) rc = remove_files(st, err);
+    store_unlock(st, WRITERS_LOCK_NAME);
     mem_free(shards.at);
     return rc;
 }

@@ -8,7 +8,6 @@
 #include "lance/tags.h"
 #include "shard/claim.h"
 #include "shard/flush.h"
-#include "shard/lending.h"
 #include "write/spec.h"
 
 #include <inttypes.h>
@@ -48,16 +47,12 @@ static bool stands_for_current(table *t, const manifest *latest, uint64_t versio
                                        steady_now(&t->res) - REPORT_LASTS_NS));
 }
 
-static upw_status checkpoint_borrowing(table *t, upw_error *err) {
+static upw_status checkpoint(table *t, upw_error *err) {
     if (is_scoped(&t->res))
         return FAIL(err, UPW_INVALID,
                     "a tag of the current version needs a handle on the whole table, and this one "
                     "has only some buckets");
-    TRY(shards_exclude_writes(&t->shards, err));
-    shards_begin_borrowing(&t->shards);
-    upw_status rc = shards_flush_all(&t->shards, err);
-    shards_end_borrowing(&t->shards);
-    shards_admit_writes(&t->shards);
+    upw_status rc = flush_every_shard(&t->committer, err);
     return error_as_not_done(rc == UPW_OK ? compact(&t->committer, err) : rc, err);
 }
 
@@ -68,7 +63,7 @@ static upw_status settle_version(table *t, uint64_t *version, upw_error *err) {
     bool is_current = s->catalog->has_spec && stands_for_current(t, s->catalog->manifest, *version);
     bool checkpoints = is_current && (snapshot_fresh_rows(s) || is_scoped(&t->res));
     snapshot_unref(s);
-    if (checkpoints) TRY(checkpoint_borrowing(t, err));
+    if (checkpoints) TRY(checkpoint(t, err));
     if (!is_current) return UPW_OK;
     s = current_get(&t->current);
     t->reported.complete = *version = s->catalog->version;
@@ -92,12 +87,7 @@ upw_status table_complete_history(table *t, upw_error *err) {
     TRY(follower_latest(&t->follower, &s, err));
     bool is_complete = !snapshot_fresh_rows(s);
     snapshot_unref(s);
-    upw_status rc = is_complete ? UPW_OK : checkpoint_borrowing(t, err);
-    if (rc != UPW_BUSY) return rc;
-    log_message(&t->res, UPW_LOG_WARNING,
-                "another writer does not lend its shards, so the version before this change lacks "
-                "its fresh rows");
-    return UPW_OK;
+    return is_complete ? UPW_OK : checkpoint(t, err);
 }
 
 /* ---- Replacing the table ---- */
@@ -135,7 +125,7 @@ static upw_status end_claims(shard_set *set, upw_error *err) {
 upw_status table_replace(table *t, replacement_planner *plan, void *context, uint64_t *version,
                          bool *may_be_committed, upw_error *err) {
     replacement r = {t, plan, context};
-    transaction tx = {&t->committer, COMMIT_EXCLUSIVE | COMMIT_BORROWS};
+    transaction tx = {&t->committer, COMMIT_EXCLUSIVE};
     upw_status rc = UPW_OK;
     while (transaction_next(&tx, &rc, err)) rc = plan_replacement(&r, &tx, err);
     *may_be_committed = tx.may_be_published;

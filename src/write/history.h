@@ -1,5 +1,5 @@
 /* The calls that take the table as a whole: tagging it, restoring it and overwriting it. Each
- * checkpoints first, and borrows the shards that other handles write (shard/lending.h). */
+ * checkpoints first, also beside other writers. */
 #ifndef UPW_WRITE_HISTORY_H
 #define UPW_WRITE_HISTORY_H
 

@@ -1,6 +1,7 @@
 /* Upserts, deletions by key, appends and overwrites, and merges that come to an upsert. On the LSM
  * path only overwrites and partial writes look at the old rows. */
 #include "segment/memtable_keys.h"
+#include "table/log_write.h"
 #include "write/attempts.h"
 #include "write/embedded.h"
 #include "write/groups.h"

@@ -49,21 +49,43 @@ static upw_status begin_log_write(read_modify_write *w, upw_error *err) {
                     "the table has a write spec but no primary key, so it is append-only; declare "
                     "a key, or set use_lsm(false)");
     table *t = w->call->table;
-    row_changes scope = {c, .upserts = row_list_of(w->extent.scope)};
-    TRY(locked_write_begin(t, &scope, call_log_options(w->call), &w->locked, err));
+    if (w->stage == WRITE_UNBEGUN)
+        w->locked = (locked_write){t, call_log_options(w->call), w->extent.crosses_shards};
+    upw_status rc = locked_write_begin(
+        &w->locked, &(row_changes){c, .upserts = row_list_of(w->extent.scope)}, err);
+    if (rc != UPW_OK) return locked_write_end(&w->locked, rc, err);
     w->stage = WRITE_TO_LOG;
-    w->log.max_bytes = max_logged_bytes(t, c, w->extent);
+    w->log = (log_changes){max_logged_bytes(t, c, w->extent)};
     w->resolution = (resolution){w->locked.snapshot, .log = &w->log};
     return UPW_OK;
 }
 
-static upw_status finish_log_write(read_modify_write *w, upw_status rc, upw_error *err) {
+/* For a write whose shards were written by different attempts, so that no resolution has its
+ * counts.
+ */
+static void report_written_counts(read_modify_write *w) {
+    const locked_write *l = &w->locked;
+    upw_write_result *result = &w->call->result;
+    if (l->counts.incomplete) return;
+    result->inserted = w->extent.given ? l->counts.inserted : 0;
+    result->updated = l->written_upserts - result->inserted;
+    result->deleted = w->extent.given || !l->written_upserts ? l->counts.deleted : 0;
+    result->rows = result->inserted + result->updated + result->deleted;
+}
+
+static bool begin_base_commit(read_modify_write *w, upw_status *rc, upw_error *err);
+
+static bool next_log_attempt(read_modify_write *w, upw_status *rc, upw_error *err) {
+    bool is_piecemeal = w->locked.written_shards > 0;
     row_changes changes;
-    if (rc == UPW_OK)
-        rc = log_changes_finish(&w->log, w->resolution.snapshot->catalog, &changes, err);
-    rc = locked_write_finish(&w->locked, rc, &changes, &w->call->result.ticket, err);
+    if (*rc == UPW_OK)
+        *rc = log_changes_finish(&w->log, w->resolution.snapshot->catalog, &changes, err);
+    *rc = locked_write_finish(&w->locked, *rc, &changes, &w->call->result.ticket, err);
     log_changes_free(&w->log);
-    return rc;
+    if (w->locked.must_retry) return (*rc = begin_log_write(w, err)) == UPW_OK;
+    if (*rc == UPW_OK && is_piecemeal) report_written_counts(w);
+    *rc = locked_write_end(&w->locked, *rc, err);
+    return w->log.needs_base && !is_piecemeal && begin_base_commit(w, rc, err);
 }
 
 /* ---- To the base table ---- */
@@ -116,9 +138,7 @@ bool read_modify_write_next(read_modify_write *w, upw_status *rc, upw_error *err
     switch (w->stage) {
     case WRITE_UNBEGUN: return begin(w, rc, err);
     case WRITE_CHECKING: *rc = finish_check(w, *rc, err); return false;
-    case WRITE_TO_LOG:
-        *rc = finish_log_write(w, *rc, err);
-        return w->log.needs_base && begin_base_commit(w, rc, err);
+    case WRITE_TO_LOG: return next_log_attempt(w, rc, err);
     case WRITE_TO_BASE: describe_base_commit(w); return next_base_attempt(w, rc, err);
     }
     return false;

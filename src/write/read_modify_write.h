@@ -5,22 +5,23 @@
  *     while (read_modify_write_next(&w, &rc, err)) rc = resolve(..., &w.resolution, err);
  *
  * The body usually runs once. It runs again if the write turns out too large for the log, and so
- * goes to the base table, and whenever such a commit loses its race. The resolution's snapshot may
+ * goes to the base table, and whenever it loses a race. The resolution's snapshot may
  * have a newer catalog than the one that was given. */
 #ifndef UPW_WRITE_READ_MODIFY_WRITE_H
 #define UPW_WRITE_READ_MODIFY_WRITE_H
 
 #include "commit/transaction.h"
-#include "table/log_write.h"
+#include "table/locked_write.h"
 #include "write/resolution.h"
 #include "write/write.h"
 
 /* What is known of a write before it is resolved. Either batch may be NULL. */
 typedef struct write_extent {
-    const array *scope; /* It reads and writes only the shards that these rows route to. */
-    const array *given; /* The caller's batch. */
-    bool replaces_all;  /* So it is a new version of the base table, even if it changes nothing. */
-    bool only_appends;  /* It reads no rows. */
+    const array *scope;  /* It reads and writes only the shards that these rows route to. */
+    const array *given;  /* The caller's batch. */
+    bool replaces_all;   /* So it is a new version of the base table, even if it changes nothing. */
+    bool only_appends;   /* It reads no rows. */
+    bool crosses_shards; /* As in locked_write. */
 } write_extent;
 
 typedef enum { WRITE_UNBEGUN, WRITE_CHECKING, WRITE_TO_LOG, WRITE_TO_BASE } write_stage;

@@ -197,7 +197,8 @@ static upw_status attempt_where(write_call *call, const catalog *c, const where_
     upw_status rc;
     CHECK(statement_compile(&prepared.statement, call, c, request, err));
     CHECK(scope_of(&prepared.statement, &scope, err));
-    read_modify_write w = {call, c, {scope}};
+    bool sets_shard_column = c->shard_column >= 0 && prepared.statement.values[c->shard_column];
+    read_modify_write w = {call, c, {scope, .crosses_shards = sets_shard_column}};
     while (read_modify_write_next(&w, &rc, err))
         rc = resolve_where(call, &prepared, &w.resolution, err);
 done:

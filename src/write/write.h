@@ -9,6 +9,7 @@ typedef struct write_call {
     table *table;
     upw_write_options options;
     upw_write_result result;
+    bool is_partly_written; /* So it must not be tried again. */
 } write_call;
 
 /* A caller's batch, not yet matched to the table. */

@@ -30,6 +30,7 @@ typedef struct name {
 
 typedef struct claim {
     uint64_t lock;
+    bool shared;
     struct claim *next;
 } claim;
 
@@ -59,6 +60,9 @@ struct sim_disk {
     uint64_t capacity_bytes;
     atomic_bool is_object_store;
     process *openings;
+    board board;
+    board dead_board; /* Takes what dead processes write on their way out. */
+    store_traffic traffic;
 };
 
 static void *allocate(size_t size) {
@@ -233,6 +237,7 @@ static sim_usage count_objects(const sim_disk *d, const char *prefix) {
 
 static void kill_opening(process *o) {
     o->dead = true;
+    if (o->base.board) o->base.board = &o->disk->dead_board;
     for (claim *c; (c = o->claims); free(c)) o->claims = c->next;
 }
 
@@ -251,6 +256,7 @@ static void tear(sim_disk *d, inode *file) {
 static void lose_power(sim_disk *d) {
     for (process *o = d->openings; o; o = o->next) kill_opening(o);
     d->power_losses++;
+    if (roll(d, 2)) memset(&d->board, 0, sizeof d->board);
     /* How much had reached the disk varies, so that both long and short tails are lost. */
     uint64_t percent_lost = (uint64_t[]){5, 30, 60, 100}[roll(d, 4)];
     for (size_t i = 0; i < d->count; i++) {
@@ -328,7 +334,7 @@ static upw_status link_file(store *s, const char *path, inode *file, unsigned fl
     if (d->is_object_store) flags |= PUT_SYNC;
     push_state(n, file);
     file->modified_ns = read_wall_clock(&d->env);
-    file->synced |= (flags & PUT_SYNC) != 0;
+    file->synced |= (flags & (PUT_SYNC | PUT_SYNC_BYTES)) != 0;
     if ((flags & PUT_SYNC) && (finishes || d->is_object_store)) {
         forget_history(n);
         sync_removals(d, path);
@@ -416,17 +422,17 @@ static claim **find_claim(process *o, uint64_t lock) {
     return link;
 }
 
-static upw_status sim_lock(store *s, uint64_t lock, bool *acquired, upw_error *err) {
+static upw_status sim_lock(store *s, uint64_t lock, bool shared, bool *acquired, upw_error *err) {
     upw_status rc = enter(s, SIM_LOCK, "", NULL, err);
     *acquired = rc == UPW_OK;
     if (disk_of(s)->is_object_store) return leave(s, rc);
-    for (process *o = disk_of(s)->openings; o; o = o->next)
-        if (&o->base != s && *find_claim(o, lock)) *acquired = false;
-    claim **link = find_claim((process *)s, lock);
-    if (*acquired && !*link) {
-        *link = allocate(sizeof **link);
-        (*link)->lock = lock;
+    for (process *o = disk_of(s)->openings; o; o = o->next) {
+        const claim *rival = &o->base != s ? *find_claim(o, lock) : NULL;
+        if (rival && !(rival->shared && shared)) *acquired = false;
     }
+    claim **link = find_claim((process *)s, lock);
+    if (*acquired && !*link) *link = allocate(sizeof **link);
+    if (*acquired) **link = (claim){lock, shared, (*link)->next};
     return leave(s, rc);
 }
 
@@ -483,6 +489,10 @@ upw_status sim_open(sim_disk *disk, store **out, upw_error *err) {
     process *o = allocate(sizeof *o);
     o->base = base;
     o->disk = disk;
+    if (disk->is_object_store)
+        o->base.traffic = &disk->traffic;
+    else
+        o->base.board = &disk->board;
     refs_add(&disk->refs);
     mutex_lock(&disk->lock);
     o->next = disk->openings;

@@ -72,7 +72,8 @@ uint64_t sim_calls(store *opening, unsigned calls);
 typedef void sim_hook(void *context, sim_call call, const char *path);
 void sim_set_hook(store *opening, sim_hook *hook, void *context);
 
-/* From now on it is like an object store: every lock is granted, and every put is durable. */
+/* From now on it is like an object store: every lock is granted, and every put is durable.
+ * Later openings count as remote, and have no board. */
 void sim_act_as_object_store(sim_disk *disk);
 /* Puts fail with UPW_IO once the objects would hold more bytes than this. UINT64_MAX lifts it. */
 void sim_set_capacity(sim_disk *disk, uint64_t capacity_bytes);
