@@ -114,7 +114,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_STORAGE] = {"storage", "KEY=VALUE", "How to reach an s3:// table, as region=eu-west-1.",
                       .repeats = true},
     [FLAG_TAG] = {"tag", "NAME", "The version that this tag names."},
-    [FLAG_TAKEOVER] = {"takeover", NULL, "Take the shards from another writer, which is fenced."},
+    [FLAG_TAKEOVER] = {"takeover", NULL, "Evict the other writers, whose later writes fail."},
     [FLAG_TEXT] = {"text", "WORDS", "Find the best rows for these words and \"phrases\"."},
     [FLAG_TEXT_COLUMN] = {"text-column", "COLS", "The columns that --text searches."},
     [FLAG_TLS_CERT] = {"tls-cert", "FILE", "Serve HTTPS with this certificate chain, in PEM."},
@@ -126,7 +126,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_UPDATE_ONLY] = {"update-only", NULL, "Replace rows, and leave out new keys."},
     [FLAG_VECTOR_COLUMN] = {"vector-column", "COL", "The column that --near searches."},
     [FLAG_VERSION] = {"version", "N", "The version's number."},
-    [FLAG_WAIT] = {"wait", "TIME", "How long to wait for another writer. Default: 5s."},
+    [FLAG_WAIT] = {"wait", "TIME", "How long to wait while the table is busy. Default: 5s."},
     [FLAG_WHERE] = {"where", "EXPR", "Only rows for which this SQL condition holds.", 'w'},
 };
 
@@ -235,14 +235,14 @@ const command commands[] = {
      "upwell versions items.lance\n", .flags = FLAGS(FLAG_OUTPUT), run_versions},
     {"tag", NULL, "TABLE NAME", 2, 2, "Name a version, to keep it",
      "Tags a version, which clean-up then leaves. Without --version the tag holds every row that "
-     "has been acknowledged. It can run beside a writer.",
+     "has been acknowledged.",
      "upwell tag items.lance launch\n"
      "upwell tag items.lance launch --version 4 --move\n"
      "upwell tag items.lance launch --drop\n",
      .flags = FLAGS(FLAG_VERSION, FLAG_MOVE, FLAG_DROP_TAG, CLAIMING), run_tag},
     {"restore", NULL, "TABLE", 1, 1, "Bring back an earlier version",
      "Commits a new version with the rows, columns, key, write spec and indexes of an earlier one. "
-     "Restoring the version before the new one undoes that. It can run beside a writer.",
+     "Restoring the version before the new one undoes that. Other writers wait for it.",
      "upwell restore items.lance --tag launch\n"
      "upwell restore items.lance --version 4\n",
      .flags = FLAGS(FLAG_VERSION, FLAG_TAG, CLAIMING), run_restore},
@@ -251,8 +251,8 @@ const command commands[] = {
      "Writes each shard's memtable to an SSTable, so that opening the table replays no log.",
      "upwell flush items.lance\n", .flags = FLAGS(CLAIMING), run_flush},
     {"compact", NULL, "TABLE", 1, 1, "Merge the SSTables into the base table",
-     "Merges the flushed rows into the base table. It can run beside a writer.",
-     "upwell compact items.lance\n", .flags = FLAGS(CLAIMING), run_compact},
+     "Merges the flushed rows into the base table.", "upwell compact items.lance\n",
+     .flags = FLAGS(CLAIMING), run_compact},
     {"checkpoint", NULL, "TABLE", 1, 1, "Flush and compact",
      "Flushes and compacts, after which any Lance reader sees every row.",
      "upwell checkpoint items.lance\n", .flags = FLAGS(CLAIMING), run_checkpoint},

@@ -19,7 +19,7 @@
  * Threads. Tables, schemas and batches may be shared between threads. A builder, a cursor and an
  * IPC reader or writer belong to one thread at a time.
  *
- * Processes. Any number of processes may read a table, and one at a time may write each shard.
+ * Processes. Any number of processes may read and write a table at once (docs/many-writers.md).
  * After a fork the child must open its own handle; an inherited one gives UPW_CLOSED.
  *
  * Files. They are memory-mapped, and Upwell never changes one in place. If something else cuts one
@@ -100,7 +100,7 @@ typedef enum upw_status {
     UPW_NO_MEMORY = 6,        /* An allocation failed. */
     UPW_IO = 7,               /* The store failed, and the operation did not happen. */
     UPW_CORRUPT = 8,          /* A file is damaged, and the message names it. See upw_repair. */
-    UPW_BUSY = 9,             /* Another process writes the shard. Wait, or take over. */
+    UPW_BUSY = 9,             /* A repair, drop, clean-up or 0.1.0 writer is in the way. */
     UPW_FENCED = 10,          /* Another writer took the shard. Close the writers to claim again. */
     UPW_CONFLICT = 11,        /* Other commits kept winning the race. Retry. */
     UPW_OUTCOME_UNKNOWN = 12, /* The write may or may not be stored. Read to find out. */
@@ -151,7 +151,7 @@ typedef struct upw_progress {
 } upw_progress;
 
 /* Stops calls early, for Ctrl-C, a deadline or a client that has gone. Between blocks of work, and
- * while it waits for a busy shard, a call asks `requested`, and on true fails with UPW_CANCELLED.
+ * while it waits for its turn, a call asks `requested`, and on true fails with UPW_CANCELLED.
  * It is asked often, so it must be quick; it is asked on the calling thread only, and must not call
  * Upwell.
  *
@@ -411,19 +411,20 @@ typedef struct upw_open_options {
     uint32_t struct_size;
     upw_durability durability;
     bool read_only;
-    /* Claim a shard even though another process holds it. That process is fenced. */
+    /* Fence the other writers of each shard that this handle claims. Later ones may still join. */
     bool takeover;
-    /* Start no background thread. Flush, compaction and clean-up then happen on request, in
-     * upw_maintain, or when a write would otherwise exceed the memory budget. */
+    /* Do no work in the background. Flush, compaction and clean-up then happen on request, in
+     * upw_maintain, or when a write would otherwise exceed the memory budget. Unless `threads` is
+     * 1, a thread still shows other writers that a long call is alive. */
     bool manual_maintenance;
     /* Never open the base table's data. Only UPW_TIERS_FRESH can be read; implies read_only. */
     bool fresh_only;
     /* For building indexes. Default: every core. */
     uint32_t threads;
-    /* How long a write waits for a shard that another process holds. Default 5,000; -1: not. */
+    /* How long a call waits before it fails with UPW_BUSY. Default 5,000; -1: not. */
     int32_t busy_timeout_ms;
     /* How long a read may go without looking for other processes' writes. Default: it always
-     * looks, except that a handle which writes every shard looks for a takeover every 100 ms. */
+     * looks. */
     uint32_t read_consistency_ms;
     /* How long superseded files are kept for other processes' reads. Default 300; -1: not. */
     int32_t retention_seconds;
@@ -525,8 +526,8 @@ UPW_CALL upw_open(const char *uri, const upw_open_options *options, upw_table **
 /* Closes the writers and frees the handle, whatever the outcome. It fails if an async write was
  * lost. No other call on the handle may be running; cursors and batches live on. */
 UPW_API upw_status upw_close(upw_table *table, upw_error *err);
-/* Removes a table's files. Refused if the path is no table, or while a writer holds a shard of a
- * local one. Calls that take a URI and open no table use only `storage` of their options. */
+/* Removes a table's files. Refused if the path is no table, or while a writer has a local one
+ * open. Calls that take a URI and open no table use only `storage` of their options. */
 UPW_CALL upw_drop_table(const char *uri, const upw_open_options *options, upw_error *err);
 /* A JSON array of the NAME of each NAME.lance in a folder, sorted. A missing folder has none. */
 UPW_CALL upw_list_tables(const char *uri, const upw_open_options *options, char **json,
@@ -565,7 +566,7 @@ UPW_CALL upw_unset_write_spec(upw_table *table, upw_error *err);
  * same key the later wins. A handle claims a shard when it first writes to it.
  *
  * A write that reads old rows may change any number of them. If the change is too large for the
- * log, the call claims every shard, checkpoints, and commits it to the base table. */
+ * log, the call pauses other writers, checkpoints, and commits it to the base table. */
 
 typedef enum upw_lsm_use {
     UPW_LSM_AUTO = 0,     /* The LSM path if the table has a write spec. */
@@ -580,7 +581,8 @@ typedef struct upw_write_options {
     /* Columns and struct fields that a row leaves out keep their values. Otherwise they become
      * null. A merge goes by `replace_whole_rows` instead. */
     bool partial;
-    /* Return once the rows are visible. upw_wait tells when they are durable. */
+    /* Return once the rows are visible. upw_wait tells when they are durable. A write still waits
+     * if it reads old rows, or while another process writes its shard. */
     bool no_wait;
     /* Check the batch and write nothing. */
     bool check_only;
@@ -635,7 +637,7 @@ typedef struct upw_merge {
     bool replace_whole_rows;
 } upw_merge;
 
-/* These three are atomic against other writes to each shard. */
+/* These three are atomic against other writes to each shard, from any process. */
 UPW_CALL upw_merge_insert(upw_table *table, const upw_batch *rows, const upw_merge *merge,
                           const upw_write_options *options, upw_write_result *result,
                           upw_error *err);
@@ -651,7 +653,7 @@ UPW_CALL upw_delete_where(upw_table *table, const char *where, const upw_write_o
  * asked to be; async ones, until they are logged. Fails if one of them was lost. */
 UPW_CALL upw_wait(upw_table *table, uint64_t ticket, upw_error *err);
 /* Claims now, rather than at its first write, each shard in the handle's scope; without a scope,
- * each that exists. Their earlier writers are fenced from here on. */
+ * each that exists. With `takeover`, their earlier writers are fenced from here on. */
 UPW_CALL upw_open_writers(upw_table *table, upw_error *err);
 /* Logs pending writes and gives up this handle's shards. A later write claims them again. */
 UPW_CALL upw_close_writers(upw_table *table, upw_error *err);

@@ -19,15 +19,15 @@ export interface StorageOptions {
 export interface EngineOptions extends StorageOptions {
   durability?: Durability;
   readOnly?: boolean;
-  /** Claim a shard even though another process holds it. That process is fenced. */
+  /** Fence the other writers of each shard that this handle writes. Later ones may still join. */
   takeover?: boolean;
-  /** Start no background thread; call `maintain()` instead. */
+  /** Do no work in the background; call `maintain()` instead. */
   manualMaintenance?: boolean;
   /** Never open the base table's data. Read with `freshOnly`. */
   freshOnly?: boolean;
   /** For building indexes. Default: every core. */
   threads?: number;
-  /** How long a write waits for a shard that another process holds. Default 5,000. */
+  /** How long a call waits before it fails as `busy`. Default 5,000. */
   busyTimeoutMs?: number;
   /** Seconds that a read may go without looking for other processes' writes. */
   readConsistencyInterval?: number;

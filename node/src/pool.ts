@@ -1,4 +1,4 @@
-// A shard has one writer, yet programs open a table many times and seldom close it. So Table
+// Each handle has its own memtables, yet programs open a table often and seldom close it. So Table
 // objects with the same folder and options share one engine handle, which the last one closes.
 import { stat } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
@@ -96,10 +96,10 @@ async function handlesOf(uri: string): Promise<SharedTable[]> {
   return [...shared].filter((t) => t.uri === uri || (identity && t.identity === identity));
 }
 
-/** The table may exist and be open. Two handles would then compete for shards, so the old stays. */
+/** The table may exist and be open. A second handle would only cost memory, so the old stays. */
 export function create(uri: string, options: OpenOptions, args: object, replaces: boolean) {
   return inTurn(uri, async () => {
-    // That is quicker than waiting for them to lend their shards.
+    // Their queued writes are logged first, or the overwrite would report them as lost.
     for (const table of replaces ? await handlesOf(uri) : []) {
       if (await isCurrent(table)) await table.handle.call("closeWriters");
     }

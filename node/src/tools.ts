@@ -18,7 +18,7 @@ export async function verify(
 export interface RepairOptions extends ProgressOptions, StorageOptions {
   /** Give the same report, but change nothing. */
   dryRun?: boolean;
-  /** Go ahead although a writer holds a shard. */
+  /** Go ahead although a writer has the table open. */
   takeover?: boolean;
   /** How long to wait for such a writer. Default 5,000. */
   busyTimeoutMs?: number;

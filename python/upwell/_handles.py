@@ -1,6 +1,6 @@
 """The process's open handles.
 
-One handle at a time may write a shard, so tables that are opened with the same options share one.
+Each handle has its own memtables, so tables that are opened with the same options share one.
 Each table has a lease on it, and the handle closes with its last lease or when Python exits.
 """
 
@@ -85,7 +85,7 @@ def lease(uri: str, options: Options, schema: Any = None) -> Lease:
 
 
 def lease_created(uri: str, options: Options, handle: _native.Handle) -> Lease:
-    """Takes over a new handle. If the table was open already, the two would compete for shards."""
+    """Takes over a new handle. If the table was open already, the earlier handle serves."""
     with _lock:
         shared = _shareable(uri, options)
         result = Lease(uri, options, shared or handle)
@@ -96,7 +96,7 @@ def lease_created(uri: str, options: Options, handle: _native.Handle) -> Lease:
 
 
 def close_writers(uri: str) -> None:
-    """Frees the shards that this process holds, which is quicker than having them lent."""
+    """Logs this process's queued writes, which an overwrite would otherwise report as lost."""
     place = _place(uri)
     with _lock:
         handles = {each.handle for each in _leases if each.place == place and each.handle}

@@ -34,7 +34,7 @@ class CorruptError(UpwellError):
 
 
 class BusyError(UpwellError):
-    """Another process writes the shard. Wait, or open the table with `takeover=True`."""
+    """A repair, a drop, a clean-up or a 0.1.0 writer is in the way, or a drop meets a writer."""
 
 
 class FencedError(UpwellError):

@@ -52,8 +52,7 @@ static upw_status create(request *r, const upw_create_options *options, bool *ma
     upw_table *table = NULL;
     TRY(upw_creation_begin(t->uri, upw_batch_schema(r->rows), options, &t->opening, &creation,
                            err));
-    /* An overwrite needs the shards that the open handle writes. Closing its writers frees them
-     * sooner than asking it to lend them. */
+    /* The open handle's queued writes are logged first, or an overwrite would lose them. */
     upw_status rc = t->table && options->overwrite ? upw_close_writers(t->table, err) : UPW_OK;
     if (rc == UPW_OK) rc = upw_creation_commit(creation, &table, err);
     *made = upw_creation_takes_rows(creation);

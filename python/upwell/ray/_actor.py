@@ -56,7 +56,7 @@ class Owner:
         self._table: Table | None = None
         self._written = threading.Event()  # Its shards may have rows to compact.
         self._written.set()
-        self._replaces = _was_restarted()  # The old process may linger, and hold the locks.
+        self._replaces = _was_restarted()  # The old process may linger, and log a stale write.
         if self._replaces:
             with contextlib.suppress(UpwellError):  # The next call tries again, and reports it.
                 self._claimed()
