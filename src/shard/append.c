@@ -29,6 +29,8 @@ typedef struct appending {
     turn turn;
     unsigned losses;
     bool is_logged; /* Once at least (Q3). */
+    bool has_probed_base;
+    uint64_t only_at; /* The one position at which it may be logged, or 0. */
     const catalog *prepared_for;
 
     /* For one put on a store without a board. */
@@ -64,12 +66,15 @@ static upw_status refresh_base(const appending *a, upw_error *err) {
 }
 
 /* A local store is probed before the put. A remote one is probed during it, to spare a round trip,
- * so the entry may turn out to need a later date. */
-static upw_status probe_base(const appending *a, upw_error *err) {
+ * so the entry may turn out to need a later date. That is not risked where both other tools and
+ * other writers are about, since a write that is logged twice may have one of theirs in between. */
+static upw_status probe_base(appending *a, upw_error *err) {
     shard_set *set = a->shard->set;
-    if (!a->group->catalog->key_count || store_is_remote(set->res->store)) return UPW_OK;
+    if (!a->group->catalog->key_count) return UPW_OK;
     catalog *known = current_catalog(set->current);
-    bool changed = follower_probe_base(set->follower, known->manifest);
+    a->has_probed_base = !store_is_remote(set->res->store) ||
+                         (known->manifest->foreign_version && shard_is_shared(a->shard));
+    bool changed = a->has_probed_base && follower_probe_base(set->follower, known->manifest);
     catalog_unref(known);
     return changed ? refresh_base(a, err) : UPW_OK;
 }
@@ -91,6 +96,7 @@ static upw_status redate(const appending *a, upw_error *err) {
 
 static upw_status wait_for_turn(appending *a, upw_error *err) {
     shard_writer *sh = a->shard;
+    if (a->group->read_up_to) return UPW_OK; /* It had to take its turn before it read the rows. */
     if (a->has_board) {
         TRY(turn_take(&a->turn,
                       (a->bytes < BRIEF_BYTES ? TURN_IS_BRIEF : 0) |
@@ -98,10 +104,7 @@ static upw_status wait_for_turn(appending *a, upw_error *err) {
                       err));
         return a->turn.is_held ? UPW_OK : hand_back(a, err);
     }
-    /* A write that read rows has had to queue before it read them. */
-    if (a->turn.is_held || a->group->read_up_to ||
-        (!sh->must_yield && a->losses < LOSSES_BEFORE_QUEUEING))
-        return UPW_OK;
+    if (a->turn.is_held || (!sh->must_yield && a->losses < LOSSES_BEFORE_QUEUEING)) return UPW_OK;
     sh->must_yield = false;
     sh->must_catch_up = true;
     return turn_take(&a->turn, 0, err);
@@ -226,7 +229,7 @@ static upw_status make_request(void *context, size_t index, unsigned thread, upw
     if (index == PUT) {
         a->reply = wal_writer_publish(&sh->log, a->reply_error);
     } else if (index < PROBE_MANIFEST) {
-        if (remote && a->known->key_count &&
+        if (!a->has_probed_base && a->known->key_count &&
             base_probe_finds_change(res, a->known->manifest, index - PROBE_BASE))
             a->base_has_changed = true;
     } else if (index == PROBE_MANIFEST) {
@@ -293,19 +296,21 @@ static upw_status apply(appending *a, bool *is_done, upw_error *err) {
     shard_apply_logged(sh, a->group, passed, !*is_done);
     checked_unlock(&cur->change_lock);
     snapshot_unref(passed);
-    if (a->group->read_up_to) a->group->read_up_to = sh->log.at.next_position;
+    if (a->only_at || (a->has_probed_base && !a->group->no_wait))
+        a->only_at = sh->log.at.next_position;
     return rc;
 }
 
 /* One try for one position. */
 static upw_status attempt(appending *a, bool *is_done, upw_error *err) {
     shard_writer *sh = a->shard;
-    uint64_t read_up_to = a->group->read_up_to;
-    if (overlaps_others(a) && !read_up_to && !a->turn.is_held && !sh->log.prepared.store)
+
+    if (overlaps_others(a) && !a->only_at && !a->turn.is_held && !sh->log.prepared.store)
         TRY(prepare_ahead_of_turn(a, err));
     TRY(find_position(a, err));
-    if (read_up_to && read_up_to != sh->log.at.next_position) {
-        /* If it is logged, it read its rows before the other tool's commit, and may come first. */
+    if (a->only_at && a->only_at != sh->log.at.next_position) {
+        /* If it is logged, it began before the other tool's commit, and may count as the earlier.
+         */
         *is_done = a->is_logged;
         return a->is_logged ? UPW_OK : hand_back(a, err);
     }
@@ -315,13 +320,13 @@ static upw_status attempt(appending *a, bool *is_done, upw_error *err) {
     if (rc != UPW_EXISTS) return rc;
     sh->must_catch_up = true;
     a->losses++;
-    return read_up_to && !a->is_logged ? hand_back(a, err) : rc;
+    return a->only_at && !a->is_logged ? hand_back(a, err) : rc;
 }
 
 upw_status shard_append(shard_writer *sh, queued_write *group, upw_error *err) {
     shard_set *set = sh->set;
     appending a = {sh, group, .has_board = store_board_for_writing(set->res->store),
-                   .turn = turn_of(&set->turns, TURN_LOG, &sh->id)};
+                   .turn = turn_of(&set->turns, TURN_LOG, &sh->id), .only_at = group->read_up_to};
     for (const queued_write *w = group; w; w = w->next) {
         a.sync |= w->sync;
         a.bytes += w->bytes;

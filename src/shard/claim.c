@@ -56,7 +56,8 @@ static const shard_view *view_of(const claim *c, const claimant *one) {
 
 /* ---- The writers' lock ---- */
 
-static upw_status lock_writers(shard_set *set, upw_error *err) {
+/* Takes the lock if need be. Call end_claiming whatever the outcome. */
+static upw_status begin_claiming(shard_set *set, upw_error *err) {
     resources *res = set->res;
     mutex_lock(&set->list_lock);
     set->claims_under_way++;
@@ -82,6 +83,20 @@ void shards_unlock_if_idle(shard_set *set) {
         set->has_writers_lock = false;
     }
     mutex_unlock(&set->list_lock);
+}
+
+static void end_claiming(shard_set *set) {
+    mutex_lock(&set->list_lock);
+    set->claims_under_way--;
+    mutex_unlock(&set->list_lock);
+    shards_unlock_if_idle(set);
+}
+
+upw_status shards_lock_after_takeover(shard_set *set, upw_error *err) {
+    if (!set->res->options.takeover || !set->current->claimed_shards) return UPW_OK;
+    upw_status rc = begin_claiming(set, err);
+    end_claiming(set);
+    return rc;
 }
 
 /* ---- Steps ---- */
@@ -373,7 +388,8 @@ upw_status shards_claim(shard_set *set, shard_writer *const *shards, size_t coun
     claim c = {set, request};
     VEC(shard_writer *) entered = {0};
     upw_status rc;
-    CHECK(lock_writers(set, err));
+    CHECK(begin_claiming(set, err));
+    CHECK(store_require_board(set->res->store, err));
     CHECK(ALLOC(c.claimants, count - first, err));
     CHECK(VEC_RESERVE(entered, count - first, err));
     for (size_t i = first; i < count; i++) {
@@ -392,10 +408,7 @@ done:
     while (entered.count) shard_leave(entered.at[--entered.count]);
     mem_free(entered.at);
     mem_free(c.claimants);
-    mutex_lock(&set->list_lock);
-    set->claims_under_way--;
-    mutex_unlock(&set->list_lock);
-    shards_unlock_if_idle(set);
+    end_claiming(set);
     return error_as_not_done(rc, err);
 }
 

@@ -37,6 +37,8 @@ STATUS shard_release(shard_writer *sh, upw_error *err);
 /* With writes excluded, and no gate. Releases every shard but those that were fenced or lost
  * writes, whose writer must still hear of that. */
 STATUS shards_release(shard_set *set, upw_error *err);
+/* A handle that took over from a holder of the writers' lock gets it once that one lets go. */
+STATUS shards_lock_after_takeover(shard_set *set, upw_error *err);
 /* Lets go of the writers' lock if no shard is claimed. */
 void shards_unlock_if_idle(shard_set *set);
 

@@ -5,8 +5,7 @@
  *
  *   1. It takes the table's turn (turns.h), and keeps that until it has committed.
  *   2. It publishes a shard manifest that names it as the holder.
- *   3. It puts a sentinel at the end of the log, so that a put which B has already decided on
- * fails.
+ *   3. It puts a sentinel at the end of the log, so that a put which B has begun fails.
  *
  * B reads the log on, and so comes to see the manifest. It then appends nothing until it has ended
  * the hold with another manifest, and has claimed the shard anew (claim.h). That much is safe: A

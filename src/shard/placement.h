@@ -11,8 +11,8 @@
  *     handles can see it. It is stamped with the base version that it saw, so that no reader takes
  *     it together with rows that were compacted out of its way.
  * K4. Without those locks, as on S3 or after one has lapsed, two handles may put one key in two
- * shards at once. So each looks again afterwards, and one that finds the other's row compacts its
- * own shard, which leaves the other's standing. A compaction that meets both keeps one. */
+ *     shards at once. So each looks again afterwards, and one that finds the other's row compacts
+ *     its own shard, which leaves the other's standing. A compaction that meets both keeps one. */
 #ifndef UPW_SHARD_PLACEMENT_H
 #define UPW_SHARD_PLACEMENT_H
 

@@ -10,7 +10,7 @@
  *   flush_lock       one flush at a time
  *   list_lock        `shards`, the writers' lock and the lost writes
  *
- * Other processes are waited for by turns (turns.h), which come after the gates. */
+ * docs/architecture.md places the turns (turns.h), by which it waits for other processes, too. */
 #ifndef UPW_SHARD_SHARD_SET_H
 #define UPW_SHARD_SHARD_SET_H
 

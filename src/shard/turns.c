@@ -84,12 +84,15 @@ static board_turn *place_of(const turns *all, unsigned place) {
     return &((board *)all->res->store->board)->turns[place];
 }
 
+/* Threads that log to shards of one place could overlap for ever, so they let a waiting rival in.
+ */
 static bool try_place(turns *all, unsigned place, uint64_t now) {
     board_turn *t = place_of(all, place);
     mutex_lock(&all->lock);
     uint64_t holder = t->holder;
-    bool taken = (is_ours(all, holder) || (!is_rivals(all, holder, now, LAPSE_MS) &&
-                                           !is_rivals(all, t->next, now, NEXT_LAPSE_MS))) &&
+    bool joins = is_ours(all, holder) && place >= TURN_KEYS;
+    bool taken = (joins || (!is_rivals(all, holder, now, LAPSE_MS) &&
+                            !is_rivals(all, t->next, now, NEXT_LAPSE_MS))) &&
                  atomic_compare_exchange_strong(&t->holder, &holder, now);
     all->users[place] += taken;
     mutex_unlock(&all->lock);

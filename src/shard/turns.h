@@ -82,8 +82,8 @@ typedef struct turn_set {
     bool is_held;
 } turn_set;
 
-static inline void turn_set_add(turn_set *set, unsigned place) {
-    set->wanted[place / 64] |= UINT64_C(1) << place % 64;
+static inline void turn_set_add(turn_set *set, unsigned index) {
+    set->wanted[index / 64] |= UINT64_C(1) << index % 64;
 }
 
 /* Without a board it leaves `is_held` false. */

@@ -5,9 +5,9 @@
  * counts its changes here, and a reader that finds the count unchanged need ask nothing. Writers
  * also take turns here (shard/turns.h), and tell each other what they have synced (wal/overlap.h).
  *
- * No acknowledged write depends on it. Any bytes are a valid board, it need not survive a crash,
- * and a store without one is only slower. Other releases share it, so its layout may never change.
- */
+ * Nothing that is stored depends on it. Any bytes are a valid board, it need not survive a crash,
+ * and a store that can have none is only slower. Other releases share it, so its layout may never
+ * change. */
 #ifndef UPW_STORE_BOARD_H
 #define UPW_STORE_BOARD_H
 
@@ -32,8 +32,9 @@ typedef struct board_log {
 
 typedef struct board {
     atomic_uint total; /* Changes whenever a counter does. */
-    /* Odd while a change is being published. So whoever finds a counter even, and later finds it
-     * the same, has missed nothing that any other process could have seen. */
+    /* Each changes before a file is published, and again afterwards. It is odd in between, which
+     * keeps readers asking. So even a file whose writer died at that point is seen by all alike,
+     * unless another writer with the same counter ended a change at the same time. */
     atomic_uint counters[BOARD_COUNTERS];
     board_turn turns[BOARD_TURNS];
     board_log logs[BOARD_SHARDS];

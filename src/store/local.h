@@ -77,7 +77,7 @@ upw_status local_sync(store *base, const char *const *paths, size_t count, upw_e
 upw_status local_lock(store *base, uint64_t name, bool shared, bool *acquired, upw_error *err);
 void local_unlock(store *base, uint64_t name);
 void local_drop_locks(local_store *s);
-void local_open_board(store *base, bool for_writing);
+upw_status local_open_board(store *base, bool for_writing, upw_error *err);
 /* One lock for the process's lists of local stores. A fork waits for it. */
 void local_lock_registry(void);
 void local_unlock_registry(void);

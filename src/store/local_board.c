@@ -21,49 +21,54 @@ static bool is_on_one_machine(uint32_t type) {
     return false;
 }
 
-/* Its blocks are allocated now, since a full disk would otherwise raise SIGBUS at a later store. */
-static int open_for_writing(local_store *s, bool creates) {
+/* An overlay would show a mere reader the file as it was before the first writer opened it. */
+static int open_file(local_store *s, bool creates, bool is_overlay, bool *writable) {
     int fd = local_open(s, BOARD_PATH, O_RDWR | O_NONBLOCK);
     if (fd < 0 && errno == ENOENT && creates && local_make_parents(s, BOARD_PATH) == 0)
         fd = local_open(s, BOARD_PATH, O_RDWR | O_CREAT);
-    struct stat info;
-    if (fd >= 0 && creates && fstat(fd, &info) == 0 && info.st_size < (off_t)sizeof(board))
-        (void)!posix_fallocate(fd, 0, sizeof(board));
-    return fd;
+    *writable = fd >= 0;
+    if (fd >= 0 || creates || is_overlay || (errno != EACCES && errno != EROFS)) return fd;
+    return local_open(s, BOARD_PATH, O_RDONLY | O_NONBLOCK);
 }
 
-static void map_board(local_store *s, bool for_writing) {
-    struct statfs system;
-    if (local_root(s) < 0 || fstatfs(local_root(s), &system) != 0) return;
-    if ((s->has_no_board = !is_on_one_machine((uint32_t)system.f_type))) return;
-    int fd = open_for_writing(s, for_writing);
-    bool writable = fd >= 0;
-    /* An overlay would show a reader the file as it was before the first writer opened it. */
-    if (!writable && (errno == EACCES || errno == EROFS) && system.f_type != OVERLAYFS_SUPER_MAGIC)
-        fd = local_open(s, BOARD_PATH, O_RDONLY | O_NONBLOCK);
-    if (fd < 0) return;
+/* Its blocks are allocated now, since a full disk would otherwise raise SIGBUS at a later store. */
+static void *map_file(int fd, bool creates, bool writable) {
     struct stat info;
-    void *address = MAP_FAILED;
-    if (fstat(fd, &info) == 0 && info.st_size >= (off_t)sizeof(board))
-        address =
-            mmap(NULL, sizeof(board), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
-    close(fd);
-    if (address == MAP_FAILED ||
-        mapping_adopt(s->base.mappings, address, sizeof(board), s->base.uri, BOARD_PATH,
-                      &s->board_mapping, NULL) != UPW_OK)
-        return;
+    if (fstat(fd, &info) != 0) return MAP_FAILED;
+    if (info.st_size < (off_t)sizeof(board) &&
+        (errno = creates ? posix_fallocate(fd, 0, sizeof(board)) : ENOENT))
+        return MAP_FAILED;
+    return mmap(NULL, sizeof(board), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+}
+
+static upw_status map_board(local_store *s, bool for_writing, upw_error *err) {
+    struct statfs system;
+    if (local_root(s) < 0 || fstatfs(local_root(s), &system) != 0)
+        return local_fail(s, "examine", "", err);
+    if ((s->has_no_board = !is_on_one_machine((uint32_t)system.f_type))) return UPW_OK;
+    bool writable;
+    int fd = open_file(s, for_writing, system.f_type == OVERLAYFS_SUPER_MAGIC, &writable);
+    void *address = fd < 0 ? MAP_FAILED : map_file(fd, for_writing, writable);
+    upw_status rc = address == MAP_FAILED
+                        ? local_fail(s, "open", BOARD_PATH, err)
+                        : mapping_adopt(s->base.mappings, address, sizeof(board), s->base.uri,
+                                        BOARD_PATH, &s->board_mapping, err);
+    if (fd >= 0) close(fd);
+    TRY(rc);
     s->base.board_is_read_only = !writable;
     s->base.board = address;
+    return UPW_OK;
 }
 
-void local_open_board(store *base, bool for_writing) {
+upw_status local_open_board(store *base, bool for_writing, upw_error *err) {
     local_store *s = (local_store *)base;
-    if (s->has_no_board) return;
+    if (s->has_no_board) return UPW_OK;
+    upw_status rc = local_enter(s, err);
     /* A writer that has outlived its table must not make the directory again. */
-    if (local_enter(s, NULL) == UPW_OK && (!for_writing || local_confirm(base, NULL) == UPW_OK)) {
-        mutex_lock(&s->board_lock);
-        if (!base->board) map_board(s, for_writing);
-        mutex_unlock(&s->board_lock);
-    }
+    if (rc == UPW_OK && for_writing) rc = local_confirm(base, err);
+    mutex_lock(&s->board_lock);
+    if (rc == UPW_OK && !base->board) rc = map_board(s, for_writing, err);
+    mutex_unlock(&s->board_lock);
     local_leave(s);
+    return rc;
 }

@@ -273,14 +273,20 @@ void store_unlock(store *s, uint64_t name) {
 }
 
 board *store_board_for_reading(store *s) {
-    if (UNLIKELY(!s->board) && s->ops->open_board) s->ops->open_board(s, false);
+    if (UNLIKELY(!s->board) && s->ops->open_board) (void)!s->ops->open_board(s, false, NULL);
     return s->board;
 }
 
 board *store_board_for_writing(store *s) {
-    if (UNLIKELY(!s->board) && s->ops->open_board) s->ops->open_board(s, true);
+    if (UNLIKELY(!s->board) && s->ops->open_board) (void)!s->ops->open_board(s, true, NULL);
     board *b = s->board;
     return b && !s->board_is_read_only ? b : NULL;
+}
+
+upw_status store_require_board(store *s, upw_error *err) {
+    if (!s->board && s->ops->open_board) TRY(s->ops->open_board(s, true, err));
+    if (!s->board || !s->board_is_read_only) return UPW_OK;
+    return FAIL(err, UPW_IO, "cannot write %s/" BOARD_PATH ": Permission denied", s->uri);
 }
 
 upw_status store_confirm(store *s, upw_error *err) {

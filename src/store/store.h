@@ -86,7 +86,8 @@ typedef struct store_ops {
     void (*unlock)(store *s, uint64_t name);
     void (*destroy)(store *s);
     const prepared_put_ops *prepared_puts; /* Optional. Without it, publishing does all the work. */
-    void (*open_board)(store *s, bool for_writing); /* Optional. Sets `board` if it can. */
+    /* Optional. Sets `board`, unless the store can have none or no writer has made it. */
+    upw_status (*open_board)(store *s, bool for_writing, upw_error *err);
     /* Only a store whose table another can replace has these. */
     upw_status (*confirm)(store *s, upw_error *err);
     upw_status (*confirm_now)(store *s, const char *uri, upw_error *err);
@@ -184,6 +185,8 @@ void store_unlock(store *s, uint64_t name);
  * Either may give NULL now and a board later. */
 board *store_board_for_reading(store *s);
 board *store_board_for_writing(store *s);
+/* Fails if readers may have a board on which this opening cannot announce its writes. */
+STATUS store_require_board(store *s, upw_error *err);
 
 /* UPW_NOT_FOUND, from then on, if the table that the opening found has been dropped, moved or
  * replaced. A local store looks at its path, and does so itself before it publishes anything. A

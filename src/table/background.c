@@ -5,6 +5,7 @@
 #include "commit/fragment_merge.h"
 #include "commit/lance_upkeep.h"
 #include "follow/baseline.h"
+#include "shard/claim.h"
 #include "shard/flush.h"
 #include "shard/generation.h"
 
@@ -34,6 +35,7 @@ static upw_status watch_other_tools(follower *f, upw_error *err) {
 
 static upw_status flush_due(background *b, bool thorough, upw_error *err) {
     shard_set *set = b->shards;
+    TRY(shards_lock_after_takeover(set, err));
     TRY(shards_freeze_due(set, thorough, err));
     TRY(shards_flush_frozen(set, err));
     shards_trim_due(set);
@@ -51,7 +53,7 @@ static upw_status may_begin(background *b, turn *t, bool *out, upw_error *err) {
     turn table_turn = turn_of(&b->shards->turns, TURN_TABLE, NULL);
     bool has_board = b->res->store->board != NULL;
     *out = !has_board && !b->shards->follower->has_peers;
-    if (*out || turn_is_wanted(&table_turn)) return UPW_OK;
+    if (*out || (has_board && turn_is_wanted(&table_turn))) return UPW_OK;
     TRY(turn_take(t, TURN_IF_FREE, err));
     *out = t->is_held;
     return UPW_OK;

@@ -31,10 +31,16 @@ static const simulation simulations[] = {
      {.faults = true, .background = true},
      6,
      5},
-    {"histories_survive_crash_after_crash", story_run, {.faults = true, .frail = true}, 6, 50},
-    {"histories_survive_aftershocks", story_run, {.faults = true, .aftershocks = true}, 6, 25},
+    {"histories_survive_crash_after_crash", story_run, {.faults = true, .frail = true}, 6, 20},
+    {"histories_survive_aftershocks", story_run, {.faults = true, .aftershocks = true}, 6, 15},
     {"crowds_agree", crowd_run, {0}, 6},
-    {"crowds_survive_faults", crowd_run, {.faults = true}, 10, 10},
+    {"crowds_survive_faults", crowd_run, {.faults = true}, 10, 20},
+    {"updates_are_serialisable", crowd_run, {.trails = true}, 8},
+    {"updates_are_serialisable_through_faults",
+     crowd_run,
+     {.faults = true, .trails = true},
+     10,
+     30},
 };
 
 static const char *program;

@@ -280,9 +280,10 @@ typedef struct late_rival {
 static void raise_epoch_when_due(void *context, sim_call call, const char *path) {
     (void)call, (void)path;
     late_rival *r = context;
-    uint64_t version;
-    if (r->calls_left && !--r->calls_left)
-        OK(wal_raise_epoch(&r->log, ONLY_SHARD, &version, &test_err));
+    if (!r->calls_left || --r->calls_left) return;
+    r->log.address = ONLY_SHARD;
+    for (bool raised = false; !raised; r->log.epoch += !raised)
+        OK(wal_raise_epoch(&r->log, &raised, &test_err));
 }
 
 /* The rival has published its epoch, and is yet to put its sentinel. */
@@ -350,7 +351,7 @@ static void a_write_that_is_logged_twice_survives_the_baseline(void **state) {
         upw_write_result result = {sizeof result};
         OK(put_pair_with(t, 1, 10, (upw_write_options){.no_wait = no_wait}, &result));
         OK(upw_wait(t, result.ticket, &test_err));
-        assert_int_equal(shards_at(&t->shards, 0)->log.next_position, 4);
+        assert_int_equal(shards_at(&t->shards, 0)->log.at.next_position, 4);
         OK(put_pair(t, 2, 20));
         OK(put_pair(t, 2, 21));
         commit_as_another_tool(p.writer.store, sim_env(p.disk));

@@ -18,8 +18,8 @@ void band_log_free(band_log *l) {
     for (int band = 0; band < BANDS; band++) mem_free(l->writes[band].at);
 }
 
-int64_t band_log_begin(band_log *l, int band, uint64_t author) {
-    logged_write w = {author, now_ns(l), NEVER, NEVER, NEVER};
+int64_t band_log_begin(band_log *l, int band) {
+    logged_write w = {now_ns(l), NEVER, NEVER, NEVER};
     OK(VEC_PUSH(l->writes[band], w, &test_err));
     return (int64_t)l->writes[band].count - 1;
 }
@@ -44,8 +44,7 @@ void band_log_bind(band_log *l, int band, int64_t version, bool synced, uint64_t
 static bool binds(const band_log *l, const logged_write *w, const band_read *read) {
     int64_t since_ns = w->synced_ns;
     if (w->power_losses == sim_power_losses(l->disk)) since_ns = MIN(since_ns, w->logged_ns);
-    bool own = w->author == read->reader && w->returned_ns < read->began_ns;
-    return since_ns < read->began_ns - (own ? 0 : read->may_lag_ns);
+    return since_ns < read->began_ns;
 }
 
 void band_log_check(const band_log *l, const band_read *read) {

@@ -11,7 +11,6 @@
 #include "support/sim_store.h"
 
 typedef struct logged_write {
-    uint64_t author;
     int64_t began_ns, returned_ns;
     int64_t logged_ns, synced_ns; /* From when it binds until power is lost, and for ever. */
     uint64_t power_losses;        /* Before logged_ns. */
@@ -27,16 +26,16 @@ typedef struct band_log {
 void band_log_init(band_log *l, sim_disk *disk);
 void band_log_free(band_log *l);
 
-/* Gives the version to write. Each handle has a number of its own as author and reader. */
-int64_t band_log_begin(band_log *l, int band, uint64_t author);
+/* Gives the version to write.  */
+int64_t band_log_begin(band_log *l, int band);
 void band_log_return(band_log *l, int band, int64_t version, bool refused);
 /* `power_losses` is the disk's count from before the acknowledging handle was opened. */
 void band_log_bind(band_log *l, int band, int64_t version, bool synced, uint64_t power_losses);
 
 typedef struct band_read {
-    uint64_t reader;
+
     int64_t began_ns;
-    int64_t may_lag_ns; /* Behind the writes of other authors. */
+
     int64_t versions[BANDS];
 } band_read;
 

@@ -7,14 +7,13 @@
 #include "support/band_log.h"
 #include "support/crowd.h"
 #include "support/scheduler.h"
+#include "support/trails.h"
 #include "table/table.h"
 
-/* How long a handle that writes a shard may take to notice a takeover. */
-#define TAKEOVER_NOTICED_NS (100 * NS_PER_MS)
 enum { MAX_CLIENTS = 3 };
 
-typedef enum { WRITER, RIVAL, COMPACTOR, READER, ROLES } role;
-static const char *const role_names[ROLES] = {"writer", "rival", "compactor", "reader"};
+typedef enum { WRITER, PEER, RIVAL, COMPACTOR, READER, ROLES } role;
+static const char *const role_names[ROLES] = {"writer", "peer", "rival", "compactor", "reader"};
 
 typedef struct crowd {
     uint64_t seed, tracing, handles, crashes;
@@ -22,7 +21,9 @@ typedef struct crowd {
     int64_t began_ns, steps_left;
     uint64_t calls_per_fault, calls_per_stop;
     sim_disk *disk;
+    bool has_takeovers;
     band_log log;
+    trails trails;
 } crowd;
 
 /* A process, which is started again whenever it ends. */
@@ -63,14 +64,26 @@ static void trace_log(void *context, upw_log_level level, const char *message) {
     trace(context, "log %d: %s", level, message);
 }
 
-/* Rivals and faults may fail any call, but never for damage. */
+/* Rivals and faults may fail a call, but never for damage. */
 static bool succeeded(const member *m, const char *what, upw_status rc, const upw_error *err) {
+    const crowd *c = m->crowd;
     trace(m, "%s: %s", what, rc == UPW_OK ? "done" : err->message);
-    bool excused = rc == UPW_BUSY || rc == UPW_FENCED || rc == UPW_CONFLICT || rc == UPW_EXPIRED ||
-                   rc == UPW_OUTCOME_UNKNOWN || (rc == UPW_IO && m->crowd->plan.faults);
+    bool excused = rc == UPW_BUSY || (rc == UPW_FENCED && (c->has_takeovers || c->plan.faults)) ||
+                   rc == UPW_CONFLICT || rc == UPW_EXPIRED || rc == UPW_OUTCOME_UNKNOWN ||
+                   (rc == UPW_IO && c->plan.faults);
     if (rc != UPW_OK && !excused)
         fail_msg("%s: %s: %s: %s", role_names[m->role], what, upw_status_name(rc), err->message);
     return rc == UPW_OK;
+}
+
+/* Nothing but a fault or a takeover excuses a write through the log, however long anyone stops. */
+static bool write_succeeded(const member *m, const char *what, upw_write_options options,
+                            upw_status rc) {
+    const crowd *c = m->crowd;
+    if (rc != UPW_OK && !c->plan.faults && !c->has_takeovers && options.use_lsm != UPW_LSM_BYPASS)
+        fail_msg("%s: %s: %s: %s", role_names[m->role], what, upw_status_name(rc),
+                 test_err.message);
+    return succeeded(m, what, rc, &test_err);
 }
 
 /* ---- What befalls a call of the store ---- */
@@ -109,15 +122,42 @@ static void before_call(void *context, sim_call call, const char *path) {
 
 /* ---- Operations ---- */
 
-static void write_band(member *m) {
-    crowd *c = m->crowd;
-    /* Each writer keeps mostly to its own bands, so that with several shards both get on. */
-    int band = roll(c, 6) ? (int)(roll(c, BANDS / 2) * 2 + m->role) : (int)roll(c, BANDS);
+static upw_write_options some_options(crowd *c) {
     upw_write_options options = {.durability = UPW_DURABILITY_ASYNC + (upw_durability)roll(c, 3)};
     options.no_wait = !roll(c, 6);
+    options.use_lsm = roll(c, 24) ? UPW_LSM_AUTO : UPW_LSM_BYPASS;
+    return options;
+}
+
+static void maybe_close_writers(member *m) {
+    if (roll(m->crowd, 2))
+        succeeded(m, "close writers", upw_close_writers(m->actor.table, &test_err), &test_err);
+}
+
+static void update_trails(member *m) {
+    crowd *c = m->crowd;
+    unsigned rows = roll(c, 3)   ? 1U << roll(c, TRAIL_ROWS)
+                    : roll(c, 2) ? ALL_TRAILS
+                                 : 1 + (unsigned)roll(c, ALL_TRAILS);
+    upw_write_options options = some_options(c);
+    char what[64];
+    snprintf(what, sizeof what, "update %zu of rows %x by path %d", c->trails.updates.count, rows,
+             options.use_lsm);
+    trace(m, "%s", what);
+    if (!write_succeeded(m, what, options,
+                         trails_update(&c->trails, &m->actor, rows, options, m->power_losses)))
+        maybe_close_writers(m);
+}
+
+static void write_band(member *m) {
+    crowd *c = m->crowd;
+    /* Each writer keeps mostly to its own bands, so that a shard is not always shared. */
+    int band =
+        roll(c, 6) ? (int)(roll(c, BANDS / 2) * 2 + (m->role != WRITER)) : (int)roll(c, BANDS);
+    upw_write_options options = some_options(c);
     bool waits = !options.no_wait && options.durability != UPW_DURABILITY_ASYNC;
     upw_write_result result = {sizeof result};
-    int64_t version = band_log_begin(&c->log, band, m->handle);
+    int64_t version = band_log_begin(&c->log, band);
     char what[64];
     snprintf(what, sizeof what, "band %d version %" PRId64 " at durability %d%s", band, version,
              options.durability, waits ? "" : ", not waiting");
@@ -125,22 +165,22 @@ static void write_band(member *m) {
     upw_status rc = band_write_with(m->actor.table, band, version, options, &result);
     bool refused = rc != UPW_OK && rc != UPW_OUTCOME_UNKNOWN && !sim_is_dead(m->actor.store);
     band_log_return(&c->log, band, version, refused);
-    if (succeeded(m, what, rc, &test_err) && !waits) {
+    if (write_succeeded(m, what, options, rc) && !waits) {
         if (roll(c, 2)) return;
         rc = upw_wait(m->actor.table, result.ticket, &test_err);
-        succeeded(m, "wait", rc, &test_err);
+        write_succeeded(m, "wait", options, rc);
     }
     if (rc == UPW_OK)
         band_log_bind(&c->log, band, version, options.durability == UPW_DURABILITY_SYNC,
                       m->power_losses);
-    else if (roll(c, 2))
-        succeeded(m, "close writers", upw_close_writers(m->actor.table, &test_err), &test_err);
+    else
+        maybe_close_writers(m);
 }
 
 static void read_bands(member *m) {
     crowd *c = m->crowd;
-    bool writes = m->role == WRITER || m->role == RIVAL;
-    band_read read = {m->handle, now_ns(c), writes ? TAKEOVER_NOTICED_NS : 0};
+    bool writes = m->role <= RIVAL;
+    band_read read = {now_ns(c)};
     trace(m, "read");
     upw_status rc = bands_read(m->actor.table, roll(c, BAND_READS), read.versions);
     if (!succeeded(m, "read", rc, &test_err) || sim_is_dead(m->actor.store) ||
@@ -151,6 +191,17 @@ static void read_bands(member *m) {
     /* What one process has read from the store, the next must read too. */
     for (int band = 0; !writes && band < BANDS; band++)
         band_log_bind(&c->log, band, read.versions[band], false, m->power_losses);
+}
+
+static void read_rows(member *m) {
+    crowd *c = m->crowd;
+    if (c->plan.trails)
+        succeeded(
+            m, "read",
+            trails_read(&c->trails, &m->actor, (unsigned)roll(c, TRAIL_ROWS + 1), m->power_losses),
+            &test_err);
+    else
+        read_bands(m);
 }
 
 static upw_status merge_eagerly(upw_table *t, upw_error *err) {
@@ -197,11 +248,11 @@ static void do_chore(member *m) {
 static void take_step(member *m) {
     uint64_t kind = roll(m->crowd, 10);
     if (m->role == READER || kind < 2)
-        read_bands(m);
+        read_rows(m);
     else if (m->role == COMPACTOR || kind < 4)
         do_chore(m);
     else
-        write_band(m);
+        (m->crowd->plan.trails ? update_trails : write_band)(m);
     table_status status;
     table_get_status(m->actor.table, &status);
     if (status.background_error.code != UPW_OK)
@@ -225,7 +276,7 @@ static upw_status open_member(member *m) {
     upw_open_options options = {sizeof options, .threads = 1, .log = trace_log, .log_context = m};
     options.read_only = m->role == READER;
     options.manual_maintenance = !roll(c, 4);
-    options.takeover = m->role <= RIVAL && roll(c, 2);
+    options.takeover = c->has_takeovers && m->role == RIVAL && roll(c, 2);
     options.busy_timeout_ms = 30;
     options.memtable_bytes = roll(c, 2) ? 1024 << roll(c, 3) : 0;
     options.retention_seconds = roll(c, 2) ? 1 : 0;
@@ -246,12 +297,12 @@ static void *live(void *context) {
     while (c->steps_left-- > 0) {
         pthread_t clients[MAX_CLIENTS - 1];
         if (succeeded(m, "open", open_member(m), &test_err)) {
-            read_bands(m);
+            read_rows(m);
             size_t more = roll(c, m->role <= RIVAL ? MAX_CLIENTS : 2);
             for (size_t i = 0; i < more; i++) OK(thread_start(&clients[i], serve, m, &test_err));
             serve(m);
             while (more) thread_join(clients[--more]);
-            c->crashes += m->role == WRITER && sim_is_dead(m->actor.store);
+            c->crashes += m->role <= RIVAL && sim_is_dead(m->actor.store);
         }
         succeeded(m, "close", actor_close(&m->actor), &test_err);
         sim_advance(c->disk, some_ns(c, m->role == RIVAL ? 20 : 16));
@@ -262,7 +313,7 @@ static void *live(void *context) {
 
 /* ---- The beginning and the end ---- */
 
-static void create_table(crowd *c) {
+static void create_bands(crowd *c) {
     upw_schema *columns;
     actor first;
     OK(upw_schema_parse(BAND_COLUMNS, &columns, &test_err));
@@ -272,7 +323,6 @@ static void create_table(crowd *c) {
     bands_fill(first.table);
     OK(actor_close(&first));
     upw_schema_free(columns);
-    sim_settle(c->disk);
 }
 
 static upw_status refuse_damage(void *context, const char *path, const char *problem,
@@ -281,26 +331,43 @@ static upw_status refuse_damage(void *context, const char *path, const char *pro
     return rebuildable ? UPW_OK : FAIL(err, UPW_CORRUPT, "%s: %s", path, problem);
 }
 
+/* Checks every row, and then writes it, which sets torn tails aside. */
+static void read_and_write_all(crowd *c, const actor *last, int64_t versions[BANDS]) {
+    uint64_t power_losses = sim_power_losses(c->disk);
+    if (c->plan.trails) {
+        OK(trails_read(&c->trails, last, TRAIL_ROWS, power_losses));
+        OK(trails_update(&c->trails, last, ALL_TRAILS, (upw_write_options){0}, power_losses));
+        return;
+    }
+    band_read read = {now_ns(c)};
+    OK(bands_read(last->table, roll(c, BAND_READS), read.versions));
+    band_log_check(&c->log, &read);
+    for (int band = 0; band < BANDS; band++)
+        OK(band_write(last->table, band, versions[band] = read.versions[band] + 1,
+                      UPW_DURABILITY_SYNC));
+}
+
 /* Left in peace, the table is whole, takes writes and can be tidied. */
 static void check_aftermath(crowd *c) {
     sim_set_capacity(c->disk, UINT64_MAX);
     if (c->plan.faults) sim_lose_power(c->disk);
     actor last;
+    int64_t written[BANDS], versions[BANDS];
     OK(actor_open(c->disk, (upw_open_options){.manual_maintenance = true}, &last));
-    band_read read = {++c->handles, now_ns(c)};
-    OK(bands_read(last.table, roll(c, BAND_READS), read.versions));
-    band_log_check(&c->log, &read);
-    for (int band = 0; band < BANDS; band++) /* This sets torn tails aside. */
-        OK(band_write(last.table, band, ++read.versions[band], UPW_DURABILITY_SYNC));
+    read_and_write_all(c, &last, written);
+
     /* This takes any version that a late committer has put among those that were cleaned up. */
     sim_advance(c->disk, 600 * NS_PER_SECOND);
     OK(upw_maintain(last.table, &test_err));
     OK(verify_table(last.store, &(verify_request){refuse_damage}, &(verify_totals){0}, &test_err));
     OK(upw_optimize(last.table, &test_err));
     OK(collect_all_garbage(last.table, &test_err));
-    int64_t versions[BANDS];
-    OK(bands_read(last.table, roll(c, BAND_READS), versions));
-    assert_memory_equal(versions, read.versions, sizeof versions);
+    if (c->plan.trails) {
+        OK(trails_read(&c->trails, &last, TRAIL_ROWS, sim_power_losses(c->disk)));
+    } else {
+        OK(bands_read(last.table, roll(c, BAND_READS), versions));
+        assert_memory_equal(versions, written, sizeof versions);
+    }
     OK(actor_close(&last));
 }
 
@@ -309,7 +376,12 @@ sim_outcome crowd_run(uint64_t seed, story_plan plan) {
     c.disk = sim_disk_new(seed);
     c.calls_per_fault = 16 << roll(&c, 4);
     c.calls_per_stop = 16 << roll(&c, 5);
-    create_table(&c);
+    c.has_takeovers = roll(&c, 2);
+    if (plan.trails)
+        trails_init(&c.trails, c.disk, (uint32_t[]){0, 0, 2, 6}[roll(&c, 4)]);
+    else
+        create_bands(&c);
+    sim_settle(c.disk);
     if (!roll(&c, 4)) sim_act_as_object_store(c.disk);
     band_log_init(&c.log, c.disk);
     c.began_ns = now_ns(&c);
@@ -327,6 +399,7 @@ sim_outcome crowd_run(uint64_t seed, story_plan plan) {
     check_aftermath(&c);
     sim_outcome outcome = {c.crashes, sim_digest(c.disk)};
     band_log_free(&c.log);
+    trails_free(&c.trails);
     sim_disk_free(c.disk);
     return outcome;
 }

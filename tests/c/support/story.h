@@ -13,6 +13,7 @@ typedef struct story_plan {
     bool frail;       /* Most faults are crashes. */
     bool aftershocks; /* A commit is cut short, and the power fails soon after. */
     bool rivals;      /* Other handles compact, clean up and take over. */
+    bool trails;      /* A crowd works on those (trails.h), and not on bands. */
 } story_plan;
 
 typedef struct sim_outcome {
