@@ -108,16 +108,16 @@ void file_times_free(file_times *times) {
 /* ---- SSTables ---- */
 
 /* The WAL entries (after, through] that a generation was flushed from, as earlier manifests tell.
- */
+ * Another tool's flush and claim are permanent, so it does no harm to skip what we have pruned. */
 static upw_status entries_of(store *st, const shard_manifest *latest, uint64_t generation,
                              uint64_t *after, uint64_t *through, upw_error *err) {
     *after = 0;
     *through = latest->replay_after;
     uint64_t next_generation = latest->next_generation;
-    for (uint64_t version = latest->version - 1; version && next_generation > generation;
-         version--) {
+    for (uint64_t version = latest->version; version > 1 && next_generation > generation;) {
         shard_manifest earlier;
-        TRY(shard_manifest_load(st, latest->shard, version, &earlier, err));
+        TRY(shard_manifest_load_before(st, latest->shard, version, &earlier, err));
+        version = earlier.version;
         next_generation = earlier.next_generation;
         *(next_generation > generation ? through : after) = earlier.replay_after;
         shard_manifest_free(&earlier);

@@ -1,5 +1,5 @@
 /* One pass of clean-up, as its parts share it: gc_versions.c removes versions, gc_files.c what only
- * they needed, and gc_shards.c WAL entries and generations.
+ * they needed, gc_shards.c WAL entries and generations, and gc_manifests.c shard manifests.
  *
  * G1. Nothing goes until what replaces it would survive power loss.
  * G2. Versions go before their files, and oldest first. But one that a user's call made or replaced
@@ -79,5 +79,8 @@ STATUS gc_versions(gc_run *g, bool *progressed, upw_error *err);
 STATUS gc_report_barrier(gc_run *g, upw_error *err);
 STATUS gc_files(gc_run *g, upw_error *err);
 STATUS gc_shards(gc_run *g, upw_error *err);
+/* `entries` is a detailed listing of the shard's directory. */
+STATUS gc_shard_manifests(gc_run *g, shard_manifest *latest, const store_listing *entries,
+                          upw_error *err);
 
 #endif

@@ -167,6 +167,7 @@ static upw_status sweep_shard(gc_run *g, const stray_mem_wal *stray, shard_addre
     /* An SSTable was compacted and removed by others just now. The WAL waits for the next pass. */
     if (rc == UPW_NOT_FOUND) rc = UPW_OK;
     if (rc == UPW_OK) rc = sweep_generations(&s, &entries, err);
+    if (rc == UPW_OK) rc = gc_shard_manifests(g, &s.manifest, &entries, err);
     if (!stray) *retained += shard_retained_sstables(g->latest, &s.manifest).bytes;
 done:
     shard_manifest_free(&s.manifest);

@@ -119,10 +119,13 @@ upw_status hint_read(store *st, const char *path, uint64_t *version, upw_error *
     return UPW_OK;
 }
 
-void hint_write(store *st, const char *path, uint64_t version) {
+upw_status hint_put(store *st, const char *path, uint64_t version, unsigned flags, upw_error *err) {
     char text[40];
     slice hint =
         slice_of(text, (size_t)snprintf(text, sizeof text, "{\"version\":%" PRIu64 "}", version));
-    upw_status ignored = store_put(st, path, &hint, 1, 0, NULL);
-    (void)ignored;
+    return store_put(st, path, &hint, 1, flags, err);
+}
+
+void hint_write(store *st, const char *path, uint64_t version) {
+    (void)!hint_put(st, path, version, 0, NULL);
 }

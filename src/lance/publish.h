@@ -30,6 +30,8 @@ STATUS publish_sealed(store *st, const char *path, slice file, bool sync, upw_er
 
 /* A hint is {"version":N}. One that is missing or damaged reads as 0. */
 STATUS hint_read(store *st, const char *path, uint64_t *version, upw_error *err);
+/* With the flags of store_put. */
+STATUS hint_put(store *st, const char *path, uint64_t version, unsigned flags, upw_error *err);
 /* Readers cope with a stale hint, so a failure is ignored. */
 void hint_write(store *st, const char *path, uint64_t version);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/sort.h"
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 
@@ -54,6 +55,10 @@ bool shard_parse_numbered(const char *name, const char *extension, uint64_t *num
 
 store_path shard_hint_path(shard_address shard) {
     return shard_path(shard, "/manifest/version_hint.json");
+}
+
+store_path shard_pruned_path(shard_address shard) {
+    return shard_path(shard, "/" SHARD_PRUNED_NAME);
 }
 
 store_path shard_directory(shard_address shard) {
@@ -283,18 +288,52 @@ static upw_status follow_hint(store *st, shard_address shard, uint64_t *latest, 
     return UPW_OK;
 }
 
+/* Say that a writer publishes version 7, and sleeps for hours before it writes the hint. If 7 is
+ * permanent and 8 has been pruned, 7 then looks like the latest. So a permanent version is held
+ * against the record of pruning. UPW_NOT_FOUND if the hint is of no use. */
+static upw_status load_hinted(store *st, shard_address shard, shard_manifest *out, upw_error *err) {
+    uint64_t latest, pruned;
+    TRY(follow_hint(st, shard, &latest, err));
+    if (!latest) return UPW_NOT_FOUND;
+    TRY(shard_manifest_load(st, shard, latest, out, err));
+    if (!shard_manifest_is_permanent(out)) return UPW_OK;
+    upw_status rc = hint_read(st, shard_pruned_path(shard).text, &pruned, err);
+    if (rc == UPW_OK && latest <= pruned) rc = UPW_NOT_FOUND;
+    if (rc != UPW_OK) shard_manifest_free(out);
+    return rc;
+}
+
+/* The highest version below `end` that a listing shows, or 0. */
+static upw_status last_listed(store *st, shard_address shard, uint64_t end, uint64_t *out,
+                              upw_error *err) {
+    number_list versions;
+    TRY(shard_manifest_versions(st, shard, &versions, err));
+    size_t below = sorted_position(versions.at, versions.count, end);
+    *out = below ? versions.at[below - 1] : 0;
+    mem_free(versions.at);
+    return UPW_OK;
+}
+
 upw_status shard_manifest_load_latest(store *st, shard_address shard, shard_manifest *out,
                                       upw_error *err) {
+    *out = (shard_manifest){0};
+    upw_status rc = load_hinted(st, shard, out, err);
+    if (rc != UPW_NOT_FOUND) return rc;
     *out = (shard_manifest){.shard = shard, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
     uint64_t latest;
-    TRY(follow_hint(st, shard, &latest, err));
-    if (!latest) {
-        number_list versions;
-        TRY(shard_manifest_versions(st, shard, &versions, err));
-        if (versions.count) latest = versions.at[versions.count - 1];
-        mem_free(versions.at);
-    }
-    return latest ? shard_manifest_load(st, shard, latest, out, err) : UPW_OK;
+    TRY(last_listed(st, shard, UINT64_MAX, &latest, err));
+    if (!latest) return UPW_OK;
+    TRY(shard_manifest_load(st, shard, latest, out, err));
+    out->unhinted = true;
+    return UPW_OK;
+}
+
+upw_status shard_manifest_load_before(store *st, shard_address shard, uint64_t version,
+                                      shard_manifest *out, upw_error *err) {
+    upw_status rc = shard_manifest_load(st, shard, version - 1, out, err);
+    if (rc != UPW_NOT_FOUND) return rc;
+    TRY(last_listed(st, shard, version - 1, &version, err));
+    return version ? shard_manifest_load(st, shard, version, out, err) : rc;
 }
 
 /* ---- Publishing ---- */
@@ -401,7 +440,7 @@ static upw_status publish_and_announce(store *st, const shard_manifest *m, slice
     return rc;
 }
 
-upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err) {
+upw_status shard_manifest_put(store *st, env *e, shard_manifest *m, bool sync, upw_error *err) {
     TRY(shard_manifest_check_writable(m, err));
     TRY(check_sstables(m, UPW_INVALID, err));
     pb_pool pool = {0};
@@ -418,11 +457,64 @@ upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool syn
     m->stored = bytes_finish(&file);
     m->ours = true;
     m->durable = sync;
-    hint_write(st, shard_hint_path(m->shard).text, ++m->version);
+    m->version++;
 done:
     bytes_free(&file);
     pb_pool_free(&pool);
     return rc;
+}
+
+/* Say that we load version 7 and sleep for hours, while others publish 8 to 90 and prune 8. A put
+ * of 8 would then succeed. So we first see that 7 is still the latest, which the hint usually
+ * tells. The first version is permanent, and needs no such care. */
+static upw_status require_latest(store *st, const shard_manifest *m, upw_error *err) {
+    uint64_t latest = 0;
+    if (m->version) TRY(hint_read(st, shard_hint_path(m->shard).text, &latest, err));
+    if (latest == m->version) return UPW_OK;
+    bool overtaken;
+    TRY(shard_manifest_probe(st, m->shard, m->version, &overtaken, err));
+    if (!overtaken) TRY(last_listed(st, m->shard, UINT64_MAX, &latest, err));
+    if (!overtaken && latest <= m->version) return UPW_OK;
+    return FAIL(err, UPW_CONFLICT, "another writer published %s first",
+                shard_manifest_path(m->shard, m->version + 1).text);
+}
+
+/* The sleep may also come between that look and the put, or after the put. If the version is old
+ * enough to prune, nothing tells which it was. */
+static upw_status judge_late_put(store *st, const shard_manifest *m, bool *is_latest,
+                                 upw_error *err) {
+    uint64_t latest;
+    if (last_listed(st, m->shard, UINT64_MAX, &latest, NULL) != UPW_OK) latest = UINT64_MAX;
+    *is_latest = latest == m->version;
+    if (latest < m->version + SHARD_MANIFEST_KEPT_VERSIONS) return UPW_OK;
+    return FAIL(err, UPW_OUTCOME_UNKNOWN,
+                "%s may or may not have been published: this process was held up for too long",
+                shard_manifest_path(m->shard, m->version).text);
+}
+
+upw_status shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err) {
+    clock_pair started = clock_pair_now(e);
+    TRY(require_latest(st, m, err));
+    TRY(shard_manifest_put(st, e, m, sync, err));
+    bool is_latest = true;
+    if (!clock_pair_is_within(started, clock_pair_now(e), SHARD_MANIFEST_TRUST_NS))
+        TRY(judge_late_put(st, m, &is_latest, err));
+    /* Once there can be gaps, LanceDB needs a hint that power loss cannot tear. */
+    unsigned flags = m->version > SHARD_MANIFEST_KEPT_VERSIONS ? PUT_SYNC_BYTES : 0;
+    if (is_latest) (void)!hint_put(st, shard_hint_path(m->shard).text, m->version, flags, NULL);
+    return UPW_OK;
+}
+
+upw_status shard_manifest_secure_hint(store *st, shard_manifest *m, upw_error *err) {
+    store_path path = shard_hint_path(m->shard);
+    uint64_t hint;
+    TRY(shard_manifest_sync(st, m, err));
+    TRY(hint_read(st, path.text, &hint, err));
+    store_path hinted = shard_manifest_path(m->shard, hint);
+    bool is_good = hint == m->version;
+    if (hint > m->version) TRY(store_exists(st, hinted.text, &is_good, err));
+    return is_good ? store_sync(st, (const char *[]){hinted.text, path.text}, 2, err)
+                   : hint_put(st, path.text, m->version, PUT_SYNC, err);
 }
 
 uint64_t shard_compacted_generation(const manifest *base, const shard_manifest *m) {

@@ -1,12 +1,13 @@
 /* A MemWAL shard's directory, and the manifests that say what is in it.
  *
- *   _mem_wal/SHARD/manifest/BITS.binpb         versions 1, 2, ...; never deleted
+ *   _mem_wal/SHARD/manifest/BITS.binpb         versions 1, 2, ...; old ones are pruned
  *   _mem_wal/SHARD/manifest/version_hint.json  a recent version
+ *   _mem_wal/SHARD/upwell_pruned.json          we have pruned no version after this one
  *   _mem_wal/SHARD/wal/BITS.arrow              entries 1, 2, ...
  *   _mem_wal/SHARD/HEX8_gen_N/                 the SSTable of generation N
  *
  * `_mem_wal` stands for the mem_wal_directory. BITS is the number in 64 binary digits, lowest
- * first. */
+ * first. Pruning leaves gaps among the versions; gc/gc_manifests.c has its rules. */
 #ifndef UPW_LANCE_SHARD_MANIFEST_H
 #define UPW_LANCE_SHARD_MANIFEST_H
 
@@ -68,6 +69,7 @@ typedef struct shard_manifest {
     bool sealed;  /* The table is being dropped, so no writer may claim the shard. */
     bool ours;    /* Upwell wrote it, and its checksum holds. */
     bool durable; /* This version is known to survive power loss. */
+    bool unhinted; /* It was loaded as the latest, and the hint did not lead to it. */
     shard_sharing sharing;
     const flush_receipt *receipt; /* Only for publishing. Borrowed, and may be NULL. */
     unknown_field unknown;
@@ -79,6 +81,9 @@ STATUS shard_manifest_load_latest(store *st, shard_address shard, shard_manifest
                                   upw_error *err);
 STATUS shard_manifest_load(store *st, shard_address shard, uint64_t version, shard_manifest *out,
                            upw_error *err);
+/* The nearest earlier version that has not been pruned. UPW_NOT_FOUND if there is none. */
+STATUS shard_manifest_load_before(store *st, shard_address shard, uint64_t version,
+                                  shard_manifest *out, upw_error *err);
 /* For bytes at hand, of any shard and version. Takes its own reference. */
 STATUS shard_manifest_decode(buffer *file, shard_manifest *out, upw_error *err);
 /* Whether that version's flush took in the author's entry at that position. Clears `*known` if it
@@ -91,6 +96,13 @@ STATUS shard_manifest_read_receipt(const shard_manifest *m, last_entry entry, bo
  * one. The rest of the time allows for clocks that differ. */
 #define SHARD_MANIFEST_KEPT_NS (7200 * NS_PER_SECOND)
 #define SHARD_MANIFEST_TRUST_NS (1800 * NS_PER_SECOND)
+enum { SHARD_MANIFEST_KEPT_VERSIONS = 16 };
+
+/* Whether a writer of LanceDB or of release 0.1.0 may try to publish this version, however late.
+ * It learns that it is fenced only if the name is taken, so we never prune such a version. */
+static inline bool shard_manifest_is_permanent(const shard_manifest *m) {
+    return !m->sharing.epoch || m->version <= m->sharing.first_version;
+}
 
 /* Whether there is a version after `version`, in one request. */
 STATUS shard_manifest_probe(store *st, shard_address shard, uint64_t version, bool *changed,
@@ -98,9 +110,14 @@ STATUS shard_manifest_probe(store *st, shard_address shard, uint64_t version, bo
 /* UPW_UNSUPPORTED if it has a field that we do not know, so that the shard must not be changed. */
 STATUS shard_manifest_check_writable(const shard_manifest *m, upw_error *err);
 /* Publishes `m` as version m->version + 1, and on success updates it to match. UPW_CONFLICT if
- * that version exists, even with the same contents. UPW_OUTCOME_UNKNOWN only if reading back could
- * not settle it. Without `sync`, power loss can leave the shard with a torn version or a gap. */
+ * that version exists or once did, even with the same contents. UPW_OUTCOME_UNKNOWN only if reading
+ * back could not settle it, or the call was held up for so long that the version may have been
+ * pruned. Without `sync`, power loss can leave the shard with a torn version or a gap. */
 STATUS shard_manifest_publish(store *st, env *e, shard_manifest *m, bool sync, upw_error *err);
+/* For repair. The same, but later versions may exist, and the hint is left as it is. */
+STATUS shard_manifest_put(store *st, env *e, shard_manifest *m, bool sync, upw_error *err);
+/* Makes the hint name this version or a later one that exists, and makes both durable. */
+STATUS shard_manifest_secure_hint(store *st, shard_manifest *m, upw_error *err);
 /* Makes a loaded version survive power loss; its SSTables take manifest_sync. Call it before
  * removing anything that the version made obsolete. */
 STATUS shard_manifest_sync(store *st, shard_manifest *m, upw_error *err);
@@ -138,6 +155,8 @@ STATUS shard_manifest_versions(store *st, shard_address shard, number_list *out,
 store_path shard_directory(shard_address shard);
 store_path shard_manifest_path(shard_address shard, uint64_t version);
 store_path shard_hint_path(shard_address shard);
+#define SHARD_PRUNED_NAME "upwell_pruned.json"
+store_path shard_pruned_path(shard_address shard);
 /* The `root` of an SSTable's dataset. */
 store_path sstable_root(shard_address shard, const generation_name *directory);
 /* A name that no other attempt at the same generation has. */

@@ -1,10 +1,10 @@
-/* A shard's manifests. They must run from 1 without a gap, or LanceDB takes an early one for the
- * latest. Only the latest matters otherwise, and the shard's directory tells what it said. */
+/* A shard's manifests. They must have no gaps but those of pruning (shard_versions.h). Only the latest matters otherwise, and the shard's directory tells what it said. */
 #include <inttypes.h>
 
 #include "base/sort.h"
 #include "lance/publish.h"
 #include "repair/run.h"
+#include "repair/shard_versions.h"
 #include "repair/verify.h"
 #include "segment/sstable.h"
 #include "wal/files.h"
@@ -119,7 +119,7 @@ static upw_status put_as(repair_run *r, shard_manifest *m, uint64_t version, upw
     TRY(store_exists(r->store, path.text, &exists, err));
     if (exists) TRY(store_remove(r->store, path.text, err));
     m->version = version - 1;
-    return shard_manifest_publish(r->store, r->env, m, true, err);
+    return shard_manifest_put(r->store, r->env, m, true, err);
 }
 
 /* `m` is the last intact version, and `f` the finding of the next. */
@@ -172,17 +172,33 @@ static upw_status fill_gap(repair_run *r, shard_manifest *before, uint64_t end, 
                          "Later versions are sound, so a copy of an earlier one fills the gap.");
 }
 
+static upw_status mend_hint(repair_run *r, shard_manifest *latest, bool misleads, upw_error *err) {
+    if (misleads) {
+        finding *f;
+        TRY(finding_add(r, shard_hint_path(latest->shard).text, MISLEADING_HINT, &f, err));
+        TRY(finding_close(r, f, "rebuilt", err, "It now names the latest version."));
+    }
+    return shard_manifest_secure_hint(r->store, latest, err);
+}
+
 upw_status repair_shard_manifests(repair_run *r, shard_address where, const manifest *base,
                                   upw_error *err) {
-    number_list listed;
-    uint64_t last;
-    TRY(verify_shard_versions(r->store, where, &listed, &last, err));
+    shard_versions versions;
+    TRY(shard_versions_survey(r->store, where, &versions, err));
+    const number_list listed = versions.listed;
     shard_manifest m = {.shard = where, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
     shard_manifest before = {0};
     finding *first_bad = NULL, *bad;
     size_t findings = r->findings.count;
     upw_status rc = UPW_OK;
-    for (uint64_t version = 1; version && version <= last;) {
+    for (uint64_t version = 1; version && version <= versions.last;) {
+        uint64_t kept = shard_versions_skip_pruned(&versions, version);
+        if (kept > version) {
+            if (first_bad) CHECK(fill_gap(r, &before, version, first_bad, err));
+            first_bad = NULL;
+            m.version = kept - 1;
+            version = kept;
+        }
         CHECK(load_or_find(r, version, &m, &bad, err));
         if (bad && !first_bad) {
             first_bad = bad;
@@ -196,10 +212,11 @@ upw_status repair_shard_manifests(repair_run *r, shard_address where, const mani
             first_bad = NULL;
         }
         size_t after = sorted_position(listed.at, listed.count, ++version);
-        if (bad && after < listed.count) version = listed.at[after];
+        if (bad && after < listed.count && shard_versions_skip_pruned(&versions, version) == version) version = listed.at[after];
     }
     if (first_bad) CHECK(rebuild_latest(r, &m, base, first_bad, err));
-    if (r->findings.count > findings) hint_write(r->store, shard_hint_path(where).text, m.version);
+    if (r->findings.count > findings || versions.hint_misleads)
+        rc = mend_hint(r, &m, versions.hint_misleads, err);
 done:
     shard_manifest_free(&before);
     shard_manifest_free(&m);

@@ -235,9 +235,11 @@ static upw_status find_replay(store *st, const shard_manifest *m, uint64_t gener
                               uint64_t *after, upw_error *err) {
     *found = false;
     *after = 0;
-    for (uint64_t version = m->version - 1; version; version--) {
+    for (uint64_t version = m->version; version > 1;) {
         shard_manifest earlier;
-        TRY(shard_manifest_load(st, m->shard, version, &earlier, err));
+        upw_status rc = shard_manifest_load_before(st, m->shard, version, &earlier, err);
+        if (rc != UPW_OK) return rc == UPW_NOT_FOUND ? UPW_OK : rc;
+        version = earlier.version;
         uint64_t next_generation = earlier.next_generation;
         *after = earlier.replay_after;
         shard_manifest_free(&earlier);

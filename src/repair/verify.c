@@ -14,6 +14,7 @@
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 #include "lance/restore.h"
+#include "repair/shard_versions.h"
 #include "wal/files.h"
 
 typedef struct verifier {
@@ -351,39 +352,37 @@ done:
     return rc;
 }
 
-/* The hint is written after its version, and a log after the first. */
-upw_status verify_shard_versions(store *st, shard_address shard, number_list *listed,
-                                 uint64_t *last, upw_error *err) {
-    uint64_t hinted;
-    number_list positions;
-    TRY(hint_read(st, shard_hint_path(shard).text, &hinted, err));
-    TRY(wal_positions(st, shard, &positions, err));
-    hinted = MAX(hinted, positions.count > 0);
-    mem_free(positions.at);
-    TRY(shard_manifest_versions(st, shard, listed, err));
-    *last = last_number(listed);
-    *last += hinted > *last;
-    return UPW_OK;
+static bool is_pruned(verifier *v, uint64_t version) {
+    uint64_t pruned;
+    return hint_read(v->store, shard_pruned_path(v->shard).text, &pruned, NULL) == UPW_OK &&
+           version <= pruned;
 }
 
 /* `newest` gets the last intact one. */
 static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw_error *err) {
     shard_address shard = newest->shard;
-    number_list versions;
-    uint64_t last;
-    TRY(verify_shard_versions(v->store, shard, &versions, &last, err));
+    shard_versions versions;
+    TRY(shard_versions_survey(v->store, shard, &versions, err));
+    const number_list *listed = &versions.listed;
     upw_status rc = UPW_OK;
-    for (uint64_t next = 1; rc == UPW_OK && next && next <= last;) {
+    for (uint64_t next = 1; rc == UPW_OK && next && next <= versions.last;) {
         shard_manifest m;
+        next = shard_versions_skip_pruned(&versions, next);
         upw_status outcome = shard_manifest_load(v->store, shard, next, &m, &v->problem);
-        rc = judge(v, shard_manifest_path(shard, next).text, outcome, false, err);
-        size_t after = sorted_position(versions.at, versions.count, ++next);
-        if (outcome == UPW_NOT_FOUND && after < versions.count) next = versions.at[after];
+        bool has_just_gone = outcome == UPW_NOT_FOUND &&
+                             sorted_u64_contains(listed->at, listed->count, next) &&
+                             is_pruned(v, next);
+        if (!has_just_gone) rc = judge(v, shard_manifest_path(shard, next).text, outcome, false, err);
+        size_t after = sorted_position(listed->at, listed->count, ++next);
+        if (outcome == UPW_NOT_FOUND && after < listed->count) next = listed->at[after];
         if (outcome != UPW_OK) continue;
         shard_manifest_free(newest);
         *newest = m;
     }
-    mem_free(versions.at);
+    if (rc == UPW_OK && versions.hint_misleads)
+        rc = judge(v, shard_hint_path(shard).text,
+                   FAIL(&v->problem, UPW_CORRUPT, MISLEADING_HINT), false, err);
+    mem_free(listed->at);
     return rc;
 }
 

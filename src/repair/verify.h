@@ -25,9 +25,4 @@ static inline bool is_damage(upw_status outcome) {
     return outcome == UPW_CORRUPT || outcome == UPW_NOT_FOUND || outcome == UPW_INVALID;
 }
 
-/* The last version of the shard's manifest that exists, or one more if there are signs of a later
- * one. All from 1 on should be there. Free `listed->at`. */
-STATUS verify_shard_versions(store *st, shard_address shard, number_list *listed, uint64_t *last,
-                             upw_error *err);
-
 #endif
