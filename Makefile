@@ -32,7 +32,7 @@ build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all python node-package demo bench lint format install clean help record-api record-tables
 .PHONY: test test-c test-threads test-kernels test-python test-node test-integration test-full
-.PHONY: test-oldest-lancedb test-latest-lancedb
+.PHONY: test-oldest-lancedb test-latest-lancedb test-first-release
 .PHONY: test-packages test-npm-package test-wheel fuzz coverage mutants
 .PHONY: soak soak-crashes soak-kills soak-sweeps soak-overwrites soak-large-table soak-server
 .NOTPARALLEL:
@@ -77,6 +77,13 @@ test-oldest-lancedb: setup-test python ## The tests beside LanceDB, on the oldes
 
 test-latest-lancedb: setup-test python ## The same, on whatever release pip now installs.
 	$(call test-against,latest)
+
+FIRST_RELEASE := ca20a12
+test-first-release: setup-test all ## Write beside release 0.1.0, which is built from the history.
+	mkdir -p build/first-release && git archive $(FIRST_RELEASE) | tar -x -C build/first-release
+	cd build/first-release && $(call build,release,all)
+	UPWELL_BUILD=build/release UPWELL_FIRST_RELEASE=build/first-release/build/release/upwell \
+		$(PYTEST) tests/python/test_beside_first_release.py
 
 node-package: setup-node
 	@$(call configure,release) -DUPWELL_NODE=ON

@@ -142,7 +142,7 @@ static bool was_listed_lately(const gc_run *g, const store_listing *entries) {
 }
 
 upw_status gc_shard_manifests(gc_run *g, shard_manifest *latest, const store_listing *entries,
-                                 upw_error *err) {
+                              upw_error *err) {
     if (latest->unhinted && !g->params->dry_run)
         TRY(unless_disk_is_full(shard_manifest_secure_hint(g->store, latest, err)));
     bool thorough = g->params->thorough;

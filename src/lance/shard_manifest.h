@@ -66,9 +66,9 @@ typedef struct shard_manifest {
      * the last of them stays listed, under a directory that does not exist. Readers whose base
      * version holds that generation skip it, and the others fail. */
     uint64_t removed_through;
-    bool sealed;  /* The table is being dropped, so no writer may claim the shard. */
-    bool ours;    /* Upwell wrote it, and its checksum holds. */
-    bool durable; /* This version is known to survive power loss. */
+    bool sealed;   /* The table is being dropped, so no writer may claim the shard. */
+    bool ours;     /* Upwell wrote it, and its checksum holds. */
+    bool durable;  /* This version is known to survive power loss. */
     bool unhinted; /* It was loaded as the latest, and the hint did not lead to it. */
     shard_sharing sharing;
     const flush_receipt *receipt; /* Only for publishing. Borrowed, and may be NULL. */

@@ -1,4 +1,5 @@
-/* A shard's manifests. They must have no gaps but those of pruning (shard_versions.h). Only the latest matters otherwise, and the shard's directory tells what it said. */
+/* A shard's manifests. They must have no gaps but those of pruning (shard_versions.h). Only the
+ * latest matters otherwise, and the shard's directory tells what it said. */
 #include <inttypes.h>
 
 #include "base/sort.h"
@@ -167,6 +168,7 @@ static upw_status load_or_find(repair_run *r, uint64_t version, shard_manifest *
 /* `before` is the intact version before the gap, and `f` the finding of the gap's first. */
 static upw_status fill_gap(repair_run *r, shard_manifest *before, uint64_t end, finding *f,
                            upw_error *err) {
+    before->sharing = (shard_sharing){0}; /* The lost versions may have been permanent. */
     while (before->version + 1 < end) TRY(put_as(r, before, before->version + 1, err));
     return finding_close(r, f, "rebuilt", err,
                          "Later versions are sound, so a copy of an earlier one fills the gap.");
@@ -212,7 +214,9 @@ upw_status repair_shard_manifests(repair_run *r, shard_address where, const mani
             first_bad = NULL;
         }
         size_t after = sorted_position(listed.at, listed.count, ++version);
-        if (bad && after < listed.count && shard_versions_skip_pruned(&versions, version) == version) version = listed.at[after];
+        if (bad && after < listed.count &&
+            shard_versions_skip_pruned(&versions, version) == version)
+            version = listed.at[after];
     }
     if (first_bad) CHECK(rebuild_latest(r, &m, base, first_bad, err));
     if (r->findings.count > findings || versions.hint_misleads)

@@ -372,7 +372,8 @@ static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw
         bool has_just_gone = outcome == UPW_NOT_FOUND &&
                              sorted_u64_contains(listed->at, listed->count, next) &&
                              is_pruned(v, next);
-        if (!has_just_gone) rc = judge(v, shard_manifest_path(shard, next).text, outcome, false, err);
+        if (!has_just_gone)
+            rc = judge(v, shard_manifest_path(shard, next).text, outcome, false, err);
         size_t after = sorted_position(listed->at, listed->count, ++next);
         if (outcome == UPW_NOT_FOUND && after < listed->count) next = listed->at[after];
         if (outcome != UPW_OK) continue;
@@ -380,8 +381,8 @@ static upw_status check_shard_manifests(verifier *v, shard_manifest *newest, upw
         *newest = m;
     }
     if (rc == UPW_OK && versions.hint_misleads)
-        rc = judge(v, shard_hint_path(shard).text,
-                   FAIL(&v->problem, UPW_CORRUPT, MISLEADING_HINT), false, err);
+        rc = judge(v, shard_hint_path(shard).text, FAIL(&v->problem, UPW_CORRUPT, MISLEADING_HINT),
+                   false, err);
     mem_free(listed->at);
     return rc;
 }

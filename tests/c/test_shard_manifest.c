@@ -102,6 +102,66 @@ static void two_identical_claims_are_told_apart(void **state) {
     shard_manifest_free(&theirs);
 }
 
+static void a_hint_at_a_permanent_version_before_a_gap_is_not_believed(void **state) {
+    rivals *r = *state;
+    shard_manifest m = latest(r->ours);
+    m.sharing = (shard_sharing){m.writer_epoch = 1, 1};
+    for (int i = 0; i < 40; i++) OK(flush(r->ours, r->env, &m));
+    OK(put_text(r->ours, shard_pruned_path(shard).text, "{\"version\":24}", 0));
+    for (uint64_t v = 2; v <= 24; v++)
+        OK(store_remove(r->ours, shard_manifest_path(shard, v).text, &test_err));
+    OK(put_text(r->ours, shard_hint_path(shard).text, "{\"version\":1}", 0));
+    assert_int_equal(latest_version(r->theirs), 40);
+    shard_manifest_free(&m);
+    OK(shard_manifest_load_before(r->ours, shard, 25, &m, &test_err));
+    assert_int_equal(m.version, 1);
+    shard_manifest_free(&m);
+}
+
+typedef struct long_sleep {
+    rivals *rivals;
+    uint64_t calls_left;
+} long_sleep;
+
+/* The others get to version 40, and prune all that they may. */
+static void others_go_on(rivals *r) {
+    shard_manifest m = latest(r->theirs);
+    while (m.version < 40) OK(flush(r->theirs, r->env, &m));
+    shard_manifest_free(&m);
+    r->env->sleep_ns(r->env, SHARD_MANIFEST_KEPT_NS);
+    for (uint64_t v = 2; v <= 24; v++)
+        OK(store_remove(r->theirs, shard_manifest_path(shard, v).text, &test_err));
+}
+
+static void sleep_before_a_call(void *context, sim_call call, const char *path) {
+    long_sleep *s = context;
+    /* The hint's own put cannot be made conditional. Clean-up mends what a sleep there does. */
+    if (call == SIM_PUT && strstr(path, "version_hint")) return;
+    if (s->calls_left && !--s->calls_left) others_go_on(s->rivals);
+}
+
+static void a_publisher_that_sleeps_through_pruning_is_not_deceived(void **state) {
+    (void)state;
+    unsigned conflicts = 0, doubts = 0;
+    for (uint64_t n = 1, slept = true; slept; n++) {
+        rivals r = rivals_new(n);
+        shard_manifest m = latest(r.ours);
+        for (int i = 0; i < 3; i++) OK(flush(r.ours, r.env, &m));
+        long_sleep s = {&r, n};
+        sim_set_hook(r.ours, sleep_before_a_call, &s);
+        upw_status rc = flush(r.ours, r.env, &m);
+        slept = !s.calls_left;
+        conflicts += rc == UPW_CONFLICT;
+        doubts += rc == UPW_OUTCOME_UNKNOWN;
+        assert_int_equal(rc == UPW_OK, !slept);
+        assert_true(holds_text(r.theirs, shard_hint_path(shard).text,
+                               slept ? "{\"version\":40}" : "{\"version\":4}"));
+        shard_manifest_free(&m);
+        rivals_free(&r);
+    }
+    assert_true(conflicts && doubts);
+}
+
 static void power_loss_leaves_no_gap_below_a_synced_version(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 100; seed++) {
@@ -165,6 +225,8 @@ int main(int argc, char **argv) {
         WITH_RIVALS(names_are_lances),
         WITH_RIVALS(the_latest_is_found_whatever_the_hint),
         WITH_RIVALS(two_identical_claims_are_told_apart),
+        WITH_RIVALS(a_hint_at_a_permanent_version_before_a_gap_is_not_believed),
+        cmocka_unit_test(a_publisher_that_sleeps_through_pruning_is_not_deceived),
         cmocka_unit_test(power_loss_leaves_no_gap_below_a_synced_version),
         WITH_RIVALS(damage_and_nonsense_are_refused),
         WITH_RIVALS(allocations_may_fail),
