@@ -157,6 +157,7 @@ static void no_fault_in_pruning_misleads_lance(void **state) {
             pairs_init(p, NULL, test_setting("UPWELL_SEED", 1) + n);
             make_forty_versions(p);
             OK(put_text(p->writer.store, shard_hint_path(ONLY_SHARD).text, n % 2 ? "2" : "39", 0));
+            sim_settle(p->disk);
             sim_advance(p->disk, SHARD_MANIFEST_KEPT_NS + MINUTE_NS);
             sim_inject(p->writer.store, faults[f], SIM_WRITES, n);
             upw_status rc = collect_all_garbage(p->writer.table, &test_err);
