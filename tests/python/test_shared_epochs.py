@@ -6,9 +6,10 @@ import os
 import time
 
 import pytest
-import upwell
 from peer import RELEASE
 from side_by_side import Table, merge, rows, words
+
+import upwell
 
 BASE = dict.fromkeys(range(4), "base")
 KEPT_VERSIONS = 16
