@@ -1,4 +1,4 @@
 # The loops that loops.py calls. They use the shared library, as any other program would.
-add_library(bench_loops MODULE loops.c http_loops.c rocks_loops.c s3_loops.c)
+add_library(bench_loops MODULE loops.c http_loops.c rocks_loops.c s3_loops.c sqlite_loops.c)
 target_link_libraries(bench_loops PRIVATE upwell_shared ${CURL_LIBRARIES} -pthread)
 target_include_directories(bench_loops SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

@@ -11,8 +11,12 @@
 
 enum { MAX_THREADS = 64 };
 
+/* The least is to sync a file's bytes and then its folder. Upwell also syncs the file once it has
+ * its name, since the name changes its count of links. */
+typedef enum syncs { NO_SYNCS, LEAST_SYNCS, UPWELLS_SYNCS } syncs;
+
 UPW_API uint64_t bench_read(const unsigned char *bytes, size_t size);
-UPW_CALL bench_publish(int folder, const char *name, const void *bytes, size_t size,
+UPW_CALL bench_publish(int folder, const char *name, const void *bytes, size_t size, syncs wanted,
                        double *seconds, upw_error *err);
 UPW_CALL bench_upserts(upw_table *table, upw_batch *const *batches, size_t count, size_t threads,
                        double *seconds, upw_error *err);
@@ -46,16 +50,18 @@ uint64_t bench_read(const unsigned char *bytes, size_t size) {
     return sum;
 }
 
-/* The least that makes a new file appear whole and survive power loss. */
-upw_status bench_publish(int folder, const char *name, const void *bytes, size_t size,
+/* Makes a new file appear whole and, with syncs, survive power loss. */
+upw_status bench_publish(int folder, const char *name, const void *bytes, size_t size, syncs wanted,
                          double *seconds, upw_error *err) {
     double start = now();
     int file = openat(folder, ".", O_TMPFILE | O_WRONLY, 0644);
     if (file < 0) return system_failure(err, "O_TMPFILE", errno);
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    bool done = write(file, bytes, size) == (ssize_t)size && fdatasync(file) == 0 &&
-                linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) == 0 && fsync(folder) == 0;
+    bool done =
+        write(file, bytes, size) == (ssize_t)size && (wanted == NO_SYNCS || fdatasync(file) == 0) &&
+        linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) == 0 &&
+        (wanted != UPWELLS_SYNCS || fsync(file) == 0) && (wanted == NO_SYNCS || fsync(folder) == 0);
     upw_status status = done ? UPW_OK : system_failure(err, name, errno);
     close(file);
     *seconds = now() - start;

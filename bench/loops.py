@@ -13,16 +13,17 @@ from bench.harness import TOP, check, time_each, timed
 from bench.real_data import Numbers
 
 MODULE = "bench/libbench_loops.so"
+NO_SYNCS, LEAST_SYNCS, UPWELLS_SYNCS = range(3)
 
 
 def read(buffer: pa.Buffer) -> None:
     library.load(MODULE).bench_read(c.c_void_p(buffer.address), c.c_size_t(buffer.size))
 
 
-def publish(folder: int, name: str, content: bytes) -> float:
+def publish(folder: int, name: str, content: bytes, syncs: int = LEAST_SYNCS) -> float:
     seconds, size = c.c_double(), c.c_size_t(len(content))
     function = library.load(MODULE).bench_publish
-    library.call(function, folder, name.encode(), content, size, c.byref(seconds))
+    library.call(function, folder, name.encode(), content, size, syncs, c.byref(seconds))
     return seconds.value
 
 

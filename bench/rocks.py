@@ -64,7 +64,7 @@ def packed(rows: pa.Table) -> NDArray[np.uint8]:
 class Rocks:
     """Without compression, and with RocksDB's own settings for point lookups."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, synced: bool = True) -> None:
         options = _call("options_create")
         _call("options_set_create_if_missing", options, 1)
         _call("options_increase_parallelism", options, len(os.sched_getaffinity(0)))
@@ -74,15 +74,19 @@ class Rocks:
         _call("options_set_recycle_log_file_num", options, c.c_size_t(4))
         self.db = _try("open", options, bytes(path))
         _call("options_destroy", options)
-        synced = _call("writeoptions_create")
-        _call("writeoptions_set_sync", synced, 1)
-        objects = self.db, _call("readoptions_create"), synced, _call("writebatch_create")
+        writing = _call("writeoptions_create")
+        _call("writeoptions_set_sync", writing, int(synced))
+        objects = self.db, _call("readoptions_create"), writing, _call("writebatch_create")
         functions = (c.cast(_function(name), c.c_void_p) for name in LOOP_FUNCTIONS)
         self.loop_state = (c.c_void_p * 10)(*objects, *functions)
 
     def write(self, rows: NDArray[np.uint8]) -> None:
         count, size = map(c.c_size_t, rows.shape)
         _loop("rocks_write", self.loop_state, c.c_void_p(rows.ctypes.data), size, count)
+
+    def commit_each(self, rows: NDArray[np.uint8]) -> None:
+        count, size = map(c.c_size_t, rows.shape)
+        _loop("rocks_commits", self.loop_state, c.c_void_p(rows.ctypes.data), size, count)
 
     def flush(self) -> None:
         _try("flush", self.db, _call("flushoptions_create"))

@@ -14,8 +14,9 @@ typedef struct rocks {
     void (*write)(void *db, void *options, void *batch, char **error);
 } rocks;
 
-/* Both give RocksDB's message, or NULL. A row is `size` bytes, and starts with its 8-byte key. */
+/* All give RocksDB's message, or NULL. A row is `size` bytes, and starts with its 8-byte key. */
 UPW_API char *rocks_write(const rocks *r, const char *rows, size_t size, size_t count);
+UPW_API char *rocks_commits(const rocks *r, const char *rows, size_t size, size_t count);
 UPW_API char *rocks_gets(const rocks *r, const int64_t *keys, size_t count, int64_t *sum);
 
 char *rocks_write(const rocks *r, const char *rows, size_t size, size_t count) {
@@ -24,6 +25,13 @@ char *rocks_write(const rocks *r, const char *rows, size_t size, size_t count) {
     for (const char *row = rows; row < rows + size * count; row += size)
         r->batch_put(r->batch, row, sizeof(int64_t), row, size);
     r->write(r->db, r->write_options, r->batch, &error);
+    return error;
+}
+
+/* Commits each row by itself. */
+char *rocks_commits(const rocks *r, const char *rows, size_t size, size_t count) {
+    char *error = NULL;
+    for (size_t i = 0; i < count && !error; i++) error = rocks_write(r, rows + i * size, size, 1);
     return error;
 }
 

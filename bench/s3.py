@@ -3,6 +3,7 @@
 import ctypes as c
 import itertools
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from upwell.index import FTS, HnswSq
 FOLDER = f"s3://{BUCKET}/bench"
 KINDS = ("get", "head", "put", "list", "delete")
 TURN_SECONDS = 1.5  # So that every turn includes a check of the store.
+SETTLING_SECONDS = 2.1  # A new reader probes every shard, until it has read twice so far apart.
 Storage = dict[str, str]
 
 
@@ -157,10 +159,32 @@ def count_requests(storage: Storage, shards: int) -> dict[str, Counter[str]]:
     with db.open_table(name, read_only=True) as reader:
         counts["open"] = sent_since(reader, Counter())
         check(reader.count_rows() == len(batch), "rows are missing on S3")
-    with db.open_table(name, read_only=True, read_consistency_interval=None) as reader:
-        before = sent(reader)
+    return counts
+
+
+def count_idle_reads(storage: Storage, shards: int) -> dict[str, Counter[str]]:
+    """What a reader that sees every write asks of the store while nothing changes."""
+    name, spec = f"idle-{shards}", upwell.LsmWriteSpec.bucket("id", shards)
+    batch, key = stream_rows.batch(0, 1_000), stream_rows.key(1)
+    db = upwell.connect(FOLDER, storage_options=storage, manual_maintenance=True)
+    with db.create_table(name, schema=batch.schema, primary_key="id", write_spec=spec) as table:
+        table.upsert(batch)
+    counts: dict[str, Counter[str]] = {}
+    with db.open_table(name, read_only=True) as reader:
+        reads: dict[str, Callable[[], object]] = {
+            "check for changes": lambda: reader.count_rows() == len(batch),
+            "lookup": lambda: reader.get(key, ["id"]) == {"id": key},
+        }
         reader.count_rows()
-        counts["check for changes"] = sent_since(reader, before)
+        time.sleep(SETTLING_SECONDS)
+        reader.count_rows()
+        for step, read in reads.items():
+            tries = []
+            for _ in range(3):  # One may meet the periodic check.
+                before = sent(reader)
+                check(read(), "rows are missing on S3")
+                tries.append(sent_since(reader, before))
+            counts[step] = sorted(tries, key=Counter.total)[1]
     return counts
 
 
@@ -171,6 +195,7 @@ def request_counts(run: Run) -> None:
     )
     with serving(run) as (_, storage):
         small, large = count_requests(storage, few), count_requests(storage, many)
+        idle = {shards: count_idle_reads(storage, shards) for shards in (few, many, 128)}
     for step in small:
         each = {kind: (large[step][kind] - small[step][kind]) / (many - few) for kind in KINDS}
         parts = [
@@ -179,3 +204,8 @@ def request_counts(run: Run) -> None:
             if large[step][kind]
         ]
         run.note(step, ", ".join(parts))
+    heading("Requests of a reader while nothing changes")
+    for shards, steps in idle.items():
+        for step, counts in steps.items():
+            figures = ", ".join(f"{kind} {count}" for kind, count in counts.items())
+            run.note(f"{step}, {shards} shards", figures)
