@@ -57,7 +57,7 @@ static void the_cache_yields_to_the_other_uses(void **state) {
     assert_in_range(budget_held_bytes(b), 3 * MIB, 4 * MIB);
     budget_note(b, BUDGET_MEMTABLES, 11 * MIB);
     page_cache_keep(cache, (cache_key){100}, (cached){NULL, page});
-    assert_in_range(page_cache_get_stats(cache).bytes, MIB / 2, MIB);
+    assert_in_range(budget_held_bytes(b) - 11 * MIB, MIB / 2, MIB);
     buffer_unref(page);
     page_cache_unref(cache);
     budget_unref(b);

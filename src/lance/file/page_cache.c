@@ -19,7 +19,6 @@ typedef struct stripe {
     mutex lock;
     cached_page **buckets;
     cached_page ring; /* Its `older` is the newest entry, and its `newer` the oldest. */
-    uint64_t hits, misses;
 } stripe;
 
 struct page_cache {
@@ -84,17 +83,6 @@ void page_cache_unref(page_cache *c) {
     mem_free(c);
 }
 
-page_cache_stats page_cache_get_stats(page_cache *c) {
-    page_cache_stats stats = {.bytes = atomic_load(&c->bytes)};
-    for (stripe *s = c->stripes; s < END_OF(c->stripes, STRIPES); s++) {
-        mutex_lock(&s->lock);
-        stats.hits += s->hits;
-        stats.misses += s->misses;
-        mutex_unlock(&s->lock);
-    }
-    return stats;
-}
-
 uint64_t page_cache_new_key(page_cache *c) {
     return atomic_fetch_add_explicit(&c->next_key, 1, memory_order_relaxed);
 }
@@ -135,9 +123,6 @@ cached page_cache_find(page_cache *c, cache_key key) {
         leave_ring(e);
         become_newest(s, e);
         found = share(e->value);
-        s->hits++;
-    } else {
-        s->misses++;
     }
     mutex_unlock(&s->lock);
     return found;

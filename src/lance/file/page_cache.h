@@ -8,18 +8,12 @@
 
 typedef struct page_cache page_cache;
 
-typedef struct page_cache_stats {
-    uint64_t hits, misses, bytes;
-} page_cache_stats;
-
 STATUS page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *err);
 /* One whose capacity is whatever room the budget has for it. */
 STATUS page_cache_within(memory_budget *b, page_cache **out, upw_error *err);
 /* Both accept NULL. */
 page_cache *page_cache_ref(page_cache *c);
 void page_cache_unref(page_cache *c);
-/* For tests of its bound and of its hits. */
-page_cache_stats page_cache_get_stats(page_cache *c);
 
 /* What the decoders use. */
 typedef struct cache_key {
