@@ -7,8 +7,7 @@
 
 static upw_status begin(upw_table *t, const upw_write_options *options,
                         const upw_write_result *result, write_call *call, upw_error *err) {
-    call->table = t;
-    call->result = (upw_write_result){0};
+    *call = (write_call){t};
     TRY(OPTIONS_READ(options, call->options, err));
     TRY(check_table(t, call->options.check_only ? FOR_READING : FOR_WRITING, err));
     TRY(check_choice(call->options.durability, UPW_DURABILITY_SYNC, "durability", err));
