@@ -7,14 +7,14 @@
 
 #include "names.h"
 
-static void *scratch_adopt(scratch *s, void *memory, void (*release)(void *)) {
+static void *scratch_own(scratch *s, void *memory, void (*release)(void *)) {
     s->blocks = grow(s->blocks, s->count, &s->capacity, sizeof *s->blocks);
     s->blocks[s->count++] = (struct scratch_block){memory, release};
     return memory;
 }
 
 void *scratch_allocate(scratch *s, size_t count, size_t size) {
-    return scratch_adopt(s, allocate(count, size), free);
+    return scratch_own(s, allocate(count, size), free);
 }
 
 void scratch_free(scratch *s) {
@@ -209,7 +209,7 @@ upw_status take_options(members *m, const char *type, const char *names, void *p
     void *options;
     TRY(m->rc);
     TRY(m->rc = upw_options_read(type, &given, &options, m->err));
-    scratch_adopt(m->scratch, options, upw_options_free);
+    scratch_own(m->scratch, options, upw_options_free);
     memcpy(pointer, &options, sizeof options);
     return UPW_OK;
 }

@@ -80,7 +80,7 @@ static upw_status describe_spec(const mem_wal_info *w, bytes *out, upw_error *er
         TRY(bytes_format(out, err, "  on field: %d\n", (int)s->field_id));
     if (s->kind == SHARDING_BUCKET) TRY(bytes_format(out, err, "  buckets: %u\n", s->buckets));
     TRY(bytes_format(out, err, "  directory: %s\n", w->directory.name));
-    if (w->maintained_scope == MAINTAINS_ALL)
+    if (w->maintained_choice == MAINTAINS_ALL)
         TRY(bytes_format(out, err, "  maintains all indexes\n"));
     for (size_t i = 0; i < w->maintained_count; i++)
         TRY(bytes_format(out, err, "  maintained index: %s\n", w->maintained[i]));
@@ -133,14 +133,15 @@ static upw_status inspect_manifest(inspection *x, buffer *file, upw_error *err) 
 static upw_status inspect_shard_manifest(inspection *x, buffer *file, upw_error *err) {
     shard_manifest m;
     TRY(shard_manifest_decode(file, &m, err));
-    upw_status rc = bytes_format(
-        &x->text, err,
-        "shard manifest of version %" PRIu64
-        "\nwritten by: %s\nshard: %s\nstatus: %s\nwriter epoch: %" PRIu64
-        "\nreplay after WAL entry: %" PRIu64 "\nlast WAL entry seen: %" PRIu64
-        "\nnext generation: %" PRIu64 "\n",
-        m.version, origin(m.ours), lance_uuid_text(m.shard.id).text, m.sealed ? "sealed" : "active",
-        m.writer_epoch, m.replay_after, m.last_seen_position, m.next_generation);
+    upw_status rc =
+        bytes_format(&x->text, err,
+                     "shard manifest of version %" PRIu64
+                     "\nwritten by: %s\nshard: %s\nstatus: %s\nwriter epoch: %" PRIu64
+                     "\nreplay after WAL entry: %" PRIu64 "\nlast WAL entry seen: %" PRIu64
+                     "\nnext generation: %" PRIu64 "\n",
+                     m.version, origin(m.ours), lance_uuid_text(m.shard.id).text,
+                     m.dropping ? "sealed" : "active", m.writer_epoch, m.replay_after,
+                     m.last_seen_position, m.next_generation);
     for (size_t i = 0; rc == UPW_OK && i < m.sstables.count; i++)
         rc = bytes_format(&x->text, err, "generation %" PRIu64 ": %s\n",
                           m.sstables.at[i].generation, m.sstables.at[i].directory.text);

@@ -6,7 +6,7 @@
 upw_status upw_options_read(const char *type, const upw_value *options, void **out,
                             upw_error *err) {
     static const option_table *const tables[] = {
-        &query_options,         &get_options,    &write_options, &merge_options,
+        &query_options,         &get_options,    &write_options, &merge_insert_options,
         &open_options,          &create_options, &spec_options,  &index_options,
         &column_change_options, &gc_options,     &repair_options};
     REQUIRE(type, err);

@@ -79,7 +79,7 @@ static upw_status add_bucket(table *t, const snapshot *s, size_t position, bool 
     uint64_t last_read = shard->log.next_position ? shard->log.next_position - 1 : 0;
     json_t *b =
         json_pack("{ss ss sb}", "shard_id", lance_uuid_text(shard->id).text, "status",
-                  m.sealed ? "Sealed" : "Active", "owned", shards_own(&t->shards, s, position));
+                  m.dropping ? "Sealed" : "Active", "owned", shards_own(&t->shards, s, position));
     b = with_number(b, "writer_epoch", m.writer_epoch);
     b = with_number(b, "manifest_version", m.version);
     b = with_number(b, "current_generation", m.next_generation);

@@ -85,7 +85,7 @@ upw_status upw_merge_insert(upw_table *t, const upw_batch *rows, const upw_merge
     TRY(OPTIONS_READ(merge, whole, err));
     TRY(check_texts(whole.on, whole.on_count, "on", err));
     given_rows given = {rows->schema, rows->rows, .named = rows->named};
-    return end(write_merge(&call, &given, &whole, err), &call, result, err);
+    return end(write_merge_insert(&call, &given, &whole, err), &call, result, err);
 }
 
 upw_status upw_update(upw_table *t, const char *where, const upw_setting *assignments, size_t count,

@@ -174,10 +174,10 @@ upw_status cdata_import_schema(const struct ArrowSchema *from, schema **out, upw
 }
 
 /* The caller's array, moved here, for as long as anything points into it. */
-typedef struct adopted {
+typedef struct moved_array {
     buffer base;
     struct ArrowArray rows;
-} adopted;
+} moved_array;
 
 static void discard(struct ArrowArray *from) {
     if (!from || !from->release) return;
@@ -185,20 +185,20 @@ static void discard(struct ArrowArray *from) {
     from->release = NULL;
 }
 
-static void destroy_adopted(buffer *b) {
-    discard(&((adopted *)b)->rows);
+static void destroy_moved(buffer *b) {
+    discard(&((moved_array *)b)->rows);
     mem_free(b);
 }
 
-static upw_status adopt(struct ArrowArray *from, adopted **out, upw_error *err) {
+static upw_status move_in(struct ArrowArray *from, moved_array **out, upw_error *err) {
     if (!from || !from->release)
         return FAIL(err, UPW_INVALID, "the ArrowArray is missing or released");
-    adopted *owner = mem_alloc(1, sizeof *owner);
+    moved_array *owner = mem_alloc(1, sizeof *owner);
     if (!owner) {
         discard(from);
         return FAIL_MEMORY(err);
     }
-    *owner = (adopted){{.destroy = destroy_adopted}, *from};
+    *owner = (moved_array){{.destroy = destroy_moved}, *from};
     refs_init(&owner->base.refs);
     from->release = NULL;
     *out = owner;
@@ -207,8 +207,8 @@ static upw_status adopt(struct ArrowArray *from, adopted **out, upw_error *err) 
 
 static upw_status cdata_import_rows(const import_schema *type, struct ArrowArray *from, array **out,
                                     upw_error *err) {
-    adopted *owner;
-    TRY(adopt(from, &owner, err));
+    moved_array *owner;
+    TRY(move_in(from, &owner, err));
     import_source source = {&owner->base, IMPORT_DEFAULT_ALLOWANCE};
     upw_status rc = import_record_batch(&source, type, &owner->rows, out, err);
     buffer_unref(&owner->base);

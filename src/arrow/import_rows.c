@@ -261,7 +261,7 @@ static upw_status import_strings(const source_rows *n, array **out) {
 }
 
 /* A view is its size, then up to 12 bytes, or else a prefix, a buffer's number and an offset. */
-static upw_status resolve_view(const source_rows *n, const uint8_t *view, slice *out) {
+static upw_status locate_view(const source_rows *n, const uint8_t *view, slice *out) {
     *out = slice_of(view + 4, load_u32(view));
     if (out->size <= VIEW_INLINE_BYTES) return UPW_OK;
     size_t index = 2 + (size_t)load_u32(view + 8), offset = load_u32(view + 12);
@@ -288,7 +288,7 @@ static upw_status decode_views(const source_rows *n, builder *to) {
     for (size_t i = 0; i < n->length; i++) {
         slice text = {0};
         upw_status rc =
-            is_valid(n, validity, i) ? resolve_view(n, views + i * VIEW_BYTES, &text) : UPW_OK;
+            is_valid(n, validity, i) ? locate_view(n, views + i * VIEW_BYTES, &text) : UPW_OK;
         upw_value value = text.data ? value_of_text(text) : (upw_value){.kind = UPW_NULL};
         if (rc == UPW_OK) rc = value_append(to, &value, n->err);
         if (rc == UPW_OK) continue;

@@ -1,8 +1,9 @@
 /* Which values the rows of a batch name, and which they leave out.
  *
- * The rows {id: 1, a: null} and {id: 1} are the same in Arrow, but a merge of the first clears `a`
- * and a merge of the second keeps it. So a batch may come with a mask. That is a tree of arrays
- * with the shape of the batch's structs, in which a null says that the row left the value out.
+ * The rows {id: 1, a: null} and {id: 1} are the same in Arrow, but a merge-insert of the first
+ * clears `a` and a merge-insert of the second keeps it. So a batch may come with a mask. That is a
+ * tree of arrays with the shape of the batch's structs, in which a null says that the row left the
+ * value out.
  *
  * A NULL mask, or a NULL or missing child, names everything beneath it. A mask of TYPE_NULL names
  * nothing. Masks do not go into lists and maps, which are always replaced whole. */

@@ -89,7 +89,7 @@ static upw_status find_indexes(catalog *c, store *st, const catalog *earlier, up
     TRY(index_defs_read(c->manifest, &c->indexes, &c->unreadable_index, err));
     TRY(adopted_indexes_read(st, c->manifest, earlier ? &earlier->adopted : NULL, &c->indexes,
                              &c->adopted, err));
-    return index_defs_settle(c->manifest, &c->indexes, err);
+    return index_defs_finish(c->manifest, &c->indexes, err);
 }
 
 static upw_status make(const manifest *m, const schema *s, const mem_wal_info *spec, catalog **out,

@@ -82,7 +82,7 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(((const index_def *)a)->name, ((const index_def *)b)->name);
 }
 
-upw_status index_defs_settle(const manifest *m, index_defs *defs, upw_error *err) {
+upw_status index_defs_finish(const manifest *m, index_defs *defs, upw_error *err) {
     json_t *maintained;
     TRY(parse(manifest_config(m, MAINTAINED_CONFIG_KEY), &maintained, err));
     for (size_t i = 0; i < defs->count; i++)

@@ -18,7 +18,7 @@ typedef VEC(index_def) index_defs;
  * and if there are any it sets `*unreadable` to the name of one. Free `out->at`. */
 STATUS index_defs_read(const manifest *m, index_defs *out, const char **unreadable, upw_error *err);
 /* Puts them in order of name, and marks those that are maintained. */
-STATUS index_defs_settle(const manifest *m, index_defs *defs, upw_error *err);
+STATUS index_defs_finish(const manifest *m, index_defs *defs, upw_error *err);
 /* These give NULL if there is none. */
 const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position);
 const index_def *index_defs_named(const index_defs *defs, const char *name);

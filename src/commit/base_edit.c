@@ -72,7 +72,7 @@ upw_status base_edit_build(base_edit *e, upw_error *err) {
     return new_fragments_index(e->fragments, e->snapshot->catalog, err);
 }
 
-/* ---- Sealing ---- */
+/* ---- Finalizing ---- */
 
 /* Fills in the deletion file of `f`, which is in `added` or `updated`. */
 static upw_status write_deletions(base_edit *e, fragment_info *f, const row_set *deleted,
@@ -82,8 +82,8 @@ static upw_status write_deletions(base_edit *e, fragment_info *f, const row_set 
                            deleted->words, f->physical_rows, PUT_SYNC, &f->deletions, err);
 }
 
-static upw_status seal_fragment(base_edit *e, new_fragment *f, uint64_t reserved_id,
-                                upw_error *err) {
+static upw_status finalize_fragment(base_edit *e, new_fragment *f, uint64_t reserved_id,
+                                    upw_error *err) {
     const catalog *c = e->snapshot->catalog;
     uint64_t id = reserved_id ? reserved_id : c->manifest->next_fragment_id + e->added.count;
     fragment_info info = {id, f->rows, f->files.at, f->files.count};
@@ -94,7 +94,7 @@ static upw_status seal_fragment(base_edit *e, new_fragment *f, uint64_t reserved
     return write_deletions(e, &e->added.at[e->added.count - 1], f->deleted, err);
 }
 
-static upw_status seal_deletions(base_edit *e, upw_error *err) {
+static upw_status finalize_deletions(base_edit *e, upw_error *err) {
     for (uint32_t i = 0; e->deleted && i < e->snapshot->base_count; i++) {
         const view *v = &e->snapshot->views.at[i];
         if (row_set_count(e->deleted[i]) <= row_set_count(v->deleted)) continue;
@@ -109,12 +109,12 @@ static upw_status seal_deletions(base_edit *e, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status base_edit_seal(base_edit *e, change *c, upw_error *err) {
+upw_status base_edit_finalize(base_edit *e, change *c, upw_error *err) {
     ASSERT(!base_edit_has_building_left(e));
     for (size_t i = 0; i < e->fragments->list.count; i++)
         if (new_fragment_has_rows(&e->fragments->list.at[i]))
-            TRY(seal_fragment(e, &e->fragments->list.at[i], c->reserved_id, err));
-    TRY(seal_deletions(e, err));
+            TRY(finalize_fragment(e, &e->fragments->list.at[i], c->reserved_id, err));
+    TRY(finalize_deletions(e, err));
     if (!e->added.count && !e->updated.count && !e->removed.count) return UPW_OK;
     c->added = e->added.at;
     c->added_count = e->added.count;
@@ -132,14 +132,14 @@ static void remove_deletion_files(const base_edit *e, const fragment_info *fragm
             remove_uncommitted(e->res, deletions_path("", f->id, &f->deletions).text);
 }
 
-void base_edit_unseal(base_edit *e) {
+void base_edit_reopen(base_edit *e) {
     remove_deletion_files(e, e->added.at, e->added.count);
     remove_deletion_files(e, e->updated.at, e->updated.count);
     e->added.count = e->updated.count = e->removed.count = e->views.count = 0;
 }
 
 void base_edit_free(base_edit *e, bool may_be_published) {
-    if (!may_be_published) base_edit_unseal(e);
+    if (!may_be_published) base_edit_reopen(e);
     new_fragments_clear(&e->own_fragments, may_be_published);
     fragment_stream_free(&e->appended, !may_be_published);
     for (uint32_t i = 0; e->deleted && i < e->snapshot->base_count; i++)

@@ -18,7 +18,7 @@ typedef struct base_edit {
     row_set **deleted;
     VEC(uint64_t) removed; /* Ids of fragments. */
 
-    /* Made when the edit is sealed. */
+    /* Made when the edit is finalized. */
     VEC(fragment_info) added, updated;
     VEC(view) views; /* Of `added`, and borrowed. */
 } base_edit;
@@ -48,9 +48,9 @@ bool base_edit_has_building_left(const base_edit *e);
 /* The long step: finishes the files, and builds their indexes. */
 STATUS base_edit_build(base_edit *e, upw_error *err);
 /* The quick step: numbers the fragments, writes the deletion files, and puts it all in `c`. */
-STATUS base_edit_seal(base_edit *e, change *c, upw_error *err);
+STATUS base_edit_finalize(base_edit *e, change *c, upw_error *err);
 /* Undoes that. */
-void base_edit_unseal(base_edit *e);
+void base_edit_reopen(base_edit *e);
 /* Unless `may_be_published`, it removes what it wrote. */
 void base_edit_free(base_edit *e, bool may_be_published);
 

@@ -1,4 +1,4 @@
-/* Data files that give existing fragments columns, for a CHANGE_MERGE.
+/* Data files that give existing fragments columns, for a CHANGE_ADD_COLUMNS.
  *
  * They outlast an attempt that loses its race. If the winner left the columns as they were, the
  * next attempt writes files only for the fragments that are new. */

@@ -3,7 +3,7 @@
  * Locks, outermost first:
  *
  *   merge_lock        one merge at a time, since a second would copy the same fragments
- *   (write_gate)      shard/shard_set.h
+ *   (write_lock)      shard/shard_set.h
  *   compaction_lock   one compaction at a time, since a second would copy the same SSTables
  *   commit_lock       held to plan against the latest version and to publish, but not to copy rows
  *                     or to build indexes */
@@ -23,7 +23,7 @@ typedef struct committer {
     atomic_bool compacting;     /* For the stats. */
     /* The last base version that was found to need no merge, by any policy and during a load. */
     atomic_uint_fast64_t merged_version, merged_version_during_load;
-    /* The last whose MemWAL details needed no upkeep (lance_upkeep.h). */
+    /* The last whose MemWAL details needed no update (mem_wal_details.h). */
     atomic_uint_fast64_t upkept_version;
 } committer;
 

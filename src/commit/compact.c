@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/interrupt.h"
-#include "commit/lance_upkeep.h"
+#include "commit/mem_wal_details.h"
 #include "commit/rebase.h"
 #include "commit/upgrade.h"
 #include "shard/flush.h"
@@ -16,7 +16,7 @@ enum {
     DUE_SECONDS = 30,
     /* Opening the table reads their keys, until a commit records them as checked. */
     DUE_UNCHECKED_ROWS = 64 << 10,
-    ADOPT_BYTES = 4 << 20, /* Smaller SSTables are merged into one fragment instead. */
+    MIN_LINKED_BYTES = 4 << 20, /* Smaller SSTables are merged into one fragment instead. */
 };
 
 static bool base_needs_commit(const resources *res, const snapshot *s) {
@@ -51,7 +51,7 @@ typedef struct compaction {
 } compaction;
 
 /* `d` is a copy of `s`. Where no fresh row at all has killed one, no flushed row can. */
-static upw_status resolve_anew(const snapshot *s, snapshot *d, upw_error *err) {
+static upw_status kill_anew(const snapshot *s, snapshot *d, upw_error *err) {
     for (size_t at = 0; at < d->views.count; at++) TRY(view_forget_kills(&d->views.at[at], err));
     bool *has_kills;
     TRY(NEW(has_kills, d->base_count, err));
@@ -60,23 +60,23 @@ static upw_status resolve_anew(const snapshot *s, snapshot *d, upw_error *err) {
     upw_status rc = UPW_OK;
     for (uint32_t i = 0; i < d->shards.count; i++)
         for (uint32_t at = d->shards.at[i].views.first; at < d->shards.at[i].views.end; at++)
-            CHECK(draft_resolve_view(d, i, at, has_kills, err));
+            CHECK(draft_kill_older(d, i, at, has_kills, err));
     /* Two shards may have one key after all (rule K4 of shard/placement.h). A lookup finds the
      * last. */
     for (uint32_t at = d->base_count; catalog_keys_can_move(d->catalog) && at < d->views.count;
          at++)
-        CHECK(draft_resolve_across_shards(d, at, err));
+        CHECK(draft_kill_across_shards(d, at, err));
 done:
     mem_free(has_kills);
     return rc;
 }
 
 /* Its file must be one that we would write for the base table today, and mostly live. */
-static bool can_adopt(const catalog *c, const view *v) {
+static bool can_link(const catalog *c, const view *v) {
     const segment *s = v->segment;
     const field *columns = &c->fresh_schema->root;
     return s->dataset && s->dataset->ours && s->file_count == 1 &&
-           s->files[0].version == c->manifest->file_version && s->file_bytes >= ADOPT_BYTES &&
+           s->files[0].version == c->manifest->file_version && s->file_bytes >= MIN_LINKED_BYTES &&
            row_set_count(v->dead) <= v->rows / 4 &&
            !fragment_has_unchecked_json(s->data, columns) &&
            fields_identical(&s->dataset->schema->root, columns) &&
@@ -142,14 +142,14 @@ upw_status copy_fresh_rows(new_fragments *to, const snapshot *s, upw_error *err)
     for (size_t at = s->base_count; at < s->views.count; at++) {
         const view *v = &s->views.at[at];
         CHECK(check_nullability(c, v, err));
-        bool adopt = can_adopt(c, v);
-        if (adopt) CHECK(check_name_is_free(v, &adopt, err));
+        bool links = can_link(c, v);
+        if (links) CHECK(check_name_is_free(v, &links, err));
         gathered += view_live_rows(v);
-        if (adopt || gathered > fragment_row_limit(to->res, c, view_bytes(v) / MAX(v->rows, 1))) {
+        if (links || gathered > fragment_row_limit(to->res, c, view_bytes(v) / MAX(v->rows, 1))) {
             CHECK(copy_together(to, c, &small, err));
-            gathered = adopt ? 0 : view_live_rows(v);
+            gathered = links ? 0 : view_live_rows(v);
         }
-        CHECK(adopt ? new_fragments_adopt(to, c, v, err)
+        CHECK(links ? new_fragments_link(to, c, v, err)
                     : VEC_PUSH(small, ((row_origin){*v, v->dead}), err));
     }
     rc = copy_together(to, c, &small, err);
@@ -173,8 +173,8 @@ static upw_status choose_generations(compaction *work, const snapshot *s, upw_er
 
 /* A copy of `s` with just the chosen SSTables, in which only they have killed rows. Unref it
  * whatever the outcome. */
-static upw_status resolve_chosen(const compaction *work, const snapshot *s, snapshot **out,
-                                 upw_error *err) {
+static upw_status deduplicate_chosen(const compaction *work, const snapshot *s, snapshot **out,
+                                     upw_error *err) {
     TRY(draft_copy(s, out, err));
     snapshot *d = *out;
     for (uint32_t i = 0; i < d->shards.count; i++) {
@@ -186,36 +186,36 @@ static upw_status resolve_chosen(const compaction *work, const snapshot *s, snap
         while (r.first < r.end && d->views.at[r.first].segment->number <= through) r.first++;
         draft_drop_views(d, i, r.first, r.end - r.first);
     }
-    return resolve_anew(s, d, err);
+    return kill_anew(s, d, err);
 }
 
-static upw_status describe_commit(compaction *work, transaction *tx, const snapshot *resolved,
+static upw_status describe_commit(compaction *work, transaction *tx, const snapshot *deduplicated,
                                   upw_error *err) {
     resources *res = tx->committer->res;
-    for (uint32_t at = 0; at < resolved->base_count; at++)
-        TRY(base_edit_set_deleted(&tx->edit, at, resolved->views.at[at].dead, err));
+    for (uint32_t at = 0; at < deduplicated->base_count; at++)
+        TRY(base_edit_set_deleted(&tx->edit, at, deduplicated->views.at[at].dead, err));
     tx->edit.fragments = &work->copies;
     tx->change = (change){CHANGE_UPDATE, .compacted = work->through.at,
                           .compacted_count = work->through.count, .keys_distinct = !is_scoped(res)};
     /* Else what power loss left of a WAL could be replayed over newer rows in the base table. */
-    return sync_flushes(res->store, resolved, err);
+    return sync_flushes(res->store, deduplicated, err);
 }
 
 /* After another commit has come between the copying and ours. */
 static upw_status plan_with_copies(compaction *work, transaction *tx, bool *fits, upw_error *err) {
     const catalog *c = tx->snapshot->catalog;
     bool columns_changed = tx->snapshot->schema_since > work->copies.catalog->version;
-    snapshot *resolved = NULL;
+    snapshot *deduplicated = NULL;
     upw_status rc;
-    CHECK(resolve_chosen(work, tx->snapshot, &resolved, err));
-    *fits = resolved->views.count - resolved->base_count == work->sstables;
-    if (*fits) CHECK(rebase_copies(&work->copies, tx, resolved, fits, err));
-    for (size_t at = resolved->base_count; *fits && columns_changed && at < resolved->views.count;
-         at++)
-        CHECK(check_nullability(c, &resolved->views.at[at], err));
-    if (*fits) rc = describe_commit(work, tx, resolved, err);
+    CHECK(deduplicate_chosen(work, tx->snapshot, &deduplicated, err));
+    *fits = deduplicated->views.count - deduplicated->base_count == work->sstables;
+    if (*fits) CHECK(rebase_copies(&work->copies, tx, deduplicated, fits, err));
+    for (size_t at = deduplicated->base_count;
+         *fits && columns_changed && at < deduplicated->views.count; at++)
+        CHECK(check_nullability(c, &deduplicated->views.at[at], err));
+    if (*fits) rc = describe_commit(work, tx, deduplicated, err);
 done:
-    snapshot_unref(resolved);
+    snapshot_unref(deduplicated);
     return rc;
 }
 
@@ -227,11 +227,11 @@ static upw_status plan_afresh(compaction *work, transaction *tx, upw_error *err)
     if ((tx->skip = !work->sstables && !base_needs_commit(tx->committer->res, s))) return UPW_OK;
     tx->committer->compacting = true;
     if (work->sstables) transaction_unlock(tx);
-    snapshot *resolved = NULL;
-    upw_status rc = resolve_chosen(work, s, &resolved, err);
-    if (rc == UPW_OK) rc = describe_commit(work, tx, resolved, err);
-    if (rc == UPW_OK) rc = copy_fresh_rows(&work->copies, resolved, err);
-    snapshot_unref(resolved);
+    snapshot *deduplicated = NULL;
+    upw_status rc = deduplicate_chosen(work, s, &deduplicated, err);
+    if (rc == UPW_OK) rc = describe_commit(work, tx, deduplicated, err);
+    if (rc == UPW_OK) rc = copy_fresh_rows(&work->copies, deduplicated, err);
+    snapshot_unref(deduplicated);
     return rc;
 }
 

@@ -13,10 +13,10 @@
 
 bool compaction_is_due(const resources *res, const snapshot *s);
 STATUS compact(committer *cm, upw_error *err);
-/* For upw_flush, which also leaves the MemWAL's details as LanceDB needs them. It takes write_gate.
+/* For upw_flush, which also leaves the MemWAL's details as LanceDB needs them. It takes write_lock.
  */
 STATUS flush_every_shard(committer *cm, upw_error *err);
-/* With write_gate held, either way. Flushes the shards that are flagged in `which`, and compacts.
+/* With write_lock held, either way. Flushes the shards that are flagged in `which`, and compacts.
  */
 STATUS checkpoint_shards(committer *cm, const snapshot *s, const bool *which, upw_error *err);
 

@@ -209,7 +209,7 @@ static upw_status plan_merge(merge *m, transaction *tx, upw_error *err) {
 
 static upw_status commit_merge(committer *cm, merge *m, bool *merged, upw_error *err) {
     transaction tx = {cm, COMMIT_WITHOUT_MEMTABLES | COMMIT_IN_SCOPE | COMMIT_UPKEEP |
-                              COMMIT_SHARES_GATE};
+                              COMMIT_SHARES_WRITE_LOCK};
     upw_status rc = UPW_OK;
     m->is_reserving = false;
     while (transaction_next(&tx, &rc, err))

@@ -25,7 +25,7 @@ typedef enum {
 /* False if merge_due_fragments has nothing to do. */
 bool merge_may_be_due(committer *cm, bool thorough);
 /* Each goes on until nothing more is due. The first chooses the policy by what the writers are
- * doing, and with `thorough` expects no more of them. The caller must not hold write_gate. */
+ * doing, and with `thorough` expects no more of them. The caller must not hold write_lock. */
 STATUS merge_due_fragments(committer *cm, bool thorough, upw_error *err);
 STATUS merge_fragments(committer *cm, merge_policy policy, upw_error *err);
 

@@ -155,8 +155,8 @@ upw_status new_fragment_copy_columns(resources *res, new_fragment *f, const cata
 
 /* ---- Files that exist already ---- */
 
-upw_status new_fragments_adopt(new_fragments *to, const catalog *c, const view *sstable,
-                               upw_error *err) {
+upw_status new_fragments_link(new_fragments *to, const catalog *c, const view *sstable,
+                              upw_error *err) {
     const segment *from = sstable->segment;
     new_fragment *f;
     TRY(add_fragment(to, c, &f, err));

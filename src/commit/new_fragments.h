@@ -50,8 +50,7 @@ STATUS new_fragments_copy(new_fragments *to, const catalog *c, const row_origin 
                           size_t count, upw_error *err);
 /* Adds an SSTable's data file as a fragment, without copying it where the store can link. Its dead
  * rows become deleted ones. */
-STATUS new_fragments_adopt(new_fragments *to, const catalog *c, const view *sstable,
-                           upw_error *err);
+STATUS new_fragments_link(new_fragments *to, const catalog *c, const view *sstable, upw_error *err);
 /* Adds those of a finished stream, whose files they stay. */
 STATUS new_fragments_add_stream(new_fragments *to, const fragment_stream *s, upw_error *err);
 /* Gives a fragment a further file, with the catalog's columns at those positions copied from its

@@ -129,8 +129,8 @@ static column_fate fate_of(const new_fragment *f, const catalog *then, const sna
 
 /* Marks as unused each field of the file that is not in a column as copied. Its id may belong to
  * another column by now. Says whether any field is left. */
-static bool retire_fields(data_file_ref *file, const catalog *c, const column_fate *fates,
-                          bool *changed) {
+static bool mark_unused_fields(data_file_ref *file, const catalog *c, const column_fate *fates,
+                               bool *changed) {
     bool any_left = false;
     for (int32_t *id = file->field_ids; id < END_OF(file->field_ids, file->field_count); id++) {
         bool stays = false;
@@ -171,7 +171,7 @@ static upw_status carry_columns(new_fragment *f, const catalog *then, transactio
         if ((fates[i] = fate_of(f, then, now, i)) == COLUMN_TO_COPY)
             CHECK(VEC_PUSH(to_copy, i, err));
     for (size_t i = 0; i < f->files.count; i++)
-        *fits &= retire_fields(&f->files.at[i], c, fates, &changed);
+        *fits &= mark_unused_fields(&f->files.at[i], c, fates, &changed);
     /* The rows of an origin that is gone would have no values in the further file. */
     if (!follow_origins(f, now) && to_copy.count) *fits = false;
     if (!*fits) goto done;
@@ -266,7 +266,7 @@ upw_status rebase_row_edit(base_edit *e, const snapshot *latest, bool is_blind_a
         free_sets(deleted, latest->base_count);
         return rc;
     }
-    base_edit_unseal(e);
+    base_edit_reopen(e);
     free_sets(e->deleted, e->snapshot->base_count);
     e->deleted = deleted;
     e->snapshot = latest;

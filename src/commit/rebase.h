@@ -28,7 +28,7 @@ const view *rebase_find_origin(const snapshot *now, const row_origin *origin);
  */
 STATUS rows_not_to_copy(const view *v, row_set **out, upw_error *err);
 
-/* For COMMIT_ROWS_ONLY. Moves the edit to `latest`, to be sealed again, unless that would change
+/* For COMMIT_ROWS_ONLY. Moves the edit to `latest`, to be finalized again, unless that would change
  * what it does. `latest` must then last as long as the edit. */
 STATUS rebase_row_edit(base_edit *e, const snapshot *latest, bool is_blind_append, bool *moved,
                        upw_error *err);

@@ -23,9 +23,9 @@ enum {
 static upw_status take_lock(transaction *tx, upw_error *err) {
     committer *cm = tx->committer;
     if (tx->locked) return UPW_OK;
-    if (tx->flags & COMMIT_SHARES_GATE) TRY(shards_begin_write(cm->shards, err));
+    if (tx->flags & COMMIT_SHARES_WRITE_LOCK) TRY(shards_begin_write(cm->shards, err));
     upw_status rc = checked_lock_interruptibly(&cm->commit_lock, err);
-    if (rc != UPW_OK && tx->flags & COMMIT_SHARES_GATE) shards_end_write(cm->shards);
+    if (rc != UPW_OK && tx->flags & COMMIT_SHARES_WRITE_LOCK) shards_end_write(cm->shards);
     tx->locked = rc == UPW_OK;
     return rc;
 }
@@ -33,7 +33,7 @@ static upw_status take_lock(transaction *tx, upw_error *err) {
 static void release_lock(transaction *tx) {
     if (!tx->locked) return;
     checked_unlock(&tx->committer->commit_lock);
-    if (tx->flags & COMMIT_SHARES_GATE) shards_end_write(tx->committer->shards);
+    if (tx->flags & COMMIT_SHARES_WRITE_LOCK) shards_end_write(tx->committer->shards);
     tx->locked = false;
 }
 
@@ -69,7 +69,7 @@ static upw_status publish(transaction *tx, upw_error *err) {
         f->refreshes_owed++;
     interrupt_swap(suspended);
     follower_offer(f, NULL, 0);
-    if (rc == UPW_OK) wake_upkeep(cm->res);
+    if (rc == UPW_OK) wake_maintenance(cm->res);
     return rc;
 }
 
@@ -133,7 +133,7 @@ static upw_status build_and_publish(transaction *tx, upw_error *err) {
     catalog_unref(known);
     if (is_behind)
         return FAIL(err, UPW_CONFLICT, "other commits keep changing the table; try again");
-    TRY(base_edit_seal(&tx->edit, &tx->change, err));
+    TRY(base_edit_finalize(&tx->edit, &tx->change, err));
     TRY(interrupt_check(err));
     TRY(confirm_old_files(tx, err));
     return tx->flags & COMMIT_EXCLUSIVE && tx->snapshot->catalog->has_spec ? publish_alone(tx, err)

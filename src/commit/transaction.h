@@ -38,10 +38,10 @@ enum {
     COMMIT_ROWS_ONLY = 16,
     /* With that: it read no rows, so it holds after any commit that keeps the columns. */
     COMMIT_BLIND_APPEND = 32,
-    /* It takes write_gate, shared, whenever it takes commit_lock. It therefore cannot send an
+    /* It takes write_lock, shared, whenever it takes commit_lock. It therefore cannot send an
      * exclusive commit back to its start, which would hold off every write for longer. The caller
-     * must not hold write_gate. */
-    COMMIT_SHARES_GATE = 64,
+     * must not hold write_lock. */
+    COMMIT_SHARES_WRITE_LOCK = 64,
 };
 
 /* Set the first members, and zero the rest. It must not be moved. */

@@ -80,7 +80,7 @@ static upw_status plan_upgrade(upgrade *u, transaction *tx, upw_error *err) {
     if ((tx->skip = !is_due(s))) return UPW_OK;
     TRY(upgrade_schema(u, s->catalog, err));
     for (size_t i = 0; i < s->base_count; i++) TRY(upgrade_fragment(u, &s->views.at[i], err));
-    tx->change = (change){.kind = CHANGE_MERGE,
+    tx->change = (change){.kind = CHANGE_ADD_COLUMNS,
                           .schema = u->schema,
                           .updated = u->files.fragments.at,
                           .updated_count = u->files.fragments.count};

@@ -19,7 +19,7 @@ static void release_array(void *a) {
 upw_status eval_keep_array(evaluation *run, builder *b, const array **out) {
     array *built;
     TRY(builder_finish(b, &built, run->err));
-    TRY(scratch_adopt(run->chunk_memory, release_array, built, array_bytes(built), run->err));
+    TRY(scratch_own(run->chunk_memory, release_array, built, array_bytes(built), run->err));
     *out = built;
     return UPW_OK;
 }

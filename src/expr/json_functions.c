@@ -36,7 +36,7 @@ static upw_status begin_row(call *c, json_work **out) {
         json_work *w;
         TRY(TAKE(run->run_memory, w, 1, c->err));
         *w = (json_work){0};
-        TRY(scratch_adopt(run->run_memory, release_work, w, 0, c->err));
+        TRY(scratch_own(run->run_memory, release_work, w, 0, c->err));
         run->json = w;
     }
     *out = run->json;

@@ -99,7 +99,7 @@ static upw_status start_matcher(evaluation *run) {
     *m = (regex_matcher){pcre2_match_context_create(memory),
                          pcre2_match_data_create(GROUPS, memory)};
     pcre2_general_context_free(memory);
-    TRY(scratch_adopt(run->run_memory, release_matcher, m, 0, run->err));
+    TRY(scratch_own(run->run_memory, release_matcher, m, 0, run->err));
     if (!m->limits || !m->match) return FAIL_MEMORY(run->err);
     pcre2_set_match_limit(m->limits, MAX_STEPS);
     pcre2_set_heap_limit(m->limits, MAX_HEAP_KIB);
@@ -293,7 +293,7 @@ static upw_status bind_regex(binder *b, const sql_function *f, term **args, size
         size_t size = 0;
         TRY(compile(pattern->constant.value.text, (uint32_t)options, &code, b->err));
         pcre2_pattern_info(code, PCRE2_INFO_SIZE, &size);
-        TRY(scratch_adopt(b->memory, release_code, code, size, b->err));
+        TRY(scratch_own(b->memory, release_code, code, size, b->err));
     }
     term *made;
     TRY(bind_call_with(b, f->row, options, code, type, args, count, &made));

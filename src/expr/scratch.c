@@ -65,8 +65,8 @@ upw_status scratch_take(scratch *s, size_t count, size_t size, void *pointer, up
     return UPW_OK;
 }
 
-upw_status scratch_adopt(scratch *s, void (*release)(void *), void *thing, size_t size,
-                         upw_error *err) {
+upw_status scratch_own(scratch *s, void (*release)(void *), void *thing, size_t size,
+                       upw_error *err) {
     scratch_cleanup *cleanup;
     upw_status rc = charge(s, size, err);
     if (rc == UPW_OK) rc = TAKE(s, cleanup, 1, err);

@@ -21,8 +21,8 @@ STATUS scratch_take(scratch *s, size_t count, size_t size, void *pointer, upw_er
 
 /* Calls release(thing) when the scratch is freed, or at once if this fails. The thing's `size`
  * counts towards the limit. */
-STATUS scratch_adopt(scratch *s, void (*release)(void *), void *thing, size_t size, upw_error *err);
-/* UPW_LIMIT if it could not adopt something of that size. */
+STATUS scratch_own(scratch *s, void (*release)(void *), void *thing, size_t size, upw_error *err);
+/* UPW_LIMIT if it could not own something of that size. */
 STATUS scratch_check_room(const scratch *s, size_t size, upw_error *err);
 /* Leaves it empty and usable. */
 void scratch_free(scratch *s);

@@ -78,7 +78,7 @@ static void release_field(void *f) {
 upw_status owned_type(binder *b, size_t size, field **out) {
     TRY(TAKE(b->memory, *out, 1, b->err));
     **out = (field){0};
-    return scratch_adopt(b->memory, release_field, *out, size, b->err);
+    return scratch_own(b->memory, release_field, *out, size, b->err);
 }
 
 upw_status type_from_text(binder *b, const char *text, const field **out) {

@@ -25,26 +25,27 @@ static const view *find_view(const view *views, size_t count, const fragment_inf
     return NULL;
 }
 
-/* `*unresolved` is set if the fresh rows have yet to kill what they replace in it. */
+/* `*lacks_kills` is set if the fresh rows have yet to kill what they replace in it. */
 static upw_status update_deletions(resources *res, const fragment_info *f, view *v,
-                                   bool *unresolved, upw_error *err) {
+                                   bool *lacks_kills, upw_error *err) {
     if (deletion_refs_equal(&v->deletion_file, &f->deletions)) return UPW_OK;
     row_set *deleted;
     TRY(read_deletions(res->store, "", f, &deleted, err));
-    *unresolved |=
+    *lacks_kills |=
         !row_set_contains(deleted, v->deleted, v->rows); /* A restore brought rows back. */
     row_set_unref(v->deleted);
     v->deleted = deleted;
     v->deletion_file = f->deletions;
-    return *unresolved ? view_forget_kills(v, err) : row_set_unite(&v->dead, deleted, v->rows, err);
+    return *lacks_kills ? view_forget_kills(v, err)
+                        : row_set_unite(&v->dead, deleted, v->rows, err);
 }
 
 typedef struct replacing {
     resources *res;
     const catalog *catalog;
-    bool rebind, resolve_all;
-    view *views;      /* Zeroed where the fragment has yet to be opened. */
-    bool *unresolved; /* At first, whether the draft lacks the fragment. */
+    bool rebind, redo_kills;
+    view *views;       /* Zeroed where the fragment has yet to be opened. */
+    bool *lacks_kills; /* At first, whether the draft lacks the fragment. */
 } replacing;
 
 static upw_status complete_view(void *context, size_t index, unsigned thread, upw_error *err) {
@@ -53,53 +54,53 @@ static upw_status complete_view(void *context, size_t index, unsigned thread, up
     resources *res = r->res;
     const fragment_info *f = &r->catalog->manifest->fragments[index];
     view *v = &r->views[index];
-    bool *unresolved = &r->unresolved[index], is_new = *unresolved;
-    *unresolved |= r->resolve_all;
+    bool *lacks_kills = &r->lacks_kills[index], is_new = *lacks_kills;
+    *lacks_kills |= r->redo_kills;
     if (!v->segment)
         TRY(base_view_open(res, r->catalog, f, NULL, v, err));
     else if (r->rebind)
         TRY(view_bind_files(v, r->catalog->schema, err));
-    if (r->resolve_all) {
+    if (r->redo_kills) {
         row_set_unref(v->repeated);
         v->repeated = NULL;
         TRY(view_forget_kills(v, err));
     }
-    TRY(update_deletions(res, f, v, unresolved, err));
+    TRY(update_deletions(res, f, v, lacks_kills, err));
     if (is_new && is_scoped(res)) TRY(scope_mark_outside(res, r->catalog, v, err));
-    return *unresolved ? row_set_unite(&v->dead, v->outside, v->rows, err) : UPW_OK;
+    return *lacks_kills ? row_set_unite(&v->dead, v->outside, v->rows, err) : UPW_OK;
 }
 
-static upw_status replace_fragments(follower *f, snapshot *d, bool rebind, bool resolve_all,
+static upw_status replace_fragments(follower *f, snapshot *d, bool rebind, bool redo_kills,
                                     upw_error *err) {
     const manifest *m = d->catalog->manifest;
     view *views = NULL;
-    bool *unresolved = NULL;
+    bool *lacks_kills = NULL;
     size_t next_old = 0, next_offered = 0;
-    resolve_all |= snapshot_has_repeated_keys(d); /* The rows that hid them may be gone. */
-    resolve_all |= d->has_stale_kills;
+    redo_kills |= snapshot_has_repeated_keys(d); /* The rows that hid them may be gone. */
+    redo_kills |= d->has_stale_kills;
     d->has_stale_kills = false;
     upw_status rc;
     CHECK(NEW(views, m->fragment_count, err));
-    CHECK(NEW(unresolved, m->fragment_count, err));
+    CHECK(NEW(lacks_kills, m->fragment_count, err));
     mutex_lock(&f->offer_lock);
     for (size_t i = 0; i < m->fragment_count; i++) {
         const view *known = find_view(d->views.at, d->base_count, &m->fragments[i], &next_old);
-        unresolved[i] = !known;
+        lacks_kills[i] = !known;
         if (!known)
             known = find_view(f->offered, f->offered_count, &m->fragments[i], &next_offered);
         if (known) views[i] = view_copy(known);
     }
     mutex_unlock(&f->offer_lock);
-    replacing r = {f->res, d->catalog, rebind, resolve_all, views, unresolved};
+    replacing r = {f->res, d->catalog, rebind, redo_kills, views, lacks_kills};
     CHECK(
         parallel_for(store_concurrency(f->res->store), m->fragment_count, complete_view, &r, err));
     CHECK(draft_splice(d, NO_SHARD, 0, d->base_count, views, (uint32_t)m->fragment_count, err));
-    CHECK(draft_hide_repeated_keys(f, d, unresolved, err));
-    CHECK(draft_resolve_base(d, unresolved, err));
+    CHECK(draft_hide_repeated_keys(f, d, lacks_kills, err));
+    CHECK(draft_kill_in_base(d, lacks_kills, err));
 done:
     for (size_t i = 0; views && i < m->fragment_count; i++) view_free(&views[i]);
     mem_free(views);
-    mem_free(unresolved);
+    mem_free(lacks_kills);
     return rc;
 }
 

@@ -165,7 +165,7 @@ static upw_status add_sstable(shard_load *load, const shard_manifest *m, const s
     if ((load->result->needs_base = !v.segment || latest > d->catalog->version)) goto done;
     v.stamp = MIN(v.stamp, earliest);
     CHECK(draft_splice(d, load->shard_index, at, 0, &v, 1, err));
-    rc = draft_resolve_view(d, load->shard_index, at, NULL, err);
+    rc = draft_kill_older(d, load->shard_index, at, NULL, err);
 done:
     view_free(&v);
     return rc;
@@ -201,7 +201,7 @@ static void start_again(shard_load *load, const shard_manifest *m, uint32_t at,
 }
 
 /* Keeps the SSTables that are still listed, and the memtables unless another has flushed them. */
-static upw_status adopt_manifest(shard_load *load, const shard_manifest *m, upw_error *err) {
+static upw_status apply_manifest(shard_load *load, const shard_manifest *m, upw_error *err) {
     snapshot *d = load->draft;
     shard_view *sv = shard_of(load);
     uint64_t compacted = shard_compacted_generation(d->catalog->manifest, m);
@@ -253,7 +253,7 @@ static upw_status read_manifest(shard_load *load, upw_error *err) {
     clock_pair started = clock_pair_now(load->res->env);
     shard_manifest m;
     TRY(shard_manifest_load_latest(load->log.source, load->log.address, &m, err));
-    upw_status rc = adopt_manifest(load, &m, err);
+    upw_status rc = apply_manifest(load, &m, err);
     shard_of(load)->manifest_read = started;
     shard_manifest_free(&m);
     TRY(rc);

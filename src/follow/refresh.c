@@ -155,8 +155,8 @@ done:
 }
 
 /* R1. */
-static upw_status follow_until_settled(const refresh *r, snapshot *d, row_dates *dates,
-                                       upw_error *err) {
+static upw_status follow_until_stable(const refresh *r, snapshot *d, row_dates *dates,
+                                      upw_error *err) {
     follower *f = r->follower;
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         follow_pass result = {dates};
@@ -191,7 +191,7 @@ static upw_status refresh_draft(refresh *r, snapshot *d, const snapshot *before,
     for (uint32_t i = 0; i < d->shards.count; i++) disown_if_failed(d, i);
 
     row_dates dates = {0};
-    upw_status rc = follow_until_settled(r, d, &dates, err);
+    upw_status rc = follow_until_stable(r, d, &dates, err);
     if (rc == UPW_OK && d->has_stale_kills) rc = draft_load_base(f, d, err);
     if (rc == UPW_OK) rc = draft_apply_foreign_writes(f, d, before, &dates, err);
     mem_free(dates.runs.at);

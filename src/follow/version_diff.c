@@ -61,7 +61,7 @@ done:
     return rc;
 }
 
-/* A merge of only some columns writes those columns anew for the whole fragment. */
+/* A merge-insert of only some columns writes those columns anew for the whole fragment. */
 static upw_status visit_changed_in_place(const diff *d, const schema *columns,
                                          const fragment_info *before, const fragment_info *after,
                                          upw_error *err) {

@@ -139,9 +139,9 @@ static int64_t interval_ns(const collector *gc, int64_t now) {
     snapshot_unref(s);
     if (time_is_ahead(committed_ns, wall_now(res))) committed_ns = 0;
     int64_t idle_ns = MIN(wall_now(res) - committed_ns, now - gc->committer->shards->frozen_ns);
-    bool settled =
+    bool is_quiet =
         (idle_ns - (now - gc->collected_ns)) / NS_PER_SECOND > res->options.retention_seconds;
-    return settled ? IDLE_COLLECT_NS : REMOTE_COLLECT_NS;
+    return is_quiet ? IDLE_COLLECT_NS : REMOTE_COLLECT_NS;
 }
 
 bool gc_is_due(const collector *gc) {

@@ -5,12 +5,12 @@
  * after a flush. */
 #include <inttypes.h>
 
-#include "commit/lance_upkeep.h"
+#include "commit/mem_wal_details.h"
 #include "follow/row_dates.h"
 #include "gc/gc_run.h"
 #include "lance/maintained.h"
 #include "lance/publish.h"
-#include "shard/retire.h"
+#include "shard/unlist.h"
 #include "wal/receipt.h"
 #include "wal/trim.h"
 
@@ -123,7 +123,7 @@ static upw_status sweep_generations(shard_sweep *s, const store_listing *entries
     uint64_t through = removable_generation(s);
     if (m->sstables.count && m->sstables.at[0].generation <= through && !g->params->dry_run) {
         TRY(gc_prepare(g, err));
-        TRY(shard_retire_generations(g->committer->res, m->shard, through, true, err));
+        TRY(shard_unlist_generations(g->committer->res, m->shard, through, true, err));
     }
     for (size_t i = 0; i < entries->count; i++) {
         if (!entries->at[i].is_directory || !generation_goes(s, &entries->at[i], through)) continue;
@@ -148,7 +148,7 @@ static upw_status empty_stray_shard(gc_run *g, const stray_mem_wal *stray, shard
     if (!same) return UPW_OK;
     TRY(gc_prepare(g, err));
     if (stray->discarded) return shard_give_up(g->committer->res, end, true, err);
-    return shard_retire_generations(g->committer->res, where,
+    return shard_unlist_generations(g->committer->res, where,
                                     manifest_compacted_generation(stray->record, where.id), true,
                                     err);
 }

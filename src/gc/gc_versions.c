@@ -137,7 +137,7 @@ static upw_status remove_markers(gc_run *g, const version_walk *w, upw_error *er
 }
 
 /* `m` has been superseded for longer than the retention. */
-static upw_status retire_version(gc_run *g, version_walk *w, const manifest *m,
+static upw_status expire_version(gc_run *g, version_walk *w, const manifest *m,
                                  const manifest *next, int64_t next_ns, upw_error *err) {
     bool transient = m->ours && next->user_version < m->version;
     bool due = (m->ours || g->params->foreign_versions) && !sorted_list_has(&w->pinned, m->version);
@@ -166,7 +166,7 @@ static upw_status retire_version(gc_run *g, version_walk *w, const manifest *m,
     return gc_remove_file(g, manifest_path(m).text, loaded(m)->file->size, "version", err);
 }
 
-/* Advances the horizon through the versions, retiring each one that it leaves. */
+/* Advances the horizon through the versions, expiring each one that it leaves. */
 static upw_status walk_versions(gc_run *g, version_walk *w, upw_error *err) {
     upw_status rc = UPW_OK;
     manifest *m = NULL;
@@ -186,7 +186,7 @@ static upw_status walk_versions(gc_run *g, version_walk *w, upw_error *err) {
         if (!m) continue;
         CHECK(made_by(g, w, i, m, &made_ns, err));
         if (!gc_has_expired(g, made_ns)) break;
-        if (g->horizon) CHECK(retire_version(g, w, g->horizon, m, made_ns, err));
+        if (g->horizon) CHECK(expire_version(g, w, g->horizon, m, made_ns, err));
         manifest_unref(g->horizon);
         g->horizon = m;
         m = NULL;

@@ -41,8 +41,8 @@ static bool files_store(const fragment_info *f, int32_t field_id) {
 }
 
 /* A field lies in one file only, so the older files give up those that the new ones store. */
-static upw_status merge_files(manifest_draft *d, const fragment_info *from, Pb__Fragment *to,
-                              upw_error *err) {
+static upw_status join_files(manifest_draft *d, const fragment_info *from, Pb__Fragment *to,
+                             upw_error *err) {
 
     size_t kept = 0;
     for (size_t file = 0; file < to->n_files; file++) {
@@ -135,8 +135,8 @@ upw_status change_edit_fragments(manifest_draft *d, upw_error *err) {
     for (size_t i = 0; i < c->updated_count; i++) {
         TRY(find_fragment(d, c->updated[i].id, &slot, err));
         d->updated.at[d->updated.count++] = *slot;
-        if (c->kind == CHANGE_MERGE)
-            TRY(merge_files(d, &c->updated[i], *slot, err));
+        if (c->kind == CHANGE_ADD_COLUMNS)
+            TRY(join_files(d, &c->updated[i], *slot, err));
         else
             TRY(set_deletions(d, &c->updated[i].deletions, *slot, err));
     }
@@ -201,7 +201,7 @@ static upw_status add_built_index(manifest_draft *d, const new_index *from, upw_
 
 static upw_status add_mem_wal(manifest_draft *d, const schema *s, Pb__Index **out, upw_error *err) {
     TRY(add_index(d, MEM_WAL_INDEX_NAME, lance_uuid_random(d->env), out, err));
-    bool all = d->change->mem_wal->maintained_scope == MAINTAINS_ALL;
+    bool all = d->change->mem_wal->maintained_choice == MAINTAINS_ALL;
     TRY(change_set_config(d, (setting){MAINTAINS_ALL_KEY, all ? "true" : NULL}, err));
     TRY(change_set_config(d, (setting){RELEASED_KEY}, err));
     return mem_wal_encode(d->pool, d->change->mem_wal, &s->root, &(*out)->details, err);
@@ -275,7 +275,7 @@ static upw_status apply_update(manifest_draft *d, upw_error *err) {
     t->n_updated = d->updated.count;
     t->added = d->added.at;
     t->n_added = d->added.count;
-    if (!c->compacted_count && !c->upkeep && !c->forgets_progress) return UPW_OK;
+    if (!c->compacted_count && !c->details_update && !c->forgets_progress) return UPW_OK;
 
     size_t position;
     bool raised;
@@ -289,7 +289,7 @@ static upw_status apply_update(manifest_draft *d, upw_error *err) {
     Pb__Index *entry = d->section->indexes[position];
     TRY(mem_wal_advance(d->pool, d->base, c, entry->details, &raised, err));
     if (raised) TRY(change_set_config_number(d, CATCHUP_RAISED_KEY, d->manifest->version, err));
-    if (c->upkeep && manifest_maintains_all(d->base) && !*d->base->mem_wal->dir_id)
+    if (c->details_update && manifest_maintains_all(d->base) && !*d->base->mem_wal->dir_id)
         TRY(change_set_config(d, (setting){MAINTAINS_ALL_KEY, "true"}, err));
     if (*d->base->mem_wal->dir_id)
         TRY(change_set_config(d, (setting){PROGRESS_DIR_KEY, d->base->mem_wal->dir_id}, err));
@@ -397,7 +397,7 @@ static upw_status apply_add_indexes(manifest_draft *d, upw_error *err) {
 
 static upw_status apply_barrier(manifest_draft *d, upw_error *err) {
     d->transaction->tag = BARRIER_TAG;
-    return change_record_merge(d, true, err);
+    return change_record_lance_merge(d, true, err);
 }
 
 /* ---- What every change does ---- */
@@ -423,7 +423,7 @@ static const struct {
     [CHANGE_DELETE] = {apply_delete, 0, UPDATED | REMOVED},
     [CHANGE_UPDATE] = {apply_update, 0, ADDED | UPDATED | REMOVED | COMPACTED},
     [CHANGE_REWRITE] = {apply_rewrite, REMOVED, ADDED},
-    [CHANGE_MERGE] = {change_merge, SCHEMA, UPDATED},
+    [CHANGE_ADD_COLUMNS] = {change_add_columns, SCHEMA, UPDATED},
     [CHANGE_PROJECT] = {change_project, SCHEMA, 0},
     [CHANGE_SET_KEY] = {change_set_key, 0, 0},
     [CHANGE_CONFIG] = {change_config, 0, 0},
@@ -437,10 +437,11 @@ static const struct {
 
 /* A member that the kind does not read would be lost without a word. */
 static upw_status check_members(const manifest *base, const change *c, upw_error *err) {
-    unsigned given = (c->schema ? SCHEMA : 0) | (c->added_count ? ADDED : 0) |
-                     (c->updated_count ? UPDATED : 0) | (c->removed_count ? REMOVED : 0) |
-                     (c->compacted_count || c->upkeep || c->forgets_progress ? COMPACTED : 0) |
-                     (c->mem_wal ? MEM_WAL : 0) | (c->index_count ? INDEXES : 0);
+    unsigned given =
+        (c->schema ? SCHEMA : 0) | (c->added_count ? ADDED : 0) | (c->updated_count ? UPDATED : 0) |
+        (c->removed_count ? REMOVED : 0) |
+        (c->compacted_count || c->details_update || c->forgets_progress ? COMPACTED : 0) |
+        (c->mem_wal ? MEM_WAL : 0) | (c->index_count ? INDEXES : 0);
     if (c->kind >= COUNT_OF(kinds) || (c->kind == CHANGE_CREATE) == (base != NULL) ||
         (given & ~kinds[c->kind].optional) != kinds[c->kind].required)
         return FAIL(err, UPW_INVALID, "the members of a change do not fit its kind, %d", c->kind);

@@ -33,9 +33,9 @@ typedef struct manifest_draft {
 STATUS change_edit_fragments(manifest_draft *d, upw_error *err);
 STATUS change_set_schema(manifest_draft *d, upw_error *err);
 
-STATUS change_record_merge(manifest_draft *d, bool may_be_omitted, upw_error *err);
+STATUS change_record_lance_merge(manifest_draft *d, bool may_be_omitted, upw_error *err);
 /* Each applies one kind of change, and records it in the transaction. */
-STATUS change_merge(manifest_draft *d, upw_error *err);
+STATUS change_add_columns(manifest_draft *d, upw_error *err);
 STATUS change_project(manifest_draft *d, upw_error *err);
 STATUS change_set_key(manifest_draft *d, upw_error *err);
 STATUS change_config(manifest_draft *d, upw_error *err);

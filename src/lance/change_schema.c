@@ -76,14 +76,14 @@ static upw_status evolve_schema(manifest_draft *d, field_set *before, field_set 
         const Pb__Field *old = find_field(before, f->id);
         if (old)
             TRY(carry_field(old, f, err));
-        else if (d->change->kind != CHANGE_MERGE || f->id < d->base->next_field_id)
+        else if (d->change->kind != CHANGE_ADD_COLUMNS || f->id < d->base->next_field_id)
             return FAIL(err, UPW_INVALID, "field \"%s\" cannot be added here with the id %d",
                         f->name, f->id);
     }
     const mem_wal_info *w = d->base->mem_wal;
     for (size_t i = 0; i < before->count; i++) {
         const Pb__Field *old = before->by_id[i];
-        bool needed = d->change->kind == CHANGE_MERGE || old->in_primary_key ||
+        bool needed = d->change->kind == CHANGE_ADD_COLUMNS || old->in_primary_key ||
                       old->primary_key_position || (w && w->sharding.field_id == old->id);
         if (needed && !find_field(after, old->id))
             return FAIL(err, UPW_INVALID, "field \"%s\" cannot be dropped here", old->name);
@@ -106,7 +106,7 @@ static void drop_unused_files(Pb__Fragment *f, const field_set *fields) {
     f->n_files = kept ? kept : MIN(f->n_files, 1);
 }
 
-upw_status change_record_merge(manifest_draft *d, bool may_be_omitted, upw_error *err) {
+upw_status change_record_lance_merge(manifest_draft *d, bool may_be_omitted, upw_error *err) {
     Pb__Manifest *m = d->manifest;
     Pb__Merge *t;
     TRY(PB_MESSAGE(d->pool, t, &pb__merge__descriptor, err));
@@ -121,7 +121,7 @@ upw_status change_record_merge(manifest_draft *d, bool may_be_omitted, upw_error
     return UPW_OK;
 }
 
-upw_status change_merge(manifest_draft *d, upw_error *err) {
+upw_status change_add_columns(manifest_draft *d, upw_error *err) {
     Pb__Manifest *m = d->manifest;
     field_set before, after;
     TRY(evolve_schema(d, &before, &after, err));
@@ -137,7 +137,7 @@ upw_status change_merge(manifest_draft *d, upw_error *err) {
                         f->name);
         may_be_omitted = false;
     }
-    return change_record_merge(d, may_be_omitted, err);
+    return change_record_lance_merge(d, may_be_omitted, err);
 }
 
 static upw_status record_projection(manifest_draft *d, bool keeps_nullability, upw_error *err) {

@@ -20,8 +20,9 @@ typedef enum {
     CHANGE_OVERWRITE,
     CHANGE_APPEND, /* added */
     CHANGE_DELETE, /* updated (their `deletions`), removed */
-    /* updated (their `deletions`), removed, added, compacted, upkeep, forgets_progress. With any of
-     * the last three, each maintained index gets the catch-up records that maintained.h allows it.
+    /* updated (their `deletions`), removed, added, compacted, details_update, forgets_progress.
+     * With any of the last three, each maintained index gets the catch-up records that maintained.h
+     * allows it.
      */
     CHANGE_UPDATE,
     /* removed, added: the same live rows in other fragments, which go to the end of the scan order
@@ -29,7 +30,7 @@ typedef enum {
     CHANGE_REWRITE,
     /* Adds fields. schema, and optionally updated (their `files`, which join the files that the
      * fragments have, and take over any field that both hold). */
-    CHANGE_MERGE,
+    CHANGE_ADD_COLUMNS,
     /* Drops or renames fields. schema. Indexes on a dropped field go too. */
     CHANGE_PROJECT,
     /* key_field_ids, in key order. The table must not have a key yet. Lance has no nullable keys,
@@ -45,10 +46,10 @@ typedef enum {
     CHANGE_RESTORE,
     /* indexes, over the fragments that the base has. */
     CHANGE_ADD_INDEXES,
-    /* Changes nothing, but is recorded as a merge of every fragment. Say that a Lance writer worked
-     * from version 5, and clean-up removes version 6, which conflicts with its work. Lance checks
-     * only the versions that exist, and would commit. A barrier among those makes it start again,
-     * unless it only appends. */
+    /* Changes nothing, but is recorded as Lance's Merge of every fragment. Say that a Lance writer
+     * worked from version 5, and clean-up removes version 6, which conflicts with its work. Lance
+     * checks only the versions that exist, and would commit. A barrier among those makes it start
+     * again, unless it only appends. */
     CHANGE_BARRIER,
     /* Sets the base's next fragment id aside, for a later change's `reserved_id`. */
     CHANGE_RESERVE_ID,
@@ -85,7 +86,7 @@ typedef struct change {
     /* Each must be above the generation that the base records for the shard. */
     const shard_generation *compacted;
     size_t compacted_count;
-    const mem_wal_upkeep *upkeep;
+    const mem_wal_update *details_update;
     bool forgets_progress; /* `compacted` replaces all that the base records. */
 
     const int32_t *key_field_ids;

@@ -101,7 +101,7 @@ static void mark_declared_key(field *parent) {
     }
 }
 
-upw_status fields_adopt_declared_key(field *root, upw_error *err) {
+upw_status fields_apply_declared_key(field *root, upw_error *err) {
     mark_declared_key(root);
     return renumber_key(root, err);
 }

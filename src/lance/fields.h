@@ -23,7 +23,7 @@ STATUS fields_repeated_id(const field *parent, int32_t *out, upw_error *err);
 
 /* Gives key positions to the fields of a user's schema whose metadata declares a primary key, as
  * Lance does when it creates a table. */
-STATUS fields_adopt_declared_key(field *root, upw_error *err);
+STATUS fields_apply_declared_key(field *root, upw_error *err);
 
 /* Whether its metadata has Lance keep the values outside the pages, or a struct in one column. */
 bool field_is_blob(const field *f);

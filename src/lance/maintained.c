@@ -19,7 +19,7 @@ static bool is_listed(const mem_wal_info *w, const char *name) {
 bool manifest_maintains_all(const manifest *m) {
     const mem_wal_info *w = m->mem_wal;
     if (!*w->dir_id && manifest_config(m, MAINTAINS_ALL_KEY)) return true;
-    if (w->maintained_scope != MAINTAINS_UNSTATED) return w->maintained_scope == MAINTAINS_ALL;
+    if (w->maintained_choice != MAINTAINS_UNSTATED) return w->maintained_choice == MAINTAINS_ALL;
     return !mem_wal_is_log_only(w) && !w->maintained_count;
 }
 
@@ -50,7 +50,7 @@ bool index_is_strict(const manifest *m, const index_info *index) {
     if (is_listed(m->mem_wal, index->name)) return true;
     if (!lance_skips_unindexed_rows(m)) return false;
     return !is_released(m, index) || (m->lance_release == FIRST_LANCE_TO_MAINTAIN_ALL &&
-                                      m->mem_wal->maintained_scope == MAINTAINS_ALL);
+                                      m->mem_wal->maintained_choice == MAINTAINS_ALL);
 }
 
 bool index_can_be_listed(const manifest *m, const index_info *index) {
@@ -120,12 +120,12 @@ uint64_t index_required_catchup(const manifest *m, const index_info *index, uint
     return index_is_strict(m, index) ? removed : MAX(compacted, removed);
 }
 
-/* ---- Upkeep ---- */
+/* ---- Updating the details ---- */
 
 /* Whether Lance built the index over the whole table, and every generation that was compacted
  * meanwhile is still there. */
 static bool lacks_only_kept_generations(const manifest *m, const index_info *index,
-                                        const mem_wal_upkeep *plan) {
+                                        const mem_wal_update *plan) {
     uint64_t raised;
     if (is_decimal(manifest_config(m, CATCHUP_RAISED_KEY), &raised) && index->built_from < raised)
         return false;
@@ -139,7 +139,7 @@ static bool lacks_only_kept_generations(const manifest *m, const index_info *ind
 }
 
 static bool should_join_list(const manifest *m, const index_info *index,
-                             const mem_wal_upkeep *plan) {
+                             const mem_wal_update *plan) {
     if (!manifest_maintains_all(m) || *m->mem_wal->dir_id || !index_can_be_listed(m, index))
         return false;
     return !index->is_vector ||
@@ -147,7 +147,7 @@ static bool should_join_list(const manifest *m, const index_info *index,
             (index_covers_table(m, index->name) || lacks_only_kept_generations(m, index, plan)));
 }
 
-static bool lacks_catchup(const manifest *m, const index_info *index, const mem_wal_upkeep *plan) {
+static bool lacks_catchup(const manifest *m, const index_info *index, const mem_wal_update *plan) {
     const mem_wal_info *w = m->mem_wal;
     for (const shard_generation *c = w->compacted; c < END_OF(w->compacted, w->compacted_count);
          c++)
@@ -158,14 +158,14 @@ static bool lacks_catchup(const manifest *m, const index_info *index, const mem_
     return false;
 }
 
-upw_status mem_wal_plan_upkeep(const manifest *m, mem_wal_upkeep *plan, upw_error *err) {
+upw_status mem_wal_plan_update(const manifest *m, mem_wal_update *plan, upw_error *err) {
     const mem_wal_info *w = m->mem_wal;
     plan->maintains_all = manifest_maintains_all(m);
     /* Lance 14 would take "all" to include a released index, and skip the rows outside it. */
     for (const index_info *x = m->indexes; x < END_OF(m->indexes, m->index_count); x++)
         plan->maintains_all &=
             *w->dir_id || m->lance_release != FIRST_LANCE_TO_MAINTAIN_ALL || !is_released(m, x);
-    plan->needed = m->index_count && plan->maintains_all != (w->maintained_scope == MAINTAINS_ALL);
+    plan->needed = m->index_count && plan->maintains_all != (w->maintained_choice == MAINTAINS_ALL);
     plan->listed.count = plan->joining = 0;
     for (size_t i = 0; i < w->maintained_count; i++) {
         /* A name that we listed may be another kind of index by now, which Lance 13's writer

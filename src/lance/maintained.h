@@ -62,7 +62,7 @@ retained_sstables shard_retained_sstables(const manifest *m, const shard_manifes
 bool manifest_fragment_is_pinned(const manifest *m, uint64_t fragment_id);
 
 /* What a MemWAL's details should say after other tools' commits. Zeroed is safe to free. */
-typedef struct mem_wal_upkeep {
+typedef struct mem_wal_update {
     /* Set by the caller: each shard's `removed_through` (shard_manifest.h). Neither its compaction
      * progress nor a catch-up record may be below that, or LanceDB's newest handles would fail. */
     const shard_generation *removed;
@@ -71,9 +71,9 @@ typedef struct mem_wal_upkeep {
     VEC(const char *) listed; /* The names are borrowed from the manifest. */
     size_t joining;           /* How many of those, at the end, are not listed yet. */
     bool needed;              /* The details say something else now, whether or not those join. */
-} mem_wal_upkeep;
+} mem_wal_update;
 
-STATUS mem_wal_plan_upkeep(const manifest *m, mem_wal_upkeep *plan, upw_error *err);
+STATUS mem_wal_plan_update(const manifest *m, mem_wal_update *plan, upw_error *err);
 /* The catch-up record that a maintained index should have at least, given a shard's progress. */
 uint64_t index_required_catchup(const manifest *m, const index_info *index, uint64_t compacted,
                                 uint64_t removed);

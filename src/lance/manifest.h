@@ -83,7 +83,7 @@ typedef struct mem_wal_info {
     uint64_t version; /* The one that last changed these details. */
     /* Lance's indexes that LanceDB's searches may use (maintained.h). Lance 13 knows only the list,
      * whose names may since have been dropped. */
-    enum { MAINTAINS_UNSTATED, MAINTAINS_LISTED, MAINTAINS_ALL } maintained_scope;
+    enum { MAINTAINS_UNSTATED, MAINTAINS_LISTED, MAINTAINS_ALL } maintained_choice;
     const char *const *maintained;
     size_t maintained_count;
     const setting *writer_defaults;
@@ -120,7 +120,7 @@ typedef struct manifest {
     const mem_wal_info *mem_wal; /* NULL without one. */
     /* A commit numbers the fragments that it adds from here, in order. */
     uint64_t next_fragment_id;
-    /* Above every id in the schema or a data file, and every id that one of our commits retired. */
+    /* Above every id in the schema or a data file, and every id that one of our commits dropped. */
     int32_t next_field_id;
     /* The latest version, up to this one, that another tool made; 0 if none. No field id has been
      * reused since. */

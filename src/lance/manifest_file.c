@@ -321,10 +321,10 @@ int32_t manifest_max_field_id(const Pb__Manifest *m) {
                 highest = MAX(highest, file->field_ids[k]);
         }
     for (size_t i = 0; i < m->n_config; i++) {
-        uint64_t retired;
+        uint64_t dropped_id;
         if (strcmp(m->config[i]->key, MAX_FIELD_ID_KEY) == 0 &&
-            is_decimal(m->config[i]->value, &retired) && retired <= INT32_MAX)
-            highest = MAX(highest, (int32_t)retired);
+            is_decimal(m->config[i]->value, &dropped_id) && dropped_id <= INT32_MAX)
+            highest = MAX(highest, (int32_t)dropped_id);
     }
     return highest;
 }

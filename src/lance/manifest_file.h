@@ -27,8 +27,8 @@
 /* The version of the latest repair. A handle that sees it change loads all anew. */
 #define REPAIRED_KEY "upwell.repaired"
 #define LANCE_RELEASE_KEY "upwell.lance_release"
-/* Our latest version that is recorded as a merge, an overwrite or a restore, and the tag of one
- * that is only a CHANGE_BARRIER. */
+/* Our latest version that is recorded as Lance's Merge, an overwrite or a restore, and the tag of
+ * one that is only a CHANGE_BARRIER. */
 #define BARRIER_KEY "upwell.barrier_version"
 #define BARRIER_TAG "upwell.barrier"
 /* The fragments with lower ids have been checked for repeated keys. */

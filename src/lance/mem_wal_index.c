@@ -74,9 +74,9 @@ upw_status mem_wal_decode(pb_pool *pool, const Pb__Index *entry, const mem_wal_i
     *to = (mem_wal_info){.sharding = decode_sharding(from),
                          .dir_id = from->dir_id,
                          .version = entry->dataset_version,
-                         .maintained_scope = !from->scope_case     ? MAINTAINS_UNSTATED
-                                             : from->maintains_all ? MAINTAINS_ALL
-                                                                   : MAINTAINS_LISTED,
+                         .maintained_choice = !from->scope_case     ? MAINTAINS_UNSTATED
+                                              : from->maintains_all ? MAINTAINS_ALL
+                                                                    : MAINTAINS_LISTED,
                          .maintained = (const char *const *)from->maintained,
                          .maintained_count = from->n_maintained,
                          .writer_default_count = from->n_writer_defaults,
@@ -138,8 +138,8 @@ static upw_status entry_of(pb_pool *pool, Pb__ShardGeneration **list, size_t *co
 /* Raises the index's catch-up records to index_required_catchup. Some readers take an index without
  * a record to have caught up, so even "not yet" is spelt out, as generation 0. */
 static upw_status raise_catchup(pb_pool *pool, Pb__MemWalDetails *d, const manifest *base,
-                                const index_info *index, const mem_wal_upkeep *upkeep, bool *raised,
-                                upw_error *err) {
+                                const index_info *index, const mem_wal_update *details_update,
+                                bool *raised, upw_error *err) {
     Pb__IndexCatchup *c = NULL;
     for (size_t i = 0; i < d->n_catchup && !c; i++)
         if (strcmp(d->catchup[i]->index, index->name) == 0) c = d->catchup[i];
@@ -154,8 +154,9 @@ static upw_status raise_catchup(pb_pool *pool, Pb__MemWalDetails *d, const manif
         lance_uuid shard;
         TRY(uuid_from_message(d->compacted[i]->shard, &shard, err));
         TRY(entry_of(pool, c->shards, &c->n_shards, d->compacted[i]->shard, &entry, err));
-        uint64_t removed =
-            upkeep ? generation_of(upkeep->removed, upkeep->removed_count, shard) : 0;
+        uint64_t removed = details_update ? generation_of(details_update->removed,
+                                                          details_update->removed_count, shard)
+                                          : 0;
         uint64_t credit = index_required_catchup(base, index, d->compacted[i]->generation, removed);
         *raised |= credit > entry->generation;
         entry->generation = MAX(entry->generation, credit);
@@ -181,7 +182,7 @@ static upw_status record_compacted(pb_pool *pool, Pb__MemWalDetails *d,
     return UPW_OK;
 }
 
-static void set_scope(Pb__MemWalDetails *d, bool all) {
+static void set_maintains_all(Pb__MemWalDetails *d, bool all) {
     d->scope_case = PB__MEM_WAL_DETAILS__SCOPE_MAINTAINS_ALL;
     d->maintains_all = all;
 }
@@ -199,17 +200,19 @@ upw_status mem_wal_advance(pb_pool *pool, const manifest *base, const change *c,
     TRY(unpack_details(pool, details, &d, err));
     if (c->forgets_progress) d->n_compacted = d->n_catchup = 0;
     TRY(record_compacted(pool, d, c->compacted, c->compacted_count, true, err));
-    if (c->upkeep) {
-        TRY(record_compacted(pool, d, c->upkeep->removed, c->upkeep->removed_count, false, err));
-        if (c->upkeep->maintains_all || d->scope_case) set_scope(d, c->upkeep->maintains_all);
-        d->maintained = (char **)c->upkeep->listed.at;
-        d->n_maintained = c->upkeep->listed.count;
+    if (c->details_update) {
+        TRY(record_compacted(pool, d, c->details_update->removed, c->details_update->removed_count,
+                             false, err));
+        if (c->details_update->maintains_all || d->scope_case)
+            set_maintains_all(d, c->details_update->maintains_all);
+        d->maintained = (char **)c->details_update->listed.at;
+        d->n_maintained = c->details_update->listed.count;
     }
     *raised_vectors = false;
     for (const index_info *x = base->indexes; x < END_OF(base->indexes, base->index_count); x++) {
         bool raised = false;
         if (d->n_compacted && index_is_maintained(base, x))
-            TRY(raise_catchup(pool, d, base, x, c->upkeep, &raised, err));
+            TRY(raise_catchup(pool, d, base, x, c->details_update, &raised, err));
         *raised_vectors |= raised && x->is_vector;
     }
     return pack_details(pool, d, details, err);
@@ -249,8 +252,8 @@ upw_status mem_wal_encode(pb_pool *pool, const mem_wal_info *info, const field *
     TRY(encode_sharding(pool, &info->sharding, root, d, err));
     d->maintained = (char **)info->maintained;
     d->n_maintained = info->maintained_count;
-    if (info->maintained_scope != MAINTAINS_UNSTATED)
-        set_scope(d, info->maintained_scope == MAINTAINS_ALL);
+    if (info->maintained_choice != MAINTAINS_UNSTATED)
+        set_maintains_all(d, info->maintained_choice == MAINTAINS_ALL);
     for (size_t i = 0; i < info->writer_default_count; i++)
         TRY(entries_set(pool, &d->writer_defaults, &d->n_writer_defaults, info->writer_defaults[i],
                         err));

@@ -204,7 +204,7 @@ static upw_status decode(pb_pool *pool, shard_manifest *m, upw_error *err) {
     m->replay_after = from->replay_after;
     m->last_seen_position = from->last_seen_position;
     m->next_generation = MAX(from->next_generation, 1);
-    m->sealed = from->status == STATUS_SEALED;
+    m->dropping = from->status == STATUS_SEALED;
     m->ours = seal & SEAL_PRESENT;
     const Pb__Sharing *shared = from->sharing;
     if (shared && shared->epoch && shared->epoch == from->writer_epoch)
@@ -407,7 +407,7 @@ static upw_status encode_next(pb_pool *pool, const shard_manifest *m, bytes *fil
     to->replay_after = m->replay_after;
     to->last_seen_position = m->last_seen_position;
     to->next_generation = m->next_generation;
-    to->status = m->sealed ? STATUS_SEALED : STATUS_ACTIVE;
+    to->status = m->dropping ? STATUS_SEALED : STATUS_ACTIVE;
     TRY(encode_sstables(pool, m, to, err));
     TRY(encode_sharing(pool, m, &to->sharing, err));
     return pb_pack(&to->base, file, err);

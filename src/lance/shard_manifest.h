@@ -66,7 +66,7 @@ typedef struct shard_manifest {
      * the last of them stays listed, under a directory that does not exist. Readers whose base
      * version holds that generation skip it, and the others fail. */
     uint64_t removed_through;
-    bool sealed;   /* The table is being dropped, so no writer may claim the shard. */
+    bool dropping; /* The table is being dropped, so no writer may claim the shard. */
     bool ours;     /* Upwell wrote it, and its checksum holds. */
     bool durable;  /* This version is known to survive power loss. */
     bool unhinted; /* It was loaded as the latest, and the hint did not lead to it. */

@@ -5,7 +5,7 @@
 #include "options/reader.h"
 
 extern const option_table open_options, create_options, spec_options, gc_options, repair_options;
-extern const option_table write_options, merge_options;
+extern const option_table write_options, merge_insert_options;
 extern const option_table get_options, query_options, text_search_options;
 extern const option_table index_options, column_change_options;
 

@@ -30,7 +30,7 @@ const option_table write_options = {"upw_write_options", write_rows, sizeof(TARG
 #undef TARGET
 
 #define TARGET upw_merge
-static const option merge_rows[] = {
+static const option merge_insert_rows[] = {
     PAIR("on", read_texts, on, on_count),
     FLAG("when_matched_update_all", update_matched),
     TEXT("when_matched_update_all_filt", update_if),
@@ -41,5 +41,5 @@ static const option merge_rows[] = {
     IGNORED("use_index"),
     {0},
 };
-const option_table merge_options = {"upw_merge", merge_rows, sizeof(TARGET),
-                                    &(const TARGET){sizeof(TARGET)}};
+const option_table merge_insert_options = {"upw_merge", merge_insert_rows, sizeof(TARGET),
+                                           &(const TARGET){sizeof(TARGET)}};

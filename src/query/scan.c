@@ -271,14 +271,14 @@ done:
 
 /* Up to GATHER_ROWS candidates. Large rows, or large values within the filter, may not fit one
  * array, so only the limit that a single row meets is an error. */
-static upw_status settle_listed(scan *sc, const view *v, const uint32_t *rows, size_t count,
+static upw_status filter_listed(scan *sc, const view *v, const uint32_t *rows, size_t count,
                                 selection *sel, upw_error *err) {
     uint64_t passing[GATHER_ROWS / 64];
     size_t most = rows_per_batch(row_size_in(sc->size, v)), half = count / 2;
     upw_status rc = count > most ? UPW_LIMIT : evaluate(sc, v, rows, 0, count, passing, err);
     if (rc == UPW_LIMIT && half) {
-        TRY(settle_listed(sc, v, rows, half, sel, err));
-        return settle_listed(sc, v, rows + half, count - half, sel, err);
+        TRY(filter_listed(sc, v, rows, half, sel, err));
+        return filter_listed(sc, v, rows + half, count - half, sel, err);
     }
     TRY(rc);
     for (size_t i = 0; i < count; i++) {
@@ -290,8 +290,8 @@ static upw_status settle_listed(scan *sc, const view *v, const uint32_t *rows, s
     return UPW_OK;
 }
 
-/* Each of these two settles the words from `*word` up to some later one, and moves it there. */
-static upw_status settle_sparse(scan *sc, const view *v, selection *sel, size_t *word,
+/* Each of these two filters the words from `*word` up to some later one, and moves it there. */
+static upw_status filter_sparse(scan *sc, const view *v, selection *sel, size_t *word,
                                 upw_error *err) {
     uint32_t rows[GATHER_ROWS];
     size_t count = 0, at = *word;
@@ -299,11 +299,11 @@ static upw_status settle_sparse(scan *sc, const view *v, selection *sel, size_t 
         for (uint64_t bits = sel->words[at]; bits; bits &= bits - 1)
             rows[count++] = (uint32_t)(at * 64 + (size_t)__builtin_ctzll(bits));
     *word = at;
-    return count ? settle_listed(sc, v, rows, count, sel, err) : UPW_OK;
+    return count ? filter_listed(sc, v, rows, count, sel, err) : UPW_OK;
 }
 
 /* UPW_LIMIT, with nothing changed, if the rows are too large to be taken a word at a time. */
-static upw_status settle_dense(scan *sc, const view *v, selection *sel, size_t *word,
+static upw_status filter_dense(scan *sc, const view *v, selection *sel, size_t *word,
                                upw_error *err) {
     uint64_t passing[BLOCK_ROWS / 64];
     size_t most = MIN(BLOCK_ROWS, rows_per_batch(row_size_in(sc->size, v))) / 64;
@@ -322,12 +322,13 @@ static upw_status settle_dense(scan *sc, const view *v, selection *sel, size_t *
     return UPW_OK;
 }
 
-static upw_status settle(scan *sc, const view *v, uint64_t enough, selection *sel, upw_error *err) {
+static upw_status filter_candidates(scan *sc, const view *v, uint64_t enough, selection *sel,
+                                    upw_error *err) {
     bool sparse = sel->method != SCAN_ZONE_MAP && sel->count < v->rows / SPARSE_RATIO;
     size_t word = 0, words = bit_words(v->rows);
     sel->count = 0;
     while (word < words && sel->count < enough) {
-        upw_status rc = (sparse ? settle_sparse : settle_dense)(sc, v, sel, &word, err);
+        upw_status rc = (sparse ? filter_sparse : filter_dense)(sc, v, sel, &word, err);
         if (rc != UPW_LIMIT || sparse) TRY(rc);
         sparse |= rc == UPW_LIMIT;
     }
@@ -351,7 +352,7 @@ upw_status scan_view_first(scan *sc, uint32_t view_index, uint64_t enough, selec
         CHECK(select_live(v, &sel, err));
         if (sel.count) CHECK(apply_indexes(sc, v, &sel, &decided, err));
     }
-    if (sel.count && !decided) CHECK(settle(sc, v, enough, &sel, err));
+    if (sel.count && !decided) CHECK(filter_candidates(sc, v, enough, &sel, err));
     *out = sel;
     sel.words = NULL;
 done:

@@ -9,7 +9,7 @@
 
 /* Zeroed is safe to free. */
 typedef struct search {
-    search_scope scope;
+    search_input input;
     row_mask *masks;
     nearest *nearest;
     top_hits by_vector, by_text, fused;
@@ -18,7 +18,7 @@ typedef struct search {
 
 static void search_free(search *se) {
     nearest_free(se->nearest);
-    for (size_t i = 0; se->masks && i < se->scope.snapshot->views.count; i++)
+    for (size_t i = 0; se->masks && i < se->input.snapshot->views.count; i++)
         mem_free((void *)se->masks[i].passing);
     mem_free(se->masks);
     mem_free(se->by_vector.hits.at);
@@ -28,11 +28,11 @@ static void search_free(search *se) {
 }
 
 static upw_status make_masks(search *se, const expr *filter, upw_error *err) {
-    const snapshot *s = se->scope.snapshot;
+    const snapshot *s = se->input.snapshot;
     upw_status rc;
     scan *sc = NULL;
     CHECK(NEW(se->masks, s->views.count, err));
-    se->scope.masks = se->masks;
+    se->input.masks = se->masks;
     if (filter) CHECK(scan_new(s, filter, &sc, err));
     for (uint32_t i = 0; i < s->views.count; i++) {
         row_mask *mask = &se->masks[i];
@@ -42,7 +42,7 @@ static upw_status make_masks(search *se, const expr *filter, upw_error *err) {
         if (sc && !sel.words) CHECK(NEW(sel.words, bit_words(mask->rows), err));
         mask->passing = sel.words;
         mask->passing_count = sel.count;
-        trace_selection(se->scope.traces, i, sel.method, mask_admitted(mask));
+        trace_selection(se->input.traces, i, sel.method, mask_admitted(mask));
     }
 done:
     scan_free(sc);
@@ -65,7 +65,7 @@ static upw_status append_page(const top_hits *top, uint64_t offset, bool negated
 static upw_status find_by_text(search *se, const upw_query *q, const search_means *means,
                                upw_error *err) {
     if (means->parts) return parts_find(means->parts, TEXT_LIST, &se->by_text, err);
-    return matches_find(&se->scope, q->text, means, &se->by_text, err);
+    return matches_find(&se->input, q->text, means, &se->by_text, err);
 }
 
 /* An index finds other rows when it is asked for 40 than for 20, so hits 21 to 40 of the deeper
@@ -154,7 +154,7 @@ static upw_status run(search *se, const plan *p, const upw_query *q, const searc
     se->fused.k = wanted;
     se->by_text.k = r.last_depth;
     if (!means->parts) TRY(make_masks(se, p->filter, err));
-    if (!means->parts && q->near) TRY(nearest_new(&se->scope, q->near, &se->nearest, err));
+    if (!means->parts && q->near) TRY(nearest_new(&se->input, q->near, &se->nearest, err));
     if (q->text) TRY(find_by_text(se, q, means, err));
     if (is_part) TRY(append_page(&se->by_text, 0, false, TEXT_LIST, out, err));
     if (!q->near) return is_part ? UPW_OK : append_page(&se->by_text, p->offset, true, 0, out, err);
@@ -190,7 +190,7 @@ static upw_status require_readable_indexes(const catalog *c, upw_error *err) {
 upw_status search_run(const plan *p, const upw_query *query, const search_means *means,
                       row_refs *out, upw_error *err) {
     TRY(require_readable_indexes(p->snapshot->catalog, err));
-    search se = {.scope = {.snapshot = p->snapshot, .traces = means->traces}};
+    search se = {.input = {.snapshot = p->snapshot, .traces = means->traces}};
     upw_status rc = run(&se, p, query, means, out, err);
     search_free(&se);
     return rc;
@@ -199,9 +199,9 @@ upw_status search_run(const plan *p, const upw_query *query, const search_means 
 upw_status search_statistics(const snapshot *s, const upw_text_search *options, unsigned threads,
                              uint64_t **out, size_t *count, upw_error *err) {
     TRY(require_readable_indexes(s->catalog, err));
-    search se = {.scope = {.snapshot = s}};
+    search se = {.input = {.snapshot = s}};
     upw_status rc = make_masks(&se, NULL, err);
-    if (rc == UPW_OK) rc = matches_count(&se.scope, options, threads, out, count, err);
+    if (rc == UPW_OK) rc = matches_count(&se.input, options, threads, out, count, err);
     search_free(&se);
     return rc;
 }

@@ -136,23 +136,23 @@ static upw_status parse(matching *m, const catalog *c, const upw_text_search *o,
                             &m->query, err);
 }
 
-static upw_status open_segments(matching *m, const search_scope *scope, unsigned threads,
+static upw_status open_segments(matching *m, const search_input *input, unsigned threads,
                                 upw_error *err) {
-    size_t views = scope->snapshot->views.count, columns = m->defs.count;
+    size_t views = input->snapshot->views.count, columns = m->defs.count;
     TRY(ALLOC(m->segments, views, err));
     TRY(NEW(m->tilings, views * columns, err));
     TRY(VEC_RESERVE(m->held, views * columns, err));
     for (size_t i = 0; i < views; i++) {
-        const view *v = &scope->snapshot->views.at[i];
+        const view *v = &input->snapshot->views.at[i];
         text_part_list *tilings = m->tilings + i * columns;
-        m->segments[i] = (text_segment){scope->masks[i], tilings};
+        m->segments[i] = (text_segment){input->masks[i], tilings};
         for (size_t c = 0; c < columns && view_live_rows(v); c++) {
             built_index *index;
             TRY(indexes_cover(v, &m->defs.at[c], threads, &index, err));
             if (!index) continue;
             m->held.at[m->held.count++] = index;
             tilings[c] = (text_part_list){index->parts, index->part_count};
-            if (scope->traces) scope->traces[i].text_parts += index->part_count;
+            if (input->traces) input->traces[i].text_parts += index->part_count;
         }
     }
     return UPW_OK;
@@ -184,16 +184,16 @@ static upw_status add_up(matching *m, const shared_statistics *given, upw_error 
     return UPW_OK;
 }
 
-upw_status matches_count(const search_scope *scope, const upw_text_search *options,
+upw_status matches_count(const search_input *input, const upw_text_search *options,
                          unsigned threads, uint64_t **out, size_t *count, upw_error *err) {
     upw_status rc;
     matching m = {0};
-    CHECK(parse(&m, scope->snapshot->catalog, options, err));
-    CHECK(open_segments(&m, scope, threads, err));
+    CHECK(parse(&m, input->snapshot->catalog, options, err));
+    CHECK(open_segments(&m, input, threads, err));
     CHECK(ALLOC(m.statistics, 1 + text_statistics_count(m.query), err));
     m.statistics[0] = fingerprint(&m);
     CHECK(
-        text_statistics(m.query, m.segments, scope->snapshot->views.count, m.statistics + 1, err));
+        text_statistics(m.query, m.segments, input->snapshot->views.count, m.statistics + 1, err));
     *count = 1 + text_statistics_count(m.query);
     *out = m.statistics;
     m.statistics = NULL;
@@ -202,15 +202,15 @@ done:
     return rc;
 }
 
-upw_status matches_find(const search_scope *scope, const upw_text_search *options,
+upw_status matches_find(const search_input *input, const upw_text_search *options,
                         const search_means *means, top_hits *top, upw_error *err) {
     upw_status rc;
     matching m = {0};
-    CHECK(parse(&m, scope->snapshot->catalog, options, err));
+    CHECK(parse(&m, input->snapshot->catalog, options, err));
     if (means->statistics) CHECK(add_up(&m, means->statistics, err));
     if (top->k == 0) goto done;
-    CHECK(open_segments(&m, scope, means->threads, err));
-    CHECK(text_search(m.query, m.segments, scope->snapshot->views.count, TEXT_PRUNED, top, err));
+    CHECK(open_segments(&m, input, means->threads, err));
+    CHECK(text_search(m.query, m.segments, input->snapshot->views.count, TEXT_PRUNED, top, err));
     rc = top_hits_sort_interruptibly(top, err);
 done:
     matching_free(&m);

@@ -2,7 +2,7 @@
 #include "query/search.h"
 
 struct nearest {
-    const search_scope *scope;
+    const search_input *input;
     const upw_vector_search *options;
     vector_query query;
     uint8_t *bits; /* Hamming: the query vector as bytes. */
@@ -52,10 +52,10 @@ static upw_status check_options(const upw_vector_search *o, const field *f, upw_
 
 /* `def` is NULL if no index is to be used. */
 static upw_status open_segments(nearest *n, size_t position, const index_def *def, upw_error *err) {
-    const snapshot *s = n->scope->snapshot;
+    const snapshot *s = n->input->snapshot;
     for (size_t i = 0; i < s->views.count; i++) {
         vector_segment *into = &n->segments[i];
-        into->mask = n->scope->masks[i];
+        into->mask = n->input->masks[i];
         if (mask_admitted(&into->mask) == 0) continue;
         TRY(view_column(&s->views.at[i], position, &into->vectors, err));
         if (into->vectors->field->id == NO_FIELD_ID) into->vectors = NULL;
@@ -63,8 +63,8 @@ static upw_status open_segments(nearest *n, size_t position, const index_def *de
         if (def) TRY(indexes_find(&s->views.at[i], def, &index, err));
         if (!index) continue;
         into->index = vector_index_ref(index->vector);
-        if (n->scope->traces)
-            n->scope->traces[i].vector_indexed = MIN(index->rows, into->mask.rows);
+        if (n->input->traces)
+            n->input->traces[i].vector_indexed = MIN(index->rows, into->mask.rows);
         built_index_unref(index);
     }
     return UPW_OK;
@@ -72,7 +72,7 @@ static upw_status open_segments(nearest *n, size_t position, const index_def *de
 
 static upw_status prepare(nearest *n, upw_error *err) {
     const upw_vector_search *o = n->options;
-    const catalog *c = n->scope->snapshot->catalog;
+    const catalog *c = n->input->snapshot->catalog;
     size_t position = 0;
     TRY(o->column ? resolve_column(c, o->column, &position, err)
                   : find_default_column(c, o->dimension, &position, err));
@@ -88,18 +88,18 @@ static upw_status prepare(nearest *n, upw_error *err) {
                               .exact = o->exact,
                               .ef = o->ef,
                               .refine_factor = o->refine_factor};
-    TRY(vector_metric_resolve(catalog_column(c, position), &n->query.metric, err));
+    TRY(vector_metric_choose(catalog_column(c, position), &n->query.metric, err));
     TRY(check_options(o, catalog_column(c, position), err));
     if (n->query.metric == UPW_METRIC_HAMMING) TRY(ALLOC(n->bits, o->dimension, err));
     bool indexed = def && !o->exact && def->vector.metric == n->query.metric;
     return open_segments(n, position, indexed ? def : NULL, err);
 }
 
-upw_status nearest_new(const search_scope *scope, const upw_vector_search *options, nearest **out,
+upw_status nearest_new(const search_input *input, const upw_vector_search *options, nearest **out,
                        upw_error *err) {
-    nearest *n = mem_zalloc(1, sizeof *n + scope->snapshot->views.count * sizeof(vector_segment));
+    nearest *n = mem_zalloc(1, sizeof *n + input->snapshot->views.count * sizeof(vector_segment));
     if (!n) return FAIL_MEMORY(err);
-    n->scope = scope;
+    n->input = input;
     n->options = options;
     upw_status rc = prepare(n, err);
     if (rc == UPW_OK)
@@ -111,14 +111,14 @@ upw_status nearest_new(const search_scope *scope, const upw_vector_search *optio
 
 void nearest_free(nearest *n) {
     if (!n) return;
-    for (size_t i = 0; i < n->scope->snapshot->views.count; i++)
+    for (size_t i = 0; i < n->input->snapshot->views.count; i++)
         vector_index_unref(n->segments[i].index);
     mem_free(n->bits);
     mem_free(n);
 }
 
 bool nearest_is_exact(const nearest *n) {
-    for (size_t i = 0; i < n->scope->snapshot->views.count; i++)
+    for (size_t i = 0; i < n->input->snapshot->views.count; i++)
         if (n->segments[i].index) return false;
     return true;
 }
@@ -136,15 +136,15 @@ static upw_status to_bytes(const float *values, size_t count, uint8_t *out, upw_
 }
 
 upw_status nearest_find(nearest *n, size_t vector, top_hits *top, upw_error *err) {
-    size_t count = n->scope->snapshot->views.count;
+    size_t count = n->input->snapshot->views.count;
     const float *values = n->options->vectors + vector * n->query.dimension;
     if (n->bits) TRY(to_bytes(values, n->query.dimension, n->bits, err));
     n->query.values = n->bits ? NULL : values;
     n->query.bits = n->bits;
     TRY(vector_search(&n->query, n->segments, count, top, err));
     TRY(top_hits_sort_interruptibly(top, err));
-    for (size_t i = 0; n->scope->traces && i < count; i++) {
-        view_trace *trace = &n->scope->traces[i];
+    for (size_t i = 0; n->input->traces && i < count; i++) {
+        view_trace *trace = &n->input->traces[i];
         trace->vector_method = MAX(trace->vector_method, n->segments[i].method);
         trace->codes_compared += n->segments[i].codes_compared;
         trace->rows_measured += n->segments[i].rows_measured;

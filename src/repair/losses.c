@@ -260,7 +260,7 @@ static upw_status end_listing(lister *l, upw_error *err) {
     TRY(drain(l, err));
     upload *file = l->file;
     l->file = NULL;
-    return file->commit(file, PUT_SYNC, err);
+    return file->complete(file, PUT_SYNC, err);
 }
 
 static void lister_free(lister *l) {

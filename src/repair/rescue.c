@@ -15,7 +15,7 @@
 #include "lance/manifest_file.h"
 #include "lance/publish.h"
 #include "segment/key_index.h"
-#include "shard/retire.h"
+#include "shard/unlist.h"
 #include "snapshot/draft.h"
 #include "snapshot/key_search.h"
 

@@ -83,7 +83,7 @@ done:
     return rc;
 }
 
-/* A lost version may have retired these. */
+/* A lost version may have unlisted these. */
 static upw_status unlist_removed(store *st, uint64_t compacted, shard_manifest *m, upw_error *err) {
     size_t kept = 0;
     for (size_t i = 0; i < m->sstables.count; i++) {

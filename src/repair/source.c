@@ -70,14 +70,14 @@ static upw_status read_tombstones(source *s, piece *p, upw_error *err) {
     return read_stored(s, position, stored, &tombstone_field, p, &p->tombstones, err);
 }
 
-static upw_status visit_piece(source *s, piece_scope scope, piece *p, piece_visitor *visit,
+static upw_status visit_piece(source *s, piece_columns wanted, piece *p, piece_visitor *visit,
                               void *context, upw_error *err) {
     const field *columns = &s->catalog->schema->root;
     upw_status rc;
     CHECK(interrupt_check(err));
     CHECK(array_new_struct(columns->child_count, p->count, &p->rows, err));
     for (size_t i = 0; i < columns->child_count; i++)
-        if (scope == READ_ALL || columns->children[i].key_position)
+        if (wanted == READ_ALL || columns->children[i].key_position)
             CHECK(read_column(s, i, p, err));
     CHECK(read_tombstones(s, p, err));
     rc = visit(context, s, p, err);
@@ -87,15 +87,15 @@ done:
     return rc;
 }
 
-upw_status source_each_piece(source *s, piece_scope scope, const row_set *only,
+upw_status source_each_piece(source *s, piece_columns wanted, const row_set *only,
                              piece_visitor *visit, void *context, upw_error *err) {
     uint64_t step = PIECE_ROWS;
-    if (scope == READ_ALL && s->file_bytes)
+    if (wanted == READ_ALL && s->file_bytes)
         step = MIN(step, (uint64_t)PIECE_BYTES * s->rows / s->file_bytes + 1);
     for (uint64_t first = 0; first < s->rows; first += step) {
         piece p = {(uint32_t)first, (uint32_t)MIN(step, s->rows - first)};
         if (!only || bits_count(only->words, p.first, p.count))
-            TRY(visit_piece(s, scope, &p, visit, context, err));
+            TRY(visit_piece(s, wanted, &p, visit, context, err));
     }
     return UPW_OK;
 }

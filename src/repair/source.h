@@ -40,11 +40,11 @@ typedef struct piece {
     uint64_t unreadable[PIECE_ROWS / 64];
 } piece;
 
-typedef enum { READ_KEYS, READ_ALL } piece_scope;
+typedef enum { READ_KEYS, READ_ALL } piece_columns;
 typedef upw_status piece_visitor(void *context, source *s, const piece *p, upw_error *err);
 
 /* Visits the source's rows in order. With `only`, it skips the pieces that have none of those. */
-STATUS source_each_piece(source *s, piece_scope scope, const row_set *only, piece_visitor *visit,
+STATUS source_each_piece(source *s, piece_columns wanted, const row_set *only, piece_visitor *visit,
                          void *context, upw_error *err);
 /* False if the table has no key, or this one cannot be read. `row` counts from the piece's first.
  */

@@ -100,7 +100,7 @@ static upw_status discard_write(upload *self, const slice *parts, size_t count, 
     return UPW_OK;
 }
 
-static upw_status discard_commit(upload *self, unsigned flags, upw_error *err) {
+static upw_status discard_complete(upload *self, unsigned flags, upw_error *err) {
     (void)self, (void)flags, (void)err;
     return UPW_OK;
 }
@@ -110,7 +110,7 @@ static void discard_abort(upload *self) {
 }
 
 static upw_status staged_begin(store *base, const char *path, upload **out, upw_error *err) {
-    static upload discard = {discard_write, discard_commit, discard_abort};
+    static upload discard = {discard_write, discard_complete, discard_abort};
     if (!((staging *)base)->rehearsal) return store_begin(real_of(base), path, out, err);
     *out = &discard;
     return UPW_OK;

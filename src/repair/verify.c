@@ -100,12 +100,12 @@ static upw_status check_deletions(store *st, const char *root, const fragment_in
     return rc;
 }
 
-static bool is_retired(verifier *v) {
+static bool is_unlisted(verifier *v) {
     shard_manifest now;
     if (shard_manifest_load_latest(v->store, v->shard, &now, NULL) != UPW_OK) return false;
-    bool retired = !now.sstables.count || now.sstables.at[0].generation > v->generation;
+    bool unlisted = !now.sstables.count || now.sstables.at[0].generation > v->generation;
     shard_manifest_free(&now);
-    return retired;
+    return unlisted;
 }
 
 /* With `file` NULL it checks the fragment's deletion file. */
@@ -119,7 +119,7 @@ static upw_status check_fragment_file(verifier *v, const manifest *m, const frag
     upw_status outcome = file ? read_data_file(v->store, m, f, file, &v->problem)
                               : check_deletions(v->store, m->root, f, &v->problem);
     if (outcome == UPW_NOT_FOUND && *m->root)
-        wanted = !is_retired(v);
+        wanted = !is_unlisted(v);
     else if (outcome == UPW_NOT_FOUND)
         TRY(store_exists(v->store, manifest_path(m).text, &wanted, err));
     return wanted ? judge(v, path.text, outcome, false, err) : UPW_OK;
@@ -274,7 +274,7 @@ static upw_status check_key_index(verifier *v, const manifest *m, const char *na
         keyed |= m->schema->root.children[i].key_position > 0;
     fragment *file = NULL;
     upw_status outcome = fragment_open_file(v->store, path.text, NULL, &file, &v->problem);
-    if (outcome == UPW_NOT_FOUND && (!keyed || is_retired(v))) return UPW_OK;
+    if (outcome == UPW_NOT_FOUND && (!keyed || is_unlisted(v))) return UPW_OK;
     if (outcome == UPW_OK) outcome = fragment_verify(file, &v->problem);
     fragment_unref(file);
     return judge(v, path.text, outcome, false, err);
@@ -285,7 +285,7 @@ static upw_status check_sstable(verifier *v, const sstable_info *sstable, upw_er
     v->generation = sstable->generation;
     manifest *m;
     upw_status rc = manifest_load_latest(v->store, root.text, &m, &v->problem);
-    if (rc == UPW_NOT_FOUND && is_retired(v)) return UPW_OK;
+    if (rc == UPW_NOT_FOUND && is_unlisted(v)) return UPW_OK;
     if (rc != UPW_OK)
         return judge(v, manifest_find_path(v->store, root.text, 1).text, rc, false, err);
     row_source source = source_of_sstable(m);

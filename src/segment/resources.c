@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-upw_status open_options_settle(upw_open_options *o, upw_error *err) {
+upw_status open_options_sanitize(upw_open_options *o, upw_error *err) {
     if ((unsigned)o->durability > UPW_DURABILITY_SYNC)
         return FAIL(err, UPW_INVALID, "%d is not a durability", o->durability);
     if (o->schema && !o->fresh_only)
@@ -29,7 +29,7 @@ upw_status resources_init(resources *res, store *st, env *e, const upw_open_opti
     res->options = *options;
     res->keeps_to_callers_threads = options->manual_maintenance && options->threads == 1;
     schema_history_init(&res->history, st);
-    TRY(open_options_settle(&res->options, err));
+    TRY(open_options_sanitize(&res->options, err));
     TRY(table_memory_init(&res->memory, st, &res->options, err));
     return pool_get(&res->pool, err);
 }

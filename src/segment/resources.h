@@ -40,7 +40,7 @@ typedef struct resources {
 } resources;
 
 /* Checks the options and fills in their defaults. */
-STATUS open_options_settle(upw_open_options *o, upw_error *err);
+STATUS open_options_sanitize(upw_open_options *o, upw_error *err);
 
 /* Takes its own reference to the store. Call resources_free whatever the outcome. */
 STATUS resources_init(resources *res, store *st, env *e, const upw_open_options *options,
@@ -54,7 +54,7 @@ static inline void wake_job(const resources *res, job_kind job) {
 }
 
 /* The jobs that follow on a claim or a commit. */
-static inline void wake_upkeep(resources *res) {
+static inline void wake_maintenance(resources *res) {
     res->has_written = true;
     for (job_kind job = JOB_COMPACT; job <= JOB_COLLECT; job++) wake_job(res, job);
 }

@@ -137,7 +137,7 @@ static shard_state take_position(shard_writer *sh, bool has_insisted, bool *is_l
     const shard_view *sv = &cur->snapshot->shards.at[sh->index];
     shard_state state = shard_state_of(sh);
     *is_level = sv->loaded && (has_insisted || sv->log.next_position >= sh->log.at.next_position);
-    if (*is_level && shard_state_can_append(state)) shard_adopt_position(sh, sv);
+    if (*is_level && shard_state_can_append(state)) shard_take_position(sh, sv);
     *is_level |= !shard_state_can_append(state) || cur->snapshot->catalog->settings.wal_only;
     sh->status.putting = sh->log.at.next_position;
     mutex_unlock(&cur->pointer_lock);

@@ -262,7 +262,7 @@ static upw_status conclude(const claim *c, claimant *one, upw_error *err) {
             sh->status.holds = one->known.holds;
             if (shard_state_of(sh) == SHARD_UNCLAIMED) enter_snapshot(c, sh, &edit);
             writer_status_move(&sh->status, c->request.goal);
-            shard_adopt_position(sh, sv);
+            shard_take_position(sh, sv);
         }
         shard_edit_finish(&edit);
     }
@@ -402,7 +402,7 @@ upw_status shards_claim(shard_set *set, shard_writer *const *shards, size_t coun
     }
     CHECK(run_rounds(&c, err));
     wake_job(set->res, JOB_FLUSH);
-    wake_upkeep(set->res);
+    wake_maintenance(set->res);
 done:
     turn_set_release(&set->turns, &c.logs);
     while (entered.count) shard_leave(entered.at[--entered.count]);

@@ -23,7 +23,7 @@ static inline bool shard_has_reached(const shard_writer *sh, shard_state goal) {
     return state >= goal && state <= SHARD_HOLDING;
 }
 
-/* With write_gate held. The shards are in order of index, and all are claimed together, so the cost
+/* With write_lock held. The shards are in order of index, and all are claimed together, so the cost
  * of a refresh is shared. UPW_CONFLICT if the write spec has changed. */
 STATUS shards_claim(shard_set *set, shard_writer *const *shards, size_t count,
                     claim_request request, upw_error *err);

@@ -21,7 +21,7 @@ typedef struct claims_lock {
 } claims_lock;
 
 /* For A, which is about to commit on that version. Its own handle's claims are kept out by
- * write_gate. */
+ * write_lock. */
 STATUS claims_lock_take(resources *res, uint64_t version, claims_lock *out, upw_error *err);
 /* `outcome` is the commit's. While that may still land, the object stays. */
 void claims_lock_release(resources *res, const claims_lock *lock, upw_status outcome);

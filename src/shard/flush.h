@@ -27,7 +27,7 @@ STATUS shards_flush_frozen(shard_set *set, upw_error *err);
 /* Holds a writer back until the memtables fit their share of the memory. */
 STATUS shards_make_room(shard_set *set, const catalog *c, upw_error *err);
 
-/* With write_gate held, shared or exclusively. Flushes what the shards that are flagged in `which`,
+/* With write_lock held, shared or exclusively. Flushes what the shards that are flagged in `which`,
  * or all if it is NULL, hold in `s`. It claims only those with rows to flush, and releases `s`. */
 STATUS shards_flush(shard_set *set, snapshot *s, const bool *which, upw_error *err);
 /* The same for every shard, as it is now. */

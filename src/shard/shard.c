@@ -34,7 +34,7 @@ bool shard_is_shared(const shard_writer *sh) {
     return until_ns && steady_now(sh->set->res) < until_ns;
 }
 
-void shard_adopt_position(shard_writer *sh, const shard_view *sv) {
+void shard_take_position(shard_writer *sh, const shard_view *sv) {
     wal_writer *w = &sh->log;
     w->at = sv->log;
     if (sv->manifest_version == w->manifest_version &&

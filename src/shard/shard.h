@@ -67,7 +67,7 @@ static inline bool shard_is_healthy(const shard_writer *sh) {
 bool shard_is_shared(const shard_writer *sh);
 
 /* Moves the shard's `log` to where a snapshot has read to. */
-void shard_adopt_position(shard_writer *sh, const shard_view *sv);
+void shard_take_position(shard_writer *sh, const shard_view *sv);
 
 /* Ends the shard's writing, and has it loaded anew. */
 void shard_fail(shard_writer *sh, const upw_error *why, bool lost_writes);

@@ -14,7 +14,7 @@ void shards_init(shard_set *set, follower *f, indexer *x) {
     set->indexer = x;
     set->unsharded_id = shard_id_unsharded();
     mutex_init(&set->exclusion_lock.inner);
-    shared_lock_init(&set->write_gate);
+    shared_lock_init(&set->write_lock);
     turns_init(&set->turns, f->res);
     key_locks_init(&set->key_locks);
     mutex_init(&set->flush_lock.inner);
@@ -75,26 +75,26 @@ bool shards_own(shard_set *set, const snapshot *s, size_t shard_index) {
     return sh && lance_uuid_equal(sh->id, s->shards.at[shard_index].id) && shard_is_healthy(sh);
 }
 
-/* ---- The write gate ---- */
+/* ---- The write lock ---- */
 
-/* A call that waits to hold the gate exclusively gives up its place now and then, to ask whether it
+/* A call that waits to hold the lock exclusively gives up its place now and then, to ask whether it
  * has been interrupted. Writes would slip past it, so they wait at exclusion_lock instead. */
 upw_status shards_begin_write(shard_set *set, upw_error *err) {
     if (UNLIKELY(set->excluding)) {
         TRY(checked_lock_interruptibly(&set->exclusion_lock, err));
         checked_unlock(&set->exclusion_lock);
     }
-    return lock_shared_interruptibly(&set->write_gate, err);
+    return lock_shared_interruptibly(&set->write_lock, err);
 }
 
 void shards_end_write(shard_set *set) {
-    lock_release(&set->write_gate);
+    lock_release(&set->write_lock);
 }
 
 upw_status shards_exclude_writes(shard_set *set, upw_error *err) {
     TRY(checked_lock_interruptibly(&set->exclusion_lock, err));
     set->excluding = true;
-    upw_status rc = lock_exclusive_interruptibly(&set->write_gate, err);
+    upw_status rc = lock_exclusive_interruptibly(&set->write_lock, err);
     if (rc == UPW_OK) return UPW_OK;
     set->excluding = false;
     checked_unlock(&set->exclusion_lock);
@@ -103,7 +103,7 @@ upw_status shards_exclude_writes(shard_set *set, upw_error *err) {
 
 void shards_admit_writes(shard_set *set) {
     set->excluding = false;
-    lock_release(&set->write_gate);
+    lock_release(&set->write_lock);
     checked_unlock(&set->exclusion_lock);
 }
 
@@ -178,7 +178,7 @@ static void leave_baseline(shard_set *set) {
 }
 
 upw_status shards_close_writers(shard_set *set, upw_error *err) {
-    lock_exclusive(&set->write_gate); /* Closing cannot be interrupted. */
+    lock_exclusive(&set->write_lock); /* Closing cannot be interrupted. */
     leave_baseline(set);
     upw_status first = UPW_OK;
     shard_writer *sh;
@@ -192,6 +192,6 @@ upw_status shards_close_writers(shard_set *set, upw_error *err) {
     mutex_lock(&set->list_lock);
     if (set->lost.end == UINT64_MAX) set->lost.end = set->last_ticket + 1;
     mutex_unlock(&set->list_lock);
-    lock_release(&set->write_gate);
+    lock_release(&set->write_lock);
     return first;
 }

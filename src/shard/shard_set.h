@@ -3,8 +3,8 @@
  * Locks, outermost first. A thread may skip any, but never takes an earlier one while it holds a
  * later one. docs/architecture.md places them among those of the other layers.
  *
- *   exclusion_lock   taken before write_gate by exclusive work, so that waits can be interrupted
- *   write_gate       shared by writes; held exclusively by work that must see no write
+ *   exclusion_lock   taken before write_lock by exclusive work, so that waits can be interrupted
+ *   write_lock       shared by writes; held exclusively by work that must see no write
  *   key_locks        one write at a time decides where a key goes (placement.h)
  *   a shard's gate   one writer at a time prepares a write, or freezes the memtable (shard.h)
  *   flush_lock       one flush at a time
@@ -34,7 +34,7 @@ typedef struct shard_set {
 
     checked_mutex exclusion_lock;
     atomic_bool excluding; /* Someone holds exclusion_lock for its work. */
-    shared_lock write_gate;
+    shared_lock write_lock;
     turns turns;
     key_locks key_locks;
     checked_mutex flush_lock;
@@ -63,7 +63,7 @@ shard_writer *shards_at(shard_set *set, size_t shard_index);
 /* Whether the handle has a healthy claim on the snapshot's shard at that index. */
 bool shards_own(shard_set *set, const snapshot *s, size_t shard_index);
 
-/* ---- The write gate ---- */
+/* ---- The write lock ---- */
 
 /* Takes it shared. */
 STATUS shards_begin_write(shard_set *set, upw_error *err);

@@ -8,7 +8,7 @@
 #include "shard/flush.h"
 #include "shard/routing.h"
 
-enum { MAX_SYNC_THREADS = 16, PARTS_PER_THREAD = 8, MIN_DEFERRED_BYTES = 32 << 10 };
+enum { MAX_SYNC_THREADS = 16, SHARDS_PER_THREAD = 8, MIN_DEFERRED_BYTES = 32 << 10 };
 
 /* ---- Splitting ---- */
 
@@ -21,7 +21,7 @@ static size_t batch_bytes(const row_list *list) {
     return list->count ? sparse_bytes(list->batch, NULL, list->batch->length) : 0;
 }
 
-static upw_status check_part_size(const row_changes *rows, upw_error *err) {
+static upw_status check_sub_batch_size(const row_changes *rows, upw_error *err) {
     size_t size = list_bytes(&rows->deletions) + list_bytes(&rows->upserts);
     if (size <= UPW_MAX_WRITE_BYTES) return UPW_OK;
     return FAIL(err, UPW_LIMIT,
@@ -51,8 +51,8 @@ static size_t count_marked(const write_counts *counts, const row_list *deletions
 }
 
 /* A large synced batch is copied later, while the disk writes its log entry. */
-static upw_status make_part(split_write *w, const row_changes *rows, uint32_t shard_index,
-                            upw_error *err) {
+static upw_status make_sub_batch(split_write *w, const row_changes *rows, uint32_t shard_index,
+                                 upw_error *err) {
     const field *root = &w->catalog->fresh_schema->root;
     uint64_t read_up_to = shard_index < w->read_shards ? w->read_up_to[shard_index] : 0;
     if (read_up_to == ALREADY_WRITTEN) return UPW_OK;
@@ -60,7 +60,7 @@ static upw_status make_part(split_write *w, const row_changes *rows, uint32_t sh
     queued_write *queued;
     TRY(shards_get(w->set, shard_index, &sh, err));
     TRY(NEW(queued, 1, err));
-    w->parts[w->part_count++] = (shard_part){sh, queued};
+    w->sub_batches[w->sub_batch_count++] = (sub_batch){sh, queued};
     queued->catalog = catalog_ref(w->catalog);
     queued->ticket = w->ticket;
     queued->read_up_to = read_up_to;
@@ -116,14 +116,14 @@ static upw_status split_by_shard(split_write *w, const row_changes *changes, con
     CHECK(sort_by_shard(&changes->deletions, shards, shard_count, &deletions, err));
     CHECK(sort_by_shard(&changes->upserts, shards + changes->deletions.count, shard_count, &upserts,
                         err));
-    CHECK(ALLOC(w->parts, MIN(shard_count, count), err));
+    CHECK(ALLOC(w->sub_batches, MIN(shard_count, count), err));
     for (uint32_t p = 0; is_large && p < shard_count; p++)
-        CHECK(check_part_size(
+        CHECK(check_sub_batch_size(
             &(row_changes){w->catalog, rows_of_shard(&deletions, p), rows_of_shard(&upserts, p)},
             err));
     for (uint32_t p = 0; p < shard_count; p++) {
         row_changes rows = {w->catalog, rows_of_shard(&deletions, p), rows_of_shard(&upserts, p)};
-        if (rows.deletions.count || rows.upserts.count) CHECK(make_part(w, &rows, p, err));
+        if (rows.deletions.count || rows.upserts.count) CHECK(make_sub_batch(w, &rows, p, err));
     }
 done:
     mem_free(deletions.rows);
@@ -156,10 +156,10 @@ static upw_status route_and_split(split_write *w, const row_changes *changes, bo
     const catalog *c = changes->catalog;
     if (c->sharding.kind == SHARDING_UNSHARDED) {
         uint32_t shard_index;
-        if (UNLIKELY(is_large)) TRY(check_part_size(changes, err));
+        if (UNLIKELY(is_large)) TRY(check_sub_batch_size(changes, err));
         TRY(route_unsharded(w->set, &shard_index, err));
-        w->parts = &w->only_part;
-        return make_part(w, changes, shard_index, err);
+        w->sub_batches = &w->only_sub_batch;
+        return make_sub_batch(w, changes, shard_index, err);
     }
     size_t deletions = changes->deletions.count;
     uint32_t *shards;
@@ -202,15 +202,15 @@ upw_status split_write_init(split_write *w, const row_changes *changes, const ui
     return budget_leave(outer, rc, err);
 }
 
-/* ---- Committing ---- */
+/* ---- Logging ---- */
 
-/* Leaves the part unwritten, with no error, if another process has got in its way. */
-static upw_status commit_part(void *context, size_t index, unsigned thread, upw_error *err) {
+/* Leaves the sub-batch unwritten, with no error, if another process has got in its way. */
+static upw_status log_sub_batch(void *context, size_t index, unsigned thread, upw_error *err) {
     (void)thread;
     const split_write *w = context;
-    shard_part *p = &w->parts[index];
+    sub_batch *p = &w->sub_batches[index];
     shard_writer *sh = p->shard;
-    if (p->outcome == PART_COMMITTED) return UPW_OK;
+    if (p->outcome == SUB_BATCH_LOGGED) return UPW_OK;
     if (!w->gates_held) TRY(shard_enter_interruptibly(sh, err));
     upw_status rc = shard_has_reached(sh, SHARD_WRITING) ? UPW_OK : UPW_BUSY;
     if (rc == UPW_OK && sh->memtable_is_full) rc = shard_freeze(sh, err);
@@ -220,35 +220,36 @@ static upw_status commit_part(void *context, size_t index, unsigned thread, upw_
     }
     if (!w->gates_held) shard_leave(sh);
     if (rc == UPW_OK && p->queued) rc = shard_await(sh, p->queued, err);
-    p->outcome = rc == UPW_OK                ? PART_COMMITTED
-                 : rc == UPW_OUTCOME_UNKNOWN ? PART_IN_DOUBT
-                                             : PART_UNWRITTEN;
+    p->outcome = rc == UPW_OK                ? SUB_BATCH_LOGGED
+                 : rc == UPW_OUTCOME_UNKNOWN ? SUB_BATCH_IN_DOUBT
+                                             : SUB_BATCH_UNWRITTEN;
     return rc == UPW_BUSY ? UPW_OK : rc;
 }
 
-static size_t count_parts(const split_write *w, part_outcome outcome) {
+static size_t count_sub_batches(const split_write *w, sub_batch_outcome outcome) {
     size_t count = 0;
-    for (size_t i = 0; i < w->part_count; i++) count += w->parts[i].outcome == outcome;
+    for (size_t i = 0; i < w->sub_batch_count; i++) count += w->sub_batches[i].outcome == outcome;
     return count;
 }
 
 /* Says how many there are. */
-static size_t name_parts(const split_write *w, part_outcome outcome, const char *verb,
-                         upw_error *err) {
-    size_t count = count_parts(w, outcome);
+static size_t name_shards(const split_write *w, sub_batch_outcome outcome, const char *verb,
+                          upw_error *err) {
+    size_t count = count_sub_batches(w, outcome);
     if (count)
-        error_append(err, ". Of the batch's %zu shards, %zu %s their rows:", w->part_count, count,
-                     verb);
-    for (size_t i = 0; i < w->part_count; i++)
-        if (w->parts[i].outcome == outcome)
-            error_append(err, " %s", lance_uuid_text(w->parts[i].shard->id).text);
+        error_append(err, ". Of the batch's %zu shards, %zu %s their rows:", w->sub_batch_count,
+                     count, verb);
+    for (size_t i = 0; i < w->sub_batch_count; i++)
+        if (w->sub_batches[i].outcome == outcome)
+            error_append(err, " %s", lance_uuid_text(w->sub_batches[i].shard->id).text);
     return count;
 }
 
-/* `rc` is the first part's to fail. Another's doubt is what the caller must hear of, though. */
-static upw_status report_parts(const split_write *w, upw_status rc, upw_error *err) {
-    name_parts(w, PART_COMMITTED, "committed", err);
-    if (!name_parts(w, PART_IN_DOUBT, "may have committed", err)) return rc;
+/* `rc` is the first sub-batch's to fail. Another's doubt is what the caller must hear of, though.
+ */
+static upw_status report_outcomes(const split_write *w, upw_status rc, upw_error *err) {
+    name_shards(w, SUB_BATCH_LOGGED, "committed", err);
+    if (!name_shards(w, SUB_BATCH_IN_DOUBT, "may have committed", err)) return rc;
     if (err) err->code = UPW_OUTCOME_UNKNOWN;
     return UPW_OUTCOME_UNKNOWN;
 }
@@ -262,18 +263,18 @@ static upw_status require_current_spec(const split_write *w, upw_error *err) {
 }
 
 /* Syncs wait on the disk, so they overlap on any number of cores. The rest is too quick to be worth
- * a thread for each part. */
+ * a thread for each sub-batch. */
 static unsigned threads_for(const split_write *w) {
     const resources *res = w->set->res;
     if (res->keeps_to_callers_threads) return 1;
     if (wal_syncs(res, w->durability) && !w->no_wait)
         return MAX(MAX_SYNC_THREADS, store_concurrency(res->store));
-    return (unsigned)MIN(res->options.threads, w->part_count / PARTS_PER_THREAD + 1);
+    return (unsigned)MIN(res->options.threads, w->sub_batch_count / SHARDS_PER_THREAD + 1);
 }
 
-static bool is_claimed(const split_write *w, const shard_part *p) {
-    return p->outcome == PART_COMMITTED || (shard_has_reached(p->shard, SHARD_WRITING) &&
-                                            (!w->read_up_to || p->queued->read_up_to));
+static bool is_claimed(const split_write *w, const sub_batch *p) {
+    return p->outcome == SUB_BATCH_LOGGED || (shard_has_reached(p->shard, SHARD_WRITING) &&
+                                              (!w->read_up_to || p->queued->read_up_to));
 }
 
 static upw_status lose_race(split_write *w, upw_error *err) {
@@ -281,18 +282,18 @@ static upw_status lose_race(split_write *w, upw_error *err) {
     return FAIL(err, UPW_CONFLICT, "another writer changed a shard after this write had read it");
 }
 
-static upw_status claim_parts(split_write *w, upw_error *err) {
+static upw_status claim_shards(split_write *w, upw_error *err) {
     size_t first = 0;
-    while (first < w->part_count && is_claimed(w, &w->parts[first])) first++;
-    if (LIKELY(first == w->part_count)) return UPW_OK;
+    while (first < w->sub_batch_count && is_claimed(w, &w->sub_batches[first])) first++;
+    if (LIKELY(first == w->sub_batch_count)) return UPW_OK;
     if (w->read_up_to) return lose_race(w, err);
 
     shard_writer **shards;
     size_t count = 0;
     TRY(require_current_spec(w, err));
-    TRY(ALLOC(shards, w->part_count, err));
-    for (size_t i = first; i < w->part_count; i++)
-        if (!is_claimed(w, &w->parts[i])) shards[count++] = w->parts[i].shard;
+    TRY(ALLOC(shards, w->sub_batch_count, err));
+    for (size_t i = first; i < w->sub_batch_count; i++)
+        if (!is_claimed(w, &w->sub_batches[i])) shards[count++] = w->sub_batches[i].shard;
     upw_status rc = shards_claim(
         w->set, shards, count,
         (claim_request){w->catalog, SHARD_WRITING, w->durability, &w->table_turn}, err);
@@ -302,50 +303,51 @@ static upw_status claim_parts(split_write *w, upw_error *err) {
     /* The commit that it waited for may have made a column stricter than the rows were checked for.
      */
     snapshot *s = current_get(w->set->current);
-    bool is_outdated = w->catalog->version < s->schema_since && !count_parts(w, PART_COMMITTED);
+    bool is_outdated =
+        w->catalog->version < s->schema_since && !count_sub_batches(w, SUB_BATCH_LOGGED);
     snapshot_unref(s);
     return is_outdated ? FAIL(err, UPW_CONFLICT, "the table's columns changed during the write")
                        : UPW_OK;
 }
 
-static upw_status commit_round(split_write *w, upw_error *err) {
-    TRY(claim_parts(w, err));
+static upw_status log_round(split_write *w, upw_error *err) {
+    TRY(claim_shards(w, err));
     /* Until the shards were claimed, another process could change the spec. */
     TRY(require_current_spec(w, err));
     TRY(interrupt_check(err));
     TRY(mappings_check(w->set->res->store->mappings, err));
-    if (w->part_count == 1) return commit_part(w, 0, 0, err);
-    upw_interrupt suspended = interrupt_swap((upw_interrupt){0}); /* Not between two parts. */
-    upw_status rc = parallel_for(threads_for(w), w->part_count, commit_part, w, err);
+    if (w->sub_batch_count == 1) return log_sub_batch(w, 0, 0, err);
+    upw_interrupt suspended = interrupt_swap((upw_interrupt){0}); /* Not between two sub-batches. */
+    upw_status rc = parallel_for(threads_for(w), w->sub_batch_count, log_sub_batch, w, err);
     interrupt_swap(suspended);
     return rc;
 }
 
-upw_status split_write_commit(split_write *w, upw_error *err) {
-    upw_status rc = commit_round(w, err);
-    size_t committed;
-    while ((committed = count_parts(w, PART_COMMITTED)) < w->part_count && rc == UPW_OK) {
+upw_status split_write_log(split_write *w, upw_error *err) {
+    upw_status rc = log_round(w, err);
+    size_t logged;
+    while ((logged = count_sub_batches(w, SUB_BATCH_LOGGED)) < w->sub_batch_count && rc == UPW_OK) {
         upw_interrupt callers = interrupt_swap((upw_interrupt){0});
-        if (!committed) interrupt_swap(callers);
-        rc = w->read_up_to ? lose_race(w, err) : commit_round(w, err);
+        if (!logged) interrupt_swap(callers);
+        rc = w->read_up_to ? lose_race(w, err) : log_round(w, err);
         interrupt_swap(callers);
     }
-    if (rc == UPW_OK || w->part_count == 1) return rc;
+    if (rc == UPW_OK || w->sub_batch_count == 1) return rc;
     /* Rows with a key can be written twice. */
-    if (committed && !w->catalog->key_count && w->is_partly_written) *w->is_partly_written = true;
-    return report_parts(w, rc, err);
+    if (logged && !w->catalog->key_count && w->is_partly_written) *w->is_partly_written = true;
+    return report_outcomes(w, rc, err);
 }
 
 void split_write_free(split_write *w) {
     turn_release(&w->table_turn);
-    for (size_t i = 0; i < w->part_count; i++) queued_write_free(w->parts[i].queued);
-    if (w->parts != &w->only_part) mem_free(w->parts);
+    for (size_t i = 0; i < w->sub_batch_count; i++) queued_write_free(w->sub_batches[i].queued);
+    if (w->sub_batches != &w->only_sub_batch) mem_free(w->sub_batches);
 }
 
 upw_status split_write_run(split_write w, const row_changes *changes, uint64_t *ticket,
                            upw_error *err) {
     upw_status rc = split_write_init(&w, changes, NULL, err);
-    if (rc == UPW_OK) rc = split_write_commit(&w, err);
+    if (rc == UPW_OK) rc = split_write_log(&w, err);
     if (rc == UPW_OK && ticket) *ticket = w.ticket;
     split_write_free(&w);
     return rc;

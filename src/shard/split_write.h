@@ -1,5 +1,5 @@
-/* One write on its way into the shards: split by shard, claim every shard, and only then commit the
- * parts. All of it runs with write_gate held. */
+/* One write on its way into the shards: split by shard, claim every shard, and only then log the
+ * sub-batches. All of it runs with write_lock held. */
 #ifndef UPW_SHARD_SPLIT_WRITE_H
 #define UPW_SHARD_SPLIT_WRITE_H
 
@@ -7,13 +7,13 @@
 #include "shard/row_changes.h"
 #include "shard/shard_set.h"
 
-typedef enum { PART_UNWRITTEN, PART_COMMITTED, PART_IN_DOUBT } part_outcome;
+typedef enum { SUB_BATCH_UNWRITTEN, SUB_BATCH_LOGGED, SUB_BATCH_IN_DOUBT } sub_batch_outcome;
 
-typedef struct shard_part {
+typedef struct sub_batch {
     shard_writer *shard;
     queued_write *queued; /* NULL once the shard owns it. */
-    part_outcome outcome;
-} shard_part;
+    sub_batch_outcome outcome;
+} sub_batch;
 
 #define ALREADY_WRITTEN UINT64_MAX
 
@@ -35,8 +35,8 @@ typedef struct split_write {
     const catalog *catalog;
     uint64_t ticket;
     size_t bytes; /* Of the batches that its rows are in. */
-    shard_part *parts, only_part;
-    size_t part_count;
+    sub_batch *sub_batches, only_sub_batch;
+    size_t sub_batch_count;
 } split_write;
 
 /* Sets the first members from the caller's options. */
@@ -47,7 +47,7 @@ split_write split_write_of(shard_set *set, const catalog *c, log_options options
 STATUS split_write_init(split_write *w, const row_changes *changes, const uint32_t *shards,
                         upw_error *err);
 /* Claims the shards if need be. One that read old rows fails with UPW_CONFLICT instead. */
-STATUS split_write_commit(split_write *w, upw_error *err);
+STATUS split_write_log(split_write *w, upw_error *err);
 void split_write_free(split_write *w);
 
 /* All of those steps, for rows that are routed by their values. */

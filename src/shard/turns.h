@@ -2,8 +2,8 @@
  *
  * Say that four processes each add 1 to a row. Each reads the row and logs the sum at the next
  * position, and three find that taken and start again. That is right, but wasteful, and a slow
- * writer might never win. So each first waits for its *turn* at the shard. Upkeep is shared out the
- * same way, so that two processes do not copy the same rows.
+ * writer might never win. So each first waits for its *turn* at the shard. Maintenance is shared
+ * out the same way, so that two processes do not copy the same rows.
  *
  * A turn is a lock that cannot be kept by a process which has been killed or stopped. Its holder
  * shows a pulse, and one without is passed over. So two may believe that it is their turn, and

@@ -246,10 +246,10 @@ typedef struct {
     view_range older;
     const bool *base; /* NULL: every base view. */
     bool spares_base;
-} resolving;
+} killing;
 
 static upw_status kill_older(void *context, const keys *k, uint32_t first_row, upw_error *err) {
-    const resolving *r = context;
+    const killing *r = context;
     key_rows kills = {0};
     key_search p = {r->draft, k, NULL, 0, note_kill, &kills};
     TRY(ALLOC(p.pending, k->count, err));
@@ -267,22 +267,22 @@ done:
     return rc;
 }
 
-upw_status draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, const bool *base,
-                              upw_error *err) {
-    resolving r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, base};
+upw_status draft_kill_older(snapshot *d, uint32_t shard, uint32_t at, const bool *base,
+                            upw_error *err) {
+    killing r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, base};
     if (!d->catalog->key_count || (r.older.first == at && !d->base_count)) return UPW_OK;
     return view_each_key(r.source, d->catalog, kill_older, &r, err);
 }
 
-upw_status draft_resolve_across_shards(snapshot *d, uint32_t at, upw_error *err) {
-    resolving r = {d, &d->views.at[at], {d->base_count, at}, .spares_base = true};
+upw_status draft_kill_across_shards(snapshot *d, uint32_t at, upw_error *err) {
+    killing r = {d, &d->views.at[at], {d->base_count, at}, .spares_base = true};
     return view_each_key(r.source, d->catalog, kill_older, &r, err);
 }
 
-upw_status draft_resolve_base(snapshot *d, const bool *which, upw_error *err) {
+upw_status draft_kill_in_base(snapshot *d, const bool *which, upw_error *err) {
     if (!d->catalog->key_count || !memchr(which, true, d->base_count)) return UPW_OK;
     for (size_t at = d->base_count; at < d->views.count; at++) {
-        resolving r = {d, &d->views.at[at], {0, 0}, which};
+        killing r = {d, &d->views.at[at], {0, 0}, which};
         TRY(view_each_key(r.source, d->catalog, kill_older, &r, err));
     }
     return UPW_OK;

@@ -1,4 +1,4 @@
-/* Resolving a key's versions as its rows arrive.
+/* Killing a key's older rows as newer ones arrive.
  *
  * Say that key 7 is in row 3 of a base fragment, and is upserted. The new row joins the memtable,
  * and row 3 is *killed*: its bit is set in the fragment's `dead`. A deletion does the same, with a
@@ -46,10 +46,9 @@ STATUS memtable_renew(const resources *res, const catalog *c, view *v, bool is_p
 
 /* Lets the rows of the fresh view `at` kill those of the shard's earlier views, and of the base
  * views that are flagged in `base`. NULL flags them all. */
-STATUS draft_resolve_view(snapshot *d, uint32_t shard, uint32_t at, const bool *base,
-                          upw_error *err);
+STATUS draft_kill_older(snapshot *d, uint32_t shard, uint32_t at, const bool *base, upw_error *err);
 /* The same for the earlier views of every shard, but for no base view. */
-STATUS draft_resolve_across_shards(snapshot *d, uint32_t at, upw_error *err);
+STATUS draft_kill_across_shards(snapshot *d, uint32_t at, upw_error *err);
 /* Lets every fresh row kill rows of the base views that are flagged in `which`. */
-STATUS draft_resolve_base(snapshot *d, const bool *which, upw_error *err);
+STATUS draft_kill_in_base(snapshot *d, const bool *which, upw_error *err);
 #endif

@@ -3,7 +3,7 @@
 #include "segment/key_index.h"
 #include "segment/memtable_keys.h"
 
-#define SETTLED UINT32_MAX /* In place of a pending key. */
+#define FINISHED UINT32_MAX /* In place of a pending key. */
 
 enum {
     LOOK_AHEAD = 12,
@@ -46,7 +46,7 @@ static upw_status search_memtable(key_search *p, uint32_t at, upw_error *err) {
 /* Reports the rows of a fragment or SSTable that hold key i, and says whether that ends the search
  * for it. */
 static upw_status try_slots(key_search *p, uint32_t at, const key_index **index, uint32_t i,
-                            bool *settled, upw_error *err) {
+                            bool *finished, upw_error *err) {
     const view *v = &p->snapshot->views.at[at];
     const uint64_t *slots;
     size_t count;
@@ -57,7 +57,7 @@ static upw_status try_slots(key_search *p, uint32_t at, const key_index **index,
     column *stored[UPW_MAX_KEY_COLUMNS];
     if (count) TRY(view_key_columns(v, p->snapshot->catalog, stored, err));
     bool base = v->segment->kind == SEGMENT_BASE;
-    for (size_t j = 0; j < count && !*settled; j++) {
+    for (size_t j = 0; j < count && !*finished; j++) {
         uint32_t row = key_slot_row(slots[j]);
         if (row >= v->rows || row_set_has(v->deleted, row)) continue;
         /* A failure matters only if this is the row, and then it comes again. */
@@ -65,7 +65,7 @@ static upw_status try_slots(key_search *p, uint32_t at, const key_index **index,
         bool equal;
         TRY(keys_match(p->keys, i, stored, row, &equal, err));
         if (equal) TRY(p->found(p->context, (key_row){i, at, row}, err));
-        *settled = equal && (!base || (p->first_live && !row_set_has(v->dead, row)));
+        *finished = equal && (!base || (p->first_live && !row_set_has(v->dead, row)));
     }
     return UPW_OK;
 }
@@ -76,7 +76,7 @@ static upw_status search_files(key_search *p, uint32_t at, upw_error *err) {
     const key_index *index = key_index_loaded(v);
     if (UNLIKELY(!index)) TRY(key_index_of(v, p->snapshot->catalog, NULL, &index, err));
     if (p->pending_count > 1) key_index_expect(index, p->pending_count);
-    size_t settled_count = 0;
+    size_t finished_count = 0;
     for (size_t first = 0; first < p->pending_count; first += KEYS_AT_ONCE) {
         uint32_t *run = p->pending + first, *likely[KEYS_AT_ONCE];
         size_t count = 0;
@@ -84,18 +84,18 @@ static upw_status search_files(key_search *p, uint32_t at, upw_error *err) {
             if (UNLIKELY(key_index_may_hold(index, p->keys, run[n]))) likely[count++] = &run[n];
         for (size_t n = 0; n < count; n++) key_index_prefetch(index, p->keys->tags[*likely[n]]);
         for (size_t n = 0; n < count; n++) {
-            bool settled = false;
-            TRY(try_slots(p, at, &index, *likely[n], &settled, err));
-            if (settled) *likely[n] = SETTLED;
-            settled_count += settled;
+            bool finished = false;
+            TRY(try_slots(p, at, &index, *likely[n], &finished, err));
+            if (finished) *likely[n] = FINISHED;
+            finished_count += finished;
         }
     }
     mapping_recheck(index->stored->mapping);
     fragment_recheck(v->segment->data);
-    if (!settled_count) return UPW_OK;
+    if (!finished_count) return UPW_OK;
     size_t kept = 0;
     for (size_t n = 0; n < p->pending_count; n++)
-        if (p->pending[n] != SETTLED) p->pending[kept++] = p->pending[n];
+        if (p->pending[n] != FINISHED) p->pending[kept++] = p->pending[n];
     p->pending_count = kept;
     return UPW_OK;
 }

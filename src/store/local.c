@@ -93,8 +93,8 @@ static upw_status map_whole(local_store *s, const char *path, int fd, size_t siz
     TRY(NEW(b, 1, err));
     void *address = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
     upw_status rc = address == MAP_FAILED ? local_fail(s, "map", path, err)
-                                          : mapping_adopt(s->base.mappings, address, size,
-                                                          s->base.uri, path, &b->mapping, err);
+                                          : mapping_register(s->base.mappings, address, size,
+                                                             s->base.uri, path, &b->mapping, err);
     if (rc != UPW_OK) {
         mem_free(b);
         return rc;

@@ -51,8 +51,8 @@ static upw_status map_board(local_store *s, bool for_writing, upw_error *err) {
     void *address = fd < 0 ? MAP_FAILED : map_file(fd, for_writing, writable);
     upw_status rc = address == MAP_FAILED
                         ? local_fail(s, "open", BOARD_PATH, err)
-                        : mapping_adopt(s->base.mappings, address, sizeof(board), s->base.uri,
-                                        BOARD_PATH, &s->board_mapping, err);
+                        : mapping_register(s->base.mappings, address, sizeof(board), s->base.uri,
+                                           BOARD_PATH, &s->board_mapping, err);
     if (fd >= 0) close(fd);
     TRY(rc);
     s->base.board_is_read_only = !writable;

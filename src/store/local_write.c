@@ -446,7 +446,7 @@ static void upload_abort(upload *self) {
     mem_free(self);
 }
 
-static upw_status upload_commit(upload *self, unsigned flags, upw_error *err) {
+static upw_status upload_complete(upload *self, unsigned flags, upw_error *err) {
     local_upload *u = (local_upload *)self;
     slice rest = bytes_slice(&u->staged);
     upw_status rc = new_file_write(&u->file, &rest, 1, err);
@@ -458,7 +458,7 @@ static upw_status upload_commit(upload *self, unsigned flags, upw_error *err) {
 upw_status local_begin(store *s, const char *path, upload **out, upw_error *err) {
     local_upload *u;
     TRY(NEW(u, 1, err));
-    u->base = (upload){upload_write, upload_commit, upload_abort};
+    u->base = (upload){upload_write, upload_complete, upload_abort};
     copy_prefix(path, strlen(path), &u->path);
     upw_status rc = new_file_start(&u->file, (local_store *)s, u->path.text, err);
     if (rc != UPW_OK) {

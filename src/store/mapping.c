@@ -200,8 +200,8 @@ static void leave(const mapping *m) {
     unlock();
 }
 
-upw_status mapping_adopt(mapping_set *set, void *data, size_t size, const char *directory,
-                         const char *file, mapping **out, upw_error *err) {
+upw_status mapping_register(mapping_set *set, void *data, size_t size, const char *directory,
+                            const char *file, mapping **out, upw_error *err) {
     size_t name_bytes = strlen(directory) + strlen(file) + sizeof "/";
     mapping *m = mem_zalloc(1, sizeof *m + name_bytes);
     if (m) {

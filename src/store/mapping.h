@@ -47,8 +47,8 @@ void mapping_set_unref(mapping_set *set);
 
 /* Takes ownership of addresses that mmap gave, whatever the outcome. Messages name
  * directory/file. */
-STATUS mapping_adopt(mapping_set *set, void *data, size_t size, const char *directory,
-                     const char *file, mapping **out, upw_error *err);
+STATUS mapping_register(mapping_set *set, void *data, size_t size, const char *directory,
+                        const char *file, mapping **out, upw_error *err);
 /* The 8 bytes there lie after all that will be read, and never change. The first call counts. */
 void mapping_choose_witness(mapping *m, size_t offset);
 /* Unmaps it. Accepts NULL. */

@@ -345,7 +345,7 @@ static void buffered_abort(upload *self) {
     mem_free(u);
 }
 
-static upw_status buffered_commit(upload *self, unsigned flags, upw_error *err) {
+static upw_status buffered_complete(upload *self, unsigned flags, upw_error *err) {
     buffered_upload *u = (buffered_upload *)self;
     slice whole = bytes_slice(&u->content);
     upw_status rc = u->owner->ops->put(u->owner, u->path, &whole, 1, flags, err);
@@ -356,7 +356,7 @@ static upw_status buffered_commit(upload *self, unsigned flags, upw_error *err) 
 upw_status store_begin_buffered(store *s, const char *path, upload **out, upw_error *err) {
     buffered_upload *u;
     TRY(NEW(u, 1, err));
-    u->base = (upload){buffered_write, buffered_commit, buffered_abort};
+    u->base = (upload){buffered_write, buffered_complete, buffered_abort};
     u->owner = store_ref(s);
     memcpy(u->path, path, strlen(path) + 1);
     *out = &u->base;

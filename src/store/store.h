@@ -41,11 +41,11 @@ typedef struct store_entry {
 typedef VEC(store_entry) store_listing;
 enum { LIST_DETAILS = 1 };
 
-/* An object being written front to back; invisible until committed. */
+/* An object being written front to back; invisible until it is completed. */
 typedef struct upload {
     upw_status (*write)(struct upload *self, const slice *parts, size_t count, upw_error *err);
     /* Both free the upload, whatever the outcome. */
-    upw_status (*commit)(struct upload *self, unsigned flags, upw_error *err);
+    upw_status (*complete)(struct upload *self, unsigned flags, upw_error *err);
     void (*abort)(struct upload *self);
 } upload;
 

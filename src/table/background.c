@@ -3,7 +3,7 @@
 #include "base/interrupt.h"
 #include "commit/compact.h"
 #include "commit/fragment_merge.h"
-#include "commit/lance_upkeep.h"
+#include "commit/mem_wal_details.h"
 #include "follow/baseline.h"
 #include "shard/claim.h"
 #include "shard/flush.h"
@@ -47,7 +47,7 @@ static upw_status index_due(background *b, bool thorough, upw_error *err) {
     return indexer_run(b->shards->indexer, thorough, err);
 }
 
-/* Upkeep is left to any other process that is at it, or that has the table to itself. A ticket
+/* Maintenance is left to any other process that is at it, or that has the table to itself. A ticket
  * costs requests, so without a board that is asked only once other writers have been seen. */
 static upw_status may_begin(background *b, turn *t, bool *out, upw_error *err) {
     turn table_turn = turn_of(&b->shards->turns, TURN_TABLE, NULL);

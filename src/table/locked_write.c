@@ -178,19 +178,20 @@ upw_status locked_write_begin(locked_write *w, const row_changes *routing, upw_e
     return rc;
 }
 
-/* ---- Committing ---- */
+/* ---- Logging ---- */
 
 static void note_written(locked_write *w, const split_write *split) {
-    for (const shard_part *p = split->parts; p < END_OF(split->parts, split->part_count); p++) {
-        if (p->outcome != PART_COMMITTED) continue;
+    for (const sub_batch *p = split->sub_batches;
+         p < END_OF(split->sub_batches, split->sub_batch_count); p++) {
+        if (p->outcome != SUB_BATCH_LOGGED) continue;
         w->read_up_to.at[p->shard->index] = ALREADY_WRITTEN;
         w->written_shards++;
         w->written_upserts += p->queued->upserts ? p->queued->upserts->length : 0;
     }
 }
 
-static upw_status commit_changes(locked_write *w, const row_changes *changes, uint64_t *ticket,
-                                 upw_error *err) {
+static upw_status log_row_changes(locked_write *w, const row_changes *changes, uint64_t *ticket,
+                                  upw_error *err) {
     catalog *c = catalog_ref(w->snapshot->catalog);
     bool is_placed = w->is_exclusive && catalog_keys_can_move(c);
     snapshot_unref(w->snapshot); /* So that the write need not copy it. */
@@ -201,9 +202,9 @@ static upw_status commit_changes(locked_write *w, const row_changes *changes, ui
     split.read_shards = w->read_up_to.count;
     split.gates_held = !w->is_exclusive;
     if (w->shards.count > 1 && !is_placed) split.counts = &w->counts;
-    upw_status rc = is_placed ? place_and_commit(w->table, &split, &w->keys, changes, err)
+    upw_status rc = is_placed ? place_and_log(w->table, &split, &w->keys, changes, err)
                               : split_write_init(&split, changes, NULL, err);
-    if (rc == UPW_OK && !is_placed) rc = split_write_commit(&split, err);
+    if (rc == UPW_OK && !is_placed) rc = split_write_log(&split, err);
     if (rc == UPW_OK && ticket) *ticket = split.ticket;
 
     note_written(w, &split);
@@ -219,7 +220,7 @@ upw_status locked_write_finish(locked_write *w, upw_status rc, const row_changes
     rc = budget_leave(w->outer_budget, rc, err);
     /* The old rows read as zeros if their file was cut short meanwhile. */
     if (mappings_recheck(table_store(w->table)->mappings, err) != UPW_OK) rc = UPW_CORRUPT;
-    if (rc == UPW_OK) rc = commit_changes(w, changes, ticket, err);
+    if (rc == UPW_OK) rc = log_row_changes(w, changes, ticket, err);
     unlock(w);
     return rc;
 }

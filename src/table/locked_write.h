@@ -44,7 +44,7 @@ typedef struct locked_write {
 /* Locks the shards that the upserts of `routing` go to, or all if it has no batch or cannot be
  * routed. After a failure nothing is held. */
 STATUS locked_write_begin(locked_write *w, const row_changes *routing, upw_error *err);
-/* Commits the changes, which have the snapshot's catalog, if `rc` is UPW_OK. It unlocks in any
+/* Logs the changes, which have the snapshot's catalog, if `rc` is UPW_OK. It unlocks in any
  * case. If it fails with `must_retry` set, begin again. */
 STATUS locked_write_finish(locked_write *w, upw_status rc, const row_changes *changes,
                            uint64_t *ticket, upw_error *err);

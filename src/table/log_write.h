@@ -5,7 +5,7 @@
 #include "shard/row_changes.h"
 #include "table/table.h"
 
-/* Routes the rows, claims their shards, and commits. UPW_CONFLICT if the write spec is no longer
+/* Routes the rows, claims their shards, and logs them. UPW_CONFLICT if the write spec is no longer
  * that of the changes' catalog. */
 STATUS table_write(table *t, const row_changes *changes, log_options options, uint64_t *ticket,
                    upw_error *err);

@@ -61,9 +61,8 @@ static upw_status split_or_clear_the_way(table *t, split_write *w, placement *p,
     return split_write_init(w, &changes, p->shards, err);
 }
 
-static upw_status commit_placement(table *t, split_write *w, placement *p,
-                                   const turn_set *key_turns, const row_changes *changes,
-                                   upw_error *err) {
+static upw_status log_placement(table *t, split_write *w, placement *p, const turn_set *key_turns,
+                                const row_changes *changes, upw_error *err) {
     catalog *seen = NULL; /* The write borrows it. */
     upw_status rc;
     w->no_wait = false; /* Other processes see only what is logged. */
@@ -79,18 +78,19 @@ static upw_status commit_placement(table *t, split_write *w, placement *p,
         snapshot_unref(s); /* So that the write need not copy it. */
         CHECK(rc);
     } while (p->is_blocked);
-    CHECK(split_write_commit(w, err));
-    if (w->part_count && !turn_set_is_intact(&t->shards.turns, key_turns)) yield_to_rivals(t, p);
+    CHECK(split_write_log(w, err));
+    if (w->sub_batch_count && !turn_set_is_intact(&t->shards.turns, key_turns))
+        yield_to_rivals(t, p);
 done:
     catalog_unref(seen);
     return rc;
 }
 
-upw_status place_and_commit(table *t, split_write *w, const turn_set *key_turns,
-                            const row_changes *changes, upw_error *err) {
+upw_status place_and_log(table *t, split_write *w, const turn_set *key_turns,
+                         const row_changes *changes, upw_error *err) {
     placement p = {0};
     upw_status rc = placement_init(&p, changes, err);
-    if (rc == UPW_OK) rc = commit_placement(t, w, &p, key_turns, changes, err);
+    if (rc == UPW_OK) rc = log_placement(t, w, &p, key_turns, changes, err);
     placement_free(&p);
     return rc;
 }
@@ -106,7 +106,7 @@ upw_status placed_write(table *t, const row_changes *changes, log_options option
     classes = key_classes_of(&p.keys);
     CHECK(keys_lock_in_handle(&t->shards.key_locks, &classes, err));
     CHECK(take_key_turns(t, classes, &key_turns, err));
-    CHECK(commit_placement(t, &w, &p, &key_turns, changes, err));
+    CHECK(log_placement(t, &w, &p, &key_turns, changes, err));
     if (ticket) *ticket = w.ticket;
 done:
     split_write_free(&w);

@@ -45,7 +45,7 @@ static upw_status sync_foreign_sstables(store *st, const shard_manifest *m, upw_
 }
 
 static upw_status publish_next_epoch(const wal_writer *w, shard_manifest *m, upw_error *err) {
-    if (m->sealed)
+    if (m->dropping)
         return FAIL(err, UPW_FENCED, "shard %s is sealed, because its table is being dropped",
                     lance_uuid_text(w->address.id).text);
     TRY(sync_foreign_sstables(w->res->store, m, err));

@@ -164,7 +164,7 @@ static upw_status edit_add(alteration *a, const catalog *c, change *out, upw_err
         const field *f = &a->added->root.children[i];
         TRY(columns_add(root, holder.fields, f->name, f, &next_id, err));
     }
-    out->kind = CHANGE_MERGE;
+    out->kind = CHANGE_ADD_COLUMNS;
     TRY(file_version_holds(c->manifest->file_version, a->schema, err));
     TRY(check_nulls_storable(c->manifest->file_version, a->added, err));
     if (!a->path) return UPW_OK;
@@ -226,7 +226,7 @@ static upw_status edit_drop(alteration *a, const catalog *c, change *out, upw_er
     a->needs_several_commits = a->restated.fragments.count && a->count > 1;
     if (a->restated.fragments.count && a->count == 1) {
         a->preparatory = true;
-        out->kind = CHANGE_MERGE;
+        out->kind = CHANGE_ADD_COLUMNS;
         return UPW_OK;
     }
     int32_t id = column_at(place)->id;

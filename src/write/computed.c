@@ -9,7 +9,7 @@
 #include "expr/expr.h"
 #include "lance/file/writer.h"
 #include "write/columns.h"
-#include "write/resolution.h"
+#include "write/write_set.h"
 
 typedef struct computation {
     table *table;
@@ -100,7 +100,7 @@ static upw_status plan_computed(computation *job, transaction *tx, upw_error *er
     column_source source = {job->added, compute_chunk, job};
     for (size_t i = 0; i < s->base_count; i++)
         TRY(column_files_write(&job->files, &s->views.at[i], source, err));
-    tx->change = (change){.kind = CHANGE_MERGE,
+    tx->change = (change){.kind = CHANGE_ADD_COLUMNS,
                           .schema = job->whole,
                           .updated = job->files.fragments.at,
                           .updated_count = job->files.fragments.count};

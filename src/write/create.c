@@ -36,7 +36,7 @@ upw_status check_column_name(const char *name, upw_error *err) {
 /* Takes the key out of the schema, as the names of its columns in order. */
 static upw_status take_declared_key(field *root, const char **names, size_t *count,
                                     upw_error *err) {
-    TRY(fields_adopt_declared_key(root, err));
+    TRY(fields_apply_declared_key(root, err));
     for (size_t i = 0; i < root->child_count; i++) {
         field *f = &root->children[i];
         if (!f->key_position) continue;
@@ -52,7 +52,7 @@ static upw_status take_declared_key(field *root, const char **names, size_t *cou
     return UPW_OK;
 }
 
-static upw_status settle_key(schema *s, const upw_create_options *options, bool *keyed,
+static upw_status choose_key(schema *s, const upw_create_options *options, bool *keyed,
                              upw_error *err) {
     const char *declared[UPW_MAX_KEY_COLUMNS] = {0};
     size_t count = 0;
@@ -125,7 +125,7 @@ static upw_status describe_table(creation *cr, const schema *columns,
     bool keyed;
     TRY(field_take_form(&s->root, FORM_STORED, err));
     TRY(file_version_holds(c->file_version, s, err));
-    TRY(settle_key(s, options, &keyed, err));
+    TRY(choose_key(s, options, &keyed, err));
     if (keyed || options->spec)
         TRY(spec_prepare(options->spec ? options->spec : &unsharded, s, NULL, &cr->spec, c, err));
     if (keyed && !options->key_count && !options->spec) cr->spec.config[1].value = "true";
@@ -198,7 +198,7 @@ upw_status creation_begin(store *st, env *e, const schema *columns,
     *cr = (creation){store_ref(st),     e, *opening, options->overwrite, options->exist_ok,
                      .takes_rows = true};
     upw_status rc;
-    CHECK(open_options_settle(&cr->opening, err));
+    CHECK(open_options_sanitize(&cr->opening, err));
     CHECK(describe_table(cr, columns, options, err));
     CHECK(find_table_twice(cr, err));
     CHECK(table_memory_init(&cr->memory, st, &cr->opening, err));

@@ -57,7 +57,7 @@ static upw_status checkpoint(table *t, upw_error *err) {
 }
 
 /* Replaces the current version's number by that of one with every acknowledged row. */
-static upw_status settle_version(table *t, uint64_t *version, upw_error *err) {
+static upw_status choose_version_to_tag(table *t, uint64_t *version, upw_error *err) {
     snapshot *s;
     TRY(follower_latest(&t->follower, &s, err));
     bool is_current = s->catalog->has_spec && stands_for_current(t, s->catalog->manifest, *version);
@@ -75,7 +75,7 @@ upw_status table_tag(table *t, const char *name, uint64_t version, bool move, bo
                      upw_error *err) {
     TRY(tag_check(table_store(t), name, move, err));
     TRY(collector_lock_out(&t->collector, err));
-    upw_status rc = as_stored ? UPW_OK : settle_version(t, &version, err);
+    upw_status rc = as_stored ? UPW_OK : choose_version_to_tag(t, &version, err);
     if (rc == UPW_OK) rc = tag_set(table_store(t), name, version, move, err);
     collector_let_in(&t->collector);
     return rc;
@@ -135,7 +135,7 @@ upw_status table_replace(table *t, replacement_planner *plan, void *context, uin
     upw_interrupt suspended = interrupt_swap((upw_interrupt){0});
     upw_error problem;
     if (rc == UPW_OK &&
-        (spec_retire_compacted(t, r.replaced, r.keeps_directory, &problem) != UPW_OK ||
+        (spec_unlist_compacted(t, r.replaced, r.keeps_directory, &problem) != UPW_OK ||
          end_claims(&t->shards, &problem) != UPW_OK))
         log_message(&t->res, UPW_LOG_WARNING,
                     "the table was replaced, but tidying its log failed: %s", problem.message);

@@ -3,7 +3,7 @@
 #define UPW_WRITE_MATCH_H
 
 #include "write/groups.h"
-#include "write/resolution.h"
+#include "write/write_set.h"
 
 /* Zeroed is safe to free. */
 typedef struct matching {

@@ -1,17 +1,17 @@
-/* The batch is the source and the table the target. A merge behaves as if the source's rows were
- * applied one at a time, but works in rounds: the first row of every group of matching rows, then
- * every second row, and so on. A condition is thus evaluated once per round. The rounds only
- * fill in slots, from which merge_rows.h then makes the rows. */
+/* The batch is the source and the table the target. A merge-insert behaves as if the source's rows
+ * were applied one at a time, but works in rounds: the first row of every group of matching rows,
+ * then every second row, and so on. A condition is thus evaluated once per round. The rounds only
+ * fill in slots, from which merge_insert_rows.h then makes the rows. */
 #include "write/merge_insert.h"
 
 #include "arrow/named.h"
 #include "base/interrupt.h"
 #include "write/attempts.h"
 #include "write/input.h"
-#include "write/merge_rows.h"
+#include "write/merge_insert_rows.h"
 #include "write/read_modify_write.h"
 
-static upw_status source_init(source *s, const catalog *c, const merge_request *request,
+static upw_status source_init(source *s, const catalog *c, const merge_insert_request *request,
                               upw_error *err) {
     s->schema = c->schema;
     TRY(ALLOC(s->present, catalog_column_count(c), err));
@@ -44,7 +44,7 @@ static upw_status choose_columns(const write_call *call, const catalog *c, const
     return UPW_OK;
 }
 
-static upw_status check_condition_columns(const merger *m, upw_error *err) {
+static upw_status check_condition_columns(const merge_insert *m, upw_error *err) {
     const field *root = &m->source->schema->root;
     size_t count;
     const uint32_t *read = expr_columns(m->update_if, &count);
@@ -55,7 +55,7 @@ static upw_status check_condition_columns(const merger *m, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status compile_conditions(merger *m, const write_call *call, upw_error *err) {
+static upw_status compile_conditions(merge_insert *m, const write_call *call, upw_error *err) {
     const upw_merge *merge = &m->request->merge;
     expr_series series = {0};
     expr_input input = call_expr_input(call, m->out->snapshot->catalog, &series);
@@ -76,7 +76,7 @@ done:
 }
 
 /* Of several copies of a key only the last gets a slot; collect_superseded sees to the others. */
-static upw_status make_slots(merger *m, upw_error *err) {
+static upw_status make_slots(merge_insert *m, upw_error *err) {
     size_t rows = m->source->rows->length;
     TRY(VEC_RESERVE(m->slots, rows, err));
     while (m->slots.count < rows)
@@ -95,7 +95,7 @@ static upw_status make_slots(merger *m, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status make_overlays(merger *m, upw_error *err) {
+static upw_status make_overlays(merge_insert *m, upw_error *err) {
     const field *root = &m->source->schema->root;
     for (uint32_t i = 0; m->source->named && i < root->child_count; i++) {
         const array *named = named_child(m->source->named, i);
@@ -109,7 +109,7 @@ static upw_status make_overlays(merger *m, upw_error *err) {
 }
 
 /* Tests `rows` of this round's updates, from `first` on. */
-static upw_status test_updates(const merger *m, size_t first, size_t rows, uint64_t *passing,
+static upw_status test_updates(const merge_insert *m, size_t first, size_t rows, uint64_t *passing,
                                upw_error *err) {
     const field *root = &m->source->schema->root;
     size_t width = root->child_count, count;
@@ -122,7 +122,7 @@ static upw_status test_updates(const merger *m, size_t first, size_t rows, uint6
         size_t position = read[i] % width;
         array **to = &columns->children[read[i]];
         if (read[i] < width)
-            CHECK(merge_slot_values(m, position, m->update_slots.at + first, rows, to, err));
+            CHECK(merge_insert_slot_values(m, position, m->update_slots.at + first, rows, to, err));
         else
             CHECK(array_take(&root->children[position], m->source->rows->children[position],
                              m->update_rows.at + first, rows, to, err));
@@ -133,12 +133,14 @@ done:
     return rc;
 }
 
-static upw_status write_slot(merger *m, uint32_t at, uint32_t row, bool keep, upw_error *err) {
+static upw_status write_slot(merge_insert *m, uint32_t at, uint32_t row, bool keep,
+                             upw_error *err) {
     const field *missing = m->source->missing;
     slot *s = &m->slots.at[at];
     if (!keep && missing)
-        return merge_refuse_missing(m, (size_t)(missing - m->source->schema->root.children),
-                                    missing, row, s->live ? "replaces a row whole" : "is new", err);
+        return merge_insert_refuse_missing(m, (size_t)(missing - m->source->schema->root.children),
+                                           missing, row,
+                                           s->live ? "replaces a row whole" : "is new", err);
     for (size_t i = 0; i < m->overlaid.count; i++) {
         overlay *o = &m->overlays[m->overlaid.at[i]];
         if (!keep) overlay_reset(o, at);
@@ -150,7 +152,7 @@ static upw_status write_slot(merger *m, uint32_t at, uint32_t row, bool keep, up
     return UPW_OK;
 }
 
-static upw_status apply_updates(merger *m, upw_error *err) {
+static upw_status apply_updates(merge_insert *m, upw_error *err) {
     size_t count = m->update_rows.count;
     uint64_t *passing = NULL;
     upw_status rc = UPW_OK;
@@ -172,7 +174,7 @@ done:
 }
 
 /* Deletes and inserts at once, and leaves updates for apply_updates. */
-static upw_status apply_row(merger *m, uint32_t row, upw_error *err) {
+static upw_status apply_row(merge_insert *m, uint32_t row, upw_error *err) {
     const upw_merge *merge = &m->request->merge;
     for (uint32_t at = m->matching.groups.first[row]; at != NO_ROW; at = m->slots.at[at].next) {
         slot *s = &m->slots.at[at];
@@ -191,7 +193,7 @@ static upw_status apply_row(merger *m, uint32_t row, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status apply_rounds(merger *m, upw_error *err) {
+static upw_status apply_rounds(merge_insert *m, upw_error *err) {
     const groups *g = &m->matching.groups;
     uint32_t *round;
     size_t count = 0;
@@ -218,7 +220,7 @@ static bool slot_changed(const slot *s) {
     return !s->live || s->source != NO_ROW;
 }
 
-static upw_status collect_superseded(merger *m, upw_error *err) {
+static upw_status collect_superseded(merge_insert *m, upw_error *err) {
     for (size_t i = 0; i < m->slots.count; i++) {
         const slot *s = &m->slots.at[i];
         if (!s->stored || !slot_changed(s)) continue;
@@ -235,7 +237,7 @@ static upw_status collect_superseded(merger *m, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status find_unmatched(merger *m, upw_error *err) {
+static upw_status find_unmatched(merge_insert *m, upw_error *err) {
     TRY(selected_find(m->out->snapshot, m->delete_if, &m->unmatched, err));
     for (size_t i = 0; i < m->matching.found.count; i++) {
         key_row match = m->matching.found.at[i];
@@ -245,16 +247,16 @@ static upw_status find_unmatched(merger *m, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status remove_old_rows(merger *m, upw_error *err) {
+static upw_status remove_old_rows(merge_insert *m, upw_error *err) {
     TRY(collect_superseded(m, err));
-    TRY(resolution_remove(m->out, m->replaced.at, m->replaced.count, ROWS_REPLACED, err));
-    TRY(resolution_remove(m->out, m->removed.at, m->removed.count, 0, err));
+    TRY(write_set_remove(m->out, m->replaced.at, m->replaced.count, ROWS_REPLACED, err));
+    TRY(write_set_remove(m->out, m->removed.at, m->removed.count, 0, err));
     if (!m->request->merge.delete_unmatched_by_source) return UPW_OK;
     TRY(find_unmatched(m, err));
-    return resolution_remove_selected(m->out, &m->unmatched, m->delete_if ? ROWS_FILTERED : 0, err);
+    return write_set_remove_selected(m->out, &m->unmatched, m->delete_if ? ROWS_FILTERED : 0, err);
 }
 
-static upw_status run_merger(merger *m, const write_call *call, upw_error *err) {
+static upw_status run_merge_insert(merge_insert *m, const write_call *call, upw_error *err) {
     const snapshot *s = m->out->snapshot;
     TRY(choose_columns(call, s->catalog, &m->request->merge, m->source, &m->matching, err));
     TRY(compile_conditions(m, call, err));
@@ -263,26 +265,26 @@ static upw_status run_merger(merger *m, const write_call *call, upw_error *err) 
     TRY(make_overlays(m, err));
     TRY(apply_rounds(m, err));
     TRY(remove_old_rows(m, err));
-    return merge_add_rows(m, err);
+    return merge_insert_add_rows(m, err);
 }
 
-typedef struct prepared_merge {
-    const merge_request *request;
+typedef struct prepared_merge_insert {
+    const merge_insert_request *request;
     source source; /* For the schema that the attempt began with. */
-} prepared_merge;
+} prepared_merge_insert;
 
-static upw_status resolve_merge(const write_call *call, const void *request, resolution *out,
-                                upw_error *err) {
-    const prepared_merge *prepared = request;
-    merger m = {prepared->request, &prepared->source, !prepared->request->merge.replace_whole_rows,
-                out};
+static upw_status work_out_merge_insert(const write_call *call, const void *request, write_set *out,
+                                        upw_error *err) {
+    const prepared_merge_insert *prepared = request;
+    merge_insert m = {prepared->request, &prepared->source,
+                      !prepared->request->merge.replace_whole_rows, out};
     source newer = {0};
     upw_status rc;
     if (m.source->schema != out->snapshot->catalog->schema) {
         CHECK(source_init(&newer, out->snapshot->catalog, m.request, err));
         m.source = &newer;
     }
-    rc = run_merger(&m, call, err);
+    rc = run_merge_insert(&m, call, err);
 done:
     matching_free(&m.matching);
     expr_free(m.update_if);
@@ -300,22 +302,22 @@ done:
     return rc;
 }
 
-/* Whether the batch tells which shards the merge touches. */
-static bool can_route(const catalog *c, const prepared_merge *prepared) {
+/* Whether the batch tells which shards the merge-insert touches. */
+static bool can_route(const catalog *c, const prepared_merge_insert *prepared) {
     return c->shard_key >= 0 && prepared->source.present[c->shard_column] &&
            !prepared->request->merge.delete_unmatched_by_source;
 }
 
-upw_status merge_attempt(write_call *call, const catalog *c, const merge_request *request,
-                         upw_error *err) {
-    prepared_merge prepared = {request};
+upw_status merge_insert_attempt(write_call *call, const catalog *c,
+                                const merge_insert_request *request, upw_error *err) {
+    prepared_merge_insert prepared = {request};
     upw_status rc = source_init(&prepared.source, c, prepared.request, err);
     if (rc == UPW_OK) {
         write_extent extent = {can_route(c, &prepared) ? prepared.source.rows : NULL,
                                prepared.request->given->rows};
         read_modify_write w = {call, c, extent};
         while (read_modify_write_next(&w, &rc, err))
-            rc = resolve_merge(call, &prepared, &w.resolution, err);
+            rc = work_out_merge_insert(call, &prepared, &w.write_set, err);
     }
     source_free(&prepared.source);
     return rc;

@@ -5,13 +5,13 @@
 #include "catalog/catalog.h"
 #include "write/write.h"
 
-typedef struct merge_request {
-    const given_rows *given; /* It may hold deletions only if the merge is on the key. */
+typedef struct merge_insert_request {
+    const given_rows *given; /* It may hold deletions only if the merge-insert is on the key. */
     upw_merge merge;
-} merge_request;
+} merge_insert_request;
 
 /* One attempt of write/attempts.h, for that catalog. */
-STATUS merge_attempt(write_call *call, const catalog *c, const merge_request *request,
-                     upw_error *err);
+STATUS merge_insert_attempt(write_call *call, const catalog *c, const merge_insert_request *request,
+                            upw_error *err);
 
 #endif

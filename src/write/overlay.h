@@ -1,4 +1,4 @@
-/* One column of a merge, when its rows name different parts of it.
+/* One column of a merge-insert, when its rows name different parts of it.
  *
  * Say that {a: 1, b: 2} is stored, and a batch brings {a: 5} and then {c: 7} for that key. The new
  * value has `a` from the first row, `b` from the table and `c` from the second row. An overlay

@@ -1,5 +1,5 @@
-/* Upserts, deletions by key, appends and overwrites, and merges that come to an upsert. On the LSM
- * path only overwrites and partial writes look at the old rows. */
+/* Upserts, deletions by key, appends and overwrites, and merge-inserts that come to an upsert. On
+ * the LSM path only overwrites and partial writes look at the old rows. */
 #include "segment/memtable_keys.h"
 #include "table/log_write.h"
 #include "write/attempts.h"
@@ -90,8 +90,8 @@ static void report_counts(const row_changes *changes, const log_order *o,
     }
 }
 
-static upw_status commit_to_log(write_call *call, const catalog *c, const given_rows *given,
-                                const array *rows, upw_error *err) {
+static upw_status send_to_log(write_call *call, const catalog *c, const given_rows *given,
+                              const array *rows, upw_error *err) {
     if (!rows->length || call->options.check_only) return UPW_OK;
     bool deletes =
         given->keys_only || (given->deletes && memchr(given->deletes, true, rows->length));
@@ -119,7 +119,7 @@ static upw_status log_rows(write_call *call, const catalog *c, const given_rows 
     array *rows;
     TRY(conform_whole(c, given, &rows, err));
     call->result.rows = rows->length;
-    upw_status rc = commit_to_log(call, c, given, rows, err);
+    upw_status rc = send_to_log(call, c, given, rows, err);
     array_unref(rows);
     return rc;
 }
@@ -140,14 +140,14 @@ static upw_status attempt_by_key(write_call *call, const catalog *c, const given
     bool partial = call->options.partial && !given->keys_only, keeps_values = false;
     if (partial) TRY(leaves_values_out(c, given, &keeps_values, err));
     if (call_uses_log(call, c) && !keeps_values) return log_rows(call, c, given, err);
-    merge_request upsert = {
+    merge_insert_request upsert = {
         given, {.update_matched = true, .insert_unmatched = true, .replace_whole_rows = !partial}};
-    return merge_attempt(call, c, &upsert, err);
+    return merge_insert_attempt(call, c, &upsert, err);
 }
 
 /* An upsert reads no old rows, so it shares a log entry and a sync with other threads' writes. */
 static upw_status comes_to_upsert(const write_call *call, const catalog *c,
-                                  const merge_request *request, bool *out, upw_error *err) {
+                                  const merge_insert_request *request, bool *out, upw_error *err) {
     const upw_merge *merge = &request->merge;
     bool keeps_values = false;
     /* The counts come from the memtable. */
@@ -161,19 +161,19 @@ static upw_status comes_to_upsert(const write_call *call, const catalog *c,
     return UPW_OK;
 }
 
-static upw_status attempt_merge_insert(write_call *call, const catalog *c,
-                                       const merge_request *merge, upw_error *err) {
+static upw_status upsert_or_merge_insert(write_call *call, const catalog *c,
+                                         const merge_insert_request *merge, upw_error *err) {
     bool is_upsert;
     TRY(comes_to_upsert(call, c, merge, &is_upsert, err));
     if (is_upsert) {
         upw_status rc = log_rows(call, c, merge->given, err);
-        if (rc != UPW_LIMIT) return rc; /* A merge may be too large for the log. */
+        if (rc != UPW_LIMIT) return rc; /* A merge-insert may be too large for the log. */
     }
-    return merge_attempt(call, c, merge, err);
+    return merge_insert_attempt(call, c, merge, err);
 }
 
-upw_status write_merge(write_call *call, const given_rows *given, const upw_merge *merge,
-                       upw_error *err) {
+upw_status write_merge_insert(write_call *call, const given_rows *given, const upw_merge *merge,
+                              upw_error *err) {
     if (!merge->update_matched && !merge->insert_unmatched && !merge->delete_unmatched_by_source)
         return FAIL(err, UPW_INVALID, "the merge neither updates, inserts nor deletes");
     if (merge->update_if && !merge->update_matched)
@@ -183,7 +183,7 @@ upw_status write_merge(write_call *call, const given_rows *given, const upw_merg
     write_attempt a = {call};
     upw_status rc = UPW_OK;
     while (attempt_next(&a, &rc, err))
-        rc = attempt_merge_insert(call, a.catalog, &(merge_request){given, *merge}, err);
+        rc = upsert_or_merge_insert(call, a.catalog, &(merge_insert_request){given, *merge}, err);
     return rc;
 }
 
@@ -194,12 +194,12 @@ upw_status write_by_key(write_call *call, const given_rows *given, upw_error *er
     return rc;
 }
 
-static upw_status resolve_append(const given_rows *given, resolution *out, upw_error *err) {
+static upw_status work_out_append(const given_rows *given, write_set *out, upw_error *err) {
 
     array *rows;
     TRY(conform_whole(out->snapshot->catalog, given, &rows, err));
     out->inserted = rows->length;
-    upw_status rc = resolution_add(out, rows, err);
+    upw_status rc = write_set_add(out, rows, err);
     array_unref(rows);
     return rc;
 }
@@ -210,7 +210,7 @@ static upw_status attempt_append(write_call *call, const catalog *c, const given
     if (call_uses_log(call, c)) return log_rows(call, c, given, err);
     read_modify_write w = {call, c, {.only_appends = true}};
     upw_status rc = UPW_OK;
-    while (read_modify_write_next(&w, &rc, err)) rc = resolve_append(given, &w.resolution, err);
+    while (read_modify_write_next(&w, &rc, err)) rc = work_out_append(given, &w.write_set, err);
     return rc;
 }
 
@@ -221,13 +221,13 @@ upw_status write_append(write_call *call, const given_rows *given, upw_error *er
     return rc;
 }
 
-static upw_status resolve_overwrite(const given_rows *given, resolution *out, upw_error *err) {
+static upw_status work_out_overwrite(const given_rows *given, write_set *out, upw_error *err) {
     if (out->edit && out->snapshot->catalog->key_count) base_edit_keep_last_of_each_key(out->edit);
-    TRY(resolve_append(given, out, err));
+    TRY(work_out_append(given, out, err));
     selected_rows all;
     upw_status rc = selected_find(out->snapshot, NULL, &all, err);
     out->deleted = all.count;
-    if (rc == UPW_OK) rc = resolution_remove_selected(out, &all, 0, err);
+    if (rc == UPW_OK) rc = write_set_remove_selected(out, &all, 0, err);
     selected_free(&all);
     return rc;
 }
@@ -236,7 +236,7 @@ static upw_status attempt_overwrite(write_call *call, const catalog *c, const gi
                                     upw_error *err) {
     read_modify_write w = {call, c, {.replaces_all = true}};
     upw_status rc = UPW_OK;
-    while (read_modify_write_next(&w, &rc, err)) rc = resolve_overwrite(given, &w.resolution, err);
+    while (read_modify_write_next(&w, &rc, err)) rc = work_out_overwrite(given, &w.write_set, err);
     return rc;
 }
 

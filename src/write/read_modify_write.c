@@ -3,7 +3,7 @@
 #include "write/attempts.h"
 
 static void report_counts(read_modify_write *w) {
-    const resolution *r = &w->resolution;
+    const write_set *r = &w->write_set;
     upw_write_result *result = &w->call->result;
     result->inserted = r->inserted;
     result->updated = r->updated;
@@ -17,14 +17,14 @@ static upw_status begin_check(read_modify_write *w, upw_error *err) {
     snapshot *s;
     TRY(table_snapshot(w->call->table, &s, err));
     w->stage = WRITE_CHECKING;
-    w->resolution = (resolution){s};
+    w->write_set = (write_set){s};
     w->outer_budget = budget_enter(s->budget);
     return UPW_OK;
 }
 
 static upw_status finish_check(read_modify_write *w, upw_status rc, upw_error *err) {
     rc = budget_leave(w->outer_budget, rc, err);
-    snapshot_unref(w->resolution.snapshot);
+    snapshot_unref(w->write_set.snapshot);
     return rc;
 }
 
@@ -35,7 +35,7 @@ static upw_status finish_check(read_modify_write *w, upw_status rc, upw_error *e
  * shards, whose neighbours may have other writers, stays for as long as it can. */
 static uint64_t max_logged_bytes(const table *t, const catalog *c, write_extent extent) {
     enum { BYTES_PER_GIVEN_ROW = 64 };
-    if (extent.scope && c->shard_key >= 0) return UPW_MAX_WRITE_BYTES;
+    if (extent.routing_rows && c->shard_key >= 0) return UPW_MAX_WRITE_BYTES;
     const array *given = extent.given;
     uint64_t most = given ? 2 * array_bytes(given) + given->length * BYTES_PER_GIVEN_ROW : 0;
     uint64_t room = largest_memtable(&t->res);
@@ -52,15 +52,15 @@ static upw_status begin_log_write(read_modify_write *w, upw_error *err) {
     if (w->stage == WRITE_UNBEGUN)
         w->locked = (locked_write){t, call_log_options(w->call), w->extent.crosses_shards};
     upw_status rc = locked_write_begin(
-        &w->locked, &(row_changes){c, .upserts = row_list_of(w->extent.scope)}, err);
+        &w->locked, &(row_changes){c, .upserts = row_list_of(w->extent.routing_rows)}, err);
     if (rc != UPW_OK) return locked_write_end(&w->locked, rc, err);
     w->stage = WRITE_TO_LOG;
     w->log = (log_changes){max_logged_bytes(t, c, w->extent)};
-    w->resolution = (resolution){w->locked.snapshot, .log = &w->log};
+    w->write_set = (write_set){w->locked.snapshot, .log = &w->log};
     return UPW_OK;
 }
 
-/* For a write whose shards were written by different attempts, so that no resolution has its
+/* For a write whose shards were written by different attempts, so that no write set has its
  * counts.
  */
 static void report_written_counts(read_modify_write *w) {
@@ -79,7 +79,7 @@ static bool next_log_attempt(read_modify_write *w, upw_status *rc, upw_error *er
     bool is_piecemeal = w->locked.written_shards > 0;
     row_changes changes;
     if (*rc == UPW_OK)
-        *rc = log_changes_finish(&w->log, w->resolution.snapshot->catalog, &changes, err);
+        *rc = log_changes_finish(&w->log, w->write_set.snapshot->catalog, &changes, err);
     *rc = locked_write_finish(&w->locked, *rc, &changes, &w->call->result.ticket, err);
     log_changes_free(&w->log);
     if (w->locked.must_retry) return (*rc = begin_log_write(w, err)) == UPW_OK;
@@ -96,7 +96,7 @@ static bool next_base_attempt(read_modify_write *w, upw_status *rc, upw_error *e
         if ((*rc = require_checkpointed(tx->snapshot, err)) != UPW_OK) continue;
         /* It holds off the table's writes, whose rows would be indexed later too. */
         if (w->log.needs_base) base_edit_defer_indexes(&tx->edit);
-        w->resolution = (resolution){tx->snapshot, &tx->edit};
+        w->write_set = (write_set){tx->snapshot, &tx->edit};
         transaction_unlock(tx);
         return true;
     }
@@ -114,7 +114,7 @@ static bool begin_base_commit(read_modify_write *w, upw_status *rc, upw_error *e
 }
 
 static void describe_base_commit(read_modify_write *w) {
-    const resolution *r = &w->resolution;
+    const write_set *r = &w->write_set;
     w->tx.skip = !r->adds && !r->deletes && !w->extent.replaces_all;
     w->tx.change.kind = !r->adds ? CHANGE_DELETE : r->deletes ? CHANGE_UPDATE : CHANGE_APPEND;
 }

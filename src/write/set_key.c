@@ -2,7 +2,7 @@
 #include "commit/transaction.h"
 #include "write/columns.h"
 #include "write/groups.h"
-#include "write/resolution.h"
+#include "write/write_set.h"
 
 typedef struct key_setter {
     const char *const *names;

@@ -5,7 +5,7 @@
 #include "commit/transaction.h"
 #include "follow/stray.h"
 #include "repair/rescue.h"
-#include "shard/retire.h"
+#include "shard/unlist.h"
 #include "wal/files.h"
 
 void stored_spec_free(stored_spec *stored) {
@@ -104,7 +104,7 @@ static upw_status prepare_maintained(const upw_write_spec *spec, const catalog *
                                      upw_error *err) {
     bool log_only = mem_wal_is_log_only(&out->mem_wal);
     out->config[0].key = MAINTAINED_CONFIG_KEY;
-    out->mem_wal.maintained_scope =
+    out->mem_wal.maintained_choice =
         spec->maintained_indexes || log_only ? MAINTAINS_LISTED : MAINTAINS_ALL;
     for (size_t i = 0; spec->maintained_indexes && i < spec->maintained_index_count; i++) {
         const char *name = spec->maintained_indexes[i];
@@ -184,11 +184,11 @@ upw_status spec_disown_past(table *t, const manifest *base, mem_wal_directory di
     return UPW_OK;
 }
 
-upw_status spec_retire_compacted(table *t, const manifest *last, bool goes_on, upw_error *err) {
+upw_status spec_unlist_compacted(table *t, const manifest *last, bool goes_on, upw_error *err) {
     for (size_t i = 0; last->mem_wal && i < last->mem_wal->compacted_count; i++) {
         const shard_generation *through = &last->mem_wal->compacted[i];
         shard_address where = {last->mem_wal->directory, through->shard};
-        TRY(shard_retire_generations(&t->res, where, through->generation,
+        TRY(shard_unlist_generations(&t->res, where, through->generation,
                                      goes_on || !mem_wal_is_reused(&where.directory), err));
     }
     return UPW_OK;
@@ -274,7 +274,7 @@ upw_status table_unset_spec(table *t, upw_error *err) {
     while (transaction_next(&tx, &rc, err)) rc = plan_unset(&last, &tx, err);
     CHECK(rc);
     ASSERT(last);
-    CHECK(spec_retire_compacted(t, last, false, err));
+    CHECK(spec_unlist_compacted(t, last, false, err));
     rc = shards_close_writers(&t->shards, err);
 done:
     manifest_unref(last);

@@ -33,7 +33,7 @@ STATUS spec_disown_past(table *t, const manifest *base, mem_wal_directory direct
                         stored_spec *stored, upw_error *err);
 /* After a commit that replaced or unset the spec of `last`: takes the generations that it had
  * compacted out of their shards. `goes_on` if the new version has its log in the same directory. */
-STATUS spec_retire_compacted(table *t, const manifest *last, bool goes_on, upw_error *err);
+STATUS spec_unlist_compacted(table *t, const manifest *last, bool goes_on, upw_error *err);
 
 STATUS table_set_spec(table *t, const upw_write_spec *spec, upw_error *err);
 STATUS table_unset_spec(table *t, upw_error *err);

@@ -107,7 +107,7 @@ static bool is_selected(const void *selected, row_ref row) {
     return selected_has(selected, row);
 }
 
-static upw_status update_rows(const statement *st, const selected_rows *selected, resolution *out,
+static upw_status update_rows(const statement *st, const selected_rows *selected, write_set *out,
                               upw_error *err) {
     const snapshot *s = out->snapshot;
     new_keys taken = {s, is_selected, selected};
@@ -127,9 +127,9 @@ static upw_status update_rows(const statement *st, const selected_rows *selected
         if (embeddings_declared(&st->catalog->embeddings))
             CHECK(check_embeddings(st, s, rows, made, err));
         if (st->changes_key) CHECK(new_keys_check(&taken, made, err));
-        CHECK(resolution_remove(out, rows, count,
-                                ROWS_FILTERED | (st->changes_key ? 0 : ROWS_REPLACED), err));
-        CHECK(resolution_add(out, made, err));
+        CHECK(write_set_remove(out, rows, count,
+                               ROWS_FILTERED | (st->changes_key ? 0 : ROWS_REPLACED), err));
+        CHECK(write_set_add(out, made, err));
         most = rows_of_next_piece(made);
         array_unref(made);
         made = NULL;
@@ -140,14 +140,14 @@ done:
     return rc;
 }
 
-static upw_status run_statement(const statement *st, bool deleting, resolution *out,
+static upw_status run_statement(const statement *st, bool deleting, write_set *out,
                                 upw_error *err) {
     selected_rows selected;
     upw_status rc = selected_find(out->snapshot, st->filter, &selected, err);
     *(deleting ? &out->deleted : &out->updated) = selected.count;
     if (rc == UPW_OK)
         rc = deleting
-                 ? resolution_remove_selected(out, &selected, st->filter ? ROWS_FILTERED : 0, err)
+                 ? write_set_remove_selected(out, &selected, st->filter ? ROWS_FILTERED : 0, err)
                  : update_rows(st, &selected, out, err);
     selected_free(&selected);
     return rc;
@@ -158,8 +158,8 @@ typedef struct prepared_statement {
     statement statement; /* For the catalog that the attempt began with. */
 } prepared_statement;
 
-static upw_status resolve_where(const write_call *call, const void *request, resolution *out,
-                                upw_error *err) {
+static upw_status work_out_where(const write_call *call, const void *request, write_set *out,
+                                 upw_error *err) {
     const prepared_statement *prepared = request;
     const catalog *c = out->snapshot->catalog;
     bool deleting = prepared->request->count == 0;
@@ -174,7 +174,7 @@ static upw_status resolve_where(const write_call *call, const void *request, res
 
 /* If the filter pins the sharding column, gives rows with its values, so that only their shards
  * need be claimed. Otherwise leaves `*out` NULL. */
-static upw_status scope_of(const statement *st, array **out, upw_error *err) {
+static upw_status routing_rows_of(const statement *st, array **out, upw_error *err) {
     const catalog *c = st->catalog;
     if (c->shard_key < 0 || !st->filter || st->values[c->shard_column]) return UPW_OK;
     array *values;
@@ -193,16 +193,16 @@ static upw_status scope_of(const statement *st, array **out, upw_error *err) {
 static upw_status attempt_where(write_call *call, const catalog *c, const where_request *request,
                                 upw_error *err) {
     prepared_statement prepared = {request};
-    array *scope = NULL;
+    array *routing_rows = NULL;
     upw_status rc;
     CHECK(statement_compile(&prepared.statement, call, c, request, err));
-    CHECK(scope_of(&prepared.statement, &scope, err));
+    CHECK(routing_rows_of(&prepared.statement, &routing_rows, err));
     bool sets_shard_column = c->shard_column >= 0 && prepared.statement.values[c->shard_column];
-    read_modify_write w = {call, c, {scope, .crosses_shards = sets_shard_column}};
+    read_modify_write w = {call, c, {routing_rows, .crosses_shards = sets_shard_column}};
     while (read_modify_write_next(&w, &rc, err))
-        rc = resolve_where(call, &prepared, &w.resolution, err);
+        rc = work_out_where(call, &prepared, &w.write_set, err);
 done:
-    array_unref(scope);
+    array_unref(routing_rows);
     statement_free(&prepared.statement);
     return rc;
 }

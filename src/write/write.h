@@ -25,8 +25,8 @@ typedef struct given_rows {
 STATUS write_by_key(write_call *call, const given_rows *given, upw_error *err);
 STATUS write_append(write_call *call, const given_rows *given, upw_error *err);
 STATUS write_overwrite(write_call *call, const given_rows *given, upw_error *err);
-STATUS write_merge(write_call *call, const given_rows *given, const upw_merge *merge,
-                   upw_error *err);
+STATUS write_merge_insert(write_call *call, const given_rows *given, const upw_merge *merge,
+                          upw_error *err);
 STATUS write_update(write_call *call, const char *where, const upw_setting *assignments,
                     size_t count, upw_error *err);
 STATUS write_delete_where(write_call *call, const char *where, upw_error *err);

@@ -354,8 +354,9 @@ static void a_change_that_would_harm_the_table_is_refused(void **state) {
     expect_schema_refused(r, m, CHANGE_PROJECT, "id int32 primary key", "its type");
     expect_schema_refused(r, m, CHANGE_PROJECT, "id int64, name string not null", "non-nullable");
     expect_schema_refused(r, m, CHANGE_PROJECT, "id int64, name string, x int8", "cannot be added");
-    expect_schema_refused(r, m, CHANGE_MERGE, "id int64", "cannot be dropped");
-    expect_schema_refused(r, m, CHANGE_MERGE, "a int64, b string, c int8 not null", "needs values");
+    expect_schema_refused(r, m, CHANGE_ADD_COLUMNS, "id int64", "cannot be dropped");
+    expect_schema_refused(r, m, CHANGE_ADD_COLUMNS, "a int64, b string, c int8 not null",
+                          "needs values");
     assert_false(probe(r->ours, m));
     manifest_unref(m);
 }
@@ -373,7 +374,7 @@ static upw_status commit_every_kind(store *s, env *e, manifest **m, schema **wid
         {CHANGE_UPDATE, .added = &ten_rows, 1, .compacted = &generation, 1},
         {CHANGE_DELETE, .removed = &first, 1, .config = &(setting){"upwell.a", "b"}, 1},
         {CHANGE_REWRITE, .added = &ten_rows, 1, .removed = &second, 1},
-        {CHANGE_MERGE, *wider},
+        {CHANGE_ADD_COLUMNS, *wider},
         {CHANGE_PROJECT, narrow},
         {CHANGE_UNSET_MEM_WAL},
         {CHANGE_OVERWRITE, *plain},

@@ -138,7 +138,7 @@ static void a_key_declared_in_metadata_is_ordered_as_lance_orders_it(void **stat
     OK(metadata_set(&f[1].meta, KEY_FLAG_METADATA, slice_of_text("false"), &test_err));
     OK(metadata_set(&f[2].meta, KEY_POSITION_METADATA, slice_of_text("7"), &test_err));
     OK(metadata_set(&f[3].meta, KEY_POSITION_METADATA, slice_of_text("2"), &test_err));
-    OK(fields_adopt_declared_key(&s->root, &test_err));
+    OK(fields_apply_declared_key(&s->root, &test_err));
     const int32_t expected[] = {3, 0, 2, 1};
     for (size_t i = 0; i < COUNT_OF(expected); i++)
         assert_int_equal(f[i].key_position, expected[i]);

@@ -17,7 +17,7 @@ static size_t count_defs(const char *columns, const char *value, index_def *firs
     manifest m = {.schema = numbered(columns), .config = config, .config_count = COUNT_OF(config)};
     index_defs defs;
     OK(index_defs_read(&m, &defs, &(const char *){NULL}, &test_err));
-    OK(index_defs_settle(&m, &defs, &test_err));
+    OK(index_defs_finish(&m, &defs, &test_err));
     if (defs.count) *first = defs.at[0];
     mem_free(defs.at);
     schema_unref(m.schema);

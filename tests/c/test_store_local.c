@@ -65,7 +65,7 @@ static void an_upload_survives_the_removal_of_its_empty_directory(void **state) 
     OK(store_begin(s, "a/b/c", &u, &test_err));
     OK(store_remove(s, "a/b", &test_err));
     OK(store_remove(s, "a", &test_err));
-    OK(u->commit(u, PUT_SYNC | PUT_IF_ABSENT, &test_err));
+    OK(u->complete(u, PUT_SYNC | PUT_IF_ABSENT, &test_err));
     assert_true(holds_text(s, "a/b/c", ""));
     store_unref(s);
 }

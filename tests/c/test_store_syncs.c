@@ -74,7 +74,7 @@ static upw_status publish(store *s, int way, unsigned flags) {
     slice rows = slice_of_text("rows");
     OK(store_begin(s, "a/b/file", &u, &test_err));
     OK(u->write(u, &rows, 1, &test_err));
-    return u->commit(u, flags, &test_err);
+    return u->complete(u, flags, &test_err);
 }
 
 static void bytes_are_synced_before_their_name_and_directories_too(void **state) {

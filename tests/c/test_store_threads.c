@@ -132,8 +132,8 @@ static void an_upload_appears_only_when_committed(void **state) {
     }
     dropped->abort(dropped);
     assert_false(object_exists(p->other, "data/big"));
-    OK(kept->commit(kept, PUT_IF_ABSENT | PUT_SYNC, &test_err));
-    FAILS(late->commit(late, PUT_IF_ABSENT, &test_err), UPW_EXISTS, "data/big");
+    OK(kept->complete(kept, PUT_IF_ABSENT | PUT_SYNC, &test_err));
+    FAILS(late->complete(late, PUT_IF_ABSENT, &test_err), UPW_EXISTS, "data/big");
     assert_string_equal(listed_names(p->other, "data").text, "big");
 
     blob *mapped;
@@ -251,7 +251,7 @@ static upw_status use_everything(void *context) {
     CHECK(store_lock(s, 1, &acquired, &test_err));
     CHECK(store_begin(s, "a/b/c", &u, &test_err));
     if ((rc = u->write(u, &text, 1, &test_err)) != UPW_OK) u->abort(u);
-    CHECK(rc == UPW_OK ? u->commit(u, 0, &test_err) : rc);
+    CHECK(rc == UPW_OK ? u->complete(u, 0, &test_err) : rc);
     CHECK(store_copy(s, "a/b/c", "a/d", 0, &test_err));
     CHECK(store_map(s, "a/d", &mapped, &test_err));
     assert_true(slice_equal(buffer_slice(&mapped->bytes), text));

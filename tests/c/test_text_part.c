@@ -259,7 +259,8 @@ static void test_the_check_notices_any_other_changed_byte(void **state) {
     size_t misplaced = 0;
     for (size_t at = 0; at < part->stored.size; at++) {
         const uint8_t *place = part->stored.data + at;
-        if (at - offsetof(part_header, fingerprint) < sizeof part->header.fingerprint) continue;
+        if (at - offsetof(text_part_header, fingerprint) < sizeof part->header.fingerprint)
+            continue;
         copy[at] ^= 0x55;
         if (text_part_open(NULL, slice_of(copy, part->stored.size), &damaged, NULL) == UPW_OK) {
             upw_status rc = text_part_check(damaged, &test_err);

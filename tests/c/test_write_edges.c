@@ -13,7 +13,7 @@ static void commit_as_another_tool(store *st, change c) {
     manifest *m;
     OK(manifest_load_latest(st, "", &m, &test_err));
     /* Lance gives a dropped column's id to the next one. */
-    if (c.kind == CHANGE_MERGE) m->next_field_id--;
+    if (c.kind == CHANGE_ADD_COLUMNS) m->next_field_id--;
     OK(commit_change(st, env_system(), "", m, &c, true, NULL, &test_err));
     manifest_unref(m);
 }
@@ -156,7 +156,7 @@ static void a_reused_id_inherits_no_index(void **state) {
     assert_int_equal(count_hits(p.other, "swordfish"), 1);
     OK(upw_drop_column(p.t, "secret", &test_err));
     EXPECT_ROWS(p.other, "[1]");
-    commit_as_another_tool(p.store, (change){CHANGE_MERGE, (const schema *)before});
+    commit_as_another_tool(p.store, (change){CHANGE_ADD_COLUMNS, (const schema *)before});
     EXPECT_ROWS(p.other, "[1, null]");
     assert_int_equal(count_hits(p.other, "swordfish"), 0);
     upw_schema_free(before);

@@ -99,7 +99,7 @@ static json_t *mem_wal_json(const manifest *m) {
     for (size_t i = 0; i < w->compacted_count; i++)
         push(removable, json_integer(manifest_removable_generation(m, w->compacted[i].shard)));
     return json_pack("{s[iii] si so so so so so}", "sharding", w->sharding.kind,
-                     w->sharding.field_id, w->sharding.buckets, "scope", (int)w->maintained_scope,
+                     w->sharding.field_id, w->sharding.buckets, "scope", (int)w->maintained_choice,
                      "maintained", maintained, "writer_defaults",
                      settings_json(w->writer_defaults, w->writer_default_count), "compacted",
                      generations_json(w->compacted, w->compacted_count), "catchup", catchup,
@@ -209,7 +209,7 @@ static mem_wal_info *read_mem_wal(const json_t *from) {
     for (size_t i = 0; i < w->maintained_count; i++)
         names[i] = json_string_value(json_array_get(list, i));
     w->maintained = names;
-    w->maintained_scope = json_integer_value(json_object_get(from, "scope"));
+    w->maintained_choice = json_integer_value(json_object_get(from, "scope"));
     w->writer_defaults =
         read_settings(json_object_get(from, "writer_defaults"), &w->writer_default_count);
     return w;
@@ -269,7 +269,7 @@ static json_t *commit(const char *text) {
                 .mem_wal = read_mem_wal(json_object_get(from, "mem_wal"))};
     manifest *base = NULL, *next;
     if (c.kind != CHANGE_CREATE) must(manifest_load_latest(st, "", &base, &error));
-    if (c.kind <= CHANGE_OVERWRITE || c.kind == CHANGE_MERGE || c.kind == CHANGE_PROJECT)
+    if (c.kind <= CHANGE_OVERWRITE || c.kind == CHANGE_ADD_COLUMNS || c.kind == CHANGE_PROJECT)
         c.schema = read_schema(from, base);
     c.added = read_fragments(json_object_get(from, "added"), base, true, &c.added_count);
     c.updated = read_fragments(json_object_get(from, "updated"), base, false, &c.updated_count);

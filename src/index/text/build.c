@@ -43,7 +43,7 @@ static upw_status build_part(const text_build *b, size_t *at, size_t end, text_p
         for (; added < rows->length && inverter.tokens.count < PART_TOKENS; added++)
             CHECK(inverter_add_row(&inverter, rows, added, err));
         *at += added;
-        CHECK(part_report_progress(b->control, added, err));
+        CHECK(text_part_report_progress(b->control, added, err));
     }
     CHECK(inverter_finish(&inverter, out, err));
 done:
@@ -84,7 +84,7 @@ upw_status text_part_build(const text_options *options, column *values, size_t s
         return FAIL(err, UPW_INVALID,
                     "column '%s' is %s, but text search needs strings or lists of strings",
                     values->field->name, field_type_name(values->field).text);
-    TRY(part_check_rows(count, err));
+    TRY(text_part_check_rows(count, err));
     size_t threads = MIN(control ? control->threads : 1, count / MIN_TASK_ROWS);
     text_build b = {options, values, start, count, control, .task_count = MAX(threads, 1)};
     TRY(NEW(b.tasks, b.task_count, err));

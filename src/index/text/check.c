@@ -31,7 +31,7 @@ static upw_status check_postings(const text_part *part, upw_error *err) {
     TRY(NEW(occurrences, part->header.rows, err));
     for (uint32_t i = 0; i < part->header.terms; i++) {
         posting_list list;
-        CHECK(part_list_of(part, part_term_at(part, i), &list, err));
+        CHECK(part_list_of(part, text_part_term_at(part, i), &list, err));
         CHECK(check_list(part, &list, occurrences, err));
     }
     /* A word may give several terms, such as its respellings, and still adds 1 to the length. */

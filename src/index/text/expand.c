@@ -32,7 +32,7 @@ static uint32_t seek_term(const text_part *part, uint32_t low, slice prefix, int
     uint32_t high = part->header.terms;
     for (uint64_t step = 1; low < high; step *= 2) {
         uint32_t probe = low + (uint32_t)MIN(step - 1, (high - low) / 2);
-        if (compare_start(part_term_at(part, probe), prefix) < order)
+        if (compare_start(text_part_term_at(part, probe), prefix) < order)
             low = probe + 1;
         else
             high = probe;
@@ -44,10 +44,10 @@ static uint32_t seek_term(const text_part *part, uint32_t low, slice prefix, int
 static upw_status find_prefixed(term_expander *e, const text_part *part, slice prefix, slice stem,
                                 upw_error *err) {
     uint32_t start = seek_term(part, 0, prefix, 0), end = seek_term(part, start, prefix, 1);
-    for (uint32_t i = start; i < end; i++) TRY(add_term(e, part, part_term_at(part, i), err));
+    for (uint32_t i = start; i < end; i++) TRY(add_term(e, part, text_part_term_at(part, i), err));
     if (compare_start(stem, prefix) == 0) return UPW_OK;
     posting_list list;
-    TRY(part_find_term(part, stem, term_hash(stem), &list, err));
+    TRY(text_part_find_term(part, stem, term_hash(stem), &list, err));
     return list.count ? VEC_PUSH(e->found, list, err) : UPW_OK;
 }
 
@@ -138,7 +138,7 @@ static upw_status find_near(term_expander *e, const text_part *part, slice word,
     distances d;
     start_distances(&d, word, edits);
     for (uint32_t i = 0, depth; i < part->header.terms;) {
-        slice term = part_term_at(part, i++);
+        slice term = text_part_term_at(part, i++);
         size_t followed = follow_term(&d, term, &depth);
         if (followed < term.size)
             i = skip_hopeless(&d, part, i, slice_of(term.data, followed));

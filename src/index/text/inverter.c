@@ -314,24 +314,24 @@ upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *e
     occurrence *groups = NULL;
     size_t work = 0;
     postings p = {0};
-    part_writer writer = {0};
+    text_part_writer writer = {0};
     upw_status rc;
     CHECK(ALLOC(sorted, v->terms.count * 2, err));
     CHECK(NEW(ends, v->terms.count, err));
     CHECK(ALLOC(groups, v->tokens.count, err));
     CHECK(list_terms(&v->terms, sorted, err));
     CHECK(group_tokens(v, sorted, ends, groups, err));
-    CHECK(part_writer_start(&writer, text_options_fingerprint(&v->analyzer.options), v->lengths.at,
-                            (uint32_t)v->lengths.count, err));
+    CHECK(text_part_writer_start(&writer, text_options_fingerprint(&v->analyzer.options),
+                                 v->lengths.at, (uint32_t)v->lengths.count, err));
     for (uint32_t i = 0, start = 0; i < v->terms.count; start = ends[sorted[i++].number]) {
         if (i + AHEAD < v->terms.count) __builtin_prefetch(sorted[i + AHEAD].text);
         CHECK(interrupt_pace(&work, (ends[sorted[i].number] - start + (size_t)16) * 32, err));
         CHECK(gather_postings(groups + start, ends[sorted[i].number] - start, &p, err));
-        CHECK(part_writer_add(&writer, slice_of_text(sorted[i].text), &p, err));
+        CHECK(text_part_writer_add(&writer, slice_of_text(sorted[i].text), &p, err));
     }
-    CHECK(part_writer_finish(&writer, out, err));
+    CHECK(text_part_writer_finish(&writer, out, err));
 done:
-    part_writer_free(&writer);
+    text_part_writer_free(&writer);
     postings_free(&p);
     mem_free(groups);
     mem_free(ends);

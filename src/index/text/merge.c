@@ -16,21 +16,21 @@ typedef struct merge_source {
     uint64_t positions_left; /* Damaged lists may overlap; this bounds what they can yield. */
 } merge_source;
 
-typedef struct part_merger {
+typedef struct text_part_merger {
     merge_source *sources;
     merge_source **heap; /* Those with terms left: the least term first, and then the earliest. */
     size_t heap_count;
     VEC(uint32_t) lengths;
     postings merged;
-    part_writer writer;
+    text_part_writer writer;
     size_t work; /* For interrupt_pace. */
-} part_merger;
+} text_part_merger;
 
 static bool drops_rows(const text_merge_input *input) {
     return input->drop && bits_count(input->drop, input->drop_start, input->part->header.rows);
 }
 
-static upw_status add_rows(part_merger *m, const text_merge_input *input, merge_source *s,
+static upw_status add_rows(text_part_merger *m, const text_merge_input *input, merge_source *s,
                            upw_error *err) {
     const text_part *part = input->part;
     *s = (merge_source){part, (uint32_t)m->lengths.count,
@@ -45,7 +45,7 @@ static upw_status add_rows(part_merger *m, const text_merge_input *input, merge_
         m->lengths.at[m->lengths.count++] =
             bit_get(part->present, row) ? row_length(&part->lengths, row) : NO_DOCUMENT;
     }
-    return part_check_rows(m->lengths.count, err);
+    return text_part_check_rows(m->lengths.count, err);
 }
 
 static int compare_terms(const merge_source *a, const merge_source *b) {
@@ -58,7 +58,7 @@ static bool comes_before(const merge_source *a, const merge_source *b) {
     return order ? order < 0 : a < b;
 }
 
-static void sift_down(part_merger *m, size_t at) {
+static void sift_down(text_part_merger *m, size_t at) {
     merge_source *s = m->heap[at];
     for (size_t child; (child = 2 * at + 1) < m->heap_count; at = child) {
         if (child + 1 < m->heap_count && comes_before(m->heap[child + 1], m->heap[child])) child++;
@@ -70,7 +70,7 @@ static void sift_down(part_merger *m, size_t at) {
 
 static upw_status next_term(merge_source *s, upw_error *err) {
     merge_source before = *s;
-    s->term = part_term_at(s->part, s->next_term++);
+    s->term = text_part_term_at(s->part, s->next_term++);
     s->key = __builtin_bswap64(load_u64(s->term.data));
     if (s->term.size < 8) s->key &= ~(UINT64_MAX >> s->term.size * 8);
     return compare_terms(&before, s) < 0 ? UPW_OK : FAIL_DAMAGED(err, "the order of terms");
@@ -110,7 +110,7 @@ static upw_status append_term(merge_source *s, postings *p, size_t *work, upw_er
     return c.damaged ? FAIL_DAMAGED(err, "a posting list") : UPW_OK;
 }
 
-static upw_status merge_least_term(part_merger *m, upw_error *err) {
+static upw_status merge_least_term(text_part_merger *m, upw_error *err) {
     merge_source least = *m->heap[0];
     postings_clear(&m->merged);
     do {
@@ -122,11 +122,12 @@ static upw_status merge_least_term(part_merger *m, upw_error *err) {
             m->heap[0] = m->heap[--m->heap_count];
         sift_down(m, 0);
     } while (m->heap_count && compare_terms(m->heap[0], &least) == 0);
-    return part_writer_add(&m->writer, least.term, &m->merged, err);
+    return text_part_writer_add(&m->writer, least.term, &m->merged, err);
 }
 
-static upw_status run_merger(part_merger *m, const text_merge_input *inputs, size_t count,
-                             const build_control *control, text_part **out, upw_error *err) {
+static upw_status run_merge_insert(text_part_merger *m, const text_merge_input *inputs,
+                                   size_t count, const build_control *control, text_part **out,
+                                   upw_error *err) {
     uint64_t fingerprint = inputs[0].part->header.fingerprint;
     TRY(ALLOC(m->heap, count, err));
     for (size_t i = 0; i < count; i++) {
@@ -139,26 +140,27 @@ static upw_status run_merger(part_merger *m, const text_merge_input *inputs, siz
         m->heap[m->heap_count++] = &m->sources[i];
     }
     for (size_t at = m->heap_count / 2; at > 0; at--) sift_down(m, at - 1);
-    TRY(part_writer_start(&m->writer, fingerprint, m->lengths.at, (uint32_t)m->lengths.count, err));
+    TRY(text_part_writer_start(&m->writer, fingerprint, m->lengths.at, (uint32_t)m->lengths.count,
+                               err));
     for (size_t terms = 0; m->heap_count; terms++) {
-        if (terms % TERMS_PER_REPORT == 0) TRY(part_report_progress(control, 0, err));
+        if (terms % TERMS_PER_REPORT == 0) TRY(text_part_report_progress(control, 0, err));
         TRY(merge_least_term(m, err));
     }
-    return part_writer_finish(&m->writer, out, err);
+    return text_part_writer_finish(&m->writer, out, err);
 }
 
 static upw_status merge_parts(const text_merge_input *inputs, size_t count,
                               const build_control *control, text_part **out, upw_error *err) {
 
-    part_merger m = {0};
+    text_part_merger m = {0};
     TRY(NEW(m.sources, count, err));
-    upw_status rc = run_merger(&m, inputs, count, control, out, err);
+    upw_status rc = run_merge_insert(&m, inputs, count, control, out, err);
     for (size_t i = 0; i < count; i++) mem_free(m.sources[i].new_rows);
     mem_free(m.sources);
     mem_free(m.heap);
     mem_free(m.lengths.at);
     postings_free(&m.merged);
-    part_writer_free(&m.writer);
+    text_part_writer_free(&m.writer);
     return rc;
 }
 

@@ -56,16 +56,17 @@ static upw_status close_group(query_parser *p, const clause_list *list, query_op
     return query_close_list(p->maker.query, list, CLAUSE_GROUP, &out->clause, err);
 }
 
-static upw_status parse_list(query_parser *p, ptrdiff_t scope, query_operand *out, upw_error *err);
+static upw_status parse_list(query_parser *p, ptrdiff_t default_column, query_operand *out,
+                             upw_error *err);
 
-static upw_status parse_operand(query_parser *p, ptrdiff_t scope, bool after_and,
+static upw_status parse_operand(query_parser *p, ptrdiff_t default_column, bool after_and,
                                 query_operand *out, upw_error *err) {
     bool negated = false;
     for (; at_operator(p, SEARCH_NOT); advance(p)) negated = !negated;
     search_token token = p->token;
     advance(p);
     negated ^= token.sign == '-';
-    if (token.column == ANY_COLUMN) token.column = scope;
+    if (token.column == ANY_COLUMN) token.column = default_column;
     if (token.kind == SEARCH_OPEN) {
         TRY(parse_list(p, token.column, out, err));
         negated ^= out->role == ROLE_EXCLUDED;
@@ -86,9 +87,9 @@ static bool chain_goes_on(const query_parser *p) {
     return p->maker.options.require_all && !at_end_of_list(p) && !at_operator(p, SEARCH_OR);
 }
 
-static upw_status parse_chain(query_parser *p, ptrdiff_t scope, query_operand *out,
+static upw_status parse_chain(query_parser *p, ptrdiff_t default_column, query_operand *out,
                               upw_error *err) {
-    TRY(parse_operand(p, scope, false, out, err));
+    TRY(parse_operand(p, default_column, false, out, err));
     if (!chain_goes_on(p)) return UPW_OK;
     clause_list chain = {0};
     for (;;) {
@@ -97,15 +98,16 @@ static upw_status parse_chain(query_parser *p, ptrdiff_t scope, query_operand *o
         if (!chain_goes_on(p)) return close_group(p, &chain, out, err);
         bool after_and = at_operator(p, SEARCH_AND);
         if (after_and) advance(p);
-        TRY(parse_operand(p, scope, after_and, out, err));
+        TRY(parse_operand(p, default_column, after_and, out, err));
     }
 }
 
-static upw_status parse_list(query_parser *p, ptrdiff_t scope, query_operand *out, upw_error *err) {
+static upw_status parse_list(query_parser *p, ptrdiff_t default_column, query_operand *out,
+                             upw_error *err) {
     clause_list list = {0};
     while (!at_end_of_list(p)) {
         query_operand chain;
-        TRY(parse_chain(p, scope, &chain, err));
+        TRY(parse_chain(p, default_column, &chain, err));
         query_join_group(p->maker.query, &list, chain.clause, chain.role);
         if (at_operator(p, SEARCH_OR)) advance(p);
     }
@@ -147,13 +149,13 @@ static uint32_t matched_by(query_operand whole) {
     return whole.role == ROLE_EXCLUDED ? NO_CLAUSE : whole.clause;
 }
 
-static upw_status parse_all(query_parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
-                            upw_error *err) {
+static upw_status parse_all(query_parser *p, search_lexer lexer, ptrdiff_t default_column,
+                            uint32_t *out, upw_error *err) {
     query_operand whole;
     p->lexer = lexer;
     advance(p);
     advance(p);
-    TRY(parse_list(p, scope, &whole, err));
+    TRY(parse_list(p, default_column, &whole, err));
     *out = matched_by(whole);
     return UPW_OK;
 }
@@ -171,13 +173,13 @@ static bool are_plain(search_lexer lexer) {
 
 /* Lance gives a column's tokenizer the whole text, so that "new york" is one raw token and its
  * n-grams span the space. It searches each column apart, and a row scores as in its best. */
-static upw_status parse_as_lance(query_parser *p, search_lexer lexer, ptrdiff_t scope,
+static upw_status parse_as_lance(query_parser *p, search_lexer lexer, ptrdiff_t default_column,
                                  uint32_t *out, upw_error *err) {
     search_token all = {SEARCH_WORD, lexer.text, .distance = NO_DISTANCE};
     clause_list columns = {0};
     p->lexer = lexer;
     for (all.column = 0; all.column < (ptrdiff_t)lexer.column_count; all.column++) {
-        if (scope != ANY_COLUMN && scope != all.column) continue;
+        if (default_column != ANY_COLUMN && default_column != all.column) continue;
         TRY(analyzer_is_lances(&p->maker.analyzers[all.column])
                 ? make_in_columns(p, &all, false, out, err)
                 : parse_all(p, lexer, all.column, out, err));
@@ -186,16 +188,16 @@ static upw_status parse_as_lance(query_parser *p, search_lexer lexer, ptrdiff_t 
     return query_close_best(p->maker.query, &columns, out, err);
 }
 
-static upw_status parse_words(query_parser *p, search_lexer lexer, ptrdiff_t scope, uint32_t *out,
-                              upw_error *err) {
+static upw_status parse_words(query_parser *p, search_lexer lexer, ptrdiff_t default_column,
+                              uint32_t *out, upw_error *err) {
     if (p->maker.options.fuzziness > MAX_EDITS)
         return FAIL(err, UPW_INVALID, "fuzziness is %u, but can be at most %d",
                     p->maker.options.fuzziness, MAX_EDITS);
     bool has_lances = false;
     for (size_t i = 0; i < lexer.column_count; i++)
         has_lances |= analyzer_is_lances(&p->maker.analyzers[i]);
-    return has_lances && are_plain(lexer) ? parse_as_lance(p, lexer, scope, out, err)
-                                          : parse_all(p, lexer, scope, out, err);
+    return has_lances && are_plain(lexer) ? parse_as_lance(p, lexer, default_column, out, err)
+                                          : parse_all(p, lexer, default_column, out, err);
 }
 
 upw_status text_query_parse(slice words, const text_column *columns, size_t column_count,

@@ -2,7 +2,7 @@
 
 /* Sets the pointers to the sections; false unless they fill the bytes exactly. */
 static bool place_sections(text_part *part) {
-    const part_header *h = &part->header;
+    const text_part_header *h = &part->header;
     if (h->rows > PART_MAX_COUNT || h->documents > h->rows || h->length_shift > 2 ||
         h->counters > h->terms || h->slots <= h->terms || h->position_bytes > part->stored.size ||
         h->total_length > (uint64_t)h->documents * PART_MAX_COUNT)
@@ -32,7 +32,7 @@ upw_status text_part_open(buffer *owner, slice stored, text_part **out, upw_erro
     text_part *part = mem_dup(&opened, sizeof opened);
     if (!part) return FAIL_MEMORY(err);
     part->offset_mask = slot_offset_mask(part->header.record_bytes);
-    part->pivot = bm25_for(part_totals(&part->header)).pivot;
+    part->pivot = bm25_for(text_part_totals(&part->header)).pivot;
     part->owner = buffer_ref(owner);
     refs_init(&part->refs);
     live_cache_init(&part->live);
@@ -76,8 +76,8 @@ upw_status part_list_of(const text_part *part, slice term, posting_list *list, u
     return UPW_OK;
 }
 
-upw_status part_find_term(const text_part *part, slice term, uint64_t hash, posting_list *list,
-                          upw_error *err) {
+upw_status text_part_find_term(const text_part *part, slice term, uint64_t hash, posting_list *list,
+                               upw_error *err) {
     uint32_t slots = part->header.slots, mask = part->offset_mask;
     size_t at = term_home_slot(hash, slots);
     for (uint32_t probes = 0; probes < slots; probes++, at = at + 1 < slots ? at + 1 : 0) {
@@ -87,7 +87,7 @@ upw_status part_find_term(const text_part *part, slice term, uint64_t hash, post
             return UPW_OK;
         }
         if ((slot ^ (uint32_t)hash) & ~mask) continue;
-        slice found = part_term_of_record(part, (slot & mask) - 1);
+        slice found = text_part_term_of_record(part, (slot & mask) - 1);
         if (slice_equal(found, term)) return part_list_of(part, found, list, err);
     }
     return FAIL_DAMAGED(err, "the table of terms");

@@ -23,17 +23,17 @@ enum { TEXT_FORMAT_VERSION = 1 };
 /* Rows, lengths, positions and frequencies all fit 31 bits. */
 #define PART_MAX_COUNT ((uint32_t)INT32_MAX)
 
-typedef struct part_header {
+typedef struct text_part_header {
     uint32_t version, rows;
     uint64_t fingerprint, total_length, position_bytes;
     uint32_t documents, terms, counters, slots, record_bytes, length_shift;
-} part_header;
-_Static_assert(sizeof(part_header) == 56, "the header has no padding");
+} text_part_header;
+_Static_assert(sizeof(text_part_header) == 56, "the header has no padding");
 
 /* What a lookup reads comes first. */
 struct text_part {
     const uint8_t *slots, *records;
-    part_header header;
+    text_part_header header;
     uint32_t offset_mask;
     float pivot;
     live_cache live;
@@ -63,25 +63,25 @@ static inline row_lengths row_lengths_at(const uint8_t *data, uint32_t shift) {
     return (row_lengths){data, shift, shift == 2 ? PART_MAX_COUNT : (1u << (8 << shift)) - 1};
 }
 
-static inline text_totals part_totals(const part_header *header) {
+static inline text_totals text_part_totals(const text_part_header *header) {
     return (text_totals){header->documents, header->total_length};
 }
 
 /* What a lookup reads first, and most likely next. GCC drops calls to a function that only
  * prefetches, so that is left to the caller. */
-static inline const uint8_t *part_home_slot(const text_part *part, uint64_t hash) {
+static inline const uint8_t *text_part_home_slot(const text_part *part, uint64_t hash) {
     return part->slots + term_home_slot(hash, part->header.slots) * 4;
 }
 
-static inline const uint8_t *part_likely_record(const text_part *part, uint64_t hash) {
-    const uint8_t *home = part_home_slot(part, hash);
+static inline const uint8_t *text_part_likely_record(const text_part *part, uint64_t hash) {
+    const uint8_t *home = text_part_home_slot(part, hash);
     uint32_t slot = load_u32(home);
     if ((slot ^ (uint32_t)hash) & ~part->offset_mask) slot = load_u32(home + 4);
     return part->records + MIN(slot & part->offset_mask, part->header.record_bytes);
 }
 
 /* Empty if the record is damaged. */
-static inline slice part_term_of_record(const text_part *part, uint32_t offset) {
+static inline slice text_part_term_of_record(const text_part *part, uint32_t offset) {
     size_t size = offset < part->header.record_bytes ? part->records[offset] : 0;
     return size && range_fits((uint64_t)offset + 1, size, part->header.record_bytes)
                ? slice_of(part->records + offset + 1, size)
@@ -89,15 +89,15 @@ static inline slice part_term_of_record(const text_part *part, uint32_t offset) 
 }
 
 /* The term at that place in byte order. */
-static inline slice part_term_at(const text_part *part, uint32_t index) {
-    return part_term_of_record(part, load_u32(part->offsets + (size_t)index * 4));
+static inline slice text_part_term_at(const text_part *part, uint32_t index) {
+    return text_part_term_of_record(part, load_u32(part->offsets + (size_t)index * 4));
 }
 
 /* The list is empty if the part lacks the term. */
-STATUS part_find_term(const text_part *part, slice term, uint64_t hash, posting_list *list,
-                      upw_error *err);
+STATUS text_part_find_term(const text_part *part, slice term, uint64_t hash, posting_list *list,
+                           upw_error *err);
 
-/* The list of a term that part_term_at gave. */
+/* The list of a term that text_part_term_at gave. */
 STATUS part_list_of(const text_part *part, slice term, posting_list *list, upw_error *err);
 
 /* Decodes the part and writes it again, as a merge of it alone would. */

@@ -108,8 +108,8 @@ static upw_status look_up_terms(text_plan *plan, const placed_part *placed, upw_
             TRY(expander_find(&plan->expander, placed->part, plan->query, pattern,
                               &placed->lists[i], err));
         else
-            TRY(part_find_term(placed->part, query_text(plan->query, pattern->term),
-                               plan->hashes[at], &placed->lists[i], err));
+            TRY(text_part_find_term(placed->part, query_text(plan->query, pattern->term),
+                                    plan->hashes[at], &placed->lists[i], err));
     }
     return live_count(placed->part, placed->first, placed->mask, placed->lists, c->term_count,
                       &c->totals, plan->counts + c->first_term, err);
@@ -124,8 +124,8 @@ static upw_status look_up_all_terms(text_plan *plan, size_t count, upw_error *er
             const placed_part *placed = &plan->placed_parts[i - lag];
             const planned_column *c = &plan->columns[placed->column];
             for (uint32_t at = c->first_term; at < c->first_term + c->term_count; at++)
-                __builtin_prefetch(lag ? part_likely_record(placed->part, plan->hashes[at])
-                                       : part_home_slot(placed->part, plan->hashes[at]));
+                __builtin_prefetch(lag ? text_part_likely_record(placed->part, plan->hashes[at])
+                                       : text_part_home_slot(placed->part, plan->hashes[at]));
         }
         if (i >= SURVEY_LAG) TRY(look_up_terms(plan, &plan->placed_parts[i - SURVEY_LAG], err));
     }
@@ -181,7 +181,7 @@ upw_status text_plan_init(text_plan *plan, const text_query *query, const text_s
     TRY(make_scorers(plan, err));
     TRY(place_all_parts(plan, segments, segment_count, err));
     TRY(look_up_all_terms(plan, plan->first_parts[segment_count], err));
-    if (query->statistics) text_plan_adopt_statistics(plan);
+    if (query->statistics) text_plan_use_statistics(plan);
     for (size_t i = 0; i < query->column_count; i++)
         plan->columns[i].curve = bm25_for(plan->columns[i].totals);
     weigh(plan, plan->scorers, 1);

@@ -41,6 +41,6 @@ STATUS text_plan_init(text_plan *plan, const text_query *query, const text_segme
                       size_t segment_count, upw_error *err);
 void text_plan_free(text_plan *plan);
 /* Replaces the counts from these segments with the query's `statistics`. */
-void text_plan_adopt_statistics(text_plan *plan);
+void text_plan_use_statistics(text_plan *plan);
 
 #endif

@@ -10,7 +10,7 @@
 #include "index/text/leaf.h"
 
 static float group_bound(scorer *s, const scorer_window *window) {
-    bound_scope reach = window ? OVER_WINDOW : OVER_PART;
+    bound_range reach = window ? OVER_WINDOW : OVER_PART;
     float sum = 0;
     for (uint32_t i = s->child_count; i-- > 0;) {
         scorer *child = &s->children[i];
@@ -29,7 +29,7 @@ float scorer_bound(scorer *s, const scorer_window *window) {
 }
 
 /* How many of the group's children give candidates. */
-static uint32_t count_essential(const scorer *s, bound_scope reach, float threshold) {
+static uint32_t count_essential(const scorer *s, bound_range reach, float threshold) {
     if (s->children->role == ROLE_REQUIRED) return 1;
     uint32_t count = 0;
     for (const scorer *child = s->children; count < s->child_count; count++, child++)

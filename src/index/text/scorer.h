@@ -38,7 +38,7 @@ typedef struct scored_term {
 } scored_term;
 
 /* The rows that a bound holds for. */
-typedef enum { OVER_PART, OVER_WINDOW } bound_scope;
+typedef enum { OVER_PART, OVER_WINDOW } bound_range;
 
 typedef struct scorer {
     const text_clause *clause;
@@ -53,7 +53,7 @@ typedef struct scorer {
     float weight;
     float best;    /* No row of any table scores higher. */
     uint64_t rows; /* At least as many as match. */
-    /* By bound_scope: its highest score, 0 if nothing matches, and that of its later siblings. */
+    /* By bound_range: its highest score, 0 if nothing matches, and that of its later siblings. */
     float bound[2], later[2];
 } scorer;
 
@@ -78,7 +78,7 @@ typedef struct group_buffers {
 
 typedef struct scorer_window {
     uint32_t from, to;  /* At most WINDOW_ROWS apart, or as far as scorer_reach allows. */
-    bound_scope bounds; /* Which of them to prune by. */
+    bound_range bounds; /* Which of them to prune by. */
     const row_mask *mask;
     leaf_buffers *leaf;
     group_buffers *groups; /* By depth. */

@@ -43,7 +43,7 @@ void text_query_use_statistics(text_query *query, const uint64_t *statistics) {
 /* Say that the statistics were gathered, and then the first row with some term arrived. Its given
  * count is 0, and a search skips a term that no row has. So a count is never taken lower than what
  * these segments hold. */
-void text_plan_adopt_statistics(text_plan *plan) {
+void text_plan_use_statistics(text_plan *plan) {
     const uint64_t *given = plan->query->statistics;
     for (size_t i = 0; i < plan->query->column_count; i++, given += 2) {
         text_totals *own = &plan->columns[i].totals;

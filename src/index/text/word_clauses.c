@@ -35,14 +35,14 @@ static upw_status add_respellings(clause_maker *m, const text_word *word, const 
 }
 
 /* Both stop just past the limit on terms, which adding them then reports. */
-static upw_status split_words(clause_maker *m, const search_token *token, uint32_t scope,
+static upw_status split_words(clause_maker *m, const search_token *token, uint32_t column_number,
                               upw_error *err) {
-    word_splitter splitter = {token->text, m->analyzers[scope].options.keep_case};
+    word_splitter splitter = {token->text, m->analyzers[column_number].options.keep_case};
     const uint8_t *unspaced_end = NULL;
     text_word word;
     for (uint32_t position = 0;
          m->terms.count <= TEXT_MAX_QUERY_TERMS && splitter_next(&splitter, &word); position++) {
-        query_term found = {{scope},
+        query_term found = {{column_number},
                             position,
                             word.unspaced,
                             word.unspaced && splitter.rest.data - word.size == unspaced_end};
@@ -57,9 +57,9 @@ static upw_status split_words(clause_maker *m, const search_token *token, uint32
     return UPW_OK;
 }
 
-static upw_status split_tokens(clause_maker *m, const search_token *token, uint32_t scope,
+static upw_status split_tokens(clause_maker *m, const search_token *token, uint32_t column_number,
                                upw_error *err) {
-    text_analyzer *analyzer = &m->analyzers[scope];
+    text_analyzer *analyzer = &m->analyzers[column_number];
     bool has_prefix = token->kind != SEARCH_PHRASE && token->star;
     tokenizer t;
     text_token each, next;
@@ -67,7 +67,7 @@ static upw_status split_tokens(clause_maker *m, const search_token *token, uint3
     for (bool more = tokenizer_next(&t, &next); more && m->terms.count <= TEXT_MAX_QUERY_TERMS;) {
         each = next;
         more = tokenizer_next(&t, &next);
-        query_term found = {{scope}, (uint32_t)each.position};
+        query_term found = {{column_number}, (uint32_t)each.position};
         found.alternative = analyzer->options.tokenizer == TOKENIZER_CODE && m->terms.count &&
                             m->terms.at[m->terms.count - 1].position == found.position;
         text_word word;
@@ -83,11 +83,12 @@ static upw_status split_tokens(clause_maker *m, const search_token *token, uint3
     return UPW_OK;
 }
 
-static upw_status split_terms(clause_maker *m, const search_token *token, uint32_t scope,
+static upw_status split_terms(clause_maker *m, const search_token *token, uint32_t column_number,
                               upw_error *err) {
     m->terms.count = 0;
-    return analyzer_is_lances(&m->analyzers[scope]) ? split_tokens(m, token, scope, err)
-                                                    : split_words(m, token, scope, err);
+    return analyzer_is_lances(&m->analyzers[column_number])
+               ? split_tokens(m, token, column_number, err)
+               : split_words(m, token, column_number, err);
 }
 
 /* The term and its alternatives. */
@@ -184,9 +185,9 @@ static upw_status make_words(clause_maker *m, uint32_t edits, clause_role role, 
     return query_close_list(m->query, &words, CLAUSE_GROUP, out, err);
 }
 
-upw_status word_clause_make(clause_maker *m, const search_token *token, uint32_t scope, bool whole,
-                            uint32_t *out, upw_error *err) {
-    TRY(split_terms(m, token, scope, err));
+upw_status word_clause_make(clause_maker *m, const search_token *token, uint32_t column_number,
+                            bool whole, uint32_t *out, upw_error *err) {
+    TRY(split_terms(m, token, column_number, err));
     *out = NO_CLAUSE;
     if (m->terms.count == 0) return UPW_OK;
     if (token->kind == SEARCH_PHRASE)

@@ -26,9 +26,9 @@ typedef struct clause_maker {
     VEC(query_term) terms;
 } clause_maker;
 
-/* `scope` is the column. With `whole`, the terms of a word like wi-fi are one condition rather than
+/* With `whole`, the terms of a word like wi-fi are one condition rather than
  * several words. Gives NO_CLAUSE if there are no terms. */
-STATUS word_clause_make(clause_maker *m, const search_token *token, uint32_t scope, bool whole,
-                        uint32_t *out, upw_error *err);
+STATUS word_clause_make(clause_maker *m, const search_token *token, uint32_t column_number,
+                        bool whole, uint32_t *out, upw_error *err);
 
 #endif

@@ -5,20 +5,20 @@
 /* Shorter lists are counted against the dead rows faster than a cached count is fetched. */
 enum { CACHED_COUNT_POSTINGS = 16 };
 
-upw_status part_check_rows(uint64_t rows, upw_error *err) {
+upw_status text_part_check_rows(uint64_t rows, upw_error *err) {
     if (rows <= PART_MAX_COUNT) return UPW_OK;
     return FAIL(err, UPW_LIMIT, "text index: a part holds at most %u rows", PART_MAX_COUNT);
 }
 
-upw_status part_report_progress(const build_control *control, size_t rows, upw_error *err) {
+upw_status text_part_report_progress(const build_control *control, size_t rows, upw_error *err) {
     TRY(interrupt_check(err));
     if (!control || !control->advance || control->advance(control->context, rows)) return UPW_OK;
     return FAIL(err, UPW_CANCELLED, "building the text index was cancelled");
 }
 
-upw_status part_writer_start(part_writer *w, uint64_t fingerprint, const uint32_t *lengths,
-                             uint32_t rows, upw_error *err) {
-    part_header h = {.version = TEXT_FORMAT_VERSION, .rows = rows, .fingerprint = fingerprint};
+upw_status text_part_writer_start(text_part_writer *w, uint64_t fingerprint,
+                                  const uint32_t *lengths, uint32_t rows, upw_error *err) {
+    text_part_header h = {.version = TEXT_FORMAT_VERSION, .rows = rows, .fingerprint = fingerprint};
     uint32_t longest = 0;
     for (uint32_t row = 0; row < rows; row++) {
         if (lengths[row] == NO_DOCUMENT) continue;
@@ -27,7 +27,7 @@ upw_status part_writer_start(part_writer *w, uint64_t fingerprint, const uint32_
         longest = MAX(longest, lengths[row]);
     }
     h.length_shift = (longest > UINT8_MAX) + (longest > UINT16_MAX);
-    *w = (part_writer){.header = h, .pivot = bm25_for(part_totals(&h)).pivot};
+    *w = (text_part_writer){.header = h, .pivot = bm25_for(text_part_totals(&h)).pivot};
 
     size_t length_bytes = (size_t)rows << h.length_shift;
     TRY(bytes_append_zeros(&w->rows, length_bytes + bit_bytes(rows) + PACKED_PADDING, err));
@@ -41,7 +41,8 @@ upw_status part_writer_start(part_writer *w, uint64_t fingerprint, const uint32_
     return UPW_OK;
 }
 
-upw_status part_writer_add(part_writer *w, slice term, const postings *p, upw_error *err) {
+upw_status text_part_writer_add(text_part_writer *w, slice term, const postings *p,
+                                upw_error *err) {
     if (p->rows.count == 0) return UPW_OK;
     TRY(VEC_PUSH(w->offsets, (uint32_t)w->records.size, err));
     TRY(VEC_PUSH(w->hashes, term_hash(term), err));
@@ -69,7 +70,7 @@ static upw_status copy_section(slice from, uint8_t **to, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status fill_slots(const part_writer *w, uint8_t *slots, upw_error *err) {
+static upw_status fill_slots(const text_part_writer *w, uint8_t *slots, upw_error *err) {
     uint32_t count = w->header.slots, mask = slot_offset_mask(w->header.record_bytes);
     for (size_t i = 0; i < w->offsets.count; i++) {
         if (i % 65536 == 65535) TRY(interrupt_check(err));
@@ -80,8 +81,8 @@ static upw_status fill_slots(const part_writer *w, uint8_t *slots, upw_error *er
     return UPW_OK;
 }
 
-upw_status part_writer_finish(part_writer *w, text_part **out, upw_error *err) {
-    part_header *h = &w->header;
+upw_status text_part_writer_finish(text_part_writer *w, text_part **out, upw_error *err) {
+    text_part_header *h = &w->header;
     h->terms = (uint32_t)w->offsets.count;
     h->slots = h->terms * 2 + 1;
     h->record_bytes = (uint32_t)w->records.size;
@@ -103,11 +104,11 @@ done:
     return rc;
 }
 
-void part_writer_free(part_writer *w) {
+void text_part_writer_free(text_part_writer *w) {
     bytes_free(&w->rows);
     bytes_free(&w->records);
     bytes_free(&w->positions);
     mem_free(w->offsets.at);
     mem_free(w->hashes.at);
-    *w = (part_writer){0};
+    *w = (text_part_writer){0};
 }

@@ -8,25 +8,25 @@
 #define NO_DOCUMENT UINT32_MAX
 
 /* Zeroed is safe to free. */
-typedef struct part_writer {
-    part_header header;
+typedef struct text_part_writer {
+    text_part_header header;
     float pivot;
     bytes rows; /* The lengths and the present bits. */
     bytes records, positions;
     VEC(uint32_t) offsets;
     VEC(uint64_t) hashes;
-} part_writer;
+} text_part_writer;
 
 /* UPW_LIMIT if a part cannot have that many rows. */
-STATUS part_check_rows(uint64_t rows, upw_error *err);
-STATUS part_writer_start(part_writer *w, uint64_t fingerprint, const uint32_t *lengths,
-                         uint32_t rows, upw_error *err);
+STATUS text_part_check_rows(uint64_t rows, upw_error *err);
+STATUS text_part_writer_start(text_part_writer *w, uint64_t fingerprint, const uint32_t *lengths,
+                              uint32_t rows, upw_error *err);
 /* A term without postings is left out. */
-STATUS part_writer_add(part_writer *w, slice term, const postings *p, upw_error *err);
-STATUS part_writer_finish(part_writer *w, text_part **out, upw_error *err);
-void part_writer_free(part_writer *w);
+STATUS text_part_writer_add(text_part_writer *w, slice term, const postings *p, upw_error *err);
+STATUS text_part_writer_finish(text_part_writer *w, text_part **out, upw_error *err);
+void text_part_writer_free(text_part_writer *w);
 
 /* Reports progress to an optional control; UPW_CANCELLED if it says to stop. */
-STATUS part_report_progress(const build_control *control, size_t rows, upw_error *err);
+STATUS text_part_report_progress(const build_control *control, size_t rows, upw_error *err);
 
 #endif

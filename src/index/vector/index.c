@@ -12,7 +12,7 @@ enum {
 };
 
 upw_status vector_options_check(vector_options *options, const field *f, upw_error *err) {
-    TRY(vector_metric_resolve(f, &options->metric, err));
+    TRY(vector_metric_choose(f, &options->metric, err));
     if (!options->m) options->m = DEFAULT_M;
     if (!options->ef_construction) options->ef_construction = DEFAULT_EF_CONSTRUCTION;
     if (options->m < MIN_M || options->m > MAX_M)

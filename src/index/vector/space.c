@@ -5,7 +5,7 @@ const char *vector_metric_name(upw_metric metric) {
     return (size_t)metric < COUNT_OF(names) ? names[metric] : "unknown";
 }
 
-upw_status vector_metric_resolve(const field *f, upw_metric *metric, upw_error *err) {
+upw_status vector_metric_choose(const field *f, upw_metric *metric, upw_error *err) {
     if (!field_is_vector(f))
         return FAIL(err, UPW_INVALID, "column '%s' is %s, not a vector", f->name,
                     field_type_name(f).text);
@@ -23,7 +23,7 @@ upw_status vector_metric_resolve(const field *f, upw_metric *metric, upw_error *
 }
 
 upw_status space_init(vector_space *s, const field *f, upw_metric metric, upw_error *err) {
-    TRY(vector_metric_resolve(f, &metric, err));
+    TRY(vector_metric_choose(f, &metric, err));
     *s = (vector_space){.kernels = kernels_for(cpu_level()),
                         .metric = metric,
                         .item = f->children[0].type,

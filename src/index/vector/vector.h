@@ -22,7 +22,7 @@
 /* "l2", "cosine", "dot", "hamming" or "default". */
 const char *vector_metric_name(upw_metric metric);
 /* Replaces the default. UPW_INVALID if the field is no vector or the metric does not suit it. */
-STATUS vector_metric_resolve(const field *f, upw_metric *metric, upw_error *err);
+STATUS vector_metric_choose(const field *f, upw_metric *metric, upw_error *err);
 
 /* ---- The index ---- */
 

@@ -41,7 +41,7 @@ static void list_fields(data_file *f, const field *from, stored_field *parent, i
  * schema. It says nothing of fields without a column: a struct above the leaves, or a member of a
  * packed struct. If a column has been renumbered, the file's ids for those may mean other fields by
  * now, so they are dropped. */
-static void adopt_ids(data_file *f, const int32_t *id_of_column) {
+static void assign_ids(data_file *f, const int32_t *id_of_column) {
     for (stored_field *s = f->fields.at; s < END_OF(f->fields.at, f->fields.count); s++) {
         if (s->column == NO_COLUMN) continue;
         if (s->is_member) {
@@ -70,7 +70,7 @@ static upw_status apply_ref(data_file *f, const data_file_ref *ref, upw_error *e
     for (size_t i = ref->field_count; i-- > 0;)
         if (ref->column_indices[i] >= 0 && ref->field_ids[i] >= 0)
             ids[ref->column_indices[i]] = ref->field_ids[i];
-    adopt_ids(f, ids);
+    assign_ids(f, ids);
     mem_free(ids);
     return UPW_OK;
 }

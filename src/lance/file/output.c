@@ -168,7 +168,7 @@ upw_status output_finish(file_output *o, slice descriptor, unsigned flags, upw_e
     const slice parts[] = {bytes_slice(&o->sums.sums), bytes_slice(tail), bytes_slice(&described)};
     CHECK(o->upload->write(o->upload, parts, COUNT_OF(parts), err));
     o->position += sealed_size + described.size;
-    rc = o->upload->commit(o->upload, flags, err);
+    rc = o->upload->complete(o->upload, flags, err);
     o->upload = NULL;
 done:
     bytes_free(&described);

@@ -88,13 +88,13 @@ uint64_t page_cache_new_key(page_cache *c) {
 }
 
 static uint64_t hash_key(cache_key key) {
-    return hash_u64(hash_u64(key.page) + key.part);
+    return hash_u64(hash_u64(key.page) + key.entry);
 }
 
 /* The link that points to the key's entry, or the NULL that ends its chain. */
 static cached_page **find_link(const page_cache *c, stripe *s, cache_key key) {
     cached_page **link = &s->buckets[hash_key(key) / STRIPES & (c->bucket_count - 1)];
-    while (*link && ((*link)->key.page != key.page || (*link)->key.part != key.part))
+    while (*link && ((*link)->key.page != key.page || (*link)->key.entry != key.entry))
         link = &(*link)->chain;
     return link;
 }

@@ -17,8 +17,8 @@ void page_cache_unref(page_cache *c);
 
 /* What the decoders use. */
 typedef struct cache_key {
-    uint64_t page; /* From page_cache_new_key. */
-    uint64_t part; /* Whatever tells that page's entries apart. */
+    uint64_t page;  /* From page_cache_new_key. */
+    uint64_t entry; /* Whatever tells that page's entries apart. */
 } cache_key;
 
 /* A reference to one or the other. */

@@ -268,7 +268,7 @@ static size_t long_run_of(const pending_column *c) {
     return MIN(NULL_RUN_BYTES / (width + 1) + 1, NULL_RUN_ROWS);
 }
 
-static upw_status settle_nulls(file_writer *w, pending_column *c, upw_error *err) {
+static upw_status write_pending_nulls(file_writer *w, pending_column *c, upw_error *err) {
     if (c->nulls && c->nulls < long_run_of(c)) {
         TRY(builder_append_nulls(&c->tail, c->nulls, err));
         c->rows += c->nulls;
@@ -293,7 +293,7 @@ static upw_status append_rows(file_writer *w, pending_column *c, const array *a,
                               size_t end, upw_error *err) {
     size_t count = end - start;
     if (!count) return UPW_OK;
-    TRY(settle_nulls(w, c, err));
+    TRY(write_pending_nulls(w, c, err));
     size_t pieces = MAX(array_range_bytes(a, start, count) / w->page_bytes, count / PAGE_ROWS) + 1;
     for (size_t step = (count + pieces - 1) / pieces; start < end; start += step) {
         array *piece;
@@ -385,7 +385,7 @@ upw_status file_writer_finish(file_writer *w, unsigned flags, data_file_ref *out
     bytes descriptor = {0};
     upw_status rc;
     for (size_t i = 0; i < w->schema->root.child_count; i++) {
-        CHECK(settle_nulls(w, &w->pending[i], err));
+        CHECK(write_pending_nulls(w, &w->pending[i], err));
         CHECK(flush_column(w, &w->pending[i], err));
     }
     for (size_t i = 0; w->output.version == FILE_V2_0 && i < w->fields.count; i++)

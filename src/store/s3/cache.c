@@ -227,8 +227,8 @@ upw_status cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *o
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (address == MAP_FAILED) return FAIL_MEMORY(err);
     mapping *m;
-    TRY(mapping_adopt(c->mappings, address, file_size(size), c->path,
-                      name_of(key, ENTRY_SUFFIX).text, &m, err));
+    TRY(mapping_register(c->mappings, address, file_size(size), c->path,
+                         name_of(key, ENTRY_SUFFIX).text, &m, err));
     *out = (cache_entry){c, key, address, size, inode, m};
     return UPW_OK;
 }
@@ -342,8 +342,8 @@ upw_status spool_content(spool *s, slice *out, upw_error *err) {
     if (s->file < 0) return UPW_OK;
     void *address = mmap(NULL, s->size, PROT_READ, MAP_SHARED, s->file, 0);
     if (address == MAP_FAILED) return fail_cache("read", s->cache->path, err);
-    TRY(mapping_adopt(s->cache->mappings, address, s->size, s->cache->path,
-                      name_of(s->name, SPOOL_SUFFIX).text, &s->mapping, err));
+    TRY(mapping_register(s->cache->mappings, address, s->size, s->cache->path,
+                         name_of(s->name, SPOOL_SUFFIX).text, &s->mapping, err));
     mapping_choose_witness(s->mapping, s->size - sizeof(uint64_t));
     *out = slice_of(address, s->size);
     return UPW_OK;

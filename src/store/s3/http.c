@@ -265,9 +265,9 @@ static CURLcode set_connection(const http_pool *p, CURL *h, const s3_account *a)
     if (p->ca_file) SET(CAINFO, p->ca_file);
     if (!p->verifies) SET(SSL_VERIFYPEER, 0L), SET(SSL_VERIFYHOST, 0L);
     if (!a->key) return code;
-    char scope[300];
-    snprintf(scope, sizeof scope, "aws:amz:%s:s3", a->region);
-    SET(AWS_SIGV4, scope);
+    char provider[300];
+    snprintf(provider, sizeof provider, "aws:amz:%s:s3", a->region);
+    SET(AWS_SIGV4, provider);
     SET(USERNAME, a->key);
     return SET(PASSWORD, a->secret);
 }

@@ -41,7 +41,7 @@ static upw_status read_id(s3_store *s, upw_error *err) {
 
 static bool is_confirmed(s3_store *s) {
     int64_t last = s->confirmed_ns;
-    return s->retiring || (last && s->env->steady_ns(s->env) - last < REMOTE_CHECK_NS);
+    return s->dropping || (last && s->env->steady_ns(s->env) - last < REMOTE_CHECK_NS);
 }
 
 upw_status s3_confirm(store *base, upw_error *err) {
@@ -103,7 +103,7 @@ static upw_status remove_id(s3_store *s, upw_error *err) {
 
 upw_status s3_begin_drop(store *base, bool wait, upw_error *err) {
     s3_store *s = (s3_store *)base;
-    s->retiring = true;
+    s->dropping = true;
     TRY(remove_id(s, err));
     if (wait) s->env->sleep_ns(s->env, REMOTE_CHECK_NS + IN_FLIGHT_NS);
     return UPW_OK;

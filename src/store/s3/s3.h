@@ -41,7 +41,7 @@ typedef struct s3_store {
     mutex identity_lock;
     char table_id[TABLE_ID_BYTES + 1]; /* Guarded by it. Empty until one has been seen. */
     atomic_int_fast64_t confirmed_ns;  /* When the id was last read, or 0. */
-    atomic_bool dropped, retiring, may_write;
+    atomic_bool dropped, dropping, may_write;
 
     mutex manifests_lock;
     seen_manifest manifests[REMEMBERED_MANIFESTS]; /* The one seen last is first. */

@@ -225,7 +225,7 @@ static void upload_abort(upload *self) {
     mem_free(u);
 }
 
-static upw_status upload_commit(upload *self, unsigned flags, upw_error *err) {
+static upw_status upload_complete(upload *self, unsigned flags, upw_error *err) {
     spooled_upload *u = (spooled_upload *)self;
     new_object o;
     upw_status rc = begin_object(u->store, u->path.text, flags, &o, err);
@@ -239,7 +239,7 @@ upw_status s3_begin(store *base, const char *path, upload **out, upw_error *err)
     spooled_upload *u;
     TRY(NEW(u, 1, err));
     s3_store *s = (s3_store *)store_ref(base);
-    *u = (spooled_upload){{upload_write, upload_commit, upload_abort},
+    *u = (spooled_upload){{upload_write, upload_complete, upload_abort},
                           s,
                           spool_new(s->cache),
                           store_join("", "%s", path)};

@@ -67,7 +67,7 @@ void fuzz_manifest(slice input) {
         uint64_t first = m->fragment_count ? m->fragments[0].id : 0;
         apply(st, m, &(change){CHANGE_UPDATE, .removed = &first, 1, .compacted = &next, 1});
         apply(st, m, &(change){CHANGE_PROJECT, m->schema});
-        apply(st, m, &(change){CHANGE_MERGE, m->schema});
+        apply(st, m, &(change){CHANGE_ADD_COLUMNS, m->schema});
     }
     manifest_unref(m);
     buffer_unref(file);

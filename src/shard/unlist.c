@@ -1,26 +1,26 @@
-#include "shard/retire.h"
+#include "shard/unlist.h"
 
 #include "wal/files.h"
 
 enum { MAX_ATTEMPTS = 100 };
 
-upw_status shard_retire_generations(resources *res, shard_address where, uint64_t through,
+upw_status shard_unlist_generations(resources *res, shard_address where, uint64_t through,
                                     bool leave_mark, upw_error *err) {
     upw_status rc = UPW_CONFLICT;
     for (int attempt = 0; attempt < MAX_ATTEMPTS && rc == UPW_CONFLICT; attempt++) {
         shard_manifest m;
         TRY(shard_manifest_load_latest(res->store, where, &m, err));
-        size_t retired = 0;
-        while (retired < m.sstables.count && m.sstables.at[retired].generation <= through)
-            retired++;
+        size_t unlisted = 0;
+        while (unlisted < m.sstables.count && m.sstables.at[unlisted].generation <= through)
+            unlisted++;
         uint64_t mark = !leave_mark ? 0
-                        : retired   ? m.sstables.at[retired - 1].generation
+                        : unlisted  ? m.sstables.at[unlisted - 1].generation
                                     : m.removed_through;
-        bool changed = retired || mark != m.removed_through;
+        bool changed = unlisted || mark != m.removed_through;
         m.removed_through = mark;
-        m.sstables.count -= retired;
-        if (retired)
-            memmove(m.sstables.at, m.sstables.at + retired,
+        m.sstables.count -= unlisted;
+        if (unlisted)
+            memmove(m.sstables.at, m.sstables.at + unlisted,
                     m.sstables.count * sizeof *m.sstables.at);
         rc = changed ? shard_manifest_publish(res->store, res->env, &m, true, err)
                      : shard_manifest_sync(res->store, &m, err);
@@ -55,5 +55,5 @@ upw_status shard_give_up(resources *res, shard_end end, bool leave_mark, upw_err
         shard_manifest_free(&m);
     }
     TRY(rc);
-    return shard_retire_generations(res, end.shard, end.generation, leave_mark, err);
+    return shard_unlist_generations(res, end.shard, end.generation, leave_mark, err);
 }

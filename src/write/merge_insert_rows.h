@@ -4,14 +4,14 @@
  * would come from: the columns that the batch has from the last source row applied to it, and the
  * others from the stored row or as nulls. A column that the rows name only in part has an overlay,
  * which records that for each of its fields. */
-#ifndef UPW_WRITE_MERGE_ROWS_H
-#define UPW_WRITE_MERGE_ROWS_H
+#ifndef UPW_WRITE_MERGE_INSERT_ROWS_H
+#define UPW_WRITE_MERGE_INSERT_ROWS_H
 
 #include "segment/memtable_keys.h"
 #include "write/match.h"
 #include "write/merge_insert.h"
 #include "write/overlay.h"
-#include "write/resolution.h"
+#include "write/write_set.h"
 
 /* The batch in the terms of one schema. Zeroed is safe to free. */
 typedef struct source {
@@ -33,11 +33,11 @@ typedef struct slot {
 
 typedef VEC(uint32_t) index_list;
 
-typedef struct merger {
-    const merge_request *request;
+typedef struct merge_insert {
+    const merge_insert_request *request;
     const source *source;
     bool partial;
-    resolution *out;
+    write_set *out;
     matching matching;
     expr *update_if, *delete_if;
     VEC(slot) slots;     /* A group's first slot has the number of its first row. */
@@ -49,15 +49,15 @@ typedef struct merger {
      * those that it does not match. */
     row_refs replaced, removed;
     selected_rows unmatched;
-} merger;
+} merge_insert;
 
 /* What one column holds now in each of these slots. */
-STATUS merge_slot_values(const merger *m, size_t position, const uint32_t *slots, size_t count,
-                         array **out, upw_error *err);
-/* Makes the row of each slot that the batch wrote, checks it, and adds it to the resolution. */
-STATUS merge_add_rows(merger *m, upw_error *err);
+STATUS merge_insert_slot_values(const merge_insert *m, size_t position, const uint32_t *slots,
+                                size_t count, array **out, upw_error *err);
+/* Makes the row of each slot that the batch wrote, checks it, and adds it to the write set. */
+STATUS merge_insert_add_rows(merge_insert *m, upw_error *err);
 /* The error for a row of the batch that lacks the column at that position, or a field of it. */
-STATUS merge_refuse_missing(const merger *m, size_t position, const field *missing, uint32_t row,
-                            const char *why, upw_error *err);
+STATUS merge_insert_refuse_missing(const merge_insert *m, size_t position, const field *missing,
+                                   uint32_t row, const char *why, upw_error *err);
 
 #endif

@@ -1,7 +1,7 @@
 /* Keeping the MemWAL's details in the manifest in step with the indexes that LanceDB builds,
  * replaces and drops. lance/maintained.h has the rules. */
-#ifndef UPW_COMMIT_LANCE_UPKEEP_H
-#define UPW_COMMIT_LANCE_UPKEEP_H
+#ifndef UPW_COMMIT_MEM_WAL_DETAILS_H
+#define UPW_COMMIT_MEM_WAL_DETAILS_H
 
 #include "commit/committer.h"
 

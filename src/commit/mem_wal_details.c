@@ -1,5 +1,5 @@
 
-#include "commit/lance_upkeep.h"
+#include "commit/mem_wal_details.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,13 +8,13 @@
 #include "segment/sstable.h"
 #include "segment/sstable_lance.h"
 
-typedef struct upkeep {
+typedef struct details_work {
 
     VEC(shard_generation) removed;
-    mem_wal_upkeep plan;
-} upkeep;
+    mem_wal_update plan;
+} details_work;
 
-static upw_status plan_details(upkeep *u, const snapshot *s, upw_error *err) {
+static upw_status plan_details(details_work *u, const snapshot *s, upw_error *err) {
     u->removed.count = 0;
     for (size_t i = 0; i < s->shards.count; i++) {
         const shard_view *sv = &s->shards.at[i];
@@ -26,7 +26,7 @@ static upw_status plan_details(upkeep *u, const snapshot *s, upw_error *err) {
     }
     u->plan.removed = u->removed.at;
     u->plan.removed_count = u->removed.count;
-    return mem_wal_plan_upkeep(s->catalog->manifest, &u->plan, err);
+    return mem_wal_plan_update(s->catalog->manifest, &u->plan, err);
 }
 
 /* An SSTable that was flushed before the index existed gets its flat index now, as a second
@@ -76,7 +76,7 @@ static upw_status complete_sstables(transaction *tx, const snapshot *s, const ch
     return rc;
 }
 
-static upw_status plan_commit(upkeep *u, transaction *tx, upw_error *err) {
+static upw_status plan_commit(details_work *u, transaction *tx, upw_error *err) {
     const snapshot *s = tx->snapshot;
     const manifest *m = s->catalog->manifest;
     if ((tx->skip = !m->mem_wal)) return UPW_OK;
@@ -91,7 +91,7 @@ static upw_status plan_commit(upkeep *u, transaction *tx, upw_error *err) {
         u->plan.joining--;
     }
     tx->skip = !u->plan.needed && !u->plan.joining;
-    tx->change = (change){CHANGE_UPDATE, .upkeep = &u->plan};
+    tx->change = (change){CHANGE_UPDATE, .details_update = &u->plan};
     return UPW_OK;
 }
 
@@ -99,7 +99,7 @@ upw_status mem_wal_details_update(committer *cm, upw_error *err) {
     if (is_scoped(cm->res)) return UPW_OK;
     snapshot *s = current_get(cm->current);
     uint64_t version = s->catalog->version;
-    upkeep u = {0};
+    details_work u = {0};
     upw_status rc =
         s->catalog->has_spec && version != cm->upkept_version ? plan_details(&u, s, err) : UPW_OK;
     bool fully_loaded = s->fully_loaded;

@@ -1,4 +1,4 @@
-#include "write/resolution.h"
+#include "write/write_set.h"
 
 #include "arrow/sparse.h"
 #include "base/interrupt.h"
@@ -17,7 +17,7 @@ static upw_status count_logged(log_changes *log, const array *rows, upw_error *e
     return log->bytes > log->max_bytes ? leave_to_base(log, err) : UPW_OK;
 }
 
-upw_status resolution_add(resolution *r, const array *rows, upw_error *err) {
+upw_status write_set_add(write_set *r, const array *rows, upw_error *err) {
     const catalog *c = r->snapshot->catalog;
     if (!rows->length) return UPW_OK;
     TRY(file_version_holds_rows(c->manifest->file_version, c->schema, rows, err));
@@ -32,7 +32,7 @@ upw_status resolution_add(resolution *r, const array *rows, upw_error *err) {
 
 /* Rows that repeated a key before the table had one are all still live. A logged row of that key
  * would hide every one of them, where the filter chose only some. */
-static upw_status require_sole_holders(const resolution *r, const array *key_columns,
+static upw_status require_sole_holders(const write_set *r, const array *key_columns,
                                        upw_error *err) {
     keys k = {0};
     key_rows holders = {0};
@@ -47,7 +47,7 @@ done:
     return rc;
 }
 
-static upw_status remove_by_log(resolution *r, const row_ref *rows, size_t count, unsigned flags,
+static upw_status remove_by_log(write_set *r, const row_ref *rows, size_t count, unsigned flags,
                                 upw_error *err) {
     const snapshot *s = r->snapshot;
     const catalog *c = s->catalog;
@@ -68,8 +68,8 @@ done:
     return rc;
 }
 
-upw_status resolution_remove(resolution *r, const row_ref *rows, size_t count, unsigned flags,
-                             upw_error *err) {
+upw_status write_set_remove(write_set *r, const row_ref *rows, size_t count, unsigned flags,
+                            upw_error *err) {
     if (!count) return UPW_OK;
     r->deletes = true;
     for (size_t i = 0; r->edit && i < count; i++)
@@ -77,12 +77,12 @@ upw_status resolution_remove(resolution *r, const row_ref *rows, size_t count, u
     return r->log ? remove_by_log(r, rows, count, flags, err) : UPW_OK;
 }
 
-upw_status resolution_remove_selected(resolution *r, const selected_rows *rows, unsigned flags,
-                                      upw_error *err) {
+upw_status write_set_remove_selected(write_set *r, const selected_rows *rows, unsigned flags,
+                                     upw_error *err) {
     row_ref next = {0}, some[MAX_PIECE_ROWS];
     for (size_t count; (count = selected_list(rows, &next, some, COUNT_OF(some)));) {
         TRY(interrupt_check(err));
-        TRY(resolution_remove(r, some, count, flags, err));
+        TRY(write_set_remove(r, some, count, flags, err));
     }
     return UPW_OK;
 }

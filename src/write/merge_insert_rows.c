@@ -1,4 +1,4 @@
-#include "write/merge_rows.h"
+#include "write/merge_insert_rows.h"
 
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@
 #include "write/embedded.h"
 #include "write/new_keys.h"
 
-static const overlay *overlay_of(const merger *m, size_t position) {
+static const overlay *overlay_of(const merge_insert *m, size_t position) {
     return m->overlays && m->overlays[position].field ? &m->overlays[position] : NULL;
 }
 
@@ -17,8 +17,8 @@ static upw_status append_stored(const snapshot *s, size_t position, row_ref plac
     return column_take(stored, &place.row, 1, to, err);
 }
 
-upw_status merge_refuse_missing(const merger *m, size_t position, const field *missing,
-                                uint32_t row, const char *why, upw_error *err) {
+upw_status merge_insert_refuse_missing(const merge_insert *m, size_t position, const field *missing,
+                                       uint32_t row, const char *why, upw_error *err) {
     const field *f = &m->source->schema->root.children[position];
     TRY(embedded_check_absent(m->out->snapshot->catalog, position, err));
     if (missing == f)
@@ -30,7 +30,7 @@ upw_status merge_refuse_missing(const merger *m, size_t position, const field *m
                 f->name, row, missing->name);
 }
 
-static upw_status append_overlaid(const merger *m, size_t position, uint32_t at, builder *to,
+static upw_status append_overlaid(const merge_insert *m, size_t position, uint32_t at, builder *to,
                                   upw_error *err) {
     const overlay *o = &m->overlays[position];
     const slot *s = &m->slots.at[at];
@@ -43,11 +43,11 @@ static upw_status append_overlaid(const merger *m, size_t position, uint32_t at,
     upw_status rc = overlay_append(o, at, old, 0, to, &missing, err);
     array_unref(old);
     if (rc != UPW_OK || !missing) return rc;
-    return merge_refuse_missing(m, position, missing, s->source, "is new", err);
+    return merge_insert_refuse_missing(m, position, missing, s->source, "is new", err);
 }
 
-upw_status merge_slot_values(const merger *m, size_t position, const uint32_t *slots, size_t count,
-                             array **out, upw_error *err) {
+upw_status merge_insert_slot_values(const merge_insert *m, size_t position, const uint32_t *slots,
+                                    size_t count, array **out, upw_error *err) {
     builder b = {0};
     upw_status rc;
     CHECK(builder_init(&b, &m->source->schema->root.children[position], err));
@@ -70,7 +70,7 @@ done:
 /* ---- The new rows ---- */
 
 /* Which row of the batch last named a column of the slot, or NO_ROW. */
-static uint32_t last_naming(const merger *m, size_t position, uint32_t at) {
+static uint32_t last_naming(const merge_insert *m, size_t position, uint32_t at) {
     const overlay *o = overlay_of(m, position);
     if (o) return o->origins[at] == ORIGIN_STORED ? NO_ROW : o->origins[at];
     return m->source->present[position] ? m->slots.at[at].source : NO_ROW;
@@ -78,7 +78,7 @@ static uint32_t last_naming(const merger *m, size_t position, uint32_t at) {
 
 /* Flags the columns of embeddings that the slot's rows wrote. Of two rows with one key, the second
  * must not change the text whose vector came with the first. */
-static upw_status flag_embedded(const merger *m, uint32_t at, bool *written, upw_error *err) {
+static upw_status flag_embedded(const merge_insert *m, uint32_t at, bool *written, upw_error *err) {
     const catalog *c = m->out->snapshot->catalog;
     array *const *batch = m->source->rows->children;
     for (size_t i = 0; i < c->embeddings.list.count; i++) {
@@ -94,8 +94,8 @@ static upw_status flag_embedded(const merger *m, uint32_t at, bool *written, upw
 }
 
 /* For rows that wrote different columns. */
-static upw_status check_each_embedding(const merger *m, const uint32_t *slots, const array *rows,
-                                       const row_ref *origins, upw_error *err) {
+static upw_status check_each_embedding(const merge_insert *m, const uint32_t *slots,
+                                       const array *rows, const row_ref *origins, upw_error *err) {
     bool *written;
     TRY(NEW(written, rows->child_count, err));
     upw_status rc = UPW_OK;
@@ -112,7 +112,7 @@ done:
 }
 
 /* `slots` has the slot of each row. */
-static upw_status check_embeddings(const merger *m, const uint32_t *slots, const array *rows,
+static upw_status check_embeddings(const merge_insert *m, const uint32_t *slots, const array *rows,
                                    upw_error *err) {
     row_ref *origins;
     TRY(ALLOC(origins, rows->length, err));
@@ -129,7 +129,7 @@ static upw_status check_embeddings(const merger *m, const uint32_t *slots, const
 
 /* The rows that these slots hold now. Where they are a run of the batch's, its columns are shared
  * rather than copied. */
-static upw_status make_rows(const merger *m, const uint32_t *slots, size_t count, array **out,
+static upw_status make_rows(const merge_insert *m, const uint32_t *slots, size_t count, array **out,
                             upw_error *err) {
     const array *batch = m->source->rows;
     uint32_t first = m->slots.at[slots[0]].source;
@@ -145,7 +145,7 @@ static upw_status make_rows(const merger *m, const uint32_t *slots, size_t count
         if (is_run && m->source->present[i] && !overlay_of(m, i))
             CHECK(array_slice(batch->children[i], first, count, &rows->children[i], err));
         else if (m->source->present[i] || inherits)
-            CHECK(merge_slot_values(m, i, slots, count, &rows->children[i], err));
+            CHECK(merge_insert_slot_values(m, i, slots, count, &rows->children[i], err));
     }
     rc = array_fill_nulls(&m->source->schema->root, rows, count, err);
 done:
@@ -160,14 +160,14 @@ static int compare_places(const void *left, const void *right) {
 
 /* `replaced` must be sorted. */
 static bool gives_up_its_key(const void *context, row_ref row) {
-    const merger *m = context;
+    const merge_insert *m = context;
     return selected_has(&m->unmatched, row) ||
            (m->replaced.count &&
             bsearch(&row, m->replaced.at, m->replaced.count, sizeof row, compare_places));
 }
 
 /* Whether rows that are matched on other columns get their keys from the batch. */
-static bool sets_keys(const merger *m) {
+static bool sets_keys(const merge_insert *m) {
     const catalog *c = m->out->snapshot->catalog;
     for (size_t i = 0; !m->matching.by_key && i < c->key_count; i++)
         if (m->source->present[c->key[i]]) return true;
@@ -175,7 +175,8 @@ static bool sets_keys(const merger *m) {
 }
 
 /* Lists the slots that have a new row. `*is_batch` says whether those rows are just the batch. */
-static upw_status list_written(const merger *m, index_list *out, bool *is_batch, upw_error *err) {
+static upw_status list_written(const merge_insert *m, index_list *out, bool *is_batch,
+                               upw_error *err) {
     const array *batch = m->source->rows;
     bool lacks_columns = memchr(m->source->present, false, batch->child_count) != NULL;
     *is_batch = !m->overlays;
@@ -189,7 +190,7 @@ static upw_status list_written(const merger *m, index_list *out, bool *is_batch,
     return UPW_OK;
 }
 
-upw_status merge_add_rows(merger *m, upw_error *err) {
+upw_status merge_insert_add_rows(merge_insert *m, upw_error *err) {
     const snapshot *s = m->out->snapshot;
     new_keys taken = {s, gives_up_its_key, m};
     bool checks_keys = sets_keys(m), is_batch;
@@ -213,7 +214,7 @@ upw_status merge_add_rows(merger *m, upw_error *err) {
         if (embeddings_declared(&s->catalog->embeddings))
             CHECK(check_embeddings(m, slots, rows, err));
         if (checks_keys) CHECK(new_keys_check(&taken, rows, err));
-        CHECK(resolution_add(m->out, rows, err));
+        CHECK(write_set_add(m->out, rows, err));
         first += count;
         if (first < written.count) most = rows_of_next_piece(rows);
         array_unref(rows);
