@@ -1,14 +1,15 @@
 #!/bin/sh
-# Usage: mutants.sh [PROGRAMS]
-# Checks that each mutation in tests/mutants still changes its file. Given the folder that they were
-# built in, also fails unless the simulator catches each one, and its seed then fails the mutant
-# again while the real engine passes it.
+# Usage: mutants.sh [PROGRAMS [NAME...]]
+# Checks that each mutation in tests/mutants, or each one named, still changes its file. Unless
+# PROGRAMS, the folder that they were built in, is empty, also fails unless the simulator catches
+# each one, and its seed then fails the mutant again while the real engine passes it.
 set -eu
 programs=${1:+$(cd "$1" && pwd)}
+[ $# -eq 0 ] || shift
 cd "$(dirname "$0")/.."
 batch=10 last_seed=2000
 tests='histories_survive_faults_beside_rivals crowds_survive_faults histories_survive_crash_after_crash
-    histories_survive_aftershocks'
+    histories_survive_aftershocks updates_are_serialisable updates_are_serialisable_through_faults'
 
 # Prints the test and the seed that first fail the program.
 hunt() {
@@ -25,10 +26,20 @@ passes() {
     UPWELL_SEED=$3 UPWELL_ROUNDS=1 "$1" "$2" >/dev/null 2>&1
 }
 
+# A mutation that removes two defences has a line for each, and every line must still match.
+applies() {
+    grep -v '^#' "$1" | while IFS= read -r line; do
+        changed=$(sed -e "$line" "$2") && [ "$changed" != "$(cat "$2")" ] || exit 1
+    done
+}
+
 verdict() {
+    [ -f "$1" ] || { echo "FAILED: there is no $1" && return; }
     source=$(sed -n '1s/^# \([^:]*\):.*/\1/p' "$1")
-    if sed -f "$1" "$source" | cmp -s - "$source"; then
-        echo "FAILED: it no longer changes $source"
+    if ! applies "$1" "$source"; then
+        echo "FAILED: a line of it no longer changes $source"
+    elif [ -n "$programs" ] && [ ! -x "$programs/mutant_$2" ]; then
+        echo "FAILED: it is not built"
     elif [ -z "$programs" ]; then
         echo "applies"
     elif found=$(hunt "$programs/mutant_$2") && [ -z "$found" ]; then
@@ -43,9 +54,10 @@ verdict() {
 }
 
 failed=0
-for mutation in tests/mutants/*.sed; do
+[ $# -gt 0 ] || set -- tests/mutants/*.sed
+for mutation; do
     name=$(basename "$mutation" .sed)
-    outcome=$(verdict "$mutation" "$name")
+    outcome=$(verdict "tests/mutants/$name.sed" "$name")
     echo "$name: $outcome"
     case $outcome in FAILED*) failed=1 ;; esac
 done

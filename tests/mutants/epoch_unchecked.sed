@@ -1,2 +1,3 @@
-# src/wal/fence.c: a writer does not check its epoch in the shard's manifest.
-s/if (out->writer_epoch == w->epoch) return/if (w->epoch) return/
+# src/follow/refresh.c: a writer that finds a new epoch goes on logging in its old one.
+# A flush compares the manifest's epoch with the status's, so this gets past that check too.
+s/writer_status_end(w, SHARD_FENCED);/w->epoch = sv->manifest_epoch;/

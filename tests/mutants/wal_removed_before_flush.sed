@@ -1,2 +1,2 @@
-# src/shard/flush.c: WAL entries are removed before the manifest lists their SSTable.
-s|^\( *\)upw_status rc = f.shard ? store_and_install|\1if (f.shard) wal_trim(\&f.shard->log, f.address, memtable.last_position);\n&|
+# src/shard/generation.c: WAL entries are removed before the manifest lists their SSTable.
+s|^\( *\)TRY(sstable_write(|\1wal_trim(res, (wal_range){f->address, MAX(f->replay_after, f->fence_position + 1), f->memtable.last_position});\n&|
