@@ -58,3 +58,18 @@ void read_ahead_free(read_ahead *r) {
     }
     r->count = r->next = 0;
 }
+
+store *read_ahead_of_writer(store *st, const snapshot *s, uint32_t shard_index) {
+    const shard_view *sv = &s->shards.at[shard_index];
+    shard_address shard = snapshot_address(s, sv);
+    store *prefetcher;
+    if (!store_is_remote(st) || !sv->loaded || prefetcher_new(st, &prefetcher, NULL) != UPW_OK)
+        return NULL;
+    /* After a failure the real reading makes the same request, and reports it. */
+    bool ended;
+    if (wal_prefetch_windows(prefetcher, shard, sv->log.next_position, &ended, NULL) == UPW_OK &&
+        ended)
+        (void)!shard_manifest_probe(prefetcher, shard, sv->manifest_version, &(bool){0}, NULL);
+    prefetcher_replay(prefetcher);
+    return prefetcher;
+}

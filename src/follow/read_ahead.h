@@ -21,4 +21,8 @@ typedef struct read_ahead {
 STATUS read_ahead_source(read_ahead *r, uint32_t shard_index, store **out, upw_error *err);
 void read_ahead_free(read_ahead *r);
 
+/* For a writer that others have got ahead of: makes the reads for following that one shard, before
+ * the writer takes change_lock. Gives a prefetcher to free, or NULL if there is nothing to gain. */
+store *read_ahead_of_writer(store *st, const snapshot *s, uint32_t shard_index);
+
 #endif

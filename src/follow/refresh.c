@@ -83,6 +83,7 @@ typedef struct refresh {
     follower *follower;
     uint32_t which;
     bool spares_base; /* Unless something calls for a look at it. */
+    store *source;    /* For the shard `which`, or NULL. */
     bool has_board;
     board_news news;
 } refresh;
@@ -145,8 +146,8 @@ static upw_status follow_shards(const refresh *r, snapshot *d, follow_pass *all,
     for (uint32_t i = 0; i < d->shards.count; i++) {
         const shard_view *sv = &d->shards.at[i];
         if (!is_followed(r, sv, i) || (shard_is_retired(sv) && !retired_too)) continue;
-        store *source;
-        CHECK(read_ahead_source(&ahead, i, &source, err));
+        store *source = i == r->which ? r->source : NULL;
+        if (!source) CHECK(read_ahead_source(&ahead, i, &source, err));
         CHECK(follow_one(r, d, i, source, all, err));
     }
 done:
@@ -213,18 +214,20 @@ static void accept_news(refresh *r) {
 }
 
 /* One attempt, for which the caller has taken change_lock. It releases that. */
-static upw_status refresh_current(follower *f, uint32_t which, bool spares_base, upw_error *err) {
+static upw_status refresh_current(refresh r, upw_error *err) {
+    follower *f = r.follower;
     int64_t started_ns = steady_now(f->res);
     unsigned owed = f->refreshes_owed;
-    refresh r = {f, which, spares_base};
+
     take_news(&r);
     snapshot_edit edit;
     TRY(edit_begin_locked(f->current, &edit, err));
     TRY(edit_finish(&edit, refresh_draft(&r, edit.draft, f->current->snapshot, err), err));
     if (r.has_board) accept_news(&r);
-    if (!spares_base) f->checked_ns = f->probed_ns = started_ns;
-    if (which == FOLLOW_NEWS) f->updated_ns = started_ns;
-    if (which != FOLLOW_ALL) return UPW_OK; /* It may have passed over the shard that is behind. */
+    if (!r.spares_base) f->checked_ns = f->probed_ns = started_ns;
+    if (r.which == FOLLOW_NEWS) f->updated_ns = started_ns;
+    if (r.which != FOLLOW_ALL)
+        return UPW_OK; /* It may have passed over the shard that is behind. */
     f->refreshes_repaid = owed;
     f->followed_ns = f->updated_ns = started_ns;
     return UPW_OK;
@@ -234,22 +237,29 @@ upw_status follower_refresh(follower *f, uint32_t which, upw_error *err) {
     upw_status rc = UPW_NOT_FOUND;
     for (int attempt = 0; attempt < MAX_ATTEMPTS && rc == UPW_NOT_FOUND; attempt++) {
         TRY(checked_lock_interruptibly(&f->current->change_lock, err));
-        rc = refresh_current(f, which, false, err);
+        rc = refresh_current((refresh){f, which}, err);
     }
     return rc;
 }
 
-upw_status follower_follow_log(follower *f, uint32_t shard_index, bool insists, upw_error *err) {
+static upw_status follow_log(refresh r, bool insists, upw_error *err) {
+    follower *f = r.follower;
     current_snapshot *cur = f->current;
     TRY(checked_lock_interruptibly(&cur->change_lock, err));
     /* While this thread waited, another may have followed all the shards of a batch at once. */
     const board *b = f->res->store->board;
-    unsigned slot = shard_board_slot(cur->snapshot->shards.at[shard_index].id);
-    if (!insists && !(b && board_has_news_of(b, &f->news, slot))) {
-        checked_unlock(&cur->change_lock);
-        return UPW_OK;
-    }
-    upw_status rc = refresh_current(f, shard_index, true, err);
+    unsigned slot = shard_board_slot(cur->snapshot->shards.at[r.which].id);
+    if (insists || (b && board_has_news_of(b, &f->news, slot))) return refresh_current(r, err);
+    checked_unlock(&cur->change_lock);
+    return UPW_OK;
+}
+
+upw_status follower_follow_log(follower *f, uint32_t shard_index, bool insists, upw_error *err) {
+    snapshot *s = current_get(f->current);
+    store *source = read_ahead_of_writer(f->res->store, s, shard_index);
+    snapshot_unref(s);
+    upw_status rc = follow_log((refresh){f, shard_index, true, source}, insists, err);
+    store_unref(source);
     return rc == UPW_NOT_FOUND ? follower_refresh(f, shard_index, err) : rc;
 }
 
@@ -280,7 +290,7 @@ static upw_status attempt_for_read(follower *f, uint32_t which, snapshot **out, 
     if (!mutex_lock_within(&change_lock->inner, READ_PATIENCE_NS))
         return refresh_private(f, which, out, err);
     checked_note_locked(change_lock);
-    TRY(refresh_current(f, which, false, err));
+    TRY(refresh_current((refresh){f, which}, err));
     if (which == FOLLOW_ALL) f->last_shared_read = number;
     *out = current_get(f->current);
     return UPW_OK;

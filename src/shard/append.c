@@ -8,7 +8,7 @@
 
 enum {
     MAX_LOSSES = 10000,
-    LOSSES_BEFORE_QUEUEING = 2,
+    LOSSES_BEFORE_QUEUEING = 3,
     MAX_RESERVATIONS = 2,
     BRIEF_BYTES = 1 << 20
 };
@@ -18,6 +18,8 @@ enum {
  * others' turn files, and then queues behind them. */
 #define STREAK_NS NS_PER_SECOND
 #define LOOK_NS (400 * NS_PER_MS)
+/* A writer that comes back within this time is still ahead of the others. */
+#define HEAD_START_NS (10 * NS_PER_MS)
 /* After so long, it is likely enough that a put would be a ghost to be worth a look beforehand. */
 #define IDLE_NS (10 * NS_PER_SECOND)
 
@@ -30,6 +32,7 @@ typedef struct appending {
     unsigned losses;
     bool is_logged; /* Once at least (Q3). */
     bool has_probed_base;
+    bool began_first; /* When it was first logged, it had just seen the latest base version. */
     uint64_t only_at; /* The one position at which it may be logged, or 0. */
     const catalog *prepared_for;
 
@@ -288,6 +291,7 @@ static upw_status put_entry(appending *a, upw_error *err) {
 static upw_status apply(appending *a, bool *is_done, upw_error *err) {
     shard_writer *sh = a->shard;
     current_snapshot *cur = sh->set->current;
+    if (!a->is_logged) a->began_first = a->has_probed_base || a->group->read_up_to;
     a->is_logged = true;
     upw_status rc = atomic_exchange(&a->base_has_changed, false) ? refresh_base(a, err) : UPW_OK;
     checked_lock(&cur->change_lock);
@@ -296,8 +300,7 @@ static upw_status apply(appending *a, bool *is_done, upw_error *err) {
     shard_apply_logged(sh, a->group, passed, !*is_done);
     checked_unlock(&cur->change_lock);
     snapshot_unref(passed);
-    if (a->only_at || (a->has_probed_base && !a->group->no_wait))
-        a->only_at = sh->log.at.next_position;
+    if (!a->group->no_wait) a->only_at = sh->log.at.next_position;
     return rc;
 }
 
@@ -309,10 +312,10 @@ static upw_status attempt(appending *a, bool *is_done, upw_error *err) {
         TRY(prepare_ahead_of_turn(a, err));
     TRY(find_position(a, err));
     if (a->only_at && a->only_at != sh->log.at.next_position) {
-        /* If it is logged, it began before the other tool's commit, and may count as the earlier.
-         */
-        *is_done = a->is_logged;
-        return a->is_logged ? UPW_OK : hand_back(a, err);
+        if (!a->is_logged) return hand_back(a, err);
+        /* If it began before the other tool's commit, it may count as the earlier. */
+        *is_done = a->began_first;
+        return *is_done ? UPW_OK : hand_back(a, err);
     }
     upw_status rc = put_entry(a, err);
     if (rc == UPW_OK) return apply(a, is_done, err);
@@ -331,6 +334,10 @@ upw_status shard_append(shard_writer *sh, queued_write *group, upw_error *err) {
         a.sync |= w->sync;
         a.bytes += w->bytes;
     }
+    /* Losing a race costs two round trips more than looking first. */
+    if (sh->was_overtaken && !a.only_at && steady_now(set->res) - sh->logged_ns > HEAD_START_NS)
+        sh->must_catch_up = true;
+    uint64_t expected_end = sh->log.at.next_position + 1;
     upw_status rc = UPW_OK;
     bool is_done = false;
     for (int attempts = 0; !is_done && (rc == UPW_OK || rc == UPW_EXISTS); attempts++) {
@@ -342,6 +349,7 @@ upw_status shard_append(shard_writer *sh, queued_write *group, upw_error *err) {
         if (rc != UPW_EXISTS) wal_writer_end(&sh->log);
     }
     sh->logged_ns = steady_now(set->res);
+    sh->was_overtaken = !a.has_board && sh->log.at.next_position > expected_end;
     if (!a.has_board && a.turn.is_held) sh->looked_ns = sh->logged_ns;
     turn_release(&a.turn);
     if (rc == UPW_OK || !a.is_logged) return rc;

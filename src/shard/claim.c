@@ -112,6 +112,7 @@ static void point_writer_at(shard_writer *sh, const snapshot *s) {
     sh->log.address = snapshot_address(s, sv);
     sh->log.epoch = sv->manifest_epoch;
     sh->log.at = sv->log;
+    sh->log.manifest_version = sv->manifest_version;
 }
 
 /* A lost race is for the next round to see. */

@@ -98,6 +98,16 @@ done:
     return rc;
 }
 
+/* Say that a write deletes key 1, which the table lacks, and upserts key 2. Before it is logged,
+ * another process may log both keys in that shard. So the deletion goes there too, or the write
+ * would come before the other for one key, and after it for the second. */
+static void route_deletions_of_absent_keys(placement *p, size_t deletions) {
+    size_t placed = p->keys.count;
+    while (placed && p->shards[placed - 1] == NO_SHARD) placed--;
+    for (size_t i = 0; placed && i < deletions; i++)
+        if (p->shards[i] == NO_SHARD) p->shards[i] = p->shards[placed - 1];
+}
+
 /* Two rows of one key could otherwise go to two shards. */
 static upw_status keep_last_of_each_key(placement *p, const catalog *c, upw_error *err) {
     if (p->keys.count == 1) return UPW_OK;
@@ -127,6 +137,7 @@ upw_status placement_plan(placement *p, shard_set *set, const snapshot *s,
     size_t placed = 0;
     while (placed < deletions && p->shards[placed] != NO_SHARD) placed++;
     if (placed < deletions) CHECK(route_base_deletions(p, set, s, deletions, err));
+    route_deletions_of_absent_keys(p, deletions);
     CHECK(keep_last_of_each_key(p, changes->catalog, err));
     for (size_t i = 0; i < holders.list.count; i++) {
         const key_holder *holder = &holders.list.at[i];

@@ -23,8 +23,8 @@
 typedef struct placement {
     array *key_columns; /* Of the deletions, and then the upserts. */
     keys keys;
-    /* For each of them, its shard. NO_SHARD for a row whose key comes again, and for the deletion
-     * of a key that the table lacks. */
+    /* For each of them, its shard. NO_SHARD for a row whose key comes again, and for all of a write
+     * that only deletes keys which the table lacks. */
     uint32_t *shards;
     bool *in_the_way; /* For each of the snapshot's shards: K2 asks for its checkpoint. */
     bool is_blocked;  /* Some shard is in the way. */

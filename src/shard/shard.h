@@ -32,6 +32,7 @@ typedef struct shard_writer {
     /* Without a board (append.c): when it last looked for rivals that wait, and if it found one. */
     int64_t looked_ns;
     bool must_yield;
+    bool was_overtaken; /* Others' entries came between its last two. */
 
     mutex lock; /* Guards the rest. Never held across I/O. */
     condition gate_opened, joined, progressed;

@@ -282,6 +282,16 @@ static upw_status lose_race(split_write *w, upw_error *err) {
     return FAIL(err, UPW_CONFLICT, "another writer changed a shard after this write had read it");
 }
 
+upw_status split_write_require_unchanged(split_write *w, const snapshot *s, upw_error *err) {
+    for (size_t i = 0; w->read_up_to && i < s->shards.count; i++) {
+        const shard_view *sv = &s->shards.at[i];
+        uint64_t read_up_to = i < w->read_shards ? w->read_up_to[i] : 0;
+        if (read_up_to ? read_up_to != sv->log.next_position : sv->views.first != sv->views.end)
+            return lose_race(w, err);
+    }
+    return UPW_OK;
+}
+
 static upw_status claim_shards(split_write *w, upw_error *err) {
     size_t first = 0;
     while (first < w->sub_batch_count && is_claimed(w, &w->sub_batches[first])) first++;
@@ -323,6 +333,14 @@ static upw_status log_round(split_write *w, upw_error *err) {
     return rc;
 }
 
+/* An overwrite or a restore has then done away with what was logged, so it may be logged again. */
+static bool was_replaced(const split_write *w) {
+    catalog *now = current_catalog(w->set->current);
+    bool replaced = now->manifest->replaced_version > w->catalog->version;
+    catalog_unref(now);
+    return replaced;
+}
+
 upw_status split_write_log(split_write *w, upw_error *err) {
     upw_status rc = log_round(w, err);
     size_t logged;
@@ -333,8 +351,7 @@ upw_status split_write_log(split_write *w, upw_error *err) {
         interrupt_swap(callers);
     }
     if (rc == UPW_OK || w->sub_batch_count == 1) return rc;
-    /* Rows with a key can be written twice. */
-    if (logged && !w->catalog->key_count && w->is_partly_written) *w->is_partly_written = true;
+    if (logged && w->is_partly_written && !was_replaced(w)) *w->is_partly_written = true;
     return report_outcomes(w, rc, err);
 }
 

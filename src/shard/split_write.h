@@ -53,4 +53,8 @@ void split_write_free(split_write *w);
 /* All of those steps, for rows that are routed by their values. */
 STATUS split_write_run(split_write w, const row_changes *changes, uint64_t *ticket, upw_error *err);
 
+/* For a write that depends on every shard: it loses its race if one has rows that it has not read.
+ */
+STATUS split_write_require_unchanged(split_write *w, const snapshot *s, upw_error *err);
+
 #endif

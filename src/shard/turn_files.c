@@ -52,19 +52,33 @@ typedef struct queue_state {
     bool has_own;
 } queue_state;
 
+/* The latest file tells it, unless that was put under a wrong clock. One's own is surer. */
+static int64_t store_time_ns(const turn_files *files, const turn_file *own,
+                             const store_listing *all) {
+    bool is_recent = own->number && steady_now(files->res) - own->put_ns < 2 * PULSE_NS;
+    int64_t latest_ns = 0;
+    for (const store_entry *e = all->at; e < END_OF(all->at, all->count); e++) {
+        listed_file t;
+        if (is_recent && parse(e, own->queue, &t) && t.handle == files->handle &&
+            t.number == own->number)
+            return e->modified_ns;
+        latest_ns = MAX(latest_ns, e->modified_ns);
+    }
+    return latest_ns;
+}
+
 /* A listing is in order of name, and so of number. Lapsed files are removed on the way. */
 static upw_status read_queue(const turn_files *files, const turn_file *own, queue_state *out) {
     store *st = files->res->store;
     store_listing all;
     TRY(store_list(st, DIRECTORY, LIST_DETAILS, &all, NULL));
-    int64_t now_ns = 0;
-    for (size_t i = 0; i < all.count; i++) now_ns = MAX(now_ns, all.at[i].modified_ns);
+    int64_t now_ns = store_time_ns(files, own, &all);
     *out = (queue_state){0};
     bool is_past_ours = false;
     for (const store_entry *e = all.at; e < END_OF(all.at, all.count); e++) {
         listed_file t;
         bool is_in_queue = parse(e, own->queue, &t);
-        if (now_ns - e->modified_ns > LAPSE_NS) {
+        if (llabs(now_ns - e->modified_ns) > LAPSE_NS) {
             (void)!store_remove(st, store_join(DIRECTORY, "%s", e->name).text, NULL);
         } else if (is_in_queue) {
             bool is_ours = t.handle == files->handle;

@@ -34,8 +34,7 @@ typedef struct turns {
     pool_job pulse_job;
     resources *res;
     uint64_t id; /* The handle's, by which others know it. Never 0. */
-    bool has_pulse_job;
-    atomic_bool is_pulsing;
+    atomic_bool has_pulse_job, is_pulsing;
     turn_files files;
 
     mutex lock;                  /* Guards the next two. Innermost. */
@@ -46,6 +45,11 @@ typedef struct turns {
 /* `all` is zeroed. */
 void turns_init(turns *all, resources *res);
 void turns_free(turns *all);
+/* A handle that keeps to its callers' threads has no pulse. This gives it one, for a write so long
+ * that it would otherwise be passed over for ever. */
+static inline void turns_allow_thread(turns *all) {
+    all->has_pulse_job = true;
+}
 
 /* ---- One turn, on any store ---- */
 

@@ -34,7 +34,9 @@ typedef struct local_store {
 
     mutex board_lock; /* For setting the next, and the store's `board`. */
     mapping *board_mapping;
-    atomic_bool has_no_board; /* The file system cannot have one. */
+    ino_t board_inode;
+    atomic_int_fast64_t board_checked_ns[2]; /* By local_follow_board's `creates`. */
+    atomic_bool has_no_board;                /* The file system cannot have one. */
 
     mutex durable_lock;
     /* Sorted hashes of the directories whose own entries this opening has synced. */
@@ -78,6 +80,8 @@ upw_status local_lock(store *base, uint64_t name, bool shared, bool *acquired, u
 void local_unlock(store *base, uint64_t name);
 void local_drop_locks(local_store *s);
 upw_status local_open_board(store *base, bool for_writing, upw_error *err);
+/* Now and then, maps the board anew if its file has been removed or replaced. */
+void local_follow_board(local_store *s, bool creates);
 /* One lock for the process's lists of local stores. A fork waits for it. */
 void local_lock_registry(void);
 void local_unlock_registry(void);

@@ -10,6 +10,7 @@
 #include "store/local.h"
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
+#define CHECK_NS (100 * NS_PER_MS)
 
 /* A file system that other machines may mount would give each of them a board of its own. */
 static bool is_on_one_machine(uint32_t type) {
@@ -32,13 +33,17 @@ static int open_file(local_store *s, bool creates, bool is_overlay, bool *writab
 }
 
 /* Its blocks are allocated now, since a full disk would otherwise raise SIGBUS at a later store. */
-static void *map_file(int fd, bool creates, bool writable) {
+static void *map_file(local_store *s, int fd, bool creates, bool writable) {
     struct stat info;
     if (fstat(fd, &info) != 0) return MAP_FAILED;
     if (info.st_size < (off_t)sizeof(board) &&
         (errno = creates ? posix_fallocate(fd, 0, sizeof(board)) : ENOENT))
         return MAP_FAILED;
-    return mmap(NULL, sizeof(board), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    board *earlier = s->base.board;
+    void *address = mmap(earlier, sizeof(board), PROT_READ | (writable ? PROT_WRITE : 0),
+                         MAP_SHARED | (earlier ? MAP_FIXED : 0), fd, 0);
+    if (address != MAP_FAILED) s->board_inode = info.st_ino;
+    return address;
 }
 
 static upw_status map_board(local_store *s, bool for_writing, upw_error *err) {
@@ -48,7 +53,7 @@ static upw_status map_board(local_store *s, bool for_writing, upw_error *err) {
     if ((s->has_no_board = !is_on_one_machine((uint32_t)system.f_type))) return UPW_OK;
     bool writable;
     int fd = open_file(s, for_writing, system.f_type == OVERLAYFS_SUPER_MAGIC, &writable);
-    void *address = fd < 0 ? MAP_FAILED : map_file(fd, for_writing, writable);
+    void *address = fd < 0 ? MAP_FAILED : map_file(s, fd, for_writing, writable);
     upw_status rc = address == MAP_FAILED
                         ? local_fail(s, "open", BOARD_PATH, err)
                         : mapping_register(s->base.mappings, address, sizeof(board), s->base.uri,
@@ -71,4 +76,21 @@ upw_status local_open_board(store *base, bool for_writing, upw_error *err) {
     mutex_unlock(&s->board_lock);
     local_leave(s);
     return rc;
+}
+
+/* The new one takes the old one's address, which other threads may be using. To them it is as if
+ * every count had changed and every turn had lapsed. */
+void local_follow_board(local_store *s, bool creates) {
+    int64_t now_ns = env_system()->steady_ns(env_system());
+    if (!s->base.board || now_ns - s->board_checked_ns[creates] < CHECK_NS) return;
+    s->board_checked_ns[creates] = now_ns;
+    struct stat info;
+    bool writes = !s->base.board_is_read_only, writable;
+    mutex_lock(&s->board_lock);
+    if (fstatat(local_root(s), BOARD_PATH, &info, 0) != 0 || info.st_ino != s->board_inode) {
+        int fd = open_file(s, creates, false, &writable);
+        if (fd >= 0 && writable >= writes) map_file(s, fd, creates, writes);
+        if (fd >= 0) close(fd);
+    }
+    mutex_unlock(&s->board_lock);
 }

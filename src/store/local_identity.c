@@ -71,6 +71,7 @@ upw_status local_confirm(store *base, upw_error *err) {
     for (const local_alias *a = s->aliases; a && rc == UPW_OK; a = a->next)
         rc = compare_with(s, a->path, err);
     if (rc == UPW_NOT_FOUND && !atomic_exchange(&s->gone, true)) local_drop_locks(s);
+    if (rc == UPW_OK) local_follow_board(s, false);
     return rc;
 }
 

@@ -321,6 +321,7 @@ static upw_status new_file_sync_bytes(new_file *d, upw_error *err) {
 static upw_status new_file_link(new_file *d, unsigned flags, upw_error *err) {
     local_store *s = d->store;
     TRY(local_confirm(&s->base, err));
+    local_follow_board(s, true);
     int attempts = 0;
     while ((flags & PUT_SYNC && sync_ancestors(s, d->path) != 0) ||
            give_name(d, !(flags & PUT_IF_ABSENT)) != 0) {

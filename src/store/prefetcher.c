@@ -120,27 +120,42 @@ bool prefetcher_is_drained(const store *s) {
     return ((const prefetcher *)s)->played == ((const prefetcher *)s)->reads.count;
 }
 
+typedef struct read_run {
+    store *inner;
+    recorded_read *reads;
+} read_run;
+
 static upw_status load_one(void *context, size_t index, unsigned worker, upw_error *err) {
     (void)worker;
-    prefetcher *t = context;
-    return make_read(t->inner, &t->reads.at[index], err);
+    const read_run *run = context;
+    return make_read(run->inner, &run->reads[index], err);
 }
 
-upw_status prefetcher_load(store *s, const store_path *paths, size_t count, upw_error *err) {
+upw_status prefetcher_record_run(store *s, const store_path *paths, size_t count, bool *ended,
+                                 upw_error *err) {
     prefetcher *t = (prefetcher *)s;
-    erase(t);
+    size_t found = t->reads.count;
     upw_status rc = UPW_OK;
     for (size_t i = 0; i < count && rc == UPW_OK; i++)
         rc = add_read(t, CALL_GET, paths[i].text, err);
-    if (rc == UPW_OK) rc = parallel_for(store_concurrency(t->inner), count, load_one, t, err);
+    if (rc == UPW_OK)
+        rc = parallel_for(store_concurrency(t->inner), count, load_one,
+                          &(read_run){t->inner, t->reads.at + found}, err);
     if (rc != UPW_OK) erase(t);
-    size_t found = 0;
-    while (found < t->reads.count && t->reads.at[found].content) found++;
+    for (; found < t->reads.count && t->reads.at[found].content; found++)
+        t->last_size = t->reads.at[found].content->size;
+    *ended = found < t->reads.count;
     while (t->reads.count > found + 1) {
         recorded_read *beyond = &t->reads.at[--t->reads.count];
         mem_free(beyond->path);
         buffer_unref(beyond->content);
     }
+    return rc;
+}
+
+upw_status prefetcher_load(store *s, const store_path *paths, size_t count, upw_error *err) {
+    erase((prefetcher *)s);
+    upw_status rc = prefetcher_record_run(s, paths, count, &(bool){0}, err);
     prefetcher_replay(s);
     return rc;
 }

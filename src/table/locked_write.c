@@ -44,9 +44,13 @@ static upw_status find_every_shard(locked_write *w, upw_error *err) {
 }
 
 static bool must_hold(const locked_write *w) {
-    if (w->losses >= LOSSES_BEFORE_HOLD) return true;
+    bool keys_can_move = catalog_keys_can_move(w->locked_for);
+    /* A row whose key changes leaves one shard and enters another. No race may part the two. */
+    if (w->losses >= LOSSES_BEFORE_HOLD ||
+        (w->crosses_shards && !keys_can_move && w->shards.count > 1))
+        return true;
     if (store_board_for_writing(table_store(w->table))) return false;
-    return (w->is_exclusive && w->shards.count > 1) ||
+    return (w->is_exclusive && (w->shards.count > 1 || keys_can_move)) ||
            (w->losses && w->shards.count > MAX_QUEUED_SHARDS);
 }
 
@@ -169,6 +173,7 @@ upw_status locked_write_begin(locked_write *w, const row_changes *routing, upw_e
         c->sharding.kind != SHARDING_UNSHARDED && !(routing->upserts.batch && c->shard_key >= 0);
     w->table_turn = turn_of(&set->turns, TURN_TABLE, NULL);
     w->must_retry = false;
+    if (w->losses >= LOSSES_BEFORE_HOLD) turns_allow_thread(&set->turns);
     TRY(w->is_exclusive ? shards_exclude_writes(set, err) : shards_begin_write(set, err));
     upw_status rc = lock(w, routing, err);
     if (rc == UPW_OK)

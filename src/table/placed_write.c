@@ -51,6 +51,7 @@ static upw_status split_or_clear_the_way(table *t, split_write *w, placement *p,
     TRY(catalog_require_same_spec(changes.catalog, s->catalog, err));
     if (changes.catalog->version < s->schema_since)
         return FAIL(err, UPW_CONFLICT, "the table's columns changed during the write");
+    TRY(split_write_require_unchanged(w, s, err));
     changes.catalog = s->catalog; /* K3 */
     TRY(placement_plan(p, &t->shards, s, &changes, err));
     if (p->is_blocked) return checkpoint_shards(&t->committer, s, p->in_the_way, err);

@@ -82,6 +82,9 @@ bool wal_await_durable(const wal_writer *w, int64_t patience_ns) {
 void wal_note_published(const wal_writer *w) {
     board_log *log = log_of(w);
     if (!log) return;
+    /* The board may be from before the log was restored from a backup. */
+    uint64_t stale = durable_word(w, w->at.next_position);
+    atomic_compare_exchange_strong(&log->durable, &stale, 0);
     log->published = word_of(w, w->at.next_position);
     board_notify(&log->signal);
 }

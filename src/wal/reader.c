@@ -10,6 +10,7 @@
 enum {
     PREFETCHED_ENTRIES = 4,
     PREFETCHED_BYTES = 1 << 20,
+    FIRST_WINDOW_ENTRIES = 4,
     WINDOW_ENTRIES = 32,
     WINDOW_BYTES = 32 << 20
 };
@@ -29,16 +30,39 @@ upw_status wal_prefetch(store *prefetcher, shard_address shard, uint64_t positio
     return UPW_OK;
 }
 
+static size_t window_size(const store *prefetcher, uint64_t wanted) {
+    return MIN(MIN(wanted, WINDOW_ENTRIES), WINDOW_BYTES / (prefetcher_last_size(prefetcher) + 1));
+}
+
+static upw_status window_paths(shard_address shard, uint64_t position, size_t count,
+                               store_path **out, upw_error *err) {
+    TRY(ALLOC(*out, count, err));
+    for (size_t i = 0; i < count; i++) (*out)[i] = wal_entry_path(shard, position + i);
+    return UPW_OK;
+}
+
+upw_status wal_prefetch_windows(store *prefetcher, shard_address shard, uint64_t position,
+                                bool *ended, upw_error *err) {
+    *ended = false;
+    for (size_t count = FIRST_WINDOW_ENTRIES; !*ended && window_size(prefetcher, count) == count;
+         position += count, count *= 2) {
+        store_path *paths;
+        TRY(window_paths(shard, position, count, &paths, err));
+        upw_status rc = prefetcher_record_run(prefetcher, paths, count, ended, err);
+        mem_free(paths);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
 /* Has the prefetcher fetch the next entries side by side. The window is as long as the streak, so
  * at most half of the requests are for nothing. */
 static upw_status read_ahead(store *prefetcher, shard_address shard, uint64_t position,
                              uint64_t streak, upw_error *err) {
-    size_t count =
-        MIN(MIN(streak, WINDOW_ENTRIES), WINDOW_BYTES / (prefetcher_last_size(prefetcher) + 1));
+    size_t count = window_size(prefetcher, streak);
     if (count < 2 || !prefetcher_is_drained(prefetcher)) return UPW_OK;
     store_path *paths;
-    TRY(ALLOC(paths, count, err));
-    for (size_t i = 0; i < count; i++) paths[i] = wal_entry_path(shard, position + i);
+    TRY(window_paths(shard, position, count, &paths, err));
     upw_status rc = prefetcher_load(prefetcher, paths, count, err);
     mem_free(paths);
     return rc;

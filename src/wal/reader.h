@@ -70,4 +70,8 @@ void wal_reader_free(wal_reader *r);
 STATUS wal_prefetch(store *prefetcher, shard_address shard, uint64_t position, bool *ended,
                     upw_error *err);
 
+/* The same for a reader that expects several, and so asks for them side by side. */
+STATUS wal_prefetch_windows(store *prefetcher, shard_address shard, uint64_t position, bool *ended,
+                            upw_error *err);
+
 #endif

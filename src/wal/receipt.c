@@ -88,7 +88,6 @@ upw_status wal_confirm_entry(wal_writer *w, upw_status reply, clock_pair started
         return UPW_EXISTS;
     case NO_RECEIPT: break;
     }
-    if (reply == UPW_EXISTS) return reply;
     error_set(err, UPW_OUTCOME_UNKNOWN,
               "another writer flushed the log while this one was held up");
     return wal_fail_in_doubt(w, err);

@@ -7,8 +7,20 @@
 
 enum { SYNC_AT_ONCE = 64 };
 
+/* The process that published it may have died before syncing it. Without it, a power loss would
+ * leave entries of an epoch that never began, or bring back unsynced ones that it has flushed. */
+static upw_status sync_manifest(wal_writer *w, upw_error *err) {
+    if (LIKELY(w->synced_manifest == w->manifest_version) || store_is_remote(w->res->store))
+        return UPW_OK;
+    shard_manifest m = {.shard = w->address, .version = w->manifest_version};
+    TRY(error_as_not_done(shard_manifest_sync(w->res->store, &m, err), err));
+    w->synced_manifest = m.version;
+    return UPW_OK;
+}
+
 static upw_status sync_earlier_entries(wal_writer *w, int64_t patience_ns, upw_error *err) {
     wal_progress *at = &w->at;
+    TRY(sync_manifest(w, err));
     if (LIKELY(at->synced_through + 1 >= at->next_position)) return UPW_OK;
     if (store_is_remote(w->res->store) ||
         wal_await_durable(w, at->last_is_synced ? patience_ns : 0)) {
@@ -110,6 +122,7 @@ void wal_writer_end(wal_writer *w) {
 upw_status wal_writer_put_sentinel(wal_writer *w, bool removable, bool sync, upw_error *err) {
     wal_begin(&w->encoder, NULL);
     wal_label label = {w->at.next_position, .sync = sync ? WAL_SYNCED : WAL_UNSYNCED, removable};
+    TRY(sync_manifest(w, err));
     upw_status rc = prepare(w, label, err);
     if (rc == UPW_OK) rc = wal_writer_publish(w, err);
     if (rc == UPW_OK) rc = wal_writer_complete(w, err);
@@ -120,4 +133,5 @@ upw_status wal_writer_put_sentinel(wal_writer *w, bool removable, bool sync, upw
 void wal_writer_reset(wal_writer *w) {
     wal_encoder_free(&w->encoder);
     w->encoder = (wal_encoder){0};
+    w->synced_manifest = 0;
 }

@@ -29,6 +29,7 @@ typedef struct wal_writer {
     uint64_t manifest_version;
     clock_pair manifest_read, manifest_confirmed;
     bool manifest_has_changed;
+    uint64_t synced_manifest; /* The last version that it has made sure is durable. */
 
     /* The entry in hand. */
     wal_encoder encoder;

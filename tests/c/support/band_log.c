@@ -44,6 +44,7 @@ void band_log_bind(band_log *l, int band, int64_t version, bool synced, uint64_t
 static bool binds(const band_log *l, const logged_write *w, const band_read *read) {
     int64_t since_ns = w->synced_ns;
     if (w->power_losses == sim_power_losses(l->disk)) since_ns = MIN(since_ns, w->logged_ns);
+    if (read->is_by_writer) since_ns = MAX(since_ns, w->returned_ns);
     return since_ns < read->began_ns;
 }
 

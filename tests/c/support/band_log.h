@@ -33,9 +33,9 @@ void band_log_return(band_log *l, int band, int64_t version, bool refused);
 void band_log_bind(band_log *l, int band, int64_t version, bool synced, uint64_t power_losses);
 
 typedef struct band_read {
-
     int64_t began_ns;
-
+    /* A handle shows its own write only once that is durable, which may be after others do. */
+    bool is_by_writer;
     int64_t versions[BANDS];
 } band_read;
 

@@ -180,7 +180,7 @@ static void write_band(member *m) {
 static void read_bands(member *m) {
     crowd *c = m->crowd;
     bool writes = m->role <= RIVAL;
-    band_read read = {now_ns(c)};
+    band_read read = {now_ns(c), writes};
     trace(m, "read");
     upw_status rc = bands_read(m->actor.table, roll(c, BAND_READS), read.versions);
     if (!succeeded(m, "read", rc, &test_err) || sim_is_dead(m->actor.store) ||
