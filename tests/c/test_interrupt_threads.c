@@ -2,7 +2,9 @@
 #include "base/interrupt.h"
 #include "base/parallel.h"
 #include "base/sort.h"
+#include "segment/advisory_locks.h"
 #include "support/shop.h"
+#include "table/table.h"
 
 enum { ROWS = 300 };
 
@@ -116,23 +118,46 @@ static void stopped_maintenance_loses_nothing(void **state) {
     shop_close(&s);
 }
 
-/* With several shards the waiting is done on helper threads too. */
-static void a_wait_for_a_busy_shard_stops(void **state) {
+static void expect_wait_to_stop(const shop *s) {
+    upw_batch *rows = shop_query(s, (upw_query){0});
+    upw_table *rival;
+    upw_open_options patient = {sizeof patient, .busy_timeout_ms = INT32_MAX};
+    OK(upw_open(s->path, &patient, &rival, &test_err));
+    countdown c = {6, pthread_self()};
+    upw_set_interrupt(&(upw_interrupt){runs_out, &c});
+    upw_status rc = upw_delete_keys(rival, rows, NULL, NULL, &test_err);
+    upw_set_interrupt(NULL);
+    FAILS(rc, UPW_CANCELLED, "nothing was written");
+    OK(upw_close(rival, &test_err));
+    upw_batch_free(rows);
+    expect_model(s);
+}
+
+/* A repair or a drop has the writers' lock alone. */
+static void a_wait_for_a_busy_table_stops(void **state) {
     (void)state;
     shop s = shop_create(IN_MEMTABLE, ROWS, 4);
     shop_stock(&s);
-    upw_batch *rows = shop_query(&s, (upw_query){0});
-    upw_table *rival;
-    upw_open_options patient = {sizeof patient, .busy_timeout_ms = INT32_MAX};
-    OK(upw_open(s.path, &patient, &rival, &test_err));
-    countdown c = {3, pthread_self()};
-    upw_set_interrupt(&(upw_interrupt){runs_out, &c});
-    FAILS(upw_delete_keys(rival, rows, NULL, NULL, &test_err), UPW_CANCELLED,
-          "nothing was written");
-    upw_set_interrupt(NULL);
-    OK(upw_close(rival, &test_err));
-    upw_batch_free(rows);
-    expect_model(&s);
+    OK(upw_close_writers(s.table, &test_err));
+    bool acquired;
+    OK(store_lock(table_store(s.table), WRITERS_LOCK_NAME, &acquired, &test_err));
+    assert_true(acquired);
+    expect_wait_to_stop(&s);
+    store_unlock(table_store(s.table), WRITERS_LOCK_NAME);
+    shop_close(&s);
+}
+
+/* With several shards the waiting is done on helper threads too. */
+static void a_wait_for_a_turn_stops(void **state) {
+    (void)state;
+    shop s = shop_create(IN_MEMTABLE, ROWS, 4);
+    shop_stock(&s);
+    turn_set logs = {0};
+    for (unsigned slot = 0; slot < BOARD_SHARDS; slot++) turn_set_add(&logs, TURN_LOG + slot);
+    OK(turn_set_take(&s.table->shards.turns, &logs, &test_err));
+    assert_true(logs.is_held);
+    expect_wait_to_stop(&s);
+    turn_set_release(&s.table->shards.turns, &logs);
     shop_close(&s);
 }
 
@@ -286,7 +311,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(reads_stop),
         cmocka_unit_test(a_stopped_write_has_written_nothing),
         cmocka_unit_test(stopped_maintenance_loses_nothing),
-        cmocka_unit_test(a_wait_for_a_busy_shard_stops),
+        cmocka_unit_test(a_wait_for_a_busy_table_stops),
+        cmocka_unit_test(a_wait_for_a_turn_stops),
         cmocka_unit_test(a_cursor_goes_on_after_an_interrupt),
         cmocka_unit_test(opening_and_clean_up_stop),
         cmocka_unit_test(a_wait_for_another_write_stops),

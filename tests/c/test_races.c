@@ -82,47 +82,63 @@ static void routine_clean_up_takes_a_version_that_came_too_late(void **state) {
     expect_pairs(p->writer.table, "1=10 2=21");
 }
 
-static upw_status rivals_write;
+typedef struct taker {
+    pairs *pairs;
+    uint64_t calls_left;
+    upw_status outcome;
+} taker;
 
-static void take_over_while_mending(void *context, sim_call call, const char *path) {
-    (void)path;
-    pairs *p = context;
-    if (call != SIM_REMOVE || p->other.table) return;
-    upw_table *rival = pairs_open_other(p, (upw_open_options){.takeover = true});
-    rivals_write = put_pair(rival, 2, 20);
+static void take_over_when_due(void *context, sim_call call, const char *path) {
+    (void)call, (void)path;
+    taker *t = context;
+    if (!t->calls_left || --t->calls_left) return;
+    t->outcome = put_pair(pairs_open_other(t->pairs, (upw_open_options){.takeover = true}), 2, 20);
 }
 
+/* The rival comes at each call of a write that must first mend a torn tail. */
 static void a_late_claimant_sets_aside_none_of_a_rivals_entries(void **state) {
     enum { SECOND_WRITE = 3 };
-    pairs *p = *state;
-    for (int64_t v = 10; v < 13; v++) OK(put_pair_at(p->writer.table, 1, v, UPW_DURABILITY_OS));
-    OK(store_remove(p->writer.store, wal_entry_path(ONLY_SHARD, SECOND_WRITE).text, &test_err));
-    OK(pairs_restart(p));
-    sim_set_hook(p->writer.store, take_over_while_mending, p);
-    FAILS(put_pair(p->writer.table, 3, 30), UPW_FENCED, "taken over");
-    if (rivals_write == UPW_BUSY) rivals_write = put_pair(p->other.table, 2, 20);
-    OK(rivals_write);
-    OK(pairs_restart(p));
-    expect_pairs(p->writer.table, "1=10 2=20");
+    (void)state;
+    unsigned waits = 0;
+    for (uint64_t n = 1, fired = true; fired; n++) {
+        pairs p;
+        pairs_init(&p, NULL, 1);
+        for (int64_t v = 10; v < 13; v++) OK(put_pair_at(p.writer.table, 1, v, UPW_DURABILITY_OS));
+        OK(store_remove(p.writer.store, wal_entry_path(ONLY_SHARD, SECOND_WRITE).text, &test_err));
+        OK(pairs_restart(&p));
+        taker t = {&p, n};
+        sim_set_hook(p.writer.store, take_over_when_due, &t);
+        upw_status rc = put_pair(p.writer.table, 3, 30);
+        sim_set_hook(p.writer.store, NULL, NULL);
+        if (rc != UPW_OK) FAILS(rc, UPW_FENCED, "taken over");
+        if ((fired = !t.calls_left)) {
+            waits += t.outcome == UPW_BUSY;
+            OK(t.outcome == UPW_BUSY ? put_pair(p.other.table, 2, 20) : t.outcome);
+            OK(pairs_restart(&p));
+            expect_pairs(p.writer.table, rc == UPW_OK ? "1=10 2=20 3=30" : "1=10 2=20");
+        }
+        pairs_free(&p);
+    }
+    assert_true(waits > 0);
 }
 
-static void claim_and_flush_after_the_epoch_is_raised(void *context, sim_call call,
-                                                      const char *path) {
-    (void)path;
+static void claim_and_flush_before_the_sentinel(void *context, sim_call call, const char *path) {
     pairs *p = context;
-    /* The first lock is the shard's, and the second is taken once its manifest is published. */
-    if (call != SIM_LOCK || sim_calls(p->writer.store, SIM_LOCK) != 1 || p->other.table) return;
+    if (call != SIM_PUT || !strstr(path, "/wal/") || p->other.table) return;
     upw_table *rival = pairs_open_other(p, (upw_open_options){.takeover = true});
     OK(put_pair(rival, 2, 20));
     OK(upw_flush(rival, &test_err));
     OK(upw_close_writers(rival, &test_err));
 }
 
+/* It was not yet a writer, so it joins the rival's epoch. */
 static void an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log(void **state) {
     pairs *p = *state;
-    sim_set_hook(p->writer.store, claim_and_flush_after_the_epoch_is_raised, p);
-    FAILS(put_pair(p->writer.table, 1, 10), UPW_FENCED, "taken over");
+    sim_set_hook(p->writer.store, claim_and_flush_before_the_sentinel, p);
     OK(put_pair_at(p->writer.table, 1, 11, UPW_DURABILITY_OS));
+    const wal_writer *log = &shards_at(&p->writer.table->shards, 0)->log;
+    assert_int_equal(log->epoch, 2);
+    assert_int_equal(log->at.next_position, 4); /* After the rival's sentinel, and the two rows. */
     expect_pairs(p->other.table, "1=11 2=20");
 }
 
@@ -158,20 +174,44 @@ static upw_status put_and_delete(upw_table *t, int64_t put_id, int64_t deleted_i
     return rc;
 }
 
-static void write_before_the_claim(void *context, sim_call call, const char *path) {
-    (void)path;
+static void write_first(void *context, sim_call call, const char *path) {
+    (void)call, (void)path;
     pairs *p = context;
-    if (call != SIM_LOCK || p->other.table) return;
+    if (p->other.table) return;
     OK(put_and_delete(pairs_open_other(p, (upw_open_options){0}), 2, 1));
     OK(upw_close_writers(p->other.table, &test_err));
 }
 
-static void a_batch_deletes_a_key_that_arrives_before_it_commits(void **state) {
+static void a_batch_deletes_a_key_that_arrives_before_its_turn(void **state) {
     pairs *p = *state;
-    sim_set_hook(p->writer.store, write_before_the_claim, p);
+    sim_set_hook(p->writer.store, write_first, p);
     OK(put_and_delete(p->writer.table, 1, 2));
     assert_non_null(p->other.table);
     expect_pairs(p->writer.table, "1=7");
+}
+
+static bool gives_up(void *context) {
+    return --*(int *)context < 0;
+}
+
+/* The rival gives up long before the batch's turn at its keys would lapse. */
+static void try_to_write_before_the_claim(void *context, sim_call call, const char *path) {
+    (void)path;
+    pairs *p = context;
+    if (call != SIM_LOCK || p->other.table) return;
+    upw_table *rival = pairs_open_other(p, (upw_open_options){0});
+    upw_set_interrupt(&(upw_interrupt){gives_up, &(int){20}});
+    upw_status rc = put_pair(rival, 2, 7);
+    upw_set_interrupt(NULL);
+    FAILS(rc, UPW_CANCELLED, "nothing was written");
+}
+
+static void a_key_that_a_batch_found_absent_waits_for_its_commit(void **state) {
+    pairs *p = *state;
+    sim_set_hook(p->writer.store, try_to_write_before_the_claim, p);
+    OK(put_and_delete(p->writer.table, 1, 2));
+    assert_non_null(p->other.table);
+    expect_pairs(p->other.table, "1=7");
 }
 
 static void a_handle_that_reads_stale_rows_deletes_fresh_ones(void **state) {
@@ -185,17 +225,7 @@ static void a_handle_that_reads_stale_rows_deletes_fresh_ones(void **state) {
 
 #define SHARDED_ON_V(test) cmocka_unit_test_setup_teardown(test, shard_on_v, pairs_tear_down)
 
-static void lose_the_queued_write(void *context, sim_call call, const char *path) {
-    (void)path;
-    pairs *p = context;
-    if (call != SIM_LOCK) return;
-    sim_set_hook(p->writer.store, NULL, NULL);
-    sim_inject(p->writer.store, SIM_FAIL, SIM_PUT, 1);
-    FAILS(upw_wait(p->writer.table, p->writer.table->shards.last_ticket, &test_err), UPW_IO,
-          "simulated");
-}
-
-/* The loss comes while the update claims the other shard, whichever of the two it takes first. */
+/* The update logs the queued row before it reads, and that fails, in either of the two shards. */
 static void an_update_does_not_pass_over_a_lost_row(void **state) {
     pairs *p = *state;
     OK(upw_unset_write_spec(p->writer.table, &test_err));
@@ -206,7 +236,7 @@ static void an_update_does_not_pass_over_a_lost_row(void **state) {
         OK(put_pair(p->writer.table, 2, 20));
         OK(pairs_restart(p));
         OK(put_pair_at(p->writer.table, id, 30, UPW_DURABILITY_ASYNC));
-        sim_set_hook(p->writer.store, lose_the_queued_write, p);
+        sim_inject(p->writer.store, SIM_FAIL, SIM_PUT, 1);
         FAILS(upw_update(p->writer.table, "v = 30", &(upw_setting){"v", "v"}, 1, NULL, NULL,
                          &test_err),
               UPW_IO, "simulated");
@@ -225,10 +255,12 @@ typedef struct mending {
 } mending;
 
 static void replace_tail(store *st, buffer *const entries[2]) {
+    board_begin_change(st->board, shard_board_slot(ONLY_SHARD.id), NULL);
     for (uint64_t i = 0; i < 2; i++) {
         slice whole = buffer_slice(entries[i]);
         OK(store_put(st, wal_entry_path(ONLY_SHARD, 3 + i).text, &whole, 1, 0, &test_err));
     }
+    board_end_change(st->board, shard_board_slot(ONLY_SHARD.id), NULL);
 }
 
 static void copy_tail(store *st, buffer *entries[2]) {
@@ -394,9 +426,10 @@ int main(int argc, char **argv) {
         WITH_PAIRS(a_flush_whose_files_a_rival_removed_says_that_it_is_fenced),
         WITH_PAIRS(a_version_that_came_too_late_is_taken_back),
         WITH_PAIRS(routine_clean_up_takes_a_version_that_came_too_late),
-        WITH_PAIRS(a_late_claimant_sets_aside_none_of_a_rivals_entries),
+        cmocka_unit_test(a_late_claimant_sets_aside_none_of_a_rivals_entries),
         WITH_PAIRS(an_overtaken_claimant_leaves_no_sentinel_after_a_flushed_log),
-        SHARDED_ON_V(a_batch_deletes_a_key_that_arrives_before_it_commits),
+        SHARDED_ON_V(a_batch_deletes_a_key_that_arrives_before_its_turn),
+        SHARDED_ON_V(a_key_that_a_batch_found_absent_waits_for_its_commit),
         SHARDED_ON_V(a_handle_that_reads_stale_rows_deletes_fresh_ones),
         WITH_PAIRS(an_update_does_not_pass_over_a_lost_row),
         WITH_PAIRS(a_tail_mended_under_a_reader_is_no_damage),

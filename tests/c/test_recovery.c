@@ -67,15 +67,16 @@ static void the_slower_compactor_changes_nothing(void **state) {
     assert_int_equal(sim_count(p->disk, "data/").objects, 1);
 }
 
-static void a_second_writer_is_busy_until_the_first_closes(void **state) {
+static void a_second_writer_joins_the_first_and_outlasts_it(void **state) {
     pairs *p = *state;
     OK(put_pair(p->writer.table, 1, 10));
     upw_table *second = pairs_open_other(p, (upw_open_options){0});
-    FAILS(put_pair(second, 2, 20), UPW_BUSY, "another writer holds it");
+    OK(put_pair(second, 2, 20));
     OK(put_pair(p->writer.table, 3, 30));
     OK(upw_close_writers(p->writer.table, &test_err));
     OK(put_pair(second, 4, 40));
-    expect_pairs(p->writer.table, "1=10 3=30 4=40");
+    expect_pairs(second, "1=10 2=20 3=30 4=40");
+    expect_pairs(p->writer.table, "1=10 2=20 3=30 4=40");
 }
 
 /* With the clock at rest it has not noticed, so only the sentinel can stop it. */
@@ -313,7 +314,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_failed_flush_is_not_passed),
         WITH_PAIRS(an_unlogged_overwrite_deletes_nothing_from_the_base),
         WITH_PAIRS(the_slower_compactor_changes_nothing),
-        WITH_PAIRS(a_second_writer_is_busy_until_the_first_closes),
+        WITH_PAIRS(a_second_writer_joins_the_first_and_outlasts_it),
         WITH_PAIRS(a_late_writer_is_fenced_after_clean_up),
         WITH_PAIRS(closing_before_a_takeover_is_noticed_hides_no_row),
         WITH_PAIRS(a_lost_reply_is_acknowledged_once),

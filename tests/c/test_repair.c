@@ -284,7 +284,7 @@ static void a_writer_is_waited_for_or_carries_on(void **state) {
     store *st;
     json_t *report;
     OK(sim_open(p->disk, &st, &test_err));
-    FAILS(try_repair(p->disk, st, (repair_request){0}, &report), UPW_BUSY, "a writer holds");
+    FAILS(try_repair(p->disk, st, (repair_request){0}, &report), UPW_BUSY, "a writer has");
     assert_int_equal(sim_calls(st, SIM_WRITES), 0);
     OK(put_pair(p->writer.table, 4, 40));
 

@@ -100,9 +100,11 @@ static void history_expires_under_steady_writes(void **state) {
     }
 }
 
+/* The last five passes span half an hour, so one of them may list the shard's manifests. */
 static void a_long_history_costs_a_pass_nothing(void **state) {
+    enum { LISTING_CALLS = 3 };
     pairs *p = *state;
-    uint64_t calls[2];
+    uint64_t calls[2] = {0};
     for (int half = 0; half < 2; half++) {
         for (int i = 0; i < 100; i++) commit_as_user(p, i % 5, i);
         for (int round = 0; round < 8; round++) {
@@ -110,10 +112,10 @@ static void a_long_history_costs_a_pass_nothing(void **state) {
             commit_as_upkeep(p, 9, -round);
             uint64_t before = sim_calls(p->writer.store, SIM_ANY);
             clean_up_after(p, 6 * MINUTE_NS);
-            calls[half] = sim_calls(p->writer.store, SIM_ANY) - before;
+            if (round >= 3) calls[half] += sim_calls(p->writer.store, SIM_ANY) - before;
         }
     }
-    assert_in_range(calls[1], 1, calls[0]);
+    assert_in_range(calls[1], 1, calls[0] + LISTING_CALLS);
     assert_in_range(sim_count(p->disk, "data/").objects, 200, 206);
     verify(p);
 }

@@ -96,15 +96,14 @@ static void merges_keep_the_scopes_apart(void **state) {
     shop_close(&s);
 }
 
-static void a_replacement_fences_the_old_owner_and_has_its_rows(void **state) {
+static void a_replacement_fences_the_old_owners_and_has_their_rows(void **state) {
     (void)state;
     shop s = shop_create(IN_MEMTABLE, 50, SCOPE_BUCKETS);
     upw_table *scopes[SCOPES], *heir;
     scopes_open(&s, scopes);
     OK(upw_open_writers(scopes[1], &test_err)); /* Its shards do not exist yet. */
     upw_table *rival = scope_open(&s, 1);
-    FAILS(upw_open_writers(rival, &test_err), UPW_BUSY, "busy");
-    OK(upw_close(rival, &test_err));
+    OK(upw_open_writers(rival, &test_err));
     change_some(&s, scopes, 0, 50);
 
     upw_open_options options = scope_options(1);
@@ -112,6 +111,8 @@ static void a_replacement_fences_the_old_owner_and_has_its_rows(void **state) {
     OK(upw_open(s.path, &options, &heir, &test_err));
     OK(upw_open_writers(heir, &test_err));
     FAILS(upw_delete_where(scopes[1], "true", NULL, NULL, &test_err), UPW_FENCED, "fenced");
+    FAILS(upw_delete_where(rival, "true", NULL, NULL, &test_err), UPW_FENCED, "fenced");
+    OK(upw_close(rival, &test_err));
     OK(upw_close(scopes[1], &test_err));
     scopes[1] = heir;
     scopes_expect_model(&s, scopes);
@@ -368,7 +369,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_histories_match_the_model),
         cmocka_unit_test(merges_keep_the_scopes_apart),
-        cmocka_unit_test(a_replacement_fences_the_old_owner_and_has_its_rows),
+        cmocka_unit_test(a_replacement_fences_the_old_owners_and_has_their_rows),
         cmocka_unit_test(a_scope_reads_and_writes_only_its_own_rows),
         cmocka_unit_test(only_a_bucketed_table_can_be_divided),
         cmocka_unit_test(clean_up_keeps_the_versions_that_other_scopes_need),

@@ -238,26 +238,21 @@ static void unsetting_the_spec_keeps_a_shard_that_appears_meanwhile(void **state
     race_end(&r);
 }
 
-static void second_row_is_refused(upw_table *t) {
-    FAILS(upw_upsert(t, json_batch(PAIR, "[2, 2]"), NULL, NULL, &test_err), UPW_BUSY,
-          "committing a change to the whole table");
-}
-
-/* With no rows to compact, the first commit is the last. */
-static void no_shard_takes_rows_during_the_commit_that_unsets_the_spec(void **state) {
+/* With no rows to compact, the first commit is the last. The rival outwaits it, so it must lose. */
+static void a_row_that_is_logged_during_the_commit_that_unsets_the_spec_is_kept(void **state) {
     (void)state;
     race r = race_begin("id int64 primary key, n int64", WRITE_SPEC(UPW_SHARD_IDENTITY, "id"));
-    race_at(&r, SIM_PUT, "_versions/", second_row_is_refused);
+    race_at(&r, SIM_PUT, "_versions/", put_second_row);
     OK(upw_unset_write_spec(r.first.table, &test_err));
-    put_second_row(r.rival.table);
-    EXPECT_ROWS(r.first.table, "[2, 2]");
+    EXPECT_QUERY(r.first.table, (upw_query){.tiers = UPW_TIERS_BASE}, "[2, 2]");
+    EXPECT_ROWS(r.rival.table, "[2, 2]");
     race_end(&r);
 }
 
 static void a_shard_that_appears_just_before_that_commit_is_kept(void **state) {
     (void)state;
     race r = race_begin("id int64 primary key, n int64", WRITE_SPEC(UPW_SHARD_IDENTITY, "id"));
-    race_at(&r, SIM_LOCK, "", put_second_row);
+    race_at(&r, SIM_PUT, "_upwell/bars", put_second_row);
     OK(upw_unset_write_spec(r.first.table, &test_err));
     EXPECT_ROWS(r.first.table, "[2, 2]");
     race_end(&r);
@@ -344,7 +339,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_reused_id_inherits_no_index),
         cmocka_unit_test(an_unreadable_index_stops_searches_until_it_is_dropped),
         cmocka_unit_test(unsetting_the_spec_keeps_a_shard_that_appears_meanwhile),
-        cmocka_unit_test(no_shard_takes_rows_during_the_commit_that_unsets_the_spec),
+        cmocka_unit_test(a_row_that_is_logged_during_the_commit_that_unsets_the_spec_is_kept),
         cmocka_unit_test(a_shard_that_appears_just_before_that_commit_is_kept),
         cmocka_unit_test(insert_if_absent_sees_a_shard_that_appears_meanwhile),
         cmocka_unit_test(a_write_is_routed_again_if_the_spec_changes_while_it_claims),

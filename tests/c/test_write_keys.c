@@ -164,17 +164,18 @@ static void a_row_moves_with_its_region(void **state) {
     }
 }
 
-static void a_compacted_row_moves_without_its_old_shard(void **state) {
+static void a_row_moves_out_of_a_shard_that_another_handle_writes(void **state) {
     (void)state;
     placed_table p = placed_create(KEYED, BY_REGION);
     PUT(p.t, ALL, "[1, 1, 0]");
-    FAILS(upw_upsert(p.other, json_batch(ALL, "[1, 2, 1]"), NULL, NULL, &test_err), UPW_BUSY,
-          "shard");
-    EXPECT_ROWS(p.other, "[1, 1, 0]");
-    OK(upw_flush(p.t, &test_err));
     PUT(p.other, ALL, "[1, 2, 1]");
+    EXPECT_ROWS(p.t, "[1, 2, 1]");
     PUT(p.t, ALL, "[2, 1, 0]");
-    EXPECT_ROWS(p.t, "[1, 2, 1], [2, 1, 0]");
+    OK(upw_flush(p.t, &test_err));
+    PUT(p.other, ALL, "[2, 2, 1]");
+    PUT(p.t, ALL, "[3, 1, 0]");
+    EXPECT_ROWS(p.t, "[1, 2, 1], [2, 2, 1], [3, 1, 0]");
+    EXPECT_ROWS(p.other, "[1, 2, 1], [2, 2, 1], [3, 1, 0]");
     placed_close(&p);
 }
 
@@ -270,6 +271,9 @@ static placed_table table_with_fresh_twins(void) {
     OK(upw_close_writers(p.t, &test_err));
     copy_tree(apart.store, p.store, "_mem_wal");
     placed_close(&apart);
+    /* Nothing announces the copy, so a read would notice it only after a while. */
+    OK(upw_refresh(p.t, &test_err));
+    OK(upw_refresh(p.other, &test_err));
     return p;
 }
 
@@ -399,7 +403,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_filter_tells_apart_rows_that_repeated_a_key_before_it_was_one),
         cmocka_unit_test(a_deletion_carries_only_its_key),
         cmocka_unit_test(a_row_moves_with_its_region),
-        cmocka_unit_test(a_compacted_row_moves_without_its_old_shard),
+        cmocka_unit_test(a_row_moves_out_of_a_shard_that_another_handle_writes),
         cmocka_unit_test(two_processes_put_one_key_in_two_regions),
         cmocka_unit_test(twins_are_found_and_mended),
         cmocka_unit_test(a_lookup_pays_nothing_for_an_earlier_spec),

@@ -1,5 +1,6 @@
 /* The write operations through the public API: known cases, and bad input. */
 #include "support/placed_table.h"
+#include "table/table.h"
 
 #define KEYED "id int64 primary key, a int64, b int64"
 #define IAB "id int64, a int64, b int64"
@@ -343,9 +344,13 @@ static void a_write_claims_only_its_shards(void **state) {
     PUT(p.other, IAB, "[2, 0, 0]");
     OK(upsert(p.t, "id int64, a int64", "[1, 1]", PARTIAL));
     OK(update(p.other, "id = 2", "b", "2", NULL));
-    FAILS(update(p.t, "a = 0", "b", "3", NULL), UPW_BUSY, "shard");
-    FAILS(upsert(p.t, IAB, "[3, 0, 0]", BYPASS), UPW_BUSY, "shard");
-    EXPECT_ROWS(p.t, "[1, 1, 0], [2, 0, 2]");
+    assert_int_equal(p.t->current.claimed_shards, 1);
+    assert_int_equal(p.other->current.claimed_shards, 1);
+    OK(update(p.t, "a = 0", "b", "b + 1", NULL));
+    assert_int_equal(p.t->current.claimed_shards, 2);
+    OK(upsert(p.t, IAB, "[3, 0, 0]", BYPASS));
+    OK(update(p.other, "id = 2", "a", "4", NULL));
+    EXPECT_ROWS(p.t, "[1, 1, 0], [2, 4, 3], [3, 0, 0]");
     placed_close(&p);
 }
 
