@@ -150,6 +150,7 @@ static void an_entry_that_a_flush_took_in_is_acknowledged_once(void **state) {
 
 static void add_one_and_trim(stage *s) {
     assert_int_equal(add_one(s->rival, "id = 1"), 1);
+    OK(put_pair(s->rival, 2, 20));
     flush_and_trim(s);
 }
 
@@ -161,7 +162,7 @@ static void an_update_counts_once_wherever_a_flush_passes_it(void **state) {
         stop_at_call(&s, n, add_one_and_trim);
         assert_int_equal(add_one(s.first, "id = 1"), 1);
         stopped = was_stopped(&s);
-        stage_end(&s, stopped ? "1=12" : "1=11");
+        stage_end(&s, stopped ? "1=12 2=20" : "1=11");
     }
 }
 
@@ -196,7 +197,7 @@ static void a_lost_reply_is_settled_after_the_entry_is_trimmed(void **state) {
     assert_true(was_stopped(&s));
     assert_true(sim_fault_fired(s.pairs.writer.store));
     assert_false(has_entry(&s));
-    stage_end(&s, "1=12");
+    stage_end(&s, "1=12 2=20");
 }
 
 /* ---- The order of writes, and their counts ---- */
@@ -335,8 +336,7 @@ static void note_shard_call(void *context, sim_call call, const char *path) {
     (void)call;
     shard_calls *seen = context;
     const size_t prefix = strlen("_mem_wal/");
-    if (strncmp(path, "_mem_wal/", prefix) != 0 ||
-        strlen(path) < prefix + sizeof seen->shard)
+    if (strncmp(path, "_mem_wal/", prefix) != 0 || strlen(path) < prefix + sizeof seen->shard)
         return;
     pthread_mutex_lock(&hook_lock);
     if (!seen->calls++) memcpy(seen->shard, path + prefix, sizeof seen->shard);
@@ -415,7 +415,10 @@ static void a_lookup_touches_only_its_shard(void **state) {
 }
 
 static char remote;
-#define ON_BOTH_STORES(test) {#test, test}, {#test "_remotely", test, NULL, NULL, &remote}
+#define ON_BOTH_STORES(test)                                                                       \
+    {#test, test}, {                                                                               \
+#test "_remotely", test, NULL, NULL, &remote                                               \
+    }
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
