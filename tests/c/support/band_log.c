@@ -18,8 +18,8 @@ void band_log_free(band_log *l) {
     for (int band = 0; band < BANDS; band++) mem_free(l->writes[band].at);
 }
 
-int64_t band_log_begin(band_log *l, int band) {
-    logged_write w = {now_ns(l), NEVER, NEVER, NEVER};
+int64_t band_log_begin(band_log *l, int band, uint64_t handle, bool waits) {
+    logged_write w = {now_ns(l), NEVER, NEVER, NEVER, .handle = handle, .waits = waits};
     OK(VEC_PUSH(l->writes[band], w, &test_err));
     return (int64_t)l->writes[band].count - 1;
 }
@@ -48,6 +48,11 @@ static bool binds(const band_log *l, const logged_write *w, const band_read *rea
     return since_ns < read->began_ns;
 }
 
+/* Among other handles' writes, one that does not wait takes its place when it is logged. */
+static bool comes_before(const logged_write *a, const logged_write *b) {
+    return (a->waits || a->handle == b->handle ? a->returned_ns : a->logged_ns) < b->began_ns;
+}
+
 void band_log_check(const band_log *l, const band_read *read) {
     for (int band = 0; band < BANDS; band++) {
         const logged_write *writes = l->writes[band].at;
@@ -55,8 +60,7 @@ void band_log_check(const band_log *l, const band_read *read) {
         if (version >= count || writes[version].refused)
             fail_msg("band %d has version %" PRId64 ", which was not written", band, version);
         for (int64_t later = version + 1; later < count; later++)
-            if (writes[later].began_ns > writes[version].returned_ns &&
-                binds(l, &writes[later], read))
+            if (comes_before(&writes[version], &writes[later]) && binds(l, &writes[later], read))
                 fail_msg("band %d has version %" PRId64 ": version %" PRId64 " is lost", band,
                          version, later);
     }

@@ -14,7 +14,8 @@ typedef struct logged_write {
     int64_t began_ns, returned_ns;
     int64_t logged_ns, synced_ns; /* From when it binds until power is lost, and for ever. */
     uint64_t power_losses;        /* Before logged_ns. */
-    bool refused;
+    uint64_t handle;
+    bool waits, refused;
 } logged_write;
 
 typedef struct band_log {
@@ -26,8 +27,8 @@ typedef struct band_log {
 void band_log_init(band_log *l, sim_disk *disk);
 void band_log_free(band_log *l);
 
-/* Gives the version to write.  */
-int64_t band_log_begin(band_log *l, int band);
+/* Gives the version to write. */
+int64_t band_log_begin(band_log *l, int band, uint64_t handle, bool waits);
 void band_log_return(band_log *l, int band, int64_t version, bool refused);
 /* `power_losses` is the disk's count from before the acknowledging handle was opened. */
 void band_log_bind(band_log *l, int band, int64_t version, bool synced, uint64_t power_losses);

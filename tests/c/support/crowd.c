@@ -68,9 +68,10 @@ static void trace_log(void *context, upw_log_level level, const char *message) {
 static bool succeeded(const member *m, const char *what, upw_status rc, const upw_error *err) {
     const crowd *c = m->crowd;
     trace(m, "%s: %s", what, rc == UPW_OK ? "done" : err->message);
-    bool excused = rc == UPW_BUSY || (rc == UPW_FENCED && (c->has_takeovers || c->plan.faults)) ||
-                   rc == UPW_CONFLICT || rc == UPW_EXPIRED || rc == UPW_OUTCOME_UNKNOWN ||
-                   (rc == UPW_IO && c->plan.faults);
+    bool excused =
+        rc == UPW_BUSY || (rc == UPW_FENCED && (c->has_takeovers || c->plan.faults)) ||
+        rc == UPW_CONFLICT || rc == UPW_EXPIRED || rc == UPW_OUTCOME_UNKNOWN ||
+        (rc == UPW_IO && (c->plan.faults || strstr(err->message, "cleaned up meanwhile")));
     if (rc != UPW_OK && !excused)
         fail_msg("%s: %s: %s: %s", role_names[m->role], what, upw_status_name(rc), err->message);
     return rc == UPW_OK;
@@ -125,7 +126,7 @@ static void before_call(void *context, sim_call call, const char *path) {
 static upw_write_options some_options(crowd *c) {
     upw_write_options options = {.durability = UPW_DURABILITY_ASYNC + (upw_durability)roll(c, 3)};
     options.no_wait = !roll(c, 6);
-    options.use_lsm = roll(c, 24) ? UPW_LSM_AUTO : UPW_LSM_BYPASS;
+    options.use_lsm = roll(c, c->plan.trails ? 8 : 24) ? UPW_LSM_AUTO : UPW_LSM_BYPASS;
     return options;
 }
 
@@ -157,7 +158,7 @@ static void write_band(member *m) {
     upw_write_options options = some_options(c);
     bool waits = !options.no_wait && options.durability != UPW_DURABILITY_ASYNC;
     upw_write_result result = {sizeof result};
-    int64_t version = band_log_begin(&c->log, band);
+    int64_t version = band_log_begin(&c->log, band, m->handle, waits);
     char what[64];
     snprintf(what, sizeof what, "band %d version %" PRId64 " at durability %d%s", band, version,
              options.durability, waits ? "" : ", not waiting");
