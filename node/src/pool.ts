@@ -59,8 +59,8 @@ async function start(operation: string, uri: string, options: OpenOptions, args 
   return table;
 }
 
-/** Not if its table has been dropped, moved or replaced, or a file of it was cut short. The engine
- * then frees its shards, and otherwise holds it to `uri` too from now on. */
+/** Not if its table has been dropped, moved or replaced, or a file of it was cut short. Otherwise
+ * the engine holds it to `uri` too from now on. */
 async function isCurrent(table: SharedTable, uri?: string): Promise<boolean> {
   const [outcome] = await Promise.allSettled([table.handle.call("confirm", { uri })]);
   return outcome.status === "fulfilled";
@@ -71,11 +71,8 @@ async function share(uri: string, options: OpenOptions, except?: SharedTable) {
   const identity = await folderIdentity(uri);
   for (const table of identity && !options.freshOnly ? shared : []) {
     if (table.identity !== identity || table === except) continue;
-    if (isDeepStrictEqual(table.options, options)) {
-      if ((await isCurrent(table, uri)) && shared.has(table)) return table.retain();
-    } else if (!uri.startsWith("s3://")) {
-      await isCurrent(table);
-    }
+    if (!isDeepStrictEqual(table.options, options)) continue;
+    if ((await isCurrent(table, uri)) && shared.has(table)) return table.retain();
   }
   return undefined;
 }

@@ -6,6 +6,7 @@ import { rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { Worker } from "node:worker_threads";
 import * as arrow from "apache-arrow";
@@ -27,6 +28,29 @@ const program = (db, body) => `(async () => {
   const table = await db.openTable("t");
   ${body}
 })()`;
+
+/** Has another handle begin a change of every row that would take minutes, and so keep its turn.
+ * Gives a handle whose writes now wait, and the function that stops the change. */
+async function behindSlowChange(db) {
+  const holder = await db.createTable("held", range(100_000), { primaryKey: "id" });
+  await holder.upsert(range(1)); // A fresh row, so that a checkpoint has work to do.
+  const waiter = await db.openTable("held", { busyTimeoutMs: 0 });
+  const stop = new AbortController();
+  const slow = "regexp_like(repeat('a', 40 + CAST(id AS INT) % 2) || 'x', '^(.*a){3}.*x[yz]')";
+  const change = holder.delete(slow, { signal: stop.signal });
+  const stopped = assert.rejects(change, { code: "cancelled" });
+  await assert.rejects(
+    async () => {
+      while (true) await waiter.upsert(range(1), { timeoutMs: 200 });
+    },
+    { code: "cancelled" },
+  );
+  const release = () => {
+    stop.abort();
+    return stopped;
+  };
+  return { waiter, release };
+}
 
 test("closing lets running calls finish and refuses later ones", async () => {
   const { db, table } = await keyed();
@@ -56,15 +80,16 @@ test("two objects for one table both write", async () => {
   assert.equal(await table.countRows(), 3);
 });
 
-test("the event loop runs while a write waits for a shard", async () => {
-  const { db, table } = await keyed();
-  const waiter = await db.openTable("t", { busyTimeoutMs: 60_000 });
-  const write = waiter.upsert([{ id: 1 }]);
-  // Only a turn of the loop frees the shard, so a write that blocked it would fail as busy.
-  const timer = setInterval(() => table.close(), 20);
-  await write.finally(() => clearInterval(timer));
-  const impatient = await db.openTable("t", { busyTimeoutMs: 0 });
-  await assert.rejects(impatient.upsert([{ id: 2 }]), { code: "busy" });
+test("the event loop runs while a write waits for its turn", async () => {
+  const { waiter, release } = await behindSlowChange((await keyed()).db);
+  let waited = false;
+  const write = waiter.upsert([{ id: -1 }]).then(() => waited);
+  // If the write blocked the loop, the slow change would run to its end instead of being stopped.
+  await setTimeout(50);
+  waited = true;
+  await release();
+  assert.equal(await write, true);
+  assert.equal(await waiter.countRows(), 100_001);
 });
 
 test("a signal or a timeout stops the engine's work", async () => {
@@ -75,9 +100,7 @@ test("a signal or a timeout stops the engine's work", async () => {
   const slow = range(3)
     .map(({ id }) => `regexp_like(CAST(id AS STRING), '^(.*[0-9]){2}.*[${id}x][yz]')`)
     .join(" OR ");
-  const holder = await db.createTable("held", range(1), { primaryKey: "id" });
-  await holder.upsert(range(1)); // A fresh row, which a checkpoint needs the shard for.
-  const waiter = await db.openTable("held", { busyTimeoutMs: 60_000 });
+  const { waiter, release } = await behindSlowChange(db);
   const calls = [
     (stop) => table.query().where(slow).toArray(stop),
     (stop) => table.query().where(slow).count(stop),
@@ -91,8 +114,8 @@ test("a signal or a timeout stops the engine's work", async () => {
   }
   await assert.rejects(calls[0]({ timeoutMs: 10 }), { code: "cancelled", message: /timeout/ });
   await assert.rejects(calls[4]({ timeoutMs: 10 }), { message: /timeout.*nothing was written/ });
-  await holder.close();
-  assert.deepEqual([await table.countRows(), await waiter.countRows()], [ids.length, 1]);
+  await release();
+  assert.deepEqual([await table.countRows(), await waiter.countRows()], [ids.length, 100_000]);
   assert.equal((await calls[4]({ timeoutMs: 60_000 })).numInsertedRows, 1);
 });
 
@@ -104,7 +127,7 @@ test("a process that ends with its table open logs its async writes", async () =
   assert.equal(await (await db.openTable("t")).countRows(), 2);
 });
 
-test("a worker that is terminated in mid-write gives up its shard", async () => {
+test("a worker that is terminated in mid-write holds up neither a write nor a drop", async () => {
   const { db, table } = await keyed();
   await table.closeLsmWriters();
   const body = `for (let id = 0; ; id++) {
@@ -116,6 +139,7 @@ test("a worker that is terminated in mid-write gives up its shard", async () => 
   await worker.terminate();
   await table.upsert([{ id: -1 }]);
   assert.equal(await table.countRows("id <= 3"), 5);
+  await db.dropTable("t");
 });
 
 test("each module format gives its own Arrow classes", async () => {

@@ -70,8 +70,6 @@ def _shareable(uri: str, options: Options) -> _native.Handle | None:
     for handle, theirs in others.items():
         if handle and theirs == options and _is_current(handle, uri):
             return handle
-        if handle and theirs != options and "://" not in uri:
-            _is_current(handle, None)  # If it is not, it frees its shards for the new one.
     return None
 
 

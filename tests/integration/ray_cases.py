@@ -184,9 +184,17 @@ def test_each_shard_has_one_owner(shop):
     assert all(shard["owned"] for shard in shards)
     assert [buckets for buckets, _ in table.actors] == [range(2), range(2, 5), range(5, 8)]
     assert sum(each["rows"] for each in stats) == len(model)
+
+
+def test_two_sets_of_actors_write_one_table(shop):
+    table, model = shop
     db = upwell.connect(os.path.dirname(table.uri), busy_timeout=timedelta(0))
-    with pytest.raises(errors.BusyError):
-        upwell.ray.open_table(db, "items", actors=1)
+    with upwell.ray.open_table(db, "items", actors=1, manual_maintenance=True) as second:
+        for version, (writer, reader) in enumerate([(second, table), (table, second)], 1):
+            rows = [product(key, version) for key in range(100, 130)]
+            writer.upsert(rows)
+            model |= by_key(rows)
+            expect_model(reader, model)
 
 
 def test_ray_data_reads_the_fresh_table_in_parallel(shop):
@@ -351,11 +359,15 @@ def test_a_write_whose_answer_is_lost_is_sent_again(shop):
     table, model = shop
     _, actor = table.actors[1]
     pid = pid_of(actor)
-    die_after_the_next_commit(actor)
-    rows = [product(key, 20) for key in range(100)]
-    assert table.upsert(rows).rows == 100
-    assert pid_of(actor) != pid
-    model |= by_key(rows)
+    with table.open_local() as bystander:
+        bystander.upsert([product(key, 19) for key in range(100)])
+        die_after_the_next_commit(actor)
+        rows = [product(key, 20) for key in range(100)]
+        assert table.upsert(rows).rows == 100
+        assert pid_of(actor) != pid
+        later = [product(key, 21) for key in range(50)]
+        bystander.upsert(later)  # The new actor has not evicted it.
+    model |= by_key(rows) | by_key(later)
     expect_model(table, model)
 
 
@@ -430,7 +442,8 @@ def test_a_job_whose_actors_are_killed_midway_equals_the_model(tmp_path, request
         model |= {key: product(key, key % 5) for key in range(1500)}
         expect_model(table, model)
         epochs = [{shard["writer_epoch"] for shard in each["buckets"]} for each in table.stats()]
-        assert epochs == [{2}, {2}, {1}]
+        assert epochs == [{1}, {1}, {1}]
+        assert not {pid_of(actor) for _, actor in table.actors} & set(victims.values())
 
         eventually(lambda: all(s["base"]["rows"] > s["base"]["dead_rows"] for s in table.stats()))
         rows = table.to_dataset(override_num_blocks=3).take_all()

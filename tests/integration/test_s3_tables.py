@@ -99,10 +99,20 @@ def test_lancedb_reads_what_we_wrote_and_we_read_its_rows(connect, minio, proxy,
     assert connect().open_table("items").count_rows() == 20_000
 
 
-def test_a_second_writer_fences_the_first(connect):
+def test_a_second_writer_joins_the_first(connect):
     first = create(connect())
     first.upsert(rows([1], "first"))
     second = connect().open_table("items")
+    second.upsert(rows([1, 2], "second"))
+    assert words(first) == {1: "second", 2: "second"}
+    first.upsert(rows([2, 3], "late"))
+    assert words(first) == words(second) == {1: "second", 2: "late", 3: "late"}
+
+
+def test_a_takeover_fences_the_first_writer(connect):
+    first = create(connect())
+    first.upsert(rows([1], "first"))
+    second = connect(takeover=True).open_table("items")
     second.upsert(rows([2], "second"))
     with pytest.raises(FencedError):
         first.upsert(rows([3], "late"))
@@ -125,7 +135,7 @@ def test_a_busy_writer_can_be_overtaken(connect):
     thread.start()
     while len(acknowledged) < 5:
         time.sleep(0.01)
-    second = connect().open_table("items")
+    second = connect(takeover=True).open_table("items")
     second.upsert(rows([0], "second"))
     thread.join()
     assert failures == [FencedError]

@@ -1,9 +1,11 @@
 """Runs the `upwell` command for the tests."""
 
+import contextlib
 import fcntl
 import io
 import json
 import os
+import pathlib
 import pty
 import struct
 import subprocess
@@ -109,3 +111,14 @@ class Terminal:
         os.close(self.screen)
         assert self.process.wait() == 0, shown
         return shown.decode().replace("\r\n", "\n")
+
+
+@contextlib.contextmanager
+def writers_locked_out(table):
+    """Takes the lock that a repair takes, and gives a function that lets go of it early."""
+    folder = pathlib.Path(table, "_upwell")
+    folder.mkdir(exist_ok=True)
+    writers_lock = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 1 << 32, 0, 0)
+    with open(folder / "lock", "ab") as file:
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, writers_lock)
+        yield file.close

@@ -17,6 +17,7 @@ from command import (
     types_of,
     upsert,
     write,
+    writers_locked_out,
 )
 
 SCHEMA = "id int64, title string, price float64, emb vector(2)"
@@ -127,15 +128,24 @@ def test_a_stream_commits_when_it_pauses(tmp_path, stop, header, row):
     assert rows_of(table) == [{"id": 1}, {"id": 2}]
 
 
-def test_a_second_writer_waits_or_takes_over(table):
+def test_a_second_writer_joins_or_takes_over(table):
     with start_stream("upsert", table, "-") as writer:
         writer.stdin.write(b'{"id": 5}\n')
         assert writer.stdout.readline() == b"1\n"
-        assert "--takeover" in refusal("delete", table, 1, "--wait", 0)
+        run("delete", table, 2, "--wait", 0)
+        writer.stdin.write(b'{"id": 4}\n')
+        assert writer.stdout.readline() == b"2\n"
         run("delete", table, 1, "--takeover")
         writer.stdin.write(b'{"id": 6}\n')
         assert writer.wait() == 1
-    assert [row["id"] for row in rows_of(table)] == [-7, 2, 5]
+    assert [row["id"] for row in rows_of(table)] == [-7, 4, 5]
+
+
+def test_a_write_waits_for_a_repair_or_takes_over(table):
+    with writers_locked_out(table):
+        assert "--takeover" in refusal("delete", table, 1, "--wait", 0)
+        run("delete", table, 2, "--takeover")
+    assert [row["id"] for row in rows_of(table)] == [-7, 1]
 
 
 def test_indexes(table):

@@ -47,7 +47,7 @@ def keyed(db):
 
 
 class Writer:
-    """Another process, which holds the shard."""
+    """Another process, which keeps writing the table."""
 
     def __init__(self, uri):
         self.process = start_stream("upsert", uri, "-")

@@ -55,19 +55,19 @@ def test_500_writers_take_a_handful_of_threads_and_few_descriptors(tmp_path):
     assert threads_left == 0
 
 
-def test_a_table_without_descriptors_keeps_its_shards_locked(tmp_path):
+def test_a_table_without_descriptors_keeps_the_writers_lock(tmp_path):
     program = """
-        rival = upwell.connect(folder, busy_timeout=0, manual_maintenance=True)
+        from command import writers_locked_out
+
         db = upwell.connect(folder, manual_maintenance=True)
         tables = fill(db, 60)
 
         def is_locked(n):
-            with rival.open_table(f"t{n}") as table:
-                try:
-                    table.upsert([{"id": 2, "v": 2}])
-                except upwell.errors.BusyError:
-                    return True
-            return False
+            try:
+                with writers_locked_out(f"{folder}/t{n}.lance"):
+                    return False
+            except BlockingIOError:
+                return True
 
         locked = [is_locked(0), is_locked(1)]
         tables[0].close_rte_writers()

@@ -12,6 +12,7 @@ import numpy as np
 import polars
 import pyarrow as pa
 import pytest
+from command import writers_locked_out
 
 import upwell
 from upwell import errors
@@ -37,15 +38,16 @@ def table(db):
 
 
 @pytest.fixture
-def holder(db):
-    """Holds the shard of a table that has one unflushed row."""
+def end_repair(db):
+    """Until it is called, a table that has one unflushed row is locked as by a repair."""
     with db.create_table("held", schema="id int64", primary_key="id", mode="overwrite") as table:
         table.upsert({"id": 1})
-        yield table
+    with writers_locked_out(table.uri) as let_in:
+        yield let_in
 
 
 @pytest.fixture
-def blocked(db, holder):
+def blocked(db, end_repair):
     with db.open_table("held", busy_timeout=PATIENCE) as table:
         yield table
 
@@ -93,17 +95,17 @@ def test_ctrl_c_stops_a_call_and_changes_nothing(db, table, call):
 
 
 @pytest.mark.parametrize("call", [lambda t: t.upsert({"id": 2}), lambda t: t.checkpoint_lsm()])
-def test_ctrl_c_stops_a_wait_for_a_shard(holder, blocked, call):
+def test_ctrl_c_stops_a_wait_for_a_repair(end_repair, blocked, call):
     with sigint_soon(), pytest.raises(KeyboardInterrupt):
         call(blocked)
-    holder.close()
+    end_repair()
     blocked.upsert({"id": 3})
     assert blocked.query().fresh_only().to_list() == [{"id": 1}, {"id": 3}]
 
 
-def test_a_programs_own_handler_lets_a_write_finish(holder, blocked):
+def test_a_programs_own_handler_lets_a_write_finish(end_repair, blocked):
     seen = []
-    closer = threading.Timer(0.2, holder.close)
+    closer = threading.Timer(0.2, end_repair)
     with sigint_soon(lambda *_: seen.append("SIGINT")):
         closer.start()
         assert blocked.upsert({"id": 2}).rows == 1
@@ -183,7 +185,7 @@ def test_a_stopped_stream_does_not_pass_for_a_finished_one(table):
         reader.read_next_batch()
 
 
-def test_cancelling_a_task_stops_its_call(db, holder):
+def test_cancelling_a_task_stops_its_call(db, end_repair):
     async def cancel(call):
         with pytest.raises(asyncio.TimeoutError):
             await asyncio.wait_for(call, 0.05)
@@ -201,4 +203,4 @@ def test_cancelling_a_task_stops_its_call(db, holder):
 
     with promptly():
         asyncio.run(main())  # It waits for the executor's threads.
-    assert holder.get(2) is None
+    assert db.open_table("held", read_only=True).get(2) is None

@@ -112,7 +112,7 @@ def test_a_running_writer_is_not_disturbed(table):
     with table.stream() as send:
         assert send(id=7, word="first")
         cut(next(table.path.glob("_mem_wal/*/*_gen_2/_pk_index/page_data.lance")))
-        assert "a writer holds shard" in table.refusal("repair", "--wait", "0")
+        assert "open; close it, and repair again" in table.refusal("repair", "--wait", "0")
         assert send(id=8, word="second")
     assert repair(table)["lossless"]
     assert words(table.query()) == MODEL | {7: "first", 8: "second"}

@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager
 import command
 import pyarrow as pa
 import pytest
+from command import writers_locked_out
 from paths import UPWELL
 from serving import ID, Server, arrow, ask, eventually, reply_on
 
@@ -33,7 +34,7 @@ def server(tmp_path_factory):
 
 @contextmanager
 def other_writer(table, *flags):
-    """A command that holds the table's shard."""
+    """A command that has written a row, and keeps the table open."""
     arguments = [UPWELL, "upsert", table, "-", "--ack", *flags]
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
         writer.stdin.write(b'{"id": 100}\n')
@@ -310,7 +311,11 @@ def test_connections_are_limited(tmp_path):
 def test_idle_and_dawdling_connections_are_closed_but_not_one_that_waits_for_the_server(tmp_path):
     table = command.create(tmp_path, "id int64", name="t")
     flags = "--idle-timeout", "1s", "--wait", "1500ms"
-    with Server(tmp_path, *flags) as server, other_writer(table), ThreadPoolExecutor() as threads:
+    with (
+        Server(tmp_path, *flags) as server,
+        writers_locked_out(table),
+        ThreadPoolExecutor() as threads,
+    ):
         waiting = threads.submit(server.ask, "t/insert/", pa.table({"id": [1]}))
         silent, used, stalled = server.socket(), server.connection(), server.socket()
         assert ask(used, "t/count_rows/").json() == 1
@@ -326,16 +331,17 @@ def test_idle_and_dawdling_connections_are_closed_but_not_one_that_waits_for_the
         for connection in silent, used.sock, stalled:
             with connection:
                 assert is_closed(connection)
-        assert waiting.result().refuses(429, "shard")
+        assert waiting.result().refuses(429, "being repaired")
 
 
 def test_another_process_may_write_replace_and_drop_a_table(tmp_path):
     table, row = command.create(tmp_path, "id int64", name="t"), pa.table({"id": [1]})
     with Server(tmp_path, "--wait", "10m") as server:
-        with other_writer(table):
+        with writers_locked_out(table):
             hurried = server.ask("t/insert/", row, headers={"x-request-timeout-ms": "50"})
             assert hurried.refuses(408, "nothing was written")
-        server.ask("t/insert/", row).json()
+        with other_writer(table):
+            server.ask("t/insert/", row).json()
         with other_writer(table, "--takeover"):
             assert server.ask("t/insert/", pa.table({"id": [2]})).status == 421
         server.ask("t/insert/", pa.table({"id": [3]})).json()
@@ -440,7 +446,9 @@ def test_sigterm_finishes_what_has_begun(tmp_path):
 
 def test_a_drain_has_a_deadline(tmp_path):
     table = command.create(tmp_path, "id int64", name="t")
-    with Server(tmp_path, "--drain-timeout", "50ms", "--wait", "1h") as server, other_writer(table):
+    command.upsert(table, [{"id": 1}])
+    flags = "--drain-timeout", "50ms", "--wait", "1h"
+    with Server(tmp_path, *flags) as server, writers_locked_out(table):
         with closing(server.connection()) as blocked:
             blocked.request("POST", "/v1/table/t/delete/", json.dumps({"predicate": "true"}))
             eventually(lambda: server.metrics()["upwell_open_tables"] == 1)
@@ -452,7 +460,8 @@ def test_a_drain_has_a_deadline(tmp_path):
 
 def test_a_change_whose_client_has_gone_is_not_made(tmp_path):
     table = command.create(tmp_path, "id int64", name="t")
-    with Server(tmp_path, "--wait", "1h") as server, other_writer(table):
+    command.upsert(table, [{"id": 1}])
+    with Server(tmp_path, "--wait", "1h") as server, writers_locked_out(table):
         with closing(server.connection()) as blocked:
             blocked.request("POST", "/v1/table/t/delete/", json.dumps({"predicate": "true"}))
             eventually(lambda: server.metrics()["upwell_open_tables"] == 1)

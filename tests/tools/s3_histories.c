@@ -18,7 +18,7 @@ enum { PATIENCE = 30 };
 
 static char uri[1024];
 static _Atomic int64_t skipped_ns;
-static uint64_t failures, deaths, takeovers;
+static uint64_t failures, deaths, takeovers, shared_writes;
 
 static int64_t wall_ns(env *self) {
     (void)self;
@@ -128,12 +128,13 @@ static void act_without_retries(story *s) {
     recover(s, rc != UPW_OK && one_in(&s->seed, 3));
 }
 
-/* With no lock to stop it, a rival takes the shards that it writes. The first writer's next write
- * must then be kept or refused. */
-static void suffer_rival(story *s) {
+/* A rival writes a key, and then the first writer does. That write must be kept beside a plain
+ * rival. After one that took over it must be kept or refused: the shard may not have been claimed.
+ */
+static void suffer_rival(story *s, bool takes_over) {
     OK(story_wait(s));
-    story_trace(s, "a rival writes");
-    actor rival = open_handle(s, (upw_open_options){0});
+    story_trace(s, takes_over ? "a rival takes over" : "a rival writes");
+    actor rival = open_handle(s, (upw_open_options){.takeover = takes_over});
     int key = (int)random_below(&s->seed, MODEL_KEYS);
     model_write w = {WRITE_UPSERT,
                      {sizeof w.options, UPW_DURABILITY_SYNC},
@@ -150,9 +151,10 @@ static void suffer_rival(story *s) {
     OK(actor_close(&rival));
     w.rows[0].cells[SLOT_NUMBER] = random_cell(&s->seed, SLOT_NUMBER);
     upw_status rc = story_write(s, s->writer.table, &w);
-    if (rc != UPW_FENCED) OK(rc);
+    if (rc != UPW_FENCED || !takes_over) OK(rc);
     takeovers += rc == UPW_FENCED;
-    close_writers(s);
+    shared_writes += !takes_over;
+    if (takes_over) close_writers(s);
     skip_time(&hurried, 2 * REMOTE_CHECK_NS);
 }
 
@@ -162,9 +164,9 @@ static void take_step(story *s) {
         recover(s, true);
     else if (roll < 6)
         skip_time(&hurried, (int64_t)random_below(&s->seed, 400) * NS_PER_SECOND);
-    else if (roll < 10)
-        suffer_rival(s);
-    else if (roll < 45)
+    else if (roll < 14)
+        suffer_rival(s, roll < 10);
+    else if (roll < 49)
         act_without_retries(s);
     else
         OK(story_act(s));
@@ -205,8 +207,9 @@ static void histories_agree_on_s3(void **state) {
         snprintf(uri, sizeof uri, "%s/%" PRIu64 ".lance", arguments[1], seed);
         run_history(seed, (unsigned)strtoul(arguments[4], NULL, 10));
     }
-    print_message("%" PRIu64 " failed calls, %" PRIu64 " deaths, %" PRIu64 " fenced writes\n",
-                  failures, deaths, takeovers);
+    print_message("%" PRIu64 " failed calls, %" PRIu64 " deaths, %" PRIu64 " fenced writes, %" PRIu64
+                  " beside a rival\n",
+                  failures, deaths, takeovers, shared_writes);
 }
 
 int main(int argc, char **argv) {

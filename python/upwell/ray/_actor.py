@@ -3,7 +3,6 @@
 import contextlib
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -36,12 +35,6 @@ def _collect(place: Place, older_than: timedelta | None) -> dict[str, Any]:
 compact, collect = ray.remote(_compact), ray.remote(_collect)
 
 
-def _was_restarted() -> bool:
-    with warnings.catch_warnings():  # Ray warns of a deprecated call that it makes itself.
-        warnings.simplefilter("ignore")
-        return bool(ray.get_runtime_context().was_current_actor_reconstructed)
-
-
 class Owner:
     """Writes the shards of its buckets, and answers for their rows. Its calls run concurrently.
 
@@ -56,10 +49,9 @@ class Owner:
         self._table: Table | None = None
         self._written = threading.Event()  # Its shards may have rows to compact.
         self._written.set()
-        self._replaces = _was_restarted()  # The old process may linger, and log a stale write.
-        if self._replaces:
-            with contextlib.suppress(UpwellError):  # The next call tries again, and reports it.
-                self._claimed()
+        # It claims now, because a predecessor may have left rows to compact and no call may come.
+        with contextlib.suppress(UpwellError):  # The next call tries again, and reports it.
+            self._claimed()
         if not place.options.get("manual_maintenance"):
             arguments = (interval.total_seconds(), collects)
             threading.Thread(target=self._tend, args=arguments, name="upwell", daemon=True).start()
@@ -69,8 +61,7 @@ class Owner:
             if self._closed.is_set():
                 raise ClosedError("the table is closed")
             if self._table is None:
-                takeover = self._replaces or self._place.options.get("takeover")
-                table = undo.enter_context(self._place.open(takeover=takeover))
+                table = undo.enter_context(self._place.open())
                 _native.chore(table._lease.handle, "open_writers")
                 undo.pop_all()
                 self._table = table
