@@ -100,8 +100,8 @@ class Table:
         return memtables, sstables, stats["base"]["rows"]
 
     def files(self, pattern="**/*"):
-        found = (path for path in self.path.glob(pattern) if path.is_file() and path.name != "lock")
-        return sorted(str(path.relative_to(self.path)) for path in found)
+        found = {str(p.relative_to(self.path)) for p in self.path.glob(pattern) if p.is_file()}
+        return sorted(found - {"_upwell/lock", "_upwell/board"})  # Those two store nothing.
 
     def generations(self):
         return sorted(

@@ -145,7 +145,8 @@ def test_history_tags_and_references(tmp_path, inverted):
     tagged, latest = show(tmp_path, "indexed"), show(tmp_path)
     assert (latest["versions"], latest["pinned_versions"], tagged["version"]) == ([2, 5], [2], 2)
     kept = {str(p.relative_to(tmp_path)) for p in tmp_path.glob("[_d]*/*")}
-    kept -= {"_refs/tags", "_upwell/spare.manifest", "_versions/latest_version_hint.json"}
+    kept -= {"_refs/tags", "_versions/latest_version_hint.json"}
+    kept -= {"_upwell/board", "_upwell/spare.manifest"}
     assert kept == {*tagged["references"], *latest["references"]}
     with pytest.raises(Refused, match="no version 3"):
         show(tmp_path, 3)

@@ -30,7 +30,7 @@ def original(tmp_path_factory):
     table.upsert(rows([2], "sstable"))
     table.run("flush")
     table.upsert(rows([3], "wal"))
-    table.upsert(rows([4], "later"))
+    table.upsert(rows([4], "later"), "--takeover")  # It puts a sentinel before its entry.
     return table
 
 

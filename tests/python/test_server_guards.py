@@ -310,6 +310,7 @@ def test_connections_are_limited(tmp_path):
 
 def test_idle_and_dawdling_connections_are_closed_but_not_one_that_waits_for_the_server(tmp_path):
     table = command.create(tmp_path, "id int64", name="t")
+    command.upsert(table, [{"id": 100}])
     flags = "--idle-timeout", "1s", "--wait", "1500ms"
     with (
         Server(tmp_path, *flags) as server,
