@@ -36,7 +36,9 @@ def run(minio, proxy):
 def test_histories_agree_with_the_model(run, s3_folder):
     size = os.environ.get("UPWELL_ROUNDS", "3"), os.environ.get("UPWELL_STEPS", "60")
     output = run("s3_histories", s3_folder, SEED, *size)
-    counts = re.search(r"(\d+) failed calls, (\d+) deaths, (\d+) fenced writes, (\d+) beside", output)
+    counts = re.search(
+        r"(\d+) failed calls, (\d+) deaths, (\d+) fenced writes, (\d+) beside", output
+    )
     assert all(int(count) for count in counts.groups())
 
 

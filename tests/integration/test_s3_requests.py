@@ -37,7 +37,9 @@ def test_a_commit_is_one_put_and_two_heads_on_kept_connections(connect, proxy):
     checks = int(time.monotonic() - started) + 1
     assert len(proxy.seen("^PUT")) == 50
     assert len(proxy.seen(r"^HEAD .*/_versions/")) >= 2 * 50  # For other tools' commits.
-    assert len(proxy.requests) <= 3 * 50 + 6 * checks
+    # The rest go by the clock: looks for waiting writers, for a flush, and at the table itself.
+    assert len(proxy.seen("_upwell%2Fturns")) <= 3 * checks
+    assert len(proxy.requests) <= 3 * 50 + 4 + 13 * checks
     assert proxy.connections <= connections + 3
 
 

@@ -207,8 +207,8 @@ static void histories_agree_on_s3(void **state) {
         snprintf(uri, sizeof uri, "%s/%" PRIu64 ".lance", arguments[1], seed);
         run_history(seed, (unsigned)strtoul(arguments[4], NULL, 10));
     }
-    print_message("%" PRIu64 " failed calls, %" PRIu64 " deaths, %" PRIu64 " fenced writes, %" PRIu64
-                  " beside a rival\n",
+    print_message("%" PRIu64 " failed calls, %" PRIu64 " deaths, %" PRIu64
+                  " fenced writes, %" PRIu64 " beside a rival\n",
                   failures, deaths, takeovers, shared_writes);
 }
 
