@@ -47,7 +47,6 @@ typedef struct version_walk {
     bool ours_stays, transient_stays; /* So they cannot advance further. */
     bool history_stays;               /* One version of it is too young, and so are all later. */
     bool lacks_marker;
-    uint64_t swept_before;              /* What the hint said when the pass began. */
     size_t witness;                     /* For made_by: a place in `versions`, */
     int64_t witness_ns, witness_run_ns; /* that version's time and `upkeep_since_ns`, */
     uint64_t witness_user_version;      /* and its `user_version`. */
@@ -140,8 +139,9 @@ static upw_status remove_markers(gc_run *g, const version_walk *w, upw_error *er
 /* `m` has been superseded for longer than the retention. */
 static upw_status expire_version(gc_run *g, version_walk *w, const manifest *m,
                                  const manifest *next, int64_t next_ns, upw_error *err) {
-    /* One that is alone behind the hint is a late committer's, who died before withdrawing it. */
-    bool is_orphan = m->version <= w->swept_before && next->version > m->version + 1;
+    /* What a call found goes before what that call made. So upkeep's version before a gap is none
+     * of history's, but a late committer's that was never withdrawn. */
+    bool is_orphan = manifest_is_upkeep(m) && next->version > m->version + 1;
     bool transient = m->ours && (next->user_version < m->version || is_orphan);
     bool due = (m->ours || g->params->foreign_versions) && !sorted_list_has(&w->pinned, m->version);
     if (!transient) {
@@ -205,9 +205,8 @@ upw_status gc_versions(gc_run *g, bool *progressed, upw_error *err) {
     uint64_t swept, thinned;
     TRY(hint_read(g->store, SWEPT_HINT_PATH, &swept, err));
     TRY(hint_read(g->store, THINNED_HINT_PATH, &thinned, err));
-    w.swept_before = swept < g->latest->version ? swept : 0;
     if (!r->thorough && !r->foreign_versions) {
-        w.swept = w.swept_before;
+        w.swept = swept < g->latest->version ? swept : 0;
         w.thinned = thinned < g->latest->version ? thinned : 0;
     }
     upw_status rc;

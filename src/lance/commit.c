@@ -54,6 +54,14 @@ static bool has_successor(store *st, const manifest *ours) {
     return inherited;
 }
 
+/* So that a power loss cannot bring back a version that was removed. */
+static void sync_versions_directory(store *st) {
+    manifest *latest;
+    if (manifest_load_latest(st, "", &latest, NULL) != UPW_OK) return;
+    (void)!store_sync(st, (const char *[]){manifest_path(latest).text}, 1, NULL);
+    manifest_unref(latest);
+}
+
 /* Takes back a version that may fill a hole. Its files may be gone, yet it would stand in the
  * history for days. It is removed if the next version is missing, or is Upwell's and was not made
  * from it.
@@ -70,8 +78,9 @@ static void withdraw(store *st, const manifest *base, const manifest *ours) {
                          manifest_pinned_versions(st, "", &pinned, NULL) == UPW_OK &&
                          !sorted_u64_contains(pinned.at, pinned.count, ours->version);
     if (should_remove &&
-        store_put(st, manifest_gap_path(base->version).text, NULL, 0, PUT_SYNC, NULL) == UPW_OK)
-        (void)!store_remove(st, manifest_path(ours).text, NULL);
+        store_put(st, manifest_gap_path(base->version).text, NULL, 0, PUT_SYNC, NULL) == UPW_OK &&
+        store_remove(st, manifest_path(ours).text, NULL) == UPW_OK)
+        sync_versions_directory(st);
     mem_free(pinned.at);
     manifest_unref(after);
 }

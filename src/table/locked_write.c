@@ -97,6 +97,15 @@ static upw_status take_snapshot(locked_write *w, upw_error *err) {
     return shards_report_losses(&w->table->shards, err);
 }
 
+/* Say that this handle's hold from an earlier commit is still in place. Another writer may end it
+ * at any moment, which would part this write's shards, unless this one has the table's turn. */
+static bool lacks_table_turn(const locked_write *w) {
+    if (!w->logs.is_held || w->table_turn.is_held || w->shards.count < 2) return false;
+    for (size_t i = 0; i < w->shards.count; i++)
+        if (w->snapshot->shards.at[w->shards.at[i]->index].sharing.holder) return true;
+    return false;
+}
+
 /* Sets `*is_valid` unless the snapshot shows that a claim has to be renewed. */
 static upw_status claim_and_read(locked_write *w, bool *is_valid, upw_error *err) {
     shard_set *set = &w->table->shards;
@@ -144,10 +153,12 @@ static upw_status lock(locked_write *w, const row_changes *routing, upw_error *e
     for (int attempt = 0; attempt < MAX_LOSSES; attempt++) {
         bool is_valid;
         TRY(claim_and_read(w, &is_valid, err));
-        if (is_valid) return note_positions(w, err);
+        bool needs_turn = lacks_table_turn(w);
+        if (is_valid && !needs_turn) return note_positions(w, err);
         release_turns(w);
         snapshot_unref(w->snapshot);
         w->snapshot = NULL;
+        if (needs_turn) TRY(turn_take(&w->table_turn, 0, err));
     }
     return FAIL(err, UPW_CONFLICT, "other writers keep taking the shards for themselves");
 }
