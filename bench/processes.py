@@ -185,7 +185,7 @@ def s3_writers(run: Run) -> None:
             "many": create("many", PROCESSES, S3_THREADS),
             "spread": create("spread", PROCESSES, S3_THREADS, upwell.LsmWriteSpec.bucket("id", 16)),
         }
-        measure(run.size(2), max(3 * run.scale, 1), *loads.values())
+        measure(run.size(2), max(8 * run.scale, 1), *loads.values())
         for name, load in loads.items():
             check(len(db.open_table(name)) == load.writes, "rows are missing on S3")
     one, many, spread = loads.values()

@@ -73,6 +73,8 @@ enum { FOLLOW_ALL = UINT32_MAX, FOLLOW_NONE = UINT32_MAX - 1, FOLLOW_NEWS = UINT
 
 /* Brings the current snapshot up to date with the base table, and with those shards. */
 STATUS follower_refresh(follower *f, uint32_t which, upw_error *err);
+/* The same for one shard. On a remote store it mostly makes its requests without change_lock. */
+STATUS follower_refresh_shard(follower *f, uint32_t shard_index, upw_error *err);
 /* For a writer: follows that shard, and the base table only if the log or the board calls for it.
  * Unless it `insists`, it does nothing if the board has no news of the shard. */
 STATUS follower_follow_log(follower *f, uint32_t shard_index, bool insists, upw_error *err);

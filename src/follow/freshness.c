@@ -68,12 +68,21 @@ upw_status follower_catch_up_with_base(follower *f, upw_error *err) {
 
 /* ---- The shards too ---- */
 
+upw_status follower_refresh_shard(follower *f, uint32_t shard_index, upw_error *err) {
+    bool needs_all = !store_is_remote(f->res->store);
+    if (!needs_all) TRY(probe_base_alone(f, BASE_THOROUGHLY, &needs_all, err));
+    return needs_all ? follower_refresh(f, shard_index, err)
+                     : follower_follow_log(f, shard_index, true, err);
+}
+
 typedef enum { FOR_A_READ, FOR_A_WRITE, FOR_A_COMMIT } purpose;
 
 static upw_status refresh_for(follower *f, purpose why, uint32_t which, snapshot **out,
                               upw_error *err) {
     if (why == FOR_A_READ) return follower_refresh_for_read(f, which, out, err);
-    TRY(follower_refresh(f, which, err));
+    /* One shard is followed alone only once a probe has found the base table unchanged. */
+    TRY(which < FOLLOW_NEWS ? follower_follow_log(f, which, true, err)
+                            : follower_refresh(f, which, err));
     *out = current_get(f->current);
     return UPW_OK;
 }
@@ -214,12 +223,13 @@ upw_status follower_latest(follower *f, snapshot **out, upw_error *err) {
 
 /* ---- Catalogs ---- */
 
-/* A writer probes the base table beside each put in any case (shard/append.c). */
+/* A writer probes the base table beside each put in any case (shard/append.c). The packages ask for
+ * the schema before each write, which on a remote store must not cost a round trip. */
 static base_probe probe_for_catalog(follower *f, purpose why) {
     resources *res = f->res;
     bool remote = store_is_remote(res->store);
     int64_t now_ns = steady_now(res);
-    if (!f->current->claimed_shards || (remote && why == FOR_A_READ) ||
+    if (!f->current->claimed_shards ||
         !is_recent(f, f->checked_ns, now_ns, remote ? REMOTE_CHECK_NS : CHECK_NS))
         return BASE_THOROUGHLY;
     int64_t interval_ns = why == FOR_A_READ ? PROBE_NS : CATALOG_PROBE_NS;

@@ -106,8 +106,8 @@ static upw_status ask(void *context, size_t index, unsigned thread, upw_error *e
     (void)thread;
     table_probe *p = context;
     resources *res = p->follower->res;
-    if (p->other_change) return UPW_OK;
     if (index < MANIFEST_PROBES) return ask_about_base(p, index, err);
+    if (p->other_change) return UPW_OK;
     switch (index) {
     case ASK_STORE: return p->base ? store_confirm(res->store, err) : UPW_OK;
     case ASK_NOTICE: return p->reads_notice ? notice_read(res, &p->notice, err) : UPW_OK;

@@ -322,8 +322,8 @@ static upw_status run_round(claim *c, upw_error *err) {
         one->is_ready = false;
     }
     if (has_new_terms && c->request.goal != SHARD_CLAIMED) TRY(claims_lock_wait_out(set->res, err));
-    TRY(follower_refresh(set->follower, c->count == 1 ? c->claimants->shard->index : FOLLOW_ALL,
-                         err));
+    TRY(c->count == 1 ? follower_refresh_shard(set->follower, c->claimants->shard->index, err)
+                      : follower_refresh(set->follower, FOLLOW_ALL, err));
     c->snapshot = current_get(set->current);
     upw_status rc = take_steps(c, err);
     snapshot_unref(c->snapshot); /* So that the next step need not copy it. */
