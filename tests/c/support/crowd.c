@@ -1,19 +1,28 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "base/thread.h"
 #include "commit/fragment_merge.h"
 #include "repair/verify.h"
+#include "snapshot/draft.h"
 #include "support/band_log.h"
 #include "support/crowd.h"
 #include "support/scheduler.h"
 #include "support/trails.h"
 #include "table/table.h"
+#include "wal/files.h"
+#include "wal/receipt.h"
 
 enum { MAX_CLIENTS = 3 };
 
 typedef enum { WRITER, PEER, RIVAL, COMPACTOR, READER, ROLES } role;
 static const char *const role_names[ROLES] = {"writer", "peer", "rival", "compactor", "reader"};
+
+typedef struct first_put {
+    uint64_t path; /* A hash. */
+    int64_t ns;
+} first_put;
 
 typedef struct crowd {
     uint64_t seed, tracing, handles, crashes;
@@ -21,7 +30,8 @@ typedef struct crowd {
     int64_t began_ns, steps_left;
     uint64_t calls_per_fault, calls_per_stop;
     sim_disk *disk;
-    bool has_takeovers;
+    bool has_takeovers, is_remote;
+    VEC(first_put) entries;
     band_log log;
     trails trails;
 } crowd;
@@ -99,6 +109,20 @@ static void strike(member *m, sim_call call) {
         sim_inject(m->actor.store, fault, call, 1);
 }
 
+/* The race that the grace (wal/receipt.h) prevents is too narrow to wait for. An entry is flushed
+ * after it is put, though, so none may go sooner after that. */
+static void check_grace(crowd *c, sim_call call, const char *path) {
+    if (!c->is_remote || !(call & (SIM_PUT | SIM_REMOVE)) || !strstr(path, ".arrow")) return;
+    first_put now = {hash_bytes(path, strlen(path), 0), now_ns(c)};
+    for (size_t i = 0; i < c->entries.count; i++) {
+        if (c->entries.at[i].path != now.path) continue;
+        if (call == SIM_REMOVE && now.ns - c->entries.at[i].ns < WAL_GRACE_NS)
+            fail_msg("%s is removed within the grace", path);
+        return;
+    }
+    if (call == SIM_PUT) OK(VEC_PUSH(c->entries, now, &test_err));
+}
+
 static void before_call(void *context, sim_call call, const char *path) {
     member *m = context;
     crowd *c = m->crowd;
@@ -118,6 +142,7 @@ static void before_call(void *context, sim_call call, const char *path) {
         strike(m, call);
     else if (!roll(c, 40))
         sim_set_capacity(c->disk, UINT64_MAX);
+    check_grace(c, call, path);
     if (c->tracing > 1) fprintf(stderr, "           %s: %d %s\n", role_names[m->role], call, path);
 }
 
@@ -348,6 +373,20 @@ static void read_and_write_all(crowd *c, const actor *last, int64_t versions[BAN
                       UPW_DURABILITY_SYNC));
 }
 
+/* Rule C1 of wal/fence.h, which only other tools' writers depend on. A power loss may take one that
+ * was not synced, but takes those writers too. */
+static void check_sentinels(const actor *last) {
+    snapshot *s = current_get(&last->table->current);
+    for (const shard_view *sv = s->shards.at; sv < END_OF(s->shards.at, s->shards.count); sv++) {
+        bool stays = !sv->log.fence_position;
+        if (!stays)
+            OK(wal_has_entry(last->store, snapshot_address(s, sv), sv->log.fence_position, &stays,
+                             &test_err));
+        if (!stays) fail_msg("the sentinel at %" PRIu64 " is gone", sv->log.fence_position);
+    }
+    snapshot_unref(s);
+}
+
 /* Left in peace, the table is whole, takes writes and can be tidied. */
 static void check_aftermath(crowd *c) {
     sim_set_capacity(c->disk, UINT64_MAX);
@@ -363,6 +402,7 @@ static void check_aftermath(crowd *c) {
     OK(verify_table(last.store, &(verify_request){refuse_damage}, &(verify_totals){0}, &test_err));
     OK(upw_optimize(last.table, &test_err));
     OK(collect_all_garbage(last.table, &test_err));
+    if (!c->plan.faults) check_sentinels(&last);
     if (c->plan.trails) {
         OK(trails_read(&c->trails, &last, TRAIL_ROWS, sim_power_losses(c->disk)));
     } else {
@@ -383,7 +423,7 @@ sim_outcome crowd_run(uint64_t seed, story_plan plan) {
     else
         create_bands(&c);
     sim_settle(c.disk);
-    if (!roll(&c, 4)) sim_act_as_object_store(c.disk);
+    if ((c.is_remote = !roll(&c, 4))) sim_act_as_object_store(c.disk);
     band_log_init(&c.log, c.disk);
     c.began_ns = now_ns(&c);
 
@@ -399,6 +439,7 @@ sim_outcome crowd_run(uint64_t seed, story_plan plan) {
 
     check_aftermath(&c);
     sim_outcome outcome = {c.crashes, sim_digest(c.disk)};
+    mem_free(c.entries.at);
     band_log_free(&c.log);
     trails_free(&c.trails);
     sim_disk_free(c.disk);
