@@ -1,92 +1,8 @@
-/* Two processes that write one shard, with one of them stopped at an awkward moment.
- *
- * The other runs inside a hook of the first one's store. The first shows no pulse meanwhile, so its
- * turns lapse as the simulated clock moves on. */
+/* Two processes that write one shard, with one of them stopped at an awkward moment. */
 #include "follow/notice.h"
-#include "support/pairs.h"
+#include "support/stage.h"
 #include "table/table.h"
 #include "wal/files.h"
-
-/* ---- The stage ---- */
-
-typedef struct stage stage;
-typedef void stage_action(stage *s);
-
-struct stage {
-    pairs pairs;
-    upw_table *first, *rival;
-
-    stage_action *action; /* What happens while the first is stopped. NULL once it has. */
-    uint64_t calls_left;  /* Until then, or 0 to stop it at a put to the log. */
-    bool after_put;
-    unsigned log_puts; /* The first's, since the action was set. */
-    store_path entry;  /* The first of them. */
-    bool rival_came_later;
-};
-
-/* An object store is called from several threads at once, and all of them must stop. */
-static pthread_mutex_t hook_lock;
-
-/* The test's state is non-NULL for an object store. */
-static void stage_begin(stage *s, void **state, uint32_t buckets) {
-    *s = (stage){0};
-    pthread_mutex_init(&hook_lock, NULL); /* A failed test may have left it locked. */
-    pairs *p = &s->pairs;
-    pairs_init(p, NULL, 1);
-    if (buckets) {
-        upw_write_spec spec = {sizeof spec, UPW_SHARD_BUCKET, "id", buckets};
-        OK(upw_unset_write_spec(p->writer.table, &test_err));
-        OK(upw_set_write_spec(p->writer.table, &spec, &test_err));
-    }
-    if (*state) sim_act_as_object_store(p->disk);
-    OK(pairs_restart(p));
-    s->first = p->writer.table;
-    s->rival = pairs_open_other(p, (upw_open_options){0});
-}
-
-static void act_when_due(void *context, sim_call call, const char *path) {
-    stage *s = context;
-    pthread_mutex_lock(&hook_lock);
-    bool is_log_put = call == SIM_PUT && strstr(path, "/wal/");
-    bool is_due = s->calls_left ? !--s->calls_left : s->after_put ? s->log_puts > 0 : is_log_put;
-    if (is_log_put && !s->log_puts++) s->entry = store_join("", "%s", path);
-    if (is_due && s->action) {
-        s->action(s);
-        s->action = NULL;
-    }
-    pthread_mutex_unlock(&hook_lock);
-}
-
-static void stop_before_put(stage *s, stage_action *action) {
-    s->action = action;
-    sim_set_hook(s->pairs.writer.store, act_when_due, s);
-}
-
-static void stop_after_put(stage *s, stage_action *action) {
-    s->after_put = true;
-    stop_before_put(s, action);
-}
-
-static void stop_at_call(stage *s, uint64_t n, stage_action *action) {
-    s->calls_left = n;
-    stop_before_put(s, action);
-}
-
-/* Says whether the first was stopped. From now on it will not be. */
-static bool was_stopped(stage *s) {
-    sim_set_hook(s->pairs.writer.store, NULL, NULL);
-    return !s->action;
-}
-
-/* Both handles have these rows, and so has a new one after the power is lost. */
-static void stage_end(stage *s, const char *rows) {
-    expect_pairs(s->first, rows);
-    expect_pairs(s->rival, rows);
-    sim_lose_power(s->pairs.disk);
-    OK(pairs_restart(&s->pairs));
-    expect_pairs(s->pairs.writer.table, rows);
-    pairs_free(&s->pairs);
-}
 
 static bool has_entry(const stage *s) {
     return sim_count(s->pairs.disk, s->entry.text).objects > 0;
@@ -99,14 +15,6 @@ static void flush_and_trim(stage *s) {
         sim_advance(s->pairs.disk, 2 * NS_PER_SECOND);
         OK(collect_all_garbage(s->rival, &test_err));
     }
-}
-
-/* Gives how many rows it changed. */
-static uint64_t add_one(upw_table *t, const char *where) {
-    upw_write_result result = {sizeof result};
-    OK(upw_update(t, where, &(upw_setting){"v", "v + 1"}, 1, NULL, &result, &test_err));
-    assert_int_equal(result.rows, result.updated);
-    return result.updated;
 }
 
 /* ---- A flush that passes a writer ---- */
@@ -125,7 +33,7 @@ static void a_ghost_entry_is_not_acknowledged(void **state) {
     stop_before_put(&s, log_two_rows_and_trim);
     OK(put_pair(s.first, 1, 11));
     assert_true(was_stopped(&s));
-    assert_int_equal(s.log_puts, 2);
+    assert_int_equal(s.puts, 2);
     assert_false(has_entry(&s));
     stage_end(&s, "1=11 2=20");
 }
@@ -144,7 +52,7 @@ static void an_entry_that_a_flush_took_in_is_acknowledged_once(void **state) {
     stop_after_put(&s, see_the_row_and_replace_it);
     OK(put_pair(s.first, 1, 11));
     assert_true(was_stopped(&s));
-    assert_int_equal(s.log_puts, 1);
+    assert_int_equal(s.puts, 1);
     stage_end(&s, "1=20 2=20");
 }
 
@@ -279,7 +187,7 @@ static void an_update_that_loses_one_of_its_shards_changes_each_row_once(void **
         stop_at_call(&s, n, add_one_to_the_third_row);
         assert_int_equal(add_one(s.first, "id IN (1, 2, 3, 4, 5, 6)"), 6);
         stopped = was_stopped(&s);
-        puts = s.log_puts;
+        puts = s.puts;
         most_puts = MAX(most_puts, puts);
         stage_end(&s, stopped ? "1=11 2=11 3=12 4=11 5=11 6=11" : "1=11 2=11 3=11 4=11 5=11 6=11");
     }
@@ -332,18 +240,20 @@ typedef struct shard_calls {
     char shard[36];
 } shard_calls;
 
+static pthread_mutex_t seen_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static void note_shard_call(void *context, sim_call call, const char *path) {
     (void)call;
     shard_calls *seen = context;
     const size_t prefix = strlen("_mem_wal/");
     if (strncmp(path, "_mem_wal/", prefix) != 0 || strlen(path) < prefix + sizeof seen->shard)
         return;
-    pthread_mutex_lock(&hook_lock);
+    pthread_mutex_lock(&seen_lock);
     if (!seen->calls++) memcpy(seen->shard, path + prefix, sizeof seen->shard);
     size_t from = seen->has_board ? sizeof seen->shard - 2 : 0; /* The id's last byte picks it. */
     seen->has_several_shards |=
         memcmp(seen->shard + from, path + prefix + from, sizeof seen->shard - from) != 0;
-    pthread_mutex_unlock(&hook_lock);
+    pthread_mutex_unlock(&seen_lock);
 }
 
 static uint64_t count_rows(upw_table *t) {
@@ -413,12 +323,6 @@ static void a_lookup_touches_only_its_shard(void **state) {
     }
     pairs_free(&s.pairs);
 }
-
-static char remote;
-#define ON_BOTH_STORES(test)                                                                       \
-    {#test, test}, {                                                                               \
-#test "_remotely", test, NULL, NULL, &remote                                               \
-    }
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
