@@ -196,6 +196,7 @@ static void start_again(shard_load *load, const shard_manifest *m, uint32_t at,
                                .epoch = m->sharing.fence_position ? m->writer_epoch : 0,
                                .fence_position = m->sharing.fence_position,
                                .synced_through = m->replay_after,
+                               .flushed_through = m->replay_after,
                                .torn = sv->log.torn},
                        .next_generation = MAX(m->next_generation, compacted + 1)};
 }

@@ -196,7 +196,8 @@ static upw_status prepare(appending *a, uint64_t position, wal_sync sync, upw_er
 }
 
 static bool overlaps_others(const appending *a) {
-    return a->sync && a->has_board && shard_is_shared(a->shard);
+    return a->sync && a->has_board &&
+           (shard_is_shared(a->shard) || wal_has_backlog(&a->shard->log));
 }
 
 /* wal/overlap.h. */

@@ -119,8 +119,10 @@ static void point_writer_at(shard_writer *sh, const snapshot *s) {
 static upw_status put_sentinel(const claim *c, shard_writer *sh, bool removable, upw_error *err) {
     upw_durability durability =
         shards_durability(c->set, c->request.catalog, c->request.durability);
-    upw_status rc = wal_writer_put_sentinel(&sh->log, removable,
-                                            !removable && wal_syncs(c->set->res, durability), err);
+    /* The write that follows syncs a backlog once, where each lost race would sync it again. */
+    bool sync = !removable && wal_syncs(c->set->res, durability) &&
+                (store_is_remote(c->set->res->store) || !wal_has_backlog(&sh->log));
+    upw_status rc = wal_writer_put_sentinel(&sh->log, removable, sync, err);
     return rc == UPW_EXISTS ? UPW_OK : rc;
 }
 

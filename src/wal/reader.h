@@ -24,12 +24,13 @@
 /* How far a log has been read. */
 typedef struct wal_progress {
     uint64_t next_position;
-    uint64_t epoch;          /* Of the last entry. */
-    uint64_t author;         /* Likewise, or its epoch if it names none. */
-    uint64_t fence_position; /* Of the first entry of that epoch. */
-    uint64_t synced_through; /* The last entry known to survive power loss. */
-    bool last_is_synced;     /* The last entry's author has synced it, or is doing so. */
-    bool torn;               /* The log goes on at next_position, but with a torn tail. */
+    uint64_t epoch;           /* Of the last entry. */
+    uint64_t author;          /* Likewise, or its epoch if it names none. */
+    uint64_t fence_position;  /* Of the first entry of that epoch. */
+    uint64_t synced_through;  /* The last entry known to survive power loss. */
+    uint64_t flushed_through; /* By the manifest that the reading began from. */
+    bool last_is_synced;      /* The last entry's author has synced it, or is doing so. */
+    bool torn;                /* The log goes on at next_position, but with a torn tail. */
 } wal_progress;
 
 /* Set the first members, and zero the rest. */

@@ -49,7 +49,8 @@ static upw_status prepare(wal_writer *w, wal_label label, upw_error *err) {
     if (label.sync == WAL_SYNCED) TRY(sync_earlier_entries(w, 0, err));
     label.epoch = w->epoch;
     label.author = w->author;
-    label.synced_through = w->at.synced_through;
+    /* A flush is no proof, since a power loss may yet take its manifest. */
+    label.synced_through = w->at.synced_through > w->at.flushed_through ? w->at.synced_through : 0;
     const slice *parts;
     size_t count;
     TRY(wal_finish(&w->encoder, label, &parts, &count, err));

@@ -43,6 +43,12 @@ static inline bool wal_syncs(const resources *res, upw_durability durability) {
     return durability == UPW_DURABILITY_SYNC || store_is_remote(res->store);
 }
 
+/* Whether so many entries are unsynced that nobody should be kept waiting while they are synced. */
+static inline bool wal_has_backlog(const wal_writer *w) {
+    enum { FEW_ENTRIES = 16 };
+    return w->at.next_position > w->at.synced_through + FEW_ENTRIES;
+}
+
 /* WAL_SYNCED needs the next position, and first syncs the entries before it. */
 STATUS wal_writer_prepare(wal_writer *w, uint64_t position, wal_sync sync, upw_error *err);
 

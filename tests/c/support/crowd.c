@@ -43,6 +43,7 @@ typedef struct member {
     actor actor;
     uint64_t handle, power_losses;
     int64_t steps_left;
+    bool has_just_logged;
 } member;
 
 static uint64_t roll(crowd *c, uint64_t bound) {
@@ -126,8 +127,10 @@ static void check_grace(crowd *c, sim_call call, const char *path) {
 static void before_call(void *context, sim_call call, const char *path) {
     member *m = context;
     crowd *c = m->crowd;
-    /* Most of what can go wrong does so between a look at the store and a write. */
-    uint64_t rarity = call & SIM_WRITES ? 1 : 8;
+    /* Most of what can go wrong does so between a look at the store and a write, or between the put
+     * of an entry and the look that confirms it. */
+    uint64_t rarity = call & SIM_WRITES || m->has_just_logged ? 1 : 8;
+    m->has_just_logged = call == SIM_PUT && strstr(path, ".arrow");
     if (!roll(c, c->calls_per_stop * rarity)) {
         int64_t ns = some_ns(c, 10) * 3000;
         trace(m, "stops for %" PRId64 " ms", ns / NS_PER_MS);
@@ -435,9 +438,8 @@ sim_outcome crowd_run(uint64_t seed, story_plan plan) {
         OK(thread_start(&threads[r], live, &members[r], &test_err));
     }
     for (role r = 0; r < ROLES; r++) thread_join(threads[r]);
-    scheduler_stop();
-
     check_aftermath(&c);
+    scheduler_stop();
     sim_outcome outcome = {c.crashes, sim_digest(c.disk)};
     mem_free(c.entries.at);
     band_log_free(&c.log);
