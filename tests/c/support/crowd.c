@@ -30,7 +30,8 @@ typedef struct crowd {
     int64_t began_ns, steps_left;
     uint64_t calls_per_fault, calls_per_stop;
     sim_disk *disk;
-    bool has_takeovers, is_remote;
+    bool has_takeovers, is_remote, has_late_commit;
+    VEC(uint64_t) removed_versions; /* Hashes of their paths. */
     VEC(first_put) entries;
     band_log log;
     trails trails;
@@ -124,6 +125,14 @@ static void check_grace(crowd *c, sim_call call, const char *path) {
     if (call == SIM_PUT) OK(VEC_PUSH(c->entries, now, &test_err));
 }
 
+static void watch_versions(crowd *c, sim_call call, const char *path) {
+    if (strncmp(path, "_versions/", strlen("_versions/")) != 0) return;
+    uint64_t hash = hash_bytes(path, strlen(path), 0);
+    if (call == SIM_REMOVE) OK(VEC_PUSH(c->removed_versions, hash, &test_err));
+    for (size_t i = 0; call == SIM_PUT && i < c->removed_versions.count; i++)
+        c->has_late_commit |= c->removed_versions.at[i] == hash;
+}
+
 static void before_call(void *context, sim_call call, const char *path) {
     member *m = context;
     crowd *c = m->crowd;
@@ -146,6 +155,7 @@ static void before_call(void *context, sim_call call, const char *path) {
     else if (!roll(c, 40))
         sim_set_capacity(c->disk, UINT64_MAX);
     check_grace(c, call, path);
+    watch_versions(c, call, path);
     if (c->tracing > 1) fprintf(stderr, "           %s: %d %s\n", role_names[m->role], call, path);
 }
 
@@ -354,10 +364,14 @@ static void create_bands(crowd *c) {
     upw_schema_free(columns);
 }
 
+/* A committer may sleep through a clean-up, put its version among the removed ones, and die before
+ * withdrawing it. If a call made it, it looks like history, and names files that have gone. */
 static upw_status refuse_damage(void *context, const char *path, const char *problem,
                                 bool rebuildable, upw_error *err) {
-    (void)context;
-    return rebuildable ? UPW_OK : FAIL(err, UPW_CORRUPT, "%s: %s", path, problem);
+    const crowd *c = context;
+    bool is_excused = c->plan.faults && c->has_late_commit && !strstr(path, "_mem_wal") &&
+                      strstr(problem, "does not exist");
+    return rebuildable || is_excused ? UPW_OK : FAIL(err, UPW_CORRUPT, "%s: %s", path, problem);
 }
 
 /* Checks every row, and then writes it, which sets torn tails aside. */
@@ -402,7 +416,8 @@ static void check_aftermath(crowd *c) {
     /* This takes any version that a late committer has put among those that were cleaned up. */
     sim_advance(c->disk, 600 * NS_PER_SECOND);
     OK(upw_maintain(last.table, &test_err));
-    OK(verify_table(last.store, &(verify_request){refuse_damage}, &(verify_totals){0}, &test_err));
+    OK(verify_table(last.store, &(verify_request){refuse_damage, c}, &(verify_totals){0},
+                    &test_err));
     OK(upw_optimize(last.table, &test_err));
     OK(collect_all_garbage(last.table, &test_err));
     if (!c->plan.faults) check_sentinels(&last);
@@ -442,6 +457,7 @@ sim_outcome crowd_run(uint64_t seed, story_plan plan) {
     scheduler_stop();
     sim_outcome outcome = {c.crashes, sim_digest(c.disk)};
     mem_free(c.entries.at);
+    mem_free(c.removed_versions.at);
     band_log_free(&c.log);
     trails_free(&c.trails);
     sim_disk_free(c.disk);
