@@ -102,7 +102,9 @@ static void note_no_change(const table_probe *p, board_news *news, int64_t start
 /* A stream of lookups would go on probing for each one. So once they have cost as much as a look at
  * every shard, one of them takes that look, and spares the next ones. */
 static shard_choice widen_if_due(follower *f, const snapshot *s, shard_choice shards) {
-    if (shards.ids && (f->partial_looks += (unsigned)shards.count) < s->shards.count) return shards;
+    if (shards.ids && atomic_fetch_add(&f->partial_looks, (unsigned)shards.count) + shards.count <
+                          s->shards.count)
+        return shards;
     f->partial_looks = 0;
     return (shard_choice){0};
 }

@@ -62,7 +62,7 @@ static upw_status ask_if_made(table_probe *p, lance_uuid id, upw_error *err) {
 static upw_status ask_about_shard(table_probe *p, size_t n, unsigned questions, upw_error *err) {
     const snapshot *s = p->snapshot;
     size_t shard_index = p->shards.ids ? snapshot_shard(s, p->shards.ids[n]) : n;
-    if (shard_index == NO_SHARD)
+    if (p->shards.ids && shard_index == NO_SHARD)
         return questions & ASK_MANIFEST ? ask_if_made(p, p->shards.ids[n], err) : UPW_OK;
     const shard_view *sv = &s->shards.at[shard_index];
     unsigned slot = shard_board_slot(sv->id);

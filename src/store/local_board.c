@@ -50,7 +50,8 @@ static upw_status map_board(local_store *s, bool for_writing, upw_error *err) {
     struct statfs system;
     if (local_root(s) < 0 || fstatfs(local_root(s), &system) != 0)
         return local_fail(s, "examine", "", err);
-    if ((s->has_no_board = !is_on_one_machine((uint32_t)system.f_type))) return UPW_OK;
+    s->has_no_board = !is_on_one_machine((uint32_t)system.f_type);
+    if (s->has_no_board) return UPW_OK;
     bool writable;
     int fd = open_file(s, for_writing, system.f_type == OVERLAYFS_SUPER_MAGIC, &writable);
     void *address = fd < 0 ? MAP_FAILED : map_file(s, fd, for_writing, writable);
