@@ -24,7 +24,7 @@ lint="$build python3 python3-dev python3-venv ca-certificates libcmocka-dev libs
 fuzz="$build libcmocka-dev clang libclang-rt-dev|libclang-rt-14-dev|libclang-common-14-dev"
 node="$build python3 python3-venv ca-certificates git ccache"
 integration="$test openssl"
-bench="$demo g++ dict-gcide librocksdb-dev"
+bench="$demo g++ dict-gcide librocksdb-dev libsqlite3-0"
 
 say() { echo "setup: $*" >&2; }
 
