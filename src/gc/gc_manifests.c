@@ -1,14 +1,14 @@
 /* Pruning a shard's old manifests. Each flush publishes one, and only the latest is read.
  *
- * P1. A version stays for SHARD_MANIFEST_KEPT_NS, whatever the retention, since our readers and
+ * N1. A version stays for SHARD_MANIFEST_KEPT_NS, whatever the retention, since our readers and
  *     writers learn of a change from finding the version after their own. The last
  *     SHARD_MANIFEST_KEPT_VERSIONS stay at any age. The others go oldest first.
- * P2. A version that LanceDB or release 0.1.0 must collide with stays for good
+ * N2. A version that LanceDB or release 0.1.0 must collide with stays for good
  *     (shard_manifest_is_permanent). So pruning leaves gaps.
- * P3. Lance 13 counts upwards from the version hint, or from 1 if that is of no use, and stops at
+ * N3. Lance 13 counts upwards from the version hint, or from 1 if that is of no use, and stops at
  *     a gap. So the hint is durable and beyond the gap before anything goes, and every pass mends
  *     a hint that has gone wrong.
- * P4. The shard's record of pruning is durable before anything goes, too. It says how far there may
+ * N4. The shard's record of pruning is durable before anything goes, too. It says how far there may
  *     be gaps, and so where the next pass carries on. Its file's time is that of the last listing.
  */
 #include <stdlib.h>
@@ -109,7 +109,7 @@ static upw_status unless_disk_is_full(upw_status rc) {
     return rc == UPW_IO ? UPW_OK : rc;
 }
 
-/* P3 and P4. */
+/* N3 and N4. */
 static upw_status prepare_gaps(const pruning *p, upw_error *err) {
     store *st = p->run->store;
     if (p->any_goes) TRY(shard_manifest_secure_hint(st, p->latest, err));

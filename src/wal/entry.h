@@ -16,8 +16,9 @@
  *
  * The schema's metadata is just writer_epoch: LanceDB cannot replay an entry with keys that the
  * table lacks. Ours is therefore on _tombstone: upwell.base_version, the version whose field ids it
- * uses; and one of those two keys, as wal_sync says. A sentinel has no columns, so its schema holds
- * all of these, and fence_sentinel = true. One that need not be kept also has upwell.removable. */
+ * uses; and upwell.synced or upwell.bytes_synced, as wal_sync says. A sentinel has no columns, so
+ * its schema holds all of these, and fence_sentinel = true. One that need not be kept also has
+ * upwell.removable. */
 #ifndef UPW_WAL_ENTRY_H
 #define UPW_WAL_ENTRY_H
 

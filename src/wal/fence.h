@@ -16,11 +16,11 @@
  *   - A refresh shows another epoch in the manifest or the log (check_claim, in follow/refresh.c).
  *     Any read leads to one, and so does a write that finds position 21 taken, or the manifest
  *     changed (shard/append.c).
- *   - It flushes, and the manifest has another epoch (wal_load_own_manifest, from shard/flush.c).
+ *   - It flushes, and the manifest has another epoch (wal_load_own_manifest, shard/generation.c).
  *   - It claims the shard again after a failure, with the same result (shard/claim.c).
  *
  * Each moves the shard to SHARD_FENCED (snapshot/shard_state.h), and A's writes give UPW_FENCED.
- * If no-wait writes were still queued, it moves on to SHARD_LOST_WRITES.
+ * If writes were acknowledged without waiting and are still queued, it moves to SHARD_LOST_WRITES.
  *
  * C1. The sentinel that begins an epoch is never removed. LanceDB and 0.1.0 trust a put that
  *     succeeds, so they must find position 21 taken however long they have slept.

@@ -6,7 +6,8 @@
  *
  * If a flush has passed 21, there are two explanations: the one above, or that A's entry was real
  * and has been flushed already. A may neither lose its write nor make it twice. So the manifest of
- * each flush has a *receipt*, which names the last entry that it took in of each author.
+ * each flush has a *receipt*, which names the last entry that it took in of each author. An
+ * *author* is the random id of one claim of the shard.
  *
  * On a remote store the look would double the time of a write. There, entries stay for
  * WAL_GRACE_NS after their flush. So no look is needed after a put that ends well within that time

@@ -12,7 +12,8 @@
 
 /* Call it before a manifest moves `replay_after` to `position`. Say that a torn tail was set aside,
  * but its removal was not durable. After another power loss, a leftover just past `position` would
- * have no predecessor to show that its epoch is old. So this syncs that entry and its directory. */
+ * have no predecessor to show that its epoch is old. So this syncs the entry at `position`, and its
+ * directory. */
 STATUS wal_prepare_trim(store *st, shard_address shard, uint64_t position, upw_error *err);
 /* Entries from `first` to before `end`, none of which begins an epoch. Zeroed is none. */
 typedef struct wal_range {

@@ -1,4 +1,4 @@
-"""Why clean-up keeps the shard manifest that begins an epoch (rule P2 of src/gc/gc_manifests.c).
+"""Why clean-up keeps the shard manifest that begins an epoch (rule N2 of src/gc/gc_manifests.c).
 
 To claim a shard, LanceDB reads the latest manifest and puts the next version. The proxy holds that
 put back while Upwell takes the shard, and so publishes the same version first. Only the collision
