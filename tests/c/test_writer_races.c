@@ -103,6 +103,47 @@ static void a_synced_write_outlives_a_dead_writers_unsynced_manifest(void **stat
     assert_true(left_unsynced > 0);
 }
 
+static const upw_write_options unsynced = {.durability = UPW_DURABILITY_OS};
+
+/* The power loss may take the manifest and a flushed entry, and leave a later one. */
+static void an_entry_does_not_vouch_for_a_dead_writers_unsynced_flush(void **state) {
+    for (uint64_t seed = 1; seed <= 256; seed++) {
+        stage s;
+        stage_begin_with(&s, state, NULL, NULL, seed);
+        pairs *p = &s.pairs;
+        OK(put_pair(s.rival, 1, 10));
+        for (int i = 0; i < 4; i++) OK(put_pair_with(s.first, 1, 10, unsynced, NULL));
+        s.watched = ".binpb";
+        stop_before_put(&s, die_in_this_call);
+        assert_int_not_equal(upw_flush(s.first, &test_err), UPW_OK);
+        assert_true(was_stopped(&s));
+
+        OK(put_pair_with(s.rival, 1, 10, unsynced, NULL));
+        sim_lose_power(p->disk);
+        OK(pairs_restart(p));
+        OK(put_pair(p->writer.table, 3, 30));
+        s.first = p->writer.table;
+        actor_kill(&p->other);
+        s.rival = pairs_open_other(p, (upw_open_options){0});
+        stage_end(&s, "1=10 3=30");
+    }
+}
+
+static void expect_no_backlog_synced(stage *s) {
+    assert_true(sim_count(s->pairs.disk, "").unsynced >= 40);
+}
+
+/* Others wait for the turn until the entry is put, so the earlier entries are synced afterwards. */
+static void a_synced_write_syncs_a_backlog_after_its_turn(void **state) {
+    stage s;
+    stage_begin(&s, state, 0);
+    for (int64_t v = 1; v <= 40; v++) OK(put_pair_with(s.rival, 1, v, unsynced, NULL));
+    stop_after_put(&s, expect_no_backlog_synced);
+    OK(put_pair(s.first, 2, 20));
+    assert_true(was_stopped(&s));
+    stage_end(&s, "1=40 2=20");
+}
+
 static void commit_often_and_clean_up(stage *s) {
     for (int64_t v = 20; v < 23; v++) {
         OK(put_pair(s->rival, 2, v));
@@ -396,6 +437,8 @@ int main(int argc, char **argv) {
         ON_BOTH_STORES(an_update_does_not_undo_a_move_to_another_shard),
         ON_BOTH_STORES(a_batch_that_deletes_an_absent_key_has_one_place_in_the_order),
         cmocka_unit_test(a_synced_write_outlives_a_dead_writers_unsynced_manifest),
+        cmocka_unit_test(an_entry_does_not_vouch_for_a_dead_writers_unsynced_flush),
+        cmocka_unit_test(a_synced_write_syncs_a_backlog_after_its_turn),
         ON_BOTH_STORES(a_late_version_that_was_never_withdrawn_is_cleaned_up),
         ON_BOTH_STORES(a_late_put_does_not_part_an_update_that_changes_keys),
         ON_BOTH_STORES(a_late_put_does_not_land_unseen_under_an_overwrite),
