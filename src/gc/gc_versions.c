@@ -141,7 +141,7 @@ static upw_status expire_version(gc_run *g, version_walk *w, const manifest *m,
                                  const manifest *next, int64_t next_ns, upw_error *err) {
     /* What a call found goes before what that call made. So upkeep's version before a gap is none
      * of history's, but a late committer's that was never withdrawn. */
-    bool is_orphan = manifest_is_upkeep(m) && next->version > m->version + 1;
+    bool is_orphan = manifest_is_upkeep(m) && !sorted_list_has(&w->versions, m->version + 1);
     bool transient = m->ours && (next->user_version < m->version || is_orphan);
     bool due = (m->ours || g->params->foreign_versions) && !sorted_list_has(&w->pinned, m->version);
     if (!transient) {

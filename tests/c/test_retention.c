@@ -69,6 +69,19 @@ static void upkeep_goes_from_between_a_users_versions(void **state) {
     assert_int_equal(sim_count(p->disk, "data/").objects, 1);
 }
 
+/* Version 4 is then the last that can be restored from before the user's call. */
+static void what_a_call_found_stays_if_the_calls_version_is_damaged(void **state) {
+    pairs *p = *state;
+    make_seven_versions(p);
+    store *st = p->writer.store;
+    OK(store_put(st, manifest_find_path(st, "", 5).text, &(slice){(const uint8_t *)"x", 1}, 1,
+                 PUT_SYNC, &test_err));
+    clean_up_after(p, 6 * MINUTE_NS);
+    bool kept;
+    OK(store_exists(st, manifest_find_path(st, "", 4).text, &kept, &test_err));
+    assert_true(kept);
+}
+
 static void a_handle_chooses_how_long_history_stays(void **state) {
     pairs *p = *state;
     make_seven_versions(p);
@@ -226,6 +239,7 @@ static void a_stalled_commit_does_not_succeed_in_the_gap_after_a_kept_version(vo
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         WITH_PAIRS(upkeep_goes_from_between_a_users_versions),
+        WITH_PAIRS(what_a_call_found_stays_if_the_calls_version_is_damaged),
         WITH_PAIRS(a_handle_chooses_how_long_history_stays),
         WITH_PAIRS(the_first_version_goes_without_a_barrier),
         WITH_PAIRS(history_expires_under_steady_writes),
