@@ -226,8 +226,8 @@ static upw_status refresh_current(refresh r, upw_error *err) {
     if (r.has_board) accept_news(&r);
     if (!r.spares_base) f->checked_ns = f->probed_ns = started_ns;
     if (r.which == FOLLOW_NEWS) f->updated_ns = started_ns;
-    if (r.which != FOLLOW_ALL)
-        return UPW_OK; /* It may have passed over the shard that is behind. */
+    /* Any other may have passed over the shard that is behind. */
+    if (r.which != FOLLOW_ALL) return UPW_OK;
     f->refreshes_repaid = owed;
     f->followed_ns = f->updated_ns = started_ns;
     return UPW_OK;

@@ -58,7 +58,7 @@ static bool has_successor(store *st, const manifest *ours) {
 static void sync_versions_directory(store *st) {
     manifest *latest;
     if (manifest_load_latest(st, "", &latest, NULL) != UPW_OK) return;
-    (void)!store_sync(st, (const char *[]){manifest_path(latest).text}, 1, NULL);
+    (void)!manifest_sync(st, latest, NULL);
     manifest_unref(latest);
 }
 
