@@ -16,12 +16,17 @@ KINDS = ["top", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "snea
 IMAGE_SIDE = 28
 
 
-def _read(path: str, package: str) -> bytes:
+def _installed(path: str, package: str) -> Path:
     file = Path("/usr/share") / path
     if not file.exists():
         raise FileNotFoundError(f"{file} is missing. Install it with: apt-get install {package}")
+    return file
+
+
+def _read(path: str, package: str) -> bytes:
+    file = _installed(path, package)
     stored = file.read_bytes()
-    return gzip.decompress(stored) if file.suffix in (".gz", ".dz") else stored
+    return gzip.decompress(stored) if file.suffix == ".gz" else stored
 
 
 @cache
@@ -55,17 +60,23 @@ def glosses() -> list[str]:
     return [found[i] for i in np.random.default_rng(1).permutation(len(found))]
 
 
-def dictionary_entries() -> list[str]:
-    """The entries of GCIDE, which are longer texts."""
+def read_dictionary(index: Path) -> list[bytes]:
+    """The entries of a dictd dictionary, whose index gives their places in base 64."""
     digits = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
 
     def number(text: str) -> int:
         return sum(digits.index(digit) << 6 * place for place, digit in enumerate(reversed(text)))
 
-    entries = _read("dictd/gcide.dict.dz", "dict-gcide")
-    index = _read("dictd/gcide.index", "dict-gcide").decode("latin-1").splitlines()
-    spans = sorted({tuple(map(number, line.split("\t")[1:3])) for line in index})
-    return [entries[start : start + size].decode("ascii", "ignore") for start, size in spans]
+    entries = gzip.decompress(index.with_suffix(".dict.dz").read_bytes())
+    lines = index.read_bytes().decode("latin-1").rstrip("\n").split("\n")
+    spans = sorted({tuple(map(number, line.split("\t")[1:3])) for line in lines})
+    return [entries[start : start + size] for start, size in spans]
+
+
+def dictionary_entries() -> list[str]:
+    """The entries of GCIDE, which are longer texts."""
+    entries = read_dictionary(_installed("dictd/gcide.index", "dict-gcide"))
+    return [entry.decode("ascii", "ignore") for entry in entries]
 
 
 def vector_column(vectors: Vectors) -> pa.Array:
