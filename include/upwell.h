@@ -718,6 +718,9 @@ typedef struct upw_vector_search {
     bool has_lower_bound, has_upper_bound;
     float lower_bound, upper_bound; /* lower <= distance < upper */
     uint32_t ef, refine_factor;
+    /* The share of the true nearest rows to find, on average: above 0, and at most 1. It takes the
+     * place of `ef`. Default: enough for 0.95 with room to spare. */
+    double target_recall;
 } upw_vector_search;
 
 typedef enum upw_occur { UPW_SHOULD = 0, UPW_MUST = 1, UPW_MUST_NOT = 2 } upw_occur;

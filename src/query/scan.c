@@ -6,15 +6,15 @@
 
 #include "base/interrupt.h"
 #include "expr/ranges.h"
-#include "indexing/builds.h"
 #include "indexing/zones.h"
 #include "query/batch_size.h"
+#include "query/narrow.h"
 
 enum {
     BLOCK_ROWS = 4 * ZONE_ROWS,
     /* With fewer than one candidate in this many rows, they are gathered rather than scanned. */
     SPARSE_RATIO = 32,
-    GATHER_ROWS = 1024,
+    GATHER_ROWS = MAX_TESTED_ROWS,
     /* Of a key with several columns, each pinned to a list. */
     MAX_KEY_COMBINATIONS = 1 << 16,
 };
@@ -177,51 +177,6 @@ static upw_status select_live(const view *v, selection *sel, upw_error *err) {
     return UPW_OK;
 }
 
-/* `room` has a bit for each row. */
-static upw_status apply_index(const scan *sc, const built_index *index, size_t position,
-                              uint64_t *room, selection *sel, bool *decided, upw_error *err) {
-    candidates_kind kind = CANDIDATES_DECLINED;
-    if (index->scalar.rows)
-        TRY(scalar_index_search(&index->scalar, sc->filter, position, room, &kind, err));
-    if (kind != CANDIDATES_DECLINED) {
-        for (size_t i = 0; i < bit_words(index->rows); i++) sel->words[i] &= room[i];
-        sel->method = SCAN_SCALAR_INDEX;
-        *decided = kind == CANDIDATES_EXACT;
-        return UPW_OK;
-    }
-    memset(room, 0xff, bit_words(index->zones.blocks) * sizeof *room);
-    TRY(zone_map_prune(&index->zones, sc->filter, position, room, err));
-    for (size_t block = 0; block < index->zones.blocks; block++) {
-        if (bit_get(room, block)) continue;
-        size_t start = block * ZONE_ROWS;
-        bits_fill(sel->words, start, MIN(ZONE_ROWS, index->rows - start), false);
-        if (sel->method == SCAN_EVALUATED) sel->method = SCAN_ZONE_MAP;
-    }
-    return UPW_OK;
-}
-
-static upw_status apply_indexes(const scan *sc, const view *v, selection *sel, bool *decided,
-                                upw_error *err) {
-    const index_defs *defs = &sc->snapshot->catalog->indexes;
-    upw_status rc = UPW_OK;
-    uint64_t *room = NULL;
-    for (size_t i = 0; rc == UPW_OK && i < sc->position_count && !*decided; i++) {
-        size_t position = sc->positions[i];
-        const index_def *def = index_defs_find(defs, UPW_INDEX_SCALAR, position);
-        built_index *index = NULL;
-        if (def) CHECK(indexes_find(v, def, &index, err));
-        if (!index && zones_suit(v)) CHECK(zones_find(v, position, &index, err));
-        if (!index) continue;
-        if (!room) rc = ALLOC(room, bit_words(v->rows), err);
-        if (room) rc = apply_index(sc, index, position, room, sel, decided, err);
-        built_index_unref(index);
-    }
-    if (room) sel->count = (uint32_t)bits_count(sel->words, 0, v->rows);
-done:
-    mem_free(room);
-    return rc;
-}
-
 static upw_status find_bounded(scan *sc, upw_error *err) {
     upw_status rc = UPW_OK;
     scratch memory = {0};
@@ -269,18 +224,24 @@ done:
     return rc;
 }
 
-/* Up to GATHER_ROWS candidates. Large rows, or large values within the filter, may not fit one
- * array, so only the limit that a single row meets is an error. */
+/* Large rows, or large values within the filter, may not fit one array, so only the limit that a
+ * single row meets is an error. */
+static upw_status test_rows(scan *sc, const view *v, const uint32_t *rows, size_t count,
+                            uint64_t *passing, upw_error *err) {
+    size_t most = rows_per_batch(row_size_in(sc->size, v)), half = count / 2;
+    upw_status rc = count > most ? UPW_LIMIT : evaluate(sc, v, rows, 0, count, passing, err);
+    if (rc != UPW_LIMIT || !half) return rc;
+    uint64_t later[GATHER_ROWS / 64];
+    TRY(test_rows(sc, v, rows, half, passing, err));
+    TRY(test_rows(sc, v, rows + half, count - half, later, err));
+    bits_copy(passing, half, later, 0, count - half);
+    return UPW_OK;
+}
+
 static upw_status filter_listed(scan *sc, const view *v, const uint32_t *rows, size_t count,
                                 selection *sel, upw_error *err) {
     uint64_t passing[GATHER_ROWS / 64];
-    size_t most = rows_per_batch(row_size_in(sc->size, v)), half = count / 2;
-    upw_status rc = count > most ? UPW_LIMIT : evaluate(sc, v, rows, 0, count, passing, err);
-    if (rc == UPW_LIMIT && half) {
-        TRY(filter_listed(sc, v, rows, half, sel, err));
-        return filter_listed(sc, v, rows + half, count - half, sel, err);
-    }
-    TRY(rc);
+    TRY(test_rows(sc, v, rows, count, passing, err));
     for (size_t i = 0; i < count; i++) {
         if (bit_get(passing, i))
             sel->count++;
@@ -350,7 +311,8 @@ upw_status scan_view_first(scan *sc, uint32_t view_index, uint64_t enough, selec
         sel.method = SCAN_PRUNED;
     } else {
         CHECK(select_live(v, &sel, err));
-        if (sel.count) CHECK(apply_indexes(sc, v, &sel, &decided, err));
+        if (sel.count)
+            CHECK(narrow_by_indexes(sc->snapshot->catalog, sc->filter, v, &sel, &decided, err));
     }
     if (sel.count && !decided) CHECK(filter_candidates(sc, v, enough, &sel, err));
     *out = sel;
@@ -362,6 +324,21 @@ done:
 
 upw_status scan_view(scan *sc, uint32_t view_index, selection *out, upw_error *err) {
     return scan_view_first(sc, view_index, UINT64_MAX, out, err);
+}
+
+upw_status scan_view_most(scan *sc, uint32_t view_index, uint32_t *out, upw_error *err) {
+    const view *v = &sc->snapshot->views.at[view_index];
+    *out = 0;
+    if (sc->by_key)
+        *out = (uint32_t)MIN(sc->found.count, v->rows);
+    else if (!sc->pruned_views || !bit_get(sc->pruned_views, view_index))
+        TRY(narrow_count(sc->snapshot->catalog, sc->filter, v, out, err));
+    return UPW_OK;
+}
+
+upw_status scan_test_rows(scan *sc, uint32_t view_index, const uint32_t *rows, size_t count,
+                          uint64_t *passing, upw_error *err) {
+    return test_rows(sc, &sc->snapshot->views.at[view_index], rows, count, passing, err);
 }
 
 void selection_free(selection *sel) {

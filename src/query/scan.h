@@ -37,4 +37,15 @@ STATUS scan_view_first(scan *sc, uint32_t view_index, uint64_t enough, selection
                        upw_error *err);
 void selection_free(selection *sel);
 
+/* ---- For a search, which may need to ask about few of the rows ---- */
+
+enum { MAX_TESTED_ROWS = 1024 };
+
+/* At most how many rows of the view pass, as far as keys, shards and indexes tell at a glance. */
+STATUS scan_view_most(scan *sc, uint32_t view_index, uint32_t *out, upw_error *err);
+/* Sets bit i of `passing` if the live row rows[i] passes, and clears it otherwise. There are up to
+ * MAX_TESTED_ROWS, in any order and with any repeats. */
+STATUS scan_test_rows(scan *sc, uint32_t view_index, const uint32_t *rows, size_t count,
+                      uint64_t *passing, upw_error *err);
+
 #endif

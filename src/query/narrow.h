@@ -1,0 +1,16 @@
+/* What a view's scalar indexes and zone maps can say of a filter without reading the rows. */
+#ifndef UPW_QUERY_NARROW_H
+#define UPW_QUERY_NARROW_H
+
+#include "query/scan.h"
+
+/* Clears the bits of rows that cannot pass, and updates the count and the method. Sets `*decided`
+ * if all the others do pass. */
+STATUS narrow_by_indexes(const catalog *c, const expr *filter, const view *v, selection *sel,
+                         bool *decided, upw_error *err);
+/* At most how many rows that would leave, dead ones included. It takes a few binary searches, and
+ * gives all the view's rows if no scalar index applies. */
+STATUS narrow_count(const catalog *c, const expr *filter, const view *v, uint32_t *out,
+                    upw_error *err);
+
+#endif
