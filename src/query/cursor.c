@@ -2,6 +2,7 @@
 
 #include "arrow/dictionary.h"
 #include "arrow/extension.h"
+#include "base/parallel.h"
 #include "query/sorter.h"
 
 /* Of the pieces that are read only to filter or order them. */
@@ -146,7 +147,9 @@ upw_status query_run(const query_context *context, const upw_query *query, query
     query_cursor *c;
     TRY(NEW(c, 1, err));
     if (context->mappings) c->mappings = mapping_set_ref(context->mappings);
+    parallel_begin_query();
     rc = start(c, context, query, true, err);
+    parallel_end_query();
     if (rc != UPW_OK) CHECK(unless_cut_short(c->mappings, rc, err));
     CHECK(projector_init(&c->outputs, &c->plan, c->plan.outputs.at, c->plan.outputs.count, err));
     c->schema = c->plan.schema;
@@ -161,9 +164,11 @@ done:
 upw_status query_count(const query_context *context, const upw_query *query, uint64_t *out,
                        upw_error *err) {
     query_cursor c = {0};
+    parallel_begin_query();
     upw_status rc = start(&c, context, query, false, err);
     uint64_t count = c.rows.count;
     if (rc == UPW_OK && c.stream.scan) rc = row_stream_count(&c.stream, &count, err);
+    parallel_end_query();
     release(&c);
     TRY(unless_cut_short(context->mappings, rc, err));
     *out = count;
@@ -185,7 +190,10 @@ static upw_status fetch(query_cursor *c, upw_error *err) {
 
 upw_status query_next(query_cursor *c, array **out, upw_error *err) {
     TRY(mappings_check(c->mappings, err));
-    TRY(unless_cut_short(c->mappings, c->fetched ? UPW_OK : fetch(c, err), err));
+    parallel_begin_query();
+    upw_status rc = c->fetched ? UPW_OK : fetch(c, err);
+    parallel_end_query();
+    TRY(unless_cut_short(c->mappings, rc, err));
     if (!c->fetched) {
         *out = NULL;
         return UPW_OK;

@@ -109,6 +109,44 @@ static void parallel_calls_use_the_same_threads_again(void **state) {
     pool_unref(pool);
 }
 
+/* Task 1 fails at once, and task 0 only after it. */
+static upw_status fail_in_reverse(void *context, size_t index, unsigned worker, upw_error *err) {
+    TRY(meet(context, index, worker, err));
+    if (index == 0) usleep(5000);
+    return FAIL(err, UPW_INVALID, "task %zu", index);
+}
+
+static void the_failure_of_the_earliest_task_is_reported(void **state) {
+    (void)state;
+    assert_int_equal(parallel_for(2, 2, fail_in_reverse, &(meeting){0}, &test_err), UPW_INVALID);
+    assert_string_equal(test_err.message, "task 0");
+}
+
+static void *stay_busy(void *context) {
+    atomic_int *stage = context;
+    parallel_begin_query();
+    for (*stage = 1; *stage == 1;) usleep(100);
+    parallel_end_query();
+    return NULL;
+}
+
+static void a_query_gets_the_cores_that_others_leave(void **state) {
+    (void)state;
+    unsigned cores = thread_cores();
+    atomic_int stage = 0;
+    pthread_t other;
+    parallel_begin_query();
+    assert_int_equal(parallel_free_threads(cores + 1), cores);
+    assert_int_equal(parallel_free_threads(1), 1);
+    OK(thread_start(&other, stay_busy, &stage, &test_err));
+    EVENTUALLY(stage);
+    assert_int_equal(parallel_free_threads(cores), MAX(cores - 1, 1));
+    stage = 2;
+    thread_join(other);
+    parallel_end_query();
+    assert_int_equal(parallel_free_threads(cores), cores);
+}
+
 /* ---- Reads ---- */
 
 typedef struct stall {
@@ -172,6 +210,8 @@ int main(int argc, char **argv) {
         WITH_POOL(a_job_that_backs_off_keeps_to_its_own_pace),
         WITH_POOL(stuck_jobs_do_not_hold_up_the_others),
         cmocka_unit_test(parallel_calls_use_the_same_threads_again),
+        cmocka_unit_test(the_failure_of_the_earliest_task_is_reported),
+        cmocka_unit_test(a_query_gets_the_cores_that_others_leave),
         WITH_PAIRS(a_read_does_not_wait_for_another_threads_refresh),
     };
     return RUN_TESTS(tests, argc, argv);
