@@ -17,17 +17,12 @@ upw_status base_edit_append(base_edit *e, const array *rows, upw_error *err) {
         s->env = e->res->env;
         s->catalog = c;
         s->version = c->manifest->file_version;
-        s->max_rows = (uint32_t)fragment_row_limit(e->res, c, 1);
     }
     return fragment_stream_append(s, rows, err);
 }
 
 void base_edit_keep_last_of_each_key(base_edit *e) {
     e->appended.last_of_each_key = true;
-}
-
-void base_edit_defer_indexes(base_edit *e) {
-    e->fragments->defers_indexes = true;
 }
 
 upw_status base_edit_set_deleted(base_edit *e, uint32_t view_index, const row_set *deleted,

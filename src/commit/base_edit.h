@@ -32,9 +32,6 @@ void base_edit_init(base_edit *e, resources *res, const snapshot *s);
 STATUS base_edit_append(base_edit *e, const array *rows, upw_error *err);
 /* From now on, of appended rows with the same key only the last stays. */
 void base_edit_keep_last_of_each_key(base_edit *e);
-/* Leaves the new fragments' vector, text and scalar indexes to be built after the commit, as those
- * of logged rows are. For a commit that holds off the table's writes. */
-void base_edit_defer_indexes(base_edit *e);
 /* Deletes a row of a base view. */
 STATUS base_edit_delete(base_edit *e, uint32_t view_index, uint32_t row, upw_error *err);
 /* Replaces all the deleted rows of a base view. */

@@ -145,7 +145,7 @@ upw_status copy_fresh_rows(new_fragments *to, const snapshot *s, upw_error *err)
         bool links = can_link(c, v);
         if (links) CHECK(check_name_is_free(v, &links, err));
         gathered += view_live_rows(v);
-        if (links || gathered > fragment_row_limit(to->res, c, view_bytes(v) / MAX(v->rows, 1))) {
+        if (links || gathered > fragment_row_limit(c, v)) {
             CHECK(copy_together(to, c, &small, err));
             gathered = links ? 0 : view_live_rows(v);
         }

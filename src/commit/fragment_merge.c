@@ -64,7 +64,7 @@ static bool is_wasteful(const merge *m, const view *v) {
 enum { ANY_TIER = TIERS, WASTEFUL = TIERS + 1 };
 
 /* Gathers as many of those fragments as fit in one, and says whether merging them is worthwhile. */
-static bool gather(merge *m, const snapshot *s, size_t wanted) {
+static bool gather(merge *m, const snapshot *s, size_t wanted, uint32_t most_rows) {
     uint64_t rows = 0;
     size_t needed = 2, candidates = 0;
     bool wasteful = false;
@@ -72,9 +72,10 @@ static bool gather(merge *m, const snapshot *s, size_t wanted) {
     for (uint32_t at = 0; at < s->base_count; at++) {
         const view *v = &s->views.at[at];
         size_t width, tier = tier_of(v, &width);
+        if (view_own_rows(v) > most_rows) continue;
         if (wanted == WASTEFUL ? !is_wasteful(m, v) : wanted != ANY_TIER && tier != wanted)
             continue;
-        uint64_t limit = fragment_row_limit(m->res, s->catalog, row_bytes(v));
+        uint64_t limit = fragment_row_limit(s->catalog, v);
         if ((view_own_rows(v) > limit / 2 && !is_wasteful(m, v)) ||
             !may_rewrite(m, s->catalog->manifest, v))
             continue;
@@ -92,11 +93,31 @@ static bool gather(merge *m, const snapshot *s, size_t wanted) {
     return m->chosen.count > 1 && (candidates >= needed || full);
 }
 
+/* A vector search scans a good share of each small fragment, so tiers of eight would make it several
+ * times slower. Such a table also merges a fragment with all the smaller ones as soon as they have
+ * twice its rows, or a quarter of them once the writes have stopped. */
+static bool gather_for_search(merge *m, const snapshot *s) {
+    if (m->policy == MERGE_DURING_LOAD || !has_vector_index(s->catalog)) return false;
+    for (uint32_t most = UINT32_MAX; gather(m, s, ANY_TIER, most);) {
+        uint64_t rows = 0, size = 0, largest = 0;
+        for (size_t i = 0; i < m->chosen.count; i++) {
+            const view *v = &s->views.at[m->chosen.at[i]];
+            rows += view_own_rows(v);
+            size += view_bytes(v);
+            largest = MAX(largest, view_own_rows(v));
+        }
+        if (size < SMALL_BYTES || !largest) return false;
+        if (4 * (rows - largest) >= (m->policy == MERGE_WHEN_IDLE ? 1 : 8) * largest) return true;
+        most = (uint32_t)largest - 1;
+    }
+    return false;
+}
+
 static upw_status choose(merge *m, const snapshot *s, bool *found, upw_error *err) {
     TRY(VEC_RESERVE(m->chosen, s->base_count, err));
-    *found = m->policy == MERGE_EAGER && gather(m, s, ANY_TIER);
-    for (size_t tier = 0; tier < TIERS && !*found; tier++) *found = gather(m, s, tier);
-    if (!*found) *found = gather(m, s, WASTEFUL);
+    *found = m->policy == MERGE_EAGER ? gather(m, s, ANY_TIER, UINT32_MAX) : gather_for_search(m, s);
+    for (size_t tier = 0; tier < TIERS && !*found; tier++) *found = gather(m, s, tier, UINT32_MAX);
+    if (!*found) *found = gather(m, s, WASTEFUL, UINT32_MAX);
     return UPW_OK;
 }
 

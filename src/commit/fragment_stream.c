@@ -78,10 +78,10 @@ upw_status fragment_stream_append(fragment_stream *s, const array *rows, upw_err
     size_t step = MIN(STEP_BYTES / row_bytes + 1, STEP_ROWS);
     for (size_t start = 0; start < rows->length;) {
         TRY(interrupt_check(err));
-        if (!s->writer || last_fragment(s)->rows == s->max_rows ||
+        if (!s->writer || last_fragment(s)->rows == MAX_FRAGMENT_ROWS ||
             s->open_bytes >= MAX_FRAGMENT_BYTES)
             TRY(begin_fragment(s, err));
-        size_t room = s->max_rows - last_fragment(s)->rows;
+        size_t room = MAX_FRAGMENT_ROWS - last_fragment(s)->rows;
         array *some;
         TRY(array_slice(rows, start, MIN(MIN(rows->length - start, step), room), &some, err));
         start += some->length;

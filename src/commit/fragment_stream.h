@@ -26,7 +26,6 @@ typedef struct fragment_stream {
     env *env;
     const catalog *catalog; /* For the columns and the key. */
     file_version version;
-    uint32_t max_rows; /* Of one fragment: see fragment_row_limit. */
     /* Of rows with the same key only the last stays. That takes memory for each key. */
     bool last_of_each_key;
 

@@ -5,22 +5,39 @@
 #include "lance/file/writer.h"
 #include "segment/key_index.h"
 
-#define ALWAYS_BUILD_BYTES (UINT64_C(256) << 20)
+enum { COPY_BYTES = 4 << 20, MAX_COPY_ROWS = 16384, VECTOR_INDEX_FACTOR = 16 };
 
-enum { COPY_BYTES = 4 << 20, MAX_COPY_ROWS = 16384 };
+bool has_vector_index(const catalog *c) {
+    for (size_t i = 0; i < c->indexes.count; i++)
+        if (c->indexes.at[i].type == UPW_INDEX_VECTOR) return true;
+    return false;
+}
 
-/* A graph's build jumps all over its memory, so a spilled one is quick only while the system can
- * cache it. But every search pays for each fragment, so a small budget does not count. */
-uint64_t fragment_row_limit(const resources *res, const catalog *c, uint64_t row_bytes) {
-    uint64_t max_bytes = MAX(res->options.memory_bytes / 2, ALWAYS_BUILD_BYTES);
-    uint64_t rows = MIN(MAX_FRAGMENT_ROWS, MAX_FRAGMENT_BYTES / MAX(row_bytes, 1) + 1);
-    for (size_t i = 0; i < c->indexes.count; i++) {
-        const index_def *def = &c->indexes.at[i];
-        const index_kind *kind = index_kind_of(def->type);
-        while (kind->build_bytes && rows > 1024 &&
-               kind->build_bytes(def, catalog_column(c, def->column), rows, res->options.threads) >
-                   max_bytes)
-            rows -= rows / 8;
+/* A text index that is not at hand is taken to be as large as the rows. */
+static uint64_t text_index_bytes(const index_def *def, const view *v) {
+    built_index *index = NULL;
+    bool is_known = indexes_find(v, def, &index, NULL) == UPW_OK && index && index->rows >= v->rows;
+    uint64_t size = is_known ? 0 : view_bytes(v);
+    for (size_t i = 0; is_known && i < index->part_count; i++)
+        size += index->kind->stored_form(index->parts[i]).size;
+    built_index_unref(index);
+    return size;
+}
+
+/* How many rows fit the limit, if the view's take so many bytes. */
+static uint64_t rows_that_fit(const view *v, uint64_t size) {
+    return MAX_FRAGMENT_BYTES / (size / MAX(v->rows, 1) + 1) + 1;
+}
+
+/* One large vector index is several times quicker to search than many small ones, so its table has
+ * larger fragments. The offsets in a text index have 32 bits, so that keeps the usual limit. */
+uint64_t fragment_row_limit(const catalog *c, const view *v) {
+    uint64_t rows = MIN(MAX_FRAGMENT_ROWS, rows_that_fit(v, view_bytes(v)));
+    if (!has_vector_index(c)) return rows;
+    rows *= VECTOR_INDEX_FACTOR;
+    for (const index_def *def = c->indexes.at; def < c->indexes.at + c->indexes.count; def++) {
+        uint64_t size = def->type == UPW_INDEX_TEXT ? text_index_bytes(def, v) : 0;
+        if (size) rows = MIN(rows, rows_that_fit(v, size));
     }
     return rows;
 }
@@ -199,7 +216,7 @@ static bool declares_further_index(const catalog *before, const catalog *after) 
 
 bool new_fragments_lack_indexes(const new_fragments *all, const catalog *c) {
     bool further =
-        all->indexed_for && !all->defers_indexes && declares_further_index(all->indexed_for, c);
+        all->indexed_for && declares_further_index(all->indexed_for, c);
     for (size_t i = 0; i < all->list.count; i++)
         if (new_fragment_has_rows(&all->list.at[i]) && (further || !all->list.at[i].view.segment))
             return true;
@@ -225,7 +242,6 @@ static upw_status index_fragment(const new_fragments *all, new_fragment *f, cons
     if (takes_over) return inherit_indexes(f, c, err);
     const key_index *built;
     if (c->key_count) TRY(key_index_of(&f->view, c, NULL, &built, err));
-    if (all->defers_indexes) return UPW_OK;
     build_control control = {all->res->options.threads};
     return indexes_derive(c, &f->view, f->origins.at, is_first ? f->origins.count : 0, &control,
                           err);

@@ -24,7 +24,6 @@ typedef struct new_fragment {
 /* Set `res`, and zero the rest. */
 typedef struct new_fragments {
     resources *res;
-    bool defers_indexes;  /* The background builds all except the key index after the commit. */
     catalog *catalog;     /* Whose columns they hold. */
     catalog *indexed_for; /* NULL until their indexes have been built. */
     VEC(new_fragment) list;
@@ -42,8 +41,9 @@ static inline void remove_uncommitted(const resources *res, const char *path) {
         log_message(res, UPW_LOG_INFO, "%s is left for clean-up", path);
 }
 
-/* The most live rows that one fragment of the table should have, given rows of this size. */
-uint64_t fragment_row_limit(const resources *res, const catalog *c, uint64_t row_bytes);
+/* The most live rows that one fragment of the table should have, given rows like the view's. */
+uint64_t fragment_row_limit(const catalog *c, const view *v);
+bool has_vector_index(const catalog *c);
 
 /* Adds one fragment with the origins' kept rows. It takes its own references. */
 STATUS new_fragments_copy(new_fragments *to, const catalog *c, const row_origin *origins,

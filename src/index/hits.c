@@ -31,6 +31,12 @@ upw_status top_hits_insert(top_hits *t, hit h, upw_error *err) {
     return UPW_OK;
 }
 
+hit top_hits_pop(top_hits *t) {
+    hit worst = t->hits.at[0], last = t->hits.at[--t->hits.count];
+    sift_down(t->hits.at, t->hits.count, last);
+    return worst;
+}
+
 void top_hits_sort(top_hits *t) {
     for (size_t count = t->hits.count; count > 1; count--) {
         hit last = t->hits.at[count - 1];

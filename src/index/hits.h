@@ -59,6 +59,8 @@ static inline STATUS top_hits_offer(top_hits *t, hit h, upw_error *err) {
     return h.cost <= top_hits_bound(t) ? top_hits_insert(t, h, err) : UPW_OK;
 }
 
+/* Takes out the worst, of which there must be one. */
+hit top_hits_pop(top_hits *t);
 /* Puts the best first. Offer nothing afterwards. */
 void top_hits_sort(top_hits *t);
 /* The same for any number of hits. */

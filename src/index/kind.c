@@ -20,14 +20,20 @@ upw_status index_refuse_column(const index_def *def, const field *f, const char 
                 field_type_name(f).text, index_type_name(def->type), needed);
 }
 
-upw_status built_index_new(const index_kind *kind, size_t part_count, built_index **out,
+upw_status built_index_new_list(const index_kind *kind, size_t part_count, built_index **out,
                            upw_error *err) {
-    built_index *index = mem_zalloc(1, sizeof *index + part_count * sizeof(text_part *));
+    built_index *index = mem_zalloc(1, sizeof *index + part_count * sizeof(built_index *));
     if (!index) return FAIL_MEMORY(err);
     refs_init(&index->refs);
     index->kind = kind;
     index->part_count = part_count;
     *out = index;
+    return UPW_OK;
+}
+
+upw_status built_index_new(const index_kind *kind, built_index **out, upw_error *err) {
+    TRY(built_index_new_list(kind, 1, out, err));
+    (*out)->parts[0] = *out;
     return UPW_OK;
 }
 
@@ -48,6 +54,9 @@ built_index *built_index_ref(const built_index *index) {
 void built_index_unref(const built_index *index) {
     built_index *owned = (built_index *)index;
     if (!owned || !refs_drop(&owned->refs)) return;
-    owned->kind->release(owned);
+    if (owned->part_count == 1)
+        owned->kind->release(owned);
+    else
+        for (size_t i = 0; i < owned->part_count; i++) built_index_unref(owned->parts[i]);
     mem_free(owned);
 }

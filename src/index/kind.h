@@ -4,8 +4,7 @@
  * looks inside a built index. So in the engine a new kind needs:
  *
  *   - a folder here with its index_kind, declared at the end of this file and listed in kind.c;
- *   - its options in index_def, and its contents in built_index, both below (`parts` is the text
- *     index's, so another kind that grows by parts needs a list of its own);
+ *   - its options in index_def, and its contents in built_index, both below;
  *   - the code in query/ that uses it. For a filter that is query/scan.c, and whatever expr/ must
  *     tell it about the expression;
  *   - a case in catalog/adopted_indexes.c, only if Lance has such an index to adopt.
@@ -50,22 +49,27 @@ typedef struct built_index {
     const struct index_kind *kind;
     uint32_t rows;
 
+    bool is_outdated; /* An earlier release made it, and a new one would be better. */
+
     vector_index *vector;
+    text_part *text;
 
     buffer *scalar_owner;
     slice scalar_bytes; /* What the next two lie in. */
     scalar_index scalar;
     zone_map zones;
 
+    /* An index in several parts (parts.h) has only those. Any other is its own one part. */
     size_t part_count;
-    text_part *parts[];
+    const struct built_index *parts[];
 } built_index;
 
-/* What is to be indexed: a column of a segment. */
+/* What is to be indexed: some rows of a column. They are all of them, unless the kind has `growth`.
+ */
 typedef struct index_input {
     const index_def *def;
     column *values;
-    uint32_t rows;
+    uint32_t first_row, rows;
     const build_control *control;
 } index_input;
 
@@ -75,6 +79,13 @@ typedef struct index_source {
     uint32_t rows;
     const uint64_t *dropped; /* A bitmap over `rows`, or NULL. */
 } index_source;
+
+/* An index in one part, whose row r is left out if `dropped` has bit first_bit + r. */
+typedef struct joined_part {
+    const built_index *index;
+    const uint64_t *dropped; /* May be NULL. */
+    uint32_t first_bit;
+} joined_part;
 
 typedef struct index_kind {
     upw_index_type type;
@@ -90,39 +101,26 @@ typedef struct index_kind {
 
     /* ---- Building ---- */
 
-    /* How many new rows of a growing memtable are worth a build, when so many are covered. NULL if
-     * memtables have no such index. */
-    uint32_t (*min_new_rows)(uint32_t covered);
-    /* Optional. The memory that a build takes, if that should limit the size of a fragment. */
-    uint64_t (*build_bytes)(const index_def *def, const field *f, uint64_t rows, unsigned threads);
-    /* An index of all the rows. `old` covers some of the first, or is NULL. Whatever of it lies
-     * before row `fixed_rows` is being merged, and must be carried over as it is. */
-    upw_status (*extend)(const index_input *in, const built_index *old, uint32_t fixed_rows,
-                         built_index **out, upw_error *err);
-    /* Optional. The same for a segment that was copied from others, reusing their indexes. */
-    upw_status (*derive)(const index_input *in, const index_source *sources, size_t count,
-                         built_index **out, upw_error *err);
+    /* An index in one part. */
+    upw_status (*build)(const index_input *in, built_index **out, upw_error *err);
+    /* Optional. The same from the indexes of consecutive runs of rows, where that is cheaper. */
+    upw_status (*join)(const joined_part *parts, size_t count, const build_control *control,
+                       built_index **out, upw_error *err);
+    /* A memtable's part is merged once the later ones have this many times its rows. 0 if memtables
+     * have no such index. */
+    float growth;
+    /* A query cannot do without it, and so builds what is missing. */
+    bool is_needed;
 
-    /* ---- For a kind whose `extend` adds a part, and is quick enough for a query to call ---- */
+    /* ---- Storing. These take an index in one part. ---- */
 
-    /* With `wholly`, any two parts are due to become one. */
-    bool (*merge_is_due)(const built_index *index, bool wholly);
-    upw_status (*merge)(const built_index *index, bool wholly, const build_control *control,
-                        built_index **out, upw_error *err);
-    /* `merged` came of `before`, which has become `now` meanwhile. Gives `merged` with the parts
-     * that were added, or NULL if `now` does not come of `before`. */
-    upw_status (*rebase_merge)(const built_index *merged, const built_index *before,
-                               const built_index *now, built_index **out, upw_error *err);
-
-    /* ---- Storing ---- */
-
-    /* The bytes for a sidecar. Empty while the index is in several parts. */
+    /* The bytes for a sidecar. */
     slice (*stored_form)(const built_index *index);
     /* Opens those bytes, which run from `offset` to the end. Takes its own reference. */
     upw_status (*open)(const index_input *in, buffer *stored, size_t offset, built_index **out,
                        upw_error *err);
     /* Slow: UPW_CORRUPT unless every invariant of the structure holds. */
-    upw_status (*check)(const built_index *index, column *values, upw_error *err);
+    upw_status (*check)(const built_index *index, const index_input *in, upw_error *err);
     /* Frees its own members of the index, which may be zero. */
     void (*release)(built_index *index);
 } index_kind;
@@ -137,13 +135,19 @@ static inline const char *index_type_name(upw_index_type type) {
     return index_kind_of(type)->name;
 }
 
+static inline bool index_is_for_memtables(const index_def *def) {
+    return def->maintained && index_kind_of(def->type)->growth > 0;
+}
+
 /* UPW_INVALID, saying what that kind of index needs in place of the column's type. */
 STATUS index_refuse_column(const index_def *def, const field *f, const char *needed,
                            upw_error *err);
 
-/* Zeroed, for the kind to fill in. */
-STATUS built_index_new(const index_kind *kind, size_t part_count, built_index **out,
-                       upw_error *err);
+/* An index in one part, for the kind to fill in. */
+STATUS built_index_new(const index_kind *kind, built_index **out, upw_error *err);
+/* One with room for references to several parts. */
+STATUS built_index_new_list(const index_kind *kind, size_t part_count, built_index **out,
+                            upw_error *err);
 /* The end of filling one in: hands it over if `rc` is UPW_OK, and otherwise frees it. */
 STATUS built_index_conclude(built_index *index, upw_status rc, built_index **out);
 /* Both accept NULL. */

@@ -2,7 +2,8 @@
 #include "indexing/builds.h"
 
 #include "base/interrupt.h"
-#include "indexing/indexed_column.h"
+#include "index/parts.h"
+#include "indexing/extend.h"
 
 /* Searches of a segment that show that an index which cannot be stored is worth building. */
 enum { SEARCHES_BEFORE_BUILD = 16 };
@@ -11,8 +12,7 @@ enum { SEARCHES_BEFORE_BUILD = 16 };
 static bool is_kept(const view *v, const index_def *def) {
     if (!def->name) return false;
     if (v->segment->kind == SEGMENT_BASE) return !view_is_outside(v);
-    return def->maintained &&
-           (v->segment->kind == SEGMENT_SSTABLE || index_kind_of(def->type)->min_new_rows);
+    return v->segment->kind == SEGMENT_SSTABLE ? def->maintained : index_is_for_memtables(def);
 }
 
 /* It has no slot if there is nothing to keep. */
@@ -26,29 +26,6 @@ static upw_status store_unless_busy(const indexed_column *x, upw_error *err) {
     if (!indexed_lacks_sidecar(x) || !checked_try(&x->slot->building)) return UPW_OK;
     upw_status rc = indexed_store(x, err);
     checked_unlock(&x->slot->building);
-    return rc;
-}
-
-/* Has the index cover all the view's rows. A kind that grows by parts is extended by queries too,
- * so those take turns. */
-static upw_status extend_index(const indexed_column *x, const build_control *control,
-                               upw_error *err) {
-    if (indexed_is_covered(x)) return UPW_OK;
-    index_slot *slot = x->slot;
-    bool by_parts = x->kind->merge != NULL;
-    if (by_parts)
-        TRY(checked_lock_interruptibly(&slot->extending, err));
-    else
-        ASSERT(holds(&slot->building));
-    index_input in = indexed_input(x, control);
-    built_index *old = index_slot_get(slot), *longer = NULL;
-    bool covered = old && old->rows >= in.rows; /* Another thread may have seen to it by now. */
-    upw_status rc = covered
-                        ? UPW_OK
-                        : x->kind->extend(&in, old, by_parts ? slot->merging_end : 0, &longer, err);
-    if (longer) index_slot_publish(slot, longer);
-    if (by_parts) checked_unlock(&slot->extending);
-    built_index_unref(old);
     return rc;
 }
 
@@ -71,7 +48,8 @@ upw_status indexes_cover(const view *v, const index_def *def, unsigned threads, 
     if (x.slot && !indexed_is_covered(&x)) {
         if (def->name) TRY(indexed_load(&x, true, err));
         memory_budget *outer = budget_enter(v->segment->budget);
-        TRY(budget_leave(outer, extend_index(&x, &(build_control){.threads = threads}, err), err));
+        upw_status rc = indexed_extend(&x, 2 * CROWDED_PARTS, &(build_control){threads}, err);
+        TRY(budget_leave(outer, rc, err));
         /* The query does not need the sidecar, and indexes_step reports a store that fails. */
         if (is_kept(v, def) && store_unless_busy(&x, NULL) == UPW_NO_MEMORY)
             return FAIL_MEMORY(err);
@@ -100,34 +78,24 @@ upw_status indexes_load(const catalog *c, const view *v, upw_error *err) {
 
 /* ---- Building ---- */
 
-/* A file never grows, so its index is merged into one part, which can be stored. */
-static bool merge_is_due(const indexed_column *x, const built_index *index) {
-    return index && x->kind->merge && x->kind->merge_is_due(index, !indexed_is_memtable(x));
+/* A handle that cannot store a new index goes on with the old one. */
+static bool is_outdated(const indexed_column *x, const built_index *index) {
+    return index && index->is_outdated && x->view->segment->may_write;
 }
 
-/* The merge itself runs without `extending`, so queries can add parts meanwhile. */
-static upw_status merge_parts(const indexed_column *x, const build_control *control,
-                              upw_error *err) {
-    index_slot *slot = x->slot;
-    ASSERT(holds(&slot->building));
-    checked_lock(&slot->extending);
-    built_index *before = index_slot_get(slot), *merged = NULL, *rebased = NULL;
-    bool due = merge_is_due(x, before);
-    if (due) slot->merging_end = before->rows;
-    checked_unlock(&slot->extending);
-
-    upw_status rc =
-        due ? x->kind->merge(before, !indexed_is_memtable(x), control, &merged, err) : UPW_OK;
-
-    checked_lock(&slot->extending);
-    slot->merging_end = 0;
-    built_index *now = index_slot_get(slot);
-    if (merged) rc = x->kind->rebase_merge(merged, before, now, &rebased, err);
-    if (rebased) index_slot_publish(slot, rebased);
-    checked_unlock(&slot->extending);
-    built_index_unref(now);
-    built_index_unref(merged);
-    built_index_unref(before);
+/* Gives a file's index its final form, in one go. */
+static upw_status make_whole(const indexed_column *x, const build_control *control,
+                             upw_error *err) {
+    built_index *old = index_slot_get(x->slot), *whole = NULL;
+    index_input in = indexed_input(x, control);
+    upw_status rc = UPW_OK;
+    if (!old)
+        rc = x->kind->build(&in, &whole, err);
+    else if (old->rows < in.rows || old->part_count > 1 || is_outdated(x, old))
+        rc = parts_derive(&in, &(index_source){old, in.rows}, 1, &whole, err);
+    if (whole && is_outdated(x, old)) x->slot->stored[x->view->segment->kind] = false;
+    if (whole) index_slot_publish(x->slot, whole);
+    built_index_unref(old);
     return rc;
 }
 
@@ -136,23 +104,42 @@ static upw_status complete(const indexed_column *x, const build_control *control
     upw_status rc;
     memory_budget *outer = budget_enter(x->view->segment->budget);
     CHECK(indexed_load(x, true, err));
-    CHECK(extend_index(x, control, err));
-    if (x->kind->merge) CHECK(merge_parts(x, control, err));
+    if (indexed_is_memtable(x) || x->kind->is_needed) {
+        CHECK(indexed_extend(x, SIZE_MAX, control, err));
+        CHECK(indexed_merge(x, control, err));
+    } else {
+        CHECK(make_whole(x, control, err));
+    }
     rc = indexed_store(x, err);
 done:
     checked_unlock(&x->slot->building);
     return budget_leave(outer, rc, err);
 }
 
+upw_status indexes_extend_memtables(const snapshot *s, upw_error *err) {
+    const index_defs *defs = &s->catalog->indexes;
+    for (size_t at = s->base_count; at < s->views.count; at++) {
+        const view *v = &s->views.at[at];
+        for (size_t i = 0; i < defs->count && v->segment->kind == SEGMENT_MEMTABLE; i++) {
+            indexed_column x;
+            TRY(open_kept(v, &defs->at[i], &x, err));
+            if (!x.slot) continue;
+            memory_budget *outer = budget_enter(v->segment->budget);
+            upw_status rc = indexed_extend(&x, CROWDED_PARTS, &(build_control){.threads = 1}, err);
+            TRY(budget_leave(outer, rc, err));
+        }
+    }
+    return UPW_OK;
+}
+
 /* The rows that queries would otherwise have to deal with, 1 for lesser work, or 0 for none. */
 static uint32_t urgency(const indexed_column *x, bool thorough) {
-    const view *v = x->view;
     uint32_t covered = x->slot->rows;
-    bool grows = indexed_is_memtable(x) && !v->frozen;
-    uint32_t least = grows && !thorough ? x->kind->min_new_rows(covered) : 1;
-    if (covered < v->rows && v->rows - covered >= least) return v->rows - covered;
+    if (covered < x->view->rows && (thorough || !indexed_is_memtable(x)))
+        return x->view->rows - covered;
+    if (x->view->frozen && !thorough) return 0; /* Its flush will merge all its parts. */
     built_index *index = index_slot_get(x->slot);
-    bool has_work = indexed_lacks_sidecar(x) || merge_is_due(x, index);
+    bool has_work = indexed_lacks_sidecar(x) || is_outdated(x, index) || indexed_merge_is_due(x);
     built_index_unref(index);
     return has_work;
 }
@@ -243,14 +230,16 @@ static upw_status derive_index(const indexed_column *x, const row_origin *origin
     size_t used = 0;
     for (size_t i = 0; i < count; i++) {
         if (row_set_count(origins[i].dropped) == origins[i].from.rows) continue;
-        built_index *index;
-        CHECK(indexes_find(&origins[i].from, x->def, &index, err));
+        indexed_column from;
+        CHECK(open_kept(&origins[i].from, x->def, &from, err));
+        if (from.slot) CHECK(indexed_load(&from, true, err));
+        built_index *index = from.slot ? index_slot_get(from.slot) : NULL;
         sources[used++] = (index_source){index, origins[i].from.rows,
                                          origins[i].dropped ? origins[i].dropped->words : NULL};
     }
     index_input in = indexed_input(x, control);
     built_index *derived;
-    CHECK(x->kind->derive(&in, sources, used, &derived, err));
+    CHECK(parts_derive(&in, sources, used, &derived, err));
     index_slot_publish(x->slot, derived);
 done:
     for (size_t i = 0; i < count; i++) built_index_unref(sources[i].index);
@@ -260,12 +249,11 @@ done:
 
 upw_status indexes_derive(const catalog *c, const view *made, const row_origin *origins,
                           size_t count, const build_control *control, upw_error *err) {
-    for (size_t i = 0; i < count; i++) TRY(indexes_load(c, &origins[i].from, err));
     for (size_t i = 0; i < c->indexes.count; i++) {
         indexed_column x;
         TRY(open_kept(made, &c->indexes.at[i], &x, err));
         if (!x.slot) continue;
-        if (count && x.kind->derive) TRY(derive_index(&x, origins, count, control, err));
+        if (count && x.kind->join) TRY(derive_index(&x, origins, count, control, err));
         checked_lock(&x.slot->building);
         TRY(complete(&x, control, err));
     }
@@ -284,6 +272,34 @@ upw_status indexes_store(const catalog *c, const view *v, upw_error *err) {
     return UPW_OK;
 }
 
+upw_status indexes_flush(const catalog *c, const view *sstable, const build_control *control,
+                         upw_error *err) {
+    for (size_t i = 0; i < c->indexes.count; i++) {
+        indexed_column x;
+        TRY(open_kept(sstable, &c->indexes.at[i], &x, err));
+        if (!x.slot) continue;
+        /* An attempt that was never listed may have stored it beside other files. */
+        x.slot->stored[SEGMENT_SSTABLE] = false;
+        memory_budget *outer = budget_enter(sstable->segment->budget);
+        upw_status rc = control ? make_whole(&x, control, err) : UPW_OK;
+        TRY(budget_leave(outer, rc == UPW_OK ? indexed_store(&x, err) : rc, err));
+    }
+    return UPW_OK;
+}
+
+/* A memtable's index may have parts that are newer than the view. */
+static upw_status check_parts(const indexed_column *x, const built_index *index, upw_error *err) {
+    if (!indexed_is_memtable(x) && index->rows > x->view->rows)
+        return FAIL(err, UPW_CORRUPT, "it covers more rows than its segment has");
+    index_input in = indexed_input(x, NULL);
+    for (size_t i = 0; i < index->part_count; i++, in.first_row += in.rows) {
+        in.rows = index->parts[i]->rows;
+        if (in.first_row + in.rows > x->view->rows) break;
+        TRY(x->kind->check(index->parts[i], &in, err));
+    }
+    return UPW_OK;
+}
+
 upw_status indexes_check(const snapshot *s, upw_error *err) {
     const index_defs *defs = &s->catalog->indexes;
     for (const index_def *def = defs->at; def < END_OF(defs->at, defs->count); def++) {
@@ -291,9 +307,7 @@ upw_status indexes_check(const snapshot *s, upw_error *err) {
             indexed_column x;
             TRY(open_kept(&s->views.at[at], def, &x, err));
             built_index *index = x.slot ? index_slot_get(x.slot) : NULL;
-            upw_status rc = index ? x.kind->check(index, x.values, err) : UPW_OK;
-            if (index && !indexed_is_memtable(&x) && index->rows > x.view->rows)
-                rc = FAIL(err, UPW_CORRUPT, "it covers more rows than its segment has");
+            upw_status rc = index ? check_parts(&x, index, err) : UPW_OK;
             built_index_unref(index);
             if (rc != UPW_OK)
                 error_prefix(err, "index '%s' of view %zu of the snapshot", def->name, at);

@@ -6,8 +6,8 @@
 
 /* The index as far as it has been built or stored, or NULL. It never waits for a build. */
 STATUS indexes_find(const view *v, const index_def *def, built_index **out, upw_error *err);
-/* For a kind that grows by parts: an index of all the view's rows, built now if need be, or NULL if
- * the view lacks the column. A definition without a name is one that the table does not declare,
+/* For a kind that queries cannot do without: an index of all the view's rows, built now if need be,
+ * or NULL if the view lacks the column. A definition without a name is one that the table does not declare,
  * and is never stored. */
 STATUS indexes_cover(const view *v, const index_def *def, unsigned threads, built_index **out,
                      upw_error *err);
@@ -30,8 +30,14 @@ STATUS indexes_derive(const catalog *c, const view *made, const row_origin *orig
 /* Stores, beside a segment that shares another's set, the indexes that already cover all its rows.
  */
 STATUS indexes_store(const catalog *c, const view *v, upw_error *err);
-/* Does one piece of the indexing that the snapshot lacks, the most urgent first, and says whether
- * there was any. With `thorough`, even a memtable's last few rows count. */
+/* Builds and stores every index of a new SSTable, which shares its memtable's set. It waits for no
+ * build in the background. Without `control` it stores only those that are complete. */
+STATUS indexes_flush(const catalog *c, const view *sstable, const build_control *control,
+                     upw_error *err);
+/* Has the indexes of all memtables cover all their rows. */
+STATUS indexes_extend_memtables(const snapshot *s, upw_error *err);
+/* Does one piece of the other work that the snapshot's indexes lack, the most urgent first, and says
+ * whether there was any. With `thorough`, memtables' last rows count too. */
 STATUS indexes_step(const snapshot *s, bool thorough, const build_control *control, bool *worked,
                     upw_error *err);
 /* How many of the view's rows the index covers. It builds nothing. */

@@ -78,10 +78,9 @@ static upw_status store_index(const indexed_column *x, const built_index *index,
 }
 
 upw_status indexed_store(const indexed_column *x, upw_error *err) {
-    ASSERT(holds(&x->slot->building));
     if (!indexed_lacks_sidecar(x)) return UPW_OK;
     built_index *index = index_slot_get(x->slot);
-    bool whole = index && index->rows == x->view->rows && x->kind->stored_form(index).size;
+    bool whole = index && index->rows == x->view->rows && index->part_count == 1;
     upw_status rc = whole ? store_index(x, index, err) : UPW_OK;
     built_index_unref(index);
     return rc;

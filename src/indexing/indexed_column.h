@@ -15,7 +15,7 @@ typedef struct indexed_column {
 STATUS indexed_open(const view *v, const index_def *def, indexed_column *out, upw_error *err);
 
 static inline index_input indexed_input(const indexed_column *x, const build_control *control) {
-    return (index_input){x->def, x->values, x->view->rows, control};
+    return (index_input){x->def, x->values, 0, x->view->rows, control};
 }
 
 static inline bool indexed_is_covered(const indexed_column *x) {
@@ -31,8 +31,8 @@ static inline bool indexed_is_memtable(const indexed_column *x) {
 STATUS indexed_load(const indexed_column *x, bool insist, upw_error *err);
 /* Whether the index belongs in a sidecar that is not known to be there. */
 bool indexed_lacks_sidecar(const indexed_column *x);
-/* With `building` held. Stores the index if that is so and it is complete and in one piece, and
- * then uses the mapped copy. */
+/* Stores the index if that is so and it is complete and in one part, and then uses the mapped copy.
+ */
 STATUS indexed_store(const indexed_column *x, upw_error *err);
 
 #endif

@@ -1,5 +1,10 @@
 /* Keeping a table's indexes up with its rows. The locks are those of each index's slot
- * (segment/index_set.h). */
+ * (segment/index_set.h).
+ *
+ * A backlog would slow every search, so writers pay for what the background cannot do in time. A
+ * large write indexes its own rows before they can be seen. Small writes leave that to a job, and
+ * do it themselves once the job has fallen behind. A flush then makes one index of a memtable's
+ * parts, and writers wait for flushes when their memtables are full. */
 #ifndef UPW_INDEXING_INDEXER_H
 #define UPW_INDEXING_INDEXER_H
 
@@ -9,14 +14,26 @@
 typedef struct indexer {
     resources *res;
     current_snapshot *current;
-    atomic_uint_fast64_t new_rows; /* Since its job was last woken. */
+    atomic_uint_fast64_t new_rows; /* Since memtables were last indexed to their ends. */
     atomic_uint holds;
 } indexer;
 
+/* Indexes of one batch, each of which can become a part of a memtable's. */
+typedef struct batch_indexes batch_indexes;
+
+/* For a writer, before it adds the batch to a memtable. It does the indexing that is its due. `*out`
+ * is NULL if the batch is left to the job. */
+STATUS indexer_prepare(indexer *x, const catalog *c, const array *batch, batch_indexes **out,
+                       upw_error *err);
+/* The batch has just become the memtable's last rows, in a snapshot with the catalog `now`. */
+void batch_indexes_offer(const batch_indexes *b, const catalog *now, const view *memtable);
+/* Accepts NULL. */
+void batch_indexes_free(batch_indexes *b);
 /* For a writer that has added rows to a memtable. Wakes the job once they are worth it. */
 void indexer_note_rows(indexer *x, const catalog *c, size_t rows);
-/* The job: builds what the current snapshot lacks, until nothing is left. With `thorough`, even a
- * memtable's last few rows count. */
+
+/* The job: builds what the current snapshot lacks, until nothing is left. With `thorough` it waits
+ * for other threads' builds, and puts off nothing. */
 STATUS indexer_run(indexer *x, bool thorough, upw_error *err);
 /* Builds all that one snapshot lacks, so it ends although writers go on. */
 STATUS indexer_finish(indexer *x, const snapshot *s, upw_error *err);

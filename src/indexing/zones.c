@@ -20,7 +20,7 @@ upw_status zones_find(const view *v, size_t position, built_index **out, upw_err
 static upw_status build(const indexed_column *x, upw_error *err) {
     upw_status rc;
     built_index *index;
-    TRY(built_index_new(&scalar_index_kind, 0, &index, err));
+    TRY(built_index_new(&scalar_index_kind, &index, err));
     index->rows = x->view->rows;
     CHECK(zone_map_build(x->values, &index->scalar_owner, err));
     CHECK(zone_map_open(slice_of(index->scalar_owner->data, index->scalar_owner->size),

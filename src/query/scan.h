@@ -20,6 +20,7 @@ typedef enum {
     SCAN_SCALAR_INDEX,
     SCAN_ZONE_MAP,
     SCAN_EVALUATED,
+    SCAN_CANDIDATES, /* A search tested only the rows that it considered. */
 } scan_method;
 
 const char *scan_method_name(scan_method method);

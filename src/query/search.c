@@ -9,8 +9,7 @@
 
 /* Zeroed is safe to free. */
 typedef struct search {
-    search_input input;
-    row_mask *masks;
+    search_filter filter;
     nearest *nearest;
     top_hits by_vector, by_text, fused;
     top_hits round; /* The hits of one round of a vector search. */
@@ -18,38 +17,13 @@ typedef struct search {
 
 static void search_free(search *se) {
     nearest_free(se->nearest);
-    for (size_t i = 0; se->masks && i < se->input.snapshot->views.count; i++)
-        mem_free((void *)se->masks[i].passing);
-    mem_free(se->masks);
+    search_filter_free(&se->filter);
     mem_free(se->by_vector.hits.at);
     mem_free(se->by_text.hits.at);
     mem_free(se->fused.hits.at);
     mem_free(se->round.hits.at);
 }
 
-static upw_status make_masks(search *se, const expr *filter, upw_error *err) {
-    const snapshot *s = se->input.snapshot;
-    upw_status rc;
-    scan *sc = NULL;
-    CHECK(NEW(se->masks, s->views.count, err));
-    se->input.masks = se->masks;
-    if (filter) CHECK(scan_new(s, filter, &sc, err));
-    for (uint32_t i = 0; i < s->views.count; i++) {
-        row_mask *mask = &se->masks[i];
-        selection sel = {0};
-        *mask = view_mask(&s->views.at[i]);
-        if (sc) CHECK(scan_view(sc, i, &sel, err));
-        if (sc && !sel.words) CHECK(NEW(sel.words, bit_words(mask->rows), err));
-        mask->passing = sel.words;
-        mask->passing_count = sel.count;
-        trace_selection(se->input.traces, i, sel.method, mask_admitted(mask));
-    }
-done:
-    scan_free(sc);
-    return rc;
-}
-
-/* ---- The search ---- */
 
 static upw_status append_page(const top_hits *top, uint64_t offset, bool negated, size_t vector,
                               row_refs *out, upw_error *err) {
@@ -65,7 +39,7 @@ static upw_status append_page(const top_hits *top, uint64_t offset, bool negated
 static upw_status find_by_text(search *se, const upw_query *q, const search_means *means,
                                upw_error *err) {
     if (means->parts) return parts_find(means->parts, TEXT_LIST, &se->by_text, err);
-    return matches_find(&se->input, q->text, means, &se->by_text, err);
+    return matches_find(&se->filter, q->text, means, &se->by_text, err);
 }
 
 /* An index finds other rows when it is asked for 40 than for 20, so hits 21 to 40 of the deeper
@@ -153,8 +127,8 @@ static upw_status run(search *se, const plan *p, const upw_query *q, const searc
     if (is_hybrid) TRY(fusion_check(q, err));
     se->fused.k = wanted;
     se->by_text.k = r.last_depth;
-    if (!means->parts) TRY(make_masks(se, p->filter, err));
-    if (!means->parts && q->near) TRY(nearest_new(&se->input, q->near, &se->nearest, err));
+    if (!means->parts) TRY(search_filter_init(&se->filter, p->snapshot, p->filter, means->traces, err));
+    if (!means->parts && q->near) TRY(nearest_new(&se->filter, q->near, means->threads, &se->nearest, err));
     if (q->text) TRY(find_by_text(se, q, means, err));
     if (is_part) TRY(append_page(&se->by_text, 0, false, TEXT_LIST, out, err));
     if (!q->near) return is_part ? UPW_OK : append_page(&se->by_text, p->offset, true, 0, out, err);
@@ -190,8 +164,9 @@ static upw_status require_readable_indexes(const catalog *c, upw_error *err) {
 upw_status search_run(const plan *p, const upw_query *query, const search_means *means,
                       row_refs *out, upw_error *err) {
     TRY(require_readable_indexes(p->snapshot->catalog, err));
-    search se = {.input = {.snapshot = p->snapshot, .traces = means->traces}};
+    search se = {0};
     upw_status rc = run(&se, p, query, means, out, err);
+    if (rc == UPW_OK) rc = search_filter_trace(&se.filter, err);
     search_free(&se);
     return rc;
 }
@@ -199,9 +174,5 @@ upw_status search_run(const plan *p, const upw_query *query, const search_means 
 upw_status search_statistics(const snapshot *s, const upw_text_search *options, unsigned threads,
                              uint64_t **out, size_t *count, upw_error *err) {
     TRY(require_readable_indexes(s->catalog, err));
-    search se = {.input = {.snapshot = s}};
-    upw_status rc = make_masks(&se, NULL, err);
-    if (rc == UPW_OK) rc = matches_count(&se.input, options, threads, out, count, err);
-    search_free(&se);
-    return rc;
+    return matches_count(&(search_filter){s}, options, threads, out, count, err);
 }

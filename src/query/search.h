@@ -3,7 +3,7 @@
 #define UPW_QUERY_SEARCH_H
 
 #include "query/parts.h"
-#include "query/trace.h"
+#include "query/search_filter.h"
 
 /* For each scope of a divided table, the fingerprint of a text search and then its counts. */
 typedef struct shared_statistics {
@@ -15,7 +15,7 @@ typedef struct shared_statistics {
 enum { MAX_VECTOR_ROUNDS = 65 };
 
 typedef struct search_means {
-    unsigned threads;                    /* For a text index that has to be built. */
+    unsigned threads;                    /* For exact scans, and text indexes that have to be built. */
     view_trace *traces;                  /* May be NULL. */
     const shared_statistics *statistics; /* NULL: the snapshot's own. */
     const gathered_parts *parts; /* If not NULL, the hits are theirs, and nothing is searched. */
@@ -31,25 +31,20 @@ STATUS search_statistics(const snapshot *s, const upw_text_search *options, unsi
 
 /* ---- Its two halves ---- */
 
-typedef struct search_input {
-    const snapshot *snapshot;
-    const row_mask *masks; /* One for each view. */
-    view_trace *traces;
-} search_input;
 
 /* A vector search whose column and indexes are at hand, for any of its query vectors. */
 typedef struct nearest nearest;
 
 /* It borrows its arguments. */
-STATUS nearest_new(const search_input *input, const upw_vector_search *options, nearest **out,
+STATUS nearest_new(search_filter *filter, const upw_vector_search *options, unsigned threads, nearest **out,
                    upw_error *err);
 /* Whether no index is at hand, so that the best k hits are the first k of any longer result. */
 bool nearest_is_exact(const nearest *n);
 /* Both fill the empty `top`, and sort it. */
 STATUS nearest_find(nearest *n, size_t vector, top_hits *top, upw_error *err);
-STATUS matches_find(const search_input *input, const upw_text_search *options,
+STATUS matches_find(search_filter *filter, const upw_text_search *options,
                     const search_means *means, top_hits *top, upw_error *err);
-STATUS matches_count(const search_input *input, const upw_text_search *options, unsigned threads,
+STATUS matches_count(search_filter *filter, const upw_text_search *options, unsigned threads,
                      uint64_t **out, size_t *count, upw_error *err);
 void nearest_free(nearest *n);
 

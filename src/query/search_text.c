@@ -1,6 +1,7 @@
 #include "base/hash.h"
 #include "indexing/builds.h"
 #include "query/search.h"
+#include "query/search_text_filter.h"
 
 /* Zeroed is safe to free. */
 typedef struct matching {
@@ -11,12 +12,14 @@ typedef struct matching {
     text_segment *segments;
     text_part_list *tilings; /* For each view, one for each column. */
     VEC(built_index *) held;
+    VEC(text_part *) parts; /* What the tilings point into. */
     uint64_t *statistics;
 } matching;
 
 static void matching_free(matching *m) {
     for (size_t i = 0; i < m->held.count; i++) built_index_unref(m->held.at[i]);
     mem_free(m->held.at);
+    mem_free(m->parts.at);
     mem_free(m->statistics);
     mem_free(m->tilings);
     mem_free(m->segments);
@@ -136,25 +139,29 @@ static upw_status parse(matching *m, const catalog *c, const upw_text_search *o,
                             &m->query, err);
 }
 
-static upw_status open_segments(matching *m, const search_input *input, unsigned threads,
+static upw_status open_segments(matching *m, search_filter *filter, unsigned threads,
                                 upw_error *err) {
-    size_t views = input->snapshot->views.count, columns = m->defs.count;
+    size_t views = filter->snapshot->views.count, columns = m->defs.count;
     TRY(ALLOC(m->segments, views, err));
     TRY(NEW(m->tilings, views * columns, err));
     TRY(VEC_RESERVE(m->held, views * columns, err));
     for (size_t i = 0; i < views; i++) {
-        const view *v = &input->snapshot->views.at[i];
+        const view *v = &filter->snapshot->views.at[i];
         text_part_list *tilings = m->tilings + i * columns;
-        m->segments[i] = (text_segment){input->masks[i], tilings};
+        m->segments[i] = (text_segment){view_mask(v), tilings};
         for (size_t c = 0; c < columns && view_live_rows(v); c++) {
             built_index *index;
             TRY(indexes_cover(v, &m->defs.at[c], threads, &index, err));
             if (!index) continue;
             m->held.at[m->held.count++] = index;
-            tilings[c] = (text_part_list){index->parts, index->part_count};
-            if (input->traces) input->traces[i].text_parts += index->part_count;
+            tilings[c].count = index->part_count;
+            for (size_t p = 0; p < index->part_count; p++)
+                TRY(VEC_PUSH(m->parts, index->parts[p]->text, err));
+            if (filter->traces) filter->traces[i].text_parts += index->part_count;
         }
     }
+    for (size_t i = 0, at = 0; at < m->parts.count; at += m->tilings[i++].count)
+        m->tilings[i].parts = m->parts.at + at;
     return UPW_OK;
 }
 
@@ -184,16 +191,16 @@ static upw_status add_up(matching *m, const shared_statistics *given, upw_error 
     return UPW_OK;
 }
 
-upw_status matches_count(const search_input *input, const upw_text_search *options,
+upw_status matches_count(search_filter *filter, const upw_text_search *options,
                          unsigned threads, uint64_t **out, size_t *count, upw_error *err) {
     upw_status rc;
     matching m = {0};
-    CHECK(parse(&m, input->snapshot->catalog, options, err));
-    CHECK(open_segments(&m, input, threads, err));
+    CHECK(parse(&m, filter->snapshot->catalog, options, err));
+    CHECK(open_segments(&m, filter, threads, err));
     CHECK(ALLOC(m.statistics, 1 + text_statistics_count(m.query), err));
     m.statistics[0] = fingerprint(&m);
     CHECK(
-        text_statistics(m.query, m.segments, input->snapshot->views.count, m.statistics + 1, err));
+        text_statistics(m.query, m.segments, filter->snapshot->views.count, m.statistics + 1, err));
     *count = 1 + text_statistics_count(m.query);
     *out = m.statistics;
     m.statistics = NULL;
@@ -202,15 +209,15 @@ done:
     return rc;
 }
 
-upw_status matches_find(const search_input *input, const upw_text_search *options,
+upw_status matches_find(search_filter *filter, const upw_text_search *options,
                         const search_means *means, top_hits *top, upw_error *err) {
     upw_status rc;
     matching m = {0};
-    CHECK(parse(&m, input->snapshot->catalog, options, err));
+    CHECK(parse(&m, filter->snapshot->catalog, options, err));
     if (means->statistics) CHECK(add_up(&m, means->statistics, err));
     if (top->k == 0) goto done;
-    CHECK(open_segments(&m, input, means->threads, err));
-    CHECK(text_search(m.query, m.segments, input->snapshot->views.count, TEXT_PRUNED, top, err));
+    CHECK(open_segments(&m, filter, means->threads, err));
+    CHECK(text_search_filtered(m.query, m.segments, filter, top, err));
     rc = top_hits_sort_interruptibly(top, err);
 done:
     matching_free(&m);

@@ -2,7 +2,9 @@
 #include "query/search.h"
 
 struct nearest {
-    const search_input *input;
+    search_filter *filter;
+    row_filter pending;
+    VEC(const vector_index *) parts; /* Of all the segments, each with a reference. */
     const upw_vector_search *options;
     vector_query query;
     uint8_t *bits; /* Hamming: the query vector as bytes. */
@@ -47,32 +49,56 @@ static upw_status check_options(const upw_vector_search *o, const field *f, upw_
     if ((o->has_lower_bound && isnan(o->lower_bound)) ||
         (o->has_upper_bound && isnan(o->upper_bound)))
         return FAIL(err, UPW_INVALID, "a bound of the distance range is NaN");
+    if (!(o->target_recall >= 0 && o->target_recall <= 1))
+        return FAIL(err, UPW_INVALID, "target_recall is %g, but must be above 0 and at most 1",
+                    o->target_recall);
     return UPW_OK;
+}
+
+static upw_status take_parts(nearest *n, uint32_t view_index, const index_def *def, upw_error *err) {
+    const view *v = &n->filter->snapshot->views.at[view_index];
+    built_index *index;
+    TRY(indexes_find(v, def, &index, err));
+    if (!index) return UPW_OK;
+    upw_status rc = VEC_RESERVE(n->parts, index->part_count, err);
+    for (size_t i = 0; rc == UPW_OK && i < index->part_count; i++)
+        n->parts.at[n->parts.count++] = vector_index_ref(index->parts[i]->vector);
+    n->segments[view_index].part_count = index->part_count;
+    if (n->filter->traces) n->filter->traces[view_index].vector_indexed = MIN(index->rows, v->rows);
+    built_index_unref(index);
+    return rc;
 }
 
 /* `def` is NULL if no index is to be used. */
 static upw_status open_segments(nearest *n, size_t position, const index_def *def, upw_error *err) {
-    const snapshot *s = n->input->snapshot;
-    for (size_t i = 0; i < s->views.count; i++) {
+    const snapshot *s = n->filter->snapshot;
+    for (uint32_t i = 0; i < s->views.count; i++) {
         vector_segment *into = &n->segments[i];
-        into->mask = n->input->masks[i];
-        if (mask_admitted(&into->mask) == 0) continue;
+        into->most_passing = view_live_rows(&s->views.at[i]);
+        if (into->most_passing && n->filter->scan)
+            TRY(scan_view_most(n->filter->scan, i, &into->most_passing, err));
+        if (!into->most_passing) continue;
         TRY(view_column(&s->views.at[i], position, &into->vectors, err));
         if (into->vectors->field->id == NO_FIELD_ID) into->vectors = NULL;
-        built_index *index = NULL;
-        if (def) TRY(indexes_find(&s->views.at[i], def, &index, err));
-        if (!index) continue;
-        into->index = vector_index_ref(index->vector);
-        if (n->input->traces)
-            n->input->traces[i].vector_indexed = MIN(index->rows, into->mask.rows);
-        built_index_unref(index);
+        if (def) TRY(take_parts(n, i, def, err));
     }
+    for (size_t i = 0, at = 0; at < n->parts.count; at += n->segments[i++].part_count)
+        n->segments[i].parts = n->parts.at + at;
     return UPW_OK;
 }
 
-static upw_status prepare(nearest *n, upw_error *err) {
+static upw_status test_rows(void *filter, uint32_t segment, const uint32_t *rows, size_t count,
+                            uint64_t *passing, upw_error *err) {
+    return search_filter_test(filter, segment, rows, count, passing, err);
+}
+
+static upw_status resolve_filter(void *filter, uint32_t segment, row_mask *out, upw_error *err) {
+    return search_filter_mask(filter, segment, out, err);
+}
+
+static upw_status prepare(nearest *n, unsigned threads, upw_error *err) {
     const upw_vector_search *o = n->options;
-    const catalog *c = n->input->snapshot->catalog;
+    const catalog *c = n->filter->snapshot->catalog;
     size_t position = 0;
     TRY(o->column ? resolve_column(c, o->column, &position, err)
                   : find_default_column(c, o->dimension, &position, err));
@@ -85,23 +111,27 @@ static upw_status prepare(nearest *n, upw_error *err) {
                               .has_upper = o->has_upper_bound,
                               .lower = o->lower_bound,
                               .upper = o->upper_bound,
-                              .exact = o->exact,
+                              .exact = o->exact || o->target_recall == 1,
+                              .recall = o->target_recall,
+                              .threads = threads,
+                              .filter = &n->pending,
                               .ef = o->ef,
                               .refine_factor = o->refine_factor};
     TRY(vector_metric_choose(catalog_column(c, position), &n->query.metric, err));
     TRY(check_options(o, catalog_column(c, position), err));
     if (n->query.metric == UPW_METRIC_HAMMING) TRY(ALLOC(n->bits, o->dimension, err));
-    bool indexed = def && !o->exact && def->vector.metric == n->query.metric;
+    bool indexed = def && !n->query.exact && def->vector.metric == n->query.metric;
     return open_segments(n, position, indexed ? def : NULL, err);
 }
 
-upw_status nearest_new(const search_input *input, const upw_vector_search *options, nearest **out,
-                       upw_error *err) {
-    nearest *n = mem_zalloc(1, sizeof *n + input->snapshot->views.count * sizeof(vector_segment));
+upw_status nearest_new(search_filter *filter, const upw_vector_search *options, unsigned threads,
+                       nearest **out, upw_error *err) {
+    nearest *n = mem_zalloc(1, sizeof *n + filter->snapshot->views.count * sizeof(vector_segment));
     if (!n) return FAIL_MEMORY(err);
-    n->input = input;
+    n->filter = filter;
+    n->pending = (row_filter){test_rows, resolve_filter, filter};
     n->options = options;
-    upw_status rc = prepare(n, err);
+    upw_status rc = prepare(n, threads, err);
     if (rc == UPW_OK)
         *out = n;
     else
@@ -111,16 +141,14 @@ upw_status nearest_new(const search_input *input, const upw_vector_search *optio
 
 void nearest_free(nearest *n) {
     if (!n) return;
-    for (size_t i = 0; i < n->input->snapshot->views.count; i++)
-        vector_index_unref(n->segments[i].index);
+    for (size_t i = 0; i < n->parts.count; i++) vector_index_unref(n->parts.at[i]);
+    mem_free(n->parts.at);
     mem_free(n->bits);
     mem_free(n);
 }
 
 bool nearest_is_exact(const nearest *n) {
-    for (size_t i = 0; i < n->input->snapshot->views.count; i++)
-        if (n->segments[i].index) return false;
-    return true;
+    return !n->parts.count;
 }
 
 static upw_status to_bytes(const float *values, size_t count, uint8_t *out, upw_error *err) {
@@ -136,16 +164,22 @@ static upw_status to_bytes(const float *values, size_t count, uint8_t *out, upw_
 }
 
 upw_status nearest_find(nearest *n, size_t vector, top_hits *top, upw_error *err) {
-    size_t count = n->input->snapshot->views.count;
+    size_t count = n->filter->snapshot->views.count;
     const float *values = n->options->vectors + vector * n->query.dimension;
     if (n->bits) TRY(to_bytes(values, n->query.dimension, n->bits, err));
     n->query.values = n->bits ? NULL : values;
     n->query.bits = n->bits;
+    /* Every search starts alike, so that a later page can retrace the first. */
+    for (size_t i = 0; i < count; i++) {
+        n->segments[i].mask = view_mask(&n->filter->snapshot->views.at[i]);
+        n->segments[i].filter_is_pending = n->filter->scan != NULL;
+    }
     TRY(vector_search(&n->query, n->segments, count, top, err));
     TRY(top_hits_sort_interruptibly(top, err));
-    for (size_t i = 0; n->input->traces && i < count; i++) {
-        view_trace *trace = &n->input->traces[i];
+    for (size_t i = 0; n->filter->traces && i < count; i++) {
+        view_trace *trace = &n->filter->traces[i];
         trace->vector_method = MAX(trace->vector_method, n->segments[i].method);
+        trace->signs_compared += n->segments[i].signs_compared;
         trace->codes_compared += n->segments[i].codes_compared;
         trace->rows_measured += n->segments[i].rows_measured;
     }

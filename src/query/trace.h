@@ -11,7 +11,7 @@ typedef struct view_trace {
 
     vector_method vector_method;
     uint32_t vector_indexed;
-    uint64_t codes_compared, rows_measured;
+    uint64_t signs_compared, codes_compared, rows_measured, rows_tested;
     size_t text_parts;
 } view_trace;
 

@@ -69,10 +69,11 @@ built_index *index_slot_get(index_slot *slot) {
 }
 
 void index_slot_publish(index_slot *slot, built_index *index) {
-
     built_index *unwanted = index;
     mutex_lock(&slot->lock);
-    if (index->rows >= slot->rows) {
+    if (!slot->index || index->rows > slot->rows ||
+        (index->rows == slot->rows && index->part_count <= slot->part_count)) {
+        slot->part_count = (uint32_t)index->part_count;
         unwanted = slot->index;
         slot->index = index;
         slot->rows = index->rows;

@@ -1,9 +1,9 @@
 /* The indexes that have been built over one segment's rows: a slot for each. indexing/ fills them.
  *
- * X1. A slot's index only ever gives way to one that covers at least as many rows.
+ * X1. A slot's index only ever gives way to one that covers more rows, or as many in no more parts.
  * X2. Locks are taken in the order `building`, `extending`, `lock`. A query waits only for the last
- *     two, and so only for a load or a part that it needs itself, never for a graph to be built or
- *     for a background merge. */
+ *     two, and so only for a load or a part that it needs itself, never for a vector index to be
+ *     built or for a background merge. */
 #ifndef UPW_SEGMENT_INDEX_SET_H
 #define UPW_SEGMENT_INDEX_SET_H
 
@@ -22,7 +22,7 @@ typedef struct index_slot {
     mutex lock;              /* Guards `index`. */
     built_index *index;
 
-    _Atomic uint32_t rows;     /* Of `index`. */
+    _Atomic uint32_t rows, part_count; /* Of `index`. */
     _Atomic uint32_t unserved; /* Searches that found rows which it does not cover. */
     /* For each kind of segment that shares the set. */
     atomic_bool stored[SEGMENT_MEMTABLE];

@@ -53,12 +53,16 @@ static upw_status current_rows(resources *res, const snapshot *s, const queued_w
 upw_status group_restamp(resources *res, const snapshot *s, queued_write *group, upw_error *err) {
     for (queued_write *w = group; w; w = w->next) {
         write_rows rows;
+        bool is_outdated = w->catalog->version < s->schema_since;
         TRY(current_rows(res, s, w, &rows, err));
         write_rows_free((write_rows){w->deletions, w->upserts});
         catalog_unref(w->catalog);
         w->deletions = rows.deletions;
         w->upserts = rows.upserts;
         w->catalog = catalog_ref(s->catalog);
+        if (!is_outdated) continue;
+        batch_indexes_free(w->indexes);
+        w->indexes = NULL;
     }
     return UPW_OK;
 }
@@ -85,9 +89,12 @@ static upw_status add_to_memtable(shard_writer *sh, queued_write *w, log_mark ma
         batches[count++] = rows.deletions;
     }
     if (rows.upserts) batches[count++] = rows.upserts;
-    rc = current_append(cur, sh->index,
-                        (arriving_rows){batches, count, flags, w->counts, w->marked_deletions},
-                        w->catalog->version, mark, err);
+    CHECK(current_append(cur, sh->index,
+                         (arriving_rows){batches, count, flags, w->counts, w->marked_deletions},
+                         w->catalog->version, mark, err));
+    const snapshot *s = cur->snapshot;
+    if (w->indexes && w->catalog->version >= s->schema_since)
+        batch_indexes_offer(w->indexes, s->catalog, snapshot_active_memtable(s, sh->index));
 done:
     array_unref(flags);
     write_rows_free(rows);

@@ -43,7 +43,9 @@ static upw_status open_flushed(resources *res, flush *f, const sstable_info *inf
     TRY(sstable_open(res, f->catalog, f->address, info, f->memtable.segment->indexes, &f->sstable,
                      err));
     if (f->catalog->key_count) TRY(key_index_of(&f->sstable, f->catalog, NULL, &keys_built, err));
-    return indexes_store(f->catalog, &f->sstable, err);
+    build_control control = {res->options.threads};
+    return indexes_flush(f->catalog, &f->sstable,
+                         res->options.manual_maintenance ? NULL : &control, err);
 }
 
 /* Any process may publish a manifest for other reasons, so a lost race says nothing yet. */

@@ -13,6 +13,7 @@ void queued_write_free(queued_write *w) {
     catalog_unref(w->catalog);
     array_unref(w->deletions);
     array_unref(w->upserts);
+    batch_indexes_free(w->indexes);
     mem_free(w);
 }
 

@@ -19,6 +19,7 @@
 #ifndef UPW_SHARD_GROUP_COMMIT_H
 #define UPW_SHARD_GROUP_COMMIT_H
 
+#include "indexing/indexer.h"
 #include "shard/shard.h"
 
 /* One write to one shard. */
@@ -26,6 +27,7 @@ typedef struct queued_write {
     struct queued_write *next;
     catalog *catalog;
     array *deletions, *upserts; /* In that order. Either may be NULL. */
+    batch_indexes *indexes; /* Of `upserts`, or NULL. */
     size_t rows;
     size_t bytes; /* With their nulls at full width, as a group may have to encode them. */
     uint64_t ticket;

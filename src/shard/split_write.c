@@ -75,7 +75,7 @@ static upw_status make_sub_batch(split_write *w, const row_changes *rows, uint32
     queued->rows = rows->deletions.count + rows->upserts.count;
     queued->bytes = (queued->deletions ? array_bytes(queued->deletions) : 0) +
                     (queued->upserts ? array_bytes(queued->upserts) : 0);
-    return UPW_OK;
+    return indexer_prepare(w->set->indexer, w->catalog, queued->upserts, &queued->indexes, err);
 }
 
 /* The rows of a list, in order of shard. Zeroed is safe to free. */

@@ -94,8 +94,6 @@ static bool next_base_attempt(read_modify_write *w, upw_status *rc, upw_error *e
     transaction *tx = &w->tx;
     while (transaction_next(tx, rc, err)) {
         if ((*rc = require_checkpointed(tx->snapshot, err)) != UPW_OK) continue;
-        /* It holds off the table's writes, whose rows would be indexed later too. */
-        if (w->log.needs_base) base_edit_defer_indexes(&tx->edit);
         w->write_set = (write_set){tx->snapshot, &tx->edit};
         transaction_unlock(tx);
         return true;

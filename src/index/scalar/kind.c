@@ -16,7 +16,7 @@ static upw_status open_stored(const index_input *in, buffer *stored, size_t offs
     slice zones = slice_of(payload.data + 8, load_u64(payload.data));
     slice sorted = slice_of(zones.data + zones.size, payload.size - 8 - zones.size);
     built_index *index;
-    TRY(built_index_new(&scalar_index_kind, 0, &index, err));
+    TRY(built_index_new(&scalar_index_kind, &index, err));
     index->rows = in->rows;
     index->scalar_owner = buffer_ref(stored);
     index->scalar_bytes = payload;
@@ -26,10 +26,7 @@ static upw_status open_stored(const index_input *in, buffer *stored, size_t offs
     return built_index_conclude(index, rc, out);
 }
 
-/* Only files have one, and they never grow, so there is no earlier index to build on. */
-static upw_status extend(const index_input *in, const built_index *old, uint32_t fixed_rows,
-                         built_index **out, upw_error *err) {
-    (void)old, (void)fixed_rows;
+static upw_status build(const index_input *in, built_index **out, upw_error *err) {
     upw_status rc;
     buffer *zones = NULL, *sorted = NULL, *stored = NULL;
     CHECK(zone_map_build(in->values, &zones, err));
@@ -50,9 +47,9 @@ static slice stored_form(const built_index *index) {
     return index->scalar_bytes;
 }
 
-static upw_status check(const built_index *index, column *values, upw_error *err) {
-    TRY(zone_map_check(&index->zones, values, err));
-    return scalar_index_check(&index->scalar, values, err);
+static upw_status check(const built_index *index, const index_input *in, upw_error *err) {
+    TRY(zone_map_check(&index->zones, in->values, err));
+    return scalar_index_check(&index->scalar, in->values, err);
 }
 
 static void release(built_index *index) {
@@ -63,7 +60,7 @@ const index_kind scalar_index_kind = {
     .type = UPW_INDEX_SCALAR,
     .name = "scalar",
     .complete = complete,
-    .extend = extend,
+    .build = build,
     .stored_form = stored_form,
     .open = open_stored,
     .check = check,

@@ -1,7 +1,7 @@
 /* The text index's table of operations (index/kind.h). */
 #include <jansson.h>
 
-#include "index/text/part_list.h"
+#include "index/kind.h"
 
 static upw_status complete(index_def *def, const field *f, upw_error *err) {
     if (!text_can_index(f)) return index_refuse_column(def, f, "strings or lists of them", err);
@@ -69,13 +69,40 @@ static bool decode_options(json_t *object, index_def *def) {
     return text_options_set_language(out, language, NULL) == UPW_OK;
 }
 
-static uint32_t min_new_rows(uint32_t covered) {
-    (void)covered;
-    return 2048;
+/* It consumes the part, whatever the outcome. */
+static upw_status index_of(text_part *part, built_index **out, upw_error *err) {
+    upw_status rc = built_index_new(&text_index_kind, out, err);
+    if (rc != UPW_OK) {
+        text_part_unref(part);
+        return rc;
+    }
+    (*out)->text = part;
+    (*out)->rows = text_part_rows(part);
+    return UPW_OK;
+}
+
+static upw_status build(const index_input *in, built_index **out, upw_error *err) {
+    text_part *part;
+    TRY(text_part_build(&in->def->text, in->values, in->first_row, in->rows, in->control, &part,
+                        err));
+    return index_of(part, out, err);
+}
+
+static upw_status join(const joined_part *parts, size_t count, const build_control *control,
+                       built_index **out, upw_error *err) {
+    text_merge_input *inputs;
+    text_part *part;
+    TRY(ALLOC(inputs, count, err));
+    for (size_t i = 0; i < count; i++)
+        inputs[i] = (text_merge_input){parts[i].index->text, parts[i].dropped, parts[i].first_bit};
+    upw_status rc = count == 1 && !inputs->drop ? text_part_share(inputs->part, &part, err)
+                                                : text_part_merge(inputs, count, control, &part, err);
+    mem_free(inputs);
+    return rc == UPW_OK ? index_of(part, out, err) : rc;
 }
 
 static slice stored_form(const built_index *index) {
-    return index->part_count == 1 ? text_part_bytes(index->parts[0]) : (slice){0};
+    return text_part_bytes(index->text);
 }
 
 static upw_status open_stored(const index_input *in, buffer *stored, size_t offset,
@@ -83,17 +110,16 @@ static upw_status open_stored(const index_input *in, buffer *stored, size_t offs
     (void)in;
     text_part *part;
     TRY(text_part_open(stored, slice_of(stored->data + offset, stored->size - offset), &part, err));
-    return text_parts_of_one(part, out, err);
+    return index_of(part, out, err);
 }
 
-static upw_status check(const built_index *index, column *values, upw_error *err) {
-    (void)values;
-    for (size_t i = 0; i < index->part_count; i++) TRY(text_part_check(index->parts[i], err));
-    return UPW_OK;
+static upw_status check(const built_index *index, const index_input *in, upw_error *err) {
+    (void)in;
+    return text_part_check(index->text, err);
 }
 
 static void release(built_index *index) {
-    for (size_t i = 0; i < index->part_count; i++) text_part_unref(index->parts[i]);
+    text_part_unref(index->text);
 }
 
 const index_kind text_index_kind = {
@@ -102,12 +128,10 @@ const index_kind text_index_kind = {
     .complete = complete,
     .encode_options = encode_options,
     .decode_options = decode_options,
-    .min_new_rows = min_new_rows,
-    .extend = text_parts_extend,
-    .derive = text_parts_derive,
-    .merge_is_due = text_parts_merge_is_due,
-    .merge = text_parts_merge,
-    .rebase_merge = text_parts_rebase_merge,
+    .build = build,
+    .join = join,
+    .growth = 3,
+    .is_needed = true,
     .stored_form = stored_form,
     .open = open_stored,
     .check = check,

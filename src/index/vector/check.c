@@ -23,7 +23,7 @@ static upw_status check_vectors(const vector_index *x, upw_error *err) {
     return UPW_OK;
 }
 
-/* Sets the bits of the graph's nodes, which start clear. */
+/* Sets the bit of the first id of each vector that has a code. They start clear. */
 static upw_status check_duplicates(const vector_index *x, uint64_t *nodes, upw_error *err) {
     const code_table *t = &x->table;
     uint32_t count = x->header.count, duplicates = 0;
@@ -74,16 +74,56 @@ static upw_status check_links(const vector_index *x, const uint64_t *nodes, uint
     return UPW_OK;
 }
 
+static upw_status check_graph(const vector_index *x, const uint64_t *nodes, upw_error *err) {
+    TRY(check_levels(x, nodes, err));
+    for (uint32_t id = 0; id < x->header.count; id++)
+        for (uint32_t level = 0; level <= index_level(x, id); level++)
+            TRY(check_links(x, nodes, id, level, err));
+    return UPW_OK;
+}
+
+/* Just the `members` must be in the lists, or without those the first `count` ids. */
+static upw_status check_entries(const vector_index *x, const list_set *s, const uint64_t *members,
+                                uint32_t count, uint64_t *listed, upw_error *err) {
+    for (uint32_t list = 0, block = 0; list < s->count; list++) {
+        list_view v = list_at(s, list);
+        REQUIRE(s->heads[list].first_block == block && v.count == s->heads[list].entries,
+                "a list is out of place", list);
+        block += blocks_for(v.count);
+        for (uint32_t i = 0; i < v.count; i++) {
+            uint32_t id = v.entries[i] & ~HAS_COPIES;
+            REQUIRE(id < count && (!members || bit_get(members, id)), "a list has a stray entry", id);
+            REQUIRE(!i || (v.entries[i - 1] & ~HAS_COPIES) < id, "a list's entries are unsorted", id);
+            REQUIRE((v.entries[i] != id) == (members && x->duplicates[id] != NO_ID),
+                    "an entry is wrong about its copies", id);
+            bit_set(listed, id);
+        }
+    }
+    for (uint32_t id = 0; id < count; id++)
+        REQUIRE(bit_get(listed, id) || (members && !bit_get(members, id)), "no list has it", id);
+    return UPW_OK;
+}
+
+static upw_status check_lists(const vector_index *x, const list_set *s, const uint64_t *members,
+                              uint32_t count, upw_error *err) {
+    if (!s->count) return UPW_OK;
+    uint64_t *listed;
+    TRY(NEW(listed, bit_words(count), err));
+    upw_status rc = check_entries(x, s, members, count, listed, err);
+    mem_free(listed);
+    return rc;
+}
+
 /* Searches find a row only through its code or its `uncoded` bit, so each vector needs one. */
-static upw_status check_column(const vector_index *x, column *vectors, upw_error *err) {
+static upw_status check_column(const vector_index *x, column *vectors, size_t first_row, upw_error *err) {
     vector_space space;
     uint32_t rows = vector_index_rows(x), id = 0;
     TRY(space_init(&space, vectors->field, (upw_metric)x->header.metric, err));
-    if (space.dimension != x->header.dimension || vectors->rows < rows)
+    if (space.dimension != x->header.dimension || vectors->rows < first_row + rows)
         return FAIL(err, UPW_CORRUPT, "vector index: its dimension or rows are not the column's");
     for (uint32_t row = 0; row < rows;) {
         array *run;
-        TRY(column_read(vectors, row, MIN(rows - row, space_run_rows(&space)), &run, err));
+        TRY(column_read(vectors, first_row + row, MIN(rows - row, space_run_rows(&space)), &run, err));
         bool agrees = true;
         for (size_t i = 0; i < run->length && agrees; i++, row++) {
             bool has_id = id < x->header.count && index_row(x, id) == row;
@@ -101,17 +141,16 @@ static upw_status check_column(const vector_index *x, column *vectors, upw_error
     return UPW_OK;
 }
 
-upw_status vector_index_check(const vector_index *index, column *vectors, upw_error *err) {
+upw_status vector_index_check(const vector_index *index, column *vectors, size_t first_row, upw_error *err) {
     upw_status rc;
     uint64_t *nodes;
     TRY(NEW(nodes, bit_words(index->header.count), err));
     CHECK(check_vectors(index, err));
     CHECK(check_duplicates(index, nodes, err));
-    CHECK(check_levels(index, nodes, err));
-    for (uint32_t id = 0; id < index->header.count; id++)
-        for (uint32_t level = 0; level <= index_level(index, id); level++)
-            CHECK(check_links(index, nodes, id, level, err));
-    if (vectors) rc = check_column(index, vectors, err);
+    if (index_has_graph(index)) CHECK(check_graph(index, nodes, err));
+    CHECK(check_lists(index, &index->lists, nodes, index->header.count, err));
+    CHECK(check_lists(index, &index->groups, NULL, index->lists.count, err));
+    if (vectors) rc = check_column(index, vectors, first_row, err);
 done:
     mem_free(nodes);
     return rc;

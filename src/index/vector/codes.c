@@ -118,7 +118,7 @@ bool quantiser_encode(quantiser *p, const code_table *t, uint32_t id, const uint
     return true;
 }
 
-/* ---- Estimating ---- */
+/* ---- Queries ---- */
 
 static row_kernel *code_kernel(const quantiser *p) {
     const kernels *k = p->space->kernels;
@@ -173,7 +173,6 @@ static bool prepare_dot(quantiser *p, const code_table *t, const float *query) {
 
 bool quantiser_set_query(quantiser *p, const code_table *t, const void *query) {
     p->table = t;
-    p->id = NO_ID;
     if (t->bits == BITS_BINARY) {
         prepare_binary(p, query);
         return true;
@@ -195,36 +194,72 @@ bool quantiser_set_query(quantiser *p, const code_table *t, const void *query) {
     return true;
 }
 
-/* Doubles each item's distance from the middle level, which makes it whole. */
-static void unpack(const uint8_t *restrict code, size_t size, uint32_t bits,
-                   int8_t *restrict levels) {
-    if (bits == BITS_FINE) {
-        for (size_t i = 0; i < size; i++) levels[i] = (int8_t)(2 * code[i] - 127);
-        return;
+/* ---- Points ---- */
+
+static float squares_of(const kernels *k, const float *values, size_t count) {
+    float sum;
+    k->dot(values, &(const uint8_t *){(const uint8_t *)values}, 1, count * sizeof *values, &sum);
+    return sum;
+}
+
+float code_to_point(const kernels *k, const code_table *t, uint32_t id, const code_table *frame,
+                    float *out) {
+    const uint8_t *code = t->codes + id * t->code_bytes;
+    size_t count = frame->dimension, half = MIN(t->code_bytes, count);
+    float middle = middle_level(t), scale = t->factors[id].scale;
+    memset(out + count, 0, (point_items(count) - count) * sizeof *out);
+    if (t->bits == BITS_BINARY) {
+        for (size_t i = 0; i < count; i++) out[i] = (float)bit_get(code, i) - frame->centre[i];
+        rotate(k, frame, out);
+        return 0;
     }
-    for (size_t i = 0; i < size; i++) levels[i] = (int8_t)(2 * (code[i] & 15) - 15);
-    for (size_t i = 0; i < size; i++) levels[size + i] = (int8_t)((code[i] >> 3 & 30) - 15);
+    if (t->bits == BITS_FINE) {
+        k->widen_code(code, count, 0, 255, middle, scale, out);
+    } else {
+        k->widen_code(code, half, 0, 15, middle, scale, out);
+        k->widen_code(code, count - half, 4, 15, middle, scale, out + half);
+    }
+    return squares_of(k, out, count) - t->factors[id].squares;
+}
+
+/* A point too near the centre for float32 counts as the centre. */
+static code_factors round_point(quantiser *p, const float *point, float middle, float reach) {
+    const kernels *k = p->space->kernels;
+    size_t count = p->space->dimension;
+    float squares = squares_of(k, point, count);
+    float factor = squares >= MIN_SQUARES ? reach / k->largest(point, count) : 0;
+    float along = k->quantise(point, count, factor, middle, p->levels);
+    clear_padding(p);
+    return factor > 0 ? (code_factors){squares, squares / along} : (code_factors){0, 0};
+}
+
+void quantiser_store_point(quantiser *p, const code_table *t, uint32_t id, const float *point) {
+    float middle = middle_level(t), squares = 0;
+    code_factors f = round_point(p, point, middle, middle + 0.49f);
+    memcpy(t->codes + id * t->code_bytes, p->levels, t->code_bytes);
+    for (size_t i = 0; i < t->dimension; i++)
+        squares += ((float)p->levels[i] - middle) * ((float)p->levels[i] - middle);
+    t->factors[id] = (code_factors){squares * f.scale * f.scale, f.scale};
+}
+
+void quantiser_set_point(quantiser *p, const code_table *t, const float *point) {
+    p->table = t;
+    prepare_levels(p, round_point(p, point, 0, QUERY_LEVEL), 1);
+}
+
+/* Doubling each item's distance from the middle level makes it whole. */
+static void unpack_fine(const uint8_t *restrict code, size_t size, int8_t *restrict levels) {
+    for (size_t i = 0; i < size; i++) levels[i] = (int8_t)(2 * code[i] - 127);
 }
 
 void quantiser_set_id(quantiser *p, const code_table *t, uint32_t id) {
-    const uint8_t *code = t->codes + id * t->code_bytes;
     p->table = t;
-    p->id = id;
-    if (t->bits == BITS_BINARY) {
-        prepare_binary(p, code);
-        return;
-    }
-    unpack(code, t->code_bytes, t->bits, p->levels);
+    unpack_fine(t->codes + id * t->code_bytes, t->code_bytes, p->levels);
     clear_padding(p);
     prepare_levels(p, (code_factors){t->factors[id].squares, t->factors[id].scale / 2}, 1);
 }
 
-static void break_ties(uint32_t from, const uint32_t *ids, size_t count, float *distances) {
-    for (size_t i = 0; i < count; i++)
-        if (UNLIKELY(distances[i] <= 0))
-            distances[i] =
-                (float)(MAX(from, ids[i]) - MIN(from, ids[i])) * (TIE_DISTANCE / 0x1p32f);
-}
+/* ---- Estimates ---- */
 
 void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, float *out) {
     const code_table *t = p->table;
@@ -235,13 +270,11 @@ void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, f
         size = MIN(count, ESTIMATE_ROWS);
         for (size_t i = 0; i < size; i++) {
             codes[i] = t->codes + ids[i] * t->code_bytes;
-            __builtin_prefetch(&factors[ids[i]]);
         }
         code_kernel(p)(p->operand, codes, size, t->code_bytes, out);
         for (size_t i = 0; i < size; i++) {
             code_factors f = factors[ids[i]];
             out[i] = base + weight * f.squares - scale * f.scale * (out[i] - offset);
         }
-        if (p->id != NO_ID) break_ties(p->id, ids, size, out);
     }
 }

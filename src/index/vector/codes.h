@@ -25,7 +25,6 @@
 #include "index/vector/space.h"
 
 #define NO_ID UINT32_MAX
-#define TIE_DISTANCE 0x1p-92f
 
 enum { BITS_BINARY = 1, BITS_COARSE = 4, BITS_FINE = 7 };
 
@@ -53,6 +52,11 @@ static inline bool has_code(const code_table *t, uint32_t id) {
     return !isnan(t->factors[id].squares);
 }
 
+static inline void code_prefetch(const code_table *t, uint32_t id) {
+    __builtin_prefetch(&t->factors[id]);
+    prefetch_row(t->codes + id * t->code_bytes, t->code_bytes);
+}
+
 /* Quantises one vector at a time, and estimates its distances from stored codes. It is for one
  * thread. Zeroed is safe to free. */
 typedef struct quantiser {
@@ -67,7 +71,6 @@ typedef struct quantiser {
     struct noise_terms {
         float per_distance, own_step, per_step, per_squares, rounding;
     } noise;
-    uint32_t id;   /* Of the vector that it holds, or NO_ID for a query. */
     float *values; /* Room for one vector. */
     int8_t *levels;
     buffer *memory;
@@ -86,14 +89,26 @@ bool quantiser_encode(quantiser *p, const code_table *t, uint32_t id, const uint
 /* Makes later estimates those of distances from this query. It has the form that an exact_ranker
  * holds, and may be p->values. False if it cannot be quantised. */
 bool quantiser_set_query(quantiser *p, const code_table *t, const void *query);
-/* Makes later estimates those of L2 or Hamming distances from this id's code, for a build.
- *
- * Say that a thousand vectors differ too little for their codes to differ. All their distances
- * would be 0, each would link to the same few, and the rest could not be reached. So such pairs get
- * distances below TIE_DISTANCE, as if they lay along a very short line in order of id, and they
- * link up as a chain. */
-void quantiser_set_id(quantiser *p, const code_table *t, uint32_t id);
 void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, float *out);
+
+/* ---- Points: vectors as they lie once centred and rotated, which is where lists are made ---- */
+
+/* Room for a point, with zeros after it up to a whole sign code. */
+static inline size_t point_items(size_t dimension) {
+    return round_up(dimension, 8 * SIGN_UNIT);
+}
+
+/* The point that a code stands for. `frame` has the centre and the rotation, and differs from `t`
+ * only for Hamming, where each bit is an item. Returns by how much the point's squared length
+ * exceeds that of the vector which was coded. */
+float code_to_point(const kernels *k, const code_table *t, uint32_t id, const code_table *frame,
+                    float *out);
+/* Stores a point as a fine code, whose factors are those of the rounded point. */
+void quantiser_store_point(quantiser *p, const code_table *t, uint32_t id, const float *point);
+/* Makes later estimates those of squared distances from this point. */
+void quantiser_set_point(quantiser *p, const code_table *t, const float *point);
+/* The same for a point that is stored as a fine code. */
+void quantiser_set_id(quantiser *p, const code_table *t, uint32_t id);
 
 /* The standard deviation of the error in a query's estimate for that id. */
 static inline float quantiser_noise(const quantiser *p, uint32_t id, float estimate) {

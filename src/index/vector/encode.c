@@ -5,7 +5,7 @@
 #include "base/parallel.h"
 #include "base/thread.h"
 
-enum { SEPARATION_QUERIES = 15, NEAR_RANK = 10, FAR_RANK = 40 };
+enum { SEPARATION_QUERIES = 15, NEAR_RANK = 10, FAR_RANK = 40, PREFETCHED_SLOTS = 16 };
 
 /* A sample row this many times the median distance from the centre is left out of it. */
 #define OUTLIER_DISTANCE 3
@@ -23,7 +23,7 @@ static upw_status take_sample(vector_encoder *e, const uint32_t *row_map, size_t
     uint32_t rows[SAMPLE_ROWS];
     for (size_t i = 0; i < count; i++) {
         uint32_t id = (uint32_t)(i * total / count + hash_u64(i) % (total / count));
-        rows[i] = row_map ? row_map[id] : id;
+        rows[i] = e->first_row + (row_map ? row_map[id] : id);
     }
     const uint8_t *values[SAMPLE_ROWS];
     array *copies;
@@ -37,9 +37,10 @@ static upw_status take_sample(vector_encoder *e, const uint32_t *row_map, size_t
 }
 
 upw_status encoder_init(vector_encoder *e, const vector_space *space, column *vectors,
-                        const uint32_t *row_map, uint32_t count, const build_control *control,
-                        unsigned threads, upw_error *err) {
-    *e = (vector_encoder){.space = space, .vectors = vectors, .control = control};
+                        uint32_t first_row, const uint32_t *row_map, uint32_t count,
+                        const build_control *control, upw_error *err) {
+    unsigned threads = control->threads;
+    *e = (vector_encoder){space, vectors, first_row, control};
     TRY(NEW(e->quantisers, threads, err));
     e->threads = threads;
     for (unsigned i = 0; i < threads; i++) TRY(quantiser_init(&e->quantisers[i], space, err));
@@ -100,6 +101,7 @@ static void encode_vector(const vector_encoder *e, quantiser *p, uint32_t id,
         e->hashes[id] = hash_bytes(value, e->space->row_bytes, 0);
         return;
     }
+    e->hashes[id] = 0;
     x->table.factors[id] = (code_factors){NAN, 0};
     if (value) bit_set(x->uncoded, id);
 }
@@ -113,9 +115,13 @@ static upw_status encode_task(void *context, size_t task, unsigned worker, upw_e
         array *run;
         size_t first = index_row(x, id), rows = index_row(x, end - 1) + 1 - first;
         TRY(interrupt_check(err));
-        TRY(column_read(e->vectors, first, MIN(rows, ENCODE_TASK_ROWS), &run, err));
-        for (size_t at; id < end && (at = index_row(x, id) - first) < run->length; id++)
-            encode_vector(e, &e->quantisers[worker], id, space_row(e->space, run, at));
+        TRY(column_read(e->vectors, e->first_row + first, MIN(rows, ENCODE_TASK_ROWS), &run, err));
+        for (size_t at; id < end && (at = index_row(x, id) - first) < run->length; id++) {
+            const uint8_t *value = space_row(e->space, run, at);
+            if (value && at + 2 < run->length)
+                prefetch_row(value + 2 * e->space->row_bytes, e->space->row_bytes);
+            encode_vector(e, &e->quantisers[worker], id, value);
+        }
         array_unref(run);
     }
     return build_advance(e->control, 0, err);
@@ -133,25 +139,25 @@ upw_status encoder_run(vector_encoder *e, vector_index *x, upw_error *err) {
 
 /* ---- Separation ---- */
 
-static upw_status offer_nodes(const quantiser *p, const uint32_t *rows, size_t count, top_hits *top,
-                              upw_error *err) {
+static upw_status offer_entries(const quantiser *p, const uint32_t *entries, size_t count,
+                                top_hits *top, upw_error *err) {
+    uint32_t ids[FETCH_ROWS];
     float costs[FETCH_ROWS];
-    quantiser_estimate(p, rows, count, costs);
-    for (size_t i = 0; i < count; i++) TRY(top_hits_offer(top, (hit){costs[i], 0, rows[i]}, err));
+    for (size_t i = 0; i < count; i++) ids[i] = entries[i] & ~HAS_COPIES;
+    quantiser_estimate(p, ids, count, costs);
+    for (size_t i = 0; i < count; i++) TRY(top_hits_offer(top, (hit){costs[i], 0, ids[i]}, err));
     return UPW_OK;
 }
 
-static upw_status query_separation(vector_encoder *e, const uint64_t *nodes, const float *query,
+static upw_status query_separation(vector_encoder *e, const uint32_t *entries, size_t count, const float *query,
                                    float *out, upw_error *err) {
     quantiser *p = e->quantisers;
     *out = INFINITY;
     if (!quantiser_set_query(p, &e->index->table, query)) return UPW_OK;
     upw_status rc = UPW_OK;
     top_hits top = {.k = FAR_RANK};
-    row_mask mask = {.rows = e->index->header.count, .passing = nodes};
-    uint32_t rows[FETCH_ROWS], next = 0;
-    for (size_t count; (count = mask_next_rows(&mask, &next, mask.rows, rows));)
-        CHECK(offer_nodes(p, rows, count, &top, err));
+    for (size_t at = 0; at < count; at += FETCH_ROWS)
+        CHECK(offer_entries(p, entries + at, MIN(FETCH_ROWS, count - at), &top, err));
     if (top.hits.count == FAR_RANK) {
         top_hits_sort(&top);
         hit near = top.hits.at[NEAR_RANK], far = top.hits.at[FAR_RANK - 1];
@@ -163,42 +169,47 @@ done:
     return rc;
 }
 
-upw_status encoder_separation(vector_encoder *e, const uint64_t *nodes, float *out,
+upw_status encoder_separation(vector_encoder *e, const uint32_t *entries, size_t count, float *out,
                               upw_error *err) {
     float separations[SEPARATION_QUERIES];
-    size_t count = MIN(e->sample_count, SEPARATION_QUERIES);
-    for (size_t i = 0; i < count; i++) {
+    size_t queries = MIN(e->sample_count, SEPARATION_QUERIES);
+    for (size_t i = 0; i < queries; i++) {
         TRY(build_advance(e->control, 0, err));
-        TRY(query_separation(e, nodes, sample_row(e, i * e->sample_count / count), &separations[i],
-                             err));
+        TRY(query_separation(e, entries, count, sample_row(e, i * e->sample_count / queries),
+                             &separations[i], err));
     }
-    *out = count ? median(separations, count) : INFINITY;
+    *out = queries ? median(separations, queries) : INFINITY;
     return UPW_OK;
 }
 
 /* ---- Duplicates ---- */
 
-/* Vectors are taken for duplicates by their hashes alone. If two different ones collided, a walk
+/* Vectors are taken for duplicates by their hashes alone. If two different ones collided, a search
  * would find the second only through the first, which costs recall but gives no wrong distance. */
-upw_status encoder_find_nodes(vector_encoder *e, uint64_t *nodes, upw_error *err) {
+upw_status encoder_find_distinct(vector_encoder *e, uint32_t *entries, size_t *count, upw_error *err) {
     vector_index *x = e->index;
     size_t slots = 2 * (size_t)x->header.count + 1;
     uint32_t *last; /* An open-addressed table of each chain's last id so far. */
     TRY(ALLOC(last, slots, err));
     memset(last, 0xff, slots * sizeof *last);
+    *count = 0;
     for (uint32_t id = 0; id < x->header.count; id++) {
+        uint32_t ahead = MIN(id + PREFETCHED_SLOTS, x->header.count - 1);
+        __builtin_prefetch(&last[e->hashes[ahead] % slots]);
         x->duplicates[id] = NO_ID;
         if (!has_code(&x->table, id)) continue;
         size_t at = e->hashes[id] % slots;
         while (last[at] != NO_ID && e->hashes[last[at]] != e->hashes[id]) at = (at + 1) % slots;
         if (last[at] == NO_ID) {
-            bit_set(nodes, id);
+            entries[(*count)++] = id;
         } else {
             x->duplicates[last[at]] = id;
             x->header.duplicate_count++;
         }
         last[at] = id;
     }
+    for (size_t i = 0; i < *count; i++)
+        if (x->duplicates[entries[i]] != NO_ID) entries[i] |= HAS_COPIES;
     mem_free(last);
     return UPW_OK;
 }

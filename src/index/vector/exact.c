@@ -3,8 +3,12 @@
 #include <float.h>
 
 #include "base/interrupt.h"
+#include "base/parallel.h"
 
-enum { SPARSE_SHARE = 16 }; /* With fewer than one row in this many, rows are fetched singly. */
+enum {
+    SPARSE_SHARE = 16,    /* With fewer than one row in this many, rows are fetched singly. */
+    TASK_BYTES = 2 << 20, /* Of admitted rows. */
+};
 
 static bool all_finite(const float *values, size_t count) {
     int faults = 0;
@@ -145,8 +149,9 @@ static upw_status scan_run(exact_ranker *m, vector_segment *s, uint32_t position
     return UPW_OK;
 }
 
-upw_status ranker_scan(exact_ranker *m, vector_segment *s, uint32_t position, uint32_t start,
-                       uint32_t end, upw_error *err) {
+static upw_status scan_range(exact_ranker *m, row_range range, upw_error *err) {
+    vector_segment *s = range.segment;
+    uint32_t position = range.position, start = range.start, end = range.end;
     if (mask_admitted(&s->mask) < s->mask.rows / SPARSE_SHARE) {
         uint32_t rows[FETCH_ROWS];
         for (size_t count; (count = mask_next_rows(&s->mask, &start, end, rows));) {
@@ -165,5 +170,89 @@ upw_status ranker_scan(exact_ranker *m, vector_segment *s, uint32_t position, ui
         array_unref(run);
         TRY(rc);
     }
+    return UPW_OK;
+}
+
+/* ---- On several threads, each with hits of its own ---- */
+
+typedef struct scan_worker {
+    exact_ranker ranker;
+    top_hits top;
+} scan_worker;
+
+typedef struct scan_task {
+    row_range range;
+    uint64_t rows_measured;
+} scan_task;
+
+typedef struct shared_scan {
+    VEC(scan_task) tasks;
+    scan_worker *workers;
+} shared_scan;
+
+static uint64_t admitted_bytes(const exact_ranker *m, row_range r) {
+    const row_mask *mask = &r.segment->mask;
+    return (uint64_t)(r.end - r.start) * mask_admitted(mask) / mask->rows * m->space.row_bytes;
+}
+
+static upw_status add_tasks(shared_scan *all, const exact_ranker *m, row_range r, upw_error *err) {
+    uint64_t pieces = admitted_bytes(m, r) / TASK_BYTES + 1, rows = r.end - r.start;
+    for (uint64_t i = 0; i < pieces; i++) {
+        row_range piece = {r.segment, r.position, r.start + (uint32_t)(rows * i / pieces),
+                           r.start + (uint32_t)(rows * (i + 1) / pieces)};
+        TRY(VEC_PUSH(all->tasks, (scan_task){piece}, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status run_task(void *context, size_t index, unsigned worker, upw_error *err) {
+    const shared_scan *all = context;
+    scan_task *task = &all->tasks.at[index];
+    row_range range = task->range;
+    vector_segment own = {.mask = range.segment->mask, .vectors = range.segment->vectors};
+    range.segment = &own;
+    TRY(scan_range(&all->workers[worker].ranker, range, err));
+    task->rows_measured = own.rows_measured;
+    return UPW_OK;
+}
+
+static upw_status scan_together(exact_ranker *m, const row_range *ranges, size_t count,
+                                unsigned threads, upw_error *err) {
+    upw_status rc = UPW_OK;
+    shared_scan all = {0};
+    TRY(NEW(all.workers, threads, err));
+    for (scan_worker *w = all.workers; w < all.workers + threads; w++) {
+        *w = (scan_worker){*m, {.k = m->top->k}};
+        w->ranker.top = &w->top;
+        CHECK(ALLOC(w->ranker.scratch, m->space.dimension, err));
+    }
+    for (size_t i = 0; i < count; i++) CHECK(add_tasks(&all, m, ranges[i], err));
+    CHECK(parallel_compute(threads, all.tasks.count, run_task, &all, err));
+    for (size_t i = 0; i < all.tasks.count; i++)
+        all.tasks.at[i].range.segment->rows_measured += all.tasks.at[i].rows_measured;
+    size_t work = 0;
+    for (const scan_worker *w = all.workers; w < all.workers + threads; w++)
+        for (size_t i = 0; i < w->top.hits.count; i++) {
+            CHECK(interrupt_pace(&work, CACHE_LINE, err));
+            CHECK(top_hits_offer(m->top, w->top.hits.at[i], err));
+        }
+done:
+    for (scan_worker *w = all.workers; w < all.workers + threads; w++) {
+        ranker_free(&w->ranker);
+        mem_free(w->top.hits.at);
+    }
+    mem_free(all.workers);
+    mem_free(all.tasks.at);
+    return rc;
+}
+
+upw_status ranker_scan(exact_ranker *m, const row_range *ranges, size_t count, unsigned threads,
+                       upw_error *err) {
+    uint64_t size = 0;
+    for (size_t i = 0; i < count; i++) size += admitted_bytes(m, ranges[i]);
+    threads = (unsigned)MIN(threads, size / TASK_BYTES);
+    if (threads > 1) threads = parallel_free_threads(threads);
+    if (threads > 1) return scan_together(m, ranges, count, threads, err);
+    for (size_t i = 0; i < count; i++) TRY(scan_range(m, ranges[i], err));
     return UPW_OK;
 }

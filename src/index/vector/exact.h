@@ -27,8 +27,14 @@ static inline float ranker_bound(const exact_ranker *m) {
 /* Measures up to FETCH_ROWS rows of the segment at `position`. */
 STATUS ranker_measure(exact_ranker *m, vector_segment *s, uint32_t position, const uint32_t *rows,
                       size_t count, upw_error *err);
-/* Measures the admitted rows from `start` up to `end`. */
-STATUS ranker_scan(exact_ranker *m, vector_segment *s, uint32_t position, uint32_t start,
-                   uint32_t end, upw_error *err);
+
+typedef struct row_range {
+    vector_segment *segment;
+    uint32_t position, start, end;
+} row_range;
+
+/* Measures the admitted rows of the ranges, on up to so many threads if they are worth it. */
+STATUS ranker_scan(exact_ranker *m, const row_range *ranges, size_t count, unsigned threads,
+                   upw_error *err);
 
 #endif

@@ -1,10 +1,13 @@
 #include "index/vector/index.h"
 
+#include "/tmp/lead/knob.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
 
 enum {
-    FORMAT = 0x31435655, /* "UVC1" */
+    FORMAT = FORMAT_GRAPH,
+    UNGROUPED_LISTS = 128,
+    GROUP_LISTS = 64,
     MIN_M = 2,
     DEFAULT_M = 16,
     DEFAULT_EF_CONSTRUCTION = 100,
@@ -31,7 +34,7 @@ uint64_t vector_options_fingerprint(const vector_options *options) {
 
 index_header index_header_for(const vector_options *options, uint32_t dimension, uint32_t bits,
                               uint32_t count) {
-    return (index_header){.format = FORMAT,
+    return (index_header){.format = FORMAT_LISTS,
                           .metric = options->metric,
                           .m = options->m,
                           .ef_construction = options->ef_construction,
@@ -41,24 +44,86 @@ index_header index_header_for(const vector_options *options, uint32_t dimension,
                           .entry = NO_ID};
 }
 
-enum { CENTRE, SIGNS, FACTORS, CODES, UNCODED, DUPLICATES, LINKS, UPPER_STARTS, UPPER, ROWS, END };
+static uint32_t point_dimension(const index_header *h) {
+    return h->metric == UPW_METRIC_HAMMING ? 8 * h->dimension : h->dimension;
+}
+
+vector_space index_point_space(const vector_index *x) {
+    const code_table *frame = &x->lists.centroids;
+    return (vector_space){kernels_for(cpu_level()), frame->metric, TYPE_FLOAT32, frame->dimension,
+                          frame->dimension * sizeof(float)};
+}
+
+uint32_t index_lists_for(const index_header *h, uint32_t nodes) {
+    if (nodes < KNOB(MINROWS, 2048) || point_dimension(h) > UPW_MAX_DIMENSION) return 0;
+    return (uint32_t)MIN(KNOB(C, 6) * sqrt(nodes), nodes / KNOB(LEAST, 100));
+}
+
+static uint32_t group_count(const index_header *h) {
+    return h->list_count > UNGROUPED_LISTS ? h->list_count / GROUP_LISTS : 0;
+}
+
+static uint32_t group_blocks(const index_header *h) {
+    return group_count(h) ? blocks_for(h->list_count) + group_count(h) : 0;
+}
+
+enum {
+    CENTRE, SIGNS, FACTORS, CODES, UNCODED, DUPLICATES, LINKS, UPPER_STARTS, UPPER, ROWS,
+    RULE, POINT_CENTRE, POINT_SIGNS,
+    GROUP_FACTORS, GROUP_CODES, GROUP_HEADS, GROUP_BLOCKS,
+    LIST_FACTORS, LIST_CODES, LIST_HEADS, LIST_BLOCKS,
+    END
+};
+
+static void size_lists(uint64_t count, uint64_t blocks, uint32_t dimension, uint64_t sizes[4]) {
+    sizes[0] = count * sizeof(code_factors);
+    sizes[1] = count * code_size(dimension, BITS_FINE);
+    sizes[2] = count * sizeof(list_head);
+    sizes[3] = blocks * list_block_bytes(dimension);
+}
 
 static void find_sections(const index_header *h, uint64_t starts[END + 1]) {
-    uint64_t count = h->count, list_bytes = h->m * sizeof(uint32_t);
-    const uint64_t sizes[END] = {
+    uint64_t count = h->count, link_bytes = h->m * sizeof(uint32_t);
+    uint64_t sizes[END] = {
         [CENTRE] = h->dimension * sizeof(float),
         [SIGNS] = rotation_signs(h->dimension) * sizeof(float),
         [FACTORS] = count * sizeof(code_factors),
         [CODES] = count * code_size(h->dimension, h->bits),
         [UNCODED] = bit_words(count) * sizeof(uint64_t),
         [DUPLICATES] = count * sizeof(uint32_t),
-        [LINKS] = count * 2 * list_bytes,
-        [UPPER_STARTS] = (count + 1) * sizeof(uint32_t),
-        [UPPER] = h->upper_lists * list_bytes,
         [ROWS] = h->has_row_map ? count * sizeof(uint32_t) : 0,
     };
+    if (h->format == FORMAT_GRAPH) {
+        sizes[LINKS] = count * 2 * link_bytes;
+        sizes[UPPER_STARTS] = (count + 1) * sizeof(uint32_t);
+        sizes[UPPER] = h->upper_lists * link_bytes;
+    }
+    if (h->list_count) {
+        uint32_t dimension = point_dimension(h);
+        sizes[RULE] = sizeof(stop_rule);
+        sizes[POINT_CENTRE] = dimension * sizeof(float);
+        sizes[POINT_SIGNS] = rotation_signs(dimension) * sizeof(float);
+        size_lists(group_count(h), group_blocks(h), dimension, sizes + GROUP_FACTORS);
+        size_lists(h->list_count, h->list_blocks, dimension, sizes + LIST_FACTORS);
+    }
     starts[0] = sizeof *h;
     for (int i = 0; i < END; i++) starts[i + 1] = starts[i] + round_up(sizes[i], CACHE_LINE);
+}
+
+/* `first` is the section of the centroids' factors. */
+static list_set attach_lists(const index_header *h, uint8_t *data, const uint64_t *starts, int first,
+                             uint32_t count, uint32_t blocks) {
+    code_table centroids = {
+        .metric = h->metric == UPW_METRIC_HAMMING ? UPW_METRIC_L2 : (upw_metric)h->metric,
+        .dimension = point_dimension(h),
+        .bits = BITS_FINE,
+        .code_bytes = code_size(point_dimension(h), BITS_FINE),
+        .centre = (float *)(data + starts[POINT_CENTRE]),
+        .signs = (float *)(data + starts[POINT_SIGNS]),
+        .factors = (code_factors *)(data + starts[first]),
+        .codes = data + starts[first + 1]};
+    return (list_set){count, blocks, centroids, (list_head *)(data + starts[first + 2]),
+                      data + starts[first + 3]};
 }
 
 uint64_t index_size(const index_header *header) {
@@ -86,6 +151,9 @@ void index_attach(vector_index *x, uint8_t *data) {
     x->upper_starts = (uint32_t *)(data + starts[UPPER_STARTS]);
     x->upper = (uint32_t *)(data + starts[UPPER]);
     x->rows = h->has_row_map ? (uint32_t *)(data + starts[ROWS]) : NULL;
+    x->rule = (stop_rule *)(data + starts[RULE]);
+    x->groups = attach_lists(h, data, starts, GROUP_FACTORS, group_count(h), group_blocks(h));
+    x->lists = attach_lists(h, data, starts, LIST_FACTORS, h->list_count, h->list_blocks);
 }
 
 uint32_t index_seek(const vector_index *x, uint32_t from, uint32_t row) {
@@ -105,7 +173,7 @@ uint32_t index_seek(const vector_index *x, uint32_t from, uint32_t row) {
 
 /* The name of a header field whose value is impossible, or NULL. */
 static const char *header_fault(const index_header *h) {
-    if (h->format != FORMAT) return "format";
+    if (h->format != FORMAT_GRAPH && h->format != FORMAT_LISTS) return "format";
     if (h->metric < UPW_METRIC_L2 || h->metric > UPW_METRIC_HAMMING) return "metric";
     if (h->m < MIN_M || h->m > MAX_M) return "m";
     if (h->dimension < 1 || h->dimension > UPW_MAX_DIMENSION) return "dimension";
@@ -163,9 +231,8 @@ uint32_t vector_index_rows(const vector_index *index) {
     return index->header.count + index->header.omitted_rows;
 }
 
-vector_options vector_index_options(const vector_index *index) {
-    const index_header *h = &index->header;
-    return (vector_options){(upw_metric)h->metric, h->m, h->ef_construction};
+bool vector_index_is_outdated(const vector_index *index) {
+    return index_has_graph(index);
 }
 
 slice vector_index_bytes(const vector_index *index) {

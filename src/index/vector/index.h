@@ -42,7 +42,8 @@
 #ifndef UPW_INDEX_VECTOR_INDEX_H
 #define UPW_INDEX_VECTOR_INDEX_H
 
-#include "index/vector/codes.h"
+#include "index/vector/lists.h"
+#include "index/vector/stop_rule.h"
 
 #define MAX_INDEX_ROWS INT32_MAX
 
@@ -59,7 +60,7 @@ typedef struct index_header {
     float spread;          /* The typical distance of a vector from the centre. */
     uint32_t omitted_rows; /* The null rows that the index covers without giving them ids. */
     uint32_t has_row_map;
-    uint32_t unused[2];
+    uint32_t list_count, list_blocks;
 } index_header;
 _Static_assert(sizeof(index_header) == 64, "the header is part of the format");
 
@@ -73,7 +74,20 @@ struct vector_index {
     uint64_t *uncoded;
     uint32_t *duplicates, *links, *upper_starts, *upper;
     uint32_t *rows; /* NULL if ids equal rows. */
+    list_set lists, groups;
+    stop_rule *rule;
 };
+
+enum { FORMAT_GRAPH = 0x31435655 /* "UVC1" */, FORMAT_LISTS = 0x32435655 /* "UVC2" */ };
+
+static inline bool index_has_graph(const vector_index *x) {
+    return x->header.format == FORMAT_GRAPH;
+}
+
+/* The space of the lists' points. */
+vector_space index_point_space(const vector_index *x);
+/* How many lists suit so many distinct vectors. */
+uint32_t index_lists_for(const index_header *h, uint32_t nodes);
 
 /* A header for checked options, without an entry. */
 index_header index_header_for(const vector_options *options, uint32_t dimension, uint32_t bits,
@@ -106,16 +120,6 @@ static inline uint32_t *index_links(const vector_index *x, uint32_t id, uint32_t
     uint64_t list = (uint64_t)x->upper_starts[id] + level - 1;
     if (level > index_level(x, id) || list >= x->header.upper_lists) return NULL;
     return x->upper + list * x->header.m;
-}
-
-/* In a build, one thread may read a list of links while another rewrites it. Any mix of old and new
- * links still leads to valid nodes, so relaxed atomics are enough. */
-static inline uint32_t link_load(const uint32_t *link) {
-    return __atomic_load_n(link, __ATOMIC_RELAXED);
-}
-
-static inline void link_store(uint32_t *link, uint32_t id) {
-    __atomic_store_n(link, id, __ATOMIC_RELAXED);
 }
 
 /* The next id with the same vector, or NO_ID. */

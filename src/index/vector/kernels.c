@@ -1,5 +1,5 @@
 /* The scalar kernels, and the choice among the tables. */
-#include "index/vector/kernels.h"
+#include "index/vector/kernels_plain.h"
 
 /* Independent partial sums keep the rounding error of long vectors near that of the wide tables. */
 enum { LANES = 8 };
@@ -62,6 +62,52 @@ DEFINE_ROW_KERNEL(, hamming)
 DEFINE_ROW_KERNEL(, dot4)
 DEFINE_ROW_KERNEL(, dot7)
 
+static void scan_signs(const sign_scan *s, const uint8_t *blocks, size_t count,
+                       const uint8_t *upcoming, float *out, uint16_t *within) {
+    (void)upcoming;
+    size_t size = s->code_bytes * SIGN_ROWS;
+    for (size_t b = 0; b < count; b++, blocks += sign_block_bytes(s->code_bytes)) {
+        within[b] = 0;
+        for (size_t row = 0; row < SIGN_ROWS; row++, out++) {
+            uint32_t sum = 0, word;
+            for (size_t at = 0; at < size; at += SIGN_ROWS) {
+                uint8_t both = blocks[at + row];
+                sum += s->tables[at + (both & 15)] + s->tables[size + at + (both >> 4)];
+            }
+            const uint8_t *factors = blocks + size + row * sizeof word;
+            memcpy(&word, factors, sizeof word);
+            word <<= 16;
+            float step = load_f32((const uint8_t *)&word);
+            *out = s->shift + load_f32(factors) - step * (s->scale * (float)sum + s->offset);
+            within[b] |= (uint16_t)((*out <= s->limit) << row);
+        }
+    }
+}
+
+static residual_sums take_signs(const float *point, const float *centroid, size_t count,
+                                uint8_t *code) {
+    float squares[LANES] = {0}, magnitudes[LANES] = {0}, along[LANES] = {0};
+    for (size_t i = 0; i < count; i += LANES) {
+        unsigned bits = 0;
+        for (size_t lane = 0; lane < LANES; lane++) {
+            float c = centroid[i + lane], r = point[i + lane] - c;
+            squares[lane] += r * r;
+            magnitudes[lane] += fabsf(r);
+            along[lane] += r > 0 ? c : -c;
+            bits |= (unsigned)(r > 0) << lane;
+        }
+        code[i / LANES] = (uint8_t)bits;
+    }
+    return (residual_sums){total(squares), total(magnitudes), total(along)};
+}
+
+static size_t select_within(const float *values, size_t count, float limit, uint32_t *out) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        if (values[i] <= limit) out[found++] = (uint32_t)i;
+    return found;
+}
+
 static float half_to_float(uint32_t half) {
     uint32_t exponent = half >> 10 & 31, fraction = half & 1023;
     float magnitude = (float)fraction * 0x1p-24f;
@@ -104,6 +150,8 @@ static float quantise(const float *values, size_t count, float factor, float shi
     return sum;
 }
 
+DEFINE_PLAIN_KERNELS()
+
 const kernels kernels_scalar = {
     .l2 = l2_rows,
     .dot = dot_rows,
@@ -111,6 +159,12 @@ const kernels kernels_scalar = {
     .hamming = hamming_rows,
     .dot4 = dot4_rows,
     .dot7 = dot7_rows,
+    .scan_signs = scan_signs,
+    .take_signs = take_signs,
+    .cut = cut,
+    .widen_code = widen_code,
+    .fill_tables = fill_tables,
+    .select = select_within,
     .widen_f16 = widen_f16,
     .hadamard = hadamard,
     .largest = largest,

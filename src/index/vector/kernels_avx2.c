@@ -1,6 +1,5 @@
 /* The kernels for AVX2 with FMA and F16C. */
-#include "index/vector/kernels.h"
-#include "upwell.h"
+#include "index/vector/kernels_plain.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -99,17 +98,11 @@ INLINE float cosine(const void *query, const uint8_t *row, size_t size) {
     return measure_row(query, row, size, UPW_METRIC_COSINE);
 }
 
-enum { STREAMS = 4, STREAMED_ROWS_LEAST = 64 };
-
-/* Measures a long run of adjacent rows as four parts side by side: one stream of loads gets only
- * about half of a core's memory bandwidth. A row's additions keep their order, so its result has
- * the same bits as alone. Returns how many of the rows it measured, which is 0 for any others. */
+/* A row's additions keep their order, so its result has the same bits as alone. Returns how many of
+ * the rows it measured. */
 INLINE size_t measure_streams(const uint8_t *query, const uint8_t *const *rows, size_t count,
                               size_t size, float *out, upw_metric metric) {
-    if (count < STREAMED_ROWS_LEAST || size < BLOCK_BYTES ||
-        (uintptr_t)rows[count - 1] - (uintptr_t)rows[0] > 2 * count * size)
-        return 0;
-    size_t part = count / STREAMS;
+    size_t part = rows_per_stream(rows, count, size);
     bool l2 = metric == UPW_METRIC_L2;
     for (size_t row = 0; row < part; row++) {
         chains s[STREAMS] = {0};
@@ -185,6 +178,93 @@ DEFINE_ROW_KERNEL(TARGET_AVX2, hamming)
 DEFINE_ROW_KERNEL(TARGET_AVX2, dot4)
 DEFINE_ROW_KERNEL(TARGET_AVX2, dot7)
 
+/* ---- Sign codes ---- */
+
+/* Two bytes of each row's code, one in each half of the register. */
+INLINE __m256i look_up(const uint8_t *codes, const uint8_t *tables, size_t size) {
+    __m256i both = load_bytes(codes), mask = _mm256_set1_epi8(15);
+    __m256i high = _mm256_and_si256(_mm256_srli_epi16(both, 4), mask);
+    return _mm256_add_epi8(_mm256_shuffle_epi8(load_bytes(tables), _mm256_and_si256(both, mask)),
+                           _mm256_shuffle_epi8(load_bytes(tables + size), high));
+}
+
+INLINE __m128i add_halves(__m256i v) {
+    return _mm_add_epi16(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
+}
+
+INLINE unsigned finish_signs(const sign_scan *s, __m256i totals, const uint8_t *factors,
+                             float *out) {
+    __m256i words = load_bytes(factors);
+    __m256 along = _mm256_fmadd_ps(_mm256_cvtepi32_ps(totals), _mm256_set1_ps(s->scale),
+                                   _mm256_set1_ps(s->offset));
+    __m256 results = _mm256_fnmadd_ps(_mm256_castsi256_ps(_mm256_slli_epi32(words, 16)), along,
+                                      _mm256_add_ps(_mm256_castsi256_ps(words), _mm256_set1_ps(s->shift)));
+    _mm256_storeu_ps(out, results);
+    return (unsigned)_mm256_movemask_ps(
+        _mm256_cmp_ps(results, _mm256_set1_ps(s->limit), _CMP_LE_OQ));
+}
+
+/* A 16-bit lane holds two rows' entries. `pairs` adds up whole lanes and `odd` their upper bytes,
+ * from which the sums of the lower bytes follow. */
+static TARGET_AVX2 void scan_signs(const sign_scan *scan, const uint8_t *blocks, size_t count,
+                                   const uint8_t *upcoming, float *out, uint16_t *within) {
+    const sign_scan s = *scan;
+    size_t size = s.code_bytes * SIGN_ROWS;
+    for (size_t b = 0, start = 0; b < count; b++, start += size + CACHE_LINE, out += SIGN_ROWS) {
+        const uint8_t *block = blocks + start;
+        __m256i first = _mm256_setzero_si256(), last = first;
+        for (size_t at = 0; at < size;) {
+            __m256i pairs = _mm256_setzero_si256(), odd = pairs;
+            for (size_t end = MIN(at + SIGN_STRETCH * SIGN_ROWS, size); at < end; at += 128) {
+#pragma GCC unroll 2
+                for (size_t i = at; i != at + 128; i += 64) {
+                    prefetch_at(upcoming, start + i);
+                    __m256i four = _mm256_add_epi8(look_up(block + i, s.tables + i, size),
+                                                   look_up(block + i + 32, s.tables + i + 32, size));
+                    pairs = _mm256_add_epi16(pairs, four);
+                    odd = _mm256_add_epi16(odd, _mm256_srli_epi16(four, 8));
+                }
+            }
+            __m128i odds = add_halves(odd);
+            __m128i evens = _mm_sub_epi16(add_halves(pairs), _mm_slli_epi16(odds, 8));
+            first = _mm256_add_epi32(first, _mm256_cvtepu16_epi32(_mm_unpacklo_epi16(evens, odds)));
+            last = _mm256_add_epi32(last, _mm256_cvtepu16_epi32(_mm_unpackhi_epi16(evens, odds)));
+        }
+        prefetch_at(upcoming, start + size);
+        within[b] = (uint16_t)(finish_signs(&s, first, block + size, out) |
+                               finish_signs(&s, last, block + size + 32, out + 8) << 8);
+    }
+}
+
+TARGET_AVX2 residual_sums take_signs_avx2(const float *point, const float *centroid, size_t count,
+                                          uint8_t *code) {
+    __m256 squares = _mm256_setzero_ps(), magnitudes = squares, along = squares, zero = squares;
+    for (size_t i = 0; i < count; i += 8) {
+        __m256 c = _mm256_loadu_ps(centroid + i), r = _mm256_sub_ps(_mm256_loadu_ps(point + i), c);
+        __m256 greater = _mm256_cmp_ps(r, zero, _CMP_GT_OQ);
+        __m256 flip = _mm256_andnot_ps(greater, _mm256_set1_ps(-0.0f));
+        squares = _mm256_fmadd_ps(r, r, squares);
+        magnitudes = _mm256_add_ps(magnitudes, _mm256_xor_ps(r, flip));
+        along = _mm256_add_ps(along, _mm256_xor_ps(c, flip));
+        code[i / 8] = (uint8_t)_mm256_movemask_ps(greater);
+    }
+    return (residual_sums){sum_floats(squares), sum_floats(magnitudes), sum_floats(along)};
+}
+
+static TARGET_AVX2 size_t select_within(const float *values, size_t count, float limit, uint32_t *out) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i += 64) {
+        uint64_t bits = 0;
+        for (size_t at = 0; at < MIN(64, count - i); at += 8) {
+            __m256 within =
+                _mm256_cmp_ps(_mm256_loadu_ps(values + i + at), _mm256_set1_ps(limit), _CMP_LE_OQ);
+            bits |= (uint64_t)_mm256_movemask_ps(within) << at;
+        }
+        for (; bits; bits &= bits - 1) out[found++] = (uint32_t)i + (uint32_t)__builtin_ctzll(bits);
+    }
+    return found;
+}
+
 /* ---- Single vectors ---- */
 
 TARGET_AVX2 void widen_f16_avx2(const uint8_t *items, size_t count, float *out) {
@@ -248,6 +328,8 @@ TARGET_AVX2 float quantise_avx2(const float *values, size_t count, float factor,
     return whole + kernels_scalar.quantise(values + i, count - i, factor, shift, out + i);
 }
 
+DEFINE_PLAIN_KERNELS(TARGET_AVX2)
+
 const kernels kernels_avx2 = {
     .l2 = l2_streams,
     .dot = dot_streams,
@@ -255,6 +337,12 @@ const kernels kernels_avx2 = {
     .hamming = hamming_rows,
     .dot4 = dot4_rows,
     .dot7 = dot7_rows,
+    .scan_signs = scan_signs,
+    .take_signs = take_signs_avx2,
+    .cut = cut,
+    .widen_code = widen_code,
+    .fill_tables = fill_tables,
+    .select = select_within,
     .widen_f16 = widen_f16_avx2,
     .hadamard = hadamard_avx2,
     .largest = largest_avx2,

@@ -1,5 +1,5 @@
 /* The kernels for AArch64's baseline NEON. */
-#include "index/vector/kernels.h"
+#include "index/vector/kernels_plain.h"
 
 #if defined(__aarch64__)
 #include <arm_neon.h>
@@ -89,6 +89,90 @@ DEFINE_ROW_KERNEL(, hamming)
 DEFINE_ROW_KERNEL(, dot4)
 DEFINE_ROW_KERNEL(, dot7)
 
+/* One byte of each row's code. */
+INLINE uint8x16_t look_up(const uint8_t *codes, const uint8_t *tables, size_t size) {
+    uint8x16_t both = vld1q_u8(codes);
+    return vaddq_u8(vqtbl1q_u8(vld1q_u8(tables), vandq_u8(both, vdupq_n_u8(15))),
+                    vqtbl1q_u8(vld1q_u8(tables + size), vshrq_n_u8(both, 4)));
+}
+
+INLINE unsigned finish_signs(const sign_scan *s, uint32x4_t totals, const uint8_t *factors,
+                             float *out) {
+    uint32x4_t words = vreinterpretq_u32_u8(vld1q_u8(factors));
+    float32x4_t along = vfmaq_n_f32(vdupq_n_f32(s->offset), vcvtq_f32_u32(totals), s->scale);
+    float32x4_t results = vfmsq_f32(vaddq_f32(vreinterpretq_f32_u32(words), vdupq_n_f32(s->shift)),
+                                    vreinterpretq_f32_u32(vshlq_n_u32(words, 16)), along);
+    vst1q_f32(out, results);
+    const uint32x4_t bits = {1, 2, 4, 8};
+    return vaddvq_u32(vandq_u32(vcleq_f32(results, vdupq_n_f32(s->limit)), bits));
+}
+
+static void scan_signs(const sign_scan *scan, const uint8_t *blocks, size_t count,
+                       const uint8_t *upcoming, float *out, uint16_t *within) {
+    const sign_scan s = *scan;
+    size_t size = s.code_bytes * SIGN_ROWS;
+    for (size_t b = 0, start = 0; b < count; b++, start += size + CACHE_LINE) {
+        const uint8_t *block = blocks + start;
+        uint32x4_t totals[4] = {0};
+        for (size_t at = 0; at < size;) {
+            uint16x8_t first = vdupq_n_u16(0), last = first;
+            for (size_t end = MIN(at + SIGN_STRETCH * SIGN_ROWS, size); at < end; at += 64) {
+                prefetch_at(upcoming, start + at);
+                for (size_t i = at; i != at + 64; i += 32) {
+                    uint8x16_t four = vaddq_u8(look_up(block + i, s.tables + i, size),
+                                               look_up(block + i + 16, s.tables + i + 16, size));
+                    first = vaddw_u8(first, vget_low_u8(four));
+                    last = vaddw_high_u8(last, four);
+                }
+            }
+            totals[0] = vaddw_u16(totals[0], vget_low_u16(first));
+            totals[1] = vaddw_high_u16(totals[1], first);
+            totals[2] = vaddw_u16(totals[2], vget_low_u16(last));
+            totals[3] = vaddw_high_u16(totals[3], last);
+        }
+        prefetch_at(upcoming, start + size);
+        unsigned bits = 0;
+        for (size_t i = 0; i < 4; i++, out += 4)
+            bits |= finish_signs(&s, totals[i], block + size + 16 * i, out) << 4 * i;
+        within[b] = (uint16_t)bits;
+    }
+}
+
+static residual_sums take_signs(const float *point, const float *centroid, size_t count,
+                                uint8_t *code) {
+    float32x4_t squares = vdupq_n_f32(0), magnitudes = squares, along = squares;
+    const uint32x4_t bits[2] = {{1, 2, 4, 8}, {16, 32, 64, 128}};
+    for (size_t i = 0; i < count; i += 8) {
+        uint32x4_t chosen = vdupq_n_u32(0);
+        for (size_t half = 0; half < 2; half++) {
+            float32x4_t c = vld1q_f32(centroid + i + 4 * half);
+            float32x4_t r = vsubq_f32(vld1q_f32(point + i + 4 * half), c);
+            uint32x4_t greater = vcgtzq_f32(r);
+            squares = vfmaq_f32(squares, r, r);
+            magnitudes = vaddq_f32(magnitudes, vabsq_f32(r));
+            along = vaddq_f32(along, vbslq_f32(greater, c, vnegq_f32(c)));
+            chosen = vorrq_u32(chosen, vandq_u32(greater, bits[half]));
+        }
+        code[i / 8] = (uint8_t)vaddvq_u32(chosen);
+    }
+    return (residual_sums){vaddvq_f32(squares), vaddvq_f32(magnitudes), vaddvq_f32(along)};
+}
+
+static size_t select_within(const float *values, size_t count, float limit, uint32_t *out) {
+    const uint32x4_t lanes = {1, 2, 4, 8};
+    size_t found = 0;
+    for (size_t i = 0; i < count; i += SIGN_ROWS) {
+        uint32x4_t all = vdupq_n_u32(0);
+        for (size_t at = SIGN_ROWS; at; at -= 4) {
+            uint32x4_t within = vcleq_f32(vld1q_f32(values + i + at - 4), vdupq_n_f32(limit));
+            all = vorrq_u32(vshlq_n_u32(all, 4), vandq_u32(within, lanes));
+        }
+        for (unsigned bits = vaddvq_u32(all); bits; bits &= bits - 1)
+            out[found++] = (uint32_t)i + (uint32_t)__builtin_ctz(bits);
+    }
+    return found;
+}
+
 static void widen_f16(const uint8_t *items, size_t count, float *out) {
     size_t i = 0;
     for (; i + 4 <= count; i += 4)
@@ -139,6 +223,8 @@ static float quantise(const float *values, size_t count, float factor, float shi
     return vaddvq_f32(sum) + kernels_scalar.quantise(values + i, count - i, factor, shift, out + i);
 }
 
+DEFINE_PLAIN_KERNELS()
+
 const kernels kernels_neon = {
     .l2 = l2_rows,
     .dot = dot_rows,
@@ -146,6 +232,12 @@ const kernels kernels_neon = {
     .hamming = hamming_rows,
     .dot4 = dot4_rows,
     .dot7 = dot7_rows,
+    .scan_signs = scan_signs,
+    .take_signs = take_signs,
+    .cut = cut,
+    .widen_code = widen_code,
+    .fill_tables = fill_tables,
+    .select = select_within,
     .widen_f16 = widen_f16,
     .hadamard = hadamard,
     .largest = largest,

@@ -29,54 +29,34 @@ static bool decode_options(json_t *object, index_def *def) {
     return out->metric != UPW_METRIC_DEFAULT;
 }
 
-/* Extending a graph copies it, so the new rows must also be a fair fraction of the old. */
-static uint32_t min_new_rows(uint32_t covered) {
-    return MAX(512, covered / 16);
-}
-
-static uint64_t build_bytes(const index_def *def, const field *f, uint64_t rows, unsigned threads) {
-    return vector_index_build_bytes(&def->vector, f, rows, threads);
-}
-
 static upw_status open_stored(const index_input *in, buffer *stored, size_t offset,
                               built_index **out, upw_error *err) {
     (void)in;
     built_index *index;
-    TRY(built_index_new(&vector_index_kind, 0, &index, err));
+    TRY(built_index_new(&vector_index_kind, &index, err));
     upw_status rc = vector_index_open(stored, offset, &index->vector, err);
-    if (rc == UPW_OK) index->rows = vector_index_rows(index->vector);
+    if (rc == UPW_OK) {
+        index->rows = vector_index_rows(index->vector);
+        index->is_outdated = vector_index_is_outdated(index->vector);
+    }
     return built_index_conclude(index, rc, out);
 }
 
-static upw_status derive(const index_input *in, const index_source *sources, size_t count,
-                         built_index **out, upw_error *err) {
-    vector_input *inputs;
-    TRY(NEW(inputs, count, err));
-    for (size_t i = 0; i < count; i++)
-        inputs[i] = (vector_input){.index = sources[i].index ? sources[i].index->vector : NULL,
-                                   .rows = sources[i].rows,
-                                   .dropped = sources[i].dropped};
-    buffer *stored = NULL;
-    upw_status rc =
-        vector_index_build(&in->def->vector, in->values, inputs, count, in->control, &stored, err);
-    if (rc == UPW_OK) rc = open_stored(in, stored, 0, out, err);
+static upw_status build(const index_input *in, built_index **out, upw_error *err) {
+    buffer *stored;
+    TRY(vector_index_build(&in->def->vector, in->values, in->first_row, in->rows, in->control,
+                           &stored, err));
+    upw_status rc = open_stored(in, stored, 0, out, err);
     buffer_unref(stored);
-    mem_free(inputs);
     return rc;
-}
-
-static upw_status extend(const index_input *in, const built_index *old, uint32_t fixed_rows,
-                         built_index **out, upw_error *err) {
-    (void)fixed_rows;
-    return derive(in, &(index_source){old, in->rows}, 1, out, err);
 }
 
 static slice stored_form(const built_index *index) {
     return vector_index_bytes(index->vector);
 }
 
-static upw_status check(const built_index *index, column *values, upw_error *err) {
-    return vector_index_check(index->vector, values->rows == index->rows ? values : NULL, err);
+static upw_status check(const built_index *index, const index_input *in, upw_error *err) {
+    return vector_index_check(index->vector, in->values, in->first_row, err);
 }
 
 static void release(built_index *index) {
@@ -89,10 +69,8 @@ const index_kind vector_index_kind = {
     .complete = complete,
     .encode_options = encode_options,
     .decode_options = decode_options,
-    .min_new_rows = min_new_rows,
-    .build_bytes = build_bytes,
-    .extend = extend,
-    .derive = derive,
+    .build = build,
+    .growth = 7, /* Each merge is a new build, and a part costs a search little. */
     .stored_form = stored_form,
     .open = open_stored,
     .check = check,

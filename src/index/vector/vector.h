@@ -41,43 +41,40 @@ STATUS vector_options_check(vector_options *options, const field *f, upw_error *
 /* Of checked options. It is the same in every process, and changes with the index's format. */
 uint64_t vector_options_fingerprint(const vector_options *options);
 
-/* One of the segments that a new segment is made from. When three fragments are merged, the new
- * index has three inputs, and can keep the links of one of their graphs. */
-typedef struct vector_input {
-    /* Optional; over the first rows of the input, however many. Ignored if its options differ. */
-    const vector_index *index;
-    uint32_t rows;           /* Dropped ones included. */
-    const uint64_t *dropped; /* Optional; bit_words(rows) words. */
-} vector_input;
-
-/* Indexes all the rows of `vectors`. With inputs, these must be the inputs' kept rows in order,
- * and the inputs' indexes are reused where that saves work. `control->advance` is told of
- * vectors->rows rows in all. The result holds no pointers, and is what vector_index_open takes. */
-STATUS vector_index_build(const vector_options *options, column *vectors,
-                          const vector_input *inputs, size_t input_count,
-                          const build_control *control, buffer **out, upw_error *err);
-/* The most memory that such a build holds at once, its result included. For checked options. Null
- * rows need not be counted in `rows`. */
-size_t vector_index_build_bytes(const vector_options *options, const field *f, size_t rows,
-                                unsigned threads);
+/* Indexes so many rows of `vectors`, which become the index's rows from 0. `control->advance` is
+ * told of them all. The result holds no pointers, and is what vector_index_open takes. */
+STATUS vector_index_build(const vector_options *options, column *vectors, size_t first_row,
+                          size_t rows, const build_control *control, buffer **out, upw_error *err);
 
 /* Uses the bytes of `stored` from `offset` to its end in place, and takes its own reference.
  * Constant time. Bytes aligned to 64 are fastest; if not aligned to 8 they are copied. Damage is
  * UPW_CORRUPT or costs recall, and never makes a search unsafe. */
 STATUS vector_index_open(buffer *stored, size_t offset, vector_index **out, upw_error *err);
 /* For tests: reads all of the index, and gives UPW_CORRUPT with the first broken invariant. If
- * `vectors` is not NULL, it also checks that just that column's non-null rows are indexed. */
-STATUS vector_index_check(const vector_index *index, column *vectors, upw_error *err);
+ * `vectors` is not NULL, it also checks that just its non-null rows from `first_row` are indexed. */
+STATUS vector_index_check(const vector_index *index, column *vectors, size_t first_row,
+                          upw_error *err);
 /* Both accept NULL. */
 vector_index *vector_index_ref(const vector_index *index);
 void vector_index_unref(const vector_index *index);
 
 uint32_t vector_index_rows(const vector_index *index);
-vector_options vector_index_options(const vector_index *index);
+/* Whether release 0.1.0 made it, so that a new one would search faster. */
+bool vector_index_is_outdated(const vector_index *index);
 /* The bytes that it was opened on. */
 slice vector_index_bytes(const vector_index *index);
 
 /* ---- Searching ---- */
+
+/* A filter that has not been applied to every segment yet. */
+typedef struct row_filter {
+    /* Sets bit i of `passing` if the live row rows[i] passes. There are at most a few hundred. */
+    upw_status (*test)(void *context, uint32_t segment, const uint32_t *rows, size_t count,
+                       uint64_t *passing, upw_error *err);
+    /* Gives the segment's mask with the filter applied. */
+    upw_status (*resolve)(void *context, uint32_t segment, row_mask *out, upw_error *err);
+    void *context;
+} row_filter;
 
 typedef struct vector_query {
     const float *values; /* For every metric but Hamming. */
@@ -87,7 +84,10 @@ typedef struct vector_query {
     bool has_lower, has_upper; /* Only rows with lower <= distance < upper qualify. */
     float lower, upper;
     bool exact;             /* Use no index. */
-    uint32_t ef;            /* Candidates that a graph walk keeps; 0 fits it to the query. */
+    double recall;          /* To aim for, below 1; or 0 to go by `ef`. */
+    uint32_t ef;            /* As much effort as a graph walk that keeps so many; 0 for the default. */
+    unsigned threads;       /* The most that an exact scan may use. */
+    const row_filter *filter;
     uint32_t refine_factor; /* Measure at least this many times k candidates exactly. */
 } vector_query;
 
@@ -96,21 +96,27 @@ typedef enum {
     VECTOR_EXACT_SCAN, /* Every admitted row was measured exactly. */
     VECTOR_CODE_SCAN,  /* Every admitted row's quantised code was compared. */
     VECTOR_GRAPH_WALK,
+    VECTOR_LIST_SCAN,
 } vector_method;
 
-/* "skipped", "exact scan", "code scan" or "graph walk". */
+/* "skipped", "exact scan", "code scan", "graph walk" or "list scan". */
 const char *vector_method_name(vector_method method);
 
 typedef struct vector_segment {
     row_mask mask;
     column *vectors; /* At least mask.rows rows. NULL if the segment predates the column. */
-    /* Optional. Rows that it has not reached are scanned exactly, and so are all if it was built
-     * for another metric or dimension. */
-    const vector_index *index;
+    /* Indexes of consecutive runs of rows, from the first. Rows that they have not reached are
+     * scanned exactly, and so are all if they were built for another metric or dimension. */
+    const vector_index *const *parts;
+    size_t part_count;
+    /* The mask lacks the query's filter, which at most so many rows pass. The search may apply it.
+     */
+    bool filter_is_pending;
+    uint32_t most_passing;
 
     /* Set by the search. */
     vector_method method;
-    uint64_t codes_compared, rows_measured;
+    uint64_t signs_compared, codes_compared, rows_measured, rows_tested;
 } vector_segment;
 
 /* Fills the empty `top`, unsorted; a hit's segment is its position in `segments`, whose columns

@@ -1,0 +1,176 @@
+#include "index/vector/calibrate.h"
+
+#include <stdlib.h>
+
+#include "/tmp/lead/knob.h"
+#include "base/hash.h"
+#include "base/parallel.h"
+#include "index/vector/probe.h"
+
+enum {
+    MIN_QUERIES = 64,
+    MAX_QUERIES = 384,
+    POINTS_PER_QUERY = 256,
+    DEEP_SHARE = 4, /* A deep query has ten times the hits, so fewer are needed. */
+    TASK_QUERIES = 8,
+    RELATIVES_SHARE = 64, /* Of the rows, on each side of a query. */
+};
+
+#define THOROUGH_GAIN KNOB(TG, 200)
+#define THOROUGH_DEVIATIONS 3.0f
+
+typedef struct calibration {
+    const vector_index *index;
+    column *vectors;
+    uint32_t first_row;
+    const point_set *points;
+    const build_control *control;
+    size_t depth, queries;
+    /* For each query, and for each of its hits. They stay 0 where there are too few. */
+    float *spreads, *gains, *deviations;
+} calibration;
+
+/* What one thread searches with. Zeroed is safe to free. */
+typedef struct trial {
+    vector_space space;
+    uint64_t *passing;
+    float *values;
+    top_hits no_hits;
+    exact_ranker ranker;
+    vector_segment segment;
+    search_part part;
+    candidate_pool pool;
+    probe probe;
+} trial;
+
+static void trial_free(trial *t) {
+    probe_free(&t->probe);
+    quantiser_free(&t->part.quantiser);
+    ranker_free(&t->ranker);
+    candidates_free(&t->pool);
+    mem_free(t->values);
+    mem_free(t->passing);
+}
+
+static upw_status trial_init(trial *t, const calibration *c, upw_error *err) {
+    uint32_t rows = vector_index_rows(c->index);
+    TRY(space_init(&t->space, c->vectors->field, (upw_metric)c->index->header.metric, err));
+    TRY(ALLOC(t->values, t->space.dimension, err));
+    TRY(ALLOC(t->passing, bit_words(rows), err));
+    memset(t->passing, 0xff, bit_words(rows) * sizeof *t->passing);
+    t->no_hits.k = 1;
+    t->segment.mask = (row_mask){.rows = rows, .passing = t->passing, .passing_count = rows};
+    t->part = (search_part){&t->segment, .index = c->index, .ids = c->index->header.count};
+    TRY(quantiser_init(&t->part.quantiser, &t->space, err));
+    return probe_init(&t->probe, &t->pool, &t->part, err);
+}
+
+/* Leaves the query's own vector out too, wherever its copies are. */
+static void admit_relatives(trial *t, uint32_t id, bool admitted) {
+    const vector_index *x = t->part.index;
+    uint32_t side = x->header.count / KNOB(REL, RELATIVES_SHARE);
+    uint32_t first = index_row(x, id - MIN(id, side));
+    uint32_t last = index_row(x, MIN(id + side, x->header.count - 1));
+    bits_fill(t->passing, first, last + 1 - first, admitted);
+    for (; id != NO_ID; id = index_next_duplicate(x, id))
+        bits_fill(t->passing, index_row(x, id), 1, admitted);
+}
+
+static upw_status search_thoroughly(trial *t, upw_error *err) {
+    probe *p = &t->probe;
+    p->deviations = THOROUGH_DEVIATIONS;
+    while (!p->is_finished && p->least_gain < THOROUGH_GAIN) {
+        /* Steps of a few percent are fine enough. */
+        TRY(probe_advance(p, p->position * 1.05f, UINT64_MAX, err));
+        if (candidates_bound(&t->pool) < INFINITY)
+            p->least_gain = MAX(p->least_gain, p->position * 1.025f / probe_spread(&t->pool));
+    }
+    return UPW_OK;
+}
+
+static void record(const calibration *c, const trial *t, size_t query) {
+    float bound = candidates_bound(&t->pool);
+    c->spreads[query] = probe_spread(&t->pool);
+    for (size_t i = 0; i < t->pool.upper_bounds.hits.count; i++) {
+        provenance from = t->pool.all.at[t->pool.upper_bounds.hits.at[i].row].from;
+        c->gains[query * c->depth + i] = from.least_gain;
+        c->deviations[query * c->depth + i] =
+            from.deviation > 0 ? fmaxf((from.estimate - bound) / from.deviation, -9) : 0;
+    }
+}
+
+static upw_status try_query(const calibration *c, trial *t, size_t query, upw_error *err) {
+    uint64_t total = c->points->count;
+    size_t at = query * total / c->queries + hash_u64(query + c->depth) % (total / c->queries);
+    uint32_t id = point_entry(c->points, at) & ~HAS_COPIES;
+    uint32_t row = c->first_row + index_row(c->index, id);
+    const uint8_t *stored;
+    array *copy;
+    upw_status rc;
+    TRY(space_fetch(&t->space, c->vectors, &row, 1, &stored, &copy, err));
+    space_widen(&t->space, stored, t->values);
+    vector_query q = {t->values, stored, t->space.dimension, t->space.metric};
+    ranker_free(&t->ranker);
+    candidates_free(&t->pool);
+    t->pool = (candidate_pool){&t->ranker, .upper_bounds.k = c->depth};
+    t->part.tested = t->part.admitted = 0;
+    CHECK(ranker_init(&t->ranker, &q, c->vectors->field, &t->no_hits, err));
+    if (!quantiser_set_query(&t->part.quantiser, &c->index->table, t->ranker.query) ||
+        !probe_begin(&t->probe))
+        goto done;
+    admit_relatives(t, id, false);
+    CHECK(search_thoroughly(t, err));
+    admit_relatives(t, id, true);
+    record(c, t, query);
+done:
+    array_unref(copy);
+    return rc;
+}
+
+static upw_status run_task(void *context, size_t task, unsigned worker, upw_error *err) {
+    (void)worker;
+    const calibration *c = context;
+    trial t = {0};
+    upw_status rc = trial_init(&t, c, err);
+    for (size_t i = 0; i < TASK_QUERIES && rc == UPW_OK; i++)
+        rc = try_query(c, &t, task * TASK_QUERIES + i, err);
+    trial_free(&t);
+    return rc == UPW_OK ? build_advance(c->control, 0, err) : rc;
+}
+
+static int compare_descending(const void *a, const void *b) {
+    float first = *(const float *)a, second = *(const float *)b;
+    return (first < second) - (first > second);
+}
+
+static void take_quantiles(float *values, size_t count, float out[2]) {
+    qsort(values, count, sizeof *values, compare_descending);
+    out[0] = values[(size_t)((float)count * LOOSE_MISS)];
+    out[1] = values[(size_t)((float)count * TIGHT_MISS)];
+}
+
+static upw_status measure(calibration c, size_t depth, size_t queries, measured_needs *out,
+                          upw_error *err) {
+    c.depth = depth;
+    c.queries = round_up(queries, TASK_QUERIES);
+    size_t hits = c.queries * depth;
+    TRY(NEW(c.spreads, c.queries + 2 * hits, err));
+    c.gains = c.spreads + c.queries;
+    c.deviations = c.gains + hits;
+    upw_status rc = parallel_for(c.control->threads, c.queries / TASK_QUERIES, run_task, &c, err);
+    take_quantiles(c.gains, hits, out->gain);
+    take_quantiles(c.deviations, hits, out->deviations);
+    out->spread = 0;
+    for (size_t i = 0; i < c.queries; i++) out->spread += c.spreads[i] / (float)c.queries;
+    if (KNOB(V, 0)) fprintf(stderr, "\ngain %.1f %.1f dev %.2f %.2f spread %.1f ", out->gain[0], out->gain[1], out->deviations[0], out->deviations[1], out->spread);
+    mem_free(c.spreads);
+    return rc;
+}
+
+upw_status calibrate(const vector_index *x, column *vectors, uint32_t first_row,
+                     const point_set *points, const build_control *control, upw_error *err) {
+    calibration c = {x, vectors, first_row, points, control};
+    size_t queries = MIN(MAX(points->count / POINTS_PER_QUERY, MIN_QUERIES), MAX_QUERIES);
+    TRY(measure(c, SHALLOW, queries, &x->rule->shallow, err));
+    return measure(c, DEEP, queries / DEEP_SHARE, &x->rule->deep, err);
+}

@@ -1,0 +1,260 @@
+#include "index/vector/probe.h"
+
+#include "/tmp/lead/knob.h"
+#include "base/interrupt.h"
+
+enum {
+    RUN_BLOCKS = 32,
+    RUN_ROWS = RUN_BLOCKS * SIGN_ROWS,
+    FIRST_ROUTES = 40,
+    ENTRY_COST = 12,  /* Of looking an entry up in the mask. */
+    SPARSE_SHARE = 8, /* With fewer than one row in this many admitted, entries come first. */
+};
+
+/* Of two lists at one distance the tighter has the nearer rows, so this share of a list's squared
+ * radius is added to its distance. */
+#define RADIUS_WEIGHT KNOB(BETA, 0.4f)
+
+upw_status probe_init(probe *p, candidate_pool *pool, search_part *part, upw_error *err) {
+    p->pool = pool;
+    p->part = part;
+    p->space = index_point_space(part->index);
+    return router_init(&p->router, &p->space, &part->index->lists, &part->index->groups, err);
+}
+
+void probe_free(probe *p) {
+    router_free(&p->router);
+    mem_free(p->queue.at);
+}
+
+bool probe_begin(probe *p) {
+    const vector_index *x = p->part->index;
+    quantiser *q = &p->router.quantiser;
+    const void *query = p->pool->ranker->query;
+    if (x->table.bits == BITS_BINARY) {
+        for (size_t i = 0; i < p->space.dimension; i++) q->values[i] = bit_get(query, i);
+        query = q->values;
+    }
+    if (!quantiser_set_query(q, &x->lists.centroids, query)) return false;
+    router_begin(&p->router);
+    p->position = p->least_gain = 0;
+    p->cost = p->queue.count = p->queued = p->scanned = p->pending_count = 0;
+    p->reach = (size_t)(KNOB(QREACH, 2) * (float)MIN(x->rule->reach, x->groups.count)) + 1;
+    p->is_finished = false;
+    return true;
+}
+
+/* ---- The order of the lists ---- */
+
+/* Numbers that sort as the floats do. */
+static uint64_t rank_of(float value) {
+    uint32_t bits = load_u32(&value);
+    return bits ^ (bits >> 31 ? UINT32_MAX : UINT32_C(1) << 31);
+}
+
+static void sift_down(uint64_t *heap, size_t count, size_t at) {
+    uint64_t moving = heap[at];
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && heap[child + 1] < heap[child];
+        if (heap[child] >= moving) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moving;
+}
+
+/* The router's choice is rough, so it stays well ahead of the lists that are scanned. */
+static upw_status refill_queue(probe *p, upw_error *err) {
+    router *r = &p->router;
+    if (p->queued == r->lists->count || p->scanned < (size_t)(p->queued * KNOB(USE, 0.5))) return UPW_OK;
+    router_extend(r, p->reach, MAX(KNOB(FIRST, FIRST_ROUTES), 2 * p->queued));
+    if (p->queued) p->reach *= 2;
+    if (r->count == p->queued) return UPW_OK;
+    TRY(VEC_RESERVE(p->queue, r->count - p->queued, err));
+    float weight = RADIUS_WEIGHT * r->quantiser.weight;
+    p->cost += (r->count - p->queued) * (r->lists->centroids.code_bytes + ROW_COST);
+    for (; p->queued < r->count; p->queued++) {
+        float radius = r->lists->heads[r->found[p->queued]].radius;
+        p->queue.at[p->queue.count++] =
+            rank_of(r->distances[p->queued] + weight * radius * radius) << 32 | p->queued;
+    }
+    for (size_t i = p->queue.count / 2; i--;) sift_down(p->queue.at, p->queue.count, i);
+    return UPW_OK;
+}
+
+static list_view first_in_queue(const probe *p) {
+    if (!p->queue.count) return (list_view){0};
+    return list_at(p->router.lists, p->router.found[(uint32_t)p->queue.at[0]]);
+}
+
+/* ---- Proposing rows ---- */
+
+static upw_status propose_pending(probe *p, upw_error *err) {
+    uint32_t entries[PENDING_ROWS];
+    size_t count = p->pending_count;
+    if (!count) return UPW_OK;
+    for (size_t i = 0; i < count; i++) entries[i] = *p->pending[i];
+    p->pending_count = 0;
+    uint64_t before = p->part->admitted;
+    TRY(candidates_propose(p->pool, p->part, entries, p->from, count, err));
+    p->cost += count * (p->part->segment->filter_is_pending ? ROW_COST : ENTRY_COST) +
+               (p->part->admitted - before) * (p->part->index->table.code_bytes + ROW_COST);
+    return UPW_OK;
+}
+
+static inline upw_status add_pending(probe *p, const uint32_t *entry, float estimate,
+                                     float deviation, upw_error *err) {
+    __builtin_prefetch(entry);
+    p->pending[p->pending_count] = entry;
+    p->from[p->pending_count++] = (provenance){p->position, p->least_gain, estimate, deviation};
+    return p->pending_count == PENDING_ROWS ? propose_pending(p, err) : UPW_OK;
+}
+
+/* ---- Scanning a list ---- */
+
+typedef struct sign_run {
+    const uint8_t *blocks;
+    const uint32_t *entries;
+    size_t count;
+    float distance, deviation; /* The second is for a step of 1. */
+    float results[RUN_ROWS];
+} sign_run;
+
+static inline upw_status add_result(probe *p, const sign_run *run, size_t i, upw_error *err) {
+    const sign_query *q = &p->router.signs;
+    float deviation = run->deviation * sign_step(run->blocks, q->scan.code_bytes, i);
+    float estimate = q->weight * run->results[i] + p->deviations * deviation;
+    return add_pending(p, run->entries + i, estimate, deviation, err);
+}
+
+/* While the bound is loose most rows are within it. The best then go first, and tighten it. */
+static upw_status add_best_first(probe *p, sign_run *run, upw_error *err) {
+    const kernels *k = p->space.kernels;
+    sign_query *q = &p->router.signs;
+    uint32_t chosen[RUN_ROWS];
+    size_t padded = round_up(run->count, SIGN_ROWS);
+    float cut = k->cut(run->results, padded, p->pool->upper_bounds.k + p->pool->upper_bounds.k / 2);
+    size_t count = k->select(run->results, padded, MIN(cut, q->scan.limit), chosen);
+    for (size_t i = 0; i < count; i++) {
+        TRY(add_result(p, run, chosen[i], err));
+        run->results[chosen[i]] = NAN;
+    }
+    TRY(propose_pending(p, err));
+    sign_query_aim(q, run->distance, p->deviations, candidates_bound(p->pool));
+    count = k->select(run->results, padded, q->scan.limit, chosen);
+    for (size_t i = 0; i < count; i++) TRY(add_result(p, run, chosen[i], err));
+    return propose_pending(p, err);
+}
+
+static upw_status scan_run(probe *p, sign_run *run, const uint8_t *upcoming, upw_error *err) {
+    sign_query *q = &p->router.signs;
+    size_t blocks = blocks_for(run->count);
+    uint16_t within[RUN_BLOCKS + 3];
+    run->deviation = sign_query_aim(q, run->distance, p->deviations, candidates_bound(p->pool));
+    p->space.kernels->scan_signs(&q->scan, run->blocks, blocks, upcoming, run->results, within);
+    p->part->segment->signs_compared += run->count;
+    within[blocks] = within[blocks + 1] = within[blocks + 2] = 0;
+    if (p->scanned <= KNOB(EARLY, 2) && bits_count(within, 0, run->count) / 3 > p->pool->upper_bounds.k)
+        return add_best_first(p, run, err);
+    for (size_t b = 0; b < blocks; b += 4)
+        for (uint64_t bits = load_u64(within + b); bits; bits &= bits - 1)
+            TRY(add_result(p, run, b * SIGN_ROWS + (size_t)__builtin_ctzll(bits), err));
+    return UPW_OK;
+}
+
+static upw_status scan_signs(probe *p, list_view v, float distance, const uint8_t *next,
+                             upw_error *err) {
+    size_t block_bytes = sign_block_bytes(p->router.signs.scan.code_bytes);
+    sign_run run;
+    run.distance = distance;
+    for (size_t first = 0; first < v.count; first += RUN_ROWS) {
+        run.blocks = v.blocks + first / SIGN_ROWS * block_bytes;
+        run.entries = v.entries + first;
+        run.count = MIN(RUN_ROWS, v.count - first);
+        bool is_last = first + run.count == v.count;
+        TRY(scan_run(p, &run, is_last ? next : run.blocks + RUN_BLOCKS * block_bytes, err));
+    }
+    p->cost += blocks_for(v.count) * block_bytes;
+    return UPW_OK;
+}
+
+/* Lists up to `most` places of admitted entries, and gives how many there are in all. */
+static size_t find_admitted(const search_part *part, list_view v, uint32_t *places, size_t most) {
+    const uint64_t *passing = part->segment->mask.passing;
+    size_t count = 0;
+    /* Without a row map an id is its row, and the usual entry takes one test. */
+    uint32_t plain = passing && !part->index->rows ? part->ids : 0, first = part->first_row;
+    for (uint32_t i = 0; i < v.count; i++) {
+        uint32_t entry = v.entries[i], row = first + entry;
+        if (LIKELY(entry < plain) ? !(passing[row / 64] >> row % 64 & 1) : !part_admits(part, entry))
+            continue;
+        if (count < most) places[count] = i;
+        count++;
+    }
+    return count;
+}
+
+static upw_status scan_entries_first(probe *p, list_view v, float distance, list_view next,
+                                     upw_error *err) {
+    search_part *part = p->part;
+    const row_mask *mask = &part->segment->mask;
+    uint32_t places[FETCH_ROWS];
+    if (next.count) prefetch_row((const uint8_t *)next.entries, next.count * sizeof *next.entries);
+    size_t count = find_admitted(part, v, places, FETCH_ROWS);
+    /* The spare row keeps a filter that follows no pattern from seeming to avoid small lists. */
+    float share = (float)v.count * (float)mask_admitted(mask) / (float)mask->rows;
+    p->position += MIN(1, ((float)count + 1) / MAX(share, 1));
+    p->cost += (uint64_t)v.count * ENTRY_COST;
+    size_t code_cost = part->index->table.code_bytes + ROW_COST;
+    if (count > FETCH_ROWS || count * code_cost > v.count * p->router.signs.scan.code_bytes)
+        return scan_signs(p, v, distance, v.blocks + CACHE_LINE * 16, err);
+    part->tested += v.count - count;
+    for (size_t i = 0; i < count; i++) TRY(add_pending(p, v.entries + places[i], 0, 0, err));
+    return UPW_OK;
+}
+
+static bool is_sparse(const search_part *part) {
+    const vector_segment *s = part->segment;
+    return !s->filter_is_pending && (mask_admitted(&s->mask) < s->mask.rows / SPARSE_SHARE ||
+                                     part->admitted < part->tested / (4 * SPARSE_SHARE));
+}
+
+float probe_entry_cost(const vector_index *x, float share) {
+    float signs = (float)sign_block_bytes(sign_code_bytes(x->lists.centroids.dimension)) / SIGN_ROWS;
+    if (share * SPARSE_SHARE >= 1) return signs;
+    return ENTRY_COST + MIN(signs, share * (float)(x->table.code_bytes + ROW_COST));
+}
+
+static upw_status scan_next_list(probe *p, upw_error *err) {
+    TRY(refill_queue(p, err));
+    if ((p->is_finished = !p->queue.count)) return UPW_OK;
+    list_view v = first_in_queue(p);
+    float distance = p->router.distances[(uint32_t)p->queue.at[0]];
+    p->queue.at[0] = p->queue.at[--p->queue.count];
+    sift_down(p->queue.at, p->queue.count, 0);
+    p->scanned++;
+    list_view next = first_in_queue(p);
+    uint64_t before = p->cost;
+    if (is_sparse(p->part)) {
+        TRY(scan_entries_first(p, v, distance, next, err));
+    } else {
+        p->position++;
+        TRY(scan_signs(p, v, distance, next.count ? next.blocks : v.blocks, err));
+    }
+    return interrupt_pace(&p->pool->work, p->cost - before + ROW_COST, err);
+}
+
+upw_status probe_advance(probe *p, float position, uint64_t cost, upw_error *err) {
+    do TRY(scan_next_list(p, err));
+    while (!p->is_finished && p->position < position && p->cost < cost);
+    return propose_pending(p, err);
+}
+
+float probe_spread(const candidate_pool *pool) {
+    float sum = 0, count = 0;
+    for (size_t i = 0; i < pool->upper_bounds.hits.count; i++) {
+        float position = pool->all.at[pool->upper_bounds.hits.at[i].row].from.position;
+        sum += position;
+        count += position > 0;
+    }
+    return hit_spread(count ? sum / count : 1);
+}

@@ -1,0 +1,43 @@
+#include "index/vector/stop_rule.h"
+
+#include "/tmp/lead/knob.h"
+
+/* How the misses are shared between the lists that are left out and the sign codes' noise. */
+#define LISTS_SHARE KNOB(LSHARE, 0.7f)
+
+#define MIN_GAIN 1.5f
+#define MAX_GAIN 1e6f
+
+/* NaN becomes `least`. */
+static float clamp(float value, float least, float most) {
+    return value > least ? (value < most ? value : most) : least;
+}
+
+/* 0 at the loose measurement and 1 at the tight one. */
+static float tightness(float miss) {
+    return logf(LOOSE_MISS / miss) / logf(LOOSE_MISS / TIGHT_MISS);
+}
+
+/* Misses fall as a power of the lists scanned. A sample may show too steep a fall by chance, so
+ * going beyond the tight measurement always takes some more effort. */
+static float log_gain(const measured_needs *n, float t) {
+    float tight = logf(clamp(n->gain[1], MIN_GAIN, MAX_GAIN));
+    float step = tight - logf(clamp(n->gain[0], MIN_GAIN, MAX_GAIN));
+    return tight + (t - 1) * clamp(step, t > 1 ? 0.8f : 0.3f, 2.5f);
+}
+
+static float deviations(const measured_needs *n, float t) {
+    return n->deviations[1] + (t - 1) * clamp(n->deviations[1] - n->deviations[0], 0.5f, 1);
+}
+
+search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth) {
+    const measured_needs *a = &rule->shallow, *b = &rule->deep;
+    float deepness = logf(fmaxf(depth / SHALLOW, 1)) / logf((float)DEEP / SHALLOW);
+    float by_lists = tightness(LISTS_SHARE * miss), by_noise = tightness((1 - LISTS_SHARE) * miss);
+    float shallow = log_gain(a, by_lists), rise = clamp(log_gain(b, by_lists) - shallow, 0, 1);
+    float gain = clamp(expf(shallow + deepness * rise), 1, MAX_GAIN);
+    float noise = deviations(a, by_noise);
+    noise += fminf(deepness, 1) * (deviations(b, by_noise) - noise);
+    float spread = clamp(a->spread, 1, 1e4f) * powf(clamp(b->spread / a->spread, 1, 10), deepness);
+    return (search_effort){gain, clamp(noise, KNOB(ZMIN, 0.25f), 6), gain * spread};
+}
