@@ -134,6 +134,14 @@ uint32_t posting_cursor_reach(posting_cursor *c, uint32_t from, uint32_t count) 
     return end < c->count ? c->rows[end] : block_last(c, c->block) + 1;
 }
 
+uint32_t posting_cursor_end_of_blocks(posting_cursor *c, uint32_t from, uint32_t blocks) {
+    if (!skip_to(c, from) || c->blocks - c->block <= blocks) return NO_ROW;
+    uint32_t last = block_last(c, c->block + blocks - 1);
+    if (last >= from) return last + 1;
+    give_up(c); /* Only a damaged table falls. */
+    return NO_ROW;
+}
+
 uint32_t posting_cursor_next(posting_cursor *c, uint32_t from, uint32_t worthwhile) {
     if (!skip_to(c, from)) return NO_ROW;
     if (block_last(c, c->block) - from < worthwhile) return from;

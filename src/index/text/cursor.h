@@ -52,6 +52,9 @@ uint32_t posting_cursor_next(posting_cursor *c, uint32_t from, uint32_t worthwhi
 /* A row such that at most `count` postings lie from `from` up to it. It decodes nothing, and looks
  * no further than a block that is decoded. */
 uint32_t posting_cursor_reach(posting_cursor *c, uint32_t from, uint32_t count);
+/* A row after `from` such that the postings from `from` up to it lie in at most `blocks` blocks,
+ * which is at least 1. It decodes nothing. */
+uint32_t posting_cursor_end_of_blocks(posting_cursor *c, uint32_t from, uint32_t blocks);
 /* A lower bound on the stored ratios of rows in [from, to); INFINITY if there are none. */
 float posting_cursor_least_ratio(posting_cursor *c, uint32_t from, uint32_t to);
 /* The postings in [from, to), but for blocks whose ratios are all above `worst_ratio`. */

@@ -16,8 +16,8 @@ float leaf_bound(const scorer *s, const scorer_window *window) {
     return bm25_score(s->curve, s->weight, ratio * s->terms->bound_scale);
 }
 
-static void score_rows(const scorer *s, const uint32_t *rows, const uint32_t *frequencies,
-                       size_t count, float *scores) {
+void leaf_score_rows(const scorer *s, const uint32_t *rows, const uint32_t *frequencies,
+                     size_t count, float *scores) {
     const posting_cursor *c = &s->terms->cursor;
     if (count)
         bm25_score_rows(s->curve, s->weight, c->part->lengths, c->first, rows, frequencies, count,
@@ -29,7 +29,7 @@ size_t term_match(const scorer *s, const scorer_window *window, const uint32_t *
     leaf_buffers *buffers = window->leaf;
     count = posting_cursor_match(&s->terms->cursor, rows, count, out->rows, buffers->frequencies);
     for (size_t i = 0; i < count; i++) buffers->rows[i] = rows[out->rows[i]];
-    score_rows(s, buffers->rows, buffers->frequencies, count, out->scores);
+    leaf_score_rows(s, buffers->rows, buffers->frequencies, count, out->scores);
     return count;
 }
 
@@ -102,7 +102,7 @@ static uint32_t phrase_frequency(const scorer *s, uint32_t row) {
 static size_t keep_promising(const scorer *s, float threshold, uint32_t *rows,
                              uint32_t *frequencies, float *scores, size_t count) {
     if (threshold <= 0) return count;
-    score_rows(s, rows, frequencies, count, scores);
+    leaf_score_rows(s, rows, frequencies, count, scores);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         rows[kept] = rows[i];
@@ -139,7 +139,7 @@ static size_t finish_phrase(const scorer *s, leaf_buffers *buffers, uint32_t kno
         frequencies[kept] = MIN(frequency, frequencies[i]); /* With slop, matches may overlap. */
         kept += frequency != 0;
     }
-    score_rows(s, rows, frequencies, kept, scores);
+    leaf_score_rows(s, rows, frequencies, kept, scores);
     return kept;
 }
 
@@ -154,8 +154,7 @@ size_t leaf_collect(const scorer *s, const scorer_window *window, float threshol
                     row_scores *out) {
     scored_term *lead = leaf_lead(s);
     uint32_t *frequencies = window->leaf->frequencies;
-    float worst_ratio =
-        threshold > 0 ? (s->weight / threshold - s->curve.damping) / lead->bound_scale : INFINITY;
+    float worst_ratio = leaf_worst_ratio(s, threshold);
     if (s->kind == CLAUSE_PHRASE) mark_terms(s);
     size_t count = posting_cursor_read(&lead->cursor, window->from, window->to, worst_ratio,
                                        out->rows, frequencies);
@@ -164,7 +163,7 @@ size_t leaf_collect(const scorer *s, const scorer_window *window, float threshol
         count = keep_admitted(window->mask, out->rows, frequencies, count);
         return finish_phrase(s, window->leaf, 1, threshold, out->rows, out->scores, count);
     }
-    score_rows(s, out->rows, frequencies, count, out->scores);
+    leaf_score_rows(s, out->rows, frequencies, count, out->scores);
     if (threshold > 0) count = bm25_keep_rows(out->rows, out->scores, count, threshold);
     return keep_admitted(window->mask, out->rows, out->scores, count);
 }

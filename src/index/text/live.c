@@ -3,7 +3,7 @@
 #include "index/text/cursor.h"
 
 /* Looking for one row in a list costs about as much as counting this many of its postings. */
-enum { LOOKUP_COST = 32 };
+enum { LOOKUP_COST = 128 };
 
 /* A counter that is further behind than this is counted again, however long its list. */
 static uint32_t ring_size(const text_part *part) {

@@ -1,5 +1,6 @@
 #include "index/text/plan.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 void text_plan_free(text_plan *plan) {
@@ -185,5 +186,41 @@ upw_status text_plan_init(text_plan *plan, const text_query *query, const text_s
     for (size_t i = 0; i < query->column_count; i++)
         plan->columns[i].curve = bm25_for(plan->columns[i].totals);
     weigh(plan, plan->scorers, 1);
+    plan->margin = 1 - (float)(plan->scorer_count + 8) * 4 * FLT_EPSILON;
     return UPW_OK;
+}
+
+/* Points the column's terms at its current part. */
+static void open_part(const text_plan *plan, const planned_column *c) {
+    static const posting_list no_rows;
+    const placed_part *placed = c->placed;
+    float bound_scale = placed ? bm25_bound_scale(c->curve, placed->part->pivot) : 1;
+    for (uint32_t i = 0; i < c->term_count; i++) {
+        scored_term *term = plan->by_column[c->first_term + i];
+        term->bound_scale = bound_scale;
+        if (placed)
+            posting_cursor_open(&term->cursor, placed->part, placed->first, &placed->lists[i]);
+        else
+            posting_cursor_open(&term->cursor, NULL, 0, &no_rows);
+    }
+}
+
+uint32_t text_plan_open_stretch(text_plan *plan, size_t segment, uint32_t from) {
+    const placed_part *parts_end = plan->placed_parts + plan->first_parts[segment + 1];
+    if (from == 0) {
+        for (size_t i = 0; i < plan->query->column_count; i++) plan->columns[i].placed = NULL;
+        for (const placed_part *placed = plan->placed_parts + plan->first_parts[segment];
+             placed < parts_end; placed++)
+            if (placed->first == 0) plan->columns[placed->column].placed = placed;
+    }
+    uint32_t end = NO_ROW;
+    for (planned_column *c = plan->columns; c < plan->columns + plan->query->column_count; c++) {
+        const placed_part *placed = c->placed;
+        bool moves = placed && placed->end == from;
+        if (moves)
+            c->placed = placed + 1 < parts_end && placed[1].first == from ? placed + 1 : NULL;
+        if (moves || from == 0) open_part(plan, c);
+        if (c->placed) end = MIN(end, c->placed->end);
+    }
+    return end;
 }

@@ -27,6 +27,7 @@ typedef struct text_plan {
     planned_column *columns;
     scorer *scorers; /* The root first. */
     uint32_t scorer_count, group_depth;
+    float margin; /* Times a score, leaves room for the rounding of bounds (MS3). */
     scored_term *terms, **by_column;
     uint32_t term_count;
     uint64_t *hashes, *counts;
@@ -40,6 +41,10 @@ typedef struct text_plan {
 STATUS text_plan_init(text_plan *plan, const text_query *query, const text_segment *segments,
                       size_t segment_count, upw_error *err);
 void text_plan_free(text_plan *plan);
+/* A *stretch* is a run of a segment's rows within which no column changes its part. Points the
+ * terms' cursors at the stretch that starts at `from`, which is 0 or the end of the one before.
+ * Returns where it ends, or NO_ROW if no column goes on. */
+uint32_t text_plan_open_stretch(text_plan *plan, size_t segment, uint32_t from);
 /* Replaces the counts from these segments with the query's `statistics`. */
 void text_plan_use_statistics(text_plan *plan);
 

@@ -1,9 +1,7 @@
 /* Runs a plan over the segments, with one threshold for all. A segment is searched in stretches,
  * within which no column changes its part, and a stretch in windows. */
-#include <float.h>
-
 #include "base/interrupt.h"
-#include "index/text/plan.h"
+#include "index/text/disjunction.h"
 
 enum {
     /* Windows start small and double, so that few rows are scored before there is a threshold. */
@@ -29,7 +27,6 @@ typedef struct text_searcher {
     text_method method;
     top_hits *top;
     uint64_t table_rows;
-    float margin;      /* Times a score, leaves room for the rounding of bounds (MS3). */
     float known_score; /* At least k rows score this much. */
     uint32_t segment, window_rows;
     scorer_window window;
@@ -72,7 +69,7 @@ static void place_window(text_searcher *s, uint32_t from, uint32_t end, float th
 
 static upw_status search_postings(text_searcher *s, uint32_t from, uint32_t end, upw_error *err) {
     for (; from < end; from = s->window.to) {
-        float threshold = min_score(s) * s->margin;
+        float threshold = min_score(s) * s->plan.margin;
         if (s->root->bound[OVER_PART] < threshold) break;
         if (end - from > s->window_rows) from = scorer_next(s->root, from, threshold);
         if (from >= end) break;
@@ -117,41 +114,11 @@ static upw_status search_rows(text_searcher *s, uint32_t from, uint32_t end, upw
 static upw_status search_stretch(text_searcher *s, uint32_t from, uint32_t end, upw_error *err) {
     if (s->method == TEXT_EXHAUSTIVE) return search_rows(s, from, end, err);
     float bound = scorer_bound(s->root, NULL);
-    if (bound == 0 || bound < min_score(s) * s->margin) return UPW_OK;
+    if (bound == 0 || bound < min_score(s) * s->plan.margin) return UPW_OK;
     const row_mask *mask = s->window.mask;
     bool few_pass = mask->passing && (double)mask->passing_count * TEST_COST / mask->rows <
                                          (double)s->root->rows / (double)s->table_rows;
     return few_pass ? search_rows(s, from, end, err) : search_postings(s, from, end, err);
-}
-
-/* Points the column's terms at its current part. */
-static void open_part(const text_plan *plan, const planned_column *c) {
-    static const posting_list no_rows;
-    const placed_part *placed = c->placed;
-    float bound_scale = placed ? bm25_bound_scale(c->curve, placed->part->pivot) : 1;
-    for (uint32_t i = 0; i < c->term_count; i++) {
-        scored_term *term = plan->by_column[c->first_term + i];
-        term->bound_scale = bound_scale;
-        if (placed)
-            posting_cursor_open(&term->cursor, placed->part, placed->first, &placed->lists[i]);
-        else
-            posting_cursor_open(&term->cursor, NULL, 0, &no_rows);
-    }
-}
-
-/* Opens each column's part for the stretch that starts at `from`. Returns where the stretch ends,
- * or NO_ROW if no column goes on. */
-static uint32_t open_stretch(text_plan *plan, uint32_t from, const placed_part *parts_end) {
-    uint32_t end = NO_ROW;
-    for (planned_column *c = plan->columns; c < plan->columns + plan->query->column_count; c++) {
-        const placed_part *placed = c->placed;
-        bool moves = placed && placed->end == from;
-        if (moves)
-            c->placed = placed + 1 < parts_end && placed[1].first == from ? placed + 1 : NULL;
-        if (moves || from == 0) open_part(plan, c);
-        if (c->placed) end = MIN(end, c->placed->end);
-    }
-    return end;
 }
 
 static upw_status search_segment(text_searcher *s, const text_segment *segments, size_t index,
@@ -161,13 +128,8 @@ static upw_status search_segment(text_searcher *s, const text_segment *segments,
     if (mask_admitted(mask) == 0) return UPW_OK;
     s->segment = (uint32_t)index;
     s->window.mask = mask;
-    const placed_part *parts_end = plan->placed_parts + plan->first_parts[index + 1];
-    for (size_t i = 0; i < plan->query->column_count; i++) plan->columns[i].placed = NULL;
-    for (const placed_part *placed = plan->placed_parts + plan->first_parts[index];
-         placed < parts_end; placed++)
-        if (placed->first == 0) plan->columns[placed->column].placed = placed;
     for (uint32_t from = 0, end; from < mask->rows; from = end) {
-        if ((end = open_stretch(plan, from, parts_end)) == NO_ROW) break;
+        if ((end = text_plan_open_stretch(plan, index, from)) == NO_ROW) break;
         TRY(search_stretch(s, from, end, err));
     }
     return UPW_OK;
@@ -210,8 +172,9 @@ static upw_status search_segments(text_searcher *s, const text_segment *segments
                                   upw_error *err) {
     s->root = s->plan.scorers;
     if (s->root->rows == 0) return UPW_OK;
+    if (s->method == TEXT_PRUNED && scorer_is_disjunction(s->root))
+        return disjunction_search(&s->plan, segments, count, s->top, err);
     TRY(make_buffers(s, err));
-    s->margin = 1 - (float)(s->plan.scorer_count + 8) * 4 * FLT_EPSILON;
     size_t largest = 0;
     for (size_t i = 0; i < count; i++) {
         s->table_rows += segments[i].mask.rows;
@@ -222,8 +185,6 @@ static upw_status search_segments(text_searcher *s, const text_segment *segments
     TRY(search_segment(s, segments, largest, err));
     for (size_t i = 0; i < count; i++)
         if (i != largest) TRY(search_segment(s, segments, i, err));
-    for (uint32_t i = 0; i < s->plan.term_count; i++)
-        if (s->plan.terms[i].cursor.damaged) return FAIL_DAMAGED(err, "a posting list");
     return UPW_OK;
 }
 
@@ -233,6 +194,8 @@ upw_status text_search(const text_query *query, const text_segment *segments, si
     text_searcher s = {.method = method, .top = top, .window_rows = FIRST_WINDOW_ROWS};
     upw_status rc = text_plan_init(&s.plan, query, segments, segment_count, err);
     if (rc == UPW_OK) rc = search_segments(&s, segments, segment_count, err);
+    for (uint32_t i = 0; rc == UPW_OK && i < s.plan.term_count; i++)
+        if (s.plan.terms[i].cursor.damaged) rc = FAIL_DAMAGED(err, "a posting list");
     mem_free(s.buffers);
     text_plan_free(&s.plan);
     return rc;
