@@ -47,6 +47,50 @@ static void test_default_analysis(void **state) {
         check_terms((text_options){0}, cases[i][0], cases[i][1]);
 }
 
+/* A soft hyphen is dropped, but takes a word past the shortcut for Latin-1. */
+static void test_latin_1_folds_as_other_letters_do(void **state) {
+    (void)state;
+    text_analyzer analyzer;
+    OK(analyzer_init(&analyzer, &(text_options){0}, &test_err));
+    for (int second_byte = 0x80; second_byte < 0xc0; second_byte++) {
+        text_word words[2] = {0};
+        for (int i = 0; i < 2; i++) {
+            words[i].size = (uint32_t)sprintf((char *)words[i].text, "Z9\xc3%cz%s", second_byte,
+                                              i ? "\u00ad" : "");
+            analyzer_fold(&analyzer, &words[i]);
+        }
+        assert_string_equal((const char *)words[0].text, (const char *)words[1].text);
+    }
+    analyzer_free(&analyzer);
+}
+
+static void test_cached_stems_are_the_stemmers_own(void **state) {
+    (void)state;
+    static const char *const languages[] = {"english", "french", "german"};
+    static const char *const endings[] = {"", "ies", "ing", "ationally", "euses", "äusern", "ying"};
+    for (size_t round = 0; round < 2 * COUNT_OF(languages); round++) {
+        const char *language = languages[round % COUNT_OF(languages)];
+        stemmer cached, plain;
+        OK(stemmer_open(&cached, language, STEMS_OF_LIBRARY, &test_err));
+        OK(stemmer_open(&plain, language, STEMS_OF_LIBRARY, &test_err));
+        stemmer_use_cache(&cached, language);
+        assert_non_null(cached.cache);
+        uint64_t seed = 1;
+        for (int i = 0; i < 5000; i++) {
+            char word[48], *to = word;
+            for (uint64_t n = 1 + random_below(&seed, 24); n; n--)
+                *to++ = "aeiutnrsl"[random_below(&seed, 9)];
+            stpcpy(to, endings[random_below(&seed, COUNT_OF(endings))]);
+            slice got, wanted;
+            OK(stemmer_stem(&cached, slice_of_text(word), &got, &test_err));
+            OK(stemmer_stem(&plain, slice_of_text(word), &wanted, &test_err));
+            if (!slice_equal(got, wanted)) fail_msg("the %s stem of %s differs", language, word);
+        }
+        stemmer_close(&cached);
+        stemmer_close(&plain);
+    }
+}
+
 static void test_analysis_options(void **state) {
     (void)state;
     check_terms((text_options){.keep_suffixes = true}, "Running Cafés", "running cafes");
@@ -389,6 +433,8 @@ static void test_any_words_are_a_query(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_default_analysis),
+        cmocka_unit_test(test_latin_1_folds_as_other_letters_do),
+        cmocka_unit_test(test_cached_stems_are_the_stemmers_own),
         cmocka_unit_test(test_analysis_options),
         cmocka_unit_test(test_words_of_every_size),
         cmocka_unit_test(test_english_stems_are_snowballs),

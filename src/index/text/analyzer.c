@@ -55,7 +55,28 @@ static void encode_word(const int32_t *points, size_t count, bool fold_accents, 
     word_end_at(word, size);
 }
 
+/* A shortcut that folds case and accents, if the word has only ASCII and the letters of Latin-1. */
+static bool fold_latin_1(text_word *word) {
+    /* From U+00C0, and again from U+00E0. A space stands for one that takes the long way. */
+    static const char plain[] = "aaaaaa ceeeeiiiidnooooo ouuuuy  ";
+    uint8_t folded[WORD_BYTES];
+    size_t size = 0;
+    for (size_t at = 0; at < word->size; at++) {
+        uint8_t c = word->text[at];
+        if (c == 0xc3)
+            c = (uint8_t)plain[word->text[++at] % 32];
+        else if (c >= 'A' && c <= 'Z')
+            c |= 0x20;
+        if (c <= ' ' || c > 'z') return false;
+        folded[size++] = c;
+    }
+    memcpy(word->text, folded, size);
+    word_end_at(word, size);
+    return true;
+}
+
 static void normalize(bool keep_case, bool fold_accents, text_word *word) {
+    if (!keep_case && fold_accents && fold_latin_1(word)) return;
     enum { MAX_POINTS_PER_BYTE = 6 }; /* U+FDFA: 3 bytes, 18 code points. */
     int32_t points[WORD_BYTES * MAX_POINTS_PER_BYTE];
     utf8proc_option_t form = UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_STABLE |
@@ -97,24 +118,25 @@ static bool is_stop_word(const text_analyzer *a, text_word word) {
 /* Whether the word ends as some suffix of the English rules does. The stemmer takes far longer to
  * find that it does not. */
 static bool may_have_english_suffix(const text_word *word) {
-    if (word->size < 3) return false;
-    const char *before;
-    switch (word->text[word->size - 1]) {
-    case 'e':
-    case 's':
-    case 'y': return true;
-    case 'c': before = "i"; break;
-    case 'd': before = "e"; break;
-    case 'g': before = "n"; break;
-    case 'i': before = "cglt"; break;
-    case 'l': before = "alu"; break;
-    case 'm': before = "s"; break;
-    case 'n': before = "o"; break;
-    case 'r': before = "eo"; break;
-    case 't': before = "ns"; break;
-    default: return false;
-    }
-    return strchr(before, word->text[word->size - 2]) != NULL;
+#define AFTER(letter) (UINT32_C(1) << (letter) % 32)
+    /* For each last letter, those that may come before it. Other bytes may pass for letters. */
+    static const uint32_t endings[256] = {
+        ['c'] = AFTER('i'),
+        ['d'] = AFTER('e'),
+        ['e'] = UINT32_MAX,
+        ['g'] = AFTER('n'),
+        ['i'] = AFTER('c') | AFTER('g') | AFTER('l') | AFTER('t'),
+        ['l'] = AFTER('a') | AFTER('l') | AFTER('u'),
+        ['m'] = AFTER('s'),
+        ['n'] = AFTER('o'),
+        ['r'] = AFTER('e') | AFTER('o'),
+        ['s'] = UINT32_MAX,
+        ['t'] = AFTER('n') | AFTER('s'),
+        ['y'] = UINT32_MAX,
+    };
+    return word->size >= 3 &&
+           (endings[word->text[word->size - 1]] & AFTER(word->text[word->size - 2]));
+#undef AFTER
 }
 
 static upw_status stem(text_analyzer *a, text_word *word, upw_error *err) {

@@ -1,7 +1,5 @@
 #include "index/text/candidates.h"
 
-#include "base/cpu.h"
-
 void candidates_keep_live(candidates *c, const row_mask *mask) {
     if (mask->dead_count == 0) return;
     size_t kept = 0;
@@ -89,7 +87,7 @@ float candidates_kth_score(const candidates *c, size_t k, float known) {
     enum { RANGE_BITS = 7, RANGES = 1 << RANGE_BITS };
     if (c->count / 2 < k) return 0;
     const float *scores = c->scores;
-    int32_t highest = 0, lowest = INT32_MAX, known_bits = (int32_t)load_u32(&known);
+    int32_t highest = 0, lowest = INT32_MAX, known_bits = (int32_t)(load_u32(&known) & INT32_MAX);
     uint32_t better = 0;
     for (size_t i = 0; i < c->count; i++) {
         int32_t bits = (int32_t)load_u32(scores + i);
@@ -102,8 +100,8 @@ float candidates_kth_score(const candidates *c, size_t k, float known) {
     unsigned shift = 32 - RANGE_BITS - (unsigned)__builtin_clz((highest - lowest) | (RANGES - 1));
     uint32_t counts[RANGES] = {0};
     for (size_t i = 0; i < c->count; i++) {
-        int32_t above = (int32_t)load_u32(scores + i) - lowest;
-        if (above > 0) counts[above >> shift]++;
+        int32_t bits = (int32_t)load_u32(scores + i);
+        if (bits > lowest) counts[(bits - lowest) >> shift]++;
     }
     uint32_t range = RANGES - 1;
     for (size_t seen = counts[range]; seen < k && range > 0;) seen += counts[--range];

@@ -47,27 +47,17 @@ static bool give_up(posting_cursor *c) {
 }
 
 static bool decode_block(posting_cursor *c) {
-    const uint8_t *data = c->list.data;
-    uint64_t at = 0;
-    if (c->blocks > 1)
-        at = (uint64_t)c->blocks * POSTING_TABLE_BYTES +
-             load_u32(data + (size_t)c->blocks * 6 + (size_t)c->block * 4);
-    if (at >= c->list.size) return give_up(c);
-    unsigned gap_width = data[at];
-    c->frequency_width = data[at + 1];
-    c->position_width = data[at + 2];
-    c->count = MIN(c->list.count - c->block * PACKED_BLOCK, PACKED_BLOCK);
-    const uint8_t *gaps = text_varint_read(data + at + 3, &c->positions_at);
-    uint64_t gap_bytes = packed_size(c->count, gap_width);
-    if ((gap_width | c->frequency_width | c->position_width) > PACKED_MAX_WIDTH ||
-        !range_fits((uint64_t)(gaps - data), gap_bytes + packed_size(c->count, c->frequency_width),
-                    c->list.size))
-        return give_up(c);
+    stored_block b;
+    if (!stored_block_open(&c->list, c->block, &b)) return give_up(c);
     uint32_t base = c->block ? block_last(c, c->block - 1) + 1 : c->first;
-    if (packed_read_sums(gaps, gap_width, c->count, base, c->rows) > block_last(c, c->block))
+    if (packed_read_sums(b.gaps, b.gap_width, b.count, base, c->rows) > block_last(c, c->block))
         return give_up(c);
-    c->rows[c->count] = NO_ROW;
-    c->packed_frequencies = gaps + gap_bytes;
+    c->count = b.count;
+    c->rows[b.count] = NO_ROW;
+    c->frequency_width = b.frequency_width;
+    c->position_width = b.position_width;
+    c->packed_frequencies = b.frequencies;
+    c->positions_at = b.positions_at;
     c->has_frequencies = c->has_ends = false;
     c->loaded = c->block;
     return true;
@@ -158,13 +148,17 @@ float posting_cursor_least_ratio(posting_cursor *c, uint32_t from, uint32_t to) 
 }
 
 size_t posting_cursor_read(posting_cursor *c, uint32_t from, uint32_t to, float worst_ratio,
-                           uint32_t *rows, uint32_t *frequencies) {
+                           size_t room, uint32_t *rows, uint32_t *frequencies) {
     size_t count = 0;
     while (from < to && skip_to(c, from)) {
         uint32_t last = block_last(c, c->block);
         if (ratio_decode(block_ratio(c, c->block)) <= worst_ratio && load(c)) {
             uint32_t start = c->rows[0] >= from ? 0 : rank_of(c, from);
             uint32_t taken = (last < to ? c->count : rank_of(c, to)) - start;
+            if (taken > room - count) {
+                give_up(c);
+                break;
+            }
             memcpy(rows + count, c->rows + start, taken * sizeof *rows);
             memcpy(frequencies + count, posting_cursor_frequencies(c) + start,
                    taken * sizeof *rows);

@@ -57,9 +57,10 @@ uint32_t posting_cursor_reach(posting_cursor *c, uint32_t from, uint32_t count);
 uint32_t posting_cursor_end_of_blocks(posting_cursor *c, uint32_t from, uint32_t blocks);
 /* A lower bound on the stored ratios of rows in [from, to); INFINITY if there are none. */
 float posting_cursor_least_ratio(posting_cursor *c, uint32_t from, uint32_t to);
-/* The postings in [from, to), but for blocks whose ratios are all above `worst_ratio`. */
+/* The postings in [from, to), but for blocks whose ratios are all above `worst_ratio`. The
+ * caller knows that they fit its `room`, so more than that is damage. */
 size_t posting_cursor_read(posting_cursor *c, uint32_t from, uint32_t to, float worst_ratio,
-                           uint32_t *rows, uint32_t *frequencies);
+                           size_t room, uint32_t *rows, uint32_t *frequencies);
 /* Looks for rising rows. Gives the index and the frequency of each that the list has. */
 size_t posting_cursor_match(posting_cursor *c, const uint32_t *rows, size_t count, uint32_t *which,
                             uint32_t *frequencies);

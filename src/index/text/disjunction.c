@@ -12,6 +12,7 @@ enum {
     /* The blocks of postings in a window start few and double, so that few rows are scored before
      * there is a threshold. */
     FIRST_BLOCKS = 4,
+    HITS_PER_BLOCK = 8, /* The first window has a block more for each so many hits wanted. */
     WINDOW_BLOCKS = 64,
     /* The most rows of a window in which several lists are added up. */
     SUM_ROWS = 32768,
@@ -29,14 +30,15 @@ typedef struct disjunction {
     float known_score; /* At least k rows score this much. */
     uint32_t segment;
     const row_mask *mask;
-    uint32_t window_blocks; /* The most that one term gives to the next window. */
+    uint32_t window_blocks; /* About how many blocks of postings the next window takes. */
 
-    uint32_t *memory; /* Holds the arrays of the next four fields. */
+    uint32_t *memory; /* Holds the next six arrays, each of `capacity` items. */
     candidates found; /* Rows that may still reach the threshold, with their sums so far. */
     candidates spare;
     uint32_t *frequencies, *which;
-    size_t run_ends[MAX_TERMS];
+    size_t capacity;
     float *sums; /* By row of a window. All 0 between uses. NULL until it is needed. */
+    uint32_t sum_rows;
 } disjunction;
 
 bool scorer_is_disjunction(const scorer *s) {
@@ -80,45 +82,42 @@ static uint32_t end_of_essential(const disjunction *d) {
     return end;
 }
 
-/* Scores the term's postings that pass the filter, but for blocks that cannot reach `needed`. */
-static size_t read_term(disjunction *d, uint32_t term, uint32_t from, uint32_t to, float needed,
-                        uint32_t *rows, float *scores) {
+/* Appends to `spare` the term's postings that pass the filter, but for blocks that cannot reach
+ * `needed`. Returns how many. */
+static size_t read_term(disjunction *d, uint32_t term, uint32_t from, uint32_t to, float needed) {
     const scorer *s = &d->terms[term];
+    candidates *all = &d->spare;
+    uint32_t *rows = all->rows + all->count;
     size_t count = posting_cursor_read(cursor_of(d, term), from, to, leaf_worst_ratio(s, needed),
-                                       rows, d->frequencies);
+                                       d->capacity - all->count, rows, d->frequencies);
     if (d->mask->passing) count = rows_keep_in_set(d->mask->passing, rows, d->frequencies, count);
-    leaf_score_rows(s, rows, d->frequencies, count, scores);
+    leaf_score_rows(s, rows, d->frequencies, count, all->scores + all->count);
+    all->count += count;
     return count;
-}
-
-/* Finds the candidates of several terms, whose postings lie in `spare`, in runs up to `run_ends`.
- */
-static upw_status unite_runs(disjunction *d, uint32_t runs, uint32_t from, float needed,
-                             upw_error *err) {
-    if (!d->sums) TRY(NEW(d->sums, SUM_ROWS, err));
-    candidates_unite(&d->spare, d->run_ends, runs, d->sums, from, needed, &d->found);
-    return UPW_OK;
 }
 
 /* Makes the rows of the essential terms the candidates. */
 static upw_status collect(disjunction *d, uint32_t essential_end, uint32_t from, uint32_t to,
                           upw_error *err) {
     candidates *all = &d->spare;
-    uint32_t runs = 0;
+    size_t run_ends[MAX_TERMS], runs = 0;
     float earlier = 0; /* The most that the terms before can have given a row. */
     all->count = 0;
     for (uint32_t term = d->first_lead; term < essential_end; term++) {
         if (d->terms[term].bound[OVER_PART] == 0) continue;
-        size_t count = read_term(d, term, from, to, needed_after(d, term) - earlier,
-                                 all->rows + all->count, all->scores + all->count);
-        if (count == 0) continue;
-        d->run_ends[runs++] = all->count += count;
+        if (read_term(d, term, from, to, needed_after(d, term) - earlier) == 0) continue;
+        run_ends[runs++] = all->count;
         earlier += d->terms[term].bound[OVER_PART];
     }
     float needed = needed_after(d, essential_end - 1);
-    if (runs > 1) return unite_runs(d, runs, from, needed, err);
-    candidates_swap(&d->found, all);
-    candidates_keep(&d->found, needed);
+    if (runs > 1) {
+        if (!d->sums) TRY(NEW(d->sums, d->sum_rows, err));
+        candidates_unite(all, run_ends, runs, d->sums, from, needed, &d->found);
+    } else {
+        candidates_swap(&d->found, all);
+        candidates_keep(&d->found, needed);
+    }
+    if (!d->mask->passing) candidates_keep_live(&d->found, d->mask);
     return UPW_OK;
 }
 
@@ -224,7 +223,6 @@ static upw_status search_stretch(disjunction *d, uint32_t from, uint32_t end, up
             uint32_t to = place_window(d, essential_end, from, end);
             TRY(collect(d, essential_end, from, to, err));
             from = to;
-            if (!d->mask->passing) candidates_keep_live(&d->found, d->mask);
         }
         TRY(finish_candidates(d, essential_end, err));
         d->window_blocks = MIN(d->window_blocks * 2, WINDOW_BLOCKS);
@@ -260,6 +258,7 @@ static bool next_pass(disjunction *d) {
 
 static upw_status make_buffers(disjunction *d, upw_error *err) {
     size_t items = (WINDOW_BLOCKS + (size_t)2 * d->term_count) * PACKED_BLOCK;
+    d->capacity = items;
     TRY(ALLOC(d->memory, 6 * items, err));
     uint32_t *at = d->memory;
     d->found = (candidates){at, (float *)(at + items)};
@@ -273,8 +272,11 @@ upw_status disjunction_search(text_plan *plan, const text_segment *segments, siz
                               top_hits *top, upw_error *err) {
     scorer *root = plan->scorers;
     bool is_group = root->kind == CLAUSE_GROUP;
-    disjunction d = {plan, is_group ? root->children : root, is_group ? root->child_count : 1,
-                     .top = top, .window_blocks = FIRST_BLOCKS};
+    disjunction d = {
+        plan, is_group ? root->children : root, is_group ? root->child_count : 1, .top = top,
+        .window_blocks = (uint32_t)MIN(FIRST_BLOCKS + top->k / HITS_PER_BLOCK, WINDOW_BLOCKS)};
+    for (size_t i = 0; i < segment_count; i++)
+        d.sum_rows = MAX(d.sum_rows, MIN(segments[i].mask.rows, SUM_ROWS));
     upw_status rc = make_buffers(&d, err);
     while (rc == UPW_OK && next_pass(&d)) rc = run_pass(&d, segments, segment_count, err);
     mem_free(d.memory);

@@ -19,6 +19,7 @@
 /* Positions left empty between the items of a list, so that a phrase stays within one. */
 enum { ITEM_GAP = 100 };
 
+enum { WORD_BATCH = 32 }; /* The words that are split before any is looked up. */
 enum { WORD_COST = 128 }; /* For interrupt_pace. */
 
 upw_status inverter_init(text_inverter *v, const text_options *options, size_t expected_rows,
@@ -26,6 +27,8 @@ upw_status inverter_init(text_inverter *v, const text_options *options, size_t e
     size_t expected_words = MIN(expected_rows + 3, 512) * 16;
     *v = (text_inverter){0};
     TRY(analyzer_init(&v->analyzer, options, err));
+    if (v->analyzer.stemmer.library)
+        stemmer_use_cache(&v->analyzer.stemmer, v->analyzer.language->name);
     TRY(word_table_init(&v->words, expected_words, err));
     TRY(word_table_init(&v->terms, expected_words, err));
     return VEC_RESERVE(v->tokens, expected_words * 2, err);
@@ -89,13 +92,34 @@ static upw_status add_sequence(text_inverter *v, uint32_t token, size_t spare, u
     return UPW_OK;
 }
 
+/* Looks all the words up before it learns the new ones, so that the stem cache's misses overlap. */
+static upw_status number_words(text_inverter *v, const text_word *words, size_t count,
+                               uint32_t *tokens, upw_error *err) {
+    stem_cache *stems = v->analyzer.stemmer.cache;
+    uint8_t unknown[WORD_BATCH];
+    size_t unknown_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const word_slot *slot = word_table_find(&v->words, &words[i]);
+        tokens[i] = slot->value;
+        if (LIKELY(slot->head)) continue;
+        unknown[unknown_count++] = (uint8_t)i;
+        if (stems) __builtin_prefetch(stem_cache_place(stems, word_slice(&words[i])));
+    }
+    for (const uint8_t *i = unknown; i < unknown + unknown_count; i++) {
+        word_slot *slot = word_table_find(&v->words, &words[*i]);
+        tokens[*i] = slot->value;
+        if (!slot->head) TRY(learn_word(v, &words[*i], slot, &tokens[*i], err));
+    }
+    return UPW_OK;
+}
+
 static upw_status add_words(text_inverter *v, const text_word *words, size_t count, size_t *length,
                             upw_error *err) {
+    uint32_t tokens[WORD_BATCH];
+    TRY(number_words(v, words, count, tokens, err));
     TRY(VEC_RESERVE(v->tokens, count, err));
-    for (const text_word *word = words; word < words + count; word++) {
-        word_slot *slot = word_table_find(&v->words, word);
-        uint32_t token = slot->value;
-        if (UNLIKELY(!slot->head)) TRY(learn_word(v, word, slot, &token, err));
+    for (size_t i = 0; i < count; i++) {
+        uint32_t token = tokens[i];
         if (UNLIKELY(token - FIRST_SEQUENCE < DROPPED_WORD - FIRST_SEQUENCE))
             TRY(add_sequence(v, token, count, err));
         else
@@ -108,7 +132,7 @@ static upw_status add_words(text_inverter *v, const text_word *words, size_t cou
 /* Splits several words before it looks any up, so that their cache misses overlap. */
 static upw_status add_text(text_inverter *v, slice text, size_t *length, upw_error *err) {
     word_splitter splitter = {text, v->analyzer.options.keep_case};
-    text_word words[32];
+    text_word words[WORD_BATCH];
     size_t count;
     do {
         for (count = 0; count < COUNT_OF(words) && splitter_next(&splitter, &words[count]); count++)
@@ -327,7 +351,7 @@ upw_status inverter_finish(const text_inverter *v, text_part **out, upw_error *e
         if (i + AHEAD < v->terms.count) __builtin_prefetch(sorted[i + AHEAD].text);
         CHECK(interrupt_pace(&work, (ends[sorted[i].number] - start + (size_t)16) * 32, err));
         CHECK(gather_postings(groups + start, ends[sorted[i].number] - start, &p, err));
-        CHECK(text_part_writer_add(&writer, slice_of_text(sorted[i].text), &p, err));
+        CHECK(term_records_add(&writer.terms, &writer, slice_of_text(sorted[i].text), &p, err));
     }
     CHECK(text_part_writer_finish(&writer, out, err));
 done:

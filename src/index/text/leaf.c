@@ -157,7 +157,7 @@ size_t leaf_collect(const scorer *s, const scorer_window *window, float threshol
     float worst_ratio = leaf_worst_ratio(s, threshold);
     if (s->kind == CLAUSE_PHRASE) mark_terms(s);
     size_t count = posting_cursor_read(&lead->cursor, window->from, window->to, worst_ratio,
-                                       out->rows, frequencies);
+                                       WINDOW_ROWS, out->rows, frequencies);
     if (s->kind == CLAUSE_PHRASE) {
         count = keep_promising(s, threshold, out->rows, frequencies, out->scores, count);
         count = keep_admitted(window->mask, out->rows, frequencies, count);

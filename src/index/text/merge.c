@@ -1,165 +1,210 @@
 /* Merges parts by walking their terms in step. The result has the same bytes as a part built from
- * the kept rows. */
+ * the kept rows.
+ *
+ * With several threads, the terms are cut into ranges. In each round the threads merge a few ranges
+ * into pieces, which are then appended to the result in order. */
 #include "base/interrupt.h"
-#include "index/text/cursor.h"
+#include "base/parallel.h"
+#include "index/text/merge_postings.h"
+#include "index/text/term_walk.h"
 #include "index/text/writer.h"
 
-enum { TERMS_PER_REPORT = 4096, POSTING_COST = 32 /* For interrupt_pace. */ };
+enum {
+    TERMS_PER_REPORT = 4096,
+    ROW_COST = 32,           /* For interrupt_pace. */
+    RANGE_BYTES = 512 << 10, /* Of the inputs, on average. */
+    RANGES_PER_THREAD = 8    /* In a round. They differ in size, and a round awaits its last. */
+};
 
-typedef struct merge_source {
-    const text_part *part;
-    uint32_t first;     /* The new number of its first kept row. */
-    uint32_t *new_rows; /* NO_ROW for a dropped row. NULL if none is. */
-    uint32_t next_term;
-    slice term;
-    uint64_t key;            /* The term's first 8 bytes, highest first. */
-    uint64_t positions_left; /* Damaged lists may overlap; this bounds what they can yield. */
-} merge_source;
+typedef struct merge_worker {
+    term_walk walk;
+    merged_postings merged;
+} merge_worker;
 
 typedef struct text_part_merger {
+    const build_control *control;
     merge_source *sources;
-    merge_source **heap; /* Those with terms left: the least term first, and then the earliest. */
-    size_t heap_count;
-    VEC(uint32_t) lengths;
-    postings merged;
+    size_t source_count;
+    uint64_t input_bytes;
+    uint64_t positions_left; /* See merged_postings. */
     text_part_writer writer;
-    size_t work; /* For interrupt_pace. */
+
+    const text_part *sample; /* Its terms, at equal steps, are where the ranges start. */
+    uint32_t range_count, round_start;
+    merge_worker *workers;
+    unsigned worker_count;
+    term_records *pieces;
+    size_t piece_count;
 } text_part_merger;
 
 static bool drops_rows(const text_merge_input *input) {
     return input->drop && bits_count(input->drop, input->drop_start, input->part->header.rows);
 }
 
-static upw_status add_rows(text_part_merger *m, const text_merge_input *input, merge_source *s,
-                           upw_error *err) {
+/* Puts the lengths of the kept rows at `*rows`, and moves that past them. */
+static upw_status add_rows(const text_merge_input *input, merge_source *s, uint32_t *lengths,
+                           uint32_t *rows, upw_error *err) {
     const text_part *part = input->part;
-    *s = (merge_source){part, (uint32_t)m->lengths.count,
-                        .positions_left = part->header.position_bytes * 8};
+    *s = (merge_source){part, *rows};
     const bool drops = drops_rows(input);
     if (drops) TRY(ALLOC(s->new_rows, part->header.rows, err));
-    TRY(VEC_RESERVE(m->lengths, part->header.rows, err));
+    uint32_t next = *rows;
     for (uint32_t row = 0; row < part->header.rows; row++) {
         bool dropped = drops && bit_get(input->drop, input->drop_start + row);
-        if (drops) s->new_rows[row] = dropped ? NO_ROW : (uint32_t)m->lengths.count;
+        if (drops) s->new_rows[row] = dropped ? NO_ROW : next;
         if (dropped) continue;
-        m->lengths.at[m->lengths.count++] =
+        lengths[next++] =
             bit_get(part->present, row) ? row_length(&part->lengths, row) : NO_DOCUMENT;
     }
-    return text_part_check_rows(m->lengths.count, err);
+    *rows = next;
+    return UPW_OK;
 }
 
-static int compare_terms(const merge_source *a, const merge_source *b) {
-    if (a->key != b->key) return a->key < b->key ? -1 : 1;
-    return slice_compare(a->term, b->term);
-}
-
-static bool comes_before(const merge_source *a, const merge_source *b) {
-    int order = compare_terms(a, b);
-    return order ? order < 0 : a < b;
-}
-
-static void sift_down(text_part_merger *m, size_t at) {
-    merge_source *s = m->heap[at];
-    for (size_t child; (child = 2 * at + 1) < m->heap_count; at = child) {
-        if (child + 1 < m->heap_count && comes_before(m->heap[child + 1], m->heap[child])) child++;
-        if (!comes_before(m->heap[child], s)) break;
-        m->heap[at] = m->heap[child];
-    }
-    m->heap[at] = s;
-}
-
-static upw_status next_term(merge_source *s, upw_error *err) {
-    merge_source before = *s;
-    s->term = text_part_term_at(s->part, s->next_term++);
-    s->key = __builtin_bswap64(load_u64(s->term.data));
-    if (s->term.size < 8) s->key &= ~(UINT64_MAX >> s->term.size * 8);
-    return compare_terms(&before, s) < 0 ? UPW_OK : FAIL_DAMAGED(err, "the order of terms");
-}
-
-/* Appends the cursor's block, whose positions have been unpacked after those in `p`. */
-static void append_block(const merge_source *s, posting_cursor *c, postings *p) {
-    const uint32_t *frequencies = posting_cursor_frequencies(c);
-    const uint32_t *from = p->positions.at + p->positions.count;
-    for (uint32_t i = 0; i < c->count; from += frequencies[i++]) {
-        uint32_t row = s->new_rows ? s->new_rows[c->rows[i]] : s->first + c->rows[i];
-        if (row == NO_ROW) continue;
-        postings_add(p, row, frequencies[i]);
-        uint32_t *to = p->positions.at + p->positions.count;
-        if (to != from)
-            for (uint32_t j = 0; j < frequencies[i]; j++) to[j] = from[j];
-        p->positions.count += frequencies[i];
-    }
-}
-
-static upw_status append_term(merge_source *s, postings *p, size_t *work, upw_error *err) {
-    posting_list list;
-    TRY(part_list_of(s->part, s->term, &list, err));
-    posting_cursor c;
-    c.damaged = false;
-    posting_cursor_open(&c, s->part, 0, &list);
-    for (position_run run; posting_cursor_load(&c) && posting_cursor_block_positions(&c, &run);
-         c.block++) {
-        if (run.end > MIN(s->positions_left, PART_MAX_COUNT))
-            return FAIL_DAMAGED(err, "a count of positions");
-        s->positions_left -= run.end;
-        TRY(interrupt_pace(work, (size_t)run.end * POSTING_COST, err));
-        TRY(postings_reserve(p, c.count, run.end, err));
-        packed_read(run.packed, run.width, run.end, 0, p->positions.at + p->positions.count);
-        append_block(s, &c, p);
-    }
-    return c.damaged ? FAIL_DAMAGED(err, "a posting list") : UPW_OK;
-}
-
-static upw_status merge_least_term(text_part_merger *m, upw_error *err) {
-    merge_source least = *m->heap[0];
-    postings_clear(&m->merged);
-    do {
-        merge_source *s = m->heap[0];
-        TRY(append_term(s, &m->merged, &m->work, err));
-        if (s->next_term < s->part->header.terms)
-            TRY(next_term(s, err));
-        else
-            m->heap[0] = m->heap[--m->heap_count];
-        sift_down(m, 0);
-    } while (m->heap_count && compare_terms(m->heap[0], &least) == 0);
-    return text_part_writer_add(&m->writer, least.term, &m->merged, err);
-}
-
-static upw_status run_merge_insert(text_part_merger *m, const text_merge_input *inputs,
-                                   size_t count, const build_control *control, text_part **out,
-                                   upw_error *err) {
-    uint64_t fingerprint = inputs[0].part->header.fingerprint;
-    TRY(ALLOC(m->heap, count, err));
-    for (size_t i = 0; i < count; i++) {
-        if (inputs[i].part->header.fingerprint != fingerprint)
+static upw_status survey_inputs(text_part_merger *m, const text_merge_input *inputs,
+                                uint64_t *kept_rows, upw_error *err) {
+    m->sample = inputs->part;
+    for (const text_merge_input *in = inputs; in < inputs + m->source_count; in++) {
+        const text_part_header *h = &in->part->header;
+        if (h->fingerprint != inputs->part->header.fingerprint)
             return FAIL(err, UPW_INVALID, "text index: parts with different options cannot merge");
-        TRY(interrupt_pace(&m->work, (size_t)inputs[i].part->header.rows * POSTING_COST, err));
-        TRY(add_rows(m, &inputs[i], &m->sources[i], err));
-        if (inputs[i].part->header.terms == 0) continue;
-        TRY(next_term(&m->sources[i], err));
-        m->heap[m->heap_count++] = &m->sources[i];
+        *kept_rows += h->rows - (in->drop ? bits_count(in->drop, in->drop_start, h->rows) : 0);
+        m->input_bytes += in->part->stored.size;
+        m->positions_left += h->position_bytes * 8;
+        if (h->terms > m->sample->header.terms) m->sample = in->part;
     }
-    for (size_t at = m->heap_count / 2; at > 0; at--) sift_down(m, at - 1);
-    TRY(text_part_writer_start(&m->writer, fingerprint, m->lengths.at, (uint32_t)m->lengths.count,
-                               err));
-    for (size_t terms = 0; m->heap_count; terms++) {
-        if (terms % TERMS_PER_REPORT == 0) TRY(text_part_report_progress(control, 0, err));
-        TRY(merge_least_term(m, err));
+    return text_part_check_rows(*kept_rows, err);
+}
+
+static upw_status merge_rows(text_part_merger *m, const text_merge_input *inputs, upw_error *err) {
+    uint64_t kept_rows = 0;
+    uint32_t *lengths, rows = 0;
+    size_t work = 0;
+    upw_status rc;
+    TRY(survey_inputs(m, inputs, &kept_rows, err));
+    TRY(ALLOC(lengths, kept_rows, err));
+    for (size_t i = 0; i < m->source_count; i++) {
+        CHECK(interrupt_pace(&work, (size_t)inputs[i].part->header.rows * ROW_COST, err));
+        CHECK(add_rows(&inputs[i], &m->sources[i], lengths, &rows, err));
     }
-    return text_part_writer_finish(&m->writer, out, err);
+    rc = text_part_writer_start(&m->writer, m->sample->header.fingerprint, lengths, rows, err);
+done:
+    mem_free(lengths);
+    return rc;
+}
+
+/* The least term that a range may have. */
+static slice range_start(const text_part_merger *m, uint32_t range) {
+    uint64_t place = (uint64_t)m->sample->header.terms * range / m->range_count;
+    return text_part_term_at(m->sample, (uint32_t)place);
+}
+
+/* How many of the part's terms lie before the range. */
+static uint32_t terms_before(const text_part_merger *m, const text_part *part, uint32_t range) {
+    uint32_t low = 0, high = part->header.terms;
+    if (range == 0 || range == m->range_count) return range ? high : low;
+    slice start = range_start(m, range);
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (slice_compare(text_part_term_at(part, middle), start) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static upw_status merge_range(const text_part_merger *m, merge_worker *w, uint32_t range,
+                              term_records *out, upw_error *err) {
+    if (range && range + 1 < m->range_count &&
+        slice_compare(range_start(m, range), range_start(m, range + 1)) >= 0)
+        return FAIL_DAMAGED(err, "the order of terms");
+    for (size_t i = 0; i < m->source_count; i++) {
+        const text_part *part = m->sources[i].part;
+        w->walk.sources[i] =
+            (term_source){part, terms_before(m, part, range), terms_before(m, part, range + 1)};
+    }
+    TRY(term_walk_start(&w->walk, err));
+    for (size_t terms = 0; !term_walk_is_done(&w->walk); terms++) {
+        if (terms % TERMS_PER_REPORT == 0) TRY(text_part_report_progress(m->control, 0, err));
+        postings_clear(&w->merged.postings);
+        slice term;
+        bool same;
+        do {
+            size_t source = term_walk_least(&w->walk);
+            term = w->walk.sources[source].term;
+            TRY(merged_postings_append(&w->merged, &m->sources[source], term, err));
+            TRY(term_walk_step(&w->walk, &same, err));
+        } while (same);
+        TRY(term_records_add(out, &m->writer, term, &w->merged.postings, err));
+    }
+    return UPW_OK;
+}
+
+static upw_status merge_piece(void *context, size_t index, unsigned worker, upw_error *err) {
+    text_part_merger *m = context;
+    /* Working on copies keeps the threads out of each other's cache lines. */
+    merge_worker w = m->workers[worker];
+    term_records piece = m->pieces[index];
+    upw_status rc = merge_range(m, &w, m->round_start + (uint32_t)index, &piece, err);
+    m->workers[worker] = w;
+    m->pieces[index] = piece;
+    return rc;
+}
+
+static upw_status run_round(text_part_merger *m, size_t ranges, upw_error *err) {
+    uint64_t allowed = m->positions_left, used = 0;
+    for (unsigned i = 0; i < m->worker_count; i++) m->workers[i].merged.positions_left = allowed;
+    TRY(parallel_for(m->worker_count, ranges, merge_piece, m, err));
+    for (unsigned i = 0; i < m->worker_count; i++)
+        used += allowed - m->workers[i].merged.positions_left;
+    m->positions_left -= MIN(used, allowed);
+    for (size_t i = 0; i < ranges; i++)
+        TRY(term_records_move(&m->writer.terms, &m->pieces[i], err));
+    return UPW_OK;
+}
+
+static upw_status merge_terms(text_part_merger *m, upw_error *err) {
+    uint64_t ranges = MIN(m->input_bytes / RANGE_BYTES, m->sample->header.terms);
+    unsigned threads = (unsigned)MAX(MIN(m->control ? m->control->threads : 1, ranges / 2), 1);
+    m->range_count = threads > 1 ? (uint32_t)ranges : 1;
+    TRY(NEW(m->workers, threads, err));
+    m->worker_count = threads;
+    for (unsigned i = 0; i < threads; i++)
+        TRY(term_walk_init(&m->workers[i].walk, m->source_count, err));
+    if (threads == 1) {
+        m->workers->merged.positions_left = m->positions_left;
+        return merge_range(m, m->workers, 0, &m->writer.terms, err);
+    }
+    TRY(NEW(m->pieces, (size_t)threads * RANGES_PER_THREAD, err));
+    m->piece_count = (size_t)threads * RANGES_PER_THREAD;
+    for (size_t count; m->round_start < m->range_count; m->round_start += (uint32_t)count) {
+        count = MIN(m->piece_count, m->range_count - m->round_start);
+        TRY(run_round(m, count, err));
+    }
+    return UPW_OK;
+}
+
+/* Frees all but the writer. */
+static void free_working_memory(text_part_merger *m) {
+    for (size_t i = 0; i < m->source_count; i++) mem_free(m->sources[i].new_rows);
+    for (unsigned i = 0; i < m->worker_count; i++) {
+        term_walk_free(&m->workers[i].walk);
+        postings_free(&m->workers[i].merged.postings);
+    }
+    for (size_t i = 0; i < m->piece_count; i++) term_records_free(&m->pieces[i]);
+    mem_free(m->sources);
+    mem_free(m->workers);
+    mem_free(m->pieces);
 }
 
 static upw_status merge_parts(const text_merge_input *inputs, size_t count,
                               const build_control *control, text_part **out, upw_error *err) {
-
-    text_part_merger m = {0};
+    text_part_merger m = {control, .source_count = count};
     TRY(NEW(m.sources, count, err));
-    upw_status rc = run_merge_insert(&m, inputs, count, control, out, err);
-    for (size_t i = 0; i < count; i++) mem_free(m.sources[i].new_rows);
-    mem_free(m.sources);
-    mem_free(m.heap);
-    mem_free(m.lengths.at);
-    postings_free(&m.merged);
+    upw_status rc = merge_rows(&m, inputs, err);
+    if (rc == UPW_OK) rc = merge_terms(&m, err);
+    free_working_memory(&m);
+    if (rc == UPW_OK) rc = text_part_writer_finish(&m.writer, out, err);
     text_part_writer_free(&m.writer);
     return rc;
 }

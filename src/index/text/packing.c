@@ -5,21 +5,37 @@
 unsigned packed_width(const uint32_t *values, size_t count) {
     uint32_t any = 0;
     for (size_t i = 0; i < count; i++) any |= values[i];
-    return any ? 32 - (unsigned)__builtin_clz(any) : 0;
+    return packed_width_of(any);
+}
+
+typedef struct bit_writer {
+    uint8_t *to;
+    uint64_t pending;
+    unsigned bits;
+} bit_writer;
+
+enum { MAX_PUT_BITS = 56 };
+
+static inline void put_bits(bit_writer *w, uint64_t value, unsigned width) {
+    w->pending |= value << w->bits;
+    w->bits += width;
+    store_u64(w->to, w->pending);
+    w->to += w->bits / 8;
+    w->pending >>= w->bits & ~7u;
+    w->bits %= 8;
 }
 
 uint8_t *packed_write(uint8_t *to, unsigned width, const uint32_t *values, size_t count) {
-    uint64_t pending = 0;
-    unsigned bits = 0;
-    for (size_t i = 0; i < count; i++) {
-        pending |= (uint64_t)values[i] << bits;
-        bits += width;
-        store_u64(to, pending);
-        to += bits / 8;
-        pending >>= bits & ~7u;
-        bits %= 8;
+    if (width == 0) return to;
+    bit_writer w = {to};
+    size_t i = 0;
+    for (; width * 4 <= MAX_PUT_BITS && i + 4 <= count; i += 4) {
+        uint64_t low = values[i] | values[i + 1] << width;
+        uint64_t high = values[i + 2] | values[i + 3] << width;
+        put_bits(&w, low | high << width * 2, width * 4);
     }
-    return to + (bits != 0);
+    for (; i < count; i++) put_bits(&w, values[i], width);
+    return w.to + (w.bits != 0);
 }
 
 #if defined(__x86_64__)

@@ -21,6 +21,10 @@ static inline uint32_t packed_get(const uint8_t *packed, unsigned width, uint64_
     return (uint32_t)(load_u64(packed + bit / 8) >> bit % 8) & ((UINT32_C(1) << width) - 1);
 }
 
+static inline unsigned packed_width_of(uint32_t value) {
+    return value ? 32 - (unsigned)__builtin_clz(value) : 0;
+}
+
 /* The width that the largest value needs. */
 unsigned packed_width(const uint32_t *values, size_t count);
 /* Returns the end of what it wrote. */

@@ -2,12 +2,6 @@
 
 #include "base/interrupt.h"
 
-upw_status postings_reserve(postings *p, size_t rows, size_t positions, upw_error *err) {
-    TRY(VEC_RESERVE(p->rows, rows + PACKED_SPILL, err));
-    TRY(VEC_RESERVE(p->frequencies, rows + PACKED_SPILL, err));
-    return VEC_RESERVE(p->positions, positions + PACKED_SPILL, err);
-}
-
 void postings_free(postings *p) {
     mem_free(p->rows.at);
     mem_free(p->frequencies.at);
@@ -55,11 +49,33 @@ static upw_status write_positions(const uint32_t *values, size_t count, bytes *p
     return UPW_OK;
 }
 
+/* Most lists have one posting with one position. */
+static upw_status write_single(const postings *p, const row_lengths *lengths, float pivot,
+                               bytes *lists, bytes *positions, upw_error *err) {
+    uint32_t row = p->rows.at[0], position = p->positions.at[0];
+    unsigned gap_width = packed_width_of(row), position_width = packed_width_of(position | 1);
+    TRY(bytes_reserve(positions, PACKED_PADDING, err));
+    uint8_t *to = text_varint_write(lists->data + lists->size, 1);
+    store_u16(to, ratio_encode(bm25_ratio(pivot, row_length(lengths, row), 1)));
+    to += 2;
+    *to++ = (uint8_t)gap_width;
+    *to++ = 0;
+    *to++ = (uint8_t)position_width;
+    to = text_varint_write(to, positions->size);
+    store_u32(to, row);
+    lists->size = (size_t)(to - lists->data) + packed_size(1, gap_width);
+    store_u32(positions->data + positions->size, position);
+    positions->size += packed_size(1, position_width);
+    return UPW_OK;
+}
+
 upw_status postings_write(const postings *p, const row_lengths *lengths, float pivot, bytes *lists,
                           bytes *positions, upw_error *err) {
     size_t count = p->rows.count, blocks = posting_blocks((uint32_t)count);
     size_t most = (blocks + 1) * (POSTING_TABLE_BYTES + 3 + TEXT_VARINT_BYTES) + count * 8;
     TRY(bytes_reserve(lists, most + PACKED_PADDING, err));
+    if (positions && p->positions.count == 1)
+        return write_single(p, lengths, pivot, lists, positions, err);
     uint8_t *least_at = text_varint_write(lists->data + lists->size, count), *table = least_at + 2;
     uint8_t *first = table + (blocks > 1 ? blocks * POSTING_TABLE_BYTES : 0), *to = first;
     uint16_t least = UINT16_MAX;
@@ -83,6 +99,29 @@ upw_status postings_write(const postings *p, const row_lengths *lengths, float p
         to = packed_write(to, extra_width, b.extras, b.count);
     }
     store_u16(least_at, least);
+    lists->size = (size_t)(to - lists->data);
+    return UPW_OK;
+}
+
+upw_status posting_list_copy(const posting_list *list, uint64_t shift, bytes *lists,
+                             upw_error *err) {
+    size_t blocks = posting_blocks(list->count);
+    size_t table_bytes = blocks > 1 ? blocks * POSTING_TABLE_BYTES : 0;
+    TRY(bytes_reserve(lists, list->size + (blocks + 1) * TEXT_VARINT_BYTES + PACKED_PADDING, err));
+    uint8_t *to = text_varint_write(lists->data + lists->size, list->count), *table = to + 2;
+    store_u16(to, list->ratio);
+    uint8_t *first = to = mempcpy(table, list->data, table_bytes);
+    for (uint32_t i = 0; i < blocks; i++) {
+        stored_block b;
+        if (!stored_block_open(list, i, &b)) ASSERT(false);
+        if (blocks > 1) store_u32(table + blocks * 6 + (size_t)i * 4, (uint32_t)(to - first));
+        *to++ = b.gap_width;
+        *to++ = b.frequency_width;
+        *to++ = b.position_width;
+        to = text_varint_write(to, b.positions_at + shift);
+        to = mempcpy(to, b.gaps,
+                     packed_size(b.count, b.gap_width) + packed_size(b.count, b.frequency_width));
+    }
     lists->size = (size_t)(to - lists->data);
     return UPW_OK;
 }

@@ -23,7 +23,12 @@ typedef struct postings {
 } postings;
 
 /* Makes room for more, and for PACKED_SPILL beyond. */
-STATUS postings_reserve(postings *p, size_t rows, size_t positions, upw_error *err);
+static inline STATUS postings_reserve(postings *p, size_t rows, size_t positions, upw_error *err) {
+    TRY(VEC_RESERVE(p->rows, rows + PACKED_SPILL, err));
+    TRY(VEC_RESERVE(p->frequencies, rows + PACKED_SPILL, err));
+    return VEC_RESERVE(p->positions, positions + PACKED_SPILL, err);
+}
+
 void postings_free(postings *p);
 
 static inline void postings_clear(postings *p) {
@@ -67,5 +72,37 @@ static inline bool posting_list_open(const uint8_t *from, const uint8_t *end, ui
     return count <= PACKED_BLOCK ||
            (size_t)posting_blocks(list->count) * POSTING_TABLE_BYTES <= list->size;
 }
+
+/* A block of a list, still packed. */
+typedef struct stored_block {
+    const uint8_t *gaps, *frequencies;
+    uint64_t positions_at;
+    uint32_t count;
+    uint8_t gap_width, frequency_width, position_width;
+} stored_block;
+
+/* False if the block does not lie within the list. Its positions are not checked. */
+static inline bool stored_block_open(const posting_list *list, uint32_t block, stored_block *b) {
+    const uint8_t *data = list->data;
+    uint64_t at = 0, blocks = posting_blocks(list->count);
+    if (blocks > 1)
+        at = blocks * POSTING_TABLE_BYTES + load_u32(data + blocks * 6 + (size_t)block * 4);
+    if (at >= list->size) return false;
+    b->gap_width = data[at];
+    b->frequency_width = data[at + 1];
+    b->position_width = data[at + 2];
+    b->count = MIN(list->count - block * PACKED_BLOCK, PACKED_BLOCK);
+    b->gaps = text_varint_read(data + at + 3, &b->positions_at);
+    uint64_t gap_bytes = packed_size(b->count, b->gap_width);
+    if ((b->gap_width | b->frequency_width | b->position_width) > PACKED_MAX_WIDTH ||
+        !range_fits((uint64_t)(b->gaps - data),
+                    gap_bytes + packed_size(b->count, b->frequency_width), list->size))
+        return false;
+    b->frequencies = b->gaps + gap_bytes;
+    return true;
+}
+
+/* Appends a list that postings_write made, for positions that now start `shift` bytes later. */
+STATUS posting_list_copy(const posting_list *list, uint64_t shift, bytes *lists, upw_error *err);
 
 #endif

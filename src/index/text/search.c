@@ -1,5 +1,5 @@
-/* Runs a plan over the segments, with one threshold for all. A segment is searched in stretches,
- * within which no column changes its part, and a stretch in windows. */
+/* Runs a plan over the segments, with one threshold for all. A segment is searched in stretches
+ * (plan.h), and a stretch in windows. Plain words joined by OR go to disjunction.h instead. */
 #include "base/interrupt.h"
 #include "index/text/disjunction.h"
 

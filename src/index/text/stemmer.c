@@ -37,14 +37,25 @@ upw_status stemmer_open(stemmer *s, const char *language, stem_rules rules, upw_
     return FAIL(err, UPW_UNSUPPORTED, "the installed libstemmer has no stemmer for %s", language);
 }
 
+void stemmer_use_cache(stemmer *s, const char *language) {
+    const char **names = sb_stemmer_list();
+    for (unsigned i = 0; names[i] && i < UINT8_MAX / 2; i++) {
+        if (strcmp(names[i], language) != 0) continue;
+        s->cache_rules = (uint8_t)(1 + 2 * i + (s->amendment != NULL));
+        s->cache = stem_cache_take();
+        return;
+    }
+}
+
 void stemmer_close(stemmer *s) {
+    stem_cache_give_back(s->cache);
     if (s->reusable && s->library) s->library = atomic_exchange(&spare_english, s->library);
     if (s->library) sb_stemmer_delete(s->library);
     bytes_free(&s->room);
     *s = (stemmer){0};
 }
 
-upw_status stemmer_stem(stemmer *s, slice word, slice *out, upw_error *err) {
+static upw_status run_rules(stemmer *s, slice word, slice *out, upw_error *err) {
     if (word.size > INT32_MAX / 8) {
         *out = word;
         return UPW_OK;
@@ -60,6 +71,14 @@ upw_status stemmer_stem(stemmer *s, slice word, slice *out, upw_error *err) {
     if (out->data) return UPW_OK;
     s->reusable = false; /* The library's stemmer has lost its buffer. */
     return FAIL_MEMORY(err);
+}
+
+upw_status stemmer_stem(stemmer *s, slice word, slice *out, upw_error *err) {
+    bool caches = s->cache && word.size;
+    if (caches && stem_cache_find(s->cache, s->cache_rules, word, out)) return UPW_OK;
+    TRY(run_rules(s, word, out, err));
+    if (caches) stem_cache_add(s->cache, s->cache_rules, word, *out);
+    return UPW_OK;
 }
 
 static upw_status gives_examples(stemmer *s, const stem_amendment *of, bool *out, upw_error *err) {

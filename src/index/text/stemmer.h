@@ -2,7 +2,7 @@
 #ifndef UPW_INDEX_TEXT_STEMMER_H
 #define UPW_INDEX_TEXT_STEMMER_H
 
-#include "base/buffer.h"
+#include "index/text/stem_cache.h"
 
 typedef enum {
     STEMS_OF_LIBRARY, /* Whatever the installed release gives. */
@@ -15,11 +15,15 @@ typedef struct stemmer {
     bool reusable; /* It is English and intact, so it is kept on closing. */
     const struct stem_amendment *amendment; /* NULL if the library's stems are the wanted ones. */
     bytes room;
+    stem_cache *cache; /* May be NULL. */
+    uint8_t cache_rules;
 } stemmer;
 
 /* `language` is Snowball's name. Ask for Lance's stems only once stemmer_check_lances has passed.
  */
 STATUS stemmer_open(stemmer *s, const char *language, stem_rules rules, upw_error *err);
+/* Makes an open stemmer use a cache, if one is free. */
+void stemmer_use_cache(stemmer *s, const char *language);
 void stemmer_close(stemmer *s);
 /* The word is UTF-8 without a NUL. The stem is valid until the next call. */
 STATUS stemmer_stem(stemmer *s, slice word, slice *out, upw_error *err);

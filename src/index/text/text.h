@@ -4,7 +4,7 @@
  * A *part* is the immutable index of a run of rows, like a Lucene segment (part.h). Text is cut
  * into words (words.h, tokenizer.h), those become terms (analyzer.h), and the terms are inverted
  * into posting lists (inverter.h). A query is parsed into clauses (query.h), looked up in every
- * part (plan.h), and scored with block-max MaxScore (scorer.h).
+ * part (plan.h), and scored with block-max MaxScore (scorer.h, disjunction.h).
  *
  * FT1. A row's score depends only on the query and on the live rows of the table: not on how rows
  *      are divided into segments and parts, on the dead rows around them, or on the filter.
@@ -89,7 +89,8 @@ typedef struct text_merge_input {
 } text_merge_input;
 
 /* The kept rows of one or more parts with the same options, in order and numbered consecutively.
- * `control` may be NULL; its `advance` is told of 0 rows, and serves only to cancel. */
+ * `control` may be NULL; its `advance` is told of 0 rows, and serves only to cancel. The bytes are
+ * the same with any number of threads. */
 STATUS text_part_merge(const text_merge_input *inputs, size_t count, const build_control *control,
                        text_part **out, upw_error *err);
 

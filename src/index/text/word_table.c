@@ -25,7 +25,8 @@ static upw_status grow(word_table *t, upw_error *err) {
             return UPW_CANCELLED;
         }
         if (slot->head == 0) continue;
-        const void *text = word_chunk_is_full(slot->head) ? t->texts.at + slot->text : &slot->head;
+        const void *text =
+            word_chunk_is_full(slot->head) ? (const void *)(t->texts.at + slot->text) : slot;
         size_t at = word_table_home(&grown, text);
         while (grown.slots[at].head) at = (at + 1) & (grown.capacity - 1);
         grown.slots[at] = *slot;
@@ -40,9 +41,11 @@ upw_status word_table_insert(word_table *t, word_slot *slot, const text_word *wo
     size_t chunks = word->size / 8 + 1;
     if (t->texts.count > UINT32_MAX)
         return FAIL(err, UPW_LIMIT, "text index: a row has too many different words");
-    TRY(VEC_RESERVE(t->texts, chunks, err));
+    TRY(VEC_RESERVE(t->texts, chunks + 1, err));
     *slot = (word_slot){load_u64(word->text), (uint32_t)t->texts.count, value};
-    for (size_t i = 0; i < chunks; i++)
-        t->texts.at[t->texts.count++] = load_u64(word->text + i * 8);
+    uint64_t *to = t->texts.at + t->texts.count;
+    memcpy(to, word->text, 16);
+    for (size_t i = 2; i < chunks; i++) to[i] = load_u64(word->text + i * 8);
+    t->texts.count += chunks;
     return ++t->count * 2 > t->capacity ? grow(t, err) : UPW_OK;
 }

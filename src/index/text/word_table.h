@@ -28,27 +28,38 @@ static inline bool word_chunk_is_full(uint64_t chunk) {
     return chunk >> 56 != 0;
 }
 
+/* All ones if the word has a second chunk. Whether it has is hard to predict, so that chunk is
+ * masked and not branched on. */
+static inline uint64_t word_second_chunk_mask(uint64_t head) {
+    return -(uint64_t)word_chunk_is_full(head);
+}
+
+/* It reads at least 16 bytes. */
 static inline size_t word_table_home(const word_table *t, const uint8_t *text) {
-    uint64_t hash = 0, chunk;
-    do {
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t head = load_u64(text), chunk = load_u64(text + 8) & word_second_chunk_mask(head);
+    uint64_t hash = head * odd;
+    for (text += 16;; text += 8) {
+        hash = (hash ^ hash >> 29 ^ chunk) * odd;
+        if (LIKELY(!word_chunk_is_full(chunk))) break;
         chunk = load_u64(text);
-        text += 8;
-        hash = (hash ^ hash >> 29 ^ chunk) * UINT64_C(0x9e3779b97f4a7c15);
-    } while (word_chunk_is_full(chunk));
+    }
     return (size_t)(hash >> __builtin_clzll(t->capacity - 1));
 }
 
 /* The word's slot, or the empty one where it belongs. */
 static inline word_slot *word_table_find(const word_table *t, const text_word *word) {
-    uint64_t head = load_u64(word->text);
+    uint64_t head = load_u64(word->text), mask = word_second_chunk_mask(head);
     for (size_t at = word_table_home(t, word->text);; at = (at + 1) & (t->capacity - 1)) {
         word_slot *slot = &t->slots[at];
         if (slot->head == 0) return slot;
         if (slot->head != head) continue;
-        size_t same = 1, chunks = word->size / 8 + 1;
+        if ((t->texts.at[(slot->text + (size_t)1) & mask] ^ load_u64(word->text + 8)) & mask)
+            continue;
+        size_t same = 2, chunks = word->size / 8 + 1;
         while (same < chunks && t->texts.at[slot->text + same] == load_u64(word->text + same * 8))
             same++;
-        if (same == chunks) return slot;
+        if (same >= chunks) return slot;
     }
 }
 

@@ -49,6 +49,9 @@ static character_class classify(int32_t c) {
 }
 
 static character_class peek(const word_splitter *s, size_t *size) {
+    uint8_t first = *s->rest.data;
+    *size = 1;
+    if (first < 0x80) return ascii_word_bytes(first) ? LETTER : SEPARATOR;
     int32_t c;
     utf8proc_ssize_t used = utf8proc_iterate(s->rest.data, MIN(s->rest.size, 4), &c);
     *size = used > 0 ? (size_t)used : 1;

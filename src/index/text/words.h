@@ -55,6 +55,20 @@ static inline void splitter_skip(word_splitter *s, size_t size) {
 /* The general case of splitter_next. */
 bool splitter_next_unicode(word_splitter *s, text_word *word);
 
+/* The top bit of the chunk's first byte that is no ASCII letter or digit, or 0. */
+static inline uint64_t ascii_first_stop(uint64_t chunk) {
+    uint64_t stops = ~ascii_word_bytes(chunk) & EACH_BYTE(0x80);
+    return stops & -stops;
+}
+
+static inline bool splitter_give_ascii(word_splitter *s, text_word *word, size_t size) {
+    word->size = (uint32_t)size;
+    word->normal = true;
+    word->unspaced = false;
+    splitter_skip(s, size);
+    return true;
+}
+
 /* False when no word is left. */
 static inline bool splitter_next(word_splitter *s, text_word *word) {
     for (;;) {
@@ -65,18 +79,21 @@ static inline bool splitter_next(word_splitter *s, text_word *word) {
         if (starts) break;
     }
     uint64_t lower = s->keep_case ? 0 : EACH_BYTE(0x20); /* Digits have this bit already. */
+    if (s->rest.size >= 16) { /* A word of under 16 bytes, with no branch on its size. */
+        uint64_t low = load_u64(s->rest.data), high = load_u64(s->rest.data + 8);
+        uint64_t low_stop = ascii_first_stop(low), goes_on = -(uint64_t)(low_stop == 0);
+        uint64_t high_stop = ascii_first_stop(high) & goes_on, stop = low_stop | high_stop;
+        if (LIKELY(stop && !((low & low_stop) | (high & high_stop)))) {
+            store_u64(word->text, (low | lower) & ((low_stop >> 7) - 1));
+            store_u64(word->text + 8, (high | lower) & ((high_stop >> 7) - 1) & goes_on);
+            return splitter_give_ascii(s, word, (goes_on & 8) + (size_t)__builtin_ctzll(stop) / 8);
+        }
+    }
     for (size_t size = 0; size < WORD_BYTES; size += 8) {
-        uint64_t chunk = text_chunk(s->rest, size);
-        uint64_t stops = ~ascii_word_bytes(chunk) & EACH_BYTE(0x80);
-        uint64_t first_stop = stops & -stops;
-        if (chunk & first_stop) break;
-        store_u64(word->text + size, (chunk | lower) & ((first_stop >> 7) - 1));
-        if (!stops) continue;
-        word->size = (uint32_t)(size + (size_t)__builtin_ctzll(stops) / 8);
-        word->normal = true;
-        word->unspaced = false;
-        splitter_skip(s, word->size);
-        return true;
+        uint64_t chunk = text_chunk(s->rest, size), stop = ascii_first_stop(chunk);
+        if (chunk & stop) break;
+        store_u64(word->text + size, (chunk | lower) & ((stop >> 7) - 1));
+        if (stop) return splitter_give_ascii(s, word, size + (size_t)__builtin_ctzll(stop) / 8);
     }
     return splitter_next_unicode(s, word);
 }

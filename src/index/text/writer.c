@@ -41,23 +41,61 @@ upw_status text_part_writer_start(text_part_writer *w, uint64_t fingerprint,
     return UPW_OK;
 }
 
-upw_status text_part_writer_add(text_part_writer *w, slice term, const postings *p,
-                                upw_error *err) {
-    if (p->rows.count == 0) return UPW_OK;
-    TRY(VEC_PUSH(w->offsets, (uint32_t)w->records.size, err));
-    TRY(VEC_PUSH(w->hashes, term_hash(term), err));
-    TRY(bytes_reserve(&w->records, 1 + term.size + TEXT_VARINT_BYTES, err));
-    uint8_t *to = w->records.data + w->records.size;
+/* Writes a record up to its list. */
+static inline upw_status start_record(term_records *r, slice term, uint64_t hash, size_t list_count,
+                                      upw_error *err) {
+    TRY(VEC_PUSH(r->offsets, (uint32_t)r->records.size, err));
+    TRY(VEC_PUSH(r->hashes, hash, err));
+    TRY(bytes_reserve(&r->records, 1 + term.size + TEXT_VARINT_BYTES, err));
+    uint8_t *to = r->records.data + r->records.size;
     *to++ = (uint8_t)term.size;
     memcpy(to, term.data, term.size);
-    to = text_varint_write(to + term.size,
-                           p->rows.count >= CACHED_COUNT_POSTINGS ? ++w->header.counters : 0);
-    w->records.size = (size_t)(to - w->records.data);
+    to = text_varint_write(to + term.size, list_count >= CACHED_COUNT_POSTINGS ? ++r->counters : 0);
+    r->records.size = (size_t)(to - r->records.data);
+    return UPW_OK;
+}
 
-    row_lengths lengths = row_lengths_at(w->rows.data, w->header.length_shift);
-    TRY(postings_write(p, &lengths, w->pivot, &w->records, &w->positions, err));
-    if (w->records.size <= UINT32_MAX) return UPW_OK;
+static upw_status check_size(const term_records *r, upw_error *err) {
+    if (r->records.size <= UINT32_MAX) return UPW_OK;
     return FAIL(err, UPW_LIMIT, "text index: a part holds at most 4 GiB of terms and postings");
+}
+
+upw_status term_records_add(term_records *to, const text_part_writer *w, slice term,
+                            const postings *p, upw_error *err) {
+    if (p->rows.count == 0) return UPW_OK;
+    TRY(start_record(to, term, term_hash(term), p->rows.count, err));
+    row_lengths lengths = row_lengths_at(w->rows.data, w->header.length_shift);
+    TRY(postings_write(p, &lengths, w->pivot, &to->records, &to->positions, err));
+    return check_size(to, err);
+}
+
+/* The numbers of counters and the places of positions are varints that count from the start of the
+ * part, so the records are written anew around their packed postings. */
+upw_status term_records_move(term_records *to, term_records *piece, upw_error *err) {
+    for (size_t i = 0; i < piece->offsets.count; i++) {
+        const uint8_t *record = piece->records.data + piece->offsets.at[i];
+        size_t end = i + 1 < piece->offsets.count ? piece->offsets.at[i + 1] : piece->records.size;
+        slice term = slice_of(record + 1, *record);
+        uint64_t counter;
+        posting_list list;
+        if (!posting_list_open(text_varint_read(term.data + term.size, &counter),
+                               piece->records.data + end, PART_MAX_COUNT, &list))
+            ASSERT(false);
+        TRY(start_record(to, term, piece->hashes.at[i], list.count, err));
+        TRY(posting_list_copy(&list, to->positions.size, &to->records, err));
+    }
+    TRY(bytes_append(&to->positions, piece->positions.data, piece->positions.size, err));
+    piece->records.size = piece->positions.size = piece->offsets.count = piece->hashes.count = 0;
+    piece->counters = 0;
+    return check_size(to, err);
+}
+
+void term_records_free(term_records *r) {
+    bytes_free(&r->records);
+    bytes_free(&r->positions);
+    mem_free(r->offsets.at);
+    mem_free(r->hashes.at);
+    *r = (term_records){0};
 }
 
 /* Moves `*to` past the copy. */
@@ -71,24 +109,30 @@ static upw_status copy_section(slice from, uint8_t **to, upw_error *err) {
 }
 
 static upw_status fill_slots(const text_part_writer *w, uint8_t *slots, upw_error *err) {
+    enum { AHEAD = 16 };
     uint32_t count = w->header.slots, mask = slot_offset_mask(w->header.record_bytes);
-    for (size_t i = 0; i < w->offsets.count; i++) {
+    for (size_t i = 0; i < w->terms.offsets.count; i++) {
         if (i % 65536 == 65535) TRY(interrupt_check(err));
-        size_t at = term_home_slot(w->hashes.at[i], count);
+        if (i + AHEAD < w->terms.hashes.count)
+            __builtin_prefetch(slots + term_home_slot(w->terms.hashes.at[i + AHEAD], count) * 4);
+        size_t at = term_home_slot(w->terms.hashes.at[i], count);
         while (load_u32(slots + at * 4)) at = at + 1 < count ? at + 1 : 0;
-        store_u32(slots + at * 4, ((uint32_t)w->hashes.at[i] & ~mask) | (w->offsets.at[i] + 1));
+        store_u32(slots + at * 4,
+                  ((uint32_t)w->terms.hashes.at[i] & ~mask) | (w->terms.offsets.at[i] + 1));
     }
     return UPW_OK;
 }
 
 upw_status text_part_writer_finish(text_part_writer *w, text_part **out, upw_error *err) {
     text_part_header *h = &w->header;
-    h->terms = (uint32_t)w->offsets.count;
+    h->terms = (uint32_t)w->terms.offsets.count;
+    h->counters = w->terms.counters;
     h->slots = h->terms * 2 + 1;
-    h->record_bytes = (uint32_t)w->records.size;
-    h->position_bytes = w->positions.size;
-    slice sections[] = {slice_of(h, sizeof *h), bytes_slice(&w->rows), bytes_slice(&w->records),
-                        bytes_slice(&w->positions), slice_of(w->offsets.at, (size_t)h->terms * 4)};
+    h->record_bytes = (uint32_t)w->terms.records.size;
+    h->position_bytes = w->terms.positions.size;
+    slice sections[] = {slice_of(h, sizeof *h), bytes_slice(&w->rows),
+                        bytes_slice(&w->terms.records), bytes_slice(&w->terms.positions),
+                        slice_of(w->terms.offsets.at, (size_t)h->terms * 4)};
     size_t zeroed = (size_t)h->slots * 4 + PACKED_PADDING, size = zeroed;
     for (size_t i = 0; i < COUNT_OF(sections); i++) size += sections[i].size;
 
@@ -106,9 +150,6 @@ done:
 
 void text_part_writer_free(text_part_writer *w) {
     bytes_free(&w->rows);
-    bytes_free(&w->records);
-    bytes_free(&w->positions);
-    mem_free(w->offsets.at);
-    mem_free(w->hashes.at);
+    term_records_free(&w->terms);
     *w = (text_part_writer){0};
 }
