@@ -12,7 +12,6 @@ enum {
     /* The blocks of postings in a window start few and double, so that few rows are scored before
      * there is a threshold. */
     FIRST_BLOCKS = 4,
-    HITS_PER_BLOCK = 8, /* The first window has a block more for each so many hits wanted. */
     WINDOW_BLOCKS = 64,
     /* The most rows of a window in which several lists are added up. */
     SUM_ROWS = 32768,
@@ -272,9 +271,8 @@ upw_status disjunction_search(text_plan *plan, const text_segment *segments, siz
                               top_hits *top, upw_error *err) {
     scorer *root = plan->scorers;
     bool is_group = root->kind == CLAUSE_GROUP;
-    disjunction d = {
-        plan, is_group ? root->children : root, is_group ? root->child_count : 1, .top = top,
-        .window_blocks = (uint32_t)MIN(FIRST_BLOCKS + top->k / HITS_PER_BLOCK, WINDOW_BLOCKS)};
+    disjunction d = {plan, is_group ? root->children : root, is_group ? root->child_count : 1,
+                     .top = top, .window_blocks = FIRST_BLOCKS};
     for (size_t i = 0; i < segment_count; i++)
         d.sum_rows = MAX(d.sum_rows, MIN(segments[i].mask.rows, SUM_ROWS));
     upw_status rc = make_buffers(&d, err);
