@@ -96,6 +96,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
                     .repeats = true},
     [FLAG_PARENT] = {"parent", "COL", "The struct to add to."},
     [FLAG_PARTIAL] = {"partial", NULL, "Columns that a row leaves out keep their values."},
+    [FLAG_PATH] = {"path", "PATH", "The value to index in a JSON column, as $.user.name."},
     [FLAG_QUIET] = {"quiet", NULL, "No progress, summaries or notes.", 'q'},
     [FLAG_QUOTING] = {"quoting", QUOTINGS,
                       "Whether quotes enclose fields, or are plain characters."},
@@ -201,12 +202,13 @@ const command commands[] = {
      "Builds an index for the rows so far, and keeps every later row in it. Without a column, "
      "lists the table's indexes.",
      "upwell index items.lance emb --type vector --metric cosine\n"
+     "upwell index items.lance meta.tenant --type scalar\n"
      "upwell index items.lance title --type text --drop\n"
      "upwell index items.lance\n",
-     .flags = FLAGS(FLAG_TYPE, FLAG_DROP, FLAG_NAME, FLAG_REPLACE, FLAG_NO_REPLACE, FLAG_METRIC,
-                    FLAG_LINKS, FLAG_EF_CONSTRUCTION, FLAG_LANGUAGE, FLAG_REMOVE_STOP_WORDS,
-                    FLAG_KEEP_STOP_WORDS, FLAG_KEEP_SUFFIXES, FLAG_KEEP_CASE, FLAG_KEEP_ACCENTS,
-                    FLAG_OUTPUT, FLAG_MEMORY, FLAG_QUIET),
+     .flags = FLAGS(FLAG_TYPE, FLAG_PATH, FLAG_DROP, FLAG_NAME, FLAG_REPLACE, FLAG_NO_REPLACE,
+                    FLAG_METRIC, FLAG_LINKS, FLAG_EF_CONSTRUCTION, FLAG_LANGUAGE,
+                    FLAG_REMOVE_STOP_WORDS, FLAG_KEEP_STOP_WORDS, FLAG_KEEP_SUFFIXES,
+                    FLAG_KEEP_CASE, FLAG_KEEP_ACCENTS, FLAG_OUTPUT, FLAG_MEMORY, FLAG_QUIET),
      run_index},
     {"alter", NULL, "TABLE CHANGE", 3, SIZE_MAX, "Add, drop or rename a column",
      "CHANGE is one of: add 'COL TYPE', compute 'COL = EXPR', drop COL, rename OLD NEW, nullable "

@@ -75,6 +75,7 @@ typedef enum {
     FLAG_PARAM,
     FLAG_PARENT,
     FLAG_PARTIAL,
+    FLAG_PATH,
     FLAG_QUIET,
     FLAG_QUOTING,
     FLAG_REMOVE_STOP_WORDS,

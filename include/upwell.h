@@ -868,8 +868,10 @@ typedef enum upw_index_type {
 typedef struct upw_index {
     uint32_t struct_size;
     upw_index_type type; /* Default: vector for a column of vectors, else scalar. */
+    /* A scalar index also takes a struct's field, as "meta.tenant". Of a list it holds the items.
+     */
     const char *column;
-    const char *name; /* Default: COLUMN_idx. A column has at most one index of each type. */
+    const char *name; /* Default: COLUMN_idx. A column or path has one index of a type at most. */
     bool replace;     /* Replace an index of that name, or of that type on that column. */
     upw_metric metric;
     uint32_t m, ef_construction;
@@ -879,6 +881,7 @@ typedef struct upw_index {
     bool keep_suffixes; /* No stemming. The language still chooses the stop words. */
     /* Do nothing if an index has this name or, without a name, this type and column. */
     bool exist_ok;
+    const char *path; /* For a scalar index on one value in a JSON column, as "$.user.name". */
 } upw_index;
 
 /* Declares an index and builds it for the rows so far. Every later row is kept in it. */
@@ -887,7 +890,9 @@ UPW_CALL upw_create_index(upw_table *table, const upw_index *index, upw_error *e
 UPW_CALL upw_wait_for_indexes(upw_table *table, upw_error *err);
 UPW_CALL upw_drop_index(upw_table *table, const char *name, upw_error *err);
 /* A JSON array of {"name", "type", "column", ...options}. An index that has the settings of one of
- * Lance's has "source": "lance", and a "problem" in place of options that Upwell cannot follow. */
+ * Lance's has "source": "lance", and a "problem" in place of options that Upwell cannot follow. A
+ * scalar index may have its "path", "items": true on a list, and "nested": true if "column" is the
+ * path of a field. */
 UPW_CALL upw_list_indexes(upw_table *table, char **json, upw_error *err);
 
 /* A path names a column or goes into one, as in "address.city"; a name with a dot goes in

@@ -50,6 +50,14 @@ static bool is_asked_for(const json_t *index, const char *member, const char *as
     return !asked || strcasecmp(report_text(index, member), asked) == 0;
 }
 
+/* A path is listed from "$", which may be left out as when the index was built. Its case matters.
+ */
+static bool has_path(const json_t *index, const char *asked) {
+    const char *listed = json_string_value(json_object_get(index, "path"));
+    if (!asked || !listed) return !asked;
+    return strcmp(listed, asked) == 0 || (listed[1] == '.' && strcmp(listed + 2, asked) == 0);
+}
+
 static upw_status drop_index(invocation *call, const char *column, upw_error *err) {
     json_t *indexes;
     TRY(open_table(call, TO_ADMINISTER, err));
@@ -60,6 +68,7 @@ static upw_status drop_index(invocation *call, const char *column, upw_error *er
         const json_t *index = json_array_get(indexes, i);
         if (is_asked_for(index, "column", column) &&
             is_asked_for(index, "type", flag_text(call, FLAG_TYPE)) &&
+            has_path(index, flag_text(call, FLAG_PATH)) &&
             is_asked_for(index, "name", flag_text(call, FLAG_NAME))) {
             name = report_text(index, "name");
             found++;
@@ -69,7 +78,7 @@ static upw_status drop_index(invocation *call, const char *column, upw_error *er
     if (found == 1)
         rc = upw_drop_index(call->table, name, err);
     else if (found)
-        rc = INVALID(err, "several indexes fit; choose one with --type or --name");
+        rc = INVALID(err, "several indexes fit; choose one with --type, --path or --name");
     else
         rc =
             FAIL(err, UPW_NOT_FOUND, "there is no such index on '%s'; `upwell index %s` lists them",
@@ -87,7 +96,7 @@ static void check_index_flags(const invocation *call) {
                   {FLAG_EF_CONSTRUCTION, UPW_INDEX_VECTOR}, {FLAG_LANGUAGE, UPW_INDEX_TEXT},
                   {FLAG_REMOVE_STOP_WORDS, UPW_INDEX_TEXT}, {FLAG_KEEP_STOP_WORDS, UPW_INDEX_TEXT},
                   {FLAG_KEEP_SUFFIXES, UPW_INDEX_TEXT},     {FLAG_KEEP_CASE, UPW_INDEX_TEXT},
-                  {FLAG_KEEP_ACCENTS, UPW_INDEX_TEXT}};
+                  {FLAG_KEEP_ACCENTS, UPW_INDEX_TEXT},      {FLAG_PATH, UPW_INDEX_SCALAR}};
     if (!has_flag(call, FLAG_TYPE)) usage_error(call, "index needs --type vector, text or scalar");
     upw_index_type type = (upw_index_type)(flag_choice(call, FLAG_TYPE) + 1);
     for (size_t i = 0; i < COUNT_OF(owners); i++)
@@ -119,6 +128,7 @@ static upw_status chosen_index(const invocation *call, const char *column, upw_i
     const upw_value pairs[][2] = {
         {upw_text("column"), upw_text(column)},
         {upw_text("index_type"), text_or_null(call, FLAG_TYPE)},
+        {upw_text("path"), text_or_null(call, FLAG_PATH)},
         {upw_text("name"), text_or_null(call, FLAG_NAME)},
         {upw_text("replace"), bool_or_null(call, FLAG_REPLACE, FLAG_NO_REPLACE)},
         {upw_text("distance_type"), text_or_null(call, FLAG_METRIC)},
@@ -155,7 +165,7 @@ upw_status run_index(invocation *call, upw_error *err) {
     if (has_flag(call, FLAG_DROP) && (column || has_flag(call, FLAG_NAME)))
         return drop_index(call, column, err);
     if (column) return build_index(call, column, err);
-    if (has_flag(call, FLAG_DROP) || has_flag(call, FLAG_TYPE))
+    if (has_flag(call, FLAG_DROP) || has_flag(call, FLAG_TYPE) || has_flag(call, FLAG_PATH))
         usage_error(call, "name the column to index");
     return list_indexes(call, err);
 }

@@ -34,6 +34,11 @@ export interface FtsOptions {
   blockSize?: 128 | 256;
 }
 
+export interface BTreeOptions {
+  /** The value to index in a JSON column, as "$.user.name". */
+  path?: string;
+}
+
 export interface IndexOptions extends ProgressOptions {
   /** Default: a vector index for a vector column, else a scalar one. */
   config?: Index;
@@ -50,7 +55,7 @@ export interface IndexOptions extends ProgressOptions {
 
 export interface IndexConfig {
   name: string;
-  /** "Hnsw", "FTS" or "BTree". */
+  /** "Hnsw", "FTS", "BTree" or "LabelList". */
   indexType: string;
   columns: string[];
   /** The index as `upw_list_indexes` gives it. */
@@ -80,10 +85,15 @@ export class Index {
     return new Index({ ...options, indexType: "text" });
   }
 
-  static btree(): Index {
-    return new Index({ indexType: "scalar" });
+  /** For equality and ranges on a column, a struct's field or a value in JSON. */
+  static btree(options: BTreeOptions = {}): Index {
+    return new Index({ ...options, indexType: "scalar" });
   }
 
   static readonly bitmap = Index.btree;
-  static readonly labelList = Index.btree;
+
+  /** For `array_has`, `array_has_any` and `array_has_all` on a list. */
+  static labelList(): Index {
+    return new Index({ indexType: "scalar" });
+  }
 }

@@ -310,7 +310,7 @@ export class TableBase {
     type Listed = IndexConfig["indexDetails"] & { name: string; column: string };
     return (await this.handle.json<Listed[]>("indexes")).map(({ name, column, ...details }) => ({
       name,
-      indexType: INDEX_TYPES[details.type],
+      indexType: details.items ? "LabelList" : INDEX_TYPES[details.type],
       columns: [column],
       indexDetails: details,
     }));

@@ -74,3 +74,22 @@ test("a dictionary takes more values than its indices number", async () => {
   const theirs = await (await lancedb.connect(path)).openTable("t");
   assert.deepEqual(await sortedRows(theirs.query().useLsm(false)), rows);
 });
+
+test("a JSON path, a list and a struct's field can each have an index", async () => {
+  const db = await upwell.connect(await folder());
+  const columns = "id int32 primary key, j json, tags list<string>, s struct<x: int8>";
+  const rows = [1, 2].map((id) => ({ id, j: { n: id }, tags: [`t${id}`], s: { x: id } }));
+  const table = await db.createTable("t", rows, { schema: columns });
+  await table.createIndex("j", { config: upwell.Index.btree({ path: "$.n" }) });
+  await table.createIndex("tags", { config: upwell.Index.labelList() });
+  await table.createIndex("s.x");
+  const listed = (await table.listIndices()).map((i) => [i.name, i.indexType, ...i.columns]);
+  assert.deepEqual(listed, [
+    ["j.n_idx", "BTree", "j"],
+    ["s.x_idx", "BTree", "s.x"],
+    ["tags_idx", "LabelList", "tags"],
+  ]);
+  const where = "json_get_int(j, 'n') = 2 AND array_has(tags, 't2') AND s.x > 1";
+  assert.equal(await table.countRows(where), 1);
+  await table.close();
+});

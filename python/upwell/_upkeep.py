@@ -100,9 +100,14 @@ class Upkeep:
         replace: bool = True,
         index_type: str = "BTREE",
         name: str | None = None,
+        path: str | None = None,
     ) -> None:
-        """Builds an index for equality and ranges."""
-        self._build_index(column, replace=replace, index_type=index_type, name=name)
+        """Builds an index for equality and ranges, or on a list for membership.
+
+        `column` may be a struct's field, as "meta.tenant". On a JSON column, `path` names the value
+        to index, as "$.user.name".
+        """
+        self._build_index(column, replace=replace, index_type=index_type, name=name, path=path)
 
     def create_fts_index(
         self,
@@ -133,9 +138,8 @@ class Upkeep:
         for index in json.loads(_native.list_indexes(self._lease.handle)):
             name, kind, column = index.pop("name"), index.pop("type"), index.pop("column")
             held = total["indexed_rows"].get(name, 0)
-            found.append(
-                IndexConfig(name, _INDEX_TYPES[kind], [column], held, total["rows"] - held, index)
-            )
+            kind = "LabelList" if index.get("items") else _INDEX_TYPES[kind]
+            found.append(IndexConfig(name, kind, [column], held, total["rows"] - held, index))
         return found
 
     def index_stats(self, index_name: str) -> IndexStatistics | None:
@@ -143,9 +147,8 @@ class Upkeep:
         for index in self.list_indices():
             if index.name == index_name:
                 rows = (index.num_indexed_rows, index.num_unindexed_rows)
-                return IndexStatistics(
-                    *rows, index.index_type.upper(), index.index_details.get("metric")
-                )
+                kind = index.index_type.upper().replace("LABELLIST", "LABEL_LIST")
+                return IndexStatistics(*rows, kind, index.index_details.get("metric"))
         return None
 
     def wait_for_index(self, index_names: Iterable[str], timeout: timedelta | None = None) -> None:

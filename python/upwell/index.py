@@ -10,7 +10,18 @@ from typing import ClassVar
 
 @dataclass
 class BTree:
-    """A sorted index on a scalar column, for equality and ranges."""
+    """A sorted index on a scalar column or a struct's field, for equality and ranges.
+
+    On a JSON column, `path` names the value to index, as "$.user.name".
+    """
+
+    index_type: ClassVar[str] = "scalar"
+    path: str | None = None
+
+
+@dataclass
+class LabelList:
+    """An index on the items of a list, for `array_has`, `array_has_any` and `array_has_all`."""
 
     index_type: ClassVar[str] = "scalar"
 
@@ -60,4 +71,4 @@ class HnswSq:
 Bitmap = BTree
 HnswPq = HnswFlat = IvfHnswPq = IvfHnswSq = IvfHnswFlat = HnswSq
 IvfFlat = IvfSq = IvfPq = IvfRq = HnswSq
-Config = BTree | FTS | HnswSq
+Config = BTree | LabelList | FTS | HnswSq

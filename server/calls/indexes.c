@@ -4,18 +4,6 @@
 
 enum { MAX_ROWS_INDEXED_ON_REQUEST = 10000 };
 
-/* Clients put a name in backticks if it is not a plain word. */
-static const char *unquoted(request *r, const char *name) {
-    size_t size = strlen(name);
-    if (size < 2 || name[0] != '`' || name[size - 1] != '`') return name;
-    char *plain = scratch_allocate(&r->scratch, size, 1), *to = plain;
-    for (size_t i = 1; i < size - 1; i += 1 + (name[i] == '`')) {
-        if (name[i] == '`' && name[i + 1] != '`') return name; /* A path into a struct. */
-        *to++ = name[i];
-    }
-    return plain;
-}
-
 static json_t *quoted(const char *name) {
     buffer text = {0};
     buffer_put_char(&text, '`');
@@ -39,7 +27,6 @@ static upw_status find_index(request *r, const char *name, json_t **out, upw_err
 upw_status call_create_index(request *r, upw_error *err) {
     upw_index *index;
     TRY(TAKE_OPTIONS(&r->options, upw_index, NULL, &index));
-    index->column = unquoted(r, index->column);
     TRY(upw_create_index(r->table, index, err));
     return reply_done(r, err);
 }
@@ -57,8 +44,11 @@ static json_t *describe_index(const json_t *index, const json_t *stats) {
     const char *name = text_at(index, "name");
     const json_t *total = json_object_get(stats, "total");
     json_int_t indexed = integer_at(json_object_get(total, "indexed_rows"), name);
-    return json_pack("{ss s[o] ss sO* sI sI}", "index_name", name, "columns",
-                     quoted(text_at(index, "column")), "index_type", types[MAX(type, 0)],
+    const char *column = text_at(index, "column");
+    /* Clients read a column as a path, which that of a nested field is already. */
+    json_t *path = json_object_get(index, "nested") ? json_string(column) : quoted(column);
+    return json_pack("{ss s[o] ss sO* sI sI}", "index_name", name, "columns", path, "index_type",
+                     json_object_get(index, "items") ? "LABEL_LIST" : types[MAX(type, 0)],
                      "distance_type", json_object_get(index, "metric"), "num_indexed_rows", indexed,
                      "num_unindexed_rows", integer_at(total, "rows") - indexed);
 }

@@ -2,6 +2,7 @@
 #include "api/arguments.h"
 #include "api/handles.h"
 #include "api/options.h"
+#include "arrow/column_path.h"
 #include "arrow/utf8.h"
 #include "base/json.h"
 #include "commit/transaction.h"
@@ -62,6 +63,34 @@ typedef struct creation {
     config_edit edit;
 } creation;
 
+/* Text that is a column's name means that column, even if it has a dot or a backtick. */
+static upw_status find_field(const catalog *c, const char *text, index_def *def, upw_error *err) {
+    upw_status rc = resolve_column(c, text, &def->column, err);
+    if (rc != UPW_INVALID || !text || !strpbrk(text, ".`")) return rc;
+    column_place place;
+    TRY(column_path_find((field *)&c->schema->root, text, &place, err));
+    if (index_def_locate(def, c->schema, column_at(place)->id)) return UPW_OK;
+    return FAIL(err, UPW_UNSUPPORTED,
+                "'%s' cannot have an index, since it lies in a list, a map or more than %d structs",
+                text, MAX_PATH_FIELDS);
+}
+
+static const field *covered_field(const catalog *c, const index_def *def) {
+    return value_path_field(&def->path, catalog_column(c, def->column));
+}
+
+/* The column's name as it is, or the path of a field in it. */
+static upw_status format_field(const catalog *c, const index_def *def, bytes *to, upw_error *err) {
+    const field *f = catalog_column(c, def->column);
+    if (!def->path.depth) return bytes_format(to, err, "%s", f->name);
+    TRY(column_path_append(to, f->name, err));
+    for (uint32_t i = 0; i < def->path.depth; i++) {
+        f = &f->children[def->path.children[i]];
+        TRY(column_path_append(to, f->name, err));
+    }
+    return UPW_OK;
+}
+
 static upw_status define(const upw_index *asked, const catalog *c, index_def *def, upw_error *err) {
     *def = (index_def){.type = asked->type,
                        .vector = {asked->metric, asked->m, asked->ef_construction},
@@ -69,13 +98,16 @@ static upw_status define(const upw_index *asked, const catalog *c, index_def *de
                                 .keep_case = asked->keep_case,
                                 .keep_accents = asked->keep_accents,
                                 .drop_stop_words = asked->remove_stop_words}};
-    TRY(resolve_column(c, asked->column, &def->column, err));
-    bool holds_vectors = catalog_column(c, def->column)->type == TYPE_FIXED_LIST;
+    TRY(find_field(c, asked->column, def, err));
+    bool holds_vectors = covered_field(c, def)->type == TYPE_FIXED_LIST;
     if (!def->type) def->type = holds_vectors ? UPW_INDEX_VECTOR : UPW_INDEX_SCALAR;
     /* Speeding up the searches of an adopted table must not change their metric unasked. */
     const index_def *old = index_defs_find(&c->indexes, def->type, def->column);
     if (old && old->adopted && !asked->metric) def->vector.metric = old->vector.metric;
     if (asked->language) TRY(text_options_set_language(&def->text, asked->language, err));
+    if (asked->path && def->type != UPW_INDEX_SCALAR)
+        return FAIL(err, UPW_INVALID, "path belongs to a scalar index");
+    if (asked->path) TRY(json_steps_parse(asked->path, &def->path.json, err));
     TRY(index_def_complete(def, catalog_column(c, def->column), err));
     if (def->type != UPW_INDEX_VECTOR && (asked->metric || asked->m || asked->ef_construction))
         return FAIL(err, UPW_INVALID,
@@ -91,22 +123,37 @@ static upw_status define(const upw_index *asked, const catalog *c, index_def *de
     return UPW_OK;
 }
 
-/* The default name gets the type in it where a different index has the plain one already. */
+/* It is "price_idx", "meta.tenant_idx" or for a JSON path "body.user.name_idx". It gets the type in
+ * it where a different index has the plain one already. */
+static upw_status default_name(const catalog *c, const index_def *def, char **out, upw_error *err) {
+    upw_status rc;
+    bytes column_text = {0}, json_text = {0};
+    CHECK(format_field(c, def, &column_text, err));
+    CHECK(json_steps_format(&def->path.json, &json_text, err));
+    const char *stem = (char *)column_text.data, *steps = (char *)json_text.data + strlen("$");
+    *out = mem_format("%s%s_idx", stem, steps);
+    const index_def *other = *out ? index_defs_named(&c->indexes, *out) : NULL;
+    if (other && !index_defs_are_rivals(other, def)) {
+        mem_free(*out);
+        *out = mem_format("%s%s_%s_idx", stem, steps, index_type_name(def->type));
+    }
+    if (!*out) rc = FAIL_MEMORY(err);
+done:
+    bytes_free(&json_text);
+    bytes_free(&column_text);
+    return rc;
+}
+
 static upw_status choose_name(creation *cr, const catalog *c, const index_def *def,
                               upw_error *err) {
-    const char *given = cr->asked.name, *column_name = catalog_column(c, def->column)->name;
+    const char *given = cr->asked.name;
     if (given &&
         (!given[0] || strlen(given) > MAX_NAME_BYTES || !utf8_is_valid(slice_of_text(given))))
         return FAIL(err, UPW_INVALID, "an index's name must be from 1 to %d bytes of UTF-8",
                     MAX_NAME_BYTES);
     mem_free(cr->name);
-    cr->name = given ? mem_strdup(given) : mem_format("%s_idx", column_name);
-    const index_def *other = cr->name && !given ? index_defs_named(&c->indexes, cr->name) : NULL;
-    if (other && (other->type != def->type || other->column != def->column)) {
-        mem_free(cr->name);
-        cr->name = mem_format("%s_%s_idx", column_name, index_type_name(def->type));
-    }
-    return cr->name ? UPW_OK : FAIL_MEMORY(err);
+    cr->name = NULL;
+    return given ? STRDUP(cr->name, given, err) : default_name(c, def, &cr->name, err);
 }
 
 /* An adopted index is in the way of nothing: a declared one hides it, or takes its name. */
@@ -120,7 +167,7 @@ static upw_status plan_creation(creation *cr, transaction *tx, upw_error *err) {
     TRY(define(&cr->asked, cat, &def, err));
     TRY(choose_name(cr, cat, &def, err));
     const index_def *namesake = if_declared(index_defs_named(&cat->indexes, cr->name));
-    const index_def *rival = if_declared(index_defs_find(&cat->indexes, def.type, def.column));
+    const index_def *rival = if_declared(index_defs_rival(&cat->indexes, &def));
     const index_def *existing = rival ? rival : namesake;
     if (cr->asked.exist_ok && (cr->asked.name ? namesake : rival)) {
         tx->skip = true;
@@ -129,7 +176,7 @@ static upw_status plan_creation(creation *cr, transaction *tx, upw_error *err) {
     if (existing && (!cr->asked.replace || cr->asked.exist_ok))
         return FAIL(err, UPW_EXISTS,
                     "column '%s' already has the %s index '%s'; replace it or drop it first",
-                    catalog_column(cat, existing->column)->name, index_type_name(existing->type),
+                    covered_field(cat, existing)->name, index_type_name(existing->type),
                     existing->name);
     tx->skip = rival && rival == namesake && rival->fingerprint == def.fingerprint;
     config_edit_clear(&cr->edit);
@@ -214,26 +261,34 @@ upw_status upw_drop_index(upw_table *t, const char *name, upw_error *err) {
 }
 
 /* Returns the new object, which the list owns, or NULL if memory ran out. */
-static json_t *list_index(json_t *list, const char *name, upw_index_type type, const field *f,
-                          bool adopted) {
+static json_t *list_index(json_t *list, const char *name, upw_index_type type,
+                          const char *column_text, bool adopted) {
     json_t *object = json_pack("{ss ss ss ss*}", "name", name, "type", index_type_name(type),
-                               "column", f->name, "source", adopted ? "lance" : NULL);
+                               "column", column_text, "source", adopted ? "lance" : NULL);
     return json_array_append_new(list, object) == 0 ? object : NULL;
+}
+
+static bool list_definition(json_t *list, const catalog *c, const index_def *def) {
+    bytes text = {0};
+    json_t *object = NULL;
+    if (format_field(c, def, &text, NULL) == UPW_OK)
+        object = list_index(list, def->name, def->type, (char *)text.data, def->adopted);
+    bytes_free(&text);
+    bool of_items = def->type == UPW_INDEX_SCALAR && covered_field(c, def)->child_count;
+    return object && index_def_describe(def, object) &&
+           (!def->path.depth || json_object_set_new(object, "nested", json_true()) == 0) &&
+           (!of_items || json_object_set_new(object, "items", json_true()) == 0);
 }
 
 static json_t *list_json(const catalog *c) {
     json_t *list = json_array(), *object;
     bool whole = true;
-    for (size_t i = 0; whole && i < c->indexes.count; i++) {
-        const index_def *def = &c->indexes.at[i];
-        object =
-            list_index(list, def->name, def->type, catalog_column(c, def->column), def->adopted);
-        whole = object && index_def_describe(def, object);
-    }
+    for (size_t i = 0; whole && i < c->indexes.count; i++)
+        whole = list_definition(list, c, &c->indexes.at[i]);
     for (size_t i = 0; whole && i < c->adopted.all.count; i++) {
         const lance_index *x = &c->adopted.all.at[i];
         if (!x->problem) continue;
-        object = list_index(list, x->name, x->type, x->field, true);
+        object = list_index(list, x->name, x->type, x->field->name, true);
         whole = json_object_set_new(object, "problem", json_of_text(x->problem)) == 0;
     }
     if (whole) return list;

@@ -1,4 +1,5 @@
-/* A definition is a JSON object: "type", "field_id", "column_type", and the type's options. */
+/* A definition is a JSON object: "type", "field_id", "column_type", and the type's options. The id
+ * and the type are those of the field that it covers, which may lie in a struct. */
 #include "catalog/index_defs.h"
 
 #include <jansson.h>
@@ -7,9 +8,25 @@
 #include "arrow/type_text.h"
 #include "base/json.h"
 
+/* The "type" of a scalar index that covers anything but a column's own values. Release 0.1.0 knows
+ * no such type and leaves it alone, where it would take "scalar" for an index of the column. */
+#define SCALAR_WITHIN_TYPE "scalar_within"
+
 const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position) {
     for (size_t i = 0; i < defs->count; i++)
         if (defs->at[i].type == type && defs->at[i].column == position) return &defs->at[i];
+    return NULL;
+}
+
+bool index_defs_are_rivals(const index_def *a, const index_def *b) {
+    const json_steps *x = &a->path.json, *y = &b->path.json;
+    return a->type == b->type && a->field_id == b->field_id &&
+           slice_equal(slice_of(x->bytes, x->size), slice_of(y->bytes, y->size));
+}
+
+const index_def *index_defs_rival(const index_defs *defs, const index_def *def) {
+    for (size_t i = 0; i < defs->count; i++)
+        if (index_defs_are_rivals(&defs->at[i], def)) return &defs->at[i];
     return NULL;
 }
 
@@ -21,7 +38,12 @@ const index_def *index_defs_named(const index_defs *defs, const char *name) {
 
 upw_status index_def_complete(index_def *def, const field *f, upw_error *err) {
     const index_kind *kind = index_kind_of(def->type);
+    f = value_path_field(&def->path, f);
     def->field_id = f->id;
+    if (kind && def->type != UPW_INDEX_SCALAR && def->path.depth)
+        return FAIL(err, UPW_UNSUPPORTED,
+                    "'%s' is a field of a struct, which can have a scalar index but no %s index",
+                    f->name, kind->name);
     if (kind) return kind->complete(def, f, err);
     return FAIL(err, UPW_INVALID, "the index type is %d, but must be vector, text or scalar",
                 (int)def->type);
@@ -34,33 +56,48 @@ bool index_def_describe(const index_def *def, json_t *object) {
 }
 
 upw_status index_def_encode(const index_def *def, const field *f, char **out, upw_error *err) {
+    f = value_path_field(&def->path, f);
+    bool is_within =
+        def->type == UPW_INDEX_SCALAR && (def->path.depth || def->path.json.size || f->child_count);
     json_t *object =
         json_pack("{si ss}", "field_id", (int)f->id, "column_type", field_type_name(f).text);
-    if (index_def_describe(def, object)) return json_to_text(object, out, err);
+    if (index_def_describe(def, object) &&
+        (!is_within || json_object_set_new(object, "type", json_string(SCALAR_WITHIN_TYPE)) == 0))
+        return json_to_text(object, out, err);
     json_decref(object);
     return FAIL_MEMORY(err);
 }
 
-typedef enum { USABLE, IRRELEVANT, UNREADABLE } verdict;
+bool index_def_locate(index_def *def, const schema *s, int32_t field_id) {
+    for (def->column = 0; def->column < s->root.child_count; def->column++)
+        if (value_path_locate(&def->path, &s->root.children[def->column], field_id)) return true;
+    return false;
+}
+
+typedef enum { USABLE, IRRELEVANT, UNREADABLE, OUT_OF_MEMORY } verdict;
+
+static verdict verdict_of(upw_status rc) {
+    return rc == UPW_OK ? USABLE : rc == UPW_NO_MEMORY ? OUT_OF_MEMORY : UNREADABLE;
+}
 
 static verdict decode(json_t *object, const schema *s, index_def *def) {
-    const char *type, *column_type;
+    const char *type, *column_type, *path = NULL;
     int id;
-    if (!object || json_unpack(object, "{ss si ss}", "type", &type, "field_id", &id, "column_type",
-                               &column_type))
+    if (!object || json_unpack(object, "{ss si ss s?s}", "type", &type, "field_id", &id,
+                               "column_type", &column_type, "path", &path))
         return UNREADABLE;
-    ptrdiff_t position = field_child_with_id(&s->root, id);
-    if (position < 0) return IRRELEVANT;
-    const field *f = &s->root.children[position];
-    bool same_type;
-    if (field_is_of_type(f, column_type, &same_type, NULL) != UPW_OK) return UNREADABLE;
-    if (!same_type) return IRRELEVANT;
-    def->column = (size_t)position;
-    const index_kind *kind = index_kind_named(type);
-    if (!kind) return IRRELEVANT;
+    bool is_within = strcmp(type, SCALAR_WITHIN_TYPE) == 0, same_type;
+    if (!index_def_locate(def, s, id) || (def->path.depth && !is_within)) return IRRELEVANT;
+    const field *top = &s->root.children[def->column];
+    upw_status rc =
+        field_is_of_type(value_path_field(&def->path, top), column_type, &same_type, NULL);
+    if (rc != UPW_OK) return verdict_of(rc);
+    const index_kind *kind = is_within ? &scalar_index_kind : index_kind_named(type);
+    if (!same_type || !kind) return IRRELEVANT;
     def->type = kind->type;
     if (kind->decode_options && !kind->decode_options(object, def)) return UNREADABLE;
-    return index_def_complete(def, f, NULL) == UPW_OK ? USABLE : UNREADABLE;
+    if (is_within && path) rc = json_steps_parse(path, &def->path.json, NULL);
+    return verdict_of(rc == UPW_OK ? index_def_complete(def, top, NULL) : rc);
 }
 
 /* `*out` is NULL if the text is absent or is not JSON. */
@@ -104,6 +141,7 @@ upw_status index_defs_read(const manifest *m, index_defs *out, const char **unre
         CHECK(parse(m->config[i].value, &object, err));
         verdict found = decode(object, m->schema, &def);
         json_decref(object);
+        if (found == OUT_OF_MEMORY) CHECK(FAIL_MEMORY(err));
         if (found == UNREADABLE) *unreadable = def.name;
         if (found == USABLE) CHECK(VEC_PUSH(defs, def, err));
     }

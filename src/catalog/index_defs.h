@@ -22,9 +22,15 @@ STATUS index_defs_finish(const manifest *m, index_defs *defs, upw_error *err);
 /* These give NULL if there is none. */
 const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position);
 const index_def *index_defs_named(const index_defs *defs, const char *name);
+const index_def *index_defs_rival(const index_defs *defs, const index_def *def);
+/* Whether they have one type and cover the same values, so that a table can have only one. */
+bool index_defs_are_rivals(const index_def *a, const index_def *b);
 
-/* Checks that the type and options suit the column, and fills in the defaults, the field id and
- * the fingerprint. */
+/* Sets the column, and the fields of the path. False unless the field with that id is a column, or
+ * lies in one within structs alone. */
+bool index_def_locate(index_def *def, const schema *s, int32_t field_id);
+/* Checks that the type and options suit the top-level column `f`, and fills in the defaults, the
+ * field id and the fingerprint. */
 STATUS index_def_complete(index_def *def, const field *f, upw_error *err);
 /* Adds the type and options to a JSON object. False if memory ran out. */
 struct json_t;

@@ -35,7 +35,7 @@ static bool is_due(const snapshot *s) {
 
 static bool is_found_by_its_bytes(const catalog *c, size_t position) {
     for (size_t i = 0; i < c->indexes.count; i++)
-        if (c->indexes.at[i].column == position) return true;
+        if (c->indexes.at[i].column == position && !c->indexes.at[i].path.depth) return true;
     return catalog_column(c, position)->key_position || c->shard_column == (ptrdiff_t)position;
 }
 

@@ -7,17 +7,10 @@
 #include "expr/ranges.h"
 
 #include "base/sort.h"
-#include "expr/term.h"
+#include "expr/known_calls.h"
 
 static const key_range every_key = {{.side = CUT_FIRST}, {.side = CUT_LAST}};
 static const column_ranges anywhere = {&every_key, 1, true, false};
-
-typedef struct analysis {
-    size_t column;
-    bool by_bytes;
-    scratch *memory;
-    upw_error *err;
-} analysis;
 
 static const field *column_field(const expr *e, size_t column) {
     const field *target = &e->schemas[0]->root;
@@ -25,7 +18,7 @@ static const field *column_field(const expr *e, size_t column) {
     return &e->schemas[1]->root.children[column - target->child_count];
 }
 
-static upw_status complement(const analysis *a, column_ranges *r) {
+static upw_status complement(const range_analysis *a, column_ranges *r) {
     key_range *gaps;
     TRY(TAKE(a->memory, gaps, r->count + 1, a->err));
     size_t count = 0;
@@ -39,7 +32,7 @@ static upw_status complement(const analysis *a, column_ranges *r) {
     return UPW_OK;
 }
 
-static upw_status confine_in(const analysis *a, const key_set *set, bool truth,
+static upw_status confine_in(const range_analysis *a, const key_set *set, bool truth,
                              column_ranges *out) {
     if (!truth && set->has_null) return UPW_OK;
     key_range *points;
@@ -59,8 +52,7 @@ static int compare_by_ordinal(const void *x, const void *y) {
     return cut_compare(false, &((const key_range *)x)->low, &((const key_range *)y)->low);
 }
 
-/* The union of the parts' ranges. */
-static upw_status unite(const analysis *a, const column_ranges *parts, size_t count,
+upw_status ranges_unite(const range_analysis *a, const column_ranges *parts, size_t count,
                         column_ranges *out) {
     size_t total = 0;
     for (size_t i = 0; i < count; i++) total += parts[i].count;
@@ -84,10 +76,24 @@ static upw_status unite(const analysis *a, const column_ranges *parts, size_t co
     return UPW_OK;
 }
 
-static upw_status confine(const analysis *a, const term *t, bool truth, column_ranges *out);
+upw_status ranges_intersect(const range_analysis *a, column_ranges *parts, size_t count,
+                            column_ranges *out) {
+    if (count <= 1) {
+        *out = count ? parts[0] : anywhere;
+        return UPW_OK;
+    }
+    /* It is what lies outside the union of the complements. */
+    out->nulls = true;
+    for (size_t i = 0; i < count; i++) {
+        out->nulls &= parts[i].nulls;
+        TRY(complement(a, &parts[i]));
+    }
+    TRY(ranges_unite(a, parts, count, out));
+    return complement(a, out);
+}
 
 /* Where all of the arguments, or any of them, have the truth value. */
-static upw_status confine_junction(const analysis *a, const term *t, bool truth, bool all,
+static upw_status confine_junction(const range_analysis *a, const term *t, bool truth, bool all,
                                    column_ranges *out) {
     column_ranges *parts;
     size_t count = 0;
@@ -95,7 +101,7 @@ static upw_status confine_junction(const analysis *a, const term *t, bool truth,
     TRY(TAKE(a->memory, parts, t->arg_count, a->err));
     for (size_t i = 0; i < t->arg_count; i++) {
         column_ranges *part = &parts[count];
-        TRY(confine(a, t->args[i], truth, part));
+        TRY(ranges_where(a, t->args[i], truth, part));
         nulls = all ? nulls && part->nulls : nulls || part->nulls;
         exact &= part->exact;
         if (!ranges_admit_all(part)) {
@@ -105,20 +111,15 @@ static upw_status confine_junction(const analysis *a, const term *t, bool truth,
             return UPW_OK;
         }
     }
-    if (count <= 1) {
-        *out = count ? parts[0] : anywhere;
-    } else { /* An intersection is what lies outside the union of the complements. */
-        for (size_t i = 0; all && i < count; i++) TRY(complement(a, &parts[i]));
-        TRY(unite(a, parts, count, out));
-        if (all) TRY(complement(a, out));
-    }
+    TRY(all ? ranges_intersect(a, parts, count, out) : ranges_unite(a, parts, count, out));
     out->nulls = nulls;
     out->exact = exact;
     return UPW_OK;
 }
 
-static upw_status confine_test(const analysis *a, const term *t, bool truth, column_ranges *out) {
-    if (t->args[0]->op != OP_COLUMN || t->args[0]->index != a->column) return UPW_OK;
+static upw_status confine_test(const range_analysis *a, const term *t, bool truth,
+                               column_ranges *out) {
+    if (!term_is_operand(t->args[0], a->operand)) return UPW_OK;
     *out = (column_ranges){.exact = true};
     if (t->op == OP_IN) return confine_in(a, &t->set, truth, out);
     if (t->op == OP_IS_NULL) {
@@ -130,9 +131,63 @@ static upw_status confine_test(const analysis *a, const term *t, bool truth, col
     return truth ? UPW_OK : complement(a, out);
 }
 
-static upw_status confine_is_true(const analysis *a, const term *t, bool truth,
+/* ---- Tests of a value in JSON, which the binder has not made into an OP_RANGE ---- */
+
+static upw_status confine_to(const range_analysis *a, key_range range, bool truth,
+                             column_ranges *out) {
+    key_range *kept;
+    TRY(TAKE(a->memory, kept, 1, a->err));
+    *kept = range;
+    *out =
+        (column_ranges){kept, cut_compare(a->by_bytes, &range.low, &range.high) < 0, .exact = true};
+    return truth ? UPW_OK : complement(a, out);
+}
+
+static bool meets_constant(const range_analysis *a, const term *t) {
+    return t->args[1]->op == OP_CONSTANT && !t->args[1]->constant.is_null &&
+           term_is_operand(t->args[0], a->operand);
+}
+
+static upw_status confine_comparison(const range_analysis *a, const term *t, bool truth,
+                                     column_ranges *out) {
+    unsigned when = t->compare.when;
+    key_range equal = keys_equal_to(a->type, t->args[1]->type, &t->args[1]->constant.value);
+    key_range range = when & WHEN_EQUAL ? equal : (key_range){equal.high, equal.low};
+    if (when & WHEN_LESS) range.low = every_key.low;
+    if (when & WHEN_GREATER) range.high = every_key.high;
+    return confine_to(a, range, truth, out);
+}
+
+/* What starts with "ab" lies from "ab" up to "ac". */
+static upw_status confine_prefix(const range_analysis *a, slice prefix, bool truth,
+                                 column_ranges *out) {
+    key_range range = {{{.text = prefix}, CUT_BEFORE}, every_key.high};
+    while (prefix.size && prefix.data[prefix.size - 1] == UINT8_MAX) prefix.size--;
+    if (prefix.size) {
+        uint8_t *next;
+        TRY(TAKE(a->memory, next, prefix.size, a->err));
+        memcpy(next, prefix.data, prefix.size);
+        next[prefix.size - 1]++;
+        range.high = (cut){{.text = slice_of(next, prefix.size)}, CUT_BEFORE};
+    }
+    return confine_to(a, range, truth, out);
+}
+
+static upw_status confine_computed(const range_analysis *a, const term *t, bool truth,
+                                   column_ranges *out) {
+    if (t->op == OP_COMPARE && meets_constant(a, t)) return confine_comparison(a, t, truth, out);
+    if (term_is_call(t, CALL_STARTS_WITH) && meets_constant(a, t))
+        return confine_prefix(a, t->args[1]->constant.value.text, truth, out);
+    if (!term_is_operand(t, a->operand)) return UPW_OK;
+    datum yes = {.exact = 1}; /* The operand is itself the condition. */
+    return confine_to(a, (key_range){{yes, CUT_BEFORE}, {yes, CUT_AFTER}}, truth, out);
+}
+
+/* ---- Any condition ---- */
+
+static upw_status confine_is_true(const range_analysis *a, const term *t, bool truth,
                                   column_ranges *out) {
-    TRY(confine(a, t->args[0], true, out));
+    TRY(ranges_where(a, t->args[0], true, out));
     if (truth) return UPW_OK;
     if (!out->exact) {
         *out = anywhere;
@@ -142,35 +197,34 @@ static upw_status confine_is_true(const analysis *a, const term *t, bool truth,
     return complement(a, out);
 }
 
-static upw_status confine(const analysis *a, const term *t, bool truth, column_ranges *out) {
+upw_status ranges_where(const range_analysis *a, const term *t, bool truth, column_ranges *out) {
     *out = anywhere;
     switch (t->op) {
     case OP_CONSTANT:
         if (t->constant.is_null || t->constant.value.exact != truth) *out = (column_ranges){0};
         out->exact = true;
         return UPW_OK;
-    case OP_NOT: return confine(a, t->args[0], !truth, out);
+    case OP_NOT: return ranges_where(a, t->args[0], !truth, out);
     case OP_AND:
     case OP_OR: return confine_junction(a, t, truth, truth == (t->op == OP_AND), out);
     case OP_IS_TRUE: return confine_is_true(a, t, truth, out);
     case OP_IS_NULL:
     case OP_RANGE:
     case OP_IN: return confine_test(a, t, truth, out);
-    default: return UPW_OK;
+    default: return a->in_json ? confine_computed(a, t, truth, out) : UPW_OK;
     }
 }
 
 upw_status expr_ranges(const expr *filter, size_t column, scratch *memory, column_ranges *out,
                        upw_error *err) {
-    analysis a = {column, keys_are_bytes(column_field(filter, column)->type), memory, err};
-    return confine(&a, filter->root, true, out);
+    const field *f = column_field(filter, column);
+    range_analysis a = {&(filter_operand){column}, f, keys_are_bytes(f->type), false, memory, err};
+    return ranges_where(&a, filter->root, true, out);
 }
 
 static bool are_points(const column_ranges *r, bool by_bytes) {
     for (const key_range *range = r->at; range < END_OF(r->at, r->count); range++)
-        if (range->low.side != CUT_BEFORE || range->high.side != CUT_AFTER ||
-            !keys_equal(by_bytes, &range->low.key, &range->high.key))
-            return false;
+        if (!range_is_point(by_bytes, range)) return false;
     return true;
 }
 

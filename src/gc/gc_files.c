@@ -176,8 +176,10 @@ static upw_status note_indexes(file_sweep *s, upw_error *err) {
         TRY(add_owners(&s->current, v->segment->files, v->segment->file_count, err));
         for (const index_def *def = defs->at; def < END_OF(defs->at, defs->count); def++) {
             sidecar_name name;
-            if (segment_sidecar(v->segment, index_type_name(def->type),
-                                catalog_column(now->catalog, def->column), def->fingerprint, &name))
+            if (segment_sidecar(
+                    v->segment, index_type_name(def->type),
+                    value_path_field(&def->path, catalog_column(now->catalog, def->column)),
+                    def->fingerprint, &name))
                 TRY(add_number(&s->indexes, hash_path(name.path.text), err));
         }
     }

@@ -24,6 +24,7 @@
 #ifndef UPW_INDEX_KIND_H
 #define UPW_INDEX_KIND_H
 
+#include "expr/value_path.h"
 #include "index/scalar/scalar_index.h"
 #include "index/scalar/zone_map.h"
 #include "index/text/text.h"
@@ -35,10 +36,11 @@ struct json_t;
 typedef struct index_def {
     const char *name; /* Borrowed from the catalog. */
     upw_index_type type;
-    int32_t field_id;
-    size_t column;   /* Its position in the schema. */
-    bool maintained; /* Built for memtables and SSTables too. */
-    bool adopted;    /* It has the settings of one of Lance's, and is not in the config. */
+    int32_t field_id; /* Of the field at the end of `path`. */
+    size_t column;    /* Its position in the schema. */
+    value_path path;  /* What it covers within the column. Zero unless it is a scalar index. */
+    bool maintained;  /* Built for memtables and SSTables too. */
+    bool adopted;     /* It has the settings of one of Lance's, and is not in the config. */
     vector_options vector;
     text_options text;
     uint64_t fingerprint; /* Of the options. */
@@ -54,8 +56,12 @@ typedef struct built_index {
 
     buffer *scalar_owner;
     slice scalar_bytes; /* What the next two lie in. */
-    scalar_index scalar;
-    zone_map zones;
+    /* One, or for a JSON path one for each reading. Those that it lacks have no rows. */
+    scalar_index scalar[JSON_READINGS];
+    zone_map zones; /* Without blocks for a list or a JSON path. */
+    /* What it covers, for `check`. */
+    int32_t scalar_field_id;
+    json_steps scalar_steps;
 
     size_t part_count;
     text_part *parts[];

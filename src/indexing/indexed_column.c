@@ -8,15 +8,15 @@ upw_status indexed_open(const view *v, const index_def *def, indexed_column *out
     *out = (indexed_column){v, def, index_kind_of(def->type)};
     if (v->rows == 0) return UPW_OK;
     TRY(view_column(v, def->column, &out->values, err));
-    int32_t field_id = out->values->field->id;
+    int32_t field_id = value_path_field(&def->path, out->values->field)->id;
     return field_id == NO_FIELD_ID
                ? UPW_OK
                : index_set_slot(v->segment->indexes, def, field_id, &out->slot, err);
 }
 
 static bool name_sidecar(const indexed_column *x, sidecar_name *out) {
-    return segment_sidecar(x->view->segment, x->kind->name, x->values->field, x->def->fingerprint,
-                           out);
+    const field *covered = value_path_field(&x->def->path, x->values->field);
+    return segment_sidecar(x->view->segment, x->kind->name, covered, x->def->fingerprint, out);
 }
 
 /* A sidecar that cannot be used is no failure: it is built again. */

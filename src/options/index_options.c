@@ -25,7 +25,7 @@ static upw_status read_index_type(const given_option *o) {
         [UPW_INDEX_VECTOR] =
             "vector|ivf_flat|ivf_sq|ivf_pq|ivf_rq|ivf_hnsw_sq|ivf_hnsw_pq|ivf_hnsw_flat",
         [UPW_INDEX_TEXT] = "text|fts",
-        [UPW_INDEX_SCALAR] = "scalar|btree|bitmap"};
+        [UPW_INDEX_SCALAR] = "scalar|btree|bitmap|label_list|labellist"};
     const char *kind;
     TRY(option_text(o, &kind));
     for (upw_index_type type = UPW_INDEX_VECTOR; type < COUNT_OF(kinds); type++) {
@@ -33,7 +33,8 @@ static upw_status read_index_type(const given_option *o) {
         if (option_word_index(slice_of_text(kind), kinds[type]) >= 0) return UPW_OK;
     }
     return FAIL(o->reader->err, UPW_UNSUPPORTED,
-                "the %s '%s' is not supported; choose FTS, BTREE, BITMAP or one of the IVF kinds",
+                "the %s '%s' is not supported; choose FTS, BTREE, BITMAP, LABEL_LIST or one of the "
+                "IVF kinds",
                 o->name, kind);
 }
 
@@ -46,6 +47,7 @@ static upw_status finish_index(option_reader *r, void *target) {
 #define TARGET named_index
 static const option index_rows[] = {
     TEXT("column", index.column),
+    TEXT("path", index.path),
     TEXT("name", index.name),
     FLAG("replace", index.replace),
     FLAG("exist_ok", index.exist_ok),

@@ -1,58 +1,218 @@
+/* The filter's clauses are looked up in every index that it touches, which tells how many rows each
+ * would keep. They are then applied from the narrowest on, for as long as that is cheaper than
+ * leaving the rows to the filter. Zone maps come last. */
 #include "query/narrow.h"
 
+#include <stdlib.h>
+
+#include "index/scalar/lookup.h"
 #include "indexing/builds.h"
 #include "indexing/zones.h"
 
-/* `room` has a bit for each row. */
-static upw_status apply_index(const expr *filter, const built_index *index, size_t position,
-                              uint64_t *room, selection *sel, bool *decided, upw_error *err) {
-    candidates_kind kind = CANDIDATES_DECLINED;
-    if (index->scalar.rows)
-        TRY(scalar_index_search(&index->scalar, filter, position, room, &kind, err));
-    if (kind != CANDIDATES_DECLINED) {
-        for (size_t i = 0; i < bit_words(index->rows); i++) sel->words[i] &= room[i];
-        sel->method = SCAN_SCALAR_INDEX;
-        *decided = kind == CANDIDATES_EXACT;
-        return UPW_OK;
+/* Costs, in bytes that a scan of numbers gets through in that time. */
+enum {
+    COST_OF_ENTRY = 64,   /* Setting or clearing a row's bit. */
+    COST_OF_STEP = 128,   /* Of a binary search. */
+    COST_OF_GATHER = 512, /* Fetching and testing one number by its row. */
+    COST_OF_HASHED_ROW = 32,
+    COST_OF_TEXT_ROW = 96,
+    COST_OF_LIST_ROW = 512,
+    COST_OF_JSON_ROW = 1024,
+    SMALL_ENOUGH = 16384, /* What evaluating a filter costs before its first row. */
+};
+
+/* A clause, with what its index says of it. */
+typedef struct candidate {
+    scalar_lookup found;
+    const zone_map *zones; /* NULL if its index has none. */
+    const column_ranges *ranges;
+    bool applied;
+    struct candidate *next;
+} candidate;
+
+typedef struct narrowing {
+    const expr *filter;
+    const view *view;
+    scratch memory; /* Holds the indexes too. */
+    candidate *first;
+    size_t count;
+    condition_set settled; /* Once every candidate is applied. */
+    /* What the filter spends on the candidates' operands: on each row of the view if it scans, and
+     * on each row that is left, whether it scans or gathers. */
+    uint64_t scan_cost, gather_cost, row_cost;
+    upw_error *err;
+} narrowing;
+
+/* ---- Looking up ---- */
+
+static bool is_scanned(const scalar_index *x) {
+    return x->rule == ONE_ENTRY_EACH;
+}
+
+/* What it costs to test one row without the index. */
+static uint64_t test_cost(const scalar_index *x, size_t ranges) {
+    if (!is_scanned(x))
+        return x->rule == ANY_NUMBER_OF_ENTRIES ? COST_OF_LIST_ROW : COST_OF_JSON_ROW;
+    /* Several ranges mean several passes, or a hash lookup for each row. */
+    return x->width ? MIN(x->width * MAX(ranges, 1), COST_OF_HASHED_ROW) : COST_OF_TEXT_ROW;
+}
+
+static bool is_worth_searching(const scalar_index *x, size_t ranges) {
+    uint64_t steps = ranges * (uint64_t)(64 - __builtin_clzll((uint64_t)x->distinct | 1));
+    return steps * COST_OF_STEP <= SMALL_ENOUGH + x->rows * test_cost(x, ranges);
+}
+
+static upw_status look_up_operand(narrowing *n, const filter_operand *o, const scalar_index *x,
+                                  const zone_map *zones) {
+    clause_list clauses;
+    TRY(expr_clauses(n->filter, o, &n->memory, &clauses, n->err));
+    size_t ranges = 0;
+    for (const clause *each = clauses.first; each; each = each->next) ranges += each->ranges.count;
+    if (!is_worth_searching(x, ranges)) return UPW_OK;
+    n->settled |= clauses.settled;
+    for (const clause *each = clauses.first; each; each = each->next) {
+        candidate *c;
+        TRY(TAKE(&n->memory, c, 1, n->err));
+        *c = (candidate){.zones = zones, .ranges = &each->ranges, .next = n->first};
+        TRY(scalar_lookup_find(x, each, &n->memory, &c->found, n->err));
+        n->first = c;
+        n->count++;
     }
-    memset(room, 0xff, bit_words(index->zones.blocks) * sizeof *room);
-    TRY(zone_map_prune(&index->zones, filter, position, room, err));
-    for (size_t block = 0; block < index->zones.blocks; block++) {
-        if (bit_get(room, block)) continue;
-        size_t start = block * ZONE_ROWS;
-        bits_fill(sel->words, start, MIN(ZONE_ROWS, index->rows - start), false);
+    if (!clauses.first) return UPW_OK;
+    *(is_scanned(x) ? &n->scan_cost : &n->row_cost) += test_cost(x, ranges);
+    if (is_scanned(x)) n->gather_cost += COST_OF_GATHER;
+    return UPW_OK;
+}
+
+static void release_index(void *index) {
+    built_index_unref(index);
+}
+
+static bool reads_column(const expr *filter, size_t position) {
+    size_t count;
+    const uint32_t *positions = expr_columns(filter, &count);
+    for (size_t i = 0; i < count; i++)
+        if (positions[i] == position) return true;
+    return false;
+}
+
+static upw_status look_up(narrowing *n, const index_defs *defs) {
+    for (const index_def *def = defs->at; def < END_OF(defs->at, defs->count); def++) {
+        if (def->type != UPW_INDEX_SCALAR || !reads_column(n->filter, def->column)) continue;
+        built_index *index;
+        TRY(indexes_find(n->view, def, &index, n->err));
+        if (!index) continue;
+        TRY(scratch_own(&n->memory, release_index, index, 0, n->err));
+        const zone_map *zones = index->zones.blocks ? &index->zones : NULL;
+        for (json_reading reading = 0; reading < JSON_READINGS; reading++)
+            if (index->scalar[reading].rows == n->view->rows)
+                TRY(look_up_operand(n, &(filter_operand){def->column, &def->path, reading},
+                                    &index->scalar[reading], zones));
+    }
+    return UPW_OK;
+}
+
+upw_status narrow_count(const catalog *c, const expr *filter, const view *v, uint32_t *out,
+                        upw_error *err) {
+    *out = v->rows;
+    if (!filter) return UPW_OK;
+    narrowing n = {filter, v, .err = err};
+    upw_status rc = look_up(&n, &c->indexes);
+    for (const candidate *each = n.first; each; each = each->next)
+        *out = MIN(*out, each->found.most);
+    scratch_free(&n.memory);
+    return rc;
+}
+
+/* ---- Applying ---- */
+
+static uint64_t apply_cost(const candidate *c) {
+    uint64_t pass = c->found.excludes ? 0 : bit_bytes(c->found.index->rows);
+    return (uint64_t)c->found.entries * COST_OF_ENTRY + pass;
+}
+
+static uint64_t evaluation_cost(const narrowing *n, uint64_t rows_left) {
+    return MIN(n->view->rows * n->scan_cost, rows_left * n->gather_cost) + rows_left * n->row_cost;
+}
+
+/* For a clause after which the filter is evaluated all the same. The rest of the filter may cost
+ * anything, so it is also applied if it adds little to a scan. */
+static bool pays_off(const narrowing *n, const candidate *c, uint64_t rows_left) {
+    uint64_t rows = n->view->rows, now = evaluation_cost(n, rows_left);
+    uint64_t kept = c->found.excludes ? rows - MIN(c->found.entries, rows) : c->found.most;
+    uint64_t saved = now - evaluation_cost(n, rows_left * kept / rows);
+    return apply_cost(c) <= SMALL_ENOUGH + MAX(saved, now / 4);
+}
+
+static int compare_candidates(const void *a, const void *b) {
+    uint32_t x = (*(candidate *const *)a)->found.most, y = (*(candidate *const *)b)->found.most;
+    return (x > y) - (x < y);
+}
+
+static upw_status apply_candidates(narrowing *n, selection *sel, bool *decided) {
+    candidate **order;
+    uint64_t cost_of_rest = 0;
+    TRY(TAKE(&n->memory, order, n->count, n->err));
+    size_t at = 0;
+    for (candidate *each = n->first; each; each = each->next) {
+        order[at++] = each;
+        cost_of_rest += apply_cost(each);
+    }
+    qsort(order, n->count, sizeof(candidate *), compare_candidates);
+    bool can_decide = n->settled == expr_conditions(n->filter), applies_all = false;
+    for (size_t i = 0; i < n->count && sel->count; i++) {
+        candidate *c = order[i];
+        applies_all |= can_decide && cost_of_rest <= SMALL_ENOUGH + evaluation_cost(n, sel->count);
+        cost_of_rest -= apply_cost(c);
+        c->applied = applies_all || pays_off(n, c, sel->count);
+        can_decide &= c->applied;
+        if (!c->applied) continue;
+        TRY(scalar_lookup_apply(&c->found, sel->words, &sel->count, n->err));
+        sel->method = SCAN_SCALAR_INDEX;
+    }
+    *decided = can_decide;
+    return UPW_OK;
+}
+
+/* ---- Zone maps ---- */
+
+static void prune_blocks(const zone_map *zones, const column_ranges *ranges, selection *sel) {
+    for (size_t block = 0; block < zones->blocks; block++) {
+        if (zone_may_pass(zones, block, ranges)) continue;
+        size_t start = block * ZONE_ROWS, rows = MIN(ZONE_ROWS, zones->rows - start);
+        sel->count -= (uint32_t)bits_count(sel->words, start, rows);
+        bits_fill(sel->words, start, rows, false);
         if (sel->method == SCAN_EVALUATED) sel->method = SCAN_ZONE_MAP;
+    }
+}
+
+/* By those of the indexes that were not applied, and those that columns have without an index. */
+static upw_status prune_by_zones(narrowing *n, selection *sel) {
+    for (const candidate *each = n->first; each; each = each->next)
+        if (each->zones && !each->applied) prune_blocks(each->zones, each->ranges, sel);
+    size_t count;
+    const uint32_t *positions = expr_columns(n->filter, &count);
+    for (size_t i = 0; i < count && zones_suit(n->view); i++) {
+        built_index *index;
+        column_ranges ranges;
+        TRY(zones_find(n->view, positions[i], &index, n->err));
+        if (!index) continue;
+        TRY(scratch_own(&n->memory, release_index, index, 0, n->err));
+        TRY(expr_ranges(n->filter, positions[i], &n->memory, &ranges, n->err));
+        if (!ranges_admit_all(&ranges)) prune_blocks(&index->zones, &ranges, sel);
     }
     return UPW_OK;
 }
 
 upw_status narrow_by_indexes(const catalog *c, const expr *filter, const view *v, selection *sel,
                              bool *decided, upw_error *err) {
-    const index_defs *defs = &c->indexes;
-    size_t position_count = 0;
-    const uint32_t *positions = filter ? expr_columns(filter, &position_count) : NULL;
-    upw_status rc = UPW_OK;
-    uint64_t *room = NULL;
-    for (size_t i = 0; rc == UPW_OK && i < position_count && !*decided; i++) {
-        size_t position = positions[i];
-        const index_def *def = index_defs_find(defs, UPW_INDEX_SCALAR, position);
-        built_index *index = NULL;
-        if (def) CHECK(indexes_find(v, def, &index, err));
-        if (!index && zones_suit(v)) CHECK(zones_find(v, position, &index, err));
-        if (!index) continue;
-        if (!room) rc = ALLOC(room, bit_words(v->rows), err);
-        if (room) rc = apply_index(filter, index, position, room, sel, decided, err);
-        built_index_unref(index);
-    }
-    if (room) sel->count = (uint32_t)bits_count(sel->words, 0, v->rows);
+    if (!filter || *decided) return UPW_OK;
+    upw_status rc;
+    narrowing n = {filter, v, .err = err};
+    CHECK(look_up(&n, &c->indexes));
+    if (n.count) CHECK(apply_candidates(&n, sel, decided));
+    if (!*decided && sel->count) rc = prune_by_zones(&n, sel);
 done:
-    mem_free(room);
+    scratch_free(&n.memory);
     return rc;
-}
-
-upw_status narrow_count(const catalog *c, const expr *filter, const view *v, uint32_t *out,
-                        upw_error *err) {
-    (void)c, (void)filter, (void)err;
-    *out = v->rows;
-    return UPW_OK;
 }

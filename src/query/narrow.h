@@ -5,11 +5,11 @@
 #include "query/scan.h"
 
 /* Clears the bits of rows that cannot pass, and updates the count and the method. Sets `*decided`
- * if all the others do pass. */
+ * if all the others do pass. The count must be right on entry. */
 STATUS narrow_by_indexes(const catalog *c, const expr *filter, const view *v, selection *sel,
                          bool *decided, upw_error *err);
-/* At most how many rows that would leave, dead ones included. It takes a few binary searches, and
- * gives all the view's rows if no scalar index applies. */
+/* At most how many rows pass, dead ones included, even by an index that is not worth applying. It
+ * takes a few binary searches, and gives all the view's rows if no scalar index applies. */
 STATUS narrow_count(const catalog *c, const expr *filter, const view *v, uint32_t *out,
                     upw_error *err);
 

@@ -2,11 +2,11 @@
  * restate.h describes. */
 #include "write/columns.h"
 
+#include "arrow/column_path.h"
 #include "arrow/extension.h"
 #include "arrow/type_text.h"
 #include "lance/fields.h"
 #include "lance/file/writer.h"
-#include "write/column_path.h"
 #include "write/create.h"
 #include "write/history.h"
 #include "write/restate.h"
@@ -204,8 +204,10 @@ static upw_status set_config(alteration *a, const char *prefix, const char *name
 }
 
 static upw_status drop_indexes(alteration *a, const catalog *c, int32_t field_id, upw_error *err) {
+    const field *dropped = field_find_id(&c->schema->root, field_id);
     for (size_t i = 0; i < c->indexes.count; i++)
-        if (c->indexes.at[i].field_id == field_id)
+        if (c->indexes.at[i].field_id == field_id ||
+            field_find_id(dropped, c->indexes.at[i].field_id))
             TRY(set_config(a, INDEX_CONFIG_PREFIX, c->indexes.at[i].name, NULL, err));
     bool is_last = a->path == a->paths[a->count - 1];
     if (!is_last || !a->config.count || !manifest_config(c->manifest, MAINTAINED_CONFIG_KEY))

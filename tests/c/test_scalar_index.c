@@ -5,10 +5,9 @@
 #include "arrow/type_text.h"
 #include "arrow/value.h"
 #include "base/cpu.h"
-#include "index/scalar/scalar_index.h"
-#include "index/scalar/zone_map.h"
 #include "support/check.h"
 #include "support/random_rows.h"
+#include "support/scalar_search.h"
 
 enum { MAX_ROWS = 3 * ZONE_ROWS + 100, MAX_WORDS = (MAX_ROWS + 63) / 64, MAX_PARAMS = 128 };
 
@@ -30,10 +29,11 @@ static indexed index_array(field *f, array *values) {
     OK(field_add_child(&x.schema->root, f, &test_err));
     x.field = x.schema->root.children;
     OK(column_of_array(x.field, values, &x.column, &test_err));
-    OK(scalar_index_build(x.column, NULL, &x.index_bytes, &test_err));
+    OK(scalar_index_build(x.column, ONE_ENTRY_EACH, NULL, NULL, &x.index_bytes, &test_err));
     OK(zone_map_build(x.column, &x.zone_bytes, &test_err));
     size_t rows = values->length;
-    OK(scalar_index_open(buffer_slice(x.index_bytes), x.field, rows, &x.index, &test_err));
+    OK(scalar_index_open(buffer_slice(x.index_bytes), x.field, rows, ONE_ENTRY_EACH, &x.index,
+                         &test_err));
     OK(zone_map_open(buffer_slice(x.zone_bytes), x.field, rows, &x.zones, &test_err));
     OK(scalar_index_check(&x.index, x.column, &test_err));
     OK(zone_map_check(&x.zones, x.column, &test_err));
@@ -173,7 +173,7 @@ static void check_scans(const generator *g, const expr *e, const uint8_t *truths
 /* Gives how many blocks were skipped. */
 static size_t check_zones(const generator *g, const expr *e, const uint8_t *truths) {
     uint64_t blocks = UINT64_MAX, rows[MAX_WORDS];
-    OK(zone_map_prune(&g->x->zones, e, 0, &blocks, &test_err));
+    OK(prune_zones(&g->x->zones, e, 0, &blocks, &test_err));
     for (size_t i = 0; i < MAX_WORDS; i++) rows[i] = -(blocks >> (i * 64 / ZONE_ROWS) & 1);
     expect_rows(g, "a zone map", rows, truths, false);
     return (size_t)__builtin_popcountll(~blocks);
@@ -200,7 +200,7 @@ static void every_method_agrees_with_the_model(void **state) {
             OK(expr_compile_filter(&input, &e, &test_err));
             check_scans(&g, e, truths);
             skipped += check_zones(&g, e, truths);
-            OK(scalar_index_search(&x.index, e, 0, candidates, &kind, &test_err));
+            OK(search_index(&x.index, e, 0, candidates, &kind, &test_err));
             if (kind) expect_rows(&g, "an index", candidates, truths, kind == CANDIDATES_EXACT);
             kinds[kind]++;
             expr_free(e);
@@ -242,8 +242,8 @@ static void expect_search(const indexed *x, const char *text, candidates_kind ex
     expr *e = filter_on(x, text);
     uint64_t candidates[MAX_WORDS] = {0}, blocks = 0xf;
     candidates_kind kind;
-    OK(scalar_index_search(&x->index, e, 0, candidates, &kind, &test_err));
-    OK(zone_map_prune(&x->zones, e, 0, &blocks, &test_err));
+    OK(search_index(&x->index, e, 0, candidates, &kind, &test_err));
+    OK(prune_zones(&x->zones, e, 0, &blocks, &test_err));
     assert_int_equal(kind, expected_kind);
     assert_int_equal(bits_count(candidates, 0, MAX_WORDS * 64), expected_rows);
     assert_int_equal(blocks, expected_blocks);
@@ -257,8 +257,8 @@ static void narrow_filters_use_the_index_and_skip_blocks(void **state) {
     expect_search(&x, "v IN (0, 12300) AND v % 2 = 1", CANDIDATES_SUPERSET, 2, 0x9);
     expect_search(&x, "v != 7", CANDIDATES_EXACT, MAX_ROWS - 1, 0xf);
     expect_search(&x, "v IS NULL OR v < 0", CANDIDATES_EXACT, 0, 0);
-    expect_search(&x, "v >= 8192", CANDIDATES_DECLINED, 0, 0xc);
-    expect_search(&x, "v = 1 OR v % 2 = 1", CANDIDATES_DECLINED, 0, 0xf);
+    expect_search(&x, "v >= 8192", CANDIDATES_EXACT, MAX_ROWS - 8192, 0xc);
+    expect_search(&x, "v = 1 OR v % 2 = 1", CANDIDATES_ALL, MAX_ROWS, 0xf);
     indexed_free(&x);
 }
 
@@ -283,11 +283,11 @@ static upw_status search_stored(const indexed *x, const expr *e, slice stored, b
     candidates_kind kind;
     CHECK(copy.data && bits ? UPW_OK : UPW_NO_MEMORY);
     if (is_index) {
-        CHECK(scalar_index_open(copy, x->field, rows, &index, &test_err));
-        rc = scalar_index_search(&index, e, 0, bits, &kind, &test_err);
+        CHECK(scalar_index_open(copy, x->field, rows, ONE_ENTRY_EACH, &index, &test_err));
+        rc = search_index(&index, e, 0, bits, &kind, &test_err);
     } else {
         CHECK(zone_map_open(copy, x->field, rows, &zones, &test_err));
-        rc = zone_map_prune(&zones, e, 0, bits, &test_err);
+        rc = prune_zones(&zones, e, 0, bits, &test_err);
     }
 done:
     mem_free(bits);
@@ -316,7 +316,8 @@ static void damaged_bytes_never_crash(void **state) {
         expr *e = filter_on(&x, i % 2 ? "v != '7'" : "v < '2' OR v = '33' OR v IS NULL");
         damage_each_byte(&x, e, x.index_bytes, true);
         damage_each_byte(&x, e, x.zone_bytes, false);
-        FAILS(scalar_index_open(buffer_slice(x.index_bytes), x.field, 41, &x.index, &test_err),
+        FAILS(scalar_index_open(buffer_slice(x.index_bytes), x.field, 41, ONE_ENTRY_EACH, &x.index,
+                                &test_err),
               UPW_CORRUPT, "not one of 41 rows");
         expr_free(e);
         indexed_free(&x);
@@ -330,7 +331,8 @@ static upw_status open_and_check(const indexed *x, const buffer *stored) {
         TRY(zone_map_open(buffer_slice(stored), x->field, rows, &again.zones, &test_err));
         return zone_map_check(&again.zones, x->column, &test_err);
     }
-    TRY(scalar_index_open(buffer_slice(stored), x->field, rows, &again.index, &test_err));
+    TRY(scalar_index_open(buffer_slice(stored), x->field, rows, ONE_ENTRY_EACH, &again.index,
+                          &test_err));
     return scalar_index_check(&again.index, x->column, &test_err);
 }
 
@@ -356,7 +358,7 @@ static upw_status build_and_search(void *context) {
     expr *e = NULL;
     expr_input input = {"v NOT IN ('1', '5') AND v < '8'", .schema = x->schema};
     CHECK(expr_compile_filter(&input, &e, &test_err));
-    CHECK(scalar_index_build(x->column, NULL, &index, &test_err));
+    CHECK(scalar_index_build(x->column, ONE_ENTRY_EACH, NULL, NULL, &index, &test_err));
     CHECK(zone_map_build(x->column, &zones, &test_err));
     assert_true(slice_equal(buffer_slice(index), buffer_slice(x->index_bytes)));
     CHECK(search_stored(x, e, buffer_slice(index), true));
@@ -379,9 +381,9 @@ static void a_build_may_fail_or_be_cancelled(void **state) {
         indexed x = counting(sample_types[i], "%010d", 200);
         buffer *stored;
         sweep_allocations(build_and_search, &x);
-        FAILS(
-            scalar_index_build(x.column, &(build_control){1, refuse_to_go_on}, &stored, &test_err),
-            UPW_CANCELLED, "cancelled");
+        FAILS(scalar_index_build(x.column, ONE_ENTRY_EACH, NULL,
+                                 &(build_control){1, refuse_to_go_on}, &stored, &test_err),
+              UPW_CANCELLED, "cancelled");
         indexed_free(&x);
     }
 }

@@ -156,7 +156,7 @@ static void seed_scalar_indexes(void) {
         column *c;
         buffer *built;
         OK(column_of_array(f, values, &c, &test_err));
-        OK(scalar_index_build(c, NULL, &built, &test_err));
+        OK(scalar_index_build(c, ONE_ENTRY_EACH, NULL, NULL, &built, &test_err));
         seed_buffer((parser){"sidecars", SIDECAR_SCALAR}, built);
         OK(zone_map_build(c, &built, &test_err));
         seed_buffer((parser){"sidecars", SIDECAR_SCALAR}, built);

@@ -207,6 +207,18 @@ def test_every_type_is_described_and_returned(db):
     table.drop_index("spaced name")
 
 
+def test_indexes_on_lists_and_nested_fields(db):
+    rows = [{"tags": ["a", "b"], "meta": {"a.b": 1}}, {"tags": ["b"], "meta": {"a.b": 2}}]
+    table = db.create_table("inner", pa.Table.from_pylist(rows))
+    table.create_index("tags", config=LabelList())
+    table.create_index("meta.`a.b`", config=BTree())
+    assert [(i.name, i.index_type, i.columns) for i in table.list_indices()] == [
+        ("meta.`a.b`_idx", "BTree", ["meta.`a.b`"]),
+        ("tags_idx", "LabelList", ["tags"]),
+    ]
+    assert table.count_rows("array_has(tags, 'b') AND meta.`a.b` > 1") == 1
+
+
 def test_the_write_spec_and_maintenance(server, db):
     table = db.create_table("stream", schema=KEYED)
     with pytest.raises(Exception, match="unknown column"):
@@ -289,7 +301,7 @@ def test_indexes_are_built_awaited_and_dropped(db):
         "'base_tokenizer' is not supported": lambda: table.create_index(
             "title", config=FTS(base_tokenizer="ngram")
         ),
-        "'LABEL_LIST' is not supported": lambda: table.create_index("title", config=LabelList()),
+        "a scalar index needs": lambda: table.create_index("vector", config=LabelList()),
         "'boost' is not supported": table.search(
             BoostQuery(MatchQuery("a", "title"), MatchQuery("b", "title"))
         ).to_arrow,

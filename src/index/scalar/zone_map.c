@@ -146,18 +146,8 @@ static bool may_pass(const stored_zone *zone, const column_ranges *ranges, bool 
     return cut_precedes(by_bytes, &low, &greatest);
 }
 
-upw_status zone_map_prune(const zone_map *map, const expr *filter, size_t position,
-                          uint64_t *blocks, upw_error *err) {
-    scratch memory = {0};
-    column_ranges ranges;
-    upw_status rc = expr_ranges(filter, position, &memory, &ranges, err);
-    if (rc == UPW_OK && !ranges_admit_all(&ranges)) {
-        const stored_zone *zones = (const stored_zone *)map->zones;
-        for (size_t i = 0; i < map->blocks; i++)
-            if (!may_pass(&zones[i], &ranges, keys_are_bytes(map->type))) bit_clear(blocks, i);
-    }
-    scratch_free(&memory);
-    return rc;
+bool zone_may_pass(const zone_map *map, size_t block, const column_ranges *ranges) {
+    return may_pass((const stored_zone *)map->zones + block, ranges, keys_are_bytes(map->type));
 }
 
 upw_status zone_map_check(const zone_map *map, column *values, upw_error *err) {

@@ -4,7 +4,8 @@
 #define UPW_INDEX_SCALAR_ZONE_MAP_H
 
 #include "arrow/column.h"
-#include "expr/expr.h"
+
+struct column_ranges;
 
 enum { ZONE_ROWS = 4096 }; /* Of each block but the last. */
 
@@ -19,11 +20,8 @@ typedef struct zone_map {
 STATUS zone_map_build(column *c, buffer **out, upw_error *err);
 /* O(1). UPW_CORRUPT unless the bytes describe `rows` rows of f's type. */
 STATUS zone_map_open(slice stored, const field *f, size_t rows, zone_map *out, upw_error *err);
-/* Clears, in a set of map->blocks bits, each block in which no row can pass. Start with all set,
- * and call it for each column of the filter. `position` is the column's place in the filter's
- * schema. */
-STATUS zone_map_prune(const zone_map *map, const expr *filter, size_t position, uint64_t *blocks,
-                      upw_error *err);
+/* False if no row of the block has a value in the ranges. */
+bool zone_may_pass(const zone_map *map, size_t block, const struct column_ranges *ranges);
 
 /* For tests: UPW_CORRUPT unless each block has the bounds of its rows in `values`. */
 STATUS zone_map_check(const zone_map *map, column *values, upw_error *err);

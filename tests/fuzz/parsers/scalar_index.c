@@ -1,8 +1,7 @@
 /* The input is a scalar index or a zone map. Its header is believed about the rows, so
  * that searches are reached. */
-#include "index/scalar/scalar_index.h"
+#include "../../c/support/scalar_search.h"
 #include "arrow/type_text.h"
-#include "index/scalar/zone_map.h"
 #include "parsers.h"
 
 static void search(slice stored, const schema *s, size_t position, const char *filter) {
@@ -14,11 +13,11 @@ static void search(slice stored, const schema *s, size_t position, const char *f
     zone_map zones;
     candidates_kind kind;
     ASSERT(bits && expr_compile_filter(&(expr_input){filter, .schema = s}, &e, NULL) == UPW_OK);
-    upw_status rc = scalar_index_open(stored, f, rows, &index, NULL);
-    if (rc == UPW_OK) rc = scalar_index_search(&index, e, position, bits, &kind, NULL);
+    upw_status rc = scalar_index_open(stored, f, rows, ONE_ENTRY_EACH, &index, NULL);
+    if (rc == UPW_OK) rc = search_index(&index, e, position, bits, &kind, NULL);
     ASSERT(rc == UPW_OK || rc == UPW_CORRUPT);
     if (zone_map_open(stored, f, rows, &zones, NULL) == UPW_OK)
-        ASSERT(zone_map_prune(&zones, e, position, bits, NULL) == UPW_OK);
+        ASSERT(prune_zones(&zones, e, position, bits, NULL) == UPW_OK);
     expr_free(e);
     mem_free(bits);
 }

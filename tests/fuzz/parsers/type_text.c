@@ -3,9 +3,9 @@
  * column of the type. */
 #include "arrow/type_text.h"
 #include "arrow/cdata.h"
+#include "arrow/column_path.h"
 #include "arrow/value.h"
 #include "parsers.h"
-#include "write/column_path.h"
 
 static void check_type(const field *f) {
     bytes text = {0};

@@ -1,4 +1,4 @@
-#include "write/column_path.h"
+#include "arrow/column_path.h"
 
 upw_status column_path_enter(field *f, column_holder *out, upw_error *err) {
     *out = (column_holder){f, false};
@@ -47,4 +47,20 @@ upw_status column_path_find(field *root, const char *path, column_place *out, up
     upw_status rc = follow(root, path, name, out, err);
     mem_free(name);
     return rc;
+}
+
+bool is_plain_name(slice name) {
+    for (size_t i = 0; i < name.size; i++) {
+        uint8_t c = name.data[i];
+        bool is_letter = (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+        if (!is_letter && c != '_' && !(i && c >= '0' && c <= '9')) return false;
+    }
+    return name.size > 0;
+}
+
+upw_status column_path_append(bytes *path, const char *name, upw_error *err) {
+    const char *quote = is_plain_name(slice_of_text(name)) ? "" : "`";
+    TRY(bytes_format(path, err, "%s%s", path->size ? "." : "", quote));
+    for (; *name; name++) TRY(bytes_format(path, err, *name == '`' ? "`%c" : "%c", *name));
+    return bytes_format(path, err, "%s", quote);
 }
