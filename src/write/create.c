@@ -206,7 +206,6 @@ upw_status creation_begin(store *st, env *e, const schema *columns,
                                  e,
                                  cr->catalog,
                                  cr->change.file_version,
-                                 MAX_FRAGMENT_ROWS,
                                  .last_of_each_key = cr->catalog->key_count > 0};
     *out = cr;
     return UPW_OK;
