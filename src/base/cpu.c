@@ -16,7 +16,8 @@ bool cpu_supports(simd_level level) {
     /* The processors that have AVX-512 without its last two parts slow their clocks for it. */
     if (level == SIMD_AVX512)
         return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vpopcntdq");
+               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vpopcntdq");
 #elif defined(__aarch64__)
     if (level == SIMD_NEON) return true;
 #endif

@@ -93,9 +93,9 @@ static bool gather(merge *m, const snapshot *s, size_t wanted, uint32_t most_row
     return m->chosen.count > 1 && (candidates >= needed || full);
 }
 
-/* A vector search scans a good share of each small fragment, so tiers of eight would make it several
- * times slower. Such a table also merges a fragment with all the smaller ones as soon as they have
- * twice its rows, or a quarter of them once the writes have stopped. */
+/* A vector search scans a good share of each small fragment, so tiers of eight would make it
+ * several times slower. Such a table also merges a fragment with all the smaller ones as soon as
+ * they have twice its rows, or a quarter of them once the writes have stopped. */
 static bool gather_for_search(merge *m, const snapshot *s) {
     if (m->policy == MERGE_DURING_LOAD || !has_vector_index(s->catalog)) return false;
     for (uint32_t most = UINT32_MAX; gather(m, s, ANY_TIER, most);) {
@@ -115,7 +115,8 @@ static bool gather_for_search(merge *m, const snapshot *s) {
 
 static upw_status choose(merge *m, const snapshot *s, bool *found, upw_error *err) {
     TRY(VEC_RESERVE(m->chosen, s->base_count, err));
-    *found = m->policy == MERGE_EAGER ? gather(m, s, ANY_TIER, UINT32_MAX) : gather_for_search(m, s);
+    *found =
+        m->policy == MERGE_EAGER ? gather(m, s, ANY_TIER, UINT32_MAX) : gather_for_search(m, s);
     for (size_t tier = 0; tier < TIERS && !*found; tier++) *found = gather(m, s, tier, UINT32_MAX);
     if (!*found) *found = gather(m, s, WASTEFUL, UINT32_MAX);
     return UPW_OK;

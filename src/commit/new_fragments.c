@@ -215,8 +215,7 @@ static bool declares_further_index(const catalog *before, const catalog *after) 
 }
 
 bool new_fragments_lack_indexes(const new_fragments *all, const catalog *c) {
-    bool further =
-        all->indexed_for && declares_further_index(all->indexed_for, c);
+    bool further = all->indexed_for && declares_further_index(all->indexed_for, c);
     for (size_t i = 0; i < all->list.count; i++)
         if (new_fragment_has_rows(&all->list.at[i]) && (further || !all->list.at[i].view.segment))
             return true;

@@ -21,7 +21,7 @@ upw_status index_refuse_column(const index_def *def, const field *f, const char 
 }
 
 upw_status built_index_new_list(const index_kind *kind, size_t part_count, built_index **out,
-                           upw_error *err) {
+                                upw_error *err) {
     built_index *index = mem_zalloc(1, sizeof *index + part_count * sizeof(built_index *));
     if (!index) return FAIL_MEMORY(err);
     refs_init(&index->refs);

@@ -144,7 +144,8 @@ static upw_status add_source(const index_input *in, const index_source *source, 
         parts->at[parts->count++] = (joined_part){built_index_ref(index->parts[i]), drop, covered};
         covered += index->parts[i]->rows;
     }
-    uint32_t left = rows - covered - (uint32_t)(drop ? bits_count(drop, covered, rows - covered) : 0);
+    uint32_t left =
+        rows - covered - (uint32_t)(drop ? bits_count(drop, covered, rows - covered) : 0);
     *row += rows - (uint32_t)(drop ? bits_count(drop, 0, rows) : 0);
     ASSERT(*row <= in->first_row + in->rows);
     if (left == 0) return UPW_OK;

@@ -281,7 +281,7 @@ upw_status indexes_flush(const catalog *c, const view *sstable, const build_cont
         /* An attempt that was never listed may have stored it beside other files. */
         x.slot->stored[SEGMENT_SSTABLE] = false;
         memory_budget *outer = budget_enter(sstable->segment->budget);
-        upw_status rc = control ? make_whole(&x, control, err) : UPW_OK;
+        upw_status rc = control ? indexed_if_it_matters(make_whole(&x, control, err)) : UPW_OK;
         TRY(budget_leave(outer, rc == UPW_OK ? indexed_store(&x, err) : rc, err));
     }
     return UPW_OK;

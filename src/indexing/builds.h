@@ -7,8 +7,8 @@
 /* The index as far as it has been built or stored, or NULL. It never waits for a build. */
 STATUS indexes_find(const view *v, const index_def *def, built_index **out, upw_error *err);
 /* For a kind that queries cannot do without: an index of all the view's rows, built now if need be,
- * or NULL if the view lacks the column. A definition without a name is one that the table does not declare,
- * and is never stored. */
+ * or NULL if the view lacks the column. A definition without a name is one that the table does not
+ * declare, and is never stored. */
 STATUS indexes_cover(const view *v, const index_def *def, unsigned threads, built_index **out,
                      upw_error *err);
 /* Builds and stores what one index lacks in any view, waiting for other threads' builds. */
@@ -36,8 +36,8 @@ STATUS indexes_flush(const catalog *c, const view *sstable, const build_control 
                      upw_error *err);
 /* Has the indexes of all memtables cover all their rows. */
 STATUS indexes_extend_memtables(const snapshot *s, upw_error *err);
-/* Does one piece of the other work that the snapshot's indexes lack, the most urgent first, and says
- * whether there was any. With `thorough`, memtables' last rows count too. */
+/* Does one piece of the other work that the snapshot's indexes lack, the most urgent first, and
+ * says whether there was any. With `thorough`, memtables' last rows count too. */
 STATUS indexes_step(const snapshot *s, bool thorough, const build_control *control, bool *worked,
                     upw_error *err);
 /* How many of the view's rows the index covers. It builds nothing. */

@@ -46,13 +46,18 @@ static bool time_to_look(unsigned misses) {
     return (misses & (misses - 1)) == 0 || misses % MAX_SKIPPED_LOOKS == 0;
 }
 
+/* Another process that flushed a memtable has stored one index in place of our parts. */
+static bool gains_from_sidecar(const indexed_column *x, bool insist) {
+    return !indexed_is_covered(x) || (insist && x->slot->part_count > 1);
+}
+
 upw_status indexed_load(const indexed_column *x, bool insist, upw_error *err) {
-    if (indexed_is_memtable(x) || indexed_is_covered(x)) return UPW_OK;
+    if (indexed_is_memtable(x) || !gains_from_sidecar(x, insist)) return UPW_OK;
     index_slot *slot = x->slot;
     upw_status rc = UPW_OK;
     sidecar_name name;
     TRY(checked_lock_interruptibly(&slot->extending, err));
-    if (!indexed_is_covered(x) &&
+    if (gains_from_sidecar(x, insist) &&
         (insist || time_to_look(slot->misses[x->view->segment->kind]++)) && name_sidecar(x, &name))
         rc = map_sidecar(x, &name, err);
     checked_unlock(&slot->extending);

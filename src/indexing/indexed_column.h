@@ -26,6 +26,12 @@ static inline bool indexed_is_memtable(const indexed_column *x) {
     return x->view->segment->kind == SEGMENT_MEMTABLE;
 }
 
+/* For an index that a write or a flush builds on its way. If that fails, only a failure which
+ * concerns the caller is passed on. The job then meets any other, and reports it. */
+static inline upw_status indexed_if_it_matters(upw_status rc) {
+    return rc == UPW_NO_MEMORY || rc == UPW_CANCELLED ? rc : UPW_OK;
+}
+
 /* Publishes the sidecar, if the slot lacks rows and an intact one is there. Unless `insist` is set,
  * it looks less and less often for one that was missing. */
 STATUS indexed_load(const indexed_column *x, bool insist, upw_error *err);

@@ -46,7 +46,8 @@ upw_status indexer_prepare(indexer *x, const catalog *c, const array *batch, bat
     if (LIKELY(!indexes_memtables(c)) || x->res->options.manual_maintenance || x->holds)
         return UPW_OK;
     bool is_large = batch && batch->length >= OWN_BATCH_ROWS;
-    if (is_large || x->new_rows >= BACKLOG_ROWS) TRY(index_memtables(x, err));
+    if (is_large || x->new_rows >= BACKLOG_ROWS)
+        TRY(indexed_if_it_matters(index_memtables(x, err)));
     if (!is_large) return UPW_OK;
 
     batch_indexes *b = mem_zalloc(1, sizeof *b + c->indexes.count * sizeof(built_index *));
@@ -55,18 +56,20 @@ upw_status indexer_prepare(indexer *x, const catalog *c, const array *batch, bat
     upw_status rc = UPW_OK;
     for (size_t i = 0; i < c->indexes.count && rc == UPW_OK; i++)
         if (index_is_for_memtables(&c->indexes.at[i]))
-            rc = index_batch(&c->indexes.at[i], c, batch, x->res->options.threads, &b->parts[i], err);
+            rc = index_batch(&c->indexes.at[i], c, batch, x->res->options.threads, &b->parts[i],
+                             err);
     if (rc == UPW_OK)
         *out = b;
     else
         batch_indexes_free(b);
-    return rc;
+    return indexed_if_it_matters(rc);
 }
 
 void batch_indexes_offer(const batch_indexes *b, const catalog *now, const view *memtable) {
     const index_defs *defs = &b->catalog->indexes;
     for (size_t i = 0; i < defs->count; i++) {
-        const index_def *def = b->parts[i] ? index_defs_named(&now->indexes, defs->at[i].name) : NULL;
+        const index_def *def =
+            b->parts[i] ? index_defs_named(&now->indexes, defs->at[i].name) : NULL;
         indexed_column x;
         if (def && def->type == defs->at[i].type && def->field_id == defs->at[i].field_id &&
             def->fingerprint == defs->at[i].fingerprint &&

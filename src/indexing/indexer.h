@@ -21,8 +21,8 @@ typedef struct indexer {
 /* Indexes of one batch, each of which can become a part of a memtable's. */
 typedef struct batch_indexes batch_indexes;
 
-/* For a writer, before it adds the batch to a memtable. It does the indexing that is its due. `*out`
- * is NULL if the batch is left to the job. */
+/* For a writer, before it adds the batch to a memtable. It does the indexing that is its due.
+ * `*out` is NULL if the batch is left to the job. */
 STATUS indexer_prepare(indexer *x, const catalog *c, const array *batch, batch_indexes **out,
                        upw_error *err);
 /* The batch has just become the memtable's last rows, in a snapshot with the catalog `now`. */

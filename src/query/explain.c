@@ -36,8 +36,9 @@ static json_t *view_json(const snapshot *s, uint32_t i, const upw_query *q,
     bool failed = false;
     if (q->near)
         failed = json_object_update_new(
-            object, json_pack("{sI sI sI sI}", "indexed_rows", (json_int_t)trace->vector_indexed, "signs_compared", (json_int_t)trace->signs_compared,
-                              "codes_compared", (json_int_t)trace->codes_compared, "rows_measured",
+            object, json_pack("{sI sI sI sI}", "indexed_rows", (json_int_t)trace->vector_indexed,
+                              "signs_compared", (json_int_t)trace->signs_compared, "codes_compared",
+                              (json_int_t)trace->codes_compared, "rows_measured",
                               (json_int_t)trace->rows_measured));
     if (q->text && !failed)
         failed =

@@ -35,8 +35,8 @@ struct scan {
 };
 
 const char *scan_method_name(scan_method method) {
-    static const char *const names[] = {"unfiltered",   "pruned",   "key lookup",
-                                        "scalar index", "zone map", "evaluated", "candidates"};
+    static const char *const names[] = {"unfiltered", "pruned",    "key lookup", "scalar index",
+                                        "zone map",   "evaluated", "candidates"};
     return names[method];
 }
 

@@ -24,7 +24,6 @@ static void search_free(search *se) {
     mem_free(se->round.hits.at);
 }
 
-
 static upw_status append_page(const top_hits *top, uint64_t offset, bool negated, size_t vector,
                               row_refs *out, upw_error *err) {
     TRY(VEC_RESERVE(*out, top->hits.count, err));
@@ -127,8 +126,10 @@ static upw_status run(search *se, const plan *p, const upw_query *q, const searc
     if (is_hybrid) TRY(fusion_check(q, err));
     se->fused.k = wanted;
     se->by_text.k = r.last_depth;
-    if (!means->parts) TRY(search_filter_init(&se->filter, p->snapshot, p->filter, means->traces, err));
-    if (!means->parts && q->near) TRY(nearest_new(&se->filter, q->near, means->threads, &se->nearest, err));
+    if (!means->parts)
+        TRY(search_filter_init(&se->filter, p->snapshot, p->filter, means->traces, err));
+    if (!means->parts && q->near)
+        TRY(nearest_new(&se->filter, q->near, means->threads, &se->nearest, err));
     if (q->text) TRY(find_by_text(se, q, means, err));
     if (is_part) TRY(append_page(&se->by_text, 0, false, TEXT_LIST, out, err));
     if (!q->near) return is_part ? UPW_OK : append_page(&se->by_text, p->offset, true, 0, out, err);

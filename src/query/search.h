@@ -15,8 +15,8 @@ typedef struct shared_statistics {
 enum { MAX_VECTOR_ROUNDS = 65 };
 
 typedef struct search_means {
-    unsigned threads;                    /* For exact scans, and text indexes that have to be built. */
-    view_trace *traces;                  /* May be NULL. */
+    unsigned threads;   /* For exact scans, and text indexes that have to be built. */
+    view_trace *traces; /* May be NULL. */
     const shared_statistics *statistics; /* NULL: the snapshot's own. */
     const gathered_parts *parts; /* If not NULL, the hits are theirs, and nothing is searched. */
 } search_means;
@@ -31,13 +31,12 @@ STATUS search_statistics(const snapshot *s, const upw_text_search *options, unsi
 
 /* ---- Its two halves ---- */
 
-
 /* A vector search whose column and indexes are at hand, for any of its query vectors. */
 typedef struct nearest nearest;
 
 /* It borrows its arguments. */
-STATUS nearest_new(search_filter *filter, const upw_vector_search *options, unsigned threads, nearest **out,
-                   upw_error *err);
+STATUS nearest_new(search_filter *filter, const upw_vector_search *options, unsigned threads,
+                   nearest **out, upw_error *err);
 /* Whether no index is at hand, so that the best k hits are the first k of any longer result. */
 bool nearest_is_exact(const nearest *n);
 /* Both fill the empty `top`, and sort it. */

@@ -191,8 +191,8 @@ static upw_status add_up(matching *m, const shared_statistics *given, upw_error 
     return UPW_OK;
 }
 
-upw_status matches_count(search_filter *filter, const upw_text_search *options,
-                         unsigned threads, uint64_t **out, size_t *count, upw_error *err) {
+upw_status matches_count(search_filter *filter, const upw_text_search *options, unsigned threads,
+                         uint64_t **out, size_t *count, upw_error *err) {
     upw_status rc;
     matching m = {0};
     CHECK(parse(&m, filter->snapshot->catalog, options, err));

@@ -42,11 +42,11 @@ static upw_status offer_passing(search_filter *f, hit *hits, size_t count, top_h
                                 upw_error *err) {
     if (count) qsort(hits, count, sizeof *hits, hit_compare_places);
     for (size_t start = 0, end = 0; start < count; start = end) {
-        uint32_t rows[MAX_TESTED_ROWS], segment = hits[start].segment;
+        uint32_t rows[MAX_TESTED_ROWS], view_index = hits[start].segment;
         uint64_t passing[MAX_TESTED_ROWS / 64];
-        for (; end < MIN(count, start + MAX_TESTED_ROWS) && hits[end].segment == segment; end++)
+        for (; end < MIN(count, start + MAX_TESTED_ROWS) && hits[end].segment == view_index; end++)
             rows[end - start] = hits[end].row;
-        TRY(search_filter_test(f, segment, rows, end - start, passing, err));
+        TRY(search_filter_test(f, view_index, rows, end - start, passing, err));
         for (size_t i = start; i < end; i++)
             if (bit_get(passing, i - start)) TRY(top_hits_offer(top, hits[i], err));
     }

@@ -55,7 +55,8 @@ static upw_status check_options(const upw_vector_search *o, const field *f, upw_
     return UPW_OK;
 }
 
-static upw_status take_parts(nearest *n, uint32_t view_index, const index_def *def, upw_error *err) {
+static upw_status take_parts(nearest *n, uint32_t view_index, const index_def *def,
+                             upw_error *err) {
     const view *v = &n->filter->snapshot->views.at[view_index];
     built_index *index;
     TRY(indexes_find(v, def, &index, err));
@@ -87,13 +88,13 @@ static upw_status open_segments(nearest *n, size_t position, const index_def *de
     return UPW_OK;
 }
 
-static upw_status test_rows(void *filter, uint32_t segment, const uint32_t *rows, size_t count,
+static upw_status test_rows(void *filter, uint32_t view_index, const uint32_t *rows, size_t count,
                             uint64_t *passing, upw_error *err) {
-    return search_filter_test(filter, segment, rows, count, passing, err);
+    return search_filter_test(filter, view_index, rows, count, passing, err);
 }
 
-static upw_status resolve_filter(void *filter, uint32_t segment, row_mask *out, upw_error *err) {
-    return search_filter_mask(filter, segment, out, err);
+static upw_status resolve_filter(void *filter, uint32_t view_index, row_mask *out, upw_error *err) {
+    return search_filter_mask(filter, view_index, out, err);
 }
 
 static upw_status prepare(nearest *n, unsigned threads, upw_error *err) {

@@ -68,11 +68,15 @@ built_index *index_slot_get(index_slot *slot) {
     return index;
 }
 
+static bool is_as_good(const built_index *index, const built_index *old) {
+    if (index->rows != old->rows) return index->rows > old->rows;
+    return index->part_count <= old->part_count && index->is_outdated <= old->is_outdated;
+}
+
 void index_slot_publish(index_slot *slot, built_index *index) {
     built_index *unwanted = index;
     mutex_lock(&slot->lock);
-    if (!slot->index || index->rows > slot->rows ||
-        (index->rows == slot->rows && index->part_count <= slot->part_count)) {
+    if (!slot->index || is_as_good(index, slot->index)) {
         slot->part_count = (uint32_t)index->part_count;
         unwanted = slot->index;
         slot->index = index;

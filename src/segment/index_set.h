@@ -1,6 +1,6 @@
 /* The indexes that have been built over one segment's rows: a slot for each. indexing/ fills them.
  *
- * X1. A slot's index only ever gives way to one that covers more rows, or as many in no more parts.
+ * X1. A slot's index only ever gives way to one that covers more rows, or as many no worse.
  * X2. Locks are taken in the order `building`, `extending`, `lock`. A query waits only for the last
  *     two, and so only for a load or a part that it needs itself, never for a vector index to be
  *     built or for a background merge. */
@@ -23,7 +23,7 @@ typedef struct index_slot {
     built_index *index;
 
     _Atomic uint32_t rows, part_count; /* Of `index`. */
-    _Atomic uint32_t unserved; /* Searches that found rows which it does not cover. */
+    _Atomic uint32_t unserved;         /* Searches that found rows which it does not cover. */
     /* For each kind of segment that shares the set. */
     atomic_bool stored[SEGMENT_MEMTABLE];
     unsigned misses[SEGMENT_MEMTABLE]; /* Under `extending`: how often its sidecar was wanted. */

@@ -44,8 +44,8 @@ static upw_status open_flushed(resources *res, flush *f, const sstable_info *inf
                      err));
     if (f->catalog->key_count) TRY(key_index_of(&f->sstable, f->catalog, NULL, &keys_built, err));
     build_control control = {res->options.threads};
-    return indexes_flush(f->catalog, &f->sstable,
-                         res->options.manual_maintenance ? NULL : &control, err);
+    return indexes_flush(f->catalog, &f->sstable, res->options.manual_maintenance ? NULL : &control,
+                         err);
 }
 
 /* Any process may publish a manifest for other reasons, so a lost race says nothing yet. */

@@ -27,7 +27,7 @@ typedef struct queued_write {
     struct queued_write *next;
     catalog *catalog;
     array *deletions, *upserts; /* In that order. Either may be NULL. */
-    batch_indexes *indexes; /* Of `upserts`, or NULL. */
+    batch_indexes *indexes;     /* Of `upserts`, or NULL. */
     size_t rows;
     size_t bytes; /* With their nulls at full width, as a group may have to encode them. */
     uint64_t ticket;

@@ -202,10 +202,7 @@ upw_status creation_begin(store *st, env *e, const schema *columns,
     CHECK(describe_table(cr, columns, options, err));
     CHECK(find_table_twice(cr, err));
     CHECK(table_memory_init(&cr->memory, st, &cr->opening, err));
-    cr->rows = (fragment_stream){st,
-                                 e,
-                                 cr->catalog,
-                                 cr->change.file_version,
+    cr->rows = (fragment_stream){st, e, cr->catalog, cr->change.file_version,
                                  .last_of_each_key = cr->catalog->key_count > 0};
     *out = cr;
     return UPW_OK;

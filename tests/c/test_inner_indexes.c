@@ -244,7 +244,7 @@ static upw_status build_loose(const loose_index *x, bool damage) {
     index_input in = {&x->def, .rows = (uint32_t)x->values->length};
     TRY(column_of_array(&x->columns->root.children[x->def.column], x->values, &in.values,
                         &test_err));
-    CHECK(scalar_index_kind.extend(&in, NULL, 0, &index, &test_err));
+    CHECK(scalar_index_kind.build(&in, &index, &test_err));
     CHECK(open_and_search(x, &in, index->scalar_owner));
     if (damage) damage_each_byte(x, &in, index->scalar_owner);
 done:
@@ -297,7 +297,7 @@ static void unreadable_json_leaves_a_segment_without_the_index(void **state) {
                         builder_append_value(&b, slice_of(cut_short, sizeof cut_short), &test_err),
                         &values, &test_err));
     OK(column_of_array(f, values, &in.values, &test_err));
-    OK(scalar_index_kind.extend(&in, NULL, 0, &index, &test_err));
+    OK(scalar_index_kind.build(&in, &index, &test_err));
     assert_int_equal(index->rows, 1);
     assert_int_equal(index->scalar[READ_BY_GET_INT].rows, 0);
     built_index_unref(index);

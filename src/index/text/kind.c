@@ -95,8 +95,9 @@ static upw_status join(const joined_part *parts, size_t count, const build_contr
     TRY(ALLOC(inputs, count, err));
     for (size_t i = 0; i < count; i++)
         inputs[i] = (text_merge_input){parts[i].index->text, parts[i].dropped, parts[i].first_bit};
-    upw_status rc = count == 1 && !inputs->drop ? text_part_share(inputs->part, &part, err)
-                                                : text_part_merge(inputs, count, control, &part, err);
+    upw_status rc = count == 1 && !inputs->drop
+                        ? text_part_share(inputs->part, &part, err)
+                        : text_part_merge(inputs, count, control, &part, err);
     mem_free(inputs);
     return rc == UPW_OK ? index_of(part, out, err) : rc;
 }

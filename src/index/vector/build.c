@@ -3,7 +3,6 @@
  *
  * Nothing is carried over from earlier indexes. A build costs about as much as copying the rows,
  * and the centre, the code width and the centroids then follow the data as it drifts. */
-#include "/tmp/lead/knob.h"
 #include "base/interrupt.h"
 #include "base/pages.h"
 #include "index/vector/calibrate.h"
@@ -16,7 +15,7 @@ enum {
 };
 
 /* 4-bit codes are used if their encoder_separation is at least this. */
-#define MIN_SEPARATION KNOB(SEP, 3.0f)
+#define MIN_SEPARATION 3.0f
 
 /* Zeroed is safe to free. */
 typedef struct {
@@ -25,8 +24,8 @@ typedef struct {
     column *vectors;
     uint32_t first_row, rows;
     build_control control;
-    uint32_t count;        /* Of the vectors. */
-    VEC(uint32_t) row_map; /* The row of each id. Empty if ids equal rows. */
+    uint32_t count;         /* Of the vectors. */
+    VEC(uint32_t) row_map;  /* The row of each id. Empty if ids equal rows. */
     VEC(uint32_t) distinct; /* An entry (lists.h) for the first id of each vector. */
     buffer *result;
     vector_index index; /* A view of `result`. */
@@ -87,7 +86,6 @@ static upw_status encode_vectors(vector_build *b, vector_encoder *e, upw_error *
         float separation;
         TRY(encode_with(b, e, BITS_COARSE, err));
         TRY(encoder_separation(e, b->distinct.at, b->distinct.count, &separation, err));
-        if (KNOB(V, 0)) fprintf(stderr, "separation %.1f ", separation);
         if (separation >= MIN_SEPARATION) return UPW_OK;
     }
     return encode_with(b, e, BITS_FINE, err);
@@ -111,7 +109,6 @@ static upw_status add_lists(vector_build *b, upw_error *err) {
     TRY(make_lists(&space, &points, &x->lists, &x->groups, &x->rule->reach, &b->control, err));
     x->header.list_blocks = x->lists.block_count;
     TRY(calibrate(x, b->vectors, b->first_row, &points, &b->control, err));
-    TICK("calibrate");
     return build_advance(&b->control, b->rows - points.count, err);
 }
 

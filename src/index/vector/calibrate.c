@@ -2,21 +2,20 @@
 
 #include <stdlib.h>
 
-#include "/tmp/lead/knob.h"
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "index/vector/probe.h"
 
 enum {
     MIN_QUERIES = 64,
-    MAX_QUERIES = 384,
+    MAX_QUERIES = 768,
     POINTS_PER_QUERY = 256,
-    DEEP_SHARE = 4, /* A deep query has ten times the hits, so fewer are needed. */
+    DEEP_SHARE = 6, /* A deep query has ten times the hits, so fewer are needed. */
     TASK_QUERIES = 8,
     RELATIVES_SHARE = 64, /* Of the rows, on each side of a query. */
 };
 
-#define THOROUGH_GAIN KNOB(TG, 200)
+#define THOROUGH_GAIN 150
 #define THOROUGH_DEVIATIONS 3.0f
 
 typedef struct calibration {
@@ -68,7 +67,7 @@ static upw_status trial_init(trial *t, const calibration *c, upw_error *err) {
 /* Leaves the query's own vector out too, wherever its copies are. */
 static void admit_relatives(trial *t, uint32_t id, bool admitted) {
     const vector_index *x = t->part.index;
-    uint32_t side = x->header.count / KNOB(REL, RELATIVES_SHARE);
+    uint32_t side = x->header.count / RELATIVES_SHARE;
     uint32_t first = index_row(x, id - MIN(id, side));
     uint32_t last = index_row(x, MIN(id + side, x->header.count - 1));
     bits_fill(t->passing, first, last + 1 - first, admitted);
@@ -162,7 +161,6 @@ static upw_status measure(calibration c, size_t depth, size_t queries, measured_
     take_quantiles(c.deviations, hits, out->deviations);
     out->spread = 0;
     for (size_t i = 0; i < c.queries; i++) out->spread += c.spreads[i] / (float)c.queries;
-    if (KNOB(V, 0)) fprintf(stderr, "\ngain %.1f %.1f dev %.2f %.2f spread %.1f ", out->gain[0], out->gain[1], out->deviations[0], out->deviations[1], out->spread);
     mem_free(c.spreads);
     return rc;
 }

@@ -25,7 +25,7 @@ typedef struct search_part {
 /* Where in a search of lists an id was proposed. Only calibration needs more than `position`. */
 typedef struct provenance {
     float position;
-    float least_gain;         /* That would have got so far. */
+    float least_gain;          /* That would have got so far. */
     float estimate, deviation; /* By its sign code. */
 } provenance;
 

@@ -92,8 +92,10 @@ static upw_status check_entries(const vector_index *x, const list_set *s, const 
         block += blocks_for(v.count);
         for (uint32_t i = 0; i < v.count; i++) {
             uint32_t id = v.entries[i] & ~HAS_COPIES;
-            REQUIRE(id < count && (!members || bit_get(members, id)), "a list has a stray entry", id);
-            REQUIRE(!i || (v.entries[i - 1] & ~HAS_COPIES) < id, "a list's entries are unsorted", id);
+            REQUIRE(id < count && (!members || bit_get(members, id)), "a list has a stray entry",
+                    id);
+            REQUIRE(!i || (v.entries[i - 1] & ~HAS_COPIES) < id, "a list's entries are unsorted",
+                    id);
             REQUIRE((v.entries[i] != id) == (members && x->duplicates[id] != NO_ID),
                     "an entry is wrong about its copies", id);
             bit_set(listed, id);
@@ -115,7 +117,8 @@ static upw_status check_lists(const vector_index *x, const list_set *s, const ui
 }
 
 /* Searches find a row only through its code or its `uncoded` bit, so each vector needs one. */
-static upw_status check_column(const vector_index *x, column *vectors, size_t first_row, upw_error *err) {
+static upw_status check_column(const vector_index *x, column *vectors, size_t first_row,
+                               upw_error *err) {
     vector_space space;
     uint32_t rows = vector_index_rows(x), id = 0;
     TRY(space_init(&space, vectors->field, (upw_metric)x->header.metric, err));
@@ -123,7 +126,8 @@ static upw_status check_column(const vector_index *x, column *vectors, size_t fi
         return FAIL(err, UPW_CORRUPT, "vector index: its dimension or rows are not the column's");
     for (uint32_t row = 0; row < rows;) {
         array *run;
-        TRY(column_read(vectors, first_row + row, MIN(rows - row, space_run_rows(&space)), &run, err));
+        TRY(column_read(vectors, first_row + row, MIN(rows - row, space_run_rows(&space)), &run,
+                        err));
         bool agrees = true;
         for (size_t i = 0; i < run->length && agrees; i++, row++) {
             bool has_id = id < x->header.count && index_row(x, id) == row;
@@ -141,7 +145,8 @@ static upw_status check_column(const vector_index *x, column *vectors, size_t fi
     return UPW_OK;
 }
 
-upw_status vector_index_check(const vector_index *index, column *vectors, size_t first_row, upw_error *err) {
+upw_status vector_index_check(const vector_index *index, column *vectors, size_t first_row,
+                              upw_error *err) {
     upw_status rc;
     uint64_t *nodes;
     TRY(NEW(nodes, bit_words(index->header.count), err));

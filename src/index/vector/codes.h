@@ -89,11 +89,12 @@ bool quantiser_encode(quantiser *p, const code_table *t, uint32_t id, const uint
 /* Makes later estimates those of distances from this query. It has the form that an exact_ranker
  * holds, and may be p->values. False if it cannot be quantised. */
 bool quantiser_set_query(quantiser *p, const code_table *t, const void *query);
+/* Call code_prefetch first for ids that are scattered. */
 void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, float *out);
 
 /* ---- Points: vectors as they lie once centred and rotated, which is where lists are made ---- */
 
-/* Room for a point, with zeros after it up to a whole sign code. */
+/* Room for a point, with zeros after it up to a whole sign code (signs.h). */
 static inline size_t point_items(size_t dimension) {
     return round_up(dimension, 8 * SIGN_UNIT);
 }

@@ -149,8 +149,8 @@ static upw_status offer_entries(const quantiser *p, const uint32_t *entries, siz
     return UPW_OK;
 }
 
-static upw_status query_separation(vector_encoder *e, const uint32_t *entries, size_t count, const float *query,
-                                   float *out, upw_error *err) {
+static upw_status query_separation(vector_encoder *e, const uint32_t *entries, size_t count,
+                                   const float *query, float *out, upw_error *err) {
     quantiser *p = e->quantisers;
     *out = INFINITY;
     if (!quantiser_set_query(p, &e->index->table, query)) return UPW_OK;
@@ -186,7 +186,8 @@ upw_status encoder_separation(vector_encoder *e, const uint32_t *entries, size_t
 
 /* Vectors are taken for duplicates by their hashes alone. If two different ones collided, a search
  * would find the second only through the first, which costs recall but gives no wrong distance. */
-upw_status encoder_find_distinct(vector_encoder *e, uint32_t *entries, size_t *count, upw_error *err) {
+upw_status encoder_find_distinct(vector_encoder *e, uint32_t *entries, size_t *count,
+                                 upw_error *err) {
     vector_index *x = e->index;
     size_t slots = 2 * (size_t)x->header.count + 1;
     uint32_t *last; /* An open-addressed table of each chain's last id so far. */

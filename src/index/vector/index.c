@@ -1,11 +1,14 @@
 #include "index/vector/index.h"
 
-#include "/tmp/lead/knob.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "base/pages.h"
 
 enum {
-    FORMAT = FORMAT_GRAPH,
+    /* Fewer vectors are as quickly scanned by their codes. */
+    MIN_LISTED_VECTORS = 2048,
+    MIN_VECTORS_PER_LIST = 100,
+    LISTS_PER_ROOT = 6, /* There are this many times the square root of the vectors. */
     UNGROUPED_LISTS = 128,
     GROUP_LISTS = 64,
     MIN_M = 2,
@@ -27,8 +30,9 @@ upw_status vector_options_check(vector_options *options, const field *f, upw_err
     return UPW_OK;
 }
 
+/* It is the same for both formats, so a sidecar of 0.1.0 is found, and later replaced. */
 uint64_t vector_options_fingerprint(const vector_options *options) {
-    uint32_t words[] = {FORMAT, options->metric, options->m, options->ef_construction};
+    uint32_t words[] = {FORMAT_GRAPH, options->metric, options->m, options->ef_construction};
     return hash_bytes(words, sizeof words, 0);
 }
 
@@ -54,9 +58,9 @@ vector_space index_point_space(const vector_index *x) {
                           frame->dimension * sizeof(float)};
 }
 
-uint32_t index_lists_for(const index_header *h, uint32_t nodes) {
-    if (nodes < KNOB(MINROWS, 2048) || point_dimension(h) > UPW_MAX_DIMENSION) return 0;
-    return (uint32_t)MIN(KNOB(C, 6) * sqrt(nodes), nodes / KNOB(LEAST, 100));
+uint32_t index_lists_for(const index_header *h, uint32_t vectors) {
+    if (vectors < MIN_LISTED_VECTORS || point_dimension(h) > UPW_MAX_DIMENSION) return 0;
+    return MIN((uint32_t)(LISTS_PER_ROOT * sqrt(vectors)), vectors / MIN_VECTORS_PER_LIST);
 }
 
 static uint32_t group_count(const index_header *h) {
@@ -68,10 +72,27 @@ static uint32_t group_blocks(const index_header *h) {
 }
 
 enum {
-    CENTRE, SIGNS, FACTORS, CODES, UNCODED, DUPLICATES, LINKS, UPPER_STARTS, UPPER, ROWS,
-    RULE, POINT_CENTRE, POINT_SIGNS,
-    GROUP_FACTORS, GROUP_CODES, GROUP_HEADS, GROUP_BLOCKS,
-    LIST_FACTORS, LIST_CODES, LIST_HEADS, LIST_BLOCKS,
+    CENTRE,
+    SIGNS,
+    FACTORS,
+    CODES,
+    UNCODED,
+    DUPLICATES,
+    LINKS,
+    UPPER_STARTS,
+    UPPER,
+    ROWS,
+    RULE,
+    POINT_CENTRE,
+    POINT_SIGNS,
+    GROUP_FACTORS,
+    GROUP_CODES,
+    GROUP_HEADS,
+    GROUP_BLOCKS,
+    LIST_FACTORS,
+    LIST_CODES,
+    LIST_HEADS,
+    LIST_BLOCKS,
     END
 };
 
@@ -111,17 +132,17 @@ static void find_sections(const index_header *h, uint64_t starts[END + 1]) {
 }
 
 /* `first` is the section of the centroids' factors. */
-static list_set attach_lists(const index_header *h, uint8_t *data, const uint64_t *starts, int first,
-                             uint32_t count, uint32_t blocks) {
-    code_table centroids = {
-        .metric = h->metric == UPW_METRIC_HAMMING ? UPW_METRIC_L2 : (upw_metric)h->metric,
-        .dimension = point_dimension(h),
-        .bits = BITS_FINE,
-        .code_bytes = code_size(point_dimension(h), BITS_FINE),
-        .centre = (float *)(data + starts[POINT_CENTRE]),
-        .signs = (float *)(data + starts[POINT_SIGNS]),
-        .factors = (code_factors *)(data + starts[first]),
-        .codes = data + starts[first + 1]};
+static list_set attach_lists(const index_header *h, uint8_t *data, const uint64_t *starts,
+                             int first, uint32_t count, uint32_t blocks) {
+    code_table centroids = {.metric = h->metric == UPW_METRIC_HAMMING ? UPW_METRIC_L2
+                                                                      : (upw_metric)h->metric,
+                            .dimension = point_dimension(h),
+                            .bits = BITS_FINE,
+                            .code_bytes = code_size(point_dimension(h), BITS_FINE),
+                            .centre = (float *)(data + starts[POINT_CENTRE]),
+                            .signs = (float *)(data + starts[POINT_SIGNS]),
+                            .factors = (code_factors *)(data + starts[first]),
+                            .codes = data + starts[first + 1]};
     return (list_set){count, blocks, centroids, (list_head *)(data + starts[first + 2]),
                       data + starts[first + 3]};
 }
@@ -182,6 +203,8 @@ static const char *header_fault(const index_header *h) {
         return "code width";
     if ((uint64_t)h->count + h->omitted_rows > MAX_INDEX_ROWS) return "row count";
     if (h->entry >= h->count && h->entry != NO_ID) return "entry node";
+    if (h->list_count > h->count || (h->list_count && point_dimension(h) > UPW_MAX_DIMENSION))
+        return "count of lists";
     return NULL;
 }
 
@@ -207,6 +230,7 @@ upw_status vector_index_open(buffer *stored, size_t offset, vector_index **out, 
     } else {
         opened.owner = buffer_ref(stored);
     }
+    ask_for_huge_pages(opened.owner->data + offset, contents.size);
     index_attach(&opened, opened.owner->data + offset);
     refs_init(&opened.refs);
     if ((*out = mem_dup(&opened, sizeof opened))) return UPW_OK;

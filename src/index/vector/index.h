@@ -1,18 +1,16 @@
-/* A vector index is an HNSW graph (Malkov and Yashunin's Hierarchical Navigable Small World). Every
- * node is on level 0, and one in m of each level is on the next as well. A search walks greedily
- * down the sparse upper levels, and then explores level 0 from the best node that it has found.
+/* A vector index has a code for each vector (codes.h), in row order, and lists of the vectors that
+ * lie near each of some centroids (lists.h). A search scans the lists nearest to its query, whose
+ * one-bit sign codes propose rows. The codes rule out most of those, and the rest are measured.
  *
- * Where it departs from the paper:
+ * It is an inverted file in which each vector is in two lists (SOAR), with RaBitQ's codes. No read
+ * of a list depends on another. Where it departs from those papers:
  *
- * - Distances in the graph are estimated from quantised codes (codes.h), in builds too.
- * - An index is built in one go and never changes. More rows, or fewer, mean a new index, which
- *   starts from the links of the old one (build.c). Dead rows stay in the graph until then.
- * - Neighbour selection has a slack factor, as in DiskANN's Vamana, and a last pass links in the
- *   nodes that cannot be reached (link.c).
- * - A search chooses its own ef by how hard the query turns out to be, and walks through rows that
- *   a filter excludes (walk.h).
- * - Identical vectors share one node, and a graph for dot products links inverted vectors
- *   (invert_codes in build.c).
+ * - The lists are made from the codes, so a build reads the column only once.
+ * - The centroids are themselves in lists, called groups (router.h).
+ * - Each index measures how far its searches must go (stop_rule.h).
+ * - An index is built in one go and never changes. Dead rows stay in it.
+ *
+ * Release 0.1.0 stored an HNSW graph in place of the lists (graph.h).
  *
  * The stored form is little-endian, and each section starts at a multiple of 64 bytes.
  *
@@ -28,14 +26,25 @@
  *     codes         [count][code_size]       /
  *     uncoded       a bit for each vector that cannot be quantised, which every search measures
  *     duplicates    uint32[count]: the next id whose vector has the same bytes, or NO_ID
- *     links         uint32[count][2 * m]: neighbours on level 0, then NO_ID in the unused places
- *     upper_starts  uint32[count + 1]: id i has the lists of `upper` from [i] up to [i + 1]
- *     upper         uint32[upper_lists][m]: neighbours on levels 1, 2 and so on
  *     rows          uint32[count]: the row of each id, ascending; only if `has_row_map`
  *
- * The graph's nodes are the ids that have a code, but only the first of each chain of duplicates.
- * If a thousand copies of one vector were all nodes, each would choose other copies as its nearest
- * neighbours, and a search that reached them could not leave.
+ * If there are lists, these follow. The last four come twice: for the groups, then for the lists.
+ *
+ *     rule          stop_rule
+ *     centre, signs those of the points, which for Hamming have an item for each bit
+ *     factors       code_factors[lists]      \  the centroids
+ *     codes         [lists][code_size]       /
+ *     heads         list_head[lists]
+ *     blocks        lists.h
+ *
+ * The lists have the ids that have a code, but only the first of each chain of duplicates. So a
+ * thousand copies of one vector cost a search no more than one does.
+ *
+ * A graph has those same ids as its nodes, and these sections before `rows`:
+ *
+ *     links         uint32[count][2 * m]: neighbours on level 0, then NO_ID in the unused places
+ *     upper_starts  uint32[count + 1]: id i has the rows of `upper` from [i] up to [i + 1]
+ *     upper         uint32[upper_lists][m]: neighbours on levels 1, 2 and so on
  *
  * Opening checks only the header and the size. Every id, row and list position is checked where it
  * is used, and any bits may stand for a float. */
@@ -53,9 +62,8 @@ typedef struct index_header {
     uint32_t format;
     uint32_t metric, m, ef_construction;
     uint32_t dimension, bits;
-    uint32_t count; /* Of ids. */
-    uint32_t upper_lists;
-    uint32_t entry; /* A node of the highest level, or NO_ID if there are no nodes. */
+    uint32_t count;              /* Of ids. */
+    uint32_t upper_lists, entry; /* Of a graph. The second is its highest node, or NO_ID. */
     uint32_t uncoded_count, duplicate_count;
     float spread;          /* The typical distance of a vector from the centre. */
     uint32_t omitted_rows; /* The null rows that the index covers without giving them ids. */
@@ -87,7 +95,7 @@ static inline bool index_has_graph(const vector_index *x) {
 /* The space of the lists' points. */
 vector_space index_point_space(const vector_index *x);
 /* How many lists suit so many distinct vectors. */
-uint32_t index_lists_for(const index_header *h, uint32_t nodes);
+uint32_t index_lists_for(const index_header *h, uint32_t vectors);
 
 /* A header for checked options, without an entry. */
 index_header index_header_for(const vector_options *options, uint32_t dimension, uint32_t bits,

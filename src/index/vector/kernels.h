@@ -25,9 +25,9 @@ typedef void widen_kernel(const uint8_t *items, size_t count, float *out);
  * code, then the second of each, and so on, and last a 32-bit word of factors for each row. */
 enum {
     SIGN_ROWS = 16,
-    SIGN_UNIT = 8,         /* The size of a sign code is a multiple of this. */
-    MAX_TABLE_ENTRY = 63,  /* Four entries add up within a byte, */
-    SIGN_STRETCH = 512,    /* and those of this many code bytes within 16 bits. */
+    SIGN_UNIT = 8,        /* The size of a sign code is a multiple of this. */
+    MAX_TABLE_ENTRY = 63, /* Four entries add up within a byte, */
+    SIGN_STRETCH = 512,   /* and those of this many code bytes within 16 bits. */
     TABLE_FRACTION_BITS = 8,
 };
 
@@ -35,8 +35,8 @@ static inline size_t sign_block_bytes(size_t code_bytes) {
     return SIGN_ROWS * (code_bytes + sizeof(uint32_t));
 }
 
-/* A row's result is shift + base - step * (scale * sum + offset). Its word of factors, read as a float32,
- * is `base`, and the word's low half is the high half of `step`. */
+/* A row's result is shift + base - step * (scale * sum + offset). Its word of factors, read as a
+ * float32, is `base`, and the word's low half is the high half of `step`. */
 typedef struct sign_scan {
     /* 16 entries for the low half of each byte of a code, and then as many for the high halves.
      * A row's `sum` is that of the entries which its code picks. */
@@ -65,8 +65,8 @@ typedef struct kernels {
      * limit. Meanwhile it prefetches as many bytes from `upcoming`, which need not be valid. */
     void (*scan_signs)(const sign_scan *s, const uint8_t *blocks, size_t count,
                        const uint8_t *upcoming, float *out, uint16_t *within);
-    /* Makes a sign_scan's tables. Entry v of four levels is the sum of the magnitudes of those whose
-     * signs agree with v's bits, times `factor`, which has TABLE_FRACTION_BITS. */
+    /* Makes a sign_scan's tables. Entry v of four levels is the sum of the magnitudes of those
+     * whose signs agree with v's bits, times `factor`, which has TABLE_FRACTION_BITS. */
     void (*fill_tables)(const int8_t *levels, size_t code_bytes, int factor, uint8_t *tables);
     /* Sets a bit for each item in which the point is the greater, and clears the others. `count`
      * is a multiple of 8. */
@@ -157,7 +157,8 @@ static inline __attribute__((always_inline)) void prefetch_row(const uint8_t *ro
 }
 
 static inline __attribute__((always_inline)) void prefetch_at(const uint8_t *base, size_t offset) {
-    __builtin_prefetch((const void *)((uintptr_t)base + offset)); // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch(
+        (const void *)((uintptr_t)base + offset)); // NOLINT(performance-no-int-to-ptr)
 }
 
 /* Defines the row_kernel NAME_rows from `float NAME(query, row, size)`. */

@@ -197,8 +197,9 @@ INLINE unsigned finish_signs(const sign_scan *s, __m256i totals, const uint8_t *
     __m256i words = load_bytes(factors);
     __m256 along = _mm256_fmadd_ps(_mm256_cvtepi32_ps(totals), _mm256_set1_ps(s->scale),
                                    _mm256_set1_ps(s->offset));
-    __m256 results = _mm256_fnmadd_ps(_mm256_castsi256_ps(_mm256_slli_epi32(words, 16)), along,
-                                      _mm256_add_ps(_mm256_castsi256_ps(words), _mm256_set1_ps(s->shift)));
+    __m256 results =
+        _mm256_fnmadd_ps(_mm256_castsi256_ps(_mm256_slli_epi32(words, 16)), along,
+                         _mm256_add_ps(_mm256_castsi256_ps(words), _mm256_set1_ps(s->shift)));
     _mm256_storeu_ps(out, results);
     return (unsigned)_mm256_movemask_ps(
         _mm256_cmp_ps(results, _mm256_set1_ps(s->limit), _CMP_LE_OQ));
@@ -219,8 +220,9 @@ static TARGET_AVX2 void scan_signs(const sign_scan *scan, const uint8_t *blocks,
 #pragma GCC unroll 2
                 for (size_t i = at; i != at + 128; i += 64) {
                     prefetch_at(upcoming, start + i);
-                    __m256i four = _mm256_add_epi8(look_up(block + i, s.tables + i, size),
-                                                   look_up(block + i + 32, s.tables + i + 32, size));
+                    __m256i four =
+                        _mm256_add_epi8(look_up(block + i, s.tables + i, size),
+                                        look_up(block + i + 32, s.tables + i + 32, size));
                     pairs = _mm256_add_epi16(pairs, four);
                     odd = _mm256_add_epi16(odd, _mm256_srli_epi16(four, 8));
                 }
@@ -251,7 +253,8 @@ TARGET_AVX2 residual_sums take_signs_avx2(const float *point, const float *centr
     return (residual_sums){sum_floats(squares), sum_floats(magnitudes), sum_floats(along)};
 }
 
-static TARGET_AVX2 size_t select_within(const float *values, size_t count, float limit, uint32_t *out) {
+static TARGET_AVX2 size_t select_within(const float *values, size_t count, float limit,
+                                        uint32_t *out) {
     size_t found = 0;
     for (size_t i = 0; i < count; i += 64) {
         uint64_t bits = 0;

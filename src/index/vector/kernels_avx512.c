@@ -108,7 +108,8 @@ INLINE __m512i dot7(const uint8_t *query, const uint8_t *code, size_t size) {
     for (; i + 64 <= size; i += 64)
         sum = _mm512_dpbusd_epi32(sum, _mm512_loadu_si512(code + i), _mm512_loadu_si512(query + i));
     if (i == size) return sum;
-    return _mm512_dpbusd_epi32(sum, load_up_to(code + i, size - i), load_up_to(query + i, size - i));
+    return _mm512_dpbusd_epi32(sum, load_up_to(code + i, size - i),
+                               load_up_to(query + i, size - i));
 }
 
 INLINE __m512i add_pairs(__m512i a, __m512i b) {
@@ -133,7 +134,8 @@ INLINE __m128 total_of_four(__m512i a, __m512i b, __m512i c, __m512i d) {
                                                  name(query, rows[i + 1], size),                   \
                                                  name(query, rows[i + 2], size),                   \
                                                  name(query, rows[i + 3], size)));                 \
-        for (; i < count; i++) out[i] = (float)_mm512_reduce_add_epi32(name(query, rows[i], size)); \
+        for (; i < count; i++)                                                                     \
+            out[i] = (float)_mm512_reduce_add_epi32(name(query, rows[i], size));                   \
     }
 
 DEFINE_CODE_KERNEL(hamming)
@@ -177,15 +179,16 @@ static TARGET_AVX512 void scan_signs(const sign_scan *scan, const uint8_t *block
             __m128i evens = _mm_sub_epi16(add_quarters(pairs), _mm_slli_epi16(odds, 8));
             __m256i first = _mm256_cvtepu16_epi32(_mm_unpacklo_epi16(evens, odds));
             __m256i last = _mm256_cvtepu16_epi32(_mm_unpackhi_epi16(evens, odds));
-            totals =
-                _mm512_add_epi32(totals, _mm512_inserti64x4(_mm512_castsi256_si512(first), last, 1));
+            totals = _mm512_add_epi32(totals,
+                                      _mm512_inserti64x4(_mm512_castsi256_si512(first), last, 1));
         }
         prefetch_at(upcoming, start + size);
         __m512i words = _mm512_loadu_si512(block + size);
         __m512 along = _mm512_fmadd_ps(_mm512_cvtepi32_ps(totals), _mm512_set1_ps(s.scale),
                                        _mm512_set1_ps(s.offset));
-        __m512 results = _mm512_fnmadd_ps(_mm512_castsi512_ps(_mm512_slli_epi32(words, 16)), along,
-                                          _mm512_add_ps(_mm512_castsi512_ps(words), _mm512_set1_ps(s.shift)));
+        __m512 results =
+            _mm512_fnmadd_ps(_mm512_castsi512_ps(_mm512_slli_epi32(words, 16)), along,
+                             _mm512_add_ps(_mm512_castsi512_ps(words), _mm512_set1_ps(s.shift)));
         _mm512_storeu_ps(out, results);
         within[b] = _mm512_cmp_ps_mask(results, _mm512_set1_ps(s.limit), _CMP_LE_OQ);
     }

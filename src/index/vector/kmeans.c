@@ -2,13 +2,21 @@
 
 #include <stdlib.h>
 
-#include "/tmp/lead/knob.h"
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "index/vector/index.h"
 #include "index/vector/router.h"
 
-enum { TASK_POINTS = 512, PREFETCHED_POINTS = 4, REACH_SAMPLE = 128 };
+enum {
+    ROUNDS = 3,           /* More give no better lists. */
+    SAMPLE_PER_LIST = 12, /* Twice as many in the last round. */
+    /* The centroids to compare by their fine codes, for a point's first list and for both. */
+    PROPOSED_FOR_ONE = 6,
+    PROPOSED_FOR_TWO = 20,
+    REACH_SAMPLE = 128,
+    TASK_POINTS = 512,
+    PREFETCHED_POINTS = 4,
+};
 
 /* Zeroed is safe to free. */
 typedef struct clustering {
@@ -22,7 +30,6 @@ typedef struct clustering {
 
     /* The step in hand labels `sampled` of the points with `copies` lists each. */
     uint32_t sampled, copies;
-    bool is_last;
     uint64_t seed;
     uint32_t *labels;
     float *sums;
@@ -99,7 +106,7 @@ static uint32_t second_list(router *r, size_t first) {
     quantiser_set_id(&r->quantiser, &r->lists->centroids, r->found[first]);
     quantiser_estimate(&r->quantiser, r->found, count, apart);
     r->distances[first] = INFINITY;
-    float weight = KNOB(SOAR, 1) / own;
+    float weight = 1 / own;
     for (size_t i = 0; i < count; i++) {
         float along = (own + r->distances[i] - apart[i]) / 2;
         float loss = r->distances[i] + weight * along * along;
@@ -113,10 +120,12 @@ static upw_status label_task(void *context, size_t task, unsigned worker, upw_er
     const clustering *c = context;
     router *r = &c->routers[worker];
     uint32_t start = (uint32_t)task * TASK_POINTS, end = MIN(start + TASK_POINTS, c->sampled);
-    size_t wanted = c->copies > 1 ? KNOB(M2, 20) : KNOB(M1, 6);
+    /* Training can do with a rougher answer. */
+    size_t wanted = c->copies > 1 ? PROPOSED_FOR_TWO : PROPOSED_FOR_ONE;
+    size_t reach = c->copies > 1 ? c->reach : c->reach / 2 + 1;
     for (uint32_t i = start; i < end; i++) {
         uint32_t *labels = c->labels + (size_t)i * c->copies;
-        size_t nearest = find_centroids(c, worker, i, c->copies > 1 ? c->reach : c->reach / KNOB(TR, 2) + 1, wanted);
+        size_t nearest = find_centroids(c, worker, i, reach, wanted);
         labels[0] = r->found[nearest];
         if (c->copies > 1) labels[1] = second_list(r, nearest);
     }
@@ -144,15 +153,15 @@ static void find_reach(clustering *c, const uint32_t *group_of) {
     choose_sample(c, REACH_SAMPLE);
     for (uint32_t i = 0; i < c->sampled; i++) {
         router *r = c->routers;
-        uint32_t group = group_of[r->found[find_centroids(c, 0, i, c->groups->count, 20)]];
+        uint32_t group =
+            group_of[r->found[find_centroids(c, 0, i, c->groups->count, PROPOSED_FOR_TWO)]];
         router_begin(r);
         ranks[i] = 0;
         for (uint32_t other = 0; other < c->groups->count; other++)
             ranks[i] += r->group_distances[other] < r->group_distances[group];
     }
     qsort(ranks, c->sampled, sizeof *ranks, compare_ranks);
-    c->reach = (uint32_t)(KNOB(REACH, 1) * ranks[c->sampled * 19 / 20]) + 3;
-    if (KNOB(V, 0)) fprintf(stderr, "reach %u of %u\n", c->reach, c->groups->count);
+    c->reach = ranks[c->sampled * 19 / 20] + 3;
 }
 
 static upw_status train(clustering *c, upw_error *err);
@@ -181,43 +190,42 @@ static void add_point(float *restrict sum, const float *restrict point, size_t c
     for (size_t i = 0; i < count; i++) sum[i] += point[i];
 }
 
-/* A centroid that drew too few points starts again among those of a crowded one. */
-static void restart_centroid(clustering *c, uint32_t list, uint64_t *seed, float *out) {
+/* A place for a centroid that drew too few points: beside a crowded one, which it then splits. */
+static void restart_centroid(clustering *c, uint64_t *seed, float *out) {
+    enum { TRIES = 3 };
+    const float offset = 0.1f;
     uint32_t chosen = (uint32_t)(random_next(seed) % c->sampled);
-    for (int tries = 0; tries < KNOB(TRIES, 3); tries++) {
+    for (int i = 0; i < TRIES; i++) {
         uint32_t other = (uint32_t)(random_next(seed) % c->sampled);
         if (c->sizes[c->labels[other]] > c->sizes[c->labels[chosen]]) chosen = other;
     }
     uint32_t crowded = c->labels[chosen];
     const float *sum = c->sums + crowded * c->space.dimension;
     load_sampled(c, chosen, out);
-    float share = KNOB(MIX, 0.1), rest = (1 - share) / (float)c->sizes[crowded];
-    for (size_t i = 0; i < c->space.dimension; i++) out[i] = share * out[i] + rest * sum[i];
-    (void)list;
+    for (size_t i = 0; i < c->space.dimension; i++)
+        out[i] = offset * out[i] + (1 - offset) * sum[i] / (float)c->sizes[crowded];
 }
 
 static void move_centroids(clustering *c, bool may_restart) {
     size_t dimension = c->space.dimension, count = c->lists->count;
-    float *point = c->point;
     memset(c->sums, 0, count * dimension * sizeof *c->sums);
     memset(c->sizes, 0, count * sizeof *c->sizes);
     for (uint32_t i = 0; i < c->sampled; i++) {
-        uint32_t list = c->labels[(size_t)i * c->copies];
-        load_sampled(c, i, point);
-        add_point(c->sums + list * dimension, point, dimension);
-        c->sizes[list]++;
+        load_sampled(c, i, c->point);
+        add_point(c->sums + c->labels[i] * dimension, c->point, dimension);
+        c->sizes[c->labels[i]]++;
     }
     uint64_t seed = c->seed;
     for (uint32_t list = 0; list < count; list++) {
         uint32_t size = c->sizes[list];
-        if (may_restart && size * KNOB(FEW, 4) < (float)c->sampled / count)
-            restart_centroid(c, list, &seed, point);
+        if (may_restart && 4 * (size_t)size < c->sampled / count)
+            restart_centroid(c, &seed, c->point);
         else if (size)
             for (size_t i = 0; i < dimension; i++)
-                point[i] = c->sums[list * dimension + i] / (float)size;
+                c->point[i] = c->sums[list * dimension + i] / (float)size;
         else
             continue;
-        quantiser_store_point(&c->routers->quantiser, &c->lists->centroids, list, point);
+        quantiser_store_point(&c->routers->quantiser, &c->lists->centroids, list, c->point);
     }
 }
 
@@ -225,34 +233,29 @@ static upw_status train(clustering *c, upw_error *err) {
     choose_sample(c, c->lists->count);
     for (uint32_t list = 0; list < c->lists->count; list++) {
         load_sampled(c, list, c->point);
-        quantiser_store_point(&c->routers->quantiser, &c->lists->centroids, list,
-                              c->point);
+        quantiser_store_point(&c->routers->quantiser, &c->lists->centroids, list, c->point);
     }
-    int rounds = c->is_last ? KNOB(ROUNDS, 3) : 3;
-    for (int round = 0; round < rounds; round++) {
+    for (int round = 1; round <= ROUNDS; round++) {
+        uint64_t sample = (uint64_t)c->lists->count * SAMPLE_PER_LIST;
         TRY(make_groups(c, &c->space, err));
-        TRY(label(c, (uint64_t)(c->lists->count * KNOB(PER, 12) * (round == rounds - 1 ? KNOB(LASTX, 2) : 1)), 1, err));
-        move_centroids(c, round < rounds - 1);
+        TRY(label(c, round < ROUNDS ? sample : 2 * sample, 1, err));
+        move_centroids(c, round < ROUNDS);
     }
     return UPW_OK;
 }
 
 upw_status make_lists(const vector_space *space, const point_set *points, list_set *lists,
-                      list_set *groups, uint32_t *reach, const build_control *control, upw_error *err) {
+                      list_set *groups, uint32_t *reach, const build_control *control,
+                      upw_error *err) {
     upw_status rc;
-    clustering c = {*space, points, lists, groups, control, .is_last = true};
+    clustering c = {*space, points, lists, groups, control};
     CHECK(clustering_init(&c, LIST_COPIES, err));
-    TICK("start");
     CHECK(train(&c, err));
-    TICK("train");
     CHECK(make_groups(&c, &c.space, err));
     *reach = c.reach;
     CHECK(label(&c, points->count, LIST_COPIES, err));
-    TICK("label");
-    if (KNOB(RECENTRE, 0)) move_centroids(&c, false);
-    if (KNOB(RECENTRE, 0) || space->metric == UPW_METRIC_DOT) CHECK(make_groups(&c, space, err));
+    if (space->metric == UPW_METRIC_DOT) CHECK(make_groups(&c, space, err));
     rc = lists_fill(lists, space, points, c.labels, LIST_COPIES, control, err);
-    TICK("fill");
 done:
     clustering_free(&c);
     return rc;

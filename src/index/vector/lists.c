@@ -18,7 +18,8 @@ static void place_entries(list_set *s, const point_set *points, const uint32_t *
     }
     for (size_t at = 0; at < points->count; at++)
         for (const uint32_t *list = labels + at * copies; list < labels + (at + 1) * copies; list++)
-            if (*list != NO_ID) list_at(s, *list).entries[filled[*list]++] = point_entry(points, at);
+            if (*list != NO_ID)
+                list_at(s, *list).entries[filled[*list]++] = point_entry(points, at);
 }
 
 typedef struct list_filler {
@@ -45,7 +46,8 @@ static void encode_list(const list_filler *f, uint32_t list, float *centroid) {
     for (size_t i = 0; i < v.count; i++) {
         if (i + PREFETCHED_POINTS < v.count)
             code_prefetch(t, v.entries[i + PREFETCHED_POINTS] & ~HAS_COPIES);
-        float excess = code_to_point(f->space->kernels, t, v.entries[i] & ~HAS_COPIES, frame, point);
+        float excess =
+            code_to_point(f->space->kernels, t, v.entries[i] & ~HAS_COPIES, frame, point);
         squares += signs_encode(f->space, point, excess, centroid, (uint8_t *)(point + items),
                                 v.blocks + i / SIGN_ROWS * block_bytes, i % SIGN_ROWS);
     }

@@ -1,19 +1,20 @@
 #include "index/vector/probe.h"
 
-#include "/tmp/lead/knob.h"
 #include "base/interrupt.h"
 
 enum {
     RUN_BLOCKS = 32,
     RUN_ROWS = RUN_BLOCKS * SIGN_ROWS,
     FIRST_ROUTES = 40,
-    ENTRY_COST = 12,  /* Of looking an entry up in the mask. */
+    LOOSE_LISTS = 2,  /* The bound may be loose for so many. */
+    COLD_COST = 2048, /* Of starting on sign codes that were not prefetched. */
+    ENTRY_COST = 8,   /* Of looking an entry up in the mask. */
     SPARSE_SHARE = 8, /* With fewer than one row in this many admitted, entries come first. */
 };
 
-/* Of two lists at one distance the tighter has the nearer rows, so this share of a list's squared
- * radius is added to its distance. */
-#define RADIUS_WEIGHT KNOB(BETA, 0.4f)
+/* Of two lists at one distance the tighter has the nearer rows, so lists are ranked with this share
+ * of their squared radius added. */
+#define RADIUS_WEIGHT 0.4f
 
 upw_status probe_init(probe *p, candidate_pool *pool, search_part *part, upw_error *err) {
     p->pool = pool;
@@ -38,8 +39,8 @@ bool probe_begin(probe *p) {
     if (!quantiser_set_query(q, &x->lists.centroids, query)) return false;
     router_begin(&p->router);
     p->position = p->least_gain = 0;
-    p->cost = p->queue.count = p->queued = p->scanned = p->pending_count = 0;
-    p->reach = (size_t)(KNOB(QREACH, 2) * (float)MIN(x->rule->reach, x->groups.count)) + 1;
+    p->cost = p->queue.count = p->queued = p->taken = p->scanned = p->pending_count = 0;
+    p->reach = 2 * (size_t)MIN(x->rule->reach, x->groups.count) + 1;
     p->is_finished = false;
     return true;
 }
@@ -65,9 +66,9 @@ static void sift_down(uint64_t *heap, size_t count, size_t at) {
 /* The router's choice is rough, so it stays well ahead of the lists that are scanned. */
 static upw_status refill_queue(probe *p, upw_error *err) {
     router *r = &p->router;
-    if (p->queued == r->lists->count || p->scanned < (size_t)(p->queued * KNOB(USE, 0.5))) return UPW_OK;
-    router_extend(r, p->reach, MAX(KNOB(FIRST, FIRST_ROUTES), 2 * p->queued));
-    if (p->queued) p->reach *= 2;
+    if (p->queued == r->lists->count || p->taken < p->queued / 2) return UPW_OK;
+    router_extend(r, p->reach, MAX(FIRST_ROUTES, 2 * p->queued));
+    if (p->queued && p->reach < r->groups->count) p->reach *= 2;
     if (r->count == p->queued) return UPW_OK;
     TRY(VEC_RESERVE(p->queue, r->count - p->queued, err));
     float weight = RADIUS_WEIGHT * r->quantiser.weight;
@@ -81,9 +82,21 @@ static upw_status refill_queue(probe *p, upw_error *err) {
     return UPW_OK;
 }
 
-static list_view first_in_queue(const probe *p) {
-    if (!p->queue.count) return (list_view){0};
-    return list_at(p->router.lists, p->router.found[(uint32_t)p->queue.at[0]]);
+static upw_status look_ahead(probe *p, bool entries_first, upw_error *err) {
+    while (p->taken < p->scanned + LISTS_AHEAD) {
+        TRY(refill_queue(p, err));
+        if (!p->queue.count) break;
+        uint32_t place = (uint32_t)p->queue.at[0];
+        p->queue.at[0] = p->queue.at[--p->queue.count];
+        sift_down(p->queue.at, p->queue.count, 0);
+        list_view v = list_at(p->router.lists, p->router.found[place]);
+        p->ahead[p->taken++ % LISTS_AHEAD] = (routed_list){v, p->router.distances[place]};
+        if (!entries_first)
+            __builtin_prefetch(v.blocks);
+        else if (v.count)
+            prefetch_row((const uint8_t *)v.entries, v.count * sizeof *v.entries);
+    }
+    return UPW_OK;
 }
 
 /* ---- Proposing rows ---- */
@@ -153,7 +166,8 @@ static upw_status scan_run(probe *p, sign_run *run, const uint8_t *upcoming, upw
     p->space.kernels->scan_signs(&q->scan, run->blocks, blocks, upcoming, run->results, within);
     p->part->segment->signs_compared += run->count;
     within[blocks] = within[blocks + 1] = within[blocks + 2] = 0;
-    if (p->scanned <= KNOB(EARLY, 2) && bits_count(within, 0, run->count) / 3 > p->pool->upper_bounds.k)
+    if (p->scanned <= LOOSE_LISTS &&
+        bits_count(within, 0, run->count) / 3 > p->pool->upper_bounds.k)
         return add_best_first(p, run, err);
     for (size_t b = 0; b < blocks; b += 4)
         for (uint64_t bits = load_u64(within + b); bits; bits &= bits - 1)
@@ -177,35 +191,34 @@ static upw_status scan_signs(probe *p, list_view v, float distance, const uint8_
     return UPW_OK;
 }
 
-/* Lists up to `most` places of admitted entries, and gives how many there are in all. */
-static size_t find_admitted(const search_part *part, list_view v, uint32_t *places, size_t most) {
+/* Lists the places of admitted entries, until there are over FETCH_ROWS, and counts them. */
+static size_t find_admitted(const search_part *part, list_view v, uint32_t *places) {
     const uint64_t *passing = part->segment->mask.passing;
-    size_t count = 0;
     /* Without a row map an id is its row, and the usual entry takes one test. */
     uint32_t plain = passing && !part->index->rows ? part->ids : 0, first = part->first_row;
-    for (uint32_t i = 0; i < v.count; i++) {
-        uint32_t entry = v.entries[i], row = first + entry;
-        if (LIKELY(entry < plain) ? !(passing[row / 64] >> row % 64 & 1) : !part_admits(part, entry))
-            continue;
-        if (count < most) places[count] = i;
-        count++;
-    }
+    size_t count = 0;
+    for (uint32_t i = 0; i < v.count && count <= FETCH_ROWS;)
+        for (uint32_t end = MIN(i + FETCH_ROWS, v.count); i < end; i++) {
+            uint32_t entry = v.entries[i], row = first + entry;
+            places[count] = i;
+            count += LIKELY(entry < plain) ? passing[row / 64] >> row % 64 & 1
+                                           : part_admits(part, entry);
+        }
     return count;
 }
 
-static upw_status scan_entries_first(probe *p, list_view v, float distance, list_view next,
-                                     upw_error *err) {
+static upw_status scan_entries_first(probe *p, list_view v, float distance, upw_error *err) {
     search_part *part = p->part;
     const row_mask *mask = &part->segment->mask;
-    uint32_t places[FETCH_ROWS];
-    if (next.count) prefetch_row((const uint8_t *)next.entries, next.count * sizeof *next.entries);
-    size_t count = find_admitted(part, v, places, FETCH_ROWS);
+    uint32_t places[2 * FETCH_ROWS];
+    size_t count = find_admitted(part, v, places);
     /* The spare row keeps a filter that follows no pattern from seeming to avoid small lists. */
     float share = (float)v.count * (float)mask_admitted(mask) / (float)mask->rows;
-    p->position += MIN(1, ((float)count + 1) / MAX(share, 1));
+    p->position += fminf(1, ((float)count + 1) / MAX(share, 1));
     p->cost += (uint64_t)v.count * ENTRY_COST;
     size_t code_cost = part->index->table.code_bytes + ROW_COST;
-    if (count > FETCH_ROWS || count * code_cost > v.count * p->router.signs.scan.code_bytes)
+    if (count > FETCH_ROWS ||
+        count * code_cost > v.count * p->router.signs.scan.code_bytes + COLD_COST)
         return scan_signs(p, v, distance, v.blocks + CACHE_LINE * 16, err);
     part->tested += v.count - count;
     for (size_t i = 0; i < count; i++) TRY(add_pending(p, v.entries + places[i], 0, 0, err));
@@ -219,26 +232,24 @@ static bool is_sparse(const search_part *part) {
 }
 
 float probe_entry_cost(const vector_index *x, float share) {
-    float signs = (float)sign_block_bytes(sign_code_bytes(x->lists.centroids.dimension)) / SIGN_ROWS;
+    float signs =
+        (float)sign_block_bytes(sign_code_bytes(x->lists.centroids.dimension)) / SIGN_ROWS;
     if (share * SPARSE_SHARE >= 1) return signs;
     return ENTRY_COST + MIN(signs, share * (float)(x->table.code_bytes + ROW_COST));
 }
 
 static upw_status scan_next_list(probe *p, upw_error *err) {
-    TRY(refill_queue(p, err));
-    if ((p->is_finished = !p->queue.count)) return UPW_OK;
-    list_view v = first_in_queue(p);
-    float distance = p->router.distances[(uint32_t)p->queue.at[0]];
-    p->queue.at[0] = p->queue.at[--p->queue.count];
-    sift_down(p->queue.at, p->queue.count, 0);
-    p->scanned++;
-    list_view next = first_in_queue(p);
+    bool entries_first = is_sparse(p->part);
+    TRY(look_ahead(p, entries_first, err));
+    if ((p->is_finished = p->scanned == p->taken)) return UPW_OK;
+    routed_list now = p->ahead[p->scanned++ % LISTS_AHEAD];
+    list_view next = p->scanned < p->taken ? p->ahead[p->scanned % LISTS_AHEAD].list : now.list;
     uint64_t before = p->cost;
-    if (is_sparse(p->part)) {
-        TRY(scan_entries_first(p, v, distance, next, err));
+    if (entries_first) {
+        TRY(scan_entries_first(p, now.list, now.distance, err));
     } else {
         p->position++;
-        TRY(scan_signs(p, v, distance, next.count ? next.blocks : v.blocks, err));
+        TRY(scan_signs(p, now.list, now.distance, next.blocks, err));
     }
     return interrupt_pace(&p->pool->work, p->cost - before + ROW_COST, err);
 }

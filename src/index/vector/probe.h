@@ -9,7 +9,12 @@
 #include "index/vector/candidates.h"
 #include "index/vector/router.h"
 
-enum { PENDING_ROWS = 64 };
+enum { PENDING_ROWS = 64, LISTS_AHEAD = 4 };
+
+typedef struct routed_list {
+    list_view list;
+    float distance; /* Of its centroid. */
+} routed_list;
 
 /* Zeroed is safe to free. It must not move. */
 typedef struct probe {
@@ -26,7 +31,9 @@ typedef struct probe {
     bool is_finished;
 
     VEC(uint64_t) queue; /* A heap of the routes not yet scanned: a rank, and a place. */
-    size_t queued, scanned, reach;
+    size_t queued, taken, scanned, reach;
+    routed_list
+        ahead[LISTS_AHEAD]; /* Those taken but not scanned, so that they can be prefetched. */
     /* Rows are proposed some at a time, so that their cache misses overlap. */
     const uint32_t *pending[PENDING_ROWS];
     provenance from[PENDING_ROWS];

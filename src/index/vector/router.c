@@ -76,8 +76,8 @@ static void take_groups(router *r, size_t wanted) {
 static void take_centroids(router *r, size_t wanted) {
     const kernels *k = r->quantiser.space->kernels;
     uint32_t *more = r->found + r->count;
-    float cut = r->count + wanted < r->rough_count ? k->cut(r->rough, r->rough_count, wanted)
-                                                   : INFINITY;
+    float cut =
+        r->count + wanted < r->rough_count ? k->cut(r->rough, r->rough_count, wanted) : INFINITY;
     size_t count = k->select(r->rough, r->rough_count, cut, r->chosen), kept = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t at = r->chosen[i];

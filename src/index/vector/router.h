@@ -19,7 +19,7 @@ typedef struct router {
 
     /* A value that has been taken, and the padding to a multiple of SIGN_ROWS, is NaN. */
     float *group_distances;
-    float *rough; /* An estimate for each centroid of the groups taken. */
+    float *rough;                   /* An estimate for each centroid of the groups taken. */
     const uint32_t **rough_entries; /* For each block of those. */
     uint32_t *chosen;
     size_t rough_count, groups_left;

@@ -11,7 +11,6 @@
  *
  * A filter stays pending for as long as it is cheaper to test the rows that are proposed than to
  * apply it to a whole segment. */
-#include "/tmp/lead/knob.h"
 #include "base/interrupt.h"
 #include "index/vector/graph.h"
 #include "index/vector/probe.h"
@@ -19,17 +18,23 @@
 enum {
     FEW_ROWS = 32, /* Measuring this many costs about as much as coding the query. */
     FIRST_LISTS = 2,
-    /* Testing a row by itself costs as much as filtering this many in a run. */
-    TEST_COST = 24,
     TESTS_PER_HIT = 12, /* Rows proposed for each that is a hit or is excluded in a hit's place. */
+    /* Costs are in bytes read in sequence. These are for a filter: testing one row, evaluating it
+     * in a run of rows, and taking a row from an index. */
+    TEST_COST = 200,
+    EVALUATION_COST = 5,
+    INDEXED_ROW_COST = 16,
 };
 
 /* The share of the true hits that a default search aims to miss. It leaves room for queries that
- * are harder than the table's own rows. */
-#define DEFAULT_MISS 0.02f
+ * are harder than the table's own rows. They differ less the deeper a search goes. */
+#define SHALLOW_MISS 0.02f
+#define DEEP_MISS 0.035f
+/* The same room, for a search that names its recall. */
+#define ASKED_MISS_SHARE 0.8
 /* The noise of codes allowed for, in standard deviations. A miss costs a little recall, but with a
  * range it could leave a result short, so there it is made all but impossible. */
-#define DEVIATIONS KNOB(DEV, 2.5f)
+#define DEVIATIONS 2.5f
 #define RANGE_DEVIATIONS 6.0f
 
 typedef struct {
@@ -56,8 +61,8 @@ const char *vector_method_name(vector_method method) {
 
 /* `ef` is what users know from graphs, and gives about the recall that it does there. */
 static float allowed_miss(const vector_query *query, size_t wanted) {
-    if (query->recall) return (float)MAX(1 - query->recall, 1e-9);
-    if (!query->ef) return DEFAULT_MISS;
+    if (query->recall) return (float)MAX(ASKED_MISS_SHARE * (1 - query->recall), 1e-9);
+    if (!query->ef) return SHALLOW_MISS;
     return 0.12f * powf((float)wanted / (float)MAX(query->ef, wanted), 1.3f);
 }
 
@@ -72,19 +77,47 @@ static float admitted_ids(const search_part *p) {
     return admitted_share(p->segment) * (float)p->ids;
 }
 
-static float code_scan_cost(const search_part *p) {
-    float each = (float)p->index->table.code_bytes + ROW_COST * (1 - admitted_share(p->segment));
-    return each * admitted_ids(p);
+static search_effort effort_at(const vector_searcher *q, const search_part *p, float depth) {
+    float miss = q->miss;
+    if (!q->query->recall && !q->query->ef && depth > SHALLOW)
+        miss += (DEEP_MISS - SHALLOW_MISS) * MIN(log10f(depth / SHALLOW), 1);
+    return stop_rule_effort(p->index->rule, miss, depth);
+}
+
+/* In these `share` is that of the rows which are admitted. */
+static float code_scan_cost(const search_part *p, float share) {
+    return ((float)p->index->table.code_bytes + ROW_COST * (1 - share)) * share * (float)p->ids;
+}
+
+static float entries_to_scan(const vector_searcher *q, const search_part *p, float share) {
+    const list_set *lists = &p->index->lists;
+    float expected = effort_at(q, p, (float)q->wanted / share).expected_lists;
+    return (float)lists->block_count * SIGN_ROWS * MIN(expected / (float)lists->count, 1);
 }
 
 static bool lists_are_cheaper(const vector_searcher *q, const search_part *p) {
-    const list_set *lists = &p->index->lists;
     float share = admitted_share(p->segment);
-    if (!lists->count || !(share > 0)) return false;
-    search_effort effort = stop_rule_effort(p->index->rule, q->miss, (float)q->wanted / share);
-    float entries = (float)lists->block_count * SIGN_ROWS *
-                    MIN(effort.expected_lists / (float)lists->count, 1);
-    return entries * probe_entry_cost(p->index, share) < code_scan_cost(p) * KNOB(PLAN, 1);
+    return p->index->lists.count && share > 0 &&
+           entries_to_scan(q, p, share) * probe_entry_cost(p->index, share) <
+               code_scan_cost(p, share);
+}
+
+/* Whether it is cheaper to apply the filter to the whole segment than to go on testing rows. */
+static bool should_resolve(const vector_searcher *q, const search_part *p) {
+    const vector_segment *s = p->segment;
+    float rows = (float)s->mask.rows, share = admitted_share(s);
+    float applying =
+        MIN(INDEXED_ROW_COST * (float)s->most_passing + rows / 8, EVALUATION_COST * rows);
+    if ((float)s->rows_tested * TEST_COST > applying) return true;
+    if (p->tested > TESTS_PER_HIT * q->wanted)
+        share = MIN(share, (float)(p->admitted + 1) / (float)p->tested);
+    /* A small index holds few of the hits, and so has few rows tested. */
+    float hits = (float)q->wanted * MIN((float)p->ids / (float)q->parts->ids, 1);
+    float entries = entries_to_scan(q, p, share);
+    float testing =
+        entries * probe_entry_cost(p->index, 1) + hits / share * TESTS_PER_HIT * TEST_COST;
+    return applying + MIN(entries * probe_entry_cost(p->index, share), code_scan_cost(p, share)) <
+           testing;
 }
 
 static size_t graph_ef(const vector_searcher *q) {
@@ -215,18 +248,10 @@ static float effort_share(const vector_searcher *q, const search_part *p) {
     if (p == q->parts) return 1;
     const top_hits *best = &q->pool.upper_bounds;
     float own = 0;
-    for (size_t i = 0; i < best->hits.count; i++) own += q->pool.all.at[best->hits.at[i].row].part == p;
+    for (size_t i = 0; i < best->hits.count; i++)
+        own += q->pool.all.at[best->hits.at[i].row].part == p;
     float share = admitted_ids(p) / admitted_ids(q->parts) + 2 * own / (float)q->wanted;
-    return share < 1 ? powf(share, KNOB(SHAREX, 0.25f)) : 1;
-}
-
-/* Whether testing single rows has become, or looks like becoming, the dearer way to filter. */
-static bool should_resolve(const vector_searcher *q, const search_part *p) {
-    const vector_segment *s = p->segment;
-    float to_come = p->tested > 20 * q->wanted ? TESTS_PER_HIT * depth_in(q, p) : 0;
-    /* An index takes about as long for each row that it gives as a scan takes for three. */
-    float whole = MIN(3 * (float)s->most_passing + (float)s->mask.rows / 32, (float)s->mask.rows);
-    return MAX((float)s->rows_tested, to_come) * KNOB(TESTC, TEST_COST) > whole;
+    return share < 1 ? sqrtf(sqrtf(share)) : 1;
 }
 
 /* Has one part scan the further lists that its rule calls for, if there are any. */
@@ -234,7 +259,7 @@ static upw_status advance(vector_searcher *q, size_t part, float spread, bool *a
                           upw_error *err) {
     search_part *p = &q->parts[part];
     probe *lists = q->probes[part];
-    search_effort effort = stop_rule_effort(p->index->rule, q->miss, depth_in(q, p));
+    search_effort effort = effort_at(q, p, depth_in(q, p));
     float goal = effort.gain * spread * effort_share(q, p);
     if (candidates_bound(&q->pool) == INFINITY) goal = INFINITY;
     if (lists->is_finished || lists->position >= MAX(goal, FIRST_LISTS)) return UPW_OK;
@@ -245,7 +270,7 @@ static upw_status advance(vector_searcher *q, size_t part, float spread, bool *a
         TRY(candidates_resolve_filter(&q->pool, p->segment, p->position, err));
         gives_way = !lists_are_cheaper(q, p);
     }
-    uint64_t budget = (uint64_t)(code_scan_cost(p) * KNOB(BUDGET, 1));
+    uint64_t budget = (uint64_t)code_scan_cost(p, admitted_share(p->segment));
     if (gives_way || lists->cost > budget) {
         TRY(candidates_resolve_filter(&q->pool, p->segment, p->position, err));
         p->method = VECTOR_CODE_SCAN;

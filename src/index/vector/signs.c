@@ -24,7 +24,8 @@ float signs_encode(const vector_space *space, const float *point, float excess,
     /* Of the words that end in `step`, the nearest. For 0 that would be a denormal, which some
      * processors are slow to add. */
     uint32_t magnitude = MAX(wanted & INT32_MAX, bits_of(0x1p-120f));
-    uint32_t word = (wanted & ~(uint32_t)INT32_MAX) | ((magnitude + 0x8000 - step) & 0x7fff0000) | step;
+    uint32_t word =
+        (wanted & ~(uint32_t)INT32_MAX) | ((magnitude + 0x8000 - step) & 0x7fff0000) | step;
     store_u32(block + size * SIGN_ROWS + row * sizeof word, word);
     return r.squares;
 }

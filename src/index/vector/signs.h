@@ -59,7 +59,8 @@ static inline float sign_query_aim(sign_query *q, float distance, float deviatio
 
 /* Of a row among consecutive blocks. */
 static inline float sign_step(const uint8_t *blocks, size_t code_bytes, size_t row) {
-    const uint8_t *factors = blocks + row / SIGN_ROWS * sign_block_bytes(code_bytes) + code_bytes * SIGN_ROWS;
+    const uint8_t *factors =
+        blocks + row / SIGN_ROWS * sign_block_bytes(code_bytes) + code_bytes * SIGN_ROWS;
     uint32_t bits = load_u32(factors + row % SIGN_ROWS * sizeof bits) << 16;
     return load_f32((const uint8_t *)&bits);
 }

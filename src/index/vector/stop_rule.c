@@ -1,9 +1,7 @@
 #include "index/vector/stop_rule.h"
 
-#include "/tmp/lead/knob.h"
-
 /* How the misses are shared between the lists that are left out and the sign codes' noise. */
-#define LISTS_SHARE KNOB(LSHARE, 0.7f)
+#define LISTS_SHARE 0.7f
 
 #define MIN_GAIN 1.5f
 #define MAX_GAIN 1e6f
@@ -39,5 +37,5 @@ search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth) {
     float noise = deviations(a, by_noise);
     noise += fminf(deepness, 1) * (deviations(b, by_noise) - noise);
     float spread = clamp(a->spread, 1, 1e4f) * powf(clamp(b->spread / a->spread, 1, 10), deepness);
-    return (search_effort){gain, clamp(noise, KNOB(ZMIN, 0.25f), 6), gain * spread};
+    return (search_effort){gain, clamp(noise, 0.25f, 6), gain * spread};
 }

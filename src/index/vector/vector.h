@@ -1,9 +1,9 @@
 /* Nearest-neighbour search over the vector columns of many segments. This is the folder's only
  * public header.
  *
- * A segment may have an index: an HNSW graph (index.h) over quantised copies of its vectors
- * (codes.h). The index only proposes rows. Each is then measured against the column itself
- * (exact.h), and search.c has the steps.
+ * A segment may have an index (index.h), or one for each of several runs of its rows. An index only
+ * proposes rows. Each is then measured against the column itself (exact.h), and search.c has the
+ * steps.
  *
  * V1. A hit's cost is its exact distance, computed from the column. It has the same bits whichever
  *     method found the row, so an index changes only which rows are found.
@@ -32,13 +32,12 @@ typedef struct vector_index vector_index;
 /* Zero is the default of each. */
 typedef struct vector_options {
     upw_metric metric;
-    uint32_t m;               /* Links of a row on the upper levels; twice that on the lowest. */
-    uint32_t ef_construction; /* Candidates that those links are chosen from. */
+    uint32_t m, ef_construction; /* Of a graph. They are kept, but lists do not depend on them. */
 } vector_options;
 
 /* Whether a column of this field can be indexed so. Fills in the defaults. */
 STATUS vector_options_check(vector_options *options, const field *f, upw_error *err);
-/* Of checked options. It is the same in every process, and changes with the index's format. */
+/* Of checked options. It is the same in every process. */
 uint64_t vector_options_fingerprint(const vector_options *options);
 
 /* Indexes so many rows of `vectors`, which become the index's rows from 0. `control->advance` is
@@ -51,7 +50,8 @@ STATUS vector_index_build(const vector_options *options, column *vectors, size_t
  * UPW_CORRUPT or costs recall, and never makes a search unsafe. */
 STATUS vector_index_open(buffer *stored, size_t offset, vector_index **out, upw_error *err);
 /* For tests: reads all of the index, and gives UPW_CORRUPT with the first broken invariant. If
- * `vectors` is not NULL, it also checks that just its non-null rows from `first_row` are indexed. */
+ * `vectors` is not NULL, it also checks that just its non-null rows from `first_row` are indexed.
+ */
 STATUS vector_index_check(const vector_index *index, column *vectors, size_t first_row,
                           upw_error *err);
 /* Both accept NULL. */
@@ -83,10 +83,10 @@ typedef struct vector_query {
     upw_metric metric;
     bool has_lower, has_upper; /* Only rows with lower <= distance < upper qualify. */
     float lower, upper;
-    bool exact;             /* Use no index. */
-    double recall;          /* To aim for, below 1; or 0 to go by `ef`. */
-    uint32_t ef;            /* As much effort as a graph walk that keeps so many; 0 for the default. */
-    unsigned threads;       /* The most that an exact scan may use. */
+    bool exact;       /* Use no index. */
+    double recall;    /* To aim for, below 1; or 0 to go by `ef`. */
+    uint32_t ef;      /* As much effort as a graph walk that keeps so many; 0 for the default. */
+    unsigned threads; /* The most that an exact scan may use. */
     const row_filter *filter;
     uint32_t refine_factor; /* Measure at least this many times k candidates exactly. */
 } vector_query;
