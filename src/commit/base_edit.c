@@ -43,8 +43,9 @@ upw_status base_edit_delete(base_edit *e, uint32_t view_index, uint32_t row, upw
     const view *v = &e->snapshot->views.at[view_index];
     if (!e->deleted || !e->deleted[view_index]) {
         TRY(base_edit_set_deleted(e, view_index, v->deleted, err));
-        TRY(row_set_edit(&e->deleted[view_index], v->rows, err));
+        TRY(row_set_reserve(&e->deleted[view_index], v->rows, err));
     }
+    TRY(row_set_own_row(e->deleted[view_index], row, err));
     row_set_add(e->deleted[view_index], row);
     return UPW_OK;
 }
@@ -75,11 +76,11 @@ upw_status base_edit_build(base_edit *e, upw_error *err) {
 /* ---- Finalizing ---- */
 
 /* Fills in the deletion file of `f`, which is in `added` or `updated`. */
-static upw_status write_deletions(base_edit *e, fragment_info *f, const row_set *deleted,
+static upw_status store_deletions(base_edit *e, fragment_info *f, const row_set *deleted,
                                   upw_error *err) {
     if (!row_set_count(deleted)) return UPW_OK;
-    return deletions_write(e->res->store, e->res->env, "", f->id, e->snapshot->catalog->version,
-                           deleted->words, f->physical_rows, PUT_SYNC, &f->deletions, err);
+    return write_deletions(e->res->store, e->res->env, "", e->snapshot->catalog->version, deleted,
+                           f, err);
 }
 
 static upw_status finalize_fragment(base_edit *e, new_fragment *f, uint64_t reserved_id,
@@ -91,7 +92,7 @@ static upw_status finalize_fragment(base_edit *e, new_fragment *f, uint64_t rese
     if (view_schema(&f->view) != c->schema) TRY(view_bind_files(&f->view, c->schema, err));
     TRY(VEC_PUSH(e->views, f->view, err));
     TRY(VEC_PUSH(e->added, info, err));
-    return write_deletions(e, &e->added.at[e->added.count - 1], f->deleted, err);
+    return store_deletions(e, &e->added.at[e->added.count - 1], f->deleted, err);
 }
 
 static upw_status finalize_deletions(base_edit *e, upw_error *err) {
@@ -103,7 +104,7 @@ static upw_status finalize_deletions(base_edit *e, upw_error *err) {
             TRY(base_edit_remove(e, i, err));
         } else {
             TRY(VEC_PUSH(e->updated, ((fragment_info){v->segment->number, v->rows}), err));
-            TRY(write_deletions(e, &e->updated.at[e->updated.count - 1], e->deleted[i], err));
+            TRY(store_deletions(e, &e->updated.at[e->updated.count - 1], e->deleted[i], err));
         }
     }
     return UPW_OK;

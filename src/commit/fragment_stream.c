@@ -37,7 +37,7 @@ static upw_status delete_row(fragment_stream *s, uint32_t seen_as, upw_error *er
     uint64_t row = seen_as - deletions;
     streamed_fragment *f = last_fragment(s);
     while (f->first_row > row) f--;
-    TRY(row_set_edit(&f->deleted, f->rows, err));
+    TRY(row_set_edit_row(&f->deleted, f->rows, (uint32_t)(row - f->first_row), err));
     row_set_add(f->deleted, (uint32_t)(row - f->first_row));
     return UPW_OK;
 }
@@ -66,7 +66,7 @@ static upw_status append_step(fragment_stream *s, const array *rows, upw_error *
     TRY(file_writer_append(s->writer, rows, err));
     streamed_fragment *f = last_fragment(s);
     f->rows += (uint32_t)rows->length;
-    if (f->deleted) TRY(row_set_edit(&f->deleted, f->rows, err)); /* It must cover them. */
+    if (f->deleted) TRY(row_set_reserve(&f->deleted, f->rows, err)); /* It must cover them. */
     s->rows += rows->length;
     s->open_bytes += sparse_bytes(rows, NULL, rows->length);
     return s->last_of_each_key ? delete_earlier_rows(s, rows, err) : UPW_OK;

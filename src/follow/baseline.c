@@ -163,7 +163,9 @@ static upw_status add_generation(maker *m, const shard_view *sv, const view *v, 
     uint64_t numbers[] = {v->segment->number, rows, v->rows, sv->log.author, keys_hash, word_count};
     TRY(add_words(m, &sv->id, sizeof sv->id / sizeof(uint64_t), err));
     TRY(add_words(m, numbers, COUNT_OF(numbers), err));
-    return word_count ? add_words(m, v->deleted->words, word_count, err) : UPW_OK;
+    for (size_t w = 0; w < word_count; w++)
+        TRY(VEC_PUSH(m->words, row_set_word(v->deleted, w), err));
+    return UPW_OK;
 }
 
 static upw_status fill(maker *m, const snapshot *s, bool only_logged, upw_error *err) {

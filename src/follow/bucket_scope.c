@@ -213,9 +213,7 @@ upw_status scope_mark_outside(const resources *res, const catalog *c, view *v, u
             sidecar_write(res->store, &name, slice_of(&held, sizeof held), NULL) != UPW_OK)
             log_message(res, UPW_LOG_INFO, "%s could not be stored", name.path.text);
     } else if (outside) {
-        TRY(row_set_edit(&v->outside, v->rows, err));
-        bits_fill(v->outside->words, 0, v->rows, true);
-        v->outside->count = v->rows;
+        TRY(row_set_complement(NULL, v->rows, &v->outside, err));
     }
     return UPW_OK;
 }

@@ -83,8 +83,8 @@ static uint64_t earliest_date(const review *r) {
 static upw_status overrule(review *r, place p, uint32_t row, upw_error *err) {
     view *v = view_at(r, p);
     if (row_set_has(v->deleted, row)) return UPW_OK;
-    TRY(row_set_edit(&v->deleted, v->rows, err));
-    TRY(row_set_edit(&v->dead, v->rows, err));
+    TRY(row_set_edit_row(&v->deleted, v->rows, row, err));
+    TRY(row_set_edit_row(&v->dead, v->rows, row, err));
     row_set_add(v->deleted, row);
     row_set_add(v->dead, row);
     r->overruled_any = true;

@@ -41,8 +41,8 @@ static upw_status hide_the_earlier(void *context, key_row other, upw_error *err)
                   MIN(own_origin.fragment, other_origin.fragment) >= c->first_unchecked;
     key_row earlier = row_place_precedes(other_origin, own_origin) ? other : own;
     view *v = &c->draft->views.at[earlier.view];
-    TRY(row_set_edit(&v->repeated, v->rows, err));
-    TRY(row_set_edit(&v->dead, v->rows, err));
+    TRY(row_set_edit_row(&v->repeated, v->rows, earlier.row, err));
+    TRY(row_set_edit_row(&v->dead, v->rows, earlier.row, err));
     row_set_add(v->repeated, earlier.row);
     row_set_add(v->dead, earlier.row);
     return UPW_OK;

@@ -4,14 +4,14 @@
 
 #include <math.h>
 
-#include "base/bits.h"
 #include "base/mem.h"
+#include "base/paged_bits.h"
 
 /* A row is *live* unless it is dead or lies beyond `rows`, and *admitted* if it is live and passes
  * the filter. Both sets have bit_words(rows) words, with arbitrary bits beyond `rows`. */
 typedef struct row_mask {
-    uint32_t rows;        /* An index may hold later rows, which do not exist for this query. */
-    const uint64_t *dead; /* NULL if none are. */
+    uint32_t rows;   /* An index may hold later rows, which do not exist for this query. */
+    paged_bits dead; /* NULL if none are. */
     uint32_t dead_count;
     /* Two masks with the same stamp and `rows` have the same dead rows, so what is derived from
      * them can be cached. A slow query may hold an older snapshot than one that has already run, so
@@ -22,11 +22,16 @@ typedef struct row_mask {
 } row_mask;
 
 static inline bool mask_is_live(const row_mask *m, uint32_t row) {
-    return row < m->rows && !(m->dead && bit_get(m->dead, row));
+    return row < m->rows && !(m->dead && paged_get(m->dead, row));
 }
 
 static inline bool mask_admits(const row_mask *m, uint32_t row) {
     return m->passing ? row < m->rows && bit_get(m->passing, row) : mask_is_live(m, row);
+}
+
+/* The admitted rows among the 64 from 64 * `word` on. Bits beyond the mask's end are arbitrary. */
+static inline uint64_t mask_word(const row_mask *m, size_t word) {
+    return m->passing ? m->passing[word] : m->dead ? ~paged_word(m->dead, word) : UINT64_MAX;
 }
 
 static inline uint32_t mask_admitted(const row_mask *m) {

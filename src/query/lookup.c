@@ -231,7 +231,8 @@ typedef struct live_walk {
 static uint32_t walk_to_rank(const view *v, live_walk *w, uint64_t rank) {
     if (!v->dead) return (uint32_t)rank;
     for (;; w->word++) {
-        uint64_t live = ~v->dead->words[w->word], count = (uint64_t)__builtin_popcountll(live);
+        uint64_t live = ~row_set_word(v->dead, w->word),
+                 count = (uint64_t)__builtin_popcountll(live);
         if (rank < w->before + count) {
             for (uint64_t skipped = w->before; skipped < rank; skipped++) live &= live - 1;
             return (uint32_t)(w->word * 64 + (size_t)__builtin_ctzll(live));

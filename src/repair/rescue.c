@@ -145,8 +145,8 @@ static upw_status yield_if_earlier(void *context, key_row rival, upw_error *err)
     if (written_ns(c->own, c->view, row) > written_ns(c->other, rival.view, rival.row))
         return UPW_OK;
     view *v = &c->own->rows->views.at[c->view];
-    TRY(row_set_edit(&v->deleted, v->rows, err));
-    TRY(row_set_edit(&v->dead, v->rows, err));
+    TRY(row_set_edit_row(&v->deleted, v->rows, row, err));
+    TRY(row_set_edit_row(&v->dead, v->rows, row, err));
     row_set_add(v->deleted, row);
     row_set_add(v->dead, row);
     return UPW_OK;

@@ -94,8 +94,10 @@ upw_status source_each_piece(source *s, piece_columns wanted, const row_set *onl
         step = MIN(step, (uint64_t)PIECE_BYTES * s->rows / s->file_bytes + 1);
     for (uint64_t first = 0; first < s->rows; first += step) {
         piece p = {(uint32_t)first, (uint32_t)MIN(step, s->rows - first)};
-        if (!only || bits_count(only->words, p.first, p.count))
-            TRY(visit_piece(s, wanted, &p, visit, context, err));
+        bool is_wanted = !only;
+        for (uint32_t i = 0; i < p.count && !is_wanted; i++)
+            is_wanted = row_set_has(only, p.first + i);
+        if (is_wanted) TRY(visit_piece(s, wanted, &p, visit, context, err));
     }
     return UPW_OK;
 }

@@ -159,14 +159,21 @@ upw_status read_deletions(store *st, const char *root, const fragment_info *f, r
                           upw_error *err) {
     *out = NULL;
     if (f->deletions.kind == DELETIONS_NONE) return UPW_OK;
-    TRY(row_set_edit(out, f->physical_rows, err));
-    upw_status rc = deletions_read(st, root, f, (*out)->words, err);
-    if (rc == UPW_OK) {
-        row_set_recount(*out);
-    } else {
-        row_set_unref(*out);
-        *out = NULL;
-    }
+    uint64_t *words;
+    TRY(NEW(words, bit_words(f->physical_rows), err));
+    upw_status rc = deletions_read(st, root, f, words, err);
+    if (rc == UPW_OK) rc = row_set_of_words(words, f->physical_rows, out, err);
+    mem_free(words);
+    return rc;
+}
+
+upw_status write_deletions(store *st, env *e, const char *root, uint64_t read_version,
+                           const row_set *deleted, fragment_info *f, upw_error *err) {
+    uint64_t *words;
+    TRY(row_set_flatten(deleted, f->physical_rows, &words, err));
+    upw_status rc = deletions_write(st, e, root, f->id, read_version, words, f->physical_rows,
+                                    PUT_SYNC, &f->deletions, err);
+    mem_free(words);
     return rc;
 }
 
@@ -210,7 +217,7 @@ upw_status view_key_columns(const view *v, const catalog *c, column **out, upw_e
 row_mask view_mask(const view *v) {
     if (!row_set_count(v->dead)) return (row_mask){.rows = v->rows};
     return (row_mask){.rows = v->rows,
-                      .dead = v->dead->words,
+                      .dead = v->dead->pages,
                       .dead_count = v->dead->count,
                       .dead_stamp = v->dead->change_id};
 }
@@ -234,7 +241,8 @@ uint32_t view_own_rows(const view *v) {
         return v->rows - row_set_count(v->outside) - row_set_count(v->deleted);
     uint32_t others = 0;
     for (size_t w = 0; w < bit_words(v->rows); w++)
-        others += (uint32_t)__builtin_popcountll(v->outside->words[w] | v->deleted->words[w]);
+        others += (uint32_t)__builtin_popcountll(row_set_word(v->outside, w) |
+                                                 row_set_word(v->deleted, w));
     return v->rows - others;
 }
 

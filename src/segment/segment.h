@@ -105,6 +105,9 @@ STATUS base_view_open(const resources *res, const catalog *c, const fragment_inf
 /* `*out` is NULL if the fragment has no deletion file. */
 STATUS read_deletions(store *st, const char *root, const fragment_info *f, row_set **out,
                       upw_error *err);
+/* Writes and syncs a deletion file with these rows, which are not NULL, and names it in `f`. */
+STATUS write_deletions(store *st, env *e, const char *root, uint64_t read_version,
+                       const row_set *deleted, fragment_info *f, upw_error *err);
 
 /* Sets `v->binding`. `read` has the table's columns, with the ids that the files know them by. */
 STATUS view_bind_files(view *v, const schema *read, upw_error *err);

@@ -37,8 +37,13 @@ static upw_status write_rows(store *st, env *e, const char *root, const change *
     array *tombstones = NULL;
     file_writer *w = NULL;
     upw_status rc;
-    if (row_set_count(v->tombstones))
-        TRY(tombstones_of(v->tombstones->words, v->rows, &tombstones, err));
+    if (row_set_count(v->tombstones)) {
+        uint64_t *words;
+        TRY(row_set_flatten(v->tombstones, v->rows, &words, err));
+        rc = tombstones_of(words, v->rows, &tombstones, err);
+        mem_free(words);
+        TRY(rc);
+    }
     CHECK(file_writer_begin(st, data_file_path(e, root).text, c->schema, c->file_version, &w, err));
     for (size_t i = 0; i < rows->count; i++) CHECK(append_chunk(w, &rows->at[i], tombstones, err));
     rc = file_writer_finish(w, PUT_SYNC, out, err);
@@ -75,8 +80,7 @@ upw_status sstable_write(store *st, env *e, const catalog *c, shard_address wher
     create.schema = stored;
     CHECK(write_rows(st, e, root.text, &create, memtable, &file, err));
     if (memtable->deleted)
-        CHECK(deletions_write(st, e, root.text, 0, 0, memtable->deleted->words, memtable->rows,
-                              PUT_SYNC, &rows.deletions, err));
+        CHECK(write_deletions(st, e, root.text, 0, memtable->deleted, &rows, err));
     if (c->key_count) CHECK(sstable_write_pk_index(st, root.text, c, memtable, err));
     CHECK(sstable_write_vector_indexes(st, e, root.text, c, memtable, &indexes, &create.index_count,
                                        err));

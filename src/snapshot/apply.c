@@ -142,15 +142,18 @@ upw_status append_plan(const resources *res, const snapshot *s, table_bloom *blo
     return UPW_OK;
 }
 
-/* Makes the sets that the kills will touch editable. `newest` has `rows` rows by then. */
+/* Makes the pages that the kills will touch editable. `newest` has `rows` rows by then. */
 static upw_status prepare_kills(snapshot *d, const key_rows *kills, uint32_t newest, uint32_t rows,
                                 upw_error *err) {
     for (size_t i = 0; i < kills->count; i++) {
         uint32_t at = kills->at[i].view;
         view *v = &d->views.at[at];
-        if (i && kills->at[i - 1].view == at) continue;
-        TRY(row_set_edit(&v->dead, at == newest ? rows : v->rows, err));
-        if (at == newest) TRY(row_set_edit(&v->deleted, rows, err));
+        if (!i || kills->at[i - 1].view != at) {
+            TRY(row_set_reserve(&v->dead, at == newest ? rows : v->rows, err));
+            if (at == newest) TRY(row_set_reserve(&v->deleted, rows, err));
+        }
+        TRY(row_set_own_row(v->dead, kills->at[i].row, err));
+        if (at == newest) TRY(row_set_own_row(v->deleted, kills->at[i].row, err));
     }
     return UPW_OK;
 }
@@ -167,8 +170,10 @@ static upw_status make_room(view *v, uint32_t rows, bool for_tombstones, upw_err
     row_set **sets[] = {&v->dead, &v->tombstones, &v->deleted};
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
         bool outgrown = *sets[i] && (*sets[i])->word_count < bit_words(rows);
-        if (outgrown || (for_tombstones && sets[i] != &v->deleted))
-            TRY(row_set_edit(sets[i], rows, err));
+        bool gains_rows = for_tombstones && sets[i] != &v->deleted;
+        if (outgrown || gains_rows) TRY(row_set_reserve(sets[i], rows, err));
+        for (size_t page = v->rows / BIT_PAGE_BITS; gains_rows && page < bit_pages(rows); page++)
+            TRY(row_set_own_row(*sets[i], (uint32_t)(page * BIT_PAGE_BITS), err));
     }
     return UPW_OK;
 }

@@ -11,9 +11,14 @@
     } while (0)
 
 static bool set_is_intact(const row_set *set, uint32_t rows) {
-    return !set ||
-           (set->word_count >= bit_words(rows) && bits_count(set->words, 0, rows) == set->count &&
-            bits_count(set->words, 0, set->word_count * 64) == set->count);
+    if (!set) return true;
+    uint64_t count = 0;
+    for (size_t w = 0; w < set->word_count; w++) {
+        uint64_t word = row_set_word(set, w);
+        if (word && w * 64 + 63 - (size_t)__builtin_clzll(word) >= rows) return false;
+        count += (uint64_t)__builtin_popcountll(word);
+    }
+    return set->word_count >= bit_words(rows) && count == set->count;
 }
 
 static upw_status check_sets(const snapshot *s, size_t at, upw_error *err) {

@@ -75,7 +75,7 @@ static upw_status compute_chunk(const void *context, const view *v, uint32_t fir
     /* A deleted row must not raise an error, such as a division by zero. */
     uint64_t live[COLUMN_CHUNK_ROWS / 64];
     for (size_t i = 0; i < bit_words(out->length); i++)
-        live[i] = v->dead ? ~v->dead->words[first / 64 + i] : UINT64_MAX;
+        live[i] = ~row_set_word(v->dead, first / 64 + i);
     array *inputs;
     TRY(array_new_struct(job->whole->root.child_count, out->length, &inputs, err));
     upw_status rc = UPW_OK;

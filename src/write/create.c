@@ -289,8 +289,7 @@ static upw_status add_fragments(creation *cr, const manifest *base, change *c, u
         fragment_info f = {(base ? base->next_fragment_id : 0) + cr->fragments.count, from->rows,
                            &from->file, 1};
         if (row_set_count(from->deleted))
-            TRY(deletions_write(cr->store, cr->env, "", f.id, base ? base->version : 0,
-                                from->deleted->words, f.physical_rows, PUT_SYNC, &f.deletions,
+            TRY(write_deletions(cr->store, cr->env, "", base ? base->version : 0, from->deleted, &f,
                                 err));
         cr->fragments.at[cr->fragments.count++] = f;
     }
