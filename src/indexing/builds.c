@@ -244,9 +244,11 @@ static upw_status derive_index(const indexed_column *x, const row_origin *origin
     for (size_t i = 0; i < count; i++) {
         if (row_set_count(origins[i].dropped) == origins[i].from.rows) continue;
         built_index *index;
+        uint64_t *dropped;
         CHECK(indexes_find(&origins[i].from, x->def, &index, err));
-        sources[used++] = (index_source){index, origins[i].from.rows,
-                                         origins[i].dropped ? origins[i].dropped->words : NULL};
+        rc = row_set_flatten(origins[i].dropped, origins[i].from.rows, &dropped, err);
+        sources[used++] = (index_source){index, origins[i].from.rows, dropped};
+        CHECK(rc);
     }
     index_input in = indexed_input(x, control);
     built_index *derived;
@@ -254,6 +256,7 @@ static upw_status derive_index(const indexed_column *x, const row_origin *origin
     index_slot_publish(x->slot, derived);
 done:
     for (size_t i = 0; i < count; i++) built_index_unref(sources[i].index);
+    for (size_t i = 0; i < used; i++) mem_free((void *)sources[i].dropped);
     mem_free(sources);
     return rc;
 }

@@ -28,6 +28,7 @@ typedef struct segment {
     row *rows[MAX_ROWS];
     uint32_t count, visible;
     uint64_t dead[MAX_ROWS / 64 + 1], passing[MAX_ROWS / 64 + 1], stamp;
+    page_table dead_pages;
     text_part *parts[COLUMNS][MAX_PARTS];
     text_part_list tilings[COLUMNS];
 } segment;
@@ -317,7 +318,7 @@ static double score_node(const table *t, const node *n, const row *r) {
 
 static text_segment view_segment(table *t, segment *s, uint32_t passing_in_64) {
     row_mask mask = {s->visible, NULL, (uint32_t)bits_count(s->dead, 0, s->visible), s->stamp};
-    if (mask.dead_count) mask.dead = s->dead;
+    if (mask.dead_count) mask.dead = page_table_over(&s->dead_pages, s->dead, s->visible);
     if (passing_in_64 < 64) {
         memset(s->passing, 0xff, sizeof s->passing);
         for (uint32_t i = 0; i < s->visible; i++)

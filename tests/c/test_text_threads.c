@@ -37,6 +37,7 @@ typedef struct snapshots {
     text_part *part;
     text_query *query;
     uint64_t dead[SNAPSHOTS][ROWS / 64 + 1];
+    page_table dead_pages[SNAPSHOTS];
     row_mask masks[SNAPSHOTS];
     top_hits wanted[SNAPSHOTS];
 } snapshots;
@@ -71,7 +72,9 @@ static void test_snapshots_share_a_part(void **state) {
     for (uint32_t i = 0; i < SNAPSHOTS; i++) {
         uint32_t dead = i * i * i;
         for (uint32_t j = 0; j < dead; j++) bit_set(s.dead[i], j * 31);
-        s.masks[i] = (row_mask){ROWS - SNAPSHOTS + i, dead ? s.dead[i] : NULL, dead, i};
+        s.masks[i] =
+            (row_mask){ROWS - SNAPSHOTS + i,
+                       dead ? page_table_over(&s.dead_pages[i], s.dead[i], ROWS) : NULL, dead, i};
         text_part *fresh;
         OK(text_part_share(s.part, &fresh, &test_err));
         OK(search(&s, fresh, i, &s.wanted[i], &test_err));

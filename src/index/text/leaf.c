@@ -35,15 +35,13 @@ size_t term_match(const scorer *s, const scorer_window *window, const uint32_t *
 
 /* Keeps the rows that the mask admits, with the 4-byte value that goes with each. */
 static size_t keep_admitted(const row_mask *mask, uint32_t *rows, void *values, size_t count) {
-    const uint64_t *bits = mask->passing ? mask->passing : mask->dead;
-    if (!bits) return count;
-    uint64_t flip = mask->passing ? 0 : 1;
+    if (!mask->passing && !mask->dead) return count;
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t row = rows[i];
         rows[kept] = row;
         store_u32((uint8_t *)values + kept * 4, load_u32((uint8_t *)values + i * 4));
-        kept += (bits[row / 64] >> row % 64 & 1) ^ flip;
+        kept += mask_word(mask, row / 64) >> row % 64 & 1;
     }
     return kept;
 }

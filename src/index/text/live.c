@@ -50,7 +50,7 @@ static void follow_word(text_part *part, const row_mask *mask, size_t word) {
     live_cache *cache = &part->live;
     uint64_t start = (cache->first / 64 + word) * 64;
     uint64_t gone = ~bits_before(start, mask->rows);
-    if (mask->dead && start < mask->rows) gone |= mask->dead[start / 64];
+    if (mask->dead && start < mask->rows) gone |= paged_word(mask->dead, start / 64);
     gone &= ~bits_before(start, cache->first) &
             bits_before(start, (uint64_t)cache->first + part->header.rows);
     for (uint64_t changed = gone ^ cache->gone[word]; changed; changed &= changed - 1) {
@@ -66,10 +66,10 @@ static void follow_mask(text_part *part, const row_mask *mask) {
     size_t words = bit_words(cache->first % 64 + (size_t)part->header.rows);
     size_t offset = cache->first / 64, whole = MIN(words, mask->rows / 64 - offset);
     for (size_t start = 0; start < words; start += STRIDE) {
-        if (mask->dead && start + STRIDE <= whole &&
-            memcmp(cache->gone + start, mask->dead + offset + start, STRIDE * sizeof(uint64_t)) ==
-                0)
-            continue;
+        uint64_t differs = !mask->dead || start + STRIDE > whole;
+        for (size_t word = start; !differs && word < start + STRIDE; word++)
+            differs = cache->gone[word] ^ paged_word(mask->dead, offset + word);
+        if (!differs) continue;
         for (size_t word = start; word < MIN(start + STRIDE, words); word++)
             follow_word(part, mask, word);
     }

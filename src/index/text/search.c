@@ -87,9 +87,7 @@ static size_t list_admitted(const scorer_window *window, uint32_t *rows) {
     const row_mask *mask = window->mask;
     size_t count = 0;
     for (uint64_t start = window->from & ~63u; start < window->to; start += 64) {
-        uint64_t word = mask->passing ? mask->passing[start / 64]
-                        : mask->dead  ? ~mask->dead[start / 64]
-                                      : UINT64_MAX;
+        uint64_t word = mask_word(mask, start / 64);
         for (; word; word &= word - 1) {
             uint64_t row = start + (uint64_t)__builtin_ctzll(word);
             if (row >= window->from && row < window->to) rows[count++] = (uint32_t)row;

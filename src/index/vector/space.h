@@ -48,11 +48,6 @@ enum { FETCH_ROWS = 256 };
 STATUS space_fetch(const vector_space *s, column *c, const uint32_t *rows, size_t count,
                    const uint8_t **out, array **copies, upw_error *err);
 
-/* The admitted rows among the 64 from 64 * `word` on. Bits beyond the mask's end are arbitrary. */
-static inline uint64_t mask_word(const row_mask *mask, size_t word) {
-    return mask->passing ? mask->passing[word] : mask->dead ? ~mask->dead[word] : UINT64_MAX;
-}
-
 /* Lists admitted rows from `*next` up to `end`, at most FETCH_ROWS of them, and moves `*next` past
  * them. Returns 0 only at the end. */
 size_t mask_next_rows(const row_mask *mask, uint32_t *next, uint32_t end, uint32_t *rows);

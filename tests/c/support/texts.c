@@ -91,8 +91,10 @@ upw_status texts_exercise(text_part *part, upw_error *err) {
     uint32_t rows = text_part_rows(part);
     uint64_t *dead;
     TRY(NEW(dead, bit_words(rows), err));
-    row_mask mask = {.rows = rows, .dead = dead};
-    upw_status rc = UPW_OK;
+    const uint64_t **pages = mem_alloc(bit_pages(rows), sizeof *pages);
+    for (size_t i = 0; pages && i < bit_pages(rows); i++) pages[i] = dead + i * BIT_PAGE_WORDS;
+    row_mask mask = {.rows = rows, .dead = pages};
+    upw_status rc = pages ? UPW_OK : FAIL_MEMORY(err);
     for (uint32_t row = 1; row < MIN(rows, 3) && rc == UPW_OK; row++) {
         bit_set(dead, row);
         mask.dead_stamp = ++mask.dead_count;
@@ -102,6 +104,7 @@ upw_status texts_exercise(text_part *part, upw_error *err) {
     upw_status merge_rc =
         text_part_merge((text_merge_input[]){{part, dead}, {part}}, 2, NULL, &merged, err);
     text_part_unref(merged);
+    mem_free(pages);
     mem_free(dead);
     return rc == UPW_OK ? merge_rc : rc;
 }

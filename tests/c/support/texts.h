@@ -3,6 +3,7 @@
 #define UPW_TESTS_TEXTS_H
 
 #include "index/text/text.h"
+#include "support/page_table.h"
 
 /* A string column in which NULL is a null. It must not move. Zeroed is safe to free. */
 typedef struct test_texts {

@@ -150,7 +150,7 @@ void set_index(vector_set *s, vector_options options, size_t rows, const vector_
 vector_segment set_segment(vector_set *s) {
     row_mask mask = {.rows = (uint32_t)s->rows};
     mask.dead_count = (uint32_t)bits_count(s->dead, 0, s->rows);
-    if (mask.dead_count) mask.dead = s->dead;
+    if (mask.dead_count) mask.dead = page_table_over(&s->dead_pages, s->dead, s->rows);
     if (s->filtered) {
         for (size_t i = 0; mask.dead && i < bit_words(s->rows); i++) s->passing[i] &= ~s->dead[i];
         mask.passing = s->passing;

@@ -4,12 +4,14 @@
 
 #include "index/vector/vector.h"
 #include "support/check.h"
+#include "support/page_table.h"
 
 /* Fill in `values` and `nulls`, then seal it. It must not move once sealed. */
 typedef struct vector_set {
     size_t rows, dimension;
     float *values;
     uint64_t *nulls, *dead, *passing;
+    page_table dead_pages;
     bool filtered; /* Whether `passing` applies. */
     field field;
     column *column;
