@@ -4,7 +4,7 @@
 
 #include "expr/bind.h"
 #include "expr/convert.h"
-#include "expr/eval.h"
+#include "expr/narrow_numbers.h"
 
 static const char *spelling_of(char op) {
     static const char *const all[] = {"+", "-", "*", "/", "%", "&", "|", "<<", ">>"};
@@ -81,6 +81,9 @@ static void make_real(const term *t, const chunk_rows *rows, datum *values) {
 
 upw_status eval_arithmetic(evaluation *run, const term *t, chunk_rows *rows, datum *values) {
     datum *right;
+    bool done = false;
+    if (t->is_narrow) TRY(narrow_values(run, t, rows, values, &done));
+    if (done) return UPW_OK;
     TRY(eval_values(run, t->args[0], rows, values));
     TRY(eval_borrow(run, &right));
     TRY(eval_values(run, t->args[1], rows, right));
@@ -100,6 +103,7 @@ static upw_status new_operation(binder *b, char op, const field *type, term *lef
                                 term **out) {
     TRY(term_new(b, OP_ARITHMETIC, type, (term *[]){left, right}, 2, out));
     (*out)->arithmetic = op;
+    (*out)->is_narrow = narrow_suits(*out);
     return term_fold(b, out);
 }
 

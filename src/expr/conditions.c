@@ -2,6 +2,7 @@
  * OP_NOT if need be: those run fastest, and are what ranges.c understands. */
 #include "expr/bind.h"
 #include "expr/eval.h"
+#include "expr/text_screen.h"
 
 enum { ITEMS_BETWEEN_CHECKS = 1024 };
 
@@ -189,6 +190,7 @@ upw_status bind_compare(binder *b, unsigned when, term *left, term *right, term 
     TRY(new_condition(b, OP_COMPARE, (term *[]){left, right}, 2, out));
     (*out)->compare.order = order;
     (*out)->compare.when = when;
+    if (when == WHEN_EQUAL) TRY(text_screen_by_argument(b, *out, PLACE_FIXED));
     return term_fold(b, out);
 }
 
@@ -256,9 +258,10 @@ static upw_status starts_with(call *c) {
 }
 
 upw_status bind_prefix(binder *b, term *text, term *prefix, term **out) {
-    if (!is_keyed(text) || prefix->op != OP_CONSTANT || prefix->constant.is_null)
-        return bind_call(b, starts_with, 0, plain_type(TYPE_BOOL), (term *[]){text, prefix}, 2,
-                         out);
+    if (!is_keyed(text) || prefix->op != OP_CONSTANT || prefix->constant.is_null) {
+        TRY(bind_call(b, starts_with, 0, plain_type(TYPE_BOOL), (term *[]){text, prefix}, 2, out));
+        return text_screen_by_argument(b, *out, PLACE_FIXED);
+    }
 
     /* What starts with "ab" lies from "ab" up to "ac". */
     key_range range = {{prefix->constant.value, CUT_BEFORE}, {.side = CUT_LAST}};

@@ -2,8 +2,9 @@
  * narrows it to those with a given truth value. Under SQL's three values, NOT x is TRUE just where
  * x is FALSE, so NOT only changes which value is asked for. Datums are made only where a condition
  * is used as a value. */
-#include "expr/eval.h"
+#include "expr/narrow_numbers.h"
 #include "expr/scan.h"
+#include "expr/text_screen.h"
 
 /* Each test narrows `rows` to those with a known answer, and sets the TRUE ones in `hits`, which
  * starts empty and may gain other rows too. */
@@ -93,6 +94,9 @@ static size_t comparison_work(const ordering *order, const datum *value) {
 
 static upw_status test_compare(evaluation *run, const term *t, chunk_rows *rows, chunk_rows *hits) {
     datum *left, *right;
+    bool done;
+    TRY(narrow_compare(run, t, rows, hits, &done));
+    if (done) return UPW_OK;
     TRY(eval_borrow(run, &left));
     TRY(eval_values(run, t->args[0], rows, left));
     TRY(eval_borrow(run, &right));
@@ -125,6 +129,19 @@ static upw_status test_value(evaluation *run, const term *t, chunk_rows *rows, c
     return UPW_OK;
 }
 
+/* Such a condition is NULL only where its column is. */
+static upw_status test_screened(evaluation *run, const term *t, chunk_rows *rows,
+                                chunk_rows *hits) {
+    chunk_rows likely = {0};
+    bool decided;
+    TRY(text_screen_run(run, t->screen, rows, &likely, &decided));
+    if (decided)
+        *hits = likely;
+    else if (rows_any(&likely))
+        TRY((t->op == OP_COMPARE ? test_compare : test_value)(run, t, &likely, hits));
+    return UPW_OK;
+}
+
 static upw_status test(evaluation *run, const term *t, chunk_rows *rows, chunk_rows *hits);
 
 /* FALSE decides an AND and TRUE an OR; failing that, any NULL makes the answer NULL. */
@@ -148,6 +165,7 @@ static upw_status test_junction(evaluation *run, const term *t, chunk_rows *rows
 
 static upw_status test(evaluation *run, const term *t, chunk_rows *rows, chunk_rows *hits) {
     TRY(eval_spend(run, run->count));
+    if (t->screen) return test_screened(run, t, rows, hits);
     switch (t->op) {
     case OP_AND:
     case OP_OR: return test_junction(run, t, rows, hits);

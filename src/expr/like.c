@@ -1,6 +1,7 @@
 /* LIKE and ILIKE. A pattern is first rewritten without escapes, its wildcards becoming two bytes
  * that UTF-8 never uses. That step is an ordinary call, so a constant pattern is rewritten once. */
 #include "expr/functions.h"
+#include "expr/text_screen.h"
 
 enum { ANY_ONE = 0xfe, ANY_RUN = 0xff };
 
@@ -101,6 +102,18 @@ static upw_status check_text(binder *b, const term *t) {
     return REFUSE(b, "LIKE takes text, not %s", field_type_name(t->type).text);
 }
 
+/* Screens a call of `like` by the longest literal of its constant pattern. */
+static upw_status screen_by_literal(binder *b, term *test, slice pattern) {
+    slice longest = {0};
+    for (size_t at = 0; at < pattern.size; at++) {
+        slice literal = literal_at(pattern, at);
+        if (literal.size > longest.size) longest = literal;
+        at += literal.size;
+    }
+    bool floats = pattern.data[0] == ANY_RUN && pattern.data[pattern.size - 1] == ANY_RUN;
+    return text_screen_add(b, test, longest, floats ? PLACE_FLOATING : PLACE_FIXED);
+}
+
 upw_status bind_like(binder *b, term *text, term *pattern, term *escape, bool any_case,
                      term **out) {
     TRY(bind_as_text(b, &text));
@@ -113,7 +126,8 @@ upw_status bind_like(binder *b, term *text, term *pattern, term *escape, bool an
         TRY(bind_function(b, "lower", &text, 1, &text));
         TRY(bind_function(b, "lower", &pattern, 1, &pattern));
     }
-    if (pattern->op == OP_CONSTANT && !pattern->constant.is_null) {
+    bool is_constant = pattern->op == OP_CONSTANT && !pattern->constant.is_null;
+    if (is_constant) {
         slice whole = pattern->constant.value.text, literal = literal_at(whole, 0);
         if (literal.size == whole.size) return bind_compare(b, WHEN_EQUAL, text, pattern, out);
         if (literal.size + 1 == whole.size && whole.data[literal.size] == ANY_RUN) {
@@ -121,11 +135,14 @@ upw_status bind_like(binder *b, term *text, term *pattern, term *escape, bool an
             return bind_prefix(b, text, pattern, out);
         }
         slice inner = literal_at(whole, 1);
-        if (inner.size + 2 == whole.size && whole.data[0] == ANY_RUN &&
-            whole.data[inner.size + 1] == ANY_RUN) {
+        bool ends = inner.size + 1 == whole.size;
+        bool floats = inner.size + 2 == whole.size && whole.data[inner.size + 1] == ANY_RUN;
+        if (whole.data[0] == ANY_RUN && (ends || floats)) {
             TRY(bind_constant(b, pattern->type, (datum){.text = inner}, &pattern));
-            return bind_function(b, "contains", (term *[]){text, pattern}, 2, out);
+            return bind_function(b, ends ? "ends_with" : "contains", (term *[]){text, pattern}, 2,
+                                 out);
         }
     }
-    return bind_call(b, like, 0, plain_type(TYPE_BOOL), (term *[]){text, pattern}, 2, out);
+    TRY(bind_call(b, like, 0, plain_type(TYPE_BOOL), (term *[]){text, pattern}, 2, out));
+    return is_constant ? screen_by_literal(b, *out, pattern->constant.value.text) : UPW_OK;
 }

@@ -5,18 +5,8 @@
 
 #include "base/cpu.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 /* Far enough ahead to cover memory's latency, which hardware prefetch does not across pages. */
 enum { PREFETCH_BYTES = 2048, CACHE_LINE_BYTES = 64 };
-
-ALWAYS_INLINE uint64_t pack_flags(const uint8_t flags[64]) {
-    uint64_t word = 0;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < 64; i += 8)
-        word |= (load_u64(flags + i) * UINT64_C(0x0102040810204080)) >> 56 << i;
-    return word;
-}
 
 ALWAYS_INLINE void prefetch_ahead(const void *block, size_t size) {
 #pragma GCC unroll 8
@@ -35,9 +25,12 @@ ALWAYS_INLINE void prefetch_ahead(const void *block, size_t size) {
                 flags[i] = (uint##size##_t)((uint##size##_t)ordinal(values[i]) - least) <= span;   \
             *hits++ |= pack_flags(flags);                                                          \
         }                                                                                          \
+        uint64_t last = 0;                                                                         \
         for (size_t i = 0; i < count; i++)                                                         \
-            if ((uint##size##_t)((uint##size##_t)ordinal(values[i]) - least) <= span)              \
-                bit_set(hits, i);                                                                  \
+            last |=                                                                                \
+                (uint64_t)((uint##size##_t)((uint##size##_t)ordinal(values[i]) - least) <= span)   \
+                << i;                                                                              \
+        if (count) *hits |= last;                                                                  \
     }
 #define AS_STORED(value) (value)
 DEFINE_SCAN(scan_int8, 8, AS_STORED)

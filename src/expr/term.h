@@ -58,9 +58,11 @@ struct term {
     term **args;
     uint32_t arg_count;
     uint16_t height;
-    bool stored;   /* A column, or a field of one: its values lie in an array of the input. */
-    size_t weight; /* The terms that a walk from here visits. */
-    term *as_list; /* Of regexp_match, which is a condition unless it is used as its groups. */
+    bool stored;    /* A column, or a field of one: its values lie in an array of the input. */
+    bool is_narrow; /* Arithmetic that expr/narrow_numbers.h may run. */
+    size_t weight;  /* The terms that a walk from here visits. */
+    term *as_list;  /* Of regexp_match, which is a condition unless it is used as its groups. */
+    const struct text_screen *screen; /* Of a condition on text; may be NULL (text_screen.h). */
     union {
         struct {
             datum value;

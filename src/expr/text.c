@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include "arrow/utf8.h"
+#include "expr/byte_pattern.h"
 
 static size_t block_end(slice text, size_t at) {
     return at + MIN(text.size - at, TEXT_BLOCK_BYTES);
@@ -57,6 +58,14 @@ void copy_text(call *c, uint8_t *to, slice from) {
 }
 
 size_t find_in_long_text(call *c, slice text, size_t from, slice needle) {
+    enum { SHORT_OF_MEMMEM = 1024 }; /* Its table costs more than a search of fewer bytes. */
+    if (needle.size <= MAX_PATTERN_BYTES && text.size - from < SHORT_OF_MEMMEM) {
+        byte_pattern p;
+        byte_pattern_init(&p, needle);
+        byte_pattern_finish(&p);
+        size_t stop = text.size - needle.size + 1, found = byte_pattern_find(&p, text, from, stop);
+        return eval_stops(c->run, found - from) || found == stop ? SIZE_MAX : found;
+    }
     /* A window holds every match that starts in its first `step` bytes. */
     size_t step = MAX(TEXT_BLOCK_BYTES, needle.size);
     for (; from < text.size; from += step) {

@@ -2,8 +2,9 @@
  * argument wherever it can. */
 #include <utf8proc.h>
 
-#include "arrow/utf8.h"
 #include "expr/functions.h"
+#include "expr/letter_case.h"
+#include "expr/text_screen.h"
 
 /* With an option it counts bytes, and multiplies by that. */
 static upw_status length(call *c) {
@@ -11,45 +12,6 @@ static upw_status length(call *c) {
     bool counts_bytes = c->term->call.option || !type_is_string(c->term->args[0]->type->type);
     c->result->exact = counts_bytes ? (int64_t)text.size * MAX(c->term->call.option, 1)
                                     : count_characters(c, text);
-    return UPW_OK;
-}
-
-enum { TO_LOWER, TO_UPPER, TO_CAPITALS };
-
-/* Changes the case of the ASCII at the start of the text, and says how long that is. */
-static size_t change_ascii(call *c, slice text, bool upper, uint8_t *to) {
-    uint8_t first = upper ? 'a' : 'A';
-    for (size_t at = 0;;) {
-        size_t size = ascii_prefix(slice_of(text.data + at, MIN(text.size - at, TEXT_BLOCK_BYTES)));
-        for (size_t end = at + size; at < end; at++)
-            to[at] = text.data[at] ^ ((uint8_t)(text.data[at] - first) < 26 ? 0x20 : 0);
-        if (size < TEXT_BLOCK_BYTES || eval_stops(c->run, size)) return at;
-    }
-}
-
-/* One character for one. Bytes that are not UTF-8 are kept, which ILIKE relies on. */
-static upw_status change_case(call *c) {
-    slice text = c->args[0].text;
-    int64_t how = c->term->call.option;
-    bool upper = how != TO_LOWER;
-    uint8_t *to;
-    TRY(call_room(c, text.size, &to));
-    size_t size = how == TO_CAPITALS ? 0 : change_ascii(c, text, upper, to);
-    if (size < text.size) { /* A character can grow by half. */
-        slice done = slice_of(to, size);
-        TRY(call_room(c, text.size + (text.size - size) / 2, &to));
-        copy_text(c, to, done);
-    }
-    for (size_t at = size; at < text.size && !eval_stops(c->run, 1);) {
-        int32_t point = next_code_point(text, &at);
-        if (point < 0)
-            to[size++] = (uint8_t)-point;
-        else
-            size += (size_t)utf8proc_encode_char(
-                upper ? utf8proc_toupper(point) : utf8proc_tolower(point), to + size);
-        if (how == TO_CAPITALS) upper = !is_letter_or_digit(point);
-    }
-    c->result->text = slice_of(to, size);
     return UPW_OK;
 }
 
@@ -309,6 +271,13 @@ static upw_status bind_starts_with(binder *b, const sql_function *f, term **args
     return bind_prefix(b, args[0], args[1], out);
 }
 
+/* The option is a literal_place. */
+static upw_status bind_screened(binder *b, const sql_function *f, term **args, size_t count,
+                                term **out) {
+    TRY(bind_call(b, f->row, 0, plain_type(f->result), args, count, out));
+    return text_screen_by_argument(b, *out, (literal_place)f->option);
+}
+
 const sql_function text_functions[] = {
     {"lower", "t", TYPE_STRING, change_case, TO_LOWER},
     {"upper", "t", TYPE_STRING, change_case, TO_UPPER},
@@ -332,8 +301,8 @@ const sql_function text_functions[] = {
     {"lpad", "ti|t", TYPE_STRING, pad, true},
     {"rpad", "ti|t", TYPE_STRING, pad, false},
     {"starts_with", "bb", .bind = bind_starts_with},
-    {"ends_with", "bb", TYPE_BOOL, ends_with},
-    {"contains", "bb", TYPE_BOOL, contains},
+    {"ends_with", "bb", TYPE_BOOL, ends_with, PLACE_END, bind_screened},
+    {"contains", "bb", TYPE_BOOL, contains, PLACE_ANY, bind_screened},
     {"strpos", "tt", TYPE_INT64, position},
     {"instr", "tt", TYPE_INT64, position},
     {"position", "tt", TYPE_INT64, position},
