@@ -192,6 +192,36 @@ upw_status builder_append_value(builder *b, slice value, upw_error *err) {
     return count_valid(b, 1, err);
 }
 
+static inline void copy_each(uint8_t *to, const slice *values, size_t count, size_t width) {
+    for (size_t i = 0; i < count; i++) memcpy(to + i * width, values[i].data, width);
+}
+
+upw_status builder_append_values(builder *b, const slice *values, size_t count, upw_error *err) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) size += values[i].size;
+    if (b->layout == LAYOUT_VARIABLE) {
+        TRY(check_growth(b, size, err));
+        TRY(reserve_offsets(b, count, err));
+    }
+    ASSERT(b->layout == LAYOUT_VARIABLE || size == count * b->width);
+    TRY(bytes_reserve(&b->values, size, err));
+    uint8_t *to = b->values.data + b->values.size;
+    if (b->layout == LAYOUT_VARIABLE) {
+        for (size_t i = 0, at = 0; i < count; i++) {
+            memcpy(to + at, values[i].data, values[i].size);
+            push_offset(b, b->values.size + (at += values[i].size));
+        }
+    } else if (b->width == 8) { /* A constant width turns the copy into one move. */
+        copy_each(to, values, count, 8);
+    } else if (b->width == 4) {
+        copy_each(to, values, count, 4);
+    } else {
+        copy_each(to, values, count, b->width);
+    }
+    b->values.size += size;
+    return count_valid(b, count, err);
+}
+
 upw_status builder_close_row(builder *b, upw_error *err) {
     if (b->layout == LAYOUT_LIST) {
         TRY(check_growth(b, 0, err));

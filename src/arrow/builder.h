@@ -25,6 +25,8 @@ STATUS builder_append_nulls(builder *b, size_t count, upw_error *err);
 STATUS builder_append_bool(builder *b, bool value, upw_error *err);
 /* One row, in the form that array_value gives. */
 STATUS builder_append_value(builder *b, slice value, upw_error *err);
+/* That many rows without nulls, of LAYOUT_VARIABLE, or of LAYOUT_FIXED and the type's width. */
+STATUS builder_append_values(builder *b, const slice *values, size_t count, upw_error *err);
 /* `count` rows without nulls, end to end, of LAYOUT_FIXED or a fixed list of such items. */
 STATUS builder_append_dense(builder *b, const void *values, size_t count, upw_error *err);
 /* Ends a non-null list, map or struct, whose contents were appended to the children. */

@@ -270,5 +270,7 @@ upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, pa
                     "compression of single fixed-width values is not implemented");
     if (!is_consistent(z, stored))
         return FAIL(err, UPW_CORRUPT, "a full-zip page's description contradicts itself");
+    if (is_dense(z) && l->shape.layout == LAYOUT_FIXED && z->value_bytes == l->shape.bits / 8)
+        z->base.dense_bytes = (uint32_t)z->value_bytes;
     return UPW_OK;
 }

@@ -71,6 +71,15 @@ static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     return page_make_cell(p, s, out, err);
 }
 
+static void prefetch_cell(page *p, size_t row) {
+    mini_block *m = (mini_block *)p;
+    plain_chunk c = {0};
+    if (!m->is_plain || !m->index || locate(m, row, &c, NULL) != UPW_OK) return;
+    const uint8_t *chunks = p->file->bytes.data + p->buffers[MINI_BLOCK_CHUNKS].offset;
+    if (m->def.kind) __builtin_prefetch(chunks + c.def_at + c.row * 2);
+    __builtin_prefetch(chunks + c.values_at + c.row * m->values.bits / 8);
+}
+
 /* The stored offsets count from the start of their buffer, so they serve as Arrow's. They are
  * copied all the same: if the file were cut short, the later ones would turn to zeros, and whoever
  * held the array would find a string of negative length. */
@@ -356,7 +365,8 @@ static bool lies_plain(const mini_block *m) {
 
 upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored, page **out,
                            upw_error *err) {
-    static const page_ops ops = {span, read_rows, peek_cell, read_around, describe, destroy};
+    static const page_ops ops = {span,     read_rows, peek_cell,    read_around,
+                                 describe, destroy,   prefetch_cell};
     mini_block *m;
     TRY(NEW(m, 1, err));
     m->base = *common;

@@ -35,6 +35,8 @@ typedef struct page_ops {
     upw_status (*read_around)(page *p, size_t row, size_t *first, array **out, upw_error *err);
     upw_status (*describe)(page *p, bytes *out, upw_error *err);
     void (*destroy)(page *p);
+    /* Asks the processor for what peek_cell will read first. May be NULL. */
+    void (*prefetch_cell)(page *p, size_t row);
 } page_ops;
 
 /* Each layout's struct begins with this. All is borrowed from the page's column and file. */
@@ -42,6 +44,8 @@ struct page {
     const page_ops *ops;
     blob *file;
     bool sealed; /* We wrote it, and checksums vouch for what was checked then. */
+    /* If not 0, the first buffer is a plain C array of values with this size, and none is null. */
+    uint32_t dense_bytes;
     const leaf *leaf;
     size_t rows;
     page_cache *cache;

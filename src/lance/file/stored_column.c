@@ -342,6 +342,49 @@ static upw_status take_run(const stored_column *c, size_t start, size_t *count, 
     return rc;
 }
 
+/* Scattered rows are mostly a wait for memory. So a group of them is asked for before any is
+ * copied, and the waits overlap. */
+enum { GROUP_ROWS = 64 };
+
+/* Appends those of the first rows that are null or lie in place, and sets `*count` to how many. */
+static upw_status take_group(const stored_column *c, const uint32_t *rows, size_t *count,
+                             builder *to, upw_error *err) {
+    page *pages[GROUP_ROWS];
+    size_t within[GROUP_ROWS], most = MIN(*count, (size_t)GROUP_ROWS), held = 0, i;
+    slice values[GROUP_ROWS];
+    for (i = 0; i < most; i++) {
+        within[i] = rows[i];
+        page *p = pages[i] = page_of(c, &within[i]);
+        if (p->dense_bytes)
+            __builtin_prefetch(p->file->bytes.data + p->buffers[0].offset +
+                               within[i] * p->dense_bytes);
+        else if (p->ops->prefetch_cell)
+            p->ops->prefetch_cell(p, within[i]);
+    }
+    for (i = 0; i < most; i++) {
+        page *p = pages[i];
+        if (p->dense_bytes) {
+            TRY(page_bytes(p, 0, within[i] * p->dense_bytes, p->dense_bytes, &values[held++], err));
+            continue;
+        }
+        cell found = {CELL_ENCODED};
+        TRY(p->ops->peek_cell(p, within[i], &found, err));
+        if (found.kind == CELL_NULL) {
+            if (held) TRY(builder_append_values(to, values, held, err));
+            TRY(builder_append_nulls(to, 1, err));
+            held = 0;
+        } else if (found.kind == CELL_BYTES &&
+                   (to->layout == LAYOUT_VARIABLE || found.bytes.size == to->width)) {
+            __builtin_prefetch(found.bytes.data);
+            values[held++] = found.bytes;
+        } else {
+            break;
+        }
+    }
+    *count = i;
+    return held ? builder_append_values(to, values, held, err) : UPW_OK;
+}
+
 /* Appends some of the rows, from the first on, and sets `*count` to how many. */
 static inline upw_status take_some(const stored_column *c, const uint32_t *rows, size_t *count,
                                    builder *to, upw_error *err) {
@@ -353,6 +396,10 @@ static inline upw_status take_some(const stored_column *c, const uint32_t *rows,
     cell found = {CELL_ENCODED};
     if (c->leaf.depth == 1) TRY(peek_cell(c, rows[0], &found, err));
     if (found.kind == CELL_ENCODED) return take_decoded(c, rows, count, to, err);
+    if (*count > 1 && (to->layout == LAYOUT_FIXED || to->layout == LAYOUT_VARIABLE)) {
+        TRY(take_group(c, rows, count, to, err));
+        if (*count) return UPW_OK;
+    }
     *count = 1;
     if (found.kind == CELL_BYTES) return builder_append_value(to, found.bytes, err);
     if (found.kind == CELL_NULL) return builder_append_nulls(to, 1, err);
