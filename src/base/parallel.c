@@ -1,6 +1,7 @@
 #include "base/parallel.h"
 
 #include "base/budget.h"
+#include "base/env.h"
 #include "base/interrupt.h"
 #include "base/pool.h"
 
@@ -57,7 +58,8 @@ typedef struct parallel_loop {
     size_t count;
     upw_error *err;
     bool computes;
-    memory_budget *budget; /* The caller's. */
+    const atomic_bool *enough; /* May be NULL. */
+    memory_budget *budget;     /* The caller's. */
     atomic_size_t next;
     atomic_uint workers;
     atomic_bool failed;
@@ -83,7 +85,7 @@ static void note_failure(parallel_loop *loop, size_t index, upw_status rc, const
 static void take_tasks(parallel_loop *loop, bool gives_way) {
     unsigned worker = atomic_fetch_add(&loop->workers, 1);
     upw_error err;
-    while (!loop->failed && !(gives_way && cores_left() == 0)) {
+    while (!loop->failed && !(loop->enough && *loop->enough) && !(gives_way && cores_left() == 0)) {
         size_t index = atomic_fetch_add(&loop->next, 1);
         if (index >= loop->count) break;
         upw_status rc = loop->task(loop->context, index, worker, &err);
@@ -107,7 +109,7 @@ static void help(void *context) {
 }
 
 static upw_status run_loop(parallel_loop *loop, unsigned threads) {
-    unsigned wanted = (unsigned)MIN(threads, loop->count);
+    unsigned wanted = (unsigned)MIN(threads, loop->count - loop->next);
     thread_pool *pool;
     loop->budget = budget_current();
     mutex_init(&loop->lock);
@@ -131,4 +133,29 @@ upw_status parallel_for(unsigned threads, size_t count, parallel_task *task, voi
 upw_status parallel_compute(unsigned threads, size_t count, parallel_task *task, void *context,
                             upw_error *err) {
     return run_loop(&(parallel_loop){task, context, count, err, .computes = true}, threads);
+}
+
+int64_t parallel_clock_ns(void) {
+    return env_system()->steady_ns(env_system());
+}
+
+/* A loop that may end early cannot tell how much is left, so it goes by what it has spent too. */
+static bool is_worth_helping(int64_t spent_ns, size_t done, size_t left, bool may_end_early) {
+    return left > 1 && (size_t)spent_ns / done * left >= 2 * (size_t)HELPER_WORTH_NS &&
+           (!may_end_early || spent_ns >= HELPER_WORTH_NS);
+}
+
+upw_status parallel_if_worthwhile(unsigned most, size_t count, parallel_task *task, void *context,
+                                  const atomic_bool *enough, upw_error *err) {
+    bool may_share = most > 1 && count > 2;
+    int64_t start_ns = may_share ? parallel_clock_ns() : 0;
+    for (size_t done = 0; done < count && !(enough && *enough);) {
+        TRY(task(context, done++, 0, err));
+        unsigned threads = may_share ? parallel_free_threads(most) : 1;
+        if (threads > 1 &&
+            is_worth_helping(parallel_clock_ns() - start_ns, done, count - done, enough != NULL))
+            return run_loop(&(parallel_loop){task, context, count, err, true, enough, .next = done},
+                            threads);
+    }
+    return UPW_OK;
 }

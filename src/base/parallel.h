@@ -2,6 +2,8 @@
 #ifndef UPW_BASE_PARALLEL_H
 #define UPW_BASE_PARALLEL_H
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 
 /* Runs task(context, i, worker) for each i below `count`, on up to `threads` threads, the caller's
@@ -26,8 +28,19 @@ unsigned parallel_free_threads(unsigned most);
 
 /* parallel_for, for a query's tasks that compute rather than wait, with `threads` from
  * parallel_free_threads. Its helpers are busy. If other queries begin meanwhile and need their
- * cores, they take no further task. Waking a helper is not worth it for under 100 us of work. */
+ * cores, they take no further task. Wake none for less work than HELPER_WORTH_NS. */
 STATUS parallel_compute(unsigned threads, size_t count, parallel_task *task, void *context,
                         upw_error *err);
+
+enum { HELPER_WORTH_NS = 100000 };
+
+/* parallel_compute with up to `most` threads, for tasks of a like but unknown cost. The caller runs
+ * them alone until their pace shows that a helper is worth waking. `enough` may be NULL; once it is
+ * set, no more start. */
+STATUS parallel_if_worthwhile(unsigned most, size_t count, parallel_task *task, void *context,
+                              const atomic_bool *enough, upw_error *err);
+
+/* A steady clock for timing such work. It is the system's even in a simulation. */
+int64_t parallel_clock_ns(void);
 
 #endif

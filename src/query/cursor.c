@@ -3,7 +3,6 @@
 #include "arrow/dictionary.h"
 #include "arrow/extension.h"
 #include "base/parallel.h"
-#include "query/sorter.h"
 
 /* Of the pieces that are read only to filter or order them. */
 enum { PIECE_ROWS = 16384 };
@@ -35,69 +34,54 @@ done:
     return rc;
 }
 
-/* The next rows to fetch, from the stream or the list. */
-static upw_status peek(query_cursor *c, size_t most, row_piece *out, upw_error *err) {
-    if (c->stream.scan) return row_stream_peek(&c->stream, most, out, err);
-    *out = c->next_row < c->rows.count ? listed_piece(&c->rows, c->next_row, most) : (row_piece){0};
-    return UPW_OK;
-}
-
-static void consume(query_cursor *c, const row_piece *piece) {
-    if (c->stream.scan)
-        row_stream_consume(&c->stream, piece);
-    else
-        c->next_row += piece->count;
-}
-
 /* Replaces all the cursor's rows with the first `keep` of them in the plan's order. */
-static upw_status put_in_order(query_cursor *c, uint64_t keep, upw_error *err) {
+static upw_status put_in_order(query_cursor *c, uint64_t keep, unsigned threads, upw_error *err) {
     upw_status rc;
-    projector pr;
+    fetcher values;
     sorter *so = NULL;
     memory_budget *outer = budget_enter(c->plan.snapshot->budget);
-    CHECK(projector_init(&pr, &c->plan, c->plan.order.at, c->plan.order.count, err));
-    CHECK(sorter_new(&c->plan, keep, &so, err));
+    CHECK(fetcher_init(&values, &c->source, &c->plan, &c->plan.order, PIECE_ROWS, threads, err));
+    CHECK(sorter_new(&c->plan, keep, threads, &so, err));
+    values.sorter = so;
     for (;;) {
-        row_piece piece;
-        array *values;
-        CHECK(peek(c, PIECE_ROWS, &piece, err));
-        if (piece.count == 0) break;
-        CHECK(projector_read(&pr, &piece, &values, err));
-        rc = sorter_add(so, &piece, values, err);
-        array_unref(values);
+        fetched next;
+        CHECK(fetcher_next(&values, &next, err));
+        if (next.piece.count == 0) break;
+        rc = sorter_add(so, &next.piece, next.batch, &next.shortlist, err);
+        fetched_free(&next);
         if (rc != UPW_OK) goto done;
-        consume(c, &piece);
     }
-    CHECK(sorter_finish(so, &c->rows, err));
-    row_stream_free(&c->stream);
-    c->next_row = 0;
+    fetcher_free(&values);
+    query_rows_free(&c->source);
+    CHECK(sorter_finish(so, &c->source.rows, err));
 done:
     sorter_free(so);
-    projector_free(&pr);
+    fetcher_free(&values);
     return budget_leave(outer, rc, err);
 }
 
 static upw_status find_hits(query_cursor *c, const query_context *context, const upw_query *query,
                             upw_error *err) {
     search_means means = {context->threads, context->traces, context->for_part, context->parts};
-    TRY(search_run(&c->plan, query, &means, &c->rows, err));
-    for (size_t i = 0; context->parts && i < c->rows.count; i++) {
-        row_ref *found = &c->rows.at[i], place = context->parts->rows.at[found->row];
+    TRY(search_run(&c->plan, query, &means, &c->source.rows, err));
+    for (size_t i = 0; context->parts && i < c->source.rows.count; i++) {
+        row_ref *found = &c->source.rows.at[i], place = context->parts->rows.at[found->row];
         found->view = place.view;
         found->row = place.row;
     }
-    return c->plan.postfilter ? postfilter(&c->plan, &c->rows, err) : UPW_OK;
+    return c->plan.postfilter ? postfilter(&c->plan, &c->source.rows, err) : UPW_OK;
 }
 
 /* The page of rows that a lookup, or the parts of a scan, have found already. */
-static upw_status page_listed(query_cursor *c, const row_refs *rows, bool ordered, upw_error *err) {
+static upw_status page_listed(query_cursor *c, const row_refs *rows, bool ordered, unsigned threads,
+                              upw_error *err) {
     uint64_t end = plan_page_end(&c->plan);
     size_t count = ordered ? rows->count : MIN(rows->count, end);
-    TRY(VEC_RESERVE(c->rows, count, err));
-    for (; c->rows.count < count; c->rows.count++)
-        c->rows.at[c->rows.count] = rows->at[c->rows.count];
-    if (ordered) TRY(put_in_order(c, end, err));
-    c->next_row = MIN(c->plan.offset, c->rows.count);
+    TRY(VEC_RESERVE(c->source.rows, count, err));
+    for (; c->source.rows.count < count; c->source.rows.count++)
+        c->source.rows.at[c->source.rows.count] = rows->at[c->source.rows.count];
+    if (ordered) TRY(put_in_order(c, end, threads, err));
+    c->source.next_row = MIN(c->plan.offset, c->source.rows.count);
     return UPW_OK;
 }
 
@@ -105,6 +89,7 @@ static upw_status page_listed(query_cursor *c, const row_refs *rows, bool ordere
 static upw_status start(query_cursor *c, const query_context *context, const upw_query *query,
                         bool ordered, upw_error *err) {
     const plan *p = &c->plan;
+    unsigned threads = context->threads;
     TRY(mappings_recheck(context->mappings, err));
     TRY(plan_init(&c->plan, context->snapshot, query, context->clock, context->found_by_offset,
                   err));
@@ -113,23 +98,22 @@ static upw_status start(query_cursor *c, const query_context *context, const upw
     ordered = ordered && p->order.count && p->limit;
     if (query->near || query->text) {
         TRY(find_hits(c, context, query, err));
-        return ordered ? put_in_order(c, UINT64_MAX, err) : UPW_OK;
+        return ordered ? put_in_order(c, UINT64_MAX, threads, err) : UPW_OK;
     }
-    if (context->parts) return page_listed(c, &context->parts->rows, ordered, err);
-    if (context->found) return page_listed(c, context->found, ordered, err);
-    TRY(row_stream_init(&c->stream, p->snapshot, p->filter, ordered ? 0 : p->offset,
-                        ordered ? UINT64_MAX : p->limit, context->traces, err));
+    if (context->parts) return page_listed(c, &context->parts->rows, ordered, threads, err);
+    if (context->found) return page_listed(c, context->found, ordered, threads, err);
+    TRY(row_stream_init(&c->source.stream, p->snapshot, p->filter, ordered ? 0 : p->offset,
+                        ordered ? UINT64_MAX : p->limit, threads, context->traces, err));
     if (!ordered) return UPW_OK;
-    TRY(put_in_order(c, plan_page_end(p), err));
-    c->next_row = MIN(p->offset, c->rows.count);
+    TRY(put_in_order(c, plan_page_end(p), threads, err));
+    c->source.next_row = MIN(p->offset, c->source.rows.count);
     return UPW_OK;
 }
 
 static void release(query_cursor *c) {
     array_unref(c->fetched);
-    projector_free(&c->outputs);
-    row_stream_free(&c->stream);
-    mem_free(c->rows.at);
+    fetcher_free(&c->outputs);
+    query_rows_free(&c->source);
     pin_release(&c->pin);
     plan_free(&c->plan);
     mapping_set_unref(c->mappings);
@@ -151,7 +135,8 @@ upw_status query_run(const query_context *context, const upw_query *query, query
     rc = start(c, context, query, true, err);
     parallel_end_query();
     if (rc != UPW_OK) CHECK(unless_cut_short(c->mappings, rc, err));
-    CHECK(projector_init(&c->outputs, &c->plan, c->plan.outputs.at, c->plan.outputs.count, err));
+    CHECK(fetcher_init(&c->outputs, &c->source, &c->plan, &c->plan.outputs, c->plan.batch_rows,
+                       context->threads, err));
     c->schema = c->plan.schema;
     if (!context->for_part) CHECK(schema_shown(c->plan.schema, &c->schema, err));
     *out = c;
@@ -166,8 +151,8 @@ upw_status query_count(const query_context *context, const upw_query *query, uin
     query_cursor c = {0};
     parallel_begin_query();
     upw_status rc = start(&c, context, query, false, err);
-    uint64_t count = c.rows.count;
-    if (rc == UPW_OK && c.stream.scan) rc = row_stream_count(&c.stream, &count, err);
+    uint64_t count = c.source.rows.count;
+    if (rc == UPW_OK && c.source.stream.scan) rc = row_stream_count(&c.source.stream, &count, err);
     parallel_end_query();
     release(&c);
     TRY(unless_cut_short(context->mappings, rc, err));
@@ -176,14 +161,12 @@ upw_status query_count(const query_context *context, const upw_query *query, uin
 }
 
 static upw_status fetch(query_cursor *c, upw_error *err) {
-    row_piece piece;
-    TRY(peek(c, c->plan.batch_rows, &piece, err));
-    if (piece.count == 0) return UPW_OK;
-    array *rows;
-    TRY(projector_read(&c->outputs, &piece, &rows, err));
+    fetched next;
+    TRY(fetcher_next(&c->outputs, &next, err));
+    if (next.piece.count == 0) return UPW_OK;
+    array *rows = next.batch;
     upw_status rc = c->schema == c->plan.schema ? UPW_OK : batch_show(c->plan.schema, &rows, err);
     TRY(array_conclude(rows, rc, &c->fetched));
-    consume(c, &piece);
     c->given = 0;
     return UPW_OK;
 }

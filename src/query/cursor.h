@@ -3,9 +3,8 @@
 #ifndef UPW_QUERY_CURSOR_H
 #define UPW_QUERY_CURSOR_H
 
-#include "query/projector.h"
+#include "query/fetcher.h"
 #include "query/search.h"
-#include "query/stream.h"
 #include "snapshot/pins.h"
 
 typedef struct upw_cursor {
@@ -13,10 +12,8 @@ typedef struct upw_cursor {
     const schema *schema; /* Of the rows that it gives. Borrowed from the plan's. */
     pin pin;
     mapping_set *mappings; /* May be NULL. */
-    projector outputs;
-    row_stream stream; /* A plain scan's; zeroed otherwise. */
-    row_refs rows;
-    size_t next_row;
+    query_rows source;     /* Only a plain scan has a stream. */
+    fetcher outputs;
     array *fetched; /* Rows that have yet to be given, from `given` on; or NULL. */
     size_t given;
     upw_error failure; /* One that is final, which every later public call repeats. */

@@ -4,29 +4,22 @@
 
 #include <stdlib.h>
 
-#include "base/interrupt.h"
 #include "expr/ranges.h"
 #include "indexing/zones.h"
-#include "query/batch_size.h"
+#include "query/filter_blocks.h"
 #include "query/narrow.h"
 
-enum {
-    BLOCK_ROWS = 4 * ZONE_ROWS,
-    /* With fewer than one candidate in this many rows, they are gathered rather than scanned. */
-    SPARSE_RATIO = 32,
-    GATHER_ROWS = MAX_TESTED_ROWS,
-    /* Of a key with several columns, each pinned to a list. */
-    MAX_KEY_COMBINATIONS = 1 << 16,
-};
+/* Of a key with several columns, each pinned to a list. */
+enum { MAX_KEY_COMBINATIONS = 1 << 16 };
+
+_Static_assert((int)MAX_TESTED_ROWS <= (int)MAX_LISTED_ROWS, "tested rows are listed at once");
 
 struct scan {
     const snapshot *snapshot;
     const expr *filter;
-    const uint32_t *positions; /* The columns that the filter reads. */
-    size_t position_count;
-    row_size size;   /* Of those. */
-    array **columns; /* By position: the rows being evaluated. */
-    size_t *bounded; /* Those whose values it narrows to ranges; NULL until that is asked. */
+    row_filter rows; /* Zeroed without a filter. */
+    unsigned threads;
+    size_t *bounded; /* The columns that it narrows to ranges; NULL until that is asked. */
     size_t bounded_count;
 
     bool by_key, keys_decide;
@@ -120,11 +113,9 @@ upw_status scan_new(const snapshot *s, const expr *filter, scan **out, upw_error
     TRY(NEW(sc, 1, err));
     sc->snapshot = s;
     sc->filter = filter;
+    sc->threads = 1;
     if (filter) {
-        sc->positions = expr_columns(filter, &sc->position_count);
-        for (size_t i = 0; i < sc->position_count; i++)
-            row_size_add(&sc->size, catalog_column(s->catalog, sc->positions[i]));
-        CHECK(NEW(sc->columns, catalog_column_count(s->catalog), err));
+        sc->rows = row_filter_of(s->catalog, filter);
         if (s->catalog->key_count) CHECK(look_up_keys(sc, err));
         if (!sc->by_key && s->shards.count > 1 && snapshot_can_route(s))
             CHECK(prune_shards(sc, err));
@@ -138,11 +129,14 @@ done:
 
 void scan_free(scan *sc) {
     if (!sc) return;
-    mem_free(sc->columns);
     mem_free(sc->bounded);
     mem_free(sc->found.at);
     mem_free(sc->pruned_views);
     mem_free(sc);
+}
+
+void scan_use_threads(scan *sc, unsigned most) {
+    sc->threads = most;
 }
 
 /* ---- Candidates ---- */
@@ -167,22 +161,19 @@ static upw_status select_found(const scan *sc, uint32_t view_index, selection *s
 }
 
 static upw_status select_live(const view *v, selection *sel, upw_error *err) {
-    size_t words = bit_words(v->rows), with_dead = v->dead ? MIN(words, v->dead->word_count) : 0;
     sel->count = view_live_rows(v);
     if (sel->count == 0) return UPW_OK;
-    TRY(ALLOC(sel->words, words, err));
-    for (size_t i = 0; i < with_dead; i++) sel->words[i] = ~v->dead->words[i];
-    memset(sel->words + with_dead, 0xff, (words - with_dead) * sizeof(uint64_t));
-    bits_fill(sel->words, v->rows, words * 64 - v->rows, false);
+    TRY(ALLOC(sel->words, bit_words(v->rows), err));
+    row_set_write_absent(v->dead, v->rows, sel->words);
     return UPW_OK;
 }
 
 static upw_status find_bounded(scan *sc, upw_error *err) {
     upw_status rc = UPW_OK;
     scratch memory = {0};
-    TRY(ALLOC(sc->bounded, sc->position_count, err));
-    for (size_t i = 0; i < sc->position_count; i++) {
-        size_t position = sc->positions[i];
+    TRY(ALLOC(sc->bounded, sc->rows.position_count, err));
+    for (size_t i = 0; i < sc->rows.position_count; i++) {
+        size_t position = sc->rows.positions[i];
         column_ranges ranges;
         if (!scalar_index_supports(catalog_column(sc->snapshot->catalog, position))) continue;
         CHECK(expr_ranges(sc->filter, position, &memory, &ranges, err));
@@ -201,129 +192,68 @@ static upw_status note_full_scan(scan *sc, const view *v, upw_error *err) {
     return UPW_OK;
 }
 
-/* ---- Evaluation ---- */
-
-/* Filters `count` rows: those listed, or without a list those from `start`. */
-static upw_status evaluate(scan *sc, const view *v, const uint32_t *rows, size_t start,
-                           size_t count, uint64_t *passing, upw_error *err) {
-    upw_status rc;
-    TRY(interrupt_check(err));
-    for (size_t i = 0; i < sc->position_count; i++) {
-        array **into = &sc->columns[sc->positions[i]];
-        column *c;
-        CHECK(view_column(v, sc->positions[i], &c, err));
-        CHECK(rows ? column_gather(c, rows, count, into, err)
-                   : column_read_all(c, start, count, into, err));
-    }
-    rc = expr_filter(sc->filter, sc->columns, count, rows ? NULL : passing, passing, err);
-done:
-    for (size_t i = 0; i < sc->position_count; i++) {
-        array_unref(sc->columns[sc->positions[i]]);
-        sc->columns[sc->positions[i]] = NULL;
-    }
-    return rc;
-}
-
-/* Large rows, or large values within the filter, may not fit one array, so only the limit that a
- * single row meets is an error. */
-static upw_status test_rows(scan *sc, const view *v, const uint32_t *rows, size_t count,
-                            uint64_t *passing, upw_error *err) {
-    size_t most = rows_per_batch(row_size_in(sc->size, v)), half = count / 2;
-    upw_status rc = count > most ? UPW_LIMIT : evaluate(sc, v, rows, 0, count, passing, err);
-    if (rc != UPW_LIMIT || !half) return rc;
-    uint64_t later[GATHER_ROWS / 64];
-    TRY(test_rows(sc, v, rows, half, passing, err));
-    TRY(test_rows(sc, v, rows + half, count - half, later, err));
-    bits_copy(passing, half, later, 0, count - half);
-    return UPW_OK;
-}
-
-static upw_status filter_listed(scan *sc, const view *v, const uint32_t *rows, size_t count,
-                                selection *sel, upw_error *err) {
-    uint64_t passing[GATHER_ROWS / 64];
-    TRY(test_rows(sc, v, rows, count, passing, err));
-    for (size_t i = 0; i < count; i++) {
-        if (bit_get(passing, i))
-            sel->count++;
-        else
-            bit_clear(sel->words, rows[i]);
-    }
-    return UPW_OK;
-}
-
-/* Each of these two filters the words from `*word` up to some later one, and moves it there. */
-static upw_status filter_sparse(scan *sc, const view *v, selection *sel, size_t *word,
-                                upw_error *err) {
-    uint32_t rows[GATHER_ROWS];
-    size_t count = 0, at = *word;
-    for (size_t end = bit_words(v->rows); at < end && count <= GATHER_ROWS - 64; at++)
-        for (uint64_t bits = sel->words[at]; bits; bits &= bits - 1)
-            rows[count++] = (uint32_t)(at * 64 + (size_t)__builtin_ctzll(bits));
-    *word = at;
-    return count ? filter_listed(sc, v, rows, count, sel, err) : UPW_OK;
-}
-
-/* UPW_LIMIT, with nothing changed, if the rows are too large to be taken a word at a time. */
-static upw_status filter_dense(scan *sc, const view *v, selection *sel, size_t *word,
-                               upw_error *err) {
-    uint64_t passing[BLOCK_ROWS / 64];
-    size_t most = MIN(BLOCK_ROWS, rows_per_batch(row_size_in(sc->size, v))) / 64;
-    if (most == 0) return UPW_LIMIT;
-    size_t first = *word, block_end = MIN(first + most, bit_words(v->rows)), end = block_end;
-    while (first < end && !sel->words[first]) first++;
-    while (first < end && !sel->words[end - 1]) end--;
-    if (first < end) {
-        size_t start = first * 64, count = MIN(end * 64, v->rows) - start;
-        memcpy(passing, sel->words + first, (end - first) * sizeof *passing);
-        TRY(evaluate(sc, v, NULL, start, count, passing, err));
-        memcpy(sel->words + first, passing, (end - first) * sizeof *passing);
-        sel->count += (uint32_t)bits_count(sel->words, start, count);
-    }
-    *word = block_end;
-    return UPW_OK;
-}
-
-static upw_status filter_candidates(scan *sc, const view *v, uint64_t enough, selection *sel,
-                                    upw_error *err) {
-    bool sparse = sel->method != SCAN_ZONE_MAP && sel->count < v->rows / SPARSE_RATIO;
-    size_t word = 0, words = bit_words(v->rows);
-    sel->count = 0;
-    while (word < words && sel->count < enough) {
-        upw_status rc = (sparse ? filter_sparse : filter_dense)(sc, v, sel, &word, err);
-        if (rc != UPW_LIMIT || sparse) TRY(rc);
-        sparse |= rc == UPW_LIMIT;
-    }
-    memset(sel->words + word, 0, (words - word) * sizeof(uint64_t));
-    return !sparse && word == words && sel->method == SCAN_EVALUATED ? note_full_scan(sc, v, err)
-                                                                     : UPW_OK;
-}
-
-upw_status scan_view_first(scan *sc, uint32_t view_index, uint64_t enough, selection *out,
-                           upw_error *err) {
+/* `*decided` says that they all pass. `sel` is the caller's to free whatever the outcome. */
+static upw_status select_candidates(const scan *sc, uint32_t view_index, selection *sel,
+                                    bool *decided, upw_error *err) {
     const view *v = &sc->snapshot->views.at[view_index];
-    upw_status rc = UPW_OK;
-    selection sel = {.method = sc->filter ? SCAN_EVALUATED : SCAN_UNFILTERED};
-    bool decided = !sc->filter || sc->keys_decide;
+    *sel = (selection){.method = sc->filter ? SCAN_EVALUATED : SCAN_UNFILTERED};
+    *decided = !sc->filter || sc->keys_decide;
     if (sc->by_key) {
-        sel.method = SCAN_KEY_LOOKUP;
-        CHECK(select_found(sc, view_index, &sel, err));
-    } else if (sc->pruned_views && bit_get(sc->pruned_views, view_index)) {
-        sel.method = SCAN_PRUNED;
-    } else {
-        CHECK(select_live(v, &sel, err));
-        if (sel.count)
-            CHECK(narrow_by_indexes(sc->snapshot->catalog, sc->filter, v, &sel, &decided, err));
+        sel->method = SCAN_KEY_LOOKUP;
+        return select_found(sc, view_index, sel, err);
     }
-    if (sel.count && !decided) CHECK(filter_candidates(sc, v, enough, &sel, err));
-    *out = sel;
-    sel.words = NULL;
+    if (sc->pruned_views && bit_get(sc->pruned_views, view_index)) {
+        sel->method = SCAN_PRUNED;
+        return UPW_OK;
+    }
+    TRY(select_live(v, sel, err));
+    if (sel->count == 0) return UPW_OK;
+    return narrow_by_indexes(sc->snapshot->catalog, sc->filter, v, sel, decided, err);
+}
+
+/* ---- Selections ---- */
+
+upw_status scan_views(scan *sc, uint32_t first, uint32_t *count, uint64_t enough, selection *out,
+                      upw_error *err) {
+    const view *views = &sc->snapshot->views.at[first];
+    filter_blocks blocks = {&sc->rows, sc->threads, enough};
+    selection *unfinished;
+    upw_error failure;
+    upw_status rc = UPW_OK;
+    uint64_t read_whole = 0; /* A bit for each view. */
+    uint32_t begun = 0, good = 0;
+    /* A view that needs no filtering is the last, as its rows would not count towards `enough`. */
+    for (bool ends = false; good < *count && !ends; good++) {
+        selection *sel = &out[begun++];
+        bool decided;
+        if ((rc = select_candidates(sc, first + good, sel, &decided, &failure)) != UPW_OK) break;
+        ends = decided && sel->count && enough != UINT64_MAX;
+        if (decided || sel->count == 0) continue;
+        if (sel->method == SCAN_EVALUATED && !selection_is_sparse(sel, &views[good]))
+            read_whole |= UINT64_C(1) << good;
+        if ((rc = filter_blocks_add(&blocks, &views[good], sel, &failure)) != UPW_OK) break;
+    }
+    if (rc != UPW_OK && (good == 0 || !error_can_wait(rc))) CHECK(error_copy(err, &failure));
+
+    rc = filter_blocks_run(&blocks, &unfinished, &failure);
+    if (rc != UPW_OK && (unfinished == out || !error_can_wait(rc)))
+        CHECK(error_copy(err, &failure));
+    if (unfinished) {
+        good = (uint32_t)(unfinished - out) + (rc == UPW_OK);
+        read_whole &= ~(UINT64_C(1) << (unfinished - out));
+    }
+    for (uint32_t i = 0; i < good; i++)
+        if (read_whole >> i & 1) CHECK(note_full_scan(sc, &views[i], err));
+    *count = good;
+    rc = UPW_OK;
 done:
-    selection_free(&sel);
+    for (uint32_t i = rc == UPW_OK ? good : 0; i < begun; i++) selection_free(&out[i]);
+    filter_blocks_free(&blocks);
     return rc;
 }
 
 upw_status scan_view(scan *sc, uint32_t view_index, selection *out, upw_error *err) {
-    return scan_view_first(sc, view_index, UINT64_MAX, out, err);
+    return scan_views(sc, view_index, &(uint32_t){1}, UINT64_MAX, out, err);
 }
 
 upw_status scan_view_most(scan *sc, uint32_t view_index, uint32_t *out, upw_error *err) {
@@ -338,7 +268,8 @@ upw_status scan_view_most(scan *sc, uint32_t view_index, uint32_t *out, upw_erro
 
 upw_status scan_test_rows(scan *sc, uint32_t view_index, const uint32_t *rows, size_t count,
                           uint64_t *passing, upw_error *err) {
-    return test_rows(sc, &sc->snapshot->views.at[view_index], rows, count, passing, err);
+    return row_filter_listed(&sc->rows, &sc->snapshot->views.at[view_index], rows, count, passing,
+                             err);
 }
 
 void selection_free(selection *sel) {

@@ -12,6 +12,8 @@ typedef struct scan scan;
  * borrowed until scan_free. If the filter pins the key, the keys are looked up here. */
 STATUS scan_new(const snapshot *s, const expr *filter, scan **out, upw_error *err);
 void scan_free(scan *sc);
+/* Lets it filter on up to that many threads, when cores are free. It starts with 1. */
+void scan_use_threads(scan *sc, unsigned most);
 
 typedef enum {
     SCAN_UNFILTERED,
@@ -32,9 +34,14 @@ typedef struct selection {
 } selection;
 
 STATUS scan_view(scan *sc, uint32_t view_index, selection *out, upw_error *err);
-/* The same, but it may stop once it has the first `enough` rows. */
-STATUS scan_view_first(scan *sc, uint32_t view_index, uint64_t enough, selection *out,
-                       upw_error *err);
+
+enum { MAX_SCANNED_VIEWS = 64 };
+
+/* The same for `*count` views from `first`, at most MAX_SCANNED_VIEWS, which can keep more threads
+ * busy. It may stop once it has the first `enough` rows, and before a later view that has an error.
+ * It then lowers `*count`, but not to 0. */
+STATUS scan_views(scan *sc, uint32_t first, uint32_t *count, uint64_t enough, selection *out,
+                  upw_error *err);
 void selection_free(selection *sel);
 
 /* ---- For a search, which may need to ask about few of the rows ---- */

@@ -1,35 +1,30 @@
 /* Candidates pile up until there are twice as many as are kept. They are then sorted and cut, and
  * the last survivor becomes the bound that later rows must beat.
  *
- * Most comparisons are settled by a prefix: 64 bits of the first value, whose order never
- * contradicts that of the rows.
+ * Each batch is first *shortlisted* in the same way, but without a copy or a change to the sorter,
+ * so that threads can share that part of the work.
  *
  * The candidates' values lie in blocks of about a batch each, so there may be any amount of them.
  * Blocks that do not fit the memory budget are in temporary files, like all other work. */
 #include "query/sorter.h"
 
-#include "arrow/value.h"
 #include "base/interrupt.h"
-#include "expr/sort_key.h"
+#include "base/parallel.h"
+#include "query/sort_entries.h"
 
 enum {
     MIN_PILE_ROWS = 512,
     STEP_ROWS = 512,
     MIN_UNCOPIED_BYTES = 1 << 20, /* Values that come in such amounts are a block as they are. */
-    COMPARISON_COST = 16,         /* For interrupt_pace. */
+    ROWS_PER_THREAD = 16384,      /* So that each level of merges is worth a helper. */
 };
 
-#define SIGN_BIT (UINT64_C(1) << 63)
-
-typedef struct block {
-    array *values;
-    uint32_t first; /* Its first row's number among the candidates. */
-} block;
-typedef VEC(block) blocks;
+typedef VEC(sort_block) blocks;
 
 struct sorter {
     const operands *order;
     uint64_t keep;
+    unsigned threads;
     field root; /* A struct of the order's values. */
     blocks blocks;
     builder open;        /* The values of the last candidates. */
@@ -41,12 +36,14 @@ struct sorter {
     uint64_t bound_prefix;
 };
 
-upw_status sorter_new(const plan *p, uint64_t keep, sorter **out, upw_error *err) {
+upw_status sorter_new(const plan *p, uint64_t keep, unsigned threads, sorter **out,
+                      upw_error *err) {
     upw_status rc;
     sorter *so;
     TRY(NEW(so, 1, err));
     so->order = &p->order;
     so->keep = keep;
+    so->threads = threads;
     CHECK(field_init(&so->root, "", TYPE_STRUCT, false, err));
     for (size_t i = 0; i < p->order.count; i++) {
         field copy;
@@ -76,48 +73,11 @@ void sorter_free(sorter *so) {
     mem_free(so);
 }
 
-/* ---- Comparing ---- */
-
-/* 0 for every value of a type that has no prefix. */
-static uint64_t rising_prefix(const array *a, size_t i) {
-    if (keys_are_bytes(a->type)) {
-        slice value = array_value(a, i);
-        uint64_t head = 0;
-        memcpy(&head, value.data, MIN(value.size, sizeof head));
-        return __builtin_bswap64(head);
-    }
-    if (layout_of(a->type) != LAYOUT_FIXED || a->width < 4 || a->width > 8) return 0;
-    int64_t bits =
-        a->width == 4 ? ((const int32_t *)a->values)[i] : ((const int64_t *)a->values)[i];
-    if (type_is_unsigned(a->type)) return (uint64_t)bits;
-    if (a->type == TYPE_FLOAT32) bits = float32_ordinal((int32_t)bits);
-    if (a->type == TYPE_FLOAT64) bits = float64_ordinal(bits);
-    return (uint64_t)bits ^ SIGN_BIT;
-}
-
-static uint64_t row_prefix(const sorter *so, const array *values, size_t i) {
-    const operand *first = &so->order->at[0];
-    if (array_is_null(values->children[0], i)) return first->nulls_first ? 0 : UINT64_MAX;
-    uint64_t prefix = rising_prefix(values->children[0], i);
-    return first->descending ? ~prefix : prefix;
-}
-
-static bool row_precedes(const sorter *so, const array *a, size_t i, const array *b, size_t j) {
-    for (size_t k = 0; k < so->order->count; k++) {
-        const operand *by = &so->order->at[k];
-        bool a_null = array_is_null(a->children[k], i), b_null = array_is_null(b->children[k], j);
-        if (a_null != b_null) return a_null == by->nulls_first;
-        int order = a_null ? 0 : value_compare(a->children[k], i, b->children[k], j);
-        if (order) return (order > 0) == by->descending;
-    }
-    return false;
-}
-
 /* ---- Blocks ---- */
 
 static upw_status add_block(sorter *so, const array *values, upw_error *err) {
     TRY(VEC_RESERVE(so->blocks, 1, err));
-    so->blocks.at[so->blocks.count++] = (block){array_ref(values), (uint32_t)so->blocked_rows};
+    so->blocks.at[so->blocks.count++] = (sort_block){array_ref(values), (uint32_t)so->blocked_rows};
     so->blocked_rows += values->length;
     so->row_bytes = MAX(so->row_bytes, array_bytes(values) / values->length);
     return UPW_OK;
@@ -138,49 +98,19 @@ static upw_status make_room(sorter *so, size_t size, upw_error *err) {
 
 /* ---- Sorting ---- */
 
-typedef struct entry {
-    uint64_t prefix;
-    uint32_t block, row;
-} entry;
-
-static bool entry_precedes(sorter *so, entry a, entry b) {
-    if (a.prefix != b.prefix) return a.prefix < b.prefix;
-    so->work += so->row_bytes + COMPARISON_COST * 4;
-    return row_precedes(so, so->blocks.at[a.block].values, a.row, so->blocks.at[b.block].values,
-                        b.row);
-}
-
-/* `spare` has room for half of them. */
-static upw_status merge_sort(sorter *so, entry *entries, size_t count, entry *spare,
-                             upw_error *err) {
-    if (count < 2) return UPW_OK;
-    size_t half = count / 2;
-    TRY(merge_sort(so, entries, half, spare, err));
-    TRY(merge_sort(so, entries + half, count - half, spare, err));
-    TRY(interrupt_pace(&so->work, COMPARISON_COST, err));
-    if (!entry_precedes(so, entries[half], entries[half - 1])) return UPW_OK;
-    memcpy(spare, entries, half * sizeof *spare);
-    for (size_t left = 0, right = half, to = 0; left < half; to++) {
-        bool from_right = right < count && entry_precedes(so, entries[right], spare[left]);
-        entries[to] = from_right ? entries[right++] : spare[left++];
-        TRY(interrupt_pace(&so->work, COMPARISON_COST, err));
-    }
-    return UPW_OK;
-}
-
 /* Makes the values of these the only ones, and the last of them the bound. */
-static upw_status keep_values(sorter *so, const entry *sorted, size_t count, upw_error *err) {
+static upw_status keep_values(sorter *so, const sort_entry *sorted, size_t count, upw_error *err) {
     upw_status rc;
     blocks old = so->blocks;
     so->blocks = (blocks){0};
     so->blocked_rows = 0;
-    for (const entry *e = sorted; e < sorted + count; e++) {
+    for (const sort_entry *e = sorted; e < sorted + count; e++) {
         size_t size = array_weight(old.at[e->block].values, e->row, 1);
         CHECK(interrupt_pace(&so->work, size + COMPARISON_COST * 4, err));
         CHECK(make_room(so, size, err));
         CHECK(builder_append_range(&so->open, old.at[e->block].values, e->row, 1, err));
     }
-    const entry *last = &sorted[count - 1];
+    const sort_entry *last = &sorted[count - 1];
     array_unref(so->bound);
     so->bound = NULL;
     so->bound_prefix = last->prefix;
@@ -190,12 +120,16 @@ done:
     return rc;
 }
 
-static upw_status list_entries(sorter *so, entry *out, upw_error *err) {
+static upw_status list_entries(sorter *so, sort_entry *out, upw_error *err) {
     for (uint32_t b = 0; b < so->blocks.count; b++) {
         const array *values = so->blocks.at[b].values;
         TRY(interrupt_pace(&so->work, values->length * COMPARISON_COST, err));
-        for (uint32_t i = 0; i < values->length; i++)
-            *out++ = (entry){row_prefix(so, values, i), b, i};
+        for (uint32_t start = 0; start < values->length; start += STEP_ROWS) {
+            uint64_t prefixes[STEP_ROWS];
+            size_t count = MIN(values->length - start, STEP_ROWS);
+            rows_prefixes(so->order, values, start, count, prefixes);
+            for (uint32_t i = 0; i < count; i++) *out++ = (sort_entry){prefixes[i], b, start + i};
+        }
     }
     return UPW_OK;
 }
@@ -203,20 +137,26 @@ static upw_status list_entries(sorter *so, entry *out, upw_error *err) {
 static upw_status sort_and_cut(sorter *so, bool last, upw_error *err) {
     size_t count = so->refs.count, kept = MIN(count, so->keep);
     upw_status rc;
-    entry *entries = NULL;
+    unsigned threads = parallel_free_threads((unsigned)MIN(so->threads, count / ROWS_PER_THREAD));
+    sort_entry *entries = NULL;
     row_refs refs = {0};
     if (count > UINT32_MAX)
         return FAIL(err, UPW_LIMIT, "at most %u rows can be sorted", UINT32_MAX);
     CHECK(close_block(so, err));
-    CHECK(ALLOC(entries, count + count / 2, err));
+    CHECK(ALLOC(entries, count + (threads > 1 ? count : count / 2), err));
     CHECK(VEC_RESERVE(refs, kept, err));
     CHECK(list_entries(so, entries, err));
-    CHECK(merge_sort(so, entries, count, entries + count, err));
-    for (const entry *e = entries; e < entries + kept; e++) {
+    entry_order order = {so->order, so->blocks.at, so->row_bytes, so->work};
+    sort_entry *sorted = entries, *spare = entries + count;
+    CHECK(threads > 1
+              ? entries_sort_in_parallel(&order, threads, entries, count, spare, &sorted, err)
+              : entries_sort(&order, entries, count, spare, err));
+    so->work = order.work;
+    for (const sort_entry *e = sorted; e < sorted + kept; e++) {
         CHECK(interrupt_pace(&so->work, COMPARISON_COST, err));
         refs.at[refs.count++] = so->refs.at[so->blocks.at[e->block].first + e->row];
     }
-    if (!last) CHECK(keep_values(so, entries, kept, err));
+    if (!last) CHECK(keep_values(so, sorted, kept, err));
     mem_free(so->refs.at);
     so->refs = refs;
     refs.at = NULL;
@@ -226,12 +166,67 @@ done:
     return rc;
 }
 
-static bool beats_bound(const sorter *so, const array *values, size_t i) {
-    if (!so->bound) return true;
-    uint64_t prefix = row_prefix(so, values, i);
-    if (prefix != so->bound_prefix) return prefix < so->bound_prefix;
-    return row_precedes(so, values, i, so->bound, 0);
+/* ---- Shortlists ---- */
+
+static inline bool beats_bound(const sorter *so, const array *values, size_t i, uint64_t prefix) {
+    if (!so->bound || prefix != so->bound_prefix) return !so->bound || prefix < so->bound_prefix;
+    return row_precedes(so->order, values, i, so->bound, 0);
 }
+
+/* The best rows of one batch so far. */
+typedef struct pile {
+    entry_order order;
+    sort_entry *entries; /* With room for half as many again, to sort them. */
+    size_t count, capacity;
+    const sort_entry *bound; /* NULL until the first cut. */
+    uint64_t worst_prefix;   /* No row with a later one can be kept. */
+} pile;
+
+static upw_status cut_pile(pile *p, size_t keep, upw_error *err) {
+    TRY(entries_sort(&p->order, p->entries, p->count, p->entries + p->capacity, err));
+    p->count = keep;
+    p->bound = &p->entries[keep - 1];
+    p->worst_prefix = p->bound->prefix;
+    return UPW_OK;
+}
+
+static upw_status fill_pile(const sorter *so, const array *values, pile *p, upw_error *err) {
+    for (size_t start = 0; start < values->length; start += STEP_ROWS) {
+        uint64_t prefixes[STEP_ROWS];
+        size_t count = MIN(values->length - start, STEP_ROWS);
+        rows_prefixes(so->order, values, start, count, prefixes);
+        for (size_t i = 0; i < count; i++) {
+            if (LIKELY(prefixes[i] > p->worst_prefix)) continue;
+            sort_entry e = {prefixes[i], 0, (uint32_t)(start + i)};
+            if (p->bound ? !entry_precedes(&p->order, e, *p->bound)
+                         : !beats_bound(so, values, e.row, e.prefix))
+                continue;
+            p->entries[p->count++] = e;
+            if (p->count == p->capacity && p->count > so->keep) TRY(cut_pile(p, so->keep, err));
+        }
+    }
+    return p->count > so->keep ? cut_pile(p, so->keep, err) : UPW_OK;
+}
+
+upw_status sorter_shortlist(const sorter *so, const array *values, shortlist *out, upw_error *err) {
+    size_t rows = values->length;
+    *out = (shortlist){0};
+    if (!so->bound && (rows / 2 < so->keep || rows < MIN_PILE_ROWS)) return UPW_OK;
+    sort_block only = {(array *)values};
+    pile p = {{so->order, &only, array_bytes(values) / rows},
+              .capacity = MIN(rows, MAX(2 * MIN(so->keep, rows), MIN_PILE_ROWS)),
+              .worst_prefix = so->bound ? so->bound_prefix : UINT64_MAX};
+    upw_status rc;
+    TRY(ALLOC(p.entries, p.capacity + p.capacity / 2, err));
+    CHECK(fill_pile(so, values, &p, err));
+    CHECK(ALLOC(out->rows, p.count, err));
+    for (; out->count < p.count; out->count++) out->rows[out->count] = p.entries[out->count].row;
+done:
+    mem_free(p.entries);
+    return rc;
+}
+
+/* ---- Adding ---- */
 
 static upw_status add_whole(sorter *so, const row_piece *piece, const array *values,
                             upw_error *err) {
@@ -242,21 +237,30 @@ static upw_status add_whole(sorter *so, const row_piece *piece, const array *val
     return UPW_OK;
 }
 
-upw_status sorter_add(sorter *so, const row_piece *piece, const array *values, upw_error *err) {
+upw_status sorter_add(sorter *so, const row_piece *piece, const array *values,
+                      const shortlist *listed, upw_error *err) {
+    size_t total = listed->rows ? listed->count : piece->count;
+    if (total == 0) return UPW_OK;
     size_t size = array_weight(values, 0, piece->count);
-    if (size >= MIN_UNCOPIED_BYTES && so->refs.count + piece->count <= so->keep)
+    if (!listed->rows && size >= MIN_UNCOPIED_BYTES && so->refs.count + total <= so->keep)
         return add_whole(so, piece, values, err);
     TRY(make_room(so, size, err));
-    for (size_t at = 0; at < piece->count;) {
+    for (size_t at = 0; at < total;) {
         uint32_t rows[STEP_ROWS];
         size_t count = 0;
-        for (; at < piece->count && count < STEP_ROWS; at++)
-            if (beats_bound(so, values, at)) rows[count++] = (uint32_t)at;
+        for (; at < total && count < STEP_ROWS; at++) {
+            uint32_t row = listed->rows ? listed->rows[at] : (uint32_t)at;
+            uint64_t prefix = 0;
+            if (so->bound) rows_prefixes(so->order, values, row, 1, &prefix);
+            if (beats_bound(so, values, row, prefix)) rows[count++] = row;
+        }
         TRY(builder_append_rows(&so->open, values, rows, count, err));
         TRY(VEC_RESERVE(so->refs, count, err));
         for (size_t i = 0; i < count; i++)
             so->refs.at[so->refs.count++] = piece_row(piece, rows[i]);
-        if (so->refs.count >= MIN_PILE_ROWS && so->refs.count / 2 >= so->keep)
+        /* The first bound is made as soon as can be, since it spares the shortlists most. */
+        if (so->refs.count / 2 >= so->keep &&
+            (so->refs.count >= MIN_PILE_ROWS || (listed->rows && !so->bound)))
             TRY(sort_and_cut(so, false, err));
     }
     return UPW_OK;

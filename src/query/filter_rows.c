@@ -1,0 +1,113 @@
+#include "query/filter_rows.h"
+
+#include "base/interrupt.h"
+
+/* Most tables are narrow enough for their `inputs` to lie on the stack. */
+enum { FEW_COLUMNS = 32 };
+
+row_filter row_filter_of(const catalog *c, const expr *filter) {
+    row_filter f = {filter};
+    f.positions = expr_columns(filter, &f.position_count);
+    for (size_t i = 0; i < f.position_count; i++)
+        row_size_add(&f.size, catalog_column(c, f.positions[i]));
+    return f;
+}
+
+size_t row_filter_batch_rows(const row_filter *f, const view *v) {
+    return rows_per_batch(row_size_in(f->size, v));
+}
+
+/* An array for each column that the filter reads, by position. */
+typedef struct inputs {
+    array **at;
+    array *few[FEW_COLUMNS];
+} inputs;
+
+static upw_status inputs_init(inputs *in, const row_filter *f, upw_error *err) {
+    size_t count = f->position_count ? f->positions[f->position_count - 1] + 1 : 0;
+    in->at = in->few;
+    if (count > FEW_COLUMNS) return NEW(in->at, count, err);
+    for (size_t i = 0; i < f->position_count; i++) in->few[f->positions[i]] = NULL;
+    return UPW_OK;
+}
+
+static void inputs_free(inputs *in, const row_filter *f) {
+    for (size_t i = 0; i < f->position_count; i++) array_unref(in->at[f->positions[i]]);
+    if (in->at != in->few) mem_free(in->at);
+}
+
+/* ---- Listed rows ---- */
+
+static upw_status gather_and_test(const row_filter *f, const view *v, const uint32_t *rows,
+                                  size_t count, uint64_t *passing, upw_error *err) {
+    upw_status rc;
+    inputs in;
+    TRY(interrupt_check(err));
+    TRY(inputs_init(&in, f, err));
+    for (size_t i = 0; i < f->position_count; i++) {
+        column *c;
+        CHECK(view_column(v, f->positions[i], &c, err));
+        CHECK(column_gather(c, rows, count, &in.at[f->positions[i]], err));
+    }
+    rc = expr_filter(f->filter, in.at, count, NULL, passing, err);
+done:
+    inputs_free(&in, f);
+    return rc;
+}
+
+/* Large rows, or large values within the filter, may not fit one array, so only the limit that a
+ * single row meets is an error. */
+upw_status row_filter_listed(const row_filter *f, const view *v, const uint32_t *rows, size_t count,
+                             uint64_t *passing, upw_error *err) {
+    size_t half = count / 2;
+    bool fits = count <= row_filter_batch_rows(f, v);
+    upw_status rc = fits ? gather_and_test(f, v, rows, count, passing, err) : UPW_LIMIT;
+    if (rc != UPW_LIMIT || !half) return rc;
+    uint64_t later[MAX_LISTED_ROWS / 64];
+    TRY(row_filter_listed(f, v, rows, half, passing, err));
+    TRY(row_filter_listed(f, v, rows + half, count - half, later, err));
+    bits_copy(passing, half, later, 0, count - half);
+    return UPW_OK;
+}
+
+/* ---- Runs ---- */
+
+/* Makes each input begin at `start`, after `used` of its rows, and lowers `*count` to the rows that
+ * they all have. They end with their pages, so that nothing is copied. */
+static upw_status advance(const row_filter *f, const view *v, inputs *in, size_t used, size_t start,
+                          size_t *count, upw_error *err) {
+    size_t most = *count;
+    for (size_t i = 0; i < f->position_count; i++) {
+        array **input = &in->at[f->positions[i]], *before = *input, *next;
+        column *c;
+        TRY(view_column(v, f->positions[i], &c, err));
+        TRY(before && before->length > used
+                ? array_slice(before, used, before->length - used, &next, err)
+                : column_read(c, start, most, &next, err));
+        array_unref(before);
+        *input = next;
+        *count = MIN(*count, next->length);
+    }
+    return UPW_OK;
+}
+
+upw_status row_filter_run(const row_filter *f, const view *v, size_t start, size_t count,
+                          uint64_t *words, upw_error *err) {
+    upw_status rc = UPW_OK;
+    uint64_t piece[MAX_RUN_ROWS / 64];
+    inputs in;
+    TRY(interrupt_check(err));
+    TRY(inputs_init(&in, f, err));
+    for (size_t done = 0, used = 0; done < count; done += used) {
+        size_t rows = count - done;
+        CHECK(advance(f, v, &in, used, start + done, &rows, err));
+        piece[(rows - 1) / 64] = 0;
+        bits_copy(piece, 0, words, done, rows);
+        CHECK(expr_filter(f->filter, in.at, rows, piece, piece, err));
+        bits_copy(words, done, piece, 0, rows);
+        used = rows;
+    }
+done:
+    inputs_free(&in, f);
+    return rc;
+}
