@@ -419,7 +419,7 @@ typedef struct upw_open_options {
     bool manual_maintenance;
     /* Never open the base table's data. Only UPW_TIERS_FRESH can be read; implies read_only. */
     bool fresh_only;
-    /* For building indexes. Default: every core. */
+    /* The most that build one index or run one query. Default: every core. */
     uint32_t threads;
     /* How long a call waits before it fails with UPW_BUSY. Default 5,000; -1: not. */
     int32_t busy_timeout_ms;

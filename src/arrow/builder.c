@@ -207,10 +207,17 @@ upw_status builder_append_values(builder *b, const slice *values, size_t count, 
     TRY(bytes_reserve(&b->values, size, err));
     uint8_t *to = b->values.data + b->values.size;
     if (b->layout == LAYOUT_VARIABLE) {
-        for (size_t i = 0, at = 0; i < count; i++) {
+        size_t at = 0, base = b->values.size, width = offset_width(b);
+        uint8_t *ends = b->offsets.data + b->offsets.size;
+        for (size_t i = 0; i < count; i++) {
             memcpy(to + at, values[i].data, values[i].size);
-            push_offset(b, b->values.size + (at += values[i].size));
+            at += values[i].size;
+            if (width == 8)
+                store_u64(ends + 8 * i, base + at);
+            else
+                store_u32(ends + 4 * i, (uint32_t)(base + at));
         }
+        b->offsets.size += count * width;
     } else if (b->width == 8) { /* A constant width turns the copy into one move. */
         copy_each(to, values, count, 8);
     } else if (b->width == 4) {

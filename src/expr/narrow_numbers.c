@@ -24,8 +24,9 @@ enum { EXACT_DOUBLE_BITS = 53, PREFETCH_VALUES = 256 };
         return cpu_has_avx2() ? name##_avx2 arguments : name##_loop arguments;                     \
     }
 
-#define FOR_EACH(i) for (size_t i = 0; (i) < count; (i)++) /* NOLINT(bugprone-macro-parentheses)   \
-                                                            */
+#define FOR_EACH(i)                                                                                \
+    for (size_t i = 0; (i) < count; (i)++) /* NOLINT(bugprone-macro-parentheses)                   \
+                                            */
 
 /* A value for each row of the chunk. */
 typedef struct numbers {

@@ -8,7 +8,7 @@ enum {
     MAX_SLOTS = 32,
     ROUND_BYTES = 2 * BATCH_BYTES, /* An aim: each slot stops at the batch that passes its share. */
     MAX_SLOT_ROWS = 65536,
-    MIN_ROW_NS = 1, /* Quicker rows are shared in place, which leaves nothing to divide. */
+    MAX_COPIED_BYTES_PER_NS = 20, /* More than a core can copy. */
 };
 
 struct fetch_slot {
@@ -86,8 +86,16 @@ static upw_status read_batch(const fetcher *f, projector *pr, row_piece rows, fe
     if (rc == UPW_INVALID) return blame_first_row(pr, out->piece, err);
     if (rc == UPW_OK && f->sorter)
         rc = sorter_shortlist(f->sorter, out->batch, &out->shortlist, err);
-    if (rc != UPW_OK) fetched_free(out);
-    return rc;
+    if (rc != UPW_OK) {
+        fetched_free(out);
+        return rc;
+    }
+    out->bytes = array_bytes(out->batch);
+    if (out->shortlist.is_made && out->shortlist.count == 0) {
+        array_unref(out->batch);
+        out->batch = NULL;
+    }
+    return UPW_OK;
 }
 
 static void note_pace(fetcher *f, size_t rows, size_t size, int64_t ns) {
@@ -103,8 +111,7 @@ static upw_status read_now(fetcher *f, fetched *out, upw_error *err) {
     bool is_timed = f->threads > 1;
     int64_t start_ns = is_timed ? parallel_clock_ns() : 0;
     TRY(read_batch(f, &f->projector, piece, out, err));
-    if (is_timed)
-        note_pace(f, out->piece.count, array_bytes(out->batch), parallel_clock_ns() - start_ns);
+    if (is_timed) note_pace(f, out->piece.count, out->bytes, parallel_clock_ns() - start_ns);
     query_rows_consume(f->source, &out->piece);
     return UPW_OK;
 }
@@ -161,7 +168,7 @@ static upw_status fill_slot(void *context, size_t index, unsigned worker, upw_er
         TRY(read_batch(f, &s->projector, s->unread, next, err));
         s->read.count++;
         s->rows += next->piece.count;
-        s->bytes += array_bytes(next->batch);
+        s->bytes += next->bytes;
         s->spent_ns += parallel_clock_ns() - start_ns;
         skip_rows(&s->unread, next->piece.count);
     }
@@ -184,13 +191,18 @@ static upw_status run_round(fetcher *f, upw_error *err) {
     return UPW_OK;
 }
 
+/* Rows that come faster than they could be copied are shared in place, which leaves no work to
+ * divide. */
+static bool is_worth_a_round(const fetcher *f) {
+    bool works = f->sorter || f->row_ns * MAX_COPIED_BYTES_PER_NS >= (double)f->row_bytes;
+    return f->spent_ns >= HELPER_WORTH_NS && works && parallel_free_threads(f->threads) > 1;
+}
+
 upw_status fetcher_next(fetcher *f, fetched *out, upw_error *err) {
     *out = (fetched){0};
     for (;;) {
         if (f->next_slot == f->dealt_slots) {
-            if (f->spent_ns < HELPER_WORTH_NS || f->row_ns < MIN_ROW_NS ||
-                parallel_free_threads(f->threads) == 1)
-                return read_now(f, out, err);
+            if (!is_worth_a_round(f)) return read_now(f, out, err);
             TRY(deal(f, err));
             if (f->dealt_slots == 0) return UPW_OK;
         }

@@ -12,8 +12,9 @@
 #include "query/stream.h"
 
 typedef struct fetched {
-    row_piece piece; /* Valid until the next fetch. Its count is 0 at the end. */
-    array *batch;
+    row_piece piece;     /* Valid until the next fetch. Its count is 0 at the end. */
+    array *batch;        /* NULL if the shortlist is empty. */
+    size_t bytes;        /* Of that. */
     shortlist shortlist; /* With a sorter. */
 } fetched;
 

@@ -19,7 +19,10 @@ static void rising_prefixes(const array *a, size_t start, size_t count, uint64_t
     uint64_t sign = type_is_unsigned(a->type) ? 0 : SIGN_BIT;
     if (keys_are_bytes(a->type)) {
         for (size_t i = 0; i < count; i++) {
+            enum { ROWS_AHEAD = 24 };
             slice value = array_value(a, start + i);
+            if (i + ROWS_AHEAD < count)
+                __builtin_prefetch(array_value(a, start + i + ROWS_AHEAD).data);
             uint64_t head = 0;
             if (value.size >= sizeof head)
                 head = load_u64(value.data);
@@ -84,9 +87,22 @@ static upw_status merge(entry_order *o, run left, run right, sort_entry *to, upw
     return UPW_OK;
 }
 
+static upw_status insertion_sort(entry_order *o, sort_entry *entries, size_t count,
+                                 upw_error *err) {
+    for (size_t i = 1; i < count; i++) {
+        sort_entry moved = entries[i];
+        size_t to = i;
+        for (; to && entry_precedes(o, moved, entries[to - 1]); to--) entries[to] = entries[to - 1];
+        entries[to] = moved;
+        TRY(interrupt_pace(&o->work, COMPARISON_COST, err));
+    }
+    return UPW_OK;
+}
+
 upw_status entries_sort(entry_order *o, sort_entry *entries, size_t count, sort_entry *spare,
                         upw_error *err) {
-    if (count < 2) return UPW_OK;
+    enum { FEW_ENTRIES = 6 };
+    if (count <= FEW_ENTRIES) return insertion_sort(o, entries, count, err);
     size_t half = count / 2;
     TRY(entries_sort(o, entries, half, spare, err));
     TRY(entries_sort(o, entries + half, count - half, spare, err));

@@ -134,6 +134,24 @@ static upw_status list_entries(sorter *so, sort_entry *out, upw_error *err) {
     return UPW_OK;
 }
 
+typedef struct ref_copy {
+    const sorter *sorter;
+    const sort_entry *sorted;
+    size_t count;
+    row_ref *to;
+} ref_copy;
+
+static upw_status copy_refs(void *context, size_t task, unsigned worker, upw_error *err) {
+    (void)worker;
+    const ref_copy *c = context;
+    const sort_block *held = c->sorter->blocks.at;
+    const row_ref *from = c->sorter->refs.at;
+    size_t first = task * ROWS_PER_THREAD, end = MIN(first + ROWS_PER_THREAD, c->count);
+    for (size_t i = first; i < end; i++)
+        c->to[i] = from[held[c->sorted[i].block].first + c->sorted[i].row];
+    return task ? interrupt_check(err) : UPW_OK;
+}
+
 static upw_status sort_and_cut(sorter *so, bool last, upw_error *err) {
     size_t count = so->refs.count, kept = MIN(count, so->keep);
     upw_status rc;
@@ -152,10 +170,9 @@ static upw_status sort_and_cut(sorter *so, bool last, upw_error *err) {
               ? entries_sort_in_parallel(&order, threads, entries, count, spare, &sorted, err)
               : entries_sort(&order, entries, count, spare, err));
     so->work = order.work;
-    for (const sort_entry *e = sorted; e < sorted + kept; e++) {
-        CHECK(interrupt_pace(&so->work, COMPARISON_COST, err));
-        refs.at[refs.count++] = so->refs.at[so->blocks.at[e->block].first + e->row];
-    }
+    CHECK(parallel_compute(threads, (kept + ROWS_PER_THREAD - 1) / ROWS_PER_THREAD, copy_refs,
+                           &(ref_copy){so, sorted, kept, refs.at}, err));
+    refs.count = kept;
     if (!last) CHECK(keep_values(so, sorted, kept, err));
     mem_free(so->refs.at);
     so->refs = refs;
@@ -219,7 +236,8 @@ upw_status sorter_shortlist(const sorter *so, const array *values, shortlist *ou
     upw_status rc;
     TRY(ALLOC(p.entries, p.capacity + p.capacity / 2, err));
     CHECK(fill_pile(so, values, &p, err));
-    CHECK(ALLOC(out->rows, p.count, err));
+    if (p.count) CHECK(ALLOC(out->rows, p.count, err));
+    out->is_made = true;
     for (; out->count < p.count; out->count++) out->rows[out->count] = p.entries[out->count].row;
 done:
     mem_free(p.entries);
@@ -239,17 +257,17 @@ static upw_status add_whole(sorter *so, const row_piece *piece, const array *val
 
 upw_status sorter_add(sorter *so, const row_piece *piece, const array *values,
                       const shortlist *listed, upw_error *err) {
-    size_t total = listed->rows ? listed->count : piece->count;
+    size_t total = listed->is_made ? listed->count : piece->count;
     if (total == 0) return UPW_OK;
     size_t size = array_weight(values, 0, piece->count);
-    if (!listed->rows && size >= MIN_UNCOPIED_BYTES && so->refs.count + total <= so->keep)
+    if (!listed->is_made && size >= MIN_UNCOPIED_BYTES && so->refs.count + total <= so->keep)
         return add_whole(so, piece, values, err);
     TRY(make_room(so, size, err));
     for (size_t at = 0; at < total;) {
         uint32_t rows[STEP_ROWS];
         size_t count = 0;
         for (; at < total && count < STEP_ROWS; at++) {
-            uint32_t row = listed->rows ? listed->rows[at] : (uint32_t)at;
+            uint32_t row = listed->is_made ? listed->rows[at] : (uint32_t)at;
             uint64_t prefix = 0;
             if (so->bound) rows_prefixes(so->order, values, row, 1, &prefix);
             if (beats_bound(so, values, row, prefix)) rows[count++] = row;
@@ -260,7 +278,7 @@ upw_status sorter_add(sorter *so, const row_piece *piece, const array *values,
             so->refs.at[so->refs.count++] = piece_row(piece, rows[i]);
         /* The first bound is made as soon as can be, since it spares the shortlists most. */
         if (so->refs.count / 2 >= so->keep &&
-            (so->refs.count >= MIN_PILE_ROWS || (listed->rows && !so->bound)))
+            (so->refs.count >= MIN_PILE_ROWS || (listed->is_made && !so->bound)))
             TRY(sort_and_cut(so, false, err));
     }
     return UPW_OK;

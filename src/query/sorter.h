@@ -13,12 +13,14 @@ STATUS sorter_new(const plan *p, uint64_t keep, unsigned threads, sorter **out, 
 typedef struct shortlist {
     uint32_t *rows; /* To be freed with mem_free. */
     size_t count;
+    bool is_made;
 } shortlist;
 
 /* `values` has a column for each operand of the order. Several threads may call this at once, but
  * not beside any other call. */
 STATUS sorter_shortlist(const sorter *so, const array *values, shortlist *out, upw_error *err);
-/* `values` has a row for each of the piece, and was shortlisted at some earlier time. */
+/* `values` has a row for each of the piece, and was shortlisted at some earlier time. It may
+ * be NULL if the shortlist is empty. */
 STATUS sorter_add(sorter *so, const row_piece *piece, const array *values, const shortlist *listed,
                   upw_error *err);
 /* Replaces `*out` with the rows kept, in order. */

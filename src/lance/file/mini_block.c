@@ -71,13 +71,19 @@ static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     return page_make_cell(p, s, out, err);
 }
 
-static void prefetch_cell(page *p, size_t row) {
+static bool place_cell(page *p, size_t row, cell_place *out) {
     mini_block *m = (mini_block *)p;
+    bool are_strings = p->leaf->shape.layout == LAYOUT_VARIABLE;
+    size_t width = are_strings ? sizeof(uint32_t) : p->leaf->shape.bits / 8;
     plain_chunk c = {0};
-    if (!m->is_plain || !m->index || locate(m, row, &c, NULL) != UPW_OK) return;
-    const uint8_t *chunks = p->file->bytes.data + p->buffers[MINI_BLOCK_CHUNKS].offset;
-    if (m->def.kind) __builtin_prefetch(chunks + c.def_at + c.row * 2);
-    __builtin_prefetch(chunks + c.values_at + c.row * m->values.bits / 8);
+    if (!m->is_plain || !p->sealed || m->values.bits != width * 8 || !m->index ||
+        locate(m, row, &c, NULL) != UPW_OK || (c.row + 1 + are_strings) * width > c.values_size)
+        return false;
+    uint64_t chunks = p->buffers[MINI_BLOCK_CHUNKS].offset, values = chunks + c.values_at;
+    *out = (cell_place){m->def.kind ? chunks + c.def_at + c.row * 2 : 0,
+                        values + c.row * width,
+                        {values, c.values_size}};
+    return true;
 }
 
 /* The stored offsets count from the start of their buffer, so they serve as Arrow's. They are
@@ -365,8 +371,8 @@ static bool lies_plain(const mini_block *m) {
 
 upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored, page **out,
                            upw_error *err) {
-    static const page_ops ops = {span,     read_rows, peek_cell,    read_around,
-                                 describe, destroy,   prefetch_cell};
+    static const page_ops ops = {span,     read_rows, peek_cell, read_around,
+                                 describe, destroy,   place_cell};
     mini_block *m;
     TRY(NEW(m, 1, err));
     m->base = *common;

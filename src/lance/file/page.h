@@ -22,6 +22,15 @@ typedef struct cell {
     slice bytes; /* As array_value gives them. They last as long as the page. */
 } cell;
 
+/* Where a row's parts lie in the file, within its page's buffers. None is ready to read yet. */
+typedef struct cell_place {
+    uint64_t level_at; /* A u16 that is not 0 for a null; or 0 if there is none. */
+    /* A value of fixed width; or else two u32 offsets, which have yet to be checked, into the
+     * `strings`. */
+    uint64_t item_at;
+    extent strings;
+} cell_place;
+
 typedef struct page page;
 
 typedef struct page_ops {
@@ -35,8 +44,9 @@ typedef struct page_ops {
     upw_status (*read_around)(page *p, size_t row, size_t *first, array **out, upw_error *err);
     upw_status (*describe)(page *p, bytes *out, upw_error *err);
     void (*destroy)(page *p);
-    /* Asks the processor for what peek_cell will read first. May be NULL. */
-    void (*prefetch_cell)(page *p, size_t row);
+    /* A quicker start to peek_cell, which reads no value. False if it does not apply. May be NULL.
+     */
+    bool (*place_cell)(page *p, size_t row, cell_place *out);
 } page_ops;
 
 /* Each layout's struct begins with this. All is borrowed from the page's column and file. */

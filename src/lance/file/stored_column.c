@@ -1,6 +1,7 @@
 #include "lance/file/stored_column.h"
 
 #include "container.pb-c.h"
+#include "lance/file/scattered.h"
 #include "lance/protobuf.h"
 
 /* Enough entries that a run of rows seldom spans two pages. */
@@ -175,18 +176,8 @@ static size_t page_rows(const stored_column *c) {
     return c->starts[c->page_count];
 }
 
-/* The page with that row, which then counts from the page's start. */
-static inline page *page_of(const stored_column *c, size_t *row) {
-    const uint32_t *near = &c->page_lookup[*row >> c->lookup_shift];
-    size_t low = near[0];
-    for (size_t left = near[1] - low + 1; left > 1; left -= left / 2)
-        low += c->starts[low + left / 2] <= *row ? left / 2 : 0;
-    *row -= c->starts[low];
-    return c->pages[low];
-}
-
 static upw_status span_pages(const stored_column *c, size_t start, size_t *count, upw_error *err) {
-    page *p = page_of(c, &start);
+    page *p = stored_column_page(c, &start);
     size_t span;
     TRY(p->ops->span(p, start, &span, err));
     *count = MIN(*count, span);
@@ -195,7 +186,7 @@ static upw_status span_pages(const stored_column *c, size_t start, size_t *count
 
 static upw_status read_page(const stored_column *c, size_t start, size_t count, array **out,
                             upw_error *err) {
-    page *p = page_of(c, &start);
+    page *p = stored_column_page(c, &start);
     return p->ops->read(p, start, count, out, err);
 }
 
@@ -286,7 +277,7 @@ upw_status stored_column_read(const stored_column *c, size_t start, size_t count
 }
 
 static inline upw_status peek_cell(const stored_column *c, size_t row, cell *out, upw_error *err) {
-    page *p = page_of(c, &row);
+    page *p = stored_column_page(c, &row);
     out->kind = CELL_ENCODED;
     return p->ops->peek_cell(p, row, out, err);
 }
@@ -308,7 +299,7 @@ static upw_status take_decoded(const stored_column *c, const uint32_t *rows, siz
         TRY(read_v20(c, 0, first, 1, &around, err));
     } else {
         size_t row = first;
-        page *p = page_of(c, &row);
+        page *p = stored_column_page(c, &row);
         size_t within = row;
         TRY(p->ops->read_around ? p->ops->read_around(p, row, &within, &around, err)
                                 : p->ops->read(p, row, 1, &around, err));
@@ -342,49 +333,6 @@ static upw_status take_run(const stored_column *c, size_t start, size_t *count, 
     return rc;
 }
 
-/* Scattered rows are mostly a wait for memory. So a group of them is asked for before any is
- * copied, and the waits overlap. */
-enum { GROUP_ROWS = 64 };
-
-/* Appends those of the first rows that are null or lie in place, and sets `*count` to how many. */
-static upw_status take_group(const stored_column *c, const uint32_t *rows, size_t *count,
-                             builder *to, upw_error *err) {
-    page *pages[GROUP_ROWS];
-    size_t within[GROUP_ROWS], most = MIN(*count, (size_t)GROUP_ROWS), held = 0, i;
-    slice values[GROUP_ROWS];
-    for (i = 0; i < most; i++) {
-        within[i] = rows[i];
-        page *p = pages[i] = page_of(c, &within[i]);
-        if (p->dense_bytes)
-            __builtin_prefetch(p->file->bytes.data + p->buffers[0].offset +
-                               within[i] * p->dense_bytes);
-        else if (p->ops->prefetch_cell)
-            p->ops->prefetch_cell(p, within[i]);
-    }
-    for (i = 0; i < most; i++) {
-        page *p = pages[i];
-        if (p->dense_bytes) {
-            TRY(page_bytes(p, 0, within[i] * p->dense_bytes, p->dense_bytes, &values[held++], err));
-            continue;
-        }
-        cell found = {CELL_ENCODED};
-        TRY(p->ops->peek_cell(p, within[i], &found, err));
-        if (found.kind == CELL_NULL) {
-            if (held) TRY(builder_append_values(to, values, held, err));
-            TRY(builder_append_nulls(to, 1, err));
-            held = 0;
-        } else if (found.kind == CELL_BYTES &&
-                   (to->layout == LAYOUT_VARIABLE || found.bytes.size == to->width)) {
-            __builtin_prefetch(found.bytes.data);
-            values[held++] = found.bytes;
-        } else {
-            break;
-        }
-    }
-    *count = i;
-    return held ? builder_append_values(to, values, held, err) : UPW_OK;
-}
-
 /* Appends some of the rows, from the first on, and sets `*count` to how many. */
 static inline upw_status take_some(const stored_column *c, const uint32_t *rows, size_t *count,
                                    builder *to, upw_error *err) {
@@ -396,8 +344,9 @@ static inline upw_status take_some(const stored_column *c, const uint32_t *rows,
     cell found = {CELL_ENCODED};
     if (c->leaf.depth == 1) TRY(peek_cell(c, rows[0], &found, err));
     if (found.kind == CELL_ENCODED) return take_decoded(c, rows, count, to, err);
-    if (*count > 1 && (to->layout == LAYOUT_FIXED || to->layout == LAYOUT_VARIABLE)) {
-        TRY(take_group(c, rows, count, to, err));
+    if (*count > 1 &&
+        ((to->layout == LAYOUT_FIXED && to->width) || to->layout == LAYOUT_VARIABLE)) {
+        TRY(take_scattered(c, rows, count, to, err));
         if (*count) return UPW_OK;
     }
     *count = 1;

@@ -29,6 +29,16 @@ void stored_column_free(stored_column *c);
 /* The rows of the top-level column. Callers stay below it. */
 size_t stored_column_rows(const stored_column *c);
 
+/* The page with that row, which then counts from the page's start. */
+static inline page *stored_column_page(const stored_column *c, size_t *row) {
+    const uint32_t *near = &c->page_lookup[*row >> c->lookup_shift];
+    size_t low = near[0];
+    for (size_t left = near[1] - low + 1; left > 1; left -= left / 2)
+        low += c->starts[low + left / 2] <= *row ? left / 2 : 0;
+    *row -= c->starts[low];
+    return c->pages[low];
+}
+
 /* These give path arrays, and name the file and the column in errors. */
 
 /* Lowers `*count` to the number of rows from `start` that are best read together. */
