@@ -11,6 +11,8 @@ enum {
     MAX_COPIED_BYTES_PER_NS = 20, /* More than a core can copy. */
 };
 
+#define PACE_DECAY 0.95
+
 struct fetch_slot {
     projector projector;
     row_refs refs;
@@ -100,8 +102,9 @@ static upw_status read_batch(const fetcher *f, projector *pr, row_piece rows, fe
 
 static void note_pace(fetcher *f, size_t rows, size_t size, int64_t ns) {
     f->spent_ns += ns;
-    f->row_ns = (double)ns / (double)rows;
-    f->row_bytes = size / rows + 1;
+    f->pace.rows = f->pace.rows * PACE_DECAY + (double)rows;
+    f->pace.bytes = f->pace.bytes * PACE_DECAY + (double)size;
+    f->pace.ns = f->pace.ns * PACE_DECAY + (double)ns;
 }
 
 static upw_status read_now(fetcher *f, fetched *out, upw_error *err) {
@@ -142,8 +145,9 @@ static upw_status deal(fetcher *f, upw_error *err) {
         TRY(NEW(f->slots, count, err));
         f->slot_count = count;
     }
-    size_t most = MAX(MIN(ROUND_BYTES / f->slot_count / f->row_bytes, MAX_SLOT_ROWS), 1);
-    if (most > f->batch_rows) most -= most % f->batch_rows;
+    size_t row_bytes = (size_t)(f->pace.bytes / f->pace.rows) + 1;
+    size_t most = MAX(MIN(ROUND_BYTES / f->slot_count / row_bytes, MAX_SLOT_ROWS), 1);
+    if (most > f->batch_rows) most -= most % MAX(f->batch_rows, 1);
     f->next_slot = f->dealt_slots = 0;
     for (size_t i = 0; i < f->slot_count && f->dealt_slots == i; i++) {
         upw_error failure;
@@ -180,7 +184,7 @@ static upw_status run_round(fetcher *f, upw_error *err) {
     const fetch_slot *first = &f->slots[f->next_slot];
     size_t count = f->dealt_slots - f->next_slot, rows = 0;
     for (size_t i = 0; i < count; i++) rows += first[i].unread.count;
-    bool is_long = (double)rows * f->row_ns >= 2 * HELPER_WORTH_NS;
+    bool is_long = (double)rows * f->pace.ns / f->pace.rows >= 2 * HELPER_WORTH_NS;
     upw_error failure;
     upw_status rc = parallel_compute(is_long ? parallel_free_threads(f->threads) : 1, count,
                                      fill_slot, f, &failure);
@@ -194,7 +198,7 @@ static upw_status run_round(fetcher *f, upw_error *err) {
 /* Rows that come faster than they could be copied are shared in place, which leaves no work to
  * divide. */
 static bool is_worth_a_round(const fetcher *f) {
-    bool works = f->sorter || f->row_ns * MAX_COPIED_BYTES_PER_NS >= (double)f->row_bytes;
+    bool works = f->sorter || f->pace.ns * MAX_COPIED_BYTES_PER_NS >= f->pace.bytes;
     return f->spent_ns >= HELPER_WORTH_NS && works && parallel_free_threads(f->threads) > 1;
 }
 

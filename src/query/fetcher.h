@@ -32,8 +32,9 @@ typedef struct fetcher {
     const sorter *sorter; /* Optional: each batch is shortlisted for it. */
 
     int64_t spent_ns;
-    double row_ns; /* These two are of the latest rows. */
-    size_t row_bytes;
+    struct {
+        double rows, bytes, ns;
+    } pace;            /* Totals in which earlier batches count for less and less. */
     fetch_slot *slots; /* NULL until the first round. */
     size_t slot_count, next_slot, dealt_slots;
 } fetcher;

@@ -70,7 +70,9 @@ static upw_status filter_one(void *context, size_t index, unsigned worker, upw_e
     filter_block *b = &fb->blocks.at[index];
     TRY((b->is_sparse ? filter_sparse : filter_dense)(fb->filter, b, err));
     b->is_done = true;
-    if (fb->enough != UINT64_MAX && (fb->found += b->passing) >= fb->enough) fb->has_enough = true;
+    if (fb->enough != UINT64_MAX &&
+        atomic_fetch_add(&fb->found, b->passing) + b->passing >= fb->enough)
+        fb->has_enough = true;
     return UPW_OK;
 }
 

@@ -53,7 +53,7 @@ static bool page_holds_start(const held_page *page, const row_piece *run) {
            run->start - page->start < page->rows->length;
 }
 
-/* Replaces the page by a copy that has the following ones too, up to `most` rows in all. */
+/* Replaces the page by a copy that has the following short ones too, up to `most` rows in all. */
 static upw_status join_pages(column *c, held_page *page, size_t most, upw_error *err) {
     upw_status rc;
     builder b;
@@ -65,6 +65,7 @@ static upw_status join_pages(column *c, held_page *page, size_t most, upw_error 
         array_unref(next);
         next = NULL;
         CHECK(column_read(c, page->start + b.length, most - b.length, &next, err));
+        if (next->length >= MIN_SHARED_ROWS) break;
         if (builder_size(&b) + array_weight(next, 0, next->length) > BATCH_BYTES) break;
         CHECK(builder_append_range(&b, next, 0, next->length, err));
     }

@@ -44,7 +44,7 @@ static size_t words_below(size_t page, size_t rows) {
 }
 
 static const uint64_t *page_of(const row_set *s, size_t page) {
-    return page < page_count(s) ? s->pages[page] : empty_page;
+    return s && page < page_count(s) ? s->pages[page] : empty_page;
 }
 
 /* Replaces a page by one of the set's own, which begins with these words. */

@@ -63,7 +63,7 @@ static upw_status read_ids(upw_table *t, upw_query query, id_list *out) {
 
 static void expect_same_ids(id_list a, id_list b) {
     assert_int_equal(a.count, b.count);
-    assert_true(a.count > 0 && memcmp(a.at, b.at, a.count * sizeof *a.at) == 0);
+    assert_true(a.at && b.at && memcmp(a.at, b.at, a.count * sizeof *a.at) == 0);
     mem_free(a.at);
     mem_free(b.at);
 }
@@ -163,7 +163,7 @@ static void tested_rows_agree_with_a_scan(void **state) {
     OK(scan_new(s, filter, &sc, &test_err));
     for (uint32_t at = 0; at < s->views.count; at++) {
         const view *v = &s->views.at[at];
-        uint32_t rows[MAX_TESTED_ROWS];
+        uint32_t rows[MAX_TESTED_ROWS] = {0};
         uint64_t passing[MAX_TESTED_ROWS / 64];
         size_t count = 1 + random_below(&stocked.random, MAX_TESTED_ROWS);
         selection all;

@@ -14,8 +14,7 @@ static inline void seek_cell(const stored_column *c, size_t row, sought_cell *ou
     out->row = row;
     if (p->dense_bytes) {
         out->is_placed = true;
-        out->place.level_at = 0;
-        out->place.item_at = p->buffers[0].offset + row * p->dense_bytes;
+        out->place = (cell_place){.item_at = p->buffers[0].offset + row * p->dense_bytes};
     } else if (!(out->is_placed = p->ops->place_cell && p->ops->place_cell(p, row, &out->place))) {
         return;
     }
