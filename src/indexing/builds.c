@@ -234,8 +234,10 @@ static upw_status derive_index(const indexed_column *x, const row_origin *origin
         CHECK(open_kept(&origins[i].from, x->def, &from, err));
         if (from.slot) CHECK(indexed_load(&from, true, err));
         built_index *index = from.slot ? index_slot_get(from.slot) : NULL;
-        sources[used++] = (index_source){index, origins[i].from.rows,
-                                         origins[i].dropped ? origins[i].dropped->words : NULL};
+        uint64_t *dropped;
+        rc = row_set_flatten(origins[i].dropped, origins[i].from.rows, &dropped, err);
+        sources[used++] = (index_source){index, origins[i].from.rows, dropped};
+        CHECK(rc);
     }
     index_input in = indexed_input(x, control);
     built_index *derived;
@@ -243,6 +245,7 @@ static upw_status derive_index(const indexed_column *x, const row_origin *origin
     index_slot_publish(x->slot, derived);
 done:
     for (size_t i = 0; i < count; i++) built_index_unref(sources[i].index);
+    for (size_t i = 0; i < used; i++) mem_free((void *)sources[i].dropped);
     mem_free(sources);
     return rc;
 }
