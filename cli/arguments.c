@@ -196,6 +196,13 @@ double flag_real(const invocation *call, flag_id id) {
     return number;
 }
 
+double flag_share(const invocation *call, flag_id id) {
+    double share = flag_real(call, id);
+    if (has_flag(call, id) && (share <= 0 || share > 1))
+        refuse_value(call, id, "a number above 0 and at most 1");
+    return share;
+}
+
 uint64_t flag_bytes(const invocation *call, flag_id id) {
     if (!has_flag(call, id)) return 0;
     span unit;

@@ -37,6 +37,7 @@ int flag_choice(const invocation *call, flag_id id);
 /* These give 0 if it is absent. */
 uint64_t flag_number(const invocation *call, flag_id id, uint64_t least, uint64_t most);
 double flag_real(const invocation *call, flag_id id);
+double flag_share(const invocation *call, flag_id id); /* Above 0, and at most 1. */
 uint64_t flag_bytes(const invocation *call, flag_id id);
 /* In `units_per_second`, and -1 for no time at all, as the library takes it. */
 int32_t flag_time(const invocation *call, flag_id id, int units_per_second);

@@ -115,6 +115,9 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
                       .repeats = true},
     [FLAG_TAG] = {"tag", "NAME", "The version that this tag names."},
     [FLAG_TAKEOVER] = {"takeover", NULL, "Evict the other writers, whose later writes fail."},
+    [FLAG_TARGET_RECALL] =
+        {"target-recall", "SHARE",
+         "The share of the true nearest rows to find, such as 0.99; 1 is exact."},
     [FLAG_TEXT] = {"text", "WORDS", "Find the best rows for these words and \"phrases\"."},
     [FLAG_TEXT_COLUMN] = {"text-column", "COLS", "The columns that --text searches."},
     [FLAG_TLS_CERT] = {"tls-cert", "FILE", "Serve HTTPS with this certificate chain, in PEM."},
@@ -193,8 +196,9 @@ const command commands[] = {
      "upwell query items.lance --output csv > items.csv\n",
      .flags = FLAGS(FLAG_WHERE, FLAG_PARAM, FLAG_SELECT, FLAG_COMPUTE, FLAG_ORDER_BY, FLAG_LIMIT,
                     FLAG_OFFSET, FLAG_COUNT, FLAG_NEAR, FLAG_VECTOR_COLUMN, FLAG_METRIC, FLAG_EXACT,
-                    FLAG_EF, FLAG_MAX_DISTANCE, FLAG_TEXT, FLAG_TEXT_COLUMN, FLAG_ALL_WORDS,
-                    FLAG_OPERATORS, FLAG_FUZZINESS, TIERS, FLAG_EXPLAIN, FLAG_OUTPUT, FLAG_QUIET),
+                    FLAG_TARGET_RECALL, FLAG_EF, FLAG_MAX_DISTANCE, FLAG_TEXT, FLAG_TEXT_COLUMN,
+                    FLAG_ALL_WORDS, FLAG_OPERATORS, FLAG_FUZZINESS, TIERS, FLAG_EXPLAIN,
+                    FLAG_OUTPUT, FLAG_QUIET),
      run_query},
 
     {"index", "Shape", "TABLE [COL]", 1, 2, "Build, drop or list indexes",

@@ -88,6 +88,7 @@ typedef enum {
     FLAG_STORAGE,
     FLAG_TAG,
     FLAG_TAKEOVER,
+    FLAG_TARGET_RECALL,
     FLAG_TEXT,
     FLAG_TEXT_COLUMN,
     FLAG_TLS_CERT,

@@ -134,8 +134,8 @@ static upw_status read_vectors(const char *written, request *r, upw_error *err) 
 }
 
 static upw_status choose_near(const invocation *call, request *r, upw_error *err) {
-    static const flag_id dependent[] = {FLAG_METRIC, FLAG_EXACT, FLAG_VECTOR_COLUMN, FLAG_EF,
-                                        FLAG_MAX_DISTANCE};
+    static const flag_id dependent[] = {FLAG_METRIC,        FLAG_EXACT, FLAG_VECTOR_COLUMN,
+                                        FLAG_TARGET_RECALL, FLAG_EF,    FLAG_MAX_DISTANCE};
     for (size_t i = 0; i < COUNT_OF(dependent); i++) refuse_without(call, dependent[i], FLAG_NEAR);
     if (!has_flag(call, FLAG_NEAR)) return UPW_OK;
     r->near = (upw_vector_search){.struct_size = sizeof r->near,
@@ -144,7 +144,8 @@ static upw_status choose_near(const invocation *call, request *r, upw_error *err
                                   .exact = has_flag(call, FLAG_EXACT),
                                   .has_upper_bound = has_flag(call, FLAG_MAX_DISTANCE),
                                   .upper_bound = (float)flag_real(call, FLAG_MAX_DISTANCE),
-                                  .ef = (uint32_t)flag_number(call, FLAG_EF, 1, INT32_MAX)};
+                                  .ef = (uint32_t)flag_number(call, FLAG_EF, 1, INT32_MAX),
+                                  .target_recall = flag_share(call, FLAG_TARGET_RECALL)};
     TRY(read_vectors(flag_text(call, FLAG_NEAR), r, err));
     r->near.vectors = (const float *)r->vectors.data;
     r->query.near = &r->near;

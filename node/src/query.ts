@@ -282,6 +282,11 @@ export class VectorQuery extends StandardQueryBase {
     return this.set({ lowerBound, upperBound });
   }
 
+  /** The share of the true nearest rows to find, on average. More is slower, and 1 is exact. */
+  targetRecall(targetRecall: number): this {
+    return this.set({ targetRecall });
+  }
+
   ef(ef: number): this {
     return this.set({ ef });
   }
@@ -294,7 +299,7 @@ export class VectorQuery extends StandardQueryBase {
     return this.set({ bypassVectorIndex: true });
   }
 
-  /** No effect: the index has no partitions. `ef` trades speed for recall. */
+  /** No effect: `targetRecall` trades speed for recall. */
   nprobes(nprobes: number): this {
     count("nprobes", nprobes);
     return this;

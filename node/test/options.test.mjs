@@ -42,6 +42,20 @@ test("an unknown option is refused whatever its value", async () => {
   await table.close();
 });
 
+test("a target recall is a share", async () => {
+  const table = await (await upwell.connect("memory://")).createTable("t", ROWS);
+  const near = () => table.search([2, 0]);
+  for (const search of [near, () => near().fullTextSearch("coat", { columns: "a" })]) {
+    for (const recall of [0.5, 0.99, 1]) {
+      assert.deepEqual(await ids(search().targetRecall(recall)), [2, 1]);
+    }
+    for (const recall of [0, -0.5, 1.01, NaN]) {
+      await assert.rejects(search().targetRecall(recall).toArray(), /targetRecall/);
+    }
+  }
+  await table.close();
+});
+
 test("a known option is not dropped", async () => {
   const db = await upwell.connect("memory://");
   const table = await db.createTable("t", ROWS);

@@ -221,6 +221,10 @@ class _Builder:
         """Searches exactly."""
         return self._set(bypass_vector_index=True)
 
+    def target_recall(self: Q, target_recall: float) -> Q:
+        """The share of the true nearest rows to find, on average. More is slower, and 1 exact."""
+        return self._set(target_recall=target_recall)
+
     def ef(self: Q, ef: int) -> Q:
         """The candidates that a graph search keeps. More is slower, and finds more."""
         return self._set(ef=ef)
@@ -234,7 +238,7 @@ class _Builder:
         return self
 
     def search_effort(self: Q, search_effort: float) -> Q:
-        """Has no effect: it chooses how many partitions to search. `ef` trades speed for recall."""
+        """Has no effect: `target_recall` trades speed for recall."""
         return self
 
     def fast_search(self: Q) -> Q:

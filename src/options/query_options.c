@@ -123,6 +123,13 @@ static upw_status read_vectors(const given_option *o) {
     return UPW_OK;
 }
 
+/* The struct takes 0 for the default, which by name is asked for by leaving the option out. */
+static upw_status read_target_recall(const given_option *o) {
+    double *recall = option_member(o);
+    TRY(option_real(o, recall));
+    return *recall > 0 && *recall <= 1 ? UPW_OK : OPTION_MUST_BE(o, "above 0 and at most 1");
+}
+
 static upw_status read_text_search(const given_option *o) {
     return option_read_struct(o, &text_search_options, option_member(o));
 }
@@ -175,6 +182,7 @@ static const option query_rows[] = {
     FLAG("bypass_vector_index", near.exact),
     PAIR("lower_bound", read_optional_real, near.lower_bound, near.has_lower_bound),
     PAIR("upper_bound", read_optional_real, near.upper_bound, near.has_upper_bound),
+    READ_BY("target_recall", read_target_recall, near.target_recall),
     NUMBER("ef", near.ef),
     NUMBER("refine_factor", near.refine_factor),
     IGNORED("nprobes|minimum_nprobes|maximum_nprobes|approx_mode|fast_search|search_effort"),

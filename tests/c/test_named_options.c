@@ -21,10 +21,11 @@ static void the_struct_owns_copies(void **state) {
     (void)state;
     char filter[] = "id = ?", word[] = "red";
     upw_value phrase = MAP(TEXT("phrase"), MAP(TEXT("terms"), TEXT("a \"b"), TEXT("slop"), INT(2)));
-    upw_value given = MAP(TEXT("where"), LIST(upw_text(filter), TEXT("true")), TEXT("params"),
-                          LIST(LIST(upw_text(word))), TEXT("withRowId"), TEXT("true"),
-                          TEXT("limit"), INT(0), TEXT("vector"), LIST(INT(1), upw_float(2.5)),
-                          TEXT("full_text_query"), MAP(TEXT("query"), phrase));
+    upw_value given =
+        MAP(TEXT("where"), LIST(upw_text(filter), TEXT("true")), TEXT("params"),
+            LIST(LIST(upw_text(word))), TEXT("withRowId"), TEXT("true"), TEXT("limit"), INT(0),
+            TEXT("vector"), LIST(INT(1), upw_float(2.5)), TEXT("full_text_query"),
+            MAP(TEXT("query"), phrase), TEXT("targetRecall"), upw_float(0.75));
     void *made;
     OK(upw_options_read("upw_query", &given, &made, &test_err));
     filter[0] = word[0] = 0;
@@ -34,6 +35,7 @@ static void the_struct_owns_copies(void **state) {
     assert_string_equal(q->parameters[0].as.list.items[0].as.bytes.data, "red");
     assert_true(q->with_row_id && q->has_limit && q->limit == 0);
     assert_true(q->near->dimension == 2 && q->near->vectors[1] == 2.5f);
+    assert_true(q->near->target_recall == 0.75);
     assert_string_equal(q->text->clauses[0].words, "\"a  b\"~2");
     upw_options_free(made);
 }
@@ -70,6 +72,7 @@ static void malformed_values_are_errors(void **state) {
         {MAP(TEXT("limt"), {UPW_NULL}), UPW_UNSUPPORTED, "'limt'"},
         {MAP(TEXT("k"), INT(1), TEXT("limit"), INT(1)), UPW_INVALID, "the same option"},
         {MAP(TEXT("k"), TEXT("99999999999999999999")), UPW_INVALID, "whole number"},
+        {MAP(TEXT("target_recall"), INT(0)), UPW_INVALID, "'target_recall' must be above 0"},
         {MAP(TEXT("select"), lost_list), UPW_INVALID, "a list"},
         {MAP(TEXT("where"), lost_text), UPW_INVALID, "text"},
         {MAP(TEXT("params"), circular), UPW_LIMIT, "deep"},

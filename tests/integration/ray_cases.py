@@ -139,6 +139,7 @@ QUERIES = {
     "vector": lambda t: t.search(POINT).where("price > 3").limit(20).offset(2),
     "vectors": lambda t: t.search([POINT, [1, 0, 0, 1]]).distance_type("cosine").select("id"),
     "postfilter": lambda t: t.search(POINT).where("price > 9", prefilter=False).limit(30),
+    "recall": lambda t: t.search(POINT).target_recall(1).limit(20),
     "range": lambda t: t.search(POINT).distance_range(0.05, 0.1).limit(1000),
     "text": lambda t: t.search("shoe +wool -si*").limit(60),
     "phrase": lambda t: t.search(PhraseQuery("long boot", "title", slop=1)).where("price < 15"),

@@ -153,6 +153,7 @@ def test_indexes(table):
     run("index", table, "title", "--type", "text", "--language", "none")
     run("index", table, "title", "--type", "scalar", "--name", "by_title")
     assert ids("query", table, "--near", "30,40", "--limit", 1) == [2]
+    assert ids("query", table, "--near", "30,40", "--limit", 1, "--target-recall", 0.99) == [2]
     assert "several" in refusal("index", table, "title", "--drop")
     run("index", table, "title", "--type", "text", "--drop")
     assert {index["name"] for index in json_lines("index", table)} == {"emb_idx", "by_title"}

@@ -61,6 +61,28 @@ def test_a_querys_options_are_not_dropped():
     assert (table.search("runs").count(), table.search("the").count()) == (1, 0)
 
 
+def test_a_target_recall_is_a_share():
+    rows = [row | {"vector": [float(row["id"]), 0.0]} for row in ROWS]
+    table = upwell.connect("memory://").create_table("t", rows)
+    table.create_fts_index("a")
+
+    async def asynchronously(recall):
+        other = await (await upwell.connect_async("memory://")).create_table("t", rows)
+        return await other.query().nearest_to([2, 0]).target_recall(recall).to_list()
+
+    hybrid = table.search(query_type="hybrid").vector([2, 0]).text("hat")
+    for search in (
+        lambda recall: table.search([2, 0]).target_recall(recall).to_list(),
+        lambda recall: hybrid.target_recall(recall).to_list(),
+        lambda recall: asyncio.run(asynchronously(recall)),
+    ):
+        for recall in 0.5, 0.99, 1:
+            assert [hit["id"] for hit in search(recall)] == [2, 1]
+        for recall in 0, -0.5, 1.01, float("nan"), float("inf"), "high":
+            with pytest.raises(InvalidError, match="target_recall"):
+                search(recall)
+
+
 @pytest.mark.parametrize("library", [upwell, lancedb], ids=lambda library: library.__name__)
 @pytest.mark.parametrize(("stem", "cats"), [(True, [1, 2]), (False, [2])])
 def test_the_language_chooses_the_stop_words_with_or_without_stems(tmp_path, library, stem, cats):

@@ -96,6 +96,15 @@ def test_an_unknown_member_is_refused_at_any_depth_whatever_its_value(server, db
     assert (table.version, table.search().to_arrow()) == (version, ROWS)
 
 
+def test_a_target_recall_is_a_share(server, db):
+    db.create_table("recalled", ROWS)
+    search = {"vector": [3, 0], "k": 1}
+    assert server.ask("recalled/query/", search | {"target_recall": 0.99}).status == 200
+    for recall in 0, -0.5, 1.01, "high":
+        reply = server.ask("recalled/query/", search | {"target_recall": recall})
+        assert reply.refuses(400, "target_recall")
+
+
 def test_a_stock_clients_options_that_upwell_lacks_are_refused(db):
     table = db.create_table("lacking", ROWS)
     for words, refused in {
