@@ -30,7 +30,7 @@ configure = cmake -S . -B build/$1 -G Ninja $(OPTIONS_$1) \
 	$(if $(WERROR),-DUPWELL_WERROR=$(WERROR)) >/dev/null
 build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
-.PHONY: all python node-package demo bench lint format install clean help record-api record-tables
+.PHONY: all python node-package demo bench bench-ten-million lint format install clean help record-api record-tables
 .PHONY: test test-c test-threads test-kernels test-python test-node test-integration test-full
 .PHONY: test-oldest-lancedb test-latest-lancedb test-first-release
 .PHONY: test-packages test-npm-package test-wheel fuzz coverage mutants
@@ -150,6 +150,9 @@ mutants: setup-test ## Break the engine in each way in tests/mutants; the simula
 bench: setup-bench python ## Measure against the peers. BENCH='--quick commit scan' narrows it.
 	@PYTHONPATH=build/release/python $(PYTHON) -m bench $(BENCH)
 
+bench-ten-million: setup-bench python ## Load and search ten million vectors. It takes BENCH too.
+	@PYTHONPATH=build/release/python $(PYTHON) -m bench ten-million $(BENCH)
+
 fuzz: setup-fuzz setup-test ## Give each fuzz target, or those in TARGETS, SECONDS of processor time.
 	@$(call build,fuzz,fuzzers)
 	sh scripts/fuzz.sh $(SECONDS) build/fuzz/tests build/fuzz $(TARGETS)
@@ -174,7 +177,7 @@ clean: ## Remove build/, with its Python environment and cached data.
 	rm -rf build
 
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-21s%s\n", $$1, $$2 }' Makefile
 
 setup-%:
 	@sh scripts/setup.sh $*

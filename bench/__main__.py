@@ -46,13 +46,20 @@ SECTIONS = {
     "s3-search": ("s3", "warm_searches"),
     "s3-requests": ("s3", "request_counts"),
     "size": ("growth", "library_size"),
+    "million-text": ("million", "text_embeddings"),
+    "million-words": ("million_words", "word_searches"),
+    "million-counts": ("million_counts", "filtered_counts"),
+    "million-sift": ("million", "sift_descriptors"),
+    "million-window": ("million_window", "sliding_windows"),
+    "ten-million": ("ten_million", "ten_million"),
 }
+USUAL = [name for name in SECTIONS if name != "ten-million"]
 QUICK_SCALE = 0.15
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")
+    parser.add_argument("sections", nargs="*", help=f"default: {' '.join(USUAL)}")
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the full sizes")
     parser.add_argument(
         "--quick",
@@ -78,24 +85,30 @@ def describe_machine() -> str:
     return f"{processor}, {len(os.sched_getaffinity(0))} cores, Linux {platform.release()}"
 
 
+def run_section(run: Run, name: str) -> bool:
+    """Whether it ran to its end."""
+    module, function = SECTIONS[name]
+    started, finished = time.perf_counter(), True
+    with tempfile.TemporaryDirectory(dir=run.shared) as scratch:
+        run.scratch = Path(scratch)
+        try:
+            getattr(importlib.import_module(f"bench.{module}"), function)(run)
+        except Exception:
+            traceback.print_exc()
+            finished = False
+    os.sync()  # The next section should not wait on this one's writes.
+    print(f"  ({name} took {time.perf_counter() - started:.0f} s)", flush=True)
+    return finished
+
+
 def main() -> None:
     arguments = parse_arguments()
     PREPARED.mkdir(exist_ok=True)
     os.environ.setdefault("LANCEDB_LOG", "off")  # Or it logs at each search of a generation.
     print(f"{describe_machine()}; scale {arguments.scale:g}. Times are medians.")
-    run, failed = Run(arguments.scratch, arguments.scale), []
-    for name in arguments.sections or SECTIONS:
-        module, function = SECTIONS[name]
-        started = time.perf_counter()
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.scratch) as scratch:
-            run.scratch = Path(scratch)
-            try:
-                getattr(importlib.import_module(f"bench.{module}"), function)(run)
-            except Exception:
-                traceback.print_exc()
-                failed.append(name)
-        os.sync()  # The next section should not wait on this one's writes.
-        print(f"  ({name} took {time.perf_counter() - started:.0f} s)", flush=True)
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.scratch) as shared:
+        run = Run(Path(shared), arguments.scale, Path(shared))
+        failed = [name for name in arguments.sections or USUAL if not run_section(run, name)]
     print(f"\n{run.targets - run.missed} of {run.targets} targets met.")
     if failed:
         sys.exit(f"These sections failed: {' '.join(failed)}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ T = TypeVar("T")
 class Run:
     scratch: Path
     scale: float
+    shared: Path  # Like `scratch`, but it lasts from one section to the next.
     missed: int = 0
     targets: int = 0
 
@@ -121,6 +122,14 @@ def latencies(samples: Mapping[str, Sequence[float]]) -> str:
     return ", ".join(f"{name} {latency(seconds)}" for name, seconds in samples.items())
 
 
+def within_reach(vectors: Vectors, queries: Vectors, keys: Numbers, reach: Any) -> Any:
+    """Marks the hits that are near enough to their query. Each query's keys are in order, and
+    neither a repeated key nor the -1 that pads them counts.
+    """
+    distances = ((vectors[keys] - queries[:, None]) ** 2).sum(axis=2)
+    return (np.diff(keys, prepend=-1) > 0) & (distances <= reach)
+
+
 class Neighbours:
     """The true nearest rows by L2, among those that `passing` marks. A key is a row's position."""
 
@@ -139,7 +148,5 @@ class Neighbours:
     def recall(self, found: Numbers) -> float:
         """A row as near as the tenth nearest counts, so that ties cost nothing."""
         keys = np.sort(np.asarray(found, np.int64))
-        distances = ((self.vectors[keys] - self.queries[:, None]) ** 2).sum(axis=2)
-        distinct = np.diff(keys, prepend=-1) > 0
-        right = distinct & self.passing[keys] & (distances <= self.reach)
+        right = self.passing[keys] & within_reach(self.vectors, self.queries, keys, self.reach)
         return float(right.sum() / (len(keys) * self.wanted))

@@ -5,10 +5,11 @@ rows.
 """
 
 import importlib.util
+import random
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -22,7 +23,9 @@ from bench.harness import PREPARED
 from bench.real_data import Vectors, read_dictionary
 
 QUERIES = 1_000
-TEXT_ROWS, SIFT_ROWS = 1_000_000, 10_000_000
+USED_QUERIES = 500
+MILLION = 1_000_000
+TEXT_ROWS, SIFT_ROWS = MILLION, 10 * MILLION
 
 LANGUAGES = ("eng-deu", "deu-eng", "hun-eng", "epo-eng", "pol-eng")
 DICTIONARIES = ("dict-gcide", "dict-wn", *(f"dict-freedict-{pair}" for pair in LANGUAGES))
@@ -49,6 +52,12 @@ class LargeSet:
     vectors: Vectors
     queries: Vectors
     texts: pa.Array | None = None
+    query_texts: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        """Begins the names of the files that are kept for it."""
+        return f"{self.name}-{len(self.vectors)}"
 
 
 def _unpacked(package: str) -> Path:
@@ -114,7 +123,8 @@ def text_set(rows: int) -> LargeSet:
         _save(vector_path, np.stack(made))
     vectors, lines = np.load(vector_path, "r"), text_path.read_text("utf-8").split("\n")
     part = slice(QUERIES, QUERIES + rows)
-    return LargeSet("text", "cosine", vectors[part], vectors[:QUERIES], pa.array(lines[part]))
+    queries, bodies = np.array(vectors[:USED_QUERIES]), pa.array(lines[part])
+    return LargeSet("text", "cosine", np.array(vectors[part]), queries, bodies, lines[:QUERIES])
 
 
 # ---- SIFT ----
@@ -173,5 +183,22 @@ def sift_set(rows: int) -> LargeSet:
         queries = np.random.default_rng(1).permutation(_describe(held_out))[:QUERIES]
         others = _describe([picture for picture in pictures if picture not in held_out])
         _save(path, np.concatenate([queries, others[:SIFT_ROWS]]))
-    vectors = np.load(path, "r")[: QUERIES + rows].astype(np.float32)
-    return LargeSet("SIFT", "l2", vectors[QUERIES:], vectors[:QUERIES])
+    vectors = np.array(np.load(path, "r")[: QUERIES + rows], np.float32)
+    return LargeSet("SIFT", "l2", vectors[QUERIES:], vectors[:USED_QUERIES])
+
+
+SETS = {"text": text_set, "SIFT": sift_set}
+
+
+def word_runs(data: LargeSet, length: int) -> list[str]:
+    """A run of neighbouring words for each query, from the texts that are not among the rows.
+
+    A word that the text has had already is skipped, since engines weigh repeats differently.
+    """
+    texts = [list(dict.fromkeys(re.findall(r"[^\W_]+", text.lower()))) for text in data.query_texts]
+    draw = random.Random(length)
+    runs = []
+    for words in draw.choices([text for text in texts if len(text) >= length], k=USED_QUERIES):
+        start = draw.randrange(len(words) - length + 1)
+        runs.append(" ".join(words[start : start + length]))
+    return runs

@@ -102,13 +102,20 @@ def query(
     metric: str | None = None,
     exact: bool = False,
     ef: int = 0,
+    target_recall: float | None = None,
     text: str | None = None,
     operators: bool = False,
 ) -> Options:
     """A upw_query."""
-    given = {"where": where, "select": select or None, "limit": limit or None, "offset": offset}
+    given: dict[str, Any] = {
+        "where": where,
+        "select": select or None,
+        "limit": limit or None,
+        "offset": offset,
+    }
     if near is not None:
         given.update(distance_type=metric, bypass_vector_index=exact, ef=int(ef))
+        given.update(target_recall=target_recall)
     return Options(
         "upw_query",
         vector=None if near is None else near.tobytes(),
@@ -183,9 +190,9 @@ class Table:
         return pa.RecordBatchReader._import_from_c(c.addressof(stream))
 
     def create_index(
-        self, column: str, kind: str, language: str | None = None, **graph: int
+        self, column: str, kind: str, language: str | None = None, **settings: Any
     ) -> None:
-        given = {"column": column, "index_type": kind, "language": language, **graph}
+        given = {"column": column, "index_type": kind, "language": language, **settings}
         # Every word is indexed, as it is in the peers.
         index = Options("upw_index", remove_stop_words=False, **given)
         call(load().upw_create_index, self.handle, index)

@@ -55,17 +55,19 @@ def gets(table: library.Table, keys: Numbers) -> float:
 
 
 class Searches:
-    """Top-10 searches for keys, made ready to be run again and again."""
+    """Searches for the keys of the top rows, made ready to be run again and again."""
 
-    def __init__(self, table: library.Table, shapes: Sequence[dict[str, Any]]) -> None:
-        self.table = table
-        self.queries = [library.query(select=["id"], limit=TOP, **shape) for shape in shapes]
+    def __init__(
+        self, table: library.Table, shapes: Sequence[dict[str, Any]], top: int = TOP
+    ) -> None:
+        self.table, self.top = table, top
+        self.queries = [library.query(select=["id"], limit=top, **shape) for shape in shapes]
         self.pointers = (c.c_void_p * len(shapes))(*(query.value for query in self.queries))
         self.seconds = (c.c_double * len(shapes))()
 
     def keys(self) -> Numbers:
         """A row of keys for each search, padded with -1."""
-        keys = np.full((len(self.queries), TOP), -1, np.int64)
+        keys = np.full((len(self.queries), self.top), -1, np.int64)
         library.call(
             library.load(MODULE).bench_searches,
             self.table.handle,
@@ -83,5 +85,5 @@ class Searches:
     def times_from_python(self) -> list[float]:
         """For a peer that is called from Python. `keys` has shown that the searches succeed."""
         search, table = library.load(MODULE).bench_search, self.table.handle
-        keys = (c.c_int64 * TOP)()
+        keys = (c.c_int64 * self.top)()
         return time_each(lambda query: search(table, query, keys, None), self.queries)

@@ -4,6 +4,7 @@ import itertools
 import random
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,12 @@ def word_pairs(texts: Sequence[str], count: int) -> list[tuple[str, str]]:
     return pairs
 
 
-def build_tantivy(run: Run, texts: Sequence[str]) -> Any:
+def build_tantivy(folder: Path, texts: Sequence[str]) -> Any:
     """One segment, in which a document's number is its key."""
     schema = tantivy.SchemaBuilder()
     schema.add_text_field("body", tokenizer_name="en_stem", index_option="position")
-    (run.scratch / "tantivy").mkdir()
-    index = tantivy.Index(schema.build(), str(run.scratch / "tantivy"))
+    folder.mkdir()
+    index = tantivy.Index(schema.build(), str(folder))
     writer = index.writer(heap_size=1_000_000_000, num_threads=1)
     for text in texts:
         writer.add_document(tantivy.Document(body=text))
@@ -49,7 +50,10 @@ def build_tantivy(run: Run, texts: Sequence[str]) -> Any:
     return index
 
 
-def compare(run: Run, name: str, words: Sequence[str], table: Table, index: Any) -> None:
+def compare(
+    run: Run, name: str, words: Sequence[str], table: Table, index: Any, target: float
+) -> tuple[str, float]:
+    """Also gives Tantivy's time and the ratio when it is spared parsing the queries."""
     searcher = index.searcher()
     queries = [index.parse_query(one, ["body"]) for one in words]
     searches = loops.Searches(table, [{"text": one, "operators": True} for one in words])
@@ -74,20 +78,20 @@ def compare(run: Run, name: str, words: Sequence[str], table: Table, index: Any)
     seconds = alternate(5, sides)
     parsed, ours = seconds.pop("parsed"), median(seconds["Upwell"])
     figures = f"{latencies(seconds)}, {agreement:.0%} the same hits"
-    run.judge(name, figures, median(seconds["Tantivy"]) / ours, at_least=1.5)
-    spared = f"Tantivy {latency(parsed)}"
-    run.judge("  if only Upwell has to parse", spared, median(parsed) / ours, at_least=1.5)
+    run.judge(name, figures, median(seconds["Tantivy"]) / ours, at_least=target)
+    return f"Tantivy {latency(parsed)}", median(parsed) / ours
 
 
 def text_search(run: Run) -> None:
     entries = real_data.dictionary_entries()
     texts = random.Random(1).sample(entries, run.size(len(entries)))
     heading(f"Text top 10 of {len(texts):,} GCIDE entries (both called from Python)")
-    index, pairs = build_tantivy(run, texts), word_pairs(texts, 500)
+    index, pairs = build_tantivy(run.scratch / "tantivy", texts), word_pairs(texts, 500)
     with Table(run.scratch / "text.lance", "id int64, body string", threads=1) as table:
         table.upsert(pa.table({"id": np.arange(len(texts)), "body": texts}))
         table.upkeep("optimize")
         table.create_index("body", "text")
         table.upkeep("maintain")
         for name, form in FORMS.items():
-            compare(run, name, [form.format(*pair) for pair in pairs], table, index)
+            spared = compare(run, name, [form.format(*pair) for pair in pairs], table, index, 1.5)
+            run.judge("  if only Upwell has to parse", *spared, at_least=1.5)

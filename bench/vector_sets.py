@@ -78,7 +78,11 @@ def lots(keys: Numbers) -> Numbers:
     return keys * 7_919 % 1_000
 
 
+def in_batches(write: Callable[[pa.Table], None], rows: pa.Table) -> None:
+    for start in range(0, len(rows), 1_000):
+        write(rows.slice(start, 1_000))
+
+
 def put(table: Table, keys: Numbers, vectors: Vectors) -> None:
     rows = pa.table({"id": keys, "lot": lots(keys), "emb": real_data.vector_column(vectors)})
-    for start in range(0, len(rows), 1_000):
-        table.upsert(rows.slice(start, 1_000))
+    in_batches(table.upsert, rows)

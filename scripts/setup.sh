@@ -64,6 +64,13 @@ install_system_packages() {
         apt-get install -y -qq --no-install-recommends $names >/dev/null
 }
 
+# The benchmarks' large sets come from `apt-get download`. Images often ship without its lists.
+provide_package_lists() {
+    if [ -n "${UPWELL_NO_APT:-}" ] || ! command -v apt-get >/dev/null; then return; fi
+    [ ! -f build/bench-data/entries.npy ] || [ ! -f build/bench-data/sift.npy ] || return 0
+    as_root apt-get update -qq || say "apt-get update failed; trying the lists at hand"
+}
+
 make_environment() {
     [ ! -x build/venv/bin/pip ] || return 0
     for python in python3 python3.14 python3.13 python3.12 python3.11; do
@@ -97,6 +104,7 @@ for target; do
     esac
 done
 install_system_packages "$packages"
+case " $* " in *" bench "*) provide_package_lists ;; esac
 for target; do install_python_packages "$target"; done
 case " $* " in *" node "*) sh scripts/setup-node.sh ;; esac
 case " $* " in
