@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench import loops
-from bench.harness import TOP, Run, alternate, check, timed
+from bench.harness import Run, alternate, check, timed
 from bench.kept import kept
 from bench.large_peers import EF_CONSTRUCTION, EFS, PEERS, Families, M
 from bench.large_sets import LargeSet
@@ -47,7 +47,7 @@ def tune_ours(ways: Mapping[str, Way], truth: Truth, recall: float) -> dict[str,
 
 def tune_peer(name: str, families: Families, truth: Truth, recall: float) -> Tuned | None:
     """The settings that reach a recall are as lasting as the index, so they are kept with it.
-    Which of the best two is quicker is measured anew.
+    Which of the best three is quickest is measured anew.
     """
 
     def save(path: Path) -> None:
@@ -56,7 +56,7 @@ def tune_peer(name: str, families: Families, truth: Truth, recall: float) -> Tun
     data, ways = truth.data, [way for family in families for way in family]
     case = f"{name.replace(' ', '-')}-M{M}-efc{EF_CONSTRUCTION}-at-{recall}"
     path = kept(f"{data.label}-{len(data.queries)}-queries-{case}.json", save)
-    choices = [Choice(*choice) for choice in json.loads(path.read_text())[:2]]
+    choices = [Choice(*choice) for choice in json.loads(path.read_text())[:3]]
     best = [(ways[choice.way], choice.setting) for choice in choices]
     if len(best) > 1:
         best.sort(key=lambda tuned: timed(tuned[0].prepare(tuned[1])))

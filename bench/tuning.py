@@ -65,17 +65,18 @@ def tune(families: Sequence[Sequence[Way]], truth: Truth, recall: float) -> list
     """The ways that reach the recall, quickest first, numbered through all the families.
 
     A family's ways have the same settings, and each reranks fewer rows than the one before. So it
-    needs no lower a setting, and once one fails the rest would too.
+    needs no lower a setting, and once one has grown too slow without reaching the recall, the rest
+    would too.
     """
     choices: list[Choice] = []
     first = 0
     for family in families:
-        start = 0
+        start, quickest = 0, math.inf
         for number, way in enumerate(family, first):
-            allowed = 1.5 * min(choices).seconds if choices else math.inf
-            if not (found := _least_setting(way, truth, recall, start, allowed)):
+            if not (found := _least_setting(way, truth, recall, start, 1.5 * quickest)):
                 break
             start, seconds = found
+            quickest = min(quickest, seconds)
             choices.append(Choice(seconds, number, way.settings[start]))
         first += len(family)
     return sorted(choices)
