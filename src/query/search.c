@@ -127,7 +127,8 @@ static upw_status run(search *se, const plan *p, const upw_query *q, const searc
     se->fused.k = wanted;
     se->by_text.k = r.last_depth;
     if (!means->parts)
-        TRY(search_filter_init(&se->filter, p->snapshot, p->filter, means->traces, err));
+        TRY(search_filter_init(&se->filter, p->snapshot, p->filter, means->threads, means->traces,
+                               err));
     if (!means->parts && q->near)
         TRY(nearest_new(&se->filter, q->near, means->threads, &se->nearest, err));
     if (q->text) TRY(find_by_text(se, q, means, err));

@@ -15,7 +15,7 @@ typedef struct shared_statistics {
 enum { MAX_VECTOR_ROUNDS = 65 };
 
 typedef struct search_means {
-    unsigned threads;   /* For exact scans, and text indexes that have to be built. */
+    unsigned threads;   /* For filters, exact scans, and text indexes that have to be built. */
     view_trace *traces; /* May be NULL. */
     const shared_statistics *statistics; /* NULL: the snapshot's own. */
     const gathered_parts *parts; /* If not NULL, the hits are theirs, and nothing is searched. */

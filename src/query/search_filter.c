@@ -1,11 +1,13 @@
 #include "query/search_filter.h"
 
 upw_status search_filter_init(search_filter *f, const snapshot *s, const expr *filter,
-                              view_trace *traces, upw_error *err) {
+                              unsigned threads, view_trace *traces, upw_error *err) {
     *f = (search_filter){s, .traces = traces};
     if (!filter) return UPW_OK;
     TRY(NEW(f->selections, s->views.count, err));
-    return scan_new(s, filter, &f->scan, err);
+    TRY(scan_new(s, filter, &f->scan, err));
+    scan_use_threads(f->scan, threads);
+    return UPW_OK;
 }
 
 void search_filter_free(search_filter *f) {

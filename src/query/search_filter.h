@@ -15,7 +15,7 @@ typedef struct search_filter {
 } search_filter;
 
 /* It borrows its arguments. `filter` may be NULL. */
-STATUS search_filter_init(search_filter *f, const snapshot *s, const expr *filter,
+STATUS search_filter_init(search_filter *f, const snapshot *s, const expr *filter, unsigned threads,
                           view_trace *traces, upw_error *err);
 void search_filter_free(search_filter *f);
 

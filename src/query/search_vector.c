@@ -3,7 +3,7 @@
 
 struct nearest {
     search_filter *filter;
-    row_filter pending;
+    pending_filter pending;
     VEC(const vector_index *) parts; /* Of all the segments, each with a reference. */
     const upw_vector_search *options;
     vector_query query;
@@ -130,7 +130,7 @@ upw_status nearest_new(search_filter *filter, const upw_vector_search *options, 
     nearest *n = mem_zalloc(1, sizeof *n + filter->snapshot->views.count * sizeof(vector_segment));
     if (!n) return FAIL_MEMORY(err);
     n->filter = filter;
-    n->pending = (row_filter){test_rows, resolve_filter, filter};
+    n->pending = (pending_filter){test_rows, resolve_filter, filter};
     n->options = options;
     upw_status rc = prepare(n, threads, err);
     if (rc == UPW_OK)

@@ -52,7 +52,8 @@ static void searches_stay_full_while_indexes_change(void **state) {
     for (size_t i = 0; i < 2; i++)
         OK(thread_start(&threads[i], search_until_stopped, &readers[i], &test_err));
     for (size_t first = 0; first < ROWS; first += STEP) {
-        shop_write(&s, first, first + STEP);
+        /* A large write brings indexes of its own. */
+        shop_write(&s, first % (5 * STEP) ? first : first - MIN(first, 5 * STEP), first + STEP);
         OK(search_once(&s, 0));
         if (first == ROWS / 4) shop_index(&s, UPW_INDEX_VECTOR, "emb");
         if (first == ROWS / 2) shop_index(&s, UPW_INDEX_SCALAR, "price");

@@ -35,7 +35,7 @@ static void index_random_rows(uint64_t *seed, text_part **parts) {
 
 /* Hides the last rows, kills some, and lets one in `rarity` pass unless that is 1. */
 static row_mask random_mask(uint64_t *seed, const text_part_list *list, uint64_t rarity,
-                            uint64_t *dead, uint64_t *passing) {
+                            uint64_t *dead, page_table *dead_pages, uint64_t *passing) {
     row_mask mask = {.dead_stamp = random_next(seed)};
     for (size_t i = 0; i < list->count; i++) mask.rows += text_part_rows(list->parts[i]);
     mask.rows -= (uint32_t)random_below(seed, 70);
@@ -45,7 +45,7 @@ static row_mask random_mask(uint64_t *seed, const text_part_list *list, uint64_t
         if (random_below(seed, 8) == 0) bit_set(dead, row);
         if (bit_get(dead, row) || random_below(seed, rarity)) bit_clear(passing, row);
     }
-    mask.dead = dead;
+    mask.dead = page_table_over(dead_pages, dead, mask.rows);
     mask.dead_count = (uint32_t)bits_count(dead, 0, mask.rows);
     if (rarity == 1) return mask;
     mask.passing = passing;
@@ -82,9 +82,10 @@ static void test_or_queries_equal_the_exhaustive_search(void **state) {
     for (size_t round = 0; round < COUNT_OF(rarities) * test_setting("UPWELL_ROUNDS", 1); round++) {
         uint64_t rarity = rarities[round % COUNT_OF(rarities)];
         text_segment segments[SEGMENTS];
+        page_table pages[SEGMENTS];
         for (size_t i = 0; i < SEGMENTS; i++)
-            segments[i] = (text_segment){random_mask(&seed, &lists[i], rarity, dead[i], passing[i]),
-                                         &lists[i]};
+            segments[i] = (text_segment){
+                random_mask(&seed, &lists[i], rarity, dead[i], &pages[i], passing[i]), &lists[i]};
         for (int query = 0; query < 25; query++) check_random_query(&seed, segments);
     }
     for (size_t i = 0; i < PARTS; i++) text_part_unref(parts[i]);

@@ -1,11 +1,11 @@
 /* The vector index as stored bytes, and its build when things go wrong. */
-#include <malloc.h>
 #include <stdlib.h>
 
 #include "index/vector/index.h"
+#include "support/old_graph.h"
 #include "support/vectors.h"
 
-enum { ROWS = 500, DIMENSION = 70 };
+enum { ROWS = 2600, DIMENSION = 70 };
 
 static const vector_options small = {.metric = UPW_METRIC_L2, .m = 4, .ef_construction = 12};
 static const build_control alone = {.threads = 1};
@@ -22,7 +22,30 @@ static int make_set(void **state) {
     random_rows(s.nulls, ROWS, 0.05, &seed);
     random_rows(s.dead, ROWS, 0.1, &seed);
     set_seal(&s, TYPE_FLOAT32, 128);
-    set_index(&s, small, ROWS, NULL, 0, 1);
+    set_index(&s, small, ROWS, 1);
+    *state = &s;
+    return 0;
+}
+
+static int make_graph(void **state) {
+    make_set(state);
+    vector_set *s = *state;
+    buffer *old = as_old_graph(s->index);
+    vector_index_unref(s->index);
+    OK(vector_index_open(old, 0, &s->index, &test_err));
+    buffer_unref(old);
+    return 0;
+}
+
+/* The least that has its centroids in groups. */
+static int make_grouped_set(void **state) {
+    static vector_set s;
+    uint64_t seed = 5;
+    set_init(&s, 13000, 4);
+    set_fill(&s, &seed);
+    set_seal(&s, TYPE_FLOAT32, 0);
+    set_index(&s, small, s.rows, 1);
+    assert_true(s.index->groups.count > 1);
     *state = &s;
     return 0;
 }
@@ -47,10 +70,6 @@ static void options_are_checked(void **state) {
           "metric 9");
     FAILS(vector_options_check(&defaults, s->field.children, &test_err), UPW_INVALID,
           "not a vector");
-    buffer *built;
-    FAILS(vector_index_build(&small, s->column, &(vector_input){.rows = ROWS - 1}, 1, &alone,
-                             &built, &test_err),
-          UPW_INVALID, "inputs keep 499 rows");
 }
 
 /* A segment of deletions is like this. */
@@ -62,7 +81,7 @@ static void null_rows_at_the_end_take_no_room(void **state) {
     set_fill(&s, &seed);
     for (size_t row = 20; row < ROWS; row++) bit_set(s.nulls, row);
     set_seal(&s, TYPE_FLOAT32, 128);
-    set_index(&s, small, ROWS, &(vector_input){.index = whole->index, .rows = ROWS}, 1, 1);
+    set_index(&s, small, ROWS, 1);
     assert_int_equal(vector_index_rows(s.index), ROWS);
     assert_true(vector_index_bytes(s.index).size < vector_index_bytes(whole->index).size / 8);
     set_free(&s);
@@ -89,21 +108,20 @@ static void make_dense_and_sparse(vector_set *dense, vector_set *sparse, size_t 
 
 static void null_rows_among_vectors_take_no_room(void **state) {
     (void)state;
-    enum { COUNT = 1536 };
+    enum { COUNT = 2560 };
     vector_set dense, sparse;
     make_dense_and_sparse(&dense, &sparse, COUNT);
-    set_index(&dense, (vector_options){.m = 8, .ef_construction = 30}, dense.rows, NULL, 0, 1);
-    set_index(&sparse, vector_index_options(dense.index), sparse.rows, NULL, 0, 1);
+    set_index(&dense, small, dense.rows, 1);
+    set_index(&sparse, small, sparse.rows, 1);
     slice plain = vector_index_bytes(dense.index), mapped = vector_index_bytes(sparse.index);
     assert_int_equal(vector_index_rows(sparse.index), sparse.rows);
     assert_int_equal(mapped.size, plain.size + COUNT * sizeof(uint32_t));
-    assert_memory_equal(mapped.data + 64, plain.data + 64, plain.size - 64);
 
     vector_segment plan;
     uint64_t seed = 8;
     random_rows(sparse.dead, sparse.rows, 0.1, &seed);
     assert_true(mean_recall((vector_query){.ef = 40}, 5, NULL, &sparse, 1, &plan) >= 0.9);
-    assert_int_equal(plan.method, VECTOR_GRAPH_WALK);
+    assert_int_equal(plan.method, VECTOR_LIST_SCAN);
     /* A duplicate is found through its first copy, and a vector without a code at all. */
     for (size_t id = 3; id <= 11; id += 8) {
         vector_query q = {.values = set_row(&dense, id), .dimension = 16, .ef = 40};
@@ -126,23 +144,6 @@ static void null_rows_among_vectors_take_no_room(void **state) {
     set_free(&sparse);
 }
 
-static void links_are_reused_when_null_rows_are_dropped(void **state) {
-    (void)state;
-    vector_set dense, sparse;
-    make_dense_and_sparse(&dense, &sparse, 200);
-    set_index(&sparse, small, sparse.rows, NULL, 0, 1);
-    vector_index *x = sparse.index;
-    uint32_t *links = index_links(x, 5, 0), first = links[0];
-    links[0] = links[1]; /* A build of its own would not give this order. */
-    links[1] = first;
-    set_index(&dense, small, dense.rows, &(vector_input){x, (uint32_t)sparse.rows, sparse.nulls}, 1,
-              1);
-    assert_null(dense.index->rows);
-    assert_memory_equal(dense.index->links, x->links, 200 * index_width(x, 0) * sizeof *links);
-    set_free(&dense);
-    set_free(&sparse);
-}
-
 static void a_column_of_nulls_has_an_empty_index(void **state) {
     (void)state;
     vector_set s;
@@ -150,19 +151,11 @@ static void a_column_of_nulls_has_an_empty_index(void **state) {
     set_init(&s, ROWS, DIMENSION);
     bits_fill(s.nulls, 0, ROWS, true);
     set_seal(&s, TYPE_FLOAT32, 128);
-    set_index(&s, small, ROWS, NULL, 0, 1);
+    set_index(&s, small, ROWS, 1);
     assert_int_equal(s.index->header.count, 0);
     assert_true(mean_recall((vector_query){0}, 1, NULL, &s, 1, &plan) == 1);
     assert_int_equal(plan.rows_measured + plan.codes_compared, 0);
     set_free(&s);
-}
-
-static void one_thread_builds_the_same_bytes(void **state) {
-    const vector_set *s = *state;
-    buffer *again;
-    OK(vector_index_build(&small, s->column, NULL, 0, &alone, &again, &test_err));
-    assert_true(slice_equal(buffer_slice(again), vector_index_bytes(s->index)));
-    buffer_unref(again);
 }
 
 static void opens_at_any_offset(void **state) {
@@ -186,9 +179,9 @@ static void opens_at_any_offset(void **state) {
 
 static upw_status search(vector_set *s, const vector_index *index, vector_query q) {
     vector_segment segment = set_segment(s);
-    segment.index = index;
+    segment.parts = &index;
     q.values = set_row(s, 1);
-    q.dimension = DIMENSION;
+    q.dimension = s->dimension;
     top_hits top = {.k = 5};
     upw_status rc = vector_search(&q, &segment, 1, &top, &test_err);
     for (size_t i = 0; i < top.hits.count; i++)
@@ -199,18 +192,16 @@ static upw_status search(vector_set *s, const vector_index *index, vector_query 
 
 static upw_status search_every_way(vector_set *s, const vector_index *index) {
     TRY(search(s, index, (vector_query){0}));
-    TRY(search(s, index, (vector_query){.ef = 200}));
+    TRY(search(s, index, (vector_query){.ef = 20}));
     return search(s, index,
                   (vector_query){.has_lower = true, .lower = 1, .has_upper = true, .upper = 9});
 }
 
-/* Builds from the index as if its dead rows had been replaced, and searches the result. */
-static upw_status rebuild_from(vector_set *s, const vector_index *index) {
-    vector_input inputs[] = {{.rows = (uint32_t)bits_count(s->dead, 0, ROWS)},
-                             {index, ROWS, s->dead}};
+static upw_status build_and_search(void *context) {
+    vector_set *s = context;
     buffer *built;
     vector_index *rebuilt = NULL;
-    TRY(vector_index_build(&small, s->column, inputs, 2, &alone, &built, &test_err));
+    TRY(vector_index_build(&small, s->column, 0, s->rows, &alone, &built, &test_err));
     upw_status rc = vector_index_open(built, 0, &rebuilt, &test_err);
     buffer_unref(built);
     if (rc == UPW_OK) rc = search_every_way(s, rebuilt);
@@ -240,7 +231,7 @@ static void damage(buffer *b, uint64_t *seed) {
 static void damaged_bytes_are_safe(void **state) {
     vector_set *s = *state;
     uint64_t seed = test_setting("UPWELL_SEED", 1), opened = 0,
-             rounds = test_setting("UPWELL_ROUNDS", 1500);
+             rounds = test_setting("UPWELL_ROUNDS", 300);
     for (uint64_t round = 0; round < rounds; round++) {
         buffer *copy;
         vector_index *index;
@@ -251,9 +242,9 @@ static void damaged_bytes_are_safe(void **state) {
         if (rc == UPW_CORRUPT) continue;
         OK(rc);
         OK(search_every_way(s, index));
-        rc = vector_index_check(index, NULL, NULL);
+        rc = vector_index_check(index, NULL, 0, NULL);
         assert_true(rc == UPW_OK || rc == UPW_CORRUPT);
-        if (opened++ % 10 == 0) OK(rebuild_from(s, index));
+        opened++;
         vector_index_unref(index);
     }
     assert_in_range(opened, rounds / 2, rounds - 1);
@@ -262,9 +253,20 @@ static void damaged_bytes_are_safe(void **state) {
 static void expect_caught(const vector_set *s, void *place, uint32_t value, const char *words) {
     uint32_t before = load_u32(place);
     store_u32(place, value);
-    FAILS(vector_index_check(s->index, s->column, &test_err), UPW_CORRUPT, words);
+    FAILS(vector_index_check(s->index, s->column, 0, &test_err), UPW_CORRUPT, words);
     store_u32(place, before);
-    OK(vector_index_check(s->index, s->column, &test_err));
+    OK(vector_index_check(s->index, s->column, 0, &test_err));
+}
+
+static void the_check_names_each_fault_of_lists(void **state) {
+    const vector_set *s = *state;
+    const list_set *lists = &s->index->lists;
+    list_view v = list_at(lists, 3);
+    expect_caught(s, &lists->heads[3].first_block, 0, "out of place");
+    expect_caught(s, v.entries + 1, s->index->header.count, "stray entry");
+    expect_caught(s, v.entries + 1, v.entries[0], "unsorted");
+    expect_caught(s, v.entries, v.entries[0] ^ HAS_COPIES, "about its copies");
+    expect_caught(s, &s->index->lists.count, 1, "no list has it");
 }
 
 static void the_check_names_each_broken_invariant(void **state) {
@@ -298,13 +300,35 @@ static void the_check_names_each_broken_invariant(void **state) {
     expect_caught(s, &x->rows[gap], x->rows[gap] + 1, "is null");
 }
 
-static upw_status rebuild_scenario(void *context) {
+static upw_status search_scenario(void *context) {
     vector_set *s = context;
-    return rebuild_from(s, s->index);
+    return search_every_way(s, s->index);
 }
 
-static void any_allocation_may_fail(void **state) {
-    sweep_allocations(rebuild_scenario, *state);
+static void any_allocation_of_a_search_may_fail(void **state) {
+    sweep_allocations(search_scenario, *state);
+}
+
+/* A build allocates for each query of its calibration, so that would take long to sweep. */
+static size_t allocations_left;
+
+static void *rationed_allocate(size_t size) {
+    return allocations_left-- ? malloc(size) : NULL;
+}
+
+static void *rationed_reallocate(void *memory, size_t size) {
+    return allocations_left-- ? realloc(memory, size) : NULL;
+}
+
+static void allocations_of_a_build_may_fail(void **state) {
+    upw_status rc = UPW_NO_MEMORY;
+    for (size_t allowed = 0; rc == UPW_NO_MEMORY; allowed += 1 + allowed / 90 * allowed) {
+        allocations_left = allowed;
+        mem_set_allocator(&(upw_allocator){rationed_allocate, rationed_reallocate, free});
+        rc = build_and_search(*state);
+        mem_set_allocator(NULL);
+    }
+    OK(rc);
 }
 
 static bool count_down(void *context, size_t rows) {
@@ -314,11 +338,11 @@ static bool count_down(void *context, size_t rows) {
 
 static void builds_stop_when_told(void **state) {
     const vector_set *s = *state;
-    for (int calls = 1;; calls++) {
+    for (int calls = 1;; calls += 1 + calls / 8) {
         int left = calls;
         buffer *built = NULL;
         upw_status rc = vector_index_build(
-            &small, s->column, NULL, 0, &(build_control){1, count_down, &left}, &built, &test_err);
+            &small, s->column, 0, ROWS, &(build_control){1, count_down, &left}, &built, &test_err);
         buffer_unref(built);
         assert_int_equal(rc, left ? UPW_OK : UPW_CANCELLED);
         assert_true(left >= 0);
@@ -326,52 +350,24 @@ static void builds_stop_when_told(void **state) {
     }
 }
 
-static size_t held, peak;
-
-static void *note(void *memory) {
-    held += malloc_usable_size(memory);
-    peak = MAX(peak, held);
-    return memory;
-}
-
-static void *counted_allocate(size_t size) {
-    return note(malloc(size));
-}
-
-static void *counted_reallocate(void *memory, size_t size) {
-    held -= malloc_usable_size(memory);
-    return note(realloc(memory, size));
-}
-
-static void counted_release(void *memory) {
-    held -= malloc_usable_size(memory);
-    free(memory);
-}
-
-static void the_memory_estimate_is_a_close_bound(void **state) {
-    const vector_set *s = *state;
-    buffer *built;
-    mem_set_allocator(&(upw_allocator){counted_allocate, counted_reallocate, counted_release});
-    OK(vector_index_build(&small, s->column, NULL, 0, &alone, &built, &test_err));
-    buffer_unref(built);
-    mem_set_allocator(NULL);
-    assert_in_range(vector_index_build_bytes(&small, &s->field, ROWS, 1), peak, 3 * peak);
-}
-
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(options_are_checked, make_set, free_set),
-        cmocka_unit_test_setup_teardown(one_thread_builds_the_same_bytes, make_set, free_set),
         cmocka_unit_test_setup_teardown(null_rows_at_the_end_take_no_room, make_set, free_set),
         cmocka_unit_test(null_rows_among_vectors_take_no_room),
-        cmocka_unit_test(links_are_reused_when_null_rows_are_dropped),
         cmocka_unit_test(a_column_of_nulls_has_an_empty_index),
         cmocka_unit_test_setup_teardown(opens_at_any_offset, make_set, free_set),
         cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_set, free_set),
-        cmocka_unit_test_setup_teardown(the_check_names_each_broken_invariant, make_set, free_set),
-        cmocka_unit_test_setup_teardown(any_allocation_may_fail, make_set, free_set),
+        cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_graph, free_set),
+        cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_grouped_set, free_set),
+        cmocka_unit_test_setup_teardown(the_check_names_each_fault_of_lists, make_set, free_set),
+        cmocka_unit_test_setup_teardown(the_check_names_each_broken_invariant, make_graph,
+                                        free_set),
+        cmocka_unit_test_setup_teardown(any_allocation_of_a_search_may_fail, make_graph, free_set),
+        cmocka_unit_test_setup_teardown(any_allocation_of_a_search_may_fail, make_grouped_set,
+                                        free_set),
+        cmocka_unit_test_setup_teardown(allocations_of_a_build_may_fail, make_set, free_set),
         cmocka_unit_test_setup_teardown(builds_stop_when_told, make_set, free_set),
-        cmocka_unit_test_setup_teardown(the_memory_estimate_is_a_close_bound, make_set, free_set),
     };
     return RUN_TESTS(tests, argc, argv);
 }

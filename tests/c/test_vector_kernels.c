@@ -164,7 +164,97 @@ static void check_quantise(const kernels *k, size_t count, float factor, float s
     expect_near("largest", count, k->largest(values + 1, count), most, 0);
 }
 
+/* With `extreme`, every entry of the tables is the greatest. */
+static void check_sign_scan(const kernels *k, size_t size, bool extreme) {
+    enum { BLOCKS = 2, COUNT = BLOCKS * SIGN_ROWS };
+    size_t block_bytes = sign_block_bytes(size), half = size * SIGN_ROWS;
+    uint8_t *tables = new_bytes(2 * half, MAX_TABLE_ENTRY),
+            *blocks = new_bytes(BLOCKS * block_bytes, 255);
+    if (extreme) memset(tables, MAX_TABLE_ENTRY, 2 * half);
+    sign_scan s = {tables, size, 1 / (63.0f * (float)size), -1, 0.25f, 0.25f};
+    for (size_t row = 0; row < COUNT; row++) {
+        uint32_t word =
+            row == 5 ? 0x7fc00000 : (uint32_t)(0x3c003f00 + (row % 2 << 31) + 0x10001 * row);
+        memcpy(blocks + row / SIGN_ROWS * block_bytes + half + 4 * (row % SIGN_ROWS), &word, 4);
+    }
+    float got[COUNT];
+    uint16_t within[BLOCKS];
+    k->scan_signs(&s, blocks, BLOCKS, NULL, got, within);
+    for (size_t row = 0; row < COUNT; row++) {
+        const uint8_t *block = blocks + row / SIGN_ROWS * block_bytes;
+        const uint8_t *word = block + half + 4 * (row % SIGN_ROWS);
+        double sum = 0, step = load_f32((uint8_t[]){0, 0, word[0], word[1]});
+        for (size_t i = 0; i < size; i++) {
+            uint8_t both = block[i * SIGN_ROWS + row % SIGN_ROWS];
+            sum += tables[i * 16 + both % 16] + tables[half + i * 16 + both / 16];
+        }
+        expect_near("scan_signs", size, got[row],
+                    0.25 + load_f32(word) - step * (s.scale * sum - 1), 1e-6);
+        expect_near("scan_signs' bit", size, within[row / SIGN_ROWS] >> row % SIGN_ROWS & 1,
+                    got[row] <= s.limit, 0);
+    }
+    free(tables - 1);
+    free(blocks - 1);
+}
+
+static void check_signs_and_tables(const kernels *k) {
+    enum { BYTES = 3 * SIGN_UNIT, COUNT = 8 * BYTES, FACTOR = 31 };
+    float point[COUNT], centroid[COUNT], widened[COUNT];
+    int8_t levels[COUNT];
+    uint8_t code[BYTES], tables[2 * BYTES * SIGN_ROWS];
+    for (size_t i = 0; i < COUNT; i++) {
+        centroid[i] = random_float();
+        point[i] = i % 9 ? random_float() : centroid[i];
+        levels[i] = (int8_t)(127 * random_float());
+    }
+    residual_sums got = k->take_signs(point, centroid, COUNT, code);
+    k->fill_tables(levels, BYTES, FACTOR, tables);
+    double squares = 0, magnitudes = 0, along = 0, agreeing = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        double r = (double)point[i] - centroid[i];
+        expect_near("take_signs' bit", i, code[i / 8] >> i % 8 & 1, r > 0, 0);
+        squares += r * r;
+        magnitudes += fabs(r);
+        along += r > 0 ? centroid[i] : -centroid[i];
+        agreeing += (levels[i] > 0) == (r > 0) ? abs(levels[i]) * FACTOR / 256.0 : 0;
+        if (i % 4 != 3) continue;
+        size_t is_high = i / 4 % 2, table = is_high * BYTES + i / 8;
+        expect_near("fill_tables", i, tables[table * 16 + (code[i / 8] >> 4 * is_high & 15)],
+                    agreeing, 0.5);
+        agreeing = 0;
+    }
+    expect_near("take_signs' squares", COUNT, got.squares, squares, 1e-3);
+    expect_near("take_signs' magnitudes", COUNT, got.magnitudes, magnitudes, 1e-3);
+    expect_near("take_signs' along", COUNT, got.centroid_along, along, 1e-3);
+    k->widen_code(code, BYTES - 1, 4, 15, 7.5f, 2, widened);
+    for (size_t i = 0; i < BYTES - 1; i++)
+        expect_near("widen_code", i, widened[i], 2 * (code[i] >> 4) - 15, 0);
+}
+
+static void check_selection(const kernels *k, size_t count, size_t wanted) {
+    float values[40 * SIGN_ROWS];
+    uint32_t places[40 * SIGN_ROWS];
+    for (size_t i = 0; i < count; i++) values[i] = i % 7 ? random_float() : NAN;
+    float cut = k->cut(values, count, wanted);
+    size_t found = k->select(values, count, cut, places), within = 0, numbers = 0;
+    for (size_t i = 0; i < count; i++) {
+        numbers += !isnan(values[i]);
+        if (values[i] <= cut) expect_near("select", count, places[within++], (double)i, 0);
+    }
+    expect_near("select's count", count, (double)found, (double)within, 0);
+    double least = fmin((double)wanted, (double)numbers);
+    expect_near("cut", count, (double)found, 1.25 * least, 0.25 * least);
+}
+
 static void check_table(const kernels *k) {
+    for (size_t size = SIGN_UNIT; size < 2000; size = 2 * size + SIGN_UNIT) {
+        check_sign_scan(k, size, false);
+        check_sign_scan(k, size, true);
+    }
+    check_signs_and_tables(k);
+    for (size_t blocks = 1; blocks <= 40; blocks += 3)
+        for (size_t wanted = 1; wanted < 900; wanted *= 3)
+            check_selection(k, blocks * SIGN_ROWS, wanted);
     for (size_t count = 1; count < 300; count++) {
         check_floats(k, count);
         check_hamming(k, count);

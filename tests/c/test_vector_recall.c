@@ -2,12 +2,12 @@
  * check_search also holds every result to V1, V2 and V3. */
 #include "base/cpu.h"
 #include "index/vector/index.h"
+#include "support/old_graph.h"
 #include "support/vectors.h"
 
-enum { DIMENSION = 67, ROWS = 1200, QUERIES = 25, K = 10 };
+enum { DIMENSION = 67, ROWS = 3000, QUERIES = 25, K = 10 };
 
-/* Cheaper to build than the default, and no easier to search. */
-static const vector_options quick = {.metric = UPW_METRIC_L2, .ef_construction = 32};
+static const vector_options for_l2 = {.metric = UPW_METRIC_L2};
 static const vector_query by_l2 = {.metric = UPW_METRIC_L2, .dimension = DIMENSION};
 
 static uint64_t seed;
@@ -20,10 +20,8 @@ static void fill(vector_set *s, size_t rows) {
 }
 
 static void seal_and_index(vector_set *s, upw_metric metric) {
-    vector_options options = quick;
-    options.metric = metric;
     set_seal(s, TYPE_FLOAT32, 0);
-    set_index(s, options, s->rows, NULL, 0, 1);
+    set_index(s, (vector_options){metric}, s->rows, 1);
 }
 
 static void expect_recall(vector_set *s, vector_query q, const float *offset,
@@ -53,12 +51,12 @@ static void every_metric_and_item_type(void **state) {
         for (size_t i = 0; i < ROWS * DIMENSION; i++)
             s.values[i] *= 1 + (float)(i / DIMENSION % 3) / 4;
         set_seal(&s, items[metric - 1], metric == UPW_METRIC_COSINE ? 100 : 0);
-        set_index(&s, (vector_options){metric, 0, 32}, ROWS, NULL, 0, 1);
-        expect_recall(&s, (vector_query){.metric = metric}, NULL, VECTOR_GRAPH_WALK);
+        set_index(&s, (vector_options){metric}, ROWS, 1);
+        expect_recall(&s, (vector_query){.metric = metric}, NULL, VECTOR_LIST_SCAN);
         expect_recall(&s, (vector_query){.metric = metric % 3 + 1}, NULL, VECTOR_EXACT_SCAN);
         simd_level best = cpu_level();
         cpu_force_level(SIMD_SCALAR);
-        expect_recall(&s, (vector_query){.metric = metric}, NULL, VECTOR_GRAPH_WALK);
+        expect_recall(&s, (vector_query){.metric = metric}, NULL, VECTOR_LIST_SCAN);
         cpu_force_level(best);
         set_free(&s);
     }
@@ -66,11 +64,11 @@ static void every_metric_and_item_type(void **state) {
 
 static void hamming(void **state) {
     (void)state;
-    enum { BYTES = 13 };
+    enum { BYTES = 29 };
     vector_set s;
     vector_segment plan;
-    set_init(&s, ROWS, BYTES);
-    for (size_t row = 0; row < ROWS; row++) {
+    set_init(&s, 2 * ROWS, BYTES);
+    for (size_t row = 0; row < s.rows; row++) {
         float signs[8 * BYTES];
         random_embedding(&seed, signs, COUNT_OF(signs));
         for (size_t i = 0; i < COUNT_OF(signs); i++)
@@ -78,15 +76,15 @@ static void hamming(void **state) {
     }
     random_rows(s.dead, ROWS, 0.2, &seed);
     set_seal(&s, TYPE_UINT8, 0);
-    set_index(&s, (vector_options){.ef_construction = 32}, ROWS, NULL, 0, 1);
-    assert_recall(own_recall(&s, UPW_METRIC_HAMMING, 40, &plan));
-    assert_int_equal(plan.method, VECTOR_GRAPH_WALK);
+    set_index(&s, (vector_options){0}, s.rows, 1);
+    assert_recall(own_recall(&s, UPW_METRIC_HAMMING, 200, &plan));
+    assert_int_equal(plan.method, VECTOR_LIST_SCAN);
     set_free(&s);
 }
 
 static int make_large_set(void **state) {
     static vector_set large;
-    fill(&large, 7000);
+    fill(&large, 14000); /* Enough for its centroids to be in groups. */
     seal_and_index(&large, UPW_METRIC_L2);
     *state = &large;
     return 0;
@@ -101,12 +99,18 @@ static void check_filters(vector_set *s) {
     static const struct {
         double share;
         vector_method method;
-    } cases[] = {{0.5, VECTOR_GRAPH_WALK}, {0.05, VECTOR_CODE_SCAN}, {0.001, VECTOR_EXACT_SCAN}};
+    } cases[] = {{0.5, VECTOR_LIST_SCAN}, {0.01, VECTOR_CODE_SCAN}, {0.001, VECTOR_EXACT_SCAN}};
     s->filtered = true;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         random_rows(s->passing, s->rows, cases[i].share, &seed);
         bit_set(s->passing, 0);
+        s->lazily = false;
         expect_recall(s, by_l2, NULL, cases[i].method);
+        /* Only a wide filter stays pending. */
+        vector_segment plan;
+        s->lazily = true;
+        assert_recall(mean_recall(by_l2, QUERIES / 2, NULL, s, 1, &plan));
+        assert_true(plan.rows_tested > 0 && (i == 0 || !plan.filter_is_pending));
     }
     /* A filter that follows the data, and so rejects all that is near many queries. */
     vector_segment plan;
@@ -114,13 +118,15 @@ static void check_filters(vector_set *s) {
     for (size_t row = 0; row < s->rows; row++)
         if (set_row(s, row)[0] > 0.3f) bit_set(s->passing, row);
     assert_recall(mean_recall(by_l2, QUERIES, NULL, s, 1, &plan));
+    s->lazily = false;
+    assert_recall(mean_recall(by_l2, QUERIES, NULL, s, 1, &plan));
     s->filtered = false;
 }
 
 static void check_dead_rows(vector_set *s) {
     random_rows(s->dead, s->rows, 0.67, &seed);
-    expect_recall(s, by_l2, NULL, VECTOR_GRAPH_WALK);
-    random_rows(s->dead, s->rows, 0.97, &seed);
+    expect_recall(s, by_l2, NULL, VECTOR_LIST_SCAN);
+    random_rows(s->dead, s->rows, 0.99, &seed);
     expect_recall(s, by_l2, NULL, VECTOR_CODE_SCAN);
     random_rows(s->dead, s->rows, 0, &seed);
 
@@ -142,7 +148,7 @@ static void check_settings(vector_set *s) {
     double low = mean_recall(q, QUERIES, NULL, s, 1, &narrow);
     q.ef = 150;
     assert_true(mean_recall(q, QUERIES, NULL, s, 1, &wide) > low);
-    assert_true(wide.codes_compared > 2 * narrow.codes_compared);
+    assert_true(wide.signs_compared > 2 * narrow.signs_compared);
     assert_in_range(wide.rows_measured, K, 4 * K);
     q.refine_factor = 7;
     assert_recall(mean_recall(q, 2, NULL, s, 1, &wide));
@@ -155,6 +161,20 @@ static void check_settings(vector_set *s) {
     q.exact = true;
     assert_true(check_search(q, K, s, 1, &wide) == 1);
     assert_int_equal(wide.codes_compared, 0);
+}
+
+/* Each target is reached, and a lower one is cheaper. */
+static void check_target_recalls(vector_set *s) {
+    static const double targets[] = {0.8, 0.95, 0.99};
+    double before = 0;
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        vector_query q = by_l2;
+        vector_segment plan;
+        q.recall = targets[i];
+        double recall = mean_recall(q, 2 * QUERIES, NULL, s, 1, &plan);
+        assert_true(recall >= targets[i] - 0.01 && recall > before);
+        before = recall;
+    }
 }
 
 static void check_ranges(vector_set *s) {
@@ -173,6 +193,7 @@ static void filters_dead_rows_settings_and_ranges(void **state) {
     check_filters(*state);
     check_dead_rows(*state);
     check_settings(*state);
+    check_target_recalls(*state);
     check_ranges(*state);
 }
 
@@ -183,7 +204,7 @@ static void segments_that_their_indexes_do_not_fit(void **state) {
     for (size_t i = 0; i < 4; i++) {
         fill(&sets[i], i ? 700 : 50);
         set_seal(&sets[i], TYPE_FLOAT32, i == 3 ? 64 : 0);
-        if (i) set_index(&sets[i], quick, i == 1 ? 450 : 700, NULL, 0, 1);
+        if (i) set_index(&sets[i], for_l2, i == 1 ? 450 : 700, 1);
     }
     sets[2].rows = 501;
     assert_recall(mean_recall(by_l2, QUERIES, NULL, sets, 4, plans));
@@ -197,7 +218,7 @@ static void copies_zeros_and_nulls(void **state) {
     for (upw_metric metric = UPW_METRIC_L2; metric <= UPW_METRIC_DOT; metric++) {
         vector_set s;
         vector_segment plan;
-        fill(&s, 2000);
+        fill(&s, 6000);
         for (size_t row = 10; row < s.rows; row++) {
             uint64_t kind = random_below(&seed, 8);
             float *values = set_row(&s, row);
@@ -211,7 +232,10 @@ static void copies_zeros_and_nulls(void **state) {
         seal_and_index(&s, metric);
         vector_query q = {.metric = metric};
         assert_recall(mean_recall(q, QUERIES, NULL, &s, 1, &plan));
-        assert_recall(own_recall(&s, metric, 67, &plan));
+        assert_recall(own_recall(&s, metric, 267, &plan));
+        s.filtered = s.lazily = true;
+        random_rows(s.passing, s.rows, 0.5, &seed);
+        assert_recall(own_recall(&s, metric, 267, &plan));
         q.has_lower = true;
         q.lower = 1;
         assert_recall(mean_recall(q, 5, NULL, &s, 1, &plan));
@@ -221,7 +245,7 @@ static void copies_zeros_and_nulls(void **state) {
 
 static void tiny_and_uniform_sets(void **state) {
     (void)state;
-    static const size_t sizes[] = {0, 1, 2, 40, 600};
+    static const size_t sizes[] = {0, 1, 2, 40, 600, 2100};
     for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
         vector_set s;
         vector_segment plan;
@@ -242,7 +266,7 @@ static void extreme_values_spoil_nothing(void **state) {
     fill(&s, ROWS);
     for (size_t row = 0; row < ROWS; row += 30) set_row(&s, row)[3] = extremes[row / 30 % 5];
     seal_and_index(&s, UPW_METRIC_L2);
-    expect_recall(&s, by_l2, NULL, VECTOR_GRAPH_WALK);
+    expect_recall(&s, by_l2, NULL, VECTOR_LIST_SCAN);
     for (size_t row = 0; row < 90; row += 30) {
         vector_query q = by_l2;
         q.values = set_row(&s, row);
@@ -278,7 +302,7 @@ static void data_without_structure(void **state) {
     set_free(&s);
 }
 
-static void clumps_larger_than_the_beam(void **state) {
+static void clumps_of_near_copies(void **state) {
     (void)state;
     enum { CLUMPS = 200, COPIES = 25 };
     vector_set s;
@@ -286,87 +310,70 @@ static void clumps_larger_than_the_beam(void **state) {
     for (size_t i = CLUMPS * DIMENSION; i < s.rows * DIMENSION; i++)
         s.values[i] = s.values[i % (CLUMPS * DIMENSION)] + 0.05f * random_normal(&seed);
     set_seal(&s, TYPE_FLOAT32, 0);
-    set_index(&s, (vector_options){0}, s.rows, NULL, 0, 1);
+    set_index(&s, (vector_options){0}, s.rows, 1);
     vector_segment plan;
     assert_recall(mean_recall(by_l2, 4 * QUERIES, NULL, &s, 1, &plan));
     set_free(&s);
 }
 
-static void extend(vector_set *s, size_t step) {
-    for (size_t rows = step; rows <= s->rows; rows += step)
-        set_index(s, quick, rows, &(vector_input){s->index, (uint32_t)rows, NULL}, 1, 1);
-}
-
-/* The kept rows of the sets, indexed by merging. */
-static void merge(vector_set *sets, size_t count, vector_set *out) {
-    vector_input inputs[4];
-    size_t rows = 0;
-    for (size_t i = 0; i < count; i++) {
-        inputs[i] = (vector_input){sets[i].index, (uint32_t)sets[i].rows, sets[i].dead};
-        rows += sets[i].rows - bits_count(sets[i].dead, 0, sets[i].rows);
-    }
-    set_init(out, rows, DIMENSION);
-    for (size_t i = 0, to = 0; i < count; i++)
-        for (size_t row = 0; row < sets[i].rows; row++)
-            if (!bit_get(sets[i].dead, row))
-                memcpy(set_row(out, to++), set_row(&sets[i], row), DIMENSION * sizeof(float));
-    set_seal(out, TYPE_FLOAT32, 0);
-    set_index(out, quick, rows, inputs, count, 1);
-    for (size_t i = 0; i < count; i++) set_free(&sets[i]);
-}
-
-static void a_range_that_drifts(void **state) {
+/* Each row is a slight change of the one before, so the table's own rows are very easy queries. */
+static void rows_that_arrive_with_their_relatives(void **state) {
     (void)state;
-    vector_set s, late;
-    vector_segment plan;
-    float far[DIMENSION];
-    for (size_t i = 0; i < DIMENSION; i++) far[i] = 2000 * random_normal(&seed);
-    fill(&s, ROWS);
-    for (size_t i = ROWS / 3 * DIMENSION; i < ROWS * DIMENSION; i++)
-        s.values[i] += far[i % DIMENSION];
-    set_seal(&s, TYPE_FLOAT32, 0);
-    extend(&s, ROWS / 3);
-    assert_recall(mean_recall(by_l2, QUERIES, NULL, &s, 1, &plan));
-    assert_recall(mean_recall(by_l2, QUERIES, far, &s, 1, &plan));
-
-    bits_fill(s.dead, 0, ROWS / 3, true);
-    merge(&s, 1, &late);
-    expect_recall(&late, by_l2, far, VECTOR_GRAPH_WALK);
-    set_free(&late);
-}
-
-static void extension_keeps_the_old_links(void **state) {
-    (void)state;
+    enum { FAMILY = 12 };
     vector_set s;
-    fill(&s, ROWS);
-    set_seal(&s, TYPE_FLOAT32, 0);
-    extend(&s, ROWS / 6);
-    expect_recall(&s, by_l2, NULL, VECTOR_GRAPH_WALK);
-
-    vector_index *before = vector_index_ref(s.index);
-    set_index(&s, quick, ROWS, &(vector_input){before, ROWS, NULL}, 1, 1);
-    assert_memory_equal(before->links, s.index->links, ROWS * index_width(before, 0) * 4);
-    vector_index_unref(before);
+    fill(&s, 12000);
+    for (size_t i = 0; i < s.rows * DIMENSION; i++)
+        if (i / DIMENSION % FAMILY)
+            s.values[i] = s.values[i - DIMENSION] + 0.1f * random_normal(&seed);
+    seal_and_index(&s, UPW_METRIC_L2);
+    vector_segment plan;
+    assert_recall(mean_recall(by_l2, 4 * QUERIES, NULL, &s, 1, &plan));
     set_free(&s);
 }
 
-/* Each round replaces a third of the rows, in a new segment that comes before or after the old. */
-static void merging_survives_churn(void **state) {
+/* The later rows lie far from the earlier, and have an index of their own or share one. */
+static void a_range_that_drifts(void **state) {
     (void)state;
-    vector_set sets[2][2];
-    fill(&sets[0][0], ROWS);
-    seal_and_index(&sets[0][0], UPW_METRIC_L2);
-    for (size_t round = 0; round < 6; round++) {
-        vector_set *old = &sets[round % 2][round % 2], *fresh = &sets[round % 2][1 - round % 2];
-        vector_set *merged = &sets[1 - round % 2][1 - round % 2];
-        random_rows(old->dead, old->rows, 0.33, &seed);
-        fill(fresh, ROWS / 3);
-        set_seal(fresh, TYPE_FLOAT32, 0);
-        if (round % 3 == 0) set_index(fresh, quick, 100, NULL, 0, 1);
-        merge(sets[round % 2], 2, merged);
+    vector_set s;
+    vector_segment plan;
+    float far[DIMENSION];
+    for (size_t i = 0; i < DIMENSION; i++) far[i] = 2000 * random_normal(&seed);
+    fill(&s, 2 * ROWS);
+    for (size_t i = ROWS * DIMENSION; i < s.rows * DIMENSION; i++)
+        s.values[i] += far[i % DIMENSION];
+    random_rows(s.nulls, s.rows, 0.1, &seed);
+    seal_and_index(&s, UPW_METRIC_L2);
+    for (int split = 0; split < 2; split++) {
+        if (split) set_index(&s, for_l2, ROWS, 1);
+        if (split) set_index_rest(&s, for_l2);
+        assert_recall(mean_recall(by_l2, QUERIES / 2, NULL, &s, 1, &plan));
+        assert_recall(mean_recall(by_l2, QUERIES / 2, far, &s, 1, &plan));
     }
-    expect_recall(&sets[0][0], by_l2, NULL, VECTOR_GRAPH_WALK);
-    set_free(&sets[0][0]);
+    assert_int_equal(plan.method, VECTOR_LIST_SCAN);
+    assert_in_range(plan.rows_measured, K, 10 * K);
+    set_free(&s);
+}
+
+static void a_graph_of_the_first_release_is_walked(void **state) {
+    (void)state;
+    vector_set s;
+    fill(&s, 4000);
+    for (size_t row = 50; row < s.rows; row += 50)
+        memcpy(set_row(&s, row), set_row(&s, row - 7), DIMENSION * sizeof(float));
+    random_rows(s.nulls, s.rows, 0.02, &seed);
+    random_rows(s.dead, s.rows, 0.05, &seed);
+    seal_and_index(&s, UPW_METRIC_L2);
+    buffer *old = as_old_graph(s.index);
+    vector_index_unref(s.index);
+    OK(vector_index_open(old, 0, &s.index, &test_err));
+    OK(vector_index_check(s.index, s.column, 0, &test_err));
+    assert_true(vector_index_is_outdated(s.index));
+    expect_recall(&s, by_l2, NULL, VECTOR_GRAPH_WALK);
+    s.filtered = s.lazily = true;
+    random_rows(s.passing, s.rows, 0.1, &seed);
+    expect_recall(&s, by_l2, NULL, VECTOR_CODE_SCAN);
+    buffer_unref(old);
+    set_free(&s);
 }
 
 int main(int argc, char **argv) {
@@ -382,10 +389,10 @@ int main(int argc, char **argv) {
         cmocka_unit_test(extreme_values_spoil_nothing),
         cmocka_unit_test(tight_clusters_get_finer_codes),
         cmocka_unit_test(data_without_structure),
-        cmocka_unit_test(clumps_larger_than_the_beam),
+        cmocka_unit_test(clumps_of_near_copies),
+        cmocka_unit_test(rows_that_arrive_with_their_relatives),
         cmocka_unit_test(a_range_that_drifts),
-        cmocka_unit_test(extension_keeps_the_old_links),
-        cmocka_unit_test(merging_survives_churn),
+        cmocka_unit_test(a_graph_of_the_first_release_is_walked),
     };
     return RUN_TESTS(tests, argc, argv);
 }

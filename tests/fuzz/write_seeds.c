@@ -180,9 +180,8 @@ static void seed_search_indexes(uint32_t rows) {
     set_init(&vectors, rows / 4, 4);
     set_fill(&vectors, &(uint64_t){rows});
     set_seal(&vectors, TYPE_FLOAT32, 0);
-    OK(vector_index_build(&(vector_options){UPW_METRIC_L2, 2, 8}, vectors.column,
-                          &(vector_input){NULL, rows / 4, NULL}, 1, &(build_control){.threads = 1},
-                          &built, &test_err));
+    OK(vector_index_build(&(vector_options){UPW_METRIC_L2, 2, 8}, vectors.column, 0, rows / 4,
+                          &(build_control){.threads = 1}, &built, &test_err));
     seed_buffer((parser){"sidecars", SIDECAR_VECTOR}, built);
     set_free(&vectors);
 }

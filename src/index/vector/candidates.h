@@ -39,7 +39,7 @@ typedef struct candidate {
 /* Set the first four members, and zero the rest. */
 typedef struct candidate_pool {
     exact_ranker *ranker;
-    const row_filter *filter;
+    const pending_filter *filter;
     float deviations; /* The noise allowed for. */
     /* The lowest among candidates that are not too near. A hit's `row` is its place in `all`. */
     top_hits upper_bounds;

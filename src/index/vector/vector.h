@@ -67,14 +67,14 @@ slice vector_index_bytes(const vector_index *index);
 /* ---- Searching ---- */
 
 /* A filter that has not been applied to every segment yet. */
-typedef struct row_filter {
+typedef struct pending_filter {
     /* Sets bit i of `passing` if the live row rows[i] passes. There are at most a few hundred. */
     upw_status (*test)(void *context, uint32_t segment, const uint32_t *rows, size_t count,
                        uint64_t *passing, upw_error *err);
     /* Gives the segment's mask with the filter applied. */
     upw_status (*resolve)(void *context, uint32_t segment, row_mask *out, upw_error *err);
     void *context;
-} row_filter;
+} pending_filter;
 
 typedef struct vector_query {
     const float *values; /* For every metric but Hamming. */
@@ -87,7 +87,7 @@ typedef struct vector_query {
     double recall;    /* To aim for, below 1; or 0 to go by `ef`. */
     uint32_t ef;      /* As much effort as a graph walk that keeps so many; 0 for the default. */
     unsigned threads; /* The most that an exact scan may use. */
-    const row_filter *filter;
+    const pending_filter *filter;
     uint32_t refine_factor; /* Measure at least this many times k candidates exactly. */
 } vector_query;
 

@@ -12,7 +12,7 @@ void set_init(vector_set *s, size_t rows, size_t dimension) {
 
 void set_free(vector_set *s) {
     vector_index_unref(s->index);
-
+    vector_index_unref(s->later);
     column_free(s->column);
     field_free(&s->field);
     mem_free(s->values);
@@ -130,21 +130,28 @@ static bool count_rows(void *context, size_t rows) {
     return true;
 }
 
-void set_index(vector_set *s, vector_options options, size_t rows, const vector_input *inputs,
-               size_t input_count, unsigned threads) {
+static vector_index *index_rows(vector_set *s, vector_options options, size_t first, size_t rows,
+                                unsigned threads) {
     atomic_size_t told = 0;
-    column *all = s->column;
-    size_t length = all->rows;
     buffer *built;
-    all->rows = rows;
-    OK(vector_index_build(&options, all, inputs, input_count,
+    vector_index *index;
+    OK(vector_index_build(&options, s->column, first, rows,
                           &(build_control){threads, count_rows, &told}, &built, &test_err));
-    all->rows = length;
     assert_int_equal(told, rows);
-    vector_index_unref(s->index);
-    OK(vector_index_open(built, 0, &s->index, &test_err));
-    OK(vector_index_check(s->index, all, &test_err));
+    OK(vector_index_open(built, 0, &index, &test_err));
+    OK(vector_index_check(index, s->column, first, &test_err));
     buffer_unref(built);
+    return index;
+}
+
+void set_index(vector_set *s, vector_options options, size_t rows, unsigned threads) {
+    vector_index_unref(s->index);
+    s->index = index_rows(s, options, 0, rows, threads);
+}
+
+void set_index_rest(vector_set *s, vector_options options) {
+    size_t first = vector_index_rows(s->index);
+    s->later = index_rows(s, options, first, s->rows - first, 1);
 }
 
 vector_segment set_segment(vector_set *s) {
@@ -156,7 +163,38 @@ vector_segment set_segment(vector_set *s) {
         mask.passing = s->passing;
         mask.passing_count = (uint32_t)bits_count(s->passing, 0, s->rows);
     }
-    return (vector_segment){.mask = mask, .vectors = s->column, .index = s->index};
+    s->parts[0] = s->index;
+    s->parts[1] = s->later;
+    return (vector_segment){mask, s->column, s->parts, (s->index != NULL) + (s->later != NULL)};
+}
+
+static upw_status test_rows(void *sets, uint32_t segment, const uint32_t *rows, size_t count,
+                            uint64_t *passing, upw_error *err) {
+    (void)err;
+    const vector_set *s = (vector_set *)sets + segment;
+    for (size_t i = 0; i < count; i++) {
+        assert_true(rows[i] < s->rows && !bit_get(s->dead, rows[i]));
+        bits_fill(passing, i, 1, bit_get(s->passing, rows[i]));
+    }
+    return UPW_OK;
+}
+
+static upw_status resolve_filter(void *sets, uint32_t segment, row_mask *out, upw_error *err) {
+    (void)err;
+    *out = set_segment((vector_set *)sets + segment).mask;
+    return UPW_OK;
+}
+
+static void search_sets(vector_query query, vector_set *sets, size_t count,
+                        vector_segment *segments, top_hits *top) {
+    query.filter = &(pending_filter){test_rows, resolve_filter, sets};
+    for (size_t i = 0; i < count; i++) {
+        segments[i].filter_is_pending = sets[i].filtered && sets[i].lazily;
+        segments[i].most_passing = (uint32_t)sets[i].rows;
+        if (segments[i].filter_is_pending) segments[i].mask.passing = NULL;
+    }
+    OK(vector_search(&query, segments, count, top, &test_err));
+    for (size_t i = 0; i < count; i++) segments[i].mask = set_segment(&sets[i]).mask;
 }
 
 /* ---- The model ---- */
@@ -207,6 +245,7 @@ static float cost_alone(vector_query q, vector_segment s, hit h) {
     bit_set(only, h.row);
     s.mask.passing = only;
     s.mask.passing_count = 1;
+    s.filter_is_pending = false;
     q.exact = true;
     top_hits top = {.k = 1};
     OK(vector_search(&q, &s, 1, &top, &test_err));
@@ -227,7 +266,7 @@ double check_search(vector_query query, size_t k, vector_set *sets, size_t count
     for (size_t i = 0; i < count; i++) segments[i] = set_segment(&sets[i]);
 
     top_hits got = {.k = k}, wanted = model_search(&query, k, sets, segments, count);
-    OK(vector_search(&query, segments, count, &got, &test_err));
+    search_sets(query, sets, count, segments, &got);
     assert_int_equal(got.hits.count, wanted.hits.count);
     top_hits_sort(&got);
     size_t right = 0;

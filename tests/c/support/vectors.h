@@ -13,9 +13,11 @@ typedef struct vector_set {
     uint64_t *nulls, *dead, *passing;
     page_table dead_pages;
     bool filtered; /* Whether `passing` applies. */
+    bool lazily;   /* It does so as a pending filter. */
     field field;
     column *column;
-    vector_index *index;
+    vector_index *index, *later; /* The second, if any, has the rows after the first's. */
+    const vector_index *parts[2];
 } vector_set;
 
 /* All zeros, with no row null or dead. */
@@ -37,8 +39,9 @@ void random_rows(uint64_t *bits, size_t rows, double share, uint64_t *seed);
  * read in pages of that many rows and cannot be peeked at, like a compressed one. */
 void set_seal(vector_set *s, type_id item, size_t page_rows);
 /* Indexes the sealed set's first `rows` rows, in place of any earlier index. */
-void set_index(vector_set *s, vector_options options, size_t rows, const vector_input *inputs,
-               size_t input_count, unsigned threads);
+void set_index(vector_set *s, vector_options options, size_t rows, unsigned threads);
+/* Gives the rows after the index's one of their own. */
+void set_index_rest(vector_set *s, vector_options options);
 /* The set as a segment, with its dead rows, filter and index. */
 vector_segment set_segment(vector_set *s);
 

@@ -1,4 +1,4 @@
-/* Opens bytes as a vector index, searches it, and builds another from it.
+/* Opens bytes as a vector index, checks it and searches it.
  *
  * Few inputs would have the size that their header calls for, so one that does not open is used as
  * the body of a small index, repeated as needed, with a header made from its first bytes. */
@@ -6,7 +6,7 @@
 #include "index/vector/index.h"
 #include "parsers.h"
 
-enum { CHOICES = 8, MAX_DIMENSIONS = 80 };
+enum { CHOICES = 10, MAX_DIMENSIONS = 80 };
 
 static void must(upw_status rc) {
     ASSERT(rc == UPW_OK);
@@ -33,7 +33,7 @@ static void search(const vector_index *x, column *vectors, uint32_t ef) {
     static const float values[MAX_DIMENSIONS] = {1, 2, 3};
     static const uint8_t bits[MAX_DIMENSIONS] = {1, 2, 3};
     vector_query q = {values, bits, x->header.dimension, (upw_metric)x->header.metric, .ef = ef};
-    vector_segment s = {.mask.rows = (uint32_t)vectors->rows, .vectors = vectors, .index = x};
+    vector_segment s = {.mask.rows = (uint32_t)vectors->rows, .vectors = vectors, &x, 1};
     top_hits top = {.k = 3};
     must(vector_search(&q, &s, 1, &top, NULL));
     mem_free(top.hits.at);
@@ -49,15 +49,10 @@ static void exercise(const vector_index *x) {
                .child_count = 1};
     uint32_t rows = MIN(vector_index_rows(x), x->header.count + 100);
     column *vectors = make_column(&f, rows);
-    upw_status rc = vector_index_check(x, vectors, NULL);
+    upw_status rc = vector_index_check(x, vectors, 0, NULL);
     ASSERT(rc == UPW_OK || rc == UPW_CORRUPT);
     search(x, vectors, 0);
     search(x, vectors, 3);
-    vector_options options = vector_index_options(x);
-    buffer *rebuilt;
-    must(vector_index_build(&options, vectors, &(vector_input){x, rows, NULL}, 1,
-                            &(build_control){.threads = 1}, &rebuilt, NULL));
-    buffer_unref(rebuilt);
     column_free(vectors);
 }
 
@@ -66,7 +61,10 @@ static buffer *with_header(const uint8_t *choices, slice body) {
     uint32_t bits = choices[2] % 2 ? BITS_COARSE : BITS_FINE;
     if (options.metric == UPW_METRIC_HAMMING) bits = BITS_BINARY;
     index_header h =
-        index_header_for(&options, 1 + choices[3] % MAX_DIMENSIONS, bits, 1 + choices[4] % 80);
+        index_header_for(&options, 1 + choices[3] % MAX_DIMENSIONS, bits, 1 + 2 * choices[4]);
+    if (choices[8] % 4 == 0) h.format = FORMAT_GRAPH;
+    h.list_count = choices[8] % 4 ? MIN(choices[8], h.count) : 0;
+    h.list_blocks = choices[9];
     h.entry = choices[5] % h.count;
     h.upper_lists = choices[6];
     h.uncoded_count = choices[7] & 1;
