@@ -874,7 +874,7 @@ typedef struct upw_index {
     const char *name; /* Default: COLUMN_idx. A column or path has one index of a type at most. */
     bool replace;     /* Replace an index of that name, or of that type on that column. */
     upw_metric metric;
-    uint32_t m, ef_construction;
+    uint32_t m, ef_construction; /* HNSW's. They are checked and stored, but change nothing. */
     const char *language; /* A Snowball language in any case, or "none". Default "english". */
     bool remove_stop_words, keep_case, keep_accents;
     upw_progress progress;

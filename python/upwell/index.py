@@ -53,7 +53,7 @@ class FTS:
 
 @dataclass
 class HnswSq:
-    """A graph index on a vector column. `m` and `ef_construction` default to the engine's."""
+    """The index of a vector column, whatever its name. `m` and `ef_construction` change nothing."""
 
     index_type: ClassVar[str] = "vector"
     distance_type: str = "l2"

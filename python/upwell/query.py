@@ -226,7 +226,7 @@ class _Builder:
         return self._set(target_recall=target_recall)
 
     def ef(self: Q, ef: int) -> Q:
-        """The candidates that a graph search keeps. More is slower, and finds more."""
+        """The effort of a vector search, on the scale of HNSW's `ef`. More is slower, and finds more."""
         return self._set(ef=ef)
 
     def refine_factor(self: Q, refine_factor: int) -> Q:
