@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from bench import charts, loops
-from bench.graph_peers import BUILDERS, EF_CONSTRUCTION, M, Searcher
+from bench.graph_peers import BUILDERS, Searcher
 from bench.harness import TOP, Neighbours, Run, alternate, check, heading, median, timed
 from bench.library import Table
 from bench.real_data import Numbers
@@ -19,6 +19,11 @@ RECALLS = (0.95, 0.99)
 DRAWN_EFS = (10, 16, 25, 40, 80)
 # Steps of about 7%, so that no side is made to overshoot the recall by much.
 EFS = np.unique(np.geomspace(TOP, 640, 64).round().astype(int)).tolist()
+
+
+def target_recall(ef: int) -> float:
+    """Upwell has no graph, so each step of the peers' `ef` stands for a recall that it asks for."""
+    return round(1 - 0.8 * (TOP / ef) ** 2, 5)
 
 
 def least_ef(searcher: Searcher, truth: Neighbours, recall: float) -> int | None:
@@ -44,9 +49,9 @@ def compare_at(
     seconds = alternate(5, {name: partial(time_pass, *way) for name, way in tuned.items()})
     rates = {name: len(truth.queries) / median(passes) for name, passes in seconds.items()}
     for name, (searcher, ef) in tuned.items():
-        figures = (
-            f"{rates[name]:,.0f} queries/s, ef {ef}, recall {truth.recall(searcher(ef)()):.3f}"
-        )
+        setting = f"target_recall {target_recall(ef)}" if name == "Upwell" else f"ef {ef}"
+        reached = truth.recall(searcher(ef)())
+        figures = f"{rates[name]:,.0f} queries/s, {setting}, recall {reached:.3f}"
         if name == "Upwell":
             run.note(f"Upwell at {recall}", figures)
         else:
@@ -67,12 +72,13 @@ def curve(truth: Neighbours, searchers: list[Searcher]) -> list[tuple[float, flo
 
 def compare(run: Run, data: VectorSet, table: Table) -> dict[str, list[tuple[float, float]]]:
     def ours(ef: int) -> Callable[[], Numbers]:
-        return loops.Searches(table, [{"near": near, "ef": ef} for near in data.queries]).keys
+        shapes = [{"near": near, "target_recall": target_recall(ef)} for near in data.queries]
+        return loops.Searches(table, shapes).keys
 
     rows = len(data.vectors)
     put(table, np.arange(rows), data.vectors)
     table.upkeep("optimize")
-    build = partial(table.create_index, "emb", "vector", m=M, ef_construction=EF_CONSTRUCTION)
+    build = partial(table.create_index, "emb", "vector")
     rates = {"Upwell": rows / timed(build)}
     sides: dict[str, list[Searcher]] = {"Upwell": [ours]}
     for name, builder in BUILDERS.items():

@@ -13,15 +13,14 @@ bool has_vector_index(const catalog *c) {
     return false;
 }
 
-/* A text index that is not at hand is taken to be as large as the rows. */
-static uint64_t text_index_bytes(const index_def *def, const view *v) {
-    built_index *index = NULL;
-    bool is_known = indexes_find(v, def, &index, NULL) == UPW_OK && index && index->rows >= v->rows;
-    uint64_t size = is_known ? 0 : view_bytes(v);
-    for (size_t i = 0; is_known && i < index->part_count; i++)
-        size += index->kind->stored_form(index->parts[i]).size;
-    built_index_unref(index);
-    return size;
+/* A column whose pages cannot be read counts for nothing here. Copying it will report that. */
+static uint64_t indexed_vector_bytes(const catalog *c, const view *v) {
+    uint64_t total = 0, size;
+    for (size_t i = 0; i < c->indexes.count && v->segment->kind == SEGMENT_BASE; i++)
+        if (c->indexes.at[i].type == UPW_INDEX_VECTOR &&
+            fragment_leaf_bytes(v->segment->data, c->indexes.at[i].field_id, &size, NULL) == UPW_OK)
+            total += size;
+    return MIN(total, view_bytes(v));
 }
 
 /* How many rows fit the limit, if the view's take so many bytes. */
@@ -29,17 +28,13 @@ static uint64_t rows_that_fit(const view *v, uint64_t size) {
     return MAX_FRAGMENT_BYTES / (size / MAX(v->rows, 1) + 1) + 1;
 }
 
-/* One large vector index is several times quicker to search than many small ones, so its table has
- * larger fragments. The offsets in a text index have 32 bits, so that keeps the usual limit. */
+/* One large vector index is several times quicker to search than many small ones, so indexed vectors
+ * have a higher limit. The other columns keep the usual one, which any text index of theirs needs. */
 uint64_t fragment_row_limit(const catalog *c, const view *v) {
-    uint64_t rows = MIN(MAX_FRAGMENT_ROWS, rows_that_fit(v, view_bytes(v)));
-    if (!has_vector_index(c)) return rows;
-    rows *= VECTOR_INDEX_FACTOR;
-    for (const index_def *def = c->indexes.at; def < c->indexes.at + c->indexes.count; def++) {
-        uint64_t size = def->type == UPW_INDEX_TEXT ? text_index_bytes(def, v) : 0;
-        if (size) rows = MIN(rows, rows_that_fit(v, size));
-    }
-    return rows;
+    uint64_t usual = MIN(MAX_FRAGMENT_ROWS, rows_that_fit(v, view_bytes(v)));
+    uint64_t vectors = indexed_vector_bytes(c, v);
+    return vectors ? MIN(VECTOR_INDEX_FACTOR * usual, rows_that_fit(v, view_bytes(v) - vectors))
+                   : usual;
 }
 
 static upw_status add_fragment(new_fragments *to, const catalog *c, new_fragment **out,

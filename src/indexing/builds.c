@@ -176,6 +176,7 @@ upw_status indexes_step(const snapshot *s, bool thorough, const build_control *c
     }
     if (!chosen.slot) return UPW_OK;
     *worked = true;
+    TRY(interrupt_check(err));
     TRY(checked_lock_interruptibly(&chosen.slot->building, err));
     return complete(&chosen, control, err);
 }

@@ -35,7 +35,8 @@ static bool merge_is_due(const indexed_column *x, const built_index *index) {
 
 bool indexed_merge_is_due(const indexed_column *x) {
     built_index *index = index_slot_get(x->slot);
-    bool is_due = merge_is_due(x, index);
+    /* Parts that are newer than the view are left to a later one. */
+    bool is_due = merge_is_due(x, index) && index->rows <= x->view->rows;
     built_index_unref(index);
     return is_due;
 }

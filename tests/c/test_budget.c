@@ -228,7 +228,7 @@ static void a_table_is_loaded_indexed_and_merged_within_its_budget(void **state)
 
 static void a_readers_own_index_and_a_large_write_spill(void **state) {
     (void)state;
-    shop s = shop_create(IN_MEMTABLE, 20000, 0);
+    shop s = shop_create(IN_MEMTABLE, 40000, 0);
     shop_invent(&s, 0, s.size);
     for (upw_durability d = UPW_DURABILITY_ASYNC; d <= UPW_DURABILITY_SYNC; d++) {
         reopen(&s, (upw_open_options){.durability = d, .memory_bytes = 256 * KIB});

@@ -250,6 +250,14 @@ static void damaged_bytes_are_safe(void **state) {
     assert_in_range(opened, rounds / 2, rounds - 1);
 }
 
+static void unusable_lists_give_way_to_the_codes(void **state) {
+    vector_set *s = *state;
+    vector_segment plan;
+    s->index->lists.centroids.centre[0] = NAN;
+    assert_true(mean_recall((vector_query){0}, 3, NULL, s, 1, &plan) >= 0.95);
+    assert_int_equal(plan.method, VECTOR_CODE_SCAN);
+}
+
 static void expect_caught(const vector_set *s, void *place, uint32_t value, const char *words) {
     uint32_t before = load_u32(place);
     store_u32(place, value);
@@ -360,6 +368,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_set, free_set),
         cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_graph, free_set),
         cmocka_unit_test_setup_teardown(damaged_bytes_are_safe, make_grouped_set, free_set),
+        cmocka_unit_test_setup_teardown(unusable_lists_give_way_to_the_codes, make_set, free_set),
         cmocka_unit_test_setup_teardown(the_check_names_each_fault_of_lists, make_set, free_set),
         cmocka_unit_test_setup_teardown(the_check_names_each_broken_invariant, make_graph,
                                         free_set),

@@ -354,6 +354,22 @@ static void a_range_that_drifts(void **state) {
     set_free(&s);
 }
 
+/* Codes cannot order the rows within a group, so its lists have them at random. */
+static void groups_that_lie_far_apart(void **state) {
+    (void)state;
+    enum { NARROW = 16 };
+    vector_set s;
+    vector_segment plan;
+    float far[NARROW];
+    set_init(&s, 40000, NARROW);
+    set_fill(&s, &seed);
+    for (size_t i = 0; i < NARROW; i++) far[i] = 200 * random_normal(&seed);
+    for (size_t i = 0; i < s.rows * NARROW; i++) s.values[i] += i / NARROW % 2 ? far[i % NARROW] : 0;
+    seal_and_index(&s, UPW_METRIC_L2);
+    assert_recall(mean_recall(by_l2, QUERIES / 2, far, &s, 1, &plan));
+    set_free(&s);
+}
+
 static void a_graph_of_the_first_release_is_walked(void **state) {
     (void)state;
     vector_set s;
@@ -392,6 +408,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(clumps_of_near_copies),
         cmocka_unit_test(rows_that_arrive_with_their_relatives),
         cmocka_unit_test(a_range_that_drifts),
+        cmocka_unit_test(groups_that_lie_far_apart),
         cmocka_unit_test(a_graph_of_the_first_release_is_walked),
     };
     return RUN_TESTS(tests, argc, argv);

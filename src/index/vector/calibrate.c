@@ -17,6 +17,8 @@ enum {
 
 #define THOROUGH_GAIN 150
 #define THOROUGH_DEVIATIONS 3.0f
+/* A row within this share of the nearest centroid's distance is a near copy of the query. */
+#define NEAR_COPY_SHARE 0.4f
 
 typedef struct calibration {
     const vector_index *index;
@@ -75,6 +77,16 @@ static void admit_relatives(trial *t, uint32_t id, bool admitted) {
         bits_fill(t->passing, index_row(x, id), 1, admitted);
 }
 
+/* A dot product is no measure of likeness. */
+static void leave_out_near_copies(trial *t) {
+    if (t->space.metric == UPW_METRIC_DOT) return;
+    router *r = &t->probe.router;
+    float nearest = INFINITY;
+    router_extend(r, t->probe.reach, SHALLOW);
+    for (size_t i = 0; i < r->count; i++) nearest = MIN(nearest, r->distances[i]);
+    t->ranker.least = NEAR_COPY_SHARE * nearest;
+}
+
 static upw_status search_thoroughly(trial *t, upw_error *err) {
     probe *p = &t->probe;
     p->deviations = THOROUGH_DEVIATIONS;
@@ -82,14 +94,14 @@ static upw_status search_thoroughly(trial *t, upw_error *err) {
         /* Steps of a few percent are fine enough. */
         TRY(probe_advance(p, p->position * 1.05f, UINT64_MAX, err));
         if (candidates_bound(&t->pool) < INFINITY)
-            p->least_gain = MAX(p->least_gain, p->position * 1.025f / probe_spread(&t->pool));
+            p->least_gain = MAX(p->least_gain, p->position * 1.025f / hit_spread(probe_mean_position(&t->pool)));
     }
     return UPW_OK;
 }
 
 static void record(const calibration *c, const trial *t, size_t query) {
     float bound = candidates_bound(&t->pool);
-    c->spreads[query] = probe_spread(&t->pool);
+    c->spreads[query] = hit_spread(probe_mean_position(&t->pool));
     for (size_t i = 0; i < t->pool.upper_bounds.hits.count; i++) {
         provenance from = t->pool.all.at[t->pool.upper_bounds.hits.at[i].row].from;
         c->gains[query * c->depth + i] = from.least_gain;
@@ -111,12 +123,13 @@ static upw_status try_query(const calibration *c, trial *t, size_t query, upw_er
     vector_query q = {t->values, stored, t->space.dimension, t->space.metric};
     ranker_free(&t->ranker);
     candidates_free(&t->pool);
-    t->pool = (candidate_pool){&t->ranker, .upper_bounds.k = c->depth};
+    t->pool = (candidate_pool){&t->ranker, NULL, CODE_DEVIATIONS, .upper_bounds.k = c->depth};
     t->part.tested = t->part.admitted = 0;
     CHECK(ranker_init(&t->ranker, &q, c->vectors->field, &t->no_hits, err));
     if (!quantiser_set_query(&t->part.quantiser, &c->index->table, t->ranker.query) ||
         !probe_begin(&t->probe))
         goto done;
+    leave_out_near_copies(t);
     admit_relatives(t, id, false);
     CHECK(search_thoroughly(t, err));
     admit_relatives(t, id, true);

@@ -10,6 +10,9 @@
 
 enum { ROW_COST = 128 }; /* What reading a row at random costs besides its bytes. */
 
+/* The noise of codes that is usually allowed for, in standard deviations. */
+#define CODE_DEVIATIONS 2.5f
+
 /* One index of one segment, as a search sees it. Zeroed is safe to free. */
 typedef struct search_part {
     vector_segment *segment;

@@ -190,14 +190,27 @@ static void add_point(float *restrict sum, const float *restrict point, size_t c
     for (size_t i = 0; i < count; i++) sum[i] += point[i];
 }
 
+/* How much the sampled point's list would gain from a further centroid. A list of near copies may
+ * be crowded, but cannot be split. */
+static float gain_of_split(const clustering *c, uint32_t sampled, float *point) {
+    const float *sum = c->sums + c->labels[sampled] * c->space.dimension;
+    float size = (float)c->sizes[c->labels[sampled]];
+    load_sampled(c, sampled, point);
+    for (size_t i = 0; i < c->space.dimension; i++) point[i] -= sum[i] / size;
+    return size * space_dot(&c->space, point, point);
+}
+
 /* A place for a centroid that drew too few points: beside a crowded one, which it then splits. */
 static void restart_centroid(clustering *c, uint64_t *seed, float *out) {
-    enum { TRIES = 3 };
+    enum { TRIES = 12 };
     const float offset = 0.1f;
-    uint32_t chosen = (uint32_t)(random_next(seed) % c->sampled);
+    uint32_t chosen = 0;
+    float most = -1;
     for (int i = 0; i < TRIES; i++) {
         uint32_t other = (uint32_t)(random_next(seed) % c->sampled);
-        if (c->sizes[c->labels[other]] > c->sizes[c->labels[chosen]]) chosen = other;
+        float gain = gain_of_split(c, other, out);
+        if (gain > most) chosen = other;
+        most = MAX(gain, most);
     }
     uint32_t crowded = c->labels[chosen];
     const float *sum = c->sums + crowded * c->space.dimension;

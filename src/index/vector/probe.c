@@ -260,12 +260,13 @@ upw_status probe_advance(probe *p, float position, uint64_t cost, upw_error *err
     return propose_pending(p, err);
 }
 
-float probe_spread(const candidate_pool *pool) {
-    float sum = 0, count = 0;
-    for (size_t i = 0; i < pool->upper_bounds.hits.count; i++) {
-        float position = pool->all.at[pool->upper_bounds.hits.at[i].row].from.position;
-        sum += position;
-        count += position > 0;
+float probe_mean_position(const candidate_pool *pool) {
+    float sum = 0, count = 0, bound = candidates_bound(pool);
+    for (const candidate *c = pool->all.at; c < END_OF(pool->all.at, pool->all.count); c++) {
+        bool counts = c->lower_bound <= bound && c->lower_bound >= pool->ranker->least &&
+                      c->from.position > 0;
+        sum += counts ? c->from.position : 0;
+        count += counts;
     }
-    return hit_spread(count ? sum / count : 1);
+    return count ? sum / count : 1;
 }

@@ -32,9 +32,8 @@ enum {
 #define DEEP_MISS 0.035f
 /* The same room, for a search that names its recall. */
 #define ASKED_MISS_SHARE 0.8
-/* The noise of codes allowed for, in standard deviations. A miss costs a little recall, but with a
- * range it could leave a result short, so there it is made all but impossible. */
-#define DEVIATIONS 2.5f
+/* A miss for the noise of codes costs a little recall, but with a range it could leave a result
+ * short, so there it is made all but impossible. */
 #define RANGE_DEVIATIONS 6.0f
 
 typedef struct {
@@ -222,7 +221,7 @@ static upw_status start(vector_searcher *q, top_hits *top, upw_error *err) {
     if (q->ranker.least <= 0 && q->ranker.space.metric != UPW_METRIC_DOT)
         q->ranker.least = -INFINITY;
     bool has_range = query->has_upper || q->ranker.least > -INFINITY;
-    float deviations = q->miss < 0.002f ? 2 * DEVIATIONS : DEVIATIONS;
+    float deviations = q->miss < 0.002f ? 2 * CODE_DEVIATIONS : CODE_DEVIATIONS;
     q->pool = (candidate_pool){&q->ranker, query->filter, has_range ? RANGE_DEVIATIONS : deviations,
                                .upper_bounds.k = q->wanted};
     return UPW_OK;
@@ -255,12 +254,12 @@ static float effort_share(const vector_searcher *q, const search_part *p) {
 }
 
 /* Has one part scan the further lists that its rule calls for, if there are any. */
-static upw_status advance(vector_searcher *q, size_t part, float spread, bool *advanced,
+static upw_status advance(vector_searcher *q, size_t part, float mean_position, bool *advanced,
                           upw_error *err) {
     search_part *p = &q->parts[part];
     probe *lists = q->probes[part];
     search_effort effort = effort_at(q, p, depth_in(q, p));
-    float goal = effort.gain * spread * effort_share(q, p);
+    float goal = lists_to_scan(effort.gain * effort_share(q, p), mean_position);
     if (candidates_bound(&q->pool) == INFINITY) goal = INFINITY;
     if (lists->is_finished || lists->position >= MAX(goal, FIRST_LISTS)) return UPW_OK;
     *advanced = true;
@@ -292,15 +291,15 @@ static upw_status scan_lists(vector_searcher *q, upw_error *err) {
         TRY(probe_init(q->probes[i], &q->pool, &q->parts[i], err));
         advanced = true;
         if (probe_begin(q->probes[i])) continue;
-        q->parts[i].method = VECTOR_CODE_SCAN;
         end_probe(q, i);
+        TRY(candidates_scan_codes(&q->pool, &q->parts[i], err));
     }
     while (advanced) {
-        float spread = probe_spread(&q->pool);
+        float mean_position = probe_mean_position(&q->pool);
         advanced = false;
         for (size_t i = 0; i < q->part_count; i++) {
             if (!q->probes[i]) continue;
-            TRY(advance(q, i, spread, &advanced, err));
+            TRY(advance(q, i, mean_position, &advanced, err));
             if (!q->probes[i]) TRY(candidates_scan_codes(&q->pool, &q->parts[i], err));
         }
     }

@@ -3,12 +3,14 @@
 /* How the misses are shared between the lists that are left out and the sign codes' noise. */
 #define LISTS_SHARE 0.7f
 
-#define MIN_GAIN 1.5f
+/* What the easiest real data needs, loose and then tight. A lower measurement means that the
+ * index's own rows say little about new queries, as when they all lie in a few tight clumps. */
+static const measured_needs least = {.gain = {3, 8}, .deviations = {0.3f, 1.2f}};
 #define MAX_GAIN 1e6f
 
-/* NaN becomes `least`. */
-static float clamp(float value, float least, float most) {
-    return value > least ? (value < most ? value : most) : least;
+/* NaN becomes `low`. */
+static float clamp(float value, float low, float high) {
+    return value > low ? (value < high ? value : high) : low;
 }
 
 /* 0 at the loose measurement and 1 at the tight one. */
@@ -19,13 +21,14 @@ static float tightness(float miss) {
 /* Misses fall as a power of the lists scanned. A sample may show too steep a fall by chance, so
  * going beyond the tight measurement always takes some more effort. */
 static float log_gain(const measured_needs *n, float t) {
-    float tight = logf(clamp(n->gain[1], MIN_GAIN, MAX_GAIN));
-    float step = tight - logf(clamp(n->gain[0], MIN_GAIN, MAX_GAIN));
+    float tight = logf(clamp(n->gain[1], least.gain[1], MAX_GAIN));
+    float step = tight - logf(clamp(n->gain[0], least.gain[0], MAX_GAIN));
     return tight + (t - 1) * clamp(step, t > 1 ? 0.8f : 0.3f, 2.5f);
 }
 
 static float deviations(const measured_needs *n, float t) {
-    return n->deviations[1] + (t - 1) * clamp(n->deviations[1] - n->deviations[0], 0.5f, 1);
+    float tight = clamp(n->deviations[1], least.deviations[1], 6);
+    return tight + (t - 1) * clamp(tight - clamp(n->deviations[0], least.deviations[0], 6), 0.5f, 1);
 }
 
 search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth) {

@@ -229,6 +229,18 @@ static const field *find_stored(const fragment *f, int32_t id, const data_file *
     return NULL;
 }
 
+upw_status fragment_leaf_bytes(fragment *f, int32_t id, uint64_t *out, upw_error *err) {
+    *out = 0;
+    for (data_file *file = f->files; file < f->files + f->file_count; file++) {
+        stored_field *s = data_file_find(file, id);
+        const stored_column *c;
+        if (!s || !s->holds_values) continue;
+        TRY(data_file_column(file, s, &c, err));
+        *out = c->stored_bytes;
+    }
+    return UPW_OK;
+}
+
 bool fragment_has_unchecked_json(const fragment *f, const field *wanted) {
     const data_file *file;
     if (field_is_jsonb(wanted))

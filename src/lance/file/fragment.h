@@ -40,6 +40,10 @@ void fragment_recheck(const fragment *f);
  * This parses the column's page descriptions, so keep the column for as long as it is useful. */
 STATUS fragment_column(fragment *f, const field *wanted, column **out, upw_error *err);
 
+/* What the files take for a field that has no children with ids, such as a vector. 0 if none holds
+ * it. */
+STATUS fragment_leaf_bytes(fragment *f, int32_t id, uint64_t *out, upw_error *err);
+
 /* Whether a file that release 0.1.0 wrote holds JSONB of that field, at any depth. That release
  * stored whatever it was given there. */
 bool fragment_has_unchecked_json(const fragment *f, const field *wanted);

@@ -99,6 +99,8 @@ static upw_status open_pages(stored_column *c, const container *file, page_cache
         page common = {
             .file = file->pages, .sealed = file->sealed, .leaf = &c->page_leaf, .cache = cache};
         TRY(place_page(&common, m->pages[i], err));
+        for (size_t b = 0; b < m->pages[i]->n_buffer_sizes; b++)
+            c->stored_bytes += m->pages[i]->buffer_sizes[b];
         page **out = &c->pages[c->page_count++];
         c->starts[c->page_count] = c->starts[c->page_count - 1] + common.rows;
         page_encoding *e;

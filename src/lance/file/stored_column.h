@@ -11,6 +11,7 @@ typedef struct stored_column {
     leaf page_leaf; /* What the pages hold: the same, except that in 2.0 it has no parents. */
     /* In 2.0, for each list on the path, the column with its offsets; else NULL. Borrowed. */
     const struct stored_column **lists;
+    uint64_t stored_bytes; /* Of its pages' buffers. */
     size_t page_count;
     page **pages;
     size_t *starts; /* Each page's first row, and then the total. */
