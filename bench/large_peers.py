@@ -21,7 +21,7 @@ from bench.tuning import Way, ladder
 M, EF_CONSTRUCTION = 16, 100
 TRAINING_ROWS_PER_LIST = 50
 EFS = ladder(TOP, 8_000)
-RERANKED = (640, 320, 160, 80, 40, 20)
+RERANKED = (2_560, 1_280, 640, 320, 160, 80, 40, 20)
 
 Families = list[list[Way]]  # As tuning.tune takes them.
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -54,7 +55,8 @@ def tune_peer(name: str, families: Families, truth: Truth, recall: float) -> Tun
         path.write_text(json.dumps(tune(families, truth, recall)))
 
     data, ways = truth.data, [way for family in families for way in family]
-    case = f"{name.replace(' ', '-')}-M{M}-efc{EF_CONSTRUCTION}-at-{recall}"
+    tried = zlib.crc32(repr([(way.name, way.settings) for way in ways]).encode())
+    case = f"{name.replace(' ', '-')}-M{M}-efc{EF_CONSTRUCTION}-{tried:08x}-at-{recall}"
     path = kept(f"{data.label}-{len(data.queries)}-queries-{case}.json", save)
     choices = [Choice(*choice) for choice in json.loads(path.read_text())[:3]]
     best = [(ways[choice.way], choice.setting) for choice in choices]
