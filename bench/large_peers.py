@@ -14,7 +14,7 @@ import numpy as np
 
 from bench.harness import TOP
 from bench.kept import kept
-from bench.large_sets import MILLION, LargeSet
+from bench.large_sets import LargeSet
 from bench.real_data import Numbers
 from bench.tuning import Way, ladder
 
@@ -29,11 +29,14 @@ Families = list[list[Way]]  # As tuning.tune takes them.
 # ---- Building ----
 
 
+def _faiss_metric(data: LargeSet) -> Any:
+    return faiss.METRIC_L2 if data.metric == "l2" else faiss.METRIC_INNER_PRODUCT
+
+
 def _faiss_file(data: LargeSet, factory: str, training_rows: int, settings: str = "") -> Path:
     def build(path: Path) -> None:
         faiss.omp_set_num_threads(len(os.sched_getaffinity(0)))
-        metric = faiss.METRIC_L2 if data.metric == "l2" else faiss.METRIC_INNER_PRODUCT
-        index = faiss.index_factory(data.vectors.shape[1], factory, metric)
+        index = faiss.index_factory(data.vectors.shape[1], factory, _faiss_metric(data))
         if isinstance(index, faiss.IndexHNSW):
             index.hnsw.efConstruction = EF_CONSTRUCTION
         sample = np.random.default_rng(1).permutation(len(data.vectors))[:training_rows]
@@ -101,15 +104,21 @@ def scann_folder(data: LargeSet) -> Path:
 # ---- Searching, on one thread ----
 
 
-def _read_faiss(path: Path, data: LargeSet) -> tuple[Any, Any]:
+def _exact_faiss(data: LargeSet) -> Any:
+    exact = faiss.IndexFlat(data.vectors.shape[1], _faiss_metric(data))
+    exact.add(data.vectors)
+    return exact
+
+
+def _read_faiss(path: Path, exact: Any) -> tuple[Any, Any]:
     """The index, and the same with exact reranking."""
     faiss.omp_set_num_threads(1)
     index = faiss.read_index(str(path))
-    return index, faiss.IndexRefineFlat(index, faiss.swig_ptr(data.vectors))
+    return index, faiss.IndexRefine(index, exact)
 
 
 def faiss_graph(data: LargeSet) -> Families:
-    graph, refined = _read_faiss(faiss_graph_file(data), data)
+    graph, refined = _read_faiss(faiss_graph_file(data), _exact_faiss(data))
     refined.k_factor = 2
 
     def prepare(index: Any, ef: int) -> Callable[[], Numbers]:
@@ -120,8 +129,8 @@ def faiss_graph(data: LargeSet) -> Families:
     return [[reranking, Way("ef {}", EFS, partial(prepare, graph))]]
 
 
-def _faiss_lists(data: LargeSet, residuals: bool) -> list[Way]:
-    lists, refined = _read_faiss(faiss_lists_file(data, residuals), data)
+def _faiss_lists(data: LargeSet, residuals: bool, exact: Any) -> list[Way]:
+    lists, refined = _read_faiss(faiss_lists_file(data, residuals), exact)
 
     def prepare(reranked: int, probes: int) -> Callable[[], Numbers]:
         lists.nprobe, refined.k_factor = probes, reranked / TOP
@@ -135,10 +144,11 @@ def _faiss_lists(data: LargeSet, residuals: bool) -> list[Way]:
 
 def faiss_lists(data: LargeSet) -> Families:
     """Codes of residuals are the more exact, but under L2 they need a lookup table for each list
-    probed. That may not pay while the lists are short.
+    probed, which may not pay.
     """
-    both = data.metric == "l2" and len(data.vectors) <= MILLION
-    return [_faiss_lists(data, residuals) for residuals in ((True, False) if both else (True,))]
+    forms = (True, False) if data.metric == "l2" else (True,)
+    exact = _exact_faiss(data)
+    return [_faiss_lists(data, residuals, exact) for residuals in forms]
 
 
 def scann_tree(data: LargeSet) -> Families:
