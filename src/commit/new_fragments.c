@@ -28,8 +28,9 @@ static uint64_t rows_that_fit(const view *v, uint64_t size) {
     return MAX_FRAGMENT_BYTES / (size / MAX(v->rows, 1) + 1) + 1;
 }
 
-/* One large vector index is several times quicker to search than many small ones, so indexed vectors
- * have a higher limit. The other columns keep the usual one, which any text index of theirs needs. */
+/* One large vector index is several times quicker to search than many small ones, so indexed
+ * vectors have a higher limit. The other columns keep the usual one, which any text index of theirs
+ * needs. */
 uint64_t fragment_row_limit(const catalog *c, const view *v) {
     uint64_t usual = MIN(MAX_FRAGMENT_ROWS, rows_that_fit(v, view_bytes(v)));
     uint64_t vectors = indexed_vector_bytes(c, v);

@@ -3,6 +3,7 @@
 enum { QUICK_MERGE_ROWS = 512 }; /* That takes a fraction of a millisecond. */
 
 #define QUICK_GROWTH 0.5f
+#define RESTING_GROWTH 0.1f
 
 /* The first `kept` parts of `old`, and then `count` more. */
 static upw_status list_of(const built_index *old, size_t kept, const built_index *const *more,
@@ -95,17 +96,19 @@ done:
     return rc;
 }
 
-static size_t first_to_merge(const built_index *index, bool wholly) {
-    return wholly ? 0 : first_due(index, index->kind->growth, 0, UINT32_MAX);
+static size_t first_to_merge(const built_index *index, parts_phase phase) {
+    if (phase == PARTS_FINAL) return 0;
+    return first_due(index, phase == PARTS_RESTING ? RESTING_GROWTH : index->kind->growth, 0,
+                     UINT32_MAX);
 }
 
-bool parts_merge_is_due(const built_index *index, bool wholly) {
-    return first_to_merge(index, wholly) + 1 < index->part_count;
+bool parts_merge_is_due(const built_index *index, parts_phase phase) {
+    return first_to_merge(index, phase) + 1 < index->part_count;
 }
 
-upw_status parts_merge(const index_input *in, const built_index *index, bool wholly,
+upw_status parts_merge(const index_input *in, const built_index *index, parts_phase phase,
                        built_index **out, upw_error *err) {
-    return merge_from(in, index, first_to_merge(index, wholly), out, err);
+    return merge_from(in, index, first_to_merge(index, phase), out, err);
 }
 
 upw_status parts_rebase_merge(const built_index *merged, const built_index *before,

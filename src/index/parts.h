@@ -19,10 +19,15 @@ STATUS parts_extend(const index_input *in, const built_index *old, uint32_t fixe
 /* The parts that lie within the first `rows` rows; NULL if there are none. */
 STATUS parts_prefix(const built_index *index, uint32_t rows, built_index **out, upw_error *err);
 
-/* With `wholly`, any two parts are due to become one. */
-bool parts_merge_is_due(const built_index *index, bool wholly);
-STATUS parts_merge(const index_input *in, const built_index *index, bool wholly, built_index **out,
-                   upw_error *err);
+typedef enum {
+    PARTS_GROWING,
+    PARTS_RESTING, /* No rows are arriving, so there is time to merge more. */
+    PARTS_FINAL,   /* Any two parts are due to become one. */
+} parts_phase;
+
+bool parts_merge_is_due(const built_index *index, parts_phase phase);
+STATUS parts_merge(const index_input *in, const built_index *index, parts_phase phase,
+                   built_index **out, upw_error *err);
 /* `merged` came of `before`, which has become `now` meanwhile. Gives `merged` with the parts that
  * were added, or NULL if `now` does not come of `before`. */
 STATUS parts_rebase_merge(const built_index *merged, const built_index *before,

@@ -116,7 +116,7 @@ done:
     return budget_leave(outer, rc, err);
 }
 
-upw_status indexes_extend_memtables(const snapshot *s, upw_error *err) {
+upw_status indexes_extend_memtables(const snapshot *s, bool at_rest, upw_error *err) {
     const index_defs *defs = &s->catalog->indexes;
     for (size_t at = s->base_count; at < s->views.count; at++) {
         const view *v = &s->views.at[at];
@@ -124,6 +124,7 @@ upw_status indexes_extend_memtables(const snapshot *s, upw_error *err) {
             indexed_column x;
             TRY(open_kept(v, &defs->at[i], &x, err));
             if (!x.slot) continue;
+            if (at_rest) x.slot->rested_rows = v->rows;
             memory_budget *outer = budget_enter(v->segment->budget);
             upw_status rc = indexed_extend(&x, CROWDED_PARTS, &(build_control){.threads = 1}, err);
             TRY(budget_leave(outer, rc, err));

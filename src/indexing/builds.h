@@ -34,8 +34,8 @@ STATUS indexes_store(const catalog *c, const view *v, upw_error *err);
  * build in the background. Without `control` it stores only those that are complete. */
 STATUS indexes_flush(const catalog *c, const view *sstable, const build_control *control,
                      upw_error *err);
-/* Has the indexes of all memtables cover all their rows. */
-STATUS indexes_extend_memtables(const snapshot *s, upw_error *err);
+/* Has the indexes of all memtables cover all their rows. `at_rest` says that writes have paused. */
+STATUS indexes_extend_memtables(const snapshot *s, bool at_rest, upw_error *err);
 /* Does one piece of the other work that the snapshot's indexes lack, the most urgent first, and
  * says whether there was any. With `thorough`, memtables' last rows count too. */
 STATUS indexes_step(const snapshot *s, bool thorough, const build_control *control, bool *worked,

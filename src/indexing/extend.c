@@ -29,14 +29,15 @@ void indexed_offer(const indexed_column *x, const built_index *part) {
 }
 
 /* A file never grows, so its index is merged into one part, which can be stored. */
-static bool merge_is_due(const indexed_column *x, const built_index *index) {
-    return index && parts_merge_is_due(index, !indexed_is_memtable(x));
+static parts_phase phase_of(const indexed_column *x) {
+    if (!indexed_is_memtable(x)) return PARTS_FINAL;
+    return x->slot->rested_rows == x->view->rows ? PARTS_RESTING : PARTS_GROWING;
 }
 
 bool indexed_merge_is_due(const indexed_column *x) {
     built_index *index = index_slot_get(x->slot);
     /* Parts that are newer than the view are left to a later one. */
-    bool is_due = merge_is_due(x, index) && index->rows <= x->view->rows;
+    bool is_due = index && index->rows <= x->view->rows && parts_merge_is_due(index, phase_of(x));
     built_index_unref(index);
     return is_due;
 }
@@ -48,12 +49,13 @@ upw_status indexed_merge(const indexed_column *x, const build_control *control, 
     checked_lock(&slot->extending);
     built_index *all = index_slot_get(slot), *before = NULL, *merged = NULL, *rebased = NULL;
     upw_status rc = all ? parts_prefix(all, x->view->rows, &before, err) : UPW_OK;
-    bool is_due = merge_is_due(x, before);
+    parts_phase phase = phase_of(x);
+    bool is_due = before && parts_merge_is_due(before, phase);
     if (is_due) slot->merging_end = before->rows;
     checked_unlock(&slot->extending);
 
     index_input in = indexed_input(x, control);
-    if (is_due) rc = parts_merge(&in, before, !indexed_is_memtable(x), &merged, err);
+    if (is_due) rc = parts_merge(&in, before, phase, &merged, err);
 
     checked_lock(&slot->extending);
     slot->merging_end = 0;

@@ -9,15 +9,17 @@ enum {
     BACKLOG_ROWS = 1024,
 };
 
+#define REST_NS (200 * NS_PER_MS)
+
 struct batch_indexes {
     catalog *catalog;
     built_index *parts[]; /* For each index of the catalog. NULL if memtables lack it. */
 };
 
-static upw_status index_memtables(indexer *x, upw_error *err) {
+static upw_status index_memtables(indexer *x, bool at_rest, upw_error *err) {
     x->new_rows = 0;
     snapshot *s = current_get(x->current);
-    upw_status rc = indexes_extend_memtables(s, err);
+    upw_status rc = indexes_extend_memtables(s, at_rest, err);
     snapshot_unref(s);
     return rc;
 }
@@ -47,7 +49,7 @@ upw_status indexer_prepare(indexer *x, const catalog *c, const array *batch, bat
         return UPW_OK;
     bool is_large = batch && batch->length >= OWN_BATCH_ROWS;
     if (is_large || x->new_rows >= BACKLOG_ROWS)
-        TRY(indexed_if_it_matters(index_memtables(x, err)));
+        TRY(indexed_if_it_matters(index_memtables(x, false, err)));
     if (!is_large) return UPW_OK;
 
     batch_indexes *b = mem_zalloc(1, sizeof *b + c->indexes.count * sizeof(built_index *));
@@ -92,15 +94,29 @@ void indexer_note_rows(indexer *x, const catalog *c, size_t rows) {
 
 /* ---- The job ---- */
 
+/* It goes by the snapshot, as other processes' rows count too. */
+static bool is_at_rest(indexer *x) {
+    snapshot *s = current_get(x->current);
+    uint64_t rows = 0;
+    for (size_t at = s->base_count; at < s->views.count; at++) rows += s->views.at[at].rows;
+    snapshot_unref(s);
+    if (!rows) return false;
+    int64_t now_ns = steady_now(x->res);
+    if (atomic_exchange(&x->fresh_rows, rows) != rows) x->fresh_rows_ns = now_ns;
+    return now_ns - x->fresh_rows_ns >= REST_NS;
+}
+
 upw_status indexer_run(indexer *x, bool thorough, upw_error *err) {
     build_control control = {x->res->options.threads};
-    upw_status rc = thorough || !x->holds ? index_memtables(x, err) : UPW_OK;
+    upw_status rc =
+        thorough || !x->holds ? index_memtables(x, thorough || is_at_rest(x), err) : UPW_OK;
     for (bool worked = true; worked && rc == UPW_OK && !x->res->closing;) {
         snapshot *s = current_get(x->current);
         worked = thorough || !x->holds;
         if (worked) rc = indexes_step(s, thorough, &control, &worked, err);
         snapshot_unref(s);
-        if (rc == UPW_OK && worked && x->new_rows >= ROWS_TO_WAKE_JOB) rc = index_memtables(x, err);
+        if (rc == UPW_OK && worked && x->new_rows >= ROWS_TO_WAKE_JOB)
+            rc = index_memtables(x, false, err);
     }
     return rc;
 }

@@ -16,6 +16,9 @@ typedef struct indexer {
     current_snapshot *current;
     atomic_uint_fast64_t new_rows; /* Since memtables were last indexed to their ends. */
     atomic_uint holds;
+    /* The rows of all fresh views as the job last saw them, and since when it has. */
+    _Atomic uint64_t fresh_rows;
+    _Atomic int64_t fresh_rows_ns;
 } indexer;
 
 /* Indexes of one batch, each of which can become a part of a memtable's. */

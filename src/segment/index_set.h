@@ -23,6 +23,7 @@ typedef struct index_slot {
     built_index *index;
 
     _Atomic uint32_t rows, part_count; /* Of `index`. */
+    _Atomic uint32_t rested_rows;      /* Of its memtable, when writes last paused. */
     _Atomic uint32_t unserved;         /* Searches that found rows which it does not cover. */
     /* For each kind of segment that shares the set. */
     atomic_bool stored[SEGMENT_MEMTABLE];

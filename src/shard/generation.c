@@ -43,7 +43,7 @@ static upw_status open_flushed(resources *res, flush *f, const sstable_info *inf
     TRY(sstable_open(res, f->catalog, f->address, info, f->memtable.segment->indexes, &f->sstable,
                      err));
     if (f->catalog->key_count) TRY(key_index_of(&f->sstable, f->catalog, NULL, &keys_built, err));
-    build_control control = {res->options.threads};
+    build_control control = {MAX(res->options.threads / 2, 1)}; /* Writes and queries go on. */
     return indexes_flush(f->catalog, &f->sstable, res->options.manual_maintenance ? NULL : &control,
                          err);
 }

@@ -364,7 +364,8 @@ static void groups_that_lie_far_apart(void **state) {
     set_init(&s, 40000, NARROW);
     set_fill(&s, &seed);
     for (size_t i = 0; i < NARROW; i++) far[i] = 200 * random_normal(&seed);
-    for (size_t i = 0; i < s.rows * NARROW; i++) s.values[i] += i / NARROW % 2 ? far[i % NARROW] : 0;
+    for (size_t i = 0; i < s.rows * NARROW; i++)
+        s.values[i] += i / NARROW % 2 ? far[i % NARROW] : 0;
     seal_and_index(&s, UPW_METRIC_L2);
     assert_recall(mean_recall(by_l2, QUERIES / 2, far, &s, 1, &plan));
     set_free(&s);

@@ -87,6 +87,11 @@ static void leave_out_near_copies(trial *t) {
     t->ranker.least = NEAR_COPY_SHARE * nearest;
 }
 
+static float spread_so_far(trial *t) {
+    candidates_tally(&t->pool, &t->part, 1);
+    return hit_spread(t->part.viable ? t->part.positions / t->part.viable : 1);
+}
+
 static upw_status search_thoroughly(trial *t, upw_error *err) {
     probe *p = &t->probe;
     p->deviations = THOROUGH_DEVIATIONS;
@@ -94,14 +99,14 @@ static upw_status search_thoroughly(trial *t, upw_error *err) {
         /* Steps of a few percent are fine enough. */
         TRY(probe_advance(p, p->position * 1.05f, UINT64_MAX, err));
         if (candidates_bound(&t->pool) < INFINITY)
-            p->least_gain = MAX(p->least_gain, p->position * 1.025f / hit_spread(probe_mean_position(&t->pool)));
+            p->least_gain = MAX(p->least_gain, p->position * 1.025f / spread_so_far(t));
     }
     return UPW_OK;
 }
 
-static void record(const calibration *c, const trial *t, size_t query) {
+static void record(const calibration *c, trial *t, size_t query) {
     float bound = candidates_bound(&t->pool);
-    c->spreads[query] = hit_spread(probe_mean_position(&t->pool));
+    c->spreads[query] = spread_so_far(t);
     for (size_t i = 0; i < t->pool.upper_bounds.hits.count; i++) {
         provenance from = t->pool.all.at[t->pool.upper_bounds.hits.at[i].row].from;
         c->gains[query * c->depth + i] = from.least_gain;

@@ -4,8 +4,8 @@
  * and the least allowance for noise that would have found it, and the rule keeps quantiles of both.
  *
  * A row is an easier query than a new vector if the table has its close relatives, such as other
- * chunks of its document. So the rows that arrived around it are left out, and so are those that are
- * much nearer to it than any centroid is. */
+ * chunks of its document. So the rows that arrived around it are left out, and so are those that
+ * are much nearer to it than any centroid is. */
 #ifndef UPW_INDEX_VECTOR_CALIBRATE_H
 #define UPW_INDEX_VECTOR_CALIBRATE_H
 

@@ -213,6 +213,16 @@ upw_status candidates_resolve_filter(const candidate_pool *pool, vector_segment 
     return pool->filter->resolve(pool->filter->context, position, &s->mask, err);
 }
 
+void candidates_tally(const candidate_pool *pool, search_part *parts, size_t count) {
+    float bound = candidates_bound(pool), least = pool->ranker->least;
+    for (size_t i = 0; i < count; i++) parts[i].viable = parts[i].positions = 0;
+    for (const candidate *c = pool->all.at; c < END_OF(pool->all.at, pool->all.count); c++) {
+        if (c->lower_bound > bound || c->lower_bound < least || !(c->from.position > 0)) continue;
+        c->part->viable++;
+        c->part->positions += c->from.position;
+    }
+}
+
 /* ---- Reranking ---- */
 
 /* Measures the candidates whose upper bound is at most `cut`, or else the others that could be

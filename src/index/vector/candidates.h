@@ -23,6 +23,9 @@ typedef struct search_part {
     vector_method method;
     quantiser quantiser;
     uint64_t tested, admitted; /* Of the ids that were proposed. */
+    /* Its candidates from lists that could be hits, and the sum of their positions, as
+     * candidates_tally last counted them. */
+    float viable, positions;
 } search_part;
 
 /* Where in a search of lists an id was proposed. Only calibration needs more than `position`. */
@@ -82,6 +85,8 @@ STATUS candidates_scan_codes(candidate_pool *pool, search_part *p, upw_error *er
 /* Applies a pending filter to all the segment's rows. */
 STATUS candidates_resolve_filter(const candidate_pool *pool, vector_segment *s, uint32_t position,
                                  upw_error *err);
+/* Counts for each of the search's parts. */
+void candidates_tally(const candidate_pool *pool, search_part *parts, size_t count);
 /* Measures the candidates that could be hits, and forgets the others. */
 STATUS candidates_rerank(candidate_pool *pool, upw_error *err);
 

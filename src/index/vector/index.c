@@ -8,7 +8,7 @@ enum {
     /* Fewer vectors are as quickly scanned by their codes. */
     MIN_LISTED_VECTORS = 2048,
     MIN_VECTORS_PER_LIST = 100,
-    LISTS_PER_ROOT = 6, /* There are this many times the square root of the vectors. */
+    LISTS_PER_ROOT = 10, /* There are this many times the square root of the vectors. */
     UNGROUPED_LISTS = 128,
     GROUP_LISTS = 64,
     MIN_M = 2,

@@ -8,7 +8,7 @@ enum {
     FIRST_ROUTES = 40,
     LOOSE_LISTS = 2,  /* The bound may be loose for so many. */
     COLD_COST = 2048, /* Of starting on sign codes that were not prefetched. */
-    ENTRY_COST = 8,   /* Of looking an entry up in the mask. */
+    ENTRY_COST = 10,  /* Of looking an entry up in the mask. */
     SPARSE_SHARE = 8, /* With fewer than one row in this many admitted, entries come first. */
 };
 
@@ -250,6 +250,10 @@ static upw_status scan_next_list(probe *p, upw_error *err) {
     } else {
         p->position++;
         TRY(scan_signs(p, now.list, now.distance, next.blocks, err));
+        /* The scan has prefetched as much of the next list as it read of this one. */
+        size_t block_bytes = sign_block_bytes(p->router.signs.scan.code_bytes);
+        size_t done = blocks_for(now.list.count), all = MIN(blocks_for(next.count), RUN_BLOCKS);
+        if (done < all) prefetch_row(next.blocks + done * block_bytes, (all - done) * block_bytes);
     }
     return interrupt_pace(&p->pool->work, p->cost - before + ROW_COST, err);
 }
@@ -258,15 +262,4 @@ upw_status probe_advance(probe *p, float position, uint64_t cost, upw_error *err
     do TRY(scan_next_list(p, err));
     while (!p->is_finished && p->position < position && p->cost < cost);
     return propose_pending(p, err);
-}
-
-float probe_mean_position(const candidate_pool *pool) {
-    float sum = 0, count = 0, bound = candidates_bound(pool);
-    for (const candidate *c = pool->all.at; c < END_OF(pool->all.at, pool->all.count); c++) {
-        bool counts = c->lower_bound <= bound && c->lower_bound >= pool->ranker->least &&
-                      c->from.position > 0;
-        sum += counts ? c->from.position : 0;
-        count += counts;
-    }
-    return count ? sum / count : 1;
 }

@@ -49,8 +49,5 @@ STATUS probe_advance(probe *p, float position, uint64_t cost, upw_error *err);
 
 /* What scanning one entry costs, if that share of the rows is known to be admitted. */
 float probe_entry_cost(const vector_index *x, float share);
-/* Of the candidates that could be hits. Where codes cannot tell many rows apart, those
- * lie in many lists, and the search goes on through them all. */
-float probe_mean_position(const candidate_pool *pool);
 
 #endif

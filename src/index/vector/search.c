@@ -1,10 +1,10 @@
 /* Planning and running a search over many segments, under one bound (candidates.h).
  *
  * 1. Rows that no index serves are measured, which gives a first bound.
- * 2. The nearest lists of every index are scanned, the largest index first. Each then goes on as
- *    far as its stop rule asks, which depends on where all the best candidates have come from.
- * 3. The codes of indexes without lists are compared, and so are those of the admitted rows where
+ * 2. The codes of indexes without lists are compared, and so are those of the admitted rows where
  *    these are few.
+ * 3. The nearest lists of every other index are scanned, the largest index first. Each then goes on
+ *    as far as its stop rule asks, which depends on where the best candidates have come from.
  * 4. The candidates are reranked.
  * 5. If that leaves fewer than k hits, all the codes that were passed over are compared (V3).
  * 6. Vectors that the indexes could not quantise are measured.
@@ -13,42 +13,13 @@
  * apply it to a whole segment. */
 #include "base/interrupt.h"
 #include "index/vector/graph.h"
-#include "index/vector/probe.h"
+#include "index/vector/searcher.h"
 
-enum {
-    FEW_ROWS = 32, /* Measuring this many costs about as much as coding the query. */
-    FIRST_LISTS = 2,
-    TESTS_PER_HIT = 12, /* Rows proposed for each that is a hit or is excluded in a hit's place. */
-    /* Costs are in bytes read in sequence. These are for a filter: testing one row, evaluating it
-     * in a run of rows, and taking a row from an index. */
-    TEST_COST = 200,
-    EVALUATION_COST = 5,
-    INDEXED_ROW_COST = 16,
-};
+enum { FEW_ROWS = 32 }; /* Measuring this many costs about as much as coding the query. */
 
-/* The share of the true hits that a default search aims to miss. It leaves room for queries that
- * are harder than the table's own rows. They differ less the deeper a search goes. */
-#define SHALLOW_MISS 0.02f
-#define DEEP_MISS 0.035f
-/* The same room, for a search that names its recall. */
-#define ASKED_MISS_SHARE 0.8
 /* A miss for the noise of codes costs a little recall, but with a range it could leave a result
  * short, so there it is made all but impossible. */
 #define RANGE_DEVIATIONS 6.0f
-
-typedef struct {
-    const vector_query *query;
-    vector_segment *segments;
-    uint32_t count;
-    exact_ranker ranker;
-    candidate_pool pool;
-    size_t wanted; /* k, times the refine factor. */
-    float miss;
-    search_part *parts; /* The largest first. */
-    probe **probes;     /* One for each part; NULL unless its lists are being scanned. */
-    size_t part_count;
-    VEC(row_range) unindexed;
-} vector_searcher;
 
 const char *vector_method_name(vector_method method) {
     static const char *const names[] = {"skipped", "exact scan", "code scan", "graph walk",
@@ -57,67 +28,6 @@ const char *vector_method_name(vector_method method) {
 }
 
 /* ---- Planning ---- */
-
-/* `ef` is what users know from graphs, and gives about the recall that it does there. */
-static float allowed_miss(const vector_query *query, size_t wanted) {
-    if (query->recall) return (float)MAX(ASKED_MISS_SHARE * (1 - query->recall), 1e-9);
-    if (!query->ef) return SHALLOW_MISS;
-    return 0.12f * powf((float)wanted / (float)MAX(query->ef, wanted), 1.3f);
-}
-
-/* The share of the segment's rows that are admitted; at most, while the filter is pending. */
-static float admitted_share(const vector_segment *s) {
-    uint32_t most = s->filter_is_pending ? s->most_passing : UINT32_MAX;
-    return (float)MIN(mask_admitted(&s->mask), most) / (float)s->mask.rows;
-}
-
-/* Supposing that the admitted rows are evenly spread. */
-static float admitted_ids(const search_part *p) {
-    return admitted_share(p->segment) * (float)p->ids;
-}
-
-static search_effort effort_at(const vector_searcher *q, const search_part *p, float depth) {
-    float miss = q->miss;
-    if (!q->query->recall && !q->query->ef && depth > SHALLOW)
-        miss += (DEEP_MISS - SHALLOW_MISS) * MIN(log10f(depth / SHALLOW), 1);
-    return stop_rule_effort(p->index->rule, miss, depth);
-}
-
-/* In these `share` is that of the rows which are admitted. */
-static float code_scan_cost(const search_part *p, float share) {
-    return ((float)p->index->table.code_bytes + ROW_COST * (1 - share)) * share * (float)p->ids;
-}
-
-static float entries_to_scan(const vector_searcher *q, const search_part *p, float share) {
-    const list_set *lists = &p->index->lists;
-    float expected = effort_at(q, p, (float)q->wanted / share).expected_lists;
-    return (float)lists->block_count * SIGN_ROWS * MIN(expected / (float)lists->count, 1);
-}
-
-static bool lists_are_cheaper(const vector_searcher *q, const search_part *p) {
-    float share = admitted_share(p->segment);
-    return p->index->lists.count && share > 0 &&
-           entries_to_scan(q, p, share) * probe_entry_cost(p->index, share) <
-               code_scan_cost(p, share);
-}
-
-/* Whether it is cheaper to apply the filter to the whole segment than to go on testing rows. */
-static bool should_resolve(const vector_searcher *q, const search_part *p) {
-    const vector_segment *s = p->segment;
-    float rows = (float)s->mask.rows, share = admitted_share(s);
-    float applying =
-        MIN(INDEXED_ROW_COST * (float)s->most_passing + rows / 8, EVALUATION_COST * rows);
-    if ((float)s->rows_tested * TEST_COST > applying) return true;
-    if (p->tested > TESTS_PER_HIT * q->wanted)
-        share = MIN(share, (float)(p->admitted + 1) / (float)p->tested);
-    /* A small index holds few of the hits, and so has few rows tested. */
-    float hits = (float)q->wanted * MIN((float)p->ids / (float)q->parts->ids, 1);
-    float entries = entries_to_scan(q, p, share);
-    float testing =
-        entries * probe_entry_cost(p->index, 1) + hits / share * TESTS_PER_HIT * TEST_COST;
-    return applying + MIN(entries * probe_entry_cost(p->index, share), code_scan_cost(p, share)) <
-           testing;
-}
 
 static size_t graph_ef(const vector_searcher *q) {
     return q->query->ef && !q->query->recall ? MAX(q->query->ef, q->wanted)
@@ -191,7 +101,6 @@ static upw_status plan(vector_searcher *q, upw_error *err) {
     size_t most = 0;
     for (uint32_t i = 0; i < q->count; i++) most += q->segments[i].part_count;
     TRY(ALLOC(q->parts, most, err));
-    TRY(NEW(q->probes, most, err));
     for (uint32_t i = 0; i < q->count; i++) TRY(plan_segment(q, i, err));
     for (size_t i = 1; i < q->part_count; i++) {
         if (admitted_ids(&q->parts[i]) <= admitted_ids(q->parts)) continue;
@@ -221,88 +130,9 @@ static upw_status start(vector_searcher *q, top_hits *top, upw_error *err) {
     if (q->ranker.least <= 0 && q->ranker.space.metric != UPW_METRIC_DOT)
         q->ranker.least = -INFINITY;
     bool has_range = query->has_upper || q->ranker.least > -INFINITY;
-    float deviations = q->miss < 0.002f ? 2 * CODE_DEVIATIONS : CODE_DEVIATIONS;
+    float deviations = allowed_deviations(q->miss);
     q->pool = (candidate_pool){&q->ranker, query->filter, has_range ? RANGE_DEVIATIONS : deviations,
                                .upper_bounds.k = q->wanted};
-    return UPW_OK;
-}
-
-/* ---- Scanning lists ---- */
-
-static void end_probe(vector_searcher *q, size_t part) {
-    if (q->probes[part]) probe_free(q->probes[part]);
-    mem_free(q->probes[part]);
-    q->probes[part] = NULL;
-}
-
-/* The hits that are wanted, and the excluded rows that lie among them. */
-static float depth_in(const vector_searcher *q, const search_part *p) {
-    return (float)q->wanted * (float)(p->tested + 1) / (float)(p->admitted + 1);
-}
-
-/* Say that one index has a million rows and another ten thousand. The small one probably holds none
- * of the hits, so missing more of its own costs little. That ends once it turns out to have some.
- */
-static float effort_share(const vector_searcher *q, const search_part *p) {
-    if (p == q->parts) return 1;
-    const top_hits *best = &q->pool.upper_bounds;
-    float own = 0;
-    for (size_t i = 0; i < best->hits.count; i++)
-        own += q->pool.all.at[best->hits.at[i].row].part == p;
-    float share = admitted_ids(p) / admitted_ids(q->parts) + 2 * own / (float)q->wanted;
-    return share < 1 ? sqrtf(sqrtf(share)) : 1;
-}
-
-/* Has one part scan the further lists that its rule calls for, if there are any. */
-static upw_status advance(vector_searcher *q, size_t part, float mean_position, bool *advanced,
-                          upw_error *err) {
-    search_part *p = &q->parts[part];
-    probe *lists = q->probes[part];
-    search_effort effort = effort_at(q, p, depth_in(q, p));
-    float goal = lists_to_scan(effort.gain * effort_share(q, p), mean_position);
-    if (candidates_bound(&q->pool) == INFINITY) goal = INFINITY;
-    if (lists->is_finished || lists->position >= MAX(goal, FIRST_LISTS)) return UPW_OK;
-    *advanced = true;
-
-    bool gives_way = false;
-    if (p->segment->filter_is_pending && should_resolve(q, p)) {
-        TRY(candidates_resolve_filter(&q->pool, p->segment, p->position, err));
-        gives_way = !lists_are_cheaper(q, p);
-    }
-    uint64_t budget = (uint64_t)code_scan_cost(p, admitted_share(p->segment));
-    if (gives_way || lists->cost > budget) {
-        TRY(candidates_resolve_filter(&q->pool, p->segment, p->position, err));
-        p->method = VECTOR_CODE_SCAN;
-        end_probe(q, part);
-        return UPW_OK;
-    }
-    lists->deviations = effort.deviations;
-    /* It looks up now and then, as what it learns of the filter may change the plan. */
-    float step = lists->position ? 4 * lists->position : FIRST_LISTS;
-    return probe_advance(lists, MIN(MAX(goal, FIRST_LISTS), step),
-                         MIN(budget, 4 * lists->cost + (1 << 16)) + 1, err);
-}
-
-static upw_status scan_lists(vector_searcher *q, upw_error *err) {
-    bool advanced = false;
-    for (size_t i = 0; i < q->part_count; i++) {
-        if (q->parts[i].method != VECTOR_LIST_SCAN) continue;
-        TRY(NEW(q->probes[i], 1, err));
-        TRY(probe_init(q->probes[i], &q->pool, &q->parts[i], err));
-        advanced = true;
-        if (probe_begin(q->probes[i])) continue;
-        end_probe(q, i);
-        TRY(candidates_scan_codes(&q->pool, &q->parts[i], err));
-    }
-    while (advanced) {
-        float mean_position = probe_mean_position(&q->pool);
-        advanced = false;
-        for (size_t i = 0; i < q->part_count; i++) {
-            if (!q->probes[i]) continue;
-            TRY(advance(q, i, mean_position, &advanced, err));
-            if (!q->probes[i]) TRY(candidates_scan_codes(&q->pool, &q->parts[i], err));
-        }
-    }
     return UPW_OK;
 }
 
@@ -315,7 +145,7 @@ static upw_status search_indexes(vector_searcher *q, upw_error *err) {
             TRY(graph_walk(&q->pool, p, graph_ef(q), (uint64_t)admitted_ids(p), &finished, err));
         if (!finished) TRY(candidates_scan_codes(&q->pool, p, err));
     }
-    TRY(scan_lists(q, err));
+    TRY(search_lists(q, err));
     return candidates_rerank(&q->pool, err);
 }
 
@@ -362,12 +192,8 @@ upw_status vector_search(const vector_query *query, vector_segment *segments, si
     vector_searcher q = {.query = query, .segments = segments, .count = (uint32_t)count};
     upw_status rc = start(&q, top, err);
     if (rc == UPW_OK && q.ranker.top) rc = run(&q, err);
-    for (size_t i = 0; i < q.part_count; i++) {
-        end_probe(&q, i);
-        quantiser_free(&q.parts[i].quantiser);
-    }
+    for (size_t i = 0; i < q.part_count; i++) quantiser_free(&q.parts[i].quantiser);
     mem_free(q.parts);
-    mem_free(q.probes);
     mem_free(q.unindexed.at);
     candidates_free(&q.pool);
     ranker_free(&q.ranker);

@@ -74,7 +74,6 @@ upw_status space_fetch(const vector_space *s, column *c, const uint32_t *rows, s
         if (value.data) {
             /* Starts the page walks of all the rows at once. */
             __builtin_prefetch(value.data);
-            __builtin_prefetch(value.data + value.size - 1);
         } else {
             missing[missing_count++] = rows[i];
         }

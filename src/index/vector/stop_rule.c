@@ -28,7 +28,8 @@ static float log_gain(const measured_needs *n, float t) {
 
 static float deviations(const measured_needs *n, float t) {
     float tight = clamp(n->deviations[1], least.deviations[1], 6);
-    return tight + (t - 1) * clamp(tight - clamp(n->deviations[0], least.deviations[0], 6), 0.5f, 1);
+    return tight +
+           (t - 1) * clamp(tight - clamp(n->deviations[0], least.deviations[0], 6), 0.5f, 1);
 }
 
 search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth) {

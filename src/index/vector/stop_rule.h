@@ -43,12 +43,6 @@ static inline float hit_spread(float mean_position) {
     return powf(1 + mean_position, 0.7f);
 }
 
-/* Hits that are spread evenly over the lists so far, and whose mean position is thus half way, show
- * that there are more to come, whatever the gain. */
-static inline float lists_to_scan(float gain, float mean_position) {
-    return fmaxf(gain * hit_spread(mean_position), 3 * mean_position);
-}
-
 /* For a search that may miss that share of its hits. `depth` is their number, counting the rows
  * among them that are dead or fail the filter. The result is sane even if the rule is damaged. */
 search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth);

@@ -1,0 +1,85 @@
+#include "index/vector/searcher.h"
+
+enum {
+    TESTS_PER_HIT = 12, /* Rows proposed for each that is a hit or is excluded in a hit's place. */
+    /* Costs are in bytes read in sequence. These are for a filter: testing one row, evaluating it
+     * in a run of rows, and taking a row from an index. */
+    TEST_COST = 200,
+    EVALUATION_COST = 5,
+    INDEXED_ROW_COST = 16,
+};
+
+/* The share of the true hits that a default search aims to miss. It leaves room for queries that
+ * are harder than the table's own rows. They differ less the deeper a search goes. */
+#define SHALLOW_MISS 0.02f
+#define DEEP_MISS 0.035f
+#define MOST_MISS 0.4f /* In an index that holds few of them. */
+/* The same room, for a search that names its recall. */
+#define ASKED_MISS_SHARE 0.8
+
+/* `ef` is what users know from graphs, and gives about the recall that it does there. */
+float allowed_miss(const vector_query *query, size_t wanted) {
+    if (query->recall) return (float)MAX(ASKED_MISS_SHARE * (1 - query->recall), 1e-9);
+    if (!query->ef) return SHALLOW_MISS;
+    return 0.12f * powf((float)wanted / (float)MAX(query->ef, wanted), 1.3f);
+}
+
+float allowed_deviations(float miss) {
+    return CODE_DEVIATIONS + 0.6f * logf(SHALLOW_MISS / miss);
+}
+
+/* Say that an index holds a hundredth of the hits. They are its very nearest rows, which are the
+ * easiest to find, and missing more of them costs the whole search little. */
+search_effort effort_at(const vector_searcher *q, const search_part *p, float depth,
+                        float share_of_hits) {
+    float miss = q->miss;
+    if (!q->query->recall && !q->query->ef && depth > SHALLOW)
+        miss += (DEEP_MISS - SHALLOW_MISS) * MIN(log10f(depth / SHALLOW), 1);
+    if (share_of_hits < 1) miss = MAX(miss, MIN(miss / powf(share_of_hits, 0.4f), MOST_MISS));
+    return stop_rule_effort(p->index->rule, miss, depth * MIN(share_of_hits, 1));
+}
+
+float code_scan_cost(const search_part *p, float share) {
+    return ((float)p->index->table.code_bytes + ROW_COST * (1 - share)) * share * (float)p->ids;
+}
+
+static float entries_to_scan(const vector_searcher *q, const search_part *p, float share) {
+    const list_set *lists = &p->index->lists;
+    float expected = effort_at(q, p, (float)q->wanted / share, 1).expected_lists;
+    return (float)lists->block_count * SIGN_ROWS * MIN(expected / (float)lists->count, 1);
+}
+
+bool lists_are_cheaper(const vector_searcher *q, const search_part *p) {
+    float share = admitted_share(p->segment);
+    return p->index->lists.count && share > 0 &&
+           entries_to_scan(q, p, share) * probe_entry_cost(p->index, share) <
+               code_scan_cost(p, share);
+}
+
+bool filter_is_worth_resolving(const vector_searcher *q, const search_part *p) {
+    const vector_segment *s = p->segment;
+    float rows = (float)s->mask.rows, share = admitted_share(s);
+    float applying =
+        MIN(INDEXED_ROW_COST * (float)s->most_passing + rows / 8, EVALUATION_COST * rows);
+    if ((float)s->rows_tested * TEST_COST > applying) return true;
+    if (p->tested > TESTS_PER_HIT * q->wanted)
+        share = MIN(share, (float)(p->admitted + 1) / (float)p->tested);
+    /* A small index holds few of the hits, and so has few rows tested. */
+    float hits = (float)q->wanted * MIN((float)p->ids / (float)q->parts->ids, 1);
+    float entries = entries_to_scan(q, p, share);
+    float testing =
+        entries * probe_entry_cost(p->index, 1) + hits / share * TESTS_PER_HIT * TEST_COST;
+    return applying + MIN(entries * probe_entry_cost(p->index, share), code_scan_cost(p, share)) <
+           testing;
+}
+
+/* The nearest lists have far less than their share of the admitted rows, as when those are another
+ * tenant's. The search may then have to look through every list to reach them. */
+bool filter_avoids_query(const search_part *p) {
+    enum { ENOUGH_TESTED = 1024, SHORTFALL = 4 };
+    float share = admitted_share(p->segment),
+          entries = (float)p->index->lists.block_count * SIGN_ROWS;
+    return !p->segment->filter_is_pending && p->tested >= ENOUGH_TESTED &&
+           SHORTFALL * (float)p->admitted < share * (float)p->tested &&
+           code_scan_cost(p, share) < entries * probe_entry_cost(p->index, 0);
+}
