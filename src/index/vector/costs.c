@@ -7,6 +7,7 @@ enum {
     TEST_COST = 200,
     EVALUATION_COST = 5,
     INDEXED_ROW_COST = 16,
+    ESTIMATE_COST = 32, /* Of a code, besides reading it. */
 };
 
 /* The share of the true hits that a default search aims to miss. It leaves room for queries that
@@ -40,7 +41,7 @@ search_effort effort_at(const vector_searcher *q, const search_part *p, float de
 }
 
 float code_scan_cost(const search_part *p, float share) {
-    return ((float)p->index->table.code_bytes + ROW_COST * (1 - share)) * share * (float)p->ids;
+    return ((float)p->index->table.code_bytes + ESTIMATE_COST + ROW_COST * (1 - share)) * share * (float)p->ids;
 }
 
 static float entries_to_scan(const vector_searcher *q, const search_part *p, float share) {
