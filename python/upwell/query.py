@@ -69,6 +69,7 @@ class ColumnOrdering:
     nulls_first: bool = False
 
 
+Ordering = str | ColumnOrdering | dict[str, str | bool]
 Text = str | MatchQuery | MultiMatchQuery | PhraseQuery
 
 
@@ -173,11 +174,11 @@ class _Builder:
         """Chooses columns by name, or computes them from a dict of SQL expressions."""
         return self._set(select=dict(columns) if isinstance(columns, Mapping) else names(columns))
 
-    def order_by(self: Q, ordering: str | Sequence[str | ColumnOrdering] | None) -> Q:
+    def order_by(self: Q, ordering: str | Sequence[Ordering] | None) -> Q:
         """Sorts the rows, or the top hits of a search. A bare name sorts upwards."""
         given = [ordering] if isinstance(ordering, str) else ordering or []
         orders = [ColumnOrdering(each) if isinstance(each, str) else each for each in given]
-        return self._set(order_by=[dict(vars(each)) for each in orders])
+        return self._set(order_by=[dict(o if isinstance(o, dict) else vars(o)) for o in orders])
 
     def limit(self: Q, limit: int | None) -> Q:
         """The most rows to return. The default is all for a scan, and 10 for a search."""
@@ -226,7 +227,7 @@ class _Builder:
         return self._set(target_recall=target_recall)
 
     def ef(self: Q, ef: int) -> Q:
-        """The effort of a vector search, on the scale of HNSW's `ef`. More is slower, and finds more."""
+        """A vector search's effort, as HNSW's `ef`. More is slower, and finds more."""
         return self._set(ef=ef)
 
     def refine_factor(self: Q, refine_factor: int) -> Q:

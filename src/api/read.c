@@ -120,6 +120,7 @@ static upw_status request_read(request *r, const upw_query *query, upw_error *er
 /* On success the caller releases the context's snapshot. */
 static upw_status request_init(request *r, table *t, const upw_query *query, upw_error *err) {
     TRY(request_read(r, query, err));
+    if (r->query.near || r->query.text) indexer_note_search(&t->indexer);
     snapshot *s;
     TRY(snapshot_for_read(t, NULL, 0, &r->query.tiers, &s, err));
     r->context = (query_context){s, table_env(t), table_options(t)->threads,

@@ -116,6 +116,20 @@ done:
     return budget_leave(outer, rc, err);
 }
 
+/* A backlog is indexed in parts that are quick to build, so that queries gain from each at once. */
+static upw_status extend_stepwise(indexed_column x, size_t most_parts, upw_error *err) {
+    enum { STEP_ROWS = 2000 };
+    view some = *x.view;
+    uint32_t all = some.rows;
+    x.view = &some;
+    do {
+        some.rows = (uint32_t)MIN((uint64_t)x.slot->rows + STEP_ROWS, all);
+        TRY(indexed_extend(&x, some.rows == all ? most_parts : SIZE_MAX,
+                           &(build_control){.threads = 1}, err));
+    } while (some.rows < all);
+    return UPW_OK;
+}
+
 upw_status indexes_extend_memtables(const snapshot *s, bool at_rest, upw_error *err) {
     const index_defs *defs = &s->catalog->indexes;
     for (size_t at = s->base_count; at < s->views.count; at++) {
@@ -126,8 +140,7 @@ upw_status indexes_extend_memtables(const snapshot *s, bool at_rest, upw_error *
             if (!x.slot) continue;
             if (at_rest) x.slot->rested_rows = v->rows;
             memory_budget *outer = budget_enter(v->segment->budget);
-            upw_status rc = indexed_extend(&x, CROWDED_PARTS, &(build_control){.threads = 1}, err);
-            TRY(budget_leave(outer, rc, err));
+            TRY(budget_leave(outer, extend_stepwise(x, CROWDED_PARTS, err), err));
         }
     }
     return UPW_OK;

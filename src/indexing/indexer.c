@@ -10,6 +10,7 @@ enum {
 };
 
 #define REST_NS (200 * NS_PER_MS)
+#define DEMAND_NS (10 * NS_PER_SECOND)
 
 struct batch_indexes {
     catalog *catalog;
@@ -93,6 +94,16 @@ void indexer_note_rows(indexer *x, const catalog *c, size_t rows) {
 }
 
 /* ---- The job ---- */
+
+bool indexer_is_in_demand(indexer *x) {
+    if (atomic_exchange(&x->was_searched, false)) x->searched_ns = steady_now(x->res);
+    return x->searched_ns && steady_now(x->res) - x->searched_ns < DEMAND_NS;
+}
+
+bool indexer_is_following(indexer *x) {
+    return indexer_is_in_demand(x) && !x->res->has_written &&
+           steady_now(x->res) - x->fresh_rows_ns < REST_NS;
+}
 
 /* It goes by the snapshot, as other processes' rows count too. */
 static bool is_at_rest(indexer *x) {

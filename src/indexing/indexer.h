@@ -19,6 +19,8 @@ typedef struct indexer {
     /* The rows of all fresh views as the job last saw them, and since when it has. */
     _Atomic uint64_t fresh_rows;
     _Atomic int64_t fresh_rows_ns;
+    atomic_bool was_searched; /* Since the job last looked, which was at `searched_ns`. */
+    _Atomic int64_t searched_ns;
 } indexer;
 
 /* Indexes of one batch, each of which can become a part of a memtable's. */
@@ -34,6 +36,16 @@ void batch_indexes_offer(const batch_indexes *b, const catalog *now, const view 
 void batch_indexes_free(batch_indexes *b);
 /* For a writer that has added rows to a memtable. Wakes the job once they are worth it. */
 void indexer_note_rows(indexer *x, const catalog *c, size_t rows);
+
+static inline void indexer_note_search(indexer *x) {
+    if (!atomic_load_explicit(&x->was_searched, memory_order_relaxed)) x->was_searched = true;
+}
+
+/* Whether the handle has been searched in the last few seconds. Its job should then read other
+ * processes' writes ahead of the next search, so that this finds them indexed. */
+bool indexer_is_in_demand(indexer *x);
+/* Whether such writes are arriving, so that the job should run again soon. */
+bool indexer_is_following(indexer *x);
 
 /* The job: builds what the current snapshot lacks, until nothing is left. With `thorough` it waits
  * for other threads' builds, and puts off nothing. */

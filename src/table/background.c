@@ -10,6 +10,7 @@
 #include "shard/generation.h"
 
 #define CLOSING_WORK_NS (2 * NS_PER_SECOND) /* What closing may spend on compaction. */
+#define FOLLOWING_NS (10 * NS_PER_MS)
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
 #define LAST_RETRY_NS (10 * NS_PER_SECOND)
 
@@ -43,7 +44,14 @@ static upw_status flush_due(background *b, bool thorough, upw_error *err) {
     return baseline_store_if_due(set->follower, false, err);
 }
 
+/* With a board, looking for other processes' writes costs next to nothing. It reads them as a
+ * search would just now, and leaves any failure for that search to report. */
 static upw_status index_due(background *b, bool thorough, upw_error *err) {
+    snapshot *s;
+    if (b->res->store->board && !b->res->options.read_consistency_ms &&
+        indexer_is_in_demand(b->shards->indexer) &&
+        follower_for_read(b->shards->follower, (shard_choice){0}, &s, NULL) == UPW_OK)
+        snapshot_unref(s);
     return indexer_run(b->shards->indexer, thorough, err);
 }
 
@@ -141,6 +149,8 @@ static job_delay run_job(pool_job *self) {
     j->failure.code = failed ? error_copy(&j->failure, &problem) : UPW_OK;
     mutex_unlock(&b->lock);
     j->retry_ns = failed ? MIN(MAX(j->retry_ns * 2, FIRST_RETRY_NS), LAST_RETRY_NS) : 0;
+    if (!failed && self->kind == JOB_INDEX && indexer_is_following(b->shards->indexer))
+        return (job_delay){FOLLOWING_NS};
     return (job_delay){failed ? j->retry_ns : job_kinds[self->kind].interval_ns, failed};
 }
 

@@ -52,6 +52,15 @@ static backlog backlog_of(const shop *s) {
     return worst;
 }
 
+/* Without looking for new ones. */
+static uint32_t rows_in_snapshot(const shop *s) {
+    snapshot *now = current_get(&s->table->current);
+    uint32_t rows = 0;
+    for (size_t i = 0; i < now->views.count; i++) rows += now->views.at[i].rows;
+    snapshot_unref(now);
+    return rows;
+}
+
 static void expect_nearest_found(const shop *s) {
     upw_batch *hits = shop_query(s, (upw_query){.near = &near_centre, .limit = 1});
     float found = product_distance(&s->products[cell(hits, "id", 0).as.integer], centre);
@@ -103,6 +112,19 @@ static void the_job_indexes_even_the_last_row(void **state) {
     shop_close(&s);
 }
 
+static void a_searched_reader_indexes_new_rows_ahead_of_its_next_search(void **state) {
+    (void)state;
+    shop s = shop_without_job(1000), reader = s;
+    upw_open_options options = {sizeof options, .read_only = true};
+    shop_write(&s, 0, 10);
+    OK(upw_open(s.path, &options, &reader.table, &test_err));
+    upw_batch_free(shop_query(&reader, (upw_query){.near = &near_centre}));
+    shop_write(&s, 10, 1000);
+    EVENTUALLY(rows_in_snapshot(&reader) == 1000 && backlog_of(&reader).rows == 0);
+    OK(upw_close(reader.table, &test_err));
+    shop_close(&s);
+}
+
 static bool has_method(const shop *s, upw_query q, const char *key, const char *wanted) {
     json_t *plan = shop_explain(s, q);
     json_t *first = json_array_get(json_object_get(plan, "segments"), 0);
@@ -138,7 +160,9 @@ static void store_as_old_graph(const shop *s) {
 static void a_graph_of_the_first_release_serves_until_it_is_replaced(void **state) {
     (void)state;
     shop s = one_indexed_fragment(4000);
-    upw_query q = {.near = &near_centre};
+    upw_vector_search near_corner = near_centre;
+    near_corner.vectors = (float[SHOP_DIMENSION]){0.9f};
+    upw_query q = {.near = &near_corner};
     store_as_old_graph(&s);
     reopen(&s, (upw_open_options){.read_only = true});
     assert_true(has_method(&s, q, "method", "graph walk"));
@@ -232,6 +256,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_large_write_comes_with_its_indexes),
         cmocka_unit_test(small_writes_leave_a_bounded_backlog),
         cmocka_unit_test(the_job_indexes_even_the_last_row),
+        cmocka_unit_test(a_searched_reader_indexes_new_rows_ahead_of_its_next_search),
         cmocka_unit_test(a_graph_of_the_first_release_serves_until_it_is_replaced),
         cmocka_unit_test(a_wide_filter_tests_only_candidates),
         cmocka_unit_test(any_allocation_of_a_writers_indexing_may_fail),

@@ -186,7 +186,7 @@ static void check_sign_scan(const kernels *k, size_t size, bool extreme) {
         double sum = 0, step = load_f32((uint8_t[]){0, 0, word[0], word[1]});
         for (size_t i = 0; i < size; i++) {
             uint8_t both = block[i * SIGN_ROWS + row % SIGN_ROWS];
-            sum += tables[i * 16 + both % 16] + tables[half + i * 16 + both / 16];
+            sum += tables[i * 16 + both % 16] + tables[half + i * 16 + (both >> 4)];
         }
         expect_near("scan_signs", size, got[row],
                     0.25 + load_f32(word) - step * (s.scale * sum - 1), 1e-6);

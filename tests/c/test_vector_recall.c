@@ -368,6 +368,38 @@ static void groups_that_lie_far_apart(void **state) {
         s.values[i] += i / NARROW % 2 ? far[i % NARROW] : 0;
     seal_and_index(&s, UPW_METRIC_L2);
     assert_recall(mean_recall(by_l2, QUERIES / 2, far, &s, 1, &plan));
+    assert_int_equal(plan.method, VECTOR_EXACT_SCAN);
+    set_free(&s);
+}
+
+/* Their nearest rows are the furthest out in some direction, and lie all over the lists. */
+static void queries_unlike_the_rows(void **state) {
+    (void)state;
+    for (upw_metric metric = UPW_METRIC_COSINE; metric <= UPW_METRIC_DOT; metric++) {
+        vector_set s;
+        vector_segment plan;
+        fill(&s, 10000);
+        for (size_t i = 0; i < s.rows * DIMENSION; i++)
+            s.values[i] = fmaxf(s.values[i] + 1, 0) / 1000;
+        seal_and_index(&s, metric);
+        double sum = 0;
+        for (size_t i = 0; i < DIMENSION; i += 2) {
+            float axis[DIMENSION] = {0};
+            axis[i] = 1;
+            sum += check_search((vector_query){axis, NULL, DIMENSION, metric}, K, &s, 1, &plan);
+        }
+        assert_recall(sum / (DIMENSION + 1) * 2);
+        set_free(&s);
+    }
+}
+
+static void zeros_of_either_sign_are_copies(void **state) {
+    (void)state;
+    vector_set s;
+    fill(&s, ROWS);
+    for (size_t i = 0; i < s.rows * DIMENSION; i++) s.values[i] *= (float)(i / DIMENSION % 2);
+    seal_and_index(&s, UPW_METRIC_L2);
+    assert_int_equal(s.index->header.duplicate_count, ROWS / 2 - 1);
     set_free(&s);
 }
 
@@ -410,6 +442,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(rows_that_arrive_with_their_relatives),
         cmocka_unit_test(a_range_that_drifts),
         cmocka_unit_test(groups_that_lie_far_apart),
+        cmocka_unit_test(queries_unlike_the_rows),
+        cmocka_unit_test(zeros_of_either_sign_are_copies),
         cmocka_unit_test(a_graph_of_the_first_release_is_walked),
     };
     return RUN_TESTS(tests, argc, argv);

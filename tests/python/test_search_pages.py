@@ -15,12 +15,12 @@ QUERIES = DRAW.standard_normal((4, DIMENSION), np.float32)
 
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
-    """Few distinct texts, so that many scores tie, and a graph so sparse that it misses rows."""
+    """Few distinct texts, so that many scores tie, and vectors that are hard to search."""
     texts = [" ".join(f"w{n}" for n in DRAW.integers(0, 40, 1 + i % 4)) for i in range(ROWS)]
     vectors = pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), DIMENSION)
     rows = pa.table({"id": range(ROWS), "vector": vectors, "text": texts})
     made = upwell.connect(tmp_path_factory.mktemp("pages")).create_table("t", rows)
-    made.create_index("vector", config=upwell.index.HnswSq(m=4, ef_construction=16))
+    made.create_index("vector", config=upwell.index.HnswSq())
     made.create_fts_index("text")
     return made
 
@@ -64,7 +64,7 @@ def test_a_half_without_weight_does_not_disturb_the_other(table):
 @pytest.mark.parametrize("size", [20, 130])
 def test_hybrid_pages_through_an_index_do_not_overlap(table, size):
     for vector in QUERIES:
-        found = pages(lambda vector=vector: hybrid(table, vector).ef(1), size, 10)
+        found = pages(lambda vector=vector: hybrid(table, vector).target_recall(0.1), size, 10)
         assert len(set(ids(found))) == 10 * size
 
 
@@ -72,7 +72,7 @@ def test_vector_pages_through_an_index_do_not_overlap(table):
     for vector in QUERIES:
 
         def search(vector=vector):
-            return table.search(vector).ef(1)
+            return table.search(vector).target_recall(0.1)
 
         found = pages(search, 10, 16)
         assert len(set(ids(found))) == 160
@@ -87,3 +87,8 @@ def test_text_pages_are_cut_from_one_ranking(table):
     found = pages(lambda: table.search("w1 w2"), 20, 15)
     assert ids(found) == ids([table.search("w1 w2").limit(300).to_list()])
     assert len(set(ids(found))) == 300
+
+
+def test_an_ordering_may_be_a_dict(table):
+    found = table.search().order_by([{"column_name": "id", "ascending": False}]).limit(2)
+    assert ids([found.to_list()]) == [ROWS - 1, ROWS - 2]

@@ -12,7 +12,8 @@ enum {
     POINTS_PER_QUERY = 256,
     DEEP_SHARE = 6, /* A deep query has ten times the hits, so fewer are needed. */
     TASK_QUERIES = 8,
-    RELATIVES_SHARE = 64, /* Of the rows, on each side of a query. */
+    CANDIDATES_PER_HIT = 100, /* With more, codes are too blurred to say which rows are hits. */
+    RELATIVES_SHARE = 64,     /* Of the rows, on each side of a query. */
 };
 
 #define THOROUGH_GAIN 150
@@ -28,7 +29,7 @@ typedef struct calibration {
     const build_control *control;
     size_t depth, queries;
     /* For each query, and for each of its hits. They stay 0 where there are too few. */
-    float *spreads, *gains, *deviations;
+    float *spreads, *remotenesses, *gains, *deviations;
 } calibration;
 
 /* What one thread searches with. Zeroed is safe to free. */
@@ -80,9 +81,8 @@ static void admit_relatives(trial *t, uint32_t id, bool admitted) {
 /* A dot product is no measure of likeness. */
 static void leave_out_near_copies(trial *t) {
     if (t->space.metric == UPW_METRIC_DOT) return;
-    router *r = &t->probe.router;
+    const router *r = &t->probe.router;
     float nearest = INFINITY;
-    router_extend(r, t->probe.reach, SHALLOW);
     for (size_t i = 0; i < r->count; i++) nearest = MIN(nearest, r->distances[i]);
     t->ranker.least = NEAR_COPY_SHARE * nearest;
 }
@@ -95,7 +95,7 @@ static float spread_so_far(trial *t) {
 static upw_status search_thoroughly(trial *t, upw_error *err) {
     probe *p = &t->probe;
     p->deviations = THOROUGH_DEVIATIONS;
-    while (!p->is_finished && p->least_gain < THOROUGH_GAIN) {
+    while (!p->is_finished && !part_is_blurred(&t->part) && p->least_gain < THOROUGH_GAIN) {
         /* Steps of a few percent are fine enough. */
         TRY(probe_advance(p, p->position * 1.05f, UINT64_MAX, err));
         if (candidates_bound(&t->pool) < INFINITY)
@@ -107,12 +107,20 @@ static upw_status search_thoroughly(trial *t, upw_error *err) {
 static void record(const calibration *c, trial *t, size_t query) {
     float bound = candidates_bound(&t->pool);
     c->spreads[query] = spread_so_far(t);
+    c->remotenesses[query] = t->probe.remoteness;
     for (size_t i = 0; i < t->pool.upper_bounds.hits.count; i++) {
         provenance from = t->pool.all.at[t->pool.upper_bounds.hits.at[i].row].from;
         c->gains[query * c->depth + i] = from.least_gain;
         c->deviations[query * c->depth + i] =
             from.deviation > 0 ? fmaxf((from.estimate - bound) / from.deviation, -9) : 0;
     }
+}
+
+/* A query's length does not change the order of dot products. But 1 - dot keeps few of their digits
+ * if they are tiny, so this makes them about 1. */
+static void scale_for_dot(trial *t) {
+    float squares = space_dot(&t->space, t->values, t->values);
+    for (size_t i = 0; squares > 1e-15f && i < t->space.dimension; i++) t->values[i] /= squares;
 }
 
 static upw_status try_query(const calibration *c, trial *t, size_t query, upw_error *err) {
@@ -125,15 +133,17 @@ static upw_status try_query(const calibration *c, trial *t, size_t query, upw_er
     upw_status rc;
     TRY(space_fetch(&t->space, c->vectors, &row, 1, &stored, &copy, err));
     space_widen(&t->space, stored, t->values);
+    if (t->space.metric == UPW_METRIC_DOT) scale_for_dot(t);
     vector_query q = {t->values, stored, t->space.dimension, t->space.metric};
     ranker_free(&t->ranker);
     candidates_free(&t->pool);
     t->pool = (candidate_pool){&t->ranker, NULL, CODE_DEVIATIONS, .upper_bounds.k = c->depth};
-    t->part.tested = t->part.admitted = 0;
+    t->part.tested = t->part.admitted = t->part.candidates = 0;
+    t->part.most_candidates = CANDIDATES_PER_HIT * c->depth;
     CHECK(ranker_init(&t->ranker, &q, c->vectors->field, &t->no_hits, err));
-    if (!quantiser_set_query(&t->part.quantiser, &c->index->table, t->ranker.query) ||
-        !probe_begin(&t->probe))
-        goto done;
+    bool begun = quantiser_set_query(&t->part.quantiser, &c->index->table, t->ranker.query);
+    if (begun) CHECK(probe_begin(&t->probe, &begun, err));
+    if (!begun) goto done;
     leave_out_near_copies(t);
     admit_relatives(t, id, false);
     CHECK(search_thoroughly(t, err));
@@ -171,14 +181,19 @@ static upw_status measure(calibration c, size_t depth, size_t queries, measured_
     c.depth = depth;
     c.queries = round_up(queries, TASK_QUERIES);
     size_t hits = c.queries * depth;
-    TRY(NEW(c.spreads, c.queries + 2 * hits, err));
-    c.gains = c.spreads + c.queries;
+    TRY(NEW(c.spreads, 2 * c.queries + 2 * hits, err));
+    c.remotenesses = c.spreads + c.queries;
+    c.gains = c.remotenesses + c.queries;
     c.deviations = c.gains + hits;
     upw_status rc = parallel_for(c.control->threads, c.queries / TASK_QUERIES, run_task, &c, err);
     take_quantiles(c.gains, hits, out->gain);
     take_quantiles(c.deviations, hits, out->deviations);
     out->spread = 0;
     for (size_t i = 0; i < c.queries; i++) out->spread += c.spreads[i] / (float)c.queries;
+    qsort(c.remotenesses, c.queries, sizeof *c.remotenesses, compare_descending);
+    /* A query that is further from a centroid than its own rows are is remote in any case. */
+    float most = c.index->header.metric == UPW_METRIC_DOT ? INFINITY : 0;
+    if (depth == SHALLOW) c.index->rule->remoteness = MIN(c.remotenesses[c.queries / 2], most);
     mem_free(c.spreads);
     return rc;
 }

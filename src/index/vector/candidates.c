@@ -33,7 +33,7 @@ static upw_status grow_seen(candidate_pool *pool, upw_error *err) {
 
 static upw_status note_seen(candidate_pool *pool, uint32_t segment, uint32_t row, bool *is_new,
                             upw_error *err) {
-    if (2 * pool->seen_count >= pool->seen_slots) TRY(grow_seen(pool, err));
+    if (!pool->seen || 2 * pool->seen_count >= pool->seen_slots) TRY(grow_seen(pool, err));
     uint64_t key = ((uint64_t)segment << 32 | row) + 1, *slot = seen_slot(pool, key);
     *is_new = !*slot;
     pool->seen_count += *is_new;
@@ -47,6 +47,7 @@ static upw_status add_candidate(candidate_pool *pool, candidate c, upw_error *er
     bool is_new;
     TRY(note_seen(pool, c.part->position, c.row, &is_new, err));
     if (!is_new) return UPW_OK;
+    c.part->candidates++;
     hit bound = {c.upper_bound, c.part->position, (uint32_t)pool->all.count};
     TRY(VEC_PUSH(pool->all, c, err));
     return c.lower_bound < pool->ranker->least ? UPW_OK
@@ -191,7 +192,7 @@ upw_status candidates_scan_codes(candidate_pool *pool, search_part *p, upw_error
     float estimates[FETCH_ROWS];
     candidate near[FETCH_ROWS];
     p->method = VECTOR_CODE_SCAN;
-    for (size_t count; (count = next_admitted_ids(p, &next, ids));) {
+    for (size_t count; !part_is_blurred(p) && (count = next_admitted_ids(p, &next, ids));) {
         TRY(estimate(pool, p, ids, count, estimates, err));
         float bound = candidates_bound(pool);
         size_t kept = 0;
@@ -240,7 +241,8 @@ static upw_status measure(candidate_pool *pool, float cut, bool promising, upw_e
                                : all[i].upper_bound > cut && all[i].lower_bound <= bound;
         }
         TRY(interrupt_pace(&pool->work, count * (pool->ranker->space.row_bytes + ROW_COST), err));
-        if (count) TRY(ranker_measure(pool->ranker, p->segment, p->position, rows, count, err));
+        if (count && !part_is_blurred(p))
+            TRY(ranker_measure(pool->ranker, p->segment, p->position, rows, count, err));
     }
     return UPW_OK;
 }

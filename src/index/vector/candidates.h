@@ -22,7 +22,8 @@ typedef struct search_part {
     uint32_t ids; /* Those whose rows exist for this query. */
     vector_method method;
     quantiser quantiser;
-    uint64_t tested, admitted; /* Of the ids that were proposed. */
+    uint64_t tested, admitted;            /* Of the ids that were proposed. */
+    uint64_t candidates, most_candidates; /* See part_is_blurred. */
     /* Its candidates from lists that could be hits, and the sum of their positions, as
      * candidates_tally last counted them. */
     float viable, positions;
@@ -60,6 +61,12 @@ void candidates_free(candidate_pool *pool);
 
 static inline float candidates_bound(const candidate_pool *pool) {
     return MIN(ranker_bound(pool->ranker), top_hits_bound(&pool->upper_bounds));
+}
+
+/* Its codes have ruled out so few rows that measuring them all is quicker. No more are proposed,
+ * and its candidates are not reranked. */
+static inline bool part_is_blurred(const search_part *p) {
+    return p->candidates > p->most_candidates;
 }
 
 static inline uint32_t part_row(const search_part *p, uint32_t id) {

@@ -66,8 +66,10 @@ typedef struct quantiser {
     /* estimate = base + weight * squares - scale * the row's scale * (kernel's sum - offset) */
     float base, weight, scale, offset;
     float squares; /* Of its own items, once centred. */
-    /* For queries, with s the row's scale: variance = per_distance * estimate * (s^2 + own_step) +
-     * per_step * s^2 + per_squares * squares. Arithmetic adds `rounding` to the deviation. */
+    /* For queries, with s the row's scale: variance = per_distance * (reach * s^2 + estimate *
+     * own_step) + per_step * s^2 + per_squares * squares. Arithmetic adds `rounding` to the
+     * deviation. `reach` is the estimate, or the query's distance from the centre if that is less.
+     */
     struct noise_terms {
         float per_distance, own_step, per_step, per_squares, rounding;
     } noise;
@@ -115,8 +117,8 @@ void quantiser_set_id(quantiser *p, const code_table *t, uint32_t id);
 static inline float quantiser_noise(const quantiser *p, uint32_t id, float estimate) {
     const struct noise_terms *n = &p->noise;
     code_factors f = p->table->factors[id];
-    float step = f.scale * f.scale;
-    float variance = n->per_distance * MAX(estimate, 0) * (step + n->own_step) +
+    float step = f.scale * f.scale, distance = MAX(estimate, 0);
+    float variance = n->per_distance * (MIN(distance, p->base) * step + distance * n->own_step) +
                      n->per_step * step + n->per_squares * f.squares;
     return sqrtf(variance) + n->rounding;
 }

@@ -11,9 +11,10 @@ enum {
 };
 
 /* The share of the true hits that a default search aims to miss. It leaves room for queries that
- * are harder than the table's own rows. They differ less the deeper a search goes. */
-#define SHALLOW_MISS 0.02f
-#define DEEP_MISS 0.035f
+ * are harder than the table's own rows. A filter that few rows pass makes the hits
+ * of any query ordinary ones, and needs less of that room. */
+#define DEFAULT_MISS 0.02f
+#define FILTERED_MISS 0.03f
 #define MOST_MISS 0.4f /* In an index that holds few of them. */
 /* The same room, for a search that names its recall. */
 #define ASKED_MISS_SHARE 0.8
@@ -21,27 +22,29 @@ enum {
 /* `ef` is what users know from graphs, and gives about the recall that it does there. */
 float allowed_miss(const vector_query *query, size_t wanted) {
     if (query->recall) return (float)MAX(ASKED_MISS_SHARE * (1 - query->recall), 1e-9);
-    if (!query->ef) return SHALLOW_MISS;
+    if (!query->ef) return DEFAULT_MISS;
     return 0.12f * powf((float)wanted / (float)MAX(query->ef, wanted), 1.3f);
 }
 
 float allowed_deviations(float miss) {
-    return CODE_DEVIATIONS + 0.6f * logf(SHALLOW_MISS / miss);
+    return CODE_DEVIATIONS + 0.6f * logf(DEFAULT_MISS / miss);
 }
 
-/* Say that an index holds a hundredth of the hits. They are its very nearest rows, which are the
- * easiest to find, and missing more of them costs the whole search little. */
 search_effort effort_at(const vector_searcher *q, const search_part *p, float depth,
                         float share_of_hits) {
-    float miss = q->miss;
-    if (!q->query->recall && !q->query->ef && depth > SHALLOW)
-        miss += (DEEP_MISS - SHALLOW_MISS) * MIN(log10f(depth / SHALLOW), 1);
-    if (share_of_hits < 1) miss = MAX(miss, MIN(miss / powf(share_of_hits, 0.4f), MOST_MISS));
-    return stop_rule_effort(p->index->rule, miss, depth * MIN(share_of_hits, 1));
+    float miss = q->miss, own_depth = MAX(depth, SHALLOW) * share_of_hits;
+    if (!q->query->recall && !q->query->ef && depth > (float)q->wanted)
+        miss += (FILTERED_MISS - DEFAULT_MISS) * MIN(log10f(depth / (float)q->wanted), 1);
+    /* An index that holds few of the hits may miss more of them, and a large one then fewer. */
+    float leeway = share_of_hits < 1 ? powf(share_of_hits, -SHARE_POWER) / q->share_weights : 1;
+    /* Its very nearest rows are also easier to find than those that its rule was measured on. */
+    if (own_depth < SHALLOW) leeway *= powf(SHALLOW / own_depth, SHARE_POWER);
+    return stop_rule_effort(p->index->rule, MIN(miss * leeway, MAX(miss, MOST_MISS)), own_depth);
 }
 
 float code_scan_cost(const search_part *p, float share) {
-    return ((float)p->index->table.code_bytes + ESTIMATE_COST + ROW_COST * (1 - share)) * share * (float)p->ids;
+    return ((float)p->index->table.code_bytes + ESTIMATE_COST + ROW_COST * (1 - share)) * share *
+           (float)p->ids;
 }
 
 static float entries_to_scan(const vector_searcher *q, const search_part *p, float share) {

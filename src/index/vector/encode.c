@@ -94,11 +94,19 @@ static void find_centre(const vector_encoder *e, vector_index *x) {
     x->header.spread = sqrtf(typical);
 }
 
+/* Equal for vectors that have equal distances from everything, so -0 counts as 0. */
+static uint64_t hash_vector(const vector_space *s, const uint8_t *value, float *scratch) {
+    if (s->item == TYPE_UINT8) return hash_bytes(value, s->row_bytes, 0);
+    space_widen(s, value, scratch);
+    for (size_t i = 0; i < s->dimension; i++) scratch[i] += 0.0f;
+    return hash_bytes(scratch, s->dimension * sizeof *scratch, 0);
+}
+
 static void encode_vector(const vector_encoder *e, quantiser *p, uint32_t id,
                           const uint8_t *value) {
     const vector_index *x = e->index;
     if (value && quantiser_encode(p, &x->table, id, value)) {
-        e->hashes[id] = hash_bytes(value, e->space->row_bytes, 0);
+        e->hashes[id] = hash_vector(e->space, value, p->values);
         return;
     }
     e->hashes[id] = 0;

@@ -23,7 +23,7 @@ typedef struct walk {
 
 /* A number that is no id ends the list. */
 static upw_status visit(walk *w, const uint32_t *links, size_t width, upw_error *err) {
-    uint32_t fresh[MAX_LINKS];
+    uint32_t fresh[MAX_LINKS] = {0};
     float costs[MAX_LINKS];
     size_t count = 0;
     for (size_t i = 0; i < width && links[i] < w->part->index->header.count; i++) {

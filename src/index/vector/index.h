@@ -25,7 +25,7 @@
  *     factors       code_factors[count]       |
  *     codes         [count][code_size]       /
  *     uncoded       a bit for each vector that cannot be quantised, which every search measures
- *     duplicates    uint32[count]: the next id whose vector has the same bytes, or NO_ID
+ *     duplicates    uint32[count]: the next id that has the same vector, or NO_ID
  *     rows          uint32[count]: the row of each id, ascending; only if `has_row_map`
  *
  * If there are lists, these follow. The last four come twice: for the groups, then for the lists.

@@ -36,12 +36,13 @@ INLINE void measure_together(const uint8_t *query, const uint8_t *const *rows, s
                              size_t stride, size_t size, float *out, upw_metric metric) {
     sums s[STREAMS] = {0};
     size_t i = 0;
-    for (; i + 128 <= size; i += 128)
+    for (; i + 128 <= size; i += 128) {
 #pragma GCC unroll 4
         for (size_t k = 0; k < count; k++) {
             add_terms(&s[k], 0, query + i, rows[k * stride] + i, 64, metric);
             add_terms(&s[k], 1, query + i + 64, rows[k * stride] + i + 64, 64, metric);
         }
+    }
 #pragma GCC unroll 4
     for (size_t k = 0; k < count; k++) {
         for (size_t at = i; at < size; at += 64)

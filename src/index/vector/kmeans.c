@@ -58,6 +58,7 @@ static void clustering_free(clustering *c) {
 
 static void choose_sample(clustering *c, uint64_t size) {
     c->sampled = (uint32_t)MIN(size, c->points->count);
+    ASSERT(c->sampled > 0);
     random_next(&c->seed);
 }
 

@@ -26,6 +26,9 @@ static void tally(vector_searcher *q) {
         q->viable += p->viable;
         q->positions += p->positions;
     }
+    q->share_weights = 0;
+    for (const search_part *p = q->parts; p < q->parts + q->part_count; p++)
+        q->share_weights += powf(admitted_ids(p) / q->admitted, 1 - SHARE_POWER);
 }
 
 /* What its size suggests, or more if it has turned out to hold more. */
@@ -33,13 +36,15 @@ static float share_of_hits(const vector_searcher *q, const search_part *p) {
     return fmaxf(admitted_ids(p) / q->admitted, p->viable / MAX(q->viable, (float)q->wanted));
 }
 
-static float lists_to_scan(const vector_searcher *q, const search_part *p, float gain) {
+static float lists_to_scan(const vector_searcher *q, const search_part *p, const probe *lists,
+                           search_effort effort) {
     if (candidates_bound(&q->pool) == INFINITY) return INFINITY;
     /* A part with few candidates of its own goes by the others', which tell how hard the query is.
      */
     float usual = q->viable ? q->positions / q->viable : 1;
     usual *= powf(MIN((float)p->ids / (float)q->parts->ids, 1), 0.25f);
-    float mean = (p->positions + usual) / (p->viable + 1), goal = gain * hit_spread(mean);
+    float mean = (p->positions + usual) / (p->viable + 1);
+    float goal = stop_rule_lists(p->index->rule, effort, mean, lists->remoteness);
     /* If codes cannot tell a great many rows apart, lists have those at random. While they keep
      * coming, their mean position is half way. */
     return p->viable > BLURRED_CANDIDATES * (float)q->wanted ? MAX(goal, 3 * mean) : goal;
@@ -50,8 +55,9 @@ static upw_status advance(vector_searcher *q, size_t part, bool *advanced, upw_e
     search_part *p = &q->parts[part];
     probe *lists = q->probes[part];
     search_effort effort = effort_at(q, p, depth_in(q, p), share_of_hits(q, p));
-    float goal = lists_to_scan(q, p, effort.gain);
-    if (lists->is_finished || lists->position >= MAX(goal, FIRST_LISTS)) return UPW_OK;
+    float goal = lists_to_scan(q, p, lists, effort);
+    if (lists->is_finished || part_is_blurred(p) || lists->position >= MAX(goal, FIRST_LISTS))
+        return UPW_OK;
     *advanced = true;
 
     bool gives_way = false;
@@ -80,7 +86,9 @@ static upw_status run_probes(vector_searcher *q, upw_error *err) {
         TRY(NEW(q->probes[i], 1, err));
         TRY(probe_init(q->probes[i], &q->pool, &q->parts[i], err));
         advanced = true;
-        if (probe_begin(q->probes[i])) continue;
+        bool begun;
+        TRY(probe_begin(q->probes[i], &begun, err));
+        if (begun) continue;
         end_probe(q, i);
         TRY(candidates_scan_codes(&q->pool, &q->parts[i], err));
     }

@@ -6,6 +6,7 @@ enum {
     RUN_BLOCKS = 32,
     RUN_ROWS = RUN_BLOCKS * SIGN_ROWS,
     FIRST_ROUTES = 40,
+    FIRST_IN_HEAP = 3,
     LOOSE_LISTS = 2,  /* The bound may be loose for so many. */
     COLD_COST = 2048, /* Of starting on sign codes that were not prefetched. */
     ENTRY_COST = 10,  /* Of looking an entry up in the mask. */
@@ -26,23 +27,6 @@ upw_status probe_init(probe *p, candidate_pool *pool, search_part *part, upw_err
 void probe_free(probe *p) {
     router_free(&p->router);
     mem_free(p->queue.at);
-}
-
-bool probe_begin(probe *p) {
-    const vector_index *x = p->part->index;
-    quantiser *q = &p->router.quantiser;
-    const void *query = p->pool->ranker->query;
-    if (x->table.bits == BITS_BINARY) {
-        for (size_t i = 0; i < p->space.dimension; i++) q->values[i] = bit_get(query, i);
-        query = q->values;
-    }
-    if (!quantiser_set_query(q, &x->lists.centroids, query)) return false;
-    router_begin(&p->router);
-    p->position = p->least_gain = 0;
-    p->cost = p->queue.count = p->queued = p->taken = p->scanned = p->pending_count = 0;
-    p->reach = 2 * (size_t)MIN(x->rule->reach, x->groups.count) + 1;
-    p->is_finished = false;
-    return true;
 }
 
 /* ---- The order of the lists ---- */
@@ -79,6 +63,42 @@ static upw_status refill_queue(probe *p, upw_error *err) {
             rank_of(r->distances[p->queued] + weight * radius * radius) << 32 | p->queued;
     }
     for (size_t i = p->queue.count / 2; i--;) sift_down(p->queue.at, p->queue.count, i);
+    return UPW_OK;
+}
+
+static float measure_remoteness(const probe *p) {
+    const router *r = &p->router;
+    float distances = 0, squares = 0, products = 0;
+    for (size_t i = 0; i < MIN(p->queue.count, FIRST_IN_HEAP); i++) {
+        uint32_t place = (uint32_t)p->queue.at[i];
+        float radius = r->lists->heads[r->found[place]].radius;
+        distances += r->distances[place];
+        products += 1 - r->distances[place];
+        squares += radius * radius;
+    }
+    if (p->space.metric == UPW_METRIC_DOT) {
+        distances = r->quantiser.squares;
+        squares = products > 0 ? products * products : 0;
+    }
+    return logf(fmaxf(distances, 1e-30f)) - logf(fmaxf(squares, 1e-30f));
+}
+
+upw_status probe_begin(probe *p, bool *begun, upw_error *err) {
+    const vector_index *x = p->part->index;
+    quantiser *q = &p->router.quantiser;
+    const void *query = p->pool->ranker->query;
+    if (x->table.bits == BITS_BINARY) {
+        for (size_t i = 0; i < p->space.dimension; i++) q->values[i] = bit_get(query, i);
+        query = q->values;
+    }
+    if (!(*begun = quantiser_set_query(q, &x->lists.centroids, query))) return UPW_OK;
+    router_begin(&p->router);
+    p->position = p->least_gain = 0;
+    p->cost = p->queue.count = p->queued = p->taken = p->scanned = p->pending_count = 0;
+    p->reach = 2 * (size_t)MIN(x->rule->reach, x->groups.count) + 1;
+    p->is_finished = false;
+    TRY(refill_queue(p, err));
+    p->remoteness = measure_remoteness(p);
     return UPW_OK;
 }
 
@@ -260,6 +280,7 @@ static upw_status scan_next_list(probe *p, upw_error *err) {
 
 upw_status probe_advance(probe *p, float position, uint64_t cost, upw_error *err) {
     do TRY(scan_next_list(p, err));
-    while (!p->is_finished && p->position < position && p->cost < cost);
+    while (!p->is_finished && p->position < position && p->cost < cost &&
+           !part_is_blurred(p->part));
     return propose_pending(p, err);
 }

@@ -27,6 +27,9 @@ typedef struct probe {
 
     /* The lists scanned. One that has fewer than its share of the admitted rows counts as less. */
     float position;
+    /* The logarithm of how far the query is from its nearest centroids, beside their lists' radii.
+     * For dot products it goes by how little of their length lies along the query. */
+    float remoteness;
     uint64_t cost; /* About the bytes read. */
     bool is_finished;
 
@@ -42,8 +45,8 @@ typedef struct probe {
 
 STATUS probe_init(probe *p, candidate_pool *pool, search_part *part, upw_error *err);
 void probe_free(probe *p);
-/* Starts on the query of the pool's ranker. False if that cannot be quantised. */
-bool probe_begin(probe *p);
+/* Starts on the query of the pool's ranker, unless that cannot be quantised. */
+STATUS probe_begin(probe *p, bool *begun, upw_error *err);
 /* Scans at least one more list, and goes on to that position or that cost. */
 STATUS probe_advance(probe *p, float position, uint64_t cost, upw_error *err);
 

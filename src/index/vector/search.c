@@ -15,7 +15,10 @@
 #include "index/vector/graph.h"
 #include "index/vector/searcher.h"
 
-enum { FEW_ROWS = 32 }; /* Measuring this many costs about as much as coding the query. */
+enum {
+    FEW_ROWS = 32,       /* Measuring this many costs about as much as coding the query. */
+    CANDIDATE_COST = 16, /* In rows of an exact scan. */
+};
 
 /* A miss for the noise of codes costs a little recall, but with a range it could leave a result
  * short, so there it is made all but impossible. */
@@ -77,6 +80,9 @@ static upw_status add_part(vector_searcher *q, uint32_t position, const vector_i
         TRY(candidates_resolve_filter(&q->pool, s, position, err));
         p->method = plan_part(q, p);
     }
+    /* A scan in row order meets about k ln(n / k) rows that are among the best so far. */
+    p->most_candidates =
+        (uint64_t)admitted_ids(p) / CANDIDATE_COST + 32 * MIN(q->wanted, UINT32_MAX) + FETCH_ROWS;
     if (p->method != VECTOR_EXACT_SCAN) {
         q->part_count++;
         TRY(quantiser_init(&p->quantiser, &q->ranker.space, err));
@@ -126,6 +132,8 @@ static upw_status start(vector_searcher *q, top_hits *top, upw_error *err) {
     }
     q->wanted = MIN(top->k, UINT32_MAX) * MAX(query->refine_factor, 1);
     q->miss = allowed_miss(query, q->wanted);
+    /* One or two hits would say too little about how hard the query is. */
+    if (q->wanted) q->wanted = MAX(q->wanted, SHALLOW);
     /* No distance but a dot product's is negative, so a range from zero has no lower end. */
     if (q->ranker.least <= 0 && q->ranker.space.metric != UPW_METRIC_DOT)
         q->ranker.least = -INFINITY;
@@ -138,6 +146,18 @@ static upw_status start(vector_searcher *q, top_hits *top, upw_error *err) {
 
 /* ---- The other steps ---- */
 
+static upw_status rerank(vector_searcher *q, upw_error *err) {
+    q->unindexed.count = 0;
+    for (search_part *p = q->parts; p < q->parts + q->part_count; p++) {
+        if (!part_is_blurred(p) || p->method == VECTOR_EXACT_SCAN) continue;
+        p->method = VECTOR_EXACT_SCAN;
+        TRY(leave_unindexed(q, p->position, p->first_row,
+                            (uint64_t)p->first_row + vector_index_rows(p->index), err));
+    }
+    TRY(ranker_scan(&q->ranker, q->unindexed.at, q->unindexed.count, q->query->threads, err));
+    return candidates_rerank(&q->pool, err);
+}
+
 static upw_status search_indexes(vector_searcher *q, upw_error *err) {
     for (search_part *p = q->parts; p < q->parts + q->part_count; p++) {
         bool finished = p->method == VECTOR_LIST_SCAN;
@@ -146,17 +166,20 @@ static upw_status search_indexes(vector_searcher *q, upw_error *err) {
         if (!finished) TRY(candidates_scan_codes(&q->pool, p, err));
     }
     TRY(search_lists(q, err));
-    return candidates_rerank(&q->pool, err);
+    return rerank(q, err);
 }
 
 static upw_status scan_passed_over(vector_searcher *q, upw_error *err) {
-    for (search_part *p = q->parts; p < q->parts + q->part_count; p++)
-        if (p->method != VECTOR_CODE_SCAN) TRY(candidates_scan_codes(&q->pool, p, err));
+    for (search_part *p = q->parts; p < q->parts + q->part_count; p++) {
+        if (p->method == VECTOR_CODE_SCAN || p->method == VECTOR_EXACT_SCAN) continue;
+        p->most_candidates = UINT64_MAX; /* An exact scan would find its hits a second time. */
+        TRY(candidates_scan_codes(&q->pool, p, err));
+    }
     return candidates_rerank(&q->pool, err);
 }
 
 static upw_status measure_uncoded(vector_searcher *q, search_part *p, upw_error *err) {
-    if (!p->index->header.uncoded_count) return UPW_OK;
+    if (!p->index->header.uncoded_count || p->method == VECTOR_EXACT_SCAN) return UPW_OK;
     /* For cosine these are the zero vectors, at distance 1, and rows that are never hits. */
     if (q->ranker.space.metric == UPW_METRIC_COSINE && ranker_bound(&q->ranker) < 1) return UPW_OK;
     TRY(candidates_resolve_filter(&q->pool, p->segment, p->position, err));

@@ -5,6 +5,8 @@
 
 #include "index/vector/probe.h"
 
+#define SHARE_POWER 0.3f
+
 typedef struct vector_searcher {
     const vector_query *query;
     vector_segment *segments;
@@ -17,6 +19,7 @@ typedef struct vector_searcher {
     probe **probes;     /* One for each part; NULL unless its lists are being scanned. */
     size_t part_count;
     float admitted, viable, positions; /* Sums over the parts. The first counts ids. */
+    float share_weights; /* The sum of each one's share of the ids to the power 1 - SHARE_POWER. */
     VEC(row_range) unindexed;
 } vector_searcher;
 

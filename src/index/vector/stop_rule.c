@@ -7,6 +7,8 @@
  * index's own rows say little about new queries, as when they all lie in a few tight clumps. */
 static const measured_needs least = {.gain = {3, 8}, .deviations = {0.3f, 1.2f}};
 #define MAX_GAIN 1e6f
+#define MAX_SURCHARGE 4
+#define LEAST_RISE 0.3f /* Of the gain's logarithm, for ten times more hits than were measured. */
 
 /* NaN becomes `low`. */
 static float clamp(float value, float low, float high) {
@@ -32,12 +34,26 @@ static float deviations(const measured_needs *n, float t) {
            (t - 1) * clamp(tight - clamp(n->deviations[0], least.deviations[0], 6), 0.5f, 1);
 }
 
+/* The factor for a query that is `ratio` times the usual in some respect, beyond the usual range.
+ */
+static float surcharge(float ratio, float usual_range) {
+    return ratio > usual_range ? fminf(powf(ratio / usual_range, 0.7f), MAX_SURCHARGE) : 1;
+}
+
+float stop_rule_lists(const stop_rule *rule, search_effort effort, float mean_position,
+                      float remoteness) {
+    float lists = effort.gain * hit_spread(mean_position);
+    return lists * surcharge(lists / effort.expected_lists, 1.5f) *
+           surcharge(expf(remoteness - rule->remoteness), 1.3f);
+}
+
 search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth) {
     const measured_needs *a = &rule->shallow, *b = &rule->deep;
     float deepness = logf(fmaxf(depth / SHALLOW, 1)) / logf((float)DEEP / SHALLOW);
     float by_lists = tightness(LISTS_SHARE * miss), by_noise = tightness((1 - LISTS_SHARE) * miss);
     float shallow = log_gain(a, by_lists), rise = clamp(log_gain(b, by_lists) - shallow, 0, 1);
-    float gain = clamp(expf(shallow + deepness * rise), 1, MAX_GAIN);
+    float beyond = fmaxf(deepness - 1, 0) * fmaxf(LEAST_RISE - rise, 0);
+    float gain = clamp(expf(shallow + deepness * rise + beyond), 1, MAX_GAIN);
     float noise = deviations(a, by_noise);
     noise += fminf(deepness, 1) * (deviations(b, by_noise) - noise);
     float spread = clamp(a->spread, 1, 1e4f) * powf(clamp(b->spread / a->spread, 1, 10), deepness);

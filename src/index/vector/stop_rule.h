@@ -7,7 +7,10 @@
  *     gain * (1 + the mean position of its hits' lists) ^ 0.7
  *
  * lists. That follows the query, the filter and the dead rows by itself. The gain that a recall
- * calls for depends on the data, so each index measures it when it is built (calibrate.h). */
+ * calls for depends on the data, so each index measures it when it is built (calibrate.h).
+ *
+ * That measurement is made with the index's own rows. A query that is further from the centroids
+ * than they are, or whose hits are more spread out than theirs, gets more lists still. */
 #ifndef UPW_INDEX_VECTOR_STOP_RULE_H
 #define UPW_INDEX_VECTOR_STOP_RULE_H
 
@@ -29,8 +32,9 @@ typedef struct measured_needs {
 /* Part of the stored form. */
 typedef struct stop_rule {
     measured_needs shallow, deep;
-    uint32_t reach; /* So many groups hold the nearest centroid of nearly every point. */
-    uint32_t unused[5];
+    uint32_t reach;   /* So many groups hold the nearest centroid of nearly every point. */
+    float remoteness; /* The median of the probe's (probe.h). */
+    uint32_t unused[4];
 } stop_rule;
 _Static_assert(sizeof(stop_rule) == 64, "the rule is part of the format");
 
@@ -46,5 +50,8 @@ static inline float hit_spread(float mean_position) {
 /* For a search that may miss that share of its hits. `depth` is their number, counting the rows
  * among them that are dead or fail the filter. The result is sane even if the rule is damaged. */
 search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth);
+/* How many lists to scan. */
+float stop_rule_lists(const stop_rule *rule, search_effort effort, float mean_position,
+                      float remoteness);
 
 #endif

@@ -12,7 +12,7 @@
 #undef TARGET_AVX512
 #define TARGET_AVX512 TARGET_AVX2
 
-/* SIMDe 0.7 lacks these three. */
+/* SIMDe 0.7 lacks these four. */
 static inline simde__m512i masked_load(uint64_t mask, const void *from) {
     uint8_t lanes[64] = {0};
     for (int i = 0; i < 64; i++)
@@ -34,6 +34,16 @@ static inline int32_t sum_int_lanes(simde__m512i v) {
     return sum;
 }
 
+static inline simde__m512 ints_to_floats(simde__m512i v) {
+    int32_t lanes[16];
+    float converted[16];
+    simde_mm512_storeu_si512(lanes, v);
+    for (int i = 0; i < 16; i++) converted[i] = (float)lanes[i];
+    return simde_mm512_loadu_ps(converted);
+}
+
+#undef _mm512_cvtepi32_ps
+#define _mm512_cvtepi32_ps ints_to_floats
 #undef _mm512_maskz_loadu_epi8
 #undef _mm512_reduce_add_ps
 #undef _mm512_reduce_add_epi32
