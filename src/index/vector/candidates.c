@@ -119,8 +119,9 @@ static upw_status estimate(candidate_pool *pool, search_part *p, const uint32_t 
                            float *out, upw_error *err) {
     if (!count) return UPW_OK;
     if (ids[count - 1] - ids[0] > 2 * count)
-        for (size_t i = 0; i < count; i++) code_prefetch(&p->index->table, ids[i]);
-    quantiser_estimate(&p->quantiser, ids, count, out);
+        quantiser_estimate_scattered(&p->quantiser, ids, count, out);
+    else
+        quantiser_estimate(&p->quantiser, ids, count, out);
     p->segment->codes_compared += count;
     return interrupt_pace(&pool->work, count * (p->index->table.code_bytes + ROW_COST), err);
 }

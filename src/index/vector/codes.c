@@ -278,3 +278,13 @@ void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, f
         }
     }
 }
+
+void quantiser_estimate_scattered(const quantiser *p, const uint32_t *ids, size_t count,
+                                  float *out) {
+    enum { STEP = 16 };
+    size_t ahead = STEP + 2 * PREFETCH_BYTES / (p->table->code_bytes + CACHE_LINE);
+    for (size_t at = 0, fetched = 0; at < count; at += STEP) {
+        for (; fetched < MIN(at + ahead, count); fetched++) code_prefetch(p->table, ids[fetched]);
+        quantiser_estimate(p, ids + at, MIN(STEP, count - at), out + at);
+    }
+}

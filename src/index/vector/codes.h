@@ -52,9 +52,13 @@ static inline bool has_code(const code_table *t, uint32_t id) {
     return !isnan(t->factors[id].squares);
 }
 
-static inline void code_prefetch(const code_table *t, uint32_t id) {
+/* A compiler may drop a call that only prefetches, unless it is inlined first. */
+static inline __attribute__((always_inline)) void code_prefetch(const code_table *t, uint32_t id) {
     __builtin_prefetch(&t->factors[id]);
-    prefetch_row(t->codes + id * t->code_bytes, t->code_bytes);
+    const uint8_t *code = t->codes + id * t->code_bytes;
+    for (size_t at = 0; at < MIN(t->code_bytes, PREFETCH_ROW_BYTES); at += CACHE_LINE)
+        __builtin_prefetch(code + at);
+    if (t->code_bytes % CACHE_LINE) __builtin_prefetch(code + t->code_bytes - 1);
 }
 
 /* Quantises one vector at a time, and estimates its distances from stored codes. It is for one
@@ -91,8 +95,10 @@ bool quantiser_encode(quantiser *p, const code_table *t, uint32_t id, const uint
 /* Makes later estimates those of distances from this query. It has the form that an exact_ranker
  * holds, and may be p->values. False if it cannot be quantised. */
 bool quantiser_set_query(quantiser *p, const code_table *t, const void *query);
-/* Call code_prefetch first for ids that are scattered. */
 void quantiser_estimate(const quantiser *p, const uint32_t *ids, size_t count, float *out);
+/* The same for codes that lie far apart in a table too large for the cache. */
+void quantiser_estimate_scattered(const quantiser *p, const uint32_t *ids, size_t count,
+                                  float *out);
 
 /* ---- Points: vectors as they lie once centred and rotated, which is where lists are made ---- */
 

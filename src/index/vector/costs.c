@@ -4,9 +4,9 @@ enum {
     TESTS_PER_HIT = 12, /* Rows proposed for each that is a hit or is excluded in a hit's place. */
     /* Costs are in bytes read in sequence. These are for a filter: testing one row, evaluating it
      * in a run of rows, and taking a row from an index. */
-    TEST_COST = 200,
+    TEST_COST = 110,
     EVALUATION_COST = 5,
-    INDEXED_ROW_COST = 16,
+    INDEXED_ROW_COST = 22,
     ESTIMATE_COST = 32, /* Of a code, besides reading it. */
 };
 

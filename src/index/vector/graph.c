@@ -32,8 +32,7 @@ static upw_status visit(walk *w, const uint32_t *links, size_t width, upw_error 
         bit_set(w->visited, links[i]);
     }
     if (!count) return UPW_OK;
-    for (size_t i = 0; i < count; i++) code_prefetch(&w->part->index->table, fresh[i]);
-    quantiser_estimate(&w->part->quantiser, fresh, count, costs);
+    quantiser_estimate_scattered(&w->part->quantiser, fresh, count, costs);
     w->estimates += count;
     for (size_t i = 0; i < count; i++) {
         if (!(costs[i] < top_hits_bound(&w->found))) continue;

@@ -37,14 +37,14 @@ static float share_of_hits(const vector_searcher *q, const search_part *p) {
 }
 
 static float lists_to_scan(const vector_searcher *q, const search_part *p, const probe *lists,
-                           search_effort effort) {
+                           float gain) {
     if (candidates_bound(&q->pool) == INFINITY) return INFINITY;
     /* A part with few candidates of its own goes by the others', which tell how hard the query is.
      */
     float usual = q->viable ? q->positions / q->viable : 1;
     usual *= powf(MIN((float)p->ids / (float)q->parts->ids, 1), 0.25f);
     float mean = (p->positions + usual) / (p->viable + 1);
-    float goal = stop_rule_lists(p->index->rule, effort, mean, lists->remoteness);
+    float goal = stop_rule_lists(p->index->rule, gain, mean, lists->remoteness);
     /* If codes cannot tell a great many rows apart, lists have those at random. While they keep
      * coming, their mean position is half way. */
     return p->viable > BLURRED_CANDIDATES * (float)q->wanted ? MAX(goal, 3 * mean) : goal;
@@ -55,7 +55,7 @@ static upw_status advance(vector_searcher *q, size_t part, bool *advanced, upw_e
     search_part *p = &q->parts[part];
     probe *lists = q->probes[part];
     search_effort effort = effort_at(q, p, depth_in(q, p), share_of_hits(q, p));
-    float goal = lists_to_scan(q, p, lists, effort);
+    float goal = lists_to_scan(q, p, lists, effort.gain);
     if (lists->is_finished || part_is_blurred(p) || lists->position >= MAX(goal, FIRST_LISTS))
         return UPW_OK;
     *advanced = true;

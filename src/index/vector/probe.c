@@ -7,10 +7,11 @@ enum {
     RUN_ROWS = RUN_BLOCKS * SIGN_ROWS,
     FIRST_ROUTES = 40,
     FIRST_IN_HEAP = 3,
-    LOOSE_LISTS = 2,  /* The bound may be loose for so many. */
-    COLD_COST = 2048, /* Of starting on sign codes that were not prefetched. */
-    ENTRY_COST = 10,  /* Of looking an entry up in the mask. */
-    SPARSE_SHARE = 8, /* With fewer than one row in this many admitted, entries come first. */
+    LOOSE_LISTS = 2,   /* The bound may be loose for so many. */
+    COLD_COST = 2048,  /* Of starting on sign codes that were not prefetched. */
+    ROUTING_COST = 10, /* An entry's share of finding and ranking its list. */
+    ENTRY_COST = 12,   /* Of looking an entry up in the mask. */
+    SPARSE_SHARE = 8,  /* With fewer than one row in this many admitted, entries come first. */
 };
 
 /* Of two lists at one distance the tighter has the nearer rows, so lists are ranked with this share
@@ -254,8 +255,8 @@ static bool is_sparse(const search_part *part) {
 float probe_entry_cost(const vector_index *x, float share) {
     float signs =
         (float)sign_block_bytes(sign_code_bytes(x->lists.centroids.dimension)) / SIGN_ROWS;
-    if (share * SPARSE_SHARE >= 1) return signs;
-    return ENTRY_COST + MIN(signs, share * (float)(x->table.code_bytes + ROW_COST));
+    if (share * SPARSE_SHARE >= 1) return ROUTING_COST + signs;
+    return ROUTING_COST + ENTRY_COST + MIN(signs, share * (float)(x->table.code_bytes + ROW_COST));
 }
 
 static upw_status scan_next_list(probe *p, upw_error *err) {

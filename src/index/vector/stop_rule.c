@@ -7,7 +7,9 @@
  * index's own rows say little about new queries, as when they all lie in a few tight clumps. */
 static const measured_needs least = {.gain = {3, 8}, .deviations = {0.3f, 1.2f}};
 #define MAX_GAIN 1e6f
-#define MAX_SURCHARGE 4
+/* A query gets more lists once it is this much more remote than the usual one, up to a factor. */
+#define USUAL_REMOTENESS 0.25f
+#define MAX_SURCHARGE 5
 #define LEAST_RISE 0.3f /* Of the gain's logarithm, for ten times more hits than were measured. */
 
 /* NaN becomes `low`. */
@@ -34,17 +36,9 @@ static float deviations(const measured_needs *n, float t) {
            (t - 1) * clamp(tight - clamp(n->deviations[0], least.deviations[0], 6), 0.5f, 1);
 }
 
-/* The factor for a query that is `ratio` times the usual in some respect, beyond the usual range.
- */
-static float surcharge(float ratio, float usual_range) {
-    return ratio > usual_range ? fminf(powf(ratio / usual_range, 0.7f), MAX_SURCHARGE) : 1;
-}
-
-float stop_rule_lists(const stop_rule *rule, search_effort effort, float mean_position,
-                      float remoteness) {
-    float lists = effort.gain * hit_spread(mean_position);
-    return lists * surcharge(lists / effort.expected_lists, 1.5f) *
-           surcharge(expf(remoteness - rule->remoteness), 1.3f);
+float stop_rule_lists(const stop_rule *rule, float gain, float mean_position, float remoteness) {
+    float excess = remoteness - rule->remoteness - USUAL_REMOTENESS;
+    return gain * hit_spread(mean_position) * clamp(expf(0.8f * excess), 1, MAX_SURCHARGE);
 }
 
 search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth) {

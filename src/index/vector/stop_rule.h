@@ -10,7 +10,7 @@
  * calls for depends on the data, so each index measures it when it is built (calibrate.h).
  *
  * That measurement is made with the index's own rows. A query that is further from the centroids
- * than they are, or whose hits are more spread out than theirs, gets more lists still. */
+ * than they are gets more lists still. */
 #ifndef UPW_INDEX_VECTOR_STOP_RULE_H
 #define UPW_INDEX_VECTOR_STOP_RULE_H
 
@@ -51,7 +51,6 @@ static inline float hit_spread(float mean_position) {
  * among them that are dead or fail the filter. The result is sane even if the rule is damaged. */
 search_effort stop_rule_effort(const stop_rule *rule, float miss, float depth);
 /* How many lists to scan. */
-float stop_rule_lists(const stop_rule *rule, search_effort effort, float mean_position,
-                      float remoteness);
+float stop_rule_lists(const stop_rule *rule, float gain, float mean_position, float remoteness);
 
 #endif
