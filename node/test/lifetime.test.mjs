@@ -33,7 +33,7 @@ const program = (db, body) => `(async () => {
  * Gives a handle whose writes now wait, and the function that stops the change. */
 async function behindSlowChange(db) {
   const holder = await db.createTable("held", range(100_000), { primaryKey: "id" });
-  await holder.upsert(range(1)); // A fresh row, so that a checkpoint has work to do.
+  await holder.upsert(range(1));
   const waiter = await db.openTable("held", { busyTimeoutMs: 0 });
   const stop = new AbortController();
   const slow = "regexp_like(repeat('a', 40 + CAST(id AS INT) % 2) || 'x', '^(.*a){3}.*x[yz]')";
@@ -107,7 +107,7 @@ test("a signal or a timeout stops the engine's work", async () => {
     (stop) => table.query().where(slow).batches(10, stop).next(),
     (stop) => table.delete(`NOT (${slow})`, stop),
     (stop) => waiter.mergeInsert().whenNotMatchedInsertAll().execute([{ id: -1 }], stop),
-    (stop) => waiter.checkpointLsm(stop),
+    (stop) => waiter.delete("id < 5", stop),
   ];
   for (const call of calls) {
     await assert.rejects(call({ signal: AbortSignal.timeout(10) }), { code: "cancelled" });

@@ -57,11 +57,12 @@ upw_status indexer_prepare(indexer *x, const catalog *c, const array *batch, bat
     if (!b) return FAIL_MEMORY(err);
     b->catalog = catalog_ref(c);
     upw_status rc = UPW_OK;
+    memory_budget *outer = budget_enter(x->res->memory.budget);
     for (size_t i = 0; i < c->indexes.count && rc == UPW_OK; i++)
         if (index_is_for_memtables(&c->indexes.at[i]))
             rc = index_batch(&c->indexes.at[i], c, batch, x->res->options.threads, &b->parts[i],
                              err);
-    if (rc == UPW_OK)
+    if (budget_leave(outer, rc, err) == UPW_OK)
         *out = b;
     else
         batch_indexes_free(b);

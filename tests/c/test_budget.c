@@ -203,8 +203,8 @@ static uint64_t live_a_life(uint64_t memory_bytes) {
         assert_in_range(statistic(&s, "memory_bytes"), 1, memory_bytes);
     }
     OK(upw_optimize(s.table, &test_err));
-    upw_index graph = {sizeof graph, UPW_INDEX_VECTOR, "emb", .m = 4, .ef_construction = 8};
-    OK(upw_create_index(s.table, &graph, &test_err));
+    upw_index vectors = {sizeof vectors, UPW_INDEX_VECTOR, "emb"};
+    OK(upw_create_index(s.table, &vectors, &test_err));
     shop_index(&s, UPW_INDEX_TEXT, "title");
     shop_index(&s, UPW_INDEX_SCALAR, "price");
     OK(upw_update(s.table, "id % 4 = 0", &(upw_setting){"price", "price"}, 1, NULL, NULL,

@@ -125,6 +125,20 @@ static void a_searched_reader_indexes_new_rows_ahead_of_its_next_search(void **s
     shop_close(&s);
 }
 
+/* A merge that is due only for parts which came after the snapshot is not its concern. */
+static void finishing_an_old_snapshot_ends(void **state) {
+    (void)state;
+    shop s = shop_without_job(3000);
+    shop_write(&s, 0, 600);
+    snapshot *old = current_get(&s.table->current);
+    shop_write(&s, 600, 3000);
+    bool worked;
+    OK(indexes_step(old, true, &(build_control){1}, &worked, &test_err));
+    assert_false(worked);
+    snapshot_unref(old);
+    shop_close(&s);
+}
+
 static bool has_method(const shop *s, upw_query q, const char *key, const char *wanted) {
     json_t *plan = shop_explain(s, q);
     json_t *first = json_array_get(json_object_get(plan, "segments"), 0);
@@ -256,6 +270,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_large_write_comes_with_its_indexes),
         cmocka_unit_test(small_writes_leave_a_bounded_backlog),
         cmocka_unit_test(the_job_indexes_even_the_last_row),
+        cmocka_unit_test(finishing_an_old_snapshot_ends),
         cmocka_unit_test(a_searched_reader_indexes_new_rows_ahead_of_its_next_search),
         cmocka_unit_test(a_graph_of_the_first_release_serves_until_it_is_replaced),
         cmocka_unit_test(a_wide_filter_tests_only_candidates),

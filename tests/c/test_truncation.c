@@ -33,8 +33,8 @@ static int stock(void **state) {
     stocked = shop_create(IN_BASE, ROWS, 0);
     shop_index(&stocked, UPW_INDEX_TEXT, "title");
     shop_index(&stocked, UPW_INDEX_SCALAR, "title");
-    upw_index graph = {sizeof graph, UPW_INDEX_VECTOR, "emb", .m = 4, .ef_construction = 8};
-    OK(upw_create_index(stocked.table, &graph, &test_err));
+    upw_index vectors = {sizeof vectors, UPW_INDEX_VECTOR, "emb"};
+    OK(upw_create_index(stocked.table, &vectors, &test_err));
     shop_invent(&stocked, 0, ROWS);
     shop_write(&stocked, 0, ROWS);
     shop_settle(&stocked);

@@ -11,8 +11,8 @@ enum {
 };
 
 /* The share of the true hits that a default search aims to miss. It leaves room for queries that
- * are harder than the table's own rows. A filter that few rows pass makes the hits
- * of any query ordinary ones, and needs less of that room. */
+ * are harder than the table's own rows. Under a filter that few rows pass, those queries are hardly
+ * harder, and the room is dearer. */
 #define DEFAULT_MISS 0.02f
 #define FILTERED_MISS 0.03f
 #define MOST_MISS 0.4f /* In an index that holds few of them. */
@@ -81,8 +81,8 @@ bool filter_is_worth_resolving(const vector_searcher *q, const search_part *p) {
  * tenant's. The search may then have to look through every list to reach them. */
 bool filter_avoids_query(const search_part *p) {
     enum { ENOUGH_TESTED = 1024, SHORTFALL = 4 };
-    float share = admitted_share(p->segment),
-          entries = (float)p->index->lists.block_count * SIGN_ROWS;
+    float share = admitted_share(p->segment);
+    float entries = (float)p->index->lists.block_count * SIGN_ROWS;
     return !p->segment->filter_is_pending && p->tested >= ENOUGH_TESTED &&
            SHORTFALL * (float)p->admitted < share * (float)p->tested &&
            code_scan_cost(p, share) < entries * probe_entry_cost(p->index, 0);
