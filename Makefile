@@ -12,6 +12,11 @@ KILLS ?= 1000
 
 export PATH := $(CURDIR)/build/node/bin:$(PATH)
 
+# No test, benchmark or script may ask a cloud for credentials.
+export AWS_EC2_METADATA_DISABLED := true
+unexport AWS_CONTAINER_CREDENTIALS_RELATIVE_URI AWS_CONTAINER_CREDENTIALS_FULL_URI
+unexport AWS_WEB_IDENTITY_TOKEN_FILE
+
 PYTHON := build/venv/bin/python
 PYTEST := $(PYTHON) -m pytest -q
 CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error

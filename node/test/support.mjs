@@ -3,6 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after } from "node:test";
 
+import "./no-cloud.mjs";
+
 const root = await mkdtemp(join(tmpdir(), "upwell-node-"));
 after(() => rm(root, { recursive: true, force: true, maxRetries: 3 }));
 

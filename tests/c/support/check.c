@@ -11,6 +11,14 @@
 
 _Thread_local upw_error test_err;
 
+/* No test, nor a program that one starts, may ask a cloud for credentials. */
+__attribute__((constructor)) static void stay_off_the_cloud(void) {
+    setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
+    unsetenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+    unsetenv("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+    unsetenv("AWS_WEB_IDENTITY_TOKEN_FILE");
+}
+
 void check_failed(const char *call, upw_status got, const char *wanted, const char *file,
                   int line) {
     print_error("%s\n  wanted: %s\n  got status %d: %s\n", call, wanted, got,
