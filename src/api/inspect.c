@@ -159,7 +159,7 @@ static upw_status inspect_data_file(inspection *x, upw_error *err) {
 
 static upw_status inspect_sidecar(inspection *x, upw_error *err) {
     blob *file;
-    TRY(sidecar_open(x->store, &(sidecar_name){store_join("", "%s", x->name)}, &file, err));
+    TRY(sidecar_open(x->store, &(sidecar_name){store_join("", "%s", x->name)}, 0, &file, err));
     const char *dot = strchr(x->name, '.'), *kind = dot ? dot + 1 : "unknown";
     upw_status rc = blob_need(file, 0, file->bytes.size, err);
     if (rc == UPW_OK)

@@ -223,7 +223,7 @@ static upw_status store_baseline(resources *res, const snapshot *s, upw_error *e
     baseline b = {0};
     memory_budget *outer = budget_enter(res->memory.budget);
     upw_status rc = budget_leave(outer, baseline_make(s, false, &b, err), err);
-    if (rc == UPW_OK) rc = sidecar_write(res->store, &stored_name, buffer_slice(b.words), err);
+    if (rc == UPW_OK) rc = sidecar_write(res->store, &stored_name, buffer_slice(b.words), 0, err);
     baseline_free(&b);
     return rc;
 }
@@ -302,7 +302,7 @@ upw_status baseline_load(store *st, baseline *out, upw_error *err) {
     blob *stored = NULL;
     buffer *words = NULL;
     upw_status rc;
-    CHECK(sidecar_open(st, &stored_name, &stored, err));
+    CHECK(sidecar_open(st, &stored_name, 0, &stored, err));
     CHECK(blob_need(stored, 0, stored->bytes.size, err));
     CHECK(buffer_copy(slice_of(stored->bytes.data + SIDECAR_HEADER_BYTES,
                                stored->bytes.size - SIDECAR_HEADER_BYTES),

@@ -168,7 +168,7 @@ upw_status scope_require_rows(const resources *res, const catalog *c, const arra
 
 static bool load_buckets(const view *v, const sidecar_name *name, bucket_set *out) {
     blob *stored;
-    if (sidecar_open(v->segment->store, name, &stored, NULL) != UPW_OK) return false;
+    if (sidecar_open(v->segment->store, name, 0, &stored, NULL) != UPW_OK) return false;
     bool whole = stored->bytes.size == SIDECAR_HEADER_BYTES + sizeof *out &&
                  blob_need(stored, SIDECAR_HEADER_BYTES, sizeof *out, NULL) == UPW_OK;
     if (whole) memcpy(out, stored->bytes.data + SIDECAR_HEADER_BYTES, sizeof *out);
@@ -210,7 +210,7 @@ upw_status scope_mark_outside(const resources *res, const catalog *c, view *v, u
     if (inside == outside) {
         TRY(hash_rows(res, c, stored, v, &held, err));
         if (named && !known && v->segment->may_write &&
-            sidecar_write(res->store, &name, slice_of(&held, sizeof held), NULL) != UPW_OK)
+            sidecar_write(res->store, &name, slice_of(&held, sizeof held), 0, NULL) != UPW_OK)
             log_message(res, UPW_LOG_INFO, "%s could not be stored", name.path.text);
     } else if (outside) {
         TRY(row_set_complement(NULL, v->rows, &v->outside, err));

@@ -177,7 +177,7 @@ static upw_status date_by_sidecar(row_dates *dates, store *st, const manifest *s
                                   dated_run run, bool *dated, upw_error *err) {
     sidecar_name name = name_kept_runs(sstable);
     blob *stored;
-    TRY(sidecar_open(st, &name, &stored, err));
+    TRY(sidecar_open(st, &name, 0, &stored, err));
     upw_status rc = blob_need(stored, 0, stored->bytes.size, err);
     uint64_t words[RUN_WORDS];
     for (size_t at = SIDECAR_HEADER_BYTES; rc == UPW_OK && at + sizeof words <= stored->bytes.size;
@@ -246,7 +246,7 @@ upw_status row_dates_keep(store *st, const shard_manifest *latest, uint64_t gene
         CHECK(bytes_append(
             &words, (uint64_t[RUN_WORDS]){r->first_row, r->after, (uint64_t)r->written_ns, r->ours},
             RUN_WORDS * sizeof(uint64_t), err));
-    CHECK(sidecar_write(st, &name, bytes_slice(&words), err));
+    CHECK(sidecar_write(st, &name, bytes_slice(&words), 0, err));
     rc = store_sync(st, &(const char *){name.path.text}, 1, err);
 done:
     bytes_free(&words);

@@ -45,6 +45,12 @@ upw_status built_index_conclude(built_index *index, upw_status rc, built_index *
     return rc;
 }
 
+upw_status built_index_load(const built_index *index, upw_error *err) {
+    for (size_t i = 0; index && i < index->part_count; i++)
+        if (index->parts[i]->stored) TRY(blob_need_all(index->parts[i]->stored, err));
+    return UPW_OK;
+}
+
 built_index *built_index_ref(const built_index *index) {
     built_index *shared = (built_index *)index;
     if (shared) refs_add(&shared->refs);
@@ -58,5 +64,6 @@ void built_index_unref(const built_index *index) {
         owned->kind->release(owned);
     else
         for (size_t i = 0; i < owned->part_count; i++) built_index_unref(owned->parts[i]);
+    blob_unref(owned->stored);
     mem_free(owned);
 }

@@ -28,6 +28,7 @@
 #include "index/scalar/zone_map.h"
 #include "index/text/text.h"
 #include "index/vector/vector.h"
+#include "store/blob.h"
 
 struct json_t;
 
@@ -52,6 +53,8 @@ typedef struct built_index {
     uint32_t rows;
 
     bool is_outdated; /* An earlier release made it, and a new one would be better. */
+
+    blob *stored; /* What it was opened on, or NULL. Its blocks are read as they are needed. */
 
     vector_index *vector;
     text_part *text;
@@ -122,9 +125,17 @@ typedef struct index_kind {
 
     /* The bytes for a sidecar. */
     slice (*stored_form)(const built_index *index);
-    /* Opens those bytes, which run from `offset` to the end. Takes its own reference. */
-    upw_status (*open)(const index_input *in, buffer *stored, size_t offset, built_index **out,
+    /* Optional. How many of those bytes, from the first, `open` and every search read. */
+    size_t (*head_bytes)(const built_index *index);
+    /* Optional. What that will be, or a little more, if the index is opened. */
+    size_t (*expected_head_bytes)(const index_input *in);
+    /* Opens those bytes, which run from `offset` to the end. Takes its own reference. It and the
+     * searches ask blob_need for what they read. The other operations get an index that is loaded.
+     */
+    upw_status (*open)(const index_input *in, blob *stored, size_t offset, built_index **out,
                        upw_error *err);
+    /* Optional. Whether it is searched so much that loading all of it would pay. */
+    bool (*is_hot)(const built_index *index);
     /* Slow: UPW_CORRUPT unless every invariant of the structure holds. */
     upw_status (*check)(const built_index *index, const index_input *in, upw_error *err);
     /* Frees its own members of the index, which may be zero. */
@@ -156,6 +167,8 @@ STATUS built_index_new_list(const index_kind *kind, size_t part_count, built_ind
                             upw_error *err);
 /* The end of filling one in: hands it over if `rc` is UPW_OK, and otherwise frees it. */
 STATUS built_index_conclude(built_index *index, upw_status rc, built_index **out);
+/* Makes all the bytes of all its parts ready. Accepts NULL. */
+STATUS built_index_load(const built_index *index, upw_error *err);
 /* Both accept NULL. */
 built_index *built_index_ref(const built_index *index);
 void built_index_unref(const built_index *index);

@@ -142,6 +142,7 @@ static upw_status add_source(const index_input *in, const index_source *source, 
     const built_index *index = source->index;
     uint32_t rows = source->rows, covered = 0;
     size_t reused = index && index->rows <= rows ? index->part_count : 0;
+    if (reused) TRY(built_index_load(index, err));
     TRY(VEC_RESERVE(*parts, reused + 1, err));
     for (size_t i = 0; i < reused; i++) {
         parts->at[parts->count++] = (joined_part){built_index_ref(index->parts[i]), drop, covered};

@@ -2,6 +2,7 @@
 #include "indexing/builds.h"
 
 #include "base/interrupt.h"
+#include "base/parallel.h"
 #include "index/parts.h"
 #include "indexing/extend.h"
 
@@ -31,6 +32,45 @@ static upw_status store_unless_busy(const indexed_column *x, upw_error *err) {
 
 /* ---- For queries ---- */
 
+typedef struct opening {
+    const snapshot *snapshot;
+    const index_def *def;
+} opening;
+
+static upw_status open_in_view(void *context, size_t at, unsigned worker, upw_error *err) {
+    (void)worker;
+    const opening *o = context;
+    const view *v = &o->snapshot->views.at[at];
+    indexed_column x = {0};
+    if (view_live_rows(v)) TRY(open_kept(v, o->def, &x, err));
+    return x.slot && !indexed_was_looked_for(&x) ? indexed_load(&x, false, err) : UPW_OK;
+}
+
+upw_status indexes_open_all(const snapshot *s, const index_def *def, upw_error *err) {
+    unsigned unopened = 0, threads = 1;
+    for (const view *v = s->views.at; v < END_OF(s->views.at, s->views.count); v++) {
+        if (v->segment->kind == SEGMENT_MEMTABLE) continue;
+        if ((threads = store_concurrency(v->segment->store)) == 1) return UPW_OK;
+        unopened +=
+            is_kept(v, def) && view_live_rows(v) && !index_set_has(v->segment->indexes, def);
+    }
+    if (unopened < 2) return UPW_OK;
+    return parallel_for(threads, s->views.count, open_in_view, &(opening){s, def}, err);
+}
+
+index_retry indexes_begin_work(void) {
+    return (index_retry){index_sets_losses()};
+}
+
+bool indexes_recover(index_retry *retry, const snapshot *s, upw_status rc) {
+    if (rc != UPW_CORRUPT && rc != UPW_EXPIRED) return false;
+    for (size_t i = 0; i < s->views.count; i++)
+        index_set_drop_lost(s->views.at[i].segment->indexes);
+    uint64_t before = retry->losses;
+    retry->losses = index_sets_losses();
+    return retry->losses != before && retry->tries++ <= s->views.count * s->catalog->indexes.count;
+}
+
 upw_status indexes_find(const view *v, const index_def *def, built_index **out, upw_error *err) {
     indexed_column x;
     TRY(open_kept(v, def, &x, err));
@@ -45,7 +85,11 @@ upw_status indexes_cover(const view *v, const index_def *def, unsigned threads, 
                          upw_error *err) {
     indexed_column x;
     TRY(indexed_open(v, def, &x, err));
-    if (x.slot && !indexed_is_covered(&x)) {
+    *out = NULL;
+    /* It goes round again only if the slot was emptied meanwhile (X1). */
+    while (x.slot && !((*out = index_slot_get(x.slot)) && (*out)->rows >= v->rows)) {
+        built_index_unref(*out);
+        *out = NULL;
         if (def->name) TRY(indexed_load(&x, true, err));
         memory_budget *outer = budget_enter(v->segment->budget);
         upw_status rc = indexed_extend(&x, 2 * CROWDED_PARTS, &(build_control){threads}, err);
@@ -54,7 +98,6 @@ upw_status indexes_cover(const view *v, const index_def *def, unsigned threads, 
         if (is_kept(v, def) && store_unless_busy(&x, NULL) == UPW_NO_MEMORY)
             return FAIL_MEMORY(err);
     }
-    *out = x.slot ? index_slot_get(x.slot) : NULL;
     return UPW_OK;
 }
 
@@ -71,7 +114,7 @@ upw_status indexes_load(const catalog *c, const view *v, upw_error *err) {
     for (size_t i = 0; i < c->indexes.count; i++) {
         indexed_column x;
         TRY(open_kept(v, &c->indexes.at[i], &x, err));
-        if (x.slot) TRY(indexed_load(&x, true, err));
+        if (x.slot) TRY(indexed_load_whole(&x, err));
     }
     return UPW_OK;
 }
@@ -81,6 +124,19 @@ upw_status indexes_load(const catalog *c, const view *v, upw_error *err) {
 /* A handle that cannot store a new index goes on with the old one. */
 static bool is_outdated(const indexed_column *x, const built_index *index) {
     return index && index->is_outdated && x->view->segment->may_write;
+}
+
+/* Whether the rest of a stored index should be loaded, ahead of the searches. It must leave most of
+ * a remote store's cache to other files. */
+static bool is_hot(const indexed_column *x) {
+    const store *st = x->view->segment->store;
+    if (!x->kind->is_hot || indexed_is_memtable(x)) return false;
+    built_index *index = index_slot_get(x->slot);
+    const blob *b = index ? index->stored : NULL;
+    bool hot = b && !b->is_whole && x->kind->is_hot(index) &&
+               (!b->is_remote || b->bytes.size <= st->cache_bytes / 2);
+    built_index_unref(index);
+    return hot;
 }
 
 /* Gives a file's index its final form, in one go. */
@@ -104,6 +160,7 @@ static upw_status complete(const indexed_column *x, const build_control *control
     upw_status rc;
     memory_budget *outer = budget_enter(x->view->segment->budget);
     CHECK(indexed_load(x, true, err));
+    if (is_hot(x) || indexed_lacks_sidecar(x)) CHECK(indexed_load_whole(x, err));
     if (indexed_is_memtable(x) || x->kind->is_needed) {
         CHECK(indexed_extend(x, SIZE_MAX, control, err));
         CHECK(indexed_merge(x, control, err));
@@ -153,7 +210,8 @@ static uint32_t urgency(const indexed_column *x, bool thorough) {
         return x->view->rows - covered;
     if (x->view->frozen && !thorough) return 0; /* Its flush will merge all its parts. */
     built_index *index = index_slot_get(x->slot);
-    bool has_work = indexed_lacks_sidecar(x) || is_outdated(x, index) || indexed_merge_is_due(x);
+    bool has_work =
+        indexed_lacks_sidecar(x) || is_outdated(x, index) || indexed_merge_is_due(x) || is_hot(x);
     built_index_unref(index);
     return has_work;
 }
@@ -172,16 +230,21 @@ static bool is_busy(const indexed_column *x) {
     return false;
 }
 
-upw_status indexes_step(const snapshot *s, bool thorough, const build_control *control,
+upw_status indexes_step(const snapshot *s, step_scope scope, const build_control *control,
                         bool *worked, upw_error *err) {
+    bool thorough = scope == STEP_THOROUGH;
     const index_defs *defs = &s->catalog->indexes;
     indexed_column chosen = {0};
     uint32_t greatest = 0;
     *worked = false;
     for (size_t d = 0; d < defs->count; d++) {
         for (size_t i = 0; i < s->views.count; i++) {
+            const view *v = &s->views.at[i];
             indexed_column x;
-            TRY(open_kept(&s->views.at[i], &defs->at[d], &x, err));
+            if (scope == STEP_ON_DEMAND && v->segment->kind != SEGMENT_MEMTABLE &&
+                !index_set_has(v->segment->indexes, &defs->at[d]))
+                continue;
+            TRY(open_kept(v, &defs->at[d], &x, err));
             uint32_t rows = x.slot ? urgency(&x, thorough) : 0;
             if (rows <= greatest || (!thorough && (can_wait(&x) || is_busy(&x)))) continue;
             greatest = rows;
@@ -247,7 +310,7 @@ static upw_status derive_index(const indexed_column *x, const row_origin *origin
         if (row_set_count(origins[i].dropped) == origins[i].from.rows) continue;
         indexed_column from;
         CHECK(open_kept(&origins[i].from, x->def, &from, err));
-        if (from.slot) CHECK(indexed_load(&from, true, err));
+        if (from.slot) CHECK(indexed_load_whole(&from, err));
         built_index *index = from.slot ? index_slot_get(from.slot) : NULL;
         uint64_t *dropped;
         rc = row_set_flatten(origins[i].dropped, origins[i].from.rows, &dropped, err);
@@ -309,6 +372,7 @@ upw_status indexes_flush(const catalog *c, const view *sstable, const build_cont
 static upw_status check_parts(const indexed_column *x, const built_index *index, upw_error *err) {
     if (!indexed_is_memtable(x) && index->rows > x->view->rows)
         return FAIL(err, UPW_CORRUPT, "it covers more rows than its segment has");
+    TRY(built_index_load(index, err));
     index_input in = indexed_input(x, NULL);
     for (size_t i = 0; i < index->part_count; i++, in.first_row += in.rows) {
         in.rows = index->parts[i]->rows;
@@ -324,6 +388,7 @@ upw_status indexes_check(const snapshot *s, upw_error *err) {
         for (size_t at = 0; at < s->views.count; at++) {
             indexed_column x;
             TRY(open_kept(&s->views.at[at], def, &x, err));
+            if (x.slot && x.slot->rows) TRY(indexed_load_whole(&x, err));
             built_index *index = x.slot ? index_slot_get(x.slot) : NULL;
             upw_status rc = index ? check_parts(&x, index, err) : UPW_OK;
             built_index_unref(index);

@@ -4,6 +4,24 @@
 
 #include "snapshot/snapshot.h"
 
+/* Opens the sidecars of one index in all the snapshot's segments, in one round trip. A search calls
+ * it before the next two, which would open them one by one. */
+STATUS indexes_open_all(const snapshot *s, const index_def *def, upw_error *err);
+
+/* A sidecar's blocks are verified as they are read, so one may turn out to be damaged, or to have
+ * been replaced, in the middle of a query. Work that uses indexes therefore runs in a loop:
+ *
+ *     index_retry retry = indexes_begin_work();
+ *     do rc = work(); while (indexes_recover(&retry, snapshot, rc));
+ *
+ * The second call drops such indexes, so that they are opened or built again. */
+typedef struct index_retry {
+    uint64_t losses;
+    unsigned tries;
+} index_retry;
+index_retry indexes_begin_work(void);
+bool indexes_recover(index_retry *retry, const snapshot *s, upw_status rc);
+
 /* The index as far as it has been built or stored, or NULL. It never waits for a build. */
 STATUS indexes_find(const view *v, const index_def *def, built_index **out, upw_error *err);
 /* For a kind that queries cannot do without: an index of all the view's rows, built now if need be,
@@ -37,8 +55,13 @@ STATUS indexes_flush(const catalog *c, const view *sstable, const build_control 
 /* Has the indexes of all memtables cover all their rows. `at_rest` says that writes have paused. */
 STATUS indexes_extend_memtables(const snapshot *s, bool at_rest, upw_error *err);
 /* Does one piece of the other work that the snapshot's indexes lack, the most urgent first, and
- * says whether there was any. With `thorough`, memtables' last rows count too. */
-STATUS indexes_step(const snapshot *s, bool thorough, const build_control *control, bool *worked,
+ * says whether there was any. */
+typedef enum {
+    STEP_ON_DEMAND, /* Only for the files' indexes that a query has wanted, and for memtables. */
+    STEP_USUAL,
+    STEP_THOROUGH, /* Memtables' last rows count too, and it waits for other threads' builds. */
+} step_scope;
+STATUS indexes_step(const snapshot *s, step_scope scope, const build_control *control, bool *worked,
                     upw_error *err);
 /* How many of the view's rows the index covers. It builds nothing. */
 uint32_t indexes_coverage(const view *v, const index_def *def);

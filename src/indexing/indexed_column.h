@@ -35,6 +35,10 @@ static inline upw_status indexed_if_it_matters(upw_status rc) {
 /* Publishes the sidecar, if the slot lacks rows and an intact one is there. Unless `insist` is set,
  * it looks less and less often for one that was missing. */
 STATUS indexed_load(const indexed_column *x, bool insist, upw_error *err);
+/* The same with `insist`, and it reads all of the sidecar. One that fails is dropped. */
+STATUS indexed_load_whole(const indexed_column *x, upw_error *err);
+/* Whether indexed_load has been called, or has no need to be. */
+bool indexed_was_looked_for(const indexed_column *x);
 /* Whether the index belongs in a sidecar that is not known to be there. */
 bool indexed_lacks_sidecar(const indexed_column *x);
 /* Stores the index if that is so and it is complete and in one part, and then uses the mapped copy.

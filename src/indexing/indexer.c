@@ -118,6 +118,12 @@ static bool is_at_rest(indexer *x) {
     return now_ns - x->fresh_rows_ns >= REST_NS;
 }
 
+/* Requests are paid for, so a remote table's reader opens no index that it is not asked for. */
+static step_scope scope_of_job(const indexer *x, bool thorough) {
+    if (thorough) return STEP_THOROUGH;
+    return store_is_remote(x->res->store) && !x->res->has_written ? STEP_ON_DEMAND : STEP_USUAL;
+}
+
 upw_status indexer_run(indexer *x, bool thorough, upw_error *err) {
     build_control control = {x->res->options.threads};
     upw_status rc =
@@ -125,7 +131,7 @@ upw_status indexer_run(indexer *x, bool thorough, upw_error *err) {
     for (bool worked = true; worked && rc == UPW_OK && !x->res->closing;) {
         snapshot *s = current_get(x->current);
         worked = thorough || !x->holds;
-        if (worked) rc = indexes_step(s, thorough, &control, &worked, err);
+        if (worked) rc = indexes_step(s, scope_of_job(x, thorough), &control, &worked, err);
         snapshot_unref(s);
         if (rc == UPW_OK && worked && x->new_rows >= ROWS_TO_WAKE_JOB)
             rc = index_memtables(x, false, err);
@@ -135,7 +141,7 @@ upw_status indexer_run(indexer *x, bool thorough, upw_error *err) {
 
 upw_status indexer_finish(indexer *x, const snapshot *s, upw_error *err) {
     build_control control = {x->res->options.threads};
-    for (bool worked = true; worked;) TRY(indexes_step(s, true, &control, &worked, err));
+    for (bool worked = true; worked;) TRY(indexes_step(s, STEP_THOROUGH, &control, &worked, err));
     return UPW_OK;
 }
 

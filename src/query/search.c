@@ -5,6 +5,7 @@
 
 #include "base/interrupt.h"
 #include "base/sort.h"
+#include "indexing/builds.h"
 #include "query/search_fusion.h"
 
 /* Zeroed is safe to free. */
@@ -166,15 +167,25 @@ static upw_status require_readable_indexes(const catalog *c, upw_error *err) {
 upw_status search_run(const plan *p, const upw_query *query, const search_means *means,
                       row_refs *out, upw_error *err) {
     TRY(require_readable_indexes(p->snapshot->catalog, err));
-    search se = {0};
-    upw_status rc = run(&se, p, query, means, out, err);
-    if (rc == UPW_OK) rc = search_filter_trace(&se.filter, err);
-    search_free(&se);
+    size_t earlier = out->count;
+    index_retry retry = indexes_begin_work();
+    upw_status rc;
+    do {
+        search se = {0};
+        out->count = earlier;
+        rc = run(&se, p, query, means, out, err);
+        if (rc == UPW_OK) rc = search_filter_trace(&se.filter, err);
+        search_free(&se);
+    } while (indexes_recover(&retry, p->snapshot, rc));
     return rc;
 }
 
 upw_status search_statistics(const snapshot *s, const upw_text_search *options, unsigned threads,
                              uint64_t **out, size_t *count, upw_error *err) {
     TRY(require_readable_indexes(s->catalog, err));
-    return matches_count(&(search_filter){s}, options, threads, out, count, err);
+    index_retry retry = indexes_begin_work();
+    upw_status rc;
+    do rc = matches_count(&(search_filter){s}, options, threads, out, count, err);
+    while (indexes_recover(&retry, s, rc));
+    return rc;
 }

@@ -73,6 +73,7 @@ static upw_status take_parts(nearest *n, uint32_t view_index, const index_def *d
 /* `def` is NULL if no index is to be used. */
 static upw_status open_segments(nearest *n, size_t position, const index_def *def, upw_error *err) {
     const snapshot *s = n->filter->snapshot;
+    if (def) TRY(indexes_open_all(s, def, err));
     for (uint32_t i = 0; i < s->views.count; i++) {
         vector_segment *into = &n->segments[i];
         into->most_passing = view_live_rows(&s->views.at[i]);

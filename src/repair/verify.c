@@ -217,7 +217,7 @@ static upw_status check_tags(verifier *v, upw_error *err) {
 
 static upw_status read_sidecar(store *st, const sidecar_name *name, upw_error *err) {
     blob *stored;
-    TRY(sidecar_open(st, name, &stored, err));
+    TRY(sidecar_open(st, name, 0, &stored, err));
     upw_status rc = blob_need(stored, 0, stored->bytes.size, err);
     blob_unref(stored);
     return rc;

@@ -61,6 +61,35 @@ upw_status index_set_slot(index_set *set, const index_def *def, int32_t field_id
     return *out ? UPW_OK : FAIL_MEMORY(err);
 }
 
+bool index_set_has(const index_set *set, const index_def *def) {
+    for (const index_slot *slot = set->slots; slot; slot = slot->next)
+        if (slot->type == def->type && slot->fingerprint == def->fingerprint) return true;
+    return false;
+}
+
+static _Atomic uint64_t losses;
+
+uint64_t index_sets_losses(void) {
+    return losses;
+}
+
+void index_set_drop_lost(index_set *set) {
+    for (index_slot *slot = set->slots; slot; slot = slot->next) {
+        mutex_lock(&slot->lock);
+        built_index *index = slot->index;
+        upw_status fault = index && index->stored ? index->stored->fault : UPW_OK;
+        if (fault != UPW_OK) {
+            slot->has_damaged_sidecar = fault == UPW_CORRUPT;
+            slot->index = NULL;
+            slot->rows = slot->part_count = 0;
+            for (size_t kind = 0; kind < COUNT_OF(slot->stored); kind++) slot->stored[kind] = false;
+            losses++;
+        }
+        mutex_unlock(&slot->lock);
+        if (fault != UPW_OK) built_index_unref(index);
+    }
+}
+
 built_index *index_slot_get(index_slot *slot) {
     mutex_lock(&slot->lock);
     built_index *index = built_index_ref(slot->index);

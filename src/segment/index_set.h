@@ -1,6 +1,7 @@
 /* The indexes that have been built over one segment's rows: a slot for each. indexing/ fills them.
  *
- * X1. A slot's index only ever gives way to one that covers more rows, or as many no worse.
+ * X1. A slot's index only ever gives way to one that covers more rows, or as many no worse, unless
+ *     its sidecar turns out to be damaged or gone. The slot is then emptied.
  * X2. Locks are taken in the order `building`, `extending`, `lock`. A query waits only for the last
  *     two, and so only for a load or a part that it needs itself, never for a vector index to be
  *     built or for a background merge. */
@@ -28,6 +29,8 @@ typedef struct index_slot {
     /* For each kind of segment that shares the set. */
     atomic_bool stored[SEGMENT_MEMTABLE];
     unsigned misses[SEGMENT_MEMTABLE]; /* Under `extending`: how often its sidecar was wanted. */
+    atomic_bool was_looked_for;        /* Its sidecar. */
+    atomic_bool has_damaged_sidecar;   /* So it is not loaded again until it has been replaced. */
 } index_slot;
 
 /* All of these are thread-safe. */
@@ -39,6 +42,12 @@ void index_set_unref(index_set *set);
 /* Adds the slot if need be. `field_id` is the one that the segment stores the column under. */
 STATUS index_set_slot(index_set *set, const index_def *def, int32_t field_id, index_slot **out,
                       upw_error *err);
+/* Whether it has a slot for an index of this type and these options. */
+bool index_set_has(const index_set *set, const index_def *def);
+/* Empties the slots whose sidecars have failed since they were opened. */
+void index_set_drop_lost(index_set *set);
+/* How often any set has done that. If it has risen, work that failed is worth another try. */
+uint64_t index_sets_losses(void);
 /* A new reference, or NULL. */
 built_index *index_slot_get(index_slot *slot);
 /* Takes ownership of the reference. */

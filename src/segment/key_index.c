@@ -167,7 +167,7 @@ static bool name_sidecar(const view *v, const catalog *c, sidecar_name *name) {
 static upw_status load(const segment *s, const sidecar_name *name, key_index **out,
                        upw_error *err) {
     blob *stored;
-    TRY(sidecar_open(s->store, name, &stored, err));
+    TRY(sidecar_open(s->store, name, 0, &stored, err));
     return use(stored, SIDECAR_HEADER_BYTES, out, err);
 }
 
@@ -183,8 +183,8 @@ static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, k
     TRY(budget_leave(outer, build(v, c, &built, err), err));
     /* The mapped copy is better, as the system can page it out; but the built one will do. */
     bool mapped = named && s->may_write &&
-                  sidecar_write(s->store, &name, buffer_slice(built), NULL) == UPW_OK && !rebuild &&
-                  load(s, &name, out, NULL) == UPW_OK;
+                  sidecar_write(s->store, &name, buffer_slice(built), 0, NULL) == UPW_OK &&
+                  !rebuild && load(s, &name, out, NULL) == UPW_OK;
     blob *in_memory = NULL;
     upw_status rc = mapped ? UPW_OK : blob_from_buffer(built, &in_memory, err);
     buffer_unref(built);

@@ -132,6 +132,13 @@ upw_status store_map(store *s, const char *path, blob **out, upw_error *err) {
     return s->ops->map(s, path, out, err);
 }
 
+upw_status store_map_part(store *s, const char *path, uint64_t size, bool from_end, blob **out,
+                          upw_error *err) {
+    if (!s->ops->map_part) return store_map(s, path, out, err);
+    TRY(check_path(path, err));
+    return s->ops->map_part(s, path, size, from_end, out, err);
+}
+
 upw_status store_exists(store *s, const char *path, bool *out, upw_error *err) {
     TRY(check_path(path, err));
     return s->ops->exists(s, path, out, err);

@@ -92,6 +92,8 @@ typedef struct store_ops {
     upw_status (*confirm)(store *s, upw_error *err);
     upw_status (*confirm_now)(store *s, const char *uri, upw_error *err);
     /* Only a remote store has these. */
+    upw_status (*map_part)(store *s, const char *path, uint64_t size, bool from_end, blob **out,
+                           upw_error *err);
     upw_status (*begin_drop)(store *s, bool wait, upw_error *err);
     bool (*is_crowded)(store *s);
 } store_ops;
@@ -110,15 +112,18 @@ struct store {
     mapping_set *mappings;  /* Those of its blobs. NULL if it maps no files. */
     _Atomic(board *) board; /* NULL until it has been opened. */
     bool board_is_read_only;
+    uint64_t cache_bytes; /* How much of a remote store's objects this machine may keep. */
 };
 
 static inline bool store_is_remote(const store *s) {
     return s->traffic != NULL;
 }
 
+enum { REMOTE_CONCURRENCY = 64 };
+
 /* How many calls are worth making at once, as parallel_for's `threads`. */
 static inline unsigned store_concurrency(const store *s) {
-    return store_is_remote(s) ? 32 : 1;
+    return store_is_remote(s) ? REMOTE_CONCURRENCY : 1;
 }
 
 /* The store for a path or URI: a directory, file://, s3://, or memory://NAME, whose contents every
@@ -138,6 +143,10 @@ STATUS store_get(store *s, const char *path, buffer **out, upw_error *err);
 /* Maps an object. The blob holds no descriptor, and outlives the store. It outlives a removal too,
  * except that a remote one then gives UPW_EXPIRED for the ranges that it has not fetched. */
 STATUS store_map(store *s, const char *path, blob **out, upw_error *err);
+/* The same, for a caller that will need about `size` of the first or the last bytes. A remote store
+ * has to make one request anyway, and fetches those with it. They still need blob_need. */
+STATUS store_map_part(store *s, const char *path, uint64_t size, bool from_end, blob **out,
+                      upw_error *err);
 STATUS store_exists(store *s, const char *path, bool *out, upw_error *err);
 /* Publishes the concatenation of `parts`. Once a file was cut short under one of the store's blobs
  * it gives UPW_CORRUPT, so that no manifest or index comes of the zeros (mapping.h). */

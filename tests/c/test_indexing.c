@@ -133,7 +133,7 @@ static void finishing_an_old_snapshot_ends(void **state) {
     snapshot *old = current_get(&s.table->current);
     shop_write(&s, 600, 3000);
     bool worked;
-    OK(indexes_step(old, true, &(build_control){1}, &worked, &test_err));
+    OK(indexes_step(old, STEP_THOROUGH, &(build_control){1}, &worked, &test_err));
     assert_false(worked);
     snapshot_unref(old);
     shop_close(&s);
@@ -165,7 +165,7 @@ static void store_as_old_graph(const shop *s) {
     buffer *old = as_old_graph(index->vector);
     assert_true(
         segment_sidecar(x.view->segment, "vector", x.values->field, x.def->fingerprint, &name));
-    OK(sidecar_write(x.view->segment->store, &name, buffer_slice(old), &test_err));
+    OK(sidecar_write(x.view->segment->store, &name, buffer_slice(old), 0, &test_err));
     buffer_unref(old);
     built_index_unref(index);
     snapshot_unref(now);

@@ -261,8 +261,10 @@ static disk_cache *open_cache(const char *folder) {
     return c;
 }
 
+enum { ENTRY_BYTES = 1 << 20 };
+
 static void fill(cache_entry *e, uint8_t byte) {
-    static uint8_t chunk[CHUNK_BYTES];
+    static uint8_t chunk[ENTRY_BYTES];
     memset(chunk, byte, sizeof chunk);
     OK(cache_fill(e, 0, slice_of(chunk, sizeof chunk), &test_err));
     assert_memory_equal(e->data, chunk, sizeof chunk);
@@ -270,12 +272,12 @@ static void fill(cache_entry *e, uint8_t byte) {
 
 static cache_entry map_entry(disk_cache *c, uint64_t number) {
     cache_entry e;
-    OK(cache_map(c, (entry_key){{0, number}}, CHUNK_BYTES, &e, &test_err));
+    OK(cache_map(c, (entry_key){{0, number}}, ENTRY_BYTES, &e, &test_err));
     return e;
 }
 
 static store_path entry_path(const char *folder, unsigned number) {
-    return store_join(folder, "%032x.upw1", number);
+    return store_join(folder, "%032x.upw2", number);
 }
 
 static void the_cache_drops_only_its_own_unused_files(void **state) {
@@ -317,7 +319,7 @@ static void a_damaged_or_removed_entry_is_only_a_miss(void **state) {
     assert_true(cache_use_chunk(&e, 0));
     cache_unmap(&e);
     int file = open(entry_path(folder, 1).text, O_WRONLY);
-    assert_int_equal(pwrite(file, "x", 1, 70000), 1);
+    assert_int_equal(pwrite(file, "x", 1, 7000), 1);
     close(file);
     e = map_entry(c, 1);
     assert_false(cache_use_chunk(&e, 0));

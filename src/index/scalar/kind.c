@@ -108,6 +108,12 @@ static upw_status open_stored(const index_input *in, buffer *stored, size_t offs
     return built_index_conclude(index, open_sections(path, f, index, err), out);
 }
 
+static upw_status open_sidecar(const index_input *in, blob *file, size_t offset, built_index **out,
+                               upw_error *err) {
+    TRY(blob_need_all(file, err));
+    return open_stored(in, &file->bytes, offset, out, err);
+}
+
 /* ---- Building ---- */
 
 static upw_status build_plain(column *values, const build_control *control, buffer **sections,
@@ -210,7 +216,7 @@ const index_kind scalar_index_kind = {
     .encode_options = encode_options,
     .build = build,
     .stored_form = stored_form,
-    .open = open_stored,
+    .open = open_sidecar,
     .check = check,
     .release = release,
 };

@@ -106,10 +106,12 @@ static slice stored_form(const built_index *index) {
     return text_part_bytes(index->text);
 }
 
-static upw_status open_stored(const index_input *in, buffer *stored, size_t offset,
-                              built_index **out, upw_error *err) {
+static upw_status open_stored(const index_input *in, blob *file, size_t offset, built_index **out,
+                              upw_error *err) {
     (void)in;
     text_part *part;
+    buffer *stored = &file->bytes;
+    TRY(blob_need_all(file, err));
     TRY(text_part_open(stored, slice_of(stored->data + offset, stored->size - offset), &part, err));
     return index_of(part, out, err);
 }

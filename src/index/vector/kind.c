@@ -42,6 +42,12 @@ static upw_status open_stored(const index_input *in, buffer *stored, size_t offs
     return built_index_conclude(index, rc, out);
 }
 
+static upw_status open_sidecar(const index_input *in, blob *file, size_t offset, built_index **out,
+                               upw_error *err) {
+    TRY(blob_need_all(file, err));
+    return open_stored(in, &file->bytes, offset, out, err);
+}
+
 static upw_status build(const index_input *in, built_index **out, upw_error *err) {
     buffer *stored;
     TRY(vector_index_build(&in->def->vector, in->values, in->first_row, in->rows, in->control,
@@ -72,7 +78,7 @@ const index_kind vector_index_kind = {
     .build = build,
     .growth = 7, /* Each merge is a new build, and a part costs a search little. */
     .stored_form = stored_form,
-    .open = open_stored,
+    .open = open_sidecar,
     .check = check,
     .release = release,
 };

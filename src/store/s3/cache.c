@@ -17,7 +17,9 @@
 #include "store/s3/account.h"
 #include "store/s3/shared_directory.h"
 
-#define ENTRY_SUFFIX ".upw1"
+#define ENTRY_SUFFIX ".upw2"
+#define OLD_ENTRY_SUFFIX ".upw1" /* Release 0.1.0's, with other chunks. They are only swept. */
+#define HINT_SUFFIX ".hint"      /* A symbolic link to an entry. */
 #define SPOOL_SUFFIX ".part"
 enum { NAME_DIGITS = 32, SUM_BYTES = 8, MAX_SPOOLED_IN_MEMORY = 64 << 10 };
 enum { SWEEPS_PER_FILLING = 16 }; /* A sweep leaves that share of the limit free. */
@@ -109,14 +111,21 @@ static bool has_suffix(const char *name, const char *suffix) {
     return strspn(name, "0123456789abcdef") == NAME_DIGITS && !strcmp(name + NAME_DIGITS, suffix);
 }
 
+static bool leads_to_entry(const disk_cache *c, const char *hint) {
+    return faccessat(c->directory, hint, F_OK, 0) == 0;
+}
+
 static void sweep_files(disk_cache *c, DIR *stream) {
     VEC(found_file) files = {0};
     uint64_t total = 0, wanted = c->limit_bytes - c->limit_bytes / SWEEPS_PER_FILLING;
     for (const struct dirent *d; (d = readdir(stream));) {
         struct stat info;
+        if (has_suffix(d->d_name, HINT_SUFFIX) && !leads_to_entry(c, d->d_name))
+            unlinkat(c->directory, d->d_name, 0);
         bool is_spool = has_suffix(d->d_name, SPOOL_SUFFIX);
-        if (is_spool ? remove_unless_used(c, d->d_name) : !has_suffix(d->d_name, ENTRY_SUFFIX))
-            continue;
+        bool is_entry =
+            has_suffix(d->d_name, ENTRY_SUFFIX) || has_suffix(d->d_name, OLD_ENTRY_SUFFIX);
+        if (is_spool ? remove_unless_used(c, d->d_name) : !is_entry) continue;
         if (fstatat(c->directory, d->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0) continue;
         found_file f = {.disk_bytes = (uint64_t)info.st_blocks * 512 / MAX(info.st_nlink, 1),
                         .opened_ns = (int64_t)((uint64_t)info.st_mtim.tv_sec * NS_PER_SECOND +
@@ -251,29 +260,42 @@ static void hold(cache_entry *e, uint64_t chunk, uint64_t size) {
     e->cache->held_bytes += size;
 }
 
+static uint64_t stored_sum(const cache_entry *e, uint64_t chunk) {
+    return e->inode ? load_u64(e->data + sums_offset(e->size) + chunk * SUM_BYTES) : 0;
+}
+
+bool cache_has_chunk(const cache_entry *e, uint64_t chunk) {
+    return stored_sum(e, chunk) != 0;
+}
+
 bool cache_use_chunk(cache_entry *e, uint64_t chunk) {
     uint64_t start = chunk << CHUNK_SHIFT, size = MIN(CHUNK_BYTES, e->size - start);
-    uint64_t sum = e->inode ? load_u64(e->data + sums_offset(e->size) + chunk * SUM_BYTES) : 0;
+    uint64_t sum = stored_sum(e, chunk);
     if (!sum || sum != sum_chunk(chunk, e->data + start, size)) return false;
     hold(e, chunk, size);
     return true;
 }
 
 static bool write_sums(int file, uint64_t size, uint64_t chunk, slice content) {
-    for (size_t at = 0; at < content.size; at += CHUNK_BYTES, chunk++) {
-        uint64_t sum = sum_chunk(chunk, content.data + at, MIN(CHUNK_BYTES, content.size - at));
-        if (!write_at(file, &sum, sizeof sum, sums_offset(size) + chunk * SUM_BYTES)) return false;
+    for (size_t at = 0; at < content.size;) {
+        uint64_t sums[512], offset = sums_offset(size) + chunk * SUM_BYTES;
+        size_t count = 0;
+        for (; count < COUNT_OF(sums) && at < content.size; at += CHUNK_BYTES)
+            sums[count++] =
+                sum_chunk(chunk++, content.data + at, MIN(CHUNK_BYTES, content.size - at));
+        if (!write_at(file, sums, count * SUM_BYTES, offset)) return false;
     }
     return true;
 }
 
 /* A mapping holds no descriptor, so the file is found again by its name. If that has gone to
  * another file, these chunks are mapped from there. */
-static bool fill_file(const cache_entry *e, uint64_t chunk, slice content) {
+static bool fill_file(cache_entry *e, uint64_t chunk, slice content) {
     struct stat info;
     uint64_t offset = chunk << CHUNK_SHIFT;
     int file = open_in_use(e->cache, name_of(e->key, ENTRY_SUFFIX), &info);
     if (file < 0) return false;
+    if (info.st_ino != e->inode) e->is_patched = true;
     bool filled = make_room(file, &info, e->size) &&
                   write_at(file, content.data, content.size, offset) &&
                   write_sums(file, e->size, chunk, content) &&
@@ -289,6 +311,7 @@ upw_status cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *
     if (e->inode && fill_file(e, chunk, content)) {
         note_addition(e->cache, content.size);
     } else { /* DC3 */
+        e->is_patched = e->inode != 0;
         if (e->inode && mmap(place, content.size, PROT_READ | PROT_WRITE,
                              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
             return FAIL_MEMORY(err);
@@ -296,6 +319,19 @@ upw_status cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *
     }
     hold(e, chunk, content.size);
     return UPW_OK;
+}
+
+void cache_leave_hint(const cache_entry *e, entry_key hint) {
+    if (!e->inode) return;
+    file_name name = name_of(hint, HINT_SUFFIX);
+    unlinkat(e->cache->directory, name.text, 0);
+    int ignored = symlinkat(name_of(e->key, ENTRY_SUFFIX).text, e->cache->directory, name.text);
+    (void)ignored;
+}
+
+bool cache_has_hint(const disk_cache *c, entry_key hint) {
+    return c->directory >= 0 && c->held_bytes <= c->limit_bytes &&
+           leads_to_entry(c, name_of(hint, HINT_SUFFIX).text);
 }
 
 void cache_link(disk_cache *c, entry_key from, entry_key to) {

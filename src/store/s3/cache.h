@@ -19,7 +19,13 @@
 #include "store/mapping.h"
 #include "store/settings.h"
 
-enum { CHUNK_SHIFT = 20, CHUNK_BYTES = 1 << CHUNK_SHIFT };
+/* A chunk is the least that is fetched. It must be whole pages, which elsewhere may have 64 KiB. */
+#ifdef __x86_64__
+#define CHUNK_SHIFT 14
+#else
+#define CHUNK_SHIFT 16
+#endif
+enum { CHUNK_BYTES = 1 << CHUNK_SHIFT };
 
 typedef struct disk_cache disk_cache;
 
@@ -48,14 +54,23 @@ typedef struct cache_entry {
     uint64_t inode; /* 0 if it has no file. */
     mapping *mapping;
     _Atomic uint64_t held; /* The bytes of the chunks that are in use. */
+    /* Its file has taken no chunk (DC2, DC3). Each fill then costs one of the process's limited
+     * number of mappings, so fills should be large. */
+    atomic_bool is_patched;
 } cache_entry;
 
 STATUS cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *out, upw_error *err);
 void cache_unmap(cache_entry *e);
 /* Whether the chunk is there and intact. If so, it may be read from now on. */
 bool cache_use_chunk(cache_entry *e, uint64_t chunk);
+/* Whether it seems to be there. It is not verified. */
+bool cache_has_chunk(const cache_entry *e, uint64_t chunk);
 /* Stores whole chunks, from that one on. */
 STATUS cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *err);
+/* An entry's key needs the object's ETag, so it takes a request to find. A *hint* under a key that
+ * needs only the path says that there is an entry, so that this request need bring no bytes. */
+void cache_leave_hint(const cache_entry *e, entry_key hint);
+bool cache_has_hint(const disk_cache *c, entry_key hint);
 /* Gives an entry, if there is one, a second key. */
 void cache_link(disk_cache *c, entry_key from, entry_key to);
 

@@ -35,6 +35,7 @@ static const store_ops s3_ops = {
     .destroy = s3_destroy,
     .confirm = s3_confirm,
     .confirm_now = s3_confirm_now,
+    .map_part = s3_map_part,
     .begin_drop = s3_begin_drop,
     .is_crowded = s3_is_crowded,
 };
@@ -96,6 +97,7 @@ upw_status s3_store_open(const char *address, const storage_settings *settings, 
     uri[strlen(uri) - 1] = '\0';
     CHECK(store_init(&s->base, &s3_ops, uri, err));
     s->base.traffic = &s->traffic;
+    s->base.cache_bytes = settings->cache_bytes;
     s->base.mappings = mapping_set_ref(cache_mappings(s->cache));
     *out = &s->base;
 done:

@@ -43,7 +43,7 @@ void fuzz_sidecar_container(slice input) {
     sidecar_name name = {{"sidecar"}};
     blob *opened = NULL;
     ASSERT(store_put(s, name.path.text, &input, 1, 0, NULL) == UPW_OK);
-    if (sidecar_open(s, &name, &opened, NULL) == UPW_OK &&
+    if (sidecar_open(s, &name, 0, &opened, NULL) == UPW_OK &&
         blob_need(opened, 0, opened->bytes.size, NULL) == UPW_OK)
         ASSERT(opened->bytes.size < input.size &&
                memcmp(opened->bytes.data, input.data, opened->bytes.size) == 0);
