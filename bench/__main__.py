@@ -28,6 +28,7 @@ SECTIONS = {
     "scan": ("scan", "full_scans"),
     "threads": ("commits", "group_commits"),
     "csv": ("loading", "csv_loading"),
+    "compressed": ("compressed", "compression"),
     "graph": ("graph", "graph_search"),
     "recall": ("recall", "default_recall"),
     "text": ("text", "text_search"),

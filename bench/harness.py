@@ -111,6 +111,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} us" if seconds < 999e-6 else "1 ms"
 
 
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.0f} MB" if size >= 100e6 else f"{size / 1e6:.3g} MB"
+
+
 def latency(samples: Sequence[float]) -> str:
     """The median, and the 99th percentile where there are samples enough for one."""
     if len(samples) < 100:

@@ -70,6 +70,19 @@ class Options(c.c_void_p):
         weakref.finalize(self, load().upw_options_free, c.c_void_p(self.value))
 
 
+def _schema(columns: str | pa.Schema) -> c.c_void_p:
+    exported, schema = ArrowSchema(), c.c_void_p()
+    if isinstance(columns, str):
+        call(load().upw_schema_parse, columns.encode(), c.byref(schema))
+        return schema
+    columns._export_to_c(c.addressof(exported))
+    try:
+        call(load().upw_schema_import, exported, c.byref(schema))
+    finally:
+        pa.Schema._import_from_c(c.addressof(exported))  # This releases it.
+    return schema
+
+
 def import_batch(rows: pa.Table) -> c.c_void_p:
     schema, array, batch = ArrowSchema(), ArrowArray(), c.c_void_p()
     (whole,) = rows.combine_chunks().to_batches()
@@ -128,16 +141,18 @@ class Table:
     """A upw_table. With `columns` it is created, keyed by id. The rest are upw_open_options."""
 
     def __init__(
-        self, path: Path | str, columns: str | None = None, durability: str = "os", **options: Any
+        self,
+        path: Path | str,
+        columns: str | pa.Schema | None = None,
+        durability: str = "os",
+        **options: Any,
     ) -> None:
         self.path, self.handle, uri = Path(path), c.c_void_p(), os.fsencode(path)
         opening = Options("upw_open_options", durability=durability, **options)
         if columns is None:
             call(load().upw_open, uri, opening, c.byref(self.handle))
             return
-        schema = c.c_void_p()
-        call(load().upw_schema_parse, columns.encode(), c.byref(schema))
-        creating = Options("upw_create_options", primary_key="id")
+        schema, creating = _schema(columns), Options("upw_create_options", primary_key="id")
         try:
             call(load().upw_create, uri, schema, creating, opening, c.byref(self.handle))
         finally:
