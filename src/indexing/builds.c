@@ -164,9 +164,8 @@ static upw_status complete(const indexed_column *x, const build_control *control
     if (indexed_is_memtable(x) || x->kind->is_needed) {
         CHECK(indexed_extend(x, SIZE_MAX, control, err));
         CHECK(indexed_merge(x, control, err));
-    } else {
-        CHECK(make_whole(x, control, err));
     }
+    if (!indexed_is_memtable(x)) CHECK(make_whole(x, control, err));
     rc = indexed_store(x, err);
 done:
     checked_unlock(&x->slot->building);

@@ -8,6 +8,7 @@
 #include "index/scalar/lookup.h"
 #include "indexing/builds.h"
 #include "indexing/zones.h"
+#include "segment/index_set.h"
 
 /* Costs, in bytes that a scan of numbers gets through in that time. */
 enum {
@@ -31,9 +32,11 @@ typedef struct candidate {
 } candidate;
 
 typedef struct narrowing {
+    const snapshot *snapshot;
     const expr *filter;
     const view *view;
-    scratch memory; /* Holds the indexes too. */
+    missing_ranges *missing; /* If the lookups add to it, what they found is of no use. */
+    scratch memory;          /* Holds the indexes too. */
     candidate *first;
     size_t count;
     condition_set settled; /* Once every candidate is applied. */
@@ -58,7 +61,7 @@ static uint64_t test_cost(const scalar_index *x, size_t ranges) {
 }
 
 static bool is_worth_searching(const scalar_index *x, size_t ranges) {
-    uint64_t steps = ranges * (uint64_t)(64 - __builtin_clzll((uint64_t)x->distinct | 1));
+    uint64_t steps = ranges * (uint64_t)(64 - __builtin_clzll((uint64_t)x->values.count | 1));
     return steps * COST_OF_STEP <= SMALL_ENOUGH + x->rows * test_cost(x, ranges);
 }
 
@@ -74,7 +77,7 @@ static upw_status look_up_operand(narrowing *n, const filter_operand *o, const s
         candidate *c;
         TRY(TAKE(&n->memory, c, 1, n->err));
         *c = (candidate){.zones = zones, .ranges = &each->ranges, .next = n->first};
-        TRY(scalar_lookup_find(x, each, &n->memory, &c->found, n->err));
+        TRY(scalar_lookup_find(x, each, &n->memory, n->missing, &c->found, n->err));
         n->first = c;
         n->count++;
     }
@@ -96,10 +99,13 @@ static bool reads_column(const expr *filter, size_t position) {
     return false;
 }
 
-static upw_status look_up(narrowing *n, const index_defs *defs) {
+static upw_status look_up(narrowing *n) {
+    const index_defs *defs = &n->snapshot->catalog->indexes;
     for (const index_def *def = defs->at; def < END_OF(defs->at, defs->count); def++) {
         if (def->type != UPW_INDEX_SCALAR || !reads_column(n->filter, def->column)) continue;
         built_index *index;
+        if (!index_set_has(n->view->segment->indexes, def))
+            TRY(indexes_open_all(n->snapshot, def, n->err));
         TRY(indexes_find(n->view, def, &index, n->err));
         if (!index) continue;
         TRY(scratch_own(&n->memory, release_index, index, 0, n->err));
@@ -110,18 +116,6 @@ static upw_status look_up(narrowing *n, const index_defs *defs) {
                                     &index->scalar[reading], zones));
     }
     return UPW_OK;
-}
-
-upw_status narrow_count(const catalog *c, const expr *filter, const view *v, uint32_t *out,
-                        upw_error *err) {
-    *out = v->rows;
-    if (!filter) return UPW_OK;
-    narrowing n = {filter, v, .err = err};
-    upw_status rc = look_up(&n, &c->indexes);
-    for (const candidate *each = n.first; each; each = each->next)
-        *out = MIN(*out, each->found.most);
-    scratch_free(&n.memory);
-    return rc;
 }
 
 /* ---- Applying ---- */
@@ -167,6 +161,8 @@ static upw_status apply_candidates(narrowing *n, selection *sel, bool *decided) 
         c->applied = applies_all || pays_off(n, c, sel->count);
         can_decide &= c->applied;
         if (!c->applied) continue;
+        scalar_lookup_check_rows(&c->found, n->missing);
+        if (missing_any(n->missing)) return UPW_OK;
         TRY(scalar_lookup_apply(&c->found, sel->words, &sel->count, n->err));
         sel->method = SCAN_SCALAR_INDEX;
     }
@@ -204,15 +200,80 @@ static upw_status prune_by_zones(narrowing *n, selection *sel) {
     return UPW_OK;
 }
 
-upw_status narrow_by_indexes(const catalog *c, const expr *filter, const view *v, selection *sel,
+/* ---- Fetching ---- */
+
+/* Notes the rows of the candidates that will most likely be applied. */
+static void check_likely_rows(const narrowing *n) {
+    enum { MOST_ENTRIES = 1 << 18 }; /* More may not be needed, and outweigh a round trip. */
+    bool can_decide = n->count == 1 && n->settled == expr_conditions(n->filter);
+    for (const candidate *each = n->first; each; each = each->next)
+        if (each->found.entries <= MOST_ENTRIES && (can_decide || pays_off(n, each, n->view->rows)))
+            scalar_lookup_check_rows(&each->found, n->missing);
+}
+
+/* Notes what the next step of each view's lookups lacks. */
+static upw_status check_all_views(const narrowing *own) {
+    const snapshot *s = own->snapshot;
+    for (const view *v = s->views.at; v < END_OF(s->views.at, s->views.count); v++) {
+        if (v->segment->kind == SEGMENT_MEMTABLE || !view_live_rows(v)) continue;
+        narrowing n = {s, own->filter, v, own->missing, .err = own->err};
+        size_t earlier = n.missing->count;
+        upw_status rc = look_up(&n);
+        if (rc == UPW_OK && n.missing->count == earlier) check_likely_rows(&n);
+        scratch_free(&n.memory);
+        TRY(rc);
+    }
+    return UPW_OK;
+}
+
+/* Fetches what the lookups lack, or drops the index that cannot give it, and starts them anew. */
+static upw_status fetch_and_restart(narrowing *n, index_retry *retry) {
+    if (store_concurrency(n->view->segment->store) > 1) TRY(check_all_views(n));
+    upw_status rc = missing_fetch(n->missing, n->err);
+    if (rc != UPW_OK && !indexes_recover(retry, n->snapshot, rc)) return rc;
+    scratch_free(&n->memory);
+    *n = (narrowing){n->snapshot, n->filter, n->view, n->missing, .err = n->err};
+    return UPW_OK;
+}
+
+upw_status narrow_count(const snapshot *s, const expr *filter, const view *v, uint32_t *out,
+                        upw_error *err) {
+    *out = v->rows;
+    if (!filter) return UPW_OK;
+    upw_status rc;
+    index_retry retry = indexes_begin_work();
+    missing_ranges missing = {0};
+    narrowing n = {s, filter, v, &missing, .err = err};
+    for (;;) {
+        CHECK(look_up(&n));
+        if (!missing_any(n.missing)) break;
+        CHECK(fetch_and_restart(&n, &retry));
+    }
+    for (const candidate *each = n.first; each; each = each->next)
+        *out = MIN(*out, each->found.most);
+done:
+    missing_free(n.missing);
+    scratch_free(&n.memory);
+    return rc;
+}
+
+upw_status narrow_by_indexes(const snapshot *s, const expr *filter, const view *v, selection *sel,
                              bool *decided, upw_error *err) {
     if (!filter || *decided) return UPW_OK;
     upw_status rc;
-    narrowing n = {filter, v, .err = err};
-    CHECK(look_up(&n, &c->indexes));
-    if (n.count) CHECK(apply_candidates(&n, sel, decided));
+    index_retry retry = indexes_begin_work();
+    missing_ranges missing = {0};
+    narrowing n = {s, filter, v, &missing, .err = err};
+    /* A candidate that was applied before a restart changes nothing when it is applied again. */
+    for (;;) {
+        CHECK(look_up(&n));
+        if (n.count && !missing_any(n.missing)) CHECK(apply_candidates(&n, sel, decided));
+        if (!missing_any(n.missing)) break;
+        CHECK(fetch_and_restart(&n, &retry));
+    }
     if (!*decided && sel->count) rc = prune_by_zones(&n, sel);
 done:
+    missing_free(n.missing);
     scratch_free(&n.memory);
     return rc;
 }

@@ -208,7 +208,7 @@ static upw_status select_candidates(const scan *sc, uint32_t view_index, selecti
     }
     TRY(select_live(v, sel, err));
     if (sel->count == 0) return UPW_OK;
-    return narrow_by_indexes(sc->snapshot->catalog, sc->filter, v, sel, decided, err);
+    return narrow_by_indexes(sc->snapshot, sc->filter, v, sel, decided, err);
 }
 
 /* ---- Selections ---- */
@@ -262,7 +262,7 @@ upw_status scan_view_most(scan *sc, uint32_t view_index, uint32_t *out, upw_erro
     if (sc->by_key)
         *out = (uint32_t)MIN(sc->found.count, v->rows);
     else if (!sc->pruned_views || !bit_get(sc->pruned_views, view_index))
-        TRY(narrow_count(sc->snapshot->catalog, sc->filter, v, out, err));
+        TRY(narrow_count(sc->snapshot, sc->filter, v, out, err));
     return UPW_OK;
 }
 

@@ -145,6 +145,8 @@ static upw_status open_segments(matching *m, search_filter *filter, unsigned thr
     TRY(ALLOC(m->segments, views, err));
     TRY(NEW(m->tilings, views * columns, err));
     TRY(VEC_RESERVE(m->held, views * columns, err));
+    for (size_t c = 0; c < columns; c++)
+        TRY(indexes_open_all(filter->snapshot, &m->defs.at[c], err));
     for (size_t i = 0; i < views; i++) {
         const view *v = &filter->snapshot->views.at[i];
         text_part_list *tilings = m->tilings + i * columns;

@@ -38,7 +38,8 @@ typedef struct blob {
     const remote_blob_ops *remote;
     /* Of a checked blob: UPW_CORRUPT or UPW_EXPIRED once a block has failed so, for good. */
     _Atomic(upw_status) fault;
-    atomic_bool is_whole; /* blob_need_all has succeeded. */
+    _Atomic uint64_t misses; /* Ranges that lookups have found missing (index/missing.h). */
+    atomic_bool is_whole;    /* blob_need_all has succeeded. */
 } blob;
 
 STATUS blob_need_slow(blob *b, uint64_t offset, uint64_t size, upw_error *err);

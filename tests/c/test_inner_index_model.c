@@ -257,7 +257,7 @@ static size_t check_counts(upw_table *t, const char *where) {
         selection sel;
         uint32_t most, rows = s->views.at[i].rows;
         OK(scan_view(sc, i, &sel, &test_err));
-        OK(narrow_count(s->catalog, filter, &s->views.at[i], &most, &test_err));
+        OK(narrow_count(s, filter, &s->views.at[i], &most, &test_err));
         assert_in_range(most, sel.count, rows);
         if (sel.words) assert_int_equal(sel.count, bits_count(sel.words, 0, rows));
         indexed += sel.method == SCAN_SCALAR_INDEX;

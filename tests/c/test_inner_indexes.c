@@ -205,7 +205,11 @@ static upw_status open_and_search(const loose_index *x, const index_input *in, b
     built_index *index = NULL;
     expr *filter = NULL;
     scratch memory = {0};
-    CHECK(scalar_index_kind.open(in, stored, 0, &index, &test_err));
+    blob *source;
+    TRY(blob_from_buffer(stored, &source, &test_err));
+    rc = scalar_index_kind.open(in, source, 0, &index, &test_err);
+    blob_unref(source);
+    CHECK(rc);
     CHECK(expr_compile_filter(&(expr_input){x->where, .schema = x->columns}, &filter, &test_err));
     for (json_reading reading = 0; reading < JSON_READINGS; reading++) {
         clause_list clauses;
@@ -216,7 +220,8 @@ static upw_status open_and_search(const loose_index *x, const index_input *in, b
         CHECK(expr_clauses(filter, &tested, &memory, &clauses, &test_err));
         for (const clause *each = clauses.first; each; each = each->next) {
             scalar_lookup found;
-            CHECK(scalar_lookup_find(&index->scalar[reading], each, &memory, &found, &test_err));
+            CHECK(scalar_lookup_find(&index->scalar[reading], each, &memory, &(missing_ranges){0},
+                                     &found, &test_err));
             CHECK(scalar_lookup_apply(&found, &rows, &count, &test_err));
             assert_int_equal(count, __builtin_popcountll(rows));
         }

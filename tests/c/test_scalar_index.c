@@ -5,7 +5,9 @@
 #include "arrow/type_text.h"
 #include "arrow/value.h"
 #include "base/cpu.h"
+#include "index/scalar/summary.h"
 #include "support/check.h"
+#include "support/poisoned_blob.h"
 #include "support/random_rows.h"
 #include "support/scalar_search.h"
 
@@ -17,7 +19,7 @@ typedef struct indexed {
     const field *field;
     array *values;
     column *column;
-    buffer *index_bytes, *zone_bytes;
+    buffer *index_bytes, *summary, *zone_bytes;
     scalar_index index;
     zone_map zones;
 } indexed;
@@ -34,6 +36,7 @@ static indexed index_array(field *f, array *values) {
     size_t rows = values->length;
     OK(scalar_index_open(buffer_slice(x.index_bytes), x.field, rows, ONE_ENTRY_EACH, &x.index,
                          &test_err));
+    OK(scalar_summary_build(&x.index, buffer_slice(x.index_bytes), &x.summary, &test_err));
     OK(zone_map_open(buffer_slice(x.zone_bytes), x.field, rows, &x.zones, &test_err));
     OK(scalar_index_check(&x.index, x.column, &test_err));
     OK(zone_map_check(&x.zones, x.column, &test_err));
@@ -42,10 +45,25 @@ static indexed index_array(field *f, array *values) {
 
 static void indexed_free(indexed *x) {
     buffer_unref(x->index_bytes);
+    buffer_unref(x->summary);
     buffer_unref(x->zone_bytes);
     column_free(x->column);
     array_unref(x->values);
     schema_unref(x->schema);
+}
+
+/* Searches the index through its summary, in a blob that has none of its blocks yet. */
+static blob_traffic search_by_block(const indexed *x, const expr *e, size_t offset,
+                                    uint64_t *candidates, candidates_kind *kind) {
+    blob_traffic traffic = {0};
+    blob *source = poisoned_blob_new(buffer_slice(x->index_bytes), offset, &traffic);
+    scalar_index index;
+    OK(scalar_summary_open(buffer_slice(x->summary), source,
+                           slice_of(source->bytes.data + offset, x->index_bytes->size), x->field,
+                           x->values->length, ONE_ENTRY_EACH, &index, &test_err));
+    OK(search_index(&index, e, 0, candidates, kind, &test_err));
+    blob_unref(source);
+    return traffic;
 }
 
 static int compare_rows(const void *a, const void *b, void *values) {
@@ -202,6 +220,9 @@ static void every_method_agrees_with_the_model(void **state) {
             skipped += check_zones(&g, e, truths);
             OK(search_index(&x.index, e, 0, candidates, &kind, &test_err));
             if (kind) expect_rows(&g, "an index", candidates, truths, kind == CANDIDATES_EXACT);
+            size_t offset = random_below(&random, BLOB_BLOCK_BYTES);
+            assert_in_range(search_by_block(&x, e, offset, candidates, &kind).round_trips, 0, 2);
+            if (kind) expect_rows(&g, "blocks", candidates, truths, kind == CANDIDATES_EXACT);
             kinds[kind]++;
             expr_free(e);
         }
@@ -269,6 +290,61 @@ static void texts_may_share_more_than_a_zone_keeps(void **state) {
     expect_search(&x, "v LIKE 'https://example.org/a/longer/path/001%'", CANDIDATES_EXACT, 100,
                   0xf);
     expect_search(&x, "v > 'https://example.org/b'", CANDIDATES_EXACT, 0, 0);
+    indexed_free(&x);
+}
+
+/* The values tried are at and just before each fence. */
+static void a_lookup_fetches_a_few_blocks_at_once(void **state) {
+    (void)state;
+    static const char *const types[] = {"int64", "string"};
+    static const struct {
+        const char *format;
+        int rows;
+    } filters[] = {{"v = '%05d'", 1},
+                   {"v >= '%05d' AND v <= '%05d'", 3},
+                   {"v > '%05d' AND v < '%05d'", 1},
+                   {"v IN ('%05d', '%05d')", 2}};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        indexed x = counting(types[i], "%05d", MAX_ROWS);
+        for (int value = 0; value + 2 < MAX_ROWS; value += value % 128 == 0 ? 126 : 1) {
+            for (size_t j = 0; j < COUNT_OF(filters); j++) {
+                char *text = mem_format(filters[j].format, value, value + 2);
+                expr *e = filter_on(&x, text);
+                uint64_t found[MAX_WORDS] = {0};
+                candidates_kind kind;
+                blob_traffic traffic = search_by_block(&x, e, (size_t)value % 4096, found, &kind);
+                assert_int_equal(bits_count(found, 0, MAX_ROWS), filters[j].rows);
+                assert_int_equal(bits_count(found, (size_t)value, 3), filters[j].rows);
+                assert_int_equal(traffic.round_trips, 1);
+                assert_in_range(traffic.bytes, 1, 8 * BLOB_BLOCK_BYTES);
+                expr_free(e);
+                mem_free(text);
+            }
+        }
+        indexed_free(&x);
+    }
+}
+
+static void a_damaged_summary_never_crashes(void **state) {
+    (void)state;
+    indexed x = counting("string", "%05d", 1500);
+    expr *e = filter_on(&x, "v < '00002' OR v = '00733' OR v > '01490'");
+    size_t noticed = 0;
+    for (size_t at = 0; at < x.summary->size * 2; at++) {
+        uint64_t found[MAX_WORDS];
+        scalar_index index;
+        candidates_kind kind;
+        x.summary->data[at / 2] ^= at % 2 ? 0x80 : 1;
+        upw_status rc =
+            scalar_summary_open(buffer_slice(x.summary), NULL, buffer_slice(x.index_bytes), x.field,
+                                1500, ONE_ENTRY_EACH, &index, &test_err);
+        if (rc == UPW_OK) rc = search_index(&index, e, 0, found, &kind, &test_err);
+        assert_true(rc == UPW_OK || rc == UPW_CORRUPT);
+        noticed += rc == UPW_CORRUPT;
+        x.summary->data[at / 2] ^= at % 2 ? 0x80 : 1;
+    }
+    assert_true(noticed > 0);
+    expr_free(e);
     indexed_free(&x);
 }
 
@@ -393,6 +469,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(every_method_agrees_with_the_model),
         cmocka_unit_test(narrow_filters_use_the_index_and_skip_blocks),
         cmocka_unit_test(texts_may_share_more_than_a_zone_keeps),
+        cmocka_unit_test(a_lookup_fetches_a_few_blocks_at_once),
+        cmocka_unit_test(a_damaged_summary_never_crashes),
         cmocka_unit_test(damaged_bytes_never_crash),
         cmocka_unit_test(the_checks_notice_any_changed_byte),
         cmocka_unit_test(a_build_may_fail_or_be_cancelled),

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "index/text/part.h"
+#include "index/text/dictionary.h"
 #include "support/check.h"
 #include "support/texts.h"
 
@@ -173,10 +173,12 @@ static void test_threads_notice_terms_out_of_order(void **state) {
         const text_part *part = inputs[round % MERGED_PARTS].part;
         /* The middle term is where ranges start, and where the search for their starts begins. */
         size_t terms = part->header.terms, at = round % 2 ? terms / 2 : random_below(&seed, terms);
-        uint8_t *offset = (uint8_t *)part->offsets + at * 4;
+        term_page page = dictionary_page_at(part, (uint32_t)at);
+        size_t own = at - page.terms_before;
+        uint8_t *offset = (uint8_t *)page.offsets + own * 4;
         uint32_t intact = load_u32(offset);
-        size_t other = (at + 2 + random_below(&seed, terms - 3)) % terms;
-        store_u32(offset, load_u32(part->offsets + other * 4));
+        size_t other = (own + 2 + random_below(&seed, page.terms - 3)) % page.terms;
+        store_u32(offset, load_u32(page.offsets + other * 4));
         text_part *merged;
         FAILS(text_part_merge(inputs, MERGED_PARTS, &(build_control){2}, &merged, &test_err),
               UPW_CORRUPT, "order of terms");

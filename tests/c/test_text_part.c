@@ -3,8 +3,8 @@
 
 #include "base/cpu.h"
 #include "base/interrupt.h"
+#include "index/text/dictionary.h"
 #include "index/text/packing.h"
-#include "index/text/part.h"
 #include "support/check.h"
 #include "support/texts.h"
 
@@ -250,7 +250,15 @@ static void test_damaged_bytes(void **state) {
     text_part_unref(part);
 }
 
-/* A changed position may still be a possible one, and any fingerprint is. */
+static bool is_in_a_term(const text_part *part, const uint8_t *place) {
+    for (uint32_t i = 0; i < part->header.terms; i++) {
+        slice term = text_part_term_at(part, i);
+        if (place >= term.data && place < term.data + term.size) return true;
+    }
+    return false;
+}
+
+/* A changed position or term may still be a possible one, and any fingerprint is. */
 static void test_the_check_notices_any_other_changed_byte(void **state) {
     (void)state;
     text_part *part = random_part(300), *damaged;
@@ -264,9 +272,9 @@ static void test_the_check_notices_any_other_changed_byte(void **state) {
         copy[at] ^= 0x55;
         if (text_part_open(NULL, slice_of(copy, part->stored.size), &damaged, NULL) == UPW_OK) {
             upw_status rc = text_part_check(damaged, &test_err);
-            if (place >= part->positions && place < part->offsets)
+            if (place >= part->positions && place < part->positions + part->header.position_bytes)
                 misplaced += rc == UPW_CORRUPT && strstr(test_err.message, "order of positions");
-            else if (rc != UPW_CORRUPT)
+            else if (rc != UPW_CORRUPT && !is_in_a_term(part, place))
                 fail_msg("a change to byte %zu went unnoticed", at);
             text_part_unref(damaged);
         }

@@ -8,6 +8,7 @@
 #include "arrow/jsonb.h"
 #include "arrow/type_text.h"
 #include "arrow/value.h"
+#include "index/kind.h"
 #include "index/scalar/scalar_index.h"
 #include "index/scalar/zone_map.h"
 #include "lance/deletions.h"
@@ -166,6 +167,23 @@ static void seed_scalar_indexes(void) {
     schema_unref(s);
 }
 
+static void seed_scalar_sections(void) {
+    static char numbers[SCALAR_SIDECAR_ROWS][8];
+    const char *rows[SCALAR_SIDECAR_ROWS];
+    for (unsigned i = 0; i < SCALAR_SIDECAR_ROWS; i++) {
+        snprintf(numbers[i], sizeof numbers[i], "%u", i);
+        rows[i] = i % 100 ? numbers[i] : NULL;
+    }
+    test_texts texts;
+    built_index *index;
+    OK(texts_init(&texts, rows, COUNT_OF(rows), &test_err));
+    index_input in = {&(index_def){.type = UPW_INDEX_SCALAR}, texts.column, 0, COUNT_OF(rows)};
+    OK(scalar_index_kind.build(&in, &index, &test_err));
+    seed((parser){"sidecars", SIDECAR_SCALAR_SECTIONS}, index->scalar_bytes);
+    built_index_unref(index);
+    texts_free(&texts);
+}
+
 static void seed_search_indexes(uint32_t rows) {
     test_texts texts;
     text_part *part;
@@ -268,6 +286,7 @@ int main(int argc, char **argv) {
     seed_baseline();
     for (uint64_t round = 0; round < 90; round++) seed_random_rows(scratch, round);
     seed_scalar_indexes();
+    seed_scalar_sections();
     seed_search_indexes(12);
     seed_search_indexes(200);
     seed_texts();

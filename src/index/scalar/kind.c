@@ -1,19 +1,14 @@
-/* The scalar index's table of operations (index/kind.h).
- *
- * Its stored form is a row of sections. Each but the last follows its size, as a u64.
- *
- *   a column, or a struct's field   a zone map, and the sorted values
- *   a list                          the sorted items
- *   a path in JSON                  the sorted values for each json_reading
- *
- * In the last two, a section is empty if its values were unusable (inner_values.h). */
+/* The scalar index's table of operations (index/kind.h). sections.h has its stored form. */
 #include "index/kind.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "expr/datum.h"
 #include "index/scalar/inner_values.h"
+#include "index/scalar/sections.h"
+#include "index/scalar/summary.h"
 
-enum { SIZE_BYTES = 8, MAX_SECTIONS = JSON_READINGS };
+/* An index up to this size is all head, since a further request would cost more. */
+enum { SMALL_INDEX_BYTES = 64 << 10 };
 
 /* Raise it if a JSON function comes to give other answers, so that sidecars are built again. */
 enum { JSON_READINGS_VERSION = 1 };
@@ -60,42 +55,43 @@ static bool encode_options(const index_def *def, json_t *object) {
 
 /* ---- Opening ---- */
 
-static size_t count_sections(const value_path *path, const field *f) {
-    return path->json.size ? JSON_READINGS : is_list(f) ? 1 : 2;
+static bool has_zones(const value_path *path, const field *f) {
+    return !path->json.size && !is_list(f);
 }
 
-static upw_status split_sections(slice rest, slice *sections, size_t count, upw_error *err) {
-    for (size_t i = 0; i + 1 < count; i++) {
-        if (rest.size < SIZE_BYTES || load_u64(rest.data) > rest.size - SIZE_BYTES)
-            return FAIL(err, UPW_CORRUPT, "a scalar index is cut short");
-        sections[i] = slice_of(rest.data + SIZE_BYTES, load_u64(rest.data));
-        size_t used = SIZE_BYTES + sections[i].size;
-        rest = slice_of(rest.data + used, rest.size - used);
-    }
-    sections[count - 1] = rest;
+static size_t count_indexes(const value_path *path) {
+    return path->json.size ? JSON_READINGS : 1;
+}
+
+static const field *type_of_values(const value_path *path, const field *f, json_reading reading) {
+    return path->json.size ? json_reading_type(reading) : is_list(f) ? f->children : f;
+}
+
+static entry_rule rule_of(const value_path *path, const field *f) {
+    if (has_zones(path, f)) return ONE_ENTRY_EACH;
+    return path->json.size ? NULLS_MAY_LACK_ENTRIES : ANY_NUMBER_OF_ENTRIES;
+}
+
+static upw_status open_sections(const value_path *path, const field *f, blob *source,
+                                built_index *index, upw_error *err) {
+    scalar_sections s;
+    TRY(scalar_sections_split(source, index->scalar_bytes, count_indexes(path), &s, err));
+    index->is_outdated = s.is_outdated;
+    if (has_zones(path, f) || s.is_outdated)
+        TRY(zone_map_open(s.zones, f, index->rows, &index->zones, err));
+    if (s.is_outdated)
+        return scalar_index_open(s.indexes[0], f, index->rows, ONE_ENTRY_EACH, index->scalar, err);
+    for (size_t i = 0; i < s.index_count; i++)
+        if (s.indexes[i].size || has_zones(path, f))
+            TRY(scalar_summary_open(s.summaries[i], source, s.indexes[i],
+                                    type_of_values(path, f, i), index->rows, rule_of(path, f),
+                                    &index->scalar[i], err));
     return UPW_OK;
 }
 
-static upw_status open_sections(const value_path *path, const field *f, built_index *index,
-                                upw_error *err) {
-    slice sections[MAX_SECTIONS] = {0};
-    size_t count = count_sections(path, f);
-    TRY(split_sections(index->scalar_bytes, sections, count, err));
-    if (!path->json.size && !is_list(f)) {
-        TRY(zone_map_open(sections[0], f, index->rows, &index->zones, err));
-        return scalar_index_open(sections[1], f, index->rows, ONE_ENTRY_EACH, index->scalar, err);
-    }
-    for (size_t i = 0; i < count; i++) {
-        const field *type = is_list(f) ? f->children : json_reading_type(i);
-        entry_rule rule = is_list(f) ? ANY_NUMBER_OF_ENTRIES : NULLS_MAY_LACK_ENTRIES;
-        if (sections[i].size)
-            TRY(scalar_index_open(sections[i], type, index->rows, rule, &index->scalar[i], err));
-    }
-    return UPW_OK;
-}
-
-static upw_status open_stored(const index_input *in, buffer *stored, size_t offset,
-                              built_index **out, upw_error *err) {
+/* `source` is NULL if the bytes are all ready. */
+static upw_status open_bytes(const index_input *in, buffer *stored, size_t offset, blob *source,
+                             built_index **out, upw_error *err) {
     const value_path *path = &in->def->path;
     const field *f = value_path_field(path, in->values->field);
     built_index *index;
@@ -105,90 +101,105 @@ static upw_status open_stored(const index_input *in, buffer *stored, size_t offs
     index->scalar_bytes = slice_of(stored->data + offset, stored->size - offset);
     index->scalar_field_id = f->id;
     index->scalar_steps = path->json;
-    return built_index_conclude(index, open_sections(path, f, index, err), out);
+    return built_index_conclude(index, open_sections(path, f, source, index, err), out);
 }
 
-static upw_status open_sidecar(const index_input *in, blob *file, size_t offset, built_index **out,
-                               upw_error *err) {
-    TRY(blob_need_all(file, err));
-    return open_stored(in, &file->bytes, offset, out, err);
+static upw_status open_stored(const index_input *in, blob *stored, size_t offset, built_index **out,
+                              upw_error *err) {
+    return open_bytes(in, &stored->bytes, offset, stored, out, err);
 }
 
 /* ---- Building ---- */
 
-static upw_status build_plain(column *values, const build_control *control, buffer **sections,
-                              upw_error *err) {
-    TRY(zone_map_build(values, &sections[0], err));
-    return scalar_index_build(values, ONE_ENTRY_EACH, NULL, control, &sections[1], err);
+/* Those that are NULL are empty. */
+typedef struct built_sections {
+    buffer *zones, *summaries[JSON_READINGS], *indexes[JSON_READINGS];
+} built_sections;
+
+static slice section_bytes(const buffer *section) {
+    return section ? buffer_slice(section) : (slice){0};
 }
 
-/* For a field it gives both sections. */
+static upw_status build_sorted(column *values, size_t rows, entry_rule rule, const uint32_t *owners,
+                               const build_control *control, size_t at, built_sections *out,
+                               upw_error *err) {
+    if (rule == ONE_ENTRY_EACH) TRY(zone_map_build(values, &out->zones, err));
+    TRY(scalar_index_build(values, rule, owners, control, &out->indexes[at], err));
+    scalar_index index;
+    slice stored = buffer_slice(out->indexes[at]);
+    TRY(scalar_index_open(stored, values->field, rows, rule, &index, err));
+    return scalar_summary_build(&index, stored, &out->summaries[at], err);
+}
+
 static upw_status build_inner(column *values, const value_path *path, json_reading reading,
-                              const build_control *control, buffer **sections, upw_error *err) {
+                              const build_control *control, built_sections *out, upw_error *err) {
     upw_status rc;
     inner_values inner = {0};
+    entry_rule rule = rule_of(path, value_path_field(path, values->field));
     CHECK(inner_values_gather(values, path, reading, control, &inner, err));
     if (inner.unusable) goto done;
-    if (path->json.size)
-        rc = scalar_index_build(&inner.column, NULLS_MAY_LACK_ENTRIES, NULL, NULL, sections, err);
-    else if (is_list(value_path_field(path, values->field)))
-        rc = scalar_index_build(&inner.column, ANY_NUMBER_OF_ENTRIES, inner.owners.at, NULL,
-                                sections, err);
-    else
-        rc = build_plain(&inner.column, NULL, sections, err);
+    rc = build_sorted(&inner.column, values->rows, rule,
+                      rule == ANY_NUMBER_OF_ENTRIES ? inner.owners.at : NULL, NULL, reading, out,
+                      err);
 done:
     inner_values_free(&inner);
     return rc;
 }
 
-/* A section that is NULL is empty. */
-static upw_status join_sections(buffer *const *sections, size_t count, buffer **out,
-                                upw_error *err) {
-    size_t total = (count - 1) * SIZE_BYTES;
-    for (size_t i = 0; i < count; i++) total += sections[i] ? sections[i]->size : 0;
-    TRY(buffer_new(total, out, err));
-    uint8_t *to = (*out)->data;
-    for (size_t i = 0; i < count; i++) {
-        size_t size = sections[i] ? sections[i]->size : 0;
-        if (i + 1 < count) {
-            store_u64(to, size);
-            to += SIZE_BYTES;
-        }
-        if (size) memcpy(to, sections[i]->data, size);
-        to += size;
-    }
-    return UPW_OK;
-}
-
 static upw_status build_stored(column *values, const value_path *path, const build_control *control,
                                buffer **out, upw_error *err) {
     upw_status rc = UPW_OK;
-    buffer *sections[MAX_SECTIONS] = {0};
-    const field *f = value_path_field(path, values->field);
-    if (!path->depth && !path->json.size && !is_list(f))
-        CHECK(build_plain(values, control, sections, err));
-    else
-        for (size_t i = 0; i < (path->json.size ? JSON_READINGS : 1); i++)
-            CHECK(build_inner(values, path, i, control, &sections[i], err));
-    rc = join_sections(sections, count_sections(path, f), out, err);
+    built_sections built = {0};
+    scalar_sections sections = {count_indexes(path)};
+    for (size_t i = 0; i < sections.index_count; i++) {
+        CHECK(
+            !path->depth && has_zones(path, values->field)
+                ? build_sorted(values, values->rows, ONE_ENTRY_EACH, NULL, control, i, &built, err)
+                : build_inner(values, path, i, control, &built, err));
+        sections.summaries[i] = section_bytes(built.summaries[i]);
+        sections.indexes[i] = section_bytes(built.indexes[i]);
+    }
+    sections.zones = section_bytes(built.zones);
+    rc = scalar_sections_join(&sections, out, err);
 done:
-    for (size_t i = 0; i < MAX_SECTIONS; i++) buffer_unref(sections[i]);
+    buffer_unref(built.zones);
+    for (size_t i = 0; i < JSON_READINGS; i++) {
+        buffer_unref(built.summaries[i]);
+        buffer_unref(built.indexes[i]);
+    }
     return rc;
 }
 
 static upw_status build(const index_input *in, built_index **out, upw_error *err) {
     buffer *stored;
     TRY(build_stored(in->values, &in->def->path, in->control, &stored, err));
-    upw_status rc = open_stored(in, stored, 0, out, err);
+    upw_status rc = open_bytes(in, stored, 0, NULL, out, err);
     buffer_unref(stored);
     return rc;
 }
+
+/* ---- Storing ---- */
 
 static slice stored_form(const built_index *index) {
     return index->scalar_bytes;
 }
 
-/* The same values always give the same bytes, so an index within a column is built again. */
+static size_t head_bytes(const built_index *index) {
+    slice stored = index->scalar_bytes;
+    scalar_sections s;
+    size_t count = count_indexes(&(value_path){.json = index->scalar_steps});
+    if (stored.size <= SMALL_INDEX_BYTES) return stored.size;
+    if (scalar_sections_split(NULL, stored, count, &s, NULL) != UPW_OK) return 0;
+    return (size_t)(s.indexes[0].data - stored.data);
+}
+
+static size_t expected_head_bytes(const index_input *in) {
+    enum { FENCE_BYTES = 64 }; /* With a text of a few words. */
+    size_t head = zone_map_size(in->rows) + FENCE_BYTES * (size_t)sqrt(in->rows);
+    return MAX(head, SMALL_INDEX_BYTES);
+}
+
+/* The same values always give the same bytes, so what has no check of its own is built again. */
 static upw_status check(const built_index *index, const index_input *in, upw_error *err) {
     column *values = in->values;
     value_path path = {.json = index->scalar_steps};
@@ -196,13 +207,18 @@ static upw_status check(const built_index *index, const index_input *in, upw_err
         return FAIL(err, UPW_CORRUPT, "the scalar index is not that of its column");
     if (!path.depth && index->zones.zones) {
         TRY(zone_map_check(&index->zones, values, err));
-        return scalar_index_check(index->scalar, values, err);
+        TRY(scalar_index_check(index->scalar, values, err));
     }
+    if (index->is_outdated) return UPW_OK;
     buffer *again;
     TRY(build_stored(values, &path, NULL, &again, err));
     bool same = slice_equal(buffer_slice(again), index->scalar_bytes);
     buffer_unref(again);
     return same ? UPW_OK : FAIL(err, UPW_CORRUPT, "the scalar index differs from its column");
+}
+
+static bool is_hot(const built_index *index) {
+    return index->stored && is_often_missed(index->stored);
 }
 
 static void release(built_index *index) {
@@ -216,7 +232,10 @@ const index_kind scalar_index_kind = {
     .encode_options = encode_options,
     .build = build,
     .stored_form = stored_form,
-    .open = open_sidecar,
+    .head_bytes = head_bytes,
+    .expected_head_bytes = expected_head_bytes,
+    .open = open_stored,
+    .is_hot = is_hot,
     .check = check,
     .release = release,
 };

@@ -12,11 +12,11 @@ static void take_gaps(entry_run *runs, size_t count, uint32_t entries) {
 }
 
 upw_status scalar_lookup_find(const scalar_index *index, const clause *wanted, scratch *memory,
-                              scalar_lookup *out, upw_error *err) {
+                              missing_ranges *missing, scalar_lookup *out, upw_error *err) {
     entry_run *runs;
     size_t count = wanted->ranges.count + 1;
     TRY(TAKE(memory, runs, count, err));
-    TRY(scalar_index_find(index, &wanted->ranges, runs, err));
+    TRY(scalar_index_find(index, &wanted->ranges, missing, runs, err));
     uint32_t hits = 0;
     for (size_t i = 0; i < count; i++) hits += runs[i].end - runs[i].start;
     *out = (scalar_lookup){index, runs, count, wanted->negated, hits};
@@ -34,6 +34,12 @@ upw_status scalar_lookup_find(const scalar_index *index, const clause *wanted, s
     }
     out->most = out->excludes ? index->rows - out->entries : hits;
     return UPW_OK;
+}
+
+void scalar_lookup_check_rows(const scalar_lookup *found, missing_ranges *missing) {
+    const scalar_index *x = found->index;
+    for (size_t i = 0; x->source && i < found->run_count; i++)
+        missing_check(missing, x->source, scalar_index_rows_of(x, found->runs[i]));
 }
 
 /* What is done with the row of each entry. LIST_ROW appends it to `listed` if it is in the set. */

@@ -15,9 +15,12 @@ typedef struct scalar_lookup {
     uint32_t most;    /* At most how many rows meet it. Exact, unless the values are a list's. */
 } scalar_lookup;
 
-/* The result lasts while both the index and `memory` do. */
+/* The result lasts while both the index and `memory` do. It is of no use if this adds to
+ * `missing`. */
 STATUS scalar_lookup_find(const scalar_index *index, const clause *wanted, scratch *memory,
-                          scalar_lookup *out, upw_error *err);
+                          missing_ranges *missing, scalar_lookup *out, upw_error *err);
+/* Adds to `missing` what the next call would read, unless it is ready. */
+void scalar_lookup_check_rows(const scalar_lookup *found, missing_ranges *missing);
 /* `words` has a bit for each row of the index, and `*count` of them are set. Clears those of the
  * rows that fail the clause, and updates the count. After a failure both are arbitrary. */
 STATUS scalar_lookup_apply(const scalar_lookup *found, uint64_t *words, uint32_t *count,

@@ -28,6 +28,10 @@ static size_t count_blocks(size_t rows) {
     return rows / ZONE_ROWS + (rows % ZONE_ROWS != 0);
 }
 
+size_t zone_map_size(size_t rows) {
+    return HEADER_BYTES + count_blocks(rows) * sizeof(stored_zone);
+}
+
 static void store_bound(bool by_bytes, const datum *key, stored_bound *bound) {
     slice whole = by_bytes ? key->text : slice_of(&key->exact, sizeof key->exact);
     bound->size = (uint8_t)MIN(whole.size, BOUND_BYTES);
@@ -100,7 +104,7 @@ upw_status zone_map_build(column *c, buffer **out, upw_error *err) {
         return FAIL(err, UPW_UNSUPPORTED, "a zone map cannot hold values of %s",
                     field_type_name(c->field).text);
     buffer *stored;
-    TRY(buffer_new(HEADER_BYTES + count_blocks(c->rows) * sizeof(stored_zone), &stored, err));
+    TRY(buffer_new(zone_map_size(c->rows), &stored, err));
     store_u32(stored->data, c->field->type);
     store_u32(stored->data + 4, ZONE_ROWS);
     store_u64(stored->data + 8, c->rows);
@@ -114,7 +118,7 @@ upw_status zone_map_build(column *c, buffer **out, upw_error *err) {
 
 upw_status zone_map_open(slice stored, const field *f, size_t rows, zone_map *out, upw_error *err) {
     size_t blocks = count_blocks(rows);
-    if (!type_has_keys(f->type) || stored.size != HEADER_BYTES + blocks * sizeof(stored_zone) ||
+    if (!type_has_keys(f->type) || stored.size != zone_map_size(rows) ||
         load_u32(stored.data) != f->type || load_u32(stored.data + 4) != ZONE_ROWS ||
         load_u64(stored.data + 8) != rows)
         return FAIL(err, UPW_CORRUPT, "the zone map is not one of %zu rows of %s", rows,

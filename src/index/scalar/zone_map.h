@@ -18,6 +18,7 @@ typedef struct zone_map {
 
 /* The bytes hold no pointers and need no alignment. */
 STATUS zone_map_build(column *c, buffer **out, upw_error *err);
+size_t zone_map_size(size_t rows);
 /* O(1). UPW_CORRUPT unless the bytes describe `rows` rows of f's type. */
 STATUS zone_map_open(slice stored, const field *f, size_t rows, zone_map *out, upw_error *err);
 /* False if no row of the block has a value in the ranges. */

@@ -39,12 +39,18 @@ TARGET_AVX2 static size_t score_avx2(bm25 curve, float weight, row_lengths lengt
                                      size_t count, float *scores) {
     size_t i = 0;
     for (; i + 8 <= count; i += 8) {
-#define LENGTH(lane)                                                                               \
-    (int)load_u32(lengths.data + ((size_t)(rows[i + (lane)] - first) << lengths.shift))
+#define LENGTH(lane) (int)load_u32(row_length_bytes(&lengths, rows[i + (lane)] - first).data)
         __m256i length = _mm256_setr_epi32(LENGTH(0), LENGTH(1), LENGTH(2), LENGTH(3), LENGTH(4),
                                            LENGTH(5), LENGTH(6), LENGTH(7));
 #undef LENGTH
-        length = _mm256_and_si256(length, _mm256_set1_epi32((int)lengths.mask));
+        __m256i own_rows = _mm256_sub_epi32(_mm256_loadu_si256((const __m256i *)(rows + i)),
+                                            _mm256_set1_epi32((int)first));
+        /* Only the low three bits of the product matter. */
+        __m256i shifts =
+            _mm256_and_si256(_mm256_mullo_epi16(own_rows, _mm256_set1_epi32((int)lengths.bits)),
+                             _mm256_set1_epi32(7));
+        length = _mm256_and_si256(_mm256_srlv_epi32(length, shifts),
+                                  _mm256_set1_epi32((int)lengths.mask));
         __m256 ratio = _mm256_div_ps(
             _mm256_add_ps(_mm256_cvtepi32_ps(length), _mm256_set1_ps(curve.pivot)),
             _mm256_cvtepi32_ps(_mm256_loadu_si256((const __m256i *)(frequencies + i))));

@@ -28,14 +28,28 @@ typedef struct text_totals {
     uint64_t documents, length;
 } text_totals;
 
-/* The length of each row of a part, in 1, 2 or 4 bytes. */
+/* The length of each row of a part, packed in `bits` each. */
 typedef struct row_lengths {
     const uint8_t *data;
-    uint32_t shift, mask;
+    uint32_t bits, mask;
 } row_lengths;
 
+/* The bits to store a length of so many in. One load of four bytes must hold all of it. */
+static inline uint32_t row_length_bits(uint32_t needed) {
+    return needed > 25 ? 32 : MAX(needed, 1);
+}
+
+static inline row_lengths row_lengths_at(const uint8_t *data, uint32_t bits) {
+    return (row_lengths){data, bits, (UINT32_C(1) << MIN(bits, 31)) - 1};
+}
+
+/* What reading the row's length touches. */
+static inline slice row_length_bytes(const row_lengths *lengths, uint32_t row) {
+    return slice_of(lengths->data + (size_t)row * lengths->bits / 8, sizeof(uint32_t));
+}
+
 static inline uint32_t row_length(const row_lengths *lengths, uint32_t row) {
-    return load_u32(lengths->data + ((size_t)row << lengths->shift)) & lengths->mask;
+    return load_u32(row_length_bytes(lengths, row).data) >> row * lengths->bits % 8 & lengths->mask;
 }
 
 bm25 bm25_for(text_totals totals);

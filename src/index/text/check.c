@@ -2,8 +2,9 @@
  *
  * Merging already decodes every term and list, and refuses those that are out of order or out of
  * range. It also works out afresh all that is derived from them: the totals, each block's bound,
- * the offsets and the hash table. So an intact part is one that merges into its own bytes, and
- * whose postings agree with its row lengths. */
+ * the pages' tables and the directory. So an intact part is one that merges into its own bytes, and
+ * whose postings agree with its row lengths. One of release 0.1.0 has other bytes, and need only
+ * merge. */
 #include "index/text/cursor.h"
 
 /* Adds each posting's frequency to its row's entry in `occurrences`. */
@@ -45,14 +46,18 @@ done:
     return rc;
 }
 
+static upw_status compare_bytes(slice stored, slice rewritten, upw_error *err) {
+    size_t at = 0, size = MIN(stored.size, rewritten.size);
+    while (at < size && stored.data[at] == rewritten.data[at]) at++;
+    if (at == MAX(stored.size, rewritten.size)) return UPW_OK;
+    return FAIL(err, UPW_CORRUPT, "text index: byte %zu does not follow from the postings", at);
+}
+
 upw_status text_part_check(const text_part *part, upw_error *err) {
     text_part *again;
     TRY(part_rewrite(part, &again, err));
-    slice stored = part->stored, rewritten = again->stored;
-    size_t at = 0, size = MIN(stored.size, rewritten.size);
-    while (at < size && stored.data[at] == rewritten.data[at]) at++;
+    upw_status rc =
+        text_part_is_outdated(part) ? UPW_OK : compare_bytes(part->stored, again->stored, err);
     text_part_unref(again);
-    if (at < MAX(stored.size, rewritten.size))
-        return FAIL(err, UPW_CORRUPT, "text index: byte %zu does not follow from the postings", at);
-    return check_postings(part, err);
+    return rc == UPW_OK ? check_postings(part, err) : rc;
 }

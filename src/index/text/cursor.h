@@ -6,7 +6,7 @@
 #ifndef UPW_INDEX_TEXT_CURSOR_H
 #define UPW_INDEX_TEXT_CURSOR_H
 
-#include "index/text/part.h"
+#include "index/text/dictionary.h"
 
 #define NO_ROW UINT32_MAX
 

@@ -4,17 +4,38 @@
 #include "index/text/cursor.h"
 #include "index/text/words.h"
 
+void expander_forget(term_expander *e) {
+    while (e->lists.count) bytes_free(&e->lists.at[--e->lists.count]);
+}
+
 void expander_free(term_expander *e) {
-    for (size_t i = 0; i < e->lists.count; i++) bytes_free(&e->lists.at[i]);
+    expander_forget(e);
     mem_free(e->lists.at);
     mem_free(e->found.at);
     postings_free(&e->joined);
 }
 
-static upw_status add_term(term_expander *e, const text_part *part, slice term, upw_error *err) {
+/* The search of one part for one pattern. */
+typedef struct expansion {
+    term_expander *expander;
+    const text_part *part;
+    missing_ranges *missing;
+    upw_error *err;
+} expansion;
+
+static upw_status add_term(const expansion *x, const term_page *page, slice term) {
     posting_list list;
-    TRY(part_list_of(part, term, &list, err));
-    return VEC_PUSH(e->found, list, err);
+    TRY(page_list_of(x->part, page, term, &list, x->err));
+    return VEC_PUSH(x->expander->found, list, x->err);
+}
+
+/* Gives a page without terms once anything is missing, since the search will be run again. */
+static upw_status open_page(const expansion *x, uint32_t number, term_page *page) {
+    *page = dictionary_page(x->part, number);
+    if (page->terms == 0) return FAIL_DAMAGED(x->err, "the directory of terms");
+    missing_check(x->missing, x->part->source, page_bytes(x->part, page));
+    if (missing_any(x->missing)) page->terms = 0;
+    return UPW_OK;
 }
 
 /* Compares the term's start with the prefix. They are too short for memcmp to pay. */
@@ -27,12 +48,15 @@ static int compare_start(slice term, slice prefix) {
 }
 
 /* The first term from `low` on that compares with the prefix as at least `order`: 0 finds those
- * that start with it, and 1 those after them. It is fastest when that term is near. */
-static uint32_t seek_term(const text_part *part, uint32_t low, slice prefix, int order) {
-    uint32_t high = part->header.terms;
+ * that start with it, and 1 those after them. It is fastest when that term is near. Without a page,
+ * the terms are the first of each page. */
+static inline uint32_t seek_term(const text_part *part, const term_page *page, uint32_t low,
+                                 slice prefix, int order) {
+    uint32_t high = page ? page->terms : part->header.pages;
     for (uint64_t step = 1; low < high; step *= 2) {
         uint32_t probe = low + (uint32_t)MIN(step - 1, (high - low) / 2);
-        if (compare_start(text_part_term_at(part, probe), prefix) < order)
+        slice term = page ? page_term(part, page, probe) : dictionary_first_term(part, probe);
+        if (compare_start(term, prefix) < order)
             low = probe + 1;
         else
             high = probe;
@@ -41,14 +65,21 @@ static uint32_t seek_term(const text_part *part, uint32_t low, slice prefix, int
     return low;
 }
 
-static upw_status find_prefixed(term_expander *e, const text_part *part, slice prefix, slice stem,
-                                upw_error *err) {
-    uint32_t start = seek_term(part, 0, prefix, 0), end = seek_term(part, start, prefix, 1);
-    for (uint32_t i = start; i < end; i++) TRY(add_term(e, part, text_part_term_at(part, i), err));
-    if (compare_start(stem, prefix) == 0) return UPW_OK;
-    posting_list list;
-    TRY(text_part_find_term(part, stem, term_hash(stem), &list, err));
-    return list.count ? VEC_PUSH(e->found, list, err) : UPW_OK;
+static upw_status find_prefixed(const expansion *x, slice prefix) {
+    const text_part *part = x->part;
+    uint32_t first = dictionary_place(part, prefix, term_prefix_key(prefix));
+    uint32_t end = seek_term(part, NULL, first, prefix, 1);
+    for (uint32_t number = first; number < end; number++) {
+        term_page page;
+        if (dictionary_page(part, number).terms == 1 &&
+            compare_start(dictionary_first_term(part, number), prefix) != 0)
+            continue;
+        TRY(open_page(x, number, &page));
+        uint32_t start = seek_term(part, &page, 0, prefix, 0);
+        for (uint32_t i = start, stop = seek_term(part, &page, start, prefix, 1); i < stop; i++)
+            TRY(add_term(x, &page, page_term(part, &page, i)));
+    }
+    return UPW_OK;
 }
 
 /* Edit distances between a word and the starts of one term after another. An edit inserts, deletes
@@ -121,29 +152,53 @@ static uint32_t next_hopeful(const distances *d) {
     return least;
 }
 
-/* The next term from `low` on that may match, given one that failed after `start`. */
-static uint32_t skip_hopeless(const distances *d, const text_part *part, uint32_t low,
-                              slice start) {
+/* The next term from `low` on that may match, given one that failed after `start`. `page` is as
+ * for seek_term. */
+static inline uint32_t skip_hopeless(const distances *d, const text_part *part,
+                                     const term_page *page, uint32_t low, slice start) {
     uint32_t c = next_hopeful(d);
-    if (c == 0) return seek_term(part, low, start, 1);
+    if (c == 0) return seek_term(part, page, low, start, 1);
     uint8_t text[UINT8_MAX + sizeof c];
     unsigned unused = (unsigned)__builtin_clz(c) / 8;
     memcpy(text, start.data, start.size);
     store_u32(text + start.size, __builtin_bswap32(c << unused * 8));
-    return seek_term(part, low, slice_of(text, start.size + sizeof c - unused), 0);
+    return seek_term(part, page, low, slice_of(text, start.size + sizeof c - unused), 0);
 }
 
-static upw_status find_near(term_expander *e, const text_part *part, slice word, uint32_t edits,
-                            upw_error *err) {
+/* The first page from `number` on that may have a match, as far as the directory shows. */
+static uint32_t next_hopeful_page(distances *d, const text_part *part, uint32_t number) {
+    for (uint32_t depth; number < part->header.pages; number++) {
+        slice first = dictionary_first_term(part, number);
+        size_t followed = follow_term(d, first, &depth);
+        if (followed < first.size)
+            number = skip_hopeless(d, part, NULL, number + 1, slice_of(first.data, followed)) - 1;
+        else if (d->table[depth][d->length] <= d->edits)
+            break;
+        if (dictionary_page(part, number).terms != 1) break;
+    }
+    return number;
+}
+
+static upw_status find_near_in_page(const expansion *x, distances *d, const term_page *page) {
+    for (uint32_t i = 0, depth; i < page->terms;) {
+        slice term = page_term(x->part, page, i++);
+        size_t followed = follow_term(d, term, &depth);
+        if (followed < term.size)
+            i = skip_hopeless(d, x->part, page, i, slice_of(term.data, followed));
+        else if (d->table[depth][d->length] <= d->edits)
+            TRY(add_term(x, page, term));
+    }
+    return UPW_OK;
+}
+
+static upw_status find_near(const expansion *x, slice word, uint32_t edits) {
     distances d;
     start_distances(&d, word, edits);
-    for (uint32_t i = 0, depth; i < part->header.terms;) {
-        slice term = text_part_term_at(part, i++);
-        size_t followed = follow_term(&d, term, &depth);
-        if (followed < term.size)
-            i = skip_hopeless(&d, part, i, slice_of(term.data, followed));
-        else if (d.table[depth][d.length] <= edits)
-            TRY(add_term(e, part, term, err));
+    for (uint32_t number = 0;
+         (number = next_hopeful_page(&d, x->part, number)) < x->part->header.pages; number++) {
+        term_page page;
+        TRY(open_page(x, number, &page));
+        TRY(find_near_in_page(x, &d, &page));
     }
     return UPW_OK;
 }
@@ -188,12 +243,18 @@ done:
 }
 
 upw_status expander_find(term_expander *e, const text_part *part, const text_query *query,
-                         const term_pattern *pattern, posting_list *list, upw_error *err) {
-    slice term = query_text(query, pattern->term);
+                         const term_pattern *pattern, missing_ranges *missing, posting_list *list,
+                         upw_error *err) {
+    slice term = query_text(query, pattern->term), prefix = query_text(query, pattern->prefix);
+    expansion x = {e, part, missing, err};
+    if (part->header.pages == 0) return UPW_OK;
     e->found.count = 0;
     TRY(interrupt_check(err));
-    TRY(pattern->edits ? find_near(e, part, term, pattern->edits, err)
-                       : find_prefixed(e, part, query_text(query, pattern->prefix), term, err));
+    TRY(pattern->edits ? find_near(&x, term, pattern->edits) : find_prefixed(&x, prefix));
+    if (missing_any(missing)) return UPW_OK;
+    /* A word's stem need not start with the word. */
+    if (!pattern->edits && list->count && compare_start(term, prefix) != 0)
+        TRY(VEC_PUSH(e->found, *list, err));
     if (e->found.count < 2) {
         *list = e->found.count ? e->found.at[0] : (posting_list){0};
         return UPW_OK;

@@ -4,7 +4,7 @@
 #ifndef UPW_INDEX_TEXT_EXPAND_H
 #define UPW_INDEX_TEXT_EXPAND_H
 
-#include "index/text/part.h"
+#include "index/text/dictionary.h"
 #include "index/text/query.h"
 
 /* Zeroed is ready. */
@@ -14,9 +14,13 @@ typedef struct term_expander {
     VEC(bytes) lists; /* What the joined lists point into. */
 } term_expander;
 
-/* The list is valid until the expander is freed. */
+/* `*list` comes as that of the pattern's own term, and becomes that of all its terms. If `missing`
+ * has any range afterwards, it is of no use; it reads the part's lengths only otherwise. It is
+ * valid until the expander forgets it or is freed. */
 STATUS expander_find(term_expander *e, const text_part *part, const text_query *query,
-                     const term_pattern *pattern, posting_list *list, upw_error *err);
+                     const term_pattern *pattern, missing_ranges *missing, posting_list *list,
+                     upw_error *err);
+void expander_forget(term_expander *e);
 void expander_free(term_expander *e);
 
 #endif

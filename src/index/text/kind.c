@@ -2,6 +2,7 @@
 #include <jansson.h>
 
 #include "index/kind.h"
+#include "index/missing.h"
 
 static upw_status complete(index_def *def, const field *f, upw_error *err) {
     if (!text_can_index(f)) return index_refuse_column(def, f, "strings or lists of them", err);
@@ -78,6 +79,7 @@ static upw_status index_of(text_part *part, built_index **out, upw_error *err) {
     }
     (*out)->text = part;
     (*out)->rows = text_part_rows(part);
+    (*out)->is_outdated = text_part_is_outdated(part);
     return UPW_OK;
 }
 
@@ -95,9 +97,7 @@ static upw_status join(const joined_part *parts, size_t count, const build_contr
     TRY(ALLOC(inputs, count, err));
     for (size_t i = 0; i < count; i++)
         inputs[i] = (text_merge_input){parts[i].index->text, parts[i].dropped, parts[i].first_bit};
-    upw_status rc = count == 1 && !inputs->drop
-                        ? text_part_share(inputs->part, &part, err)
-                        : text_part_merge(inputs, count, control, &part, err);
+    upw_status rc = text_part_merge(inputs, count, control, &part, err);
     mem_free(inputs);
     return rc == UPW_OK ? index_of(part, out, err) : rc;
 }
@@ -106,19 +106,29 @@ static slice stored_form(const built_index *index) {
     return text_part_bytes(index->text);
 }
 
-static upw_status open_stored(const index_input *in, blob *file, size_t offset, built_index **out,
+static size_t head_bytes(const built_index *index) {
+    return text_part_head_bytes(index->text);
+}
+
+static size_t expected_head_bytes(const index_input *in) {
+    return text_part_expected_head_bytes(in->rows);
+}
+
+static upw_status open_stored(const index_input *in, blob *stored, size_t offset, built_index **out,
                               upw_error *err) {
     (void)in;
     text_part *part;
-    buffer *stored = &file->bytes;
-    TRY(blob_need_all(file, err));
-    TRY(text_part_open(stored, slice_of(stored->data + offset, stored->size - offset), &part, err));
+    TRY(text_part_open_blob(stored, offset, &part, err));
     return index_of(part, out, err);
 }
 
 static upw_status check(const built_index *index, const index_input *in, upw_error *err) {
     (void)in;
     return text_part_check(index->text, err);
+}
+
+static bool is_hot(const built_index *index) {
+    return index->stored && is_often_missed(index->stored);
 }
 
 static void release(built_index *index) {
@@ -136,7 +146,10 @@ const index_kind text_index_kind = {
     .growth = 3,
     .is_needed = true,
     .stored_form = stored_form,
+    .head_bytes = head_bytes,
+    .expected_head_bytes = expected_head_bytes,
     .open = open_stored,
+    .is_hot = is_hot,
     .check = check,
     .release = release,
 };

@@ -41,7 +41,7 @@ static uint64_t bits_before(uint64_t start, uint64_t row) {
 static void note_change(text_part *part, uint32_t row, bool went) {
     live_cache *cache = &part->live;
     uint64_t sign = went ? 1 : UINT64_MAX;
-    cache->gone_totals.documents += sign * bit_get(part->present, row);
+    cache->gone_totals.documents += sign * text_part_has_document(part, row);
     cache->gone_totals.length += sign * row_length(&part->lengths, row);
     cache->ring[cache->changes++ % ring_size(part)] = row * 2 + went;
 }
@@ -136,13 +136,17 @@ static upw_status subtract_gone(text_part *part, uint32_t first, const row_mask 
     return UPW_OK;
 }
 
+bool live_has_gone_rows(const text_part *part, uint32_t first, const row_mask *mask) {
+    return mask->dead || part->header.rows > mask->rows - first;
+}
+
 upw_status live_count(text_part *part, uint32_t first, const row_mask *mask,
                       const posting_list *lists, size_t list_count, text_totals *totals,
                       uint64_t *counts, upw_error *err) {
     totals->documents += part->header.documents;
     totals->length += part->header.total_length;
     for (size_t i = 0; i < list_count; i++) counts[i] += lists[i].count;
-    if (!mask->dead && part->header.rows <= mask->rows - first) return UPW_OK;
+    if (!live_has_gone_rows(part, first, mask)) return UPW_OK;
     mutex_lock(&part->live.lock);
     upw_status rc = subtract_gone(part, first, mask, lists, list_count, totals, counts, err);
     mutex_unlock(&part->live.lock);

@@ -36,6 +36,8 @@ typedef struct live_cache {
 void live_cache_init(live_cache *cache);
 void live_cache_free(live_cache *cache);
 
+/* Whether any row may be gone. Counting then reads the lists, the lengths and the present bits. */
+bool live_has_gone_rows(const text_part *part, uint32_t first, const row_mask *mask);
 /* Adds the part's live rows to `totals`, and those in each list to `counts`. The part starts at row
  * `first` of the mask, before its end. */
 STATUS live_count(text_part *part, uint32_t first, const row_mask *mask, const posting_list *lists,

@@ -54,7 +54,7 @@ static upw_status add_rows(const text_merge_input *input, merge_source *s, uint3
         if (drops) s->new_rows[row] = dropped ? NO_ROW : next;
         if (dropped) continue;
         lengths[next++] =
-            bit_get(part->present, row) ? row_length(&part->lengths, row) : NO_DOCUMENT;
+            text_part_has_document(part, row) ? row_length(&part->lengths, row) : NO_DOCUMENT;
     }
     *rows = next;
     return UPW_OK;
@@ -67,6 +67,7 @@ static upw_status survey_inputs(text_part_merger *m, const text_merge_input *inp
         const text_part_header *h = &in->part->header;
         if (h->fingerprint != inputs->part->header.fingerprint)
             return FAIL(err, UPW_INVALID, "text index: parts with different options cannot merge");
+        TRY(text_part_load(in->part, err));
         *kept_rows += h->rows - (in->drop ? bits_count(in->drop, in->drop_start, h->rows) : 0);
         m->input_bytes += in->part->stored.size;
         m->positions_left += h->position_bytes * 8;
@@ -100,17 +101,8 @@ static slice range_start(const text_part_merger *m, uint32_t range) {
 
 /* How many of the part's terms lie before the range. */
 static uint32_t terms_before(const text_part_merger *m, const text_part *part, uint32_t range) {
-    uint32_t low = 0, high = part->header.terms;
-    if (range == 0 || range == m->range_count) return range ? high : low;
-    slice start = range_start(m, range);
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (slice_compare(text_part_term_at(part, middle), start) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    if (range == 0 || range == m->range_count) return range ? part->header.terms : 0;
+    return text_part_terms_before(part, range_start(m, range));
 }
 
 static upw_status merge_range(const text_part_merger *m, merge_worker *w, uint32_t range,
@@ -212,7 +204,8 @@ static upw_status merge_parts(const text_merge_input *inputs, size_t count,
 upw_status text_part_merge(const text_merge_input *inputs, size_t count,
                            const build_control *control, text_part **out, upw_error *err) {
     ASSERT(count > 0);
-    if (count == 1 && !drops_rows(inputs)) return text_part_share(inputs->part, out, err);
+    if (count == 1 && !drops_rows(inputs) && !text_part_is_outdated(inputs->part))
+        return text_part_share(inputs->part, out, err);
     return merge_parts(inputs, count, control, out, err);
 }
 

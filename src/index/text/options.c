@@ -1,12 +1,13 @@
 #include "index/text/options.h"
 
-#include "index/text/part.h"
+#include "base/hash.h"
 #include "index/text/stemmer.h"
 #include "index/text/stop_words.h"
 #include "index/text/tokenizer.h"
 
 /* Raise one when its terms change, and the sidecars that hold the old ones are built again. */
 enum { RESPELLING_VERSION = 1, STOP_LISTS_VERSION = 1, LANCE_ANALYSIS_VERSION = 1 };
+enum { ANALYSIS_VERSION = 1 }; /* The same for every sidecar. */
 
 enum { ENGLISH, NO_LANGUAGE };
 static const text_language languages[] = {
@@ -152,7 +153,7 @@ static uint64_t with_stop_words(uint64_t hash, const text_options *o, const text
 uint64_t text_options_fingerprint(const text_options *options) {
     const text_language *language = language_of(options);
     bool stems = options_stem(options);
-    uint64_t hash = with_text(TEXT_FORMAT_VERSION << 8 | options->keep_case << 2 |
+    uint64_t hash = with_text(ANALYSIS_VERSION << 8 | options->keep_case << 2 |
                                   options->keep_accents << 1 | options->drop_stop_words,
                               stems ? language->name : "");
     if (stems) hash ^= stemmer_library_fingerprint();

@@ -3,17 +3,20 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "index/text/look_up.h"
+
 void text_plan_free(text_plan *plan) {
     expander_free(&plan->expander);
     mem_free(plan->columns);
     mem_free(plan->scorers);
     mem_free(plan->terms);
     mem_free(plan->by_column);
-    mem_free(plan->hashes);
+    mem_free(plan->sought);
     mem_free(plan->counts);
     mem_free(plan->placed_parts);
     mem_free(plan->first_parts);
     mem_free(plan->lists);
+    mem_free(plan->pages);
 }
 
 static void make_scorer(text_plan *plan, scorer *s, const text_clause *clause, uint32_t depth) {
@@ -41,7 +44,7 @@ static upw_status make_scorers(text_plan *plan, upw_error *err) {
     TRY(ALLOC(plan->scorers, query->clauses.count, err));
     TRY(ALLOC(plan->terms, query->terms, err));
     TRY(ALLOC(plan->by_column, query->terms, err));
-    TRY(ALLOC(plan->hashes, query->terms, err));
+    TRY(ALLOC(plan->sought, query->terms, err));
     TRY(NEW(plan->counts, query->terms, err));
     plan->scorer_count = 1;
     make_scorer(plan, plan->scorers, &query->clauses.at[query->root], 0);
@@ -50,7 +53,7 @@ static upw_status make_scorers(text_plan *plan, upw_error *err) {
     for (scored_term *t = plan->terms; t < plan->terms + plan->term_count; t++) {
         uint32_t at = plan->columns[t->clause->pattern.column].first_term + t->slot;
         plan->by_column[at] = t;
-        plan->hashes[at] = term_hash(query_text(query, t->clause->pattern.term));
+        plan->sought[at] = sought_term_of(query_text(query, t->clause->pattern.term));
     }
     return UPW_OK;
 }
@@ -90,6 +93,7 @@ static upw_status place_all_parts(text_plan *plan, const text_segment *segments,
     }
     TRY(ALLOC(plan->placed_parts, placed_parts, err));
     TRY(ALLOC(plan->lists, lists, err));
+    TRY(ALLOC(plan->pages, lists, err));
     TRY(ALLOC(plan->first_parts, segment_count + 1, err));
     placed_parts = lists = 0;
     for (size_t s = 0; s < segment_count; s++) {
@@ -101,34 +105,12 @@ static upw_status place_all_parts(text_plan *plan, const text_segment *segments,
     return UPW_OK;
 }
 
-static upw_status look_up_terms(text_plan *plan, const placed_part *placed, upw_error *err) {
-    planned_column *c = &plan->columns[placed->column];
-    for (uint32_t i = 0, at = c->first_term; i < c->term_count; i++, at++) {
-        const term_pattern *pattern = &plan->by_column[at]->clause->pattern;
-        if (pattern_expands(pattern))
-            TRY(expander_find(&plan->expander, placed->part, plan->query, pattern,
-                              &placed->lists[i], err));
-        else
-            TRY(text_part_find_term(placed->part, query_text(plan->query, pattern->term),
-                                    plan->hashes[at], &placed->lists[i], err));
-    }
-    return live_count(placed->part, placed->first, placed->mask, placed->lists, c->term_count,
-                      &c->totals, plan->counts + c->first_term, err);
-}
-
-/* Fetches slots, and then records, some parts ahead, so that the lookups' cache misses overlap. */
-static upw_status look_up_all_terms(text_plan *plan, size_t count, upw_error *err) {
-    enum { RECORDS_LAG = 3, SURVEY_LAG = 6 };
-    for (size_t i = 0; i < count + SURVEY_LAG; i++) {
-        for (size_t lag = 0; lag <= MIN(i, RECORDS_LAG); lag += RECORDS_LAG) {
-            if (i - lag >= count) continue;
-            const placed_part *placed = &plan->placed_parts[i - lag];
-            const planned_column *c = &plan->columns[placed->column];
-            for (uint32_t at = c->first_term; at < c->first_term + c->term_count; at++)
-                __builtin_prefetch(lag ? text_part_likely_record(placed->part, plan->hashes[at])
-                                       : text_part_home_slot(placed->part, plan->hashes[at]));
-        }
-        if (i >= SURVEY_LAG) TRY(look_up_terms(plan, &plan->placed_parts[i - SURVEY_LAG], err));
+static upw_status count_live_rows(text_plan *plan, size_t part_count, upw_error *err) {
+    for (size_t i = 0; i < part_count; i++) {
+        const placed_part *placed = &plan->placed_parts[i];
+        planned_column *c = &plan->columns[placed->column];
+        TRY(live_count(placed->part, placed->first, placed->mask, placed->lists, c->term_count,
+                       &c->totals, plan->counts + c->first_term, err));
     }
     return UPW_OK;
 }
@@ -181,7 +163,8 @@ upw_status text_plan_init(text_plan *plan, const text_query *query, const text_s
     *plan = (text_plan){.query = query};
     TRY(make_scorers(plan, err));
     TRY(place_all_parts(plan, segments, segment_count, err));
-    TRY(look_up_all_terms(plan, plan->first_parts[segment_count], err));
+    TRY(text_plan_look_up(plan, plan->first_parts[segment_count], err));
+    TRY(count_live_rows(plan, plan->first_parts[segment_count], err));
     if (query->statistics) text_plan_use_statistics(plan);
     for (size_t i = 0; i < query->column_count; i++)
         plan->columns[i].curve = bm25_for(plan->columns[i].totals);

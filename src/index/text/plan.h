@@ -30,10 +30,12 @@ typedef struct text_plan {
     float margin; /* Times a score, leaves room for the rounding of bounds (MS3). */
     scored_term *terms, **by_column;
     uint32_t term_count;
-    uint64_t *hashes, *counts;
+    sought_term *sought; /* As `by_column`. */
+    uint64_t *counts;
     placed_part *placed_parts; /* By segment, then column, then row. */
     size_t *first_parts;       /* Of each segment, and the count of all. */
     posting_list *lists;
+    term_page *pages; /* Of each of `lists`. */
     term_expander expander;
 } text_plan;
 

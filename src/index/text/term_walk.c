@@ -53,7 +53,9 @@ static inline term_node lesser(const term_walk *w, term_node a, term_node b, boo
 static inline term_node read_next(term_walk *w, size_t source) {
     term_source *s = &w->sources[source];
     if (s->next == s->end) return no_term;
-    s->term = text_part_term_at(s->part, s->next++);
+    if (s->next - s->page.terms_before >= s->page.terms)
+        s->page = dictionary_page_at(s->part, s->next);
+    s->term = page_term(s->part, &s->page, s->next++ - s->page.terms_before);
     __builtin_prefetch(s->term.data + 128);
     return (term_node){key_of(s->term), source};
 }

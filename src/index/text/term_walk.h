@@ -4,13 +4,14 @@
 #ifndef UPW_INDEX_TEXT_TERM_WALK_H
 #define UPW_INDEX_TEXT_TERM_WALK_H
 
-#include "index/text/part.h"
+#include "index/text/dictionary.h"
 
 /* The terms of one part that are still to come, by their places in it. */
 typedef struct term_source {
     const text_part *part;
     uint32_t next, end;
-    slice term; /* The one that is in the tree. */
+    slice term;     /* The one that is in the tree. */
+    term_page page; /* Its page. It may start zeroed. */
 } term_source;
 
 /* A term's first 15 bytes, highest first, and then its size, up to 16. */

@@ -10,12 +10,14 @@
  *      are divided into segments and parts, on the dead rows around them, or on the filter.
  * FT2. No bytes crash opening, merging or searching. Damage that is noticed is UPW_CORRUPT; only a
  *      checksum, which the caller keeps, notices all of it.
- * FT3. Parts and queries are safe to share between threads. */
+ * FT3. Parts and queries are safe to share between threads.
+ * FT4. No byte of a part's blob is read before the blob has made it ready. */
 #ifndef UPW_INDEX_TEXT_TEXT_H
 #define UPW_INDEX_TEXT_TEXT_H
 
 #include "arrow/column.h"
 #include "index/hits.h"
+#include "store/blob.h"
 
 /* Where text is cut. All but the first are Lance's, and with them each later step of the analysis
  * follows Lance's rules too (lance_filters.h). */
@@ -68,7 +70,7 @@ const char *text_tokenizer_name(text_tokenizer kind);
 STATUS text_options_set_language(text_options *options, const char *name, upw_error *err);
 /* UPW_UNSUPPORTED, naming the option, if the installed libraries cannot give such terms. */
 STATUS text_options_check(const text_options *options, upw_error *err);
-/* Equal for checked options that give the same terms and the same format of part. A sidecar is
+/* Equal for checked options that give the same terms. A sidecar is
  * named by it, so any change to the terms of some options must change their fingerprint. */
 uint64_t text_options_fingerprint(const text_options *options);
 /* Strings, large strings, and lists of either. */
@@ -94,11 +96,19 @@ typedef struct text_merge_input {
 STATUS text_part_merge(const text_merge_input *inputs, size_t count, const build_control *control,
                        text_part **out, upw_error *err);
 
-/* The part's stored form, valid while it lives. */
+/* The part's stored form, valid while it lives. If it lies in a blob, it may not be ready. */
 slice text_part_bytes(const text_part *part);
+/* How many of those, from the first, are worth fetching to open it, and a guess at that. */
+size_t text_part_head_bytes(const text_part *part);
+size_t text_part_expected_head_bytes(uint32_t rows);
 /* Uses `stored` in place, at any alignment, and takes a reference to `owner`, which keeps those
- * bytes alive. It reads only a header. */
+ * bytes alive. */
 STATUS text_part_open(buffer *owner, slice stored, text_part **out, upw_error *err);
+/* The same for a blob's bytes from `offset` on. Searches, merges and checks make ready what they
+ * read, and so may fail as the blob does. */
+STATUS text_part_open_blob(blob *source, size_t offset, text_part **out, upw_error *err);
+/* Whether release 0.1.0 wrote it. A merge, even of it alone, gives today's form. */
+bool text_part_is_outdated(const text_part *part);
 /* The same index with empty caches, for another segment or first row. Copies no bytes. */
 STATUS text_part_share(const text_part *part, text_part **out, upw_error *err);
 /* For tests: reads all of the part, and gives UPW_CORRUPT with the first broken invariant. */

@@ -1,6 +1,7 @@
 #include "index/text/writer.h"
 
 #include "base/interrupt.h"
+#include "index/text/dictionary_writer.h"
 
 /* Shorter lists are counted against the dead rows faster than a cached count is fetched. */
 enum { CACHED_COUNT_POSTINGS = 16 };
@@ -16,6 +17,17 @@ upw_status text_part_report_progress(const build_control *control, size_t rows, 
     return FAIL(err, UPW_CANCELLED, "building the text index was cancelled");
 }
 
+/* A null row gets the length 0. */
+static void pack_lengths(const uint32_t *lengths, size_t rows, unsigned bits, uint8_t *to) {
+    for (size_t start = 0; start < rows; start += PACKED_BLOCK) {
+        uint32_t block[PACKED_BLOCK];
+        size_t count = MIN(rows - start, PACKED_BLOCK);
+        for (size_t i = 0; i < count; i++)
+            block[i] = lengths[start + i] == NO_DOCUMENT ? 0 : lengths[start + i];
+        to = packed_write(to, bits, block, count);
+    }
+}
+
 upw_status text_part_writer_start(text_part_writer *w, uint64_t fingerprint,
                                   const uint32_t *lengths, uint32_t rows, upw_error *err) {
     text_part_header h = {.version = TEXT_FORMAT_VERSION, .rows = rows, .fingerprint = fingerprint};
@@ -26,15 +38,13 @@ upw_status text_part_writer_start(text_part_writer *w, uint64_t fingerprint,
         h.total_length += lengths[row];
         longest = MAX(longest, lengths[row]);
     }
-    h.length_shift = (longest > UINT8_MAX) + (longest > UINT16_MAX);
+    h.length_bits = row_length_bits(packed_width_of(longest));
     *w = (text_part_writer){.header = h, .pivot = bm25_for(text_part_totals(&h)).pivot};
 
-    size_t length_bytes = (size_t)rows << h.length_shift;
+    size_t length_bytes = packed_size(rows, h.length_bits);
     TRY(bytes_append_zeros(&w->rows, length_bytes + bit_bytes(rows) + PACKED_PADDING, err));
     w->rows.size -= PACKED_PADDING;
-    for (uint32_t row = 0; row < rows; row++)
-        if (lengths[row] != NO_DOCUMENT)
-            store_u32(w->rows.data + ((size_t)row << h.length_shift), lengths[row]);
+    pack_lengths(lengths, rows, h.length_bits, w->rows.data);
     /* Only now, as the last lengths spill zeros into these bits. */
     for (uint32_t row = 0; row < rows; row++)
         if (lengths[row] != NO_DOCUMENT) bit_set(w->rows.data + length_bytes, row);
@@ -56,7 +66,7 @@ static inline upw_status start_record(term_records *r, slice term, uint64_t hash
 }
 
 static upw_status check_size(const term_records *r, upw_error *err) {
-    if (r->records.size <= UINT32_MAX) return UPW_OK;
+    if (pages_size(r) <= UINT32_MAX) return UPW_OK;
     return FAIL(err, UPW_LIMIT, "text index: a part holds at most 4 GiB of terms and postings");
 }
 
@@ -64,7 +74,7 @@ upw_status term_records_add(term_records *to, const text_part_writer *w, slice t
                             const postings *p, upw_error *err) {
     if (p->rows.count == 0) return UPW_OK;
     TRY(start_record(to, term, term_hash(term), p->rows.count, err));
-    row_lengths lengths = row_lengths_at(w->rows.data, w->header.length_shift);
+    row_lengths lengths = row_lengths_at(w->rows.data, w->header.length_bits);
     TRY(postings_write(p, &lengths, w->pivot, &to->records, &to->positions, err));
     return check_size(to, err);
 }
@@ -108,43 +118,42 @@ static upw_status copy_section(slice from, uint8_t **to, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status fill_slots(const text_part_writer *w, uint8_t *slots, upw_error *err) {
-    enum { AHEAD = 16 };
-    uint32_t count = w->header.slots, mask = slot_offset_mask(w->header.record_bytes);
-    for (size_t i = 0; i < w->terms.offsets.count; i++) {
-        if (i % 65536 == 65535) TRY(interrupt_check(err));
-        if (i + AHEAD < w->terms.hashes.count)
-            __builtin_prefetch(slots + term_home_slot(w->terms.hashes.at[i + AHEAD], count) * 4);
-        size_t at = term_home_slot(w->terms.hashes.at[i], count);
-        while (load_u32(slots + at * 4)) at = at + 1 < count ? at + 1 : 0;
-        store_u32(slots + at * 4,
-                  ((uint32_t)w->terms.hashes.at[i] & ~mask) | (w->terms.offsets.at[i] + 1));
-    }
+static upw_status write_sections(text_part_writer *w, const page_directory *d, buffer **out,
+                                 upw_error *err) {
+    text_part_header *h = &w->header;
+    h->terms = (uint32_t)w->terms.offsets.count;
+    h->counters = w->terms.counters;
+    h->pages = (uint32_t)d->keys.count;
+    h->page_bytes = (uint32_t)pages_size(&w->terms);
+    h->position_bytes = w->terms.positions.size;
+    slice before_pages[] = {slice_of(h, sizeof *h),
+                            slice_of(d->keys.at, d->keys.count * sizeof *d->keys.at),
+                            slice_of(d->entries.at, d->entries.count * sizeof *d->entries.at),
+                            bytes_slice(&d->first_terms), bytes_slice(&w->rows)};
+    size_t size = h->page_bytes + h->position_bytes + PACKED_PADDING;
+    for (size_t i = 0; i < COUNT_OF(before_pages); i++) size += before_pages[i].size;
+
+    TRY(buffer_new(size, out, err));
+    uint8_t *to = (*out)->data;
+    for (size_t i = 0; i < COUNT_OF(before_pages); i++)
+        TRY(copy_section(before_pages[i], &to, err));
+    TRY(pages_write(&w->terms, d, to, err));
+    to += h->page_bytes;
+    TRY(copy_section(bytes_slice(&w->terms.positions), &to, err));
+    memset(to, 0, PACKED_PADDING);
     return UPW_OK;
 }
 
 upw_status text_part_writer_finish(text_part_writer *w, text_part **out, upw_error *err) {
-    text_part_header *h = &w->header;
-    h->terms = (uint32_t)w->terms.offsets.count;
-    h->counters = w->terms.counters;
-    h->slots = h->terms * 2 + 1;
-    h->record_bytes = (uint32_t)w->terms.records.size;
-    h->position_bytes = w->terms.positions.size;
-    slice sections[] = {slice_of(h, sizeof *h), bytes_slice(&w->rows),
-                        bytes_slice(&w->terms.records), bytes_slice(&w->terms.positions),
-                        slice_of(w->terms.offsets.at, (size_t)h->terms * 4)};
-    size_t zeroed = (size_t)h->slots * 4 + PACKED_PADDING, size = zeroed;
-    for (size_t i = 0; i < COUNT_OF(sections); i++) size += sections[i].size;
-
-    buffer *stored;
-    TRY(buffer_new(size, &stored, err));
-    uint8_t *to = stored->data;
     upw_status rc;
-    for (size_t i = 0; i < COUNT_OF(sections); i++) CHECK(copy_section(sections[i], &to, err));
-    CHECK(fill_slots(w, memset(to, 0, zeroed), err));
+    page_directory directory = {0};
+    buffer *stored = NULL;
+    CHECK(page_directory_make(&w->terms, &directory, err));
+    CHECK(write_sections(w, &directory, &stored, err));
     rc = text_part_open(stored, buffer_slice(stored), out, err);
 done:
     buffer_unref(stored);
+    page_directory_free(&directory);
     return rc;
 }
 

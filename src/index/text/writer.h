@@ -2,7 +2,7 @@
 #ifndef UPW_INDEX_TEXT_WRITER_H
 #define UPW_INDEX_TEXT_WRITER_H
 
-#include "index/text/part.h"
+#include "index/text/dictionary.h"
 
 /* In place of the length of a null row. */
 #define NO_DOCUMENT UINT32_MAX

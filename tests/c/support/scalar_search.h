@@ -13,6 +13,7 @@ static inline upw_status search_index(const scalar_index *index, const expr *fil
                                       upw_error *err) {
     upw_status rc;
     scratch memory = {0};
+    missing_ranges missing = {0};
     clause_list clauses;
     uint32_t count = index->rows;
     memset(rows, 0, bit_words(count) * sizeof *rows);
@@ -22,11 +23,17 @@ static inline upw_status search_index(const scalar_index *index, const expr *fil
     if (clauses.settled == expr_conditions(filter)) *kind = CANDIDATES_EXACT;
     for (const clause *each = clauses.first; each; each = each->next) {
         scalar_lookup found;
-        CHECK(scalar_lookup_find(index, each, &memory, &found, err));
+        for (;;) {
+            CHECK(scalar_lookup_find(index, each, &memory, &missing, &found, err));
+            if (!missing_any(&missing)) scalar_lookup_check_rows(&found, &missing);
+            if (!missing_any(&missing)) break;
+            CHECK(missing_fetch(&missing, err));
+        }
         CHECK(scalar_lookup_apply(&found, rows, &count, err));
         ASSERT(count == bits_count(rows, 0, index->rows));
     }
 done:
+    missing_free(&missing);
     scratch_free(&memory);
     return rc;
 }
