@@ -1,6 +1,7 @@
 #include "query/filter_rows.h"
 
 #include "base/interrupt.h"
+#include "lance/file/prefetch.h"
 
 /* Most tables are narrow enough for their `inputs` to lie on the stack. */
 enum { FEW_COLUMNS = 32 };
@@ -38,11 +39,28 @@ static void inputs_free(inputs *in, const row_filter *f) {
 
 /* ---- Listed rows ---- */
 
+static upw_status prefetch_inputs(const row_filter *f, const view *v, const uint32_t *rows,
+                                  size_t count, upw_error *err) {
+    upw_status rc;
+    row_prefetch ahead = {0};
+    for (size_t i = 0; i < f->position_count; i++) {
+        column *c;
+        CHECK(view_column(v, f->positions[i], &c, err));
+        CHECK(row_prefetch_add(&ahead, c, rows, count, err));
+    }
+    rc = row_prefetch_run(&ahead, err);
+done:
+    row_prefetch_free(&ahead);
+    return rc;
+}
+
 static upw_status gather_and_test(const row_filter *f, const view *v, const uint32_t *rows,
                                   size_t count, uint64_t *passing, upw_error *err) {
     upw_status rc;
     inputs in;
     TRY(interrupt_check(err));
+    if (v->segment->data && fragment_is_remote(v->segment->data))
+        TRY(prefetch_inputs(f, v, rows, count, err));
     TRY(inputs_init(&in, f, err));
     for (size_t i = 0; i < f->position_count; i++) {
         column *c;

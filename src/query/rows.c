@@ -1,6 +1,7 @@
 #include "query/rows.h"
 
 #include "base/interrupt.h"
+#include "lance/file/prefetch.h"
 
 enum {
     TAKE_ROWS = 4096,
@@ -32,6 +33,37 @@ static upw_status take_dense(column *c, uint32_t *rows, size_t count, builder *t
     return UPW_OK;
 }
 
+/* Lists the first of the rows and those after it in the same view, and gives their number. */
+static size_t list_run(const row_ref *refs, size_t count, uint32_t rows[TAKE_ROWS]) {
+    size_t taken = 0;
+    for (; taken < MIN(count, TAKE_ROWS) && refs[taken].view == refs->view; taken++)
+        rows[taken] = refs[taken].row;
+    return taken;
+}
+
+upw_status rows_prefetch(const snapshot *s, const size_t *positions, size_t column_count,
+                         const row_ref *refs, size_t count, upw_error *err) {
+    upw_status rc;
+    uint32_t rows[TAKE_ROWS];
+    row_prefetch ahead = {0};
+    const store *st = count ? s->views.at[refs->view].segment->store : NULL;
+    if (!st || !store_is_remote(st)) return UPW_OK;
+    for (size_t at = 0, taken; at < count; at += taken) {
+        const view *v = &s->views.at[refs[at].view];
+        taken = list_run(refs + at, count - at, rows);
+        if (are_dense(rows, taken)) continue; /* They will be scanned. */
+        for (size_t i = 0; i < column_count; i++) {
+            column *c;
+            CHECK(view_column(v, positions[i], &c, err));
+            CHECK(row_prefetch_add(&ahead, c, rows, taken, err));
+        }
+    }
+    rc = row_prefetch_run(&ahead, err);
+done:
+    row_prefetch_free(&ahead);
+    return rc;
+}
+
 static upw_status take_runs(const snapshot *s, size_t position, const row_ref *refs, size_t count,
                             builder *to, upw_error *err) {
     uint32_t rows[TAKE_ROWS];
@@ -39,9 +71,8 @@ static upw_status take_runs(const snapshot *s, size_t position, const row_ref *r
     for (size_t at = 0; at < count;) {
         if (count > TAKE_ROWS) TRY(interrupt_check(err));
         uint32_t view_index = refs[at].view;
-        size_t taken = 0;
-        while (at < count && taken < TAKE_ROWS && refs[at].view == view_index)
-            rows[taken++] = refs[at++].row;
+        size_t taken = list_run(refs + at, count - at, rows);
+        at += taken;
         column *c;
         TRY(view_column(&s->views.at[view_index], position, &c, err));
         TRY(are_dense(rows, taken) ? take_dense(c, rows, taken, to, err)
@@ -50,11 +81,17 @@ static upw_status take_runs(const snapshot *s, size_t position, const row_ref *r
     return UPW_OK;
 }
 
-upw_status rows_gather(const snapshot *s, size_t position, const row_ref *refs, size_t count,
-                       array **out, upw_error *err) {
+static upw_status gather(const snapshot *s, size_t position, const row_ref *refs, size_t count,
+                         array **out, upw_error *err) {
     builder b;
     TRY(builder_init(&b, catalog_column(s->catalog, position), err));
     return builder_conclude(&b, take_runs(s, position, refs, count, &b, err), out, err);
+}
+
+upw_status rows_gather(const snapshot *s, size_t position, const row_ref *refs, size_t count,
+                       array **out, upw_error *err) {
+    TRY(rows_prefetch(s, &position, 1, refs, count, err));
+    return gather(s, position, refs, count, out, err);
 }
 
 /* How many of the rows are likely to fill `room`, going by the average of their views, or by
@@ -83,6 +120,7 @@ static upw_status take_in_steps(const snapshot *s, const size_t *positions, size
         size_t before = held, step = rows_that_fit(s, size, row_bytes, refs + taken,
                                                    MIN(most, *count - taken), BATCH_BYTES - held);
         held = 0;
+        TRY(rows_prefetch(s, positions, column_count, refs + taken, step, err));
         for (size_t i = 0; i < column_count; i++) {
             TRY(take_runs(s, positions[i], refs + taken, step, &to[i], err));
             held += builder_size(&to[i]);
@@ -100,8 +138,9 @@ upw_status rows_gather_batch(const snapshot *s, const size_t *positions, size_t 
     *count = MIN(*count, rows_per_batch(size.fixed_bytes));
     if (!size.varies || (*count <= FIRST_STEP_ROWS &&
                          rows_that_fit(s, size, 0, refs, *count, BATCH_BYTES) == *count)) {
+        TRY(rows_prefetch(s, positions, column_count, refs, *count, err));
         for (size_t i = 0; i < column_count; i++)
-            TRY(rows_gather(s, positions[i], refs, *count, &out[positions[i]], err));
+            TRY(gather(s, positions[i], refs, *count, &out[positions[i]], err));
         return UPW_OK;
     }
     upw_status rc;

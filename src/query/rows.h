@@ -24,6 +24,11 @@ static inline row_ref piece_row(const row_piece *p, size_t i) {
     return p->refs ? p->refs[i] : (row_ref){.view = p->view, .row = p->start + (uint32_t)i};
 }
 
+/* Has those columns of the rows fetched together, if they lie in remote files. The calls below do
+ * that for the columns that they copy, so this is for a caller that takes one column at a time. */
+STATUS rows_prefetch(const snapshot *s, const size_t *positions, size_t column_count,
+                     const row_ref *refs, size_t count, upw_error *err);
+
 /* One column of the rows, copied. */
 STATUS rows_gather(const snapshot *s, size_t position, const row_ref *refs, size_t count,
                    array **out, upw_error *err);

@@ -25,7 +25,8 @@ static inline void row_peek_init(row_peek *p, const size_t *positions, size_t co
     p->view = NULL;
 }
 
-/* Peeks at up to PEEKED_COLUMNS of the wanted columns, from the `first` on. */
+/* Peeks at up to PEEKED_COLUMNS of the wanted columns, from the `first` on. From a remote
+ * file, all the wanted columns are first fetched together (lance/file/prefetch.h). */
 STATUS row_peek_at(row_peek *p, const view *v, uint32_t row, size_t first, upw_error *err);
 
 #endif

@@ -9,6 +9,12 @@ uint64_t seal_hash(slice before, slice after) {
     return hash_bytes(after.data, after.size, hash_bytes(before.data, before.size, 0));
 }
 
+/* The checksums take a 512th of a file, and the pages' descriptions seldom more. */
+uint64_t container_likely_tail(uint64_t file_size) {
+    enum { LEAST = 32 << 10, MOST = 256 << 10 };
+    return MIN(LEAST + file_size / 256, MOST);
+}
+
 static upw_status view(blob *b, extent at, slice *out, upw_error *err) {
     TRY(blob_need(b, at.offset, at.size, err));
     *out = slice_of(b->bytes.data + at.offset, at.size);
@@ -18,6 +24,15 @@ static upw_status view(blob *b, extent at, slice *out, upw_error *err) {
 static extent table_entry(const uint8_t *table, uint32_t index) {
     const uint8_t *entry = table + (size_t)index * TABLE_ENTRY_BYTES;
     return (extent){load_u64(entry), load_u64(entry + 8)};
+}
+
+/* If the tail that came with a remote file proves too short, the rest takes one more request. */
+static upw_status fetch_metadata(const container *c, upw_error *err) {
+    enum { MOST = 16 << 20, SEAL_AND_PADDING = FILE_SEAL_BYTES + BUFFER_ALIGNMENT };
+    uint64_t size = c->whole->bytes.size, start = table_entry(c->buffer_table, 0).offset;
+    if (!c->whole->is_remote || start > size || size - start > MOST) return UPW_OK;
+    start -= MIN(start, SEAL_AND_PADDING);
+    return blobs_need(&(blob_range){c->whole, start, size - start}, 1, err);
 }
 
 /* Where the seal ends, or 0 without one. */
@@ -85,6 +100,7 @@ upw_status container_open(container *c, blob *file, const char *name, upw_error 
     c->buffer_table = table.data;
 
     uint64_t seal_end;
+    TRY(fetch_metadata(c, err));
     TRY(find_seal(c, &seal_end, err));
     if (seal_end)
         TRY(open_sealed(c, seal_end, name, err));

@@ -45,6 +45,9 @@ typedef struct container {
     const uint8_t *column_table, *buffer_table;
 } container;
 
+/* How many of its last bytes to fetch along with a remote file of that size, which may be 0 for
+ * unknown. They mostly hold all that opening reads, and unless the file is large its checksums. */
+uint64_t container_likely_tail(uint64_t file_size);
 /* `name` appears in checksum errors. Takes its own reference. */
 STATUS container_open(container *c, blob *file, const char *name, upw_error *err);
 void container_close(container *c);

@@ -119,7 +119,7 @@ upw_status data_file_open(data_file *f, store *st, const char *path, const data_
     *f = (data_file){.cache = cache};
     TRY(STRDUP(f->name, path, err));
     blob *mapped;
-    TRY(store_map(st, path, &mapped, err));
+    TRY(store_map_part(st, path, container_likely_tail(ref ? ref->size : 0), true, &mapped, err));
     upw_status rc = container_open(&f->container, mapped, path, err);
     blob_unref(mapped);
     if (rc == UPW_OK) rc = parse_descriptor(f, err);

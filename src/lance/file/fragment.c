@@ -83,6 +83,10 @@ size_t fragment_rows(const fragment *f) {
     return f->rows;
 }
 
+bool fragment_is_remote(const fragment *f) {
+    return f->file_count && f->files->container.whole->is_remote;
+}
+
 void fragment_recheck(const fragment *f) {
     for (size_t i = 0; i < f->file_count; i++)
         mapping_recheck(f->files[i].container.whole->mapping);
@@ -216,6 +220,14 @@ static upw_status open_column(fragment *f, const field *wanted, column **out, up
     c->base = (column){c->only ? &leaf_ops : &assembled_ops, wanted, f->rows};
     *out = &c->base;
     return UPW_OK;
+}
+
+const stored_column *const *column_sources(const column *c, size_t *count) {
+    *count = 0;
+    if (c->ops->destroy != destroy_column) return NULL;
+    const projection *p = &((const file_column *)c)->projection;
+    *count = p->sources.count;
+    return p->sources.at;
 }
 
 /* ---- JSON in other forms ---- */

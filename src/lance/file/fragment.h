@@ -12,6 +12,7 @@
 #include "store/store.h"
 
 typedef struct fragment fragment;
+struct stored_column;
 
 /* The files are at `directory`/path, so `directory` usually ends in "data". Each must hold `rows`
  * rows. `cache` may be NULL. Nothing passed in needs to outlive the call. */
@@ -26,6 +27,7 @@ fragment *fragment_ref(fragment *f);
 void fragment_unref(fragment *f);
 
 size_t fragment_rows(const fragment *f);
+bool fragment_is_remote(const fragment *f);
 /* mapping_recheck, for each of its files. */
 void fragment_recheck(const fragment *f);
 
@@ -39,6 +41,9 @@ void fragment_recheck(const fragment *f);
  *
  * This parses the column's page descriptions, so keep the column for as long as it is useful. */
 STATUS fragment_column(fragment *f, const field *wanted, column **out, upw_error *err);
+
+/* The stored columns that a column reads: none, unless it comes from fragment_column. */
+const struct stored_column *const *column_sources(const column *c, size_t *count);
 
 /* What the files take for a field that has no children with ids, such as a vector. 0 if none holds
  * it. */

@@ -197,8 +197,7 @@ static upw_status decode_chunk(mini_block *m, const chunk_start *at, decoders *d
 /* The chunks from `first` that hold the rows below `end`. */
 static upw_status decode_chunks(mini_block *m, const chunk_index *index, size_t first, size_t end,
                                 decoders *d, upw_error *err) {
-    const chunk_start *from = &index->at[first], *to = from + 1, *last = &index->at[index->count];
-    while (to < last && (to->row < end || (to->row == end && to->inside_row))) to++;
+    const chunk_start *from = &index->at[first], *to = chunks_end(index, from, end);
     const field *type = leaf_field(m->base.leaf);
     TRY(decoder_init(&d->values, m->dictionary.kind ? unsigned_field(m->values.bits) : type, err));
     size_t count = to->value - from->value, size = to->offset - from->offset;
@@ -372,7 +371,7 @@ static bool lies_plain(const mini_block *m) {
 upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored, page **out,
                            upw_error *err) {
     static const page_ops ops = {span,     read_rows, peek_cell, read_around,
-                                 describe, destroy,   place_cell};
+                                 describe, destroy,   place_cell, mini_block_list_missing};
     mini_block *m;
     TRY(NEW(m, 1, err));
     m->base = *common;

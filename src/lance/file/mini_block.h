@@ -57,4 +57,15 @@ static inline size_t chunk_of_row(const chunk_index *index, size_t row) {
     return low;
 }
 
+/* Where the chunks from `from` end that hold the rows below `end`. */
+static inline const chunk_start *chunks_end(const chunk_index *index, const chunk_start *from,
+                                            size_t end) {
+    const chunk_start *to = from + 1, *last = &index->at[index->count];
+    while (to < last && (to->row < end || (to->row == end && to->inside_row))) to++;
+    return to;
+}
+
+/* Some of its page_ops. */
+STATUS mini_block_list_missing(page *p, size_t row, missing_ranges *to, upw_error *err);
+
 #endif

@@ -31,6 +31,7 @@ typedef struct cell_place {
     extent strings;
 } cell_place;
 
+typedef struct missing_ranges missing_ranges; /* missing.h */
 typedef struct page page;
 
 typedef struct page_ops {
@@ -47,6 +48,8 @@ typedef struct page_ops {
     /* A quicker start to peek_cell, which reads no value. False if it does not apply. May be NULL.
      */
     bool (*place_cell)(page *p, size_t row, cell_place *out);
+    /* Makes no request. May be NULL. */
+    upw_status (*list_missing)(page *p, size_t row, missing_ranges *to, upw_error *err);
 } page_ops;
 
 /* Each layout's struct begins with this. All is borrowed from the page's column and file. */
