@@ -4,11 +4,24 @@
 
 enum { OFFSETS_BYTES = 16 };
 
+static const _Alignas(8) uint8_t zeros[32], one = 1;
+
 typedef struct lodging {
     buffer *owner;
     uint8_t *next;
     unsigned references; /* Those given out, which the owner's count does not have yet. */
 } lodging;
+
+/* The bytes that go in the row's array. No data if the row has to be taken instead. */
+static inline slice bytes_of(const field *f, cell c) {
+    if (LIKELY(c.kind == CELL_BYTES)) return c.bytes;
+    type_layout layout = layout_of(f->type);
+    if (c.kind == CELL_ENCODED) return (slice){0};
+    if (layout == LAYOUT_BITS) return slice_of(c.kind == CELL_TRUE ? &one : zeros, 1);
+    if (layout == LAYOUT_VARIABLE) return slice_of(zeros, 0);
+    bool is_short = layout == LAYOUT_FIXED && field_width(f) <= sizeof zeros;
+    return is_short ? slice_of(zeros, field_width(f)) : (slice){0};
+}
 
 static size_t room_for(const field *f, slice value) {
     size_t size = array_struct_bytes(0) + round_up(value.size, 8);
@@ -52,22 +65,29 @@ static array *lodge_value(lodging *l, const field *f, slice value) {
 static upw_status add_columns(const row_peek *p, size_t first, array **batch, upw_error *err) {
     size_t count = MIN(p->count - first, PEEKED_COLUMNS), peeked = 0;
     size_t size = first ? 0 : array_struct_bytes(p->count);
-    for (size_t i = 0; i < count; i++)
-        if (p->values[i].data) size += room_for(p->columns[i]->field, p->values[i]);
+    slice values[PEEKED_COLUMNS];
+    for (size_t i = 0; i < count; i++) {
+        values[i] = bytes_of(p->columns[i]->field, p->cells[i]);
+        if (values[i].data) size += room_for(p->columns[i]->field, values[i]);
+    }
     if (size) {
         lodging l = {0};
         TRY(buffer_new(size, &l.owner, err));
         l.next = l.owner->data;
         if (!first) *batch = lodge(&l, TYPE_STRUCT, 0, p->count, 1);
         for (size_t i = 0; i < count; i++) {
-            if (!p->values[i].data) continue;
-            (*batch)->children[first + i] = lodge_value(&l, p->columns[i]->field, p->values[i]);
+            if (!values[i].data) continue;
+            array *a = (*batch)->children[first + i] = lodge_value(&l, p->columns[i]->field, values[i]);
+            if (p->cells[i].kind == CELL_NULL) {
+                a->null_count = 1;
+                a->validity = zeros;
+            }
             peeked++;
         }
         refs_init_to(&l.owner->refs, l.references);
     }
     for (size_t i = 0; peeked < count && i < count; i++)
-        if (!p->values[i].data)
+        if (!values[i].data)
             TRY(column_gather(p->columns[i], &p->row, 1, &(*batch)->children[first + i], err));
     return UPW_OK;
 }

@@ -1,14 +1,14 @@
 #include "segment/row_peek.h"
 
 #include "lance/file/prefetch.h"
+#include "lance/file/stored_column.h"
 
-enum { LINE_BYTES = 64, PREFETCHED_BYTES = 512 };
+_Static_assert((int)PEEKED_COLUMNS <= (int)MAX_SEARCHES, "they are searched together");
 
-static inline upw_status peek_value(column *c, uint32_t row, slice *out, upw_error *err) {
-    TRY(column_peek(c, row, out, err));
-    size_t size = MIN(out->size, PREFETCHED_BYTES);
-    for (size_t at = 0; at < size; at += LINE_BYTES) __builtin_prefetch(out->data + at);
-    if (size) __builtin_prefetch(out->data + size - 1);
+static inline upw_status peek_in_memory(column *c, uint32_t row, cell *out, upw_error *err) {
+    TRY(column_peek(c, row, &out->bytes, err));
+    out->kind = out->bytes.data ? CELL_BYTES : CELL_ENCODED;
+    cell_prefetch(out->bytes);
     return UPW_OK;
 }
 
@@ -30,24 +30,36 @@ done:
     return rc;
 }
 
-/* Values of fixed width go first: finding the others means waiting for their offsets. */
+/* In memory, values of fixed width go first: finding the others means waiting for their offsets. */
 upw_status row_peek_at(row_peek *p, const view *v, uint32_t row, size_t first, upw_error *err) {
     size_t count = MIN(p->count - first, PEEKED_COLUMNS);
-    uint32_t variable = 0;
+    cell_search searches[PEEKED_COLUMNS];
+    uint32_t variable = 0, searched = 0, unfinished = 0;
+    const fragment *files = v->segment->data;
     p->view = NULL;
-    if (!first && v->segment->data && fragment_is_remote(v->segment->data))
-        TRY(prefetch_row(p, v, row, err));
+    if (!first && files && fragment_is_remote(files)) TRY(prefetch_row(p, v, row, err));
     for (size_t i = 0; i < count; i++) {
         column **c = &p->columns[i];
         TRY(view_column(v, position_of(p, first + i), c, err));
-        if (layout_of((*c)->field->type) == LAYOUT_VARIABLE)
+        const stored_column *stored = files ? column_as_stored(*c) : NULL;
+        if (stored) {
+            TRY(stored_column_seek(stored, row, &searches[i], err));
+            searched |= UINT32_C(1) << i;
+            unfinished |= (uint32_t)(searches[i].step != NULL) << i;
+        } else if (layout_of((*c)->field->type) == LAYOUT_VARIABLE) {
             variable |= UINT32_C(1) << i;
-        else
-            TRY(peek_value(*c, row, &p->values[i], err));
+        } else {
+            TRY(peek_in_memory(*c, row, &p->cells[i], err));
+        }
     }
     for (; variable; variable &= variable - 1) {
         int i = __builtin_ctz(variable);
-        TRY(peek_value(p->columns[i], row, &p->values[i], err));
+        TRY(peek_in_memory(p->columns[i], row, &p->cells[i], err));
+    }
+    if (unfinished) TRY(cells_find(searches, unfinished, err));
+    for (cell_room room = {p->room, p->room + sizeof p->room}; searched; searched &= searched - 1) {
+        int i = __builtin_ctz(searched);
+        TRY(cell_decode(&searches[i], &room, &p->cells[i], err));
     }
     p->view = v;
     p->row = row;

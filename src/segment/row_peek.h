@@ -3,6 +3,7 @@
 #ifndef UPW_SEGMENT_ROW_PEEK_H
 #define UPW_SEGMENT_ROW_PEEK_H
 
+#include "lance/file/cell.h"
 #include "segment/segment.h"
 
 enum { PEEKED_COLUMNS = 32 };
@@ -16,7 +17,8 @@ typedef struct row_peek {
     const view *view;
     uint32_t row;
     column *columns[PEEKED_COLUMNS];
-    slice values[PEEKED_COLUMNS]; /* As column_peek gives them. */
+    cell cells[PEEKED_COLUMNS];
+    uint8_t room[16 << 10]; /* For the values that had to be decoded. */
 } row_peek;
 
 static inline void row_peek_init(row_peek *p, const size_t *positions, size_t count) {

@@ -10,13 +10,6 @@ static const overlay *overlay_of(const merge_insert *m, size_t position) {
     return m->overlays && m->overlays[position].field ? &m->overlays[position] : NULL;
 }
 
-static upw_status append_stored(const snapshot *s, size_t position, row_ref place, builder *to,
-                                upw_error *err) {
-    column *stored;
-    TRY(view_column(&s->views.at[place.view], position, &stored, err));
-    return column_take(stored, &place.row, 1, to, err);
-}
-
 upw_status merge_insert_refuse_missing(const merge_insert *m, size_t position, const field *missing,
                                        uint32_t row, const char *why, upw_error *err) {
     const field *f = &m->source->schema->root.children[position];
@@ -30,40 +23,66 @@ upw_status merge_insert_refuse_missing(const merge_insert *m, size_t position, c
                 f->name, row, missing->name);
 }
 
-static upw_status append_overlaid(const merge_insert *m, size_t position, uint32_t at, builder *to,
-                                  upw_error *err) {
-    const overlay *o = &m->overlays[position];
+/* Whether the slot keeps any of what its stored row has in that column. */
+static bool reads_stored(const merge_insert *m, size_t position, uint32_t at) {
+    const overlay *o = overlay_of(m, position);
     const slot *s = &m->slots.at[at];
-    const field *missing = NULL;
-    array *old = NULL;
-    if (s->inherits && o->origins[at] == ORIGIN_STORED)
-        return append_stored(m->out->snapshot, position, s->place, to, err);
-    if (s->inherits && overlay_reads_stored(o, at))
-        TRY(rows_gather(m->out->snapshot, position, &s->place, 1, &old, err));
-    upw_status rc = overlay_append(o, at, old, 0, to, &missing, err);
-    array_unref(old);
-    if (rc != UPW_OK || !missing) return rc;
-    return merge_insert_refuse_missing(m, position, missing, s->source, "is new", err);
+    if (!s->inherits) return false;
+    return o ? overlay_reads_stored(o, at) : s->source == NO_ROW || !m->source->present[position];
+}
+
+/* The column of those stored rows, in the order of their slots; or NULL if there is none. */
+static upw_status gather_stored(const merge_insert *m, size_t position, const uint32_t *slots,
+                                size_t count, array **out, upw_error *err) {
+    upw_status rc = UPW_OK;
+    row_refs places = {0};
+    *out = NULL;
+    for (size_t i = 0; i < count; i++)
+        if (reads_stored(m, position, slots[i]))
+            CHECK(VEC_PUSH(places, m->slots.at[slots[i]].place, err));
+    if (places.count) rc = rows_gather(m->out->snapshot, position, places.at, places.count, out, err);
+done:
+    mem_free(places.at);
+    return rc;
+}
+
+/* `old` is NULL, or has the slot's stored value in row `old_row`. */
+static upw_status append_slot(const merge_insert *m, size_t position, uint32_t at, const array *old,
+                              size_t old_row, builder *to, upw_error *err) {
+    const overlay *o = overlay_of(m, position);
+    const slot *s = &m->slots.at[at];
+    if (old && (!o || o->origins[at] == ORIGIN_STORED))
+        return builder_append_range(to, old, old_row, 1, err);
+    if (o) {
+        const field *missing = NULL;
+        TRY(overlay_append(o, at, old, old_row, to, &missing, err));
+        if (!missing) return UPW_OK;
+        return merge_insert_refuse_missing(m, position, missing, s->source, "is new", err);
+    }
+    if (s->source == NO_ROW || !m->source->present[position])
+        return builder_append_nulls(to, 1, err);
+    return builder_append_range(to, m->source->rows->children[position], s->source, 1, err);
 }
 
 upw_status merge_insert_slot_values(const merge_insert *m, size_t position, const uint32_t *slots,
                                     size_t count, array **out, upw_error *err) {
+    array *old;
+    TRY(gather_stored(m, position, slots, count, &old, err));
+    if (old && old->length == count && !overlay_of(m, position)) {
+        *out = old;
+        return UPW_OK;
+    }
     builder b = {0};
     upw_status rc;
     CHECK(builder_init(&b, &m->source->schema->root.children[position], err));
     CHECK(builder_reserve(&b, count, err));
-    for (size_t i = 0; i < count; i++) {
-        const slot *s = &m->slots.at[slots[i]];
-        if (overlay_of(m, position))
-            CHECK(append_overlaid(m, position, slots[i], &b, err));
-        else if (s->source != NO_ROW && m->source->present[position])
-            CHECK(builder_append_range(&b, m->source->rows->children[position], s->source, 1, err));
-        else if (s->inherits)
-            CHECK(append_stored(m->out->snapshot, position, s->place, &b, err));
-        else
-            CHECK(builder_append_nulls(&b, 1, err));
+    for (size_t i = 0, used = 0; i < count; i++) {
+        bool reads = reads_stored(m, position, slots[i]);
+        CHECK(append_slot(m, position, slots[i], reads ? old : NULL, used, &b, err));
+        used += reads;
     }
 done:
+    array_unref(old);
     return builder_conclude(&b, rc, out, err);
 }
 

@@ -219,12 +219,8 @@ upw_status decoder_add_block(decoder *d, const codec *c, slice block, size_t cou
     if (count > UINT16_MAX && count / MAX_VALUES_PER_BYTE > block.size)
         return malformed("the number of values", err);
     if (c->kind == CODEC_VARIABLE) return add_string_block(d, c, block, count, err);
-    slice buffers[2] = {block}, size;
-    if (c->kind == CODEC_RUNS) {
-        if (!split_off(&block, 8, &size) || !split_off(&block, load_u64(size.data), &buffers[0]))
-            return malformed("a run", err);
-        buffers[1] = block;
-    }
+    slice buffers[2];
+    if (!block_buffers(c, block, buffers)) return malformed("a run", err);
     return add_inflated(d, c, buffers, count, err);
 }
 

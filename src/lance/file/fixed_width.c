@@ -1,7 +1,5 @@
 #include "lance/file/fixed_width.h"
 
-#include "lance/file/bit_packing.h"
-
 /* Runs are filled in steps of this many bytes, so the last may overshoot. */
 enum { FILL_STEP = 32 };
 
@@ -57,6 +55,27 @@ static upw_status expand_runs(const codec *c, slice values, slice lengths, size_
         count -= length;
     }
     return count ? too_short(err) : UPW_OK;
+}
+
+/* Bytes are added in pairs, and a product then gathers the four sums in its top 16 bits. */
+static inline size_t sum_of_16(const uint8_t *data) {
+    const uint64_t even = 0x00ff00ff00ff00ffu, a = load_u64(data), b = load_u64(data + 8);
+    return ((a & even) + (a >> 8 & even) + (b & even) + (b >> 8 & even)) * 0x0001000100010001u >> 48;
+}
+
+size_t find_run(slice lengths, size_t length_bytes, size_t index) {
+    size_t run = 0;
+    for (; length_bytes == 1 && run + 16 <= lengths.size; run += 16) {
+        size_t sum = sum_of_16(lengths.data + run);
+        if (sum > index) break;
+        index -= sum;
+    }
+    for (; (run + 1) * length_bytes <= lengths.size; run++) {
+        uint64_t length = load_unsigned(lengths.data + run * length_bytes, length_bytes);
+        if (length > index) return run;
+        index -= length;
+    }
+    return SIZE_MAX;
 }
 
 static inline void interleave(const uint8_t *restrict from, size_t count, size_t width,

@@ -4,6 +4,7 @@
 
 #include "arrow/extension.h"
 #include "lance/file/projection.h"
+#include "lance/file/scattered.h"
 
 /* For a fragment that is given no cache: enough to keep the dictionaries of a scan. */
 enum { OWN_CACHE_BYTES = 16 << 20 };
@@ -228,6 +229,10 @@ const stored_column *const *column_sources(const column *c, size_t *count) {
     const projection *p = &((const file_column *)c)->projection;
     *count = p->sources.count;
     return p->sources.at;
+}
+
+const stored_column *column_as_stored(const column *c) {
+    return c->ops->destroy == destroy_column ? ((const file_column *)c)->only : NULL;
 }
 
 /* ---- JSON in other forms ---- */

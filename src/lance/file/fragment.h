@@ -45,6 +45,9 @@ STATUS fragment_column(fragment *f, const field *wanted, column **out, upw_error
 /* The stored columns that a column reads: none, unless it comes from fragment_column. */
 const struct stored_column *const *column_sources(const column *c, size_t *count);
 
+/* The stored column that gives a column just as it is, or NULL if there is none. */
+const struct stored_column *column_as_stored(const column *c);
+
 /* What the files take for a field that has no children with ids, such as a vector. 0 if none holds
  * it. */
 STATUS fragment_leaf_bytes(fragment *f, int32_t id, uint64_t *out, upw_error *err);

@@ -53,3 +53,17 @@ void fsst_decode(const fsst_table *t, slice codes, uint8_t *text, uint32_t *posi
     }
     positions[codes.size] = size;
 }
+
+size_t fsst_decode_one(const fsst_table *t, slice codes, uint8_t *text) {
+    size_t size = 0;
+    for (size_t i = 0; i < codes.size; i++) {
+        uint8_t code = codes.data[i];
+        if (LIKELY(code != ESCAPE)) {
+            store_u64(text + size, t->symbols[code]);
+            size += t->sizes[code];
+        } else if (++i < codes.size) {
+            text[size++] = codes.data[i];
+        }
+    }
+    return size;
+}

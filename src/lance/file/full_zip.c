@@ -104,6 +104,24 @@ static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     return UPW_OK;
 }
 
+static upw_status find_codes(cell_search *s, upw_error *err) {
+    const full_zip *z = (const full_zip *)s->page;
+    zip_entry e;
+    TRY(next_entry(z, &s->within, &e, err));
+    s->found = (cell){e.def ? CELL_NULL : CELL_BYTES, e.value};
+    s->symbols = z->values.symbols;
+    s->step = NULL;
+    return UPW_OK;
+}
+
+/* For strings in FSST. */
+static upw_status seek_cell(page *p, size_t row, cell_search *s, upw_error *err) {
+    TRY(row_bytes((const full_zip *)p, row, row + 1, &s->within, err));
+    cell_prefetch(s->within);
+    s->step = find_codes;
+    return UPW_OK;
+}
+
 static upw_status list_missing(page *p, size_t row, missing_ranges *to, upw_error *err) {
     const full_zip *z = (const full_zip *)p;
     size_t step = (size_t)p->leaf->scale * z->offset_bytes;
@@ -258,7 +276,7 @@ static bool is_consistent(const full_zip *z, const Pb__Page__FullZip *stored) {
 
 upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, page **out,
                          upw_error *err) {
-    static const page_ops ops = {span, read_rows, peek_cell, NULL, describe, destroy, NULL, list_missing};
+    static const page_ops ops = {span, read_rows, peek_cell, NULL, describe, destroy, NULL, list_missing, seek_cell};
     full_zip *z;
     TRY(NEW(z, 1, err));
     z->base = *common;
@@ -285,6 +303,7 @@ upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, pa
                     "compression of single fixed-width values is not implemented");
     if (!is_consistent(z, stored))
         return FAIL(err, UPW_CORRUPT, "a full-zip page's description contradicts itself");
+    z->base.has_coded_cells = l->depth == 1 && z->values.symbols && !z->values.scheme;
     if (is_dense(z) && l->shape.layout == LAYOUT_FIXED && z->value_bytes == l->shape.bits / 8)
         z->base.dense_bytes = (uint32_t)z->value_bytes;
     return UPW_OK;

@@ -1,5 +1,6 @@
 /* Reads mini-block pages (mini_block.h), in one of three ways: in place if nothing is compressed,
- * from a cached chunk for a few rows, or by decoding a run of chunks straight into the result. */
+ * from a cached chunk for a few rows, or by decoding a run of chunks straight into the result.
+ * Most compressed pages also give single values without decoding (mini_block_cell.c). */
 #include "lance/file/mini_block.h"
 
 #include "lance/file/decoder.h"
@@ -11,7 +12,7 @@
 /* What FSST or general compression is guessed to save, for sizing a read. */
 enum { TYPICAL_RATIO = 3 };
 
-static upw_status malformed_chunk(upw_error *err) {
+upw_status mini_block_malformed(upw_error *err) {
     return FAIL(err, UPW_CORRUPT, "a chunk's buffers do not fit it");
 }
 
@@ -30,14 +31,14 @@ static inline upw_status locate(mini_block *m, size_t row, plain_chunk *out, upw
     size_t def_size =
         m->def.kind ? round_up((size_t)(at[1].row - at->row) * 2, CHUNK_ALIGNMENT) : 0;
     uint64_t def_at = (uint64_t)at->offset + CHUNK_ALIGNMENT, values_at = def_at + def_size;
-    if (UNLIKELY(values_at > at[1].offset)) return malformed_chunk(err);
+    if (UNLIKELY(values_at > at[1].offset)) return mini_block_malformed(err);
     *out = (plain_chunk){row - at->row, def_at, values_at, at[1].offset - values_at};
     return UPW_OK;
 }
 
 static inline upw_status value_bytes(const mini_block *m, const plain_chunk *c, uint64_t offset,
                                      uint64_t size, slice *out, upw_error *err) {
-    if (UNLIKELY(!range_fits(offset, size, c->values_size))) return malformed_chunk(err);
+    if (UNLIKELY(!range_fits(offset, size, c->values_size))) return mini_block_malformed(err);
     return page_bytes(&m->base, MINI_BLOCK_CHUNKS, c->values_at + offset, size, out, err);
 }
 
@@ -100,7 +101,7 @@ static upw_status strings_in_place(mini_block *m, const plain_chunk *c, size_t c
     CHECK(buffer_copy(stored, &a->owners[OWNER_OFFSETS], err));
     const uint8_t *offsets = a->offsets = a->owners[OWNER_OFFSETS]->data;
     if (!offsets_rise(offsets, width, count, MIN(c->values_size, INT32_MAX)))
-        CHECK(malformed_chunk(err));
+        CHECK(mini_block_malformed(err));
     uint64_t first = load_unsigned(offsets, width);
     uint64_t end = load_unsigned(offsets + count * width, width);
     CHECK(value_bytes(m, c, first, end - first, &text, err));
@@ -160,7 +161,7 @@ done:
     return rc;
 }
 
-static upw_status load_dictionary(mini_block *m, array **out, upw_error *err) {
+upw_status mini_block_dictionary(mini_block *m, array **out, upw_error *err) {
     return page_cached_rows(&m->base, DICTIONARY_PART, leaf_field(m->base.leaf), decode_dictionary,
                             out, err);
 }
@@ -169,29 +170,14 @@ typedef struct decoders {
     decoder rep, def, values;
 } decoders;
 
-static upw_status decode_chunk(mini_block *m, const chunk_start *at, decoders *d, upw_error *err) {
-    slice chunk, buffers[2 + MAX_CHUNK_BUFFERS] = {0};
-    TRY(page_bytes(&m->base, MINI_BLOCK_CHUNKS, at->offset, at[1].offset - at->offset, &chunk,
-                   err));
-    size_t level_buffers = !!m->rep.kind + !!m->def.kind;
-    size_t value_buffers = codec_buffer_count(&m->values);
-    size_t position = 2 + 2 * level_buffers + value_buffers * m->word_bytes;
-    if (position > chunk.size) return malformed_chunk(err);
-    const uint8_t *stored_size = chunk.data + 2;
-    for (size_t i = 0; i < level_buffers + value_buffers; i++) {
-        size_t width = i < level_buffers ? 2 : m->word_bytes;
-        size_t size = load_unsigned(stored_size, width);
-        position = round_up(position, CHUNK_ALIGNMENT);
-        if (!range_fits(position, size, chunk.size)) return malformed_chunk(err);
-        buffers[i] = slice_of(chunk.data + position, size);
-        position += size;
-        stored_size += width;
-    }
-    size_t values = at[1].value - at->value, entries = m->rep.kind ? load_u16(chunk.data) : values;
-    if (m->rep.kind) TRY(decoder_add_block(&d->rep, &m->rep, buffers[0], entries, err));
-    if (m->def.kind)
-        TRY(decoder_add_block(&d->def, &m->def, buffers[level_buffers - 1], entries, err));
-    return decoder_add_chunk(&d->values, &m->values, buffers + level_buffers, values, err);
+static upw_status decode_chunk(mini_block *m, slice chunk, size_t values, decoders *d,
+                               upw_error *err) {
+    chunk_buffers b;
+    TRY(chunk_split(m, chunk, &b, err));
+    size_t entries = m->rep.kind ? load_u16(chunk.data) : values;
+    if (m->rep.kind) TRY(decoder_add_block(&d->rep, &m->rep, b.rep, entries, err));
+    if (m->def.kind) TRY(decoder_add_block(&d->def, &m->def, b.def, entries, err));
+    return decoder_add_chunk(&d->values, &m->values, b.values, values, err);
 }
 
 /* The chunks from `first` that hold the rows below `end`. */
@@ -207,7 +193,12 @@ static upw_status decode_chunks(mini_block *m, const chunk_index *index, size_t 
     if (m->rep.kind) TRY(decoder_reserve(&d->rep, count, 0, err));
     if (m->def.kind) TRY(decoder_init(&d->def, unsigned_field(16), err));
     if (m->def.kind) TRY(decoder_reserve(&d->def, count, 0, err));
-    for (; from < to; from++) TRY(decode_chunk(m, from, d, err));
+    slice all;
+    TRY(page_bytes(&m->base, MINI_BLOCK_CHUNKS, from->offset, size, &all, err));
+    for (const chunk_start *at = from; at < to; at++) {
+        slice chunk = slice_of(all.data + (at->offset - from->offset), at[1].offset - at->offset);
+        TRY(decode_chunk(m, chunk, at[1].value - at->value, d, err));
+    }
     return UPW_OK;
 }
 
@@ -226,7 +217,7 @@ static upw_status finish_values(mini_block *m, decoder *d, levels all, size_t fi
     CHECK(array_slice(whole, skipped, count, &values, err));
     CHECK(levels_mark_nulls(l, &m->layers, lv, values, err));
     if (m->dictionary.kind) {
-        CHECK(load_dictionary(m, &dictionary, err));
+        CHECK(mini_block_dictionary(m, &dictionary, err));
         CHECK(dictionary_expand(leaf_field(l), dictionary, values, out, err));
     } else {
         CHECK(page_check_text(&m->base, values, err));
@@ -272,7 +263,7 @@ static upw_status values_per_read(mini_block *m, size_t *out, upw_error *err) {
     size_t size = m->base.leaf->shape.bits / 8;
     if (m->dictionary.kind == CODEC_VARIABLE) {
         array *dictionary;
-        TRY(load_dictionary(m, &dictionary, err));
+        TRY(mini_block_dictionary(m, &dictionary, err));
         size = array_bytes(dictionary) / MAX(dictionary->length, 1);
         array_unref(dictionary);
     }
@@ -355,6 +346,7 @@ static void destroy(page *p) {
     codec_free(&m->values);
     codec_free(&m->dictionary);
     mem_free(atomic_load(&m->index));
+    held_dictionary_free(atomic_load(&m->held), p->cache);
     mem_free(m);
 }
 
@@ -371,7 +363,7 @@ static bool lies_plain(const mini_block *m) {
 upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored, page **out,
                            upw_error *err) {
     static const page_ops ops = {span,     read_rows, peek_cell, read_around,
-                                 describe, destroy,   place_cell, mini_block_list_missing};
+                                 describe, destroy,   place_cell, mini_block_list_missing, mini_block_seek_cell};
     mini_block *m;
     TRY(NEW(m, 1, err));
     m->base = *common;
@@ -394,6 +386,8 @@ upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored
     m->dictionary_size = (uint32_t)stored->dictionary_size;
     m->row_index_depth = stored->row_index_depth;
     m->word_bytes = stored->large_chunks ? 4 : 2;
+    m->value_buffers = codec_buffer_count(&m->values);
     m->is_plain = lies_plain(m);
+    m->base.has_coded_cells = mini_block_can_seek(m);
     return UPW_OK;
 }

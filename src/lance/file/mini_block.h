@@ -31,14 +31,24 @@ typedef struct chunk_index {
     chunk_start at[]; /* One more than `count`. */
 } chunk_index;
 
+/* A dictionary's entries, for reading single rows. They lie in the file, or else in `decoded`,
+ * which is pinned in the cache. */
+typedef struct held_dictionary {
+    const uint8_t *items; /* Values, or unchecked offsets into `text`. NULL if it is not held. */
+    size_t item_bytes;
+    slice text;
+    array *decoded;
+} held_dictionary;
+
 typedef struct mini_block {
     page base;
-    layers layers;
-    codec rep, def, values, dictionary;
+    _Atomic(chunk_index *) index; /* Both are made on first use. */
+    _Atomic(held_dictionary *) held;
     uint32_t value_count, dictionary_size, row_index_depth;
-    unsigned word_bytes;
-    bool is_plain;                /* Values and levels can be used where they lie. */
-    _Atomic(chunk_index *) index; /* Made on first use. */
+    unsigned word_bytes, value_buffers;
+    bool is_plain; /* Values and levels can be used where they lie. */
+    codec values, def, dictionary, rep;
+    layers layers;
 } mini_block;
 
 STATUS chunk_index_build(mini_block *m, const chunk_index **out, upw_error *err);
@@ -65,7 +75,44 @@ static inline const chunk_start *chunks_end(const chunk_index *index, const chun
     return to;
 }
 
+STATUS mini_block_malformed(upw_error *err);
+
+typedef struct chunk_buffers {
+    slice rep, def, values[MAX_CHUNK_BUFFERS];
+} chunk_buffers;
+
+/* Takes the next buffer of a chunk, whose size is a word of `width` bytes at `*size_at`. */
+static inline bool chunk_next_buffer(slice chunk, size_t *size_at, size_t width, size_t *position,
+                                     slice *out) {
+    size_t start = round_up(*position, CHUNK_ALIGNMENT);
+    size_t size = load_unsigned(chunk.data + *size_at, width);
+    if (!range_fits(start, size, chunk.size)) return false;
+    *out = slice_of(chunk.data + start, size);
+    *size_at += width;
+    *position = start + size;
+    return true;
+}
+
+static inline STATUS chunk_split(const mini_block *m, slice chunk, chunk_buffers *out,
+                                 upw_error *err) {
+    size_t size_at = 2, level_buffers = !!m->rep.kind + !!m->def.kind;
+    size_t position = size_at + 2 * level_buffers + (size_t)m->value_buffers * m->word_bytes;
+    out->rep = out->def = out->values[0] = out->values[1] = (slice){0};
+    bool fits = position <= chunk.size &&
+                (!m->rep.kind || chunk_next_buffer(chunk, &size_at, 2, &position, &out->rep)) &&
+                (!m->def.kind || chunk_next_buffer(chunk, &size_at, 2, &position, &out->def));
+    for (unsigned i = 0; fits && i < m->value_buffers; i++)
+        fits = chunk_next_buffer(chunk, &size_at, m->word_bytes, &position, &out->values[i]);
+    return LIKELY(fits) ? UPW_OK : mini_block_malformed(err);
+}
+
+/* From the cache. */
+STATUS mini_block_dictionary(mini_block *m, array **out, upw_error *err);
+void held_dictionary_free(held_dictionary *d, page_cache *cache);
+
 /* Some of its page_ops. */
+bool mini_block_can_seek(const mini_block *m);
+STATUS mini_block_seek_cell(page *p, size_t row, cell_search *s, upw_error *err);
 STATUS mini_block_list_missing(page *p, size_t row, missing_ranges *to, upw_error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef UPW_LANCE_FILE_PAGE_H
 #define UPW_LANCE_FILE_PAGE_H
 
+#include "lance/file/cell.h"
 #include "lance/file/container.h"
 #include "lance/file/leaf.h"
 #include "lance/file/page_cache.h"
@@ -13,14 +14,6 @@
 enum { READ_ROWS = 1 << 16, READ_BYTES = 2 << 20 };
 /* Two for the values and one for each bitmap of version 2.0. */
 enum { MAX_PAGE_BUFFERS = MAX_LIST_DEPTH + 4 };
-
-/* What can be said of a row without decoding anything. */
-typedef enum { CELL_ENCODED, CELL_NULL, CELL_FALSE, CELL_TRUE, CELL_BYTES } cell_kind;
-
-typedef struct cell {
-    cell_kind kind;
-    slice bytes; /* As array_value gives them. They last as long as the page. */
-} cell;
 
 /* Where a row's parts lie in the file, within its page's buffers. None is ready to read yet. */
 typedef struct cell_place {
@@ -39,7 +32,8 @@ typedef struct page_ops {
     upw_status (*span)(page *p, size_t start, size_t *count, upw_error *err);
     /* Exactly `count` rows, which is at most the span. */
     upw_status (*read)(page *p, size_t start, size_t count, array **out, upw_error *err);
-    /* Only for a leaf without parents. `out` starts as CELL_ENCODED. */
+    /* Only for a leaf without parents. `out` starts as CELL_ENCODED, and stays so unless the value
+     * lies in place. Its bytes last as long as the page. */
     upw_status (*peek_cell)(page *p, size_t row, cell *out, upw_error *err);
     /* Some rows that include `row`, from the cache; `first` is the first of them. May be NULL. */
     upw_status (*read_around)(page *p, size_t row, size_t *first, array **out, upw_error *err);
@@ -50,6 +44,8 @@ typedef struct page_ops {
     bool (*place_cell)(page *p, size_t row, cell_place *out);
     /* Makes no request. May be NULL. */
     upw_status (*list_missing)(page *p, size_t row, missing_ranges *to, upw_error *err);
+    /* The first step of a search, in a page that `has_coded_cells`. */
+    upw_status (*seek_cell)(page *p, size_t row, cell_search *s, upw_error *err);
 } page_ops;
 
 /* Each layout's struct begins with this. All is borrowed from the page's column and file. */
@@ -57,6 +53,7 @@ struct page {
     const page_ops *ops;
     blob *file;
     bool sealed; /* We wrote it, and checksums vouch for what was checked then. */
+    bool has_coded_cells; /* They are not in place, but each can be decoded alone (cell.h). */
     /* If not 0, the first buffer is a plain C array of values with this size, and none is null. */
     uint32_t dense_bytes;
     const leaf *leaf;

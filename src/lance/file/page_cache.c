@@ -7,6 +7,7 @@
 #include "base/thread.h"
 
 enum { STRIPES = 16, ENTRY_OVERHEAD = 384, TYPICAL_ENTRY = 4096, MAX_BUCKETS = 1 << 14 };
+enum { PINNED_SHARE = 4 }; /* At most a quarter of the capacity is pinned. */
 
 typedef struct cached_page {
     cache_key key;
@@ -25,7 +26,7 @@ struct page_cache {
     refcount refs;
     size_t capacity, bucket_count;
     memory_budget *budget; /* May be NULL. */
-    atomic_size_t bytes;
+    atomic_size_t bytes, pinned_bytes; /* The first includes the second. */
     _Atomic uint64_t next_key;
     cached_page **buckets;
     stripe stripes[STRIPES];
@@ -153,13 +154,37 @@ static bool claim_room(page_cache *c, size_t size, size_t capacity, size_t first
     return false;
 }
 
+static size_t capacity_now(const page_cache *c) {
+    return c->budget ? budget_room(c->budget, BUDGET_CACHE) : c->capacity;
+}
+
+static void tell_budget(page_cache *c) {
+    if (c->budget) budget_note(c->budget, BUDGET_CACHE, atomic_load(&c->bytes));
+}
+
+bool page_cache_pin(page_cache *c, size_t size) {
+    size_t capacity = capacity_now(c);
+    size += ENTRY_OVERHEAD;
+    bool fits = atomic_fetch_add(&c->pinned_bytes, size) + size <= capacity / PINNED_SHARE &&
+                claim_room(c, size, capacity, 0);
+    if (!fits) atomic_fetch_sub(&c->pinned_bytes, size);
+    tell_budget(c);
+    return fits;
+}
+
+void page_cache_unpin(page_cache *c, size_t size) {
+    atomic_fetch_sub(&c->pinned_bytes, size + ENTRY_OVERHEAD);
+    atomic_fetch_sub(&c->bytes, size + ENTRY_OVERHEAD);
+    tell_budget(c);
+}
+
 void page_cache_keep(page_cache *c, cache_key key, cached value) {
     size_t size = ENTRY_OVERHEAD + (value.rows ? array_bytes(value.rows) : value.plain->size);
     size_t home = hash_key(key) % STRIPES;
-    size_t capacity = c->budget ? budget_room(c->budget, BUDGET_CACHE) : c->capacity;
+    size_t capacity = capacity_now(c);
     cached_page *e = size <= capacity ? mem_alloc(1, sizeof *e) : NULL;
     bool claimed = e && claim_room(c, size, capacity, home);
-    if (c->budget) budget_note(c->budget, BUDGET_CACHE, atomic_load(&c->bytes));
+    tell_budget(c);
     if (!claimed) {
         mem_free(e);
         return;

@@ -34,4 +34,9 @@ cached page_cache_find(page_cache *c, cache_key key);
 /* Takes its own references. Does nothing if the value is too large or memory is short. */
 void page_cache_keep(page_cache *c, cache_key key, cached value);
 
+/* Counts bytes that a page holds for as long as it is open, and makes room for them. False if too
+ * much of the cache is pinned already. */
+bool page_cache_pin(page_cache *c, size_t size);
+void page_cache_unpin(page_cache *c, size_t size);
+
 #endif

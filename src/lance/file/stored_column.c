@@ -1,16 +1,19 @@
 #include "lance/file/stored_column.h"
 
 #include "container.pb-c.h"
-#include "lance/file/scattered.h"
 #include "lance/protobuf.h"
 
 /* Enough entries that a run of rows seldom spans two pages. */
 enum { RUNS_PER_PAGE = 64 };
 
-static upw_status named(const stored_column *c, upw_status rc, upw_error *err) {
-    if (UNLIKELY(rc != UPW_OK) && rc != UPW_NO_MEMORY)
+upw_status stored_column_blame(const stored_column *c, upw_status rc, upw_error *err) {
+    if (rc != UPW_NO_MEMORY)
         error_prefix(err, "%s, column \"%s\"", c->file_name, leaf_name(&c->leaf).text);
     return rc;
+}
+
+static inline upw_status named(const stored_column *c, upw_status rc, upw_error *err) {
+    return LIKELY(rc == UPW_OK) ? rc : stored_column_blame(c, rc, err);
 }
 
 /* ---- Opening ---- */
@@ -278,92 +281,44 @@ upw_status stored_column_read(const stored_column *c, size_t start, size_t count
         err);
 }
 
-static inline upw_status peek_cell(const stored_column *c, size_t row, cell *out, upw_error *err) {
-    page *p = stored_column_page(c, &row);
-    out->kind = CELL_ENCODED;
-    return p->ops->peek_cell(p, row, out, err);
-}
-
 upw_status stored_column_peek(const stored_column *c, uint32_t row, slice *out, upw_error *err) {
-    cell found;
-    TRY(named(c, peek_cell(c, row, &found, err), err));
+    size_t within = row;
+    page *p = stored_column_page(c, &within);
+    cell found = {CELL_ENCODED};
+    TRY(named(c, p->ops->peek_cell(p, within, &found, err), err));
     *out = found.kind == CELL_BYTES ? found.bytes : (slice){0};
     return UPW_OK;
 }
 
-/* Appends the first of the rows, and as many after it as were decoded with it. */
-static upw_status take_decoded(const stored_column *c, const uint32_t *rows, size_t *count,
-                               builder *to, upw_error *err) {
-    enum { MOST = 1024 };
-    size_t first = rows[0];
-    array *around;
-    if (c->lists) {
-        TRY(read_v20(c, 0, first, 1, &around, err));
-    } else {
-        size_t row = first;
-        page *p = stored_column_page(c, &row);
-        size_t within = row;
-        TRY(p->ops->read_around ? p->ops->read_around(p, row, &within, &around, err)
-                                : p->ops->read(p, row, 1, &around, err));
-        first -= row - within;
-    }
-    uint32_t nearby[MOST];
-    size_t taken = 0;
-    for (; taken < MIN(*count, (size_t)MOST) && rows[taken] - first < around->length; taken++)
-        nearby[taken] = (uint32_t)(rows[taken] - first);
-    upw_status rc = builder_append_rows(to, around, nearby, taken, err);
-    array_unref(around);
-    *count = taken;
-    return rc;
-}
-
-/* How many of the rows follow one another. */
-static size_t run_length(const uint32_t *rows, size_t count) {
-    size_t length = 1;
-    while (length < count && rows[length] == rows[0] + length) length++;
-    return length;
-}
-
-static upw_status take_run(const stored_column *c, size_t start, size_t *count, builder *to,
-                           upw_error *err) {
-    array *run;
-    TRY(span_pages(column_at(c, 0), start, count, err));
-    TRY(c->lists ? read_v20(c, 0, start, *count, &run, err)
-                 : read_page(c, start, *count, &run, err));
-    upw_status rc = builder_append_range(to, run, 0, *count, err);
-    array_unref(run);
-    return rc;
-}
-
-/* Appends some of the rows, from the first on, and sets `*count` to how many. */
-static inline upw_status take_some(const stored_column *c, const uint32_t *rows, size_t *count,
-                                   builder *to, upw_error *err) {
-    enum { LONG_RUN = 32, MAX_RUN = 4096 };
-    if (*count >= LONG_RUN && rows[LONG_RUN - 1] == rows[0] + LONG_RUN - 1) {
-        *count = run_length(rows, MIN(*count, (size_t)MAX_RUN));
-        return take_run(c, rows[0], count, to, err);
-    }
-    cell found = {CELL_ENCODED};
-    if (c->leaf.depth == 1) TRY(peek_cell(c, rows[0], &found, err));
-    if (found.kind == CELL_ENCODED) return take_decoded(c, rows, count, to, err);
-    if (*count > 1 &&
-        ((to->layout == LAYOUT_FIXED && to->width) || to->layout == LAYOUT_VARIABLE)) {
-        TRY(take_scattered(c, rows, count, to, err));
-        if (*count) return UPW_OK;
-    }
-    *count = 1;
-    if (found.kind == CELL_BYTES) return builder_append_value(to, found.bytes, err);
-    if (found.kind == CELL_NULL) return builder_append_nulls(to, 1, err);
-    return builder_append_bool(to, found.kind == CELL_TRUE, err);
-}
-
-upw_status stored_column_take(const stored_column *c, const uint32_t *rows, size_t count,
-                              builder *to, upw_error *err) {
-    for (size_t done = 0, now; done < count; done += now) {
-        now = count - done;
-        TRY(named(c, take_some(c, rows + done, &now, to, err), err));
-    }
+static upw_status peek_in_place(cell_search *s, upw_error *err) {
+    s->step = NULL;
+    TRY(s->page->ops->peek_cell(s->page, s->row, &s->found, err));
+    if (s->found.kind == CELL_BYTES) cell_prefetch(s->found.bytes);
     return UPW_OK;
+}
+
+upw_status stored_column_seek(const stored_column *c, size_t row, cell_search *s, upw_error *err) {
+    page *p = s->page = stored_column_page(c, &row);
+    s->column = c;
+    s->found.kind = CELL_ENCODED;
+    s->symbols = NULL;
+    if (p->has_coded_cells) return named(c, p->ops->seek_cell(p, row, s, err), err);
+    s->row = (uint32_t)row;
+    s->step = peek_in_place;
+    /* Finding any other value means waiting for its level or its offsets. */
+    return p->dense_bytes ? named(c, peek_in_place(s, err), err) : UPW_OK;
+}
+
+upw_status stored_column_read_around(const stored_column *c, size_t row, size_t *first, array **out,
+                                     upw_error *err) {
+    *first = row;
+    if (c->lists) return named(c, read_v20(c, 0, row, 1, out, err), err);
+    page *p = stored_column_page(c, &row);
+    size_t within = row;
+    upw_status rc = p->ops->read_around ? p->ops->read_around(p, row, &within, out, err)
+                                        : p->ops->read(p, row, 1, out, err);
+    *first -= row - within;
+    return named(c, rc, err);
 }
 
 upw_status stored_column_describe(const stored_column *c, bytes *out, upw_error *err) {

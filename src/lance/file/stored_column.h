@@ -47,10 +47,16 @@ STATUS stored_column_span(const stored_column *c, size_t start, size_t *count, u
 /* Exactly `count` rows, which is at most the span. */
 STATUS stored_column_read(const stored_column *c, size_t start, size_t count, array **out,
                           upw_error *err);
-STATUS stored_column_take(const stored_column *c, const uint32_t *rows, size_t count, builder *to,
-                          upw_error *err);
+/* Some rows that include `row`, as cheaply as they come; `first` is the first of them. */
+STATUS stored_column_read_around(const stored_column *c, size_t row, size_t *first, array **out,
+                                 upw_error *err);
 /* As column_peek, for a leaf without parents. */
 STATUS stored_column_peek(const stored_column *c, uint32_t row, slice *out, upw_error *err);
+/* Starts a search for a row's value (cell.h), likewise. */
+STATUS stored_column_seek(const stored_column *c, size_t row, cell_search *s, upw_error *err);
 STATUS stored_column_describe(const stored_column *c, bytes *out, upw_error *err);
+
+/* Names the file and the column in a page's error, and gives `rc`. */
+STATUS stored_column_blame(const stored_column *c, upw_status rc, upw_error *err);
 
 #endif
