@@ -2,6 +2,7 @@
 #include "expr/expr.h"
 
 #include "arrow/value.h"
+#include "expr/conjuncts.h"
 #include "expr/convert.h"
 #include "expr/eval.h"
 #include "expr/parser.h"
@@ -117,7 +118,14 @@ static upw_status compile(const expr_input *input, bool is_filter, const field *
 }
 
 upw_status expr_compile_filter(const expr_input *input, expr **out, upw_error *err) {
-    return compile(input, true, NULL, out, err);
+    expr *e;
+    TRY(compile(input, true, NULL, &e, err));
+    upw_status rc = expr_find_conjuncts(e, err);
+    if (rc == UPW_OK)
+        *out = e;
+    else
+        expr_free(e);
+    return rc;
 }
 
 upw_status expr_compile_value(const expr_input *input, const field *as, expr **out,

@@ -96,6 +96,10 @@ struct expr {
     field result;
     uint32_t *columns;
     size_t column_count;
+    /* Of a filter (conjuncts.h). */
+    bool is_volatile;       /* It may answer differently for equal rows. */
+    struct expr *conjuncts; /* None if it is its own only one. */
+    size_t conjunct_count;
 };
 
 #endif

@@ -90,6 +90,13 @@ upw_status text_screen_by_argument(binder *b, term *test, literal_place place) {
     return text_screen_add(b, test, literal->constant.value.text, place);
 }
 
+slice text_screen_literal(const text_screen *s) {
+    const byte_pattern *p = s->patterns;
+    for (size_t i = 0; i < p->size; i++)
+        if (p->free[i]) return (slice){0};
+    return slice_of(p->bytes, s->count == 1 ? p->size : 0);
+}
+
 /* ---- Running one ---- */
 
 /* Marks the rows of the chunk from `row` up to `end_row` that have the pattern. */

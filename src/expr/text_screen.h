@@ -26,6 +26,9 @@ STATUS text_screen_add(binder *b, term *test, slice literal, literal_place place
 /* The same, if its second argument is a constant, which is then the literal. */
 STATUS text_screen_by_argument(binder *b, term *test, literal_place place);
 
+/* Bytes that every likely row has just as they are. There may be none. */
+slice text_screen_literal(const text_screen *s);
+
 /* Narrows `rows` to those that are not NULL, and adds to `likely` those of them for which the
  * condition may be TRUE. `*decided` says that it is TRUE for them all. */
 STATUS text_screen_run(evaluation *run, const text_screen *s, chunk_rows *rows, chunk_rows *likely,

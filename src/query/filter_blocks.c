@@ -2,9 +2,6 @@
 
 #include "base/parallel.h"
 
-/* With fewer than one candidate in this many rows, they are gathered rather than scanned. */
-enum { SPARSE_RATIO = 32 };
-
 /* Some words of a selection. The first and the last have a candidate. */
 struct filter_block {
     const view *view;

@@ -1,10 +1,14 @@
 #include "query/filter_rows.h"
 
 #include "base/interrupt.h"
+#include "expr/conjuncts.h"
 #include "lance/file/prefetch.h"
+#include "lance/file/stored_column.h"
 
 /* Most tables are narrow enough for their `inputs` to lie on the stack. */
 enum { FEW_COLUMNS = 32 };
+/* As SPARSE_RATIO, for strings in FSST. The rows of a run that are that sparse fit one list. */
+enum { SCREENED_RATIO = MAX_RUN_ROWS / MAX_LISTED_ROWS };
 
 row_filter row_filter_of(const catalog *c, const expr *filter) {
     row_filter f = {filter};
@@ -109,12 +113,11 @@ static upw_status advance(const row_filter *f, const view *v, inputs *in, size_t
     return UPW_OK;
 }
 
-upw_status row_filter_run(const row_filter *f, const view *v, size_t start, size_t count,
-                          uint64_t *words, upw_error *err) {
+static upw_status read_and_test(const row_filter *f, const view *v, size_t start, size_t count,
+                                uint64_t *words, upw_error *err) {
     upw_status rc = UPW_OK;
     uint64_t piece[MAX_RUN_ROWS / 64];
     inputs in;
-    TRY(interrupt_check(err));
     TRY(inputs_init(&in, f, err));
     for (size_t done = 0, used = 0; done < count; done += used) {
         size_t rows = count - done;
@@ -128,4 +131,65 @@ upw_status row_filter_run(const row_filter *f, const view *v, size_t start, size
 done:
     inputs_free(&in, f);
     return rc;
+}
+
+/* ---- Runs in files, whose pages may be compressed ---- */
+
+static upw_status evaluate_values(const void *context, array *values, uint64_t *passing,
+                                  upw_error *err) {
+    const row_filter *f = context;
+    inputs in;
+    TRY(inputs_init(&in, f, err));
+    in.at[f->positions[0]] = array_ref(values);
+    upw_status rc = expr_filter(f->filter, in.at, values->length, NULL, passing, err);
+    inputs_free(&in, f);
+    return rc;
+}
+
+static upw_status test_as_stored(const row_filter *f, const view *v, size_t start, size_t count,
+                                 uint64_t *words, test_outcome *outcome, upw_error *err) {
+    value_test test;
+    column *c;
+    *outcome = ROWS_UNTESTED;
+    if (!expr_value_test(f->filter, &test)) return UPW_OK;
+    test.evaluate = evaluate_values;
+    test.context = f;
+    TRY(view_column(v, f->positions[0], &c, err));
+    const stored_column *stored = column_as_stored(c);
+    return stored ? stored_column_select(stored, &test, start, count, words, outcome, err) : UPW_OK;
+}
+
+/* For up to MAX_LISTED_ROWS set bits. */
+static upw_status list_and_test(const row_filter *f, const view *v, size_t start, size_t count,
+                                uint64_t *words, upw_error *err) {
+    uint32_t rows[MAX_LISTED_ROWS];
+    uint64_t passing[MAX_LISTED_ROWS / 64];
+    size_t listed = bits_to_rows(words, count, (uint32_t)start, rows);
+    if (listed) TRY(row_filter_listed(f, v, rows, listed, passing, err));
+    for (size_t i = 0; i < listed; i++)
+        if (!bit_get(passing, i)) bit_clear(words, rows[i] - start);
+    return UPW_OK;
+}
+
+static upw_status test_conjunct(const row_filter *f, const view *v, size_t start, size_t count,
+                                uint64_t *words, upw_error *err) {
+    test_outcome outcome;
+    TRY(test_as_stored(f, v, start, count, words, &outcome, err));
+    if (outcome == ROWS_DECIDED) return UPW_OK;
+    size_t ratio = outcome == ROWS_SCREENED ? SCREENED_RATIO : SPARSE_RATIO;
+    bool is_sparse = bits_count(words, 0, count) * ratio <= count;
+    return (is_sparse ? list_and_test : read_and_test)(f, v, start, count, words, err);
+}
+
+upw_status row_filter_run(const row_filter *f, const view *v, size_t start, size_t count,
+                          uint64_t *words, upw_error *err) {
+    TRY(interrupt_check(err));
+    if (!v->segment->data) return read_and_test(f, v, start, count, words, err);
+    for (size_t i = 0; i < expr_conjunct_count(f->filter); i++) {
+        if (i && bits_count(words, 0, count) == 0) break;
+        row_filter part = {expr_conjunct(f->filter, i), .size = f->size};
+        part.positions = expr_columns(part.filter, &part.position_count);
+        TRY(test_conjunct(&part, v, start, count, words, err));
+    }
+    return UPW_OK;
 }

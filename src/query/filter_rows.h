@@ -6,6 +6,8 @@
 #include "query/batch_size.h"
 
 enum { MAX_RUN_ROWS = 4 * ZONE_ROWS, MAX_LISTED_ROWS = 1024 };
+/* With fewer than one candidate in this many rows, they are gathered rather than scanned. */
+enum { SPARSE_RATIO = 32 };
 
 /* It never changes, so threads may share it. */
 typedef struct row_filter {

@@ -9,18 +9,12 @@
 typedef uint64_t words __attribute__((vector_size(32), aligned(1), may_alias));
 enum { WORDS_PER_ROW = PACKED_ROW_BYTES / sizeof(words) };
 
-static inline uint64_t low_bits(unsigned count) {
-    return count == 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
-}
-
 static inline __attribute__((always_inline)) void unpack_rows(const uint8_t *packed, unsigned bits,
                                                               unsigned width, uint8_t *values) {
-    static const uint8_t order[8] = {0, 4, 2, 6, 1, 5, 3, 7};
     uint64_t each_lane = UINT64_MAX / low_bits(bits), mask = each_lane * low_bits(width);
     const words *from = (const words *)packed;
     for (unsigned position = 0, shift = 0; position < bits; position++) {
-        size_t first = order[position / 8] * 16 + position % 8 * 128;
-        words *to = (words *)(values + first * (bits / 8));
+        words *to = (words *)(values + packed_row_start(position) * (bits / 8));
         unsigned left = bits - shift;
         if (width <= left) {
 #pragma GCC unroll 4

@@ -10,6 +10,20 @@
 
 enum { PACKED_BLOCK_VALUES = 1024, PACKED_ROW_BYTES = 128 };
 
+static inline uint64_t low_bits(size_t count) {
+    return count == 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
+}
+
+/* The order in which lanes hold groups of 16 values. It is its own inverse. */
+static inline size_t packed_order(size_t group) {
+    return 0x73516240u >> 4 * group & 7;
+}
+
+/* The first lane's value at that position of the lanes. Those of the other lanes follow it. */
+static inline size_t packed_row_start(size_t position) {
+    return packed_order(position / 8) * 16 + position % 8 * 128;
+}
+
 /* `bits` is T: 8, 16, 32 or 64. `width` is W, at most T. Neither pointer need be aligned. */
 void unpack_block(const uint8_t *packed, unsigned bits, unsigned width, uint8_t *values);
 
@@ -29,12 +43,11 @@ typedef struct packed_place {
 
 static inline packed_place packed_place_of(const uint8_t *packed, unsigned bits, unsigned width,
                                            size_t index) {
-    static const uint8_t order[8] = {0, 4, 2, 6, 1, 5, 3, 7}; /* It is its own inverse. */
     static const uint8_t zero[1];
     if (width == 0) return (packed_place){zero, 8, 0, 1};
     unsigned log_bits = (unsigned)__builtin_ctz(bits);
     size_t lane = index & ((PACKED_BLOCK_VALUES >> log_bits) - 1);
-    size_t bit = ((size_t)order[(index % 128 - lane) / 16] * 8 + index / 128) * width;
+    size_t bit = (packed_order((index % 128 - lane) / 16) * 8 + index / 128) * width;
     return (packed_place){packed + (bit >> log_bits) * PACKED_ROW_BYTES + lane * (bits / 8),
                           (uint8_t)bits, (uint8_t)(bit & (bits - 1)), (uint8_t)width};
 }

@@ -3,28 +3,21 @@
 /* Runs are filled in steps of this many bytes, so the last may overshoot. */
 enum { FILL_STEP = 32 };
 
-static upw_status too_short(upw_error *err) {
+upw_status fixed_width_too_short(upw_error *err) {
     return FAIL(err, UPW_CORRUPT, "a buffer is too short for its values");
 }
 
 static upw_status unpack_blocks(const codec *c, slice from, size_t count, uint8_t *to,
                                 upw_error *err) {
-    size_t width = c->bits / 8, header = c->kind == CODEC_INLINE_PACKED ? width : 0;
+    size_t width = c->bits / 8;
     while (count) {
         size_t now = MIN(count, (size_t)PACKED_BLOCK_VALUES);
-        if (!header && now < PACKED_BLOCK_VALUES && from.size == now * width) {
-            memcpy(to, from.data, from.size); /* A last block that packing would not shrink. */
-            break;
-        }
-        if (from.size < header) return too_short(err);
-        uint64_t packed_bits = header ? load_unsigned(from.data, header) : c->inner_bits;
-        size_t size = header + packed_bits * PACKED_ROW_BYTES;
-        if (packed_bits > c->bits || size > from.size) return too_short(err);
         uint8_t partial[PACKED_BLOCK_VALUES * 8];
         bool is_whole = now == PACKED_BLOCK_VALUES;
-        unpack_block(from.data + header, c->bits, (unsigned)packed_bits, is_whole ? to : partial);
-        if (!is_whole) memcpy(to, partial, now * width);
-        from = slice_of(from.data + size, from.size - size);
+        packed_block b;
+        if (!next_packed_block(c, &from, count, &b)) return fixed_width_too_short(err);
+        if (!b.is_flat) unpack_block(b.data, c->bits, b.width, is_whole ? to : partial);
+        if (!is_whole) memcpy(to, b.is_flat ? b.data : partial, now * width);
         to += now * width;
         count -= now;
     }
@@ -54,7 +47,7 @@ static upw_status expand_runs(const codec *c, slice values, slice lengths, size_
         to += length * width;
         count -= length;
     }
-    return count ? too_short(err) : UPW_OK;
+    return count ? fixed_width_too_short(err) : UPW_OK;
 }
 
 /* Bytes are added in pairs, and a product then gathers the four sums in its top 16 bits. */
@@ -99,9 +92,9 @@ upw_status fixed_width_decode(const codec *c, const slice *buffers, size_t count
     size_t width = c->bits / 8, size = count * width;
     if (c->kind == CODEC_ALL_NULL) return bytes_append_zeros(to, size, err);
     if ((c->kind == CODEC_FLAT || c->kind == CODEC_SPLIT) && buffers[0].size < size)
-        return too_short(err);
+        return fixed_width_too_short(err);
     if (c->kind == CODEC_FLAT) return bytes_append(to, buffers[0].data, size, err);
-    if (c->kind == CODEC_RUNS && count && buffers[0].size < width) return too_short(err);
+    if (c->kind == CODEC_RUNS && count && buffers[0].size < width) return fixed_width_too_short(err);
     TRY(bytes_reserve(to, size + FILL_STEP, err));
     uint8_t *end = to->data + to->size;
     if (c->kind == CODEC_SPLIT)

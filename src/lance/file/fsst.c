@@ -2,7 +2,7 @@
  * has "FSST" in its high half, a switch in bit 24 and the number of symbols in its low byte. */
 #include "lance/file/fsst.h"
 
-enum { MAGIC = 0x46535354, SWITCHED_ON = 1 << 24, ESCAPE = 255 };
+enum { MAGIC = 0x46535354, SWITCHED_ON = 1 << 24 };
 
 upw_status fsst_table_parse(slice stored, fsst_table **out, upw_error *err) {
     uint64_t header = stored.size >= 8 ? load_u64(stored.data) : 0;
@@ -39,7 +39,7 @@ void fsst_decode(const fsst_table *t, slice codes, uint8_t *text, uint32_t *posi
             i += 8;
             continue;
         }
-        for (; i < codes.size && codes.data[i] != ESCAPE; i++) {
+        for (; i < codes.size && codes.data[i] != FSST_ESCAPE; i++) {
             uint8_t code = codes.data[i];
             positions[i] = size;
             store_u64(text + size, t->symbols[code]);
@@ -58,7 +58,7 @@ size_t fsst_decode_one(const fsst_table *t, slice codes, uint8_t *text) {
     size_t size = 0;
     for (size_t i = 0; i < codes.size; i++) {
         uint8_t code = codes.data[i];
-        if (LIKELY(code != ESCAPE)) {
+        if (LIKELY(code != FSST_ESCAPE)) {
             store_u64(text + size, t->symbols[code]);
             size += t->sizes[code];
         } else if (++i < codes.size) {

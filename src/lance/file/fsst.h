@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-enum { FSST_SYMBOL_BYTES = 8 };
+enum { FSST_SYMBOL_BYTES = 8, FSST_ESCAPE = 255 };
 
 typedef struct fsst_table {
     uint64_t symbols[256];

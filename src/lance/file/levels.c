@@ -1,5 +1,7 @@
 #include "lance/file/levels.h"
 
+#include "base/flags.h"
+
 upw_status layers_init(layers *out, const leaf *l, const uint32_t *kinds, size_t count,
                        upw_error *err) {
     if (count != l->depth)
@@ -73,9 +75,7 @@ static void mark_every_entry(const uint16_t *def, size_t count, uint16_t null_de
     for (; i + 64 <= count; i += 64) {
         uint8_t flags[64];
         for (size_t k = 0; k < 64; k++) flags[k] = def[i + k] < null_def;
-        /* The product gathers the low bit of each of eight bytes in its top byte. */
-        for (size_t k = 0; k < 8; k++)
-            bits[i / 8 + k] = (uint8_t)(load_u64(flags + 8 * k) * 0x0102040810204080u >> 56);
+        store_u64(bits + i / 8, pack_flags(flags));
     }
     for (; i < count; i++)
         if (def[i] < null_def) bit_set(bits, i);

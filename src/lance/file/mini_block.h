@@ -15,6 +15,7 @@
 #include "lance/file/page.h"
 
 enum { CHUNK_ALIGNMENT = 8, MAX_CHUNK_BUFFERS = MAX_LIST_DEPTH + 2 };
+enum { MAX_CHUNK_VALUES = 1 << 16 }; /* Lance writes at most 2^15. */
 enum { MINI_BLOCK_TABLE, MINI_BLOCK_CHUNKS, MINI_BLOCK_DICTIONARY };
 
 /* Where a chunk begins. Rows count each item of a fixed list of structs, as the page itself does.
@@ -113,6 +114,8 @@ void held_dictionary_free(held_dictionary *d, page_cache *cache);
 /* Some of its page_ops. */
 bool mini_block_can_seek(const mini_block *m);
 STATUS mini_block_seek_cell(page *p, size_t row, cell_search *s, upw_error *err);
+STATUS mini_block_select(page *p, const value_test *t, row_bits rows, test_outcome *outcome,
+                         upw_error *err);
 STATUS mini_block_list_missing(page *p, size_t row, missing_ranges *to, upw_error *err);
 
 #endif

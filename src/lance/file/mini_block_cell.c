@@ -15,25 +15,21 @@ static inline packed_place flat_place(const uint8_t *at, unsigned bits) {
 
 static upw_status place_in_blocks(const codec *c, slice from, size_t count, size_t index,
                                   packed_place *out, upw_error *err) {
-    size_t width = c->bits / 8, header = c->kind == CODEC_INLINE_PACKED ? width : 0;
-    for (;; index -= PACKED_BLOCK_VALUES, count -= PACKED_BLOCK_VALUES) {
-        if (!header && count < PACKED_BLOCK_VALUES && from.size == count * width) {
-            *out = flat_place(from.data + index * width, c->bits); /* A last block, unpacked. */
-            return UPW_OK;
-        }
-        if (UNLIKELY(from.size < header)) return mini_block_malformed(err);
-        /* A lone block's width follows from its size, which spares a wait for its header. */
-        uint64_t packed_bits = !header                        ? c->inner_bits
-                               : count <= PACKED_BLOCK_VALUES ? (from.size - header) / PACKED_ROW_BYTES
-                                                              : load_unsigned(from.data, header);
-        size_t size = header + packed_bits * PACKED_ROW_BYTES;
-        if (UNLIKELY(packed_bits > c->bits || size > from.size)) return mini_block_malformed(err);
-        if (index < PACKED_BLOCK_VALUES) {
-            *out = packed_place_of(from.data + header, c->bits, (unsigned)packed_bits, index);
-            return UPW_OK;
-        }
-        from = slice_of(from.data + size, from.size - size);
+    size_t word = c->bits / 8;
+    packed_block b;
+    if (c->kind == CODEC_INLINE_PACKED && count <= PACKED_BLOCK_VALUES) {
+        /* A lone block's width follows from its size, which spares a wait for its first word. */
+        size_t width = (from.size - word) / PACKED_ROW_BYTES;
+        if (UNLIKELY(width > c->bits)) return mini_block_malformed(err);
+        *out = packed_place_of(from.data + word, c->bits, (unsigned)width, index);
+        return UPW_OK;
     }
+    for (size_t done = 0; done <= index; done += PACKED_BLOCK_VALUES)
+        if (!next_packed_block(c, &from, count - done, &b)) return mini_block_malformed(err);
+    index %= PACKED_BLOCK_VALUES;
+    *out = b.is_flat ? flat_place(b.data + index * word, c->bits)
+                     : packed_place_of(b.data, c->bits, b.width, index);
+    return UPW_OK;
 }
 
 /* Of a level, a value, or a string's offsets; which it asks for. */

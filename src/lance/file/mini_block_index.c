@@ -2,9 +2,6 @@
 #include "lance/file/fixed_width.h"
 #include "lance/file/mini_block.h"
 
-/* Lance writes at most 2^15. */
-enum { MAX_CHUNK_VALUES = 1 << 16 };
-
 static upw_status add_up_table(const mini_block *m, slice table, chunk_index *index,
                                upw_error *err) {
     uint64_t offset = 0, value = 0;

@@ -7,6 +7,7 @@
 #include "lance/file/container.h"
 #include "lance/file/leaf.h"
 #include "lance/file/page_cache.h"
+#include "lance/file/value_test.h"
 #include "page.pb-c.h"
 #include "page_v20.pb-c.h"
 
@@ -25,6 +26,13 @@ typedef struct cell_place {
 } cell_place;
 
 typedef struct missing_ranges missing_ranges; /* missing.h */
+/* A bit for each of some rows. */
+typedef struct row_bits {
+    size_t start, count;
+    uint64_t *words;
+    size_t first_bit;
+} row_bits;
+
 typedef struct page page;
 
 typedef struct page_ops {
@@ -46,6 +54,9 @@ typedef struct page_ops {
     upw_status (*list_missing)(page *p, size_t row, missing_ranges *to, upw_error *err);
     /* The first step of a search, in a page that `has_coded_cells`. */
     upw_status (*seek_cell)(page *p, size_t row, cell_search *s, upw_error *err);
+    /* Clears the bits of rows that fail the test, as far as that needs no decoding. May be NULL. */
+    upw_status (*select)(page *p, const value_test *t, row_bits rows, test_outcome *outcome,
+                         upw_error *err);
 } page_ops;
 
 /* Each layout's struct begins with this. All is borrowed from the page's column and file. */

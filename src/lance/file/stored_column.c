@@ -321,6 +321,21 @@ upw_status stored_column_read_around(const stored_column *c, size_t row, size_t 
     return named(c, rc, err);
 }
 
+upw_status stored_column_select(const stored_column *c, const value_test *t, size_t start,
+                                size_t count, uint64_t *words, test_outcome *outcome,
+                                upw_error *err) {
+    *outcome = ROWS_DECIDED;
+    for (row_bits rows = {.words = words}; rows.first_bit < count; rows.first_bit += rows.count) {
+        test_outcome of_page = ROWS_UNTESTED;
+        rows.start = start + rows.first_bit;
+        page *p = stored_column_page(c, &rows.start);
+        rows.count = MIN(count - rows.first_bit, p->rows - rows.start);
+        if (p->ops->select) TRY(named(c, p->ops->select(p, t, rows, &of_page, err), err));
+        *outcome = MIN(*outcome, of_page);
+    }
+    return UPW_OK;
+}
+
 upw_status stored_column_describe(const stored_column *c, bytes *out, upw_error *err) {
     for (size_t i = 0; i < c->page_count; i++) {
         page *p = c->pages[i];

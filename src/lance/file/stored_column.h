@@ -54,6 +54,10 @@ STATUS stored_column_read_around(const stored_column *c, size_t row, size_t *fir
 STATUS stored_column_peek(const stored_column *c, uint32_t row, slice *out, upw_error *err);
 /* Starts a search for a row's value (cell.h), likewise. */
 STATUS stored_column_seek(const stored_column *c, size_t row, cell_search *s, upw_error *err);
+/* For a leaf without parents. `words` has a bit for each row, and loses some or all of those that
+ * fail the test. The outcome is the least that any of the pages came to. */
+STATUS stored_column_select(const stored_column *c, const value_test *t, size_t start, size_t count,
+                            uint64_t *words, test_outcome *outcome, upw_error *err);
 STATUS stored_column_describe(const stored_column *c, bytes *out, upw_error *err);
 
 /* Names the file and the column in a page's error, and gives `rc`. */
