@@ -1,5 +1,6 @@
-/* Any bytes as a Lance data file. Rows must be safe to read, and a peek must agree with a take. */
+/* Any bytes as a Lance data file. Rows must be safe to read and to test, and a peek must agree with a take. */
 #include "lance/file/fragment.h"
+#include "lance/file/stored_column.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -19,6 +20,24 @@ static void scan_and_take(column *c, uint32_t row) {
     array_unref(taken);
 }
 
+static upw_status pass_some(const void *context, array *values, uint64_t *passing, upw_error *err) {
+    (void)context, (void)err;
+    memset(passing, 0x35, bit_words(values->length) * sizeof *passing);
+    return UPW_OK;
+}
+
+static void test_in_place(column *c, size_t start) {
+    enum { ROWS = 3000 };
+    const stored_column *stored = column_as_stored(c);
+    const value_test test = {pass_some, NULL, true, {2, {{1, 5}, {9, 300}}}, slice_of_text("e 1")};
+    uint64_t words[(ROWS + 63) / 64];
+    test_outcome outcome;
+    memset(words, 0xff, sizeof words);
+    if (stored)
+        (void)!stored_column_select(stored, &test, start, MIN(c->rows - start, ROWS), words,
+                                    &outcome, NULL);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     store *st;
     fragment *f = NULL;
@@ -33,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             if (fragment_column(f, &s->root.children[i], &c, NULL) != UPW_OK) continue;
             scan_and_take(c, 0);
             scan_and_take(c, (uint32_t)(c->rows * 2 / 3));
+            test_in_place(c, c->rows / 3);
             column_free(c);
         }
     }
