@@ -41,16 +41,18 @@ static void inputs_free(inputs *in, const row_filter *f) {
     if (in->at != in->few) mem_free(in->at);
 }
 
-/* ---- Listed rows ---- */
-
+/* The listed rows, or without a list those from `start`. */
 static upw_status prefetch_inputs(const row_filter *f, const view *v, const uint32_t *rows,
-                                  size_t count, upw_error *err) {
+                                  size_t start, size_t count, upw_error *err) {
+    if (!v->segment->data || !fragment_is_remote(v->segment->data)) return UPW_OK;
     upw_status rc;
     row_prefetch ahead = {0};
     for (size_t i = 0; i < f->position_count; i++) {
         column *c;
         CHECK(view_column(v, f->positions[i], &c, err));
-        CHECK(row_prefetch_add(&ahead, c, rows, count, err));
+        CHECK(rows ? row_prefetch_add(&ahead, c, rows, count, err)
+                   : row_prefetch_add_run(&ahead, c, start, count,
+                                          SCAN_AHEAD_BYTES / f->position_count, err));
     }
     rc = row_prefetch_run(&ahead, err);
 done:
@@ -58,13 +60,14 @@ done:
     return rc;
 }
 
+/* ---- Listed rows ---- */
+
 static upw_status gather_and_test(const row_filter *f, const view *v, const uint32_t *rows,
                                   size_t count, uint64_t *passing, upw_error *err) {
     upw_status rc;
     inputs in;
     TRY(interrupt_check(err));
-    if (v->segment->data && fragment_is_remote(v->segment->data))
-        TRY(prefetch_inputs(f, v, rows, count, err));
+    TRY(prefetch_inputs(f, v, rows, 0, count, err));
     TRY(inputs_init(&in, f, err));
     for (size_t i = 0; i < f->position_count; i++) {
         column *c;
@@ -173,11 +176,14 @@ static upw_status list_and_test(const row_filter *f, const view *v, size_t start
 
 static upw_status test_conjunct(const row_filter *f, const view *v, size_t start, size_t count,
                                 uint64_t *words, upw_error *err) {
+    if (bits_count(words, 0, count) * SPARSE_RATIO <= count)
+        return list_and_test(f, v, start, count, words, err);
     test_outcome outcome;
+    TRY(prefetch_inputs(f, v, NULL, start, count, err));
     TRY(test_as_stored(f, v, start, count, words, &outcome, err));
     if (outcome == ROWS_DECIDED) return UPW_OK;
-    size_t ratio = outcome == ROWS_SCREENED ? SCREENED_RATIO : SPARSE_RATIO;
-    bool is_sparse = bits_count(words, 0, count) * ratio <= count;
+    bool is_sparse =
+        outcome == ROWS_SCREENED && bits_count(words, 0, count) * SCREENED_RATIO <= count;
     return (is_sparse ? list_and_test : read_and_test)(f, v, start, count, words, err);
 }
 
@@ -186,7 +192,6 @@ upw_status row_filter_run(const row_filter *f, const view *v, size_t start, size
     TRY(interrupt_check(err));
     if (!v->segment->data) return read_and_test(f, v, start, count, words, err);
     for (size_t i = 0; i < expr_conjunct_count(f->filter); i++) {
-        if (i && bits_count(words, 0, count) == 0) break;
         row_filter part = {expr_conjunct(f->filter, i), .size = f->size};
         part.positions = expr_columns(part.filter, &part.position_count);
         TRY(test_conjunct(&part, v, start, count, words, err));

@@ -77,7 +77,8 @@ static upw_status add_columns(const row_peek *p, size_t first, array **batch, up
         if (!first) *batch = lodge(&l, TYPE_STRUCT, 0, p->count, 1);
         for (size_t i = 0; i < count; i++) {
             if (!values[i].data) continue;
-            array *a = (*batch)->children[first + i] = lodge_value(&l, p->columns[i]->field, values[i]);
+            array *a = (*batch)->children[first + i] =
+                lodge_value(&l, p->columns[i]->field, values[i]);
             if (p->cells[i].kind == CELL_NULL) {
                 a->null_count = 1;
                 a->validity = zeros;

@@ -1,6 +1,7 @@
 #include "query/projector.h"
 
 #include "base/interrupt.h"
+#include "lance/file/prefetch.h"
 #include "query/parts.h"
 
 /* Pages shorter than this, as a memtable has after small writes, are copied together. */
@@ -98,10 +99,30 @@ static size_t held_bytes(const projector *pr, size_t start, size_t count) {
     return total;
 }
 
+static upw_status prefetch_run(const projector *pr, const row_piece *run, upw_error *err) {
+    const view *v = &pr->plan->snapshot->views.at[run->view];
+    if (!v->segment->data || !fragment_is_remote(v->segment->data)) return UPW_OK;
+    upw_status rc;
+    row_prefetch ahead = {0};
+    size_t count = MIN(run->count, rows_per_batch(row_size_in(pr->size, v)));
+    for (size_t i = 0; i < pr->column_count; i++) {
+        column *c;
+        if (page_holds_start(&pr->pages[pr->needed[i]], run)) continue;
+        CHECK(view_column(v, pr->needed[i], &c, err));
+        CHECK(row_prefetch_add_run(&ahead, c, run->start, count,
+                                   SCAN_AHEAD_BYTES / pr->column_count, err));
+    }
+    rc = row_prefetch_run(&ahead, err);
+done:
+    row_prefetch_free(&ahead);
+    return rc;
+}
+
 /* Holds a page of each column, and shortens the run to what they all have. */
 static upw_status hold_pages(projector *pr, row_piece *run, upw_error *err) {
     size_t count = run->count = MIN(run->count, rows_per_batch(pr->size.fixed_bytes));
     if (!pr->pages) TRY(NEW(pr->pages, plan_input_count(pr->plan), err));
+    TRY(prefetch_run(pr, run, err));
     for (size_t i = 0; i < pr->column_count; i++) {
         const held_page *page = &pr->pages[pr->needed[i]];
         if (!page_holds_start(page, run)) TRY(turn_page(pr, pr->needed[i], run, err));

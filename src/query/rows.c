@@ -51,11 +51,13 @@ upw_status rows_prefetch(const snapshot *s, const size_t *positions, size_t colu
     for (size_t at = 0, taken; at < count; at += taken) {
         const view *v = &s->views.at[refs[at].view];
         taken = list_run(refs + at, count - at, rows);
-        if (are_dense(rows, taken)) continue; /* They will be scanned. */
+        bool is_dense = are_dense(rows, taken);
         for (size_t i = 0; i < column_count; i++) {
             column *c;
             CHECK(view_column(v, positions[i], &c, err));
-            CHECK(row_prefetch_add(&ahead, c, rows, taken, err));
+            CHECK(is_dense ? row_prefetch_add_run(&ahead, c, rows[0], rows[taken - 1] - rows[0] + 1,
+                                                  SCAN_AHEAD_BYTES / column_count, err)
+                           : row_prefetch_add(&ahead, c, rows, taken, err));
         }
     }
     rc = row_prefetch_run(&ahead, err);

@@ -40,7 +40,8 @@ static upw_status gather_stored(const merge_insert *m, size_t position, const ui
     for (size_t i = 0; i < count; i++)
         if (reads_stored(m, position, slots[i]))
             CHECK(VEC_PUSH(places, m->slots.at[slots[i]].place, err));
-    if (places.count) rc = rows_gather(m->out->snapshot, position, places.at, places.count, out, err);
+    if (places.count)
+        rc = rows_gather(m->out->snapshot, position, places.at, places.count, out, err);
 done:
     mem_free(places.at);
     return rc;

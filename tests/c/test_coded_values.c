@@ -70,7 +70,8 @@ static void packed_values_are_read_and_tested_in_place(void **state) {
                 assert_int_equal(packed_read(packed_place_of(packed.data, bits, width, i)),
                                  load_unsigned(values + i * bits / 8, bits / 8));
             codec c = {CODEC_BIT_PACKED, bits, width};
-            expect_selections(&seed, &c, &packed, 2 * PACKED_BLOCK_VALUES - random_below(&seed, 99));
+            expect_selections(&seed, &c, &packed,
+                              2 * PACKED_BLOCK_VALUES - random_below(&seed, 99));
             mem_free((void *)packed.data);
         }
     }

@@ -1,4 +1,5 @@
-/* Any bytes as a Lance data file. Rows must be safe to read and to test, and a peek must agree with a take. */
+/* Any bytes as a Lance data file. Rows must be safe to read and to test, and a peek must agree with
+ * a take. */
 #include "lance/file/fragment.h"
 #include "lance/file/stored_column.h"
 

@@ -80,3 +80,8 @@ def test_scattered_rows_of_several_files_take_two_round_trips(
     assert 1 <= whole.count <= 2
     assert whole.bytes < 1_500_000
     assert fetch([12_345, 45_678], rows.column_names).count == 0
+
+    proxy.rule = waves = Waves()
+    assert table.count_rows("packed < 1000000000 AND few != 'red'") > 0
+    assert table.query().select(["packed"]).to_arrow()["packed"].equals(rows["packed"])
+    assert waves.bytes < 1_000_000  # Of more than 20 MB.

@@ -53,7 +53,8 @@ static upw_status expand_runs(const codec *c, slice values, slice lengths, size_
 /* Bytes are added in pairs, and a product then gathers the four sums in its top 16 bits. */
 static inline size_t sum_of_16(const uint8_t *data) {
     const uint64_t even = 0x00ff00ff00ff00ffu, a = load_u64(data), b = load_u64(data + 8);
-    return ((a & even) + (a >> 8 & even) + (b & even) + (b >> 8 & even)) * 0x0001000100010001u >> 48;
+    return ((a & even) + (a >> 8 & even) + (b & even) + (b >> 8 & even)) * 0x0001000100010001u >>
+           48;
 }
 
 size_t find_run(slice lengths, size_t length_bytes, size_t index) {
@@ -94,7 +95,8 @@ upw_status fixed_width_decode(const codec *c, const slice *buffers, size_t count
     if ((c->kind == CODEC_FLAT || c->kind == CODEC_SPLIT) && buffers[0].size < size)
         return fixed_width_too_short(err);
     if (c->kind == CODEC_FLAT) return bytes_append(to, buffers[0].data, size, err);
-    if (c->kind == CODEC_RUNS && count && buffers[0].size < width) return fixed_width_too_short(err);
+    if (c->kind == CODEC_RUNS && count && buffers[0].size < width)
+        return fixed_width_too_short(err);
     TRY(bytes_reserve(to, size + FILL_STEP, err));
     uint8_t *end = to->data + to->size;
     if (c->kind == CODEC_SPLIT)

@@ -276,7 +276,8 @@ static bool is_consistent(const full_zip *z, const Pb__Page__FullZip *stored) {
 
 upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, page **out,
                          upw_error *err) {
-    static const page_ops ops = {span, read_rows, peek_cell, NULL, describe, destroy, NULL, list_missing, seek_cell};
+    static const page_ops ops = {span,    read_rows, peek_cell,    NULL,     describe,
+                                 destroy, NULL,      list_missing, seek_cell};
     full_zip *z;
     TRY(NEW(z, 1, err));
     z->base = *common;

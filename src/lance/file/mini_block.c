@@ -362,8 +362,16 @@ static bool lies_plain(const mini_block *m) {
 
 upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored, page **out,
                            upw_error *err) {
-    static const page_ops ops = {span,     read_rows, peek_cell, read_around,
-                                 describe, destroy,   place_cell, mini_block_list_missing, mini_block_seek_cell, mini_block_select};
+    static const page_ops ops = {span,
+                                 read_rows,
+                                 peek_cell,
+                                 read_around,
+                                 describe,
+                                 destroy,
+                                 place_cell,
+                                 mini_block_list_missing,
+                                 mini_block_seek_cell,
+                                 mini_block_select};
     mini_block *m;
     TRY(NEW(m, 1, err));
     m->base = *common;

@@ -67,7 +67,8 @@ static upw_status entries_in_place(mini_block *m, held_dictionary *d, upw_error 
     size_t width = c->bits / 8, count = m->dictionary_size;
     bool are_strings = c->kind == CODEC_VARIABLE;
     uint64_t text = 0;
-    if (are_strings && block.size / width >= count + 3) text = load_unsigned(block.data + width, width);
+    if (are_strings && block.size / width >= count + 3)
+        text = load_unsigned(block.data + width, width);
     if (are_strings ? !text || text > block.size : block.size / width < count)
         return FAIL(err, UPW_CORRUPT, "a dictionary does not fit its buffer");
     d->items = block.data + (are_strings ? 2 * width : 0);
@@ -87,7 +88,8 @@ static upw_status pin_entries(mini_block *m, held_dictionary *d, upw_error *err)
     d->decoded = entries;
     d->items = entries->offsets ? entries->offsets : entries->values;
     d->item_bytes = !entries->offsets ? entries->width : type_is_large(entries->type) ? 8 : 4;
-    if (entries->offsets) d->text = slice_of(entries->values, array_offset(entries, entries->length));
+    if (entries->offsets)
+        d->text = slice_of(entries->values, array_offset(entries, entries->length));
     return UPW_OK;
 }
 
@@ -133,7 +135,8 @@ static inline upw_status look_up(cell_search *s, mini_block *m, uint64_t index, 
     if (UNLIKELY(!d)) TRY(hold_dictionary(m, &d, err));
     if (UNLIKELY(!d->items)) return UPW_OK;
     const uint8_t *item = d->items + index * d->item_bytes;
-    if (m->dictionary.kind != CODEC_VARIABLE) return find_bytes(s, slice_of(item, d->item_bytes), err);
+    if (m->dictionary.kind != CODEC_VARIABLE)
+        return find_bytes(s, slice_of(item, d->item_bytes), err);
     __builtin_prefetch(item);
     s->item = flat_place(item, (unsigned)d->item_bytes * 8);
     s->within = d->text;

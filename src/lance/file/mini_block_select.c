@@ -136,7 +136,8 @@ static upw_status test_chunks(mini_block *m, const selector *s, row_bits rows, u
     const chunk_start *from = &index->at[chunk_of_row(index, rows.start)];
     const chunk_start *to = chunks_end(index, from, end);
     slice all;
-    TRY(page_bytes(&m->base, MINI_BLOCK_CHUNKS, from->offset, to->offset - from->offset, &all, err));
+    TRY(page_bytes(&m->base, MINI_BLOCK_CHUNKS, from->offset, to->offset - from->offset, &all,
+                   err));
     for (const chunk_start *at = from; at < to; at++) {
         uint64_t hits[MAX_CHUNK_VALUES / 64];
         slice chunk = slice_of(all.data + (at->offset - from->offset), at[1].offset - at->offset);
@@ -152,7 +153,8 @@ upw_status mini_block_select(page *p, const value_test *t, row_bits rows, test_o
     mini_block *m = (mini_block *)p;
     selector s = {.numbers.ranges = t->ranges};
     fsst_search search;
-    bool are_numbers = numbers_can_select(&m->values) && (!m->def.kind || numbers_can_select(&m->def));
+    bool are_numbers =
+        numbers_can_select(&m->values) && (!m->def.kind || numbers_can_select(&m->def));
     upw_status rc = UPW_OK;
     *outcome = ROWS_UNTESTED;
     if (!p->has_coded_cells) return UPW_OK;

@@ -205,8 +205,8 @@ static upw_status test_runs(const codec *c, slice values, slice lengths, size_t 
     memset(hits, 0, bit_words(count) * sizeof *hits);
     for (size_t first = 0; first < runs && at < count; first += 64) {
         if (first % PACKED_BLOCK_VALUES == 0)
-            test_plain(values.data + first * width, MIN(runs - first, PACKED_BLOCK_VALUES), width, t,
-                       passing);
+            test_plain(values.data + first * width, MIN(runs - first, PACKED_BLOCK_VALUES), width,
+                       t, passing);
         uint64_t word = passing[first % PACKED_BLOCK_VALUES / 64];
         uint64_t changes = word ^ (word << 1 | before);
         before = word >> 63;

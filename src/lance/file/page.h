@@ -63,7 +63,7 @@ typedef struct page_ops {
 struct page {
     const page_ops *ops;
     blob *file;
-    bool sealed; /* We wrote it, and checksums vouch for what was checked then. */
+    bool sealed;          /* We wrote it, and checksums vouch for what was checked then. */
     bool has_coded_cells; /* They are not in place, but each can be decoded alone (cell.h). */
     /* If not 0, the first buffer is a plain C array of values with this size, and none is null. */
     uint32_t dense_bytes;

@@ -25,7 +25,7 @@ typedef struct stripe {
 struct page_cache {
     refcount refs;
     size_t capacity, bucket_count;
-    memory_budget *budget; /* May be NULL. */
+    memory_budget *budget;             /* May be NULL. */
     atomic_size_t bytes, pinned_bytes; /* The first includes the second. */
     _Atomic uint64_t next_key;
     cached_page **buckets;

@@ -1,4 +1,4 @@
-/* Fetches scattered rows from remote files ahead of their use, in as few round trips as it can.
+/* Fetches rows from remote files ahead of their use, in as few round trips as it can.
  *
  * Say that a search has ten hits in three segments, and wants five columns of them. Read one by
  * one, that is at least fifty round trips. Instead:
@@ -21,6 +21,8 @@
 #include "arrow/column.h"
 #include "store/blob.h"
 
+enum { SCAN_AHEAD_BYTES = 32 << 20 }; /* For all of a scan's columns. */
+
 /* Zeroed is empty. It belongs to one thread. */
 typedef struct row_prefetch {
     /* The caller may add ranges of other blobs, to have them fetched in the first round trip. */
@@ -33,6 +35,10 @@ typedef struct row_prefetch {
  * is cheapest. If very many ranges have gathered, it fetches them. */
 STATUS row_prefetch_add(row_prefetch *p, const column *c, const uint32_t *rows, size_t count,
                         upw_error *err);
+/* The same for `count` rows from `start`. If the rows before them are at hand too, it is taken for
+ * a scan, and gets up to `ahead_bytes` of this column's later rows. */
+STATUS row_prefetch_add_run(row_prefetch *p, const column *c, size_t start, size_t count,
+                            uint64_t ahead_bytes, upw_error *err);
 /* Leaves it empty, and ready for more. */
 STATUS row_prefetch_run(row_prefetch *p, upw_error *err);
 void row_prefetch_free(row_prefetch *p);

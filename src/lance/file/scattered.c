@@ -5,7 +5,8 @@ enum {
     LONG_RUN = 32,
     MAX_RUN = 4096,
     MAX_PICKED = 1024,
-    /* Rising rows that are on average this close are cheaper to pick out of their decoded chunks. */
+    /* Rising rows that are on average this close are cheaper to pick out of their decoded chunks.
+     */
     CLOSE_SPACING = 8,
     ROOM_BYTES = 32 << 10,
 };
@@ -64,8 +65,8 @@ static inline upw_status read_cell(const sought_cell *s, size_t width, cell *out
 }
 
 /* As far as they are null or in place. For LAYOUT_VARIABLE, or LAYOUT_FIXED and some width. */
-static upw_status take_in_place(const stored_column *c, const uint32_t *rows, size_t *count, builder *to,
-                          upw_error *err) {
+static upw_status take_in_place(const stored_column *c, const uint32_t *rows, size_t *count,
+                                builder *to, upw_error *err) {
     sought_cell sought[GROUP_ROWS];
     slice values[GROUP_ROWS];
     size_t most = MIN(*count, (size_t)GROUP_ROWS), width = to->width, held = 0, i;
@@ -136,7 +137,8 @@ static upw_status take_from(array *decoded, size_t first, const uint32_t *rows, 
                             builder *to, upw_error *err) {
     uint32_t within[MAX_PICKED];
     size_t taken = 0;
-    for (; taken < MIN(*count, (size_t)MAX_PICKED) && rows[taken] - first < decoded->length; taken++)
+    for (; taken < MIN(*count, (size_t)MAX_PICKED) && rows[taken] - first < decoded->length;
+         taken++)
         within[taken] = (uint32_t)(rows[taken] - first);
     upw_status rc = builder_append_rows(to, decoded, within, taken, err);
     array_unref(decoded);

@@ -1,8 +1,8 @@
 /* A condition on one column's values, in the forms that a compressed page can use without decoding
  * its rows. Each page uses the form that suits its encoding:
  *
- *   a dictionary               `evaluate`, once for each entry; the rows' indices are then looked up
- *   bit-packing, run lengths   `ranges`, which are compared with the packed bits or with each run
+ *   a dictionary               `evaluate`, once for each entry; the rows' indices are then looked
+ * up bit-packing, run lengths   `ranges`, which are compared with the packed bits or with each run
  *   FSST                       `substring`, which is searched for in the codes */
 #ifndef UPW_LANCE_FILE_VALUE_TEST_H
 #define UPW_LANCE_FILE_VALUE_TEST_H
