@@ -7,7 +7,7 @@
 #include "lance/file/decoder.h"
 #include "lance/file/fixed_width.h"
 #include "lance/file/levels.h"
-#include "lance/file/missing.h"
+#include "lance/file/wanted_bytes.h"
 
 enum { ENTRIES, ROW_OFFSETS };
 
@@ -122,19 +122,19 @@ static upw_status seek_cell(page *p, size_t row, cell_search *s, upw_error *err)
     return UPW_OK;
 }
 
-static upw_status list_missing(page *p, size_t row, missing_ranges *to, upw_error *err) {
+static upw_status list_wanted(page *p, size_t row, wanted_bytes *to, upw_error *err) {
     const full_zip *z = (const full_zip *)p;
     size_t step = (size_t)p->leaf->scale * z->offset_bytes;
     extent at, offsets = {row * step, step + z->offset_bytes};
     if (!z->offset_bytes || page_has(p, ROW_OFFSETS, offsets)) {
         TRY(locate(z, row, row + 1, &at, err));
     } else {
-        TRY(missing_add(to, p, ROW_OFFSETS, offsets, err));
+        TRY(wanted_bytes_add(to, p, ROW_OFFSETS, offsets, err));
         to->has_more = true;
         to->margin = likely_error(p->buffers[ENTRIES].size, p->rows);
         at = share_of((extent){0, p->buffers[ENTRIES].size}, row, p->rows);
     }
-    return missing_add(to, p, ENTRIES, at, err);
+    return wanted_bytes_add(to, p, ENTRIES, at, err);
 }
 
 static upw_status span(page *p, size_t start, size_t *count, upw_error *err) {
@@ -276,8 +276,8 @@ static bool is_consistent(const full_zip *z, const Pb__Page__FullZip *stored) {
 
 upw_status full_zip_open(const page *common, const Pb__Page__FullZip *stored, page **out,
                          upw_error *err) {
-    static const page_ops ops = {span,    read_rows, peek_cell,    NULL,     describe,
-                                 destroy, NULL,      list_missing, seek_cell};
+    static const page_ops ops = {span,    read_rows, peek_cell,   NULL,     describe,
+                                 destroy, NULL,      list_wanted, seek_cell};
     full_zip *z;
     TRY(NEW(z, 1, err));
     z->base = *common;

@@ -369,7 +369,7 @@ upw_status mini_block_open(const page *common, const Pb__Page__MiniBlock *stored
                                  describe,
                                  destroy,
                                  place_cell,
-                                 mini_block_list_missing,
+                                 mini_block_list_wanted,
                                  mini_block_seek_cell,
                                  mini_block_select};
     mini_block *m;

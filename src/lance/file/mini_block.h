@@ -116,6 +116,6 @@ bool mini_block_can_seek(const mini_block *m);
 STATUS mini_block_seek_cell(page *p, size_t row, cell_search *s, upw_error *err);
 STATUS mini_block_select(page *p, const value_test *t, row_bits rows, test_outcome *outcome,
                          upw_error *err);
-STATUS mini_block_list_missing(page *p, size_t row, missing_ranges *to, upw_error *err);
+STATUS mini_block_list_wanted(page *p, size_t row, wanted_bytes *to, upw_error *err);
 
 #endif

@@ -25,7 +25,7 @@ typedef struct cell_place {
     extent strings;
 } cell_place;
 
-typedef struct missing_ranges missing_ranges; /* missing.h */
+typedef struct wanted_bytes wanted_bytes; /* wanted_bytes.h */
 /* A bit for each of some rows. */
 typedef struct row_bits {
     size_t start, count;
@@ -51,7 +51,7 @@ typedef struct page_ops {
      */
     bool (*place_cell)(page *p, size_t row, cell_place *out);
     /* Makes no request. May be NULL. */
-    upw_status (*list_missing)(page *p, size_t row, missing_ranges *to, upw_error *err);
+    upw_status (*list_wanted)(page *p, size_t row, wanted_bytes *to, upw_error *err);
     /* The first step of a search, in a page that `has_coded_cells`. */
     upw_status (*seek_cell)(page *p, size_t row, cell_search *s, upw_error *err);
     /* Clears the bits of rows that fail the test, as far as that needs no decoding. May be NULL. */

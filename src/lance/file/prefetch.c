@@ -1,8 +1,8 @@
 #include "lance/file/prefetch.h"
 
 #include "lance/file/fragment.h"
-#include "lance/file/missing.h"
 #include "lance/file/stored_column.h"
+#include "lance/file/wanted_bytes.h"
 
 enum {
     MAX_GATHERED = 8192,
@@ -23,8 +23,8 @@ typedef struct unplaced_row {
 
 /* ---- For the layouts ---- */
 
-upw_status missing_add(missing_ranges *m, const page *p, unsigned index, extent part,
-                       upw_error *err) {
+upw_status wanted_bytes_add(wanted_bytes *m, const page *p, unsigned index, extent part,
+                            upw_error *err) {
     extent whole = p->buffers[index];
     uint64_t start = part.offset - MIN(part.offset, m->margin);
     if (start >= whole.size) return UPW_OK;
@@ -45,11 +45,11 @@ upw_status missing_add(missing_ranges *m, const page *p, unsigned index, extent 
 
 /* For a layout that does not say: the row's share of each buffer, which is right for values of one
  * width. */
-static upw_status list_shares(const page *p, size_t row, missing_ranges *m, upw_error *err) {
+static upw_status list_shares(const page *p, size_t row, wanted_bytes *m, upw_error *err) {
     for (unsigned i = 0; i < p->buffer_count; i++) {
         extent part = {0, p->buffers[i].size};
         if (part.size > SMALL_BUFFER_BYTES) part = share_of(part, row, p->rows);
-        TRY(missing_add(m, p, i, part, err));
+        TRY(wanted_bytes_add(m, p, i, part, err));
     }
     return UPW_OK;
 }
@@ -61,11 +61,10 @@ static upw_status unless_damage(upw_status rc, const upw_error *failure, upw_err
 }
 
 static upw_status list_row(row_prefetch *p, unplaced_row r, bool *is_placed, upw_error *err) {
-    missing_ranges m = {&p->ranges, &p->guesses};
+    wanted_bytes m = {&p->ranges, &p->guesses};
     upw_error failure;
-    upw_status rc = r.page->ops->list_missing
-                        ? r.page->ops->list_missing(r.page, r.row, &m, &failure)
-                        : list_shares(r.page, r.row, &m, &failure);
+    upw_status rc = r.page->ops->list_wanted ? r.page->ops->list_wanted(r.page, r.row, &m, &failure)
+                                             : list_shares(r.page, r.row, &m, &failure);
     *is_placed = !m.has_more;
     return unless_damage(rc, &failure, err);
 }
@@ -122,9 +121,10 @@ static bool seems_at_hand(const stored_column *c, size_t start, size_t count) {
 }
 
 static upw_status add_shares(row_prefetch *p, unplaced_row first, size_t count, upw_error *err) {
-    missing_ranges m = {&p->ranges, &p->ranges, first.page->dense_bytes ? 0 : RUN_MARGIN_BYTES};
+    wanted_bytes m = {&p->ranges, &p->ranges, first.page->dense_bytes ? 0 : RUN_MARGIN_BYTES};
     for (unsigned i = 0; i < first.page->buffer_count; i++)
-        TRY(missing_add(&m, first.page, i, share_of_run(first.page, i, first.row, count), err));
+        TRY(wanted_bytes_add(&m, first.page, i, share_of_run(first.page, i, first.row, count),
+                             err));
     bool is_placed;
     return list_row(p, first, &is_placed, err); /* For the chunk table and the dictionary. */
 }

@@ -1,11 +1,11 @@
 /* How a page's layout tells prefetch.c which of its bytes a row needs. */
-#ifndef UPW_LANCE_FILE_MISSING_H
-#define UPW_LANCE_FILE_MISSING_H
+#ifndef UPW_LANCE_FILE_WANTED_BYTES_H
+#define UPW_LANCE_FILE_WANTED_BYTES_H
 
 #include "lance/file/page.h"
 
 /* Gathers the ranges of a remote file that a row needs and that are not yet at hand. */
-struct missing_ranges {
+struct wanted_bytes {
     blob_ranges *ranges, *guesses;
     uint64_t margin; /* If not 0, ranges are guesses, and are widened by this on each side. */
     bool has_more;   /* Once these ranges are at hand, they will lead to others. */
@@ -19,7 +19,8 @@ static inline bool page_has(const page *p, unsigned index, extent part) {
 }
 
 /* Adds as much of the part as lies within that buffer. */
-STATUS missing_add(missing_ranges *m, const page *p, unsigned index, extent part, upw_error *err);
+STATUS wanted_bytes_add(wanted_bytes *m, const page *p, unsigned index, extent part,
+                        upw_error *err);
 
 /* Where a row would lie if all the rows had one size. */
 static inline extent share_of(extent whole, size_t row, size_t rows) {
