@@ -5,6 +5,7 @@
 #include "follow/bucket_scope.h"
 #include "follow/repeated_keys.h"
 #include "segment/chunks.h"
+#include "segment/index_set.h"
 #include "segment/sstable.h"
 #include "snapshot/draft.h"
 
@@ -125,6 +126,7 @@ static upw_status reopen_view(void *context, size_t index, unsigned thread, upw_
     v->segment = opened.segment;
     v->binding = opened.binding;
     view_free(&old);
+    index_set_drop_remote(v->segment->indexes);
     return UPW_OK;
 }
 

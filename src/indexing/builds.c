@@ -73,11 +73,15 @@ bool indexes_recover(index_retry *retry, const snapshot *s, upw_status rc) {
 
 upw_status indexes_find(const view *v, const index_def *def, built_index **out, upw_error *err) {
     indexed_column x;
+    *out = NULL;
     TRY(open_kept(v, def, &x, err));
-    if (x.slot) TRY(indexed_load(&x, false, err));
-    if (x.slot && !indexed_is_covered(&x) && x.slot->unserved < SEARCHES_BEFORE_BUILD)
-        x.slot->unserved++;
-    *out = x.slot ? index_slot_get(x.slot) : NULL;
+    if (!x.slot) return UPW_OK;
+    /* The second try is for a slot that was emptied just after it was seen to be full (X1). */
+    for (int tries = 0; tries < 2 && !*out; tries++) {
+        if (!tries || !x.slot->was_looked_for) TRY(indexed_load(&x, false, err));
+        *out = index_slot_get(x.slot);
+    }
+    if (!indexed_is_covered(&x) && x.slot->unserved < SEARCHES_BEFORE_BUILD) x.slot->unserved++;
     return UPW_OK;
 }
 

@@ -80,6 +80,8 @@ static upw_status open_segments(nearest *n, size_t position, const index_def *de
         if (into->most_passing && n->filter->scan)
             TRY(scan_view_most(n->filter->scan, i, &into->most_passing, err));
         if (!into->most_passing) continue;
+        const store *st = s->views.at[i].segment->store;
+        n->query.is_remote |= st && store_is_remote(st);
         TRY(view_column(&s->views.at[i], position, &into->vectors, err));
         if (into->vectors->field->id == NO_FIELD_ID) into->vectors = NULL;
         if (def) TRY(take_parts(n, i, def, err));

@@ -73,21 +73,32 @@ uint64_t index_sets_losses(void) {
     return losses;
 }
 
-void index_set_drop_lost(index_set *set) {
+static void drop_stored(index_set *set, bool all_remote) {
     for (index_slot *slot = set->slots; slot; slot = slot->next) {
         mutex_lock(&slot->lock);
         built_index *index = slot->index;
-        upw_status fault = index && index->stored ? index->stored->fault : UPW_OK;
-        if (fault != UPW_OK) {
+        const blob *stored = index ? index->stored : NULL;
+        upw_status fault = stored ? stored->fault : UPW_OK;
+        bool drops = fault != UPW_OK || (all_remote && stored && stored->is_remote);
+        if (drops) {
             slot->has_damaged_sidecar = fault == UPW_CORRUPT;
             slot->index = NULL;
             slot->rows = slot->part_count = 0;
             for (size_t kind = 0; kind < COUNT_OF(slot->stored); kind++) slot->stored[kind] = false;
-            losses++;
+            slot->was_looked_for = false;
+            losses += fault != UPW_OK;
         }
         mutex_unlock(&slot->lock);
-        if (fault != UPW_OK) built_index_unref(index);
+        if (drops) built_index_unref(index);
     }
+}
+
+void index_set_drop_lost(index_set *set) {
+    drop_stored(set, false);
+}
+
+void index_set_drop_remote(index_set *set) {
+    drop_stored(set, true);
 }
 
 built_index *index_slot_get(index_slot *slot) {

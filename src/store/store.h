@@ -95,6 +95,7 @@ typedef struct store_ops {
     upw_status (*map_part)(store *s, const char *path, uint64_t size, bool from_end, blob **out,
                            upw_error *err);
     upw_status (*begin_drop)(store *s, bool wait, upw_error *err);
+    bool (*is_full)(const store *s);
     bool (*is_crowded)(store *s);
 } store_ops;
 
@@ -209,8 +210,12 @@ STATUS store_confirm_now(store *s, const char *uri, upw_error *err);
 /* Begins a drop: ends every other opening's use of a remote table. With `wait`, returns only once
  * they must have noticed. */
 STATUS store_begin_drop(store *s, bool wait, upw_error *err);
-/* Whether the blobs in use hold more than a remote store's cache may, so that the caller should let
- * go of those that it can. It says so once, and again only after they have grown. */
+/* Whether the blobs in use hold more than a remote store's cache may. */
+static inline bool store_is_full(const store *s) {
+    return s->ops->is_full && s->ops->is_full(s);
+}
+/* The same, for a caller that will then let go of those that it can. It says so once, and again only
+ * after they have grown. */
 bool store_is_crowded(store *s);
 
 #endif

@@ -23,7 +23,7 @@ def fetched(table):
 
 def disk_bytes(folder):
     return sum(
-        {(facts := file.stat()).st_ino: facts.st_blocks * 512 for file in folder.iterdir()}.values()
+        {(facts := file.lstat()).st_ino: facts.st_blocks * 512 for file in folder.iterdir()}.values()
     )
 
 

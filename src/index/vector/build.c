@@ -64,15 +64,14 @@ static upw_status encode_with(vector_build *b, vector_encoder *e, uint32_t bits,
     *h = index_header_for(&b->options, (uint32_t)b->space.dimension, bits, b->count);
     h->omitted_rows = b->rows - b->count;
     h->has_row_map = b->row_map.at != NULL;
-    size_t without_lists = index_size(h);
     h->list_count = index_lists_for(h, b->count);
     h->list_blocks = blocks_for((uint64_t)LIST_COPIES * b->count) + h->list_count;
     buffer_unref(b->result);
     b->result = NULL;
     TRY(buffer_new(index_size(h), &b->result, err));
     ask_for_huge_pages(b->result->data, b->result->size);
-    memset(b->result->data, 0, without_lists);
     index_attach(x, b->result->data);
+    memset(b->result->data, 0, (size_t)(x->lists.blocks - b->result->data));
     if (b->row_map.at) memcpy(x->rows, b->row_map.at, b->count * sizeof *x->rows);
     TRY(encoder_run(e, x, err));
     return encoder_find_distinct(e, b->distinct.at, &b->distinct.count, err);
@@ -94,13 +93,8 @@ static upw_status encode_vectors(vector_build *b, vector_encoder *e, upw_error *
 static upw_status add_lists(vector_build *b, upw_error *err) {
     vector_index *x = &b->index;
     point_set points = {&x->table, b->distinct.at, (uint32_t)b->distinct.count};
-    x->header.list_count = index_lists_for(&x->header, points.count);
-    if (!x->header.list_count) {
-        x->header.list_blocks = 0;
-        return build_advance(&b->control, b->rows, err);
-    }
-    index_attach(x, b->result->data);
-    memset(x->rule, 0, (size_t)(x->lists.blocks - (uint8_t *)x->rule));
+    index_reduce_lists(x, index_lists_for(&x->header, points.count));
+    if (!x->header.list_count) return build_advance(&b->control, b->rows, err);
     code_table *frame = &x->lists.centroids;
     rotation_init(frame);
     for (size_t i = 0; i < frame->dimension; i++)

@@ -2,12 +2,14 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "lance/file/prefetch.h"
 
 enum { FIRST_SLOTS = 512 };
 
 void candidates_free(candidate_pool *pool) {
     mem_free(pool->upper_bounds.hits.at);
     mem_free(pool->all.at);
+    mem_free(pool->proposals.at);
     mem_free(pool->seen);
 }
 
@@ -64,10 +66,17 @@ static upw_status test_rows(const candidate_pool *pool, const search_part *p, co
     return UPW_OK;
 }
 
+upw_status part_need_duplicates(search_part *p, upw_error *err) {
+    if (p->lacks_duplicates) TRY(index_need_duplicates(p->index, err));
+    p->lacks_duplicates = false;
+    return UPW_OK;
+}
+
 /* Ties go to the lower row, so only the first admitted rows of a vector matter. */
 static upw_status add_copies(candidate_pool *pool, candidate c, uint32_t id, upw_error *err) {
     enum { STEP = 64 };
     const search_part *p = c.part;
+    TRY(part_need_duplicates(c.part, err));
     for (size_t left = pool->upper_bounds.k; left && id < p->ids;) {
         uint32_t rows[STEP];
         uint64_t passing;
@@ -86,9 +95,13 @@ static upw_status add_copies(candidate_pool *pool, candidate c, uint32_t id, upw
     return UPW_OK;
 }
 
-/* Keeps the entries that are admitted. One with copies is kept for add_copies to test. */
-static upw_status keep_admitted(const candidate_pool *pool, search_part *p, uint32_t *entries,
-                                provenance *from, size_t *count, upw_error *err) {
+upw_status candidates_add(candidate_pool *pool, candidate c, uint32_t entry, upw_error *err) {
+    return entry & HAS_COPIES ? add_copies(pool, c, entry & ~HAS_COPIES, err)
+                              : add_candidate(pool, c, err);
+}
+
+upw_status candidates_admit(const candidate_pool *pool, search_part *p, uint32_t *entries,
+                            provenance *from, size_t *count, upw_error *err) {
     size_t kept = 0;
     for (size_t i = 0; i < *count; i++) {
         entries[kept] = entries[i];
@@ -118,6 +131,7 @@ static upw_status keep_admitted(const candidate_pool *pool, search_part *p, uint
 static upw_status estimate(candidate_pool *pool, search_part *p, const uint32_t *ids, size_t count,
                            float *out, upw_error *err) {
     if (!count) return UPW_OK;
+    if (p->residence != INDEX_LOADED) TRY(index_need_codes(p->index, ids, count, err));
     if (ids[count - 1] - ids[0] > 2 * count)
         quantiser_estimate_scattered(&p->quantiser, ids, count, out);
     else
@@ -139,7 +153,7 @@ upw_status candidates_propose(candidate_pool *pool, search_part *p, uint32_t *en
                               provenance *from, size_t count, upw_error *err) {
     uint32_t ids[FETCH_ROWS];
     float estimates[FETCH_ROWS];
-    TRY(keep_admitted(pool, p, entries, from, &count, err));
+    TRY(candidates_admit(pool, p, entries, from, &count, err));
     for (size_t i = 0; i < count; i++) ids[i] = entries[i] & ~HAS_COPIES;
     TRY(estimate(pool, p, ids, count, estimates, err));
     float bound = candidates_bound(pool);
@@ -147,8 +161,7 @@ upw_status candidates_propose(candidate_pool *pool, search_part *p, uint32_t *en
         candidate c;
         if (!bound_distance(pool, p, ids[i], estimates[i], bound, &c)) continue;
         if (from) c.from = from[i];
-        TRY(entries[i] & HAS_COPIES ? add_copies(pool, c, ids[i], err)
-                                    : add_candidate(pool, c, err));
+        TRY(candidates_add(pool, c, entries[i], err));
         bound = candidates_bound(pool);
     }
     return UPW_OK;
@@ -187,12 +200,26 @@ static size_t next_admitted_ids(const search_part *p, uint32_t *next, uint32_t *
     return count;
 }
 
+static upw_status fetch_admitted_codes(const search_part *p, upw_error *err) {
+    uint32_t ids[FETCH_ROWS], next = 0;
+    blob_ranges wanted = {0};
+    upw_status rc;
+    for (size_t count; (count = next_admitted_ids(p, &next, ids));)
+        CHECK(index_want_codes(p->index, ids, count, &wanted, err));
+    index_note_requests(p->index, wanted.count);
+    rc = blobs_need(wanted.at, wanted.count, err);
+done:
+    mem_free(wanted.at);
+    return rc;
+}
+
 upw_status candidates_scan_codes(candidate_pool *pool, search_part *p, upw_error *err) {
     uint32_t ids[FETCH_ROWS], rows[FETCH_ROWS], next = 0;
     uint64_t passing[FETCH_ROWS / 64];
     float estimates[FETCH_ROWS];
     candidate near[FETCH_ROWS];
     p->method = VECTOR_CODE_SCAN;
+    if (p->residence == INDEX_REMOTE) TRY(fetch_admitted_codes(p, err));
     for (size_t count; !part_is_blurred(p) && (count = next_admitted_ids(p, &next, ids));) {
         TRY(estimate(pool, p, ids, count, estimates, err));
         float bound = candidates_bound(pool);
@@ -227,9 +254,28 @@ void candidates_tally(const candidate_pool *pool, search_part *parts, size_t cou
 
 /* ---- Reranking ---- */
 
-/* Measures the candidates whose upper bound is at most `cut`, or else the others that could be
- * hits. */
+/* The promising candidates are those whose upper bound is at most `cut`. The others are measured
+ * only if they could still be hits. */
+static inline bool is_due(const candidate *c, float cut, bool promising, float bound) {
+    return promising ? c->upper_bound <= cut : c->upper_bound > cut && c->lower_bound <= bound;
+}
+
+/* Fetches those of all remote segments together. */
+static upw_status fetch_due(const candidate_pool *pool, float cut, bool promising, upw_error *err) {
+    upw_status rc;
+    row_prefetch ahead = {0};
+    float bound = ranker_bound(pool->ranker);
+    for (const candidate *c = pool->all.at; c < END_OF(pool->all.at, pool->all.count); c++)
+        if (is_due(c, cut, promising, bound) && !part_is_blurred(c->part))
+            CHECK(row_prefetch_add(&ahead, c->part->segment->vectors, &c->row, 1, err));
+    rc = row_prefetch_run(&ahead, err);
+done:
+    row_prefetch_free(&ahead);
+    return rc;
+}
+
 static upw_status measure(candidate_pool *pool, float cut, bool promising, upw_error *err) {
+    if (pool->has_remote_rows) TRY(fetch_due(pool, cut, promising, err));
     const candidate *all = pool->all.at;
     for (size_t i = 0; i < pool->all.count;) {
         uint32_t rows[FETCH_ROWS];
@@ -238,8 +284,7 @@ static upw_status measure(candidate_pool *pool, float cut, bool promising, upw_e
         float bound = ranker_bound(pool->ranker);
         for (; i < pool->all.count && all[i].part == p && count < FETCH_ROWS; i++) {
             rows[count] = all[i].row;
-            count += promising ? all[i].upper_bound <= cut
-                               : all[i].upper_bound > cut && all[i].lower_bound <= bound;
+            count += is_due(&all[i], cut, promising, bound);
         }
         TRY(interrupt_pace(&pool->work, count * (pool->ranker->space.row_bytes + ROW_COST), err));
         if (count && !part_is_blurred(p))

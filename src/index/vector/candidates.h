@@ -6,7 +6,7 @@
 #define UPW_INDEX_VECTOR_CANDIDATES_H
 
 #include "index/vector/exact.h"
-#include "index/vector/index.h"
+#include "index/vector/reads.h"
 
 enum { ROW_COST = 128 }; /* What reading a row at random costs besides its bytes. */
 
@@ -27,6 +27,8 @@ typedef struct search_part {
     /* Its candidates from lists that could be hits, and the sum of their positions, as
      * candidates_tally last counted them. */
     float viable, positions;
+    index_residence residence;
+    bool lacks_duplicates; /* That section may not be read yet. */
 } search_part;
 
 /* Where in a search of lists an id was proposed. Only calibration needs more than `position`. */
@@ -43,6 +45,14 @@ typedef struct candidate {
     provenance from;
 } candidate;
 
+/* For proposals.h. */
+typedef struct proposal {
+    search_part *part;
+    uint32_t entry, row;
+    float lower_bound;
+    provenance from;
+} proposal;
+
 /* Set the first four members, and zero the rest. */
 typedef struct candidate_pool {
     exact_ranker *ranker;
@@ -52,9 +62,11 @@ typedef struct candidate_pool {
     top_hits upper_bounds;
 
     VEC(candidate) all;
+    VEC(proposal) proposals;
     uint64_t *seen; /* An open-addressed set of the candidates' segments and rows. */
     size_t seen_count, seen_slots;
     size_t work; /* For interrupt_pace. */
+    bool has_remote_rows;
 } candidate_pool;
 
 void candidates_free(candidate_pool *pool);
@@ -73,13 +85,17 @@ static inline uint32_t part_row(const search_part *p, uint32_t id) {
     return p->first_row + index_row(p->index, id);
 }
 
-/* Whether the segment's mask admits the row of this entry (lists.h), or that of a copy. */
+STATUS part_need_duplicates(search_part *p, upw_error *err);
+
+/* Whether the segment's mask admits the row of this entry (lists.h), or may admit that of a copy. */
 static inline bool part_admits(const search_part *p, uint32_t entry) {
     uint32_t id = entry & ~HAS_COPIES;
     if (id >= p->ids) return false;
-    while (!mask_admits(&p->segment->mask, part_row(p, id)))
-        if (!(entry & HAS_COPIES) || (id = index_next_duplicate(p->index, id)) >= p->ids)
-            return false;
+    while (!mask_admits(&p->segment->mask, part_row(p, id))) {
+        if (!(entry & HAS_COPIES)) return false;
+        if (p->lacks_duplicates) break;
+        if ((id = index_next_duplicate(p->index, id)) >= p->ids) return false;
+    }
     return true;
 }
 
@@ -87,7 +103,12 @@ static inline bool part_admits(const search_part *p, uint32_t entry) {
  * are up to FETCH_ROWS. `from` may be NULL. Both arrays are overwritten. */
 STATUS candidates_propose(candidate_pool *pool, search_part *p, uint32_t *entries, provenance *from,
                           size_t count, upw_error *err);
-/* The same for every id of the part. */
+/* Its first and last steps. The first keeps the entries that are admitted, or that have copies. The
+ * last adds the candidate, or for an entry with copies those of its rows that are admitted. */
+STATUS candidates_admit(const candidate_pool *pool, search_part *p, uint32_t *entries,
+                        provenance *from, size_t *count, upw_error *err);
+STATUS candidates_add(candidate_pool *pool, candidate c, uint32_t entry, upw_error *err);
+/* Makes candidates of all the part's ids that are admitted and near enough. */
 STATUS candidates_scan_codes(candidate_pool *pool, search_part *p, upw_error *err);
 /* Applies a pending filter to all the segment's rows. */
 STATUS candidates_resolve_filter(const candidate_pool *pool, vector_segment *s, uint32_t position,

@@ -4,6 +4,7 @@
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "lance/file/prefetch.h"
 
 enum {
     SPARSE_SHARE = 16,    /* With fewer than one row in this many, rows are fetched singly. */
@@ -125,6 +126,15 @@ static upw_status offer_rows(exact_ranker *m, uint32_t position, const uint32_t 
     return UPW_OK;
 }
 
+upw_status fetch_vectors(const vector_segment *s, const uint32_t *rows, size_t count,
+                         upw_error *err) {
+    row_prefetch ahead = {0};
+    upw_status rc = row_prefetch_add(&ahead, s->vectors, rows, count, err);
+    if (rc == UPW_OK) rc = row_prefetch_run(&ahead, err);
+    row_prefetch_free(&ahead);
+    return rc;
+}
+
 upw_status ranker_measure(exact_ranker *m, vector_segment *s, uint32_t position,
                           const uint32_t *rows, size_t count, upw_error *err) {
     const uint8_t *values[FETCH_ROWS];
@@ -134,6 +144,20 @@ upw_status ranker_measure(exact_ranker *m, vector_segment *s, uint32_t position,
     array_unref(copies);
     s->rows_measured += count;
     return rc;
+}
+
+upw_status ranker_distances(exact_ranker *m, vector_segment *s, const uint32_t *rows, size_t count,
+                            float *out, upw_error *err) {
+    const uint8_t *values[FETCH_ROWS];
+    array *copies;
+    TRY(space_fetch(&m->space, s->vectors, rows, count, values, &copies, err));
+    for (size_t i = 0; i < count; i++) {
+        out[i] = NAN;
+        if (values[i]) find_distances(m, &values[i], 1, &out[i]);
+    }
+    array_unref(copies);
+    s->rows_measured += count;
+    return UPW_OK;
 }
 
 /* Measures the admitted rows of `run`, which starts at row `start`. */
@@ -156,6 +180,7 @@ static upw_status scan_range(exact_ranker *m, row_range range, upw_error *err) {
         uint32_t rows[FETCH_ROWS];
         for (size_t count; (count = mask_next_rows(&s->mask, &start, end, rows));) {
             TRY(interrupt_check(err));
+            TRY(fetch_vectors(s, rows, count, err));
             TRY(ranker_measure(m, s, position, rows, count, err));
         }
         return UPW_OK;

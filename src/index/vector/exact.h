@@ -24,9 +24,15 @@ static inline float ranker_bound(const exact_ranker *m) {
     return MIN(top_hits_bound(m->top), m->greatest);
 }
 
+/* Fetches scattered rows together, if they are in a remote file. */
+STATUS fetch_vectors(const vector_segment *s, const uint32_t *rows, size_t count, upw_error *err);
 /* Measures up to FETCH_ROWS rows of the segment at `position`. */
 STATUS ranker_measure(exact_ranker *m, vector_segment *s, uint32_t position, const uint32_t *rows,
                       size_t count, upw_error *err);
+
+/* The same, but it gives their distances, and offers none. That of a null row is NaN. */
+STATUS ranker_distances(exact_ranker *m, vector_segment *s, const uint32_t *rows, size_t count,
+                        float *out, upw_error *err);
 
 typedef struct row_range {
     vector_segment *segment;

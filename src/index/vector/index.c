@@ -5,12 +5,15 @@
 #include "base/pages.h"
 
 enum {
-    /* Fewer vectors are as quickly scanned by their codes. */
+    /* Fewer vectors are as quickly scanned by their codes, unless they have many items in all. */
     MIN_LISTED_VECTORS = 2048,
+    MIN_LISTED_ITEMS = 512 << 10,
+    MIN_LISTED_LONG_VECTORS = 512,
     MIN_VECTORS_PER_LIST = 100,
     LISTS_PER_ROOT = 10, /* There are this many times the square root of the vectors. */
     UNGROUPED_LISTS = 128,
     GROUP_LISTS = 64,
+    SMALL_SEGMENT_ROWS = 100000,
     MIN_M = 2,
     DEFAULT_M = 16,
     DEFAULT_EF_CONSTRUCTION = 100,
@@ -59,7 +62,10 @@ vector_space index_point_space(const vector_index *x) {
 }
 
 uint32_t index_lists_for(const index_header *h, uint32_t vectors) {
-    if (vectors < MIN_LISTED_VECTORS || point_dimension(h) > UPW_MAX_DIMENSION) return 0;
+    bool are_long =
+        vectors >= MIN_LISTED_LONG_VECTORS && (uint64_t)vectors * h->dimension >= MIN_LISTED_ITEMS;
+    if ((vectors < MIN_LISTED_VECTORS && !are_long) || point_dimension(h) > UPW_MAX_DIMENSION)
+        return 0;
     return MIN((uint32_t)(LISTS_PER_ROOT * sqrt(vectors)), vectors / MIN_VECTORS_PER_LIST);
 }
 
@@ -74,14 +80,6 @@ static uint32_t group_blocks(const index_header *h) {
 enum {
     CENTRE,
     SIGNS,
-    FACTORS,
-    CODES,
-    UNCODED,
-    DUPLICATES,
-    LINKS,
-    UPPER_STARTS,
-    UPPER,
-    ROWS,
     RULE,
     POINT_CENTRE,
     POINT_SIGNS,
@@ -92,15 +90,27 @@ enum {
     LIST_FACTORS,
     LIST_CODES,
     LIST_HEADS,
+    ROWS,
+    FACTORS,
+    CODES,
+    UNCODED,
+    DUPLICATES,
+    LINKS,
+    UPPER_STARTS,
+    UPPER,
+    GRAPH_ROWS,
     LIST_BLOCKS,
     END
 };
 
-static void size_lists(uint64_t count, uint64_t blocks, uint32_t dimension, uint64_t sizes[4]) {
+static int rows_section(const index_header *h) {
+    return h->format == FORMAT_GRAPH ? GRAPH_ROWS : ROWS;
+}
+
+static void size_centroids(uint64_t count, uint32_t dimension, uint64_t sizes[3]) {
     sizes[0] = count * sizeof(code_factors);
     sizes[1] = count * code_size(dimension, BITS_FINE);
     sizes[2] = count * sizeof(list_head);
-    sizes[3] = blocks * list_block_bytes(dimension);
 }
 
 static void find_sections(const index_header *h, uint64_t starts[END + 1]) {
@@ -112,8 +122,8 @@ static void find_sections(const index_header *h, uint64_t starts[END + 1]) {
         [CODES] = count * code_size(h->dimension, h->bits),
         [UNCODED] = bit_words(count) * sizeof(uint64_t),
         [DUPLICATES] = count * sizeof(uint32_t),
-        [ROWS] = h->has_row_map ? count * sizeof(uint32_t) : 0,
     };
+    sizes[rows_section(h)] = h->has_row_map ? count * sizeof(uint32_t) : 0;
     if (h->format == FORMAT_GRAPH) {
         sizes[LINKS] = count * 2 * link_bytes;
         sizes[UPPER_STARTS] = (count + 1) * sizeof(uint32_t);
@@ -124,8 +134,10 @@ static void find_sections(const index_header *h, uint64_t starts[END + 1]) {
         sizes[RULE] = sizeof(stop_rule);
         sizes[POINT_CENTRE] = dimension * sizeof(float);
         sizes[POINT_SIGNS] = rotation_signs(dimension) * sizeof(float);
-        size_lists(group_count(h), group_blocks(h), dimension, sizes + GROUP_FACTORS);
-        size_lists(h->list_count, h->list_blocks, dimension, sizes + LIST_FACTORS);
+        size_centroids(group_count(h), dimension, sizes + GROUP_FACTORS);
+        size_centroids(h->list_count, dimension, sizes + LIST_FACTORS);
+        sizes[GROUP_BLOCKS] = group_blocks(h) * list_block_bytes(dimension);
+        sizes[LIST_BLOCKS] = h->list_blocks * list_block_bytes(dimension);
     }
     starts[0] = sizeof *h;
     for (int i = 0; i < END; i++) starts[i + 1] = starts[i] + round_up(sizes[i], CACHE_LINE);
@@ -144,13 +156,45 @@ static list_set attach_lists(const index_header *h, uint8_t *data, const uint64_
                             .factors = (code_factors *)(data + starts[first]),
                             .codes = data + starts[first + 1]};
     return (list_set){count, blocks, centroids, (list_head *)(data + starts[first + 2]),
-                      data + starts[first + 3]};
+                      data + starts[first == LIST_FACTORS ? LIST_BLOCKS : GROUP_BLOCKS]};
 }
 
 uint64_t index_size(const index_header *header) {
     uint64_t starts[END + 1];
     find_sections(header, starts);
     return starts[END];
+}
+
+static uint64_t head_size(const index_header *h) {
+    uint64_t starts[END + 1];
+    find_sections(h, starts);
+    return starts[h->list_count && h->format == FORMAT_LISTS ? FACTORS : END];
+}
+
+size_t vector_index_head_bytes(const vector_index *index) {
+    return head_size(&index->header);
+}
+
+size_t vector_index_expected_head_bytes(const vector_options *options, const field *f,
+                                        uint32_t rows) {
+    uint32_t bits = options->metric == UPW_METRIC_HAMMING ? BITS_BINARY : BITS_FINE;
+    index_header h = index_header_for(options, (uint32_t)f->size, bits, rows);
+    h.list_count = index_lists_for(&h, rows);
+    /* A small segment is probably an SSTable, whose deletions are nulls. */
+    h.has_row_map = rows < SMALL_SEGMENT_ROWS;
+    return head_size(&h);
+}
+
+void index_reduce_lists(vector_index *x, uint32_t list_count) {
+    uint8_t *data = (uint8_t *)x->bytes.data;
+    uint64_t before[END + 1], after[END + 1];
+    find_sections(&x->header, before);
+    x->header.list_count = list_count;
+    if (!list_count) x->header.list_blocks = 0;
+    find_sections(&x->header, after);
+    if (after[ROWS] != before[ROWS])
+        memmove(data + after[ROWS], data + before[ROWS], before[LIST_BLOCKS] - before[ROWS]);
+    index_attach(x, data);
 }
 
 void index_attach(vector_index *x, uint8_t *data) {
@@ -171,7 +215,7 @@ void index_attach(vector_index *x, uint8_t *data) {
     x->links = (uint32_t *)(data + starts[LINKS]);
     x->upper_starts = (uint32_t *)(data + starts[UPPER_STARTS]);
     x->upper = (uint32_t *)(data + starts[UPPER]);
-    x->rows = h->has_row_map ? (uint32_t *)(data + starts[ROWS]) : NULL;
+    x->rows = h->has_row_map ? (uint32_t *)(data + starts[rows_section(h)]) : NULL;
     x->rule = (stop_rule *)(data + starts[RULE]);
     x->groups = attach_lists(h, data, starts, GROUP_FACTORS, group_count(h), group_blocks(h));
     x->lists = attach_lists(h, data, starts, LIST_FACTORS, h->list_count, h->list_blocks);
@@ -236,6 +280,23 @@ upw_status vector_index_open(buffer *stored, size_t offset, vector_index **out, 
     if ((*out = mem_dup(&opened, sizeof opened))) return UPW_OK;
     buffer_unref(opened.owner);
     return FAIL_MEMORY(err);
+}
+
+upw_status vector_index_open_lazily(blob *stored, size_t offset, vector_index **out,
+                                    upw_error *err) {
+    ASSERT((uintptr_t)(stored->bytes.data + offset) % sizeof(uint64_t) == 0);
+    vector_index *x;
+    TRY(blob_need(stored, offset, sizeof x->header, err));
+    TRY(vector_index_open(&stored->bytes, offset, &x, err));
+    x->source = stored;
+    uint64_t head = head_size(&x->header);
+    upw_status rc = head == x->bytes.size ? blob_need_all(stored, err)
+                                          : blobs_need(&(blob_range){stored, offset, head}, 1, err);
+    if (rc == UPW_OK)
+        *out = x;
+    else
+        vector_index_unref(x);
+    return rc;
 }
 
 vector_index *vector_index_ref(const vector_index *index) {

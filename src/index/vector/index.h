@@ -19,28 +19,29 @@
  * {3, 900}. Null rows thus take no room. If no null comes before a vector, ids equal rows and that
  * section is empty. Release 0.1.0 gave null rows ids too; they have no code, and no `uncoded` bit.
  *
+ * First comes the *head*, which every search reads. The starred sections are only there with lists.
+ *
  *     header        index_header
- *     centre        float32[dimension]       \
- *     signs         float32[rotation_signs]   | codes.h
- *     factors       code_factors[count]       |
+ *     centre        float32[dimension]       \ codes.h
+ *     signs         float32[rotation_signs]  /
+ *   * rule          stop_rule
+ *   * centre, signs those of the points, which for Hamming have an item for each bit
+ *   * groups        their centroids' factors and codes, their list_heads, and their blocks
+ *   * lists         the same, but for the blocks
+ *     rows          uint32[count]: the row of each id, ascending; only if `has_row_map`
+ *
+ * The rest is read as it is needed (reads.h). Without lists it belongs to the head.
+ *
+ *     factors       code_factors[count]      \ codes.h
  *     codes         [count][code_size]       /
  *     uncoded       a bit for each vector that cannot be quantised, which every search measures
  *     duplicates    uint32[count]: the next id that has the same vector, or NO_ID
- *     rows          uint32[count]: the row of each id, ascending; only if `has_row_map`
- *
- * If there are lists, these follow. The last four come twice: for the groups, then for the lists.
- *
- *     rule          stop_rule
- *     centre, signs those of the points, which for Hamming have an item for each bit
- *     factors       code_factors[lists]      \  the centroids
- *     codes         [lists][code_size]       /
- *     heads         list_head[lists]
- *     blocks        lists.h
+ *   * blocks        those of the lists (lists.h)
  *
  * The lists have the ids that have a code, but only the first of each chain of duplicates. So a
  * thousand copies of one vector cost a search no more than one does.
  *
- * A graph has those same ids as its nodes, and these sections before `rows`:
+ * A graph has those same ids as its nodes, and these sections after `duplicates`, and then `rows`:
  *
  *     links         uint32[count][2 * m]: neighbours on level 0, then NO_ID in the unused places
  *     upper_starts  uint32[count + 1]: id i has the rows of `upper` from [i] up to [i + 1]
@@ -84,9 +85,14 @@ struct vector_index {
     uint32_t *rows; /* NULL if ids equal rows. */
     list_set lists, groups;
     stop_rule *rule;
+
+    /* For reads.h. */
+    blob *source; /* Its owner, if that has blocks which may not be ready. */
+    atomic_bool is_local;
+    _Atomic uint64_t spent_bytes;
 };
 
-enum { FORMAT_GRAPH = 0x31435655 /* "UVC1" */, FORMAT_LISTS = 0x32435655 /* "UVC2" */ };
+enum { FORMAT_GRAPH = 0x31435655 /* "UVC1" */, FORMAT_LISTS = 0x33435655 /* "UVC3" */ };
 
 static inline bool index_has_graph(const vector_index *x) {
     return x->header.format == FORMAT_GRAPH;
@@ -101,6 +107,8 @@ uint32_t index_lists_for(const index_header *h, uint32_t vectors);
 index_header index_header_for(const vector_options *options, uint32_t dimension, uint32_t bits,
                               uint32_t count);
 uint64_t index_size(const index_header *header);
+/* Gives a build's index fewer lists than it has room for, and moves the sections after them. */
+void index_reduce_lists(vector_index *x, uint32_t list_count);
 /* Points `x`, by its header, at the sections in `data`. */
 void index_attach(vector_index *x, uint8_t *data);
 

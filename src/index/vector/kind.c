@@ -29,36 +29,51 @@ static bool decode_options(json_t *object, index_def *def) {
     return out->metric != UPW_METRIC_DEFAULT;
 }
 
-static upw_status open_stored(const index_input *in, buffer *stored, size_t offset,
-                              built_index **out, upw_error *err) {
-    (void)in;
-    built_index *index;
-    TRY(built_index_new(&vector_index_kind, &index, err));
-    upw_status rc = vector_index_open(stored, offset, &index->vector, err);
-    if (rc == UPW_OK) {
-        index->rows = vector_index_rows(index->vector);
-        index->is_outdated = vector_index_is_outdated(index->vector);
+/* It consumes `vector`, whatever the outcome. */
+static upw_status index_of(vector_index *vector, built_index **out, upw_error *err) {
+    upw_status rc = built_index_new(&vector_index_kind, out, err);
+    if (rc != UPW_OK) {
+        vector_index_unref(vector);
+        return rc;
     }
-    return built_index_conclude(index, rc, out);
+    (*out)->vector = vector;
+    (*out)->rows = vector_index_rows(vector);
+    (*out)->is_outdated = vector_index_is_outdated(vector);
+    return UPW_OK;
 }
 
-static upw_status open_sidecar(const index_input *in, blob *file, size_t offset, built_index **out,
-                               upw_error *err) {
-    TRY(blob_need_all(file, err));
-    return open_stored(in, &file->bytes, offset, out, err);
+static upw_status open_stored(const index_input *in, blob *stored, size_t offset, built_index **out,
+                              upw_error *err) {
+    (void)in;
+    vector_index *vector;
+    TRY(vector_index_open_lazily(stored, offset, &vector, err));
+    return index_of(vector, out, err);
 }
 
 static upw_status build(const index_input *in, built_index **out, upw_error *err) {
     buffer *stored;
     TRY(vector_index_build(&in->def->vector, in->values, in->first_row, in->rows, in->control,
                            &stored, err));
-    upw_status rc = open_stored(in, stored, 0, out, err);
+    vector_index *vector;
+    upw_status rc = vector_index_open(stored, 0, &vector, err);
     buffer_unref(stored);
-    return rc;
+    return rc == UPW_OK ? index_of(vector, out, err) : rc;
 }
 
 static slice stored_form(const built_index *index) {
     return vector_index_bytes(index->vector);
+}
+
+static size_t head_bytes(const built_index *index) {
+    return vector_index_head_bytes(index->vector);
+}
+
+static size_t expected_head_bytes(const index_input *in) {
+    return vector_index_expected_head_bytes(&in->def->vector, in->values->field, in->rows);
+}
+
+static bool is_hot(const built_index *index) {
+    return vector_index_is_hot(index->vector);
 }
 
 static upw_status check(const built_index *index, const index_input *in, upw_error *err) {
@@ -78,7 +93,10 @@ const index_kind vector_index_kind = {
     .build = build,
     .growth = 7, /* Each merge is a new build, and a part costs a search little. */
     .stored_form = stored_form,
-    .open = open_sidecar,
+    .head_bytes = head_bytes,
+    .expected_head_bytes = expected_head_bytes,
+    .open = open_stored,
+    .is_hot = is_hot,
     .check = check,
     .release = release,
 };

@@ -1,11 +1,17 @@
 /* Scans the lists of all a search's indexes in turns, so that the bound from each shortens the
  * others' scans. */
+#include "index/vector/proposals.h"
 #include "index/vector/searcher.h"
 
 enum {
     FIRST_LISTS = 2,
     BLURRED_CANDIDATES = 8, /* For each hit. */
 };
+
+/* A round of a remote index takes two or three round trips. So the first scans this share of the
+ * lists that a usual query needs, and a later one goes this much beyond its goal. */
+#define FIRST_ROUND_SHARE 0.7f
+#define ROUND_MARGIN 1.25f
 
 static void end_probe(vector_searcher *q, size_t part) {
     if (q->probes[part]) probe_free(q->probes[part]);
@@ -73,10 +79,23 @@ static upw_status advance(vector_searcher *q, size_t part, bool *advanced, upw_e
         return UPW_OK;
     }
     lists->deviations = effort.deviations;
+    if (p->residence == INDEX_REMOTE) {
+        float first = MAX(FIRST_ROUND_SHARE * effort.expected_lists, FIRST_LISTS);
+        float later = MIN(ROUND_MARGIN * MAX(goal, FIRST_LISTS), 8 * lists->position);
+        return probe_plan(lists, lists->position ? later : first, &q->wanted_lists, err);
+    }
     /* It looks up now and then, as what it learns of the filter may change the plan. */
     float step = lists->position ? 4 * lists->position : FIRST_LISTS;
     return probe_advance(lists, MIN(MAX(goal, FIRST_LISTS), step),
                          MIN(budget, 4 * lists->cost + (1 << 16)) + 1, err);
+}
+
+static upw_status scan_remote_lists(vector_searcher *q, upw_error *err) {
+    TRY(blobs_need(q->wanted_lists.at, q->wanted_lists.count, err));
+    q->wanted_lists.count = 0;
+    for (size_t i = 0; i < q->part_count; i++)
+        if (q->probes[i] && q->probes[i]->planned) TRY(probe_scan_planned(q->probes[i], err));
+    return proposals_measure(&q->pool, err);
 }
 
 static upw_status run_probes(vector_searcher *q, upw_error *err) {
@@ -100,6 +119,7 @@ static upw_status run_probes(vector_searcher *q, upw_error *err) {
             TRY(advance(q, i, &advanced, err));
             if (!q->probes[i]) TRY(candidates_scan_codes(&q->pool, &q->parts[i], err));
         }
+        TRY(scan_remote_lists(q, err));
     }
     return UPW_OK;
 }
@@ -109,5 +129,6 @@ upw_status search_lists(vector_searcher *q, upw_error *err) {
     upw_status rc = run_probes(q, err);
     for (size_t i = 0; i < q->part_count; i++) end_probe(q, i);
     mem_free(q->probes);
+    mem_free(q->wanted_lists.at);
     return rc;
 }

@@ -1,6 +1,7 @@
 #include "index/vector/probe.h"
 
 #include "base/interrupt.h"
+#include "index/vector/proposals.h"
 
 enum {
     RUN_BLOCKS = 32,
@@ -49,9 +50,9 @@ static void sift_down(uint64_t *heap, size_t count, size_t at) {
 }
 
 /* The router's choice is rough, so it stays well ahead of the lists that are scanned. */
-static upw_status refill_queue(probe *p, upw_error *err) {
+static upw_status refill_queue(probe *p, size_t taken, upw_error *err) {
     router *r = &p->router;
-    if (p->queued == r->lists->count || p->taken < p->queued / 2) return UPW_OK;
+    if (p->queued == r->lists->count || taken < p->queued / 2) return UPW_OK;
     router_extend(r, p->reach, MAX(FIRST_ROUTES, 2 * p->queued));
     if (p->queued && p->reach < r->groups->count) p->reach *= 2;
     if (r->count == p->queued) return UPW_OK;
@@ -65,6 +66,14 @@ static upw_status refill_queue(probe *p, upw_error *err) {
     }
     for (size_t i = p->queue.count / 2; i--;) sift_down(p->queue.at, p->queue.count, i);
     return UPW_OK;
+}
+
+/* The place among the router's of the nearest list in the heap. */
+static uint32_t pop_route(uint64_t *heap, size_t *count) {
+    uint32_t place = (uint32_t)heap[0];
+    heap[0] = heap[--*count];
+    sift_down(heap, *count, 0);
+    return place;
 }
 
 static float measure_remoteness(const probe *p) {
@@ -98,18 +107,16 @@ upw_status probe_begin(probe *p, bool *begun, upw_error *err) {
     p->cost = p->queue.count = p->queued = p->taken = p->scanned = p->pending_count = 0;
     p->reach = 2 * (size_t)MIN(x->rule->reach, x->groups.count) + 1;
     p->is_finished = false;
-    TRY(refill_queue(p, err));
+    TRY(refill_queue(p, 0, err));
     p->remoteness = measure_remoteness(p);
     return UPW_OK;
 }
 
 static upw_status look_ahead(probe *p, bool entries_first, upw_error *err) {
     while (p->taken < p->scanned + LISTS_AHEAD) {
-        TRY(refill_queue(p, err));
+        TRY(refill_queue(p, p->taken, err));
         if (!p->queue.count) break;
-        uint32_t place = (uint32_t)p->queue.at[0];
-        p->queue.at[0] = p->queue.at[--p->queue.count];
-        sift_down(p->queue.at, p->queue.count, 0);
+        uint32_t place = pop_route(p->queue.at, &p->queue.count);
         list_view v = list_at(p->router.lists, p->router.found[place]);
         p->ahead[p->taken++ % LISTS_AHEAD] = (routed_list){v, p->router.distances[place]};
         if (!entries_first)
@@ -128,6 +135,8 @@ static upw_status propose_pending(probe *p, upw_error *err) {
     if (!count) return UPW_OK;
     for (size_t i = 0; i < count; i++) entries[i] = *p->pending[i];
     p->pending_count = 0;
+    if (p->part->residence == INDEX_REMOTE)
+        return proposals_add(p->pool, p->part, entries, p->from, count, p->deviations, err);
     uint64_t before = p->part->admitted;
     TRY(candidates_propose(p->pool, p->part, entries, p->from, count, err));
     p->cost += count * (p->part->segment->filter_is_pending ? ROW_COST : ENTRY_COST) +
@@ -238,7 +247,7 @@ static upw_status scan_entries_first(probe *p, list_view v, float distance, upw_
     p->position += fminf(1, ((float)count + 1) / MAX(share, 1));
     p->cost += (uint64_t)v.count * ENTRY_COST;
     size_t code_cost = part->index->table.code_bytes + ROW_COST;
-    if (count > FETCH_ROWS ||
+    if (count > FETCH_ROWS || (count && part->residence == INDEX_REMOTE) ||
         count * code_cost > v.count * p->router.signs.scan.code_bytes + COLD_COST)
         return scan_signs(p, v, distance, v.blocks + CACHE_LINE * 16, err);
     part->tested += v.count - count;
@@ -259,12 +268,18 @@ float probe_entry_cost(const vector_index *x, float share) {
     return ROUTING_COST + ENTRY_COST + MIN(signs, share * (float)(x->table.code_bytes + ROW_COST));
 }
 
+static size_t list_bytes(const probe *p, list_view v) {
+    return blocks_for(v.count) * list_block_bytes(p->space.dimension);
+}
+
 static upw_status scan_next_list(probe *p, upw_error *err) {
     bool entries_first = is_sparse(p->part);
     TRY(look_ahead(p, entries_first, err));
     if ((p->is_finished = p->scanned == p->taken)) return UPW_OK;
     routed_list now = p->ahead[p->scanned++ % LISTS_AHEAD];
     list_view next = p->scanned < p->taken ? p->ahead[p->scanned % LISTS_AHEAD].list : now.list;
+    if (p->part->residence != INDEX_LOADED && now.list.count)
+        TRY(index_need(p->part->index, now.list.blocks, list_bytes(p, now.list), err));
     uint64_t before = p->cost;
     if (entries_first) {
         TRY(scan_entries_first(p, now.list, now.distance, err));
@@ -283,5 +298,36 @@ upw_status probe_advance(probe *p, float position, uint64_t cost, upw_error *err
     do TRY(scan_next_list(p, err));
     while (!p->is_finished && p->position < position && p->cost < cost &&
            !part_is_blurred(p->part));
+    return propose_pending(p, err);
+}
+
+upw_status probe_plan(probe *p, float position, blob_ranges *wanted, upw_error *err) {
+    const vector_index *x = p->part->index;
+    float lists_for_one = p->position > 0 ? (float)p->scanned / p->position : 1;
+    p->planned = (size_t)fminf((position - p->position) * lists_for_one, (float)x->lists.count) + 1;
+    size_t end = p->scanned + p->planned;
+    /* With this many queued, no others can come before them while they are scanned. */
+    for (size_t before = SIZE_MAX; before != p->queued;) {
+        before = p->queued;
+        TRY(refill_queue(p, end + LISTS_AHEAD, err));
+    }
+    size_t count = p->queue.count;
+    uint64_t *heap;
+    TRY(ALLOC(heap, count, err));
+    if (count) memcpy(heap, p->queue.at, count * sizeof *heap);
+    upw_status rc = UPW_OK;
+    for (size_t i = p->scanned; i < end && (i < p->taken || count) && rc == UPW_OK; i++) {
+        list_view v = i < p->taken ? p->ahead[i % LISTS_AHEAD].list
+                                   : list_at(&x->lists, p->router.found[pop_route(heap, &count)]);
+        index_note_requests(x, 1);
+        rc = index_want(x, v.blocks, list_bytes(p, v), wanted, err);
+    }
+    mem_free(heap);
+    return rc;
+}
+
+upw_status probe_scan_planned(probe *p, upw_error *err) {
+    for (; p->planned && !p->is_finished; p->planned--) TRY(scan_next_list(p, err));
+    p->planned = 0;
     return propose_pending(p, err);
 }

@@ -34,7 +34,7 @@ typedef struct probe {
     bool is_finished;
 
     VEC(uint64_t) queue; /* A heap of the routes not yet scanned: a rank, and a place. */
-    size_t queued, taken, scanned, reach;
+    size_t queued, taken, scanned, reach, planned;
     routed_list
         ahead[LISTS_AHEAD]; /* Those taken but not scanned, so that they can be prefetched. */
     /* Rows are proposed some at a time, so that their cache misses overlap. */
@@ -49,6 +49,11 @@ void probe_free(probe *p);
 STATUS probe_begin(probe *p, bool *begun, upw_error *err);
 /* Scans at least one more list, and goes on to that position or that cost. */
 STATUS probe_advance(probe *p, float position, uint64_t cost, upw_error *err);
+
+/* A round of a remote index: the first says what the lists up to about that position need, and the
+ * second scans them, once those ranges are ready. */
+STATUS probe_plan(probe *p, float position, blob_ranges *wanted, upw_error *err);
+STATUS probe_scan_planned(probe *p, upw_error *err);
 
 /* What scanning one entry costs, if that share of the rows is known to be admitted. */
 float probe_entry_cost(const vector_index *x, float share);

@@ -72,6 +72,10 @@ static upw_status add_part(vector_searcher *q, uint32_t position, const vector_i
     vector_segment *s = &q->segments[position];
     search_part *p = &q->parts[q->part_count];
     *p = (search_part){s, position, x, first_row, index_seek(x, 0, s->mask.rows - first_row)};
+    p->residence = index_begin_reads(x);
+    p->lacks_duplicates = p->residence != INDEX_LOADED;
+    /* That keeps the hits of a local index from depending on what has been read of it. */
+    if (p->residence == INDEX_LOCAL) TRY(part_need_duplicates(p, err));
     /* Only lists and the codes of a small part can do with testing single rows. */
     p->method = plan_part(q, p);
     if (s->filter_is_pending && p->method != VECTOR_LIST_SCAN &&
@@ -140,7 +144,7 @@ static upw_status start(vector_searcher *q, top_hits *top, upw_error *err) {
     bool has_range = query->has_upper || q->ranker.least > -INFINITY;
     float deviations = allowed_deviations(q->miss);
     q->pool = (candidate_pool){&q->ranker, query->filter, has_range ? RANGE_DEVIATIONS : deviations,
-                               .upper_bounds.k = q->wanted};
+                               .upper_bounds.k = q->wanted, .has_remote_rows = query->is_remote};
     return UPW_OK;
 }
 
@@ -183,6 +187,8 @@ static upw_status measure_uncoded(vector_searcher *q, search_part *p, upw_error 
     /* For cosine these are the zero vectors, at distance 1, and rows that are never hits. */
     if (q->ranker.space.metric == UPW_METRIC_COSINE && ranker_bound(&q->ranker) < 1) return UPW_OK;
     TRY(candidates_resolve_filter(&q->pool, p->segment, p->position, err));
+    if (p->residence != INDEX_LOADED)
+        TRY(index_need(p->index, p->index->uncoded, bit_words(p->ids) * sizeof(uint64_t), err));
     row_mask uncoded = {.rows = p->ids, .passing = p->index->uncoded};
     uint32_t rows[FETCH_ROWS], next = 0;
     for (size_t count; (count = mask_next_rows(&uncoded, &next, uncoded.rows, rows));) {
@@ -192,6 +198,7 @@ static upw_status measure_uncoded(vector_searcher *q, search_part *p, upw_error 
             if (mask_admits(&p->segment->mask, row)) rows[admitted++] = row;
         }
         TRY(interrupt_pace(&q->pool.work, count * (q->ranker.space.row_bytes + ROW_COST), err));
+        TRY(fetch_vectors(p->segment, rows, admitted, err));
         TRY(ranker_measure(&q->ranker, p->segment, p->position, rows, admitted, err));
     }
     return UPW_OK;

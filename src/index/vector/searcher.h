@@ -21,6 +21,7 @@ typedef struct vector_searcher {
     float admitted, viable, positions; /* Sums over the parts. The first counts ids. */
     float share_weights; /* The sum of each one's share of the ids to the power 1 - SHARE_POWER. */
     VEC(row_range) unindexed;
+    blob_ranges wanted_lists; /* Of remote indexes, for this round. */
 } vector_searcher;
 
 /* The share of the segment's rows that are admitted; at most, while the filter is pending. */

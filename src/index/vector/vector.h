@@ -18,6 +18,7 @@
 
 #include "arrow/column.h"
 #include "index/hits.h"
+#include "store/blob.h"
 
 /* "l2", "cosine", "dot", "hamming" or "default". */
 const char *vector_metric_name(upw_metric metric);
@@ -49,6 +50,15 @@ STATUS vector_index_build(const vector_options *options, column *vectors, size_t
  * Constant time. Bytes aligned to 64 are fastest; if not aligned to 8 they are copied. Damage is
  * UPW_CORRUPT or costs recall, and never makes a search unsafe. */
 STATUS vector_index_open(buffer *stored, size_t offset, vector_index **out, upw_error *err);
+/* The same for aligned bytes that are made ready as searches need them. Whatever else reads the
+ * index needs blob_need_all first. */
+STATUS vector_index_open_lazily(blob *stored, size_t offset, vector_index **out, upw_error *err);
+/* How many of its first bytes that call needs, and a guess at that for a column of so many rows. */
+size_t vector_index_head_bytes(const vector_index *index);
+size_t vector_index_expected_head_bytes(const vector_options *options, const field *f,
+                                        uint32_t rows);
+/* Whether such an index is searched so much that it is worth loading whole. */
+bool vector_index_is_hot(const vector_index *index);
 /* For tests: reads all of the index, and gives UPW_CORRUPT with the first broken invariant. If
  * `vectors` is not NULL, it also checks that just its non-null rows from `first_row` are indexed.
  */
@@ -87,6 +97,7 @@ typedef struct vector_query {
     double recall;    /* To aim for, below 1; or 0 to go by `ef`. */
     uint32_t ef;      /* As much effort as a graph walk that keeps so many; 0 for the default. */
     unsigned threads; /* The most that an exact scan may use. */
+    bool is_remote;   /* Reading a row may take a request. */
     const pending_filter *filter;
     uint32_t refine_factor; /* Measure at least this many times k candidates exactly. */
 } vector_query;

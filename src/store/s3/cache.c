@@ -24,11 +24,13 @@
 enum { NAME_DIGITS = 32, SUM_BYTES = 8, MAX_SPOOLED_IN_MEMORY = 64 << 10 };
 enum { SWEEPS_PER_FILLING = 16 }; /* A sweep leaves that share of the limit free. */
 
+#define MAX_MEMORY_BYTES (UINT64_C(1) << 30) /* DC3 */
+
 struct disk_cache {
     int directory; /* -1 if nothing is kept. */
     char *path;
     uint64_t limit_bytes;
-    _Atomic uint64_t held_bytes, unswept_bytes;
+    _Atomic uint64_t held_bytes, memory_bytes, unswept_bytes;
     _Atomic uint64_t lowest_held_bytes; /* Since it was last found crowded. */
     atomic_bool swept, overfull;        /* Ever, and when it last was. */
     mutex sweep_lock;
@@ -67,6 +69,7 @@ upw_status cache_open(const storage_settings *settings, disk_cache **out, upw_er
     if (rc == UPW_OK && c->limit_bytes && (given || caches || home) &&
         (c->directory = shared_directory_open(c->path)) < 0 && given)
         rc = fail_cache("keep", given, err);
+    if (c->directory < 0) c->limit_bytes = MAX_MEMORY_BYTES;
     if (rc == UPW_OK)
         *out = c;
     else
@@ -78,10 +81,18 @@ mapping_set *cache_mappings(const disk_cache *c) {
     return c->mappings;
 }
 
+uint64_t cache_capacity(const disk_cache *c) {
+    return c->limit_bytes;
+}
+
+bool cache_is_full(const disk_cache *c) {
+    return c->held_bytes > c->limit_bytes || c->memory_bytes > MAX_MEMORY_BYTES;
+}
+
 bool cache_is_crowded(disk_cache *c) {
+    if (LIKELY(!cache_is_full(c))) return false;
     uint64_t held = c->held_bytes, lowest = c->lowest_held_bytes;
-    if (LIKELY(held <= c->limit_bytes) || !c->limit_bytes || held <= lowest + c->limit_bytes / 8)
-        return false;
+    if (held <= lowest + MIN(c->limit_bytes, MAX_MEMORY_BYTES) / 8) return false;
     return atomic_compare_exchange_strong(&c->lowest_held_bytes, &lowest, held);
 }
 
@@ -134,7 +145,9 @@ static void sweep_files(disk_cache *c, DIR *stream) {
         if (VEC_PUSH(files, f, NULL) == UPW_OK) total += f.disk_bytes;
     }
     if (files.count) qsort(files.at, files.count, sizeof *files.at, compare_ages);
-    for (size_t i = 0; i < files.count && total > wanted; i++)
+    /* What is in use may have lost its name (DC2), and then is not among the files. */
+    uint64_t room = c->held_bytes > c->limit_bytes ? 0 : wanted;
+    for (size_t i = 0; i < files.count && total > room; i++)
         if (remove_unless_used(c, files.at[i].name.text)) total -= files.at[i].disk_bytes;
     c->overfull = total > wanted;
     mem_free(files.at);
@@ -221,7 +234,7 @@ upw_status cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *o
                      upw_error *err) {
     struct stat info;
     void *address = MAP_FAILED;
-    if (c->directory >= 0 && c->held_bytes > c->limit_bytes)
+    if (c->directory >= 0 && cache_is_full(c))
         unlinkat(c->directory, name_of(key, ENTRY_SUFFIX).text, 0); /* DC2 */
     int file = open_in_use(c, name_of(key, ENTRY_SUFFIX), &info);
     if (file >= 0) {
@@ -245,6 +258,7 @@ upw_status cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *o
 void cache_unmap(cache_entry *e) {
     if (!e->data) return;
     mapping_free(e->mapping);
+    e->cache->memory_bytes -= e->in_memory;
     uint64_t held = atomic_fetch_sub(&e->cache->held_bytes, e->held) - e->held;
     if (held < e->cache->lowest_held_bytes) e->cache->lowest_held_bytes = held;
     if (e->cache->overfull && e->held) sweep(e->cache);
@@ -316,21 +330,23 @@ upw_status cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *
                              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
             return FAIL_MEMORY(err);
         memcpy(place, content.data, content.size);
+        e->in_memory += content.size;
+        e->cache->memory_bytes += content.size;
     }
     hold(e, chunk, content.size);
     return UPW_OK;
 }
 
-void cache_leave_hint(const cache_entry *e, entry_key hint) {
-    if (!e->inode) return;
-    file_name name = name_of(hint, HINT_SUFFIX);
-    unlinkat(e->cache->directory, name.text, 0);
-    int ignored = symlinkat(name_of(e->key, ENTRY_SUFFIX).text, e->cache->directory, name.text);
+void cache_leave_hint(const disk_cache *c, entry_key entry, entry_key hint) {
+    file_name name = name_of(hint, HINT_SUFFIX), target = name_of(entry, ENTRY_SUFFIX);
+    if (c->directory < 0 || faccessat(c->directory, target.text, F_OK, 0) != 0) return;
+    unlinkat(c->directory, name.text, 0);
+    int ignored = symlinkat(target.text, c->directory, name.text);
     (void)ignored;
 }
 
 bool cache_has_hint(const disk_cache *c, entry_key hint) {
-    return c->directory >= 0 && c->held_bytes <= c->limit_bytes &&
+    return c->directory >= 0 && !cache_is_full(c) &&
            leads_to_entry(c, name_of(hint, HINT_SUFFIX).text);
 }
 

@@ -7,10 +7,10 @@
  * DC1. An entry that is mapped has a shared flock, which lasts as long as the mapping. Only entries
  *      without one are removed, the least recently opened first.
  * DC2. Say that a scan reads a table that is larger than the cache. Its files are mapped, so DC1
- *      lets none be removed. The cache then reports that it is crowded, and the table opens its
- *      files anew. Those start empty under the old names, and the old files go with their last
- *      reader.
- * DC3. The cache never fails a read. A chunk that cannot go to the disk stays in memory. */
+ *      lets none be removed. The cache then reports that it is full, and readers open their files
+ *      anew. Those start empty under the old names, and the old files go with their last reader.
+ * DC3. The cache never fails a read. A chunk that cannot go to the disk stays in memory. Over 1 GiB
+ *      of those count as a cache that is over its limit. */
 #ifndef UPW_STORE_S3_CACHE_H
 #define UPW_STORE_S3_CACHE_H
 
@@ -40,9 +40,12 @@ static inline uint64_t chunks_in(uint64_t size) {
 /* Fails only for a directory that the settings name. Without the usual one, it keeps nothing. */
 STATUS cache_open(const storage_settings *settings, disk_cache **out, upw_error *err);
 void cache_free(disk_cache *c);
+/* How much it may hold: on the disk, or in memory if it has no directory. */
+uint64_t cache_capacity(const disk_cache *c);
 /* Of its entries and spools. Borrowed. */
 mapping_set *cache_mappings(const disk_cache *c);
-/* store_is_crowded, for the entries that are mapped through `c`. */
+/* store_is_full and store_is_crowded, for the entries that are mapped through `c`. */
+bool cache_is_full(const disk_cache *c);
 bool cache_is_crowded(disk_cache *c);
 
 /* An object's addresses. Calls for different chunks may run at once. */
@@ -53,7 +56,7 @@ typedef struct cache_entry {
     uint64_t size;
     uint64_t inode; /* 0 if it has no file. */
     mapping *mapping;
-    _Atomic uint64_t held; /* The bytes of the chunks that are in use. */
+    _Atomic uint64_t held, in_memory; /* The bytes of the chunks that are in use; those of DC3. */
     /* Its file has taken no chunk (DC2, DC3). Each fill then costs one of the process's limited
      * number of mappings, so fills should be large. */
     atomic_bool is_patched;
@@ -69,7 +72,7 @@ bool cache_has_chunk(const cache_entry *e, uint64_t chunk);
 STATUS cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *err);
 /* An entry's key needs the object's ETag, so it takes a request to find. A *hint* under a key that
  * needs only the path says that there is an entry, so that this request need bring no bytes. */
-void cache_leave_hint(const cache_entry *e, entry_key hint);
+void cache_leave_hint(const disk_cache *c, entry_key entry, entry_key hint);
 bool cache_has_hint(const disk_cache *c, entry_key hint);
 /* Gives an entry, if there is one, a second key. */
 void cache_link(disk_cache *c, entry_key from, entry_key to);

@@ -20,7 +20,8 @@ enum {
     GAP_BYTES = 32 << 10, /* Fetching so much that nobody wants is cheaper than a second request. */
     PATCH_BYTES = 1 << 20,
     /* A read that begins where the last fetch ended is taken for a scan. It gets four times as much
-     * as that fetch did, up to this. */
+     * as that fetch did, up to a share of the cache that lies between these. */
+    MIN_BYTES_AHEAD = 256 << 10,
     MAX_BYTES_AHEAD = 32 << 20,
 };
 enum { BLOCKS_SHIFT = CHUNK_SHIFT - BLOB_BLOCK_SHIFT, CHUNK_BLOCKS = 1 << BLOCKS_SHIFT };
@@ -152,7 +153,8 @@ static chunk_run widen(chunk_run run, bool may_scan) {
         run.first -= run.first % (PATCH_BYTES / CHUNK_BYTES);
         run.end = MIN(round_up(run.end, PATCH_BYTES / CHUNK_BYTES), count);
     }
-    uint64_t next = MIN(4 * (run.end - absent), MAX_BYTES_AHEAD / CHUNK_BYTES);
+    uint64_t most = MIN(MAX(b->store->base.cache_bytes / 64, MIN_BYTES_AHEAD), MAX_BYTES_AHEAD);
+    uint64_t next = MIN(4 * (run.end - absent), most / CHUNK_BYTES);
     if (may_scan) b->chunks[run.end - 1].ahead = (63 - (unsigned)__builtin_clzll(next)) & 31;
     return run;
 }
@@ -318,7 +320,7 @@ static upw_status keep_first_part(remote_blob *b, slice part, bool from_end, upw
 upw_status s3_map_part(store *base, const char *path, uint64_t wanted, bool from_end, blob **out,
                        upw_error *err) {
     s3_store *s = (s3_store *)base;
-    entry_key hint = s3_cache_key(s, path, "", 0);
+    entry_key hint = s3_hint_key(s, path);
     bool is_known = cache_has_hint(s->cache, hint);
     wanted = MIN(wanted, MAX_FIRST_REQUEST_BYTES) + (from_end ? CHUNK_BYTES : 0);
     byte_range range = {0, MAX(round_up(wanted, CHUNK_BYTES), SMALL_OBJECT_BYTES), from_end};
@@ -338,7 +340,7 @@ upw_status s3_map_part(store *base, const char *path, uint64_t wanted, bool from
         CHECK(open_blob(s, path, r->etag, size, &opened, err));
         remote_blob *b = (remote_blob *)opened;
         CHECK(keep_first_part(b, bytes_slice(&r->body), range.from_end, err));
-        if (!is_known) cache_leave_hint(&b->entry, hint);
+        if (!is_known) cache_leave_hint(s->cache, b->entry.key, hint);
         *out = blob_ref(opened);
     } else {
         CHECK(bytes_reserve(&r->body, 0, err));

@@ -9,6 +9,10 @@ static upw_status s3_sync(store *base, const char *const *paths, size_t count, u
     return UPW_OK;
 }
 
+static bool s3_is_full(const store *base) {
+    return cache_is_full(((const s3_store *)base)->cache);
+}
+
 static bool s3_is_crowded(store *base) {
     return cache_is_crowded(((s3_store *)base)->cache);
 }
@@ -37,6 +41,7 @@ static const store_ops s3_ops = {
     .confirm_now = s3_confirm_now,
     .map_part = s3_map_part,
     .begin_drop = s3_begin_drop,
+    .is_full = s3_is_full,
     .is_crowded = s3_is_crowded,
 };
 
@@ -97,7 +102,7 @@ upw_status s3_store_open(const char *address, const storage_settings *settings, 
     uri[strlen(uri) - 1] = '\0';
     CHECK(store_init(&s->base, &s3_ops, uri, err));
     s->base.traffic = &s->traffic;
-    s->base.cache_bytes = settings->cache_bytes;
+    s->base.cache_bytes = cache_capacity(s->cache);
     s->base.mappings = mapping_set_ref(cache_mappings(s->cache));
     *out = &s->base;
 done:

@@ -80,6 +80,10 @@ s3_account *s3_current_account(s3_store *s);
 /* What the cache knows these bytes by. */
 entry_key s3_cache_key(s3_store *s, const char *path, const char *etag, uint64_t size);
 
+static inline entry_key s3_hint_key(s3_store *s, const char *path) {
+    return s3_cache_key(s, path, "", 0);
+}
+
 /* ---- identity.c ---- */
 
 upw_status s3_confirm(store *base, upw_error *err);

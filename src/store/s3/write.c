@@ -188,9 +188,11 @@ static upw_status put_spooled(new_object *o, spool *from, upw_error *err) {
     bool anew = content.size > (size_t)2 * PART_BYTES;
     upw_status rc = anew ? UPW_OK : put_whole(o, &content, 1, err);
     for (int n = 0; anew && n < MAX_UPLOADS; n++) rc = put_in_parts(o, content, &anew, err);
-    if (rc == UPW_OK && *o->etag)
-        spool_keep(from, s3_cache_key(o->store, o->path, o->etag, content.size));
-    return rc;
+    if (rc != UPW_OK || !*o->etag) return rc;
+    entry_key key = s3_cache_key(o->store, o->path, o->etag, content.size);
+    spool_keep(from, key);
+    cache_leave_hint(o->store->cache, key, s3_hint_key(o->store, o->path));
+    return UPW_OK;
 }
 
 /* Conditional puts are the log's entries and the manifests. They go in one request, so that a

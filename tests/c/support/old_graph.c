@@ -61,7 +61,10 @@ buffer *as_old_graph(const vector_index *index) {
     OK(buffer_new(index_size(h), &out, &test_err));
     index_attach(&x, out->data);
     memset(out->data, 0xff, out->size);
-    memcpy(out->data, index->bytes.data, (size_t)((uint8_t *)x.links - out->data));
+    memcpy(x.table.centre, index->table.centre,
+           (size_t)((uint8_t *)x.table.factors - (uint8_t *)x.table.centre));
+    memcpy(x.table.factors, index->table.factors,
+           (size_t)((uint8_t *)x.links - (uint8_t *)x.table.factors));
     memcpy(out->data, h, sizeof *h);
     memcpy(x.upper_starts, upper_starts, (h->count + 1) * sizeof *upper_starts);
     if (x.rows) memcpy(x.rows, index->rows, h->count * sizeof *x.rows);
