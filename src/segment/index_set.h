@@ -1,10 +1,10 @@
 /* The indexes that have been built over one segment's rows: a slot for each. indexing/ fills them.
  *
  * X1. A slot's index only ever gives way to one that covers more rows, or as many no worse, unless
- *     its sidecar turns out to be damaged or gone, or the cache needs room. The slot is then emptied.
- * X2. Locks are taken in the order `building`, `extending`, `lock`. A query waits only for the last
- *     two, and so only for a load or a part that it needs itself, never for a vector index to be
- *     built or for a background merge. */
+ *     its sidecar turns out to be damaged or gone, or the cache needs room. The slot is then
+ * emptied. X2. Locks are taken in the order `building`, `extending`, `lock`. A query waits only for
+ * the last two, and so only for a load or a part that it needs itself, never for a vector index to
+ * be built or for a background merge. */
 #ifndef UPW_SEGMENT_INDEX_SET_H
 #define UPW_SEGMENT_INDEX_SET_H
 
@@ -46,9 +46,11 @@ STATUS index_set_slot(index_set *set, const index_def *def, int32_t field_id, in
 bool index_set_has(const index_set *set, const index_def *def);
 /* Empties the slots whose sidecars have failed since they were opened. */
 void index_set_drop_lost(index_set *set);
-/* Empties those that have fetched from a remote store, so that its cache may drop what they read. */
+/* Empties those that have fetched from a remote store, so that its cache may drop what they read.
+ */
 void index_set_drop_remote(index_set *set);
-/* How often any set has dropped a lost one. If it has risen, work that failed is worth another try. */
+/* How often any set has dropped a lost one. If it has risen, work that failed is worth another try.
+ */
 uint64_t index_sets_losses(void);
 /* A new reference, or NULL. */
 built_index *index_slot_get(index_slot *slot);

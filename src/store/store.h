@@ -214,8 +214,8 @@ STATUS store_begin_drop(store *s, bool wait, upw_error *err);
 static inline bool store_is_full(const store *s) {
     return s->ops->is_full && s->ops->is_full(s);
 }
-/* The same, for a caller that will then let go of those that it can. It says so once, and again only
- * after they have grown. */
+/* The same, for a caller that will then let go of those that it can. It says so once, and again
+ * only after they have grown. */
 bool store_is_crowded(store *s);
 
 #endif

@@ -65,8 +65,9 @@ static void opening_reads_only_the_head(void **state) {
     size_t head = vector_index_head_bytes(s->index);
     assert_true(head < vector_index_bytes(s->index).size / 10);
     assert_in_range(traffic.bytes, head, head + (size_t)2 * BLOB_BLOCK_BYTES);
-    assert_in_range(vector_index_expected_head_bytes(&(vector_options){UPW_METRIC_L2}, &s->field, ROWS),
-                    head, head + head / 4);
+    assert_in_range(
+        vector_index_expected_head_bytes(&(vector_options){UPW_METRIC_L2}, &s->field, ROWS), head,
+        head + head / 4);
     vector_index_unref(cold.index);
 }
 

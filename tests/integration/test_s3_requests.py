@@ -1,10 +1,13 @@
 """How many requests things take, and the cache that saves them."""
 
+import contextlib
+import os
 import threading
 import time
 from datetime import timedelta
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from s3_proxy import always
 from s3_rows import WIDE, create, rows, sent, wide_rows, words
@@ -23,7 +26,9 @@ def fetched(table):
 
 def disk_bytes(folder):
     return sum(
-        {(facts := file.lstat()).st_ino: facts.st_blocks * 512 for file in folder.iterdir()}.values()
+        {
+            (facts := file.lstat()).st_ino: facts.st_blocks * 512 for file in folder.iterdir()
+        }.values()
     )
 
 
@@ -157,6 +162,34 @@ def test_the_cache_keeps_to_its_size_under_an_open_table(connect, tmp_path):
         assert 0 < disk_bytes(folder) <= 12 * MIB
         mappings = Path("/proc/self/maps").read_text().splitlines()
         assert not [line for line in mappings if str(folder) in line and "(deleted)" in line]
+
+
+def cache_bytes_in_use(folder):
+    """Files that have lost their names still take room while they are mapped."""
+    sizes = {(facts := file.lstat()).st_ino: facts.st_blocks * 512 for file in folder.iterdir()}
+    for link in Path("/proc/self/map_files").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if str(folder) in str(link.readlink()):
+                sizes[(facts := link.stat()).st_ino] = facts.st_blocks * 512
+    return sum(sizes.values())
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can measure files that have no name")
+def test_one_scan_of_a_far_larger_table_keeps_near_the_size_of_the_cache(connect, minio, tmp_path):
+    data = wide_rows(100_000)
+    connect(minio.storage_options(), manual_maintenance=True).create_table("items", data)
+    folder = tmp_path / "small"
+    storage = {**minio.storage_options(), "cache_directory": str(folder), "cache_size": "8M"}
+    reader = connect(storage).open_table("items")
+    done = most = 0
+    for batch in reader.search().to_batches(1000):
+        assert pa.table(batch).equals(data.slice(done, len(batch)))
+        done += len(batch)
+        most = max(most, cache_bytes_in_use(folder))
+    assert done == len(data)
+    assert 8 * MIB < most < 32 * MIB
+    assert fetched(reader) < 1.5 * data.nbytes
+    assert reader.search(data["vector"][99_000].as_py()).limit(1).to_list()[0]["id"] == 99_000
 
 
 def test_a_snapshot_whose_file_is_gone_has_expired(connect):

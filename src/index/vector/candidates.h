@@ -87,7 +87,8 @@ static inline uint32_t part_row(const search_part *p, uint32_t id) {
 
 STATUS part_need_duplicates(search_part *p, upw_error *err);
 
-/* Whether the segment's mask admits the row of this entry (lists.h), or may admit that of a copy. */
+/* Whether the segment's mask admits the row of this entry (lists.h), or may admit that of a copy.
+ */
 static inline bool part_admits(const search_part *p, uint32_t entry) {
     uint32_t id = entry & ~HAS_COPIES;
     if (id >= p->ids) return false;

@@ -54,7 +54,8 @@ static upw_status choose_row(proposal *each, bool *has_row, upw_error *err) {
 
 /* Keeps one proposal of each row that is admitted, and sets its `row`. They are in order of place.
  */
-static upw_status keep_admitted(candidate_pool *pool, proposal *all, size_t *count, upw_error *err) {
+static upw_status keep_admitted(candidate_pool *pool, proposal *all, size_t *count,
+                                upw_error *err) {
     size_t kept = 0;
     for (size_t at = 0, length; at < *count; at += length) {
         uint32_t entries[FETCH_ROWS];

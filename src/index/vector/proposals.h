@@ -1,8 +1,9 @@
 /* Rows that a remote index's lists have proposed (reads.h).
  *
- * They wait until the lists of a round have all been scanned. The few dozen with the best sign codes
- * are then fetched together and measured, which gives a close bound. That rules out most others,
- * and the rest follow in larger steps. Each becomes a candidate whose bounds are its distance. */
+ * They wait until the lists of a round have all been scanned. The few dozen with the best sign
+ * codes are then fetched together and measured, which gives a close bound. That rules out most
+ * others, and the rest follow in larger steps. Each becomes a candidate whose bounds are its
+ * distance. */
 #ifndef UPW_INDEX_VECTOR_PROPOSALS_H
 #define UPW_INDEX_VECTOR_PROPOSALS_H
 

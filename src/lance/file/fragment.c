@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "arrow/extension.h"
+#include "lance/file/overflow.h"
 #include "lance/file/projection.h"
 #include "lance/file/scattered.h"
 
@@ -13,6 +14,10 @@ struct fragment {
     refcount refs;
     size_t rows;
     page_cache *cache;
+    /* What it takes to open remote files anew. The store is NULL if they never are. */
+    store *store;
+    char *directory;
+    data_file_ref *listed;
     size_t file_count;
     data_file files[];
 };
@@ -39,6 +44,16 @@ static upw_status open_listed(fragment *f, data_file *file, store *st, const cha
     return rc;
 }
 
+static upw_status remember_origin(fragment *f, store *st, const char *directory,
+                                  const data_file_ref *files, upw_error *err) {
+    f->store = store_ref(st);
+    TRY(STRDUP(f->directory, directory, err));
+    TRY(NEW(f->listed, f->file_count, err));
+    for (size_t i = 0; i < f->file_count; i++)
+        TRY(data_file_ref_copy(&files[i], &f->listed[i], err));
+    return UPW_OK;
+}
+
 upw_status fragment_open(store *st, const char *directory, const data_file_ref *files,
                          size_t file_count, uint64_t rows, page_cache *cache, fragment **out,
                          upw_error *err) {
@@ -49,6 +64,7 @@ upw_status fragment_open(store *st, const char *directory, const data_file_ref *
     f->rows = rows;
     for (size_t i = 0; i < file_count; i++)
         CHECK(open_listed(f, &f->files[i], st, directory, &files[i], err));
+    if (store_is_remote(st)) CHECK(remember_origin(f, st, directory, files, err));
     *out = fragment_ref(f);
 done:
     fragment_unref(f);
@@ -76,6 +92,10 @@ fragment *fragment_ref(fragment *f) {
 void fragment_unref(fragment *f) {
     if (!f || !refs_drop(&f->refs)) return;
     for (size_t i = 0; i < f->file_count; i++) data_file_close(&f->files[i]);
+    for (size_t i = 0; f->listed && i < f->file_count; i++) data_file_ref_free(&f->listed[i]);
+    mem_free(f->listed);
+    mem_free(f->directory);
+    store_unref(f->store);
     page_cache_unref(f->cache);
     mem_free(f);
 }
@@ -204,7 +224,7 @@ static upw_status peek_assembled(column *self, uint32_t row, slice *out, upw_err
     return UPW_OK;
 }
 
-static upw_status open_column(fragment *f, const field *wanted, column **out, upw_error *err) {
+static upw_status open_in_files(fragment *f, const field *wanted, column **out, upw_error *err) {
     static const column_ops leaf_ops = {read_leaf, take_leaf, peek_leaf, destroy_column};
     static const column_ops assembled_ops = {read_assembled, take_assembled, peek_assembled,
                                              destroy_column};
@@ -223,7 +243,26 @@ static upw_status open_column(fragment *f, const field *wanted, column **out, up
     return UPW_OK;
 }
 
+static upw_status open_stand_in(void *context, const field *wanted, column **out, upw_error *err) {
+    const fragment *f = context;
+    fragment *anew;
+    TRY(fragment_open(f->store, f->directory, f->listed, f->file_count, f->rows, f->cache, &anew,
+                      err));
+    upw_status rc = open_in_files(anew, wanted, out, err);
+    fragment_unref(anew);
+    return rc;
+}
+
+static upw_status open_column(fragment *f, const field *wanted, column **out, upw_error *err) {
+    if (!f->store) return open_in_files(f, wanted, out, err);
+    column *inner;
+    TRY(open_in_files(f, wanted, &inner, err));
+    overflow_source source = {f->store, page_cache_stand_ins(f->cache), open_stand_in, f};
+    return overflow_column(inner, source, out, err);
+}
+
 const stored_column *const *column_sources(const column *c, size_t *count) {
+    c = overflow_unwrap(c);
     *count = 0;
     if (c->ops->destroy != destroy_column) return NULL;
     const projection *p = &((const file_column *)c)->projection;
@@ -232,6 +271,7 @@ const stored_column *const *column_sources(const column *c, size_t *count) {
 }
 
 const stored_column *column_as_stored(const column *c) {
+    c = overflow_unwrap(c);
     return c->ops->destroy == destroy_column ? ((const file_column *)c)->only : NULL;
 }
 

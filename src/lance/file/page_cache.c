@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/thread.h"
+#include "lance/file/overflow.h"
 
 enum { STRIPES = 16, ENTRY_OVERHEAD = 384, TYPICAL_ENTRY = 4096, MAX_BUCKETS = 1 << 14 };
 enum { PINNED_SHARE = 4 }; /* At most a quarter of the capacity is pinned. */
@@ -30,12 +31,14 @@ struct page_cache {
     _Atomic uint64_t next_key;
     cached_page **buckets;
     stripe stripes[STRIPES];
+    stand_ins stand_ins;
 };
 
 upw_status page_cache_new(size_t capacity_bytes, page_cache **out, upw_error *err) {
     page_cache *c;
     TRY(NEW(c, 1, err));
     refs_init(&c->refs);
+    mutex_init(&c->stand_ins.lock);
     c->capacity = capacity_bytes;
     c->bucket_count = 4;
     while (c->bucket_count < MIN(capacity_bytes / TYPICAL_ENTRY / STRIPES, (size_t)MAX_BUCKETS))
@@ -80,8 +83,13 @@ void page_cache_unref(page_cache *c) {
         }
     }
     budget_unref(c->budget);
+    mem_free(c->stand_ins.open.at);
     mem_free(c->buckets);
     mem_free(c);
+}
+
+stand_ins *page_cache_stand_ins(page_cache *c) {
+    return &c->stand_ins;
 }
 
 uint64_t page_cache_new_key(page_cache *c) {

@@ -15,6 +15,9 @@ STATUS page_cache_within(memory_budget *b, page_cache **out, upw_error *err);
 page_cache *page_cache_ref(page_cache *c);
 void page_cache_unref(page_cache *c);
 
+/* Those of the fragments that share the cache (overflow.h). */
+struct stand_ins *page_cache_stand_ins(page_cache *c);
+
 /* What the decoders use. */
 typedef struct cache_key {
     uint64_t page;  /* From page_cache_new_key. */
