@@ -27,7 +27,7 @@ def fill(connect, minio, count):
     table.create_index("word", config=BTree(), name="exact_word")
     vectors = pa.FixedSizeListArray.from_arrays(VECTORS[:count].ravel(), DIMENSION)
     table.upsert(rows(range(count), "same").append_column(column, vectors))
-    table.checkpoint_lsm()
+    table.optimize()
     return table
 
 
