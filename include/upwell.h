@@ -998,7 +998,7 @@ UPW_CALL upw_flush(upw_table *table, upw_error *err);
 UPW_CALL upw_compact(upw_table *table, upw_error *err);
 /* Both, after which a plain Lance reader sees every row. */
 UPW_CALL upw_checkpoint(upw_table *table, upw_error *err);
-/* Checkpoints, then merges small or mostly dead fragments. */
+/* Checkpoints, merges small or mostly dead fragments, and waits for the indexes. */
 UPW_CALL upw_optimize(upw_table *table, upw_error *err);
 /* Just merges fragments: those that are due, or with `eager` all that upw_optimize would. */
 UPW_CALL upw_merge_fragments(upw_table *table, bool eager, upw_error *err);

@@ -220,7 +220,8 @@ upw_status upw_checkpoint(upw_table *t, upw_error *err) {
 
 upw_status upw_optimize(upw_table *t, upw_error *err) {
     TRY(upw_checkpoint(t, err));
-    return merge_fragments(&t->committer, MERGE_EAGER, err);
+    TRY(merge_fragments(&t->committer, MERGE_EAGER, err));
+    return upw_wait_for_indexes(t, err);
 }
 
 upw_status upw_wait_for_indexes(upw_table *t, upw_error *err) {

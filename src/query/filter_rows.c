@@ -52,7 +52,8 @@ static upw_status prefetch_inputs(const row_filter *f, const view *v, const uint
         CHECK(view_column(v, f->positions[i], &c, err));
         CHECK(rows ? row_prefetch_add(&ahead, c, rows, count, err)
                    : row_prefetch_add_run(&ahead, c, start, count,
-                                          SCAN_AHEAD_BYTES / f->position_count, err));
+                                          scan_ahead_bytes(v->segment->store) / f->position_count,
+                                          err));
     }
     rc = row_prefetch_run(&ahead, err);
 done:

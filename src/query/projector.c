@@ -110,7 +110,7 @@ static upw_status prefetch_run(const projector *pr, const row_piece *run, upw_er
         if (page_holds_start(&pr->pages[pr->needed[i]], run)) continue;
         CHECK(view_column(v, pr->needed[i], &c, err));
         CHECK(row_prefetch_add_run(&ahead, c, run->start, count,
-                                   SCAN_AHEAD_BYTES / pr->column_count, err));
+                                   scan_ahead_bytes(v->segment->store) / pr->column_count, err));
     }
     rc = row_prefetch_run(&ahead, err);
 done:

@@ -56,7 +56,7 @@ upw_status rows_prefetch(const snapshot *s, const size_t *positions, size_t colu
             column *c;
             CHECK(view_column(v, positions[i], &c, err));
             CHECK(is_dense ? row_prefetch_add_run(&ahead, c, rows[0], rows[taken - 1] - rows[0] + 1,
-                                                  SCAN_AHEAD_BYTES / column_count, err)
+                                                  scan_ahead_bytes(st) / column_count, err)
                            : row_prefetch_add(&ahead, c, rows, taken, err));
         }
     }

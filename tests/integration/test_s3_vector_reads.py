@@ -59,7 +59,7 @@ def test_an_index_is_read_in_part_until_it_is_searched_much(connect, minio, prox
     assert codes_compared(reader) == 0
     assert fetched(reader) < VECTORS.nbytes / 4
 
-    second = connect(shared, manual_maintenance=True).open_table("items")
+    second = connect(shared, read_only=True).open_table("items")
     proxy.requests.clear()
     assert nearest(second) == nearest(reader)
     assert [each.headers["range"] for each in proxy.seen(SIDECAR)] == ["bytes=0-0"]

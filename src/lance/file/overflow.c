@@ -1,6 +1,6 @@
 #include "lance/file/overflow.h"
 
-enum { MIN_TURN_BYTES = 4 << 20 };
+enum { MIN_TURN_BYTES = 16 << 20 };
 
 typedef struct overflowing {
     column base;

@@ -19,9 +19,12 @@
 #define UPW_LANCE_FILE_PREFETCH_H
 
 #include "arrow/column.h"
-#include "store/blob.h"
+#include "store/store.h"
 
-enum { SCAN_AHEAD_BYTES = 32 << 20 }; /* For all of a scan's columns. */
+/* For all of a scan's columns. */
+static inline uint64_t scan_ahead_bytes(const store *remote) {
+    return MIN(remote->cache_bytes / 8, 32 << 20);
+}
 
 /* Zeroed is empty. It belongs to one thread. */
 typedef struct row_prefetch {
