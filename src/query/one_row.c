@@ -13,7 +13,7 @@ typedef struct lodging {
 } lodging;
 
 /* The bytes that go in the row's array. No data if the row has to be taken instead. */
-static inline slice bytes_of(const field *f, cell c) {
+static inline slice bytes_of(const field *f, stored_cell c) {
     if (LIKELY(c.kind == CELL_BYTES)) return c.bytes;
     type_layout layout = layout_of(f->type);
     if (c.kind == CELL_ENCODED) return (slice){0};

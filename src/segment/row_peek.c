@@ -5,7 +5,7 @@
 
 _Static_assert((int)PEEKED_COLUMNS <= (int)MAX_SEARCHES, "they are searched together");
 
-static inline upw_status peek_in_memory(column *c, uint32_t row, cell *out, upw_error *err) {
+static inline upw_status peek_in_memory(column *c, uint32_t row, stored_cell *out, upw_error *err) {
     TRY(column_peek(c, row, &out->bytes, err));
     out->kind = out->bytes.data ? CELL_BYTES : CELL_ENCODED;
     cell_prefetch(out->bytes);

@@ -17,7 +17,7 @@ typedef struct row_peek {
     const view *view;
     uint32_t row;
     column *columns[PEEKED_COLUMNS];
-    cell cells[PEEKED_COLUMNS];
+    stored_cell cells[PEEKED_COLUMNS];
     uint8_t room[16 << 10]; /* For the values that had to be decoded. */
 } row_peek;
 

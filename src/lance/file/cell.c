@@ -15,7 +15,8 @@ upw_status cells_find(cell_search *searches, uint32_t which, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status cell_decode_slow(const cell_search *s, cell_room *room, cell *out, upw_error *err) {
+upw_status cell_decode_slow(const cell_search *s, cell_room *room, stored_cell *out,
+                            upw_error *err) {
     slice codes = s->found.bytes;
     out->kind = CELL_ENCODED;
     if (codes.size > (size_t)(room->end - room->next) / FSST_SYMBOL_BYTES) return UPW_OK;

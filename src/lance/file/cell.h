@@ -12,16 +12,16 @@
 /* CELL_ENCODED: the row can only be read by decoding. */
 typedef enum { CELL_ENCODED, CELL_NULL, CELL_FALSE, CELL_TRUE, CELL_BYTES } cell_kind;
 
-typedef struct cell {
+typedef struct stored_cell {
     cell_kind kind;
     slice bytes; /* As array_value gives them. */
-} cell;
+} stored_cell;
 
 typedef struct cell_search {
     upw_status (*step)(struct cell_search *s, upw_error *err); /* NULL once it is found. */
     const struct stored_column *column;
     struct page *page;
-    cell found;
+    stored_cell found;
     const fsst_table *symbols; /* If not NULL, the bytes found are its codes. */
     uint64_t number;           /* The bytes found may be these. */
 
@@ -42,9 +42,10 @@ enum { MAX_SEARCHES = 32 };
 STATUS cells_find(cell_search *searches, uint32_t which, upw_error *err);
 
 /* Its bytes lie in the page, or else in the room. If that is too small it is CELL_ENCODED. */
-STATUS cell_decode_slow(const cell_search *s, cell_room *room, cell *out, upw_error *err);
+STATUS cell_decode_slow(const cell_search *s, cell_room *room, stored_cell *out, upw_error *err);
 
-static inline STATUS cell_decode(const cell_search *s, cell_room *room, cell *out, upw_error *err) {
+static inline STATUS cell_decode(const cell_search *s, cell_room *room, stored_cell *out,
+                                 upw_error *err) {
     *out = s->found;
     if (s->found.kind != CELL_BYTES) return UPW_OK;
     if (s->symbols) return cell_decode_slow(s, room, out, err);

@@ -127,7 +127,7 @@ static upw_status span(page *p, size_t start, size_t *count, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, stored_cell *out, upw_error *err) {
     (void)row, (void)err;
     const constant *c = (const constant *)p;
     if (c->has_def || p->leaf->path->type == TYPE_STRUCT) return UPW_OK;
@@ -136,7 +136,7 @@ static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     else if (c->value->type == TYPE_BOOL)
         out->kind = bit_get(c->value->values, 0) ? CELL_TRUE : CELL_FALSE;
     else
-        *out = (cell){CELL_BYTES, array_value(c->value, 0)};
+        *out = (stored_cell){CELL_BYTES, array_value(c->value, 0)};
     return UPW_OK;
 }
 

@@ -79,7 +79,7 @@ static bool is_dense(const full_zip *z) {
     return z->is_plain && z->control_bytes == 0 && z->offset_bytes == 0;
 }
 
-static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, stored_cell *out, upw_error *err) {
     const full_zip *z = (const full_zip *)p;
     const value_shape *shape = &p->leaf->shape;
     if (shape->list_depth > 1) return UPW_OK;
@@ -100,7 +100,8 @@ static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
     size_t items = shape->items[1];
     if (z->values.validity_mask && z->values.kind == CODEC_FLAT && z->value_bytes &&
         shape->layout == LAYOUT_FIXED && bits_count(e.value.data, 0, items) == items)
-        *out = (cell){CELL_BYTES, slice_of(e.value.data + bit_bytes(items), shape->bits / 8)};
+        *out =
+            (stored_cell){CELL_BYTES, slice_of(e.value.data + bit_bytes(items), shape->bits / 8)};
     return UPW_OK;
 }
 
@@ -108,7 +109,7 @@ static upw_status find_codes(cell_search *s, upw_error *err) {
     const full_zip *z = (const full_zip *)s->page;
     zip_entry e;
     TRY(next_entry(z, &s->within, &e, err));
-    s->found = (cell){e.def ? CELL_NULL : CELL_BYTES, e.value};
+    s->found = (stored_cell){e.def ? CELL_NULL : CELL_BYTES, e.value};
     s->symbols = z->values.symbols;
     s->step = NULL;
     return UPW_OK;

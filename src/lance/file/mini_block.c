@@ -42,7 +42,7 @@ static inline upw_status value_bytes(const mini_block *m, const plain_chunk *c, 
     return page_bytes(&m->base, MINI_BLOCK_CHUNKS, c->values_at + offset, size, out, err);
 }
 
-static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, stored_cell *out, upw_error *err) {
     mini_block *m = (mini_block *)p;
     const value_shape *shape = &p->leaf->shape;
     if (!m->is_plain || shape->list_depth > (shape->layout == LAYOUT_FIXED)) return UPW_OK;

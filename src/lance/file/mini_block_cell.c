@@ -114,7 +114,7 @@ static upw_status hold_dictionary(mini_block *m, const held_dictionary **out, up
 
 static inline upw_status find_bytes(cell_search *s, slice value, upw_error *err) {
     s->step = NULL;
-    s->found = (cell){CELL_BYTES, value};
+    s->found = (stored_cell){CELL_BYTES, value};
     cell_prefetch(value);
     return s->symbols || s->page->sealed ? UPW_OK : page_make_cell(s->page, value, &s->found, err);
 }
@@ -158,10 +158,10 @@ static upw_status read_value(cell_search *s, upw_error *err) {
     } else if (m->base.leaf->shape.layout == LAYOUT_BITS) {
         s->found.kind = packed_read(s->item) ? CELL_TRUE : CELL_FALSE;
     } else if (c->kind == CODEC_FLAT || c->kind == CODEC_RUNS) {
-        s->found = (cell){CELL_BYTES, slice_of(s->item.word, c->value_bytes)};
+        s->found = (stored_cell){CELL_BYTES, slice_of(s->item.word, c->value_bytes)};
     } else {
         s->number = packed_read(s->item);
-        s->found = (cell){CELL_BYTES, slice_of(&s->number, c->value_bytes)};
+        s->found = (stored_cell){CELL_BYTES, slice_of(&s->number, c->value_bytes)};
     }
     return UPW_OK;
 }

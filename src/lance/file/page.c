@@ -61,10 +61,10 @@ upw_status page_check_text(const page *p, const array *values, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status page_make_cell(const page *p, slice value, cell *out, upw_error *err) {
+upw_status page_make_cell(const page *p, slice value, stored_cell *out, upw_error *err) {
     if (!p->sealed && type_is_string(p->leaf->path->type) && !utf8_is_valid(value))
         return not_text(err);
-    *out = (cell){CELL_BYTES, value};
+    *out = (stored_cell){CELL_BYTES, value};
     return UPW_OK;
 }
 

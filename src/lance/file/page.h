@@ -42,7 +42,7 @@ typedef struct page_ops {
     upw_status (*read)(page *p, size_t start, size_t count, array **out, upw_error *err);
     /* Only for a leaf without parents. `out` starts as CELL_ENCODED, and stays so unless the value
      * lies in place. Its bytes last as long as the page. */
-    upw_status (*peek_cell)(page *p, size_t row, cell *out, upw_error *err);
+    upw_status (*peek_cell)(page *p, size_t row, stored_cell *out, upw_error *err);
     /* Some rows that include `row`, from the cache; `first` is the first of them. May be NULL. */
     upw_status (*read_around)(page *p, size_t row, size_t *first, array **out, upw_error *err);
     upw_status (*describe)(page *p, bytes *out, upw_error *err);
@@ -119,7 +119,7 @@ STATUS values_in_place(const field *f, size_t count, const uint8_t *data, size_t
 /* Unless the page is sealed: fails if a string that is not null is not UTF-8. */
 STATUS page_check_text(const page *p, const array *values, upw_error *err);
 /* Makes a cell of a value in place, checking it likewise. */
-STATUS page_make_cell(const page *p, slice value, cell *out, upw_error *err);
+STATUS page_make_cell(const page *p, slice value, stored_cell *out, upw_error *err);
 
 /* Gives the array that the cache has under `part`, or else the one that `decode` makes. The cache
  * keeps a copy, which holds neither spare room nor the file. */

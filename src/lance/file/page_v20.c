@@ -237,7 +237,7 @@ static upw_status span(page *p, size_t start, size_t *count, upw_error *err) {
     return UPW_OK;
 }
 
-static upw_status peek_string(const page *p, const array_v20 *a, size_t row, cell *out,
+static upw_status peek_string(const page *p, const array_v20 *a, size_t row, stored_cell *out,
                               upw_error *err) {
     size_t before = row > 0;
     slice s;
@@ -252,7 +252,7 @@ static upw_status peek_string(const page *p, const array_v20 *a, size_t row, cel
     return page_make_cell(p, s, out, err);
 }
 
-static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
+static upw_status peek_cell(page *p, size_t row, stored_cell *out, upw_error *err) {
     const page_v20 *v = (const page_v20 *)p;
     const array_v20 *a = &v->rows;
     const value_shape *shape = &p->leaf->shape;
@@ -271,7 +271,7 @@ static upw_status peek_cell(page *p, size_t row, cell *out, upw_error *err) {
         }
     }
     TRY(page_bytes(p, a->values.index, row * shape->bits / 8, bit_bytes(shape->bits), &s, err));
-    *out = (cell){CELL_BYTES, s};
+    *out = (stored_cell){CELL_BYTES, s};
     if (shape->layout == LAYOUT_BITS) out->kind = bit_get(s.data, row % 8) ? CELL_TRUE : CELL_FALSE;
     return UPW_OK;
 }

@@ -36,11 +36,12 @@ static inline void seek_cell(const stored_column *c, size_t row, sought_cell *ou
 }
 
 /* `width` is 0 for strings. */
-static inline upw_status read_cell(const sought_cell *s, size_t width, cell *out, upw_error *err) {
+static inline upw_status read_cell(const sought_cell *s, size_t width, stored_cell *out,
+                                   upw_error *err) {
     blob *file = s->page->file;
     const uint8_t *data = file->bytes.data;
     if (!s->is_placed) {
-        cell found = {CELL_ENCODED}; /* So that `out` can stay in registers. */
+        stored_cell found = {CELL_ENCODED}; /* So that `out` can stay in registers. */
         TRY(s->page->ops->peek_cell(s->page, s->row, &found, err));
         *out = found;
         return UPW_OK;
@@ -60,7 +61,7 @@ static inline upw_status read_cell(const sought_cell *s, size_t width, cell *out
         at = s->place.strings.offset + start;
         __builtin_prefetch(data + at);
     }
-    *out = (cell){CELL_BYTES, slice_of(data + at, size)};
+    *out = (stored_cell){CELL_BYTES, slice_of(data + at, size)};
     return blob_need(file, at, size, err);
 }
 
@@ -72,7 +73,7 @@ static upw_status take_in_place(const stored_column *c, const uint32_t *rows, si
     size_t most = MIN(*count, (size_t)GROUP_ROWS), width = to->width, held = 0, i;
     for (i = 0; i < most; i++) seek_cell(c, rows[i], &sought[i]);
     for (i = 0; i < most; i++) {
-        cell found = {CELL_ENCODED};
+        stored_cell found = {CELL_ENCODED};
         TRY(read_cell(&sought[i], width, &found, err));
         if (found.kind == CELL_BYTES && (width == 0 || found.bytes.size == width)) {
             values[held++] = found.bytes;
@@ -89,7 +90,7 @@ static upw_status take_in_place(const stored_column *c, const uint32_t *rows, si
 
 /* ---- Values that are decoded one by one ---- */
 
-static upw_status append_cell(builder *to, cell found, upw_error *err) {
+static upw_status append_cell(builder *to, stored_cell found, upw_error *err) {
     if (found.kind == CELL_BYTES) return builder_append_value(to, found.bytes, err);
     if (found.kind == CELL_NULL) return builder_append_nulls(to, 1, err);
     return builder_append_bool(to, found.kind == CELL_TRUE, err);
@@ -115,7 +116,7 @@ static upw_status take_cells(const stored_column *c, const uint32_t *rows, size_
     TRY(cells_find(searches, unfinished, err));
     bool holds = takes_many_values(to);
     for (i = 0; i < most; i++) {
-        cell found;
+        stored_cell found;
         TRY(cell_decode(&searches[i], &room, &found, err));
         if (found.kind == CELL_ENCODED) break;
         if (holds && found.kind == CELL_BYTES && (!to->width || found.bytes.size == to->width)) {
@@ -207,7 +208,7 @@ static upw_status take_some(const stored_column *c, const uint32_t *rows, size_t
     if (p && p->has_coded_cells) return take_compressed(c, rows, count, to, err);
     if (*count >= LONG_RUN && rows[LONG_RUN - 1] == rows[0] + LONG_RUN - 1)
         return take_run(c, rows, count, to, err);
-    cell found = {CELL_ENCODED};
+    stored_cell found = {CELL_ENCODED};
     upw_status rc = p ? p->ops->peek_cell(p, row, &found, err) : UPW_OK;
     if (rc == UPW_OK && found.kind == CELL_ENCODED) return take_around(c, rows, count, to, err);
     size_t taken = takes_many_values(to) && *count > 1 ? *count : 0;

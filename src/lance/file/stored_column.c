@@ -284,7 +284,7 @@ upw_status stored_column_read(const stored_column *c, size_t start, size_t count
 upw_status stored_column_peek(const stored_column *c, uint32_t row, slice *out, upw_error *err) {
     size_t within = row;
     page *p = stored_column_page(c, &within);
-    cell found = {CELL_ENCODED};
+    stored_cell found = {CELL_ENCODED};
     TRY(named(c, p->ops->peek_cell(p, within, &found, err), err));
     *out = found.kind == CELL_BYTES ? found.bytes : (slice){0};
     return UPW_OK;
