@@ -57,10 +57,8 @@ static upw_status complete_view(void *context, size_t index, unsigned thread, up
     view *v = &r->views[index];
     bool *lacks_kills = &r->lacks_kills[index], is_new = *lacks_kills;
     *lacks_kills |= r->redo_kills;
-    if (!v->segment)
-        TRY(base_view_open(res, r->catalog, f, NULL, v, err));
-    else if (r->rebind)
-        TRY(view_bind_files(v, r->catalog->schema, err));
+    if (!v->segment) TRY(view_open_files(res, SEGMENT_BASE, f->id, "", f, NULL, v, err));
+    if (!v->binding || r->rebind) TRY(view_bind_files(v, r->catalog->schema, err));
     if (r->redo_kills) {
         row_set_unref(v->repeated);
         v->repeated = NULL;

@@ -64,8 +64,8 @@ static upw_status read_stamp(resources *res, const catalog *c, shard_address whe
     TRY(draft_new(c, &d, err));
     row_dates dates = {0};
     follow_pass result = {&dates};
-    read_ahead ahead = {res->store, d};
-    store *source;
+    read_ahead ahead = {res, d};
+    shard_source source;
     upw_status rc;
     CHECK(draft_add_shards(d, &where, 1, err));
     CHECK(read_ahead_source(&ahead, 0, &source, err));

@@ -24,6 +24,8 @@ typedef struct shard_load {
     segment *shared_memtable;  /* Of a private draft: the one that it must not append to. */
     uint64_t unconfirmed_from; /* F4: the first entry that was read since the manifest, or 0. */
     bool is_at_own_entry;      /* The log ends with the one that this handle is putting. */
+    shard_preload *preload;    /* Until its manifest has been applied. May be NULL. */
+    bool trusts_listing;       /* The log ends where it was listed to (preload.h). */
 } shard_load;
 
 static shard_view *shard_of(const shard_load *load) {
@@ -101,6 +103,11 @@ static void note_other_writer(const shard_load *load) {
     if (w) w->shared_until_ns = steady_now(load->res) + SHARED_NS;
 }
 
+static bool is_at_listed_tail(const shard_load *load) {
+    return load->trusts_listing &&
+           shard_of(load)->log.next_position > last_number(&load->log.listed);
+}
+
 /* The thread that logs an entry applies it for less than a replay costs, and only once it is
  * durable. So that one is left out, unless other processes' entries lie beyond it. */
 static upw_status read_next_entry(shard_load *load, bool *found, upw_error *err) {
@@ -128,6 +135,7 @@ static upw_status replay(shard_load *load, upw_error *err) {
         wal_progress *at = &sv->log;
         bool found;
         dated_run date;
+        if (is_at_listed_tail(load)) return UPW_OK;
         TRY(read_next_entry(load, &found, err));
         if (!found) return UPW_OK;
         if (!sv->writer || sv->writer->author != load->log.entry.author) {
@@ -154,8 +162,14 @@ static upw_status replay(shard_load *load, upw_error *err) {
 static upw_status add_sstable(shard_load *load, const shard_manifest *m, const sstable_info *info,
                               upw_error *err) {
     snapshot *d = load->draft;
-    view v;
-    TRY(sstable_open(load->res, d->catalog, load->log.address, info, NULL, &v, err));
+    view v = {0};
+    if (load->preload) {
+        view *preloaded = &load->preload->sstables[info - m->sstables.at];
+        v = *preloaded;
+        *preloaded = (view){0};
+    }
+    if (!v.segment)
+        TRY(sstable_open_for_reading(load->res, d->catalog, load->log.address, info, &v, err));
     uint32_t at = shard_of(load)->views.end;
     uint64_t earliest = v.stamp, latest = 0;
     upw_status rc = UPW_OK;
@@ -199,6 +213,15 @@ static void start_again(shard_load *load, const shard_manifest *m, uint32_t at,
                                .flushed_through = m->replay_after,
                                .torn = sv->log.torn},
                        .next_generation = MAX(m->next_generation, compacted + 1)};
+}
+
+/* Whether the shard goes on with the very next generation after those that the base holds. */
+static bool continues_base(const manifest *base, const shard_manifest *m) {
+    uint64_t compacted = base ? manifest_compacted_generation(base, m->shard.id) : 0;
+    size_t at = 0;
+    while (at < m->sstables.count && m->sstables.at[at].generation <= compacted) at++;
+    uint64_t first = at < m->sstables.count ? m->sstables.at[at].generation : m->next_generation;
+    return first == compacted + 1;
 }
 
 /* Keeps the SSTables that are still listed, and the memtables unless another has flushed them. */
@@ -247,10 +270,27 @@ static upw_status apply_manifest(shard_load *load, const shard_manifest *m, upw_
     sv->removed_through = m->removed_through;
     sv->unknown = m->unknown;
     load->result->manifest_changed = true;
+    load->result->skips_generations |= !continues_base(d->catalog->manifest, m);
     return UPW_OK;
 }
 
+static upw_status apply_preload(shard_load *load, upw_error *err) {
+    shard_preload *p = load->preload;
+    upw_status rc;
+    CHECK(apply_manifest(load, &p->manifest, err));
+    shard_of(load)->manifest_read = p->manifest_read;
+    /* A writer's own entry may have landed since. */
+    load->trusts_listing = p->has_tail && !shard_of(load)->writer;
+    rc = wal_reader_take_listing(&load->log, &p->log, err);
+done:
+    preload_free(p);
+    load->preload = NULL;
+    return rc;
+}
+
 static upw_status read_manifest(shard_load *load, upw_error *err) {
+    if (load->preload) return apply_preload(load, err);
+    load->trusts_listing = false;
     clock_pair started = clock_pair_now(load->res->env);
     shard_manifest m;
     TRY(shard_manifest_load_latest(load->log.source, load->log.address, &m, err));
@@ -264,6 +304,11 @@ static upw_status read_manifest(shard_load *load, upw_error *err) {
 /* Why the replay has stopped. */
 static upw_status judge_end(shard_load *load, wal_end *out, upw_error *err) {
     shard_view *sv = shard_of(load);
+    if (is_at_listed_tail(load)) { /* The listing may be older than the base version. */
+        sv->log.torn = false;
+        *out = WAL_AT_TAIL;
+        return UPW_OK;
+    }
     if (!load->result->needs_base) sv->tail_version = load->draft->catalog->version;
     if (load->result->needs_base || load->is_at_own_entry) {
         bool changed;
@@ -288,16 +333,19 @@ static upw_status catch_up(shard_load *load, upw_error *err) {
         if (!sv->loaded) continue;
         TRY(judge_end(load, &end, err));
         if (end == WAL_AT_TAIL) return UPW_OK;
+        load->trusts_listing = false;
     }
     return FAIL(err, UPW_CONFLICT, "shard %s keeps changing faster than it can be read",
                 lance_uuid_text(sv->id).text);
 }
 
-upw_status draft_follow(resources *res, snapshot *d, uint32_t shard_index, store *source,
+upw_status draft_follow(resources *res, snapshot *d, uint32_t shard_index, shard_source source,
                         follow_pass *result, upw_error *err) {
     shard_address address = snapshot_address(d, &d->shards.at[shard_index]);
     shard_load load = {
-        res, d, shard_index, result, {res, source, address}, .times = {res->store, address}};
+        res, d, shard_index, result, {res, source.store, address}, .times = {res->store, address}};
+    if (source.preload && source.preload->progress == PRELOADED_MANIFEST)
+        load.preload = source.preload;
     const view *active = snapshot_active_memtable(d, shard_index);
     if (active && d->is_private)
         load.shared_memtable = segment_ref(active->segment);

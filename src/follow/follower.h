@@ -7,7 +7,7 @@
  * R1. A compaction moves rows from a shard to the base table. So a refresh reads the base table,
  *     then the shards, and then the base table again if any shard's manifest has changed. Each
  *     generation is then seen in one place or the other, and no stale fresh row hides a newer
- *     compacted one.
+ *     compacted one. Opening spares the second look if each shard begins where the base ends.
  * R2. Upwell's writers announce their changes, so that one probe tells that there are none: on the
  *     board (store/board.h), or on S3 in a notice (notice.h). Other tools announce nothing. So a
  *     shard that one of them has is always probed, and all the others every so often
@@ -71,6 +71,10 @@ void follower_init(follower *f, resources *res, current_snapshot *current, bool 
  * FOLLOW_NONE also follow those that it has news of. */
 enum { FOLLOW_ALL = UINT32_MAX, FOLLOW_NONE = UINT32_MAX - 1, FOLLOW_NEWS = UINT32_MAX - 2 };
 
+typedef struct opening opening; /* opening.h */
+
+/* The first refresh, of a handle whose catalog is that of the opening's latest version. */
+STATUS follower_open(follower *f, opening *o, upw_error *err);
 /* Brings the current snapshot up to date with the base table, and with those shards. */
 STATUS follower_refresh(follower *f, uint32_t which, upw_error *err);
 /* The same for one shard. On a remote store it mostly makes its requests without change_lock. */

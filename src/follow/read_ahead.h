@@ -1,24 +1,26 @@
 /* Shards are followed one after another, and their WAL entries applied in order. On a remote store
- * the reads for that are made beforehand and in parallel, by prefetchers (store/prefetcher.h). */
+ * the reads for that are made beforehand and in parallel: by prefetchers (store/prefetcher.h), and
+ * for a shard that is not loaded by a preload (preload.h). */
 #ifndef UPW_FOLLOW_READ_AHEAD_H
 #define UPW_FOLLOW_READ_AHEAD_H
 
-#include "snapshot/snapshot.h"
+#include "follow/follow_shard.h"
+#include "follow/opening.h"
 
 enum { SHARDS_AHEAD = 32 };
 
-/* For one pass over shards, in order of index. Zero all but the first three. */
+/* For one pass over shards, in order of index. Zero all but the first four. */
 typedef struct read_ahead {
-    store *store;
+    resources *res;
     const snapshot *snapshot;
-    uint32_t end; /* It stops before this index. */
+    uint32_t end;     /* It stops before this index. */
+    opening *opening; /* May be NULL. */
     uint32_t shard_indexes[SHARDS_AHEAD], count, next;
-    store *prefetchers[SHARDS_AHEAD];
+    shard_source sources[SHARDS_AHEAD];
 } read_ahead;
 
-/* What to read the shard's manifests and WAL from, until the next call: a prefetcher, or a local
- * store itself. */
-STATUS read_ahead_source(read_ahead *r, uint32_t shard_index, store **out, upw_error *err);
+/* What to read the shard from, until the next call. */
+STATUS read_ahead_source(read_ahead *r, uint32_t shard_index, shard_source *out, upw_error *err);
 void read_ahead_free(read_ahead *r);
 
 /* For a writer that others have got ahead of: makes the reads for following that one shard, before

@@ -1,5 +1,6 @@
 /* Reading what is new in the store into the next snapshot. follower.h has the rules. */
 #include "base/interrupt.h"
+#include "base/parallel.h"
 #include "follow/base_views.h"
 #include "follow/bucket_scope.h"
 #include "follow/follow_shard.h"
@@ -39,6 +40,29 @@ upw_status follower_sync_version(follower *f, const catalog *c, upw_error *err) 
 
 /* ---- The base table ---- */
 
+typedef struct base_questions {
+    store *store;
+    const manifest *known;
+    atomic_bool changed;
+} base_questions;
+
+static upw_status ask_about_base(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    base_questions *q = context;
+    bool changed = false;
+    if (!q->changed) TRY(manifest_probe_once(q->store, q->known, index, &changed, err));
+    if (changed) q->changed = true;
+    return UPW_OK;
+}
+
+/* manifest_probe, in one round trip. */
+static upw_status probe_base(store *st, const manifest *known, bool *changed, upw_error *err) {
+    base_questions q = {st, known};
+    TRY(parallel_for(store_concurrency(st), MANIFEST_PROBES, ask_about_base, &q, err));
+    *changed = q.changed;
+    return UPW_OK;
+}
+
 static upw_status refresh_base(follower *f, snapshot *d, bool insist, bool *changed,
                                upw_error *err) {
     resources *res = f->res;
@@ -46,7 +70,7 @@ static upw_status refresh_base(follower *f, snapshot *d, bool insist, bool *chan
     *changed = false;
     if (!known) return UPW_OK;
     bool look = insist || interval_has_passed(res, &f->listed_ns, listing_interval_ns(res));
-    if (!look) TRY(manifest_probe(res->store, known, &look, err));
+    if (!look) TRY(probe_base(res->store, known, &look, err));
     if (!look) return UPW_OK;
     if (!d->is_private) f->listed_ns = steady_now(res);
     manifest *latest;
@@ -84,6 +108,7 @@ typedef struct refresh {
     uint32_t which;
     bool spares_base; /* Unless something calls for a look at it. */
     store *source;    /* For the shard `which`, or NULL. */
+    opening *opening; /* For the first pass of the first refresh, or NULL. */
     bool has_board;
     board_news news;
 } refresh;
@@ -100,10 +125,12 @@ bool may_gain_shards(const resources *res, const snapshot *s) {
            snapshot_routed_shards(s) < spec->buckets;
 }
 
-static upw_status discover_shards(resources *res, snapshot *d, upw_error *err) {
+static upw_status discover_shards(resources *res, opening *o, snapshot *d, upw_error *err) {
     if (is_scoped(res)) return scope_add_shards(res, d, err);
     shard_list found = {0};
-    upw_status rc = list_shards(res->store, d->mem_wal, &found, err);
+    upw_status rc = o && mem_wal_directory_equal(&d->mem_wal, &MEM_WAL_DIRECTORY)
+                        ? draft_add_shards(d, o->shards.at, o->shards.count, err)
+                        : list_shards(res->store, d->mem_wal, &found, err);
     if (rc == UPW_OK && d->catalog->sharding.kind == SHARDING_UNSHARDED)
         rc = VEC_PUSH(found, ((shard_address){d->mem_wal, shard_id_unsharded()}), err);
     if (rc == UPW_OK) rc = draft_add_shards(d, found.at, found.count, err);
@@ -117,8 +144,8 @@ static bool is_followed(const refresh *r, const shard_view *sv, uint32_t shard_i
     return has_news_of(r, shard_board_slot(sv->id)) || (r->which == FOLLOW_NEWS && !sv->loaded);
 }
 
-static upw_status follow_one(const refresh *r, snapshot *d, uint32_t shard_index, store *source,
-                             follow_pass *all, upw_error *err) {
+static upw_status follow_one(const refresh *r, snapshot *d, uint32_t shard_index,
+                             shard_source source, follow_pass *all, upw_error *err) {
     follower *f = r->follower;
     follow_pass one = {all->dates};
     do {
@@ -126,6 +153,7 @@ static upw_status follow_one(const refresh *r, snapshot *d, uint32_t shard_index
         check_claim(d, &d->shards.at[shard_index]);
     } while (disown_if_failed(d, shard_index) && !one.needs_base);
     all->manifest_changed |= one.manifest_changed;
+    all->skips_generations |= one.skips_generations;
     all->needs_base |= one.needs_base;
     if (one.found_rows && f->current->claimed_shards) f->has_peers = true;
     return UPW_OK;
@@ -137,17 +165,17 @@ static upw_status follow_shards(const refresh *r, snapshot *d, follow_pass *all,
     bool every = r->which == FOLLOW_ALL;
     if ((every || has_news_of(r, BOARD_NEW_SHARDS)) &&
         (may_gain_shards(res, d) || !d->shards_listed))
-        TRY(discover_shards(res, d, err));
+        TRY(discover_shards(res, r->opening, d, err));
     bool retired_too = !every || interval_has_passed(res, &f->retired_ns, listing_interval_ns(res));
     if (every && retired_too && !d->is_private) f->retired_ns = steady_now(res);
 
-    read_ahead ahead = {res->store, d, every ? (uint32_t)d->shards.count : 0};
+    read_ahead ahead = {res, d, every ? (uint32_t)d->shards.count : 0, r->opening};
     upw_status rc = UPW_OK;
     for (uint32_t i = 0; i < d->shards.count; i++) {
         const shard_view *sv = &d->shards.at[i];
         if (!is_followed(r, sv, i) || (shard_is_retired(sv) && !retired_too)) continue;
-        store *source = i == r->which ? r->source : NULL;
-        if (!source) CHECK(read_ahead_source(&ahead, i, &source, err));
+        shard_source source = {i == r->which ? r->source : NULL};
+        if (!source.store) CHECK(read_ahead_source(&ahead, i, &source, err));
         CHECK(follow_one(r, d, i, source, all, err));
     }
 done:
@@ -156,14 +184,15 @@ done:
 }
 
 /* R1. */
-static upw_status follow_until_stable(const refresh *r, snapshot *d, row_dates *dates,
-                                      upw_error *err) {
+static upw_status follow_until_stable(refresh *r, snapshot *d, row_dates *dates, upw_error *err) {
     follower *f = r->follower;
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         follow_pass result = {dates};
         bool changed;
         if (d->catalog->has_spec) TRY(follow_shards(r, d, &result, err));
-        if (!result.manifest_changed && !result.needs_base) return UPW_OK;
+        bool may_have_missed = r->opening ? result.skips_generations : result.manifest_changed;
+        if (!may_have_missed && !result.needs_base) return UPW_OK;
+        r->opening = NULL;
         TRY(refresh_base(f, d, result.needs_base, &changed, err));
         if (!changed && result.needs_base)
             return FAIL(err, UPW_CORRUPT,
@@ -183,7 +212,7 @@ static upw_status refresh_draft(refresh *r, snapshot *d, const snapshot *before,
     resources *res = f->res;
     ASSERT(d->is_private || holds(&f->current->change_lock));
     bool changed;
-    if (!r->spares_base || has_news_of(r, BOARD_BASE_TABLE)) {
+    if (!r->opening && (!r->spares_base || has_news_of(r, BOARD_BASE_TABLE))) {
         TRY(store_confirm(res->store, err));
         if (!res->options.version) TRY(refresh_base(f, d, false, &changed, err));
     }
@@ -216,7 +245,7 @@ static void accept_news(refresh *r) {
 /* One attempt, for which the caller has taken change_lock. It releases that. */
 static upw_status refresh_current(refresh r, upw_error *err) {
     follower *f = r.follower;
-    int64_t started_ns = steady_now(f->res);
+    int64_t started_ns = r.opening ? r.opening->started_ns : steady_now(f->res);
     unsigned owed = f->refreshes_owed;
 
     take_news(&r);
@@ -240,6 +269,15 @@ upw_status follower_refresh(follower *f, uint32_t which, upw_error *err) {
         rc = refresh_current((refresh){f, which}, err);
     }
     return rc;
+}
+
+upw_status follower_open(follower *f, opening *o, upw_error *err) {
+    TRY(opening_bind_fragments(o, f->current->snapshot->catalog, err));
+    follower_offer(f, o->fragments, o->fragment_count);
+    checked_lock(&f->current->change_lock);
+    upw_status rc = refresh_current((refresh){f, FOLLOW_ALL, .opening = o}, err);
+    follower_offer(f, NULL, 0);
+    return rc == UPW_NOT_FOUND ? follower_refresh(f, FOLLOW_ALL, err) : rc;
 }
 
 static upw_status follow_log(refresh r, bool insists, upw_error *err) {

@@ -319,7 +319,7 @@ upw_status shard_manifest_load_latest(store *st, shard_address shard, shard_mani
     *out = (shard_manifest){0};
     upw_status rc = load_hinted(st, shard, out, err);
     if (rc != UPW_NOT_FOUND) return rc;
-    *out = (shard_manifest){.shard = shard, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
+    *out = shard_manifest_before_first(shard);
     uint64_t latest;
     TRY(last_listed(st, shard, UINT64_MAX, &latest, err));
     if (!latest) return UPW_OK;

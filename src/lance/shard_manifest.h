@@ -76,7 +76,11 @@ typedef struct shard_manifest {
     buffer *stored; /* Its bytes, so that the fields that we do not use are carried forward. */
 } shard_manifest;
 
-/* A shard without a manifest gives version 0, SHARDING_SPEC_ID and next_generation 1. */
+static inline shard_manifest shard_manifest_before_first(shard_address shard) {
+    return (shard_manifest){.shard = shard, .spec_id = SHARDING_SPEC_ID, .next_generation = 1};
+}
+
+/* A shard without a manifest gives shard_manifest_before_first. */
 STATUS shard_manifest_load_latest(store *st, shard_address shard, shard_manifest *out,
                                   upw_error *err);
 STATUS shard_manifest_load(store *st, shard_address shard, uint64_t version, shard_manifest *out,

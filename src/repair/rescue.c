@@ -107,8 +107,8 @@ static upw_status read_log(rescue *r, const catalog *c, mem_wal_directory direct
     CHECK(list_shards(table_store(t), directory, &shards, err));
     CHECK(draft_add_shards(d, shards.at, shards.count, err));
     for (uint32_t i = 0; i < d->shards.count; i++) {
-        read_ahead ahead = {table_store(t), d};
-        store *source;
+        read_ahead ahead = {&t->res, d};
+        shard_source source;
         rc = read_ahead_source(&ahead, i, &source, err);
         if (rc == UPW_OK) rc = draft_follow(&t->res, d, i, source, &result, err);
         read_ahead_free(&ahead);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "base/parallel.h"
 #include "lance/deletions.h"
 #include "segment/chunks.h"
 #include "segment/index_set.h"
@@ -144,6 +145,39 @@ upw_status view_bind_files(view *v, const schema *read, upw_error *err) {
 
 upw_status view_bind_chunks(view *v, chunks *rows, upw_error *err) {
     return bind(v, rows->schema, rows, err);
+}
+
+typedef struct files_opening {
+    const resources *res;
+    segment_kind kind;
+    uint64_t number;
+    const char *root;
+    const fragment_info *files;
+    index_set *indexes;
+    view *out;
+} files_opening;
+
+static upw_status open_data_or_deletions(void *context, size_t index, unsigned thread,
+                                         upw_error *err) {
+    (void)thread;
+    const files_opening *o = context;
+    if (index) return read_deletions(o->res->store, o->root, o->files, &o->out->deleted, err);
+    return segment_of_files(o->res, o->kind, o->number, o->root, o->files, o->indexes,
+                            &o->out->segment, err);
+}
+
+upw_status view_open_files(const resources *res, segment_kind kind, uint64_t number,
+                           const char *root, const fragment_info *files, index_set *indexes,
+                           view *out, upw_error *err) {
+    *out = (view){0};
+    if (kind == SEGMENT_BASE) out->deletion_file = files->deletions;
+    upw_status rc =
+        parallel_for(store_concurrency(res->store), files->deletions.kind == DELETIONS_NONE ? 1 : 2,
+                     open_data_or_deletions,
+                     &(files_opening){res, kind, number, root, files, indexes, out}, err);
+    if (rc == UPW_OK) rc = view_forget_kills(out, err);
+    if (rc != UPW_OK) view_free(out);
+    return rc;
 }
 
 upw_status base_view_open(const resources *res, const catalog *c, const fragment_info *f,

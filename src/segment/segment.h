@@ -99,6 +99,10 @@ const data_file_ref *segment_file_of(const segment *s, const field *f);
 /* A name for a new data file of the dataset at `root`. */
 store_path data_file_path(env *e, const char *root);
 
+/* A view of the files, with its `deleted` but no binding. It reads the deletion file beside the
+ * others. Leaves `out` zeroed after a failure. */
+STATUS view_open_files(const resources *res, segment_kind kind, uint64_t number, const char *root,
+                       const fragment_info *files, index_set *indexes, view *out, upw_error *err);
 /* A base fragment in the catalog's columns, with no row dead yet. `indexes` may be NULL. */
 STATUS base_view_open(const resources *res, const catalog *c, const fragment_info *f,
                       index_set *indexes, view *out, upw_error *err);

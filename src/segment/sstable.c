@@ -129,35 +129,51 @@ done:
     return rc;
 }
 
+static upw_status open_dataset(resources *res, const catalog *c, const manifest *dataset,
+                               uint64_t generation, index_set *indexes, view *out, upw_error *err) {
+    *out = (view){0};
+    if (c->manifest && source_of_sstable(dataset).stamp > c->version) return UPW_OK;
+    if (dataset->fragment_count > 1)
+        return FAIL(err, UPW_UNSUPPORTED,
+                    "SSTable %s has %zu fragments; Upwell reads those with one", dataset->root,
+                    dataset->fragment_count);
+    const fragment_info none = {0}, *rows = dataset->fragment_count ? dataset->fragments : &none;
+    TRY(view_open_files(res, SEGMENT_SSTABLE, generation, dataset->root, rows, indexes, out, err));
+    out->segment->dataset = manifest_ref(dataset);
+    upw_status rc = sstable_bind(res, c, out, err);
+    if (rc == UPW_OK) rc = read_tombstones(out, err);
+    if (rc == UPW_OK) rc = view_forget_kills(out, err);
+    if (rc != UPW_OK) view_free(out);
+    return rc;
+}
+
+/* Our own later versions add only indexes, so the first has the same rows. */
+static upw_status load_dataset(store *st, const char *root, bool first_will_do, manifest **out,
+                               upw_error *err) {
+    *out = NULL;
+    upw_status rc = first_will_do ? manifest_load(st, root, 1, out, err) : UPW_NOT_FOUND;
+    if (rc == UPW_OK && (*out)->ours) return UPW_OK;
+    manifest_unref(*out);
+    if (rc != UPW_IO && rc != UPW_CANCELLED) rc = manifest_load_latest(st, root, out, err);
+    if (rc != UPW_OK) error_prefix(err, "SSTable %s", root);
+    return rc;
+}
+
 upw_status sstable_open(resources *res, const catalog *c, shard_address where,
                         const sstable_info *info, index_set *indexes, view *out, upw_error *err) {
-    store_path root = sstable_root(where, &info->directory);
     manifest *dataset;
-    view v = {0};
-    upw_status rc = manifest_load_latest(res->store, root.text, &dataset, err);
-    if (rc != UPW_OK) {
-        error_prefix(err, "SSTable %s", root.text);
-        return rc;
-    }
-    if (c->manifest && source_of_sstable(dataset).stamp > c->version) goto done;
-    if (dataset->fragment_count > 1)
-        CHECK(FAIL(err, UPW_UNSUPPORTED,
-                   "SSTable %s has %zu fragments; Upwell reads those with one", root.text,
-                   dataset->fragment_count));
-    const fragment_info none = {0}, *rows = dataset->fragment_count ? dataset->fragments : &none;
-    CHECK(segment_of_files(res, SEGMENT_SSTABLE, info->generation, root.text, rows, indexes,
-                           &v.segment, err));
-
-    v.segment->dataset = manifest_ref(dataset);
-    CHECK(sstable_bind(res, c, &v, err));
-    CHECK(read_deletions(res->store, root.text, rows, &v.deleted, err));
-    CHECK(read_tombstones(&v, err));
-    CHECK(view_forget_kills(&v, err));
-done:
+    TRY(load_dataset(res->store, sstable_root(where, &info->directory).text, false, &dataset, err));
+    upw_status rc = open_dataset(res, c, dataset, info->generation, indexes, out, err);
     manifest_unref(dataset);
-    if (rc == UPW_OK)
-        *out = v;
-    else
-        view_free(&v);
+    return rc;
+}
+
+upw_status sstable_open_for_reading(resources *res, const catalog *c, shard_address where,
+                                    const sstable_info *info, view *out, upw_error *err) {
+    manifest *dataset;
+    TRY(load_dataset(res->store, sstable_root(where, &info->directory).text,
+                     store_is_remote(res->store), &dataset, err));
+    upw_status rc = open_dataset(res, c, dataset, info->generation, NULL, out, err);
+    manifest_unref(dataset);
     return rc;
 }

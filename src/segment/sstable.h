@@ -19,6 +19,10 @@ STATUS sstable_write(store *st, env *e, const catalog *c, shard_address where, c
 /* Leaves `out` zeroed if the SSTable refers to a later base version than the catalog's. */
 STATUS sstable_open(resources *res, const catalog *c, shard_address where, const sstable_info *info,
                     index_set *indexes, view *out, upw_error *err);
+/* The same for one whose rows are only to be read. Its `dataset` may then lack the indexes that
+ * were added for LanceDB, which spares a remote store a listing. */
+STATUS sstable_open_for_reading(resources *res, const catalog *c, shard_address where,
+                                const sstable_info *info, view *out, upw_error *err);
 /* Binds it to a later catalog. */
 STATUS sstable_bind(resources *res, const catalog *c, view *v, upw_error *err);
 

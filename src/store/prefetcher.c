@@ -131,16 +131,16 @@ static upw_status load_one(void *context, size_t index, unsigned worker, upw_err
     return make_read(run->inner, &run->reads[index], err);
 }
 
-upw_status prefetcher_record_run(store *s, const store_path *paths, size_t count, bool *ended,
-                                 upw_error *err) {
+upw_status prefetcher_record_run(store *s, const store_path *paths, size_t count, unsigned threads,
+                                 bool *ended, upw_error *err) {
     prefetcher *t = (prefetcher *)s;
     size_t found = t->reads.count;
     upw_status rc = UPW_OK;
     for (size_t i = 0; i < count && rc == UPW_OK; i++)
         rc = add_read(t, CALL_GET, paths[i].text, err);
     if (rc == UPW_OK)
-        rc = parallel_for(store_concurrency(t->inner), count, load_one,
-                          &(read_run){t->inner, t->reads.at + found}, err);
+        rc =
+            parallel_for(threads, count, load_one, &(read_run){t->inner, t->reads.at + found}, err);
     if (rc != UPW_OK) erase(t);
     for (; found < t->reads.count && t->reads.at[found].content; found++)
         t->last_size = t->reads.at[found].content->size;
@@ -154,8 +154,10 @@ upw_status prefetcher_record_run(store *s, const store_path *paths, size_t count
 }
 
 upw_status prefetcher_load(store *s, const store_path *paths, size_t count, upw_error *err) {
-    erase((prefetcher *)s);
-    upw_status rc = prefetcher_record_run(s, paths, count, &(bool){0}, err);
+    prefetcher *t = (prefetcher *)s;
+    erase(t);
+    upw_status rc =
+        prefetcher_record_run(s, paths, count, store_concurrency(t->inner), &(bool){0}, err);
     prefetcher_replay(s);
     return rc;
 }

@@ -19,10 +19,10 @@ void prefetcher_replay(store *s);
 bool prefetcher_is_drained(const store *s);
 
 /* Gets each path, and records the answers up to the first missing object. Says whether there was
- * one. The gets run at once, so the objects must be such that each exists before the next, and
- * never changes. */
-STATUS prefetcher_record_run(store *s, const store_path *paths, size_t count, bool *ended,
-                             upw_error *err);
+ * one. Up to `threads` gets run at once, so the objects must be such that each exists before the
+ * next, and never changes. */
+STATUS prefetcher_record_run(store *s, const store_path *paths, size_t count, unsigned threads,
+                             bool *ended, upw_error *err);
 /* The same once all answers are used. It starts to replay the new ones. */
 STATUS prefetcher_load(store *s, const store_path *paths, size_t count, upw_error *err);
 /* The size of the object that the latest get gave. */

@@ -300,6 +300,27 @@ upw_status store_confirm(store *s, upw_error *err) {
     return s->ops->confirm ? s->ops->confirm(s, err) : UPW_OK;
 }
 
+typedef struct confirmation {
+    store *store;
+    parallel_task *task;
+    void *context;
+} confirmation;
+
+static upw_status confirm_or_run(void *context, size_t index, unsigned thread, upw_error *err) {
+    const confirmation *c = context;
+    return index ? c->task(c->context, index - 1, thread, err)
+                 : store_confirm_now(c->store, NULL, err);
+}
+
+upw_status store_confirm_beside(store *s, size_t count, parallel_task *task, void *context,
+                                upw_error *err) {
+    s->is_being_confirmed = true;
+    upw_status rc = parallel_for(store_concurrency(s), count + 1, confirm_or_run,
+                                 &(confirmation){s, task, context}, err);
+    s->is_being_confirmed = false;
+    return rc;
+}
+
 upw_status store_confirm_now(store *s, const char *uri, upw_error *err) {
     return s->ops->confirm_now ? s->ops->confirm_now(s, uri, err) : UPW_OK;
 }

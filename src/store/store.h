@@ -8,6 +8,7 @@
 #define UPW_STORE_STORE_H
 
 #include "base/env.h"
+#include "base/parallel.h"
 #include "store/blob.h"
 #include "store/board.h"
 
@@ -114,6 +115,7 @@ struct store {
     _Atomic(board *) board; /* NULL until it has been opened. */
     bool board_is_read_only;
     uint64_t cache_bytes; /* How much of a remote store's objects this machine may keep. */
+    atomic_bool is_being_confirmed; /* By store_confirm_beside. */
 };
 
 static inline bool store_is_remote(const store *s) {
@@ -204,8 +206,14 @@ STATUS store_require_board(store *s, upw_error *err);
  */
 #define REMOTE_CHECK_NS NS_PER_SECOND
 STATUS store_confirm(store *s, upw_error *err);
-/* The same, but it always looks, and a file that was cut short under a blob is UPW_CORRUPT. `uri`
- * may be NULL, or a further path of a local table, which must lead to it now and from now on. */
+/* For a remote store that no other thread uses yet: runs the tasks beside store_confirm rather than
+ * after it. They may only read, and what they read may be of a table that has since been replaced.
+ */
+STATUS store_confirm_beside(store *s, size_t count, parallel_task *task, void *context,
+                            upw_error *err);
+/* As store_confirm, but it always looks, and a file that was cut short under a blob is UPW_CORRUPT.
+ * `uri` may be NULL, or a further path of a local table, which must lead to it now and from now on.
+ */
 STATUS store_confirm_now(store *s, const char *uri, upw_error *err);
 /* Begins a drop: ends every other opening's use of a remote table. With `wait`, returns only once
  * they must have noticed. */

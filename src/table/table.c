@@ -1,6 +1,7 @@
 #include "table/table.h"
 
 #include "follow/bucket_scope.h"
+#include "follow/opening.h"
 #include "follow/stray.h"
 #include "indexing/builds.h"
 #include "lance/fields.h"
@@ -38,7 +39,9 @@ static upw_status catalog_from_caller(const upw_open_options *o, catalog **out, 
     return rc;
 }
 
-static upw_status first_catalog(resources *res, catalog **out, upw_error *err) {
+static upw_status first_catalog(resources *res, const manifest *latest, catalog **out,
+                                upw_error *err) {
+    if (latest) return catalog_new(res->store, latest, out, err);
     if (res->options.schema) return catalog_from_caller(&res->options, out, err);
     manifest *m;
     TRY(res->options.version ? manifest_load(res->store, "", res->options.version, &m, err)
@@ -72,10 +75,10 @@ static void warn_of_unknown_field(const resources *res, const snapshot *s) {
 }
 
 /* The first snapshot has no rows. Refreshing it reads them, as it would after any other change. */
-static upw_status start_snapshot(table *t, upw_error *err) {
+static upw_status start_snapshot(table *t, const manifest *latest, upw_error *err) {
     resources *res = &t->res;
     catalog *c;
-    TRY(first_catalog(res, &c, err));
+    TRY(first_catalog(res, latest, &c, err));
     res->options.schema = NULL; /* These were the caller's. */
     res->options.key = NULL;
     res->options.storage = NULL;
@@ -87,8 +90,9 @@ static upw_status start_snapshot(table *t, upw_error *err) {
     return s->catalog->manifest ? UPW_OK : find_lone_mem_wal(res->store, &s->mem_wal, err);
 }
 
-static upw_status load(table *t, bool rescuing, upw_error *err) {
-    TRY(start_snapshot(t, err));
+static upw_status load(table *t, bool rescuing, opening *o, upw_error *err) {
+    if (opening_is_useful(&t->res)) TRY(opening_read(&t->res, o, err));
+    TRY(start_snapshot(t, o->latest, err));
     t->indexer = (indexer){&t->res, &t->current};
     follower_init(&t->follower, &t->res, &t->current, rescuing);
     shards_init(&t->shards, &t->follower, &t->indexer);
@@ -98,7 +102,8 @@ static upw_status load(table *t, bool rescuing, upw_error *err) {
     mutex_init(&t->reported.lock);
 
     TRY(stray_rows_check(&t->follower, t->current.snapshot->catalog, err));
-    TRY(follower_refresh(&t->follower, FOLLOW_ALL, err));
+    TRY(o->latest ? follower_open(&t->follower, o, err)
+                  : follower_refresh(&t->follower, FOLLOW_ALL, err));
     snapshot *s = current_get(&t->current);
     warn_of_unknown_field(&t->res, s);
     snapshot_unref(s);
@@ -120,7 +125,9 @@ static upw_status open_table(store *st, env *e, const upw_open_options *options,
     TRY(NEW(t, 1, err));
     t->forks = atomic_load(&forks);
     upw_status rc = resources_init(&t->res, st, e, options, err);
-    if (rc == UPW_OK) rc = load(t, rescuing, err);
+    opening first_reads = {0};
+    if (rc == UPW_OK) rc = load(t, rescuing, &first_reads, err);
+    opening_free(&first_reads);
     if (rc == UPW_OK) {
         *out = t;
     } else {

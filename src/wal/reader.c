@@ -41,25 +41,36 @@ static upw_status window_paths(shard_address shard, uint64_t position, size_t co
     return UPW_OK;
 }
 
+upw_status wal_prefetch_run(store *prefetcher, shard_address shard, uint64_t position, size_t count,
+                            unsigned threads, bool *ended, upw_error *err) {
+    store_path *paths;
+    TRY(window_paths(shard, position, count, &paths, err));
+    upw_status rc = prefetcher_record_run(prefetcher, paths, count, threads, ended, err);
+    mem_free(paths);
+    return rc;
+}
+
 upw_status wal_prefetch_windows(store *prefetcher, shard_address shard, uint64_t position,
                                 bool *ended, upw_error *err) {
     *ended = false;
     for (size_t count = FIRST_WINDOW_ENTRIES; !*ended && window_size(prefetcher, count) == count;
-         position += count, count *= 2) {
-        store_path *paths;
-        TRY(window_paths(shard, position, count, &paths, err));
-        upw_status rc = prefetcher_record_run(prefetcher, paths, count, ended, err);
-        mem_free(paths);
-        TRY(rc);
-    }
+         position += count, count *= 2)
+        TRY(wal_prefetch_run(prefetcher, shard, position, count, WINDOW_ENTRIES, ended, err));
     return UPW_OK;
 }
 
-/* Has the prefetcher fetch the next entries side by side. The window is as long as the streak, so
- * at most half of the requests are for nothing. */
+/* How many entries to ask for at once. The log probably ends where it was listed to. Beyond that
+ * the window is as long as the streak, so at most half of the requests are for nothing. */
+static uint64_t likely_entries(const wal_reader *r, uint64_t position) {
+    uint64_t end = last_number(&r->listed) + 1;
+    if (position > end) return MIN(r->streak, position - end);
+    return r->streak ? end - position + 1 : 1; /* The first tells how large they are. */
+}
+
+/* Has the prefetcher fetch the next entries side by side. */
 static upw_status read_ahead(store *prefetcher, shard_address shard, uint64_t position,
-                             uint64_t streak, upw_error *err) {
-    size_t count = window_size(prefetcher, streak);
+                             uint64_t wanted, upw_error *err) {
+    size_t count = window_size(prefetcher, wanted);
     if (count < 2 || !prefetcher_is_drained(prefetcher)) return UPW_OK;
     store_path *paths;
     TRY(window_paths(shard, position, count, &paths, err));
@@ -74,11 +85,19 @@ upw_status wal_reader_list(wal_reader *r, upw_error *err) {
     return wal_positions(r->source, r->address, &r->listed, err);
 }
 
+upw_status wal_reader_take_listing(wal_reader *r, const wal_files *listed, upw_error *err) {
+    r->listed.count = 0;
+    TRY(VEC_RESERVE(r->listed, listed->count, err));
+    for (size_t i = 0; i < listed->count; i++)
+        r->listed.at[r->listed.count++] = listed->at[i].position;
+    return UPW_OK;
+}
+
 upw_status wal_reader_next(wal_reader *r, const wal_progress *at, bool *found, upw_error *err) {
     uint64_t position = at->next_position;
     if (r->streak) TRY(interrupt_check(err));
     if (store_is_remote(r->res->store))
-        TRY(read_ahead(r->source, r->address, position, r->streak, err));
+        TRY(read_ahead(r->source, r->address, position, likely_entries(r, position), err));
     upw_status rc = wal_read(r->source, r->address, position, &r->entry, &r->problem);
     if (rc == UPW_OK && r->entry.epoch < at->epoch && !r->entry.foreign)
         rc = FAIL(&r->problem, UPW_CORRUPT,

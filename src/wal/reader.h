@@ -20,6 +20,7 @@
 
 #include "segment/resources.h"
 #include "wal/entry.h"
+#include "wal/files.h"
 
 /* How far a log has been read. */
 typedef struct wal_progress {
@@ -50,6 +51,8 @@ typedef struct wal_reader {
 
 /* F2. */
 STATUS wal_reader_list(wal_reader *r, upw_error *err);
+/* The same with a listing that is at hand. */
+STATUS wal_reader_take_listing(wal_reader *r, const wal_files *listed, upw_error *err);
 /* Reads the entry that `at` has come to, or clears `*found`. */
 STATUS wal_reader_next(wal_reader *r, const wal_progress *at, bool *found, upw_error *err);
 /* Moves past the entry that was just read. */
@@ -70,6 +73,10 @@ void wal_reader_free(wal_reader *r);
  * whether it came to the end of the log. */
 STATUS wal_prefetch(store *prefetcher, shard_address shard, uint64_t position, bool *ended,
                     upw_error *err);
+
+/* The same for just `count` entries, of which up to `threads` are asked for at once. */
+STATUS wal_prefetch_run(store *prefetcher, shard_address shard, uint64_t position, size_t count,
+                        unsigned threads, bool *ended, upw_error *err);
 
 /* The same for a reader that expects several, and so asks for them side by side. */
 STATUS wal_prefetch_windows(store *prefetcher, shard_address shard, uint64_t position, bool *ended,

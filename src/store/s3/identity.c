@@ -47,7 +47,7 @@ static bool is_confirmed(s3_store *s) {
 upw_status s3_confirm(store *base, upw_error *err) {
     s3_store *s = (s3_store *)base;
     if (s->dropped) return store_fail_gone(&s->base, err);
-    if (LIKELY(is_confirmed(s))) return UPW_OK;
+    if (LIKELY(is_confirmed(s)) || base->is_being_confirmed) return UPW_OK;
     TRY(http_pool_check_process(s->pool, err));
     TRY(mutex_lock_interruptibly(&s->identity_lock, err));
     upw_status rc = is_confirmed(s) ? UPW_OK : read_id(s, err);
