@@ -534,6 +534,8 @@ UPW_CALL upw_list_tables(const char *uri, const upw_open_options *options, char 
                          upw_error *err);
 
 UPW_CALL upw_table_schema(upw_table *table, upw_schema **out, upw_error *err);
+/* The same as the handle last saw it, which takes no request to the store. */
+UPW_CALL upw_table_known_schema(upw_table *table, upw_schema **out, upw_error *err);
 /* The base table's version. */
 UPW_CALL upw_table_version(upw_table *table, uint64_t *out, upw_error *err);
 /* Looks for other processes' writes and commits now, whatever `read_consistency_ms` allows. */

@@ -205,9 +205,11 @@ FUNCTION(list_tables) {
 FUNCTION(schema) {
     PyObject *h;
     upw_schema *schema;
+    int as_known = false;
     call c;
-    if (!PyArg_ParseTuple(args, "O", &h) || !call_begin_unstoppable(&c, h) ||
-        !call_end(&c, upw_table_schema(c.table, &schema, &c.err)))
+    if (!PyArg_ParseTuple(args, "O|p", &h, &as_known) || !call_begin_unstoppable(&c, h) ||
+        !call_end(&c,
+                  (as_known ? upw_table_known_schema : upw_table_schema)(c.table, &schema, &c.err)))
         return NULL;
     return wrap_schema(schema);
 }

@@ -1,7 +1,8 @@
 """A table's writes and key lookups."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any
 
 import pyarrow as pa
@@ -193,8 +194,21 @@ class Rows:
 
     def _look_up(self, keys: Any, columns: Names | None, tiers: Options) -> tuple[Any, bytes]:
         handle = self._lease.handle
-        batch = _data.key_batch(_native.schema(handle), keys)
-        return _native.get_many(handle, batch, tiers | {"columns": optional_names(columns)})
+
+        def look_up(schema: object) -> tuple[Any, bytes]:
+            batch = _data.key_batch(schema, keys)
+            return _native.get_many(handle, batch, tiers | {"columns": optional_names(columns)})
+
+        # The lookup asks the store for changes itself. So rather than ask twice, try the columns
+        # that the handle knows, and see afterwards that they have stayed the same.
+        if isinstance(keys, Sized) and self._lease.uri.startswith("s3://"):
+            known = _native.schema(handle, True)
+            with contextlib.suppress(InvalidError):
+                found = look_up(known)
+                now = _native.schema(handle, True)
+                if _native.schema_columns(now) == _native.schema_columns(known):
+                    return found
+        return look_up(_native.schema(handle))
 
     def get_many(self, /, keys: Any, columns: Names | None = None, **tiers: Any) -> pa.Table:
         """A row for each of the keys that has one, in the order asked."""

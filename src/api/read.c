@@ -5,24 +5,33 @@
 #include "query/cursor.h"
 #include "query/lookup.h"
 #include "query/one_row.h"
+#include "query/warm_up.h"
 #include "table/table.h"
 
-/* Takes the snapshot of those tiers, and replaces `*tiers` with what the handle makes of them. */
-/* For a lookup, only the shard of its key need be up to date. `key` may be NULL. */
-static upw_status whole_snapshot(table *t, const upw_value *key, size_t count, snapshot **out,
-                                 upw_error *err) {
-    if (!key) return table_snapshot(t, out, err);
+/* What a read will begin with. Zeroed says nothing. */
+typedef struct read_hint {
+    read_warmer *warm;
+    const void *context;
+    const one_key *key; /* For a lookup, only the shard of its key need be up to date. */
+} read_hint;
+
+static upw_status whole_snapshot(table *t, read_hint hint, snapshot **out, upw_error *err) {
+    if (!hint.warm) return table_snapshot(t, out, err);
+    if (!hint.key)
+        return table_snapshot_warming(t, (shard_choice){0}, hint.warm, hint.context, out, err);
     snapshot *s = *out = follower_if_fresh(&t->follower);
     if (LIKELY(s && !s->hidden_rows)) return UPW_OK;
     if (!s) s = current_get(&t->current);
     lance_uuid id;
-    bool is_routed = lookup_key_shard(s, key, count, &id);
+    bool is_routed = lookup_key_shard(s, hint.key->values, hint.key->count, &id);
     snapshot_unref(s);
-    return table_snapshot_of(t, is_routed ? (shard_choice){&id, 1} : (shard_choice){0}, out, err);
+    return table_snapshot_warming(t, is_routed ? (shard_choice){&id, 1} : (shard_choice){0},
+                                  hint.warm, hint.context, out, err);
 }
 
-static upw_status snapshot_for_read(table *t, const upw_value *key, size_t count, upw_tiers *tiers,
-                                    snapshot **out, upw_error *err) {
+/* Takes the snapshot of those tiers, and replaces `*tiers` with what the handle makes of them. */
+static upw_status snapshot_for_read(table *t, read_hint hint, upw_tiers *tiers, snapshot **out,
+                                    upw_error *err) {
     TRY(check_table(t, FOR_READING, err));
     TRY(check_choice(*tiers, UPW_TIERS_FRESH, "tiers", err));
     const upw_open_options *options = table_options(t);
@@ -34,11 +43,11 @@ static upw_status snapshot_for_read(table *t, const upw_value *key, size_t count
         return FAIL(err, UPW_UNSUPPORTED,
                     "time travel is not available on the LSM path, since only the base table has "
                     "versions; leave use_rte (use_lsm, tiers) unset");
-    if (*tiers == UPW_TIERS_AUTO) return whole_snapshot(t, key, count, out, err);
+    if (*tiers == UPW_TIERS_AUTO) return whole_snapshot(t, hint, out, err);
 
     upw_status rc = UPW_OK;
     snapshot *whole;
-    TRY(whole_snapshot(t, key, count, &whole, err));
+    TRY(whole_snapshot(t, hint, &whole, err));
     if (*tiers != UPW_TIERS_LSM)
         rc = snapshot_of_tiers(whole, *tiers, out, err);
     else if (whole->catalog->has_spec)
@@ -78,7 +87,8 @@ upw_status upw_get(upw_table *t, const upw_value *key, size_t count, const upw_g
     upw_get_options o = {0};
     snapshot *s;
     if (options) TRY(OPTIONS_READ(options, o, err));
-    TRY(snapshot_for_read(t, key, count, &o.tiers, &s, err));
+    one_key wanted = {key, count, o.select, o.select_count};
+    TRY(snapshot_for_read(t, (read_hint){warm_key, &wanted, &wanted}, &o.tiers, &s, err));
     column_choice choice;
     found_row found;
     array *row = NULL;
@@ -118,17 +128,24 @@ static upw_status request_read(request *r, const upw_query *query, upw_error *er
 }
 
 /* On success the caller releases the context's snapshot. */
-static upw_status request_init(request *r, table *t, const upw_query *query, upw_error *err) {
-    TRY(request_read(r, query, err));
-    if (r->query.near || r->query.text) indexer_note_search(&t->indexer);
+static upw_status request_begin(request *r, table *t, read_hint hint, upw_error *err) {
+    if (r->query.near || r->query.text) {
+        indexer_note_search(&t->indexer);
+        hint = (read_hint){warm_search, &r->query};
+    }
     snapshot *s;
-    TRY(snapshot_for_read(t, NULL, 0, &r->query.tiers, &s, err));
+    TRY(snapshot_for_read(t, hint, &r->query.tiers, &s, err));
     r->context = (query_context){s, table_env(t), table_options(t)->threads,
                                  .mappings = table_store(t)->mappings};
     if (!r->query.text || !r->text.inferred || r->query.near) return UPW_OK;
     upw_status rc = embeddings_check_plain_search(&s->catalog->embeddings, s->catalog->schema, err);
     if (rc != UPW_OK) snapshot_unref(s);
     return rc;
+}
+
+static upw_status request_init(request *r, table *t, const upw_query *query, upw_error *err) {
+    TRY(request_read(r, query, err));
+    return request_begin(r, t, (read_hint){0}, err);
 }
 
 upw_status upw_run(upw_table *t, const upw_query *query, upw_cursor **out, upw_error *err) {
@@ -162,19 +179,22 @@ upw_status upw_explain(upw_table *t, const upw_query *query, char **json, upw_er
 
 typedef struct lookup {
     enum { BY_KEY, BY_ROW_ID, BY_OFFSET } by;
-    const upw_batch *keys;
+    key_batch keys;
     upw_key_state *states;
     const uint64_t *numbers;
     size_t count;
 } lookup;
+
+static lookup lookup_of_keys(const upw_batch *given, upw_key_state *states) {
+    return (lookup){BY_KEY, {&given->schema->root, given->rows}, states};
+}
 
 static upw_status find_rows(const request *r, const lookup *l, row_refs *out, upw_error *err) {
     const snapshot *s = r->context.snapshot;
     if (r->query.where || r->query.near || r->query.text)
         return FAIL(err, UPW_INVALID, "a lookup takes no filter and no search");
     TRY(mappings_check(r->context.mappings, err));
-    if (l->by == BY_KEY)
-        return lookup_keys(s, &l->keys->schema->root, l->keys->rows, l->states, out, err);
+    if (l->by == BY_KEY) return lookup_keys(s, &l->keys, l->states, out, err);
     bool by_id = l->by == BY_ROW_ID;
     TRY(require_list(l->numbers, l->count, by_id ? "ids" : "offsets", err));
     TRY(require_base_tier(s->catalog, r->query.tiers, by_id ? "take_row_ids" : "take_offsets",
@@ -185,7 +205,9 @@ static upw_status find_rows(const request *r, const lookup *l, row_refs *out, up
 static upw_status run_lookup(table *t, lookup l, const upw_query *query, upw_cursor **out,
                              upw_error *err) {
     request r;
-    TRY(request_init(&r, t, query, err));
+    TRY(request_read(&r, query, err));
+    l.keys.query = &r.query;
+    TRY(request_begin(&r, t, (read_hint){l.by == BY_KEY ? warm_keys : NULL, &l.keys}, err));
     row_refs rows = {0};
     r.context.found = &rows;
     r.context.found_by_offset = l.by == BY_OFFSET;
@@ -203,7 +225,7 @@ upw_status upw_run_keys(upw_table *t, const upw_batch *keys_given, const upw_que
                         upw_cursor **out, upw_key_state *states, upw_error *err) {
     REQUIRE(keys_given, err);
     REQUIRE(out, err);
-    return run_lookup(t, (lookup){BY_KEY, keys_given, states}, query, out, err);
+    return run_lookup(t, lookup_of_keys(keys_given, states), query, out, err);
 }
 
 upw_status upw_run_row_ids(upw_table *t, const uint64_t *ids, size_t count, const upw_query *query,
@@ -235,7 +257,7 @@ upw_status upw_get_many(upw_table *t, const upw_batch *keys_given, const upw_get
                         upw_batch **out, upw_key_state *states, upw_error *err) {
     REQUIRE(keys_given, err);
     REQUIRE(out, err);
-    return collect_lookup(t, (lookup){BY_KEY, keys_given, states}, options, out, err);
+    return collect_lookup(t, lookup_of_keys(keys_given, states), options, out, err);
 }
 
 upw_status upw_take_row_ids(upw_table *t, const uint64_t *ids, size_t count,

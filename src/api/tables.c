@@ -165,15 +165,26 @@ static upw_status catalog_to_read(upw_table *t, catalog **out, upw_error *err) {
     return follower_read_catalog(&t->follower, out, err);
 }
 
-upw_status upw_table_schema(upw_table *t, upw_schema **out, upw_error *err) {
-    REQUIRE(out, err);
-    catalog *c;
-    TRY(catalog_to_read(t, &c, err));
+/* Releases the catalog. */
+static upw_status hand_out_schema(catalog *c, upw_schema **out, upw_error *err) {
     const schema *shown;
     upw_status rc = schema_shown(c->schema, &shown, err);
     if (rc == UPW_OK) *out = schema_outside(schema_ref(shown));
     catalog_unref(c);
     return rc;
+}
+
+upw_status upw_table_schema(upw_table *t, upw_schema **out, upw_error *err) {
+    REQUIRE(out, err);
+    catalog *c;
+    TRY(catalog_to_read(t, &c, err));
+    return hand_out_schema(c, out, err);
+}
+
+upw_status upw_table_known_schema(upw_table *t, upw_schema **out, upw_error *err) {
+    REQUIRE(out, err);
+    TRY(check_table(t, FOR_READING, err));
+    return hand_out_schema(current_catalog(&t->current), out, err);
 }
 
 upw_status upw_table_version(upw_table *t, uint64_t *out, upw_error *err) {

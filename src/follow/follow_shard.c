@@ -4,9 +4,11 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "segment/kill_list.h"
 #include "segment/sstable.h"
 #include "snapshot/apply.h"
 #include "snapshot/draft.h"
+#include "snapshot/stored_kills.h"
 #include "wal/receipt.h"
 
 /* For how long a writer that has met another's entry goes on expecting more. */
@@ -26,6 +28,9 @@ typedef struct shard_load {
     bool is_at_own_entry;      /* The log ends with the one that this handle is putting. */
     shard_preload *preload;    /* Until its manifest has been applied. May be NULL. */
     bool trusts_listing;       /* The log ends where it was listed to (preload.h). */
+    /* During a replay on a remote store: flags the views that some entry's kill list does not name.
+     */
+    bool *unnamed;
 } shard_load;
 
 static shard_view *shard_of(const shard_load *load) {
@@ -42,8 +47,10 @@ static upw_status apply_batch(shard_load *load, const array *stored, uint64_t st
     array *rows;
     TRY(read_plan_apply(&load->plan, stored, &rows, err));
     append a = {0};
-    upw_status rc = append_plan(load->res, load->draft, NULL, load->shard_index,
-                                (arriving_rows){&rows, 1, tombstones}, stamp, &a, err);
+    upw_status rc =
+        append_plan(load->res, load->draft, NULL, load->shard_index,
+                    (arriving_rows){&rows, 1, tombstones, .spares_files = load->unnamed != NULL},
+                    stamp, &a, err);
     if (rc == UPW_OK) rc = append_make(load->draft, &a, err);
     append_free(&a);
     array_unref(rows);
@@ -93,6 +100,9 @@ static upw_status apply_entry(shard_load *load, dated_run date, upw_error *err) 
     }
     active = snapshot_active_memtable(load->draft, load->shard_index);
     if (!active) return UPW_OK;
+    if (load->unnamed)
+        TRY(draft_apply_kill_list(load->draft, load->shard_index, UINT32_MAX, e->kill_list,
+                                  load->unnamed, err));
     active->segment->log_bytes += e->stored_bytes;
     return receipt_add(&active->segment->receipt,
                        (last_entry){e->author, shard_of(load)->log.next_position}, err);
@@ -127,7 +137,7 @@ static upw_status read_next_entry(shard_load *load, bool *found, upw_error *err)
 
 /* Applies entries until one cannot be read, or needs a later base version. It unloads the shard if
  * they belong before rows that this handle has yet to log. */
-static upw_status replay(shard_load *load, upw_error *err) {
+static upw_status apply_entries(shard_load *load, upw_error *err) {
     const catalog *c = load->draft->catalog;
     load->is_at_own_entry = false;
     for (;;) {
@@ -159,6 +169,39 @@ static upw_status replay(shard_load *load, upw_error *err) {
     }
 }
 
+/* On a remote store each search for keys may take round trips. So the entries' kill lists are used,
+ * and the views that those do not name are searched at the end, for all the new keys at once. */
+static upw_status replay(shard_load *load, upw_error *err) {
+    snapshot *d = load->draft;
+    if (!store_is_remote(load->res->store)) return apply_entries(load, err);
+    const view *active = snapshot_active_memtable(d, load->shard_index);
+    uint32_t first_row = active ? active->rows : 0;
+    TRY(NEW(load->unnamed, d->views.count, err));
+    upw_status rc = apply_entries(load, err);
+    active = snapshot_active_memtable(d, load->shard_index);
+    if (rc == UPW_OK && active && active->rows > first_row)
+        rc = draft_kill_in_views(d, load->shard_index, shard_of(load)->views.end - 1, first_row,
+                                 load->unnamed, err);
+    mem_free(load->unnamed);
+    load->unnamed = NULL;
+    return rc;
+}
+
+/* Lets the SSTable at that view kill older rows: by its list, and else by its keys. */
+static upw_status kill_by_sstable(shard_load *load, uint32_t at, upw_error *err) {
+    snapshot *d = load->draft;
+    segment *s = d->views.at[at].segment;
+    bool *unnamed;
+    TRY(NEW(unnamed, at, err));
+    upw_status rc = draft_apply_kill_list(d, load->shard_index, at,
+                                          kill_list_of_sidecar(s->kill_list), unnamed, err);
+    if (rc == UPW_OK) rc = draft_kill_in_views(d, load->shard_index, at, 0, unnamed, err);
+    blob_unref(s->kill_list);
+    s->kill_list = NULL;
+    mem_free(unnamed);
+    return rc;
+}
+
 static upw_status add_sstable(shard_load *load, const shard_manifest *m, const sstable_info *info,
                               upw_error *err) {
     snapshot *d = load->draft;
@@ -179,7 +222,7 @@ static upw_status add_sstable(shard_load *load, const shard_manifest *m, const s
     if ((load->result->needs_base = !v.segment || latest > d->catalog->version)) goto done;
     v.stamp = MIN(v.stamp, earliest);
     CHECK(draft_splice(d, load->shard_index, at, 0, &v, 1, err));
-    rc = draft_kill_older(d, load->shard_index, at, NULL, err);
+    rc = kill_by_sstable(load, at, err);
 done:
     view_free(&v);
     return rc;

@@ -71,10 +71,10 @@ void follower_init(follower *f, resources *res, current_snapshot *current, bool 
  * FOLLOW_NONE also follow those that it has news of. */
 enum { FOLLOW_ALL = UINT32_MAX, FOLLOW_NONE = UINT32_MAX - 1, FOLLOW_NEWS = UINT32_MAX - 2 };
 
-typedef struct opening opening; /* opening.h */
+typedef struct first_reads first_reads; /* opening.h */
 
 /* The first refresh, of a handle whose catalog is that of the opening's latest version. */
-STATUS follower_open(follower *f, opening *o, upw_error *err);
+STATUS follower_open(follower *f, first_reads *o, upw_error *err);
 /* Brings the current snapshot up to date with the base table, and with those shards. */
 STATUS follower_refresh(follower *f, uint32_t which, upw_error *err);
 /* The same for one shard. On a remote store it mostly makes its requests without change_lock. */

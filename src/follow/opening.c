@@ -14,7 +14,7 @@ enum { LIST_VERSIONS, READ_SPARE, LIST_SHARDS, NAME_ONLY_SHARD, FIRST_TASKS };
 
 static upw_status ask_for_names(void *context, size_t index, unsigned thread, upw_error *err) {
     (void)thread;
-    opening *o = context;
+    first_reads *o = context;
     store *st = o->res->store;
     switch (index) {
     case LIST_VERSIONS: return manifest_latest_version(st, "", &o->latest_version, err);
@@ -29,7 +29,7 @@ static upw_status ask_for_names(void *context, size_t index, unsigned thread, up
 
 /* The first preload is the unsharded table's. The next are for the first shards that were listed.
  */
-static void choose_shards(opening *o) {
+static void choose_shards(first_reads *o) {
     shard_preload *only = o->preloads;
     only->has_no_directory = true;
     for (size_t i = 0; i < o->shards.count; i++) {
@@ -42,7 +42,7 @@ static void choose_shards(opening *o) {
 
 /* ---- The second round ---- */
 
-static upw_status load_latest(opening *o, upw_error *err) {
+static upw_status load_latest(first_reads *o, upw_error *err) {
     store *st = o->res->store;
     upw_status rc = o->latest_version ? manifest_load(st, "", o->latest_version, &o->latest, err)
                                       : UPW_NOT_FOUND;
@@ -51,13 +51,13 @@ static upw_status load_latest(opening *o, upw_error *err) {
 
 static upw_status open_fragment(void *context, size_t index, unsigned thread, upw_error *err) {
     (void)thread;
-    const opening *o = context;
+    const first_reads *o = context;
     return unless_files_fault(view_open_files(o->res, SEGMENT_BASE, o->spare->fragments[index].id,
                                               "", &o->spare->fragments[index], NULL,
                                               &o->fragments[index], err));
 }
 
-static upw_status open_fragments(opening *o, upw_error *err) {
+static upw_status open_fragments(first_reads *o, upw_error *err) {
     if (!o->spare || o->spare->version != o->latest_version) return UPW_OK;
     TRY(NEW(o->fragments, o->spare->fragment_count, err));
     o->fragment_count = o->spare->fragment_count;
@@ -68,7 +68,7 @@ enum { LOAD_LATEST, OPEN_FRAGMENTS, FIRST_SHARD };
 
 static upw_status ask_for_contents(void *context, size_t index, unsigned thread, upw_error *err) {
     (void)thread;
-    opening *o = context;
+    first_reads *o = context;
     switch (index) {
     case LOAD_LATEST: return load_latest(o, err);
     case OPEN_FRAGMENTS: return open_fragments(o, err);
@@ -76,7 +76,7 @@ static upw_status ask_for_contents(void *context, size_t index, unsigned thread,
     }
 }
 
-static upw_status read_both_rounds(opening *o, upw_error *err) {
+static upw_status read_both_rounds(first_reads *o, upw_error *err) {
     if (!is_scoped(o->res)) {
         TRY(NEW(o->preloads, SHARDS_AHEAD + 1, err));
         o->preloads[o->preload_count++].address =
@@ -88,15 +88,15 @@ static upw_status read_both_rounds(opening *o, upw_error *err) {
     return parallel_for((unsigned)tasks, tasks, ask_for_contents, o, err);
 }
 
-upw_status opening_read(resources *res, opening *out, upw_error *err) {
-    *out = (opening){res, steady_now(res)};
+upw_status opening_read(resources *res, first_reads *out, upw_error *err) {
+    *out = (first_reads){res, steady_now(res)};
     memory_budget *outer = budget_enter(res->memory.budget);
     return budget_leave(outer, read_both_rounds(out, err), err);
 }
 
 /* ---- Using what it found ---- */
 
-upw_status opening_bind_fragments(opening *o, const catalog *c, upw_error *err) {
+upw_status opening_bind_fragments(first_reads *o, const catalog *c, upw_error *err) {
     size_t kept = 0;
     for (size_t i = 0; i < o->fragment_count; i++)
         if (o->fragments[i].segment) o->fragments[kept++] = o->fragments[i];
@@ -105,7 +105,7 @@ upw_status opening_bind_fragments(opening *o, const catalog *c, upw_error *err) 
     return UPW_OK;
 }
 
-void opening_take_preload(opening *o, shard_preload *p) {
+void opening_take_preload(first_reads *o, shard_preload *p) {
     for (shard_preload *own = o->preloads; own < END_OF(o->preloads, o->preload_count); own++) {
         if (!lance_uuid_equal(own->address.id, p->address.id) ||
             !mem_wal_directory_equal(&own->address.directory, &p->address.directory))
@@ -116,7 +116,7 @@ void opening_take_preload(opening *o, shard_preload *p) {
     }
 }
 
-void opening_free(opening *o) {
+void opening_free(first_reads *o) {
     for (size_t i = 0; i < o->fragment_count; i++) view_free(&o->fragments[i]);
     for (size_t i = 0; i < o->preload_count; i++) preload_free(&o->preloads[i]);
     mem_free(o->fragments);
@@ -124,5 +124,5 @@ void opening_free(opening *o) {
     mem_free(o->shards.at);
     manifest_unref(o->latest);
     manifest_unref(o->spare);
-    *o = (opening){0};
+    *o = (first_reads){0};
 }

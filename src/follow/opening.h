@@ -11,7 +11,7 @@
 #include "follow/preload.h"
 
 /* Zeroed is safe to free. */
-typedef struct opening {
+typedef struct first_reads {
     resources *res;
     int64_t started_ns;
     uint64_t latest_version;
@@ -21,16 +21,16 @@ typedef struct opening {
     size_t preload_count;
     view *fragments; /* Of the spare, with their deleted rows but no binding. */
     size_t fragment_count;
-} opening;
+} first_reads;
 
 /* Whether the handle begins with these requests. */
 bool opening_is_useful(const resources *res);
 /* Free it whatever the outcome. */
-STATUS opening_read(resources *res, opening *out, upw_error *err);
+STATUS opening_read(resources *res, first_reads *out, upw_error *err);
 /* Readies the fragments for follower_offer. */
-STATUS opening_bind_fragments(opening *o, const catalog *c, upw_error *err);
+STATUS opening_bind_fragments(first_reads *o, const catalog *c, upw_error *err);
 /* Moves what it has of the shard at `p->address`, if anything, into `p`. */
-void opening_take_preload(opening *o, shard_preload *p);
-void opening_free(opening *o);
+void opening_take_preload(first_reads *o, shard_preload *p);
+void opening_free(first_reads *o);
 
 #endif

@@ -13,8 +13,8 @@ enum { SHARDS_AHEAD = 32 };
 typedef struct read_ahead {
     resources *res;
     const snapshot *snapshot;
-    uint32_t end;     /* It stops before this index. */
-    opening *opening; /* May be NULL. */
+    uint32_t end;         /* It stops before this index. */
+    first_reads *opening; /* May be NULL. */
     uint32_t shard_indexes[SHARDS_AHEAD], count, next;
     shard_source sources[SHARDS_AHEAD];
 } read_ahead;

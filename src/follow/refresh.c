@@ -106,9 +106,9 @@ static bool disown_if_failed(snapshot *d, uint32_t shard_index) {
 typedef struct refresh {
     follower *follower;
     uint32_t which;
-    bool spares_base; /* Unless something calls for a look at it. */
-    store *source;    /* For the shard `which`, or NULL. */
-    opening *opening; /* For the first pass of the first refresh, or NULL. */
+    bool spares_base;     /* Unless something calls for a look at it. */
+    store *source;        /* For the shard `which`, or NULL. */
+    first_reads *opening; /* For the first pass of the first refresh, or NULL. */
     bool has_board;
     board_news news;
 } refresh;
@@ -125,7 +125,7 @@ bool may_gain_shards(const resources *res, const snapshot *s) {
            snapshot_routed_shards(s) < spec->buckets;
 }
 
-static upw_status discover_shards(resources *res, opening *o, snapshot *d, upw_error *err) {
+static upw_status discover_shards(resources *res, first_reads *o, snapshot *d, upw_error *err) {
     if (is_scoped(res)) return scope_add_shards(res, d, err);
     shard_list found = {0};
     upw_status rc = o && mem_wal_directory_equal(&d->mem_wal, &MEM_WAL_DIRECTORY)
@@ -271,7 +271,7 @@ upw_status follower_refresh(follower *f, uint32_t which, upw_error *err) {
     return rc;
 }
 
-upw_status follower_open(follower *f, opening *o, upw_error *err) {
+upw_status follower_open(follower *f, first_reads *o, upw_error *err) {
     TRY(opening_bind_fragments(o, f->current->snapshot->catalog, err));
     follower_offer(f, o->fragments, o->fragment_count);
     checked_lock(&f->current->change_lock);

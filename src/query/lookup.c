@@ -8,7 +8,7 @@
 #include "query/plan.h"
 #include "snapshot/draft.h"
 
-enum { KEYS_AT_ONCE = 16384 };
+enum { KEYS_AT_ONCE = 16384, PEEKED_KEYS = 256 };
 
 upw_status column_choice_init(column_choice *choice, const catalog *c, const char *const *names,
                               size_t count, upw_error *err) {
@@ -135,31 +135,44 @@ static upw_status cast_key_column(const field *root, const array *batch, const f
 }
 
 static upw_status find_some(const snapshot *s, array *const *columns, size_t start, size_t count,
-                            found_row *out, upw_error *err) {
+                            row_peek *peek, found_row *out, upw_error *err) {
     upw_status rc;
     array *some[UPW_MAX_KEY_COLUMNS] = {0};
     if (start) TRY(interrupt_check(err));
     for (size_t i = 0; i < s->catalog->key_count; i++)
         CHECK(array_slice(columns[i], start, count, &some[i], err));
-    rc = find_columns(s, some, NULL, out, err);
+    rc = find_columns(s, some, peek, out, err);
 done:
     for (size_t i = 0; i < s->catalog->key_count; i++) array_unref(some[i]);
     return rc;
 }
 
-upw_status lookup_keys(const snapshot *s, const field *root, const array *batch,
-                       upw_key_state *states, row_refs *out, upw_error *err) {
+/* From a remote store, a few rows are best fetched together with their keys. */
+static bool choose_columns_to_peek(const snapshot *s, const key_batch *given, column_choice *out) {
+    const upw_query *q = given->query;
+    return given->rows->length <= PEEKED_KEYS && (q->select_count || !q->computed_count) &&
+           snapshot_has_remote_files(s) &&
+           column_choice_init(out, s->catalog, q->select, q->select_count, NULL) == UPW_OK;
+}
+
+upw_status lookup_keys(const snapshot *s, const key_batch *given, upw_key_state *states,
+                       row_refs *out, upw_error *err) {
     const catalog *c = s->catalog;
+    const array *batch = given->rows;
+    column_choice choice = {0};
+    row_peek room, *peek = choose_columns_to_peek(s, given, &choice) ? &room : NULL;
+    if (peek) row_peek_init(peek, choice.positions, choice.schema->root.child_count);
     upw_status rc;
     array *columns[UPW_MAX_KEY_COLUMNS] = {0};
     found_row *found = NULL;
     CHECK(catalog_require_key(c, err));
     for (size_t i = 0; i < c->key_count; i++)
-        CHECK(cast_key_column(root, batch, catalog_column(c, c->key[i]), &columns[i], err));
+        CHECK(cast_key_column(given->root, batch, catalog_column(c, c->key[i]), &columns[i], err));
     CHECK(ALLOC(found, batch->length, err));
     CHECK(VEC_RESERVE(*out, batch->length, err));
     for (size_t at = 0; at < batch->length; at += KEYS_AT_ONCE)
-        CHECK(find_some(s, columns, at, MIN(KEYS_AT_ONCE, batch->length - at), found + at, err));
+        CHECK(find_some(s, columns, at, MIN(KEYS_AT_ONCE, batch->length - at), peek, found + at,
+                        err));
     for (size_t i = 0; i < batch->length; i++) {
         if (states) states[i] = found[i].state;
         if (found[i].state == UPW_KEY_LIVE)
@@ -167,6 +180,7 @@ upw_status lookup_keys(const snapshot *s, const field *root, const array *batch,
     }
 done:
     mem_free(found);
+    column_choice_free(&choice);
     for (size_t i = 0; i < c->key_count; i++) array_unref(columns[i]);
     return rc;
 }

@@ -23,9 +23,15 @@ bool lookup_key_shard(const snapshot *s, const upw_value *key, size_t count, lan
 
 /* These append the live rows in the order asked, and leave out what names none. */
 
-/* `batch` has the key's columns, among any others. `states` may be NULL. */
-STATUS lookup_keys(const snapshot *s, const field *root, const array *batch, upw_key_state *states,
-                   row_refs *out, upw_error *err);
+typedef struct key_batch {
+    const field *root;
+    const array *rows;      /* They have the key's columns, among any others. */
+    const upw_query *query; /* That will read the rows found. */
+} key_batch;
+
+/* `states` may be NULL. */
+STATUS lookup_keys(const snapshot *s, const key_batch *given, upw_key_state *states, row_refs *out,
+                   upw_error *err);
 STATUS lookup_row_ids(const snapshot *s, const uint64_t *ids, size_t count, row_refs *out,
                       upw_error *err);
 STATUS lookup_offsets(const snapshot *s, const uint64_t *offsets, size_t count, row_refs *out,

@@ -1,6 +1,7 @@
 #include "segment/key_index.h"
 
 #include "base/interrupt.h"
+#include "base/parallel.h"
 
 enum {
     HEADER_BYTES = 24,
@@ -8,7 +9,10 @@ enum {
     KEYS_AT_ONCE = 16384,
     NEAR_SLOTS = 8,
     RADIX_BITS = 11,
-    RADIX = 1 << RADIX_BITS
+    RADIX = 1 << RADIX_BITS,
+    /* On a remote store. */
+    SMALL_FILTER_BYTES = 128 << 10,
+    LOOKUP_BYTES = 32 << 10, /* What fetching one key's slots is worth, with its checksum. */
 };
 
 static upw_status visit_rows(column *const *stored, size_t key_count, const uint32_t *rows,
@@ -45,13 +49,18 @@ upw_status view_each_chosen_key(const view *v, const catalog *c, const row_set *
 
 upw_status view_each_key(const view *v, const catalog *c, key_visitor *visit, void *context,
                          upw_error *err) {
+    return view_each_key_from(v, c, 0, visit, context, err);
+}
+
+upw_status view_each_key_from(const view *v, const catalog *c, uint32_t first_row,
+                              key_visitor *visit, void *context, upw_error *err) {
     column *stored[UPW_MAX_KEY_COLUMNS];
     TRY(view_key_columns(v, c, stored, err));
     upw_status rc = UPW_OK;
-    for (size_t row = 0; row < v->rows && rc == UPW_OK; row += KEYS_AT_ONCE) {
+    for (size_t row = first_row; row < v->rows && rc == UPW_OK; row += KEYS_AT_ONCE) {
         array *columns[UPW_MAX_KEY_COLUMNS] = {0};
         keys k = {0};
-        if (row) rc = interrupt_check(err);
+        if (row > first_row) rc = interrupt_check(err);
         for (size_t i = 0; i < c->key_count && rc == UPW_OK; i++)
             rc =
                 column_read_all(stored[i], row, MIN(KEYS_AT_ONCE, v->rows - row), &columns[i], err);
@@ -114,10 +123,14 @@ static upw_status lay_out(entries *e, const uint64_t *sorted, buffer **out, upw_
     return UPW_OK;
 }
 
+static uint64_t filter_words_for(uint64_t rows) {
+    return rows / ROWS_PER_FILTER_WORD + 1;
+}
+
 static upw_status build(const view *v, const catalog *c, buffer **out, upw_error *err) {
     entries e = {.count = v->rows};
     e.shape.homes = e.count + e.count / 2;
-    e.shape.filter_words = e.count / ROWS_PER_FILTER_WORD + 1;
+    e.shape.filter_words = filter_words_for(e.count);
     upw_status rc;
     CHECK(ALLOC(e.at, 2 * e.count, err));
     CHECK(NEW(e.filter, e.shape.filter_words, err));
@@ -164,11 +177,26 @@ static bool name_sidecar(const view *v, const catalog *c, sidecar_name *name) {
     return true;
 }
 
+uint64_t key_index_identity(const view *v, const catalog *c) {
+    sidecar_name name;
+    return name_sidecar(v, c, &name) ? name.identity : 0;
+}
+
+/* What opening fetches and verifies. A local store has nothing to gain from more than the header.
+ */
+static size_t head_bytes(const segment *s) {
+    size_t filter = filter_words_for(s->rows) * sizeof(uint64_t);
+    return HEADER_BYTES + (store_is_remote(s->store) && filter <= SMALL_FILTER_BYTES ? filter : 0);
+}
+
+/* `*out` is NULL if the sidecar is missing or damaged. */
 static upw_status load(const segment *s, const sidecar_name *name, key_index **out,
                        upw_error *err) {
     blob *stored;
-    TRY(sidecar_open(s->store, name, 0, &stored, err));
-    return use(stored, SIDECAR_HEADER_BYTES, out, err);
+    *out = NULL;
+    upw_status rc = sidecar_open(s->store, name, head_bytes(s), &stored, err);
+    if (rc == UPW_OK) rc = use(stored, SIDECAR_HEADER_BYTES, out, err);
+    return sidecar_is_lost(rc) ? UPW_OK : rc;
 }
 
 static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, key_index **out,
@@ -176,15 +204,18 @@ static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, k
     const segment *s = v->segment;
     sidecar_name name;
     bool named = name_sidecar(v, c, &name);
-    if (named && !rebuild && load(s, &name, out, NULL) == UPW_OK) return UPW_OK;
+    *out = NULL;
+    if (named && !rebuild) TRY(load(s, &name, out, err));
+    if (*out) return UPW_OK;
 
     buffer *built;
     memory_budget *outer = budget_enter(s->budget);
     TRY(budget_leave(outer, build(v, c, &built, err), err));
     /* The mapped copy is better, as the system can page it out; but the built one will do. */
-    bool mapped = named && s->may_write &&
-                  sidecar_write(s->store, &name, buffer_slice(built), 0, NULL) == UPW_OK &&
-                  !rebuild && load(s, &name, out, NULL) == UPW_OK;
+    bool mapped =
+        named && s->may_write &&
+        sidecar_write(s->store, &name, buffer_slice(built), head_bytes(s), NULL) == UPW_OK &&
+        !rebuild && load(s, &name, out, NULL) == UPW_OK && *out;
     blob *in_memory = NULL;
     upw_status rc = mapped ? UPW_OK : blob_from_buffer(built, &in_memory, err);
     buffer_unref(built);
@@ -209,6 +240,36 @@ upw_status key_index_of(const view *v, const catalog *c, const key_index *damage
     return rc;
 }
 
+typedef struct index_opening {
+    const view *const *views;
+    const catalog *catalog;
+} index_opening;
+
+static upw_status load_if_stored(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    const index_opening *o = context;
+    segment *s = o->views[index]->segment;
+    sidecar_name name;
+    if (!name_sidecar(o->views[index], o->catalog, &name)) return UPW_OK;
+    key_index *k = NULL;
+    mutex_lock(&s->key_lock);
+    upw_status rc = atomic_load(&s->key_index) ? UPW_OK : load(s, &name, &k, err);
+    if (k) atomic_store_explicit(&s->key_index, k, memory_order_release);
+    mutex_unlock(&s->key_lock);
+    return rc;
+}
+
+/* Building takes much memory, so the others are built one at a time. */
+upw_status key_indexes_open(const view *const *views, size_t count, const catalog *c,
+                            upw_error *err) {
+    if (count > 1)
+        TRY(parallel_for(store_concurrency(views[0]->segment->store), count, load_if_stored,
+                         &(index_opening){views, c}, err));
+    const key_index *k;
+    for (size_t i = 0; i < count; i++) TRY(key_index_of(views[i], c, NULL, &k, err));
+    return UPW_OK;
+}
+
 upw_status key_index_pass_on(const view *from, const view *to, const catalog *c, upw_error *err) {
     sidecar_name old_name, new_name;
     if (name_sidecar(from, c, &old_name) && name_sidecar(to, c, &new_name) &&
@@ -227,12 +288,30 @@ void key_index_free(key_index *k) {
     }
 }
 
+static uint64_t filter_bytes(const key_index *k) {
+    return k->filter_words * sizeof *k->filter;
+}
+
 void key_index_expect(const key_index *k, size_t lookups) {
-    uint64_t size = k->filter_words * sizeof *k->filter;
     if (!atomic_load_explicit(&k->filter_checked, memory_order_relaxed) &&
-        lookups >= size / BLOB_BLOCK_BYTES &&
-        blob_need(k->stored, k->filter_at, size, NULL) == UPW_OK)
+        (k->stored->is_remote || lookups >= filter_bytes(k) / BLOB_BLOCK_BYTES) &&
+        key_index_has(k, k->filter_at, filter_bytes(k)))
         atomic_store_explicit(&((key_index *)k)->filter_checked, true, memory_order_release);
+}
+
+upw_status key_index_want_filter(const key_index *k, size_t lookups, blob_ranges *list,
+                                 upw_error *err) {
+    if (k->filter_checked || !k->stored->is_remote || k->stored->fault != UPW_OK) return UPW_OK;
+    uint64_t so_far = ((key_index *)k)->unfiltered_lookups += lookups;
+    if (so_far == 1 || so_far * LOOKUP_BYTES < filter_bytes(k)) return UPW_OK;
+    return blob_ranges_add(list, k->stored, k->filter_at, filter_bytes(k), err);
+}
+
+blob_range key_index_near_slots(const key_index *k, uint32_t tag) {
+    enum { SLOTS = 4 * NEAR_SLOTS };
+    uint64_t home = MIN(key_index_home(k, tag), k->count);
+    return (blob_range){k->stored, k->slots_at + home * sizeof *k->slots,
+                        MIN(SLOTS, k->count - home) * sizeof *k->slots};
 }
 
 static upw_status need_slots(const key_index *k, uint64_t first, uint64_t count, upw_error *err) {

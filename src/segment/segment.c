@@ -80,6 +80,7 @@ void segment_unref(segment *s) {
     mem_free(s->receipt.entries.at);
     fragment_unref(s->data);
     manifest_unref(s->dataset);
+    blob_unref(s->kill_list);
     for (size_t i = 0; i < s->file_count; i++) data_file_ref_free(&s->files[i]);
     mem_free(s->files);
     store_unref(s->store);

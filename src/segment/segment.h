@@ -44,6 +44,7 @@ typedef struct segment {
 
     /* SSTables. */
     manifest *dataset;
+    blob *kill_list; /* Its sidecar (kill_list.h) or NULL, until a snapshot has the segment. */
 
     /* Memtables. */
     memtable_keys *keys;

@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/parallel.h"
 #include "catalog/tombstones.h"
 #include "lance/deletions.h"
 #include "lance/file/writer.h"
 #include "segment/chunks.h"
+#include "segment/kill_list.h"
 #include "segment/sstable_lance.h"
 
 static upw_status stored_schema(const catalog *c, bool with_tombstones, schema **out,
@@ -168,12 +170,34 @@ upw_status sstable_open(resources *res, const catalog *c, shard_address where,
     return rc;
 }
 
+typedef struct sstable_reading {
+    resources *res;
+    const catalog *catalog;
+    uint64_t generation;
+    manifest *dataset;
+    view view;
+    blob *kill_list;
+} sstable_reading;
+
+static upw_status read_rows_or_kills(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    sstable_reading *r = context;
+    return index ? kill_list_load(r->res->store, r->dataset, &r->kill_list, err)
+                 : open_dataset(r->res, r->catalog, r->dataset, r->generation, NULL, &r->view, err);
+}
+
 upw_status sstable_open_for_reading(resources *res, const catalog *c, shard_address where,
                                     const sstable_info *info, view *out, upw_error *err) {
-    manifest *dataset;
-    TRY(load_dataset(res->store, sstable_root(where, &info->directory).text,
-                     store_is_remote(res->store), &dataset, err));
-    upw_status rc = open_dataset(res, c, dataset, info->generation, NULL, out, err);
-    manifest_unref(dataset);
+    sstable_reading r = {res, c, info->generation};
+    bool remote = store_is_remote(res->store);
+    TRY(load_dataset(res->store, sstable_root(where, &info->directory).text, remote, &r.dataset,
+                     err));
+    unsigned tasks = remote && c->key_count ? 2 : 1;
+    upw_status rc = parallel_for(tasks, tasks, read_rows_or_kills, &r, err);
+    if (rc != UPW_OK) view_free(&r.view);
+    if (r.view.segment) r.view.segment->kill_list = blob_ref(r.kill_list);
+    *out = r.view;
+    blob_unref(r.kill_list);
+    manifest_unref(r.dataset);
     return rc;
 }

@@ -20,7 +20,8 @@ STATUS sstable_write(store *st, env *e, const catalog *c, shard_address where, c
 STATUS sstable_open(resources *res, const catalog *c, shard_address where, const sstable_info *info,
                     index_set *indexes, view *out, upw_error *err);
 /* The same for one whose rows are only to be read. Its `dataset` may then lack the indexes that
- * were added for LanceDB, which spares a remote store a listing. */
+ * were added for LanceDB, which spares a remote store a listing. There its `kill_list` is read too.
+ */
 STATUS sstable_open_for_reading(resources *res, const catalog *c, shard_address where,
                                 const sstable_info *info, view *out, upw_error *err);
 /* Binds it to a later catalog. */

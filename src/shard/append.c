@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "shard/apply_writes.h"
 #include "shard/claim.h"
+#include "snapshot/stored_kills.h"
 #include "wal/overlap.h"
 #include "wal/receipt.h"
 
@@ -184,6 +185,24 @@ static upw_status find_position(appending *a, upw_error *err) {
 
 /* ---- The entry ---- */
 
+/* It looks up the keys that applying the group would, so it fetches little more than that. */
+static upw_status list_kills(const appending *a, bytes *out, upw_error *err) {
+    const catalog *c = a->group->catalog;
+    snapshot *s = current_get(a->shard->set->current);
+    kill_finder finder = {s, a->shard->index};
+    upw_status rc = UPW_OK;
+    if (c->settings.wal_only || !kill_finder_suits(s, c)) goto done;
+    for (const queued_write *one = a->group; one; one = one->next) {
+        if (one->deletions) CHECK(kill_finder_add_batch(&finder, c, one->deletions, err));
+        if (one->upserts) CHECK(kill_finder_add_batch(&finder, c, one->upserts, err));
+    }
+    rc = kill_finder_write(&finder, out, err);
+done:
+    kill_finder_free(&finder);
+    snapshot_unref(s);
+    return rc;
+}
+
 static upw_status prepare(appending *a, uint64_t position, wal_sync sync, upw_error *err) {
     wal_writer *w = &a->shard->log;
     TRY(follower_sync_version(a->shard->set->follower, a->group->catalog, err));
@@ -192,6 +211,9 @@ static upw_status prepare(appending *a, uint64_t position, wal_sync sync, upw_er
         if (one->deletions) TRY(wal_add(&w->encoder, one->deletions, true, err));
         if (one->upserts) TRY(wal_add(&w->encoder, one->upserts, false, err));
     }
+    /* Readers can do without the list, so a failure does not stop the write. */
+    if (store_is_remote(w->res->store) && list_kills(a, &w->encoder.kill_list, NULL) != UPW_OK)
+        w->encoder.kill_list.size = 0;
     return wal_writer_prepare(w, position, sync, err);
 }
 

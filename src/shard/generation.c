@@ -4,8 +4,10 @@
 #include "base/interrupt.h"
 #include "indexing/builds.h"
 #include "segment/key_index.h"
+#include "segment/kill_list.h"
 #include "segment/sstable.h"
 #include "snapshot/draft.h"
+#include "snapshot/stored_kills.h"
 #include "wal/fence.h"
 #include "wal/receipt.h"
 
@@ -48,6 +50,24 @@ static upw_status open_flushed(resources *res, flush *f, const sstable_info *inf
                          err);
 }
 
+/* Readers can do without it, so a failure does not stop the flush. */
+static void store_kill_list(const flush *f) {
+    current_snapshot *cur = f->shard->set->current;
+    if (!store_is_remote(cur->res->store) || !f->sstable.segment) return;
+    snapshot *s = current_get(cur);
+    kill_finder finder = {s, f->shard->index};
+    bytes list = {0};
+    bool is_made = kill_finder_suits(s, f->catalog) &&
+                   kill_finder_add_view(&finder, f->catalog, &f->memtable, NULL) == UPW_OK &&
+                   kill_finder_write(&finder, &list, NULL) == UPW_OK;
+    kill_finder_free(&finder);
+    snapshot_unref(s);
+    if (is_made && list.size)
+        (void)!kill_list_store(cur->res->store, f->sstable.segment->dataset, bytes_slice(&list),
+                               NULL);
+    bytes_free(&list);
+}
+
 /* Any process may publish a manifest for other reasons, so a lost race says nothing yet. */
 static upw_status list_in_manifest(resources *res, flush *f, const sstable_info *info,
                                    upw_error *err) {
@@ -82,6 +102,7 @@ static upw_status store_generation(resources *res, flush *f, upw_error *err) {
         TRY(wal_prepare_trim(res->store, f->address, f->memtable.last_position, err));
         TRY(sstable_write(res->store, res->env, f->catalog, f->address, &f->memtable, &info, err));
         TRY(open_flushed(res, f, &info, err));
+        store_kill_list(f);
         return list_in_manifest(res, f, &info, err);
     }
     for (size_t i = 0; i < f->manifest.sstables.count; i++) {

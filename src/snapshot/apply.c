@@ -40,15 +40,16 @@ done:
     return rc;
 }
 
-static upw_status search_older(key_search *p, view_range fresh, upw_error *err) {
-    TRY(key_search_views(p, fresh, err));
-    return key_search_views(p, (view_range){0, p->snapshot->base_count}, err);
+static view_range memtables_among(const snapshot *s, view_range views) {
+    while (views.first < views.end && s->views.at[views.first].segment->kind != SEGMENT_MEMTABLE)
+        views.first++;
+    return views;
 }
 
 /* Keys that the memtable had, or that the batch repeats, end there; the rest go on to older views.
  */
 static upw_status find_kills(const snapshot *s, table_bloom *bloom, const keys *k,
-                             uint32_t *pending, append *a, upw_error *err) {
+                             bool spares_files, uint32_t *pending, append *a, upw_error *err) {
     view_range older = s->shards.at[a->shard].views;
     const view *active = snapshot_active_memtable(s, a->shard);
     older.end -= active != NULL;
@@ -67,15 +68,16 @@ static upw_status find_kills(const snapshot *s, table_bloom *bloom, const keys *
         else
             TRY(note_kill(&a->kills, (key_row){i, older.end, row}, err));
     }
-    if (!bloom) return search_older(&p, older, err);
+    if (spares_files) return key_search_views(&p, memtables_among(s, older), err);
+    if (!bloom) return key_search_older(&p, older, err);
     table_bloom_tend(bloom, s, older, p.pending_count);
     key_search unlikely = p;
     p.pending_count = table_bloom_sift(bloom, k, pending, p.pending_count);
     unlikely.pending += p.pending_count;
     unlikely.pending_count -= p.pending_count;
     unlikely.ruled_out = bloom;
-    TRY(search_older(&p, older, err));
-    return search_older(&unlikely, older, err);
+    TRY(key_search_older(&p, older, err));
+    return key_search_older(&unlikely, older, err);
 }
 
 /* `row` counts from the append's first. */
@@ -118,7 +120,7 @@ static upw_status plan_batch(const snapshot *s, table_bloom *bloom, arriving_row
     upw_status rc;
     CHECK(keys_of_batch(&k, s->catalog, batch, err));
     CHECK(ALLOC(scratch, k.count, err));
-    CHECK(find_kills(s, bloom, &k, scratch, a, err));
+    CHECK(find_kills(s, bloom, &k, rows.spares_files, scratch, a, err));
     if (rows.counts) {
         memset(scratch, 0, k.count * sizeof *scratch);
         flag_live_kills(s, a, first_kill, scratch);
@@ -249,21 +251,21 @@ typedef struct {
     snapshot *draft;
     const view *source;
     view_range older;
-    const bool *base; /* NULL: every base view. */
+    const bool *only; /* As in a key_search. */
+    uint32_t only_count;
     bool spares_base;
 } killing;
 
 static upw_status kill_older(void *context, const keys *k, uint32_t first_row, upw_error *err) {
     const killing *r = context;
     key_rows kills = {0};
-    key_search p = {r->draft, k, NULL, 0, note_kill, &kills};
+    key_search p = {
+        r->draft, k, NULL, 0, note_kill, &kills, .only = r->only, .only_count = r->only_count};
     TRY(ALLOC(p.pending, k->count, err));
     for (uint32_t i = 0; i < k->count; i++)
         if (!row_set_has(r->source->deleted, first_row + i)) p.pending[p.pending_count++] = i;
     upw_status rc;
-    CHECK(key_search_views(&p, r->older, err));
-    for (uint32_t at = 0; !r->spares_base && at < r->draft->base_count; at++)
-        if (!r->base || r->base[at]) CHECK(key_search_views(&p, (view_range){at, at + 1}, err));
+    CHECK((r->spares_base ? key_search_views : key_search_older)(&p, r->older, err));
     CHECK(prepare_kills(r->draft, &kills, UINT32_MAX, 0, err));
     make_kills(r->draft, &kills, UINT32_MAX);
 done:
@@ -274,9 +276,17 @@ done:
 
 upw_status draft_kill_older(snapshot *d, uint32_t shard, uint32_t at, const bool *base,
                             upw_error *err) {
-    killing r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, base};
+    killing r = {
+        d, &d->views.at[at], {d->shards.at[shard].views.first, at}, base, base ? d->base_count : 0};
     if (!d->catalog->key_count || (r.older.first == at && !d->base_count)) return UPW_OK;
     return view_each_key(r.source, d->catalog, kill_older, &r, err);
+}
+
+upw_status draft_kill_in_views(snapshot *d, uint32_t shard, uint32_t at, uint32_t first_row,
+                               const bool *which, upw_error *err) {
+    killing r = {d, &d->views.at[at], {d->shards.at[shard].views.first, at}, which, at};
+    if (!d->catalog->key_count || !memchr(which, true, at)) return UPW_OK;
+    return view_each_key_from(r.source, d->catalog, first_row, kill_older, &r, err);
 }
 
 upw_status draft_kill_across_shards(snapshot *d, uint32_t at, upw_error *err) {
@@ -287,7 +297,7 @@ upw_status draft_kill_across_shards(snapshot *d, uint32_t at, upw_error *err) {
 upw_status draft_kill_in_base(snapshot *d, const bool *which, upw_error *err) {
     if (!d->catalog->key_count || !memchr(which, true, d->base_count)) return UPW_OK;
     for (size_t at = d->base_count; at < d->views.count; at++) {
-        killing r = {d, &d->views.at[at], {0, 0}, which};
+        killing r = {d, &d->views.at[at], {0, 0}, which, d->base_count};
         TRY(view_each_key(r.source, d->catalog, kill_older, &r, err));
     }
     return UPW_OK;

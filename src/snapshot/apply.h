@@ -17,6 +17,7 @@ typedef struct arriving_rows {
     const array *tombstones; /* Flags the deletions among their first rows; may be NULL. */
     write_counts *counts;    /* If not NULL, it is added to. */
     size_t marked_deletions; /* For the counts: so many of the first rows. */
+    bool spares_files; /* They kill only in memtables, and the caller sees to the other views. */
 } arriving_rows;
 
 /* A batch on its way into a shard's memtable. The slow half, planning, only reads the snapshot; so
@@ -47,7 +48,11 @@ STATUS memtable_renew(const resources *res, const catalog *c, view *v, bool is_p
 /* Lets the rows of the fresh view `at` kill those of the shard's earlier views, and of the base
  * views that are flagged in `base`. NULL flags them all. */
 STATUS draft_kill_older(snapshot *d, uint32_t shard, uint32_t at, const bool *base, upw_error *err);
-/* The same for the earlier views of every shard, but for no base view. */
+/* The same for its rows from `first_row` on, and for just the earlier views of the shard and the
+ * base views that are flagged. `which` has a flag for each view before `at`. */
+STATUS draft_kill_in_views(snapshot *d, uint32_t shard, uint32_t at, uint32_t first_row,
+                           const bool *which, upw_error *err);
+/* As draft_kill_older for the earlier views of every shard, but for no base view. */
 STATUS draft_kill_across_shards(snapshot *d, uint32_t at, upw_error *err);
 /* Lets every fresh row kill rows of the base views that are flagged in `which`. */
 STATUS draft_kill_in_base(snapshot *d, const bool *which, upw_error *err);

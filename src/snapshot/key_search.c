@@ -2,6 +2,7 @@
 
 #include "segment/key_index.h"
 #include "segment/memtable_keys.h"
+#include "snapshot/key_fetch.h"
 
 #define FINISHED UINT32_MAX /* In place of a pending key. */
 
@@ -50,7 +51,9 @@ static upw_status try_slots(key_search *p, uint32_t at, const key_index **index,
     const view *v = &p->snapshot->views.at[at];
     const uint64_t *slots;
     size_t count;
-    if (UNLIKELY(key_index_find(*index, p->keys->tags[i], &slots, &count, NULL) != UPW_OK)) {
+    upw_status rc = key_index_find(*index, p->keys->tags[i], &slots, &count, err);
+    if (UNLIKELY(rc != UPW_OK)) {
+        if (!sidecar_is_lost(rc)) return rc;
         TRY(key_index_of(v, p->snapshot->catalog, *index, index, err));
         TRY(key_index_find(*index, p->keys->tags[i], &slots, &count, err));
     }
@@ -59,13 +62,14 @@ static upw_status try_slots(key_search *p, uint32_t at, const key_index **index,
     bool base = v->segment->kind == SEGMENT_BASE;
     for (size_t j = 0; j < count && !*finished; j++) {
         uint32_t row = key_slot_row(slots[j]);
-        if (row >= v->rows || row_set_has(v->deleted, row)) continue;
-        /* A failure matters only if this is the row, and then it comes again. */
-        if (p->peek) (void)!row_peek_at(p->peek, v, row, 0, NULL);
+        if (!key_search_tries_row(p, v, row)) continue;
+        /* Damage matters only if this is the row, and then it comes again. */
+        if (p->peek && (rc = row_peek_at(p->peek, v, row, 0, err)) == UPW_IO) return rc;
         bool equal;
         TRY(keys_match(p->keys, i, stored, row, &equal, err));
         if (equal) TRY(p->found(p->context, (key_row){i, at, row}, err));
-        *finished = equal && (!base || (p->first_live && !row_set_has(v->dead, row)));
+        *finished =
+            equal && !p->every_copy && (!base || (p->first_live && !row_set_has(v->dead, row)));
     }
     return UPW_OK;
 }
@@ -100,7 +104,18 @@ static upw_status search_files(key_search *p, uint32_t at, upw_error *err) {
     return UPW_OK;
 }
 
-upw_status key_search_views(key_search *p, view_range views, upw_error *err) {
+/* Whether searching the view may take a request. */
+static bool needs_fetch(const key_search *p, const view *v) {
+    if (v->segment->kind == SEGMENT_MEMTABLE || !store_is_remote(v->segment->store)) return false;
+    const key_index *index = key_index_loaded(v);
+    if (!index || p->pending_count > 1) return true;
+    blob_range slots = key_index_near_slots(index, p->keys->tags[p->pending[0]]);
+    return !blob_has(slots.blob, slots.offset, slots.size);
+}
+
+/* The views `older` will be searched next, so one fetch serves both. */
+static upw_status search_range(key_search *p, view_range views, view_range older, bool *is_fetched,
+                               upw_error *err) {
     const view *all = p->snapshot->views.at;
     /* A lone key has no others to overlap with, so its lookups of all the views overlap instead. */
     bool lone = p->pending_count == 1;
@@ -113,49 +128,63 @@ upw_status key_search_views(key_search *p, view_range views, upw_error *err) {
     }
     for (uint32_t at = views.end; at > views.first && p->pending_count; at--) {
         const view *v = &all[at - 1];
-        if (view_is_outside(v) || (p->ruled_out && table_bloom_covers(p->ruled_out, v))) continue;
+        if (key_search_skips(p, at - 1)) continue;
         const key_index *index = lone ? key_index_loaded(v) : NULL;
-        if (index && !key_index_may_hold(index, p->keys, p->pending[0]))
+        if (index && !key_index_may_hold(index, p->keys, p->pending[0])) {
             mapping_recheck(index->stored->mapping); /* A file cut short rules out every key. */
-        else if (v->rows)
-            TRY(v->segment->kind == SEGMENT_MEMTABLE ? search_memtable(p, at - 1, err)
-                                                     : search_files(p, at - 1, err));
+            continue;
+        }
+        if (!*is_fetched && UNLIKELY(*is_fetched = needs_fetch(p, v)))
+            TRY(key_fetch(p, (view_range){views.first, at}, older, NULL, err));
+        TRY(v->segment->kind == SEGMENT_MEMTABLE ? search_memtable(p, at - 1, err)
+                                                 : search_files(p, at - 1, err));
     }
     return UPW_OK;
 }
 
-/* Looks for each key in its own shard alone. `pending` is scratch until the keys are routed. */
-static upw_status search_own_shards(key_search *p, upw_error *err) {
+upw_status key_search_views(key_search *p, view_range views, upw_error *err) {
+    return search_range(p, views, (view_range){0}, &(bool){false}, err);
+}
+
+upw_status key_search_older(key_search *p, view_range fresh, upw_error *err) {
+    view_range base = {0, p->snapshot->base_count};
+    bool is_fetched = false;
+    TRY(search_range(p, fresh, base, &is_fetched, err));
+    return search_range(p, base, (view_range){0}, &is_fetched, err);
+}
+
+/* Looks for each key in its own shard, and then in the base table. All keys are pending. */
+static upw_status search_routed(key_search *p, uint32_t *shards, upw_error *err) {
     const snapshot *s = p->snapshot;
-    TRY(snapshot_route(s, p->keys->columns[s->catalog->shard_key], p->pending, err));
+    view_range base = {0, s->base_count}, none = {0};
+    TRY(snapshot_route(s, p->keys->columns[s->catalog->shard_key], shards, err));
+    bool is_fetched = p->pending_count > 1 && snapshot_has_remote_files(s);
+    if (is_fetched) TRY(key_fetch(p, none, base, shards, err));
     size_t kept = 0;
     for (uint32_t i = 0; i < p->keys->count; i++) {
-        uint32_t shard = p->pending[i], key = i;
+        uint32_t key = i;
         key_search one = *p;
         one.pending = &key;
         one.pending_count = 1;
-        if (shard != NO_SHARD) TRY(key_search_views(&one, s->shards.at[shard].views, err));
+        if (shards[i] != NO_SHARD)
+            TRY(search_range(&one, s->shards.at[shards[i]].views, base, &is_fetched, err));
         if (one.pending_count) p->pending[kept++] = i;
     }
     p->pending_count = kept;
-    return UPW_OK;
+    return search_range(p, base, none, &is_fetched, err);
 }
 
 static upw_status search_table(key_search p, upw_error *err) {
     const snapshot *s = p.snapshot;
-    uint32_t few[KEYS_INLINE];
+    size_t count = p.keys->count;
+    uint32_t few[2 * KEYS_INLINE]; /* The pending keys, and then the shard of each. */
     p.pending = few;
-    if (p.keys->count > COUNT_OF(few)) TRY(ALLOC(p.pending, p.keys->count, err));
-    upw_status rc;
-    if (s->shards.count > 1 && s->catalog->shard_key >= 0 && snapshot_can_route(s)) {
-        CHECK(search_own_shards(&p, err));
-        CHECK(key_search_views(&p, (view_range){0, s->base_count}, err));
-    } else {
-        for (; p.pending_count < p.keys->count; p.pending_count++)
-            p.pending[p.pending_count] = (uint32_t)p.pending_count;
-        CHECK(key_search_views(&p, (view_range){0, (uint32_t)s->views.count}, err));
-    }
-done:
+    if (count > KEYS_INLINE) TRY(ALLOC(p.pending, 2 * count, err));
+    for (; p.pending_count < count; p.pending_count++)
+        p.pending[p.pending_count] = (uint32_t)p.pending_count;
+    upw_status rc = s->shards.count > 1 && s->catalog->shard_key >= 0 && snapshot_can_route(s)
+                        ? search_routed(&p, p.pending + count, err)
+                        : key_search_views(&p, (view_range){0, (uint32_t)s->views.count}, err);
     if (p.pending != few) mem_free(p.pending);
     return rc;
 }

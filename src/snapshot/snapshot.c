@@ -47,6 +47,13 @@ bool snapshot_has_repeated_keys(const snapshot *s) {
     return false;
 }
 
+bool snapshot_has_remote_files(const snapshot *s) {
+    for (size_t at = 0; at < s->views.count; at++)
+        if (s->views.at[at].segment->kind != SEGMENT_MEMTABLE)
+            return store_is_remote(s->views.at[at].segment->store);
+    return false;
+}
+
 upw_status draft_new(const catalog *c, snapshot **out, upw_error *err) {
     TRY(NEW(*out, 1, err));
     refs_init(&(*out)->refs);

@@ -111,6 +111,7 @@ static inline bool snapshot_has_fresh_views(const snapshot *s) {
 /* The dead ones included. */
 uint64_t snapshot_fresh_rows(const snapshot *s);
 bool snapshot_has_repeated_keys(const snapshot *s);
+bool snapshot_has_remote_files(const snapshot *s);
 
 /* Accepts NULL. */
 void snapshot_unref(const snapshot *shared);

@@ -90,7 +90,7 @@ static upw_status start_snapshot(table *t, const manifest *latest, upw_error *er
     return s->catalog->manifest ? UPW_OK : find_lone_mem_wal(res->store, &s->mem_wal, err);
 }
 
-static upw_status load(table *t, bool rescuing, opening *o, upw_error *err) {
+static upw_status load(table *t, bool rescuing, first_reads *o, upw_error *err) {
     if (opening_is_useful(&t->res)) TRY(opening_read(&t->res, o, err));
     TRY(start_snapshot(t, o->latest, err));
     t->indexer = (indexer){&t->res, &t->current};
@@ -125,9 +125,9 @@ static upw_status open_table(store *st, env *e, const upw_open_options *options,
     TRY(NEW(t, 1, err));
     t->forks = atomic_load(&forks);
     upw_status rc = resources_init(&t->res, st, e, options, err);
-    opening first_reads = {0};
-    if (rc == UPW_OK) rc = load(t, rescuing, &first_reads, err);
-    opening_free(&first_reads);
+    first_reads first = {0};
+    if (rc == UPW_OK) rc = load(t, rescuing, &first, err);
+    opening_free(&first);
     if (rc == UPW_OK) {
         *out = t;
     } else {
@@ -167,6 +167,45 @@ upw_status table_snapshot_of(table *t, shard_choice shards, snapshot **out, upw_
         shards_drain(&t->shards);                         /* Rule Q4 of shard/group_commit.h. */
         t->res.env->sleep_ns(t->res.env, NS_PER_MS / 10); /* One may have yet to join its queue. */
     }
+}
+
+typedef struct warmed_read {
+    table *table;
+    shard_choice shards;
+    read_warmer *warm;
+    const void *context;
+    snapshot *fresh;
+} warmed_read;
+
+static upw_status look_or_warm(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    warmed_read *r = context;
+    snapshot *s;
+    if (!index) {
+        TRY(table_snapshot_of(r->table, r->shards, &s, err));
+        r->fresh = s;
+        return UPW_OK;
+    }
+    s = current_get(&r->table->current);
+    upw_status rc = s->fully_loaded ? r->warm(r->context, s, err) : UPW_OK;
+    snapshot_unref(s);
+    return rc == UPW_IO ? rc : UPW_OK;
+}
+
+upw_status table_snapshot_warming(table *t, shard_choice shards, read_warmer *warm,
+                                  const void *context, snapshot **out, upw_error *err) {
+    if (!store_is_remote(t->res.store) || t->res.keeps_to_callers_threads || t->res.options.version)
+        return table_snapshot_of(t, shards, out, err);
+    *out = follower_if_fresh(&t->follower);
+    if (*out && !(*out)->hidden_rows) return UPW_OK;
+    snapshot_unref(*out);
+    warmed_read r = {t, shards, warm, context};
+    upw_status rc = parallel_for(2, 2, look_or_warm, &r, err);
+    if (rc == UPW_OK)
+        *out = r.fresh;
+    else
+        snapshot_unref(r.fresh);
+    return rc;
 }
 
 void table_get_status(table *t, table_status *out) {

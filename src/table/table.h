@@ -47,6 +47,14 @@ static inline const upw_open_options *table_options(const table *t) {
 /* The snapshot for a read of those shards. follow/follower.h has other kinds. */
 STATUS table_snapshot_of(table *t, shard_choice shards, snapshot **out, upw_error *err);
 
+/* Fetches what a read is about to need, as far as a snapshot that may be out of date tells. */
+typedef upw_status read_warmer(const void *context, const snapshot *s, upw_error *err);
+
+/* The same. While a remote store is being asked whether anything has changed, which it usually has
+ * not, `warm` runs on the current snapshot. Of its failures only UPW_IO counts. */
+STATUS table_snapshot_warming(table *t, shard_choice shards, read_warmer *warm, const void *context,
+                              snapshot **out, upw_error *err);
+
 static inline STATUS table_snapshot(table *t, snapshot **out, upw_error *err) {
     return table_snapshot_of(t, (shard_choice){0}, out, err);
 }

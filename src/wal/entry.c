@@ -17,11 +17,13 @@
 #define REMOVABLE_KEY "upwell.removable"
 #define SYNCED_TAG "UPWELL.S"
 #define UNSYNCED_TAG "UPWELL.U"
+#define KILL_LIST_TAG "UPWELL.K"
 #define SYNCED_BIT (UINT64_C(1) << 63)
 #define END_MARKER "\xff\xff\xff\xff\0\0\0\0"
 #define TRAILER_MAGIC "UPWELLWL"
 enum { TRAILER_BYTES = 24, CHECKSUM_AT = 8, MAGIC_AT = 16, SUM_BLOCK = 4096 };
 enum { EXTRA_BYTES = 24, AUTHOR_AT = 8, TAG_AT = 16 }; /* The line before the trailer. */
+enum { KILL_LIST_END_BYTES = 16 };
 /* A new header takes time to make, so a kept one serves while its null columns cost this little.
  * Each counts for the bytes of its nulls, and something for being described. */
 enum { MAX_WASTE = 1024, WASTE_PER_COLUMN = 64 };
@@ -150,7 +152,7 @@ static upw_status choose_header(wal_encoder *e, const wal_header **out, upw_erro
 
 void wal_begin(wal_encoder *e, const catalog *c) {
     e->catalog = c;
-    e->batches.count = 0;
+    e->batches.count = e->kill_list.size = 0;
 }
 
 upw_status wal_add(wal_encoder *e, const array *rows, bool deletions, upw_error *err) {
@@ -186,6 +188,14 @@ done:
     return rc;
 }
 
+static upw_status add_kill_list(wal_encoder *e, upw_error *err) {
+    uint8_t end[KILL_LIST_END_BYTES];
+    store_u64(end, e->kill_list.size);
+    memcpy(end + sizeof(uint64_t), KILL_LIST_TAG, sizeof end - sizeof(uint64_t));
+    TRY(ipc_output_add(&e->output, bytes_slice(&e->kill_list), err));
+    return ipc_output_add(&e->output, slice_of(end, sizeof end), err); /* Which copies so few. */
+}
+
 upw_status wal_finish(wal_encoder *e, wal_label label, const slice **parts, size_t *count,
                       upw_error *err) {
     const wal_header *h;
@@ -196,6 +206,7 @@ upw_status wal_finish(wal_encoder *e, wal_label label, const slice **parts, size
     TRY(ipc_output_add(&e->output, buffer_slice(h->message), err));
     for (size_t i = 0; i < e->batches.count; i++) TRY(encode_batch(e, h, e->batches.at[i], err));
     TRY(ipc_write_end(&e->output, err));
+    if (e->kill_list.size) TRY(add_kill_list(e, err));
 
     store_u64(extra, label.synced_through);
     store_u64(extra + AUTHOR_AT, label.author);
@@ -219,6 +230,7 @@ bool wal_is_finished_entry(const wal_encoder *e, slice stored) {
 void wal_encoder_free(wal_encoder *e) {
     for (size_t i = 0; i < COUNT_OF(e->headers); i++) header_free(&e->headers[i]);
     mem_free(e->batches.at);
+    bytes_free(&e->kill_list);
     ipc_output_free(&e->output);
 }
 
@@ -264,11 +276,20 @@ static void drop_batches(wal_entry *entry) {
     while (entry->batches.count) array_unref(entry->batches.at[--entry->batches.count]);
 }
 
+static slice kill_list_ending(slice body) {
+    if (!ends_with(body, KILL_LIST_TAG)) return (slice){0};
+    size_t end = body.size - KILL_LIST_END_BYTES;
+    uint64_t size = load_u64(body.data + end);
+    return size <= end ? slice_of(body.data + end - size, size) : (slice){0};
+}
+
 static void read_extra(slice body, wal_entry *entry) {
     entry->bytes_synced = ends_with(body, SYNCED_TAG);
     bool has_extra = entry->bytes_synced || ends_with(body, UNSYNCED_TAG);
     entry->synced_through = has_extra ? load_u64(body.data + body.size - EXTRA_BYTES) : 0;
     entry->author = has_extra ? load_u64(body.data + body.size - EXTRA_BYTES + AUTHOR_AT) : 0;
+    entry->kill_list =
+        kill_list_ending(slice_of(body.data, has_extra ? body.size - EXTRA_BYTES : 0));
 }
 
 static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_error *err) {

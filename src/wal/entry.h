@@ -3,10 +3,11 @@
  *   schema message   columns of the fresh schema + _tombstone, with the metadata below
  *   batches          for each write of the group, one of its deletions and one of its upserts
  *   end marker
+ *   a kill list (segment/kill_list.h), u64 its size, "UPWELL.K"  Only on a remote store.
  *   u64 synced_through, u64 author, "UPWELL.S" or "UPWELL.U"     Lance ignores these,
  *   u64 position, u64 checksum of all before it, "UPWELLWL"      and these
  *
- * Release 0.1.0 wrote only the last line, and ignores the one before. The position's top bit
+ * Release 0.1.0 wrote only the last line, and ignores those before. The position's top bit
  * repeats upwell.synced, and the "S" repeats upwell.bytes_synced, so that damage at either end of
  * an entry cannot make it pass for a torn one.
  *
@@ -72,6 +73,7 @@ typedef struct wal_encoder {
     const catalog *catalog;
     wal_label label;
     VEC(wal_batch) batches;
+    bytes kill_list; /* The caller may fill it, after wal_begin. */
     uint8_t footer[48];
 } wal_encoder;
 
@@ -91,6 +93,7 @@ typedef struct wal_entry {
     ipc_reader *reader;
     const schema *schema; /* As stored. */
     VEC(array *) batches;
+    slice kill_list; /* Empty if it has none. */
     uint64_t stored_bytes;
     uint64_t epoch;
     uint64_t base_version; /* 0 in another tool's entry. */

@@ -7,6 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                       [SIDECAR_TEXT] = fuzz_text_part,
                                       [SIDECAR_VECTOR] = fuzz_vector_index,
                                       [SIDECAR_BASELINE] = fuzz_baseline,
-                                      [SIDECAR_SCALAR_SECTIONS] = fuzz_scalar_sections};
+                                      [SIDECAR_SCALAR_SECTIONS] = fuzz_scalar_sections,
+                                      [SIDECAR_KILL_LIST] = fuzz_kill_list};
     return fuzz_one_of(parsers, COUNT_OF(parsers), data, size);
 }

@@ -105,6 +105,11 @@ static void seed_baseline(void) {
     seed((parser){"sidecars", SIDECAR_BASELINE}, slice_of(words, sizeof words));
 }
 
+static void seed_kill_list(void) {
+    static const uint32_t words[] = {1, 0, 2, /* rows */ 5, 999, /* another segment */ 3, 0, 0};
+    seed((parser){"sidecars", SIDECAR_KILL_LIST}, slice_of(words, sizeof words));
+}
+
 static void seed_ipc(const schema *s, const array *rows) {
     ipc_output o = {0};
     buffer *joined;
@@ -284,6 +289,7 @@ int main(int argc, char **argv) {
     seed_listing();
     seed_profile();
     seed_baseline();
+    seed_kill_list();
     for (uint64_t round = 0; round < 90; round++) seed_random_rows(scratch, round);
     seed_scalar_indexes();
     seed_scalar_sections();

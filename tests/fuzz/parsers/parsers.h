@@ -19,7 +19,8 @@ enum {
     SIDECAR_TEXT,
     SIDECAR_VECTOR,
     SIDECAR_BASELINE,
-    SIDECAR_SCALAR_SECTIONS
+    SIDECAR_SCALAR_SECTIONS,
+    SIDECAR_KILL_LIST
 };
 enum { SCALAR_SIDECAR_ROWS = 1500 }; /* Enough for the values to be in groups. */
 enum { LANGUAGE_SQL, LANGUAGE_TEXT_QUERY, LANGUAGE_TYPE };
@@ -30,7 +31,7 @@ typedef void fuzzed(slice input);
 fuzzed fuzz_arrow_ipc, fuzz_wal_entry;
 fuzzed fuzz_manifest, fuzz_deletions, fuzz_shard_manifest, fuzz_s3_listing, fuzz_aws_profile;
 fuzzed fuzz_sidecar_container, fuzz_scalar_index, fuzz_text_part, fuzz_vector_index, fuzz_baseline;
-fuzzed fuzz_scalar_sections;
+fuzzed fuzz_scalar_sections, fuzz_kill_list;
 fuzzed fuzz_expr, fuzz_text_query, fuzz_type_text;
 fuzzed fuzz_json_text, fuzz_jsonb, fuzz_json_path;
 

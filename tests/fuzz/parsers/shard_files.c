@@ -2,6 +2,7 @@
  * container of a sidecar. */
 #include "follow/baseline.h"
 #include "parsers.h"
+#include "segment/kill_list.h"
 #include "support/data_files.h"
 #include "support/random_rows.h"
 
@@ -34,6 +35,7 @@ void fuzz_wal_entry(slice input) {
     for (size_t i = 0; rc == UPW_OK && i < batches; i++)
         if (entry.batches.at[i]->length <= input.size)
             expect_valid_array(&entry.schema->root, entry.batches.at[i]);
+    if (rc == UPW_OK) fuzz_kill_list(entry.kill_list);
     wal_entry_free(&entry);
     buffer_unref(stored);
 }
@@ -49,6 +51,18 @@ void fuzz_sidecar_container(slice input) {
                memcmp(opened->bytes.data, input.data, opened->bytes.size) == 0);
     blob_unref(opened);
     store_unref(s);
+}
+
+void fuzz_kill_list(slice input) {
+    enum { SEGMENTS = 4, ROWS = 1000 };
+    kill_list_reader reader = {input};
+    for (uint64_t n = 0; n < 2 * (uint64_t)SEGMENTS; n++) {
+        slice rows;
+        if (!kill_list_find(&reader, n % SEGMENTS, ROWS, &rows)) continue;
+        ASSERT(rows.data >= input.data && rows.data + rows.size <= input.data + input.size);
+        for (size_t at = 0; at < rows.size; at += sizeof(uint32_t))
+            ASSERT(load_u32(rows.data + at) < ROWS);
+    }
 }
 
 void fuzz_baseline(slice input) {
