@@ -159,6 +159,7 @@ upw_status upw_stats(upw_table *t, char **json, upw_error *err) {
     json_t *buckets = s->catalog->has_spec ? json_array() : json_null();
     retained_sstables retained = {0};
     upw_status rc;
+    CHECK(indexes_open_stored(s, err));
     for (size_t i = 0; s->catalog->has_spec && i < s->shards.count; i++)
         CHECK(add_bucket(t, s, i, status.compacting, buckets, &retained, err));
     json_t *all = describe_table(s, &status, json_incref(buckets));

@@ -311,7 +311,7 @@ upw_status baseline_load(store *st, baseline *out, upw_error *err) {
 done:
     buffer_unref(words);
     blob_unref(stored);
-    return rc == UPW_NOT_FOUND || rc == UPW_CORRUPT || rc == UPW_EXPIRED ? UPW_OK : rc;
+    return sidecar_is_lost(rc) ? UPW_OK : rc;
 }
 
 void baseline_free(baseline *b) {

@@ -166,14 +166,17 @@ upw_status scope_require_rows(const resources *res, const catalog *c, const arra
  * A fragment's "buckets" sidecar is the bucket_set of its rows. With it, a fragment that lies
  * wholly inside or outside the scope is not read. */
 
-static bool load_buckets(const view *v, const sidecar_name *name, bucket_set *out) {
-    blob *stored;
-    if (sidecar_open(v->segment->store, name, 0, &stored, NULL) != UPW_OK) return false;
-    bool whole = stored->bytes.size == SIDECAR_HEADER_BYTES + sizeof *out &&
-                 blob_need(stored, SIDECAR_HEADER_BYTES, sizeof *out, NULL) == UPW_OK;
-    if (whole) memcpy(out, stored->bytes.data + SIDECAR_HEADER_BYTES, sizeof *out);
+static upw_status load_buckets(const view *v, const sidecar_name *name, bucket_set *out,
+                               bool *known, upw_error *err) {
+    blob *stored = NULL;
+    upw_status rc;
+    CHECK(sidecar_open(v->segment->store, name, sizeof *out, &stored, err));
+    CHECK(blob_need_all(stored, err));
+    if ((*known = stored->bytes.size == SIDECAR_HEADER_BYTES + sizeof *out))
+        memcpy(out, stored->bytes.data + SIDECAR_HEADER_BYTES, sizeof *out);
+done:
     blob_unref(stored);
-    return whole;
+    return sidecar_is_lost(rc) ? UPW_OK : rc;
 }
 
 static upw_status hash_rows(const resources *res, const catalog *c, column *stored, view *v,
@@ -202,7 +205,8 @@ upw_status scope_mark_outside(const resources *res, const catalog *c, view *v, u
     sidecar_name name;
     bucket_set held = {0};
     bool named = segment_sidecar(v->segment, "buckets", stored->field, c->sharding.buckets, &name);
-    bool known = named && load_buckets(v, &name, &held), inside = false, outside = false;
+    bool known = false, inside = false, outside = false;
+    if (named) TRY(load_buckets(v, &name, &held, &known, err));
     for (size_t w = 0; w < COUNT_OF(held.words); w++) {
         inside |= (held.words[w] & res->scope.words[w]) != 0;
         outside |= (held.words[w] & ~res->scope.words[w]) != 0;

@@ -105,11 +105,23 @@ upw_status indexes_cover(const view *v, const index_def *def, unsigned threads, 
     return UPW_OK;
 }
 
+upw_status indexes_open_stored(const snapshot *s, upw_error *err) {
+    const index_defs *defs = &s->catalog->indexes;
+    for (const index_def *def = defs->at; def < END_OF(defs->at, defs->count); def++) {
+        TRY(indexes_open_all(s, def, err));
+        for (size_t i = 0; i < s->views.count; i++) {
+            indexed_column x;
+            TRY(open_kept(&s->views.at[i], def, &x, err));
+            if (x.slot) TRY(indexed_load(&x, true, err));
+        }
+    }
+    return UPW_OK;
+}
+
 uint32_t indexes_coverage(const view *v, const index_def *def) {
     indexed_column x;
     if (!is_kept(v, def) || indexed_open(v, def, &x, NULL) != UPW_OK) return 0;
     if (!x.slot) return v->rows;
-    if (indexed_load(&x, true, NULL) != UPW_OK) return 0;
     uint32_t rows = x.slot->rows;
     return MIN(rows, v->rows);
 }

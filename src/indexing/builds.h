@@ -63,7 +63,9 @@ typedef enum {
 } step_scope;
 STATUS indexes_step(const snapshot *s, step_scope scope, const build_control *control, bool *worked,
                     upw_error *err);
-/* How many of the view's rows the index covers. It builds nothing. */
+/* Opens every sidecar that is there. It builds nothing. */
+STATUS indexes_open_stored(const snapshot *s, upw_error *err);
+/* How many of the view's rows the index covers, as far as it has been opened or built. */
 uint32_t indexes_coverage(const view *v, const index_def *def);
 /* Slow, for tests and the simulator: UPW_CORRUPT unless every index that is in memory is intact. */
 STATUS indexes_check(const snapshot *s, upw_error *err);

@@ -39,6 +39,7 @@ typedef struct backlog {
 static backlog backlog_of(const shop *s) {
     backlog worst = {0};
     snapshot *now = current_get(&s->table->current);
+    OK(indexes_open_stored(now, &test_err));
     OK(indexes_check(now, &test_err));
     for (size_t d = 0; d < now->catalog->indexes.count; d++)
         for (size_t i = 0; i < now->views.count; i++) {
