@@ -37,7 +37,7 @@ build = $(call configure,$1) && cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: all python node-package demo bench bench-ten-million lint format install clean help record-api record-tables
 .PHONY: test test-c test-threads test-kernels test-python test-node test-integration test-full
-.PHONY: test-oldest-lancedb test-latest-lancedb test-first-release
+.PHONY: test-oldest-libcurl test-oldest-lancedb test-latest-lancedb test-first-release
 .PHONY: test-packages test-npm-package test-wheel fuzz coverage mutants
 .PHONY: soak soak-crashes soak-kills soak-sweeps soak-overwrites soak-large-table soak-server
 .NOTPARALLEL:
@@ -102,6 +102,13 @@ test-node: node-package ## The TypeScript package, and its agreement with LanceD
 test-integration: setup-integration python node-package ## The tests that need MinIO or Ray.
 	@$(call build,asan,all)
 	$(PYTEST) tests/integration
+
+OLD_CURL := $(CURDIR)/build/oldest-libcurl
+test-oldest-libcurl: setup-integration python ## S3's transport on a libcurl of 2019. It needs micromamba.
+	@$(call build,asan,all)
+	test -d $(OLD_CURL) || micromamba create -q -y -p $(OLD_CURL) -c conda-forge libcurl=7.64.1 'openssl>=1.1'
+	LD_LIBRARY_PATH=$(OLD_CURL)/lib $(PYTEST) tests/integration/test_s3_credentials.py \
+		tests/integration/test_s3_faults.py tests/integration/test_s3_transport.py
 
 test-packages: test-npm-package test-wheel ## Install each package in a clean environment, and run it.
 

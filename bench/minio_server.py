@@ -1,5 +1,6 @@
 """A MinIO server on loopback, for the benchmarks and the integration tests."""
 
+import base64
 import contextlib
 import http.client
 import os
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BUCKET = "upwell"
+KMS_KEY = "upwell-key"
 INSTALLED = Path(__file__).resolve().parents[1] / "build" / "minio" / "bin"
 
 
@@ -59,6 +61,7 @@ def running(folder: Path) -> Iterator[Minio]:
     settings = {
         "MINIO_ROOT_USER": server.key,
         "MINIO_ROOT_PASSWORD": server.secret,
+        "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(os.urandom(32)).decode()}",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "HOME": str(folder),

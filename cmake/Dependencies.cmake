@@ -42,6 +42,8 @@ upwell_require(ENGINE uuid uuid-dev)
 upwell_require(ENGINE jansson libjansson-dev)
 upwell_require(ENGINE expat libexpat1-dev)
 upwell_require(ENGINE inih libinih-dev)
+upwell_require(ENGINE nettle nettle-dev)
+upwell_require(ENGINE zlib zlib1g-dev)
 # libcurl is loaded when an S3 table is first opened, so only its headers are needed here.
 upwell_require(CURL libcurl libcurl4-openssl-dev)
 list(APPEND ENGINE_INCLUDE_DIRS ${CURL_INCLUDE_DIRS})

@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.."
 build="gcc libc6-dev binutils cmake ninja-build pkgconf|pkg-config protobuf-c-compiler
     libprotobuf-c-dev libzstd-dev liblz4-dev libxxhash-dev libutf8proc-dev libpcre2-dev uuid-dev
     libjansson-dev libroaring-dev libstemmer-dev zlib1g-dev libicu-dev libexpat1-dev libinih-dev
-    libcurl4-openssl-dev|libcurl4-gnutls-dev libmicrohttpd-dev
+    libcurl4-openssl-dev|libcurl4-gnutls-dev libmicrohttpd-dev nettle-dev
     tzdata libglib2.0-0t64|libglib2.0-0"
 demo="$build python3 python3-dev python3-venv ca-certificates dataset-fashion-mnist wordnet-base"
 test="$demo libcmocka-dev g++ git openssl"
@@ -23,7 +23,7 @@ lint="$build python3 python3-dev python3-venv ca-certificates libcmocka-dev libs
     clang-format-14|clang-format clang-tidy-14|clang-tidy libclang-rt-14-dev|libclang-rt-dev|clang"
 fuzz="$build libcmocka-dev clang libclang-rt-dev|libclang-rt-14-dev|libclang-common-14-dev"
 node="$build python3 python3-venv ca-certificates git ccache"
-integration="$test openssl"
+integration="$test openssl iproute2 util-linux"
 bench="$demo g++ dict-gcide librocksdb-dev libsqlite3-0"
 
 say() { echo "setup: $*" >&2; }

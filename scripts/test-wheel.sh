@@ -35,8 +35,10 @@ rm -rf "$root/build/wheels"
 # it under its usual name. Linked by its full file name, it is copied in like any other library.
 python -m zipfile -e "$(find cache -name 'upwell-*.whl')" unpacked
 patchelf --add-needed "$(full_name libglib-2.0.so.0)" unpacked/upwell/_native*.so
-# It expects every system to have expat too.
-patchelf --replace-needed libexpat.so.1 "$(full_name libexpat.so.1)" unpacked/upwell/_native*.so
+# It expects every system to have expat and zlib too.
+for name in libexpat.so.1 libz.so.1; do
+    patchelf --replace-needed $name "$(full_name $name)" unpacked/upwell/_native*.so
+done
 wheel=$scratch/$(basename "$(find cache -name 'upwell-*.whl')")
 (cd unpacked && python -m zipfile -c "$wheel" ./*)
 auditwheel repair -w "$root/build/wheels" "$wheel" 2>repair.log ||

@@ -8,9 +8,10 @@
 typedef struct storage_settings {
     const char *endpoint, *region, *profile;
     const char *access_key_id, *secret_access_key, *session_token;
-    const char *server_side_encryption, *sse_kms_key_id;
+    const char *web_identity_token_file, *role_arn, *role_session_name, *sts_endpoint;
+    const char *server_side_encryption, *sse_kms_key_id, *checksum_algorithm;
     const char *ca_file, *proxy_url, *cache_directory;
-    int8_t allow_http, virtual_hosted; /* -1 unless given. */
+    int8_t allow_http, virtual_hosted, sse_bucket_key_enabled; /* -1 unless given. */
     int8_t skip_signature, allow_invalid_certificates;
     uint64_t connect_timeout_ms, timeout_ms, retry_timeout_ms, max_retries, cache_bytes;
 } storage_settings;

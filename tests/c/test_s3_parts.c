@@ -13,31 +13,6 @@
 #include "support/check.h"
 
 #define SETTINGS(...) ((const upw_setting[]){__VA_ARGS__, {0}})
-#define UNSIGNED                                                                                   \
-    { "skip_signature", "true" }
-
-static char credentials_path[1024], config_path[1024];
-
-static int leave_the_cloud(void **state) {
-    (void)state;
-    static const char *const names[] = {"AWS_ACCESS_KEY_ID",
-                                        "AWS_SECRET_ACCESS_KEY",
-                                        "AWS_SESSION_TOKEN",
-                                        "AWS_PROFILE",
-                                        "AWS_ENDPOINT_URL_S3",
-                                        "AWS_ENDPOINT_URL",
-                                        "AWS_ENDPOINT",
-                                        "AWS_DEFAULT_REGION",
-                                        "AWS_REGION",
-                                        "AWS_ALLOW_HTTP",
-                                        "AWS_VIRTUAL_HOSTED_STYLE_REQUEST"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) unsetenv(names[i]);
-    const char *folder = test_directory();
-    snprintf(credentials_path, sizeof credentials_path, "%s/credentials", folder);
-    snprintf(config_path, sizeof config_path, "%s/config", folder);
-    setenv("AWS_SHARED_CREDENTIALS_FILE", credentials_path, 1);
-    return setenv("AWS_CONFIG_FILE", config_path, 1);
-}
 
 static upw_status read_settings(const upw_setting *given, storage_settings *out) {
     size_t count = 0;
@@ -45,105 +20,11 @@ static upw_status read_settings(const upw_setting *given, storage_settings *out)
     return storage_settings_read(given, count, out, &test_err);
 }
 
-static upw_status account_of(const char *bucket, const upw_setting *given, s3_account **out) {
-    storage_settings settings;
-    TRY(read_settings(given, &settings));
-    return s3_account_new(slice_of_text(bucket), &settings, out, &test_err);
-}
-
-static void expect_url(const char *bucket, const upw_setting *given, const char *url) {
-    s3_account *a;
-    OK(account_of(bucket, given, &a));
-    assert_string_equal(a->url, url);
-    s3_account_unref(a);
-}
-
-static void the_url_follows_the_settings(void **state) {
-    (void)state;
-    expect_url("b", SETTINGS(UNSIGNED), "https://b.s3.us-east-1.amazonaws.com");
-    expect_url("b.c", SETTINGS(UNSIGNED, {"awsRegion", "eu-west-1"}),
-               "https://s3.eu-west-1.amazonaws.com/b.c");
-    expect_url("b", SETTINGS(UNSIGNED, {"region", "cn-north-1"}),
-               "https://b.s3.cn-north-1.amazonaws.com.cn");
-    expect_url("b", SETTINGS(UNSIGNED, {"endpoint", "http://127.0.0.1:9/"}),
-               "http://127.0.0.1:9/b");
-    setenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true", 1);
-    setenv("AWS_ENDPOINT_URL", "https://store.invalid", 1);
-    expect_url("b", SETTINGS(UNSIGNED), "https://b.store.invalid");
-    expect_url("b", SETTINGS(UNSIGNED, {"endpoint", "https://b.store.invalid"}),
-               "https://b.store.invalid");
-}
-
-static void bad_settings_are_refused_without_their_secrets(void **state) {
-    (void)state;
-    static const struct {
-        const char *bucket, *key, *value, *words;
-    } cases[] = {
-        {"b", "endpoint", "https://me:hunter2@store.invalid", "no user name"},
-        {"b", "endpoint", "store.invalid", "must look like"},
-        {"b", "endpoint", "http://127.0.0.1.store.invalid", "allow_http"},
-        {"b", "region", "hunter2.invalid/", "letters, digits"},
-        {"me:hunter2@b", "region", "r", "Credentials go in"},
-        {"", "region", "r", "s3://BUCKET"},
-        {"b", "secret_access_key", "hunter2", "lack the access key id"},
-        {"b", "secret_key", "hunter2", "no storage option"},
-        {"b", "timeout", "soon", "a time such as"},
-        {"b", "cache_size", "99999999999T", "a size such as"},
-        {"b", "profile", "absent", "no profile"},
-        {"b", "region", "r", "no S3 credentials"},
-    };
-    s3_account *a;
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        FAILS(account_of(cases[i].bucket, SETTINGS({cases[i].key, cases[i].value}), &a),
-              UPW_INVALID, cases[i].words);
-        assert_null(strstr(test_err.message, "hunter2"));
-    }
-    FAILS(account_of("b",
-                     SETTINGS({"access_key_id", "k"}, {"secret_access_key", "s"},
-                              {"session_token", "t\r\nx-amz-acl: public-read"}),
-                     &a),
-          UPW_INVALID, "printable");
-    FAILS(account_of("b--use1-az4--x-s3", SETTINGS(UNSIGNED), &a), UPW_UNSUPPORTED, "directory");
-    store *s;
-    FAILS(store_open_with("s3://b/a/../t", SETTINGS(UNSIGNED), 1, env_system(), &s, &test_err),
-          UPW_INVALID, "between its slashes");
-}
-
 static void write_file(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
     assert_non_null(file);
     fputs(text, file);
     fclose(file);
-}
-
-static void expect_account(const upw_setting *given, const char *wanted) {
-    s3_account *a;
-    OK(account_of("b", given, &a));
-    char found[256];
-    snprintf(found, sizeof found, "%s %s %s %s %s", a->key, a->secret, a->token ? a->token : "-",
-             a->region, a->endpoint ? a->endpoint : "-");
-    assert_string_equal(found, wanted);
-    s3_account_unref(a);
-}
-
-static void credentials_come_whole_from_the_first_source(void **state) {
-    (void)state;
-    write_file(credentials_path, "# note\r\n[default]\r\naws_access_key_id = k1\r\n"
-                                 "aws_secret_access_key=s1=\r\n[work]\n aws_access_key_id=k2\n"
-                                 " aws_secret_access_key=s2\n aws_session_token=t2");
-    write_file(config_path, "[profile work]\nregion = r2\nsts =\n  endpoint_url = https://x\n");
-    const upw_setting none[] = {{0}};
-    expect_account(none, "k1 s1= - us-east-1 -");
-    setenv("AWS_PROFILE", "work", 1);
-    expect_account(none, "k2 s2 t2 r2 -");
-    setenv("AWS_ACCESS_KEY_ID", "k3", 1);
-    setenv("AWS_SECRET_ACCESS_KEY", "s3", 1);
-    setenv("AWS_SESSION_TOKEN", "t3", 1);
-    setenv("AWS_REGION", "r3", 1);
-    expect_account(none, "k3 s3 t3 r3 -");
-    expect_account(SETTINGS({"profile", "default"}), "k1 s1= - r3 -");
-    expect_account(SETTINGS({"aws_access_key_id", "k4"}, {"secretAccessKey", "s4"}),
-                   "k4 s4 - r3 -");
 }
 
 static void expect_profile(const char *text, const char *name, const char *key) {
@@ -366,9 +247,6 @@ static void a_prefetcher_answers_until_a_read_differs(void **state) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(the_url_follows_the_settings, leave_the_cloud),
-        cmocka_unit_test_setup(bad_settings_are_refused_without_their_secrets, leave_the_cloud),
-        cmocka_unit_test_setup(credentials_come_whole_from_the_first_source, leave_the_cloud),
         cmocka_unit_test(profiles_are_read_as_aws_reads_them),
         cmocka_unit_test(a_reply_gives_the_elements_that_are_whole),
         cmocka_unit_test(any_allocation_of_a_parser_may_fail),

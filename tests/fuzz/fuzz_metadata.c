@@ -1,4 +1,5 @@
-/* Lance's manifests, deletion files and shard manifests, S3's replies, and AWS's profile files. */
+/* Lance's manifests, deletion files and shard manifests, S3's replies, and AWS's profiles and keys.
+ */
 #include "parsers/parsers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -6,6 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                       [METADATA_DELETIONS] = fuzz_deletions,
                                       [METADATA_SHARD_MANIFEST] = fuzz_shard_manifest,
                                       [METADATA_S3_LISTING] = fuzz_s3_listing,
-                                      [METADATA_AWS_PROFILE] = fuzz_aws_profile};
+                                      [METADATA_AWS_PROFILE] = fuzz_aws_profile,
+                                      [METADATA_AWS_KEYS] = fuzz_aws_keys};
     return fuzz_one_of(parsers, COUNT_OF(parsers), data, size);
 }

@@ -96,6 +96,15 @@ static void seed_listing(void) {
 static void seed_profile(void) {
     seed((parser){"metadata", METADATA_AWS_PROFILE},
          slice_of_text("[profile a]\r\n# b\naws_access_key_id = k\ns3 =\n  region: r\n[b]\n"));
+    static const char *const keys[] = {
+        "<a><b><Credentials><AccessKeyId>k</AccessKeyId><SecretAccessKey>s</SecretAccessKey>"
+        "<Expiration>2030-01-31T12:00:00.5Z</Expiration></Credentials></b></a>",
+        "{\"Version\":1,\"AccessKeyId\":\"k\",\"SecretAccessKey\":\"s\",\"Token\":\"t\","
+        "\"Expiration\":\"2030-01-31T12:00:00+01:00\"}",
+        "{\"roleCredentials\":{\"accessKeyId\":\"k\",\"secretAccessKey\":\"s\",\"expiration\":7}}",
+        "http://[::1]:80/a?b=c"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        seed((parser){"metadata", METADATA_AWS_KEYS}, slice_of_text(keys[i]));
 }
 
 static void seed_baseline(void) {

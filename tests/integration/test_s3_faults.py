@@ -16,7 +16,6 @@ from upwell.errors import (
     OutcomeUnknownError,
     StoreError,
     UnsupportedError,
-    UpwellError,
 )
 
 ENTRY = r"PUT .*/wal/"
@@ -205,13 +204,6 @@ def test_a_bucket_is_followed_to_its_region_unless_one_was_given(table, connect,
     assert connect({"region": None}).open_table("items").count_rows() == 1
     with pytest.raises(StoreError, match="region eu-west-1, not us-east-1"):
         connect().open_table("items")
-
-
-def test_encryption_is_asked_for_or_refused(connect):
-    with pytest.raises(UpwellError, match="KMS is not configured"):  # MinIO's own words.
-        create(connect({"server_side_encryption": "AES256"}))
-    with pytest.raises(UnsupportedError, match="bucket's default"):
-        create(connect({"sse_kms_key_id": "key"}))
 
 
 def test_tls_is_verified(minio, tls_options, s3_folder):

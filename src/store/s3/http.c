@@ -7,75 +7,34 @@
 #include <unistd.h>
 
 #include "base/interrupt.h"
-#include "store/s3/libcurl.h"
+#include "store/s3/channels.h"
 
-enum { MAX_IDLE = 32, USUAL_REPLY_BYTES = 16 << 20, BUFFER_BYTES = 256 << 10 };
+enum { USUAL_REPLY_BYTES = 16 << 20, BUFFER_BYTES = 256 << 10 };
 enum { MAX_ERROR_BYTES = 1 << 20, MAX_RESERVED_BYTES = 256 << 20 };
 
 /* How often a transfer looks up to see whether it is interrupted. One that ends sooner never does.
  */
 enum { POLL_MS = 50 };
 
-/* One transfer at a time. The multi handle keeps the connection, and lets us do the waiting. */
-typedef struct channel {
-    CURL *easy;
-    CURLM *multi;
-} channel;
-
 struct http_pool {
     const libcurl *curl;
+    channel_set *channels;
     pid_t process;
-    char *ca_file, *proxy_url;
-    bool verifies, is_counted;
+    char *proxy_url;
     long connect_timeout_ms;
     int64_t timeout_ns;
 };
 
-/* Idle channels belong to the process, so that its descriptors do not grow with its tables. Each
- * transfer sets its own options, and libcurl reuses a connection only if it was made with the same.
- */
-static struct {
-    mutex lock;
-    size_t pools, count;
-    channel channels[MAX_IDLE]; /* The latest is used first. */
-} idle = {PTHREAD_MUTEX_INITIALIZER};
-
-static void lock_idle(void) {
-    mutex_lock(&idle.lock);
-}
-
-static void unlock_idle(void) {
-    mutex_unlock(&idle.lock);
-}
-
-/* Closing a connection in a child would end the parent's TLS session. */
-static void forget_idle_in_child(void) {
-    idle.pools = idle.count = 0;
-    unlock_idle();
-}
-
-static void watch_forks(void) {
-    pthread_atfork(lock_idle, unlock_idle, forget_idle_in_child);
-}
-
 upw_status http_pool_new(const storage_settings *settings, http_pool **out, upw_error *err) {
     http_pool *p;
     TRY(NEW(p, 1, err));
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
     p->process = getpid();
-    p->verifies = !settings->allow_invalid_certificates;
     p->connect_timeout_ms = (long)settings->connect_timeout_ms;
     p->timeout_ns = (int64_t)settings->timeout_ms * NS_PER_MS;
-    const char *ca_file = settings->ca_file ? settings->ca_file : env_variable("AWS_CA_BUNDLE");
     upw_status rc;
-    if (ca_file) CHECK(STRDUP(p->ca_file, ca_file, err));
-    if (settings->proxy_url) CHECK(STRDUP(p->proxy_url, settings->proxy_url, err));
+    CHECK(keep_text(&p->proxy_url, settings->proxy_url, err));
     CHECK(libcurl_load(&p->curl, err));
-    lock_idle();
-    idle.pools++;
-    unlock_idle();
-    p->is_counted = true;
+    CHECK(channel_set_get(p->curl, trust_settings_of(settings), &p->channels, err));
     *out = p;
     p = NULL;
 done:
@@ -89,39 +48,11 @@ upw_status http_pool_check_process(const http_pool *pool, upw_error *err) {
                 "this handle was opened before a fork; open the table again in this process");
 }
 
-static void close_channel(const libcurl *curl, channel c) {
-    if (c.easy) curl->easy_cleanup(c.easy);
-    if (c.multi) curl->multi_cleanup(c.multi);
-}
-
 void http_pool_free(http_pool *pool) {
     if (!pool || http_pool_check_process(pool, NULL) != UPW_OK) return;
-    lock_idle();
-    if (pool->is_counted && !--idle.pools)
-        while (idle.count) close_channel(pool->curl, idle.channels[--idle.count]);
-    unlock_idle();
-    mem_free(pool->ca_file);
+    channel_set_release(pool->channels);
     mem_free(pool->proxy_url);
     mem_free(pool);
-}
-
-static upw_status take_channel(http_pool *p, channel *out, upw_error *err) {
-    lock_idle();
-    *out = idle.count ? idle.channels[--idle.count] : (channel){0};
-    unlock_idle();
-    if (!out->easy) *out = (channel){p->curl->easy_init(), p->curl->multi_init()};
-    if (out->easy && out->multi) return UPW_OK;
-    close_channel(p->curl, *out);
-    return FAIL_MEMORY(err);
-}
-
-static void return_channel(http_pool *p, channel c) {
-    p->curl->easy_reset(c.easy);
-    lock_idle();
-    bool kept = idle.count < MAX_IDLE;
-    if (kept) idle.channels[idle.count++] = c;
-    unlock_idle();
-    if (!kept) close_channel(p->curl, c);
 }
 
 /* ---- libcurl's callbacks ---- */
@@ -226,31 +157,27 @@ static int close_on_exec(void *context, curl_socket_t socket, curlsocktype purpo
 
 /* ---- An exchange ---- */
 
-static bool add_header(const libcurl *curl, struct curl_slist **list, const char *header) {
-    struct curl_slist *longer = header ? curl->slist_append(*list, header) : NULL;
-    if (longer) *list = longer;
-    return longer != NULL;
+void http_add_header(http_request *request, const char *line) {
+    size_t at = 0;
+    while (at < HTTP_MOST_HEADERS && request->headers[at]) at++;
+    ASSERT(at < HTTP_MOST_HEADERS);
+    request->headers[at] = line;
 }
 
-static upw_status list_headers(const libcurl *curl, const s3_account *a, const http_request *r,
-                               struct curl_slist **list, upw_error *err) {
-    /* The files have checksums of their own, so the body need not be hashed for the signature. */
-    bool added = add_header(curl, list, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
-    for (size_t i = 0; i < HTTP_MOST_HEADERS; i++)
-        if (r->headers[i]) added &= add_header(curl, list, r->headers[i]);
-    if (r->method >= HTTP_PUT)
-        added &= add_header(curl, list, "Content-Type: application/octet-stream");
-    if (a->token) {
-        char *header = mem_format("x-amz-security-token: %s", a->token);
-        added &= add_header(curl, list, header);
-        mem_free(header);
+static upw_status list_headers(const libcurl *curl, const http_request *r, struct curl_slist **list,
+                               upw_error *err) {
+    for (size_t i = 0; i < HTTP_MOST_HEADERS; i++) {
+        if (!r->headers[i]) continue;
+        struct curl_slist *longer = curl->slist_append(*list, r->headers[i]);
+        if (!longer) return FAIL_MEMORY(err);
+        *list = longer;
     }
-    return added ? UPW_OK : FAIL_MEMORY(err);
+    return UPW_OK;
 }
 
 #define SET(option, value) (code = code ? code : p->curl->easy_setopt(h, CURLOPT_##option, value))
 
-static CURLcode set_connection(const http_pool *p, CURL *h, const s3_account *a) {
+static CURLcode set_connection(const http_pool *p, CURL *h, const http_request *r) {
     CURLcode code = CURLE_OK;
     SET(NOSIGNAL, 1L);
     SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
@@ -261,15 +188,9 @@ static CURLcode set_connection(const http_pool *p, CURL *h, const s3_account *a)
     SET(CONNECTTIMEOUT_MS, p->connect_timeout_ms);
     /* Otherwise a large put waits a round trip for leave to send its body. */
     SET(EXPECT_100_TIMEOUT_MS, 0L);
-    if (p->proxy_url) SET(PROXY, p->proxy_url);
-    if (p->ca_file) SET(CAINFO, p->ca_file);
-    if (!p->verifies) SET(SSL_VERIFYPEER, 0L), SET(SSL_VERIFYHOST, 0L);
-    if (!a->key) return code;
-    char provider[300];
-    snprintf(provider, sizeof provider, "aws:amz:%s:s3", a->region);
-    SET(AWS_SIGV4, provider);
-    SET(USERNAME, a->key);
-    return SET(PASSWORD, a->secret);
+    SET(TIMEOUT_MS, (long)r->limit_ms);
+    if (r->direct || p->proxy_url) SET(PROXY, r->direct ? "" : p->proxy_url);
+    return code;
 }
 
 static CURLcode set_transfer(CURL *h, const char *url, struct curl_slist *headers, transfer *t) {
@@ -310,6 +231,11 @@ static bool may_pass(CURLcode code) {
     }
 }
 
+/* CURLE_PEER_FAILED_VERIFICATION, which before libcurl 7.62 was two codes under other names. */
+static bool is_untrusted(CURLcode code) {
+    return (int)code == 60 || (int)code == 51;
+}
+
 /* libcurl's fuller messages are left out, as they may quote a proxy's password. */
 static upw_status explain(CURL *h, CURLcode code, transfer *t, upw_error *err) {
     const libcurl *curl = t->pool->curl;
@@ -320,9 +246,17 @@ static upw_status explain(CURL *h, CURLcode code, transfer *t, upw_error *err) {
     if (code == CURLE_OUT_OF_MEMORY) return FAIL_MEMORY(err);
     t->reply->transient = may_pass(code);
     return FAIL(err, UPW_IO, "%s%s", curl->easy_strerror(code),
-                code == CURLE_PEER_FAILED_VERIFICATION
-                    ? ". The storage option ca_file names the authority to trust"
-                    : "");
+                is_untrusted(code) ? ". The storage option ca_file names the authority to trust"
+                                   : "");
+}
+
+/* Where there is no socket yet, as while a name is resolved, multi_wait returns at once. */
+static CURLMcode await_activity(const libcurl *curl, CURLM *multi) {
+    if (curl->multi_poll) return curl->multi_poll(multi, NULL, 0, POLL_MS, NULL);
+    int ready = 0;
+    CURLMcode code = curl->multi_wait(multi, NULL, 0, POLL_MS, &ready);
+    if (!ready) env_system()->sleep_ns(env_system(), NS_PER_MS / 4);
+    return code;
 }
 
 static CURLcode await_transfer(CURLM *multi, transfer *t, bool may_stop) {
@@ -335,7 +269,7 @@ static CURLcode await_transfer(CURLM *multi, transfer *t, bool may_stop) {
         if (may_stop && clock->steady_ns(clock) >= ask_from_ns &&
             interrupt_check(&t->problem) != UPW_OK)
             return CURLE_ABORTED_BY_CALLBACK;
-        if (curl->multi_poll(multi, NULL, 0, POLL_MS, NULL) != CURLM_OK) break;
+        if (await_activity(curl, multi) != CURLM_OK) break;
     }
     return CURLE_OUT_OF_MEMORY;
 }
@@ -348,25 +282,31 @@ static CURLcode perform(channel c, transfer *t, bool may_stop) {
     return code;
 }
 
-upw_status http_exchange(http_pool *pool, const s3_account *account, const char *url,
-                         const http_request *request, bool may_stop, http_reply *out,
-                         upw_error *err) {
+upw_status http_exchange(http_pool *pool, const char *url, const http_request *request,
+                         bool may_stop, http_reply *out, upw_error *err) {
     *out = (http_reply){.body = {out->body.data, 0, out->body.capacity}};
     channel c;
-    TRY(take_channel(pool, &c, err));
+    TRY(channel_take(pool->channels, &c, err));
     CURL *h = c.easy;
     transfer t = {pool, request, out};
     struct curl_slist *headers = NULL;
     upw_status rc;
-    CHECK(list_headers(pool->curl, account, request, &headers, err));
-    CURLcode code = set_connection(pool, h, account);
+    CHECK(list_headers(pool->curl, request, &headers, err));
+    trust_store *trust = channel_set_trust(pool->channels);
+    bool may_widen = trust_is_partial(trust);
+    CURLcode code = trust_apply(trust, h);
+    if (code == CURLE_OK) code = set_connection(pool, h, request);
     if (code == CURLE_OK) code = set_transfer(h, url, headers, &t);
     if (code == CURLE_OK) code = perform(c, &t, may_stop);
+    if (is_untrusted(code) && may_widen) {
+        trust_widen(trust);
+        code = perform(c, &t, may_stop);
+    }
     if (code != CURLE_OK) CHECK(explain(h, code, &t, err));
     out->sent = true;
     pool->curl->easy_getinfo(h, CURLINFO_RESPONSE_CODE, &out->status);
 done:
-    return_channel(pool, c);
+    channel_return(pool->channels, c);
     pool->curl->slist_free_all(headers);
     return rc;
 }

@@ -1,15 +1,16 @@
-/* One attempt at a signed request, on a connection that is kept for the next. */
+/* One attempt at a request, on a connection that is kept for the next. */
 #ifndef UPW_STORE_S3_HTTP_H
 #define UPW_STORE_S3_HTTP_H
 
 #include "base/env.h"
-#include "store/s3/account.h"
+#include "store/s3/environment.h"
+#include "store/settings.h"
 
 typedef enum { HTTP_GET, HTTP_HEAD, HTTP_DELETE, HTTP_PUT, HTTP_POST } http_method;
 
 /* Every object that we put names its request, which is how a writer recognises its own. */
 #define STAMP_HEADER "x-amz-meta-upwell-put"
-enum { HTTP_MOST_HEADERS = 5, HTTP_VALUE_BYTES = 160 };
+enum { HTTP_MOST_HEADERS = 16, HTTP_VALUE_BYTES = 160 };
 
 typedef struct http_request {
     http_method method;
@@ -17,7 +18,12 @@ typedef struct http_request {
     const slice *parts;                     /* The body. */
     size_t part_count;
     size_t max_reply_bytes; /* Default: 16 MiB. */
+    bool direct;            /* It goes through no proxy, whatever the settings and variables say. */
+    int64_t limit_ms;       /* For the whole exchange, if not 0. */
 } http_request;
+
+/* Borrows the line. NULL is skipped. */
+void http_add_header(http_request *request, const char *line);
 
 typedef struct http_reply {
     long status;
@@ -42,8 +48,8 @@ STATUS http_pool_check_process(const http_pool *pool, upw_error *err);
 /* Any whole reply is a success, whatever its status. `out` starts zeroed or from an earlier call,
  * and its body is the caller's to free even after a failure. With `may_stop` it can be
  * interrupted. */
-STATUS http_exchange(http_pool *pool, const s3_account *account, const char *url,
-                     const http_request *request, bool may_stop, http_reply *out, upw_error *err);
+STATUS http_exchange(http_pool *pool, const char *url, const http_request *request, bool may_stop,
+                     http_reply *out, upw_error *err);
 /* The time of the reply by the server's clock, to the second, or 0. */
 int64_t http_reply_time_ns(const http_pool *pool, const http_reply *reply);
 

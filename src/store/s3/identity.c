@@ -118,17 +118,19 @@ static upw_status refuse_server(const s3_store *s, const char *fault, upw_error 
 
 static upw_status offer_id(s3_store *s, const char *id, bool *taken, upw_error *err) {
     slice body = slice_of_text(id);
-    s3_request request = {{HTTP_PUT, {"If-None-Match: *", s->encryption_header}, &body, 1},
+    s3_request request = {{HTTP_PUT, {"If-None-Match: *"}, &body, 1},
                           "write",
                           ID_PATH,
-                          .unconfirmed = true};
+                          .unconfirmed = true,
+                          .creates = true};
     s3_reply reply;
     upw_status rc = s3_send(s, &request, &reply, err);
     long status = reply.http.status;
     *taken = status / 100 == 2;
     if (rc == UPW_OK && !*taken && status != 412)
-        rc = status == 501 && !s->encryption_header ? refuse_server(s, "does not implement", err)
-                                                    : s3_fail_status(s, &request, &reply, err);
+        rc = status == 501 && !s3_may_lack_protection(s, &reply)
+                 ? refuse_server(s, "does not implement", err)
+                 : s3_fail_status(s, &request, &reply, err);
     s3_reply_free(&reply);
     return error_as_not_done(rc, err);
 }

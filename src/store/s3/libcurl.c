@@ -2,8 +2,9 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <string.h>
 
-enum { OLDEST_VERSION = 0x075700 }; /* Earlier ones cannot sign a body that they stream. */
+enum { OLDEST_VERSION = 0x073d00 }; /* That of RHEL 8, and the oldest that has been tested. */
 
 static libcurl functions;
 static upw_error failure;
@@ -23,9 +24,19 @@ static upw_status bind_functions(upw_error *err) {
     if (started != CURLE_OK)
         return FAIL(err, UPW_IO, "libcurl cannot start: %s", functions.easy_strerror(started));
     const curl_version_info_data *found = functions.version_info(CURLVERSION_FIRST);
-    if (found->version_num >= OLDEST_VERSION) return UPW_OK;
-    return FAIL(err, UPW_UNSUPPORTED, "s3:// tables need libcurl 7.87 or later, and this is %s",
-                found->version);
+    if (found->version_num < OLDEST_VERSION)
+        return FAIL(err, UPW_UNSUPPORTED, "s3:// tables need libcurl 7.61 or later, and this is %s",
+                    found->version);
+    functions.multi_poll = dlsym(library, "curl_multi_poll");
+    if (found->ssl_version && strncmp(found->ssl_version, "OpenSSL/", 8) == 0)
+        functions.openssl = library;
+#if LIBCURL_VERSION_NUM >= 0x074600
+    if (found->age >= CURLVERSION_SEVENTH) {
+        functions.ca_file = found->cainfo;
+        functions.ca_directory = found->capath;
+    }
+#endif
+    return UPW_OK;
 }
 
 static void load(void) {

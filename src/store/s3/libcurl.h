@@ -1,5 +1,8 @@
 /* libcurl, loaded when it is first needed. With what it depends on, it takes longer to load than a
- * command on a local table takes to run, and a machine without it can still use local tables. */
+ * command on a local table takes to run, and a machine without it can still use local tables.
+ *
+ * It is the system's own, which knows where that system keeps its certificates and gets its
+ * security fixes. So it may be old: only options that release 7.61 has may be used. */
 #ifndef UPW_STORE_S3_LIBCURL_H
 #define UPW_STORE_S3_LIBCURL_H
 
@@ -20,10 +23,13 @@
     X(multi_init)                                                                                  \
     X(multi_add_handle)                                                                            \
     X(multi_perform)                                                                               \
-    X(multi_poll)                                                                                  \
+    X(multi_wait)                                                                                  \
     X(multi_info_read)                                                                             \
     X(multi_remove_handle)                                                                         \
     X(multi_cleanup)                                                                               \
+    X(share_init)                                                                                  \
+    X(share_setopt)                                                                                \
+    X(share_cleanup)                                                                               \
     X(getdate)                                                                                     \
     X(slist_append)                                                                                \
     X(slist_free_all)
@@ -32,6 +38,11 @@ typedef struct libcurl {
 #define X(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
     LIBCURL_FUNCTIONS(X)
 #undef X
+    __typeof__(curl_multi_wait) *multi_poll; /* NULL before 7.66. */
+
+    /* The certificates that it trusts by default. Both are NULL before 7.70, which does not say. */
+    const char *ca_file, *ca_directory;
+    void *openssl; /* For dlsym, if that is its TLS library. */
 } libcurl;
 
 /* UPW_UNSUPPORTED if it is missing or too old. It is never unloaded. */

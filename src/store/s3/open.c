@@ -22,8 +22,10 @@ static void s3_destroy(store *base) {
     http_pool_free(s->pool);
     cache_free(s->cache);
     s3_account_unref(s->account);
-    void *memory[] = {s->prefix, s->encryption_header, s};
-    for (size_t i = 0; i < COUNT_OF(memory); i++) mem_free(memory[i]);
+    credentials_close(s->credentials);
+    s3_protection_free(&s->protection);
+    mem_free(s->prefix);
+    mem_free(s);
 }
 
 static const store_ops s3_ops = {
@@ -66,18 +68,20 @@ static upw_status read_prefix(s3_store *s, const char *path, upw_error *err) {
     return s->prefix ? UPW_OK : FAIL_MEMORY(err);
 }
 
-static upw_status read_encryption(s3_store *s, const storage_settings *settings, upw_error *err) {
-    const char *kind = settings->server_side_encryption;
-    /* libcurl 7.88 signs in the wrong order when one header's name begins with another's. */
-    if (settings->sse_kms_key_id)
-        return FAIL(err, UPW_UNSUPPORTED,
-                    "the storage option sse_kms_key_id is not supported; make that key the "
-                    "bucket's default, and leave out server_side_encryption");
-    if (!kind) return UPW_OK;
-    if (!is_header_text(kind))
-        return FAIL(err, UPW_INVALID, "server_side_encryption takes a word such as AES256");
-    s->encryption_header = mem_format("x-amz-server-side-encryption: %s", kind);
-    return s->encryption_header ? UPW_OK : FAIL_MEMORY(err);
+/* Where the bucket is, and who asks. */
+static upw_status read_account(s3_store *s, slice bucket, const storage_settings *settings,
+                               upw_error *err) {
+    chain_input in;
+    key_source *source;
+    upw_status rc;
+    CHECK(chain_input_read(settings, &in, err));
+    CHECK(s3_account_new(bucket, settings, &in.profile, &s->account, err));
+    if (settings->skip_signature) goto done;
+    CHECK(key_source_choose(&in, s->account->region, &source, err));
+    rc = credentials_open(source, settings, &s->credentials, err);
+done:
+    aws_profile_free(&in.profile);
+    return rc;
 }
 
 upw_status s3_store_open(const char *address, const storage_settings *settings, env *e, store **out,
@@ -93,9 +97,9 @@ upw_status s3_store_open(const char *address, const storage_settings *settings, 
     slice bucket = slice_of(address, strcspn(address, "/"));
     char *uri = NULL;
     upw_status rc;
-    CHECK(s3_account_new(bucket, settings, &s->account, err));
+    CHECK(read_account(s, bucket, settings, err));
     CHECK(read_prefix(s, address + bucket.size + (address[bucket.size] == '/'), err));
-    CHECK(read_encryption(s, settings, err));
+    CHECK(s3_protection_read(settings, &s->protection, err));
     CHECK(http_pool_new(settings, &s->pool, err));
     CHECK(cache_open(settings, &s->cache, err));
     if (!(uri = mem_format("s3://%s/%s", s->account->bucket, s->prefix))) CHECK(FAIL_MEMORY(err));

@@ -11,9 +11,12 @@
 
 #include <ctype.h>
 #include <ini.h>
+#include <stdio.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/thread.h"
+#include "store/s3/environment.h"
 
 /* Debian's inih has these options. They are weak so that another build of it links too; that one
  * reads lines of under 200 bytes, and ends a value at " ;". */
@@ -26,6 +29,7 @@ typedef struct profile_reader {
     slice rest;
     const char *name;
     aws_profile *profile;
+    bool wants_sso_session;
     bool inside;          /* The current section is the profile's. */
     size_t number;        /* Of the current line. */
     size_t indent;        /* Of the current line. */
@@ -57,8 +61,10 @@ static slice take_until(slice *text, char end) {
 
 static void enter_section(profile_reader *r, slice heading) {
     slice name = trimmed(take_until(&heading, ']'));
-    if (skip_prefix(&name, "profile ")) name = trimmed(name);
-    r->profile->found |= r->inside = slice_equal(name, slice_of_text(r->name));
+    bool is_sso_session = !skip_prefix(&name, "profile ") && skip_prefix(&name, "sso-session ");
+    r->inside = is_sso_session == r->wants_sso_session &&
+                slice_equal(trimmed(name), slice_of_text(r->name));
+    r->profile->found |= r->inside;
     r->nested_beyond = SIZE_MAX;
 }
 
@@ -88,12 +94,11 @@ static int take_value(void *context, const char *section, const char *key, const
     aws_profile *p = r->profile;
     bool has_value = value && *value;
     r->nested_beyond = has_value ? SIZE_MAX : r->indent;
-    char **to = strcasecmp(key, "aws_access_key_id") == 0       ? &p->key
-                : strcasecmp(key, "aws_secret_access_key") == 0 ? &p->secret
-                : strcasecmp(key, "aws_session_token") == 0     ? &p->token
-                : strcasecmp(key, "region") == 0                ? &p->region
-                : strcasecmp(key, "endpoint_url") == 0          ? &p->endpoint
-                                                                : NULL;
+    char **to = NULL;
+#define X(member, name)                                                                            \
+    if (strcasecmp(key, name) == 0) to = &p->member;
+    PROFILE_VALUES(X)
+#undef X
     if (!to || !has_value) return true;
     mem_free(*to);
     r->rc = STRDUP(*to, value, r->err);
@@ -115,18 +120,79 @@ static int parse_with_options(profile_reader *r) {
     return result;
 }
 
-upw_status aws_profile_parse(slice text, const char *name, aws_profile *p, upw_error *err) {
-    if (!text.size) return UPW_OK;
-    profile_reader r = {text, name, p, .err = err};
+static upw_status parse(profile_reader r) {
+    if (!r.rest.size) return UPW_OK;
     skip_prefix(&r.rest, "\xef\xbb\xbf"); /* A byte order mark. */
     int result = &ini_max_line && &ini_allow_inline_comments
                      ? parse_with_options(&r)
                      : ini_parse_stream(next_line, &r, take_value, &r);
-    return result < 0 ? FAIL_MEMORY(err) : r.rc;
+    return result < 0 ? FAIL_MEMORY(r.err) : r.rc;
+}
+
+upw_status aws_profile_parse(slice text, const char *name, aws_profile *p, upw_error *err) {
+    return parse((profile_reader){text, name, p, .err = err});
 }
 
 void aws_profile_free(aws_profile *p) {
-    char *values[] = {p->key, p->secret, p->token, p->region, p->endpoint};
-    for (size_t i = 0; i < COUNT_OF(values); i++) mem_free(values[i]);
+#define X(member, name) mem_free(p->member);
+    PROFILE_VALUES(X)
+#undef X
     *p = (aws_profile){0};
+}
+
+/* ---- The files ---- */
+
+static bool find_file(const char *variable, const char *usual_name, char path[PATH_MAX]) {
+    const char *named = env_variable(variable), *home = either(env_variable("HOME"), "");
+    if (!named)
+        snprintf(path, PATH_MAX, "%s/.aws/%s", home, usual_name);
+    else if (strncmp(named, "~/", 2) == 0)
+        snprintf(path, PATH_MAX, "%s%s", home, named + 1);
+    else
+        snprintf(path, PATH_MAX, "%s", named);
+    return named != NULL;
+}
+
+void shared_files_find(shared_files *out) {
+    out->config_was_named = find_file("AWS_CONFIG_FILE", "config", out->config);
+    out->credentials_was_named =
+        find_file("AWS_SHARED_CREDENTIALS_FILE", "credentials", out->credentials);
+}
+
+/* A service often runs with a HOME that it may not read, which is as good as an empty one. */
+static upw_status parse_file(const char *path, bool was_named, profile_reader r) {
+    if (!was_named && eaccess(path, R_OK) != 0) return UPW_OK;
+    bytes text = {0};
+    upw_status rc = read_small_file(path, &text, r.err);
+    r.rest = bytes_slice(&text);
+    if (rc == UPW_OK && (rc = parse(r)) != UPW_OK) error_prefix(r.err, "%s", path);
+    bytes_free(&text);
+    return rc == UPW_NOT_FOUND ? UPW_OK : rc;
+}
+
+static void swap_keys(aws_profile *a, aws_profile *b) {
+    char *key = a->key, *secret = a->secret, *token = a->token;
+    a->key = b->key, a->secret = b->secret, a->token = b->token;
+    b->key = key, b->secret = secret, b->token = token;
+}
+
+/* A key, its secret and its token always come from one file. */
+upw_status aws_profile_read(const shared_files *files, const char *name, aws_profile *p,
+                            upw_error *err) {
+    profile_reader r = {.name = name, .profile = p, .err = err};
+    TRY(parse_file(files->config, files->config_was_named, r));
+    aws_profile in_config = {0};
+    swap_keys(p, &in_config);
+    upw_status rc = parse_file(files->credentials, files->credentials_was_named, r);
+    p->keys_are_from_config = !p->key && !p->secret;
+    if (p->keys_are_from_config) swap_keys(p, &in_config);
+    aws_profile_free(&in_config);
+    return rc;
+}
+
+upw_status aws_sso_session_read(const shared_files *files, const char *name, aws_profile *p,
+                                upw_error *err) {
+    p->found = false;
+    profile_reader r = {.name = name, .profile = p, .wants_sso_session = true, .err = err};
+    return parse_file(files->config, files->config_was_named, r);
 }

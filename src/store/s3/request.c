@@ -5,6 +5,8 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "store/s3/auth/sign.h"
+#include "store/s3/messages.h"
 #include "store/s3/s3.h"
 
 #define FIRST_PAUSE_NS (25 * NS_PER_MS)
@@ -32,6 +34,8 @@ entry_key s3_cache_key(s3_store *s, const char *path, const char *etag, uint64_t
 
 void s3_reply_free(s3_reply *reply) {
     bytes_free(&reply->http.body);
+    aws_keys_unref(reply->keys);
+    reply->keys = NULL;
 }
 
 /* ---- Messages ---- */
@@ -40,22 +44,26 @@ static bool has_code(const s3_reply *reply, const char *code) {
     return strcmp(reply->summary.code, code) == 0;
 }
 
-static void hide(char *text, const char *secret) {
-    for (char *at = text; secret && (at = strstr(at, secret)); at += strlen(secret))
-        memset(at, '*', strlen(secret));
+/* The reply to a HEAD has no code. */
+static bool refuses_keys(const s3_reply *reply) {
+    const char *code = reply->summary.code;
+    return reply->http.status == 403 ||
+           (reply->http.status == 400 && (!*code || strstr(code, "Token")));
 }
 
-/* A server may quote the request, and its words may reach a terminal. */
-static void quote_server(const s3_account *a, const char *words, upw_error *err) {
-    char text[sizeof((s3_summary *)NULL)->message];
-    if (!*words) return;
-    snprintf(text, sizeof text, "%s", words);
-    hide(text, a->token);
-    hide(text, a->secret);
-    hide(text, a->key);
-    for (char *at = text; *at; at++)
-        if (*at < ' ' || *at > '~') *at = '?';
-    error_append(err, ": %.200s", text);
+/* The first code is AWS's, and the second MinIO's. */
+static bool was_damaged(const s3_reply *reply) {
+    return reply->http.status == 400 &&
+           (has_code(reply, "BadDigest") || has_code(reply, "XAmzContentChecksumMismatch"));
+}
+
+static bool refuses_checksum(const s3_reply *reply) {
+    return *reply->checksum.text && !was_damaged(reply) &&
+           strcasestr(reply->summary.message, "checksum");
+}
+
+bool s3_may_lack_protection(const s3_store *s, const s3_reply *reply) {
+    return s->protection.encryption[0] || refuses_checksum(reply);
 }
 
 static bool is_elsewhere(const s3_account *a, const http_reply *r) {
@@ -63,16 +71,22 @@ static bool is_elsewhere(const s3_account *a, const http_reply *r) {
            strcmp(r->region, a->region) != 0;
 }
 
-static upw_status describe_status(const s3_account *a, const s3_reply *reply, upw_error *err) {
+static upw_status describe_status(const s3_store *s, const s3_account *a, const s3_reply *reply,
+                                  upw_error *err) {
     const http_reply *r = &reply->http;
     error_set(err, UPW_IO, "HTTP %ld", r->status);
     if (r->status == 200) error_append(err, " without a result");
-    quote_server(a, reply->summary.code, err);
-    quote_server(a, reply->summary.message, err);
-    if (is_elsewhere(a, r))
+    quote_server(&reply->summary, reply->keys, NULL, err);
+    if (is_elsewhere(a, r)) {
         error_append(err, ". The bucket is in the region %s, not %s", r->region, a->region);
-    else if (r->status == 403)
-        error_append(err, " (check the credentials, and that they allow s3:ListBucket too)");
+    } else if (refuses_checksum(reply)) {
+        error_append(err, ". For a store without checksums, set checksum_algorithm=none");
+    } else if (refuses_keys(reply) &&
+               !(s->credentials && blame_clock(s->pool, r, &reply->summary, err))) {
+        if (r->status == 403)
+            error_append(err, " (check the credentials, and that they allow s3:ListBucket too)");
+        if (s->credentials) credentials_explain(s->credentials, err);
+    }
     return UPW_IO;
 }
 
@@ -95,7 +109,7 @@ upw_status s3_fail_status(s3_store *s, const s3_request *request, const s3_reply
     if (r->status == 404 && request->http.method <= HTTP_DELETE && !request->lists)
         rc = store_fail_missing(&s->base, request->path, err);
     else
-        rc = fail_request(s, a, request, reply, describe_status(a, reply, err), err);
+        rc = fail_request(s, a, request, reply, describe_status(s, a, reply, err), err);
     s3_account_unref(a);
     return rc;
 }
@@ -116,8 +130,10 @@ static bool may_stop(const s3_request *request) {
 }
 
 static upw_status attempt(s3_store *s, const s3_account *a, const s3_request *request,
-                          http_reply *r, upw_error *err) {
-    bytes url = {0};
+                          s3_reply *reply, upw_error *err) {
+    http_request http = request->http;
+    http_reply *r = &reply->http;
+    bytes url = {0}, signature = {0};
     upw_status rc;
     r->sent = r->repeated = r->transient = false;
     CHECK(bytes_format(&url, err, "%s/", a->url));
@@ -126,10 +142,27 @@ static upw_status attempt(s3_store *s, const s3_account *a, const s3_request *re
         CHECK(url_append(&url, request->path, true, err));
     }
     if (request->query) CHECK(bytes_format(&url, err, "?%s", request->query));
-    rc = http_exchange(s->pool, a, (const char *)url.data, &request->http, may_stop(request), r,
-                       err);
+
+    char checksum[128];
+    if (*reply->checksum.text) {
+        snprintf(checksum, sizeof checksum, "%s: %s", s->protection.checksum->header,
+                 reply->checksum.text);
+        http_add_header(&http, checksum);
+    }
+    for (size_t i = 0; request->creates && i < COUNT_OF(s->protection.encryption); i++)
+        http_add_header(&http, s->protection.encryption[i]);
+    if (http.method >= HTTP_PUT) http_add_header(&http, "Content-Type: application/octet-stream");
+    /* The signature covers the checksum, so the body need not be hashed for it too. */
+    http_add_header(&http, "x-amz-content-sha256: " UNSIGNED_PAYLOAD);
+    if (reply->keys) {
+        signing how = {reply->keys, "s3", a->region, UNSIGNED_PAYLOAD,
+                       env_system()->wall_ns(env_system())};
+        CHECK(aws_sign(&how, (const char *)url.data, &http, &signature, err));
+    }
+    rc = http_exchange(s->pool, (const char *)url.data, &http, may_stop(request), r, err);
     count_attempt(s, request, r);
 done:
+    bytes_free(&signature);
     bytes_free(&url);
     return rc;
 }
@@ -145,33 +178,30 @@ static bool outcome_is_unknown(const s3_request *request, const s3_reply *reply)
 /* After a 409 an upload in parts cannot be completed, and must begin anew. */
 static bool should_retry(const s3_request *request, const s3_reply *reply) {
     const http_reply *r = &reply->http;
-    return r->status == 408 || r->status == 429 ||
+    return r->status == 408 || r->status == 429 || was_damaged(reply) ||
            (r->status == 409 && request->http.method != HTTP_POST) ||
            (r->status == 400 && has_code(reply, "RequestTimeout"));
 }
 
-static bool same_text(const char *a, const char *b) {
-    return a && b ? strcmp(a, b) == 0 : a == b;
+static bool follow_bucket(s3_store *s, const s3_account *used, const char *region) {
+    s3_account *a;
+    if (s3_account_move(used, region, &a, NULL) != UPW_OK) return false;
+    mutex_lock(&s->account_lock);
+    s3_account *replaced = s->account;
+    s->account = a;
+    mutex_unlock(&s->account_lock);
+    s3_account_unref(replaced);
+    return true;
 }
 
-/* Follows the bucket to its region, or takes up credentials that were replaced in their file.
- * Says whether the next attempt would differ. */
-static bool refresh_account(s3_store *s, const s3_account *used, const http_reply *r) {
-    const char *region = used->region_is_guess && is_elsewhere(used, r) ? r->region : NULL;
-    if (!region && !(used->profile && (r->status == 400 || r->status == 403))) return false;
-    s3_account *a;
-    if (s3_account_refresh(used, region, &a, NULL) != UPW_OK) return false;
-    bool differs = region || !same_text(a->key, used->key) || !same_text(a->secret, used->secret) ||
-                   !same_text(a->token, used->token);
-    if (differs) {
-        mutex_lock(&s->account_lock);
-        s3_account *replaced = s->account;
-        s->account = a;
-        a = replaced;
-        mutex_unlock(&s->account_lock);
-    }
-    s3_account_unref(a);
-    return differs;
+/* Follows the bucket to its region, or replaces keys that were refused. Says whether the next
+ * attempt would differ. */
+static bool renew(s3_store *s, const s3_account *used, const s3_request *request,
+                  const s3_reply *reply) {
+    const http_reply *r = &reply->http;
+    if (is_elsewhere(used, r)) return used->region_is_guess && follow_bucket(s, used, r->region);
+    return s->credentials && refuses_keys(reply) &&
+           credentials_replace(s->credentials, reply->keys, may_stop(request));
 }
 
 /* Between half and all of a span that doubles, or longer if the server asks. */
@@ -194,7 +224,7 @@ static upw_status pause_for(s3_store *s, const s3_request *request, int64_t ns, 
 static upw_status try_once(s3_store *s, const s3_account *a, const s3_request *request,
                            s3_reply *reply, bool *again, upw_error *err) {
     http_reply *r = &reply->http;
-    upw_status rc = attempt(s, a, request, r, err);
+    upw_status rc = attempt(s, a, request, reply, err);
     bool is_xml = request->result || r->status / 100 != 2;
     slice xml = is_xml ? bytes_slice(&r->body) : slice_of(NULL, 0);
     if (rc == UPW_OK) rc = s3_read_summary(xml, request->result, &reply->summary, err);
@@ -202,7 +232,7 @@ static upw_status try_once(s3_store *s, const s3_account *a, const s3_request *r
     reply->in_doubt |= broke || r->repeated;
     *again = rc != UPW_OK ? r->transient : broke || should_retry(request, reply);
     TRY(rc);
-    if (*again) return describe_status(a, reply, err);
+    if (*again) return describe_status(s, a, reply, err);
     if (r->status == 200 && request->result && has_code(reply, "PreconditionFailed"))
         r->status = 412;
     if (r->status == 200 && request->result && has_code(reply, "ConditionalRequestConflict"))
@@ -212,19 +242,31 @@ static upw_status try_once(s3_store *s, const s3_account *a, const s3_request *r
     return UPW_OK;
 }
 
+/* Keys may take a while to come, so they are got before the table is confirmed. */
+static upw_status prepare(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
+    aws_keys_unref(reply->keys);
+    reply->keys = NULL;
+    if (s->credentials) TRY(credentials_get(s->credentials, may_stop(request), &reply->keys, err));
+    return request->unconfirmed ? UPW_OK : s3_confirm(&s->base, err);
+}
+
 upw_status s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
     *reply = (s3_reply){0};
     TRY(http_pool_check_process(s->pool, err));
+    const http_request *http = &request->http;
+    bool is_copy = request->result != NULL;
+    if (s->protection.checksum && http->method == HTTP_PUT && !is_copy)
+        reply->checksum = s->protection.checksum->compute(http->parts, http->part_count);
     int64_t deadline = s->env->steady_ns(s->env) + s->retry_timeout_ns;
     for (uint64_t retries = 0, renewals = 0;; s->traffic.retries++) {
-        upw_status rc = request->unconfirmed ? UPW_OK : s3_confirm(&s->base, err);
+        upw_status rc = prepare(s, request, reply, err);
         if (rc != UPW_OK && !(reply->in_doubt && request->http.method >= HTTP_PUT)) return rc;
         if (rc == UPW_CANCELLED && !may_stop(request)) rc = UPW_IO;
         s3_account *a = s3_current_account(s);
         bool again = false;
         if (rc == UPW_OK) rc = try_once(s, a, request, reply, &again, err);
         if (rc == UPW_OK) {
-            again = renewals < MAX_RENEWALS && refresh_account(s, a, &reply->http);
+            again = renewals < MAX_RENEWALS && renew(s, a, request, reply);
             renewals += again;
         } else if (again) {
             int64_t pause_ns = choose_pause(s, retries, &reply->http);

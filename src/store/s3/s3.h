@@ -8,14 +8,18 @@
  *      in flight may get 409, which says nothing and is sent again.
  * OS3. A request that got no reply, or a 5xx, may have taken effect, or may still.
  * OS4. A copy or the completion of an upload may report its failure in the body of a 200.
- * OS5. An object's ETag changes with its bytes. */
+ * OS5. An object's ETag changes with its bytes. No more is assumed of it: under KMS, or after an
+ * upload in parts, it is not their MD5. */
 #ifndef UPW_STORE_S3_S3_H
 #define UPW_STORE_S3_S3_H
 
 #include "base/thread.h"
 #include "store/kinds.h"
+#include "store/s3/account.h"
+#include "store/s3/auth/credentials.h"
 #include "store/s3/cache.h"
 #include "store/s3/http.h"
+#include "store/s3/protection.h"
 #include "store/s3/xml.h"
 
 enum { TABLE_ID_BYTES = 32, SMALL_OBJECT_BYTES = 64 << 10, REMEMBERED_MANIFESTS = 8 };
@@ -33,7 +37,8 @@ typedef struct s3_store {
     disk_cache *cache;
     uint64_t max_retries;
     int64_t retry_timeout_ns;
-    char *encryption_header; /* For new objects, or NULL. */
+    credentials *credentials; /* NULL if requests go unsigned. */
+    s3_protection protection;
 
     mutex account_lock;
     s3_account *account;
@@ -53,18 +58,21 @@ typedef struct s3_request {
     http_request http;
     const char *verb;  /* For messages: "cannot VERB PATH". */
     const char *path;  /* Within the table. */
-    const char *query; /* Escaped, with its keys in order, as libcurl signs it as it is. */
+    const char *query; /* Escaped, with its keys in order, as aws_sign needs it. */
     bool lists;        /* It goes to the bucket, and `path` is only for messages. */
     bool unconfirmed;  /* It does not begin with store_confirm. */
     /* The element that the body of a 200 must hold. Without it the attempt has failed (OS4). */
     const char *result;
     bool is_bulk; /* It uploads what only a later commit makes part of the table. */
+    bool creates; /* It makes an object or begins its upload, and so says how to encrypt it. */
 } s3_request;
 
 typedef struct s3_reply {
     http_reply http;
-    s3_summary summary; /* Of the body, if it is an error or the request names a `result`. */
-    bool in_doubt;      /* An earlier attempt may have taken effect. */
+    s3_summary summary;   /* Of the body, if it is an error or the request names a `result`. */
+    bool in_doubt;        /* An earlier attempt may have taken effect. */
+    digest_text checksum; /* That was sent with the body of a put, or empty. */
+    aws_keys *keys;       /* That signed the last attempt, or NULL. */
 } s3_reply;
 
 /* Sends it until a reply settles it, which is a success whatever the status. Free the reply
@@ -75,6 +83,8 @@ STATUS s3_fail_status(s3_store *s, const s3_request *request, const s3_reply *re
                       upw_error *err);
 /* s3_send, and s3_fail_status for any status but a 2xx. */
 STATUS s3_call(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err);
+/* Whether a 501 may be for the checksum or the encryption that a put asked for. */
+bool s3_may_lack_protection(const s3_store *s, const s3_reply *reply);
 void s3_reply_free(s3_reply *reply);
 s3_account *s3_current_account(s3_store *s);
 /* What the cache knows these bytes by. */

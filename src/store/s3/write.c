@@ -36,10 +36,11 @@ static const char *condition_of(const new_object *o) {
 }
 
 static s3_request creation_of(const new_object *o, http_method method, const char *only_if) {
-    return (s3_request){{method, {o->stamp_header, o->store->encryption_header, only_if}},
+    return (s3_request){{method, {o->stamp_header, only_if}},
                         "write",
                         o->path,
-                        .is_bulk = o->is_bulk};
+                        .is_bulk = o->is_bulk,
+                        .creates = true};
 }
 
 static upw_status look_up(s3_store *s, const char *path, s3_reply *reply, upw_error *err) {
@@ -84,18 +85,25 @@ static upw_status put_whole(new_object *o, const slice *parts, size_t count, upw
 
 /* ---- Uploads in parts ---- */
 
+typedef struct stored_part {
+    char etag[HTTP_VALUE_BYTES];
+    digest_text checksum;
+} stored_part;
+
 typedef struct multipart {
     new_object *object;
     slice content;
     size_t part_bytes, part_count;
     bytes query; /* "uploadId=..." */
-    char (*etags)[HTTP_VALUE_BYTES];
+    stored_part *parts;
 } multipart;
 
 static upw_status start_upload(multipart *m, upw_error *err) {
     s3_request request = creation_of(m->object, HTTP_POST, NULL);
     request.query = "uploads=";
     request.result = "UploadId";
+    const checksum_algorithm *checksum = m->object->store->protection.checksum;
+    if (checksum) http_add_header(&request.http, checksum->announcement);
     s3_reply reply;
     const char *id = reply.summary.upload_id;
     upw_status rc;
@@ -119,10 +127,22 @@ static upw_status put_part(void *context, size_t index, unsigned worker, upw_err
         {HTTP_PUT, {NULL}, &body, 1}, "write", m->object->path, query, .is_bulk = true};
     s3_reply reply;
     upw_status rc = s3_call(m->object->store, &request, &reply, err);
-    memcpy(m->etags[index], reply.http.etag, HTTP_VALUE_BYTES);
+    memcpy(m->parts[index].etag, reply.http.etag, HTTP_VALUE_BYTES);
+    m->parts[index].checksum = reply.checksum;
     s3_reply_free(&reply);
     mem_free(query);
     return rc;
+}
+
+static upw_status list_part(const multipart *m, size_t index, bytes *list, upw_error *err) {
+    const checksum_algorithm *checksum = m->object->store->protection.checksum;
+    const stored_part *part = &m->parts[index];
+    TRY(bytes_format(list, err, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag>", index + 1,
+                     part->etag));
+    if (checksum)
+        TRY(bytes_format(list, err, "<Checksum%s>%s</Checksum%s>", checksum->name,
+                         part->checksum.text, checksum->name));
+    return bytes_format(list, err, "</Part>");
 }
 
 /* `*anew` is set if a rival's request has spoiled the upload. */
@@ -132,9 +152,7 @@ static upw_status complete_upload(multipart *m, bool *anew, upw_error *err) {
     s3_reply reply = {0};
     upw_status rc;
     CHECK(bytes_format(&list, err, "<CompleteMultipartUpload>"));
-    for (size_t i = 0; i < m->part_count; i++)
-        CHECK(bytes_format(&list, err, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>",
-                           i + 1, m->etags[i]));
+    for (size_t i = 0; i < m->part_count; i++) CHECK(list_part(m, i, &list, err));
     CHECK(bytes_format(&list, err, "</CompleteMultipartUpload>"));
     slice body = bytes_slice(&list);
     s3_request request = {{HTTP_POST, {condition_of(o)}, &body, 1},
@@ -169,13 +187,13 @@ static upw_status put_in_parts(new_object *o, slice content, bool *anew, upw_err
     m.part_count = (content.size + m.part_bytes - 1) / m.part_bytes;
     *anew = false;
     upw_status rc;
-    CHECK(ALLOC(m.etags, m.part_count, err));
+    CHECK(ALLOC(m.parts, m.part_count, err));
     CHECK(error_as_not_done(start_upload(&m, err), err));
     rc = error_as_not_done(parallel_for(PARALLEL_PARTS, m.part_count, put_part, &m, err), err);
     if (rc == UPW_OK) rc = complete_upload(&m, anew, err);
     if (rc != UPW_OK) abort_upload(&m);
 done:
-    mem_free(m.etags);
+    mem_free(m.parts);
     bytes_free(&m.query);
     return rc;
 }
@@ -260,8 +278,8 @@ static upw_status copy_on_server(new_object *o, const char *from, upw_error *err
     CHECK(url_append(&source, o->store->prefix, true, err));
     CHECK(url_append(&source, from, true, err));
     s3_request request = creation_of(o, HTTP_PUT, condition_of(o));
-    request.http.headers[3] = (const char *)source.data;
-    request.http.headers[4] = "x-amz-metadata-directive: REPLACE";
+    http_add_header(&request.http, (const char *)source.data);
+    http_add_header(&request.http, "x-amz-metadata-directive: REPLACE");
     request.result = "CopyObjectResult";
     CHECK(s3_send(o->store, &request, &reply, err));
     if (reply.http.status == 501) CHECK(UPW_UNSUPPORTED);

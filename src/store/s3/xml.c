@@ -31,10 +31,6 @@ static void release(void *memory) {
     if (memory) mem_free((uint8_t *)memory - SIZE_PREFIX);
 }
 
-/* Called at the end of each element. The root has depth 1. `text` is what follows its last tag. */
-typedef upw_status element_visitor(void *context, int depth, const char *name, const char *text,
-                                   upw_error *err);
-
 typedef struct xml_reader {
     XML_Parser parser;
     element_visitor *visit;
@@ -79,9 +75,7 @@ static void on_doctype(void *context, const char *name, const char *system_id,
     stop_unless_ok(context, UPW_IO);
 }
 
-/* UPW_IO, without a message, if the document is malformed or the visitor says so. */
-static upw_status visit_elements(slice document, element_visitor *visit, void *context,
-                                 upw_error *err) {
+upw_status xml_visit(slice document, element_visitor *visit, void *context, upw_error *err) {
     /* A server may send spaces to keep the connection open, even before the XML declaration. */
     while (document.size && isspace(*document.data))
         document = slice_of(document.data + 1, document.size - 1);
@@ -134,7 +128,7 @@ static upw_status visit_summary(void *context, int depth, const char *name, cons
 
 upw_status s3_read_summary(slice body, const char *result, s3_summary *out, upw_error *err) {
     *out = (s3_summary){0};
-    upw_status rc = visit_elements(body, visit_summary, &(summary_reader){result, out}, err);
+    upw_status rc = xml_visit(body, visit_summary, &(summary_reader){result, out}, err);
     return rc == UPW_IO ? UPW_OK : rc;
 }
 
@@ -222,7 +216,7 @@ upw_status s3_read_listing(slice page, const char *prefix, store_listing *out,
                            char token[S3_TOKEN_BYTES], upw_error *err) {
     listing_reader r = {.token = token};
     *token = '\0';
-    upw_status rc = visit_elements(page, visit_listing, &r, err);
+    upw_status rc = xml_visit(page, visit_listing, &r, err);
     if (rc == UPW_OK && (!r.is_listing || (!r.is_last && !*token))) rc = UPW_IO;
     if (r.is_last) *token = '\0';
     for (size_t i = 0; i < r.entries.count && rc == UPW_OK; i++)

@@ -1,4 +1,4 @@
-/* Reads the XML of S3's replies, with expat. */
+/* Reads the XML of S3's and STS's replies, with expat. */
 #ifndef UPW_STORE_S3_XML_H
 #define UPW_STORE_S3_XML_H
 
@@ -6,6 +6,12 @@
 #include "store/store.h"
 
 enum { S3_TOKEN_BYTES = 4096 };
+
+/* Called at the end of each element. The root has depth 1. `text` is what follows its last tag. */
+typedef upw_status element_visitor(void *context, int depth, const char *name, const char *text,
+                                   upw_error *err);
+/* UPW_IO, without a message, if the document is malformed or the visitor says so. */
+STATUS xml_visit(slice document, element_visitor *visit, void *context, upw_error *err);
 
 /* What matters in a reply's body, other than a listing. Text that is missing or too long is empty.
  */

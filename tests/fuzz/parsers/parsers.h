@@ -11,7 +11,8 @@ enum {
     METADATA_DELETIONS,
     METADATA_SHARD_MANIFEST,
     METADATA_S3_LISTING,
-    METADATA_AWS_PROFILE
+    METADATA_AWS_PROFILE,
+    METADATA_AWS_KEYS
 };
 enum {
     SIDECAR_CONTAINER,
@@ -29,7 +30,8 @@ enum { JSON_TEXT, JSON_STORED, JSON_PATH };
 typedef void fuzzed(slice input);
 
 fuzzed fuzz_arrow_ipc, fuzz_wal_entry;
-fuzzed fuzz_manifest, fuzz_deletions, fuzz_shard_manifest, fuzz_s3_listing, fuzz_aws_profile;
+fuzzed fuzz_manifest, fuzz_deletions, fuzz_shard_manifest, fuzz_s3_listing;
+fuzzed fuzz_aws_profile, fuzz_aws_keys;
 fuzzed fuzz_sidecar_container, fuzz_scalar_index, fuzz_text_part, fuzz_vector_index, fuzz_baseline;
 fuzzed fuzz_scalar_sections, fuzz_kill_list;
 fuzzed fuzz_expr, fuzz_text_query, fuzz_type_text;
