@@ -71,7 +71,7 @@ def test_every_object_is_encrypted_with_the_kms_key(connect, proxy):
     proxy.rule = always("^GET [^?]*$", note_encryption)
     assert connect().open_table("items").to_arrow().sort_by("id").equals(data)
     assert kinds == {"aws:kms"}
-    with pytest.raises(UpwellError, match="(?i)key"):
+    with pytest.raises(UpwellError, match=r"(?i)kms.*(not|exist)"):
         connect({"sse_kms_key_id": "absent"}).create_table("other", schema=WIDE)
 
 

@@ -34,6 +34,21 @@
     X(slist_append)                                                                                \
     X(slist_free_all)
 
+/* Of the OpenSSL that libcurl calls. They are the same in every release since 1.1, so the build
+ * needs none of its headers. */
+#define OPENSSL_FUNCTIONS(X)                                                                       \
+    X(void *, X509_STORE_new, (void))                                                              \
+    X(void, X509_STORE_free, (void *store))                                                        \
+    X(int, X509_STORE_set_flags, (void *store, unsigned long flags))                               \
+    X(int, X509_STORE_load_locations, (void *store, const char *file, const char *directory))      \
+    X(long, SSL_CTX_ctrl, (void *context, int command, long number, void *pointer))
+
+typedef struct openssl {
+#define X(result, name, parameters) result(*name) parameters; /* NOLINT(bugprone-macro-*) */
+    OPENSSL_FUNCTIONS(X)
+#undef X
+} openssl;
+
 typedef struct libcurl {
 #define X(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
     LIBCURL_FUNCTIONS(X)
@@ -42,7 +57,7 @@ typedef struct libcurl {
 
     /* The certificates that it trusts by default. Both are NULL before 7.70, which does not say. */
     const char *ca_file, *ca_directory;
-    void *openssl; /* For dlsym, if that is its TLS library. */
+    openssl ssl; /* All NULL unless it uses OpenSSL 1.1 or later. */
 } libcurl;
 
 /* UPW_UNSUPPORTED if it is missing or too old. It is never unloaded. */

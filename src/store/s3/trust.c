@@ -1,22 +1,12 @@
 #include "store/s3/trust.h"
 
-#include <dlfcn.h>
 #include <strings.h>
 #include <sys/stat.h>
 
 #include "base/thread.h"
 #include "store/s3/environment.h"
 
-/* These come from whichever OpenSSL libcurl has loaded. They and the numbers below have been the
- * same since release 1.0.2, so the build needs none of its headers. */
-#define OPENSSL_FUNCTIONS(X)                                                                       \
-    X(void *, X509_STORE_new, (void))                                                              \
-    X(void, X509_STORE_free, (void *store))                                                        \
-    X(int, X509_STORE_set_flags, (void *store, unsigned long flags))                               \
-    X(int, X509_STORE_load_locations, (void *store, const char *file, const char *directory))      \
-    X(long, SSL_CTX_ctrl, (void *context, int command, long number, void *pointer))
-
-enum { SET_VERIFY_CERT_STORE = 106 };
+enum { SET_VERIFY_CERT_STORE = 106 };                     /* A command of SSL_CTX_ctrl. */
 enum { TRUSTED_FIRST = 0x8000, PARTIAL_CHAIN = 0x80000 }; /* The flags that libcurl would set. */
 
 struct trust_store {
@@ -25,9 +15,6 @@ struct trust_store {
     bool verifies, has_tls_proxy;
     const char *bundle; /* NULL if all is left to libcurl. */
     atomic_bool is_partial;
-#define X(result, name, parameters) result(*name) parameters; /* NOLINT(bugprone-macro-*) */
-    OPENSSL_FUNCTIONS(X)
-#undef X
 
     mutex lock;
     void *authorities;  /* The X509_STORE, or NULL. */
@@ -45,14 +32,6 @@ trust_settings trust_settings_of(const storage_settings *settings) {
     return out;
 }
 
-static bool bind_openssl(trust_store *t) {
-    bool bound = t->curl->openssl != NULL;
-#define X(result, name, parameters) bound = bound && (t->name = dlsym(t->curl->openssl, #name));
-    OPENSSL_FUNCTIONS(X)
-#undef X
-    return bound;
-}
-
 upw_status trust_new(const libcurl *curl, trust_settings settings, trust_store **out,
                      upw_error *err) {
     trust_store *t;
@@ -65,7 +44,7 @@ upw_status trust_new(const libcurl *curl, trust_settings settings, trust_store *
         trust_free(t);
         return UPW_NO_MEMORY;
     }
-    if (t->verifies && !t->has_tls_proxy && bind_openssl(t))
+    if (t->verifies && !t->has_tls_proxy && curl->ssl.SSL_CTX_ctrl)
         t->bundle = either(t->ca_file, curl->ca_file);
     t->is_partial = t->bundle && !t->ca_file && curl->ca_directory;
     *out = t;
@@ -74,7 +53,7 @@ upw_status trust_new(const libcurl *curl, trust_settings settings, trust_store *
 
 void trust_free(trust_store *t) {
     if (!t) return;
-    if (t->authorities) t->X509_STORE_free(t->authorities);
+    if (t->authorities) t->curl->ssl.X509_STORE_free(t->authorities);
     mem_free(t->ca_file);
     mem_free(t);
 }
@@ -103,14 +82,15 @@ static CURLcode load_authorities(trust_store *t) {
     struct stat now = {0};
     if (bundle && stat(bundle, &now) != 0) return CURLE_SSL_CACERT_BADFILE;
     if (t->authorities && same_file(&now, &t->loaded)) return CURLE_OK;
-    void *fresh = t->X509_STORE_new();
+    void *fresh = t->curl->ssl.X509_STORE_new();
     if (!fresh) return CURLE_OUT_OF_MEMORY;
-    if (!t->X509_STORE_load_locations(fresh, bundle, t->curl->ca_directory)) {
-        t->X509_STORE_free(fresh);
+    if (!t->curl->ssl.X509_STORE_load_locations(fresh, bundle, t->curl->ca_directory)) {
+        t->curl->ssl.X509_STORE_free(fresh);
         return CURLE_SSL_CACERT_BADFILE;
     }
-    t->X509_STORE_set_flags(fresh, TRUSTED_FIRST | PARTIAL_CHAIN);
-    if (t->authorities) t->X509_STORE_free(t->authorities); /* Connections count their own uses. */
+    t->curl->ssl.X509_STORE_set_flags(fresh, TRUSTED_FIRST | PARTIAL_CHAIN);
+    if (t->authorities)
+        t->curl->ssl.X509_STORE_free(t->authorities); /* Connections count their own uses. */
     t->authorities = fresh;
     t->loaded = now;
     return CURLE_OK;
@@ -122,7 +102,8 @@ static CURLcode lend_authorities(CURL *handle, void *ssl_context, void *context)
     trust_store *t = context;
     mutex_lock(&t->lock);
     CURLcode code = load_authorities(t);
-    if (code == CURLE_OK && !t->SSL_CTX_ctrl(ssl_context, SET_VERIFY_CERT_STORE, 1, t->authorities))
+    if (code == CURLE_OK &&
+        !t->curl->ssl.SSL_CTX_ctrl(ssl_context, SET_VERIFY_CERT_STORE, 1, t->authorities))
         code = CURLE_SSL_CACERT_BADFILE;
     mutex_unlock(&t->lock);
     return code;
