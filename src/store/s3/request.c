@@ -242,12 +242,21 @@ static upw_status try_once(s3_store *s, const s3_account *a, const s3_request *r
     return UPW_OK;
 }
 
-/* Keys may take a while to come, so they are got before the table is confirmed. */
-static upw_status prepare(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
+static upw_status take_keys(s3_store *s, const s3_request *request, s3_reply *reply,
+                            upw_error *err) {
+    if (!s->credentials) return UPW_OK;
     aws_keys_unref(reply->keys);
     reply->keys = NULL;
-    if (s->credentials) TRY(credentials_get(s->credentials, may_stop(request), &reply->keys, err));
-    return request->unconfirmed ? UPW_OK : s3_confirm(&s->base, err);
+    return credentials_get(s->credentials, may_stop(request), &reply->keys, err);
+}
+
+/* Keys may take a while to come, so they are waited for before the table is confirmed. They are
+ * then taken again, since confirming it may have replaced them. */
+static upw_status prepare(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
+    TRY(take_keys(s, request, reply, err));
+    if (request->unconfirmed) return UPW_OK;
+    TRY(s3_confirm(&s->base, err));
+    return take_keys(s, request, reply, err);
 }
 
 upw_status s3_send(s3_store *s, const s3_request *request, s3_reply *reply, upw_error *err) {
