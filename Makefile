@@ -104,11 +104,11 @@ test-integration: setup-integration python node-package ## The tests that need M
 	$(PYTEST) tests/integration
 
 OLD_CURL := $(CURDIR)/build/oldest-libcurl
-test-oldest-libcurl: setup-integration python ## S3's transport on a libcurl of 2019. It needs micromamba.
+test-oldest-libcurl: setup-integration python node-package ## S3 on a libcurl of 2019.
 	@$(call build,asan,all)
 	test -d $(OLD_CURL) || micromamba create -q -y -p $(OLD_CURL) -c conda-forge libcurl=7.64.1 'openssl>=1.1'
-	LD_LIBRARY_PATH=$(OLD_CURL)/lib $(PYTEST) tests/integration/test_s3_credentials.py \
-		tests/integration/test_s3_faults.py tests/integration/test_s3_transport.py
+	LD_LIBRARY_PATH=$(OLD_CURL)/lib $(PYTEST) \
+		$(patsubst %,tests/integration/test_s3_%.py,credentials faults transport typescript)
 
 test-packages: test-npm-package test-wheel ## Install each package in a clean environment, and run it.
 

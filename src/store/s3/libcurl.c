@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { OLDEST_VERSION = 0x073d00 }; /* That of RHEL 8, and the oldest that has been tested. */
+enum { OLDEST_VERSION = 0x073d00 }; /* That of RHEL 8. */
 
 static libcurl functions;
 static upw_error failure;
