@@ -163,7 +163,7 @@ bench: setup-bench python ## Measure against the peers. BENCH='--quick commit sc
 	@PYTHONPATH=build/release/python $(PYTHON) -m bench $(BENCH)
 
 bench-ten-million: setup-bench python ## Load and search ten million vectors. It takes BENCH too.
-	@PYTHONPATH=build/release/python $(PYTHON) -m bench ten-million $(BENCH)
+	@PYTHONPATH=build/release/python $(PYTHON) -m bench ten-million cold-ten-million $(BENCH)
 
 fuzz: setup-fuzz setup-test ## Give each fuzz target, or those in TARGETS, SECONDS of processor time.
 	@$(call build,fuzz,fuzzers)

@@ -53,8 +53,10 @@ SECTIONS = {
     "million-sift": ("million", "sift_descriptors"),
     "million-window": ("million_window", "sliding_windows"),
     "ten-million": ("ten_million", "ten_million"),
+    "cold": ("cold", "first_queries"),
+    "cold-ten-million": ("cold", "ten_million"),
 }
-USUAL = [name for name in SECTIONS if name != "ten-million"]
+USUAL = [name for name in SECTIONS if not name.endswith("ten-million")]
 QUICK_SCALE = 0.15
 
 
@@ -70,6 +72,11 @@ def parse_arguments() -> argparse.Namespace:
         help=f"the same as --scale {QUICK_SCALE}",
     )
     parser.add_argument("--scratch", type=Path, default=BUILD, help="a folder on the disk to use")
+    parser.add_argument(
+        "--timeline",
+        metavar="TEXT",
+        help="list a cold query's requests under each line whose name has TEXT, as 'key: Upwell'",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section is called {min(unknown)}; choose from {' '.join(SECTIONS)}")
@@ -108,7 +115,7 @@ def main() -> None:
     os.environ.setdefault("LANCEDB_LOG", "off")  # Or it logs at each search of a generation.
     print(f"{describe_machine()}; scale {arguments.scale:g}. Times are medians.")
     with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.scratch) as shared:
-        run = Run(Path(shared), arguments.scale, Path(shared))
+        run = Run(Path(shared), arguments.scale, Path(shared), arguments.timeline)
         failed = [name for name in arguments.sections or USUAL if not run_section(run, name)]
     print(f"\n{run.targets - run.missed} of {run.targets} targets met.")
     if failed:

@@ -1,59 +1,70 @@
-"""Makes a server on loopback seem far away, by holding back all that its clients send.
+"""Makes a server on loopback seem far away, and tells what passed. delay_proxy.c does the work."""
 
-It runs in a process of its own and parses nothing, so that it takes little from what is measured.
-"""
-
-import asyncio
-import multiprocessing
 import socket
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
+from urllib.parse import unquote
 
-CHUNK_BYTES = 1 << 18
-
-
-async def _relay(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
-    """Each chunk is timed from its own arrival, so a request in several is delayed only once."""
-    loop = asyncio.get_running_loop()
-    held: deque[bytes] = deque()
-
-    def pass_on() -> None:
-        chunk = held.popleft()
-        if not chunk:
-            sink.close()
-        elif not sink.is_closing():
-            sink.write(chunk)
-
-    with suppress(OSError):
-        while chunk := await source.read(CHUNK_BYTES):
-            held.append(chunk)
-            loop.call_later(delay, pass_on)
-    held.append(b"")
-    loop.call_later(delay, pass_on)
+from bench.library import RELEASE
 
 
-def _serve(listener: socket.socket, port: int, delay: float) -> None:
-    async def connect(requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
-        client.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        replies, server = await asyncio.open_connection("127.0.0.1", port)
-        await asyncio.gather(_relay(requests, server, delay), _relay(replies, client, 0))
+@dataclass
+class Request:
+    """Times are by `time.monotonic`."""
 
-    async def accept() -> None:
-        await (await asyncio.start_server(connect, sock=listener, backlog=512)).serve_forever()
+    started: float
+    method: str
+    path: str
+    range: str
+    ended: float = float("inf")  # When the last of its reply passed.
+    status: int = 0
+    size: int = 0  # Of the reply, with its headers.
 
-    asyncio.run(accept())
+
+@dataclass
+class Proxy:
+    port: int
+    log: IO[str]
+
+    def take_requests(self) -> list[Request]:
+        """Those since the last call, in order. Their clients must have finished."""
+        requests, latest = [], {}
+        for line in self.log.readlines():
+            direction, connection, time, first, second = line.rstrip("\n").split("\t")
+            if direction == ">":
+                method, path, _ = first.split(" ")
+                latest[connection] = Request(float(time), method, unquote(path), second)
+                requests.append(latest[connection])
+            elif request := latest.get(connection):
+                request.ended, request.status = float(time), int(first)
+                request.size += int(second)
+        return sorted(requests, key=lambda request: request.started)
+
+
+def round_trips(requests: Sequence[Request]) -> int:
+    """The longest chain of requests, each of which began after the one before had ended."""
+    count, free_since = 0, 0.0
+    for request in sorted(requests, key=lambda request: request.ended):
+        if request.started >= free_since:
+            count, free_since = count + 1, request.ended
+    return count
 
 
 @contextmanager
-def running(port: int, delay: float) -> Iterator[int]:
-    """Gives the port on which the server of `port` answers `delay` seconds later."""
-    with socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
-        spawning = multiprocessing.get_context("spawn")
-        process = spawning.Process(target=_serve, args=(listener, port, delay), daemon=True)
-        process.start()
+def running(port: int, delay: float) -> Iterator[Proxy]:
+    """A proxy through which the server of `port` answers `delay` seconds later."""
+    command = [str(RELEASE / "bench" / "bench_delay_proxy"), str(port), str(delay)]
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=512) as listener,
+        tempfile.NamedTemporaryFile() as output,
+        open(output.name, errors="replace") as log,
+        subprocess.Popen(command, stdin=listener.fileno(), stdout=output) as process,
+    ):
         try:
-            yield listener.getsockname()[1]
+            yield Proxy(listener.getsockname()[1], log)
         finally:
             process.kill()
-            process.join()

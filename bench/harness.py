@@ -25,6 +25,7 @@ class Run:
     scratch: Path
     scale: float
     shared: Path  # Like `scratch`, but it lasts from one section to the next.
+    timeline: str | None = None  # The cold queries whose requests are to be listed.
     missed: int = 0
     targets: int = 0
 

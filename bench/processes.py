@@ -170,10 +170,10 @@ def s3_writers(run: Run) -> None:
     heading(f"One-row upserts to MinIO, with {duration(S3_DELAY_SECONDS)} added to each request")
     with (
         s3.serving(run) as (server, direct),
-        delay_proxy.running(server.port, S3_DELAY_SECONDS) as port,
+        delay_proxy.running(server.port, S3_DELAY_SECONDS) as proxy,
         upwell.connect(s3.FOLDER, storage_options=direct) as db,
     ):
-        distant = direct | server.storage_options(port)
+        distant = direct | server.storage_options(proxy.port)
 
         def create(name: str, processes: int, threads: int, spec: Any = None) -> Load:
             schema = stream_rows.schema()

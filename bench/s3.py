@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,25 @@ def mean_of_a_turn(searches: loops.Searches) -> list[float]:
     return [spent / len(seconds)]
 
 
+def compare_warm(
+    run: Run, storage: Storage, uri: str, path: Path, shapes: dict[str, list[dict[str, Any]]]
+) -> None:
+    """Of two tables with the same rows."""
+    own_cache = {**storage, "cache_directory": str(run.scratch / "reader")}
+    opened = partial(Table, storage_options=own_cache, read_only=True, read_consistency_interval=1)
+    with opened(uri) as remote, opened(path) as local:
+        for each in (remote, local):
+            each.upkeep("wait_for_indexes")
+        for name, asked in shapes.items():
+            sides = {"S3": loops.Searches(remote, asked), "local": loops.Searches(local, asked)}
+            agreement = np.mean(sides["S3"].keys() == sides["local"].keys())
+            check(agreement > 0.95, f"{name} searches differ between S3 and the disk")
+            turns = {side: partial(mean_of_a_turn, searches) for side, searches in sides.items()}
+            means = {side: median(some) for side, some in alternate(run.size(3), turns).items()}
+            figures = ", ".join(f"{side} {duration(mean)}" for side, mean in means.items())
+            run.judge(name, figures, means["S3"] / means["local"], at_most=1.2)
+
+
 def warm_searches(run: Run) -> None:
     rows, queries = run.size(60_000), run.size(200, least=40)
     heading(f"Warm searches of {rows:,} rows with a consistency interval of 1 s (means, in C)")
@@ -102,21 +122,7 @@ def warm_searches(run: Run) -> None:
                 table.create_index("image", config=HnswSq())
                 table.create_index("about", config=FTS(remove_stop_words=False))
                 table.upsert(real_data.catalogue(np.arange(0, rows, 100), edition=1))
-        own_cache = {**storage, "cache_directory": str(run.scratch / "reader")}
-        opened = partial(
-            Table, storage_options=own_cache, read_only=True, read_consistency_interval=1
-        )
-        with opened(f"{FOLDER}/shop.lance") as remote, opened(run.scratch / "shop.lance") as local:
-            for each in (remote, local):
-                each.upkeep("wait_for_indexes")
-            for name, asked in shapes.items():
-                sides = {"S3": loops.Searches(remote, asked), "local": loops.Searches(local, asked)}
-                agreement = np.mean(sides["S3"].keys() == sides["local"].keys())
-                check(agreement > 0.95, f"{name} searches differ between S3 and the disk")
-                seconds = alternate(3, {n: partial(mean_of_a_turn, s) for n, s in sides.items()})
-                means = {side: median(turns) for side, turns in seconds.items()}
-                figures = ", ".join(f"{side} {duration(mean)}" for side, mean in means.items())
-                run.judge(name, figures, means["S3"] / means["local"], at_most=1.2)
+        compare_warm(run, storage, f"{FOLDER}/shop.lance", run.scratch / "shop.lance", shapes)
 
 
 def sent(table: upwell.Table) -> Counter[str]:
