@@ -28,7 +28,8 @@ static json_t *with_tier(json_t *object, const snapshot *s, view_range range) {
     for (uint32_t i = range.first; i < range.end; i++) {
         rows += s->views.at[i].rows;
         dead += row_set_count(s->views.at[i].dead);
-        size += view_bytes(&s->views.at[i]);
+        const segment *stored = s->views.at[i].segment;
+        size += stored->kind == SEGMENT_MEMTABLE ? view_bytes(&s->views.at[i]) : stored->file_bytes;
     }
     json_t *indexed = json_object();
     for (size_t d = 0; d < s->catalog->indexes.count; d++) {

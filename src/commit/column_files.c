@@ -66,6 +66,7 @@ static upw_status write_file(column_files *to, const view *v, column_source from
     transaction_unlock(to->tx);
     TRY(file_writer_begin(to->res->store, path.text, from.columns,
                           to->catalog->manifest->file_version, &w, err));
+    file_writer_compress(w);
     upw_status rc = write_chunks(w, v, from, err);
     if (rc != UPW_OK) {
         file_writer_abort(w);

@@ -7,6 +7,7 @@
 #include "commit/mem_wal_details.h"
 #include "commit/rebase.h"
 #include "commit/upgrade.h"
+#include "segment/sstable.h"
 #include "shard/flush.h"
 #include "snapshot/draft.h"
 
@@ -16,7 +17,6 @@ enum {
     DUE_SECONDS = 30,
     /* Opening the table reads their keys, until a commit records them as checked. */
     DUE_UNCHECKED_ROWS = 64 << 10,
-    MIN_LINKED_BYTES = 4 << 20, /* Smaller SSTables are merged into one fragment instead. */
 };
 
 static bool base_needs_commit(const resources *res, const snapshot *s) {
@@ -33,7 +33,7 @@ bool compaction_is_due(const resources *res, const snapshot *s) {
         for (uint32_t at = r.first; at < r.end && s->views.at[at].segment->kind == SEGMENT_SSTABLE;
              at++) {
             const segment *sstable = s->views.at[at].segment;
-            size += sstable->file_bytes;
+            size += view_bytes(&s->views.at[at]);
             if (size >= DUE_BYTES || sstable->number <= s->shards.at[i].overruled_generation ||
                 at - r.first + 1 >= DUE_GENERATIONS ||
                 now - DUE_SECONDS * NS_PER_SECOND >= sstable->dataset->timestamp_ns ||
@@ -71,14 +71,13 @@ done:
     return rc;
 }
 
-/* Its file must be one that we would write for the base table today, and mostly live. */
+/* Its file must be one that we would write for the base table today. */
 static bool can_link(const catalog *c, const view *v) {
     const segment *s = v->segment;
     const field *columns = &c->fresh_schema->root;
     return s->dataset && s->dataset->ours && s->file_count == 1 &&
-           s->files[0].version == c->manifest->file_version && s->file_bytes >= MIN_LINKED_BYTES &&
-           row_set_count(v->dead) <= v->rows / 4 &&
-           !fragment_has_unchecked_json(s->data, columns) &&
+           s->files[0].version == c->manifest->file_version && sstable_is_worth_linking(v) &&
+           !fragment_is_uncompressed(s->data) && !fragment_has_unchecked_json(s->data, columns) &&
            fields_identical(&s->dataset->schema->root, columns) &&
            fields_identical(&view_schema(v)->root, columns);
 }

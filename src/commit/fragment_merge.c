@@ -56,9 +56,21 @@ static bool may_rewrite(const merge *m, const manifest *base, const view *v) {
     return true;
 }
 
+/* As release 0.1.0 wrote it. Keys and vectors would stay as they are, so a fragment of little else
+ * is left alone. */
+static bool gains_from_compression(const view *v) {
+    if (!v->rows || !fragment_is_uncompressed(v->segment->data)) return false;
+    const field *root = &view_schema(v)->root;
+    uint64_t staying = 0;
+    for (const field *f = root->children; f < END_OF(root->children, root->child_count); f++)
+        if (f->key_position || field_is_vector(f)) staying += field_fixed_bytes(f);
+    return staying < row_bytes(v) - row_bytes(v) / 8;
+}
+
 static bool is_wasteful(const merge *m, const view *v) {
     uint32_t one_in = m->policy == MERGE_EAGER ? 10 : m->policy == MERGE_WHEN_IDLE ? 5 : 3;
-    return is_shared(v) || row_set_count(v->deleted) > v->rows / one_in;
+    return is_shared(v) || row_set_count(v->deleted) > v->rows / one_in ||
+           (m->policy == MERGE_EAGER && gains_from_compression(v));
 }
 
 enum { ANY_TIER = TIERS, WASTEFUL = TIERS + 1 };

@@ -19,7 +19,7 @@ typedef enum {
     MERGE_DURING_LOAD, /* Flushes need the disk, so large fragments wait longer. */
     MERGE_USUAL,
     MERGE_WHEN_IDLE, /* The writes have stopped, so fewer dead rows are worth a rewrite. */
-    MERGE_EAGER,     /* Whatever gains, not only what is due. */
+    MERGE_EAGER,     /* Whatever gains, not only what is due: old, uncompressed fragments too. */
 } merge_policy;
 
 /* False if merge_due_fragments has nothing to do. */

@@ -28,7 +28,9 @@ static upw_status begin_fragment(fragment_stream *s, upw_error *err) {
     streamed_fragment *f = last_fragment(s);
     TRY(STRDUP(f->path, data_file_path(s->env, "").text, err));
     s->open_bytes = 0;
-    return file_writer_begin(s->store, f->path, s->catalog->schema, s->version, &s->writer, err);
+    TRY(file_writer_begin(s->store, f->path, s->catalog->schema, s->version, &s->writer, err));
+    file_writer_compress(s->writer);
+    return UPW_OK;
 }
 
 static upw_status delete_row(fragment_stream *s, uint32_t seen_as, upw_error *err) {

@@ -130,6 +130,7 @@ static upw_status write_file(resources *res, new_fragment *f, const catalog *c,
     CHECK(ALLOC(to.kept, MAX_COPY_ROWS, err));
     CHECK(file_writer_begin(res->store, path.text, columns, c->manifest->file_version, &to.writer,
                             err));
+    file_writer_compress(to.writer);
     for (size_t i = 0; i < f->origins.count; i++) CHECK(copy_origin(&to, &f->origins.at[i], err));
     rc = file_writer_finish(to.writer, PUT_SYNC, &f->files.at[f->files.count], err);
     to.writer = NULL;

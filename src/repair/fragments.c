@@ -87,6 +87,7 @@ static upw_status rewrite(repair_run *r, source *s, data_file_ref *file, uint64_
     file_writer *w;
     TRY(file_writer_begin(r->store, data_file_path(r->env, "").text, c->schema,
                           c->manifest->file_version, &w, err));
+    file_writer_compress(w);
     upw_status rc = source_each_piece(s, READ_ALL, NULL, copy_readable, w, err);
     *rows = file_writer_rows(w);
     if (rc == UPW_OK && *rows) return file_writer_finish(w, PUT_SYNC, file, err);

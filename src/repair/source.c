@@ -90,8 +90,8 @@ done:
 upw_status source_each_piece(source *s, piece_columns wanted, const row_set *only,
                              piece_visitor *visit, void *context, upw_error *err) {
     uint64_t step = PIECE_ROWS;
-    if (wanted == READ_ALL && s->file_bytes)
-        step = MIN(step, (uint64_t)PIECE_BYTES * s->rows / s->file_bytes + 1);
+    uint64_t size = wanted == READ_ALL && s->data ? fragment_plain_bytes(s->data) : 0;
+    if (size) step = MIN(step, (uint64_t)PIECE_BYTES * s->rows / size + 1);
     for (uint64_t first = 0; first < s->rows; first += step) {
         piece p = {(uint32_t)first, (uint32_t)MIN(step, s->rows - first)};
         bool is_wanted = !only;
@@ -156,7 +156,6 @@ upw_status source_open_files(source *s, store *st, const char *root, const fragm
         fragment *alone = NULL;
         rc = fragment_open(st, directory.text, &f->files[i], 1, s->rows, cache, &alone, err);
         fragment_unref(alone);
-        s->file_bytes += f->files[i].size;
         if (rc == UPW_OK)
             usable[count++] = f->files[i];
         else if (is_damage(rc))

@@ -15,7 +15,6 @@ typedef struct source {
 
     /* Rows in files. Without `data`, only `keys` can be read. */
     fragment *data;
-    uint64_t file_bytes;
     const schema *read;   /* The table's columns, with the ids that the files know them by. */
     const schema *stored; /* An SSTable's own, for its _tombstone. */
     bool *gone;           /* NULL, or for each column whether its file cannot be opened. */

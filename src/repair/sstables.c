@@ -131,7 +131,6 @@ static upw_status open_bare(repair_run *r, const char *root, source *s, upw_erro
                              r->cache, &data, err));
     CHECK(fragment_file_schema(data, 0, &stored, err));
     s->rows = (uint32_t)fragment_rows(data);
-    s->file_bytes = files.at->size;
     CHECK(plan_columns(r, &(row_source){stored, 0, files.at->modified_ns}, s, err));
     s->data = fragment_ref(data);
 done:

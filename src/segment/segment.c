@@ -47,6 +47,7 @@ upw_status segment_of_files(const resources *res, segment_kind kind, uint64_t nu
     }
     CHECK(fragment_open(res->store, store_join(root, "data").text, s->files, s->file_count, s->rows,
                         res->memory.cache, &s->data, err));
+    s->plain_bytes = fragment_plain_bytes(s->data);
     *out = s;
     s = NULL;
 done:
@@ -261,7 +262,7 @@ uint64_t view_bytes(const view *v) {
     enum { KEY_INDEX_BYTES_PER_ROW = 32 };
     const chunks *rows = view_chunks(v);
     return rows ? rows->bytes + (uint64_t)rows->rows * KEY_INDEX_BYTES_PER_ROW
-                : v->segment->file_bytes;
+                : v->segment->plain_bytes;
 }
 
 uint64_t view_row_bytes(const view *v) {

@@ -36,7 +36,7 @@ typedef struct segment {
     data_file_ref *files;
     size_t file_count;
     uint32_t rows;
-    uint64_t file_bytes;
+    uint64_t file_bytes, plain_bytes; /* As stored, and uncompressed. */
     fragment *data;
     mutex key_lock; /* Held while the key index is loaded or built. */
     _Atomic(key_index *) key_index;
@@ -132,7 +132,7 @@ STATUS view_key_columns(const view *v, const catalog *c, column **out, upw_error
 
 /* Without a filter. */
 row_mask view_mask(const view *v);
-/* On disk, or in memory for a memtable. */
+/* What its rows take uncompressed; for a memtable, with their key index. */
 uint64_t view_bytes(const view *v);
 /* About what a copy of one row takes, and at least 1. A null that is stored for nothing has its
  * full width there. */

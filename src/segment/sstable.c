@@ -33,6 +33,13 @@ static upw_status append_chunk(file_writer *w, const chunk *rows, const array *t
     return rc;
 }
 
+bool sstable_is_worth_linking(const view *v) {
+    enum { LEAST_BYTES = 4 << 20 };
+    const chunks *rows = view_chunks(v);
+    return (rows ? rows->bytes : view_bytes(v)) >= LEAST_BYTES && !row_set_count(v->tombstones) &&
+           row_set_count(v->dead) <= v->rows / 4;
+}
+
 static upw_status write_rows(store *st, env *e, const char *root, const change *c, const view *v,
                              data_file_ref *out, upw_error *err) {
     const chunks *rows = view_chunks(v);
@@ -47,6 +54,7 @@ static upw_status write_rows(store *st, env *e, const char *root, const change *
         TRY(rc);
     }
     CHECK(file_writer_begin(st, data_file_path(e, root).text, c->schema, c->file_version, &w, err));
+    if (sstable_is_worth_linking(v)) file_writer_compress(w);
     for (size_t i = 0; i < rows->count; i++) CHECK(append_chunk(w, &rows->at[i], tombstones, err));
     rc = file_writer_finish(w, PUT_SYNC, out, err);
     w = NULL;

@@ -6,6 +6,7 @@
 #include "arrow/extension.h"
 #include "arrow/type_text.h"
 #include "lance/fields.h"
+#include "lance/file/encoding_hints.h"
 #include "lance/file/writer.h"
 #include "write/create.h"
 #include "write/history.h"
@@ -166,6 +167,7 @@ static upw_status edit_add(alteration *a, const catalog *c, change *out, upw_err
     }
     out->kind = CHANGE_ADD_COLUMNS;
     TRY(file_version_holds(c->manifest->file_version, a->schema, err));
+    TRY(encoding_hints_check(&a->added->root, err));
     TRY(check_nulls_storable(c->manifest->file_version, a->added, err));
     if (!a->path) return UPW_OK;
     return restate_for_added(&a->restated, place.top, &root->children[place.top], err);

@@ -8,6 +8,7 @@
 #include "lance/change.h"
 #include "lance/deletions.h"
 #include "lance/fields.h"
+#include "lance/file/encoding_hints.h"
 #include "lance/file/writer.h"
 #include "segment/key_index.h"
 #include "write/embedded.h"
@@ -125,6 +126,7 @@ static upw_status describe_table(creation *cr, const schema *columns,
     bool keyed;
     TRY(field_take_form(&s->root, FORM_STORED, err));
     TRY(file_version_holds(c->file_version, s, err));
+    TRY(encoding_hints_check(&s->root, err));
     TRY(choose_key(s, options, &keyed, err));
     if (keyed || options->spec)
         TRY(spec_prepare(options->spec ? options->spec : &unsharded, s, NULL, &cr->spec, c, err));

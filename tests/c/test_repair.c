@@ -229,9 +229,13 @@ static void a_lost_commit_is_reported_and_later_rows_stay(void **state) {
     expect_pairs(p->writer.table, "2=20");
 }
 
+static int64_t incompressible(int id) {
+    return (int64_t)(hash_u64((uint64_t)id) >> 1);
+}
+
 static void a_damaged_block_loses_only_its_rows(void **state) {
     pairs *p = *state;
-    put_range(p->writer.table, 0, 1536, 7);
+    for (int id = 0; id < 1536; id++) put_range(p->writer.table, id, 1, incompressible(id));
     checkpoint_and_clean(p);
     OK(upw_create_tag(p->writer.table, "before", 2, &test_err));
     put_range(p->writer.table, 510, 10, 8);
@@ -242,7 +246,9 @@ static void a_damaged_block_loses_only_its_rows(void **state) {
     contents after;
     read_contents(p->writer.table, &after);
     for (int id = 0; id < 1536; id++)
-        assert_int_equal(after.of[id], id >= 510 && id < 520 ? 8 : id / 512 == 1 ? NO_VALUE : 7);
+        assert_int_equal(after.of[id], id >= 510 && id < 520 ? 8
+                                       : id / 512 == 1       ? NO_VALUE
+                                                             : incompressible(id));
     assert_int_equal(sim_count(p->disk, "_refs/").objects, 0);
 }
 

@@ -231,9 +231,10 @@ static void a_batch_that_was_handed_out_stays_safe_to_read(void **state) {
     OK(upw_cursor_next(cursor, &rows, &test_err));
     cut(&v);
     for (size_t row = 0; row < upw_batch_rows(rows); row++) {
-        upw_value title = cell(rows, "title", row);
+        upw_value title = cell(rows, "title", row); /* It was decoded, and the key is in place. */
         assert_int_equal(title.as.bytes.size, strlen(stocked.products[row].title));
-        assert_int_equal(title.as.bytes.data[0], 0);
+        assert_memory_equal(title.as.bytes.data, stocked.products[row].title, title.as.bytes.size);
+        assert_int_equal(cell(rows, "id", row).as.integer, 0);
     }
     FAILS(upw_cursor_next(cursor, &none, &test_err), UPW_CORRUPT, CUT_SHORT);
     FAILS(upw_upsert(stocked.table, rows, NULL, NULL, &test_err), UPW_CORRUPT, CUT_SHORT);

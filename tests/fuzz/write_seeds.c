@@ -286,6 +286,15 @@ static void seed_json(void) {
     jsonb_coder_free(&coder);
 }
 
+/* A version, a type, two hints, and text, whose letters serve as steps. */
+static void seed_encoders(void) {
+    static const char steps[] = "\4\377\40\1the quick brown fox jumps over the lazy dog\6\310\30\0";
+    for (uint8_t i = 0; i < 3 * 9 * 2; i++)
+        seed_parts((parser){"encoders", NO_CHOICE},
+                   slice_of((uint8_t[]){i / 9, i, i < 27 ? 0 : i, 0}, 4),
+                   slice_of(steps, sizeof steps - 1));
+}
+
 int main(int argc, char **argv) {
     if (argc != 2) {
         fputs("usage: write_seeds DIRECTORY\n", stderr);
@@ -300,6 +309,7 @@ int main(int argc, char **argv) {
     seed_baseline();
     seed_kill_list();
     for (uint64_t round = 0; round < 90; round++) seed_random_rows(scratch, round);
+    seed_encoders();
     seed_scalar_indexes();
     seed_scalar_sections();
     seed_search_indexes(12);

@@ -45,10 +45,10 @@ class Files:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def write(self, table, version, batch_rows=None):
+    def write(self, table, version, batch_rows=None, verb="write"):
         with pa.ipc.new_stream(self.directory / "in.arrow", table.schema) as stream:
             stream.write_table(table, max_chunksize=batch_rows)
-        self.run("write", "in.arrow", "t.lance", version[-1])
+        self.run(verb, "in.arrow", "t.lance", version[-1])
 
     def read(self, verb, argument):
         self.run(verb, "t.lance", "out.arrow", argument)
@@ -120,8 +120,10 @@ def test_we_read_random_tables_from_lance(files, seed, version):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_lance_reads_our_random_tables(files, seed, version):
     rng, table, batch_rows = draw(seed, version)
-    files.write(table, version, batch_rows)
-    files.expect_lance_reads(table, rng)
+    for verb in ("write", "compress"):
+        files.write(table, version, batch_rows, verb)
+        files.expect_lance_reads(table, rng)
+    files.expect_we_read(table, rng)
 
 
 @pytest.mark.parametrize("seed", SEEDS[::3])
@@ -131,8 +133,9 @@ def test_fixed_lists_of_structs_cross_both_ways(files, seed):
     table = random_table(rng, pa.schema([("a", kind)]), 3000)
     if files.lance_can_write(table, "2.2"):
         files.expect_we_read(table, rng)
-    files.write(table, "2.2")
-    files.expect_lance_reads(table, rng)
+    for verb in ("write", "compress"):
+        files.write(table, "2.2", verb=verb)
+        files.expect_lance_reads(table, rng)
 
 
 def hinted(array, **hints):
@@ -235,10 +238,11 @@ def awkward_columns():
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_both_read_our_awkward_columns(files, version):
+@pytest.mark.parametrize("verb", ["write", "compress"])
+def test_both_read_our_awkward_columns(files, version, verb):
     for name, array in awkward_columns().items():
         table = pa.table({name: array})
-        files.write(table, version, batch_rows=1000)
+        files.write(table, version, 1000, verb)
         files.expect_lance_reads(table, np.random.default_rng(0))
         files.expect_we_read(table, np.random.default_rng(0))
 

@@ -1,6 +1,7 @@
 /* Converts between Lance data files and Arrow IPC streams, all within one directory.
  *
  *   data_file_tool DIRECTORY write IN.arrow OUT.lance MINOR_VERSION
+ *   data_file_tool DIRECTORY compress IN.arrow OUT.lance MINOR_VERSION
  *   data_file_tool DIRECTORY scan IN.lance OUT.arrow MAX_ROWS
  *   data_file_tool DIRECTORY take IN.lance OUT.arrow ROWS_FILE     (u32 row numbers)
  *   data_file_tool DIRECTORY describe IN.lance
@@ -23,7 +24,8 @@ static void must(upw_status rc) {
     _Exit(3);
 }
 
-static void write_file(store *st, const char *from, const char *to, file_version version) {
+static void write_file(store *st, const char *from, const char *to, file_version version,
+                       bool compresses) {
     buffer *input;
     ipc_reader *reader;
     schema *s;
@@ -34,6 +36,7 @@ static void write_file(store *st, const char *from, const char *to, file_version
     must(schema_copy(ipc_schema(reader), &s, &error));
     fields_assign_ids(&s->root, &next_id);
     must(file_writer_begin(st, to, s, version, &w, &error));
+    if (compresses) file_writer_compress(w);
     for (;;) {
         array *batch;
         must(ipc_next(reader, &batch, &error));
@@ -124,11 +127,12 @@ int main(int argc, char **argv) {
     if (argc < 4 || argc > 6) return 2;
     store *st;
     fragment *f = NULL;
+    bool compresses = strcmp(argv[2], "compress") == 0;
     must(store_open(argv[1], env_system(), &st, &error));
     if (argc == 5) {
         abuse(st, argv[3], strtoul(argv[4], NULL, 10));
-    } else if (argc == 6 && strcmp(argv[2], "write") == 0) {
-        write_file(st, argv[3], argv[4], (file_version)strtoul(argv[5], NULL, 10));
+    } else if (argc == 6 && (compresses || strcmp(argv[2], "write") == 0)) {
+        write_file(st, argv[3], argv[4], (file_version)strtoul(argv[5], NULL, 10), compresses);
     } else {
         must(fragment_open_file(st, argv[3], NULL, &f, &error));
         if (argc == 4)

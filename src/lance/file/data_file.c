@@ -109,6 +109,10 @@ static upw_status parse_descriptor(data_file *f, upw_error *err) {
     CHECK(fields_from_message(m->schema, &f->schema, err));
     f->has_sound_json = metadata_get(&f->schema->root.meta, SOUND_JSON_KEY) != NULL;
     metadata_remove(&f->schema->root.meta, SOUND_JSON_KEY);
+    const char *plain_bytes = metadata_get(&f->schema->root.meta, PLAIN_BYTES_KEY);
+    if (plain_bytes && f->container.sealed)
+        f->plain_bytes = MIN(strtoull(plain_bytes, NULL, 10), UINT64_C(1) << 48);
+    metadata_remove(&f->schema->root.meta, PLAIN_BYTES_KEY);
 done:
     pb_pool_free(&pool);
     return rc;

@@ -9,6 +9,8 @@ enum { NO_COLUMN = -1 };
 
 /* In the metadata of a file's schema: its JSON columns hold nothing but JSONB (arrow/jsonb.h). */
 #define SOUND_JSON_KEY "upwell.sound_json"
+/* Likewise: we wrote it with compression, and without that its rows would take this many bytes. */
+#define PLAIN_BYTES_KEY "upwell.plain_bytes"
 
 /* A field of the file's schema. They are kept depth first, so descendants follow their field. */
 typedef struct stored_field {
@@ -31,7 +33,8 @@ typedef struct data_file {
     page_cache *cache; /* Borrowed. */
     uint64_t rows;
     schema *schema;
-    bool has_sound_json; /* It had SOUND_JSON_KEY, which `schema` leaves out. */
+    bool has_sound_json;  /* It had SOUND_JSON_KEY, which `schema` leaves out. */
+    uint64_t plain_bytes; /* From PLAIN_BYTES_KEY, likewise; or 0. */
     VEC(stored_field) fields;
     VEC(stored_field *) by_id; /* Those that have one, sorted. */
 } data_file;

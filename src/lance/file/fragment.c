@@ -298,6 +298,19 @@ upw_status fragment_leaf_bytes(fragment *f, int32_t id, uint64_t *out, upw_error
     return UPW_OK;
 }
 
+uint64_t fragment_plain_bytes(const fragment *f) {
+    uint64_t size = 0;
+    for (const data_file *file = f->files; file < f->files + f->file_count; file++)
+        size += MAX(file->plain_bytes, file->container.whole->bytes.size);
+    return size;
+}
+
+bool fragment_is_uncompressed(const fragment *f) {
+    for (const data_file *file = f->files; file < f->files + f->file_count; file++)
+        if (file->container.sealed && !file->plain_bytes) return true;
+    return false;
+}
+
 bool fragment_has_unchecked_json(const fragment *f, const field *wanted) {
     const data_file *file;
     if (field_is_jsonb(wanted))

@@ -52,6 +52,11 @@ const struct stored_column *column_as_stored(const column *c);
  * it. */
 STATUS fragment_leaf_bytes(fragment *f, int32_t id, uint64_t *out, upw_error *err);
 
+/* About what its rows take uncompressed. For another tool's file only its size is known. */
+uint64_t fragment_plain_bytes(const fragment *f);
+/* Whether we wrote one of its files without compression, as release 0.1.0 wrote all. */
+bool fragment_is_uncompressed(const fragment *f);
+
 /* Whether a file that release 0.1.0 wrote holds JSONB of that field, at any depth. That release
  * stored whatever it was given there. */
 bool fragment_has_unchecked_json(const fragment *f, const field *wanted);

@@ -1,24 +1,24 @@
 /* Writes full-zip pages, which full_zip.c describes. */
+#include "lance/file/number_encoder.h"
 #include "lance/file/page_writer.h"
 
-static unsigned bits_for(unsigned highest) {
-    return highest ? 32 - (unsigned)__builtin_clz(highest) : 0;
-}
-
 static upw_status end_page(file_output *o, page_place place, const shredded *s,
-                           const plain_values *v, size_t value_count, upw_error *err) {
-    plain_codec described;
+                           const plain_values *v, const encoded_values *encoded, size_t value_count,
+                           upw_error *err) {
+    codec_messages described;
     Pb__Page__FullZip m = PB__PAGE__FULL_ZIP__INIT;
-    m.rep_bits = bits_for(s->layers.max_rep);
-    m.def_bits = bits_for(s->layers.max_def);
+    m.rep_bits = bits_needed(s->layers.max_rep);
+    m.def_bits = bits_needed(s->layers.max_def);
     m.length_bits = v->offset_bytes * 8;
     m.value_bits = (uint32_t)round_up(v->shape.bits, 8);
     for (unsigned d = 0; d < v->shape.list_depth; d++)
         if (v->bitmaps[d]) m.value_bits += round_up(v->shape.items[d + 1], 8);
     m.entry_count = (uint32_t)s->levels.count;
     m.value_count = (uint32_t)value_count;
+    Pb__Page__Codec *inner = v->shape.bits == 1 ? describe_numbers(&described, CODEC_FLAT, 8, 0)
+                                                : describe_values(&described, v);
     m.value_codec =
-        v->shape.bits == 1 ? describe_flat(&described, 8) : describe_values(&described, v);
+        describe_compression(&described, inner, encoded->symbols, encoded->of_values.scheme);
     m.n_layers = s->leaf->depth;
     m.layers = (uint32_t *)s->kinds;
     Pb__Page__Layout layout = PB__PAGE__LAYOUT__INIT;
@@ -34,7 +34,7 @@ static upw_status write_dense(file_output *o, page_place place, const shredded *
         v = plain_values_of(&s->leaf->shape, parts[i]);
         TRY(output_write(o, slice_of(v.items, parts[i]->length * (v.shape.bits / 8)), err));
     }
-    return end_page(o, place, s, &v, s->length, err);
+    return end_page(o, place, s, &v, &(encoded_values){0}, s->length, err);
 }
 
 upw_status write_dense_page(file_output *o, page_place place, const leaf *l, array *const *parts,
@@ -80,8 +80,8 @@ static upw_status write_entries(zipper *z, const shredded *s, const plain_values
                                 bool has_offsets, upw_error *err) {
     enum { SEND_BYTES = 128 << 10 };
     levels lv = s->levels;
-    unsigned def_bits = bits_for(s->layers.max_def);
-    size_t control_bytes = bit_bytes(bits_for(s->layers.max_rep) + def_bits);
+    unsigned def_bits = bits_needed(s->layers.max_def);
+    size_t control_bytes = bit_bytes(bits_needed(s->layers.max_rep) + def_bits);
     for (size_t i = 0, value = 0; i < lv.count; i++) {
         unsigned rep = lv.rep ? lv.rep[i] : 0, def = lv.def ? lv.def[i] : 0;
         if (has_offsets && rep == s->layers.max_rep)
@@ -105,17 +105,19 @@ static upw_status write_row_offsets(zipper *z, upw_error *err) {
     return output_buffer(z->output, bytes_slice(&z->pending), err);
 }
 
-upw_status write_full_zip(file_output *o, page_place place, const shredded *s, upw_error *err) {
+upw_status write_full_zip(file_output *o, page_place place, const shredded *s,
+                          const encoded_values *encoded, upw_error *err) {
     if (!s->levels.rep && !s->levels.def && rows_are_dense(s->leaf, s->values))
         return write_dense(o, place, s, &s->values, 1, err);
-    plain_values v = plain_values_of(&s->leaf->shape, s->values);
+    bool is_compressed = encoded->symbols || encoded->of_values.scheme;
+    plain_values v = plain_values_of(&s->leaf->shape, is_compressed ? encoded->values : s->values);
     bool has_offsets = s->levels.rep || v.offset_bytes;
     zipper z = {.output = o};
     upw_status rc;
     CHECK(output_begin_buffer(o, err));
     CHECK(write_entries(&z, s, &v, has_offsets, err));
     if (has_offsets) CHECK(write_row_offsets(&z, err));
-    CHECK(end_page(o, place, s, &v, s->values->length, err));
+    CHECK(end_page(o, place, s, &v, encoded, s->values->length, err));
 done:
     bytes_free(&z.pending);
     mem_free(z.row_offsets.at);

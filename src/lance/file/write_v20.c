@@ -1,7 +1,11 @@
 /* Writes pages of version 2.0 (page_v20.h). Each function writes buffers, and gives the message
- * that describes them. */
+ * that describes them.
+ *
+ * That version has few encodings, and we use them where Lance does: a dictionary for a few distinct
+ * strings, and FSST, LZ4 or zstd for strings if a hint asks. */
 #include "arrow/dictionary.h"
 #include "lance/fields.h"
+#include "lance/file/page_dictionary.h"
 #include "lance/file/page_writer.h"
 #include "lance/protobuf.h"
 
@@ -10,9 +14,11 @@ typedef Pb__V20__Array array_message;
 typedef struct v20_encoder {
     file_output *output;
     page_place place; /* Its column advances as fields are written. */
+    leaf_encoder *encoders;
     uint64_t *struct_rows;
     pb_pool pool;
     bytes scratch;
+    uint8_t symbols[FSST_STORED_BYTES];
 } v20_encoder;
 
 #define MESSAGE(e, pointer, name, err)                                                             \
@@ -86,7 +92,23 @@ static upw_status write_ends(v20_encoder *e, const array *a, array_message **out
     return write_flat(e, slice_of(e->scratch.data, a->length * 8), 64, out, err);
 }
 
-static upw_status write_plain(v20_encoder *e, const array *a, array_message **out, upw_error *err) {
+static upw_status write_text(v20_encoder *e, slice text, compression how, array_message **out,
+                             upw_error *err) {
+    if (!how.scheme || !text.size || text.size > MAX_COMPRESSED_BYTES)
+        return write_flat(e, text, 8, out, err);
+    deflater d = {0};
+    e->scratch.size = 0;
+    upw_status rc = deflater_run(&d, how, text, &e->scratch, err);
+    deflater_free(&d);
+    TRY(rc);
+    TRY(write_flat(e, bytes_slice(&e->scratch), 8, out, err));
+    TRY(MESSAGE(e, (*out)->flat->compression, compression, err));
+    (*out)->flat->compression->scheme = (char *)(how.scheme == SCHEME_LZ4 ? "lz4" : "zstd");
+    return UPW_OK;
+}
+
+static upw_status write_plain(v20_encoder *e, const array *a, compression how, array_message **out,
+                              upw_error *err) {
     if (!a->offsets) return write_fixed(e, a, out, err);
     extent contents = contents_of(a);
     Pb__V20__Binary *m;
@@ -96,7 +118,7 @@ static upw_status write_plain(v20_encoder *e, const array *a, array_message **ou
     m->null_shift = contents.size + 1;
     TRY(write_ends(e, a, &m->ends, err));
     slice text = slice_of((const uint8_t *)a->values + contents.offset, contents.size);
-    return write_flat(e, text, 8, &m->contents, err);
+    return write_text(e, text, how, &m->contents, err);
 }
 
 static upw_status end_page(v20_encoder *e, size_t length, const array_message *m, upw_error *err) {
@@ -120,7 +142,7 @@ static upw_status write_encoded(v20_encoder *e, const array *indices, const arra
         if (array_is_null(indices, i))
             memcpy(e->scratch.data + i * indices->width, &last, indices->width);
     TRY(write_flat(e, bytes_slice(&e->scratch), (uint64_t)indices->width * 8, flat, err));
-    TRY(write_plain(e, entries, &m->dictionary->entries, err));
+    TRY(write_plain(e, entries, (compression){0}, &m->dictionary->entries, err));
     return end_page(e, indices->length, m, err);
 }
 
@@ -158,6 +180,54 @@ static upw_status write_dictionary(v20_encoder *e, const field *f, const array *
     return write_dictionary(e, f, a, start + count / 2, count - count / 2, err);
 }
 
+/* The indices of strings that are not declared a dictionary are bytes, in which 0 is a null and the
+ * entries count from 1. */
+static upw_status write_few_strings(v20_encoder *e, const array *a, const array *indices,
+                                    const array *entries, array_message **out, upw_error *err) {
+    Pb__V20__Dictionary *m;
+    array_message **flat;
+    TRY(MESSAGE(e, *out, array, err));
+    TRY(MESSAGE(e, m, dictionary, err));
+    (*out)->dictionary = m;
+    m->entry_count = (uint32_t)entries->length;
+    TRY(write_nullable(e, NULL, 0, &m->indices, &flat, err));
+    e->scratch.size = 0;
+    TRY(bytes_append(&e->scratch, indices->values, a->length, err));
+    uint8_t *numbers = e->scratch.data;
+    for (size_t i = 0; i < a->length; i++) numbers[i] = array_is_null(a, i) ? 0 : numbers[i] + 1;
+    TRY(write_flat(e, bytes_slice(&e->scratch), 8, flat, err));
+    return write_plain(e, entries, (compression){0}, &m->entries, err);
+}
+
+static upw_status write_codes(v20_encoder *e, const array *codes, const fsst_table *symbols,
+                              array_message **out, upw_error *err) {
+    TRY(MESSAGE(e, *out, array, err));
+    TRY(MESSAGE(e, (*out)->fsst, fsst, err));
+    fsst_table_store(symbols, e->symbols);
+    (*out)->fsst->symbols = pb_borrow(slice_of(e->symbols, sizeof e->symbols));
+    return write_plain(e, codes, (compression){0}, &(*out)->fsst->binary, err);
+}
+
+static upw_status write_values(v20_encoder *e, const array *a, array_message **out,
+                               upw_error *err) {
+    leaf_encoder *own = &e->encoders[e->place.column];
+    if (!own->compresses || !a->offsets) return write_plain(e, a, (compression){0}, out, err);
+    dictionary_limits most = {(size_t)((double)a->length / own->hints.dictionary_divisor),
+                              MAX_DICTIONARY_BYTES};
+    most.entries = MIN(most.entries, UINT8_MAX);
+    array *indices = NULL, *entries = NULL, *codes = NULL;
+    if (a->type == TYPE_STRING) TRY(page_dictionary_build(a, most, &indices, &entries, err));
+    if (!indices && own->hints.compression == ASKED_FSST && !type_is_large(a->type))
+        TRY(encode_with_symbols(own, a, &codes, err));
+    upw_status rc = indices ? write_few_strings(e, a, indices, entries, out, err)
+                    : codes ? write_codes(e, codes, own->symbols, out, err)
+                            : write_plain(e, a, own->hints.general, out, err);
+    array_unref(indices);
+    array_unref(entries);
+    array_unref(codes);
+    return rc;
+}
+
 static upw_status write_own_page(v20_encoder *e, const field *f, const array *a, upw_error *err) {
     array_message *m;
     if (f->dictionary_index != TYPE_NULL && a->length)
@@ -169,7 +239,7 @@ static upw_status write_own_page(v20_encoder *e, const field *f, const array *a,
         m->list->null_shift = m->list->item_count + 1;
         TRY(write_ends(e, a, &m->list->ends, err));
     } else {
-        TRY(write_plain(e, a, &m, err));
+        TRY(write_values(e, a, &m, err));
     }
     return end_page(e, a->length, m, err);
 }
@@ -192,8 +262,8 @@ static upw_status write_field(v20_encoder *e, const field *f, const array *a, up
 }
 
 upw_status write_pages_v20(file_output *o, page_place place, const field *f, const array *rows,
-                           uint64_t *struct_rows, upw_error *err) {
-    v20_encoder e = {o, place, struct_rows};
+                           leaf_encoder *encoders, uint64_t *struct_rows, upw_error *err) {
+    v20_encoder e = {o, place, encoders, struct_rows};
     upw_status rc = write_field(&e, f, rows, err);
     pb_pool_free(&e.pool);
     bytes_free(&e.scratch);

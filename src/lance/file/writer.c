@@ -9,10 +9,12 @@
 #include "arrow/builder.h"
 #include "arrow/conform.h"
 #include "arrow/extension.h"
+#include "arrow/number.h"
 #include "base/interrupt.h"
 #include "file.pb-c.h"
 #include "lance/fields.h"
 #include "lance/file/data_file.h"
+#include "lance/file/field_paths.h"
 #include "lance/file/page_writer.h"
 #include "lance/protobuf.h"
 
@@ -47,88 +49,13 @@ struct file_writer {
     file_output output;
     VEC(leaf) leaves;          /* One for each column of the file; zeroed for a parent in 2.0. */
     VEC(const field *) fields; /* The field of each. */
+    leaf_encoder *encoders;    /* The encoder of each. */
     uint64_t *struct_rows;     /* In 2.0, the rows so far of each that is a struct. */
     pending_column *pending;
     size_t page_bytes;
-    uint64_t rows;
+    bool compresses;
+    uint64_t rows, plain_bytes;
 };
-
-/* ---- What can be stored ---- */
-
-typedef upw_status field_visitor(void *context, const field *const *path, unsigned depth,
-                                 upw_error *err);
-
-/* Visits the field at the end of the path and then its descendants, in the order of columns. */
-static upw_status visit_fields(const field **path, unsigned depth, field_visitor *visit,
-                               void *context, upw_error *err) {
-    const field *f = path[depth - 1];
-    TRY(visit(context, path, depth, err));
-    for (size_t i = 0; field_lists_children(f) && i < f->child_count; i++) {
-        if (depth == MAX_PATH_DEPTH) return FAIL(err, UPW_LIMIT, "it is nested too deeply");
-        path[depth] = &f->children[i];
-        TRY(visit_fields(path, depth + 1, visit, context, err));
-    }
-    return UPW_OK;
-}
-
-static upw_status check_leaf(void *context, const field *const *path, unsigned depth,
-                             upw_error *err) {
-    const field *f = path[depth - 1];
-    if (field_fixed_bytes(f) > UPW_MAX_VALUE_BYTES)
-        return FAIL(err, UPW_LIMIT, "each value would take more than %d MiB",
-                    UPW_MAX_VALUE_BYTES >> 20);
-    if (field_lists_children(f)) return UPW_OK;
-    if (f->type == TYPE_STRUCT && depth > 1 && *(file_version *)context != FILE_V2_0)
-        return FAIL(err, UPW_UNSUPPORTED, "Lance cannot nest a struct without children");
-    leaf l;
-    upw_status rc = leaf_init(&l, path, depth, err);
-    leaf_free(&l);
-    return rc;
-}
-
-upw_status file_version_holds(file_version version, const schema *s, upw_error *err) {
-    TRY(fields_check_storable(&s->root, version, err));
-    for (size_t i = 0; i < s->root.child_count; i++) {
-        const field *path[MAX_PATH_DEPTH] = {&s->root.children[i]};
-        upw_status rc = visit_fields(path, 1, check_leaf, &version, err);
-        if (rc != UPW_OK) {
-            error_prefix(err, "column \"%s\"", path[0]->name);
-            return rc;
-        }
-    }
-    return UPW_OK;
-}
-
-/* Among the rows [start, end), leaving out whatever a null list hides. */
-static bool shows_null_struct(const array *a, size_t start, size_t end) {
-    if (a->type == TYPE_STRUCT) {
-        if (a->validity && bits_count(a->validity, start, end - start) < end - start) return true;
-        for (size_t i = 0; i < a->child_count; i++)
-            if (shows_null_struct(a->children[i], start, end)) return true;
-    } else if (layout_of(a->type) == LAYOUT_LIST &&
-               layout_of(a->children[0]->type) >= LAYOUT_LIST) {
-        for (size_t i = start; i < end; i++)
-            if (!array_is_null(a, i) &&
-                shows_null_struct(a->children[0], array_offset(a, i), array_offset(a, i + 1)))
-                return true;
-    }
-    return false;
-}
-
-upw_status file_version_holds_rows(file_version version, const schema *s, const array *batch,
-                                   upw_error *err) {
-    for (size_t i = 0; i < batch->child_count; i++) {
-        const array *a = batch->children[i];
-        const char *name = s->root.children[i].name;
-        if (a->type == TYPE_STRUCT && !a->child_count && a->null_count)
-            return FAIL(err, UPW_UNSUPPORTED,
-                        "column \"%s\": Lance cannot store a null struct without children", name);
-        if (version == FILE_V2_0 && shows_null_struct(a, 0, a->length))
-            return FAIL(err, UPW_UNSUPPORTED,
-                        "column \"%s\": a Lance 2.0 file cannot store a null struct", name);
-    }
-    return UPW_OK;
-}
 
 /* ---- Beginning ---- */
 
@@ -155,6 +82,7 @@ static upw_status begin(file_writer *w, store *st, const char *path, upw_error *
         TRY(builder_init(&w->pending[i].tail, fields[0], err));
         TRY(visit_fields(fields, 1, add_column, w, err));
     }
+    TRY(NEW(w->encoders, w->fields.count, err));
     TRY(NEW(w->struct_rows, w->fields.count, err));
     size_t columns = MAX(root->child_count, 1);
     size_t wanted = MAX(USUAL_PENDING_BYTES / columns, (size_t)USUAL_PAGE_BYTES);
@@ -178,6 +106,13 @@ upw_status file_writer_begin(store *st, const char *path, const schema *s, file_
     return rc;
 }
 
+void file_writer_compress(file_writer *w) {
+    ASSERT(!w->rows && !w->compresses);
+    w->compresses = true;
+    for (size_t i = 0; i < w->leaves.count; i++)
+        if (w->leaves.at[i].depth) leaf_encoder_init(&w->encoders[i], &w->leaves.at[i]);
+}
+
 /* ---- Pages ---- */
 
 static void release_parts(pending_column *c) {
@@ -199,7 +134,8 @@ static upw_status write_leaves(file_writer *w, page_place *place, const array **
     const leaf *next = &w->leaves.at[place->column];
     if (next->depth == depth) {
         page_place own = {place->column++, place->first_row * next->scale};
-        return write_leaf_pages(&w->output, own, next, arrays, 0, arrays[0]->length, err);
+        return write_leaf_pages(&w->output, own, next, &w->encoders[own.column], arrays, 0,
+                                arrays[0]->length, err);
     }
     for (size_t i = 0; i < arrays[depth - 1]->child_count; i++) {
         arrays[depth] = arrays[depth - 1]->children[i];
@@ -211,7 +147,10 @@ static upw_status write_leaves(file_writer *w, page_place *place, const array **
 static upw_status write_parts(file_writer *w, const pending_column *c, upw_error *err) {
     page_place place = {c->first_column, c->written_rows};
     const leaf *first = &w->leaves.at[c->first_column];
-    bool is_dense = w->output.version != FILE_V2_0 && first->depth == 1;
+    const leaf_encoder *encoder = &w->encoders[c->first_column];
+    bool is_dense = w->output.version != FILE_V2_0 && first->depth == 1 &&
+                    (!encoder->compresses || first->shape.list_depth) &&
+                    encoder->hints.layout != ASKED_MINI_BLOCK;
     for (size_t i = 0; i < c->parts.count; i++)
         is_dense = is_dense && rows_are_dense(first, c->parts.at[i]);
     if (is_dense)
@@ -220,9 +159,10 @@ static upw_status write_parts(file_writer *w, const pending_column *c, upw_error
     array *rows = c->parts.count == 1 ? array_ref(c->parts.at[0]) : NULL;
     if (!rows) TRY(array_concat(c->field, c->parts.at, c->parts.count, &rows, err));
     const array *arrays[MAX_PATH_DEPTH] = {rows};
-    upw_status rc = w->output.version == FILE_V2_0
-                        ? write_pages_v20(&w->output, place, c->field, rows, w->struct_rows, err)
-                        : write_leaves(w, &place, arrays, 1, err);
+    upw_status rc =
+        w->output.version == FILE_V2_0
+            ? write_pages_v20(&w->output, place, c->field, rows, w->encoders, w->struct_rows, err)
+            : write_leaves(w, &place, arrays, 1, err);
     array_unref(rows);
     return rc;
 }
@@ -233,6 +173,7 @@ static upw_status flush_column(file_writer *w, pending_column *c, upw_error *err
     TRY(write_parts(w, c, err));
     release_parts(c);
     c->written_rows += c->rows;
+    w->plain_bytes += c->size;
     c->rows = c->size = 0;
     return UPW_OK;
 }
@@ -359,6 +300,10 @@ static upw_status pack_descriptor(const file_writer *w, bytes *out, upw_error *e
     CHECK(metadata_copy(&w->schema->root.meta, &root.meta, err));
     if (field_holds_jsonb(&root))
         CHECK(metadata_set(&root.meta, SOUND_JSON_KEY, slice_of_text("true"), err));
+    char number[NUMBER_TEXT_BYTES];
+    slice plain_bytes = slice_of(number, format_uint(MAX(w->plain_bytes, 1), number));
+    if (w->compresses && w->rows)
+        CHECK(metadata_set(&root.meta, PLAIN_BYTES_KEY, plain_bytes, err));
     CHECK(fields_to_message(&pool, &root, &m.schema, err));
     rc = pb_pack(&m.base, out, err);
 done:
@@ -414,7 +359,9 @@ void file_writer_abort(file_writer *w) {
         builder_free(&w->pending[i].tail);
     }
     for (size_t i = 0; i < w->leaves.count; i++) leaf_free(&w->leaves.at[i]);
+    for (size_t i = 0; w->encoders && i < w->fields.count; i++) leaf_encoder_free(&w->encoders[i]);
     output_free(&w->output);
+    mem_free(w->encoders);
     mem_free(w->leaves.at);
     mem_free(w->fields.at);
     mem_free(w->struct_rows);

@@ -1,7 +1,7 @@
 /* Writes a Lance data file front to back, in bounded memory.
  *
- * Every layout is uncompressed and can be used in place from a memory map. The file ends with
- * block checksums (container.h), which Lance ignores and our reader verifies. */
+ * Unless file_writer_compress is called, every layout can be used in place from a memory map. The
+ * file ends with block checksums (container.h), which Lance ignores and our reader verifies. */
 #ifndef UPW_LANCE_FILE_WRITER_H
 #define UPW_LANCE_FILE_WRITER_H
 
@@ -22,6 +22,9 @@ STATUS file_version_holds_rows(file_version version, const schema *s, const arra
  * an id, except the item of a fixed list of plain values. Takes its own references. */
 STATUS file_writer_begin(store *st, const char *path, const schema *s, file_version version,
                          file_writer **out, upw_error *err);
+/* Before any rows: has each page compressed as its values and its field's metadata suggest
+ * (encoded_values.h). The file then records what its rows take uncompressed. */
+void file_writer_compress(file_writer *w);
 /* Appends a struct array of the schema's type. The writer keeps references to it, some megabytes
  * per column, until its rows have filled a page. Whatever a JSON column holds in place of JSONB is
  * mended (arrow/jsonb.h). After a failure the writer can only be aborted. */
