@@ -342,7 +342,7 @@ static upw_status sign_a_request(void *context) {
     http_request request = {HTTP_PUT,
                             {"x-amz-server-side-encryption-aws-kms-key-id: key", NULL,
                              "x-amz-server-side-encryption: aws:kms", "If-Match:  \"a   b\" ",
-                             "x-amz-content-sha256: " UNSIGNED_PAYLOAD}};
+                             "x-amz-content-sha256: UNSIGNED-PAYLOAD"}};
     bytes lines = {0};
     upw_status rc =
         aws_sign(&how, "https://b.invalid:443/a%20b/c?a=%2F&uploads=", &request, &lines, &test_err);

@@ -194,7 +194,7 @@ def test_credentials_that_are_replaced_in_their_file_are_taken_up(
     proxy.rule = in_turn("", renew_meanwhile)
     storage = {"access_key_id": None, "secret_access_key": None, "profile": "work"}
     reader = connect(storage).open_table("items")
-    assert reader.stats()["requests"]["retries"] == 1
+    assert reader.stats()["requests"]["retries"] >= 1  # Opening sends several at once.
     assert reader.count_rows() == 1
 
 
