@@ -10,8 +10,8 @@ enum { FEW_COLUMNS = 32 };
 /* As SPARSE_RATIO, for strings in FSST. The rows of a run that are that sparse fit one list. */
 enum { SCREENED_RATIO = MAX_RUN_ROWS / MAX_LISTED_ROWS };
 
-row_filter row_filter_of(const catalog *c, const expr *filter) {
-    row_filter f = {filter};
+row_filter row_filter_of(const catalog *c, const expr *filter, struct verdict_memo *memo) {
+    row_filter f = {filter, .memo = memo};
     f.positions = expr_columns(filter, &f.position_count);
     for (size_t i = 0; i < f.position_count; i++)
         row_size_add(&f.size, catalog_column(c, f.positions[i]));
@@ -139,14 +139,15 @@ done:
 
 /* ---- Runs in files, whose pages may be compressed ---- */
 
-static upw_status evaluate_values(const void *context, array *values, uint64_t *passing,
+static upw_status evaluate_values(const void *filter, array *values, uint64_t *passing,
                                   upw_error *err) {
-    const row_filter *f = context;
+    row_filter f = {filter};
+    f.positions = expr_columns(f.filter, &f.position_count);
     inputs in;
-    TRY(inputs_init(&in, f, err));
-    in.at[f->positions[0]] = array_ref(values);
-    upw_status rc = expr_filter(f->filter, in.at, values->length, NULL, passing, err);
-    inputs_free(&in, f);
+    TRY(inputs_init(&in, &f, err));
+    in.at[f.positions[0]] = array_ref(values);
+    upw_status rc = expr_filter(f.filter, in.at, values->length, NULL, passing, err);
+    inputs_free(&in, &f);
     return rc;
 }
 
@@ -157,7 +158,8 @@ static upw_status test_as_stored(const row_filter *f, const view *v, size_t star
     *outcome = ROWS_UNTESTED;
     if (!expr_value_test(f->filter, &test)) return UPW_OK;
     test.evaluate = evaluate_values;
-    test.context = f;
+    test.filter = f->filter;
+    test.memo = f->memo;
     TRY(view_column(v, f->positions[0], &c, err));
     const stored_column *stored = column_as_stored(c);
     return stored ? stored_column_select(stored, &test, start, count, words, outcome, err) : UPW_OK;
@@ -193,7 +195,7 @@ upw_status row_filter_run(const row_filter *f, const view *v, size_t start, size
     TRY(interrupt_check(err));
     if (!v->segment->data) return read_and_test(f, v, start, count, words, err);
     for (size_t i = 0; i < expr_conjunct_count(f->filter); i++) {
-        row_filter part = {expr_conjunct(f->filter, i), .size = f->size};
+        row_filter part = {expr_conjunct(f->filter, i), .size = f->size, .memo = f->memo};
         part.positions = expr_columns(part.filter, &part.position_count);
         TRY(test_conjunct(&part, v, start, count, words, err));
     }

@@ -15,9 +15,11 @@ typedef struct row_filter {
     const uint32_t *positions; /* The columns that it reads. */
     size_t position_count;
     row_size size; /* Of those. */
+    struct verdict_memo *memo;
 } row_filter;
 
-row_filter row_filter_of(const catalog *c, const expr *filter);
+/* It borrows the memo (lance/file/verdicts.h). */
+row_filter row_filter_of(const catalog *c, const expr *filter, struct verdict_memo *memo);
 /* How many of the view's rows to take at once: at least 1. */
 size_t row_filter_batch_rows(const row_filter *f, const view *v);
 

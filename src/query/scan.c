@@ -6,6 +6,7 @@
 
 #include "expr/ranges.h"
 #include "indexing/zones.h"
+#include "lance/file/verdicts.h"
 #include "query/filter_blocks.h"
 #include "query/narrow.h"
 
@@ -18,6 +19,7 @@ struct scan {
     const snapshot *snapshot;
     const expr *filter;
     row_filter rows; /* Zeroed without a filter. */
+    verdict_memo memo;
     unsigned threads;
     size_t *bounded; /* The columns that it narrows to ranges; NULL until that is asked. */
     size_t bounded_count;
@@ -114,8 +116,9 @@ upw_status scan_new(const snapshot *s, const expr *filter, scan **out, upw_error
     sc->snapshot = s;
     sc->filter = filter;
     sc->threads = 1;
+    verdict_memo_init(&sc->memo);
     if (filter) {
-        sc->rows = row_filter_of(s->catalog, filter);
+        sc->rows = row_filter_of(s->catalog, filter, &sc->memo);
         if (s->catalog->key_count) CHECK(look_up_keys(sc, err));
         if (!sc->by_key && s->shards.count > 1 && snapshot_can_route(s))
             CHECK(prune_shards(sc, err));
@@ -129,6 +132,7 @@ done:
 
 void scan_free(scan *sc) {
     if (!sc) return;
+    verdict_memo_free(&sc->memo);
     mem_free(sc->bounded);
     mem_free(sc->found.at);
     mem_free(sc->pruned_views);

@@ -6,7 +6,7 @@
 #include "lance/file/page_cache.h"
 #include "support/check.h"
 
-enum { MOST_NUMBERS = 3 * PACKED_BLOCK_VALUES, VERDICTS = 40 };
+enum { MOST_NUMBERS = 3 * PACKED_BLOCK_VALUES, VERDICTS = 300 };
 
 static slice random_bytes(uint64_t *seed, size_t size, uint8_t mask) {
     uint8_t *data;
@@ -109,7 +109,8 @@ static void a_search_of_codes_finds_the_first_match(void **state) {
     enum { CODES = 700 };
     uint64_t seed = test_setting("UPWELL_SEED", 1);
     size_t exact_matches = 0;
-    for (unsigned round = 0; round < 600; round++) {
+    simd_level best = cpu_level();
+    for (unsigned round = 0; round < 3000; round++) {
         unsigned letters = 2 + round % 7;
         bool has_literals = round % 2;
         fsst_table t = {0};
@@ -137,6 +138,7 @@ static void a_search_of_codes_finds_the_first_match(void **state) {
         while (positions[last_code + 1] < end + sought.size) last_code++;
         fsst_search search;
         fsst_search_init(&search, &t, sought);
+        cpu_force_level(round % 3 ? best : SIMD_SCALAR);
         size_t found = fsst_search_run(&search, slice_of(codes, CODES));
         bool is_exact = !has_literals && sought.size <= 8;
         assert_in_range(found, is_exact ? last_code : 0, last_code);

@@ -2,6 +2,7 @@
  * a take. */
 #include "lance/file/fragment.h"
 #include "lance/file/stored_column.h"
+#include "lance/file/verdicts.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -30,13 +31,17 @@ static upw_status pass_some(const void *context, array *values, uint64_t *passin
 static void test_in_place(column *c, size_t start) {
     enum { ROWS = 3000 };
     const stored_column *stored = column_as_stored(c);
-    const value_test test = {pass_some, NULL, true, {2, {{1, 5}, {9, 300}}}, slice_of_text("e 1")};
+    verdict_memo memo;
+    verdict_memo_init(&memo);
+    const value_test test = {pass_some,           NULL, &memo, true, {2, {{1, 5}, {9, 300}}},
+                             slice_of_text("e 1")};
     uint64_t words[(ROWS + 63) / 64];
     test_outcome outcome;
     memset(words, 0xff, sizeof words);
     if (stored)
         (void)!stored_column_select(stored, &test, start, MIN(c->rows - start, ROWS), words,
                                     &outcome, NULL);
+    verdict_memo_free(&memo);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

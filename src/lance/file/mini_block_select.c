@@ -2,7 +2,7 @@
 #include "lance/file/fixed_width.h"
 #include "lance/file/fsst_search.h"
 #include "lance/file/mini_block.h"
-#include "lance/file/number_select.h"
+#include "lance/file/verdicts.h"
 
 /* A dictionary with more entries than this for each wanted row costs more than the rows do. */
 enum { ENTRIES_PER_ROW = 4, FEW_ENTRIES = 64 };
@@ -10,75 +10,9 @@ enum { ENTRIES_PER_ROW = 4, FEW_ENTRIES = 64 };
 /* How one page's chunks are tested. */
 typedef struct selector {
     number_test numbers;
-    uint8_t *verdicts; /* Those of `numbers`, if it has any. */
     bool null_passes;
     const fsst_search *search; /* If not NULL, it is used instead. */
 } selector;
-
-/* ---- Dictionaries ---- */
-
-/* False if there are too many. */
-static bool ranges_of_bits(const uint64_t *bits, size_t count, number_ranges *out) {
-    size_t edges = 0;
-    uint64_t before = 0;
-    for (size_t w = 0; w <= count / 64; w++) {
-        uint64_t word = w < count / 64 ? bits[w] : count % 64 ? bits[w] & low_bits(count % 64) : 0;
-        for (uint64_t changes = word ^ (word << 1 | before); changes; changes &= changes - 1) {
-            uint64_t at = w * 64 + (size_t)__builtin_ctzll(changes);
-            if (edges == 2 * (size_t)MAX_NUMBER_RANGES) return false;
-            if (edges % 2)
-                out->at[edges / 2].greatest = at - 1;
-            else
-                out->at[edges / 2].least = at;
-            edges++;
-        }
-        before = word >> 63;
-    }
-    out->count = edges / 2;
-    return true;
-}
-
-static upw_status judge_entries(mini_block *m, const value_test *t, selector *s, upw_error *err) {
-    upw_status rc;
-    array *entries;
-    uint64_t *passing = NULL;
-    TRY(mini_block_dictionary(m, &entries, err));
-    size_t count = entries->length;
-    CHECK(NEW(passing, bit_words(count), err));
-    CHECK(t->evaluate(t->context, entries, passing, err));
-    if (ranges_of_bits(passing, count, &s->numbers.ranges)) goto done;
-    CHECK(NEW(s->verdicts, count + 1, err));
-    for (size_t i = 0; i < count; i++) s->verdicts[i] = bit_get(passing, i);
-    s->numbers = (number_test){.verdicts = s->verdicts, .last_verdict = count};
-done:
-    mem_free(passing);
-    array_unref(entries);
-    return rc;
-}
-
-static upw_status judge_null(const mini_block *m, const value_test *t, selector *s,
-                             upw_error *err) {
-    array *null;
-    uint64_t passing = 0;
-    TRY(array_nulls(leaf_field(m->base.leaf), 1, &null, err));
-    upw_status rc = t->evaluate(t->context, null, &passing, err);
-    array_unref(null);
-    s->null_passes = passing & 1;
-    return rc;
-}
-
-static upw_status judge_dictionary(mini_block *m, const value_test *t, selector *s,
-                                   test_outcome *outcome, upw_error *err) {
-    upw_error failure;
-    upw_status rc = judge_entries(m, t, s, &failure);
-    if (rc == UPW_OK && m->def.kind && !t->has_ranges) rc = judge_null(m, t, s, &failure);
-    if (rc == UPW_OK) *outcome = ROWS_DECIDED;
-    if (rc == UPW_OK || rc == UPW_INVALID || rc == UPW_LIMIT || rc == UPW_UNSUPPORTED)
-        return UPW_OK;
-    return error_copy(err, &failure);
-}
-
-/* ---- Chunks ---- */
 
 /* The strings' codes lie end to end, and are searched as one. */
 static upw_status search_strings(const mini_block *m, const fsst_search *search, slice stored,
@@ -148,28 +82,48 @@ static upw_status test_chunks(mini_block *m, const selector *s, row_bits rows, u
     return UPW_OK;
 }
 
+/* `*out` is NULL if they are not worth working out for so few rows. */
+static upw_status find_verdicts(mini_block *m, const value_test *t, row_bits rows, verdicts **out,
+                                upw_error *err) {
+    if ((*out = verdict_memo_find(t->memo, m, t))) return UPW_OK;
+    size_t wanted = bits_count(rows.words, rows.first_bit, rows.count);
+    if (m->dictionary_size > FEW_ENTRIES + wanted * ENTRIES_PER_ROW) return UPW_OK;
+    array *entries;
+    TRY(mini_block_dictionary(m, &entries, err));
+    upw_status rc = verdicts_new(m, entries, leaf_field(m->base.leaf), m->def.kind, t, out, err);
+    array_unref(entries);
+    if (rc == UPW_OK) verdict_memo_keep(t->memo, *out);
+    return rc;
+}
+
+static upw_status test_indices(mini_block *m, const value_test *t, row_bits rows,
+                               test_outcome *outcome, upw_error *err) {
+    verdicts *v;
+    upw_status rc = UPW_OK;
+    TRY(find_verdicts(m, t, rows, &v, err));
+    if (v && v->is_known) {
+        *outcome = ROWS_DECIDED;
+        rc = test_chunks(m, &(selector){v->indices, v->null_passes}, rows, err);
+    }
+    verdicts_unref(v);
+    return rc;
+}
+
 upw_status mini_block_select(page *p, const value_test *t, row_bits rows, test_outcome *outcome,
                              upw_error *err) {
     mini_block *m = (mini_block *)p;
-    selector s = {.numbers.ranges = t->ranges};
-    fsst_search search;
-    bool are_numbers =
-        numbers_can_select(&m->values) && (!m->def.kind || numbers_can_select(&m->def));
-    upw_status rc = UPW_OK;
     *outcome = ROWS_UNTESTED;
     if (!p->has_coded_cells) return UPW_OK;
-    if (m->dictionary.kind) {
-        size_t wanted = bits_count(rows.words, rows.first_bit, rows.count);
-        if (are_numbers && m->dictionary_size <= FEW_ENTRIES + wanted * ENTRIES_PER_ROW)
-            rc = judge_dictionary(m, t, &s, outcome, err);
-    } else if (are_numbers && t->has_ranges) {
-        *outcome = ROWS_DECIDED;
-    } else if (m->values.symbols && t->substring.size) {
+    if (m->values.symbols && t->substring.size) {
+        fsst_search search;
         fsst_search_init(&search, m->values.symbols, t->substring);
-        s.search = &search;
         *outcome = ROWS_SCREENED;
+        return test_chunks(m, &(selector){.search = &search}, rows, err);
     }
-    if (*outcome != ROWS_UNTESTED) rc = test_chunks(m, &s, rows, err);
-    mem_free(s.verdicts);
-    return rc;
+    if (!numbers_can_select(&m->values) || (m->def.kind && !numbers_can_select(&m->def)))
+        return UPW_OK;
+    if (m->dictionary.kind) return test_indices(m, t, rows, outcome, err);
+    if (!t->has_ranges) return UPW_OK;
+    *outcome = ROWS_DECIDED;
+    return test_chunks(m, &(selector){.numbers.ranges = t->ranges}, rows, err);
 }

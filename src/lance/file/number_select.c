@@ -19,6 +19,13 @@ bool numbers_can_select(const codec *c) {
             c->kind == CODEC_BIT_PACKED || c->kind == CODEC_RUNS);
 }
 
+/* Far enough ahead to cover memory's latency, which hardware prefetch does not across pages. */
+SPECIALISED void prefetch_ahead(const void *from, size_t size) {
+    enum { AHEAD_BYTES = 2048, LINE_BYTES = 64 };
+    for (size_t at = 0; at < size; at += LINE_BYTES)
+        __builtin_prefetch((const uint8_t *)from + AHEAD_BYTES + at);
+}
+
 /* ---- Plain numbers ---- */
 
 SPECIALISED bool is_within(uint64_t number, number_range r, size_t width) {
@@ -28,15 +35,29 @@ SPECIALISED bool is_within(uint64_t number, number_range r, size_t width) {
     return width == 4 ? (uint32_t)offset <= (uint32_t)span : offset <= span;
 }
 
+SPECIALISED uint64_t look_up_64(const uint8_t *from, size_t width, const uint8_t *verdicts,
+                                size_t last) {
+    uint64_t word = 0;
+    prefetch_ahead(from, 64 * width);
+#pragma GCC unroll 4
+    for (size_t first = 0; first < 64; first += 16) {
+        uint64_t some = 0; /* A chain of its own, which need not wait for the others. */
+#pragma GCC unroll 16
+        for (size_t i = first + 16; i-- > first;)
+            some = some * 2 + verdicts[MIN(load_unsigned(from + i * width, width), last)];
+        word |= some << first;
+    }
+    return word;
+}
+
 /* Loops that write a byte for each of 64 numbers vectorise. */
 SPECIALISED uint64_t test_64(const uint8_t *from, size_t width, const number_test *t) {
+    if (t->verdicts)
+        return t->last_verdict >= low_bits(width * 8)
+                   ? look_up_64(from, width, t->verdicts, SIZE_MAX)
+                   : look_up_64(from, width, t->verdicts, t->last_verdict);
     uint8_t flags[64] = {0};
-    if (t->verdicts) {
-        const uint8_t *verdicts = t->verdicts;
-        for (size_t i = 0, last = t->last_verdict; i < 64; i++)
-            flags[i] = verdicts[MIN(load_unsigned(from + i * width, width), last)];
-    }
-    for (size_t k = 0; !t->verdicts && k < t->ranges.count; k++) {
+    for (size_t k = 0; k < t->ranges.count; k++) {
         number_range r = t->ranges.at[k];
         if (r.least > low_bits(width * 8)) continue;
         r.greatest = MIN(r.greatest, low_bits(width * 8));
@@ -135,6 +156,7 @@ TARGET_AVX2 SPECIALISED void compare_rows(const uint8_t *packed, unsigned bits, 
         if (shift >= bits) {
             shift -= bits;
             from += 4;
+            prefetch_ahead(from, PACKED_ROW_BYTES);
         }
     }
 }

@@ -13,6 +13,12 @@ typedef struct number_test {
     size_t last_verdict;
 } number_test;
 
+/* How many verdicts to have for the numbers below `count`. Those of 8 or 16 bits are looked up
+ * more quickly if there is one for every number. */
+static inline size_t verdict_table_size(size_t count) {
+    return count < 1 << 8 ? 1 << 8 : MAX(count + 1, 1 << 16);
+}
+
 /* Flat, bit-packed or in runs, of 8, 16, 32 or 64 bits. */
 bool numbers_can_select(const codec *c);
 /* Writes a bit for each number. `hits` has room for whole blocks of 1,024, and what follows the

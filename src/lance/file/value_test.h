@@ -22,8 +22,9 @@ typedef struct number_ranges {
 typedef struct value_test {
     /* Writes a bit for each value, which says whether it passes. It may be given values that no row
      * has, so an error of UPW_INVALID or UPW_LIMIT only makes the page give up. */
-    upw_status (*evaluate)(const void *context, array *values, uint64_t *passing, upw_error *err);
-    const void *context;
+    upw_status (*evaluate)(const void *filter, array *values, uint64_t *passing, upw_error *err);
+    const void *filter;
+    struct verdict_memo *memo; /* verdicts.h */
     /* If it has ranges: the values that pass are just those whose bits lie in one, and no null. */
     bool has_ranges;
     number_ranges ranges;
