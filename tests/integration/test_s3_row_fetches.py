@@ -84,4 +84,4 @@ def test_scattered_rows_of_several_files_take_two_round_trips(
     proxy.rule = waves = Waves()
     assert table.count_rows("packed < 1000000000 AND few != 'red'") > 0
     assert table.query().select(["packed"]).to_arrow()["packed"].equals(rows["packed"])
-    assert waves.bytes < 1_000_000  # Of more than 20 MB.
+    assert waves.bytes < 1_000_000  # The vectors alone take 15 MB.

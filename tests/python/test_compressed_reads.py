@@ -33,6 +33,7 @@ FILTERS = [
     "levels < 0",
     "levels = 0",
     "many > 5000000000000",
+    "many % 3 = 1 AND small < 50 AND many > 70000000000",
     "many IN (7, 1000000007)",
     "colour = 'red'",
     "colour != 'red'",
@@ -64,8 +65,9 @@ def make_rows():
         return pa.array(values, kind, mask=rng.random(COUNT) < share)
 
     def sentences(most):
-        words = np.array(WORDS)
-        return [" ".join(rng.choice(words, size)) for size in rng.integers(most, size=COUNT)]
+        words = np.array(WORDS, object)[rng.integers(len(WORDS), size=(COUNT, most))].tolist()
+        sizes = rng.integers(most, size=COUNT).tolist()
+        return [" ".join(each[:size]) for each, size in zip(words, sizes, strict=True)]
 
     text, real = sentences(14), rng.random(COUNT)
     text[::997] = ["rare #" + each for each in text[::997]]
