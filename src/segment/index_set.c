@@ -45,6 +45,7 @@ static index_slot *add_slot(index_set *set, const index_def *def, int32_t field_
         slot->next = set->slots;
         slot->type = def->type;
         slot->field_id = field_id;
+        slot->declared_field_id = def->field_id;
         slot->fingerprint = def->fingerprint;
         mutex_init(&slot->building.inner);
         mutex_init(&slot->extending.inner);
@@ -63,7 +64,9 @@ upw_status index_set_slot(index_set *set, const index_def *def, int32_t field_id
 
 bool index_set_has(const index_set *set, const index_def *def) {
     for (const index_slot *slot = set->slots; slot; slot = slot->next)
-        if (slot->type == def->type && slot->fingerprint == def->fingerprint) return true;
+        if (slot->type == def->type && slot->declared_field_id == def->field_id &&
+            slot->fingerprint == def->fingerprint)
+            return true;
     return false;
 }
 

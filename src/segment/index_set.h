@@ -14,7 +14,7 @@
 typedef struct index_slot {
     struct index_slot *next;
     upw_index_type type;
-    int32_t field_id;
+    int32_t field_id, declared_field_id; /* The segment's, and the definition's. */
     uint64_t fingerprint;
 
     checked_mutex building;  /* Held to build, merge or store in the background. */
@@ -42,7 +42,7 @@ void index_set_unref(index_set *set);
 /* Adds the slot if need be. `field_id` is the one that the segment stores the column under. */
 STATUS index_set_slot(index_set *set, const index_def *def, int32_t field_id, index_slot **out,
                       upw_error *err);
-/* Whether it has a slot for an index of this type and these options. */
+/* Whether it has a slot for this index. */
 bool index_set_has(const index_set *set, const index_def *def);
 /* Empties the slots whose sidecars have failed since they were opened. */
 void index_set_drop_lost(index_set *set);

@@ -248,6 +248,18 @@ static void a_failed_fetch_is_reported_and_tried_again(void **state) {
     text_part_unref(part);
 }
 
+/* Its fetches fail, so that each search misses the same page and the lengths. */
+static void a_part_that_is_often_missed_is_worth_loading(void **state) {
+    (void)state;
+    blob_traffic traffic = {0};
+    text_part *part = open_remote(built[0], 0, &traffic);
+    size_t searches = 0;
+    for (traffic.failure = UPW_IO; searches < 1000 && !is_often_missed(part->source); searches++)
+        FAILS(search(&part, 1, (row_mask){SEGMENT_ROWS}, "bb", &(top_hits){.k = 1}), UPW_IO, "");
+    assert_in_range(searches, 20, 200);
+    text_part_unref(part);
+}
+
 static upw_status search_part(void *part) {
     top_hits top = {.k = 10};
     upw_status rc = search(&(text_part *){part}, 1, (row_mask){SEGMENT_ROWS}, every_shape, &top);
@@ -272,6 +284,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_rare_word_fetches_few_of_many_lengths),
         cmocka_unit_test(merges_and_checks_fetch_each_part_at_once),
         cmocka_unit_test(a_failed_fetch_is_reported_and_tried_again),
+        cmocka_unit_test(a_part_that_is_often_missed_is_worth_loading),
         cmocka_unit_test(any_allocation_of_a_cold_search_may_fail),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);

@@ -10,7 +10,7 @@ from s3_rows import SCHEMA, create
 from upwell.index import FTS, BTree
 
 SEGMENTS, SEGMENT_ROWS = 3, 20_000
-NUMBERED = SCHEMA.append(pa.field("n", pa.int64()))
+NUMBERED = SCHEMA.append(pa.field("n", pa.int64())).append(pa.field("m", pa.int64()))
 
 
 def fill(table):
@@ -18,13 +18,15 @@ def fill(table):
     for segment in range(SEGMENTS):
         keys = range(segment * (SEGMENT_ROWS - 10), (segment + 1) * (SEGMENT_ROWS - 10) + 10)
         texts = [f"w{key % 20_000} x{key} all" for key in keys]
-        table.upsert(pa.table([keys, texts, [key % 20_000 for key in keys]], NUMBERED))
+        numbers = [key % 20_000 for key in keys]
+        table.upsert(pa.table([keys, texts, numbers, numbers], NUMBERED))
         if segment:
             table.flush_lsm()
         else:
             table.checkpoint_lsm()
     table.create_index("word", config=FTS())
     table.create_index("n", config=BTree())
+    table.create_index("m", config=BTree())
 
 
 def in_step(proxy, kind):
@@ -52,12 +54,13 @@ def bytes_asked(proxy, kind):
 def test_a_first_query_reads_a_few_blocks_of_every_segment_at_once(connect, minio, proxy):
     writer = create(connect(minio.storage_options(), manual_maintenance=True), NUMBERED)
     fill(writer)
-    queries = {
-        "text": lambda table: table.search("w15000 w777", query_type="fts").limit(20).to_list(),
-        "scalar": lambda table: table.search().where("n = 15000").to_list(),
-    }
-    for kind, query in queries.items():
-        reader = connect(read_only=True).open_table("items")
+    queries = [
+        ("text", lambda table: table.search("w15000 w777", query_type="fts").limit(20).to_list()),
+        ("scalar", lambda table: table.search().where("n = 15000").to_list()),
+        ("scalar", lambda table: table.search().where("m = 777").to_list()),
+    ]
+    reader = connect(read_only=True).open_table("items")
+    for kind, query in queries:
         proxy.requests.clear()
         kept_in_step = in_step(proxy, kind)
         found = query(reader)
