@@ -14,6 +14,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_BASE_ONLY] = {"base-only", NULL, "Read the base table alone, as a Lance reader does."},
     [FLAG_BASE_VERSION] = {"version", "N", "Read the base table as of this version."},
     [FLAG_BATCH_ROWS] = {"batch-rows", "N", "Rows in each commit. Default: about 8 MB of input."},
+    [FLAG_COLUMNS] = {"columns", "COLS", "The columns to load, or * for all."},
     [FLAG_COMPUTE] = {"compute", "NAME=EXPR", "Add a computed column.", .repeats = true},
     [FLAG_COUNT] = {"count", NULL, "Print the number of rows instead of the rows."},
     [FLAG_DATE_ORDER] = {"date-order", "dmy|mdy", "Whether 03/04/2026 is in April or in March."},
@@ -58,6 +59,7 @@ const flag flags[FLAG_LIMIT_OF_IDS] = {
     [FLAG_IF_ABSENT] = {"if-absent", NULL, "Insert new keys, and leave the others as they are."},
     [FLAG_IGNORE_UNKNOWN_COLUMNS] = {"ignore-unknown-columns", NULL,
                                      "Leave out columns that the table lacks."},
+    [FLAG_INDEXES] = {"indexes", "NAMES", "The indexes to load."},
     [FLAG_KEEP_ACCENTS] = {"keep-accents", NULL, "Tell é from e in a text index."},
     [FLAG_KEEP_CASE] = {"keep-case", NULL, "Tell capitals from small letters in a text index."},
     [FLAG_KEEP_STOP_WORDS] = {"keep-stop-words", NULL, "Index common words too, such as 'the'."},
@@ -272,6 +274,12 @@ const command commands[] = {
      .flags = FLAGS(FLAG_DRY_RUN, FLAG_OLDER_THAN, FLAG_HISTORY, FLAG_FOREIGN_VERSIONS, FLAG_OUTPUT,
                     FLAG_QUIET),
      run_gc},
+    {"prewarm", NULL, "TABLE", 1, 1, "Load a table into the cache ahead of its queries",
+     "Loads every column and index, or just those that are named. A table on S3 goes into the "
+     "cache that processes share, and a local one into the system's page cache.",
+     "upwell prewarm items.lance\n"
+     "upwell prewarm items.lance --columns id\n",
+     .flags = FLAGS(FLAG_COLUMNS, FLAG_INDEXES, FLAG_OUTPUT, FLAG_QUIET), run_prewarm},
     {"repair", NULL, "TABLE", 1, 1, "Salvage a damaged table, and say what is lost",
      "Makes a damaged table sound, with all of it that can still be read. The damaged files and a "
      "report of what is lost stay in the table's _upwell/set-aside folder. The exit status is 3 if "

@@ -1022,6 +1022,25 @@ typedef struct upw_gc_options {
  * {"files", "bytes", "removed": [{"path", "kind", "bytes"}]}. */
 UPW_CALL upw_gc(upw_table *table, const upw_gc_options *options, char **json, upw_error *err);
 
+/* If it names nothing, it stands for every column and every index. */
+typedef struct upw_prewarm_options {
+    uint32_t struct_size;
+    bool all_columns;
+    const char *const *columns; /* Any column brings the key's columns and its index with it. */
+    size_t column_count;
+    const char *const *indexes; /* By name. */
+    size_t index_count;
+    upw_progress progress; /* In bytes. */
+} upw_prewarm_options;
+
+/* Loads and verifies columns and indexes ahead of the queries that will read them: into the cache
+ * for a table on S3, and otherwise into the system's page cache. An index that is not stored is
+ * built. UPW_LIMIT, before the loading begins, if they would take over nine tenths of `cache_size`
+ * or of the machine's memory. `json`, if given, gets {"bytes", "fetched_bytes"}: their size, and
+ * what the handle read from S3 meanwhile. */
+UPW_CALL upw_prewarm(upw_table *table, const upw_prewarm_options *options, char **json,
+                     upw_error *err);
+
 /* The tiers, as JSON:
  *
  *   {"version", "rows", "memory_bytes", "spilled_bytes", "background_error": null or text,

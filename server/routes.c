@@ -35,6 +35,8 @@ static const route routes[] = {
     {READ("list_indexes", "index/list", call_list_indexes)},
     {READ("index_stats", "index/*/stats", call_index_stats)},
     {ON_TABLE("drop_index", "index/*/drop", call_drop_index), TABLE_SHARED, true},
+    {READ("prewarm_index", "index/*/prewarm", call_prewarm_index)},
+    {READ("prewarm_data", "page_cache/prewarm", call_prewarm_data)},
     {CHANGE("add_columns", call_add_columns), BODY_EITHER},
     {CHANGE("alter_columns", call_alter_columns)},
     {CHANGE("drop_columns", call_drop_columns)},

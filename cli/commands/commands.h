@@ -10,7 +10,7 @@ command_function run_upsert, run_update, run_delete;
 command_function run_get, run_query;
 command_function run_index, run_alter, run_schema;
 command_function run_flush, run_compact, run_checkpoint, run_optimize, run_gc, run_verify,
-    run_repair, run_inspect;
+    run_repair, run_inspect, run_prewarm;
 command_function run_versions, run_tag, run_restore;
 command_function run_stats;
 command_function run_serve;

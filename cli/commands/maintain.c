@@ -1,4 +1,4 @@
-/* flush, compact, checkpoint, optimize, gc, verify and inspect. */
+/* flush, compact, checkpoint, optimize, gc, prewarm, verify and inspect. */
 #include "commands/commands.h"
 #include "commands/reports.h"
 #include "commands/session.h"
@@ -56,6 +56,40 @@ upw_status run_gc(invocation *call, upw_error *err) {
     summarize("%s %s (%s).", options.dry_run ? "Would remove" : "Removed",
               counted(report_number(report, "files"), "file").text,
               byte_size(report_number(report, "bytes")).text);
+    json_decref(report);
+    return rc;
+}
+
+upw_status run_prewarm(invocation *call, upw_error *err) {
+    output_format format = chosen_output(call);
+    const text_list *columns = flag_items(call, FLAG_COLUMNS);
+    const text_list *indexes = flag_items(call, FLAG_INDEXES);
+    bool all_columns = columns->count == 1 && strcmp(columns->items[0], "*") == 0;
+    upw_prewarm_options options = {.struct_size = sizeof options,
+                                   .all_columns = all_columns,
+                                   .columns = text_list_items(columns),
+                                   .column_count = all_columns ? 0 : columns->count,
+                                   .indexes = text_list_items(indexes),
+                                   .index_count = indexes->count,
+                                   .progress = progress_callback()};
+    char *text;
+    json_t *report;
+    double started = seconds_now();
+    TRY(open_table(call, TO_READ, err));
+    progress_start("Loading", PROGRESS_BYTES);
+    TRY(upw_prewarm(call->table, &options, &text, err));
+    progress_end();
+    TRY(report_parse(text, &report, err));
+    upw_status rc = UPW_OK;
+    if (is_json(format)) {
+        rc = print_report(report, err);
+    } else if (format != OUTPUT_TABLE) {
+        json_t *row = json_pack("[O]", report);
+        rc = print_report_rows(format, row, "bytes int64, fetched_bytes int64", err);
+        json_decref(row);
+    }
+    summarize("Loaded %s of %s in %.2f s.", byte_size(report_number(report, "bytes")).text,
+              table_path(call), seconds_now() - started);
     json_decref(report);
     return rc;
 }

@@ -229,6 +229,15 @@ static upw_status drop_index(job *j) {
     return upw_drop_index(j->target, name, &j->err);
 }
 
+static upw_status prewarm(job *j) {
+    upw_prewarm_options o = {sizeof o, .all_columns = get_flag(j->arguments, "allColumns"),
+                             .progress = job_progress(j)};
+    o.columns = get_names(j, j->arguments, "columns", &o.column_count);
+    o.indexes = get_names(j, j->arguments, "indexes", &o.index_count);
+    TRY(j->failure);
+    return upw_prewarm(j->target, &o, &j->engine_text, &j->err);
+}
+
 static upw_status add_columns(job *j) {
     size_t count;
     const upw_setting *computed = get_settings(j, j->arguments, "computed", &count);
@@ -331,6 +340,7 @@ const operation table_operations[] = {
     {"unsetSpec", unset_spec, HANDLE_TABLE},
     {"createIndex", create_index, HANDLE_TABLE},
     {"dropIndex", drop_index, HANDLE_TABLE},
+    {"prewarm", prewarm, HANDLE_TABLE},
     {"indexes", indexes, HANDLE_TABLE},
     {"addColumns", add_columns, HANDLE_TABLE},
     {"dropColumns", drop_columns, HANDLE_TABLE},

@@ -65,6 +65,13 @@ export interface GcReport {
   removed: { path: string; kind: string; bytes: number }[];
 }
 
+export interface PrewarmReport {
+  /** The size of what was asked for. */
+  bytes: number;
+  /** What was read from S3 meanwhile. */
+  fetchedBytes: number;
+}
+
 export interface VerifyReport {
   files: number;
   bytes: number;

@@ -5,7 +5,7 @@ import { invalid, largeCount, refuseOthers, unsupported, UpwellError } from "./e
 import { listVersions, Tags, type Version } from "./history.js";
 import type { IndexConfig, IndexOptions, IndexStatistics } from "./indices.js";
 import { withCurrentFields } from "./names.js";
-import { call, type Handle, type StopOptions } from "./native.js";
+import { call, type Handle, type ProgressOptions, type StopOptions } from "./native.js";
 import { toArray } from "./options.js";
 import { GenerationPlan } from "./plan.js";
 import { open, type SharedTable } from "./pool.js";
@@ -35,6 +35,12 @@ export interface GcOptions extends StopOptions {
   dryRun?: boolean;
   /** Also remove old versions that other tools made. Tagged versions always stay. */
   foreignVersions?: boolean;
+}
+
+/** If it names nothing, it stands for every column and every index. */
+export interface PrewarmOptions extends ProgressOptions {
+  columns?: string[];
+  indexes?: string[];
 }
 
 export interface OptimizeOptions extends StopOptions {
@@ -336,6 +342,28 @@ export class TableBase {
     const missing = indexNames.find((name) => !have.includes(name));
     if (missing !== undefined) throw new UpwellError("not_found", `no index is named ${missing}`);
     await this.handle.call("waitForIndexes");
+  }
+
+  async #prewarm(wanted: object, stop: ProgressOptions = {}): Promise<reports.PrewarmReport> {
+    const report = await this.handle.json("prewarm", { ...wanted }, stop);
+    return reports.camelCase(report) as reports.PrewarmReport;
+  }
+
+  /** Loads columns and indexes into the cache, ahead of the queries that will read them. */
+  async prewarm(options: PrewarmOptions = {}): Promise<reports.PrewarmReport> {
+    const { columns = [], indexes = [], onProgress, signal, timeoutMs, ...others } = options;
+    refuseOthers(others);
+    const wanted = { columns: toArray(columns), indexes: toArray(indexes) };
+    return this.#prewarm(wanted, { onProgress, signal, timeoutMs });
+  }
+
+  async prewarmIndex(name: string): Promise<reports.PrewarmReport> {
+    return this.#prewarm({ indexes: [name] });
+  }
+
+  /** Loads some columns, or all, and no index but the key's. */
+  async prewarmData(columns: string[] = []): Promise<reports.PrewarmReport> {
+    return this.#prewarm({ columns: toArray(columns), allColumns: columns.length === 0 });
   }
 
   /** Adds computed columns, or null ones. Those go into the struct at `parent`, if it is given. */

@@ -80,6 +80,9 @@ test("LanceDB's client works through the server", async (context) => {
   assert.deepEqual([await table.countRows(), await table.countRows("id > 1")], [3, 2]);
 
   await table.waitForIndex(["title_idx", "vector_idx"], 100);
+  await table.prewarmIndex("title_idx");
+  await table.prewarmData(["title"]);
+  await assert.rejects(table.prewarmData(["colour"]), /colour/);
   assert.equal((await table.indexStats("vector_idx")).distanceType, "l2");
   assert.deepEqual(await ids(table.search([3.2, 1]).limit(2)), [4, 2]);
   assert.deepEqual(await ids(table.search([3.2, 1]).where("id < 4").limit(1)), [2]);

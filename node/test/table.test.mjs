@@ -29,6 +29,20 @@ test("keys are upserted, deleted and looked up", async () => {
   assert.equal((await table.getMany([])).numRows, 0);
 });
 
+test("prewarming loads what is named, or everything", async () => {
+  const table = await keyed();
+  await table.upsert([{ id: 1, title: "red shoes", v: [1, 2] }]);
+  await table.optimize();
+  await table.createIndex("title", { config: Index.fts() });
+  const [some, data] = [await table.prewarmData(["title"]), await table.prewarmData()];
+  const index = await table.prewarmIndex("title_idx");
+  assert.ok(index.bytes > 0 && some.bytes < data.bytes);
+  assert.deepEqual(await table.prewarm(), { bytes: data.bytes + index.bytes, fetchedBytes: 0 });
+  assert.deepEqual(await table.prewarm({ columns: ["title"] }), some);
+  await assert.rejects(table.prewarm({ indexes: ["other"] }), { code: "not_found" });
+  await assert.rejects(table.prewarm({ signal: AbortSignal.abort() }), { code: "cancelled" });
+});
+
 test("a compound key is an array in the key's order", async () => {
   const table = await keyed("id int32, shop string, n int8", { primaryKey: ["shop", "id"] });
   await table.upsert([{ id: 1, shop: "x", n: 7 }]);

@@ -27,6 +27,24 @@ FUNCTION(drop_index) {
     return drop_named(args, upw_drop_index);
 }
 
+FUNCTION(prewarm) {
+    PyObject *h;
+    ITEMS columns = {0};
+    ITEMS indexes = {0};
+    upw_prewarm_options o = {sizeof o};
+    if (!PyArg_ParseTuple(args, "OO&O&O&O&", &h, as_flag, &o.all_columns, as_names, &columns,
+                          as_names, &indexes, as_progress, &o.progress))
+        return NULL;
+    o.columns = columns.at;
+    o.column_count = columns.count;
+    o.indexes = indexes.at;
+    o.index_count = indexes.count;
+    char *json;
+    call c;
+    if (!call_begin(&c, h) || !call_end(&c, upw_prewarm(c.table, &o, &json, &c.err))) return NULL;
+    return text_result(json);
+}
+
 FUNCTION(drop_columns) {
     PyObject *h;
     ITEMS paths = {0};
@@ -149,14 +167,7 @@ FUNCTION(plan_apply) {
     return wrap_batch(rebuilt);
 }
 
-PyMethodDef shape_functions[] = {ENTRY(create_index),
-                                 ENTRY(drop_index),
-                                 ENTRY(drop_columns),
-                                 ENTRY(add_columns),
-                                 ENTRY(add_computed_columns),
-                                 ENTRY(alter_columns),
-                                 ENTRY(plan_generation),
-                                 ENTRY(plan_source),
-                                 ENTRY(plan_can_filter),
-                                 ENTRY(plan_apply),
-                                 {0}};
+PyMethodDef shape_functions[] = {
+    ENTRY(create_index), ENTRY(drop_index),           ENTRY(prewarm),       ENTRY(drop_columns),
+    ENTRY(add_columns),  ENTRY(add_computed_columns), ENTRY(alter_columns), ENTRY(plan_generation),
+    ENTRY(plan_source),  ENTRY(plan_can_filter),      ENTRY(plan_apply),    {0}};

@@ -157,6 +157,38 @@ class Upkeep:
             raise NotFoundError(f"there is no index named '{min(missing)}'")
         self._chore("wait_for_indexes")
 
+    def _prewarm(
+        self, all_columns: bool, columns: Names, indexes: Names, progress: Progress
+    ) -> dict[str, int]:
+        wanted = self._lease.handle, all_columns, names(columns), names(indexes)
+        report = metered("Loading", lambda meter: _native.prewarm(*wanted, meter), progress)
+        return dict(json.loads(report))
+
+    def prewarm(
+        self, columns: Names = (), indexes: Names = (), *, progress: Progress = None
+    ) -> dict[str, int]:
+        """Loads these columns and indexes into the cache, or all of both if none is named.
+
+        It gives their size as `bytes`, and what it read from S3 as `fetched_bytes`.
+        """
+        return self._prewarm(False, columns, indexes, progress)
+
+    def prewarm_index(self, name: str) -> dict[str, int]:
+        """`prewarm` for one index."""
+        return self._prewarm(False, (), [name], None)
+
+    def prewarm_data(
+        self,
+        columns: Names | None = None,
+        *,
+        filter: str | None = None,
+        concurrency: int | None = None,
+        parameters: Any = None,
+    ) -> dict[str, int]:
+        """`prewarm` for some columns or all, in every row. The other arguments have no effect."""
+        chosen = names(() if columns is None else columns)
+        return self._prewarm(not chosen, chosen, (), None)
+
     def add_columns(self, transforms: Any, *, parent: str | None = None) -> VersionResult:
         """Adds columns: null ones from fields or a schema, or filled from a dict of SQL.
 

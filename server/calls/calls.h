@@ -12,6 +12,7 @@ handler call_describe, call_stats;
 handler call_insert, call_merge_insert, call_update, call_delete;
 handler call_query, call_count_rows, call_explain_plan, call_analyze_plan;
 handler call_create_index, call_list_indexes, call_index_stats, call_drop_index;
+handler call_prewarm_index, call_prewarm_data;
 handler call_add_columns, call_alter_columns, call_drop_columns, call_update_field_metadata;
 handler call_set_spec, call_unset_spec, call_get_spec, call_flush, call_compact, call_checkpoint,
     call_lsm_stats;

@@ -224,13 +224,6 @@ typedef struct removal {
     config_edit edit;
 } removal;
 
-static upw_status refuse_name(const catalog *c, const char *name, upw_error *err) {
-    error_set(err, UPW_NOT_FOUND, "there is no index named '%s'", name);
-    for (size_t i = 0; i < c->indexes.count; i++)
-        error_append(err, "%s '%s'", i ? "," : "; the table has", c->indexes.at[i].name);
-    return UPW_NOT_FOUND;
-}
-
 static upw_status plan_removal(removal *r, transaction *tx, upw_error *err) {
     const catalog *cat = tx->snapshot->catalog;
     const index_def *def = index_defs_named(&cat->indexes, r->name);
@@ -239,7 +232,7 @@ static upw_status plan_removal(removal *r, transaction *tx, upw_error *err) {
     TRY(config_edit_add(&r->edit, cat, r->name, NULL, err));
     /* Asking the config finds those that cannot be read too. */
     if (!adopted && !manifest_config(cat->manifest, r->edit.at[0].key))
-        return refuse_name(cat, r->name, err);
+        return index_defs_refuse_name(&cat->indexes, r->name, err);
     /* An index of Lance's that a declared one was hiding must not come back in its place. */
     if (def || adopted)
         TRY(config_edit_ignore(&r->edit, cat, def ? def->type : adopted->type,

@@ -151,3 +151,10 @@ done:
     mem_free(defs.at);
     return rc;
 }
+
+upw_status index_defs_refuse_name(const index_defs *defs, const char *name, upw_error *err) {
+    error_set(err, UPW_NOT_FOUND, "there is no index named '%s'", name);
+    for (size_t i = 0; i < defs->count; i++)
+        error_append(err, "%s '%s'", i ? "," : "; the table has", defs->at[i].name);
+    return UPW_NOT_FOUND;
+}

@@ -23,6 +23,8 @@ STATUS index_defs_finish(const manifest *m, index_defs *defs, upw_error *err);
 const index_def *index_defs_find(const index_defs *defs, upw_index_type type, size_t position);
 const index_def *index_defs_named(const index_defs *defs, const char *name);
 const index_def *index_defs_rival(const index_defs *defs, const index_def *def);
+/* UPW_NOT_FOUND, with the names that there are. */
+STATUS index_defs_refuse_name(const index_defs *defs, const char *name, upw_error *err);
 /* Whether they have one type and cover the same values, so that a table can have only one. */
 bool index_defs_are_rivals(const index_def *a, const index_def *b);
 

@@ -311,6 +311,20 @@ bool fragment_is_uncompressed(const fragment *f) {
     return false;
 }
 
+upw_status fragment_list_pages(fragment *f, const field *wanted, blob_ranges *list,
+                               upw_error *err) {
+    for (data_file *file = f->files; file < f->files + f->file_count; file++) {
+        stored_field *top = data_file_find(file, wanted->id);
+        for (stored_field *s = top; top && s <= top + top->descendants; s++) {
+            const stored_column *c;
+            if (!s->holds_values || s->id == NO_FIELD_ID) continue;
+            TRY(data_file_column(file, s, &c, err));
+            TRY(stored_column_list_pages(c, list, err));
+        }
+    }
+    return UPW_OK;
+}
+
 bool fragment_has_unchecked_json(const fragment *f, const field *wanted) {
     const data_file *file;
     if (field_is_jsonb(wanted))

@@ -57,6 +57,9 @@ uint64_t fragment_plain_bytes(const fragment *f);
 /* Whether we wrote one of its files without compression, as release 0.1.0 wrote all. */
 bool fragment_is_uncompressed(const fragment *f);
 
+/* Adds to the list the ranges that hold the pages of fragment_column. Their blobs are borrowed. */
+STATUS fragment_list_pages(fragment *f, const field *wanted, blob_ranges *list, upw_error *err);
+
 /* Whether a file that release 0.1.0 wrote holds JSONB of that field, at any depth. That release
  * stored whatever it was given there. */
 bool fragment_has_unchecked_json(const fragment *f, const field *wanted);

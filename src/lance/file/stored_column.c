@@ -336,6 +336,17 @@ upw_status stored_column_select(const stored_column *c, const value_test *t, siz
     return UPW_OK;
 }
 
+upw_status stored_column_list_pages(const stored_column *c, blob_ranges *list, upw_error *err) {
+    for (unsigned depth = 0; c->lists && depth + 1 < c->leaf.depth; depth++)
+        if (c->lists[depth]) TRY(stored_column_list_pages(c->lists[depth], list, err));
+    for (size_t i = 0; i < c->page_count; i++) {
+        const page *p = c->pages[i];
+        for (const extent *e = p->buffers; e < p->buffers + p->buffer_count; e++)
+            TRY(VEC_PUSH(*list, ((blob_range){p->file, e->offset, e->size}), err));
+    }
+    return UPW_OK;
+}
+
 upw_status stored_column_describe(const stored_column *c, bytes *out, upw_error *err) {
     for (size_t i = 0; i < c->page_count; i++) {
         page *p = c->pages[i];

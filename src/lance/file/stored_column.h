@@ -58,6 +58,7 @@ STATUS stored_column_seek(const stored_column *c, size_t row, cell_search *s, up
  * fail the test. The outcome is the least that any of the pages came to. */
 STATUS stored_column_select(const stored_column *c, const value_test *t, size_t start, size_t count,
                             uint64_t *words, test_outcome *outcome, upw_error *err);
+STATUS stored_column_list_pages(const stored_column *c, blob_ranges *list, upw_error *err);
 STATUS stored_column_describe(const stored_column *c, bytes *out, upw_error *err);
 
 /* Names the file and the column in a page's error, and gives `rc`. */
