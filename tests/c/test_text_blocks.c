@@ -186,7 +186,7 @@ static void a_rare_word_fetches_few_of_many_lengths(void **state) {
     enum { MANY_ROWS = 100000, LONG_ROW = 5000, COPIES = 30 };
     static const char *many[MANY_ROWS];
     static char long_row[2 * LONG_ROW + 1];
-    for (size_t i = 0; i < LONG_ROW; i++) memcpy(long_row + 2 * i, "x ", 2);
+    for (size_t i = 0; i < LONG_ROW; i++) stpcpy(long_row + 2 * i, "x ");
     for (size_t i = 0; i < MANY_ROWS; i++) many[i] = i % 1000 ? "" : "common word";
     many[7] = long_row;
     many[MANY_ROWS - 1] = "rare word";
