@@ -9,7 +9,24 @@ import pytest
 import upwell
 
 COUNT = 21_000  # More than one run of a filter.
-WORDS = "iron ore naïve environ ironic on i r o n smelt the of ☃ zinc irony".split()
+WORDS = [
+    "iron",
+    "ore",
+    "naïve",
+    "environ",
+    "ironic",
+    "on",
+    "i",
+    "r",
+    "o",
+    "n",
+    "smelt",
+    "the",
+    "of",
+    "☃",
+    "zinc",
+    "irony",
+]
 
 FILTERS = [
     "small = 17",

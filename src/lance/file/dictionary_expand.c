@@ -87,7 +87,7 @@ static upw_status copy_strings(const array *dictionary, const uint32_t *rows, ar
     uint8_t *text = to->owners[OWNER_VALUES]->data;
     if (longest == COPY_STEP)
         copy_evenly(padded, starts, rows, count, COPY_STEP, text, offsets);
-    else if (longest <= 2 * (total / count + COPY_STEP))
+    else if (longest * count <= 2 * (total + count * COPY_STEP))
         copy_evenly(padded, starts, rows, count, longest, text, offsets);
     else
         copy_each(padded, starts, rows, count, text, offsets);

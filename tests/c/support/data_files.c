@@ -4,6 +4,8 @@
 
 #include "arrow/type_text.h"
 #include "lance/fields.h"
+#include "lance/file/stored_column.h"
+#include "lance/file/verdicts.h"
 #include "support/check.h"
 #include "support/random_rows.h"
 
@@ -109,10 +111,31 @@ static upw_status exercise_rows(column *c, upw_error *err) {
     return UPW_OK;
 }
 
+static upw_status pass_some(const void *filter, array *values, uint64_t *passing, upw_error *err) {
+    (void)filter, (void)err;
+    memset(passing, 0x35, bit_words(values->length) * sizeof *passing);
+    return UPW_OK;
+}
+
+static upw_status exercise_tests(const stored_column *c, upw_error *err) {
+    enum { ROWS = 8192 };
+    verdict_memo memo;
+    verdict_memo_init(&memo);
+    value_test test = {pass_some, NULL, &memo, true, {2, {{1, 5}, {9, 300}}}, slice_of_text("w 1")};
+    uint64_t words[ROWS / 64];
+    memset(words, 0xff, sizeof words);
+    size_t rows = stored_column_rows(c), start = rows / 7;
+    upw_status rc = stored_column_select(c, &test, start, MIN(rows - start, ROWS), words,
+                                         &(test_outcome){0}, err);
+    verdict_memo_free(&memo);
+    return rc;
+}
+
 static upw_status exercise_column(fragment *f, const field *wanted, upw_error *err) {
     column *c;
     TRY(fragment_column(f, wanted, &c, err));
     upw_status rc = c->rows ? exercise_rows(c, err) : UPW_OK;
+    if (rc == UPW_OK && column_as_stored(c)) rc = exercise_tests(column_as_stored(c), err);
     column_free(c);
     return rc;
 }
