@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "catalog/tombstones.h"
 #include "lance/deletions.h"
+#include "lance/file/encoding_hints.h"
 #include "lance/file/writer.h"
 #include "segment/chunks.h"
 #include "segment/kill_list.h"
@@ -33,6 +34,23 @@ static upw_status append_chunk(file_writer *w, const chunk *rows, const array *t
     return rc;
 }
 
+/* Compressing those takes several times as long as writing them. */
+static bool is_mostly_long_strings(const chunks *rows) {
+    enum { LONG_BYTES = 64 };
+    const field *root = &rows->schema->root;
+    uint64_t total = 0;
+    for (size_t i = 0; i < root->child_count; i++) {
+        const leaf alone = {.path = &root->children[i], .depth = 1};
+        if (layout_of(alone.path->type) != LAYOUT_VARIABLE ||
+            encoding_hints_of(&alone).compression == ASKED_PLAIN)
+            continue;
+        uint64_t size = 0;
+        for (size_t k = 0; k < rows->count; k++) size += array_bytes(rows->at[k].rows->children[i]);
+        if (size >= (uint64_t)rows->rows * LONG_BYTES) total += size;
+    }
+    return total > rows->bytes / 2;
+}
+
 bool sstable_is_worth_linking(const view *v) {
     enum { LEAST_BYTES = 4 << 20 };
     const chunks *rows = view_chunks(v);
@@ -54,7 +72,7 @@ static upw_status write_rows(store *st, env *e, const char *root, const change *
         TRY(rc);
     }
     CHECK(file_writer_begin(st, data_file_path(e, root).text, c->schema, c->file_version, &w, err));
-    if (sstable_is_worth_linking(v)) file_writer_compress(w);
+    if (sstable_is_worth_linking(v) && !is_mostly_long_strings(rows)) file_writer_compress(w);
     for (size_t i = 0; i < rows->count; i++) CHECK(append_chunk(w, &rows->at[i], tombstones, err));
     rc = file_writer_finish(w, PUT_SYNC, out, err);
     w = NULL;

@@ -29,7 +29,8 @@ STATUS sstable_bind(resources *res, const catalog *c, view *v, upw_error *err);
 
 /* Whether an SSTable, or the one that a memtable would become, is large and live enough to be a
  * base fragment as it is. Such a one is compressed when it is flushed, so that its rows are written
- * only once. Any other is flushed uncompressed, since compaction will copy its rows anyway. */
+ * only once, unless it is mostly long strings, which would hold the flush up. Any other is flushed
+ * uncompressed, and compaction copies its rows. */
 bool sstable_is_worth_linking(const view *v);
 
 #endif

@@ -138,7 +138,7 @@ def test_scattered_null_vectors_take_no_room(tmp_path):
     assert compressed_size(tmp_path, vectors) < 1.06 * (1000 - vectors.null_count) * 256 * 4
 
 
-def orders(count):
+def orders(count, sentences=1):
     rng = np.random.default_rng(0)
     streets = np.array(["Mill Lane", "High Street", "Station Road", "Church Close"])
     numbers = rng.integers(9999, size=count).astype(str)
@@ -150,7 +150,8 @@ def orders(count):
             "price": pa.array(rng.integers(500, size=count) + 0.99, mask=rng.random(count) < 0.1),
             "address": np.char.add(streets[rng.integers(4, size=count)], numbers),
             "note": [
-                f"Order {i} was packed, weighed and handed to the carrier" for i in range(count)
+                f"Order {i} was packed, weighed and handed to the carrier" * sentences
+                for i in range(count)
             ],
         }
     )
@@ -172,9 +173,15 @@ def data_bytes(table):
     return sum(path.stat().st_size for path in data_files(table))
 
 
-@pytest.mark.parametrize(("count", "is_linked"), [(10_000, False), (45_000, True)])
-def test_streamed_rows_end_up_about_as_small_as_lances(tmp_path, count, is_linked):
-    rows, ours, theirs = orders(count), tmp_path / "ours.lance", tmp_path / "theirs.lance"
+@pytest.mark.parametrize(
+    ("count", "sentences", "is_linked"), [(10_000, 1, False), (45_000, 1, True), (4000, 20, False)]
+)
+def test_streamed_rows_end_up_about_as_small_as_lances(tmp_path, count, sentences, is_linked):
+    rows, ours, theirs = (
+        orders(count, sentences),
+        tmp_path / "ours.lance",
+        tmp_path / "theirs.lance",
+    )
     run("create", ours, "--from", stored(tmp_path, rows[:0]), "--key", "id")
     run("upsert", ours, stored(tmp_path, rows))
     run("checkpoint", ours)

@@ -315,8 +315,8 @@ def test_inspect_refuses_damaged_and_unknown_files(table):
 
 def test_a_compaction_does_not_commit_a_link_that_clean_up_may_be_removing(tmp_path):
     with upwell.connect(tmp_path, manual_maintenance=True) as db:
-        table = db.create_table("t", schema="id int64, text string", primary_key="id")
-        table.upsert([{"id": id, "text": "x" * 5000} for id in range(1000)])
+        table = db.create_table("t", schema="id int64, v vector(1250)", primary_key="id")
+        table.upsert([{"id": id, "v": [0.5] * 1250} for id in range(1000)])
         table.flush_lsm()
         (flushed,) = tmp_path.glob("t.lance/_*mem_wal/*/*_gen_*/data/*.lance")
         orphan = tmp_path / "t.lance" / "data" / flushed.name

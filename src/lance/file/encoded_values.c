@@ -141,7 +141,7 @@ static upw_status encode_with_new_symbols(leaf_encoder *e, const array *strings,
     return UPW_OK;
 }
 
-/* Training costs as much as encoding a megabyte or two. */
+/* Training costs about as much as encoding a megabyte. */
 upw_status encode_with_symbols(leaf_encoder *e, const array *strings, array **out, upw_error *err) {
     static const double TOLERANCE = 1.05;
     size_t text = text_bytes_of(strings);

@@ -8,7 +8,7 @@
 #include "lance/file/fsst_encoder.h"
 
 enum {
-    SAMPLE_BYTES = 32 << 10,
+    SAMPLE_BYTES = 16 << 10,
     PIECE_BYTES = 256, /* The sample is made of pieces of strings, of at most this size. */
     MOST_PIECES = 4096,
     ROUNDS = 6,
@@ -70,14 +70,15 @@ static size_t count_tokens(trainer *t) {
     fsst_matcher_init(&t->matcher, &t->table);
     for (size_t i = 0, at = 0; i < t->piece_count; i++) {
         for (size_t end = t->piece_ends[i], before = TOKENS; at < end;) {
-            unsigned match = fsst_find(&t->matcher, load_u64(t->sample + at), end - at);
-            size_t size = match >> 8, code = match & 0xff, byte = t->sample[at];
+            uint64_t word = load_u64(t->sample + at) | fsst_terminators(end - at);
+            unsigned match = fsst_find(&t->matcher, word);
+            size_t size = match >> MATCH_SIZE_SHIFT, code = match & 0xff, byte = t->sample[at];
             size_t token = size == 1 ? byte : 256 + code;
             t->counts[token]++;
             t->counts[byte] += size > 1;
             if (before < TOKENS) count_pair(t, before, token);
             if (before < TOKENS && size > 1) count_pair(t, before, byte);
-            compressed += 1 + (code == FSST_ESCAPE);
+            compressed += match & MATCH_ESCAPES ? 2 : 1;
             before = token;
             at += size;
         }
@@ -106,7 +107,7 @@ static upw_status propose_all(trainer *t, bool joins_pairs, upw_error *err) {
     for (; t->pair_count; t->pair_count--) {
         size_t pair = t->pairs[t->pair_count - 1];
         candidate c = symbol_of(t, pair / TOKENS), second = symbol_of(t, pair % TOKENS);
-        if (joins_pairs && c.size < 8) {
+        if (joins_pairs && c.size < 8 && (second.symbol & 0xff) != FSST_TERMINATOR) {
             c.symbol |= second.symbol << 8 * c.size;
             c.size = MIN(c.size + second.size, 8);
             propose(t, c, t->pair_counts[pair]);
