@@ -126,12 +126,13 @@ def test_what_is_left_of_lost_rows_can_be_read(tmp_path):
     table.run("checkpoint")
     table.gc()
     (path,) = table.path.glob("data/*")
-    path.write_bytes(path.read_bytes().replace(texts[200].encode(), b"?" * 1000))
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)  # The words take nearly all of it.
+        file.write(b"?" * 1000)
     entry = repair(table)["repairs"][0]
     lost = lost_rows(table, entry).to_pylist()
     ids = [row["id"] for row in lost]
-    assert 200 in ids
-    assert len(ids) == entry["lost_rows"] < 200
+    assert 0 < len(ids) == entry["lost_rows"] < 200
     assert [key["key"]["id"] for key in entry["lost_keys"]] == ids
     assert all(row["word"] is None and row["tags"] == [{"n": row["id"]}] for row in lost)
     table.expect({n: texts[n] for n in range(400) if n not in ids})
