@@ -69,7 +69,7 @@ def build_upwell(path: Path, data: LargeSet) -> None:
 def add_fresh_rows(storage: s3.Storage, name: str, data: LargeSet) -> None:
     """Keys from all over the table get the values that they have, so no answer changes."""
     rows, rng = rows_of(data), np.random.default_rng(1)
-    options = {"storage_options": storage, "manual_maintenance": True}
+    options: dict[str, Any] = {"storage_options": storage, "manual_maintenance": True}
     with Table(f"{s3.FOLDER}/{name}.lance", **options) as table:
         for _ in range(SSTABLES):
             table.upsert(_chosen(rows, rng.choice(len(rows), SSTABLE_ROWS, replace=False)))
@@ -94,11 +94,11 @@ def tune_upwell(run: Run, storage: s3.Storage, name: str, truth: Truth) -> tuple
     handle and an empty cache, since those that find nothing cached may search differently.
     """
     cache = run.scratch / "tuning-cache"
-    options = {"storage_options": storage | {"cache_directory": str(cache)}, "read_only": True}
+    storage = storage | {"cache_directory": str(cache)}
 
     def keys(near: Vectors, target: float) -> Numbers:
         shutil.rmtree(cache, ignore_errors=True)
-        with Table(f"{s3.FOLDER}/{name}.lance", **options) as table:
+        with Table(f"{s3.FOLDER}/{name}.lance", storage_options=storage, read_only=True) as table:
             return loops.Searches(table, [{"near": near, "target_recall": target}]).keys()
 
     queries = truth.data.queries[: run.size(QUERIES, least=20)]
