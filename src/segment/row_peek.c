@@ -5,7 +5,7 @@
 
 _Static_assert((int)PEEKED_COLUMNS <= (int)MAX_SEARCHES, "they are searched together");
 
-static inline upw_status peek_in_memory(column *c, uint32_t row, stored_cell *out, upw_error *err) {
+static inline upw_status peek_value(column *c, uint32_t row, stored_cell *out, upw_error *err) {
     TRY(column_peek(c, row, &out->bytes, err));
     out->kind = out->bytes.data ? CELL_BYTES : CELL_ENCODED;
     cell_prefetch(out->bytes);
@@ -30,7 +30,7 @@ done:
     return rc;
 }
 
-/* In memory, values of fixed width go first: finding the others means waiting for their offsets. */
+/* Of values in place, those of fixed width go first: the others mean waiting for their offsets. */
 upw_status row_peek_at(row_peek *p, const view *v, uint32_t row, size_t first, upw_error *err) {
     size_t count = MIN(p->count - first, PEEKED_COLUMNS);
     cell_search searches[PEEKED_COLUMNS];
@@ -42,19 +42,19 @@ upw_status row_peek_at(row_peek *p, const view *v, uint32_t row, size_t first, u
         column **c = &p->columns[i];
         TRY(view_column(v, position_of(p, first + i), c, err));
         const stored_column *stored = files ? column_as_stored(*c) : NULL;
-        if (stored) {
+        if (stored && stored->has_coded_cells) {
             TRY(stored_column_seek(stored, row, &searches[i], err));
             searched |= UINT32_C(1) << i;
             unfinished |= (uint32_t)(searches[i].step != NULL) << i;
         } else if (layout_of((*c)->field->type) == LAYOUT_VARIABLE) {
             variable |= UINT32_C(1) << i;
         } else {
-            TRY(peek_in_memory(*c, row, &p->cells[i], err));
+            TRY(peek_value(*c, row, &p->cells[i], err));
         }
     }
     for (; variable; variable &= variable - 1) {
         int i = __builtin_ctz(variable);
-        TRY(peek_in_memory(p->columns[i], row, &p->cells[i], err));
+        TRY(peek_value(p->columns[i], row, &p->cells[i], err));
     }
     if (unfinished) TRY(cells_find(searches, unfinished, err));
     for (cell_room room = {p->room, p->room + sizeof p->room}; searched; searched &= searched - 1) {

@@ -110,6 +110,7 @@ static upw_status open_pages(stored_column *c, const container *file, page_cache
         TRY(parse_encoding(pool, file->version, pb_slice(m->pages[i]->encoding), &recent, &e, err));
         TRY(e->array ? page_v20_open(&common, e->array, &items, out, err)
                      : open_layout(&common, e->layout, out, err));
+        c->has_coded_cells |= (*out)->has_coded_cells;
     }
     return UPW_OK;
 }

@@ -12,6 +12,7 @@ typedef struct stored_column {
     /* In 2.0, for each list on the path, the column with its offsets; else NULL. Borrowed. */
     const struct stored_column **lists;
     uint64_t stored_bytes; /* Of its pages' buffers. */
+    bool has_coded_cells;  /* Some page has. */
     size_t page_count;
     page **pages;
     size_t *starts; /* Each page's first row, and then the total. */
