@@ -44,9 +44,13 @@ static void choose_shards(first_reads *o) {
 
 static upw_status load_latest(first_reads *o, upw_error *err) {
     store *st = o->res->store;
-    upw_status rc = o->latest_version ? manifest_load(st, "", o->latest_version, &o->latest, err)
-                                      : UPW_NOT_FOUND;
-    return rc == UPW_NOT_FOUND ? manifest_load_latest(st, "", &o->latest, err) : rc;
+    manifest *latest;
+    upw_status rc =
+        o->latest_version ? manifest_load(st, "", o->latest_version, &latest, err) : UPW_NOT_FOUND;
+    TRY(rc == UPW_NOT_FOUND ? manifest_load_latest(st, "", &latest, err) : rc);
+    rc = catalog_new(st, latest, &o->catalog, err);
+    manifest_unref(latest);
+    return rc;
 }
 
 static upw_status open_fragment(void *context, size_t index, unsigned thread, upw_error *err) {
@@ -76,6 +80,22 @@ static upw_status ask_for_contents(void *context, size_t index, unsigned thread,
     }
 }
 
+static upw_status read_second_round(first_reads *o, upw_error *err) {
+    size_t tasks = FIRST_SHARD + o->preload_count;
+    return parallel_for((unsigned)tasks, tasks, ask_for_contents, o, err);
+}
+
+static upw_status read_on_beside_log(void *context, size_t index, unsigned thread, upw_error *err) {
+    (void)thread;
+    first_reads *o = context;
+    if (index) return preload_long_log(o->res, o->preloads, err);
+    TRY(read_second_round(o, err));
+    mem_wal_directory in_use = manifest_mem_wal_directory(o->catalog->manifest);
+    if (!o->catalog->has_spec || !mem_wal_directory_equal(&in_use, &MEM_WAL_DIRECTORY))
+        return UPW_OK;
+    return preload_sstables(o->res, o->catalog, o->preloads, 1, err);
+}
+
 static upw_status read_both_rounds(first_reads *o, upw_error *err) {
     if (!is_scoped(o->res)) {
         TRY(NEW(o->preloads, SHARDS_AHEAD + 1, err));
@@ -84,8 +104,9 @@ static upw_status read_both_rounds(first_reads *o, upw_error *err) {
     }
     TRY(store_confirm_beside(o->res->store, FIRST_TASKS, ask_for_names, o, err));
     if (o->preload_count) choose_shards(o);
-    size_t tasks = FIRST_SHARD + o->preload_count;
-    return parallel_for((unsigned)tasks, tasks, ask_for_contents, o, err);
+    return o->preload_count && preload_has_long_log(o->preloads)
+               ? parallel_for(2, 2, read_on_beside_log, o, err)
+               : read_second_round(o, err);
 }
 
 upw_status opening_read(resources *res, first_reads *out, upw_error *err) {
@@ -96,12 +117,13 @@ upw_status opening_read(resources *res, first_reads *out, upw_error *err) {
 
 /* ---- Using what it found ---- */
 
-upw_status opening_bind_fragments(first_reads *o, const catalog *c, upw_error *err) {
+upw_status opening_bind_fragments(first_reads *o, upw_error *err) {
     size_t kept = 0;
     for (size_t i = 0; i < o->fragment_count; i++)
         if (o->fragments[i].segment) o->fragments[kept++] = o->fragments[i];
     o->fragment_count = kept;
-    for (size_t i = 0; i < kept; i++) TRY(view_bind_files(&o->fragments[i], c->schema, err));
+    for (size_t i = 0; i < kept; i++)
+        TRY(view_bind_files(&o->fragments[i], o->catalog->schema, err));
     return UPW_OK;
 }
 
@@ -122,7 +144,7 @@ void opening_free(first_reads *o) {
     mem_free(o->fragments);
     mem_free(o->preloads);
     mem_free(o->shards.at);
-    manifest_unref(o->latest);
+    catalog_unref(o->catalog);
     manifest_unref(o->spare);
     *o = (first_reads){0};
 }

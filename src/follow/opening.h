@@ -4,7 +4,10 @@
  *      names (preload.h) of the shard that an unsharded table has.
  *   2. The latest manifest; the fragments that the spare lists; and the shards' manifests.
  *
- * The spare is only a guess at the latest version. It saves a round trip if it is right. */
+ * The spare is only a guess at the latest version. It saves a round trip if it is right.
+ *
+ * A long log of that one shard takes several rounds by itself. So it is fetched beside the second
+ * round, which then goes on to the shard's SSTables without waiting for it. */
 #ifndef UPW_FOLLOW_OPENING_H
 #define UPW_FOLLOW_OPENING_H
 
@@ -15,7 +18,8 @@ typedef struct first_reads {
     resources *res;
     int64_t started_ns;
     uint64_t latest_version;
-    manifest *latest, *spare;
+    manifest *spare;
+    catalog *catalog;  /* Of the latest version. */
     shard_list shards; /* Those in MEM_WAL_DIRECTORY. */
     shard_preload *preloads;
     size_t preload_count;
@@ -28,7 +32,7 @@ bool opening_is_useful(const resources *res);
 /* Free it whatever the outcome. */
 STATUS opening_read(resources *res, first_reads *out, upw_error *err);
 /* Readies the fragments for follower_offer. */
-STATUS opening_bind_fragments(first_reads *o, const catalog *c, upw_error *err);
+STATUS opening_bind_fragments(first_reads *o, upw_error *err);
 /* Moves what it has of the shard at `p->address`, if anything, into `p`. */
 void opening_take_preload(first_reads *o, shard_preload *p);
 void opening_free(first_reads *o);

@@ -24,6 +24,8 @@ typedef struct shard_preload {
     wal_files log;
     bool has_no_directory; /* The caller may set it, if a listing says so. */
 
+    buffer **early_entries; /* NULL, or for each listed one its bytes or NULL. */
+
     clock_pair manifest_read;
     shard_manifest manifest;
 
@@ -33,6 +35,12 @@ typedef struct shard_preload {
 
 STATUS preload_names(const resources *res, shard_preload *p, upw_error *err);
 STATUS preload_manifest(const resources *res, shard_preload *p, upw_error *err);
+/* Once the names are known: whether the log is worth fetching before the manifest has said how much
+ * of it is flushed. preload_long_log does so, and may run beside the calls before and after it. */
+bool preload_has_long_log(const shard_preload *p);
+STATUS preload_long_log(const resources *res, shard_preload *p, upw_error *err);
+STATUS preload_sstables(resources *res, const catalog *c, shard_preload *p, size_t shards,
+                        upw_error *err);
 /* The entries are recorded on the prefetcher (store/prefetcher.h). `shards` is how many are being
  * preloaded at once, which share the threads and the memory for it. */
 STATUS preload_rows(resources *res, const catalog *c, shard_preload *p, store *prefetcher,

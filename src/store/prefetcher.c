@@ -120,6 +120,18 @@ bool prefetcher_is_drained(const store *s) {
     return ((const prefetcher *)s)->played == ((const prefetcher *)s)->reads.count;
 }
 
+upw_status prefetcher_record(store *s, const char *path, buffer *content, upw_error *err) {
+    prefetcher *t = (prefetcher *)s;
+    upw_status rc = add_read(t, CALL_GET, path, err);
+    if (rc != UPW_OK) {
+        erase(t);
+        return rc;
+    }
+    t->reads.at[t->reads.count - 1].content = buffer_ref(content);
+    t->last_size = content->size;
+    return UPW_OK;
+}
+
 typedef struct read_run {
     store *inner;
     recorded_read *reads;

@@ -18,6 +18,8 @@ STATUS prefetcher_new(store *inner, store **out, upw_error *err);
 void prefetcher_replay(store *s);
 bool prefetcher_is_drained(const store *s);
 
+/* Records a get that the caller has made already. Takes its own reference. */
+STATUS prefetcher_record(store *s, const char *path, buffer *content, upw_error *err);
 /* Gets each path, and records the answers up to the first missing object. Says whether there was
  * one. Up to `threads` gets run at once, so the objects must be such that each exists before the
  * next, and never changes. */

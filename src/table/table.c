@@ -39,9 +39,9 @@ static upw_status catalog_from_caller(const upw_open_options *o, catalog **out, 
     return rc;
 }
 
-static upw_status first_catalog(resources *res, const manifest *latest, catalog **out,
+static upw_status first_catalog(resources *res, const catalog *known, catalog **out,
                                 upw_error *err) {
-    if (latest) return catalog_new(res->store, latest, out, err);
+    if ((*out = catalog_ref(known))) return UPW_OK;
     if (res->options.schema) return catalog_from_caller(&res->options, out, err);
     manifest *m;
     TRY(res->options.version ? manifest_load(res->store, "", res->options.version, &m, err)
@@ -75,10 +75,10 @@ static void warn_of_unknown_field(const resources *res, const snapshot *s) {
 }
 
 /* The first snapshot has no rows. Refreshing it reads them, as it would after any other change. */
-static upw_status start_snapshot(table *t, const manifest *latest, upw_error *err) {
+static upw_status start_snapshot(table *t, const catalog *known, upw_error *err) {
     resources *res = &t->res;
     catalog *c;
-    TRY(first_catalog(res, latest, &c, err));
+    TRY(first_catalog(res, known, &c, err));
     res->options.schema = NULL; /* These were the caller's. */
     res->options.key = NULL;
     res->options.storage = NULL;
@@ -92,7 +92,7 @@ static upw_status start_snapshot(table *t, const manifest *latest, upw_error *er
 
 static upw_status load(table *t, bool rescuing, first_reads *o, upw_error *err) {
     if (opening_is_useful(&t->res)) TRY(opening_read(&t->res, o, err));
-    TRY(start_snapshot(t, o->latest, err));
+    TRY(start_snapshot(t, o->catalog, err));
     t->indexer = (indexer){&t->res, &t->current};
     follower_init(&t->follower, &t->res, &t->current, rescuing);
     shards_init(&t->shards, &t->follower, &t->indexer);
@@ -102,8 +102,8 @@ static upw_status load(table *t, bool rescuing, first_reads *o, upw_error *err) 
     mutex_init(&t->reported.lock);
 
     TRY(stray_rows_check(&t->follower, t->current.snapshot->catalog, err));
-    TRY(o->latest ? follower_open(&t->follower, o, err)
-                  : follower_refresh(&t->follower, FOLLOW_ALL, err));
+    TRY(o->catalog ? follower_open(&t->follower, o, err)
+                   : follower_refresh(&t->follower, FOLLOW_ALL, err));
     snapshot *s = current_get(&t->current);
     warn_of_unknown_field(&t->res, s);
     snapshot_unref(s);

@@ -99,10 +99,11 @@ def test_opening_takes_two_round_trips_and_a_first_lookup_four_more(connect, pro
 
 
 def test_sstables_and_a_log_add_two_round_trips_and_no_key_index(connect, proxy, writer):
-    writer.add_fresh_rows(sstables=4, entries=20)
+    writer.add_fresh_rows(sstables=3, entries=40)
     expect_round_trips(proxy, 4, lambda: cold(connect))
     assert not proxy.seen(KEY_INDEX)
-    assert len(proxy.seen(r"^GET .*/wal/.*\.arrow")) == 21
+    entries = [request.path for request in proxy.seen(r"^GET .*/wal/.*\.arrow")]
+    assert len(entries) == len(set(entries)) >= 41
     assert words(cold(connect)) == writer.words
 
 
@@ -139,7 +140,7 @@ def test_keys_are_read_in_the_terms_of_columns_that_changed_since_the_opening(co
 
 
 def test_a_flush_and_a_clean_up_in_the_middle_of_an_opening_lose_nothing(connect, proxy, writer):
-    writer.add_fresh_rows(sstables=1, entries=2)
+    writer.add_fresh_rows(sstables=1, entries=1)
     once = itertools.count()
 
     def overtake(request):
@@ -169,7 +170,7 @@ def test_rows_die_all_the_same_without_a_kill_list(connect, proxy, writer):
 def test_rows_die_in_a_fragment_that_is_newer_than_the_kill_lists(connect, proxy, writer):
     writer.upsert(range(0, ROWS, 50), "compacted later")
     writer.table.flush_lsm()
-    writer.add_fresh_rows(sstables=0, entries=20)
+    writer.add_fresh_rows(sstables=0, entries=10)
     writer.table.compact_lsm()
     expect_round_trips(proxy, 3 + 4, lambda: cold(connect))  # For all the entries' keys at once.
     assert proxy.seen(KEY_INDEX)
