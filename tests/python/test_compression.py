@@ -69,7 +69,7 @@ def samples():
         (r"mini-block.*values: zstd variable", NEWEST, hinted(text, compression="zstd")),
         (r"mini-block.*values: lz4 variable", NEWEST, hinted(text, compression="lz4")),
         (r"full-zip.*values: zstd variable", NEWEST, hinted(wide_text, compression="zstd")),
-        (r"full-zip.*values: lz4 variable", NEWEST, hinted(wide_text, compression="lz4")),
+        (r"full-zip.*values: zstd variable", NEWEST, hinted(wide_text, compression="lz4")),
         (r"values: fsst variable", NEWEST, hinted(noise, compression="fsst")),
         (r"values: zstd inline-bit-packed", NEWEST, hinted(pa.array(rising), compression="zstd")),
         (r"values: zstd rle", NEWEST, hinted(runs, compression="zstd")),

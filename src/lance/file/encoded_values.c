@@ -175,11 +175,13 @@ static upw_status try_symbols(leaf_encoder *e, const array *strings, encoded_val
     return UPW_OK;
 }
 
-/* Unless it is asked for, it stops at the first sign that the values are compressed already. */
-static upw_status try_each_value(compression how, bool is_asked, encoded_values *v,
-                                 upw_error *err) {
+/* Unless it is asked for, it stops at the first sign that the values are compressed already. As in
+ * Lance, the scheme is zstd even if LZ4 is asked for: Lance 13 cannot read a null among the latter.
+ */
+static upw_status try_each_value(int level, bool is_asked, encoded_values *v, upw_error *err) {
     enum { TRIAL_BYTES = 256 << 10 };
     const array *strings = v->values;
+    compression how = {SCHEME_ZSTD, level};
     coded_strings to;
     deflater d = {0};
     array *frames;
@@ -217,11 +219,11 @@ static upw_status choose_for_strings(leaf_encoder *e, asked_layout layout, const
         return UPW_OK;
     if (hints->general.scheme) {
         bool is_alone = is_zipped || (is_free && average >= WIDE_VALUE_BYTES);
-        return is_alone ? try_each_value(hints->general, true, v, err) : UPW_OK;
+        return is_alone ? try_each_value(hints->general.level, true, v, err) : UPW_OK;
     }
     if (average >= LONG_VALUE_BYTES && !hints->compression && (is_zipped || is_free)) {
         int level = hints->general.level ? hints->general.level : QUICK_ZSTD_LEVEL;
-        return try_each_value((compression){SCHEME_ZSTD, level}, false, v, err);
+        return try_each_value(level, false, v, err);
     }
     return try_symbols(e, strings, v, err);
 }
