@@ -289,10 +289,11 @@ static void seed_json(void) {
 /* A version, a type, two hints, and text, whose letters serve as steps. */
 static void seed_encoders(void) {
     static const char steps[] = "\4\377\40\1the quick brown fox jumps over the lazy dog\6\310\30\0";
-    for (uint8_t i = 0; i < 3 * 9 * 2; i++)
-        seed_parts((parser){"encoders", NO_CHOICE},
-                   slice_of((uint8_t[]){i / 9, i, i < 27 ? 0 : i, 0}, 4),
+    for (unsigned i = 0; i < 54; i++) {
+        const uint8_t head[] = {(uint8_t)(i / 9), (uint8_t)i, (uint8_t)(i < 27 ? 0 : i), 0};
+        seed_parts((parser){"encoders", NO_CHOICE}, slice_of(head, sizeof head),
                    slice_of(steps, sizeof steps - 1));
+    }
 }
 
 int main(int argc, char **argv) {
