@@ -219,7 +219,7 @@ static upw_status load_or_build(const view *v, const catalog *c, bool rebuild, k
     blob *in_memory = NULL;
     upw_status rc = mapped ? UPW_OK : blob_from_buffer(built, &in_memory, err);
     buffer_unref(built);
-    return in_memory ? use(in_memory, 0, out, err) : rc;
+    return mapped || rc != UPW_OK ? rc : use(in_memory, 0, out, err);
 }
 
 upw_status key_index_of(const view *v, const catalog *c, const key_index *damaged,
@@ -302,7 +302,7 @@ void key_index_expect(const key_index *k, size_t lookups) {
 upw_status key_index_want_filter(const key_index *k, size_t lookups, blob_ranges *list,
                                  upw_error *err) {
     if (k->filter_checked || !k->stored->is_remote || k->stored->fault != UPW_OK) return UPW_OK;
-    uint64_t so_far = ((key_index *)k)->unfiltered_lookups += lookups;
+    uint64_t so_far = atomic_fetch_add(&((key_index *)k)->unfiltered_lookups, lookups) + lookups;
     if (so_far == 1 || so_far * LOOKUP_BYTES < filter_bytes(k)) return UPW_OK;
     return blob_ranges_add(list, k->stored, k->filter_at, filter_bytes(k), err);
 }

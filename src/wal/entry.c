@@ -289,7 +289,7 @@ static void read_extra(slice body, wal_entry *entry) {
     entry->synced_through = has_extra ? load_u64(body.data + body.size - EXTRA_BYTES) : 0;
     entry->author = has_extra ? load_u64(body.data + body.size - EXTRA_BYTES + AUTHOR_AT) : 0;
     entry->kill_list =
-        kill_list_ending(slice_of(body.data, has_extra ? body.size - EXTRA_BYTES : 0));
+        has_extra ? kill_list_ending(slice_of(body.data, body.size - EXTRA_BYTES)) : (slice){0};
 }
 
 static upw_status parse(buffer *stored, bool has_trailer, wal_entry *entry, upw_error *err) {
