@@ -250,8 +250,7 @@ def ten_million(run: Run) -> None:
             cold_tables.build_upwell(local, data)
             sides[name] = site.upwell(local, table, Truth(data))
             shutil.rmtree(local)
-        sides["LanceDB"] = site.lancedb(Truth(large))
         os.sync()
         for kind in KINDS:
-            ours, tenth, _ = site.measure(sides, kind).values()
+            ours, tenth = site.measure(sides, kind).values()
             judge_speed(run, "against a tenth of the rows", ours, tenth, at_most=1.5)

@@ -206,7 +206,7 @@ static upw_status add_sstable(shard_load *load, const shard_manifest *m, const s
                               upw_error *err) {
     snapshot *d = load->draft;
     view v = {0};
-    if (load->preload) {
+    if (load->preload && load->preload->sstables) {
         view *preloaded = &load->preload->sstables[info - m->sstables.at];
         v = *preloaded;
         *preloaded = (view){0};

@@ -104,9 +104,14 @@ static upw_status read_both_rounds(first_reads *o, upw_error *err) {
     }
     TRY(store_confirm_beside(o->res->store, FIRST_TASKS, ask_for_names, o, err));
     if (o->preload_count) choose_shards(o);
-    return o->preload_count && preload_has_long_log(o->preloads)
-               ? parallel_for(2, 2, read_on_beside_log, o, err)
-               : read_second_round(o, err);
+    TRY(o->preload_count && preload_has_long_log(o->preloads)
+            ? parallel_for(2, 2, read_on_beside_log, o, err)
+            : read_second_round(o, err));
+    /* The listed version was cleaned up, and a later one was loaded after the shards' manifests. It
+     * may hold rows that those still leave to the log (R1). */
+    if (o->catalog->manifest->version != o->latest_version)
+        while (o->preload_count) preload_free(&o->preloads[--o->preload_count]);
+    return UPW_OK;
 }
 
 upw_status opening_read(resources *res, first_reads *out, upw_error *err) {
@@ -117,14 +122,11 @@ upw_status opening_read(resources *res, first_reads *out, upw_error *err) {
 
 /* ---- Using what it found ---- */
 
-upw_status opening_bind_fragments(first_reads *o, upw_error *err) {
+void opening_gather_fragments(first_reads *o) {
     size_t kept = 0;
     for (size_t i = 0; i < o->fragment_count; i++)
         if (o->fragments[i].segment) o->fragments[kept++] = o->fragments[i];
     o->fragment_count = kept;
-    for (size_t i = 0; i < kept; i++)
-        TRY(view_bind_files(&o->fragments[i], o->catalog->schema, err));
-    return UPW_OK;
 }
 
 void opening_take_preload(first_reads *o, shard_preload *p) {

@@ -31,8 +31,8 @@ typedef struct first_reads {
 bool opening_is_useful(const resources *res);
 /* Free it whatever the outcome. */
 STATUS opening_read(resources *res, first_reads *out, upw_error *err);
-/* Readies the fragments for follower_offer. */
-STATUS opening_bind_fragments(first_reads *o, upw_error *err);
+/* Readies the fragments for follower_offer. They stay unbound, as the columns may yet change. */
+void opening_gather_fragments(first_reads *o);
 /* Moves what it has of the shard at `p->address`, if anything, into `p`. */
 void opening_take_preload(first_reads *o, shard_preload *p);
 void opening_free(first_reads *o);

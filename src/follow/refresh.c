@@ -272,7 +272,7 @@ upw_status follower_refresh(follower *f, uint32_t which, upw_error *err) {
 }
 
 upw_status follower_open(follower *f, first_reads *o, upw_error *err) {
-    TRY(opening_bind_fragments(o, err));
+    opening_gather_fragments(o);
     follower_offer(f, o->fragments, o->fragment_count);
     checked_lock(&f->current->change_lock);
     upw_status rc = refresh_current((refresh){f, FOLLOW_ALL, .opening = o}, err);

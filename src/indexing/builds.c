@@ -54,7 +54,7 @@ upw_status indexes_open_all(const snapshot *s, const index_def *def, upw_error *
         unopened +=
             is_kept(v, def) && view_live_rows(v) && !index_set_has(v->segment->indexes, def);
     }
-    if (unopened < 2) return UPW_OK;
+    if (!unopened) return UPW_OK;
     return parallel_for(threads, s->views.count, open_in_view, &(opening){s, def}, err);
 }
 

@@ -60,7 +60,7 @@ upw_status indexed_merge(const indexed_column *x, const build_control *control, 
     checked_lock(&slot->extending);
     slot->merging_end = 0;
     built_index *now = index_slot_get(slot);
-    if (merged) rc = parts_rebase_merge(merged, before, now, &rebased, err);
+    if (merged && now) rc = parts_rebase_merge(merged, before, now, &rebased, err);
     if (rebased) index_slot_publish(slot, rebased);
     checked_unlock(&slot->extending);
     built_index_unref(now);

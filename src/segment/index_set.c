@@ -78,11 +78,13 @@ uint64_t index_sets_losses(void) {
 
 static void drop_stored(index_set *set, bool all_remote) {
     for (index_slot *slot = set->slots; slot; slot = slot->next) {
+        /* A job that found its index gone would build it again from the rows. */
+        bool is_idle = all_remote && checked_try(&slot->building);
         mutex_lock(&slot->lock);
         built_index *index = slot->index;
         const blob *stored = index ? index->stored : NULL;
         upw_status fault = stored ? stored->fault : UPW_OK;
-        bool drops = fault != UPW_OK || (all_remote && stored && stored->is_remote);
+        bool drops = fault != UPW_OK || (is_idle && stored && stored->is_remote);
         if (drops) {
             slot->has_damaged_sidecar = fault == UPW_CORRUPT;
             slot->index = NULL;
@@ -92,6 +94,7 @@ static void drop_stored(index_set *set, bool all_remote) {
             losses += fault != UPW_OK;
         }
         mutex_unlock(&slot->lock);
+        if (is_idle) checked_unlock(&slot->building);
         if (drops) built_index_unref(index);
     }
 }

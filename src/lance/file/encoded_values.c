@@ -260,7 +260,8 @@ static upw_status choose(leaf_encoder *e, const leaf *l, file_version version, c
         TRY(choose_for_fixed(hints, version, values, v, err));
     v->packs_levels = true;
     if (!is_zipped && !v->of_values.scheme) v->of_chunks = hints->general;
-    if (version > FILE_V2_1) v->of_dictionary = hints->of_dictionary;
+    if (version > FILE_V2_1 && v->dictionary && array_bytes(v->dictionary) <= MAX_COMPRESSED_BYTES)
+        v->of_dictionary = hints->of_dictionary;
     return UPW_OK;
 }
 

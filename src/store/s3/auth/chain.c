@@ -43,12 +43,11 @@ static upw_status use_files(const chooser *c, const aws_profile *p, key_source *
 
 /* ---- STS and single sign-on ---- */
 
-/* `given` is the endpoint that was named for this service alone, or NULL. */
+/* `given` is the endpoint that was named for it, or NULL. */
 static upw_status find_service(const chooser *c, const char *name, const char *given,
                                const char *host, const char *region, key_source *s) {
     s->timeout_ms = SERVICE_TIMEOUT_MS;
     s->attempts = ATTEMPTS;
-    given = either(given, either(env_variable("AWS_ENDPOINT_URL"), c->in->profile.endpoint));
     if (given) return take_endpoint(name, given, c->in->settings->allow_http, &s->url, c->err);
     TRY(check_region(region, c->err));
     s->url = mem_format("https://%s.%s.%s", host, region, aws_domain(region));
@@ -74,6 +73,9 @@ done:
 static upw_status use_sts(const chooser *c, const char *action, const aws_profile *role,
                           const char *arn, const char *session, key_source *s) {
     const char *given = either(c->in->settings->sts_endpoint, env_variable("AWS_ENDPOINT_URL_STS"));
+    /* Stores such as MinIO serve STS too. None serves single sign-on, whose token stays with AWS.
+     */
+    given = either(given, either(env_variable("AWS_ENDPOINT_URL"), c->in->profile.endpoint));
     TRY(find_service(c, "STS", given, "sts", c->region, s));
     TRY(keep_text(&s->region, c->region, c->err));
     const char *pairs[] = {"Action",          action,

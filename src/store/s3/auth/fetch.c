@@ -6,6 +6,7 @@
 #include "store/s3/auth/sign.h"
 #include "store/s3/auth/source.h"
 #include "store/s3/digest.h"
+#include "store/s3/environment.h"
 #include "store/s3/messages.h"
 
 #define FIRST_PAUSE_NS (100 * NS_PER_MS)
@@ -34,7 +35,8 @@ static upw_status send_once(fetcher *f, http_request request) {
     request.max_reply_bytes = MAX_REPLY_BYTES;
     request.limit_ms = s->timeout_ms;
     /* A proxy would see the keys, or answer with those of its own machine. */
-    request.direct = s->kind == SOURCE_CONTAINER || s->kind == SOURCE_INSTANCE;
+    request.direct =
+        s->kind == SOURCE_CONTAINER || s->kind == SOURCE_INSTANCE || url_is_loopback(s->url);
     bytes lines = {0};
     upw_status rc;
     if (f->signer) {
