@@ -10,6 +10,9 @@ enum { LOG_BYTES = 32 << 20, LOG_ENTRIES = 4096, LOG_REQUESTS = 64, SSTABLES_AT_
 enum { LEAST_LOG_REQUESTS = 4 };
 /* A log is fetched before its manifest only if that may save a round trip, and can waste little. */
 enum { LEAST_EARLY_ENTRIES = 32, MOST_EARLY_ENTRIES = 256, MOST_EARLY_BYTES = 8 << 20 };
+enum {
+    LARGEST_EARLY_ENTRY = 256 << 10
+}; /* It may have been flushed, and be fetched for nothing. */
 
 typedef struct preloading {
     store *store;
@@ -97,6 +100,7 @@ static size_t count_early_entries(const shard_preload *p) {
     uint64_t size = 0;
     for (size_t at = p->log.count; at-- > 0 && count <= MOST_EARLY_ENTRIES; count++) {
         if (count && files[at].position + 1 != files[at + 1].position) break;
+        if (files[at].size > LARGEST_EARLY_ENTRY) break;
         if ((size += files[at].size) > MOST_EARLY_BYTES) break;
     }
     return count >= LEAST_EARLY_ENTRIES && count <= MOST_EARLY_ENTRIES ? count : 0;
