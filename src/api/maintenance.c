@@ -6,6 +6,7 @@
 #include "repair/duplicates.h"
 #include "repair/repair.h"
 #include "repair/verify.h"
+#include "store/cache_trust.h"
 
 typedef struct removals {
     json_t *files;
@@ -77,6 +78,7 @@ upw_status upw_verify(const char *uri, const upw_open_options *options,
     REQUIRE(json, err);
     store *st;
     TRY(open_store(uri, options, &st, err));
+    store_distrust_cache(st);
     json_t *damage = json_array();
     verify_request request = {note_damage, damage, progress ? *progress : (upw_progress){0}};
     verify_totals totals;
@@ -104,6 +106,7 @@ upw_status upw_repair(const char *uri, const upw_open_options *options,
     repair_request request = {o.dry_run, opening.takeover, opening.busy_timeout_ms, o.progress};
     store *st;
     TRY(open_store(uri, options, &st, err));
+    store_distrust_cache(st);
     upw_status rc = repair_table(st, env_system(), &request, json, err);
     store_unref(st);
     return rc;

@@ -1,6 +1,7 @@
 #include "segment/sidecar.h"
 
 #include "base/hash.h"
+#include "store/cache_trust.h"
 
 enum { FORMAT_VERSION = 1, VERSION_AT = 8, IDENTITY_AT = 16, SIZE_AT = 24 };
 enum { HEAD_SIZE_AT = 32, HEAD_SUM_AT = 56 };
@@ -86,6 +87,7 @@ upw_status sidecar_open(store *st, const sidecar_name *name, size_t expected_hea
     *out = checked;
     checked = NULL;
 done:
+    if (file && rc == UPW_CORRUPT) blob_evict(file);
     blob_unref(checked);
     blob_unref(file);
     return rc;

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/sort.h"
+#include "store/cache_trust.h"
 
 enum { SUM_BYTES = 8 };
 
@@ -219,6 +220,7 @@ static upw_status compare_sums(checked_blob *b, uint64_t first, uint64_t end, up
 static upw_status verify_blocks(blob *self, uint64_t first, uint64_t end, upw_error *err) {
     upw_status rc = compare_sums((checked_blob *)self, first, end, err);
     if (rc == UPW_CORRUPT || rc == UPW_EXPIRED) self->fault = rc;
+    if (rc == UPW_CORRUPT) blob_evict(((checked_blob *)self)->inner);
     return rc;
 }
 

@@ -1,6 +1,7 @@
 """Servers that fail, stall or fall short, and credentials."""
 
 import itertools
+import shutil
 import time
 from datetime import timedelta
 
@@ -12,6 +13,7 @@ from s3_rows import WIDE, create, rows, wide_rows, words
 
 from upwell.errors import (
     CancelledError,
+    CorruptError,
     ExistsError,
     OutcomeUnknownError,
     StoreError,
@@ -148,6 +150,35 @@ def test_a_failed_upload_is_aborted(connect, proxy):
         table.add(wide_rows(17_000))
     assert len(proxy.seen(r"DELETE .*uploadId")) == 1
     assert table.count_rows() == 0
+
+
+def test_a_reply_that_is_damaged_on_its_way_is_not_taken_for_a_damaged_file(
+    connect, minio, proxy, s3_folder, tmp_path
+):
+    def flip(request):
+        reply = request.forward()
+        reply.body = bytes(byte ^ 1 for byte in reply.body)
+        return reply
+
+    data = wide_rows(2000)
+    connect().create_table("items", data).close()
+    storage = minio.storage_options(proxy.port) | {"cache_directory": str(tmp_path / "shared")}
+    for sound_replies in (0, 1):  # The file's tail is damaged, and then its rows.
+        proxy.rule = in_turn(r"^GET .*/data/", *[None] * sound_replies, flip)
+        with pytest.raises(CorruptError), connect(storage).open_table("items") as table:
+            table.to_arrow()
+        with connect(storage).open_table("items") as table:
+            assert table.to_arrow().equals(data)
+        shutil.rmtree(tmp_path / "shared")
+
+    # Damage can also lie in the cache unnoticed, so `verify` does not read from there.
+    with connect(storage).open_table("items") as table:
+        table.to_arrow()
+    settings = [part for item in storage.items() for part in ("--storage", "=".join(item))]
+    proxy.requests.clear()
+    command.run("verify", f"{s3_folder}/items.lance", *settings)
+    ranges = [each.headers["range"] for each in proxy.seen(r"^GET .*/data/")]
+    assert any(each.startswith("bytes=0-") and each != "bytes=0-0" for each in ranges)
 
 
 def test_a_reply_with_the_wrong_range_is_refused(connect, proxy):

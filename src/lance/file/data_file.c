@@ -9,6 +9,7 @@
 #include "file.pb-c.h"
 #include "lance/fields.h"
 #include "lance/protobuf.h"
+#include "store/cache_trust.h"
 
 static size_t count_fields(const field *parent) {
     size_t count = 0;
@@ -125,9 +126,10 @@ upw_status data_file_open(data_file *f, store *st, const char *path, const data_
     blob *mapped;
     TRY(store_map_part(st, path, container_likely_tail(ref ? ref->size : 0), true, &mapped, err));
     upw_status rc = container_open(&f->container, mapped, path, err);
-    blob_unref(mapped);
     if (rc == UPW_OK) rc = parse_descriptor(f, err);
     if (rc == UPW_OK) rc = index_fields(f, ref, err);
+    if (rc == UPW_CORRUPT || rc == UPW_UNSUPPORTED) blob_evict(mapped);
+    blob_unref(mapped);
     if (rc != UPW_OK && rc != UPW_NO_MEMORY) error_prefix(err, "%s", path);
     return rc;
 }

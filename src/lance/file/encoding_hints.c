@@ -42,9 +42,13 @@ static const struct {
 };
 
 static bool parse_hint(hint h, const char *text, double *out) {
+    /* Lance refuses to write a table that names a scheme in capitals. */
+    bool is_scheme = h == HINT_COMPRESSION || h == HINT_DICTIONARY_COMPRESSION;
     for (size_t i = 0; i < COUNT_OF(hints[h].words); i++) {
+        const char *word = hints[h].words[i];
         *out = (double)i;
-        if (hints[h].words[i] && is_word(slice_of_text(text), hints[h].words[i])) return true;
+        if (word && (is_scheme ? !strcmp(text, word) : is_word(slice_of_text(text), word)))
+            return true;
     }
     return hints[h].most > 0 && parse_double(slice_of_text(text), out) && *out >= hints[h].least &&
            *out <= hints[h].most;

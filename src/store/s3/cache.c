@@ -230,12 +230,15 @@ static bool make_room(int file, const struct stat *info, uint64_t size) {
     return errno == EOPNOTSUPP && ftruncate(file, (off_t)file_size(size)) == 0;
 }
 
+void cache_evict(const disk_cache *c, entry_key key) {
+    if (c->directory >= 0) unlinkat(c->directory, name_of(key, ENTRY_SUFFIX).text, 0);
+}
+
 upw_status cache_map(disk_cache *c, entry_key key, uint64_t size, cache_entry *out,
                      upw_error *err) {
     struct stat info;
     void *address = MAP_FAILED;
-    if (c->directory >= 0 && cache_is_full(c))
-        unlinkat(c->directory, name_of(key, ENTRY_SUFFIX).text, 0); /* DC2 */
+    if (cache_is_full(c)) cache_evict(c, key); /* DC2 */
     int file = open_in_use(c, name_of(key, ENTRY_SUFFIX), &info);
     if (file >= 0) {
         if (make_room(file, &info, size))

@@ -74,6 +74,8 @@ STATUS cache_fill(cache_entry *e, uint64_t chunk, slice content, upw_error *err)
  * needs only the path says that there is an entry, so that this request need bring no bytes. */
 void cache_leave_hint(const disk_cache *c, entry_key entry, entry_key hint);
 bool cache_has_hint(const disk_cache *c, entry_key hint);
+/* Takes its name away, as DC2 does. */
+void cache_evict(const disk_cache *c, entry_key key);
 /* Gives an entry, if there is one, a second key. */
 void cache_link(disk_cache *c, entry_key from, entry_key to);
 

@@ -10,6 +10,7 @@
 #include "base/bits.h"
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "store/cache_trust.h"
 #include "store/s3/s3.h"
 
 #define MAX_OBJECT_BYTES (UINT64_C(1) << 40)
@@ -267,6 +268,15 @@ static bool is_cached(const blob *self, uint64_t offset, uint64_t size) {
     return true;
 }
 
+void blob_evict(const blob *self) {
+    const remote_blob *b = (const remote_blob *)self;
+    if (self->prepare == prepare) cache_evict(b->store->cache, b->entry.key);
+}
+
+void store_distrust_cache(store *s) {
+    if (s->ops->map == s3_map) ((s3_store *)s)->distrusts_cache = true;
+}
+
 /* ---- Opening ---- */
 
 static void destroy_blob(buffer *self) {
@@ -298,7 +308,9 @@ static upw_status open_blob(s3_store *s, const char *path, const char *etag, uin
     if (!(b->if_match = mem_format("If-Match: %s", etag))) CHECK(FAIL_MEMORY(err));
     CHECK(NEW(b->chunks, chunks_in(size), err));
     CHECK(NEW(b->base.ready, bit_words(chunks_in(size) * CHUNK_BLOCKS), err));
-    CHECK(cache_map(s->cache, s3_cache_key(s, path, etag, size), size, &b->entry, err));
+    entry_key key = s3_cache_key(s, path, etag, size);
+    if (s->distrusts_cache) cache_evict(s->cache, key);
+    CHECK(cache_map(s->cache, key, size, &b->entry, err));
     b->base.bytes.data = b->entry.data;
     b->base.mapping = b->entry.mapping;
     *out = blob_ref(&b->base);
@@ -321,7 +333,7 @@ upw_status s3_map_part(store *base, const char *path, uint64_t wanted, bool from
                        upw_error *err) {
     s3_store *s = (s3_store *)base;
     entry_key hint = s3_hint_key(s, path);
-    bool is_known = cache_has_hint(s->cache, hint);
+    bool is_known = !s->distrusts_cache && cache_has_hint(s->cache, hint);
     wanted = MIN(wanted, MAX_FIRST_REQUEST_BYTES) + (from_end ? CHUNK_BYTES : 0);
     byte_range range = {0, MAX(round_up(wanted, CHUNK_BYTES), SMALL_OBJECT_BYTES), from_end};
     if (is_known) range = (byte_range){0, 1};

@@ -62,8 +62,12 @@ static slice take_until(slice *text, char end) {
 static void enter_section(profile_reader *r, slice heading) {
     slice name = trimmed(take_until(&heading, ']'));
     bool is_sso_session = !skip_prefix(&name, "profile ") && skip_prefix(&name, "sso-session ");
-    r->inside = is_sso_session == r->wants_sso_session &&
-                slice_equal(trimmed(name), slice_of_text(r->name));
+    name = trimmed(name);
+    /* AWS's command puts quotes around a name that has spaces. */
+    if (name.size > 2 && (*name.data == '"' || *name.data == '\'') &&
+        name.data[name.size - 1] == *name.data)
+        name = slice_of(name.data + 1, name.size - 2);
+    r->inside = is_sso_session == r->wants_sso_session && slice_equal(name, slice_of_text(r->name));
     r->profile->found |= r->inside;
     r->nested_beyond = SIZE_MAX;
 }

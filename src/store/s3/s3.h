@@ -35,6 +35,7 @@ typedef struct s3_store {
     char *prefix; /* Of every key: empty, or with a slash at its end. */
     http_pool *pool;
     disk_cache *cache;
+    atomic_bool distrusts_cache;
     uint64_t max_retries;
     int64_t retry_timeout_ns;
     credentials *credentials; /* NULL if requests go unsigned. */

@@ -90,9 +90,10 @@ static upw_status use_sts(const chooser *c, const char *action, const aws_profil
 static upw_status use_web_identity(const chooser *c, const aws_profile *p, const char *token_file,
                                    const char *arn, const char *session, key_source *s) {
     if (!token_file || !arn)
-        return FAIL(c->err, UPW_INVALID, "a web identity needs %s too",
-                    arn ? "web_identity_token_file or AWS_WEB_IDENTITY_TOKEN_FILE"
-                        : "role_arn or AWS_ROLE_ARN");
+        return FAIL(c->err, UPW_INVALID, "a web identity needs %s",
+                    arn ? "web_identity_token_file or AWS_WEB_IDENTITY_TOKEN_FILE too. To assume a "
+                          "role with keys, name it in a profile"
+                        : "role_arn or AWS_ROLE_ARN too");
     s->kind = SOURCE_WEB_IDENTITY;
     TRY(keep_text(&s->token_file, token_file, c->err));
     return use_sts(c, "AssumeRoleWithWebIdentity", p, arn, session, s);
