@@ -47,6 +47,7 @@ static void profiles_are_read_as_aws_reads_them(void **state) {
     expect_profile("[a]\ns3 =\n  a = b\n" KEY " = k\n", "a", "k");
     expect_profile("[a]\n# s3 =\n  region = r\n  " KEY " = k\n", "a", "k");
     expect_profile("[a]\n[b]\n" KEY "=x\n", "a", "-");
+    expect_profile("[profile \"a b\"]\n" KEY "=k\n", "a b", "k");
     expect_profile("[" LONG_NAME "a]\n" KEY "=k\n[" LONG_NAME "b]\n" KEY "=x\n", LONG_NAME "a",
                    "k");
 

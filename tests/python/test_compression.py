@@ -231,7 +231,8 @@ def test_repair_salvages_the_rows_beside_a_damaged_chunk(tmp_path):
     assert data_bytes(table) < rows.nbytes / 2
 
 
-def test_a_hint_that_means_nothing_is_refused(tmp_path):
-    source = stored(tmp_path, table_of(hinted(pa.array(["a"]), compression="brotli")))
+@pytest.mark.parametrize("scheme", ["brotli", "ZSTD"])
+def test_a_hint_that_means_nothing_to_lance_is_refused(tmp_path, scheme):
+    source = stored(tmp_path, table_of(hinted(pa.array(["a"]), compression=scheme)))
     message = refusal("create", tmp_path / "table.lance", "--from", source)
-    assert 'lance-encoding:compression is "brotli", but must be none, fsst' in message
+    assert f'lance-encoding:compression is "{scheme}", but must be none, fsst' in message

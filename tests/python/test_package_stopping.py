@@ -28,7 +28,10 @@ def db(tmp_path_factory):
     with upwell.connect(tmp_path_factory.mktemp("db"), durability="os") as connection:
         columns = {"id": np.arange(ROWS), "title": pa.repeat("a" * 12 + "x", ROWS)}
         columns["vector"] = pa.FixedSizeListArray.from_arrays(np.ones(ROWS, np.float32), 1)
-        connection.create_table("large", pa.table(columns))
+        rows = pa.table(columns)
+        # In a dictionary, the filter would be worked out just once.
+        plain = rows.field("title").with_metadata({"lance-encoding:compression": "none"})
+        connection.create_table("large", rows.cast(rows.schema.set(1, plain)))
         yield connection
 
 
