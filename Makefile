@@ -28,6 +28,7 @@ OPTIONS_asan := $(OPTIONS_checked) -DUPWELL_SANITIZE=address,undefined -DUPWELL_
 OPTIONS_tsan := $(OPTIONS_checked) -DUPWELL_SANITIZE=thread
 OPTIONS_soak := -DUPWELL_TESTS=ON
 OPTIONS_coverage := $(OPTIONS_checked) $(WITH_PYTHON) -DUPWELL_BENCH=ON -DCMAKE_C_FLAGS=--coverage
+OPTIONS_lint := $(OPTIONS_asan) $(WITH_PYTHON)
 OPTIONS_fuzz := $(OPTIONS_asan) -DUPWELL_FUZZ=ON -DCMAKE_C_COMPILER=clang
 
 # $(call configure,KIND) and $(call build,KIND,TARGETS)
@@ -170,7 +171,7 @@ fuzz: setup-fuzz setup-test ## Give each fuzz target, or those in TARGETS, SECON
 	sh scripts/fuzz.sh $(SECONDS) build/fuzz/tests build/fuzz $(TARGETS)
 
 lint: setup-lint setup-node ## Check the format, and run clang-tidy, ruff, mypy, tsc and ESLint.
-	@$(call configure,asan) $(WITH_PYTHON) && $(call build,asan,generated_sources)
+	@$(call build,lint,generated_sources)
 	sh scripts/lint.sh check $(JOBS)
 
 format: setup-lint ## Format the C and the Python.

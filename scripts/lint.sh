@@ -22,7 +22,7 @@ ruff check . || failed="$failed ruff"
 ruff format --check . || failed="$failed ruff-format"
 mypy bench demo names python/upwell || failed="$failed mypy"
 # Without carets the compiler leaves out its count of the warnings hidden in system headers.
-sources '*.c' | xargs -P "$2" -n 4 "$(llvm_tool clang-tidy)" --quiet -p build/asan \
+sources '*.c' | xargs -P "$2" -n 4 "$(llvm_tool clang-tidy)" --quiet -p build/lint \
     --extra-arg-before=-Wno-unknown-warning-option --extra-arg-before=-fno-caret-diagnostics ||
     failed="$failed clang-tidy"
 "$(llvm_tool clang-tidy)" --quiet node/addon/*.c -- -std=gnu11 -D_GNU_SOURCE -Iinclude \
