@@ -7,7 +7,7 @@
 #include "store/store.h"
 
 /* For a mapped blob whose bytes have failed a check: whoever maps it next fetches them anew. */
-void blob_evict(const blob *b);
+void blob_evict(const blob *self);
 /* From now on, each store_map of this opening fetches its object anew. */
 void store_distrust_cache(store *s);
 

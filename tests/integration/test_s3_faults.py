@@ -163,8 +163,9 @@ def test_a_reply_that_is_damaged_on_its_way_is_not_taken_for_a_damaged_file(
     data = wide_rows(2000)
     connect().create_table("items", data).close()
     storage = minio.storage_options(proxy.port) | {"cache_directory": str(tmp_path / "shared")}
-    for sound_replies in (0, 1):  # The file's tail is damaged, and then its rows.
-        proxy.rule = in_turn(r"^GET .*/data/", *[None] * sound_replies, flip)
+    # Opening tries a damaged tail twice. After a sound one, the rows are damaged.
+    for faults in ([flip, flip], [None, flip]):
+        proxy.rule = in_turn(r"^GET .*/data/", *faults)
         with pytest.raises(CorruptError), connect(storage).open_table("items") as table:
             table.to_arrow()
         with connect(storage).open_table("items") as table:

@@ -27,7 +27,7 @@ static upw_status grow_seen(candidate_pool *pool, upw_error *err) {
     TRY(NEW(larger, MAX(4 * slots, FIRST_SLOTS), err));
     pool->seen = larger;
     pool->seen_slots = MAX(4 * slots, FIRST_SLOTS);
-    for (size_t i = 0; i < slots; i++)
+    for (size_t i = 0; old && i < slots; i++)
         if (old[i]) *seen_slot(pool, old[i]) = old[i];
     mem_free(old);
     return UPW_OK;

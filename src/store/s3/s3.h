@@ -114,7 +114,7 @@ upw_status s3_exists(store *base, const char *path, bool *out, upw_error *err);
 upw_status s3_list(store *base, const char *directory, unsigned flags, store_listing *out,
                    upw_error *err);
 upw_status s3_map(store *base, const char *path, blob **out, upw_error *err);
-upw_status s3_map_part(store *base, const char *path, uint64_t size, bool from_end, blob **out,
+upw_status s3_map_part(store *base, const char *path, uint64_t wanted, bool from_end, blob **out,
                        upw_error *err);
 upw_status s3_put(store *base, const char *path, const slice *parts, size_t count, unsigned flags,
                   upw_error *err);
