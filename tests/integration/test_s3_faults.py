@@ -178,8 +178,9 @@ def test_a_reply_that_is_damaged_on_its_way_is_not_taken_for_a_damaged_file(
     settings = [part for item in storage.items() for part in ("--storage", "=".join(item))]
     proxy.requests.clear()
     command.run("verify", f"{s3_folder}/items.lance", *settings)
-    ranges = [each.headers["range"] for each in proxy.seen(r"^GET .*/data/")]
-    assert any(each.startswith("bytes=0-") and each != "bytes=0-0" for each in ranges)
+    ranges = [each.headers.get("range", "") for each in proxy.seen(r"^GET .*/data/")]
+    assert "bytes=0-0" not in ranges  # That is all that is asked of a file in the cache.
+    assert any(each.startswith("bytes=-") for each in ranges)
 
 
 def test_a_reply_with_the_wrong_range_is_refused(connect, proxy):
