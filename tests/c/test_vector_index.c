@@ -270,6 +270,7 @@ static void the_check_names_each_fault_of_lists(void **state) {
     const vector_set *s = *state;
     const list_set *lists = &s->index->lists;
     list_view v = list_at(lists, 3);
+    ASSERT(v.entries);
     expect_caught(s, &lists->heads[3].first_block, 0, "out of place");
     expect_caught(s, v.entries + 1, s->index->header.count, "stray entry");
     expect_caught(s, v.entries + 1, v.entries[0], "unsorted");
